@@ -1,0 +1,1 @@
+//! Writes output files whole or not at all.

@@ -1,0 +1,18 @@
+//! Bounds on what a file may ask for, so that a damaged one is refused before memory runs out.
+
+/// Pixels of one image, as stored and after resizing.
+pub const IMAGE_PIXELS: u64 = 128 << 20;
+/// Bytes of one tensor.
+pub const TENSOR_BYTES: usize = 512 << 20;
+/// Axes of one tensor.
+pub const TENSOR_RANK: usize = 8;
+/// Bytes of a model, external weights included.
+pub const MODEL_BYTES: u64 = 1 << 30;
+/// Scores for one case.
+pub const CLASSES: usize = 1 << 20;
+/// Bytes that a compressed file may unpack to.
+pub const DECOMPRESSED_BYTES: u64 = 1 << 30;
+/// Bytes of a text file that is read whole.
+pub const TEXT_BYTES: u64 = 512 << 20;
+/// Levels of folders below a data folder, and of structures in a model.
+pub const NESTING: usize = 64;

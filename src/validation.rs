@@ -1,0 +1,1 @@
+//! Validation files: one predicted class a line.
