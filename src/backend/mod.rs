@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+pub use self::armnn::{reads as armnn_reads, runtime as armnn_runtime};
 pub use self::file::{Format, ModelFile};
 pub use self::options::{Compute, LoadOptions};
 use crate::quant::Quantization;
