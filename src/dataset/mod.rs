@@ -18,6 +18,9 @@ pub struct DataOptions {
     /// The first and last image number to use, counted from 1.
     pub range: Option<(usize, usize)>,
     pub ignore_exif: bool,
+    /// The values that the model takes per case. A table with just as many columns has no labels.
+    #[serde(skip)]
+    pub features: Option<usize>,
 }
 
 /// The kinds of data set.
@@ -42,6 +45,18 @@ impl Classes {
         names_file: Option<&Path>,
         names: Option<&[String]>,
         values: Option<&[String]>,
+    ) -> Result<Self> {
+        todo!()
+    }
+
+    /// As [`Self::new`]. With a positive `label_offset`, the names may lack that many leading
+    /// background classes.
+    pub fn with_offset(
+        count: usize,
+        names_file: Option<&Path>,
+        names: Option<&[String]>,
+        values: Option<&[String]>,
+        label_offset: i64,
     ) -> Result<Self> {
         todo!()
     }
