@@ -1,0 +1,68 @@
+//! The preprocessing that a run used, as its record stores it and its summary prints it.
+
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Layout, Normalize, Resampler};
+
+/// Preprocessing with every choice made. It displays as one line.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Preprocessing {
+    Image(ImageSteps),
+    /// Table rows or ready-made tensors, which reach the model as they are.
+    #[default]
+    Rows,
+}
+
+/// What is done to an image.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImageSteps {
+    pub width: usize,
+    pub height: usize,
+    pub channels: usize,
+    pub layout: Layout,
+    pub crop: Option<f64>,
+    pub resampler: Resampler,
+    /// Absent when the user or the model's metadata gave the numbers.
+    pub normalize: Option<Normalize>,
+    /// One value for all channels or one for each, in the input's order, as is `std`.
+    pub mean: Vec<f32>,
+    pub std: Vec<f32>,
+    pub bgr: bool,
+}
+
+impl ImageSteps {
+    /// The normalization in a few words.
+    pub fn normalization(&self) -> String {
+        match self.normalize {
+            Some(name) => format!("normalize {name}"),
+            None => {
+                format!("mean {} std {}", self.mean.iter().join(","), self.std.iter().join(","))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Preprocessing {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::Image(steps) = self else {
+            return formatter.write_str("none (values as they are)");
+        };
+        let ImageSteps { width, height, resampler, layout, .. } = steps;
+        let fit = steps.crop.map_or("stretch".to_owned(), |fraction| format!("crop {fraction}"));
+        let colours = match (steps.channels, steps.bgr) {
+            (1, _) => "grey",
+            (_, true) => "BGR",
+            (_, false) => "RGB",
+        };
+        write!(
+            formatter,
+            "{fit} to {width}x{height}, {resampler}, {colours}, {}, {}",
+            layout.name().to_uppercase(),
+            steps.normalization()
+        )
+    }
+}

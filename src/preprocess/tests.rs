@@ -1,0 +1,236 @@
+//! Tests of whole preprocessors.
+
+use super::resize::tests::{digest, fixture, picture};
+use super::*;
+use crate::quant::Quantization;
+use crate::sample::Picture;
+use crate::tensor::ElementType::{self, Float32, Int8, Int64, Uint8};
+use crate::tensor::Values;
+
+fn input(element_type: ElementType, shape: &[usize]) -> TensorInfo {
+    TensorInfo { name: "x".into(), element_type, shape: shape.to_vec(), quantization: None }
+}
+
+fn quantized(
+    element_type: ElementType,
+    shape: &[usize],
+    scale: f32,
+    zero_point: i32,
+) -> TensorInfo {
+    TensorInfo {
+        quantization: Some(Quantization { scale, zero_point }),
+        ..input(element_type, shape)
+    }
+}
+
+fn image(width: usize, height: usize, channels: usize) -> Sample {
+    Sample::Image(picture(width, height, channels))
+}
+
+fn row(shape: &[usize], values: Values) -> Sample {
+    Sample::Row(Tensor { shape: shape.to_vec(), values })
+}
+
+fn options(change: impl FnOnce(&mut PreprocessOptions)) -> PreprocessOptions {
+    let mut options = PreprocessOptions::default();
+    change(&mut options);
+    options
+}
+
+fn plain(input: &TensorInfo, example: &Sample) -> Result<Preprocessor> {
+    Preprocessor::new(&PreprocessOptions::default(), input, 1, None, example)
+}
+
+fn prepared(options: &PreprocessOptions, input: &TensorInfo, sample: &Sample) -> Tensor {
+    let preprocessor = Preprocessor::new(options, input, 1, None, sample).unwrap();
+    preprocessor.batch(&[preprocessor.prepare(sample).unwrap()]).unwrap()
+}
+
+#[track_caller]
+fn assert_refused(result: Result<Preprocessor>, message: &str) {
+    let error = result.unwrap_err().to_string();
+    assert!(error.contains(message), "no {message:?} in: {error}");
+}
+
+#[test]
+fn tensors_equal_those_of_pillow_and_numpy() {
+    type Case = (usize, Normalize, bool, ElementType, Vec<usize>, f32, i32, String);
+    for case in fixture::<Case>("tensors") {
+        let asked = options(|asked| (asked.normalize, asked.bgr) = (Some(case.1), case.2));
+        let tensor =
+            prepared(&asked, &quantized(case.3, &case.4, case.5, case.6), &image(23, 17, case.0));
+        assert_eq!(digest(tensor.bytes()), case.7, "{case:?}");
+    }
+}
+
+#[test]
+fn shapes_are_read_as_images() {
+    let table: [(&[usize], Option<Layout>, &str); 9] = [
+        (&[1, 20, 30, 3], None, "30x20, pillow-bilinear, RGB, NHWC"),
+        (&[1, 1, 20, 30], None, "30x20, pillow-bilinear, grey, NCHW"),
+        (&[3, 20, 30], None, "30x20, pillow-bilinear, RGB, NCHW"),
+        (&[1, 20, 30], None, "30x20, pillow-bilinear, grey"),
+        (&[1, 784], None, "28x28, pillow-bilinear, grey"),
+        (&[1, 784, 1], None, "28x28, pillow-bilinear, grey"),
+        (&[1, 3072], Some(Layout::Nchw), "32x32, pillow-bilinear, RGB, NCHW"),
+        (&[1, 35], None, "7x5, pillow-bilinear, grey"),
+        (&[1, 3, 9, 3], Some(Layout::Nchw), "3x9, pillow-bilinear, RGB, NCHW"),
+    ];
+    for (shape, layout, expected) in table {
+        let asked = options(|asked| asked.layout = layout);
+        let made =
+            Preprocessor::new(&asked, &input(Float32, shape), 1, None, &image(7, 5, 3)).unwrap();
+        assert!(
+            made.preprocessing().to_string().contains(expected),
+            "{shape:?}: {}",
+            made.preprocessing()
+        );
+        assert_eq!(prepared(&asked, &input(Float32, shape), &image(7, 5, 3)).shape, shape);
+    }
+}
+
+#[test]
+fn image_errors_name_the_flag() {
+    let (grey, colour): (&[usize], &[usize]) = (&[1, 8, 8, 1], &[1, 8, 8, 3]);
+    let both = |asked: &mut PreprocessOptions| {
+        (asked.normalize, asked.mean) = (Some(Normalize::Unit), Some(vec![1.0]));
+    };
+    let table = [
+        (options(|asked| asked.crop = Some(87.5)), colour, "--crop takes a fraction"),
+        (options(|asked| asked.crop = Some(f64::NAN)), colour, "--crop takes a fraction"),
+        (options(|asked| asked.std = Some(vec![0.0])), colour, "--std divides"),
+        (options(|asked| asked.std = Some(vec![2e-38])), colour, "past the range of float32"),
+        (options(|asked| asked.mean = Some(vec![1.0, 2.0])), colour, "--mean has 2 values"),
+        (options(|asked| asked.std = Some(vec![1.0; 3])), grey, "--std has 3 values"),
+        (options(both), colour, "either it or --mean"),
+        (options(|asked| asked.normalize = Some(Normalize::Imagenet)), grey, "is for colour"),
+        (options(|asked| asked.bgr = true), grey, "--bgr swaps"),
+        (options(|asked| asked.layout = Some(Layout::Nchw)), colour, "--layout nchw does not fit"),
+        (options(|_| ()), &[1, 3, 9, 3], "choose with --layout"),
+        (options(|_| ()), &[1, 8, 8, 4], "not a grey or RGB image"),
+        (options(|_| ()), &[1, 4], "not a grey or RGB image"),
+    ];
+    for (asked, shape, message) in table {
+        assert_refused(
+            Preprocessor::new(&asked, &input(Float32, shape), 1, None, &image(9, 9, 3)),
+            message,
+        );
+    }
+    let unit = options(|asked| asked.normalize = Some(Normalize::Unit));
+    let unscaled = Preprocessor::new(&unit, &input(Uint8, grey), 1, None, &image(9, 9, 3));
+    assert_refused(unscaled, "use --normalize none");
+}
+
+#[test]
+fn the_default_normalization_follows_the_input_and_the_metadata() {
+    let metadata = (vec![127.5], vec![128.0]);
+    let chosen = |element_type, metadata| {
+        let input = input(element_type, &[1, 8, 8, 3]);
+        let made = Preprocessor::new(&options(|_| ()), &input, 1, metadata, &image(8, 8, 3));
+        made.unwrap().preprocessing().to_string()
+    };
+    assert!(chosen(Float32, None).ends_with("normalize unit"));
+    assert!(chosen(Float32, Some(&metadata)).ends_with("mean 127.5 std 128"));
+    assert!(chosen(Uint8, Some(&metadata)).ends_with("normalize none"));
+}
+
+#[test]
+fn a_given_mean_is_in_the_order_of_the_input() {
+    let orange =
+        Sample::Image(Picture { width: 1, height: 1, channels: 3, pixels: vec![200, 100, 10] });
+    let asked = options(|asked| (asked.bgr, asked.mean) = (true, Some(vec![1.0, 2.0, 3.0])));
+    let tensor = prepared(&asked, &input(Float32, &[1, 2, 2, 3]), &orange);
+    assert_eq!(tensor.values, Values::Float32([9.0, 98.0, 197.0].repeat(4)));
+}
+
+#[test]
+fn armnn_keeps_grey_grey_and_truncates_for_bytes_alone() {
+    let ramp = Sample::Image(Picture { width: 2, height: 1, channels: 1, pixels: vec![0, 255] });
+    let asked = options(|asked| {
+        (asked.resampler, asked.normalize) = (Some(Resampler::Armnn), Some(Normalize::None));
+    });
+    let values = |kind| prepared(&asked, &input(kind, &[1, 2, 4, 3]), &ramp).dequantized(None);
+    assert_eq!(values(Uint8)[..9], [0.0, 0.0, 0.0, 127.0, 127.0, 127.0, 255.0, 255.0, 255.0]);
+    assert_eq!(values(Float32)[3..6], [127.5; 3]);
+}
+
+#[test]
+fn clipping_is_measured_and_noted() {
+    let pixels = vec![0, 100, 200, 255];
+    let sample = Sample::Image(Picture { width: 2, height: 2, channels: 1, pixels });
+    let signed = options(|asked| asked.normalize = Some(Normalize::Signed));
+    let made = |scale, zero_point| {
+        let input = quantized(Uint8, &[1, 2, 2, 1], scale, zero_point);
+        Preprocessor::new(&signed, &input, 1, None, &sample).unwrap()
+    };
+    let (positive, symmetric) = (made(1.0 / 255.0, 0), made(1.0 / 128.0, 128));
+    assert_eq!(positive.saturation(&sample).unwrap(), 0.5);
+    assert!(positive.notes()[0].contains("127 of the 256 pixel values"), "{:?}", positive.notes());
+    assert_eq!(symmetric.saturation(&sample).unwrap(), 0.0);
+    assert!(symmetric.notes().is_empty());
+}
+
+#[test]
+fn a_short_batch_is_filled_with_its_last_case() {
+    let rows = [[1.0, 2.0], [3.0, 4.0]].map(|values| row(&[2], Values::Float64(values.into())));
+    let made =
+        Preprocessor::new(&options(|_| ()), &input(Float32, &[3, 2]), 3, None, &rows[0]).unwrap();
+    assert_eq!(made.notes(), ["the float64 data is converted to float32 for input 'x'"]);
+    let batch = made.batch(&rows.map(|row| made.prepare(&row).unwrap())).unwrap();
+    assert_eq!(batch.values, Values::Float32(vec![1.0, 2.0, 3.0, 4.0, 3.0, 4.0]));
+}
+
+#[test]
+fn rows_convert_only_without_loss() {
+    let convert =
+        |values, kind| prepared(&options(|_| ()), &input(kind, &[1, 2]), &row(&[2], values));
+    assert_eq!(convert(Values::Float64(vec![-3.0, 7.0]), Int64).values, Values::Int64(vec![-3, 7]));
+    assert_eq!(
+        convert(Values::Uint8(vec![0, 255]), Float32).values,
+        Values::Float32(vec![0.0, 255.0])
+    );
+    let table = [
+        (Values::Float64(vec![1.0, 0.5]), Int64, "0.5 does not fit. Save the data as int64"),
+        (Values::Float64(vec![1.0, f64::NAN]), Int64, "NaN does not fit"),
+        (Values::Float64(vec![1.0, 1e39]), Float32, "does not fit"),
+        (Values::Int64(vec![1, (1 << 24) + 1]), Float32, "16777217 does not fit"),
+        (Values::Int32(vec![1, 256]), Uint8, "256 does not fit"),
+        (Values::Uint8(vec![1, 2]), Int8, "128 apart"),
+        (Values::Float32(vec![0.1, 0.2]), Int8, "quantized as round(value / 0.5) + 3"),
+    ];
+    for (values, kind, message) in table {
+        assert_refused(plain(&quantized(kind, &[1, 2], 0.5, 3), &row(&[2], values)), message);
+    }
+}
+
+#[test]
+fn rows_must_have_the_shape_of_the_input() {
+    let zeros = |shape: &[usize]| row(shape, Values::Float32(vec![0.0; shape.iter().product()]));
+    let table: [(&[usize], &[usize], &str); 5] = [
+        (&[8], &[1, 4], "takes 4 features for each case, but the data has 8"),
+        (&[3], &[1, 4], "--label-column"),
+        (&[2, 2], &[1, 4], "rank 1 and shape [4], but the data's have rank 2"),
+        (&[64], &[1, 8, 8, 1], "[cases, 8, 8, 1]"),
+        (&[8, 8, 3], &[1, 3, 8, 8], "Transpose the array to [cases, 3, 8, 8]"),
+    ];
+    for (shape, wanted, message) in table {
+        assert_refused(plain(&input(Float32, wanted), &zeros(shape)), message);
+    }
+    assert!(plain(&input(Float32, &[1, 8, 8, 1]), &zeros(&[8, 8])).unwrap().notes().is_empty());
+    let cropped = options(|asked| asked.crop = Some(0.5));
+    let flagged = Preprocessor::new(&cropped, &input(Float32, &[1, 4]), 1, None, &zeros(&[4]));
+    assert_refused(flagged, "'--crop 0.5' is for images");
+}
+
+#[test]
+fn names_and_flags_are_spelled_as_on_the_command_line() {
+    assert_eq!("NCHW".parse::<Layout>().unwrap(), Layout::Nchw);
+    let error = "opencv-liner".parse::<Resampler>().unwrap_err().to_string();
+    assert!(
+        error.starts_with("--resampler takes") && error.ends_with("Did you mean 'opencv-linear'?")
+    );
+    let asked = options(|asked| {
+        (asked.mean, asked.crop, asked.bgr) = (Some(vec![-1.5, 2.0]), Some(1.0), true)
+    });
+    assert_eq!(asked.flags(), ["--mean=-1.5,2", "--crop", "1", "--bgr"]);
+}
