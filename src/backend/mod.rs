@@ -31,6 +31,11 @@ pub trait Model: Send + Sync {
 
     fn session(&self) -> Result<Box<dyn Session + '_>>;
 
+    /// Whether sessions wait for each other, so that a second one only adds to the measured times.
+    fn runs_one_at_a_time(&self) -> bool {
+        false
+    }
+
     /// The graph as it really runs, in Graphviz's language.
     fn dot_graph(&self) -> Result<String>;
 }
