@@ -1,0 +1,94 @@
+//! What changes a timing from one minute to the next: governor, clock rate and temperature.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::system::{System, core_file};
+
+/// Parts of the names that kernels give to a CPU's or a whole chip's sensor.
+const CPU_SENSORS: [&str; 8] = ["cpu", "soc", "core", "cluster", "big", "little", "pkg", "k10temp"];
+/// A sensor that is not wired up reads outside this, in degrees Celsius.
+const PLAUSIBLE: std::ops::Range<f64> = -40.0..150.0;
+
+/// The state of some cores at one moment. A field is empty where the system does not tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    /// The frequency governor; several are joined with `+`.
+    pub governor: Option<String>,
+    /// The clock rate of the fastest core.
+    pub frequency_mhz: Option<u32>,
+    /// The hottest of the CPU's sensors.
+    pub temperature_celsius: Option<f64>,
+}
+
+impl Conditions {
+    /// The present state of the cores with these numbers.
+    pub fn of(cores: &[usize]) -> Self {
+        Self::read(&System::real(), cores)
+    }
+
+    fn read(system: &System, cores: &[usize]) -> Self {
+        let governor = |&core: &usize| system.text(&core_file(core, "cpufreq/scaling_governor"));
+        let governors = cores.iter().filter_map(governor).unique().join("+");
+        let rate = |&core: &usize| system.megahertz(core, "scaling_cur_freq");
+        Self {
+            governor: (!governors.is_empty()).then_some(governors),
+            frequency_mhz: cores.iter().filter_map(rate).max(),
+            temperature_celsius: temperature(system),
+        }
+    }
+}
+
+fn temperature(system: &System) -> Option<f64> {
+    let hottest = |folder: &str, prefix: &str, name: &str, value: &str| {
+        let reading = |sensor: String| {
+            let name = system.text(&format!("{sensor}/{name}"))?.to_lowercase();
+            CPU_SENSORS.iter().find(|part| name.contains(*part))?;
+            let degrees = system.number::<f64>(&format!("{sensor}/{value}"))? / 1000.0;
+            PLAUSIBLE.contains(&degrees).then_some(degrees)
+        };
+        system.entries(folder, prefix).into_iter().filter_map(reading).reduce(f64::max)
+    };
+    hottest("sys/class/thermal", "thermal_zone", "type", "temp")
+        .or_else(|| hottest("sys/class/hwmon", "hwmon", "name", "temp1_input"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::system::sample::Tree;
+    use super::*;
+
+    #[test]
+    fn only_the_chosen_cores_and_the_cpus_sensors_count() {
+        let mut tree = Tree::new()
+            .with_cores("cpufreq/scaling_governor", &["ondemand", "ondemand", "performance"])
+            .with_cores("cpufreq/scaling_cur_freq", &[600_000, 1_416_000, 2_256_000]);
+        let zones = [
+            ("soc-thermal", 48_125),
+            ("CPU-therm", 51_500),
+            ("PMIC-Die", 100_000),
+            ("cpu1", 255_000),
+        ];
+        for (zone, (name, reading)) in zones.into_iter().enumerate() {
+            let zone = format!("sys/class/thermal/thermal_zone{zone}");
+            tree = tree.with(&format!("{zone}/type"), name).with(&format!("{zone}/temp"), reading);
+        }
+        let expected = Conditions {
+            governor: Some("ondemand".into()),
+            frequency_mhz: Some(1416),
+            temperature_celsius: Some(51.5),
+        };
+        assert_eq!(Conditions::read(&tree.system(), &[0, 1]), expected);
+        let mixed = Conditions::read(&tree.system(), &[0, 2]);
+        assert_eq!(mixed.governor.as_deref(), Some("ondemand+performance"));
+    }
+
+    #[test]
+    fn a_pc_has_its_sensor_elsewhere_and_a_container_has_none() {
+        let pc = Tree::new()
+            .with("sys/class/hwmon/hwmon2/name", "k10temp")
+            .with("sys/class/hwmon/hwmon2/temp1_input", 61_250);
+        assert_eq!(temperature(&pc.system()), Some(61.25));
+        assert_eq!(Conditions::read(&Tree::new().system(), &[0]), Conditions::default());
+    }
+}

@@ -1,0 +1,110 @@
+//! Describes the machine that the program runs on.
+
+mod clusters;
+mod conditions;
+mod cpuinfo;
+mod features;
+mod system;
+
+use std::num::NonZero;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+pub use self::clusters::Cluster;
+pub use self::conditions::Conditions;
+use self::cpuinfo::CpuInfo;
+use self::system::System;
+
+/// A machine, as records store it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: String,
+    /// `x86_64`, `aarch64` or `arm`.
+    pub architecture: String,
+    pub cpu: String,
+    /// The cores that this process may use.
+    pub cores: usize,
+    pub features: Vec<String>,
+    /// Whether the program runs under an emulator, so that its timings say little.
+    pub emulated: bool,
+}
+
+impl Host {
+    pub fn detect() -> Self {
+        let system = System::real();
+        let architecture = std::env::consts::ARCH;
+        let (cpu, emulated) = identify(&system, architecture);
+        Self {
+            name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            architecture: architecture.into(),
+            cpu,
+            cores: std::thread::available_parallelism().map_or(1, NonZero::get),
+            features: features::detect(),
+            emulated,
+        }
+    }
+}
+
+/// The machine's groups of like cores, fastest first.
+pub fn clusters() -> Vec<Cluster> {
+    clusters::read(&System::real())
+}
+
+/// The board's own name, such as `Raspberry Pi 4 Model B Rev 1.4`.
+pub fn board() -> Option<String> {
+    System::real().text("sys/firmware/devicetree/base/model")
+}
+
+/// The CPU's name, and whether a program for `architecture` is emulated on it.
+fn identify(system: &System, architecture: &str) -> (String, bool) {
+    let cpuinfo = CpuInfo::read(system);
+    let models = clusters::read(system).into_iter().map(|cluster| cluster.cpu).unique().join(" + ");
+    let cpu = if models.is_empty() { cpuinfo::UNKNOWN.into() } else { models };
+
+    // QEMU before 8.2 shows the program the real machine's cpuinfo.
+    let is_arm = matches!(architecture, "aarch64" | "arm");
+    if !cpuinfo.cores.is_empty() && cpuinfo.is_arm != is_arm {
+        return (format!("{architecture} on {cpu}"), true);
+    }
+    // It also makes up the process's status line, with no memory in use.
+    let virtual_size =
+        |status: String| status.rsplit_once(')')?.1.split_whitespace().nth(20)?.parse::<u64>().ok();
+    let emulated = system.text("proc/self/stat").and_then(virtual_size) == Some(0)
+        || cpu.starts_with("QEMU TCG");
+    (cpu, emulated)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::system::sample::{Tree, arm_cpuinfo};
+    use super::*;
+
+    const PC: &str = "processor\t: 0\nvendor_id\t: GenuineIntel\nmodel name\t: Intel(R)  N100\n";
+
+    fn status(virtual_size: u64) -> String {
+        format!("7 (a b) c) R 1 7 7 0 -1 0 9 0 0 0 0 0 0 0 20 0 1 0 921 {virtual_size} 200")
+    }
+
+    #[test]
+    fn a_real_machine_is_not_emulated() {
+        let pc = Tree::new().with("proc/cpuinfo", PC).with("proc/self/stat", status(4096));
+        assert_eq!(identify(&pc.system(), "x86_64"), ("Intel(R) N100".into(), false));
+
+        // A 32-bit program on a 64-bit kernel runs on the real cores.
+        let board = Tree::new().with("proc/cpuinfo", arm_cpuinfo(&[0xd03, 0xd03, 0xd08]));
+        assert_eq!(identify(&board.system(), "arm"), ("Cortex-A72 + Cortex-A53".into(), false));
+        assert_eq!(identify(&Tree::new().system(), "arm"), ("unknown".into(), false));
+    }
+
+    #[test]
+    fn qemu_is_noticed_whichever_cpuinfo_it_shows() {
+        let old = Tree::new().with("proc/cpuinfo", PC);
+        assert_eq!(identify(&old.system(), "aarch64"), ("aarch64 on Intel(R) N100".into(), true));
+
+        let new = Tree::new()
+            .with("proc/cpuinfo", arm_cpuinfo(&[0xd0b]))
+            .with("proc/self/stat", status(0));
+        assert_eq!(identify(&new.system(), "aarch64"), ("Cortex-A76".into(), true));
+    }
+}

@@ -1,0 +1,90 @@
+//! Reads /proc and /sys. Any file there may be missing, and tests supply trees of their own.
+
+use std::fs;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+pub struct System {
+    root: PathBuf,
+}
+
+impl System {
+    pub fn real() -> Self {
+        Self { root: "/".into() }
+    }
+
+    /// A file's text without its line end or final zero byte, unless that leaves nothing.
+    pub fn text(&self, path: &str) -> Option<String> {
+        let bytes = fs::read(self.root.join(path)).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        Some(text.trim_end_matches('\0').trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    pub fn number<T: FromStr>(&self, path: &str) -> Option<T> {
+        self.text(path)?.parse().ok()
+    }
+
+    /// One of a core's clock rates, which the kernel gives in kHz.
+    pub fn megahertz(&self, core: usize, file: &str) -> Option<u32> {
+        self.number::<u32>(&core_file(core, &format!("cpufreq/{file}"))).map(|rate| rate / 1000)
+    }
+
+    /// The paths in `folder` whose names start with `prefix`, sorted.
+    pub fn entries(&self, folder: &str, prefix: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let mut paths: Vec<_> = (names.filter(|name| name.starts_with(prefix)))
+            .map(|name| format!("{folder}/{name}"))
+            .collect();
+        paths.sort();
+        paths
+    }
+}
+
+pub fn core_file(core: usize, file: &str) -> String {
+    format!("sys/devices/system/cpu/cpu{core}/{file}")
+}
+
+#[cfg(test)]
+pub mod sample {
+    use std::fmt::Display;
+
+    use super::*;
+
+    /// A made-up root folder.
+    pub struct Tree(tempfile::TempDir);
+
+    impl Tree {
+        pub fn new() -> Self {
+            Self(tempfile::tempdir().unwrap())
+        }
+
+        pub fn with(self, path: &str, content: impl Display) -> Self {
+            let path = self.0.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, format!("{content}\n")).unwrap();
+            self
+        }
+
+        /// Adds `file` for cores 0, 1 and so on.
+        pub fn with_cores(self, file: &str, contents: &[impl Display]) -> Self {
+            let cores = contents.iter().enumerate();
+            cores.fold(self, |tree, (core, content)| tree.with(&core_file(core, file), content))
+        }
+
+        pub fn system(&self) -> System {
+            System { root: self.0.path().into() }
+        }
+    }
+
+    /// The cpuinfo of a board whose cores have these of Arm's part numbers.
+    pub fn arm_cpuinfo(parts: &[u32]) -> String {
+        let core = |(core, part): (usize, &u32)| {
+            format!(
+                "processor\t: {core}\nmodel name\t: ARMv8 Processor rev 4 (v8l)\n\
+                 CPU implementer\t: 0x41\nCPU part\t: {part:#05x}\n\n"
+            )
+        };
+        parts.iter().enumerate().map(core).collect::<String>() + "Hardware\t: BCM2835\n"
+    }
+}
