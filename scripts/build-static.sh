@@ -1,0 +1,48 @@
+#!/bin/sh
+# Builds a static, stripped boardcheck for TARGET and prints its path.
+# Further arguments go to cargo. RUSTC and CARGO_TARGET_DIR are honoured.
+set -eu
+
+fail() {
+    printf 'error: %s\n' "$*" >&2
+    exit 2
+}
+
+targets="aarch64-unknown-linux-gnu, armv7-unknown-linux-gnueabihf or x86_64-unknown-linux-gnu"
+[ $# -ge 1 ] || fail "usage: $0 TARGET [CARGO ARGUMENTS], where TARGET is $targets"
+target=$1
+shift
+case $target in
+aarch64-unknown-linux-gnu) gnu=aarch64-linux-gnu debian=arm64 ;;
+armv7-unknown-linux-gnueabihf) gnu=arm-linux-gnueabihf debian=armhf ;;
+x86_64-unknown-linux-gnu) gnu=x86_64-linux-gnu debian=amd64 ;;
+*) fail "'$target' is no supported target: choose $targets" ;;
+esac
+
+has_standard_library() {
+    folder=$("$1" --print target-libdir --target "$target" 2>/dev/null) &&
+        ls "$folder"/libstd-*.rlib >/dev/null 2>&1
+}
+
+# rustup's compiler if it has the target, else Debian's.
+if ! has_standard_library "${RUSTC:-rustc}"; then
+    if [ -n "${RUSTC:-}" ] || ! has_standard_library /usr/bin/rustc; then
+        fail "${RUSTC:-rustc} has no standard library for $target: run 'rustup target add $target'," \
+            "or install Debian's rustc-web and libstd-rust-web-dev:$debian (see docs/boards.md)"
+    fi
+    export RUSTC=/usr/bin/rustc
+fi
+
+linker_variable=CARGO_TARGET_$(echo "$target" | tr 'a-z-' 'A-Z_')_LINKER
+if ! "${RUSTC:-rustc}" -vV | grep -qx "host: $target" && ! printenv "$linker_variable" >/dev/null; then
+    command -v "$gnu-gcc" >/dev/null ||
+        fail "found no $gnu-gcc: install g++-$(echo "$gnu" | tr _ -), or name a linker in $linker_variable"
+    export "$linker_variable=$gnu-gcc"
+fi
+
+# Passed to the last step alone, and not in RUSTFLAGS, crt-static lets other builds share the
+# dependencies.
+messages=$(cargo rustc --manifest-path "$(dirname "$0")/../Cargo.toml" --release --locked \
+    --target "$target" --bin boardcheck --message-format json-render-diagnostics "$@" \
+    -- -C target-feature=+crt-static)
+printf '%s\n' "$messages" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
