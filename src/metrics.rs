@@ -1,1 +1,142 @@
-//! Accuracy and latency statistics.
+//! Rankings and statistics over plain numbers.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+/// The indices of the `count` highest scores, best first, with ties in index order.
+pub fn top_classes(scores: &[f32], count: usize) -> Vec<usize> {
+    let mut best: Vec<usize> = Vec::with_capacity(count + 1);
+    for (class, &score) in scores.iter().enumerate() {
+        if best.len() < count || best.last().is_some_and(|&last| score > scores[last]) {
+            best.insert(best.partition_point(|&other| scores[other] >= score), class);
+            best.truncate(count);
+        }
+    }
+    best
+}
+
+/// `part / whole`, unless `whole` is zero.
+pub fn share(part: usize, whole: usize) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+/// Standard deviations that cover 95% of a normal distribution.
+pub const Z_95: f64 = 1.959_963_984_540_054;
+
+/// Wilson's 95% interval for a proportion. With no trials it is all of 0 to 1.
+pub fn wilson_interval(successes: usize, trials: usize) -> (f64, f64) {
+    let Some(proportion) = share(successes, trials) else { return (0.0, 1.0) };
+    let weight = Z_95 * Z_95 / trials as f64;
+    let centre = proportion + weight / 2.0;
+    let spread = (weight * (proportion * (1.0 - proportion) + weight / 4.0)).sqrt();
+    (((centre - spread) / (1.0 + weight)).max(0.0), ((centre + spread) / (1.0 + weight)).min(1.0))
+}
+
+/// The distribution of some timings, in their unit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub min: f64,
+    pub median: f64,
+    pub mean: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub max: f64,
+    /// The sample standard deviation.
+    pub deviation: f64,
+}
+
+impl Latency {
+    /// Percentiles are interpolated linearly, as NumPy's are. `None` without timings.
+    pub fn of(times: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let sorted = times.into_iter().sorted_by(f64::total_cmp).collect_vec();
+        let last = sorted.len().checked_sub(1)?;
+        let quantile = |fraction: f64| {
+            let rank = fraction * last as f64;
+            let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+            below + (above - below) * rank.fract()
+        };
+        let mean = sorted.iter().sum::<f64>() / sorted.len() as f64;
+        let squares: f64 = sorted.iter().map(|time| (time - mean).powi(2)).sum();
+        Some(Self {
+            min: sorted[0],
+            median: quantile(0.5),
+            mean,
+            p90: quantile(0.9),
+            p99: quantile(0.99),
+            max: sorted[last],
+            deviation: (squares / last.max(1) as f64).sqrt(),
+        })
+    }
+}
+
+/// How often each label met each prediction. It is sparse, since classes can number thousands.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Confusion {
+    counts: BTreeMap<(usize, usize), usize>,
+    classes: BTreeMap<usize, ClassCounts>,
+}
+
+/// Cases of one class that were taken for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mistake {
+    pub label: usize,
+    pub predicted: usize,
+    pub count: usize,
+}
+
+/// One class's share of a confusion matrix.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct ClassCounts {
+    pub labelled: usize,
+    pub predicted: usize,
+    pub correct: usize,
+}
+
+impl ClassCounts {
+    pub fn precision(&self) -> Option<f64> {
+        share(self.correct, self.predicted)
+    }
+
+    pub fn recall(&self) -> Option<f64> {
+        share(self.correct, self.labelled)
+    }
+}
+
+impl Confusion {
+    /// Counts each case's label and its prediction, if it has one.
+    pub fn of(cases: impl IntoIterator<Item = (usize, Option<usize>)>) -> Self {
+        let mut confusion = Self::default();
+        for (label, prediction) in cases {
+            confusion.classes.entry(label).or_default().labelled += 1;
+            if let Some(prediction) = prediction {
+                *confusion.counts.entry((label, prediction)).or_default() += 1;
+                let counts = confusion.classes.entry(prediction).or_default();
+                counts.predicted += 1;
+                counts.correct += usize::from(prediction == label);
+            }
+        }
+        confusion
+    }
+
+    pub fn count(&self, label: usize, predicted: usize) -> usize {
+        self.counts.get(&(label, predicted)).copied().unwrap_or(0)
+    }
+
+    /// The classes that occur as a label or a prediction.
+    pub fn classes(&self) -> &BTreeMap<usize, ClassCounts> {
+        &self.classes
+    }
+
+    /// Every kind of mistake, the most frequent first.
+    pub fn mistakes(&self) -> Vec<Mistake> {
+        self.counts
+            .iter()
+            .filter(|((label, predicted), _)| label != predicted)
+            .map(|(&(label, predicted), &count)| Mistake { label, predicted, count })
+            .sorted_by_key(|mistake| Reverse(mistake.count))
+            .collect()
+    }
+}

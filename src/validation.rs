@@ -1,1 +1,94 @@
-//! Validation files: one predicted class a line.
+//! Validation files: the predictions to expect, one class index for each case id in turn.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::text;
+
+/// Stands for a case that was not run, so that later cases keep their places.
+const GAP: &str = "-1";
+
+/// The content of a validation file.
+#[derive(Clone, Debug)]
+pub struct Validation {
+    path: PathBuf,
+    predictions: Vec<Option<usize>>,
+}
+
+impl Validation {
+    /// Reads the file for a model with `classes` classes.
+    pub fn read(path: &Path, classes: usize) -> Result<Self> {
+        Self::parse(&text::read(path)?, path, classes)
+    }
+
+    fn parse(text: &str, path: &Path, classes: usize) -> Result<Self> {
+        let mut predictions = Vec::new();
+        for (index, line) in text.lines().enumerate() {
+            for word in line.split_whitespace() {
+                let place = || format!("{}, line {}", path.display(), index + 1);
+                // Spreadsheets quote cells, and `numpy.savetxt` writes 7 as 7.000e+00.
+                let bare = word.trim_matches('"');
+                predictions.push(match bare.parse::<f64>() {
+                    _ if bare == GAP => None,
+                    Ok(class) if class.fract() == 0.0 => {
+                        ensure!(
+                            (0.0..classes as f64).contains(&class),
+                            "{}: the model has no class {bare}, only 0 to {}. \
+                             Is this another model's validation file?",
+                            place(),
+                            classes - 1
+                        );
+                        Some(class as usize)
+                    }
+                    _ => bail!(
+                        "{}: '{word:.40}' is not a number of a class. A validation file holds one \
+                         class index a line, with no header and no other column",
+                        place()
+                    ),
+                });
+            }
+        }
+        Ok(Self { path: path.into(), predictions })
+    }
+
+    /// The entries as numbers, to be hashed.
+    pub fn entries(&self) -> impl Iterator<Item = u64> {
+        self.predictions.iter().map(|entry| entry.map_or(u64::MAX, |class| class as u64))
+    }
+
+    /// The class that case `id` must be predicted as.
+    pub fn expected(&self, id: usize) -> Result<usize> {
+        let path = self.path.display();
+        match self.predictions.get(id) {
+            Some(Some(class)) => Ok(*class),
+            Some(None) => bail!(
+                "the validation file {path} has {GAP} for case {id}, which was not run when the \
+                 file was saved: choose the same cases, or save it again with --validation-file-out"
+            ),
+            None => bail!(
+                "the validation file {path} is too short: it holds {} predictions, and none for \
+                 case {id}. Run fewer cases with --iterations, or save it again with \
+                 --validation-file-out",
+                self.predictions.len()
+            ),
+        }
+    }
+}
+
+/// Writes pairs of case id and prediction, which come in id order.
+pub fn write(
+    out: &mut dyn Write,
+    predictions: impl IntoIterator<Item = (usize, usize)>,
+) -> io::Result<()> {
+    let mut next = 0;
+    for (id, class) in predictions {
+        for _ in next..id {
+            writeln!(out, "{GAP}")?;
+        }
+        writeln!(out, "{class}")?;
+        next = id + 1;
+    }
+    Ok(())
+}

@@ -1,17 +1,36 @@
-//! The command line: one file a command.
+//! The command line: one file a command, and the flags and plumbing that commands share.
 
+mod armnn_programs;
 mod armnn_test;
+mod console;
+mod flags;
 mod info;
 mod inspect;
+mod manual;
+mod merge;
+mod record_files;
+mod recording;
 mod run;
 
+use std::panic;
 use std::process::ExitCode;
+use std::sync::Mutex;
 
-use clap::{Parser, Subcommand};
+use anyhow::{Result, anyhow};
+use clap::{CommandFactory, Parser, Subcommand};
+
+const AFTER_HELP: &str = "\
+Example:
+  boardcheck run testdata/digits-int8.tflite -d testdata/digits
+
+Exit status: 0 if all checks passed, 1 if a check failed, 2 if the job could not be done.";
+
+const CHECK_FAILED: u8 = 1;
+const COULD_NOT_BE_DONE: u8 = 2;
 
 /// Tests TFLite and ONNX classifiers, on a PC or an ARM Linux board.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -23,10 +42,30 @@ enum Command {
     Run(run::Args),
     /// Show a model's inputs, outputs and operators, and which backends can run it.
     Inspect(inspect::Args),
+    /// Join the shards of one run.
+    Merge(merge::Args),
     /// Stand in for one of Arm NN's test programs.
     ArmnnTest(armnn_test::Args),
     /// Show this machine's CPU, the kernels chosen and the backends built in.
     Info(info::Args),
+    /// Print a shell's completion script.
+    Completions(manual::CompletionsArgs),
+    /// Print a man page.
+    Man(manual::ManArgs),
+}
+
+impl Command {
+    fn execute(self) -> Result<Verdict> {
+        match self {
+            Command::Run(args) => run::execute(args),
+            Command::Inspect(args) => inspect::execute(args),
+            Command::Merge(args) => merge::execute(args),
+            Command::ArmnnTest(args) => armnn_test::execute(args),
+            Command::Info(args) => info::execute(args),
+            Command::Completions(args) => manual::completions(args, Cli::command()),
+            Command::Man(args) => manual::man(args, Cli::command()),
+        }
+    }
 }
 
 /// How a job that could be done ended.
@@ -36,20 +75,54 @@ enum Verdict {
     Failed,
 }
 
+impl Verdict {
+    fn of(passed: bool) -> Self {
+        if passed { Self::Passed } else { Self::Failed }
+    }
+}
+
 /// Runs the program with the process's arguments.
 pub fn run_command_line() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Run(args) => run::execute(args),
-        Command::Inspect(args) => inspect::execute(args),
-        Command::ArmnnTest(args) => armnn_test::execute(args),
-        Command::Info(args) => info::execute(args),
+    console::start_logging();
+    // Arm NN's test programs have one status for every failure.
+    let is_armnn_test = std::env::args_os().nth(1).is_some_and(|word| word == "armnn-test");
+    let not_done = ExitCode::from(if is_armnn_test { CHECK_FAILED } else { COULD_NOT_BE_DONE });
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(usage) => {
+            usage.print().ok();
+            return if usage.use_stderr() { not_done } else { ExitCode::SUCCESS };
+        }
     };
-    match outcome {
+    match with_panics_as_errors(|| command.execute()) {
         Ok(Verdict::Passed) => ExitCode::SUCCESS,
-        Ok(Verdict::Failed) => ExitCode::from(1),
+        Ok(Verdict::Failed) => ExitCode::from(CHECK_FAILED),
         Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::from(2)
+            console::tell(&format!("error: {error:#}"));
+            not_done
         }
     }
+}
+
+/// A dependency may panic on a strange file, and scripts must still see a known exit status.
+fn with_panics_as_errors(job: impl FnOnce() -> Result<Verdict>) -> Result<Verdict> {
+    // Only the hook sees the message and place of a panic on another thread.
+    static PANICS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let default_hook = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if log::log_enabled!(log::Level::Debug) {
+            default_hook(panic);
+        }
+        let place = panic.location().map(|place| format!(" ({place})")).unwrap_or_default();
+        if let Ok(mut panics) = PANICS.lock() {
+            panics.push(format!("{}{place}", panic.payload_as_str().unwrap_or("no message")));
+        }
+    }));
+    panic::catch_unwind(panic::AssertUnwindSafe(job)).unwrap_or_else(|_| {
+        let panics = PANICS.lock().map(|panics| panics.join("; ")).unwrap_or_default();
+        Err(anyhow!(
+            "internal error: {panics}. The model or the data may be damaged; if not, please \
+             report this"
+        ))
+    })
 }

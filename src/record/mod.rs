@@ -1,1 +1,90 @@
-//! The run record.
+//! The run record: all that a run found, as plain data. Summaries and reports derive from it.
+
+mod case;
+mod hash;
+mod header;
+mod merge;
+mod selection;
+pub mod stored;
+mod summary;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+pub use self::case::{Case, Fault, Score, Skipped, TOP};
+pub use self::hash::Hash;
+pub use self::header::{ClassList, DataFacts, Gates, Header, ModelFacts, Settings};
+pub use self::merge::merge;
+pub use self::selection::{CaseRanges, Selection, Shard};
+pub use self::summary::{Check, Summary};
+use crate::limits;
+
+/// A finished run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub header: Header,
+    /// In id order, and never empty.
+    pub cases: Vec<Case>,
+    /// In id order.
+    pub skipped: Vec<Skipped>,
+}
+
+impl Record {
+    pub const KIND: stored::Kind = stored::Kind { name: "run", version: 1 };
+
+    /// Reads a record whose indices can then be trusted.
+    pub fn read(path: &Path) -> Result<Self> {
+        let record: Self = Self::KIND.read(path)?;
+        record.verify().with_context(|| format!("{} is a damaged run record", path.display()))?;
+        Ok(record)
+    }
+
+    /// Writes the record, with its summary and checks for other programs to read.
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        #[derive(Serialize)]
+        struct WithResults<'a> {
+            passed: bool,
+            checks: Vec<Check>,
+            summary: Summary,
+            #[serde(flatten)]
+            record: &'a Record,
+        }
+        let (passed, checks, summary) = (self.passed(), self.checks(), self.summary());
+        Self::KIND.write(out, &WithResults { passed, checks, summary, record: self })
+    }
+
+    /// Checks what the rest of the program relies on, for a record that came from outside.
+    pub fn verify(&self) -> Result<()> {
+        let Header { classes, data, selection, planned, .. } = &self.header;
+        ensure!((2..=limits::CLASSES).contains(&classes.count), "it has {} classes", classes.count);
+        ensure!(
+            classes.names.as_ref().is_none_or(|names| names.len() == classes.count),
+            "its class names do not fit its classes"
+        );
+        let held = self.cases.len() + self.skipped.len();
+        ensure!(!self.cases.is_empty(), "it has no cases");
+        ensure!(held == *planned, "it holds {held} of its {planned} cases");
+        let ids = self.cases.iter().map(|case| case.id);
+        let ids = ids.merge(self.skipped.iter().map(|skipped| skipped.id));
+        ensure!(ids.tuple_windows().all(|(a, b)| a < b), "its cases are repeated or out of order");
+        let id_bound = if selection.wrap { Selection::MOST_CASES } else { data.cases };
+        for case in &self.cases {
+            let id = case.id;
+            ensure!(id < id_bound.min(Selection::MOST_CASES), "case {id} lies past its data");
+            let ranked = case.top5.iter().map(|score| score.class);
+            let mut named = ranked.chain(case.label).chain(case.expected);
+            ensure!(named.all(|class| class < classes.count), "case {id} names an unknown class");
+            ensure!(case.time_ms >= 0.0, "case {id} has a negative time");
+            ensure!(
+                case.label.is_some() == data.labels.is_some(),
+                "only some of its cases have labels"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,1 +1,4 @@
-//! Presents results.
+//! Turns records into text for people and for other programs.
+
+pub mod armnn_log;
+pub mod terminal;

@@ -1,1 +1,25 @@
-//! Runs test cases and checks them.
+//! Runs test cases through a model.
+//!
+//! A [`Job`] says what to do, and a [`Setup`] holds its loaded model and data. A [`Run`] turns the
+//! two into one ordered stream of [`Event`]s, from which a [`Recorder`] builds the record. Jobs and
+//! events are serializable, so the run and the recorder may be on different machines.
+
+mod batch;
+mod classifier;
+mod event;
+mod job;
+mod journal;
+mod ordered;
+mod recorder;
+mod runner;
+mod scores;
+mod setup;
+
+pub use self::classifier::Classifier;
+pub use self::event::{Event, Interrupted};
+pub use self::job::{Job, ModelOptions};
+pub use self::journal::{Journal, Resume};
+pub use self::recorder::Recorder;
+pub use self::runner::Run;
+pub use self::scores::ScoreSpool;
+pub use self::setup::Setup;

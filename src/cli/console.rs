@@ -1,0 +1,93 @@
+//! The standard streams: results, logs, progress and Ctrl-C.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use log::{Level, LevelFilter};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::files::{OutputFile, ignore_closed_pipe};
+use crate::report::terminal::plain;
+use crate::run::Interrupted;
+
+/// Sends our notes and warnings to standard error. `RUST_LOG` shows more, or less.
+pub fn start_logging() {
+    env_logger::Builder::new()
+        .filter_module(env!("CARGO_CRATE_NAME"), LevelFilter::Info)
+        .parse_default_env()
+        .format(|out, record| {
+            let style = out.default_level_style(record.level());
+            let word = match record.level() {
+                Level::Error => "error",
+                Level::Warn => "warning",
+                Level::Info => "note",
+                Level::Debug | Level::Trace => record.target(),
+            };
+            writeln!(out, "{style}{word}:{style:#} {}", record.args())
+        })
+        .init();
+}
+
+/// Writes results to standard output. A reader that has gone is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    print_to(io::stdout().lock(), write).context("cannot write to standard output")
+}
+
+/// As [`print`], but to standard error if one of `outputs` has taken standard output.
+pub fn print_beside<'a>(
+    outputs: impl IntoIterator<Item = &'a OutputFile>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    match outputs.into_iter().any(OutputFile::is_stdout) {
+        true => Ok(print_to(io::stderr().lock(), write)?),
+        false => print(write),
+    }
+}
+
+fn print_to(
+    stream: impl Write,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::new(stream);
+    ignore_closed_pipe(write(&mut out).and_then(|()| out.flush()))
+}
+
+/// Writes a line to standard error, whatever the log level. There is nowhere to report a failure.
+pub fn tell(line: &str) {
+    print_to(io::stderr().lock(), |out| writeln!(out, "{line}")).ok();
+}
+
+pub fn show_notes(notes: &[String]) {
+    notes.iter().for_each(|note| log::info!("{}", plain(note)));
+}
+
+/// A bar over `total` cases that shows only on a terminal, and clears itself when dropped.
+pub fn progress_bar(total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} cases, {eta} left")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(total as u64).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Fails with [`Interrupted`] once Ctrl-C or SIGTERM has come.
+///
+/// The first call takes these signals over, so keep calling it. A second signal ends the process.
+pub fn check_interrupt() -> Result<()> {
+    static SIGNALLED: OnceLock<Arc<AtomicBool>> = OnceLock::new();
+    let signalled = SIGNALLED.get_or_init(|| {
+        let flag = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            // Without a handler the signal ends the process, which loses little.
+            signal_hook::flag::register_conditional_default(signal, Arc::clone(&flag))
+                .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&flag)))
+                .ok();
+        }
+        flag
+    });
+    match signalled.load(Ordering::Relaxed) {
+        true => Err(Interrupted("interrupted".into()).into()),
+        false => Ok(()),
+    }
+}

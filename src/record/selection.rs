@@ -1,0 +1,139 @@
+//! Which of a data set's cases a run covers.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+/// A choice of cases: `ids`, then the `first` of those, then one `shard` of what is left.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Selection {
+    pub ids: Option<CaseRanges>,
+    pub first: Option<usize>,
+    pub shard: Option<Shard>,
+    /// Start the data over when `first` exceeds it: case `id` is then item `id % length`.
+    pub wrap: bool,
+}
+
+impl Selection {
+    /// Bounds the ids that a record or a wrapping run can make the program hold.
+    pub const MOST_CASES: usize = 100_000_000;
+
+    /// The chosen ids in a data set of `length` cases, ascending. Choosing none is an error.
+    pub fn resolve(&self, length: usize) -> Result<Vec<usize>> {
+        let ranges = match (&self.ids, self.first) {
+            (_, Some(0)) => Vec::new(),
+            (Some(CaseRanges(ranges)), _) => {
+                for &(_, last) in ranges {
+                    ensure!(
+                        last < length,
+                        "--cases names case {last}, but the data has {length} cases, with ids \
+                         from 0 to {}",
+                        length.saturating_sub(1)
+                    );
+                }
+                ranges.iter().map(|&(first, last)| first..last + 1).collect()
+            }
+            (None, Some(count)) if self.wrap => {
+                ensure!(count <= Self::MOST_CASES, "a run has at most {} cases", Self::MOST_CASES);
+                std::iter::once(0..count).collect()
+            }
+            (None, _) => std::iter::once(0..length).collect(),
+        };
+        let mut ids = ranges
+            .into_iter()
+            .kmerge()
+            .dedup()
+            .take(self.first.unwrap_or(usize::MAX))
+            .collect_vec();
+        ensure!(!ids.is_empty(), "no cases are chosen: --iterations must be at least 1");
+        if let Some(Shard { index, count }) = self.shard {
+            let total = ids.len();
+            ensure!(count <= total, "{total} cases cannot fill {count} shards: use fewer shards");
+            let bound = |part: usize| (total as u64 * part as u64 / count as u64) as usize;
+            ids = ids[bound(index - 1)..bound(index)].to_vec();
+        }
+        Ok(ids)
+    }
+}
+
+/// Case ids and inclusive ranges of them, written as `0-9,15`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct CaseRanges(Vec<(usize, usize)>);
+
+impl FromStr for CaseRanges {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let range = |part: &str| {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            match (first.trim().parse(), last.trim().parse()) {
+                (Ok(first), Ok(last)) if first <= last => Ok((first, last)),
+                _ => Err(format!("'{part}' is no id or rising range: write them as in 0-9,15")),
+            }
+        };
+        text.split(',').map(range).try_collect().map(Self)
+    }
+}
+
+impl fmt::Display for CaseRanges {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = self.0.iter().map(|(first, last)| match first == last {
+            true => first.to_string(),
+            false => format!("{first}-{last}"),
+        });
+        write!(formatter, "{}", parts.format(","))
+    }
+}
+
+/// One of `count` runs of consecutive cases, written as `K/N`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Shard {
+    /// From 1 to `count`.
+    pub(super) index: usize,
+    pub(super) count: usize,
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split('/').map(|part| part.trim().parse()).collect_tuple() {
+            Some((Ok(index), Ok(count))) if (1..=count).contains(&index) => {
+                Ok(Self { index, count })
+            }
+            _ => Err("a shard is K/N with K from 1 to N, such as 2/4".into()),
+        }
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.index, self.count)
+    }
+}
+
+/// Stores the types as the text that users type, so that reading them back checks them.
+macro_rules! stored_as_text {
+    ($($type:ty),+) => {$(
+        impl TryFrom<String> for $type {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl From<$type> for String {
+            fn from(value: $type) -> Self {
+                value.to_string()
+            }
+        }
+    )+};
+}
+
+stored_as_text!(CaseRanges, Shard);

@@ -1,0 +1,141 @@
+//! A record's figures, and whether it passes its gates.
+
+use serde::Serialize;
+
+use super::{Case, Fault, Record, TOP};
+use crate::metrics::{ClassCounts, Confusion, Latency, share, wilson_interval};
+
+/// A run in figures. Those on accuracy are absent without ground truth.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    pub cases: usize,
+    pub skipped: usize,
+    pub top1_correct: Option<usize>,
+    pub top5_correct: Option<usize>,
+    /// For top-1 to top-5.
+    pub top_k_correct: Option<[usize; TOP]>,
+    pub top1_accuracy: Option<f64>,
+    /// Wilson's, at 95%.
+    pub top1_interval: Option<(f64, f64)>,
+    pub latency_ms: Option<Latency>,
+    pub per_class: Vec<ClassSummary>,
+}
+
+/// The figures of a class that occurs as a label or a prediction.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ClassSummary {
+    pub class: usize,
+    #[serde(flatten)]
+    pub counts: ClassCounts,
+    pub precision: Option<f64>,
+    pub recall: Option<f64>,
+}
+
+/// The verdict of one gate.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub passed: bool,
+    pub message: String,
+}
+
+impl Record {
+    pub fn has_labels(&self) -> bool {
+        self.header.data.labels.is_some()
+    }
+
+    /// The cases whose label is among their `count` best classes.
+    pub fn correct(&self, count: usize) -> Option<usize> {
+        self.has_labels().then(|| self.cases.iter().filter(|case| case.is_in_top(count)).count())
+    }
+
+    /// Top-1 accuracy as a fraction.
+    pub fn accuracy(&self) -> Option<f64> {
+        share(self.correct(1)?, self.cases.len())
+    }
+
+    pub fn confusion(&self) -> Confusion {
+        Confusion::of(self.cases.iter().filter_map(|case| Some((case.label?, case.prediction()))))
+    }
+
+    pub fn summary(&self) -> Summary {
+        let cases = self.cases.len();
+        let class_summary = |(&class, &counts): (&usize, &ClassCounts)| ClassSummary {
+            class,
+            counts,
+            precision: counts.precision(),
+            recall: counts.recall(),
+        };
+        Summary {
+            cases,
+            skipped: self.skipped.len(),
+            top1_correct: self.correct(1),
+            top5_correct: self.correct(TOP),
+            top_k_correct: self
+                .has_labels()
+                .then(|| std::array::from_fn(|rank| self.correct(rank + 1).unwrap_or(0))),
+            top1_accuracy: self.accuracy(),
+            top1_interval: self.correct(1).map(|correct| wilson_interval(correct, cases)),
+            latency_ms: Latency::of(self.cases.iter().map(|case| case.time_ms)),
+            per_class: self.confusion().classes().iter().map(class_summary).collect(),
+        }
+    }
+
+    /// Whether the run got at most a tenth of the way from guessing to perfect.
+    pub fn is_near_chance(&self) -> bool {
+        const FEWEST_CASES: usize = 3;
+        let chance = 1.0 / self.header.classes.count as f64;
+        self.cases.len() >= FEWEST_CASES
+            && self.accuracy().is_some_and(|accuracy| accuracy <= chance + (1.0 - chance) / 10.0)
+    }
+
+    /// A verdict for each gate that was set, and for each kind of fault that occurred.
+    pub fn checks(&self) -> Vec<Check> {
+        let gates = &self.header.gates;
+        let mut checks = vec![
+            self.check_cases("finite-outputs", "have NaN or infinite outputs", |case| {
+                case.fault == Some(Fault::NotFinite)
+            }),
+            self.check_cases(
+                "label-output",
+                "have a label output that disagrees with their scores",
+                |case| matches!(case.fault, Some(Fault::LabelOutput(_))),
+            ),
+        ];
+        checks.retain(|check| !check.passed);
+        if gates.validation_file.is_some() {
+            let fault = "differ from the validation file";
+            checks.push(self.check_cases("validation-file", fault, Case::misses_expected));
+        }
+        if gates.require_correct {
+            checks.push(self.check_cases("require-correct", "are incorrect", Case::misses_label));
+        }
+        if let Some(minimum) = gates.min_accuracy {
+            let accuracy = self.accuracy().unwrap_or(0.0);
+            let passed = accuracy >= minimum;
+            let relation = if passed { "reaches" } else { "is below" };
+            let message = format!(
+                "top-1 accuracy {accuracy:.4} ({} of {}) {relation} the minimum of {minimum}",
+                self.correct(1).unwrap_or(0),
+                self.cases.len()
+            );
+            checks.push(Check { name: "min-accuracy", passed, message });
+        }
+        checks
+    }
+
+    pub fn passed(&self) -> bool {
+        self.checks().iter().all(|check| check.passed)
+    }
+
+    fn check_cases(&self, name: &'static str, fault: &str, fails: fn(&Case) -> bool) -> Check {
+        let total = self.cases.len();
+        let mut failing = self.cases.iter().filter(|case| fails(case));
+        let Some(Case { id, name: case, .. }) = failing.next() else {
+            return Check { name, passed: true, message: format!("0 of {total} cases {fault}") };
+        };
+        let count = 1 + failing.count();
+        let message = format!("{count} of {total} cases {fault}, first case {id} ({case})");
+        Check { name, passed: false, message }
+    }
+}

@@ -1,0 +1,52 @@
+//! The stream that a run emits, and that feeds every reporter.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::{Case, Header, Skipped};
+
+/// One step of a run. `Started` comes first, and cases come in id order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Started(Box<Header>),
+    /// The optimized graph in Graphviz's language.
+    Graph(String),
+    Case {
+        case: Case,
+        /// As the model wrote them. Empty without [`super::Job::keep_scores`].
+        #[serde(default, with = "as_base64", skip_serializing_if = "Vec::is_empty")]
+        scores: Vec<u8>,
+    },
+    Skipped(Skipped),
+    /// The backend's profiler report.
+    Profile(String),
+}
+
+/// The error of a run that was cut short from outside, and whose finished cases are worth keeping.
+#[derive(Debug)]
+pub struct Interrupted(pub String);
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+mod as_base64 {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,41 @@
+//! Builds a record from a run's events.
+
+use anyhow::{Context, Result, bail};
+
+use super::Event;
+use crate::record::{Case, Header, Record, Skipped};
+
+/// A record in the making.
+#[derive(Debug, Default)]
+pub struct Recorder {
+    header: Option<Header>,
+    cases: Vec<Case>,
+    skipped: Vec<Skipped>,
+}
+
+impl Recorder {
+    pub fn add(&mut self, event: Event) {
+        match event {
+            Event::Started(header) => self.header = Some(*header),
+            Event::Case { case, .. } => self.cases.push(case),
+            Event::Skipped(skipped) => self.skipped.push(skipped),
+            Event::Graph(_) | Event::Profile(_) => {}
+        }
+    }
+
+    /// The cases so far, the skipped ones included.
+    pub fn finished(&self) -> usize {
+        self.cases.len() + self.skipped.len()
+    }
+
+    /// The record, if the events made a whole run.
+    pub fn finish(self) -> Result<Record> {
+        let Self { header, cases, skipped } = self;
+        if let ([], [first, ..]) = (&cases[..], &skipped[..]) {
+            bail!("none of the {} chosen cases can be read: {}", skipped.len(), first.reason);
+        }
+        let record = Record { header: header.context("the run never started")?, cases, skipped };
+        record.verify().context("the run is incomplete")?;
+        Ok(record)
+    }
+}

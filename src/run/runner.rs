@@ -1,0 +1,198 @@
+//! Carries out a job, and emits its events.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+
+use super::ordered::for_each_in_order;
+use super::setup::storable;
+use super::{Event, Job, Recorder, Resume, Setup};
+use crate::backend::Session;
+use crate::host::Host;
+use crate::record::{Gates, Hash, Header, Record, Settings};
+use crate::validation::Validation;
+
+/// A job that has passed every check that needs no inference.
+pub struct Run {
+    job: Job,
+    setup: Setup,
+    ids: Vec<usize>,
+    validation: Option<Validation>,
+    header: Header,
+}
+
+impl Run {
+    pub fn prepare(job: &Job) -> Result<Self> {
+        Self::new(job, Setup::open(&job.model, &job.data)?)
+    }
+
+    /// Takes a `setup` made for the job's model and data.
+    pub fn new(job: &Job, setup: Setup) -> Result<Self> {
+        let ids = job.selection.resolve(setup.dataset.len())?;
+        job.gates.check_usable(setup.labels.is_some())?;
+        let classes = setup.classifier.classes.count();
+        let validation_file = job.gates.validation_file.as_deref();
+        let validation = validation_file.map(|path| Validation::read(path, classes)).transpose()?;
+        if let Some(validation) = &validation {
+            // A gap may stand for a case that is about to be skipped again.
+            let will_run =
+                |id: usize| !job.skip_unreadable || setup.dataset.sample(setup.item(id)).is_ok();
+            if let Some(&id) =
+                ids.iter().find(|&&id| validation.expected(id).is_err() && will_run(id))
+            {
+                validation.expected(id)?;
+            }
+        }
+        let header = describe(job, &setup, &ids, validation.as_ref());
+        Ok(Self { job: job.clone(), setup, ids, validation, header })
+    }
+
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Every file that the run reads.
+    pub fn input_files(&self) -> Vec<PathBuf> {
+        let mut files = self.setup.input_files();
+        files.extend(self.job.gates.validation_file.clone());
+        files
+    }
+
+    /// Runs all cases.
+    pub fn record(&self) -> Result<Record> {
+        let mut recorder = Recorder::default();
+        self.execute(None, &mut |event| {
+            recorder.add(event);
+            Ok(())
+        })?;
+        recorder.finish()
+    }
+
+    /// Runs the cases that `resume` has not finished. An error from `emit` ends the run.
+    pub fn execute(
+        &self,
+        resume: Option<&Resume>,
+        emit: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let finished = resume.map_or(Ok(0), |resume| self.check_resumable(resume))?;
+        let model = &self.setup.classifier.model;
+        emit(Event::Started(Box::new(self.header.clone())))?;
+        if self.job.graph {
+            emit(Event::Graph(model.dot_graph()?))?;
+        }
+        let start = || {
+            let mut session = model.session()?;
+            if self.job.warm_up {
+                self.setup.run_batch(&mut *session, &[0])?;
+            }
+            Ok(session)
+        };
+        let last = self.ids.last();
+        for_each_in_order(
+            &self.setup.batches(&self.ids[finished..]),
+            self.header.settings.jobs,
+            start,
+            |session, ids| {
+                let mut events = self.events_of(&mut **session, ids)?;
+                if self.job.model.load.profiling && ids.last() == last {
+                    events.extend(session.profiler_report()?.map(Event::Profile));
+                }
+                Ok(events)
+            },
+            |events| events.into_iter().try_for_each(&mut *emit),
+        )
+    }
+
+    fn events_of(&self, session: &mut dyn Session, ids: &[usize]) -> Result<Vec<Event>> {
+        let outcomes = self.setup.run_batch(session, ids)?;
+        let events = ids.iter().zip(outcomes).map(|(&id, outcome)| match outcome {
+            Ok(scored) => {
+                let mut case = scored.case;
+                case.expected =
+                    self.validation.as_ref().map(|file| file.expected(id)).transpose()?;
+                let scores = if self.job.keep_scores { scored.bytes } else { Vec::new() };
+                Ok(Event::Case { case, scores })
+            }
+            Err(error) => self.setup.unreadable(id, error, self.job.skip_unreadable),
+        });
+        events.collect()
+    }
+
+    /// The number of finished cases, if this run would have given the same results for them.
+    fn check_resumable(&self, resume: &Resume) -> Result<usize> {
+        let refusal = |what: &str| {
+            format!(
+                "cannot resume: {what} has changed since the run was interrupted. Change it back, \
+                 or leave out --resume to start over"
+            )
+        };
+        if let Some(what) = self.header.difference(&resume.header) {
+            bail!(refusal(what));
+        }
+        ensure!(
+            self.header.selection == resume.header.selection && resume.finished <= self.ids.len(),
+            refusal("the --shard setting")
+        );
+        ensure!(resume.has_scores || !self.job.keep_scores, refusal("the --save-outputs setting"));
+        let ran = self.ids[..resume.finished]
+            .iter()
+            .filter(|id| resume.skipped.binary_search(id).is_err());
+        let hashes: Vec<u64> =
+            ran.map(|&id| self.setup.dataset.source_hash(self.setup.item(id))).try_collect()?;
+        ensure!(Hash::of_numbers(hashes) == resume.sources, refusal("the data"));
+        Ok(resume.finished)
+    }
+}
+
+fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validation>) -> Header {
+    let load = &job.model.load;
+    let threads = load.threads.unwrap_or(1).max(1);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut notes = setup.notes();
+    if load.profiling && job.jobs.is_some_and(|jobs| jobs > 1) {
+        notes.push("--jobs is taken as 1, so that the profile covers every case".into());
+    }
+    let default_jobs =
+        if setup.classifier.model.runs_one_at_a_time() { 1 } else { cores / threads };
+    let jobs = if load.profiling { 1 } else { job.jobs.unwrap_or(default_jobs) };
+    let length = setup.dataset.len();
+    if let Some(first) = job.selection.first.filter(|&first| first > length && !job.selection.wrap)
+    {
+        notes.push(format!("--iterations asks for {first} cases, and the data has only {length}"));
+    }
+    Header {
+        boardcheck_version: env!("CARGO_PKG_VERSION").into(),
+        // A board without a clock battery can be before the epoch, which cannot be formatted.
+        started: humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
+            .to_string(),
+        host: Host::detect(),
+        other_hosts: Vec::new(),
+        backend: setup.classifier.info().runtime.clone(),
+        model: setup.classifier.facts.clone(),
+        data: setup.data_facts.clone(),
+        classes: setup.classifier.class_list(),
+        preprocessing: setup.preprocessor.preprocessing().clone(),
+        settings: Settings {
+            label_offset: job.model.label_offset,
+            skip_unreadable: job.skip_unreadable,
+            fp16_turbo_mode: load.fp16_turbo_mode,
+            bf16_turbo_mode: load.bf16_turbo_mode,
+            threads,
+            jobs: jobs.clamp(1, ids.len()),
+        },
+        selection: job.selection.clone(),
+        planned: ids.len(),
+        gates: Gates {
+            validation_file: job.gates.validation_file.as_deref().map(storable),
+            ..job.gates.clone()
+        },
+        validation_hash: validation.map(|file| Hash::of_numbers(file.entries())),
+        notes,
+    }
+}

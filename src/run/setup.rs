@@ -1,0 +1,110 @@
+//! A model and a data set, loaded and checked against each other.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::{Classifier, ModelOptions};
+use crate::backend::ModelFile;
+use crate::dataset::{DataKind, DataOptions, Dataset};
+use crate::preprocess::Preprocessor;
+use crate::record::{DataFacts, Hash};
+use crate::sample::Sample;
+
+/// The most table rows in one inference, and the most input values that they may come to.
+const BATCH_ROWS: usize = 64;
+const BATCH_VALUES: usize = 1 << 16;
+
+/// All that is needed to run any case. Threads share it.
+pub struct Setup {
+    pub options: ModelOptions,
+    pub classifier: Classifier,
+    pub dataset: Arc<Dataset>,
+    pub data_facts: DataFacts,
+    /// Each case's class index.
+    pub labels: Option<Vec<usize>>,
+    pub preprocessor: Preprocessor,
+}
+
+impl Setup {
+    pub fn open(options: &ModelOptions, data: &DataOptions) -> Result<Self> {
+        Self::open_with(options, data, |data| Dataset::open(data).map(Arc::new))
+    }
+
+    /// As [`Self::open`], with the data set that `open_data` gives: another setup's, for example.
+    pub fn open_with(
+        options: &ModelOptions,
+        data: &DataOptions,
+        open_data: impl FnOnce(&DataOptions) -> Result<Arc<Dataset>>,
+    ) -> Result<Self> {
+        let file = ModelFile::read(&options.path)?;
+        let mut classifier = Classifier::load(&file, options)?;
+        let data = DataOptions { features: Some(classifier.features()), ..data.clone() };
+        let dataset = open_data(&data)?;
+        let labels = dataset.labels(&classifier.classes, options.label_offset)?;
+
+        // The size follows from the model and the data alone, so every shard uses the same.
+        let rows = (BATCH_VALUES / classifier.features().max(1)).min(BATCH_ROWS).min(dataset.len());
+        let load = &options.load;
+        let is_open = load.batch.is_none() && load.input_shape.is_none();
+        if dataset.kind() == DataKind::Table && is_open && rows > 1 && classifier.info().batch == 1
+        {
+            classifier.widen(&file, load, rows);
+        }
+        drop(file);
+
+        let info = classifier.info();
+        let preprocessor = Preprocessor::new(
+            &options.preprocess,
+            &info.input,
+            info.batch,
+            info.metadata.normalization.as_ref(),
+            &first_readable(&dataset)?,
+        )?;
+        let data_facts = DataFacts {
+            options: with_absolute_paths(data),
+            kind: dataset.kind(),
+            cases: dataset.len(),
+            fingerprint: dataset.fingerprint(),
+            labels: labels.as_ref().map(|all| Hash::of_numbers(all.iter().map(|&one| one as u64))),
+        };
+        Ok(Self { options: options.clone(), classifier, dataset, data_facts, labels, preprocessor })
+    }
+
+    /// What the user should hear about the model, the data and the preprocessing.
+    pub fn notes(&self) -> Vec<String> {
+        [&self.classifier.info().notes, self.dataset.notes(), self.preprocessor.notes()].concat()
+    }
+
+    /// Every file that was or will be read, and that no output may replace.
+    pub fn input_files(&self) -> Vec<PathBuf> {
+        let mut files = self.dataset.files();
+        files.extend(self.classifier.files.iter().chain(&self.options.class_names).cloned());
+        files
+    }
+
+    /// The place in the data set of case `id`, which lies past its end only in a run that wraps.
+    pub(super) fn item(&self, id: usize) -> usize {
+        id % self.dataset.len()
+    }
+}
+
+/// A damaged first case is the run's to report or skip, if it is chosen at all.
+fn first_readable(dataset: &Dataset) -> Result<Sample> {
+    let later = || (1..dataset.len()).find_map(|id| dataset.sample(id).ok());
+    let found = dataset.sample(0).or_else(|error| later().ok_or(error));
+    Ok(found.context("no case can be read")?.0)
+}
+
+fn with_absolute_paths(mut data: DataOptions) -> DataOptions {
+    for path in [&mut data.path].into_iter().chain(&mut data.labels).chain(&mut data.exclude_list) {
+        *path = storable(&std::path::absolute(&path).unwrap_or_else(|_| path.clone()));
+    }
+    data
+}
+
+/// JSON cannot hold a path that is not Unicode.
+pub(super) fn storable(path: &Path) -> PathBuf {
+    path.to_string_lossy().into_owned().into()
+}
