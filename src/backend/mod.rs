@@ -2,6 +2,7 @@
 
 mod armnn;
 mod choice;
+mod description;
 mod file;
 mod options;
 mod tract;
@@ -12,8 +13,10 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub use self::armnn::{reads as armnn_reads, runtime as armnn_runtime};
+pub use self::description::{Description, Port, Workload};
 pub use self::file::{Format, ModelFile};
 pub use self::options::{Compute, LoadOptions};
+pub use self::tract::{VERSION as TRACT_VERSION, describe, metadata, workload};
 use crate::quant::Quantization;
 use crate::tensor::{Tensor, TensorInfo};
 

@@ -1,1 +1,14 @@
 //! Imports ONNX models.
+
+use anyhow::Result;
+
+use super::imported::Imported;
+use crate::backend::{Description, LoadOptions, ModelFile};
+
+pub fn import(_file: &ModelFile, _options: &LoadOptions) -> Result<Imported> {
+    todo!()
+}
+
+pub fn describe(_file: &ModelFile) -> Result<Description> {
+    todo!()
+}

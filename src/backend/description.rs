@@ -1,0 +1,41 @@
+//! What a model file holds, whether or not a backend can run it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::quant::Quantization;
+
+/// A model file's interface and content.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Description {
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// How often each operator occurs, as the format spells it.
+    pub operators: BTreeMap<String, usize>,
+    /// Elements of the constant tensors.
+    pub parameters: u64,
+    /// What the file says about itself, such as its producer.
+    pub properties: BTreeMap<String, String>,
+}
+
+/// An input or an output as the file declares it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Port {
+    pub name: String,
+    /// Such as `float32`, or a type that is no tensor of numbers.
+    pub element_type: String,
+    /// `None` for an axis whose size is open.
+    pub shape: Vec<Option<usize>>,
+    pub quantization: Option<Quantization>,
+}
+
+/// The arithmetic of one inference on the tract backend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Workload {
+    pub multiply_accumulates: u64,
+    pub integer_multiply_accumulates: u64,
+    pub nodes: usize,
+    /// Nodes that neither read nor write floats.
+    pub integer_nodes: usize,
+}

@@ -1,0 +1,135 @@
+//! Turns 32-bit sums into output bytes.
+
+use super::job::LANES;
+use crate::quant::{Multiplier, OutputRange, round_ties_even};
+
+/// The factor from sums to output steps, and how it rounds. Each list has one entry for all
+/// channels, or one per channel.
+#[derive(Clone, Debug)]
+pub enum Rescale {
+    /// TFLite's convolutions: [`Multiplier::round_twice`].
+    RoundTwice(Vec<Multiplier>),
+    /// [`Multiplier::round_once`].
+    RoundOnce(Vec<Multiplier>),
+    /// ONNX: an `f32` product, rounded to the nearest integer with ties to even.
+    TiesToEven(Vec<f32>),
+}
+
+impl Rescale {
+    /// Entries in the list.
+    pub fn factors(&self) -> usize {
+        match self {
+            Self::RoundTwice(multipliers) | Self::RoundOnce(multipliers) => multipliers.len(),
+            Self::TiesToEven(scales) => scales.len(),
+        }
+    }
+
+    /// Whether [`Rounding`] leaves vector kernels a way to compute this.
+    pub(super) fn suits_vectors(&self) -> bool {
+        !matches!(self, Self::RoundOnce(multipliers) if !all_below_half(multipliers))
+    }
+}
+
+fn all_below_half(multipliers: &[Multiplier]) -> bool {
+    multipliers.iter().all(|multiplier| multiplier.shift < 0 || multiplier.mantissa == 0)
+}
+
+/// How a layer rounds, with the cases that vector kernels compute faster set apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    Twice,
+    /// As `Twice`, but no channel shifts left and every negative result is clamped away, so the
+    /// direction in which negative ties go cannot matter.
+    TwiceUpward,
+    /// Vector kernels get this only where no channel shifts left.
+    Once,
+    TiesToEven,
+}
+
+/// The constants of [`LANES`] neighbouring output channels.
+#[derive(Clone, Debug, Default)]
+#[repr(C, align(64))]
+pub struct Channels {
+    pub bias: [i32; LANES],
+    pub mantissa: [i32; LANES],
+    pub left_shift: [i32; LANES],
+    pub right_shift: [i32; LANES],
+    pub scale: [f32; LANES],
+    /// For `TwiceUpward` and `Once`, the result is `(sum * mantissa + nudge) >> (31 + right_shift)`.
+    /// The even channels' nudges come first, then the odd ones'.
+    pub nudge: [[i64; LANES / 2]; 2],
+}
+
+impl Channels {
+    /// Channels that all round twice with `multiplier`.
+    pub fn uniform(multiplier: Multiplier) -> Self {
+        let mut channels = Self::default();
+        (0..LANES).for_each(|lane| channels.set_multiplier(lane, multiplier, Rounding::Twice));
+        channels
+    }
+
+    fn set_multiplier(&mut self, lane: usize, multiplier: Multiplier, rounding: Rounding) {
+        // Zero times anything is zero, so such a channel takes a shift that suits every rounding.
+        let shift = if multiplier.mantissa == 0 { -1 } else { multiplier.shift };
+        self.mantissa[lane] = multiplier.mantissa;
+        self.left_shift[lane] = shift.max(0);
+        self.right_shift[lane] = (-shift).max(0);
+        let first_nudge = if rounding == Rounding::Once { 0 } else { 1 << 30 };
+        self.nudge[lane % 2][lane / 2] = first_nudge + (1 << (30 + self.right_shift[lane]));
+    }
+
+    #[inline]
+    pub fn multiplier(&self, lane: usize) -> Multiplier {
+        let shift = self.left_shift[lane] - self.right_shift[lane];
+        Multiplier { mantissa: self.mantissa[lane], shift }
+    }
+}
+
+/// What all channels of a layer share.
+#[derive(Clone, Copy, Debug)]
+pub struct Requantizer {
+    pub rounding: Rounding,
+    pub range: OutputRange,
+}
+
+impl Requantizer {
+    pub fn new(rescale: &Rescale, range: OutputRange) -> Self {
+        let rounding = match rescale {
+            Rescale::RoundTwice(multipliers)
+                if all_below_half(multipliers) && range.min >= range.zero_point =>
+            {
+                Rounding::TwiceUpward
+            }
+            Rescale::RoundTwice(_) => Rounding::Twice,
+            Rescale::RoundOnce(_) => Rounding::Once,
+            Rescale::TiesToEven(_) => Rounding::TiesToEven,
+        };
+        Self { rounding, range }
+    }
+
+    /// The constants of the channels from `first` on, one for each entry of `bias`.
+    pub fn channels(&self, rescale: &Rescale, first: usize, bias: &[i32]) -> Channels {
+        let mut channels = Channels::default();
+        channels.bias[..bias.len()].copy_from_slice(bias);
+        for lane in 0..LANES {
+            let index = (first + lane).min(rescale.factors() - 1);
+            match rescale {
+                Rescale::RoundTwice(multipliers) | Rescale::RoundOnce(multipliers) => {
+                    channels.set_multiplier(lane, multipliers[index], self.rounding);
+                }
+                Rescale::TiesToEven(scales) => channels.scale[lane] = scales[index],
+            }
+        }
+        channels
+    }
+
+    /// The output byte for `sum`, which includes the bias.
+    #[inline]
+    pub fn byte(&self, channels: &Channels, lane: usize, sum: i32) -> u8 {
+        self.range.byte(match self.rounding {
+            Rounding::Twice | Rounding::TwiceUpward => channels.multiplier(lane).round_twice(sum),
+            Rounding::Once => channels.multiplier(lane).round_once(sum),
+            Rounding::TiesToEven => round_ties_even(sum as f32 * channels.scale[lane]),
+        })
+    }
+}

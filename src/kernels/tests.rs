@@ -1,0 +1,322 @@
+//! Seeded property tests: the portable set against plain loops, and every other set against it.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::quant::{ByteKind, Multiplier, OutputRange, round_ties_even};
+
+const ROUNDS: u64 = 150;
+
+fn seeds() -> impl Iterator<Item = Rng> {
+    (0..ROUNDS).map(Rng::with_seed)
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn kind(rng: &mut Rng) -> ByteKind {
+    pick(rng, &[ByteKind::Unsigned, ByteKind::Signed])
+}
+
+/// A value of `kind`, often at an end of its range.
+fn value(rng: &mut Rng, kind: ByteKind) -> i32 {
+    let any = rng.i32(kind.min()..=kind.max());
+    pick(rng, &[kind.min(), kind.max(), any, any])
+}
+
+fn bytes(rng: &mut Rng, kind: ByteKind, shape: &[usize]) -> Vec<u8> {
+    (0..shape.iter().product()).map(|_| value(rng, kind) as u8).collect()
+}
+
+fn range(rng: &mut Rng) -> OutputRange {
+    let kind = kind(rng);
+    let full = OutputRange::full(kind, value(rng, kind));
+    let max = rng.i32(full.zero_point..=full.max);
+    pick(
+        rng,
+        &[full, full, OutputRange { min: full.zero_point, ..full }, OutputRange { max, ..full }],
+    )
+}
+
+fn axis(rng: &mut Rng) -> Axis {
+    let (kernel, stride, dilation) = (rng.usize(1..=4), rng.usize(1..=3), pick(rng, &[1, 1, 2]));
+    let mut axis =
+        Axis { input: 0, output: rng.usize(1..=6), kernel, stride, dilation, padding: 0 };
+    axis.padding = rng.usize(..axis.span(1));
+    axis.input = (axis.span(axis.output) + 1).saturating_sub(axis.padding + rng.usize(..3)).max(1);
+    axis
+}
+
+fn window(rng: &mut Rng) -> Window {
+    let sliding = Window { batch: rng.usize(1..=2), rows: axis(rng), columns: axis(rng) };
+    let (rows, columns) = (Axis::pointwise(rng.usize(1..9)), Axis::pointwise(rng.usize(1..9)));
+    pick(rng, &[sliding, sliding, Window { rows, columns, ..sliding }])
+}
+
+fn conv_shape(rng: &mut Rng) -> ConvShape {
+    let (groups, inputs, outputs) = match rng.u8(..6) {
+        0 | 1 => (rng.usize(2..40), 1, pick(rng, &[1, 1, 3])),
+        2 => (rng.usize(2..4), rng.usize(2..7), rng.usize(1..36)),
+        _ => (1, rng.usize(1..22), rng.usize(1..54)),
+    };
+    ConvShape {
+        window: window(rng),
+        input_channels: groups * inputs,
+        output_channels: groups * outputs,
+        groups,
+    }
+}
+
+/// For each output pixel, its window as (tap, input pixel) without the padding.
+fn windows(window: &Window) -> Vec<Vec<(usize, usize)>> {
+    let Window { batch, rows, columns } = *window;
+    let place = |axis: Axis, output: usize, tap: usize| {
+        (output * axis.stride + tap * axis.dilation)
+            .checked_sub(axis.padding)
+            .filter(|&at| at < axis.input)
+    };
+    (0..batch * rows.output * columns.output)
+        .map(|pixel| {
+            let (image, y) =
+                (pixel / columns.output / rows.output, pixel / columns.output % rows.output);
+            (0..window.taps())
+                .filter_map(|tap| {
+                    let y = place(rows, y, tap / columns.kernel)?;
+                    let x = place(columns, pixel % columns.output, tap % columns.kernel)?;
+                    Some((tap, (image * rows.input + y) * columns.input + x))
+                })
+                .collect()
+        })
+        .collect()
+}
+
+/// Each output from its channel and its (input index, weight index) pairs.
+fn convolve<T>(shape: &ConvShape, output: impl Fn(usize, &[(usize, usize)]) -> T) -> Vec<T> {
+    let depth = shape.input_channels / shape.groups;
+    let mut outputs = Vec::new();
+    for window in windows(&shape.window) {
+        for channel in 0..shape.output_channels {
+            let first = channel / (shape.output_channels / shape.groups) * depth;
+            let mut pairs = Vec::new();
+            for (tap, pixel) in &window {
+                let (input, weight) =
+                    (pixel * shape.input_channels + first, channel * shape.filter_length());
+                pairs.extend((0..depth).map(|level| (input + level, weight + tap * depth + level)));
+            }
+            outputs.push(output(channel, &pairs));
+        }
+    }
+    outputs
+}
+
+/// A factor near `typical`, often a power of two so that ties are common.
+fn factor(rng: &mut Rng, typical: f64) -> f64 {
+    let near = typical * (0.5 + rng.f64());
+    pick(rng, &[near, near, near.log2().round().exp2()])
+}
+
+fn integer_filter(rng: &mut Rng, shape: &ConvShape) -> IntegerFilter {
+    let input_kind = kind(rng);
+    // Small weights with large factors reach the left shifts; huge biases reach the long right shifts.
+    let (spread, bias_limit, typical) = pick(
+        rng,
+        &[
+            (255, 30_000, 1e-3),
+            (255, 30_000, 1e-3),
+            (2, 60, 0.1),
+            (1, 60, 0.8),
+            (255, 2_100_000_000, 3e-8),
+        ],
+    );
+    let shared_zero = pick(rng, &[spread - spread / 2, spread - spread / 2, 0, spread, spread / 3]);
+    let own_zeros = rng.u8(..6) == 0;
+    let mut weights = Vec::new();
+    for _ in 0..shape.output_channels {
+        let zero = if own_zeros { rng.i16(0..=spread) } else { shared_zero };
+        weights.extend((0..shape.filter_length()).map(|_| rng.i16(0..=spread) - zero));
+    }
+    let count = pick(rng, &[1, shape.output_channels]);
+    let mut factors: Vec<f64> = (0..count).map(|_| factor(rng, typical)).collect();
+    factors[count / 2] *= pick(rng, &[1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 2e-2]);
+    let multipliers = factors.iter().map(|&factor| Multiplier::new(factor)).collect();
+    IntegerFilter {
+        input_kind,
+        input_zero_point: value(rng, input_kind),
+        weights,
+        bias: (0..shape.output_channels).map(|_| rng.i32(-bias_limit..=bias_limit)).collect(),
+        rescale: match rng.u8(..4) {
+            0 => Rescale::RoundOnce(multipliers),
+            1 => Rescale::TiesToEven(factors.iter().map(|&factor| factor as f32).collect()),
+            _ => Rescale::RoundTwice(multipliers),
+        },
+        range: range(rng),
+    }
+}
+
+fn run_integer(
+    set: &'static KernelSet,
+    shape: ConvShape,
+    filter: &IntegerFilter,
+    input: &[u8],
+) -> Vec<u8> {
+    let mut output = vec![0; shape.window.output_shape(shape.output_channels).iter().product()];
+    IntegerConv::new(set, shape, filter).run(input, &mut output);
+    output
+}
+
+#[test]
+fn integer_convolutions_follow_the_definition() {
+    for (seed, mut rng) in seeds().enumerate() {
+        let shape = conv_shape(&mut rng);
+        let filter = integer_filter(&mut rng, &shape);
+        let input =
+            bytes(&mut rng, filter.input_kind, &shape.window.input_shape(shape.input_channels));
+        let expected = convolve(&shape, |channel, pairs| {
+            let steps =
+                |index: usize| filter.input_kind.value(input[index]) - filter.input_zero_point;
+            let products = pairs.iter().map(|&(x, w)| steps(x) * i32::from(filter.weights[w]));
+            let sum = filter.bias[channel] + products.sum::<i32>();
+            let index = channel % filter.rescale.factors();
+            filter.range.byte(match &filter.rescale {
+                Rescale::RoundTwice(multipliers) => multipliers[index].round_twice(sum),
+                Rescale::RoundOnce(multipliers) => multipliers[index].round_once(sum),
+                Rescale::TiesToEven(scales) => {
+                    (sum as f32 * scales[index]).round_ties_even() as i32
+                }
+            })
+        });
+        for set in available() {
+            let output = run_integer(set, shape, &filter, &input);
+            assert!(output == expected, "{} differs at seed {seed}: {shape:?}", set.name);
+        }
+    }
+}
+
+#[test]
+fn bands_and_threads_change_nothing() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    for (mut rng, groups) in seeds().zip([1, 24]) {
+        let axis = Axis { input: 37, output: 37, kernel: 3, stride: 1, dilation: 1, padding: 1 };
+        let window = Window { batch: 1, rows: axis, columns: axis };
+        let shape = ConvShape { window, input_channels: 24, output_channels: 24, groups };
+        let filter = integer_filter(&mut rng, &shape);
+        let input = bytes(&mut rng, filter.input_kind, &window.input_shape(24));
+        let expected = run_integer(&portable::SET, shape, &filter, &input);
+        assert!(pool.install(|| run_integer(available()[0], shape, &filter, &input)) == expected);
+    }
+}
+
+#[test]
+fn float_convolutions_follow_the_definition() {
+    for (seed, mut rng) in seeds().take(50).enumerate() {
+        let shape = conv_shape(&mut rng);
+        // Small integers add up exactly in any order, fused or not.
+        let mut floats =
+            |count: usize| (0..count).map(|_| f32::from(rng.i8(-9..=9))).collect::<Vec<_>>();
+        let mut input = floats(shape.window.input_shape(shape.input_channels).iter().product());
+        input[0] = if seed % 5 == 0 { f32::NAN } else { input[0] };
+        let filter = FloatFilter {
+            weights: floats(shape.output_channels * shape.filter_length()),
+            bias: floats(shape.output_channels),
+            bounds: [[f32::NEG_INFINITY, f32::INFINITY], [0.0, 60.0]][seed % 2],
+        };
+        let expected = convolve(&shape, |channel, pairs| {
+            let sum: f32 = pairs.iter().map(|&(x, w)| input[x] * filter.weights[w]).sum();
+            (sum + filter.bias[channel]).clamp(filter.bounds[0], filter.bounds[1])
+        });
+        for set in available() {
+            let mut output = vec![0.0; expected.len()];
+            FloatConv::new(set, shape, &filter).run(&input, &mut output);
+            let same = |(a, b): (&f32, &f32)| a == b || (a.is_nan() && b.is_nan());
+            assert!(output.iter().zip(&expected).all(same), "{} differs at seed {seed}", set.name);
+        }
+    }
+}
+
+#[test]
+fn additions_equal_the_portable_ones() {
+    for (seed, mut rng) in seeds().enumerate() {
+        let addends = [kind(&mut rng), kind(&mut rng)]
+            .map(|kind| Addend { kind, zero_point: value(&mut rng, kind) });
+        let mut inputs = [0.5, factor(&mut rng, 0.2)];
+        rng.shuffle(&mut inputs);
+        let rescale = match rng.u8(..3) {
+            0 => AddRescale::TiesToEven(inputs.map(|factor| factor as f32)),
+            _ => AddRescale::FixedPoint {
+                inputs: inputs.map(Multiplier::new),
+                output: Multiplier::new(factor(&mut rng, 2e-6)),
+                subtract: rng.bool(),
+            },
+        };
+        let add = Add { addends, rescale, range: range(&mut rng) };
+        let length = rng.usize(1..600);
+        let [a, b] = addends.map(|addend| bytes(&mut rng, addend.kind, &[length]));
+        let expected: Vec<u8> = a.iter().zip(&b).map(|(&a, &b)| add.byte(a, b)).collect();
+        for set in available() {
+            let mut output = vec![0; length];
+            set.add(&add, &a, &b, &mut output);
+            assert!(output == expected, "{} differs at seed {seed}: {add:?}", set.name);
+        }
+    }
+}
+
+#[test]
+fn pooling_follows_the_definition() {
+    for (seed, mut rng) in seeds().enumerate() {
+        let (window, kind, channels) = (window(&mut rng), kind(&mut rng), rng.usize(1..40));
+        let input = bytes(&mut rng, kind, &window.input_shape(channels));
+        let bounds = [kind.min() + rng.i32(0..100), kind.max() - rng.i32(0..100)];
+        let finish = |sum: i32, count: i32| (sum / count.max(1) + sum + 7 * count) as u8;
+        let (mut maxima, mut sums) = (Vec::new(), Vec::new());
+        for taps in windows(&window) {
+            for channel in 0..channels {
+                let values =
+                    taps.iter().map(|(_, pixel)| kind.value(input[pixel * channels + channel]));
+                maxima.push(values.clone().fold(bounds[0], i32::max).min(bounds[1]) as u8);
+                sums.push(finish(values.sum(), taps.len() as i32));
+            }
+        }
+        for set in available() {
+            let mut output = vec![0; maxima.len()];
+            pool::max_bytes(set, &window, kind, bounds, &input, &mut output);
+            assert!(output == maxima, "{} has other maxima at seed {seed}", set.name);
+            pool::sum_bytes(set, &window, kind, finish, &input, &mut output);
+            assert!(output == sums, "{} has other sums at seed {seed}", set.name);
+        }
+    }
+}
+
+#[test]
+fn quantization_rounds_ties_to_even_and_saturates() {
+    for mut rng in seeds() {
+        let (range, scale) = (range(&mut rng), factor(&mut rng, 0.5) as f32);
+        let mut input: Vec<f32> =
+            (0..rng.usize(..90)).map(|_| f32::from(rng.i16(-600..600)) / 4.0).collect();
+        input.extend([f32::INFINITY, f32::NEG_INFINITY, 3e9, -3e9]);
+        rng.shuffle(&mut input);
+        let expected: Vec<u8> =
+            input.iter().map(|x| range.byte((x / scale).round_ties_even() as i32)).collect();
+        for set in available() {
+            let mut output = vec![0; input.len()];
+            set.quantize(&input, scale, range, &mut output);
+            assert_eq!(output, expected, "{}", set.name);
+        }
+    }
+    assert_eq!([0.5, 1.5, -2.5].map(round_ties_even), [0, 2, -2]);
+}
+
+#[test]
+fn transposition_equals_ndarrays() {
+    for mut rng in seeds() {
+        let shape: Vec<usize> = (0..rng.usize(..6)).map(|_| rng.usize(1..5)).collect();
+        let mut axes: Vec<usize> = (0..shape.len()).collect();
+        rng.shuffle(&mut axes);
+        let input: Vec<usize> = (0..shape.iter().product()).collect();
+        let view = ndarray::ArrayViewD::from_shape(&shape[..], &input).unwrap();
+        let expected: Vec<usize> = view.permuted_axes(&axes[..]).iter().copied().collect();
+        let mut output = vec![0; input.len()];
+        transpose(&shape, &axes, &input, &mut output);
+        assert_eq!(output, expected, "{shape:?} by {axes:?}");
+    }
+}
