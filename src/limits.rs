@@ -16,3 +16,7 @@ pub const DECOMPRESSED_BYTES: u64 = 1 << 30;
 pub const TEXT_BYTES: u64 = 512 << 20;
 /// Levels of folders below a data folder, and of structures in a model.
 pub const NESTING: usize = 64;
+/// Bytes of one image file.
+pub const IMAGE_FILE_BYTES: u64 = 512 << 20;
+/// Cases in one data set.
+pub const CASES: usize = 1 << 23;

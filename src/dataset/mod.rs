@@ -1,10 +1,34 @@
 //! Test cases: where they are, in which order, and what their labels are.
 
+mod arrays;
+mod cifar;
+mod class_names;
+mod classes;
+mod csv_rows;
+mod finder;
+mod folder;
+mod idx;
+mod images;
+mod labels_file;
+mod npy;
+mod open;
+mod picture;
+mod selection;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod truth;
+
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::xxh3_64;
 
+pub use self::classes::Classes;
+use self::truth::Truth;
 use crate::sample::Sample;
 
 /// Where the test cases and their ground truth are.
@@ -34,98 +58,122 @@ pub enum DataKind {
     Table,
 }
 
-/// A model's classes, by which labels are resolved and predictions are named.
-#[derive(Clone, Debug)]
-pub struct Classes {}
+/// The cases of one kind of data set, by their place in it.
+trait Source: Debug + Send + Sync {
+    fn kind(&self) -> DataKind;
+    fn len(&self) -> usize;
+    fn name(&self, index: usize) -> String;
+    /// The length of what [`Self::read`] gives, known without reading.
+    fn size(&self, index: usize) -> u64;
+    fn read(&self, index: usize) -> Result<Vec<u8>>;
+    fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample>;
+    fn files(&self) -> Vec<PathBuf>;
+}
 
-impl Classes {
-    /// `count` classes, named by `names_file`, else by the model's own `names`, else by its `values`.
-    pub fn new(
-        count: usize,
-        names_file: Option<&Path>,
-        names: Option<&[String]>,
-        values: Option<&[String]>,
-    ) -> Result<Self> {
-        todo!()
-    }
-
-    /// As [`Self::new`]. With a positive `label_offset`, the names may lack that many leading
-    /// background classes.
-    pub fn with_offset(
-        count: usize,
-        names_file: Option<&Path>,
-        names: Option<&[String]>,
-        values: Option<&[String]>,
-        label_offset: i64,
-    ) -> Result<Self> {
-        todo!()
-    }
-
-    pub fn count(&self) -> usize {
-        todo!()
-    }
-
-    /// One name to show per class, if the classes have names.
-    pub fn names(&self) -> Option<&[String]> {
-        todo!()
-    }
+/// All cases of a data set, before any are left out.
+#[derive(Debug)]
+struct Cases {
+    source: Box<dyn Source>,
+    truth: Option<Truth>,
 }
 
 /// An ordered list of test cases whose contents are read on demand, from any thread.
 #[derive(Debug)]
-pub struct Dataset {}
+pub struct Dataset {
+    cases: Cases,
+    /// For each id, the case's place in `cases`.
+    selected: Vec<usize>,
+    lists: Vec<PathBuf>,
+    notes: Vec<String>,
+}
 
 impl Dataset {
     /// Lists the cases. Finding none is an error.
     pub fn open(options: &DataOptions) -> Result<Self> {
-        todo!()
+        let mut notes = Vec::new();
+        let cases = open::cases(options, &mut notes)?;
+        let selected = selection::select(cases.source.len(), options, &mut notes)?;
+        let labels = options.labels.iter().chain(cases.truth.as_ref().and_then(Truth::file));
+        let lists = labels.chain(&options.exclude_list).cloned().collect();
+        Ok(Self { cases, selected, lists, notes })
     }
 
     /// The images `files` in `folder`, in that order, with their class indices.
     pub fn of_images(folder: &Path, files: &[(&str, usize)]) -> Result<Self> {
-        todo!()
+        let cases = images::named(folder, files)?;
+        Ok(Self {
+            cases,
+            selected: (0..files.len()).collect(),
+            lists: Vec::new(),
+            notes: Vec::new(),
+        })
     }
 
     pub fn kind(&self) -> DataKind {
-        todo!()
+        self.cases.source.kind()
     }
 
     pub fn len(&self) -> usize {
-        todo!()
+        self.selected.len()
     }
 
     /// The case's path below the data folder, or its file and row. It is the same on every machine.
     pub fn name(&self, id: usize) -> String {
-        todo!()
+        self.cases.source.name(self.selected[id])
     }
 
     /// The case's content, and an XXH3 hash of its stored bytes.
     pub fn sample(&self, id: usize) -> Result<(Sample, u64)> {
-        todo!()
+        let bytes = self.cases.source.read(self.selected[id])?;
+        let hash = xxh3_64(&bytes);
+        Ok((self.cases.source.decode(self.selected[id], bytes)?, hash))
     }
 
     /// The hash that [`Self::sample`] gives, without decoding.
     pub fn source_hash(&self, id: usize) -> Result<u64> {
-        todo!()
+        Ok(xxh3_64(&self.cases.source.read(self.selected[id])?))
     }
 
     /// Each case's class index, or `None` without ground truth. `offset` is added to numeric labels.
     pub fn labels(&self, classes: &Classes, offset: i64) -> Result<Option<Vec<usize>>> {
-        todo!()
+        let truth = self.cases.truth.as_ref();
+        truth.map(|truth| truth.resolve(&self.selected, classes, offset)).transpose()
     }
 
     /// SHA-256 in hex over the cases' names and sizes, in order. It reads no image file.
     pub fn fingerprint(&self) -> String {
-        todo!()
+        let source = &self.cases.source;
+        let mut hash = Sha256::new();
+        for &index in &self.selected {
+            hash.update(format!("{}\0{}\n", source.name(index), source.size(index)));
+        }
+        hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// Every file that the cases and their labels are read from.
     pub fn files(&self) -> Vec<PathBuf> {
-        todo!()
+        let mut files = self.cases.source.files();
+        files.extend_from_slice(&self.lists);
+        files.dedup();
+        files
     }
 
     /// What the user should hear, such as how many stray files were skipped.
     pub fn notes(&self) -> &[String] {
-        todo!()
+        &self.notes
     }
+}
+
+/// The last part of `path`.
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+/// The extension of `path` in lower case, or nothing.
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
 }

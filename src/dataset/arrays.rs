@@ -1,0 +1,157 @@
+//! .npy and .npz files as test cases, whose first axis counts the cases.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use zip::{CompressionMethod, ZipArchive};
+
+use super::labels_file::HEADINGS;
+use super::npy::Array;
+use super::stored::Stored;
+use super::truth::Truth;
+use super::{Cases, DataKind, DataOptions, Source, cannot_read, file_name};
+use crate::sample::Sample;
+use crate::suggest::did_you_mean;
+
+/// Usual names of the arrays in an .npz file, a test set's first.
+const INPUT_NAMES: [&str; 9] =
+    ["x_test", "test_x", "test_images", "x", "data", "features", "images", "inputs", "arr_0"];
+const LABEL_NAMES: [&str; 6] = ["y_test", "test_y", "test_labels", "y", "targets", "arr_1"];
+
+pub fn open_npy(path: &Path, options: &DataOptions) -> Result<Cases> {
+    ensure!(
+        options.label_column.is_none() || options.labels.is_some(),
+        "a .npy file has no columns for --label-column: pass its labels with --labels"
+    );
+    Ok(Cases { source: rows(path, Array::new(Stored::open(path)?)?, options)?, truth: None })
+}
+
+pub fn read_labels(path: &Path) -> Result<Truth> {
+    Ok(Truth::of_items(path, Array::new(Stored::open(path)?)?.labels()?))
+}
+
+pub fn open_npz(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
+    let mut archive =
+        ZipArchive::new(File::open(path)?).context("it is cut off or no .npz file")?;
+    let files: Vec<_> = archive.file_names().try_collect()?;
+    let names =
+        files.iter().filter_map(|name| name.strip_suffix(".npy")).map(String::from).collect_vec();
+    let (inputs, labels) = choose(&names, options)?;
+    if names.len() > 1 {
+        let labels = labels.map_or("no labels".into(), |name| format!("the labels '{name}'"));
+        notes.push(format!(
+            "of the arrays {}, the inputs are '{inputs}', with {labels}",
+            names.join(", ")
+        ));
+    }
+    let mut array =
+        |name: &str| member(path, &mut archive, name).with_context(|| format!("array '{name}'"));
+    let source = rows(path, array(inputs)?, options)?;
+    let truth = labels.filter(|_| options.labels.is_none()).map(|name| {
+        let labels = array(name)?.labels().with_context(|| format!("array '{name}'"))?;
+        Truth::of_items(path, labels).for_cases(source.len())
+    });
+    Ok(Cases { truth: truth.transpose()?, source })
+}
+
+/// The arrays of inputs and of labels.
+fn choose<'a>(names: &'a [String], options: &DataOptions) -> Result<(&'a str, Option<&'a str>)> {
+    let all = || names.iter().map(String::as_str);
+    let find = |wanted: &&str| all().find(|name| name.eq_ignore_ascii_case(wanted));
+    let labels = match options.label_column.as_deref() {
+        Some(name) => Some(find(&name).with_context(|| {
+            format!(
+                "there is no array '{name}' among {}.{}",
+                names.join(", "),
+                did_you_mean(name, all())
+            )
+        })?),
+        None => LABEL_NAMES.iter().chain(&HEADINGS).find_map(find),
+    };
+    let others = || all().filter(|&name| Some(name) != labels);
+    // The labels `y_val` belong to `x_val`, whatever else is there.
+    let partner = labels.and_then(|name| {
+        let name = name.to_lowercase();
+        let words = name.split('_').map(|word| match word {
+            "y" => "x",
+            "labels" => "images",
+            word => word,
+        });
+        find(&words.collect_vec().join("_").as_str())
+    });
+    let inputs = (partner.into_iter().chain(INPUT_NAMES.iter().filter_map(find)))
+        .find(|&name| Some(name) != labels)
+        .or_else(|| others().exactly_one().ok())
+        .with_context(|| {
+            format!(
+                "it is not clear which of its arrays ({}) holds the inputs: name them x and y, or \
+                 name the labels with --label-column",
+                names.join(", ")
+            )
+        })?;
+    Ok((inputs, labels))
+}
+
+fn member(path: &Path, archive: &mut ZipArchive<File>, name: &str) -> Result<Array> {
+    let mut entry = archive.by_name(&format!("{name}.npy"))?;
+    let size = entry.size();
+    Array::new(match entry.data_start() {
+        Some(start) if entry.compression() == CompressionMethod::Stored => {
+            // Reading it through once verifies the checksum.
+            let size = std::io::copy(&mut entry, &mut std::io::sink()).context("it is damaged")?;
+            Stored::File(File::open(path)?, start..start + size)
+        }
+        _ => Stored::unpack(entry, size)?,
+    })
+}
+
+fn rows(path: &Path, mut array: Array, options: &DataOptions) -> Result<Box<dyn Source>> {
+    let elements = array.shape.iter().try_fold(1_usize, |all, &axis| all.checked_mul(axis));
+    // One vector or one image, saved without an axis for the cases.
+    if matches!(array.shape[..], [(2..)] | [(2..), _, _])
+        && elements.is_some()
+        && elements == options.features
+    {
+        array.shape.insert(0, 1);
+    }
+    array.decode_row(&array.read_row(0)?)?;
+    Ok(Box::new(Rows { path: path.into(), array }))
+}
+
+#[derive(Debug)]
+struct Rows {
+    path: PathBuf,
+    array: Array,
+}
+
+impl Source for Rows {
+    fn kind(&self) -> DataKind {
+        DataKind::Table
+    }
+
+    fn len(&self) -> usize {
+        self.array.shape[0]
+    }
+
+    fn name(&self, index: usize) -> String {
+        format!("{}#{index}", file_name(&self.path))
+    }
+
+    fn size(&self, _: usize) -> u64 {
+        self.array.row_size() as u64
+    }
+
+    fn read(&self, index: usize) -> Result<Vec<u8>> {
+        self.array.read_row(index).with_context(|| cannot_read(&self.path))
+    }
+
+    fn decode(&self, _: usize, bytes: Vec<u8>) -> Result<Sample> {
+        self.array.decode_row(&bytes).map(Sample::Row).with_context(|| cannot_read(&self.path))
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        vec![self.path.clone()]
+    }
+}

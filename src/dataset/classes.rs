@@ -1,0 +1,222 @@
+//! A model's classes: the names to show, and the class that a label means.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use unicode_normalization::UnicodeNormalization;
+
+use super::cannot_read;
+use super::class_names::{self, ClassName};
+use crate::limits;
+use crate::suggest::did_you_mean;
+use crate::text::{self, excerpt, whole_number};
+
+/// Ways to compare names, the strictest first: ImageNet has both a Cardigan and a cardigan.
+const SPELLINGS: [fn(&str) -> String; 3] =
+    [|name| name.nfc().collect(), spaced, |name| spaced(name).to_lowercase()];
+
+fn spaced(name: &str) -> String {
+    name.split([' ', '_', '-', '\u{a0}']).filter(|word| !word.is_empty()).join(" ").nfc().collect()
+}
+
+/// A model's classes, by which labels are resolved and predictions are named.
+#[derive(Clone, Debug)]
+pub struct Classes {
+    count: usize,
+    shown: Option<Vec<String>>,
+    /// For each of [`SPELLINGS`], the classes that go by a name.
+    by_name: [HashMap<String, Vec<usize>>; 3],
+    /// The numbers that the model has for its classes, where it has its own.
+    numbers: Option<Vec<i64>>,
+}
+
+impl Classes {
+    /// `count` classes, named by `names_file`, else by the model's own `names`, else by its `values`.
+    /// The names may lack as many leading background classes as `label_offset` skips.
+    pub fn with_offset(
+        count: usize,
+        names_file: Option<&Path>,
+        names: Option<&[String]>,
+        values: Option<&[String]>,
+        label_offset: i64,
+    ) -> Result<Self> {
+        ensure!(
+            count <= limits::CLASSES,
+            "{count} classes are more than the limit of {}",
+            limits::CLASSES
+        );
+        let names = match (names_file, names) {
+            (Some(path), _) => {
+                let names = class_names::parse(&text::read(path)?, count)
+                    .with_context(|| cannot_read(path))?;
+                Some(fit(names, count, label_offset, &path.display().to_string())?)
+            }
+            // The user cannot mend the model's own list, and can do without it.
+            (None, Some(names)) => {
+                let lines = (1..).zip(names.iter().map(|name| name.trim())).collect_vec();
+                class_names::from_lines(&lines, count)
+                    .and_then(|names| fit(names, count, label_offset, "the model's metadata"))
+                    .inspect_err(|error| {
+                        log::warn!("the model's class names are not used: {error}")
+                    })
+                    .ok()
+            }
+            (None, None) => None,
+        };
+        let values = values.filter(|values| values.len() == count);
+        let numbers =
+            values.and_then(|values| values.iter().map(|value| whole_number(value)).collect());
+        let keys = (names.iter().flatten().enumerate())
+            .flat_map(|(class, name)| name.keys().map(move |key| (key, class)))
+            .chain(values.into_iter().flatten().map(String::as_str).zip(0..))
+            .collect_vec();
+        let by_name = SPELLINGS.map(|spell| {
+            keys.iter().map(|&(key, class)| (spell(key), class)).unique().into_group_map()
+        });
+        let shown = names.as_deref().map(shorten).or(values.map(<[_]>::to_vec));
+        Ok(Self { count, shown, by_name, numbers })
+    }
+
+    /// As [`Self::with_offset`], with no offset.
+    pub fn new(
+        count: usize,
+        names_file: Option<&Path>,
+        names: Option<&[String]>,
+        values: Option<&[String]>,
+    ) -> Result<Self> {
+        Self::with_offset(count, names_file, names, values, 0)
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// One name to show per class, if the classes have names.
+    pub fn names(&self) -> Option<&[String]> {
+        self.shown.as_deref()
+    }
+
+    pub(super) fn has_name(&self, label: &str) -> bool {
+        self.numbers.is_none() && self.by_name[0].contains_key(label)
+    }
+
+    /// The class that `label` means. A number is an index, unless `numbers_are_names` and it is one.
+    pub(super) fn resolve(
+        &self,
+        label: &str,
+        offset: i64,
+        numbers_are_names: bool,
+    ) -> Result<usize> {
+        match whole_number(label) {
+            Some(number) if !(numbers_are_names && self.has_name(label)) => {
+                self.numbered(number, offset)
+            }
+            _ => self.named(label),
+        }
+    }
+
+    fn numbered(&self, label: i64, offset: i64) -> Result<usize> {
+        let number = label.saturating_add(offset);
+        let label = match offset {
+            0 => format!("label {label}"),
+            _ => format!("label {label} with --label-offset {offset}"),
+        };
+        if let Some(numbers) = &self.numbers {
+            return numbers.iter().position(|&own| own == number).with_context(|| {
+                format!(
+                    "{label} is not among the model's classes, {}",
+                    excerpt(&numbers.iter().join(", "))
+                )
+            });
+        }
+        usize::try_from(number).ok().filter(|&index| index < self.count).with_context(|| {
+            let from_one = offset == 0 && number == self.count as i64;
+            format!(
+                "{label} is outside the model's {} classes, which count from 0: {}",
+                self.count,
+                if from_one {
+                    "if the labels count from 1, pass --label-offset -1"
+                } else {
+                    "do the data and the model belong together?"
+                }
+            )
+        })
+    }
+
+    fn named(&self, label: &str) -> Result<usize> {
+        let find = |name: &str| {
+            SPELLINGS
+                .iter()
+                .zip(&self.by_name)
+                .find_map(|(spell, classes)| classes.get(&spell(name)))
+        };
+        let found = find(label).or_else(|| find(class_names::split_synset(label)?.0));
+        let quoted = excerpt(label);
+        match (found.map(Vec::as_slice), &self.shown) {
+            (Some(&[class]), _) => Ok(class),
+            (Some(classes), _) => bail!(
+                "{quoted} is ambiguous: it names classes {}. Use the index, the synset id or a name \
+                 that only one class has",
+                classes.iter().take(5).join(" and ")
+            ),
+            (None, _) if label.is_empty() => bail!("the label is empty"),
+            (None, _) if text::is_number(label) => {
+                bail!(
+                    "{quoted} is not a whole number, so it is no class: is this the column of labels?"
+                )
+            }
+            (None, Some(names)) => bail!(
+                "{quoted} is not among the class names, {}: --class-names gives others.{}",
+                excerpt(&names.iter().take(40).join(", ")),
+                did_you_mean(label, names.iter().map(String::as_str))
+            ),
+            (None, None) => {
+                bail!(
+                    "{quoted} is not a class index, and the classes have no names: pass --class-names"
+                )
+            }
+        }
+    }
+}
+
+/// One name for each of `count` classes.
+fn fit(
+    mut names: Vec<ClassName>,
+    count: usize,
+    offset: i64,
+    origin: &str,
+) -> Result<Vec<ClassName>> {
+    let found = names.len();
+    let missing = count as i64 - found as i64;
+    if missing == offset && found > 0 {
+        let background = std::iter::repeat_n(ClassName::new("background"), offset.max(0) as usize);
+        names.splice(..offset.min(0).unsigned_abs() as usize, background);
+    }
+    if names.len() == count {
+        return Ok(names);
+    }
+    let remedy = match (missing, names.first()) {
+        (1, Some(_)) => "if the model's class 0 is a background class that the list lacks, pass \
+                         --label-offset 1"
+            .to_owned(),
+        (-1, Some(first)) => format!(
+            "if the first, {}, is a title or a background class that the model lacks, remove it. \
+             Where the labels count that class too, pass --label-offset -1",
+            excerpt(&first.text)
+        ),
+        _ => "--class-names needs one name for each output, in the model's order, and no title"
+            .into(),
+    };
+    bail!("{origin} has {found} class names, and the model has {count} outputs: {remedy}")
+}
+
+/// Each class's first synonym, or all of them where that would not tell it from another.
+fn shorten(names: &[ClassName]) -> Vec<String> {
+    let uses = names.iter().map(ClassName::first).counts();
+    let short = |name: &ClassName| {
+        if uses[name.first()] == 1 { name.first() } else { &name.text }.to_owned()
+    };
+    names.iter().map(short).collect()
+}

@@ -1,0 +1,140 @@
+//! Lists the images below a folder, in an order that is the same on every machine.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use unicode_normalization::UnicodeNormalization;
+use walkdir::WalkDir;
+
+use super::{cannot_read, extension, file_name};
+use crate::limits;
+
+/// Formats that have no decoder are listed too, so that such images stop a run and do not vanish.
+const IMAGE_EXTENSIONS: &str =
+    "jpg jpeg jpe jfif png bmp ppm pgm pbm pnm tif tiff webp gif heic heif avif jxl jp2";
+
+pub fn has_image_extension(path: impl AsRef<Path>) -> bool {
+    IMAGE_EXTENSIONS.split(' ').contains(extension(path.as_ref()).as_str())
+}
+
+#[derive(Clone, Debug)]
+pub struct ImageFile {
+    /// The path below the data folder, with accents composed: macOS stores them apart.
+    pub name: String,
+    pub path: PathBuf,
+    pub size: u64,
+}
+
+impl ImageFile {
+    pub fn new(root: &Path, path: PathBuf) -> Self {
+        let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().nfc().collect();
+        // A link to nothing is a case too: reading it reports the fault.
+        Self { name, size: path.metadata().map_or(0, |metadata| metadata.len()), path }
+    }
+}
+
+/// What a folder holds, at any depth.
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub images: Vec<ImageFile>,
+    /// The names of the folders directly inside, sorted.
+    pub folders: Vec<String>,
+    /// Stray files, and hidden or system folders.
+    pub others: Vec<PathBuf>,
+    /// Links to folders that are listed under another name, or that hold the data folder.
+    loops: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub fn of(root: &Path) -> Result<Self> {
+        let mut listing = Self::default();
+        let real_root = root.canonicalize().with_context(|| cannot_read(root))?;
+        let mut linked = HashSet::new();
+        let mut walk =
+            WalkDir::new(root).follow_links(true).min_depth(1).sort_by_file_name().into_iter();
+        while let Some(entry) = walk.next() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    listing.add_failure(root, &error)?;
+                    continue;
+                }
+            };
+            let path = entry.path();
+            if entry.file_type().is_file() {
+                listing.add_file(root, path);
+            } else if !entry.file_type().is_dir() {
+                listing.others.push(path.into());
+            } else if is_hidden(path) {
+                listing.others.push(path.into());
+                walk.skip_current_dir();
+            } else if entry.path_is_symlink() && leads_back(path, &real_root, &mut linked)? {
+                listing.loops.push(path.into());
+                walk.skip_current_dir();
+            } else if entry.depth() == 1 {
+                listing.folders.push(file_name(path).nfc().collect());
+            } else {
+                ensure!(
+                    entry.depth() <= limits::NESTING,
+                    "{} has folders nested deeper than the limit of {}",
+                    root.display(),
+                    limits::NESTING
+                );
+            }
+        }
+        listing.images.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
+        listing.folders.sort();
+        Ok(listing)
+    }
+
+    fn add_file(&mut self, root: &Path, path: &Path) {
+        if has_image_extension(path) && !is_hidden(path) {
+            self.images.push(ImageFile::new(root, path.into()));
+        } else {
+            self.others.push(path.into());
+        }
+    }
+
+    fn add_failure(&mut self, root: &Path, error: &walkdir::Error) -> Result<()> {
+        let path = error.path().unwrap_or(root);
+        match error.io_error() {
+            None => self.loops.push(path.into()),
+            Some(_) if is_hidden(path) || path.is_symlink() && !path.exists() => {
+                self.add_file(root, path);
+            }
+            Some(cause) => bail!("{}: {cause}", cannot_read(path)),
+        }
+        Ok(())
+    }
+
+    /// Counts what was skipped, but for the files in `used`.
+    pub fn notes(&self, used: &HashSet<&Path>) -> impl Iterator<Item = String> {
+        let kinds = [(&self.others, "stray file"), (&self.loops, "looping link")];
+        kinds.into_iter().filter_map(move |(paths, kind)| {
+            let paths: Vec<_> =
+                paths.iter().filter(|path| !used.contains(path.as_path())).collect();
+            let examples = paths.iter().take(3).map(|path| file_name(path)).join(", ");
+            match paths.len() {
+                0 => None,
+                1 => Some(format!("skipped 1 {kind}: {examples}")),
+                count @ ..=3 => Some(format!("skipped {count} {kind}s: {examples}")),
+                count => Some(format!("skipped {count} {kind}s: {examples}, ...")),
+            }
+        })
+    }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    let name = file_name(path);
+    name.starts_with('.') || ["__MACOSX", "__pycache__", "@eaDir", "lost+found"].contains(&&*name)
+}
+
+/// Whether following a link to a folder would list images twice, or the data folder's neighbours.
+fn leads_back(link: &Path, root: &Path, linked: &mut HashSet<PathBuf>) -> Result<bool> {
+    let target = link.canonicalize().with_context(|| cannot_read(link))?;
+    let listed = (target.strip_prefix(root))
+        .is_ok_and(|inside| !inside.iter().any(|part| is_hidden(part.as_ref())));
+    Ok(listed || root.starts_with(&target) || !linked.insert(target))
+}

@@ -1,0 +1,78 @@
+//! The bytes of a file of many cases: left on disk, or in memory where they had to be unpacked.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::limits;
+
+#[derive(Debug)]
+pub enum Stored {
+    /// A part of a file.
+    File(File, Range<u64>),
+    Memory(Vec<u8>),
+}
+
+impl Stored {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        Ok(Self::File(file, 0..size))
+    }
+
+    /// Unpacks a stream that claims to hold `size` bytes.
+    pub fn unpack(stream: impl Read, size: u64) -> Result<Self> {
+        ensure_unpackable(size)?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize + 1).context("there is no memory to unpack it")?;
+        // Asking for one byte more reaches the checksum, and shows a stream that is too long.
+        stream.take(size + 1).read_to_end(&mut bytes).context("it is damaged or cut off")?;
+        Ok(Self::Memory(bytes))
+    }
+
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::File(_, part) => part.end - part.start,
+            Self::Memory(bytes) => bytes.len() as u64,
+        }
+    }
+
+    pub fn read(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
+        let end = offset.saturating_add(size as u64);
+        ensure!(end <= self.len(), "it is cut off after {} bytes", self.len());
+        match self {
+            Self::File(file, part) => {
+                let mut bytes = vec![0; size];
+                file.read_exact_at(&mut bytes, part.start + offset)?;
+                Ok(bytes)
+            }
+            Self::Memory(bytes) => Ok(bytes[offset as usize..end as usize].to_vec()),
+        }
+    }
+
+    /// Checks the length against the one that the file's header implies.
+    pub fn ensure_len(&self, expected: u64) -> Result<()> {
+        let actual = self.len();
+        ensure!(actual >= expected, "it is cut off after {actual} of {expected} bytes");
+        ensure!(
+            actual == expected,
+            "it is longer than the {expected} bytes that its header declares"
+        );
+        Ok(())
+    }
+}
+
+/// Refuses to hold more in memory than the limit allows.
+pub fn ensure_unpackable(size: u64) -> Result<()> {
+    ensure!(
+        size <= limits::DECOMPRESSED_BYTES,
+        "it unpacks to {} MiB, and the limit is {} MiB",
+        size.div_ceil(1 << 20),
+        limits::DECOMPRESSED_BYTES >> 20
+    );
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Reads the text files that users save.
+
+mod number;
+mod table;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+pub use self::number::{is_number, whole_number};
+pub use self::table::{Row, Table};
+use crate::limits;
+
+/// The file's text: UTF-8, or UTF-16 behind a byte order mark.
+pub fn read(path: &Path) -> Result<String> {
+    let cannot_read = || format!("cannot read {}", path.display());
+    let file = File::open(path).with_context(cannot_read)?;
+    let size = file.metadata().with_context(cannot_read)?.len();
+    let mut bytes = Vec::new();
+    if size <= limits::TEXT_BYTES {
+        // A pipe has no size.
+        file.take(limits::TEXT_BYTES + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
+    }
+    ensure!(
+        size.max(bytes.len() as u64) <= limits::TEXT_BYTES,
+        "{} is larger than the limit of {} MiB for a text file",
+        path.display(),
+        limits::TEXT_BYTES >> 20
+    );
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !malformed && !text.contains('\0'),
+        "{} is not UTF-8 or UTF-16 text: save it as UTF-8",
+        path.display()
+    );
+    Ok(text.into_owned())
+}
+
+/// The lines that hold more than spaces and delimiters, trimmed, with their numbers from 1.
+pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let padding = |letter: char| letter.is_whitespace() || matches!(letter, ',' | ';');
+    (1..)
+        .zip(text.split(line_end(text)))
+        .map(move |(number, line)| (number, line.trim_end_matches(padding).trim_start()))
+        .filter(|(_, line)| !line.is_empty())
+}
+
+fn line_end(text: &str) -> char {
+    if text.contains('\n') { '\n' } else { '\r' }
+}
+
+/// A field without the spaces and the CSV quotes around it.
+pub fn unquote(field: &str) -> String {
+    let field = field.trim();
+    match field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(inner) => inner.trim().replace("\"\"", "\""),
+        None => field.to_owned(),
+    }
+}
+
+/// The start of a user's text, in quotes, for a message.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("'{}...'", &text[..end]),
+        None => format!("'{text}'"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_bytes(bytes: &[u8]) -> Result<String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        read(file.path())
+    }
+
+    #[test]
+    fn byte_order_marks_choose_the_encoding() {
+        for bytes in
+            [&b"\xc3\xa9"[..], b"\xef\xbb\xbf\xc3\xa9", b"\xff\xfe\xe9\0", b"\xfe\xff\0\xe9"]
+        {
+            assert_eq!(read_bytes(bytes).unwrap(), "é");
+        }
+    }
+
+    #[test]
+    fn other_encodings_are_refused() {
+        for bytes in [&b"caf\xe9"[..], b"c\0a\0t\0"] {
+            assert!(read_bytes(bytes).unwrap_err().to_string().contains("save it as UTF-8"));
+        }
+    }
+
+    #[test]
+    fn lines_keep_their_numbers_with_every_line_end() {
+        for end in ["\n", "\r\n", "\r"] {
+            let text = [" a ", "", ";;", "b,,", ""].join(end);
+            assert_eq!(lines(&text).collect::<Vec<_>>(), [(1, "a"), (4, "b")]);
+        }
+    }
+}
