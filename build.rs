@@ -1,1 +1,85 @@
-fn main() {}
+//! Compiles and links the Arm NN bridge. Without the `armnn` feature it does nothing.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    #[cfg(feature = "armnn")]
+    armnn::build();
+}
+
+#[cfg(feature = "armnn")]
+mod armnn {
+    use std::env;
+    use std::path::{Path, PathBuf};
+
+    const BRIDGE: &str = "src/backend/armnn/bridge.rs";
+
+    /// Where an SDK keeps its libraries: as installed, as built, or as released by Arm.
+    const LIBRARY_FOLDERS: [&str; 4] = ["lib", "lib64", "build", ""];
+
+    pub fn build() {
+        println!("cargo::rerun-if-changed={BRIDGE}");
+        println!("cargo::rerun-if-changed=cpp");
+        println!("cargo::rerun-if-env-changed=ARMNN_DIR");
+
+        let mut compiler = cxx_build::bridge(BRIDGE);
+        compiler.file("cpp/bridge.cpp").std("c++17");
+        let mut sdk_libraries = None;
+        if let Some(sdk) = env::var_os("ARMNN_DIR").filter(|sdk| !sdk.is_empty()) {
+            let sdk = std::path::absolute(sdk).expect("the current folder exists");
+            let Some(libraries) = library_folder(&sdk) else {
+                println!(
+                    "cargo::error=ARMNN_DIR is {}, which needs include/armnn/ArmNN.hpp, and \
+                     libarmnn.so in itself or in lib/, lib64/ or build/",
+                    sdk.display()
+                );
+                return;
+            };
+            // From 22.05 on, the headers of a source tree include the profiling client's.
+            for headers in ["include", "profiling"] {
+                compiler.flag("-isystem").flag(sdk.join(headers));
+            }
+            println!("cargo::rustc-link-search=native={}", libraries.display());
+            // The SDK's libraries need each other, and a plain run path would not cover that.
+            println!(
+                "cargo::rustc-link-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN:{}",
+                libraries.display()
+            );
+            sdk_libraries = Some(libraries);
+        }
+
+        let locate = compiler.get_compiler();
+        let installed = |library: &str| match &sdk_libraries {
+            Some(folder) => folder.join(format!("lib{library}.so")).exists(),
+            // The compiler answers with the bare name for a library that it does not find.
+            None => (locate.to_command().arg(format!("-print-file-name=lib{library}.so")).output())
+                .is_ok_and(|answer| answer.stdout.starts_with(b"/")),
+        };
+        let mut libraries = Vec::new();
+        for (library, switch) in
+            [("armnnTfLiteParser", "HAVE_TFLITE_PARSER"), ("armnnOnnxParser", "HAVE_ONNX_PARSER")]
+        {
+            if installed(library) {
+                compiler.define(switch, None);
+                libraries.push(library);
+            }
+        }
+        if libraries.is_empty() {
+            println!(
+                "cargo::error=found no Arm NN with a model parser for this target: install \
+                 libarmnn-dev and libarmnntfliteparser-dev, or set ARMNN_DIR to an SDK"
+            );
+            return;
+        }
+
+        compiler.compile("boardcheck-armnn");
+        for library in libraries.into_iter().chain(["armnn"]) {
+            println!("cargo::rustc-link-lib=dylib={library}");
+        }
+    }
+
+    fn library_folder(sdk: &Path) -> Option<PathBuf> {
+        (LIBRARY_FOLDERS.iter().map(|folder| sdk.join(folder)))
+            .find(|folder| folder.join("libarmnn.so").exists())
+            .filter(|_| sdk.join("include/armnn/ArmNN.hpp").exists())
+    }
+}

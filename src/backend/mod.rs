@@ -1,10 +1,14 @@
 //! Runtimes that load and run models. Their own types stay inside this module.
 
+#[cfg_attr(not(feature = "armnn"), path = "armnn/absent.rs")]
 mod armnn;
 mod choice;
+#[cfg(test)]
+mod contract;
 mod description;
 mod file;
 mod options;
+mod preference;
 mod tract;
 
 use std::time::Duration;
@@ -16,17 +20,10 @@ pub use self::armnn::{reads as armnn_reads, runtime as armnn_runtime};
 pub use self::description::{Description, Port, Workload};
 pub use self::file::{Format, ModelFile};
 pub use self::options::{Compute, LoadOptions};
+pub use self::preference::load;
 pub use self::tract::{VERSION as TRACT_VERSION, describe, metadata, workload};
 use crate::quant::Quantization;
 use crate::tensor::{Tensor, TensorInfo};
-
-/// Loads a model on the backend that `options.compute` asks for.
-pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
-    match options.compute.as_slice() {
-        [] | [Compute::Tract] => tract::load(file, options),
-        _ => armnn::load(file, options),
-    }
-}
 
 /// A loaded model. Threads share it, and each runs it through a session of its own.
 pub trait Model: Send + Sync {

@@ -1,19 +1,97 @@
-//! The Arm NN backend.
+//! The Arm NN backend: loads a model through the C++ bridge, and says what became of each option.
 
-use anyhow::{Result, bail};
+#[allow(unsafe_code, reason = "the bridge to C++")]
+mod bridge;
+mod graph;
+mod messages;
+mod model;
+mod network;
+mod notes;
+mod source;
 
-use super::{Format, LoadOptions, Model, ModelFile, Runtime};
+use std::path::Path;
 
-pub fn load(_file: &ModelFile, _options: &LoadOptions) -> Result<Box<dyn Model>> {
-    bail!("this build has no Arm NN: build it with `cargo build --release --features armnn`")
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+
+use self::model::ArmnnModel;
+use self::network::Devices;
+use super::{Compute, Format, LoadOptions, Model, ModelFile, Runtime};
+
+/// The releases that `ARMNN_MAJOR_VERSION` names without doubt.
+const RELEASES: [(u32, &str); 5] =
+    [(22, "20.08"), (23, "20.11"), (24, "21.02"), (27, "21.11"), (28, "22.02")];
+
+/// Loads a model on those of `options.compute` that are present.
+pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+    let (format, parser) = match file.format {
+        Format::Tflite => ("a TFLite", "libarmnnTfLiteParser"),
+        Format::Onnx => ("an ONNX", "libarmnnOnnxParser"),
+    };
+    ensure!(
+        reads(file.format),
+        "{} is {format} model, and the Arm NN in this build has no parser for that. Use \
+         --compute tract, or build against an Arm NN that has {parser} (see docs/armnn.md)",
+        file.path.display()
+    );
+    ensure!(
+        !(options.fp16_turbo_mode && options.bf16_turbo_mode),
+        "--fp16-turbo-mode and --bf16-turbo-mode exclude each other: choose one"
+    );
+
+    let devices = Devices::find(options.dynamic_backends_path.as_deref())?;
+    let (usable, missing): (Vec<_>, Vec<_>) =
+        options.compute.iter().cloned().partition(|device| devices.present.contains(device));
+    if usable.is_empty() {
+        bail!(no_device(&missing, &devices));
+    }
+    let mut model = ArmnnModel::load(file, options, &usable)?;
+    model.info.notes = notes::all(options, &devices, &model);
+    Ok(Box::new(model))
 }
 
 /// Whether Arm NN is built in and has a parser for `format`.
 pub fn reads(format: Format) -> bool {
-    cfg!(feature = "armnn") && format == Format::Tflite
+    match format {
+        Format::Tflite => bridge::capabilities().tflite,
+        Format::Onnx => bridge::capabilities().onnx,
+    }
 }
 
 /// Arm NN and the devices that it finds, if it is built in.
-pub fn runtime(_plug_ins: Option<&std::path::Path>) -> Result<Option<Runtime>> {
-    Ok(None)
+pub fn runtime(plug_ins: Option<&Path>) -> Result<Option<Runtime>> {
+    Ok(Some(runtime_on(Devices::find(plug_ins)?.present)))
+}
+
+fn runtime_on(compute: Vec<Compute>) -> Runtime {
+    let bridge::Capabilities { version, major_version, .. } = bridge::capabilities();
+    let version = match RELEASES.iter().find(|(major, _)| *major == major_version) {
+        Some((_, release)) => (*release).into(),
+        None => format!("ABI {version}"),
+    };
+    Runtime { name: "armnn".into(), version, compute, kernels: None }
+}
+
+fn no_device(wanted: &[Compute], devices: &Devices) -> String {
+    let found = match devices.present.as_slice() {
+        [] => "found no backend plug-in".into(),
+        present => format!("has only {}", present.iter().join(" and ")),
+    };
+    let place = match &devices.plug_ins {
+        Some(folder) => folder.display().to_string(),
+        None => "its default folder".into(),
+    };
+    let is_arm = cfg!(any(target_arch = "aarch64", target_arch = "arm"));
+    let remedy = if is_arm || wanted.contains(&Compute::CpuRef) {
+        let major = bridge::capabilities().major_version;
+        let package = |device: &Compute| format!("libarmnn-{device}-backend{major}").to_lowercase();
+        format!(
+            "Install the plug-in (on Debian: {}), or give its folder to --dynamic-backends-path",
+            wanted.iter().map(package).join(" or ")
+        )
+    } else {
+        "The accelerated backends are for ARM processors: use --compute CpuRef here".into()
+    };
+    let wanted = wanted.iter().join(" or ");
+    format!("Arm NN cannot run on {wanted}: it {found} in {place}{}. {remedy}", devices.log)
 }

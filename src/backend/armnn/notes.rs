@@ -1,0 +1,98 @@
+//! Tells the user where Arm NN did something other than what the options asked for.
+
+use itertools::Itertools;
+
+use super::bridge;
+use super::model::{ArmnnModel, REPORTED_INFERENCES};
+use super::network::{Devices, plug_in_folder};
+use crate::backend::{Compute, LoadOptions};
+
+pub fn all(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Vec<String> {
+    let mut notes = placement(options, devices, model);
+    notes.extend(threads(options, model));
+    notes.extend(precision(options, model));
+
+    let info = &model.info;
+    if let Some(batch) = options.batch.filter(|batch| *batch != info.batch) {
+        notes.push(format!(
+            "Arm NN keeps the model's batch size of {}, so a batch of {batch} is not honoured",
+            info.batch
+        ));
+    }
+    if options.trace {
+        notes.push("Arm NN does not show intermediate tensors, so no layer is traced".into());
+    }
+    if options.profiling {
+        notes.push(format!(
+            "Arm NN's profiler report covers at most the first {REPORTED_INFERENCES} inferences"
+        ));
+    }
+    if let Some(folder) = &options.dynamic_backends_path
+        && plug_in_folder(folder).ok() != devices.plug_ins
+    {
+        notes.push(format!(
+            "Arm NN has already loaded its plug-ins in this process, so {} is not searched",
+            folder.display()
+        ));
+    }
+    for name in &model.other_inputs {
+        notes.push(format!("Arm NN needs every input, so '{name}' is filled with zeros"));
+    }
+    notes
+}
+
+/// Names the devices that were passed over, and the layers that fell to a later one.
+fn placement(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut passed_over: Vec<&Compute> = Vec::new();
+    let mut unplaced = model.layers.len();
+    for device in &options.compute {
+        if unplaced == 0 {
+            break;
+        }
+        if !devices.present.contains(device) {
+            notes.push(format!("{device} is not used: Arm NN does not have it on this machine"));
+            continue;
+        }
+        let layers = model.layers.iter().filter(|layer| layer.device == *device).collect_vec();
+        if !passed_over.is_empty() && !layers.is_empty() {
+            notes.push(format!(
+                "{device} runs {} of {} layers ({}), which {} cannot",
+                layers.len(),
+                model.layers.len(),
+                layers.iter().map(|layer| &layer.operator).unique().join(", "),
+                passed_over.iter().join(" and ")
+            ));
+        }
+        unplaced -= layers.len();
+        passed_over.push(device);
+    }
+    notes
+}
+
+fn threads(options: &LoadOptions, model: &ArmnnModel) -> Option<String> {
+    let threads = options.threads?;
+    let runtime = &model.info.runtime;
+    let cause = match runtime.compute.contains(&Compute::CpuAcc) {
+        true if bridge::capabilities().thread_count => return None,
+        true => format!("CpuAcc in Arm NN {} chooses its own number", runtime.version),
+        false if threads == 1 => return None,
+        false => format!("{} uses one thread", runtime.compute.iter().join(" and ")),
+    };
+    Some(format!("a thread count of {threads} is not honoured: {cause}"))
+}
+
+fn precision(options: &LoadOptions, model: &ArmnnModel) -> Option<String> {
+    let (flag, conversion) = match (options.fp16_turbo_mode, options.bf16_turbo_mode) {
+        (true, _) => ("--fp16-turbo-mode", "ConvertFp32ToFp16"),
+        (_, true) => ("--bf16-turbo-mode", "ConvertFp32ToBf16"),
+        _ => return None,
+    };
+    model.layers.iter().all(|layer| layer.operator != conversion).then(|| {
+        format!(
+            "{flag} is not honoured: Arm NN found no float32 layer that {} can run at that \
+             precision",
+            model.info.runtime.compute.iter().join(" or ")
+        )
+    })
+}
