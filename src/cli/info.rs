@@ -1,12 +1,70 @@
 //! The `info` command.
 
-use anyhow::Result;
+use std::path::PathBuf;
 
-use super::Verdict;
+use anyhow::{Error, Result};
+use itertools::Itertools;
+
+use super::{Verdict, console};
+use crate::backend::{self, Compute, Format, Runtime};
+use crate::host::{self, Conditions, Host};
+use crate::kernels;
+use crate::record::stored::Kind;
+use crate::report::{self, host::Backend, host::Survey};
+
+const KIND: Kind = Kind { name: "info", version: 1 };
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  boardcheck info --json")]
+pub struct Args {
+    /// Print JSON in place of text
+    #[arg(long)]
+    json: bool,
 
-pub(super) fn execute(_args: Args) -> Result<Verdict> {
-    todo!()
+    /// Look for Arm NN's backend plug-ins in this folder
+    #[arg(long, value_name = "DIR")]
+    dynamic_backends_path: Option<PathBuf>,
+}
+
+pub(super) fn execute(args: Args) -> Result<Verdict> {
+    kernels::check_choice().map_err(Error::msg)?;
+    let formats = [Format::Tflite, Format::Onnx];
+    let tract = Runtime {
+        name: "tract".into(),
+        version: backend::TRACT_VERSION.into(),
+        compute: vec![Compute::Tract],
+        kernels: Some(kernels::active().name.into()),
+    };
+    let mut backends = vec![Backend { runtime: tract, formats: formats.into() }];
+    match backend::armnn_runtime(args.dynamic_backends_path.as_deref())? {
+        Some(runtime) => {
+            let formats = formats.into_iter().filter(|format| backend::armnn_reads(*format));
+            backends.push(Backend { runtime, formats: formats.collect() });
+        }
+        None if args.dynamic_backends_path.is_some() => {
+            log::warn!("--dynamic-backends-path is not honoured: this build has no Arm NN");
+        }
+        None => {}
+    }
+
+    let clusters = host::clusters();
+    let cores = clusters.iter().flat_map(|cluster| cluster.cores.clone()).collect_vec();
+    let survey = Survey {
+        version: env!("CARGO_PKG_VERSION"),
+        host: Host::detect(),
+        board: host::board(),
+        clusters,
+        conditions: Conditions::of(&cores),
+        kernels: kernels::active().name,
+        available_kernels: kernels::available().iter().map(|kernels| kernels.name).collect(),
+        backends,
+    };
+    let mut text = Vec::new();
+    if args.json {
+        KIND.write(&mut text, &survey)?;
+    } else {
+        report::host::write(&mut text, &survey)?;
+    }
+    console::print(|out| out.write_all(&text))?;
+    Ok(Verdict::Passed)
 }

@@ -1,4 +1,5 @@
 //! Turns records into text for people and for other programs.
 
 pub mod armnn_log;
+pub mod host;
 pub mod terminal;

@@ -1,0 +1,92 @@
+//! Shows what `info` finds out about this machine and this build.
+
+use std::io::{self, Write};
+
+use itertools::Itertools;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+use crate::backend::{Format, Runtime};
+use crate::host::{Cluster, Conditions, Host};
+
+/// The machine and the build. As JSON it is the output of `info --json`.
+#[derive(Serialize)]
+pub struct Survey {
+    pub version: &'static str,
+    pub host: Host,
+    pub board: Option<String>,
+    pub clusters: Vec<Cluster>,
+    pub conditions: Conditions,
+    /// The kernel set in use, and all that this CPU can run.
+    pub kernels: &'static str,
+    pub available_kernels: Vec<&'static str>,
+    pub backends: Vec<Backend>,
+}
+
+/// A backend that is built in.
+#[derive(Serialize)]
+pub struct Backend {
+    #[serde(flatten)]
+    pub runtime: Runtime,
+    pub formats: Vec<Format>,
+}
+
+pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
+    let Survey { host, conditions, .. } = survey;
+    let mut table = TabWriter::new(out);
+    let mut row = |label: &str, text: &str| writeln!(table, "{label}\t{text}");
+
+    row("boardcheck", survey.version)?;
+    row("Machine", &[&host.name].into_iter().chain(&survey.board).join(", "))?;
+    let plural = if host.cores == 1 { "" } else { "s" };
+    row("CPU", &format!("{} ({}, {} core{plural})", host.cpu, host.architecture, host.cores))?;
+    if host.emulated {
+        row("Emulated", "yes: results hold, but timings say little about a board")?;
+    }
+    row("Features", &host.features.join(" "))?;
+    for Cluster { name, cpu, cores, max_mhz } in &survey.clusters {
+        let rate = max_mhz.map(|rate| format!(", up to {rate} MHz")).unwrap_or_default();
+        row("Cluster", &format!("{name}: {cpu}, cores {}{rate}", ranges(cores)))?;
+    }
+    if let Some(governor) = &conditions.governor {
+        row("Governor", governor)?;
+    }
+    if let Some(rate) = conditions.frequency_mhz {
+        row("Frequency", &format!("{rate} MHz"))?;
+    }
+    if let Some(degrees) = conditions.temperature_celsius {
+        row("Temperature", &format!("{degrees:.1} C"))?;
+    }
+    let available = survey.available_kernels.join(", ");
+    row("Kernels", &format!("{} (available: {available})", survey.kernels))?;
+
+    for Backend { runtime: Runtime { name, version, compute, .. }, formats } in &survey.backends {
+        let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");
+        let devices = match compute.as_slice() {
+            [] => "no backend plug-in found: install one, or use --dynamic-backends-path".into(),
+            devices => format!("--compute {}", devices.iter().join(",")),
+        };
+        row("Backend", &format!("{name} {version}; reads {formats}; {devices}"))?;
+    }
+    if survey.backends.iter().all(|backend| backend.runtime.name != "armnn") {
+        row("Backend", "armnn is not built in (Cargo feature `armnn`)")?;
+    }
+    table.flush()
+}
+
+/// Rising numbers as the kernel and `taskset` write them: `0-3,6`.
+fn ranges(numbers: &[usize]) -> String {
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        single => single.iter().join(""),
+    };
+    numbers.chunk_by(|a, b| a + 1 == *b).map(range).join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn neighbouring_cores_form_a_range() {
+        assert_eq!(super::ranges(&[0, 1, 2, 4, 6, 7]), "0-2,4,6-7");
+    }
+}
