@@ -1,7 +1,6 @@
 //! Convolutions: dense, grouped and depthwise. A fully connected layer is a pointwise one.
 
 use super::job::{Element, Job, LANES};
-use super::portable;
 use super::requantize::{Requantizer, Rescale};
 use super::set::{Kernel, KernelSet};
 use super::staging::{Layer, Stager};
@@ -83,7 +82,6 @@ enum Arithmetic {
 impl IntegerConv {
     pub fn new(set: &'static KernelSet, shape: ConvShape, filter: &IntegerFilter) -> Self {
         let shape = shape.flattened();
-        let set = if filter.rescale.suits_vectors() { set } else { &portable::SET };
         let dot = set.dot.as_ref().filter(|_| !shape.is_depthwise());
         if let Some((staged_kind, kernel)) = dot
             && let Some(offset) = weight_offset(&shape, &filter.weights)

@@ -96,6 +96,13 @@ where
     }
 }
 
+/// [`Rounding::TiesAway`] of each lane, kept out of the hot paths that share its caller.
+#[cold]
+#[inline(never)]
+pub fn round_ties_away(sums: [i32; LANES], channels: &Channels) -> [i32; LANES] {
+    std::array::from_fn(|lane| channels.round_ties_away(lane, sums[lane]))
+}
+
 /// The element types of integer convolutions.
 pub trait Integer {
     const HAS_PIXEL_TERMS: bool;

@@ -9,8 +9,8 @@ use crate::quant::{Multiplier, OutputRange, round_ties_even};
 pub enum Rescale {
     /// TFLite's convolutions: [`Multiplier::round_twice`].
     RoundTwice(Vec<Multiplier>),
-    /// [`Multiplier::round_once`].
-    RoundOnce(Vec<Multiplier>),
+    /// TFLite's fully connected layers: an `f64` product, rounded once with ties away from zero.
+    TiesAway(Vec<f64>),
     /// ONNX: an `f32` product, rounded to the nearest integer with ties to even.
     TiesToEven(Vec<f32>),
 }
@@ -19,14 +19,10 @@ impl Rescale {
     /// Entries in the list.
     pub fn factors(&self) -> usize {
         match self {
-            Self::RoundTwice(multipliers) | Self::RoundOnce(multipliers) => multipliers.len(),
+            Self::RoundTwice(multipliers) => multipliers.len(),
+            Self::TiesAway(factors) => factors.len(),
             Self::TiesToEven(scales) => scales.len(),
         }
-    }
-
-    /// Whether [`Rounding`] leaves vector kernels a way to compute this.
-    pub(super) fn suits_vectors(&self) -> bool {
-        !matches!(self, Self::RoundOnce(multipliers) if !all_below_half(multipliers))
     }
 }
 
@@ -41,8 +37,8 @@ pub enum Rounding {
     /// As `Twice`, but no channel shifts left and every negative result is clamped away, so the
     /// direction in which negative ties go cannot matter.
     TwiceUpward,
-    /// Vector kernels get this only where no channel shifts left.
-    Once,
+    /// Such layers have few outputs, so every kernel set calls [`Channels::round_ties_away`].
+    TiesAway,
     TiesToEven,
 }
 
@@ -55,27 +51,31 @@ pub struct Channels {
     pub left_shift: [i32; LANES],
     pub right_shift: [i32; LANES],
     pub scale: [f32; LANES],
-    /// For `TwiceUpward` and `Once`, the result is `(sum * mantissa + nudge) >> (31 + right_shift)`.
+    /// For `TwiceUpward`, the result is `(sum * mantissa + nudge) >> (31 + right_shift)`.
     /// The even channels' nudges come first, then the odd ones'.
     pub nudge: [[i64; LANES / 2]; 2],
+    pub factor: [f64; LANES],
 }
 
 impl Channels {
     /// Channels that all round twice with `multiplier`.
     pub fn uniform(multiplier: Multiplier) -> Self {
         let mut channels = Self::default();
-        (0..LANES).for_each(|lane| channels.set_multiplier(lane, multiplier, Rounding::Twice));
+        (0..LANES).for_each(|lane| channels.set_multiplier(lane, multiplier));
         channels
     }
 
-    fn set_multiplier(&mut self, lane: usize, multiplier: Multiplier, rounding: Rounding) {
+    fn set_multiplier(&mut self, lane: usize, multiplier: Multiplier) {
         // Zero times anything is zero, so such a channel takes a shift that suits every rounding.
         let shift = if multiplier.mantissa == 0 { -1 } else { multiplier.shift };
         self.mantissa[lane] = multiplier.mantissa;
         self.left_shift[lane] = shift.max(0);
         self.right_shift[lane] = (-shift).max(0);
-        let first_nudge = if rounding == Rounding::Once { 0 } else { 1 << 30 };
-        self.nudge[lane % 2][lane / 2] = first_nudge + (1 << (30 + self.right_shift[lane]));
+        self.nudge[lane % 2][lane / 2] = (1 << 30) + (1 << (30 + self.right_shift[lane]));
+    }
+
+    pub fn round_ties_away(&self, lane: usize, sum: i32) -> i32 {
+        (f64::from(sum) * self.factor[lane]).round() as i32
     }
 
     #[inline]
@@ -101,7 +101,7 @@ impl Requantizer {
                 Rounding::TwiceUpward
             }
             Rescale::RoundTwice(_) => Rounding::Twice,
-            Rescale::RoundOnce(_) => Rounding::Once,
+            Rescale::TiesAway(_) => Rounding::TiesAway,
             Rescale::TiesToEven(_) => Rounding::TiesToEven,
         };
         Self { rounding, range }
@@ -114,9 +114,10 @@ impl Requantizer {
         for lane in 0..LANES {
             let index = (first + lane).min(rescale.factors() - 1);
             match rescale {
-                Rescale::RoundTwice(multipliers) | Rescale::RoundOnce(multipliers) => {
-                    channels.set_multiplier(lane, multipliers[index], self.rounding);
+                Rescale::RoundTwice(multipliers) => {
+                    channels.set_multiplier(lane, multipliers[index])
                 }
+                Rescale::TiesAway(factors) => channels.factor[lane] = factors[index],
                 Rescale::TiesToEven(scales) => channels.scale[lane] = scales[index],
             }
         }
@@ -128,7 +129,7 @@ impl Requantizer {
     pub fn byte(&self, channels: &Channels, lane: usize, sum: i32) -> u8 {
         self.range.byte(match self.rounding {
             Rounding::Twice | Rounding::TwiceUpward => channels.multiplier(lane).round_twice(sum),
-            Rounding::Once => channels.multiplier(lane).round_once(sum),
+            Rounding::TiesAway => channels.round_ties_away(lane, sum),
             Rounding::TiesToEven => round_ties_even(sum as f32 * channels.scale[lane]),
         })
     }

@@ -146,7 +146,7 @@ fn integer_filter(rng: &mut Rng, shape: &ConvShape) -> IntegerFilter {
         weights,
         bias: (0..shape.output_channels).map(|_| rng.i32(-bias_limit..=bias_limit)).collect(),
         rescale: match rng.u8(..4) {
-            0 => Rescale::RoundOnce(multipliers),
+            0 => Rescale::TiesAway(factors),
             1 => Rescale::TiesToEven(factors.iter().map(|&factor| factor as f32).collect()),
             _ => Rescale::RoundTwice(multipliers),
         },
@@ -180,7 +180,7 @@ fn integer_convolutions_follow_the_definition() {
             let index = channel % filter.rescale.factors();
             filter.range.byte(match &filter.rescale {
                 Rescale::RoundTwice(multipliers) => multipliers[index].round_twice(sum),
-                Rescale::RoundOnce(multipliers) => multipliers[index].round_once(sum),
+                Rescale::TiesAway(factors) => (f64::from(sum) * factors[index]).round() as i32,
                 Rescale::TiesToEven(scales) => {
                     (sum as f32 * scales[index]).round_ties_even() as i32
                 }

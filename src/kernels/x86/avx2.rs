@@ -76,7 +76,10 @@ impl Integers for Ints {
     #[inline(always)]
     unsafe fn rescale(self, rounding: Rounding, channels: &Channels) -> Self {
         match rounding {
-            Rounding::TwiceUpward | Rounding::Once => {
+            Rounding::TiesAway => {
+                Self::load(&lanes::round_ties_away(bytemuck::cast([self.0, self.1]), channels))
+            }
+            Rounding::TwiceUpward => {
                 Self(round_upward(self.0, channels, 0), round_upward(self.1, channels, 8))
             }
             Rounding::Twice => {

@@ -83,7 +83,11 @@ impl Integers for Ints {
     #[inline(always)]
     unsafe fn rescale(self, rounding: Rounding, channels: &Channels) -> Self {
         Self(match rounding {
-            Rounding::TwiceUpward | Rounding::Once => round_upward(self.0, channels),
+            Rounding::TiesAway => load(&lanes::round_ties_away(
+                std::mem::transmute::<__m512i, [i32; LANES]>(self.0),
+                channels,
+            )),
+            Rounding::TwiceUpward => round_upward(self.0, channels),
             Rounding::Twice => round_twice(self.0, channels),
             Rounding::TiesToEven => round_even(self.0, channels),
         })
