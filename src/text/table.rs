@@ -203,7 +203,8 @@ mod tests {
         for _ in 0..200 {
             let width = random.usize(2..6);
             let mut cell = || {
-                let inner = (0..3).map(|_| random.choice("ab ,;\t\"é1".chars()).unwrap());
+                let inner = (0..3)
+                    .map(|_| random.choice(['a', ' ', ',', ';', '\t', '"', 'é', '1']).unwrap());
                 format!("x{}y", inner.collect::<String>())
             };
             let rows: Vec<Vec<_>> = (0..4).map(|_| (0..width).map(|_| cell()).collect()).collect();

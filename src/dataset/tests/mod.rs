@@ -1,1 +1,89 @@
 //! Tests of data sets as users bring them.
+
+mod damaged;
+mod folders;
+mod labels;
+mod names;
+mod packed;
+mod pictures;
+mod tables;
+
+use std::fmt::Debug;
+
+use super::*;
+
+fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
+}
+
+fn fixture_bytes(path: &str) -> Vec<u8> {
+    std::fs::read(fixture(path)).unwrap()
+}
+
+/// A scratch folder, whose `data` folder is the data set.
+struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    fn with_images(names: &[&str]) -> Self {
+        let scratch = Self(tempfile::tempdir().unwrap());
+        for name in names {
+            scratch.write(&format!("data/{name}"), fixture_bytes("images/grey.png"));
+        }
+        scratch
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    fn options(&self) -> DataOptions {
+        at(self.path("data"))
+    }
+
+    fn labelled(&self, labels: &str) -> DataOptions {
+        DataOptions { labels: Some(self.write("labels.txt", labels)), ..self.options() }
+    }
+}
+
+fn at(path: PathBuf) -> DataOptions {
+    DataOptions { path, ..DataOptions::default() }
+}
+
+fn unnamed(count: usize) -> Classes {
+    Classes::with_offset(count, None, None, None, 0).unwrap()
+}
+
+fn named_with_offset(count: usize, names: &str, offset: i64) -> Result<Classes> {
+    let scratch = Scratch::with_images(&[]);
+    Classes::with_offset(count, Some(&scratch.write("names.txt", names)), None, None, offset)
+}
+
+fn named(names: &str) -> Classes {
+    named_with_offset(names.lines().count(), names, 0).unwrap()
+}
+
+fn labels_of(options: &DataOptions, classes: &Classes) -> Result<Vec<usize>> {
+    Ok(Dataset::open(options)?.labels(classes, 0)?.expect("there is ground truth"))
+}
+
+fn names_of(dataset: &Dataset) -> Vec<String> {
+    (0..dataset.len()).map(|id| dataset.name(id)).collect()
+}
+
+#[track_caller]
+fn assert_fails(result: Result<impl Debug>, words: &str) {
+    let message = format!("{:#}", result.expect_err(words));
+    assert!(message.contains(words), "no {words:?} in: {message}");
+}
+
+#[track_caller]
+fn assert_notes(dataset: &Dataset, words: &str) {
+    assert!(dataset.notes().iter().any(|note| note.contains(words)), "{:?}", dataset.notes());
+}

@@ -1,0 +1,87 @@
+//! Class names in every form, and how labels are matched with them.
+
+use super::*;
+
+#[test]
+fn every_form_gives_the_same_names() {
+    for text in [
+        "cat\nsea lion\nhen\n",
+        "\u{feff} cat \r\n\r\n\"sea lion\"\r\nhen,,\r\n\r\n",
+        "Class name\ncat\nsea lion\nhen",
+        "My animals\n\ncat\nsea lion\nhen",
+        "cat,sea lion,hen",
+        "0 cat\n2  hen\n1 sea lion",
+        "1: cat\n2: sea lion\n3: hen",
+        "Animals;\nindex;name\n\"0\";\"cat\"\n1;sea lion\n2;hen",
+        "name,id\nhen,2\ncat,0\nsea lion,1",
+        "n02121620 cat, true cat\nn02077923:sea lion\n\"n01514859\",\"hen, biddy\"",
+        "0\tn02121620\tcat\n1\tn02077923\tsea lion\n2\tn01514859\then",
+        r#"["cat", "sea lion", "hen"]"#,
+        r#"{"2": ["n01514859", "hen"], "0": ["n02121620", "cat"], "1": ["n02077923", "sea lion"]}"#,
+        r#"{"layers": 2, "id2label": {"0": "cat", "1": "sea lion", "2": "hen"}}"#,
+        r#"{"hen": 2, "cat": 0, "sea lion": 1}"#,
+    ] {
+        let classes = named_with_offset(3, text, 0).expect(text);
+        assert_eq!(classes.names().unwrap(), ["cat", "sea lion", "hen"], "{text}");
+    }
+}
+
+#[test]
+fn names_that_look_like_something_else_stay_whole() {
+    for text in
+        ["20 km/h\n30 km/h", "1 star\n2 stars\n3 stars\n4 stars", "[noise]\nyes", "label\ntag"]
+    {
+        assert_eq!(named(text).names().unwrap(), text.lines().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn faulty_names_are_explained() {
+    for (text, words) in [
+        ("0 cat\n1 dog\n1 hen", "index 1 has a second name"),
+        (r#"{"0": "cat", "1": "dog", "3": "hen"}"#, "index 2 has no name"),
+        ("{0: 'cat'}", "not valid JSON"),
+        (r#"{"model": "x"}"#, "id2label"),
+        ("cat", "1 class names, and the model has 3 outputs"),
+        ("cat\ndog", "background class that the list lacks, pass --label-offset 1"),
+        ("background\ncat\ndog\nhen", "'background', is a title or a background class"),
+    ] {
+        assert_fails(named_with_offset(3, text, 0), words);
+    }
+}
+
+#[test]
+fn the_offset_accounts_for_a_background_class() {
+    assert_eq!(
+        named_with_offset(3, "cat\ndog", 1).unwrap().names().unwrap(),
+        ["background", "cat", "dog"]
+    );
+    assert_eq!(
+        named_with_offset(2, "none\ncat\ndog", -1).unwrap().names().unwrap(),
+        ["cat", "dog"]
+    );
+}
+
+#[test]
+fn an_ambiguous_name_is_an_error() {
+    let classes = named(
+        "n02012849 crane\nn03126707 crane\nmaillot\nmaillot, tank suit\nCardigan, corgi\ncardigan\nx7:hen, biddy",
+    );
+    let resolve = |label| classes.resolve(label, 0, true);
+    assert_fails(resolve("crane"), "classes 0 and 1");
+    assert_fails(resolve("maillot"), "classes 2 and 3");
+    let clear =
+        ["n03126707", "tank suit", "maillot, tank suit", "Cardigan", "cardigan", "hen", "biddy"];
+    assert_eq!(clear.map(|label| resolve(label).unwrap()), [1, 3, 3, 4, 5, 6, 6]);
+}
+
+#[test]
+fn a_models_own_values_are_not_indices() {
+    let of = |values: [&str; 3]| {
+        Classes::with_offset(3, None, None, Some(&values.map(String::from)), 0).unwrap()
+    };
+    let numbers = of(["3", "5", "9"]);
+    assert_eq!(["9", "3.0"].map(|label| numbers.resolve(label, 0, false).unwrap()), [2, 0]);
+    assert_fails(numbers.resolve("1", 0, false), "not among the model's classes, '3, 5, 9'");
+    assert_eq!(of(["setosa", "versicolor", "virginica"]).resolve("Virginica", 0, true).unwrap(), 2);
+}

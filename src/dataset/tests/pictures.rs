@@ -1,0 +1,84 @@
+//! Images decode as Pillow decodes them.
+
+use super::*;
+
+pub fn image_fixtures() -> Vec<(String, Vec<u8>)> {
+    let paths = fixture("images").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut images: Vec<_> = (paths.filter(|path| path.is_file()))
+        .map(|path| (file_name(&path), std::fs::read(path).unwrap()))
+        .collect();
+    assert!(images.len() > 40);
+    images.sort();
+    images
+}
+
+#[test]
+fn every_format_gives_pillows_pixels() {
+    let mut wrong = Vec::new();
+    for (name, bytes) in image_fixtures() {
+        let expected = image::open(fixture(&format!("images/expected/{name}.pnm"))).unwrap();
+        let size = (expected.width() as usize, expected.height() as usize);
+        match picture::decode(&bytes, false) {
+            Ok(ours) if (ours.width, ours.height) == size && ours.pixels == expected.as_bytes() => {
+            }
+            Ok(ours) => {
+                let pairs = ours.pixels.iter().zip(expected.as_bytes());
+                wrong
+                    .push(format!("{name}: off by {:?}", pairs.map(|(a, b)| a.abs_diff(*b)).max()));
+            }
+            Err(error) => wrong.push(format!("{name}: {error:#}")),
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn orientation_can_be_ignored() {
+    let sample = |name, ignore_exif| {
+        let options = DataOptions { ignore_exif, ..at(fixture(name)) };
+        Dataset::open(&options).unwrap().sample(0).unwrap().0
+    };
+    assert_eq!(sample("images/exif6.jpg", true), sample("images/exif1.jpg", false));
+    assert_ne!(sample("images/exif6.jpg", false), sample("images/exif1.jpg", false));
+}
+
+#[test]
+fn a_cut_off_image_never_gives_other_pixels() {
+    let mut wrong = Vec::new();
+    for (name, bytes) in image_fixtures() {
+        let whole = picture::decode(&bytes, true).ok();
+        let lengths =
+            (0..bytes.len()).filter(|length| length % 7 == 0 || length + 40 > bytes.len());
+        for length in lengths {
+            if picture::decode(&bytes[..length], true).is_ok_and(|cut| Some(cut) != whole) {
+                wrong.push(format!("{name} at {length} of {}", bytes.len()));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn a_jpeg_that_ends_early_with_its_end_marker_is_damaged() {
+    let bytes = fixture_bytes("images/baseline.jpg");
+    assert_fails(
+        picture::decode(&[&bytes[..bytes.len() - 60], b"\xff\xd9"].concat(), false),
+        "cut off",
+    );
+}
+
+#[test]
+fn what_is_no_image_is_explained() {
+    assert_fails(picture::decode(b"", false), "empty");
+    assert_fails(picture::decode(b"<html>", false), "not a JPEG, PNG");
+    assert_fails(picture::decode(b"version https://git-lfs", false), "git lfs pull");
+}
+
+#[test]
+fn too_many_pixels_are_refused_before_decoding() {
+    assert_fails(picture::decode(b"P5 60000 60000 255 ", false), "limit");
+    let mut jpeg = fixture_bytes("images/baseline.jpg");
+    let frame = jpeg.windows(2).position(|marker| marker == b"\xff\xc0").unwrap();
+    jpeg[frame + 5..frame + 9].fill(0xf0);
+    assert_fails(picture::decode(&jpeg, false), "limit");
+}

@@ -1,0 +1,115 @@
+//! CSV, .npy and .npz.
+
+use super::*;
+use crate::tensor::Tensor;
+
+fn row(dataset: &Dataset, id: usize) -> Tensor {
+    match dataset.sample(id).unwrap().0 {
+        Sample::Row(tensor) => tensor,
+        Sample::Image(_) => panic!("a table holds rows"),
+    }
+}
+
+fn csv(text: &str, features: usize, column: Option<&str>) -> Result<Dataset> {
+    let scratch = Scratch::with_images(&[]);
+    let (features, label_column) = (Some(features), column.map(String::from));
+    Dataset::open(&DataOptions { features, label_column, ..at(scratch.write("rows.csv", text)) })
+}
+
+#[test]
+fn every_form_of_a_csv_gives_the_same_cases() {
+    for (text, column) in [
+        ("a,b,label\n1.5,2,1\n3,-4,0\n", None),
+        ("1.5,2,1\n3,-4,0", None),
+        ("1.5,2,dog\n3,-4,cat", None),
+        ("Label,a,b\n1,1.5,2\n0,3,-4\n", None),
+        ("Pets of May;;\n\na;b;kind\r\n1,5;2;dog\r\n;;\r\n3;-4;cat\r\n", None),
+        ("Pets, weighed, in May\na,b,kind\n1.5,2,dog\n3,-4,cat\n", None),
+        (",a,b,y\n0,1.5,2,1.0\n1,3,-4,0.0\n", None),
+        ("0,1,target\n1.5,2,1\n3,-4,0\n", None),
+        ("# a b label\n1.5e+00 2 1.000e+00\n3 -4 0\n", None),
+        ("a,kind,b\n1.5,1,2\n3,0,-4\n", Some("kind")),
+        ("1,1.5,2\n0,3,-4\n", Some("1")),
+    ] {
+        let dataset = csv(text, 2, column).expect(text);
+        let rows: Vec<_> =
+            (0..dataset.len()).map(|id| row(&dataset, id).dequantized(None)).collect();
+        assert_eq!(rows, [[1.5, 2.0], [3.0, -4.0]], "{text}");
+        assert_eq!(dataset.labels(&named("cat\ndog"), 0).expect(text).unwrap(), [1, 0], "{text}");
+    }
+}
+
+#[test]
+fn a_csv_without_labels_keeps_its_last_feature() {
+    let dataset = csv("0,1,2,3\n1.5,2,True,1\n", 4, None).unwrap();
+    assert_eq!(row(&dataset, 0).dequantized(None), [1.5, 2.0, 1.0, 1.0]);
+    assert_eq!((dataset.len(), dataset.labels(&unnamed(2), 0).unwrap()), (1, None));
+    assert_notes(&dataset, "no labels");
+    // A feature is missing here, and the label must not take its place.
+    for text in ["a,b,label\n1,2,1\n", "a,b,class\n1,2,1\n", "1,2,cat\n"] {
+        assert_eq!(row(&csv(text, 3, None).unwrap(), 0).shape, [2], "{text}");
+    }
+}
+
+#[test]
+fn a_faulty_csv_is_explained() {
+    for (text, column, words) in [
+        ("a,b,label\n", None, "no rows"),
+        ("a,b,label\n1,,0\n", None, "line 2, column 'b': the cell is empty"),
+        ("1,n/a,0\n1,2,0\n", None, "line 1, column 2: 'n/a'"),
+        ("a,b,label\n1,2,0\n1,2,0\n1,0\n", None, "line 4 has 2 cells"),
+        ("a,b,label\n1,5,2,5,0\n1,5,2,5,0\n", None, "header on line 1 has 3 cells"),
+        ("a,b,kind\n1,2,0\n", Some("knid"), "Did you mean 'kind'?"),
+    ] {
+        assert_fails(csv(text, 2, column), words);
+    }
+}
+
+#[test]
+fn arrays_of_every_type_and_order_give_the_same_cases() {
+    for kind in "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 fortran-big-endian".split(' ') {
+        let dataset = Dataset::open(&at(fixture(&format!("data/cases-{kind}.npy")))).unwrap();
+        let second = row(&dataset, 1);
+        assert_eq!((dataset.len(), &second.shape[..]), (3, &[2, 2][..]), "{kind}");
+        assert_eq!(second.dequantized(None), [4.0, 5.0, 6.0, 7.0], "{kind}");
+    }
+    let halves = Dataset::open(&at(fixture("data/halves.npy"))).unwrap();
+    assert_eq!(
+        row(&halves, 0).dequantized(None),
+        [-1.5, 65504.0, 1.0 / 16_777_216.0, f32::INFINITY]
+    );
+}
+
+#[test]
+fn an_array_of_the_models_size_is_one_case() {
+    let options = DataOptions { features: Some(12), ..at(fixture("data/cases-u1.npy")) };
+    assert_eq!(row(&Dataset::open(&options).unwrap(), 0).shape, [3, 2, 2]);
+}
+
+#[test]
+fn labels_come_from_an_array() {
+    let with = |labels: &str| DataOptions {
+        labels: Some(fixture(&format!("data/{labels}.npy"))),
+        ..at(fixture("data/cases-f4.npy"))
+    };
+    let classes = named("cat\ndog\nélan");
+    for kind in ["names", "bytes", "column", "one-hot"] {
+        assert_eq!(labels_of(&with(&format!("labels-{kind}")), &classes).unwrap(), [2, 0, 1]);
+    }
+    assert_fails(Dataset::open(&with("pickled")), "astype(str)");
+    assert_fails(Dataset::open(&with("cases-f4")), "one-hot");
+}
+
+#[test]
+fn an_npz_gives_its_test_set() {
+    for (name, column) in [("unnamed", None), ("keras", None), ("unclear", Some("truth".into()))] {
+        let options =
+            DataOptions { label_column: column, ..at(fixture(&format!("data/{name}.npz"))) };
+        assert_eq!(
+            row(&Dataset::open(&options).unwrap(), 2).dequantized(None),
+            [8.0, 9.0, 10.0, 11.0]
+        );
+        assert_eq!(labels_of(&options, &unnamed(3)).unwrap(), [2, 0, 1]);
+    }
+    assert_fails(Dataset::open(&at(fixture("data/unclear.npz"))), "spectra, truth");
+}
