@@ -46,6 +46,7 @@ def images() -> dict[str, bytes]:
     files = {
         "baseline.jpg": baseline,
         "padded-headers.jpg": baseline[:tables] + bytes(8) + baseline[tables:],
+        "padded-end.jpg": baseline[:-2] + bytes(range(1, 30)) + baseline[-2:],
         "trailer.jpg": baseline + b"camera data",
         "full-chroma.jpg": encode(rgb, "JPEG", subsampling=0),
         "half-chroma.jpg": encode(rgb, "JPEG", subsampling=1),
@@ -72,6 +73,7 @@ def images() -> dict[str, bytes]:
         "grey16.tif": encode(Image.fromarray(wide[..., 0]), "TIFF"),
         "cmyk.tif": encode(cmyk, "TIFF"),
         "palette.tif": encode(rgb.quantize(13), "TIFF"),
+        "bilevel.tif": encode(grey.convert("1"), "TIFF"),
         "lossless.webp": encode(rgba, "WEBP", lossless=True, exact=True),
         "lossy.webp": encode(rgb, "WEBP"),
         "palette.gif": encode(rgb.quantize(13), "GIF"),

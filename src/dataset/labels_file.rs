@@ -79,7 +79,7 @@ pub fn parse_by_file(text: &str, knows: Knows, column: Option<&str>) -> Result<O
     let names_file = |(_, line): &(usize, &str)| split_line(line, knows).is_some();
     let sample = text::lines(text).take(SAMPLE_LINES).collect_vec();
     let named = sample.iter().filter(|line| names_file(line)).count();
-    if named * 2 < sample.len() && !sample.last().is_some_and(names_file) {
+    if named * 2 < sample.len().max(1) && !sample.last().is_some_and(names_file) {
         return Ok(None);
     }
     let entries = text::lines(text).filter(|(_, line)| !line.starts_with("# "));

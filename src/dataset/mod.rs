@@ -17,6 +17,7 @@ mod selection;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod tiff_colours;
 mod truth;
 
 use std::fmt::Debug;

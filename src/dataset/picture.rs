@@ -10,6 +10,7 @@ use zune_core::colorspace::ColorSpace;
 use zune_core::options::DecoderOptions;
 
 use super::stored::ensure_unpackable;
+use super::tiff_colours;
 use crate::limits;
 use crate::sample::Picture;
 
@@ -19,6 +20,10 @@ const DAMAGED: &str = "the image is damaged or cut off";
 pub fn decode(bytes: &[u8], ignore_exif: bool) -> Result<Picture> {
     let (mut image, orientation) = match image::guess_format(bytes) {
         Ok(ImageFormat::Jpeg) => decode_jpeg(bytes)?,
+        Ok(ImageFormat::Tiff) => match tiff_colours::decode(bytes).context(DAMAGED)? {
+            Some(decoded) => decoded,
+            None => decode_other(bytes, ImageFormat::Tiff)?,
+        },
         Ok(format) if format.reading_enabled() => decode_other(bytes, format)?,
         _ if bytes.is_empty() => bail!("the file is empty"),
         _ if bytes.starts_with(b"version https://git-lfs") => {

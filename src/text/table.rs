@@ -114,7 +114,7 @@ fn split(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         start += bytes[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
         line += bytes[counted..start].iter().filter(|&&byte| byte == line_end).count();
         counted = start;
-        let cells = record.iter().filter(|cell| delimiter != b' ' || !cell.is_empty());
+        let cells = record.iter().filter(|cell| delimiter != b' ' || !["", "#"].contains(cell));
         // The reader leaves the quotes on a cell that starts with a space.
         let clean =
             |cell: &str| if cell.starts_with(' ') { unquote(cell) } else { cell.trim().into() };
