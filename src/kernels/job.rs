@@ -13,7 +13,7 @@ pub trait Element: Pod + Send + Sync {
     /// The type of the layer's input and output tensors.
     type Stored: Pod + Send + Sync;
     /// The constants of one block.
-    type Block: Send + Sync;
+    type Block: Clone + Send + Sync;
     /// What turns sums into outputs.
     type Finish: Copy + Send + Sync;
 }

@@ -9,6 +9,9 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "the module's contract covers every operation")]
 #![allow(clippy::needless_range_loop, reason = "fixed-size index loops unroll into registers")]
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
 use super::add::{Add, AddRescale, Addend};
 use super::job::{Element, Job, LANES};
 use super::portable;
@@ -43,6 +46,12 @@ pub trait Sums<E: Element>: Copy {
         output: *mut E::Stored,
         count: usize,
     );
+
+    /// Stores one block's sums for neighbouring pixels.
+    #[inline(always)]
+    unsafe fn store_all(sums: &[Self], job: &Job<E>, block: usize, output: *mut E::Stored) {
+        store_each(sums, job, job.finish, block, output);
+    }
 }
 
 /// One step of a dense convolution.
@@ -94,6 +103,45 @@ where
         let bytes = self.rescale(finish.rounding, block).to_bytes(finish.range);
         store_first(bytes, output, count);
     }
+
+    #[inline(always)]
+    unsafe fn store_all(sums: &[Self], job: &Job<E>, block: usize, output: *mut u8) {
+        // A loop for each rounding, in which it is a constant.
+        let with = |rounding| Requantizer { rounding, ..job.finish };
+        match job.finish.rounding {
+            Rounding::Twice => store_each(sums, job, with(Rounding::Twice), block, output),
+            Rounding::TwiceUpward => {
+                store_each(sums, job, with(Rounding::TwiceUpward), block, output)
+            }
+            Rounding::TiesAway => store_each(sums, job, with(Rounding::TiesAway), block, output),
+            Rounding::TiesToEven => {
+                store_each(sums, job, with(Rounding::TiesToEven), block, output)
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn store_each<E: Element, V: Sums<E>>(
+    sums: &[V],
+    job: &Job<E>,
+    finish: E::Finish,
+    block: usize,
+    output: *mut E::Stored,
+) {
+    // No store can change a copy, so its constants stay in registers.
+    let constants = job.blocks.get_unchecked(block).clone();
+    let (output, stride, count) =
+        (output.add(block * LANES), job.output_stride, job.block_channels(block));
+    if count == LANES {
+        for pixel in 0..sums.len() {
+            sums[pixel].store(finish, &constants, output.add(pixel * stride), LANES);
+        }
+    } else {
+        for pixel in 0..sums.len() {
+            sums[pixel].store(finish, &constants, output.add(pixel * stride), count);
+        }
+    }
 }
 
 /// [`Rounding::TiesAway`] of each lane, kept out of the hot paths that share its caller.
@@ -131,42 +179,85 @@ pub unsafe fn store_first<T: Copy>(values: [T; LANES], output: *mut T, count: us
     }
 }
 
-/// A dense convolution in tiles of up to `PIXELS` pixels and `BLOCKS` blocks.
+/// Pixels whose sums wait in the nearest cache to be stored together.
+const STRETCH: usize = 24;
+
+type Stretch<V> = [MaybeUninit<V>; STRETCH];
+
+/// Stores a block's sums for `pixels`, which the start of `sums` holds.
+#[inline(always)]
+unsafe fn store_stretch<E: Element, V: Sums<E>>(
+    sums: &Stretch<V>,
+    job: &Job<E>,
+    block: usize,
+    pixels: &Range<usize>,
+    output: &mut [E::Stored],
+) {
+    let sums = std::slice::from_raw_parts(sums.as_ptr().cast(), pixels.len());
+    V::store_all(sums, job, block, output.as_mut_ptr().add(pixels.start * job.output_stride));
+}
+
+#[inline(always)]
+fn stretches(pixels: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..pixels).step_by(STRETCH).map(move |start| start..pixels.min(start + STRETCH))
+}
+
+/// Where the windows of `PIXELS` pixels from `first` on start.
+#[inline(always)]
+unsafe fn windows<E: Element, const PIXELS: usize>(
+    job: &Job<E>,
+    first: usize,
+) -> [*const E; PIXELS] {
+    let mut windows = [job.staged.as_ptr(); PIXELS];
+    for pixel in 0..PIXELS {
+        windows[pixel] = windows[pixel].add(*job.pixels.get_unchecked(first + pixel));
+    }
+    windows
+}
+
+/// A dense convolution in tiles of up to `PIXELS` pixels and `BLOCKS` blocks. The blocks' weights
+/// stay in the cache while all pixels pass.
 #[inline(always)]
 pub unsafe fn dense<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS: usize>(
     job: &Job<E>,
     output: &mut [E::Stored],
 ) {
-    let mut block = 0;
-    while block < job.blocks.len() {
-        if BLOCKS > 1 && block + BLOCKS <= job.blocks.len() {
-            dense_strip::<E, V, PIXELS, BLOCKS>(job, block, output.as_mut_ptr());
-            block += BLOCKS;
-        } else {
-            dense_strip::<E, V, PIXELS, 1>(job, block, output.as_mut_ptr());
-            block += 1;
+    let mut sums = [[MaybeUninit::<V>::uninit(); STRETCH]; BLOCKS];
+    let mut first = 0;
+    while first < job.blocks.len() {
+        let blocks = if first + BLOCKS <= job.blocks.len() { BLOCKS } else { 1 };
+        for pixels in stretches(job.pixels.len()) {
+            if blocks == BLOCKS {
+                dense_stretch::<E, V, PIXELS, BLOCKS>(job, first, &pixels, &mut sums);
+            } else {
+                dense_stretch::<E, V, PIXELS, 1>(job, first, &pixels, &mut sums);
+            }
+            for block in 0..blocks {
+                store_stretch(&sums[block], job, first + block, &pixels, output);
+            }
         }
+        first += blocks;
     }
 }
 
-/// All pixels of some blocks, whose weights stay in the cache meanwhile.
 #[inline(always)]
-unsafe fn dense_strip<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS: usize>(
+unsafe fn dense_stretch<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS: usize>(
     job: &Job<E>,
     block: usize,
-    output: *mut E::Stored,
+    pixels: &Range<usize>,
+    sums: &mut [Stretch<V>],
 ) {
-    let mut pixel = 0;
-    while pixel + PIXELS <= job.pixels.len() {
-        dense_tile::<E, V, PIXELS, BLOCKS>(job, block, pixel, output);
+    let mut pixel = pixels.start;
+    while pixel + PIXELS <= pixels.end {
+        dense_tile::<E, V, PIXELS, BLOCKS>(job, block, pixel, sums);
         pixel += PIXELS;
     }
-    while pixel + 2 <= job.pixels.len() {
-        dense_tile::<E, V, 2, BLOCKS>(job, block, pixel, output);
+    while pixel + 2 <= pixels.end {
+        dense_tile::<E, V, 2, BLOCKS>(job, block, pixel, sums);
         pixel += 2;
     }
-    if pixel < job.pixels.len() {
-        dense_tile::<E, V, 1, BLOCKS>(job, block, pixel, output);
+    if pixel < pixels.end {
+        dense_tile::<E, V, 1, BLOCKS>(job, block, pixel, sums);
     }
 }
 
@@ -175,13 +266,12 @@ unsafe fn dense_tile<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS:
     job: &Job<E>,
     first_block: usize,
     first_pixel: usize,
-    output: *mut E::Stored,
+    stretches: &mut [Stretch<V>],
 ) {
     let blocks = job.blocks.get_unchecked(first_block..first_block + BLOCKS);
+    let windows = windows::<E, PIXELS>(job, first_pixel);
     let mut sums = [[V::start(job, &blocks[0], first_pixel); BLOCKS]; PIXELS];
-    let mut windows = [job.staged.as_ptr(); PIXELS];
     for pixel in 0..PIXELS {
-        windows[pixel] = windows[pixel].add(*job.pixels.get_unchecked(first_pixel + pixel));
         for block in 0..BLOCKS {
             sums[pixel][block] = V::start(job, &blocks[block], first_pixel + pixel);
         }
@@ -189,9 +279,10 @@ unsafe fn dense_tile<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS:
 
     let block_weights = job.runs.len() * job.run_length * LANES;
     let mut weights = job.weights.as_ptr().add(first_block * block_weights);
+    // A window has runs and no run is empty. Saying so keeps the sums in their registers.
+    std::hint::assert_unchecked(!job.runs.is_empty());
     for &run in job.runs {
         let mut index = run;
-        // A run is never empty, and testing at the end keeps the sums in their registers.
         loop {
             for block in 0..BLOCKS {
                 let loaded = V::weights(weights.add(block * block_weights));
@@ -209,33 +300,32 @@ unsafe fn dense_tile<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS:
     }
 
     for block in 0..BLOCKS {
-        let count = job.block_channels(first_block + block);
+        let stretch = stretches[block].as_mut_ptr().add(first_pixel % STRETCH);
         for pixel in 0..PIXELS {
-            let place = (first_pixel + pixel) * job.output_stride + (first_block + block) * LANES;
-            sums[pixel][block].store(job.finish, &blocks[block], output.add(place), count);
+            stretch.add(pixel).write(MaybeUninit::new(sums[pixel][block]));
         }
     }
 }
 
-/// A depthwise convolution, `PIXELS` pixels at a time.
+/// A depthwise convolution, `PIXELS` pixels at a time. A stretch of pixels goes through all blocks
+/// while its input is in the cache.
 #[inline(always)]
 pub unsafe fn depthwise<E: Element, V: Depthwise<E>, const PIXELS: usize>(
     job: &Job<E>,
     output: &mut [E::Stored],
 ) {
-    // A short stretch of pixels goes through all blocks while its input is in the nearest cache.
-    let stretch = 4 * PIXELS;
-    for start in (0..job.pixels.len()).step_by(stretch) {
-        let end = job.pixels.len().min(start + stretch);
+    let mut sums = [MaybeUninit::<V>::uninit(); STRETCH];
+    for pixels in stretches(job.pixels.len()) {
         for block in 0..job.blocks.len() {
-            let mut pixel = start;
-            while pixel + PIXELS <= end {
-                depthwise_tile::<E, V, PIXELS>(job, block, pixel, output.as_mut_ptr());
+            let mut pixel = pixels.start;
+            while pixel + PIXELS <= pixels.end {
+                depthwise_tile::<E, V, PIXELS>(job, block, pixel, &mut sums);
                 pixel += PIXELS;
             }
-            for pixel in pixel..end {
-                depthwise_tile::<E, V, 1>(job, block, pixel, output.as_mut_ptr());
+            for pixel in pixel..pixels.end {
+                depthwise_tile::<E, V, 1>(job, block, pixel, &mut sums);
             }
+            store_stretch(&sums, job, block, &pixels, output);
         }
     }
 }
@@ -245,25 +335,22 @@ unsafe fn depthwise_tile<E: Element, V: Depthwise<E>, const PIXELS: usize>(
     job: &Job<E>,
     block: usize,
     first_pixel: usize,
-    output: *mut E::Stored,
+    stretch: &mut Stretch<V>,
 ) {
-    let constants = job.blocks.get_unchecked(block);
-    let mut sums = [V::start(job, constants, first_pixel).reordered(); PIXELS];
-    let mut windows = [job.staged.as_ptr().add(block * LANES); PIXELS];
-    for pixel in 0..PIXELS {
-        windows[pixel] = windows[pixel].add(*job.pixels.get_unchecked(first_pixel + pixel));
-    }
+    let windows = windows::<E, PIXELS>(job, first_pixel);
+    let mut sums =
+        [V::start(job, job.blocks.get_unchecked(block), first_pixel).reordered(); PIXELS];
     let mut weights = job.weights.as_ptr().add(block * job.runs.len() * LANES);
     for taps in job.runs.chunks_exact(V::TAPS) {
         for pixel in 0..PIXELS {
-            sums[pixel] = sums[pixel].accumulate_taps(windows[pixel], taps.as_ptr(), weights);
+            let window = windows[pixel].add(block * LANES);
+            sums[pixel] = sums[pixel].accumulate_taps(window, taps.as_ptr(), weights);
         }
         weights = weights.add(V::TAPS * LANES);
     }
-    let count = job.block_channels(block);
+    let stretch = stretch.as_mut_ptr().add(first_pixel % STRETCH);
     for pixel in 0..PIXELS {
-        let place = (first_pixel + pixel) * job.output_stride + block * LANES;
-        sums[pixel].reordered().store(job.finish, constants, output.add(place), count);
+        stretch.add(pixel).write(MaybeUninit::new(sums[pixel].reordered()));
     }
 }
 
