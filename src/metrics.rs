@@ -140,3 +140,53 @@ impl Confusion {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn top_classes_equal_a_stable_sort() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for length in (0..30).cycle().take(600) {
+            let steps = (0..length).map(|_| random.i8(-4..4)).collect_vec();
+            let sorted = (0..length).sorted_by_key(|&class| Reverse(steps[class])).take(5);
+            let scores = steps.iter().map(|&step| f32::from(step)).collect_vec();
+            assert_eq!(top_classes(&scores, 5), sorted.collect_vec(), "{scores:?}");
+        }
+        assert_eq!(top_classes(&[-0.0, 0.0], 1), [0]);
+    }
+
+    #[test]
+    fn wilson_intervals_equal_scipys() {
+        for (successes, trials, expected) in [
+            (0, 10, (0.0, 0.277_532_799_862_889)),
+            (10, 10, (0.722_467_200_137_111, 1.0)),
+            (8707, 10_000, (0.863_981_073_710_694, 0.877_134_229_897_286)),
+        ] {
+            let (low, high) = wilson_interval(successes, trials);
+            assert!((low - expected.0).abs() < 1e-12 && (high - expected.1).abs() < 1e-12);
+        }
+    }
+
+    #[test]
+    fn latency_equals_numpys() {
+        let Latency { min, median, mean, p90, p99, max, deviation } =
+            Latency::of([4.0, 1.0, 3.0, 10.0, 2.0]).unwrap();
+        let expected = [1.0, 3.0, 4.0, 7.6, 9.76, 10.0, 3.535_533_905_932_738];
+        for (found, expected) in [min, median, mean, p90, p99, max, deviation].iter().zip(expected)
+        {
+            assert!((found - expected).abs() < 1e-12, "{found} is not {expected}");
+        }
+        assert_eq!(Latency::of([]), None);
+    }
+
+    #[test]
+    fn the_most_frequent_mistake_comes_first() {
+        let cases = [(0, Some(1)), (2, Some(1)), (2, Some(1)), (1, Some(1)), (1, None)];
+        let confusion = Confusion::of(cases);
+        let mistake = |label, count| Mistake { label, predicted: 1, count };
+        assert_eq!(confusion.mistakes(), [mistake(2, 2), mistake(0, 1)]);
+        assert_eq!(confusion.classes()[&1], ClassCounts { labelled: 2, predicted: 4, correct: 1 });
+    }
+}

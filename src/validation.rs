@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 
 use crate::text;
 
@@ -24,6 +25,11 @@ impl Validation {
     }
 
     fn parse(text: &str, path: &Path, classes: usize) -> Result<Self> {
+        ensure!(
+            !is_numbered(text),
+            "{} has two columns, the first of which numbers the cases: keep only the predictions",
+            path.display()
+        );
         let mut predictions = Vec::new();
         for (index, line) in text.lines().enumerate() {
             for word in line.split_whitespace() {
@@ -77,6 +83,17 @@ impl Validation {
     }
 }
 
+/// Whether the lines are `0 x`, `1 y` and so on, whose numbering would be taken for predictions.
+fn is_numbered(text: &str) -> bool {
+    let lines = text.lines().filter(|line| !line.trim().is_empty());
+    let numbers: Option<Vec<u64>> = lines
+        .map(|line| line.split_whitespace().collect_tuple::<(_, _)>()?.0.parse().ok())
+        .collect();
+    numbers.is_some_and(|numbers| {
+        numbers.len() > 2 && numbers[0] <= 1 && (numbers[0]..).zip(&numbers).all(|(a, &b)| a == b)
+    })
+}
+
 /// Writes pairs of case id and prediction, which come in id order.
 pub fn write(
     out: &mut dyn Write,
@@ -91,4 +108,36 @@ pub fn write(
         next = id + 1;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_choice_of_cases_reads_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let saved = (0..40).map(|_| random.bool().then(|| random.usize(..7))).collect_vec();
+            let mut text = Vec::new();
+            let pairs = saved.iter().enumerate().filter_map(|(id, class)| Some((id, (*class)?)));
+            write(&mut text, pairs).unwrap();
+            let read =
+                Validation::parse(str::from_utf8(&text).unwrap(), Path::new("v"), 7).unwrap();
+            assert_eq!((0..40).map(|id| read.expected(id).ok()).collect_vec(), saved);
+        }
+    }
+
+    #[test]
+    fn no_text_gives_a_class_that_the_model_lacks() {
+        let pieces =
+            ["1", "9", "-", "e", ".", " ", "\n", "\"", "nan", "inf", "é", "18446744073709551615"];
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..5000 {
+            let text: String = (0..6).map(|_| random.choice(pieces).unwrap()).collect();
+            if let Ok(read) = Validation::parse(&text, Path::new("v"), 5) {
+                assert!(read.predictions.iter().flatten().all(|&class| class < 5), "{text:?}");
+            }
+        }
+    }
 }

@@ -13,6 +13,9 @@ use crate::preprocess::{Layout, Normalize, PreprocessOptions, Resampler};
 use crate::record::{CaseRanges, Gates, Selection, Shard};
 use crate::run::ModelOptions;
 
+/// How Arm NN's ModelAccuracyTool spells the range of all images.
+const WHOLE_RANGE: (usize, usize) = (1, 0);
+
 /// Where the test cases are.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Data")]
@@ -44,7 +47,7 @@ impl DataFlags {
             labels: self.labels.clone(),
             label_column: self.label_column.clone(),
             exclude_list: self.exclude_list.clone(),
-            range: self.range,
+            range: self.range.filter(|&range| range != WHOLE_RANGE),
             ignore_exif: self.ignore_exif,
             ..DataOptions::default()
         }
@@ -265,7 +268,9 @@ fn shape(text: &str) -> Result<Shape, String> {
 
 fn image_range(text: &str) -> Result<(usize, usize), String> {
     match text.split(':').map(|end| end.trim().parse()).collect_tuple() {
-        Some((Ok(begin), Ok(end))) if (1..=end).contains(&begin) => Ok((begin, end)),
+        Some((Ok(begin), Ok(end))) if (1..=end).contains(&begin) || (begin, end) == WHOLE_RANGE => {
+            Ok((begin, end))
+        }
         _ => Err("give the first and last image number, counted from 1, such as 1:100".into()),
     }
 }

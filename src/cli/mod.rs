@@ -126,3 +126,27 @@ fn with_panics_as_errors(job: impl FnOnce() -> Result<Verdict>) -> Result<Verdic
         ))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn a_panic_on_any_thread_becomes_an_error_with_its_message() {
+        let job = || {
+            std::thread::scope(|scope| drop(scope.spawn(|| panic!("out of bounds"))));
+            Ok(Verdict::Passed)
+        };
+        let error = with_panics_as_errors(job).unwrap_err().to_string();
+        drop(panic::take_hook());
+        assert!(
+            error.starts_with("internal error: ") && error.contains("out of bounds"),
+            "{error}"
+        );
+    }
+}

@@ -69,6 +69,8 @@ pub struct DataFacts {
     pub cases: usize,
     /// SHA-256 over the cases' names and sizes.
     pub fingerprint: String,
+    /// Of the cases' stored bytes: all of a modest array, else a few spread over the data.
+    pub content_hash: Hash,
     /// Of all the labels, if there is ground truth.
     #[serde(rename = "labels_hash")]
     pub labels: Option<Hash>,
@@ -138,7 +140,7 @@ impl Header {
         [
             ("the version of boardcheck", differs!(boardcheck_version)),
             ("the model", differs!(model.sha256)),
-            ("the data", differs!(data.fingerprint, data.cases)),
+            ("the data", differs!(data.fingerprint, data.content_hash, data.cases)),
             ("the model's input or output", differs!(model.input, model.output, model.batch)),
             ("the --label-offset setting", differs!(settings.label_offset)),
             ("the data's ground truth", differs!(data.labels)),

@@ -137,3 +137,19 @@ macro_rules! stored_as_text {
 }
 
 stored_as_text!(CaseRanges, Shard);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shards_split_the_cases_evenly_and_in_order() {
+        for (length, count) in (1..30).flat_map(|length| (1..=length).map(move |n| (length, n))) {
+            let shard = |index| Selection { shard: Some(Shard { index, count }), ..<_>::default() };
+            let parts =
+                (1..=count).map(|index| shard(index).resolve(length).unwrap()).collect_vec();
+            assert_eq!(parts.concat(), (0..length).collect_vec());
+            assert!(parts.iter().all(|part| part.len().abs_diff(length / count) <= 1));
+        }
+    }
+}

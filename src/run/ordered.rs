@@ -87,3 +87,51 @@ fn serve<Item, State, Output>(
         deliver.send(results).ok()?;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use anyhow::{bail, ensure};
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn results_come_in_order_up_to_the_first_error() {
+        let items = (0..20_000).collect_vec();
+        for threads in [1, 2, 9] {
+            let mut seen = Vec::new();
+            let work = |_: &mut (), &item: &usize| {
+                ensure!(item < 15_000, "{item}");
+                Ok(item)
+            };
+            let consume = |item| {
+                seen.push(item);
+                Ok(())
+            };
+            let error = for_each_in_order(&items, threads, || Ok(()), work, consume).unwrap_err();
+            assert_eq!(error.to_string(), "15000");
+            assert_eq!(seen, items[..15_000]);
+        }
+    }
+
+    #[test]
+    fn threads_stay_near_a_slow_consumer_and_stop_with_it() {
+        let worked = AtomicUsize::new(0);
+        let work = |_: &mut (), _: &()| Ok(worked.fetch_add(1, Ordering::Relaxed));
+        let consume = |_| {
+            thread::sleep(Duration::from_millis(50));
+            bail!("enough")
+        };
+        assert!(for_each_in_order(&[(); 1_000_000], 2, || Ok(()), work, consume).is_err());
+        assert!(worked.into_inner() <= (2 * CHUNKS_A_THREAD + 1) * MOST_ITEMS_A_CHUNK);
+    }
+
+    #[test]
+    fn a_failure_to_start_is_reported() {
+        let start = || -> Result<()> { bail!("no session") };
+        let error = for_each_in_order(&[1, 2, 3], 2, start, |_, _| Ok(()), Ok).unwrap_err();
+        assert_eq!(error.to_string(), "no session");
+    }
+}

@@ -67,6 +67,7 @@ impl Setup {
             kind: dataset.kind(),
             cases: dataset.len(),
             fingerprint: dataset.fingerprint(),
+            content_hash: content_hash(&dataset, classifier.features()),
             labels: labels.as_ref().map(|all| Hash::of_numbers(all.iter().map(|&one| one as u64))),
         };
         Ok(Self { options: options.clone(), classifier, dataset, data_facts, labels, preprocessor })
@@ -95,6 +96,18 @@ fn first_readable(dataset: &Dataset) -> Result<Sample> {
     let later = || (1..dataset.len()).find_map(|id| dataset.sample(id).ok());
     let found = dataset.sample(0).or_else(|error| later().ok_or(error));
     Ok(found.context("no case can be read")?.0)
+}
+
+/// Tells apart data sets whose names and sizes agree, without making a short run read a large one.
+fn content_hash(dataset: &Dataset, features: usize) -> Hash {
+    const VALUES_READ_WHOLE: usize = 32 << 20;
+    const SPOT_CHECKS: usize = 32;
+    let length = dataset.len();
+    let is_modest =
+        dataset.kind() != DataKind::Images && length.saturating_mul(features) <= VALUES_READ_WHOLE;
+    let step = if is_modest { 1 } else { length.div_ceil(SPOT_CHECKS).max(1) };
+    // An unreadable case is the run's to report.
+    Hash::of_numbers((0..length).step_by(step).map(|id| dataset.source_hash(id).unwrap_or(0)))
 }
 
 fn with_absolute_paths(mut data: DataOptions) -> DataOptions {
