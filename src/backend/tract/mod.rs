@@ -13,6 +13,7 @@ mod workload;
 use anyhow::{Error, Result};
 
 use self::imported::Imported;
+pub use self::onnx::external_files;
 use super::{Description, Format, LoadOptions, Metadata, Model, ModelFile, Workload};
 use crate::kernels;
 
