@@ -20,3 +20,7 @@ pub const NESTING: usize = 64;
 pub const IMAGE_FILE_BYTES: u64 = 512 << 20;
 /// Cases in one data set.
 pub const CASES: usize = 1 << 23;
+/// Cells in one row of a CSV file.
+pub const COLUMNS: usize = 1 << 20;
+/// Bytes of a file of class names.
+pub const CLASS_NAMES_BYTES: usize = 32 << 20;

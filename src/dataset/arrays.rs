@@ -18,7 +18,8 @@ use crate::suggest::did_you_mean;
 /// Usual names of the arrays in an .npz file, a test set's first.
 const INPUT_NAMES: [&str; 9] =
     ["x_test", "test_x", "test_images", "x", "data", "features", "images", "inputs", "arr_0"];
-const LABEL_NAMES: [&str; 6] = ["y_test", "test_y", "test_labels", "y", "targets", "arr_1"];
+const LABEL_NAMES: [&str; 7] =
+    ["y_test", "test_y", "test_labels", "y_val", "y", "targets", "arr_1"];
 
 pub fn open_npy(path: &Path, options: &DataOptions) -> Result<Cases> {
     ensure!(

@@ -56,6 +56,11 @@ pub fn split_synset(text: &str) -> Option<(&str, &str)> {
 
 /// The names in class order. `count`, the number expected, only serves to recognize a header.
 pub fn parse(text: &str, count: usize) -> Result<Vec<ClassName>> {
+    ensure!(
+        text.len() <= limits::CLASS_NAMES_BYTES,
+        "it is larger than the limit of {} MiB for class names",
+        limits::CLASS_NAMES_BYTES >> 20
+    );
     let lines = text::lines(text).take(2 * limits::CLASSES).collect_vec();
     // A name such as `[unknown]` starts no JSON.
     let after_bracket = text.trim_start().strip_prefix('[').map(str::trim_start);
@@ -80,7 +85,7 @@ pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
         // `1 star`, `2 stars` and `20 km/h` are names.
         let are_indices = entries.iter().any(|&(index, _)| index <= 1)
             && entries.iter().all(|&(index, _)| index <= count.max(entries.len()))
-            && entries.iter().map(|(_, name)| name).unique().count() * 2 > entries.len();
+            && entries.iter().map(|(_, name)| name).unique().count() * 4 > entries.len() * 3;
         if are_indices && (titles == 0 || entries.len() >= count) {
             return in_index_order(
                 entries.iter().map(|&(index, name)| (index, ClassName::new(name))),

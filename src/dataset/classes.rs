@@ -79,16 +79,6 @@ impl Classes {
         Ok(Self { count, shown, by_name, numbers })
     }
 
-    /// As [`Self::with_offset`], with no offset.
-    pub fn new(
-        count: usize,
-        names_file: Option<&Path>,
-        names: Option<&[String]>,
-        values: Option<&[String]>,
-    ) -> Result<Self> {
-        Self::with_offset(count, names_file, names, values, 0)
-    }
-
     pub fn count(&self) -> usize {
         self.count
     }

@@ -61,24 +61,19 @@ pub fn in_order(path: &Path, count: usize, options: &DataOptions) -> Result<Trut
 }
 
 pub fn parse_by_file(text: &str, knows: Knows, column: Option<&str>) -> Result<Option<Vec<Entry>>> {
-    ensure!(text::lines(text).count() <= limits::CASES, "it has over {} lines", limits::CASES);
-    let table = Table::new(text);
-    let sample: Vec<Row> = table.rows().take(SAMPLE_LINES).flatten().collect();
-    let width = sample.first().map_or(0, |row| row.cells.len());
-    let file_column = |is_file: Knows| {
-        // pandas numbers the rows in a first column without a heading.
-        (0..width).filter(|&at| width > 1 && !sample[0].cells[at].is_empty()).find(|&at| {
-            sample.iter().filter(|row| is_file(&row.cells[at])).count() * 2 >= sample.len()
-        })
-    };
-    if let Some(files) =
-        file_column(&|cell| has_image_extension(cell)).or_else(|| file_column(knows))
-    {
-        return from_table(&table, files, knows, column).map(Some);
-    }
+    ensure_short(text)?;
     let names_file = |(_, line): &(usize, &str)| split_line(line, knows).is_some();
     let sample = text::lines(text).take(SAMPLE_LINES).collect_vec();
     let named = sample.iter().filter(|line| names_file(line)).count();
+    let table = Table::new(text);
+    let rows: Vec<Row> = table.rows().take(SAMPLE_LINES).flatten().collect();
+    // A few lines with a comma or a tab make no table of a list.
+    if rows.len() >= named
+        && let Some(files) = file_column(&rows, &|cell| has_image_extension(cell))
+            .or_else(|| file_column(&rows, knows))
+    {
+        return from_table(&table, files, knows, column).map(Some);
+    }
     if named * 2 < sample.len().max(1) && !sample.last().is_some_and(names_file) {
         return Ok(None);
     }
@@ -91,6 +86,14 @@ pub fn parse_by_file(text: &str, knows: Knows, column: Option<&str>) -> Result<O
         entry(line, file, label)
     });
     entries.collect::<Result<_>>().map(Some)
+}
+
+/// The first column, of several, that holds mostly file names.
+fn file_column(rows: &[Row], is_file: Knows) -> Option<usize> {
+    let first = rows.first().filter(|row| row.cells.len() > 1)?;
+    // pandas numbers the rows in a first column without a heading.
+    let mut columns = first.cells.iter().positions(|cell| !cell.is_empty());
+    columns.find(|&at| rows.iter().filter(|row| is_file(&row.cells[at])).count() * 2 >= rows.len())
 }
 
 /// Tells an entry with a mistyped file name from a title.
@@ -169,7 +172,7 @@ pub fn chosen_column(name: &str, header: Option<&Row>, width: usize) -> Result<u
 
 /// The labels, without a title or header if that leaves `count` of them.
 pub fn parse_in_order(text: &str, count: usize, column: Option<&str>) -> Result<Vec<Label>> {
-    ensure!(text::lines(text).count() <= limits::CASES, "it has over {} lines", limits::CASES);
+    ensure_short(text)?;
     let table = Table::new(text);
     let mut rows = table.rows();
     if let Some(Ok(header)) = rows.next()
@@ -202,4 +205,10 @@ pub fn parse_in_order(text: &str, count: usize, column: Option<&str>) -> Result<
         labels.drain(..excess);
     }
     Ok(labels)
+}
+
+fn ensure_short(text: &str) -> Result<()> {
+    let lines = text::lines(text).count();
+    ensure!(lines <= limits::CASES, "it has {lines} lines, and the limit is {}", limits::CASES);
+    Ok(())
 }

@@ -71,14 +71,14 @@ impl Truth {
         offset: i64,
     ) -> Result<Vec<usize>> {
         let labels = || selected.iter().map(|&index| &self.labels[index]);
-        let distinct = labels().unique_by(|label| &label.text).collect_vec();
-        let numbers = distinct.iter().filter(|label| whole_number(&label.text).is_some()).count();
+        // All labels decide, so that leaving cases out does not change what the others mean.
+        let numeric = self.labels.iter().all(|label| whole_number(&label.text).is_some());
         // Classes may be named by numbers, as speed limits are. Then a number is not an index.
-        let numbers_are_names = numbers < distinct.len()
+        let numbers_are_names = !numeric
             || offset == 0 && self.labels.iter().all(|label| classes.has_name(&label.text));
-        let order = self.folder_order(classes, offset, numbers == distinct.len())?;
+        let order = self.folder_order(classes, offset, numeric)?;
         let mut indices = HashMap::new();
-        for label in distinct {
+        for label in labels().unique_by(|label| &label.text) {
             let index = match order.and_then(|folders| folders.binary_search(&label.text).ok()) {
                 Some(position) => Ok(position + offset as usize),
                 None => classes.resolve(&label.text, offset, numbers_are_names),

@@ -1,10 +1,11 @@
 //! Delimited tables as spreadsheets and scripts save them.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
 use super::number::{DecimalMark, is_number};
 use super::{line_end, unquote};
+use crate::limits;
 
 /// Rows from which the delimiter, the width and the decimal mark are told.
 const SAMPLE_ROWS: usize = 200;
@@ -53,12 +54,24 @@ pub struct Table<'a> {
     decimal_mark: DecimalMark,
     width: usize,
     titles: Vec<Row>,
+    /// A line has more cells than may be held in memory, so none is parsed.
+    too_wide: bool,
 }
 
 impl<'a> Table<'a> {
     pub fn new(text: &'a str) -> Self {
         let delimiter = delimiter(text);
-        let mut sample: Vec<Row> = split(text, delimiter).take(SAMPLE_ROWS).collect();
+        let mut lines = text.split(line_end(text));
+        let too_wide =
+            lines.any(|line| line.matches(char::from(delimiter)).count() >= limits::COLUMNS);
+        let text = if too_wide { "" } else { text };
+        let mut cells = 0;
+        let has_room = |row: &Row| {
+            cells += row.cells.len();
+            cells <= 2 * limits::COLUMNS
+        };
+        let mut sample: Vec<Row> =
+            split(text, delimiter).take(SAMPLE_ROWS).take_while(has_room).collect();
         let lengths = sample.iter().filter(|row| row.used() > 1).map(|row| row.cells.len());
         let width = most_common(lengths).map_or(1, |(_, length)| {
             let usual = sample.iter().filter(|row| row.cells.len() == length);
@@ -70,7 +83,7 @@ impl<'a> Table<'a> {
             b';' => DecimalMark::of(cells, DecimalMark::Comma),
             _ => DecimalMark::of(cells, DecimalMark::Point),
         };
-        Self { text, delimiter, decimal_mark, width, titles: sample }
+        Self { text, delimiter, decimal_mark, width, titles: sample, too_wide }
     }
 
     /// The rows of text above the table, which do not have its columns.
@@ -80,7 +93,10 @@ impl<'a> Table<'a> {
 
     /// The rows below the titles, the header included. All have the same number of cells.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row>> {
-        split(self.text, self.delimiter).skip(self.titles.len()).map(|mut row| {
+        let refusal = self
+            .too_wide
+            .then(|| Err(anyhow!("a row has more than the limit of {} cells", limits::COLUMNS)));
+        let rows = split(self.text, self.delimiter).skip(self.titles.len()).map(|mut row| {
             ensure!(
                 row.fits(self.width),
                 "line {} has {} cells, and the other rows have {}: complete the row, and put quotes \
@@ -92,7 +108,8 @@ impl<'a> Table<'a> {
             );
             row.cells.truncate(self.width);
             Ok(row)
-        })
+        });
+        refusal.into_iter().chain(rows)
     }
 
     /// The number in a cell of this table. One that could be read in two ways is an error.
@@ -195,6 +212,14 @@ mod tests {
         let error = numbers("a,b,c\r\n\r\n1,2,3\r\n\r\n1,2\r\n1,2,3\r\n").unwrap_err();
         assert!(error.to_string().starts_with("line 5 has 2 cells"), "{error}");
         assert!(Table::new("1,2\n1,2,3\n1,2,3\n").rows().next().unwrap().is_err());
+    }
+
+    #[test]
+    fn too_many_columns_are_refused() {
+        let text = "0,".repeat(limits::COLUMNS + 1);
+        assert!(
+            Table::new(&text).rows().next().unwrap().unwrap_err().to_string().contains("limit")
+        );
     }
 
     #[test]

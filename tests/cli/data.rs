@@ -1,1 +1,101 @@
-//! Tests.
+//! Data sets and their labels, from the command line to the run record.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, program, read_json, testdata};
+
+/// A scratch folder whose `images` folder holds the digits 3, 0 and 7, in that order.
+struct Digits(tempfile::TempDir);
+
+impl Digits {
+    fn new() -> Self {
+        let digits = Self(tempfile::tempdir().unwrap());
+        for (name, digit) in [("a", 3), ("b", 0), ("c", 7)] {
+            digits.write(&format!("images/{name}.png"), image_of(digit));
+        }
+        digits
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    fn run(&self, flags: &str) -> Outcome {
+        let mut command = program();
+        command.current_dir(&self.0).arg("run").arg(testdata("digits-float.tflite"));
+        Outcome::of(command.args(["--json", "record.json"]).args(flags.split(' ')))
+    }
+
+    /// One field of each case of the last run.
+    fn recorded(&self, field: &str) -> Value {
+        let record = read_json(&self.0.path().join("record.json"));
+        record["cases"].as_array().unwrap().iter().map(|case| case[field].clone()).collect()
+    }
+}
+
+fn image_of(digit: u8) -> Vec<u8> {
+    let files = testdata(&format!("digits/{digit}")).read_dir().unwrap();
+    let first: PathBuf = files.map(|file| file.unwrap().path()).min().unwrap();
+    fs::read(first).unwrap()
+}
+
+#[test]
+fn a_range_that_starts_later_keeps_labels_with_their_images() {
+    let digits = Digits::new();
+    let names = fs::read_to_string(testdata("digits-names.txt")).unwrap();
+    let synonyms = names.lines().zip(0..).map(|(name, id)| format!("d{id}:digit {id}, {name}\n"));
+    digits.write("outputs.txt", synonyms.collect::<String>());
+    digits.write("truth.txt", "three\ndigit 0\nseven\n");
+    digits.write("exclude.txt", "2\n");
+    let flags = "-d images -l truth.txt --class-names outputs.txt --require-correct";
+    digits.run(&format!("{flags} --range 2:3")).exits(0);
+    assert_eq!(digits.recorded("label"), json!([0, 7]));
+    digits.run(&format!("{flags} --exclude-list exclude.txt")).exits(0);
+    assert_eq!(digits.recorded("name"), json!(["a.png", "c.png"]));
+}
+
+#[test]
+fn labels_from_powershell_set_the_order() {
+    let digits = Digits::new();
+    let text = "\u{feff}\"File\";\"Label\"\r\n\".\\c.png\";\"7\"\r\n\".\\a.png\";\"3\"\r\n";
+    digits.write("labels.csv", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    digits.run("-d images -l labels.csv --require-correct").exits(0).logs("leaves out 1");
+    assert_eq!(digits.recorded("name"), json!(["c.png", "a.png"]));
+}
+
+#[test]
+fn a_cut_off_image_stops_the_run_unless_it_may_be_skipped() {
+    let digits = Digits::new();
+    digits.write("images/b.png", &image_of(0)[..60]);
+    digits.write("images/Thumbs.db", "");
+    digits.run("-d images").exits(2).logs("b.png").logs("cut off");
+    digits.run("-d images --skip-unreadable").exits(0).logs("skipped 1 stray file");
+    assert_eq!(digits.recorded("id"), json!([0, 2]));
+}
+
+#[test]
+fn some_of_the_class_folders_need_the_class_names() {
+    let digits = Digits::new();
+    digits.write("some/seven/a.png", image_of(7));
+    digits.write("some/three/a.png", image_of(3));
+    digits.write("names.txt", fs::read(testdata("digits-names.txt")).unwrap());
+    digits.run("-d some --class-names names.txt --require-correct").exits(0);
+    assert_eq!(digits.recorded("label"), json!([7, 3]));
+    digits.run("-d some").exits(2).logs("2 class folders").logs("--class-names");
+}
+
+#[test]
+fn names_without_the_background_class_need_the_offset() {
+    let digits = Digits::new();
+    digits.write("names.txt", "a\nb\nc\nd\ne\nf\ng\nh\ni\n");
+    digits.write("labels.txt", "a.png 2\nc.png g\n");
+    let flags = "-d images -l labels.txt --class-names names.txt --require-correct";
+    digits.run(flags).exits(2).logs("background class").logs("--label-offset 1");
+    digits.run(&format!("{flags} --label-offset 1")).exits(0);
+    assert_eq!(digits.recorded("label"), json!([3, 7]));
+}

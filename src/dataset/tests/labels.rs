@@ -14,6 +14,7 @@ fn every_form_of_a_list_gives_the_same_cases() {
         "é.png hen\na b.png tench, Tinca tinca\nsub/c,d.png white shark\n",
         "\"é.png\" \"2\"\n\"a b.png\" n01440764\n\"sub/c,d.png\" White_Shark\n",
         "é.png\t2\na b.png\t0\nsub/c,d.png\t1\n",
+        "é.png\t2\na b.png 0\nsub/c,d.png 1\n",
         "Cases,\nfile,truth\né.png,2\n,\na b.png,0\n\"sub/c,d.png\",1\n",
         "2,0;é.png\n0,0;a b.png\n1,0;sub/c,d.png\n",
         ",path,size,Label\n0,é.png,9,2\n1,a b.png,9,0\n2,\"sub/c,d.png\",9,1\n",

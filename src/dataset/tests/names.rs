@@ -28,9 +28,7 @@ fn every_form_gives_the_same_names() {
 
 #[test]
 fn names_that_look_like_something_else_stay_whole() {
-    for text in
-        ["20 km/h\n30 km/h", "1 star\n2 stars\n3 stars\n4 stars", "[noise]\nyes", "label\ntag"]
-    {
+    for text in ["20 km/h\n30 km/h", "1 star\n2 stars\n3 stars", "[noise]\nyes", "label\ntag"] {
         assert_eq!(named(text).names().unwrap(), text.lines().collect::<Vec<_>>());
     }
 }
