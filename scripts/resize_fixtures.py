@@ -123,10 +123,10 @@ def resizes(resize: Resize, drawn: int = 30, largest: int = 48) -> Iterator[list
 
 def tensors() -> Iterator[list]:
     """Inputs of 12x10 from a 23x17 picture, through Pillow's colour conversion and NumPy."""
-    normalizations = {
-        "none": (0, 1),
-        "unit": (0, 255),
-        "signed": (127.5, 127.5),
+    normalizations: dict[str, tuple[list[float], list[float]]] = {
+        "none": ([0], [1]),
+        "unit": ([0], [255]),
+        "signed": ([127.5], [127.5]),
         "imagenet": ([123.675, 116.28, 103.53], [58.395, 57.12, 57.375]),
     }
     kinds = {"float32": (1.0, 0), "uint8": (2 / 255, 127), "int8": (0.0078125, -3)}
@@ -141,7 +141,7 @@ def tensors() -> Iterator[list]:
         if name == "none" and kind != "float32":
             values = (values.astype(int) + np.iinfo(kind).min).astype(kind)
         else:
-            values = (values.astype(np.float32) - np.float32(mean)) / np.float32(std)
+            values = (values.astype(np.float32) - np.array(mean, np.float32)) / np.array(std, np.float32)
             if kind != "float32":
                 steps = np.rint(values / np.float32(scale)) + zero_point
                 values = steps.clip(np.iinfo(kind).min, np.iinfo(kind).max).astype(kind)

@@ -25,6 +25,7 @@
 mod backend;
 mod cli;
 mod dataset;
+mod diagnose;
 mod evaluation;
 mod files;
 mod host;

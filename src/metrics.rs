@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use statrs::distribution::{Binomial, DiscreteCDF};
 
 /// The indices of the `count` highest scores, best first, with ties in index order.
 pub fn top_classes(scores: &[f32], count: usize) -> Vec<usize> {
@@ -33,6 +34,18 @@ pub fn wilson_interval(successes: usize, trials: usize) -> (f64, f64) {
     let centre = proportion + weight / 2.0;
     let spread = (weight * (proportion * (1.0 - proportion) + weight / 4.0)).sqrt();
     (((centre - spread) / (1.0 + weight)).max(0.0), ((centre + spread) / (1.0 + weight)).min(1.0))
+}
+
+/// Whether guessing among `classes` would come close to `accuracy`.
+pub fn is_near_chance(accuracy: f64, classes: usize) -> bool {
+    let chance = 1.0 / classes as f64;
+    accuracy <= chance + (1.0 - chance) / 10.0
+}
+
+/// McNemar's exact two-sided p-value, from the cases that only one or only the other got right.
+pub fn mcnemar_exact(only_a: usize, only_b: usize) -> f64 {
+    let fair_coin = Binomial::new(0.5, (only_a + only_b) as u64).expect("a half is a probability");
+    (2.0 * fair_coin.cdf(only_a.min(only_b) as u64)).min(1.0)
 }
 
 /// The distribution of some timings, in their unit.

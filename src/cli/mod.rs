@@ -3,6 +3,7 @@
 mod armnn_programs;
 mod armnn_test;
 mod console;
+mod diagnose;
 mod flags;
 mod info;
 mod inspect;
@@ -42,6 +43,8 @@ enum Command {
     Run(run::Args),
     /// Show a model's inputs, outputs and operators, and which backends can run it.
     Inspect(inspect::Args),
+    /// Find the preprocessing and label offset that a model expects.
+    Diagnose(diagnose::Args),
     /// Join the shards of one run.
     Merge(merge::Args),
     /// Stand in for one of Arm NN's test programs.
@@ -59,6 +62,7 @@ impl Command {
         match self {
             Command::Run(args) => run::execute(args),
             Command::Inspect(args) => inspect::execute(args),
+            Command::Diagnose(args) => diagnose::execute(args),
             Command::Merge(args) => merge::execute(args),
             Command::ArmnnTest(args) => armnn_test::execute(args),
             Command::Info(args) => info::execute(args),

@@ -87,6 +87,9 @@ impl ImagePlan {
 
     /// The share of the picture's input values that quantization clips.
     pub fn saturation(&self, picture: &Picture) -> Result<f64> {
+        if !self.levels.iter().any(|levels| levels.saturates(0.0) || levels.saturates(255.0)) {
+            return Ok(0.0);
+        }
         let pixels = self.fit(picture)?.into_f32();
         let clipped = self.arrange(&pixels, |levels| move |pixel| levels.saturates(pixel));
         Ok(clipped.iter().filter(|&&clipped| clipped).count() as f64 / clipped.len() as f64)
@@ -201,11 +204,7 @@ fn normalization(
         describe(input)
     );
     // A named mean belongs to its colour, wherever that channel goes.
-    let in_input_order = |values: &[f32]| match options.bgr {
-        true => values.iter().rev().copied().collect(),
-        false => values.to_vec(),
-    };
-    Ok((Some(name), in_input_order(mean), in_input_order(std)))
+    Ok((Some(name), options.in_channel_order(mean), options.in_channel_order(std)))
 }
 
 /// ITU-R 601 luma in 16-bit fixed point, as Pillow's mode "L" has it.

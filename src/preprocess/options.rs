@@ -135,6 +135,11 @@ impl PreprocessOptions {
         Ok(())
     }
 
+    /// Values for red, green and blue, or one for all, in the order of the input's channels.
+    pub fn in_channel_order(&self, values: &[f32]) -> Vec<f32> {
+        if self.bgr { values.iter().rev().copied().collect() } else { values.to_vec() }
+    }
+
     /// The arguments of `run` that ask for the same. None of them needs quoting in a shell.
     pub fn flags(&self) -> Vec<String> {
         let numbers = |values: &Vec<f32>| values.iter().join(",");

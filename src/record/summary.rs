@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Case, Fault, Record, TOP};
-use crate::metrics::{ClassCounts, Confusion, Latency, share, wilson_interval};
+use crate::metrics::{ClassCounts, Confusion, Latency, is_near_chance, share, wilson_interval};
 
 /// A run in figures. Those on accuracy are absent without ground truth.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -84,9 +84,9 @@ impl Record {
     /// Whether the run got at most a tenth of the way from guessing to perfect.
     pub fn is_near_chance(&self) -> bool {
         const FEWEST_CASES: usize = 3;
-        let chance = 1.0 / self.header.classes.count as f64;
+        let classes = self.header.classes.count;
         self.cases.len() >= FEWEST_CASES
-            && self.accuracy().is_some_and(|accuracy| accuracy <= chance + (1.0 - chance) / 10.0)
+            && self.accuracy().is_some_and(|accuracy| is_near_chance(accuracy, classes))
     }
 
     /// A verdict for each gate that was set, and for each kind of fault that occurred.

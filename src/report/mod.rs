@@ -1,5 +1,6 @@
 //! Turns records into text for people and for other programs.
 
 pub mod armnn_log;
+pub mod diagnosis;
 pub mod host;
 pub mod terminal;

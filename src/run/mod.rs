@@ -19,6 +19,7 @@ pub use self::classifier::Classifier;
 pub use self::event::{Event, Interrupted};
 pub use self::job::{Job, ModelOptions};
 pub use self::journal::{Journal, Resume};
+pub use self::ordered::for_each_in_order;
 pub use self::recorder::Recorder;
 pub use self::runner::Run;
 pub use self::scores::ScoreSpool;

@@ -3,6 +3,7 @@
 mod armnn;
 mod armnn_test;
 mod data;
+mod diagnose;
 mod info;
 mod onnx;
 mod preprocessing;

@@ -80,7 +80,7 @@ const PORTABLE: Passes = Passes { horizontal, vertical };
 
 /// The fastest passes for this CPU, unless the portable kernels are forced.
 pub fn active() -> Passes {
-    vectorized().unwrap_or(PORTABLE)
+    vectorized().filter(|_| super::active().name != "portable").unwrap_or(PORTABLE)
 }
 
 fn vectorized() -> Option<Passes> {

@@ -1,0 +1,61 @@
+//! The `diagnose` command.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::flags::{CaseFlags, DataFlags, ModelFlags};
+use super::{Verdict, console};
+use crate::diagnose::{self, Plan, Subject};
+use crate::files::{OutputFile, refuse_overlap};
+use crate::report;
+
+const EXAMPLES: &str = "\
+The preprocessing flags and --label-offset are where the search starts. The last line of the output
+holds the flags to pass to `run`.
+
+Example:
+  boardcheck diagnose testdata/digits-int8.tflite -d testdata/digits --normalize signed";
+
+#[derive(clap::Args)]
+#[command(
+    after_help = EXAMPLES,
+    mut_arg("iterations", |flag| flag.help("Cases in the sample, spread over the classes [default: 500]")),
+)]
+pub struct Args {
+    /// A .tflite or .onnx file
+    #[arg(value_name = "MODEL")]
+    path: PathBuf,
+    /// Write every candidate and its figures as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    #[command(flatten)]
+    data: DataFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    cases: CaseFlags,
+}
+
+pub(super) fn execute(args: Args) -> Result<Verdict> {
+    let json = OutputFile::optional(args.json.as_deref())?;
+    let subject = Subject::open(&args.model.options(args.path), &args.data.options())?;
+    refuse_overlap(&json, subject.input_files())?;
+    let CaseFlags { jobs, skip_unreadable, .. } = args.cases;
+    let plan = Plan { selection: args.cases.selection(), jobs, skip_unreadable };
+
+    // How much is left depends on how soon candidates drop out.
+    let style =
+        ProgressStyle::with_template("{spinner} trying candidates: {pos} cases, {elapsed}")?;
+    let spinner =
+        ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+    let diagnosis = diagnose::diagnose(&subject, &plan, &move || spinner.inc(1))?;
+
+    console::show_notes(&diagnosis.notes);
+    if let Some(json) = &json {
+        json.write(|out| diagnose::KIND.write(out, &diagnosis))?;
+    }
+    console::print_beside(&json, |out| report::diagnosis::write(out, &diagnosis))?;
+    Ok(Verdict::of(diagnosis.found))
+}

@@ -1,0 +1,138 @@
+//! The result of a search, as it is printed and stored.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::ranking::Entrant;
+use super::search::Search;
+use super::subject::Subject;
+use crate::metrics::{is_near_chance, wilson_interval};
+use crate::preprocess::Preprocessing;
+use crate::record::ModelFacts;
+use crate::record::stored::Kind;
+
+pub const KIND: Kind = Kind { name: "diagnosis", version: 1 };
+
+/// What a search found.
+#[derive(Clone, Debug, Serialize)]
+pub struct Diagnosis {
+    pub model: ModelFacts,
+    pub data: SampleFacts,
+    /// Whether the recommended candidate does better than chance.
+    pub found: bool,
+    pub recommended: Candidate,
+    /// The flags that were given, with their defaults.
+    pub start: Candidate,
+    /// The most accurate first, and the dropped ones last. Those with equal inputs appear once.
+    pub candidates: Vec<Candidate>,
+    pub notes: Vec<String>,
+}
+
+/// The cases that were used.
+#[derive(Clone, Debug, Serialize)]
+pub struct SampleFacts {
+    pub path: String,
+    pub fingerprint: String,
+    /// In the whole data set.
+    pub cases: usize,
+    /// The sample's case ids, in the order in which they ran.
+    pub sample: Vec<usize>,
+    /// The classes that the sample has cases of.
+    pub sample_classes: usize,
+}
+
+/// One preprocessing with one label offset, and how it did.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Candidate {
+    /// The arguments of `run` that ask for it.
+    pub flags: Vec<String>,
+    pub preprocessing: Preprocessing,
+    pub label_offset: i64,
+    /// Fewer than the sample has if it was dropped early.
+    pub cases: usize,
+    pub top1_correct: usize,
+    pub top1_accuracy: f64,
+    /// Wilson's, at 95%.
+    pub top1_interval: (f64, f64),
+    pub dropped: bool,
+    /// McNemar's exact test against the recommended candidate, on the cases that both ran.
+    pub p_value: f64,
+    /// Whether that test cannot tell the two apart.
+    pub tied: bool,
+    /// The share of input values that the model's quantization range clips.
+    pub saturated: Option<f64>,
+    /// How many of that range's 256 steps occur.
+    pub steps_used: Option<usize>,
+}
+
+impl Diagnosis {
+    pub(super) fn of(subject: &Subject, search: &Search, skipped: Vec<String>) -> Self {
+        let Search { ids, trials, entrants, .. } = search;
+        let best = &entrants[search.recommended()];
+        let describe = |entrant: &Entrant| {
+            let trial = &trials[entrant.trial];
+            let label_offset = subject.labelings[entrant.labeling].offset;
+            let mut flags = trial.options.flags();
+            if label_offset != 0 || flags.is_empty() {
+                flags.extend(["--label-offset".to_owned(), label_offset.to_string()]);
+            }
+            let (cases, top1_correct) = (entrant.hits.len(), entrant.correct(ids.len()));
+            Candidate {
+                flags,
+                preprocessing: trial.preprocessor.preprocessing().clone(),
+                label_offset,
+                cases,
+                top1_correct,
+                top1_accuracy: top1_correct as f64 / cases as f64,
+                top1_interval: wilson_interval(top1_correct, cases),
+                dropped: entrant.dropped,
+                p_value: entrant.p_value(best),
+                tied: !entrant.dropped && entrant.is_tied_with(best),
+                saturated: trial.usage.saturated(),
+                steps_used: trial.usage.steps_used(),
+            }
+        };
+        let mut distinct = vec![best];
+        for entrant in entrants {
+            let answers = |entrant: &Entrant| &trials[entrant.trial].answers[..entrant.hits.len()];
+            let is_twin = |other: &&Entrant| {
+                other.labeling == entrant.labeling && answers(other).starts_with(answers(entrant))
+            };
+            if !distinct.iter().any(is_twin) {
+                distinct.push(entrant);
+            }
+        }
+        let rank = |one: &Candidate| (one.dropped, Reverse(one.cases), Reverse(one.top1_correct));
+
+        let mut notes =
+            [&subject.classifier.info().notes, subject.dataset.notes(), &skipped].concat();
+        notes.extend_from_slice(trials[best.trial].preprocessor.notes());
+        let labeling = &subject.labelings[0];
+        if labeling.offset != subject.given.label_offset {
+            notes.push(format!(
+                "the labels do not fit the model's classes with --label-offset {}, so the search \
+                 starts from {}",
+                subject.given.label_offset, labeling.offset
+            ));
+        }
+        let recommended = describe(best);
+        Self {
+            model: subject.classifier.facts.clone(),
+            data: SampleFacts {
+                path: subject.data.path.to_string_lossy().into_owned(),
+                fingerprint: subject.dataset.fingerprint(),
+                cases: subject.dataset.len(),
+                sample: ids.clone(),
+                sample_classes: ids.iter().map(|&id| labeling.labels[id]).unique().count(),
+            },
+            // The best of many guesses beats chance by a little, so it is the interval that must.
+            found: !is_near_chance(recommended.top1_interval.0, subject.classifier.classes.count()),
+            recommended,
+            start: describe(&entrants[0]),
+            candidates: distinct.into_iter().map(describe).sorted_by_key(rank).collect(),
+            notes,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Decides between candidates from the cases that each got right.
+
+use std::cmp::Reverse;
+
+use crate::metrics::mcnemar_exact;
+
+/// Below this p-value, two candidates are told apart.
+const DIFFERENT: f64 = 0.05;
+/// Below this one a candidate is dropped. It is stricter, since the test is repeated every round.
+const HOPELESS: f64 = 0.01;
+/// A lead of so few cases never outweighs an earlier place in the order of preference.
+const SLIGHT_LEAD: f64 = 2.0;
+
+/// One preprocessing under one label offset.
+#[derive(Clone, Debug)]
+pub struct Entrant {
+    pub trial: usize,
+    pub labeling: usize,
+    /// How many of its choices need clear evidence.
+    pub departures: usize,
+    /// Whether it got each case right, from the first of the sample on.
+    pub hits: Vec<bool>,
+    pub dropped: bool,
+}
+
+impl Entrant {
+    /// The start runs to the end even if it is dropped, to show what the advice gains.
+    pub fn is_running(&self) -> bool {
+        !self.dropped || (self.trial, self.labeling) == (0, 0)
+    }
+
+    /// Those right among the first `cases`.
+    pub fn correct(&self, cases: usize) -> usize {
+        self.hits.iter().take(cases).filter(|&&hit| hit).count()
+    }
+
+    /// Of the cases that both ran: those that this one alone got right, and `other` alone.
+    fn duel(&self, other: &Self) -> (usize, usize) {
+        let alone =
+            |a: &Self, b: &Self| a.hits.iter().zip(&b.hits).filter(|(a, b)| **a && !**b).count();
+        (alone(self, other), alone(other, self))
+    }
+
+    /// The two-sided p-value for the two being equally accurate.
+    pub fn p_value(&self, other: &Self) -> f64 {
+        let (wins, losses) = self.duel(other);
+        mcnemar_exact(wins, losses)
+    }
+
+    pub fn is_tied_with(&self, other: &Self) -> bool {
+        self.p_value(other) >= DIFFERENT
+    }
+
+    /// Whether it trails `other` by no more than a standard error.
+    fn is_close_to(&self, other: &Self) -> bool {
+        let (wins, losses) = self.duel(other);
+        losses as f64 - wins as f64 <= ((wins + losses) as f64).sqrt().max(SLIGHT_LEAD)
+    }
+}
+
+/// The first of those with the most of the first `cases` right.
+fn leader<'a>(entrants: impl Iterator<Item = &'a Entrant>, cases: usize) -> Option<&'a Entrant> {
+    entrants.min_by_key(|entrant| Reverse(entrant.correct(cases)))
+}
+
+/// Drops those that clearly trail the leader after `cases` cases.
+pub fn drop_hopeless(entrants: &mut [Entrant], cases: usize) {
+    let running = entrants.iter().filter(|entrant| !entrant.dropped);
+    let Some(mut leader) = leader(running, cases).cloned() else { return };
+    leader.hits.truncate(cases);
+    for entrant in entrants {
+        entrant.dropped |= entrant.p_value(&leader) < HOPELESS;
+    }
+}
+
+/// The index of the one to recommend, of `entrants` in order of preference.
+///
+/// The most accurate of many is often ahead by luck. So this takes, of those that can't be told
+/// from it, the ones with the fewest departures, and the first that is close to the best of those.
+pub fn recommended(entrants: &[Entrant], cases: usize) -> usize {
+    let running = || entrants.iter().filter(|entrant| !entrant.dropped);
+    let choose = || {
+        let best = leader(running(), cases)?;
+        let tied = || running().filter(|entrant| entrant.is_tied_with(best));
+        let fewest = tied().map(|entrant| entrant.departures).min()?;
+        let plainest = || tied().filter(|entrant| entrant.departures == fewest);
+        let best_plain = leader(plainest(), cases)?;
+        let chosen = plainest().find(|entrant| entrant.is_close_to(best_plain))?;
+        entrants.iter().position(|entrant| std::ptr::eq(entrant, chosen))
+    };
+    choose().expect("the leader is never dropped, and is close to itself")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Entrants that get the first so many of 100 cases right, with so many departures.
+    fn entrants(figures: &[(usize, usize)]) -> Vec<Entrant> {
+        let entrant = |&(correct, departures): &(usize, usize)| Entrant {
+            trial: 0,
+            labeling: 0,
+            departures,
+            hits: (0..100).map(|case| case < correct).collect(),
+            dropped: false,
+        };
+        figures.iter().map(entrant).collect()
+    }
+
+    #[test]
+    fn a_departure_needs_clear_evidence_and_another_normalization_a_fair_lead() {
+        let choice = |figures: &[_]| recommended(&entrants(figures), 100);
+        assert_eq!(choice(&[(80, 0), (85, 1)]), 0);
+        assert_eq!(choice(&[(80, 0), (86, 1), (88, 2)]), 1);
+        assert_eq!(choice(&[(80, 0), (82, 0)]), 0);
+        assert_eq!(choice(&[(80, 0), (84, 0)]), 1);
+    }
+
+    #[test]
+    fn only_the_hopeless_are_dropped() {
+        let mut field = entrants(&[(8, 0), (9, 0), (100, 0), (16, 0)]);
+        drop_hopeless(&mut field, 16);
+        let dropped: Vec<bool> = field.iter().map(|entrant| entrant.dropped).collect();
+        assert_eq!(dropped, [true, false, false, false]);
+    }
+}

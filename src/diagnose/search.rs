@@ -1,0 +1,219 @@
+//! Races candidates over the sample, in rounds that double in length.
+
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+
+use super::candidates::{STAGES, departures, spelled_out};
+use super::input_range::Usage;
+use super::ranking::{self, Entrant};
+use super::subject::Subject;
+use crate::backend::Session;
+use crate::metrics::top_classes;
+use crate::preprocess::{Layout, PreprocessOptions, Preprocessing, Preprocessor};
+use crate::record::Hash;
+use crate::run::for_each_in_order;
+use crate::sample::Sample;
+use crate::tensor::Tensor;
+
+/// The cases of the first round.
+const FIRST_ROUND: usize = 16;
+/// A second pass tries each choice again with the others set right.
+const PASSES: usize = 2;
+
+/// One preprocessing, and what came of it. Its inferences serve every label offset.
+pub struct Trial {
+    pub options: PreprocessOptions,
+    pub preprocessor: Preprocessor,
+    /// From the first case of the sample on.
+    pub answers: Vec<Answer>,
+    pub usage: Usage,
+}
+
+/// What the model made of one input tensor.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Answer {
+    input: Hash,
+    /// Absent if a score was not finite.
+    prediction: Option<usize>,
+}
+
+/// The state of a search.
+pub struct Search<'a> {
+    subject: &'a Subject,
+    /// The sample's cases.
+    pub ids: Vec<usize>,
+    jobs: usize,
+    example: Sample,
+    /// The first is the start.
+    pub trials: Vec<Trial>,
+    /// In order of preference. The first is the start.
+    pub entrants: Vec<Entrant>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(subject: &'a Subject, ids: Vec<usize>, jobs: usize) -> Result<Self> {
+        let example = read(subject, ids[0])?;
+        let mut search =
+            Self { subject, ids, jobs, example, trials: Vec::new(), entrants: Vec::new() };
+        let mut start = subject.given.preprocess.clone();
+        let preprocessor = search.preprocessor(&start).or_else(|error| {
+            // An ambiguous shape is for the search to settle.
+            start.layout = start.layout.or(Some(Layout::Nhwc));
+            search.preprocessor(&start).map_err(|_| error)
+        })?;
+        if let Preprocessing::Image(steps) = preprocessor.preprocessing() {
+            start = spelled_out(&start, steps);
+        }
+        search.enter(start);
+        Ok(search)
+    }
+
+    pub fn run(&mut self, progress: &dyn Fn()) -> Result<()> {
+        for stage in STAGES.iter().cycle().take(PASSES * STAGES.len()) {
+            let known = self.trials.len();
+            let is_first = self.trials[0].answers.is_empty();
+            let base = if is_first { 0 } else { self.entrants[self.recommended()].trial };
+            stage(&self.trials[base].options).into_iter().for_each(|options| self.enter(options));
+            if is_first || self.trials.len() > known {
+                self.race(progress)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The index of the entrant to recommend.
+    pub fn recommended(&self) -> usize {
+        ranking::recommended(&self.entrants, self.ids.len())
+    }
+
+    fn preprocessor(&self, options: &PreprocessOptions) -> Result<Preprocessor> {
+        let info = self.subject.classifier.info();
+        let normalization = info.metadata.normalization.as_ref();
+        Preprocessor::new(options, &info.input, info.batch, normalization, &self.example)
+    }
+
+    /// Adds a trial under each label offset, unless it is known or does not fit the model or the data.
+    fn enter(&mut self, mut options: PreprocessOptions) {
+        let Ok(preprocessor) = self.preprocessor(&options) else { return };
+        let steps = preprocessor.preprocessing();
+        if self.trials.iter().any(|trial| trial.preprocessor.preprocessing() == steps) {
+            return;
+        }
+        // A flag that only repeats a default is noise in the advice.
+        options.resampler = options.resampler.filter(|&resampler| resampler != Default::default());
+        let departures =
+            self.trials.first().map_or(0, |start| departures(&start.options, &options));
+        self.entrants.extend((0..self.subject.labelings.len()).map(|labeling| Entrant {
+            trial: self.trials.len(),
+            labeling,
+            departures: departures + usize::from(labeling > 0),
+            hits: Vec::new(),
+            dropped: false,
+        }));
+        self.trials.push(Trial {
+            options,
+            preprocessor,
+            answers: Vec::new(),
+            usage: Usage::default(),
+        });
+    }
+
+    fn race(&mut self, progress: &dyn Fn()) -> Result<()> {
+        let mut done = 0;
+        while done < self.ids.len() {
+            let cases = (2 * done).max(FIRST_ROUND).min(self.ids.len());
+            self.advance(done, cases, progress)?;
+            for entrant in self.entrants.iter_mut().filter(|entrant| entrant.is_running()) {
+                let labels = &self.subject.labelings[entrant.labeling].labels;
+                let answers = self.trials[entrant.trial].answers.iter().zip(&self.ids);
+                entrant.hits =
+                    answers.map(|(answer, &id)| answer.prediction == Some(labels[id])).collect();
+            }
+            ranking::drop_hopeless(&mut self.entrants, cases);
+            done = cases;
+        }
+        Ok(())
+    }
+
+    /// Takes the trials that are still in the race, and have run `done` cases, up to `cases`.
+    fn advance(&mut self, done: usize, cases: usize, progress: &dyn Fn()) -> Result<()> {
+        let running = self.entrants.iter().filter(|one| one.is_running()).map(|one| one.trial);
+        let due =
+            running.dedup().filter(|&trial| self.trials[trial].answers.len() < cases).collect_vec();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let mut usages = vec![Usage::default(); due.len()];
+        let mut answers = vec![Vec::new(); due.len()];
+        for_each_in_order(
+            &(done..cases).collect_vec(),
+            self.jobs,
+            || self.subject.classifier.model.session(),
+            |session, &position| self.try_case(&mut **session, position, &due),
+            |results| {
+                for (index, (answer, usage)) in results.into_iter().enumerate() {
+                    answers[index].push(answer);
+                    usages[index].add(&usage);
+                }
+                progress();
+                Ok(())
+            },
+        )?;
+        for ((trial, answers), usage) in due.into_iter().zip(answers).zip(usages) {
+            self.trials[trial].answers.extend(answers);
+            self.trials[trial].usage.add(&usage);
+        }
+        Ok(())
+    }
+
+    /// Decodes one case for all `due` trials. An input tensor that was seen before is not run again.
+    fn try_case(
+        &self,
+        session: &mut dyn Session,
+        position: usize,
+        due: &[usize],
+    ) -> Result<Vec<(Answer, Usage)>> {
+        let id = self.ids[position];
+        let case = || format!("case {id} ({})", self.subject.dataset.name(id));
+        let sample = read(self.subject, id)?;
+        let mut known = self
+            .trials
+            .iter()
+            .filter_map(|trial| trial.answers.get(position).copied())
+            .collect_vec();
+        let try_trial = |&trial: &usize| {
+            let preprocessor = &self.trials[trial].preprocessor;
+            let bytes = preprocessor
+                .prepare(&sample)
+                .with_context(|| format!("cannot prepare {}", case()))?;
+            let input = Hash::of(&bytes);
+            let tensor = preprocessor.batch(&[bytes])?;
+            let prediction = match known.iter().find(|answer| answer.input == input) {
+                Some(answer) => answer.prediction,
+                None => self
+                    .predict(session, &tensor)
+                    .with_context(|| format!("the model failed on {}", case()))?,
+            };
+            known.push(Answer { input, prediction });
+            let usage = self.subject.range.map(|range| range.usage(preprocessor, &sample, &tensor));
+            Ok((Answer { input, prediction }, usage.transpose()?.unwrap_or_default()))
+        };
+        due.iter().map(try_trial).collect()
+    }
+
+    fn predict(&self, session: &mut dyn Session, input: &Tensor) -> Result<Option<usize>> {
+        let classifier = &self.subject.classifier;
+        let mut scores =
+            session.infer(input)?.output.dequantized(classifier.info().output.quantization);
+        scores.truncate(classifier.classes.count());
+        let is_finite = scores.iter().all(|score| score.is_finite());
+        Ok(top_classes(&scores, 1).pop().filter(|_| is_finite))
+    }
+}
+
+fn read(subject: &Subject, id: usize) -> Result<Sample> {
+    match subject.dataset.sample(id) {
+        Ok((sample, _)) => Ok(sample),
+        Err(error) => bail!("case {id}: {error:#}. To leave such cases out, add --skip-unreadable"),
+    }
+}

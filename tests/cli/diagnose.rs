@@ -1,0 +1,135 @@
+//! `diagnose`: what it finds, and what it says when there is nothing to find.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use crate::support::{Outcome, program, read_json, testdata};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/diagnose").join(name)
+}
+
+fn command(verb: &str, model: &Path, data: &Path, flags: &str) -> Outcome {
+    let flags = shlex::split(flags).unwrap();
+    Outcome::of(program().arg(verb).arg(model).arg("-d").arg(data).args(flags))
+}
+
+fn digits(flags: &str) -> Outcome {
+    command("diagnose", &testdata("digits-int8.tflite"), &testdata("digits"), flags)
+}
+
+fn advice(outcome: &Outcome) -> &str {
+    outcome.stdout.lines().last().unwrap()
+}
+
+fn quoted(path: &Path) -> String {
+    shlex::try_quote(path.to_str().unwrap()).unwrap().into_owned()
+}
+
+/// The first `count` images of each digit, as paths below `testdata/digits`.
+fn images(count: usize) -> Vec<(String, i64)> {
+    let of_digit = |digit: i64| {
+        let files = fs::read_dir(testdata(&format!("digits/{digit}"))).unwrap();
+        let names = files.map(|file| file.unwrap().file_name().into_string().unwrap()).sorted();
+        names.take(count).map(move |name| (format!("{digit}/{name}"), digit))
+    };
+    (0..10).flat_map(of_digit).collect()
+}
+
+/// Diagnoses the digits with each label replaced by `relabel`.
+fn relabelled(relabel: impl Fn(i64) -> Option<i64>) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    let labels = folder.path().join("labels.txt");
+    let line = |(path, digit)| Some(format!("{path} {}\n", relabel(digit)?));
+    fs::write(&labels, images(3).into_iter().filter_map(line).join("")).unwrap();
+    digits(&format!("-l {}", quoted(&labels)))
+}
+
+#[test]
+fn a_model_trained_on_bgr_wants_bgr_and_run_takes_the_advice() {
+    let (model, data) = (fixture("bgr.onnx"), fixture("coloured"));
+    let outcome = command("diagnose", &model, &data, "").exits(0);
+    assert_eq!(advice(&outcome), "--normalize unit --bgr");
+    command("run", &model, &data, "--require-correct").exits(1);
+    command("run", &model, &data, &format!("--require-correct {}", advice(&outcome))).exits(0);
+}
+
+#[test]
+fn saturation_inside_a_model_with_a_float_input_is_reported() {
+    command("diagnose", &fixture("bgr.onnx"), &fixture("coloured"), "--normalize none")
+        .exits(0)
+        .prints("of the input values saturate the model's quantization range")
+        .prints("With --normalize none, the inputs use only 2 of the 256 steps");
+}
+
+#[test]
+fn a_wrong_start_is_corrected_and_the_record_shows_how() {
+    let folder = tempfile::tempdir().unwrap();
+    let json = folder.path().join("diagnosis.json");
+    let outcome = digits(&format!("-i 40 --mean 250 --std 255 --json {}", quoted(&json)))
+        .exits(0)
+        .prints("40 of 200 cases, from 10 classes")
+        .prints("of the input values saturate")
+        .prints("can't be told apart");
+    assert_eq!(advice(&outcome), "--normalize none");
+    let record = read_json(&json);
+    assert_eq!((&record["kind"], &record["format_version"]), (&"diagnosis".into(), &1.into()));
+    assert_eq!(record["recommended"]["flags"], serde_json::json!(["--normalize", "none"]));
+    assert_eq!(record["recommended"]["saturated"], 0.0);
+    assert!(record["start"]["saturated"].as_f64().unwrap() > 0.5);
+    let candidates = record["candidates"].as_array().unwrap();
+    assert!(candidates.iter().any(|one| one["dropped"] == true && one["cases"] == 16));
+    // With this input's scale, `unit` gives the bytes of `none`.
+    assert!(candidates.iter().all(|one| one["flags"][1] != "unit"));
+}
+
+#[test]
+fn right_flags_are_left_alone_whatever_the_jobs() {
+    let model = testdata("digits-float.tflite");
+    let with = |flags| command("diagnose", &model, &testdata("digits"), flags).exits(0);
+    let outcome = with("-i 30 --jobs 1").prints("Nothing does clearly better");
+    assert_eq!(advice(&outcome), "--normalize unit");
+    assert_eq!(with("-i 30 --jobs 3").stdout, outcome.stdout);
+}
+
+#[test]
+fn label_offsets_are_found() {
+    let without_class_0 = relabelled(|digit| (digit > 0).then_some(digit - 1)).exits(0);
+    assert_eq!(advice(&without_class_0), "--normalize none --label-offset 1");
+    let from_one = relabelled(|digit| Some(digit + 1)).exits(0).logs("starts from -1");
+    assert_eq!(advice(&from_one), "--normalize none --label-offset -1");
+}
+
+#[test]
+fn labels_of_another_order_fail() {
+    relabelled(|digit| Some((digit * 3 + 5) % 10)).exits(1).prints("better than chance");
+}
+
+#[test]
+fn light_and_dark_swapped_are_found_past_a_damaged_image() {
+    let folder = tempfile::tempdir().unwrap();
+    for (path, _) in images(3) {
+        let mut picture = image::open(testdata("digits").join(&path)).unwrap();
+        picture.invert();
+        let path = folder.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        picture.save(path).unwrap();
+    }
+    fs::write(folder.path().join("3/damaged.png"), "no image").unwrap();
+    let with = |verb, flags| command(verb, &testdata("digits-int8.tflite"), folder.path(), flags);
+    with("diagnose", "").exits(2).logs("damaged.png").logs("--skip-unreadable");
+    let outcome = with("diagnose", "--skip-unreadable").exits(0).logs("damaged.png");
+    assert_eq!(advice(&outcome), "--mean 255 --std=-255");
+    with("run", "--skip-unreadable --min-accuracy 0.9 --mean 255 --std=-255").exits(0);
+}
+
+#[test]
+fn it_needs_labels_and_cases() {
+    let one_image = testdata("digits").join(&images(1)[0].0);
+    command("diagnose", &testdata("digits-int8.tflite"), &one_image, "")
+        .exits(2)
+        .logs("ground truth");
+    digits("-i 0").exits(2).logs("--iterations");
+}
