@@ -13,6 +13,7 @@ mod lanes;
 mod packing;
 pub mod pool;
 mod portable;
+pub mod reference;
 mod requantize;
 pub mod resize;
 #[allow(unsafe_code)]

@@ -1,18 +1,60 @@
-//! Imports TFLite models.
+//! Imports TFLite models, with the arithmetic of LiteRT's reference kernels.
 
-use anyhow::Result;
+mod builder;
+mod declared;
+mod ends;
+mod graph;
+mod import;
+mod metadata;
+mod operators;
+mod site;
+mod table;
+#[cfg(test)]
+mod tests;
 
-use super::imported::Imported;
-use crate::backend::{Description, LoadOptions, ModelFile};
+use anyhow::{Context, Result};
 
-pub fn import(_file: &ModelFile, _options: &LoadOptions) -> Result<Imported> {
-    todo!()
+use self::graph::Graph;
+pub use self::import::import;
+use crate::backend::{Description, Metadata, ModelFile, Port};
+
+pub fn describe(file: &ModelFile) -> Result<Description> {
+    let graph = Graph::read(&file.bytes)?;
+    let port = |&index: &usize| {
+        let tensor = &graph.tensors[index];
+        Port {
+            name: tensor.name.clone(),
+            element_type: tensor.type_name(),
+            shape: tensor.open_shape(),
+            quantization: tensor.quantization(),
+        }
+    };
+    let mut description = Description {
+        inputs: graph.inputs.iter().map(port).collect(),
+        outputs: graph.outputs.iter().map(port).collect(),
+        ..Description::default()
+    };
+    for node in &graph.nodes {
+        *description.operators.entry(node.operator.clone()).or_default() += 1;
+    }
+    for constant in graph.tensors.iter().filter(|tensor| !tensor.data.is_empty()) {
+        let elements = constant.shape.iter().map(|&side| side as u64).fold(1, u64::saturating_mul);
+        description.parameters = description.parameters.saturating_add(elements);
+    }
+    let runtime = graph.entry("min_runtime_version").and_then(|bytes| str::from_utf8(bytes).ok());
+    let properties = [("description", graph.model.description()), ("minimum runtime", runtime)];
+    for (name, text) in properties.into_iter().chain(metadata::properties(&graph)) {
+        if let Some(text) =
+            text.map(|text| text.trim_end_matches('\0')).filter(|text| !text.is_empty())
+        {
+            description.properties.insert(name.into(), text.into());
+        }
+    }
+    Ok(description)
 }
 
-pub fn describe(_file: &ModelFile) -> Result<Description> {
-    todo!()
-}
-
-pub fn metadata(_file: &ModelFile) -> Result<crate::backend::Metadata> {
-    todo!()
+/// What the file says about its first input and output.
+pub fn metadata(file: &ModelFile) -> Result<Metadata> {
+    metadata::read(&Graph::read(&file.bytes)?, &file.bytes, [0, 0])
+        .context("the model's metadata is damaged")
 }

@@ -1,0 +1,139 @@
+//! The main graph of a TFLite file, verified, with every index in range.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use flatbuffers::{Vector, VerifierOptions};
+use tract_tflite::tflite::{self as schema, BuiltinOperator};
+
+use super::declared::Declared;
+use super::table::Table;
+use crate::limits;
+
+pub struct Graph<'a> {
+    pub tensors: Vec<Declared<'a>>,
+    /// In running order.
+    pub nodes: Vec<Node<'a>>,
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+    pub model: schema::Model<'a>,
+    buffers: Vec<&'a [u8]>,
+}
+
+/// One use of an operator.
+pub struct Node<'a> {
+    pub code: BuiltinOperator,
+    /// The operator as LiteRT spells it.
+    pub operator: String,
+    /// An optional input that is left out is `None`.
+    pub inputs: Vec<Option<usize>>,
+    pub outputs: Vec<usize>,
+    pub options: schema::Operator<'a>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        Self::verify(bytes)
+            .context("the TFLite model is damaged or cut off (copy or convert it again)")
+    }
+
+    fn verify(bytes: &'a [u8]) -> Result<Self> {
+        let options = VerifierOptions {
+            max_depth: limits::NESTING,
+            // Tables can share their parts, so a small file could unfold into a huge graph.
+            max_apparent_size: bytes.len().saturating_mul(2).saturating_add(8 << 20),
+            ..VerifierOptions::default()
+        };
+        let model = schema::root_as_model_with_opts(&options, bytes)
+            .map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))?;
+        let graph = model.subgraphs().into_iter().flatten().next().context("it has no graph")?;
+
+        let buffers: Vec<_> =
+            model.buffers().into_iter().flatten().map(content).collect::<Result<_>>()?;
+        let buffer = |index: u32| match buffers.get(index as usize) {
+            Some(&content) => Ok(content),
+            None if index == 0 => Ok(&[][..]),
+            None => Err(anyhow!("buffer {index} does not exist")),
+        };
+        let tensors: Vec<_> = (graph.tensors().into_iter().flatten().enumerate())
+            .map(|(index, tensor)| Declared::read(index, tensor, buffer(tensor.buffer())?))
+            .collect::<Result<_>>()?;
+        let nodes = (graph.operators().into_iter().flatten())
+            .map(|options| Node::read(options, model, tensors.len()))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            inputs: indices(graph.inputs(), tensors.len())?,
+            outputs: indices(graph.outputs(), tensors.len())?,
+            tensors,
+            nodes,
+            model,
+            buffers,
+        })
+    }
+
+    /// One of the named buffers that tools attach to a model.
+    pub fn entry(&self, name: &str) -> Option<&'a [u8]> {
+        let entry = self.model.metadata()?.iter().find(|entry| entry.name() == Some(name))?;
+        self.buffers.get(entry.buffer() as usize).copied()
+    }
+
+    pub fn names(&self, tensors: &[usize]) -> Vec<&str> {
+        tensors.iter().map(|&index| self.tensors[index].name.as_str()).collect()
+    }
+
+    /// The nodes that the tensors `wanted` are computed by, in running order.
+    pub fn ancestors(&self, wanted: &[usize]) -> Vec<&Node<'a>> {
+        let mut needed = vec![false; self.tensors.len()];
+        wanted.iter().for_each(|&index| needed[index] = true);
+        let mut nodes = Vec::new();
+        for node in self.nodes.iter().rev() {
+            if node.outputs.iter().any(|&index| needed[index]) {
+                node.inputs.iter().flatten().for_each(|&index| needed[index] = true);
+                nodes.push(node);
+            }
+        }
+        nodes.reverse();
+        nodes
+    }
+}
+
+impl<'a> Node<'a> {
+    fn read(options: schema::Operator<'a>, model: schema::Model, tensors: usize) -> Result<Self> {
+        let position = options.opcode_index() as usize;
+        let entry = (model.operator_codes().filter(|codes| position < codes.len()))
+            .with_context(|| format!("operator code {position} does not exist"))?
+            .get(position);
+        // Old files fill in only the first field, which ends at 127.
+        let code =
+            BuiltinOperator(entry.builtin_code().0.max(entry.deprecated_builtin_code().into()));
+        let operator = match code.variant_name() {
+            Some("CUSTOM") => format!("{:.100}", entry.custom_code().unwrap_or("CUSTOM")),
+            Some(name) => name.into(),
+            None => format!("BUILTIN_{}", code.0),
+        };
+        let inputs = (options.inputs().into_iter().flatten())
+            .map(|input| (input != -1).then(|| index(input, tensors)).transpose())
+            .collect::<Result<_>>()?;
+        Ok(Self { code, operator, inputs, outputs: indices(options.outputs(), tensors)?, options })
+    }
+}
+
+/// A buffer's bytes. Newer converters can put them behind the flatbuffer.
+fn content(buffer: schema::Buffer<'_>) -> Result<&[u8]> {
+    let table = Table::from(buffer._tab);
+    let [offset, size] = [table.number(1)?, table.number(2)?].map(u64::from_le_bytes);
+    // An offset of 1 is the converter's placeholder.
+    if offset <= 1 {
+        return Ok(buffer.data().map_or(&[], |data| data.bytes()));
+    }
+    let file = buffer._tab.buf();
+    ensure!(offset.saturating_add(size) <= file.len() as u64, "weights lie past the file's end");
+    Ok(&file[offset as usize..][..size as usize])
+}
+
+fn index(index: i32, tensors: usize) -> Result<usize> {
+    (usize::try_from(index).ok().filter(|&index| index < tensors))
+        .with_context(|| format!("tensor {index} does not exist"))
+}
+
+fn indices(list: Option<Vector<i32>>, tensors: usize) -> Result<Vec<usize>> {
+    list.into_iter().flatten().map(|entry| index(entry, tensors)).collect()
+}

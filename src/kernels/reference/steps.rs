@@ -1,0 +1,88 @@
+//! LiteRT's arithmetic for single 8-bit values. Each function takes scales and returns a map from
+//! the input's steps above its zero point to the output's. Whether a ratio of scales is formed in
+//! f32 or f64 follows LiteRT, because it decides ties.
+
+use super::fixed_point;
+use crate::quant::{Multiplier, rounding_shift_right};
+
+/// A real function, computed in f32.
+pub fn curve(input: f32, output: f32, function: impl Fn(f32) -> f32) -> impl Fn(i32) -> i32 {
+    move |steps| (function(input * steps as f32) * output.recip()).round() as i32
+}
+
+/// A change of scale, as the QUANTIZE operator does it.
+pub fn requantize(input: f32, output: f32) -> impl Fn(i32) -> i32 {
+    let multiplier = Multiplier::new(f64::from(input) / f64::from(output));
+    move |steps| multiplier.round_twice(steps)
+}
+
+/// Multiplies by a factor of either sign.
+pub fn times(factor: f32) -> impl Fn(i32) -> i32 + Copy {
+    let mut multiplier = Multiplier::new(factor.abs().into());
+    multiplier.mantissa *= factor.signum() as i32;
+    move |steps| multiplier.round_twice(steps)
+}
+
+/// Turns the sum of `count` values into their mean.
+pub fn mean(input: f32, output: f32, count: usize) -> impl Fn(i32) -> i32 {
+    let Multiplier { mantissa, shift } = Multiplier::new(f64::from(input) / f64::from(output));
+    let count = count.max(1) as i64;
+    let extra = (count.ilog2() as i32).min(31 + shift);
+    let mantissa = ((i64::from(mantissa) << extra) / count) as i32;
+    move |sum| Multiplier { mantissa, shift: shift - extra }.round_twice(sum)
+}
+
+/// `x * clamp(x + 3, 0, 6) / 6` in 16-bit fixed point. It is `None` for an output so much finer
+/// than the input that LiteRT refuses it.
+pub fn hard_swish(input: f32, output: f32) -> Option<impl Fn(i32) -> i32> {
+    let fine = input / 128.0;
+    let to_output = Multiplier::new((fine / output).into());
+    // This one maps -3..3 to the whole 16-bit range.
+    let to_gate = Multiplier::new((fine / (3.0 / 32768.0)).into());
+    let saturate = |value: i64| value.clamp(i16::MIN.into(), i16::MAX.into()) as i32;
+    let multiply = |value: i32, by: Multiplier| {
+        let mantissa = by.mantissa.saturating_add(1 << 15) >> 16;
+        (value * mantissa + (1 << 14)) >> 15
+    };
+    (to_output.shift <= 0).then_some(move |steps: i32| {
+        let x = steps << 7;
+        let gate = if to_gate.shift > 0 {
+            let half = multiply(saturate(i64::from(x) << (to_gate.shift - 1)), to_gate);
+            saturate(i64::from(half) * 2)
+        } else {
+            rounding_shift_right(multiply(x, to_gate), -to_gate.shift)
+        };
+        let gated = ((gate + (1 << 15)) >> 1) * multiply(x, to_output) / (1 << 15);
+        rounding_shift_right(gated, -to_output.shift)
+    })
+}
+
+/// `1 / sqrt(x)`, which is the largest output where `x` is not positive.
+pub fn inverse_root(input: f32, output: f32) -> impl Fn(i32) -> i32 {
+    const FRACTION_BITS: i32 = 20;
+    let factor = 1.0 / f64::from(input.sqrt() * output);
+    let multiplier = Multiplier::new(factor / f64::from(1 << FRACTION_BITS));
+    move |steps| match steps {
+        ..=0 => i32::MAX,
+        _ => {
+            let Multiplier { mantissa, shift } = fixed_point::inverse_root(steps);
+            multiplier
+                .round_twice(Multiplier { mantissa, shift: shift + FRACTION_BITS }.round_twice(1))
+        }
+    }
+}
+
+/// `(a - b)^2`.
+pub fn squared_difference(left: f32, right: f32, output: f32) -> impl Fn(i32, i32) -> i32 {
+    let common = 2.0 * f64::from(left.max(right));
+    let [left, right] = [left, right].map(|scale| Multiplier::new(f64::from(scale) / common));
+    let output = Multiplier::new(common * common / f64::from(output * (1 << 14) as f32));
+    move |a, b| output.round_twice((left.round_twice(a << 7) - right.round_twice(b << 7)).pow(2))
+}
+
+/// The nearest integer, ties away from zero. Unlike `f32::round`, it needs no library call.
+#[inline]
+pub fn round_ties_away(value: f32) -> i32 {
+    // A full half would carry the number just below one half up to one.
+    (value + 0.5_f32.next_down().copysign(value)) as i32
+}
