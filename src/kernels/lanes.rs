@@ -16,6 +16,7 @@ use super::add::{Add, AddRescale, Addend};
 use super::job::{Element, Job, LANES};
 use super::portable;
 use super::requantize::{Channels, Requantizer, Rounding};
+pub use super::scalar::{round_ties_away, store_first};
 use crate::quant::OutputRange;
 
 /// [`LANES`] 32-bit integers. Arithmetic wraps.
@@ -144,13 +145,6 @@ unsafe fn store_each<E: Element, V: Sums<E>>(
     }
 }
 
-/// [`Rounding::TiesAway`] of each lane, kept out of the hot paths that share its caller.
-#[cold]
-#[inline(never)]
-pub fn round_ties_away(sums: [i32; LANES], channels: &Channels) -> [i32; LANES] {
-    std::array::from_fn(|lane| channels.round_ties_away(lane, sums[lane]))
-}
-
 /// The element types of integer convolutions.
 pub trait Integer {
     const HAS_PIXEL_TERMS: bool;
@@ -162,21 +156,6 @@ impl Integer for i16 {
 
 impl Integer for u8 {
     const HAS_PIXEL_TERMS: bool = true;
-}
-
-/// Writes the first `count` values, without the library call that would spill every register.
-#[inline(always)]
-pub unsafe fn store_first<T: Copy>(values: [T; LANES], output: *mut T, count: usize) {
-    if count == LANES {
-        return output.cast::<[T; LANES]>().write_unaligned(values);
-    }
-    let mut done = 0;
-    for piece in [8, 4, 2, 1] {
-        if count & piece != 0 {
-            output.add(done).copy_from_nonoverlapping(values.as_ptr().add(done), piece);
-            done += piece;
-        }
-    }
 }
 
 /// Pixels whose sums wait in the nearest cache to be stored together.

@@ -17,6 +17,9 @@ pub mod reference;
 mod requantize;
 pub mod resize;
 #[allow(unsafe_code)]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "arm"))]
+mod scalar;
+#[allow(unsafe_code)]
 mod set;
 mod staging;
 #[cfg(test)]
