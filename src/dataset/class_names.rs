@@ -6,9 +6,12 @@ use serde_json::Value;
 
 use super::labels_file::HEADINGS;
 use crate::limits;
-use crate::text::{self, excerpt, unquote};
+use crate::text::{self, Row, Table, excerpt, unquote, whole_number};
 
 const SEPARATORS: [char; 6] = [' ', '\t', ':', ',', ';', '='];
+
+const NAME_HEADINGS: [&str; 7] =
+    ["name", "class_name", "display_name", "names", "class_names", "classes", "synset"];
 
 /// A line's number and text.
 type Line<'a> = (usize, &'a str);
@@ -74,7 +77,12 @@ pub fn parse(text: &str, count: usize) -> Result<Vec<ClassName>> {
     {
         return Ok(line.split([',', ';', '\t']).map(|name| ClassName::new(name.trim())).collect());
     }
-    from_lines(&lines, count)
+    match name_column(text)? {
+        Some(names) => {
+            from_lines(&names.iter().map(|(line, name)| (*line, &**name)).collect_vec(), count)
+        }
+        None => from_lines(&lines, count),
+    }
 }
 
 pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
@@ -96,10 +104,7 @@ pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
     let is_header = |&(number, line): &Line| {
         let is_heading = |cell: &str| {
             let cell = unquote(cell).to_lowercase().replace(' ', "_");
-            HEADINGS
-                .iter()
-                .chain(&["name", "names", "classes", "class_names", "synset"])
-                .contains(&&*cell)
+            HEADINGS.iter().chain(&NAME_HEADINGS).contains(&&*cell)
         };
         let stands_apart = names.first().is_some_and(|first| first.0 > number + 1)
             && names.iter().tuple_windows().all(|(a, b)| a.0 + 1 == b.0);
@@ -109,14 +114,33 @@ pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
     Ok(names.iter().map(|(_, line)| ClassName::new(line)).collect())
 }
 
+/// The names under a heading such as `name` in a table of three or more columns, each behind the
+/// index that its row starts with.
+fn name_column(text: &str) -> Result<Option<Vec<(usize, String)>>> {
+    let table = Table::new(text);
+    let mut rows = table.rows();
+    let Some(Ok(header)) = rows.next() else { return Ok(None) };
+    let column = NAME_HEADINGS.iter().find_map(|heading| header.position(heading));
+    let Some(column) = column.filter(|_| header.cells.len() > 2) else { return Ok(None) };
+    let name = |row: Row| match index(&row.cells[0]) {
+        Some(index) => (row.line, format!("{index} {}", row.cells[column])),
+        None => (row.line, row.cells[column].clone()),
+    };
+    rows.map_ok(name).try_collect().map(Some)
+}
+
+fn index(cell: &str) -> Option<usize> {
+    usize::try_from(whole_number(&unquote(cell))?).ok()
+}
+
 fn leading_index(line: &str) -> Option<(usize, &str)> {
-    let (index, name) = line.split_once(SEPARATORS)?;
-    Some((unquote(index).parse().ok()?, name.trim_start_matches(SEPARATORS)))
+    let (number, name) = line.split_once(SEPARATORS)?;
+    Some((index(number)?, name.trim_start_matches(SEPARATORS)))
 }
 
 fn trailing_index(line: &str) -> Option<(usize, &str)> {
-    let (name, index) = line.rsplit_once(&SEPARATORS[1..])?;
-    Some((unquote(index).parse().ok()?, name))
+    let (name, number) = line.rsplit_once(&SEPARATORS[1..])?;
+    Some((index(number)?, name))
 }
 
 /// Orders names by indices that run from 0 or 1 without a gap.

@@ -40,6 +40,14 @@ pub fn parse(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Resu
     }
     let labels_at = label_column(header, first, columns.len(), options, notes)?;
     columns.retain(|&column| Some(column) != labels_at);
+    let (numeric, wordy): (Vec<_>, Vec<_>) = (columns.iter())
+        .partition(|&&column| start[headers..].iter().any(|row| is_value(&row.cells[column])));
+    if !wordy.is_empty() && options.features == Some(numeric.len()) {
+        notes.extend(
+            wordy.iter().map(|&at| format!("{} holds text, and is skipped", describe(header, at))),
+        );
+        columns = numeric;
+    }
     ensure!(
         !columns.is_empty(),
         "it has one column only: commas, semicolons or tabs must part the cells"

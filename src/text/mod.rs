@@ -62,10 +62,11 @@ pub fn unquote(field: &str) -> String {
 
 /// The start of a user's text, in quotes, for a message.
 pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("'{}...'", &text[..end]),
-        None => format!("'{text}'"),
-    }
+    let visible = |letter: char| {
+        if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
+    };
+    let start: String = text.chars().take(80).map(visible).collect();
+    format!("'{start}{}'", if text.chars().nth(80).is_some() { "..." } else { "" })
 }
 
 #[cfg(test)]

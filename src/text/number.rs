@@ -36,7 +36,7 @@ impl DecimalMark {
              and no thousands separators",
             excerpt(cell)
         );
-        parse(cell).with_context(|| match cell {
+        parse(cell).or_else(|| parse_with_groups(cell)).with_context(|| match cell {
             "" => "the cell is empty, and a number is needed".to_owned(),
             _ => format!("{} is not a plain number such as 1234.5", excerpt(cell)),
         })
@@ -45,6 +45,14 @@ impl DecimalMark {
 
 fn parse(cell: &str) -> Option<f64> {
     cell.parse().or_else(|_| cell.replace(',', ".").replace('\u{2212}', "-").parse()).ok()
+}
+
+/// `1,234.5`, `1.234,5` or `1 234,5`, where two different marks leave no doubt.
+fn parse_with_groups(cell: &str) -> Option<f64> {
+    let (whole, _) = cell.rsplit_once(['.', ','])?;
+    let mark = whole.chars().find(|mark| ",.' \u{a0}\u{202f}".contains(*mark))?;
+    let in_threes = whole.split(mark).skip(1).all(|group| group.len() == 3);
+    parse(&cell.replace(mark, "")).filter(|_| in_threes && !cell[whole.len()..].starts_with(mark))
 }
 
 /// Whether `cell` is a number, with either decimal mark.

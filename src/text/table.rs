@@ -208,6 +208,15 @@ mod tests {
     }
 
     #[test]
+    fn thousands_are_read_beside_a_decimal_mark() {
+        assert_eq!(
+            numbers("a;b;c\n1,234.5;-1.234,5;1 234,5\n").unwrap(),
+            [[1234.5, -1234.5, 1234.5]]
+        );
+        assert!(numbers("a;b\n1.2,5;1\n").is_err() && numbers("a;b\n1.234.567;1\n").is_err());
+    }
+
+    #[test]
     fn a_short_row_is_named_by_its_line() {
         let error = numbers("a,b,c\r\n\r\n1,2,3\r\n\r\n1,2\r\n1,2,3\r\n").unwrap_err();
         assert!(error.to_string().starts_with("line 5 has 2 cells"), "{error}");

@@ -13,6 +13,8 @@ fn every_form_gives_the_same_names() {
         "0 cat\n2  hen\n1 sea lion",
         "1: cat\n2: sea lion\n3: hen",
         "Animals;\nindex;name\n\"0\";\"cat\"\n1;sea lion\n2;hen",
+        "index,mid,display_name\n2,/m/2,hen\n0,/m/0,cat\n1,/m/1,sea lion",
+        "0.0,cat\n1.0,sea lion\n2.0,hen",
         "name,id\nhen,2\ncat,0\nsea lion,1",
         "n02121620 cat, true cat\nn02077923:sea lion\n\"n01514859\",\"hen, biddy\"",
         "0\tn02121620\tcat\n1\tn02077923\tsea lion\n2\tn01514859\then",

@@ -26,6 +26,7 @@ fn every_form_of_a_csv_gives_the_same_cases() {
         ("Pets of May;;\n\na;b;kind\r\n1,5;2;dog\r\n;;\r\n3;-4;cat\r\n", None),
         ("Pets, weighed, in May\na,b,kind\n1.5,2,dog\n3,-4,cat\n", None),
         (",a,b,y\n0,1.5,2,1.0\n1,3,-4,0.0\n", None),
+        ("id,a,b,label,remark\nRex,1.5,2,1,seen\nTom,3,-4,0,\n", None),
         ("0,1,target\n1.5,2,1\n3,-4,0\n", None),
         ("# a b label\n1.5e+00 2 1.000e+00\n3 -4 0\n", None),
         ("a,kind,b\n1.5,1,2\n3,0,-4\n", Some("kind")),
