@@ -24,6 +24,7 @@
 
 mod backend;
 mod cli;
+mod compare;
 mod dataset;
 mod diagnose;
 mod evaluation;

@@ -2,6 +2,7 @@
 
 mod armnn_programs;
 mod armnn_test;
+mod compare;
 mod console;
 mod diagnose;
 mod flags;
@@ -12,6 +13,7 @@ mod merge;
 mod record_files;
 mod recording;
 mod run;
+mod side_flags;
 
 use std::panic;
 use std::process::ExitCode;
@@ -43,6 +45,8 @@ enum Command {
     Run(run::Args),
     /// Show a model's inputs, outputs and operators, and which backends can run it.
     Inspect(inspect::Args),
+    /// Compare two models, backends or records, case by case and layer by layer.
+    Compare(Box<compare::Args>),
     /// Find the preprocessing and label offset that a model expects.
     Diagnose(diagnose::Args),
     /// Join the shards of one run.
@@ -62,6 +66,7 @@ impl Command {
         match self {
             Command::Run(args) => run::execute(args),
             Command::Inspect(args) => inspect::execute(args),
+            Command::Compare(args) => compare::execute(*args),
             Command::Diagnose(args) => diagnose::execute(args),
             Command::Merge(args) => merge::execute(args),
             Command::ArmnnTest(args) => armnn_test::execute(args),

@@ -1,6 +1,7 @@
 //! The run record: all that a run found, as plain data. Summaries and reports derive from it.
 
 mod case;
+pub mod comparison;
 mod hash;
 mod header;
 mod merge;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use tabwriter::{Alignment, TabWriter};
 
 use crate::metrics::{Confusion, share, wilson_interval};
-use crate::record::{Case, ClassList, Fault, Header, Record, Score, TOP};
+use crate::record::{Case, Check, ClassList, Fault, Header, Record, Score, TOP};
 
 /// The most classes for a confusion matrix and a per-class table.
 const MATRIX_CLASSES: usize = 20;
@@ -49,7 +49,7 @@ pub fn write(out: &mut dyn Write, record: &Record) -> Result<()> {
 }
 
 fn write_settings(out: &mut dyn Write, header: &Header) -> Result<()> {
-    let Header { model, backend, data, host, .. } = header;
+    let Header { model, data, .. } = header;
     let (input, output) = (&model.input, &model.output);
     writeln!(
         out,
@@ -60,14 +60,19 @@ fn write_settings(out: &mut dyn Write, header: &Header) -> Result<()> {
         output.element_type,
         output.shape
     )?;
-    write!(out, "Backend\t{} {}", backend.name, backend.version)?;
-    match &backend.kernels {
-        Some(kernels) => write!(out, ", {kernels} kernels")?,
-        None => write!(out, ", {}", backend.compute.iter().format(", "))?,
-    }
-    writeln!(out, ", on {}{}", host.architecture, if host.emulated { " (emulated)" } else { "" })?;
+    writeln!(out, "Backend\t{}", backend_line(header))?;
     writeln!(out, "Data\t{}", plain(&data.options.path.to_string_lossy()))?;
     writeln!(out, "Preprocessing\t{}", header.preprocessing)
+}
+
+/// What ran the model, and on what.
+pub(super) fn backend_line(Header { backend, host, .. }: &Header) -> String {
+    let devices = match &backend.kernels {
+        Some(kernels) => format!("{kernels} kernels"),
+        None => backend.compute.iter().join(", "),
+    };
+    let emulated = if host.emulated { " (emulated)" } else { "" };
+    format!("{} {}, {devices}, on {}{emulated}", backend.name, backend.version, host.architecture)
 }
 
 fn write_figures(out: &mut dyn Write, record: &Record) -> Result<()> {
@@ -133,7 +138,7 @@ fn write_matrix(out: &mut dyn Write, confusion: &Confusion, classes: &ClassList)
     table.flush()
 }
 
-fn write_list<Item>(
+pub(super) fn write_list<Item>(
     out: &mut dyn Write,
     title: &str,
     most: usize,
@@ -157,7 +162,10 @@ fn write_verdicts(out: &mut dyn Write, record: &Record) -> Result<()> {
              and data."
         )?;
     }
-    let checks = record.checks();
+    write_checks(out, &record.checks())
+}
+
+pub(super) fn write_checks(out: &mut dyn Write, checks: &[Check]) -> Result<()> {
     if !checks.is_empty() {
         writeln!(out)?;
     }
@@ -203,7 +211,7 @@ fn scored(classes: &ClassList, index: usize, case: &Case) -> String {
     }
 }
 
-fn class(classes: &ClassList, index: usize) -> String {
+pub(super) fn class(classes: &ClassList, index: usize) -> String {
     plain(&classes.describe(index))
 }
 

@@ -1,10 +1,16 @@
 //! Rankings and statistics over plain numbers.
 
+mod deviation;
+mod paired;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+
+pub use self::deviation::{Deviation, ErrorSums};
+pub use self::paired::{mcnemar_p, paired_interval};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 /// The indices of the `count` highest scores, best first, with ties in index order.

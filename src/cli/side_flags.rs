@@ -1,0 +1,106 @@
+//! The model flags of a command with two sides: `--crop` for both, `--crop-a` and `--crop-b` for one.
+//!
+//! The one-sided flags derive from [`ModelFlags`], so that the two lists cannot drift apart.
+
+use std::ffi::OsString;
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+
+use super::flags::ModelFlags;
+
+const SIDES: [char; 2] = ['a', 'b'];
+
+/// Ways to say the same thing: a side's use of one overrides the shared use of the other.
+const RIVALS: [(&str, &str); 2] = [("normalize", "mean"), ("normalize", "std")];
+
+/// The model flags of sides A and B.
+#[derive(Clone, Debug)]
+pub struct SideFlags {
+    pub sides: [ModelFlags; 2],
+    /// The flags that were given for both sides.
+    pub shared: Vec<String>,
+    /// The flags that were given for one side alone.
+    pub own: [Vec<String>; 2],
+}
+
+fn model_flags() -> Command {
+    ModelFlags::augment_args(Command::new("side").no_binary_name(true))
+}
+
+fn long(flag: &Arg) -> &str {
+    flag.get_long().unwrap_or_default()
+}
+
+fn one_sided(name: &str, side: char) -> String {
+    format!("{name}-{side}")
+}
+
+fn is_given(matches: &ArgMatches, id: &str) -> bool {
+    matches.value_source(id) == Some(ValueSource::CommandLine)
+}
+
+impl Args for SideFlags {
+    fn augment_args(command: Command) -> Command {
+        let shared = model_flags();
+        let copies = SIDES.into_iter().flat_map(|side| {
+            shared.get_arguments().map(move |flag| {
+                let name = one_sided(long(flag), side);
+                (flag.clone().id(&name).long(&name).short(None).alias(None).default_value(None))
+                    .help(format!("--{} for {} alone", long(flag), side.to_ascii_uppercase()))
+                    .help_heading("One side")
+                    .display_order(None)
+                    .hide_possible_values(flag.get_action().takes_values())
+                    .hide_short_help(true)
+            })
+        });
+        ModelFlags::augment_args(command).args(copies)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for SideFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let command = model_flags();
+        let parse = |side| {
+            let words = command.get_arguments().flat_map(|flag| words(matches, flag, side));
+            ModelFlags::from_arg_matches(&command.clone().try_get_matches_from(words)?)
+        };
+        let shared = (command.get_arguments())
+            .filter(|flag| is_given(matches, flag.get_id().as_str()))
+            .map(|flag| long(flag).to_owned());
+        let own = SIDES.map(|side| {
+            let names = command.get_arguments().map(|flag| one_sided(long(flag), side));
+            names.filter(|name| is_given(matches, name)).collect()
+        });
+        Ok(Self { sides: [parse(SIDES[0])?, parse(SIDES[1])?], shared: shared.collect(), own })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+/// What a command with only this `side` would have been given for `flag`.
+fn words(matches: &ArgMatches, flag: &Arg, side: char) -> Vec<OsString> {
+    let (name, shared) = (long(flag), flag.get_id().as_str());
+    let has_own = |name: &str| is_given(matches, &one_sided(name, side));
+    let is_overridden = RIVALS
+        .iter()
+        .any(|&(one, other)| (name == one && has_own(other)) || (name == other && has_own(one)));
+    let id = if has_own(name) {
+        one_sided(name, side)
+    } else if is_given(matches, shared) && !is_overridden {
+        shared.to_owned()
+    } else {
+        return Vec::new();
+    };
+    if !flag.get_action().takes_values() {
+        return vec![format!("--{name}").into()];
+    }
+    let with_value = |value| OsString::from_iter([format!("--{name}=").as_ref(), value]);
+    matches.get_raw(&id).into_iter().flatten().map(with_value).collect()
+}

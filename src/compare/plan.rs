@@ -1,0 +1,221 @@
+//! What a comparison is asked to do, and which of its sides must run for that.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+use super::cases::{records, require_same_data};
+use super::class_map::ClassMap;
+use super::in_step::InStep;
+use crate::dataset::DataOptions;
+use crate::record::comparison::{Comparison, Gates};
+use crate::record::{Header, Record, Selection};
+use crate::run::{self, Event, ModelOptions, Recorder, Run};
+
+/// Where one side's results come from.
+#[derive(Clone, Debug)]
+pub enum Source {
+    Model(Box<ModelOptions>),
+    Record(Box<Record>),
+}
+
+impl Source {
+    /// The record that `model`'s path names, or else that model.
+    pub fn open(model: ModelOptions) -> Result<Self> {
+        Ok(match is_json(&model.path) {
+            true => Self::Record(Box::new(Record::read(&model.path)?)),
+            false => Self::Model(Box::new(model)),
+        })
+    }
+
+    fn header(&self) -> Option<&Header> {
+        match self {
+            Self::Model(_) => None,
+            Self::Record(record) => Some(&record.header),
+        }
+    }
+}
+
+/// No model file starts with a brace. A pipe is not looked into, since that would empty it.
+fn is_json(path: &Path) -> bool {
+    let mut first = [0];
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+        || path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok()
+            && first == *b"{"
+}
+
+/// One comparison.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// A, the reference, and B.
+    pub sides: [Source; 2],
+    /// By default, that of a side that is a record.
+    pub data: Option<DataOptions>,
+    /// By default, that of a side that is a record.
+    pub selection: Selection,
+    /// Cases in flight.
+    pub jobs: Option<usize>,
+    pub skip_unreadable: bool,
+    pub layers: bool,
+    pub gates: Gates,
+}
+
+impl Job {
+    /// The run that gives `model`'s side of the comparison.
+    pub fn run_of(&self, model: &ModelOptions) -> Result<run::Job> {
+        let recorded = self.sides.iter().find_map(Source::header);
+        let data = self.data.as_ref().or(recorded.map(|header| &header.data.options));
+        let selection = match recorded {
+            Some(header) if self.selection == Selection::default() => &header.selection,
+            _ => &self.selection,
+        };
+        Ok(run::Job {
+            model: model.clone(),
+            data: data.context("two models need data to run on: give --data-dir PATH")?.clone(),
+            selection: selection.clone(),
+            jobs: self.jobs,
+            skip_unreadable: self.skip_unreadable,
+            ..run::Job::default()
+        })
+    }
+}
+
+/// A job that has passed every check that needs no inference.
+pub struct Plan {
+    work: Work,
+    gates: Gates,
+}
+
+enum Work {
+    InStep(Box<InStep>),
+    Apart([Side; 2]),
+}
+
+enum Side {
+    Run(Box<Run>),
+    Record(Box<Record>),
+}
+
+impl Plan {
+    pub fn prepare(job: Job) -> Result<Self> {
+        let work = if let [Source::Model(a), Source::Model(b)] = &job.sides {
+            Work::InStep(Box::new(InStep::prepare(&[job.run_of(a)?, job.run_of(b)?], job.layers)?))
+        } else {
+            ensure!(!job.layers, "--layers needs two models: a record keeps no layers");
+            let side = |source: &Source| Side::prepare(source, &job);
+            let [a, b] =
+                [side(&job.sides[0]).context("side A")?, side(&job.sides[1]).context("side B")?];
+            require_same_data(a.header(), b.header())?;
+            ClassMap::new(a.header(), b.header(), &shared_labels(&a, &b))?;
+            Work::Apart([a, b])
+        };
+        let plan = Self { work, gates: job.gates };
+        plan.gates.check_usable(plan.headers().iter().any(|side| side.data.labels.is_some()))?;
+        Ok(plan)
+    }
+
+    fn headers(&self) -> [&Header; 2] {
+        match &self.work {
+            Work::InStep(both) => both.runs().each_ref().map(Run::header),
+            Work::Apart(sides) => sides.each_ref().map(Side::header),
+        }
+    }
+
+    fn runs(&self) -> Vec<&Run> {
+        match &self.work {
+            Work::InStep(both) => both.runs().iter().collect(),
+            Work::Apart(sides) => sides.iter().filter_map(Side::run).collect(),
+        }
+    }
+
+    /// Every file that the models' runs read.
+    pub fn input_files(&self) -> Vec<PathBuf> {
+        self.runs().into_iter().flat_map(Run::input_files).collect()
+    }
+
+    /// How many cases will run.
+    pub fn planned(&self) -> usize {
+        self.runs().first().map_or(0, |run| run.header().planned)
+    }
+
+    /// What the user should hear about the two sides.
+    pub fn notes(&self) -> Vec<String> {
+        let [a, b] = self.headers().map(|header| &header.notes);
+        let of_a =
+            a.iter().map(|note| if b.contains(note) { note.clone() } else { format!("A: {note}") });
+        let of_b = b.iter().filter(|note| !a.contains(note)).map(|note| format!("B: {note}"));
+        of_a.chain(of_b).collect()
+    }
+
+    /// Calls `progress` after each case that ran. An error from it ends the work.
+    pub fn execute(self, progress: &mut dyn FnMut() -> Result<()>) -> Result<Comparison> {
+        match self.work {
+            Work::InStep(both) => both.execute(&self.gates, progress),
+            Work::Apart([a, b]) => records(a.record(progress)?, b.record(progress)?, &self.gates),
+        }
+    }
+}
+
+impl Side {
+    fn prepare(source: &Source, job: &Job) -> Result<Self> {
+        match source {
+            Source::Model(model) => Ok(Self::Run(Box::new(Run::prepare(&job.run_of(model)?)?))),
+            Source::Record(record) => {
+                let mut record = record.clone();
+                if job.selection != Selection::default() {
+                    let ids = job.selection.resolve(record.header.data.cases)?;
+                    record.cases.retain(|case| ids.binary_search(&case.id).is_ok());
+                    record.skipped.retain(|case| ids.binary_search(&case.id).is_ok());
+                }
+                Ok(Self::Record(record))
+            }
+        }
+    }
+
+    fn run(&self) -> Option<&Run> {
+        match self {
+            Self::Run(run) => Some(run),
+            Self::Record(_) => None,
+        }
+    }
+
+    fn header(&self) -> &Header {
+        match self {
+            Self::Run(run) => run.header(),
+            Self::Record(record) => &record.header,
+        }
+    }
+
+    /// Case ids with their labels, ascending.
+    fn labels(&self) -> Vec<(usize, usize)> {
+        match self {
+            Self::Run(run) => run.setup().labels.iter().flatten().copied().enumerate().collect(),
+            Self::Record(record) => {
+                record.cases.iter().filter_map(|case| Some((case.id, case.label?))).collect()
+            }
+        }
+    }
+
+    fn record(self, progress: &mut dyn FnMut() -> Result<()>) -> Result<Record> {
+        let run = match self {
+            Self::Run(run) => run,
+            Self::Record(record) => return Ok(*record),
+        };
+        let mut recorder = Recorder::default();
+        run.execute(None, &mut |event| {
+            let is_case = matches!(event, Event::Case { .. } | Event::Skipped(_));
+            recorder.add(event);
+            if is_case { progress() } else { Ok(()) }
+        })?;
+        recorder.finish()
+    }
+}
+
+fn shared_labels(a: &Side, b: &Side) -> Vec<(usize, usize)> {
+    let joined = a.labels().into_iter().merge_join_by(b.labels(), |a, b| a.0.cmp(&b.0));
+    joined.filter_map(|case| case.both()).map(|((_, a), (_, b))| (a, b)).collect()
+}

@@ -1,0 +1,42 @@
+//! Statistics for two classifiers that met the same cases.
+//!
+//! Only the cases that exactly one of them gets right tell them apart: `gained` by the second, and
+//! `lost` by it.
+
+use statrs::function::beta::beta_reg;
+
+use super::Z_95;
+
+/// The two-sided p-value of McNemar's exact test.
+pub fn mcnemar_p(gained: usize, lost: usize) -> f64 {
+    let (fewer, more) = (gained.min(lost), gained.max(lost));
+    if more - fewer <= 1 {
+        return 1.0;
+    }
+    // The chance of at most `fewer` heads in `fewer + more` tosses of a fair coin.
+    (2.0 * beta_reg(more as f64, fewer as f64 + 1.0, 0.5)).min(1.0)
+}
+
+/// Tango's 95% score interval for the change in accuracy, `(gained - lost) / cases`.
+///
+/// Unlike Wald's, it keeps a width when few cases or none differ.
+pub fn paired_interval(gained: usize, lost: usize, cases: usize) -> (f64, f64) {
+    let (gained, lost, cases) = (gained as f64, lost as f64, cases as f64);
+    let is_plausible = |change: f64| {
+        // The likeliest share of lost cases, if `change` is the truth.
+        let linear = (2.0 * cases - gained + lost) * change - gained - lost;
+        let discriminant = linear * linear + 8.0 * cases * lost * change * (1.0 - change);
+        let lost_share = (discriminant.max(0.0).sqrt() - linear) / (4.0 * cases);
+        let variance = cases * (2.0 * lost_share + change * (1.0 - change));
+        (gained - lost - cases * change).powi(2) <= Z_95 * Z_95 * variance
+    };
+    let edge_towards = |mut outside: f64| {
+        let mut inside = (gained - lost) / cases;
+        for _ in 0..f64::MANTISSA_DIGITS {
+            let middle = inside.midpoint(outside);
+            *(if is_plausible(middle) { &mut inside } else { &mut outside }) = middle;
+        }
+        inside
+    };
+    (edge_towards(-1.0), edge_towards(1.0))
+}

@@ -1,0 +1,203 @@
+//! The comparison of two sides, A and B, as plain data. A is the reference: changes read from A to B.
+
+mod layers;
+mod verdict;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+pub use self::layers::{
+    Damage, DamageCause, LayerPair, LayerSide, Layers, PairedBy, RangeUse, StepError,
+};
+pub use self::verdict::Gates;
+use super::{Case, Check, Header, stored};
+use crate::metrics::Deviation;
+
+/// A finished comparison.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub boardcheck_version: String,
+    /// Each side's run. A side without class names has the other's.
+    pub a: Header,
+    pub b: Header,
+    /// The cases that both sides ran: at least one.
+    pub cases: usize,
+    /// The cases on which both predict the same class.
+    pub agreeing: usize,
+    /// Absent without ground truth.
+    pub accuracy: Option<Accuracy>,
+    /// Absent if the sides have no score to compare.
+    pub outputs: Option<Outputs>,
+    pub hashes: Hashes,
+    /// Every case that is not agreeing: real changes before ties, and the widest margins first.
+    pub flips: Vec<Flip>,
+    /// The classes that have a flipped case, the worst first.
+    pub per_class: Vec<ClassChange>,
+    pub layers: Option<Layers>,
+    pub gates: Gates,
+    /// What the user should hear, beside each side's own notes.
+    pub notes: Vec<String>,
+}
+
+/// Top-1 accuracy on both sides.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Accuracy {
+    pub a_correct: usize,
+    pub b_correct: usize,
+    /// Cases that only B gets right.
+    pub gained: usize,
+    /// Cases that only A gets right.
+    pub lost: usize,
+    /// B's accuracy minus A's, as a fraction.
+    pub difference: f64,
+    /// Tango's, at 95%.
+    pub interval: (f64, f64),
+    /// Exact and two-sided.
+    pub mcnemar_p: f64,
+}
+
+/// How far B's dequantized scores lie from A's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outputs {
+    pub scope: Scope,
+    #[serde(flatten)]
+    pub deviation: Deviation,
+}
+
+/// The scores that [`Outputs`] covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// Those of every class that both sides have.
+    All,
+    /// Those among both sides' best five, since a run record keeps no others.
+    Top5,
+}
+
+/// Where the bytes on the two sides differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hashes {
+    /// Another file, or another input or output of it.
+    pub model_differs: bool,
+    /// Cases whose input tensors differ.
+    pub inputs_differ: usize,
+    /// Cases whose scores differ.
+    pub outputs_differ: usize,
+    /// Cases whose scores differ although the model and the input are the same.
+    pub computation_differs: usize,
+    /// The id of the first case whose scores differ.
+    pub first_differing: Option<usize>,
+}
+
+/// A case on which the sides predict different classes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Flip {
+    pub kind: FlipKind,
+    /// How far A puts its own prediction above B's. Where that is outside A's best five, this is
+    /// the distance to the fifth, and the true margin is no smaller.
+    pub a_margin: Option<f32>,
+    pub b_margin: Option<f32>,
+    /// The case in each side's own class numbering.
+    pub a: Case,
+    pub b: Case,
+}
+
+/// How much a flip means, the gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FlipKind {
+    /// A side has a score that is NaN or infinite, and so no prediction.
+    NotFinite,
+    /// At least one side clearly prefers its own class.
+    Change,
+    /// Both sides score the two classes nearly alike.
+    NearTie,
+    /// One side scores them the same, so that their order decided.
+    Tie,
+}
+
+/// The cases that have one label or, without ground truth, one prediction by A.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClassChange {
+    /// In A's numbering.
+    pub class: usize,
+    pub cases: usize,
+    pub flipped: usize,
+    pub a_correct: Option<usize>,
+    pub b_correct: Option<usize>,
+}
+
+impl Accuracy {
+    /// Whether chance explains the difference, at the 5% level.
+    pub fn is_noise(&self) -> bool {
+        self.mcnemar_p >= 0.05
+    }
+}
+
+impl FlipKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NotFinite => "not finite",
+            Self::Change => "real change",
+            Self::NearTie => "near-tie",
+            Self::Tie => "tie",
+        }
+    }
+}
+
+impl Comparison {
+    pub const KIND: stored::Kind = stored::Kind { name: "comparison", version: 1 };
+
+    /// Reads a comparison whose indices can then be trusted.
+    pub fn read(path: &Path) -> Result<Self> {
+        let comparison: Self = Self::KIND.read(path)?;
+        comparison
+            .verify()
+            .with_context(|| format!("{} is a damaged comparison", path.display()))?;
+        Ok(comparison)
+    }
+
+    /// Writes the comparison, with its checks for other programs to read.
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        #[derive(Serialize)]
+        struct WithResults<'a> {
+            passed: bool,
+            checks: Vec<Check>,
+            #[serde(flatten)]
+            comparison: &'a Comparison,
+        }
+        let results =
+            WithResults { passed: self.passed(), checks: self.checks(), comparison: self };
+        Self::KIND.write(out, &results)
+    }
+
+    /// Checks what the rest of the program relies on, for a comparison that came from outside.
+    pub fn verify(&self) -> Result<()> {
+        ensure!(self.cases > 0, "it has no cases");
+        ensure!(
+            self.cases.checked_sub(self.flips.len()) == Some(self.agreeing),
+            "its agreeing and flipped cases do not add up"
+        );
+        ensure!(
+            self.accuracy.is_none_or(|both| both.a_correct.max(both.b_correct) <= self.cases),
+            "it has more correct cases than cases"
+        );
+        self.gates.check_usable(self.accuracy.is_some())?;
+        if let Some(Layers { pairs, damage: Some(damage), .. }) = &self.layers {
+            ensure!(damage.pair < pairs.len(), "its damaged layer is not among its layers");
+        }
+        Ok(())
+    }
+
+    /// The share of the cases on which both sides predict the same class.
+    pub fn agreement(&self) -> f64 {
+        self.agreeing as f64 / self.cases as f64
+    }
+
+    pub fn count_flips(&self, kind: FlipKind) -> usize {
+        self.flips.iter().filter(|flip| flip.kind == kind).count()
+    }
+}
