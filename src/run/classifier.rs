@@ -71,7 +71,8 @@ impl Classifier {
         let options = LoadOptions { batch: Some(batch), ..options.clone() };
         let Ok(model) = backend::load(file, &options) else { return };
         let info = model.info();
-        if class_count(&info.output, info.batch).is_ok_and(|count| count == self.classes.count()) {
+        let count = class_count(&info.output, info.batch).ok();
+        if info.batch == batch && count == Some(self.classes.count()) {
             self.facts.input = info.input.clone();
             self.facts.output = info.output.clone();
             self.facts.batch = info.batch;

@@ -36,13 +36,15 @@ impl Run {
         let validation_file = job.gates.validation_file.as_deref();
         let validation = validation_file.map(|path| Validation::read(path, classes)).transpose()?;
         if let Some(validation) = &validation {
-            // A gap may stand for a case that is about to be skipped again.
-            let will_run =
-                |id: usize| !job.skip_unreadable || setup.dataset.sample(setup.item(id)).is_ok();
-            if let Some(&id) =
-                ids.iter().find(|&&id| validation.expected(id).is_err() && will_run(id))
-            {
-                validation.expected(id)?;
+            for &id in &ids {
+                // A gap may stand for a case that is about to be skipped again.
+                let is_skipped =
+                    || job.skip_unreadable && setup.dataset.sample(setup.item(id)).is_err();
+                if let Err(error) = validation.expected(id)
+                    && !is_skipped()
+                {
+                    return Err(error);
+                }
             }
         }
         let header = describe(job, &setup, &ids, validation.as_ref());

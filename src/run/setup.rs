@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{Classifier, ModelOptions};
-use crate::backend::ModelFile;
+use crate::backend::{ModelFile, ModelInfo};
 use crate::dataset::{DataKind, DataOptions, Dataset};
 use crate::preprocess::Preprocessor;
 use crate::record::{DataFacts, Hash};
@@ -44,6 +44,14 @@ impl Setup {
         let dataset = open_data(&data)?;
         let labels = dataset.labels(&classifier.classes, options.label_offset)?;
 
+        let example = first_readable(&dataset)?;
+        let preprocessor_for = |info: &ModelInfo| {
+            let normalization = info.metadata.normalization.as_ref();
+            Preprocessor::new(&options.preprocess, &info.input, info.batch, normalization, &example)
+        };
+        // First with the model's own shape, so that a message shows that one.
+        let mut preprocessor = preprocessor_for(classifier.info())?;
+
         // The size follows from the model and the data alone, so every shard uses the same.
         let rows = (BATCH_VALUES / classifier.features().max(1)).min(BATCH_ROWS).min(dataset.len());
         let load = &options.load;
@@ -51,17 +59,9 @@ impl Setup {
         if dataset.kind() == DataKind::Table && is_open && rows > 1 && classifier.info().batch == 1
         {
             classifier.widen(&file, load, rows);
+            preprocessor = preprocessor_for(classifier.info())?;
         }
-        drop(file);
 
-        let info = classifier.info();
-        let preprocessor = Preprocessor::new(
-            &options.preprocess,
-            &info.input,
-            info.batch,
-            info.metadata.normalization.as_ref(),
-            &first_readable(&dataset)?,
-        )?;
         let data_facts = DataFacts {
             options: with_absolute_paths(data),
             kind: dataset.kind(),
