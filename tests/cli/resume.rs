@@ -1,0 +1,91 @@
+//! Runs that are cut short, and `--resume`.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::scratch::Scratch;
+
+const RUN: &str = "run m.onnx -d t.csv --json r.json --save-outputs o.npy";
+
+fn long_job() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("m.onnx", scratch.bytes("models/mixes-rows.onnx"));
+    scratch.write_long_table("t.csv", 4000);
+    scratch
+}
+
+/// Signals the run after some of its cases, and gives its status and last line. It cannot finish
+/// first, because the rest of its log does not fit in the pipe.
+fn cut_short(scratch: &Scratch, command: &str, signal: Signal) -> (Option<i32>, String) {
+    let mut command = scratch.command(&format!("{command} --verbose"));
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(log.nth(500).is_some());
+    kill_process(Pid::from_child(&child), signal).unwrap();
+    let last = log.last().unwrap_or_default();
+    (child.wait().unwrap().code(), last)
+}
+
+#[test]
+fn a_resumed_run_equals_an_uninterrupted_one() {
+    let scratch = long_job();
+    scratch.run(RUN).exits(0);
+    let (cases, scores) = (scratch.cases("r.json"), scratch.bytes("o.npy"));
+    for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
+        scratch.write("r.json", "earlier");
+        scratch.write("o.npy", "earlier");
+        let (status, message) = cut_short(&scratch, RUN, signal);
+        if signal != Signal::KILL {
+            assert_eq!(status, Some(2));
+            assert!(message.contains("with --resume"), "{message}");
+        }
+        assert_eq!([scratch.text("r.json"), scratch.text("o.npy")], ["earlier"; 2]);
+
+        let resumed = scratch.run(&format!("{RUN} --resume --verbose")).exits(0);
+        assert!(!resumed.logs("resuming after").stderr.contains("case 0 ("));
+        assert!(scratch.cases("r.json") == cases && scratch.bytes("o.npy") == scores);
+        assert_eq!(scratch.files(), ["m.onnx", "o.npy", "r.json", "t.csv"]);
+    }
+}
+
+#[test]
+fn a_run_without_output_files_survives_two_interruptions() {
+    let scratch = long_job();
+    let command = "run m.onnx -d t.csv --resume";
+    let whole = scratch.run(command).exits(0).logs("no interrupted run");
+    let accuracy = whole.stdout.lines().find(|line| line.starts_with("Top-1")).unwrap();
+    cut_short(&scratch, command, Signal::KILL);
+    cut_short(&scratch, command, Signal::INT);
+    scratch.run(command).exits(0).logs("resuming after").prints(accuracy);
+}
+
+#[test]
+fn a_changed_job_is_refused_and_the_finished_cases_stay() {
+    let scratch = long_job();
+    let command = "run m.onnx -d t.csv --json r.json";
+    cut_short(&scratch, command, Signal::INT);
+    let resume = format!("{command} --resume");
+    for (flags, what) in [
+        ("-i 3000", "the choice of cases"),
+        ("--shard 1/2", "the --shard setting"),
+        ("--save-outputs o.npy", "the --save-outputs setting"),
+        ("--min-accuracy 0.1", "a gate's setting"),
+    ] {
+        scratch.run(&format!("{resume} {flags}")).exits(2).logs(&format!("{what} has changed"));
+    }
+
+    let mut edited = scratch.bytes("t.csv");
+    let first_digit = "a,b,c,label\n".len();
+    edited[first_digit] = if edited[first_digit] == b'1' { b'2' } else { b'1' };
+    for (name, content, what) in
+        [("m.onnx", scratch.bytes("models/echo.onnx"), "the model"), ("t.csv", edited, "the data")]
+    {
+        let original = scratch.bytes(name);
+        scratch.write(name, content);
+        scratch.run(&resume).exits(2).logs(&format!("{what} has changed"));
+        scratch.write(name, original);
+    }
+    scratch.run(&format!("{resume} --jobs 3")).exits(0).logs("resuming after");
+}

@@ -1,0 +1,84 @@
+//! How `run` reads a model's scores, on tables that dictate them.
+
+use serde_json::json;
+
+use crate::scratch::Scratch;
+
+#[test]
+fn ties_go_to_the_first_class() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,2,1", "3,1,2,1"]);
+    let outcome = scratch.run("run models/echo.onnx -d t.csv --verbose").exits(0);
+    outcome
+        .logs("1 at 2.0000, 2 at 2.0000, 0 at 1.0000; label 1")
+        .prints("expected 1 at 1.0000, predicted 0 at 3.0000, margin 1.0000");
+}
+
+#[test]
+fn precision_and_recall_are_given_for_each_class() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["9,0,0,0", "9,0,0,1", "0,9,0,1", "0,9,0,1", "9,0,0,2"]);
+    let outcome = scratch.run("run models/echo.onnx -d t.csv --json r.json").exits(0);
+    let rows: Vec<Vec<&str>> =
+        outcome.stdout.lines().map(|line| line.split_whitespace().collect()).collect();
+    assert!(rows.contains(&vec!["0", "1", "0", "0", "33.33%", "100.00%"]), "{rows:?}");
+    assert!(rows.contains(&vec!["1", "1", "2", "0", "100.00%", "66.67%"]), "{rows:?}");
+    assert_eq!(
+        scratch.json("r.json")["summary"]["per_class"][2],
+        json!({"class": 2, "labelled": 1, "predicted": 0, "correct": 0, "precision": null, "recall": 0.0})
+    );
+}
+
+#[test]
+fn a_fixed_batch_is_filled_and_trimmed() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,0", "7,9,8,1", "1,1,5,2"]);
+    scratch.run("run models/echo-batch-3.onnx -d t.csv --cases 1,3 --save-outputs o.npy").exits(0);
+    assert_eq!(scratch.array::<f32>("o.npy"), (vec![2, 3], vec![6., 5., 4., 1., 1., 5.]));
+}
+
+#[test]
+fn rows_that_affect_each_other_give_the_same_results_however_they_are_chosen() {
+    let scratch = Scratch::new();
+    scratch.write_long_table("t.csv", 300);
+    let command = "run models/mixes-rows.onnx -d t.csv";
+    scratch.run(&format!("{command} --jobs 1 --json all.json")).exits(0).prints("in batches of 64");
+    let all = scratch.cases("all.json");
+    for (flags, ids) in [("--cases 70", 70..71), ("--shard 2/3", 100..200), ("--jobs 4", 0..300)] {
+        scratch.run(&format!("{command} {flags} --json part.json")).exits(0);
+        assert_eq!(scratch.cases("part.json"), all[ids], "{flags}");
+    }
+}
+
+#[test]
+fn scores_that_are_not_finite_fail_their_cases() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3,2", "-1,2,3,2", "0,2,3,2"]);
+    let outcome = scratch.run("run models/log.onnx -d t.csv --json r.json --validation-file-out v");
+    outcome.exits(1).prints("2 of 3 cases have NaN or infinite outputs, first case 1");
+    assert_eq!(scratch.json("r.json")["summary"]["top1_correct"], 1);
+    assert_eq!(scratch.files(), ["r.json", "t.csv"]);
+}
+
+#[test]
+fn a_label_output_must_agree_with_the_scores() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,1,1,0", "3,1,2,0"]);
+    let command = "run models/labels-the-lowest.onnx -d t.csv";
+    scratch.run(&format!("{command} -i 1")).exits(0);
+    scratch.run(command).exits(1).prints("FAIL label-output").prints("the label output says 1");
+}
+
+#[test]
+fn a_model_that_is_no_classifier_is_refused() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3,0"]);
+    for (model, cause) in [
+        ("regressor", "one value a case"),
+        ("label-only", "is int64 of shape"),
+        ("map", "is float32 of shape [1, 2, 3]"),
+    ] {
+        let outcome = scratch.run(&format!("run models/{model}.onnx -d t.csv"));
+        outcome.exits(2).logs("is no classifier").logs(cause).logs("--output-name");
+    }
+}

@@ -1,0 +1,71 @@
+//! Validation files, as the program writes them and as people save them.
+
+use crate::scratch::Scratch;
+
+const CHECK: &str = "run models/echo.onnx -d t.csv --validation-file-in v.txt";
+
+/// The predictions are 2, 0 and 1.
+fn three_cases() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,0", "7,9,8,0"]);
+    scratch
+}
+
+#[test]
+fn the_digit_model_writes_and_passes_the_reference_kernels_file() {
+    let scratch = Scratch::new();
+    let files = "--validation-file-in testdata/digits-validation.txt --validation-file-out v.txt";
+    scratch.run(&format!("run testdata/digits-int8.tflite -d testdata/digits {files}")).exits(0);
+    assert_eq!(scratch.text("v.txt"), scratch.text("testdata/digits-validation.txt"));
+}
+
+#[test]
+fn a_mismatch_names_the_case_and_keeps_the_good_file() {
+    let scratch = three_cases();
+    scratch.write("v.txt", "2\n1\n1\n");
+    scratch.write("good.txt", "good");
+    let outcome = scratch.run(&format!("{CHECK} --validation-file-out good.txt")).exits(1);
+    outcome
+        .prints("1 of 3 cases differ from the validation file, first case 1")
+        .logs("not written");
+    assert_eq!(scratch.text("good.txt"), "good");
+}
+
+#[test]
+fn files_are_read_as_they_are_saved() {
+    let scratch = three_cases();
+    let utf16 = "\u{feff}2\r\n0\r\n1\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let forms =
+        ["2 0\t1", "\u{feff}2\r\n 0 \r\n\r\n1\r\n\r\n", "\"2\"\n\"0\"\n\"1\"", "2.0e+00 0.0 1"];
+    for content in forms.map(Vec::from).into_iter().chain([utf16]) {
+        scratch.write("v.txt", content);
+        scratch.run(CHECK).exits(0).prints("PASS validation-file");
+    }
+}
+
+#[test]
+fn a_bad_file_is_refused_before_any_inference() {
+    let scratch = three_cases();
+    for (content, message) in [
+        ("2\n0\n", "too short: it holds 2 predictions, and none for case 2"),
+        ("", "too short"),
+        ("2\ncat\n1\n", "line 2: 'cat' is not a number"),
+        ("2\n0.5\n1\n", "line 2: '0.5' is not a number"),
+        ("2\n0\n3\n", "line 3: the model has no class 3"),
+        ("2\n-2\n1\n", "line 2: the model has no class -2"),
+        ("2\n-1\n1\n", "has -1 for case 1"),
+        ("0 2\n1 0\n2 1\n", "two columns"),
+    ] {
+        scratch.write("v.txt", content);
+        let outcome = scratch.run(&format!("{CHECK} --verbose")).exits(2).logs(message);
+        assert!(!outcome.stderr.contains("case 0 ("));
+    }
+}
+
+#[test]
+fn checking_and_saving_one_file_never_shortens_it() {
+    let scratch = three_cases();
+    scratch.write("v.txt", "2\n0\n1\n");
+    scratch.run(&format!("{CHECK} --validation-file-out v.txt -i 1")).exits(0);
+    assert_eq!(scratch.text("v.txt"), "2\n0\n1\n");
+}
