@@ -38,10 +38,10 @@ def table_models() -> None:
     save("log", [node("Log", ["x"], ["scores"])], rows, [scores])
     mixing = [node("ReduceMax", ["x"], ["peak"], axes=[0]), node("Div", ["x", "peak"], ["scores"])]
     save("mixes-rows", mixing, rows, [scores])
-    lowest = node("ArgMin", ["x"], ["label"], axis=1, keepdims=0)
+    lowest = [node("Neg", ["x"], ["minus"]), node("ArgMax", ["minus"], ["label"], axis=1, keepdims=0)]
     label = tensor("label", ["n"], TensorProto.INT64)
-    save("labels-the-lowest", [echo, lowest], rows, [label, scores])
-    save("label-only", [lowest], rows, [label])
+    save("labels-the-lowest", [echo, *lowest], rows, [label, scores])
+    save("label-only", lowest, rows, [label])
     save("regressor", [node("ReduceMax", ["x"], ["y"], axes=[1])], rows, [tensor("y", ["n", 1])])
     save("map", [node("Relu", ["x"], ["y"])], tensor("x", [1, 2, 3]), [tensor("y", [1, 2, 3])])
     save(

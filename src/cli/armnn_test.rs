@@ -109,7 +109,7 @@ fn job(args: &Args, program: Option<&Program>) -> Result<Job> {
     // Timings are then those of one inference at a time, as Arm NN's are.
     job.jobs.get_or_insert(1);
     let model = &mut job.model;
-    model.preprocess.resampler.get_or_insert(Resampler::Armnn);
+    model.default_resampler = Some(Resampler::Armnn);
     if let Some(program) = program {
         program.fill_in(model);
     }

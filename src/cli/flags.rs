@@ -176,6 +176,7 @@ impl ModelFlags {
             path,
             load,
             preprocess: self.preprocess.options(),
+            default_resampler: None,
             class_names: self.classes.class_names.clone(),
             label_offset: self.classes.label_offset,
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::LoadOptions;
 use crate::dataset::DataOptions;
-use crate::preprocess::PreprocessOptions;
+use crate::preprocess::{PreprocessOptions, Resampler};
 use crate::record::{Gates, Selection};
 
 /// A model, and how data is to be fitted to it.
@@ -15,6 +15,8 @@ pub struct ModelOptions {
     pub path: PathBuf,
     pub load: LoadOptions,
     pub preprocess: PreprocessOptions,
+    /// For images, if `preprocess` names no resampler. Unlike that one, it is no error with a table.
+    pub default_resampler: Option<Resampler>,
     pub class_names: Option<PathBuf>,
     /// Added to every numeric label.
     pub label_offset: i64,

@@ -32,6 +32,9 @@ impl Run {
     pub fn new(job: &Job, setup: Setup) -> Result<Self> {
         let ids = job.selection.resolve(setup.dataset.len())?;
         job.gates.check_usable(setup.labels.is_some())?;
+        if !job.skip_unreadable {
+            setup.check_conversion(&ids)?;
+        }
         let classes = setup.classifier.classes.count();
         let validation_file = job.gates.validation_file.as_deref();
         let validation = validation_file.map(|path| Validation::read(path, classes)).transpose()?;

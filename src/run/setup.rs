@@ -45,9 +45,13 @@ impl Setup {
         let labels = dataset.labels(&classifier.classes, options.label_offset)?;
 
         let example = first_readable(&dataset)?;
+        let mut preprocess = options.preprocess.clone();
+        if dataset.kind() != DataKind::Table {
+            preprocess.resampler = preprocess.resampler.or(options.default_resampler);
+        }
         let preprocessor_for = |info: &ModelInfo| {
             let normalization = info.metadata.normalization.as_ref();
-            Preprocessor::new(&options.preprocess, &info.input, info.batch, normalization, &example)
+            Preprocessor::new(&preprocess, &info.input, info.batch, normalization, &example)
         };
         // First with the model's own shape, so that a message shows that one.
         let mut preprocessor = preprocessor_for(classifier.info())?;
@@ -83,6 +87,21 @@ impl Setup {
         let mut files = self.dataset.files();
         files.extend(self.classifier.files.iter().chain(&self.options.class_names).cloned());
         files
+    }
+
+    /// Finds a value in the rows `ids` that the input's type cannot hold, before any of them runs.
+    pub(super) fn check_conversion(&self, ids: &[usize]) -> Result<()> {
+        if self.dataset.kind() != DataKind::Table {
+            return Ok(());
+        }
+        let wanted = self.classifier.info().input.element_type;
+        for item in ids.iter().map(|&id| self.item(id)) {
+            match self.dataset.sample(item)?.0 {
+                Sample::Row(row) if row.element_type() == wanted => break,
+                sample => self.prepare(item, &sample)?,
+            };
+        }
+        Ok(())
     }
 
     /// The place in the data set of case `id`, which lies past its end only in a run that wraps.

@@ -69,7 +69,7 @@ fn a_validation_mismatch_fails_both_modes() {
 #[test]
 fn image_lists_wrap_around_and_mnist_does_not() {
     let scratch = pets();
-    scratch.run(MOBILENET).exits(0).prints("Total time for 3 test cases");
+    scratch.run(MOBILENET).exits(0).prints("Total time for 3 test cases").prints(", armnn,");
     scratch.run(&format!("{MOBILENET} -i 5 --validation-file-out v.txt")).exits(0);
     assert_eq!(scratch.text("v.txt"), "208\n281\n2\n208\n281\n");
     mnist(TRUE_LABELS).run(&format!("{MNIST} -i 9")).exits(1).prints("the data has only 8");

@@ -70,6 +70,14 @@ fn a_label_output_must_agree_with_the_scores() {
 }
 
 #[test]
+fn a_value_that_the_input_cannot_hold_is_found_before_any_inference() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3,2", "1,1e200,3,1"]);
+    let outcome = scratch.run("run models/echo.onnx -d t.csv --verbose").exits(2).logs("float32");
+    assert!(!outcome.stderr.contains("case 0 ("), "{}", outcome.stderr);
+}
+
+#[test]
 fn a_model_that_is_no_classifier_is_refused() {
     let scratch = Scratch::new();
     scratch.write_table("t.csv", &["1,2,3,0"]);
