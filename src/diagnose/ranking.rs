@@ -18,6 +18,8 @@ pub struct Entrant {
     pub labeling: usize,
     /// How many of its choices need clear evidence.
     pub departures: usize,
+    /// Whether quantization clips so much of its input that it needs clear evidence for that too.
+    pub saturates: bool,
     /// Whether it got each case right, from the first of the sample on.
     pub hits: Vec<bool>,
     pub dropped: bool,
@@ -27,6 +29,10 @@ impl Entrant {
     /// The start runs to the end even if it is dropped, to show what the advice gains.
     pub fn is_running(&self) -> bool {
         !self.dropped || (self.trial, self.labeling) == (0, 0)
+    }
+
+    fn doubts(&self) -> usize {
+        self.departures + usize::from(self.saturates)
     }
 
     /// Those right among the first `cases`.
@@ -76,14 +82,14 @@ pub fn drop_hopeless(entrants: &mut [Entrant], cases: usize) {
 /// The index of the one to recommend, of `entrants` in order of preference.
 ///
 /// The most accurate of many is often ahead by luck. So this takes, of those that can't be told
-/// from it, the ones with the fewest departures, and the first that is close to the best of those.
+/// from it, the ones with the fewest doubts, and the first that is close to the best of those.
 pub fn recommended(entrants: &[Entrant], cases: usize) -> usize {
     let running = || entrants.iter().filter(|entrant| !entrant.dropped);
     let choose = || {
         let best = leader(running(), cases)?;
         let tied = || running().filter(|entrant| entrant.is_tied_with(best));
-        let fewest = tied().map(|entrant| entrant.departures).min()?;
-        let plainest = || tied().filter(|entrant| entrant.departures == fewest);
+        let fewest = tied().map(|entrant| entrant.doubts()).min()?;
+        let plainest = || tied().filter(|entrant| entrant.doubts() == fewest);
         let best_plain = leader(plainest(), cases)?;
         let chosen = plainest().find(|entrant| entrant.is_close_to(best_plain))?;
         entrants.iter().position(|entrant| std::ptr::eq(entrant, chosen))
@@ -101,6 +107,7 @@ mod tests {
             trial: 0,
             labeling: 0,
             departures,
+            saturates: false,
             hits: (0..100).map(|case| case < correct).collect(),
             dropped: false,
         };

@@ -17,6 +17,8 @@ use crate::tensor::Tensor;
 
 /// The cases of the first round.
 const FIRST_ROUND: usize = 16;
+/// Calibration clips a few outliers on purpose, but never such a share of the values.
+const HEAVY_SATURATION: f64 = 0.1;
 /// A second pass tries each choice again with the others set right.
 const PASSES: usize = 2;
 
@@ -107,6 +109,7 @@ impl<'a> Search<'a> {
             trial: self.trials.len(),
             labeling,
             departures: departures + usize::from(labeling > 0),
+            saturates: false,
             hits: Vec::new(),
             dropped: false,
         }));
@@ -125,7 +128,9 @@ impl<'a> Search<'a> {
             self.advance(done, cases, progress)?;
             for entrant in self.entrants.iter_mut().filter(|entrant| entrant.is_running()) {
                 let labels = &self.subject.labelings[entrant.labeling].labels;
-                let answers = self.trials[entrant.trial].answers.iter().zip(&self.ids);
+                let trial = &self.trials[entrant.trial];
+                entrant.saturates = trial.usage.saturated() > Some(HEAVY_SATURATION);
+                let answers = trial.answers.iter().zip(&self.ids);
                 entrant.hits =
                     answers.map(|(answer, &id)| answer.prediction == Some(labels[id])).collect();
             }

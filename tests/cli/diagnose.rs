@@ -65,6 +65,13 @@ fn saturation_inside_a_model_with_a_float_input_is_reported() {
 }
 
 #[test]
+fn of_equally_accurate_candidates_one_that_does_not_saturate_is_chosen() {
+    let flags = "--normalize signed --bgr";
+    let outcome = command("diagnose", &fixture("bgr.onnx"), &fixture("coloured"), flags).exits(0);
+    assert_eq!(advice(&outcome), "--normalize unit --bgr");
+}
+
+#[test]
 fn a_wrong_start_is_corrected_and_the_record_shows_how() {
     let folder = tempfile::tempdir().unwrap();
     let json = folder.path().join("diagnosis.json");

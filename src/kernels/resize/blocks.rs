@@ -11,7 +11,7 @@ pub type Vector = [u8; LANES];
 /// What an architecture provides.
 pub trait Lanes: Copy {
     /// 16 fixed-point sums.
-    type Sums;
+    type Sums: Copy;
 
     /// Sums that start at a half, so that `narrow` rounds.
     fn halves(self) -> Self::Sums;
@@ -60,16 +60,19 @@ pub fn horizontal(lanes: impl Lanes, source: Rows, channels: usize, filter: &Fil
             }
             *block = transpose(lanes, rows);
         }
-        let columns = columns.as_flattened();
-        let pixels = filtered.as_flattened_mut().chunks_exact_mut(channels);
-        for ((first, weights), pixel) in filter.taps().zip(pixels) {
-            for (channel, target) in pixel.iter_mut().enumerate() {
-                let mut sums = lanes.halves();
-                for (tap, &weight) in weights.iter().enumerate() {
-                    sums = lanes.add(sums, columns[(first + tap) * channels + channel], weight);
-                }
-                *target = lanes.narrow(sums);
-            }
+        match channels {
+            1 => filter_columns::<1>(
+                lanes,
+                columns.as_flattened(),
+                filter,
+                filtered.as_flattened_mut(),
+            ),
+            _ => filter_columns::<3>(
+                lanes,
+                columns.as_flattened(),
+                filter,
+                filtered.as_flattened_mut(),
+            ),
         }
         let strip = &mut results[top * length..][..LANES * length];
         for (index, &block) in filtered.iter().enumerate() {
@@ -79,6 +82,28 @@ pub fn horizontal(lanes: impl Lanes, source: Rows, channels: usize, filter: &Fil
         }
     }
     results
+}
+
+/// A pixel's channels go together, so that their sums do not wait for each other.
+#[inline(always)]
+fn filter_columns<const CHANNELS: usize>(
+    lanes: impl Lanes,
+    columns: &[Vector],
+    filter: &Filter,
+    results: &mut [Vector],
+) {
+    let pixels = columns.as_chunks::<CHANNELS>().0;
+    for ((first, weights), result) in filter.taps().zip(results.as_chunks_mut::<CHANNELS>().0) {
+        let mut sums = [lanes.halves(); CHANNELS];
+        for (pixel, &weight) in pixels[first..].iter().zip(weights) {
+            for channel in 0..CHANNELS {
+                sums[channel] = lanes.add(sums[channel], pixel[channel], weight);
+            }
+        }
+        for channel in 0..CHANNELS {
+            result[channel] = lanes.narrow(sums[channel]);
+        }
+    }
 }
 
 /// Each perfect shuffle rotates the bits of a byte's index by one, so four swap row and column.
