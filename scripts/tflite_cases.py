@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from tflite_graph import Graph, Quantization
+from tflite_graph import TIE_SCALES, Graph, Quantization
 
 Case = Callable[[Graph], int]
 
@@ -279,6 +279,40 @@ def blocks(g: Graph, name: str) -> int:
     return g.apply(name, [x, g.integers(block), g.integers(edges)], g.like(x))
 
 
+def ties(g: Graph, name: str) -> int:
+    """Puts many results on or next to a tie, where the precision of the scales' ratio decides."""
+    zero = g.pick(0, 3) + int(np.iinfo(g.dtype).min) + 128
+    left, right = (float(np.float32(g.pick(*TIE_SCALES))) for _ in range(2))
+    x = g.constant(np.arange(256).astype(g.dtype).reshape(1, 16, 16, 1), (left, zero))
+    weight_zero = zero * (g.dtype == "uint8")
+    one = g.constant(
+        np.full([1, 1] if name == "FULLY_CONNECTED" else [1] * 4, weight_zero + 1, g.dtype),
+        (right, weight_zero),
+    )
+    bias = g.constant(np.zeros(1, "int32"), (left * right, 0))
+    inputs, options = {
+        "CONV_2D": ([x, one, bias], schema.Conv2DOptionsT(0, 1, 1)),
+        "DEPTHWISE_CONV_2D": ([x, one, bias], schema.DepthwiseConv2DOptionsT(0, 1, 1, 1)),
+        "FULLY_CONNECTED": ([x, one, bias], schema.FullyConnectedOptionsT()),
+        "MUL": ([x, one], schema.MulOptionsT()),
+        "PRELU": ([x, one], None),
+        "LEAKY_RELU": ([x], schema.LeakyReluOptionsT(right)),
+        "MEAN": ([x, g.integers([3])], schema.ReducerOptionsT()),
+        "SUM": ([x, g.integers([3])], schema.ReducerOptionsT()),
+    }.get(name, ([x], None))
+    step = left * right if one in inputs or name == "LEAKY_RELU" else left
+    return g.apply(name, inputs, (step * g.pick(6, 10, 1.2, 2), zero), options)
+
+
+def swish(g: Graph) -> int:
+    """Functions of one tensor, which can all become one table."""
+    x = g.operand([200])
+    gate = g.apply("LOGISTIC", [x], probabilities(g))
+    x = g.apply("MUL", g.pick([x, gate], [gate, x]), g.quantization(g.scale(x)), schema.MulOptionsT())
+    offset = g.constant(g.values([1]), g.quantization())
+    return g.apply("SUB", g.pick([x, offset], [offset, x]), g.quantization(), schema.SubOptionsT())
+
+
 def named(case: Callable[..., int], names: str) -> dict[str, Case]:
     return {name.lower(): partial(case, name=name) for name in names.split()}
 
@@ -313,6 +347,13 @@ FAMILIES: list[tuple[str, tuple[str, ...], int, dict[str, Case]]] = [
         | named(reduce, "REDUCE_PROD"),
     ),
     ("attention", ALL[::2], 4, named(binary, "SQUARED_DIFFERENCE") | {"batch_matmul": batch_matmul}),
+    (
+        "ties",
+        ALL[1:],
+        4,
+        named(ties, "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED MUL PRELU LEAKY_RELU RELU QUANTIZE MEAN SUM"),
+    ),
+    ("swish", ALL, 2, {"swish": swish}),
     ("root", ALL[2:], 3, {"rsqrt": inverse_root}),
     ("space", ALL, 3, named(blocks, "SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND") | {"resize_bilinear": resize}),
 ]

@@ -148,7 +148,7 @@ MODELS: dict[str, Callable[[], Fixture]] = {
     "exact/mixed_uint8": lambda: recorded(classifier("uint8", "int8")),
     "exact/metadata": with_metadata,
     "exact/old_bias_axis": old_bias_axis,
-    "exact/dynamic_range": dynamic_range,
+    "exact/dynamic_range_float32": dynamic_range,
     "exact/outside_buffers": outside_buffers,
     "arg_max": ending_in_arg_max,
     "unsupported": lambda: refused("int8", "SVDF", "RELU", "SVDF", "FlexErf", "STABLEHLO_CBRT", "ELU"),

@@ -1,6 +1,6 @@
 //! LiteRT's arithmetic for single 8-bit values. Each function takes scales and returns a map from
-//! the input's steps above its zero point to the output's. Whether a ratio of scales is formed in
-//! f32 or f64 follows LiteRT, because it decides ties.
+//! the input's steps above its zero point to the output's. Whether scales are combined in f32
+//! or f64 follows LiteRT, because it decides ties.
 
 use super::fixed_point;
 use crate::quant::{Multiplier, rounding_shift_right};
@@ -10,16 +10,20 @@ pub fn curve(input: f32, output: f32, function: impl Fn(f32) -> f32) -> impl Fn(
     move |steps| (function(input * steps as f32) * output.recip()).round() as i32
 }
 
-/// A change of scale, as the QUANTIZE operator does it.
-pub fn requantize(input: f32, output: f32) -> impl Fn(i32) -> i32 {
-    let multiplier = Multiplier::new(f64::from(input) / f64::from(output));
-    move |steps| multiplier.round_twice(steps)
+/// The factor from steps of `left * right` to steps of `output`.
+pub fn factor(left: f32, right: f32, output: f32) -> f64 {
+    f64::from(left) * f64::from(right) / f64::from(output)
 }
 
-/// Multiplies by a factor of either sign.
-pub fn times(factor: f32) -> impl Fn(i32) -> i32 + Copy {
-    let mut multiplier = Multiplier::new(factor.abs().into());
-    multiplier.mantissa *= factor.signum() as i32;
+/// A change of scale.
+pub fn rescale(input: f32, output: f32) -> impl Fn(i32) -> i32 + Copy {
+    product(input, 1.0, output)
+}
+
+/// Rescales a product of steps. `right` may be negative.
+pub fn product(left: f32, right: f32, output: f32) -> impl Fn(i32) -> i32 + Copy {
+    let mut multiplier = Multiplier::new(factor(left, right.abs(), output));
+    multiplier.mantissa *= right.signum() as i32;
     move |steps| multiplier.round_twice(steps)
 }
 

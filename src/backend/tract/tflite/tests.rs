@@ -52,11 +52,12 @@ fn recorded(model: &ModelFile) -> BTreeMap<String, Tensor> {
     (0..length).map(read).collect()
 }
 
-/// Integers must be equal. Floats may differ by the rounding of sums in another order.
-fn compare(ours: &Tensor, theirs: &Tensor) -> Result<()> {
+/// Only the floats of a float model may differ, by the rounding of sums in another order.
+fn compare(file: &ModelFile, ours: &Tensor, theirs: &Tensor) -> Result<()> {
     let outline = |tensor: &Tensor| (tensor.element_type(), tensor.shape.clone());
     ensure!(outline(ours) == outline(theirs), "{:?} is not {:?}", outline(ours), outline(theirs));
-    let is_float = ours.element_type() == ElementType::Float32;
+    let is_float = ours.element_type() == ElementType::Float32
+        && file.path.file_name().unwrap().to_string_lossy().contains("float32");
     let (ours, theirs) = (ours.dequantized(None), theirs.dequantized(None));
     let largest = theirs.iter().fold(1.0, |largest, value| value.abs().max(largest));
     let tolerance = if is_float { 1e-5 * largest } else { 0.0 };
@@ -66,7 +67,7 @@ fn compare(ours: &Tensor, theirs: &Tensor) -> Result<()> {
     Ok(())
 }
 
-/// Checks one output, and then the layers before it if LiteRT's are on record.
+/// Checks one output, and with `trace` the layers before it.
 fn check(
     file: &ModelFile,
     output: &str,
@@ -84,9 +85,9 @@ fn check(
     let mut session = model.session()?;
     for (layer, tensor) in model.info().layers.iter().zip(session.trace(input)?) {
         let place = format!("{} '{}'", layer.operator, layer.name);
-        compare(&tensor, &expected[&layer.name]).map_err(|error| error.context(place))?;
+        compare(file, &tensor, &expected[&layer.name]).map_err(|error| error.context(place))?;
     }
-    compare(&session.infer(input)?.output, &expected[output])
+    compare(file, &session.infer(input)?.output, &expected[output])
 }
 
 #[test]

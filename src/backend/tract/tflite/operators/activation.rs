@@ -54,7 +54,7 @@ pub fn relu(site: &mut Site, bounds: Bounds) -> Result<Value> {
     if let Some(x) = site.float_input()? {
         return bounds.apply(site, x);
     }
-    tabulate(site, bounds, |input, output| Ok(steps::times(input / output)))
+    tabulate(site, bounds, |input, output| Ok(steps::rescale(input, output)))
 }
 
 pub fn leaky_relu(site: &mut Site) -> Result<Value> {
@@ -64,7 +64,7 @@ pub fn leaky_relu(site: &mut Site) -> Result<Value> {
         return site.map(&x, move |x| if x > 0.0 { x } else { x * slope });
     }
     tabulate(site, Bounds::NONE, |input, output| {
-        let (above, below) = (steps::times(input / output), steps::times(input * slope / output));
+        let (above, below) = (steps::rescale(input, output), steps::product(input, slope, output));
         Ok(move |x| if x >= 0 { above(x) } else { below(x) })
     })
 }

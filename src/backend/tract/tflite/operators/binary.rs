@@ -53,7 +53,7 @@ pub fn multiply(site: &mut Site) -> Result<Value> {
         return plain(site, math::mul(), bounds);
     }
     quantized(site, bounds, |left, right, output| {
-        let rescale = steps::times(left * right / output);
+        let rescale = steps::product(left, right, output);
         move |a, b| rescale(a * b)
     })
 }
@@ -75,7 +75,7 @@ pub fn prelu(site: &mut Site) -> Result<Value> {
         return floats(site, |x, slope| if x >= 0.0 { x } else { x * slope });
     }
     quantized(site, Bounds::NONE, |input, slope, output| {
-        let (above, below) = (steps::times(input / output), steps::times(input * slope / output));
+        let (above, below) = (steps::rescale(input, output), steps::product(input, slope, output));
         move |x, slope| if x >= 0 { above(x) } else { below(x * slope) }
     })
 }

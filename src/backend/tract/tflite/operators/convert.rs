@@ -12,7 +12,7 @@ use crate::kernels::reference::steps;
 
 pub fn quantize(site: &mut Site) -> Result<Value> {
     let Some(x) = site.float_input()? else {
-        return tabulate(site, Bounds::NONE, |input, output| Ok(steps::requantize(input, output)));
+        return tabulate(site, Bounds::NONE, |input, output| Ok(steps::rescale(input, output)));
     };
     let ((scale, range), datum_type) = (site.output().range()?, site.output().datum_type()?);
     site.add(|node| {

@@ -11,6 +11,7 @@ use super::super::site::{Site, Value, sides};
 use super::activation::Bounds;
 use super::window::Geometry;
 use crate::backend::tract::ops;
+use crate::kernels::reference::steps;
 use crate::kernels::{ConvShape, FloatFilter, IntegerFilter, Rescale};
 use crate::quant::Multiplier;
 use crate::tensor::byte_size;
@@ -141,7 +142,7 @@ impl Layer {
         let weights = filters.flat_map(|(filter, channel)| {
             filter.iter().map(|&byte| (kind.value(byte) - channel.zero_point) as i16)
         });
-        let factor = |weight: f32| f64::from(input.scale) * f64::from(weight) / f64::from(scale);
+        let factor = |weight: f32| steps::factor(input.scale, weight, scale);
         let filter = IntegerFilter {
             input_kind,
             input_zero_point: input.zero_point,
@@ -216,7 +217,7 @@ pub fn batch_matmul(site: &mut Site) -> Result<Value> {
 
     let [(kind, a), (_, b)] = [site.declared(0)?.bytes()?, site.declared(1)?.bytes()?];
     let (scale, range) = site.output().range()?;
-    let multiplier = Multiplier::new(f64::from(a.scale * b.scale) / f64::from(scale));
+    let rescale = steps::product(a.scale, b.scale, scale);
     let compute = move |inputs: &[&[u8]], output: &mut [u8]| {
         let [left, right] = [(inputs[0], a), (inputs[1], b)].map(|(bytes, quantization)| {
             bytes
@@ -229,7 +230,7 @@ pub fn batch_matmul(site: &mut Site) -> Result<Value> {
             matrices.flat_map(|(left, right)| iproduct!(left.chunks(depth), right.chunks(depth)));
         for (output, (row, column)) in output.iter_mut().zip(pairs) {
             let products = row.iter().zip(column).map(|(&a, &b)| i32::from(a) * i32::from(b));
-            *output = range.byte(multiplier.round_twice(products.fold(0, i32::wrapping_add)));
+            *output = range.byte(rescale(products.fold(0, i32::wrapping_add)));
         }
     };
     let work = (count * rows * columns) as u64 * depth as u64;
