@@ -69,7 +69,7 @@ pub fn records(a: Record, b: Record, gates: &Gates) -> Result<Comparison> {
 
 const SAME_DATA: &str = "Run both on the same data";
 
-pub(super) fn require_same_data(a: &Header, b: &Header) -> Result<()> {
+pub fn require_same_data(a: &Header, b: &Header) -> Result<()> {
     let (a, b) = (&a.data, &b.data);
     ensure!(
         (a.cases, &a.fingerprint) == (b.cases, &b.fingerprint),

@@ -7,25 +7,27 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use itertools::{Itertools, izip};
 
+use super::SIDES;
 use super::cases::records;
 use super::class_map::ClassMap;
+use super::layers::{LayerSums, Tracer};
 use crate::backend::Session;
 use crate::metrics::ErrorSums;
 use crate::record::comparison::{Comparison, Gates, Outputs, Scope};
 use crate::run::{self, Event, Recorder, Run, Setup, for_each_in_order};
-
-pub const SIDES: [&str; 2] = ["side A", "side B"];
 
 /// Two models on one data set.
 pub struct InStep {
     runs: [Run; 2],
     ids: Vec<usize>,
     classes: ClassMap,
+    tracer: Option<Tracer>,
 }
 
 /// What one thread runs the models with.
 struct Sessions<'a> {
     scoring: [Box<dyn Session + 'a>; 2],
+    tracing: Option<[Box<dyn Session + 'a>; 2]>,
 }
 
 /// One case, ready for both models.
@@ -38,12 +40,12 @@ struct Prepared {
 struct Step {
     events: [Event; 2],
     scores: ErrorSums,
+    layers: LayerSums,
 }
 
 impl InStep {
     /// Takes two jobs that differ only in their models.
     pub fn prepare([a, b]: &[run::Job; 2], layers: bool) -> Result<Self> {
-        anyhow::ensure!(!layers, "this build cannot compare layers");
         let first = Setup::open(&a.model, &a.data).context(SIDES[0])?;
         let second = Setup::open_with(&b.model, &b.data, |_| Ok(Arc::clone(&first.dataset)))
             .context(SIDES[1])?;
@@ -52,7 +54,8 @@ impl InStep {
         let labels = a_labels.copied().zip(b_labels.copied()).collect_vec();
         let runs = [Run::new(a, first)?, Run::new(b, second)?];
         let classes = ClassMap::new(runs[0].header(), runs[1].header(), &labels)?;
-        Ok(Self { runs, ids, classes })
+        let tracer = layers.then(|| Tracer::load(&a.model, &b.model)).transpose()?;
+        Ok(Self { runs, ids, classes, tracer })
     }
 
     pub fn runs(&self) -> &[Run; 2] {
@@ -74,7 +77,7 @@ impl InStep {
             recorder.add(Event::Started(Box::new(header.clone())));
             recorder
         });
-        let mut scores = ErrorSums::default();
+        let (mut scores, mut layers) = (ErrorSums::default(), LayerSums::default());
         let wider = self.setups()[usize::from(b.model.batch > a.model.batch)];
         for_each_in_order(
             &wider.batches(&self.ids),
@@ -86,6 +89,7 @@ impl InStep {
                 steps.into_iter().try_for_each(|step| {
                     izip!(&mut recorders, step.events).for_each(|(side, event)| side.add(event));
                     scores.add(&step.scores);
+                    layers.add(step.layers);
                     progress()
                 })
             },
@@ -93,13 +97,15 @@ impl InStep {
         let [a, b] = recorders.map(Recorder::finish);
         Ok(Comparison {
             outputs: scores.deviation().map(|deviation| Outputs { scope: Scope::All, deviation }),
+            layers: self.tracer.as_ref().map(|tracer| tracer.finish(&layers)).transpose()?,
             ..records(a?, b?, gates)?
         })
     }
 
     fn sessions(&self) -> Result<Sessions<'_>> {
         let [a, b] = self.setups().map(|setup| setup.classifier.model.session());
-        Ok(Sessions { scoring: [a?, b?] })
+        let tracing = self.tracer.as_ref().map(Tracer::sessions).transpose()?;
+        Ok(Sessions { scoring: [a?, b?], tracing })
     }
 
     fn prepare_case(&self, item: usize) -> Result<Prepared> {
@@ -129,6 +135,10 @@ impl InStep {
         let skip = self.runs[0].header().settings.skip_unreadable;
         let steps = izip!(ids, a_outcomes, b_outcomes).map(|(&id, a, b)| match (a, b) {
             (Ok(a), Ok(b)) => Ok(Step {
+                layers: match self.tracer.as_ref().zip(sessions.tracing.as_mut()) {
+                    Some((tracer, sessions)) => tracer.measure(sessions, &prepared[&id].inputs)?,
+                    None => LayerSums::default(),
+                },
                 scores: ErrorSums::of(
                     self.classes.pairs().map(|(i, j)| (a.dequantized[i], b.dequantized[j])),
                 ),
@@ -136,7 +146,11 @@ impl InStep {
             }),
             (Err(error), _) | (_, Err(error)) => {
                 let event = setups[0].unreadable(id, error, skip)?;
-                Ok(Step { events: [event.clone(), event], scores: ErrorSums::default() })
+                Ok(Step {
+                    events: [event.clone(), event],
+                    scores: ErrorSums::default(),
+                    layers: LayerSums::default(),
+                })
             }
         });
         steps.collect()

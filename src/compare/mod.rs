@@ -1,13 +1,16 @@
 //! Compares two sides, each a model or a saved run, case by case and layer by layer.
 //!
-//! Every side comes down to a run record, and [`records`] compares two of those. Two models run in
+//! Every side comes down to a run record, and two of those are compared. Two models run in
 //! step, so that each case is decoded once and all of its scores and layers can be compared.
 
 mod cases;
 mod class_map;
 mod flips;
 mod in_step;
+mod layers;
 mod plan;
 
-pub use self::cases::records;
 pub use self::plan::{Job, Plan, Source};
+
+/// The sides, as errors name them.
+const SIDES: [&str; 2] = ["side A", "side B"];

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
+use super::SIDES;
 use super::cases::{records, require_same_data};
 use super::class_map::ClassMap;
 use super::in_step::InStep;
@@ -108,7 +109,7 @@ impl Plan {
             ensure!(!job.layers, "--layers needs two models: a record keeps no layers");
             let side = |source: &Source| Side::prepare(source, &job);
             let [a, b] =
-                [side(&job.sides[0]).context("side A")?, side(&job.sides[1]).context("side B")?];
+                [side(&job.sides[0]).context(SIDES[0])?, side(&job.sides[1]).context(SIDES[1])?];
             require_same_data(a.header(), b.header())?;
             ClassMap::new(a.header(), b.header(), &shared_labels(&a, &b))?;
             Work::Apart([a, b])
