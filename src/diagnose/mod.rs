@@ -43,8 +43,8 @@ pub fn diagnose(subject: &Subject, plan: &Plan, progress: &dyn Fn()) -> Result<D
     let ids = spread.into_iter().filter(is_usable).take(size).collect_vec();
     ensure!(!ids.is_empty(), "none of the chosen cases can be read: {}", skipped[0]);
 
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut search = Search::new(subject, ids, plan.jobs.unwrap_or(cores))?;
+    let jobs = plan.jobs.unwrap_or_else(|| subject.classifier.default_jobs(&subject.given.load));
+    let mut search = Search::new(subject, ids, jobs)?;
     search.run(progress)?;
     Ok(Diagnosis::of(subject, &search, skipped))
 }

@@ -62,6 +62,13 @@ impl Classifier {
         self.info().input.shape.iter().product::<usize>() / self.info().batch
     }
 
+    /// The cases in flight that keep all cores busy, when the model was loaded with `options`.
+    pub fn default_jobs(&self, options: &LoadOptions) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = options.threads.unwrap_or(1).max(1);
+        if self.model.runs_one_at_a_time() { 1 } else { (cores / threads).max(1) }
+    }
+
     pub fn class_list(&self) -> ClassList {
         ClassList { count: self.classes.count(), names: self.classes.names().map(<[_]>::to_vec) }
     }

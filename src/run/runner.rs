@@ -158,13 +158,11 @@ impl Run {
 fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validation>) -> Header {
     let load = &job.model.load;
     let threads = load.threads.unwrap_or(1).max(1);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let mut notes = setup.notes();
     if load.profiling && job.jobs.is_some_and(|jobs| jobs > 1) {
         notes.push("--jobs is taken as 1, so that the profile covers every case".into());
     }
-    let default_jobs =
-        if setup.classifier.model.runs_one_at_a_time() { 1 } else { cores / threads };
+    let default_jobs = setup.classifier.default_jobs(load);
     let jobs = if load.profiling { 1 } else { job.jobs.unwrap_or(default_jobs) };
     let length = setup.dataset.len();
     if let Some(first) = job.selection.first.filter(|&first| first > length && !job.selection.wrap)
