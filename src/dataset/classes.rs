@@ -189,7 +189,8 @@ fn fit(
     }
     let remedy = match (missing, names.first()) {
         (1, Some(_)) => "if the model's class 0 is a background class that the list lacks, pass \
-                         --label-offset 1"
+                         --label-offset 1. Where the labels count that class already, add a line \
+                         for it to the list instead"
             .to_owned(),
         (-1, Some(first)) => format!(
             "if the first, {}, is a title or a background class that the model lacks, remove it. \
