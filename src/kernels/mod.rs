@@ -3,8 +3,14 @@
 //! `portable` defines every result. A vector kernel set, chosen at run time, gives the same
 //! integers faster. The other modules prepare a layer once at load and feed it to a set.
 
+#[allow(unsafe_code)]
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod add;
 mod aligned;
+#[allow(unsafe_code)]
+#[cfg(target_arch = "arm")]
+mod armv7;
 mod conv;
 mod job;
 #[allow(unsafe_code)]
@@ -24,6 +30,9 @@ mod set;
 mod staging;
 #[cfg(test)]
 mod tests;
+#[allow(unsafe_code)]
+#[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
+mod tiles;
 mod transpose;
 mod window;
 #[allow(unsafe_code)]
@@ -47,6 +56,10 @@ pub fn available() -> Vec<&'static KernelSet> {
     let mut sets = Vec::new();
     #[cfg(target_arch = "x86_64")]
     sets.extend(x86::available());
+    #[cfg(target_arch = "aarch64")]
+    sets.extend(aarch64::available());
+    #[cfg(target_arch = "arm")]
+    sets.extend(armv7::available());
     sets.push(&portable::SET);
     sets
 }

@@ -59,6 +59,7 @@ pub struct Channels {
 
 impl Channels {
     /// Channels that all round twice with `multiplier`.
+    #[cfg(target_arch = "x86_64")]
     pub fn uniform(multiplier: Multiplier) -> Self {
         let mut channels = Self::default();
         (0..LANES).for_each(|lane| channels.set_multiplier(lane, multiplier));
