@@ -1,5 +1,6 @@
 // The calls into Arm NN, with a guard on each one that differs between its versions.
 #include "boardcheck/cpp/bridge.h"
+#include "boardcheck/cpp/rehearsal.h"
 #include "boardcheck/src/backend/armnn/bridge.rs.h"
 
 #include <map>
@@ -103,6 +104,10 @@ Parsed parse_onnx([[maybe_unused]] const Request &request) {
 #endif
 }
 
+Parsed parse(const Request &request) {
+  return request.onnx ? parse_onnx(request) : parse_tflite(request);
+}
+
 auto optimizer_options(const Request &request) {
 #if HAS_OPAQUE_OPTIONS
   armnn::OptimizerOptionsOpaque options;
@@ -201,7 +206,13 @@ struct Network::State {
 Network::Network(const Request &request) : state(std::make_unique<State>()) {
   if (!runtime)
     throw std::logic_error("the Arm NN runtime is not started");
-  Parsed parsed = request.onnx ? parse_onnx(request) : parse_tflite(request);
+  if (request.rehearse)
+    rehearse([&] {
+      // Our log's lock may belong to a thread that the child does not have.
+      armnn::ConfigureLogging(false, false, armnn::LogSeverity::Fatal);
+      optimize(*parse(request).network, request);
+    });
+  Parsed parsed = parse(request);
   state->inputs = std::move(parsed.inputs);
   state->outputs = std::move(parsed.outputs);
 

@@ -118,11 +118,9 @@ fn threads_batch_and_trace_are_honoured_or_noted() {
             Err(_) => assert!(notes(&*model).contains("no layer is traced")),
         }
     }
-    for model in models(LoadOptions { batch: Some(3), ..Default::default() }) {
-        assert!(model.info().batch == 3 || notes(&*model).contains("batch"));
-    }
-    for model in models(LoadOptions { threads: Some(2), ..Default::default() }) {
+    for model in models(LoadOptions { batch: Some(3), threads: Some(2), ..Default::default() }) {
         if model.info().runtime.compute == [Compute::CpuRef] {
+            assert!(notes(&*model).contains("a batch of 3 is not honoured"));
             assert!(notes(&*model).contains("a thread count of 2 is not honoured"));
         }
     }

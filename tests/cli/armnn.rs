@@ -216,6 +216,12 @@ mod bridge {
     }
 
     #[test]
+    fn a_failed_assertion_in_armnn_does_not_end_the_run() {
+        // CpuRef in 20.08 asserts that no fully connected layer has bfloat16 weights.
+        Run::new(FLOAT, "CpuRef", &["--bf16-turbo-mode"]).notes("it crashes on this model");
+    }
+
+    #[test]
     fn onnx_runs_or_is_refused_as_info_says() {
         let info = Outcome::of(program().args(["info", "--json"])).exits(0);
         let info: Value = serde_json::from_str(&info.stdout).unwrap();

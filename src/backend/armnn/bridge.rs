@@ -58,6 +58,9 @@ mod ffi {
         threads: u32,
         fp16: bool,
         bf16: bool,
+        /// Parse and optimize in a child process first. Arm NN meets some models with a failed
+        /// assertion or a bad pointer, which would end our process without an error.
+        rehearse: bool,
     }
 
     extern "Rust" {

@@ -36,7 +36,11 @@ pub fn logged() -> String {
 /// Makes a call into Arm NN, and adds what it logged to its exception.
 pub fn explained<T>(call: impl FnOnce() -> Result<T, cxx::Exception>) -> Result<T> {
     LINES.take();
-    call().map_err(|exception| anyhow!("{}{}", one_line(exception.what()), logged()))
+    call().map_err(|exception| {
+        let cause = one_line(exception.what());
+        LINES.with_borrow_mut(|lines| lines.retain(|line| !line.contains(&cause)));
+        anyhow!("{cause}{}", logged())
+    })
 }
 
 fn one_line(text: &str) -> String {

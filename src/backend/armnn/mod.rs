@@ -40,13 +40,21 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
     );
 
     let devices = Devices::find(options.dynamic_backends_path.as_deref())?;
-    let (usable, missing): (Vec<_>, Vec<_>) =
-        options.compute.iter().cloned().partition(|device| devices.present.contains(device));
+    let is_present = |device: &&Compute| devices.present.contains(device);
+    let usable = options.compute.iter().filter(is_present).cloned().collect_vec();
     if usable.is_empty() {
-        bail!(no_device(&missing, &devices));
+        bail!(no_device(&options.compute, &devices));
     }
-    let mut model = ArmnnModel::load(file, options, &usable)?;
-    model.info.notes = notes::all(options, &devices, &model);
+    let (mut model, turbo_failure) = match ArmnnModel::load(file, options, &usable) {
+        Err(failure) if options.fp16_turbo_mode || options.bf16_turbo_mode => {
+            let plain =
+                LoadOptions { fp16_turbo_mode: false, bf16_turbo_mode: false, ..options.clone() };
+            (ArmnnModel::load(file, &plain, &usable)?, Some(failure))
+        }
+        loaded => (loaded?, None),
+    };
+    model.info.notes = notes::general(options, &devices, &model);
+    model.info.notes.extend(notes::precision(options, &model, turbo_failure));
     Ok(Box::new(model))
 }
 

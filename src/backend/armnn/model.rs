@@ -37,7 +37,7 @@ pub struct ArmnnModel {
 impl ArmnnModel {
     pub fn load(file: &ModelFile, options: &LoadOptions, devices: &[Compute]) -> Result<Self> {
         let source = Source::new(file, options, devices)?;
-        let network = source.load()?;
+        let network = source.load_first()?;
         let (inputs, outputs) = (network.view().inputs()?, network.view().outputs()?);
         let input = choice::input(&names(&inputs), options.input_name.as_deref())?;
         let could_be_scores = |output: &Binding| output.kind != Kind::Int32;
@@ -119,7 +119,7 @@ impl Model for ArmnnModel {
 
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         let unused = self.unused.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let network = unused.map_or_else(|| self.source.load(), Ok)?;
+        let network = unused.map_or_else(|| self.source.load_again(), Ok)?;
         Ok(Box::new(ArmnnSession { model: self, network, recorded: 0 }))
     }
 
@@ -173,7 +173,7 @@ impl Session for ArmnnSession<'_> {
 
     fn profile(&mut self, input: &Tensor) -> Result<Vec<NodeTime>> {
         if self.recorded >= PROFILES_PER_NETWORK {
-            (self.network, self.recorded) = (self.model.source.load()?, 0);
+            (self.network, self.recorded) = (self.model.source.load_again()?, 0);
             self.run(input, false)?;
         }
         self.run(input, true)?;

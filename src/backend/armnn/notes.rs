@@ -1,5 +1,6 @@
 //! Tells the user where Arm NN did something other than what the options asked for.
 
+use anyhow::Error;
 use itertools::Itertools;
 
 use super::bridge;
@@ -7,10 +8,9 @@ use super::model::{ArmnnModel, REPORTED_INFERENCES};
 use super::network::{Devices, plug_in_folder};
 use crate::backend::{Compute, LoadOptions};
 
-pub fn all(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Vec<String> {
+pub fn general(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Vec<String> {
     let mut notes = placement(options, devices, model);
     notes.extend(threads(options, model));
-    notes.extend(precision(options, model));
 
     let info = &model.info;
     if let Some(batch) = options.batch.filter(|batch| *batch != info.batch) {
@@ -82,17 +82,26 @@ fn threads(options: &LoadOptions, model: &ArmnnModel) -> Option<String> {
     Some(format!("a thread count of {threads} is not honoured: {cause}"))
 }
 
-fn precision(options: &LoadOptions, model: &ArmnnModel) -> Option<String> {
+/// Says why a turbo mode is not in effect. `failure` is what kept the model from loading with it.
+pub fn precision(
+    options: &LoadOptions,
+    model: &ArmnnModel,
+    failure: Option<Error>,
+) -> Option<String> {
     let (flag, conversion) = match (options.fp16_turbo_mode, options.bf16_turbo_mode) {
         (true, _) => ("--fp16-turbo-mode", "ConvertFp32ToFp16"),
         (_, true) => ("--bf16-turbo-mode", "ConvertFp32ToBf16"),
         _ => return None,
     };
-    model.layers.iter().all(|layer| layer.operator != conversion).then(|| {
-        format!(
-            "{flag} is not honoured: Arm NN found no float32 layer that {} can run at that \
-             precision",
+    let cause = match failure {
+        Some(failure) => {
+            format!("Arm NN loads the model only without it: {}", failure.root_cause())
+        }
+        None if model.layers.iter().any(|layer| layer.operator == conversion) => return None,
+        None => format!(
+            "Arm NN found no float32 layer that {} can run at that precision",
             model.info.runtime.compute.iter().join(" or ")
-        )
-    })
+        ),
+    };
+    Some(format!("{flag} is not honoured: {cause}"))
 }

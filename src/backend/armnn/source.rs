@@ -40,7 +40,17 @@ impl Source {
         })
     }
 
-    pub fn load(&self) -> Result<Network> {
+    /// Loads the network for the first time, when it is not yet known that Arm NN survives it.
+    pub fn load_first(&self) -> Result<Network> {
+        // A child process cannot use its parent's OpenCL context.
+        self.load_with(!self.devices.contains(&Compute::GpuAcc))
+    }
+
+    pub fn load_again(&self) -> Result<Network> {
+        self.load_with(false)
+    }
+
+    fn load_with(&self, rehearse: bool) -> Result<Network> {
         let request = Request {
             onnx: self.format == Format::Onnx,
             model: &self.bytes,
@@ -51,6 +61,7 @@ impl Source {
             threads: self.options.threads.unwrap_or(0).try_into()?,
             fp16: self.options.fp16_turbo_mode,
             bf16: self.options.bf16_turbo_mode,
+            rehearse,
         };
         Network::load(&request).with_context(|| {
             let other = match self.devices.contains(&Compute::CpuRef) {
@@ -58,8 +69,7 @@ impl Source {
                 false => "CpuRef or tract",
             };
             format!(
-                "Arm NN cannot load {} on {} (try adding {other} to --compute)",
-                self.path.display(),
+                "Arm NN cannot run it on {} (try adding {other} to --compute)",
                 self.devices.iter().join(",")
             )
         })
