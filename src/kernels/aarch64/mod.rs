@@ -10,13 +10,15 @@ mod dense;
 mod depthwise;
 mod instructions;
 mod pairwise;
+mod pipeline;
 mod sums;
 
 use std::arch::is_aarch64_feature_detected;
 
-use self::dense::{A53, A55, Dense, OUT_OF_ORDER};
+use self::dense::Dense;
 use self::depthwise::Depthwise;
 use self::pairwise::Pairwise;
+use self::pipeline::{A53, A55, OUT_OF_ORDER};
 use super::job::{Element, Job};
 use super::portable;
 use super::set::{Kernel, KernelSet, Loops};

@@ -36,16 +36,12 @@ impl Tile<u8> for Pairwise {
             let mut index = run;
             loop {
                 for pair in [index, index + PAIR] {
-                    let halves = [vld1q_s8(weights.cast()), vld1q_s8(weights.add(LANES).cast())];
+                    let columns = [0, 8, 16, 24].map(|at| vld1_s8(weights.add(at).cast()));
                     for pixel in 0..PIXELS {
                         let inputs = windows[pixel].add(pair).cast::<i16>().read_unaligned();
-                        let inputs = vreinterpretq_s8_s16(vdupq_n_s16(inputs));
-                        for ([low, high], half) in
-                            sums[pixel].as_chunks_mut().0.iter_mut().zip(halves)
-                        {
-                            *low =
-                                vpadalq_s16(*low, vmull_s8(vget_low_s8(half), vget_low_s8(inputs)));
-                            *high = vpadalq_s16(*high, vmull_high_s8(half, inputs));
+                        let inputs = vreinterpret_s8_s16(vdup_n_s16(inputs));
+                        for (sum, column) in sums[pixel].iter_mut().zip(columns) {
+                            *sum = vpadalq_s16(*sum, vmull_s8(column, inputs));
                         }
                     }
                     weights = weights.add(PAIR * LANES);
