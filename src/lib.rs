@@ -23,6 +23,7 @@
 //! ```
 
 mod backend;
+mod bench;
 mod cli;
 mod compare;
 mod dataset;

@@ -66,8 +66,15 @@ pub fn show_notes(notes: &[String]) {
 
 /// A bar over `total` cases that shows only on a terminal, and clears itself when dropped.
 pub fn progress_bar(total: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} cases, {eta} left")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    progress_bar_of(total, "cases")
+}
+
+/// [`progress_bar`] over other `things`.
+pub fn progress_bar_of(total: usize, things: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!(
+        "{{wide_bar}} {{pos}}/{{len}} {things}, {{eta}} left"
+    ))
+    .unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(total as u64).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 

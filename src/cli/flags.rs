@@ -135,6 +135,14 @@ pub struct BackendFlags {
     /// Threads for one inference [default: 1]
     #[arg(long, value_name = "N", value_parser = thread_count)]
     pub threads: Option<usize>,
+    #[command(flatten)]
+    pub armnn: ArmnnFlags,
+}
+
+/// Options that only Arm NN honours.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Backend")]
+pub struct ArmnnFlags {
     /// A folder of Arm NN backend plug-ins
     #[arg(short = 'b', long, value_name = "DIR")]
     pub dynamic_backends_path: Option<PathBuf>,
@@ -144,6 +152,13 @@ pub struct BackendFlags {
     /// Let Arm NN run float32 layers in bfloat16
     #[arg(long)]
     pub bf16_turbo_mode: bool,
+}
+
+impl ArmnnFlags {
+    pub fn added_to(&self, options: LoadOptions) -> LoadOptions {
+        let Self { dynamic_backends_path, fp16_turbo_mode, bf16_turbo_mode } = self.clone();
+        LoadOptions { dynamic_backends_path, fp16_turbo_mode, bf16_turbo_mode, ..options }
+    }
 }
 
 /// The devices in one use of `--compute`.
@@ -167,10 +182,7 @@ impl ModelFlags {
         let load = LoadOptions {
             compute: self.backend.compute.concat(),
             threads: self.backend.threads,
-            dynamic_backends_path: self.backend.dynamic_backends_path.clone(),
-            fp16_turbo_mode: self.backend.fp16_turbo_mode,
-            bf16_turbo_mode: self.backend.bf16_turbo_mode,
-            ..self.tensors.options()
+            ..self.backend.armnn.added_to(self.tensors.options())
         };
         ModelOptions {
             path,

@@ -2,6 +2,7 @@
 
 mod armnn_programs;
 mod armnn_test;
+mod bench;
 mod compare;
 mod console;
 mod diagnose;
@@ -49,6 +50,10 @@ enum Command {
     Compare(Box<compare::Args>),
     /// Find the preprocessing and label offset that a model expects.
     Diagnose(diagnose::Args),
+    /// Measure latency and memory across backends, threads, cores and batch sizes.
+    Bench(bench::Args),
+    #[command(hide = true)]
+    BenchWorker,
     /// Join the shards of one run.
     Merge(merge::Args),
     /// Stand in for one of Arm NN's test programs.
@@ -68,6 +73,8 @@ impl Command {
             Command::Inspect(args) => inspect::execute(args),
             Command::Compare(args) => compare::execute(*args),
             Command::Diagnose(args) => diagnose::execute(args),
+            Command::Bench(args) => bench::execute(args),
+            Command::BenchWorker => bench::work(),
             Command::Merge(args) => merge::execute(args),
             Command::ArmnnTest(args) => armnn_test::execute(args),
             Command::Info(args) => info::execute(args),

@@ -56,6 +56,12 @@ pub fn board() -> Option<String> {
     System::real().text("sys/firmware/devicetree/base/model")
 }
 
+/// The most memory that this process has had resident.
+pub fn peak_memory_kb() -> Option<u64> {
+    let status = System::real().text("proc/self/status")?;
+    status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
+}
+
 /// The CPU's name, and whether a program for `architecture` is emulated on it.
 fn identify(system: &System, architecture: &str) -> (String, bool) {
     let cpuinfo = CpuInfo::read(system);

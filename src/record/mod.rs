@@ -1,5 +1,6 @@
 //! The run record: all that a run found, as plain data. Summaries and reports derive from it.
 
+pub mod benchmark;
 mod case;
 pub mod comparison;
 mod hash;

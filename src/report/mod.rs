@@ -1,6 +1,8 @@
 //! Turns records into text for people and for other programs.
 
 pub mod armnn_log;
+pub mod benchmark;
+pub mod benchmark_csv;
 pub mod comparison;
 pub mod comparison_layers;
 pub mod diagnosis;

@@ -2,6 +2,7 @@
 
 mod armnn;
 mod armnn_test;
+mod bench;
 mod data;
 mod diagnose;
 mod faults;

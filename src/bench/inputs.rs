@@ -1,0 +1,57 @@
+//! The input tensors that a benchmark feeds a model.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use crate::backend::ModelInfo;
+use crate::dataset::{DataOptions, Dataset};
+use crate::preprocess::{PreprocessOptions, Preprocessor};
+use crate::record::Hash;
+use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
+
+/// Distinct tensors are kept up to about this size, so that they add little to the peak memory.
+const KEPT_BYTES: usize = 1 << 20;
+
+/// Tensors to cycle through for `rows` rows: the data's first ones, repeated if there are too few.
+pub fn from_data(
+    data: &DataOptions,
+    preprocess: &PreprocessOptions,
+    info: &ModelInfo,
+    rows: usize,
+) -> Result<Vec<Tensor>> {
+    let values: usize = info.input.shape.iter().product();
+    let dataset =
+        Dataset::open(&DataOptions { features: Some(values / info.batch), ..data.clone() })?;
+    let normalization = info.metadata.normalization.as_ref();
+    let example = dataset.sample(0)?.0;
+    let preprocessor =
+        Preprocessor::new(preprocess, &info.input, info.batch, normalization, &example)?;
+
+    let tensors = (KEPT_BYTES / (values * info.input.element_type.size()).max(1)).max(1);
+    let rows = rows.min(tensors * info.batch);
+    let distinct =
+        (0..rows.min(dataset.len())).map(|id| preprocessor.prepare(&dataset.sample(id)?.0));
+    let distinct: Vec<_> = distinct.try_collect()?;
+    let rows = distinct.into_iter().cycle().take(rows).collect_vec();
+    rows.chunks(info.batch).map(|cases| preprocessor.batch(cases)).collect()
+}
+
+/// The same noise on every machine: any byte, or floats from 0 to 1.
+pub fn noise(input: &TensorInfo) -> Tensor {
+    let count = input.shape.iter().product::<usize>() as u64;
+    let bytes = (0..count).map(|index| Hash::of(&index.to_le_bytes()).0 as u8);
+    let values = match input.element_type {
+        ElementType::Float32 => {
+            Values::Float32(bytes.map(|byte| f32::from(byte) / 255.0).collect())
+        }
+        ElementType::Float64 => {
+            Values::Float64(bytes.map(|byte| f64::from(byte) / 255.0).collect())
+        }
+        ElementType::Uint8 => Values::Uint8(bytes.collect()),
+        ElementType::Int8 => Values::Int8(bytes.map(u8::cast_signed).collect()),
+        // Wide integers are usually indices, and any table has these two.
+        ElementType::Int32 => Values::Int32(bytes.map(|byte| (byte % 2).into()).collect()),
+        ElementType::Int64 => Values::Int64(bytes.map(|byte| (byte % 2).into()).collect()),
+    };
+    Tensor { shape: input.shape.clone(), values }
+}

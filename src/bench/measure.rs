@@ -1,0 +1,150 @@
+//! Measures one configuration in the current process.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{cores, inputs};
+use crate::backend::{self, LoadOptions, ModelFile, ModelInfo, Session};
+use crate::dataset::DataOptions;
+use crate::host::{self, Conditions};
+use crate::metrics::Latency;
+use crate::preprocess::PreprocessOptions;
+use crate::record::benchmark::{Configuration, Measurement, NodeProfile, Protocol};
+use crate::tensor::{ElementType, Tensor};
+
+/// The length of a round, and the most calls in it, unless the user gives their number.
+const ROUND_MS: f64 = 100.0;
+const MOST_CALLS: usize = 200;
+/// Inferences that a profile is taken over.
+const PROFILED: usize = 20;
+
+/// What one process is asked to measure.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub configuration: Configuration,
+    pub protocol: Protocol,
+    pub load: LoadOptions,
+    pub data: Option<DataOptions>,
+    pub preprocess: PreprocessOptions,
+}
+
+/// Does `task`. It pins the process and reads its peak memory, so nothing else should have run in it.
+pub fn measure(task: &Task) -> Result<Measurement> {
+    let Task { configuration, protocol, .. } = task;
+    if let Some(mask) = &configuration.taskset {
+        cores::pin(mask)?;
+    }
+    let cores = cores::allowed()?;
+    let options = LoadOptions {
+        compute: vec![configuration.compute.clone()],
+        threads: Some(configuration.threads),
+        batch: Some(configuration.batch),
+        ..task.load.clone()
+    };
+
+    let loading = Instant::now();
+    let model = backend::load(&ModelFile::read(&configuration.path)?, &options)?;
+    let mut session = model.session()?;
+    let load_ms = milliseconds(loading.elapsed());
+
+    let info = model.info();
+    let inputs = match &task.data {
+        Some(data) => inputs::from_data(data, &task.preprocess, info, configuration.batch)?,
+        None => vec![inputs::noise(&info.input)],
+    };
+    let inferences_per_call = configuration.batch.div_ceil(info.batch);
+    let mut time = |inferences: usize| -> Result<f64> {
+        let start = Instant::now();
+        inputs
+            .iter()
+            .cycle()
+            .take(inferences)
+            .try_for_each(|input| session.infer(input).map(drop))?;
+        Ok(milliseconds(start.elapsed()))
+    };
+
+    let measuring = Instant::now();
+    let in_time = || measuring.elapsed().as_secs_f64() <= protocol.time_limit;
+    let first_inference_ms = time(1)?;
+    let mut call_ms = first_inference_ms * inferences_per_call as f64;
+    for _ in (0..protocol.warm_up).take_while(|_| in_time()) {
+        call_ms = time(inferences_per_call)?;
+    }
+    let number = protocol.number.unwrap_or(((ROUND_MS / call_ms) as usize).clamp(1, MOST_CALLS));
+    let before = Conditions::of(&cores);
+    let calls =
+        (0..protocol.repeat.saturating_mul(number)).take_while(|&call| call == 0 || in_time());
+    let samples_ms = calls.map(|_| time(inferences_per_call)).collect::<Result<Vec<_>>>()?;
+    let (past_time_limit, after, vmhwm_kb) =
+        (!in_time(), Conditions::of(&cores), host::peak_memory_kb());
+
+    let mut notes = info.notes.clone();
+    if info.batch != configuration.batch {
+        notes.push(format!(
+            "the model takes batches of {}, so a larger batch runs as several inferences and a \
+             smaller one is filled up",
+            info.batch
+        ));
+    }
+    let profiled = if protocol.profile { samples_ms.len().min(PROFILED) } else { 0 };
+    Ok(Measurement {
+        backend: info.runtime.clone(),
+        data_type: data_type(task, info).to_string(),
+        load_ms,
+        first_inference_ms,
+        inferences_per_call,
+        number,
+        latency_ms: Latency::of(samples_ms.iter().copied()).context("no call was timed")?,
+        samples_ms,
+        past_time_limit,
+        vmhwm_kb,
+        before,
+        after,
+        nodes: profile(&mut *session, &inputs, profiled)?,
+        notes,
+    })
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e6
+}
+
+/// The input's type, but int8 for a model that is float only on the outside.
+fn data_type(task: &Task, info: &ModelInfo) -> ElementType {
+    let is_quantized = || {
+        let file = ModelFile::read(&task.configuration.path);
+        let workload = file.and_then(|file| backend::workload(&file, &task.load));
+        workload.is_ok_and(|work| 2 * work.integer_multiply_accumulates > work.multiply_accumulates)
+    };
+    match info.input.element_type {
+        ElementType::Float32 if is_quantized() => ElementType::Int8,
+        other => other,
+    }
+}
+
+fn profile(
+    session: &mut dyn Session,
+    inputs: &[Tensor],
+    inferences: usize,
+) -> Result<Vec<NodeProfile>> {
+    let runs = inputs.iter().cycle().take(inferences).map(|input| session.profile(input));
+    let runs = runs.collect::<Result<Vec<_>>>()?;
+    let total_ms =
+        milliseconds(runs.iter().flatten().map(|node| node.time).sum()) / inferences as f64;
+    let summarize = |(index, node): (usize, &backend::NodeTime)| {
+        let times = Latency::of(
+            runs.iter().filter_map(|run| run.get(index)).map(|node| milliseconds(node.time)),
+        )?;
+        Some(NodeProfile {
+            name: node.name.clone(),
+            operator: node.operator.clone(),
+            mean_ms: times.mean,
+            min_ms: times.min,
+            max_ms: times.max,
+            share: if total_ms > 0.0 { times.mean / total_ms } else { 0.0 },
+        })
+    };
+    Ok(runs.first().into_iter().flatten().enumerate().filter_map(summarize).collect())
+}

@@ -1,0 +1,133 @@
+//! A benchmark as tables for the terminal.
+
+use std::io::{Result, Write};
+
+use itertools::Itertools;
+use tabwriter::TabWriter;
+
+use super::terminal::{percent, plain};
+use crate::host::Conditions;
+use crate::record::benchmark::{Benchmark, Configuration, Row};
+
+pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
+    let Benchmark { host, rows, .. } = benchmark;
+    let last = rows.iter().rev().find_map(|row| row.measurement.as_ref());
+    let state = last.map(|measured| conditions(&measured.after)).unwrap_or_default();
+    let emulated = if host.emulated { ", emulated" } else { "" };
+    writeln!(
+        out,
+        "{}: {}, {} cores{state}{emulated}",
+        plain(&host.name),
+        plain(&host.cpu),
+        host.cores
+    )?;
+    writeln!(out, "Times are in ms, for a call with one batch.\n")?;
+    summary(out, rows)?;
+    rows.iter().try_for_each(|row| nodes(out, row))?;
+    remarks(out, rows)
+}
+
+fn conditions(state: &Conditions) -> String {
+    let parts = [
+        state.governor.as_deref().map(|governor| format!(", governor {}", plain(governor))),
+        state.frequency_mhz.map(|megahertz| format!(", {megahertz} MHz")),
+        state.temperature_celsius.map(|degrees| format!(", {degrees:.0} °C")),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+/// About three significant digits.
+fn milliseconds(time: f64) -> String {
+    let decimals = (2.0 - time.log10().floor()).clamp(0.0, 6.0) as usize;
+    format!("{time:.decimals$}")
+}
+
+fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
+    let pinned = rows.iter().any(|row| row.configuration.taskset.is_some());
+    let batched = rows.iter().any(|row| row.configuration.batch > 1);
+    let only = |shown: bool, cells: &str| if shown { format!("{cells}\t") } else { String::new() };
+    let mut table = TabWriter::new(out);
+    writeln!(
+        table,
+        "model\tbackend\t{}threads\t{}load\tfirst\tmin\tmedian\tmean\tp90\tp99\tmax\tdeviation\t{}peak MB",
+        only(pinned, "taskset"),
+        only(batched, "batch"),
+        only(batched, "per row\tone at a time"),
+    )?;
+    for row in rows {
+        let Configuration { model, compute, threads, taskset, batch, .. } = &row.configuration;
+        let taskset = only(pinned, taskset.as_deref().unwrap_or("-"));
+        write!(
+            table,
+            "{}\t{compute}\t{taskset}{threads}\t{}",
+            plain(model),
+            only(batched, &batch.to_string())
+        )?;
+        let Some(measured) = &row.measurement else {
+            // Empty cells keep the columns of the rows below in line.
+            writeln!(table, "{}{}", row.status.name(), "\t".repeat(if batched { 11 } else { 9 }))?;
+            continue;
+        };
+        let calls = measured.latency_ms;
+        let times =
+            [measured.load_ms, measured.first_inference_ms, calls.min, calls.median, calls.mean];
+        let times = times.into_iter().chain([calls.p90, calls.p99, calls.max, calls.deviation]);
+        let per_row = [row.per_row_ms(), row.one_at_a_time_ms]
+            .map(|time| time.map_or("-".into(), milliseconds));
+        let memory =
+            measured.vmhwm_kb.map_or("-".into(), |kb| format!("{:.1}", kb as f64 / 1024.0));
+        writeln!(
+            table,
+            "{}\t{}{memory}",
+            times.map(milliseconds).join("\t"),
+            only(batched, &per_row.join("\t"))
+        )?;
+    }
+    table.flush()
+}
+
+fn nodes(out: &mut dyn Write, row: &Row) -> Result<()> {
+    let Some(measured) = row.measurement.as_ref().filter(|measured| !measured.nodes.is_empty())
+    else {
+        return Ok(());
+    };
+    writeln!(out, "\nNodes of {}:", title(&row.configuration))?;
+    let mut table = TabWriter::new(out);
+    writeln!(table, "  share\tmean\tmin\tmax\toperator\tname")?;
+    for node in &measured.nodes {
+        let times = [node.mean_ms, node.min_ms, node.max_ms].map(milliseconds).join("\t");
+        let share = percent(Some(node.share));
+        writeln!(table, "  {share:>7}\t{times}\t{}\t{}", plain(&node.operator), plain(&node.name))?;
+    }
+    table.flush()
+}
+
+/// Reasons, warnings and notes, each once with the rows that it is about.
+fn remarks(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
+    let of_row = |row: &Row| {
+        let notes = row.measurement.iter().flat_map(|measured| &measured.notes);
+        let reason = row.reason.iter().map(|reason| (row.status.name(), reason));
+        let others = row
+            .warnings
+            .iter()
+            .map(|text| ("warning", text))
+            .chain(notes.map(|text| ("note", text)));
+        reason.chain(others).map(|(kind, text)| format!("{kind}: {}", plain(text))).collect_vec()
+    };
+    let remarks = rows.iter().map(of_row).collect_vec();
+    for remark in remarks.iter().flatten().unique() {
+        writeln!(out, "\n{remark}")?;
+        let about = rows.iter().zip(&remarks).filter(|(_, own)| own.contains(remark)).collect_vec();
+        if about.len() < rows.len() {
+            about
+                .iter()
+                .try_for_each(|(row, _)| writeln!(out, "  {}", title(&row.configuration)))?;
+        }
+    }
+    Ok(())
+}
+
+fn title(Configuration { model, compute, threads, taskset, batch, .. }: &Configuration) -> String {
+    let taskset = taskset.as_ref().map(|mask| format!(", taskset {mask}")).unwrap_or_default();
+    format!("{} on {compute}{taskset}, threads {threads}, batch {batch}", plain(model))
+}

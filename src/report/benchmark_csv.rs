@@ -1,0 +1,63 @@
+//! A benchmark as CSV: the seven columns that other tools share, then ours.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use crate::record::benchmark::{Benchmark, Measurement, Row};
+
+/// A spreadsheet takes a cell that starts with one of these for a formula, unless a `'` comes first.
+pub const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
+    let mut csv = csv::Writer::from_writer(out);
+    for (index, row) in benchmark.rows.iter().enumerate() {
+        let (names, values): (Vec<_>, Vec<_>) = cells(benchmark, row).into_iter().unzip();
+        if index == 0 {
+            csv.write_record(names)?;
+        }
+        csv.write_record(values)?;
+    }
+    Ok(csv.flush()?)
+}
+
+fn cells(benchmark: &Benchmark, row: &Row) -> Vec<(&'static str, String)> {
+    let (configuration, measured) = (&row.configuration, row.measurement.as_ref());
+    let optional = |time: Option<f64>| time.map(|time| format!("{time:.6}")).unwrap_or_default();
+    let time = |pick: fn(&Measurement) -> f64| optional(measured.map(pick));
+    vec![
+        ("model", as_text(&configuration.model)),
+        ("runtime", configuration.runtime().into()),
+        ("taskset", configuration.taskset.clone().unwrap_or_default()),
+        ("threads", configuration.threads.to_string()),
+        ("driver/delegate", configuration.driver().into()),
+        // In these two, 0 marks a failed measurement.
+        (
+            "latency (ms)",
+            optional(Some(measured.map_or(0.0, |measured| measured.latency_ms.median))),
+        ),
+        ("vmhwm (KB)", measured.and_then(|measured| measured.vmhwm_kb).unwrap_or(0).to_string()),
+        ("data type", measured.map(|measured| measured.data_type.clone()).unwrap_or_default()),
+        ("batch", configuration.batch.to_string()),
+        ("runtime version", as_text(measured.map_or("", |measured| &measured.backend.version))),
+        ("status", row.status.name().into()),
+        ("load (ms)", time(|measured| measured.load_ms)),
+        ("first inference (ms)", time(|measured| measured.first_inference_ms)),
+        ("min (ms)", time(|measured| measured.latency_ms.min)),
+        ("mean (ms)", time(|measured| measured.latency_ms.mean)),
+        ("p90 (ms)", time(|measured| measured.latency_ms.p90)),
+        ("p99 (ms)", time(|measured| measured.latency_ms.p99)),
+        ("max (ms)", time(|measured| measured.latency_ms.max)),
+        ("deviation (ms)", time(|measured| measured.latency_ms.deviation)),
+        ("per row (ms)", optional(row.per_row_ms())),
+        ("one at a time (ms)", optional(row.one_at_a_time_ms)),
+        ("host", as_text(&benchmark.host.name)),
+        ("cpu", as_text(&benchmark.host.cpu)),
+        ("emulated", benchmark.host.emulated.to_string()),
+        ("date", benchmark.started.clone()),
+    ]
+}
+
+fn as_text(cell: &str) -> String {
+    if cell.starts_with(FORMULA_STARTS) { format!("'{cell}") } else { cell.into() }
+}
