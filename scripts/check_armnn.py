@@ -2,7 +2,7 @@
 """Runs MLPerf Tiny's ResNet-8, float and int8, on an Arm NN device and compares it with LiteRT.
 
     scripts/check_armnn.py ZOO CpuRef target/release/boardcheck
-    scripts/check_armnn.py ZOO CpuAcc 'qemu-aarch64 -cpu cortex-a53 BINARY' --limit 10
+    scripts/check_armnn.py ZOO CpuAcc 'qemu-aarch64 -cpu cortex-a53 BINARY'
 
 ZOO holds the models in models/, the CIFAR-10 test set in data/cifar10/, and the scores of LiteRT's
 reference kernels in expected/. Needs only the standard library.

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::backend::{Compute, NodeTime};
 
-/// Layers that only move data, and land on the first device whatever it can compute.
-const TRANSFERS: [&str; 4] = ["Input", "Output", "MemCopy", "MemImport"];
+/// Layers that only hold or move data, and land on the first device whatever it can compute.
+const TRANSFERS: [&str; 5] = ["Input", "Output", "Constant", "MemCopy", "MemImport"];
 
 /// A layer of the optimized graph.
 #[derive(Debug, PartialEq)]
@@ -46,12 +46,17 @@ pub fn node_times(report: &str, layers: &[Layer]) -> Result<Vec<NodeTime>> {
             .and_then(|clock| clock["raw"].as_array()?.last()?.as_f64())
             .and_then(|microseconds| Duration::try_from_secs_f64(microseconds / 1e6).ok())
             .context(UNKNOWN)?;
-        let operator = if workload.ends_with("MemGeneric") { "MemCopy" } else { workload };
+        let operator = match workload {
+            _ if workload.ends_with("MemGeneric") => "MemCopy",
+            _ if workload.ends_with("ConstantWorkload") => "Constant",
+            _ => workload,
+        };
         nodes.push(NodeTime { name: workload.into(), operator: operator.into(), time });
     }
 
     // Events carry no layer names, but come in the layers' order.
-    let computing: Vec<_> = nodes.iter_mut().filter(|node| node.operator != "MemCopy").collect();
+    let computing: Vec<_> =
+        nodes.iter_mut().filter(|node| !TRANSFERS.contains(&node.operator.as_str())).collect();
     if computing.len() == layers.len() {
         for (node, layer) in computing.into_iter().zip(layers) {
             node.name.clone_from(&layer.name);
