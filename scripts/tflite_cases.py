@@ -25,17 +25,21 @@ def weighted(g: Graph, x: int, shape: list[int], axis: int, bias: bool) -> tuple
             weights = g.apply("DEQUANTIZE", [g.constant(g.values(shape, "float16"))])
         return [x, weights, g.constant(g.values([channels])) if bias else -1], None
     scale, zero_point = g.quantization() or (1, 0)
-    values, scales, zero_points = g.values(shape), np.float32([scale]), [zero_point]
+    values, scales, zero_points = g.values(shape), np.array([scale], "float32"), [zero_point]
     if g.dtype == "int8":
         factors = [g.pick(1, 0.5, g.rng.uniform(0.2, 1.5)) for _ in range(g.pick(1, channels, channels))]
-        values, scales, zero_points = values.clip(-127), scales * np.float32(factors), [0] * len(factors)
+        values, scales, zero_points = (
+            values.clip(-127),
+            scales * np.array(factors, "float32"),
+            [0] * len(factors),
+        )
     spread = 100 * math.sqrt(math.prod(shape) / channels)
     if g.between(0, 2) == 0:
         # Small weights allow a large multiplier, with which ties are common.
         values, spread = (values // 64 - 1 + zero_point * (g.dtype == "uint8")).astype(g.dtype), spread / 64
     product = g.scale(x) * scale
     output = g.quantization(product * g.pick(spread, 2 ** round(math.log2(spread)), 2 * round(spread)))
-    offsets = g.rng.integers(-30 * spread, 30 * spread, channels).astype("int32")
+    offsets = g.rng.uniform(-30 * spread, 30 * spread, channels).astype("int32")
     biases = g.constant(offsets, (g.scale(x) * scales, [0] * len(scales))) if bias else -1
     return [x, g.constant(values, (scales, zero_points), axis), biases], output
 

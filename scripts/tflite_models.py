@@ -1,6 +1,7 @@
 """Whole TFLite classifiers in the forms that converters write, and ones that must be refused."""
 
 import io
+import struct
 import zipfile
 from collections.abc import Callable
 from typing import Any
@@ -93,6 +94,22 @@ def outside_buffers() -> Fixture:
     return model, reference_tensors(model, g.data, layers=True)
 
 
+def unaligned_zero_points() -> Fixture:
+    """Every list of zero points starts four bytes past a multiple of eight."""
+    g = classifier("int8", "int8")
+    model = bytearray(serialize(g.model))
+    graph = schema.Model.GetRootAs(bytes(model)).Subgraphs(0)
+    for index in range(graph.TensorsLength()):
+        if quantization := graph.Tensors(index).Quantization():
+            field = quantization._tab.Pos + quantization._tab.Offset(10)
+            model += bytes(-len(model) % 8)
+            struct.pack_into("<I", model, field, len(model) - field)
+            model += (
+                struct.pack("<I", quantization.ZeroPointLength()) + quantization.ZeroPointAsNumpy().tobytes()
+            )
+    return bytes(model), reference_tensors(bytes(model), g.data, layers=True)
+
+
 def metadata_flatbuffer() -> bytes:
     """TFLite Support's metadata, with a normalization and the name of a labels file."""
     builder = flatbuffers.Builder()
@@ -150,6 +167,7 @@ MODELS: dict[str, Callable[[], Fixture]] = {
     "exact/old_bias_axis": old_bias_axis,
     "exact/dynamic_range_float32": dynamic_range,
     "exact/outside_buffers": outside_buffers,
+    "exact/unaligned_zero_points": unaligned_zero_points,
     "arg_max": ending_in_arg_max,
     "unsupported": lambda: refused("int8", "SVDF", "RELU", "SVDF", "FlexErf", "STABLEHLO_CBRT", "ELU"),
     "int16": lambda: refused("int16", "RELU"),

@@ -8,6 +8,8 @@ pub const TENSOR_BYTES: usize = 512 << 20;
 pub const TENSOR_RANK: usize = 8;
 /// Bytes of a model, external weights included.
 pub const MODEL_BYTES: u64 = 1 << 30;
+/// Operators in a TFLite model.
+pub const OPERATORS: usize = 1 << 14;
 /// Scores for one case.
 pub const CLASSES: usize = 1 << 20;
 /// Bytes that a compressed file may unpack to.

@@ -81,14 +81,6 @@ impl Multiplier {
         let product = doubling_high_multiply(value << self.shift.max(0), self.mantissa);
         rounding_shift_right(product, (-self.shift).max(0))
     }
-
-    /// Multiplies with one rounding, ties upward.
-    #[inline]
-    pub fn round_once(self, value: i32) -> i32 {
-        let shift = 31 - self.shift;
-        let product = i64::from(value) * i64::from(self.mantissa);
-        ((product + (1 << (shift - 1))) >> shift).clamp(i32::MIN.into(), i32::MAX.into()) as i32
-    }
 }
 
 /// `a * b / 2^31`, ties upward, saturating: ARM's `SQRDMULH`.

@@ -1,6 +1,6 @@
 //! The tract graph under construction: it folds constants, joins tables and bounds memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -47,6 +47,7 @@ pub struct Builder {
     pub lookups: HashMap<OutletId, Lookup>,
     /// Whether 8-bit weights were widened for a float operator.
     pub widened_weights: bool,
+    names: HashSet<String>,
     /// Bytes of the constants, and of the tensors that later operators still need.
     held: u64,
 }
@@ -73,8 +74,18 @@ impl Builder {
 
     pub fn literal(&mut self, name: &str, tensor: Tensor) -> Result<Value> {
         self.hold(tensor.as_bytes().len() as u64)?;
+        let name = self.node_name(name);
         let outlet = self.model.add_const(name, tensor)?;
         self.value(outlet)
+    }
+
+    /// A name for the next node. tract's own search for a free one takes quadratic time.
+    pub fn node_name(&mut self, wanted: &str) -> String {
+        if self.names.insert(wanted.into()) {
+            wanted.into()
+        } else {
+            format!("{wanted}.{}", self.model.nodes.len())
+        }
     }
 
     /// Records the value of the file's tensor `index`.

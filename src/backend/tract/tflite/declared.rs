@@ -120,9 +120,10 @@ impl<'a> Declared<'a> {
         let given = self.table.quantization();
         let scales = given.and_then(|given| given.scale()).into_iter().flatten();
         let zero_points = given.and_then(|given| given.zero_point()).into_iter().flatten();
+        // Channels may share one zero point, and symmetric weights may leave it out.
+        let zero_points = zero_points.pad_using(1, |_| 0).collect_vec();
         let mut list = Vec::new();
-        // Channels may share one zero point.
-        for (scale, zero_point) in scales.zip(zero_points.collect_vec().into_iter().cycle()) {
+        for (scale, &zero_point) in scales.zip(zero_points.iter().cycle()) {
             ensure!(
                 (0.0..f32::INFINITY).contains(&scale)
                     && (kind.min().into()..=kind.max().into()).contains(&zero_point),

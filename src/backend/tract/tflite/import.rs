@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use tract_onnx::tract_core::internal::{OutletId, TypedFact};
 
+use super::align::align;
 use super::builder::{Builder, Value};
 use super::ends::{Ends, input_shape};
 use super::graph::{Graph, Node};
@@ -14,10 +15,12 @@ use super::{metadata, operators};
 use crate::backend::tract::convert::element_type;
 use crate::backend::tract::imported::Imported;
 use crate::backend::{Layer, LoadOptions, Metadata, ModelFile};
+use crate::limits;
 use crate::tensor::{TensorInfo, byte_size};
 
 pub fn import(file: &ModelFile, options: &LoadOptions) -> Result<Imported> {
-    let graph = Graph::read(&file.bytes)?;
+    let bytes = align(&file.bytes);
+    let graph = Graph::read(&bytes)?;
     let ends = Ends::find(&graph, options)?;
     let nodes = graph.ancestors(&[ends.labels.unwrap_or(ends.scores)]);
     let builder = build(&graph, &nodes, ends.input, options)?;
@@ -77,6 +80,11 @@ pub fn import(file: &ModelFile, options: &LoadOptions) -> Result<Imported> {
 }
 
 fn build(graph: &Graph, nodes: &[&Node], input: usize, options: &LoadOptions) -> Result<Builder> {
+    ensure!(
+        nodes.iter().map(|node| node.outputs.len()).sum::<usize>() <= limits::OPERATORS,
+        "the model has more operators than the limit of {}",
+        limits::OPERATORS
+    );
     let importers = operators::importers(graph, nodes)?;
     let mut last_uses = HashMap::new();
     for (step, node) in nodes.iter().enumerate() {

@@ -1,5 +1,6 @@
 //! Imports TFLite models, with the arithmetic of LiteRT's reference kernels.
 
+mod align;
 mod builder;
 mod declared;
 mod ends;
@@ -14,12 +15,14 @@ mod tests;
 
 use anyhow::{Context, Result};
 
+use self::align::align;
 use self::graph::Graph;
 pub use self::import::import;
 use crate::backend::{Description, Metadata, ModelFile, Port};
 
 pub fn describe(file: &ModelFile) -> Result<Description> {
-    let graph = Graph::read(&file.bytes)?;
+    let bytes = align(&file.bytes);
+    let graph = Graph::read(&bytes)?;
     let port = |&index: &usize| {
         let tensor = &graph.tensors[index];
         Port {
@@ -55,6 +58,6 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
 
 /// What the file says about its first input and output.
 pub fn metadata(file: &ModelFile) -> Result<Metadata> {
-    metadata::read(&Graph::read(&file.bytes)?, &file.bytes, [0, 0])
+    metadata::read(&Graph::read(&align(&file.bytes))?, &file.bytes, [0, 0])
         .context("the model's metadata is damaged")
 }

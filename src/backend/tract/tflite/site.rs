@@ -14,6 +14,7 @@ use super::declared::Declared;
 use super::graph::{Graph, Node};
 use crate::backend::tract::convert::byte_kind;
 use crate::backend::tract::ops;
+use crate::limits;
 
 /// One output of one node of the file.
 pub struct Site<'a, 'b> {
@@ -78,7 +79,7 @@ impl<'a> Site<'a, '_> {
             matches!(tensor.datum_type(), DatumType::I32 | DatumType::I64),
             "input {input} holds no indices"
         );
-        crate::tensor::byte_size(tensor.shape(), 64)?;
+        ensure!(tensor.len() <= limits::CLASSES, "input {input} holds too many indices");
         Ok(tensor.cast_to::<i64>()?.to_plain_array_view()?.iter().copied().collect())
     }
 
@@ -90,7 +91,7 @@ impl<'a> Site<'a, '_> {
     /// A constant list of numbers that are so small that a few can be added anywhere.
     pub fn sizes(&mut self, input: usize) -> Result<Vec<usize>> {
         let size = |size: i64| {
-            ensure!((0..=crate::limits::TENSOR_BYTES as i64).contains(&size), "{size} is no size");
+            ensure!((0..=limits::TENSOR_BYTES as i64).contains(&size), "{size} is no size");
             Ok(size as usize)
         };
         self.integers(input)?.into_iter().map(size).collect()
@@ -106,9 +107,9 @@ impl<'a> Site<'a, '_> {
 
     /// Adds one of the shared operators.
     pub fn add(&mut self, wire: impl FnOnce(ops::Node) -> Result<OutletId>) -> Result<Value> {
-        let (name, operator) =
-            (&self.output().name, self.node.code.variant_name().unwrap_or_default());
-        let outlet = wire(ops::Node::new(&mut self.builder.model, name, operator))?;
+        let name = self.builder.node_name(&self.output().name);
+        let operator = self.node.code.variant_name().unwrap_or_default();
+        let outlet = wire(ops::Node::new(&mut self.builder.model, &name, operator))?;
         self.builder.value(outlet)
     }
 

@@ -39,14 +39,15 @@ impl<'a> Table<'a> {
     }
 
     /// Where a vector's elements start, and their bytes.
-    fn vector(self, field: usize, element_size: usize) -> Result<(usize, &'a [u8])> {
+    pub fn vector(self, field: usize, element_size: usize) -> Result<(usize, &'a [u8])> {
         let Some(Self { start, .. }) = self.table(field)? else { return Ok((0, &[])) };
         let length = u32::from_le_bytes(self.read(start)?) as usize;
         let elements = self.bytes[start + 4..].get(..length.saturating_mul(element_size));
         Ok((start + 4, elements.context(OUTSIDE)?))
     }
 
-    fn position(self, field: usize) -> Result<Option<usize>> {
+    /// Where a field lies, if it is present.
+    pub fn position(self, field: usize) -> Result<Option<usize>> {
         let distance = i64::from(i32::from_le_bytes(self.read(self.start)?));
         let directory = usize::try_from(self.start as i64 - distance).context(OUTSIDE)?;
         let entry = 4 + 2 * field;

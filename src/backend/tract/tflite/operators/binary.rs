@@ -107,7 +107,7 @@ fn plain(site: &mut Site, operator: TypedBinOp, bounds: Bounds) -> Result<Value>
     let [a, b] = operands.map(|x| {
         site.reshape(&x, &[vec![1; shape.len() - x.shape.len()], x.shape.clone()].concat())
     });
-    crate::tensor::byte_size(&shape, size_of::<i64>())?;
+
     let result = site.wire(operator, &[&a?, &b?])?;
     bounds.apply(site, result)
 }

@@ -85,6 +85,7 @@ pub fn plain(site: &mut Site, reducer: Reducer) -> Result<Value> {
 pub fn arg_max(site: &mut Site) -> Result<Value> {
     let x = site.input(0)?;
     let axis = axis(site.integer(1)?, x.shape.len())?;
+    ensure!(x.length() > 0, "its input is empty");
     let index = site.wire(Reduce::new([axis][..].into(), Reducer::ArgMax(false)), &[&x])?;
     let index = site.reshape(&index, &[&x.shape[..axis], &x.shape[axis + 1..]].concat())?;
     site.wire(cast(site.output().datum_type()?), &[&index])

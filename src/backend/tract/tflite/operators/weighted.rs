@@ -180,7 +180,12 @@ impl Layer {
         if !site.has_input(2) {
             return Ok(vec![T::zeroed(); self.shape.output_channels]);
         }
-        Ok(cast_slice(site.constant(2)?.cast_to_dt(datum_type)?.as_bytes()).to_vec())
+        let bias = site.constant(2)?;
+        ensure!(
+            bias.datum_type().is_float() == datum_type.is_float(),
+            "the bias has the wrong type"
+        );
+        Ok(bytemuck::pod_collect_to_vec(bias.cast_to_dt(datum_type)?.as_bytes()))
     }
 }
 
