@@ -25,11 +25,6 @@ fn all_unsupported_operators_are_listed_once() {
 }
 
 #[test]
-fn a_model_that_cannot_run_can_be_inspected() {
-    boardcheck(&[&"inspect", &fixture("unsupported")]).prints("FlexErf").prints("int8");
-}
-
-#[test]
 fn compiled_models_are_refused_with_advice() {
     for (model, chip) in [("edge_tpu", "Edge TPU"), ("ethos_u", "Ethos-U")] {
         run(&fixture(model)).exits(2).logs(chip).logs("from before that compilation");

@@ -137,6 +137,14 @@ fn a_model_without_its_packed_labels_runs_with_a_note() {
 }
 
 #[test]
+fn a_model_that_cannot_run_is_described() {
+    let description = super::describe(&read("unsupported")).unwrap();
+    assert_eq!((description.operators["SVDF"], description.operators["FlexErf"]), (2, 1));
+    assert_eq!(description.inputs[0].element_type, "int8");
+    assert_eq!(description.inputs[0].shape, [1, 6, 6, 3].map(Some));
+}
+
+#[test]
 fn only_open_sizes_can_be_chosen() {
     let load = |shape: [usize; 4]| {
         let options = LoadOptions { input_shape: Some(shape.into()), ..LoadOptions::default() };
