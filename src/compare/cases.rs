@@ -40,6 +40,13 @@ pub fn records(a: Record, b: Record, gates: &Gates) -> Result<Comparison> {
     let (mut a, mut b) = (a.header, b.header);
     let labels = pairs.iter().filter_map(|(a, b)| a.label.zip(b.label)).collect_vec();
     let classes = ClassMap::new(&a, &b, &labels)?;
+    let offsets = [&a, &b].map(|side| side.settings.label_offset);
+    if a.classes.count == b.classes.count && classes.pairs().count() < a.classes.count {
+        notes.push(format!(
+            "A has label offset {} and B {}, though both have {} classes: is one of them wrong?",
+            offsets[0], offsets[1], a.classes.count
+        ));
+    }
     classes.share_names(&mut a.classes, &mut b.classes);
     let has_labels = a.data.labels.or(b.data.labels).is_some();
     gates.check_usable(has_labels)?;

@@ -9,6 +9,8 @@ mod flips;
 mod in_step;
 mod layers;
 mod plan;
+#[cfg(test)]
+mod tests;
 
 pub use self::plan::{Job, Plan, Source};
 

@@ -164,7 +164,15 @@ impl Plan {
 impl Side {
     fn prepare(source: &Source, job: &Job) -> Result<Self> {
         match source {
-            Source::Model(model) => Ok(Self::Run(Box::new(Run::prepare(&job.run_of(model)?)?))),
+            Source::Model(model) => {
+                let run = job.run_of(model)?;
+                ensure!(
+                    job.data.is_some() || run.data.path.exists(),
+                    "the record's data is not at {} here: say where it is with --data-dir",
+                    run.data.path.display()
+                );
+                Ok(Self::Run(Box::new(Run::prepare(&run)?)))
+            }
             Source::Record(record) => {
                 let mut record = record.clone();
                 if job.selection != Selection::default() {

@@ -83,3 +83,19 @@ impl ErrorSums {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_that_do_not_exist_are_absent_and_never_infinite() {
+        let of = |pairs: &[(f32, f32)]| ErrorSums::of(pairs.iter().copied()).deviation();
+        assert_eq!(of(&[]), None);
+        let equal = of(&[(3.0, 3.0), (f32::NAN, 1.0), (1.0, f32::INFINITY)]).unwrap();
+        assert_eq!((equal.sqnr_db, equal.cosine, equal.not_finite), (None, Some(1.0), 2));
+        let silent = of(&[(0.0, 2.0), (0.0, 0.0)]).unwrap();
+        assert_eq!((silent.sqnr_db, silent.cosine), (Some(LOWEST_SQNR_DB), None));
+        assert_eq!((silent.max_error, silent.mean_error), (2.0, 1.0));
+    }
+}

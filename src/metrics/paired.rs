@@ -40,3 +40,38 @@ pub fn paired_interval(gained: usize, lost: usize, cases: usize) -> (f64, f64) {
     };
     (edge_towards(-1.0), edge_towards(1.0))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_agree_with_scipy() {
+        type Row = (usize, usize, usize, f64, f64, f64);
+        let table = include_str!("../../tests/fixtures/compare/paired.json");
+        let rows: Vec<Row> = serde_json::from_str(table).unwrap();
+        assert!(rows.len() > 10);
+        for row @ (gained, lost, cases, p, low, high) in rows {
+            let (found_p, interval) =
+                (mcnemar_p(gained, lost), paired_interval(gained, lost, cases));
+            assert!((found_p - p).abs() <= 1e-8 * p, "{row:?}: {found_p}");
+            let error = (interval.0 - low).abs().max((interval.1 - high).abs());
+            assert!(error < 1e-7, "{row:?}: {interval:?}");
+        }
+    }
+
+    #[test]
+    fn swapping_the_sides_mirrors_the_interval_around_the_estimate() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for _ in 0..500 {
+            let cases = random.usize(1..300);
+            let gained = random.usize(..=cases);
+            let lost = random.usize(..=cases - gained);
+            let (low, high) = paired_interval(gained, lost, cases);
+            let mirrored = paired_interval(lost, gained, cases);
+            assert!((low + mirrored.1).abs() < 1e-9 && (high + mirrored.0).abs() < 1e-9);
+            let estimate = (gained as f64 - lost as f64) / cases as f64;
+            assert!([-1.0, low, estimate, high, 1.0].is_sorted() && low < high);
+        }
+    }
+}

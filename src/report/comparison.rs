@@ -19,8 +19,8 @@ const LISTED: usize = 10;
 /// Writes the whole summary.
 pub fn write(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
     let mut table = TabWriter::new(&mut *out);
-    write_side(&mut table, "A", &comparison.a)?;
-    write_side(&mut table, "B", &comparison.b)?;
+    write_side(&mut table, "A", &comparison.a, &comparison.b)?;
+    write_side(&mut table, "B", &comparison.b, &comparison.a)?;
     write_figures(&mut table, comparison)?;
     table.flush()?;
 
@@ -36,9 +36,12 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
     write_checks(out, &comparison.checks())
 }
 
-fn write_side(out: &mut dyn Write, side: &str, header: &Header) -> Result<()> {
-    writeln!(out, "{side}\t{}: {}", plain(&header.model.path), plain(&backend_line(header)))?;
-    write!(out, "\t{}", header.preprocessing)?;
+fn write_side(out: &mut dyn Write, side: &str, header: &Header, other: &Header) -> Result<()> {
+    write!(out, "{side}\t{}: {}", plain(&header.model.path), plain(&backend_line(header)))?;
+    if header.host.name != other.host.name {
+        write!(out, ", host {}", plain(&header.host.name))?;
+    }
+    write!(out, "\n\t{}", header.preprocessing)?;
     match header.settings.label_offset {
         0 => writeln!(out),
         offset => writeln!(out, ", label offset {offset}"),

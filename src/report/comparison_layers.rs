@@ -55,13 +55,17 @@ pub fn conclusion(layers: &Layers) -> String {
         let (layer, level) = (described(&pair.b), sqnr(&pair.deviation));
         return format!("The damage starts at {layer}: {level}.\n{}", damage.cause.explanation());
     }
-    let noisy = layers.pairs.iter().filter_map(|pair| Some((pair.deviation.sqnr_db?, pair)));
-    match noisy.min_by(|one, other| one.0.total_cmp(&other.0)) {
-        Some((_, pair)) => format!(
-            "No layer does lasting damage. The noisiest is {}: {}.",
+    let noisy = layers.pairs.iter().filter_map(|pair| Some((pair, pair.deviation.sqnr_db?)));
+    let weakest = noisy.max_by(|(one, one_level), (other, other_level)| {
+        one.fall_db.total_cmp(&other.fall_db).then(other_level.total_cmp(one_level))
+    });
+    match weakest {
+        Some((pair, _)) => format!(
+            "No layer does lasting damage. The SQNR falls most at {}: {}.",
             described(&pair.b),
             sqnr(&pair.deviation)
         ),
+        None if layers.pairs.is_empty() => "The two graphs have no layer in common.".into(),
         None => "The paired layers are equal.".into(),
     }
 }

@@ -3,6 +3,7 @@
 mod armnn;
 mod armnn_test;
 mod bench;
+mod compare;
 mod data;
 mod diagnose;
 mod faults;

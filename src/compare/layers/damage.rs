@@ -4,51 +4,78 @@ use itertools::Itertools;
 
 use crate::record::comparison::{Damage, DamageCause, LayerPair};
 
+/// What an 8-bit tensor usually reaches. A fall from higher up counts from here.
+const CLEAN_DB: f64 = 40.0;
 /// Below this, the noise is over a tenth of the signal.
 const DAMAGED_DB: f64 = 20.0;
-/// What an 8-bit tensor reaches at best. A fall from higher up counts from here.
-const CLEAN_DB: f64 = 40.0;
 /// A fall by this much doubles the noise.
 const SUDDEN_DB: f64 = 6.0;
-/// The layers after a harmless dip are back within this of the level before it, or at `SOUND_DB`.
+/// A fall by this much is damage at any level, once past the first layer.
+const STEEP_DB: f64 = 10.0;
+/// A sound softmax may raise the noise of its logits by this much.
+const SOFTMAX_DB: f64 = 15.0;
+/// The layers after a harmless dip are back within this of the level before it.
 const RECOVERED_DB: f64 = 3.0;
-const SOUND_DB: f64 = 25.0;
 
 /// What is known of a pair beside its stored figures.
+#[derive(Default)]
 pub struct Context {
     /// The nearest pairs that it is computed from.
     pub sources: Vec<usize>,
     pub is_input: bool,
+    pub is_softmax: bool,
     /// The share of the noise that clipping to the quantized range explains.
     pub clipped: f64,
 }
 
+impl Context {
+    fn is_clipped(&self) -> bool {
+        self.clipped > 0.5
+    }
+}
+
+fn level(pair: &LayerPair) -> f64 {
+    match pair.deviation.sqnr_db {
+        _ if pair.deviation.not_finite > 0 => -CLEAN_DB,
+        Some(decibels) => decibels.clamp(-CLEAN_DB, CLEAN_DB),
+        None => CLEAN_DB,
+    }
+}
+
+/// See [`LayerPair::fall_db`].
+pub fn fall<'a>(pair: &LayerPair, sources: impl Iterator<Item = &'a LayerPair>) -> f64 {
+    sources.map(level).fold(CLEAN_DB, f64::min) - level(pair)
+}
+
 /// The first of the steep falls into damage or, without any, the first damaged layer.
 pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
-    let level = |pair: usize| match pairs[pair].deviation {
-        deviation if deviation.not_finite > 0 => f64::NEG_INFINITY,
-        deviation => deviation.sqnr_db.map_or(CLEAN_DB, |decibels| decibels.min(CLEAN_DB)),
+    let own_fall = |index: usize| {
+        pairs[index].fall_db - if contexts[index].is_softmax { SOFTMAX_DB } else { 0.0 }
     };
-    let before =
-        |pair: usize| contexts[pair].sources.iter().map(|&one| level(one)).fold(CLEAN_DB, f64::min);
-    // A range may cut off just what the next ReLU would, and a model may scale its own input.
-    let lasts = |pair: usize| {
-        let recovered = (before(pair) - RECOVERED_DB).clamp(DAMAGED_DB, SOUND_DB);
-        let next = contexts.iter().positions(|context| context.sources.contains(&pair));
-        next.map(level).reduce(f64::min).is_none_or(|lowest| lowest < recovered)
+    let is_damaged = |&index: &usize| {
+        let (pair, context) = (&pairs[index], &contexts[index]);
+        let is_inner = context.sources.iter().any(|&source| !contexts[source].is_input);
+        let is_low = level(pair) < DAMAGED_DB || (is_inner && own_fall(index) >= STEEP_DB);
+        // A model may scale its own input, and a range may cut off just what the next ReLU would.
+        let recovered = match context.is_input || context.is_clipped() {
+            true => level(pair) + SUDDEN_DB,
+            false => level(pair) + pair.fall_db - RECOVERED_DB,
+        };
+        let next = contexts.iter().positions(|later| later.sources.contains(&index));
+        let next = next.map(|later| level(&pairs[later])).reduce(f64::min);
+        is_low && next.is_none_or(|next| next < recovered.max(DAMAGED_DB))
     };
-    let damaged = (0..pairs.len()).filter(|&pair| level(pair) < DAMAGED_DB && lasts(pair));
-    let falls = damaged.map(|pair| (pair, before(pair) - level(pair))).collect_vec();
+    let damaged = (0..pairs.len()).filter(is_damaged).collect_vec();
     // Once a signal is lost, its level swings widely, so the steepest fall need not be the start.
-    let steepest = falls.iter().map(|&(_, fall)| fall.min(CLEAN_DB)).fold(0.0, f64::max);
-    let sudden = falls.iter().find(|&&(_, fall)| fall >= SUDDEN_DB.max(steepest / 2.0));
-    let &(pair, _) = sudden.or(falls.first())?;
+    let steepest = damaged.iter().map(|&index| own_fall(index).min(CLEAN_DB)).fold(0.0, f64::max);
+    let sudden = damaged.iter().find(|&&index| own_fall(index) >= SUDDEN_DB.max(steepest / 2.0));
+    let &pair = sudden.or(damaged.first())?;
 
     let cause = if pairs[pair].deviation.not_finite > 0 {
         DamageCause::NotFinite
     } else if contexts[pair].is_input {
         DamageCause::Input
-    } else if contexts[pair].clipped > 0.5 {
+    } else if contexts[pair].is_clipped() {
         DamageCause::Clipping
     } else if sudden.is_none() {
         DamageCause::Accumulation

@@ -4,6 +4,8 @@ mod damage;
 mod graph;
 mod pairing;
 mod sums;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
@@ -97,12 +99,17 @@ impl Tracer {
 
     /// The figures for sums over at least one case.
     pub fn finish(&self, sums: &LayerSums) -> Result<Layers> {
-        let figures = izip!(&self.pairs, &sums.0, self.sources()).map(|(pair, sums, sources)| {
-            let (figures, clipped) = self.figures(pair, sums).context("a traced layer is empty")?;
-            let is_input = self.nodes(pair).iter().all(|node| node.block == 0);
-            Ok((figures, damage::Context { sources, is_input, clipped }))
-        });
-        let (pairs, contexts): (Vec<_>, Vec<_>) = figures.collect::<Result<_>>()?;
+        let (mut pairs, mut contexts) = (Vec::new(), Vec::new());
+        for (pair, sums, sources) in izip!(&self.pairs, &sums.0, self.sources()) {
+            let (mut figures, clipped) =
+                self.figures(pair, sums).context("a traced layer is empty")?;
+            figures.fall_db = damage::fall(&figures, sources.iter().map(|&source| &pairs[source]));
+            let nodes = self.nodes(pair);
+            let is_input = nodes.iter().all(|node| node.block == 0);
+            let is_softmax = nodes[0].kind() == "softmax";
+            pairs.push(figures);
+            contexts.push(damage::Context { sources, is_input, is_softmax, clipped });
+        }
         let [only_a, only_b] = [0, 1].map(|side| {
             let nodes = self.graphs[side].nodes.iter().enumerate();
             nodes
@@ -129,8 +136,15 @@ impl Tracer {
             max: deviation.max_error / step,
         });
         let clipped = sums.ranges.iter().flatten().map(|range| range.clipped_power).sum::<f64>();
-        let figures =
-            LayerPair { a, b, paired_by: pair.paired_by, transposed: rows > 1, deviation, steps };
+        let figures = LayerPair {
+            a,
+            b,
+            paired_by: pair.paired_by,
+            transposed: rows > 1,
+            deviation,
+            fall_db: 0.0,
+            steps,
+        };
         Some((figures, clipped / errors.noise_power().max(f64::MIN_POSITIVE)))
     }
 

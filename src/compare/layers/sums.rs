@@ -38,10 +38,11 @@ impl PairSums {
             values
         });
         let errors = orders.iter().map(|&rows| {
-            let mut lined_up = b.clone();
-            if rows > 1 {
-                kernels::transpose(&[rows, b.len() / rows], &[1, 0], &b, &mut lined_up);
+            if rows == 1 {
+                return ErrorSums::of(a.iter().copied().zip(b.iter().copied()));
             }
+            let mut lined_up = vec![0.0; b.len()];
+            kernels::transpose(&[rows, b.len() / rows], &[1, 0], &b, &mut lined_up);
             ErrorSums::of(a.iter().copied().zip(lined_up))
         });
         let ranges = [(0, &b), (1, &a)]

@@ -26,6 +26,9 @@ pub struct LayerPair {
     pub transposed: bool,
     #[serde(flatten)]
     pub deviation: Deviation,
+    /// How far the SQNR lies below that of the noisiest pair that this one is computed from.
+    /// Levels above 40 dB count as 40.
+    pub fall_db: f64,
     /// In steps of B's quantization, else of A's. Absent between two float tensors.
     pub steps: Option<StepError>,
 }
@@ -101,7 +104,7 @@ impl DamageCause {
                  calibration data."
             }
             Self::Parameters => {
-                "Neither saturation nor rounding explains the error: its weights or their scales \
+                "Neither saturation nor rounding explains the error: its weights or scales \
                  differ."
             }
             Self::Accumulation => {
