@@ -31,6 +31,7 @@ mod diagnose;
 mod evaluation;
 mod files;
 mod host;
+mod inspect;
 mod kernels;
 mod limits;
 mod metrics;

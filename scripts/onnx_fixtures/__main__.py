@@ -6,6 +6,7 @@ Usage: python scripts/onnx_fixtures    (needs onnx, onnxruntime, scikit-learn an
 import logging
 import shutil
 
+import interfaces
 import networks
 import operators
 import tables
@@ -14,5 +15,5 @@ from graph import FOLDER
 logging.disable(logging.WARNING)
 shutil.rmtree(FOLDER, ignore_errors=True)
 FOLDER.mkdir(parents=True)
-for module in operators, tables, networks:
+for module in operators, tables, networks, interfaces:
     module.write()

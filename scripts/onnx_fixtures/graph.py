@@ -1,5 +1,6 @@
 """Builds small ONNX graphs, and saves them with what ONNX Runtime makes of them."""
 
+import copy
 import zlib
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,11 @@ from onnx import helper, numpy_helper
 
 FOLDER = Path(__file__).resolve().parents[2] / "tests/fixtures/onnx"
 MICROSOFT = "com.microsoft"
+# Where the weights, their zero point and the input's zero point stand among an operator's inputs.
+PRODUCTS = {
+    **dict.fromkeys(["QLinearConv", "QLinearMatMul", "QGemm"], (3, 5, 2)),
+    **dict.fromkeys(["ConvInteger", "MatMulInteger"], (1, 3, 2)),
+}
 
 
 class Graph:
@@ -73,14 +79,29 @@ class Graph:
         save(self.name, self.model(), self.sample, **promises)
 
 
+def without_mixed_signs(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The same arithmetic with uint8 weights wherever the input is uint8.
+
+    ONNX Runtime's products of uint8 and int8 saturate on CPUs that have AVX2 but no VNNI.
+    """
+    model = copy.deepcopy(model)
+    signed = {each.name: each for each in model.graph.initializer if each.data_type == onnx.TensorProto.INT8}
+    for node in (node for node in model.graph.node if node.op_type in PRODUCTS):
+        *positions, input_zero = PRODUCTS[node.op_type]
+        for position in positions:
+            if node.input[position] in signed and node.input[input_zero] not in signed:
+                shifted = numpy_helper.to_array(signed[node.input[position]]).astype(np.int16) + 128
+                node.input[position] = name = f"{node.output[0]}.{position}"
+                model.graph.initializer.append(numpy_helper.from_array(shifted.astype(np.uint8), name))
+    return model
+
+
 def infer(model: onnx.ModelProto, sample: np.ndarray) -> list[Any]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    # Without this, products of uint8 and int8 saturate on CPUs that have AVX2 but no VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     # Each node then runs as the file has it.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = onnxruntime.InferenceSession(without_mixed_signs(model).SerializeToString(), options)
     return session.run(None, {session.get_inputs()[0].name: sample})
 
 

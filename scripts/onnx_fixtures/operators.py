@@ -100,6 +100,16 @@ def floats() -> None:
     g.save()
 
 
+def integer_sums() -> None:
+    """Sums that float32 holds exactly, and sums that it cannot hold."""
+    for name, channels, lowest in ("short", 3, 0), ("long", 400, 200):
+        g = Graph(f"ConvInteger_{name}", [1, channels, 2, 3], np.uint8)
+        g.sample = np.maximum(g.sample, lowest)
+        weights = np.maximum(g.values([3, channels, 1, 1], np.uint8), lowest)
+        g.add("ConvInteger", "input", weights, np.uint8(7), np.uint8(2), pads=[1, 0, 0, 0])
+        g.save(tolerance=0)
+
+
 def write() -> None:
     for kind in np.uint8, np.int8:
 
@@ -109,3 +119,4 @@ def write() -> None:
         for group in convolutions, products, microsoft:
             group(kind, zero)
     floats()
+    integer_sums()

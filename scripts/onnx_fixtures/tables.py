@@ -47,9 +47,22 @@ def convert(name: str, estimator: Any, classes: list[Any], zipmap: bool, dtype: 
     save(name, model, rows[:16], classes=classes)
 
 
+def fixed_batch() -> None:
+    """Like ONNX Runtime's example model: exactly three rows, and more coefficients than features."""
+    rows, labels = make_classification(80, 4, n_informative=4, n_redundant=0, n_classes=3, random_state=1)
+    rows = rows.astype(np.float32)
+    model = to_onnx(LogisticRegression().fit(rows, labels), rows[:1], name="fixed_batch")
+    model.opset_import.sort(key=lambda opset: opset.domain)
+    model.graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("X", onnx.TensorProto.FLOAT, [3, 2]))
+    save("fixed_batch", model, rows[:3, :2].copy(), classes=[0, 1, 2])
+
+
 def write() -> None:
     for kind, estimator in KINDS.items():
         for variant, settings in VARIANTS.items():
             convert(f"{kind}_{variant}", estimator, *settings, gaps=False)
+    tanh = clone(KINDS["mlp"]).set_params(activation="tanh")
+    convert("mlp_tanh_double", tanh, [0, 1, 2], False, np.float64, gaps=False)
+    fixed_batch()
     imputed = make_pipeline(SimpleImputer(), MinMaxScaler(), Normalizer(), LogisticRegression())
     convert("imputed", imputed, *VARIANTS["plain"], gaps=True)

@@ -7,4 +7,5 @@ pub mod comparison;
 pub mod comparison_layers;
 pub mod diagnosis;
 pub mod host;
+pub mod inspection;
 pub mod terminal;

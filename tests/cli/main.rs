@@ -8,6 +8,7 @@ mod data;
 mod diagnose;
 mod faults;
 mod info;
+mod inspect;
 mod library;
 mod onnx;
 mod preprocessing;

@@ -1,6 +1,8 @@
 //! Hands single nodes to tract's ONNX loader, and lists the operators that nobody has.
 
 use std::collections::{BTreeSet, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
@@ -9,13 +11,13 @@ use tract_onnx::model::{ParseResult, ParsingContext};
 use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
 use tract_onnx::prelude::{
     DatumType, InferenceFact, InferenceModel, InferenceModelExt, IntoArcTensor, IntoRunnable,
-    OutletId, TypedFact, TypedModel, tvec,
+    OutletId, Tensor, TypedFact, TypedModel, tvec,
 };
 use tract_onnx::tract_core::model::SpecialOps;
 use tract_onnx::tract_core::ops::konst::Const;
 
 use super::importer::Importer;
-use super::value::{Value, Wire, elements};
+use super::value::{Value, Wire, broadcast, elements};
 use super::{graph, steps, tabular};
 use crate::tensor::byte_size;
 
@@ -64,7 +66,20 @@ impl Importer<'_> {
         node: &NodeProto,
         prepare: &dyn Fn(&mut Self, &Value) -> Result<Value>,
     ) -> Result<Vec<Value>> {
-        self.check_growth(node)?;
+        self.check_bounds(node)?;
+        // tract's loader trusts a node's attributes. The import ends here if they are wrong.
+        catch_unwind(AssertUnwindSafe(|| self.load_node(node, prepare))).unwrap_or_else(|_| {
+            bail!(
+                "its attributes do not fit its inputs, so the file seems damaged: export it again"
+            )
+        })
+    }
+
+    fn load_node(
+        &mut self,
+        node: &NodeProto,
+        prepare: &dyn Fn(&mut Self, &Value) -> Result<Value>,
+    ) -> Result<Vec<Value>> {
         let ParseResult { mut model, unresolved_inputs, outlets_by_name } = self.parse(node)?;
         let (mut sources, mut feeds) = (Vec::new(), Vec::new());
         for name in &unresolved_inputs {
@@ -143,15 +158,15 @@ impl Importer<'_> {
         }))
     }
 
-    /// Refuses a result that is too large before tract, which works out constants at once, makes it.
-    fn check_growth(&self, node: &NodeProto) -> Result<()> {
+    /// Refuses what tract does not check: positions outside a tensor, and constants too large to make.
+    fn check_bounds(&self, node: &NodeProto) -> Result<()> {
         let sizes = |position| -> Result<Vec<usize>> {
             let sizes = elements::<i64>(&*self.constant_input(node, position)?)?.into_iter();
             Ok(sizes.map(|size| usize::try_from(size).unwrap_or(usize::MAX)).collect())
         };
         let shape = match node.op_type.as_str() {
             "ConstantOfShape" => sizes(0)?,
-            "Expand" => super::value::broadcast([self.input(node, 0)?.shape(), &sizes(1)?])?,
+            "Expand" => broadcast([self.input(node, 0)?.shape(), &sizes(1)?])?,
             "Tile" => {
                 let shape = self.input(node, 0)?.shape().to_vec();
                 shape
@@ -164,6 +179,20 @@ impl Importer<'_> {
                 let number =
                     |position| self.constant_input(node, position)?.cast_to_scalar::<f64>();
                 vec![((number(1)? - number(0)?) / number(2)?) as usize]
+            }
+            "Gather" => {
+                let shape = self.input(node, 0)?.shape().to_vec();
+                let size =
+                    shape[graph::axis(node.get_attr_opt("axis")?.unwrap_or(0), shape.len())?];
+                let indices = self.input(node, 1)?.constant()?.map(|indices| elements(&indices));
+                let fits = |index: &i64| (-(size as i64)..size as i64).contains(index);
+                let indices = indices.transpose()?.unwrap_or_default();
+                ensure!(indices.iter().all(fits), "an index lies outside an axis of size {size}");
+                return Ok(());
+            }
+            "LRN" => {
+                ensure!(self.input(node, 0)?.shape().len() > 2, "its input is no image");
+                vec![node.get_attr("size")?]
             }
             _ => return Ok(()),
         };
@@ -182,7 +211,7 @@ fn evaluate(model: TypedModel) -> Result<Vec<Value>> {
 }
 
 /// tract has a type of its own for sizes, where the file has int64.
-fn constant(tensor: std::sync::Arc<tract_onnx::prelude::Tensor>) -> Result<Value> {
+fn constant(tensor: Arc<Tensor>) -> Result<Value> {
     Ok(Value::Constant(match tensor.datum_type() {
         DatumType::TDim => tensor.cast_to::<i64>()?.into_owned().into(),
         _ => tensor,

@@ -9,6 +9,7 @@ use tract_onnx::pb::{NodeProto, TensorProto, ValueInfoProto};
 
 use super::ends::{class_labels, find_classes};
 use super::graph::{self, Declared, Graph};
+use super::steps;
 use crate::backend::{Description, LoadOptions, ModelFile, Port};
 
 pub fn describe(file: &ModelFile) -> Result<Description> {
@@ -57,8 +58,7 @@ fn port(graph: &Graph, info: &ValueInfoProto) -> Port {
     port
 }
 
-/// Elements of the constants that nodes read, apart from shapes and axes, and the numbers that
-/// scikit-learn's operators have learnt.
+/// The numbers that the model has learnt: its constants without shapes, axes, scales and zero points.
 fn parameters(graph: &Graph) -> u64 {
     const LEARNT: [&str; 7] = [
         "coefficients",
@@ -81,9 +81,18 @@ fn parameters(graph: &Graph) -> u64 {
         });
         attributes.fold(0, u64::saturating_add)
     };
-    let read: HashSet<_> = graph.nodes.iter().flat_map(graph::reads).collect();
-    let constants = read.into_iter().filter_map(|name| graph.initializers.get(name)).map(size);
-    constants.chain(graph.nodes.iter().map(own)).fold(0, u64::saturating_add)
+    // A QOperator node's steps show which of its inputs are scales and zero points.
+    let steps =
+        (0..graph.nodes.len()).flat_map(|node| steps::of_node(graph, node).unwrap_or_default());
+    let steps = steps.collect_vec();
+    let quantizers = steps.iter().filter(|step| step.node.op_type.ends_with("uantizeLinear"));
+    let scales: HashSet<_> =
+        quantizers.flat_map(|step| step.node.input.iter().skip(1)).map(String::as_str).collect();
+    let read =
+        graph.nodes.iter().flat_map(graph::reads).unique().filter(|name| !scales.contains(name));
+    let constants = read.filter_map(|name| graph.initializers.get(name)).map(size);
+    let nodes = graph.nodes.iter().filter(|node| !scales.contains(graph::result(node)));
+    constants.chain(nodes.map(own)).fold(0, u64::saturating_add)
 }
 
 fn properties(graph: &Graph, file: &ModelFile) -> impl Iterator<Item = (String, String)> {

@@ -33,6 +33,7 @@ pub struct Importer<'a> {
     pub dequantized: Vec<(OutletId, Quantization, OutletId)>,
     /// How the graph first reads each tensor of bytes.
     pub readings: HashMap<OutletId, Quantization>,
+    pub notes: Vec<String>,
     current: usize,
 }
 
@@ -56,6 +57,7 @@ impl<'a> Importer<'a> {
             absorbed: HashMap::new(),
             dequantized: Vec::new(),
             readings: HashMap::new(),
+            notes: Vec::new(),
             current: 0,
         }
     }
@@ -102,6 +104,11 @@ impl<'a> Importer<'a> {
 
     fn fold(&mut self, node: &'a NodeProto) -> Folded {
         let operator = node.op_type.as_str();
+        if matches!(operator, "Sigmoid" | "Tanh" | "Softmax")
+            && let Some(results) = self.float64_activation(node)?
+        {
+            return Ok(Some(results));
+        }
         match operator {
             "Constant" => {
                 let tensor =
@@ -135,6 +142,8 @@ impl<'a> Importer<'a> {
             "Slice" => self.slice(node, x),
             "Pad" => self.pad(node, x),
             "Conv" => self.convolution(node, x),
+            "DynamicQuantizeLinear" => self.quantize_dynamically(node, x),
+            "ConvInteger" => self.convolve_integers(node, x),
             "Gemm" | "MatMul" => self.matrix_product(node, x),
             "BatchNormalization" => self.batch_normalization(node, x),
             "MaxPool" | "AveragePool" => self.pool(node, x),

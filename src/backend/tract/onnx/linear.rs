@@ -50,7 +50,7 @@ impl<'a> Importer<'a> {
         let floats =
             |value: &Value| value.constant()?.map_or(Ok(Vec::new()), |tensor| elements(&tensor));
         let mut filter = FloatFilter {
-            weights: layer.in_kernel_order(&floats(&layer.weights)?),
+            weights: in_kernel_order(&shape, 0, &floats(&layer.weights)?),
             bias: layer.bias.as_ref().map_or(Ok(vec![0.0; shape.output_channels]), floats)?,
             bounds: UNBOUNDED,
         };
@@ -143,18 +143,19 @@ pub fn convolution_shape(
     }))
 }
 
-impl Layer {
-    fn in_kernel_order<T: Copy>(&self, weights: &[T]) -> Vec<T> {
-        let ConvShape { window, input_channels, output_channels, groups } = self.shape;
-        let shape = match self.outputs_axis {
-            0 => [output_channels, input_channels / groups, window.taps()],
-            _ => [1, input_channels, output_channels],
-        };
-        let mut ordered = weights.to_vec();
-        kernels::transpose(&shape, &[0, 2, 1], weights, &mut ordered);
-        ordered
-    }
+/// Reorders a layer's weights as the kernels take them. See [`Layer`] for `outputs_axis`.
+pub fn in_kernel_order<T: Copy>(shape: &ConvShape, outputs_axis: usize, weights: &[T]) -> Vec<T> {
+    let ConvShape { window, input_channels, output_channels, groups } = *shape;
+    let shape = match outputs_axis {
+        0 => [output_channels, input_channels / groups, window.taps()],
+        _ => [1, input_channels, output_channels],
+    };
+    let mut ordered = weights.to_vec();
+    kernels::transpose(&shape, &[0, 2, 1], weights, &mut ordered);
+    ordered
+}
 
+impl Layer {
     fn integer_filter(&self, from: Coding, to: Coding) -> Result<Option<IntegerFilter>> {
         let Value::Weights(weights) = &self.weights else { return Ok(None) };
         let (Ok(kind), Some(channels)) =
@@ -166,7 +167,7 @@ impl Layer {
         let steps =
             channels.iter().map(|channel| from.quantization.scale * channel.scale).collect_vec();
         let Some(bias) = self.integer_bias(&steps)? else { return Ok(None) };
-        let bytes = self.in_kernel_order(weights.integers.as_bytes());
+        let bytes = in_kernel_order(&self.shape, self.outputs_axis, weights.integers.as_bytes());
         let mut weights = Vec::with_capacity(bytes.len());
         for (filter, channel) in izip!(bytes.chunks_exact(self.shape.filter_length()), &channels) {
             weights

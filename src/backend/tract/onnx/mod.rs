@@ -7,6 +7,7 @@
 mod affine;
 mod delegate;
 mod describe;
+mod dynamic;
 mod elementwise;
 mod ends;
 mod graph;
@@ -84,8 +85,7 @@ impl<'a> Job<'a> {
     fn import(&self, shape: &[usize]) -> Result<Imported> {
         let Self { ends, .. } = *self;
         let mut importer = Importer::new(self.graph, &self.file.path, self.steps, self.loader);
-        let mut notes = Vec::new();
-        let source = self.add_input(&mut importer, shape, &mut notes)?;
+        let source = self.add_input(&mut importer, shape)?;
         importer.import(&ends.results())?;
 
         let scores = result(&mut importer, ends.scores)?;
@@ -110,22 +110,17 @@ impl<'a> Job<'a> {
             batch,
             metadata: Metadata { class_values: classes, ..Metadata::default() },
             layers,
-            notes,
+            notes: importer.notes,
             graph: importer.model,
         })
     }
 
-    fn add_input(
-        &self,
-        importer: &mut Importer<'a>,
-        shape: &[usize],
-        notes: &mut Vec<String>,
-    ) -> Result<Wire> {
+    fn add_input(&self, importer: &mut Importer<'a>, shape: &[usize]) -> Result<Wire> {
         let (name, declared) = (&self.ends.input.name, Declared::of(self.ends.input));
         let meant = declared.data_type.and_then(|data_type| DatumType::try_from(data_type).ok());
         let (meant, given) = match meant {
             Some(DatumType::F16) => {
-                notes.push(format!(
+                importer.notes.push(format!(
                     "the input '{name}' is float16, so its values are rounded to that"
                 ));
                 (DatumType::F16, DatumType::F32)

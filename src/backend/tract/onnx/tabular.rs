@@ -83,6 +83,21 @@ impl Importer<'_> {
         }
     }
 
+    /// The activations that tract has only for shorter floats, on a table of float64.
+    pub fn float64_activation(&mut self, node: &NodeProto) -> Folded {
+        let Value::Computed(x) = self.input(node, 0)? else { return Ok(None) };
+        let (&[_, width], DatumType::F64) = (x.shape.as_slice(), x.datum_type) else {
+            return Ok(None);
+        };
+        let function: fn(&[f64], &mut [f64]) = match node.op_type.as_str() {
+            "Sigmoid" => logistic,
+            "Tanh" => |row, results| izip!(results, row).for_each(|(result, x)| *result = x.tanh()),
+            _ if matches!(node.get_attr_opt::<i64>("axis")?, None | Some(1 | -1)) => softmax,
+            _ => return Ok(None),
+        };
+        one(self.rows(&x, width, DatumType::F64, function)?)
+    }
+
     fn classifier(&mut self, node: &NodeProto, x: &Wire, features: usize) -> Folded {
         ensure!(x.shape.len() <= 2, "its input has the shape {:?}, which is no table", x.shape);
         let cases = x.shape.iter().product::<usize>() / features;
@@ -100,9 +115,7 @@ impl Importer<'_> {
         })?;
         let scores = match node.get_attr_opt("post_transform")?.unwrap_or("NONE") {
             "NONE" => raw,
-            "LOGISTIC" => self.rows(&raw, classes, DatumType::F32, |raw, scores| {
-                izip!(scores, raw).for_each(|(score, raw)| *score = 1.0 / (1.0 + (-raw).exp()));
-            })?,
+            "LOGISTIC" => self.rows(&raw, classes, DatumType::F32, logistic)?,
             "SOFTMAX" => self.rows(&raw, classes, DatumType::F32, softmax)?,
             other => bail!("the transform {other} is not supported"),
         };
@@ -119,14 +132,23 @@ impl Importer<'_> {
                 *list = list.iter().map(|value| -value).chain(list.iter().copied()).collect();
             }
         }
+        let needed = classes.saturating_mul(features);
+        if weights.len() > needed {
+            self.notes.push(format!(
+                "the model has {} coefficients, but {classes} classes and {features} features take \
+                 {needed}: the first ones are used, as in ONNX Runtime",
+                weights.len()
+            ));
+            weights.truncate(needed);
+        }
         ensure!(
-            classes.checked_mul(features) == Some(weights.len())
-                && [0, classes].contains(&intercepts.len()),
+            weights.len() == needed && [0, classes].contains(&intercepts.len()),
             "its {} coefficients do not fit {classes} classes and {features} features",
             weights.len()
         );
         intercepts.resize(classes, 0.0);
-        self.rows(x, classes, DatumType::F32, move |row, scores| {
+        let products = x.shape[0] as u64 * weights.len() as u64;
+        self.counted_rows(x, classes, DatumType::F32, products, move |row, scores| {
             for (score, weights, intercept) in izip!(scores, weights.chunks(features), &intercepts)
             {
                 *score = izip!(row, weights).map(|(x, weight)| x * weight).sum::<f64>() + intercept;
@@ -142,13 +164,24 @@ impl Importer<'_> {
         datum_type: DatumType,
         map: impl Fn(&[f64], &mut [f64]) + Send + Sync + 'static,
     ) -> Result<Wire> {
+        self.counted_rows(x, width, datum_type, 0, map)
+    }
+
+    fn counted_rows(
+        &mut self,
+        x: &Wire,
+        width: usize,
+        datum_type: DatumType,
+        multiply_accumulates: u64,
+        map: impl Fn(&[f64], &mut [f64]) + Send + Sync + 'static,
+    ) -> Result<Wire> {
         let step = &self.step().node.op_type;
-        let operator = OPERATORS.into_iter().find(|operator| operator == step).unwrap_or_default();
+        let operator = OPERATORS.into_iter().find(|known| known == step).unwrap_or("Activation");
         let x = self.plain(x)?;
         let x = self.cast(&x, DatumType::F64)?;
         let mut result = x.clone();
         let features = std::mem::replace(&mut result.shape[x.shape.len() - 1], width);
-        let node = self.node(operator);
+        let node = self.node(operator).multiply_accumulates(multiply_accumulates);
         result.outlet =
             node.wire(&[x.outlet], DatumType::F64, &result.shape, move |inputs, output| {
                 let rows = cast_slice(inputs[0]).chunks_exact(features);
@@ -157,6 +190,10 @@ impl Importer<'_> {
             })?;
         self.cast(&result, datum_type)
     }
+}
+
+fn logistic(raw: &[f64], scores: &mut [f64]) {
+    izip!(scores, raw).for_each(|(score, raw)| *score = 1.0 / (1.0 + (-raw).exp()));
 }
 
 fn softmax(raw: &[f64], scores: &mut [f64]) {

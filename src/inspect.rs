@@ -1,0 +1,70 @@
+//! Finds out what a model file holds, how much arithmetic it is, and which backends can run it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::backend::{self, Compute, Description, Format, LoadOptions, ModelFile, Workload};
+use crate::tensor::{Tensor, byte_size};
+
+/// All that `inspect` shows. As JSON it is the output of `inspect --json`.
+#[derive(Debug, Serialize)]
+pub struct Inspection {
+    pub path: String,
+    pub format: Format,
+    pub bytes: usize,
+    /// Files beside the model that hold its weights.
+    pub external_files: Vec<String>,
+    #[serde(flatten)]
+    pub description: Description,
+    /// `None` if the tract backend, which counts it, cannot load the model.
+    pub workload: Option<Workload>,
+    pub backends: Vec<Support>,
+}
+
+/// Whether one device can run the model.
+#[derive(Debug, Serialize)]
+pub struct Support {
+    pub compute: Compute,
+    pub built_in: bool,
+    pub can_run: bool,
+    /// Why it cannot.
+    pub reason: Option<String>,
+    pub notes: Vec<String>,
+}
+
+/// `options` settle what the model leaves open. Their devices are ignored: each one is tried.
+pub fn inspect(file: &ModelFile, options: &LoadOptions) -> Result<Inspection> {
+    let path = file.path.display().to_string();
+    let description = backend::describe(file).with_context(|| format!("cannot inspect {path}"))?;
+    // A data file that is missing shows among the backends' reasons.
+    let external_files = file.external_files().unwrap_or_default();
+    let name = |path: &PathBuf| path.display().to_string();
+    Ok(Inspection {
+        path,
+        format: file.format,
+        bytes: file.bytes.len(),
+        external_files: external_files.iter().map(name).collect(),
+        description,
+        workload: backend::workload(file, options).ok(),
+        backends: Compute::ALL.map(|compute| support(file, options, compute)).into(),
+    })
+}
+
+fn support(file: &ModelFile, options: &LoadOptions, compute: Compute) -> Support {
+    let options = LoadOptions { compute: vec![compute.clone()], ..options.clone() };
+    let notes = backend::load(file, &options).and_then(|model| {
+        // Some of tract's operators refuse a type only when they run. Arm NN checks at load.
+        if compute != Compute::Tract {
+            return Ok(model.info().notes.clone());
+        }
+        let input = &model.info().input;
+        let zeros = vec![0; byte_size(&input.shape, input.element_type.size())?];
+        model.session()?.infer(&Tensor::from_bytes(input.element_type, &input.shape, &zeros)?)?;
+        Ok(model.info().notes.clone())
+    });
+    let reason = notes.as_ref().err().map(|cause| format!("{cause:#}"));
+    let built_in = compute == Compute::Tract || cfg!(feature = "armnn");
+    Support { compute, built_in, can_run: notes.is_ok(), reason, notes: notes.unwrap_or_default() }
+}
