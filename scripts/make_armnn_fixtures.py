@@ -73,7 +73,7 @@ def templates() -> np.ndarray:
 
 def uint8_logits(model: Model) -> tuple[int, int]:
     image = model.tensor("image", "uint8", [1, 8, 8, 1], 1 / 255)
-    weights = model.constant("weights", np.uint8(np.round(templates() * 128) + 128), 1 / 128, 128)
+    weights = model.constant("weights", (np.round(templates() * 128) + 128).astype(np.uint8), 1 / 128, 128)
     bias = model.constant("bias", np.zeros(10, np.int32), 1 / 255 / 128)
     logits = model.tensor("logits", "uint8", [1, 10], 1 / 16, 120)
     options = schema.FullyConnectedOptionsT()
