@@ -55,13 +55,9 @@ pub fn conclusion(layers: &Layers) -> String {
         let (layer, level) = (described(&pair.b), sqnr(&pair.deviation));
         return format!("The damage starts at {layer}: {level}.\n{}", damage.cause.explanation());
     }
-    let noisy = layers.pairs.iter().filter_map(|pair| Some((pair, pair.deviation.sqnr_db?)));
-    let weakest = noisy.max_by(|(one, one_level), (other, other_level)| {
-        one.fall_db.total_cmp(&other.fall_db).then(other_level.total_cmp(one_level))
-    });
-    match weakest {
-        Some((pair, _)) => format!(
-            "No layer does lasting damage. The SQNR falls most at {}: {}.",
+    match layers.weakest.map(|pair| &layers.pairs[pair]) {
+        Some(pair) => format!(
+            "No layer does lasting damage. The weakest is {}: {}.",
             described(&pair.b),
             sqnr(&pair.deviation)
         ),

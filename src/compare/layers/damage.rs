@@ -1,6 +1,6 @@
 //! Finds the layer where the damage starts.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use crate::record::comparison::{Damage, DamageCause, LayerPair};
 
@@ -47,23 +47,43 @@ pub fn fall<'a>(pair: &LayerPair, sources: impl Iterator<Item = &'a LayerPair>) 
     sources.map(level).fold(CLEAN_DB, f64::min) - level(pair)
 }
 
+/// The part of the pair's fall that a sound layer would not show.
+fn excess_fall(pair: &LayerPair, context: &Context) -> f64 {
+    pair.fall_db - if context.is_softmax { SOFTMAX_DB } else { 0.0 }
+}
+
+/// Whether the pair is past the first layer, whose fall from a clean input says little.
+fn is_inner(context: &Context, all: &[Context]) -> bool {
+    context.sources.iter().any(|&source| !all[source].is_input)
+}
+
+/// See [`crate::record::comparison::Layers::weakest`].
+pub fn weakest(pairs: &[LayerPair], contexts: &[Context]) -> Option<usize> {
+    let weakness = izip!(pairs, contexts).enumerate().filter_map(|(index, (pair, context))| {
+        let fall = if is_inner(context, contexts) { excess_fall(pair, context) } else { 0.0 };
+        Some((index, fall.max(0.0), pair.deviation.sqnr_db?))
+    });
+    let weakest = weakness.max_by(|a, b| a.1.total_cmp(&b.1).then(b.2.total_cmp(&a.2)));
+    weakest.map(|(index, ..)| index)
+}
+
 /// The first of the steep falls into damage or, without any, the first damaged layer.
 pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
-    let own_fall = |index: usize| {
-        pairs[index].fall_db - if contexts[index].is_softmax { SOFTMAX_DB } else { 0.0 }
-    };
+    let own_fall = |index: usize| excess_fall(&pairs[index], &contexts[index]);
     let is_damaged = |&index: &usize| {
         let (pair, context) = (&pairs[index], &contexts[index]);
-        let is_inner = context.sources.iter().any(|&source| !contexts[source].is_input);
-        let is_low = level(pair) < DAMAGED_DB || (is_inner && own_fall(index) >= STEEP_DB);
+        let is_low = level(pair) < DAMAGED_DB && (!context.is_softmax || own_fall(index) > 0.0);
+        let is_steep = is_inner(context, contexts) && own_fall(index) >= STEEP_DB;
         // A model may scale its own input, and a range may cut off just what the next ReLU would.
         let recovered = match context.is_input || context.is_clipped() {
             true => level(pair) + SUDDEN_DB,
             false => level(pair) + pair.fall_db - RECOVERED_DB,
         };
-        let next = contexts.iter().positions(|later| later.sources.contains(&index));
+        // A softmax hides the errors in all but the highest logits.
+        let next =
+            contexts.iter().positions(|later| later.sources.contains(&index) && !later.is_softmax);
         let next = next.map(|later| level(&pairs[later])).reduce(f64::min);
-        is_low && next.is_none_or(|next| next < recovered.max(DAMAGED_DB))
+        (is_low || is_steep) && next.is_none_or(|next| next < recovered.max(DAMAGED_DB))
     };
     let damaged = (0..pairs.len()).filter(is_damaged).collect_vec();
     // Once a signal is lost, its level swings widely, so the steepest fall need not be the start.

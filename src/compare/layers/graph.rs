@@ -154,6 +154,10 @@ impl Node {
         self.shown.shape.iter().product()
     }
 
+    pub fn is_softmax(&self) -> bool {
+        self.kind() == "softmax"
+    }
+
     pub fn kind(&self) -> String {
         kind_of(&self.shown.operator)
     }

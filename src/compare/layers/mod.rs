@@ -106,7 +106,7 @@ impl Tracer {
             figures.fall_db = damage::fall(&figures, sources.iter().map(|&source| &pairs[source]));
             let nodes = self.nodes(pair);
             let is_input = nodes.iter().all(|node| node.block == 0);
-            let is_softmax = nodes[0].kind() == "softmax";
+            let is_softmax = nodes[0].is_softmax();
             pairs.push(figures);
             contexts.push(damage::Context { sources, is_input, is_softmax, clipped });
         }
@@ -117,7 +117,9 @@ impl Tracer {
                 .map(|(_, node)| node.shown.clone())
                 .collect()
         });
-        Ok(Layers { damage: damage::locate(&pairs, &contexts), pairs, only_a, only_b })
+        let (damage, weakest) =
+            (damage::locate(&pairs, &contexts), damage::weakest(&pairs, &contexts));
+        Ok(Layers { damage, weakest, pairs, only_a, only_b })
     }
 
     /// The pair's figures, and the share of its noise that clipping explains.

@@ -78,10 +78,13 @@ impl Pairing<'_> {
                 .collect_vec()
         };
         let in_b: HashMap<String, usize> = names(b).into_iter().collect();
-        let kind = |graph: &Graph, node: usize| graph.blocks[graph.nodes[node].block].kind.clone();
+        // A name such as "output" may be logits in one model and probabilities in the other.
+        let is_softmax = |graph: &Graph, node: usize| graph.nodes[node].is_softmax();
         let found = (names(a).into_iter())
             .filter_map(|(name, node)| Some((node, *in_b.get(&name)?, name)))
-            .filter(|&(one, other, _)| self.fit(one, other) && kind(a, one) == kind(b, other))
+            .filter(|&(one, other, _)| {
+                self.fit(one, other) && is_softmax(a, one) == is_softmax(b, other)
+            })
             .collect_vec();
         // Exporters that number their tensors give unrelated ones the same names.
         let share_numbering = 2 * found.len() > a.nodes.len().min(b.nodes.len());

@@ -90,6 +90,14 @@ fn names_count_without_a_quantizers_ending_and_not_by_coincidence() {
 }
 
 #[test]
+fn a_name_pairs_unlike_operators_but_not_logits_with_probabilities() {
+    let [linear, trees, softmax] = ["LinearClassifier", "TreeEnsembleClassifier", "Softmax"]
+        .map(|operator| graph(&[("out", operator, &[], &[1, 3])]));
+    assert_eq!(matches(&linear, &trees), "out=out");
+    assert_eq!(matches(&linear, &softmax), "");
+}
+
+#[test]
 fn only_shapes_that_can_line_up_have_an_order() {
     let table: [(&[usize], &[usize], &[usize]); 6] = [
         (LAST, LAST, &[1]),
@@ -149,6 +157,8 @@ fn damage_starts_at_the_first_steep_fall_that_lasts() {
     assert_eq!(damage_in(&[99.0, 44.0, 27.0, 30.0, 29.0]), Some((2, Parameters)));
     assert_eq!(damage_in(&[99.0, 24.0, 19.0, 17.0, 2.0, 1.0]), Some((4, Parameters)));
     assert_eq!(damage_in(&[99.0, 26.0, 22.0, 19.0, 17.0, 9.0]), Some((3, Accumulation)));
-    assert_eq!(damage_in(&[99.0, 30.0, 28.0, 18.0]), Some((3, Accumulation)));
+    assert_eq!(damage_in(&[99.0, 30.0, 28.0, 18.0]), None);
+    assert_eq!(damage_in(&[99.0, 30.0, 28.0, 2.0]), Some((3, Parameters)));
+    assert_eq!(damage_in(&[99.0, 30.0, 5.0, 35.0]), Some((2, Parameters)));
     assert_eq!(damage_in(&[99.0, 40.0, f64::NAN, f64::NAN]), Some((2, NotFinite)));
 }

@@ -14,6 +14,9 @@ pub struct Layers {
     pub only_b: Vec<LayerSide>,
     /// Absent if no layer is damaged.
     pub damage: Option<Damage>,
+    /// The index of the pair with the steepest fall past the first layer, or else of the noisiest.
+    /// Absent if no pair has an error.
+    pub weakest: Option<usize>,
 }
 
 /// A tensor of A's and its partner in B.

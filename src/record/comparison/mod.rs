@@ -186,8 +186,9 @@ impl Comparison {
             "it has more correct cases than cases"
         );
         self.gates.check_usable(self.accuracy.is_some())?;
-        if let Some(Layers { pairs, damage: Some(damage), .. }) = &self.layers {
-            ensure!(damage.pair < pairs.len(), "its damaged layer is not among its layers");
+        if let Some(Layers { pairs, damage, weakest, .. }) = &self.layers {
+            let mut named = damage.map(|damage| damage.pair).into_iter().chain(*weakest);
+            ensure!(named.all(|pair| pair < pairs.len()), "it points at a layer that it lacks");
         }
         Ok(())
     }
