@@ -24,6 +24,7 @@
 
 mod backend;
 mod bench;
+mod board;
 mod cli;
 mod compare;
 mod dataset;

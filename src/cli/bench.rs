@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 
+use super::board::{BoardFlags, progress, watched};
 use super::flags::{
     ArmnnFlags, ComputeList, DataFlags, PreprocessFlags, TensorFlags, compute_list, thread_count,
 };
@@ -78,6 +79,8 @@ pub struct Args {
     tensors: TensorFlags,
     #[command(flatten)]
     armnn: ArmnnFlags,
+    #[command(flatten)]
+    board: BoardFlags,
 }
 
 impl Args {
@@ -106,7 +109,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let outputs = || json.iter().chain(&csv);
     refuse_overlap(outputs(), plan.input_files()?)?;
 
-    let benchmark = measure_here(&plan)?;
+    let benchmark = match args.board.board() {
+        Some(board) => watched(|watch| board.bench(&plan, watch, &mut progress("configurations")))?,
+        None => measure_here(&plan)?,
+    };
     console::print_beside(outputs(), |out| report::benchmark::write(out, &benchmark))?;
     ensure!(
         benchmark.rows.iter().any(|row| row.measurement.is_some()),

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use super::board_sides::SideBoardFlags;
 use super::flags::{CaseFlags, DataFlags, fraction};
 use super::side_flags::SideFlags;
 use super::{Verdict, console};
 use crate::compare::{Job, Plan, Source};
 use crate::files::{OutputFile, refuse_overlap};
-use crate::record::comparison::Gates;
+use crate::record::comparison::{Comparison, Gates};
 use crate::report;
 
 const AFTER_HELP: &str = "\
@@ -21,6 +22,8 @@ Examples:
     boardcheck compare testdata/digits-float.tflite testdata/digits-int8.tflite -d testdata/digits --max-drop 0.01 --layers
   One model on two backends:
     boardcheck compare model.tflite model.tflite -d images --compute-b CpuAcc --min-agreement 0.98
+  Is my board right?
+    boardcheck compare model.tflite model.tflite -d images --board-b pi@raspberrypi --exact
   Two records from `run --json`:
     boardcheck compare pc.json board.json --exact";
 
@@ -45,6 +48,8 @@ pub struct Args {
     /// Write the comparison, with every flipped case
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    boards: SideBoardFlags,
 }
 
 /// What makes a comparison fail.
@@ -106,16 +111,11 @@ impl Args {
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let json = OutputFile::optional(args.json.as_deref())?;
     refuse_overlap(&json, [&args.a, &args.b])?;
-    let plan = Plan::prepare(args.job()?)?;
-    refuse_overlap(&json, plan.input_files())?;
-    console::show_notes(&plan.notes());
-
-    let bar = console::progress_bar(plan.planned());
-    let comparison = plan.execute(&mut || {
-        bar.inc(1);
-        Ok(())
-    })?;
-    drop(bar);
+    let mut job = args.job()?;
+    let comparison = match args.boards.run(&mut job, &Vec::from_iter(&json))? {
+        Some(comparison) => comparison,
+        None => compare_here(job, json.as_ref())?,
+    };
 
     console::show_notes(&comparison.notes);
     if let Some(file) = &json {
@@ -123,4 +123,15 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     }
     console::print_beside(&json, |out| report::comparison::write(out, &comparison))?;
     Ok(Verdict::of(comparison.passed()))
+}
+
+fn compare_here(job: Job, json: Option<&OutputFile>) -> Result<Comparison> {
+    let plan = Plan::prepare(job)?;
+    refuse_overlap(json, plan.input_files())?;
+    console::show_notes(&plan.notes());
+    let bar = console::progress_bar(plan.planned());
+    plan.execute(&mut || {
+        bar.inc(1);
+        console::check_interrupt()
+    })
 }

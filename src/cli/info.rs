@@ -1,10 +1,11 @@
 //! The `info` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result};
 use itertools::Itertools;
 
+use super::board::{BoardFlags, watched};
 use super::{Verdict, console};
 use crate::backend::{self, Compute, Format, Runtime};
 use crate::host::{self, Conditions, Host};
@@ -24,9 +25,22 @@ pub struct Args {
     /// Look for Arm NN's backend plug-ins in this folder
     #[arg(long, value_name = "DIR")]
     dynamic_backends_path: Option<PathBuf>,
+
+    #[command(flatten)]
+    board: BoardFlags,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
+    let text = match args.board.board() {
+        Some(board) => watched(|watch| board.info(args.json, args.dynamic_backends_path, watch))?,
+        None => describe(args.json, args.dynamic_backends_path.as_deref())?,
+    };
+    console::print(|out| out.write_all(text.as_bytes()))?;
+    Ok(Verdict::Passed)
+}
+
+/// This machine, as text or as JSON.
+pub(super) fn describe(json: bool, plug_ins: Option<&Path>) -> Result<String> {
     kernels::check_choice().map_err(Error::msg)?;
     let formats = [Format::Tflite, Format::Onnx];
     let tract = Runtime {
@@ -36,12 +50,12 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         kernels: Some(kernels::active().name.into()),
     };
     let mut backends = vec![Backend { runtime: tract, formats: formats.into() }];
-    match backend::armnn_runtime(args.dynamic_backends_path.as_deref())? {
+    match backend::armnn_runtime(plug_ins)? {
         Some(runtime) => {
             let formats = formats.into_iter().filter(|format| backend::armnn_reads(*format));
             backends.push(Backend { runtime, formats: formats.collect() });
         }
-        None if args.dynamic_backends_path.is_some() => {
+        None if plug_ins.is_some() => {
             log::warn!("--dynamic-backends-path is not honoured: this build has no Arm NN");
         }
         None => {}
@@ -60,11 +74,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         backends,
     };
     let mut text = Vec::new();
-    if args.json {
+    if json {
         KIND.write(&mut text, &survey)?;
     } else {
         report::host::write(&mut text, &survey)?;
     }
-    console::print(|out| out.write_all(&text))?;
-    Ok(Verdict::Passed)
+    Ok(String::from_utf8(text)?)
 }

@@ -3,6 +3,9 @@
 mod armnn_programs;
 mod armnn_test;
 mod bench;
+mod board;
+mod board_sides;
+mod board_worker;
 mod compare;
 mod console;
 mod diagnose;
@@ -60,6 +63,10 @@ enum Command {
     ArmnnTest(armnn_test::Args),
     /// Show this machine's CPU, the kernels chosen and the backends built in.
     Info(info::Args),
+    /// Empty the cache that --board keeps on a board.
+    ClearCache(board::ClearArgs),
+    #[command(hide = true)]
+    BoardWorker(board_worker::Args),
     /// Print a shell's completion script.
     Completions(manual::CompletionsArgs),
     /// Print a man page.
@@ -78,6 +85,8 @@ impl Command {
             Command::Merge(args) => merge::execute(args),
             Command::ArmnnTest(args) => armnn_test::execute(args),
             Command::Info(args) => info::execute(args),
+            Command::ClearCache(args) => board::clear_cache(args),
+            Command::BoardWorker(args) => board_worker::execute(args),
             Command::Completions(args) => manual::completions(args, Cli::command()),
             Command::Man(args) => manual::man(args, Cli::command()),
         }

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::board::{BoardFlags, watched};
 use super::flags::{CaseFlags, DataFlags, GateFlags, ModelFlags};
 use super::recording::{OutputFlags, Recording};
 use super::{Verdict, console};
+use crate::board::{Inputs, Task};
 use crate::report::terminal;
 use crate::run::{Event, Job, Run};
 
@@ -31,6 +33,8 @@ pub struct Args {
     verbose: bool,
     #[command(flatten)]
     flags: RunFlags,
+    #[command(flatten)]
+    board: BoardFlags,
 }
 
 /// The flags that `run` and `armnn-test` share.
@@ -65,10 +69,17 @@ impl RunFlags {
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let job = args.flags.job(args.path);
     let recording = Recording::check(&args.flags.outputs, &job)?;
-    let run = Run::prepare(&job)?;
-    recording.protect(run.input_files())?;
-    let record =
-        recording.record(|resume, emit| run.execute(resume, emit), show_progress(args.verbose))?;
+    let show = show_progress(args.verbose);
+    let record = if let Some(board) = args.board.board() {
+        recording.protect(Inputs::of(&Task::Run(Box::new(job.clone()), None))?.files)?;
+        watched(|watch| {
+            recording.record(|resume, emit| board.run(&job, resume, watch, emit), show)
+        })?
+    } else {
+        let run = Run::prepare(&job)?;
+        recording.protect(run.input_files())?;
+        recording.record(|resume, emit| run.execute(resume, emit), show)?
+    };
     recording.print(|out| terminal::write(out, &record))?;
     Ok(Verdict::of(record.passed()))
 }

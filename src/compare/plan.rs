@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::SIDES;
 use super::cases::{records, require_same_data};
@@ -17,7 +18,7 @@ use crate::record::{Header, Record, Selection};
 use crate::run::{self, Event, ModelOptions, Recorder, Run};
 
 /// Where one side's results come from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Source {
     Model(Box<ModelOptions>),
     Record(Box<Record>),
@@ -50,7 +51,7 @@ fn is_json(path: &Path) -> bool {
 }
 
 /// One comparison.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     /// A, the reference, and B.
     pub sides: [Source; 2],

@@ -29,6 +29,7 @@ use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::classes::Classes;
+pub use self::folder::Listing;
 use self::truth::Truth;
 use crate::sample::Sample;
 

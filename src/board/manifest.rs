@@ -1,0 +1,154 @@
+//! Describes a task's files by place and content, so that a board can rebuild them from its cache.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::Inputs;
+
+/// A path from the root, with no `.` or `..` in it. Unlike a path, JSON takes it in any encoding.
+type Place = OsString;
+
+/// A part of this machine's file system.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub working_folder: Place,
+    pub folders: BTreeSet<Place>,
+    pub contents: Vec<Content>,
+    pub empty_files: Vec<Place>,
+    pub broken_links: Vec<Place>,
+}
+
+/// The bytes that one or more files hold.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Content {
+    pub hash: String,
+    pub size: u64,
+    pub place: Place,
+    pub copies: Vec<Place>,
+}
+
+impl Manifest {
+    /// The manifest, and the file to read for each of its contents.
+    pub fn of(
+        inputs: &Inputs,
+        check_interrupt: &dyn Fn() -> Result<()>,
+    ) -> Result<(Self, Vec<PathBuf>)> {
+        let here = std::env::current_dir().context("cannot find the current folder")?;
+        let mut manifest = Self::default();
+        manifest.working_folder = manifest.place(&here)?;
+        manifest.folders.insert(manifest.working_folder.clone());
+        for folder in &inputs.folders {
+            let place = manifest.place(&here.join(folder))?;
+            manifest.folders.insert(place);
+        }
+
+        let mut files = BTreeMap::new();
+        for path in &inputs.files {
+            let other = *files.entry(manifest.place(&here.join(path))?).or_insert(path);
+            ensure!(
+                other == path || other.canonicalize().ok() == path.canonicalize().ok(),
+                "{} and {} would be one file on a board: write them without `..`",
+                other.display(),
+                path.display()
+            );
+        }
+        for path in &inputs.unread {
+            let place = manifest.place(&here.join(path))?;
+            if !files.contains_key(&place) {
+                manifest.empty_files.push(place);
+            }
+        }
+
+        let (mut sources, mut known) = (Vec::new(), HashMap::new());
+        for (place, path) in files {
+            check_interrupt()?;
+            let (hash, size) = match hash_file(path) {
+                // The run reports such a case, or skips it.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    manifest.broken_links.push(place);
+                    continue;
+                }
+                hashed => hashed.with_context(|| format!("cannot read {}", path.display()))?,
+            };
+            let index = *known.entry(hash.clone()).or_insert(sources.len());
+            if let Some(content) = manifest.contents.get_mut(index) {
+                content.copies.push(place);
+            } else {
+                manifest.contents.push(Content { hash, size, place, copies: Vec::new() });
+                sources.push(path.clone());
+            }
+        }
+        Ok((manifest, sources))
+    }
+
+    /// Where the absolute `path` leads if no folder is a link. Notes each folder on the way.
+    fn place(&mut self, path: &Path) -> Result<Place> {
+        let mut place = PathBuf::new();
+        for component in path.components() {
+            self.folders.insert(place.clone().into());
+            match component {
+                Component::Normal(name) => place.push(name),
+                Component::ParentDir => {
+                    ensure!(place.pop(), "{} climbs past /: leave out a `..`", path.display());
+                }
+                _ => {}
+            }
+        }
+        Ok(place.into())
+    }
+}
+
+/// The file's hash and size.
+pub fn hash_file(path: &Path) -> io::Result<(String, u64)> {
+    copy_and_hash(File::open(path)?, io::sink())
+}
+
+/// Gives the 128-bit XXH3 hash of what was copied, in hex, and its size.
+pub fn copy_and_hash(mut from: impl Read, mut to: impl Write) -> io::Result<(String, u64)> {
+    let (mut hasher, mut size, mut buffer) = (Xxh3::new(), 0, vec![0; 1 << 16]);
+    while let length @ 1.. = from.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
+        to.write_all(&buffer[..length])?;
+        size += length as u64;
+    }
+    Ok((format!("{:032x}", hasher.digest128()), size))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_has_no_dots_and_the_folders_on_its_way_exist() {
+        let mut manifest = Manifest::default();
+        assert_eq!(manifest.place(Path::new("/a/./b/../c/d")).unwrap(), "a/c/d");
+        assert_eq!(manifest.folders, ["", "a", "a/b", "a/c"].map(Place::from).into());
+        assert!(manifest.place(Path::new("/a/../../b")).is_err());
+    }
+
+    #[test]
+    fn equal_files_are_sent_once_and_unread_ones_never() {
+        let folder = tempfile::tempdir().unwrap();
+        let [a, b, c, stray, gone] =
+            ["a", "b", "c", "stray", "gone"].map(|name| folder.path().join(name));
+        for (path, text) in [(&a, "one"), (&b, "two"), (&c, "one"), (&stray, "three")] {
+            std::fs::write(path, text).unwrap();
+        }
+        let inputs = Inputs {
+            files: vec![a.clone(), b.clone(), c, a.clone(), gone],
+            unread: vec![stray, a.clone()],
+            folders: Vec::new(),
+        };
+        let (manifest, sources) = Manifest::of(&inputs, &|| Ok(())).unwrap();
+        assert_eq!(sources, [a, b]);
+        assert_eq!(manifest.contents[0].copies.len(), 1);
+        assert_eq!((manifest.empty_files.len(), manifest.broken_links.len()), (1, 1));
+    }
+}
