@@ -28,7 +28,7 @@ def convolutions(kind: Any, zero: Any) -> None:
 
 def products(kind: Any, zero: Any) -> None:
     g = Graph(f"QLinearMatMul_{kind.__name__}", [2, 3, 19], kind)
-    weights = g.values([19, 7], kind), 0.01, zero(120)
+    weights: tuple[Any, ...] = g.values([19, 7], kind), 0.01, zero(120)
     g.add("QLinearMatMul", "input", 0.1, zero(140), *weights, 0.25, zero(99))
     g.save(**EXACT)
 
@@ -83,7 +83,8 @@ def floats() -> None:
     x = g.conv("input", 3, 6, 1)
     x = g.add("Slice", x, [1, -1], [99, -99], [1, 3], [1, -2])
     x = g.add("Pad", g.add("Slice", x, [1], [-1], [1]), [0, 1, 0, 2, 0, 0, 1, 0], 0.5)
-    x = g.add("PRelu", g.add("LRN", x, size=3), g.values([4, 1, 1]))
+    x = g.add("LRN", g.add("LRN", x, size=3, alpha=0.5), size=5, alpha=0.3, beta=0.6, bias=2.0)
+    x = g.add("PRelu", x, g.values([4, 1, 1]))
     x = g.add("Squeeze", g.add("ReduceMean", g.conv(x, 4, 4, 1), axes=[-1]), [3])
     g.add("Softmax", g.add("Dropout", x), axis=1)
     g.save()

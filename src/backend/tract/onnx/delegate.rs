@@ -190,10 +190,6 @@ impl Importer<'_> {
                 ensure!(indices.iter().all(fits), "an index lies outside an axis of size {size}");
                 return Ok(());
             }
-            "LRN" => {
-                ensure!(self.input(node, 0)?.shape().len() > 2, "its input is no image");
-                vec![node.get_attr("size")?]
-            }
             _ => return Ok(()),
         };
         byte_size(&shape, size_of::<f32>()).map(drop)

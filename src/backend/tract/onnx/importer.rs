@@ -148,6 +148,7 @@ impl<'a> Importer<'a> {
             "BatchNormalization" => self.batch_normalization(node, x),
             "MaxPool" | "AveragePool" => self.pool(node, x),
             "GlobalMaxPool" | "GlobalAveragePool" | "ReduceMean" => self.reduce(node, x),
+            "LRN" => self.normalize_locally(node, x),
             "Softmax" => self.softmax(node, x),
             _ if tabular::OPERATORS.contains(&operator) => self.tabular(node, x),
             _ => Ok(None),

@@ -1,13 +1,14 @@
-//! Pooling and means, in floats or in bytes.
+//! Pooling and means, in floats or in bytes, and normalization over neighbouring channels.
 
-use anyhow::Result;
-use itertools::Itertools;
+use anyhow::{Result, ensure};
+use bytemuck::{cast_slice, cast_slice_mut};
+use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::{DatumType, tensor0};
 
 use super::importer::{Folded, Importer, one};
 use super::lookahead::UNBOUNDED;
-use super::value::{Coding, Wire, permuted};
+use super::value::{Coding, Wire, channels_last, permuted};
 use super::window::Geometry;
 use crate::backend::tract::convert::byte_kind;
 use crate::backend::tract::ops;
@@ -65,6 +66,52 @@ impl Importer<'_> {
         }
         let shape = permuted(&x.shape, &kept.into_iter().sorted().collect_vec());
         one(self.reshaped(&result, &shape)?)
+    }
+
+    /// LRN, on which tract would spend most of the time of an AlexNet or a GoogLeNet.
+    pub fn normalize_locally(&mut self, node: &NodeProto, x: &Wire) -> Folded {
+        let size: usize = node.get_attr("size")?;
+        ensure!(
+            x.shape.len() > 2 && size > 0,
+            "its size {size} does not fit its input of shape {:?}",
+            x.shape
+        );
+        if !x.is_float32() {
+            return Ok(None);
+        }
+        let number =
+            |name, default| node.get_attr_opt::<f32>(name).map(|given| given.unwrap_or(default));
+        let (alpha, beta, bias) =
+            (number("alpha", 1e-4)?, number("beta", 0.75)?, number("bias", 1.0)?);
+        let x = self.arranged(x, &channels_last(x.shape.len()))?;
+        let x = self.real(&x)?;
+        let (channels, shape) = (x.shape[1], x.stored_shape());
+        let outlet =
+            self.node("LRN").wire(&[x.outlet], DatumType::F32, &shape, move |inputs, output| {
+                let pixels = cast_slice::<u8, f32>(inputs[0]).chunks_exact(channels);
+                for (sums, pixel) in
+                    izip!(cast_slice_mut::<u8, f32>(output).chunks_exact_mut(channels), pixels)
+                {
+                    sums.fill(0.0);
+                    let behind = (1..=((size - 1) / 2).min(channels)).map(|distance| (distance, 0));
+                    let ahead = (0..=(size / 2).min(channels)).map(|distance| (0, distance));
+                    for (to, from) in behind.chain(ahead) {
+                        izip!(&mut sums[to..], &pixel[from..])
+                            .for_each(|(sum, value)| *sum += value * value);
+                    }
+                    for (sum, value) in izip!(sums, pixel) {
+                        let base = bias + alpha / size as f32 * *sum;
+                        // The usual power needs only square roots, which are fast and exact.
+                        *sum = value
+                            / if beta == 0.75 {
+                                (base * base.sqrt()).sqrt()
+                            } else {
+                                base.powf(beta)
+                            };
+                    }
+                }
+            })?;
+        one(Wire { outlet, ..x })
     }
 
     /// Pools `x`, which lies as the window reads it, into the shape and layout of `result`.
