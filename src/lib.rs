@@ -42,6 +42,7 @@ mod record;
 mod report;
 mod run;
 mod sample;
+mod standings;
 mod suggest;
 mod tensor;
 mod text;

@@ -16,7 +16,7 @@ use crate::backend::Compute;
 use crate::bench::{self, Launcher, Plan, Sweep};
 use crate::files::{OutputFile, refuse_overlap};
 use crate::record::benchmark::{self, Benchmark, Protocol};
-use crate::report;
+use crate::report::{self, html::Page};
 
 /// A program under an emulator cannot start itself again without naming the emulator.
 const EMULATOR_VARIABLE: &str = "BOARDCHECK_EMULATOR";
@@ -71,6 +71,9 @@ pub struct Args {
     /// Write one line a configuration as CSV
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    /// Write the results as one HTML page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     data: Option<DataFlags>,
     #[command(flatten)]
@@ -106,7 +109,8 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let plan = args.plan();
     let (json, csv) =
         (OutputFile::optional(args.json.as_deref())?, OutputFile::optional(args.csv.as_deref())?);
-    let outputs = || json.iter().chain(&csv);
+    let html = OutputFile::optional(args.html.as_deref())?;
+    let outputs = || json.iter().chain(&csv).chain(&html);
     refuse_overlap(outputs(), plan.input_files()?)?;
 
     let benchmark = match args.board.board() {
@@ -119,9 +123,11 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         "no configuration could be measured: {}",
         benchmark.rows.iter().find_map(|row| row.reason.as_deref()).unwrap_or_default()
     );
+    let page = Page { benchmarks: vec![&benchmark], ..Page::default() };
     let staged = [
         json.as_ref().map(|file| file.stage(|out| benchmark::KIND.write(out, &benchmark))),
         csv.as_ref().map(|file| file.stage(|out| report::benchmark_csv::write(out, &benchmark))),
+        html.as_ref().map(|file| file.stage(|out| page.write(out))),
     ];
     for file in staged.into_iter().flatten().collect::<Result<Vec<_>>>()? {
         file.commit()?;

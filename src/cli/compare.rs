@@ -9,9 +9,9 @@ use super::flags::{CaseFlags, DataFlags, fraction};
 use super::side_flags::SideFlags;
 use super::{Verdict, console};
 use crate::compare::{Job, Plan, Source};
-use crate::files::{OutputFile, refuse_overlap};
+use crate::files::{OutputFile, Staged, refuse_overlap};
 use crate::record::comparison::{Comparison, Gates};
-use crate::report;
+use crate::report::{self, html::Page};
 
 const AFTER_HELP: &str = "\
 A flag for the model, its classes, its preprocessing or its backend applies to both sides. With -a
@@ -48,6 +48,9 @@ pub struct Args {
     /// Write the comparison, with every flipped case
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     json: Option<PathBuf>,
+    /// Write the comparison as one HTML page
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     boards: SideBoardFlags,
 }
@@ -110,24 +113,29 @@ impl Args {
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let json = OutputFile::optional(args.json.as_deref())?;
-    refuse_overlap(&json, [&args.a, &args.b])?;
+    let html = OutputFile::optional(args.html.as_deref())?;
+    let outputs = Vec::from_iter(json.iter().chain(&html));
+    refuse_overlap(outputs.clone(), [&args.a, &args.b])?;
     let mut job = args.job()?;
-    let comparison = match args.boards.run(&mut job, &Vec::from_iter(&json))? {
+    let comparison = match args.boards.run(&mut job, &outputs)? {
         Some(comparison) => comparison,
-        None => compare_here(job, json.as_ref())?,
+        None => compare_here(job, &outputs)?,
     };
 
     console::show_notes(&comparison.notes);
-    if let Some(file) = &json {
-        file.write(|out| comparison.write(out))?;
-    }
-    console::print_beside(&json, |out| report::comparison::write(out, &comparison))?;
+    let page = Page { comparisons: vec![&comparison], ..Page::default() };
+    let staged = [
+        json.as_ref().map(|file| file.stage(|out| comparison.write(out))).transpose()?,
+        html.as_ref().map(|file| file.stage(|out| page.write(out))).transpose()?,
+    ];
+    staged.into_iter().flatten().try_for_each(Staged::commit)?;
+    console::print_beside(outputs, |out| report::comparison::write(out, &comparison))?;
     Ok(Verdict::of(comparison.passed()))
 }
 
-fn compare_here(job: Job, json: Option<&OutputFile>) -> Result<Comparison> {
+fn compare_here(job: Job, outputs: &[&OutputFile]) -> Result<Comparison> {
     let plan = Plan::prepare(job)?;
-    refuse_overlap(json, plan.input_files())?;
+    refuse_overlap(outputs.iter().copied(), plan.input_files())?;
     console::show_notes(&plan.notes());
     let bar = console::progress_bar(plan.planned());
     plan.execute(&mut || {

@@ -16,6 +16,7 @@ mod manual;
 mod merge;
 mod record_files;
 mod recording;
+mod report;
 mod run;
 mod side_flags;
 
@@ -57,6 +58,8 @@ enum Command {
     Bench(bench::Args),
     #[command(hide = true)]
     BenchWorker,
+    /// Make one HTML page from saved records and benchmark CSVs.
+    Report(report::Args),
     /// Join the shards of one run.
     Merge(merge::Args),
     /// Stand in for one of Arm NN's test programs.
@@ -82,6 +85,7 @@ impl Command {
             Command::Diagnose(args) => diagnose::execute(args),
             Command::Bench(args) => bench::execute(args),
             Command::BenchWorker => bench::work(),
+            Command::Report(args) => report::execute(args),
             Command::Merge(args) => merge::execute(args),
             Command::ArmnnTest(args) => armnn_test::execute(args),
             Command::Info(args) => info::execute(args),

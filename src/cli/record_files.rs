@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::files::{OutputFile, Staged, refuse_overlap, same_file};
 use crate::record::{Gates, Record};
+use crate::report::html::Page;
 use crate::validation;
 
 /// Where to write a record and its extracts.
@@ -15,6 +16,9 @@ pub struct RecordFlags {
     /// Write the run record
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Write the results as one HTML page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     /// Write the predictions, for --validation-file-in, unless a check fails
     #[arg(long, value_name = "FILE")]
     pub validation_file_out: Option<PathBuf>,
@@ -26,6 +30,7 @@ pub struct RecordFlags {
 /// The files of [`RecordFlags`], found writable.
 pub struct RecordFiles {
     json: Option<OutputFile>,
+    html: Option<OutputFile>,
     validation: Option<OutputFile>,
     times: Option<OutputFile>,
 }
@@ -40,6 +45,7 @@ impl RecordFiles {
             flags.validation_file_out.as_deref().filter(|out| !is_checked_against(out));
         let files = Self {
             json: OutputFile::optional(flags.json.as_deref())?,
+            html: OutputFile::optional(flags.html.as_deref())?,
             validation: OutputFile::optional(validation)?,
             times: OutputFile::optional(flags.inference_times_file.as_deref())?,
         };
@@ -48,7 +54,7 @@ impl RecordFiles {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &OutputFile> {
-        [&self.json, &self.validation, &self.times].into_iter().flatten()
+        [&self.json, &self.validation, &self.times, &self.html].into_iter().flatten()
     }
 
     /// Writes each file aside, for the caller to commit.
@@ -56,6 +62,10 @@ impl RecordFiles {
         let mut staged = Vec::new();
         if let Some(file) = &self.json {
             staged.push(file.stage(|out| record.write(out))?);
+        }
+        if let Some(file) = &self.html {
+            let page = Page { runs: vec![record], ..Page::default() };
+            staged.push(file.stage(|out| page.write(out))?);
         }
         if let Some(file) = &self.times {
             let mut cases = record.cases.iter();

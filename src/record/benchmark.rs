@@ -11,6 +11,9 @@ use crate::metrics::Latency;
 
 pub const KIND: Kind = Kind { name: "benchmark", version: 1 };
 
+/// A spreadsheet takes a cell that starts with one of these for a formula, unless a `'` comes first.
+pub const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
 /// One sweep on one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Benchmark {

@@ -24,10 +24,14 @@ pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
     writeln!(out, "Times are in ms, for a call with one batch.\n")?;
     summary(out, rows)?;
     rows.iter().try_for_each(|row| nodes(out, row))?;
-    remarks(out, rows)
+    for (remark, about) in remarks(rows) {
+        writeln!(out, "\n{remark}")?;
+        about.iter().try_for_each(|title| writeln!(out, "  {title}"))?;
+    }
+    Ok(())
 }
 
-fn conditions(state: &Conditions) -> String {
+pub(super) fn conditions(state: &Conditions) -> String {
     let parts = [
         state.governor.as_deref().map(|governor| format!(", governor {}", plain(governor))),
         state.frequency_mhz.map(|megahertz| format!(", {megahertz} MHz")),
@@ -37,9 +41,13 @@ fn conditions(state: &Conditions) -> String {
 }
 
 /// About three significant digits.
-fn milliseconds(time: f64) -> String {
+pub(super) fn milliseconds(time: f64) -> String {
     let decimals = (2.0 - time.log10().floor()).clamp(0.0, 6.0) as usize;
     format!("{time:.decimals$}")
+}
+
+pub(super) fn megabytes(kilobytes: f64) -> String {
+    format!("{:.1}", kilobytes / 1024.0)
 }
 
 fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
@@ -74,8 +82,7 @@ fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
         let times = times.into_iter().chain([calls.p90, calls.p99, calls.max, calls.deviation]);
         let per_row = [row.per_row_ms(), row.one_at_a_time_ms]
             .map(|time| time.map_or("-".into(), milliseconds));
-        let memory =
-            measured.vmhwm_kb.map_or("-".into(), |kb| format!("{:.1}", kb as f64 / 1024.0));
+        let memory = measured.vmhwm_kb.map_or("-".into(), |kb| megabytes(kb as f64));
         writeln!(
             table,
             "{}\t{}{memory}",
@@ -102,8 +109,8 @@ fn nodes(out: &mut dyn Write, row: &Row) -> Result<()> {
     table.flush()
 }
 
-/// Reasons, warnings and notes, each once with the rows that it is about.
-fn remarks(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
+/// Reasons, warnings and notes, each once with the rows that it is about, unless that is all.
+pub(super) fn remarks(rows: &[Row]) -> Vec<(String, Vec<String>)> {
     let of_row = |row: &Row| {
         let notes = row.measurement.iter().flat_map(|measured| &measured.notes);
         let reason = row.reason.iter().map(|reason| (row.status.name(), reason));
@@ -115,19 +122,17 @@ fn remarks(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
         reason.chain(others).map(|(kind, text)| format!("{kind}: {}", plain(text))).collect_vec()
     };
     let remarks = rows.iter().map(of_row).collect_vec();
-    for remark in remarks.iter().flatten().unique() {
-        writeln!(out, "\n{remark}")?;
-        let about = rows.iter().zip(&remarks).filter(|(_, own)| own.contains(remark)).collect_vec();
-        if about.len() < rows.len() {
-            about
-                .iter()
-                .try_for_each(|(row, _)| writeln!(out, "  {}", title(&row.configuration)))?;
-        }
-    }
-    Ok(())
+    let with_rows = |remark: &String| {
+        let about = rows.iter().zip(&remarks).filter(|(_, own)| own.contains(remark));
+        let titles = about.map(|(row, _)| title(&row.configuration)).collect_vec();
+        (remark.clone(), if titles.len() < rows.len() { titles } else { Vec::new() })
+    };
+    remarks.iter().flatten().unique().map(with_rows).collect()
 }
 
-fn title(Configuration { model, compute, threads, taskset, batch, .. }: &Configuration) -> String {
+pub(super) fn title(
+    Configuration { model, compute, threads, taskset, batch, .. }: &Configuration,
+) -> String {
     let taskset = taskset.as_ref().map(|mask| format!(", taskset {mask}")).unwrap_or_default();
     format!("{} on {compute}{taskset}, threads {threads}, batch {batch}", plain(model))
 }

@@ -4,10 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::record::benchmark::{Benchmark, Measurement, Row};
-
-/// A spreadsheet takes a cell that starts with one of these for a formula, unless a `'` comes first.
-pub const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+use crate::record::benchmark::{Benchmark, FORMULA_STARTS, Measurement, Row};
 
 pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
     let mut csv = csv::Writer::from_writer(out);

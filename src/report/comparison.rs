@@ -97,7 +97,7 @@ pub fn significance(accuracy: &Accuracy) -> String {
     }
 }
 
-fn outputs_line(Outputs { scope, deviation }: &Outputs) -> String {
+pub(super) fn outputs_line(Outputs { scope, deviation }: &Outputs) -> String {
     let Deviation { max_error, mean_error, cosine, .. } = *deviation;
     format!(
         "largest error {}, mean {}, cosine similarity {}, SQNR {}{}",

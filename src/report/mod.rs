@@ -7,5 +7,6 @@ pub mod comparison;
 pub mod comparison_layers;
 pub mod diagnosis;
 pub mod host;
+pub mod html;
 pub mod inspection;
 pub mod terminal;

@@ -1,0 +1,118 @@
+//! The `report` command.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::{Verdict, console};
+use crate::files::{OutputFile, refuse_overlap};
+use crate::record::Record;
+use crate::record::benchmark::{self, Benchmark};
+use crate::record::comparison::Comparison;
+use crate::record::stored::Document;
+use crate::report::html::Page;
+use crate::standings::{self, Timing};
+use crate::text;
+
+const EXAMPLES: &str = "\
+Examples:
+  boardcheck run testdata/digits-int8.tflite -d testdata/digits --json run.json
+  boardcheck bench testdata/digits-int8.tflite testdata/digits-float.tflite --json bench.json
+  boardcheck report run.json bench.json --output page.html
+  boardcheck report phone.csv --baseline-runtime tflite --runtime-version tflite=2.16 --output page.html";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// What `run`, `compare` or `bench` wrote with --json, and benchmark CSVs from any tool
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The page to write
+    #[arg(short, long, value_name = "PAGE.html")]
+    output: PathBuf,
+    /// The runtime that the others are held against [default: tflite, else the first]
+    #[arg(long, value_name = "NAME")]
+    baseline_runtime: Option<String>,
+    /// A runtime's version for the page's header; may be repeated
+    #[arg(long, value_name = "NAME=VERSION", value_parser = runtime_version)]
+    runtime_version: Vec<(String, String)>,
+    /// Hide or show the taskset column [default: shown where there is one]
+    #[arg(long, value_enum)]
+    platform: Option<Platform>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Platform {
+    Server,
+    Mobile,
+}
+
+/// What the files hold.
+#[derive(Default)]
+struct Contents {
+    runs: Vec<Record>,
+    comparisons: Vec<Comparison>,
+    benchmarks: Vec<Benchmark>,
+    imported: Vec<Timing>,
+}
+
+impl Contents {
+    fn add(&mut self, path: &Path) -> Result<()> {
+        let (text, name) = (text::read(path)?, path.display());
+        if !text.trim_start().starts_with('{') {
+            let timings = standings::import(&text)
+                .with_context(|| format!("cannot read {name} as a benchmark CSV"))?;
+            self.imported.extend(timings);
+            return Ok(());
+        }
+        let document = Document::new(path, text)?;
+        let damaged = || format!("{name} is damaged");
+        if document.is(Record::KIND) {
+            let record: Record = document.parse(Record::KIND)?;
+            record.verify().with_context(damaged)?;
+            self.runs.push(record);
+        } else if document.is(Comparison::KIND) {
+            let comparison: Comparison = document.parse(Comparison::KIND)?;
+            comparison.verify().with_context(damaged)?;
+            self.comparisons.push(comparison);
+        } else if document.is(benchmark::KIND) {
+            self.benchmarks.push(document.parse(benchmark::KIND)?);
+        } else {
+            bail!(
+                "{name} is no run record, comparison or benchmark: give what `run`, `compare` or `bench` wrote with --json"
+            );
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn execute(args: Args) -> Result<Verdict> {
+    let output = OutputFile::check(&args.output)?;
+    refuse_overlap([&output], &args.files)?;
+    let mut contents = Contents::default();
+    args.files.iter().try_for_each(|path| contents.add(path))?;
+    let page = Page {
+        runs: contents.runs.iter().collect(),
+        comparisons: contents.comparisons.iter().collect(),
+        benchmarks: contents.benchmarks.iter().collect(),
+        imported: contents.imported,
+        standings: standings::Options {
+            baseline: args.baseline_runtime,
+            versions: args.runtime_version,
+            show_taskset: args.platform.map(|platform| platform == Platform::Mobile),
+        },
+        ..Page::default()
+    };
+    console::show_notes(&page.standings()?.notes);
+    output.write(|out| page.write(out))?;
+    Ok(Verdict::Passed)
+}
+
+fn runtime_version(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=').map(|(name, version)| (name.trim(), version.trim())) {
+        Some((name, version)) if !name.is_empty() && !version.is_empty() => {
+            Ok((name.into(), version.into()))
+        }
+        _ => Err("give a runtime and its version, such as tflite=2.16".into()),
+    }
+}

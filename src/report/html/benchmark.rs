@@ -1,0 +1,166 @@
+//! The section of one sweep: what only our own benchmarks know, such as spread and nodes.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::axis::Scale;
+use super::blocks::{Block, Cell, Figure, Section, Table, Tone, capped};
+use super::plot::{self, Mark, Series};
+use crate::metrics::Latency;
+use crate::record::benchmark::{Benchmark, Configuration, Measurement, NodeProfile, Row};
+use crate::report::benchmark::{conditions, megabytes, milliseconds, remarks, title};
+use crate::report::terminal::percent;
+use crate::standings::Machine;
+
+/// The most rows in one plot.
+const PLOT_ROWS: usize = 10;
+
+pub fn section(benchmark: &Benchmark) -> Result<Section> {
+    let Benchmark { host, protocol, rows, started, .. } = benchmark;
+    let measured = rows
+        .iter()
+        .filter_map(|row| Some((&row.configuration, row.measurement.as_ref()?)))
+        .collect_vec();
+    let state =
+        measured.last().map(|(_, measured)| conditions(&measured.after)).unwrap_or_default();
+    let calls = protocol.number.map_or("about 0.1 s".into(), |number| format!("{number} call(s)"));
+    let mut blocks = vec![Block::Facts(vec![
+        (
+            "Host",
+            format!("{}, {}, {} cores{state}", Machine::from(host), host.architecture, host.cores),
+        ),
+        (
+            "Method",
+            format!(
+                "{} call(s) to warm up, then {} round(s) of {calls}",
+                protocol.warm_up, protocol.repeat
+            ),
+        ),
+        ("Started", started.clone()),
+    ])];
+    for (remark, about) in remarks(rows) {
+        blocks.push(match about.len() {
+            0 => Block::Note(remark),
+            _ => Block::folded(remark, about.into_iter().map(Block::Text).collect()),
+        });
+    }
+    blocks.extend([Block::Heading("Times in ms, for a call with one batch".into()), times(rows)]);
+
+    let spreads = measured.chunks(PLOT_ROWS).map(|chunk| spread(chunk, rows)).try_collect()?;
+    blocks.extend(Block::figures("Latency distribution", spreads));
+    let profiled = measured.iter().filter(|(_, measured)| !measured.nodes.is_empty()).collect_vec();
+    let plots =
+        profiled.iter().map(|(configuration, measured)| node_plot(configuration, &measured.nodes));
+    blocks.extend(Block::figures("Time by node", plots.try_collect()?));
+    if !profiled.is_empty() {
+        let tables = profiled.iter().map(|(configuration, measured)| {
+            Block::folded(title(configuration), vec![node_table(&measured.nodes)])
+        });
+        blocks.push(Block::folded("Figures for each node", tables.collect()));
+    }
+    let title = format!("{} configuration(s) on {}", rows.len(), host.name);
+    Ok(Section { topic: "Benchmark", title, blocks })
+}
+
+fn times(rows: &[Row]) -> Block {
+    let mut hidden = Vec::new();
+    if rows.iter().all(|row| row.configuration.taskset.is_none()) {
+        hidden.push("Taskset");
+    }
+    if rows.iter().all(|row| row.configuration.batch == 1) {
+        hidden.extend(["Batch", "Per row", "One at a time"]);
+    }
+    let rows = rows.iter().map(|row| {
+        let Configuration { model, compute, threads, taskset, batch, .. } = &row.configuration;
+        let measured = row.measurement.as_ref();
+        let time =
+            |pick: fn(&Measurement) -> f64| Cell::optional(measured.map(pick).map(milliseconds));
+        let median = match measured {
+            Some(measured) => Cell::number(milliseconds(measured.latency_ms.median)),
+            None => Cell::number(row.status.name()).toned(Tone::Bad),
+        };
+        vec![
+            ("Model", Cell::text(model)),
+            ("Backend", Cell::text(compute)),
+            ("Taskset", Cell::optional(taskset.as_ref())),
+            ("Threads", Cell::number(threads)),
+            ("Batch", Cell::number(batch)),
+            ("Median", median),
+            ("Per row", Cell::optional(row.per_row_ms().map(milliseconds))),
+            ("One at a time", Cell::optional(row.one_at_a_time_ms.map(milliseconds))),
+            ("Min", time(|measured| measured.latency_ms.min)),
+            ("Mean", time(|measured| measured.latency_ms.mean)),
+            ("p90", time(|measured| measured.latency_ms.p90)),
+            ("p99", time(|measured| measured.latency_ms.p99)),
+            ("Max", time(|measured| measured.latency_ms.max)),
+            ("Deviation", time(|measured| measured.latency_ms.deviation)),
+            ("Load", time(|measured| measured.load_ms)),
+            ("First", time(|measured| measured.first_inference_ms)),
+            (
+                "Peak MB",
+                Cell::optional(
+                    measured.and_then(|measured| measured.vmhwm_kb).map(|kb| megabytes(kb as f64)),
+                ),
+            ),
+        ]
+    });
+    Table::block("times", rows, &hidden)
+}
+
+/// The model, and what tells this configuration from the others in `rows`.
+fn caption(own: &Configuration, rows: &[Row]) -> String {
+    let parts = |Configuration { compute, taskset, threads, batch, .. }: &Configuration| {
+        [
+            compute.to_string(),
+            format!("taskset {}", taskset.as_deref().unwrap_or("-")),
+            format!("threads {threads}"),
+            format!("batch {batch}"),
+        ]
+    };
+    let telling = parts(own)
+        .into_iter()
+        .enumerate()
+        .filter(|(index, part)| rows.iter().any(|row| parts(&row.configuration)[*index] != *part));
+    [own.model.clone()].into_iter().chain(telling.map(|(_, part)| part)).join(", ")
+}
+
+fn spread(shown: &[(&Configuration, &Measurement)], rows: &[Row]) -> Result<Figure> {
+    let [mut range, mut slower, mut medians] = [Vec::new(), Vec::new(), Vec::new()];
+    for (index, (configuration, measured)) in shown.iter().enumerate() {
+        let (y, Latency { min, median, p90, max, .. }) = (-(index as f64), measured.latency_ms);
+        range.extend([
+            Mark::Caption(y, caption(configuration, rows)),
+            Mark::Line(vec![(min, y), (max, y)]),
+        ]);
+        slower.push(Mark::row_bar(y, median, p90));
+        medians.push(Mark::Dot((median, y)));
+    }
+    let series = [("minimum to maximum", range), ("median to p90", slower), ("median", medians)];
+    let series = series.map(|(name, marks)| Series { name: name.into(), marks });
+    plot::draw("Time of a call".into(), Scale::Log("ms"), Scale::Rows, &series)
+}
+
+fn node_plot(configuration: &Configuration, nodes: &[NodeProfile]) -> Result<Figure> {
+    let slowest = nodes.iter().sorted_by(|one, other| other.mean_ms.total_cmp(&one.mean_ms));
+    let marks = slowest.take(PLOT_ROWS).enumerate().flat_map(|(index, node)| {
+        let y = -(index as f64);
+        let caption = format!("{} {} {}", percent(Some(node.share)), node.operator, node.name);
+        [Mark::Caption(y, caption), Mark::row_bar(y, 0.0, node.mean_ms)]
+    });
+    let title = capped(&format!("{}: slowest nodes", title(configuration)), PLOT_ROWS, nodes.len());
+    plot::draw(title, Scale::FromZero("mean ms"), Scale::Rows, &[Series::unnamed(marks.collect())])
+}
+
+fn node_table(nodes: &[NodeProfile]) -> Block {
+    let rows = nodes.iter().map(|node| {
+        vec![
+            ("Operator", Cell::text(&node.operator)),
+            ("Share", Cell::number(percent(Some(node.share))).shaded(Some(node.share))),
+            ("Mean (ms)", Cell::number(milliseconds(node.mean_ms))),
+            ("Min (ms)", Cell::number(milliseconds(node.min_ms))),
+            ("Max (ms)", Cell::number(milliseconds(node.max_ms))),
+            ("Node", Cell::text(&node.name)),
+        ]
+    });
+    Table::block("nodes", rows, &[])
+}

@@ -1,0 +1,155 @@
+//! The section of one comparison.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::axis::Scale;
+use super::blocks::{Block, Cell, Figure, Section, Table, Tile, Tone, capped};
+use super::gallery::{self, Exhibit};
+use super::plot::{self, Mark, Series};
+use super::run::{self, LISTED};
+use crate::metrics::share;
+use crate::record::comparison::{Comparison, Layers};
+use crate::report::comparison::{outputs_line, significance, sqnr};
+use crate::report::comparison_layers::conclusion;
+use crate::report::terminal::percent;
+
+pub fn title(Comparison { a, b, .. }: &Comparison) -> String {
+    match a.model.name() == b.model.name() {
+        true => format!("{} (A) against {} (B)", run::title(a), run::title(b)),
+        false => format!("{} (A) against {} (B)", a.model.name(), b.model.name()),
+    }
+}
+
+/// At most `cards` cases are shown.
+pub fn section(comparison: &Comparison, cards: usize) -> Result<Section> {
+    let mut findings = Vec::new();
+    findings
+        .extend(comparison.accuracy.map(|accuracy| ("McNemar's test", significance(&accuracy))));
+    findings.extend(comparison.outputs.map(|outputs| ("Scores", outputs_line(&outputs))));
+    findings.push(("Hashes", comparison.causes().join(" ")));
+
+    let mut blocks = vec![Block::Tiles(tiles(comparison)), Block::Facts(findings)];
+    blocks.extend(comparison.notes.iter().cloned().map(Block::Note));
+    blocks.push(Block::folded("A's model, data and settings", run::settings(&comparison.a)));
+    blocks.push(Block::folded("B's model, data and settings", run::settings(&comparison.b)));
+    if !comparison.flips.is_empty() {
+        blocks.extend(flips(comparison, cards));
+        blocks.push(per_class(comparison));
+    }
+    if let Some(layers) = &comparison.layers {
+        blocks.extend([Block::Heading("SQNR by layer".into()), Block::Text(conclusion(layers))]);
+        blocks.extend(sqnr_plot(layers)?.map(|figure| Block::Figures(vec![figure])));
+        blocks.push(layer_table(layers));
+    }
+    Ok(Section { topic: "Comparison", title: title(comparison), blocks })
+}
+
+fn tiles(comparison: &Comparison) -> Vec<Tile> {
+    let cases = comparison.cases;
+    let of_cases = |label, count| Tile {
+        label,
+        value: percent(share(count, cases)),
+        detail: format!("{count} of {cases}"),
+    };
+    let mut tiles = Vec::new();
+    if let Some(accuracy) = comparison.accuracy {
+        let (low, high) = accuracy.interval;
+        let [change, low, high] = [accuracy.difference, low, high].map(|fraction| fraction * 100.0);
+        tiles.extend([
+            of_cases("A's top-1 accuracy", accuracy.a_correct),
+            of_cases("B's top-1 accuracy", accuracy.b_correct),
+            Tile {
+                label: "Difference",
+                value: format!("{change:+.2} points"),
+                detail: format!(
+                    "95% interval {low:+.2} to {high:+.2}; B loses {} and gains {}",
+                    accuracy.lost, accuracy.gained
+                ),
+            },
+        ]);
+    }
+    tiles.push(of_cases("Agreement", comparison.agreeing));
+    tiles
+}
+
+fn flips(Comparison { a, b, flips, .. }: &Comparison, most: usize) -> Vec<Block> {
+    let exhibits = flips.iter().take(most).map(|flip| {
+        let label = flip.a.label.map(|label| format!("Label: {}. ", a.classes.describe(label)));
+        Exhibit {
+            case: &flip.a,
+            remark: format!("{}Flip: {}", label.unwrap_or_default(), flip.kind.name()),
+            results: vec![("A", &flip.a, &a.classes), ("B", &flip.b, &b.classes)],
+        }
+    });
+    let mut blocks =
+        vec![Block::Heading(capped("Flipped cases, the gravest first", most, flips.len()))];
+    blocks.extend(gallery::blocks(exhibits.collect(), &[&a.data, &b.data]));
+    blocks
+}
+
+fn per_class(Comparison { a, per_class, accuracy, .. }: &Comparison) -> Block {
+    let rows = per_class.iter().take(LISTED).map(|change| {
+        vec![
+            ("Class", Cell::text(a.classes.describe(change.class))),
+            ("Cases", Cell::number(change.cases)),
+            ("Flipped", Cell::number(change.flipped).shaded(share(change.flipped, change.cases))),
+            ("A correct", Cell::optional(change.a_correct)),
+            ("B correct", Cell::optional(change.b_correct)),
+        ]
+    });
+    let hidden: &[&str] = if accuracy.is_some() { &[] } else { &["A correct", "B correct"] };
+    let title = capped("Classes with flipped cases, the worst first", LISTED, per_class.len());
+    Block::folded(title, vec![Table::block("classes", rows, hidden)])
+}
+
+/// `None` if all layers are exact.
+fn sqnr_plot(layers: &Layers) -> Result<Option<Figure>> {
+    let point = |index: usize| Some(((index + 1) as f64, layers.pairs[index].deviation.sqnr_db?));
+    let points = (0..layers.pairs.len()).filter_map(point).collect_vec();
+    if points.is_empty() {
+        return Ok(None);
+    }
+    let mut series = vec![Series::line(String::new(), points)];
+    series.extend(layers.damage.and_then(|damage| point(damage.pair)).map(|start| Series {
+        name: "where the damage starts".into(),
+        marks: vec![Mark::Dot(start)],
+    }));
+    let (x, y) = (Scale::FromZero("layer, in running order"), Scale::Linear("SQNR (dB)"));
+    plot::draw("B's layers against A's; exact layers are left out".into(), x, y, &series).map(Some)
+}
+
+fn layer_table(layers: &Layers) -> Block {
+    let rows = layers.pairs.iter().enumerate().map(|(index, pair)| {
+        let tone = layers.damage.filter(|damage| damage.pair == index).map(|_| Tone::Bad);
+        vec![
+            ("Layer", Cell::number(index + 1)),
+            ("Operator", Cell::text(&pair.b.operator)),
+            ("SQNR", Cell::number(sqnr(&pair.deviation)).toned(tone)),
+            (
+                "Mean error (steps)",
+                Cell::optional(pair.steps.map(|steps| format!("{:.2}", steps.mean))),
+            ),
+            (
+                "Largest (steps)",
+                Cell::optional(pair.steps.map(|steps| format!("{:.1}", steps.max))),
+            ),
+            ("Saturated", Cell::number(percent(pair.range().map(|range| range.saturated)))),
+            ("Range used", Cell::number(percent(pair.range().map(|range| range.used)))),
+            ("Tensor", Cell::text(&pair.b.name)),
+        ]
+    });
+    let unpaired = [("A", &layers.only_a), ("B", &layers.only_b)]
+        .into_iter()
+        .filter(|(_, lone)| !lone.is_empty());
+    let unpaired = unpaired.map(|(side, lone)| {
+        Block::Text(format!(
+            "Tensors of {side} without a partner: {}",
+            lone.iter().map(|layer| &layer.name).join(", ")
+        ))
+    });
+    Block::folded(
+        "Figures for each layer",
+        [Table::block("layers", rows, &[])].into_iter().chain(unpaired).collect(),
+    )
+}

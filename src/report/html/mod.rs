@@ -1,0 +1,95 @@
+//! Any mix of results as one HTML page, which has no script and needs no network.
+
+mod axis;
+mod benchmark;
+mod blocks;
+mod comparison;
+mod gallery;
+mod overview;
+mod plot;
+mod run;
+mod runtimes;
+
+use std::io::Write;
+
+use anyhow::Result;
+use minijinja::value::Serde;
+use minijinja::{Environment, Value, context};
+
+use self::blocks::Section;
+use crate::record::Record;
+use crate::record::benchmark::Benchmark;
+use crate::record::comparison::Comparison;
+use crate::standings::{self, Standings, Timing};
+
+/// The cases with a picture on a page, and the bounds on one section's share of them.
+const CARDS: usize = 240;
+const SECTION_CARDS: (usize, usize) = (6, 24);
+
+/// What a page shows.
+#[derive(Debug, Default)]
+pub struct Page<'a> {
+    pub title: Option<String>,
+    /// The table on top. If it is empty, the checks of the runs and comparisons are shown.
+    pub verdicts: Vec<Verdict>,
+    pub runs: Vec<&'a Record>,
+    pub comparisons: Vec<&'a Comparison>,
+    pub benchmarks: Vec<&'a Benchmark>,
+    /// The rows of CSV files.
+    pub imported: Vec<Timing>,
+    pub standings: standings::Options,
+}
+
+/// One line of the table on top.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// What was checked, such as a model on a board.
+    pub subject: String,
+    pub check: String,
+    /// `None` if it was not judged.
+    pub passed: Option<bool>,
+    pub message: String,
+}
+
+impl Page<'_> {
+    /// Also reads the images of failed and flipped cases, where they still are.
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        let standings = self.standings()?;
+        let mut templates = Environment::new();
+        // The ending of the name turns escaping on.
+        templates.add_template("page.html", include_str!("page.html"))?;
+        let page = templates.get_template("page.html")?.render(context! {
+            title => self.title.as_deref().unwrap_or("boardcheck report"),
+            style => Value::from_safe_string(include_str!("page.css").into()),
+            header => Value::from(Serde(overview::facts(self, &standings))),
+            sections => Value::from(Serde(self.sections(&standings)?)),
+        })?;
+        Ok(writeln!(out, "{page}")?)
+    }
+
+    /// The benchmarks and the imported rows, set against each other.
+    pub fn standings(&self) -> Result<Standings> {
+        let own = self.benchmarks.iter().flat_map(|benchmark| Timing::all_of(benchmark));
+        Standings::new(own.chain(self.imported.iter().cloned()).collect(), &self.standings)
+    }
+
+    fn sections(&self, standings: &Standings) -> Result<Vec<Section>> {
+        let galleries = (self.runs.len() + self.comparisons.len()).max(1);
+        let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);
+        let mut sections = Vec::from_iter(overview::verdicts(self));
+        for division in standings.divisions() {
+            sections.push(runtimes::section(&division, self.standings.show_taskset)?);
+        }
+        sections.extend(run::accuracy_against_latency(&self.runs)?);
+        for record in &self.runs {
+            sections.push(run::section(record, cards)?);
+        }
+        for comparison in &self.comparisons {
+            sections.push(comparison::section(comparison, cards)?);
+        }
+        for benchmark in &self.benchmarks {
+            sections.push(benchmark::section(benchmark)?);
+        }
+        Ok(sections)
+    }
+}

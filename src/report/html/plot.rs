@@ -1,0 +1,149 @@
+//! Draws plots as SVG. The colours suit a light and a dark page, and CSS colours the text.
+
+use anyhow::Result;
+use plotters::prelude::{
+    ChartBuilder, Circle, Color, IntoDrawingArea, IntoFont, PathElement, RGBColor, Rectangle,
+    SVGBackend, Text,
+};
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::axis::{Axis, Scale};
+use super::blocks::Figure;
+
+/// Narrow enough to be read on a phone.
+const WIDTH: u32 = 440;
+const HEIGHT: u32 = 270;
+const ROW_HEIGHT: u32 = 34;
+const CAPTION_LETTERS: usize = 62;
+const GREY: RGBColor = RGBColor(128, 134, 144);
+const PALETTE: [RGBColor; 8] = [
+    RGBColor(56, 128, 226),
+    RGBColor(226, 124, 32),
+    RGBColor(24, 160, 132),
+    RGBColor(200, 84, 164),
+    RGBColor(140, 108, 226),
+    RGBColor(164, 150, 32),
+    RGBColor(222, 78, 78),
+    GREY,
+];
+
+pub type Point = (f64, f64);
+
+pub enum Mark {
+    Line(Vec<Point>),
+    Dot(Point),
+    /// Two opposite corners.
+    Bar(Point, Point),
+    /// Above a point.
+    Label(Point, String),
+    /// At the left edge, above the row at this height.
+    Caption(f64, String),
+}
+
+/// Marks of one colour. The legend lists it if it has a name.
+pub struct Series {
+    pub name: String,
+    pub marks: Vec<Mark>,
+}
+
+impl Series {
+    pub fn unnamed(marks: Vec<Mark>) -> Self {
+        Self { name: String::new(), marks }
+    }
+
+    /// Dots, joined by a line.
+    pub fn line(name: String, points: Vec<Point>) -> Self {
+        let dots = points.iter().copied().map(Mark::Dot);
+        Self { name, marks: [Mark::Line(points.clone())].into_iter().chain(dots).collect() }
+    }
+}
+
+impl Mark {
+    /// A horizontal bar in the row at height `y`.
+    pub fn row_bar(y: f64, from: f64, to: f64) -> Self {
+        Self::Bar((from, y + 0.17), (to, y - 0.17))
+    }
+
+    fn points(&self) -> Vec<Point> {
+        match self {
+            Self::Line(points) => points.clone(),
+            Self::Dot(point) | Self::Label(point, _) => vec![*point],
+            Self::Bar(one, other) => vec![*one, *other],
+            Self::Caption(..) => Vec::new(),
+        }
+    }
+}
+
+pub fn draw(title: String, x: Scale, y: Scale, series: &[Series]) -> Result<Figure> {
+    let marks = || series.iter().flat_map(|series| &series.marks);
+    let captions = || {
+        marks()
+            .filter_map(|mark| if let Mark::Caption(y, _) = mark { Some(y + 0.45) } else { None })
+    };
+    let points = || marks().flat_map(Mark::points);
+    let x_axis = Axis::fit(x, points().map(|point| point.0));
+    let y_axis = Axis::fit(y, points().map(|point| point.1).chain(captions()));
+    let (height, y_labels) = match y {
+        Scale::Rows => (64 + ROW_HEIGHT * captions().count() as u32, 4),
+        _ => (HEIGHT, 62),
+    };
+    let (left, font) = (x_axis.start(), ("sans-serif", 15).into_font().color(&GREY));
+
+    let mut svg = String::new();
+    {
+        let area = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
+        let mut chart = ChartBuilder::on(&area)
+            .margin_top(12)
+            .margin_right(16)
+            .x_label_area_size(40)
+            .y_label_area_size(y_labels)
+            .build_cartesian_2d(x_axis, y_axis)?;
+        chart
+            .configure_mesh()
+            .x_desc(x.title())
+            .y_desc(y.title())
+            .label_style(font.clone())
+            .axis_style(GREY)
+            .bold_line_style(GREY.mix(0.2))
+            .draw()?;
+        let canvas = chart.plotting_area();
+        let text = |text: &str, at: Point, side| {
+            Text::new(text.to_owned(), at, font.pos(Pos::new(side, VPos::Bottom)))
+        };
+        for (series, colour) in series.iter().zip(PALETTE.iter().cycle()) {
+            for mark in &series.marks {
+                match mark {
+                    Mark::Line(points) => {
+                        canvas.draw(&PathElement::new(points.clone(), colour.stroke_width(2)))?
+                    }
+                    Mark::Dot(at) => canvas.draw(&Circle::new(*at, 3, colour.filled()))?,
+                    Mark::Bar(one, other) => {
+                        canvas.draw(&Rectangle::new([*one, *other], colour.mix(0.75).filled()))?
+                    }
+                    Mark::Label(at, label) => canvas.draw(&text(label, *at, HPos::Center))?,
+                    Mark::Caption(y, caption) => {
+                        canvas.draw(&text(&shortened(caption), (left, y + 0.2), HPos::Left))?;
+                    }
+                }
+            }
+        }
+        area.present()?;
+    }
+    let coloured = series.iter().zip(PALETTE.iter().cycle());
+    let legend = coloured.filter(|(series, _)| !series.name.is_empty()).map(
+        |(series, RGBColor(red, green, blue))| {
+            (format!("#{red:02x}{green:02x}{blue:02x}"), series.name.clone())
+        },
+    );
+    Ok(Figure { title, svg, legend: legend.collect() })
+}
+
+/// Without its middle, if it is too long: both ends tell names apart.
+fn shortened(caption: &str) -> String {
+    let letters: Vec<char> = caption.chars().collect();
+    if letters.len() <= CAPTION_LETTERS {
+        return caption.into();
+    }
+    let half = CAPTION_LETTERS / 2;
+    letters[..half].iter().chain(&['…']).chain(&letters[letters.len() - half..]).collect()
+}

@@ -1,0 +1,142 @@
+//! Reads benchmark CSVs: the seven columns that tools share, and those that `bench` adds.
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use super::timing::{Figures, Machine, Timing, data_type, mask};
+use crate::record::benchmark::FORMULA_STARTS;
+use crate::text::{Row, Table, excerpt, whole_number};
+
+const REQUIRED: [&str; 6] =
+    ["model", "runtime", "threads", "driver/delegate", "latency (ms)", "vmhwm (KB)"];
+/// A column that only `bench` writes. Its model names are file names, and hold no configuration.
+const OUR_COLUMN: &str = "one at a time (ms)";
+/// Endings of a model's name that are configurations. A longer one comes before its own ending.
+const VARIANTS: [(&str, &str); 4] = [
+    ("_noxnn", "no XNNPACK"),
+    ("_im2col_mmt4d", "im2col + mmt4d"),
+    ("_mmt4d", "mmt4d"),
+    ("_padfuse", "padfuse"),
+];
+/// What tools write in a cell that has no value.
+const BLANKS: [&str; 7] = ["", "-", "n/a", "#n/a", "na", "nan", "none"];
+
+/// The timings in the text of a CSV file: at least one.
+pub fn import(text: &str) -> Result<Vec<Timing>> {
+    let table = Table::new(text);
+    let mut rows = table.rows();
+    let header = rows.next().context("it holds no table")??;
+    let missing = REQUIRED.iter().filter(|name| header.position(name).is_none()).collect_vec();
+    ensure!(
+        missing.is_empty(),
+        "the header in line {} lacks '{}': a benchmark CSV needs a header with the columns {}, \
+         and may have taskset",
+        header.line,
+        missing.iter().join("', '"),
+        REQUIRED.join(", ")
+    );
+    let mut timings = Vec::new();
+    for row in rows {
+        let row = row?;
+        // Files that were joined end to end repeat their header.
+        if row.cells != header.cells {
+            let line = Line { table: &table, header: &header, row: &row };
+            timings.push(line.timing().with_context(|| format!("line {}", row.line))?);
+        }
+    }
+    ensure!(!timings.is_empty(), "it has a header, but no measurement");
+    Ok(timings)
+}
+
+struct Line<'a> {
+    table: &'a Table<'a>,
+    header: &'a Row,
+    row: &'a Row,
+}
+
+impl Line<'_> {
+    fn timing(&self) -> Result<Timing> {
+        let name = self.name("model")?;
+        let is_ours = self.header.position(OUR_COLUMN).is_some();
+        let (model, variant) = if is_ours { (name, None) } else { split_variant(name) };
+        Ok(Timing {
+            machine: Machine {
+                name: self.value("host").unwrap_or_default().into(),
+                cpu: self.value("cpu").filter(|_| is_ours).unwrap_or_default().into(),
+                emulated: self.text("emulated").eq_ignore_ascii_case("true"),
+            },
+            model: model.into(),
+            variant,
+            data_type: self.value("data type").map(data_type),
+            runtime: self.name("runtime")?.into(),
+            version: self.value("runtime version").map(Into::into),
+            driver: self.name("driver/delegate")?.into(),
+            taskset: self.value("taskset").map(mask),
+            threads: self.count("threads")?,
+            batch: self.count("batch")?.unwrap_or(1).max(1),
+            result: self.result(is_ours)?,
+        })
+    }
+
+    fn result(&self, is_ours: bool) -> Result<Result<Figures, String>> {
+        let (latency, memory) = (self.figure("latency (ms)")?, self.figure("vmhwm (KB)")?);
+        let status = self.value("status").filter(|status| is_ours && *status != "ok");
+        Ok(match (status, latency) {
+            (Some(status), _) => Err(status.into()),
+            (_, None) => Err("failed: no latency".into()),
+            (_, Some(0.0)) => Err("failed: latency of 0".into()),
+            // Beside the status `ok`, it means that the system does not tell.
+            _ if memory == Some(0.0) && !is_ours => Err("failed: memory of 0".into()),
+            (_, Some(latency_ms)) => {
+                Ok(Figures { latency_ms, memory_kb: memory.filter(|&kb| kb > 0.0) })
+            }
+        })
+    }
+
+    /// The cell without the `'` that keeps a spreadsheet from running it.
+    fn text(&self, column: &str) -> &str {
+        let cell = self.header.position(column).and_then(|index| self.row.cells.get(index));
+        let cell = cell.map_or("", String::as_str);
+        cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(cell)
+    }
+
+    fn value(&self, column: &str) -> Option<&str> {
+        let text = self.text(column);
+        (!BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text))).then_some(text)
+    }
+
+    fn name(&self, column: &str) -> Result<&str> {
+        match self.text(column) {
+            "" => bail!("the cell under '{column}' is empty: fill it in, or remove the row"),
+            name => Ok(name),
+        }
+    }
+
+    fn count(&self, column: &str) -> Result<Option<usize>> {
+        let parse = |cell: &str| {
+            let count = whole_number(cell).and_then(|count| usize::try_from(count).ok());
+            count.with_context(|| {
+                format!("{} under '{column}' is no count, such as 4", excerpt(cell))
+            })
+        };
+        self.value(column).map(parse).transpose()
+    }
+
+    fn figure(&self, column: &str) -> Result<Option<f64>> {
+        let Some(cell) = self.value(column) else { return Ok(None) };
+        let figure = self.table.number(cell).with_context(|| format!("under '{column}'"))?;
+        ensure!(
+            figure.is_finite() && figure >= 0.0,
+            "{} under '{column}' cannot have been measured: write 0 for a failed measurement",
+            excerpt(cell)
+        );
+        Ok(Some(figure))
+    }
+}
+
+fn split_variant(name: &str) -> (&str, Option<&'static str>) {
+    let split = |&(ending, variant): &(&str, &'static str)| {
+        Some((name.strip_suffix(ending).filter(|model| !model.is_empty())?, Some(variant)))
+    };
+    VARIANTS.iter().find_map(split).unwrap_or((name, None))
+}
