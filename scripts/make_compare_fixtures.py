@@ -117,7 +117,8 @@ def trace(path: Path, inputs: np.ndarray) -> list[tuple[np.ndarray, float, int]]
         model.invoke()
         for layer in layers:
             values[layer].append(model.get_tensor(layer).ravel())
-    codings = {tensor["index"]: tensor["quantization"] for tensor in model.get_tensor_details()}
+    details = model.get_tensor_details()
+    codings: dict[int, tuple[float, int]] = {tensor["index"]: tensor["quantization"] for tensor in details}
     return [(np.array(values[layer], np.float64), *codings[layer]) for layer in layers]
 
 
