@@ -39,11 +39,11 @@ impl Importer<'_> {
                         | "ZipMap"
                 );
                 let mut own = inputs.clone();
-                match inputs.as_slice() {
-                    &[only] if self.absorbed.contains_key(&index) => layers[only].0.name = name,
-                    &[only] if only_recodes && layers[only].1.outlet == wire.outlet => {}
+                match inputs[..] {
+                    [only] if self.absorbed.contains_key(&index) => layers[only].0.name = name,
+                    [only] if only_recodes && layers[only].1.outlet == wire.outlet => {}
                     // The parts of one QOperator node make one layer.
-                    &[only] if layers[only].0.name == name => layers[only].1 = wire.clone(),
+                    [only] if layers[only].0.name == name => layers[only].1 = wire.clone(),
                     _ if step.node.op_type == "DequantizeLinear" => {}
                     _ if element_type(wire.datum_type).is_err() => {}
                     _ => {
