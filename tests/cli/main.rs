@@ -3,6 +3,9 @@
 mod armnn;
 mod armnn_test;
 mod bench;
+mod board;
+mod board_faults;
+mod board_server;
 mod compare;
 mod data;
 mod diagnose;

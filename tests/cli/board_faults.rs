@@ -1,0 +1,118 @@
+//! Boards and connections that fail in the middle of a job.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::thread;
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use crate::board::{Desk, RUN};
+use crate::board_server::{Cable, Server, wait_until};
+use crate::support::{Outcome, program};
+
+/// Bytes from the board that hold some of the digits' cases, and not all.
+const PART_OF_A_RUN: usize = 55_000;
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn a_run_whose_connection_is_killed_resumes_to_the_same_result() {
+    let desk = Desk::new();
+    desk.run(&format!("{RUN} --json whole.json --save-outputs whole.npy")).exits(0);
+    let run = format!("{RUN} --json r.json --save-outputs r.npy");
+    for place in ["--board pi", ""] {
+        desk.run("info --board pi").exits(0);
+        desk.board.rewire(Cable { breaks_at: [None, Some(PART_OF_A_RUN)], ..Cable::default() });
+        desk.run(&format!("{run} --board pi"))
+            .exits(2)
+            .logs("the connection to pi was lost")
+            .logs("finished cases are kept");
+        desk.board.becomes_idle();
+
+        desk.board.rewire(Cable::default());
+        desk.run(&format!("{run} --resume {place} -i 150")).exits(2).logs("cannot resume");
+        let resumed = desk.run(&format!("{run} --resume --verbose {place}")).exits(0);
+        assert!(!resumed.logs("resuming after").stderr.contains("case 0 ("));
+        assert_eq!(desk.findings("r.json"), desk.findings("whole.json"));
+        assert_eq!(desk.here.bytes("r.npy"), desk.here.bytes("whole.npy"));
+    }
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn half_of_a_program_or_a_file_is_not_cached() {
+    let desk = Desk::new();
+    desk.here.write_long_table("t.csv", 40_000);
+    let run = "run models/echo.onnx -d t.csv -i 1 --board pi";
+    for (folder, whole_files) in [("programs", 0), ("files", 1)] {
+        desk.board.rewire(Cable { breaks_at: [Some(300_000), None], ..Cable::default() });
+        desk.run(run).exits(2).logs("the connection to pi was lost");
+        desk.board.becomes_idle();
+        assert_eq!(desk.board.cached(folder).len(), whole_files);
+        desk.board.rewire(Cable::default());
+        desk.run("info --board pi").exits(0);
+    }
+    desk.run(run).exits(0).logs("sent 1 of 2 files");
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn ctrl_c_a_kill_and_a_pulled_cable_leave_no_process_on_the_board() {
+    let desk = Desk::new();
+    desk.run("info --board pi").exits(0);
+    let ends = |cut_short: &dyn Fn(Pid), status: Option<i32>, message: &str| {
+        let mut command = desk.command(
+            "bench testdata/digits-int8.tflite --repeat 1000000 --time-limit 200 --board pi \
+             --board-timeout 8",
+        );
+        let mut child = command.process_group(0).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until("the benchmark runs", || desk.board.runs("bench-worker"));
+        cut_short(Pid::from_child(&child));
+        let mut log = String::new();
+        child.stderr.take().unwrap().read_to_string(&mut log).unwrap();
+        assert_eq!(child.wait().unwrap().code(), status, "{log}");
+        assert!(log.contains(message), "{log}");
+        desk.board.becomes_idle();
+    };
+    ends(&|id| kill_process_group(id, Signal::INT).unwrap(), Some(2), "error: interrupted");
+    ends(&|id| kill_process(id, Signal::KILL).unwrap(), None, "");
+    let pull = |_| desk.board.rewire(Cable { is_pulled: true, ..Cable::default() });
+    ends(&pull, Some(2), "pi has not answered for 8 s");
+}
+
+/// The lines of the manual's example that starts with `parallel`.
+fn recipe() -> String {
+    let manual =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/shards.md")).unwrap();
+    manual.split("\n\n").find(|block| block.starts_with("    parallel ")).unwrap().into()
+}
+
+#[test]
+#[ignore = "needs sshd, BusyBox and GNU parallel"]
+fn gnu_parallel_finishes_a_sharded_run_when_one_of_two_boards_stops() {
+    let (desk, mut failing) = (Desk::new(), Server::start());
+    desk.board.introduce("pi1", &desk.here);
+    failing.introduce("pi2", &desk.here);
+    desk.run(&format!("{RUN} --json whole.json --validation-file-out whole.txt")).exits(0);
+
+    let program = program();
+    let words = [program.get_program()].into_iter().chain(program.get_args());
+    let words = shlex::try_join(words.map(|word| word.to_str().unwrap())).unwrap();
+    desk.here.write("bin/boardcheck", format!("#!/bin/sh\nexec {words} \"$@\"\n"));
+    let mut shell = Command::new("sh");
+    shell.arg("-ec").arg(format!("chmod +x bin/boardcheck; PATH=$PWD/bin:$PATH\n{}", recipe()));
+    desk.equip(shell.current_dir(desk.here.path("")).env("PARALLEL_HOME", desk.here.path("bin")));
+
+    // Enough to start on a shard, and too little to finish it.
+    failing.rewire(Cable { breaks_at: [None, Some(20_000)], ..Cable::default() });
+    thread::scope(|scope| {
+        let sharded = scope.spawn(|| Outcome::of(&mut shell));
+        wait_until("the second board fails", || failing.is_cut_off());
+        failing.stop();
+        sharded.join().unwrap().exits(0);
+    });
+    assert!(!failing.cached("files").is_empty());
+    assert_eq!(desk.here.cases("all.json"), desk.here.cases("whole.json"));
+    assert_eq!(desk.here.text("predictions.txt"), desk.here.text("whole.txt"));
+}
