@@ -66,15 +66,10 @@ impl Contents {
             return Ok(());
         }
         let document = Document::new(path, text)?;
-        let damaged = || format!("{name} is damaged");
         if document.is(Record::KIND) {
-            let record: Record = document.parse(Record::KIND)?;
-            record.verify().with_context(damaged)?;
-            self.runs.push(record);
+            self.runs.push(Record::parse(&document)?);
         } else if document.is(Comparison::KIND) {
-            let comparison: Comparison = document.parse(Comparison::KIND)?;
-            comparison.verify().with_context(damaged)?;
-            self.comparisons.push(comparison);
+            self.comparisons.push(Comparison::parse(&document)?);
         } else if document.is(benchmark::KIND) {
             self.benchmarks.push(document.parse(benchmark::KIND)?);
         } else {

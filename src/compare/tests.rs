@@ -7,11 +7,12 @@ use super::class_map::ClassMap;
 use crate::metrics::top_classes;
 use crate::quant::Quantization;
 use crate::record::comparison::{Comparison, DamageCause, FlipKind, Gates};
+use crate::record::stored::Document;
 use crate::record::{Case, ClassList, Header, Record, Score, TOP};
 
 fn sample() -> Comparison {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/compare");
-    Comparison::read(&folder.join("version-1.json")).unwrap()
+    let text = include_str!("../../tests/fixtures/compare/version-1.json");
+    Comparison::parse(&Document::new(Path::new("version-1.json"), text.into()).unwrap()).unwrap()
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub use self::header::{ClassList, DataFacts, Gates, Header, ModelFacts, Settings
 pub use self::merge::merge;
 pub use self::selection::{CaseRanges, Selection, Shard};
 pub use self::summary::{Check, Summary};
-use crate::limits;
+use crate::{limits, text};
 
 /// A finished run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,10 +39,14 @@ pub struct Record {
 impl Record {
     pub const KIND: stored::Kind = stored::Kind { name: "run", version: 1 };
 
-    /// Reads a record whose indices can then be trusted.
     pub fn read(path: &Path) -> Result<Self> {
-        let record: Self = Self::KIND.read(path)?;
-        record.verify().with_context(|| format!("{} is a damaged run record", path.display()))?;
+        Self::parse(&stored::Document::new(path, text::read(path)?)?)
+    }
+
+    /// A record whose indices can be trusted.
+    pub fn parse(document: &stored::Document) -> Result<Self> {
+        let (record, path) = (document.parse::<Self>(Self::KIND)?, document.path().display());
+        record.verify().with_context(|| format!("{path} is a damaged run record"))?;
         Ok(record)
     }
 

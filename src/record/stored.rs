@@ -7,8 +7,6 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::text;
-
 /// A kind of stored file, and the newest version of it that this program knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
@@ -46,11 +44,6 @@ impl Kind {
         serde_json::to_writer(&mut *out, &envelope)?;
         Ok(writeln!(out)?)
     }
-
-    /// Reads a file of this kind, and refuses any other or a newer one.
-    pub fn read<Body: DeserializeOwned>(self, path: &Path) -> Result<Body> {
-        Document::new(path, text::read(path)?)?.parse(self)
-    }
 }
 
 impl<'a> Document<'a> {
@@ -60,6 +53,10 @@ impl<'a> Document<'a> {
             format!("{} is not a whole JSON file as boardcheck's --json writes it", path.display())
         })?;
         Ok(Self { path, text, tag })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.path
     }
 
     pub fn is(&self, kind: Kind) -> bool {

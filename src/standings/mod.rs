@@ -45,7 +45,7 @@ pub struct Standings {
 pub struct Division<'a> {
     pub machine: &'a Machine,
     pub device: Device,
-    /// The baseline, then the others that ran on this machine.
+    /// The baseline, then the others that ran here.
     pub runtimes: Vec<&'a str>,
     pub contests: Vec<Contest<'a>>,
 }
@@ -77,16 +77,17 @@ impl Standings {
     pub fn divisions(&self) -> Vec<Division<'_>> {
         let machines = self.timings.iter().map(|timing| &timing.machine).unique().collect_vec();
         let divisions = iproduct!(machines, Device::ALL).map(|(machine, device)| {
-            let here = || self.timings.iter().filter(move |timing| timing.machine == *machine);
+            let here = || {
+                self.timings
+                    .iter()
+                    .filter(move |timing| timing.machine == *machine && timing.device() == device)
+            };
             let others = here().map(|timing| timing.runtime.as_str());
             Division {
                 machine,
                 device,
                 runtimes: [self.baseline.as_str()].into_iter().chain(others).unique().collect(),
-                contests: Contest::among(
-                    here().filter(|timing| timing.device() == device),
-                    &self.baseline,
-                ),
+                contests: Contest::among(here(), &self.baseline),
             }
         });
         divisions.filter(|division| !division.contests.is_empty()).collect()

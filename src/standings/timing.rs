@@ -110,7 +110,7 @@ impl Device {
         match self {
             Self::Cpu => "CPU",
             Self::Gpu => "GPU",
-            Self::Other => "other devices",
+            Self::Other => "Other devices",
         }
     }
 }

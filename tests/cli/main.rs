@@ -15,6 +15,7 @@ mod inspect;
 mod library;
 mod onnx;
 mod preprocessing;
+mod report;
 mod resume;
 mod run;
 mod scores;

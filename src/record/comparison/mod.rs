@@ -4,7 +4,6 @@ mod layers;
 mod verdict;
 
 use std::io::Write;
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -151,12 +150,10 @@ impl FlipKind {
 impl Comparison {
     pub const KIND: stored::Kind = stored::Kind { name: "comparison", version: 1 };
 
-    /// Reads a comparison whose indices can then be trusted.
-    pub fn read(path: &Path) -> Result<Self> {
-        let comparison: Self = Self::KIND.read(path)?;
-        comparison
-            .verify()
-            .with_context(|| format!("{} is a damaged comparison", path.display()))?;
+    /// A comparison whose indices can be trusted.
+    pub fn parse(document: &stored::Document) -> Result<Self> {
+        let (comparison, path) = (document.parse::<Self>(Self::KIND)?, document.path().display());
+        comparison.verify().with_context(|| format!("{path} is a damaged comparison"))?;
         Ok(comparison)
     }
 

@@ -23,7 +23,7 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
         .collect_vec();
     let state =
         measured.last().map(|(_, measured)| conditions(&measured.after)).unwrap_or_default();
-    let calls = protocol.number.map_or("about 0.1 s".into(), |number| format!("{number} call(s)"));
+    let calls = protocol.number.map_or("about 0.1 s".into(), |number| counted(number, "call"));
     let mut blocks = vec![Block::Facts(vec![
         (
             "Host",
@@ -32,19 +32,23 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
         (
             "Method",
             format!(
-                "{} call(s) to warm up, then {} round(s) of {calls}",
-                protocol.warm_up, protocol.repeat
+                "{} to warm up, then {} of {calls}",
+                counted(protocol.warm_up, "call"),
+                counted(protocol.repeat, "round")
             ),
         ),
         ("Started", started.clone()),
     ])];
+    blocks.extend([Block::Heading("Times in ms, for a call with one batch".into()), times(rows)]);
     for (remark, about) in remarks(rows) {
         blocks.push(match about.len() {
             0 => Block::Note(remark),
-            _ => Block::folded(remark, about.into_iter().map(Block::Text).collect()),
+            count => Block::folded(
+                format!("{remark} ({})", counted(count, "row")),
+                about.into_iter().map(Block::Text).collect(),
+            ),
         });
     }
-    blocks.extend([Block::Heading("Times in ms, for a call with one batch".into()), times(rows)]);
 
     let spreads = measured.chunks(PLOT_ROWS).map(|chunk| spread(chunk, rows)).try_collect()?;
     blocks.extend(Block::figures("Latency distribution", spreads));
@@ -58,8 +62,12 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
         });
         blocks.push(Block::folded("Figures for each node", tables.collect()));
     }
-    let title = format!("{} configuration(s) on {}", rows.len(), host.name);
+    let title = format!("{} on {}", counted(rows.len(), "configuration"), host.name);
     Ok(Section { topic: "Benchmark", title, blocks })
+}
+
+fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 fn times(rows: &[Row]) -> Block {

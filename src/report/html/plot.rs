@@ -14,7 +14,7 @@ use super::blocks::Figure;
 const WIDTH: u32 = 440;
 const HEIGHT: u32 = 270;
 const ROW_HEIGHT: u32 = 34;
-const CAPTION_LETTERS: usize = 62;
+const CAPTION_LETTERS: usize = 56;
 const GREY: RGBColor = RGBColor(128, 134, 144);
 const PALETTE: [RGBColor; 8] = [
     RGBColor(56, 128, 226),
@@ -34,7 +34,7 @@ pub enum Mark {
     Dot(Point),
     /// Two opposite corners.
     Bar(Point, Point),
-    /// Above a point.
+    /// Beside a point.
     Label(Point, String),
     /// At the left edge, above the row at this height.
     Caption(f64, String),
@@ -107,8 +107,8 @@ pub fn draw(title: String, x: Scale, y: Scale, series: &[Series]) -> Result<Figu
             .bold_line_style(GREY.mix(0.2))
             .draw()?;
         let canvas = chart.plotting_area();
-        let text = |text: &str, at: Point, side| {
-            Text::new(text.to_owned(), at, font.pos(Pos::new(side, VPos::Bottom)))
+        let text = |text: &str, at: Point| {
+            Text::new(format!("\u{a0}{text}"), at, font.pos(Pos::new(HPos::Left, VPos::Bottom)))
         };
         for (series, colour) in series.iter().zip(PALETTE.iter().cycle()) {
             for mark in &series.marks {
@@ -120,9 +120,9 @@ pub fn draw(title: String, x: Scale, y: Scale, series: &[Series]) -> Result<Figu
                     Mark::Bar(one, other) => {
                         canvas.draw(&Rectangle::new([*one, *other], colour.mix(0.75).filled()))?
                     }
-                    Mark::Label(at, label) => canvas.draw(&text(label, *at, HPos::Center))?,
+                    Mark::Label(at, label) => canvas.draw(&text(label, *at))?,
                     Mark::Caption(y, caption) => {
-                        canvas.draw(&text(&shortened(caption), (left, y + 0.2), HPos::Left))?;
+                        canvas.draw(&text(&shortened(caption), (left, y + 0.2)))?;
                     }
                 }
             }

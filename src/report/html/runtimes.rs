@@ -28,7 +28,6 @@ pub fn section(division: &Division, show_taskset: Option<bool>) -> Result<Sectio
     });
     let detail = Table::block("detail", detail, &hidden);
 
-    hidden.push("Baseline (ms)");
     let mut explanation = "The fastest configuration of each runtime".to_owned();
     match runtimes[..] {
         [baseline, _, ..] => explanation += &format!(", against the fastest of {baseline}."),
@@ -56,12 +55,8 @@ pub fn section(division: &Division, show_taskset: Option<bool>) -> Result<Sectio
     blocks.extend(Block::figures("Time across a family of models", plots));
 
     let place =
-        if **machine == Machine::default() { String::new() } else { format!(" of {machine}") };
-    Ok(Section {
-        topic: "Runtimes",
-        title: format!("Runtimes on {}{place}", device.name()),
-        blocks,
-    })
+        if **machine == Machine::default() { String::new() } else { format!(" on {machine}") };
+    Ok(Section { topic: "Runtimes", title: format!("{}{place}", device.name()), blocks })
 }
 
 /// Without an entry, the runtime lacks the model.
@@ -84,7 +79,6 @@ fn row(contest: &Contest, runtime: &str, entry: Option<Entry>) -> Vec<(&'static 
         }
         _ => Cell::text("-").toned(Tone::Quiet),
     };
-    let reference = entry.and_then(|entry| entry.reference?.figures());
     vec![
         ("Model", Cell::text(contest.model)),
         (
@@ -93,20 +87,16 @@ fn row(contest: &Contest, runtime: &str, entry: Option<Entry>) -> Vec<(&'static 
         ),
         ("Batch", Cell::number(contest.batch)),
         ("Runtime", Cell::text(runtime)),
+        ("Configuration", Cell::text(timing.map_or("-".into(), Timing::configuration))),
+        ("Taskset", Cell::optional(timing.and_then(|timing| timing.taskset.as_ref()))),
+        ("Threads", Cell::optional(timing.and_then(|timing| timing.threads))),
         ("Latency (ms)", latency),
-        (
-            "Baseline (ms)",
-            Cell::optional(reference.map(|figures| milliseconds(figures.latency_ms))),
-        ),
         ("Latency ratio", ratio(entry.and_then(|entry| entry.latency()), Ratio::LATENCY_WORDS)),
         (
             "Memory (MB)",
             Cell::optional(timing.and_then(|timing| timing.figures()?.memory_kb).map(megabytes)),
         ),
         ("Memory ratio", ratio(entry.and_then(|entry| entry.memory()), Ratio::MEMORY_WORDS)),
-        ("Configuration", Cell::text(timing.map(Timing::configuration).unwrap_or_default())),
-        ("Taskset", Cell::optional(timing.and_then(|timing| timing.taskset.as_ref()))),
-        ("Threads", Cell::optional(timing.and_then(|timing| timing.threads))),
     ]
 }
 

@@ -1,0 +1,180 @@
+"""Opens reports in headless Chromium, and checks their figures, layout and requests.
+
+    BOARDCHECK_COMMAND=target/release/boardcheck python tests/browser/test_report.py
+
+Needs playwright, skl2onnx and scikit-learn, and `chromium` on PATH or its path in CHROMIUM.
+"""
+
+import json
+import math
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from playwright.sync_api import Browser, Locator, Page, sync_playwright
+from skl2onnx import to_onnx
+from sklearn.datasets import load_iris
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import confusion_matrix
+
+ROOT = Path(__file__).resolve().parents[2]
+PHONE_CSV = ROOT / "tests/fixtures/report/phone.csv"
+INT8, FLOAT = ROOT / "testdata/digits-int8.tflite", ROOT / "testdata/digits-float.tflite"
+DIGITS = ROOT / "testdata/digits"
+QUICK = ["--repeat", "2", "--number", "3"]
+MARKUP = "<img src=x onerror=alert(1)>&amp;{{7}}"
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+def boardcheck(*arguments: str | Path, status: int = 0) -> None:
+    command = shlex.split(os.environ.get("BOARDCHECK_COMMAND", "boardcheck"))
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text())
+
+
+def rows(table: Locator) -> list[list[str]]:
+    return table.locator("tbody tr").evaluate_all("all => all.map(r => [...r.cells].map(c => c.textContent))")
+
+
+class Reports(unittest.TestCase):
+    browser: Browser
+    folder: Path
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.folder = folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+        assert chromium, "put chromium on PATH, or its path in CHROMIUM"
+        playwright = cls.enterClassContext(sync_playwright())
+        cls.browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        cls.addClassCleanup(cls.browser.close)
+
+        files = [folder / f"{name}.json" for name in ["int8", "float", "comparison", "bench"]]
+        boardcheck("run", INT8, "-d", DIGITS, "--min-accuracy", "0.9", "--json", files[0])
+        boardcheck("run", FLOAT, "-d", DIGITS, "--require-correct", "--json", files[1], status=1)
+        boardcheck("compare", FLOAT, INT8, "-d", DIGITS, "--layers", "--json", files[2])
+        boardcheck("bench", INT8, "--batch", "1,10", "--profile", *QUICK, "--json", files[3])
+        boardcheck("report", *files, PHONE_CSV, "--output", folder / "all.html")
+
+    def open(self, name: str, width: int = 1280, scheme: Literal["light", "dark"] = "light") -> Page:
+        """The test fails if the page asks for anything, or if the browser refuses it anything."""
+        page = self.browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
+        address = (self.folder / name).as_uri()
+        requests: list[str] = []
+        complaints: list[str] = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto(address)
+        page.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
+        page.wait_for_load_state("networkidle")
+        self.addCleanup(page.close)
+        self.assertEqual([url for url in requests if not url.startswith("data:")], [address])
+        self.assertEqual(complaints, [])
+        return page
+
+    def test_verdicts_come_first_and_accuracy_is_the_records(self) -> None:
+        page = self.open("all.html")
+        verdicts = rows(page.locator("section").first)
+        self.assertEqual([row[0] for row in verdicts], ["FAIL", "PASS", "not judged"])
+
+        cases = read_json(self.folder / "int8.json")["cases"]
+        labels, predictions = [case["label"] for case in cases], [case["top5"][0]["class"] for case in cases]
+        expected = confusion_matrix(labels, predictions)
+        run = page.locator("section.run").first
+        shown = [[int(cell) for cell in row[1:]] for row in rows(run.locator(".matrix"))]
+        self.assertEqual(shown, expected.tolist())
+        self.assertEqual(run.locator("strong").first.inner_text(), f"{expected.trace() / len(cases):.2%}")
+        widths = run.locator("img").evaluate_all("all => all.map(image => image.naturalWidth)")
+        self.assertEqual(len(widths), len(cases) - expected.trace())
+        self.assertGreater(min(widths), 0)
+
+        pairs = read_json(self.folder / "comparison.json")["layers"]["pairs"]
+        levels = ["exact" if pair["sqnr_db"] is None else f"{pair['sqnr_db']:.1f} dB" for pair in pairs]
+        self.assertEqual([row[2] for row in rows(page.locator(".layers"))], levels)
+        self.assertEqual(page.locator("section.runs circle").count(), 2)
+
+    def test_ratios_are_in_words_and_colours_and_the_page_fits(self) -> None:
+        backgrounds = set()
+        schemes: list[Literal["light", "dark"]] = ["light", "dark"]
+        for width, scheme in zip([1280, 360], schemes, strict=True):
+            page = self.open("all.html", width, scheme)
+            self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width)
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+            for text, strongest in [("1.49x faster", 1), ("1.20x slower", 0)]:
+                cell = page.locator("td", has_text=text).first
+                colour = cell.evaluate("cell => getComputedStyle(cell).color.match(/\\d+/g).map(Number)")
+                self.assertEqual(np.argmax(colour), strongest)
+        self.assertEqual(len(backgrounds), 2)
+        gpu = rows(page.locator("section:has(h2:has-text('GPU')) .summary"))
+        self.assertEqual(
+            [row[:3] + row[6:8] for row in gpu if row[2] == "iree"],
+            [
+                ["example_net", "fp32", "iree", "9.00", "1.20x slower"],
+                ["example_net_fp16", "fp16", "iree", "3.20", "1.25x faster"],
+            ],
+        )
+
+    def test_forests_make_a_family_on_a_log_axis(self) -> None:
+        features, labels = load_iris(return_X_y=True)
+        sizes = range(5, 51, 5)
+        models = [self.folder / f"forest_{trees}.onnx" for trees in sizes]
+        for trees, path in zip(sizes, models, strict=True):
+            forest = RandomForestClassifier(trees, random_state=0).fit(features, labels)
+            path.write_bytes(to_onnx(forest, features[:1].astype(np.float32)).SerializeToString())
+        ours, theirs = self.folder / "forests.json", self.folder / "forests.csv"
+        boardcheck("bench", *sorted(models), *QUICK, "--json", ours)
+        lines = [f"forest_{trees},other,1,cpu,{trees / 10},1000" for trees in sizes]
+        theirs.write_text(
+            "\n".join(["model,runtime,threads,driver/delegate,latency (ms),vmhwm (KB)", *lines])
+        )
+        boardcheck("report", ours, theirs, "--output", self.folder / "forests.html")
+
+        figure = self.open("forests.html").locator("figure", has_text="forest_N")
+        self.assertEqual(figure.locator("li").all_inner_texts(), ["tract", "other"])
+        medians = {
+            row["model"]: row["measurement"]["latency_ms"]["median"] for row in read_json(ours)["rows"]
+        }
+        times = [medians[f"forest_{trees}"] for trees in sizes] + [trees / 10 for trees in sizes]
+        dots = figure.locator("circle").evaluate_all(
+            "all => all.map(c => [c.cx.baseVal.value, c.cy.baseVal.value])"
+        )
+        # Right with the trees and up with the logarithm of the time, to a pixel.
+        for axis, values, direction in [
+            (0, [*sizes, *sizes], 1),
+            (1, [math.log(time) for time in times], -1),
+        ]:
+            pixels = np.array(dots)[:, axis]
+            line = np.polyfit(values, pixels, 1)
+            self.assertGreater(line[0] * direction, 1)
+            self.assertLess(np.abs(np.polyval(line, values) - pixels).max(), 1.5)
+
+    def test_names_stay_text(self) -> None:
+        model, names, data = (self.folder / name for name in [f"{MARKUP}.tflite", "names.txt", "data"])
+        shutil.copy(INT8, model)
+        names.write_text("".join(f"{MARKUP}{digit}\n" for digit in range(10)))
+        data.mkdir()
+        shutil.copy(min((DIGITS / "3").iterdir()), data / f'"{MARKUP}.png')
+        files = [self.folder / name for name in ["names.json", "names-bench.json", "names.csv"]]
+        boardcheck("run", model, "-d", data, "--class-names", names, "--json", files[0])
+        boardcheck("bench", model, "--batch", "1,2", *QUICK, "--json", files[1], "--csv", files[2])
+        boardcheck("report", *files, "--output", self.folder / "names.html")
+
+        page = self.open("names.html")
+        self.assertEqual(page.locator("script, [onerror]").count(), 0)
+        self.assertEqual(page.locator("img").get_attribute("alt"), f'Case 0: "{MARKUP}.png')
+        for place in ["h2", "h4", ".ranking li", ".summary td", "figcaption", "svg text"]:
+            self.assertGreater(page.locator(place, has_text=MARKUP).count(), 0, place)
+
+
+if __name__ == "__main__":
+    unittest.main()
