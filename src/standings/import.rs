@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use unicode_normalization::UnicodeNormalization;
 
 use super::timing::{Figures, Machine, Timing, data_type, mask};
 use crate::record::benchmark::FORMULA_STARTS;
@@ -23,7 +24,9 @@ const BLANKS: [&str; 7] = ["", "-", "n/a", "#n/a", "na", "nan", "none"];
 
 /// The timings in the text of a CSV file: at least one.
 pub fn import(text: &str) -> Result<Vec<Timing>> {
-    let table = Table::new(text);
+    // An accent has two spellings, and both must name one model.
+    let text: String = text.nfc().collect();
+    let table = Table::new(&text);
     let mut rows = table.rows();
     let header = rows.next().context("it holds no table")??;
     let missing = REQUIRED.iter().filter(|name| header.position(name).is_none()).collect_vec();
