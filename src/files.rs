@@ -139,6 +139,11 @@ pub struct Staged<'a> {
 }
 
 impl Staged<'_> {
+    /// Commits all of `files`, or none if one could not be staged.
+    pub fn commit_all(files: impl IntoIterator<Item = Result<Self>>) -> Result<()> {
+        files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Self::commit)
+    }
+
     pub fn commit(self) -> Result<()> {
         let Self { output, content } = self;
         let pour_into = |mut stream: &File| {

@@ -44,6 +44,7 @@ mod run;
 mod sample;
 mod standings;
 mod suggest;
+mod suite;
 mod tensor;
 mod text;
 mod validation;

@@ -1,7 +1,6 @@
 //! Goes through every combination of model, backend, CPU set, thread count and batch size.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Error, Result, ensure};
 use itertools::{Itertools, iproduct};
@@ -93,7 +92,7 @@ impl<'a> Sweep<'a> {
         check_interrupt: &dyn Fn() -> Result<()>,
         progress: &mut dyn FnMut(),
     ) -> Result<Benchmark> {
-        let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let started = host::now();
         let mut rows = Vec::new();
         for series in &self.series {
             let (mut one_at_a_time_ms, mut too_slow) = (None, None);

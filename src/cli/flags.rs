@@ -11,7 +11,7 @@ use crate::backend::{Compute, LoadOptions};
 use crate::dataset::DataOptions;
 use crate::preprocess::{Layout, Normalize, PreprocessOptions, Resampler};
 use crate::record::{CaseRanges, Gates, Selection, Shard};
-use crate::run::ModelOptions;
+use crate::run::{Job, ModelOptions};
 
 /// How Arm NN's ModelAccuracyTool spells the range of all images.
 const WHOLE_RANGE: (usize, usize) = (1, 0);
@@ -263,7 +263,7 @@ pub fn fraction(text: &str) -> Result<f64, String> {
 }
 
 pub fn thread_count(text: &str) -> Result<usize, String> {
-    const MOST: usize = 1024;
+    const MOST: usize = Job::MOST_THREADS;
     let count = text.parse().ok().filter(|count| (1..=MOST).contains(count));
     count.ok_or_else(|| format!("give a number from 1 to {MOST}"))
 }

@@ -6,6 +6,7 @@ mod bench;
 mod board;
 mod board_sides;
 mod board_worker;
+mod check;
 mod compare;
 mod console;
 mod diagnose;
@@ -60,6 +61,8 @@ enum Command {
     BenchWorker,
     /// Make one HTML page from saved records and benchmark CSVs.
     Report(report::Args),
+    /// Run a suite of models, boards and thresholds: the CI gate.
+    Check(check::Args),
     /// Join the shards of one run.
     Merge(merge::Args),
     /// Stand in for one of Arm NN's test programs.
@@ -86,6 +89,7 @@ impl Command {
             Command::Bench(args) => bench::execute(args),
             Command::BenchWorker => bench::work(),
             Command::Report(args) => report::execute(args),
+            Command::Check(args) => check::execute(args),
             Command::Merge(args) => merge::execute(args),
             Command::ArmnnTest(args) => armnn_test::execute(args),
             Command::Info(args) => info::execute(args),

@@ -7,6 +7,7 @@ mod features;
 mod system;
 
 use std::num::NonZero;
+use std::time::SystemTime;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -54,6 +55,12 @@ pub fn clusters() -> Vec<Cluster> {
 /// The board's own name, such as `Raspberry Pi 4 Model B Rev 1.4`.
 pub fn board() -> Option<String> {
     System::real().text("sys/firmware/devicetree/base/model")
+}
+
+/// The time by this machine's clock, in RFC 3339's form.
+pub fn now() -> String {
+    // A board without a clock battery can be before the epoch, which cannot be formatted.
+    humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string()
 }
 
 /// The most memory that this process has had resident.

@@ -8,6 +8,7 @@ mod header;
 mod merge;
 mod selection;
 pub mod stored;
+pub mod suite;
 mod summary;
 
 use std::io::Write;

@@ -9,4 +9,6 @@ pub mod diagnosis;
 pub mod host;
 pub mod html;
 pub mod inspection;
+pub mod junit;
+pub mod suite;
 pub mod terminal;

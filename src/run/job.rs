@@ -39,3 +39,8 @@ pub struct Job {
     /// Send [`super::Event::Graph`].
     pub graph: bool,
 }
+
+impl Job {
+    /// The most cases in flight, and the most threads for one inference.
+    pub const MOST_THREADS: usize = 1024;
+}

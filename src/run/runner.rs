@@ -1,7 +1,6 @@
 //! Carries out a job, and emits its events.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
@@ -10,7 +9,7 @@ use super::ordered::for_each_in_order;
 use super::setup::storable;
 use super::{Event, Job, Recorder, Resume, Setup};
 use crate::backend::Session;
-use crate::host::Host;
+use crate::host::{self, Host};
 use crate::record::{Gates, Hash, Header, Record, Settings};
 use crate::validation::Validation;
 
@@ -171,9 +170,7 @@ fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validat
     }
     Header {
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
-        // A board without a clock battery can be before the epoch, which cannot be formatted.
-        started: humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH))
-            .to_string(),
+        started: host::now(),
         host: Host::detect(),
         other_hosts: Vec::new(),
         backend: setup.classifier.info().runtime.clone(),

@@ -1,0 +1,130 @@
+//! `check`: suite files, gates, outputs and baselines.
+
+use std::fs;
+
+use crate::scratch::Scratch;
+use crate::support::testdata;
+
+const DEFAULTS: &str = "[defaults]\ndata = 'testdata/digits'\niterations = 20\n";
+const INT8: &str = "[[test]]\nmodel = 'testdata/digits-int8.tflite'\n";
+
+fn with_suite(tests: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("suite.toml", format!("{DEFAULTS}{tests}"));
+    scratch
+}
+
+#[test]
+fn the_sample_suite_passes_from_another_folder() {
+    let scratch = Scratch::new();
+    scratch.run("check testdata/suite.toml --html page.html").exits(0).prints("3 passed, 0 failed");
+    assert!(scratch.text("page.html").contains("3 passed, 0 failed"));
+    scratch.run("check testdata/suite.toml --only on").exits(0).prints("1 passed");
+    scratch.run("check testdata/suite.toml --only flaot").exits(2).logs("Did you mean 'float'?");
+}
+
+#[test]
+fn a_version_1_suite_opens() {
+    let suite = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/suite/v1.toml");
+    crate::support::boardcheck(&[&"check", &suite]).exits(0).prints("2 passed, 0 failed");
+}
+
+#[test]
+fn each_gate_can_fail_and_no_test_stops_the_others() {
+    let scratch = with_suite(&format!(
+        "{INT8}name = 'a <b> & |c|'\nnormalize = 'signed'\nmin_accuracy = 1\niterations = 200\n\
+         {INT8}name = 'slow'\nmax-latency-ms = 1e-9\n\
+         {INT8}name = 'big'\nmax-memory-mb = 0.001\n\
+         {INT8}name = 'drop'\nreference = 'testdata/digits.onnx'\nmean = 250\nstd = 255\n\
+         reference-mean = 0\nmax-drop = 0.1\n\
+         [[test]]\nmodel = 'broken.onnx'\n\
+         {INT8}"
+    ));
+    scratch.write("broken.onnx", "version https://git-lfs.github.com/spec/v1\n");
+    scratch
+        .run("check suite.toml --junit junit.xml --markdown summary.md")
+        .exits(2)
+        .prints("1 passed, 4 failed, 1 could not be done")
+        .prints("is below the minimum of 1")
+        .prints("ms is above the maximum")
+        .prints("MB is above the maximum")
+        .prints("more than the maximum of 0.1");
+
+    let text = scratch.text("junit.xml");
+    let junit = roxmltree::Document::parse(&text).unwrap();
+    let totals =
+        ["tests", "failures", "errors"].map(|name| junit.root_element().attribute(name).unwrap());
+    assert_eq!(totals, ["6", "4", "1"]);
+    let cases: Vec<_> = junit.descendants().filter(|node| node.has_tag_name("testcase")).collect();
+    assert_eq!(cases[0].attribute("name"), Some("a <b> & |c|"));
+    let first_children: Vec<_> =
+        cases.iter().map(|case| case.first_element_child().unwrap().tag_name().name()).collect();
+    assert_eq!(first_children, ["failure", "failure", "failure", "failure", "error", "system-out"]);
+    assert!(scratch.text("summary.md").contains(r"| a \<b\> \& \|c\| | tract | local | FAILED |"));
+    scratch.run("check suite.toml --only big").exits(1);
+}
+
+#[test]
+fn a_mistake_names_its_line_before_anything_runs() {
+    for (last_test, message) in [
+        ("[[test]]\nmodle = 'x'", "line 7: unknown key 'modle'. Did you mean 'model'?"),
+        ("[[tests]]\nmodel = 'x'", "line 6: unknown key 'tests'. Did you mean 'test'?"),
+        ("[[test]]\nmodel = 'absent.onnx'", "line 7: model: there is no absent.onnx"),
+        ("[[test]]\nname = 'x'", "line 6: this test has no 'model'"),
+        ("[[test]]\nmodel = \"a\\net.onnx\"", "single quotes"),
+        ("min-accuracy = 85", "line 6: min-accuracy: give a fraction"),
+        ("normalize = 'units'", "line 6: normalize: unknown variant `units`"),
+        ("backends = ['tract', 'cpu']", "line 6: backends: 'cpu' is no backend"),
+        ("max-drop = 0.01", "line 4: this test has a gate against a reference model"),
+        ("validation-file = 'new.txt'", "create it with --accept"),
+        ("boards = ['-oProxyCommand=x']", "-oProxyCommand=x"),
+        ("crop = 0,875", "line 6"),
+        (INT8, "also named 'digits-int8'"),
+    ] {
+        let outcome = with_suite(&format!("{INT8}{last_test}"))
+            .run("check suite.toml")
+            .exits(2)
+            .logs(message);
+        assert_eq!(outcome.stdout, "");
+    }
+    with_suite(INT8).run("check suite.toml --junit suite.toml").exits(2).logs("input");
+}
+
+#[test]
+fn a_suite_saved_on_windows_gives_the_same_result() {
+    let scratch = Scratch::new();
+    let text = format!("\u{feff}{DEFAULTS}{INT8}").replace('/', "\\").replace('\n', "\r\n");
+    scratch.write("suite.toml", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    scratch.run("check suite.toml").exits(0).prints("1 passed");
+}
+
+#[test]
+fn a_baseline_changes_only_when_accepted() {
+    let scratch = with_suite(&format!("{INT8}validation-file = 'baseline.txt'\n"));
+    let right = fs::read_to_string(testdata("digits-validation.txt")).unwrap();
+    scratch.run("check suite.toml --accept").exits(0).prints("0 predictions changed, 20 added");
+    assert_eq!(scratch.text("baseline.txt"), right[..40]);
+
+    let wrong = right.replacen('0', "7", 1);
+    scratch.write("baseline.txt", &wrong);
+    scratch.run("check suite.toml").exits(1).prints("first case 0");
+    assert_eq!(scratch.text("baseline.txt"), wrong);
+    scratch
+        .run("check suite.toml --accept")
+        .exits(0)
+        .prints("1 predictions changed")
+        .prints("7 becomes 0");
+    assert_eq!(scratch.text("baseline.txt"), right);
+}
+
+#[test]
+fn tests_that_disagree_or_fail_leave_their_baseline_alone() {
+    let shared = format!("{INT8}validation-file = 'baseline.txt'\n");
+    for other in
+        [format!("{shared}name = 'dark'\nmean = 250\nstd = 255"), "max-memory-mb = 0.001".into()]
+    {
+        let scratch = with_suite(&format!("{shared}{other}"));
+        scratch.run("check suite.toml --accept").exits(1).prints("stays as it is");
+        assert!(!scratch.path("baseline.txt").exists());
+    }
+}
