@@ -34,15 +34,27 @@ if ! has_standard_library "${RUSTC:-rustc}"; then
 fi
 
 linker_variable=CARGO_TARGET_$(echo "$target" | tr 'a-z-' 'A-Z_')_LINKER
-if ! "${RUSTC:-rustc}" -vV | grep -qx "host: $target" && ! printenv "$linker_variable" >/dev/null; then
-    command -v "$gnu-gcc" >/dev/null ||
-        fail "found no $gnu-gcc: install g++-$(echo "$gnu" | tr _ -), or name a linker in $linker_variable"
-    export "$linker_variable=$gnu-gcc"
+host=$("${RUSTC:-rustc}" -vV | sed -n 's/^host: //p')
+if [ "$target" != "$host" ]; then
+    set -- --target "$target" "$@"
+    if ! printenv "$linker_variable" >/dev/null; then
+        command -v "$gnu-gcc" >/dev/null ||
+            fail "found no $gnu-gcc: install g++-$(echo "$gnu" | tr _ -), or name a linker in $linker_variable"
+        export "$linker_variable=$gnu-gcc"
+    fi
 fi
 
 # Passed to the last step alone, and not in RUSTFLAGS, crt-static lets other builds share the
 # dependencies.
 messages=$(cargo rustc --manifest-path "$(dirname "$0")/../Cargo.toml" --release --locked \
-    --target "$target" --bin boardcheck --message-format json-render-diagnostics "$@" \
-    -- -C target-feature=+crt-static)
-printf '%s\n' "$messages" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
+    --bin boardcheck --message-format json-render-diagnostics "$@" -- -C target-feature=+crt-static)
+binary=$(printf '%s\n' "$messages" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
+
+# This machine's own target was built without --target, to share an ordinary build's dependencies.
+if [ "$target" = "$host" ]; then
+    folder=$(dirname "$(dirname "$binary")")/$target/release
+    mkdir -p "$folder"
+    cp --remove-destination "$binary" "$folder"
+    binary=$folder/boardcheck
+fi
+printf '%s\n' "$binary"

@@ -13,7 +13,8 @@ content=$stage/content
 mkdir -p "$dist" "$content/man" "$content/completions"
 
 # The man pages and completions are the same for every target, so this machine's binary prints them.
-native=$("$root/scripts/build-static.sh" "$("${RUSTC:-rustc}" -vV | sed -n 's/^host: //p')")
+# BOARDCHECK names one that is built already.
+native=${BOARDCHECK:-$("$root/scripts/build-static.sh" "$("${RUSTC:-rustc}" -vV | sed -n 's/^host: //p')")}
 version=$("$native" --version | cut -d ' ' -f 2)
 "$native" man >"$content/man/boardcheck.1"
 for command in $("$native" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]\{1,\}\) .*/\1/p'); do
