@@ -76,7 +76,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         markdown
             .as_ref()
             .map(|file| file.stage(|out| Ok(report::suite::write_markdown(out, &name, &trials)?))),
-        html.as_ref().map(|file| file.stage(|out| report::html::write_suite(out, &name, &trials))),
+        html.as_ref().map(|file| file.stage(|out| report::suite::write_html(out, &name, &trials))),
     ];
     Staged::commit_all(staged.into_iter().flatten())?;
     let errors = count(&trials, Standing::Error);

@@ -1,18 +1,18 @@
-//! A suite's summary, for the terminal and as Markdown.
+//! A suite's summary, for the terminal, as Markdown and as a page.
 
 use std::io::{Result, Write};
 
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
+use super::html::{Page, Verdict};
 use super::terminal::{percent, plain};
 use crate::record::suite::{Standing, Trial, count};
 
-pub const COLUMNS: [&str; 7] =
-    ["test", "backend", "board", "result", "cases", "top-1", "median ms"];
+const COLUMNS: [&str; 7] = ["test", "backend", "board", "result", "cases", "top-1", "median ms"];
 
 /// A trial's cells under [`COLUMNS`].
-pub fn cells(trial: &Trial) -> [String; 7] {
+fn cells(trial: &Trial) -> [String; 7] {
     let record = trial.record.as_ref();
     let benchmarked = trial
         .benchmark
@@ -34,7 +34,7 @@ pub fn cells(trial: &Trial) -> [String; 7] {
 }
 
 /// Such as `3 passed, 1 failed`.
-pub fn totals(trials: &[Trial]) -> String {
+fn totals(trials: &[Trial]) -> String {
     let errors = match count(trials, Standing::Error) {
         0 => String::new(),
         errors => format!(", {errors} could not be done"),
@@ -76,6 +76,37 @@ pub fn write_markdown(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> Res
         lines.iter().try_for_each(|line| writeln!(out, "- {}", as_text(line)))?;
     }
     Ok(())
+}
+
+pub fn write_html(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> anyhow::Result<()> {
+    let mut verdicts = Vec::new();
+    for trial in trials {
+        let verdict = |check: &str, passed, message: &str| Verdict {
+            subject: trial.title(),
+            check: check.into(),
+            passed: Some(passed),
+            message: message.into(),
+        };
+        verdicts.extend(
+            trial.checks.iter().map(|check| verdict(check.name, check.passed, &check.message)),
+        );
+        match &trial.error {
+            Some(error) => verdicts.push(verdict("run", false, error)),
+            None if trial.checks.is_empty() => {
+                verdicts.push(verdict("run", true, "it has no gate"))
+            }
+            None => {}
+        }
+    }
+    let page = Page {
+        title: Some(format!("{suite}: {}", totals(trials))),
+        verdicts,
+        runs: trials.iter().flat_map(|trial| &trial.record).collect(),
+        comparisons: trials.iter().flat_map(|trial| &trial.comparison).collect(),
+        benchmarks: trials.iter().flat_map(|trial| &trial.benchmark).collect(),
+        ..Page::default()
+    };
+    page.write(out)
 }
 
 /// Escapes what Markdown would take for markup, a tag or the end of a cell.
