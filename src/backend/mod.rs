@@ -21,7 +21,9 @@ pub use self::description::{Description, Port, Workload};
 pub use self::file::{Format, ModelFile};
 pub use self::options::{Compute, LoadOptions};
 pub use self::preference::load;
-pub use self::tract::{VERSION as TRACT_VERSION, describe, metadata, workload};
+#[cfg(feature = "armnn")]
+use self::tract::metadata;
+pub use self::tract::{VERSION as TRACT_VERSION, describe, workload};
 use crate::quant::Quantization;
 use crate::tensor::{Tensor, TensorInfo};
 

@@ -19,7 +19,7 @@ pub fn write(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> Result<()> {
         ("time", seconds(trials.iter().map(|trial| trial.time).sum())),
     ];
     let totals = totals.each_ref().map(|(name, value)| (*name, value.as_str()));
-    let mut xml = Writer::new_with_indent(&mut *out, b' ', 2);
+    let mut xml = Writer::new_with_indent(&mut *out, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     xml.create_element("testsuites").with_attributes(totals).write_inner_content(|xml| {
         let element = xml.create_element("testsuite").with_attributes(totals);

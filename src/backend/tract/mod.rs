@@ -14,7 +14,7 @@ use anyhow::{Error, Result};
 
 use self::imported::Imported;
 pub use self::onnx::external_files;
-use super::{Description, Format, LoadOptions, Metadata, Model, ModelFile, Workload};
+use super::{Description, Format, LoadOptions, Model, ModelFile, Workload};
 use crate::kernels;
 
 /// The version of tract, which `Cargo.toml` pins.
@@ -33,10 +33,11 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
 }
 
 /// What the file says about its own use, for a backend that does not read that itself.
-pub fn metadata(file: &ModelFile) -> Result<Metadata> {
+#[cfg(feature = "armnn")]
+pub fn metadata(file: &ModelFile) -> Result<super::Metadata> {
     match file.format {
         Format::Tflite => tflite::metadata(file),
-        Format::Onnx => Ok(Metadata::default()),
+        Format::Onnx => Ok(super::Metadata::default()),
     }
 }
 

@@ -18,7 +18,7 @@ use anyhow::{Context, Result};
 use self::align::align;
 use self::graph::Graph;
 pub use self::import::import;
-use crate::backend::{Description, Metadata, ModelFile, Port};
+use crate::backend::{Description, ModelFile, Port};
 
 pub fn describe(file: &ModelFile) -> Result<Description> {
     let bytes = align(&file.bytes);
@@ -57,7 +57,8 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
 }
 
 /// What the file says about its first input and output.
-pub fn metadata(file: &ModelFile) -> Result<Metadata> {
+#[cfg(any(test, feature = "armnn"))]
+pub fn metadata(file: &ModelFile) -> Result<crate::backend::Metadata> {
     metadata::read(&Graph::read(&align(&file.bytes))?, &file.bytes, [0, 0])
         .context("the model's metadata is damaged")
 }
