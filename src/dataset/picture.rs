@@ -1,6 +1,7 @@
 //! Decodes an image file to the 8-bit pixels that Pillow gives.
 
 use std::io::Cursor;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use image::metadata::Orientation;
@@ -9,22 +10,38 @@ use zune_core::bytestream::ZCursor;
 use zune_core::colorspace::ColorSpace;
 use zune_core::options::DecoderOptions;
 
-use super::stored::ensure_unpackable;
 use super::tiff_colours;
 use crate::limits;
 use crate::sample::Picture;
 
 const DAMAGED: &str = "the image is damaged or cut off";
 
+/// Decoding takes several times a picture's size, so the jobs take turns with the largest.
+#[derive(Default)]
+pub struct Turn(Option<MutexGuard<'static, ()>>);
+
+impl Turn {
+    /// Checks the size, and for a large image waits until no other is being decoded.
+    pub fn admit(&mut self, width: usize, height: usize) -> Result<()> {
+        static LARGE_IMAGE: Mutex<()> = Mutex::new(());
+        ensure_size(width, height)?;
+        if self.0.is_none() && (width * height) as u64 > limits::IMAGE_PIXELS / 4 {
+            self.0 = Some(LARGE_IMAGE.lock().unwrap_or_else(PoisonError::into_inner));
+        }
+        Ok(())
+    }
+}
+
 /// The picture in `bytes`, whose content tells the format.
 pub fn decode(bytes: &[u8], ignore_exif: bool) -> Result<Picture> {
+    let turn = &mut Turn::default();
     let (mut image, orientation) = match image::guess_format(bytes) {
-        Ok(ImageFormat::Jpeg) => decode_jpeg(bytes)?,
-        Ok(ImageFormat::Tiff) => match tiff_colours::decode(bytes).context(DAMAGED)? {
+        Ok(ImageFormat::Jpeg) => decode_jpeg(bytes, turn)?,
+        Ok(ImageFormat::Tiff) => match tiff_colours::decode(bytes, turn).context(DAMAGED)? {
             Some(decoded) => decoded,
-            None => decode_other(bytes, ImageFormat::Tiff)?,
+            None => decode_other(bytes, ImageFormat::Tiff, turn)?,
         },
-        Ok(format) if format.reading_enabled() => decode_other(bytes, format)?,
+        Ok(format) if format.reading_enabled() => decode_other(bytes, format, turn)?,
         _ if bytes.is_empty() => bail!("the file is empty"),
         _ if bytes.starts_with(b"version https://git-lfs") => {
             bail!("it is a Git LFS pointer: fetch the image with `git lfs pull`")
@@ -57,7 +74,11 @@ pub fn ensure_size(width: usize, height: usize) -> Result<()> {
     Ok(())
 }
 
-fn decode_other(bytes: &[u8], format: ImageFormat) -> Result<(DynamicImage, Orientation)> {
+fn decode_other(
+    bytes: &[u8],
+    format: ImageFormat,
+    turn: &mut Turn,
+) -> Result<(DynamicImage, Orientation)> {
     let explain = |error| match error {
         image::ImageError::Unsupported(error) => anyhow!("{error}: convert the image to PNG"),
         image::ImageError::Limits(error) => anyhow!("the image is too large: {error}"),
@@ -66,14 +87,19 @@ fn decode_other(bytes: &[u8], format: ImageFormat) -> Result<(DynamicImage, Orie
     let mut decoder =
         ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(explain)?;
     let (width, height) = decoder.dimensions();
-    ensure_size(width as usize, height as usize)?;
-    ensure_unpackable(decoder.total_bytes())?;
+    turn.admit(width as usize, height as usize)?;
+    ensure!(
+        decoder.total_bytes() <= limits::IMAGE_FILE_BYTES,
+        "an image of {width}x{height} with so many bits a pixel unpacks to more than the limit of \
+         {} MiB: save it with 8 bits a channel",
+        limits::IMAGE_FILE_BYTES >> 20
+    );
     let orientation = decoder.orientation().map_err(explain)?;
     Ok((DynamicImage::from_decoder(decoder).map_err(explain)?, orientation))
 }
 
 /// The `image` crate fills what a JPEG lacks with grey, so its decoder is called directly.
-fn decode_jpeg(bytes: &[u8]) -> Result<(DynamicImage, Orientation)> {
+fn decode_jpeg(bytes: &[u8], turn: &mut Turn) -> Result<(DynamicImage, Orientation)> {
     let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
     // Cameras leave harmless junk between headers. Only the pixel data must be flawless.
     let mut decoder = zune_jpeg::JpegDecoder::new_with_options(
@@ -82,7 +108,7 @@ fn decode_jpeg(bytes: &[u8]) -> Result<(DynamicImage, Orientation)> {
     );
     decoder.decode_headers().context(DAMAGED)?;
     let (width, height) = decoder.output_dimensions().context(DAMAGED)?;
-    ensure_size(width, height)?;
+    turn.admit(width, height)?;
     let grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
     let colours = if grey { ColorSpace::Luma } else { ColorSpace::RGB };
     decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colours));

@@ -9,13 +9,13 @@ use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult};
 use tiff::tags::{PhotometricInterpretation, Tag};
 
-use super::picture::ensure_size;
+use super::picture::Turn;
 
 /// The image, or `None` if it is of another kind.
-pub fn decode(bytes: &[u8]) -> Result<Option<(DynamicImage, Orientation)>> {
+pub fn decode(bytes: &[u8], turn: &mut Turn) -> Result<Option<(DynamicImage, Orientation)>> {
     let mut decoder = Decoder::new(Cursor::new(bytes))?;
     let (width, height) = decoder.dimensions()?;
-    ensure_size(width as usize, height as usize)?;
+    turn.admit(width as usize, height as usize)?;
     let has_palette = decoder.find_tag_unsigned(Tag::PhotometricInterpretation)?
         == Some(PhotometricInterpretation::RGBPalette.to_u16());
     let interleaved = decoder.find_tag_unsigned(Tag::PlanarConfiguration)? != Some(2_u16);

@@ -20,6 +20,7 @@ pub fn read(path: &Path) -> Result<String> {
     let size = file.metadata().with_context(cannot_read)?.len();
     let mut bytes = Vec::new();
     if size <= limits::TEXT_BYTES {
+        bytes.reserve_exact(size as usize);
         // A pipe has no size.
         file.take(limits::TEXT_BYTES + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
     }

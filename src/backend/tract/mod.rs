@@ -4,6 +4,7 @@ mod buffers;
 mod convert;
 mod dot;
 mod imported;
+mod memory;
 mod model;
 mod onnx;
 mod ops;

@@ -11,7 +11,7 @@ use tract_onnx::tract_core::plan;
 
 use super::convert::{datum_type, from_tract};
 use super::imported::Imported;
-use super::{VERSION, buffers, dot};
+use super::{VERSION, buffers, dot, memory};
 use crate::backend::{
     Compute, Inference, LoadOptions, Model, ModelInfo, NodeTime, Runtime, Session,
 };
@@ -45,6 +45,7 @@ impl TractModel {
         let plan = TypedSimplePlan::new(
             graph.into_optimized().context("tract cannot optimize the graph")?,
         )?;
+        memory::check(&plan)?;
 
         let ignored = [
             ("--fp16-turbo-mode", options.fp16_turbo_mode),

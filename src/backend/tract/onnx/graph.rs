@@ -31,7 +31,14 @@ impl Graph {
                 file.bytes.len()
             )
         };
-        let mut header = ModelProto::decode(file.bytes.as_slice()).map_err(|_| damaged())?;
+        let mut header = ModelProto::decode(file.bytes.as_slice()).map_err(|error| {
+            // prost's error has no kind to match on.
+            if error.to_string().contains("recursion limit") {
+                anyhow!("{} nests its subgraphs deeper than the limit", file.path.display())
+            } else {
+                damaged()
+            }
+        })?;
         let GraphProto { node: nodes, initializer, input: mut inputs, output: outputs, .. } =
             header.graph.take().ok_or_else(damaged)?;
         // The operator sets follow the graph, so a file can end between the two.

@@ -35,6 +35,8 @@ pub struct Importer<'a> {
     pub readings: HashMap<OutletId, Quantization>,
     pub notes: Vec<String>,
     current: usize,
+    /// Bytes of the constants that steps have made so far.
+    made: u64,
 }
 
 /// A step's results, or `None` if it is of a kind that tract must run.
@@ -59,6 +61,7 @@ impl<'a> Importer<'a> {
             readings: HashMap::new(),
             notes: Vec::new(),
             current: 0,
+            made: 0,
         }
     }
 
@@ -97,6 +100,14 @@ impl<'a> Importer<'a> {
             }
         };
         let results = results.with_context(|| graph::label(&self.graph.nodes[*origin]))?;
+        for result in &results {
+            if let Value::Constant(tensor) = result
+                && Arc::strong_count(tensor) == 1
+            {
+                self.made += (tensor.len() * tensor.datum_type().size_of()) as u64;
+            }
+        }
+        weights::ensure_within_limit(self.made)?;
         let names = node.output.iter().filter(|name| !name.is_empty());
         self.values.extend(names.map(String::as_str).zip(results));
         Ok(())

@@ -26,6 +26,9 @@ pub fn external_files(file: &ModelFile) -> Result<Vec<PathBuf>> {
 pub fn data_files(graph: &Graph, model: &Path) -> Result<Vec<PathBuf>> {
     let attributes = graph.nodes.iter().flat_map(|node| &node.attribute);
     let tensors = graph.initializers.values().chain(attributes.filter_map(|each| each.t.as_ref()));
+    // Several tensors may be read from one place.
+    let stored = tensors.clone().filter(|tensor| location(tensor).is_some()).map(declared_bytes);
+    ensure_within_limit(stored.fold(0, u64::saturating_add))?;
     let locations = tensors.filter_map(location).sorted().dedup();
     let paths: Vec<_> = locations.map(|location| resolve(model, location)).try_collect()?;
     let sizes = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len());
@@ -35,6 +38,22 @@ pub fn data_files(graph: &Graph, model: &Path) -> Result<Vec<PathBuf>> {
         limits::MODEL_BYTES >> 20
     );
     Ok(paths)
+}
+
+/// Refuses constants that take `bytes` together, if that is too much.
+pub fn ensure_within_limit(bytes: u64) -> Result<()> {
+    ensure!(
+        bytes <= limits::MODEL_BYTES,
+        "the model's constants are together larger than the limit of {} MiB",
+        limits::MODEL_BYTES >> 20
+    );
+    Ok(())
+}
+
+fn declared_bytes(tensor: &TensorProto) -> u64 {
+    let data_type = DataType::try_from(tensor.data_type).unwrap_or(DataType::Undefined);
+    let element = DatumType::try_from(data_type).map_or(0, |datum_type| datum_type.size_of());
+    tensor.dims.iter().fold(element as u64, |bytes, &size| bytes.saturating_mul(size as u64))
 }
 
 /// The values of a constant of the model at `model`.

@@ -30,7 +30,7 @@ const KIND_NORMALIZATION: u8 = 1;
 const KIND_AXIS_LABELS: u8 = 2;
 const KIND_VALUE_LABELS: u8 = 3;
 
-const LABEL_BYTES: u64 = 64 * limits::CLASSES as u64;
+const LABEL_BYTES: u64 = limits::CLASS_NAMES_BYTES as u64;
 
 /// The name and the like, as far as they can be read.
 pub fn properties<'a>(graph: &Graph<'a>) -> [(&'static str, Option<&'a str>); 4] {
