@@ -14,6 +14,7 @@ mod faults;
 mod info;
 mod inspect;
 mod library;
+mod limits;
 mod onnx;
 mod preprocessing;
 mod report;
