@@ -31,6 +31,9 @@ mod dataset;
 mod diagnose;
 mod evaluation;
 mod files;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod host;
 mod inspect;
 mod kernels;

@@ -12,6 +12,8 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
+#[cfg(any(fuzzing, test))]
+pub use self::cases::records;
 pub use self::plan::{Job, Plan, Source};
 
 /// The sides, as errors name them.

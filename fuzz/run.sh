@@ -1,0 +1,21 @@
+#!/bin/sh
+# Fuzzes one target, starting from the test fixtures: fuzz/run.sh TARGET SECONDS [CARGO-FUZZ FLAGS]
+set -eu
+target=$1 seconds=$2
+shift 2
+cd "$(dirname "$0")/.."
+
+case $target in
+tflite | onnx) pattern="*.$target" ;;
+numpy) pattern="*/data/*.np[yz]" ;;
+record) pattern="*/record-v*.json" ;;
+*) pattern= ;;
+esac
+mkdir -p "fuzz/corpus/$target"
+find tests/fixtures -type f -size -32k \( -path "*/fuzz/$target-*" -o -path "$pattern" \) \
+    -exec cp {} "fuzz/corpus/$target" \;
+[ -e fuzz/Cargo.lock ] || cp Cargo.lock fuzz
+
+# The parsers are safe Rust, so no sanitizer is needed, and with that no nightly compiler.
+exec cargo fuzz run --sanitizer none --debug-assertions "$@" "$target" -- \
+    -max_total_time="$seconds" -timeout=20 -rss_limit_mb=2048 -print_final_stats=1

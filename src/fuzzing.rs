@@ -1,0 +1,211 @@
+//! What the targets in `fuzz/` do with their bytes. Any error is fine. A panic, a hang or a
+//! runaway allocation is a finding.
+
+use std::io::sink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::backend::{self, Format, LoadOptions, ModelFile};
+use crate::dataset::{Classes, DataOptions, Dataset};
+use crate::record::Record;
+use crate::tensor::{Tensor, byte_size};
+use crate::validation::Validation;
+use crate::{compare, report};
+
+const CLASSES: usize = 3;
+
+/// Describes and imports a TFLite model, and runs it if it is small.
+pub fn tflite(bytes: &[u8]) -> Result<()> {
+    model(Format::Tflite, bytes)
+}
+
+/// Describes and imports an ONNX model, and runs it if it is small.
+pub fn onnx(bytes: &[u8]) -> Result<()> {
+    model(Format::Onnx, bytes)
+}
+
+fn model(format: Format, bytes: &[u8]) -> Result<()> {
+    let file = ModelFile { path: "model".into(), format, bytes: bytes.into() };
+    let outputs = backend::describe(&file)?.outputs;
+    // The options follow from the bytes, so that a plain model file is a valid input.
+    let choice = xxh3_64(bytes) as usize;
+    let options = LoadOptions {
+        output_name: outputs.get((choice / 4) % outputs.len().max(1)).map(|port| port.name.clone()),
+        batch: Some(1 + choice % 2),
+        trace: choice & 2 != 0,
+        ..LoadOptions::default()
+    };
+    let model = backend::load(&file, &options)?;
+    let input = &model.info().input;
+    let size = byte_size(&input.shape, input.element_type.size())?;
+    ensure!(size <= 1 << 16, "the model is too large to run");
+    let values: Vec<u8> = bytes.iter().copied().cycle().take(size).collect();
+    model.session()?.infer(&Tensor::from_bytes(input.element_type, &input.shape, &values)?)?;
+    Ok(())
+}
+
+/// Reads an IDX file, plain or gzipped, as images and as labels.
+pub fn idx(bytes: &[u8]) -> Result<()> {
+    data("t10k-images-idx3-ubyte", bytes).or(labels_file("t10k-labels-idx1-ubyte", bytes))
+}
+
+/// Reads a CIFAR-10 batch.
+pub fn cifar(bytes: &[u8]) -> Result<()> {
+    data("test_batch.bin", bytes)
+}
+
+/// Reads a CSV file of cases.
+pub fn csv(bytes: &[u8]) -> Result<()> {
+    data("cases.csv", bytes)
+}
+
+/// Reads an .npz file of cases, or a .npy file as cases and as labels.
+pub fn numpy(bytes: &[u8]) -> Result<()> {
+    if bytes.starts_with(b"PK") {
+        return data("cases.npz", bytes);
+    }
+    data("cases.npy", bytes).or(labels_file("labels.npy", bytes))
+}
+
+/// Reads a text as labels, as class names and as a list of images to leave out.
+pub fn labels(bytes: &[u8]) -> Result<()> {
+    let (folder, path) = saved("list.txt", bytes)?;
+    let exclude_list = Some(path.clone());
+    let excluded = Dataset::open(&DataOptions { exclude_list, ..images(folder.path())? });
+    let names = Classes::with_offset(CLASSES, Some(&path), None, None, 1);
+    labels_file("labels.txt", bytes).or(names.map(drop)).or(excluded.map(drop))
+}
+
+/// Reads a validation file.
+pub fn validation(bytes: &[u8]) -> Result<()> {
+    let (_folder, path) = saved("validation.txt", bytes)?;
+    let validation = Validation::read(&path, CLASSES)?;
+    for id in 0..validation.entries().count() {
+        assert!(validation.expected(id).unwrap_or(0) < CLASSES);
+    }
+    Ok(())
+}
+
+/// Reads a run record, and then reports, writes, compares and merges it.
+pub fn record(bytes: &[u8]) -> Result<()> {
+    let (_folder, path) = saved("record.json", bytes)?;
+    let record = Record::read(&path)?;
+    report::terminal::write(&mut sink(), &record)?;
+    record.write(&mut sink())?;
+
+    let mut flipped = record.clone();
+    flipped.cases[0].top5.reverse();
+    let comparison = compare::records(record.clone(), flipped, &Default::default())?;
+    report::comparison::write(&mut sink(), &comparison)?;
+    if record.header.selection.shard.is_some() {
+        crate::record::merge(vec![(&path, record)])?;
+    }
+    Ok(())
+}
+
+/// A file in a folder of its own, which lasts as long as the first value.
+fn saved(name: &str, bytes: &[u8]) -> Result<(TempDir, PathBuf)> {
+    let folder = TempDir::new()?;
+    let path = folder.path().join(name);
+    std::fs::write(&path, bytes)?;
+    Ok((folder, path))
+}
+
+/// Makes a data set of three images in `folder`.
+fn images(folder: &Path) -> Result<DataOptions> {
+    let path = folder.join("images");
+    std::fs::create_dir(&path)?;
+    for name in ["a.pgm", "b c.pgm", "é.pgm"] {
+        std::fs::write(path.join(name), b"P5 1 1 255\n\0")?;
+    }
+    Ok(DataOptions { path, ..DataOptions::default() })
+}
+
+fn data(name: &str, bytes: &[u8]) -> Result<()> {
+    let (_folder, path) = saved(name, bytes)?;
+    let dataset = Dataset::open(&DataOptions { path, ..DataOptions::default() })?;
+    for id in [0, dataset.len() - 1] {
+        dataset.sample(id)?;
+    }
+    check_labels(&dataset)
+}
+
+fn labels_file(name: &str, bytes: &[u8]) -> Result<()> {
+    let (folder, path) = saved(name, bytes)?;
+    check_labels(&Dataset::open(&DataOptions { labels: Some(path), ..images(folder.path())? })?)
+}
+
+fn check_labels(dataset: &Dataset) -> Result<()> {
+    let names = ["cat", "n01440764 tench, Tinca tinca", "dog"].map(String::from);
+    let classes = Classes::with_offset(CLASSES, None, Some(&names), None, 0)?;
+    if let Some(labels) = dataset.labels(&classes, 0)? {
+        assert_eq!(labels.len(), dataset.len());
+        assert!(labels.iter().all(|&label| label < CLASSES));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Target = fn(&[u8]) -> Result<()>;
+
+    fn fixture(path: &str) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
+    }
+
+    fn read(path: &str) -> Vec<u8> {
+        std::fs::read(fixture(path)).unwrap()
+    }
+
+    /// A seed that is refused would leave the fuzzer at the parser's door.
+    #[test]
+    fn seeds_are_accepted_and_findings_are_refused() {
+        let targets: [(&str, Target); 9] = [
+            ("tflite", tflite),
+            ("onnx", onnx),
+            ("idx", idx),
+            ("cifar", cifar),
+            ("csv", csv),
+            ("numpy", numpy),
+            ("labels", labels),
+            ("validation", validation),
+            ("record", record),
+        ];
+        for entry in fixture("fuzz").read_dir().unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            let (_, target) = targets.iter().find(|(key, _)| name.starts_with(key)).unwrap();
+            let result = target(&read(&format!("fuzz/{name}")));
+            assert_eq!(result.is_err(), name.contains("-refused-"), "{name}: {result:?}");
+        }
+        tflite(&read("tflite/exact/metadata.tflite")).unwrap();
+        onnx(&read("run/echo.onnx")).unwrap();
+        numpy(&read("data/labels-one-hot.npy")).or(numpy(&read("data/cases-f4.npy"))).unwrap();
+    }
+
+    /// The other parsers have such tests beside them.
+    #[test]
+    fn records_and_validation_files_with_odd_numbers_are_read_or_refused() {
+        let numbers = ["0", "1", "-1", "0.5", "1e308", "4294967296", "18446744073709551615", ""];
+        let mut random = fastrand::Rng::with_seed(1);
+        for (target, name) in
+            [(record as Target, "run/record-v1.json"), (validation, "fuzz/validation-plain")]
+        {
+            let original = read(name);
+            let parts = original.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+            let parts: Vec<_> = parts.collect();
+            let mut outcomes = [0; 2];
+            for _ in 0..300 {
+                let mut parts = parts.clone();
+                let at = random.usize(..parts.len());
+                parts[at] = random.choice(numbers).unwrap().as_bytes();
+                outcomes[usize::from(target(&parts.concat()).is_ok())] += 1;
+            }
+            assert!(!outcomes.contains(&0), "{name}: {outcomes:?}");
+        }
+    }
+}
