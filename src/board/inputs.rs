@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use unicode_normalization::UnicodeNormalization;
 
 use super::Task;
@@ -87,10 +87,7 @@ impl Inputs {
         if dataset.kind() == DataKind::Images
             && let Some(name) = names.find(|name| name.starts_with('/'))
         {
-            bail!(
-                "the labels file names {name}, a path that a board does not have: write the \
-                 images' paths as they go on from --data-dir"
-            );
+            return Err(named_from_the_root(Path::new(&name)));
         }
         self.files.extend(dataset.files());
         self.add_surroundings(&data.path)
@@ -116,4 +113,13 @@ impl Inputs {
         }
         Ok(())
     }
+}
+
+/// The error for an image whose path would lead out of the job's files on a board.
+pub(super) fn named_from_the_root(image: &Path) -> Error {
+    anyhow!(
+        "the labels file names {} by a path that means another place on a board: write the \
+         images' paths as they go on from --data-dir",
+        image.display()
+    )
 }

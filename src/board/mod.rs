@@ -169,6 +169,11 @@ impl Board {
                     }
                 }
                 Reply::Event(event) => emit(event)?,
+                Reply::Notes(notes) => {
+                    notes
+                        .iter()
+                        .for_each(|note| log::info!("{}", note.replace(char::is_control, " ")));
+                }
                 Reply::Progress(done, all) => progress(done, all),
                 Reply::Done(outcome) => return Ok(outcome),
                 Reply::Failed(message) => bail!("on {}: {message}", self.host),

@@ -28,6 +28,8 @@ pub enum Reply {
     /// The places in the manifest of the contents that must be sent.
     Wanted(Vec<usize>),
     Event(Event),
+    /// What the user should hear.
+    Notes(Vec<String>),
     /// The steps that are done, and the steps in all.
     Progress(usize, usize),
     Done(Outcome),

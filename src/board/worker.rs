@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group, setpgid};
 
+use super::inputs::named_from_the_root;
 use super::manifest::{Manifest, hash_file};
 use super::store::Store;
 use super::wire::{HEARTBEAT, MARK, Unframed};
@@ -72,6 +73,12 @@ impl Worker {
         }
         std::env::set_current_dir(store.root.join(&manifest.working_folder))?;
         Ok(task)
+    }
+
+    /// Refuses a file of the board's own, to which an absolute path in a labels file may lead.
+    pub fn check_inputs(&self, files: &[PathBuf]) -> Result<()> {
+        let own = files.iter().find(|path| path.is_absolute() && !path.starts_with(&self.job));
+        own.map_or(Ok(()), |path| Err(named_from_the_root(path)))
     }
 
     /// Sends `reply` with every path in it as the other machine knows it.

@@ -16,7 +16,7 @@ use crate::board::{Board, Watch};
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Board", group(ArgGroup::new("boards").multiple(true)))]
 pub struct BoardFlags {
-    /// Do the job on this machine, through ssh
+    /// Do the job on another machine, through ssh
     #[arg(long, value_name = "[USER@]HOST", value_parser = Board::new, group = "boards")]
     board: Option<Board>,
     /// The boardcheck to send there [default: the static build for the board's architecture]

@@ -42,16 +42,19 @@ fn perform(task: Task, worker: &Worker) -> Result<Outcome> {
     Ok(match task {
         Task::Run(job, resume) => {
             let run = Run::prepare(&job)?;
+            worker.check_inputs(&run.input_files())?;
             run.execute(resume.as_deref(), &mut |event| worker.send(&Reply::Event(event)))?;
             Outcome::Ran
         }
         Task::Compare(job) => {
             let plan = Plan::prepare(*job)?;
-            super::console::show_notes(&plan.notes());
+            worker.check_inputs(&plan.input_files())?;
+            worker.send(&Reply::Notes(plan.notes()))?;
             let mut step = steps(plan.planned())?;
             Outcome::Compared(Box::new(plan.execute(&mut step)?))
         }
         Task::Bench(plan) => {
+            worker.check_inputs(&plan.input_files()?)?;
             let sweep = Sweep::new(&plan)?;
             let mut step = steps(sweep.rows())?;
             let benchmark = sweep.run(&bench::launcher()?, &|| Ok(()), &mut || drop(step()))?;

@@ -122,6 +122,13 @@ fn odd_paths_stay_data_and_a_folder_arrives_as_it_is() {
         let [model, data] = [model, data].map(|name| quoted(&format!("{start}{name}")));
         desk.agrees(&format!("run {model} -d {data} --skip-unreadable --require-correct"));
     }
+    desk.copy_digit(2, "up/2.png");
+    desk.here.write("labels.txt", format!("{} 2", desk.here.path("up/2.png").display()));
+    for folder in ["up".into(), desk.here.path("up")] {
+        let run = format!("run testdata/digits-int8.tflite -d {} -l labels.txt", folder.display());
+        desk.run(&format!("{run} --board pi")).exits(2).logs("another place on a board");
+    }
+
     let [model, data, cache] = [model, data, "-it's a $cache"].map(quoted);
     desk.run(&format!("run --data-dir={data} --board pi --board-cache={cache} -- {model}"))
         .exits(2)
@@ -185,6 +192,12 @@ fn compare_bench_and_info_work_on_a_board() {
     let comparison = desk.here.json("c.json");
     assert_eq!(comparison["a"]["host"]["architecture"], architecture);
     assert!(comparison["layers"]["pairs"][0].is_object());
+
+    let external = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/onnx/external.onnx");
+    let external = shlex::try_quote(external).unwrap();
+    desk.run(&format!("bench {external} --repeat 2 --number 1 --board pi"))
+        .exits(0)
+        .logs("sent 2 of 2 files");
 
     let model = desk.here.path(int8);
     let bench = format!("bench {} -d testdata/digits --repeat 2 --number 1", model.display());

@@ -104,6 +104,7 @@ fn gnu_parallel_finishes_a_sharded_run_when_one_of_two_boards_stops() {
     shell.arg("-ec").arg(format!("chmod +x bin/boardcheck; PATH=$PWD/bin:$PATH\n{}", recipe()));
     desk.equip(shell.current_dir(desk.here.path("")).env("PARALLEL_HOME", desk.here.path("bin")));
 
+    desk.run("info --board pi2").exits(0);
     // Enough to start on a shard, and too little to finish it.
     failing.rewire(Cable { breaks_at: [None, Some(20_000)], ..Cable::default() });
     thread::scope(|scope| {
