@@ -1,7 +1,7 @@
 //! The contract that every backend keeps, as users see it, and what is particular to Arm NN.
 //!
 //! With the `armnn` feature the tests run on tract and on the device that `BOARDCHECK_DEVICE`
-//! names, CpuRef by default. `scripts/make_armnn_fixtures.py` writes the models and LiteRT's scores.
+//! names, CpuRef by default. `scripts/fixtures/armnn.py` writes the models and LiteRT's scores.
 
 use std::fs;
 use std::path::{Path, PathBuf};

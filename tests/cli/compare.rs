@@ -1,4 +1,4 @@
-//! The `compare` command. `scripts/make_compare_fixtures.py` writes its models and expected figures.
+//! The `compare` command. `scripts/fixtures/compare.py` writes its models and expected figures.
 
 use std::path::Path;
 

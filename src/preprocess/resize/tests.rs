@@ -1,4 +1,4 @@
-//! Checks each resampler against digests of its library's results (scripts/resize_fixtures.py).
+//! Checks each resampler against digests of its library's results (scripts/fixtures/resize.py).
 
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};

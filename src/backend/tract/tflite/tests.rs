@@ -1,4 +1,4 @@
-//! Compares with LiteRT on the models of `scripts/make_tflite_fixtures.py`, and damages them.
+//! Compares with LiteRT on the models of `scripts/fixtures/tflite/`, and damages them.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
