@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Outcome, program, read_json, testdata};
+use crate::support::{Outcome, fixture, program, read_json, testdata};
 
 const FLOAT: &str = "digits-float.tflite";
 const INT8: &str = "digits-int8.tflite";
@@ -24,8 +24,8 @@ fn devices() -> Vec<String> {
     ["tract".into()].into_iter().chain(cfg!(feature = "armnn").then(armnn_device)).collect()
 }
 
-fn fixture(name: &str) -> PathBuf {
-    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/armnn").join(name);
+fn model_file(name: &str) -> PathBuf {
+    let own = fixture("armnn").join(name);
     if own.exists() { own } else { testdata(name) }
 }
 
@@ -39,7 +39,7 @@ struct Run {
 impl Run {
     fn attempt(model: &'static str, compute: &str, flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        fs::copy(fixture(model), folder.path().join(model)).unwrap();
+        fs::copy(model_file(model), folder.path().join(model)).unwrap();
         let mut command = program();
         command.current_dir(&folder).args(["run", model, "-d"]).arg(testdata("digits"));
         command.args(["--cases", &(0..200).step_by(20).join(","), "--compute", compute]);
@@ -77,7 +77,7 @@ impl Run {
     fn error(&self) -> f64 {
         let output = self.record()["model"]["output"]["name"].take();
         let rows =
-            read_json(&fixture("expected.json"))[self.model][output.as_str().unwrap()].take();
+            read_json(&fixture("armnn/expected.json"))[self.model][output.as_str().unwrap()].take();
         let rows: Vec<Vec<f64>> = serde_json::from_value(rows).unwrap();
         let errors = self.scores().into_iter().zip_eq(rows.concat()).map(|(a, b)| (a - b).abs());
         errors.max_by(f64::total_cmp).unwrap()

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::scratch::Scratch;
-use crate::support::testdata;
+use crate::support::{boardcheck, fixture, testdata};
 
 const DEFAULTS: &str = "[defaults]\ndata = 'testdata/digits'\niterations = 20\n";
 const INT8: &str = "[[test]]\nmodel = 'testdata/digits-int8.tflite'\n";
@@ -25,8 +25,8 @@ fn the_sample_suite_passes_from_another_folder() {
 
 #[test]
 fn a_version_1_suite_opens() {
-    let suite = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/suite/v1.toml");
-    crate::support::boardcheck(&[&"check", &suite]).exits(0).prints("2 passed, 0 failed");
+    let suite = fixture("suite/v1.toml");
+    boardcheck(&[&"check", &suite]).exits(0).prints("2 passed, 0 failed");
 }
 
 #[test]

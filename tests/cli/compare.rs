@@ -1,7 +1,5 @@
 //! The `compare` command. `scripts/fixtures/compare.py` writes its models and expected figures.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use crate::scratch::Scratch;
@@ -10,14 +8,6 @@ const FLOAT: &str = "testdata/digits-float.tflite";
 const INT8: &str = "testdata/digits-int8.tflite";
 const ONNX: &str = "testdata/digits.onnx";
 const DIGITS: &str = "-d testdata/digits";
-
-/// Also holds the link `fixtures`, to `tests/fixtures/compare`.
-fn scratch() -> Scratch {
-    let scratch = Scratch::new();
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/compare");
-    std::os::unix::fs::symlink(fixtures, scratch.path("fixtures")).unwrap();
-    scratch
-}
 
 fn compare(scratch: &Scratch, arguments: &str) -> Value {
     scratch.run(&format!("compare {arguments} --json out.json")).exits(0);
@@ -50,7 +40,7 @@ fn assert_holds(found: &Value, expected: &Value, place: &str) {
 
 #[test]
 fn the_figures_are_those_of_litert_and_scipy_in_either_layout() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     let expected = scratch.json("fixtures/clipped-expected.json");
     for (reference, transposed) in [(FLOAT, false), (ONNX, true)] {
         let arguments = format!("{reference} fixtures/clipped.tflite {DIGITS} --layers");
@@ -64,7 +54,7 @@ fn the_figures_are_those_of_litert_and_scipy_in_either_layout() {
 
 #[test]
 fn the_spoiled_layer_is_named_with_its_cause() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     for (model, layer, cause) in [
         ("fixtures/clipped.tflite", "conv1", "its range is too narrow"),
         ("fixtures/coarse.tflite", "conv1", "its steps are too coarse"),
@@ -80,7 +70,7 @@ fn the_spoiled_layer_is_named_with_its_cause() {
 
 #[test]
 fn each_gate_passes_at_its_limit_and_fails_past_it() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     scratch.run(&format!("run {FLOAT} {DIGITS} --json a.json")).exits(0);
     scratch.run(&format!("run fixtures/clipped.tflite {DIGITS} --json b.json")).exits(0);
     // A gets 192 of 200 right and B 133. They agree on 130.
@@ -101,7 +91,7 @@ fn each_gate_passes_at_its_limit_and_fails_past_it() {
 
 #[test]
 fn records_models_and_threads_give_the_same_comparison() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     let data = format!("{DIGITS} --cases 20-69");
     scratch.run(&format!("run {FLOAT} {data} --json a")).exits(0);
     scratch.run(&format!("run fixtures/clipped.tflite {data} --json b.json")).exits(0);
@@ -124,7 +114,7 @@ fn records_models_and_threads_give_the_same_comparison() {
 
 #[test]
 fn hashes_tell_the_model_the_input_and_the_computation_apart() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     let record = |name: &str, model: &str, flags: &str| {
         scratch.run(&format!("run {model} {DIGITS} -i 5 {flags} --json {name}.json")).exits(0);
     };
@@ -151,7 +141,7 @@ fn hashes_tell_the_model_the_input_and_the_computation_apart() {
 
 #[test]
 fn records_of_different_data_are_refused() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     for (name, folder, grey) in [("a", 0, 9), ("content", 0, 10), ("label", 1, 9)] {
         scratch.write_image(&format!("{name}/x.pgm"), &[grey]);
         scratch.write("labels.txt", format!("x.pgm {folder}\n"));
@@ -170,7 +160,7 @@ fn records_of_different_data_are_refused() {
 
 #[test]
 fn a_background_class_is_bridged_by_its_sides_label_offset() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     // B also runs three cases at once.
     let sides = format!("{FLOAT} fixtures/background.onnx {DIGITS} --cases 1-4,150-171");
     scratch.run(&format!("compare {sides}")).exits(2).logs("--label-offset-b 1");
@@ -185,7 +175,7 @@ fn a_background_class_is_bridged_by_its_sides_label_offset() {
 
 #[test]
 fn a_sides_own_flag_overrides_the_shared_one() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     let flags = "--normalize signed --crop 0.9 --mean-b=-1 --std-b 255 --crop-a 0.8";
     let found = compare(&scratch, &format!("{FLOAT} {FLOAT} {DIGITS} -i 1 {flags}"));
     let chosen = |side: &str| json!(["mean", "crop"].map(|key| &found[side]["preprocessing"][key]));
@@ -197,7 +187,7 @@ fn a_sides_own_flag_overrides_the_shared_one() {
 
 #[test]
 fn without_labels_agreement_is_all_there_is() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     let sides = format!("compare {FLOAT} fixtures/clipped.tflite -d testdata/digits/2");
     (scratch.run(&format!("{sides} --min-agreement 0.9")).exits(1))
         .prints("15.00% (3 of 20)")
@@ -207,7 +197,7 @@ fn without_labels_agreement_is_all_there_is() {
 
 #[test]
 fn an_unreadable_case_stops_the_work_unless_it_is_skipped() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     scratch.write_image("data/a.pgm", &[9]);
     scratch.write("data/b.png", "no image");
     let sides = format!("compare {FLOAT} {INT8} -d data --layers");
@@ -217,7 +207,7 @@ fn an_unreadable_case_stops_the_work_unless_it_is_skipped() {
 
 #[test]
 fn table_rows_are_compared_and_a_nan_fails() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     scratch.write_long_table("long.csv", 150);
     let found =
         compare(&scratch, "models/echo.onnx models/echo-batch-3.onnx -d long.csv --exact --layers");
@@ -231,7 +221,7 @@ fn table_rows_are_compared_and_a_nan_fails() {
 
 #[test]
 fn requests_that_cannot_be_met_are_refused_and_destroy_nothing() {
-    let scratch = scratch();
+    let scratch = Scratch::with_fixtures("compare");
     scratch.run(&format!("run {INT8} {DIGITS} -i 2 --json a.json")).exits(0);
     let record = scratch.bytes("a.json");
     for (arguments, message) in [

@@ -1,15 +1,11 @@
 //! `diagnose`: what it finds, and what it says when there is nothing to find.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use itertools::Itertools;
 
-use crate::support::{Outcome, program, read_json, testdata};
-
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/diagnose").join(name)
-}
+use crate::support::{Outcome, fixture, program, read_json, testdata};
 
 fn command(verb: &str, model: &Path, data: &Path, flags: &str) -> Outcome {
     let flags = shlex::split(flags).unwrap();
@@ -49,7 +45,7 @@ fn relabelled(relabel: impl Fn(i64) -> Option<i64>) -> Outcome {
 
 #[test]
 fn a_model_trained_on_bgr_wants_bgr_and_run_takes_the_advice() {
-    let (model, data) = (fixture("bgr.onnx"), fixture("coloured"));
+    let (model, data) = (fixture("diagnose/bgr.onnx"), fixture("diagnose/coloured"));
     let outcome = command("diagnose", &model, &data, "").exits(0);
     assert_eq!(advice(&outcome), "--normalize unit --bgr");
     command("run", &model, &data, "--require-correct").exits(1);
@@ -58,16 +54,23 @@ fn a_model_trained_on_bgr_wants_bgr_and_run_takes_the_advice() {
 
 #[test]
 fn saturation_inside_a_model_with_a_float_input_is_reported() {
-    command("diagnose", &fixture("bgr.onnx"), &fixture("coloured"), "--normalize none")
-        .exits(0)
-        .prints("of the input values saturate the model's quantization range")
-        .prints("With --normalize none, the inputs use only 2 of the 256 steps");
+    command(
+        "diagnose",
+        &fixture("diagnose/bgr.onnx"),
+        &fixture("diagnose/coloured"),
+        "--normalize none",
+    )
+    .exits(0)
+    .prints("of the input values saturate the model's quantization range")
+    .prints("With --normalize none, the inputs use only 2 of the 256 steps");
 }
 
 #[test]
 fn of_equally_accurate_candidates_one_that_does_not_saturate_is_chosen() {
     let flags = "--normalize signed --bgr";
-    let outcome = command("diagnose", &fixture("bgr.onnx"), &fixture("coloured"), flags).exits(0);
+    let outcome =
+        command("diagnose", &fixture("diagnose/bgr.onnx"), &fixture("diagnose/coloured"), flags)
+            .exits(0);
     assert_eq!(advice(&outcome), "--normalize unit --bgr");
 }
 

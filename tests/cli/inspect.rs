@@ -4,8 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::onnx::fixture;
-use crate::support::{Outcome, boardcheck, program, testdata};
+use crate::support::{Outcome, boardcheck, fixture, program, testdata};
 
 fn inspect(model: &Path, flags: &[&str]) -> Value {
     let outcome = Outcome::of(program().arg("inspect").arg(model).arg("--json").args(flags));
@@ -29,7 +28,7 @@ fn arithmetic_is_counted_alike_in_every_form_of_a_model() {
     // Convolutions of 3 x 3 from 3 to 5 channels at 8 x 8 and from 5 to 5 at 4 x 4, then 5 to 10.
     let products = 8 * 8 * 5 * 27 + 4 * 4 * 5 * 45 + 50;
     for (form, in_integers) in [("float", 0), ("qdq_int8", products), ("qoperator", products)] {
-        let found = inspect(&fixture(&format!("resnet_{form}.onnx")), &[]);
+        let found = inspect(&fixture(&format!("onnx/resnet_{form}.onnx")), &[]);
         assert_eq!(found["workload"]["multiply_accumulates"], products, "{form}");
         assert_eq!(found["workload"]["integer_multiply_accumulates"], in_integers, "{form}");
         assert_eq!(found["parameters"], 5 * 28 + 5 * 46 + 10 * 6, "{form}");
@@ -38,7 +37,7 @@ fn arithmetic_is_counted_alike_in_every_form_of_a_model() {
 
 #[test]
 fn the_json_is_versioned_and_lists_every_output() {
-    let found = inspect(&fixture("logistic_named.onnx"), &[]);
+    let found = inspect(&fixture("onnx/logistic_named.onnx"), &[]);
     assert_eq!((&found["kind"], &found["format_version"]), (&json!("inspect"), &json!(1)));
     assert_eq!(found["inputs"][0]["shape"], json!([null, 4]));
     assert_eq!(found["outputs"][0]["element_type"], "string");
@@ -52,26 +51,26 @@ fn the_json_is_versioned_and_lists_every_output() {
 
 #[test]
 fn bytes_at_both_ends_show_their_quantization() {
-    let found = inspect(&fixture("interfaces/bytes.onnx"), &[]);
+    let found = inspect(&fixture("onnx/interfaces/bytes.onnx"), &[]);
     assert_eq!(found["inputs"][0]["quantization"], json!({"scale": 0.5, "zero_point": 3}));
     assert_eq!(found["outputs"][0]["quantization"], json!({"scale": 0.25, "zero_point": -7}));
 }
 
 #[test]
 fn data_files_are_listed() {
-    let found = inspect(&fixture("external.onnx"), &[]);
-    assert_eq!(found["external_files"], json!([fixture("external.data")]));
+    let found = inspect(&fixture("onnx/external.onnx"), &[]);
+    assert_eq!(found["external_files"], json!([fixture("onnx/external.data")]));
 }
 
 #[test]
 fn a_model_that_cannot_run_is_described_with_the_reason() {
-    boardcheck(&[&"inspect", &fixture("interfaces/unsupported.onnx")])
+    boardcheck(&[&"inspect", &fixture("onnx/interfaces/unsupported.onnx")])
         .exits(0)
         .prints("2 Det")
         .prints("not counted")
         .prints("tract cannot run it: the model uses operators that are not supported: Det,");
 
-    let model = fixture("interfaces/open_size.onnx");
+    let model = fixture("onnx/interfaces/open_size.onnx");
     let reason = &inspect(&model, &[])["backends"][0]["reason"];
     assert!(reason.as_str().unwrap().contains("--input-shape"), "{reason}");
     assert_eq!(inspect(&model, &["--input-shape", "1,3,8,8"])["backends"][0]["can_run"], true);

@@ -5,11 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{TempDir, tempdir};
 
-use crate::support::{Outcome, boardcheck, program, read_json, testdata};
-
-pub fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/onnx").join(name)
-}
+use crate::support::{Outcome, boardcheck, fixture, program, read_json, testdata};
 
 /// Runs a model on two rows of four features, whose greatest values are the last and the first.
 fn run_on_rows(model: &Path, flags: &[&str]) -> Outcome {
@@ -20,7 +16,7 @@ fn run_on_rows(model: &Path, flags: &[&str]) -> Outcome {
 }
 
 fn run_interface(name: &str, flags: &[&str]) -> Outcome {
-    run_on_rows(&fixture("interfaces").join(name), flags)
+    run_on_rows(&fixture("onnx/interfaces").join(name), flags)
 }
 
 fn run_file(content: &[u8]) -> Outcome {
@@ -53,7 +49,7 @@ fn a_file_that_is_no_model_is_named_for_what_it_is() {
 
 #[test]
 fn a_model_that_is_cut_off_says_so() {
-    let whole = fs::read(fixture("resnet_float.onnx")).unwrap();
+    let whole = fs::read(fixture("onnx/resnet_float.onnx")).unwrap();
     for length in [2, whole.len() / 2, whole.len() - 1] {
         run_file(&whole[..length]).logs("cut off").logs(&format!("({length} bytes)"));
     }
@@ -96,7 +92,7 @@ fn several_outputs_need_a_choice_and_only_the_chosen_one_must_be_able_to_run() {
 
 #[test]
 fn open_sizes_ask_for_the_input_shape() {
-    let (model, images) = (fixture("interfaces/open_size.onnx"), testdata("digits/0"));
+    let (model, images) = (fixture("onnx/interfaces/open_size.onnx"), testdata("digits/0"));
     let run = |flags: &[&str]| {
         Outcome::of(program().arg("run").arg(&model).arg("-d").arg(&images).args(flags))
     };
@@ -130,7 +126,7 @@ fn external_model() -> (TempDir, PathBuf, PathBuf) {
     fs::create_dir(root.path().join("model")).unwrap();
     let [model, data] =
         ["model/external.onnx", "model/external.data"].map(|name| root.path().join(name));
-    fs::copy(fixture("external.onnx"), &model).unwrap();
+    fs::copy(fixture("onnx/external.onnx"), &model).unwrap();
     (root, model, data)
 }
 
@@ -141,7 +137,7 @@ fn a_data_file_that_is_missing_or_incomplete_is_named() {
     run().logs("copy that file along with it");
     fs::write(&data, LFS_POINTER).unwrap();
     run().logs("Git LFS pointer");
-    fs::write(&data, &fs::read(fixture("external.data")).unwrap()[..100]).unwrap();
+    fs::write(&data, &fs::read(fixture("onnx/external.data")).unwrap()[..100]).unwrap();
     run().logs("cut off");
 }
 
@@ -149,7 +145,7 @@ fn a_data_file_that_is_missing_or_incomplete_is_named() {
 fn weights_are_never_read_from_outside_the_models_folder() {
     let (root, model, data) = external_model();
     let outside = root.path().join("extern.dat");
-    fs::copy(fixture("external.data"), &outside).unwrap();
+    fs::copy(fixture("onnx/external.data"), &outside).unwrap();
     std::os::unix::fs::symlink(&outside, data).unwrap();
     run_on_rows(&model, &[]).exits(2).logs("outside its own folder");
 

@@ -1,21 +1,11 @@
 //! `report`, and `--html` on the other commands. `tests/browser` looks at pages in Chromium.
 
 use std::fs;
-use std::path::Path;
 
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::scratch::Scratch;
-
-const RUN: &str = "run testdata/digits-int8.tflite -d testdata/digits";
-
-fn with_fixtures() -> Scratch {
-    let scratch = Scratch::new();
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/report");
-    std::os::unix::fs::symlink(fixtures, scratch.path("fixtures")).unwrap();
-    scratch
-}
+use crate::scratch::{RUN_DIGITS, Scratch};
 
 fn page(scratch: &Scratch, arguments: &str) -> String {
     scratch.run(&format!("report {arguments} --output page.html")).exits(0);
@@ -33,7 +23,7 @@ fn table(page: &str, class: &str) -> Vec<String> {
 
 #[test]
 fn a_foreign_csv_follows_the_flags() {
-    let scratch = with_fixtures();
+    let scratch = Scratch::with_fixtures("report");
     let usual = page(&scratch, "fixtures/phone.csv --runtime-version IREE=3.1");
     assert_eq!(
         table(&usual, "summary")[2],
@@ -59,7 +49,7 @@ fn a_foreign_csv_follows_the_flags() {
 
 #[test]
 fn version_1_files_open_and_a_benchmarks_two_forms_agree() {
-    let scratch = with_fixtures();
+    let scratch = Scratch::with_fixtures("report");
     let [json, csv] =
         ["json", "csv"].map(|form| page(&scratch, &format!("fixtures/benchmark-v1.{form}")));
     for class in ["summary", "detail"] {
@@ -80,7 +70,7 @@ fn html_flags_give_the_page_that_report_gives() {
     let scratch = Scratch::new();
     let models = "testdata/digits-float.tflite testdata/digits-int8.tflite";
     for (command, status, class) in [
-        (format!("{RUN} --require-correct"), 1, "matrix"),
+        (format!("{RUN_DIGITS} --require-correct"), 1, "matrix"),
         (format!("compare {models} -d testdata/digits -i 20 --layers"), 0, "layers"),
         (format!("bench {models} --repeat 1 --number 2"), 0, "times"),
     ] {
@@ -115,7 +105,7 @@ fn a_thumbnail_shows_only_the_image_that_ran() {
 #[test]
 fn a_record_of_imagenets_size_gives_a_small_page() {
     let scratch = Scratch::new();
-    scratch.run(&format!("{RUN} -i 1 --json run.json")).exits(0);
+    scratch.run(&format!("{RUN_DIGITS} -i 1 --json run.json")).exits(0);
     let mut record = scratch.json("run.json");
     let (mut random, first) = (fastrand::Rng::with_seed(1), record["cases"][0].clone());
     let cases = (0..50_000).map(|id| {
@@ -141,7 +131,7 @@ fn a_record_of_imagenets_size_gives_a_small_page() {
 
 #[test]
 fn a_refusal_names_its_cause_and_keeps_the_old_page() {
-    let scratch = with_fixtures();
+    let scratch = Scratch::with_fixtures("report");
     let benchmark = scratch.text("fixtures/benchmark-v1.json");
     scratch.write("newer.json", benchmark.replace("\"format_version\":1", "\"format_version\":2"));
     scratch.write("cut.json", &benchmark[..200]);

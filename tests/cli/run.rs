@@ -4,9 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::scratch::Scratch;
-
-const DIGITS: &str = "run testdata/digits-int8.tflite -d testdata/digits";
+use crate::scratch::{RUN_DIGITS, Scratch};
 
 #[test]
 fn every_form_of_the_digit_model_has_the_accuracy_that_its_runtime_gave() {
@@ -19,7 +17,8 @@ fn every_form_of_the_digit_model_has_the_accuracy_that_its_runtime_gave() {
 
 #[test]
 fn the_summary_explains_the_misses() {
-    let outcome = Scratch::new().run(&format!("{DIGITS} --class-names testdata/digits-names.txt"));
+    let outcome =
+        Scratch::new().run(&format!("{RUN_DIGITS} --class-names testdata/digits-names.txt"));
     let mut outcome = outcome.exits(0);
     for part in ["Preprocessing", "Top-2", "Top-5", "Latency", "Confusion matrix", "Most confused"]
     {
@@ -33,7 +32,7 @@ fn the_summary_explains_the_misses() {
 #[test]
 fn the_record_describes_the_run() {
     let scratch = Scratch::new();
-    scratch.run(&format!("{DIGITS} --json r.json --inference-times-file t.txt")).exits(0);
+    scratch.run(&format!("{RUN_DIGITS} --json r.json --inference-times-file t.txt")).exits(0);
     let record = scratch.json("r.json");
     assert_eq!((&record["kind"], &record["format_version"]), (&json!("run"), &json!(1)));
     assert_eq!(record["summary"]["cases"], 200);
@@ -57,7 +56,7 @@ fn results_do_not_depend_on_jobs() {
     let scratch = Scratch::new();
     for jobs in [1, 7] {
         let outputs = format!("--json {jobs}.json --save-outputs {jobs}.npy");
-        scratch.run(&format!("{DIGITS} --jobs {jobs} {outputs}")).exits(0);
+        scratch.run(&format!("{RUN_DIGITS} --jobs {jobs} {outputs}")).exits(0);
     }
     assert_eq!(scratch.cases("1.json"), scratch.cases("7.json"));
     assert_eq!(scratch.array::<i8>("1.npy").0, [200, 10]);
@@ -73,11 +72,11 @@ fn flags_choose_the_cases() {
         ("--cases 10-99 -i 2", vec![10, 11]),
         ("-i 5 --shard 2/2", vec![2, 3, 4]),
     ] {
-        scratch.run(&format!("{DIGITS} {flags} --json r.json")).exits(0);
+        scratch.run(&format!("{RUN_DIGITS} {flags} --json r.json")).exits(0);
         let ids = scratch.cases("r.json").iter().map(|case| case["id"].clone()).collect_vec();
         assert_eq!(ids, expected, "{flags}");
     }
-    scratch.run(&format!("{DIGITS} -i 201")).exits(0).logs("the data has only 200");
+    scratch.run(&format!("{RUN_DIGITS} -i 201")).exits(0).logs("the data has only 200");
 }
 
 #[test]
@@ -93,17 +92,17 @@ fn an_impossible_choice_is_refused() {
         ("--range 0:5", "counted from 1"),
         ("-c Npu", "is no backend"),
     ] {
-        Scratch::new().run(&format!("{DIGITS} {flags}")).exits(2).logs(message);
+        Scratch::new().run(&format!("{RUN_DIGITS} {flags}")).exits(2).logs(message);
     }
 }
 
 #[test]
 fn gates_decide_the_exit_status() {
     let scratch = Scratch::new();
-    scratch.run(&format!("{DIGITS} --min-accuracy 0.96")).exits(0).prints("PASS min-accuracy");
-    scratch.run(&format!("{DIGITS} --min-accuracy 0.961")).exits(1).prints("FAIL min-accuracy");
-    scratch.run(&format!("{DIGITS} --require-correct")).exits(1).prints("8 of 200 cases");
-    scratch.run(&format!("{DIGITS} --require-correct -i 1")).exits(0);
+    scratch.run(&format!("{RUN_DIGITS} --min-accuracy 0.96")).exits(0).prints("PASS min-accuracy");
+    scratch.run(&format!("{RUN_DIGITS} --min-accuracy 0.961")).exits(1).prints("FAIL min-accuracy");
+    scratch.run(&format!("{RUN_DIGITS} --require-correct")).exits(1).prints("8 of 200 cases");
+    scratch.run(&format!("{RUN_DIGITS} --require-correct -i 1")).exits(0);
 }
 
 #[test]
@@ -155,7 +154,7 @@ fn the_graph_and_the_profile_are_given_on_request() {
 
 #[test]
 fn an_option_that_the_backend_cannot_honour_is_reported() {
-    Scratch::new().run(&format!("{DIGITS} -i 1 --fp16-turbo-mode")).exits(0).logs("fp16");
+    Scratch::new().run(&format!("{RUN_DIGITS} -i 1 --fp16-turbo-mode")).exits(0).logs("fp16");
 }
 
 #[test]

@@ -1,14 +1,17 @@
 //! A folder to run the program in, so that tests can spell commands as users do.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Outcome, program, read_json, testdata};
+use crate::support::{Outcome, fixture, program, read_json, testdata};
+
+/// Runs the sample int8 model on the sample images.
+pub const RUN_DIGITS: &str = "run testdata/digits-int8.tflite -d testdata/digits";
 
 /// Holds the links `testdata` and `models`, the latter to `tests/fixtures/run`.
 pub struct Scratch(TempDir);
@@ -16,9 +19,15 @@ pub struct Scratch(TempDir);
 impl Scratch {
     pub fn new() -> Self {
         let scratch = Self(TempDir::new().unwrap());
-        let models = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/run");
-        std::os::unix::fs::symlink(models, scratch.path("models")).unwrap();
+        std::os::unix::fs::symlink(fixture("run"), scratch.path("models")).unwrap();
         std::os::unix::fs::symlink(testdata(""), scratch.path("testdata")).unwrap();
+        scratch
+    }
+
+    /// Also holds the link `fixtures`, to `tests/fixtures/TOPIC`.
+    pub fn with_fixtures(topic: &str) -> Self {
+        let scratch = Self::new();
+        std::os::unix::fs::symlink(fixture(topic), scratch.path("fixtures")).unwrap();
         scratch
     }
 

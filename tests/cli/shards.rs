@@ -1,15 +1,15 @@
 //! `--shard` and `merge`, and the stored records that `merge` reads.
 
-use crate::scratch::Scratch;
-
-const DIGITS: &str = "run testdata/digits-int8.tflite -d testdata/digits";
+use crate::scratch::{RUN_DIGITS, Scratch};
 
 #[test]
 fn merged_shards_equal_the_whole_run() {
     let scratch = Scratch::new();
-    scratch.run(&format!("{DIGITS} --json whole.json --validation-file-out whole.txt")).exits(0);
+    scratch
+        .run(&format!("{RUN_DIGITS} --json whole.json --validation-file-out whole.txt"))
+        .exits(0);
     for shard in 1..=3 {
-        scratch.run(&format!("{DIGITS} --shard {shard}/3 --json {shard}.json")).exits(0);
+        scratch.run(&format!("{RUN_DIGITS} --shard {shard}/3 --json {shard}.json")).exits(0);
     }
     let merge = "merge 3.json 1.json 2.json";
     let outcome = scratch.run(&format!("{merge} --json all.json --validation-file-out all.txt"));

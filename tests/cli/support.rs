@@ -9,6 +9,11 @@ pub fn testdata(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata").join(path)
 }
 
+/// The path of a file in `tests/fixtures/`.
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
+}
+
 /// The program under test. `BOARDCHECK_COMMAND` replaces it, for example with an ARM build under QEMU.
 pub fn program() -> Command {
     let words = match std::env::var("BOARDCHECK_COMMAND") {

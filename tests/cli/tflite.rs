@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Outcome, boardcheck};
+use crate::support::{Outcome, boardcheck, fixture};
 
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/tflite/{name}.tflite"))
+fn sample(name: &str) -> PathBuf {
+    fixture(&format!("tflite/{name}.tflite"))
 }
 
 /// Predicts the class of one image.
@@ -18,33 +18,31 @@ fn run(model: &Path) -> Outcome {
 
 #[test]
 fn all_unsupported_operators_are_listed_once() {
-    run(&fixture("unsupported"))
-        .exits(2)
-        .logs("operators: BUILTIN_208, ELU (int8), FlexErf, SVDF.");
-    run(&fixture("int16")).exits(2).logs("RELU (int16)");
+    run(&sample("unsupported")).exits(2).logs("operators: BUILTIN_208, ELU (int8), FlexErf, SVDF.");
+    run(&sample("int16")).exits(2).logs("RELU (int16)");
 }
 
 #[test]
 fn compiled_models_are_refused_with_advice() {
     for (model, chip) in [("edge_tpu", "Edge TPU"), ("ethos_u", "Ethos-U")] {
-        run(&fixture(model)).exits(2).logs(chip).logs("from before that compilation");
+        run(&sample(model)).exits(2).logs(chip).logs("from before that compilation");
     }
 }
 
 #[test]
 fn a_dynamic_range_model_runs_with_a_note() {
-    run(&fixture("exact/dynamic_range_float32")).exits(0).logs("dynamic-range");
+    run(&sample("exact/dynamic_range_float32")).exits(0).logs("dynamic-range");
 }
 
 #[test]
 fn metadata_sets_the_normalization() {
-    run(&fixture("exact/metadata")).exits(0).prints("120");
+    run(&sample("exact/metadata")).exits(0).prints("120");
 }
 
 #[test]
 fn a_cut_off_model_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let model = folder.path().join("half.tflite");
-    std::fs::write(&model, &std::fs::read(fixture("exact/mixed_uint8")).unwrap()[..900]).unwrap();
+    std::fs::write(&model, &std::fs::read(sample("exact/mixed_uint8")).unwrap()[..900]).unwrap();
     run(&model).exits(2).logs("half.tflite").logs("damaged or cut off");
 }
