@@ -41,7 +41,7 @@ fn write_sparse(scratch: &Scratch, name: &str, start: &[u8], size: u64) {
     File::options().write(true).open(scratch.path(name)).unwrap().set_len(size).unwrap();
 }
 
-/// A folder with `t.csv`, and the `names` from `scripts/make_limits_fixtures.py`.
+/// A folder with `t.csv`, and the `names` from `scripts/fixtures/limits.py`.
 fn with_models(names: &[&str]) -> Scratch {
     let scratch = Scratch::new();
     scratch.write_table("t.csv", &["1,2,3,1"]);
