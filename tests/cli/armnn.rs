@@ -4,7 +4,7 @@
 //! names, CpuRef by default. `scripts/fixtures/armnn.py` writes the models and LiteRT's scores.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
