@@ -255,7 +255,7 @@ mod bridge {
         fs::copy(installed, folder.path().join(name)).unwrap();
 
         // Each run has its own folder beside this one.
-        let relative = Path::new("..").join(folder.path().file_name().unwrap());
+        let relative = PathBuf::from("..").join(folder.path().file_name().unwrap());
         let run = Run::new(INT8, &device, &["--dynamic-backends-path", relative.to_str().unwrap()]);
         assert_eq!(run.record()["notes"], json!([]));
     }
