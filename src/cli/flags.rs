@@ -208,7 +208,7 @@ pub struct CaseFlags {
     /// Only the K-th of N parts, K from 1
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
-    /// Cases in flight. Results never depend on it [default: all cores]
+    /// Cases in flight. Results never depend on it [default: the cores / --threads]
     #[arg(long, value_name = "N", value_parser = thread_count)]
     pub jobs: Option<usize>,
     /// List a damaged image and go on, instead of stopping
