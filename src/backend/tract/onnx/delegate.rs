@@ -190,9 +190,39 @@ impl Importer<'_> {
                 ensure!(indices.iter().all(fits), "an index lies outside an axis of size {size}");
                 return Ok(());
             }
-            _ => return Ok(()),
+            _ => self.enlarged(node)?,
         };
         byte_size(&shape, size_of::<f32>()).map(drop)
+    }
+
+    /// About the shape that padding, resizing or one-hot coding makes of the node's first input.
+    fn enlarged(&self, node: &NodeProto) -> Result<Vec<usize>> {
+        let numbers = |position| {
+            let tensor = self.constant_input(node, position).ok()?;
+            elements::<f64>(&tensor).ok().filter(|numbers| !numbers.is_empty())
+        };
+        let Ok(x) = self.input(node, 0) else { return Ok(Vec::new()) };
+        let mut shape = x.shape().iter().map(|&size| size as f64).collect_vec();
+        let listed = node.get_attr_opt_vec::<i64>("pads")?;
+        let listed = listed.map(|pads| pads.iter().map(|&pad| pad as f64).collect_vec());
+        match (node.op_type.as_str(), listed) {
+            ("Resize" | "Upsample", _) => {
+                let scales = numbers(if node.input.len() > 2 { 2 } else { 1 }).unwrap_or_default();
+                let axes = shape.iter_mut().rev().zip(scales.iter().rev());
+                axes.for_each(|(size, scale)| *size *= scale);
+                shape = numbers(3).unwrap_or(shape);
+            }
+            ("OneHot", _) => shape.extend(numbers(1).and_then(|depth| depth.first().copied())),
+            ("Pad", listed) | (_, listed @ Some(_)) => {
+                let pads = listed.or_else(|| numbers(1)).unwrap_or_default();
+                let (before, after) = pads.split_at(pads.len() / 2);
+                let axes = shape.iter_mut().rev().zip(before.iter().zip(after).rev());
+                // Two huge pads must not cancel each other.
+                axes.for_each(|(size, (before, after))| *size += before.abs() + after.abs());
+            }
+            _ => shape.clear(),
+        }
+        Ok(shape.into_iter().map(|size| size as usize).collect())
     }
 }
 
