@@ -119,6 +119,10 @@ impl TractSession<'_> {
             input.element_type(),
             input.shape
         );
+        // tract's recurrent operators would carry their state into the next case.
+        if self.state.op_states.iter().any(Option::is_some) {
+            self.state = self.model.plan.spawn()?;
+        }
         let state = &mut self.state;
         let mut run = move || {
             let mut tensor = buffers::take(datum_type(expected.element_type), &expected.shape)?;

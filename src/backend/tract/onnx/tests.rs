@@ -57,7 +57,9 @@ impl Fixture {
 
     fn check(&self) -> Result<()> {
         let model = backend::load(&self.file, &self.options())?;
-        let inference = model.session()?.infer(&self.tensor("input").unwrap())?;
+        let (mut session, input) = (model.session()?, self.tensor("input").unwrap());
+        let inference = session.infer(&input)?;
+        ensure!(session.infer(&input)? == inference, "a second inference gives another result");
         let (actual, expected) = (&inference.output, self.tensor("output").unwrap());
         ensure!(actual.shape == expected.shape, "the shape is {:?}", actual.shape);
         ensure!(
