@@ -106,6 +106,7 @@ impl Tensor {
     }
 
     /// The real numbers that the elements stand for.
+    #[allow(clippy::unnecessary_cast, reason = "one arm of the macro has floats already")]
     pub fn dequantized(&self, quantization: Option<Quantization>) -> Vec<f32> {
         let Quantization { scale, zero_point } = quantization.unwrap_or(Quantization::IDENTITY);
         let zero_point = zero_point as f32;

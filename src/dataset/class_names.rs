@@ -22,6 +22,8 @@ pub struct ClassName {
     /// One name, or synonyms with commas between them.
     pub text: String,
     synset: Option<String>,
+    /// The index that the list gives it, if any.
+    pub index: Option<usize>,
 }
 
 impl ClassName {
@@ -31,9 +33,9 @@ impl ClassName {
             Some((id, words)) if words.trim_start_matches('"').starts_with(SEPARATORS) => {
                 let words = words.strip_prefix('"').unwrap_or(words).trim_start_matches(SEPARATORS);
                 let text = unquote(words).trim_end_matches('"').to_owned();
-                Self { text, synset: Some(id.into()) }
+                Self { text, synset: Some(id.into()), index: None }
             }
-            _ => Self { text: whole, synset: None },
+            _ => Self { text: whole, synset: None, index: None },
         }
     }
 
@@ -151,7 +153,7 @@ fn in_index_order(entries: impl Iterator<Item = (usize, ClassName)>) -> Result<V
         ensure!(*index >= expected, "index {index} has a second name, {}", excerpt(&name.text));
         ensure!(*index == expected, "index {expected} has no name");
     }
-    Ok(entries.into_iter().map(|(_, name)| name).collect())
+    Ok(entries.into_iter().map(|(index, name)| ClassName { index: Some(index), ..name }).collect())
 }
 
 fn from_json(json: &Value) -> Result<Vec<ClassName>> {
@@ -159,7 +161,7 @@ fn from_json(json: &Value) -> Result<Vec<ClassName>> {
         (Value::String(name), _) => Ok(ClassName::new(name)),
         (Value::Number(name), _) => Ok(ClassName::new(&name.to_string())),
         (_, Some([Value::String(id), Value::String(name)])) => {
-            Ok(ClassName { text: name.clone(), synset: Some(id.clone()) })
+            Ok(ClassName { text: name.clone(), synset: Some(id.clone()), index: None })
         }
         _ => bail!("{} is not a class name", excerpt(&value.to_string())),
     };

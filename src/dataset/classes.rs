@@ -9,6 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::cannot_read;
 use super::class_names::{self, ClassName};
+use super::csv_rows::truth_value;
 use crate::limits;
 use crate::suggest::did_you_mean;
 use crate::text::{self, excerpt, whole_number};
@@ -30,6 +31,8 @@ pub struct Classes {
     by_name: [HashMap<String, Vec<usize>>; 3],
     /// The numbers that the model has for its classes, where it has its own.
     numbers: Option<Vec<i64>>,
+    /// Whether the list of names numbers class 0 as 1.
+    listed_from_one: bool,
 }
 
 impl Classes {
@@ -76,7 +79,9 @@ impl Classes {
             keys.iter().map(|&(key, class)| (spell(key), class)).unique().into_group_map()
         });
         let shown = names.as_deref().map(shorten).or(values.map(<[_]>::to_vec));
-        Ok(Self { count, shown, by_name, numbers })
+        let listed_from_one =
+            names.iter().flatten().next().is_some_and(|first| first.index == Some(1));
+        Ok(Self { count, shown, by_name, numbers, listed_from_one })
     }
 
     pub fn count(&self) -> usize {
@@ -86,6 +91,10 @@ impl Classes {
     /// One name to show per class, if the classes have names.
     pub fn names(&self) -> Option<&[String]> {
         self.shown.as_deref()
+    }
+
+    pub(super) fn is_listed_from_one(&self) -> bool {
+        self.listed_from_one && self.numbers.is_none()
     }
 
     pub(super) fn has_name(&self, label: &str) -> bool {
@@ -103,7 +112,11 @@ impl Classes {
             Some(number) if !(numbers_are_names && self.has_name(label)) => {
                 self.numbered(number, offset)
             }
-            _ => self.named(label),
+            // scikit-learn exports the classes False and True as 0 and 1.
+            _ => match truth_value(label).filter(|_| self.numbers.is_some()) {
+                Some(bit) => self.numbered(bit as i64, offset),
+                None => self.named(label),
+            },
         }
     }
 
@@ -154,9 +167,14 @@ impl Classes {
             (None, _) if label.is_empty() => bail!("the label is empty"),
             (None, _) if text::is_number(label) => {
                 bail!(
-                    "{quoted} is not a whole number, so it is no class: is this the column of labels?"
+                    "{quoted} is not a whole number, so it is no class: is this the column of labels? \
+                     --label-column chooses another"
                 )
             }
+            (None, _) if class_names::split_synset(label).is_some() => bail!(
+                "{quoted} is a WordNet id that no class has: give --class-names a list with lines \
+                 such as 'n01440764 tench'"
+            ),
             (None, Some(names)) => bail!(
                 "{quoted} is not among the class names, {}: --class-names gives others.{}",
                 excerpt(&names.iter().take(40).join(", ")),

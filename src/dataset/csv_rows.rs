@@ -37,6 +37,9 @@ pub fn parse(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Resu
     if columns.len() > 1 && header.is_some_and(|row| ["", "Unnamed: 0"].contains(&&*row.cells[0])) {
         notes.push("the first column has no heading, and is skipped as row numbers".into());
         columns.remove(0);
+    } else if columns.len() > 2 && header.is_some_and(|row| is_id(&row.cells[0], options)) {
+        notes.push(format!("{} is skipped: if it is a feature, rename it", describe(header, 0)));
+        columns.remove(0);
     }
     let labels_at = label_column(header, first, columns.len(), options, notes)?;
     columns.retain(|&column| Some(column) != labels_at);
@@ -79,8 +82,13 @@ pub fn parse(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Resu
     })
 }
 
+fn is_id(heading: &str, options: &DataOptions) -> bool {
+    let is = |name: &str| heading.eq_ignore_ascii_case(name);
+    (is("id") || is("index")) && !options.label_column.as_deref().is_some_and(is)
+}
+
 /// pandas writes one-hot features as words.
-fn truth_value(cell: &str) -> Option<f64> {
+pub fn truth_value(cell: &str) -> Option<f64> {
     ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|bit| bit as f64)
 }
 

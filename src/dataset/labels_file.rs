@@ -92,7 +92,8 @@ pub fn parse_by_file(text: &str, knows: Knows, column: Option<&str>) -> Result<O
 fn file_column(rows: &[Row], is_file: Knows) -> Option<usize> {
     let first = rows.first().filter(|row| row.cells.len() > 1)?;
     // pandas numbers the rows in a first column without a heading.
-    let mut columns = first.cells.iter().positions(|cell| !cell.is_empty());
+    let columns = first.cells.iter().positions(|cell| !cell.is_empty());
+    let mut columns = columns.filter(|&at| Some(at) != first.position("label"));
     columns.find(|&at| rows.iter().filter(|row| is_file(&row.cells[at])).count() * 2 >= rows.len())
 }
 

@@ -1,4 +1,4 @@
-//! TIFF files with a palette, which the `image` crate refuses, or in CMYK, which it rounds down.
+//! TIFF files with a palette or grey with alpha, which the `image` crate refuses, or in CMYK, which it rounds down.
 
 use std::io::Cursor;
 
@@ -28,6 +28,10 @@ pub fn decode(bytes: &[u8], turn: &mut Turn) -> Result<Option<(DynamicImage, Ori
         let inks = samples(&mut decoder)?;
         let rgb = |&[c, m, y, k]: &[u8; 4]| [c, m, y].map(|ink| light(ink, k) as u8);
         inks.as_chunks().0.iter().flat_map(rgb).collect()
+    } else if interleaved
+        && matches!(decoder.colortype(), Ok(ColorType::Multiband { bit_depth: 8, num_samples: 2 }))
+    {
+        samples(&mut decoder)?.iter().step_by(2).flat_map(|&grey| [grey; 3]).collect()
     } else {
         return Ok(None);
     };

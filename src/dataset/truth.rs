@@ -76,6 +76,13 @@ impl Truth {
         // Classes may be named by numbers, as speed limits are. Then a number is not an index.
         let numbers_are_names = !numeric
             || offset == 0 && self.labels.iter().all(|label| classes.has_name(&label.text));
+        let has_zero = || self.labels.iter().any(|label| whole_number(&label.text) == Some(0));
+        ensure!(
+            numbers_are_names || offset != 0 || !classes.is_listed_from_one() || has_zero(),
+            "the class names are numbered from 1, and {} has no label 0: if the labels count from 1 \
+             too, pass --label-offset -1. Otherwise number the names from 0",
+            self.path.display()
+        );
         let order = self.folder_order(classes, offset, numeric)?;
         let mut indices = HashMap::new();
         for label in labels().unique_by(|label| &label.text) {

@@ -3,17 +3,17 @@
 //! `portable` defines every result. A vector kernel set, chosen at run time, gives the same
 //! integers faster. The other modules prepare a layer once at load and feed it to a set.
 
-#[allow(unsafe_code)]
+#[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
 mod add;
 mod aligned;
-#[allow(unsafe_code)]
+#[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(target_arch = "arm")]
 mod armv7;
 mod conv;
 mod job;
-#[allow(unsafe_code)]
+#[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(target_arch = "x86_64")]
 mod lanes;
 mod packing;
@@ -22,20 +22,20 @@ mod portable;
 pub mod reference;
 mod requantize;
 pub mod resize;
-#[allow(unsafe_code)]
+#[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "arm"))]
 mod scalar;
-#[allow(unsafe_code)]
+#[allow(unsafe_code, reason = "vector kernels")]
 mod set;
 mod staging;
 #[cfg(test)]
 mod tests;
-#[allow(unsafe_code)]
+#[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
 mod tiles;
 mod transpose;
 mod window;
-#[allow(unsafe_code)]
+#[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

@@ -64,6 +64,13 @@ impl ImagePlan {
                  that then do not cover it get black borders"
             ));
         }
+        if options.std.as_ref().is_some_and(|std| std.iter().all(|value| value.abs() < 1.0)) {
+            notes.push(
+                "--mean and --std are in pixel units, 0 to 255: multiply torchvision's values by \
+                 255, or use --normalize imagenet"
+                    .into(),
+            );
+        }
         let clipped = |levels: &Levels| (0..=255).filter(|&p| levels.saturates(p as f32)).count();
         if let Some(count @ 1..) = levels.iter().map(clipped).max() {
             notes.push(format!(

@@ -50,7 +50,9 @@ impl Preprocessor {
             _ => bail!("{} does not start with an axis for its {batch} cases", describe(input)),
         };
         let mut notes = Vec::new();
-        let images = match example {
+        // An array of pixels is preprocessed when a flag asks for that.
+        let pixels = as_image(example).filter(|_| !options.flags().is_empty());
+        let images = match pixels.as_ref().unwrap_or(example) {
             Sample::Image(picture) => Some(ImagePlan::new(
                 options,
                 input,
@@ -83,7 +85,8 @@ impl Preprocessor {
 
     /// One case's share of the input tensor, as native-endian bytes.
     pub fn prepare(&self, sample: &Sample) -> Result<Vec<u8>> {
-        match (sample, &self.images) {
+        let pixels = self.images.as_ref().and_then(|_| as_image(sample));
+        match (pixels.as_ref().unwrap_or(sample), &self.images) {
             (Sample::Image(picture), Some(plan)) => plan.prepare(picture),
             (Sample::Row(row), None) => row::prepare(row, &self.input, &self.case_shape),
             _ => bail!("the data mixes images and rows: run each kind on its own"),
@@ -111,6 +114,12 @@ impl Preprocessor {
             _ => bail!("a batch holds 1 to {} cases, not {}", self.batch, cases.len()),
         }
     }
+}
+
+/// A row that holds pixels, as an image.
+fn as_image(sample: &Sample) -> Option<Sample> {
+    let Sample::Row(row) = sample else { return None };
+    row::as_picture(row).map(Sample::Image)
 }
 
 /// The input as messages name it.

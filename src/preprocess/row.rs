@@ -7,7 +7,19 @@ use itertools::Itertools;
 
 use super::levels::is_float;
 use super::{Normalize, PreprocessOptions, describe};
+use crate::sample::Picture;
 use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
+
+/// `row` as an image, if it holds bytes as [height, width] or [height, width, 1 or 3].
+pub fn as_picture(row: &Tensor) -> Option<Picture> {
+    let Values::Uint8(pixels) = &row.values else { return None };
+    let (height, width, channels) = match row.shape[..] {
+        [height @ (2..), width @ (2..)] => (height, width, 1),
+        [height @ (2..), width @ (2..), channels @ (1 | 3)] => (height, width, channels),
+        _ => return None,
+    };
+    Some(Picture { width, height, channels, pixels: pixels.clone() })
+}
 
 /// Refuses image flags, which would have no effect.
 pub fn check_options(options: &PreprocessOptions) -> Result<()> {
@@ -18,7 +30,7 @@ pub fn check_options(options: &PreprocessOptions) -> Result<()> {
     }
     bail!(
         "'{}' is for images, but the data holds table rows or ready-made tensors, which reach the \
-         model as they are: leave it out, or give image files",
+         model as they are: leave it out, or give image files or uint8 arrays of pixels",
         flags.join(" ")
     )
 }

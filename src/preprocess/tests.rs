@@ -234,3 +234,24 @@ fn names_and_flags_are_spelled_as_on_the_command_line() {
     });
     assert_eq!(asked.flags(), ["--mean=-1.5,2", "--crop", "1", "--bgr"]);
 }
+
+#[test]
+fn an_array_of_pixels_is_an_image_once_a_flag_asks_for_it() {
+    let pixels = row(&[2, 2], Values::Uint8(vec![0, 51, 128, 255]));
+    let unit = options(|options| options.normalize = Some(Normalize::Unit));
+    let floats = prepared(&unit, &input(Float32, &[1, 1, 2, 2]), &pixels).dequantized(None);
+    assert_eq!(floats, [0.0, 0.2, 128.0 / 255.0, 1.0]);
+    let none = options(|options| options.normalize = Some(Normalize::None));
+    let signed = quantized(Int8, &[1, 2, 2, 1], 1.0, -128);
+    assert_eq!(prepared(&none, &signed, &pixels).values, Values::Int8(vec![-128, -77, 0, 127]));
+    assert!(plain(&signed, &pixels).is_err());
+}
+
+#[test]
+fn deviations_for_unit_pixels_get_a_note() {
+    let torchvision =
+        options(|options| (options.mean, options.std) = (Some(vec![0.5]), Some(vec![0.2])));
+    let input = input(Float32, &[1, 4, 4, 3]);
+    let preprocessor = Preprocessor::new(&torchvision, &input, 1, None, &image(4, 4, 3)).unwrap();
+    assert!(preprocessor.notes()[0].contains("pixel units"));
+}

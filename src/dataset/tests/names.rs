@@ -85,3 +85,12 @@ fn a_models_own_values_are_not_indices() {
     assert_fails(numbers.resolve("1", 0, false), "not among the model's classes, '3, 5, 9'");
     assert_eq!(of(["setosa", "versicolor", "virginica"]).resolve("Virginica", 0, true).unwrap(), 2);
 }
+
+#[test]
+fn names_numbered_from_1_never_shift_a_subset_of_the_classes() {
+    let scratch = Scratch::with_images(&["1/a.png", "2/b.png"]);
+    let classes = named("1 ash\n2 elm\n3 oak\n");
+    assert_fails(labels_of(&scratch.options(), &classes), "--label-offset -1");
+    let dataset = Dataset::open(&scratch.options()).unwrap();
+    assert_eq!(dataset.labels(&classes, -1).unwrap(), Some(vec![0, 1]));
+}

@@ -27,6 +27,7 @@ fn every_form_of_a_csv_gives_the_same_cases() {
         ("Pets, weighed, in May\na,b,kind\n1.5,2,dog\n3,-4,cat\n", None),
         (",a,b,y\n0,1.5,2,1.0\n1,3,-4,0.0\n", None),
         ("id,a,b,label,remark\nRex,1.5,2,1,seen\nTom,3,-4,0,\n", None),
+        ("Id,a,b,Species\n1,1.5,2,dog\n2,3,-4,cat\n", None),
         ("0,1,target\n1.5,2,1\n3,-4,0\n", None),
         ("# a b label\n1.5e+00 2 1.000e+00\n3 -4 0\n", None),
         ("a,kind,b\n1.5,1,2\n3,0,-4\n", Some("kind")),
@@ -113,4 +114,11 @@ fn an_npz_gives_its_test_set() {
         assert_eq!(labels_of(&options, &unnamed(3)).unwrap(), [2, 0, 1]);
     }
     assert_fails(Dataset::open(&at(fixture("data/unclear.npz"))), "spectra, truth");
+}
+
+#[test]
+fn false_and_true_are_a_models_classes_0_and_1() {
+    let classes = Classes::with_offset(2, None, None, Some(&["0".into(), "1".into()]), 0).unwrap();
+    let dataset = csv("a,b,label\n1,2,True\n3,4,False\n", 2, None).unwrap();
+    assert_eq!(dataset.labels(&classes, 0).unwrap(), Some(vec![1, 0]));
 }

@@ -183,6 +183,10 @@ impl Importer<'_> {
     pub fn pad(&mut self, node: &NodeProto, x: &Wire) -> Folded {
         let rank = x.shape.len();
         let pads = self.integers(node, "pads", 1)?.unwrap_or_default();
+        anyhow::ensure!(
+            pads.iter().all(|&pad| pad >= 0),
+            "negative pads are not supported: export a Slice"
+        );
         let pads: Vec<usize> = pads.into_iter().map_while(|pad| pad.try_into().ok()).collect();
         let mode = node.get_attr_opt("mode")?.unwrap_or("constant");
         if mode != "constant" || pads.len() != 2 * rank || optional_input(node, 3).is_some() {

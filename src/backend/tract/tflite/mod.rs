@@ -13,7 +13,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use self::align::align;
 use self::graph::Graph;
@@ -59,6 +59,8 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
 /// What the file says about its first input and output.
 #[cfg(any(test, feature = "armnn"))]
 pub fn metadata(file: &ModelFile) -> Result<crate::backend::Metadata> {
+    use anyhow::Context;
+
     metadata::read(&Graph::read(&align(&file.bytes))?, &file.bytes, [0, 0])
         .context("the model's metadata is damaged")
 }
