@@ -38,6 +38,9 @@ pub struct Args {
     /// The boardcheck to send to boards [default: the static build for each one's architecture]
     #[arg(long, value_name = "FILE")]
     board_binary: Option<PathBuf>,
+    /// The folder on each board that holds its cache [default: ~/.cache]
+    #[arg(long, value_name = "DIR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    board_cache: Option<String>,
     /// Write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -91,6 +94,7 @@ fn boards(suite: &Suite, args: &Args) -> Result<HashMap<String, Board>> {
             let place = || format!("{}, test '{}'", args.suite.display(), test.name);
             let mut board = Board::new(host).with_context(place)?;
             board.binary.clone_from(&args.board_binary);
+            board.cache.clone_from(&args.board_cache);
             boards.insert(host.clone(), board);
         }
     }

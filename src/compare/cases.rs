@@ -27,6 +27,13 @@ pub fn records(a: Record, b: Record, gates: &Gates) -> Result<Comparison> {
         Some(format!("{side} skipped {count} unreadable cases, first {}", first.reason))
     }));
 
+    for (side, _) in [("A", &a), ("B", &b)].into_iter().filter(|(_, run)| run.is_near_chance()) {
+        notes.push(format!(
+            "{side} scores near chance, so the comparison says little: check its preprocessing \
+             with `boardcheck diagnose`"
+        ));
+    }
+
     let held = [a.cases.len(), b.cases.len()];
     let mut pairs = shared_cases(a.cases, b.cases)?;
     if held != [pairs.len(); 2] {

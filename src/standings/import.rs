@@ -61,14 +61,14 @@ impl Line<'_> {
     fn timing(&self) -> Result<Timing> {
         let name = self.name("model")?;
         let is_ours = self.header.position(OUR_COLUMN).is_some();
-        let (model, variant) = if is_ours { (name, None) } else { split_variant(name) };
+        let (model, variant) = if is_ours { (name.into(), None) } else { split_variant(name) };
         Ok(Timing {
             machine: Machine {
                 name: self.value("host").unwrap_or_default().into(),
                 cpu: self.value("cpu").filter(|_| is_ours).unwrap_or_default().into(),
                 emulated: self.text("emulated").eq_ignore_ascii_case("true"),
             },
-            model: model.into(),
+            model,
             variant,
             data_type: self.value("data type").map(data_type),
             runtime: self.name("runtime")?.into(),
@@ -137,9 +137,12 @@ impl Line<'_> {
     }
 }
 
-fn split_variant(name: &str) -> (&str, Option<&'static str>) {
+/// `_fp16` belongs to the model's name, also where it follows the configuration.
+fn split_variant(name: &str) -> (String, Option<&'static str>) {
+    let (stem, precision) = name.strip_suffix("_fp16").map_or((name, ""), |stem| (stem, "_fp16"));
     let split = |&(ending, variant): &(&str, &'static str)| {
-        Some((name.strip_suffix(ending).filter(|model| !model.is_empty())?, Some(variant)))
+        let model = stem.strip_suffix(ending).filter(|model| !model.is_empty())?;
+        Some((format!("{model}{precision}"), Some(variant)))
     };
-    VARIANTS.iter().find_map(split).unwrap_or((name, None))
+    VARIANTS.iter().find_map(split).unwrap_or((name.into(), None))
 }

@@ -184,8 +184,13 @@ fn read_test(keys: &Keys, accepting: bool) -> Result<Test> {
 
 /// The model at `path_key`. A key with `prefix` overrides the one without.
 fn read_model(keys: &Keys, path_key: &str, prefix: &str) -> Result<ModelOptions> {
+    let own = |name: &str| format!("{prefix}{name}");
+    // These say one thing in two ways, so they are overridden together.
+    const NORMALIZATION: [&str; 3] = ["normalize", "mean", "std"];
     let key = |name: &str| {
-        Some(format!("{prefix}{name}")).filter(|own| keys.has(own)).unwrap_or(name.into())
+        let group = if NORMALIZATION.contains(&name) { &NORMALIZATION[..] } else { &[name] };
+        let given = group.iter().filter(|name| keys.has(&own(name))).count();
+        if given > 0 { own(name) } else { name.into() }
     };
     Ok(ModelOptions {
         path: keys.path(path_key, MUST_EXIST)?.unwrap_or_default(),

@@ -36,7 +36,7 @@ fn each_gate_can_fail_and_no_test_stops_the_others() {
          {INT8}name = 'slow'\nmax-latency-ms = 1e-9\n\
          {INT8}name = 'big'\nmax-memory-mb = 0.001\n\
          {INT8}name = 'drop'\nreference = 'testdata/digits.onnx'\nmean = 250\nstd = 255\n\
-         reference-mean = 0\nmax-drop = 0.1\n\
+         reference-normalize = 'unit'\nmax-drop = 0.1\n\
          [[test]]\nmodel = 'broken.onnx'\n\
          {INT8}"
     ));

@@ -237,3 +237,9 @@ fn requests_that_cannot_be_met_are_refused_and_destroy_nothing() {
     }
     assert_eq!(scratch.bytes("a.json"), record);
 }
+
+#[test]
+fn a_side_near_chance_is_pointed_out() {
+    let arguments = format!("compare {FLOAT} {INT8} {DIGITS} --mean-a 0 --std-a 1e9");
+    Scratch::new().run(&arguments).exits(0).logs("A scores near chance");
+}

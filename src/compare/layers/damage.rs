@@ -17,6 +17,12 @@ const SOFTMAX_DB: f64 = 15.0;
 /// The layers after a harmless dip are back within this of the level before it.
 const RECOVERED_DB: f64 = 3.0;
 
+/// A first layer that keeps this much is usual for a model that was trained on after quantization.
+const USUAL_FIRST_DB: f64 = 12.0;
+/// A sound layer saturates less of its values than this, and uses more of its range than that.
+const MUCH_SATURATED: f64 = 0.01;
+const LITTLE_USED: f64 = 0.15;
+
 /// What is known of a pair beside its stored figures.
 #[derive(Default)]
 pub struct Context {
@@ -89,7 +95,12 @@ pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
     // Once a signal is lost, its level swings widely, so the steepest fall need not be the start.
     let steepest = damaged.iter().map(|&index| own_fall(index).min(CLEAN_DB)).fold(0.0, f64::max);
     let sudden = damaged.iter().find(|&&index| own_fall(index) >= SUDDEN_DB.max(steepest / 2.0));
-    let &pair = sudden.or(damaged.first())?;
+    let &first = sudden.or(damaged.first())?;
+    let is_usual = !contexts[first].is_input
+        && !is_inner(&contexts[first], contexts)
+        && level(&pairs[first]) >= USUAL_FIRST_DB;
+    let is_steep = |&&index: &&usize| index > first && own_fall(index) >= STEEP_DB;
+    let pair = *damaged.iter().find(is_steep).filter(|_| is_usual).unwrap_or(&first);
 
     let cause = if pairs[pair].deviation.not_finite > 0 {
         DamageCause::NotFinite
@@ -101,8 +112,23 @@ pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
         DamageCause::Accumulation
     } else if pairs[pair].steps.is_some_and(|steps| steps.max < 1.5) {
         DamageCause::CoarseSteps
+    } else if let Some(source) = spoiled_source(pairs, contexts, pair) {
+        return Some(source);
     } else {
         DamageCause::Parameters
     };
     Some(Damage { pair, cause })
+}
+
+/// A wrong output scale also puts the next layer's bias out of scale, so the fall shows there.
+fn spoiled_source(pairs: &[LayerPair], contexts: &[Context], fallen: usize) -> Option<Damage> {
+    let mut sources = contexts[fallen].sources.iter().filter(|&&pair| !contexts[pair].is_input);
+    sources.find_map(|&pair| {
+        let range = pairs[pair].range()?;
+        if contexts[pair].is_clipped() && range.saturated > MUCH_SATURATED {
+            Some(Damage { pair, cause: DamageCause::Clipping })
+        } else {
+            (range.used < LITTLE_USED).then_some(Damage { pair, cause: DamageCause::CoarseSteps })
+        }
+    })
 }
