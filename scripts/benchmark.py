@@ -3,7 +3,7 @@
 
     scripts/benchmark.py target/release/boardcheck MODELS --images PHOTOS --cifar CIFAR10
 
-Needs scripts/requirements.txt and GNU time. Arm NN is timed if the binary has it.
+Needs scripts/requirements.txt and GNU time.
 """
 
 import argparse
@@ -53,7 +53,9 @@ def row(*cells: str | float | None) -> None:
     print("|", " | ".join(map(text, cells)), "|", flush=True)
 
 
-def inference(boardcheck: Boardcheck, models: list[Path], rounds: int, device: str) -> dict[str, list[float]]:
+def inference(
+    boardcheck: Boardcheck, with_armnn: Boardcheck, device: str, models: list[Path], rounds: int
+) -> dict[str, list[float]]:
     """Each kind of model's ratios. The best round counts, since noise only ever adds time."""
     ratios = defaultdict(list)
     peer = "XNNPACK or ONNX Runtime"
@@ -69,7 +71,7 @@ def inference(boardcheck: Boardcheck, models: list[Path], rounds: int, device: s
         ours = min(one["latency_ms"]["median"] for one in measured)
         theirs = min(theirs for _, theirs in pairs)
         reference = peers.median_ms(peers.litert(model, reference=True)) if is_tflite else None
-        armnn = boardcheck.bench(model, "--compute", device, "--warm-up", "0")
+        armnn = with_armnn.bench(model, "--compute", device, "--warm-up", "0")
         load = min(one["load_ms"] for one in measured)
         row(
             model.stem,
@@ -116,10 +118,12 @@ def main() -> None:
     parser.add_argument("models", type=Path, help="a folder of .tflite and .onnx files")
     parser.add_argument("--images", type=Path, help="a flat folder of photographs, for whole runs")
     parser.add_argument("--cifar", type=Path, help="CIFAR-10's folder, for whole runs of 32x32 models")
+    parser.add_argument("--armnn-binary", type=Path, help="a build with Arm NN, if the first has none")
     parser.add_argument("--device", default="CpuRef", help="Arm NN's backend")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     boardcheck = Boardcheck(options.binary.resolve())
+    with_armnn = Boardcheck((options.armnn_binary or options.binary).resolve())
     models = sorted(path for path in options.models.iterdir() if path.suffix in (".tflite", ".onnx"))
 
     jobs = []
@@ -130,7 +134,7 @@ def main() -> None:
             jobs.append((model, data))
 
     print(boardcheck.output("info"), end="")
-    ratios = inference(boardcheck, models, options.rounds, options.device)
+    ratios = inference(boardcheck, with_armnn, options.device, models, options.rounds)
     if jobs:
         ratios |= whole_runs(boardcheck, jobs, options.rounds)
     if options.images:
