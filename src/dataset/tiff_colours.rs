@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use anyhow::{Context, Result, bail};
 use image::metadata::Orientation;
-use image::{DynamicImage, RgbImage};
+use image::{DynamicImage, GrayImage, RgbImage};
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult};
 use tiff::tags::{PhotometricInterpretation, Tag};
@@ -19,6 +19,8 @@ pub fn decode(bytes: &[u8], turn: &mut Turn) -> Result<Option<(DynamicImage, Ori
     let has_palette = decoder.find_tag_unsigned(Tag::PhotometricInterpretation)?
         == Some(PhotometricInterpretation::RGBPalette.to_u16());
     let interleaved = decoder.find_tag_unsigned(Tag::PlanarConfiguration)? != Some(2_u16);
+    let orientation = decoder.find_tag_unsigned(Tag::Orientation)?.and_then(Orientation::from_exif);
+    let orientation = orientation.unwrap_or(Orientation::NoTransforms);
     let pixels = if has_palette {
         let palette = decoder.get_tag_u16_vec(Tag::ColorMap)?;
         let directory = decoder.ifd_pointer().context("there is no image")?.0;
@@ -31,13 +33,14 @@ pub fn decode(bytes: &[u8], turn: &mut Turn) -> Result<Option<(DynamicImage, Ori
     } else if interleaved
         && matches!(decoder.colortype(), Ok(ColorType::Multiband { bit_depth: 8, num_samples: 2 }))
     {
-        samples(&mut decoder)?.iter().step_by(2).flat_map(|&grey| [grey; 3]).collect()
+        let grey = samples(&mut decoder)?.into_iter().step_by(2).collect();
+        let image = GrayImage::from_raw(width, height, grey).context("pixels are missing")?;
+        return Ok(Some((image.into(), orientation)));
     } else {
         return Ok(None);
     };
     let image = RgbImage::from_raw(width, height, pixels).context("pixels are missing")?;
-    let orientation = decoder.find_tag_unsigned(Tag::Orientation)?.and_then(Orientation::from_exif);
-    Ok(Some((image.into(), orientation.unwrap_or(Orientation::NoTransforms))))
+    Ok(Some((image.into(), orientation)))
 }
 
 /// A copy that calls its indices grey levels, because the decoder reads no palette images.

@@ -19,8 +19,9 @@ const RECOVERED_DB: f64 = 3.0;
 
 /// A first layer that keeps this much is usual for a model that was trained on after quantization.
 const USUAL_FIRST_DB: f64 = 12.0;
-/// A sound layer saturates less of its values than this, and uses more of its range than that.
-const MUCH_SATURATED: f64 = 0.01;
+/// Behind such a layer, a fall by this much is a fault of its own.
+const FURTHER_DB: f64 = 8.0;
+/// A layer that loses signal and uses less than this of its range has too coarse steps.
 const LITTLE_USED: f64 = 0.15;
 
 /// What is known of a pair beside its stored figures.
@@ -99,8 +100,8 @@ pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
     let is_usual = !contexts[first].is_input
         && !is_inner(&contexts[first], contexts)
         && level(&pairs[first]) >= USUAL_FIRST_DB;
-    let is_steep = |&&index: &&usize| index > first && own_fall(index) >= STEEP_DB;
-    let pair = *damaged.iter().find(is_steep).filter(|_| is_usual).unwrap_or(&first);
+    let is_further = |&&index: &&usize| index > first && own_fall(index) >= FURTHER_DB;
+    let pair = *damaged.iter().find(is_further).filter(|_| is_usual).unwrap_or(&first);
 
     let cause = if pairs[pair].deviation.not_finite > 0 {
         DamageCause::NotFinite
@@ -124,11 +125,12 @@ pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
 fn spoiled_source(pairs: &[LayerPair], contexts: &[Context], fallen: usize) -> Option<Damage> {
     let mut sources = contexts[fallen].sources.iter().filter(|&&pair| !contexts[pair].is_input);
     sources.find_map(|&pair| {
-        let range = pairs[pair].range()?;
-        if contexts[pair].is_clipped() && range.saturated > MUCH_SATURATED {
+        let (range, fall) = (pairs[pair].range()?, pairs[pair].fall_db);
+        if contexts[pair].is_clipped() && fall >= SUDDEN_DB {
             Some(Damage { pair, cause: DamageCause::Clipping })
         } else {
-            (range.used < LITTLE_USED).then_some(Damage { pair, cause: DamageCause::CoarseSteps })
+            (range.used < LITTLE_USED && fall > RECOVERED_DB)
+                .then_some(Damage { pair, cause: DamageCause::CoarseSteps })
         }
     })
 }
