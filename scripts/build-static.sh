@@ -46,8 +46,11 @@ fi
 
 # Passed to the last step alone, and not in RUSTFLAGS, crt-static lets other builds share the
 # dependencies.
-messages=$(cargo rustc --manifest-path "$(dirname "$0")/../Cargo.toml" --release --locked \
-    --bin boardcheck --message-format json-render-diagnostics "$@" -- -C target-feature=+crt-static)
+scripts=$(cd "$(dirname "$0")" && pwd)
+set -- "$@" -- -C target-feature=+crt-static
+[ $debian != armhf ] || set -- "$@" -C "link-arg=-T$scripts/armv7-static.ld"
+messages=$(cargo rustc --manifest-path "$scripts/../Cargo.toml" --release --locked \
+    --bin boardcheck --message-format json-render-diagnostics "$@")
 binary=$(printf '%s\n' "$messages" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 
 # This machine's own target was built without --target, to share an ordinary build's dependencies.
