@@ -14,7 +14,7 @@ use super::flags::{
 use super::{Verdict, console};
 use crate::backend::Compute;
 use crate::bench::{self, Launcher, Plan, Sweep};
-use crate::files::{OutputFile, refuse_overlap};
+use crate::files::{OutputFile, Staged, refuse_overlap};
 use crate::record::benchmark::{self, Benchmark, Protocol};
 use crate::report::{self, html::Page};
 
@@ -129,9 +129,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         csv.as_ref().map(|file| file.stage(|out| report::benchmark_csv::write(out, &benchmark))),
         html.as_ref().map(|file| file.stage(|out| page.write(out))),
     ];
-    for file in staged.into_iter().flatten().collect::<Result<Vec<_>>>()? {
-        file.commit()?;
-    }
+    Staged::commit_all(staged.into_iter().flatten())?;
     Ok(Verdict::Passed)
 }
 

@@ -15,7 +15,7 @@ use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::suite::{Standing, Trial, count};
 use crate::report;
-use crate::run::{Job, Recorder, Run};
+use crate::run::{Job, Run};
 use crate::suite::{self, Place, Suite};
 
 const EXAMPLES: &str = "\
@@ -114,12 +114,7 @@ impl Place for Places {
         if let Some(host) = board {
             return self.boards[host].record(job, QUIET, &mut |_, _| ());
         }
-        let mut recorder = Recorder::default();
-        Run::prepare(job)?.execute(None, &mut |event| {
-            recorder.add(event);
-            console::check_interrupt()
-        })?;
-        recorder.finish()
+        Run::prepare(job)?.record_watching(&mut |_| console::check_interrupt())
     }
 
     fn bench(&self, board: Option<&str>, plan: &bench::Plan) -> Result<Benchmark> {

@@ -15,7 +15,7 @@ use super::in_step::InStep;
 use crate::dataset::DataOptions;
 use crate::record::comparison::{Comparison, Gates};
 use crate::record::{Header, Record, Selection};
-use crate::run::{self, Event, ModelOptions, Recorder, Run};
+use crate::run::{self, Event, ModelOptions, Run};
 
 /// Where one side's results come from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -215,13 +215,10 @@ impl Side {
             Self::Run(run) => run,
             Self::Record(record) => return Ok(*record),
         };
-        let mut recorder = Recorder::default();
-        run.execute(None, &mut |event| {
-            let is_case = matches!(event, Event::Case { .. } | Event::Skipped(_));
-            recorder.add(event);
-            if is_case { progress() } else { Ok(()) }
-        })?;
-        recorder.finish()
+        run.record_watching(&mut |event| match event {
+            Event::Case { .. } | Event::Skipped(_) => progress(),
+            _ => Ok(()),
+        })
     }
 }
 

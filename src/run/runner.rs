@@ -70,8 +70,14 @@ impl Run {
 
     /// Runs all cases.
     pub fn record(&self) -> Result<Record> {
+        self.record_watching(&mut |_| Ok(()))
+    }
+
+    /// Runs all cases, and shows `watch` each event. An error from it ends the run.
+    pub fn record_watching(&self, watch: &mut dyn FnMut(&Event) -> Result<()>) -> Result<Record> {
         let mut recorder = Recorder::default();
         self.execute(None, &mut |event| {
+            watch(&event)?;
             recorder.add(event);
             Ok(())
         })?;
