@@ -103,15 +103,19 @@ fn gnu_parallel_finishes_a_sharded_run_when_one_of_two_boards_stops() {
     let mut shell = Command::new("sh");
     shell.arg("-ec").arg(format!("chmod +x bin/boardcheck; PATH=$PWD/bin:$PATH\n{}", recipe()));
     desk.equip(shell.current_dir(desk.here.path("")).env("PARALLEL_HOME", desk.here.path("bin")));
+    // As in a container.
+    shell.env_remove("SHELL");
 
     desk.run("info --board pi2").exits(0);
     // Enough to start on a shard, and too little to finish it.
     failing.rewire(Cable { breaks_at: [None, Some(20_000)], ..Cable::default() });
     thread::scope(|scope| {
         let sharded = scope.spawn(|| Outcome::of(&mut shell));
-        wait_until("the second board fails", || failing.is_cut_off());
+        wait_until("the second board fails", || failing.is_cut_off() || sharded.is_finished());
+        let has_failed = failing.is_cut_off();
         failing.stop();
-        sharded.join().unwrap().exits(0);
+        let outcome = sharded.join().unwrap().exits(0);
+        assert!(has_failed, "the second board got no shard: {outcome:?}");
     });
     assert!(!failing.cached("files").is_empty());
     assert_eq!(desk.here.cases("all.json"), desk.here.cases("whole.json"));
