@@ -41,7 +41,7 @@ pub fn to_worker<'a>(board: &'a Board, watch: Watch<'a>) -> Result<Link<'a>> {
         link = log_in()?.0;
     }
     store::ensure_room(size, free.unwrap_or(size)).with_context(|| format!("on {host}"))?;
-    program.send(link)?;
+    program.send(link, board)?;
     log::info!("sent {} to {host} ({})", program.path.display(), store::size_in_words(size));
 
     let (mut link, _) = log_in()?;
@@ -58,8 +58,8 @@ impl Program {
     }
 
     /// Uses up the link, since not every BusyBox can read less than all of its input.
-    fn send(&self, mut link: Link) -> Result<()> {
-        link.ask(&shell::store_program(&self.hash, self.size))?;
+    fn send(&self, mut link: Link, board: &Board) -> Result<()> {
+        link.ask(&shell::store_program(&self.hash, self.size, board.timeout))?;
         link.upload(&[(&self.path, self.size)])?;
         link.close_input();
         link.line().map(drop)

@@ -41,6 +41,7 @@ impl Inputs {
                 job.data.as_ref()
             }
             Task::Bench(plan) => {
+                plan.preprocess.validate()?;
                 plan.models.iter().try_for_each(|path| inputs.add_model(path))?;
                 plan.data.as_ref()
             }
@@ -70,6 +71,8 @@ impl Inputs {
     }
 
     fn add_classifier(&mut self, model: &ModelOptions) -> Result<()> {
+        // On the way to the board, JSON would drop a number that is not finite.
+        model.preprocess.validate()?;
         self.add_model(&model.path)?;
         self.add_named(&model.class_names)
     }

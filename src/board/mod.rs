@@ -73,6 +73,11 @@ impl Board {
         &self.host
     }
 
+    /// Gets the program onto the board, and sees that it starts.
+    pub fn reach(&self, watch: Watch) -> Result<()> {
+        connect::to_worker(self, watch).map(drop)
+    }
+
     /// As [`run::Run::execute`]. A lost connection is a [`run::Interrupted`].
     pub fn run(
         &self,

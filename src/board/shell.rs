@@ -14,9 +14,12 @@ pub const PROGRAM: &str = "boardcheck";
 
 /// Names the cache, and removes the folders of jobs that a power cut ended.
 fn prelude(parent: Option<&str>) -> Result<String> {
-    let parent = match parent {
-        Some(parent) => shlex::try_quote(parent).context("--board-cache is no path")?,
+    let quoted = |path| shlex::try_quote(path).context("--board-cache is no path");
+    let parent = match parent.map(|parent| (parent, parent.strip_prefix("~/"))) {
         None => "${XDG_CACHE_HOME:-$HOME/.cache}".into(),
+        Some(("~", _)) => "$HOME".into(),
+        Some((_, Some(below_home))) => format!("$HOME/{}", quoted(below_home)?),
+        Some((parent, None)) => quoted(parent)?.into(),
     };
     Ok(format!(
         r#"say() {{ printf '\n%s%s\n' '{MARK}' "$*"; }}
@@ -70,12 +73,22 @@ pub fn take_program(hash: &str) -> String {
 }
 
 /// Answers, reads the program up to the end of the input, and answers again if it came whole.
-pub fn store_program(hash: &str, size: u64) -> String {
+/// Behind a pulled cable no end comes, so it gives up once the file has not grown for `timeout`.
+pub fn store_program(hash: &str, size: u64, timeout: Duration) -> String {
     block(&format!(
         r#"say ready
-        cat >"$job/new" && [ $(wc -c <"$job/new") -eq {size} ] && chmod 700 "$job/new" &&
+        exec 3<&0
+        cat <&3 >"$job/new" &
+        copy=$! before= still=0
+        while sleep 1 && now=$(ls -ln "$job/new"); do
+            [ "$now" = "$before" ] && still=$((still + 1)) || still=0
+            before=$now
+            [ $still -lt {} ] || {{ kill $copy; break; }}
+        done >/dev/null 2>&1 3<&- &
+        wait $copy && [ $(wc -c <"$job/new") -eq {size} ] && chmod 700 "$job/new" &&
             mv -f "$job/new" "$cache/programs/{hash}" && say stored
-        exit"#
+        exit"#,
+        timeout.as_secs()
     ))
 }
 
@@ -83,7 +96,11 @@ pub fn store_program(hash: &str, size: u64) -> String {
 pub fn start_worker(timeout: Duration) -> String {
     block(&format!(
         r#"program() {{ eval "$BOARDCHECK_EMULATOR"' "$job/{PROGRAM}" "$@"'; }}
-        version=$(program --version </dev/null) || exit
+        version=$(program --version </dev/null) || {{
+            echo "it must be a static build for this CPU, or find its libraries there, and" \
+                "--board-cache must be on a disk that lets programs run" >&2
+            exit 2
+        }}
         say "$version"
         program board-worker "$cache" "$job" {}
         exit"#,
@@ -99,7 +116,8 @@ pub fn clear(parent: Option<&str>) -> Result<String> {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
+    use std::io::Write;
+    use std::process::{Command, Stdio};
 
     use super::*;
 
@@ -107,11 +125,29 @@ mod tests {
     fn any_name_of_a_cache_stays_data() {
         let home = tempfile::tempdir().unwrap();
         let home = home.path().canonicalize().unwrap();
-        for name in ["a b", "it's", "\"", "-rf", "$(echo a)", "`echo a`", "*", "~", "é;\\"] {
+        let names = ["a b", "it's", "\"", "-rf", "$(echo a)", "`echo a`", "*", "~a", "é;\\"];
+        for (start, name) in itertools::iproduct!(["", "~/"], names) {
             let mut shell = Command::new("sh");
-            shell.arg("-c").arg(clear(Some(name)).unwrap()).current_dir(&home);
-            let answer = String::from_utf8(shell.output().unwrap().stdout).unwrap();
+            shell.arg("-c").arg(clear(Some(&format!("{start}{name}"))).unwrap());
+            let answer = shell.current_dir(&home).env("HOME", &home).output().unwrap().stdout;
+            let answer = String::from_utf8(answer).unwrap();
             assert_eq!(answer, format!("\n{MARK}{}/{name}/boardcheck-board\n", home.display()));
+        }
+    }
+
+    #[test]
+    fn a_program_that_stops_coming_is_given_up() {
+        let cache = tempfile::tempdir().unwrap();
+        let store = store_program("hash", 100, Duration::from_secs(1));
+        let mut shell = Command::new("sh");
+        shell.arg("-c").arg(probe(cache.path().to_str()).unwrap() + &store);
+        let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        let mut open_input = shell.stdin.take().unwrap();
+        open_input.write_all(b"half").ok();
+        assert!(!shell.wait().unwrap().success());
+        for folder in ["jobs", "programs"] {
+            let folder = cache.path().join("boardcheck-board").join(folder);
+            assert_eq!(folder.read_dir().unwrap().count(), 0);
         }
     }
 

@@ -51,8 +51,10 @@ impl Worker {
         let mut input = BufReader::with_capacity(1 << 16, Unframed::new(input));
         let mut request = String::new();
         input.read_line(&mut request)?;
-        let (mut task, manifest): (Task, Manifest) = serde_json::from_str(&request)
-            .context("cannot read the request: build both programs from the same source")?;
+        let (mut task, manifest): (Task, Manifest) = serde_json::from_str(&request).context(
+            "cannot read the request: a number is too large for this board, or the two programs \
+             are not built from the same source",
+        )?;
 
         let store = Store::new(&self.cache, &self.job);
         let wanted = store.lay_out(&manifest)?;

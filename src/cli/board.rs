@@ -14,26 +14,17 @@ use crate::board::{Board, Watch};
 
 /// Where to do the job.
 #[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Board", group(ArgGroup::new("boards").multiple(true)))]
+#[command(
+    next_help_heading = "Board",
+    group(ArgGroup::new("boards").multiple(true)),
+    mut_group("BoardSettings", |settings| settings.requires("boards")),
+)]
 pub struct BoardFlags {
     /// Do the job on another machine, through ssh
     #[arg(long, value_name = "[USER@]HOST", value_parser = Board::new, group = "boards")]
     board: Option<Board>,
-    /// The boardcheck to send there [default: the static build for the board's architecture]
-    #[arg(long, value_name = "FILE", requires = "boards")]
-    board_binary: Option<PathBuf>,
-    /// The folder on the board that holds its cache [default: ~/.cache]
-    #[arg(long, value_name = "DIR", requires = "boards", value_parser = NonEmptyStringValueParser::new())]
-    board_cache: Option<String>,
-    /// Give up when the board is silent for this long
-    #[arg(
-        long,
-        value_name = "SECONDS",
-        requires = "boards",
-        default_value_t = Board::TIMEOUT_SECONDS,
-        value_parser = clap::value_parser!(u64).range(2..=86_400),
-    )]
-    board_timeout: u64,
+    #[command(flatten)]
+    settings: BoardSettings,
 }
 
 impl BoardFlags {
@@ -43,11 +34,35 @@ impl BoardFlags {
 
     /// `own` or else `--board`'s, set up by the other flags.
     pub fn or_own(&self, own: Option<&Board>) -> Option<Board> {
-        let mut board = own.or(self.board.as_ref())?.clone();
+        Some(self.settings.apply(own.or(self.board.as_ref())?.clone()))
+    }
+}
+
+/// How to use any board.
+#[derive(Clone, Debug, clap::Args)]
+pub struct BoardSettings {
+    /// The boardcheck to send there [default: the static build for the board's architecture]
+    #[arg(long, value_name = "FILE")]
+    board_binary: Option<PathBuf>,
+    /// The folder on the board that holds its cache [default: ~/.cache]
+    #[arg(long, value_name = "DIR", value_parser = NonEmptyStringValueParser::new())]
+    board_cache: Option<String>,
+    /// Give up when the board is silent for this long
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = Board::TIMEOUT_SECONDS,
+        value_parser = clap::value_parser!(u64).range(2..=86_400),
+    )]
+    board_timeout: u64,
+}
+
+impl BoardSettings {
+    pub fn apply(&self, mut board: Board) -> Board {
         board.binary.clone_from(&self.board_binary);
         board.cache.clone_from(&self.board_cache);
         board.timeout = Duration::from_secs(self.board_timeout);
-        Some(board)
+        board
     }
 }
 

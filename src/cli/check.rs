@@ -1,12 +1,12 @@
 //! The `check` command.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result, ensure};
-use indicatif::ProgressBar;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
+use super::board::BoardSettings;
 use super::{Verdict, console};
 use crate::bench::{self, Sweep};
 use crate::board::{Board, Watch};
@@ -35,12 +35,6 @@ pub struct Args {
     /// Write the predictions to the validation files, and show what changes
     #[arg(long)]
     accept: bool,
-    /// The boardcheck to send to boards [default: the static build for each one's architecture]
-    #[arg(long, value_name = "FILE")]
-    board_binary: Option<PathBuf>,
-    /// The folder on each board that holds its cache [default: ~/.cache]
-    #[arg(long, value_name = "DIR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    board_cache: Option<String>,
     /// Write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -50,6 +44,8 @@ pub struct Args {
     /// Write the report as one HTML page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Boards")]
+    boards: BoardSettings,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
@@ -59,20 +55,27 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let (junit, markdown, html) = (junit?, markdown?, html?);
     let outputs = || [&junit, &markdown, &html].into_iter().flatten();
     refuse_overlap(outputs(), suite.baselines())?;
-    let inputs = [suite.input_files(), vec![args.suite.clone()]].concat();
-    let boards = boards(&suite, &args)?;
+    let named = [suite.input_files(), vec![args.suite.clone()]].concat();
 
     suite.filter(&args.only)?;
     let baselines = suite.baselines().filter(|_| args.accept).map(|path| OutputFile::check(path));
     let baselines: Vec<_> = baselines.try_collect()?;
-    refuse_overlap(outputs().chain(&baselines), inputs)?;
+    if args.accept && baselines.is_empty() {
+        log::warn!("there is nothing to accept: no test that runs has a 'validation-file'");
+    }
 
-    let places = Places { boards, bar: console::progress_bar_of(suite.trials(), "tests") };
-    let mut trials = suite::execute(&suite, args.accept, &places)?;
-    drop(places);
+    let mut places = Places { boards: args.boards, trials: 0, finished: AtomicUsize::new(0) };
+    let (mut trials, opened) = suite::prepare(&suite, &places)?;
+    refuse_overlap(outputs().chain(&baselines), named.into_iter().chain(opened))?;
+    places.trials = trials.len();
+    suite::execute(&suite, &mut trials, &places)?;
     suite::accept(&suite, &baselines, &mut trials)?;
 
     console::print_beside(outputs(), |out| report::suite::write(out, &trials))?;
+    let mut failed = trials.iter().flat_map(|trial| &trial.checks).filter(|check| !check.passed);
+    if !args.accept && failed.any(|check| check.name == "validation-file") {
+        log::info!("if the new predictions are right, --accept makes them the baseline");
+    }
     let name = args.suite.display().to_string();
     let staged = [
         junit.as_ref().map(|file| file.stage(|out| Ok(report::junit::write(out, &name, &trials)?))),
@@ -87,39 +90,36 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     Ok(Verdict::of(count(&trials, Standing::Failed) == 0))
 }
 
-fn boards(suite: &Suite, args: &Args) -> Result<HashMap<String, Board>> {
-    let mut boards = HashMap::new();
-    for test in &suite.tests {
-        for host in test.boards.iter().flatten() {
-            let place = || format!("{}, test '{}'", args.suite.display(), test.name);
-            let mut board = Board::new(host).with_context(place)?;
-            board.binary.clone_from(&args.board_binary);
-            board.cache.clone_from(&args.board_cache);
-            boards.insert(host.clone(), board);
-        }
-    }
-    Ok(boards)
-}
-
 struct Places {
-    boards: HashMap<String, Board>,
-    bar: ProgressBar,
+    boards: BoardSettings,
+    trials: usize,
+    finished: AtomicUsize,
 }
 
-/// Boards work side by side, so the one bar counts tests and not their steps.
+/// Boards work side by side, and mostly in CI, so progress is a line for each test and no bar.
 const QUIET: Watch = Watch { check_interrupt: &console::check_interrupt, sent: &|_, _| () };
 
+impl Places {
+    fn board(&self, host: &str) -> Result<Board> {
+        Ok(self.boards.apply(Board::new(host)?))
+    }
+}
+
 impl Place for Places {
+    fn reach(&self, board: &str) -> Result<()> {
+        self.board(board)?.reach(QUIET)
+    }
+
     fn run(&self, board: Option<&str>, job: &Job) -> Result<Record> {
-        if let Some(host) = board {
-            return self.boards[host].record(job, QUIET, &mut |_, _| ());
+        match board {
+            Some(host) => self.board(host)?.record(job, QUIET, &mut |_, _| ()),
+            None => Run::prepare(job)?.record_watching(&mut |_| console::check_interrupt()),
         }
-        Run::prepare(job)?.record_watching(&mut |_| console::check_interrupt())
     }
 
     fn bench(&self, board: Option<&str>, plan: &bench::Plan) -> Result<Benchmark> {
         match board {
-            Some(host) => self.boards[host].bench(plan, QUIET, &mut |_, _| ()),
+            Some(host) => self.board(host)?.bench(plan, QUIET, &mut |_, _| ()),
             None => Sweep::new(plan)?.run(
                 &super::bench::launcher()?,
                 &console::check_interrupt,
@@ -133,9 +133,13 @@ impl Place for Places {
     }
 
     fn finished(&self, trial: &Trial) {
+        let title = trial.title();
         let notes = trial.record.iter().flat_map(|record| &record.header.notes);
-        let notes = notes.map(|note| format!("{}: {note}", trial.title())).collect_vec();
-        self.bar.suspend(|| console::show_notes(&notes));
-        self.bar.inc(1);
+        let mut lines = notes.map(|note| format!("{title}: {note}")).collect_vec();
+        let finished = 1 + self.finished.fetch_add(1, Ordering::Relaxed);
+        let result =
+            [trial.standing().name().into()].into_iter().chain(trial.problems()).join(": ");
+        lines.push(format!("[{finished}/{}] {title} {result}", self.trials));
+        console::show_notes(&lines);
     }
 }

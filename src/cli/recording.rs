@@ -113,7 +113,10 @@ impl Recording {
         let finished = recorder.finished();
         // Finished cases outlive an interruption, a refusal to resume, and a failure to write.
         let outcome = match executed.and_then(|()| recorder.finish()) {
-            Ok(record) => {
+            Ok(mut record) => {
+                if let Some(begun) = resume.as_ref().filter(|resume| resume.finished > 0) {
+                    record.header.add_hosts_of(&begun.header);
+                }
                 self.write(&record, spool).map(|()| record).map_err(|error| (error, true))
             }
             Err(error) => {

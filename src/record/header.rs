@@ -19,7 +19,7 @@ pub struct Header {
     /// In RFC 3339's form.
     pub started: String,
     pub host: Host,
-    /// The other machines that ran shards of a merged record.
+    /// The other machines that ran shards of a merged run, or began a resumed one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_hosts: Vec<Host>,
     pub backend: Runtime,

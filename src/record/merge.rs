@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::{Record, Shard};
+use super::{Header, Record, Shard};
 
 /// Joins records, each with the path that it was read from, given in any order.
 pub fn merge(shards: Vec<(&Path, Record)>) -> Result<Record> {
@@ -53,11 +53,20 @@ pub fn merge(shards: Vec<(&Path, Record)>) -> Result<Record> {
     Ok(whole)
 }
 
+impl Header {
+    /// Notes the machines on which `part` of this run was done.
+    pub fn add_hosts_of(&mut self, part: &Self) {
+        for host in [&part.host].into_iter().chain(&part.other_hosts) {
+            if *host != self.host && !self.other_hosts.contains(host) {
+                self.other_hosts.push(host.clone());
+            }
+        }
+    }
+}
+
 fn append(mut whole: Record, Record { header, cases, skipped }: Record) -> Record {
     let joined = &mut whole.header;
-    if header.host != joined.host && !joined.other_hosts.contains(&header.host) {
-        joined.other_hosts.push(header.host);
-    }
+    joined.add_hosts_of(&header);
     joined.planned += header.planned;
     joined.notes = joined.notes.drain(..).chain(header.notes).unique().collect();
     whole.cases.extend(cases);

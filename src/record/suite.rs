@@ -46,6 +46,22 @@ impl Standing {
 pub const LOCAL: &str = "local";
 
 impl Trial {
+    /// One that has not run.
+    pub fn new(test: String, compute: Compute, board: Option<String>) -> Self {
+        Self {
+            test,
+            compute,
+            board,
+            checks: Vec::new(),
+            error: None,
+            record: None,
+            comparison: None,
+            benchmark: None,
+            accepted: Vec::new(),
+            time: Duration::ZERO,
+        }
+    }
+
     pub fn standing(&self) -> Standing {
         match (&self.error, self.checks.iter().all(|check| check.passed)) {
             (Some(_), _) => Standing::Error,

@@ -23,6 +23,7 @@ pub fn write(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> Result<()> {
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     xml.create_element("testsuites").with_attributes(totals).write_inner_content(|xml| {
         let element = xml.create_element("testsuite").with_attributes(totals);
+        let element = element.with_attribute(("skipped", "0"));
         element
             .write_inner_content(|xml| trials.iter().try_for_each(|trial| case(xml, trial)))
             .map(drop)
@@ -41,12 +42,19 @@ fn case(xml: &mut Writer<impl Write>, trial: &Trial) -> Result<()> {
         xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
             let problems = trial.problems().iter().map(|problem| legal(problem)).collect_vec();
             if !problems.is_empty() {
-                xml.create_element(if trial.error.is_some() { "error" } else { "failure" })
+                let failed = trial.checks.iter().filter(|check| !check.passed);
+                let (element, kind) = match trial.error {
+                    Some(_) => ("error", "run".into()),
+                    None => ("failure", failed.map(|check| check.name).join(", ")),
+                };
+                xml.create_element(element)
+                    .with_attribute(("type", kind.as_str()))
                     .with_attribute(("message", problems.join("; ").as_str()))
                     .write_text_content(BytesText::new(&problems.join("\n")))?;
             }
-            let checks = trial.checks.iter().map(|check| legal(&check.message)).join("\n");
-            xml.create_element("system-out").write_text_content(BytesText::new(&checks)).map(drop)
+            let lines = trial.checks.iter().map(|check| &check.message).chain(&trial.accepted);
+            let lines = lines.map(|line| legal(line)).join("\n");
+            xml.create_element("system-out").write_text_content(BytesText::new(&lines)).map(drop)
         });
     written.map(drop)
 }

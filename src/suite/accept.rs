@@ -19,18 +19,17 @@ type Predictions = BTreeMap<usize, usize>;
 pub fn accept(suite: &Suite, baselines: &[OutputFile], trials: &mut [Trial]) -> Result<()> {
     let mut staged = Vec::new();
     for baseline in baselines {
-        let uses_it = |trial: &&mut Trial| {
-            let test = suite.tests.iter().find(|test| test.name == trial.test);
-            test.and_then(|test| test.job.gates.validation_file.as_deref()) == Some(baseline.path())
-        };
+        let uses_it =
+            |trial: &&mut Trial| suite.test_of(trial).baseline.as_deref() == Some(baseline.path());
         let mut sharing = trials.iter_mut().filter(uses_it).collect_vec();
         let new = agreed(&mut sharing, baseline.path());
-        let all_passed = sharing.iter().all(|trial| trial.standing() == Standing::Passed);
+        let others = sharing.iter().filter(|trial| trial.standing() != Standing::Passed);
+        let not_passed = others.map(|trial| trial.title()).join(", ");
         let Some(first) = sharing.first_mut() else { continue };
         let path = baseline.path().display();
-        let Some(record) = first.record.as_ref().filter(|_| all_passed) else {
+        let Some(record) = first.record.as_ref().filter(|_| not_passed.is_empty()) else {
             first.accepted =
-                vec![format!("{path} stays as it is, because a test of it did not pass")];
+                vec![format!("{path} stays as it is, because {not_passed} did not pass")];
             continue;
         };
 
@@ -46,11 +45,11 @@ pub fn accept(suite: &Suite, baselines: &[OutputFile], trials: &mut [Trial]) -> 
         if added + changes.len() > 0 {
             // Cases that did not run this time keep their entries.
             entries.extend(new);
-            staged.push(baseline.stage(|out| Ok(validation::write(out, entries)?))?);
+            staged.push(baseline.stage(|out| Ok(validation::write(out, entries)?)));
         }
         first.accepted = [heading].into_iter().chain(unreadable).chain(changes).collect();
     }
-    staged.into_iter().try_for_each(Staged::commit)
+    Staged::commit_all(staged)
 }
 
 /// All trials' predictions. A trial that contradicts an earlier one fails.

@@ -1,30 +1,27 @@
-//! Runs a suite's tests: one after another in each place, and all places at the same time.
+//! Runs a suite's trials: one after another in each place, and all places at the same time.
 
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
-use itertools::{Itertools, iproduct};
+use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
 
+use super::cost;
 use super::file::{Suite, Test};
-use crate::backend::Compute;
-use crate::record::benchmark::{Benchmark, Protocol};
+use crate::record::Record;
+use crate::record::benchmark::Benchmark;
+use crate::record::comparison::{Comparison, Gates};
 use crate::record::suite::Trial;
-use crate::record::{Check, Record};
 use crate::run::Job;
 use crate::{bench, compare};
 
-/// How the latency and memory gates are measured.
-const PROTOCOL: Protocol = Protocol {
-    warm_up: 3,
-    repeat: 5,
-    number: None,
-    time_limit: 30.0,
-    timeout: 330.0,
-    profile: false,
-};
-
 /// Does work on this machine, or on the `board` named.
 pub trait Place: Sync {
+    /// Fails unless the board answers, and can run this program.
+    fn reach(&self, board: &str) -> Result<()>;
+
     fn run(&self, board: Option<&str>, job: &Job) -> Result<Record>;
 
     fn bench(&self, board: Option<&str>, plan: &bench::Plan) -> Result<Benchmark>;
@@ -35,134 +32,184 @@ pub trait Place: Sync {
     fn finished(&self, trial: &Trial);
 }
 
-/// The trials in the suite's order. With `accepting`, validation files are not checked.
-pub fn execute(suite: &Suite, accepting: bool, place: &impl Place) -> Result<Vec<Trial>> {
-    let planned =
-        suite.tests.iter().flat_map(|test| iproduct!([test], &test.boards, &test.backends));
-    let queues = planned.enumerate().into_group_map_by(|(_, (_, board, _))| *board);
-    let mut trials = Vec::new();
-    std::thread::scope(|scope| {
-        let start = |queue: Vec<_>| {
-            let work = move |(position, (test, board, compute))| {
-                Ok((position, trial(test, board, compute, accepting, place)?))
-            };
-            scope.spawn(move || queue.into_iter().map(work).collect::<Result<Vec<_>>>())
-        };
-        queues.into_values().map(start).collect_vec().into_iter().try_for_each(|thread| {
-            let finished = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            finished.map(|finished| trials.extend(finished))
-        })
+/// Does the `trials` that have no error yet. Fails only when interrupted.
+pub fn execute(suite: &Suite, trials: &mut [Trial], place: &impl Place) -> Result<()> {
+    let references = suite.tests.iter().map(|test| (&*test.name, OnceLock::new())).collect();
+    let work = &Work { suite, place, references };
+    let (doomed, open): (Vec<_>, Vec<_>) =
+        trials.iter_mut().partition(|trial| trial.error.is_some());
+    doomed.into_iter().for_each(|trial| place.finished(trial));
+
+    let queues = open.into_iter().into_group_map_by(|trial| trial.board.clone());
+    let unmeasured: Vec<_> = std::thread::scope(|scope| {
+        let start = |(board, queue)| scope.spawn(move || work.take_in_turn(board, queue));
+        let threads = queues.into_iter().map(start).collect_vec().into_iter();
+        threads
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .flatten_ok()
+            .try_collect()
     })?;
-    trials.sort_by_key(|(position, _)| *position);
-    Ok(trials.into_iter().map(|(_, trial)| trial).collect())
+    unmeasured.into_iter().try_for_each(|trial| work.finish(trial))
 }
 
-/// Fails only when interrupted. Any other error belongs to this trial alone.
-fn trial(
-    test: &Test,
-    board: &Option<String>,
-    compute: &Compute,
-    accepting: bool,
-    place: &impl Place,
-) -> Result<Trial> {
-    let start = Instant::now();
-    let mut job = test.job.clone();
-    job.model.load.compute = vec![compute.clone()];
-    job.gates.validation_file.take_if(|_| accepting);
-    let mut trial = Trial {
-        test: test.name.clone(),
-        compute: compute.clone(),
-        board: board.clone(),
-        checks: Vec::new(),
-        error: None,
-        record: None,
-        comparison: None,
-        benchmark: None,
-        accepted: Vec::new(),
-        time: start.elapsed(),
+/// What went wrong, in words. A dependency that panics on one model must not end the other tests.
+pub(super) fn attempt<T>(step: impl FnOnce() -> Result<T>) -> Result<T, String> {
+    let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|panic| {
+        let cause = panic.downcast_ref().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(anyhow!("internal error: {}", cause.unwrap_or("no message")))
+    });
+    outcome.map_err(|error| format!("{error:#}"))
+}
+
+struct Work<'a, P> {
+    suite: &'a Suite,
+    place: &'a P,
+    /// By test name. A reference runs once, however many backends and boards are held to it.
+    references: HashMap<&'a str, OnceLock<Result<Record, String>>>,
+}
+
+impl<P: Place> Work<'_, P> {
+    /// Gives back the trials that are still to be measured on this machine. They wait until all
+    /// boards are done, since serving those takes this machine's cores.
+    fn take_in_turn<'t>(
+        &self,
+        board: Option<String>,
+        queue: Vec<&'t mut Trial>,
+    ) -> Result<Vec<&'t mut Trial>> {
+        // A board that is down costs one time-out, and not one for each test.
+        let fault = board.as_ref().and_then(|board| attempt(|| self.place.reach(board)).err());
+        let mut unmeasured = Vec::new();
+        for trial in queue {
+            trial.error.clone_from(&fault);
+            self.step(trial, Self::judge)?;
+            if board.is_none() && self.suite.test_of(trial).has_cost_gate() {
+                unmeasured.push(trial);
+            } else {
+                self.finish(trial)?;
+            }
+        }
+        Ok(unmeasured)
+    }
+
+    fn finish(&self, trial: &mut Trial) -> Result<()> {
+        self.step(trial, Self::measure)?;
+        self.place.finished(trial);
+        Ok(())
+    }
+
+    /// Fails only when interrupted. Any other error belongs to this trial alone, and ends it.
+    fn step(
+        &self,
+        trial: &mut Trial,
+        step: fn(&Self, &Test, &mut Trial) -> Result<()>,
+    ) -> Result<()> {
+        if trial.error.is_none() {
+            let start = Instant::now();
+            trial.error = attempt(|| step(self, self.suite.test_of(trial), trial)).err();
+            trial.time += start.elapsed();
+        }
+        self.place.check_interrupt()
+    }
+
+    fn judge(&self, test: &Test, trial: &mut Trial) -> Result<()> {
+        let record = self.place.run(trial.board.as_deref(), &test.job_on(&trial.compute))?;
+        trial.checks = record.checks();
+        let record = trial.record.insert(record);
+        if let Some((job, gates)) = &test.reference {
+            let reference = self.references[&*test.name]
+                .get_or_init(|| attempt(|| self.place.run(None, job)))
+                .as_ref()
+                .map_err(|error| anyhow!("cannot run the reference: {error}"))?;
+            let comparison =
+                compare([reference, record], gates).context("cannot compare with the reference")?;
+            trial.checks.extend(trial.comparison.insert(comparison).checks());
+        }
+        Ok(())
+    }
+
+    fn measure(&self, test: &Test, trial: &mut Trial) -> Result<()> {
+        if let Some(record) = trial.record.as_ref().filter(|_| test.has_cost_gate()) {
+            let plan = cost::plan(test.job_on(&trial.compute), record);
+            let benchmark = self.place.bench(trial.board.as_deref(), &plan)?;
+            trial.checks.extend(cost::checks(test, trial.benchmark.insert(benchmark))?);
+        }
+        Ok(())
+    }
+}
+
+fn compare(records: [&Record; 2], gates: &Gates) -> Result<Comparison> {
+    let job = compare::Job {
+        sides: records.map(|record| compare::Source::Record(Box::new(record.clone()))),
+        data: None,
+        selection: <_>::default(),
+        jobs: None,
+        skip_unreadable: false,
+        layers: false,
+        gates: gates.clone(),
     };
-    trial.error = judge(test, &job, &mut trial, place).err().map(|error| format!("{error:#}"));
-    trial.time = start.elapsed();
-    place.check_interrupt()?;
-    place.finished(&trial);
-    Ok(trial)
+    compare::Plan::prepare(job)?.execute(&mut || Ok(()))
 }
 
-fn judge(test: &Test, job: &Job, trial: &mut Trial, place: &impl Place) -> Result<()> {
-    let record = trial.record.insert(place.run(trial.board.as_deref(), job)?);
-    trial.checks = record.checks();
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Mutex;
 
-    if let Some((reference, gates)) = &test.reference {
-        let sides = [
-            compare::Source::Model(Box::new(reference.clone())),
-            compare::Source::Record(Box::new(record.clone())),
-        ];
-        let plan = compare::Plan::prepare(compare::Job {
-            sides,
-            data: Some(job.data.clone()),
-            selection: job.selection.clone(),
-            jobs: None,
-            skip_unreadable: job.skip_unreadable,
-            layers: false,
-            gates: gates.clone(),
-        });
-        let comparison = plan.and_then(|plan| plan.execute(&mut || place.check_interrupt()));
-        let comparison =
-            trial.comparison.insert(comparison.context("cannot compare with the reference")?);
-        trial.checks.extend(comparison.checks());
+    use anyhow::{bail, ensure};
+
+    use super::*;
+    use crate::run::Run;
+    use crate::suite::keys::Source;
+
+    /// Runs everything here, and lists what it was asked.
+    #[derive(Default)]
+    struct Farm(Mutex<Vec<String>>);
+
+    impl Place for Farm {
+        fn reach(&self, board: &str) -> Result<()> {
+            self.0.lock().unwrap().push(format!("reach {board}"));
+            ensure!(board != "down", "no route");
+            Ok(())
+        }
+
+        fn run(&self, board: Option<&str>, job: &Job) -> Result<Record> {
+            let model = job.model.path.file_name().unwrap().display();
+            self.0.lock().unwrap().push(format!("{model} on {}", board.unwrap_or("local")));
+            assert!(job.jobs.is_none(), "a strange model");
+            Run::prepare(job)?.record()
+        }
+
+        fn bench(&self, board: Option<&str>, _: &bench::Plan) -> Result<Benchmark> {
+            self.0.lock().unwrap().push(format!("bench on {}", board.unwrap_or("local")));
+            bail!("no clock")
+        }
+
+        fn check_interrupt(&self) -> Result<()> {
+            Ok(())
+        }
+
+        fn finished(&self, _: &Trial) {}
     }
 
-    if test.max_latency_ms.or(test.max_memory_mb).is_some() {
-        let plan = bench::Plan {
-            models: vec![job.model.path.clone()],
-            compute: job.model.load.compute.clone(),
-            threads: vec![job.model.load.threads.unwrap_or(1)],
-            tasksets: Vec::new(),
-            batches: vec![1],
-            protocol: PROTOCOL,
-            load: job.model.load.clone(),
-            data: Some(job.data.clone()),
-            preprocess: job.model.preprocess.clone(),
-        };
-        let benchmark = trial.benchmark.insert(place.bench(trial.board.as_deref(), &plan)?);
-        trial.checks.extend(cost_checks(test, benchmark)?);
-    }
-    Ok(())
-}
+    #[test]
+    fn faults_stay_with_their_trials_and_nothing_is_done_twice() {
+        let text = "[defaults]\nmodel = 'digits-int8.tflite'\ndata = 'digits'\niterations = 2\n\
+            boards = ['local', 'pi', 'down']\n\
+            [[test]]\nreference = 'digits-float.tflite'\nexact = true\nmax-latency-ms = 1\n\
+            [[test]]\nname = 'panics'\njobs = 1\n\
+            [[test]]\nname = 'passes'\n";
+        let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/suite.toml"));
+        let (suite, farm) = (Suite::parse(Source { path, text }, false).unwrap(), Farm::default());
+        let mut trials = crate::suite::prepare(&suite, &farm).unwrap().0;
+        execute(&suite, &mut trials, &farm).unwrap();
 
-fn cost_checks(test: &Test, benchmark: &Benchmark) -> Result<Vec<Check>> {
-    let row = benchmark.rows.first().context("the benchmark has no row")?;
-    let measured = (row.measurement.as_ref()).with_context(|| {
-        format!("cannot measure: {}", row.reason.as_deref().unwrap_or_default())
-    })?;
-    let emulated = if benchmark.host.emulated { "emulated " } else { "" };
-    let at_most = |name, figure: &str, value: f64, maximum: f64, unit: &str| {
-        let passed = value <= maximum;
-        let relation = if passed { "within" } else { "above" };
-        let message =
-            format!("{emulated}{figure} {value:.3} {unit} is {relation} the maximum of {maximum}");
-        Check { name, passed, message }
-    };
-    let mut checks = Vec::new();
-    if let Some(maximum) = test.max_latency_ms {
-        checks.push(at_most(
-            "max-latency-ms",
-            "median latency",
-            measured.latency_ms.median,
-            maximum,
-            "ms",
-        ));
+        let errors = trials.iter().map(|trial| trial.error.as_deref().unwrap_or("")).collect_vec();
+        let expected = ["no clock", "internal error: a strange model", ""];
+        assert_eq!(errors, expected.map(|error| [error, error, "no route"]).concat());
+        assert!(trials[..2].iter().all(|trial| trial.checks.iter().any(|check| !check.passed)));
+        let calls = farm.0.into_inner().unwrap();
+        let count = |word| calls.iter().filter(|call| call.contains(word)).count();
+        assert_eq!([count("down"), count("float")], [1, 1]);
+        assert_eq!(calls.last().unwrap(), "bench on local");
     }
-    if let Some(maximum) = test.max_memory_mb {
-        let kilobytes =
-            measured.vmhwm_kb.context("the system does not tell a process's peak memory")?;
-        checks.push(at_most(
-            "max-memory-mb",
-            "peak memory",
-            kilobytes as f64 / 1024.0,
-            maximum,
-            "MB",
-        ));
-    }
-    Ok(checks)
 }

@@ -9,9 +9,10 @@ use toml::Spanned;
 
 use super::keys::{Keys, Source, Table};
 use crate::backend::{Compute, LoadOptions};
+use crate::board::Board;
 use crate::dataset::DataOptions;
 use crate::preprocess::PreprocessOptions;
-use crate::record::suite::LOCAL;
+use crate::record::suite::{LOCAL, Trial};
 use crate::record::{Gates, Selection, comparison};
 use crate::run::{Job, ModelOptions};
 use crate::suggest::did_you_mean;
@@ -30,13 +31,27 @@ pub struct Suite {
 #[derive(Debug)]
 pub struct Test {
     pub name: String,
-    pub job: Job,
+    job: Job,
+    /// The validation file. While it is being accepted, `job` is not held to it.
+    pub baseline: Option<PathBuf>,
     pub backends: Vec<Compute>,
     /// `None` is this machine.
     pub boards: Vec<Option<String>>,
-    pub reference: Option<(ModelOptions, comparison::Gates)>,
+    pub reference: Option<(Job, comparison::Gates)>,
     pub max_latency_ms: Option<f64>,
     pub max_memory_mb: Option<f64>,
+}
+
+impl Test {
+    pub fn job_on(&self, compute: &Compute) -> Job {
+        let mut job = self.job.clone();
+        job.model.load.compute = vec![compute.clone()];
+        job
+    }
+
+    pub fn has_cost_gate(&self) -> bool {
+        self.max_latency_ms.or(self.max_memory_mb).is_some()
+    }
 }
 
 #[derive(Deserialize)]
@@ -55,7 +70,7 @@ impl Suite {
         Self::parse(Source { path, text: &text::read(path)? }, accepting)
     }
 
-    fn parse(source: Source, accepting: bool) -> Result<Self> {
+    pub(super) fn parse(source: Source, accepting: bool) -> Result<Self> {
         let path = source.path.display();
         let not_a_suite =
             || format!("{path} is no suite of [defaults] and [[test]] tables in TOML");
@@ -92,20 +107,20 @@ impl Suite {
         Ok(())
     }
 
-    /// How many runs the tests come to.
-    pub fn trials(&self) -> usize {
-        self.tests.iter().map(|test| test.backends.len() * test.boards.len()).sum()
+    pub(super) fn test_of(&self, trial: &Trial) -> &Test {
+        let test = self.tests.iter().find(|test| test.name == trial.test);
+        test.expect("a trial comes from one of the suite's tests")
     }
 
     pub fn baselines(&self) -> impl Iterator<Item = &PathBuf> {
-        self.tests.iter().flat_map(|test| &test.job.gates.validation_file).unique()
+        self.tests.iter().flat_map(|test| &test.baseline).unique()
     }
 
     /// The other files that the suite names.
     pub fn input_files(&self) -> Vec<PathBuf> {
         let mut files = Vec::new();
         for Test { job: Job { model, data, .. }, reference, .. } in &self.tests {
-            for model in [model].into_iter().chain(reference.iter().map(|(model, _)| model)) {
+            for model in [model].into_iter().chain(reference.iter().map(|(job, _)| &job.model)) {
                 files.extend([&model.path].into_iter().chain(&model.class_names));
             }
             files.extend([&data.path].into_iter().chain(&data.labels).chain(&data.exclude_list));
@@ -132,7 +147,8 @@ fn read_test(keys: &Keys, accepting: bool) -> Result<Test> {
 
     let mut model = read_model(keys, "model", "")?;
     model.load.threads = threads("threads")?;
-    let baseline_remedy = (!accepting).then_some("create it with --accept");
+    let baseline =
+        keys.path("validation-file", (!accepting).then_some("create it with --accept"))?;
     let job = Job {
         model,
         data: DataOptions {
@@ -151,13 +167,18 @@ fn read_test(keys: &Keys, accepting: bool) -> Result<Test> {
         gates: Gates {
             require_correct: flag("require-correct")?,
             min_accuracy: fraction("min-accuracy")?,
-            validation_file: keys.path("validation-file", baseline_remedy)?,
+            validation_file: baseline.clone().filter(|_| !accepting),
         },
         jobs: threads("jobs")?,
         skip_unreadable: flag("skip-unreadable")?,
         ..Job::default()
     };
-    let reference = read_model(keys, "reference", "reference-")?;
+    let reference = Job {
+        model: read_model(keys, "reference", "reference-")?,
+        gates: Gates::default(),
+        jobs: None,
+        ..job.clone()
+    };
     let against_reference = comparison::Gates {
         max_drop: fraction("max-drop")?,
         min_relative_accuracy: fraction("min-relative-accuracy")?,
@@ -165,16 +186,16 @@ fn read_test(keys: &Keys, accepting: bool) -> Result<Test> {
         exact: flag("exact")?,
     };
     let stem = job.model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let boards: Vec<String> = keys.list("boards")?.unwrap_or_else(|| vec![LOCAL.into()]);
+    let name = keys.checked("name", "some text", |name: &String| !name.trim().is_empty())?;
+    let backends = keys.list("backends")?.unwrap_or_else(|| vec![Compute::Tract]);
+    let board = |host: String| Board::new(&host).map(|_| (host != LOCAL).then_some(host));
+    let boards = keys.list_of("boards", board)?.unwrap_or_else(|| vec![None]);
     Ok(Test {
-        name: keys.get("name")?.unwrap_or(stem),
+        name: name.unwrap_or(stem),
         job,
-        backends: keys.list("backends")?.unwrap_or_else(|| vec![Compute::Tract]),
-        boards: boards
-            .into_iter()
-            .unique()
-            .map(|board| (board != LOCAL).then_some(board))
-            .collect(),
+        baseline,
+        backends: backends.into_iter().unique_by(Compute::name).collect(),
+        boards: boards.into_iter().unique().collect(),
         reference: (keys.has("reference") || against_reference != comparison::Gates::default())
             .then_some((reference, against_reference)),
         max_latency_ms: bound("max-latency-ms")?,
@@ -185,13 +206,13 @@ fn read_test(keys: &Keys, accepting: bool) -> Result<Test> {
 /// The model at `path_key`. A key with `prefix` overrides the one without.
 fn read_model(keys: &Keys, path_key: &str, prefix: &str) -> Result<ModelOptions> {
     let own = |name: &str| format!("{prefix}{name}");
+    let key = |name: &str| if keys.has(&own(name)) { own(name) } else { name.into() };
     // These say one thing in two ways, so they are overridden together.
-    const NORMALIZATION: [&str; 3] = ["normalize", "mean", "std"];
-    let key = |name: &str| {
-        let group = if NORMALIZATION.contains(&name) { &NORMALIZATION[..] } else { &[name] };
-        let given = group.iter().filter(|name| keys.has(&own(name))).count();
-        if given > 0 { own(name) } else { name.into() }
-    };
+    let normalization = [prefix, ""].into_iter().find_map(|prefix| {
+        let names = ["normalize", "mean", "std"].map(|name| format!("{prefix}{name}"));
+        Some((keys.first_table_with(&names)?, prefix))
+    });
+    let (scaling, scaling_prefix) = normalization.unwrap_or((keys.clone(), ""));
     Ok(ModelOptions {
         path: keys.path(path_key, MUST_EXIST)?.unwrap_or_default(),
         load: LoadOptions {
@@ -203,9 +224,9 @@ fn read_model(keys: &Keys, path_key: &str, prefix: &str) -> Result<ModelOptions>
         preprocess: PreprocessOptions {
             crop: keys.get(&key("crop"))?,
             resampler: keys.get(&key("resampler"))?,
-            normalize: keys.get(&key("normalize"))?,
-            mean: keys.list(&key("mean"))?,
-            std: keys.list(&key("std"))?,
+            normalize: scaling.get(&format!("{scaling_prefix}normalize"))?,
+            mean: scaling.list(&format!("{scaling_prefix}mean"))?,
+            std: scaling.list(&format!("{scaling_prefix}std"))?,
             bgr: keys.get(&key("bgr"))?.unwrap_or_default(),
             layout: keys.get(&key("layout"))?,
         },
@@ -228,6 +249,6 @@ fn check_test(keys: &Keys, test: &Test, earlier: &[Test]) -> Result<()> {
         test.reference.is_none() || keys.has("reference"),
         "this test has a gate against a reference model, and no 'reference': give the model's path"
     );
-    test.reference.iter().try_for_each(|(model, _)| model.preprocess.validate())?;
+    test.reference.iter().try_for_each(|(job, _)| job.model.preprocess.validate())?;
     test.job.model.preprocess.validate()
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
@@ -34,7 +35,9 @@ impl Source<'_> {
         for key in table.keys().sorted_by_key(|key| key.span().start) {
             let (place, name) = (self.place(key), canonical(key));
             if !known.contains(&name.as_str()) {
-                let hint = match did_you_mean(&name, known.iter().copied()) {
+                // The one flag whose key is too unlike it for a spelling hint to find.
+                let meant = if name == "compute" { "backends" } else { &name };
+                let hint = match did_you_mean(meant, known.iter().copied()) {
                     hint if hint.is_empty() => format!(" The keys here are {}.", known.join(", ")),
                     hint => hint,
                 };
@@ -53,16 +56,17 @@ fn canonical(key: &Spanned<String>) -> String {
 }
 
 /// One test's keys, with the defaults behind them.
+#[derive(Clone)]
 pub struct Keys<'a> {
     source: Source<'a>,
     tables: [&'a Table; 2],
     /// The keys that were asked for are the known ones, so no list of them can go stale.
-    asked: RefCell<Vec<String>>,
+    asked: Rc<RefCell<Vec<String>>>,
 }
 
 impl<'a> Keys<'a> {
     pub fn new(source: Source<'a>, own: &'a Table, defaults: &'a Table) -> Self {
-        Self { source, tables: [own, defaults], asked: RefCell::default() }
+        Self { source, tables: [own, defaults], asked: Rc::default() }
     }
 
     /// Call this after asking for every key.
@@ -70,6 +74,13 @@ impl<'a> Keys<'a> {
         let asked = self.asked.borrow();
         let known = asked.iter().map(String::as_str).unique().collect_vec();
         self.tables.iter().rev().try_for_each(|table| self.source.refuse_unknown(table, &known))
+    }
+
+    /// The test's own keys if one of `names` is among them, or else the defaults if one is there.
+    pub fn first_table_with(&self, names: &[String]) -> Option<Self> {
+        self.asked.borrow_mut().extend_from_slice(names);
+        let has_one = |table: &&Table| table.keys().any(|key| names.contains(&canonical(key)));
+        Some(Self { tables: [self.tables.into_iter().find(has_one)?; 2], ..self.clone() })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -107,10 +118,19 @@ impl<'a> Keys<'a> {
 
     /// A list, or one value that stands for a list of one.
     pub fn list<T: DeserializeOwned>(&self, name: &str) -> Result<Option<Vec<T>>> {
-        self.read(name, |value| match value {
-            Value::Array(values) if values.is_empty() => bail!("give at least one value"),
-            Value::Array(_) => convert(value),
-            one => Ok(vec![convert(one)?]),
+        self.list_of(name, Ok)
+    }
+
+    /// As [`Self::list`], with what `parse` makes of each value.
+    pub fn list_of<T: DeserializeOwned, U>(
+        &self,
+        name: &str,
+        parse: impl Fn(T) -> Result<U>,
+    ) -> Result<Option<Vec<U>>> {
+        self.read(name, |value| {
+            let values = value.as_array().cloned().unwrap_or_else(|| vec![value]);
+            ensure!(!values.is_empty(), "give at least one value");
+            values.into_iter().map(|value| parse(convert(value)?)).collect()
         })
     }
 

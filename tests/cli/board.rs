@@ -6,11 +6,9 @@ use std::thread;
 
 use serde_json::Value;
 
-use crate::board_server::{Server, board_binary};
-use crate::scratch::Scratch;
+use crate::board_server::{Machine, Server};
+use crate::scratch::{RUN_DIGITS as RUN, Scratch};
 use crate::support::Outcome;
-
-pub const RUN: &str = "run testdata/digits-int8.tflite -d testdata/digits";
 
 /// A folder to work in, and a board by the name `pi`.
 pub struct Desk {
@@ -20,13 +18,16 @@ pub struct Desk {
 
 impl Desk {
     pub fn new() -> Self {
-        let (here, board) = (Scratch::new(), Server::start());
+        let (here, board) = (Scratch::new(), Server::start(Machine::first()));
         board.introduce("pi", &here);
-        let (binary, architecture) = board_binary();
-        let folder = here.path(&format!("share/boardcheck/{architecture}-unknown-linux-gnu"));
-        fs::create_dir_all(&folder).unwrap();
-        std::os::unix::fs::symlink(binary, folder.join("boardcheck")).unwrap();
         Self { here, board }
+    }
+
+    /// Another board, of another kind if there is a program for one.
+    pub fn add_board(&self, name: &str) -> Server {
+        let board = Server::start(Machine::second());
+        board.introduce(name, &self.here);
+        board
     }
 
     pub fn equip(&self, command: &mut Command) {
@@ -48,6 +49,7 @@ impl Desk {
     pub fn findings(&self, name: &str) -> Value {
         let mut record = self.here.json(name);
         record["cases"] = self.here.cases(name).into();
+        record.as_object_mut().unwrap().shift_remove("other_hosts");
         for own in
             ["/started", "/host", "/backend/kernels", "/settings/jobs", "/summary/latency_ms"]
         {
@@ -78,7 +80,10 @@ fn a_remote_record_equals_the_local_one_and_a_second_run_sends_nothing() {
     let desk = Desk::new();
     let run = format!("{RUN} --class-names testdata/digits-names.txt");
     desk.agrees(&run).logs("sent 202 of 202 files to pi").prints("Top-1");
-    assert_eq!(desk.here.json("there.json")["host"]["architecture"], board_binary().1);
+    assert_eq!(
+        desk.here.json("there.json")["host"]["architecture"],
+        desk.board.machine.architecture
+    );
 
     let cached = || {
         let files = desk.board.cached("files").into_iter().chain(desk.board.cached("programs"));
@@ -146,6 +151,8 @@ fn a_file_that_changed_at_either_end_is_sent_again() {
     desk.copy_digit(7, "one.png");
     desk.agrees(run).logs("sent 1 of 2 files");
 
+    // A program that still runs cannot be written.
+    desk.board.becomes_idle();
     for path in desk.board.cached("files").into_iter().chain(desk.board.cached("programs")) {
         let mut bytes = fs::read(&path).unwrap();
         *bytes.last_mut().unwrap() ^= 1;
@@ -173,7 +180,7 @@ fn runs_at_the_same_time_share_an_empty_cache() {
 #[ignore = "needs sshd and BusyBox"]
 fn compare_bench_and_info_work_on_a_board() {
     let desk = Desk::new();
-    let architecture = board_binary().1;
+    let architecture = desk.board.machine.architecture;
     desk.run("info --board pi").exits(0).prints(architecture);
     let info = desk.run("info --json --board pi").exits(0).stdout;
     assert_eq!(serde_json::from_str::<Value>(&info).unwrap()["host"]["architecture"], architecture);
@@ -211,7 +218,7 @@ fn compare_bench_and_info_work_on_a_board() {
 #[test]
 #[ignore = "needs sshd and BusyBox"]
 fn a_board_that_cannot_be_used_is_explained() {
-    let mut desk = Desk::new();
+    let desk = Desk::new();
     desk.board.claim_to_be("armv7l");
     desk.here.write("wrong", "no program");
     let build = "scripts/build-static.sh armv7-unknown-linux-gnueabihf";
@@ -220,8 +227,10 @@ fn a_board_that_cannot_be_used_is_explained() {
     desk.board.emulate_with("");
     desk.here.write("old", "#!/bin/sh\necho boardcheck 0.0.1\n");
     desk.run("info --board pi --board-binary old").exits(2).logs("'boardcheck 0.0.1'").logs(build);
+    desk.here.write("dynamic", "#!/lib/absent-loader\n");
+    desk.run("info --board pi --board-binary dynamic").exits(2).logs("must be a static build");
 
-    desk.board.claim_to_be(board_binary().1);
+    desk.board.claim_to_be(desk.board.machine.name);
     desk.board.replace("df", "echo /dev/root 900 800 100 89% /");
     desk.run("info --board pi").exits(2).logs("has 100 KiB free");
 
@@ -243,6 +252,7 @@ fn flags_that_make_no_sense_are_refused_before_any_connection() {
     };
     refuses("info --board=-V", "is no SSH destination");
     refuses("info --board-timeout 5", "--board <");
+    refuses(&format!("{RUN} --crop nan --board pi"), "--crop takes a fraction");
     refuses("clear-cache", "--board <");
     refuses(&format!("{RUN} --labels /dev/null --board pi"), "/dev/null is no regular file");
     refuses("compare models/record-v1.json models/record-v1.json --board pi", "no effect");

@@ -1,14 +1,16 @@
 //! A "board": a real sshd on loopback, whose sessions have nothing but BusyBox.
 //!
 //! With `BOARDCHECK_AARCH64_BINARY` set to a static build, it calls itself aarch64 and runs that
-//! build under QEMU. Otherwise it runs the program under test.
+//! build under QEMU. Otherwise it runs the program under test. `BOARDCHECK_ARMV7_BINARY` does the
+//! same for the second board of a test that has two.
 
 use std::fs;
+use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -18,17 +20,51 @@ use tempfile::TempDir;
 use crate::scratch::Scratch;
 use crate::support::Outcome;
 
-/// The program that boards get, and their architecture.
-pub fn board_binary() -> (PathBuf, &'static str) {
-    match std::env::var_os("BOARDCHECK_AARCH64_BINARY") {
-        Some(path) => (fs::canonicalize(path).expect("the AArch64 binary exists"), "aarch64"),
-        None => (env!("CARGO_BIN_EXE_boardcheck").into(), std::env::consts::ARCH),
+pub const CASES_BEFORE_HOLD: usize = 10;
+/// Only a test that is about to fail waits this long, however loaded the machine is.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A kind of board, and the program that it gets.
+#[derive(Clone)]
+pub struct Machine {
+    /// As `uname -m` says it.
+    pub name: &'static str,
+    /// As a record says it.
+    pub architecture: &'static str,
+    target: String,
+    binary: PathBuf,
+    emulator: String,
+}
+
+impl Machine {
+    pub fn first() -> Self {
+        let names = ["aarch64", "aarch64", "aarch64-unknown-linux-gnu", "cortex-a53"];
+        Self::emulated("BOARDCHECK_AARCH64_BINARY", names).unwrap_or_else(|| Self {
+            name: std::env::consts::ARCH,
+            architecture: std::env::consts::ARCH,
+            target: format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
+            binary: env!("CARGO_BIN_EXE_boardcheck").into(),
+            emulator: String::new(),
+        })
+    }
+
+    pub fn second() -> Self {
+        let names = ["armv7l", "arm", "armv7-unknown-linux-gnueabihf", "cortex-a7"];
+        Self::emulated("BOARDCHECK_ARMV7_BINARY", names).unwrap_or_else(Self::first)
+    }
+
+    fn emulated(variable: &str, names: [&'static str; 4]) -> Option<Self> {
+        let [name, architecture, target, cpu] = names;
+        let binary = fs::canonicalize(std::env::var_os(variable)?).expect("the binary exists");
+        let qemu = installed(&format!("qemu-{architecture}"));
+        let emulator = format!("{} -cpu {cpu}", qemu.display());
+        Some(Self { name, architecture, target: target.into(), binary, emulator })
     }
 }
 
 pub struct Server {
+    pub machine: Machine,
     folder: TempDir,
-    sshd: Child,
     port: u16,
     cable: Arc<Mutex<Cable>>,
 }
@@ -36,16 +72,18 @@ pub struct Server {
 /// The state of the relay between `ssh` and sshd.
 #[derive(Default)]
 pub struct Cable {
-    /// Bytes so far, towards the board and back.
-    pub carried: [usize; 2],
-    /// Connections are closed when either count comes to this.
-    pub breaks_at: [Option<usize>; 2],
+    /// Bytes towards the board so far.
+    pub carried: usize,
+    /// Connections are closed when that count comes to this.
+    pub breaks_at: Option<usize>,
     /// Nothing passes, not even the end of a connection.
     pub is_pulled: bool,
+    /// Every connection is closed, and so is each new one.
+    pub is_cut: bool,
 }
 
 impl Server {
-    pub fn start() -> Self {
+    pub fn start(machine: Machine) -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().to_str().unwrap().to_owned();
         for name in ["bin", "home"] {
@@ -59,9 +97,8 @@ impl Server {
         }
         fs::write(format!("{root}/banner"), "A test board\n").unwrap();
 
-        let sshd_port = listen().1;
         let settings = format!(
-            "ListenAddress 127.0.0.1:{sshd_port}\nHostKey {root}/host\nPidFile none\n\
+            "HostKey {root}/host\nLoginGraceTime 0\n\
              AuthorizedKeysFile {root}/user.pub\nAuthenticationMethods publickey\nStrictModes no\n\
              Banner {root}/banner\nForceCommand exec {root}/bin/sh {root}/login\nLogLevel ERROR\n"
         );
@@ -70,17 +107,12 @@ impl Server {
         if rustix::process::geteuid().is_root() {
             fs::create_dir_all("/run/sshd").unwrap();
         }
-        let arguments = ["-D", "-E", &format!("{root}/log"), "-f", &format!("{root}/sshd_config")];
-        let sshd = Command::new(installed("sshd")).args(arguments).spawn().unwrap();
-        let (listener, port) = listen();
-        let server = Self { folder, sshd, port, cable: Arc::default() };
-        wait_until("sshd listens", || TcpStream::connect(("127.0.0.1", sshd_port)).is_ok());
-        relay(listener, sshd_port, Arc::clone(&server.cable));
-        server.claim_to_be(board_binary().1);
-        server.emulate_with(&match board_binary().1 {
-            std::env::consts::ARCH => String::new(),
-            _ => format!("{} -cpu cortex-a53", installed("qemu-aarch64").display()),
-        });
+        let (listener, cable) = (listen(), Arc::default());
+        let port = listener.local_addr().unwrap().port();
+        relay(listener, root, Arc::clone(&cable));
+        let server = Self { machine, folder, port, cable };
+        server.claim_to_be(server.machine.name);
+        server.emulate_with(&server.machine.emulator);
         server
     }
 
@@ -88,14 +120,37 @@ impl Server {
     pub fn emulate_with(&self, emulator: &str) {
         let root = self.folder.path().display();
         let login = format!(
-            "printf 'Welcome!\\n{{ \\377 no line end'; echo 'no mail' >&2; cd {root}/home\n\
-             exec env -i PATH={root}/bin HOME={root}/home BOARDCHECK_EMULATOR='{emulator}' \
-             {root}/bin/sh -c \"$SSH_ORIGINAL_COMMAND\"\n"
+            r#"printf 'Welcome!\n{{ \377 no line end'; echo 'no mail' >&2; cd {root}/home
+            export PATH={root}/bin
+            session="env -i PATH=$PATH HOME=$PWD"
+            set -- BOARDCHECK_EMULATOR='{emulator}' sh -c "$SSH_ORIGINAL_COMMAND"
+            [ -e ../hold ] || exec $session "$@"
+            $session "$@" | while IFS= read -r line; do
+                printf '%s\n' "$line"
+                case $line in *'{{"case":'*) cases=$((cases + 1)) ;; *) continue ;; esac
+                [ $cases -ne {CASES_BEFORE_HOLD} ] || : >../held
+                while [ $cases -eq {CASES_BEFORE_HOLD} ] && [ -e ../hold ]; do sleep 1; done
+            done"#
         );
         fs::write(format!("{root}/login"), login).unwrap();
     }
 
-    /// Lets commands in `scratch` reach this server as `name`.
+    /// Makes a later run's answers stop after [`CASES_BEFORE_HOLD`] cases, until [`Self::release`].
+    pub fn hold(&self) {
+        fs::write(self.folder.path().join("hold"), "").unwrap();
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.folder.path().join("held").exists()
+    }
+
+    pub fn release(&self) {
+        for name in ["hold", "held"] {
+            fs::remove_file(self.folder.path().join(name)).ok();
+        }
+    }
+
+    /// Lets commands in `scratch` reach this server as `name`, and find its program.
     pub fn introduce(&self, name: &str, scratch: &Scratch) {
         let root = self.folder.path().display();
         let key = fs::read_to_string(self.folder.path().join("host.pub")).unwrap();
@@ -109,34 +164,33 @@ impl Server {
         );
         let earlier = fs::read_to_string(scratch.path("ssh_config")).unwrap_or_default();
         scratch.write("ssh_config", earlier + &entry);
+
+        let program = scratch.path(&format!("share/boardcheck/{}/boardcheck", self.machine.target));
+        if !program.exists() {
+            fs::create_dir_all(program.parent().unwrap()).unwrap();
+            std::os::unix::fs::symlink(&self.machine.binary, program).unwrap();
+        }
     }
 
     /// Puts a script in the place of one of BusyBox's commands.
     pub fn replace(&self, command: &str, script: &str) {
         let path = self.folder.path().join("bin").join(command);
         fs::remove_file(&path).unwrap();
-        fs::write(&path, format!("#!{}/bin/sh\n{script}\n", self.folder.path().display())).unwrap();
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        write_script(&path, &format!("#!{}/bin/sh\n{script}", self.folder.path().display()));
     }
 
     pub fn claim_to_be(&self, machine: &str) {
         self.replace("uname", &format!("[ $1 = -m ] && echo {machine} || echo board"));
     }
 
-    /// Changes the cable, whose counts start again.
+    /// Changes the cable, whose count starts again.
     pub fn rewire(&self, cable: Cable) {
         *self.cable.lock().unwrap() = cable;
     }
 
-    pub fn is_cut_off(&self) -> bool {
-        let cable = self.cable.lock().unwrap();
-        cable.breaks_at[1] == Some(cable.carried[1])
-    }
-
-    /// Ends sshd and its connections.
-    pub fn stop(&mut self) {
-        self.sshd.kill().and_then(|()| self.sshd.wait()).ok();
-        self.rewire(Cable { breaks_at: [Some(0); 2], ..Cable::default() });
+    /// Ends the connections, and takes no more until it is rewired.
+    pub fn stop(&self) {
+        self.rewire(Cable { is_cut: true, ..Cable::default() });
     }
 
     /// What a folder of the cache holds.
@@ -170,7 +224,7 @@ impl Drop for Server {
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(90), "it never happened that {what}");
+        assert!(start.elapsed() < PATIENCE, "it never happened that {what}");
         thread::sleep(Duration::from_millis(20));
     }
 }
@@ -181,41 +235,73 @@ fn installed(program: &str) -> PathBuf {
     paths.find(|path| path.is_file()).unwrap_or_else(|| panic!("{program} is not installed"))
 }
 
-fn listen() -> (TcpListener, u16) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    (listener, port)
+/// Another process writes it. A child that another thread forked could inherit the open file from
+/// this one, and the script would be too busy to run.
+pub fn write_script(path: &Path, text: &str) {
+    let write = r#"printf '%s\n' "$1" >"$0" && chmod +x "$0""#;
+    Outcome::of(Command::new("sh").args(["-c", write]).arg(path).arg(text)).exits(0);
 }
 
-fn relay(listener: TcpListener, sshd_port: u16, cable: Arc<Mutex<Cable>>) {
+fn listen() -> TcpListener {
+    TcpListener::bind("127.0.0.1:0").unwrap()
+}
+
+/// Gives each connection an sshd, as inetd does. So no port is ever free for another test to take.
+fn relay(listener: TcpListener, root: String, cable: Arc<Mutex<Cable>>) {
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let Ok(server) = TcpStream::connect(("127.0.0.1", sshd_port)) else { continue };
-            let ends = Arc::new([client, server]);
-            for from in [0, 1] {
-                let (ends, cable) = (Arc::clone(&ends), Arc::clone(&cable));
-                thread::spawn(move || carry(&ends, from, &cable));
+            if cable.lock().unwrap().is_cut {
+                continue;
             }
+            let inner = listen();
+            let server = TcpStream::connect(inner.local_addr().unwrap()).unwrap();
+            let socket = OwnedFd::from(inner.accept().unwrap().0);
+            let mut sshd = Command::new(installed("sshd"))
+                .args(["-i", "-E", &format!("{root}/log"), "-f", &format!("{root}/sshd_config")])
+                .stdin(socket.try_clone().unwrap())
+                .stdout(socket)
+                .spawn()
+                .unwrap();
+            let cable = Arc::clone(&cable);
+            thread::spawn(move || {
+                let ends = [client, server];
+                thread::scope(|scope| {
+                    scope.spawn(|| carry(&ends, 0, &cable));
+                    carry(&ends, 1, &cable);
+                });
+                drop(ends);
+                sshd.wait().unwrap();
+            });
         }
     });
 }
 
+/// From the client if `from` is 0, else to it.
 fn carry(ends: &[TcpStream; 2], from: usize, cable: &Mutex<Cable>) {
+    const POLL: Duration = Duration::from_millis(20);
     let mut buffer = vec![0; 1 << 16];
     ends[from].set_nodelay(true).ok();
-    loop {
-        let length = (&ends[from]).read(&mut buffer).unwrap_or(0);
+    ends[from].set_read_timeout(Some(5 * POLL)).unwrap();
+    while !cable.lock().unwrap().is_cut {
+        let length = match (&ends[from]).read(&mut buffer) {
+            Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => continue,
+            read => read.unwrap_or(0),
+        };
         while cable.lock().unwrap().is_pulled {
-            thread::sleep(Duration::from_millis(20));
+            thread::sleep(POLL);
         }
-        let passing = {
-            let mut cable = cable.lock().unwrap();
-            let room = cable.breaks_at[from].unwrap_or(usize::MAX) - cable.carried[from];
-            cable.carried[from] += length.min(room);
-            length.min(room)
+        let passing = match &mut *cable.lock().unwrap() {
+            Cable { is_cut: true, .. } => 0,
+            Cable { breaks_at: Some(end), carried, .. } if from == 0 => {
+                let passing = length.min(*end - *carried);
+                *carried += passing;
+                passing
+            }
+            _ => length,
         };
         if (&ends[1 - from]).write_all(&buffer[..passing]).is_err() || passing < length.max(1) {
-            return ends.iter().for_each(|end| drop(end.shutdown(Shutdown::Both)));
+            break;
         }
     }
+    ends.iter().for_each(|end| drop(end.shutdown(Shutdown::Both)));
 }

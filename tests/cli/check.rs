@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::scratch::Scratch;
-use crate::support::{boardcheck, fixture, testdata};
+use crate::support::{Outcome, boardcheck, fixture, testdata};
 
 const DEFAULTS: &str = "[defaults]\ndata = 'testdata/digits'\niterations = 20\n";
 const INT8: &str = "[[test]]\nmodel = 'testdata/digits-int8.tflite'\n";
@@ -60,6 +60,7 @@ fn each_gate_can_fail_and_no_test_stops_the_others() {
     let first_children: Vec<_> =
         cases.iter().map(|case| case.first_element_child().unwrap().tag_name().name()).collect();
     assert_eq!(first_children, ["failure", "failure", "failure", "failure", "error", "system-out"]);
+    assert_eq!(cases[1].first_element_child().unwrap().attribute("type"), Some("max-latency-ms"));
     assert!(scratch.text("summary.md").contains(r"| a \<b\> \& \|c\| | tract | local | FAILED |"));
     scratch.run("check suite.toml --only big").exits(1);
 }
@@ -77,7 +78,9 @@ fn a_mistake_names_its_line_before_anything_runs() {
         ("backends = ['tract', 'cpu']", "line 6: backends: 'cpu' is no backend"),
         ("max-drop = 0.01", "line 4: this test has a gate against a reference model"),
         ("validation-file = 'new.txt'", "create it with --accept"),
-        ("boards = ['-oProxyCommand=x']", "-oProxyCommand=x"),
+        ("boards = ['-V']", "line 6: boards: '-V' is no SSH destination"),
+        ("compute = 'CpuAcc'", "Did you mean 'backends'?"),
+        ("name = ''", "line 6: name: give some text"),
         ("crop = 0,875", "line 6"),
         (INT8, "also named 'digits-int8'"),
     ] {
@@ -88,6 +91,47 @@ fn a_mistake_names_its_line_before_anything_runs() {
         assert_eq!(outcome.stdout, "");
     }
     with_suite(INT8).run("check suite.toml --junit suite.toml").exits(2).logs("input");
+}
+
+#[test]
+fn what_cannot_run_is_told_first_and_stops_nothing_else() {
+    let scratch = with_suite(&format!(
+        "{INT8}[[test]]\nmodel = 'suite.toml'\nboards = 'pi'\n\
+         {INT8}name = 'a'\nvalidation-file = 'bad.txt'\nboards = 'pi'\nbackends = ['tract', 'CpuAcc']\n\
+         {INT8}name = 'b'\nreference = 'bad.txt'\n\
+         {INT8}name = 'c'\ndata = 'images'\nmin-accuracy = 0.5\n"
+    ));
+    scratch.write("bad.txt", "cat\n");
+    scratch.write_image("images/1.pgm", &[0]);
+    let mut command = scratch.command("check suite.toml --board-timeout 5");
+    Outcome::of(command.env("BOARDCHECK_SSH", "false"))
+        .exits(2)
+        .logs("[1/6] suite (tract on pi) ERROR: suite.toml is a file of another format")
+        .logs("[2/6] a (tract on pi) ERROR: bad.txt, line 1")
+        .logs("[3/6] a (CpuAcc on pi) ERROR: bad.txt, line 1")
+        .logs("[4/6] b (tract on local) ERROR: cannot run the reference: bad.txt")
+        .logs("[5/6] c (tract on local) ERROR: --min-accuracy needs ground truth")
+        .logs("[6/6] digits-int8 (tract on local) passed");
+}
+
+#[test]
+fn a_damaged_image_that_is_skipped_is_neither_measured_nor_overwritten() {
+    let scratch =
+        with_suite(&format!("{INT8}data = 'images'\nskip-unreadable = true\nmax-memory-mb = 1e9"));
+    scratch.write("images/1.png", "no image");
+    scratch.write_image("images/2.pgm", &[0]);
+    scratch.run("check suite.toml").exits(0);
+    scratch.run("check suite.toml --html images/1.png").exits(2).logs("an input and an output");
+}
+
+#[test]
+fn a_test_overrides_the_default_normalization_in_either_form() {
+    let reference = "reference = 'testdata/digits-int8.tflite'\nexact = true\n";
+    let scratch = with_suite(&format!(
+        "normalize = 'signed'\nreference-mean = 250\n\
+         {INT8}{reference}mean = 0\nstd = 255\nreference-normalize = 'unit'"
+    ));
+    scratch.run("check suite.toml").exits(0);
 }
 
 #[test]
@@ -107,7 +151,7 @@ fn a_baseline_changes_only_when_accepted() {
 
     let wrong = right.replacen('0', "7", 1);
     scratch.write("baseline.txt", &wrong);
-    scratch.run("check suite.toml").exits(1).prints("first case 0");
+    scratch.run("check suite.toml").exits(1).prints("first case 0").logs("--accept makes them");
     assert_eq!(scratch.text("baseline.txt"), wrong);
     scratch
         .run("check suite.toml --accept")

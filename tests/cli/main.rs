@@ -6,6 +6,7 @@ mod bench;
 mod board;
 mod board_faults;
 mod board_server;
+mod board_suite;
 mod check;
 mod compare;
 mod data;
