@@ -23,6 +23,8 @@ const USUAL_FIRST_DB: f64 = 12.0;
 const FURTHER_DB: f64 = 8.0;
 /// A layer that loses signal and uses less than this of its range has too coarse steps.
 const LITTLE_USED: f64 = 0.15;
+/// So has one that uses less than this of what the model's median layer uses.
+const UNUSUALLY_LITTLE: f64 = 0.25;
 
 /// What is known of a pair beside its stored figures.
 #[derive(Default)]
@@ -31,6 +33,7 @@ pub struct Context {
     pub sources: Vec<usize>,
     pub is_input: bool,
     pub is_softmax: bool,
+    pub is_pooling: bool,
     /// The share of the noise that clipping to the quantized range explains.
     pub clipped: f64,
 }
@@ -123,14 +126,29 @@ pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
 
 /// A wrong output scale also puts the next layer's bias out of scale, so the fall shows there.
 fn spoiled_source(pairs: &[LayerPair], contexts: &[Context], fallen: usize) -> Option<Damage> {
-    let mut sources = contexts[fallen].sources.iter().filter(|&&pair| !contexts[pair].is_input);
-    sources.find_map(|&pair| {
+    let used = pairs.iter().filter_map(|pair| Some(pair.range()?.used));
+    let used = used.sorted_by(f64::total_cmp).collect_vec();
+    let usual = *used.get(used.len() / 2)?;
+    let sources = contexts[fallen].sources.iter().map(|&pair| range_owner(pairs, contexts, pair));
+    sources.filter(|&pair| !contexts[pair].is_input).find_map(|pair| {
         let (range, fall) = (pairs[pair].range()?, pairs[pair].fall_db);
         if contexts[pair].is_clipped() && fall >= SUDDEN_DB {
             Some(Damage { pair, cause: DamageCause::Clipping })
         } else {
-            (range.used < LITTLE_USED && fall > RECOVERED_DB)
-                .then_some(Damage { pair, cause: DamageCause::CoarseSteps })
+            let is_coarse = range.used < LITTLE_USED && fall > RECOVERED_DB
+                || range.used < UNUSUALLY_LITTLE * usual;
+            is_coarse.then_some(Damage { pair, cause: DamageCause::CoarseSteps })
         }
     })
+}
+
+/// The pair that `pair`'s range was chosen for: a pooling layer often keeps that of its input.
+fn range_owner(pairs: &[LayerPair], contexts: &[Context], pair: usize) -> usize {
+    let quantization = |index: usize| pairs[index].range().map(|range| range.quantization);
+    match contexts[pair].sources[..] {
+        [source] if contexts[pair].is_pooling && quantization(source) == quantization(pair) => {
+            range_owner(pairs, contexts, source)
+        }
+        _ => pair,
+    }
 }

@@ -158,6 +158,10 @@ impl Node {
         self.kind() == "softmax"
     }
 
+    pub fn is_pooling(&self) -> bool {
+        matches!(&*self.kind(), "maxpool" | "mean")
+    }
+
     pub fn kind(&self) -> String {
         kind_of(&self.shown.operator)
     }

@@ -106,9 +106,9 @@ impl Tracer {
             figures.fall_db = damage::fall(&figures, sources.iter().map(|&source| &pairs[source]));
             let nodes = self.nodes(pair);
             let is_input = nodes.iter().all(|node| node.block == 0);
-            let is_softmax = nodes[0].is_softmax();
+            let (is_softmax, is_pooling) = (nodes[0].is_softmax(), nodes[0].is_pooling());
             pairs.push(figures);
-            contexts.push(damage::Context { sources, is_input, is_softmax, clipped });
+            contexts.push(damage::Context { sources, is_input, is_softmax, is_pooling, clipped });
         }
         let [only_a, only_b] = [0, 1].map(|side| {
             let nodes = self.graphs[side].nodes.iter().enumerate();

@@ -7,7 +7,8 @@ use super::graph::Graph;
 use super::pairing;
 use crate::backend::Layer;
 use crate::metrics::Deviation;
-use crate::record::comparison::{DamageCause, LayerPair, LayerSide, PairedBy};
+use crate::quant::Quantization;
+use crate::record::comparison::{DamageCause, LayerPair, LayerSide, PairedBy, RangeUse};
 use crate::tensor::{ElementType, TensorInfo};
 
 const LAST: &[usize] = &[1, 4, 4, 6];
@@ -115,9 +116,20 @@ fn only_shapes_that_can_line_up_have_an_order() {
 
 /// The damage in a chain from an input to a softmax, whose layers have these SQNRs.
 fn damage_in(levels: &[f64]) -> Option<(usize, DamageCause)> {
-    let side = LayerSide { name: "x".into(), operator: "x".into(), shape: vec![], range: None };
+    damage_with_ranges(levels, &[], None)
+}
+
+/// The first layers use these shares of one range, and one of them may be a pooling layer.
+fn damage_with_ranges(
+    levels: &[f64],
+    used: &[f64],
+    pooling: Option<usize>,
+) -> Option<(usize, DamageCause)> {
+    let quantization = Quantization { scale: 1.0, zero_point: 0 };
     let (mut pairs, mut contexts) = (Vec::<LayerPair>::new(), Vec::new());
     for (index, &level) in levels.iter().enumerate() {
+        let range = used.get(index).map(|&used| RangeUse { quantization, saturated: 0.0, used });
+        let side = LayerSide { name: "x".into(), operator: "x".into(), shape: vec![], range };
         let deviation = Deviation {
             max_error: 1.0,
             mean_error: 1.0,
@@ -127,7 +139,7 @@ fn damage_in(levels: &[f64]) -> Option<(usize, DamageCause)> {
         };
         let mut pair = LayerPair {
             a: side.clone(),
-            b: side.clone(),
+            b: side,
             paired_by: PairedBy::Name,
             transposed: false,
             deviation,
@@ -140,6 +152,7 @@ fn damage_in(levels: &[f64]) -> Option<(usize, DamageCause)> {
             sources: index.checked_sub(1).into_iter().collect(),
             is_input: index == 0,
             is_softmax: index + 1 == levels.len(),
+            is_pooling: pooling == Some(index),
             ..Context::default()
         });
     }
@@ -161,4 +174,19 @@ fn damage_starts_at_the_first_steep_fall_that_lasts() {
     assert_eq!(damage_in(&[99.0, 30.0, 28.0, 2.0]), Some((3, Parameters)));
     assert_eq!(damage_in(&[99.0, 30.0, 5.0, 35.0]), Some((2, Parameters)));
     assert_eq!(damage_in(&[99.0, 40.0, f64::NAN, f64::NAN]), Some((2, NotFinite)));
+}
+
+#[test]
+fn a_fall_behind_a_range_that_is_far_too_wide_starts_at_that_range() {
+    use DamageCause::{CoarseSteps, Parameters};
+    let falling = [99.0, 30.0, 30.0, 30.0, 2.0, 1.0];
+    for (used, pooling, expected) in [
+        ([1.0, 1.0, 1.0, 0.2, 1.0], None, (3, CoarseSteps)),
+        ([1.0, 0.3, 0.3, 0.2, 0.3], None, (4, Parameters)),
+        ([1.0, 1.0, 0.1, 0.1, 1.0], Some(3), (2, CoarseSteps)),
+        // An average is far below the largest value that it is taken over.
+        ([1.0, 1.0, 1.0, 0.1, 1.0], Some(3), (4, Parameters)),
+    ] {
+        assert_eq!(damage_with_ranges(&falling, &used, pooling), Some(expected), "{used:?}");
+    }
 }

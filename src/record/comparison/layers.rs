@@ -103,8 +103,8 @@ impl DamageCause {
                  data like these."
             }
             Self::CoarseSteps => {
-                "Rounding explains the error: its steps are too coarse. Look for outliers in the \
-                 calibration data."
+                "For these values its steps are too coarse: check its scale, and look for \
+                 outliers in the calibration data."
             }
             Self::Parameters => {
                 "Neither saturation nor rounding explains the error: its weights or scales \
