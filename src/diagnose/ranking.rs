@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::metrics::mcnemar_exact;
+use crate::metrics::mcnemar_p;
 
 /// Below this p-value, two candidates are told apart.
 const DIFFERENT: f64 = 0.05;
@@ -50,7 +50,7 @@ impl Entrant {
     /// The two-sided p-value for the two being equally accurate.
     pub fn p_value(&self, other: &Self) -> f64 {
         let (wins, losses) = self.duel(other);
-        mcnemar_exact(wins, losses)
+        mcnemar_p(wins, losses)
     }
 
     pub fn is_tied_with(&self, other: &Self) -> bool {

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::deviation::{Deviation, ErrorSums};
 pub use self::paired::{mcnemar_p, paired_interval};
-use statrs::distribution::{Binomial, DiscreteCDF};
 
 /// The indices of the `count` highest scores, best first, with ties in index order.
 pub fn top_classes(scores: &[f32], count: usize) -> Vec<usize> {
@@ -46,12 +45,6 @@ pub fn wilson_interval(successes: usize, trials: usize) -> (f64, f64) {
 pub fn is_near_chance(accuracy: f64, classes: usize) -> bool {
     let chance = 1.0 / classes as f64;
     accuracy <= chance + (1.0 - chance) / 10.0
-}
-
-/// McNemar's exact two-sided p-value, from the cases that only one or only the other got right.
-pub fn mcnemar_exact(only_a: usize, only_b: usize) -> f64 {
-    let fair_coin = Binomial::new(0.5, (only_a + only_b) as u64).expect("a half is a probability");
-    (2.0 * fair_coin.cdf(only_a.min(only_b) as u64)).min(1.0)
 }
 
 /// The distribution of some timings, in their unit.
