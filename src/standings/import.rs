@@ -19,30 +19,35 @@ const VARIANTS: [(&str, &str); 4] = [
     ("_mmt4d", "mmt4d"),
     ("_padfuse", "padfuse"),
 ];
+const BYTE_ORDER_MARK: char = '\u{feff}';
 /// What tools write in a cell that has no value.
 const BLANKS: [&str; 7] = ["", "-", "n/a", "#n/a", "na", "nan", "none"];
 
 /// The timings in the text of a CSV file: at least one.
 pub fn import(text: &str) -> Result<Vec<Timing>> {
-    // An accent has two spellings, and both must name one model.
-    let text: String = text.nfc().collect();
+    // An accent has two spellings, and both must name one model. Joined files keep their marks.
+    let text: String = text.nfc().filter(|&letter| letter != BYTE_ORDER_MARK).collect();
     let table = Table::new(&text);
     let mut rows = table.rows();
-    let header = rows.next().context("it holds no table")??;
-    let missing = REQUIRED.iter().filter(|name| header.position(name).is_none()).collect_vec();
+    let first = rows.next().context("it holds no table")??;
+    let mut header = Header::of(&first);
+    let missing = header.missing();
     ensure!(
         missing.is_empty(),
         "the header in line {} lacks '{}': a benchmark CSV needs a header with the columns {}, \
          and may have taskset",
-        header.line,
+        first.line,
         missing.iter().join("', '"),
         REQUIRED.join(", ")
     );
     let mut timings = Vec::new();
     for row in rows {
         let row = row?;
-        // Files that were joined end to end repeat their header.
-        if row.cells != header.cells {
+        // Files that were joined end to end each bring a header.
+        let next_header = Header::of(&row);
+        if next_header.missing().is_empty() {
+            header = next_header;
+        } else {
             let line = Line { table: &table, header: &header, row: &row };
             timings.push(line.timing().with_context(|| format!("line {}", row.line))?);
         }
@@ -51,9 +56,30 @@ pub fn import(text: &str) -> Result<Vec<Timing>> {
     Ok(timings)
 }
 
+/// The columns' names. Tools differ in their letter case, spaces and brackets.
+struct Header(Vec<String>);
+
+impl Header {
+    fn of(row: &Row) -> Self {
+        Self(row.cells.iter().map(|name| Self::letters(name).collect()).collect())
+    }
+
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
+    }
+
+    fn position(&self, column: &str) -> Option<usize> {
+        self.0.iter().position(|name| name.chars().eq(Self::letters(column)))
+    }
+
+    fn missing(&self) -> Vec<&'static str> {
+        REQUIRED.into_iter().filter(|name| self.position(name).is_none()).collect()
+    }
+}
+
 struct Line<'a> {
     table: &'a Table<'a>,
-    header: &'a Row,
+    header: &'a Header,
     row: &'a Row,
 }
 
@@ -74,8 +100,12 @@ impl Line<'_> {
             runtime: self.name("runtime")?.into(),
             version: self.value("runtime version").map(Into::into),
             driver: self.name("driver/delegate")?.into(),
-            taskset: self.value("taskset").map(mask),
-            threads: self.count("threads")?,
+            taskset: self.value("taskset").and_then(mask),
+            threads: match self.value("threads") {
+                // How TFLite's tools say that the runtime chooses.
+                Some("-1") => None,
+                _ => self.count("threads")?,
+            },
             batch: self.count("batch")?.unwrap_or(1).max(1),
             result: self.result(is_ours)?,
         })

@@ -84,6 +84,11 @@ fn summary_rules() {
             "m tflite 3 baseline | m iree 2 1.50x faster",
         ),
         (
+            "a driver's name may go on",
+            "m,a,,1,CPUExecutionProvider,8,1 | m,b,,1,cpu,4,1 | m,a,,1,CUDAExecutionProvider,1,1 | m,b,,1,gpu-opencl,2,1",
+            "m a 8 baseline | m b 4 2.00x faster same || m a 1 baseline | m b 2 2.00x slower same",
+        ),
+        (
             "devices stay apart",
             "m,a,,1,gpu,1,1 | m,a,,1,cpu,8,1 | m,b,,1,CpuRef,90,1 | m,b,,1,CpuAcc,4,1 | m,b,,1,GpuAcc,3,1 | m,b,,1,adreno,2,1 | m,b,,1,nnapi,0.5,1",
             "m a 8 baseline | m b 4 2.00x faster same || m a 1 baseline | m b 2 2.00x slower same || m a lacks | m b 0.5 alone",
@@ -138,6 +143,16 @@ fn detail_rules() {
             "the same mask in any spelling, and no other",
             "m,tflite,f0,1,cpu,4,1 | m,iree,0xF0,1,cpu,2,1 | m,iree,00f0,1,cpu,1,1 | m,iree,0f,1,cpu,9,1",
             "m iree 9 alone | m tflite 4 baseline | m iree 2 2.00x faster same | m iree 1 4.00x faster same",
+        ),
+        (
+            "a mask that pandas wrote as a float",
+            "m,tflite,80.0,1.0,cpu,4,1 | m,iree,80,1,cpu,2,1",
+            "m tflite 4 baseline | m iree 2 2.00x faster same",
+        ),
+        (
+            "a mask of 0 and -1 threads are none",
+            "m,tflite,0,-1,cpu,4,1 | m,iree,,,cpu,2,1",
+            "m tflite 4 baseline | m iree 2 2.00x faster same",
         ),
         (
             "failures stay in the table",
@@ -201,6 +216,9 @@ fn saved_forms_give_the_same_timings() {
         "Results\r\n\r\nModel;Runtime;Threads;Driver/Delegate;Latency (ms);VmHWM (kB)\r\nm;a;1;cpu;1,5;2048\r\n;;;;;\r\nn;b;4;gpu;20;100",
         "vmhwm (KB)\tlatency (ms)\tmodel\truntime\tthreads\tdriver/delegate\tnote\n2048\t1.5\t m\t\"a\"\t1.0\tcpu\tx\n100\t2e1\tn\tb\t4\tgpu\t\n",
         &format!("{HEADER}\nm,a,,1,cpu,1.5,2048\n{HEADER}\nn,b,,4,gpu,20,100\n"),
+        &format!(
+            "{HEADER}\nm,a,,1,cpu,1.5,2048\n\u{feff}runtime,model,taskset,threads,driver_delegate,Latency(ms),vmhwm_kb\nb,n,,4,gpu,20,100\n"
+        ),
     ] {
         assert_eq!(import(text).unwrap(), clean, "{text}");
     }

@@ -7,8 +7,9 @@ use itertools::Itertools;
 use crate::host::Host;
 use crate::record::benchmark::{Benchmark, Row};
 
-const CPU_DRIVERS: [&str; 6] = ["cpu", "local-task", "local-sync", "xnnpack", "CpuAcc", "CpuRef"];
-const GPU_DRIVERS: [&str; 7] = ["gpu", "cuda", "vulkan", "adreno", "opencl", "metal", "GpuAcc"];
+/// How the drivers' names start, in lower case: `CpuAcc` and `CUDAExecutionProvider` are among them.
+const CPU_DRIVERS: [&str; 4] = ["cpu", "local-task", "local-sync", "xnnpack"];
+const GPU_DRIVERS: [&str; 6] = ["gpu", "cuda", "vulkan", "adreno", "opencl", "metal"];
 
 /// A configuration and its result.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,7 +73,7 @@ impl Timing {
             runtime: configuration.runtime().into(),
             version: measured.map(|measured| measured.backend.version.clone()),
             driver: configuration.driver().into(),
-            taskset: configuration.taskset.as_deref().map(mask),
+            taskset: configuration.taskset.as_deref().and_then(mask),
             threads: Some(configuration.threads),
             batch: configuration.batch,
             result: match figures {
@@ -88,8 +89,8 @@ impl Timing {
     }
 
     pub fn device(&self) -> Device {
-        let is_among =
-            |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(&self.driver));
+        let driver = self.driver.to_lowercase();
+        let is_among = |starts: &[&str]| starts.iter().any(|start| driver.starts_with(start));
         match (is_among(&CPU_DRIVERS), is_among(&GPU_DRIVERS)) {
             (true, _) => Device::Cpu,
             (_, true) => Device::Gpu,
@@ -132,12 +133,14 @@ impl fmt::Display for Machine {
     }
 }
 
-/// One spelling for each set of cores.
-pub(super) fn mask(text: &str) -> String {
+/// One spelling for each set of cores. A mask of 0 stands for no taskset.
+pub(super) fn mask(text: &str) -> Option<String> {
     let text = text.to_lowercase();
-    let digits = text.strip_prefix("0x").unwrap_or(&text).trim_start_matches('0');
-    let is_mask = !digits.is_empty() && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-    if is_mask { digits.into() } else { text }
+    // pandas takes a column of masks such as 80, with gaps in it, for floats.
+    let whole = text.strip_suffix(".0").unwrap_or(&text);
+    let digits = whole.strip_prefix("0x").unwrap_or(whole).trim_start_matches('0');
+    let is_mask = digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    (!digits.is_empty()).then(|| if is_mask { digits } else { &text }.into())
 }
 
 /// One spelling for each data type.
