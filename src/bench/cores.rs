@@ -23,8 +23,9 @@ pub fn pin(mask: &str) -> Result<()> {
 
 /// The masks that `word` stands for: itself, a cluster's by its name, or one for each of `clusters`.
 pub fn masks(word: &str, clusters: &[Cluster], allowed: &[usize]) -> Result<Vec<String>> {
-    let named = clusters.iter().find(|cluster| cluster.name.eq_ignore_ascii_case(word));
-    let sets = match (word, named, parse(word)) {
+    let word = word.trim().to_lowercase();
+    let named = clusters.iter().find(|cluster| cluster.name == word);
+    let sets = match (word.as_str(), named, parse(&word)) {
         ("clusters", ..) => clusters.iter().map(|cluster| cluster.cores.clone()).collect(),
         ("all", ..) => vec![allowed.to_vec()],
         (_, Some(cluster), _) => vec![cluster.cores.clone()],
@@ -37,9 +38,10 @@ pub fn masks(word: &str, clusters: &[Cluster], allowed: &[usize]) -> Result<Vec<
             vec![cores]
         }
         _ => bail!(
-            "--taskset {word} is no hexadecimal mask of cores, such as f0, and no cluster of this \
-             machine: those are {}",
-            clusters.iter().map(|cluster| &cluster.name).join(", ")
+            "--taskset {word} names no cores of this machine: give a hexadecimal mask within {}, \
+             where bit N is core N, or a cluster's name: '{}'",
+            mask(allowed),
+            clusters.iter().map(|cluster| &cluster.name).join("' or '")
         ),
     };
     let usable =
@@ -90,7 +92,7 @@ mod tests {
     #[test]
     fn names_and_masks_become_masks_of_usable_cores() {
         for (word, expected) in
-            [("big", "30"), ("LITTLE", "e"), ("clusters", "30 e"), ("all", "3e"), ("0x01C", "1c")]
+            [("big", "30"), ("LITTLE", "e"), ("clusters", "30 e"), ("All", "3e"), ("0X01C", "1c")]
         {
             assert_eq!(on_big_little(word).unwrap().join(" "), expected);
         }
@@ -98,7 +100,8 @@ mod tests {
 
     #[test]
     fn a_set_that_cannot_be_used_is_refused() {
-        for (word, cause) in [("f0", "mask 3e"), ("0", "no core"), ("middle", "big, little")] {
+        for (word, cause) in [("f0", "mask 3e"), ("0", "no core"), ("middle", "'big' or 'little'")]
+        {
             assert!(on_big_little(word).unwrap_err().to_string().contains(cause), "{word}");
         }
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{cores, inputs};
-use crate::backend::{self, LoadOptions, ModelFile, ModelInfo, Session};
+use crate::backend::{self, LoadOptions, ModelFile, Session, Workload};
 use crate::dataset::DataOptions;
 use crate::host::{self, Conditions};
 use crate::metrics::Latency;
@@ -69,7 +69,11 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     let in_time = || measuring.elapsed().as_secs_f64() <= protocol.time_limit;
     let first_inference_ms = time(1)?;
     let mut call_ms = first_inference_ms * inferences_per_call as f64;
-    for _ in (0..protocol.warm_up).take_while(|_| in_time()) {
+    for _ in 0..protocol.warm_up {
+        // A call that would pass the limit is better spent on a sample.
+        if measuring.elapsed().as_secs_f64() + call_ms / 1e3 > protocol.time_limit {
+            break;
+        }
         call_ms = time(inferences_per_call)?;
     }
     let number = protocol.number.unwrap_or(((ROUND_MS / call_ms) as usize).clamp(1, MOST_CALLS));
@@ -88,10 +92,12 @@ pub fn measure(task: &Task) -> Result<Measurement> {
             info.batch
         ));
     }
+    let workload =
+        ModelFile::read(&configuration.path).and_then(|file| backend::workload(&file, &task.load));
     let profiled = if protocol.profile { samples_ms.len().min(PROFILED) } else { 0 };
     Ok(Measurement {
         backend: info.runtime.clone(),
-        data_type: data_type(task, info).to_string(),
+        data_type: data_type(info.input.element_type, workload.ok()).to_string(),
         load_ms,
         first_inference_ms,
         inferences_per_call,
@@ -111,16 +117,14 @@ fn milliseconds(time: Duration) -> f64 {
     time.as_nanos() as f64 / 1e6
 }
 
-/// The input's type, but int8 for a model that is float only on the outside.
-fn data_type(task: &Task, info: &ModelInfo) -> ElementType {
-    let is_quantized = || {
-        let file = ModelFile::read(&task.configuration.path);
-        let workload = file.and_then(|file| backend::workload(&file, &task.load));
-        workload.is_ok_and(|work| 2 * work.integer_multiply_accumulates > work.multiply_accumulates)
-    };
-    match info.input.element_type {
-        ElementType::Float32 if is_quantized() => ElementType::Int8,
-        other => other,
+/// The type of most of the arithmetic, which a model may convert its `input` to.
+fn data_type(input: ElementType, workload: Option<Workload>) -> ElementType {
+    use ElementType::{Float32, Float64, Int8, Uint8};
+    let Some(work) = workload.filter(|work| work.multiply_accumulates > 0) else { return input };
+    match (work.integer_multiply_accumulates > work.multiply_accumulates / 2, input) {
+        (true, Uint8) | (false, Float64) => input,
+        (true, _) => Int8,
+        (false, _) => Float32,
     }
 }
 
@@ -147,4 +151,28 @@ fn profile(
         })
     };
     Ok(runs.first().into_iter().flatten().enumerate().filter_map(summarize).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_data_type_is_that_of_the_arithmetic() {
+        use ElementType::{Float32, Int8, Int64, Uint8};
+        for (input, integer, all, expected) in [
+            (Float32, 9, 10, Int8),
+            (Float32, 1, 10, Float32),
+            (Uint8, 10, 10, Uint8),
+            (Uint8, 0, 10, Float32),
+            (Int64, 0, 0, Int64),
+        ] {
+            let workload = Workload {
+                multiply_accumulates: all,
+                integer_multiply_accumulates: integer,
+                ..Workload::default()
+            };
+            assert_eq!(data_type(input, Some(workload)), expected);
+        }
+    }
 }

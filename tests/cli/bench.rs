@@ -104,7 +104,7 @@ fn a_sweep_that_measures_nothing_keeps_the_earlier_files() {
     fs::write(folder.path().join("b.csv"), "earlier").unwrap();
     for (flags, cause) in [
         ("--input-name nothing", "no input named 'nothing'"),
-        ("--taskset xyz", "no hexadecimal mask"),
+        ("--taskset xyz", "give a hexadecimal mask"),
         ("--crop 0.875", "give --data-dir"),
         ("absent.onnx", "absent.onnx"),
     ] {
