@@ -17,7 +17,8 @@ use crate::record::{Case, Header, Record};
 /// One case on side A and on side B.
 type Pair = (Case, Case);
 
-/// Compares the cases that both records hold. Records of different data are refused.
+/// Compares the cases that both records hold. Records of different data are refused, and with a
+/// gate so are records of different cases.
 pub fn records(a: Record, b: Record, gates: &Gates) -> Result<Comparison> {
     require_same_data(&a.header, &b.header)?;
     let scales = [&a, &b].map(ScoreScale::of);
@@ -34,15 +35,15 @@ pub fn records(a: Record, b: Record, gates: &Gates) -> Result<Comparison> {
         ));
     }
 
-    let held = [a.cases.len(), b.cases.len()];
+    let mismatch = mismatch(&a.cases, &b.cases);
     let mut pairs = shared_cases(a.cases, b.cases)?;
-    if held != [pairs.len(); 2] {
-        notes.push(format!(
-            "A holds {} cases and B {}: only the {} that both hold are compared",
-            held[0],
-            held[1],
-            pairs.len()
-        ));
+    if let Some(mismatch) = mismatch {
+        ensure!(
+            !gates.any(),
+            "{mismatch}. A gate must judge every case: run both on the same cases, or choose \
+             some that both hold with --cases or --iterations"
+        );
+        notes.push(format!("{mismatch}: only the {} that both hold are compared", pairs.len()));
     }
     let (mut a, mut b) = (a.header, b.header);
     let labels = pairs.iter().filter_map(|(a, b)| a.label.zip(b.label)).collect_vec();
@@ -95,6 +96,18 @@ pub fn require_same_data(a: &Header, b: &Header) -> Result<()> {
         b.options.path.display()
     );
     Ok(())
+}
+
+/// Describes it if a side has a result that the other lacks.
+fn mismatch(a: &[Case], b: &[Case]) -> Option<String> {
+    let lone = a.iter().merge_join_by(b, |a, b| a.id.cmp(&b.id)).find(|case| !case.is_both())?;
+    let side = if lone.is_left() { "B" } else { "A" };
+    let Case { id, name, .. } = lone.into_left();
+    Some(format!(
+        "A holds {} cases and B {}, and {side} lacks case {id} ({name})",
+        a.len(),
+        b.len()
+    ))
 }
 
 fn shared_cases(a: Vec<Case>, b: Vec<Case>) -> Result<Vec<Pair>> {

@@ -180,6 +180,13 @@ impl Side {
                     let ids = job.selection.resolve(record.header.data.cases)?;
                     record.cases.retain(|case| ids.binary_search(&case.id).is_ok());
                     record.skipped.retain(|case| ids.binary_search(&case.id).is_ok());
+                    let held = record.cases.len() + record.skipped.len();
+                    ensure!(
+                        held == ids.len() || !job.gates.any(),
+                        "the record holds {held} of the {} cases chosen, and a gate must judge \
+                         them all: choose cases that it holds, or run it again",
+                        ids.len()
+                    );
                 }
                 Ok(Self::Record(record))
             }

@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
-use super::terminal::{percent, plain};
+use super::terminal::{counted, percent, plain};
 use crate::host::Conditions;
 use crate::record::benchmark::{Benchmark, Configuration, Row};
 
@@ -16,10 +16,10 @@ pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
     let emulated = if host.emulated { ", emulated" } else { "" };
     writeln!(
         out,
-        "{}: {}, {} cores{state}{emulated}",
+        "{}: {}, {}{state}{emulated}",
         plain(&host.name),
         plain(&host.cpu),
-        host.cores
+        counted(host.cores, "core")
     )?;
     writeln!(out, "Times are in ms, for a call with one batch.\n")?;
     summary(out, rows)?;
@@ -47,7 +47,8 @@ pub(super) fn milliseconds(time: f64) -> String {
 }
 
 pub(super) fn megabytes(kilobytes: f64) -> String {
-    format!("{:.1}", kilobytes / 1024.0)
+    let decimals = if kilobytes < 1024.0 { 3 } else { 1 };
+    format!("{:.decimals$}", kilobytes / 1024.0)
 }
 
 fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {

@@ -6,12 +6,12 @@ use itertools::Itertools;
 use tabwriter::TabWriter;
 
 use super::comparison_layers;
-use super::terminal::{backend_line, class, percent, plain, write_checks, write_list};
+use super::terminal::{backend_line, class, counted, percent, plain, write_checks, write_list};
 use crate::metrics::{Deviation, share};
 use crate::record::comparison::{
     Accuracy, ClassChange, Comparison, Flip, FlipKind, Outputs, Scope,
 };
-use crate::record::{Case, ClassList, Header};
+use crate::record::{Case, ClassList, Header, TOP};
 
 /// The most lines in each list.
 const LISTED: usize = 10;
@@ -49,8 +49,8 @@ fn write_side(out: &mut dyn Write, side: &str, header: &Header, other: &Header) 
 }
 
 fn write_figures(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
-    let Comparison { a, cases, agreeing, .. } = comparison;
-    writeln!(out, "Data\t{}, {cases} cases", plain(&a.data.options.path.to_string_lossy()))?;
+    let Comparison { cases, agreeing, .. } = comparison;
+    writeln!(out, "Data\t{}", plain(&data_line(comparison)))?;
     match &comparison.accuracy {
         Some(accuracy) => write_accuracy(out, accuracy, *cases)?,
         None => writeln!(out, "Accuracy\tunknown: the data has no labels (see --labels)")?,
@@ -58,9 +58,9 @@ fn write_figures(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
     writeln!(out, "Agreement\t{} ({agreeing} of {cases})", percent(share(*agreeing, *cases)))?;
     if !comparison.flips.is_empty() {
         let kinds = comparison.flips.iter().map(|flip| flip.kind).dedup_with_count();
-        let kinds = kinds.map(|(count, kind)| {
-            let plural = if count == 1 || kind == FlipKind::NotFinite { "" } else { "s" };
-            format!("{count} {}{plural}", kind.name())
+        let kinds = kinds.map(|(count, kind)| match kind {
+            FlipKind::NotFinite => format!("{count} {}", kind.name()),
+            _ => counted(count, kind.name()),
         });
         writeln!(out, "Flipped\t{}", kinds.format(", "))?;
     }
@@ -68,6 +68,15 @@ fn write_figures(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
         writeln!(out, "Scores\t{}", outputs_line(outputs))?;
     }
     writeln!(out, "Hashes\t{}", comparison.causes().join("\n\t"))
+}
+
+/// The data, and how much of it was compared.
+pub(super) fn data_line(Comparison { a, cases, .. }: &Comparison) -> String {
+    let path = a.data.options.path.display();
+    match a.data.cases {
+        all if *cases < all => format!("{path}, {cases} of its {all} cases"),
+        _ => format!("{path}, {}", counted(*cases, "case")),
+    }
 }
 
 fn write_accuracy(out: &mut dyn Write, accuracy: &Accuracy, cases: usize) -> Result<()> {
@@ -126,7 +135,10 @@ fn small_number(value: f64) -> String {
 fn flip_line(flip: &Flip, Comparison { a, b, .. }: &Comparison) -> String {
     let side = |case: &Case, margin: Option<f32>, classes: &ClassList| {
         let Some(predicted) = case.prediction() else { return "nothing".into() };
-        let margin = margin.map(|margin| format!(" by {}", small_number(margin.into())));
+        // A rival outside the best five has the margin of the fifth.
+        let to_fifth = case.top5.get(TOP - 1).map(|fifth| case.top5[0].score - fifth.score);
+        let bound = if classes.count > TOP && margin == to_fifth { " or more" } else { "" };
+        let margin = margin.map(|margin| format!(" by {}{bound}", small_number(margin.into())));
         format!("{}{}", class(classes, predicted), margin.unwrap_or_default())
     };
     let outcome = match (flip.a.label, flip.a.is_in_top(1), flip.b.is_in_top(1)) {

@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
-use super::terminal::{percent, plain};
+use super::terminal::{counted, percent, plain};
 use crate::diagnose::{Candidate, Diagnosis};
 use crate::preprocess::Preprocessing;
 
@@ -94,9 +94,9 @@ fn write_findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> Result<()> {
             if data.sample.len() < data.cases { "A larger --iterations" } else { "More data" };
         writeln!(
             out,
-            "{tied} other candidate{} can't be told apart from the chosen one (McNemar's test, \
+            "{} can't be told apart from the chosen one (McNemar's test, \
              p >= 0.05).\n{remedy} may separate them.",
-            if tied == 1 { "" } else { "s" }
+            counted(tied, "other candidate")
         )?;
     }
     for candidate in [start, recommended].into_iter().dedup() {

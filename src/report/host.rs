@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
+use super::terminal::counted;
 use crate::backend::{Format, Runtime};
 use crate::host::{Cluster, Conditions, Host};
 
@@ -38,8 +39,7 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
 
     row("boardcheck", survey.version)?;
     row("Machine", &[&host.name].into_iter().chain(&survey.board).join(", "))?;
-    let plural = if host.cores == 1 { "" } else { "s" };
-    row("CPU", &format!("{} ({}, {} core{plural})", host.cpu, host.architecture, host.cores))?;
+    row("CPU", &format!("{} ({}, {})", host.cpu, host.architecture, counted(host.cores, "core")))?;
     if host.emulated {
         row("Emulated", "yes: results hold, but timings say little about a board")?;
     }

@@ -215,6 +215,11 @@ pub(super) fn class(classes: &ClassList, index: usize) -> String {
     plain(&classes.describe(index))
 }
 
+/// `1 call` or `2 calls`.
+pub(super) fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
 /// `87.07%`, or a dash for a figure that does not exist.
 pub fn percent(fraction: Option<f64>) -> String {
     fraction.map_or_else(|| "-".into(), |fraction| format!("{:.2}%", fraction * 100.0))

@@ -239,7 +239,41 @@ fn requests_that_cannot_be_met_are_refused_and_destroy_nothing() {
 }
 
 #[test]
-fn a_side_near_chance_is_pointed_out() {
-    let arguments = format!("compare {FLOAT} {INT8} {DIGITS} --mean-a 0 --std-a 1e9");
-    Scratch::new().run(&arguments).exits(0).logs("A scores near chance");
+fn a_reference_near_chance_passes_no_gate_on_accuracy() {
+    let scratch = Scratch::new();
+    scratch.run(&format!("run {FLOAT} {DIGITS} --mean 0 --std 1e9 --json blind.json")).exits(0);
+    scratch.run(&format!("run {INT8} {DIGITS} --json sound.json")).exits(0);
+    scratch.run("compare blind.json sound.json").exits(0).logs("A scores near chance");
+    for gate in ["--max-drop 0.01", "--min-relative-accuracy 0.99"] {
+        let outcome = scratch.run(&format!("compare blind.json sound.json {gate}"));
+        outcome.exits(1).prints("FAIL reference-accuracy: A gets 20 of 200");
+    }
+    scratch.run("compare blind.json blind.json --exact --min-agreement 1").exits(0);
+    scratch.run("compare sound.json blind.json --max-drop 0.9").exits(0).prints(" or more");
+}
+
+#[test]
+fn a_gate_never_passes_on_a_part_of_the_cases() {
+    let scratch = Scratch::new();
+    for cases in [20, 10] {
+        scratch.run(&format!("run {INT8} {DIGITS} -i {cases} --json {cases}.json")).exits(0);
+    }
+    let mut damaged = scratch.json("10.json");
+    let lost = damaged["cases"].as_array_mut().unwrap().remove(3);
+    damaged["skipped"] = json!([{"id": 3, "name": lost["name"], "reason": "cut off"}]);
+    scratch.write("damaged.json", damaged.to_string());
+    for (sides, cause) in [
+        ("20.json 10.json", "B lacks case 10"),
+        ("10.json 20.json", "A lacks case 10"),
+        ("10.json damaged.json", "B lacks case 3"),
+        ("10.json 10.json -i 15", "holds 10 of the 15 cases chosen"),
+        (&format!("{INT8} 10.json -i 15"), "holds 10 of the 15 cases chosen"),
+    ] {
+        scratch.run(&format!("compare {sides}")).exits(0).prints(" of its 200 cases");
+        for gate in ["--exact", "--max-drop 0"] {
+            scratch.run(&format!("compare {sides} {gate}")).exits(2).logs(cause);
+        }
+    }
+    scratch.run("compare 20.json 10.json -i 10 --exact").exits(0).prints("10 of its 200 cases");
+    scratch.run("compare 20.json damaged.json --cases 0-2,4-9 --exact").exits(0);
 }

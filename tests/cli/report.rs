@@ -83,6 +83,16 @@ fn html_flags_give_the_page_that_report_gives() {
 }
 
 #[test]
+fn two_models_of_one_name_are_told_apart_by_their_paths() {
+    let scratch = Scratch::new();
+    scratch.write("new/digits.onnx", scratch.bytes("testdata/digits.onnx"));
+    let sides = "testdata/digits.onnx new/digits.onnx -d testdata/digits -i 1";
+    scratch.run(&format!("compare {sides} --html page.html")).exits(0);
+    let page = scratch.text("page.html").replace("&#x2f;", "/");
+    assert!(page.contains("testdata/digits.onnx (A) against new/digits.onnx (B)"));
+}
+
+#[test]
 fn a_thumbnail_shows_only_the_image_that_ran() {
     let scratch = Scratch::new();
     for (name, grey) in [("b", 10), ("c", 20), ("d", 30)] {

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Accuracy, Comparison, FlipKind, Hashes};
+use crate::metrics::is_near_chance;
 use crate::record::{Check, Header};
 
 /// What B must achieve against A to pass.
@@ -19,11 +20,19 @@ pub struct Gates {
 }
 
 impl Gates {
+    pub fn any(&self) -> bool {
+        *self != Self::default()
+    }
+
+    fn judge_accuracy(&self) -> bool {
+        self.max_drop.or(self.min_relative_accuracy).is_some()
+    }
+
     /// Refuses gates that could not be judged.
     pub fn check_usable(&self, has_labels: bool) -> Result<()> {
         let flag = if self.max_drop.is_some() { "--max-drop" } else { "--min-relative-accuracy" };
         ensure!(
-            has_labels || self.max_drop.or(self.min_relative_accuracy).is_none(),
+            has_labels || !self.judge_accuracy(),
             "{flag} needs ground truth, and the data has no labels: give --labels FILE, or gate \
              on --min-agreement"
         );
@@ -32,7 +41,7 @@ impl Gates {
 }
 
 impl Comparison {
-    /// A verdict for each gate that was set, and a failure if a score was not finite.
+    /// A verdict for each gate that was set, and a failure for what makes a verdict worthless.
     pub fn checks(&self) -> Vec<Check> {
         let (gates, cases) = (&self.gates, self.cases);
         let mut checks = Vec::new();
@@ -41,6 +50,16 @@ impl Comparison {
             checks.push(Check { name: "finite-outputs", passed: false, message });
         }
         if let Some(Accuracy { a_correct, b_correct, .. }) = self.accuracy {
+            if gates.judge_accuracy()
+                && is_near_chance(a_correct as f64 / cases as f64, self.a.classes.count)
+            {
+                let message = format!(
+                    "A gets {a_correct} of {cases} right, which is near chance, so B has no \
+                     accuracy to keep: find A's preprocessing with `boardcheck diagnose`, or gate \
+                     on --min-agreement"
+                );
+                checks.push(Check { name: "reference-accuracy", passed: false, message });
+            }
             let counts = format!("{a_correct} to {b_correct} of {cases}");
             if let Some(maximum) = gates.max_drop {
                 let drop = a_correct.saturating_sub(b_correct) as f64 / cases as f64;

@@ -9,7 +9,7 @@ use super::plot::{self, Mark, Series};
 use crate::metrics::Latency;
 use crate::record::benchmark::{Benchmark, Configuration, Measurement, NodeProfile, Row};
 use crate::report::benchmark::{conditions, megabytes, milliseconds, remarks, title};
-use crate::report::terminal::percent;
+use crate::report::terminal::{counted, percent};
 use crate::standings::Machine;
 
 /// The most rows in one plot.
@@ -24,11 +24,9 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
     let state =
         measured.last().map(|(_, measured)| conditions(&measured.after)).unwrap_or_default();
     let calls = protocol.number.map_or("about 0.1 s".into(), |number| counted(number, "call"));
+    let cores = counted(host.cores, "core");
     let mut blocks = vec![Block::Facts(vec![
-        (
-            "Host",
-            format!("{}, {}, {} cores{state}", Machine::from(host), host.architecture, host.cores),
-        ),
+        ("Host", format!("{}, {}, {cores}{state}", Machine::from(host), host.architecture)),
         (
             "Method",
             format!(
@@ -64,10 +62,6 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
     }
     let title = format!("{} on {}", counted(rows.len(), "configuration"), host.name);
     Ok(Section { topic: "Benchmark", title, blocks })
-}
-
-fn counted(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 fn times(rows: &[Row]) -> Block {

@@ -10,20 +10,22 @@ use super::plot::{self, Mark, Series};
 use super::run::{self, LISTED};
 use crate::metrics::share;
 use crate::record::comparison::{Comparison, Layers};
-use crate::report::comparison::{outputs_line, significance, sqnr};
+use crate::report::comparison::{data_line, outputs_line, significance, sqnr};
 use crate::report::comparison_layers::conclusion;
 use crate::report::terminal::percent;
 
+/// Names the sides by the first of file name, run and path that tells them apart.
 pub fn title(Comparison { a, b, .. }: &Comparison) -> String {
-    match a.model.name() == b.model.name() {
-        true => format!("{} (A) against {} (B)", run::title(a), run::title(b)),
-        false => format!("{} (A) against {} (B)", a.model.name(), b.model.name()),
-    }
+    let names = [a, b].map(|side| side.model.name().to_owned());
+    let paths = [a, b].map(|side| side.model.path.clone());
+    let telling = [names.clone(), [a, b].map(run::title), paths].into_iter().find(|[a, b]| a != b);
+    let [a, b] = telling.unwrap_or(names);
+    format!("{a} (A) against {b} (B)")
 }
 
 /// At most `cards` cases are shown.
 pub fn section(comparison: &Comparison, cards: usize) -> Result<Section> {
-    let mut findings = Vec::new();
+    let mut findings = vec![("Data", data_line(comparison))];
     findings
         .extend(comparison.accuracy.map(|accuracy| ("McNemar's test", significance(&accuracy))));
     findings.extend(comparison.outputs.map(|outputs| ("Scores", outputs_line(&outputs))));
