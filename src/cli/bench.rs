@@ -30,6 +30,7 @@ Examples:
 #[command(
     after_help = EXAMPLES,
     mut_arg("data_dir", |flag| flag.required(false).help("The data that inputs are made from [default: noise]")),
+    mut_group("DataFlags", |flags| flags.requires("data_dir")),
 )]
 pub struct Args {
     /// .tflite or .onnx files

@@ -28,7 +28,11 @@ Examples:
     boardcheck compare pc.json board.json --exact";
 
 #[derive(clap::Args)]
-#[command(after_help = AFTER_HELP, mut_arg("data_dir", |flag| flag.required(false)))]
+#[command(
+    after_help = AFTER_HELP,
+    mut_arg("data_dir", |flag| flag.required(false)),
+    mut_group("DataFlags", |flags| flags.requires("data_dir")),
+)]
 pub struct Args {
     /// The reference: a .tflite or .onnx file, or a record from `run --json`
     a: PathBuf,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Verdict, console};
 use crate::files::{OutputFile, refuse_overlap};
@@ -84,6 +84,13 @@ impl Contents {
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let output = OutputFile::check(&args.output)?;
     refuse_overlap([&output], &args.files)?;
+    // As after `report --output *.json`, where the page's name was forgotten.
+    let ending = args.output.extension().unwrap_or_default().to_ascii_lowercase();
+    ensure!(
+        ending != "json" && ending != "csv",
+        "--output {} is named like a file of results: give the page a name such as page.html",
+        args.output.display()
+    );
     let mut contents = Contents::default();
     args.files.iter().try_for_each(|path| contents.add(path))?;
     let page = Page {

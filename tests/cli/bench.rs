@@ -106,6 +106,7 @@ fn a_sweep_that_measures_nothing_keeps_the_earlier_files() {
         ("--input-name nothing", "no input named 'nothing'"),
         ("--taskset xyz", "give a hexadecimal mask"),
         ("--crop 0.875", "give --data-dir"),
+        ("--ignore-exif", "--data-dir"),
         ("absent.onnx", "absent.onnx"),
     ] {
         Outcome::of(&mut bench(folder.path(), "digits.onnx", flags)).exits(2).logs(cause);

@@ -229,6 +229,7 @@ fn requests_that_cannot_be_met_are_refused_and_destroy_nothing() {
         (format!("a.json {INT8} --layers"), "a record keeps no layers"),
         (format!("a.json {INT8} --crop-a 0.9"), "--crop-a has no effect on a record"),
         (format!("a.json {INT8} --json a.json"), "a.json"),
+        (format!("a.json {INT8} --ignore-exif"), "--data-dir"),
         ("a.json a.json --bgr".into(), "--bgr has no effect on a record"),
         ("a.json fixtures/version-1.json".into(), "is a 'comparison' file"),
         ("a.json a.json --max-drop 5".into(), "a fraction from 0 to 1"),

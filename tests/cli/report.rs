@@ -161,4 +161,6 @@ fn a_refusal_names_its_cause_and_keeps_the_old_page() {
         scratch.run(&format!("report {arguments} -o page.html")).exits(2).logs(cause);
         assert_eq!(scratch.text("page.html"), "old");
     }
+    scratch.run("report -o short.csv fixtures/phone.csv").exits(2).logs("such as page.html");
+    assert!(scratch.text("short.csv").starts_with("model,"));
 }
