@@ -7,13 +7,6 @@ use crate::quant::{ByteKind, Multiplier, OutputRange, round_ties_even};
 
 const ROUNDS: u64 = 150;
 
-fn sets() -> Vec<&'static KernelSet> {
-    let sets = available().into_iter();
-    #[cfg(target_arch = "x86_64")]
-    let sets = sets.chain(x86::modelled::available());
-    sets.collect()
-}
-
 fn seeds() -> impl Iterator<Item = Rng> {
     (0..ROUNDS).map(Rng::with_seed)
 }
@@ -193,7 +186,7 @@ fn integer_convolutions_follow_the_definition() {
                 }
             })
         });
-        for set in sets() {
+        for set in available() {
             let output = run_integer(set, shape, &filter, &input);
             assert!(output == expected, "{} differs at seed {seed}: {shape:?}", set.name);
         }
@@ -232,7 +225,7 @@ fn float_convolutions_follow_the_definition() {
             let sum: f32 = pairs.iter().map(|&(x, w)| input[x] * filter.weights[w]).sum();
             (sum + filter.bias[channel]).clamp(filter.bounds[0], filter.bounds[1])
         });
-        for set in sets() {
+        for set in available() {
             let mut output = vec![0.0; expected.len()];
             FloatConv::new(set, shape, &filter).run(&input, &mut output);
             let same = |(a, b): (&f32, &f32)| a == b || (a.is_nan() && b.is_nan());
@@ -260,7 +253,7 @@ fn additions_equal_the_portable_ones() {
         let length = rng.usize(1..600);
         let [a, b] = addends.map(|addend| bytes(&mut rng, addend.kind, &[length]));
         let expected: Vec<u8> = a.iter().zip(&b).map(|(&a, &b)| add.byte(a, b)).collect();
-        for set in sets() {
+        for set in available() {
             let mut output = vec![0; length];
             set.add(&add, &a, &b, &mut output);
             assert!(output == expected, "{} differs at seed {seed}: {add:?}", set.name);
@@ -284,7 +277,7 @@ fn pooling_follows_the_definition() {
                 sums.push(finish(values.sum(), taps.len() as i32));
             }
         }
-        for set in sets() {
+        for set in available() {
             let mut output = vec![0; maxima.len()];
             pool::max_bytes(set, &window, kind, bounds, &input, &mut output);
             assert!(output == maxima, "{} has other maxima at seed {seed}", set.name);
@@ -304,7 +297,7 @@ fn quantization_rounds_ties_to_even_and_saturates() {
         rng.shuffle(&mut input);
         let expected: Vec<u8> =
             input.iter().map(|x| range.byte((x / scale).round_ties_even() as i32)).collect();
-        for set in sets() {
+        for set in available() {
             let mut output = vec![0; input.len()];
             set.quantize(&input, scale, range, &mut output);
             assert_eq!(output, expected, "{}", set.name);

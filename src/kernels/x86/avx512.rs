@@ -1,6 +1,7 @@
 //! AVX-512 with VNNI: a block is one register. See `lanes` for the safety contract.
 
-use super::intrinsics::*;
+use std::arch::x86_64::*;
+
 use crate::kernels::add::Add;
 use crate::kernels::job::{Element, Job, LANES};
 use crate::kernels::lanes::{self, Dense, Depthwise, Integers, Sums};

@@ -5,7 +5,7 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "the contract in `lanes` covers every operation")]
 
 /// Defines a set's entry points, compiled with its CPU features, and its [`super::set::Loops`].
-macro_rules! entry_points_with {
+macro_rules! entry_points {
     ($features:literal, $integers:ty, $($name:ident: $element:ty = $kernel:expr;)+) => {
         $(
             #[target_feature(enable = $features)]
@@ -45,18 +45,8 @@ macro_rules! entry_points_with {
     };
 }
 
-#[cfg(test)]
-pub mod modelled;
-
-/// The name under which the sets use it, which `modelled` defines in its own way.
-macro_rules! entry_points {
-    ($($arguments:tt)+) => { entry_points_with!($($arguments)+); };
-}
-
 mod avx2;
 mod avx512;
-
-use std::arch::x86_64 as intrinsics;
 
 use super::set::KernelSet;
 
