@@ -6,10 +6,12 @@ use tabwriter::TabWriter;
 
 use super::comparison::sqnr;
 use super::terminal::{percent, plain, write_list};
-use crate::record::comparison::{LayerPair, LayerSide, Layers, PairedBy};
+use crate::record::comparison::{Damage, DamageCause, LayerPair, LayerSide, Layers, PairedBy};
 
 const NAME_LETTERS: usize = 44;
 const LISTED: usize = 20;
+/// Behind a layer with less, the signal is lost, and further falls mean nothing.
+const USABLE_DB: f64 = 12.0;
 
 pub(super) fn write(out: &mut dyn Write, layers: &Layers) -> Result<()> {
     writeln!(out, "\nLayers (errors are in quantization steps)")?;
@@ -53,7 +55,12 @@ pub fn conclusion(layers: &Layers) -> String {
     if let Some(damage) = layers.damage {
         let pair = &layers.pairs[damage.pair];
         let (layer, level) = (described(&pair.b), sqnr(&pair.deviation));
-        return format!("The damage starts at {layer}: {level}.\n{}", damage.cause.explanation());
+        let further = further_fall(layers, damage).map(|pair| {
+            let (layer, fall) = (described(&pair.b), pair.fall_db);
+            format!("\nThe steepest later fall is at {layer}: by {fall:.1} dB.")
+        });
+        let (cause, further) = (damage.cause.explanation(), further.unwrap_or_default());
+        return format!("The damage starts at {layer}: {level}.\n{cause}{further}");
     }
     match layers.weakest.map(|pair| &layers.pairs[pair]) {
         Some(pair) => format!(
@@ -66,6 +73,14 @@ pub fn conclusion(layers: &Layers) -> String {
     }
 }
 
+/// A model that was trained on after quantization differs from the start, which may hide a fault.
+fn further_fall(layers: &Layers, damage: Damage) -> Option<&LayerPair> {
+    let level = layers.pairs[damage.pair].deviation.sqnr_db?;
+    let is_mild = damage.cause == DamageCause::Parameters && level >= USABLE_DB;
+    let weakest = layers.weakest.filter(|&weakest| is_mild && weakest > damage.pair)?;
+    Some(&layers.pairs[weakest]).filter(|pair| pair.fall_db > 0.0)
+}
+
 fn described(layer: &LayerSide) -> String {
     format!("'{}' ({} {:?})", plain(&layer.name), plain(&layer.operator), layer.shape)
 }
@@ -76,5 +91,23 @@ fn shortened(name: &str) -> String {
     match first.chars().count().checked_sub(NAME_LETTERS) {
         Some(excess @ 1..) => "...".chars().chain(first.chars().skip(excess + 3)).collect(),
         _ => first,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_fall_is_named_only_while_the_signal_lasts() {
+        let text = include_str!("../../tests/fixtures/compare/version-1.json");
+        let mut sample: serde_json::Value = serde_json::from_str(text).unwrap();
+        let mut layers: Layers = serde_json::from_value(sample["layers"].take()).unwrap();
+        layers.damage = Some(Damage { pair: 1, cause: DamageCause::Parameters });
+        (layers.weakest, layers.pairs[2].fall_db) = (Some(2), 7.0);
+        for (level, is_named) in [(17.0, true), (2.0, false)] {
+            layers.pairs[1].deviation.sqnr_db = Some(level);
+            assert_eq!(conclusion(&layers).contains("later fall is at 'conv2"), is_named);
+        }
     }
 }
