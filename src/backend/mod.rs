@@ -23,7 +23,7 @@ pub use self::options::{Compute, LoadOptions};
 pub use self::preference::load;
 #[cfg(feature = "armnn")]
 use self::tract::metadata;
-pub use self::tract::{VERSION as TRACT_VERSION, describe, workload};
+pub use self::tract::{VERSION as TRACT_VERSION, describe, lone_score, workload};
 use crate::quant::Quantization;
 use crate::tensor::{Tensor, TensorInfo};
 
@@ -97,6 +97,15 @@ pub struct Metadata {
     pub class_values: Option<Vec<String>>,
     /// Mean and deviation in pixel units: one value each, or one per channel.
     pub normalization: Option<(Vec<f32>, Vec<f32>)>,
+}
+
+/// The only score of a classifier with two classes. It is the second class's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoneScore {
+    /// The result of a sigmoid.
+    Probability,
+    /// A linear classifier's distance from its boundary.
+    Margin,
 }
 
 /// The result of one batch.

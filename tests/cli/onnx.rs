@@ -74,6 +74,26 @@ fn all_unsupported_operators_are_listed_once() {
 }
 
 #[test]
+fn settings_that_tract_would_ignore_are_refused() {
+    run_interface("ignored_settings.onnx", &[]).exits(2).logs(
+        "not supported: AveragePool with three axes, ceil_mode and count_include_pad, \
+         Celu with an alpha other than 1, GRU with the direction reverse, GlobalLpPool, \
+         LSTM with input_forget, LSTM with the activation Relu, \
+         MeanVarianceNormalization with epsilon, RNN with clip, SpaceToDepth with the mode CRD.",
+    );
+}
+
+#[test]
+fn a_float16_output_is_rounded_to_that_type() {
+    let folder = tempdir().unwrap();
+    let record = folder.path().join("record.json");
+    run_interface("halves.onnx", &["--json", record.to_str().unwrap()]).exits(0).logs("float16");
+    let score = read_json(&record)["cases"][0]["top5"][0]["score"].as_f64().unwrap();
+    // The float16 that is nearest to 4 / 3.
+    assert_eq!(score as f32, 1365.0 / 1024.0);
+}
+
+#[test]
 fn several_inputs_need_a_choice_and_only_one_can_be_filled() {
     let run = |flags| run_interface("two_inputs.onnx", flags).exits(2);
     run(&[]).logs("several inputs ('left', 'right')").logs("--input-name");

@@ -15,7 +15,7 @@ use anyhow::{Error, Result};
 
 use self::imported::Imported;
 pub use self::onnx::external_files;
-use super::{Description, Format, LoadOptions, Model, ModelFile, Workload};
+use super::{Description, Format, LoadOptions, LoneScore, Model, ModelFile, Workload};
 use crate::kernels;
 
 /// The version of tract, which `Cargo.toml` pins.
@@ -39,6 +39,14 @@ pub fn metadata(file: &ModelFile) -> Result<super::Metadata> {
     match file.format {
         Format::Tflite => tflite::metadata(file),
         Format::Onnx => Ok(super::Metadata::default()),
+    }
+}
+
+/// What the one value that `output` has for each case means, if it decides between two classes.
+pub fn lone_score(file: &ModelFile, output: &str) -> Result<Option<LoneScore>> {
+    match file.format {
+        Format::Tflite => tflite::lone_score(file, output),
+        Format::Onnx => onnx::lone_score(file, output),
     }
 }
 

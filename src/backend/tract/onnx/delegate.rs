@@ -1,12 +1,11 @@
-//! Hands single nodes to tract's ONNX loader, and lists the operators that nobody has.
+//! Hands single nodes to tract's ONNX loader.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
-use tract_onnx::Onnx;
 use tract_onnx::model::{ParseResult, ParsingContext};
 use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
 use tract_onnx::prelude::{
@@ -16,40 +15,10 @@ use tract_onnx::prelude::{
 use tract_onnx::tract_core::model::SpecialOps;
 use tract_onnx::tract_core::ops::konst::Const;
 
+use super::graph;
 use super::importer::Importer;
 use super::value::{Value, Wire, broadcast, elements};
-use super::{graph, steps, tabular};
 use crate::tensor::byte_size;
-
-/// Fails with a list of all the operators among `nodes` that can run neither here nor in tract.
-pub fn check_support<'a>(
-    loader: &Onnx,
-    nodes: impl IntoIterator<Item = &'a NodeProto>,
-) -> Result<()> {
-    let mut unsupported = BTreeSet::new();
-    let mut pending = nodes.into_iter().map(|node| (node, true)).collect_vec();
-    while let Some((node, at_top)) = pending.pop() {
-        let (operator, domain) = (node.op_type.as_str(), node.domain.as_str());
-        let is_ours =
-            steps::QOPERATORS.contains(&operator) || tabular::OPERATORS.contains(&operator);
-        let is_known = loader.op_register.0.contains_key(operator) || (at_top && is_ours);
-        if !graph::is_standard(domain) {
-            if !(is_known && matches!(domain, "ai.onnx.ml" | "com.microsoft")) {
-                unsupported.insert(format!("{operator} ({domain})"));
-            }
-        } else if !is_known {
-            unsupported.insert(operator.to_owned());
-        }
-        pending
-            .extend(graph::subgraphs(node).flat_map(|body| &body.node).map(|node| (node, false)));
-    }
-    ensure!(
-        unsupported.is_empty(),
-        "the model uses operators that are not supported: {}. Export it without them",
-        unsupported.iter().join(", ")
-    );
-    Ok(())
-}
 
 impl Importer<'_> {
     /// Lets tract run a node on its inputs as the file means them.

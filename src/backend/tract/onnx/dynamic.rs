@@ -13,7 +13,7 @@ use super::lookahead::UNBOUNDED;
 use super::value::{Value, Wire, elements};
 use crate::backend::tract::convert::byte_kind;
 use crate::backend::tract::ops;
-use crate::kernels::{self, FloatFilter};
+use crate::kernels::{self, ConvShape, FloatFilter};
 use crate::quant::{ByteKind, OutputRange, round_ties_even};
 
 impl<'a> Importer<'a> {
@@ -49,17 +49,21 @@ impl<'a> Importer<'a> {
         Ok(Some(results.map(Value::Computed).into()))
     }
 
-    /// ConvInteger. The integer kernels need the input's zero point at load, and tract's are slow,
-    /// so this uses the float kernels wherever their sums are certain to be exact.
-    pub fn convolve_integers(&mut self, node: &'a NodeProto, x: &Wire) -> Folded {
+    /// ConvInteger and MatMulInteger. The integer kernels need the input's zero point at load, and
+    /// tract's are slow, so this uses the float kernels wherever their sums are certain to be exact.
+    pub fn multiply_integers(&mut self, node: &'a NodeProto, x: &Wire) -> Folded {
         let (Ok(kind), false, Value::Constant(weights)) =
             (byte_kind(x.datum_type), x.dequantized, self.input(node, 1)?)
         else {
             return Ok(None);
         };
-        let Some((shape, result)) = convolution_shape(node, x, weights.shape())? else {
-            return Ok(None);
+        let (operator, outputs_axis, sizes) = match node.op_type.as_str() {
+            "ConvInteger" => ("ConvInteger", 0, convolution_shape(node, x, weights.shape())?),
+            _ => ("MatMulInteger", 1, product_shape(x, weights.shape())),
         };
+        let zero_point = optional_input(node, 2).map(|name| self.value(name)).transpose()?;
+        let is_single = zero_point.iter().flat_map(Value::shape).all(|&size| size == 1);
+        let Some((shape, result)) = sizes.filter(|_| is_single) else { return Ok(None) };
         let weight_zeros = match optional_input(node, 3) {
             Some(_) => elements::<f32>(&*self.constant_input(node, 3)?)?,
             None => vec![0.0],
@@ -69,7 +73,7 @@ impl<'a> Importer<'a> {
             "its zero points do not fit its {} channels",
             shape.output_channels
         );
-        let mut weights = in_kernel_order(&shape, 0, &elements::<f32>(&weights)?);
+        let mut weights = in_kernel_order(&shape, outputs_axis, &elements::<f32>(&weights)?);
         for (filter, zero) in
             izip!(weights.chunks_mut(shape.filter_length()), weight_zeros.iter().cycle())
         {
@@ -80,13 +84,9 @@ impl<'a> Importer<'a> {
         }
 
         let mut inputs = vec![self.arranged(x, &result.layout)?.outlet];
-        if optional_input(node, 2).is_some() {
-            let zero_point = self.computed(&self.input(node, 2)?)?;
-            let is_single = zero_point.shape.iter().all(|&size| size == 1);
-            ensure!(
-                is_single && zero_point.datum_type == x.datum_type,
-                "its zero point does not fit its input"
-            );
+        if let Some(zero_point) = zero_point {
+            let zero_point = self.computed(&zero_point)?;
+            ensure!(zero_point.datum_type == x.datum_type, "its zero point has the wrong type");
             inputs.push(zero_point.outlet);
         }
         let input_shape = shape.window.input_shape(shape.input_channels);
@@ -104,7 +104,7 @@ impl<'a> Importer<'a> {
         let filter =
             FloatFilter { weights, bias: vec![0.0; shape.output_channels], bounds: UNBOUNDED };
         let sums = ops::float_convolution(
-            self.node("ConvInteger"),
+            self.node(operator),
             centred,
             shape,
             &filter,
@@ -121,6 +121,15 @@ impl<'a> Importer<'a> {
             _ => one(self.cast(&sums, DatumType::I32)?),
         }
     }
+}
+
+/// The sizes of a product with a matrix of this shape, and its result's shape and layout.
+fn product_shape(x: &Wire, weights: &[usize]) -> Option<(ConvShape, Wire)> {
+    let (&features, cases) = x.shape.split_last()?;
+    let &[inputs, outputs] = weights else { return None };
+    let shape = ConvShape::fully_connected(cases.iter().product(), inputs, outputs);
+    let result = Wire::plain(x.outlet, x.datum_type, &[cases, &[outputs]].concat());
+    (features == inputs && !weights.contains(&0)).then_some((shape, result))
 }
 
 /// Whether no input can lead a partial sum of this filter past the whole numbers that float32 holds.

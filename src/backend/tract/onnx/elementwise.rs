@@ -1,5 +1,7 @@
 //! Operators that work element by element, so in any layout, and Softmax.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
@@ -148,17 +150,20 @@ impl<'a> Importer<'a> {
         Ok(Some(result.coded(outlet, to)))
     }
 
+    /// The axes over which a Softmax or LogSoftmax sums.
+    pub fn softmax_axes(&self, node: &NodeProto, x: &Wire) -> Result<Range<usize>> {
+        let (rank, is_flattened) = (x.shape.len(), self.step().opset < 13);
+        let axis = node.get_attr_opt("axis")?.unwrap_or(if is_flattened { 1 } else { -1 });
+        let axis = graph::axis(axis, rank)?;
+        Ok(axis..if is_flattened { rank } else { axis + 1 })
+    }
+
     /// Softmax of bytes. It gives the same result on every CPU, be that bytes or floats.
     pub fn softmax(&mut self, node: &NodeProto, x: &Wire) -> Folded {
         let Some(from) = x.coding().filter(|from| from.quantization.scale > 0.0) else {
             return Ok(None);
         };
-        let (rank, is_flattened) = (x.shape.len(), self.step().opset < 13);
-        let axis = graph::axis(
-            node.get_attr_opt("axis")?.unwrap_or(if is_flattened { 1 } else { -1 }),
-            rank,
-        )?;
-        let inner = axis..if is_flattened { rank } else { axis + 1 };
+        let (rank, inner) = (x.shape.len(), self.softmax_axes(node, x)?);
         let length = x.shape[inner.clone()].iter().product();
         let layout = (0..rank).sorted_by_key(|axis| inner.contains(axis)).collect_vec();
         let x = self.arranged(x, &layout)?;

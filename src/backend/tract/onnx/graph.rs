@@ -133,7 +133,8 @@ pub fn result(node: &NodeProto) -> &str {
 
 /// How a message names a node.
 pub fn label(node: &NodeProto) -> String {
-    format!("the {} node that computes '{}'", node.op_type, result(node))
+    let output = node.output.iter().find(|name| !name.is_empty()).map_or("", String::as_str);
+    format!("the {} node that computes '{output}'", node.op_type)
 }
 
 /// An axis that may count from the end.

@@ -5,9 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use tract_onnx::Onnx;
 use tract_onnx::pb::NodeProto;
-use tract_onnx::prelude::{OutletId, Tensor, TypedModel};
+use tract_onnx::prelude::{DatumType, OutletId, Tensor, TypedModel};
 use tract_onnx::tract_core::model::SpecialOps;
 
 use super::graph::{self, Graph, optional_input};
@@ -73,7 +74,9 @@ impl<'a> Importer<'a> {
             if let Some(tensor) = self.graph.initializers.get(name)
                 && !self.values.contains_key(name)
             {
-                self.values.insert(name, Value::Constant(weights::load(tensor, self.path)?.into()));
+                let constant = Value::Constant(weights::load(tensor, self.path)?.into());
+                let constant = self.widened(constant)?;
+                self.values.insert(name, constant);
             }
         }
         let mut remaining = Vec::new();
@@ -100,6 +103,7 @@ impl<'a> Importer<'a> {
             }
         };
         let results = results.with_context(|| graph::label(&self.graph.nodes[*origin]))?;
+        let results: Vec<_> = results.into_iter().map(|value| self.widened(value)).try_collect()?;
         for result in &results {
             if let Value::Constant(tensor) = result
                 && Arc::strong_count(tensor) == 1
@@ -111,6 +115,19 @@ impl<'a> Importer<'a> {
         let names = node.output.iter().filter(|name| !name.is_empty());
         self.values.extend(names.map(String::as_str).zip(results));
         Ok(())
+    }
+
+    /// Float16 is computed in float32, as ONNX Runtime does on a CPU.
+    pub fn widened(&mut self, value: Value) -> Result<Value> {
+        Ok(match value {
+            Value::Constant(tensor) if tensor.datum_type() == DatumType::F16 => {
+                Value::Constant(tensor.cast_to::<f32>()?.into_owned().into())
+            }
+            Value::Computed(wire) if wire.datum_type == DatumType::F16 => {
+                Value::Computed(self.cast(&wire, DatumType::F32)?)
+            }
+            other => other,
+        })
     }
 
     fn fold(&mut self, node: &'a NodeProto) -> Folded {
@@ -154,13 +171,15 @@ impl<'a> Importer<'a> {
             "Pad" => self.pad(node, x),
             "Conv" => self.convolution(node, x),
             "DynamicQuantizeLinear" => self.quantize_dynamically(node, x),
-            "ConvInteger" => self.convolve_integers(node, x),
+            "ConvInteger" | "MatMulInteger" => self.multiply_integers(node, x),
             "Gemm" | "MatMul" => self.matrix_product(node, x),
             "BatchNormalization" => self.batch_normalization(node, x),
             "MaxPool" | "AveragePool" => self.pool(node, x),
             "GlobalMaxPool" | "GlobalAveragePool" | "ReduceMean" => self.reduce(node, x),
             "LRN" => self.normalize_locally(node, x),
             "Softmax" => self.softmax(node, x),
+            "LogSoftmax" => self.log_softmax(node, x),
+            "ReduceLogSumExp" => self.reduce_log_sum_exp(node, x),
             _ if tabular::OPERATORS.contains(&operator) => self.tabular(node, x),
             _ => Ok(None),
         }

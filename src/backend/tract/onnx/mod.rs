@@ -5,6 +5,7 @@
 //! other node to tract's loader.
 
 mod affine;
+mod binary;
 mod delegate;
 mod describe;
 mod dynamic;
@@ -15,11 +16,13 @@ mod importer;
 mod layers;
 mod layout;
 mod linear;
+mod logarithms;
 mod lookahead;
 mod movement;
 mod pooling;
 mod quantize;
 mod steps;
+mod support;
 mod tabular;
 #[cfg(test)]
 mod tests;
@@ -31,8 +34,10 @@ mod window;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tract_onnx::Onnx;
+use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::prelude::{DatumType, TypedFact};
 
+pub use self::binary::lone_score;
 pub use self::describe::describe;
 use self::ends::Ends;
 use self::graph::{Declared, Graph};
@@ -51,7 +56,7 @@ pub fn import(file: &ModelFile, options: &LoadOptions) -> Result<Imported> {
     let ends = &Ends::find(graph, file, options)?;
     let order = graph.running_order(&ends.results())?;
     let loader = &tract_onnx::onnx();
-    delegate::check_support(loader, order.iter().map(|&node| &graph.nodes[node]))?;
+    support::check(loader, order.iter().map(|&node| &graph.nodes[node]))?;
     let mut steps = Vec::new();
     for node in order {
         steps
@@ -94,11 +99,14 @@ impl<'a> Job<'a> {
             _ => 1,
         };
         let width = scores.shape.iter().product::<usize>() / batch;
-        let classes =
-            ends.classes.clone().filter(|classes| ends.gives_labels || classes.len() == width);
+        // One score can decide between two classes.
+        let classes = ends.classes.clone();
+        let classes = classes.filter(|classes| ends.gives_labels || classes.len() == width.max(2));
         let labels = ends.labels.map(|name| result(&mut importer, name)).transpose()?;
         let labels = labels.filter(|labels| {
-            labels.shape.iter().product::<usize>() == batch && classes == ends.classes && width > 1
+            labels.shape.iter().product::<usize>() == batch
+                && classes == ends.classes
+                && (width > 1 || classes.is_some())
         });
         let layers = if self.options.trace { importer.layers()? } else { Vec::new() };
         let quantization = importer.readings.get(&source.outlet).copied();
@@ -139,7 +147,8 @@ impl<'a> Job<'a> {
             shape,
         );
         let input = importer.cast(&source, meant)?;
-        importer.values.insert(name, Value::Computed(input));
+        let input = importer.widened(Value::Computed(input))?;
+        importer.values.insert(name, input);
         Ok(source)
     }
 }
@@ -154,6 +163,10 @@ fn result(importer: &mut Importer, name: &str) -> Result<Wire> {
     let wire = importer.computed(&value)?;
     let wire = importer.plain(&wire)?;
     let mut wire = importer.real(&wire)?;
+    let declared = importer.graph.outputs.iter().find(|output| output.name == name);
+    if declared.is_some_and(|output| Declared::of(output).data_type == Some(DataType::Float16)) {
+        wire = importer.cast(&wire, DatumType::F16)?;
+    }
     if element_type(wire.datum_type).is_err() {
         let datum_type = if wire.datum_type.is_float() { DatumType::F32 } else { DatumType::I64 };
         wire = importer.cast(&wire, datum_type)?;

@@ -179,25 +179,34 @@ impl Importer<'_> {
         Ok(result)
     }
 
-    /// Pad with a constant.
+    /// Pad with a constant. A negative pad cuts values off.
     pub fn pad(&mut self, node: &NodeProto, x: &Wire) -> Folded {
         let rank = x.shape.len();
-        let pads = self.integers(node, "pads", 1)?.unwrap_or_default();
-        anyhow::ensure!(
-            pads.iter().all(|&pad| pad >= 0),
-            "negative pads are not supported: export a Slice"
-        );
-        let pads: Vec<usize> = pads.into_iter().map_while(|pad| pad.try_into().ok()).collect();
+        let listed = self.integers(node, "pads", 1)?.unwrap_or_default();
         let mode = node.get_attr_opt("mode")?.unwrap_or("constant");
-        if mode != "constant" || pads.len() != 2 * rank || optional_input(node, 3).is_some() {
+        if mode != "constant" {
+            let is_positive = listed.iter().all(|&pad| pad >= 0);
+            ensure!(is_positive, "negative pads in the mode {mode} are not supported: use a Slice");
             return Ok(None);
+        }
+        let axes = self.axes(node, 3, rank)?.unwrap_or_else(|| (0..rank).collect());
+        ensure!(listed.len() == 2 * axes.len(), "its pads do not fit its axes");
+        let (mut pads, mut cuts) = (vec![[0; 2]; rank], vec![[0; 2]; rank]);
+        for (at, &pad) in listed.iter().enumerate() {
+            let sizes = if pad < 0 { &mut cuts } else { &mut pads };
+            sizes[axes[at % axes.len()]][at / axes.len()] = pad.unsigned_abs().try_into()?;
         }
         let fill = match optional_input(node, 2) {
             Some(_) => self.constant_input(node, 2)?.as_ref().clone().into_shape(&[])?,
             None => tensor0(node.get_attr_opt("value")?.unwrap_or(0.0_f32)),
         };
-        let pads = (0..rank).map(|axis| [pads[axis], pads[rank + axis]]).collect_vec();
-        one(self.padded(x, &pads, &fill)?)
+        let mut x = self.padded(x, &pads, &fill)?;
+        for (axis, &[before, after]) in cuts.iter().enumerate().filter(|(_, cut)| **cut != [0, 0]) {
+            let kept = before..x.shape[axis].saturating_sub(after);
+            ensure!(!kept.is_empty(), "its negative pads leave no values");
+            x = self.sliced(&x, axis, kept)?;
+        }
+        one(x)
     }
 
     /// `x` with `fill` before and after each axis.

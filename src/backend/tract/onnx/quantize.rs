@@ -38,10 +38,6 @@ impl Importer<'_> {
     }
 
     pub fn dequantize(&mut self, node: &NodeProto) -> Folded {
-        // Scales of float16 make results of float16, which only tract has.
-        if self.constant_input(node, 1)?.datum_type() != DatumType::F32 {
-            return Ok(None);
-        }
         match self.input(node, 0)? {
             Value::Constant(integers) => {
                 Ok(Some(vec![Value::Weights(self.weights(node, integers)?)]))

@@ -8,7 +8,8 @@ use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
 use tract_onnx::pb::attribute_proto::AttributeType;
-use tract_onnx::pb::{AttributeProto, NodeProto};
+use tract_onnx::pb::tensor_proto::DataType;
+use tract_onnx::pb::{AttributeProto, NodeProto, TensorProto};
 
 use super::graph::{self, Graph};
 
@@ -39,7 +40,17 @@ pub const TYPE_OF: &str = "boardcheck.type_of";
 /// The steps for the file's node `origin`.
 pub fn of_node(graph: &Graph, origin: usize) -> Result<Vec<Step<'_>>> {
     let node = &graph.nodes[origin];
-    ensure!(!graph::result(node).is_empty(), "it has no output");
+    // These may give their last state alone.
+    let is_recurrent = matches!(node.op_type.as_str(), "LSTM" | "GRU" | "RNN");
+    ensure!(is_recurrent || !graph::result(node).is_empty(), "it has no output");
+    if node.op_type == "ConstantOfShape" && node.attribute.is_empty() {
+        // tract's default is a float64.
+        let data_type = DataType::Float as i32;
+        let zero = TensorProto { data_type, float_data: vec![0.0], ..TensorProto::default() };
+        let value = AttributeProto { t: Some(zero), ..attribute("value", AttributeType::Tensor) };
+        let node = Cow::Owned(NodeProto { attribute: vec![value], ..node.clone() });
+        return Ok(vec![Step { node, origin, opset: graph.opset() }]);
+    }
     if !QOPERATORS.contains(&node.op_type.as_str()) {
         return Ok(vec![Step { node: Cow::Borrowed(node), origin, opset: graph.opset() }]);
     }

@@ -157,7 +157,7 @@ impl Importer<'_> {
     }
 
     /// Maps each row to `width` values, in float64 whatever the types on both sides.
-    fn rows(
+    pub fn rows(
         &mut self,
         x: &Wire,
         width: usize,

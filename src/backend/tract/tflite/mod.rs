@@ -1,6 +1,7 @@
 //! Imports TFLite models, with the arithmetic of LiteRT's reference kernels.
 
 mod align;
+mod binary;
 mod builder;
 mod declared;
 mod ends;
@@ -16,6 +17,7 @@ mod tests;
 use anyhow::Result;
 
 use self::align::align;
+pub use self::binary::lone_score;
 use self::graph::Graph;
 pub use self::import::import;
 use crate::backend::{Description, ModelFile, Port};
