@@ -24,6 +24,7 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
@@ -149,7 +150,7 @@ impl Dataset {
         for &index in &self.selected {
             hash.update(format!("{}\0{}\n", source.name(index), source.size(index)));
         }
-        hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+        format!("{:02x}", hash.finalize().iter().format(""))
     }
 
     /// Every file that the cases and their labels are read from.

@@ -208,8 +208,7 @@ impl<'a> Search<'a> {
 
     fn predict(&self, session: &mut dyn Session, input: &Tensor) -> Result<Option<usize>> {
         let classifier = &self.subject.classifier;
-        let mut scores =
-            session.infer(input)?.output.dequantized(classifier.info().output.quantization);
+        let mut scores = classifier.scores(&session.infer(input)?.output);
         scores.truncate(classifier.classes.count());
         let is_finite = scores.iter().all(|score| score.is_finite());
         Ok(top_classes(&scores, 1).pop().filter(|_| is_finite))

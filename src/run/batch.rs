@@ -81,14 +81,14 @@ impl Setup {
         })?;
 
         let classes = self.classifier.classes.count();
-        let all_scores = inference.output.dequantized(info.output.quantization);
+        let all_scores = self.classifier.scores(&inference.output);
         ensure!(
             all_scores.len() == classes * info.batch,
             "the model gave an output of shape {:?} for case {first}, and not {:?}",
             inference.output.shape,
             info.output.shape
         );
-        let row_bytes = classes * inference.output.element_type().size();
+        let row_bytes = inference.output.bytes().len() / info.batch;
         let score_row = |(id, row, source_hash): (usize, usize, Hash)| {
             let scores = &all_scores[row * classes..][..classes];
             let bytes = &inference.output.bytes()[row * row_bytes..][..row_bytes];

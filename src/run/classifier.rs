@@ -1,4 +1,4 @@
-//! A loaded model that is known to give one score a class.
+//! A loaded model that is known to be a classifier, and how its scores are read.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -9,11 +9,11 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::ModelOptions;
-use crate::backend::{self, LoadOptions, Model, ModelFile, ModelInfo};
+use crate::backend::{self, LoadOptions, LoneScore, Model, ModelFile, ModelInfo};
 use crate::dataset::Classes;
 use crate::limits;
 use crate::record::{ClassList, ModelFacts};
-use crate::tensor::{ElementType, TensorInfo};
+use crate::tensor::{ElementType, Tensor, TensorInfo};
 
 /// A model with its classes.
 pub struct Classifier {
@@ -22,6 +22,7 @@ pub struct Classifier {
     pub facts: ModelFacts,
     /// The model's file and those that hold its weights.
     pub files: Vec<PathBuf>,
+    lone_score: Option<LoneScore>,
 }
 
 impl Classifier {
@@ -31,8 +32,10 @@ impl Classifier {
         let model =
             backend::load(file, &options.load).with_context(|| format!("cannot load {path}"))?;
         let info = model.info();
-        let count = class_count(&info.output, info.batch)
-            .with_context(|| format!("{path} is no classifier"))?;
+        let is_lone = info.output.shape.iter().product::<usize>() == info.batch;
+        let lone_score = if is_lone { backend::lone_score(file, &info.output.name)? } else { None };
+        let count =
+            class_count(info, lone_score).with_context(|| format!("{path} is no classifier"))?;
         let classes = Classes::with_offset(
             count,
             options.class_names.as_deref(),
@@ -50,11 +53,32 @@ impl Classifier {
             batch: info.batch,
         };
         files.insert(0, file.path.clone());
-        Ok(Self { model, classes, facts, files })
+        Ok(Self { model, classes, facts, files, lone_score })
     }
 
     pub fn info(&self) -> &ModelInfo {
         self.model.info()
+    }
+
+    /// One dequantized score for each class, for each case of a batch in turn.
+    pub fn scores(&self, output: &Tensor) -> Vec<f32> {
+        let values = output.dequantized(self.info().output.quantization);
+        let total = match self.lone_score {
+            None => return values,
+            Some(LoneScore::Probability) => 1.0,
+            Some(LoneScore::Margin) => 0.0,
+        };
+        values.into_iter().flat_map(|second| [total - second, second]).collect()
+    }
+
+    /// What the user should hear about the model.
+    pub fn notes(&self) -> Vec<String> {
+        let reading = self.lone_score.map(|lone_score| match lone_score {
+            LoneScore::Probability => "probability p: the first class scores 1 - p, the second p",
+            LoneScore::Margin => "margin m: the first class scores -m, the second m",
+        });
+        let reading = reading.map(|reading| format!("the model gives one {reading}"));
+        self.info().notes.iter().cloned().chain(reading).collect()
     }
 
     /// The values that one case has in the input tensor.
@@ -78,8 +102,11 @@ impl Classifier {
         let options = LoadOptions { batch: Some(batch), ..options.clone() };
         let Ok(model) = backend::load(file, &options) else { return };
         let info = model.info();
-        let count = class_count(&info.output, info.batch).ok();
-        if info.batch == batch && count == Some(self.classes.count()) {
+        let per_case = |info: &ModelInfo| info.output.shape.iter().product::<usize>() / info.batch;
+        if info.batch == batch
+            && class_count(info, self.lone_score).is_ok()
+            && per_case(info) == per_case(self.info())
+        {
             self.facts.input = info.input.clone();
             self.facts.output = info.output.clone();
             self.facts.batch = info.batch;
@@ -88,9 +115,9 @@ impl Classifier {
     }
 }
 
-/// The scores that `output` has for each of `batch` cases.
-fn class_count(output: &TensorInfo, batch: usize) -> Result<usize> {
-    let TensorInfo { name, element_type, shape, .. } = output;
+/// The classes that the model's output tells apart.
+fn class_count(info: &ModelInfo, lone_score: Option<LoneScore>) -> Result<usize> {
+    let (TensorInfo { name, element_type, shape, .. }, batch) = (&info.output, info.batch);
     let found = format!(
         "a classifier gives float32, uint8 or int8 scores of shape [{batch}, classes], but the \
          output '{name}' is {element_type} of shape {shape:?}"
@@ -103,9 +130,10 @@ fn class_count(output: &TensorInfo, batch: usize) -> Result<usize> {
     let axes = shape.iter().copied().filter(|&axis| axis != 1).collect_vec();
     let per_case = if batch == 1 { Some(&axes[..]) } else { axes.strip_prefix(&[batch]) };
     match per_case {
+        Some([]) if lone_score.is_some() => Ok(2),
         Some([]) => bail!(
-            "{found}: one value a case, as from a regressor or a lone sigmoid. Export the model \
-             with one score a class. {remedy}"
+            "{found}: one value a case, as from a regressor. If it is the logit of two classes, \
+             export the model with a sigmoid at its end. {remedy}"
         ),
         Some(&[count]) if count > limits::CLASSES => {
             bail!("{found}, and the limit is {} classes", limits::CLASSES)
@@ -126,5 +154,5 @@ fn sha256(model: &[u8], external_files: &[PathBuf]) -> Result<String> {
             reader.consume(length);
         }
     }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).join(""))
+    Ok(format!("{:02x}", hasher.finalize().iter().format("")))
 }

@@ -79,7 +79,7 @@ impl Setup {
 
     /// What the user should hear about the model, the data and the preprocessing.
     pub fn notes(&self) -> Vec<String> {
-        [&self.classifier.info().notes, self.dataset.notes(), self.preprocessor.notes()].concat()
+        [&self.classifier.notes(), self.dataset.notes(), self.preprocessor.notes()].concat()
     }
 
     /// Every file that was or will be read, and that no output may replace.

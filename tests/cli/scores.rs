@@ -78,11 +78,46 @@ fn a_value_that_the_input_cannot_hold_is_found_before_any_inference() {
 }
 
 #[test]
+fn a_lone_sigmoid_decides_between_two_classes() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["-1,-2,-3,0", "0,0,0,0", "1,2,-3,1"]);
+    let command =
+        "run models/sigmoid.onnx -d t.csv --require-correct --verbose --save-outputs o.npy";
+    let outcome = scratch.run(command).exits(0).logs("the first class scores 1 - p");
+    outcome.logs("0 at 0.7311, 1 at 0.2689").logs("1 at 0.8808, 0 at 0.1192");
+    let (shape, saved) = scratch.array::<f32>("o.npy");
+    assert_eq!((shape, saved[1]), (vec![3, 1], 0.5));
+}
+
+#[test]
+fn a_quantized_tflite_model_may_end_in_a_lone_sigmoid() {
+    let scratch = Scratch::with_fixtures("tflite");
+    scratch.write("t.csv", "x,label\n-1,0\n2,1\n");
+    let command =
+        "run fixtures/sigmoid.tflite -d t.csv --require-correct --verbose --save-outputs o.npy";
+    scratch.run(command).exits(0).logs("1 at 0.8789, 0 at 0.1211");
+    assert_eq!(scratch.array::<u8>("o.npy"), (vec![2, 1], vec![69, 225]));
+    scratch.run("run fixtures/regressor.tflite -d t.csv").exits(2).logs("one value a case");
+}
+
+#[test]
+fn a_linear_classifiers_lone_margin_decides_between_its_own_labels() {
+    let scratch = Scratch::with_fixtures("onnx");
+    scratch.write("t.csv", "a,b,c,d,label\n9,9,9,9,yes\n-9,-9,-9,-9,yes\n");
+    let outcome = scratch.run("run fixtures/svc_binary.onnx -d t.csv --json r.json");
+    outcome.exits(0).prints("1 of 2").logs("the first class scores -m");
+    let record = scratch.json("r.json");
+    let [best, other] = [0, 1].map(|rank| record["cases"][0]["top5"][rank]["score"].as_f64());
+    assert_eq!(best.unwrap(), -other.unwrap());
+}
+
+#[test]
 fn a_model_that_is_no_classifier_is_refused() {
     let scratch = Scratch::new();
     scratch.write_table("t.csv", &["1,2,3,0"]);
     for (model, cause) in [
         ("regressor", "one value a case"),
+        ("scaled-sigmoid", "with a sigmoid at its end"),
         ("label-only", "is int64 of shape"),
         ("map", "is float32 of shape [1, 2, 3]"),
     ] {
