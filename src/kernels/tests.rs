@@ -1,6 +1,7 @@
 //! Seeded property tests: the portable set against plain loops, and every other set against it.
 
 use fastrand::Rng;
+use itertools::iproduct;
 
 use super::*;
 use crate::quant::{ByteKind, Multiplier, OutputRange, round_ties_even};
@@ -116,6 +117,14 @@ fn factor(rng: &mut Rng, typical: f64) -> f64 {
     pick(rng, &[near, near, near.log2().round().exp2()])
 }
 
+fn rescale(rng: &mut Rng, factors: Vec<f64>) -> Rescale {
+    match rng.u8(..4) {
+        0 => Rescale::TiesAway(factors),
+        1 => Rescale::TiesToEven(factors.iter().map(|&factor| factor as f32).collect()),
+        _ => Rescale::RoundTwice(factors.into_iter().map(Multiplier::new).collect()),
+    }
+}
+
 fn integer_filter(rng: &mut Rng, shape: &ConvShape) -> IntegerFilter {
     let input_kind = kind(rng);
     // Small weights with large factors reach the left shifts; huge biases reach the long right shifts.
@@ -139,71 +148,105 @@ fn integer_filter(rng: &mut Rng, shape: &ConvShape) -> IntegerFilter {
     let count = pick(rng, &[1, shape.output_channels]);
     let mut factors: Vec<f64> = (0..count).map(|_| factor(rng, typical)).collect();
     factors[count / 2] *= pick(rng, &[1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 2e-2]);
-    let multipliers = factors.iter().map(|&factor| Multiplier::new(factor)).collect();
     IntegerFilter {
         input_kind,
         input_zero_point: value(rng, input_kind),
         weights,
         bias: (0..shape.output_channels).map(|_| rng.i32(-bias_limit..=bias_limit)).collect(),
-        rescale: match rng.u8(..4) {
-            0 => Rescale::TiesAway(factors),
-            1 => Rescale::TiesToEven(factors.iter().map(|&factor| factor as f32).collect()),
-            _ => Rescale::RoundTwice(multipliers),
-        },
+        rescale: rescale(rng, factors),
         range: range(rng),
     }
 }
 
-fn run_integer(
-    set: &'static KernelSet,
-    shape: ConvShape,
-    filter: &IntegerFilter,
-    input: &[u8],
-) -> Vec<u8> {
-    let mut output = vec![0; shape.window.output_shape(shape.output_channels).iter().product()];
-    IntegerConv::new(set, shape, filter).run(input, &mut output);
-    output
+/// Holds every set to the definition. Sums wrap, as those of LiteRT do.
+fn check_integer(shape: ConvShape, filter: &IntegerFilter, input: &[u8]) {
+    let expected = convolve(&shape, |channel, pairs| {
+        let steps = |index: usize| filter.input_kind.value(input[index]) - filter.input_zero_point;
+        let products = pairs.iter().map(|&(x, w)| steps(x) * i32::from(filter.weights[w]));
+        let sum = products.fold(filter.bias[channel], i32::wrapping_add);
+        let index = channel % filter.rescale.factors();
+        filter.range.byte(match &filter.rescale {
+            Rescale::RoundTwice(multipliers) => multipliers[index].round_twice(sum),
+            Rescale::TiesAway(factors) => (f64::from(sum) * factors[index]).round() as i32,
+            Rescale::TiesToEven(scales) => (sum as f32 * scales[index]).round_ties_even() as i32,
+        })
+    });
+    for set in available() {
+        let mut output = vec![0; expected.len()];
+        IntegerConv::new(set, shape, filter).run(input, &mut output);
+        assert!(output == expected, "{} differs: {shape:?}, {:?}", set.name, filter.rescale);
+    }
+}
+
+fn check_random_integer(rng: &mut Rng, shape: ConvShape) {
+    let filter = integer_filter(rng, &shape);
+    let input = bytes(rng, filter.input_kind, &shape.window.input_shape(shape.input_channels));
+    check_integer(shape, &filter, &input);
 }
 
 #[test]
 fn integer_convolutions_follow_the_definition() {
-    for (seed, mut rng) in seeds().enumerate() {
+    for mut rng in seeds() {
         let shape = conv_shape(&mut rng);
-        let filter = integer_filter(&mut rng, &shape);
-        let input =
-            bytes(&mut rng, filter.input_kind, &shape.window.input_shape(shape.input_channels));
-        let expected = convolve(&shape, |channel, pairs| {
-            let steps =
-                |index: usize| filter.input_kind.value(input[index]) - filter.input_zero_point;
-            let products = pairs.iter().map(|&(x, w)| steps(x) * i32::from(filter.weights[w]));
-            let sum = filter.bias[channel] + products.sum::<i32>();
-            let index = channel % filter.rescale.factors();
-            filter.range.byte(match &filter.rescale {
-                Rescale::RoundTwice(multipliers) => multipliers[index].round_twice(sum),
-                Rescale::TiesAway(factors) => (f64::from(sum) * factors[index]).round() as i32,
-                Rescale::TiesToEven(scales) => {
-                    (sum as f32 * scales[index]).round_ties_even() as i32
-                }
-            })
-        });
-        for set in available() {
-            let output = run_integer(set, shape, &filter, &input);
-            assert!(output == expected, "{} differs at seed {seed}: {shape:?}", set.name);
-        }
+        check_random_integer(&mut rng, shape);
     }
 }
 
 #[test]
 fn bands_and_threads_change_nothing() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
-    for (mut rng, groups) in seeds().zip([1, 24]) {
-        let axis = Axis { input: 37, output: 37, kernel: 3, stride: 1, dilation: 1, padding: 1 };
-        let window = Window { batch: 1, rows: axis, columns: axis };
-        let shape = ConvShape { window, input_channels: 24, output_channels: 24, groups };
-        let filter = integer_filter(&mut rng, &shape);
-        let input = bytes(&mut rng, filter.input_kind, &window.input_shape(24));
-        let expected = run_integer(&portable::SET, shape, &filter, &input);
-        assert!(pool.install(|| run_integer(available()[0], shape, &filter, &input)) == expected);
+    let axis = Axis { input: 37, output: 37, kernel: 3, stride: 1, dilation: 1, padding: 1 };
+    let sliding = Window { batch: 1, rows: axis, columns: axis };
+    let layers = [(sliding, 2, 1), (sliding, 24, 24), (Window::pointwise(1001), 9, 1)];
+    for (mut rng, (window, input_channels, groups)) in seeds().zip(layers) {
+        let shape = ConvShape { window, input_channels, output_channels: 24, groups };
+        pool.install(|| check_random_integer(&mut rng, shape));
+    }
+}
+
+/// Inputs and weights sit at the ends of their ranges, where a narrow intermediate would saturate.
+#[test]
+fn the_largest_products_add_up_without_saturating() {
+    let cases = iproduct!([-255, -128, 127, 255], [(-128, 127), (127, -128), (-128, 0)]);
+    // The sums of the last shape leave 32 bits.
+    let shapes = [(5, 300, 2 * job::LANES), (1, 40_000, 1)];
+    for ((weight, (input, zero)), (rows, depth, units)) in iproduct!(cases, shapes) {
+        let typical = 0.4 / f64::from(i16::abs(weight)) / depth as f64;
+        let filter = IntegerFilter {
+            input_kind: ByteKind::Signed,
+            input_zero_point: zero,
+            weights: vec![weight; units * depth],
+            bias: vec![0; units],
+            rescale: Rescale::RoundTwice(vec![Multiplier::new(typical)]),
+            range: OutputRange::full(ByteKind::Signed, 0),
+        };
+        let input = vec![i8::cast_unsigned(input); rows * depth];
+        check_integer(ConvShape::fully_connected(rows, depth, units), &filter, &input);
+    }
+}
+
+#[test]
+fn factors_of_every_size_follow_the_definition() {
+    let shape = ConvShape::fully_connected(5, 1, 70);
+    for mut rng in seeds().take(24) {
+        // A channel for each power of two, with a bias that brings it near the output's range or
+        // to an end of 32 bits. Half the layers only shift right, which has its own code.
+        let most = pick(&mut rng, &[0.49, f64::INFINITY]);
+        let factors = (-35..35).map(|power| factor(&mut rng, 2_f64.powi(power)).min(most));
+        let factors: Vec<f64> = factors.collect();
+        let bias = factors.iter().map(|factor| {
+            let near = (f64::from(rng.i32(-200..200)) / 2.0 / factor) as i32;
+            pick(&mut rng, &[near, near, i32::MIN, i32::MAX])
+        });
+        let filter = IntegerFilter {
+            bias: bias.collect(),
+            weights: vec![1; 70],
+            input_kind: ByteKind::Signed,
+            input_zero_point: 0,
+            rescale: rescale(&mut rng, factors),
+            range: range(&mut rng),
+        };
+        check_integer(shape, &filter, &[0, 1, -1, 2, -3].map(i8::cast_unsigned));
     }
 }
 
