@@ -18,7 +18,7 @@ fn run(model: &Path) -> Outcome {
 
 #[test]
 fn all_unsupported_operators_are_listed_once() {
-    run(&sample("unsupported")).exits(2).logs("operators: BUILTIN_208, ELU (int8), FlexErf, SVDF.");
+    run(&sample("unsupported")).exits(2).logs("operators: BUILTIN_208, FlexErf, NEG (int8), SVDF.");
     run(&sample("int16")).exits(2).logs("RELU (int16)");
 }
 
@@ -37,6 +37,13 @@ fn a_dynamic_range_model_runs_with_a_note() {
 #[test]
 fn metadata_sets_the_normalization() {
     run(&sample("exact/metadata")).exits(0).prints("120");
+}
+
+#[test]
+fn a_signatures_names_are_shown() {
+    let model = sample("signature");
+    run(&model).exits(2).logs("several outputs ('species', 'features')");
+    boardcheck(&[&"inspect", &model]).prints("signature name of scores: species");
 }
 
 #[test]

@@ -62,13 +62,13 @@ pub fn logarithm(x: i32) -> i32 {
     2 * (multiply(power, LN_2) + rest)
 }
 
-/// The factor 1 / sqrt(x), for an `x` up to 255: five steps of Newton's method in Q3.28.
+/// The factor 1 / sqrt(x): five steps of Newton's method in Q3.28.
 pub fn inverse_root(x: i32) -> Multiplier {
     if x <= 1 {
         return Multiplier { mantissa: i32::MAX, shift: 0 };
     }
     let pairs = (x.leading_zeros() as i32 - 1) / 2 - 1;
-    let half = x << (2 * pairs - 2);
+    let half = rounding_shift_right((i64::from(x) << (2 * pairs + 2) >> 3) as i32, 1);
     let mut estimate = 1 << 28;
     for _ in 0..5 {
         let cube = multiply(multiply(estimate, estimate), estimate).saturating_mul(64);

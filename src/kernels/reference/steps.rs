@@ -3,7 +3,7 @@
 //! or f64 follows LiteRT, because it decides ties.
 
 use super::fixed_point;
-use crate::quant::{Multiplier, rounding_shift_right};
+use crate::quant::{ByteKind, Multiplier, rounding_shift_right};
 
 /// A real function, computed in f32.
 pub fn curve(input: f32, output: f32, function: impl Fn(f32) -> f32) -> impl Fn(i32) -> i32 {
@@ -73,6 +73,15 @@ pub fn inverse_root(input: f32, output: f32) -> impl Fn(i32) -> i32 {
             multiplier
                 .round_twice(Multiplier { mantissa, shift: shift + FRACTION_BITS }.round_twice(1))
         }
+    }
+}
+
+/// Divides by the length of `row`, into steps of 1/128.
+pub fn unit_length(kind: ByteKind, row: impl Iterator<Item = i32>) -> impl Fn(i32) -> i32 {
+    let inverse = fixed_point::inverse_root(row.map(|x| x * x).fold(0, i32::saturating_add));
+    move |steps| match kind {
+        ByteKind::Signed => Multiplier { shift: inverse.shift + 7, ..inverse }.round_twice(steps),
+        ByteKind::Unsigned => inverse.round_twice(steps << 7),
     }
 }
 

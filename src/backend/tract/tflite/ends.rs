@@ -20,11 +20,12 @@ pub struct Ends {
 
 impl Ends {
     pub fn find(graph: &Graph, options: &LoadOptions) -> Result<Self> {
-        let input = choice::input(&graph.names(&graph.inputs), options.input_name.as_deref())?;
+        let wanted = options.input_name.as_deref();
+        let input = choice::input(&names(graph, &graph.inputs, wanted), wanted)?;
         let holds_scores = |&index: &usize| !holds_indices(&graph.tensors[index]);
         let candidates = graph.outputs.iter().positions(holds_scores).collect_vec();
-        let names = graph.names(&graph.outputs);
-        let output = choice::output(&names, options.output_name.as_deref(), &candidates)?;
+        let wanted = options.output_name.as_deref();
+        let output = choice::output(&names(graph, &graph.outputs, wanted), wanted, &candidates)?;
 
         let chosen = graph.outputs[output];
         let (scores, labels) = match scores_behind(graph, chosen) {
@@ -36,6 +37,16 @@ impl Ends {
         };
         Ok(Self { input: graph.inputs[input], scores, labels, positions: [input, output] })
     }
+}
+
+/// The names to choose among: the signature's, unless the user wants one of the tensors' own.
+fn names<'a>(graph: &'a Graph, tensors: &[usize], wanted: Option<&str>) -> Vec<&'a str> {
+    let own = |index: &usize| graph.tensors[*index].name.as_str();
+    if tensors.iter().any(|index| Some(own(index)) == wanted) {
+        return tensors.iter().map(own).collect();
+    }
+    let signature = graph.signature();
+    tensors.iter().map(|index| signature.get(index).copied().unwrap_or(own(index))).collect()
 }
 
 fn holds_indices(tensor: &Declared) -> bool {

@@ -1,5 +1,7 @@
 //! The main graph of a TFLite file, verified, with every index in range.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use flatbuffers::{Vector, VerifierOptions};
 use tract_tflite::tflite::{self as schema, BuiltinOperator};
@@ -75,8 +77,17 @@ impl<'a> Graph<'a> {
         self.buffers.get(entry.buffer() as usize).copied()
     }
 
-    pub fn names(&self, tensors: &[usize]) -> Vec<&str> {
-        tensors.iter().map(|&index| self.tensors[index].name.as_str()).collect()
+    /// The names that the graph's signature gives to inputs and outputs, by the tensor's index.
+    /// They are those of the Keras or PyTorch model, which converters do not give the tensors.
+    pub fn signature(&self) -> BTreeMap<usize, &'a str> {
+        let mut signatures = self.model.signature_defs().into_iter().flatten();
+        let own = signatures.find(|signature| signature.subgraph_index() == 0);
+        let lists = own.into_iter().flat_map(|own| [own.inputs(), own.outputs()]).flatten();
+        let entries = lists.flatten().map(|entry| (entry.tensor_index() as usize, entry.name()));
+        entries
+            .filter(|&(index, _)| index < self.tensors.len())
+            .filter_map(|(index, name)| Some((index, name?)))
+            .collect()
     }
 
     /// The nodes that the tensors `wanted` are computed by, in running order.

@@ -55,6 +55,10 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
             description.properties.insert(name.into(), text.into());
         }
     }
+    for (index, name) in graph.signature() {
+        let key = format!("signature name of {}", graph.tensors[index].name);
+        description.properties.insert(key, name.into());
+    }
     Ok(description)
 }
 

@@ -72,6 +72,13 @@ impl<'a> Site<'a, '_> {
         })
     }
 
+    /// The second input of a float operator as float32, however it is stored.
+    pub fn widened_weights(&mut self) -> Result<Tensor> {
+        let weights = self.constant(1)?;
+        self.builder.widened_weights |= !weights.datum_type().is_float();
+        self.declared(1)?.widen(&weights)
+    }
+
     /// A constant list, such as a shape.
     pub fn integers(&mut self, input: usize) -> Result<Vec<i64>> {
         let tensor = self.constant(input)?;

@@ -122,6 +122,17 @@ fn a_model_that_ends_in_arg_max_gives_scores_and_labels() {
 }
 
 #[test]
+fn a_signatures_name_stands_for_its_tensor() {
+    for (input, output, tensor) in
+        [("photo", "species", "scores"), ("photo", "features", "mean"), ("input", "mean", "mean")]
+    {
+        let (input_name, output_name) = (Some(input.into()), Some(output.into()));
+        let options = LoadOptions { input_name, output_name, ..LoadOptions::default() };
+        assert_eq!(backend::load(&read("signature"), &options).unwrap().info().output.name, tensor);
+    }
+}
+
+#[test]
 fn metadata_gives_class_names_and_normalization() {
     let metadata = super::metadata(&read("exact/metadata")).unwrap();
     assert_eq!(metadata.class_names.unwrap(), ["oak", "silver birch", "robinia"]);

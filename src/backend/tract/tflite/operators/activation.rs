@@ -111,6 +111,36 @@ pub fn gelu(site: &mut Site) -> Result<Value> {
     }
 }
 
+pub fn elu(site: &mut Site) -> Result<Value> {
+    elementary(
+        site,
+        |x| if x < 0.0 { x.exp_m1() } else { x },
+        |x| if x < 0.0 { libm::expm1(x) } else { x },
+    )
+}
+
+pub fn absolute(site: &mut Site) -> Result<Value> {
+    if let Some(x) = site.float_input()? {
+        return site.map(&x, f32::abs);
+    }
+    tabulate(site, Bounds::NONE, |input, output| {
+        let rescale = steps::rescale(input, output);
+        Ok(move |x: i32| rescale(x.abs()))
+    })
+}
+
+/// One function in two forms: the system's for floats, and a [`portable`] one for a table.
+pub fn elementary(
+    site: &mut Site,
+    for_floats: fn(f32) -> f32,
+    for_table: fn(f64) -> f64,
+) -> Result<Value> {
+    match site.float_input()? {
+        Some(x) => site.map(&x, for_floats),
+        None => curve(site, move |x| portable(for_table, x)),
+    }
+}
+
 /// A real function of a float tensor, or the table of it for a quantized one.
 pub fn curve(
     site: &mut Site,

@@ -112,7 +112,7 @@ fn plain(site: &mut Site, operator: TypedBinOp, bounds: Bounds) -> Result<Value>
     bounds.apply(site, result)
 }
 
-fn floats(
+pub fn floats(
     site: &mut Site,
     function: impl Fn(f32, f32) -> f32 + Send + Sync + 'static,
 ) -> Result<Value> {

@@ -119,6 +119,19 @@ pub fn batch_to_space(site: &mut Site) -> Result<Value> {
     restore_rank(site, x)
 }
 
+/// Moves each square block of pixels into the channels of one.
+pub fn space_to_depth(site: &mut Site) -> Result<Value> {
+    let options = site.options().builtin_options_as_space_to_depth_options();
+    let side = options.and_then(|options| usize::try_from(options.block_size()).ok());
+    let side = side.filter(|&side| side > 0).context("its block has no size")?;
+    let x = site.input(0)?;
+    let [batch, height, width, channels] = sides(&x.shape)?;
+    let (height, width) = (height / side, width / side);
+    let x = site.reshape(&x, &[batch, height, side, width, side, channels])?;
+    let x = site.transpose(&x, &[0, 1, 3, 2, 4, 5])?;
+    site.reshape(&x, &[batch, height, width, side.saturating_mul(side).saturating_mul(channels)])
+}
+
 /// What to add to or take from the two ends of an axis.
 type Edges = (usize, usize);
 

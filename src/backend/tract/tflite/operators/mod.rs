@@ -3,7 +3,9 @@
 mod activation;
 mod binary;
 mod convert;
+mod gather;
 mod layout;
+mod product;
 mod reduce;
 mod slice;
 mod weighted;
@@ -14,7 +16,7 @@ use itertools::Itertools;
 use tract_onnx::tract_core::ops::nn::Reducer;
 use tract_tflite::tflite::{BuiltinOperator as Code, TensorType};
 
-use self::activation::{Bounds, curve, relu};
+use self::activation::{Bounds, curve, elementary, relu};
 use super::graph::{Graph, Node};
 use super::site::{Site, Value};
 
@@ -41,7 +43,7 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::CONV_2D => (REAL, weighted::convolution),
         Code::DEPTHWISE_CONV_2D => (REAL, weighted::depthwise_convolution),
         Code::FULLY_CONNECTED => (REAL, weighted::fully_connected),
-        Code::BATCH_MATMUL => (SIGNED, weighted::batch_matmul),
+        Code::BATCH_MATMUL => (SIGNED, product::batch_matmul),
 
         Code::AVERAGE_POOL_2D => (REAL, window::average_pool),
         Code::MAX_POOL_2D => (REAL, window::max_pool),
@@ -51,6 +53,7 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::SUB => (NUMBERS, binary::subtract),
         Code::MUL => (NUMBERS, binary::multiply),
         Code::DIV => (FLOAT, binary::divide),
+        Code::POW => (FLOAT, |site| binary::floats(site, f32::powf)),
         Code::MAXIMUM => (NUMBERS, |site| binary::extreme(site, true)),
         Code::MINIMUM => (NUMBERS, |site| binary::extreme(site, false)),
         Code::PRELU => (REAL, binary::prelu),
@@ -64,7 +67,7 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::ARG_MAX => (NUMBERS, reduce::arg_max),
         Code::SOFTMAX => (REAL, reduce::softmax),
         Code::LOG_SOFTMAX => (REAL, reduce::log_softmax),
-        Code::L2_NORMALIZATION => (FLOAT, reduce::l2_normalization),
+        Code::L2_NORMALIZATION => (REAL, reduce::l2_normalization),
 
         Code::RELU => (REAL, |site| relu(site, Bounds::RELU)),
         Code::RELU6 => (REAL, |site| relu(site, Bounds::RELU6)),
@@ -76,13 +79,14 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::TANH => (REAL, activation::tanh),
         Code::GELU => (REAL, activation::gelu),
         Code::RSQRT => (SIGNED, activation::inverse_root),
-        Code::ELU => (FLOAT, |site| curve(site, |x| if x < 0.0 { x.exp_m1() } else { x })),
-        Code::ABS => (FLOAT, |site| curve(site, f32::abs)),
+        Code::ELU => (SIGNED, activation::elu),
+        Code::ABS => (SIGNED, activation::absolute),
         Code::NEG => (FLOAT, |site| curve(site, |x| -x)),
         Code::SQUARE => (FLOAT, |site| curve(site, |x| x * x)),
         Code::SQRT => (FLOAT, |site| curve(site, f32::sqrt)),
-        Code::EXP => (FLOAT, |site| curve(site, f32::exp)),
-        Code::LOG => (FLOAT, |site| curve(site, f32::ln)),
+        Code::EXP => (SIGNED, |site| elementary(site, f32::exp, libm::exp)),
+        // The table gives its least output where there is no logarithm.
+        Code::LOG => (SIGNED, |site| elementary(site, f32::ln, |x| libm::log(x.max(0.0)))),
 
         Code::QUANTIZE => (REAL, convert::quantize),
         Code::DEQUANTIZE => (ALL, convert::dequantize),
@@ -96,6 +100,7 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::PAD | Code::PADV2 => (NUMBERS, layout::pad),
         Code::SPACE_TO_BATCH_ND => (NUMBERS, layout::space_to_batch),
         Code::BATCH_TO_SPACE_ND => (NUMBERS, layout::batch_to_space),
+        Code::SPACE_TO_DEPTH => (NUMBERS, layout::space_to_depth),
         Code::CONCATENATION => (ALL, layout::concatenation),
         Code::PACK => (ALL, layout::pack),
 
@@ -104,7 +109,14 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::SPLIT => (ALL, slice::split),
         Code::SPLIT_V => (ALL, slice::split_v),
         Code::UNPACK => (ALL, slice::unpack),
-        Code::GATHER => (ALL, slice::gather),
+
+        Code::GATHER => (ALL, gather::gather),
+        Code::GATHER_ND => (ALL, gather::gather_nd),
+        Code::MIRROR_PAD => (NUMBERS, gather::mirror_pad),
+        Code::RESIZE_NEAREST_NEIGHBOR => (REAL, gather::resize_nearest),
+        Code::TILE => (ALL, gather::tile),
+        Code::BROADCAST_TO => (ALL, |site| gather::broadcast(site, 0, 1)),
+        Code::FILL => (ALL, |site| gather::broadcast(site, 1, 0)),
         _ => return None,
     })
 }

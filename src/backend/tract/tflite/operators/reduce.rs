@@ -120,6 +120,14 @@ pub fn log_softmax(site: &mut Site) -> Result<Value> {
 }
 
 pub fn l2_normalization(site: &mut Site) -> Result<Value> {
+    if site.float_input()?.is_none() {
+        let ((kind, from), (_, range)) = (site.declared(0)?.bytes()?, site.output().range()?);
+        return rows(site, move |input: &[u8], output| {
+            let row = input.iter().map(|&byte| kind.value(byte) - from.zero_point);
+            let normalize = steps::unit_length(kind, row.clone());
+            output.iter_mut().zip(row).for_each(|(byte, x)| *byte = range.byte(normalize(x)));
+        });
+    }
     rows(site, |input: &[f32], output| {
         let length = input.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-6);
         output.iter_mut().zip(input).for_each(|(output, x)| *output = x / length);

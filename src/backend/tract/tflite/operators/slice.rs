@@ -2,12 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use tract_onnx::tract_core::internal::Tensor;
-use tract_onnx::tract_core::ops::array::Gather;
 
 use super::super::site::{Site, Value, axis};
 use super::super::table::Table;
-use crate::tensor::byte_size;
+use super::gather::select;
 
 /// The position of `offset` in STRIDED_SLICE's options, which is newer than the bindings.
 const END_IS_OFFSET: usize = 5;
@@ -68,9 +66,7 @@ pub fn strided_slice(site: &mut Site) -> Result<Value> {
         x = if stride == 1 {
             site.slice(x, position, begin as usize, length)?
         } else {
-            byte_size(&[length], size_of::<i64>())?;
-            let indices = (0..length as i64).map(|step| begin + step * stride).collect_vec();
-            pick(site, &x, position, &[length], &indices)?
+            select(site, &x, position, length, |step| begin + step * stride)?
         };
         position += 1;
     }
@@ -109,33 +105,6 @@ pub fn unpack(site: &mut Site) -> Result<Value> {
     let options = site.options().builtin_options_as_unpack_options();
     let axis = axis(options.map_or(0, |options| options.axis()).into(), x.shape.len())?;
     remove_axis(site, x, axis, site.position)
-}
-
-pub fn gather(site: &mut Site) -> Result<Value> {
-    let x = site.input(0)?;
-    let options = site.options().builtin_options_as_gather_options();
-    let (index, batches) = options.map_or((0, 0), |options| (options.axis(), options.batch_dims()));
-    ensure!(batches == 0, "batch_dims is not supported");
-    let (shape, indices) = (site.input(1)?.shape, site.integers(1)?);
-    pick(site, &x, axis(index.into(), x.shape.len())?, &shape, &indices)
-}
-
-fn pick(
-    site: &mut Site,
-    x: &Value,
-    axis: usize,
-    shape: &[usize],
-    indices: &[i64],
-) -> Result<Value> {
-    let valid = 0..x.shape[axis] as i64;
-    ensure!(
-        indices.iter().all(|index| valid.contains(index)),
-        "an index lies outside {:?}",
-        x.shape
-    );
-    byte_size(&[&x.shape[..axis], shape, &x.shape[axis + 1..]].concat(), x.datum_type.size_of())?;
-    let indices = site.literal(Tensor::from_shape(shape, indices)?)?;
-    site.wire(Gather::new(axis), &[x, &indices])
 }
 
 fn remove_axis(site: &mut Site, x: Value, axis: usize, index: usize) -> Result<Value> {

@@ -1,20 +1,18 @@
-//! Convolutions, fully connected layers and matrix products.
+//! Convolutions and fully connected layers.
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::cast_slice;
-use itertools::{Itertools, iproduct};
-use tract_onnx::tract_core::broadcast::multi_broadcast;
+use itertools::iproduct;
 use tract_onnx::tract_core::internal::{DatumType, Tensor};
-use tract_onnx::tract_core::ops::einsum::EinSum;
 
 use super::super::site::{Site, Value, sides};
 use super::activation::Bounds;
+use super::product;
 use super::window::Geometry;
 use crate::backend::tract::ops;
 use crate::kernels::reference::steps;
 use crate::kernels::{ConvShape, FloatFilter, IntegerFilter, Rescale};
 use crate::quant::Multiplier;
-use crate::tensor::byte_size;
 
 /// A convolution or a fully connected layer, apart from its tensors.
 struct Layer {
@@ -89,12 +87,21 @@ pub fn fully_connected(site: &mut Site) -> Result<Value> {
         Some((_, leading)) if options.is_some_and(|options| options.keep_num_dims()) => leading,
         _ => &[rows],
     };
+    let output_shape = [leading, &[units]].concat();
+    let bounds = options
+        .map_or(Ok(Bounds::NONE), |options| Bounds::fused(options.fused_activation_function()))?;
+    let weights = site.input(1)?;
+    // Converters can unfold the matrix products of attention into layers like this.
+    if weights.constant.is_none() && !site.has_input(2) {
+        let operands = [site.reshape(&x, &[1, rows, depth])?, site.insert_axis(&weights, 0)?];
+        return product::multiply(site, operands, &output_shape, bounds, |factor| {
+            move |sum| (f64::from(sum) * factor).round() as i32
+        });
+    }
     let layer = Layer {
         shape: ConvShape::fully_connected(rows, depth, units),
-        output_shape: [leading, &[units]].concat(),
-        bounds: options.map_or(Ok(Bounds::NONE), |options| {
-            Bounds::fused(options.fused_activation_function())
-        })?,
+        output_shape,
+        bounds,
         channel_axis: 0,
         rounding: Rescale::TiesAway,
     };
@@ -108,15 +115,15 @@ impl Layer {
         // Each use of shared weights packs a copy of its own.
         site.builder.hold(weights.as_bytes().len() as u64)?;
         if x.datum_type == DatumType::F32 {
-            self.float(site, x, &weights)
+            self.float(site, x)
         } else {
             self.integer(site, x, &weights)
         }
     }
 
-    fn float(&self, site: &mut Site, x: &Value, weights: &Tensor) -> Result<Value> {
+    fn float(&self, site: &mut Site, x: &Value) -> Result<Value> {
         let filter = FloatFilter {
-            weights: self.by_channel(cast_slice(widened(site, 1, weights)?.as_bytes())),
+            weights: self.by_channel(cast_slice(site.widened_weights()?.as_bytes())),
             bias: self.bias(site, DatumType::F32)?,
             bounds: [self.bounds.0, self.bounds.1],
         };
@@ -187,72 +194,4 @@ impl Layer {
         );
         Ok(bytemuck::pod_collect_to_vec(bias.cast_to_dt(datum_type)?.as_bytes()))
     }
-}
-
-/// The weights of a float operator as float32, however they are stored.
-fn widened(site: &mut Site, input: usize, weights: &Tensor) -> Result<Tensor> {
-    site.builder.widened_weights |= !weights.datum_type().is_float();
-    site.declared(input)?.widen(weights)
-}
-
-pub fn batch_matmul(site: &mut Site) -> Result<Value> {
-    let options = site.options().builtin_options_as_batch_mat_mul_options();
-    let (flip_left, flip_right) =
-        options.map_or((false, false), |options| (options.adj_x(), options.adj_y()));
-    let (left, mut right) = (site.input(0)?, site.input(1)?);
-    if left.datum_type == DatumType::F32 && right.datum_type != DatumType::F32 {
-        let weights = site.constant(1)?;
-        let weights = widened(site, 1, &weights)?;
-        right = site.literal(weights)?;
-    }
-    ensure!(left.datum_type == right.datum_type, "its inputs differ in type");
-    ensure!(left.shape.len().min(right.shape.len()) >= 2, "an input is no matrix");
-    let outer = multi_broadcast(&[&left, &right].map(|x| &x.shape[..x.shape.len() - 2]))?;
-    let (left, right) =
-        (stack(site, &left, &outer, flip_left)?, stack(site, &right, &outer, !flip_right)?);
-    let ([count, rows, depth], [_, columns, other]) = (sides(&left.shape)?, sides(&right.shape)?);
-    ensure!(depth == other, "it multiplies rows of {depth} by columns of {other}");
-    let shape = [&outer[..], &[rows, columns]].concat();
-    byte_size(&shape, left.datum_type.size_of())?;
-    if left.datum_type == DatumType::F32 {
-        let product =
-            site.wire(EinSum::new("bmk,bnk->bmn".parse()?, DatumType::F32), &[&left, &right])?;
-        return site.reshape(&product, &shape);
-    }
-
-    let [(kind, a), (_, b)] = [site.declared(0)?.bytes()?, site.declared(1)?.bytes()?];
-    let (scale, range) = site.output().range()?;
-    let rescale = steps::product(a.scale, b.scale, scale);
-    let compute = move |inputs: &[&[u8]], output: &mut [u8]| {
-        let [left, right] = [(inputs[0], a), (inputs[1], b)].map(|(bytes, quantization)| {
-            bytes
-                .iter()
-                .map(|&byte| (kind.value(byte) - quantization.zero_point) as i16)
-                .collect_vec()
-        });
-        let matrices = left.chunks(rows * depth).zip(right.chunks(columns * depth));
-        let pairs =
-            matrices.flat_map(|(left, right)| iproduct!(left.chunks(depth), right.chunks(depth)));
-        for (output, (row, column)) in output.iter_mut().zip(pairs) {
-            let products = row.iter().zip(column).map(|(&a, &b)| i32::from(a) * i32::from(b));
-            *output = range.byte(rescale(products.fold(0, i32::wrapping_add)));
-        }
-    };
-    let work = (count * rows * columns) as u64 * depth as u64;
-    site.add(|node| {
-        node.multiply_accumulates(work).wire(
-            &[left.outlet, right.outlet],
-            left.datum_type,
-            &shape,
-            compute,
-        )
-    })
-}
-
-/// One matrix for each position of `outer`, along a single axis.
-fn stack(site: &mut Site, x: &Value, outer: &[usize], flip: bool) -> Result<Value> {
-    let matrix = &x.shape[x.shape.len() - 2..];
-    let x = site.add(|node| ops::broadcast(node, x.outlet, &[outer, matrix].concat()))?;
-    let x = site.reshape(&x, &[&[outer.iter().product()], matrix].concat())?;
-    site.transpose(&x, if flip { &[0, 2, 1] } else { &[0, 1, 2] })
 }
