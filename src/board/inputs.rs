@@ -1,5 +1,6 @@
 //! Finds the files that a task reads, without loading its model: the backend may be the board's alone.
 
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,13 +11,16 @@ use super::Task;
 use crate::backend::ModelFile;
 use crate::compare::Source;
 use crate::dataset::{DataKind, DataOptions, Dataset, Listing};
+use crate::record::Selection;
 use crate::run::ModelOptions;
 
 /// What a board must have for a task to go as it would here.
 #[derive(Debug, Default)]
 pub struct Inputs {
-    /// Every file that the task reads.
+    /// Every file of the task's models and data.
     pub files: Vec<PathBuf>,
+    /// The images among them that the task does not open, of which only the sizes matter.
+    pub(super) unchosen: HashMap<PathBuf, u64>,
     /// Files in a data folder that are only counted, so that empty ones can stand for them.
     pub(super) unread: Vec<PathBuf>,
     /// A class folder counts even if it is empty.
@@ -26,11 +30,11 @@ pub struct Inputs {
 impl Inputs {
     pub fn of(task: &Task) -> Result<Self> {
         let mut inputs = Self::default();
-        let data = match task {
+        let (data, selection) = match task {
             Task::Run(job, _) => {
                 inputs.add_classifier(&job.model)?;
                 inputs.add_named(&job.gates.validation_file)?;
-                Some(&job.data)
+                (Some(&job.data), job.selection.clone())
             }
             Task::Compare(job) => {
                 for side in &job.sides {
@@ -38,16 +42,17 @@ impl Inputs {
                         inputs.add_classifier(model)?;
                     }
                 }
-                job.data.as_ref()
+                (job.data.as_ref(), job.selection.clone())
             }
             Task::Bench(plan) => {
                 plan.preprocess.validate()?;
                 plan.models.iter().try_for_each(|path| inputs.add_model(path))?;
-                plan.data.as_ref()
+                let first = plan.batches.iter().copied().max();
+                (plan.data.as_ref(), Selection { first, ..Selection::default() })
             }
-            Task::Info { .. } => None,
+            Task::Info { .. } => return Ok(inputs),
         };
-        data.into_iter().try_for_each(|data| inputs.add_data(data))?;
+        data.into_iter().try_for_each(|data| inputs.add_data(data, &selection))?;
         Ok(inputs)
     }
 
@@ -77,7 +82,7 @@ impl Inputs {
         self.add_named(&model.class_names)
     }
 
-    fn add_data(&mut self, data: &DataOptions) -> Result<()> {
+    fn add_data(&mut self, data: &DataOptions, selection: &Selection) -> Result<()> {
         self.add_named(data.labels.iter().chain(&data.exclude_list))?;
         if !data.path.is_dir() {
             self.add_named([&data.path])?;
@@ -86,18 +91,22 @@ impl Inputs {
             return Ok(());
         }
         let dataset = Dataset::open(data)?;
-        let mut names = (0..dataset.len()).map(|id| dataset.name(id));
-        if dataset.kind() == DataKind::Images
-            && let Some(name) = names.find(|name| name.starts_with('/'))
-        {
-            return Err(named_from_the_root(Path::new(&name)));
+        let listing = Listing::of(&data.path)?;
+        if dataset.kind() == DataKind::Images {
+            let mut names = (0..dataset.len()).map(|id| dataset.name(id));
+            if let Some(name) = names.find(|name| name.starts_with('/')) {
+                return Err(named_from_the_root(Path::new(&name)));
+            }
+            let opened = opened_cases(&dataset, selection)?;
+            let unchosen =
+                listing.images.iter().filter(|image| !opened.contains(Path::new(&image.name)));
+            self.unchosen.extend(unchosen.map(|image| (image.path.clone(), image.size)));
         }
         self.files.extend(dataset.files());
-        self.add_surroundings(&data.path)
+        self.add_surroundings(&data.path, listing)
     }
 
-    fn add_surroundings(&mut self, root: &Path) -> Result<()> {
-        let listing = Listing::of(root)?;
+    fn add_surroundings(&mut self, root: &Path, listing: Listing) -> Result<()> {
         self.folders.push(root.into());
         for entry in fs::read_dir(root)? {
             let entry = entry?;
@@ -116,6 +125,15 @@ impl Inputs {
         }
         Ok(())
     }
+}
+
+/// The names of the chosen cases, and of those that any run opens to learn about its data.
+fn opened_cases(dataset: &Dataset, selection: &Selection) -> Result<HashSet<PathBuf>> {
+    let length = dataset.len();
+    let first_readable = (0..length).find(|&id| dataset.sample(id).is_ok());
+    let chosen = selection.resolve(length)?.into_iter().map(|id| id % length);
+    let ids = chosen.chain(Selection::spot_checks(length)).chain(first_readable);
+    Ok(ids.map(|id| dataset.name(id).into()).collect())
 }
 
 /// The error for an image whose path would lead out of the job's files on a board.

@@ -21,7 +21,8 @@ pub struct Manifest {
     pub working_folder: Place,
     pub folders: BTreeSet<Place>,
     pub contents: Vec<Content>,
-    pub empty_files: Vec<Place>,
+    /// Files that are listed and never opened, with the sizes that they must show.
+    pub hollow_files: Vec<(Place, u64)>,
     pub broken_links: Vec<Place>,
 }
 
@@ -50,7 +51,7 @@ impl Manifest {
         }
 
         let mut files = BTreeMap::new();
-        for path in &inputs.files {
+        for path in inputs.files.iter().filter(|path| !inputs.unchosen.contains_key(*path)) {
             let other = *files.entry(manifest.place(&here.join(path))?).or_insert(path);
             ensure!(
                 other == path || other.canonicalize().ok() == path.canonicalize().ok(),
@@ -62,7 +63,8 @@ impl Manifest {
         for path in &inputs.unread {
             let place = manifest.place(&here.join(path))?;
             if !files.contains_key(&place) {
-                manifest.empty_files.push(place);
+                let size = inputs.unchosen.get(path).copied().unwrap_or(0);
+                manifest.hollow_files.push((place, size));
             }
         }
 
@@ -144,11 +146,11 @@ mod tests {
         let inputs = Inputs {
             files: vec![a.clone(), b.clone(), c, a.clone(), gone],
             unread: vec![stray, a.clone()],
-            folders: Vec::new(),
+            ..Inputs::default()
         };
         let (manifest, sources) = Manifest::of(&inputs, &|| Ok(())).unwrap();
         assert_eq!(sources, [a, b]);
         assert_eq!(manifest.contents[0].copies.len(), 1);
-        assert_eq!((manifest.empty_files.len(), manifest.broken_links.len()), (1, 1));
+        assert_eq!((manifest.hollow_files.len(), manifest.broken_links.len()), (1, 1));
     }
 }

@@ -46,8 +46,8 @@ impl Store {
         for folder in &manifest.folders {
             fs::create_dir_all(self.root.join(folder))?;
         }
-        for place in &manifest.empty_files {
-            File::create(self.root.join(place))?;
+        for (place, size) in &manifest.hollow_files {
+            File::create(self.root.join(place))?.set_len(*size)?;
         }
         for place in &manifest.broken_links {
             std::os::unix::fs::symlink(self.root.with_file_name("nothing"), self.root.join(place))?;

@@ -21,6 +21,11 @@ impl Selection {
     /// Bounds the ids that a record or a wrapping run can make the program hold.
     pub const MOST_CASES: usize = 100_000_000;
 
+    /// A few ids spread over a data set, whose contents a record hashes whatever is chosen.
+    pub fn spot_checks(length: usize) -> impl Iterator<Item = usize> {
+        (0..length).step_by(length.div_ceil(32).max(1))
+    }
+
     /// The chosen ids in a data set of `length` cases, ascending. Choosing none is an error.
     pub fn resolve(&self, length: usize) -> Result<Vec<usize>> {
         let ranges = match (&self.ids, self.first) {

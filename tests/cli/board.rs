@@ -98,11 +98,27 @@ fn a_remote_record_equals_the_local_one_and_a_second_run_sends_nothing() {
     assert_eq!(desk.here.text("there.txt"), desk.here.text("here.txt"));
 
     desk.run(&format!("{RUN} --validation-file-in here.txt --min-accuracy 1 --board pi")).exits(1);
-    desk.run(&format!("{RUN} --cases 999 --board pi")).exits(2).logs("error: on pi: ");
+    desk.run(&format!("{RUN} --input-name absent --board pi")).exits(2).logs("error: on pi: ");
     desk.board.becomes_idle();
 
     desk.run("clear-cache --board pi").exits(0).prints("emptied ");
     assert!(cached().is_empty());
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn images_that_are_not_chosen_stay_here() {
+    let desk = Desk::new();
+    // The model, 29 spot checks, and two cases that are none.
+    desk.agrees(&format!("{RUN} --cases 5-10 --shard 1/2")).logs("sent 32 of 32 files");
+
+    // A run takes its preprocessing from the first image that can be read.
+    for number in 10..50 {
+        desk.copy_digit(number % 10, &format!("flat/{number}.png"));
+    }
+    desk.here.write("flat/10.png", "no image");
+    desk.here.write_image("flat/12.png", &[0, 9, 200]);
+    desk.agrees("run testdata/digits-int8.tflite -d flat --cases 39");
 }
 
 #[test]
