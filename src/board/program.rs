@@ -75,10 +75,11 @@ impl Target {
         let data = data.filter(|folder| folder.is_absolute());
         let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
         let above = own.ancestors().nth(2);
+        // What the user has put in place goes before what a build has left.
         let places = [
+            data.map(|data| data.join(format!("boardcheck/{triple}/boardcheck"))),
             above.map(|target| target.join(format!("{triple}/release/boardcheck"))),
             above.map(|folder| folder.join(format!("boardcheck-{VERSION}-{triple}/boardcheck"))),
-            data.map(|data| data.join(format!("boardcheck/{triple}/boardcheck"))),
             self.names.contains(&std::env::consts::ARCH).then(|| own.clone()),
         ];
         places.iter().flatten().find(|path| path.is_file()).cloned().with_context(|| {
