@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -80,16 +81,24 @@ pub fn progress_bar_of(total: usize, things: &str) -> ProgressBar {
 
 /// Fails with [`Interrupted`] once Ctrl-C or SIGTERM has come.
 ///
-/// The first call takes these signals over, so keep calling it. A second signal ends the process.
+/// The first call takes these signals over, so keep calling it. Another signal, a second or more
+/// later, ends the process. An earlier one does not, since `timeout` sends each signal twice.
 pub fn check_interrupt() -> Result<()> {
     static SIGNALLED: OnceLock<Arc<AtomicBool>> = OnceLock::new();
     let signalled = SIGNALLED.get_or_init(|| {
-        let flag = Arc::new(AtomicBool::new(false));
+        let [flag, is_late] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
         for signal in [SIGINT, SIGTERM] {
             // Without a handler the signal ends the process, which loses little.
-            signal_hook::flag::register_conditional_default(signal, Arc::clone(&flag))
+            signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_late))
                 .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&flag)))
                 .ok();
+        }
+        if let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) {
+            std::thread::spawn(move || {
+                signals.forever().next();
+                std::thread::sleep(Duration::from_secs(1));
+                is_late.store(true, Ordering::Relaxed);
+            });
         }
         flag
     });

@@ -9,7 +9,7 @@ use super::{Classifier, ModelOptions};
 use crate::backend::{ModelFile, ModelInfo};
 use crate::dataset::{DataKind, DataOptions, Dataset};
 use crate::preprocess::Preprocessor;
-use crate::record::{DataFacts, Hash};
+use crate::record::{DataFacts, Hash, Selection};
 use crate::sample::Sample;
 
 /// The most table rows in one inference, and the most input values that they may come to.
@@ -120,13 +120,15 @@ fn first_readable(dataset: &Dataset) -> Result<Sample> {
 /// Tells apart data sets whose names and sizes agree, without making a short run read a large one.
 fn content_hash(dataset: &Dataset, features: usize) -> Hash {
     const VALUES_READ_WHOLE: usize = 32 << 20;
-    const SPOT_CHECKS: usize = 32;
     let length = dataset.len();
     let is_modest =
         dataset.kind() != DataKind::Images && length.saturating_mul(features) <= VALUES_READ_WHOLE;
-    let step = if is_modest { 1 } else { length.div_ceil(SPOT_CHECKS).max(1) };
     // An unreadable case is the run's to report.
-    Hash::of_numbers((0..length).step_by(step).map(|id| dataset.source_hash(id).unwrap_or(0)))
+    let hash = |id| dataset.source_hash(id).unwrap_or(0);
+    match is_modest {
+        true => Hash::of_numbers((0..length).map(hash)),
+        false => Hash::of_numbers(Selection::spot_checks(length).map(hash)),
+    }
 }
 
 fn with_absolute_paths(mut data: DataOptions) -> DataOptions {
