@@ -4,7 +4,8 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::blocks::{self, Lanes, Vector};
+use super::blocks::{self, Lanes};
+use super::strips::{self, Vector};
 use super::{Filter, HALF, Passes, Rows, WEIGHT_BITS};
 
 pub fn passes() -> Option<Passes> {
@@ -18,7 +19,7 @@ pub fn passes() -> Option<Passes> {
 
 #[target_feature(enable = "avx2")]
 fn horizontal(source: Rows, channels: usize, filter: &Filter) -> Vec<u8> {
-    blocks::horizontal(Avx2, source, channels, filter)
+    strips::horizontal(Avx2, source, channels, filter)
 }
 
 #[target_feature(enable = "avx2")]

@@ -1,5 +1,8 @@
 //! The two passes of Pillow's resize: fixed-point weighted sums of pixels, along and across rows.
 
+#[cfg(target_arch = "arm")]
+#[allow(unsafe_code, reason = "vector instructions")]
+mod armv7;
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code, reason = "vector instructions")]
 mod avx2;
@@ -8,6 +11,8 @@ mod blocks;
 #[cfg(target_arch = "aarch64")]
 #[allow(unsafe_code, reason = "vector instructions")]
 mod neon;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "arm"))]
+mod strips;
 
 use std::ops::Range;
 
@@ -88,7 +93,9 @@ fn vectorized() -> Option<Passes> {
     return avx2::passes();
     #[cfg(target_arch = "aarch64")]
     return neon::passes();
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(target_arch = "arm")]
+    return armv7::passes();
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "arm")))]
     None
 }
 

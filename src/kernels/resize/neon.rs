@@ -1,9 +1,10 @@
-//! The resize passes with NEON.
+//! The resize passes with AArch64's NEON.
 
 use std::arch::aarch64::*;
 use std::mem::transmute;
 
-use super::blocks::{Lanes, Vector, horizontal, vertical};
+use super::blocks::{Lanes, vertical};
+use super::strips::{Vector, horizontal};
 use super::{HALF, Passes, WEIGHT_BITS};
 
 pub fn passes() -> Option<Passes> {
