@@ -103,6 +103,7 @@ pub unsafe fn sdot_lane<const N: usize>(sums: &mut Vector, weights: Vector, inpu
 /// Adds four float weights times the input in lane `N / 4`.
 #[inline(always)]
 pub unsafe fn fmla_lane<const N: usize>(sums: &mut Vector, weights: Vector, inputs: Vector) {
-    update!(sums, "fmla {:v}.4s, {:v}.4s, {:v}.s[{}]",
-        in(vreg) weights, in(vreg) inputs, const N / 4);
+    // Unlike the others, it sets flags: those of the floating-point status.
+    asm!("fmla {:v}.4s, {:v}.4s, {:v}.s[{}]", inout(vreg) *sums,
+        in(vreg) weights, in(vreg) inputs, const N / 4, options(nomem, nostack));
 }
