@@ -42,8 +42,11 @@ impl Importer<'_> {
                 match inputs[..] {
                     [only] if self.absorbed.contains_key(&index) => layers[only].0.name = name,
                     [only] if only_recodes && layers[only].1.outlet == wire.outlet => {}
-                    // The parts of one QOperator node make one layer.
-                    [only] if layers[only].0.name == name => layers[only].1 = wire.clone(),
+                    // The steps of one node make one layer.
+                    _ if layers.last().is_some_and(|(layer, _)| layer.name == name) => {
+                        own = vec![layers.len() - 1];
+                        layers[own[0]].1 = wire.clone();
+                    }
                     _ if step.node.op_type == "DequantizeLinear" => {}
                     _ if element_type(wire.datum_type).is_err() => {}
                     _ => {

@@ -2,7 +2,8 @@
 //!
 //! A QOperator node means the same as its float operator between DequantizeLinear and
 //! QuantizeLinear, and is rewritten so. One mechanism then folds both forms into integer operators,
-//! and what it cannot fold still runs in floats.
+//! and what it cannot fold still runs in floats. A few nodes that tract would get wrong are
+//! rewritten too.
 
 use std::borrow::Cow;
 
@@ -43,32 +44,65 @@ pub fn of_node(graph: &Graph, origin: usize) -> Result<Vec<Step<'_>>> {
     // These may give their last state alone.
     let is_recurrent = matches!(node.op_type.as_str(), "LSTM" | "GRU" | "RNN");
     ensure!(is_recurrent || !graph::result(node).is_empty(), "it has no output");
-    if node.op_type == "ConstantOfShape" && node.attribute.is_empty() {
-        // tract's default is a float64.
-        let data_type = DataType::Float as i32;
-        let zero = TensorProto { data_type, float_data: vec![0.0], ..TensorProto::default() };
-        let value = AttributeProto { t: Some(zero), ..attribute("value", AttributeType::Tensor) };
-        let node = Cow::Owned(NodeProto { attribute: vec![value], ..node.clone() });
-        return Ok(vec![Step { node, origin, opset: graph.opset() }]);
+    let mut rewrite = Rewrite { node, parts: Vec::new(), opset: graph.opset() };
+    if QOPERATORS.contains(&node.op_type.as_str()) {
+        rewrite.expand_qoperator()?;
+    } else {
+        rewrite.avoid_tracts_faults()?;
     }
-    if !QOPERATORS.contains(&node.op_type.as_str()) {
-        return Ok(vec![Step { node: Cow::Borrowed(node), origin, opset: graph.opset() }]);
-    }
-    let opset = node.get_attr_opt("opset")?.unwrap_or(13);
-    let mut rewrite = Rewrite { node, parts: Vec::new() };
-    rewrite.write()?;
-    let parts = rewrite.parts.into_iter();
-    Ok(parts.map(|part| Step { node: Cow::Owned(part), origin, opset }).collect())
+    let Rewrite { mut parts, opset, .. } = rewrite;
+    let Some(last) = parts.last_mut() else {
+        return Ok(vec![Step { node: Cow::Borrowed(node), origin, opset }]);
+    };
+    last.output = vec![graph::result(node).into()];
+    Ok(parts.into_iter().map(|part| Step { node: Cow::Owned(part), origin, opset }).collect())
 }
 
+/// The nodes that stand for `node`, of which the last gives its result.
 struct Rewrite<'a> {
     node: &'a NodeProto,
     parts: Vec<NodeProto>,
+    opset: i64,
 }
 
 impl<'a> Rewrite<'a> {
-    fn write(&mut self) -> Result<()> {
+    fn avoid_tracts_faults(&mut self) -> Result<()> {
+        let (node, x) = (self.node, self.input(0));
+        match node.op_type.as_str() {
+            // tract's default is a float64.
+            "ConstantOfShape" if node.attribute.is_empty() => {
+                let data_type = DataType::Float as i32;
+                let zero = TensorProto { data_type, float_data: vec![0.0], ..Default::default() };
+                let value = attribute("value", AttributeType::Tensor);
+                self.add(&node.op_type, vec![x], vec![AttributeProto { t: Some(zero), ..value }]);
+            }
+            // tract's power overflows above 88.
+            "Softplus" => {
+                let curve = ["Abs", "Neg", "Softplus"]
+                    .into_iter()
+                    .fold(x.clone(), |x, operator| self.add(operator, vec![x], Vec::new()));
+                let line = self.add("Relu", vec![x], Vec::new());
+                self.add("Add", vec![curve, line], Vec::new());
+            }
+            // tract aligns the corners of a size that it has not rounded yet.
+            "Resize" if aligns_scaled_corners(node)? => {
+                let shape = self.add("Shape", vec![x.clone()], Vec::new());
+                let shape = self.cast(shape, DataType::Float);
+                let sizes = self.add("Mul", vec![shape, self.input(2)], Vec::new());
+                let inputs =
+                    vec![x, String::new(), String::new(), self.cast(sizes, DataType::Int64)];
+                self.add(&node.op_type, inputs, node.attribute.clone());
+                // Earlier sets cannot leave inputs out.
+                self.opset = self.opset.max(13);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn expand_qoperator(&mut self) -> Result<()> {
         let node = self.node;
+        self.opset = node.get_attr_opt("opset")?.unwrap_or(13);
         let operator = node.op_type.trim_start_matches('Q').trim_start_matches("Linear");
         let mut attributes = node.attribute.clone();
         // Where the output's scale and the first tensor stand among the inputs.
@@ -113,9 +147,6 @@ impl<'a> Rewrite<'a> {
             let type_of = AttributeProto { s: name, ..attribute(TYPE_OF, AttributeType::String) };
             self.add("QuantizeLinear", inputs, vec![type_of]);
         }
-        if let Some(last) = self.parts.last_mut() {
-            last.output = vec![graph::result(node).into()];
-        }
         Ok(())
     }
 
@@ -149,10 +180,21 @@ impl<'a> Rewrite<'a> {
         Some(self.add("DequantizeLinear", vec![bias.into(), scale], vec![axis_attribute(-1)]))
     }
 
+    fn cast(&mut self, name: String, to: DataType) -> String {
+        let to = AttributeProto { i: to as i64, ..attribute("to", AttributeType::Int) };
+        self.add("Cast", vec![name], vec![to])
+    }
+
     fn transpose(&mut self, name: &str, order: [i64; 4]) -> String {
         let order = AttributeProto { ints: order.into(), ..attribute("perm", AttributeType::Ints) };
         self.add("Transpose", vec![name.into()], vec![order])
     }
+}
+
+/// Whether a Resize aligns corners, and is given scales in place of sizes.
+pub fn aligns_scaled_corners(node: &NodeProto) -> Result<bool> {
+    let mode = node.get_attr_opt("coordinate_transformation_mode")?;
+    Ok(mode == Some("align_corners") && graph::optional_input(node, 3).is_none())
 }
 
 /// The name in the file of the tensor that a step computes, or helps to compute.

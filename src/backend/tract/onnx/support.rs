@@ -69,6 +69,12 @@ fn ignored_setting(node: &NodeProto) -> Result<Option<String>> {
         }
         "Celu" if number("alpha")?.is_some_and(|alpha| alpha != 1.0) => "an alpha other than 1",
         "MeanVarianceNormalization" if number("epsilon")?.is_some() => "epsilon",
+        "Resize"
+            if steps::aligns_scaled_corners(node)?
+                && node.get_attr_opt_slice::<i64>("axes")?.is_some() =>
+        {
+            "align_corners, scales and axes"
+        }
         "SpaceToDepth" if text("mode")? == Some("CRD") => "the mode CRD",
         _ => return Ok(None),
     };

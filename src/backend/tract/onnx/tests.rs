@@ -157,6 +157,14 @@ fn a_quantized_models_layers_line_up_with_the_float_models() {
     }
 }
 
+#[test]
+fn a_node_that_runs_in_several_steps_is_one_layer() {
+    let layers = trace(&Fixture::named("Softplus"));
+    let operators = layers.iter().map(|(layer, _)| &*layer.operator).collect_vec();
+    assert_eq!(operators, ["Mul", "Softplus"]);
+    assert!(layers[1].1.iter().any(|&value| value > 88.0));
+}
+
 /// Chains of random transpositions and reshapes, which the importer mostly only takes note of.
 #[test]
 fn layouts_never_change_what_a_tensor_means() {
