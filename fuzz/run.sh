@@ -12,8 +12,9 @@ record) pattern="*/record-v*.json" ;;
 *) pattern= ;;
 esac
 mkdir -p "fuzz/corpus/$target"
-find tests/fixtures -type f -size -32k \( -path "*/fuzz/$target-*" -o -path "$pattern" \) \
-    -exec cp {} "fuzz/corpus/$target" \;
+# The models at the limits take seconds each.
+find tests/fixtures -type f -size -32k ! -path "*/limits/*" \
+    \( -path "*/fuzz/$target-*" -o -path "$pattern" \) -exec cp {} "fuzz/corpus/$target" \;
 [ -e fuzz/Cargo.lock ] || cp Cargo.lock fuzz
 
 # The parsers are safe Rust, so no sanitizer is needed, and with that no nightly compiler.
