@@ -189,6 +189,12 @@ pub fn same_file(a: &Path, b: &Path) -> bool {
     identity_of(a).is_some_and(|a| Some(a) == identity_of(b))
 }
 
+/// The folder that an XDG `variable` names, or else its default below the home folder.
+pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    named.or_else(|| Some(std::env::home_dir()?.join(below_home)))
+}
+
 /// A reader that has seen enough, such as `head`, is no fault.
 pub fn ignore_closed_pipe(outcome: io::Result<()>) -> io::Result<()> {
     match outcome {

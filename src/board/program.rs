@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
+use crate::files::user_folder;
+
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A kind of machine that there are builds for.
@@ -71,9 +73,7 @@ impl Target {
     fn search(&self) -> Result<PathBuf> {
         let triple = self.triple;
         let own = std::env::current_exe().context("cannot find this program's file")?;
-        let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
-        let data = data.filter(|folder| folder.is_absolute());
-        let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
+        let data = user_folder("XDG_DATA_HOME", ".local/share");
         let above = own.ancestors().nth(2);
         // What the user has put in place goes before what a build has left.
         let places = [

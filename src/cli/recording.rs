@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::console;
 use super::record_files::{RecordFiles, RecordFlags};
-use crate::files::{OutputFile, Staged, refuse_overlap};
+use crate::files::{OutputFile, Staged, refuse_overlap, user_folder};
 use crate::record::{Hash, Record};
 use crate::run::{Event, Interrupted, Job, Journal, Recorder, Resume, ScoreSpool};
 
@@ -200,9 +200,7 @@ fn journal_path(output: Option<&Path>, job: &Job) -> PathBuf {
     if let Some(output) = output {
         return output.with_added_extension("unfinished");
     }
-    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = cache.filter(|folder| folder.is_absolute());
-    let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache"))).unwrap_or_default();
+    let cache = user_folder("XDG_CACHE_HOME", ".cache").unwrap_or_default();
     let [model, data] =
         [&job.model.path, &job.data.path].map(|path| std::path::absolute(path).ok());
     let name = Hash::of(format!("{:?}", (model, data, job.selection.shard)).as_bytes());

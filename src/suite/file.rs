@@ -196,7 +196,7 @@ fn read_test(keys: &Keys, accepting: bool) -> Result<Test> {
         baseline,
         backends: backends.into_iter().unique_by(Compute::name).collect(),
         boards: boards.into_iter().unique().collect(),
-        reference: (keys.has("reference") || against_reference != comparison::Gates::default())
+        reference: (keys.has("reference") || against_reference.any())
             .then_some((reference, against_reference)),
         max_latency_ms: bound("max-latency-ms")?,
         max_memory_mb: bound("max-memory-mb")?,
