@@ -1,6 +1,6 @@
 // The calls into Arm NN, with a guard on each one that differs between its versions.
 #include "boardcheck/cpp/bridge.h"
-#include "boardcheck/cpp/rehearsal.h"
+#include "boardcheck/cpp/child.h"
 #include "boardcheck/src/backend/armnn/bridge.rs.h"
 
 #include <map>
@@ -206,8 +206,8 @@ struct Network::State {
 Network::Network(const Request &request) : state(std::make_unique<State>()) {
   if (!runtime)
     throw std::logic_error("the Arm NN runtime is not started");
-  if (request.rehearse)
-    rehearse([&] {
+  if (request.try_in_child)
+    try_in_child([&] {
       // Our log's lock may belong to a thread that the child does not have.
       armnn::ConfigureLogging(false, false, armnn::LogSeverity::Fatal);
       optimize(*parse(request).network, request);

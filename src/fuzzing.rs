@@ -8,11 +8,12 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::backend::{self, Format, LoadOptions, ModelFile};
+use crate::backend::{self, LoadOptions};
 use crate::dataset::{Classes, DataOptions, Dataset};
+use crate::gates::validation::Validation;
+use crate::model::{self, Format, ModelFile, TensorOptions};
 use crate::record::Record;
 use crate::tensor::{Tensor, byte_size};
-use crate::validation::Validation;
 use crate::{compare, report};
 
 const CLASSES: usize = 3;
@@ -29,21 +30,21 @@ pub fn onnx(bytes: &[u8]) -> Result<()> {
 
 fn model(format: Format, bytes: &[u8]) -> Result<()> {
     let file = ModelFile { path: "model".into(), format, bytes: bytes.into() };
-    let outputs = backend::describe(&file)?.outputs;
+    let outputs = model::describe(&file)?.outputs;
     // The options follow from the bytes, so that a plain model file is a valid input.
     let choice = xxh3_64(bytes) as usize;
-    let options = LoadOptions {
+    let tensors = TensorOptions {
         output_name: outputs.get((choice / 4) % outputs.len().max(1)).map(|port| port.name.clone()),
         batch: Some(1 + choice % 2),
         trace: choice & 2 != 0,
-        ..LoadOptions::default()
+        ..TensorOptions::default()
     };
-    let model = backend::load(&file, &options)?;
-    let input = &model.info().input;
+    let model = backend::load(&file, &LoadOptions { tensors, ..LoadOptions::default() })?;
+    let input = model.info().input();
     let size = byte_size(&input.shape, input.element_type.size())?;
     ensure!(size <= 1 << 16, "the model is too large to run");
     let values: Vec<u8> = bytes.iter().copied().cycle().take(size).collect();
-    model.session()?.infer(&Tensor::from_bytes(input.element_type, &input.shape, &values)?)?;
+    model.session()?.infer(&[Tensor::from_bytes(input.element_type, &input.shape, &values)?])?;
     Ok(())
 }
 
@@ -101,7 +102,7 @@ pub fn record(bytes: &[u8]) -> Result<()> {
     let comparison = compare::records(record.clone(), flipped, &Default::default())?;
     report::comparison::write(&mut sink(), &comparison)?;
     if record.header.selection.shard.is_some() {
-        crate::record::merge(vec![(&path, record)])?;
+        crate::run::merge(vec![(&path, record)], &<_>::default())?;
     }
     Ok(())
 }

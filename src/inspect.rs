@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::backend::{self, Compute, Description, Format, LoadOptions, ModelFile, Workload};
-use crate::tensor::{Tensor, byte_size};
+use crate::backend::{self, Compute, LoadOptions};
+use crate::engine::{self, Workload};
+use crate::model::{Description, Format, ModelFile};
 
 /// All that `inspect` shows. As JSON it is the output of `inspect --json`.
 #[derive(Debug, Serialize)]
@@ -18,7 +19,7 @@ pub struct Inspection {
     pub external_files: Vec<String>,
     #[serde(flatten)]
     pub description: Description,
-    /// `None` if the tract backend, which counts it, cannot load the model.
+    /// `None` if the engine, which counts it, cannot load the model.
     pub workload: Option<Workload>,
     pub backends: Vec<Support>,
 }
@@ -37,7 +38,7 @@ pub struct Support {
 /// `options` settle what the model leaves open. Their devices are ignored: each one is tried.
 pub fn inspect(file: &ModelFile, options: &LoadOptions) -> Result<Inspection> {
     let path = file.path.display().to_string();
-    let description = backend::describe(file).with_context(|| format!("cannot inspect {path}"))?;
+    let description = engine::describe(file).with_context(|| format!("cannot inspect {path}"))?;
     // A data file that is missing shows among the backends' reasons.
     let external_files = file.external_files().unwrap_or_default();
     let name = |path: &PathBuf| path.display().to_string();
@@ -47,24 +48,24 @@ pub fn inspect(file: &ModelFile, options: &LoadOptions) -> Result<Inspection> {
         bytes: file.bytes.len(),
         external_files: external_files.iter().map(name).collect(),
         description,
-        workload: backend::workload(file, options).ok(),
-        backends: Compute::ALL.map(|compute| support(file, options, compute)).into(),
+        workload: engine::workload(file, &options.tensors).ok(),
+        backends: backend::listed_devices()
+            .into_iter()
+            .map(|compute| support(file, options, compute))
+            .collect(),
     })
 }
 
 fn support(file: &ModelFile, options: &LoadOptions, compute: Compute) -> Support {
-    let options = LoadOptions { compute: vec![compute.clone()], ..options.clone() };
+    let options = LoadOptions { compute: compute.clone().into(), ..options.clone() };
     let notes = backend::load(file, &options).and_then(|model| {
-        // Some of tract's operators refuse a type only when they run. Arm NN checks at load.
-        if compute != Compute::Tract {
-            return Ok(model.info().notes.clone());
+        // Some of the engine's operators refuse a type only when they run.
+        if compute.is_engine() {
+            model.session()?.infer(&model.info().zeros()?)?;
         }
-        let input = &model.info().input;
-        let zeros = vec![0; byte_size(&input.shape, input.element_type.size())?];
-        model.session()?.infer(&Tensor::from_bytes(input.element_type, &input.shape, &zeros)?)?;
         Ok(model.info().notes.clone())
     });
     let reason = notes.as_ref().err().map(|cause| format!("{cause:#}"));
-    let built_in = compute == Compute::Tract || cfg!(feature = "armnn");
+    let built_in = compute.not_built_in().is_none();
     Support { compute, built_in, can_run: notes.is_ok(), reason, notes: notes.unwrap_or_default() }
 }

@@ -22,6 +22,7 @@
 //! }
 //! ```
 
+mod api;
 mod backend;
 mod bench;
 mod board;
@@ -29,29 +30,37 @@ mod cli;
 mod compare;
 mod dataset;
 mod diagnose;
-mod evaluation;
+mod engine;
+mod executor;
 mod files;
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod gates;
 mod host;
 mod inspect;
+mod interrupt;
 mod kernels;
 mod limits;
 mod metrics;
+mod model;
+mod options;
+mod outputs;
+mod paths;
 mod preprocess;
 mod quant;
 mod record;
 mod report;
 mod run;
 mod sample;
-mod standings;
 mod suggest;
 mod suite;
+mod survey;
 mod tensor;
 mod text;
-mod validation;
+mod values;
+mod wire;
 
+pub use api::{CaseResult, Error, Evaluation, Results};
 #[doc(hidden)]
 pub use cli::run_command_line;
-pub use evaluation::{CaseResult, Error, Evaluation, Results};

@@ -1,7 +1,5 @@
 //! Plain tensors: the data that crosses a backend's boundary.
 
-use std::fmt;
-
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +7,17 @@ use crate::limits;
 use crate::quant::Quantization;
 
 /// The type of a tensor's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ElementType {
     Float32,
     Float64,
     Uint8,
     Int8,
+    Int16,
     Int32,
     Int64,
 }
@@ -25,15 +27,10 @@ impl ElementType {
     pub fn size(self) -> usize {
         match self {
             Self::Uint8 | Self::Int8 => 1,
+            Self::Int16 => 2,
             Self::Float32 | Self::Int32 => 4,
             Self::Float64 | Self::Int64 => 8,
         }
-    }
-}
-
-impl fmt::Display for ElementType {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -44,6 +41,7 @@ pub enum Values {
     Float64(Vec<f64>),
     Uint8(Vec<u8>),
     Int8(Vec<i8>),
+    Int16(Vec<i16>),
     Int32(Vec<i32>),
     Int64(Vec<i64>),
 }
@@ -56,6 +54,7 @@ macro_rules! with_elements {
             Values::Float64($elements) => $body,
             Values::Uint8($elements) => $body,
             Values::Int8($elements) => $body,
+            Values::Int16($elements) => $body,
             Values::Int32($elements) => $body,
             Values::Int64($elements) => $body,
         }
@@ -83,10 +82,15 @@ impl Tensor {
             ElementType::Float64 => Values::Float64(bytemuck::pod_collect_to_vec(bytes)),
             ElementType::Uint8 => Values::Uint8(bytes.to_vec()),
             ElementType::Int8 => Values::Int8(bytemuck::pod_collect_to_vec(bytes)),
+            ElementType::Int16 => Values::Int16(bytemuck::pod_collect_to_vec(bytes)),
             ElementType::Int32 => Values::Int32(bytemuck::pod_collect_to_vec(bytes)),
             ElementType::Int64 => Values::Int64(bytemuck::pod_collect_to_vec(bytes)),
         };
         Ok(Self { shape: shape.to_vec(), values })
+    }
+
+    pub fn zeros(element_type: ElementType, shape: &[usize]) -> Result<Self> {
+        Self::from_bytes(element_type, shape, &vec![0; byte_size(shape, element_type.size())?])
     }
 
     pub fn element_type(&self) -> ElementType {
@@ -95,6 +99,7 @@ impl Tensor {
             Values::Float64(_) => ElementType::Float64,
             Values::Uint8(_) => ElementType::Uint8,
             Values::Int8(_) => ElementType::Int8,
+            Values::Int16(_) => ElementType::Int16,
             Values::Int32(_) => ElementType::Int32,
             Values::Int64(_) => ElementType::Int64,
         }

@@ -1,82 +1,62 @@
 //! What a caller can ask of a backend.
 
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A device to run on: tract, or one of Arm NN's backends.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum Compute {
-    Tract,
-    CpuAcc,
-    CpuRef,
-    GpuAcc,
-}
-
-impl Compute {
-    pub const ALL: [Self; 4] = [Self::Tract, Self::CpuAcc, Self::CpuRef, Self::GpuAcc];
-
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Tract => "tract",
-            Self::CpuAcc => "CpuAcc",
-            Self::CpuRef => "CpuRef",
-            Self::GpuAcc => "GpuAcc",
-        }
-    }
-}
-
-impl fmt::Display for Compute {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
-    }
-}
-
-impl FromStr for Compute {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(name)).ok_or_else(
-            || format!("'{name}' is no backend: choose from tract, CpuAcc, CpuRef and GpuAcc"),
-        )
-    }
-}
-
-impl TryFrom<String> for Compute {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Self, String> {
-        name.parse()
-    }
-}
-
-impl From<Compute> for String {
-    fn from(compute: Compute) -> Self {
-        compute.name().into()
-    }
-}
+use super::compute::ComputeList;
+use crate::model::TensorOptions;
+use crate::paths::{PathRole, Paths};
+use crate::values::thread_count;
 
 /// How to load a model.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct LoadOptions {
-    /// Devices in order of preference. Empty means tract.
-    pub compute: Vec<Compute>,
-    pub input_name: Option<String>,
-    pub output_name: Option<String>,
-    /// The input's whole shape, for a model that leaves it open.
-    pub input_shape: Option<Vec<usize>>,
-    /// Cases per inference where the model leaves that open; 1 by default.
-    pub batch: Option<usize>,
-    /// Threads for one inference; 1 by default.
+    #[command(flatten)]
+    pub tensors: TensorOptions,
+    #[command(flatten)]
+    pub compute: ComputeList,
+    /// Threads for one inference [default: 1]
+    #[arg(long, value_name = "N", value_parser = thread_count, help_heading = "Backend")]
     pub threads: Option<usize>,
-    /// Keep intermediate tensors apart, for [`super::Session::trace`].
-    pub trace: bool,
-    /// Collect what [`super::Session::profiler_report`] and [`super::Session::profile`] need.
+    #[command(flatten)]
+    pub runtime: RuntimeOptions,
+    /// Collect what a session's profiler report and profile need.
+    #[arg(skip)]
     pub profiling: bool,
+}
+
+/// The options that only some backends honour.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Backend")]
+pub struct RuntimeOptions {
+    /// A folder of Arm NN backend plug-ins
+    #[arg(short = 'b', long, value_name = "DIR")]
     pub dynamic_backends_path: Option<PathBuf>,
+    /// Let Arm NN run float32 layers in float16
+    #[arg(long)]
     pub fp16_turbo_mode: bool,
+    /// Let Arm NN run float32 layers in bfloat16
+    #[arg(long)]
     pub bf16_turbo_mode: bool,
+}
+
+impl RuntimeOptions {
+    /// A note for each of Arm NN's options that was given to another `backend`.
+    pub(super) fn idle_armnn_flags(&self, backend: &str) -> Vec<String> {
+        let flags = [
+            ("--fp16-turbo-mode", self.fp16_turbo_mode),
+            ("--bf16-turbo-mode", self.bf16_turbo_mode),
+            ("--dynamic-backends-path", self.dynamic_backends_path.is_some()),
+        ];
+        let note =
+            |(flag, _)| format!("{flag} is an option of Arm NN, and has no effect on {backend}");
+        flags.into_iter().filter(|(_, given)| *given).map(note).collect()
+    }
+}
+
+impl Paths for RuntimeOptions {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        PathRole::Installed.of(&mut self.dynamic_backends_path)
+    }
 }

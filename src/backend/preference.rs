@@ -1,23 +1,24 @@
-//! Follows an order of preference that may mix tract with Arm NN's devices.
+//! Follows an order of preference among devices.
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use super::{Compute, LoadOptions, Model, ModelFile, ModelInfo, Session, armnn, tract};
+use super::compute::{Compute, ComputeList};
+use super::options::LoadOptions;
+use super::traits::{Model, Runtime, Session};
+use crate::model::{ModelFile, ModelInfo};
 
-/// Loads a model on the first backend in `options.compute` that can run it. Arm NN's devices
-/// that stand next to each other form one backend, which shares the layers out among them.
+/// Loads a model on the first backend in `options.compute` that can run it.
 pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
-    let devices = options.compute.iter().unique_by(|device| device.name()).cloned().collect_vec();
-    let load_on = |compute: &[Compute]| {
-        let options = LoadOptions { compute: compute.to_vec(), ..options.clone() };
-        match compute {
-            [] | [Compute::Tract] => tract::load(file, &options),
-            _ => armnn::load(file, &options),
-        }
+    let mut devices = options.compute.iter().unique().cloned().collect_vec();
+    devices.resize(devices.len().max(1), Compute::default());
+    let load_on = |devices: &[Compute]| {
+        let options = LoadOptions { compute: ComputeList(devices.to_vec()), ..options.clone() };
+        devices[0].backend().load(file, &options)
     };
-    let backends =
-        devices.chunk_by(|a, b| *a != Compute::Tract && *b != Compute::Tract).collect_vec();
+    let work_together =
+        |a: &Compute, b: &Compute| a.runtime() == b.runtime() && a.backend().shares_layers();
+    let backends = devices.chunk_by(work_together).collect_vec();
     if backends.len() <= 1 {
         return load_on(&devices);
     }
@@ -48,6 +49,10 @@ struct Fallback {
 impl Model for Fallback {
     fn info(&self) -> &ModelInfo {
         &self.info
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.model.runtime()
     }
 
     fn session(&self) -> Result<Box<dyn Session + '_>> {

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use crate::backend::ModelInfo;
 use crate::dataset::{DataOptions, Dataset};
+use crate::model::ModelInfo;
 use crate::preprocess::{PreprocessOptions, Preprocessor};
 use crate::record::Hash;
 use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
@@ -19,15 +19,15 @@ pub fn from_data(
     info: &ModelInfo,
     rows: usize,
 ) -> Result<Vec<Tensor>> {
-    let values: usize = info.input.shape.iter().product();
+    let values: usize = info.input().shape.iter().product();
     let dataset =
         Dataset::open(&DataOptions { features: Some(values / info.batch), ..data.clone() })?;
     let normalization = info.metadata.normalization.as_ref();
     let example = dataset.sample(0)?.0;
     let preprocessor =
-        Preprocessor::new(preprocess, &info.input, info.batch, normalization, &example)?;
+        Preprocessor::new(preprocess, info.input(), info.batch, normalization, &example)?;
 
-    let tensors = (KEPT_BYTES / (values * info.input.element_type.size()).max(1)).max(1);
+    let tensors = (KEPT_BYTES / (values * info.input().element_type.size()).max(1)).max(1);
     let rows = rows.min(tensors * info.batch);
     let distinct =
         (0..rows.min(dataset.len())).map(|id| preprocessor.prepare(&dataset.sample(id)?.0));
@@ -49,6 +49,9 @@ pub fn noise(input: &TensorInfo) -> Tensor {
         }
         ElementType::Uint8 => Values::Uint8(bytes.collect()),
         ElementType::Int8 => Values::Int8(bytes.map(u8::cast_signed).collect()),
+        ElementType::Int16 => {
+            Values::Int16(bytes.map(|byte| i16::from(byte.cast_signed()) << 8).collect())
+        }
         // Wide integers are usually indices, and any table has these two.
         ElementType::Int32 => Values::Int32(bytes.map(|byte| (byte % 2).into()).collect()),
         ElementType::Int64 => Values::Int64(bytes.map(|byte| (byte % 2).into()).collect()),

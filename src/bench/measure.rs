@@ -6,17 +6,19 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{cores, inputs};
-use crate::backend::{self, LoadOptions, ModelFile, Session, Workload};
+use crate::backend::{self, LoadOptions, Session};
 use crate::dataset::DataOptions;
-use crate::host::{self, Conditions};
+use crate::engine::{self, NodeTime, Workload};
+use crate::host::Conditions;
 use crate::metrics::Latency;
+use crate::model::ModelFile;
 use crate::preprocess::PreprocessOptions;
 use crate::record::benchmark::{Configuration, Measurement, NodeProfile, Protocol};
 use crate::tensor::{ElementType, Tensor};
 
 /// The length of a round, and the most calls in it, unless the user gives their number.
 const ROUND_MS: f64 = 100.0;
-const MOST_CALLS: usize = 200;
+const MAX_CALLS: usize = 200;
 /// Inferences that a profile is taken over.
 const PROFILED: usize = 20;
 
@@ -37,12 +39,12 @@ pub fn measure(task: &Task) -> Result<Measurement> {
         cores::pin(mask)?;
     }
     let cores = cores::allowed()?;
-    let options = LoadOptions {
-        compute: vec![configuration.compute.clone()],
+    let mut options = LoadOptions {
+        compute: configuration.compute.clone().into(),
         threads: Some(configuration.threads),
-        batch: Some(configuration.batch),
         ..task.load.clone()
     };
+    options.tensors.batch = Some(configuration.batch);
 
     let loading = Instant::now();
     let model = backend::load(&ModelFile::read(&configuration.path)?, &options)?;
@@ -51,18 +53,17 @@ pub fn measure(task: &Task) -> Result<Measurement> {
 
     let info = model.info();
     let inputs = match &task.data {
-        Some(data) => inputs::from_data(data, &task.preprocess, info, configuration.batch)?,
-        None => vec![inputs::noise(&info.input)],
+        Some(data) => {
+            let tensors = inputs::from_data(data, &task.preprocess, info, configuration.batch)?;
+            tensors.into_iter().map(|tensor| vec![tensor]).collect()
+        }
+        None => vec![info.inputs.iter().map(inputs::noise).collect::<Vec<_>>()],
     };
     let inferences_per_call = configuration.batch.div_ceil(info.batch);
     let mut time = |inferences: usize| -> Result<f64> {
-        let start = Instant::now();
-        inputs
-            .iter()
-            .cycle()
-            .take(inferences)
-            .try_for_each(|input| session.infer(input).map(drop))?;
-        Ok(milliseconds(start.elapsed()))
+        let times =
+            inputs.iter().cycle().take(inferences).map(|input| Ok(session.infer(input)?.time));
+        times.sum::<Result<_>>().map(milliseconds)
     };
 
     let measuring = Instant::now();
@@ -76,13 +77,13 @@ pub fn measure(task: &Task) -> Result<Measurement> {
         }
         call_ms = time(inferences_per_call)?;
     }
-    let number = protocol.number.unwrap_or(((ROUND_MS / call_ms) as usize).clamp(1, MOST_CALLS));
+    let number = protocol.number.unwrap_or(((ROUND_MS / call_ms) as usize).clamp(1, MAX_CALLS));
     let before = Conditions::of(&cores);
     let calls =
         (0..protocol.repeat.saturating_mul(number)).take_while(|&call| call == 0 || in_time());
     let samples_ms = calls.map(|_| time(inferences_per_call)).collect::<Result<Vec<_>>>()?;
     let (past_time_limit, after, vmhwm_kb) =
-        (!in_time(), Conditions::of(&cores), host::peak_memory_kb());
+        (!in_time(), Conditions::of(&cores), session.peak_memory_kb());
 
     let mut notes = info.notes.clone();
     if info.batch != configuration.batch {
@@ -92,12 +93,12 @@ pub fn measure(task: &Task) -> Result<Measurement> {
             info.batch
         ));
     }
-    let workload =
-        ModelFile::read(&configuration.path).and_then(|file| backend::workload(&file, &task.load));
+    let workload = ModelFile::read(&configuration.path)
+        .and_then(|file| engine::workload(&file, &task.load.tensors));
     let profiled = if protocol.profile { samples_ms.len().min(PROFILED) } else { 0 };
     Ok(Measurement {
-        backend: info.runtime.clone(),
-        data_type: data_type(info.input.element_type, workload.ok()).to_string(),
+        backend: model.runtime().clone(),
+        data_type: data_type(info.input().element_type, workload.ok()).to_string(),
         load_ms,
         first_inference_ms,
         inferences_per_call,
@@ -130,14 +131,14 @@ fn data_type(input: ElementType, workload: Option<Workload>) -> ElementType {
 
 fn profile(
     session: &mut dyn Session,
-    inputs: &[Tensor],
+    inputs: &[Vec<Tensor>],
     inferences: usize,
 ) -> Result<Vec<NodeProfile>> {
     let runs = inputs.iter().cycle().take(inferences).map(|input| session.profile(input));
     let runs = runs.collect::<Result<Vec<_>>>()?;
     let total_ms =
         milliseconds(runs.iter().flatten().map(|node| node.time).sum()) / inferences as f64;
-    let summarize = |(index, node): (usize, &backend::NodeTime)| {
+    let summarize = |(index, node): (usize, &NodeTime)| {
         let times = Latency::of(
             runs.iter().filter_map(|run| run.get(index)).map(|node| milliseconds(node.time)),
         )?;

@@ -3,10 +3,10 @@
 mod cores;
 mod inputs;
 mod measure;
+pub mod ranking;
 mod sweep;
 mod warnings;
 mod worker;
 
-pub use self::measure::{Task, measure};
 pub use self::sweep::{Plan, Sweep};
-pub use self::worker::Launcher;
+pub use self::worker::{Launcher, work};

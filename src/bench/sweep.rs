@@ -6,11 +6,15 @@ use anyhow::{Error, Result, ensure};
 use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 
-use super::{Launcher, Task, cores, warnings};
-use crate::backend::{Compute, LoadOptions, ModelFile};
+use super::measure::Task;
+use super::worker::Launcher;
+use super::{cores, warnings};
+use crate::backend::{Compute, LoadOptions};
 use crate::dataset::{DataOptions, Dataset};
 use crate::host::{self, Host};
 use crate::kernels;
+use crate::model::ModelFile;
+use crate::paths::{PathRole, Paths};
 use crate::preprocess::PreprocessOptions;
 use crate::record::benchmark::{Benchmark, Configuration, Protocol, Row, Status};
 
@@ -43,6 +47,14 @@ impl Plan {
             files.extend(Dataset::open(data)?.files());
         }
         Ok(files)
+    }
+}
+
+impl Paths for Plan {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        let groups =
+            [PathRole::Model.of(&mut self.models), self.load.runtime.paths(), self.data.paths()];
+        groups.into_iter().flatten().collect()
     }
 }
 
@@ -90,7 +102,7 @@ impl<'a> Sweep<'a> {
         &self,
         launcher: &Launcher,
         check_interrupt: &dyn Fn() -> Result<()>,
-        progress: &mut dyn FnMut(),
+        progress: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Benchmark> {
         let started = host::now();
         let mut rows = Vec::new();
@@ -131,7 +143,7 @@ impl<'a> Sweep<'a> {
                     one_at_a_time_ms,
                     warnings,
                 });
-                progress();
+                progress()?;
             }
         }
         let boardcheck_version = env!("CARGO_PKG_VERSION").into();

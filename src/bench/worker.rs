@@ -9,17 +9,26 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::Task;
+use super::measure::{Task, measure};
 use crate::record::benchmark::{Measurement, Status};
+use crate::wire::{marked, unmarked};
 
 /// Seldom enough to leave the cores to the measurement.
 const POLL: Duration = Duration::from_millis(20);
 
-/// A command that reads a [`Task`] as JSON on its standard input, and writes what
-/// [`super::measure`] gives, or its message, as the last line of its standard output.
+/// A program under an emulator cannot start itself again without naming the emulator.
+const EMULATOR_VARIABLE: &str = "BOARDCHECK_EMULATOR";
+
+/// A command that does [`work`] on its standard streams.
 pub struct Launcher {
-    pub program: OsString,
-    pub arguments: Vec<OsString>,
+    program: OsString,
+    arguments: Vec<OsString>,
+}
+
+/// Does the task on `input`, and gives the text to answer with.
+pub fn work(input: impl Read) -> Result<String> {
+    let result = measure(&serde_json::from_reader(input)?).map_err(|error| format!("{error:#}"));
+    Ok(marked(&serde_json::to_string(&result)?))
 }
 
 pub type Outcome = Result<Measurement, (Status, String)>;
@@ -34,6 +43,15 @@ impl Drop for Running {
 }
 
 impl Launcher {
+    /// Starts this program's `bench-worker`.
+    pub fn of_this_program() -> Result<Self> {
+        let emulator = shlex::split(&std::env::var(EMULATOR_VARIABLE).unwrap_or_default())
+            .with_context(|| format!("{EMULATOR_VARIABLE} has an unclosed quote"))?;
+        let mut arguments: Vec<OsString> = emulator.into_iter().map(Into::into).collect();
+        arguments.extend([std::env::current_exe()?.into(), "bench-worker".into()]);
+        Ok(Self { program: arguments.remove(0), arguments })
+    }
+
     /// Runs `task`. An error from `check_interrupt` ends it, and is passed on.
     pub(super) fn run(
         &self,
@@ -68,17 +86,20 @@ impl Launcher {
             }
             std::thread::sleep(POLL);
         };
-        Ok(match serde_json::from_str::<Result<Measurement, String>>(&last_line(output)?) {
+        let (output, log) = (text_of(output)?, text_of(log)?);
+        let answer = output.lines().find_map(unmarked).unwrap_or_default();
+        let last_words = log.trim_end().lines().last().unwrap_or_default();
+        Ok(match serde_json::from_str::<Result<Measurement, String>>(answer) {
             Ok(result) => result.map_err(|message| (Status::Failed, message)),
-            Err(_) => Err((Status::Crashed, crash(status, &last_line(log)?))),
+            Err(_) => Err((Status::Crashed, crash(status, last_words))),
         })
     }
 }
 
-fn last_line(mut file: File) -> Result<String> {
+fn text_of(mut file: File) -> Result<String> {
     let mut bytes = Vec::new();
     file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
-    Ok(String::from_utf8_lossy(&bytes).trim_end().lines().last().unwrap_or_default().into())
+    Ok(String::from_utf8_lossy(&bytes).into())
 }
 
 fn crash(status: ExitStatus, last_words: &str) -> String {

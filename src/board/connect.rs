@@ -17,8 +17,8 @@ struct Program {
     machine: String,
 }
 
-/// A link to a worker that waits for its task. With the program cached, that takes one login.
-pub fn to_worker<'a>(board: &'a Board, watch: Watch<'a>) -> Result<Link<'a>> {
+/// A link to an agent that waits for its task. With the program cached, that takes one login.
+pub fn to_agent<'a>(board: &'a Board, watch: Watch<'a>) -> Result<Link<'a>> {
     let host = board.host();
     let log_in = || -> Result<_> {
         let mut link = Link::open(board, watch)?;
@@ -73,7 +73,7 @@ impl Program {
             program::how_to_build(&self.machine)
         );
         loop {
-            match link.reply()? {
+            match link.reply::<(), ()>()? {
                 Reply::Ready(hash) if hash == self.hash => break,
                 Reply::Alive => {}
                 _ => bail!("its copy there is damaged"),

@@ -13,10 +13,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, ensure};
 use itertools::Itertools;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::wire::{HEARTBEAT, MARK, frame};
 use super::{Board, Reply, Watch};
-use crate::run::Interrupted;
+use crate::interrupt::Interrupted;
+use crate::wire::{HEARTBEAT, frame, unmarked};
 
 /// Replaces the word `ssh`, as `GIT_SSH_COMMAND` does for Git.
 const SSH_VARIABLE: &str = "BOARDCHECK_SSH";
@@ -28,7 +29,7 @@ const FAREWELL: Duration = Duration::from_secs(3);
 const CHUNK: u64 = 1 << 16;
 const COMPLAINT_LINES: usize = 20;
 
-/// A connection to a board's shell, and later to the worker that the shell starts.
+/// A connection to a board's shell, and later to the agent that the shell starts.
 pub struct Link<'a> {
     board: &'a Board,
     watch: Watch<'a>,
@@ -64,7 +65,7 @@ impl<'a> Link<'a> {
         Ok(Self { board, watch, ssh, input, is_framed, lines, complaints, has_answered: false })
     }
 
-    /// From now on the worker reads the input, and must hear that this end is alive.
+    /// From now on the agent reads the input, and must hear that this end is alive.
     pub fn start_framing(&mut self) {
         self.is_framed.store(true, Ordering::Relaxed);
     }
@@ -126,7 +127,7 @@ impl<'a> Link<'a> {
     /// Why the board stopped reading.
     fn refusal(&mut self) -> Error {
         loop {
-            match self.reply() {
+            match self.reply::<IgnoredAny, IgnoredAny>() {
                 Ok(Reply::Failed(cause)) => {
                     return Error::msg(format!("on {}: {cause}", self.board.host()));
                 }
@@ -136,7 +137,7 @@ impl<'a> Link<'a> {
         }
     }
 
-    pub fn reply(&mut self) -> Result<Reply> {
+    pub fn reply<U: DeserializeOwned, O: DeserializeOwned>(&mut self) -> Result<Reply<U, O>> {
         serde_json::from_str(&self.line()?).with_context(|| self.board.misunderstood())
     }
 
@@ -255,14 +256,14 @@ fn read_ahead(
 }
 
 fn answer(line: &str) -> Option<&str> {
-    let answer = line.strip_prefix(MARK);
+    let answer = unmarked(line);
     if answer.is_none() && !line.is_empty() {
         log::debug!("{line}");
     }
     answer
 }
 
-/// Passes the worker's log on, and keeps other lines for the case that the connection ends.
+/// Passes the agent's log on, and keeps other lines for the case that the connection ends.
 fn complaint(line: &str) -> Option<&str> {
     match line.split_once(": ") {
         Some(("warning", text)) => log::warn!("{text}"),

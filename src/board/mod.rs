@@ -1,35 +1,45 @@
 //! Does a job on another machine, through the system's OpenSSH client.
 //!
-//! The board's shell starts a cached copy of this program as a [`Worker`]. The worker gets a
-//! [`Task`] and a manifest of the files that it reads, asks for the contents that its cache lacks,
-//! and lays them out under the paths that they have here. Then it streams [`Reply`]s back.
+//! The board's shell starts a cached copy of this program as an [`Agent`]. The agent gets a task
+//! and a manifest of the files that it reads, asks for the contents that its cache lacks, and lays
+//! them out under the paths that they have here. Then it streams [`Reply`]s back. What a task is,
+//! only the executor knows.
 
+mod agent;
 mod connect;
 mod inputs;
 mod link;
 mod manifest;
+mod options;
 mod program;
 mod shell;
 mod store;
-mod task;
-mod wire;
-mod worker;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-pub use self::inputs::Inputs;
+pub use self::agent::Agent;
+pub use self::inputs::{Inputs, named_from_the_root};
 use self::link::Link;
 use self::manifest::Manifest;
-pub use self::task::{Outcome, Reply, Task};
-pub use self::worker::Worker;
-use crate::record::Record;
-use crate::record::benchmark::Benchmark;
-use crate::record::comparison::Comparison;
-use crate::run::{self, Event, Recorder, Resume};
-use crate::{bench, compare};
+pub use self::options::BoardOptions;
+
+/// One line from the agent, about a task that sends updates `U` and ends with an outcome `O`.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply<U = (), O = ()> {
+    /// The first, with the hash that the program's file has on the board.
+    Ready(String),
+    Alive,
+    /// The places in the manifest of the contents that must be sent.
+    Wanted(Vec<usize>),
+    Update(U),
+    Done(O),
+    Failed(String),
+}
 
 /// A machine, and how to use it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,11 +62,8 @@ pub struct Watch<'a> {
     pub sent: &'a dyn Fn(u64, u64),
 }
 
-/// Takes the number of steps that are done, and the number in all.
-pub type Progress<'a> = &'a mut dyn FnMut(usize, usize);
-
 impl Board {
-    pub const TIMEOUT_SECONDS: u64 = 60;
+    const TIMEOUT_SECONDS: u64 = 60;
 
     /// `host` is a destination as `ssh` takes it.
     pub fn new(host: &str) -> Result<Self> {
@@ -75,68 +82,7 @@ impl Board {
 
     /// Gets the program onto the board, and sees that it starts.
     pub fn reach(&self, watch: Watch) -> Result<()> {
-        connect::to_worker(self, watch).map(drop)
-    }
-
-    /// As [`run::Run::execute`]. A lost connection is a [`run::Interrupted`].
-    pub fn run(
-        &self,
-        job: &run::Job,
-        resume: Option<&Resume>,
-        watch: Watch,
-        emit: &mut dyn FnMut(Event) -> Result<()>,
-    ) -> Result<()> {
-        let task = Task::Run(Box::new(job.clone()), resume.cloned().map(Box::new));
-        self.perform(&task, watch, emit, &mut |_, _| ()).map(drop)
-    }
-
-    /// Runs all cases.
-    pub fn record(&self, job: &run::Job, watch: Watch, progress: Progress) -> Result<Record> {
-        let (mut recorder, mut planned) = (Recorder::default(), 0);
-        self.run(job, None, watch, &mut |event| {
-            if let Event::Started(header) = &event {
-                planned = header.planned;
-            }
-            recorder.add(event);
-            progress(recorder.finished(), planned);
-            Ok(())
-        })?;
-        recorder.finish()
-    }
-
-    /// Makes the whole comparison on the board.
-    pub fn compare(
-        &self,
-        job: &compare::Job,
-        watch: Watch,
-        progress: Progress,
-    ) -> Result<Comparison> {
-        let task = Task::Compare(Box::new(job.clone()));
-        match self.perform(&task, watch, &mut |_| Ok(()), progress)? {
-            Outcome::Compared(comparison) => comparison.verify().map(|()| *comparison),
-            _ => Err(self.misunderstood()),
-        }
-    }
-
-    pub fn bench(&self, plan: &bench::Plan, watch: Watch, progress: Progress) -> Result<Benchmark> {
-        let task = Task::Bench(Box::new(plan.clone()));
-        match self.perform(&task, watch, &mut |_| Ok(()), progress)? {
-            Outcome::Measured(benchmark) => Ok(*benchmark),
-            _ => Err(self.misunderstood()),
-        }
-    }
-
-    /// What `info` prints on the board.
-    pub fn info(&self, json: bool, plug_ins: Option<PathBuf>, watch: Watch) -> Result<String> {
-        match self.perform(
-            &Task::Info { json, plug_ins },
-            watch,
-            &mut |_| Ok(()),
-            &mut |_, _| (),
-        )? {
-            Outcome::Described(text) => Ok(text),
-            _ => Err(self.misunderstood()),
-        }
+        connect::to_agent(self, watch).map(drop)
     }
 
     /// Empties the board's cache, and gives its path. Jobs that are running keep their files.
@@ -144,18 +90,19 @@ impl Board {
         Link::open(self, watch)?.ask(&shell::clear(self.cache.as_deref())?)
     }
 
-    fn perform(
+    /// Has the board do `task`, which reads `inputs`.
+    pub fn perform<U: DeserializeOwned, O: DeserializeOwned>(
         &self,
-        task: &Task,
+        task: &impl Serialize,
+        inputs: &Inputs,
         watch: Watch,
-        emit: &mut dyn FnMut(Event) -> Result<()>,
-        progress: Progress,
-    ) -> Result<Outcome> {
-        let (manifest, sources) = Manifest::of(&Inputs::of(task)?, watch.check_interrupt)?;
+        update: &mut dyn FnMut(U) -> Result<()>,
+    ) -> Result<O> {
+        let (manifest, sources) = Manifest::of(inputs, watch.check_interrupt)?;
         let mut request = serde_json::to_vec(&(task, &manifest))
             .context("a path on the command line cannot go to a board: rename it")?;
         request.push(b'\n');
-        let mut link = connect::to_worker(self, watch)?;
+        let mut link = connect::to_agent(self, watch)?;
         link.send(&request)?;
         loop {
             match link.reply()? {
@@ -173,13 +120,7 @@ impl Board {
                         self.note_upload(&files, sources.len());
                     }
                 }
-                Reply::Event(event) => emit(event)?,
-                Reply::Notes(notes) => {
-                    notes
-                        .iter()
-                        .for_each(|note| log::info!("{}", note.replace(char::is_control, " ")));
-                }
-                Reply::Progress(done, all) => progress(done, all),
+                Reply::Update(news) => update(news)?,
                 Reply::Done(outcome) => return Ok(outcome),
                 Reply::Failed(message) => bail!("on {}: {message}", self.host),
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::wire::MARK;
+use crate::wire::MARK;
 
 /// The program's name in a job's folder.
 pub const PROGRAM: &str = "boardcheck";

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
+use crate::options::ModelOptions;
 use crate::preprocess::{Layout, Normalize};
-use crate::run::ModelOptions;
 use crate::suggest::did_you_mean;
 
 /// One of Arm NN's test programs.
@@ -96,8 +96,8 @@ impl Program {
     /// Makes the choices that the user's flags have left open.
     pub fn fill_in(&self, model: &mut ModelOptions) {
         let ModelOptions { load, preprocess, .. } = model;
-        load.input_name.get_or_insert_with(|| self.input.into());
-        load.output_name.get_or_insert_with(|| self.output.into());
+        load.tensors.input_name.get_or_insert_with(|| self.input.into());
+        load.tensors.output_name.get_or_insert_with(|| self.output.into());
         preprocess.layout = preprocess.layout.or(self.layout);
         if preprocess.normalize.is_none() && preprocess.mean.is_none() && preprocess.std.is_none() {
             match self.pixels {

@@ -9,14 +9,16 @@ use clap::{Arg, ArgAction};
 use itertools::Itertools;
 
 use super::armnn_programs::{DefaultCases, PROGRAMS, Program};
-use super::recording::Recording;
-use super::run::RunFlags;
+use super::run::{RunFlags, print_profile};
 use super::{Verdict, console};
-use crate::backend::{self, Compute, ModelFile};
+use crate::backend;
 use crate::dataset::{DataKind, Dataset};
+use crate::model::ModelFile;
+use crate::options::Job;
+use crate::outputs::Recording;
 use crate::preprocess::Resampler;
 use crate::report::armnn_log;
-use crate::run::{Event, Job, Run, Setup};
+use crate::run::{Event, Run, Setup};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,6 +35,7 @@ The exit status is 0 on success and 1 on any failure.";
     )),
     mut_arg("jobs", |flag| flag.help("Cases in flight [default: 1]")),
     mut_arg("resampler", |flag| flag.help("How to resize [default: armnn]")),
+    mut_arg("verbose", |flag| flag.hide(true)),
     mut_arg("compute", |flag| flag.num_args(1..)),
     mut_arg("event_based_profiling", with_optional_value),
     mut_arg("visualize_optimized_model", with_optional_value),
@@ -88,9 +91,12 @@ fn test(args: &Args) -> Result<Verdict> {
     recording.protect(run.input_files())?;
 
     let record = recording.record(
-        |resume, emit| run.execute(resume, emit),
+        |resume, emit| {
+            run.execute(resume, &mut |event| emit(event).and_then(|()| console::check_interrupt()))
+        },
         |event, _| {
-            recording.print(|out| match event {
+            print_profile(&recording, event)?;
+            console::print_beside(recording.files(), |out| match event {
                 Event::Started(header) => armnn_log::write_start(out, header),
                 Event::Case { case, .. } => armnn_log::write_case(out, case, &job.gates),
                 Event::Skipped(case) => armnn_log::write_skipped(out, case),
@@ -98,7 +104,7 @@ fn test(args: &Args) -> Result<Verdict> {
             })
         },
     )?;
-    recording.print(|out| armnn_log::write_end(out, &record))?;
+    console::print_beside(recording.files(), |out| armnn_log::write_end(out, &record))?;
     Ok(Verdict::of(record.passed()))
 }
 
@@ -107,20 +113,24 @@ fn job(args: &Args, program: Option<&Program>) -> Result<Job> {
     let file = file.context("name one of Arm NN's test programs, or give --model-file")?;
     let mut job = Job { warm_up: true, ..args.flags.job(args.model_dir.join(file)) };
     // Timings are then those of one inference at a time, as Arm NN's are.
-    job.jobs.get_or_insert(1);
+    job.cases.jobs.get_or_insert(1);
     let model = &mut job.model;
     model.default_resampler = Some(Resampler::Armnn);
     if let Some(program) = program {
         program.fill_in(model);
     }
-    if model.load.compute.is_empty() && backend::armnn_reads(ModelFile::read(&model.path)?.format) {
-        model.load.compute = vec![Compute::CpuRef];
+    if model.load.compute.is_empty() {
+        model
+            .load
+            .compute
+            .0
+            .extend(backend::armnn_reference_device(ModelFile::read(&model.path)?.format));
     }
     Ok(job)
 }
 
 fn choose_cases(job: &mut Job, setup: &Setup, default_cases: Option<&DefaultCases>) -> Result<()> {
-    let (selection, length) = (&mut job.selection, setup.dataset.len());
+    let (selection, length) = (&mut job.cases.selection, setup.dataset.len());
     if selection.first.is_none_or(|iterations| iterations == 0) {
         job.gates.require_correct |= setup.labels.is_some();
         selection.first = match default_cases {

@@ -1,25 +1,24 @@
 //! The `bench` command, and the worker process that it starts for each configuration.
 
-use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 
-use super::board::{BoardFlags, progress, watched};
-use super::flags::{
-    ArmnnFlags, ComputeList, DataFlags, PreprocessFlags, TensorFlags, compute_list, thread_count,
-};
-use super::{Verdict, console};
-use crate::backend::Compute;
-use crate::bench::{self, Launcher, Plan, Sweep};
-use crate::files::{OutputFile, Staged, refuse_overlap};
-use crate::record::benchmark::{self, Benchmark, Protocol};
+use super::Verdict;
+use super::board::BoardFlags;
+use super::console::{self, Console};
+use crate::backend::{Compute, ComputeList, LoadOptions, RuntimeOptions};
+use crate::bench::{self, Plan};
+use crate::dataset::DataOptions;
+use crate::files::{OutputFile, Staged};
+use crate::model::TensorOptions;
+use crate::outputs::thumbnails;
+use crate::preprocess::PreprocessOptions;
+use crate::record::benchmark::{self, Protocol};
 use crate::report::{self, html::Page};
-
-/// A program under an emulator cannot start itself again without naming the emulator.
-const EMULATOR_VARIABLE: &str = "BOARDCHECK_EMULATOR";
+use crate::values::{seconds, thread_count};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,15 +29,15 @@ Examples:
 #[command(
     after_help = EXAMPLES,
     mut_arg("data_dir", |flag| flag.required(false).help("The data that inputs are made from [default: noise]")),
-    mut_group("DataFlags", |flags| flags.requires("data_dir")),
+    mut_arg("compute", |flag| flag.help("Backends to measure, each on its own. `run --help` lists them")),
+    mut_group("DataOptions", |flags| flags.requires("data_dir")),
 )]
 pub struct Args {
     /// .tflite or .onnx files
     #[arg(value_name = "MODEL", required = true)]
     models: Vec<PathBuf>,
-    /// Backends to measure, each on its own: tract, CpuAcc, CpuRef, GpuAcc
-    #[arg(short, long, value_name = "LIST", value_parser = compute_list)]
-    compute: Vec<ComputeList>,
+    #[command(flatten)]
+    compute: ComputeList,
     /// Thread counts for one inference
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = thread_count, default_value = "1")]
     threads: Vec<usize>,
@@ -76,13 +75,13 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    data: Option<DataFlags>,
+    data: Option<DataOptions>,
     #[command(flatten)]
-    preprocess: PreprocessFlags,
+    preprocess: PreprocessOptions,
     #[command(flatten)]
-    tensors: TensorFlags,
+    tensors: TensorOptions,
     #[command(flatten)]
-    armnn: ArmnnFlags,
+    runtime: RuntimeOptions,
     #[command(flatten)]
     board: BoardFlags,
 }
@@ -91,17 +90,21 @@ impl Args {
     fn plan(&self) -> Plan {
         let Self { warm_up, repeat, number, time_limit, profile, .. } = *self;
         let timeout = self.timeout.unwrap_or(time_limit + 300.0);
-        let compute = self.compute.concat();
+        let compute = self.compute.to_vec();
         Plan {
             models: self.models.clone(),
-            compute: if compute.is_empty() { vec![Compute::Tract] } else { compute },
+            compute: if compute.is_empty() { vec![Compute::default()] } else { compute },
             threads: self.threads.clone(),
             tasksets: self.taskset.clone(),
             batches: self.batch.clone(),
             protocol: Protocol { warm_up, repeat, number, time_limit, timeout, profile },
-            load: self.armnn.added_to(self.tensors.options()),
-            data: self.data.as_ref().map(DataFlags::options),
-            preprocess: self.preprocess.options(),
+            load: LoadOptions {
+                tensors: self.tensors.clone(),
+                runtime: self.runtime.clone(),
+                ..LoadOptions::default()
+            },
+            data: self.data.clone(),
+            preprocess: self.preprocess.clone(),
         }
     }
 }
@@ -112,12 +115,8 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         (OutputFile::optional(args.json.as_deref())?, OutputFile::optional(args.csv.as_deref())?);
     let html = OutputFile::optional(args.html.as_deref())?;
     let outputs = || json.iter().chain(&csv).chain(&html);
-    refuse_overlap(outputs(), plan.input_files()?)?;
-
-    let benchmark = match args.board.board() {
-        Some(board) => watched(|watch| board.bench(&plan, watch, &mut progress("configurations")))?,
-        None => measure_here(&plan)?,
-    };
+    let benchmark =
+        args.board.executor().bench(&plan, &Console::new("configurations", outputs()))?;
     console::print_beside(outputs(), |out| report::benchmark::write(out, &benchmark))?;
     ensure!(
         benchmark.rows.iter().any(|row| row.measurement.is_some()),
@@ -128,40 +127,18 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let staged = [
         json.as_ref().map(|file| file.stage(|out| benchmark::KIND.write(out, &benchmark))),
         csv.as_ref().map(|file| file.stage(|out| report::benchmark_csv::write(out, &benchmark))),
-        html.as_ref().map(|file| file.stage(|out| page.write(out))),
+        html.as_ref().map(|file| file.stage(|out| page.write(out, thumbnails))),
     ];
     Staged::commit_all(staged.into_iter().flatten())?;
     Ok(Verdict::Passed)
 }
 
-fn measure_here(plan: &Plan) -> Result<Benchmark> {
-    let sweep = Sweep::new(plan)?;
-    let bar = console::progress_bar_of(sweep.rows(), "configurations");
-    sweep.run(&launcher()?, &console::check_interrupt, &mut || bar.inc(1))
-}
-
-/// Starts this program's `bench-worker`.
-pub(super) fn launcher() -> Result<Launcher> {
-    let emulator = shlex::split(&std::env::var(EMULATOR_VARIABLE).unwrap_or_default())
-        .with_context(|| format!("{EMULATOR_VARIABLE} has an unclosed quote"))?;
-    let mut arguments: Vec<OsString> = emulator.into_iter().map(Into::into).collect();
-    arguments.extend([std::env::current_exe()?.into(), "bench-worker".into()]);
-    Ok(Launcher { program: arguments.remove(0), arguments })
-}
-
 pub(super) fn work() -> Result<Verdict> {
-    let task = serde_json::from_reader(io::stdin().lock())?;
-    let result = bench::measure(&task).map_err(|error| format!("{error:#}"));
-    // On a line of its own, whatever a backend has printed.
-    console::print(|out| writeln!(out, "\n{}", serde_json::to_string(&result)?))?;
+    let answer = bench::work(io::stdin().lock())?;
+    console::print(|out| out.write_all(answer.as_bytes()))?;
     Ok(Verdict::Passed)
 }
 
 fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1_000_000)
-}
-
-fn seconds(text: &str) -> Result<f64, String> {
-    let seconds = text.parse().ok().filter(|&seconds: &f64| seconds >= 0.0 && seconds.is_finite());
-    seconds.ok_or_else(|| "give a number of seconds, such as 30 or 0.5".into())
 }

@@ -6,16 +6,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::board::BoardSettings;
 use super::{Verdict, console};
-use crate::bench::{self, Sweep};
-use crate::board::{Board, Watch};
+use crate::bench;
+use crate::board::{Board, BoardOptions};
+use crate::executor::{Executor, Observer};
 use crate::files::{OutputFile, Staged, refuse_overlap};
+use crate::options::{Job, OutputOptions};
+use crate::outputs::{Recording, thumbnails};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::suite::{Standing, Trial, count};
 use crate::report;
-use crate::run::{Job, Run};
 use crate::suite::{self, Place, Suite};
 
 const EXAMPLES: &str = "\
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Boards")]
-    boards: BoardSettings,
+    boards: BoardOptions,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
@@ -66,7 +67,13 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
 
     let mut places = Places { boards: args.boards, trials: 0, finished: AtomicUsize::new(0) };
     let (mut trials, opened) = suite::prepare(&suite, &places)?;
-    refuse_overlap(outputs().chain(&baselines), named.into_iter().chain(opened))?;
+    let of_tests = suite.tests.iter().filter(|test| test.outputs != OutputOptions::default());
+    let recordings =
+        of_tests.map(|test| Recording::check(&test.outputs, &test.job_on(&test.backends[0])));
+    let recordings: Vec<_> = recordings.try_collect()?;
+    let written = || outputs().chain(recordings.iter().flat_map(Recording::files));
+    refuse_overlap(written(), suite.baselines())?;
+    refuse_overlap(written().chain(&baselines), named.into_iter().chain(opened))?;
     places.trials = trials.len();
     suite::execute(&suite, &mut trials, &places)?;
     suite::accept(&suite, &baselines, &mut trials)?;
@@ -78,11 +85,13 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     }
     let name = args.suite.display().to_string();
     let staged = [
-        junit.as_ref().map(|file| file.stage(|out| Ok(report::junit::write(out, &name, &trials)?))),
+        junit.as_ref().map(|file| file.stage(|out| report::junit::write(out, &name, &trials))),
         markdown
             .as_ref()
             .map(|file| file.stage(|out| Ok(report::suite::write_markdown(out, &name, &trials)?))),
-        html.as_ref().map(|file| file.stage(|out| report::suite::write_html(out, &name, &trials))),
+        html.as_ref().map(|file| {
+            file.stage(|out| report::suite::write_html(out, &name, &trials, thumbnails))
+        }),
     ];
     Staged::commit_all(staged.into_iter().flatten())?;
     let errors = count(&trials, Standing::Error);
@@ -91,41 +100,48 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
 }
 
 struct Places {
-    boards: BoardSettings,
+    boards: BoardOptions,
     trials: usize,
     finished: AtomicUsize,
 }
 
 /// Boards work side by side, and mostly in CI, so progress is a line for each test and no bar.
-const QUIET: Watch = Watch { check_interrupt: &console::check_interrupt, sent: &|_, _| () };
+struct Quiet;
+
+impl Observer for Quiet {
+    fn check_interrupt(&self) -> Result<()> {
+        console::check_interrupt()
+    }
+}
 
 impl Places {
-    fn board(&self, host: &str) -> Result<Board> {
-        Ok(self.boards.apply(Board::new(host)?))
+    /// The flags override a test's own keys.
+    fn executor(&self, board: Option<&Board>) -> Executor {
+        board.map(|board| self.boards.apply(board.clone())).into()
     }
 }
 
 impl Place for Places {
-    fn reach(&self, board: &str) -> Result<()> {
-        self.board(board)?.reach(QUIET)
+    fn reach(&self, board: &Board) -> Result<()> {
+        self.executor(Some(board)).reach(&Quiet)
     }
 
-    fn run(&self, board: Option<&str>, job: &Job) -> Result<Record> {
-        match board {
-            Some(host) => self.board(host)?.record(job, QUIET, &mut |_, _| ()),
-            None => Run::prepare(job)?.record_watching(&mut |_| console::check_interrupt()),
+    fn run(&self, board: Option<&Board>, job: &Job, outputs: &OutputOptions) -> Result<Record> {
+        let executor = self.executor(board);
+        if *outputs == OutputOptions::default() {
+            return executor.record(job, &Quiet);
         }
+        super::run::record(
+            &executor,
+            job,
+            &Recording::check(outputs, job)?,
+            outputs.verbose,
+            &Quiet,
+        )
     }
 
-    fn bench(&self, board: Option<&str>, plan: &bench::Plan) -> Result<Benchmark> {
-        match board {
-            Some(host) => self.board(host)?.bench(plan, QUIET, &mut |_, _| ()),
-            None => Sweep::new(plan)?.run(
-                &super::bench::launcher()?,
-                &console::check_interrupt,
-                &mut || (),
-            ),
-        }
+    fn bench(&self, board: Option<&Board>, plan: &bench::Plan) -> Result<Benchmark> {
+        self.executor(board).bench(plan, &Quiet)
     }
 
     fn check_interrupt(&self) -> Result<()> {
@@ -137,8 +153,7 @@ impl Place for Places {
         let notes = trial.record.iter().flat_map(|record| &record.header.notes);
         let mut lines = notes.map(|note| format!("{title}: {note}")).collect_vec();
         let finished = 1 + self.finished.fetch_add(1, Ordering::Relaxed);
-        let result =
-            [trial.standing().name().into()].into_iter().chain(trial.problems()).join(": ");
+        let result = [trial.standing().to_string()].into_iter().chain(trial.problems()).join(": ");
         lines.push(format!("[{finished}/{}] {title} {result}", self.trials));
         console::show_notes(&lines);
     }

@@ -2,15 +2,20 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::board_sides::SideBoardFlags;
-use super::flags::{CaseFlags, DataFlags, fraction};
+use super::Verdict;
+use super::board::BoardFlags;
+use super::console::{self, Console};
 use super::side_flags::SideFlags;
-use super::{Verdict, console};
-use crate::compare::{Job, Plan, Source};
+use crate::board::Board;
+use crate::compare::{Job, SideInput};
+use crate::dataset::DataOptions;
+use crate::executor::{Executor, compare_sides};
 use crate::files::{OutputFile, Staged, refuse_overlap};
-use crate::record::comparison::{Comparison, Gates};
+use crate::gates::ComparisonGates;
+use crate::options::{CaseOptions, ModelOptions};
+use crate::outputs::thumbnails;
 use crate::report::{self, html::Page};
 
 const AFTER_HELP: &str = "\
@@ -31,7 +36,7 @@ Examples:
 #[command(
     after_help = AFTER_HELP,
     mut_arg("data_dir", |flag| flag.required(false)),
-    mut_group("DataFlags", |flags| flags.requires("data_dir")),
+    mut_group("DataOptions", |flags| flags.requires("data_dir")),
 )]
 pub struct Args {
     /// The reference: a .tflite or .onnx file, or a record from `run --json`
@@ -42,13 +47,13 @@ pub struct Args {
     #[arg(long)]
     layers: bool,
     #[command(flatten)]
-    data: Option<DataFlags>,
+    data: Option<DataOptions>,
     #[command(flatten)]
     models: SideFlags,
     #[command(flatten)]
-    cases: CaseFlags,
+    cases: CaseOptions,
     #[command(flatten)]
-    gates: ComparisonGateFlags,
+    gates: ComparisonGates,
     /// Write the comparison, with every flipped case
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     json: Option<PathBuf>,
@@ -56,45 +61,41 @@ pub struct Args {
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    boards: SideBoardFlags,
-}
-
-/// What makes a comparison fail.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Checks")]
-struct ComparisonGateFlags {
-    /// Fail if B's top-1 accuracy is more than this below A's, such as 0.01 for one point
-    #[arg(long, value_name = "FRACTION", value_parser = fraction)]
-    max_drop: Option<f64>,
-    /// Fail if B keeps less than this share of A's top-1 accuracy, such as MLPerf's 0.99
-    #[arg(long, value_name = "FRACTION", value_parser = fraction)]
-    min_relative_accuracy: Option<f64>,
-    /// Fail if the sides predict the same class for less than this share of the cases
-    #[arg(long, value_name = "FRACTION", value_parser = fraction)]
-    min_agreement: Option<f64>,
-    /// Fail unless every score has the same bytes on both sides
-    #[arg(long)]
-    exact: bool,
+    board: BoardFlags,
+    /// --board for A alone
+    #[arg(long, value_name = "[USER@]HOST", value_parser = Board::new, group = "boards")]
+    board_a: Option<Board>,
+    /// --board for B alone
+    #[arg(long, value_name = "[USER@]HOST", value_parser = Board::new, group = "boards")]
+    board_b: Option<Board>,
 }
 
 impl Args {
     fn job(&self) -> Result<Job> {
         let open = |side: usize, path: &PathBuf| {
-            Source::open(self.models.sides[side].options(path.clone()))
+            SideInput::open(ModelOptions { path: path.clone(), ..self.models.sides[side].clone() })
         };
         let sides = [open(0, &self.a)?, open(1, &self.b)?];
-        self.refuse_idle_flags(sides.each_ref().map(|side| matches!(side, Source::Record(_))))?;
-        let ComparisonGateFlags { max_drop, min_relative_accuracy, min_agreement, exact } =
-            self.gates;
-        Ok(Job {
-            sides,
-            data: self.data.as_ref().map(DataFlags::options),
-            selection: self.cases.selection(),
-            jobs: self.cases.jobs,
-            skip_unreadable: self.cases.skip_unreadable,
-            layers: self.layers,
-            gates: Gates { max_drop, min_relative_accuracy, min_agreement, exact },
-        })
+        self.refuse_idle_flags(sides.each_ref().map(|side| side.model().is_none()))?;
+        let (data, cases, gates) = (self.data.clone(), self.cases.clone(), self.gates.clone());
+        Ok(Job { sides, data, cases, layers: self.layers, gates })
+    }
+
+    /// Where each side runs.
+    fn executors(&self, job: &Job) -> Result<[Executor; 2]> {
+        let own = [&self.board_a, &self.board_b];
+        for ((own, side), letter) in own.iter().zip(&job.sides).zip(['a', 'b']) {
+            ensure!(
+                own.is_none() || side.model().is_some(),
+                "--board-{letter} has no effect on a record, whose run is over: leave it out"
+            );
+        }
+        let boards = own.map(|own| self.board.or_own(own.as_ref()));
+        ensure!(
+            job.models().count() > 0 || boards == [None, None],
+            "--board has no effect on two records: leave it out"
+        );
+        Ok(boards.map(Executor::from))
     }
 
     /// A flag cannot change a finished run, and must not seem to.
@@ -120,30 +121,17 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let html = OutputFile::optional(args.html.as_deref())?;
     let outputs = Vec::from_iter(json.iter().chain(&html));
     refuse_overlap(outputs.clone(), [&args.a, &args.b])?;
-    let mut job = args.job()?;
-    let comparison = match args.boards.run(&mut job, &outputs)? {
-        Some(comparison) => comparison,
-        None => compare_here(job, &outputs)?,
-    };
+    let job = args.job()?;
+    let executors = args.executors(&job)?;
+    let comparison = compare_sides(job, &executors, &Console::new("cases", outputs.clone()))?;
 
     console::show_notes(&comparison.notes);
     let page = Page { comparisons: vec![&comparison], ..Page::default() };
     let staged = [
         json.as_ref().map(|file| file.stage(|out| comparison.write(out))).transpose()?,
-        html.as_ref().map(|file| file.stage(|out| page.write(out))).transpose()?,
+        html.as_ref().map(|file| file.stage(|out| page.write(out, thumbnails))).transpose()?,
     ];
     staged.into_iter().flatten().try_for_each(Staged::commit)?;
     console::print_beside(outputs, |out| report::comparison::write(out, &comparison))?;
     Ok(Verdict::of(comparison.passed()))
-}
-
-fn compare_here(job: Job, outputs: &[&OutputFile]) -> Result<Comparison> {
-    let plan = Plan::prepare(job)?;
-    refuse_overlap(outputs.iter().copied(), plan.input_files())?;
-    console::show_notes(&plan.notes());
-    let bar = console::progress_bar(plan.planned());
-    plan.execute(&mut || {
-        bar.inc(1);
-        console::check_interrupt()
-    })
 }

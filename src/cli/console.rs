@@ -1,6 +1,8 @@
 //! The standard streams: results, logs, progress and Ctrl-C.
 
+use std::cell::RefCell;
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,9 +12,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::files::{OutputFile, ignore_closed_pipe};
+use crate::executor::Observer;
+use crate::files::{OutputFile, ignore_closed_pipe, refuse_overlap};
+use crate::interrupt::Interrupted;
 use crate::report::terminal::plain;
-use crate::run::Interrupted;
 
 /// Sends our notes and warnings to standard error. `RUST_LOG` shows more, or less.
 pub fn start_logging() {
@@ -71,12 +74,60 @@ pub fn progress_bar(total: usize) -> ProgressBar {
 }
 
 /// [`progress_bar`] over other `things`.
-pub fn progress_bar_of(total: usize, things: &str) -> ProgressBar {
+fn progress_bar_of(total: usize, things: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(&format!(
         "{{wide_bar}} {{pos}}/{{len}} {things}, {{eta}} left"
     ))
     .unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(total as u64).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Follows a job for the user: shows its notes and progress, guards its inputs, and heeds Ctrl-C.
+#[derive(Default)]
+pub struct Console<'a> {
+    outputs: Vec<&'a OutputFile>,
+    /// What the job's steps are.
+    things: &'static str,
+    bar: RefCell<Option<ProgressBar>>,
+}
+
+impl<'a> Console<'a> {
+    pub fn new(things: &'static str, outputs: impl IntoIterator<Item = &'a OutputFile>) -> Self {
+        Self { outputs: outputs.into_iter().collect(), things, bar: RefCell::default() }
+    }
+
+    /// The bar goes when all is done.
+    fn show(&self, things: &str, done: usize, all: usize) {
+        let mut bar = self.bar.borrow_mut();
+        if done < all {
+            bar.get_or_insert_with(|| progress_bar_of(all, things)).set_position(done as u64);
+        } else {
+            *bar = None;
+        }
+    }
+}
+
+impl Observer for Console<'_> {
+    fn check_interrupt(&self) -> Result<()> {
+        check_interrupt()
+    }
+
+    fn check_inputs(&self, files: &[PathBuf]) -> Result<()> {
+        refuse_overlap(self.outputs.iter().copied(), files)
+    }
+
+    fn notes(&self, notes: &[String]) {
+        show_notes(notes);
+    }
+
+    fn progress(&self, done: usize, all: usize) {
+        self.show(self.things, done, all);
+    }
+
+    fn uploaded(&self, sent: u64, all: u64) {
+        let kibibytes = |bytes: u64| usize::try_from(bytes.div_ceil(1024)).unwrap_or(usize::MAX);
+        self.show("KiB sent", kibibytes(sent), kibibytes(all));
+    }
 }
 
 /// Fails with [`Interrupted`] once Ctrl-C or SIGTERM has come.

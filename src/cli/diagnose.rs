@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::flags::{CaseFlags, DataFlags, ModelFlags};
 use super::{Verdict, console};
-use crate::diagnose::{self, Plan, Subject};
+use crate::dataset::DataOptions;
+use crate::diagnose::{self, Subject};
 use crate::files::{OutputFile, refuse_overlap};
+use crate::options::{CaseOptions, ModelOptions};
 use crate::report;
 
 const EXAMPLES: &str = "\
@@ -31,26 +32,24 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     #[command(flatten)]
-    data: DataFlags,
+    data: DataOptions,
     #[command(flatten)]
-    model: ModelFlags,
+    model: ModelOptions,
     #[command(flatten)]
-    cases: CaseFlags,
+    cases: CaseOptions,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let json = OutputFile::optional(args.json.as_deref())?;
-    let subject = Subject::open(&args.model.options(args.path), &args.data.options())?;
+    let subject = Subject::open(&ModelOptions { path: args.path, ..args.model }, &args.data)?;
     refuse_overlap(&json, subject.input_files())?;
-    let CaseFlags { jobs, skip_unreadable, .. } = args.cases;
-    let plan = Plan { selection: args.cases.selection(), jobs, skip_unreadable };
 
     // How much is left depends on how soon candidates drop out.
     let style =
         ProgressStyle::with_template("{spinner} trying candidates: {pos} cases, {elapsed}")?;
     let spinner =
         ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-    let diagnosis = diagnose::diagnose(&subject, &plan, &move || spinner.inc(1))?;
+    let diagnosis = diagnose::diagnose(&subject, &args.cases, &move || spinner.inc(1))?;
 
     console::show_notes(&diagnosis.notes);
     if let Some(json) = &json {

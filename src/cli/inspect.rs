@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::flags::TensorFlags;
 use super::{Verdict, console};
-use crate::backend::{LoadOptions, ModelFile};
+use crate::backend::{LoadOptions, RuntimeOptions};
 use crate::inspect::inspect;
+use crate::model::{ModelFile, TensorOptions};
 use crate::record::stored::Kind;
 use crate::report;
 
@@ -28,12 +28,13 @@ pub struct Args {
     dynamic_backends_path: Option<PathBuf>,
 
     #[command(flatten)]
-    tensors: TensorFlags,
+    tensors: TensorOptions,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let Args { model, json, dynamic_backends_path, tensors } = args;
-    let options = LoadOptions { dynamic_backends_path, ..tensors.options() };
+    let runtime = RuntimeOptions { dynamic_backends_path, ..RuntimeOptions::default() };
+    let options = LoadOptions { tensors, runtime, ..LoadOptions::default() };
     let inspection = inspect(&ModelFile::read(&model)?, &options)?;
     let mut text = Vec::new();
     if json {

@@ -4,19 +4,15 @@ mod armnn_programs;
 mod armnn_test;
 mod bench;
 mod board;
-mod board_sides;
 mod board_worker;
 mod check;
 mod compare;
 mod console;
 mod diagnose;
-mod flags;
 mod info;
 mod inspect;
 mod manual;
 mod merge;
-mod record_files;
-mod recording;
 mod report;
 mod run;
 mod side_flags;
@@ -48,7 +44,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run test cases, check them and report accuracy.
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Show a model's inputs, outputs and operators, and which backends can run it.
     Inspect(inspect::Args),
     /// Compare two models, backends or records, case by case and layer by layer.
@@ -82,7 +78,7 @@ enum Command {
 impl Command {
     fn execute(self) -> Result<Verdict> {
         match self {
-            Command::Run(args) => run::execute(args),
+            Command::Run(args) => run::execute(*args),
             Command::Inspect(args) => inspect::execute(args),
             Command::Compare(args) => compare::execute(*args),
             Command::Diagnose(args) => diagnose::execute(args),

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Verdict, console};
+use crate::bench::ranking::{self, Timing};
 use crate::files::{OutputFile, refuse_overlap};
+use crate::outputs::thumbnails;
 use crate::record::Record;
 use crate::record::benchmark::{self, Benchmark};
 use crate::record::comparison::Comparison;
 use crate::record::stored::Document;
 use crate::report::html::Page;
-use crate::standings::{self, Timing};
 use crate::text;
 
 const EXAMPLES: &str = "\
@@ -60,7 +61,7 @@ impl Contents {
     fn add(&mut self, path: &Path) -> Result<()> {
         let (text, name) = (text::read(path)?, path.display());
         if !text.trim_start().starts_with('{') {
-            let timings = standings::import(&text)
+            let timings = ranking::import(&text)
                 .with_context(|| format!("cannot read {name} as a benchmark CSV"))?;
             self.imported.extend(timings);
             return Ok(());
@@ -98,15 +99,15 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         comparisons: contents.comparisons.iter().collect(),
         benchmarks: contents.benchmarks.iter().collect(),
         imported: contents.imported,
-        standings: standings::Options {
+        ranking: ranking::Options {
             baseline: args.baseline_runtime,
             versions: args.runtime_version,
             show_taskset: args.platform.map(|platform| platform == Platform::Mobile),
         },
         ..Page::default()
     };
-    console::show_notes(&page.standings()?.notes);
-    output.write(|out| page.write(out))?;
+    console::show_notes(&page.ranking()?.notes);
+    output.write(|out| page.write(out, thumbnails))?;
     Ok(Verdict::Passed)
 }
 

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::board::{BoardFlags, watched};
-use super::flags::{CaseFlags, DataFlags, GateFlags, ModelFlags};
-use super::recording::{OutputFlags, Recording};
-use super::{Verdict, console};
-use crate::board::{Inputs, Task};
+use super::Verdict;
+use super::board::BoardFlags;
+use super::console::{self, Console};
+use crate::executor::{Executor, Observer};
+use crate::options::{Job, OutputOptions};
+use crate::outputs::Recording;
+use crate::record::Record;
 use crate::report::terminal;
-use crate::run::{Event, Job, Run};
+use crate::run::Event;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,9 +30,6 @@ pub struct Args {
     /// A .tflite or .onnx file
     #[arg(value_name = "MODEL")]
     path: PathBuf,
-    /// Log each case's top five classes
-    #[arg(long)]
-    verbose: bool,
     #[command(flatten)]
     flags: RunFlags,
     #[command(flatten)]
@@ -41,69 +40,68 @@ pub struct Args {
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
     #[command(flatten)]
-    data: DataFlags,
+    job: Job,
     #[command(flatten)]
-    model: ModelFlags,
-    #[command(flatten)]
-    cases: CaseFlags,
-    #[command(flatten)]
-    gates: GateFlags,
-    #[command(flatten)]
-    pub outputs: OutputFlags,
+    pub outputs: OutputOptions,
 }
 
 impl RunFlags {
     pub fn job(&self, model: PathBuf) -> Job {
-        self.outputs.complete(Job {
-            model: self.model.options(model),
-            data: self.data.options(),
-            selection: self.cases.selection(),
-            gates: self.gates.gates(),
-            jobs: self.cases.jobs,
-            skip_unreadable: self.cases.skip_unreadable,
-            ..Job::default()
-        })
+        let mut job = self.outputs.complete(self.job.clone());
+        job.model.path = model;
+        job
     }
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let job = args.flags.job(args.path);
-    let recording = Recording::check(&args.flags.outputs, &job)?;
-    let show = show_progress(args.verbose);
-    let record = if let Some(board) = args.board.board() {
-        recording.protect(Inputs::of(&Task::Run(Box::new(job.clone()), None))?.files)?;
-        watched(|watch| {
-            recording.record(|resume, emit| board.run(&job, resume, watch, emit), show)
-        })?
-    } else {
-        let run = Run::prepare(&job)?;
-        recording.protect(run.input_files())?;
-        recording.record(|resume, emit| run.execute(resume, emit), show)?
-    };
-    recording.print(|out| terminal::write(out, &record))?;
+    let (job, outputs) = (args.flags.job(args.path), &args.flags.outputs);
+    let recording = Recording::check(outputs, &job)?;
+    let console = Console::new("cases", recording.files());
+    let record = record(&args.board.executor(), &job, &recording, outputs.verbose, &console)?;
+    console::print_beside(recording.files(), |out| terminal::write(out, &record))?;
     Ok(Verdict::of(record.passed()))
 }
 
+/// Does `job` and writes its files, while the user watches.
+pub(super) fn record(
+    executor: &Executor,
+    job: &Job,
+    recording: &Recording,
+    verbose: bool,
+    observer: &dyn Observer,
+) -> Result<Record> {
+    let mut show = show_progress(verbose);
+    recording.record(
+        |resume, emit| executor.run(job, resume, observer, emit),
+        |event, finished| {
+            show(event, finished);
+            print_profile(recording, event)
+        },
+    )
+}
+
+pub(super) fn print_profile(recording: &Recording, event: &Event) -> Result<()> {
+    let Event::Profile(report) = event else { return Ok(()) };
+    console::print_beside(recording.files(), |out| writeln!(out, "{report}"))
+}
+
 /// Shows the notes, a progress bar and, if `verbose`, each case.
-fn show_progress(verbose: bool) -> impl FnMut(&Event, usize) -> Result<()> {
+fn show_progress(verbose: bool) -> impl FnMut(&Event, usize) {
     let mut shown = None;
-    move |event, finished| {
-        match (event, &shown) {
-            (Event::Started(header), _) => {
-                console::show_notes(&header.notes);
-                let bar = console::progress_bar(header.planned).with_position(finished as u64);
-                shown = Some((bar, header.classes.clone()));
-            }
-            (Event::Case { case, .. }, Some((bar, classes))) => {
-                if verbose {
-                    bar.suspend(|| console::tell(&terminal::top_line(case, classes)));
-                }
-                bar.inc(1);
-            }
-            (Event::Skipped(_), Some((bar, _))) => bar.inc(1),
-            (Event::Profile(_), Some((bar, _))) => bar.finish_and_clear(),
-            _ => {}
+    move |event, finished| match (event, &shown) {
+        (Event::Started(header), _) => {
+            console::show_notes(&header.notes);
+            let bar = console::progress_bar(header.planned).with_position(finished as u64);
+            shown = Some((bar, header.classes.clone()));
         }
-        Ok(())
+        (Event::Case { case, .. }, Some((bar, classes))) => {
+            if verbose {
+                bar.suspend(|| console::tell(&terminal::top_line(case, classes)));
+            }
+            bar.inc(1);
+        }
+        (Event::Skipped(_), Some((bar, _))) => bar.inc(1),
+        (Event::Profile(_), Some((bar, _))) => bar.finish_and_clear(),
+        _ => {}
     }
 }

@@ -8,10 +8,9 @@ use itertools::Itertools;
 
 use super::class_map::ClassMap;
 use super::flips::{self, ScoreScale};
+use crate::gates::{ComparisonGates, Gates};
 use crate::metrics::{ErrorSums, mcnemar_p, paired_interval};
-use crate::record::comparison::{
-    Accuracy, ClassChange, Comparison, Flip, Gates, Hashes, Outputs, Scope,
-};
+use crate::record::comparison::{Accuracy, ClassChange, Comparison, Flip, Hashes, Outputs, Scope};
 use crate::record::{Case, Header, Record};
 
 /// One case on side A and on side B.
@@ -19,7 +18,7 @@ type Pair = (Case, Case);
 
 /// Compares the cases that both records hold. Records of different data are refused, and with a
 /// gate so are records of different cases.
-pub fn records(a: Record, b: Record, gates: &Gates) -> Result<Comparison> {
+pub fn records(a: Record, b: Record, gates: &ComparisonGates) -> Result<Comparison> {
     require_same_data(&a.header, &b.header)?;
     let scales = [&a, &b].map(ScoreScale::of);
     let mut notes = notes_on_scores(scales).into_iter().collect_vec();
@@ -65,7 +64,8 @@ pub fn records(a: Record, b: Record, gates: &Gates) -> Result<Comparison> {
     let mut flips =
         pairs.iter().filter_map(|(a, b)| flips::flip(a, b, scales, &classes)).collect_vec();
     flips::sort(&mut flips);
-    Ok(Comparison {
+    let mut comparison = Comparison {
+        checks: Vec::new(),
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
         cases: pairs.len(),
         agreeing: pairs.len() - flips.len(),
@@ -77,9 +77,11 @@ pub fn records(a: Record, b: Record, gates: &Gates) -> Result<Comparison> {
         b,
         flips,
         layers: None,
-        gates: gates.clone(),
+        gates: gates.settings(),
         notes,
-    })
+    };
+    comparison.checks = gates.judge(&comparison);
+    Ok(comparison)
 }
 
 const SAME_DATA: &str = "Run both on the same data";
@@ -148,7 +150,7 @@ fn notes_on_scores([a, b]: [ScoreScale; 2]) -> Option<String> {
 }
 
 fn accuracy(pairs: &[Pair]) -> Accuracy {
-    let outcomes = pairs.iter().counts_by(|(a, b)| (a.is_in_top(1), b.is_in_top(1)));
+    let outcomes = pairs.iter().counts_by(|(a, b)| (a.is_correct(), b.is_correct()));
     let [both, lost, gained] = [(true, true), (true, false), (false, true)]
         .map(|outcome| outcomes.get(&outcome).copied().unwrap_or(0));
     Accuracy {
@@ -197,8 +199,8 @@ fn per_class(pairs: &[Pair], flips: &[Flip]) -> Vec<ClassChange> {
         let Some(change) = class_of(a).and_then(|class| changes.get_mut(&class)) else { continue };
         change.cases += 1;
         if a.label.is_some() {
-            *change.a_correct.get_or_insert(0) += usize::from(a.is_in_top(1));
-            *change.b_correct.get_or_insert(0) += usize::from(b.is_in_top(1));
+            *change.a_correct.get_or_insert(0) += usize::from(a.is_correct());
+            *change.b_correct.get_or_insert(0) += usize::from(b.is_correct());
         }
     }
     let harm = |change: &ClassChange| {

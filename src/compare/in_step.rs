@@ -12,9 +12,11 @@ use super::cases::records;
 use super::class_map::ClassMap;
 use super::layers::{LayerSums, Tracer};
 use crate::backend::Session;
+use crate::gates::ComparisonGates;
 use crate::metrics::ErrorSums;
-use crate::record::comparison::{Comparison, Gates, Outputs, Scope};
-use crate::run::{self, Event, Recorder, Run, Setup, for_each_in_order};
+use crate::options::Job;
+use crate::record::comparison::{Comparison, Outputs, Scope};
+use crate::run::{Event, Recorder, Run, Setup, for_each_in_order};
 
 /// Two models on one data set.
 pub struct InStep {
@@ -45,11 +47,11 @@ struct Step {
 
 impl InStep {
     /// Takes two jobs that differ only in their models.
-    pub fn prepare([a, b]: &[run::Job; 2], layers: bool) -> Result<Self> {
+    pub fn prepare([a, b]: &[Job; 2], layers: bool) -> Result<Self> {
         let first = Setup::open(&a.model, &a.data).context(SIDES[0])?;
         let second = Setup::open_with(&b.model, &b.data, |_| Ok(Arc::clone(&first.dataset)))
             .context(SIDES[1])?;
-        let ids = a.selection.resolve(first.dataset.len())?;
+        let ids = a.cases.selection.resolve(first.dataset.len())?;
         let [a_labels, b_labels] = [&first, &second].map(|side| side.labels.iter().flatten());
         let labels = a_labels.copied().zip(b_labels.copied()).collect_vec();
         let runs = [Run::new(a, first)?, Run::new(b, second)?];
@@ -68,7 +70,7 @@ impl InStep {
 
     pub fn execute(
         &self,
-        gates: &Gates,
+        gates: &ComparisonGates,
         progress: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Comparison> {
         let [a, b] = self.runs.each_ref().map(Run::header);

@@ -14,7 +14,7 @@ mod tests;
 
 #[cfg(any(fuzzing, test))]
 pub use self::cases::records;
-pub use self::plan::{Job, Plan, Source};
+pub use self::plan::{Job, Plan, SideInput};
 
 /// The sides, as errors name them.
-const SIDES: [&str; 2] = ["side A", "side B"];
+pub const SIDES: [&str; 2] = ["side A", "side B"];

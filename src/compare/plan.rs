@@ -13,24 +13,34 @@ use super::cases::{records, require_same_data};
 use super::class_map::ClassMap;
 use super::in_step::InStep;
 use crate::dataset::DataOptions;
-use crate::record::comparison::{Comparison, Gates};
+use crate::gates::{ComparisonGates, Gates};
+use crate::options::{self, CaseOptions, ModelOptions};
+use crate::paths::{PathRole, Paths};
+use crate::record::comparison::Comparison;
 use crate::record::{Header, Record, Selection};
-use crate::run::{self, Event, ModelOptions, Run};
+use crate::run::{Event, Run};
 
 /// Where one side's results come from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Source {
+pub enum SideInput {
     Model(Box<ModelOptions>),
     Record(Box<Record>),
 }
 
-impl Source {
+impl SideInput {
     /// The record that `model`'s path names, or else that model.
     pub fn open(model: ModelOptions) -> Result<Self> {
         Ok(match is_json(&model.path) {
             true => Self::Record(Box::new(Record::read(&model.path)?)),
             false => Self::Model(Box::new(model)),
         })
+    }
+
+    pub fn model(&self) -> Option<&ModelOptions> {
+        match self {
+            Self::Model(model) => Some(model),
+            Self::Record(_) => None,
+        }
     }
 
     fn header(&self) -> Option<&Header> {
@@ -54,34 +64,44 @@ fn is_json(path: &Path) -> bool {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     /// A, the reference, and B.
-    pub sides: [Source; 2],
+    pub sides: [SideInput; 2],
     /// By default, that of a side that is a record.
     pub data: Option<DataOptions>,
-    /// By default, that of a side that is a record.
-    pub selection: Selection,
-    /// Cases in flight.
-    pub jobs: Option<usize>,
-    pub skip_unreadable: bool,
+    /// The selection is by default that of a side that is a record.
+    pub cases: CaseOptions,
     pub layers: bool,
-    pub gates: Gates,
+    pub gates: ComparisonGates,
+}
+
+impl Paths for Job {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        let of_models = self.sides.iter_mut().flat_map(|side| match side {
+            SideInput::Model(model) => model.paths(),
+            SideInput::Record(_) => Vec::new(),
+        });
+        of_models.chain(self.data.paths()).collect()
+    }
 }
 
 impl Job {
+    /// The sides that are still to run.
+    pub fn models(&self) -> impl Iterator<Item = &ModelOptions> {
+        self.sides.iter().filter_map(SideInput::model)
+    }
+
     /// The run that gives `model`'s side of the comparison.
-    pub fn run_of(&self, model: &ModelOptions) -> Result<run::Job> {
-        let recorded = self.sides.iter().find_map(Source::header);
+    pub fn run_of(&self, model: &ModelOptions) -> Result<options::Job> {
+        let recorded = self.sides.iter().find_map(SideInput::header);
         let data = self.data.as_ref().or(recorded.map(|header| &header.data.options));
         let selection = match recorded {
-            Some(header) if self.selection == Selection::default() => &header.selection,
-            _ => &self.selection,
+            Some(header) if self.cases.selection == Selection::default() => &header.selection,
+            _ => &self.cases.selection,
         };
-        Ok(run::Job {
+        Ok(options::Job {
             model: model.clone(),
             data: data.context("two models need data to run on: give --data-dir PATH")?.clone(),
-            selection: selection.clone(),
-            jobs: self.jobs,
-            skip_unreadable: self.skip_unreadable,
-            ..run::Job::default()
+            cases: CaseOptions { selection: selection.clone(), ..self.cases.clone() },
+            ..options::Job::default()
         })
     }
 }
@@ -89,7 +109,7 @@ impl Job {
 /// A job that has passed every check that needs no inference.
 pub struct Plan {
     work: Work,
-    gates: Gates,
+    gates: ComparisonGates,
 }
 
 enum Work {
@@ -104,11 +124,11 @@ enum Side {
 
 impl Plan {
     pub fn prepare(job: Job) -> Result<Self> {
-        let work = if let [Source::Model(a), Source::Model(b)] = &job.sides {
+        let work = if let [SideInput::Model(a), SideInput::Model(b)] = &job.sides {
             Work::InStep(Box::new(InStep::prepare(&[job.run_of(a)?, job.run_of(b)?], job.layers)?))
         } else {
             ensure!(!job.layers, "--layers needs two models: a record keeps no layers");
-            let side = |source: &Source| Side::prepare(source, &job);
+            let side = |input: &SideInput| Side::prepare(input, &job);
             let [a, b] =
                 [side(&job.sides[0]).context(SIDES[0])?, side(&job.sides[1]).context(SIDES[1])?];
             require_same_data(a.header(), b.header())?;
@@ -163,9 +183,9 @@ impl Plan {
 }
 
 impl Side {
-    fn prepare(source: &Source, job: &Job) -> Result<Self> {
-        match source {
-            Source::Model(model) => {
+    fn prepare(input: &SideInput, job: &Job) -> Result<Self> {
+        match input {
+            SideInput::Model(model) => {
                 let run = job.run_of(model)?;
                 ensure!(
                     job.data.is_some() || run.data.path.exists(),
@@ -174,10 +194,10 @@ impl Side {
                 );
                 Ok(Self::Run(Box::new(Run::prepare(&run)?)))
             }
-            Source::Record(record) => {
+            SideInput::Record(record) => {
                 let mut record = record.clone();
-                if job.selection != Selection::default() {
-                    let ids = job.selection.resolve(record.header.data.cases)?;
+                if job.cases.selection != Selection::default() {
+                    let ids = job.cases.selection.resolve(record.header.data.cases)?;
                     record.cases.retain(|case| ids.binary_search(&case.id).is_ok());
                     record.skipped.retain(|case| ids.binary_search(&case.id).is_ok());
                     let held = record.cases.len() + record.skipped.len();

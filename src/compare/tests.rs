@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::cases::records;
 use super::class_map::ClassMap;
+use crate::gates::ComparisonGates;
 use crate::metrics::top_classes;
 use crate::quant::Quantization;
-use crate::record::comparison::{Comparison, DamageCause, FlipKind, Gates};
+use crate::record::comparison::{Comparison, DamageCause, FlipKind};
 use crate::record::stored::Document;
 use crate::record::{Case, ClassList, Header, Record, Score, TOP};
 
@@ -45,14 +46,20 @@ fn record(scores: &[f32], step: Option<f32>) -> Record {
     header.model.output.quantization = step.map(|scale| Quantization { scale, zero_point: 0 });
     let best = top_classes(scores, TOP).into_iter();
     let top5 = best.map(|class| Score { class, score: scores[class] }).collect();
-    Record { header, cases: vec![Case { top5, ..flips.remove(0).a }], skipped: Vec::new() }
+    Record {
+        checks: Vec::new(),
+        header,
+        cases: vec![Case { top5, ..flips.remove(0).a }],
+        skipped: Vec::new(),
+    }
 }
 
 #[test]
 fn ties_and_near_ties_are_told_from_real_changes() {
     use FlipKind::{Change, NearTie, NotFinite, Tie};
     let kind = |a: &[f32], b: &[f32], step| {
-        let comparison = records(record(a, None), record(b, step), &Gates::default()).unwrap();
+        let comparison =
+            records(record(a, None), record(b, step), &ComparisonGates::default()).unwrap();
         comparison.flips.first().map(|flip| flip.kind)
     };
     assert_eq!(kind(&[0.1, 0.9], &[0.4, 0.6], None), None);

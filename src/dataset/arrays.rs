@@ -11,7 +11,7 @@ use super::labels_file::HEADINGS;
 use super::npy::Array;
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{Cases, DataKind, DataOptions, Source, cannot_read, file_name};
+use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, file_name};
 use crate::sample::Sample;
 use crate::suggest::did_you_mean;
 
@@ -108,7 +108,7 @@ fn member(path: &Path, archive: &mut ZipArchive<File>, name: &str) -> Result<Arr
     })
 }
 
-fn rows(path: &Path, mut array: Array, options: &DataOptions) -> Result<Box<dyn Source>> {
+fn rows(path: &Path, mut array: Array, options: &DataOptions) -> Result<Box<dyn CaseReader>> {
     let elements = array.shape.iter().try_fold(1_usize, |all, &axis| all.checked_mul(axis));
     // One vector or one image, saved without an axis for the cases.
     if matches!(array.shape[..], [(2..)] | [(2..), _, _])
@@ -127,7 +127,7 @@ struct Rows {
     array: Array,
 }
 
-impl Source for Rows {
+impl CaseReader for Rows {
     fn kind(&self) -> DataKind {
         DataKind::Table
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{Cases, DataKind, Source, cannot_read, file_name};
+use super::{CaseReader, Cases, DataKind, cannot_read, file_name};
 use crate::limits;
 use crate::sample::{Picture, Sample};
 
@@ -42,7 +42,7 @@ struct Batch {
     stored: Stored,
 }
 
-impl Source for Batch {
+impl CaseReader for Batch {
     fn kind(&self) -> DataKind {
         DataKind::Cifar10
     }

@@ -56,7 +56,7 @@ impl Classes {
                     .with_context(|| cannot_read(path))?;
                 Some(fit(names, count, label_offset, &path.display().to_string())?)
             }
-            // The user cannot mend the model's own list, and can do without it.
+            // The user cannot correct the model's own list, and can do without it.
             (None, Some(names)) => {
                 let lines = (1..).zip(names.iter().map(|name| name.trim())).collect_vec();
                 class_names::from_lines(&lines, count)

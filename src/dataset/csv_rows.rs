@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::labels_file::{chosen_column, label_heading};
 use super::truth::{Label, Truth};
-use super::{Cases, DataKind, DataOptions, Source, file_name};
+use super::{CaseReader, Cases, DataKind, DataOptions, file_name};
 use crate::limits;
 use crate::sample::Sample;
 use crate::tensor::{ElementType, Tensor};
@@ -178,7 +178,7 @@ struct Rows {
     values: Vec<f64>,
 }
 
-impl Source for Rows {
+impl CaseReader for Rows {
     fn kind(&self) -> DataKind {
         DataKind::Table
     }

@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{Cases, DataKind, Source, cannot_read, file_name, picture};
+use super::{CaseReader, Cases, DataKind, cannot_read, file_name, picture};
 use crate::limits;
 use crate::sample::{Picture, Sample};
 
@@ -105,7 +105,7 @@ struct Images {
     images: Idx<3>,
 }
 
-impl Source for Images {
+impl CaseReader for Images {
     fn kind(&self) -> DataKind {
         DataKind::Mnist
     }

@@ -9,7 +9,7 @@ use super::finder::Finder;
 use super::folder::{ImageFile, Listing};
 use super::labels_file::{self, Entry};
 use super::truth::{Label, Truth};
-use super::{Cases, DataKind, DataOptions, Source, cannot_read, extension, picture};
+use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, extension, picture};
 use crate::limits;
 use crate::sample::Sample;
 
@@ -144,7 +144,7 @@ struct ImageFiles {
     ignore_exif: bool,
 }
 
-impl Source for ImageFiles {
+impl CaseReader for ImageFiles {
     fn kind(&self) -> DataKind {
         DataKind::Images
     }

@@ -12,6 +12,7 @@ mod images;
 mod labels_file;
 mod npy;
 mod open;
+mod options;
 mod picture;
 mod selection;
 mod stored;
@@ -31,24 +32,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::classes::Classes;
 pub use self::folder::Listing;
+pub use self::options::{ClassOptions, DataOptions};
 use self::truth::Truth;
 use crate::sample::Sample;
-
-/// Where the test cases and their ground truth are.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct DataOptions {
-    pub path: PathBuf,
-    pub labels: Option<PathBuf>,
-    pub label_column: Option<String>,
-    /// A file of image numbers to leave out, counted from 1.
-    pub exclude_list: Option<PathBuf>,
-    /// The first and last image number to use, counted from 1.
-    pub range: Option<(usize, usize)>,
-    pub ignore_exif: bool,
-    /// The values that the model takes per case. A table with just as many columns has no labels.
-    #[serde(skip)]
-    pub features: Option<usize>,
-}
 
 /// The kinds of data set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +48,7 @@ pub enum DataKind {
 }
 
 /// The cases of one kind of data set, by their place in it.
-trait Source: Debug + Send + Sync {
+trait CaseReader: Debug + Send + Sync {
     fn kind(&self) -> DataKind;
     fn len(&self) -> usize;
     fn name(&self, index: usize) -> String;
@@ -76,7 +62,7 @@ trait Source: Debug + Send + Sync {
 /// All cases of a data set, before any are left out.
 #[derive(Debug)]
 struct Cases {
-    source: Box<dyn Source>,
+    source: Box<dyn CaseReader>,
     truth: Option<Truth>,
 }
 

@@ -92,7 +92,9 @@ impl Array {
             (TypeChar::Int, 1) => return plain(ElementType::Int8),
             (TypeChar::Int, 4) => return plain(ElementType::Int32),
             (TypeChar::Int, 8) => return plain(ElementType::Int64),
-            (TypeChar::Float, 2) => Values::Float32(widen(bytes, from_half)),
+            (TypeChar::Float, 2) => {
+                Values::Float32(widen(bytes, |bits| half::f16::from_bits(bits).to_f32()))
+            }
             (TypeChar::Int, 2) => Values::Int32(widen::<i16, _>(bytes, i32::from)),
             (TypeChar::Uint, 2) => Values::Int32(widen::<u16, _>(bytes, i32::from)),
             (TypeChar::Uint, 4) => Values::Int64(widen::<u32, _>(bytes, i64::from)),
@@ -164,15 +166,4 @@ fn plain_header(prefix: &[u8]) -> Result<&[u8]> {
     });
     ensure!(axes.is_some() && text.matches('{').count() == 1, "its header is damaged");
     Ok(&prefix[..start + header.len()])
-}
-
-/// Widens an IEEE half-precision number.
-fn from_half(bits: u16) -> f32 {
-    let shifted = u32::from(bits & 0x7fff) << 13;
-    let magnitude = match bits & 0x7c00 {
-        0x7c00 => f32::from_bits(shifted | 0x7f80_0000),
-        // 2^112 is the difference between the two exponent biases.
-        _ => f32::from_bits(shifted) * f32::from_bits((127 + 112) << 23),
-    };
-    if bits & 0x8000 == 0 { magnitude } else { -magnitude }
 }

@@ -16,7 +16,7 @@ pub fn select(count: usize, options: &DataOptions, notes: &mut Vec<String>) -> R
         options.path.display(),
         limits::CASES
     );
-    let (first, last) = options.range.unwrap_or((1, count));
+    let (first, last) = options.chosen_range().unwrap_or((1, count));
     ensure!(
         1 <= first && first <= last && last <= count,
         "the range {first}:{last} does not fit the data, whose cases are 1:{count}"

@@ -1,6 +1,7 @@
 //! The preprocessing that is worth trying, as variations on what is best so far.
 
 use itertools::iproduct;
+use strum::VariantArray;
 
 use crate::preprocess::{ImageSteps, Layout, Normalize, PreprocessOptions, Resampler};
 
@@ -24,13 +25,13 @@ pub const STAGES: [Stage; 3] = [pixel_values, crops, resamplers];
 
 /// These are tried in every combination, since one that is wrong hides what the others do.
 fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
-    let layouts = [base.layout].into_iter().chain(Layout::ALL.iter().copied().map(Some));
+    let layouts = [base.layout].into_iter().chain(Layout::VARIANTS.iter().copied().map(Some));
     let mut variations = Vec::new();
     for (layout, bgr) in iproduct!(layouts, [base.bgr, !base.bgr]) {
         let base = PreprocessOptions { layout, bgr, ..base.clone() };
         let bare = PreprocessOptions { normalize: None, mean: None, std: None, ..base.clone() };
         let in_order = |values: &[f32]| Some(base.in_channel_order(values));
-        let named = (Normalize::ALL.iter())
+        let named = (Normalize::VARIANTS.iter())
             .map(|&name| PreprocessOptions { normalize: Some(name), ..bare.clone() });
         let unnamed = UNNAMED.map(|(mean, std)| PreprocessOptions {
             mean: in_order(mean),
@@ -48,7 +49,7 @@ fn crops(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
 
 fn resamplers(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     let with = |&resampler| PreprocessOptions { resampler: Some(resampler), ..base.clone() };
-    Resampler::ALL.iter().map(with).collect()
+    Resampler::VARIANTS.iter().map(with).collect()
 }
 
 /// The given options with the normalization spelled out, by name where it has one.
@@ -62,7 +63,7 @@ pub fn spelled_out(given: &PreprocessOptions, steps: &ImageSteps) -> PreprocessO
         agree(&given.in_channel_order(mean), &steps.mean)
             && agree(std, &given.in_channel_order(&steps.std))
     };
-    match steps.normalize.or_else(|| Normalize::ALL.iter().copied().find(is_same)) {
+    match steps.normalize.or_else(|| Normalize::VARIANTS.iter().copied().find(is_same)) {
         Some(name) => PreprocessOptions { normalize: Some(name), ..given.clone() },
         None => PreprocessOptions {
             mean: Some(steps.mean.clone()),

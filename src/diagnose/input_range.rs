@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use crate::backend::{self, Layer, LoadOptions, ModelFile, ModelInfo};
+use crate::backend::{self, LoadOptions};
+use crate::model::{Intermediate, ModelFile, ModelInfo, TensorOptions};
 use crate::preprocess::Preprocessor;
 use crate::quant::{ByteKind, Quantization, round_ties_even};
 use crate::sample::Sample;
-use crate::tensor::{ElementType, Tensor, Values, byte_size};
+use crate::tensor::{ElementType, Tensor, Values};
 
 /// Operators that may stand between the input and its quantization, since they only move values.
 const MOVERS: [&str; 7] =
@@ -33,21 +34,21 @@ pub struct Usage {
 impl InputRange {
     /// `None` for a model that computes in floats, or whose backend does not show its layers.
     pub fn of(file: &ModelFile, load: &LoadOptions, info: &ModelInfo) -> Option<Self> {
-        let input = &info.input;
+        let input = info.input();
         if input.element_type != ElementType::Float32 {
             return byte_kind(input.element_type).map(|_| Self::Outside);
         }
-        let traced = LoadOptions { trace: true, compute: Vec::new(), ..load.clone() };
+        let tensors = TensorOptions { trace: true, ..load.tensors.clone() };
+        let traced = LoadOptions { tensors, ..LoadOptions::default() };
         let model = backend::load(file, &traced).ok()?;
-        let computes = |layer: &&Layer| !MOVERS.contains(&layer.operator.to_lowercase().as_str());
+        let computes =
+            |layer: &&Intermediate| !MOVERS.contains(&layer.operator.to_lowercase().as_str());
         let layers = &model.info().layers;
         let (index, first) = layers.iter().enumerate().find(|(_, layer)| computes(layer))?;
         let quantizes = first.operator.to_lowercase().starts_with("quantize");
         let quantization = first.quantization.filter(|_| quantizes)?;
         // Only the tensor itself tells whether it is signed.
-        let zeros = vec![0; byte_size(&input.shape, input.element_type.size()).ok()?];
-        let zeros = Tensor::from_bytes(input.element_type, &input.shape, &zeros).ok()?;
-        let tensors = model.session().ok()?.trace(&zeros).ok()?;
+        let tensors = model.session().ok()?.trace(&model.info().zeros().ok()?).ok()?;
         Some(Self::Inside(byte_kind(tensors.get(index)?.element_type())?, quantization))
     }
 

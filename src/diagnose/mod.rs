@@ -14,36 +14,30 @@ use itertools::Itertools;
 pub use self::diagnosis::{Candidate, Diagnosis, KIND};
 use self::search::Search;
 pub use self::subject::Subject;
+use crate::options::CaseOptions;
 use crate::record::Selection;
 
 /// The sample's size unless the selection sets one.
 const SAMPLE_CASES: usize = 500;
 
-/// Which cases to try the candidates on, and how.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    /// Its `first` is the size of the sample, which is drawn from all the other chosen cases.
-    pub selection: Selection,
-    pub jobs: Option<usize>,
-    pub skip_unreadable: bool,
-}
-
 /// Runs the search. `progress` hears of each case that was run.
-pub fn diagnose(subject: &Subject, plan: &Plan, progress: &dyn Fn()) -> Result<Diagnosis> {
+///
+/// The selection's `first` is the size of the sample, which is drawn from all the other chosen cases.
+pub fn diagnose(subject: &Subject, cases: &CaseOptions, progress: &dyn Fn()) -> Result<Diagnosis> {
     let dataset = &subject.dataset;
-    let size = plan.selection.first.unwrap_or(SAMPLE_CASES);
+    let size = cases.selection.first.unwrap_or(SAMPLE_CASES);
     ensure!(size > 0, "--iterations 0 leaves no cases to diagnose with");
-    let chosen = Selection { first: None, ..plan.selection.clone() }.resolve(dataset.len())?;
+    let chosen = Selection { first: None, ..cases.selection.clone() }.resolve(dataset.len())?;
     let mut skipped = Vec::new();
     let is_usable = |&id: &usize| {
-        let fault = plan.skip_unreadable.then(|| dataset.sample(id).err()).flatten();
+        let fault = cases.skip_unreadable.then(|| dataset.sample(id).err()).flatten();
         fault.map(|error| skipped.push(format!("skipped case {id}: {error:#}"))).is_none()
     };
     let spread = sample::spread(chosen, &subject.labelings[0].labels);
     let ids = spread.into_iter().filter(is_usable).take(size).collect_vec();
     ensure!(!ids.is_empty(), "none of the chosen cases can be read: {}", skipped[0]);
 
-    let jobs = plan.jobs.unwrap_or_else(|| subject.classifier.default_jobs(&subject.given.load));
+    let jobs = cases.jobs.unwrap_or_else(|| subject.classifier.default_jobs(&subject.given.load));
     let mut search = Search::new(subject, ids, jobs)?;
     search.run(progress)?;
     Ok(Diagnosis::of(subject, &search, skipped))

@@ -91,7 +91,7 @@ impl<'a> Search<'a> {
     fn preprocessor(&self, options: &PreprocessOptions) -> Result<Preprocessor> {
         let info = self.subject.classifier.info();
         let normalization = info.metadata.normalization.as_ref();
-        Preprocessor::new(options, &info.input, info.batch, normalization, &self.example)
+        Preprocessor::new(options, info.input(), info.batch, normalization, &self.example)
     }
 
     /// Adds a trial under each label offset, unless it is known or does not fit the model or the data.
@@ -208,7 +208,8 @@ impl<'a> Search<'a> {
 
     fn predict(&self, session: &mut dyn Session, input: &Tensor) -> Result<Option<usize>> {
         let classifier = &self.subject.classifier;
-        let mut scores = classifier.scores(&session.infer(input)?.output);
+        let mut scores =
+            classifier.scores(&session.infer(std::slice::from_ref(input))?.outputs.output);
         scores.truncate(classifier.classes.count());
         let is_finite = scores.iter().all(|score| score.is_finite());
         Ok(top_classes(&scores, 1).pop().filter(|_| is_finite))

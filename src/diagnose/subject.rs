@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::input_range::InputRange;
-use crate::backend::ModelFile;
 use crate::dataset::{Classes, DataOptions, Dataset};
-use crate::run::{Classifier, ModelOptions};
+use crate::model::ModelFile;
+use crate::options::ModelOptions;
+use crate::run::Classifier;
 
 /// No offset, a background class in the model, and labels that count from 1.
 const USUAL_OFFSETS: [i64; 3] = [0, 1, -1];
@@ -35,12 +36,16 @@ impl Subject {
     pub fn open(given: &ModelOptions, data: &DataOptions) -> Result<Self> {
         given.preprocess.validate()?;
         let file = ModelFile::read(&given.path)?;
-        let offsets = [given.label_offset].into_iter().chain(USUAL_OFFSETS).unique().collect_vec();
+        let offsets =
+            [given.classes.label_offset].into_iter().chain(USUAL_OFFSETS).unique().collect_vec();
         // A list of class names may fit under another offset alone.
-        let load =
-            |label_offset| Classifier::load(&file, &ModelOptions { label_offset, ..given.clone() });
-        let classifier = load(given.label_offset).or_else(|error| {
-            let mut others = offsets[1..].iter().filter(|_| given.class_names.is_some());
+        let load = |label_offset| {
+            let mut options = given.clone();
+            options.classes.label_offset = label_offset;
+            Classifier::load(&file, &options)
+        };
+        let classifier = load(given.classes.label_offset).or_else(|error| {
+            let mut others = offsets[1..].iter().filter(|_| given.classes.class_names.is_some());
             others.find_map(|&offset| load(offset).ok()).ok_or(error)
         })?;
         let data = DataOptions { features: Some(classifier.features()), ..data.clone() };
@@ -50,7 +55,7 @@ impl Subject {
             let metadata = &classifier.info().metadata;
             let classes = Classes::with_offset(
                 classifier.classes.count(),
-                given.class_names.as_deref(),
+                given.classes.class_names.as_deref(),
                 metadata.class_names.as_deref(),
                 metadata.class_values.as_deref(),
                 offset,
@@ -74,7 +79,7 @@ impl Subject {
     /// Every file that is read, and that no output may replace.
     pub fn input_files(&self) -> Vec<PathBuf> {
         let mut files = self.dataset.files();
-        files.extend(self.classifier.files.iter().chain(&self.given.class_names).cloned());
+        files.extend(self.classifier.files.iter().chain(&self.given.classes.class_names).cloned());
         files
     }
 }

@@ -65,6 +65,9 @@ impl Levels {
                 element.copy_from_slice(&f64::from(self.real(pixel)).to_ne_bytes());
             }
             ElementType::Uint8 | ElementType::Int8 => element[0] = self.stored(pixel) as u8,
+            ElementType::Int16 => {
+                element.copy_from_slice(&(self.stored(pixel) as i16).to_ne_bytes())
+            }
             ElementType::Int32 => element.copy_from_slice(&self.stored(pixel).to_ne_bytes()),
             ElementType::Int64 => {
                 element.copy_from_slice(&i64::from(self.stored(pixel)).to_ne_bytes());
@@ -98,6 +101,7 @@ impl Levels {
         match self.element_type {
             ElementType::Uint8 => value.clamp(0, 255),
             ElementType::Int8 => value.clamp(-128, 127),
+            ElementType::Int16 => value.clamp(i16::MIN.into(), i16::MAX.into()),
             _ => value,
         }
     }

@@ -1,88 +1,82 @@
 //! The preprocessing that a user can ask for, and its spelling as flags.
 
-use std::fmt;
-use std::str::FromStr;
-
-use anyhow::{Error, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
 
-use crate::suggest;
+use crate::values::variant;
 
-/// Defines an enum whose variants have one name on the command line and in stored files.
-macro_rules! named_choices {
-    ($(#[$doc:meta])* $choice:ident for $flag:literal {
-        $($(#[$attribute:meta])* $variant:ident = $name:literal,)+
-    }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-        pub enum $choice {
-            $($(#[$attribute])* #[serde(rename = $name)] $variant,)+
-        }
-
-        impl $choice {
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)+
-                }
-            }
-        }
-
-        impl fmt::Display for $choice {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.pad(self.name())
-            }
-        }
-
-        impl FromStr for $choice {
-            type Err = Error;
-
-            fn from_str(typed: &str) -> Result<Self> {
-                let found = Self::ALL.iter().find(|choice| choice.name().eq_ignore_ascii_case(typed));
-                found.copied().ok_or_else(|| unknown_name($flag, typed, &[$($name),+]))
-            }
-        }
-    };
+/// How an image is resized.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Resampler {
+    #[default]
+    PillowBilinear,
+    PillowBicubic,
+    OpencvLinear,
+    OpencvArea,
+    TfBilinear,
+    Nearest,
+    Armnn,
 }
 
-fn unknown_name(flag: &str, typed: &str, names: &[&str]) -> Error {
-    let hint = suggest::did_you_mean(typed, names.iter().copied());
-    anyhow!("{flag} takes one of {}, not '{typed}'.{hint}", names.join(", "))
+/// A named mapping from pixels to input values.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Normalize {
+    None,
+    Unit,
+    Signed,
+    Imagenet,
 }
 
-named_choices! {
-    /// How an image is resized.
-    #[derive(Default)]
-    Resampler for "--resampler" {
-        #[default]
-        PillowBilinear = "pillow-bilinear",
-        PillowBicubic = "pillow-bicubic",
-        OpencvLinear = "opencv-linear",
-        OpencvArea = "opencv-area",
-        TfBilinear = "tf-bilinear",
-        Nearest = "nearest",
-        Armnn = "armnn",
-    }
-}
-
-named_choices! {
-    /// A named mapping from pixels to input values.
-    Normalize for "--normalize" {
-        None = "none",
-        Unit = "unit",
-        Signed = "signed",
-        Imagenet = "imagenet",
-    }
-}
-
-named_choices! {
-    /// The order of an image tensor's axes.
-    Layout for "--layout" {
-        Nhwc = "nhwc",
-        Nchw = "nchw",
-    }
+/// The order of an image tensor's axes.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Layout {
+    Nhwc,
+    Nchw,
 }
 
 impl Normalize {
@@ -97,16 +91,31 @@ impl Normalize {
     }
 }
 
-/// Preprocessing as the user asked for it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// How an image becomes an input tensor, as the user asked for it. `mean` and `std` are in the
+/// order of the input's channels.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Preprocessing")]
 pub struct PreprocessOptions {
+    /// Resize the shorter side to the model's side / FRACTION and cut out the centre [default: stretch]
+    #[arg(long, value_name = "FRACTION")]
     pub crop: Option<f64>,
+    /// How to resize [default: pillow-bilinear]
+    #[arg(long, value_name = "NAME", value_parser = variant::<Resampler>(), ignore_case = true)]
     pub resampler: Option<Resampler>,
+    /// How to scale pixels [default: none for integer inputs, else the model's metadata, else unit]
+    #[arg(long, value_name = "NAME", value_parser = variant::<Normalize>(), ignore_case = true)]
     pub normalize: Option<Normalize>,
-    /// In the order of the input's channels, as is `std`.
+    /// Subtracted from each pixel, in pixel units: one value, or one a channel
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
     pub mean: Option<Vec<f32>>,
+    /// Divides each pixel after that, in pixel units: one value, or one a channel
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub std: Option<Vec<f32>>,
+    /// Give the channels as blue, green, red
+    #[arg(long)]
     pub bgr: bool,
+    /// The order of the input's axes [default: read from its shape]
+    #[arg(long, value_name = "NAME", value_parser = variant::<Layout>(), ignore_case = true)]
     pub layout: Option<Layout>,
 }
 

@@ -62,6 +62,7 @@ pub fn prepare(row: &Tensor, input: &TensorInfo, case_shape: &[usize]) -> Result
         (Values::Float64(values), _) => convert(values, Number::Real, row, input),
         (Values::Uint8(values), _) => convert(values, Number::whole, row, input),
         (Values::Int8(values), _) => convert(values, Number::whole, row, input),
+        (Values::Int16(values), _) => convert(values, Number::whole, row, input),
         (Values::Int32(values), _) => convert(values, Number::whole, row, input),
         (Values::Int64(values), _) => convert(values, Number::whole, row, input),
     }
@@ -157,6 +158,9 @@ fn convert<T: Copy + Display>(
                 number.to_integer().map(|element| push(&u8::to_ne_bytes(element)))
             }
             ElementType::Int8 => number.to_integer().map(|element| push(&i8::to_ne_bytes(element))),
+            ElementType::Int16 => {
+                number.to_integer().map(|element| push(&i16::to_ne_bytes(element)))
+            }
             ElementType::Int32 => {
                 number.to_integer().map(|element| push(&i32::to_ne_bytes(element)))
             }

@@ -1,6 +1,7 @@
 //! Reads the size, channels and layout of an image from the shape of a model's input.
 
 use anyhow::{Result, bail};
+use strum::VariantArray;
 
 use super::Layout;
 use crate::sample::Picture;
@@ -26,7 +27,7 @@ pub fn is_flat(case_shape: &[usize]) -> bool {
 pub fn readings(case_shape: &[usize], example: &Picture) -> Vec<ImageShape> {
     let reading = |height, width, channels, layout| ImageShape { width, height, channels, layout };
     let in_both_layouts = |(height, width, channels)| {
-        Layout::ALL.iter().map(|&layout| reading(height, width, channels, layout)).collect()
+        Layout::VARIANTS.iter().map(|&layout| reading(height, width, channels, layout)).collect()
     };
     match *case_shape {
         _ if is_flat(case_shape) => {

@@ -61,7 +61,7 @@ impl fmt::Display for Preprocessing {
         write!(
             formatter,
             "{fit} to {width}x{height}, {resampler}, {colours}, {}, {}",
-            layout.name().to_uppercase(),
+            layout.to_string().to_uppercase(),
             steps.normalization()
         )
     }

@@ -225,10 +225,7 @@ fn rows_must_have_the_shape_of_the_input() {
 #[test]
 fn names_and_flags_are_spelled_as_on_the_command_line() {
     assert_eq!("NCHW".parse::<Layout>().unwrap(), Layout::Nchw);
-    let error = "opencv-liner".parse::<Resampler>().unwrap_err().to_string();
-    assert!(
-        error.starts_with("--resampler takes") && error.ends_with("Did you mean 'opencv-linear'?")
-    );
+    assert!("opencv-liner".parse::<Resampler>().is_err());
     let asked = options(|asked| {
         (asked.mean, asked.crop, asked.bgr) = (Some(vec![-1.5, 2.0]), Some(1.0), true)
     });

@@ -70,8 +70,9 @@ pub struct Row {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Status {
     Ok,
     /// The backend refused the model, or the data does not fit it.
@@ -79,18 +80,6 @@ pub enum Status {
     Crashed,
     TimedOut,
     Skipped,
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Failed => "failed",
-            Self::Crashed => "crashed",
-            Self::TimedOut => "timed-out",
-            Self::Skipped => "skipped",
-        }
-    }
 }
 
 /// The figures of one configuration. Times are in milliseconds, and a call runs one batch.
@@ -130,17 +119,6 @@ pub struct NodeProfile {
     pub max_ms: f64,
     /// Of all nodes' time, from 0 to 1.
     pub share: f64,
-}
-
-impl Configuration {
-    pub fn runtime(&self) -> &'static str {
-        if self.compute == Compute::Tract { "tract" } else { "armnn" }
-    }
-
-    /// The `driver/delegate` column.
-    pub fn driver(&self) -> &'static str {
-        if self.compute == Compute::Tract { "cpu" } else { self.compute.name() }
-    }
 }
 
 impl Row {

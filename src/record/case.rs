@@ -77,9 +77,14 @@ impl Case {
         self.top5.iter().take(count).any(|score| Some(score.class) == self.label)
     }
 
+    /// Whether the prediction is the label. Every figure and gate goes by this.
+    pub fn is_correct(&self) -> bool {
+        self.is_in_top(1)
+    }
+
     /// Whether the case has a label and the prediction is not that.
     pub fn misses_label(&self) -> bool {
-        self.label.is_some() && self.label != self.prediction()
+        self.label.is_some() && !self.is_correct()
     }
 
     /// Whether a validation file expects another prediction.

@@ -1,14 +1,14 @@
 //! What a record says about a run as a whole: model, data, settings and machine.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Hash, Selection};
-use crate::backend::{Format, Runtime};
+use super::{GateSettings, Hash, Selection};
+use crate::backend::Runtime;
 use crate::dataset::{DataKind, DataOptions};
 use crate::host::Host;
+use crate::model::Format;
 use crate::preprocess::Preprocessing;
 use crate::tensor::TensorInfo;
 
@@ -31,7 +31,7 @@ pub struct Header {
     pub selection: Selection,
     /// How many cases the selection comes to.
     pub planned: usize,
-    pub gates: Gates,
+    pub gates: GateSettings,
     /// Of the predictions in the validation file, if there is one.
     pub validation_hash: Option<Hash>,
     /// What the user should hear.
@@ -109,28 +109,16 @@ pub struct Settings {
     pub jobs: usize,
 }
 
-/// What a run must achieve to pass.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gates {
-    pub require_correct: bool,
-    pub min_accuracy: Option<f64>,
-    pub validation_file: Option<PathBuf>,
-}
-
-impl Gates {
-    /// Refuses gates that could not be judged.
-    pub fn check_usable(&self, has_labels: bool) -> Result<()> {
-        let flag = if self.require_correct { "--require-correct" } else { "--min-accuracy" };
-        ensure!(
-            has_labels || !(self.require_correct || self.min_accuracy.is_some()),
-            "{flag} needs ground truth, and the data has no labels: give --labels FILE, or put \
-             the images in one folder a class"
-        );
-        Ok(())
-    }
-}
-
 impl Header {
+    /// Notes the machines on which `part` of this run was done.
+    pub fn add_hosts_of(&mut self, part: &Self) {
+        for host in [&part.host].into_iter().chain(&part.other_hosts) {
+            if *host != self.host && !self.other_hosts.contains(host) {
+                self.other_hosts.push(host.clone());
+            }
+        }
+    }
+
     /// What keeps the two from being parts of one run, if anything. Paths, machines and the
     /// shard may differ.
     pub fn difference(&self, other: &Self) -> Option<&'static str> {
@@ -150,7 +138,7 @@ impl Header {
             ("a turbo mode setting", differs!(settings.fp16_turbo_mode, settings.bf16_turbo_mode)),
             ("the --skip-unreadable setting", differs!(settings.skip_unreadable)),
             ("the choice of cases", differs!(selection.first, selection.ids, selection.wrap)),
-            ("a gate's setting", differs!(gates.require_correct, gates.min_accuracy)),
+            ("a gate's setting", !self.gates.asks_the_same_as(&other.gates)),
             ("the validation file", differs!(validation_hash)),
         ]
         .into_iter()

@@ -2,10 +2,10 @@
 
 pub mod benchmark;
 mod case;
+mod check;
 pub mod comparison;
 mod hash;
 mod header;
-mod merge;
 mod selection;
 pub mod stored;
 pub mod suite;
@@ -19,16 +19,18 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use self::case::{Case, Fault, Score, Skipped, TOP};
+pub use self::check::{Check, GateSettings};
 pub use self::hash::Hash;
-pub use self::header::{ClassList, DataFacts, Gates, Header, ModelFacts, Settings};
-pub use self::merge::merge;
-pub use self::selection::{CaseRanges, Selection, Shard};
-pub use self::summary::{Check, Summary};
+pub use self::header::{ClassList, DataFacts, Header, ModelFacts, Settings};
+pub use self::selection::{Selection, Shard};
+pub use self::summary::Summary;
 use crate::{limits, text};
 
 /// A finished run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
+    /// A verdict for each gate that was set, and for each kind of fault that occurred.
+    pub checks: Vec<Check>,
     #[serde(flatten)]
     pub header: Header,
     /// In id order, and never empty.
@@ -51,18 +53,21 @@ impl Record {
         Ok(record)
     }
 
-    /// Writes the record, with its summary and checks for other programs to read.
+    /// Writes the record, with its summary for other programs to read.
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
         #[derive(Serialize)]
         struct WithResults<'a> {
             passed: bool,
-            checks: Vec<Check>,
             summary: Summary,
             #[serde(flatten)]
             record: &'a Record,
         }
-        let (passed, checks, summary) = (self.passed(), self.checks(), self.summary());
-        Self::KIND.write(out, &WithResults { passed, checks, summary, record: self })
+        let (passed, summary) = (self.passed(), self.summary());
+        Self::KIND.write(out, &WithResults { passed, summary, record: self })
+    }
+
+    pub fn passed(&self) -> bool {
+        self.checks.iter().all(|check| check.passed)
     }
 
     /// Checks what the rest of the program relies on, for a record that came from outside.
@@ -79,10 +84,10 @@ impl Record {
         let ids = self.cases.iter().map(|case| case.id);
         let ids = ids.merge(self.skipped.iter().map(|skipped| skipped.id));
         ensure!(ids.tuple_windows().all(|(a, b)| a < b), "its cases are repeated or out of order");
-        let id_bound = if selection.wrap { Selection::MOST_CASES } else { data.cases };
+        let id_bound = if selection.wrap { Selection::MAX_CASES } else { data.cases };
         for case in &self.cases {
             let id = case.id;
-            ensure!(id < id_bound.min(Selection::MOST_CASES), "case {id} lies past its data");
+            ensure!(id < id_bound.min(Selection::MAX_CASES), "case {id} lies past its data");
             let ranked = case.top5.iter().map(|score| score.class);
             let mut named = ranked.chain(case.label).chain(case.expected);
             ensure!(named.all(|class| class < classes.count), "case {id} names an unknown class");

@@ -8,18 +8,25 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// A choice of cases: `ids`, then the `first` of those, then one `shard` of what is left.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
 pub struct Selection {
+    /// Only these ids and ranges, counted from 0, such as 0-9,15
+    #[arg(id = "cases", long = "cases", value_name = "IDS")]
     pub ids: Option<CaseRanges>,
+    /// Only the first N cases
+    #[arg(id = "iterations", short = 'i', long = "iterations", value_name = "N")]
     pub first: Option<usize>,
+    /// Only the K-th of N parts, K from 1
+    #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
     /// Start the data over when `first` exceeds it: case `id` is then item `id % length`.
+    #[arg(skip)]
     pub wrap: bool,
 }
 
 impl Selection {
     /// Bounds the ids that a record or a wrapping run can make the program hold.
-    pub const MOST_CASES: usize = 100_000_000;
+    pub const MAX_CASES: usize = 100_000_000;
 
     /// A few ids spread over a data set, whose contents a record hashes whatever is chosen.
     pub fn spot_checks(length: usize) -> impl Iterator<Item = usize> {
@@ -42,7 +49,7 @@ impl Selection {
                 ranges.iter().map(|&(first, last)| first..last + 1).collect()
             }
             (None, Some(count)) if self.wrap => {
-                ensure!(count <= Self::MOST_CASES, "a run has at most {} cases", Self::MOST_CASES);
+                ensure!(count <= Self::MAX_CASES, "a run has at most {} cases", Self::MAX_CASES);
                 std::iter::once(0..count).collect()
             }
             (None, _) => std::iter::once(0..length).collect(),
@@ -99,8 +106,8 @@ impl fmt::Display for CaseRanges {
 #[serde(try_from = "String", into = "String")]
 pub struct Shard {
     /// From 1 to `count`.
-    pub(super) index: usize,
-    pub(super) count: usize,
+    pub index: usize,
+    pub count: usize,
 }
 
 impl FromStr for Shard {

@@ -25,21 +25,14 @@ pub struct Trial {
     pub time: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Standing {
+    #[strum(to_string = "passed")]
     Passed,
+    #[strum(to_string = "FAILED")]
     Failed,
+    #[strum(to_string = "ERROR")]
     Error,
-}
-
-impl Standing {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Failed => "FAILED",
-            Self::Error => "ERROR",
-        }
-    }
 }
 
 /// What a suite calls this machine.

@@ -1,8 +1,8 @@
-//! A record's figures, and whether it passes its gates.
+//! A record's figures.
 
 use serde::Serialize;
 
-use super::{Case, Fault, Record, TOP};
+use super::{Record, TOP};
 use crate::metrics::{ClassCounts, Confusion, Latency, is_near_chance, share, wilson_interval};
 
 /// A run in figures. Those on accuracy are absent without ground truth.
@@ -29,14 +29,6 @@ pub struct ClassSummary {
     pub counts: ClassCounts,
     pub precision: Option<f64>,
     pub recall: Option<f64>,
-}
-
-/// The verdict of one gate.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Check {
-    pub name: &'static str,
-    pub passed: bool,
-    pub message: String,
 }
 
 impl Record {
@@ -87,55 +79,5 @@ impl Record {
         let classes = self.header.classes.count;
         self.cases.len() >= FEWEST_CASES
             && self.accuracy().is_some_and(|accuracy| is_near_chance(accuracy, classes))
-    }
-
-    /// A verdict for each gate that was set, and for each kind of fault that occurred.
-    pub fn checks(&self) -> Vec<Check> {
-        let gates = &self.header.gates;
-        let mut checks = vec![
-            self.check_cases("finite-outputs", "have NaN or infinite outputs", |case| {
-                case.fault == Some(Fault::NotFinite)
-            }),
-            self.check_cases(
-                "label-output",
-                "have a label output that disagrees with their scores",
-                |case| matches!(case.fault, Some(Fault::LabelOutput(_))),
-            ),
-        ];
-        checks.retain(|check| !check.passed);
-        if gates.validation_file.is_some() {
-            let fault = "differ from the validation file";
-            checks.push(self.check_cases("validation-file", fault, Case::misses_expected));
-        }
-        if gates.require_correct {
-            checks.push(self.check_cases("require-correct", "are incorrect", Case::misses_label));
-        }
-        if let Some(minimum) = gates.min_accuracy {
-            let accuracy = self.accuracy().unwrap_or(0.0);
-            let passed = accuracy >= minimum;
-            let relation = if passed { "reaches" } else { "is below" };
-            let message = format!(
-                "top-1 accuracy {accuracy:.4} ({} of {}) {relation} the minimum of {minimum}",
-                self.correct(1).unwrap_or(0),
-                self.cases.len()
-            );
-            checks.push(Check { name: "min-accuracy", passed, message });
-        }
-        checks
-    }
-
-    pub fn passed(&self) -> bool {
-        self.checks().iter().all(|check| check.passed)
-    }
-
-    fn check_cases(&self, name: &'static str, fault: &str, fails: fn(&Case) -> bool) -> Check {
-        let total = self.cases.len();
-        let mut failing = self.cases.iter().filter(|case| fails(case));
-        let Some(Case { id, name: case, .. }) = failing.next() else {
-            return Check { name, passed: true, message: format!("0 of {total} cases {fault}") };
-        };
-        let count = 1 + failing.count();
-        let message = format!("{count} of {total} cases {fault}, first case {id} ({case})");
-        Check { name, passed: false, message }
     }
 }

@@ -5,7 +5,8 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 
 use super::terminal::plain;
-use crate::record::{Case, Fault, Gates, Header, Record, Skipped};
+use crate::gates::RunGates;
+use crate::record::{Case, Fault, Header, Record, Skipped};
 
 /// Writes what runs the model, and how its input is made.
 pub fn write_start(out: &mut dyn Write, header: &Header) -> Result<()> {
@@ -20,7 +21,7 @@ pub fn write_skipped(out: &mut dyn Write, case: &Skipped) -> Result<()> {
 }
 
 /// Writes one case's ranking, and what fails it under `gates`.
-pub fn write_case(out: &mut dyn Write, case: &Case, gates: &Gates) -> Result<()> {
+pub fn write_case(out: &mut dyn Write, case: &Case, gates: &RunGates) -> Result<()> {
     let id = case.id;
     writeln!(out, "Info: = Prediction values for test #{id}")?;
     for (rank, best) in (1..).zip(&case.top5) {

@@ -74,7 +74,7 @@ fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
         )?;
         let Some(measured) = &row.measurement else {
             // Empty cells keep the columns of the rows below in line.
-            writeln!(table, "{}{}", row.status.name(), "\t".repeat(if batched { 11 } else { 9 }))?;
+            writeln!(table, "{}{}", row.status, "\t".repeat(if batched { 11 } else { 9 }))?;
             continue;
         };
         let calls = measured.latency_ms;
@@ -114,12 +114,12 @@ fn nodes(out: &mut dyn Write, row: &Row) -> Result<()> {
 pub(super) fn remarks(rows: &[Row]) -> Vec<(String, Vec<String>)> {
     let of_row = |row: &Row| {
         let notes = row.measurement.iter().flat_map(|measured| &measured.notes);
-        let reason = row.reason.iter().map(|reason| (row.status.name(), reason));
+        let reason = row.reason.iter().map(|reason| (row.status.to_string(), reason));
         let others = row
             .warnings
             .iter()
-            .map(|text| ("warning", text))
-            .chain(notes.map(|text| ("note", text)));
+            .map(|text| ("warning".to_owned(), text))
+            .chain(notes.map(|text| ("note".to_owned(), text)));
         reason.chain(others).map(|(kind, text)| format!("{kind}: {}", plain(text))).collect_vec()
     };
     let remarks = rows.iter().map(of_row).collect_vec();

@@ -24,10 +24,10 @@ fn cells(benchmark: &Benchmark, row: &Row) -> Vec<(&'static str, String)> {
     let time = |pick: fn(&Measurement) -> f64| optional(measured.map(pick));
     vec![
         ("model", as_text(&configuration.model)),
-        ("runtime", configuration.runtime().into()),
+        ("runtime", configuration.compute.runtime().into()),
         ("taskset", configuration.taskset.clone().unwrap_or_default()),
         ("threads", configuration.threads.to_string()),
-        ("driver/delegate", configuration.driver().into()),
+        ("driver/delegate", configuration.compute.driver()),
         // In these two, 0 marks a failed measurement.
         (
             "latency (ms)",
@@ -37,7 +37,7 @@ fn cells(benchmark: &Benchmark, row: &Row) -> Vec<(&'static str, String)> {
         ("data type", measured.map(|measured| measured.data_type.clone()).unwrap_or_default()),
         ("batch", configuration.batch.to_string()),
         ("runtime version", as_text(measured.map_or("", |measured| &measured.backend.version))),
-        ("status", row.status.name().into()),
+        ("status", row.status.to_string()),
         ("load (ms)", time(|measured| measured.load_ms)),
         ("first inference (ms)", time(|measured| measured.first_inference_ms)),
         ("min (ms)", time(|measured| measured.latency_ms.min)),

@@ -33,7 +33,7 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
     if let Some(layers) = &comparison.layers {
         comparison_layers::write(out, layers)?;
     }
-    write_checks(out, &comparison.checks())
+    write_checks(out, &comparison.checks)
 }
 
 fn write_side(out: &mut dyn Write, side: &str, header: &Header, other: &Header) -> Result<()> {
@@ -59,8 +59,8 @@ fn write_figures(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
     if !comparison.flips.is_empty() {
         let kinds = comparison.flips.iter().map(|flip| flip.kind).dedup_with_count();
         let kinds = kinds.map(|(count, kind)| match kind {
-            FlipKind::NotFinite => format!("{count} {}", kind.name()),
-            _ => counted(count, kind.name()),
+            FlipKind::NotFinite => format!("{count} {kind}"),
+            _ => counted(count, &kind.to_string()),
         });
         writeln!(out, "Flipped\t{}", kinds.format(", "))?;
     }
@@ -141,7 +141,7 @@ fn flip_line(flip: &Flip, Comparison { a, b, .. }: &Comparison) -> String {
         let margin = margin.map(|margin| format!(" by {}{bound}", small_number(margin.into())));
         format!("{}{}", class(classes, predicted), margin.unwrap_or_default())
     };
-    let outcome = match (flip.a.label, flip.a.is_in_top(1), flip.b.is_in_top(1)) {
+    let outcome = match (flip.a.label, flip.a.is_correct(), flip.b.is_correct()) {
         (None, ..) => "",
         (_, true, _) => ", A is right",
         (_, _, true) => ", B is right",
@@ -153,7 +153,7 @@ fn flip_line(flip: &Flip, Comparison { a, b, .. }: &Comparison) -> String {
         plain(&flip.a.name),
         side(&flip.a, flip.a_margin, &a.classes),
         side(&flip.b, flip.b_margin, &b.classes),
-        flip.kind.name()
+        flip.kind
     )
 }
 

@@ -3,41 +3,19 @@
 use std::io::{self, Write};
 
 use itertools::Itertools;
-use serde::Serialize;
 use tabwriter::TabWriter;
 
 use super::terminal::counted;
-use crate::backend::{Format, Runtime};
-use crate::host::{Cluster, Conditions, Host};
-
-/// The machine and the build. As JSON it is the output of `info --json`.
-#[derive(Serialize)]
-pub struct Survey {
-    pub version: &'static str,
-    pub host: Host,
-    pub board: Option<String>,
-    pub clusters: Vec<Cluster>,
-    pub conditions: Conditions,
-    /// The kernel set in use, and all that this CPU can run.
-    pub kernels: &'static str,
-    pub available_kernels: Vec<&'static str>,
-    pub backends: Vec<Backend>,
-}
-
-/// A backend that is built in.
-#[derive(Serialize)]
-pub struct Backend {
-    #[serde(flatten)]
-    pub runtime: Runtime,
-    pub formats: Vec<Format>,
-}
+use crate::backend::Runtime;
+use crate::host::Cluster;
+use crate::survey::{FoundBackend, Survey};
 
 pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     let Survey { host, conditions, .. } = survey;
     let mut table = TabWriter::new(out);
     let mut row = |label: &str, text: &str| writeln!(table, "{label}\t{text}");
 
-    row("boardcheck", survey.version)?;
+    row("boardcheck", &survey.version)?;
     row("Machine", &[&host.name].into_iter().chain(&survey.board).join(", "))?;
     row("CPU", &format!("{} ({}, {})", host.cpu, host.architecture, counted(host.cores, "core")))?;
     if host.emulated {
@@ -60,7 +38,9 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     let available = survey.available_kernels.join(", ");
     row("Kernels", &format!("{} (available: {available})", survey.kernels))?;
 
-    for Backend { runtime: Runtime { name, version, compute, .. }, formats } in &survey.backends {
+    for FoundBackend { runtime: Runtime { name, version, compute, .. }, formats } in
+        &survey.backends
+    {
         let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");
         let devices = match compute.as_slice() {
             [] => "no backend plug-in found: install one, or use --dynamic-backends-path".into(),
@@ -68,9 +48,7 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
         };
         row("Backend", &format!("{name} {version}; reads {formats}; {devices}"))?;
     }
-    if survey.backends.iter().all(|backend| backend.runtime.name != "armnn") {
-        row("Backend", "armnn is not built in (Cargo feature `armnn`)")?;
-    }
+    survey.missing_backends.iter().try_for_each(|reason| row("Backend", reason))?;
     table.flush()
 }
 

@@ -8,8 +8,9 @@ use itertools::Itertools;
 use tabwriter::TabWriter;
 
 use super::terminal::{percent, plain};
-use crate::backend::{Format, Port, Workload};
+use crate::engine::Workload;
 use crate::inspect::{Inspection, Support};
+use crate::model::{Format, Port};
 use crate::quant::Quantization;
 
 /// The characters of a metadata value that the text shows. The JSON has them all.
@@ -38,7 +39,9 @@ pub fn write(out: impl Write, inspection: &Inspection) -> io::Result<()> {
             rows("Arithmetic", &[format!("{count} multiply-accumulates an inference")])?;
             rows("In integers", &[integer_share(workload)])?;
         }
-        None => rows("Arithmetic", &["not counted, since tract cannot load the model".into()])?,
+        None => {
+            rows("Arithmetic", &["not counted, since the engine cannot load the model".into()])?
+        }
     }
     let width = description.operators.values().max().map_or(0, |most| most.to_string().len());
     let operators = description.operators.iter().sorted_by_key(|(_, count)| Reverse(**count));
@@ -78,15 +81,16 @@ fn shortened(value: &str) -> String {
     }
 }
 
-/// A line for each device, but one for all of Arm NN's where the build lacks it.
+/// A line for each device, but one for all those of a backend that the build lacks.
 fn backends(devices: &[Support]) -> Vec<String> {
-    let (built_in, absent): (Vec<_>, Vec<_>) = devices.iter().partition(|device| device.built_in);
-    let mut lines = built_in.into_iter().flat_map(support).collect_vec();
-    if !absent.is_empty() {
-        let names = absent.iter().map(|device| &device.compute).join(", ");
-        lines.push(format!("{names} cannot run it: this build has no Arm NN (see docs/armnn.md)"));
-    }
-    lines
+    let lines = |devices: &[Support]| match devices[0].compute.not_built_in() {
+        Some(reason) => {
+            let names = devices.iter().map(|device| &device.compute).join(", ");
+            vec![format!("{names} cannot run it: {reason}")]
+        }
+        None => devices.iter().flat_map(support).collect(),
+    };
+    devices.chunk_by(|a, b| a.compute.runtime() == b.compute.runtime()).flat_map(lines).collect()
 }
 
 fn support(Support { compute, reason, notes, .. }: &Support) -> Vec<String> {

@@ -1,66 +1,44 @@
 //! A suite's results as JUnit XML.
 
-use std::io::{Result, Write};
-use std::time::Duration;
+use std::io::Write;
 
+use anyhow::Result;
 use itertools::Itertools;
-use quick_xml::Writer;
-use quick_xml::events::{BytesDecl, BytesText, Event};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::terminal::plain;
-use crate::record::suite::{Standing, Trial, count};
+use crate::record::suite::Trial;
 
-pub fn write(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> Result<()> {
-    let totals = [
-        ("name", legal(suite)),
-        ("tests", trials.len().to_string()),
-        ("failures", count(trials, Standing::Failed).to_string()),
-        ("errors", count(trials, Standing::Error).to_string()),
-        ("time", seconds(trials.iter().map(|trial| trial.time).sum())),
-    ];
-    let totals = totals.each_ref().map(|(name, value)| (*name, value.as_str()));
-    let mut xml = Writer::new_with_indent(&mut *out, ' ', 2);
-    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    xml.create_element("testsuites").with_attributes(totals).write_inner_content(|xml| {
-        let element = xml.create_element("testsuite").with_attributes(totals);
-        let element = element.with_attribute(("skipped", "0"));
-        element
-            .write_inner_content(|xml| trials.iter().try_for_each(|trial| case(xml, trial)))
-            .map(drop)
-    })?;
-    writeln!(out)
+pub fn write(out: &mut dyn Write, name: &str, trials: &[Trial]) -> Result<()> {
+    let time = trials.iter().map(|trial| trial.time).sum();
+    let mut suite = TestSuite::new(legal(name));
+    suite.set_time(time).add_test_cases(trials.iter().map(case));
+    let mut report = Report::new(legal(name));
+    Ok(report.set_time(time).add_test_suite(suite).serialize(out)?)
 }
 
-fn case(xml: &mut Writer<impl Write>, trial: &Trial) -> Result<()> {
-    let attributes = [
-        ("name", legal(&trial.test)),
-        ("classname", legal(&format!("{} on {}", trial.compute, trial.place()))),
-        ("time", seconds(trial.time)),
-    ];
-    let attributes = attributes.iter().map(|(name, value)| (*name, value.as_str()));
-    let written =
-        xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
-            let problems = trial.problems().iter().map(|problem| legal(problem)).collect_vec();
-            if !problems.is_empty() {
-                let failed = trial.checks.iter().filter(|check| !check.passed);
-                let (element, kind) = match trial.error {
-                    Some(_) => ("error", "run".into()),
-                    None => ("failure", failed.map(|check| check.name).join(", ")),
-                };
-                xml.create_element(element)
-                    .with_attribute(("type", kind.as_str()))
-                    .with_attribute(("message", problems.join("; ").as_str()))
-                    .write_text_content(BytesText::new(&problems.join("\n")))?;
-            }
-            let lines = trial.checks.iter().map(|check| &check.message).chain(&trial.accepted);
-            let lines = lines.map(|line| legal(line)).join("\n");
-            xml.create_element("system-out").write_text_content(BytesText::new(&lines)).map(drop)
-        });
-    written.map(drop)
+fn case(trial: &Trial) -> TestCase {
+    let lines = trial.checks.iter().map(|check| &check.message).chain(&trial.accepted);
+    let mut case = TestCase::new(legal(&trial.test), status(trial));
+    case.set_classname(legal(&format!("{} on {}", trial.compute, trial.place())))
+        .set_time(trial.time)
+        .set_system_out(lines.map(|line| legal(line)).join("\n"));
+    case
 }
 
-fn seconds(time: Duration) -> String {
-    format!("{:.3}", time.as_secs_f64())
+fn status(trial: &Trial) -> TestCaseStatus {
+    let problems = trial.problems().iter().map(|problem| legal(problem)).collect_vec();
+    if problems.is_empty() {
+        return TestCaseStatus::success();
+    }
+    let failed = trial.checks.iter().filter(|check| !check.passed);
+    let (kind, name) = match trial.error {
+        Some(_) => (NonSuccessKind::Error, "run".into()),
+        None => (NonSuccessKind::Failure, failed.map(|check| &check.name).join(", ")),
+    };
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_type(name).set_message(problems.join("; ")).set_description(problems.join("\n"));
+    status
 }
 
 /// `text` without the characters that XML cannot hold, even escaped.

@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
-use super::html::{Page, Verdict};
+use super::html::{Page, Thumbnails, Verdict};
 use super::terminal::{percent, plain};
 use crate::record::suite::{Standing, Trial, count};
 
@@ -26,7 +26,7 @@ fn cells(trial: &Trial) -> [String; 7] {
         plain(&trial.test),
         trial.compute.to_string(),
         plain(trial.place()),
-        trial.standing().name().into(),
+        trial.standing().to_string(),
         record.map_or("-".into(), |record| record.cases.len().to_string()),
         percent(record.and_then(|record| record.accuracy())),
         latency.map_or("-".into(), |time| format!("{time:.3}{emulated}")),
@@ -78,7 +78,12 @@ pub fn write_markdown(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> Res
     Ok(())
 }
 
-pub fn write_html(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> anyhow::Result<()> {
+pub fn write_html(
+    out: &mut dyn Write,
+    suite: &str,
+    trials: &[Trial],
+    thumbnails: Thumbnails,
+) -> anyhow::Result<()> {
     let mut verdicts = Vec::new();
     for trial in trials {
         let verdict = |check: &str, passed, message: &str| Verdict {
@@ -88,7 +93,7 @@ pub fn write_html(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> anyhow:
             message: message.into(),
         };
         verdicts.extend(
-            trial.checks.iter().map(|check| verdict(check.name, check.passed, &check.message)),
+            trial.checks.iter().map(|check| verdict(&check.name, check.passed, &check.message)),
         );
         match &trial.error {
             Some(error) => verdicts.push(verdict("run", false, error)),
@@ -106,7 +111,7 @@ pub fn write_html(out: &mut dyn Write, suite: &str, trials: &[Trial]) -> anyhow:
         benchmarks: trials.iter().flat_map(|trial| &trial.benchmark).collect(),
         ..Page::default()
     };
-    page.write(out)
+    page.write(out, thumbnails)
 }
 
 /// Escapes what Markdown would take for markup, a tag or the end of a cell.

@@ -162,7 +162,7 @@ fn write_verdicts(out: &mut dyn Write, record: &Record) -> Result<()> {
              and data."
         )?;
     }
-    write_checks(out, &record.checks())
+    write_checks(out, &record.checks)
 }
 
 pub(super) fn write_checks(out: &mut dyn Write, checks: &[Check]) -> Result<()> {

@@ -1,11 +1,9 @@
 //! Takes one batch of cases from their files to their results.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, ensure};
 
 use super::{Event, Setup};
-use crate::backend::Session;
+use crate::backend::{Inference, Session};
 use crate::metrics::top_classes;
 use crate::record::{Case, Fault, Hash, Score, Skipped, TOP};
 use crate::sample::Sample;
@@ -73,26 +71,27 @@ impl Setup {
         }
 
         let input = self.preprocessor.batch(&inputs)?;
-        let started = Instant::now();
-        let inference = session.infer(&input);
-        let nanoseconds = started.elapsed().as_nanos() / inputs.len() as u128;
-        let inference = inference.with_context(|| {
+        if info.is_stateful {
+            session.reset()?;
+        }
+        let Inference { outputs, time } = session.infer(&[input]).with_context(|| {
             format!("the model failed on case {first} ({})", self.dataset.name(self.item(first)))
         })?;
+        let nanoseconds = time.as_nanos() / inputs.len() as u128;
 
         let classes = self.classifier.classes.count();
-        let all_scores = self.classifier.scores(&inference.output);
+        let all_scores = self.classifier.scores(&outputs.output);
         ensure!(
             all_scores.len() == classes * info.batch,
             "the model gave an output of shape {:?} for case {first}, and not {:?}",
-            inference.output.shape,
+            outputs.output.shape,
             info.output.shape
         );
-        let row_bytes = inference.output.bytes().len() / info.batch;
+        let row_bytes = outputs.output.bytes().len() / info.batch;
         let score_row = |(id, row, source_hash): (usize, usize, Hash)| {
             let scores = &all_scores[row * classes..][..classes];
-            let bytes = &inference.output.bytes()[row * row_bytes..][..row_bytes];
-            let named = inference.labels.as_ref().and_then(|labels| labels.get(row).copied());
+            let bytes = &outputs.output.bytes()[row * row_bytes..][..row_bytes];
+            let named = outputs.labels.as_ref().and_then(|labels| labels.get(row).copied());
             let (top5, fault) = rank(scores, named);
             let case = Case {
                 id,

@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::ModelOptions;
-use crate::backend::{self, LoadOptions, LoneScore, Model, ModelFile, ModelInfo};
+use crate::backend::{self, LoadOptions, Model};
 use crate::dataset::Classes;
 use crate::limits;
+use crate::model::{self, LoneScore, ModelFile, ModelInfo};
+use crate::options::ModelOptions;
 use crate::record::{ClassList, ModelFacts};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
@@ -33,22 +34,22 @@ impl Classifier {
             backend::load(file, &options.load).with_context(|| format!("cannot load {path}"))?;
         let info = model.info();
         let is_lone = info.output.shape.iter().product::<usize>() == info.batch;
-        let lone_score = if is_lone { backend::lone_score(file, &info.output.name)? } else { None };
+        let lone_score = if is_lone { model::lone_score(file, &info.output.name)? } else { None };
         let count =
             class_count(info, lone_score).with_context(|| format!("{path} is no classifier"))?;
         let classes = Classes::with_offset(
             count,
-            options.class_names.as_deref(),
+            options.classes.class_names.as_deref(),
             info.metadata.class_names.as_deref(),
             info.metadata.class_values.as_deref(),
-            options.label_offset,
+            options.classes.label_offset,
         )?;
         let mut files = file.external_files()?;
         let facts = ModelFacts {
             path: path.to_string(),
             format: file.format,
             sha256: sha256(&file.bytes, &files)?,
-            input: info.input.clone(),
+            input: info.input().clone(),
             output: info.output.clone(),
             batch: info.batch,
         };
@@ -83,7 +84,7 @@ impl Classifier {
 
     /// The values that one case has in the input tensor.
     pub fn features(&self) -> usize {
-        self.info().input.shape.iter().product::<usize>() / self.info().batch
+        self.info().input().shape.iter().product::<usize>() / self.info().batch
     }
 
     /// The cases in flight that keep all cores busy, when the model was loaded with `options`.
@@ -99,7 +100,8 @@ impl Classifier {
 
     /// Loads the model again to take `batch` cases at once. A model that cannot stays as it is.
     pub(super) fn widen(&mut self, file: &ModelFile, options: &LoadOptions, batch: usize) {
-        let options = LoadOptions { batch: Some(batch), ..options.clone() };
+        let mut options = options.clone();
+        options.tensors.batch = Some(batch);
         let Ok(model) = backend::load(file, &options) else { return };
         let info = model.info();
         let per_case = |info: &ModelInfo| info.output.shape.iter().product::<usize>() / info.batch;
@@ -107,7 +109,7 @@ impl Classifier {
             && class_count(info, self.lone_score).is_ok()
             && per_case(info) == per_case(self.info())
         {
-            self.facts.input = info.input.clone();
+            self.facts.input = info.input().clone();
             self.facts.output = info.output.clone();
             self.facts.batch = info.batch;
             self.model = model;

@@ -1,7 +1,5 @@
 //! The stream that a run emits, and that feeds every reporter.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Case, Header, Skipped};
@@ -15,7 +13,7 @@ pub enum Event {
     Graph(String),
     Case {
         case: Case,
-        /// As the model wrote them. Empty without [`super::Job::keep_scores`].
+        /// As the model wrote them. Empty without [`crate::options::Job::keep_scores`].
         #[serde(default, with = "as_base64", skip_serializing_if = "Vec::is_empty")]
         scores: Vec<u8>,
     },
@@ -23,18 +21,6 @@ pub enum Event {
     /// The backend's profiler report.
     Profile(String),
 }
-
-/// The error of a run that was cut short from outside, and whose finished cases are worth keeping.
-#[derive(Debug)]
-pub struct Interrupted(pub String);
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 mod as_base64 {
     use base64::Engine;

@@ -1,14 +1,14 @@
 //! Runs test cases through a model.
 //!
-//! A [`Job`] says what to do, and a [`Setup`] holds its loaded model and data. A [`Run`] turns the
+//! A [`crate::options::Job`] says what to do, and a [`Setup`] holds its loaded model and data. A [`Run`] turns the
 //! two into one ordered stream of [`Event`]s, from which a [`Recorder`] builds the record. Jobs and
 //! events are serializable, so the run and the recorder may be on different machines.
 
 mod batch;
 mod classifier;
 mod event;
-mod job;
 mod journal;
+mod merge;
 mod ordered;
 mod recorder;
 mod runner;
@@ -16,9 +16,9 @@ mod scores;
 mod setup;
 
 pub use self::classifier::Classifier;
-pub use self::event::{Event, Interrupted};
-pub use self::job::{Job, ModelOptions};
+pub use self::event::Event;
 pub use self::journal::{Journal, Resume};
+pub use self::merge::merge;
 pub use self::ordered::for_each_in_order;
 pub use self::recorder::Recorder;
 pub use self::runner::Run;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 
 /// Threads take about this much work at once, so that short items do not drown in hand-overs.
 const CHUNK_TIME: Duration = Duration::from_millis(10);
-const MOST_ITEMS_A_CHUNK: usize = 512;
+const MAX_ITEMS_A_CHUNK: usize = 512;
 /// How far each thread may run ahead of a slow item.
 const CHUNKS_A_THREAD: usize = 8;
 
@@ -83,7 +83,7 @@ fn serve<Item, State, Output>(
             }
         }
         let fitting = CHUNK_TIME.div_duration_f64(began.elapsed()) * claimed.len() as f64;
-        size = (fitting as usize).clamp(1, (2 * size).min(MOST_ITEMS_A_CHUNK));
+        size = (fitting as usize).clamp(1, (2 * size).min(MAX_ITEMS_A_CHUNK));
         deliver.send(results).ok()?;
     }
 }
@@ -125,7 +125,7 @@ mod tests {
             bail!("enough")
         };
         assert!(for_each_in_order(&[(); 1_000_000], 2, || Ok(()), work, consume).is_err());
-        assert!(worked.into_inner() <= (2 * CHUNKS_A_THREAD + 1) * MOST_ITEMS_A_CHUNK);
+        assert!(worked.into_inner() <= (2 * CHUNKS_A_THREAD + 1) * MAX_ITEMS_A_CHUNK);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::Event;
+use crate::gates::{Gates, RunGates};
 use crate::record::{Case, Header, Record, Skipped};
 
 /// A record in the making.
@@ -34,8 +35,10 @@ impl Recorder {
         if let ([], [first, ..]) = (&cases[..], &skipped[..]) {
             bail!("none of the {} chosen cases can be read: {}", skipped.len(), first.reason);
         }
-        let record = Record { header: header.context("the run never started")?, cases, skipped };
+        let header = header.context("the run never started")?;
+        let mut record = Record { checks: Vec::new(), header, cases, skipped };
         record.verify().context("the run is incomplete")?;
+        record.checks = RunGates::from_settings(&record.header.gates)?.judge(&record);
         Ok(record)
     }
 }

@@ -7,11 +7,14 @@ use itertools::Itertools;
 
 use super::ordered::for_each_in_order;
 use super::setup::storable;
-use super::{Event, Job, Recorder, Resume, Setup};
+use super::{Event, Recorder, Resume, Setup};
 use crate::backend::Session;
+use crate::gates::Gates;
+use crate::gates::validation::Validation;
 use crate::host::{self, Host};
-use crate::record::{Gates, Hash, Header, Record, Settings};
-use crate::validation::Validation;
+use crate::options::Job;
+use crate::paths::Paths;
+use crate::record::{Hash, Header, Record, Settings};
 
 /// A job that has passed every check that needs no inference.
 pub struct Run {
@@ -29,9 +32,9 @@ impl Run {
 
     /// Takes a `setup` made for the job's model and data.
     pub fn new(job: &Job, setup: Setup) -> Result<Self> {
-        let ids = job.selection.resolve(setup.dataset.len())?;
+        let ids = job.cases.selection.resolve(setup.dataset.len())?;
         job.gates.check_usable(setup.labels.is_some())?;
-        if !job.skip_unreadable {
+        if !job.cases.skip_unreadable {
             setup.check_conversion(&ids)?;
         }
         let classes = setup.classifier.classes.count();
@@ -41,7 +44,7 @@ impl Run {
             for &id in &ids {
                 // A gap may stand for a case that is about to be skipped again.
                 let is_skipped =
-                    || job.skip_unreadable && setup.dataset.sample(setup.item(id)).is_err();
+                    || job.cases.skip_unreadable && setup.dataset.sample(setup.item(id)).is_err();
                 if let Err(error) = validation.expected(id)
                     && !is_skipped()
                 {
@@ -64,7 +67,7 @@ impl Run {
     /// Every file that the run reads.
     pub fn input_files(&self) -> Vec<PathBuf> {
         let mut files = self.setup.input_files();
-        files.extend(self.job.gates.validation_file.clone());
+        files.extend(self.job.gates.read_paths());
         files
     }
 
@@ -129,7 +132,7 @@ impl Run {
                 let scores = if self.job.keep_scores { scored.bytes } else { Vec::new() };
                 Ok(Event::Case { case, scores })
             }
-            Err(error) => self.setup.unreadable(id, error, self.job.skip_unreadable),
+            Err(error) => self.setup.unreadable(id, error, self.job.cases.skip_unreadable),
         });
         events.collect()
     }
@@ -164,40 +167,40 @@ fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validat
     let load = &job.model.load;
     let threads = load.threads.unwrap_or(1).max(1);
     let mut notes = setup.notes();
-    if load.profiling && job.jobs.is_some_and(|jobs| jobs > 1) {
+    if load.profiling && job.cases.jobs.is_some_and(|jobs| jobs > 1) {
         notes.push("--jobs is taken as 1, so that the profile covers every case".into());
     }
     let default_jobs = setup.classifier.default_jobs(load);
-    let jobs = if load.profiling { 1 } else { job.jobs.unwrap_or(default_jobs) };
+    let jobs = if load.profiling { 1 } else { job.cases.jobs.unwrap_or(default_jobs) };
     let length = setup.dataset.len();
-    if let Some(first) = job.selection.first.filter(|&first| first > length && !job.selection.wrap)
+    if let Some(first) =
+        job.cases.selection.first.filter(|&first| first > length && !job.cases.selection.wrap)
     {
         notes.push(format!("--iterations asks for {first} cases, and the data has only {length}"));
     }
+    let mut gates = job.gates.clone();
+    gates.paths().into_iter().for_each(|(path, _)| *path = storable(path));
     Header {
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
         started: host::now(),
         host: Host::detect(),
         other_hosts: Vec::new(),
-        backend: setup.classifier.info().runtime.clone(),
+        backend: setup.classifier.model.runtime().clone(),
         model: setup.classifier.facts.clone(),
         data: setup.data_facts.clone(),
         classes: setup.classifier.class_list(),
         preprocessing: setup.preprocessor.preprocessing().clone(),
         settings: Settings {
-            label_offset: job.model.label_offset,
-            skip_unreadable: job.skip_unreadable,
-            fp16_turbo_mode: load.fp16_turbo_mode,
-            bf16_turbo_mode: load.bf16_turbo_mode,
+            label_offset: job.model.classes.label_offset,
+            skip_unreadable: job.cases.skip_unreadable,
+            fp16_turbo_mode: load.runtime.fp16_turbo_mode,
+            bf16_turbo_mode: load.runtime.bf16_turbo_mode,
             threads,
             jobs: jobs.clamp(1, ids.len()),
         },
-        selection: job.selection.clone(),
+        selection: job.cases.selection.clone(),
         planned: ids.len(),
-        gates: Gates {
-            validation_file: job.gates.validation_file.as_deref().map(storable),
-            ..job.gates.clone()
-        },
+        gates: gates.settings(),
         validation_hash: validation.map(|file| Hash::of_numbers(file.entries())),
         notes,
     }

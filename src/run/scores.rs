@@ -37,6 +37,7 @@ impl ScoreSpool {
             ElementType::Float32 => copy_rows::<f32>(file, shape, out),
             ElementType::Uint8 => copy_rows::<u8>(file, shape, out),
             ElementType::Int8 => copy_rows::<i8>(file, shape, out),
+            ElementType::Int16 => copy_rows::<i16>(file, shape, out),
             other => bail!("{other} is no type for scores"),
         }
     }

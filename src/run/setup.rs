@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{Classifier, ModelOptions};
-use crate::backend::{ModelFile, ModelInfo};
+use super::Classifier;
 use crate::dataset::{DataKind, DataOptions, Dataset};
+use crate::model::{ModelFile, ModelInfo};
+use crate::options::ModelOptions;
+use crate::paths::Paths;
 use crate::preprocess::Preprocessor;
 use crate::record::{DataFacts, Hash, Selection};
 use crate::sample::Sample;
@@ -42,7 +44,7 @@ impl Setup {
         let mut classifier = Classifier::load(&file, options)?;
         let data = DataOptions { features: Some(classifier.features()), ..data.clone() };
         let dataset = open_data(&data)?;
-        let labels = dataset.labels(&classifier.classes, options.label_offset)?;
+        let labels = dataset.labels(&classifier.classes, options.classes.label_offset)?;
 
         let example = first_readable(&dataset)?;
         let mut preprocess = options.preprocess.clone();
@@ -51,7 +53,7 @@ impl Setup {
         }
         let preprocessor_for = |info: &ModelInfo| {
             let normalization = info.metadata.normalization.as_ref();
-            Preprocessor::new(&preprocess, &info.input, info.batch, normalization, &example)
+            Preprocessor::new(&preprocess, info.input(), info.batch, normalization, &example)
         };
         // First with the model's own shape, so that a message shows that one.
         let mut preprocessor = preprocessor_for(classifier.info())?;
@@ -59,7 +61,7 @@ impl Setup {
         // The size follows from the model and the data alone, so every shard uses the same.
         let rows = (BATCH_VALUES / classifier.features().max(1)).min(BATCH_ROWS).min(dataset.len());
         let load = &options.load;
-        let is_open = load.batch.is_none() && load.input_shape.is_none();
+        let is_open = load.tensors.batch.is_none() && load.tensors.input_shape.is_none();
         if dataset.kind() == DataKind::Table && is_open && rows > 1 && classifier.info().batch == 1
         {
             classifier.widen(&file, load, rows);
@@ -85,7 +87,8 @@ impl Setup {
     /// Every file that was or will be read, and that no output may replace.
     pub fn input_files(&self) -> Vec<PathBuf> {
         let mut files = self.dataset.files();
-        files.extend(self.classifier.files.iter().chain(&self.options.class_names).cloned());
+        files
+            .extend(self.classifier.files.iter().chain(&self.options.classes.class_names).cloned());
         files
     }
 
@@ -94,7 +97,7 @@ impl Setup {
         if self.dataset.kind() != DataKind::Table {
             return Ok(());
         }
-        let wanted = self.classifier.info().input.element_type;
+        let wanted = self.classifier.info().input().element_type;
         for item in ids.iter().map(|&id| self.item(id)) {
             match self.dataset.sample(item)?.0 {
                 Sample::Row(row) if row.element_type() == wanted => break,
@@ -132,7 +135,7 @@ fn content_hash(dataset: &Dataset, features: usize) -> Hash {
 }
 
 fn with_absolute_paths(mut data: DataOptions) -> DataOptions {
-    for path in [&mut data.path].into_iter().chain(&mut data.labels).chain(&mut data.exclude_list) {
+    for (path, _) in data.paths() {
         *path = storable(&std::path::absolute(&path).unwrap_or_else(|_| path.clone()));
     }
     data

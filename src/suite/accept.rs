@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::Suite;
 use crate::files::{OutputFile, Staged};
+use crate::gates::validation::{self, Validation};
 use crate::record::suite::{Standing, Trial};
 use crate::record::{Check, Record};
-use crate::validation::{self, Validation};
 
 /// Case ids with their classes.
 type Predictions = BTreeMap<usize, usize>;
@@ -68,7 +68,7 @@ fn agreed(trials: &mut [&mut Trial], baseline: &Path) -> Predictions {
                 differing.len(),
                 baseline.display()
             );
-            trial.checks.push(Check { name: "validation-file", passed: false, message });
+            trial.checks.push(Check::new("validation-file", false, message));
         }
     }
     all

@@ -8,23 +8,25 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 
-use super::cost;
 use super::file::{Suite, Test};
+use super::measure;
+use crate::board::Board;
+use crate::gates::{ComparisonGates, Gates};
+use crate::options::{CaseOptions, Job, OutputOptions};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
-use crate::record::comparison::{Comparison, Gates};
+use crate::record::comparison::Comparison;
 use crate::record::suite::Trial;
-use crate::run::Job;
 use crate::{bench, compare};
 
-/// Does work on this machine, or on the `board` named.
+/// Does a suite's work on this machine, or on the `board` given.
 pub trait Place: Sync {
     /// Fails unless the board answers, and can run this program.
-    fn reach(&self, board: &str) -> Result<()>;
+    fn reach(&self, board: &Board) -> Result<()>;
 
-    fn run(&self, board: Option<&str>, job: &Job) -> Result<Record>;
+    fn run(&self, board: Option<&Board>, job: &Job, outputs: &OutputOptions) -> Result<Record>;
 
-    fn bench(&self, board: Option<&str>, plan: &bench::Plan) -> Result<Benchmark>;
+    fn bench(&self, board: Option<&Board>, plan: &bench::Plan) -> Result<Benchmark>;
 
     /// Fails once the work should stop.
     fn check_interrupt(&self) -> Result<()>;
@@ -42,8 +44,8 @@ pub fn execute(suite: &Suite, trials: &mut [Trial], place: &impl Place) -> Resul
 
     let queues = open.into_iter().into_group_map_by(|trial| trial.board.clone());
     let unmeasured: Vec<_> = std::thread::scope(|scope| {
-        let start = |(board, queue)| scope.spawn(move || work.take_in_turn(board, queue));
-        let threads = queues.into_iter().map(start).collect_vec().into_iter();
+        let start = |queue| scope.spawn(move || work.take_in_turn(queue));
+        let threads = queues.into_values().map(start).collect_vec().into_iter();
         threads
             .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .flatten_ok()
@@ -71,18 +73,15 @@ struct Work<'a, P> {
 impl<P: Place> Work<'_, P> {
     /// Gives back the trials that are still to be measured on this machine. They wait until all
     /// boards are done, since serving those takes this machine's cores.
-    fn take_in_turn<'t>(
-        &self,
-        board: Option<String>,
-        queue: Vec<&'t mut Trial>,
-    ) -> Result<Vec<&'t mut Trial>> {
+    fn take_in_turn<'t>(&self, queue: Vec<&'t mut Trial>) -> Result<Vec<&'t mut Trial>> {
+        let board = queue.first().and_then(|trial| self.suite.test_of(trial).board_of(trial));
         // A board that is down costs one time-out, and not one for each test.
-        let fault = board.as_ref().and_then(|board| attempt(|| self.place.reach(board)).err());
+        let fault = board.and_then(|board| attempt(|| self.place.reach(board)).err());
         let mut unmeasured = Vec::new();
         for trial in queue {
             trial.error.clone_from(&fault);
             self.step(trial, Self::judge)?;
-            if board.is_none() && self.suite.test_of(trial).has_cost_gate() {
+            if board.is_none() && self.suite.test_of(trial).cost.any() {
                 unmeasured.push(trial);
             } else {
                 self.finish(trial)?;
@@ -112,38 +111,37 @@ impl<P: Place> Work<'_, P> {
     }
 
     fn judge(&self, test: &Test, trial: &mut Trial) -> Result<()> {
-        let record = self.place.run(trial.board.as_deref(), &test.job_on(&trial.compute))?;
-        trial.checks = record.checks();
+        let record =
+            self.place.run(test.board_of(trial), &test.job_on(&trial.compute), &test.outputs)?;
+        trial.checks.clone_from(&record.checks);
         let record = trial.record.insert(record);
         if let Some((job, gates)) = &test.reference {
             let reference = self.references[&*test.name]
-                .get_or_init(|| attempt(|| self.place.run(None, job)))
+                .get_or_init(|| attempt(|| self.place.run(None, job, &OutputOptions::default())))
                 .as_ref()
                 .map_err(|error| anyhow!("cannot run the reference: {error}"))?;
             let comparison =
                 compare([reference, record], gates).context("cannot compare with the reference")?;
-            trial.checks.extend(trial.comparison.insert(comparison).checks());
+            trial.checks.extend(trial.comparison.insert(comparison).checks.clone());
         }
         Ok(())
     }
 
     fn measure(&self, test: &Test, trial: &mut Trial) -> Result<()> {
-        if let Some(record) = trial.record.as_ref().filter(|_| test.has_cost_gate()) {
-            let plan = cost::plan(test.job_on(&trial.compute), record);
-            let benchmark = self.place.bench(trial.board.as_deref(), &plan)?;
-            trial.checks.extend(cost::checks(test, trial.benchmark.insert(benchmark))?);
+        if let Some(record) = trial.record.as_ref().filter(|_| test.cost.any()) {
+            let plan = measure::plan(test.job_on(&trial.compute), record);
+            let benchmark = self.place.bench(test.board_of(trial), &plan)?;
+            trial.checks.extend(test.cost.judge(trial.benchmark.insert(benchmark))?);
         }
         Ok(())
     }
 }
 
-fn compare(records: [&Record; 2], gates: &Gates) -> Result<Comparison> {
+fn compare(records: [&Record; 2], gates: &ComparisonGates) -> Result<Comparison> {
     let job = compare::Job {
-        sides: records.map(|record| compare::Source::Record(Box::new(record.clone()))),
+        sides: records.map(|record| compare::SideInput::Record(Box::new(record.clone()))),
         data: None,
-        selection: <_>::default(),
-        jobs: None,
-        skip_unreadable: false,
+        cases: CaseOptions::default(),
         layers: false,
         gates: gates.clone(),
     };
@@ -159,28 +157,32 @@ mod tests {
 
     use super::*;
     use crate::run::Run;
-    use crate::suite::keys::Source;
+    use crate::suite::keys::SuiteText;
 
     /// Runs everything here, and lists what it was asked.
     #[derive(Default)]
     struct Farm(Mutex<Vec<String>>);
 
     impl Place for Farm {
-        fn reach(&self, board: &str) -> Result<()> {
+        fn reach(&self, board: &Board) -> Result<()> {
+            let board = board.host();
             self.0.lock().unwrap().push(format!("reach {board}"));
             ensure!(board != "down", "no route");
             Ok(())
         }
 
-        fn run(&self, board: Option<&str>, job: &Job) -> Result<Record> {
+        fn run(&self, board: Option<&Board>, job: &Job, _: &OutputOptions) -> Result<Record> {
             let model = job.model.path.file_name().unwrap().display();
-            self.0.lock().unwrap().push(format!("{model} on {}", board.unwrap_or("local")));
-            assert!(job.jobs.is_none(), "a strange model");
+            self.0
+                .lock()
+                .unwrap()
+                .push(format!("{model} on {}", board.map_or("local", Board::host)));
+            assert!(job.cases.jobs.is_none(), "a strange model");
             Run::prepare(job)?.record()
         }
 
-        fn bench(&self, board: Option<&str>, _: &bench::Plan) -> Result<Benchmark> {
-            self.0.lock().unwrap().push(format!("bench on {}", board.unwrap_or("local")));
+        fn bench(&self, board: Option<&Board>, _: &bench::Plan) -> Result<Benchmark> {
+            self.0.lock().unwrap().push(format!("bench on {}", board.map_or("local", Board::host)));
             bail!("no clock")
         }
 
@@ -199,7 +201,8 @@ mod tests {
             [[test]]\nname = 'panics'\njobs = 1\n\
             [[test]]\nname = 'passes'\n";
         let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/suite.toml"));
-        let (suite, farm) = (Suite::parse(Source { path, text }, false).unwrap(), Farm::default());
+        let (suite, farm) =
+            (Suite::parse(SuiteText { path, text }, false).unwrap(), Farm::default());
         let mut trials = crate::suite::prepare(&suite, &farm).unwrap().0;
         execute(&suite, &mut trials, &farm).unwrap();
 

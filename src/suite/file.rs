@@ -3,23 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::{Arg, Command};
 use itertools::Itertools;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::keys::{Keys, Source, Table};
-use crate::backend::{Compute, LoadOptions};
+use super::keys::{Key, SuiteText, Table};
+use super::settings::{Reader, Settings, known_keys, overriding};
+use crate::backend::Compute;
 use crate::board::Board;
-use crate::dataset::DataOptions;
-use crate::preprocess::PreprocessOptions;
+use crate::gates::{ComparisonGates, CostGates, Gates, RunGates};
+use crate::options::{Job, ModelOptions, OutputOptions};
+use crate::paths::Paths;
 use crate::record::suite::{LOCAL, Trial};
-use crate::record::{Gates, Selection, comparison};
-use crate::run::{Job, ModelOptions};
 use crate::suggest::did_you_mean;
 use crate::text;
 
 const FORMAT_VERSION: u32 = 1;
-const MUST_EXIST: Option<&str> = Some("paths start at the suite's folder");
 
 /// A suite whose every key and path has been checked.
 #[derive(Debug)]
@@ -36,21 +36,23 @@ pub struct Test {
     pub baseline: Option<PathBuf>,
     pub backends: Vec<Compute>,
     /// `None` is this machine.
-    pub boards: Vec<Option<String>>,
-    pub reference: Option<(Job, comparison::Gates)>,
-    pub max_latency_ms: Option<f64>,
-    pub max_memory_mb: Option<f64>,
+    pub boards: Vec<Option<Board>>,
+    pub reference: Option<(Job, ComparisonGates)>,
+    pub cost: CostGates,
+    /// Only a test of one trial has files among them.
+    pub outputs: OutputOptions,
 }
 
 impl Test {
     pub fn job_on(&self, compute: &Compute) -> Job {
         let mut job = self.job.clone();
-        job.model.load.compute = vec![compute.clone()];
+        job.model.load.compute = compute.clone().into();
         job
     }
 
-    pub fn has_cost_gate(&self) -> bool {
-        self.max_latency_ms.or(self.max_memory_mb).is_some()
+    /// The board that `trial` runs on.
+    pub fn board_of(&self, trial: &Trial) -> Option<&Board> {
+        self.boards.iter().flatten().find(|board| Some(board.host()) == trial.board.as_deref())
     }
 }
 
@@ -67,10 +69,10 @@ struct Document {
 impl Suite {
     /// With `accepting`, a validation file need not exist yet.
     pub fn read(path: &Path, accepting: bool) -> Result<Self> {
-        Self::parse(Source { path, text: &text::read(path)? }, accepting)
+        Self::parse(SuiteText { path, text: &text::read(path)? }, accepting)
     }
 
-    pub(super) fn parse(source: Source, accepting: bool) -> Result<Self> {
+    pub(super) fn parse(source: SuiteText, accepting: bool) -> Result<Self> {
         let path = source.path.display();
         let not_a_suite =
             || format!("{path} is no suite of [defaults] and [[test]] tables in TOML");
@@ -81,15 +83,21 @@ impl Suite {
              {FORMAT_VERSION}: use a newer boardcheck"
         );
         let top: Table = toml::from_str(source.text).with_context(not_a_suite)?;
-        source.refuse_unknown(&top, &["format-version", "defaults", "test"])?;
+        let parts = ["format-version", "defaults", "test"].map(|name| Arg::new(name).long(name));
+        source.keys(&top, &Command::new("suite").args(parts))?;
         ensure!(!document.test.is_empty(), "{path} has no test: add a [[test]] table");
 
-        let mut tests: Vec<Test> = Vec::new();
+        let (known, mut tests) = (known_keys(), Vec::<Test>::new());
+        let reader = Reader { folder: source.path.parent().unwrap_or(Path::new("")), accepting };
+        let defaults = source.keys(&document.defaults, &known)?;
         for table in &document.test {
-            let keys = Keys::new(source, table.get_ref(), &document.defaults);
-            let test = read_test(&keys, accepting)?;
-            keys.refuse_unknown()?;
-            check_test(&keys, &test, &tests).with_context(|| source.place(table))?;
+            let keys = overriding(source.keys(table.get_ref(), &known)?, &defaults);
+            let test = Test::new(reader.settings(&keys)?, reader.reference(&keys)?, accepting);
+            if let Some(key) = keys.iter().find(|key| key.name == "iterations") {
+                let runs_any = test.job.cases.selection.first != Some(0);
+                ensure!(runs_any, "{}: give a number of cases above 0", key.place);
+            }
+            test.check(&keys, &tests).with_context(|| source.place(table))?;
             tests.push(test);
         }
         Ok(Self { tests })
@@ -118,137 +126,77 @@ impl Suite {
 
     /// The other files that the suite names.
     pub fn input_files(&self) -> Vec<PathBuf> {
-        let mut files = Vec::new();
-        for Test { job: Job { model, data, .. }, reference, .. } in &self.tests {
-            for model in [model].into_iter().chain(reference.iter().map(|(job, _)| &job.model)) {
-                files.extend([&model.path].into_iter().chain(&model.class_names));
-            }
-            files.extend([&data.path].into_iter().chain(&data.labels).chain(&data.exclude_list));
+        let jobs = self.tests.iter().flat_map(|test| {
+            [&test.job].into_iter().chain(test.reference.iter().map(|(job, _)| job))
+        });
+        let baselines = self.baselines().collect_vec();
+        jobs.flat_map(Job::read_paths).filter(|path| !baselines.contains(&path)).collect()
+    }
+}
+
+impl Test {
+    fn new(settings: Settings, reference_model: ModelOptions, accepting: bool) -> Self {
+        let Settings {
+            name,
+            model,
+            reference,
+            boards,
+            mut job,
+            outputs,
+            against_reference,
+            cost,
+            board_options,
+        } = settings;
+        job.model.path = model.unwrap_or_default();
+        let baseline = job.gates.validation_file.clone();
+        job.gates.validation_file.take_if(|_| accepting);
+        let reference = (reference.is_some() || against_reference.any()).then(|| {
+            let model = ModelOptions { path: reference.unwrap_or_default(), ..reference_model };
+            let mut job = Job { model, gates: RunGates::default(), ..job.clone() };
+            job.cases.jobs = None;
+            (job, against_reference)
+        });
+        let mut backends = job.model.load.compute.iter().unique().cloned().collect_vec();
+        backends.resize(backends.len().max(1), Compute::default());
+        let boards = boards.into_iter().unique_by(|board| board.host().to_owned());
+        let mut boards = boards
+            .map(|board| (board.host() != LOCAL).then(|| board_options.apply(board)))
+            .collect_vec();
+        boards.resize(boards.len().max(1), None);
+        let stem = || job.model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let name = name.unwrap_or_else(stem);
+        Self {
+            name,
+            job: outputs.complete(job),
+            baseline,
+            backends,
+            boards,
+            reference,
+            cost,
+            outputs,
         }
-        files.into_iter().cloned().collect()
     }
-}
 
-/// A missing model or data is left empty, so that a misspelled key is reported as that.
-fn read_test(keys: &Keys, accepting: bool) -> Result<Test> {
-    let fraction = |name| {
-        keys.checked(name, "a fraction from 0 to 1, such as 0.85", |value| {
-            (0.0..=1.0).contains(value)
-        })
-    };
-    let bound = |name| keys.checked(name, "a number above 0", |&value: &f64| value > 0.0);
-    let flag = |name| keys.get(name).map(Option::unwrap_or_default);
-    let threads = |name| {
-        let most = Job::MOST_THREADS;
-        keys.checked(name, &format!("a number from 1 to {most}"), |count| {
-            (1..=most).contains(count)
-        })
-    };
-
-    let mut model = read_model(keys, "model", "")?;
-    model.load.threads = threads("threads")?;
-    let baseline =
-        keys.path("validation-file", (!accepting).then_some("create it with --accept"))?;
-    let job = Job {
-        model,
-        data: DataOptions {
-            path: keys.path("data", MUST_EXIST)?.unwrap_or_default(),
-            labels: keys.path("labels", MUST_EXIST)?,
-            label_column: keys.get("label-column")?,
-            exclude_list: keys.path("exclude-list", MUST_EXIST)?,
-            ignore_exif: flag("ignore-exif")?,
-            ..DataOptions::default()
-        },
-        selection: Selection {
-            ids: keys.get("cases")?,
-            first: keys.checked("iterations", "a number of cases above 0", |&count| count > 0)?,
-            ..Selection::default()
-        },
-        gates: Gates {
-            require_correct: flag("require-correct")?,
-            min_accuracy: fraction("min-accuracy")?,
-            validation_file: baseline.clone().filter(|_| !accepting),
-        },
-        jobs: threads("jobs")?,
-        skip_unreadable: flag("skip-unreadable")?,
-        ..Job::default()
-    };
-    let reference = Job {
-        model: read_model(keys, "reference", "reference-")?,
-        gates: Gates::default(),
-        jobs: None,
-        ..job.clone()
-    };
-    let against_reference = comparison::Gates {
-        max_drop: fraction("max-drop")?,
-        min_relative_accuracy: fraction("min-relative-accuracy")?,
-        min_agreement: fraction("min-agreement")?,
-        exact: flag("exact")?,
-    };
-    let stem = job.model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let name = keys.checked("name", "some text", |name: &String| !name.trim().is_empty())?;
-    let backends = keys.list("backends")?.unwrap_or_else(|| vec![Compute::Tract]);
-    let board = |host: String| Board::new(&host).map(|_| (host != LOCAL).then_some(host));
-    let boards = keys.list_of("boards", board)?.unwrap_or_else(|| vec![None]);
-    Ok(Test {
-        name: name.unwrap_or(stem),
-        job,
-        baseline,
-        backends: backends.into_iter().unique_by(Compute::name).collect(),
-        boards: boards.into_iter().unique().collect(),
-        reference: (keys.has("reference") || against_reference.any())
-            .then_some((reference, against_reference)),
-        max_latency_ms: bound("max-latency-ms")?,
-        max_memory_mb: bound("max-memory-mb")?,
-    })
-}
-
-/// The model at `path_key`. A key with `prefix` overrides the one without.
-fn read_model(keys: &Keys, path_key: &str, prefix: &str) -> Result<ModelOptions> {
-    let own = |name: &str| format!("{prefix}{name}");
-    let key = |name: &str| if keys.has(&own(name)) { own(name) } else { name.into() };
-    // These say one thing in two ways, so they are overridden together.
-    let normalization = [prefix, ""].into_iter().find_map(|prefix| {
-        let names = ["normalize", "mean", "std"].map(|name| format!("{prefix}{name}"));
-        Some((keys.first_table_with(&names)?, prefix))
-    });
-    let (scaling, scaling_prefix) = normalization.unwrap_or((keys.clone(), ""));
-    Ok(ModelOptions {
-        path: keys.path(path_key, MUST_EXIST)?.unwrap_or_default(),
-        load: LoadOptions {
-            input_name: keys.get(&key("input-name"))?,
-            output_name: keys.get(&key("output-name"))?,
-            input_shape: keys.get(&key("input-shape"))?,
-            ..LoadOptions::default()
-        },
-        preprocess: PreprocessOptions {
-            crop: keys.get(&key("crop"))?,
-            resampler: keys.get(&key("resampler"))?,
-            normalize: scaling.get(&format!("{scaling_prefix}normalize"))?,
-            mean: scaling.list(&format!("{scaling_prefix}mean"))?,
-            std: scaling.list(&format!("{scaling_prefix}std"))?,
-            bgr: keys.get(&key("bgr"))?.unwrap_or_default(),
-            layout: keys.get(&key("layout"))?,
-        },
-        class_names: keys.path(&key("class-names"), MUST_EXIST)?,
-        label_offset: keys.get(&key("label-offset"))?.unwrap_or_default(),
-        default_resampler: None,
-    })
-}
-
-fn check_test(keys: &Keys, test: &Test, earlier: &[Test]) -> Result<()> {
-    for required in ["model", "data"] {
-        ensure!(keys.has(required), "this test has no '{required}': give it here or in [defaults]");
+    fn check(&self, keys: &[Key], earlier: &[Self]) -> Result<()> {
+        let has = |name: &str| keys.iter().any(|key| key.name == name);
+        for required in ["model", "data"] {
+            ensure!(has(required), "this test has no '{required}': give it here or in [defaults]");
+        }
+        ensure!(
+            earlier.iter().all(|other| other.name != self.name),
+            "an earlier test is also named '{}': give this one another 'name'",
+            self.name
+        );
+        ensure!(
+            self.reference.is_none() || has("reference"),
+            "this test has a gate against a reference model, and no 'reference': give the model's path"
+        );
+        ensure!(
+            self.backends.len() * self.boards.len() == 1 || self.outputs.clone().paths().is_empty(),
+            "this test runs several times, and each run would replace the other's output files: \
+             give it one backend and one board"
+        );
+        self.reference.iter().try_for_each(|(job, _)| job.model.preprocess.validate())?;
+        self.job.model.preprocess.validate()
     }
-    ensure!(
-        earlier.iter().all(|other| other.name != test.name),
-        "an earlier test is also named '{}': give this one another 'name'",
-        test.name
-    );
-    ensure!(
-        test.reference.is_none() || keys.has("reference"),
-        "this test has a gate against a reference model, and no 'reference': give the model's path"
-    );
-    test.reference.iter().try_for_each(|(job, _)| job.model.preprocess.validate())?;
-    test.job.model.preprocess.validate()
 }

@@ -1,11 +1,12 @@
 //! Runs a suite file: many models, backends, boards and gates.
 
 mod accept;
-mod cost;
 mod execute;
 mod file;
 mod keys;
+mod measure;
 mod prepare;
+mod settings;
 
 pub use self::accept::accept;
 pub use self::execute::{Place, execute};

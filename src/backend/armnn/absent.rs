@@ -1,11 +1,14 @@
 //! Answers for a build without Arm NN.
 
+pub mod entry;
+
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use crate::backend::{Format, LoadOptions, Model, ModelFile, Runtime};
+use crate::backend::{Installation, LoadOptions, Model};
+use crate::model::{Format, ModelFile};
 
 pub fn load(_file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
     bail!(
@@ -19,6 +22,9 @@ pub fn reads(_format: Format) -> bool {
     false
 }
 
-pub fn runtime(_plug_ins: Option<&Path>) -> Result<Option<Runtime>> {
-    Ok(None)
+pub fn survey(plug_ins: Option<&Path>) -> Result<Installation> {
+    if plug_ins.is_some() {
+        log::warn!("--dynamic-backends-path is not honoured: this build has no Arm NN");
+    }
+    Ok(Installation::Missing("armnn is not built in (Cargo feature `armnn`)".into()))
 }

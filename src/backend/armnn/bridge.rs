@@ -60,7 +60,7 @@ mod ffi {
         bf16: bool,
         /// Parse and optimize in a child process first. Arm NN meets some models with a failed
         /// assertion or a bad pointer, which would end our process without an error.
-        rehearse: bool,
+        try_in_child: bool,
     }
 
     extern "Rust" {

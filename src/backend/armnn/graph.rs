@@ -5,35 +5,36 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::backend::{Compute, NodeTime};
+use crate::backend::Compute;
+use crate::engine::NodeTime;
 
 /// Layers that only hold or move data, and land on the first device whatever it can compute.
 const TRANSFERS: [&str; 5] = ["Input", "Output", "Constant", "MemCopy", "MemImport"];
 
 /// A layer of the optimized graph.
 #[derive(Debug, PartialEq)]
-pub struct Layer {
+pub struct PlacedLayer {
     pub name: String,
     pub operator: String,
     pub device: Compute,
 }
 
 /// The layers that compute something, in running order.
-pub fn layers(dot_graph: &str) -> Vec<Layer> {
+pub fn layers(dot_graph: &str) -> Vec<PlacedLayer> {
     let layer = |line: &str| {
         let field = |key: &str| Some(line.rsplit_once(key)?.1.split_once("\\l")?.0.to_owned());
-        Some(Layer {
+        Some(PlacedLayer {
             name: field("LayerName : ")?,
             operator: field("LayerType : ")?,
             device: field("BackendID : ")?.parse().ok()?,
         })
     };
-    let computes = |layer: &Layer| !TRANSFERS.contains(&layer.operator.as_str());
+    let computes = |layer: &PlacedLayer| !TRANSFERS.contains(&layer.operator.as_str());
     dot_graph.lines().filter_map(layer).filter(computes).collect()
 }
 
 /// The times of the last inference in the profiler's `report`.
-pub fn node_times(report: &str, layers: &[Layer]) -> Result<Vec<NodeTime>> {
+pub fn node_times(report: &str, layers: &[PlacedLayer]) -> Result<Vec<NodeTime>> {
     const UNKNOWN: &str = "this Arm NN's profiler report has a form that boardcheck does not know";
     let report: Value = serde_json::from_str(report).context(UNKNOWN)?;
     let execution = member(&report["ArmNN"], "inference_measurements")
@@ -82,6 +83,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::backend::armnn::entry::{CPU_ACC, CPU_REF};
 
     const GRAPH: &str = r#"digraph Optimized {
     3 [label="{Input|LayerName : x\lLayerType : Input\lBackendID : GpuAcc\l}"];
@@ -106,7 +108,7 @@ mod tests {
     #[test]
     fn only_layers_that_compute_count() {
         let devices: Vec<_> = layers(GRAPH).into_iter().map(|layer| layer.device).collect();
-        assert_eq!(devices, [Compute::CpuAcc, Compute::CpuRef]);
+        assert_eq!(devices, [CPU_ACC, CPU_REF]);
     }
 
     #[test]

@@ -2,21 +2,24 @@
 
 #[allow(unsafe_code, reason = "the bridge to C++")]
 mod bridge;
+pub mod entry;
 mod graph;
+mod loader;
 mod messages;
 mod model;
 mod network;
 mod notes;
-mod source;
 
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use self::entry::CPU_REF;
 use self::model::ArmnnModel;
 use self::network::Devices;
-use super::{Compute, Format, LoadOptions, Model, ModelFile, Runtime};
+use super::{Compute, Installation, LoadOptions, Model, Runtime};
+use crate::model::{Format, ModelFile};
 
 /// The releases that `ARMNN_MAJOR_VERSION` names without doubt.
 const RELEASES: [(u32, &str); 5] =
@@ -35,20 +38,20 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
         file.path.display()
     );
     ensure!(
-        !(options.fp16_turbo_mode && options.bf16_turbo_mode),
+        !(options.runtime.fp16_turbo_mode && options.runtime.bf16_turbo_mode),
         "--fp16-turbo-mode and --bf16-turbo-mode exclude each other: choose one"
     );
 
-    let devices = Devices::find(options.dynamic_backends_path.as_deref())?;
+    let devices = Devices::find(options.runtime.dynamic_backends_path.as_deref())?;
     let is_present = |device: &&Compute| devices.present.contains(device);
     let usable = options.compute.iter().filter(is_present).cloned().collect_vec();
     if usable.is_empty() {
         bail!(no_device(&options.compute, &devices));
     }
     let (mut model, turbo_failure) = match ArmnnModel::load(file, options, &usable) {
-        Err(failure) if options.fp16_turbo_mode || options.bf16_turbo_mode => {
-            let plain =
-                LoadOptions { fp16_turbo_mode: false, bf16_turbo_mode: false, ..options.clone() };
+        Err(failure) if options.runtime.fp16_turbo_mode || options.runtime.bf16_turbo_mode => {
+            let mut plain = options.clone();
+            (plain.runtime.fp16_turbo_mode, plain.runtime.bf16_turbo_mode) = (false, false);
             (ArmnnModel::load(file, &plain, &usable)?, Some(failure))
         }
         loaded => (loaded?, None),
@@ -66,9 +69,10 @@ pub fn reads(format: Format) -> bool {
     }
 }
 
-/// Arm NN and the devices that it finds, if it is built in.
-pub fn runtime(plug_ins: Option<&Path>) -> Result<Option<Runtime>> {
-    Ok(Some(runtime_on(Devices::find(plug_ins)?.present)))
+/// Arm NN and the devices that it finds.
+pub fn survey(plug_ins: Option<&Path>) -> Result<Installation> {
+    let formats = [Format::Tflite, Format::Onnx].into_iter().filter(|&one| reads(one)).collect();
+    Ok(Installation::Found { runtime: runtime_on(Devices::find(plug_ins)?.present), formats })
 }
 
 fn runtime_on(compute: Vec<Compute>) -> Runtime {
@@ -90,7 +94,7 @@ fn no_device(wanted: &[Compute], devices: &Devices) -> String {
         None => "its default folder".into(),
     };
     let is_arm = cfg!(any(target_arch = "aarch64", target_arch = "arm"));
-    let remedy = if is_arm || wanted.contains(&Compute::CpuRef) {
+    let remedy = if is_arm || wanted.contains(&CPU_REF) {
         let major = bridge::capabilities().major_version;
         let package = |device: &Compute| format!("libarmnn-{device}-backend{major}").to_lowercase();
         format!(

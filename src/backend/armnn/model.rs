@@ -1,17 +1,19 @@
 //! A model on Arm NN. A network holds its own working memory, so each session has one.
 
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::bridge::{Binding, Kind};
-use super::graph::{self, Layer};
+use super::entry::CPU_REF;
+use super::graph::{self, PlacedLayer};
+use super::loader::Loader;
 use super::network::Network;
-use super::source::Source;
-use crate::backend::{
-    self, Compute, Inference, LoadOptions, Model, ModelFile, ModelInfo, NodeTime, Session, choice,
-};
+use crate::backend::{Compute, Inference, LoadOptions, Model, Runtime, Session};
+use crate::engine::{NodeTime, Outputs};
+use crate::model::{self, ModelFile, ModelInfo, choice};
 use crate::quant::Quantization;
 use crate::tensor::{self, ElementType, Tensor, TensorInfo};
 
@@ -22,9 +24,10 @@ const PROFILES_PER_NETWORK: usize = 20;
 
 pub struct ArmnnModel {
     pub info: ModelInfo,
-    pub layers: Vec<Layer>,
+    pub runtime: Runtime,
+    pub layers: Vec<PlacedLayer>,
     pub other_inputs: Vec<String>,
-    source: Source,
+    loader: Loader,
     dot_graph: String,
     /// Positions of the chosen input and output.
     input: usize,
@@ -36,16 +39,17 @@ pub struct ArmnnModel {
 
 impl ArmnnModel {
     pub fn load(file: &ModelFile, options: &LoadOptions, devices: &[Compute]) -> Result<Self> {
-        let source = Source::new(file, options, devices)?;
-        let network = source.load_first()?;
+        let loader = Loader::new(file, options, devices)?;
+        let network = loader.load_first()?;
         let (inputs, outputs) = (network.view().inputs()?, network.view().outputs()?);
-        let input = choice::input(&names(&inputs), options.input_name.as_deref())?;
+        let input = choice::input(&names(&inputs), options.tensors.input_name.as_deref())?;
         let could_be_scores = |output: &Binding| output.kind != Kind::Int32;
         let candidates = outputs.iter().positions(could_be_scores).collect_vec();
-        let output = choice::output(&names(&outputs), options.output_name.as_deref(), &candidates)?;
+        let output =
+            choice::output(&names(&outputs), options.tensors.output_name.as_deref(), &candidates)?;
 
         let input_info = tensor_info(&inputs[input])?;
-        if let Some(shape) = &options.input_shape {
+        if let Some(shape) = &options.tensors.input_shape {
             ensure!(
                 *shape == input_info.shape,
                 "Arm NN cannot change the input of {} from {:?} to {shape:?}: leave \
@@ -65,12 +69,13 @@ impl ArmnnModel {
         let in_use = |device: &&Compute| {
             layers.is_empty() || layers.iter().any(|layer| layer.device == **device)
         };
+        let runtime = super::runtime_on(devices.iter().filter(in_use).cloned().collect());
         let info = ModelInfo {
-            runtime: super::runtime_on(devices.iter().filter(in_use).cloned().collect()),
-            input: input_info,
+            inputs: vec![input_info],
             output: output_info,
             batch,
-            metadata: backend::metadata(file)?,
+            metadata: model::metadata(file)?,
+            is_stateful: false,
             layers: Vec::new(),
             notes: Vec::new(),
         };
@@ -78,9 +83,10 @@ impl ArmnnModel {
         other_inputs.remove(input);
         Ok(Self {
             info,
+            runtime,
             layers,
             other_inputs,
-            source,
+            loader,
             dot_graph,
             input,
             output,
@@ -117,14 +123,18 @@ impl Model for ArmnnModel {
         &self.info
     }
 
+    fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         let unused = self.unused.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let network = unused.map_or_else(|| self.source.load_again(), Ok)?;
+        let network = unused.map_or_else(|| self.loader.load_again(), Ok)?;
         Ok(Box::new(ArmnnSession { model: self, network, recorded: 0 }))
     }
 
     fn runs_one_at_a_time(&self) -> bool {
-        self.info.runtime.compute != [Compute::CpuRef]
+        self.runtime.compute != [CPU_REF]
     }
 
     fn dot_graph(&self) -> Result<String> {
@@ -140,22 +150,15 @@ struct ArmnnSession<'a> {
 }
 
 impl ArmnnSession<'_> {
-    fn run(&mut self, input: &Tensor, profiled: bool) -> Result<Tensor> {
-        let ModelInfo { input: expected, output, .. } = &self.model.info;
-        ensure!(
-            input.element_type() == expected.element_type && input.shape == expected.shape,
-            "the model takes {} {:?}, not {} {:?}",
-            expected.element_type,
-            expected.shape,
-            input.element_type(),
-            input.shape
-        );
+    fn run(&mut self, inputs: &[Tensor], profiled: bool) -> Result<Tensor> {
+        self.model.info.check_inputs(inputs)?;
+        let output = &self.model.info.output;
         // Words, because Arm NN may write floats straight into the buffer.
         let size = tensor::byte_size(&output.shape, output.element_type.size())?;
         let mut words = vec![0_u32; size.div_ceil(4)];
         let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..size];
         self.network.run(
-            (self.model.input, input.bytes()),
+            (self.model.input, inputs[0].bytes()),
             (self.model.output, bytes),
             self.model.runs_one_at_a_time(),
             profiled,
@@ -166,17 +169,24 @@ impl ArmnnSession<'_> {
 }
 
 impl Session for ArmnnSession<'_> {
-    fn infer(&mut self, input: &Tensor) -> Result<Inference> {
+    fn infer(&mut self, inputs: &[Tensor]) -> Result<Inference> {
         let profiled = self.model.profiling && self.recorded < REPORTED_INFERENCES;
-        Ok(Inference { output: self.run(input, profiled)?, labels: None })
+        let start = Instant::now();
+        let outputs = Outputs { output: self.run(inputs, profiled)?, labels: None };
+        Ok(Inference { outputs, time: start.elapsed() })
     }
 
-    fn profile(&mut self, input: &Tensor) -> Result<Vec<NodeTime>> {
+    /// Arm NN's networks keep no state.
+    fn reset(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
         if self.recorded >= PROFILES_PER_NETWORK {
-            (self.network, self.recorded) = (self.model.source.load_again()?, 0);
-            self.run(input, false)?;
+            (self.network, self.recorded) = (self.model.loader.load_again()?, 0);
+            self.run(inputs, false)?;
         }
-        self.run(input, true)?;
+        self.run(inputs, true)?;
         graph::node_times(&self.network.view().profiler_report()?, &self.model.layers)
     }
 

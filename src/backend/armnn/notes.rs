@@ -4,6 +4,7 @@ use anyhow::Error;
 use itertools::Itertools;
 
 use super::bridge;
+use super::entry::CPU_ACC;
 use super::model::{ArmnnModel, REPORTED_INFERENCES};
 use super::network::{Devices, plug_in_folder};
 use crate::backend::{Compute, LoadOptions};
@@ -13,13 +14,13 @@ pub fn general(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> 
     notes.extend(threads(options, model));
 
     let info = &model.info;
-    if let Some(batch) = options.batch.filter(|batch| *batch != info.batch) {
+    if let Some(batch) = options.tensors.batch.filter(|batch| *batch != info.batch) {
         notes.push(format!(
             "Arm NN keeps the model's batch size of {}, so a batch of {batch} is not honoured",
             info.batch
         ));
     }
-    if options.trace {
+    if options.tensors.trace {
         notes.push("Arm NN does not show intermediate tensors, so no layer is traced".into());
     }
     if options.profiling {
@@ -27,7 +28,7 @@ pub fn general(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> 
             "Arm NN's profiler report covers at most the first {REPORTED_INFERENCES} inferences"
         ));
     }
-    if let Some(folder) = &options.dynamic_backends_path
+    if let Some(folder) = &options.runtime.dynamic_backends_path
         && plug_in_folder(folder).ok() != devices.plug_ins
     {
         notes.push(format!(
@@ -72,8 +73,8 @@ fn placement(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Ve
 
 fn threads(options: &LoadOptions, model: &ArmnnModel) -> Option<String> {
     let threads = options.threads?;
-    let runtime = &model.info.runtime;
-    let cause = match runtime.compute.contains(&Compute::CpuAcc) {
+    let runtime = &model.runtime;
+    let cause = match runtime.compute.contains(&CPU_ACC) {
         true if bridge::capabilities().thread_count => return None,
         true => format!("CpuAcc in Arm NN {} chooses its own number", runtime.version),
         false if threads == 1 => return None,
@@ -88,11 +89,12 @@ pub fn precision(
     model: &ArmnnModel,
     failure: Option<Error>,
 ) -> Option<String> {
-    let (flag, conversion) = match (options.fp16_turbo_mode, options.bf16_turbo_mode) {
-        (true, _) => ("--fp16-turbo-mode", "ConvertFp32ToFp16"),
-        (_, true) => ("--bf16-turbo-mode", "ConvertFp32ToBf16"),
-        _ => return None,
-    };
+    let (flag, conversion) =
+        match (options.runtime.fp16_turbo_mode, options.runtime.bf16_turbo_mode) {
+            (true, _) => ("--fp16-turbo-mode", "ConvertFp32ToFp16"),
+            (_, true) => ("--bf16-turbo-mode", "ConvertFp32ToBf16"),
+            _ => return None,
+        };
     let cause = match failure {
         Some(failure) => {
             format!("Arm NN loads the model only without it: {}", failure.root_cause())
@@ -100,7 +102,7 @@ pub fn precision(
         None if model.layers.iter().any(|layer| layer.operator == conversion) => return None,
         None => format!(
             "Arm NN found no float32 layer that {} can run at that precision",
-            model.info.runtime.compute.iter().join(" or ")
+            model.runtime.compute.iter().join(" or ")
         ),
     };
     Some(format!("{flag} is not honoured: {cause}"))

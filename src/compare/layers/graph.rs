@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use crate::backend::Layer;
+use crate::model::Intermediate;
 use crate::quant::Quantization;
 use crate::record::comparison::LayerSide;
 use crate::tensor::TensorInfo;
@@ -83,8 +83,8 @@ pub struct Block {
 }
 
 impl Graph {
-    pub fn new(input: &TensorInfo, layers: &[Layer], batch: usize) -> Self {
-        let input = Layer {
+    pub fn new(input: &TensorInfo, layers: &[Intermediate], batch: usize) -> Self {
+        let input = Intermediate {
             name: input.name.clone(),
             operator: "input".into(),
             inputs: Vec::new(),
@@ -137,8 +137,8 @@ impl Graph {
 }
 
 impl Node {
-    fn new(layer: &Layer, index: Option<usize>, inputs: Vec<usize>, batch: usize) -> Self {
-        let Layer { name, operator, mut shape, quantization, .. } = layer.clone();
+    fn new(layer: &Intermediate, index: Option<usize>, inputs: Vec<usize>, batch: usize) -> Self {
+        let Intermediate { name, operator, mut shape, quantization, .. } = layer.clone();
         if let Some(cases) = shape.first_mut().filter(|cases| cases.is_multiple_of(batch)) {
             *cases /= batch;
         }

@@ -13,9 +13,10 @@ use itertools::{Itertools, izip};
 use self::graph::{Graph, Node};
 use self::sums::PairSums;
 use super::SIDES;
-use crate::backend::{self, Compute, LoadOptions, Model, ModelFile, Session};
+use crate::backend::{self, Model, Session};
+use crate::model::ModelFile;
+use crate::options::ModelOptions;
 use crate::record::comparison::{LayerPair, LayerSide, Layers, PairedBy, StepError};
-use crate::run::ModelOptions;
 use crate::tensor::Tensor;
 
 /// Two models loaded for tracing, and their tensors paired.
@@ -52,7 +53,7 @@ impl Tracer {
         let models = [load(a).context(SIDES[0])?, load(b).context(SIDES[1])?];
         let graphs = models.each_ref().map(|model| {
             let info = model.info();
-            Graph::new(&info.input, &info.layers, info.batch)
+            Graph::new(info.input(), &info.layers, info.batch)
         });
         let [a, b] = &graphs;
         let pairs = pairing::pair(a, b).into_iter().map(|(one, other, paired_by)| Pair {
@@ -81,8 +82,8 @@ impl Tracer {
         let mut trace = |side: usize| -> Result<(Tensor, Vec<Tensor>)> {
             let info = self.models[side].info();
             let bytes = inputs[side].repeat(info.batch);
-            let input = Tensor::from_bytes(info.input.element_type, &info.input.shape, &bytes)?;
-            let layers = sessions[side].trace(&input).context(SIDES[side])?;
+            let input = Tensor::from_bytes(info.input().element_type, &info.input().shape, &bytes)?;
+            let layers = sessions[side].trace(std::slice::from_ref(&input)).context(SIDES[side])?;
             Ok((input, layers))
         };
         let traces = [trace(0)?, trace(1)?];
@@ -169,11 +170,14 @@ impl Tracer {
 }
 
 fn load(options: &ModelOptions) -> Result<Box<dyn Model>> {
-    let traced = LoadOptions { trace: true, ..options.load.clone() };
+    let mut traced = options.load.clone();
+    traced.tensors.trace = true;
     let model = backend::load(&ModelFile::read(&options.path)?, &traced)?;
     ensure!(
-        model.info().runtime.compute == [Compute::Tract],
-        "--layers needs intermediate tensors, which Arm NN does not show: use --compute tract"
+        !model.info().layers.is_empty(),
+        "--layers needs intermediate tensors, which {} does not show: use --compute {}",
+        model.runtime().name,
+        backend::Compute::default()
     );
     Ok(model)
 }

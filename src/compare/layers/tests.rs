@@ -5,8 +5,8 @@ use itertools::Itertools;
 use super::damage::{self, Context};
 use super::graph::Graph;
 use super::pairing;
-use crate::backend::Layer;
 use crate::metrics::Deviation;
+use crate::model::Intermediate;
 use crate::quant::Quantization;
 use crate::record::comparison::{DamageCause, LayerPair, LayerSide, PairedBy, RangeUse};
 use crate::tensor::{ElementType, TensorInfo};
@@ -22,7 +22,7 @@ fn graph(layers: &[(&str, &str, &[usize], &[usize])]) -> Graph {
         shape: vec![1, 4, 4, 1],
         quantization: None,
     };
-    let layers = layers.iter().map(|&(name, operator, inputs, shape)| Layer {
+    let layers = layers.iter().map(|&(name, operator, inputs, shape)| Intermediate {
         name: name.into(),
         operator: operator.into(),
         inputs: inputs.into(),

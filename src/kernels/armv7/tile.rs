@@ -41,8 +41,12 @@ impl<const DEPTHWISE: bool> Tile<i16> for Convolution<DEPTHWISE> {
         let mut arguments = Arguments::new::<PIXELS, DEPTHWISE>(job, block, first_pixel);
         arguments.rounding = job.finish.rounding as u32;
         arguments.bounds = range_words(job.finish.range);
-        if job.finish.rounding != Rounding::TiesAway {
-            return arguments.write_outputs::<PIXELS, DEPTHWISE>(job, block, weights, output);
+        match job.finish.rounding {
+            // The assembly knows these, and reads the constants that each needs.
+            Rounding::Twice | Rounding::TwiceUpward | Rounding::TiesToEven => {
+                return arguments.write_outputs::<PIXELS, DEPTHWISE>(job, block, weights, output);
+            }
+            Rounding::TiesAway => {}
         }
         let sums = arguments.buffered::<i32, PIXELS, DEPTHWISE>(job, weights);
         for (pixel, sums) in sums.into_iter().enumerate() {

@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use strum::VariantArray;
 
 use super::*;
 
@@ -35,8 +36,8 @@ pub fn fixture<Case: DeserializeOwned>(name: &str) -> Vec<Case> {
 fn every_resampler_gives_its_librarys_values() {
     type Case = (usize, usize, usize, usize, usize, Option<f64>, String);
     let mut wrong = Vec::new();
-    for &resampler in Resampler::ALL {
-        for case in fixture::<Case>(resampler.name()) {
+    for &resampler in Resampler::VARIANTS {
+        for case in fixture::<Case>(&resampler.to_string()) {
             let source = picture(case.0, case.1, case.2);
             let values = fit(&source, case.3, case.4, case.5, resampler).unwrap().into_f32();
             if digest(bytemuck::cast_slice(&values)) != case.6 {

@@ -1,7 +1,7 @@
 //! The comparison of two sides, A and B, as plain data. A is the reference: changes read from A to B.
 
+mod causes;
 mod layers;
-mod verdict;
 
 use std::io::Write;
 
@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 pub use self::layers::{
     Damage, DamageCause, LayerPair, LayerSide, Layers, PairedBy, RangeUse, StepError,
 };
-pub use self::verdict::Gates;
-use super::{Case, Check, Header, stored};
+use super::{Case, Check, GateSettings, Header, stored};
 use crate::metrics::Deviation;
 
 /// A finished comparison.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
+    /// A verdict for each gate that was set, and a failure for what makes a verdict worthless.
+    pub checks: Vec<Check>,
     pub boardcheck_version: String,
     /// Each side's run. A side without class names has the other's.
     pub a: Header,
@@ -36,7 +37,7 @@ pub struct Comparison {
     /// The classes that have a flipped case, the worst first.
     pub per_class: Vec<ClassChange>,
     pub layers: Option<Layers>,
-    pub gates: Gates,
+    pub gates: GateSettings,
     /// What the user should hear, beside each side's own notes.
     pub notes: Vec<String>,
 }
@@ -105,16 +106,22 @@ pub struct Flip {
 }
 
 /// How much a flip means, the gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum FlipKind {
     /// A side has a score that is NaN or infinite, and so no prediction.
+    #[strum(to_string = "not finite")]
     NotFinite,
     /// At least one side clearly prefers its own class.
+    #[strum(to_string = "real change")]
     Change,
     /// Both sides score the two classes nearly alike.
+    #[strum(to_string = "near-tie")]
     NearTie,
     /// One side scores them the same, so that their order decided.
+    #[strum(to_string = "tie")]
     Tie,
 }
 
@@ -136,17 +143,6 @@ impl Accuracy {
     }
 }
 
-impl FlipKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NotFinite => "not finite",
-            Self::Change => "real change",
-            Self::NearTie => "near-tie",
-            Self::Tie => "tie",
-        }
-    }
-}
-
 impl Comparison {
     pub const KIND: stored::Kind = stored::Kind { name: "comparison", version: 1 };
 
@@ -157,17 +153,15 @@ impl Comparison {
         Ok(comparison)
     }
 
-    /// Writes the comparison, with its checks for other programs to read.
+    /// Writes the comparison, with its verdict for other programs to read.
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
         #[derive(Serialize)]
         struct WithResults<'a> {
             passed: bool,
-            checks: Vec<Check>,
             #[serde(flatten)]
             comparison: &'a Comparison,
         }
-        let results =
-            WithResults { passed: self.passed(), checks: self.checks(), comparison: self };
+        let results = WithResults { passed: self.passed(), comparison: self };
         Self::KIND.write(out, &results)
     }
 
@@ -182,12 +176,19 @@ impl Comparison {
             self.accuracy.is_none_or(|both| both.a_correct.max(both.b_correct) <= self.cases),
             "it has more correct cases than cases"
         );
-        self.gates.check_usable(self.accuracy.is_some())?;
+        ensure!(
+            self.accuracy.is_some() == self.a.data.labels.or(self.b.data.labels).is_some(),
+            "its accuracy does not go with its ground truth"
+        );
         if let Some(Layers { pairs, damage, weakest, .. }) = &self.layers {
             let mut named = damage.map(|damage| damage.pair).into_iter().chain(*weakest);
             ensure!(named.all(|pair| pair < pairs.len()), "it points at a layer that it lacks");
         }
         Ok(())
+    }
+
+    pub fn passed(&self) -> bool {
+        self.checks.iter().all(|check| check.passed)
     }
 
     /// The share of the cases on which both sides predict the same class.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use plotters::coord::types::RangedCoordf64;
 
-const MOST_TICKS: usize = 7;
+const MAX_TICKS: usize = 7;
 /// Bounds on what is drawn, which keep a damaged file's figures from overflowing.
 const LARGEST: f64 = 1e12;
 const SMALLEST: f64 = 1e-9;
@@ -75,7 +75,7 @@ fn position(value: f64, is_log: bool) -> f64 {
 }
 
 fn even_ticks(range: Range<f64>) -> Vec<f64> {
-    RangedCoordf64::from(range).key_points(MOST_TICKS)
+    RangedCoordf64::from(range).key_points(MAX_TICKS)
 }
 
 /// 1, 2 and 5 in each decade, or fewer where they would crowd.
@@ -88,8 +88,8 @@ fn log_ticks(span: &Range<f64>) -> Vec<f64> {
     let (fine, coarse) = (ticks(&[1.0, 2.0, 5.0]), ticks(&[1.0]));
     match fine.len() {
         ..3 => even_ticks(10f64.powf(span.start)..10f64.powf(span.end)),
-        3..=MOST_TICKS => fine,
-        _ => coarse.iter().copied().step_by(coarse.len().div_ceil(MOST_TICKS).max(1)).collect(),
+        3..=MAX_TICKS => fine,
+        _ => coarse.iter().copied().step_by(coarse.len().div_ceil(MAX_TICKS).max(1)).collect(),
     }
 }
 
@@ -140,7 +140,7 @@ mod tests {
             for (one, other) in strange.into_iter().cartesian_product(strange) {
                 let axis = Axis::fit(scale, [one, other].into_iter());
                 assert!(
-                    axis.span.start < axis.span.end && axis.ticks.len() <= 2 * MOST_TICKS,
+                    axis.span.start < axis.span.end && axis.ticks.len() <= 2 * MAX_TICKS,
                     "{axis:?}"
                 );
             }

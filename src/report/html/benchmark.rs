@@ -6,11 +6,11 @@ use itertools::Itertools;
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tone, capped};
 use super::plot::{self, Mark, Series};
+use crate::bench::ranking::Machine;
 use crate::metrics::Latency;
 use crate::record::benchmark::{Benchmark, Configuration, Measurement, NodeProfile, Row};
 use crate::report::benchmark::{conditions, megabytes, milliseconds, remarks, title};
 use crate::report::terminal::{counted, percent};
-use crate::standings::Machine;
 
 /// The most rows in one plot.
 const PLOT_ROWS: usize = 10;
@@ -79,7 +79,7 @@ fn times(rows: &[Row]) -> Block {
             |pick: fn(&Measurement) -> f64| Cell::optional(measured.map(pick).map(milliseconds));
         let median = match measured {
             Some(measured) => Cell::number(milliseconds(measured.latency_ms.median)),
-            None => Cell::number(row.status.name()).toned(Tone::Bad),
+            None => Cell::number(row.status).toned(Tone::Bad),
         };
         vec![
             ("Model", Cell::text(model)),

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tile, Tone, capped};
-use super::gallery::{self, Exhibit};
+use super::gallery::{self, Exhibit, Gallery};
 use super::plot::{self, Mark, Series};
 use super::run::{self, LISTED};
 use crate::metrics::share;
@@ -23,8 +23,7 @@ pub fn title(Comparison { a, b, .. }: &Comparison) -> String {
     format!("{a} (A) against {b} (B)")
 }
 
-/// At most `cards` cases are shown.
-pub fn section(comparison: &Comparison, cards: usize) -> Result<Section> {
+pub fn section(comparison: &Comparison, gallery: Gallery) -> Result<Section> {
     let mut findings = vec![("Data", data_line(comparison))];
     findings
         .extend(comparison.accuracy.map(|accuracy| ("McNemar's test", significance(&accuracy))));
@@ -36,7 +35,7 @@ pub fn section(comparison: &Comparison, cards: usize) -> Result<Section> {
     blocks.push(Block::folded("A's model, data and settings", run::settings(&comparison.a)));
     blocks.push(Block::folded("B's model, data and settings", run::settings(&comparison.b)));
     if !comparison.flips.is_empty() {
-        blocks.extend(flips(comparison, cards));
+        blocks.extend(flips(comparison, gallery));
         blocks.push(per_class(comparison));
     }
     if let Some(layers) = &comparison.layers {
@@ -75,18 +74,19 @@ fn tiles(comparison: &Comparison) -> Vec<Tile> {
     tiles
 }
 
-fn flips(Comparison { a, b, flips, .. }: &Comparison, most: usize) -> Vec<Block> {
+fn flips(Comparison { a, b, flips, .. }: &Comparison, gallery: Gallery) -> Vec<Block> {
+    let most = gallery.cards;
     let exhibits = flips.iter().take(most).map(|flip| {
         let label = flip.a.label.map(|label| format!("Label: {}. ", a.classes.describe(label)));
         Exhibit {
             case: &flip.a,
-            remark: format!("{}Flip: {}", label.unwrap_or_default(), flip.kind.name()),
+            remark: format!("{}Flip: {}", label.unwrap_or_default(), flip.kind),
             results: vec![("A", &flip.a, &a.classes), ("B", &flip.b, &b.classes)],
         }
     });
     let mut blocks =
         vec![Block::Heading(capped("Flipped cases, the gravest first", most, flips.len()))];
-    blocks.extend(gallery::blocks(exhibits.collect(), &[&a.data, &b.data]));
+    blocks.extend(gallery::blocks(exhibits.collect(), &[&a.data, &b.data], gallery));
     blocks
 }
 

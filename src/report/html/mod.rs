@@ -17,10 +17,12 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 
 use self::blocks::Section;
+use self::gallery::Gallery;
+pub use self::gallery::Thumbnails;
+use crate::bench::ranking::{self, Ranking, Timing};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
-use crate::standings::{self, Standings, Timing};
 
 /// The cases with a picture on a page, and the bounds on one section's share of them.
 const CARDS: usize = 240;
@@ -37,7 +39,7 @@ pub struct Page<'a> {
     pub benchmarks: Vec<&'a Benchmark>,
     /// The rows of CSV files.
     pub imported: Vec<Timing>,
-    pub standings: standings::Options,
+    pub ranking: ranking::Options,
 }
 
 /// One line of the table on top.
@@ -52,40 +54,40 @@ pub struct Verdict {
 }
 
 impl Page<'_> {
-    /// Also reads the images of failed and flipped cases, where they still are.
-    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        let standings = self.standings()?;
+    pub fn write(&self, out: &mut dyn Write, thumbnails: Thumbnails) -> Result<()> {
+        let ranking = self.ranking()?;
         let mut templates = Environment::new();
         // The ending of the name turns escaping on.
         templates.add_template("page.html", include_str!("page.html"))?;
         let page = templates.get_template("page.html")?.render(context! {
             title => self.title.as_deref().unwrap_or("boardcheck report"),
             style => Value::from_safe_string(include_str!("page.css").into()),
-            header => Value::from(Serde(overview::facts(self, &standings))),
-            sections => Value::from(Serde(self.sections(&standings)?)),
+            header => Value::from(Serde(overview::facts(self, &ranking))),
+            sections => Value::from(Serde(self.sections(&ranking, thumbnails)?)),
         })?;
         Ok(writeln!(out, "{page}")?)
     }
 
     /// The benchmarks and the imported rows, set against each other.
-    pub fn standings(&self) -> Result<Standings> {
+    pub fn ranking(&self) -> Result<Ranking> {
         let own = self.benchmarks.iter().flat_map(|benchmark| Timing::all_of(benchmark));
-        Standings::new(own.chain(self.imported.iter().cloned()).collect(), &self.standings)
+        Ranking::new(own.chain(self.imported.iter().cloned()).collect(), &self.ranking)
     }
 
-    fn sections(&self, standings: &Standings) -> Result<Vec<Section>> {
+    fn sections(&self, ranking: &Ranking, thumbnails: Thumbnails) -> Result<Vec<Section>> {
         let galleries = (self.runs.len() + self.comparisons.len()).max(1);
         let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);
+        let gallery = Gallery { cards, thumbnails };
         let mut sections = Vec::from_iter(overview::verdicts(self));
-        for division in standings.divisions() {
-            sections.push(runtimes::section(&division, self.standings.show_taskset)?);
+        for on_device in ranking.devices() {
+            sections.push(runtimes::section(&on_device, self.ranking.show_taskset)?);
         }
         sections.extend(run::accuracy_against_latency(&self.runs)?);
         for record in &self.runs {
-            sections.push(run::section(record, cards)?);
+            sections.push(run::section(record, gallery)?);
         }
         for comparison in &self.comparisons {
-            sections.push(comparison::section(comparison, cards)?);
+            sections.push(comparison::section(comparison, gallery)?);
         }
         for benchmark in &self.benchmarks {
             sections.push(benchmark::section(benchmark)?);

@@ -6,15 +6,15 @@ use itertools::Itertools;
 
 use super::blocks::{Block, Cell, Section, Table, Tone};
 use super::{Page, Verdict, comparison, run};
+use crate::bench::ranking::{Machine, Ranking};
 use crate::record::{Check, Header};
 use crate::report::terminal::percent;
-use crate::standings::{Machine, Standings};
 
-pub fn facts(page: &Page, standings: &Standings) -> Vec<Block> {
+pub fn facts(page: &Page, ranking: &Ranking) -> Vec<Block> {
     let sides = page.comparisons.iter().flat_map(|comparison| [&comparison.a, &comparison.b]);
     let headers: Vec<&Header> =
         page.runs.iter().map(|record| &record.header).chain(sides).collect();
-    let (timings, benchmarks) = (&standings.timings, &page.benchmarks);
+    let (timings, benchmarks) = (&ranking.timings, &page.benchmarks);
 
     let backends =
         headers.iter().map(|header| (&header.backend.name, Some(&header.backend.version)));
@@ -53,7 +53,7 @@ pub fn facts(page: &Page, standings: &Standings) -> Vec<Block> {
     facts.retain(|(_, text)| !text.is_empty());
     [Block::Facts(facts)]
         .into_iter()
-        .chain(standings.notes.iter().cloned().map(Block::Note))
+        .chain(ranking.notes.iter().cloned().map(Block::Note))
         .collect()
 }
 
@@ -97,11 +97,11 @@ fn own_verdicts(page: &Page) -> Vec<Verdict> {
             Some(accuracy) => format!("top-1 accuracy {}", percent(Some(accuracy))),
             None => "the data has no labels".into(),
         };
-        judged(run::title(&record.header), record.checks(), finding)
+        judged(run::title(&record.header), record.checks.clone(), finding)
     });
     let comparisons = page.comparisons.iter().flat_map(|both| {
         let finding = format!("top-1 agreement {}", percent(Some(both.agreement())));
-        judged(comparison::title(both), both.checks(), finding)
+        judged(comparison::title(both), both.checks.clone(), finding)
     });
     runs.chain(comparisons).collect()
 }

@@ -5,13 +5,13 @@ use itertools::Itertools;
 
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tile, Tone, capped};
-use super::gallery::{self, Exhibit};
+use super::gallery::{self, Exhibit, Gallery};
 use super::plot::{self, Mark, Series};
+use crate::bench::ranking::Machine;
 use crate::metrics::{Confusion, Latency, share};
 use crate::record::{Case, ClassList, Fault, Header, Record, Summary, TOP};
 use crate::report::benchmark::milliseconds;
 use crate::report::terminal::{backend_line, percent};
-use crate::standings::Machine;
 
 const MATRIX_CLASSES: usize = 24;
 const CONFUSED_PAIRS: usize = 20;
@@ -24,8 +24,7 @@ pub fn title(Header { model, backend, host, .. }: &Header) -> String {
     format!("{} with {} on {}", model.name(), backend.compute.iter().join(", "), host.name)
 }
 
-/// At most `cards` cases are shown.
-pub fn section(record: &Record, cards: usize) -> Result<Section> {
+pub fn section(record: &Record, gallery: Gallery) -> Result<Section> {
     let (header, summary) = (&record.header, record.summary());
     let mut blocks = vec![Block::Tiles(tiles(header, &summary))];
     if record.is_near_chance() {
@@ -44,7 +43,7 @@ pub fn section(record: &Record, cards: usize) -> Result<Section> {
         });
         blocks.push(per_class(&summary, &header.classes));
     }
-    blocks.extend(cases(record, cards));
+    blocks.extend(cases(record, gallery));
     blocks.extend(skipped(record));
     let histogram = summary.latency_ms.map(|latency| histogram(record, latency)).transpose()?;
     blocks.extend(Block::figures("Latency distribution", histogram.into_iter().collect()));
@@ -160,7 +159,8 @@ fn per_class(summary: &Summary, classes: &ClassList) -> Block {
 }
 
 /// The failures or, where nothing can be judged, the first predictions.
-fn cases(record: &Record, most: usize) -> Vec<Block> {
+fn cases(record: &Record, gallery: Gallery) -> Vec<Block> {
+    let most = gallery.cards;
     let classes = &record.header.classes;
     let fails_run = |case: &Case| case.fault.is_some() || case.misses_expected();
     let margin = |case: &Case| case.margin().unwrap_or(f32::INFINITY);
@@ -182,7 +182,7 @@ fn cases(record: &Record, most: usize) -> Vec<Block> {
         results: vec![("", case, classes)],
     });
     let mut blocks = vec![Block::Heading(capped(heading, most, shown.len()))];
-    blocks.extend(gallery::blocks(exhibits.collect(), &[&record.header.data]));
+    blocks.extend(gallery::blocks(exhibits.collect(), &[&record.header.data], gallery));
     blocks
 }
 

@@ -8,23 +8,23 @@ use itertools::Itertools;
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tone};
 use super::plot::{self, Series};
+use crate::bench::ranking::{DeviceRanking, Entry, Family, Machine, ModelRanking, Ratio, Timing};
 use crate::report::benchmark::{megabytes, milliseconds};
-use crate::standings::{Contest, Division, Entry, Family, Machine, Ratio, Timing};
 
-pub fn section(division: &Division, show_taskset: Option<bool>) -> Result<Section> {
-    let Division { machine, device, runtimes, contests } = division;
+pub fn section(on_device: &DeviceRanking, show_taskset: Option<bool>) -> Result<Section> {
+    let DeviceRanking { machine, device, runtimes, models } = on_device;
     let mut hidden = Vec::new();
-    if !show_taskset.unwrap_or_else(|| division.timings().any(|timing| timing.taskset.is_some())) {
+    if !show_taskset.unwrap_or_else(|| on_device.timings().any(|timing| timing.taskset.is_some())) {
         hidden.push("Taskset");
     }
-    if contests.iter().all(|contest| contest.batch == 1) {
+    if models.iter().all(|ranked| ranked.batch == 1) {
         hidden.push("Batch");
     }
-    let detail = contests.iter().flat_map(|contest| {
-        contest
+    let detail = models.iter().flat_map(|ranked| {
+        ranked
             .detail()
             .into_iter()
-            .map(move |entry| row(contest, &entry.timing.runtime, Some(entry)))
+            .map(move |entry| row(ranked, &entry.timing.runtime, Some(entry)))
     });
     let detail = Table::block("detail", detail, &hidden);
 
@@ -36,8 +36,8 @@ pub fn section(division: &Division, show_taskset: Option<bool>) -> Result<Sectio
             hidden.extend(["Latency ratio", "Memory ratio"]);
         }
     }
-    let summary = contests.iter().cartesian_product(runtimes);
-    let summary = summary.map(|(contest, runtime)| row(contest, runtime, contest.summary(runtime)));
+    let summary = models.iter().cartesian_product(runtimes);
+    let summary = summary.map(|(ranked, runtime)| row(ranked, runtime, ranked.summary(runtime)));
     let mut blocks = vec![
         Block::Heading("Summary".into()),
         Block::Text(explanation),
@@ -49,8 +49,8 @@ pub fn section(division: &Division, show_taskset: Option<bool>) -> Result<Sectio
         )),
         detail,
     ];
-    blocks.extend(Block::figures("Time against batch size", batch_plots(division)?));
-    let families = Family::among(contests);
+    blocks.extend(Block::figures("Time against batch size", batch_plots(on_device)?));
+    let families = Family::among(models);
     let plots = families.iter().map(|family| family_plot(family, runtimes)).try_collect()?;
     blocks.extend(Block::figures("Time across a family of models", plots));
 
@@ -60,7 +60,7 @@ pub fn section(division: &Division, show_taskset: Option<bool>) -> Result<Sectio
 }
 
 /// Without an entry, the runtime lacks the model.
-fn row(contest: &Contest, runtime: &str, entry: Option<Entry>) -> Vec<(&'static str, Cell)> {
+fn row(ranked: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Vec<(&'static str, Cell)> {
     let timing = entry.map(|entry| entry.timing);
     let latency = match timing.map(|timing| &timing.result) {
         Some(Ok(figures)) => Cell::number(milliseconds(figures.latency_ms)),
@@ -80,12 +80,12 @@ fn row(contest: &Contest, runtime: &str, entry: Option<Entry>) -> Vec<(&'static 
         _ => Cell::text("-").toned(Tone::Quiet),
     };
     vec![
-        ("Model", Cell::text(contest.model)),
+        ("Model", Cell::text(ranked.model)),
         (
             "Data type",
-            contest.data_type.map_or(Cell::text("not stated").toned(Tone::Quiet), Cell::text),
+            ranked.data_type.map_or(Cell::text("not stated").toned(Tone::Quiet), Cell::text),
         ),
-        ("Batch", Cell::number(contest.batch)),
+        ("Batch", Cell::number(ranked.batch)),
         ("Runtime", Cell::text(runtime)),
         ("Configuration", Cell::text(timing.map_or("-".into(), Timing::configuration))),
         ("Taskset", Cell::optional(timing.and_then(|timing| timing.taskset.as_ref()))),
@@ -101,13 +101,13 @@ fn row(contest: &Contest, runtime: &str, entry: Option<Entry>) -> Vec<(&'static 
 }
 
 /// For each model that met several batch sizes, a line for each configuration.
-fn batch_plots(division: &Division) -> Result<Vec<Figure>> {
-    let models = division
-        .contests
+fn batch_plots(on_device: &DeviceRanking) -> Result<Vec<Figure>> {
+    let models = on_device
+        .models
         .chunk_by(|one, other| (one.model, one.data_type) == (other.model, other.data_type));
     let mut figures = Vec::new();
     for batches in models.filter(|batches| batches.len() > 1) {
-        let timings = batches.iter().flat_map(|contest| &contest.timings);
+        let timings = batches.iter().flat_map(|ranked| &ranked.timings);
         let points = timings.filter_map(|timing| {
             Some((series_name(timing), (timing.batch as f64, timing.figures()?.latency_ms)))
         });
@@ -133,8 +133,8 @@ fn series_name(timing: &Timing) -> String {
 
 fn family_plot(family: &Family, runtimes: &[&str]) -> Result<Figure> {
     let series = runtimes.iter().map(|&runtime| {
-        let points = family.members.iter().filter_map(|(number, contest)| {
-            Some((*number, contest.summary(runtime)?.timing.figures()?.latency_ms))
+        let points = family.members.iter().filter_map(|(number, ranked)| {
+            Some((*number, ranked.summary(runtime)?.timing.figures()?.latency_ms))
         });
         let points = points.collect_vec();
         // An empty series keeps each runtime's colour the same in every plot.

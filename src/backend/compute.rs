@@ -1,0 +1,51 @@
+//! What `--compute` names.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A backend, or one of its devices, in its usual spelling. The registry parses it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Compute(pub(super) Cow<'static, str>);
+
+/// Devices in order of preference. None means the default one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ComputeList(pub Vec<Compute>);
+
+impl Compute {
+    pub(super) const fn named(name: &'static str) -> Self {
+        Self(Cow::Borrowed(name))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Compute {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl From<Compute> for String {
+    fn from(compute: Compute) -> Self {
+        compute.0.into()
+    }
+}
+
+impl std::ops::Deref for ComputeList {
+    type Target = [Compute];
+
+    fn deref(&self) -> &[Compute] {
+        &self.0
+    }
+}
+
+impl From<Compute> for ComputeList {
+    fn from(only: Compute) -> Self {
+        Self(vec![only])
+    }
+}

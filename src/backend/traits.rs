@@ -1,0 +1,118 @@
+//! What a backend implements: it is found, loads a model, and runs that through sessions.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::compute::Compute;
+use super::options::{LoadOptions, RuntimeOptions};
+use crate::engine::{NodeTime, Outputs};
+use crate::host;
+use crate::model::{Format, ModelFile, ModelInfo};
+use crate::tensor::Tensor;
+
+/// A runtime, as the registry knows it.
+pub(super) trait Backend: Sync {
+    /// As records and benchmarks name the runtime.
+    fn name(&self) -> &'static str;
+
+    /// The devices that have a fixed name.
+    fn devices(&self) -> Vec<Compute>;
+
+    /// The device that the user means by `typed`, if it is one of this backend's.
+    fn parse(&self, typed: &str) -> Option<Compute> {
+        self.devices().into_iter().find(|device| device.name().eq_ignore_ascii_case(typed))
+    }
+
+    /// What a benchmark calls `device` in its `driver/delegate` column.
+    fn driver(&self, device: &Compute) -> String;
+
+    /// Whether devices that stand next to each other in `--compute` share out one model's layers.
+    fn shares_layers(&self) -> bool {
+        false
+    }
+
+    /// Why this build cannot use the backend at all.
+    fn not_built_in(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What this machine has of the backend.
+    fn survey(&self, options: &RuntimeOptions) -> Result<Installation>;
+
+    /// Loads a model on `options.compute`, which holds only this backend's devices.
+    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>>;
+}
+
+/// What a machine has of one backend.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Installation {
+    Found {
+        runtime: Runtime,
+        formats: Vec<Format>,
+    },
+    /// With a sentence that says so.
+    Missing(String),
+}
+
+/// A loaded model. Threads share it, and each runs it through a session of its own.
+pub trait Model: Send + Sync {
+    fn info(&self) -> &ModelInfo;
+
+    fn runtime(&self) -> &Runtime;
+
+    fn session(&self) -> Result<Box<dyn Session + '_>>;
+
+    /// Whether sessions wait for each other, so that a second one only adds to the measured times.
+    fn runs_one_at_a_time(&self) -> bool {
+        false
+    }
+
+    /// The graph as it really runs, in Graphviz's language.
+    fn dot_graph(&self) -> Result<String>;
+}
+
+/// The state that one thread needs to run a model.
+pub trait Session {
+    /// Runs one batch. `inputs` have the types and shapes of [`ModelInfo::inputs`].
+    fn infer(&mut self, inputs: &[Tensor]) -> Result<Inference>;
+
+    /// Forgets the state that earlier inferences left in a model that [`ModelInfo::is_stateful`].
+    fn reset(&mut self) -> Result<()>;
+
+    /// The peak resident memory, in KiB, of the process that runs the model.
+    fn peak_memory_kb(&mut self) -> Option<u64> {
+        host::peak_memory_kb()
+    }
+
+    /// Runs one batch and times each node.
+    fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>>;
+
+    /// Runs one batch and returns a tensor for each of [`ModelInfo::layers`].
+    fn trace(&mut self, _inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        bail!("this backend does not show intermediate tensors: use --compute tract")
+    }
+
+    /// The backend's own report on the inferences so far, if [`LoadOptions::profiling`] asked for it.
+    fn profiler_report(&mut self) -> Result<Option<String>>;
+}
+
+/// What really runs a model.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Runtime {
+    pub name: String,
+    pub version: String,
+    /// The devices in use, in order of preference.
+    pub compute: Vec<Compute>,
+    /// The kernel set of the built-in engine.
+    pub kernels: Option<String>,
+}
+
+/// The result of one batch.
+#[derive(Clone, Debug)]
+pub struct Inference {
+    pub outputs: Outputs,
+    /// As the backend itself measures it, without the way there and back.
+    pub time: Duration,
+}

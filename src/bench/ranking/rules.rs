@@ -1,0 +1,116 @@
+//! The rules of the summary and the detail table.
+
+use std::cmp::Ordering;
+
+use itertools::Itertools;
+
+use super::Timing;
+
+/// The timings that compete: those of one model, data type and batch size.
+#[derive(Debug)]
+pub struct ModelRanking<'a> {
+    pub model: &'a str,
+    pub data_type: Option<&'a str>,
+    pub batch: usize,
+    pub timings: Vec<&'a Timing>,
+    baseline: &'a str,
+}
+
+/// A timing, and the baseline's timing that it is held against.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub timing: &'a Timing,
+    /// Absent if the baseline has no measurement that fits.
+    pub reference: Option<&'a Timing>,
+}
+
+/// A figure over the baseline's. Lower is better.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ratio(f64);
+
+impl<'a> ModelRanking<'a> {
+    /// In the order in which the models first occur.
+    pub(super) fn among(timings: impl Iterator<Item = &'a Timing>, baseline: &'a str) -> Vec<Self> {
+        let timings = timings.collect_vec();
+        let mut by_model = timings.iter().copied().into_group_map_by(|timing| timing.model.clone());
+        let mut models = Vec::new();
+        for own in timings.iter().filter_map(|timing| by_model.remove(&timing.model)) {
+            let model = own[0].model.as_str();
+            let key = |timing: &'a Timing| ((timing.data_type.as_deref(), timing.batch), timing);
+            let groups = own.into_iter().map(key).into_group_map();
+            for ((data_type, batch), timings) in groups.into_iter().sorted_by_key(|group| group.0) {
+                models.push(Self { model, data_type, batch, timings, baseline });
+            }
+        }
+        models
+    }
+
+    /// The runtime's fastest configuration against the baseline's fastest. If all of its
+    /// configurations failed, the first of them. `None` if the runtime lacks the model.
+    pub fn summary(&self, runtime: &str) -> Option<Entry<'a>> {
+        let first = self.timings.iter().copied().find(|timing| timing.runtime == runtime)?;
+        Some(Entry {
+            timing: self.fastest(runtime, |_| true).unwrap_or(first),
+            reference: self.fastest(self.baseline, |_| true),
+        })
+    }
+
+    /// Every configuration against the baseline's fastest at the same taskset and thread count.
+    pub fn detail(&self) -> Vec<Entry<'a>> {
+        let place = |timing: &'a Timing| (timing.taskset.as_deref(), timing.threads);
+        let entry = |timing: &'a Timing| Entry {
+            timing,
+            reference: self.fastest(self.baseline, |other| place(other) == place(timing)),
+        };
+        let mut entries = self.timings.iter().copied().map(entry).collect_vec();
+        entries.sort_by_key(|entry| (place(entry.timing), entry.timing.runtime != self.baseline));
+        entries
+    }
+
+    fn fastest(&self, runtime: &str, fits: impl Fn(&'a Timing) -> bool) -> Option<&'a Timing> {
+        let own = self
+            .timings
+            .iter()
+            .copied()
+            .filter(|&timing| timing.runtime == runtime && fits(timing));
+        let measured = own.filter_map(|timing| Some((timing.figures()?.latency_ms, timing)));
+        measured.min_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, timing)| timing)
+    }
+}
+
+impl Entry<'_> {
+    pub fn is_reference(&self) -> bool {
+        self.reference.is_some_and(|reference| std::ptr::eq(reference, self.timing))
+    }
+
+    pub fn latency(&self) -> Option<Ratio> {
+        Some(Ratio(self.timing.figures()?.latency_ms / self.reference?.figures()?.latency_ms))
+    }
+
+    pub fn memory(&self) -> Option<Ratio> {
+        Some(Ratio(self.timing.figures()?.memory_kb? / self.reference?.figures()?.memory_kb?))
+    }
+}
+
+impl Ratio {
+    pub const LATENCY_WORDS: [&str; 2] = ["faster", "slower"];
+    pub const MEMORY_WORDS: [&str; 2] = ["smaller", "larger"];
+
+    /// `Equal` where the factor would read as 1.00.
+    pub fn ordering(self) -> Ordering {
+        if self.factor() < 1.005 { Ordering::Equal } else { self.0.total_cmp(&1.0) }
+    }
+
+    /// Such as `1.49x faster`.
+    pub fn describe(self, [lower, higher]: [&str; 2]) -> String {
+        match self.ordering() {
+            Ordering::Less => format!("{:.2}x {lower}", self.factor()),
+            Ordering::Equal => "same".into(),
+            Ordering::Greater => format!("{:.2}x {higher}", self.factor()),
+        }
+    }
+
+    fn factor(self) -> f64 {
+        self.0.max(self.0.recip())
+    }
+}

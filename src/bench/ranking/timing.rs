@@ -1,0 +1,159 @@
+//! One configuration's latency and memory, from our benchmark or from another tool's.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use crate::host::Host;
+use crate::record::benchmark::{Benchmark, Row};
+
+/// How the drivers' names start, in lower case: `CpuAcc` and `CUDAExecutionProvider` are among them.
+const CPU_DRIVERS: [&str; 4] = ["cpu", "local-task", "local-sync", "xnnpack"];
+const GPU_DRIVERS: [&str; 6] = ["gpu", "cuda", "vulkan", "adreno", "opencl", "metal"];
+
+/// A configuration and its result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Timing {
+    pub machine: Machine,
+    /// Without the ending that `variant` stands for.
+    pub model: String,
+    pub variant: Option<&'static str>,
+    pub data_type: Option<String>,
+    pub runtime: String,
+    pub version: Option<String>,
+    pub driver: String,
+    /// In lower case, without `0x` and leading zeros.
+    pub taskset: Option<String>,
+    pub threads: Option<usize>,
+    pub batch: usize,
+    /// The figures, or a few words on why there are none.
+    pub result: Result<Figures, String>,
+}
+
+/// A measurement. Both figures are above zero.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Figures {
+    /// Of a call with one batch.
+    pub latency_ms: f64,
+    pub memory_kb: Option<f64>,
+}
+
+/// Where a timing was taken. What a file does not state is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Machine {
+    pub name: String,
+    pub cpu: String,
+    pub emulated: bool,
+}
+
+/// The kinds of processor that do not compete with each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Device {
+    Cpu,
+    Gpu,
+    Other,
+}
+
+impl Timing {
+    pub fn all_of(benchmark: &Benchmark) -> impl Iterator<Item = Self> {
+        benchmark.rows.iter().map(|row| Self::of(row, &benchmark.host))
+    }
+
+    fn of(row: &Row, host: &Host) -> Self {
+        let (configuration, measured) = (&row.configuration, row.measurement.as_ref());
+        let figures = measured.map(|measured| Figures {
+            latency_ms: measured.latency_ms.median,
+            memory_kb: measured.vmhwm_kb.filter(|&kb| kb > 0).map(|kb| kb as f64),
+        });
+        Self {
+            machine: host.into(),
+            model: configuration.model.clone(),
+            variant: None,
+            data_type: measured.map(|measured| data_type(&measured.data_type)),
+            runtime: configuration.compute.runtime().into(),
+            version: measured.map(|measured| measured.backend.version.clone()),
+            driver: configuration.compute.driver(),
+            taskset: configuration.taskset.as_deref().and_then(mask),
+            threads: Some(configuration.threads),
+            batch: configuration.batch,
+            result: match figures {
+                Some(figures) if figures.latency_ms > 0.0 => Ok(figures),
+                Some(_) => Err("failed: latency of 0".into()),
+                None => Err(row.status.to_string()),
+            },
+        }
+    }
+
+    pub fn figures(&self) -> Option<Figures> {
+        self.result.as_ref().ok().copied()
+    }
+
+    pub fn device(&self) -> Device {
+        let driver = self.driver.to_lowercase();
+        let is_among = |starts: &[&str]| starts.iter().any(|start| driver.starts_with(start));
+        match (is_among(&CPU_DRIVERS), is_among(&GPU_DRIVERS)) {
+            (true, _) => Device::Cpu,
+            (_, true) => Device::Gpu,
+            _ => Device::Other,
+        }
+    }
+
+    /// The driver and the variant, such as `cpu, no XNNPACK`.
+    pub fn configuration(&self) -> String {
+        [self.driver.as_str()].into_iter().chain(self.variant).join(", ")
+    }
+}
+
+impl Device {
+    pub const ALL: [Self; 3] = [Self::Cpu, Self::Gpu, Self::Other];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "CPU",
+            Self::Gpu => "GPU",
+            Self::Other => "Other devices",
+        }
+    }
+}
+
+impl From<&Host> for Machine {
+    fn from(host: &Host) -> Self {
+        Self { name: host.name.clone(), cpu: host.cpu.clone(), emulated: host.emulated }
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = if self.name.is_empty() { "an unnamed host" } else { &self.name };
+        let details = [self.cpu.as_str(), if self.emulated { "emulated" } else { "" }];
+        match details.iter().filter(|detail| !detail.is_empty()).join(", ").as_str() {
+            "" => write!(formatter, "{name}"),
+            details => write!(formatter, "{name} ({details})"),
+        }
+    }
+}
+
+/// One spelling for each set of cores. A mask of 0 stands for no taskset.
+pub(super) fn mask(text: &str) -> Option<String> {
+    let text = text.to_lowercase();
+    // pandas takes a column of masks such as 80, with gaps in it, for floats.
+    let whole = text.strip_suffix(".0").unwrap_or(&text);
+    let digits = whole.strip_prefix("0x").unwrap_or(whole).trim_start_matches('0');
+    let is_mask = digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    (!digits.is_empty()).then(|| if is_mask { digits } else { &text }.into())
+}
+
+/// One spelling for each data type.
+pub(super) fn data_type(text: &str) -> String {
+    let text = text.to_lowercase();
+    let usual = match text.as_str() {
+        "float32" | "float" | "f32" => "fp32",
+        "float16" | "half" | "f16" => "fp16",
+        "float64" | "double" | "f64" => "fp64",
+        "i8" => "int8",
+        "u8" => "uint8",
+        "quant" | "ptq" | "qdq" => "quantized",
+        other => other,
+    };
+    usual.into()
+}

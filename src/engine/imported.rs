@@ -1,0 +1,18 @@
+//! What an importer makes of a model file.
+
+use tract_onnx::tract_core::model::{OutletId, TypedModel};
+
+use crate::model::ModelInfo;
+
+/// A graph with concrete shapes, not yet optimized. Its own list of outputs is ignored.
+pub struct Imported {
+    /// Has a source for each of `info.inputs`, in that order.
+    pub graph: TypedModel,
+    pub info: ModelInfo,
+    /// Holds `info.output`, as a plain tensor of its element type.
+    pub output_outlet: OutletId,
+    /// Holds the class index that the model names for each case, as integers.
+    pub label_outlet: Option<OutletId>,
+    /// One for each of `info.layers`.
+    pub layer_outlets: Vec<OutletId>,
+}

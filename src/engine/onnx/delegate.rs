@@ -1,0 +1,225 @@
+//! Hands single nodes to tract's ONNX loader.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
+use tract_onnx::model::{ParseResult, ParsingContext};
+use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
+use tract_onnx::prelude::{
+    DatumType, InferenceFact, InferenceModel, InferenceModelExt, IntoArcTensor, IntoRunnable,
+    OutletId, Tensor, TypedFact, TypedModel, tvec,
+};
+use tract_onnx::tract_core::model::SpecialOps;
+use tract_onnx::tract_core::ops::konst::Const;
+
+use super::importer::Importer;
+use super::value::{Value, Wire, broadcast, elements};
+use crate::model::onnx::graph;
+use crate::tensor::byte_size;
+
+impl Importer<'_> {
+    /// Lets tract run a node on its inputs as the file means them.
+    pub fn delegate(&mut self, node: &NodeProto) -> Result<Vec<Value>> {
+        self.delegate_with(node, &|importer, value| {
+            let rank = value.shape().len();
+            importer.as_stored(value, &(0..rank).collect_vec())
+        })
+    }
+
+    /// Lets tract run a node on what `prepare` makes of each input.
+    pub fn delegate_with(
+        &mut self,
+        node: &NodeProto,
+        prepare: &dyn Fn(&mut Self, &Value) -> Result<Value>,
+    ) -> Result<Vec<Value>> {
+        self.check_bounds(node)?;
+        // tract's loader trusts a node's attributes. The import ends here if they are wrong.
+        catch_unwind(AssertUnwindSafe(|| self.load_node(node, prepare))).unwrap_or_else(|_| {
+            bail!(
+                "its attributes do not fit its inputs, so the file seems damaged: export it again"
+            )
+        })
+    }
+
+    fn load_node(
+        &mut self,
+        node: &NodeProto,
+        prepare: &dyn Fn(&mut Self, &Value) -> Result<Value>,
+    ) -> Result<Vec<Value>> {
+        let ParseResult { mut model, unresolved_inputs, outlets_by_name } = self.parse(node)?;
+        let (mut sources, mut feeds) = (Vec::new(), Vec::new());
+        for name in &unresolved_inputs {
+            let source = outlets_by_name[name];
+            let value = self.value(name)?;
+            let value = match prepare(self, &value)? {
+                Value::Computed(wire) => Value::Computed(self.real(&wire)?),
+                constant => constant,
+            };
+            if let Value::Computed(wire) = &value {
+                model.set_outlet_fact(
+                    source,
+                    TypedFact::dt_shape(wire.datum_type, &wire.shape).into(),
+                )?;
+                sources.push(source);
+                feeds.push(self.shaped(wire, &wire.shape)?);
+            } else if let Some(tensor) = value.constant()? {
+                model.set_outlet_fact(source, InferenceFact::try_from(tensor.clone())?)?;
+                model.node_mut(source.node).op = Box::new(Const::new(tensor)?);
+            }
+        }
+        model.set_input_outlets(&sources)?;
+        let model = model.into_typed().map_err(cause)?;
+        if feeds.is_empty() { evaluate(model) } else { self.splice(&model, &feeds) }
+    }
+
+    /// Parses a graph of this node alone.
+    fn parse(&self, node: &NodeProto) -> Result<ParseResult> {
+        let mut node = node.clone();
+        node.name = "node".into();
+        // tract counts optional inputs and outputs, even those that are left blank.
+        for names in [&mut node.input, &mut node.output] {
+            while names.pop_if(|name| name.is_empty()).is_some() {}
+        }
+        let outputs = node.output.iter().filter(|name| !name.is_empty()).cloned();
+        let output = outputs.map(|name| ValueInfoProto { name, ..Default::default() }).collect();
+        let context = ParsingContext {
+            onnx_operator_set_version: self.step().opset,
+            framework: self.loader,
+            model: &self.graph.header,
+            parent_graphs: Vec::new(),
+            model_dir: self.path.parent().and_then(|folder| folder.to_str()),
+            template: InferenceModel::default(),
+        };
+        let graph = GraphProto { node: vec![node], output, ..GraphProto::default() };
+        context.parse_graph(&graph).map_err(cause)
+    }
+
+    /// Copies the nodes of `part` into the model, with `feeds` for its inputs.
+    fn splice(&mut self, part: &TypedModel, feeds: &[OutletId]) -> Result<Vec<Value>> {
+        let mut outlets: HashMap<_, _> =
+            part.inputs.iter().copied().zip(feeds.iter().copied()).collect();
+        for id in part.eval_order()? {
+            let node = part.node(id);
+            if !outlets.contains_key(&id.into()) {
+                let inputs = node.inputs.iter().map(|input| outlets[input]).collect_vec();
+                let name = self.model.unique_name(self.node_name()).into_owned();
+                let outputs =
+                    self.model.wire_node(name, node.op.clone(), &inputs).map_err(cause)?;
+                outlets.extend((0..).map(|slot| OutletId::new(id, slot)).zip(outputs));
+            }
+        }
+        part.outputs.iter().map(|output| self.adopt(outlets[output])).collect()
+    }
+
+    fn adopt(&mut self, outlet: OutletId) -> Result<Value> {
+        let fact = self.model.outlet_fact(outlet)?;
+        if let Some(tensor) = &fact.konst {
+            return constant(tensor.clone());
+        }
+        let wire = Wire::plain(outlet, fact.datum_type, concrete_shape(fact)?);
+        Ok(Value::Computed(match wire.datum_type {
+            DatumType::TDim => self.cast(&wire, DatumType::I64)?,
+            DatumType::String => bail!("it computes text, which is not supported"),
+            _ => wire,
+        }))
+    }
+
+    /// Refuses what tract does not check: positions outside a tensor, and constants too large to make.
+    fn check_bounds(&self, node: &NodeProto) -> Result<()> {
+        let sizes = |position| -> Result<Vec<usize>> {
+            let sizes = elements::<i64>(&*self.constant_input(node, position)?)?.into_iter();
+            Ok(sizes.map(|size| usize::try_from(size).unwrap_or(usize::MAX)).collect())
+        };
+        let shape = match node.op_type.as_str() {
+            "ConstantOfShape" => sizes(0)?,
+            "Expand" => broadcast([self.input(node, 0)?.shape(), &sizes(1)?])?,
+            "Tile" => {
+                let shape = self.input(node, 0)?.shape().to_vec();
+                shape
+                    .iter()
+                    .zip(sizes(1)?)
+                    .map(|(size, times)| size.saturating_mul(times))
+                    .collect()
+            }
+            "Range" => {
+                let number =
+                    |position| self.constant_input(node, position)?.cast_to_scalar::<f64>();
+                vec![((number(1)? - number(0)?) / number(2)?) as usize]
+            }
+            "Gather" => {
+                let shape = self.input(node, 0)?.shape().to_vec();
+                let size =
+                    shape[graph::axis(node.get_attr_opt("axis")?.unwrap_or(0), shape.len())?];
+                let indices = self.input(node, 1)?.constant()?.map(|indices| elements(&indices));
+                let fits = |index: &i64| (-(size as i64)..size as i64).contains(index);
+                let indices = indices.transpose()?.unwrap_or_default();
+                ensure!(indices.iter().all(fits), "an index lies outside an axis of size {size}");
+                return Ok(());
+            }
+            _ => self.enlarged(node)?,
+        };
+        byte_size(&shape, size_of::<f32>()).map(drop)
+    }
+
+    /// About the shape that padding, resizing or one-hot coding makes of the node's first input.
+    fn enlarged(&self, node: &NodeProto) -> Result<Vec<usize>> {
+        let numbers = |position| {
+            let tensor = self.constant_input(node, position).ok()?;
+            elements::<f64>(&tensor).ok().filter(|numbers| !numbers.is_empty())
+        };
+        let Ok(x) = self.input(node, 0) else { return Ok(Vec::new()) };
+        let mut shape = x.shape().iter().map(|&size| size as f64).collect_vec();
+        let listed = node.get_attr_opt_vec::<i64>("pads")?;
+        let listed = listed.map(|pads| pads.iter().map(|&pad| pad as f64).collect_vec());
+        match (node.op_type.as_str(), listed) {
+            ("Resize" | "Upsample", _) => {
+                let scales = numbers(if node.input.len() > 2 { 2 } else { 1 }).unwrap_or_default();
+                let axes = shape.iter_mut().rev().zip(scales.iter().rev());
+                axes.for_each(|(size, scale)| *size *= scale);
+                shape = numbers(3).unwrap_or(shape);
+            }
+            ("OneHot", _) => shape.extend(numbers(1).and_then(|depth| depth.first().copied())),
+            ("Pad", listed) | (_, listed @ Some(_)) => {
+                let pads = listed.or_else(|| numbers(1)).unwrap_or_default();
+                let (before, after) = pads.split_at(pads.len() / 2);
+                let axes = shape.iter_mut().rev().zip(before.iter().zip(after).rev());
+                // Two huge pads must not cancel each other.
+                axes.for_each(|(size, (before, after))| *size += before.abs() + after.abs());
+            }
+            _ => shape.clear(),
+        }
+        Ok(shape.into_iter().map(|size| size as usize).collect())
+    }
+}
+
+/// Runs a graph without inputs.
+fn evaluate(model: TypedModel) -> Result<Vec<Value>> {
+    for &output in &model.outputs {
+        let fact = model.outlet_fact(output)?;
+        byte_size(concrete_shape(fact)?, fact.datum_type.size_of())?;
+    }
+    let outputs = model.into_runnable()?.run(tvec![]).map_err(cause)?;
+    outputs.into_iter().map(|output| constant(output.into_arc_tensor())).collect()
+}
+
+/// tract has a type of its own for sizes, where the file has int64.
+fn constant(tensor: Arc<Tensor>) -> Result<Value> {
+    Ok(Value::Constant(match tensor.datum_type() {
+        DatumType::TDim => tensor.cast_to::<i64>()?.into_owned().into(),
+        _ => tensor,
+    }))
+}
+
+fn concrete_shape(fact: &TypedFact) -> Result<&[usize]> {
+    fact.shape
+        .as_concrete()
+        .context("the shape of its result depends on the data, which is not supported")
+}
+
+/// tract's outer messages describe its own graph, at great length.
+fn cause(error: anyhow::Error) -> anyhow::Error {
+    anyhow!("{}", error.root_cause())
+}

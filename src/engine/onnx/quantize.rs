@@ -1,0 +1,165 @@
+//! QuantizeLinear and DequantizeLinear, and the ways between bytes and real numbers.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use tract_onnx::pb::NodeProto;
+use tract_onnx::prelude::{DatumType, Tensor};
+
+use super::importer::{Folded, Importer, one};
+use super::value::{Coding, Value, Weights, Wire, elements};
+use crate::engine::convert::byte_kind;
+use crate::engine::ops;
+use crate::model::onnx::graph::{self, optional_input};
+use crate::model::onnx::steps::TYPE_OF;
+use crate::quant::{ByteKind, Quantization};
+
+impl Importer<'_> {
+    pub fn quantize(&mut self, node: &NodeProto) -> Folded {
+        let datum_type = self.quantized_type(node)?;
+        let Ok(kind) = byte_kind(datum_type) else {
+            bail!("it quantizes to {datum_type:?}, and only uint8 and int8 are supported");
+        };
+        let x = self.input(node, 0)?;
+        if let Some(reals) = x.constant()? {
+            let mut integers = Tensor::zero_dt(datum_type, reals.shape())?;
+            let weights = self.weights(node, integers.clone().into())?;
+            let pairs = elements(&reals)?.into_iter().zip(weights.of_each_element());
+            for (byte, (real, quantization)) in integers.as_bytes_mut().iter_mut().zip(pairs) {
+                *byte = Coding { kind, quantization }.encode(real);
+            }
+            return Ok(Some(vec![Value::Constant(integers.into())]));
+        }
+        let (Value::Computed(x), Some(coding)) = (x, self.coding_of(node)?) else {
+            return Ok(None);
+        };
+        one(Wire { dequantized: false, ..self.encoded(&x, coding)? })
+    }
+
+    pub fn dequantize(&mut self, node: &NodeProto) -> Folded {
+        match self.input(node, 0)? {
+            Value::Constant(integers) => {
+                Ok(Some(vec![Value::Weights(self.weights(node, integers)?)]))
+            }
+            Value::Computed(x) if !x.dequantized && byte_kind(x.datum_type).is_ok() => {
+                let &[quantization] = self.parameters(node, x.datum_type)?.as_slice() else {
+                    return Ok(None);
+                };
+                self.readings.entry(x.outlet).or_insert(quantization);
+                one(Wire { quantization: Some(quantization), dequantized: true, ..x })
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// What a QuantizeLinear with one scale makes of its input.
+    pub fn coding_of(&self, node: &NodeProto) -> Result<Option<Coding>> {
+        let datum_type = self.quantized_type(node)?;
+        let quantization = self.parameters(node, datum_type)?.into_iter().exactly_one().ok();
+        let kind = byte_kind(datum_type)?;
+        ensure!(quantization.is_none_or(|only| only.scale > 0.0), "its scale is not positive");
+        Ok(quantization.map(|quantization| Coding { kind, quantization }))
+    }
+
+    fn quantized_type(&self, node: &NodeProto) -> Result<DatumType> {
+        if optional_input(node, 2).is_some() {
+            return Ok(self.constant_input(node, 2)?.datum_type());
+        }
+        if let Some(name) = node.get_attr_opt(TYPE_OF)? {
+            return Ok(match self.value(name)? {
+                Value::Computed(wire) => wire.datum_type,
+                Value::Constant(tensor) => tensor.datum_type(),
+                Value::Weights(_) => DatumType::F32,
+            });
+        }
+        match node.get_attr_opt::<i64>("output_dtype")? {
+            None | Some(0) => Ok(DatumType::U8),
+            Some(_) => node.get_attr("output_dtype"),
+        }
+    }
+
+    /// The scales and zero points of a QuantizeLinear or DequantizeLinear, for integers of a type.
+    fn parameters(&self, node: &NodeProto, stored: DatumType) -> Result<Vec<Quantization>> {
+        let block_size: i64 = node.get_attr_opt("block_size")?.unwrap_or(0);
+        ensure!(block_size == 0, "quantization in blocks is not supported");
+        let scales = elements::<f32>(&*self.constant_input(node, 1)?)?;
+        let zero_points = match optional_input(node, 2) {
+            Some(_) => {
+                let zero_points = self.constant_input(node, 2)?;
+                ensure!(zero_points.datum_type() == stored, "its zero point has the wrong type");
+                elements::<i32>(&zero_points)?
+            }
+            None => vec![0],
+        };
+        ensure!(scales.iter().all(|scale| scale.is_finite()), "a scale is not a finite number");
+        let count = scales.len().max(zero_points.len());
+        ensure!(
+            [scales.len(), zero_points.len()].iter().all(|length| [1, count].contains(length))
+                && count > 0,
+            "it has {} scales and {} zero points",
+            scales.len(),
+            zero_points.len()
+        );
+        let pairs = scales.iter().cycle().zip(zero_points.iter().cycle()).take(count);
+        Ok(pairs.map(|(&scale, &zero_point)| Quantization { scale, zero_point }).collect())
+    }
+
+    fn weights(&self, node: &NodeProto, integers: Arc<Tensor>) -> Result<Weights> {
+        let quantization = self.parameters(node, integers.datum_type())?;
+        let mut axis = 0;
+        if quantization.len() > 1 {
+            axis = graph::axis(node.get_attr_opt("axis")?.unwrap_or(1), integers.rank())?;
+            let (scales, size) = (quantization.len(), integers.shape()[axis]);
+            ensure!(scales == size, "it has {scales} scales for an axis of size {size}");
+        }
+        Ok(Weights { integers, quantization, axis })
+    }
+
+    /// A tensor of real numbers, as bytes in `coding`.
+    pub fn encoded(&mut self, x: &Wire, coding: Coding) -> Result<Wire> {
+        if x.coding() == Some(coding) {
+            return Ok(x.clone());
+        }
+        if let Some(from) = x.coding() {
+            return self.mapped(x, [from, coding], "Requantize", |real| real);
+        }
+        let floats = self.cast(x, DatumType::F32)?.outlet;
+        let outlet =
+            ops::quantize(self.node("Quantize"), floats, coding.kind, coding.quantization)?;
+        Ok(x.coded(outlet, coding))
+    }
+
+    /// A function of each real number, as a table from the bytes of one coding to those of another.
+    pub fn mapped(
+        &mut self,
+        x: &Wire,
+        [from, to]: [Coding; 2],
+        operator: &'static str,
+        function: impl Fn(f32) -> f32,
+    ) -> Result<Wire> {
+        let entry = |stored: i32| to.encode(function(from.decode(stored as u8)));
+        let changes_nothing =
+            |kind: ByteKind| (kind.min()..=kind.max()).all(|q| entry(q) == q as u8);
+        if from.kind == to.kind && changes_nothing(from.kind) {
+            return Ok(x.coded(x.outlet, to));
+        }
+        Ok(x.coded(ops::table(self.node(operator), x.outlet, to.kind, entry)?, to))
+    }
+
+    /// The tensor with elements of the type that the file means.
+    pub fn real(&mut self, x: &Wire) -> Result<Wire> {
+        let Some(Coding { quantization, .. }) = x.coding() else { return Ok(x.clone()) };
+        let known =
+            self.dequantized.iter().find(|known| (known.0, known.1) == (x.outlet, quantization));
+        let outlet = match known {
+            Some(known) => known.2,
+            None => {
+                let outlet = ops::dequantize(self.node("Dequantize"), x.outlet, quantization)?;
+                self.dequantized.push((x.outlet, quantization, outlet));
+                outlet
+            }
+        };
+        Ok(x.holding(outlet, DatumType::F32))
+    }
+}

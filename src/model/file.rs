@@ -1,0 +1,100 @@
+//! Reads a model file and tells its format, or what the file is instead of a model.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::limits;
+
+/// A model format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Tflite,
+    Onnx,
+}
+
+/// A model file in memory.
+#[derive(Debug)]
+pub struct ModelFile {
+    pub path: PathBuf,
+    pub format: Format,
+    pub bytes: Vec<u8>,
+}
+
+impl ModelFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let cannot_read = || format!("cannot read the model {name}");
+        let file = File::open(path).with_context(cannot_read)?;
+        let metadata = file.metadata().with_context(cannot_read)?;
+        ensure!(!metadata.is_dir(), "{name} is a folder: give the path of a .tflite or .onnx file");
+        let check_size = |size: u64| {
+            ensure!(
+                size <= limits::MODEL_BYTES,
+                "{name} is larger than the limit of {} MiB for a model",
+                limits::MODEL_BYTES >> 20
+            );
+            Ok(())
+        };
+        check_size(metadata.len())?;
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        // A pipe's length is known only once it is read.
+        file.take(limits::MODEL_BYTES + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
+        check_size(bytes.len() as u64)?;
+
+        let format = if bytes.get(4..8) == Some(b"TFL3") {
+            Format::Tflite
+        } else if bytes.first() == Some(&ONNX_VERSION_TAG) {
+            Format::Onnx
+        } else {
+            let (kind, remedy) = identify_non_model(&bytes);
+            bail!("{name} is {kind}, not a TFLite or ONNX model: {remedy}");
+        };
+        Ok(Self { path: path.into(), format, bytes })
+    }
+
+    /// Files beside the model that hold its weights.
+    pub fn external_files(&self) -> Result<Vec<PathBuf>> {
+        match self.format {
+            Format::Tflite => Ok(Vec::new()),
+            Format::Onnx => super::onnx::weights::external_files(self),
+        }
+    }
+}
+
+/// ONNX has no signature, but a model opens with its first field, the required `ir_version`.
+const ONNX_VERSION_TAG: u8 = 0x08;
+
+/// What a file that is no model seems to be, and how to get the model.
+pub(super) fn identify_non_model(bytes: &[u8]) -> (&'static str, &'static str) {
+    const EXPORT: &str = "export the model as .tflite or .onnx";
+    let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).trim_ascii_start();
+    match bytes {
+        [] => ("an empty file", "download or export it again"),
+        _ if text.starts_with(b"version https://git-lfs") => {
+            ("a Git LFS pointer", "run `git lfs pull` in its repository to fetch the real file")
+        }
+        _ if text.starts_with(b"<") => {
+            ("a web page", "download it again from the page's raw or download link")
+        }
+        _ if text.starts_with(b"{") => ("JSON text", "check the download, or export the model"),
+        [b'P', b'K', 3, 4, ..] => (
+            "a zip archive",
+            "unpack it, or if PyTorch or Keras saved it, export the model as .tflite or .onnx",
+        ),
+        [0x1F, 0x8B, ..] => ("a gzip archive", "unpack it first"),
+        [0x89, b'H', b'D', b'F', ..] => ("an HDF5 file, as Keras saves", EXPORT),
+        [0x80, 2..=5, ..] => ("a Python pickle", EXPORT),
+        [_, _, _, _, b'O', b'R', b'T', b'M', ..] => {
+            ("in ONNX Runtime's own format", "give the .onnx file that it was made from")
+        }
+        [0x89, b'P', b'N', b'G', ..] | [0xFF, 0xD8, 0xFF, ..] => {
+            ("an image", "name the model first, and give images to --data-dir")
+        }
+        _ => ("a file of another format", EXPORT),
+    }
+}

@@ -1,0 +1,65 @@
+//! Reads TFLite files.
+
+pub mod align;
+mod binary;
+pub mod declared;
+pub mod ends;
+pub mod graph;
+pub mod metadata;
+pub mod table;
+
+use anyhow::Result;
+
+use self::align::align;
+pub use self::binary::lone_score;
+use self::graph::Graph;
+use crate::model::{Description, ModelFile, Port};
+
+pub fn describe(file: &ModelFile) -> Result<Description> {
+    let bytes = align(&file.bytes);
+    let graph = Graph::read(&bytes)?;
+    let port = |&index: &usize| {
+        let tensor = &graph.tensors[index];
+        Port {
+            name: tensor.name.clone(),
+            element_type: tensor.type_name(),
+            shape: tensor.open_shape(),
+            quantization: tensor.quantization(),
+        }
+    };
+    let mut description = Description {
+        inputs: graph.inputs.iter().map(port).collect(),
+        outputs: graph.outputs.iter().map(port).collect(),
+        ..Description::default()
+    };
+    for node in &graph.nodes {
+        *description.operators.entry(node.operator.clone()).or_default() += 1;
+    }
+    for constant in graph.tensors.iter().filter(|tensor| !tensor.data.is_empty()) {
+        let elements = constant.shape.iter().map(|&side| side as u64).fold(1, u64::saturating_mul);
+        description.parameters = description.parameters.saturating_add(elements);
+    }
+    let runtime = graph.entry("min_runtime_version").and_then(|bytes| str::from_utf8(bytes).ok());
+    let properties = [("description", graph.model.description()), ("minimum runtime", runtime)];
+    for (name, text) in properties.into_iter().chain(metadata::properties(&graph)) {
+        if let Some(text) =
+            text.map(|text| text.trim_end_matches('\0')).filter(|text| !text.is_empty())
+        {
+            description.properties.insert(name.into(), text.into());
+        }
+    }
+    for (index, name) in graph.signature() {
+        let key = format!("signature name of {}", graph.tensors[index].name);
+        description.properties.insert(key, name.into());
+    }
+    Ok(description)
+}
+
+/// What the file says about its first input and output.
+#[cfg(any(test, feature = "armnn"))]
+pub fn metadata(file: &ModelFile) -> Result<crate::model::Metadata> {
+    use anyhow::Context;
+
+    metadata::read(&Graph::read(&align(&file.bytes))?, &file.bytes, [0, 0])
+        .context("the model's metadata is damaged")
+}

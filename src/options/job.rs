@@ -1,0 +1,80 @@
+//! What a run is asked to do, as plain data.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::LoadOptions;
+use crate::dataset::{ClassOptions, DataOptions};
+use crate::gates::RunGates;
+use crate::paths::{PathRole, Paths};
+use crate::preprocess::{PreprocessOptions, Resampler};
+use crate::record::Selection;
+use crate::values::thread_count;
+
+/// A model, and how data is to be fitted to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct ModelOptions {
+    /// Each command names its models in its own way.
+    #[arg(skip)]
+    pub path: PathBuf,
+    #[command(flatten)]
+    pub classes: ClassOptions,
+    #[command(flatten)]
+    pub preprocess: PreprocessOptions,
+    #[command(flatten)]
+    pub load: LoadOptions,
+    /// For images, if `preprocess` names no resampler. Unlike that one, it is no error with a table.
+    #[arg(skip)]
+    pub default_resampler: Option<Resampler>,
+}
+
+/// Which cases to run, and how many at once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Cases")]
+pub struct CaseOptions {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Cases in flight. Results never depend on it [default: the cores / --threads]
+    #[arg(long, value_name = "N", value_parser = thread_count)]
+    pub jobs: Option<usize>,
+    /// List a damaged image and go on, instead of stopping
+    #[arg(long)]
+    pub skip_unreadable: bool,
+}
+
+/// One run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct Job {
+    #[command(flatten)]
+    pub data: DataOptions,
+    #[command(flatten)]
+    pub model: ModelOptions,
+    #[command(flatten)]
+    pub cases: CaseOptions,
+    #[command(flatten)]
+    pub gates: RunGates,
+    /// Let each thread run case 0 once first, untimed and unchecked.
+    #[arg(skip)]
+    pub warm_up: bool,
+    /// Send each case's scores along with it.
+    #[arg(skip)]
+    pub keep_scores: bool,
+    /// Send the optimized graph.
+    #[arg(skip)]
+    pub graph: bool,
+}
+
+impl Paths for ModelOptions {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        let groups =
+            [PathRole::Model.of([&mut self.path]), self.classes.paths(), self.load.runtime.paths()];
+        groups.into_iter().flatten().collect()
+    }
+}
+
+impl Paths for Job {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        [self.model.paths(), self.data.paths(), self.gates.paths()].into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,10 @@
+//! The options of a job, put together from the groups that each part of the program declares.
+//!
+//! A group is one struct that derives both `clap::Args` and serde's traits. So a field in it is a
+//! flag, a key in a suite, and a part of the job that a board gets.
+
+mod job;
+mod outputs;
+
+pub use self::job::{CaseOptions, Job, ModelOptions};
+pub use self::outputs::{OutputOptions, RecordOptions};

@@ -1,0 +1,66 @@
+//! The files that a run is asked to write.
+
+use std::path::PathBuf;
+
+use super::job::Job;
+use crate::paths::{PathRole, Paths};
+
+/// Where to write a record and its extracts.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct RecordOptions {
+    /// Write the run record
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Write the results as one HTML page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write the predictions, for --validation-file-in, unless a check fails
+    #[arg(long, value_name = "FILE")]
+    pub validation_file_out: Option<PathBuf>,
+    /// Write `ID MILLISECONDS` lines: the time of each inference alone
+    #[arg(long, value_name = "FILE")]
+    pub inference_times_file: Option<PathBuf>,
+}
+
+/// What a run writes.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputOptions {
+    #[command(flatten)]
+    pub record: RecordOptions,
+    /// Write the scores as the model gave them, as an array of shape [cases, classes]
+    #[arg(long, value_name = "FILE.npy")]
+    pub save_outputs: Option<PathBuf>,
+    /// Print the backend's profiler report
+    #[arg(short, long)]
+    pub event_based_profiling: bool,
+    /// Write the optimized graph beside the model, as a .dot file
+    #[arg(short, long)]
+    pub visualize_optimized_model: bool,
+    /// Go on from the finished cases of the same command, which was interrupted
+    #[arg(long)]
+    pub resume: bool,
+    /// Log each case's top five classes
+    #[arg(long)]
+    pub verbose: bool,
+}
+
+impl OutputOptions {
+    /// `job`, asking for the events that these outputs need.
+    pub fn complete(&self, mut job: Job) -> Job {
+        job.keep_scores = self.save_outputs.is_some();
+        job.graph = self.visualize_optimized_model;
+        job.model.load.profiling = self.event_based_profiling;
+        job
+    }
+}
+
+impl Paths for OutputOptions {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        let RecordOptions { json, html, validation_file_out, inference_times_file } =
+            &mut self.record;
+        let files = [json, html, validation_file_out, inference_times_file, &mut self.save_outputs];
+        PathRole::Output.of(files.into_iter().flatten())
+    }
+}

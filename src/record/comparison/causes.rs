@@ -1,0 +1,52 @@
+//! What a comparison's hashes say.
+
+use super::Comparison;
+use crate::record::Header;
+
+impl Comparison {
+    /// Whether the model, the input tensor or the computation differed, a sentence for each.
+    pub fn causes(&self) -> Vec<String> {
+        let Self { a, b, cases, hashes, .. } = self;
+        let mut causes = Vec::new();
+        if hashes.model_differs {
+            causes.push(match a.model.sha256 == b.model.sha256 {
+                true => "The model file is the same, but not the input or output chosen.".into(),
+                false => "The models differ.".into(),
+            });
+        }
+        if let count @ 1.. = hashes.inputs_differ {
+            let reason = why_inputs_differ(a, b);
+            causes.push(format!("The input tensors differ in {count} of {cases} cases: {reason}."));
+        }
+        if let count @ 1.. = hashes.computation_differs {
+            causes.push(format!(
+                "The computation differs in {count} of {cases} cases: the same model and input \
+                 tensor gave other scores."
+            ));
+        }
+        match (hashes.outputs_differ, causes.is_empty()) {
+            (0, true) => {
+                causes.push("The model, the input tensors and the scores are the same.".into())
+            }
+            (0, false) => causes.push("The scores are still the same.".into()),
+            _ => {}
+        }
+        causes
+    }
+}
+
+fn why_inputs_differ(a: &Header, b: &Header) -> &'static str {
+    let form = |side: &Header| {
+        let input = &side.model.input;
+        (input.element_type, input.quantization, input.shape.get(1..).map(<[_]>::to_vec))
+    };
+    if form(a) != form(b) {
+        "the models take other types, scales or shapes"
+    } else if a.preprocessing != b.preprocessing
+        || a.data.options.ignore_exif != b.data.options.ignore_exif
+    {
+        "the preprocessing settings differ"
+    } else {
+        "the same files and settings were decoded or resized differently"
+    }
+}

@@ -1,0 +1,87 @@
+//! Joins the shards of one run into the record that the whole run would have given.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use crate::gates::validation::Validation;
+use crate::gates::{Gates, RunGates};
+use crate::record::{Hash, Record, Shard};
+
+/// Joins records, each with the path that it was read from, given in any order.
+///
+/// The shards' own gates stay, unless one of the same kind among `added` replaces them.
+pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
+    let shard_of = |path: &Path, record: &Record| {
+        record.header.selection.shard.with_context(|| {
+            format!("{} is no shard: merge joins records made with --shard K/N", path.display())
+        })
+    };
+    let (first_path, first) = shards.first().context("there are no records to merge")?;
+    let (first_header, count) = (first.header.clone(), shard_of(first_path, first)?.count);
+    let first_path = first_path.display();
+
+    let mut by_index = BTreeMap::new();
+    for (path, record) in shards {
+        let shard = shard_of(path, &record)?;
+        let difference = first_header.difference(&record.header);
+        if let Some(what) = difference.or((shard.count != count).then_some("the number of shards"))
+        {
+            bail!("{} is from another run than {first_path}: {what} differs", path.display());
+        }
+        if let Some((twin, _)) = by_index.insert(shard.index, (path, record)) {
+            bail!(
+                "shard {shard} is repeated, in {} and {}: give each shard once",
+                twin.display(),
+                path.display()
+            );
+        }
+    }
+    let missing = (1..=count).filter(|index| !by_index.contains_key(index));
+    ensure!(
+        by_index.len() == count,
+        "{} of the {count} shards are missing: run and add --shard {}",
+        count - by_index.len(),
+        missing.take(20).map(|index| Shard { index, count }).join(", ")
+    );
+
+    let mut whole = by_index
+        .into_values()
+        .map(|(_, record)| record)
+        .reduce(append)
+        .context("there are no records to merge")?;
+    whole.header.selection.shard = None;
+    whole.verify().context("the shards do not make one run")?;
+    add_gates(&mut whole, added)?;
+    Ok(whole)
+}
+
+fn add_gates(record: &mut Record, added: &RunGates) -> Result<()> {
+    added.check_usable(record.has_labels())?;
+    let header = &mut record.header;
+    header
+        .gates
+        .0
+        .extend(added.settings().given().map(|(name, value)| (name.clone(), value.clone())));
+    if let Some(path) = &added.validation_file {
+        let validation = Validation::read(path, header.classes.count)?;
+        for case in &mut record.cases {
+            case.expected = Some(validation.expected(case.id)?);
+        }
+        header.validation_hash = Some(Hash::of_numbers(validation.entries()));
+    }
+    record.checks = RunGates::from_settings(&record.header.gates)?.judge(record);
+    Ok(())
+}
+
+fn append(mut whole: Record, Record { header, cases, skipped, .. }: Record) -> Record {
+    let joined = &mut whole.header;
+    joined.add_hosts_of(&header);
+    joined.planned += header.planned;
+    joined.notes = joined.notes.drain(..).chain(header.notes).unique().collect();
+    whole.cases.extend(cases);
+    whole.skipped.extend(skipped);
+    whole
+}
