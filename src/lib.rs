@@ -59,6 +59,7 @@ mod survey;
 mod tensor;
 mod text;
 mod values;
+mod verify;
 mod wire;
 
 pub use api::{CaseResult, Error, Evaluation, Results};

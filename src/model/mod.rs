@@ -1,6 +1,7 @@
 //! TFLite and ONNX files, apart from any runtime: what they hold, and what they say about their use.
 
 pub mod choice;
+pub mod cut;
 mod description;
 mod file;
 mod info;

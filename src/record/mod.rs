@@ -10,6 +10,7 @@ mod selection;
 pub mod stored;
 pub mod suite;
 mod summary;
+pub mod verification;
 
 use std::io::Write;
 use std::path::Path;

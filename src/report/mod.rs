@@ -2,6 +2,7 @@
 
 pub mod armnn_log;
 pub mod benchmark;
+pub mod benchmark_comparison;
 pub mod benchmark_csv;
 pub mod comparison;
 pub mod comparison_layers;
@@ -12,3 +13,4 @@ pub mod inspection;
 pub mod junit;
 pub mod suite;
 pub mod terminal;
+pub mod verification;

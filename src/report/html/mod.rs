@@ -7,8 +7,10 @@ mod comparison;
 mod gallery;
 mod overview;
 mod plot;
+mod releases;
 mod run;
 mod runtimes;
+mod verification;
 
 use std::io::Write;
 

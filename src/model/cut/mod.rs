@@ -1,0 +1,1 @@
+//! Cuts a piece out of a model, as a model of its own.

@@ -1,0 +1,1 @@
+//! Two benchmarks set against each other, for the terminal.

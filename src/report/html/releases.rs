@@ -1,0 +1,1 @@
+//! Accuracy, latency and memory across releases.

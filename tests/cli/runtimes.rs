@@ -1,0 +1,1 @@
+//! Tests of the runtimes that run in a worker.
