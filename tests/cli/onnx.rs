@@ -94,9 +94,8 @@ fn a_float16_output_is_rounded_to_that_type() {
 }
 
 #[test]
-fn several_inputs_need_a_choice_and_only_one_can_be_filled() {
+fn an_input_cannot_be_chosen_alone_if_the_output_needs_another() {
     let run = |flags| run_interface("two_inputs.onnx", flags).exits(2);
-    run(&[]).logs("several inputs ('left', 'right')").logs("--input-name");
     run(&["--input-name", "lefft"]).logs("no input named 'lefft'").logs("Did you mean 'left'?");
     run(&["--input-name", "left"]).logs("needs the model's input 'right' too");
 }

@@ -1,4 +1,7 @@
-//! Walks the steps and builds tract's graph. The operators' own modules extend [`Importer`].
+//! The state of an import: tract's graph so far, and what is known of each tensor of the file.
+//!
+//! Other files extend [`Importer`], and each uses only those before it: `coding`, `layout`,
+//! `lookahead`, `delegate`, `operators`, `dispatch`.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -8,16 +11,13 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use tract_onnx::Onnx;
 use tract_onnx::pb::NodeProto;
-use tract_onnx::prelude::{DatumType, OutletId, Tensor, TypedModel};
+use tract_onnx::prelude::{OutletId, Tensor, TypedModel};
 use tract_onnx::tract_core::model::SpecialOps;
 
-use super::lookahead::Lookahead;
-use super::value::{Value, Wire};
-use super::{elementwise, tabular};
+use super::value::{Coding, Value, Wire, elements};
 use crate::engine::ops::Node;
 use crate::model::onnx::graph::{self, Graph, optional_input};
 use crate::model::onnx::steps::{Step, name_in_file};
-use crate::model::onnx::weights;
 use crate::quant::Quantization;
 
 pub struct Importer<'a> {
@@ -36,9 +36,19 @@ pub struct Importer<'a> {
     /// How the graph first reads each tensor of bytes.
     pub readings: HashMap<OutletId, Quantization>,
     pub notes: Vec<String>,
-    current: usize,
+    /// The index of the step that is being taken.
+    pub current: usize,
     /// Bytes of the constants that steps have made so far.
-    made: u64,
+    pub made: u64,
+}
+
+/// What happens to each tensor later on.
+#[derive(Default)]
+pub struct Lookahead<'a> {
+    /// The steps that read each tensor's values. `None` stands for the caller of the model.
+    pub readers: HashMap<&'a str, Vec<Option<usize>>>,
+    /// The coding that every use of a tensor ends in.
+    pub codings: HashMap<&'a str, Coding>,
 }
 
 /// A step's results, or `None` if it is of a kind that tract must run.
@@ -67,125 +77,6 @@ impl<'a> Importer<'a> {
         }
     }
 
-    /// Takes all steps: first those on constants, so that every scale is known in time.
-    pub fn import(&mut self, results: &[&'a str]) -> Result<()> {
-        let steps = self.steps;
-        let read = steps.iter().flat_map(|step| graph::reads(&step.node));
-        for name in read.chain(results.iter().copied()) {
-            if let Some(tensor) = self.graph.initializers.get(name)
-                && !self.values.contains_key(name)
-            {
-                let constant = Value::Constant(weights::load(tensor, self.path)?.into());
-                let constant = self.widened(constant)?;
-                self.values.insert(name, constant);
-            }
-        }
-        let mut remaining = Vec::new();
-        for (index, step) in steps.iter().enumerate() {
-            let is_constant =
-                |name| self.values.get(name).is_some_and(|known| known.wire().is_none());
-            if graph::reads(&step.node).into_iter().all(is_constant) {
-                self.take_step(index)?;
-            } else {
-                remaining.push(index);
-            }
-        }
-        self.look_ahead(results);
-        remaining.into_iter().try_for_each(|index| self.take_step(index))
-    }
-
-    fn take_step(&mut self, index: usize) -> Result<()> {
-        self.current = index;
-        let Step { node, origin, .. } = self.step();
-        let results = match self.absorbed.get(&index) {
-            Some(input) => self.value(input).map(|value| vec![value]),
-            None => {
-                self.fold(node).and_then(|folded| folded.map_or_else(|| self.delegate(node), Ok))
-            }
-        };
-        let results = results.with_context(|| graph::label(&self.graph.nodes[*origin]))?;
-        let results: Vec<_> = results.into_iter().map(|value| self.widened(value)).try_collect()?;
-        for result in &results {
-            if let Value::Constant(tensor) = result
-                && Arc::strong_count(tensor) == 1
-            {
-                self.made += (tensor.len() * tensor.datum_type().size_of()) as u64;
-            }
-        }
-        weights::ensure_within_limit(self.made)?;
-        let names = node.output.iter().filter(|name| !name.is_empty());
-        self.values.extend(names.map(String::as_str).zip(results));
-        Ok(())
-    }
-
-    /// Float16 is computed in float32, as ONNX Runtime does on a CPU.
-    pub fn widened(&mut self, value: Value) -> Result<Value> {
-        Ok(match value {
-            Value::Constant(tensor) if tensor.datum_type() == DatumType::F16 => {
-                Value::Constant(tensor.cast_to::<f32>()?.into_owned().into())
-            }
-            Value::Computed(wire) if wire.datum_type == DatumType::F16 => {
-                Value::Computed(self.cast(&wire, DatumType::F32)?)
-            }
-            other => other,
-        })
-    }
-
-    fn fold(&mut self, node: &'a NodeProto) -> Folded {
-        let operator = node.op_type.as_str();
-        if matches!(operator, "Sigmoid" | "Tanh" | "Softmax")
-            && let Some(results) = self.float64_activation(node)?
-        {
-            return Ok(Some(results));
-        }
-        match operator {
-            "Constant" => {
-                let tensor =
-                    node.get_attr_opt("value")?.map(|value| weights::load(value, self.path));
-                return Ok(tensor.transpose()?.map(|tensor| vec![Value::Constant(tensor.into())]));
-            }
-            "Identity" => return Ok(Some(vec![self.input(node, 0)?])),
-            "Shape" => return self.shape_of(node),
-            "QuantizeLinear" => return self.quantize(node),
-            "DequantizeLinear" => return self.dequantize(node),
-            "Transpose" => return self.transpose(node),
-            "Concat" => return self.concat(node),
-            _ if elementwise::OPERATORS.contains(&operator) => return self.elementwise(node),
-            _ => {}
-        }
-        let Some(Value::Computed(x)) = node.input.first().and_then(|name| self.values.get(&**name))
-        else {
-            ensure!(
-                self.loader.op_register.0.contains_key(operator),
-                "its first input does not depend on the model's input, which is not supported"
-            );
-            return Ok(None);
-        };
-        let x = &x.clone();
-        match operator {
-            "Dropout" if node.output.iter().skip(1).all(|mask| !self.is_read(mask)) => {
-                one(x.clone())
-            }
-            "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze" => self.reshape(node, x),
-            "Split" => self.split(node, x),
-            "Slice" => self.slice(node, x),
-            "Pad" => self.pad(node, x),
-            "Conv" => self.convolution(node, x),
-            "DynamicQuantizeLinear" => self.quantize_dynamically(node, x),
-            "ConvInteger" | "MatMulInteger" => self.multiply_integers(node, x),
-            "Gemm" | "MatMul" => self.matrix_product(node, x),
-            "BatchNormalization" => self.batch_normalization(node, x),
-            "MaxPool" | "AveragePool" => self.pool(node, x),
-            "GlobalMaxPool" | "GlobalAveragePool" | "ReduceMean" => self.reduce(node, x),
-            "LRN" => self.normalize_locally(node, x),
-            "Softmax" => self.softmax(node, x),
-            "LogSoftmax" => self.log_softmax(node, x),
-            "ReduceLogSumExp" => self.reduce_log_sum_exp(node, x),
-            _ if tabular::OPERATORS.contains(&operator) => self.tabular(node, x),
-            _ => Ok(None),
-        }
-    }
-
     pub fn step(&self) -> &'a Step<'a> {
         &self.steps[self.current]
     }
@@ -194,8 +85,8 @@ impl<'a> Importer<'a> {
         self.values.get(name).cloned().with_context(|| {
             if self.graph.inputs.iter().any(|input| input.name == name) {
                 format!(
-                    "it needs the model's input '{name}' too, and a test case fills one input: \
-                     export the model with all its features in one tensor"
+                    "it needs the model's input '{name}' too: leave out --input-name, and give \
+                     each input as an array of an .npz file"
                 )
             } else {
                 format!("the graph is damaged: nothing computes '{}'", name_in_file(name))
@@ -211,6 +102,32 @@ impl<'a> Importer<'a> {
         self.input(node, position)?.constant()?.with_context(|| {
             format!("its input '{}' is not constant, which is not supported", node.input[position])
         })
+    }
+
+    /// A list of integers that older operator sets give as an attribute and newer ones as an input.
+    pub fn integers(
+        &self,
+        node: &NodeProto,
+        name: &str,
+        position: usize,
+    ) -> Result<Option<Vec<i64>>> {
+        match optional_input(node, position) {
+            Some(_) => elements(&*self.constant_input(node, position)?).map(Some),
+            None => node.get_attr_opt_vec(name),
+        }
+    }
+
+    /// The axes that a node lists, counted from the start.
+    pub fn axes(
+        &self,
+        node: &NodeProto,
+        position: usize,
+        rank: usize,
+    ) -> Result<Option<Vec<usize>>> {
+        let Some(axes) = self.integers(node, "axes", position)? else { return Ok(None) };
+        let axes: Vec<_> = axes.into_iter().map(|axis| graph::axis(axis, rank)).try_collect()?;
+        ensure!(axes.iter().all_unique(), "it names an axis twice");
+        Ok(Some(axes))
     }
 
     /// Any value as a tensor of the running model.

@@ -19,9 +19,9 @@ impl Importer<'_> {
     pub fn layers(&mut self) -> Result<Vec<(Intermediate, OutletId)>> {
         let mut layers: Vec<(Intermediate, Wire)> = Vec::new();
         // The layers that each tensor is, or is computed from.
-        let mut sources: HashMap<&str, Vec<usize>> = HashMap::new();
+        let mut upstream: HashMap<&str, Vec<usize>> = HashMap::new();
         for (index, step) in self.steps.iter().enumerate() {
-            let read = graph::reads(&step.node).into_iter().filter_map(|name| sources.get(name));
+            let read = graph::reads(&step.node).into_iter().filter_map(|name| upstream.get(name));
             let inputs = read.flatten().copied().unique().collect_vec();
             let operator = &self.graph.nodes[step.origin].op_type;
             for output in &step.node.output {
@@ -62,7 +62,7 @@ impl Importer<'_> {
                         layers.push((layer, wire.clone()));
                     }
                 }
-                sources.insert(output, own);
+                upstream.insert(output, own);
             }
         }
         let traced = layers.into_iter().map(|(layer, wire)| {

@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use tract_onnx::prelude::{DatumType, OutletId};
-use tract_onnx::tract_core::ops::cast::cast;
+use tract_onnx::prelude::OutletId;
 
 use super::importer::Importer;
 use super::value::{Value, Wire, extended, inverse, permuted};
@@ -69,15 +68,6 @@ impl Importer<'_> {
         let (from, to): (Vec<_>, Vec<_>) = groups.into_iter().unzip();
         let wire = self.arranged(wire, &with_unit_axes(from.concat(), &wire.shape))?;
         Ok(Wire { shape: shape.to_vec(), layout: with_unit_axes(to.concat(), shape), ..wire })
-    }
-
-    pub fn cast(&mut self, wire: &Wire, datum_type: DatumType) -> Result<Wire> {
-        let wire = self.real(wire)?;
-        if wire.datum_type == datum_type {
-            return Ok(wire);
-        }
-        let outlet = self.node("Cast").wire_tract(cast(datum_type), &[wire.outlet])?;
-        Ok(wire.holding(outlet, datum_type))
     }
 }
 

@@ -1,7 +1,5 @@
 //! What happens to a tensor later on, which lets its producer do that work at once.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use tract_onnx::pb::NodeProto;
 
@@ -29,14 +27,6 @@ const ORDER_KEEPING: [&str; 14] = [
 ];
 
 pub const UNBOUNDED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
-
-#[derive(Default)]
-pub struct Lookahead<'a> {
-    /// The steps that read each tensor's values. `None` stands for the caller of the model.
-    readers: HashMap<&'a str, Vec<Option<usize>>>,
-    /// The coding that every use of a tensor ends in.
-    codings: HashMap<&'a str, Coding>,
-}
 
 impl<'a> Importer<'a> {
     /// Studies the steps, once their constants are known.

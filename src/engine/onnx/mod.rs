@@ -4,30 +4,23 @@
 //! convolutions, pooling and scikit-learn's operators into operators of our own, and hands each
 //! other node to tract's loader.
 
-mod affine;
+mod coding;
 mod delegate;
-mod dynamic;
-mod elementwise;
+mod dispatch;
 mod importer;
 mod layers;
 mod layout;
-mod linear;
-mod logarithms;
 mod lookahead;
-mod movement;
-mod pooling;
-mod quantize;
+mod operators;
 mod support;
-mod tabular;
 #[cfg(test)]
 mod tests;
-mod trees;
 mod value;
-mod window;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use tract_onnx::Onnx;
+use tract_onnx::pb::ValueInfoProto;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::prelude::{DatumType, TypedFact};
 
@@ -35,18 +28,19 @@ use self::importer::Importer;
 use self::value::{Value, Wire};
 use super::convert::element_type;
 use super::imported::Imported;
-use crate::model::onnx::ends::Ends;
 use crate::model::onnx::graph::{self, Declared, Graph};
+use crate::model::onnx::interface::Interface;
+use crate::model::onnx::shapes::input_shapes;
 use crate::model::onnx::steps::{self, Step};
-use crate::model::onnx::weights;
+use crate::model::onnx::{metadata, weights};
 use crate::model::{Metadata, ModelFile, ModelInfo, TensorOptions};
 use crate::tensor::{TensorInfo, byte_size};
 
 pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     let graph = &Graph::decode(file)?;
     weights::data_files(graph, &file.path)?;
-    let ends = &Ends::find(graph, file, options)?;
-    let order = graph.running_order(&ends.results())?;
+    let interface = &Interface::find(graph, file, options)?;
+    let order = graph.running_order(&interface.output.results())?;
     let loader = &tract_onnx::onnx();
     support::check(loader, order.iter().map(|&node| &graph.nodes[node]))?;
     let mut steps = Vec::new();
@@ -55,60 +49,72 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
             .extend(steps::of_node(graph, node).with_context(|| graph::label(&graph.nodes[node]))?);
     }
 
-    let job = Job { file, options, graph, ends, loader, steps: &steps };
-    let shape = |batch| ends.input_shape(options.input_shape.as_deref(), batch);
-    let (single, batched) = (shape(1)?, shape(options.batch.unwrap_or(1).max(1))?);
+    let job = Job { file, options, graph, interface, loader, steps: &steps };
+    let shapes = |batch| input_shapes(&interface.inputs, options.input_shape.as_deref(), batch);
+    let (single, batched) = (shapes(1)?, shapes(options.batch.unwrap_or(1).max(1))?);
     // Some graphs declare an open batch and yet work on one case only.
     if batched != single
         && let Ok(imported) = job.import(&batched)
-        && imported.info.batch == batched[0]
+        && Some(&imported.info.batch) == batched[0].first()
     {
         return Ok(imported);
     }
     job.import(&single)
 }
 
-/// All that an import needs but the input's shape.
+/// All that an import needs but the inputs' shapes.
 struct Job<'a> {
     file: &'a ModelFile,
     options: &'a TensorOptions,
     graph: &'a Graph,
-    ends: &'a Ends<'a>,
+    interface: &'a Interface<'a>,
     loader: &'a Onnx,
     steps: &'a [Step<'a>],
 }
 
-impl<'a> Job<'a> {
-    fn import(&self, shape: &[usize]) -> Result<Imported> {
-        let Self { ends, .. } = *self;
+impl Job<'_> {
+    fn import(&self, shapes: &[Vec<usize>]) -> Result<Imported> {
+        let Interface { inputs, output } = self.interface;
         let mut importer = Importer::new(self.graph, &self.file.path, self.steps, self.loader);
-        let source = self.add_input(&mut importer, shape)?;
-        importer.import(&ends.results())?;
+        let fed = inputs.iter().zip(shapes);
+        let fed: Vec<_> =
+            fed.map(|(input, shape)| add_input(&mut importer, input, shape)).try_collect()?;
+        importer.import(&output.results())?;
 
-        let scores = result(&mut importer, ends.scores)?;
-        let batch = match (shape, scores.shape.first()) {
-            ([cases, _, ..], Some(rows)) if cases == rows => *cases,
+        let scores = result(&mut importer, output.scores)?;
+        let batch = match scores.shape.first() {
+            Some(rows @ 1..)
+                if shapes.iter().all(|shape| shape.first() == Some(rows))
+                    && shapes.iter().any(|shape| shape.len() > 1) =>
+            {
+                *rows
+            }
             _ => 1,
         };
         let width = scores.shape.iter().product::<usize>() / batch;
         // One score can decide between two classes.
-        let classes = ends.classes.clone();
-        let classes = classes.filter(|classes| ends.gives_labels || classes.len() == width.max(2));
-        let labels = ends.labels.map(|name| result(&mut importer, name)).transpose()?;
+        let fits = |classes: &Vec<String>| output.gives_labels || classes.len() == width.max(2);
+        let classes = output.classes.clone().filter(fits);
+        let labels = output.labels.map(|name| result(&mut importer, name)).transpose()?;
         let labels = labels.filter(|labels| {
             labels.shape.iter().product::<usize>() == batch
-                && classes == ends.classes
+                && classes == output.classes
                 && (width > 1 || classes.is_some())
         });
         let layers = if self.options.trace { importer.layers()? } else { Vec::new() };
-        let quantization = importer.readings.get(&source.outlet).copied();
         let (layers, layer_outlets) = layers.into_iter().unzip();
+        let inputs = inputs.iter().zip(fed).map(|(input, wire)| {
+            let quantization = importer.readings.get(&wire.outlet).copied();
+            info(&input.name, &Wire { quantization, ..wire })
+        });
+        let attached = metadata::properties(self.graph);
+        let class_names = attached.class_names.clone().filter(fits);
         Ok(Imported {
             info: ModelInfo {
-                inputs: vec![info(&ends.input.name, &Wire { quantization, ..source })?],
-                output: info(ends.output, &scores)?,
+                inputs: inputs.try_collect()?,
+                output: info(output.name, &scores)?,
                 batch,
-                metadata: Metadata { class_values: classes, ..Metadata::default() },
+                metadata: Metadata { class_names, class_values: classes, ..attached },
                 layers,
                 is_stateful: false,
                 notes: importer.notes,
@@ -119,44 +125,46 @@ impl<'a> Job<'a> {
             graph: importer.model,
         })
     }
+}
 
-    fn add_input(&self, importer: &mut Importer<'a>, shape: &[usize]) -> Result<Wire> {
-        let (name, declared) = (&self.ends.input.name, Declared::of(self.ends.input));
-        let meant = declared.data_type.and_then(|data_type| DatumType::try_from(data_type).ok());
-        let (meant, given) = match meant {
-            Some(DatumType::F16) => {
-                importer.notes.push(format!(
-                    "the input '{name}' is float16, so its values are rounded to that"
-                ));
-                (DatumType::F16, DatumType::F32)
-            }
-            Some(meant) if element_type(meant).is_ok() => (meant, meant),
-            _ => bail!(
-                "the input '{name}' has the type {}, which test cases cannot fill: \
-                 export the model with an input of float32, float64, uint8, int8, int32 or int64",
-                declared.type_name()
-            ),
-        };
-        byte_size(shape, given.size_of())?;
-        let source = Wire::plain(
-            importer.model.add_source(name, TypedFact::dt_shape(given, shape))?,
-            given,
-            shape,
-        );
-        let input = importer.cast(&source, meant)?;
-        let input = importer.widened(Value::Computed(input))?;
-        importer.values.insert(name, input);
-        Ok(source)
-    }
+/// Adds a tensor that the caller fills, in a wider type if the caller has none like the file's.
+fn add_input<'a>(
+    importer: &mut Importer<'a>,
+    input: &'a ValueInfoProto,
+    shape: &[usize],
+) -> Result<Wire> {
+    let (name, declared) = (&input.name, Declared::of(input));
+    let meant = declared.data_type.and_then(|data_type| DatumType::try_from(data_type).ok());
+    let (meant, given) = match meant {
+        Some(meant) if element_type(meant).is_ok() => (meant, meant),
+        Some(DatumType::F16) => {
+            let note = format!("the input '{name}' is float16, so its values are rounded to that");
+            importer.notes.push(note);
+            (DatumType::F16, DatumType::F32)
+        }
+        Some(DatumType::Bool) => (DatumType::Bool, DatumType::U8),
+        Some(meant @ (DatumType::I16 | DatumType::U16)) => (meant, DatumType::I32),
+        _ => bail!(
+            "the input '{name}' has the type {}, which test cases cannot fill: \
+             export the model with an input of float32, float64, uint8, int8, int32 or int64",
+            declared.type_name()
+        ),
+    };
+    byte_size(shape, given.size_of())?;
+    let outlet = importer.model.add_source(name, TypedFact::dt_shape(given, shape))?;
+    let fed = Wire::plain(outlet, given, shape);
+    let value = importer.cast(&fed, meant)?;
+    let value = importer.widened(Value::Computed(value))?;
+    importer.values.insert(name, value);
+    Ok(fed)
 }
 
 /// A tensor as the caller gets it: in the file's layout and shape, and of a type that we have.
 fn result(importer: &mut Importer, name: &str) -> Result<Wire> {
     let value = importer.value(name)?;
-    ensure!(
-        value.wire().is_some(),
-        "the output '{name}' does not depend on the input, so the model is no classifier"
-    );
+    if value.wire().is_none() {
+        importer.notes.push(format!("the output '{name}' does not depend on the model's input"));
+    }
     let wire = importer.computed(&value)?;
     let wire = importer.plain(&wire)?;
     let mut wire = importer.real(&wire)?;

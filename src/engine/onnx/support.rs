@@ -7,7 +7,7 @@ use itertools::Itertools;
 use tract_onnx::Onnx;
 use tract_onnx::pb::NodeProto;
 
-use super::tabular;
+use super::operators::tabular;
 use crate::model::onnx::graph;
 use crate::model::onnx::steps;
 

@@ -16,7 +16,7 @@ use crate::engine::convert::from_tract;
 use crate::model::onnx::graph::Graph;
 use crate::model::onnx::weights;
 use crate::model::{Format, Intermediate, ModelFile, TensorOptions};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, Values};
 
 struct Fixture {
     file: ModelFile,
@@ -115,6 +115,21 @@ fn every_fixture_gives_onnx_runtimes_results() {
         |each: &Fixture| Some(format!("{}: {:#}", each.file.path.display(), each.check().err()?));
     let failures = fixtures.iter().filter_map(failure).join("\n");
     assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn every_input_that_the_output_needs_is_fed() {
+    let file = Fixture::named("interfaces/two_inputs").file;
+    let model = Engine::load(&file, &TensorOptions::default()).unwrap();
+    assert_eq!(
+        model.info().inputs.iter().map(|input| &input.name).collect_vec(),
+        ["left", "right"]
+    );
+    let row =
+        |values: [f32; 4]| Tensor { shape: vec![1, 4], values: Values::Float32(values.into()) };
+    let inputs = [row([1.0, 2.0, 3.0, 4.0]), row([10.0, 20.0, 30.0, 40.0])];
+    let sum = model.session(1).unwrap().infer(&inputs).unwrap().output;
+    assert_eq!(sum, row([11.0, 22.0, 33.0, 44.0]));
 }
 
 fn trace(fixture: &Fixture) -> Vec<(Intermediate, Vec<f32>)> {

@@ -4,8 +4,8 @@ use anyhow::Result;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
-use super::ends::class_labels;
 use super::graph::Graph;
+use super::interface::class_labels;
 use super::weights::{self, elements};
 use crate::model::{LoneScore, ModelFile};
 

@@ -144,6 +144,9 @@ pub fn axis(axis: i64, rank: usize) -> Result<usize> {
         .with_context(|| format!("a tensor of rank {rank} has no axis {axis}"))
 }
 
+/// Stands for the name of an open axis that has none.
+pub const UNNAMED_AXIS: &str = "?";
+
 /// The type and shape that a file declares for an input or output.
 pub struct Declared {
     /// `None` for a sequence or a map.
@@ -165,7 +168,7 @@ impl Declared {
                     Ok(usize::try_from(*size).unwrap_or(usize::MAX))
                 }
                 Some(dimension::Value::DimParam(name)) if !name.is_empty() => Err(name.clone()),
-                _ => Err("?".into()),
+                _ => Err(UNNAMED_AXIS.into()),
             });
             sizes.collect()
         });

@@ -2,10 +2,14 @@
 
 mod binary;
 mod describe;
-pub mod ends;
 pub mod graph;
+pub mod interface;
+pub mod metadata;
+pub mod shapes;
 pub mod steps;
 pub mod weights;
 
 pub use self::binary::lone_score;
 pub use self::describe::describe;
+pub use self::interface::gives_labels;
+pub use self::metadata::metadata;

@@ -6,8 +6,8 @@ use itertools::izip;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
-use super::importer::{Folded, Importer, one};
-use super::value::{Value, Wire, elements, extended};
+use crate::engine::onnx::importer::{Folded, Importer, one};
+use crate::engine::onnx::value::{Value, Wire, elements, extended};
 use crate::kernels::FloatFilter;
 use crate::model::onnx::graph;
 

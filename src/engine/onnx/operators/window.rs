@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use tract_onnx::pb::NodeProto;
 
-use super::value::{Wire, channels_last};
+use crate::engine::onnx::value::{Wire, channels_last};
 use crate::kernels::{Axis, Window};
 
 pub struct Geometry {

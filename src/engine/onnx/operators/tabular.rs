@@ -1,6 +1,6 @@
 //! The operators of `ai.onnx.ml` that scikit-learn's classifiers and scalers become.
 //!
-//! A classifier's label output holds class indices here: `ends` knows the labels they stand for.
+//! A classifier's label output holds class indices here: the model's `Interface` knows the labels they stand for.
 
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -8,10 +8,10 @@ use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
-use super::importer::{Folded, Importer, one};
 use super::trees::{Forest, reals};
-use super::value::{Value, Wire, elements};
-use crate::model::onnx::ends::class_labels;
+use crate::engine::onnx::importer::{Folded, Importer, one};
+use crate::engine::onnx::value::{Value, Wire, elements};
+use crate::model::onnx::interface::class_labels;
 
 pub const OPERATORS: [&str; 7] = [
     "ArrayFeatureExtractor",

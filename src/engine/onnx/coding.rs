@@ -1,58 +1,20 @@
-//! QuantizeLinear and DequantizeLinear, and the ways between bytes and real numbers.
+//! The ways between bytes and real numbers, and between types.
 
-use std::sync::Arc;
-
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use tract_onnx::pb::NodeProto;
-use tract_onnx::prelude::{DatumType, Tensor};
+use tract_onnx::prelude::DatumType;
+use tract_onnx::tract_core::ops::cast::cast;
 
-use super::importer::{Folded, Importer, one};
-use super::value::{Coding, Value, Weights, Wire, elements};
+use super::importer::Importer;
+use super::value::{Coding, Value, Wire, elements};
 use crate::engine::convert::byte_kind;
 use crate::engine::ops;
-use crate::model::onnx::graph::{self, optional_input};
+use crate::model::onnx::graph::optional_input;
 use crate::model::onnx::steps::TYPE_OF;
 use crate::quant::{ByteKind, Quantization};
 
 impl Importer<'_> {
-    pub fn quantize(&mut self, node: &NodeProto) -> Folded {
-        let datum_type = self.quantized_type(node)?;
-        let Ok(kind) = byte_kind(datum_type) else {
-            bail!("it quantizes to {datum_type:?}, and only uint8 and int8 are supported");
-        };
-        let x = self.input(node, 0)?;
-        if let Some(reals) = x.constant()? {
-            let mut integers = Tensor::zero_dt(datum_type, reals.shape())?;
-            let weights = self.weights(node, integers.clone().into())?;
-            let pairs = elements(&reals)?.into_iter().zip(weights.of_each_element());
-            for (byte, (real, quantization)) in integers.as_bytes_mut().iter_mut().zip(pairs) {
-                *byte = Coding { kind, quantization }.encode(real);
-            }
-            return Ok(Some(vec![Value::Constant(integers.into())]));
-        }
-        let (Value::Computed(x), Some(coding)) = (x, self.coding_of(node)?) else {
-            return Ok(None);
-        };
-        one(Wire { dequantized: false, ..self.encoded(&x, coding)? })
-    }
-
-    pub fn dequantize(&mut self, node: &NodeProto) -> Folded {
-        match self.input(node, 0)? {
-            Value::Constant(integers) => {
-                Ok(Some(vec![Value::Weights(self.weights(node, integers)?)]))
-            }
-            Value::Computed(x) if !x.dequantized && byte_kind(x.datum_type).is_ok() => {
-                let &[quantization] = self.parameters(node, x.datum_type)?.as_slice() else {
-                    return Ok(None);
-                };
-                self.readings.entry(x.outlet).or_insert(quantization);
-                one(Wire { quantization: Some(quantization), dequantized: true, ..x })
-            }
-            _ => Ok(None),
-        }
-    }
-
     /// What a QuantizeLinear with one scale makes of its input.
     pub fn coding_of(&self, node: &NodeProto) -> Result<Option<Coding>> {
         let datum_type = self.quantized_type(node)?;
@@ -62,7 +24,7 @@ impl Importer<'_> {
         Ok(quantization.map(|quantization| Coding { kind, quantization }))
     }
 
-    fn quantized_type(&self, node: &NodeProto) -> Result<DatumType> {
+    pub fn quantized_type(&self, node: &NodeProto) -> Result<DatumType> {
         if optional_input(node, 2).is_some() {
             return Ok(self.constant_input(node, 2)?.datum_type());
         }
@@ -80,7 +42,7 @@ impl Importer<'_> {
     }
 
     /// The scales and zero points of a QuantizeLinear or DequantizeLinear, for integers of a type.
-    fn parameters(&self, node: &NodeProto, stored: DatumType) -> Result<Vec<Quantization>> {
+    pub fn parameters(&self, node: &NodeProto, stored: DatumType) -> Result<Vec<Quantization>> {
         let block_size: i64 = node.get_attr_opt("block_size")?.unwrap_or(0);
         ensure!(block_size == 0, "quantization in blocks is not supported");
         let scales = elements::<f32>(&*self.constant_input(node, 1)?)?;
@@ -103,17 +65,6 @@ impl Importer<'_> {
         );
         let pairs = scales.iter().cycle().zip(zero_points.iter().cycle()).take(count);
         Ok(pairs.map(|(&scale, &zero_point)| Quantization { scale, zero_point }).collect())
-    }
-
-    fn weights(&self, node: &NodeProto, integers: Arc<Tensor>) -> Result<Weights> {
-        let quantization = self.parameters(node, integers.datum_type())?;
-        let mut axis = 0;
-        if quantization.len() > 1 {
-            axis = graph::axis(node.get_attr_opt("axis")?.unwrap_or(1), integers.rank())?;
-            let (scales, size) = (quantization.len(), integers.shape()[axis]);
-            ensure!(scales == size, "it has {scales} scales for an axis of size {size}");
-        }
-        Ok(Weights { integers, quantization, axis })
     }
 
     /// A tensor of real numbers, as bytes in `coding`.
@@ -161,5 +112,27 @@ impl Importer<'_> {
             }
         };
         Ok(x.holding(outlet, DatumType::F32))
+    }
+
+    pub fn cast(&mut self, wire: &Wire, datum_type: DatumType) -> Result<Wire> {
+        let wire = self.real(wire)?;
+        if wire.datum_type == datum_type {
+            return Ok(wire);
+        }
+        let outlet = self.node("Cast").wire_tract(cast(datum_type), &[wire.outlet])?;
+        Ok(wire.holding(outlet, datum_type))
+    }
+
+    /// Float16 is computed in float32, as ONNX Runtime does on a CPU.
+    pub fn widened(&mut self, value: Value) -> Result<Value> {
+        Ok(match value {
+            Value::Constant(tensor) if tensor.datum_type() == DatumType::F16 => {
+                Value::Constant(tensor.cast_to::<f32>()?.into_owned().into())
+            }
+            Value::Computed(wire) if wire.datum_type == DatumType::F16 => {
+                Value::Computed(self.cast(&wire, DatumType::F32)?)
+            }
+            other => other,
+        })
     }
 }

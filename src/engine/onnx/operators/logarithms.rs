@@ -6,9 +6,9 @@ use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
-use super::importer::{Folded, Importer, one};
-use super::layout::transposed;
-use super::value::{Wire, inverse, permuted};
+use crate::engine::onnx::importer::{Folded, Importer, one};
+use crate::engine::onnx::layout::transposed;
+use crate::engine::onnx::value::{Wire, inverse, permuted};
 
 impl Importer<'_> {
     pub fn log_softmax(&mut self, node: &NodeProto, x: &Wire) -> Folded {

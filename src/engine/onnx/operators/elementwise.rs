@@ -7,9 +7,9 @@ use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
-use super::importer::{Folded, Importer, one};
-use super::layout::transposed;
-use super::value::{Coding, Value, Wire, broadcast, extended, inverse, permuted};
+use crate::engine::onnx::importer::{Folded, Importer, one};
+use crate::engine::onnx::layout::transposed;
+use crate::engine::onnx::value::{Coding, Value, Wire, broadcast, extended, inverse, permuted};
 use crate::engine::ops;
 use crate::kernels::{Add, AddRescale, Addend};
 use crate::model::onnx::graph;

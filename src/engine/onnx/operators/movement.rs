@@ -8,40 +8,14 @@ use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::{Tensor, tensor0, tensor1};
 use tract_onnx::tract_core::model::SpecialOps;
 
-use super::importer::{Folded, Importer, one};
-use super::layout::transposed;
-use super::lookahead::common;
-use super::value::{Value, Weights, Wire, elements, inverse};
+use crate::engine::onnx::importer::{Folded, Importer, one};
+use crate::engine::onnx::layout::transposed;
+use crate::engine::onnx::lookahead::common;
+use crate::engine::onnx::value::{Value, Weights, Wire, inverse};
 use crate::engine::ops;
 use crate::model::onnx::graph::{self, optional_input};
 
 impl Importer<'_> {
-    /// A list of integers that older operator sets give as an attribute and newer ones as an input.
-    pub fn integers(
-        &self,
-        node: &NodeProto,
-        name: &str,
-        position: usize,
-    ) -> Result<Option<Vec<i64>>> {
-        match optional_input(node, position) {
-            Some(_) => elements(&*self.constant_input(node, position)?).map(Some),
-            None => node.get_attr_opt_vec(name),
-        }
-    }
-
-    /// The axes that a node lists, counted from the start.
-    pub fn axes(
-        &self,
-        node: &NodeProto,
-        position: usize,
-        rank: usize,
-    ) -> Result<Option<Vec<usize>>> {
-        let Some(axes) = self.integers(node, "axes", position)? else { return Ok(None) };
-        let axes: Vec<_> = axes.into_iter().map(|axis| graph::axis(axis, rank)).try_collect()?;
-        ensure!(axes.iter().all_unique(), "it names an axis twice");
-        Ok(Some(axes))
-    }
-
     pub fn shape_of(&self, node: &NodeProto) -> Folded {
         let shape = self.input(node, 0)?.shape().iter().map(|&size| size as i64).collect_vec();
         let start = clamped(node.get_attr_opt("start")?.unwrap_or(0), shape.len());

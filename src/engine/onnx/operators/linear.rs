@@ -5,11 +5,11 @@ use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
-use super::importer::{Folded, Importer, one};
-use super::lookahead::UNBOUNDED;
-use super::value::{Coding, Value, Weights, Wire, elements};
 use super::window::Geometry;
 use crate::engine::convert::byte_kind;
+use crate::engine::onnx::importer::{Folded, Importer, one};
+use crate::engine::onnx::lookahead::UNBOUNDED;
+use crate::engine::onnx::value::{Coding, Value, Weights, Wire, elements};
 use crate::engine::ops;
 use crate::kernels::{self, ConvShape, FloatFilter, IntegerFilter, Rescale};
 use crate::model::onnx::graph::{self, optional_input};
@@ -17,7 +17,7 @@ use crate::quant::Quantization;
 
 /// A layer's operands. Its weights are `[outputs, inputs, taps]` or, if `outputs_axis` is 1,
 /// `[inputs, outputs]`.
-struct Layer {
+struct LinearOperands {
     shape: ConvShape,
     weights: Value,
     outputs_axis: usize,
@@ -42,7 +42,7 @@ impl<'a> Importer<'a> {
             "its bias does not fit its {} channels",
             shape.output_channels
         );
-        let layer = Layer { shape, weights, outputs_axis: 0, bias, gains: [1.0; 2] };
+        let layer = LinearOperands { shape, weights, outputs_axis: 0, bias, gains: [1.0; 2] };
         if let Some(result) = self.integer_layer(node, x, &layer, &result)? {
             return one(result);
         }
@@ -89,8 +89,13 @@ impl<'a> Importer<'a> {
         }
         let gain = |name| node.get_attr_opt(name).map(|given| given.unwrap_or(1.0));
         let shape = ConvShape::fully_connected(cases.iter().product(), inputs, outputs);
-        let layer =
-            Layer { shape, weights, outputs_axis, bias, gains: [gain("alpha")?, gain("beta")?] };
+        let layer = LinearOperands {
+            shape,
+            weights,
+            outputs_axis,
+            bias,
+            gains: [gain("alpha")?, gain("beta")?],
+        };
         let result = Wire::plain(x.outlet, x.datum_type, &[cases, &[outputs]].concat());
         self.integer_layer(node, x, &layer, &result)?.map_or(Ok(None), one)
     }
@@ -100,7 +105,7 @@ impl<'a> Importer<'a> {
         &mut self,
         node: &'a NodeProto,
         x: &Wire,
-        layer: &Layer,
+        layer: &LinearOperands,
         result: &Wire,
     ) -> Result<Option<Wire>> {
         let (Some(from), Some(to)) = (x.coding(), self.destination(node)) else { return Ok(None) };
@@ -143,7 +148,7 @@ pub fn convolution_shape(
     }))
 }
 
-/// Reorders a layer's weights as the kernels take them. See [`Layer`] for `outputs_axis`.
+/// Reorders a layer's weights as the kernels take them. See [`LinearOperands`] for `outputs_axis`.
 pub fn in_kernel_order<T: Copy>(shape: &ConvShape, outputs_axis: usize, weights: &[T]) -> Vec<T> {
     let ConvShape { window, input_channels, output_channels, groups } = *shape;
     let shape = match outputs_axis {
@@ -155,7 +160,7 @@ pub fn in_kernel_order<T: Copy>(shape: &ConvShape, outputs_axis: usize, weights:
     ordered
 }
 
-impl Layer {
+impl LinearOperands {
     fn integer_filter(&self, from: Coding, to: Coding) -> Result<Option<IntegerFilter>> {
         let Value::Weights(weights) = &self.weights else { return Ok(None) };
         let (Ok(kind), Some(channels)) =

@@ -6,11 +6,11 @@ use itertools::izip;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
-use super::importer::{Folded, Importer, one};
 use super::linear::{convolution_shape, in_kernel_order};
-use super::lookahead::UNBOUNDED;
-use super::value::{Value, Wire, elements};
 use crate::engine::convert::byte_kind;
+use crate::engine::onnx::importer::{Folded, Importer, one};
+use crate::engine::onnx::lookahead::UNBOUNDED;
+use crate::engine::onnx::value::{Value, Wire, elements};
 use crate::engine::ops;
 use crate::kernels::{self, ConvShape, FloatFilter};
 use crate::model::onnx::graph::{self, optional_input};

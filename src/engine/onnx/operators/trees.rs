@@ -162,7 +162,7 @@ fn is_acyclic(nodes: &[Node], mut parents: Vec<usize>) -> bool {
 /// A list of numbers, which a model of float64 gives as a tensor. Empty if the node has none.
 pub fn reals(node: &NodeProto, model: &Path, name: &str) -> Result<Vec<f64>> {
     if let Some(tensor) = node.get_attr_opt(&format!("{name}_as_tensor"))? {
-        return super::value::elements(&weights::load(tensor, model)?);
+        return crate::engine::onnx::value::elements(&weights::load(tensor, model)?);
     }
     let floats = node.get_attr_opt_slice::<f32>(name)?.unwrap_or_default();
     Ok(floats.iter().copied().map(f64::from).collect())

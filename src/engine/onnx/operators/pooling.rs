@@ -6,11 +6,11 @@ use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::{DatumType, tensor0};
 
-use super::importer::{Folded, Importer, one};
-use super::lookahead::UNBOUNDED;
-use super::value::{Coding, Wire, channels_last, permuted};
 use super::window::Geometry;
 use crate::engine::convert::byte_kind;
+use crate::engine::onnx::importer::{Folded, Importer, one};
+use crate::engine::onnx::lookahead::UNBOUNDED;
+use crate::engine::onnx::value::{Coding, Wire, channels_last, permuted};
 use crate::engine::ops;
 use crate::kernels::{Axis, Window};
 use crate::quant::round_ties_even;
