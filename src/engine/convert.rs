@@ -22,8 +22,9 @@ pub fn element_type(datum_type: DatumType) -> Result<ElementType> {
     Ok(match datum_type.unquantized() {
         DatumType::F32 => ElementType::Float32,
         DatumType::F64 => ElementType::Float64,
-        DatumType::U8 => ElementType::Uint8,
+        DatumType::U8 | DatumType::Bool => ElementType::Uint8,
         DatumType::I8 => ElementType::Int8,
+        DatumType::I16 => ElementType::Int16,
         DatumType::I32 => ElementType::Int32,
         DatumType::I64 => ElementType::Int64,
         other => bail!("tensors of type {other:?} are not supported"),

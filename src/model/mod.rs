@@ -27,11 +27,10 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
 }
 
 /// What the file says about its own use, for a backend that does not read that itself.
-#[cfg(feature = "armnn")]
 pub fn metadata(file: &ModelFile) -> Result<Metadata> {
     match file.format {
         Format::Tflite => tflite::metadata(file),
-        Format::Onnx => Ok(Metadata::default()),
+        Format::Onnx => onnx::metadata(file),
     }
 }
 

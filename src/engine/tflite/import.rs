@@ -7,14 +7,14 @@ use itertools::Itertools;
 use tract_onnx::tract_core::internal::{OutletId, TypedFact};
 
 use super::builder::{Builder, Value};
+use super::context::OpContext;
 use super::operators;
-use super::site::Site;
 use crate::engine::convert::element_type;
 use crate::engine::imported::Imported;
 use crate::limits;
 use crate::model::tflite::align::align;
-use crate::model::tflite::ends::{Ends, input_shape};
 use crate::model::tflite::graph::{Graph, Node};
+use crate::model::tflite::io::Interface;
 use crate::model::tflite::metadata;
 use crate::model::{Intermediate, Metadata, ModelFile, ModelInfo, TensorOptions};
 use crate::tensor::{TensorInfo, byte_size};
@@ -22,9 +22,9 @@ use crate::tensor::{TensorInfo, byte_size};
 pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     let bytes = align(&file.bytes);
     let graph = Graph::read(&bytes)?;
-    let ends = Ends::find(&graph, options)?;
-    let nodes = graph.ancestors(&[ends.labels.unwrap_or(ends.scores)]);
-    let builder = build(&graph, &nodes, ends.input, options)?;
+    let interface = Interface::find(&graph, options)?;
+    let nodes = graph.ancestors(&[interface.labels.unwrap_or(interface.scores)]);
+    let builder = build(&graph, &nodes, &interface, options)?;
     let value = |index: usize| {
         let value = builder.values.get(&index);
         value.with_context(|| format!("no operator computes '{}'", graph.tensors[index].name))
@@ -38,11 +38,12 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
             quantization: declared.quantization(),
         })
     };
-    let (input, output) = (info(ends.input)?, info(ends.scores)?);
-    let labels = ends.labels.map(value).transpose()?;
-    let batch = match (&input.shape[..], &output.shape[..]) {
+    let inputs: Vec<_> = interface.inputs.iter().copied().map(info).try_collect()?;
+    let output = info(interface.scores)?;
+    let labels = interface.labels.map(value).transpose()?;
+    let batch = match (&inputs[0].shape[..], &output.shape[..]) {
         (&[cases, _, ..], &[rows, ..]) if cases == rows => cases,
-        (&[cases, _, ..], _) if graph.tensors[ends.input].open_shape()[0].is_none() => {
+        (&[cases, _, ..], _) if graph.tensors[interface.inputs[0]].open_shape()[0].is_none() => {
             ensure!(
                 cases == 1,
                 "the model gives no row of scores for each of {cases} cases: run one at a time"
@@ -60,7 +61,7 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
                 .into(),
         );
     }
-    let metadata = metadata::read(&graph, &file.bytes, ends.positions).unwrap_or_else(|error| {
+    let metadata = metadata::read(&graph, &file.bytes, interface.positions).unwrap_or_else(|error| {
         notes.push(format!(
             "the model's metadata is ignored ({error:#}): give --class-names and --normalize instead"
         ));
@@ -68,10 +69,9 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     });
     let layers = if options.trace { layers(&graph, &nodes, &builder.values) } else { Vec::new() };
     let (layers, layer_outlets) = layers.into_iter().unzip();
-    let inputs = vec![input];
     Ok(Imported {
         info: ModelInfo { inputs, output, batch, metadata, layers, is_stateful: false, notes },
-        output_outlet: value(ends.scores)?.outlet,
+        output_outlet: value(interface.scores)?.outlet,
         // An ARG_MAX along another axis than the classes' names no class.
         label_outlet: labels.filter(|labels| labels.length() == batch).map(|labels| labels.outlet),
         layer_outlets,
@@ -79,7 +79,12 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     })
 }
 
-fn build(graph: &Graph, nodes: &[&Node], input: usize, options: &TensorOptions) -> Result<Builder> {
+fn build(
+    graph: &Graph,
+    nodes: &[&Node],
+    interface: &Interface,
+    options: &TensorOptions,
+) -> Result<Builder> {
     ensure!(
         nodes.iter().map(|node| node.outputs.len()).sum::<usize>() <= limits::OPERATORS,
         "the model has more operators than the limit of {}",
@@ -90,29 +95,24 @@ fn build(graph: &Graph, nodes: &[&Node], input: usize, options: &TensorOptions) 
     for (step, node) in nodes.iter().enumerate() {
         last_uses.extend(node.inputs.iter().flatten().map(|&index| (index, step)));
     }
-    let declared = &graph.tensors[input];
-    let others =
-        graph.inputs.iter().filter(|&&other| other != input && last_uses.contains_key(&other));
-    let others = others.map(|&other| &graph.tensors[other].name).join("', '");
-    ensure!(
-        others.is_empty(),
-        "the output also depends on the input '{others}', and a test case feeds only '{}': \
-         convert the model with a single input",
-        declared.name
-    );
-
     let mut builder = Builder::default();
-    let (datum_type, shape) = (declared.datum_type()?, input_shape(declared, options)?);
-    ensure!(byte_size(&shape, datum_type.size_of())? > 0, "the input's shape {shape:?} is empty");
-    let outlet =
-        builder.model.add_source(&declared.name, TypedFact::dt_shape(datum_type, &shape[..]))?;
-    builder.define(input, Value { outlet, datum_type, shape, constant: None })?;
+    for (&index, shape) in interface.inputs.iter().zip(interface.input_shapes(graph, options)?) {
+        let (declared, name) =
+            (&graph.tensors[index], builder.node_name(&graph.tensors[index].name));
+        let datum_type = declared.datum_type()?;
+        ensure!(
+            byte_size(&shape, datum_type.size_of())? > 0,
+            "the input's shape {shape:?} is empty"
+        );
+        let outlet = builder.model.add_source(name, TypedFact::dt_shape(datum_type, &shape[..]))?;
+        builder.define(index, Value { outlet, datum_type, shape, constant: None })?;
+    }
 
     for (step, (node, import)) in nodes.iter().zip(importers).enumerate() {
         for (position, &index) in node.outputs.iter().enumerate() {
             let declared = &graph.tensors[index];
             let define = |builder: &mut Builder| {
-                let value = import(&mut Site { graph, node, position, builder })?;
+                let value = import(&mut OpContext { graph, node, position, builder })?;
                 ensure!(
                     value.datum_type == declared.datum_type()?,
                     "its inputs do not give the declared type, {}",

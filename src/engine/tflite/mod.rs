@@ -1,9 +1,9 @@
 //! Imports TFLite models, with the arithmetic of LiteRT's reference kernels.
 
 mod builder;
+mod context;
 mod import;
 mod operators;
-mod site;
 #[cfg(test)]
 mod tests;
 

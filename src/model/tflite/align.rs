@@ -1,4 +1,4 @@
-//! Mends lists of zero points that do not start at a multiple of eight bytes. Some tools write
+//! Aligns lists of zero points that do not start at a multiple of eight bytes. Some tools write
 //! them so, empty ones above all. LiteRT takes them, and the flatbuffer verifier does not.
 
 use std::borrow::Cow;
@@ -16,11 +16,11 @@ const QUANTIZATION_ZERO_POINTS: usize = 3;
 /// The file, with each such list replaced by an aligned copy at its end.
 pub fn align(file: &[u8]) -> Cow<'_, [u8]> {
     let mut aligned = Cow::Borrowed(file);
-    // The verifier names the damage in a file that cannot be mended.
-    if mend(file, &mut aligned).is_ok() { aligned } else { file.into() }
+    // The verifier names the damage in a file that cannot be aligned.
+    if copy_unaligned(file, &mut aligned).is_ok() { aligned } else { file.into() }
 }
 
-fn mend(file: &[u8], aligned: &mut Cow<[u8]>) -> Result<()> {
+fn copy_unaligned(file: &[u8], aligned: &mut Cow<[u8]>) -> Result<()> {
     // The file is not verified yet, and its tables could share their parts many times over.
     let mut allowance = file.len();
     for graph in Table::root(file)?.tables(MODEL_SUBGRAPHS)? {

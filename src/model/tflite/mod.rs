@@ -3,17 +3,17 @@
 pub mod align;
 mod binary;
 pub mod declared;
-pub mod ends;
 pub mod graph;
+pub mod io;
 pub mod metadata;
 pub mod table;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use self::align::align;
 pub use self::binary::lone_score;
 use self::graph::Graph;
-use crate::model::{Description, ModelFile, Port};
+use crate::model::{Description, Metadata, ModelFile, Port};
 
 pub fn describe(file: &ModelFile) -> Result<Description> {
     let bytes = align(&file.bytes);
@@ -56,10 +56,7 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
 }
 
 /// What the file says about its first input and output.
-#[cfg(any(test, feature = "armnn"))]
-pub fn metadata(file: &ModelFile) -> Result<crate::model::Metadata> {
-    use anyhow::Context;
-
+pub fn metadata(file: &ModelFile) -> Result<Metadata> {
     metadata::read(&Graph::read(&align(&file.bytes))?, &file.bytes, [0, 0])
         .context("the model's metadata is damaged")
 }

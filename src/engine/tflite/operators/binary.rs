@@ -8,29 +8,29 @@ use tract_onnx::tract_core::ops::math;
 use tract_tflite::tflite::ActivationFunctionType as Fused;
 
 use super::super::builder::Lookup;
-use super::super::site::{Site, Value};
+use super::super::context::{OpContext, Value};
 use super::activation::Bounds;
 use crate::engine::ops;
 use crate::kernels::reference::steps;
 use crate::kernels::{Add, AddRescale, Addend};
 use crate::quant::Multiplier;
 
-pub fn add(site: &mut Site) -> Result<Value> {
-    let options = site.options().builtin_options_as_add_options();
-    sum(site, bounds(options.map(|options| options.fused_activation_function()))?, false)
+pub fn add(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_add_options();
+    sum(op, bounds(options.map(|options| options.fused_activation_function()))?, false)
 }
 
-pub fn subtract(site: &mut Site) -> Result<Value> {
-    let options = site.options().builtin_options_as_sub_options();
-    sum(site, bounds(options.map(|options| options.fused_activation_function()))?, true)
+pub fn subtract(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_sub_options();
+    sum(op, bounds(options.map(|options| options.fused_activation_function()))?, true)
 }
 
-fn sum(site: &mut Site, bounds: Bounds, subtract: bool) -> Result<Value> {
-    let Some(kind) = site.output().byte_kind() else {
-        return plain(site, if subtract { math::sub() } else { math::add() }, bounds);
+fn sum(op: &mut OpContext, bounds: Bounds, subtract: bool) -> Result<Value> {
+    let Some(kind) = op.output().byte_kind() else {
+        return plain(op, if subtract { math::sub() } else { math::add() }, bounds);
     };
-    let inputs = [site.declared(0)?.bytes()?.1, site.declared(1)?.bytes()?.1];
-    let (scale, range) = bounds.narrow(site)?;
+    let inputs = [op.declared(0)?.bytes()?.1, op.declared(1)?.bytes()?.1];
+    let (scale, range) = bounds.narrow(op)?;
     let common = 2.0 * f64::from(inputs[0].scale.max(inputs[1].scale));
     let rescale = AddRescale::FixedPoint {
         inputs: inputs.map(|input| Multiplier::new(f64::from(input.scale) / common)),
@@ -39,53 +39,53 @@ fn sum(site: &mut Site, bounds: Bounds, subtract: bool) -> Result<Value> {
     };
     let addends = inputs.map(|input| Addend { kind, zero_point: input.zero_point });
     let add = Add { addends, rescale, range };
-    if let Some(lookup) = as_lookup(site, |a, b| add.byte(a, b))? {
-        return site.look_up(lookup);
+    if let Some(lookup) = as_lookup(op, |a, b| add.byte(a, b))? {
+        return op.look_up(lookup);
     }
-    let (inputs, _) = broadcast(site)?;
-    site.add(|node| ops::add(node, inputs, add, kind))
+    let (inputs, _) = broadcast(op)?;
+    op.add(|node| ops::add(node, inputs, add, kind))
 }
 
-pub fn multiply(site: &mut Site) -> Result<Value> {
-    let options = site.options().builtin_options_as_mul_options();
+pub fn multiply(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_mul_options();
     let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
-    if site.output().byte_kind().is_none() {
-        return plain(site, math::mul(), bounds);
+    if op.output().byte_kind().is_none() {
+        return plain(op, math::mul(), bounds);
     }
-    quantized(site, bounds, |left, right, output| {
+    quantized(op, bounds, |left, right, output| {
         let rescale = steps::product(left, right, output);
         move |a, b| rescale(a * b)
     })
 }
 
-pub fn divide(site: &mut Site) -> Result<Value> {
-    let options = site.options().builtin_options_as_div_options();
-    plain(site, math::div(), bounds(options.map(|options| options.fused_activation_function()))?)
+pub fn divide(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_div_options();
+    plain(op, math::div(), bounds(options.map(|options| options.fused_activation_function()))?)
 }
 
-pub fn squared_difference(site: &mut Site) -> Result<Value> {
-    if site.output().byte_kind().is_some() {
-        return quantized(site, Bounds::NONE, steps::squared_difference);
+pub fn squared_difference(op: &mut OpContext) -> Result<Value> {
+    if op.output().byte_kind().is_some() {
+        return quantized(op, Bounds::NONE, steps::squared_difference);
     }
-    floats(site, |a, b| (a - b) * (a - b))
+    floats(op, |a, b| (a - b) * (a - b))
 }
 
-pub fn prelu(site: &mut Site) -> Result<Value> {
-    if site.output().byte_kind().is_none() {
-        return floats(site, |x, slope| if x >= 0.0 { x } else { x * slope });
+pub fn prelu(op: &mut OpContext) -> Result<Value> {
+    if op.output().byte_kind().is_none() {
+        return floats(op, |x, slope| if x >= 0.0 { x } else { x * slope });
     }
-    quantized(site, Bounds::NONE, |input, slope, output| {
+    quantized(op, Bounds::NONE, |input, slope, output| {
         let (above, below) = (steps::rescale(input, output), steps::product(input, slope, output));
         move |x, slope| if x >= 0 { above(x) } else { below(x * slope) }
     })
 }
 
 /// MAXIMUM or MINIMUM. They compare stored integers, whatever their scales.
-pub fn extreme(site: &mut Site, greatest: bool) -> Result<Value> {
-    let Some(kind) = site.output().byte_kind() else {
-        return plain(site, if greatest { math::max() } else { math::min() }, Bounds::NONE);
+pub fn extreme(op: &mut OpContext, greatest: bool) -> Result<Value> {
+    let Some(kind) = op.output().byte_kind() else {
+        return plain(op, if greatest { math::max() } else { math::min() }, Bounds::NONE);
     };
-    bytes(site, move |a, b| if (kind.value(a) > kind.value(b)) == greatest { a } else { b })
+    bytes(op, move |a, b| if (kind.value(a) > kind.value(b)) == greatest { a } else { b })
 }
 
 fn bounds(activation: Option<Fused>) -> Result<Bounds> {
@@ -93,63 +93,62 @@ fn bounds(activation: Option<Fused>) -> Result<Bounds> {
 }
 
 /// Both inputs, and the shape that they broadcast to.
-fn operands(site: &mut Site) -> Result<([Value; 2], Vec<usize>)> {
-    let [a, b] = [site.input(0)?, site.input(1)?];
-    let datum_type = site.output().datum_type()?;
+fn operands(op: &mut OpContext) -> Result<([Value; 2], Vec<usize>)> {
+    let [a, b] = [op.input(0)?, op.input(1)?];
+    let datum_type = op.output().datum_type()?;
     ensure!([a.datum_type, b.datum_type] == [datum_type; 2], "its tensors differ in type");
     let shape = multi_broadcast(&[&a.shape, &b.shape])?.to_vec();
     Ok(([a, b], shape))
 }
 
 /// One of tract's operators, on floats or on the integers that shapes are computed with.
-fn plain(site: &mut Site, operator: TypedBinOp, bounds: Bounds) -> Result<Value> {
-    let (operands, shape) = operands(site)?;
-    let [a, b] = operands.map(|x| {
-        site.reshape(&x, &[vec![1; shape.len() - x.shape.len()], x.shape.clone()].concat())
-    });
+fn plain(op: &mut OpContext, operator: TypedBinOp, bounds: Bounds) -> Result<Value> {
+    let (operands, shape) = operands(op)?;
+    let [a, b] = operands
+        .map(|x| op.reshape(&x, &[vec![1; shape.len() - x.shape.len()], x.shape.clone()].concat()));
 
-    let result = site.wire(operator, &[&a?, &b?])?;
-    bounds.apply(site, result)
+    let result = op.wire(operator, &[&a?, &b?])?;
+    bounds.apply(op, result)
 }
 
 pub fn floats(
-    site: &mut Site,
+    op: &mut OpContext,
     function: impl Fn(f32, f32) -> f32 + Send + Sync + 'static,
 ) -> Result<Value> {
-    ensure!(site.float_input()?.is_some(), "its input is neither float nor quantized");
-    zip(site, function)
+    ensure!(op.float_input()?.is_some(), "its input is neither float nor quantized");
+    zip(op, function)
 }
 
 /// Wires the map of steps that `make` derives from the inputs' and the output's scales.
 fn quantized<F: Fn(i32, i32) -> i32 + Send + Sync + 'static>(
-    site: &mut Site,
+    op: &mut OpContext,
     bounds: Bounds,
     make: impl FnOnce(f32, f32, f32) -> F,
 ) -> Result<Value> {
-    let [(kind, left), (_, right)] = [site.declared(0)?.bytes()?, site.declared(1)?.bytes()?];
-    let (scale, range) = bounds.narrow(site)?;
+    let [(kind, left), (_, right)] = [op.declared(0)?.bytes()?, op.declared(1)?.bytes()?];
+    let (scale, range) = bounds.narrow(op)?;
     let map = make(left.scale, right.scale, scale);
-    bytes(site, move |a, b| {
+    bytes(op, move |a, b| {
         range.byte(map(kind.value(a) - left.zero_point, kind.value(b) - right.zero_point))
     })
 }
 
 fn bytes(
-    site: &mut Site,
+    op: &mut OpContext,
     function: impl Fn(u8, u8) -> u8 + Send + Sync + 'static,
 ) -> Result<Value> {
-    match as_lookup(site, &function)? {
-        Some(lookup) => site.look_up(lookup),
-        None => zip(site, function),
+    match as_lookup(op, &function)? {
+        Some(lookup) => op.look_up(lookup),
+        None => zip(op, function),
     }
 }
 
 fn zip<T: bytemuck::Pod>(
-    site: &mut Site,
+    op: &mut OpContext,
     function: impl Fn(T, T) -> T + Send + Sync + 'static,
 ) -> Result<Value> {
-    let ((inputs, shape), datum_type) = (broadcast(site)?, site.output().datum_type()?);
-    site.add(|node| {
+    let ((inputs, shape), datum_type) = (broadcast(op)?, op.output().datum_type()?);
+    op.add(|node| {
         node.wire(&inputs, datum_type, &shape, move |inputs, output| {
             let [a, b] = [inputs[0], inputs[1]].map(bytemuck::cast_slice::<u8, T>);
             for (output, (&a, &b)) in
@@ -161,21 +160,21 @@ fn zip<T: bytemuck::Pod>(
     })
 }
 
-fn broadcast(site: &mut Site) -> Result<([OutletId; 2], Vec<usize>)> {
-    let (operands, shape) = operands(site)?;
-    let [a, b] = operands.map(|x| site.add(|node| ops::broadcast(node, x.outlet, &shape)));
+fn broadcast(op: &mut OpContext) -> Result<([OutletId; 2], Vec<usize>)> {
+    let (operands, shape) = operands(op)?;
+    let [a, b] = operands.map(|x| op.add(|node| ops::broadcast(node, x.outlet, &shape)));
     Ok(([a?.outlet, b?.outlet], shape))
 }
 
 /// The operator as a table, if both inputs are functions of one tensor, as in `x * logistic(x)`,
 /// or if one is a single constant.
-fn as_lookup(site: &mut Site, function: impl Fn(u8, u8) -> u8) -> Result<Option<Lookup>> {
-    let ([a, b], shape) = operands(site)?;
+fn as_lookup(op: &mut OpContext, function: impl Fn(u8, u8) -> u8) -> Result<Option<Lookup>> {
+    let ([a, b], shape) = operands(op)?;
     let whole = if a.constant.is_none() { &a } else { &b };
-    let source = site.builder.lookup(whole).source;
+    let source = op.builder.lookup(whole).source;
     let column = |x: &Value| match &x.constant {
         Some(constant) if constant.len() == 1 => Some([constant.as_bytes()[0]; 256]),
-        _ => Some(site.builder.lookup(x))
+        _ => Some(op.builder.lookup(x))
             .filter(|lookup| lookup.source == source)
             .map(|lookup| lookup.bytes),
     };

@@ -6,22 +6,22 @@ use tract_onnx::tract_core::internal::Tensor;
 use tract_onnx::tract_core::ops::array::Gather;
 use tract_tflite::tflite::MirrorPadMode;
 
-use super::super::site::{Site, Value, axis, sides};
+use super::super::context::{OpContext, Value, axis, sides};
 use crate::engine::ops;
 use crate::tensor::byte_size;
 
-pub fn gather(site: &mut Site) -> Result<Value> {
-    let x = site.input(0)?;
-    let options = site.options().builtin_options_as_gather_options();
+pub fn gather(op: &mut OpContext) -> Result<Value> {
+    let x = op.input(0)?;
+    let options = op.options().builtin_options_as_gather_options();
     let (index, batches) = options.map_or((0, 0), |options| (options.axis(), options.batch_dims()));
     ensure!(batches == 0, "batch_dims is not supported");
-    let (shape, indices) = (site.input(1)?.shape, site.integers(1)?);
-    pick(site, &x, axis(index.into(), x.shape.len())?, &shape, &indices)
+    let (shape, indices) = (op.input(1)?.shape, op.integers(1)?);
+    pick(op, &x, axis(index.into(), x.shape.len())?, &shape, &indices)
 }
 
 /// Each row of the indices is a position in the first axes. PyTorch's converter indexes with this.
-pub fn gather_nd(site: &mut Site) -> Result<Value> {
-    let (x, given, indices) = (site.input(0)?, site.input(1)?.shape, site.integers(1)?);
+pub fn gather_nd(op: &mut OpContext) -> Result<Value> {
+    let (x, given, indices) = (op.input(0)?, op.input(1)?.shape, op.integers(1)?);
     let (&depth, shape) = given.split_last().context("its indices have no axis")?;
     ensure!((1..=x.shape.len()).contains(&depth), "its indices do not fit {:?}", x.shape);
     let (indexed, rest) = x.shape.split_at(depth);
@@ -32,14 +32,14 @@ pub fn gather_nd(site: &mut Site) -> Result<Value> {
         })
     };
     let flat: Vec<_> = indices.chunks(depth).map(flatten).try_collect()?;
-    let rows = site.reshape(&x, &[&[indexed.iter().product()], rest].concat())?;
-    pick(site, &rows, 0, shape, &flat)
+    let rows = op.reshape(&x, &[&[indexed.iter().product()], rest].concat())?;
+    pick(op, &rows, 0, shape, &flat)
 }
 
-pub fn mirror_pad(site: &mut Site) -> Result<Value> {
-    let options = site.options().builtin_options_as_mirror_pad_options();
+pub fn mirror_pad(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_mirror_pad_options();
     let repeats_edge = options.is_some_and(|options| options.mode() == MirrorPadMode::SYMMETRIC);
-    let (mut x, amounts) = (site.input(0)?, site.sizes(1)?);
+    let (mut x, amounts) = (op.input(0)?, op.sizes(1)?);
     ensure!(amounts.len() == 2 * x.shape.len(), "the padding does not have two amounts per axis");
     for (axis, (before, after)) in amounts.into_iter().tuples().enumerate() {
         let (last, edge) = (x.shape[axis] as i64 - 1, i64::from(repeats_edge));
@@ -48,17 +48,17 @@ pub fn mirror_pad(site: &mut Site) -> Result<Value> {
             inside if inside > last => 2 * last - inside + edge,
             inside => inside,
         };
-        x = select(site, &x, axis, before + x.shape[axis] + after, source)?;
+        x = select(op, &x, axis, before + x.shape[axis] + after, source)?;
     }
     Ok(x)
 }
 
-pub fn resize_nearest(site: &mut Site) -> Result<Value> {
-    let options = site.options().builtin_options_as_resize_nearest_neighbor_options();
+pub fn resize_nearest(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_resize_nearest_neighbor_options();
     let corners = options.is_some_and(|options| options.align_corners());
     let half = if options.is_some_and(|options| options.half_pixel_centers()) { 0.5 } else { 0.0 };
-    let mut x = site.input(0)?;
-    let ([_, height, width, _], [rows, columns]) = (sides(&x.shape)?, sides(&site.sizes(1)?)?);
+    let mut x = op.input(0)?;
+    let ([_, height, width, _], [rows, columns]) = (sides(&x.shape)?, sides(&op.sizes(1)?)?);
     for (axis, input, output) in [(1, height, rows), (2, width, columns)] {
         let less = usize::from(corners && output > 1);
         let step = (input - less) as f32 / (output - less) as f32;
@@ -66,34 +66,34 @@ pub fn resize_nearest(site: &mut Site) -> Result<Value> {
             let real = (place as f32 + half) * step;
             (if corners { real.round() } else { real } as i64).min(input as i64 - 1)
         };
-        x = select(site, &x, axis, output, source)?;
+        x = select(op, &x, axis, output, source)?;
     }
     Ok(x)
 }
 
-pub fn tile(site: &mut Site) -> Result<Value> {
-    let (mut x, repeats) = (site.input(0)?, site.sizes(1)?);
+pub fn tile(op: &mut OpContext) -> Result<Value> {
+    let (mut x, repeats) = (op.input(0)?, op.sizes(1)?);
     ensure!(repeats.len() == x.shape.len(), "it lacks one count per axis");
     for (axis, times) in repeats.into_iter().enumerate().filter(|&(_, times)| times != 1) {
         let mut shape = x.shape.clone();
         let [outer, inner] = [&shape[..axis], &shape[axis..]].map(|part| part.iter().product());
         shape[axis] = shape[axis].saturating_mul(times);
-        x = site.reshape(&x, &[outer, 1, inner])?;
-        x = site.add(|node| ops::broadcast(node, x.outlet, &[outer, times, inner]))?;
-        x = site.reshape(&x, &shape)?;
+        x = op.reshape(&x, &[outer, 1, inner])?;
+        x = op.add(|node| ops::broadcast(node, x.outlet, &[outer, times, inner]))?;
+        x = op.reshape(&x, &shape)?;
     }
     Ok(x)
 }
 
 /// BROADCAST_TO, or FILL, which has the same inputs in the other order.
-pub fn broadcast(site: &mut Site, values: usize, shape: usize) -> Result<Value> {
-    let (x, shape) = (site.input(values)?, site.sizes(shape)?);
-    site.add(|node| ops::broadcast(node, x.outlet, &shape))
+pub fn broadcast(op: &mut OpContext, values: usize, shape: usize) -> Result<Value> {
+    let (x, shape) = (op.input(values)?, op.sizes(shape)?);
+    op.add(|node| ops::broadcast(node, x.outlet, &shape))
 }
 
 /// Gives an axis `length` places, each a copy of the one that `source` names.
 pub fn select(
-    site: &mut Site,
+    op: &mut OpContext,
     x: &Value,
     axis: usize,
     length: usize,
@@ -104,11 +104,11 @@ pub fn select(
     if indices.iter().copied().eq(0..x.shape[axis] as i64) {
         return Ok(x.clone());
     }
-    pick(site, x, axis, &[length], &indices)
+    pick(op, x, axis, &[length], &indices)
 }
 
 fn pick(
-    site: &mut Site,
+    op: &mut OpContext,
     x: &Value,
     axis: usize,
     shape: &[usize],
@@ -121,6 +121,6 @@ fn pick(
         x.shape
     );
     byte_size(&[&x.shape[..axis], shape, &x.shape[axis + 1..]].concat(), x.datum_type.size_of())?;
-    let indices = site.literal(Tensor::from_shape(shape, indices)?)?;
-    site.wire(Gather::new(axis), &[x, &indices])
+    let indices = op.literal(Tensor::from_shape(shape, indices)?)?;
+    op.wire(Gather::new(axis), &[x, &indices])
 }

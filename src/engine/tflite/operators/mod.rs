@@ -17,11 +17,11 @@ use tract_onnx::tract_core::ops::nn::Reducer;
 use tract_tflite::tflite::{BuiltinOperator as Code, TensorType};
 
 use self::activation::{Bounds, curve, elementary, relu};
-use super::site::{Site, Value};
+use super::context::{OpContext, Value};
 use crate::model::tflite::graph::{Graph, Node};
 
-/// Computes the output that the site stands for.
-pub type Import = fn(&mut Site) -> Result<Value>;
+/// Computes the output that the context stands for.
+pub type Import = fn(&mut OpContext) -> Result<Value>;
 
 const FLOAT: &[TensorType] = &[TensorType::FLOAT32];
 const SIGNED: &[TensorType] = &[TensorType::FLOAT32, TensorType::INT8];
@@ -59,26 +59,26 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::SUB => (NUMBERS, binary::subtract),
         Code::MUL => (NUMBERS, binary::multiply),
         Code::DIV => (FLOAT, binary::divide),
-        Code::POW => (FLOAT, |site| binary::floats(site, f32::powf)),
-        Code::MAXIMUM => (NUMBERS, |site| binary::extreme(site, true)),
-        Code::MINIMUM => (NUMBERS, |site| binary::extreme(site, false)),
+        Code::POW => (FLOAT, |op| binary::floats(op, f32::powf)),
+        Code::MAXIMUM => (NUMBERS, |op| binary::extreme(op, true)),
+        Code::MINIMUM => (NUMBERS, |op| binary::extreme(op, false)),
         Code::PRELU => (REAL, binary::prelu),
         Code::SQUARED_DIFFERENCE => (SIGNED, binary::squared_difference),
 
         Code::MEAN => (REAL, reduce::mean),
         Code::SUM => (NUMBERS, reduce::sum),
-        Code::REDUCE_MAX => (NUMBERS, |site| reduce::plain(site, Reducer::Max)),
-        Code::REDUCE_MIN => (NUMBERS, |site| reduce::plain(site, Reducer::Min)),
-        Code::REDUCE_PROD => (UNQUANTIZED, |site| reduce::plain(site, Reducer::Prod)),
+        Code::REDUCE_MAX => (NUMBERS, |op| reduce::plain(op, Reducer::Max)),
+        Code::REDUCE_MIN => (NUMBERS, |op| reduce::plain(op, Reducer::Min)),
+        Code::REDUCE_PROD => (UNQUANTIZED, |op| reduce::plain(op, Reducer::Prod)),
         Code::ARG_MAX => (NUMBERS, reduce::arg_max),
         Code::SOFTMAX => (REAL, reduce::softmax),
         Code::LOG_SOFTMAX => (REAL, reduce::log_softmax),
         Code::L2_NORMALIZATION => (REAL, reduce::l2_normalization),
 
-        Code::RELU => (REAL, |site| relu(site, Bounds::RELU)),
-        Code::RELU6 => (REAL, |site| relu(site, Bounds::RELU6)),
-        Code::RELU_0_TO_1 => (REAL, |site| relu(site, Bounds::UNIT)),
-        Code::RELU_N1_TO_1 => (REAL, |site| relu(site, Bounds::SIGNED_UNIT)),
+        Code::RELU => (REAL, |op| relu(op, Bounds::RELU)),
+        Code::RELU6 => (REAL, |op| relu(op, Bounds::RELU6)),
+        Code::RELU_0_TO_1 => (REAL, |op| relu(op, Bounds::UNIT)),
+        Code::RELU_N1_TO_1 => (REAL, |op| relu(op, Bounds::SIGNED_UNIT)),
         Code::LEAKY_RELU => (REAL, activation::leaky_relu),
         Code::HARD_SWISH => (REAL, activation::hard_swish),
         Code::LOGISTIC => (REAL, activation::logistic),
@@ -87,12 +87,12 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::RSQRT => (SIGNED, activation::inverse_root),
         Code::ELU => (SIGNED, activation::elu),
         Code::ABS => (SIGNED, activation::absolute),
-        Code::NEG => (FLOAT, |site| curve(site, |x| -x)),
-        Code::SQUARE => (FLOAT, |site| curve(site, |x| x * x)),
-        Code::SQRT => (FLOAT, |site| curve(site, f32::sqrt)),
-        Code::EXP => (SIGNED, |site| elementary(site, f32::exp, libm::exp)),
+        Code::NEG => (FLOAT, |op| curve(op, |x| -x)),
+        Code::SQUARE => (FLOAT, |op| curve(op, |x| x * x)),
+        Code::SQRT => (FLOAT, |op| curve(op, f32::sqrt)),
+        Code::EXP => (SIGNED, |op| elementary(op, f32::exp, libm::exp)),
         // The table gives its least output where there is no logarithm.
-        Code::LOG => (SIGNED, |site| elementary(site, f32::ln, |x| libm::log(x.max(0.0)))),
+        Code::LOG => (SIGNED, |op| elementary(op, f32::ln, |x| libm::log(x.max(0.0)))),
 
         Code::QUANTIZE => (REAL, convert::quantize),
         Code::DEQUANTIZE => (ALL, convert::dequantize),
@@ -121,8 +121,8 @@ fn find(code: Code) -> Option<(&'static [TensorType], Import)> {
         Code::MIRROR_PAD => (NUMBERS, gather::mirror_pad),
         Code::RESIZE_NEAREST_NEIGHBOR => (REAL, gather::resize_nearest),
         Code::TILE => (ALL, gather::tile),
-        Code::BROADCAST_TO => (ALL, |site| gather::broadcast(site, 0, 1)),
-        Code::FILL => (ALL, |site| gather::broadcast(site, 1, 0)),
+        Code::BROADCAST_TO => (ALL, |op| gather::broadcast(op, 0, 1)),
+        Code::FILL => (ALL, |op| gather::broadcast(op, 1, 0)),
         _ => return None,
     })
 }

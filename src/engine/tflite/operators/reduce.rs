@@ -6,64 +6,64 @@ use itertools::Itertools;
 use tract_onnx::tract_core::ops::cast::cast;
 use tract_onnx::tract_core::ops::nn::{Reduce, Reducer};
 
-use super::super::site::{Site, Value, axis};
+use super::super::context::{OpContext, Value, axis};
 use crate::engine::ops;
 use crate::kernels::reference::softmax::Softmax;
 use crate::kernels::reference::steps;
 use crate::kernels::{Axis, Window};
 
-pub fn mean(site: &mut Site) -> Result<Value> {
-    let (x, window, shape) = as_pooling(site)?;
-    let mean = match site.float_input()? {
-        Some(_) => site.add(|node| {
+pub fn mean(op: &mut OpContext) -> Result<Value> {
+    let (x, window, shape) = as_pooling(op)?;
+    let mean = match op.float_input()? {
+        Some(_) => op.add(|node| {
             ops::float_average_pool(node, x.outlet, window, [f32::NEG_INFINITY, f32::INFINITY])
         })?,
-        None => total(site, &x, window, window.taps())?,
+        None => total(op, &x, window, window.taps())?,
     };
-    site.reshape(&mean, &shape)
+    op.reshape(&mean, &shape)
 }
 
-pub fn sum(site: &mut Site) -> Result<Value> {
-    if site.output().byte_kind().is_none() {
-        return plain(site, Reducer::Sum);
+pub fn sum(op: &mut OpContext) -> Result<Value> {
+    if op.output().byte_kind().is_none() {
+        return plain(op, Reducer::Sum);
     }
-    let (x, window, shape) = as_pooling(site)?;
-    let sum = total(site, &x, window, 1)?;
-    site.reshape(&sum, &shape)
+    let (x, window, shape) = as_pooling(op)?;
+    let sum = total(op, &x, window, 1)?;
+    op.reshape(&sum, &shape)
 }
 
 /// The sum of the quantized values in each window, divided by `divisor`.
-fn total(site: &mut Site, x: &Value, window: Window, divisor: usize) -> Result<Value> {
-    let (kind, input) = site.declared(0)?.bytes()?;
-    let (scale, range) = site.output().range()?;
+fn total(op: &mut OpContext, x: &Value, window: Window, divisor: usize) -> Result<Value> {
+    let (kind, input) = op.declared(0)?.bytes()?;
+    let (scale, range) = op.output().range()?;
     let rescale = steps::mean(input.scale, scale, divisor);
     let finish = move |sum: i32, count: i32| {
         range.byte(rescale(sum.wrapping_sub(count.wrapping_mul(input.zero_point))))
     };
-    site.add(|node| ops::sum_pool(node, x.outlet, window, kind, finish))
+    op.add(|node| ops::sum_pool(node, x.outlet, window, kind, finish))
 }
 
 /// A reduction as a pooling over rows: the tensor to pool, the window, and the result's shape.
-fn as_pooling(site: &mut Site) -> Result<(Value, Window, Vec<usize>)> {
-    let (x, axes, shape) = reduction(site)?;
+fn as_pooling(op: &mut OpContext) -> Result<(Value, Window, Vec<usize>)> {
+    let (x, axes, shape) = reduction(op)?;
     // The reduced axes gather at the place of the first, which mostly moves nothing.
     let first = axes.first().copied().unwrap_or(0);
     let later = (first..x.shape.len()).filter(|axis| !axes.contains(axis)).collect_vec();
     let size = |axes: &[usize]| axes.iter().map(|&axis| x.shape[axis]).product();
     let (batch, count, channels) = (x.shape[..first].iter().product(), size(&axes), size(&later));
-    let mut moved = site.transpose(&x, &(0..first).chain(axes).chain(later).collect_vec())?;
+    let mut moved = op.transpose(&x, &(0..first).chain(axes).chain(later).collect_vec())?;
     if moved.shape.last() != Some(&channels) {
-        moved = site.reshape(&moved, &[batch, count, channels])?;
+        moved = op.reshape(&moved, &[batch, count, channels])?;
     }
     let rows = Axis { output: 1, kernel: count, ..Axis::pointwise(count) };
     Ok((moved, Window { batch, rows, columns: Axis::pointwise(1) }, shape))
 }
 
 /// The input, its reduced axes in order, and the result's shape.
-fn reduction(site: &mut Site) -> Result<(Value, Vec<usize>, Vec<usize>)> {
-    let x = site.input(0)?;
-    let axes = site.axes(1, x.shape.len())?.into_iter().sorted().dedup().collect_vec();
-    let keep = site
+fn reduction(op: &mut OpContext) -> Result<(Value, Vec<usize>, Vec<usize>)> {
+    let x = op.input(0)?;
+    let axes = op.axes(1, x.shape.len())?.into_iter().sorted().dedup().collect_vec();
+    let keep = op
         .options()
         .builtin_options_as_reducer_options()
         .is_some_and(|options| options.keep_dims());
@@ -73,33 +73,33 @@ fn reduction(site: &mut Site) -> Result<(Value, Vec<usize>, Vec<usize>)> {
 }
 
 /// A reduction of the stored numbers by tract.
-pub fn plain(site: &mut Site, reducer: Reducer) -> Result<Value> {
-    let (x, axes, shape) = reduction(site)?;
+pub fn plain(op: &mut OpContext, reducer: Reducer) -> Result<Value> {
+    let (x, axes, shape) = reduction(op)?;
     if axes.is_empty() {
         return Ok(x);
     }
-    let reduced = site.wire(Reduce::new(axes.into(), reducer), &[&x])?;
-    site.reshape(&reduced, &shape)
+    let reduced = op.wire(Reduce::new(axes.into(), reducer), &[&x])?;
+    op.reshape(&reduced, &shape)
 }
 
-pub fn arg_max(site: &mut Site) -> Result<Value> {
-    let x = site.input(0)?;
-    let axis = axis(site.integer(1)?, x.shape.len())?;
+pub fn arg_max(op: &mut OpContext) -> Result<Value> {
+    let x = op.input(0)?;
+    let axis = axis(op.integer(1)?, x.shape.len())?;
     ensure!(x.length() > 0, "its input is empty");
-    let index = site.wire(Reduce::new([axis][..].into(), Reducer::ArgMax(false)), &[&x])?;
-    let index = site.reshape(&index, &[&x.shape[..axis], &x.shape[axis + 1..]].concat())?;
-    site.wire(cast(site.output().datum_type()?), &[&index])
+    let index = op.wire(Reduce::new([axis][..].into(), Reducer::ArgMax(false)), &[&x])?;
+    let index = op.reshape(&index, &[&x.shape[..axis], &x.shape[axis + 1..]].concat())?;
+    op.wire(cast(op.output().datum_type()?), &[&index])
 }
 
-pub fn softmax(site: &mut Site) -> Result<Value> {
+pub fn softmax(op: &mut OpContext) -> Result<Value> {
     let beta =
-        site.options().builtin_options_as_softmax_options().context("it has no options")?.beta();
+        op.options().builtin_options_as_softmax_options().context("it has no options")?.beta();
     ensure!(beta >= 0.0, "its beta is {beta}");
-    if site.float_input()?.is_none() {
-        let softmax = fixed_point_softmax(site, beta)?;
-        return rows(site, move |input, output| softmax.probabilities(input, output));
+    if op.float_input()?.is_none() {
+        let softmax = fixed_point_softmax(op, beta)?;
+        return rows(op, move |input, output| softmax.probabilities(input, output));
     }
-    rows(site, move |input: &[f32], output| {
+    rows(op, move |input: &[f32], output| {
         let largest = largest(input);
         output.iter_mut().zip(input).for_each(|(term, x)| *term = ((x - largest) * beta).exp());
         let sum: f32 = output.iter().sum();
@@ -107,35 +107,35 @@ pub fn softmax(site: &mut Site) -> Result<Value> {
     })
 }
 
-pub fn log_softmax(site: &mut Site) -> Result<Value> {
-    if site.float_input()?.is_none() {
-        let softmax = fixed_point_softmax(site, 1.0)?;
-        return rows(site, move |input, output| softmax.logarithms(input, output));
+pub fn log_softmax(op: &mut OpContext) -> Result<Value> {
+    if op.float_input()?.is_none() {
+        let softmax = fixed_point_softmax(op, 1.0)?;
+        return rows(op, move |input, output| softmax.logarithms(input, output));
     }
-    rows(site, |input: &[f32], output| {
+    rows(op, |input: &[f32], output| {
         let largest = largest(input);
         let divisor = input.iter().map(|x| (x - largest).exp()).sum::<f32>().ln();
         output.iter_mut().zip(input).for_each(|(output, x)| *output = x - largest - divisor);
     })
 }
 
-pub fn l2_normalization(site: &mut Site) -> Result<Value> {
-    if site.float_input()?.is_none() {
-        let ((kind, from), (_, range)) = (site.declared(0)?.bytes()?, site.output().range()?);
-        return rows(site, move |input: &[u8], output| {
+pub fn l2_normalization(op: &mut OpContext) -> Result<Value> {
+    if op.float_input()?.is_none() {
+        let ((kind, from), (_, range)) = (op.declared(0)?.bytes()?, op.output().range()?);
+        return rows(op, move |input: &[u8], output| {
             let row = input.iter().map(|&byte| kind.value(byte) - from.zero_point);
             let normalize = steps::unit_length(kind, row.clone());
             output.iter_mut().zip(row).for_each(|(byte, x)| *byte = range.byte(normalize(x)));
         });
     }
-    rows(site, |input: &[f32], output| {
+    rows(op, |input: &[f32], output| {
         let length = input.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-6);
         output.iter_mut().zip(input).for_each(|(output, x)| *output = x / length);
     })
 }
 
-fn fixed_point_softmax(site: &Site, beta: f32) -> Result<Softmax> {
-    let (kind, input) = site.declared(0)?.bytes()?;
+fn fixed_point_softmax(op: &OpContext, beta: f32) -> Result<Softmax> {
+    let (kind, input) = op.declared(0)?.bytes()?;
     Ok(Softmax::new(kind, f64::from(beta) * f64::from(input.scale)))
 }
 
@@ -145,12 +145,12 @@ fn largest(row: &[f32]) -> f32 {
 
 /// Adds a function of each row along the last axis.
 fn rows<T: bytemuck::Pod>(
-    site: &mut Site,
+    op: &mut OpContext,
     function: impl Fn(&[T], &mut [T]) + Send + Sync + 'static,
 ) -> Result<Value> {
-    let x = site.input(0)?;
+    let x = op.input(0)?;
     let length = x.shape.last().copied().unwrap_or(1);
-    site.compute(&x, &x.shape, move |input, output| {
+    op.compute(&x, &x.shape, move |input, output| {
         let pairs = cast_slice(input).chunks(length).zip(cast_slice_mut(output).chunks_mut(length));
         pairs.for_each(|(input, output)| function(input, output));
     })

@@ -3,32 +3,32 @@
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::super::site::{Site, Value, axis};
+use super::super::context::{OpContext, Value, axis};
 use super::gather::select;
 use crate::model::tflite::table::Table;
 
 /// The position of `offset` in STRIDED_SLICE's options, which is newer than the bindings.
 const END_IS_OFFSET: usize = 5;
 
-pub fn slice(site: &mut Site) -> Result<Value> {
-    let mut x = site.input(0)?;
-    let (starts, lengths) = (site.sizes(1)?, site.integers(2)?);
+pub fn slice(op: &mut OpContext) -> Result<Value> {
+    let mut x = op.input(0)?;
+    let (starts, lengths) = (op.sizes(1)?, op.integers(2)?);
     ensure!([starts.len(), lengths.len()] == [x.shape.len(); 2], "it lacks one range per axis");
     for (axis, (start, length)) in starts.into_iter().zip(lengths).enumerate() {
         let length =
             if length == -1 { x.shape[axis].saturating_sub(start) } else { length.try_into()? };
-        x = site.slice(x, axis, start, length)?;
+        x = op.slice(x, axis, start, length)?;
     }
     Ok(x)
 }
 
 /// Slices as Python does, with masks for `:`, a single index, `...` and `None`.
-pub fn strided_slice(site: &mut Site) -> Result<Value> {
+pub fn strided_slice(op: &mut OpContext) -> Result<Value> {
     let options =
-        site.options().builtin_options_as_strided_slice_options().context("it has no options")?;
+        op.options().builtin_options_as_strided_slice_options().context("it has no options")?;
     let end_is_offset = Table::from(options._tab).number(END_IS_OFFSET)? != [0];
-    let mut x = site.input(0)?;
-    let (begins, ends, strides) = (site.integers(1)?, site.integers(2)?, site.integers(3)?);
+    let mut x = op.input(0)?;
+    let (begins, ends, strides) = (op.integers(1)?, op.integers(2)?, op.integers(3)?);
     let entries = begins.len();
     ensure!(entries < 32 && [ends.len(), strides.len()] == [entries; 2], "its ranges do not match");
 
@@ -42,7 +42,7 @@ pub fn strided_slice(site: &mut Site) -> Result<Value> {
             continue;
         }
         if has(options.new_axis_mask()) {
-            x = site.insert_axis(&x, position)?;
+            x = op.insert_axis(&x, position)?;
             position += 1;
             continue;
         }
@@ -56,7 +56,7 @@ pub fn strided_slice(site: &mut Site) -> Result<Value> {
         };
         let begin = if has(options.begin_mask()) { first } else { resolve(begins[entry]) };
         if has(options.shrink_axis_mask()) {
-            x = remove_axis(site, x, position, begin.try_into()?)?;
+            x = remove_axis(op, x, position, begin.try_into()?)?;
             continue;
         }
         let end = ends[entry].saturating_add(if end_is_offset { begin } else { 0 });
@@ -64,50 +64,50 @@ pub fn strided_slice(site: &mut Site) -> Result<Value> {
         let span = ((end - begin) * stride.signum()).max(0) as u64;
         let length = span.div_ceil(stride.unsigned_abs()) as usize;
         x = if stride == 1 {
-            site.slice(x, position, begin as usize, length)?
+            op.slice(x, position, begin as usize, length)?
         } else {
-            select(site, &x, position, length, |step| begin + step * stride)?
+            select(op, &x, position, length, |step| begin + step * stride)?
         };
         position += 1;
     }
     Ok(x)
 }
 
-pub fn split(site: &mut Site) -> Result<Value> {
-    let x = site.input(1)?;
-    let axis = axis(site.integer(0)?, x.shape.len())?;
-    let (part, parts) = (site.position, site.node.outputs.len());
+pub fn split(op: &mut OpContext) -> Result<Value> {
+    let x = op.input(1)?;
+    let axis = axis(op.integer(0)?, x.shape.len())?;
+    let (part, parts) = (op.position, op.node.outputs.len());
     ensure!(
         x.shape[axis] % parts == 0,
         "{} elements do not make {parts} equal parts",
         x.shape[axis]
     );
     let length = x.shape[axis] / parts;
-    site.slice(x, axis, part * length, length)
+    op.slice(x, axis, part * length, length)
 }
 
-pub fn split_v(site: &mut Site) -> Result<Value> {
-    let x = site.input(0)?;
-    let axis = axis(site.integer(2)?, x.shape.len())?;
-    let (part, parts) = (site.position, site.node.outputs.len());
+pub fn split_v(op: &mut OpContext) -> Result<Value> {
+    let x = op.input(0)?;
+    let axis = axis(op.integer(2)?, x.shape.len())?;
+    let (part, parts) = (op.position, op.node.outputs.len());
     let given =
-        site.integers(1)?.into_iter().map(|length| usize::try_from(length).ok()).collect_vec();
+        op.integers(1)?.into_iter().map(|length| usize::try_from(length).ok()).collect_vec();
     let rest =
         given.iter().flatten().fold(x.shape[axis], |rest, &length| rest.saturating_sub(length));
     let lengths = given.iter().map(|length| length.unwrap_or(rest)).collect_vec();
     let total = lengths.iter().copied().fold(0, usize::saturating_add);
     ensure!(lengths.len() == parts && total == x.shape[axis], "its parts do not add up");
-    site.slice(x, axis, lengths[..part].iter().sum(), lengths[part])
+    op.slice(x, axis, lengths[..part].iter().sum(), lengths[part])
 }
 
-pub fn unpack(site: &mut Site) -> Result<Value> {
-    let x = site.input(0)?;
-    let options = site.options().builtin_options_as_unpack_options();
+pub fn unpack(op: &mut OpContext) -> Result<Value> {
+    let x = op.input(0)?;
+    let options = op.options().builtin_options_as_unpack_options();
     let axis = axis(options.map_or(0, |options| options.axis()).into(), x.shape.len())?;
-    remove_axis(site, x, axis, site.position)
+    remove_axis(op, x, axis, op.position)
 }
 
-fn remove_axis(site: &mut Site, x: Value, axis: usize, index: usize) -> Result<Value> {
-    let x = site.slice(x, axis, index, 1)?;
-    site.reshape(&x, &[&x.shape[..axis], &x.shape[axis + 1..]].concat())
+fn remove_axis(op: &mut OpContext, x: Value, axis: usize, index: usize) -> Result<Value> {
+    let x = op.slice(x, axis, index, 1)?;
+    op.reshape(&x, &[&x.shape[..axis], &x.shape[axis + 1..]].concat())
 }

@@ -5,7 +5,7 @@ use bytemuck::cast_slice;
 use itertools::iproduct;
 use tract_onnx::tract_core::internal::{DatumType, Tensor};
 
-use super::super::site::{Site, Value, sides};
+use super::super::context::{OpContext, Value, sides};
 use super::activation::Bounds;
 use super::product;
 use super::window::Geometry;
@@ -15,7 +15,7 @@ use crate::kernels::{ConvShape, FloatFilter, IntegerFilter, Rescale};
 use crate::quant::Multiplier;
 
 /// A convolution or a fully connected layer, apart from its tensors.
-struct Layer {
+struct Convolution {
     shape: ConvShape,
     output_shape: Vec<usize>,
     bounds: Bounds,
@@ -26,41 +26,41 @@ struct Layer {
 
 /// The two kinds of convolution have options of different types, with the same fields.
 macro_rules! convolve {
-    ($site:expr, $options:ident, $depthwise:expr) => {{
-        let options = $site.options().$options().context("it has no options")?;
-        let [_, height, width, _] = sides(&$site.input(1)?.shape)?;
+    ($op:expr, $options:ident, $depthwise:expr) => {{
+        let options = $op.options().$options().context("it has no options")?;
+        let [_, height, width, _] = sides(&$op.input(1)?.shape)?;
         let geometry = Geometry {
             padding: options.padding(),
             kernel: [height as i32, width as i32],
             stride: [options.stride_h(), options.stride_w()],
             dilation: [options.dilation_h_factor(), options.dilation_w_factor()],
         };
-        convolve($site, &geometry, Bounds::fused(options.fused_activation_function())?, $depthwise)
+        convolve($op, &geometry, Bounds::fused(options.fused_activation_function())?, $depthwise)
     }};
 }
 
-pub fn convolution(site: &mut Site) -> Result<Value> {
-    convolve!(site, builtin_options_as_conv_2_doptions, false)
+pub fn convolution(op: &mut OpContext) -> Result<Value> {
+    convolve!(op, builtin_options_as_conv_2_doptions, false)
 }
 
-pub fn depthwise_convolution(site: &mut Site) -> Result<Value> {
-    convolve!(site, builtin_options_as_depthwise_conv_2_doptions, true)
+pub fn depthwise_convolution(op: &mut OpContext) -> Result<Value> {
+    convolve!(op, builtin_options_as_depthwise_conv_2_doptions, true)
 }
 
 fn convolve(
-    site: &mut Site,
+    op: &mut OpContext,
     geometry: &Geometry,
     bounds: Bounds,
     depthwise: bool,
 ) -> Result<Value> {
-    let (x, [first, _, _, last]) = (site.input(0)?, sides(&site.input(1)?.shape)?);
+    let (x, [first, _, _, last]) = (op.input(0)?, sides(&op.input(1)?.shape)?);
     let (window, input_channels) = (geometry.over(&x.shape)?, x.shape[3]);
     let (output_channels, depth) = if depthwise { (last, 1) } else { (first, last) };
     ensure!(
         depth > 0 && input_channels % depth == 0,
         "filters of depth {depth} do not fit {input_channels} channels"
     );
-    let layer = Layer {
+    let layer = Convolution {
         shape: ConvShape {
             window,
             input_channels,
@@ -72,16 +72,16 @@ fn convolve(
         channel_axis: if depthwise { 3 } else { 0 },
         rounding: |factors| Rescale::RoundTwice(factors.into_iter().map(Multiplier::new).collect()),
     };
-    layer.wire(site, &x)
+    layer.wire(op, &x)
 }
 
-pub fn fully_connected(site: &mut Site) -> Result<Value> {
-    let options = site.options().builtin_options_as_fully_connected_options();
+pub fn fully_connected(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_fully_connected_options();
     ensure!(
         options.is_none_or(|options| options.weights_format().0 == 0),
         "shuffled weights are not supported"
     );
-    let (x, [units, depth]) = (site.input(0)?, sides(&site.input(1)?.shape)?);
+    let (x, [units, depth]) = (op.input(0)?, sides(&op.input(1)?.shape)?);
     let rows = x.length() / depth.max(1);
     let leading = match x.shape.split_last() {
         Some((_, leading)) if options.is_some_and(|options| options.keep_num_dims()) => leading,
@@ -90,53 +90,53 @@ pub fn fully_connected(site: &mut Site) -> Result<Value> {
     let output_shape = [leading, &[units]].concat();
     let bounds = options
         .map_or(Ok(Bounds::NONE), |options| Bounds::fused(options.fused_activation_function()))?;
-    let weights = site.input(1)?;
+    let weights = op.input(1)?;
     // Converters can unfold the matrix products of attention into layers like this.
-    if weights.constant.is_none() && !site.has_input(2) {
-        let operands = [site.reshape(&x, &[1, rows, depth])?, site.insert_axis(&weights, 0)?];
-        return product::multiply(site, operands, &output_shape, bounds, |factor| {
+    if weights.constant.is_none() && !op.has_input(2) {
+        let operands = [op.reshape(&x, &[1, rows, depth])?, op.insert_axis(&weights, 0)?];
+        return product::multiply(op, operands, &output_shape, bounds, |factor| {
             move |sum| (f64::from(sum) * factor).round() as i32
         });
     }
-    let layer = Layer {
+    let layer = Convolution {
         shape: ConvShape::fully_connected(rows, depth, units),
         output_shape,
         bounds,
         channel_axis: 0,
         rounding: Rescale::TiesAway,
     };
-    layer.wire(site, &x)
+    layer.wire(op, &x)
 }
 
-impl Layer {
-    fn wire(&self, site: &mut Site, x: &Value) -> Result<Value> {
-        let weights = site.constant(1)?;
+impl Convolution {
+    fn wire(&self, op: &mut OpContext, x: &Value) -> Result<Value> {
+        let weights = op.constant(1)?;
         ensure!(weights.len() > 0, "it has no weights");
         // Each use of shared weights packs a copy of its own.
-        site.builder.hold(weights.as_bytes().len() as u64)?;
+        op.builder.hold(weights.as_bytes().len() as u64)?;
         if x.datum_type == DatumType::F32 {
-            self.float(site, x)
+            self.float(op, x)
         } else {
-            self.integer(site, x, &weights)
+            self.integer(op, x, &weights)
         }
     }
 
-    fn float(&self, site: &mut Site, x: &Value) -> Result<Value> {
+    fn float(&self, op: &mut OpContext, x: &Value) -> Result<Value> {
         let filter = FloatFilter {
-            weights: self.by_channel(cast_slice(site.widened_weights()?.as_bytes())),
-            bias: self.bias(site, DatumType::F32)?,
+            weights: self.by_channel(cast_slice(op.widened_weights()?.as_bytes())),
+            bias: self.bias(op, DatumType::F32)?,
             bounds: [self.bounds.0, self.bounds.1],
         };
-        site.add(|node| {
+        op.add(|node| {
             ops::float_convolution(node, x.outlet, self.shape, &filter, &self.output_shape)
         })
     }
 
-    fn integer(&self, site: &mut Site, x: &Value, weights: &Tensor) -> Result<Value> {
-        let (input_kind, input) = site.declared(0)?.bytes()?;
-        let (output_kind, _) = site.output().bytes()?;
-        let (scale, range) = self.bounds.narrow(site)?;
-        let declared = site.declared(1)?;
+    fn integer(&self, op: &mut OpContext, x: &Value, weights: &Tensor) -> Result<Value> {
+        let (input_kind, input) = op.declared(0)?.bytes()?;
+        let (output_kind, _) = op.output().bytes()?;
+        let (scale, range) = self.bounds.narrow(op)?;
+        let declared = op.declared(1)?;
         let (kind, channels) = declared.quantizations()?;
         ensure!(
             channels.len() == 1 || declared.channel_axis() == self.channel_axis,
@@ -154,13 +154,13 @@ impl Layer {
             input_kind,
             input_zero_point: input.zero_point,
             weights: weights.collect(),
-            bias: self.bias(site, DatumType::I32)?,
+            bias: self.bias(op, DatumType::I32)?,
             rescale: (self.rounding)(
                 channels.iter().map(|channel| factor(channel.scale)).collect(),
             ),
             range,
         };
-        site.add(|node| {
+        op.add(|node| {
             ops::integer_convolution(
                 node,
                 x.outlet,
@@ -183,11 +183,11 @@ impl Layer {
             .collect()
     }
 
-    fn bias<T: bytemuck::Pod>(&self, site: &mut Site, datum_type: DatumType) -> Result<Vec<T>> {
-        if !site.has_input(2) {
+    fn bias<T: bytemuck::Pod>(&self, op: &mut OpContext, datum_type: DatumType) -> Result<Vec<T>> {
+        if !op.has_input(2) {
             return Ok(vec![T::zeroed(); self.shape.output_channels]);
         }
-        let bias = site.constant(2)?;
+        let bias = op.constant(2)?;
         ensure!(
             bias.datum_type().is_float() == datum_type.is_float(),
             "the bias has the wrong type"

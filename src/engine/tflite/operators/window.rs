@@ -5,7 +5,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use tract_onnx::tract_core::internal::DatumType;
 use tract_tflite::tflite::Padding;
 
-use super::super::site::{Site, Value, sides};
+use super::super::context::{OpContext, Value, sides};
 use super::activation::Bounds;
 use crate::engine::ops;
 use crate::kernels::reference::resize::{Alignment, Resize};
@@ -45,34 +45,33 @@ impl Geometry {
     }
 }
 
-pub fn max_pool(site: &mut Site) -> Result<Value> {
-    let (x, window, bounds) = pool(site)?;
+pub fn max_pool(op: &mut OpContext) -> Result<Value> {
+    let (x, window, bounds) = pool(op)?;
     if x.datum_type == DatumType::F32 {
-        return site.add(|node| ops::float_max_pool(node, x.outlet, window, [bounds.0, bounds.1]));
+        return op.add(|node| ops::float_max_pool(node, x.outlet, window, [bounds.0, bounds.1]));
     }
-    let (_, range) = bounds.narrow(site)?;
-    site.add(|node| ops::max_pool(node, x.outlet, window, [range.min, range.max]))
+    let (_, range) = bounds.narrow(op)?;
+    op.add(|node| ops::max_pool(node, x.outlet, window, [range.min, range.max]))
 }
 
 /// The integer form averages the stored integers, with ties away from zero.
-pub fn average_pool(site: &mut Site) -> Result<Value> {
-    let (x, window, bounds) = pool(site)?;
-    let Some(kind) = site.output().byte_kind() else {
-        return site
+pub fn average_pool(op: &mut OpContext) -> Result<Value> {
+    let (x, window, bounds) = pool(op)?;
+    let Some(kind) = op.output().byte_kind() else {
+        return op
             .add(|node| ops::float_average_pool(node, x.outlet, window, [bounds.0, bounds.1]));
     };
-    let (_, range) = bounds.narrow(site)?;
+    let (_, range) = bounds.narrow(op)?;
     let average = move |sum: i32, count: i32| {
         (sum.saturating_add(sum.signum() * (count / 2)) / count.max(1)).clamp(range.min, range.max)
             as u8
     };
-    site.add(|node| ops::sum_pool(node, x.outlet, window, kind, average))
+    op.add(|node| ops::sum_pool(node, x.outlet, window, kind, average))
 }
 
-fn pool(site: &mut Site) -> Result<(Value, Window, Bounds)> {
-    let options =
-        site.options().builtin_options_as_pool_2_doptions().context("it has no options")?;
-    let x = site.input(0)?;
+fn pool(op: &mut OpContext) -> Result<(Value, Window, Bounds)> {
+    let options = op.options().builtin_options_as_pool_2_doptions().context("it has no options")?;
+    let x = op.input(0)?;
     let geometry = Geometry {
         padding: options.padding(),
         kernel: [options.filter_height(), options.filter_width()],
@@ -83,17 +82,17 @@ fn pool(site: &mut Site) -> Result<(Value, Window, Bounds)> {
     Ok((x, window, Bounds::fused(options.fused_activation_function())?))
 }
 
-pub fn resize_bilinear(site: &mut Site) -> Result<Value> {
-    let alignment = match site.options().builtin_options_as_resize_bilinear_options() {
+pub fn resize_bilinear(op: &mut OpContext) -> Result<Value> {
+    let alignment = match op.options().builtin_options_as_resize_bilinear_options() {
         Some(options) if options.half_pixel_centers() => Alignment::PixelCentres,
         Some(options) if options.align_corners() => Alignment::Corners,
         _ => Alignment::TopLeft,
     };
-    let x = site.input(0)?;
-    let ([batch, height, width, channels], output) = (sides(&x.shape)?, sides(&site.sizes(1)?)?);
+    let x = op.input(0)?;
+    let ([batch, height, width, channels], output) = (sides(&x.shape)?, sides(&op.sizes(1)?)?);
     let resize = Resize { input: [height, width], output, channels, alignment };
     let datum_type = x.datum_type;
-    site.compute(
+    op.compute(
         &x,
         &[batch, output[0], output[1], channels],
         move |input, output| match datum_type {

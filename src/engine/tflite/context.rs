@@ -17,7 +17,7 @@ use crate::model::tflite::declared::Declared;
 use crate::model::tflite::graph::{Graph, Node};
 
 /// One output of one node of the file.
-pub struct Site<'a, 'b> {
+pub struct OpContext<'a, 'b> {
     pub graph: &'a Graph<'a>,
     pub node: &'a Node<'a>,
     /// Which of the node's outputs.
@@ -25,7 +25,7 @@ pub struct Site<'a, 'b> {
     pub builder: &'b mut Builder,
 }
 
-impl<'a> Site<'a, '_> {
+impl<'a> OpContext<'a, '_> {
     pub fn options(&self) -> schema::Operator<'a> {
         self.node.options
     }
