@@ -15,7 +15,7 @@ use anyhow::Result;
 pub use self::description::{Description, Port};
 pub use self::file::{Format, ModelFile};
 pub use self::info::{Intermediate, ModelInfo};
-pub use self::metadata::{LoneScore, Metadata};
+pub use self::metadata::*;
 pub use self::options::TensorOptions;
 
 /// What the file holds, even if no backend can run it.
