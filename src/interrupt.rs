@@ -1,10 +1,33 @@
-//! The one error after which finished work is worth keeping.
+//! The errors after which finished work is worth keeping.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
-/// A job was cut short from outside: by a signal, a lost connection or a runtime that died.
+use anyhow::{Error, Result};
+
+/// Set once Ctrl-C or SIGTERM has come, if the program has taken those signals over.
+pub static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// A job was cut short from outside: by a signal or a lost connection.
 #[derive(Debug)]
 pub struct Interrupted(pub String);
+
+/// A runtime in a child process crashed, hung, sent nonsense or failed in an inference.
+#[derive(Debug)]
+pub struct WorkerFault(pub String);
+
+pub fn check_requested() -> Result<()> {
+    match REQUESTED.load(Ordering::Relaxed) {
+        true => Err(Interrupted("interrupted".into()).into()),
+        false => Ok(()),
+    }
+}
+
+/// Whether the same job may well get further the next time.
+pub fn can_resume_after(error: &Error) -> bool {
+    error.is::<Interrupted>() || error.is::<WorkerFault>()
+}
 
 impl fmt::Display for Interrupted {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -12,4 +35,11 @@ impl fmt::Display for Interrupted {
     }
 }
 
+impl fmt::Display for WorkerFault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 impl std::error::Error for Interrupted {}
+impl std::error::Error for WorkerFault {}

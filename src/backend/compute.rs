@@ -22,6 +22,11 @@ impl Compute {
     pub fn name(&self) -> &str {
         &self.0
     }
+
+    /// What follows the colon, such as a delegate's path.
+    pub(super) fn argument(&self) -> Option<&str> {
+        self.0.split_once(':').map(|(_, argument)| argument)
+    }
 }
 
 impl fmt::Display for Compute {

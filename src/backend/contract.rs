@@ -1,11 +1,11 @@
 //! What every backend promises through the `Model` and `Session` traits, checked on each
-//! device that is present. `tests/cli/armnn.rs` checks the scores and the options.
+//! linked device that is present. `tests/cli` checks the scores, the options and the workers.
 
 use std::path::Path;
 use std::time::Duration;
 
 use super::armnn::entry::CPU_REF;
-use super::{Compute, Installation, LoadOptions, Model, load, survey};
+use super::{Compute, Installation, LoadOptions, Model, listed_devices, load, survey};
 use crate::model::{ModelFile, TensorOptions};
 use crate::tensor::{self, ElementType, Tensor};
 
@@ -15,7 +15,8 @@ fn models(options: LoadOptions) -> Vec<Box<dyn Model>> {
     for installation in survey(&options.runtime).unwrap() {
         if let Installation::Found { runtime, .. } = installation {
             assert!(!runtime.compute.is_empty(), "{} has no device", runtime.name);
-            devices.extend(runtime.compute);
+            devices
+                .extend(runtime.compute.into_iter().filter(|one| listed_devices().contains(one)));
         }
     }
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/digits-int8.tflite");

@@ -2,18 +2,29 @@
 
 #[cfg_attr(not(feature = "armnn"), path = "armnn/absent.rs")]
 mod armnn;
+mod command;
 mod compute;
 #[cfg(test)]
 mod contract;
+mod litert;
+mod onnxruntime;
 mod options;
 mod preference;
 mod registry;
+mod runtime;
+mod tflite_micro;
 mod tract;
 mod traits;
+mod worker;
 
 pub use self::armnn::entry::reference_device as armnn_reference_device;
 pub use self::compute::{Compute, ComputeList};
 pub use self::options::{LoadOptions, RuntimeOptions};
 pub use self::preference::load;
-pub use self::registry::{listed_devices, survey};
-pub use self::traits::{Inference, Installation, Model, Runtime, Session};
+pub use self::registry::{listed_devices, read_model, survey};
+pub use self::runtime::{Placement, Runtime};
+pub use self::traits::{Inference, Installation, Model, Queue, Session};
+#[cfg(any(fuzzing, test))]
+pub use self::worker::Reply as WorkerReply;
+pub use self::worker::keep_workers;
+pub use crate::interrupt::WorkerFault;

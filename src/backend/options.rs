@@ -1,13 +1,17 @@
 //! What a caller can ask of a backend.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::compute::ComputeList;
 use crate::model::TensorOptions;
 use crate::paths::{PathRole, Paths};
-use crate::values::thread_count;
+use crate::values::{positive, thread_count};
+
+/// Long enough for a delegate that compiles the model at its first inference.
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// How to load a model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -24,12 +28,24 @@ pub struct LoadOptions {
     /// Collect what a session's profiler report and profile need.
     #[arg(skip)]
     pub profiling: bool,
+    /// Load the model even if a delegate or provider takes none of its operators.
+    #[arg(skip)]
+    pub allow_fallback: bool,
 }
 
 /// The options that only some backends honour.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Backend")]
 pub struct RuntimeOptions {
+    /// An option for the delegate, provider or worker. Repeat it for several
+    #[arg(long = "compute-option", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub compute_options: Vec<(String, String)>,
+    /// The longest that a runtime in a worker may take to load or to infer [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = positive)]
+    pub compute_timeout: Option<f64>,
+    /// The Python that has the runtime, on the board if there is one [default: $BOARDCHECK_PYTHON, or python3]
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
     /// A folder of Arm NN backend plug-ins
     #[arg(short = 'b', long, value_name = "DIR")]
     pub dynamic_backends_path: Option<PathBuf>,
@@ -41,7 +57,27 @@ pub struct RuntimeOptions {
     pub bf16_turbo_mode: bool,
 }
 
+fn key_and_value(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() && !text.contains('\n') => {
+            Ok((key.into(), value.into()))
+        }
+        _ => Err("give a key and its value on one line, such as device=usb".into()),
+    }
+}
+
 impl RuntimeOptions {
+    pub(super) fn time_limit(&self) -> Duration {
+        let given = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        self.compute_timeout.map_or(DEFAULT_TIME_LIMIT, given)
+    }
+
+    /// A note if options for a worker were given to a `backend` that has none.
+    pub(super) fn idle_compute_options(&self, backend: &str) -> Option<String> {
+        (!self.compute_options.is_empty())
+            .then(|| format!("--compute-option has no effect on {backend}"))
+    }
+
     /// A note for each of Arm NN's options that was given to another `backend`.
     pub(super) fn idle_armnn_flags(&self, backend: &str) -> Vec<String> {
         let flags = [
@@ -57,6 +93,8 @@ impl RuntimeOptions {
 
 impl Paths for RuntimeOptions {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        PathRole::Installed.of(&mut self.dynamic_backends_path)
+        // A bare name is a program to look for, and no path.
+        let python = self.python.as_mut().filter(|python| python.components().count() > 1);
+        PathRole::Installed.of(self.dynamic_backends_path.iter_mut().chain(python))
     }
 }

@@ -5,7 +5,8 @@ use itertools::Itertools;
 
 use super::compute::{Compute, ComputeList};
 use super::options::LoadOptions;
-use super::traits::{Model, Runtime, Session};
+use super::runtime::Runtime;
+use super::traits::{Model, Queue, Session};
 use crate::model::{ModelFile, ModelInfo};
 
 /// Loads a model on the first backend in `options.compute` that can run it.
@@ -57,6 +58,18 @@ impl Model for Fallback {
 
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         self.model.session()
+    }
+
+    fn has_queue(&self) -> bool {
+        self.model.has_queue()
+    }
+
+    fn with_queue(
+        &self,
+        jobs: usize,
+        work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        self.model.with_queue(jobs, work)
     }
 
     fn runs_one_at_a_time(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The list of backends, and the names that lead to them.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::Result;
@@ -9,24 +10,55 @@ use itertools::Itertools;
 use super::compute::{Compute, ComputeList};
 use super::options::RuntimeOptions;
 use super::traits::{Backend, Installation};
-use super::{armnn, tract};
+use super::{armnn, command, litert, onnxruntime, tflite_micro, tract};
+use crate::model::ModelFile;
 
 /// A new backend is one more entry here.
-const BACKENDS: &[&dyn Backend] = &[&tract::Tract, &armnn::entry::Armnn];
+const BACKENDS: &[&dyn Backend] = &[
+    &tract::Tract,
+    &armnn::entry::Armnn,
+    &litert::LiteRt,
+    &tflite_micro::TfliteMicro,
+    &onnxruntime::OnnxRuntime,
+    &command::WorkerCommand,
+];
 
-/// Every device that has a fixed name.
+/// Every device of the backends that are part of this program.
 pub fn listed_devices() -> Vec<Compute> {
-    BACKENDS.iter().flat_map(|backend| backend.devices()).collect()
+    BACKENDS
+        .iter()
+        .filter(|backend| backend.is_linked())
+        .flat_map(|backend| backend.devices())
+        .collect()
 }
 
 /// What this machine has of each backend.
 pub fn survey(options: &RuntimeOptions) -> Result<Vec<Installation>> {
-    BACKENDS.iter().map(|backend| backend.survey(options)).collect()
+    BACKENDS.iter().filter_map(|backend| backend.survey(options).transpose()).collect()
+}
+
+/// Reads a model for `devices`: a file of any format, if one of them may know it.
+pub fn read_model(path: &Path, devices: &[Compute]) -> Result<ModelFile> {
+    match devices.iter().any(|device| device.backend().reads_any_format()) {
+        true => ModelFile::read_any(path),
+        false => ModelFile::read(path),
+    }
+}
+
+/// The device that the user means by `typed`, if it is one of this backend's.
+fn parse(backend: &dyn Backend, typed: &str) -> Option<Compute> {
+    let named =
+        backend.devices().into_iter().find(|device| device.name().eq_ignore_ascii_case(typed));
+    named.or_else(|| {
+        let (name, argument) = backend.argument().and(typed.split_once(':'))?;
+        (name.eq_ignore_ascii_case(backend.name()) && !argument.trim().is_empty())
+            .then(|| Compute(format!("{}:{}", backend.name(), argument.trim()).into()))
+    })
 }
 
 impl Compute {
     pub(super) fn backend(&self) -> &'static dyn Backend {
-        let found = BACKENDS.iter().find(|backend| backend.parse(self.name()).is_some());
+        let found = BACKENDS.iter().find(|backend| parse(**backend, self.name()).is_some());
         *found.expect("a device was parsed or listed by its backend")
     }
 
@@ -61,7 +93,7 @@ impl FromStr for Compute {
     type Err = String;
 
     fn from_str(typed: &str) -> Result<Self, String> {
-        let found = BACKENDS.iter().find_map(|backend| backend.parse(typed));
+        let found = BACKENDS.iter().find_map(|backend| parse(*backend, typed));
         found.ok_or_else(|| format!("'{typed}' is no backend: choose from {}", choices()))
     }
 }
@@ -75,15 +107,31 @@ impl TryFrom<String> for Compute {
 }
 
 fn choices() -> String {
-    listed_devices().iter().join(", ")
+    let of_backend = |backend: &&dyn Backend| {
+        let open = backend.argument().map(|argument| format!("{}:{argument}", backend.name()));
+        backend.devices().into_iter().map(String::from).chain(open)
+    };
+    BACKENDS.iter().flat_map(of_backend).join(", ")
 }
 
 impl FromStr for ComputeList {
     type Err = String;
 
+    /// Commas and spaces part the devices, but a path or a command may hold either.
     fn from_str(typed: &str) -> Result<Self, String> {
-        let names = typed.split([',', ' ']).filter(|name| !name.is_empty());
-        names.map(str::parse).try_collect().map(Self)
+        let mut devices: Vec<Compute> = Vec::new();
+        for part in typed.split(',') {
+            let by_words = || part.split_whitespace().map(str::parse).try_collect();
+            let is_open = |last: &Compute| !last.backend().devices().contains(last);
+            match part.trim().parse().map(|device| vec![device]).or_else(|_| by_words()) {
+                Ok(named) => devices.extend::<Vec<_>>(named),
+                Err(unknown) => match devices.last_mut() {
+                    Some(last) if is_open(last) => *last = format!("{last},{part}").parse()?,
+                    _ => return Err(unknown),
+                },
+            }
+        }
+        Ok(Self(devices))
     }
 }
 
@@ -113,5 +161,26 @@ impl clap::FromArgMatches for ComputeList {
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         Self::from_arg_matches(matches).map(|list| *self = list)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_keeps_the_commas_and_spaces_of_a_command_or_path() {
+        for (typed, expected) in [
+            ("cpuacc, CpuRef tract", &["CpuAcc", "CpuRef", "tract"][..]),
+            ("tract,LiteRT:Reference", &["tract", "litert:reference"]),
+            ("litert:/My Libs/a.so,litert", &["litert:/My Libs/a.so", "litert"]),
+            ("worker:./w --shape 1,8 litert,tract", &["worker:./w --shape 1,8 litert", "tract"]),
+        ] {
+            let list: ComputeList = typed.parse().unwrap();
+            assert_eq!(list.iter().map(Compute::name).collect_vec(), expected);
+        }
+        for typed in ["worker", "worker: ", "litert,npu", "tflite-micro:x"] {
+            assert!(typed.parse::<ComputeList>().unwrap_err().contains("worker:COMMAND"));
+        }
     }
 }

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::compute::Compute;
 use super::options::{LoadOptions, RuntimeOptions};
-use super::traits::{Backend, Inference, Installation, Model, Runtime, Session};
+use super::runtime::Runtime;
+use super::traits::{Backend, Inference, Installation, Model, Session};
 use crate::engine::{self, Engine, NodeTime};
 use crate::kernels;
 use crate::model::{Format, ModelFile, ModelInfo};
@@ -23,23 +24,21 @@ impl Backend for Tract {
         NAME
     }
 
-    fn devices(&self) -> Vec<Compute> {
-        vec![DEVICE]
+    fn is_linked(&self) -> bool {
+        true
     }
 
-    fn driver(&self, _: &Compute) -> String {
-        "cpu".into()
-    }
-
-    fn survey(&self, _: &RuntimeOptions) -> Result<Installation> {
+    fn survey(&self, _: &RuntimeOptions) -> Result<Option<Installation>> {
         kernels::check_choice().map_err(Error::msg)?;
-        Ok(Installation::Found { runtime: runtime(), formats: vec![Format::Tflite, Format::Onnx] })
+        let formats = vec![Format::Tflite, Format::Onnx];
+        Ok(Some(Installation::Found { runtime: runtime(), formats }))
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
         let engine = Engine::load(file, &options.tensors)?;
         let mut info = engine.info().clone();
         info.notes.extend(options.runtime.idle_armnn_flags(NAME));
+        info.notes.extend(options.runtime.idle_compute_options(NAME));
         let (threads, profiling) = (options.threads.unwrap_or(1), options.profiling);
         Ok(Box::new(TractModel { engine, info, runtime: runtime(), threads, profiling }))
     }
@@ -51,6 +50,7 @@ fn runtime() -> Runtime {
         version: engine::TRACT_VERSION.into(),
         compute: vec![DEVICE],
         kernels: Some(kernels::active().name.into()),
+        ..Runtime::default()
     }
 }
 

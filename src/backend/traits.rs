@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compute::Compute;
 use super::options::{LoadOptions, RuntimeOptions};
+use super::runtime::Runtime;
 use crate::engine::{NodeTime, Outputs};
 use crate::host;
 use crate::model::{Format, ModelFile, ModelInfo};
@@ -18,15 +19,39 @@ pub(super) trait Backend: Sync {
     fn name(&self) -> &'static str;
 
     /// The devices that have a fixed name.
-    fn devices(&self) -> Vec<Compute>;
+    fn devices(&self) -> Vec<Compute> {
+        vec![Compute::named(self.name())]
+    }
 
-    /// The device that the user means by `typed`, if it is one of this backend's.
-    fn parse(&self, typed: &str) -> Option<Compute> {
-        self.devices().into_iter().find(|device| device.name().eq_ignore_ascii_case(typed))
+    /// What may follow the backend's name and a colon, as the help shows it.
+    fn argument(&self) -> Option<&'static str> {
+        None
     }
 
     /// What a benchmark calls `device` in its `driver/delegate` column.
-    fn driver(&self, device: &Compute) -> String;
+    fn driver(&self, device: &Compute) -> String {
+        device.argument().unwrap_or("cpu").into()
+    }
+
+    /// What takes operators from the CPU on `device`.
+    fn delegate_name(&self, device: &Compute) -> String {
+        self.driver(device)
+    }
+
+    /// Whether `device` is an accelerator, which runs one case at a time and must take some operator.
+    fn is_one_device(&self, _device: &Compute) -> bool {
+        false
+    }
+
+    /// Whether the backend is part of this program, so that trying it costs little.
+    fn is_linked(&self) -> bool {
+        false
+    }
+
+    /// Whether it may take a model that is neither TFLite nor ONNX.
+    fn reads_any_format(&self) -> bool {
+        false
+    }
 
     /// Whether devices that stand next to each other in `--compute` share out one model's layers.
     fn shares_layers(&self) -> bool {
@@ -38,8 +63,8 @@ pub(super) trait Backend: Sync {
         None
     }
 
-    /// What this machine has of the backend.
-    fn survey(&self, options: &RuntimeOptions) -> Result<Installation>;
+    /// What this machine has of the backend, if it is one that can be looked for.
+    fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>>;
 
     /// Loads a model on `options.compute`, which holds only this backend's devices.
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>>;
@@ -64,6 +89,20 @@ pub trait Model: Send + Sync {
 
     fn session(&self) -> Result<Box<dyn Session + '_>>;
 
+    /// Whether the model runs in other processes, which [`Self::with_queue`] keeps busy.
+    fn has_queue(&self) -> bool {
+        false
+    }
+
+    /// Does `work` with a queue to at most `jobs` sessions.
+    fn with_queue(
+        &self,
+        _jobs: usize,
+        _work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        bail!("this backend has no queue")
+    }
+
     /// Whether sessions wait for each other, so that a second one only adds to the measured times.
     fn runs_one_at_a_time(&self) -> bool {
         false
@@ -86,6 +125,11 @@ pub trait Session {
         host::peak_memory_kb()
     }
 
+    /// That peak before the model was loaded, if the model runs in another process.
+    fn idle_memory_kb(&mut self) -> Option<u64> {
+        None
+    }
+
     /// Runs one batch and times each node.
     fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>>;
 
@@ -98,15 +142,15 @@ pub trait Session {
     fn profiler_report(&mut self) -> Result<Option<String>>;
 }
 
-/// What really runs a model.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Runtime {
-    pub name: String,
-    pub version: String,
-    /// The devices in use, in order of preference.
-    pub compute: Vec<Compute>,
-    /// The kernel set of the built-in engine.
-    pub kernels: Option<String>,
+/// Runs batches of a model without state while the caller prepares the next ones.
+pub trait Queue {
+    /// Whether enough batches wait for their results.
+    fn is_full(&self) -> bool;
+
+    fn send(&mut self, inputs: &[Tensor]) -> Result<()>;
+
+    /// The result of the oldest batch that has had none.
+    fn receive(&mut self) -> Result<Inference>;
 }
 
 /// The result of one batch.

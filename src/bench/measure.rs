@@ -47,7 +47,8 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     options.tensors.batch = Some(configuration.batch);
 
     let loading = Instant::now();
-    let model = backend::load(&ModelFile::read(&configuration.path)?, &options)?;
+    let model =
+        backend::load(&backend::read_model(&configuration.path, &options.compute)?, &options)?;
     let mut session = model.session()?;
     let load_ms = milliseconds(loading.elapsed());
 

@@ -9,11 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::measure::Task;
 use super::worker::Launcher;
 use super::{cores, warnings};
-use crate::backend::{Compute, LoadOptions};
+use crate::backend::{self, Compute, LoadOptions};
 use crate::dataset::{DataOptions, Dataset};
 use crate::host::{self, Host};
 use crate::kernels;
-use crate::model::ModelFile;
 use crate::paths::{PathRole, Paths};
 use crate::preprocess::PreprocessOptions;
 use crate::record::benchmark::{Benchmark, Configuration, Protocol, Row, Status};
@@ -41,7 +40,9 @@ impl Plan {
         let mut files = self.models.clone();
         for path in &self.models {
             // A model that cannot be parsed marks its own rows.
-            files.extend(ModelFile::read(path)?.external_files().unwrap_or_default());
+            files.extend(
+                backend::read_model(path, &self.compute)?.external_files().unwrap_or_default(),
+            );
         }
         if let Some(data) = &self.data {
             files.extend(Dataset::open(data)?.files());

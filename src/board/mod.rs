@@ -27,6 +27,7 @@ pub use self::inputs::{Inputs, named_from_the_root};
 use self::link::Link;
 use self::manifest::Manifest;
 pub use self::options::BoardOptions;
+use crate::interrupt::Interrupted;
 
 /// One line from the agent, about a task that sends updates `U` and ends with an outcome `O`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,6 +40,8 @@ pub enum Reply<U = (), O = ()> {
     Update(U),
     Done(O),
     Failed(String),
+    /// A failure after which the finished cases are worth keeping.
+    Stopped(String),
 }
 
 /// A machine, and how to use it.
@@ -123,6 +126,9 @@ impl Board {
                 Reply::Update(news) => update(news)?,
                 Reply::Done(outcome) => return Ok(outcome),
                 Reply::Failed(message) => bail!("on {}: {message}", self.host),
+                Reply::Stopped(message) => {
+                    bail!(Interrupted(format!("on {}: {message}", self.host)))
+                }
             }
         }
     }

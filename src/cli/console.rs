@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::executor::Observer;
 use crate::files::{OutputFile, ignore_closed_pipe, refuse_overlap};
-use crate::interrupt::Interrupted;
+use crate::interrupt;
 use crate::report::terminal::plain;
 
 /// Sends our notes and warnings to standard error. `RUST_LOG` shows more, or less.
@@ -130,18 +130,20 @@ impl Observer for Console<'_> {
     }
 }
 
-/// Fails with [`Interrupted`] once Ctrl-C or SIGTERM has come.
+/// Fails with [`interrupt::Interrupted`] once Ctrl-C or SIGTERM has come.
 ///
 /// The first call takes these signals over, so keep calling it. Another signal, a second or more
 /// later, ends the process. An earlier one does not, since `timeout` sends each signal twice.
 pub fn check_interrupt() -> Result<()> {
-    static SIGNALLED: OnceLock<Arc<AtomicBool>> = OnceLock::new();
-    let signalled = SIGNALLED.get_or_init(|| {
-        let [flag, is_late] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
+    static TAKEN_OVER: Once = Once::new();
+    TAKEN_OVER.call_once(|| {
+        let is_late = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
             // Without a handler the signal ends the process, which loses little.
             signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_late))
-                .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&flag)))
+                .and_then(|_| {
+                    signal_hook::flag::register(signal, Arc::clone(&interrupt::REQUESTED))
+                })
                 .ok();
         }
         if let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) {
@@ -151,10 +153,6 @@ pub fn check_interrupt() -> Result<()> {
                 is_late.store(true, Ordering::Relaxed);
             });
         }
-        flag
     });
-    match signalled.load(Ordering::Relaxed) {
-        true => Err(Interrupted("interrupted".into()).into()),
-        false => Ok(()),
-    }
+    interrupt::check_requested()
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::input_range::InputRange;
+use crate::backend;
 use crate::dataset::{Classes, DataOptions, Dataset};
-use crate::model::ModelFile;
 use crate::options::ModelOptions;
 use crate::run::Classifier;
 
@@ -35,7 +35,7 @@ pub struct Subject {
 impl Subject {
     pub fn open(given: &ModelOptions, data: &DataOptions) -> Result<Self> {
         given.preprocess.validate()?;
-        let file = ModelFile::read(&given.path)?;
+        let file = backend::read_model(&given.path, &given.load.compute)?;
         let offsets =
             [given.classes.label_offset].into_iter().chain(USUAL_OFFSETS).unique().collect_vec();
         // A list of class names may fit under another offset alone.

@@ -96,5 +96,6 @@ fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     match file.format {
         Format::Tflite => tflite::import(file, options),
         Format::Onnx => onnx::import(file, options),
+        Format::Other => Err(file.unknown_format()),
     }
 }

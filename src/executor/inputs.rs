@@ -53,7 +53,7 @@ impl Found {
     fn add_model(&mut self, path: &Path) -> Result<()> {
         self.add_named([&path.to_path_buf()])?;
         // A model that cannot be parsed is the board's to report.
-        self.0.files.extend(ModelFile::read(path)?.external_files().unwrap_or_default());
+        self.0.files.extend(ModelFile::read_any(path)?.external_files().unwrap_or_default());
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use super::task::{Outcome, Task, Update};
 use crate::bench::{Launcher, Sweep};
 use crate::board::{Agent, Reply};
 use crate::compare::Plan;
+use crate::interrupt;
 use crate::run::Run;
 use crate::survey::survey;
 
@@ -66,7 +67,11 @@ pub fn serve(cache: &Path, job: &Path, timeout: Duration) -> Result<()> {
     let send = |reply: Reply<Update, Outcome>| agent.send(&reply);
     let outcome = (agent.receive(input, timeout))
         .and_then(|task| perform(task, &agent, &mut |update| send(Reply::Update(update))));
-    send(outcome.map_or_else(|error| Reply::Failed(format!("{error:#}")), Reply::Done))
+    send(match outcome {
+        Ok(outcome) => Reply::Done(outcome),
+        Err(error) if interrupt::can_resume_after(&error) => Reply::Stopped(format!("{error:#}")),
+        Err(error) => Reply::Failed(format!("{error:#}")),
+    })
 }
 
 impl Observer for Agent {

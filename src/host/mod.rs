@@ -65,7 +65,12 @@ pub fn now() -> String {
 
 /// The most memory that this process has had resident.
 pub fn peak_memory_kb() -> Option<u64> {
-    let status = System::real().text("proc/self/status")?;
+    peak_memory_kb_of("self")
+}
+
+/// As [`peak_memory_kb`], for the process with this name in /proc.
+pub fn peak_memory_kb_of(process: &str) -> Option<u64> {
+    let status = System::real().text(&format!("proc/{process}/status"))?;
     status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
 }
 

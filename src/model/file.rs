@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::limits;
@@ -15,6 +15,18 @@ use crate::limits;
 pub enum Format {
     Tflite,
     Onnx,
+    /// One that only a worker can read.
+    Other,
+}
+
+impl Format {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Tflite => "TFLite",
+            Self::Onnx => "ONNX",
+            Self::Other => "another format",
+        }
+    }
 }
 
 /// A model file in memory.
@@ -26,7 +38,29 @@ pub struct ModelFile {
 }
 
 impl ModelFile {
+    /// Reads a TFLite or ONNX file.
     pub fn read(path: &Path) -> Result<Self> {
+        let file = Self::read_bytes(path)?;
+        if file.format == Format::Other { Err(file.unknown_format()) } else { Ok(file) }
+    }
+
+    /// Reads a file of any format.
+    pub fn read_any(path: &Path) -> Result<Self> {
+        let mut file = Self::read_bytes(path)?;
+        // Another format may start with ONNX's one byte.
+        if file.format == Format::Onnx && super::onnx::describe(&file).is_err() {
+            file.format = Format::Other;
+        }
+        Ok(file)
+    }
+
+    /// What a file of [`Format::Other`] seems to be, and how to get a model that we can read.
+    pub fn unknown_format(&self) -> Error {
+        let (kind, remedy) = identify_non_model(&self.bytes);
+        anyhow!("{} is {kind}, not a TFLite or ONNX model: {remedy}", self.path.display())
+    }
+
+    fn read_bytes(path: &Path) -> Result<Self> {
         let name = path.display();
         let cannot_read = || format!("cannot read the model {name}");
         let file = File::open(path).with_context(cannot_read)?;
@@ -51,8 +85,7 @@ impl ModelFile {
         } else if bytes.first() == Some(&ONNX_VERSION_TAG) {
             Format::Onnx
         } else {
-            let (kind, remedy) = identify_non_model(&bytes);
-            bail!("{name} is {kind}, not a TFLite or ONNX model: {remedy}");
+            Format::Other
         };
         Ok(Self { path: path.into(), format, bytes })
     }
@@ -60,7 +93,7 @@ impl ModelFile {
     /// Files beside the model that hold its weights.
     pub fn external_files(&self) -> Result<Vec<PathBuf>> {
         match self.format {
-            Format::Tflite => Ok(Vec::new()),
+            Format::Tflite | Format::Other => Ok(Vec::new()),
             Format::Onnx => super::onnx::weights::external_files(self),
         }
     }
@@ -95,6 +128,9 @@ pub(super) fn identify_non_model(bytes: &[u8]) -> (&'static str, &'static str) {
         [0x89, b'P', b'N', b'G', ..] | [0xFF, 0xD8, 0xFF, ..] => {
             ("an image", "name the model first, and give images to --data-dir")
         }
-        _ => ("a file of another format", EXPORT),
+        _ => (
+            "a file of another format",
+            "export the model as .tflite or .onnx, or run it with --compute worker:COMMAND",
+        ),
     }
 }

@@ -23,15 +23,31 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
     match file.format {
         Format::Tflite => tflite::describe(file),
         Format::Onnx => onnx::describe(file),
+        Format::Other => Err(file.unknown_format()),
     }
 }
 
-/// What the file says about its own use, for a backend that does not read that itself.
-pub fn metadata(file: &ModelFile) -> Result<Metadata> {
+/// What the file says about the input and the output at `positions`, for a backend that does not
+/// read that itself.
+pub fn metadata(file: &ModelFile, positions: [usize; 2]) -> Result<Metadata> {
     match file.format {
-        Format::Tflite => tflite::metadata(file),
+        Format::Tflite => tflite::metadata(file, positions),
         Format::Onnx => onnx::metadata(file),
+        Format::Other => Ok(Metadata::default()),
     }
+}
+
+/// `options`, with each name from a TFLite signature replaced by the tensor's own.
+pub fn with_tensor_names(file: &ModelFile, options: &TensorOptions) -> TensorOptions {
+    let mut options = options.clone();
+    for name in [&mut options.input_name, &mut options.output_name].into_iter().flatten() {
+        if file.format == Format::Tflite
+            && let Some(own) = tflite::tensor_name(file, name)
+        {
+            *name = own;
+        }
+    }
+    options
 }
 
 /// What the one value that `output` has for each case means, if it decides between two classes.
@@ -39,5 +55,6 @@ pub fn lone_score(file: &ModelFile, output: &str) -> Result<Option<LoneScore>> {
     match file.format {
         Format::Tflite => tflite::lone_score(file, output),
         Format::Onnx => onnx::lone_score(file, output),
+        Format::Other => Ok(None),
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::record_files::RecordFiles;
 use crate::files::{OutputFile, Staged, refuse_overlap, user_folder};
-use crate::interrupt::Interrupted;
+use crate::interrupt;
 use crate::options::{Job, OutputOptions};
 use crate::record::{Hash, Record};
 use crate::run::{Event, Journal, Recorder, Resume, ScoreSpool};
@@ -84,7 +84,7 @@ impl Recording {
                 self.write(&record, spool).map(|()| record).map_err(|error| (error, true))
             }
             Err(error) => {
-                let keep = error.is::<Interrupted>();
+                let keep = interrupt::can_resume_after(&error);
                 Err((error, keep))
             }
         };

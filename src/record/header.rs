@@ -134,7 +134,6 @@ impl Header {
             ("the data's ground truth", differs!(data.labels)),
             ("the list of class names", differs!(classes)),
             ("the preprocessing setting", differs!(preprocessing, data.options.ignore_exif)),
-            ("the backend setting", differs!(backend.name, backend.compute)),
             ("a turbo mode setting", differs!(settings.fp16_turbo_mode, settings.bf16_turbo_mode)),
             ("the --skip-unreadable setting", differs!(settings.skip_unreadable)),
             ("the choice of cases", differs!(selection.first, selection.ids, selection.wrap)),
@@ -143,5 +142,6 @@ impl Header {
         ]
         .into_iter()
         .find_map(|(what, differs)| differs.then_some(what))
+        .or_else(|| self.backend.difference(&other.backend))
     }
 }

@@ -10,7 +10,7 @@ use tabwriter::TabWriter;
 use super::terminal::{percent, plain};
 use crate::engine::Workload;
 use crate::inspect::{Inspection, Support};
-use crate::model::{Format, Port};
+use crate::model::Port;
 use crate::quant::Quantization;
 
 /// The characters of a metadata value that the text shows. The JSON has them all.
@@ -18,10 +18,7 @@ const VALUE_WIDTH: usize = 100;
 
 pub fn write(out: impl Write, inspection: &Inspection) -> io::Result<()> {
     let Inspection { path, description, .. } = inspection;
-    let format = match inspection.format {
-        Format::Tflite => "TFLite",
-        Format::Onnx => "ONNX",
-    };
+    let format = inspection.format.title();
     let mut table = TabWriter::new(out);
     let mut rows = |label: &str, texts: &[String]| {
         let labels = [label].into_iter().chain(std::iter::repeat(""));

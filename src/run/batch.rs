@@ -1,22 +1,29 @@
 //! Takes one batch of cases from their files to their results.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 
+use super::scoring::{Row, Scored};
 use super::{Event, Setup};
 use crate::backend::{Inference, Session};
-use crate::metrics::top_classes;
-use crate::record::{Case, Fault, Hash, Score, Skipped, TOP};
+use crate::record::{Hash, Skipped};
 use crate::sample::Sample;
+use crate::tensor::Tensor;
 
 /// A case's result with its scores, or why it could not be read.
 pub type Outcome = Result<Scored>;
 
-/// A case that ran.
-pub struct Scored {
-    pub case: Case,
-    /// As the model wrote them.
-    pub bytes: Vec<u8>,
-    pub dequantized: Vec<f32>,
+/// Cases that are ready to run together.
+pub struct Batch<'a> {
+    pub ids: &'a [usize],
+    /// For each of `ids`, its place in the tensors, or why it could not be read.
+    rows: Vec<Result<Row>>,
+    /// The inputs of each inference in turn: one, or a streaming model's frames. None if no case
+    /// could be read.
+    pub frames: Vec<Vec<Tensor>>,
+    /// The cases in the tensors, chosen or not.
+    filled: usize,
 }
 
 impl Setup {
@@ -28,10 +35,13 @@ impl Setup {
 
     /// Runs one of [`Self::batches`], and gives an outcome for each of its ids.
     pub fn run_batch(&self, session: &mut dyn Session, ids: &[usize]) -> Result<Vec<Outcome>> {
-        self.run_batch_from(session, ids, |item| {
-            let (sample, hash) = self.dataset.sample(item)?;
-            Ok((self.prepare(item, &sample)?, hash))
-        })
+        self.run_batch_from(session, ids, |item| self.read(item))
+    }
+
+    /// The input bytes and the source hash of the data set's `item`.
+    pub fn read(&self, item: usize) -> Result<(Vec<u8>, u64)> {
+        let (sample, hash) = self.dataset.sample(item)?;
+        Ok((self.prepare(item, &sample)?, hash))
     }
 
     /// The input bytes for `sample`, which is the data set's `item`.
@@ -41,73 +51,74 @@ impl Setup {
     }
 
     /// As [`Self::run_batch`], with each item's input bytes and source hash from `read`.
-    ///
-    /// A case always runs beside the same neighbours, chosen or not, since dynamic quantization
-    /// lets the rows of a batch affect each other.
     pub fn run_batch_from(
         &self,
         session: &mut dyn Session,
         ids: &[usize],
-        mut read: impl FnMut(usize) -> Result<(Vec<u8>, u64)>,
+        read: impl FnMut(usize) -> Result<(Vec<u8>, u64)>,
     ) -> Result<Vec<Outcome>> {
-        let info = self.classifier.info();
-        let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return Ok(Vec::new()) };
-        let start = first - first % info.batch;
-        let end = (start + info.batch).min(self.dataset.len().max(last + 1));
+        let batch = self.prepare_batch(ids, read)?;
+        if self.classifier.info().is_stateful {
+            session.reset()?;
+        }
+        self.finish_batch(batch, |inputs| session.infer(inputs))
+    }
 
-        let mut inputs = Vec::with_capacity(end - start);
+    /// Fills the input tensors for one of [`Self::batches`].
+    ///
+    /// A case always runs beside the same neighbours, chosen or not, since dynamic quantization
+    /// lets the rows of a batch affect each other.
+    pub fn prepare_batch<'a>(
+        &self,
+        ids: &'a [usize],
+        mut read: impl FnMut(usize) -> Result<(Vec<u8>, u64)>,
+    ) -> Result<Batch<'a>> {
+        let size = self.classifier.info().batch;
+        let neighbours = ids.first().zip(ids.last()).map_or(0..0, |(first, last)| {
+            let start = first - first % size;
+            start..(start + size).min(self.dataset.len().max(last + 1))
+        });
+        let mut inputs = Vec::with_capacity(neighbours.len());
         let mut rows = Vec::with_capacity(ids.len());
-        for id in start..end {
+        for id in neighbours {
             let row = read(self.item(id)).map(|(input, source_hash)| {
+                let (source_hash, input_hash) = (Hash(source_hash), Hash::of(&input));
                 inputs.push(input);
-                (id, inputs.len() - 1, Hash(source_hash))
+                Row { id, position: inputs.len() - 1, source_hash, input_hash }
             });
             if ids.binary_search(&id).is_ok() {
                 rows.push(row);
             }
         }
-        if rows.iter().all(Result::is_err) {
-            return Ok(rows.into_iter().filter_map(Result::err).map(Err).collect());
-        }
-
-        let input = self.preprocessor.batch(&inputs)?;
-        if info.is_stateful {
-            session.reset()?;
-        }
-        let Inference { outputs, time } = session.infer(&[input]).with_context(|| {
-            format!("the model failed on case {first} ({})", self.dataset.name(self.item(first)))
-        })?;
-        let nanoseconds = time.as_nanos() / inputs.len() as u128;
-
-        let classes = self.classifier.classes.count();
-        let all_scores = self.classifier.scores(&outputs.output);
-        ensure!(
-            all_scores.len() == classes * info.batch,
-            "the model gave an output of shape {:?} for case {first}, and not {:?}",
-            outputs.output.shape,
-            info.output.shape
-        );
-        let row_bytes = outputs.output.bytes().len() / info.batch;
-        let score_row = |(id, row, source_hash): (usize, usize, Hash)| {
-            let scores = &all_scores[row * classes..][..classes];
-            let bytes = &outputs.output.bytes()[row * row_bytes..][..row_bytes];
-            let named = outputs.labels.as_ref().and_then(|labels| labels.get(row).copied());
-            let (top5, fault) = rank(scores, named);
-            let case = Case {
-                id,
-                name: self.dataset.name(self.item(id)),
-                label: self.labels.as_ref().map(|labels| labels[self.item(id)]),
-                expected: None,
-                top5,
-                fault,
-                source_hash,
-                input_hash: Hash::of(&inputs[row]),
-                output_hash: Hash::of(bytes),
-                time_ms: nanoseconds as f64 / 1e6,
-            };
-            Scored { case, bytes: bytes.to_vec(), dequantized: scores.to_vec() }
+        let frames = match rows.iter().any(Result::is_ok) {
+            true => vec![vec![self.preprocessor.batch(&inputs)?]],
+            false => Vec::new(),
         };
-        Ok(rows.into_iter().map(|row| row.map(score_row)).collect())
+        Ok(Batch { ids, rows, frames, filled: inputs.len() })
+    }
+
+    /// Gets each frame's result from `infer`, and scores the cases by the last.
+    pub fn finish_batch(
+        &self,
+        batch: Batch,
+        mut infer: impl FnMut(&[Tensor]) -> Result<Inference>,
+    ) -> Result<Vec<Outcome>> {
+        let (mut last, mut time) = (None, Duration::ZERO);
+        for inputs in &batch.frames {
+            let inference = infer(inputs).with_context(|| {
+                let first = batch.ids[0];
+                format!(
+                    "the model failed on case {first} ({})",
+                    self.dataset.name(self.item(first))
+                )
+            })?;
+            time += inference.time;
+            last = Some(inference.outputs);
+        }
+        match last {
+            Some(outputs) => self.score(batch.rows, &outputs, time / batch.filled as u32),
+            None => Ok(batch.rows.into_iter().filter_map(Result::err).map(Err).collect()),
+        }
     }
 
     /// The event for case `id`, which could not be read: an error unless it is to be skipped.
@@ -116,16 +127,4 @@ impl Setup {
         ensure!(skip, "case {id}: {reason}. To go on without such cases, add --skip-unreadable");
         Ok(Event::Skipped(Skipped { id, name: self.dataset.name(self.item(id)), reason }))
     }
-}
-
-/// The best classes, and what is wrong with `scores` or with the class that the model `named`.
-fn rank(scores: &[f32], named: Option<usize>) -> (Vec<Score>, Option<Fault>) {
-    if !scores.iter().all(|score| score.is_finite()) {
-        return (Vec::new(), Some(Fault::NotFinite));
-    }
-    let top = top_classes(scores, TOP);
-    // A model may break a tie its own way.
-    let disagreeing = named.filter(|&class| scores.get(class) != Some(&scores[top[0]]));
-    let top = top.iter().map(|&class| Score { class, score: scores[class] }).collect();
-    (top, disagreeing.map(Fault::LabelOutput))
 }

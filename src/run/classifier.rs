@@ -100,6 +100,10 @@ impl Classifier {
 
     /// Loads the model again to take `batch` cases at once. A model that cannot stays as it is.
     pub(super) fn widen(&mut self, file: &ModelFile, options: &LoadOptions, batch: usize) {
+        // A queue hides the way there and back already, and an accelerator may hold only one model.
+        if self.model.has_queue() {
+            return;
+        }
         let mut options = options.clone();
         options.tensors.batch = Some(batch);
         let Ok(model) = backend::load(file, &options) else { return };

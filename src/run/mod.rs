@@ -10,9 +10,11 @@ mod event;
 mod journal;
 mod merge;
 mod ordered;
+mod queued;
 mod recorder;
 mod runner;
 mod scores;
+mod scoring;
 mod setup;
 
 pub use self::classifier::Classifier;

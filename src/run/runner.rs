@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use super::batch::Outcome;
 use super::ordered::for_each_in_order;
 use super::setup::storable;
 use super::{Event, Recorder, Resume, Setup};
-use crate::backend::Session;
 use crate::gates::Gates;
 use crate::gates::validation::Validation;
 use crate::host::{self, Host};
@@ -99,6 +99,15 @@ impl Run {
         if self.job.graph {
             emit(Event::Graph(model.dot_graph()?))?;
         }
+        let batches = self.setup.batches(&self.ids[finished..]);
+        let jobs = self.header.settings.jobs;
+        if model.has_queue() && !model.info().is_stateful && !self.job.warm_up {
+            return model.with_queue(jobs, &mut |queue| {
+                self.setup.run_queued(queue, &batches, |ids, outcomes| {
+                    self.events_of(ids, outcomes)?.into_iter().try_for_each(&mut *emit)
+                })
+            });
+        }
         let start = || {
             let mut session = model.session()?;
             if self.job.warm_up {
@@ -108,11 +117,11 @@ impl Run {
         };
         let last = self.ids.last();
         for_each_in_order(
-            &self.setup.batches(&self.ids[finished..]),
-            self.header.settings.jobs,
+            &batches,
+            jobs,
             start,
             |session, ids| {
-                let mut events = self.events_of(&mut **session, ids)?;
+                let mut events = self.events_of(ids, self.setup.run_batch(&mut **session, ids)?)?;
                 if self.job.model.load.profiling && ids.last() == last {
                     events.extend(session.profiler_report()?.map(Event::Profile));
                 }
@@ -122,8 +131,7 @@ impl Run {
         )
     }
 
-    fn events_of(&self, session: &mut dyn Session, ids: &[usize]) -> Result<Vec<Event>> {
-        let outcomes = self.setup.run_batch(session, ids)?;
+    fn events_of(&self, ids: &[usize], outcomes: Vec<Outcome>) -> Result<Vec<Event>> {
         let events = ids.iter().zip(outcomes).map(|(&id, outcome)| match outcome {
             Ok(scored) => {
                 let mut case = scored.case;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Classifier;
+use crate::backend;
 use crate::dataset::{DataKind, DataOptions, Dataset};
-use crate::model::{ModelFile, ModelInfo};
+use crate::model::ModelInfo;
 use crate::options::ModelOptions;
 use crate::paths::Paths;
 use crate::preprocess::Preprocessor;
@@ -40,7 +41,7 @@ impl Setup {
         data: &DataOptions,
         open_data: impl FnOnce(&DataOptions) -> Result<Arc<Dataset>>,
     ) -> Result<Self> {
-        let file = ModelFile::read(&options.path)?;
+        let file = backend::read_model(&options.path, &options.load.compute)?;
         let mut classifier = Classifier::load(&file, options)?;
         let data = DataOptions { features: Some(classifier.features()), ..data.clone() };
         let dataset = open_data(&data)?;

@@ -27,6 +27,10 @@ impl Backend for Armnn {
         device.to_string()
     }
 
+    fn is_linked(&self) -> bool {
+        true
+    }
+
     fn shares_layers(&self) -> bool {
         true
     }
@@ -35,8 +39,8 @@ impl Backend for Armnn {
         cfg!(not(feature = "armnn")).then_some("this build has no Arm NN (see docs/armnn.md)")
     }
 
-    fn survey(&self, options: &RuntimeOptions) -> Result<Installation> {
-        super::survey(options.dynamic_backends_path.as_deref())
+    fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>> {
+        super::survey(options.dynamic_backends_path.as_deref()).map(Some)
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {

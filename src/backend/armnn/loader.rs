@@ -29,7 +29,7 @@ impl Loader {
         let Description { inputs, outputs, .. } = model::describe(file)?;
         let onnx_inputs = match file.format {
             Format::Onnx => onnx_inputs(&inputs, &options.tensors)?,
-            Format::Tflite => Vec::new(),
+            Format::Tflite | Format::Other => Vec::new(),
         };
         Ok(Self {
             path: file.path.clone(),

@@ -30,6 +30,7 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
     let (format, parser) = match file.format {
         Format::Tflite => ("a TFLite", "libarmnnTfLiteParser"),
         Format::Onnx => ("an ONNX", "libarmnnOnnxParser"),
+        Format::Other => return Err(file.unknown_format()),
     };
     ensure!(
         reads(file.format),
@@ -66,6 +67,7 @@ pub fn reads(format: Format) -> bool {
     match format {
         Format::Tflite => bridge::capabilities().tflite,
         Format::Onnx => bridge::capabilities().onnx,
+        Format::Other => false,
     }
 }
 
@@ -81,7 +83,7 @@ fn runtime_on(compute: Vec<Compute>) -> Runtime {
         Some((_, release)) => (*release).into(),
         None => format!("ABI {version}"),
     };
-    Runtime { name: "armnn".into(), version, compute, kernels: None }
+    Runtime { name: "armnn".into(), version, compute, ..Runtime::default() }
 }
 
 fn no_device(wanted: &[Compute], devices: &Devices) -> String {

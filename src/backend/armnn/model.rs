@@ -74,10 +74,10 @@ impl ArmnnModel {
             inputs: vec![input_info],
             output: output_info,
             batch,
-            metadata: model::metadata(file)?,
+            metadata: model::metadata(file, [input, output])?,
             is_stateful: false,
             layers: Vec::new(),
-            notes: Vec::new(),
+            notes: Vec::from_iter(options.runtime.idle_compute_options("Arm NN")),
         };
         let mut other_inputs = inputs.into_iter().map(|input| input.name).collect_vec();
         other_inputs.remove(input);

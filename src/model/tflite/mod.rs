@@ -55,8 +55,18 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
     Ok(description)
 }
 
-/// What the file says about its first input and output.
-pub fn metadata(file: &ModelFile) -> Result<Metadata> {
-    metadata::read(&Graph::read(&align(&file.bytes))?, &file.bytes, [0, 0])
+/// What the file says about the input and the output at `positions`.
+pub fn metadata(file: &ModelFile, positions: [usize; 2]) -> Result<Metadata> {
+    metadata::read(&Graph::read(&align(&file.bytes))?, &file.bytes, positions)
         .context("the model's metadata is damaged")
+}
+
+/// The name of the tensor that the signature calls `alias`, unless a tensor has that name itself.
+pub fn tensor_name(file: &ModelFile, alias: &str) -> Option<String> {
+    let bytes = align(&file.bytes);
+    let graph = Graph::read(&bytes).ok()?;
+    let mut ports = graph.inputs.iter().chain(&graph.outputs);
+    let is_own = ports.any(|&index| graph.tensors[index].name == alias);
+    let (index, _) = graph.signature().into_iter().find(|&(_, name)| name == alias && !is_own)?;
+    Some(graph.tensors[index].name.clone())
 }

@@ -1,0 +1,133 @@
+//! Chooses among the inputs and outputs that a worker describes, as the engine would among the file's.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+use super::protocol::{Loaded, Port};
+use crate::engine;
+use crate::model::{self, Format, Metadata, ModelFile, ModelInfo, TensorOptions, choice};
+use crate::tensor::{Tensor, TensorInfo};
+
+/// How the tensors of an inference lie in the protocol's messages.
+pub struct Interface {
+    pub info: ModelInfo,
+    /// For each of the worker's inputs, the zeros that it gets if the caller does not feed it.
+    unfed: Vec<Option<Tensor>>,
+    output: Range<usize>,
+    layers: Vec<(TensorInfo, Range<usize>)>,
+    /// Of all the worker's outputs.
+    pub output_bytes: usize,
+}
+
+impl Interface {
+    /// `options` name tensors as the worker does.
+    pub fn new(file: &ModelFile, options: &TensorOptions, loaded: &Loaded) -> Result<Self> {
+        let Loaded { inputs, outputs, .. } = loaded;
+        let fed = match options.input_name.as_deref() {
+            None if !inputs.is_empty() => (0..inputs.len()).collect(),
+            chosen => vec![choice::input(&names(inputs), chosen)?],
+        };
+        let holds_scores = |port: &Port| !matches!(&*port.element_type, "int32" | "int64");
+        let candidates = outputs.iter().positions(holds_scores).collect_vec();
+        let output = choice::output(&names(outputs), options.output_name.as_deref(), &candidates)?;
+
+        let mut notes = loaded.notes.clone();
+        let metadata = model::metadata(file, [fed[0], output]).unwrap_or_else(|error| {
+            notes.push(format!(
+                "the model's metadata is ignored ({error:#}): give --class-names and --normalize instead"
+            ));
+            Metadata::default()
+        });
+        let mut unfed = Vec::new();
+        for (position, port) in inputs.iter().enumerate() {
+            let TensorInfo { name, element_type, shape, .. } = tensor_info(port)?;
+            let is_unfed = !fed.contains(&position);
+            notes.extend(is_unfed.then(|| format!("the input '{name}' gets zeros")));
+            unfed.push(is_unfed.then(|| Tensor::zeros(element_type, &shape)).transpose()?);
+        }
+        let mut info = ModelInfo {
+            inputs: fed.iter().map(|&position| tensor_info(&inputs[position])).try_collect()?,
+            output: tensor_info(&outputs[output])?,
+            batch: match (&inputs[fed[0]].shape[..], &outputs[output].shape[..]) {
+                (&[cases, _, ..], &[rows, ..]) if cases == rows => cases.max(1),
+                _ => 1,
+            },
+            metadata,
+            layers: Vec::new(),
+            is_stateful: loaded.is_stateful,
+            notes,
+        };
+        if let Some(shape) = &options.input_shape {
+            ensure!(
+                info.input().shape == *shape,
+                "this runtime cannot change the input from {:?} to {shape:?}: leave --input-shape out",
+                info.input().shape
+            );
+        }
+        add_onnx_quantization(file, &mut info);
+        let output_bytes =
+            outputs.iter().try_fold(0, |sum: usize, port| sum.checked_add(port.bytes));
+        let output_bytes = output_bytes.context("the model's outputs are too large")?;
+        Ok(Self { info, unfed, output: place(outputs, output), layers: Vec::new(), output_bytes })
+    }
+
+    /// The worker's inputs, of which the caller has `given` its share.
+    pub fn inputs<'a>(&'a self, given: &'a [Tensor]) -> Result<Vec<&'a Tensor>> {
+        self.info.check_inputs(given)?;
+        let mut given = given.iter();
+        Ok(self.unfed.iter().filter_map(|zeros| zeros.as_ref().or_else(|| given.next())).collect())
+    }
+
+    /// The chosen output among the bytes of all.
+    pub fn output(&self, outputs: &[u8]) -> Result<Tensor> {
+        let TensorInfo { element_type, shape, .. } = &self.info.output;
+        Tensor::from_bytes(*element_type, shape, &outputs[self.output.clone()])
+    }
+
+    /// A tensor for each of [`ModelInfo::layers`].
+    pub fn layers(&self, outputs: &[u8]) -> Result<Vec<Tensor>> {
+        let tensor = |(info, bytes): &(TensorInfo, Range<usize>)| {
+            Tensor::from_bytes(info.element_type, &info.shape, &outputs[bytes.clone()])
+        };
+        self.layers.iter().map(tensor).collect()
+    }
+}
+
+fn names(ports: &[Port]) -> Vec<&str> {
+    ports.iter().map(|port| port.name.as_str()).collect()
+}
+
+fn place(ports: &[Port], position: usize) -> Range<usize> {
+    let start = ports[..position].iter().map(|port| port.bytes).sum();
+    start..start + ports[position].bytes
+}
+
+fn tensor_info(port: &Port) -> Result<TensorInfo> {
+    let Port { name, element_type, shape, quantization, .. } = port.clone();
+    // The engine holds a truth value in a byte too.
+    let element_type = element_type.replace("bool", "uint8").parse().ok().with_context(|| {
+        format!(
+            "'{name}' is {element_type}: convert the model with float32, uint8 or int8 inputs and outputs"
+        )
+    })?;
+    Ok(TensorInfo { name, element_type, shape, quantization })
+}
+
+/// ONNX states a port's quantization only in the nodes around it, which runtimes do not show.
+fn add_onnx_quantization(file: &ModelFile, info: &mut ModelInfo) {
+    let ports = info.inputs.iter_mut().chain([&mut info.output]);
+    let open = ports.filter(|port| port.quantization.is_none() && port.element_type.size() <= 2);
+    let open = open.collect_vec();
+    if file.format == Format::Onnx
+        && !open.is_empty()
+        && let Ok(stated) = engine::describe(file)
+    {
+        for port in open {
+            let mut ports = stated.inputs.iter().chain(&stated.outputs);
+            port.quantization =
+                ports.find(|one| one.name == port.name).and_then(|one| one.quantization);
+        }
+    }
+}

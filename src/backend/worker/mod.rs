@@ -1,0 +1,18 @@
+//! Runs a model in a child process that speaks the protocol of `docs/worker-protocol.md`.
+//!
+//! A static binary cannot load a runtime's library, and a vendor's delegate may crash.
+
+mod interface;
+mod model;
+mod process;
+mod protocol;
+mod python;
+mod queue;
+mod reuse;
+
+pub(super) use self::model::load;
+pub(super) use self::process::Launch;
+#[cfg(any(fuzzing, test))]
+pub use self::protocol::Reply;
+pub(super) use self::python::PythonWorker;
+pub use self::reuse::keep_workers;

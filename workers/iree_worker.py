@@ -1,0 +1,79 @@
+"""An example worker: runs a .vmfb module on IREE, and compiles an .onnx model into one first.
+
+    pip install iree-base-runtime iree-base-compiler onnx
+    boardcheck run model.vmfb -d images --compute "worker:python3 workers/iree_worker.py"
+
+Its options are `driver`, such as vulkan, and `function`, for a module that exports several.
+"""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import iree.runtime
+import numpy
+from boardcheck_worker import Model, Port, Request, serve, timed
+
+TYPES = {"f": "float", "i": "int", "si": "int", "ui": "uint"}
+FOR_THIS_CPU = [
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host",
+]
+
+
+def compile_onnx(path: str) -> bytes:
+    """In other processes, so that the compiler's memory does not count as the model's."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, module = Path(folder, "model.mlir"), Path(folder, "model.vmfb")
+        tools = [sys.executable, "-m"]
+        subprocess.run([*tools, "iree.compiler.tools.import_onnx", path, "-o", source], check=True)
+        compiler = "iree.compiler.tools.scripts.iree_compile"
+        subprocess.run([*tools, compiler, source, *FOR_THIS_CPU, "-o", module], check=True)
+        return module.read_bytes()
+
+
+def input_ports(declaration: str, request: Request) -> list[Port]:
+    """From a declaration such as `func @main(%input0: tensor<?x3x8x8xf32>) -> ...`."""
+    tensors = re.findall(r"tensor<((?:[\d?]+x)*)([a-z]+)(\d+)>", declaration.partition("->")[0])
+    ports = []
+    for index, (sizes, kind, bits) in enumerate(tensors):
+        declared = [None if size == "?" else int(size) for size in sizes.split("x")[:-1]]
+        name = f"input{index}"
+        ports.append(Port(name, TYPES[kind] + bits, request.settle(name, declared, len(tensors) == 1)))
+    return ports
+
+
+class IreeModel(Model):
+    def __init__(self, request: Request) -> None:
+        content = (
+            compile_onnx(request.path) if request.path.endswith(".onnx") else Path(request.path).read_bytes()
+        )
+        iree.runtime.flags.parse_flags(f"--task_topology_group_count={request.threads}")
+        driver = request.options.get("driver", "local-task" if request.threads > 1 else "local-sync")
+        config = iree.runtime.Config(driver)
+        module = iree.runtime.VmModule.copy_buffer(config.vm_instance, content)
+        name = request.options.get("function") or next(
+            name for name in module.function_names if name.isidentifier()
+        )
+        self.function = iree.runtime.load_vm_module(module, config)[name]
+        self.inputs = input_ports(module.lookup_function(name).reflection["iree.abi.declaration"], request)
+        arrays, _ = self.infer(self.zeros())
+        self.outputs = [
+            Port(f"output{index}", array.dtype, array.shape) for index, array in enumerate(arrays)
+        ]
+
+    def infer(self, inputs: list[Any]) -> tuple[list[Any], int]:
+        results, nanoseconds = timed(self.function, *inputs)
+        results = results if isinstance(results, tuple) else [results]
+        return [numpy.asarray(result) for result in results], nanoseconds
+
+
+if __name__ == "__main__":
+    serve("iree", version("iree-base-runtime"), IreeModel)
