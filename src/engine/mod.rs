@@ -4,7 +4,7 @@ mod buffers;
 mod convert;
 mod dot;
 mod imported;
-mod memory;
+pub mod memory;
 mod onnx;
 mod ops;
 mod session;

@@ -1,11 +1,13 @@
 //! Reads a model file and tells its format, or what the file is instead of a model.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::limits;
 
@@ -88,6 +90,21 @@ impl ModelFile {
             Format::Other
         };
         Ok(Self { path: path.into(), format, bytes })
+    }
+
+    /// The hash of the file and then of its [`Self::external_files`], in hexadecimal.
+    pub fn sha256(&self) -> Result<String> {
+        let mut hasher = Sha256::new_with_prefix(&self.bytes);
+        for path in self.external_files()? {
+            let cannot_read = || format!("cannot read {}", path.display());
+            let mut reader = BufReader::new(File::open(&path).with_context(cannot_read)?);
+            while let chunk @ [_, ..] = reader.fill_buf().with_context(cannot_read)? {
+                hasher.update(chunk);
+                let length = chunk.len();
+                reader.consume(length);
+            }
+        }
+        Ok(format!("{:02x}", hasher.finalize().iter().format("")))
     }
 
     /// Files beside the model that hold its weights.

@@ -58,3 +58,11 @@ pub fn lone_score(file: &ModelFile, output: &str) -> Result<Option<LoneScore>> {
         Format::Other => Ok(None),
     }
 }
+
+/// The number of classes that `output` chooses among, if it holds class indices and not scores.
+pub fn label_classes(file: &ModelFile, output: &str) -> Result<Option<usize>> {
+    match file.format {
+        Format::Tflite => tflite::label_classes(file, output),
+        Format::Onnx | Format::Other => Ok(None),
+    }
+}

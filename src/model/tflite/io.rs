@@ -6,6 +6,7 @@ use tract_tflite::tflite::{BuiltinOperator as Code, TensorType};
 
 use super::declared::Declared;
 use super::graph::Graph;
+use super::labels::ranking_behind;
 use crate::model::{TensorOptions, choice};
 
 /// The tensors that an inference is given, and those that it gives.
@@ -28,8 +29,11 @@ impl Interface {
 
         let chosen = graph.outputs[output];
         let (scores, labels) = match scores_behind(graph, chosen) {
-            Some(scores) => (scores, Some(chosen)),
-            None => {
+            // The scores say more than the label, unless the user asks for it.
+            Some(scores) if wanted.is_none() && !graph.inputs.contains(&scores) => {
+                (scores, Some(chosen))
+            }
+            _ => {
                 let mut outputs = graph.outputs.iter().copied();
                 (chosen, outputs.find(|&other| scores_behind(graph, other) == Some(chosen)))
             }
@@ -98,21 +102,9 @@ fn holds_indices(tensor: &Declared) -> bool {
 }
 
 /// The input of the ARG_MAX whose result `tensor` holds.
-fn scores_behind(graph: &Graph, mut tensor: usize) -> Option<usize> {
-    if !holds_indices(&graph.tensors[tensor]) {
-        return None;
-    }
-    for node in graph.nodes.iter().rev() {
-        if node.outputs.contains(&tensor) {
-            tensor = (*node.inputs.first()?)?;
-            match node.code {
-                Code::ARG_MAX => return Some(tensor),
-                Code::CAST | Code::RESHAPE | Code::SQUEEZE | Code::EXPAND_DIMS => {}
-                _ => break,
-            }
-        }
-    }
-    None
+fn scores_behind(graph: &Graph, tensor: usize) -> Option<usize> {
+    let ranking = ranking_behind(graph, tensor).filter(|node| node.code == Code::ARG_MAX)?;
+    (*ranking.inputs.first()?).filter(|_| holds_indices(&graph.tensors[tensor]))
 }
 
 fn fits(input: &Declared, given: &[usize]) -> bool {

@@ -5,6 +5,7 @@ mod binary;
 pub mod declared;
 pub mod graph;
 pub mod io;
+mod labels;
 pub mod metadata;
 pub mod table;
 
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use self::align::align;
 pub use self::binary::lone_score;
 use self::graph::Graph;
+pub use self::labels::label_classes;
 use crate::model::{Description, Metadata, ModelFile, Port};
 
 pub fn describe(file: &ModelFile) -> Result<Description> {
