@@ -1,1 +1,107 @@
-//! Cuts a piece out of a model, as a model of its own.
+//! Rewrites model files: cuts operators out as a model of their own, or adds outputs.
+
+mod flatbuffer;
+mod onnx;
+mod operators;
+mod tflite;
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+pub use self::operators::Operator;
+use self::operators::Outline;
+use super::{Format, Intermediate, ModelFile};
+use crate::tensor::TensorInfo;
+
+/// The types and shapes of computed tensors, by name. A file need not state them.
+pub type Known = HashMap<String, TensorInfo>;
+
+/// The model with `layers` as further outputs, and each layer's position among all its outputs.
+pub fn with_outputs(file: &ModelFile, layers: &[Intermediate]) -> Result<(ModelFile, Vec<usize>)> {
+    let (bytes, positions) = match file.format {
+        Format::Tflite => tflite::with_outputs(file, layers)?,
+        _ => onnx::with_outputs(file, layers)?,
+    };
+    Ok((ModelFile { path: file.path.clone(), format: file.format, bytes }, positions))
+}
+
+/// The place of `item` in `list`, to whose end it is added if it is new.
+fn place_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().position(|known| *known == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
+
+/// A model that is ready to be cut.
+pub struct Cutter<'a> {
+    file: &'a ModelFile,
+    source: Box<dyn Source + 'a>,
+    /// In running order.
+    pub operators: Vec<Operator>,
+}
+
+/// What a cut model holds.
+struct Selection<'a> {
+    /// The file's indices, in running order.
+    nodes: Vec<usize>,
+    inputs: Vec<&'a str>,
+    outputs: Vec<&'a str>,
+}
+
+/// A model in one of the formats.
+trait Source {
+    /// What the file itself says about a computed tensor.
+    fn declared(&self, tensor: &str) -> Option<TensorInfo>;
+
+    fn write(&self, selection: &Selection, known: &Known) -> Result<Vec<u8>>;
+}
+
+impl<'a> Cutter<'a> {
+    pub fn new(file: &'a ModelFile) -> Result<Self> {
+        fn boxed<'a>(
+            (source, outline): (impl Source + 'a, Outline),
+        ) -> (Box<dyn Source + 'a>, Outline) {
+            (Box::new(source), outline)
+        }
+        let (source, outline) = match file.format {
+            Format::Tflite => boxed(tflite::Tflite::read(file)?),
+            _ => boxed(onnx::Onnx::read(file)?),
+        };
+        let operators = outline.operators();
+        if operators.is_empty() {
+            bail!("{} has no operator that depends on an input", file.path.display());
+        }
+        Ok(Self { file, source, operators })
+    }
+
+    /// What the file itself says about a computed tensor.
+    pub fn declared(&self, tensor: &str) -> Option<TensorInfo> {
+        self.source.declared(tensor)
+    }
+
+    /// The tensors that `piece`, a list of places in [`Self::operators`], reads and does not compute.
+    pub fn inputs(&self, piece: &[usize]) -> Vec<&str> {
+        let operators = || piece.iter().map(|&place| &self.operators[place]);
+        let computed: HashSet<_> = operators().flat_map(|operator| &operator.outputs).collect();
+        let read = operators().flat_map(|operator| &operator.inputs).unique();
+        read.filter(|name| !computed.contains(name)).map(String::as_str).collect()
+    }
+
+    /// A model of the operators of `piece` alone, with their weights. Its outputs are the tensors
+    /// that none of them reads.
+    pub fn cut(&self, piece: &[usize], known: &Known) -> Result<ModelFile> {
+        let operators = || piece.iter().map(|&place| &self.operators[place]);
+        let read: HashSet<_> = operators().flat_map(|operator| &operator.inputs).collect();
+        let outputs = operators().flat_map(|operator| &operator.outputs);
+        let selection = Selection {
+            nodes: operators().flat_map(|operator| &operator.nodes).copied().unique().collect(),
+            inputs: self.inputs(piece),
+            outputs: outputs.filter(|name| !read.contains(name)).map(String::as_str).collect(),
+        };
+        let bytes = self.source.write(&selection, known)?;
+        Ok(ModelFile { path: self.file.path.clone(), format: self.file.format, bytes })
+    }
+}
