@@ -5,7 +5,7 @@ use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
 use super::graph::Graph;
-use super::interface::class_labels;
+use super::labels::class_labels;
 use super::weights::{self, elements};
 use crate::model::{LoneScore, ModelFile};
 

@@ -8,7 +8,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{NodeProto, TensorProto, ValueInfoProto};
 
 use super::graph::{self, Declared, Graph};
-use super::interface::{class_labels, find_classes};
+use super::labels::{class_labels, find_classes};
 use super::steps;
 use crate::model::{Description, ModelFile, Port};
 

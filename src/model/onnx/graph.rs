@@ -18,6 +18,8 @@ pub struct Graph {
     /// The inputs that a caller must give.
     pub inputs: Vec<ValueInfoProto>,
     pub outputs: Vec<ValueInfoProto>,
+    /// The types and shapes that the file states for other tensors.
+    pub value_info: Vec<ValueInfoProto>,
     producers: HashMap<String, usize>,
 }
 
@@ -39,8 +41,14 @@ impl Graph {
                 damaged()
             }
         })?;
-        let GraphProto { node: nodes, initializer, input: mut inputs, output: outputs, .. } =
-            header.graph.take().ok_or_else(damaged)?;
+        let GraphProto {
+            node: nodes,
+            initializer,
+            input: mut inputs,
+            output: outputs,
+            value_info,
+            ..
+        } = header.graph.take().ok_or_else(damaged)?;
         // The operator sets follow the graph, so a file can end between the two.
         if header.opset_import.is_empty() {
             return Err(damaged());
@@ -58,7 +66,7 @@ impl Graph {
                 );
             }
         }
-        Ok(Self { header, nodes, initializers, inputs, outputs, producers })
+        Ok(Self { header, nodes, initializers, inputs, outputs, value_info, producers })
     }
 
     /// The version of the standard operator set.
@@ -70,6 +78,13 @@ impl Graph {
 
     pub fn producer(&self, name: &str) -> Option<&NodeProto> {
         self.producers.get(name).map(|&index| &self.nodes[index])
+    }
+
+    /// The stored tensor of this name: an initializer, or the value of a Constant node.
+    pub fn constant(&self, name: &str) -> Option<&TensorProto> {
+        self.initializers.get(name).or_else(|| {
+            self.producer(name).filter(|node| node.op_type == "Constant")?.get_attr("value").ok()
+        })
     }
 
     /// The indices of the nodes that `results` need, each after those that it reads from.

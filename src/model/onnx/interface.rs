@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use itertools::Itertools;
+use tract_onnx::pb::ValueInfoProto;
 use tract_onnx::pb::tensor_proto::DataType;
-use tract_onnx::pb::{NodeProto, TensorProto, ValueInfoProto};
 
 use super::graph::{self, Declared, Graph};
+use super::labels::{class_labels, label_lookup};
 use crate::model::{ModelFile, TensorOptions, choice};
 
 /// The tensors that a run gives and takes.
@@ -80,69 +81,6 @@ impl<'a> Output<'a> {
     }
 }
 
-/// Whether the output of this name holds each case's predicted label, and not its scores.
-pub fn gives_labels(file: &ModelFile, output: &str) -> Result<bool> {
-    Ok(label_lookup(&Graph::decode(file)?, file, output)?.is_some())
-}
-
 fn names(tensors: &[ValueInfoProto]) -> Vec<&str> {
     tensors.iter().map(|tensor| tensor.name.as_str()).collect()
-}
-
-/// The labels that the model lists for its classes, anywhere.
-pub fn find_classes(graph: &Graph, file: &ModelFile) -> Option<Vec<String>> {
-    let looked_up = |output: &ValueInfoProto| label_lookup(graph, file, &output.name).ok()??.1;
-    graph.nodes.iter().find_map(class_labels).or_else(|| graph.outputs.iter().find_map(looked_up))
-}
-
-/// The labels that a node of `ai.onnx.ml` lists.
-pub fn class_labels(node: &NodeProto) -> Option<Vec<String>> {
-    let lists = node.attribute.iter().filter(|each| each.name.starts_with("classlabels_"));
-    let labels =
-        lists.flat_map(|list| texts(&list.strings).chain(list.ints.iter().map(i64::to_string)));
-    Some(labels.collect_vec()).filter(|labels| !labels.is_empty())
-}
-
-fn texts(strings: &[Vec<u8>]) -> impl Iterator<Item = String> {
-    strings.iter().map(|bytes| String::from_utf8_lossy(bytes).into_owned())
-}
-
-/// A tensor of class indices, and the label that each index stands for.
-type LabelLookup<'a> = (&'a str, Option<Vec<String>>);
-
-/// Follows an output back to the class indices that it is looked up from, if it holds labels.
-/// So strings never have to pass through the running graph.
-fn label_lookup<'a>(
-    graph: &'a Graph,
-    file: &ModelFile,
-    mut name: &'a str,
-) -> Result<Option<LabelLookup<'a>>> {
-    let mut classes = None;
-    for _ in 0..graph.nodes.len() {
-        let Some(node) = graph.producer(name) else { break };
-        match (node.op_type.as_str(), node.input.as_slice()) {
-            ("Identity" | "Cast" | "Reshape" | "Squeeze" | "Flatten", [source, ..]) => {
-                name = source
-            }
-            ("ArrayFeatureExtractor" | "Gather", [list, indices]) if classes.is_none() => {
-                let Some(list) = graph.initializers.get(list).filter(|list| list.dims.len() == 1)
-                else {
-                    break;
-                };
-                classes = Some(listed_labels(list, file)?);
-                name = indices;
-            }
-            ("ArgMax", _) => return Ok(Some((name, classes))),
-            ("LinearClassifier" | "TreeEnsembleClassifier", _) if graph::result(node) == name => {
-                return Ok(Some((name, class_labels(node))));
-            }
-            _ => break,
-        }
-    }
-    Ok(None)
-}
-
-fn listed_labels(list: &TensorProto, file: &ModelFile) -> Result<Vec<String>> {
-    let list = super::weights::load(list, &file.path)?;
-    Ok(list.cast_to::<String>()?.try_as_plain_ram()?.as_slice::<String>()?.to_vec())
 }

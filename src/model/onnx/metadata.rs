@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::graph::Graph;
-use super::interface::{Output, find_classes};
+use super::interface::Output;
+use super::labels::find_classes;
 use crate::model::{Metadata, ModelFile};
 
 /// What the file says about its inputs and its scores. It need not be able to run.

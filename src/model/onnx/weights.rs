@@ -50,7 +50,8 @@ pub fn ensure_within_limit(bytes: u64) -> Result<()> {
     Ok(())
 }
 
-fn declared_bytes(tensor: &TensorProto) -> u64 {
+/// The bytes that a constant takes, by its type and its shape.
+pub fn declared_bytes(tensor: &TensorProto) -> u64 {
     let data_type = DataType::try_from(tensor.data_type).unwrap_or(DataType::Undefined);
     let element = DatumType::try_from(data_type).map_or(0, |datum_type| datum_type.size_of());
     tensor.dims.iter().fold(element as u64, |bytes, &size| bytes.saturating_mul(size as u64))
@@ -99,7 +100,7 @@ fn location(tensor: &TensorProto) -> Option<&str> {
 }
 
 /// The path of a data file. A model must not make us read, or send to a board, any other file.
-fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
+pub(in crate::model) fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
     let outside = || {
         format!(
             "the model keeps weights in '{location}', outside its own folder: \

@@ -11,7 +11,7 @@ use tract_onnx::prelude::DatumType;
 use super::trees::{Forest, reals};
 use crate::engine::onnx::importer::{Folded, Importer, one};
 use crate::engine::onnx::value::{Value, Wire, elements};
-use crate::model::onnx::interface::class_labels;
+use crate::model::onnx::labels::class_labels;
 
 pub const OPERATORS: [&str; 7] = [
     "ArrayFeatureExtractor",
