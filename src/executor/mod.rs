@@ -97,8 +97,8 @@ impl Executor {
         recorder.finish()
     }
 
-    pub fn compare(&self, job: &compare::Job, observer: &dyn Observer) -> Result<Comparison> {
-        match self.perform(Task::Compare(Box::new(job.clone())), observer, &mut |_| Ok(()))? {
+    pub fn compare(&self, job: compare::Job, observer: &dyn Observer) -> Result<Comparison> {
+        match self.perform(Task::Compare(Box::new(job)), observer, &mut |_| Ok(()))? {
             Outcome::Compared(comparison) => comparison.verify().map(|()| *comparison),
             _ => Err(wrong_outcome()),
         }

@@ -17,7 +17,7 @@ pub fn compare_sides(
     if executors[0] == executors[1]
         && (executors[0] == Executor::Local || job.models().count() == 2)
     {
-        return executors[0].compare(&job, observer);
+        return executors[0].compare(job, observer);
     }
     ensure!(
         !job.layers,
@@ -35,5 +35,5 @@ pub fn compare_sides(
         let record = executors[side].record(&run, observer).context(SIDES[side])?;
         job.sides[side] = SideInput::Record(Box::new(record));
     }
-    Executor::Local.compare(&job, observer)
+    Executor::Local.compare(job, observer)
 }

@@ -1,1 +1,187 @@
-//! What `verify` found, as plain data.
+//! What `verify` found: for each operator, whether a runtime's differences are rounding or a fault.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::stored::Kind;
+use crate::backend::Runtime;
+use crate::host::Host;
+use crate::tensor::ElementType;
+
+pub const KIND: Kind = Kind { name: "verify", version: 1 };
+
+/// One model on one runtime.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verification {
+    /// Never [`Verdict::NotJudged`].
+    pub verdict: Verdict,
+    pub faults: Vec<Fault>,
+    /// The indices of the operators that could not be judged.
+    pub not_judged: Vec<usize>,
+    /// In running order.
+    pub operators: Vec<Operator>,
+    pub pieces: Pieces,
+    pub boardcheck_version: String,
+    pub host: Host,
+    /// As it ran the whole model. `None` if it crashed on that, and on each operator.
+    pub backend: Option<Runtime>,
+    /// As `--compute` names the runtime.
+    pub compute: String,
+    pub model: String,
+    /// The data that inputs were made from, if any.
+    pub data: Option<String>,
+    pub seed: u64,
+    pub allow_float16: bool,
+    pub notes: Vec<String>,
+    /// They come back from a board this way, and are taken out before the record is stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reproducers: Vec<Reproducer>,
+}
+
+/// From the best to the worst.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    Exact,
+    Rounding,
+    #[strum(to_string = "not judged")]
+    NotJudged,
+    Fault,
+}
+
+/// One operator, run alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operator {
+    /// Its index in the model.
+    pub operator: usize,
+    pub kind: String,
+    /// The tensor that it computes.
+    pub output: String,
+    pub element_type: Option<ElementType>,
+    pub verdict: Verdict,
+    /// `None` if it did not run, or the runtime has no delegate or provider.
+    pub ran_on: Option<Device>,
+    pub errors: Option<Errors>,
+    /// Why it was not judged.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+pub enum Device {
+    #[strum(to_string = "delegate")]
+    Delegate,
+    #[strum(to_string = "CPU")]
+    Cpu,
+}
+
+/// How far a runtime's results lie from the expected ones.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Errors {
+    pub unit: Unit,
+    pub largest: f64,
+    /// The largest error that rounding explains.
+    pub bound: f64,
+    pub bias: f64,
+    pub inferences: usize,
+    pub values: u64,
+    pub differing: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    /// Of an integer tensor.
+    Steps,
+    /// A share of the largest magnitude in a float tensor.
+    Relative,
+}
+
+impl Unit {
+    pub fn show(self, error: f64) -> String {
+        match self {
+            _ if error >= f32::MAX.into() => "infinite".into(),
+            Self::Relative if error != 0.0 => format!("{error:.1e}"),
+            _ => format!("{error:.0}"),
+        }
+    }
+}
+
+/// The runs of several operators together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pieces {
+    pub judged: usize,
+    /// Those that gave other results than their operators one at a time.
+    pub differing: usize,
+    /// Those that the runtime refused, or that no input suited.
+    pub not_judged: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    /// The index in the model of the operator whose result is wrong.
+    pub operator: usize,
+    pub kind: String,
+    /// The smallest piece that fails. It ends in `operator`.
+    pub piece: Vec<usize>,
+    pub symptom: Symptom,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Symptom {
+    /// Errors beyond the bound.
+    Error,
+    Bias,
+    /// The runtime crashed, hung or gave up during an inference.
+    Failure,
+}
+
+/// The files that show one fault without this program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reproducer {
+    pub folder: String,
+    /// Each file's name, and its content in base64.
+    pub files: Vec<(String, String)>,
+}
+
+impl Verification {
+    pub fn passed(&self) -> bool {
+        self.verdict != Verdict::Fault
+    }
+
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.operators.iter().filter(|operator| operator.verdict == verdict).count()
+    }
+
+    /// The verdict and what it rests on, in one line.
+    pub fn summary(&self) -> String {
+        const MAX_NAMED: usize = 8;
+        let (all, unjudged) = (self.operators.len(), self.not_judged.len());
+        let judged = match unjudged {
+            0 => format!("all {all} operators"),
+            _ => format!("{} of {all} operators", all - unjudged),
+        };
+        let mut line = match self.verdict {
+            Verdict::Fault => {
+                let name = |fault: &Fault| format!("{} ({})", fault.operator, fault.kind);
+                let named = self.faults.iter().take(MAX_NAMED).map(name).join(", ");
+                match self.faults.len() {
+                    1 => format!("fault: in operator {named}"),
+                    ..=MAX_NAMED => format!("fault: in operators {named}"),
+                    more => format!("fault: in operators {named} and {} more", more - MAX_NAMED),
+                }
+            }
+            Verdict::Exact => format!("exact: {judged} give the engine's bytes"),
+            _ => format!("rounding: {judged} differ from the engine by no more than rounding"),
+        };
+        if unjudged > 0 {
+            line += &format!("; {unjudged} could not be judged, and may hide a fault");
+        }
+        line
+    }
+}
