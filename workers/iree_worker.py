@@ -1,9 +1,10 @@
 """An example worker: runs a .vmfb module on IREE, and compiles an .onnx model into one first.
 
     pip install iree-base-runtime iree-base-compiler onnx
-    boardcheck run model.vmfb -d images --compute "worker:python3 workers/iree_worker.py"
+    boardcheck run model.onnx -d images --compute "worker:python3 workers/iree_worker.py"
 
-Its options are `driver`, such as vulkan, and `function`, for a module that exports several.
+A .vmfb that does not declare its input takes float32 in the shape that --input-shape gives.
+The options are `driver`, such as vulkan, and `function`, for a module that exports several.
 """
 
 from __future__ import annotations
@@ -28,32 +29,36 @@ FOR_THIS_CPU = [
 ]
 
 
-def compile_onnx(path: str) -> bytes:
-    """In other processes, so that the compiler's memory does not count as the model's."""
+def compile_onnx(path: str) -> tuple[bytes, str]:
+    """The module and its function's declaration. The compiler's memory is not this process's."""
     with tempfile.TemporaryDirectory() as folder:
-        source, module = Path(folder, "model.mlir"), Path(folder, "model.vmfb")
+        source, module = f"{folder}/model.mlir", f"{folder}/model.vmfb"
         tools = [sys.executable, "-m"]
         subprocess.run([*tools, "iree.compiler.tools.import_onnx", path, "-o", source], check=True)
         compiler = "iree.compiler.tools.scripts.iree_compile"
         subprocess.run([*tools, compiler, source, *FOR_THIS_CPU, "-o", module], check=True)
-        return module.read_bytes()
+        with open(source) as lines:
+            return Path(module).read_bytes(), next(line for line in lines if "func.func" in line)
 
 
 def input_ports(declaration: str, request: Request) -> list[Port]:
-    """From a declaration such as `func @main(%input0: tensor<?x3x8x8xf32>) -> ...`."""
-    tensors = re.findall(r"tensor<((?:[\d?]+x)*)([a-z]+)(\d+)>", declaration.partition("->")[0])
+    """From the types before the arrow, which are spelled `tensor<?x8xf32>` or `vtensor<[?,8],f32>`."""
+    tensors = re.findall(r"tensor<([\d?x,\[\]]*)([fsui]+)(\d+)>", declaration.partition("->")[0])
+    if not tensors and request.input_shape is None:
+        raise ValueError("the module does not declare its input: give its shape with --input-shape")
     ports = []
-    for index, (sizes, kind, bits) in enumerate(tensors):
-        declared = [None if size == "?" else int(size) for size in sizes.split("x")[:-1]]
+    for index, (sizes, kind, bits) in enumerate(tensors or [("", "f", "32")]):
+        declared = [None if size == "?" else int(size) for size in re.findall(r"\d+|\?", sizes)]
         name = f"input{index}"
-        ports.append(Port(name, TYPES[kind] + bits, request.settle(name, declared, len(tensors) == 1)))
+        ports.append(Port(name, TYPES[kind] + bits, request.settle(name, declared, len(tensors) <= 1)))
     return ports
 
 
 class IreeModel(Model):
     def __init__(self, request: Request) -> None:
-        content = (
-            compile_onnx(request.path) if request.path.endswith(".onnx") else Path(request.path).read_bytes()
+        is_onnx = request.path.endswith(".onnx")
+        content, declaration = (
+            compile_onnx(request.path) if is_onnx else (Path(request.path).read_bytes(), "")
         )
         iree.runtime.flags.parse_flags(f"--task_topology_group_count={request.threads}")
         driver = request.options.get("driver", "local-task" if request.threads > 1 else "local-sync")
@@ -63,7 +68,8 @@ class IreeModel(Model):
             name for name in module.function_names if name.isidentifier()
         )
         self.function = iree.runtime.load_vm_module(module, config)[name]
-        self.inputs = input_ports(module.lookup_function(name).reflection["iree.abi.declaration"], request)
+        reflection = module.lookup_function(name).reflection
+        self.inputs = input_ports(reflection.get("iree.abi.declaration", declaration), request)
         arrays, _ = self.infer(self.zeros())
         self.outputs = [
             Port(f"output{index}", array.dtype, array.shape) for index, array in enumerate(arrays)

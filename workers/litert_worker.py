@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import importlib.util
 import os
@@ -75,6 +76,8 @@ class LiteRtModel(Model):
         if device not in RESOLVERS:
             library = os.path.abspath(device) if os.path.exists(device) else device
             try:
+                # LiteRT would bury a failure here under a traceback of its own.
+                _ = ctypes.CDLL(library).tflite_plugin_create_delegate
                 self.delegates.append(api.load_delegate(library, request.options))
             except (OSError, AttributeError, ValueError) as error:
                 raise ValueError(
