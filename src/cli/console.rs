@@ -1,7 +1,7 @@
 //! The standard streams: results, logs, progress and Ctrl-C.
 
 use std::cell::RefCell;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
@@ -10,10 +10,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::executor::Observer;
-use crate::files::{OutputFile, ignore_closed_pipe, refuse_overlap};
+use crate::files::{OutputFile, claim, ignore_closed_pipe};
 use crate::interrupt;
 use crate::report::terminal::plain;
 
@@ -30,9 +30,14 @@ pub fn start_logging() {
                 Level::Info => "note",
                 Level::Debug | Level::Trace => record.target(),
             };
-            writeln!(out, "{style}{word}:{style:#} {}", record.args())
+            writeln!(out, "{style}{word}:{style:#} {}", escape_controls(&record.args().to_string()))
         })
         .init();
+}
+
+/// Makes a write past the limit on a file's size fail with an error, and not end the process.
+pub fn survive_size_limit() {
+    signal_hook::flag::register(SIGXFSZ, Arc::default()).ok();
 }
 
 /// Writes results to standard output. A reader that has gone is no error.
@@ -52,11 +57,26 @@ pub fn print_beside<'a>(
 }
 
 fn print_to(
-    stream: impl Write,
+    mut stream: impl Write,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut out = BufWriter::new(stream);
-    ignore_closed_pipe(write(&mut out).and_then(|()| out.flush()))
+    let mut text = Vec::new();
+    write(&mut text)?;
+    let text = escape_controls(&String::from_utf8_lossy(&text));
+    ignore_closed_pipe(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()))
+}
+
+/// Spells out the characters with which a file's name could steer the terminal. The spelling is
+/// JSON's, so JSON stays valid.
+fn escape_controls(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for letter in text.replace("\r\n", "\n").chars() {
+        match letter.is_control() && !matches!(letter, '\n' | '\t') {
+            true => escaped += &format!("\\u{:04x}", u32::from(letter)),
+            false => escaped.push(letter),
+        }
+    }
+    escaped
 }
 
 /// Writes a line to standard error, whatever the log level. There is nowhere to report a failure.
@@ -113,7 +133,7 @@ impl Observer for Console<'_> {
     }
 
     fn check_inputs(&self, files: &[PathBuf]) -> Result<()> {
-        refuse_overlap(self.outputs.iter().copied(), files)
+        claim(self.outputs.iter().copied(), files)
     }
 
     fn notes(&self, notes: &[String]) {

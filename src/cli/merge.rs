@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{Verdict, console};
-use crate::files::{Staged, refuse_overlap};
+use crate::files::{Staged, claim};
 use crate::gates::RunGates;
 use crate::options::RecordOptions;
 use crate::outputs::RecordFiles;
@@ -34,7 +34,7 @@ pub struct Args {
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let files = RecordFiles::check(&args.outputs, &args.gates)?;
-    refuse_overlap(files.all(), &args.records)?;
+    claim(files.all(), &args.records)?;
     let shards = args.records.iter().map(|path| Record::read(path).map(|shard| (&**path, shard)));
     let record = run::merge(shards.try_collect()?, &args.gates)?;
     files.stage(&record)?.into_iter().try_for_each(Staged::commit)?;

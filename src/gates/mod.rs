@@ -3,6 +3,7 @@
 //! Gates are grouped by what they judge. A new one is a field of its group and a few lines of that
 //! group's `judge`, in one file. Every command that takes the group then has it, and suites too.
 
+pub mod baseline;
 mod comparison;
 mod cost;
 mod run;

@@ -1,15 +1,21 @@
 //! Validation files: the predictions to expect, one class index for each case id in turn.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
-use crate::text;
+use crate::files::OutputFile;
+use crate::record::{Check, Header, Record};
+use crate::{limits, text};
 
 /// Stands for a case that was not run, so that later cases keep their places.
 const GAP: &str = "-1";
+
+/// The class of each case id that has one.
+pub type Predictions = BTreeMap<usize, usize>;
 
 /// The content of a validation file.
 #[derive(Clone, Debug)]
@@ -56,6 +62,9 @@ impl Validation {
                 });
             }
         }
+        while predictions.last() == Some(&None) {
+            predictions.pop();
+        }
         Ok(Self { path: path.into(), predictions })
     }
 
@@ -81,6 +90,47 @@ impl Validation {
             ),
         }
     }
+}
+
+/// The entries that `file` holds now.
+pub fn earlier(file: &OutputFile) -> Result<Predictions> {
+    let Some(path) = file.regular_path().filter(|path| path.exists()) else {
+        return Ok(Predictions::new());
+    };
+    let entries = Validation::read(path, limits::CLASSES)?.predictions.into_iter().enumerate();
+    Ok(entries.filter_map(|(id, class)| Some((id, class?))).collect())
+}
+
+/// Puts the predictions of `records` among `entries`. A case that did not run keeps its entry, and
+/// an entry that a run of all the data has no case for goes.
+pub fn update(entries: &mut Predictions, records: &[&Record]) {
+    for Record { header, .. } in records {
+        entries.retain(|&id, _| !is_gone(header, id));
+    }
+    let cases = records.iter().flat_map(|record| &record.cases);
+    entries.extend(cases.filter_map(|case| Some((case.id, case.prediction()?))));
+}
+
+/// Whether the run would have had a case `id`, if the data were long enough.
+fn is_gone(header: &Header, id: usize) -> bool {
+    id >= header.data.cases
+        && header.selection.would_reach(id)
+        && header.data.options.range.is_none()
+}
+
+/// `check`, which judged the cases that ran, failed as well if a file of so many `entries` has some
+/// that no case answers to.
+pub fn require_all_cases(mut check: Check, header: &Header, entries: Option<usize>) -> Check {
+    let (cases, entries) = (header.data.cases, entries.unwrap_or(0));
+    if entries > cases && is_gone(header, cases) {
+        check.passed = false;
+        check.message = format!(
+            "the validation file has {entries} entries, and the data only {cases} cases: bring \
+             the missing cases back, or save the file again; {}",
+            check.message
+        );
+    }
+    check
 }
 
 /// Whether the lines are `0 x`, `1 y` and so on, whose numbering would be taken for predictions.

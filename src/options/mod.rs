@@ -7,4 +7,4 @@ mod job;
 mod outputs;
 
 pub use self::job::{CaseOptions, Job, ModelOptions};
-pub use self::outputs::{OutputOptions, RecordOptions};
+pub use self::outputs::{OutputOptions, PictureOptions, RecordOptions};

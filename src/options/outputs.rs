@@ -5,16 +5,26 @@ use std::path::PathBuf;
 use super::job::Job;
 use crate::paths::{PathRole, Paths};
 
+/// What a page may show.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+pub struct PictureOptions {
+    /// Leave the cases' pictures out of the page, for data that others may not see
+    #[arg(long)]
+    pub no_pictures: bool,
+}
+
 /// Where to write a record and its extracts.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct RecordOptions {
-    /// Write the run record
+    /// Write the run record. Here and in every output, - is standard output
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
     /// Write the results as one HTML page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    #[command(flatten)]
+    pub pictures: PictureOptions,
     /// Write the predictions, for --validation-file-in, unless a check fails
     #[arg(long, value_name = "FILE")]
     pub validation_file_out: Option<PathBuf>,
@@ -58,7 +68,7 @@ impl OutputOptions {
 
 impl Paths for OutputOptions {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let RecordOptions { json, html, validation_file_out, inference_times_file } =
+        let RecordOptions { json, html, validation_file_out, inference_times_file, .. } =
             &mut self.record;
         let files = [json, html, validation_file_out, inference_times_file, &mut self.save_outputs];
         PathRole::Output.of(files.into_iter().flatten())

@@ -6,4 +6,4 @@ mod thumbnails;
 
 pub use self::record_files::RecordFiles;
 pub use self::recording::Recording;
-pub use self::thumbnails::thumbnails;
+pub use self::thumbnails::{pictures, thumbnails};

@@ -1,20 +1,21 @@
 //! The files that are written from a run's record.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::thumbnails;
-use crate::files::{OutputFile, Staged, refuse_overlap, same_file};
+use super::pictures;
+use crate::files::{Content, OutputFile, Staged, refuse_overlap, same_file};
 use crate::gates::{RunGates, validation};
 use crate::options::RecordOptions;
 use crate::record::Record;
-use crate::report::html::Page;
+use crate::report::html::{Page, Thumbnails};
 
 /// The files of [`RecordOptions`], found writable.
 pub struct RecordFiles {
     json: Option<OutputFile>,
     html: Option<OutputFile>,
+    pictures: Thumbnails,
     validation: Option<OutputFile>,
     times: Option<OutputFile>,
 }
@@ -24,14 +25,14 @@ impl RecordFiles {
         // A run that passes against a file has nothing to change in it, and a run of fewer cases
         // must not shorten it.
         let is_checked_against =
-            |out: &Path| gates.validation_file.as_ref().is_some_and(|file| same_file(file, out));
-        let validation =
-            options.validation_file_out.as_deref().filter(|out| !is_checked_against(out));
+            |out: &PathBuf| gates.validation_file.as_ref().is_some_and(|file| same_file(file, out));
+        let validation = options.validation_file_out.clone().filter(|out| !is_checked_against(out));
         let files = Self {
-            json: OutputFile::optional(options.json.as_deref())?,
-            html: OutputFile::optional(options.html.as_deref())?,
-            validation: OutputFile::optional(validation)?,
-            times: OutputFile::optional(options.inference_times_file.as_deref())?,
+            json: OutputFile::if_asked(Content::Json(Record::KIND.name), &options.json)?,
+            html: OutputFile::if_asked(Content::Page, &options.html)?,
+            pictures: pictures(&options.pictures),
+            validation: OutputFile::if_asked(Content::Predictions, &validation)?,
+            times: OutputFile::if_asked(Content::Times, &options.inference_times_file)?,
         };
         refuse_overlap(files.all(), &gates.validation_file)?;
         Ok(files)
@@ -49,7 +50,7 @@ impl RecordFiles {
         }
         if let Some(file) = &self.html {
             let page = Page { runs: vec![record], ..Page::default() };
-            staged.push(file.stage(|out| page.write(out, thumbnails))?);
+            staged.push(file.stage(|out| page.write(out, self.pictures))?);
         }
         if let Some(file) = &self.times {
             let mut cases = record.cases.iter();
@@ -59,8 +60,8 @@ impl RecordFiles {
         }
         match &self.validation {
             Some(file) if record.passed() => {
-                let predictions =
-                    record.cases.iter().filter_map(|case| Some((case.id, case.prediction()?)));
+                let mut predictions = validation::earlier(file)?;
+                validation::update(&mut predictions, &[record]);
                 staged.push(file.stage(|out| Ok(validation::write(out, predictions)?))?);
             }
             Some(file) => {

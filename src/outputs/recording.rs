@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 
 use super::record_files::RecordFiles;
-use crate::files::{OutputFile, Staged, refuse_overlap, user_folder};
+use crate::files::{Content, OutputFile, Staged, claim, refuse_overlap, user_folder};
 use crate::interrupt;
 use crate::options::{Job, OutputOptions};
 use crate::record::{Hash, Record};
@@ -36,15 +36,15 @@ impl Recording {
         let graph = job.graph.then(|| job.model.path.with_extension("dot"));
         let mut recording = Self {
             record: RecordFiles::check(&options.record, &job.gates)?,
-            scores: OutputFile::optional(options.save_outputs.as_deref())?,
-            graph: OutputFile::optional(graph.as_deref())?,
+            scores: OutputFile::if_asked(Content::Array, &options.save_outputs)?,
+            graph: OutputFile::if_asked(Content::Graph, &graph)?,
             journal: PathBuf::new(),
             resume: options.resume,
         };
         let first_file = recording.record.all().chain(&recording.scores);
         recording.journal =
             journal_path(first_file.filter_map(OutputFile::regular_path).next(), job);
-        recording.protect([&job.model.path])?;
+        refuse_overlap(recording.files(), [&job.model.path])?;
         Ok(recording)
     }
 
@@ -52,9 +52,9 @@ impl Recording {
         self.record.all().chain(&self.scores).chain(&self.graph)
     }
 
-    /// Refuses outputs that are among `inputs`.
+    /// Claims the outputs for a run that reads `inputs`.
     pub fn protect(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
-        refuse_overlap(self.files(), inputs)
+        claim(self.files(), inputs)
     }
 
     /// Records the events that `execute` emits, here or on a board, and writes the files.
@@ -143,7 +143,7 @@ impl Recording {
         if let (Event::Case { scores, .. }, Some(spool), Some(file)) =
             (&event, &mut received.spool, &self.scores)
         {
-            spool.add(scores).with_context(|| format!("cannot write {}", file.path().display()))?;
+            spool.add(scores).map_err(|error| file.failure(error))?;
         }
         received.recorder.add(event);
         Ok(())

@@ -8,13 +8,20 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use image::{DynamicImage, GrayImage, ImageFormat, RgbImage};
 
 use crate::dataset::{DataOptions, Dataset};
+use crate::options::PictureOptions;
 use crate::record::{Case, DataFacts};
+use crate::report::html::Thumbnails;
 use crate::sample::{Picture, Sample};
 
 /// The longer side of a thumbnail.
 const SIDE: u32 = 128;
 /// Up to this side an image keeps every pixel.
 const LOSSLESS_SIDE: u32 = 48;
+
+/// Where a page gets its pictures.
+pub fn pictures(options: &PictureOptions) -> Thumbnails {
+    if options.no_pictures { |_, _| Some(Vec::new()) } else { thumbnails }
+}
 
 /// Each case's picture as a `data:` URL, or `None` if the data cannot be opened at all.
 pub fn thumbnails(data: &DataFacts, cases: &[&Case]) -> Option<Vec<Option<String>>> {

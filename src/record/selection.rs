@@ -1,18 +1,23 @@
 //! Which of a data set's cases a run covers.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::dataset::Dataset;
+use crate::suggest::did_you_mean;
 
 /// A choice of cases: `ids`, then the `first` of those, then one `shard` of what is left.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
 pub struct Selection {
-    /// Only these ids and ranges, counted from 0, such as 0-9,15
-    #[arg(id = "cases", long = "cases", value_name = "IDS")]
-    pub ids: Option<CaseRanges>,
+    /// Only these ids (from 0), ranges, names and folders, such as 0-9,15,cat/3.jpg,dog/
+    #[arg(id = "cases", long = "cases", value_name = "LIST")]
+    pub ids: Option<CaseList>,
     /// Only the first N cases
     #[arg(id = "iterations", short = 'i', long = "iterations", value_name = "N")]
     pub first: Option<usize>,
@@ -33,33 +38,36 @@ impl Selection {
         (0..length).step_by(length.div_ceil(32).max(1))
     }
 
-    /// The chosen ids in a data set of `length` cases, ascending. Choosing none is an error.
+    /// Whether a run would take the case `id`, if the data had one.
+    pub fn would_reach(&self, id: usize) -> bool {
+        let is_part = self.ids.is_some() || self.shard.is_some() || self.wrap;
+        !is_part && self.first.is_none_or(|first| id < first)
+    }
+
+    /// The chosen ids in `dataset`, ascending. Choosing none is an error.
+    pub fn ids_in(&self, dataset: &Dataset) -> Result<Vec<usize>> {
+        self.ids_among(dataset.len(), |id| dataset.name(id))
+    }
+
     pub fn resolve(&self, length: usize) -> Result<Vec<usize>> {
-        let ranges = match (&self.ids, self.first) {
-            (_, Some(0)) => Vec::new(),
-            (Some(CaseRanges(ranges)), _) => {
-                for &(_, last) in ranges {
-                    ensure!(
-                        last < length,
-                        "--cases names case {last}, but the data has {length} cases, with ids \
-                         from 0 to {}",
-                        length.saturating_sub(1)
-                    );
-                }
-                ranges.iter().map(|&(first, last)| first..last + 1).collect()
-            }
+        self.ids_among(length, |_| String::new())
+    }
+
+    /// As [`Self::ids_in`], for `length` cases with these names.
+    pub fn ids_among(
+        &self,
+        length: usize,
+        name_of: impl Fn(usize) -> String,
+    ) -> Result<Vec<usize>> {
+        let mut ids = match (&self.ids, self.first) {
+            (Some(list), _) => list.ids(length, name_of)?.into_iter().sorted().dedup().collect(),
             (None, Some(count)) if self.wrap => {
                 ensure!(count <= Self::MAX_CASES, "a run has at most {} cases", Self::MAX_CASES);
-                std::iter::once(0..count).collect()
+                (0..count).collect()
             }
-            (None, _) => std::iter::once(0..length).collect(),
+            (None, _) => (0..length).collect_vec(),
         };
-        let mut ids = ranges
-            .into_iter()
-            .kmerge()
-            .dedup()
-            .take(self.first.unwrap_or(usize::MAX))
-            .collect_vec();
+        ids.truncate(self.first.unwrap_or(usize::MAX));
         ensure!(!ids.is_empty(), "no cases are chosen: --iterations must be at least 1");
         if let Some(Shard { index, count }) = self.shard {
             let total = ids.len();
@@ -71,33 +79,94 @@ impl Selection {
     }
 }
 
-/// Case ids and inclusive ranges of them, written as `0-9,15`.
+/// Case ids, inclusive ranges of them and names, written as `0-9,15,cat/3.jpg`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct CaseRanges(Vec<(usize, usize)>);
+pub struct CaseList {
+    ranges: Vec<(usize, usize)>,
+    names: Vec<String>,
+}
 
-impl FromStr for CaseRanges {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let range = |part: &str| {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            match (first.trim().parse(), last.trim().parse()) {
-                (Ok(first), Ok(last)) if first <= last => Ok((first, last)),
-                _ => Err(format!("'{part}' is no id or rising range: write them as in 0-9,15")),
-            }
-        };
-        text.split(',').map(range).try_collect().map(Self)
+impl CaseList {
+    /// The ids, in any order.
+    fn ids(&self, length: usize, name_of: impl Fn(usize) -> String) -> Result<Vec<usize>> {
+        let mut ids = Vec::new();
+        for &(first, last) in &self.ranges {
+            ensure!(
+                last < length,
+                "--cases names case {last}, but the data has {length} cases, with ids from 0 to {}",
+                length.saturating_sub(1)
+            );
+            ids.extend(first..=last);
+        }
+        if self.names.is_empty() {
+            return Ok(ids);
+        }
+        let all = (0..length).map(name_of).collect_vec();
+        for name in &self.names {
+            ids.extend(ids_named(name, &all)?);
+        }
+        Ok(ids)
     }
 }
 
-impl fmt::Display for CaseRanges {
+/// The case that has this `name`, the cases in this folder, or the one case whose path ends so.
+fn ids_named(name: &str, all: &[String]) -> Result<Vec<usize>> {
+    let wanted: String = name.trim_start_matches("./").nfc().collect();
+    let wanted = Path::new(&wanted);
+    let within = all.iter().positions(|case| Path::new(case).starts_with(wanted)).collect_vec();
+    if !within.is_empty() {
+        return Ok(within);
+    }
+    match all.iter().positions(|case| Path::new(case).ends_with(wanted)).collect_vec()[..] {
+        [only] => Ok(vec![only]),
+        [first, second, ..] => bail!(
+            "--cases names '{name}', which may be {} or {}: give the whole name",
+            all[first],
+            all[second]
+        ),
+        [] => bail!(
+            "--cases names '{name}', and the data has no such case or folder. Its first case is \
+             named '{}'.{}",
+            all.first().map_or("", String::as_str),
+            did_you_mean(name, all.iter().map(String::as_str))
+        ),
+    }
+}
+
+impl FromStr for CaseList {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut list = Self { ranges: Vec::new(), names: Vec::new() };
+        // No path holds a NUL, so it can stand for an escaped comma.
+        for part in text.replace("\\,", "\0").split(',').map(str::trim) {
+            if part.contains(|letter: char| !letter.is_ascii_digit() && !"- ".contains(letter)) {
+                list.names.push(part.replace('\0', ","));
+                continue;
+            }
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            match (first.trim().parse(), last.trim().parse()) {
+                (Ok(first), Ok(last)) if first <= last => list.ranges.push((first, last)),
+                _ => {
+                    return Err(format!(
+                        "'{part}' is no id or rising range: write them as in 0-9,15"
+                    ));
+                }
+            }
+        }
+        Ok(list)
+    }
+}
+
+impl fmt::Display for CaseList {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = self.0.iter().map(|(first, last)| match first == last {
+        let ranges = self.ranges.iter().map(|(first, last)| match first == last {
             true => first.to_string(),
             false => format!("{first}-{last}"),
         });
-        write!(formatter, "{}", parts.format(","))
+        let names = self.names.iter().map(|name| name.replace(',', "\\,"));
+        write!(formatter, "{}", ranges.chain(names).format(","))
     }
 }
 
@@ -148,18 +217,41 @@ macro_rules! stored_as_text {
     )+};
 }
 
-stored_as_text!(CaseRanges, Shard);
+stored_as_text!(CaseList, Shard);
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
+    fn cases_are_chosen_by_id_name_or_folder() {
+        let names = ["1/a.png", "1/b.png", "10/a.png", "10/c, d.png", "t.csv#4"];
+        let choose = |text: &str| {
+            let list: CaseList = text.parse().unwrap();
+            assert_eq!(list.to_string().parse(), Ok(list.clone()));
+            Selection { ids: Some(list), ..<_>::default() }.ids_among(5, |id| names[id].into())
+        };
+        for (text, ids) in [
+            ("1", &[1][..]),
+            ("1/", &[0, 1]),
+            ("t.csv#4, 10/a.png,0-1,b.png", &[0, 1, 2, 4]),
+            ("./10/c\\, d.png", &[3]),
+        ] {
+            assert_eq!(choose(text).unwrap(), ids, "{text}");
+        }
+        for (text, message) in [("a.png", "may be 1/a.png or 10/a.png"), ("e.png", "no such case")]
+        {
+            assert!(choose(text).unwrap_err().to_string().contains(message));
+        }
+    }
+
+    #[test]
     fn shards_split_the_cases_evenly_and_in_order() {
         for (length, count) in (1..30).flat_map(|length| (1..=length).map(move |n| (length, n))) {
             let shard = |index| Selection { shard: Some(Shard { index, count }), ..<_>::default() };
-            let parts =
-                (1..=count).map(|index| shard(index).resolve(length).unwrap()).collect_vec();
+            let parts = (1..=count)
+                .map(|index| shard(index).ids_among(length, |id| id.to_string()).unwrap())
+                .collect_vec();
             assert_eq!(parts.concat(), (0..length).collect_vec());
             assert!(parts.iter().all(|part| part.len().abs_diff(length / count) <= 1));
         }

@@ -4,6 +4,7 @@ pub mod armnn_log;
 pub mod benchmark;
 pub mod benchmark_comparison;
 pub mod benchmark_csv;
+pub mod cases_csv;
 pub mod comparison;
 pub mod comparison_layers;
 pub mod diagnosis;

@@ -7,6 +7,7 @@ use tabwriter::TabWriter;
 
 use super::html::{Page, Thumbnails, Verdict};
 use super::terminal::{percent, plain};
+use crate::files::escape_markdown;
 use crate::record::suite::{Standing, Trial, count};
 
 const COLUMNS: [&str; 7] = ["test", "backend", "board", "result", "cases", "top-1", "median ms"];
@@ -114,10 +115,6 @@ pub fn write_html(
     page.write(out, thumbnails)
 }
 
-/// Escapes what Markdown would take for markup, a tag or the end of a cell.
 fn as_text(text: &str) -> String {
-    let escaped = |letter: char| {
-        "\\`*_[]<>|&~#$".contains(letter).then_some('\\').into_iter().chain([letter])
-    };
-    plain(text).chars().flat_map(escaped).collect()
+    escape_markdown(&plain(text))
 }

@@ -1,7 +1,11 @@
 //! The paths among a job's options. Each group of options lists its own once, and suites, boards
 //! and the guard on outputs all go by that list.
 
+mod stored;
+
 use std::path::PathBuf;
+
+pub use self::stored::{Shortener, restore};
 
 /// What a path is to a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,168 @@
+//! The kinds of output, and how to know an earlier one of each kind from any other file.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::text;
+
+/// How much of a file tells its kind.
+const START_BYTES: u64 = 4096;
+
+/// What an output holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// JSON with this `kind`.
+    Json(&'static str),
+    /// CSV whose header starts so.
+    Csv(&'static str),
+    Page,
+    JUnit,
+    /// A suite's summary.
+    Markdown,
+    /// A validation file.
+    Predictions,
+    /// `ID MILLISECONDS` lines.
+    Times,
+    /// A .npy file.
+    Array,
+    /// A Graphviz file.
+    Graph,
+}
+
+impl Content {
+    /// Whether the file at `path` is missing, empty or of this kind.
+    pub fn may_replace(self, path: &Path) -> io::Result<bool> {
+        let mut bytes = Vec::new();
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(true),
+            file => file?.take(START_BYTES).read_to_end(&mut bytes)?,
+        };
+        let (start, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let start = start.trim_start();
+        if start.is_empty() {
+            return Ok((bytes.len() as u64) < START_BYTES);
+        }
+        let first_line = start.lines().next().unwrap_or_default();
+        let all_lines =
+            |is_own: fn(&str) -> bool| text::read(path).is_ok_and(|text| text.lines().all(is_own));
+        Ok(match self {
+            // The first test spares reading a large record, and knows one that was cut short.
+            Self::Json(kind) => {
+                start.starts_with(&format!("{{\"kind\":\"{kind}\","))
+                    || start.starts_with('{') && json_kind(path).is_some_and(|found| found == kind)
+            }
+            Self::Csv(header) => start.starts_with(header),
+            Self::Page => {
+                start.starts_with("<!DOCTYPE html>")
+                    && start.contains("content=\"default-src 'none';")
+            }
+            Self::JUnit => start.starts_with('<') && start.contains("<testsuite"),
+            Self::Markdown => {
+                first_line.starts_with("## ")
+                    && [" passed, ", " failed"].iter().all(|words| first_line.contains(words))
+            }
+            Self::Predictions => all_lines(|line| {
+                let number = |word: &str| word.trim_matches('"').parse::<f64>();
+                line.split_whitespace().all(|word| number(word).is_ok_and(|it| it.fract() == 0.0))
+            }),
+            Self::Times => all_lines(|line| {
+                line.split_once(' ').is_some_and(|(id, time)| {
+                    id.parse::<u64>().is_ok() && time.contains('.') && time.parse::<f64>().is_ok()
+                })
+            }),
+            Self::Array => bytes.starts_with(b"\x93NUMPY"),
+            Self::Graph => start.starts_with("digraph"),
+        })
+    }
+
+    /// `text` as this kind of file spells it, or `None` if the kind holds no paths.
+    pub(super) fn spell(self, text: &str) -> Option<String> {
+        match self {
+            Self::Json(_) => {
+                let quoted = serde_json::to_string(text).ok()?;
+                Some(quoted[1..quoted.len() - 1].into())
+            }
+            Self::Csv(_) => Some(text.into()),
+            Self::Page => Some(minijinja::HtmlEscape(text).to_string()),
+            Self::JUnit => Some(quick_xml::escape::escape(text).into()),
+            Self::Markdown => Some(escape_markdown(text)),
+            Self::Predictions | Self::Times | Self::Array | Self::Graph => None,
+        }
+    }
+}
+
+impl fmt::Display for Content {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Json("run") => "run record",
+            Self::Json(kind) => return write!(formatter, "{kind} file"),
+            Self::Csv(_) => "CSV of these results",
+            Self::Page => "page of results",
+            Self::JUnit => "JUnit file",
+            Self::Markdown => "summary of a suite",
+            Self::Predictions => "validation file",
+            Self::Times => "file of inference times",
+            Self::Array => ".npy array",
+            Self::Graph => "Graphviz graph",
+        })
+    }
+}
+
+/// The `kind` of a file that another tool, such as jq, has laid out anew.
+fn json_kind(path: &Path) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Tag {
+        kind: String,
+    }
+    let tag: Tag = serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()?;
+    Some(tag.kind)
+}
+
+/// Escapes what Markdown would take for markup, a tag or the end of a cell.
+pub fn escape_markdown(text: &str) -> String {
+    let escaped = |letter: char| {
+        "\\`*_[]<>|&~#$".contains(letter).then_some('\\').into_iter().chain([letter])
+    };
+    text.chars().flat_map(escaped).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_knows_its_own_files_and_no_others() {
+        let page = "<!DOCTYPE html>\n<meta content=\"default-src 'none'; img-src data:\">";
+        let samples: [(Option<Content>, &[u8]); 17] = [
+            (Some(Content::Json("run")), br#"{"kind":"run","format_version":1,"cases":["#),
+            (Some(Content::Json("run")), b"{\n  \"cases\": [],\n  \"kind\": \"run\"\n}"),
+            (Some(Content::Json("comparison")), br#"{"kind":"comparison","a":{"kind":"run"}}"#),
+            (Some(Content::Csv("id,name,")), b"id,name,label\n"),
+            (Some(Content::Page), page.as_bytes()),
+            (Some(Content::JUnit), b"<?xml version=\"1.0\"?>\n<testsuites name=\"s\">"),
+            (Some(Content::Markdown), b"## suite.toml: 3 passed, 0 failed\n"),
+            (Some(Content::Predictions), b"\xef\xbb\xbf2\r\n-1\r\n\r\n\"7.0e+00\"\r\n"),
+            (Some(Content::Times), b"0 0.125000\n1 0.250000\n"),
+            (Some(Content::Array), b"\x93NUMPY\x01\x00"),
+            (Some(Content::Graph), b"digraph model {"),
+            (None, b"\x1c\0\0\0TFL3"),
+            (None, b"<!DOCTYPE html>\n<title>My page</title>"),
+            (None, b"## Notes\n"),
+            (None, b"a.png 3\nb.png 4\n"),
+            (None, b"id,label\n1,2\n"),
+            (None, br#"{"cat": 0}"#),
+        ];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for content in samples.iter().filter_map(|sample| sample.0) {
+            for (kind, bytes) in samples.into_iter().chain([(Some(content), &b" \n"[..])]) {
+                std::fs::write(&file, bytes).unwrap();
+                let may = content.may_replace(file.path()).unwrap();
+                assert_eq!(may, kind == Some(content), "{content}: {}", bytes.escape_ascii());
+            }
+        }
+    }
+}

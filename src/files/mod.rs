@@ -1,0 +1,34 @@
+//! Output files. Every command writes through [`OutputFile`], which keeps four promises:
+//!
+//! - A path that cannot be written is found before the work starts.
+//! - An output replaces only an empty file or one of its own kind, and never an input.
+//! - A file is replaced whole or not at all, and by one process at a time.
+//! - What is written does not name the user's home folder.
+
+mod content;
+mod identity;
+mod lock;
+mod output;
+mod target;
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+pub use self::content::{Content, escape_markdown};
+pub use self::identity::{real_path, same_file};
+pub use self::output::{OutputFile, Staged, claim, refuse_overlap};
+pub use self::target::STDOUT;
+
+/// The folder that an XDG `variable` names, or else its default below the home folder.
+pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    named.or_else(|| Some(std::env::home_dir()?.join(below_home)))
+}
+
+/// A reader that has seen enough, such as `head`, is no fault.
+pub fn ignore_closed_pipe(outcome: io::Result<()>) -> io::Result<()> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}

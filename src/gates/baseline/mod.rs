@@ -1,0 +1,1 @@
+//! Baselines by name.
