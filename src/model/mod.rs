@@ -63,6 +63,7 @@ pub fn lone_score(file: &ModelFile, output: &str) -> Result<Option<LoneScore>> {
 pub fn label_classes(file: &ModelFile, output: &str) -> Result<Option<usize>> {
     match file.format {
         Format::Tflite => tflite::label_classes(file, output),
-        Format::Onnx | Format::Other => Ok(None),
+        Format::Onnx => onnx::label_classes(file, output),
+        Format::Other => Ok(None),
     }
 }

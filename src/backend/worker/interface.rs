@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::protocol::{Loaded, Port};
+use super::trace::Traced;
 use crate::engine;
 use crate::model::{self, Format, Metadata, ModelFile, ModelInfo, TensorOptions, choice};
 use crate::tensor::{Tensor, TensorInfo};
@@ -71,6 +72,15 @@ impl Interface {
             outputs.iter().try_fold(0, |sum: usize, port| sum.checked_add(port.bytes));
         let output_bytes = output_bytes.context("the model's outputs are too large")?;
         Ok(Self { info, unfed, output: place(outputs, output), layers: Vec::new(), output_bytes })
+    }
+
+    /// Takes the layers of `traced`, which is the model that the worker has loaded.
+    pub fn trace(&mut self, traced: Traced, outputs: &[Port]) -> Result<()> {
+        for position in traced.positions(outputs)? {
+            self.layers.push((tensor_info(&outputs[position])?, place(outputs, position)));
+        }
+        self.info.layers = traced.layers;
+        Ok(())
     }
 
     /// The worker's inputs, of which the caller has `given` its share.

@@ -9,6 +9,7 @@ mod protocol;
 mod python;
 mod queue;
 mod reuse;
+mod trace;
 
 pub(super) use self::model::load;
 pub(super) use self::process::Launch;

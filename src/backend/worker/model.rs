@@ -17,6 +17,7 @@ use super::process::{Launch, Process};
 use super::protocol::{self, Loaded, Reply};
 use super::queue::WorkerQueue;
 use super::reuse;
+use super::trace::Traced;
 use crate::backend::{Inference, LoadOptions, Model, Queue, Runtime, Session};
 use crate::engine::{NodeTime, Outputs};
 use crate::model::{self, ModelFile, ModelInfo};
@@ -41,14 +42,21 @@ pub(super) struct WorkerModel {
 pub fn load(file: &ModelFile, options: &LoadOptions, launch: Launch) -> Result<Box<dyn Model>> {
     let start = Instant::now();
     let device = &options.compute[0];
-    let tensors = model::with_tensor_names(file, &options.tensors);
-    let (path, copy) = on_disk(file)?;
+    let mut tensors = model::with_tensor_names(file, &options.tensors);
+    let traced = tensors.trace.then(|| Traced::new(file, &tensors)).transpose()?;
+    if let Some(traced) = &traced {
+        tensors.output_name = Some(traced.output_name.clone());
+    }
+    let (path, copy) = on_disk(traced.as_ref().map_or(file, |traced| &traced.file))?;
     let request = protocol::load_request(&path, options, tensors.input_name.as_deref());
     let loader = Loader { launch, request, limit: options.runtime.time_limit() };
     let (mut process, loaded) = loader.load()?;
     let (name, version) = process.greet(loader.limit)?;
 
     let mut interface = Interface::new(file, &tensors, &loaded)?;
+    if let Some(traced) = traced {
+        interface.trace(traced, &loaded.outputs)?;
+    }
     let notes = &mut interface.info.notes;
     notes.extend(options.runtime.idle_armnn_flags(&name));
     notes.extend(options.profiling.then(|| format!("{name} gives no time for each operator")));

@@ -137,7 +137,7 @@ fn a_signatures_name_stands_for_its_tensor() {
 
 #[test]
 fn metadata_gives_class_names_and_normalization() {
-    let metadata = crate::model::tflite::metadata(&read("exact/metadata")).unwrap();
+    let metadata = crate::model::tflite::metadata(&read("exact/metadata"), [0, 0]).unwrap();
     assert_eq!(metadata.class_names.unwrap(), ["oak", "silver birch", "robinia"]);
     assert_eq!(metadata.normalization, Some((vec![120.0, 110.0, 100.0], vec![64.0])));
 }
