@@ -1,12 +1,19 @@
-//! Bounds what one inference needs: tensors that are each within the limit can together be past it.
+//! The memory that one inference needs.
+
+mod footprint;
+mod onnx;
+mod tflite;
 
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use tract_onnx::tract_core::internal::{OutletId, TypedSimplePlan};
 
+pub use self::footprint::{Footprint, LayerMemory, footprint, footprint_by_layer};
 use crate::limits;
 
+/// Refuses tensors that are each within the limit, and together past it.
+///
 /// Follows the plan, which frees a node's results after their last use.
 pub fn check(plan: &TypedSimplePlan) -> Result<()> {
     let (graph, order) = (plan.model(), plan.order_without_consts());

@@ -1,0 +1,78 @@
+//! A TFLite file's tensors and operators, as an interpreter would lay them out.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::footprint::{Schedule, Step, tensor_bytes, total};
+use crate::engine::imported::Imported;
+use crate::model::ModelFile;
+use crate::model::tflite::align::align;
+use crate::model::tflite::declared::Declared;
+use crate::model::tflite::graph::Graph;
+
+/// The bytes of the weights, and the schedule if the shapes are known.
+///
+/// A file's shapes serve for a model that the engine cannot load, such as one compiled for an NPU.
+pub fn read(file: &ModelFile, traced: Option<Imported>) -> Result<(u64, Option<Schedule>)> {
+    let bytes = align(&file.bytes);
+    let graph = Graph::read(&bytes)?;
+    let buffers = graph.tensors.iter().map(|tensor| tensor.data).filter(|data| !data.is_empty());
+    let weights = total(buffers.unique_by(|data| data.as_ptr()).map(|data| data.len() as u64));
+
+    let is_open =
+        |&input: &usize| graph.tensors[input].open_shape().iter().skip(1).contains(&None::<usize>);
+    if traced.is_none() && graph.inputs.iter().any(is_open) {
+        return Ok((weights, None));
+    }
+    let found = traced.iter().flat_map(|traced| {
+        let inputs = traced.info.inputs.iter().map(|input| (&input.name, &input.shape));
+        inputs.chain(traced.info.layers.iter().map(|layer| (&layer.name, &layer.shape)))
+    });
+    let mut shapes: HashMap<_, _> = found.collect();
+    for name in graph.tensors.iter().map(|tensor| &tensor.name).duplicates() {
+        shapes.remove(name);
+    }
+    let size = |tensor: &Declared| {
+        let shape = shapes.get(&tensor.name).copied().unwrap_or(&tensor.shape);
+        tensor_bytes(shape, element_bytes(tensor))
+    };
+    Ok((weights, Some(schedule(&graph, graph.tensors.iter().map(size).collect()))))
+}
+
+fn schedule(graph: &Graph, tensor_bytes: Vec<u64>) -> Schedule {
+    // The stored bytes behind each constant. One that is computed from constants is a weight too.
+    let stored = |tensor: &Declared| Some(tensor.data.len() as u64).filter(|&bytes| bytes > 0);
+    let mut constants = graph.tensors.iter().map(stored).collect_vec();
+    let mut is_state = vec![true; graph.tensors.len()];
+    let mut steps = Vec::new();
+    for node in &graph.nodes {
+        node.outputs.iter().for_each(|&output| is_state[output] = false);
+        let read = node.inputs.iter().flatten().copied().unique().collect_vec();
+        let weight_bytes = total(read.iter().filter_map(|&input| constants[input]));
+        let inputs = read.iter().copied().filter(|&input| constants[input].is_none()).collect_vec();
+        if inputs.is_empty() && !read.is_empty() {
+            node.outputs.iter().for_each(|&output| constants[output] = Some(weight_bytes));
+            continue;
+        }
+        let name = node.outputs.first().map(|&output| graph.tensors[output].name.clone());
+        steps.push(Step {
+            name: name.unwrap_or_default(),
+            operator: node.operator.clone(),
+            weight_bytes,
+            inputs,
+            outputs: node.outputs.clone(),
+        });
+    }
+    graph.inputs.iter().for_each(|&input| is_state[input] = false);
+    let state = is_state.into_iter().positions(|is_state| is_state);
+    Schedule { tensor_bytes, steps, kept: state.chain(graph.outputs.iter().copied()).collect() }
+}
+
+/// From the bits in the type's name. A handle or a flag has none, and counts as a byte.
+fn element_bytes(tensor: &Declared) -> usize {
+    let name = tensor.type_name();
+    let bits = name.trim_start_matches(char::is_alphabetic).parse::<usize>();
+    bits.map_or(1, |bits| bits.div_ceil(8))
+}
