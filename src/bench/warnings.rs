@@ -1,5 +1,7 @@
 //! Reasons to doubt a measurement.
 
+use itertools::Itertools;
+
 use super::cores;
 use crate::host::{Conditions, Host};
 use crate::metrics::Latency;
@@ -42,6 +44,16 @@ fn conditions(before: &Conditions, after: &Conditions) -> Vec<String> {
     if let Some(degrees) = after.temperature_celsius.filter(|&degrees| degrees >= HOT) {
         warnings.push(format!("throttling is likely at {degrees:.0} °C: cool the board"));
     }
+    // A limit that came and went between the two readings shows only in the history.
+    let history = after.firmware_limits_since_boot.iter();
+    let passing = history.filter(|limit| !before.firmware_limits_since_boot.contains(limit));
+    let limits = before.firmware_limits.iter().chain(&after.firmware_limits).chain(passing);
+    let limits = limits.unique().join(", ");
+    if !limits.is_empty() {
+        warnings.push(format!(
+            "the firmware held the cores back ({limits}): check the power supply and the cooling"
+        ));
+    }
     warnings
 }
 
@@ -83,6 +95,7 @@ mod tests {
             governor: Some(governor.into()),
             frequency_mhz: Some(megahertz),
             temperature_celsius: Some(degrees),
+            ..Conditions::default()
         };
         let cool = state("performance", 1800, 50.0);
         assert!(conditions(&cool, &cool).is_empty());
@@ -90,5 +103,9 @@ mod tests {
         for cause in ["ondemand", "from 1800 to 1000 MHz", "84 °C"] {
             assert!(warnings.contains(cause), "{warnings}");
         }
+        let dipped =
+            Conditions { firmware_limits_since_boot: vec!["under-voltage".into()], ..cool.clone() };
+        assert!(conditions(&cool, &dipped)[0].contains("(under-voltage)"));
+        assert!(conditions(&dipped, &dipped).is_empty());
     }
 }

@@ -1,12 +1,13 @@
-//! What changes a timing from one minute to the next: governor, clock rate and temperature.
+//! What changes a timing from one minute to the next: governor, clock rate, heat and power.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::firmware;
 use super::system::{System, core_file};
 
 /// Parts of the names that kernels give to a CPU's or a whole chip's sensor.
-const CPU_SENSORS: [&str; 8] = ["cpu", "soc", "core", "cluster", "big", "little", "pkg", "k10temp"];
+const CPU_SENSORS: [&str; 10] = ["cpu", "soc", "core", "cluster", "big", "little", "pkg", "k10temp", "imx_thermal", "bcm2835"];
 /// A sensor that is not wired up reads outside this, in degrees Celsius.
 const PLAUSIBLE: std::ops::Range<f64> = -40.0..150.0;
 
@@ -17,8 +18,16 @@ pub struct Conditions {
     pub governor: Option<String>,
     /// The clock rate of the fastest core.
     pub frequency_mhz: Option<u32>,
+    /// Whether that is only the rate that Linux asked for, on a board whose firmware may lower it.
+    #[serde(default)]
+    pub frequency_is_requested: bool,
     /// The hottest of the CPU's sensors.
     pub temperature_celsius: Option<f64>,
+    /// What makes the firmware hold the cores back now, such as `under-voltage`.
+    #[serde(default)]
+    pub firmware_limits: Vec<String>,
+    #[serde(default)]
+    pub firmware_limits_since_boot: Vec<String>,
 }
 
 impl Conditions {
@@ -31,10 +40,18 @@ impl Conditions {
         let governor = |&core: &usize| system.text(&core_file(core, "cpufreq/scaling_governor"));
         let governors = cores.iter().filter_map(governor).unique().join("+");
         let rate = |&core: &usize| system.megahertz(core, "scaling_cur_freq");
+        let requested = cores.iter().filter_map(rate).max();
+        let has_firmware = firmware::is_present(system);
+        let measured = has_firmware.then(|| firmware::measured_megahertz(system)).flatten();
+        let [firmware_limits, firmware_limits_since_boot] =
+            if has_firmware { firmware::limits(system) } else { Default::default() };
         Self {
             governor: (!governors.is_empty()).then_some(governors),
-            frequency_mhz: cores.iter().filter_map(rate).max(),
+            frequency_mhz: measured.or(requested),
+            frequency_is_requested: has_firmware && measured.is_none() && requested.is_some(),
             temperature_celsius: temperature(system),
+            firmware_limits,
+            firmware_limits_since_boot,
         }
     }
 }
@@ -77,10 +94,45 @@ mod tests {
             governor: Some("ondemand".into()),
             frequency_mhz: Some(1416),
             temperature_celsius: Some(51.5),
+            ..Conditions::default()
         };
         assert_eq!(Conditions::read(&tree.system(), &[0, 1]), expected);
         let mixed = Conditions::read(&tree.system(), &[0, 2]);
         assert_eq!(mixed.governor.as_deref(), Some("ondemand+performance"));
+    }
+
+    #[test]
+    fn a_raspberry_pi_is_asked_for_its_real_clock_and_its_limits() {
+        let read = |tree: &Tree| Conditions::read(&tree.system(), &[0]);
+        let mainline = Tree::new()
+            .with("sys/firmware/devicetree/base/model", "Raspberry Pi 4 Model B Rev 1.4")
+            .with_cores("cpufreq/scaling_cur_freq", &[1_500_000])
+            .with("sys/class/hwmon/hwmon1/name", "rpi_volt")
+            .with("sys/class/hwmon/hwmon1/in0_lcrit_alarm", 1);
+        let found = read(&mainline);
+        assert_eq!((found.frequency_mhz, found.frequency_is_requested), (Some(1500), true));
+        assert_eq!(found.firmware_limits, ["under-voltage"]);
+
+        let with_tools = mainline.with_script(
+            "usr/bin/vcgencmd",
+            "[ $1 = get_throttled ] && echo throttled=0x50005 || echo 'frequency(48)=599960000'",
+        );
+        let found = read(&with_tools);
+        assert_eq!((found.frequency_mhz, found.frequency_is_requested), (Some(600), false));
+        assert_eq!(found.firmware_limits, ["under-voltage", "throttling"]);
+
+        let found =
+            read(&with_tools.with("sys/devices/platform/soc/soc:firmware/get_throttled", 80000));
+        assert!(found.firmware_limits.is_empty());
+        assert_eq!(found.firmware_limits_since_boot, ["soft temperature limit"]);
+    }
+
+    #[test]
+    fn an_imx_has_its_own_name_for_the_sensor() {
+        let board = Tree::new()
+            .with("sys/class/thermal/thermal_zone0/type", "imx_thermal_zone")
+            .with("sys/class/thermal/thermal_zone0/temp", 57_000);
+        assert_eq!(temperature(&board.system()), Some(57.0));
     }
 
     #[test]

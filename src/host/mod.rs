@@ -1,9 +1,13 @@
 //! Describes the machine that the program runs on.
 
+#[allow(unsafe_code, reason = "an allocator")]
+mod allocator;
 mod clusters;
 mod conditions;
 mod cpuinfo;
 mod features;
+mod firmware;
+mod memory;
 mod system;
 
 use std::num::NonZero;
@@ -12,9 +16,11 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+pub use self::allocator::Allocator;
 pub use self::clusters::Cluster;
 pub use self::conditions::Conditions;
 use self::cpuinfo::CpuInfo;
+pub use self::memory::{PrivateMemory, jobs_that_fit, peak_memory_kb};
 use self::system::System;
 
 /// A machine, as records store it.
@@ -54,24 +60,13 @@ pub fn clusters() -> Vec<Cluster> {
 
 /// The board's own name, such as `Raspberry Pi 4 Model B Rev 1.4`.
 pub fn board() -> Option<String> {
-    System::real().text("sys/firmware/devicetree/base/model")
+    System::real().board()
 }
 
 /// The time by this machine's clock, in RFC 3339's form.
 pub fn now() -> String {
     // A board without a clock battery can be before the epoch, which cannot be formatted.
     humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string()
-}
-
-/// The most memory that this process has had resident.
-pub fn peak_memory_kb() -> Option<u64> {
-    peak_memory_kb_of("self")
-}
-
-/// As [`peak_memory_kb`], for the process with this name in /proc.
-pub fn peak_memory_kb_of(process: &str) -> Option<u64> {
-    let status = System::real().text(&format!("proc/{process}/status"))?;
-    status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
 }
 
 /// The CPU's name, and whether a program for `architecture` is emulated on it.

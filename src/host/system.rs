@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 use std::str::FromStr;
 
 pub struct System {
@@ -22,6 +23,17 @@ impl System {
 
     pub fn number<T: FromStr>(&self, path: &str) -> Option<T> {
         self.text(path)?.parse().ok()
+    }
+
+    /// What a program prints, if it is there and succeeds.
+    pub fn output_of(&self, program: &str, arguments: &[&str]) -> Option<String> {
+        let output = Command::new(self.root.join(program)).args(arguments).output().ok()?;
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
+    }
+
+    /// The board's name in its device tree.
+    pub fn board(&self) -> Option<String> {
+        self.text("sys/firmware/devicetree/base/model")
     }
 
     /// One of a core's clock rates, which the kernel gives in kHz.
@@ -64,6 +76,16 @@ pub mod sample {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, format!("{content}\n")).unwrap();
             self
+        }
+
+        /// Another process makes the copy that runs: a file that this one has had open for writing
+        /// may still be open in a child that another thread forked.
+        pub fn with_script(self, path: &str, script: &str) -> Self {
+            let tree = self.with("script", format!("#!/bin/sh\n{script}"));
+            let mut install = Command::new("install");
+            install.current_dir(tree.0.path()).args(["-D", "script", path]);
+            assert!(install.status().unwrap().success());
+            tree
         }
 
         /// Adds `file` for cores 0, 1 and so on.
