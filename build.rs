@@ -1,7 +1,11 @@
-//! Compiles and links the Arm NN bridge. Without the `armnn` feature it does nothing.
+//! Sets the page size for 32-bit ARM, and compiles and links the Arm NN bridge.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    // GNU ld aligns segments to 4K there, which a 64-bit kernel with 16K or 64K pages cannot load.
+    if std::env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|architecture| architecture == "arm") {
+        println!("cargo::rustc-link-arg=-Wl,-z,max-page-size=65536");
+    }
     #[cfg(feature = "armnn")]
     armnn::build();
 }

@@ -59,8 +59,10 @@ pub fn probe(parent: Option<&str>) -> Result<String> {
 pub fn read_probe(answer: &str) -> (&str, Option<u64>) {
     let words: Vec<_> = answer.split_whitespace().collect();
     // The names of the device and the mount point may hold spaces.
-    let before_percentage = words.windows(2).find(|pair| pair[1].ends_with('%'));
-    let kibibytes = before_percentage.and_then(|pair| pair[0].parse::<u64>().ok());
+    let figures = words.windows(4).find(|figures| figures[3].ends_with('%'));
+    // A ramfs has no size, and BusyBox prints 0 for all of its figures.
+    let figures = figures.filter(|figures| figures[0] != "0");
+    let kibibytes = figures.and_then(|figures| figures[2].parse::<u64>().ok());
     (words.first().unwrap_or(&""), kibibytes.map(|free| free.saturating_mul(1024)))
 }
 
@@ -92,7 +94,8 @@ pub fn store_program(hash: &str, size: u64, timeout: Duration) -> String {
     ))
 }
 
-/// Answers with the program's version, and starts it as a worker.
+/// Answers with the program's version, and starts it as a worker. Its temporary files go into the
+/// job's folder, which may be the only place on the board that can be written.
 pub fn start_worker(timeout: Duration) -> String {
     block(&format!(
         r#"program() {{ eval "$BOARDCHECK_EMULATOR"' "$job/{PROGRAM}" "$@"'; }}
@@ -102,6 +105,7 @@ pub fn start_worker(timeout: Duration) -> String {
             exit 2
         }}
         say "$version"
+        export TMPDIR="$job"
         program board-worker "$cache" "$job" {}
         exit"#,
         timeout.as_secs()
@@ -156,5 +160,7 @@ mod tests {
         assert_eq!(read_probe("armv7l /dev/root 90 80 10 89% /"), ("armv7l", Some(10240)));
         assert_eq!(read_probe("aarch64 my disk 9 7 2 78% /a b"), ("aarch64", Some(2048)));
         assert_eq!(read_probe("aarch64 "), ("aarch64", None));
+        assert_eq!(read_probe("armv7l none 0 0 0 0% /mnt"), ("armv7l", None));
+        assert_eq!(read_probe("armv7l /dev/root 90 90 0 100% /"), ("armv7l", Some(0)));
     }
 }
