@@ -285,6 +285,7 @@ Capabilities capabilities() noexcept {
   result.version = ARMNN_VERSION;
   result.major_version = ARMNN_MAJOR_VERSION;
   result.thread_count = HAS_THREAD_COUNT;
+  result.bf16 = HAS_BF16_REDUCTION;
 #ifdef HAVE_TFLITE_PARSER
   result.tflite = true;
 #endif

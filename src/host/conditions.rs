@@ -7,7 +7,8 @@ use super::firmware;
 use super::system::{System, core_file};
 
 /// Parts of the names that kernels give to a CPU's or a whole chip's sensor.
-const CPU_SENSORS: [&str; 10] = ["cpu", "soc", "core", "cluster", "big", "little", "pkg", "k10temp", "imx_thermal", "bcm2835"];
+const CPU_SENSORS: [&str; 10] =
+    ["cpu", "soc", "core", "cluster", "big", "little", "pkg", "k10temp", "imx_thermal", "bcm2835"];
 /// A sensor that is not wired up reads outside this, in degrees Celsius.
 const PLAUSIBLE: std::ops::Range<f64> = -40.0..150.0;
 

@@ -228,7 +228,7 @@ mod bridge {
         if info["backends"][1]["formats"].as_array().unwrap().contains(&json!("onnx")) {
             Run::new("digits.onnx", &armnn_device(), &[]);
         } else {
-            refusal("digits.onnx", &armnn_device(), &[]).logs("libarmnnOnnxParser");
+            refusal("digits.onnx", &armnn_device(), &[]).logs("convert the model to TFLite");
         }
     }
 

@@ -17,6 +17,7 @@ mod ffi {
         tflite: bool,
         onnx: bool,
         thread_count: bool,
+        bf16: bool,
     }
 
     enum Kind {

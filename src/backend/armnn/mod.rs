@@ -27,15 +27,18 @@ const RELEASES: [(u32, &str); 5] =
 
 /// Loads a model on those of `options.compute` that are present.
 pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
-    let (format, parser) = match file.format {
-        Format::Tflite => ("a TFLite", "libarmnnTfLiteParser"),
-        Format::Onnx => ("an ONNX", "libarmnnOnnxParser"),
+    let remedy = match file.format {
+        Format::Tflite => {
+            "build against an Arm NN that has libarmnnTfLiteParser (see docs/armnn.md)"
+        }
+        Format::Onnx => "convert the model to TFLite: Arm NN has deprecated its ONNX parser",
         Format::Other => return Err(file.unknown_format()),
     };
     ensure!(
         reads(file.format),
-        "{} is {format} model, and the Arm NN in this build has no parser for that. Use \
-         --compute tract, or build against an Arm NN that has {parser} (see docs/armnn.md)",
+        "the Arm NN in this build has no {} parser for {}. Choose another --compute, such as tract, \
+         or {remedy}",
+        file.format.title(),
         file.path.display()
     );
     ensure!(

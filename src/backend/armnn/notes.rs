@@ -96,6 +96,9 @@ pub fn precision(
             _ => return None,
         };
     let cause = match failure {
+        _ if options.runtime.bf16_turbo_mode && !bridge::capabilities().bf16 => {
+            format!("Arm NN {} has no such mode, which ended with 22.08", model.runtime.version)
+        }
         Some(failure) => {
             format!("Arm NN loads the model only without it: {}", failure.root_cause())
         }
