@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::files::{OutputFile, refuse_overlap};
+use crate::files::{Content, OutputFile, claim};
 use crate::options::Job;
 use crate::record::Record;
 use crate::run::Run;
@@ -99,8 +99,9 @@ impl Results {
     ///
     /// If the file cannot be written, or is one that the run read.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let file = OutputFile::check(path.as_ref()).map_err(Error)?;
-        refuse_overlap([&file], &self.inputs).map_err(Error)?;
+        let file =
+            OutputFile::new(Content::Json(Record::KIND.name), path.as_ref()).map_err(Error)?;
+        claim([&file], &self.inputs).map_err(Error)?;
         file.write(|out| self.record.write(out)).map_err(Error)
     }
 }

@@ -18,9 +18,25 @@ where
     PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
 }
 
+/// `0.005` or `0.5%`.
 pub fn fraction(text: &str) -> Result<f64, String> {
-    let value = text.parse().ok().filter(|value| (0.0..=1.0).contains(value));
-    value.ok_or_else(|| "give a fraction from 0 to 1, such as 0.85 for 85%".into())
+    // Moving the point in the text gives the very number that the fraction would.
+    let number = match text.trim().strip_suffix('%') {
+        Some(percent) => format!("{}e-2", percent.trim_end()),
+        None => text.trim().into(),
+    };
+    let value = number.parse().ok().filter(|value| (0.0..=1.0).contains(value));
+    value.ok_or_else(|| "give a fraction from 0 to 1, such as 0.85 for 85%, or write 85%".into())
+}
+
+/// A fraction in percent or points, as the user would have typed it: 29 for 0.29.
+pub fn hundredths(fraction: f64) -> f64 {
+    format!("{fraction}e2").parse().unwrap_or(fraction * 100.0)
+}
+
+pub fn not_negative(text: &str) -> Result<f64, String> {
+    let value = text.parse().ok().filter(|&value: &f64| value >= 0.0 && value.is_finite());
+    value.ok_or_else(|| "give a number from 0 up, such as 0.01".into())
 }
 
 pub fn positive(text: &str) -> Result<f64, String> {

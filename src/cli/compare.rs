@@ -12,10 +12,11 @@ use crate::board::Board;
 use crate::compare::{Job, SideInput};
 use crate::dataset::DataOptions;
 use crate::executor::{Executor, compare_sides};
-use crate::files::{OutputFile, Staged, refuse_overlap};
-use crate::gates::ComparisonGates;
-use crate::options::{CaseOptions, ModelOptions};
-use crate::outputs::thumbnails;
+use crate::files::{Content, OutputFile, Staged, refuse_overlap};
+use crate::gates::{ComparisonGates, SharedGates};
+use crate::options::{CaseOptions, ModelOptions, PictureOptions};
+use crate::outputs::pictures;
+use crate::record::comparison::Comparison;
 use crate::report::{self, html::Page};
 
 const AFTER_HELP: &str = "\
@@ -54,12 +55,16 @@ pub struct Args {
     cases: CaseOptions,
     #[command(flatten)]
     gates: ComparisonGates,
+    #[command(flatten)]
+    shared_gates: SharedGates,
     /// Write the comparison, with every flipped case
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     json: Option<PathBuf>,
     /// Write the comparison as one HTML page
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     html: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Output")]
+    pictures: PictureOptions,
     #[command(flatten)]
     board: BoardFlags,
     /// --board for A alone
@@ -77,7 +82,8 @@ impl Args {
         };
         let sides = [open(0, &self.a)?, open(1, &self.b)?];
         self.refuse_idle_flags(sides.each_ref().map(|side| side.model().is_none()))?;
-        let (data, cases, gates) = (self.data.clone(), self.cases.clone(), self.gates.clone());
+        let gates = ComparisonGates { shared: self.shared_gates.clone(), ..self.gates.clone() };
+        let (data, cases) = (self.data.clone(), self.cases.clone());
         Ok(Job { sides, data, cases, layers: self.layers, gates })
     }
 
@@ -117,8 +123,8 @@ impl Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let json = OutputFile::optional(args.json.as_deref())?;
-    let html = OutputFile::optional(args.html.as_deref())?;
+    let json = OutputFile::if_asked(Content::Json(Comparison::KIND.name), &args.json)?;
+    let html = OutputFile::if_asked(Content::Page, &args.html)?;
     let outputs = Vec::from_iter(json.iter().chain(&html));
     refuse_overlap(outputs.clone(), [&args.a, &args.b])?;
     let job = args.job()?;
@@ -129,7 +135,9 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let page = Page { comparisons: vec![&comparison], ..Page::default() };
     let staged = [
         json.as_ref().map(|file| file.stage(|out| comparison.write(out))).transpose()?,
-        html.as_ref().map(|file| file.stage(|out| page.write(out, thumbnails))).transpose()?,
+        html.as_ref()
+            .map(|file| file.stage(|out| page.write(out, pictures(&args.pictures))))
+            .transpose()?,
     ];
     staged.into_iter().flatten().try_for_each(Staged::commit)?;
     console::print_beside(outputs, |out| report::comparison::write(out, &comparison))?;

@@ -1,156 +1,160 @@
 //! Compares two run records case by case.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::class_map::ClassMap;
-use super::flips::{self, ScoreScale};
-use crate::gates::{ComparisonGates, Gates};
+use super::flips;
+use super::pairing::Pairing;
+use crate::gates::{ComparisonGates, Drift, Gates, guessed_normalization};
 use crate::metrics::{ErrorSums, mcnemar_p, paired_interval};
-use crate::record::comparison::{Accuracy, ClassChange, Comparison, Flip, Hashes, Outputs, Scope};
-use crate::record::{Case, Header, Record};
+use crate::record::comparison::{
+    Accuracy, ClassChange, Comparison, Hashes, Outputs, PointShift, Scope, SideFigures,
+};
+use crate::record::{Case, Check, Header, Record, ScoreKind, ScoreScale, Target};
 
-/// One case on side A and on side B.
-type Pair = (Case, Case);
-
-/// Compares the cases that both records hold. Records of different data are refused, and with a
-/// gate so are records of different cases.
+/// Compares the cases that both records hold.
 pub fn records(a: Record, b: Record, gates: &ComparisonGates) -> Result<Comparison> {
-    require_same_data(&a.header, &b.header)?;
-    let scales = [&a, &b].map(ScoreScale::of);
-    let mut notes = notes_on_scores(scales).into_iter().collect_vec();
-    notes.extend([("A", &a), ("B", &b)].into_iter().filter_map(|(side, record)| {
-        let (count, first) = (record.skipped.len(), record.skipped.first()?);
-        Some(format!("{side} skipped {count} unreadable cases, first {}", first.reason))
-    }));
+    with_scores(a, b, gates, None)
+}
 
-    for (side, _) in [("A", &a), ("B", &b)].into_iter().filter(|(_, run)| run.is_near_chance()) {
-        notes.push(format!(
-            "{side} scores near chance, so the comparison says little: check its preprocessing \
-             with `boardcheck diagnose`"
-        ));
-    }
+/// As [`records`], with the errors of `all_scores` where those were summed as the models ran.
+pub(super) fn with_scores(
+    mut a: Record,
+    mut b: Record,
+    gates: &ComparisonGates,
+    all_scores: Option<ErrorSums>,
+) -> Result<Comparison> {
+    ensure!(
+        a.is_multi_label() == b.is_multi_label(),
+        "only one side was scored label by label: run both with --multi-label, or neither"
+    );
+    let scales = [&a, &b].map(Record::scale);
+    let mut pairing = Pairing::new(&a, &b)?;
+    let classes = ClassMap::new(&a.header, &b.header, &pairing.labels(&a, &b))?;
+    pairing.drop_relabelled(&a, &b, &classes)?;
+    let mut notes = notes([&a, &b], scales, &classes);
+    notes.extend(pairing.check(&a, &b, gates)?);
+    classes.share_names(&mut a.header.classes, &mut b.header.classes);
+    gates.check_fits([&a.header, &b.header])?;
 
-    let mismatch = mismatch(&a.cases, &b.cases);
-    let mut pairs = shared_cases(a.cases, b.cases)?;
-    if let Some(mismatch) = mismatch {
-        ensure!(
-            !gates.any(),
-            "{mismatch}. A gate must judge every case: run both on the same cases, or choose \
-             some that both hold with --cases or --iterations"
-        );
-        notes.push(format!("{mismatch}: only the {} that both hold are compared", pairs.len()));
-    }
-    let (mut a, mut b) = (a.header, b.header);
-    let labels = pairs.iter().filter_map(|(a, b)| a.label.zip(b.label)).collect_vec();
-    let classes = ClassMap::new(&a, &b, &labels)?;
-    let offsets = [&a, &b].map(|side| side.settings.label_offset);
-    if a.classes.count == b.classes.count && classes.pairs().count() < a.classes.count {
-        notes.push(format!(
-            "A has label offset {} and B {}, though both have {} classes: is one of them wrong?",
-            offsets[0], offsets[1], a.classes.count
-        ));
-    }
-    classes.share_names(&mut a.classes, &mut b.classes);
-    let has_labels = a.data.labels.or(b.data.labels).is_some();
-    gates.check_usable(has_labels)?;
-    if has_labels {
-        share_labels(&mut pairs, &classes)?;
-    }
+    let mut checks = [("A", &a), ("B", &b)].into_iter().filter_map(fault_of_side).collect_vec();
+    // B's own gates judge all of its cases, as they would in a run.
+    let of_b = b.has_labels().then(|| gates.shared.judge_quality(&b));
+    let skipped = a.skipped.iter().chain(&b.skipped).map(|case| &case.name).unique().count();
+    let headers = [&a, &b].map(|side| side.header.clone());
+    pairing.align(&mut a, &mut b);
+    share_labels(&mut a, &mut b, &classes)?;
 
-    let mut flips =
-        pairs.iter().filter_map(|(a, b)| flips::flip(a, b, scales, &classes)).collect_vec();
+    let pairs = || a.cases.iter().zip(&b.cases);
+    let mut flips = pairs().filter_map(|(a, b)| flips::flip(a, b, scales, &classes)).collect_vec();
     flips::sort(&mut flips);
+    let per_class = ClassChange::tally(pairs().map(|(a, b)| {
+        [a.truth(), a.predicted(), b.predicted().and_then(|b| classes.prediction_in_a(&b))]
+    }));
+    let has_scores = scales.iter().all(|scale| scale.kind.is_some());
+    let outputs = has_scores.then(|| outputs(&a.cases, &b.cases, &classes, all_scores)).flatten();
+    let hashes = hashes(&a, &b);
+    let drift = Drift {
+        classes: per_class,
+        score_error: outputs.map(|outputs| outputs.deviation.max_error),
+        covers_all_scores: hashes.outputs_differ == 0
+            || outputs.is_some_and(|outputs| outputs.scope == Scope::All),
+    };
+    let [a_header, b_header] = headers;
     let mut comparison = Comparison {
         checks: Vec::new(),
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
-        cases: pairs.len(),
-        agreeing: pairs.len() - flips.len(),
-        accuracy: has_labels.then(|| accuracy(&pairs)),
-        outputs: best_scores(&pairs, &classes),
-        hashes: hashes(&a, &b, &pairs),
-        per_class: per_class(&pairs, &flips),
-        a,
-        b,
+        a: a_header,
+        b: b_header,
+        cases: a.cases.len(),
+        skipped,
+        unshared: pairing.unshared,
+        agreeing: a.cases.len() - flips.len(),
+        only_prediction: a.cases.iter().map(Case::predicted).all_equal_value().ok().flatten(),
+        accuracy: a.has_labels().then(|| accuracy(&a.cases, &b.cases)),
+        figures: [&a, &b].map(SideFigures::of),
+        operating_points: point_shifts([&a, &b], scales, &classes),
+        outputs,
+        hashes,
         flips,
+        per_class: drift.classes.iter().copied().filter(|change| change.flipped > 0).collect(),
         layers: None,
         gates: gates.settings(),
         notes,
     };
-    comparison.checks = gates.judge(&comparison);
+    checks.extend(gates.judge(&comparison, &drift));
+    checks.extend(of_b.unwrap_or_else(|| gates.shared.judge_quality(&b)));
+    comparison.checks = checks;
     Ok(comparison)
 }
 
-const SAME_DATA: &str = "Run both on the same data";
-
-pub fn require_same_data(a: &Header, b: &Header) -> Result<()> {
-    let (a, b) = (&a.data, &b.data);
-    ensure!(
-        (a.cases, &a.fingerprint) == (b.cases, &b.fingerprint),
-        "A and B are of different data: the {} cases of {} and the {} cases of {} differ in \
-         their names, sizes or order. {SAME_DATA}",
-        a.cases,
-        a.options.path.display(),
-        b.cases,
-        b.options.path.display()
-    );
-    Ok(())
+fn fault_of_side((side, record): (&str, &Record)) -> Option<Check> {
+    let check = guessed_normalization(record)?;
+    Some(Check { message: format!("{side}: {}", check.message), ..check })
 }
 
-/// Describes it if a side has a result that the other lacks.
-fn mismatch(a: &[Case], b: &[Case]) -> Option<String> {
-    let lone = a.iter().merge_join_by(b, |a, b| a.id.cmp(&b.id)).find(|case| !case.is_both())?;
-    let side = if lone.is_left() { "B" } else { "A" };
-    let Case { id, name, .. } = lone.into_left();
-    Some(format!(
-        "A holds {} cases and B {}, and {side} lacks case {id} ({name})",
-        a.len(),
-        b.len()
-    ))
-}
-
-fn shared_cases(a: Vec<Case>, b: Vec<Case>) -> Result<Vec<Pair>> {
-    let joined = a.into_iter().merge_join_by(b, |a, b| a.id.cmp(&b.id));
-    let pairs = joined.filter_map(|case| case.both()).collect_vec();
-    ensure!(!pairs.is_empty(), "A and B have no case in common: run both on the same cases");
-    for (a, b) in &pairs {
-        ensure!(
-            a.source_hash == b.source_hash,
-            "A and B are of different data: the content of case {} ({}) differs. {SAME_DATA}",
-            a.id,
-            a.name
-        );
+fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let [Some(a), Some(b)] = scales.map(|scale| scale.kind)
+        && a != b
+    {
+        let (with, without) = if a == ScoreKind::Probabilities { ("A", "B") } else { ("B", "A") };
+        notes.push(format!(
+            "{with}'s scores look like probabilities and {without}'s do not, so the errors between \
+             them say little: does only one model end in a softmax?"
+        ));
     }
-    Ok(pairs)
+    for (side, record) in ["A", "B"].into_iter().zip(sides) {
+        if let [first, ..] = &record.skipped[..] {
+            let count = record.skipped.len();
+            notes.push(format!("{side} skipped {count} unreadable cases, first {}", first.reason));
+        }
+        if record.is_near_chance() {
+            notes.push(format!(
+                "{side} scores near chance, so the comparison says little: check its preprocessing \
+                 with `boardcheck diagnose`"
+            ));
+        }
+    }
+    let [a, b] = sides.map(|side| &side.header);
+    if a.classes.count == b.classes.count && classes.pairs().count() < a.classes.count {
+        notes.push(format!(
+            "A has label offset {} and B {}, though both have {} classes: is one of them wrong?",
+            a.settings.label_offset, b.settings.label_offset, a.classes.count
+        ));
+    }
+    notes
 }
 
 /// Gives a side that ran without ground truth the other's.
-fn share_labels(pairs: &mut [Pair], classes: &ClassMap) -> Result<()> {
-    for (a, b) in pairs {
-        a.label = a.label.or_else(|| classes.in_a(b.label?));
-        b.label = b.label.or_else(|| classes.in_b(a.label?));
-        a.label.and(b.label).with_context(|| {
-            format!("the label of case {} ({}) is a class that only one side has", a.id, a.name)
-        })?;
+fn share_labels(a: &mut Record, b: &mut Record, classes: &ClassMap) -> Result<()> {
+    let b_lacks = match (a.has_labels(), b.has_labels()) {
+        (true, false) => true,
+        (false, true) => false,
+        _ => return Ok(()),
+    };
+    let (lender, borrower) = if b_lacks { (a, b) } else { (b, a) };
+    borrower.header.data.labels = lender.header.data.labels;
+    for (from, to) in lender.cases.iter().zip(&mut borrower.cases) {
+        let partner = |&class: &usize| {
+            (if b_lacks { classes.in_b(class) } else { classes.in_a(class) }).with_context(|| {
+                format!(
+                    "the label of case {} ({}) is a class that only one side has",
+                    to.id, to.name
+                )
+            })
+        };
+        let label = from.label.as_ref().map(partner).transpose()?;
+        let labels = from.labels.as_ref().map(|all| all.iter().map(partner).try_collect());
+        (to.label, to.labels) = (label, labels.transpose()?);
+        to.labels.iter_mut().for_each(|labels| labels.sort_unstable());
     }
     Ok(())
 }
 
-fn notes_on_scores([a, b]: [ScoreScale; 2]) -> Option<String> {
-    let (with, without) = if a.is_probability { ("A", "B") } else { ("B", "A") };
-    (a.is_probability != b.is_probability).then(|| {
-        format!(
-            "{with}'s scores look like probabilities and {without}'s do not, so the errors between \
-             them say little: does only one model end in a softmax?"
-        )
-    })
-}
-
-fn accuracy(pairs: &[Pair]) -> Accuracy {
-    let outcomes = pairs.iter().counts_by(|(a, b)| (a.is_correct(), b.is_correct()));
+fn accuracy(a: &[Case], b: &[Case]) -> Accuracy {
+    let outcomes = a.iter().zip(b).counts_by(|(a, b)| (a.is_correct(), b.is_correct()));
     let [both, lost, gained] = [(true, true), (true, false), (false, true)]
         .map(|outcome| outcomes.get(&outcome).copied().unwrap_or(0));
     Accuracy {
@@ -158,54 +162,72 @@ fn accuracy(pairs: &[Pair]) -> Accuracy {
         b_correct: both + gained,
         gained,
         lost,
-        difference: (gained as f64 - lost as f64) / pairs.len() as f64,
-        interval: paired_interval(gained, lost, pairs.len()),
+        difference: (gained as f64 - lost as f64) / a.len() as f64,
+        interval: paired_interval(gained, lost, a.len()),
         mcnemar_p: mcnemar_p(gained, lost),
     }
 }
 
-fn best_scores(pairs: &[Pair], classes: &ClassMap) -> Option<Outputs> {
-    let scores = pairs.iter().flat_map(|(a, b)| {
-        a.top5.iter().filter_map(|best| Some((best.score, b.score_of(classes.in_b(best.class)?)?)))
-    });
-    Some(Outputs { scope: Scope::Top5, deviation: ErrorSums::of(scores).deviation()? })
+fn outputs(a: &[Case], b: &[Case], classes: &ClassMap, all: Option<ErrorSums>) -> Option<Outputs> {
+    // The records' own scores are the settled ones, so they come first where they are whole.
+    let (shared, mut sums, mut scope) = (classes.pairs().count(), ErrorSums::default(), Scope::All);
+    for (a, b) in a.iter().zip(b) {
+        let pair = |(class, score)| Some((score, b.score_of(classes.in_b(class)?)?));
+        let known = a.known_scores().into_iter().filter_map(pair).collect_vec();
+        if known.len() < shared {
+            scope = Scope::Top5;
+        }
+        sums.add(&ErrorSums::of(known));
+    }
+    let (sums, scope) = match all {
+        Some(all) if scope == Scope::Top5 => (all, Scope::All),
+        _ => (sums, scope),
+    };
+    Some(Outputs { scope, deviation: sums.deviation()? })
 }
 
-fn hashes(a: &Header, b: &Header, pairs: &[Pair]) -> Hashes {
-    let (a, b) = (&a.model, &b.model);
-    let model_differs =
-        (&a.sha256, &a.input.name, &a.output.name) != (&b.sha256, &b.input.name, &b.output.name);
+fn hashes(a: &Record, b: &Record) -> Hashes {
+    let pairs = || a.cases.iter().zip(&b.cases);
+    let identity = |Header { model, .. }: &Header| {
+        (model.sha256.clone(), model.input.name.clone(), model.output.name.clone())
+    };
+    let model_differs = identity(&a.header) != identity(&b.header);
     // The same bytes are other scores under another scale.
-    let same_scale = a.output.quantization == b.output.quantization;
-    let differing = || pairs.iter().filter(|(a, b)| !same_scale || a.output_hash != b.output_hash);
-    let same_input = |(a, b): &&Pair| a.input_hash == b.input_hash;
+    let same_scale = a.header.model.output.quantization == b.header.model.output.quantization;
+    let differing = || pairs().filter(|(a, b)| !same_scale || a.output_hash != b.output_hash);
+    let same_input = |(a, b): &(&Case, &Case)| a.input_hash == b.input_hash;
     Hashes {
         model_differs,
-        inputs_differ: pairs.len() - pairs.iter().filter(same_input).count(),
+        inputs_differ: a.cases.len() - pairs().filter(same_input).count(),
         outputs_differ: differing().count(),
         computation_differs: if model_differs { 0 } else { differing().filter(same_input).count() },
         first_differing: differing().next().map(|(a, _)| a.id),
     }
 }
 
-fn per_class(pairs: &[Pair], flips: &[Flip]) -> Vec<ClassChange> {
-    let class_of = |a: &Case| a.label.or(a.prediction());
-    let mut changes: BTreeMap<usize, ClassChange> = BTreeMap::new();
-    for class in flips.iter().filter_map(|flip| class_of(&flip.a)) {
-        changes.entry(class).or_insert(ClassChange { class, ..ClassChange::default() }).flipped +=
-            1;
+/// For each of several labels, or for the rarer of two classes. The largest loss of recall is first.
+fn point_shifts(
+    [a, b]: [&Record; 2],
+    scales: [ScoreScale; 2],
+    classes: &ClassMap,
+) -> Vec<PointShift> {
+    if !a.has_labels() || !scales.iter().all(ScoreScale::is_detector) {
+        return Vec::new();
     }
-    for (a, b) in pairs {
-        let Some(change) = class_of(a).and_then(|class| changes.get_mut(&class)) else { continue };
-        change.cases += 1;
-        if a.label.is_some() {
-            *change.a_correct.get_or_insert(0) += usize::from(a.is_correct());
-            *change.b_correct.get_or_insert(0) += usize::from(b.is_correct());
-        }
-    }
-    let harm = |change: &ClassChange| {
-        let [a, b] = [change.a_correct, change.b_correct].map(|count| count.unwrap_or(0) as i64);
-        (a - b, change.flipped, Reverse(change.cases))
-    };
-    changes.into_values().sorted_by_key(|change| Reverse(harm(change))).collect()
+    let rarer = a.rarer_class();
+    let shown = classes.pairs().filter(|&(class, _)| a.is_multi_label() || class == rarer);
+    let shifts = shown.filter_map(|(class, in_b)| {
+        let (before, points) =
+            (a.operating_point(&scales[0], class)?, b.operating_points(&scales[1], in_b));
+        Some(PointShift {
+            class,
+            a: before,
+            b: b.operating_point(&scales[1], in_b)?,
+            b_at_a_recall: Target::Recall(before.recall).best_of(&points),
+            b_at_a_false_alarm_rate: Target::FalseAlarmRate(before.false_alarm_rate)
+                .best_of(&points),
+        })
+    });
+    let gain = |shift: &PointShift| shift.b.recall - shift.a.recall;
+    shifts.sorted_by(|one, other| gain(one).total_cmp(&gain(other))).collect()
 }

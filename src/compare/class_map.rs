@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use crate::record::{ClassList, Header};
+use crate::record::{ClassList, Header, Prediction};
 
 /// Each class's partner on the other side. A background class may have none.
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub struct ClassMap {
 
 impl ClassMap {
     /// Lines the classes up by their names, else by the label offsets, else by the ground truth.
-    /// `labels` are A's and B's for the same cases, and must agree with the result.
+    /// `labels` are A's and B's for the same cases, and most must agree with the result.
     pub fn new(a: &Header, b: &Header, labels: &[(usize, usize)]) -> Result<Self> {
         let counts @ [a_count, b_count] = [a.classes.count, b.classes.count];
         let extra = b_count as i64 - a_count as i64;
@@ -27,10 +27,12 @@ impl ClassMap {
             // Labels that are names find their classes without any offset.
             (!labels.is_empty()).then(|| Self::shifted(counts, extra)),
         ];
+        let agreeing = |map: &Self| labels.iter().filter(|&&(a, b)| map.in_b(a) == Some(b)).count();
+        // The others were relabelled.
         let fits = |map: &Self| {
-            map.pairs().next().is_some() && labels.iter().all(|&(a, b)| map.in_b(a) == Some(b))
+            map.pairs().next().is_some() && (labels.is_empty() || agreeing(map) * 2 > labels.len())
         };
-        match candidates.into_iter().flatten().find(fits) {
+        match candidates.into_iter().flatten().filter(fits).rev().max_by_key(agreeing) {
             Some(map) => Ok(map),
             None if extra != 0 && offset == 0 => bail!(
                 "A has {a_count} classes and B has {b_count}. If the extra ones come first, as a \
@@ -79,6 +81,18 @@ impl ClassMap {
 
     pub fn in_a(&self, b_class: usize) -> Option<usize> {
         self.in_a[b_class]
+    }
+
+    /// What B's `prediction` is in A's numbering, unless it names a class that A lacks.
+    pub fn prediction_in_a(&self, prediction: &Prediction) -> Option<Prediction> {
+        Some(match prediction {
+            Prediction::Class(class) => Prediction::Class(self.in_a(*class)?),
+            Prediction::Unknown => Prediction::Unknown,
+            Prediction::Labels(labels) => {
+                let in_a: Option<Vec<_>> = labels.iter().map(|&label| self.in_a(label)).collect();
+                Prediction::Labels(in_a?.into_iter().sorted().collect())
+            }
+        })
     }
 
     /// The classes that both sides have, by A's index and B's.

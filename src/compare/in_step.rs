@@ -8,14 +8,14 @@ use anyhow::{Context, Result};
 use itertools::{Itertools, izip};
 
 use super::SIDES;
-use super::cases::records;
+use super::cases::with_scores;
 use super::class_map::ClassMap;
 use super::layers::{LayerSums, Tracer};
 use crate::backend::Session;
 use crate::gates::ComparisonGates;
 use crate::metrics::ErrorSums;
 use crate::options::Job;
-use crate::record::comparison::{Comparison, Outputs, Scope};
+use crate::record::comparison::Comparison;
 use crate::run::{Event, Recorder, Run, Setup, for_each_in_order};
 
 /// Two models on one data set.
@@ -51,7 +51,7 @@ impl InStep {
         let first = Setup::open(&a.model, &a.data).context(SIDES[0])?;
         let second = Setup::open_with(&b.model, &b.data, |_| Ok(Arc::clone(&first.dataset)))
             .context(SIDES[1])?;
-        let ids = a.cases.selection.resolve(first.dataset.len())?;
+        let ids = a.cases.selection.ids_in(&first.dataset)?;
         let [a_labels, b_labels] = [&first, &second].map(|side| side.labels.iter().flatten());
         let labels = a_labels.copied().zip(b_labels.copied()).collect_vec();
         let runs = [Run::new(a, first)?, Run::new(b, second)?];
@@ -98,9 +98,8 @@ impl InStep {
         )?;
         let [a, b] = recorders.map(Recorder::finish);
         Ok(Comparison {
-            outputs: scores.deviation().map(|deviation| Outputs { scope: Scope::All, deviation }),
             layers: self.tracer.as_ref().map(|tracer| tracer.finish(&layers)).transpose()?,
-            ..records(a?, b?, gates)?
+            ..with_scores(a?, b?, gates, Some(scores))?
         })
     }
 

@@ -8,6 +8,7 @@ mod class_map;
 mod flips;
 mod in_step;
 mod layers;
+mod pairing;
 mod plan;
 #[cfg(test)]
 mod tests;

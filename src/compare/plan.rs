@@ -5,13 +5,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use serde::{Deserialize, Serialize};
 
 use super::SIDES;
-use super::cases::{records, require_same_data};
+use super::cases::records;
 use super::class_map::ClassMap;
 use super::in_step::InStep;
+use super::pairing::has_same_listing;
 use crate::dataset::DataOptions;
 use crate::gates::{ComparisonGates, Gates};
 use crate::options::{self, CaseOptions, ModelOptions};
@@ -124,19 +125,16 @@ enum Side {
 
 impl Plan {
     pub fn prepare(job: Job) -> Result<Self> {
-        let work = if let [SideInput::Model(a), SideInput::Model(b)] = &job.sides {
-            Work::InStep(Box::new(InStep::prepare(&[job.run_of(a)?, job.run_of(b)?], job.layers)?))
-        } else {
-            ensure!(!job.layers, "--layers needs two models: a record keeps no layers");
-            let side = |input: &SideInput| Side::prepare(input, &job);
-            let [a, b] =
-                [side(&job.sides[0]).context(SIDES[0])?, side(&job.sides[1]).context(SIDES[1])?];
-            require_same_data(a.header(), b.header())?;
-            ClassMap::new(a.header(), b.header(), &shared_labels(&a, &b))?;
-            Work::Apart([a, b])
+        let gates = job.gates.clone();
+        let work = match &job.sides {
+            [SideInput::Model(a), SideInput::Model(b)] => {
+                let runs = [job.run_of(a)?, job.run_of(b)?];
+                Work::InStep(Box::new(InStep::prepare(&runs, job.layers)?))
+            }
+            _ => Work::Apart(Side::prepare_both(job)?),
         };
-        let plan = Self { work, gates: job.gates };
-        plan.gates.check_usable(plan.headers().iter().any(|side| side.data.labels.is_some()))?;
+        let plan = Self { work, gates };
+        plan.gates.check_fits(plan.headers())?;
         Ok(plan)
     }
 
@@ -183,34 +181,26 @@ impl Plan {
 }
 
 impl Side {
-    fn prepare(input: &SideInput, job: &Job) -> Result<Self> {
-        match input {
-            SideInput::Model(model) => {
-                let run = job.run_of(model)?;
-                ensure!(
-                    job.data.is_some() || run.data.path.exists(),
-                    "the record's data is not at {} here: say where it is with --data-dir",
-                    run.data.path.display()
-                );
-                Ok(Self::Run(Box::new(Run::prepare(&run)?)))
-            }
-            SideInput::Record(record) => {
-                let mut record = record.clone();
-                if job.cases.selection != Selection::default() {
-                    let ids = job.cases.selection.resolve(record.header.data.cases)?;
-                    record.cases.retain(|case| ids.binary_search(&case.id).is_ok());
-                    record.skipped.retain(|case| ids.binary_search(&case.id).is_ok());
-                    let held = record.cases.len() + record.skipped.len();
-                    ensure!(
-                        held == ids.len() || !job.gates.any(),
-                        "the record holds {held} of the {} cases chosen, and a gate must judge \
-                         them all: choose cases that it holds, or run it again",
-                        ids.len()
-                    );
-                }
-                Ok(Self::Record(record))
+    /// For a job with a record among its sides.
+    fn prepare_both(job: Job) -> Result<[Self; 2]> {
+        ensure!(!job.layers, "--layers needs two models: a record keeps no layers");
+        let mut sides = Vec::new();
+        for (input, name) in job.sides.iter().zip(SIDES) {
+            let run = input.model().map(|model| prepare_run(model, &job)).transpose();
+            sides.push(run.context(name)?.map(|run| Self::Run(Box::new(run))));
+        }
+        for (side, input, name) in izip!(&mut sides, job.sides, SIDES) {
+            if let SideInput::Record(mut record) = input {
+                keep_chosen(&mut record, &job.cases.selection, &job.gates).context(name)?;
+                *side = Some(Self::Record(record));
             }
         }
+        let [a, b] = sides.into_iter().flatten().collect_array().expect("each side is one of two");
+        // What can be refused is refused before a model spends time.
+        if has_same_listing(a.header(), b.header()) && a.run().or(b.run()).is_some() {
+            ClassMap::new(a.header(), b.header(), &shared_labels(&a, &b))?;
+        }
+        Ok([a, b])
     }
 
     fn run(&self) -> Option<&Run> {
@@ -247,6 +237,43 @@ impl Side {
             _ => Ok(()),
         })
     }
+}
+
+fn prepare_run(model: &ModelOptions, job: &Job) -> Result<Run> {
+    let mut run = job.run_of(model)?;
+    ensure!(
+        job.data.is_some() || run.data.path.exists(),
+        "the record's data is not at {} here: say where it is with --data-dir",
+        run.data.path.display()
+    );
+    // A record keeps only the names that are shown, and the labels may go by others.
+    Run::prepare(&run).or_else(|error| match run.model.default_class_names.take() {
+        Some(_) => Run::prepare(&run),
+        None => Err(error),
+    })
+}
+
+/// Leaves `record` with the cases that the user chose, if any.
+fn keep_chosen(record: &mut Record, selection: &Selection, gates: &ComparisonGates) -> Result<()> {
+    if *selection == Selection::default() {
+        return Ok(());
+    }
+    let name_of = |id| match record.cases.binary_search_by_key(&id, |case| case.id) {
+        Ok(place) => record.cases[place].name.clone(),
+        Err(_) => String::new(),
+    };
+    let ids = selection.ids_among(record.header.data.cases, name_of)?;
+    record.cases.retain(|case| ids.binary_search(&case.id).is_ok());
+    record.skipped.retain(|case| ids.binary_search(&case.id).is_ok());
+    let held = record.cases.len() + record.skipped.len();
+    ensure!(
+        held == ids.len() || !gates.any(),
+        "the record holds {held} of the {} cases chosen, and a gate must judge them all: choose \
+         cases that it holds, or run it again",
+        ids.len()
+    );
+    (record.header.selection, record.header.planned) = (selection.clone(), held);
+    Ok(())
 }
 
 fn shared_labels(a: &Side, b: &Side) -> Vec<(usize, usize)> {

@@ -44,12 +44,13 @@ fn a_comparison_that_contradicts_itself_is_refused() {
 fn record(scores: &[f32], step: Option<f32>) -> Record {
     let Comparison { a: mut header, mut flips, .. } = sample();
     header.model.output.quantization = step.map(|scale| Quantization { scale, zero_point: 0 });
+    (header.data.labels, header.planned) = (None, 1);
     let best = top_classes(scores, TOP).into_iter();
     let top5 = best.map(|class| Score { class, score: scores[class] }).collect();
     Record {
         checks: Vec::new(),
         header,
-        cases: vec![Case { top5, ..flips.remove(0).a }],
+        cases: vec![Case { top5, label: None, ..flips.remove(0).a }],
         skipped: Vec::new(),
     }
 }

@@ -3,10 +3,14 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::verdicts::{Gates, at_least};
-use crate::metrics::is_near_chance;
-use crate::record::Check;
+use super::RunGates;
+use super::drift::Drift;
+use super::shared::SharedGates;
+use super::skipped::Skips;
+use super::verdicts::{Gates, ROUNDING_ADVICE, Sample};
+use crate::metrics::{Estimate, is_near_chance};
 use crate::record::comparison::{Accuracy, Comparison, FlipKind, Hashes};
+use crate::record::{Check, Header};
 use crate::values::fraction;
 
 /// What B must achieve against A to pass.
@@ -14,7 +18,7 @@ use crate::values::fraction;
 #[serde(default)]
 #[command(next_help_heading = "Checks")]
 pub struct ComparisonGates {
-    /// Fail if B's top-1 accuracy is more than this below A's, such as 0.01 for one point
+    /// Fail if B's top-1 accuracy is more than this below A's, such as 0.01 or 1% for one point
     #[arg(long, value_name = "FRACTION", value_parser = fraction)]
     pub max_drop: Option<f64>,
     /// Fail if B keeps less than this share of A's top-1 accuracy, such as MLPerf's 0.99
@@ -26,74 +30,146 @@ pub struct ComparisonGates {
     /// Fail unless every score has the same bytes on both sides
     #[arg(long)]
     pub exact: bool,
+    /// No flags here, since a suite has them among a run's gates.
+    #[arg(skip)]
+    #[serde(flatten)]
+    pub shared: SharedGates,
 }
 
 impl Gates for ComparisonGates {}
 
 impl ComparisonGates {
-    fn judge_accuracy(&self) -> bool {
-        self.max_drop.or(self.min_relative_accuracy).is_some()
+    /// Takes from the gates of B's `run` those that need a reference, and the rules for judging.
+    pub fn share(&mut self, run: &mut RunGates) {
+        self.shared.drift = std::mem::take(&mut run.shared.drift);
+        self.shared.max_skipped = run.shared.max_skipped;
+        self.shared.confidence = run.shared.confidence;
     }
 
-    /// Refuses gates that could not be judged.
+    fn accuracy_flag(&self) -> Option<&'static str> {
+        let relative = self.min_relative_accuracy.map(|_| "--min-relative-accuracy");
+        self.max_drop.map(|_| "--max-drop").or(relative)
+    }
+
+    /// Refuses gates that could not be judged on such sides.
+    pub fn check_fits(&self, [a, b]: [&Header; 2]) -> Result<()> {
+        self.check_usable(a.data.labels.or(b.data.labels).is_some())?;
+        self.shared.quality.check_fits(b)
+    }
+
+    /// Refuses gates that need labels, if the data has none.
     pub fn check_usable(&self, has_labels: bool) -> Result<()> {
-        let flag = if self.max_drop.is_some() { "--max-drop" } else { "--min-relative-accuracy" };
-        ensure!(
-            has_labels || !self.judge_accuracy(),
-            "{flag} needs ground truth, and the data has no labels: give --labels FILE, or gate \
-             on --min-agreement"
-        );
-        Ok(())
+        if let Some(flag) = self.accuracy_flag() {
+            ensure!(
+                has_labels,
+                "{flag} needs ground truth, and the data has no labels: give --labels FILE, or \
+                 gate on --min-agreement"
+            );
+        }
+        self.shared.check_labels(has_labels, None)
     }
 
-    /// A verdict for each gate that is set, and a failure for what makes a verdict worthless.
-    pub fn judge(&self, comparison: &Comparison) -> Vec<Check> {
+    /// A verdict for each gate between the sides, and a failure for what makes a verdict worthless.
+    pub fn judge(&self, comparison: &Comparison, drift: &Drift) -> Vec<Check> {
         let cases = comparison.cases;
+        let (sample, skips) =
+            (self.shared.sample(cases), self.shared.skips(comparison.skipped, cases));
         let mut checks = Vec::new();
         if let count @ 1.. = comparison.count_flips(FlipKind::NotFinite) {
             let message = format!("{count} of {cases} cases have NaN or infinite outputs");
-            checks.push(Check::new("finite-outputs", false, message));
+            checks.push(Check::none_allowed("finite-outputs", count, message));
         }
-        if let Some(Accuracy { a_correct, b_correct, .. }) = comparison.accuracy {
-            if self.judge_accuracy()
-                && is_near_chance(a_correct as f64 / cases as f64, comparison.a.classes.count)
-            {
-                let message = format!(
-                    "A gets {a_correct} of {cases} right, which is near chance, so B has no \
-                     accuracy to keep: find A's preprocessing with `boardcheck diagnose`, or gate \
-                     on --min-agreement"
-                );
-                checks.push(Check::new("reference-accuracy", false, message));
-            }
-            let counts = format!("{a_correct} to {b_correct} of {cases}");
-            if let Some(maximum) = self.max_drop {
-                let drop = a_correct.saturating_sub(b_correct) as f64 / cases as f64;
-                let passed = drop <= maximum;
-                let relation = if passed { "within" } else { "more than" };
-                let message = format!(
-                    "top-1 accuracy drops by {drop:.4} ({counts}), {relation} the maximum of {maximum}"
-                );
-                checks.push(Check::new("max-drop", passed, message));
-            }
-            if let Some(minimum) = self.min_relative_accuracy {
-                let kept = if a_correct == 0 { 1.0 } else { b_correct as f64 / a_correct as f64 };
-                let figure = format!("relative accuracy {kept:.4} ({counts})");
-                checks.push(at_least("min-relative-accuracy", &figure, kept, minimum));
-            }
+        if let Some(accuracy) = comparison.accuracy {
+            checks.extend(self.reference_accuracy(comparison, accuracy));
+            checks.extend(self.accuracy(comparison, accuracy, sample, skips));
         }
-        if let Some(minimum) = self.min_agreement {
-            let agreement = comparison.agreement();
-            let figure =
-                format!("top-1 agreement {agreement:.4} ({} of {cases})", comparison.agreeing);
-            checks.push(at_least("min-agreement", &figure, agreement, minimum));
-        }
-        if self.exact {
-            let Hashes { outputs_differ, first_differing, .. } = comparison.hashes;
-            let first = first_differing.map(|id| format!(", first case {id}")).unwrap_or_default();
-            let message =
-                format!("{outputs_differ} of {cases} cases differ in their scores{first}");
-            checks.push(Check::new("exact", outputs_differ == 0, message));
-        }
+        checks.extend(self.min_agreement.map(|limit| agreement(comparison, limit, sample, skips)));
+        let drifts = self.shared.drift.judge(drift, &comparison.a.classes, sample);
+        let others = self.exact.then(|| exact(comparison)).into_iter().chain(drifts);
+        checks.extend(others.map(|check| skips.missing_from(check)));
+        checks.extend(skips.judge());
         checks
     }
+
+    fn reference_accuracy(&self, comparison: &Comparison, accuracy: Accuracy) -> Option<Check> {
+        let (correct, cases, a) = (accuracy.a_correct, comparison.cases, &comparison.a);
+        let is_asked = self.accuracy_flag().is_some() || self.shared.drift.max_class_drop.is_some();
+        // A threshold may give up accuracy on purpose.
+        let is_worthless = match a.scoring.has_threshold() {
+            true => correct == 0,
+            false => is_near_chance(correct as f64 / cases as f64, a.classes.count),
+        };
+        let message = format!(
+            "A gets {correct} of {cases} right, which is near chance, so B has no accuracy to \
+             keep: find A's preprocessing with `boardcheck diagnose`, or gate on --min-agreement"
+        );
+        (is_asked && is_worthless).then(|| Check::new("reference-accuracy", false, message))
+    }
+
+    fn accuracy(
+        &self,
+        comparison: &Comparison,
+        Accuracy { a_correct, b_correct, gained, lost, .. }: Accuracy,
+        sample: Sample,
+        skips: Skips,
+    ) -> Vec<Check> {
+        // A skipped case is taken to be one that only A gets right.
+        let [correct, lost, cases] =
+            [a_correct, lost, comparison.cases].map(|count| count + skips.counted());
+        let counts = format!(" ({correct} to {b_correct} of {cases})");
+        let drop = self.max_drop.map(|limit| {
+            let words = [&*comparison.a.accuracy_name(1), &counts];
+            sample.drops_at_most("max-drop", words, &Estimate::Drop { gained, lost, cases }, limit)
+        });
+        let kept = self.min_relative_accuracy.map(|limit| {
+            let estimate = Estimate::Kept { gained, lost, cases, correct };
+            sample.at_least(
+                "min-relative-accuracy",
+                ["relative accuracy", &counts],
+                &estimate,
+                limit,
+            )
+        });
+        drop.into_iter().chain(kept).map(|check| skips.included_in(check)).collect()
+    }
+}
+
+fn agreement(comparison: &Comparison, limit: f64, sample: Sample, skips: Skips) -> Check {
+    let (hits, trials) = (comparison.agreeing, comparison.cases + skips.counted());
+    let words = ["top-1 agreement", &format!(" ({hits} of {trials})")];
+    let estimate = Estimate::Share { hits, trials };
+    let mut check = skips.included_in(sample.at_least("min-agreement", words, &estimate, limit));
+    if let Some(only) = comparison.only_prediction.as_ref().filter(|_| check.passed) {
+        check.passed = false;
+        check.message = format!(
+            "A gives every case one class, {}, so a model that ignores its input would agree too: \
+             use cases of several classes, and check A's preprocessing with `boardcheck diagnose`",
+            comparison.a.classes.describe_prediction(only)
+        );
+    }
+    check
+}
+
+fn exact(comparison: &Comparison) -> Check {
+    let Hashes { outputs_differ, first_differing, model_differs, inputs_differ, .. } =
+        comparison.hashes;
+    let first = first_differing.map(|id| format!(", first case {id}")).unwrap_or_default();
+    let cases = comparison.cases;
+    let mut message = format!("{outputs_differ} of {cases} cases differ in their scores{first}");
+    let step = comparison.b.model.output.quantization.map(|output| f64::from(output.scale));
+    let error = comparison.outputs.map_or(f64::INFINITY, |outputs| outputs.deviation.max_error);
+    let closeness = match step {
+        Some(step) => (error < 1.5 * step).then(|| "one step of the output".into()),
+        None => (error <= 1e-4).then(|| format!("{error:.1e}")),
+    };
+    if let Some(closeness) = closeness.filter(|_| outputs_differ > 0) {
+        message += &format!(", by {closeness} at most");
+        if let near @ 1.. = comparison.flips.len() - comparison.count_flips(FlipKind::Change) {
+            message += &format!(", which flips a near-tie in {near} of them");
+        }
+        if !model_differs && inputs_differ == 0 {
+            message += &format!(". {ROUNDING_ADVICE}");
+        }
+    }
+    Check::none_allowed("exact", outputs_differ, message)
 }

@@ -5,12 +5,18 @@
 
 pub mod baseline;
 mod comparison;
-mod cost;
+pub mod cost;
+mod drift;
+mod quality;
 mod run;
+mod shared;
+mod skipped;
 pub mod validation;
 mod verdicts;
 
 pub use self::comparison::ComparisonGates;
 pub use self::cost::CostGates;
-pub use self::run::RunGates;
+pub use self::drift::Drift;
+pub use self::run::{RunGates, near_ties};
+pub use self::shared::{SharedGates, guessed_normalization};
 pub use self::verdicts::Gates;

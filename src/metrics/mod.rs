@@ -1,6 +1,8 @@
 //! Rankings and statistics over plain numbers.
 
+mod curve;
 mod deviation;
+mod estimate;
 mod paired;
 
 use std::cmp::Reverse;
@@ -9,7 +11,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+pub use self::curve::{Curve, CurveStep, calibration_error};
 pub use self::deviation::{Deviation, ErrorSums};
+pub use self::estimate::{Estimate, z_score};
 pub use self::paired::{mcnemar_p, paired_interval};
 
 /// The indices of the `count` highest scores, best first, with ties in index order.
@@ -29,16 +33,30 @@ pub fn share(part: usize, whole: usize) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }
 
+/// `None` without values.
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, count) =
+        values.into_iter().fold((0.0, 0_u64), |(sum, n), value| (sum + value, n + 1));
+    (count > 0).then(|| sum / count as f64)
+}
+
 /// Standard deviations that cover 95% of a normal distribution.
 pub const Z_95: f64 = 1.959_963_984_540_054;
 
 /// Wilson's 95% interval for a proportion. With no trials it is all of 0 to 1.
 pub fn wilson_interval(successes: usize, trials: usize) -> (f64, f64) {
-    let Some(proportion) = share(successes, trials) else { return (0.0, 1.0) };
-    let weight = Z_95 * Z_95 / trials as f64;
+    wilson(successes as f64, trials as f64, Z_95)
+}
+
+fn wilson(successes: f64, trials: f64, z: f64) -> (f64, f64) {
+    if trials == 0.0 {
+        return (0.0, 1.0);
+    }
+    let (proportion, weight) = (successes / trials, z * z / trials);
     let centre = proportion + weight / 2.0;
     let spread = (weight * (proportion * (1.0 - proportion) + weight / 4.0)).sqrt();
-    (((centre - spread) / (1.0 + weight)).max(0.0), ((centre + spread) / (1.0 + weight)).min(1.0))
+    let [low, high] = [centre - spread, centre + spread].map(|end| end / (1.0 + weight));
+    (low.max(0.0).min(proportion), high.min(1.0).max(proportion))
 }
 
 /// Whether guessing among `classes` would come close to `accuracy`.
@@ -114,6 +132,11 @@ impl ClassCounts {
 
     pub fn recall(&self) -> Option<f64> {
         share(self.correct, self.labelled)
+    }
+
+    /// The harmonic mean of precision and recall.
+    pub fn f1(&self) -> f64 {
+        share(2 * self.correct, self.labelled + self.predicted).unwrap_or(0.0)
     }
 }
 

@@ -6,6 +6,7 @@
 use statrs::function::beta::beta_reg;
 
 use super::Z_95;
+use super::estimate::last_where;
 
 /// The two-sided p-value of McNemar's exact test.
 pub fn mcnemar_p(gained: usize, lost: usize) -> f64 {
@@ -21,24 +22,20 @@ pub fn mcnemar_p(gained: usize, lost: usize) -> f64 {
 ///
 /// Unlike Wald's, it keeps a width when few cases or none differ.
 pub fn paired_interval(gained: usize, lost: usize, cases: usize) -> (f64, f64) {
-    let (gained, lost, cases) = (gained as f64, lost as f64, cases as f64);
+    tango(gained as f64, lost as f64, cases as f64, Z_95)
+}
+
+pub(super) fn tango(gained: f64, lost: f64, cases: f64, z: f64) -> (f64, f64) {
     let is_plausible = |change: f64| {
         // The likeliest share of lost cases, if `change` is the truth.
         let linear = (2.0 * cases - gained + lost) * change - gained - lost;
         let discriminant = linear * linear + 8.0 * cases * lost * change * (1.0 - change);
         let lost_share = (discriminant.max(0.0).sqrt() - linear) / (4.0 * cases);
         let variance = cases * (2.0 * lost_share + change * (1.0 - change));
-        (gained - lost - cases * change).powi(2) <= Z_95 * Z_95 * variance
+        (gained - lost - cases * change).powi(2) <= z * z * variance
     };
-    let edge_towards = |mut outside: f64| {
-        let mut inside = (gained - lost) / cases;
-        for _ in 0..f64::MANTISSA_DIGITS {
-            let middle = inside.midpoint(outside);
-            *(if is_plausible(middle) { &mut inside } else { &mut outside }) = middle;
-        }
-        inside
-    };
-    (edge_towards(-1.0), edge_towards(1.0))
+    let change = (gained - lost) / cases;
+    (last_where(change, -1.0, is_plausible), last_where(change, 1.0, is_plausible))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use crate::dataset::{ClassOptions, DataOptions};
 use crate::gates::RunGates;
 use crate::paths::{PathRole, Paths};
 use crate::preprocess::{PreprocessOptions, Resampler};
-use crate::record::Selection;
+use crate::record::{ScoringOptions, Selection};
 use crate::values::thread_count;
 
 /// A model, and how data is to be fitted to it.
@@ -23,10 +23,15 @@ pub struct ModelOptions {
     #[command(flatten)]
     pub preprocess: PreprocessOptions,
     #[command(flatten)]
+    pub scoring: ScoringOptions,
+    #[command(flatten)]
     pub load: LoadOptions,
     /// For images, if `preprocess` names no resampler. Unlike that one, it is no error with a table.
     #[arg(skip)]
     pub default_resampler: Option<Resampler>,
+    /// For a model that has as many classes and names none, if `classes` names no file.
+    #[arg(skip)]
+    pub default_class_names: Option<Vec<String>>,
 }
 
 /// Which cases to run, and how many at once.
@@ -43,6 +48,15 @@ pub struct CaseOptions {
     pub skip_unreadable: bool,
 }
 
+/// Which release of a model is tested.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct Release {
+    /// Name the release, such as v1.2, for `report` to plot releases side by side
+    #[arg(long, value_name = "NAME", help_heading = "Output")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub tag: Option<String>,
+}
+
 /// One run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct Job {
@@ -54,6 +68,8 @@ pub struct Job {
     pub cases: CaseOptions,
     #[command(flatten)]
     pub gates: RunGates,
+    #[command(flatten)]
+    pub release: Release,
     /// Let each thread run case 0 once first, untimed and unchecked.
     #[arg(skip)]
     pub warm_up: bool,

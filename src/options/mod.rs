@@ -6,5 +6,5 @@
 mod job;
 mod outputs;
 
-pub use self::job::{CaseOptions, Job, ModelOptions};
+pub use self::job::{CaseOptions, Job, ModelOptions, Release};
 pub use self::outputs::{OutputOptions, PictureOptions, RecordOptions};

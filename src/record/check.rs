@@ -4,16 +4,37 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// The verdict of one gate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
     pub passed: bool,
     pub message: String,
+    /// The figure that was judged, in the limit's unit. Absent if there is none to judge.
+    pub value: Option<f64>,
+    pub limit: Option<f64>,
+    /// Where the figure would lie on other cases of the same kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval: Option<(f64, f64)>,
+    /// Whether the limit lies inside the interval.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undecided: bool,
+    /// About how many cases would settle an undecided gate, if the figure stayed the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cases_needed: Option<u64>,
 }
 
 impl Check {
     pub fn new(name: &str, passed: bool, message: String) -> Self {
-        Self { name: name.into(), passed, message }
+        Self { name: name.into(), passed, message, ..Self::default() }
+    }
+
+    pub fn with_numbers(self, value: f64, limit: f64) -> Self {
+        Self { value: Some(value), limit: Some(limit), ..self }
+    }
+
+    /// The verdict on `count` things of which there may be none.
+    pub fn none_allowed(name: &str, count: usize, message: String) -> Self {
+        Self::new(name, count == 0, message).with_numbers(count as f64, 0.0)
     }
 }
 

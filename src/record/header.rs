@@ -2,20 +2,26 @@
 
 use std::path::Path;
 
+use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{GateSettings, Hash, Selection};
+use super::{GateSettings, Hash, OutputKind, Prediction, Scoring, Selection};
 use crate::backend::Runtime;
 use crate::dataset::{DataKind, DataOptions};
 use crate::host::Host;
 use crate::model::Format;
 use crate::preprocess::Preprocessing;
+use crate::suggest::did_you_mean;
 use crate::tensor::TensorInfo;
 
 /// All that is known before the first case runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub boardcheck_version: String,
+    /// The name of the release that was tested.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
     /// In RFC 3339's form.
     pub started: String,
     pub host: Host,
@@ -27,6 +33,8 @@ pub struct Header {
     pub data: DataFacts,
     pub classes: ClassList,
     pub preprocessing: Preprocessing,
+    #[serde(default)]
+    pub scoring: Scoring,
     pub settings: Settings,
     pub selection: Selection,
     /// How many cases the selection comes to.
@@ -34,6 +42,12 @@ pub struct Header {
     pub gates: GateSettings,
     /// Of the predictions in the validation file, if there is one.
     pub validation_hash: Option<Hash>,
+    /// How many entries the validation file has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validation_entries: Option<usize>,
+    /// Of the stored bytes of every chosen case of a data folder, those of other shards included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chosen_hash: Option<Hash>,
     /// What the user should hear.
     pub notes: Vec<String>,
 }
@@ -49,6 +63,10 @@ pub struct ModelFacts {
     pub output: TensorInfo,
     /// Cases per inference.
     pub batch: usize,
+    /// The size of the file and its external weights. The first records lack it.
+    pub bytes: Option<u64>,
+    /// The most that the tensors between the layers take at one time, for one case.
+    pub activation_bytes: Option<u64>,
 }
 
 impl ModelFacts {
@@ -61,7 +79,7 @@ impl ModelFacts {
 /// The data set that the cases were chosen from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DataFacts {
-    /// Opens the data again: its paths are absolute.
+    /// Opens the data again. Its paths are absolute here, and relative to the file when stored.
     #[serde(flatten)]
     pub options: DataOptions,
     pub kind: DataKind,
@@ -94,6 +112,42 @@ impl ClassList {
     pub fn describe(&self, class: usize) -> String {
         self.name(class).map_or_else(|| class.to_string(), |name| format!("{class} ({name})"))
     }
+
+    pub fn describe_prediction(&self, prediction: &Prediction) -> String {
+        match (prediction, prediction.classes()) {
+            (Prediction::Unknown, _) => "unknown".into(),
+            (_, []) => "no label".into(),
+            (_, classes) => classes.iter().map(|&class| self.describe(class)).join(" + "),
+        }
+    }
+
+    /// The class that the user means by a name or, if no class has that name, by an index.
+    pub fn find(&self, typed: &str) -> Result<usize> {
+        let names = self.names.as_deref().unwrap_or_default();
+        let loose = |name: &str| name.to_lowercase().replace(['_', '-'], " ");
+        let mut found = names.iter().positions(|name| name == typed).collect_vec();
+        if found.is_empty() {
+            found = names.iter().positions(|name| loose(name) == loose(typed)).collect();
+        }
+        let last = self.count - 1;
+        match (&found[..], typed.parse::<usize>()) {
+            (&[class], _) => Ok(class),
+            ([], Ok(class)) if class <= last => Ok(class),
+            ([], _) if names.is_empty() => bail!(
+                "the model has no class '{typed}': give an index from 0 to {last}, or run it with \
+                 a list of class names"
+            ),
+            ([], _) => bail!(
+                "the model has no class '{typed}': give a name, such as '{}', or an index from 0 \
+                 to {last}.{}",
+                names[last],
+                did_you_mean(typed, names.iter().map(String::as_str))
+            ),
+            _ => {
+                bail!("classes {} are all named '{typed}': give an index", found.iter().join(", "))
+            }
+        }
+    }
 }
 
 /// The choices that no other part of the header shows.
@@ -101,6 +155,9 @@ impl ClassList {
 pub struct Settings {
     pub label_offset: i64,
     pub skip_unreadable: bool,
+    /// Whether neither a flag nor the model chose how pixels are scaled.
+    #[serde(default)]
+    pub guessed_normalization: bool,
     pub fp16_turbo_mode: bool,
     pub bf16_turbo_mode: bool,
     /// Threads for one inference.
@@ -110,6 +167,30 @@ pub struct Settings {
 }
 
 impl Header {
+    /// The oldest version that holds such a run. A reader of version 1 would take each case's best
+    /// class for its prediction.
+    pub(super) fn format_version(&self) -> u32 {
+        if self.scoring.has_threshold() { 2 } else { 1 }
+    }
+
+    /// Whether each case has one label and a score for each class, as top-k accuracy needs.
+    pub fn ranks_classes(&self) -> bool {
+        !self.scoring.options.multi_label && self.scoring.output != OutputKind::Label
+    }
+
+    /// The classes that may be predicted.
+    pub fn candidates(&self) -> Vec<usize> {
+        self.scoring.among.clone().unwrap_or_else(|| (0..self.classes.count).collect())
+    }
+
+    /// What top-`k` accuracy is called for such a run.
+    pub fn accuracy_name(&self, k: usize) -> String {
+        match self.scoring.options.multi_label {
+            true => "exact-match accuracy".into(),
+            false => format!("top-{k} accuracy"),
+        }
+    }
+
     /// Notes the machines on which `part` of this run was done.
     pub fn add_hosts_of(&mut self, part: &Self) {
         for host in [&part.host].into_iter().chain(&part.other_hosts) {
@@ -134,6 +215,7 @@ impl Header {
             ("the data's ground truth", differs!(data.labels)),
             ("the list of class names", differs!(classes)),
             ("the preprocessing setting", differs!(preprocessing, data.options.ignore_exif)),
+            ("a setting for the scores, such as --threshold,", differs!(scoring)),
             ("a turbo mode setting", differs!(settings.fp16_turbo_mode, settings.bf16_turbo_mode)),
             ("the --skip-unreadable setting", differs!(settings.skip_unreadable)),
             ("the choice of cases", differs!(selection.first, selection.ids, selection.wrap)),

@@ -4,8 +4,11 @@ pub mod benchmark;
 mod case;
 mod check;
 pub mod comparison;
+mod detection;
+mod failures;
 mod hash;
 mod header;
+mod scoring;
 mod selection;
 pub mod stored;
 pub mod suite;
@@ -19,13 +22,15 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-pub use self::case::{Case, Fault, Score, Skipped, TOP};
+pub use self::case::{Accepted, Case, Fault, Prediction, Score, Skipped, TOP};
 pub use self::check::{Check, GateSettings};
+pub use self::detection::{Detection, OperatingPoint, Target};
 pub use self::hash::Hash;
 pub use self::header::{ClassList, DataFacts, Header, ModelFacts, Settings};
+pub use self::scoring::{OutputKind, ScoreKind, ScoreScale, Scoring, ScoringOptions};
 pub use self::selection::{Selection, Shard};
-pub use self::summary::Summary;
-use crate::{limits, text};
+pub use self::summary::{ClassSummary, Summary};
+use crate::{limits, paths, text};
 
 /// A finished run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +46,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub const KIND: stored::Kind = stored::Kind { name: "run", version: 1 };
+    pub const KIND: stored::Kind = stored::Kind { name: "run", version: 2 };
 
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(&stored::Document::new(path, text::read(path)?)?)
@@ -49,8 +54,9 @@ impl Record {
 
     /// A record whose indices can be trusted.
     pub fn parse(document: &stored::Document) -> Result<Self> {
-        let (record, path) = (document.parse::<Self>(Self::KIND)?, document.path().display());
+        let (mut record, path) = (document.parse::<Self>(Self::KIND)?, document.path().display());
         record.verify().with_context(|| format!("{path} is a damaged run record"))?;
+        paths::restore(&mut record.header.data.options, document.path());
         Ok(record)
     }
 
@@ -64,7 +70,9 @@ impl Record {
             record: &'a Record,
         }
         let (passed, summary) = (self.passed(), self.summary());
-        Self::KIND.write(out, &WithResults { passed, summary, record: self })
+        let version = self.header.format_version();
+        stored::Kind { version, ..Self::KIND }
+            .write(out, &WithResults { passed, summary, record: self })
     }
 
     pub fn passed(&self) -> bool {
@@ -73,11 +81,15 @@ impl Record {
 
     /// Checks what the rest of the program relies on, for a record that came from outside.
     pub fn verify(&self) -> Result<()> {
-        let Header { classes, data, selection, planned, .. } = &self.header;
+        let Header { classes, data, selection, planned, scoring, .. } = &self.header;
         ensure!((2..=limits::CLASSES).contains(&classes.count), "it has {} classes", classes.count);
         ensure!(
             classes.names.as_ref().is_none_or(|names| names.len() == classes.count),
             "its class names do not fit its classes"
+        );
+        ensure!(
+            scoring.among.iter().flatten().all(|&class| class < classes.count),
+            "it chooses among classes that it lacks"
         );
         let held = self.cases.len() + self.skipped.len();
         ensure!(!self.cases.is_empty(), "it has no cases");
@@ -89,12 +101,21 @@ impl Record {
         for case in &self.cases {
             let id = case.id;
             ensure!(id < id_bound.min(Selection::MAX_CASES), "case {id} lies past its data");
-            let ranked = case.top5.iter().map(|score| score.class);
-            let mut named = ranked.chain(case.label).chain(case.expected);
-            ensure!(named.all(|class| class < classes.count), "case {id} names an unknown class");
+            ensure!(
+                case.named_classes().iter().all(|&class| class < classes.count)
+                    && [0, classes.count].contains(&case.scores.len()),
+                "case {id} names an unknown class"
+            );
+            let is_multi_label = scoring.options.multi_label;
+            let is_ascending = |labels: &Vec<usize>| labels.is_sorted_by(|a, b| a < b);
+            ensure!(
+                case.labels.as_ref().is_none_or(|labels| is_multi_label && is_ascending(labels))
+                    && (case.label.is_none() || !is_multi_label),
+                "the labels of case {id} do not fit its scoring"
+            );
             ensure!(case.time_ms >= 0.0, "case {id} has a negative time");
             ensure!(
-                case.label.is_some() == data.labels.is_some(),
+                case.truth().is_some() == data.labels.is_some(),
                 "only some of its cases have labels"
             );
         }

@@ -1,19 +1,16 @@
 //! A loaded model that is known to be a classifier, and how its scores are read.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use sha2::{Digest, Sha256};
 
 use crate::backend::{self, LoadOptions, Model};
 use crate::dataset::Classes;
 use crate::limits;
 use crate::model::{self, LoneScore, ModelFile, ModelInfo};
 use crate::options::ModelOptions;
-use crate::record::{ClassList, ModelFacts};
+use crate::record::{ClassList, ModelFacts, OutputKind, Scoring};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
 /// A model with its classes.
@@ -23,7 +20,18 @@ pub struct Classifier {
     pub facts: ModelFacts,
     /// The model's file and those that hold its weights.
     pub files: Vec<PathBuf>,
-    lone_score: Option<LoneScore>,
+    pub scoring: Scoring,
+    head: Head,
+}
+
+/// What the output holds for each case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Head {
+    Scores(usize),
+    /// One value for two classes. If the graph does not tell what it is, its values will.
+    Lone(Option<LoneScore>),
+    /// The index of one of this many classes.
+    Label(usize),
 }
 
 impl Classifier {
@@ -33,28 +41,42 @@ impl Classifier {
         let model =
             backend::load(file, &options.load).with_context(|| format!("cannot load {path}"))?;
         let info = model.info();
-        let is_lone = info.output.shape.iter().product::<usize>() == info.batch;
-        let lone_score = if is_lone { model::lone_score(file, &info.output.name)? } else { None };
-        let count =
-            class_count(info, lone_score).with_context(|| format!("{path} is no classifier"))?;
+        let head = Head::of(file, info).with_context(|| format!("{path} is no classifier"))?;
+        let count = match head {
+            Head::Scores(count) | Head::Label(count) => count,
+            Head::Lone(_) => 2,
+        };
+        let output = head.kind(file, info);
+        let asked = &options.scoring;
+        ensure!(
+            output != OutputKind::Label
+                || !(asked.threshold.is_some() || asked.multi_label || asked.present_classes_only),
+            "{path} gives only a label, and --threshold, --multi-label and --present-classes-only \
+             need scores: leave them out, or choose an output with scores by --output-name"
+        );
+        let scoring = Scoring { options: asked.clone(), output, among: None };
+        let default_names = options.default_class_names.as_deref();
         let classes = Classes::with_offset(
             count,
             options.classes.class_names.as_deref(),
-            info.metadata.class_names.as_deref(),
+            info.metadata.class_names.as_deref().or(default_names.filter(|all| all.len() == count)),
             info.metadata.class_values.as_deref(),
             options.classes.label_offset,
         )?;
         let mut files = file.external_files()?;
+        let external = files.iter().filter_map(|path| Some(path.metadata().ok()?.len()));
         let facts = ModelFacts {
             path: path.to_string(),
             format: file.format,
-            sha256: sha256(&file.bytes, &files)?,
+            sha256: file.sha256()?,
             input: info.input().clone(),
             output: info.output.clone(),
             batch: info.batch,
+            bytes: Some(file.bytes.len() as u64 + external.sum::<u64>()),
+            activation_bytes: None,
         };
         files.insert(0, file.path.clone());
-        Ok(Self { model, classes, facts, files, lone_score })
+        Ok(Self { model, classes, facts, files, scoring, head })
     }
 
     pub fn info(&self) -> &ModelInfo {
@@ -64,21 +86,40 @@ impl Classifier {
     /// One dequantized score for each class, for each case of a batch in turn.
     pub fn scores(&self, output: &Tensor) -> Vec<f32> {
         let values = output.dequantized(self.info().output.quantization);
-        let total = match self.lone_score {
-            None => return values,
-            Some(LoneScore::Probability) => 1.0,
-            Some(LoneScore::Margin) => 0.0,
-        };
-        values.into_iter().flat_map(|second| [total - second, second]).collect()
+        match self.head {
+            Head::Scores(_) => values,
+            Head::Lone(lone) => {
+                let first = |second: f32| match lone {
+                    Some(LoneScore::Probability) => 1.0 - second,
+                    Some(LoneScore::Margin) => 0.0 - second,
+                    None => 0.0,
+                };
+                values.into_iter().flat_map(|second| [first(second), second]).collect()
+            }
+            Head::Label(count) => {
+                let one_hot = |label| (0..count).map(move |class| f32::from(class as f32 == label));
+                values.into_iter().flat_map(one_hot).collect()
+            }
+        }
     }
 
     /// What the user should hear about the model.
     pub fn notes(&self) -> Vec<String> {
-        let reading = self.lone_score.map(|lone_score| match lone_score {
-            LoneScore::Probability => "probability p: the first class scores 1 - p, the second p",
-            LoneScore::Margin => "margin m: the first class scores -m, the second m",
-        });
-        let reading = reading.map(|reading| format!("the model gives one {reading}"));
+        let reading = match self.head {
+            Head::Scores(_) => None,
+            Head::Lone(Some(LoneScore::Probability)) => {
+                Some("one probability p: the first class scores 1 - p, the second p")
+            }
+            Head::Lone(Some(LoneScore::Margin)) => {
+                Some("one margin m: the first class scores -m, the second m")
+            }
+            Head::Lone(None) => Some(
+                "one value a case, which is taken for the second class's score: a logit, against 0 \
+                 for the first class, unless the values prove to be probabilities",
+            ),
+            Head::Label(_) => Some("only a label, so there are no figures on scores"),
+        };
+        let reading = reading.map(|reading| format!("the model gives {reading}"));
         self.info().notes.iter().cloned().chain(reading).collect()
     }
 
@@ -110,7 +151,7 @@ impl Classifier {
         let info = model.info();
         let per_case = |info: &ModelInfo| info.output.shape.iter().product::<usize>() / info.batch;
         if info.batch == batch
-            && class_count(info, self.lone_score).is_ok()
+            && Head::of(file, info).is_ok_and(|head| head == self.head)
             && per_case(info) == per_case(self.info())
         {
             self.facts.input = info.input().clone();
@@ -121,44 +162,62 @@ impl Classifier {
     }
 }
 
-/// The classes that the model's output tells apart.
-fn class_count(info: &ModelInfo, lone_score: Option<LoneScore>) -> Result<usize> {
-    let (TensorInfo { name, element_type, shape, .. }, batch) = (&info.output, info.batch);
-    let found = format!(
-        "a classifier gives float32, uint8 or int8 scores of shape [{batch}, classes], but the \
-         output '{name}' is {element_type} of shape {shape:?}"
-    );
-    let remedy = "If another output holds the scores, choose it with --output-name; \
-                  `boardcheck inspect` lists them";
-    let is_score =
-        matches!(element_type, ElementType::Float32 | ElementType::Uint8 | ElementType::Int8);
-    ensure!(is_score, "{found}. {remedy}");
-    let axes = shape.iter().copied().filter(|&axis| axis != 1).collect_vec();
-    let per_case = if batch == 1 { Some(&axes[..]) } else { axes.strip_prefix(&[batch]) };
-    match per_case {
-        Some([]) if lone_score.is_some() => Ok(2),
-        Some([]) => bail!(
-            "{found}: one value a case, as from a regressor. If it is the logit of two classes, \
-             export the model with a sigmoid at its end. {remedy}"
-        ),
-        Some(&[count]) if count > limits::CLASSES => {
-            bail!("{found}, and the limit is {} classes", limits::CLASSES)
+impl Head {
+    fn of(file: &ModelFile, info: &ModelInfo) -> Result<Self> {
+        let (TensorInfo { name, element_type, shape, .. }, batch) = (&info.output, info.batch);
+        let found = format!(
+            "a classifier gives scores of shape [{batch}, classes] or the index of a class, but \
+             the output '{name}' is {element_type} of shape {shape:?}"
+        );
+        let remedy = "If another output holds the scores, choose it with --output-name; \
+                      `boardcheck inspect` lists them";
+        let is_score = !matches!(element_type, ElementType::Int32 | ElementType::Int64);
+        let axes = shape.iter().copied().filter(|&axis| axis != 1).collect_vec();
+        let head = match if batch == 1 { Some(&axes[..]) } else { axes.strip_prefix(&[batch]) } {
+            Some([]) => match model::label_classes(file, name)? {
+                Some(count) if count > 1 => Self::Label(count),
+                None if is_score => {
+                    let by_range = spans_unit(&info.output).then_some(LoneScore::Probability);
+                    Self::Lone(model::lone_score(file, name)?.or(by_range))
+                }
+                _ => bail!("{found}, and the graph does not show which classes it names. {remedy}"),
+            },
+            Some(&[count]) if is_score && count > 0 && batch > 0 => Self::Scores(count),
+            _ => bail!("{found}. {remedy}"),
+        };
+        if let Self::Scores(count) | Self::Label(count) = head {
+            ensure!(
+                count <= limits::CLASSES,
+                "{found}, and the limit is {} classes",
+                limits::CLASSES
+            );
         }
-        Some(&[count]) if count > 0 && batch > 0 => Ok(count),
-        _ => bail!("{found}. {remedy}"),
+        Ok(head)
+    }
+
+    fn kind(self, file: &ModelFile, info: &ModelInfo) -> OutputKind {
+        let ends_in_sigmoid = || {
+            matches!(model::lone_score(file, &info.output.name), Ok(Some(LoneScore::Probability)))
+        };
+        match self {
+            Self::Label(_) => OutputKind::Label,
+            Self::Lone(None) => OutputKind::LoneValue,
+            Self::Lone(Some(LoneScore::Margin)) => OutputKind::Scores,
+            _ if spans_unit(&info.output) || ends_in_sigmoid() => OutputKind::Probabilities,
+            _ => OutputKind::Scores,
+        }
     }
 }
 
-fn sha256(model: &[u8], external_files: &[PathBuf]) -> Result<String> {
-    let mut hasher = Sha256::new_with_prefix(model);
-    for path in external_files {
-        let cannot_read = || format!("cannot read {}", path.display());
-        let mut reader = BufReader::new(File::open(path).with_context(cannot_read)?);
-        while let chunk @ [_, ..] = reader.fill_buf().with_context(cannot_read)? {
-            hasher.update(chunk);
-            let length = chunk.len();
-            reader.consume(length);
-        }
-    }
-    Ok(format!("{:02x}", hasher.finalize().iter().format("")))
+/// Whether the quantizer spans just 0 to 1, as a sigmoid's or a softmax's does. That shows even
+/// where an NPU's compiler has hidden the operators.
+fn spans_unit(output: &TensorInfo) -> bool {
+    let lowest = match output.element_type {
+        ElementType::Uint8 => 0,
+        ElementType::Int8 => -128,
+        _ => return false,
+    };
+    output.quantization.is_some_and(|quantization| {
+        quantization.zero_point == lowest && (0.99..=1.001).contains(&(quantization.scale * 255.0))
+    })
 }

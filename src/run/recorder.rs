@@ -38,6 +38,7 @@ impl Recorder {
         let header = header.context("the run never started")?;
         let mut record = Record { checks: Vec::new(), header, cases, skipped };
         record.verify().context("the run is incomplete")?;
+        record.settle();
         record.checks = RunGates::from_settings(&record.header.gates)?.judge(&record);
         Ok(record)
     }

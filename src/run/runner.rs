@@ -31,9 +31,9 @@ impl Run {
     }
 
     /// Takes a `setup` made for the job's model and data.
-    pub fn new(job: &Job, setup: Setup) -> Result<Self> {
-        let ids = job.cases.selection.resolve(setup.dataset.len())?;
-        job.gates.check_usable(setup.labels.is_some())?;
+    pub fn new(job: &Job, mut setup: Setup) -> Result<Self> {
+        let ids = job.cases.selection.ids_in(&setup.dataset)?;
+        setup.fit_scoring()?;
         if !job.cases.skip_unreadable {
             setup.check_conversion(&ids)?;
         }
@@ -53,6 +53,7 @@ impl Run {
             }
         }
         let header = describe(job, &setup, &ids, validation.as_ref());
+        job.gates.check_fits(&header)?;
         Ok(Self { job: job.clone(), setup, ids, validation, header })
     }
 
@@ -190,6 +191,7 @@ fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validat
     gates.paths().into_iter().for_each(|(path, _)| *path = storable(path));
     Header {
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
+        tag: job.release.tag.clone(),
         started: host::now(),
         host: Host::detect(),
         other_hosts: Vec::new(),
@@ -198,9 +200,11 @@ fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validat
         data: setup.data_facts.clone(),
         classes: setup.classifier.class_list(),
         preprocessing: setup.preprocessor.preprocessing().clone(),
+        scoring: setup.classifier.scoring.clone(),
         settings: Settings {
             label_offset: job.model.classes.label_offset,
             skip_unreadable: job.cases.skip_unreadable,
+            guessed_normalization: false,
             fp16_turbo_mode: load.runtime.fp16_turbo_mode,
             bf16_turbo_mode: load.runtime.bf16_turbo_mode,
             threads,
@@ -210,6 +214,8 @@ fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validat
         planned: ids.len(),
         gates: gates.settings(),
         validation_hash: validation.map(|file| Hash::of_numbers(file.entries())),
+        validation_entries: validation.map(|file| file.entries().count()),
+        chosen_hash: None,
         notes,
     }
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 use super::Setup;
 use crate::engine::Outputs;
-use crate::metrics::top_classes;
-use crate::record::{Case, Fault, Hash, Score, TOP};
+use crate::record::{Case, Fault, Hash, OutputKind, Score};
 
 /// A case in a batch.
 pub struct Row {
@@ -26,6 +26,24 @@ pub struct Scored {
 }
 
 impl Setup {
+    /// Completes how scores are read, from what the ground truth is like.
+    pub(super) fn fit_scoring(&mut self) -> Result<()> {
+        let scoring = &mut self.classifier.scoring;
+        if scoring.options.present_classes_only {
+            let labels = self.labels.as_ref().filter(|_| !scoring.options.multi_label).context(
+                "--present-classes-only needs one label for each case: give --labels FILE, or \
+                 leave it out",
+            )?;
+            let present = labels.iter().copied().unique().sorted().collect_vec();
+            ensure!(
+                present.len() > 1,
+                "--present-classes-only would leave one class, which is always right: leave it out"
+            );
+            scoring.among = Some(present);
+        }
+        Ok(())
+    }
+
     /// Scores those of `rows` that could be read. `time` is each one's share of the inference.
     pub(super) fn score(
         &self,
@@ -47,33 +65,55 @@ impl Setup {
             let scores = &all_scores[position * classes..][..classes];
             let bytes = &outputs.output.bytes()[position * row_bytes..][..row_bytes];
             let named = outputs.labels.as_ref().and_then(|labels| labels.get(position).copied());
-            let (top5, fault) = rank(scores, named);
-            let case = Case {
-                id,
-                name: self.dataset.name(self.item(id)),
-                label: self.labels.as_ref().map(|labels| labels[self.item(id)]),
-                expected: None,
-                top5,
-                fault,
+            let mut case = Case {
                 source_hash,
                 input_hash,
                 output_hash: Hash::of(bytes),
                 time_ms: time.as_nanos() as f64 / 1e6,
+                ..self.case(id)
             };
-            Scored { case, bytes: bytes.to_vec(), dequantized: scores.to_vec() }
+            self.keep_scores(&mut case, scores, named)?;
+            Ok(Scored { case, bytes: bytes.to_vec(), dequantized: scores.to_vec() })
         };
-        Ok(rows.into_iter().map(|row| row.map(score_row)).collect())
+        // The outer error ends the run, and the inner one may be skipped.
+        let outcome = |row: Result<Row>| {
+            row.map_or_else(|error| Ok(Err(error)), |row| score_row(row).map(Ok))
+        };
+        rows.into_iter().map(outcome).collect()
     }
-}
 
-/// The best classes, and what is wrong with `scores` or with the class that the model `named`.
-fn rank(scores: &[f32], named: Option<usize>) -> (Vec<Score>, Option<Fault>) {
-    if !scores.iter().all(|score| score.is_finite()) {
-        return (Vec::new(), Some(Fault::NotFinite));
+    /// Case `id` with its ground truth, and no result yet.
+    fn case(&self, id: usize) -> Case {
+        let item = self.item(id);
+        let label = self.labels.as_ref().map(|labels| labels[item]);
+        let (label, labels) = match self.classifier.scoring.options.multi_label {
+            true => (None, label.map(|label| vec![label])),
+            false => (label, None),
+        };
+        Case { id, name: self.dataset.name(item), label, labels, ..Case::default() }
     }
-    let top = top_classes(scores, TOP);
-    // A model may break a tie its own way.
-    let disagreeing = named.filter(|&class| scores.get(class) != Some(&scores[top[0]]));
-    let top = top.iter().map(|&class| Score { class, score: scores[class] }).collect();
-    (top, disagreeing.map(Fault::LabelOutput))
+
+    /// `named` is the class that the model's label output gives beside its scores.
+    fn keep_scores(&self, case: &mut Case, scores: &[f32], named: Option<usize>) -> Result<()> {
+        let scoring = &self.classifier.scoring;
+        if scoring.output == OutputKind::Label {
+            let class = scores.iter().position(|&score| score > 0.0).with_context(|| {
+                format!(
+                    "the model's label for case {} ({}) is none of its {} classes",
+                    case.id,
+                    case.name,
+                    scores.len()
+                )
+            })?;
+            case.top5 = vec![Score { class, score: 1.0 }];
+            return Ok(());
+        }
+        scoring.keep(case, scores);
+        // A model may break a tie its own way.
+        let is_beaten = |&class: &usize| {
+            scores.get(class).is_none_or(|own| scores.iter().any(|score| score > own))
+        };
+        case.fault = case.fault.or(named.filter(is_beaten).map(Fault::LabelOutput));
+        Ok(())
+    }
 }

@@ -107,7 +107,7 @@ fn records_models_and_threads_give_the_same_comparison() {
     for sides in ["a b.json", "a fixtures/clipped.tflite", &format!("{FLOAT} b.json")] {
         let found = compare(&scratch, sides);
         assert_eq!(findings(&found), findings(&three), "{sides}");
-        assert_eq!(found["outputs"]["scope"], "top5");
+        assert_eq!(found["outputs"], three["outputs"]);
     }
     assert_eq!(compare(&scratch, "a b.json --cases 0-24")["cases"], 5);
 }
@@ -249,7 +249,9 @@ fn a_reference_near_chance_passes_no_gate_on_accuracy() {
         let outcome = scratch.run(&format!("compare blind.json sound.json {gate}"));
         outcome.exits(1).prints("FAIL reference-accuracy: A gets 20 of 200");
     }
-    scratch.run("compare blind.json blind.json --exact --min-agreement 1").exits(0);
+    scratch.run("compare blind.json blind.json --exact").exits(0);
+    let agreeing = scratch.run("compare blind.json blind.json --min-agreement 1");
+    agreeing.exits(1).prints("FAIL min-agreement: A gives every case one class");
     scratch.run("compare sound.json blind.json --max-drop 0.9").exits(0).prints(" or more");
 }
 

@@ -137,7 +137,9 @@ fn a_damaged_image_stops_the_run_unless_it_is_skipped() {
     assert_eq!([&record["cases"][0]["id"], &record["cases"][1]["id"]], [1, 3]);
     assert_eq!([&record["skipped"][0]["name"], &record["skipped"][1]["name"]], ["a.png", "c.png"]);
     assert_eq!(scratch.array::<i8>("o.npy").0, [2, 10]);
-    scratch.run(&format!("{skipping} --validation-file-in v.txt")).exits(0);
+    let gated = format!("{skipping} --validation-file-in v.txt");
+    scratch.run(&gated).exits(1).prints("but 2 cases were skipped");
+    scratch.run(&format!("{gated} --max-skipped 2")).exits(0);
     scratch.run(&format!("{skipping} --cases 0,2")).exits(2).logs("none of the 2 chosen cases");
 }
 

@@ -1,6 +1,7 @@
 //! The comparison of two sides, A and B, as plain data. A is the reference: changes read from A to B.
 
 mod causes;
+mod changes;
 mod layers;
 
 use std::io::Write;
@@ -8,11 +9,13 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use self::changes::{ClassChange, PointShift, SideFigures, Unshared, UnsharedReason};
 pub use self::layers::{
     Damage, DamageCause, LayerPair, LayerSide, Layers, PairedBy, RangeUse, StepError,
 };
-use super::{Case, Check, GateSettings, Header, stored};
+use super::{Case, Check, GateSettings, Header, Prediction, stored};
 use crate::metrics::Deviation;
+use crate::paths;
 
 /// A finished comparison.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,14 +28,29 @@ pub struct Comparison {
     pub b: Header,
     /// The cases that both sides ran: at least one.
     pub cases: usize,
+    /// The cases that a side could not read.
+    #[serde(default)]
+    pub skipped: usize,
+    /// The cases that are left out, because only one side has them as they are.
+    #[serde(default)]
+    pub unshared: Vec<Unshared>,
     /// The cases on which both predict the same class.
     pub agreeing: usize,
+    /// What A predicts, if that is the same for every case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_prediction: Option<Prediction>,
     /// Absent without ground truth.
     pub accuracy: Option<Accuracy>,
+    /// A's and B's.
+    #[serde(default)]
+    pub figures: [SideFigures; 2],
+    /// Empty unless both sides are detectors: of two classes, or of several labels.
+    #[serde(default)]
+    pub operating_points: Vec<PointShift>,
     /// Absent if the sides have no score to compare.
     pub outputs: Option<Outputs>,
     pub hashes: Hashes,
-    /// Every case that is not agreeing: real changes before ties, and the widest margins first.
+    /// Every case that is not agreeing: those that B broke first, and those that it fixed last.
     pub flips: Vec<Flip>,
     /// The classes that have a flipped case, the worst first.
     pub per_class: Vec<ClassChange>,
@@ -73,7 +91,7 @@ pub struct Outputs {
 pub enum Scope {
     /// Those of every class that both sides have.
     All,
-    /// Those among both sides' best five, since a run record keeps no others.
+    /// Those that both records keep: of a large head, only the best.
     Top5,
 }
 
@@ -125,17 +143,6 @@ pub enum FlipKind {
     Tie,
 }
 
-/// The cases that have one label or, without ground truth, one prediction by A.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClassChange {
-    /// In A's numbering.
-    pub class: usize,
-    pub cases: usize,
-    pub flipped: usize,
-    pub a_correct: Option<usize>,
-    pub b_correct: Option<usize>,
-}
-
 impl Accuracy {
     /// Whether chance explains the difference, at the 5% level.
     pub fn is_noise(&self) -> bool {
@@ -144,12 +151,16 @@ impl Accuracy {
 }
 
 impl Comparison {
-    pub const KIND: stored::Kind = stored::Kind { name: "comparison", version: 1 };
+    pub const KIND: stored::Kind = stored::Kind { name: "comparison", version: 2 };
 
     /// A comparison whose indices can be trusted.
     pub fn parse(document: &stored::Document) -> Result<Self> {
-        let (comparison, path) = (document.parse::<Self>(Self::KIND)?, document.path().display());
+        let (mut comparison, path) =
+            (document.parse::<Self>(Self::KIND)?, document.path().display());
         comparison.verify().with_context(|| format!("{path} is a damaged comparison"))?;
+        for side in [&mut comparison.a, &mut comparison.b] {
+            paths::restore(&mut side.data.options, document.path());
+        }
         Ok(comparison)
     }
 
@@ -162,7 +173,8 @@ impl Comparison {
             comparison: &'a Comparison,
         }
         let results = WithResults { passed: self.passed(), comparison: self };
-        Self::KIND.write(out, &results)
+        let version = self.a.format_version().max(self.b.format_version());
+        stored::Kind { version, ..Self::KIND }.write(out, &results)
     }
 
     /// Checks what the rest of the program relies on, for a comparison that came from outside.

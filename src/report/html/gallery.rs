@@ -5,6 +5,7 @@ use crate::dataset::DataKind;
 use crate::record::{Case, ClassList, DataFacts};
 
 /// Gives each case's picture as a `data:` URL, or `None` if the data cannot be opened at all.
+/// An empty list means that the user wants no pictures.
 pub type Thumbnails = fn(&DataFacts, &[&Case]) -> Option<Vec<Option<String>>>;
 
 /// How one section shows its cases.
@@ -29,6 +30,7 @@ pub fn blocks(exhibits: Vec<Exhibit>, places: &[&DataFacts], gallery: Gallery) -
     let cases: Vec<&Case> = exhibits.iter().map(|exhibit| exhibit.case).collect();
     let mut pictures =
         images().find_map(|data| (gallery.thumbnails)(data, &cases)).map(Vec::into_iter);
+    let wants_pictures = pictures.as_ref().is_none_or(|pictures| pictures.len() > 0);
     let card = |Exhibit { case, remark, results }: Exhibit| Card {
         title: format!("Case {}: {}", case.id, case.name),
         picture: pictures.as_mut().and_then(|pictures| pictures.next()?),
@@ -40,7 +42,7 @@ pub fn blocks(exhibits: Vec<Exhibit>, places: &[&DataFacts], gallery: Gallery) -
     };
     let cards: Vec<Card> = exhibits.into_iter().map(card).collect();
     let missing = cards.iter().filter(|card| card.picture.is_none()).count();
-    let note = images().next().filter(|_| missing > 0).map(|data| {
+    let note = images().next().filter(|_| missing > 0 && wants_pictures).map(|data| {
         let path = data.options.path.display();
         Block::Note(match pictures {
             None => format!("No thumbnails: the data could not be read at {path}."),

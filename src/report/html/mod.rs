@@ -1,7 +1,7 @@
 //! Any mix of results as one HTML page, which has no script and needs no network.
 
 mod axis;
-mod benchmark;
+pub mod benchmark;
 mod blocks;
 mod comparison;
 mod gallery;
@@ -18,13 +18,14 @@ use anyhow::Result;
 use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 
-use self::blocks::Section;
+use self::blocks::{Block, Section};
 use self::gallery::Gallery;
 pub use self::gallery::Thumbnails;
 use crate::bench::ranking::{self, Ranking, Timing};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
+use crate::record::verification::Verification;
 
 /// The cases with a picture on a page, and the bounds on one section's share of them.
 const CARDS: usize = 240;
@@ -38,6 +39,7 @@ pub struct Page<'a> {
     pub verdicts: Vec<Verdict>,
     pub runs: Vec<&'a Record>,
     pub comparisons: Vec<&'a Comparison>,
+    pub verifications: Vec<&'a Verification>,
     pub benchmarks: Vec<&'a Benchmark>,
     /// The rows of CSV files.
     pub imported: Vec<Timing>,
@@ -58,16 +60,13 @@ pub struct Verdict {
 impl Page<'_> {
     pub fn write(&self, out: &mut dyn Write, thumbnails: Thumbnails) -> Result<()> {
         let ranking = self.ranking()?;
-        let mut templates = Environment::new();
-        // The ending of the name turns escaping on.
-        templates.add_template("page.html", include_str!("page.html"))?;
-        let page = templates.get_template("page.html")?.render(context! {
-            title => self.title.as_deref().unwrap_or("boardcheck report"),
-            style => Value::from_safe_string(include_str!("page.css").into()),
-            header => Value::from(Serde(overview::facts(self, &ranking))),
-            sections => Value::from(Serde(self.sections(&ranking, thumbnails)?)),
-        })?;
-        Ok(writeln!(out, "{page}")?)
+        let title = self.title.as_deref().unwrap_or("boardcheck report");
+        write_page(
+            out,
+            title,
+            overview::facts(self, &ranking),
+            &self.sections(&ranking, thumbnails)?,
+        )
     }
 
     /// The benchmarks and the imported rows, set against each other.
@@ -91,9 +90,30 @@ impl Page<'_> {
         for comparison in &self.comparisons {
             sections.push(comparison::section(comparison, gallery)?);
         }
+        for one in &self.verifications {
+            sections.push(verification::section(one)?);
+        }
         for benchmark in &self.benchmarks {
             sections.push(benchmark::section(benchmark)?);
         }
         Ok(sections)
     }
+}
+
+fn write_page(
+    out: &mut dyn Write,
+    title: &str,
+    header: Vec<Block>,
+    sections: &[Section],
+) -> Result<()> {
+    let mut templates = Environment::new();
+    // The ending of the name turns escaping on.
+    templates.add_template("page.html", include_str!("page.html"))?;
+    let page = templates.get_template("page.html")?.render(context! {
+        title => title,
+        style => Value::from_safe_string(include_str!("page.css").into()),
+        header => Value::from(Serde(header)),
+        sections => Value::from(Serde(sections)),
+    })?;
+    Ok(writeln!(out, "{page}")?)
 }

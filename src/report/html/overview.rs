@@ -111,7 +111,7 @@ fn judged(subject: String, checks: Vec<Check>, finding: String) -> Vec<Verdict> 
     if checks.is_empty() {
         return vec![Verdict { subject, check: "none set".into(), passed: None, message: finding }];
     }
-    let verdict = |Check { name, passed, message }| Verdict {
+    let verdict = |Check { name, passed, message, .. }| Verdict {
         subject: subject.clone(),
         check: name.into(),
         passed: Some(passed),

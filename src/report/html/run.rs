@@ -189,6 +189,7 @@ fn cases(record: &Record, gallery: Gallery) -> Vec<Block> {
 fn remark(case: &Case, classes: &ClassList) -> String {
     let fault = case.fault.map(|fault| match fault {
         Fault::NotFinite => "An output is NaN or infinite".into(),
+        Fault::UnexpectedOutput => "The output is not the expected one".into(),
         Fault::LabelOutput(class) => format!("Label output: {}", classes.describe(class)),
     });
     let expected = case.expected.filter(|_| case.misses_expected());

@@ -1,0 +1,78 @@
+//! What cases that could not be read do to a verdict.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::Check;
+use crate::values::fraction;
+
+/// How many cases may be skipped.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SkipLimit {
+    Cases(usize),
+    Share(f64),
+}
+
+impl FromStr for SkipLimit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let share = || fraction(text).ok().filter(|&share| share < 1.0).map(Self::Share);
+        (text.parse().ok().map(Self::Cases).or_else(share))
+            .ok_or("give a number of cases, such as 3, or a share below 100%, such as 0.5%")
+    }
+}
+
+/// The skipped cases of a run or a comparison.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Skips {
+    pub skipped: usize,
+    /// The cases that did run.
+    pub cases: usize,
+    pub limit: Option<SkipLimit>,
+}
+
+const REMEDY: &str = "repair them, or state with --max-skipped how many may be left out";
+
+impl Skips {
+    /// Those that count against the other gates: all, unless they have a gate of their own.
+    pub fn counted(&self) -> usize {
+        if self.limit.is_some() { 0 } else { self.skipped }
+    }
+
+    /// Says so in a verdict whose figure counts each skipped case as a miss.
+    pub fn included_in(&self, mut check: Check) -> Check {
+        if let count @ 1.. = self.counted() {
+            check.message += &format!("; {count} skipped cases count as misses");
+            if !check.passed {
+                check.message += &format!(": {REMEDY}");
+            }
+        }
+        check
+    }
+
+    /// Fails a verdict whose figure leaves out the skipped cases, since any of them could fail it.
+    pub fn missing_from(&self, mut check: Check) -> Check {
+        if check.passed && self.counted() > 0 {
+            check.passed = false;
+            check.message += &format!(", but {} cases were skipped: {REMEDY}", self.skipped);
+        }
+        check
+    }
+
+    pub fn judge(&self) -> Option<Check> {
+        let (skipped, all) = (self.skipped, self.skipped + self.cases);
+        let most = match self.limit? {
+            SkipLimit::Cases(count) => count,
+            // 29% of 100 is 28.999... in floating point.
+            SkipLimit::Share(share) => (share * all as f64 + 1e-9) as usize,
+        };
+        let relation = if skipped <= most { "within" } else { "more than" };
+        let message =
+            format!("{skipped} of {all} cases were skipped, {relation} the maximum of {most}");
+        let check = Check::new("max-skipped", skipped <= most, message);
+        Some(check.with_numbers(skipped as f64, most as f64))
+    }
+}
