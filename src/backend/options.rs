@@ -1,8 +1,11 @@
 //! What a caller can ask of a backend.
 
+use std::env;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
 use super::compute::ComputeList;
@@ -10,6 +13,7 @@ use crate::model::TensorOptions;
 use crate::paths::{PathRole, Paths};
 use crate::values::{positive, thread_count};
 
+const PYTHON_VARIABLE: &str = "BOARDCHECK_PYTHON";
 /// Long enough for a delegate that compiles the model at its first inference.
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
 
@@ -43,8 +47,10 @@ pub struct RuntimeOptions {
     /// The longest that a runtime in a worker may take to load or to infer [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = positive)]
     pub compute_timeout: Option<f64>,
-    /// The Python that has the runtime, on the board if there is one [default: $BOARDCHECK_PYTHON, or python3]
-    #[arg(long, value_name = "PATH")]
+    /// The Python that has the runtime, on the board if there is one [default: python3]
+    #[arg(long, value_name = "PATH", env = PYTHON_VARIABLE, hide_env_values = true)]
+    // Unlike clap's own parser for paths, this one takes an empty variable.
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub python: Option<PathBuf>,
     /// A folder of Arm NN backend plug-ins
     #[arg(short = 'b', long, value_name = "DIR")]
@@ -67,6 +73,12 @@ fn key_and_value(text: &str) -> Result<(String, String), String> {
 }
 
 impl RuntimeOptions {
+    /// The variable counts here too for the library, and for a board that sets its own.
+    pub(super) fn python(&self) -> OsString {
+        let named = [self.python.clone().map(Into::into), env::var_os(PYTHON_VARIABLE)];
+        named.into_iter().flatten().find(|path| !path.is_empty()).unwrap_or("python3".into())
+    }
+
     pub(super) fn time_limit(&self) -> Duration {
         let given = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
         self.compute_timeout.map_or(DEFAULT_TIME_LIMIT, given)

@@ -1,8 +1,5 @@
 //! Starts the Python workers that are embedded in this program.
 
-use std::env;
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 
 use super::process::{Launch, Process};

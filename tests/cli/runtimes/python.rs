@@ -1,0 +1,153 @@
+//! The real runtimes. `scripts/check_runtimes.py` holds their bytes to those that they give in Python.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::compile;
+use crate::board::Desk;
+use crate::scratch::{RUN_DIGITS, Scratch};
+
+const TWICE: &str = "testdata/digits-int8.tflite testdata/digits-int8.tflite -d testdata/digits";
+const DELEGATE: &str = "--compute litert:delegate.so";
+const IREE: &str = concat!("worker:python3 -B ", env!("CARGO_MANIFEST_DIR"), "/workers/iree_worker.py");
+
+fn with_delegate() -> Scratch {
+    let scratch = Scratch::new();
+    compile(&scratch, "tests/delegate/delegate.c", "delegate.so", &["-shared", "-fPIC", "-lm"]);
+    scratch
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("set {name}, as docs/testing.md says"))
+}
+
+#[test]
+#[ignore = "needs LiteRT and tflite-runtime 2.14"]
+fn the_reference_kernels_give_the_engine_s_bytes_and_layers() {
+    let scratch = Scratch::new();
+    // A folder in the working directory must not hide the package.
+    scratch.write("numpy/__init__.py", "raise SystemExit(1)");
+    scratch.run(&format!("compare {TWICE} --compute-b litert:reference --exact --layers")).exits(0);
+
+    let old = format!("-c litert --python {}", variable("BOARDCHECK_OLD_PYTHON"));
+    scratch.run(&format!("{RUN_DIGITS} {old} --json r.json")).exits(0).prints("96.00%");
+    assert_eq!(scratch.json("r.json")["backend"]["version"], "2.14.0 (tflite_runtime)");
+    scratch.run(&format!("{RUN_DIGITS} -c litert")).exits(0).logs("XNNPACK took").logs("2 CONV_2D");
+}
+
+#[test]
+#[ignore = "needs LiteRT and tflite-runtime 2.14"]
+fn a_delegate_s_share_is_told_apart_from_xnnpack_s() {
+    let scratch = with_delegate();
+    for python in ["python3".into(), variable("BOARDCHECK_OLD_PYTHON")] {
+        let run = format!("run testdata/digits-float.tflite -d testdata/digits {DELEGATE} --python {python}");
+        scratch.run(&format!("{run} --compute-option ops=CONV_2D --json r.json")).exits(0);
+        let record = scratch.json("r.json");
+        let (backend, placement) = (&record["backend"], &record["backend"]["placement"]);
+        assert_eq!(placement["delegated"], json!({"CONV_2D": 2}));
+        assert_eq!(placement["fallback"].as_object().unwrap().len(), 4);
+        assert_eq!(backend["library_sha256"].as_str().unwrap().len(), 64);
+        assert_eq!(record["settings"]["jobs"], 1);
+        scratch.run(&format!("{run} --compute-option ops=none")).exits(2).logs("takes no operator");
+        scratch.run(&format!("{run} --compute-option unknown=1")).exits(2).logs("cannot load the delegate");
+    }
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_delegate_that_crashes_is_reported_with_its_last_words() {
+    let faults = "--compute-option fault=crash --compute-option after=5";
+    let outcome = with_delegate().run(&format!("{RUN_DIGITS} {DELEGATE} {faults}")).exits(2);
+    outcome.logs("case 5").logs("crashing in CONV_2D").logs("5 finished cases");
+}
+
+#[test]
+#[ignore = "needs TFLite Micro"]
+fn tflite_micro_runs_in_the_arena_that_it_reports_and_not_in_half() {
+    let scratch = Scratch::new();
+    let run = format!("{RUN_DIGITS} -c tflite-micro");
+    scratch.run(&format!("{run} --json r.json")).exits(0).prints("96.00%");
+    let arena = scratch.json("r.json")["backend"]["arena_bytes"].as_u64().unwrap();
+    scratch.run(&format!("{run} --compute-option arena_size={}", arena * 2)).exits(0);
+    scratch.run(&format!("{run} --compute-option arena_size={}", arena / 2)).exits(2);
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn onnx_runtime_agrees_with_the_engine_and_an_idle_provider_is_refused() {
+    let scratch = Scratch::new();
+    let twice = "testdata/digits.onnx testdata/digits.onnx -d testdata/digits";
+    let compare = |compute: &str| scratch.run(&format!("compare {twice} --compute-b {compute}"));
+    compare("onnxruntime --min-agreement 1 --layers").exits(0);
+    compare("onnxruntime:CPUExecutionProvider --compute-option session.x64quantprecision=1").exits(0);
+    compare("onnxruntime:azure").exits(2).logs("takes no operator");
+    compare("onnxruntime:abacus").exits(2).logs("choose from").logs("CPUExecutionProvider");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_missing_runtime_gives_its_pip_line_and_info_lists_those_found() {
+    let scratch = Scratch::new();
+    scratch.write("bare", "#!/bin/sh\nexec python3 -S \"$@\"");
+    fs::set_permissions(scratch.path("bare"), Permissions::from_mode(0o755)).unwrap();
+    for (model, compute, package) in [
+        ("digits-int8.tflite", "litert", "ai-edge-litert"),
+        ("digits-int8.tflite", "tflite-micro", "tflite-micro"),
+        ("digits.onnx", "onnxruntime", "onnxruntime"),
+    ] {
+        let run = format!("run testdata/{model} -d testdata/digits -c {compute} --python ./bare");
+        scratch.run(&run).exits(2).logs(&format!("pip install {package}"));
+        scratch.run("info").exits(0).prints(&format!("--compute {compute}"));
+        scratch.run("info --python ./bare").exits(0).prints(&format!("pip install {package}"));
+    }
+}
+
+#[test]
+#[ignore = "needs IREE and LiteRT"]
+fn one_page_sets_litert_iree_and_the_engine_side_by_side() {
+    let scratch = Scratch::new();
+    let twice = "testdata/digits.onnx testdata/digits.onnx -d testdata/digits";
+    scratch.run(&format!("compare {twice} --compute-b '{IREE}' --min-agreement 1")).exits(0);
+
+    scratch.write("digits.tflite", scratch.bytes("testdata/digits-float.tflite"));
+    scratch.run("bench digits.tflite -c tract,litert --repeat 2 --json tflite.json").exits(0);
+    scratch.run(&format!("bench testdata/digits.onnx -c '{IREE}' --repeat 2 --json iree.json")).exits(0);
+    scratch.run("report tflite.json iree.json -o page.html").exits(0);
+    let page = scratch.text("page.html");
+    assert!(["tract", "litert", "iree"].iter().all(|runtime| page.contains(&format!(">{runtime}"))));
+
+    // The worker has Python in it, so its memory is not that of this small program.
+    let rows = &scratch.json("tflite.json")["rows"];
+    let memory = |row: usize| rows[row]["measurement"]["vmhwm_kb"].as_u64().unwrap();
+    assert!(memory(1) > memory(0), "{rows}");
+}
+
+#[test]
+#[ignore = "needs sshd, QEMU and LiteRT for AArch64"]
+fn litert_runs_on_an_aarch64_board() {
+    let desk = Desk::new();
+    let python = variable("BOARDCHECK_AARCH64_PYTHON");
+    let flags = "--board-b pi --compute-b litert:reference --exact --cases 0-39";
+    let mut command = desk.command(&format!("compare {TWICE} {flags}"));
+    crate::support::Outcome::of(command.env("BOARDCHECK_PYTHON", &python)).exits(0);
+    let run = format!("{RUN_DIGITS} -c litert --python {python} --board pi");
+    desk.run(&run).exits(0).logs("XNNPACK took").prints("96.00%");
+    desk.run(&format!("{RUN_DIGITS} -c litert --board pi")).exits(2).logs("on pi").logs("--python");
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn a_worker_s_crash_on_a_board_keeps_the_finished_cases() {
+    let desk = Desk::new();
+    let folder = desk.here.path("").display().to_string();
+    desk.here.write("echo.sh", format!("cd {folder}\n{}", super::ECHO_WORKER));
+    desk.here.write("fault", "exit 9");
+    desk.here.write("m.npu", "compiled for an NPU");
+    desk.here.write_long_table("t.csv", 20);
+    let run = format!("run m.npu -d t.csv -c 'worker:sh {folder}echo.sh 7' --board pi --json r.json");
+    desk.run(&run).exits(2).logs("on pi").logs("case 7").logs("7 finished cases");
+    fs::remove_file(desk.here.path("fault")).unwrap();
+    desk.run(&format!("{run} --resume")).exits(0).logs("resuming after 7 of 20");
+}
