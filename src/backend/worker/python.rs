@@ -25,9 +25,7 @@ pub struct PythonWorker {
 
 impl PythonWorker {
     fn launch(&self, device: &Compute, options: &RuntimeOptions) -> Launch {
-        let from_environment = || env::var_os("BOARDCHECK_PYTHON").filter(|path| !path.is_empty());
-        let python = options.python.clone().map(PathBuf::into_os_string).or_else(from_environment);
-        let mut command = vec![python.unwrap_or_else(|| "python3".into())];
+        let mut command = vec![options.python()];
         command
             .extend(["-u", "-c", BOOTSTRAP, device.argument().unwrap_or_default()].map(Into::into));
         let environment = vec![
