@@ -23,6 +23,14 @@ impl Backend for WorkerCommand {
         Some("COMMAND")
     }
 
+    fn driver(&self, device: &Compute) -> String {
+        device.name().into()
+    }
+
+    fn delegate_name(&self, _: &Compute) -> String {
+        "the worker".into()
+    }
+
     fn is_one_device(&self, _: &Compute) -> bool {
         true
     }

@@ -46,6 +46,10 @@ fn with_echo_worker() -> Scratch {
 fn compile(scratch: &Scratch, source: &str, name: &str, flags: &[&str]) {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
     let mut compiler = Command::new("cc");
-    compiler.args(["-O2", "-Wall", "-Werror", "-o"]).arg(scratch.path(name)).arg(source).args(flags);
+    compiler
+        .args(["-O2", "-Wall", "-Werror", "-o"])
+        .arg(scratch.path(name))
+        .arg(source)
+        .args(flags);
     assert!(compiler.status().unwrap().success());
 }

@@ -23,7 +23,8 @@ fn soon(holds: impl Fn() -> bool) {
 
 #[track_caller]
 fn no_worker_is_left(scratch: &Scratch) {
-    let is_gone = |id: &str| !fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|it| !it.is_empty());
+    let is_gone =
+        |id: &str| !fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|it| !it.is_empty());
     soon(|| scratch.text("pids").lines().all(is_gone));
 }
 
@@ -42,7 +43,8 @@ fn a_fault_names_its_case_and_keeps_the_finished_ones() {
         let scratch = with_echo_worker();
         let run = format!("{RUN_ECHO} --compute-timeout 5 --save-outputs o.npy");
         scratch.write("fault", format!("seq 100; echo 'last words' >&2; {fault}"));
-        let outcome = scratch.run(&run).exits(2).logs("case 7").logs(cause).logs("100\n  last words");
+        let outcome =
+            scratch.run(&run).exits(2).logs("case 7").logs(cause).logs("100\n  last words");
         assert!(!outcome.logs("7 finished cases").stderr.contains("  50\n"));
         assert!(!scratch.path("o.npy").exists());
         no_worker_is_left(&scratch);
@@ -74,7 +76,9 @@ fn a_hanging_worker_ends_with_the_program_however_that_ends() {
 #[test]
 fn a_program_that_is_no_worker_gets_a_message() {
     let scratch = with_echo_worker();
-    let run = |command: &str| scratch.run(&format!("run m.npu -d t.csv -c \"worker:{command}\"")).exits(2);
+    let run = |command: &str| {
+        scratch.run(&format!("run m.npu -d t.csv -c \"worker:{command}\"")).exits(2)
+    };
     run("./absent").logs("cannot start ./absent");
     run("echo hello 1 wrong descriptor").logs("ended early").logs("  hello 1 wrong descriptor");
     run("sh -c 'echo hello 9 future 1 >&4'").logs("speaks version 1");
@@ -87,6 +91,11 @@ fn a_missing_python_or_runtime_gets_its_remedy() {
     let run = "run testdata/digits-int8.tflite -d testdata/digits -c litert";
     scratch.run(&format!("{run} --python ./absent")).exits(2).logs("./absent").logs("--python");
     let mut command = scratch.command(run);
-    crate::support::Outcome::of(command.env("BOARDCHECK_PYTHON", "/absent")).exits(2).logs("/absent");
-    scratch.run("run testdata/digits.onnx -d testdata/digits -c litert").exits(2).logs("only TFLite");
+    crate::support::Outcome::of(command.env("BOARDCHECK_PYTHON", "/absent"))
+        .exits(2)
+        .logs("/absent");
+    scratch
+        .run("run testdata/digits.onnx -d testdata/digits -c litert")
+        .exits(2)
+        .logs("only TFLite");
 }

@@ -16,7 +16,11 @@ fn the_example_in_c_scores_as_its_weights_say() {
     assert_eq!(scratch.array::<f32>("o.npy"), (vec![3, 2], vec![7.5, 8.0, 16.5, 5.0, 25.5, 2.0]));
 
     scratch.write("short.txt", "3 2\n1 0");
-    scratch.run(&format!("run short.txt {run}")).exits(2).logs("short.txt").logs("no table of weights");
+    scratch
+        .run(&format!("run short.txt {run}"))
+        .exits(2)
+        .logs("short.txt")
+        .logs("no table of weights");
     scratch.run("run weights.txt -d t.csv").exits(2).logs("--compute worker:COMMAND");
 }
 
@@ -38,7 +42,10 @@ fn settings_reach_the_worker_and_the_record_has_its_figures() {
     let sha256_of_abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
     assert_eq!(backend["library_sha256"], sha256_of_abc);
     assert_eq!(backend["placement"], json!({"delegated": {"CONV": 2}, "fallback": {"PAD": 1}}));
-    assert_eq!((&record["settings"]["jobs"], &record["cases"][4]["time_ms"]), (&json!(1), &json!(0.25)));
+    assert_eq!(
+        (&record["settings"]["jobs"], &record["cases"][4]["time_ms"]),
+        (&json!(1), &json!(0.25))
+    );
 }
 
 #[test]

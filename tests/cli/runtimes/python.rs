@@ -11,7 +11,8 @@ use crate::scratch::{RUN_DIGITS, Scratch};
 
 const TWICE: &str = "testdata/digits-int8.tflite testdata/digits-int8.tflite -d testdata/digits";
 const DELEGATE: &str = "--compute litert:delegate.so";
-const IREE: &str = concat!("worker:python3 -B ", env!("CARGO_MANIFEST_DIR"), "/workers/iree_worker.py");
+const IREE: &str =
+    concat!("worker:python3 -B ", env!("CARGO_MANIFEST_DIR"), "/workers/iree_worker.py");
 
 fn with_delegate() -> Scratch {
     let scratch = Scratch::new();
@@ -42,7 +43,9 @@ fn the_reference_kernels_give_the_engine_s_bytes_and_layers() {
 fn a_delegate_s_share_is_told_apart_from_xnnpack_s() {
     let scratch = with_delegate();
     for python in ["python3".into(), variable("BOARDCHECK_OLD_PYTHON")] {
-        let run = format!("run testdata/digits-float.tflite -d testdata/digits {DELEGATE} --python {python}");
+        let run = format!(
+            "run testdata/digits-float.tflite -d testdata/digits {DELEGATE} --python {python}"
+        );
         scratch.run(&format!("{run} --compute-option ops=CONV_2D --json r.json")).exits(0);
         let record = scratch.json("r.json");
         let (backend, placement) = (&record["backend"], &record["backend"]["placement"]);
@@ -51,7 +54,10 @@ fn a_delegate_s_share_is_told_apart_from_xnnpack_s() {
         assert_eq!(backend["library_sha256"].as_str().unwrap().len(), 64);
         assert_eq!(record["settings"]["jobs"], 1);
         scratch.run(&format!("{run} --compute-option ops=none")).exits(2).logs("takes no operator");
-        scratch.run(&format!("{run} --compute-option unknown=1")).exits(2).logs("cannot load the delegate");
+        scratch
+            .run(&format!("{run} --compute-option unknown=1"))
+            .exits(2)
+            .logs("cannot load the delegate");
     }
 }
 
@@ -81,7 +87,8 @@ fn onnx_runtime_agrees_with_the_engine_and_an_idle_provider_is_refused() {
     let twice = "testdata/digits.onnx testdata/digits.onnx -d testdata/digits";
     let compare = |compute: &str| scratch.run(&format!("compare {twice} --compute-b {compute}"));
     compare("onnxruntime --min-agreement 1 --layers").exits(0);
-    compare("onnxruntime:CPUExecutionProvider --compute-option session.x64quantprecision=1").exits(0);
+    compare("onnxruntime:CPUExecutionProvider --compute-option session.x64quantprecision=1")
+        .exits(0);
     compare("onnxruntime:azure").exits(2).logs("takes no operator");
     compare("onnxruntime:abacus").exits(2).logs("choose from").logs("CPUExecutionProvider");
 }
@@ -113,10 +120,14 @@ fn one_page_sets_litert_iree_and_the_engine_side_by_side() {
 
     scratch.write("digits.tflite", scratch.bytes("testdata/digits-float.tflite"));
     scratch.run("bench digits.tflite -c tract,litert --repeat 2 --json tflite.json").exits(0);
-    scratch.run(&format!("bench testdata/digits.onnx -c '{IREE}' --repeat 2 --json iree.json")).exits(0);
+    scratch
+        .run(&format!("bench testdata/digits.onnx -c '{IREE}' --repeat 2 --json iree.json"))
+        .exits(0);
     scratch.run("report tflite.json iree.json -o page.html").exits(0);
     let page = scratch.text("page.html");
-    assert!(["tract", "litert", "iree"].iter().all(|runtime| page.contains(&format!(">{runtime}"))));
+    assert!(
+        ["tract", "litert", "iree"].iter().all(|runtime| page.contains(&format!(">{runtime}")))
+    );
 
     // The worker has Python in it, so its memory is not that of this small program.
     let rows = &scratch.json("tflite.json")["rows"];
@@ -146,7 +157,8 @@ fn a_worker_s_crash_on_a_board_keeps_the_finished_cases() {
     desk.here.write("fault", "exit 9");
     desk.here.write("m.npu", "compiled for an NPU");
     desk.here.write_long_table("t.csv", 20);
-    let run = format!("run m.npu -d t.csv -c 'worker:sh {folder}echo.sh 7' --board pi --json r.json");
+    let run =
+        format!("run m.npu -d t.csv -c 'worker:sh {folder}echo.sh 7' --board pi --json r.json");
     desk.run(&run).exits(2).logs("on pi").logs("case 7").logs("7 finished cases");
     fs::remove_file(desk.here.path("fault")).unwrap();
     desk.run(&format!("{run} --resume")).exits(0).logs("resuming after 7 of 20");
