@@ -16,6 +16,8 @@ mod merge;
 mod report;
 mod run;
 mod side_flags;
+mod verify;
+mod verify_repro;
 
 use std::panic;
 use std::process::ExitCode;
@@ -49,6 +51,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Compare two models, backends or records, case by case and layer by layer.
     Compare(Box<compare::Args>),
+    /// Tell whether a runtime's differences are rounding or a fault, and in which operator.
+    Verify(Box<verify::Args>),
     /// Find the preprocessing and label offset that a model expects.
     Diagnose(diagnose::Args),
     /// Measure latency and memory across backends, threads, cores and batch sizes.
@@ -81,6 +85,7 @@ impl Command {
             Command::Run(args) => run::execute(*args),
             Command::Inspect(args) => inspect::execute(args),
             Command::Compare(args) => compare::execute(*args),
+            Command::Verify(args) => verify::execute(*args),
             Command::Diagnose(args) => diagnose::execute(args),
             Command::Bench(args) => bench::execute(args),
             Command::BenchWorker => bench::work(),
@@ -113,6 +118,7 @@ impl Verdict {
 /// Runs the program with the process's arguments.
 pub fn run_command_line() -> ExitCode {
     console::start_logging();
+    console::survive_size_limit();
     // Arm NN's test programs have one status for every failure.
     let is_armnn_test = std::env::args_os().nth(1).is_some_and(|word| word == "armnn-test");
     let not_done = ExitCode::from(if is_armnn_test { CHECK_FAILED } else { COULD_NOT_BE_DONE });

@@ -105,7 +105,7 @@ impl Found {
 fn opened_cases(dataset: &Dataset, selection: &Selection) -> Result<HashSet<PathBuf>> {
     let length = dataset.len();
     let first_readable = (0..length).find(|&id| dataset.sample(id).is_ok());
-    let chosen = selection.resolve(length)?.into_iter().map(|id| id % length);
+    let chosen = selection.ids_in(dataset)?.into_iter().map(|id| id % length);
     let ids = chosen.chain(Selection::spot_checks(length)).chain(first_readable);
     Ok(ids.map(|id| dataset.name(id).into()).collect())
 }

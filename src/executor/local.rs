@@ -15,6 +15,7 @@ use crate::compare::Plan;
 use crate::interrupt;
 use crate::run::Run;
 use crate::survey::survey;
+use crate::verify::verify;
 
 pub fn perform(
     task: Task,
@@ -38,6 +39,11 @@ pub fn perform(
                 done += 1;
                 update(Update::Progress(done, all))
             })?))
+        }
+        Task::Verify(job) => {
+            observer.check_inputs(&Task::Verify(job.clone()).inputs().unwrap_or_default().files)?;
+            let progress = &mut |done, all| update(Update::Progress(done, all));
+            Outcome::Verified(Box::new(verify(&job, progress)?))
         }
         Task::Bench(plan) => {
             observer.check_inputs(&plan.input_files()?)?;

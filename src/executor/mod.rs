@@ -18,9 +18,10 @@ use crate::options::Job;
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
+use crate::record::verification::Verification;
 use crate::run::{Event, Recorder, Resume, Run};
 use crate::survey::Survey;
-use crate::{bench, compare};
+use crate::{bench, compare, verify};
 
 /// Where a job is done.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,6 +101,15 @@ impl Executor {
     pub fn compare(&self, job: compare::Job, observer: &dyn Observer) -> Result<Comparison> {
         match self.perform(Task::Compare(Box::new(job)), observer, &mut |_| Ok(()))? {
             Outcome::Compared(comparison) => comparison.verify().map(|()| *comparison),
+            _ => Err(wrong_outcome()),
+        }
+    }
+
+    pub fn verify(&self, job: &verify::Job, observer: &dyn Observer) -> Result<Verification> {
+        // A board need not hear of a job that names no runtime.
+        job.compute()?;
+        match self.perform(Task::Verify(Box::new(job.clone())), observer, &mut |_| Ok(()))? {
+            Outcome::Verified(verification) => Ok(*verification),
             _ => Err(wrong_outcome()),
         }
     }

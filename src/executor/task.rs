@@ -12,15 +12,17 @@ use crate::preprocess::PreprocessOptions;
 use crate::record::Selection;
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
+use crate::record::verification::Verification;
 use crate::run::{Event, Resume};
 use crate::survey::Survey;
-use crate::{bench, compare};
+use crate::{bench, compare, verify};
 
 /// A job as plain data.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     Run(Box<Job>, Option<Box<Resume>>),
     Compare(Box<compare::Job>),
+    Verify(Box<verify::Job>),
     Bench(Box<bench::Plan>),
     Survey(RuntimeOptions),
 }
@@ -40,6 +42,7 @@ pub enum Update {
 pub enum Outcome {
     Ran,
     Compared(Box<Comparison>),
+    Verified(Box<Verification>),
     Measured(Box<Benchmark>),
     Surveyed(Box<Survey>),
 }
@@ -54,6 +57,10 @@ impl Task {
         match self {
             Self::Run(job, _) => Some((&job.data, job.cases.selection.clone())),
             Self::Compare(job) => Some((job.data.as_ref()?, job.cases.selection.clone())),
+            Self::Verify(job) => {
+                let first = Some(verify::MAX_CASES);
+                Some((job.data.as_ref()?, Selection { first, ..Selection::default() }))
+            }
             Self::Bench(plan) => {
                 let first = plan.batches.iter().copied().max();
                 Some((plan.data.as_ref()?, Selection { first, ..Selection::default() }))
@@ -66,6 +73,7 @@ impl Task {
         match self {
             Self::Run(job, _) => vec![&job.model.preprocess],
             Self::Compare(job) => job.models().map(|model| &model.preprocess).collect(),
+            Self::Verify(job) => vec![&job.model.preprocess],
             Self::Bench(plan) => vec![&plan.preprocess],
             Self::Survey(_) => Vec::new(),
         }
@@ -77,6 +85,7 @@ impl Paths for Task {
         match self {
             Self::Run(job, _) => job.paths(),
             Self::Compare(job) => job.paths(),
+            Self::Verify(job) => job.paths(),
             Self::Bench(plan) => plan.paths(),
             Self::Survey(options) => options.paths(),
         }

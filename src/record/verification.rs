@@ -149,6 +149,22 @@ pub struct Reproducer {
     pub files: Vec<(String, String)>,
 }
 
+impl Reproducer {
+    /// The file that describes the fault.
+    pub const FACTS: &str = "fault.json";
+
+    pub fn is_folder(name: &str) -> bool {
+        name.strip_prefix("operator-").is_some_and(|index| index.parse::<usize>().is_ok())
+    }
+
+    pub fn is_file(name: &str) -> bool {
+        let number = name.strip_prefix("input-").and_then(|rest| rest.strip_suffix(".npy"));
+        number.is_some_and(|number| number.parse::<usize>().is_ok())
+            || ["input.npy", "expected.npy", "actual.npy"].contains(&name)
+            || [Self::FACTS, "model.tflite", "model.onnx", "reproduce.py"].contains(&name)
+    }
+}
+
 impl Verification {
     pub fn passed(&self) -> bool {
         self.verdict != Verdict::Fault

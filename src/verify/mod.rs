@@ -1,1 +1,150 @@
-//! Finds whether a runtime differs from the engine by rounding or by a fault, and in which operator.
+//! Tells whether a runtime's differences from the exact engine are rounding or a fault, and in
+//! which operator. `docs/verify.md` has the method and the reasons for each bound.
+
+mod alone;
+mod bias;
+mod bounds;
+mod errors;
+mod inputs;
+mod job;
+mod numbers;
+mod pieces;
+mod reproducer;
+mod runner;
+mod sensitivity;
+mod subject;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+pub use self::inputs::MAX_CASES;
+pub use self::job::{Job, VerifyOptions};
+use self::subject::Subject;
+use crate::backend::{self, Runtime, WorkerFault};
+use crate::host::Host;
+use crate::model::cut::Cutter;
+use crate::model::{ModelFile, ModelInfo};
+use crate::record::verification::{Device, Operator, Pieces, Verdict, Verification};
+
+/// Hears the steps that are done and the steps in all. An error ends the job.
+pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> Result<()>;
+
+pub fn verify(job: &Job, progress: Progress) -> Result<Verification> {
+    let compute = job.compute()?;
+    let file = ModelFile::read(&job.model.path)?;
+    let cutter =
+        Cutter::new(&file).with_context(|| format!("cannot read {}", file.path.display()))?;
+    let _kept = backend::keep_workers();
+    let Whole { runtime, mut notes, info } = load_whole(&file, job, &cutter)?;
+    let mut subject = Subject::new(job, &cutter, &info)?;
+
+    // The second half of the steps is the search among pieces.
+    let count = cutter.operators.len();
+    let mut operators = Vec::new();
+    for place in 0..count {
+        progress(place, 2 * count)?;
+        operators.push(subject.judge_alone(place)?);
+    }
+    let is_sound = |operator: &Operator| operator.verdict <= Verdict::Rounding;
+    let sound = operators.iter().map(is_sound).collect();
+    let pieces = subject.judge_pieces(sound, &mut |done| progress(count + done, 2 * count))?;
+    progress(2 * count, 2 * count)?;
+
+    let (faults, reproducers): (Vec<_>, Vec<_>) =
+        std::mem::take(&mut subject.faults).into_values().unzip();
+    for operator in &mut operators {
+        if faults.iter().any(|fault| fault.operator == operator.operator) {
+            operator.verdict = Verdict::Fault;
+        }
+    }
+    let verdict = verdict(&operators, pieces)?;
+    notes.extend(runtime.as_ref().and_then(|runtime| placement_note(runtime, &operators)));
+    let not_judged = operators.iter().filter(|operator| operator.verdict == Verdict::NotJudged);
+    Ok(Verification {
+        verdict,
+        faults,
+        not_judged: not_judged.map(|operator| operator.operator).collect(),
+        notes,
+        operators,
+        pieces,
+        boardcheck_version: env!("CARGO_PKG_VERSION").into(),
+        host: Host::detect(),
+        backend: runtime.or(subject.runtime),
+        compute: compute.to_string(),
+        model: file.path.display().to_string(),
+        data: job.data.as_ref().map(|data| data.path.display().to_string()),
+        seed: job.options.seed,
+        allow_float16: job.allows_float16(),
+        reproducers: reproducers.into_iter().flatten().collect(),
+    })
+}
+
+/// What loading the whole model has shown.
+struct Whole {
+    /// `None` if the runtime crashed.
+    runtime: Option<Runtime>,
+    notes: Vec<String>,
+    info: ModelInfo,
+}
+
+/// Sees that the runtime takes the model at all, and settles the shapes of its inputs.
+fn load_whole(file: &ModelFile, job: &Job, cutter: &Cutter) -> Result<Whole> {
+    let load = |options: &backend::LoadOptions| {
+        // Every operator is judged, so any output serves if the model has several.
+        backend::load(file, options).or_else(|error| {
+            if options.tensors.output_name.is_some() || error.is::<WorkerFault>() {
+                return Err(error);
+            }
+            let mut options = options.clone();
+            options.tensors.output_name =
+                cutter.operators.last().and_then(|last| last.outputs.first().cloned());
+            backend::load(file, &options).or(Err(error))
+        })
+    };
+    let cannot_load = || format!("cannot load {}", file.path.display());
+    let tested = match load(&job.model.load) {
+        // The operator that causes it is yet to be found.
+        Err(error) if error.is::<WorkerFault>() => None,
+        loaded => Some(loaded.with_context(cannot_load)?),
+    };
+    let runtime = tested.as_ref().map(|model| model.runtime().clone());
+    let notes = tested.iter().flat_map(|model| model.info().notes.clone()).collect();
+    let model = load(&job.on_engine().load)
+        .or_else(|error| tested.ok_or(error))
+        .with_context(cannot_load)?;
+    Ok(Whole { runtime, notes, info: model.info().clone() })
+}
+
+fn verdict(operators: &[Operator], pieces: Pieces) -> Result<Verdict> {
+    let is_judged = |operator: &&Operator| operator.verdict != Verdict::NotJudged;
+    let Some(worst) = operators.iter().filter(is_judged).map(|operator| operator.verdict).max()
+    else {
+        let mut reasons = operators.iter().filter_map(|operator| operator.reason.as_ref());
+        bail!("no operator could be judged: {}", reasons.next().map_or("", String::as_str));
+    };
+    let is_delegated = |operator: &&Operator| operator.ran_on == Some(Device::Delegate);
+    let mut delegated = operators.iter().filter(is_delegated).peekable();
+    ensure!(
+        worst == Verdict::Fault
+            || delegated.peek().is_none()
+            || delegated.any(|one| is_judged(&one)),
+        "none of the operators that the delegate takes could be judged"
+    );
+    let is_complete = operators.iter().all(|operator| is_judged(&operator));
+    Ok(if is_complete && pieces.differing == 0 { worst } else { worst.max(Verdict::Rounding) })
+}
+
+/// Names the kinds of operator that the delegate takes only inside the whole model.
+fn placement_note(runtime: &Runtime, operators: &[Operator]) -> Option<String> {
+    let placement = runtime.placement.as_ref()?;
+    let on_cpu = operators.iter().filter(|operator| operator.ran_on == Some(Device::Cpu));
+    let mut kinds = on_cpu.map(|operator| &operator.kind).unique().filter(|&kind| {
+        placement.delegated.contains_key(kind) && !placement.fallback.contains_key(kind)
+    });
+    let kinds = kinds.join(", ");
+    (!kinds.is_empty()).then(|| {
+        format!(
+            "the delegate takes {kinds} in the whole model but not alone, so only pieces test that"
+        )
+    })
+}

@@ -90,17 +90,20 @@ impl<'a> Cutter<'a> {
         read.filter(|name| !computed.contains(name)).map(String::as_str).collect()
     }
 
-    /// A model of the operators of `piece` alone, with their weights. Its outputs are the tensors
-    /// that none of them reads.
-    pub fn cut(&self, piece: &[usize], known: &Known) -> Result<ModelFile> {
+    /// The tensors that `piece` computes and does not read.
+    pub fn outputs(&self, piece: &[usize]) -> Vec<&str> {
         let operators = || piece.iter().map(|&place| &self.operators[place]);
         let read: HashSet<_> = operators().flat_map(|operator| &operator.inputs).collect();
-        let outputs = operators().flat_map(|operator| &operator.outputs);
-        let selection = Selection {
-            nodes: operators().flat_map(|operator| &operator.nodes).copied().unique().collect(),
-            inputs: self.inputs(piece),
-            outputs: outputs.filter(|name| !read.contains(name)).map(String::as_str).collect(),
-        };
+        let computed = operators().flat_map(|operator| &operator.outputs);
+        computed.filter(|name| !read.contains(name)).map(String::as_str).collect()
+    }
+
+    /// A model of the operators of `piece` alone, with their weights.
+    pub fn cut(&self, piece: &[usize], known: &Known) -> Result<ModelFile> {
+        let nodes = piece.iter().flat_map(|&place| &self.operators[place].nodes);
+        let nodes = nodes.copied().unique().collect();
+        let selection =
+            Selection { nodes, inputs: self.inputs(piece), outputs: self.outputs(piece) };
         let bytes = self.source.write(&selection, known)?;
         Ok(ModelFile { path: self.file.path.clone(), format: self.file.format, bytes })
     }

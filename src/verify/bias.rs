@@ -1,0 +1,174 @@
+//! Finds errors that lean one way, although each is within the bound.
+//!
+//! A flat region of a picture gives one result many times over, and rounding then moves them all
+//! alike. So the errors are first averaged for each channel and expected value, and each such cell
+//! counts once.
+
+use super::bounds::BiasBound;
+use super::numbers;
+use crate::tensor::TensorInfo;
+
+/// Rounding gives a bias that is called a fault with a probability below e to minus this: 10^-9.
+const MIN_EVIDENCE: f64 = 20.7;
+const LEVELS: usize = 256;
+/// More channels than this share their cells.
+const MAX_CHANNELS: usize = 4096;
+
+pub struct Cells {
+    /// The sum and the number of errors, by channel and then by expected value.
+    cells: Vec<(i32, u32)>,
+    channels: usize,
+    /// Neighbouring values of one channel.
+    run: usize,
+    /// The type's least value.
+    least: f64,
+    /// The levels where a runtime that truncates changes direction: the real and the stored zero.
+    zeros: [usize; 2],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bias {
+    pub steps: f64,
+    /// The results that have it, such as "in channel 3".
+    pub place: String,
+    pub is_fault: bool,
+    cells: usize,
+}
+
+impl Cells {
+    /// `None` unless `output` holds bytes.
+    pub fn new(output: &TensorInfo, channel_axis: usize) -> Option<Self> {
+        let (least, _) =
+            numbers::limits(output.element_type).filter(|_| output.element_type.size() == 1)?;
+        let channels =
+            output.shape.get(channel_axis).map_or(1, |&size| size.clamp(1, MAX_CHANNELS));
+        let run = output.shape.iter().skip(channel_axis + 1).product::<usize>().max(1);
+        let zero_point = output.quantization.map_or(0, |quantization| quantization.zero_point);
+        let level = |value: i32| ((f64::from(value) - least) as usize).min(LEVELS - 1);
+        let zeros = [level(zero_point.min(0)), level(zero_point.max(0))];
+        Some(Self { cells: vec![(0, 0); channels * LEVELS], channels, run, least, zeros })
+    }
+
+    pub fn add(&mut self, expected: &[f64], actual: &[f64]) {
+        let runs = expected.chunks(self.run).zip(actual.chunks(self.run));
+        for ((expected, actual), channel) in runs.zip((0..self.channels).cycle()) {
+            for (expected, actual) in expected.iter().zip(actual) {
+                let cell =
+                    &mut self.cells[channel * LEVELS + (expected - self.least) as u8 as usize];
+                *cell =
+                    (cell.0.saturating_add((actual - expected) as i32), cell.1.saturating_add(1));
+            }
+        }
+    }
+
+    /// The bias that is a fault by `bound`, or else the one that stands out most.
+    pub fn bias(&self, bound: Option<BiasBound>) -> Option<Bias> {
+        // The lowest and the highest results are mostly clamped, and so not rounded at all.
+        let is_used =
+            |level: &usize| self.cells.iter().skip(*level).step_by(LEVELS).any(|cell| cell.1 > 0);
+        let (low, high) = ((0..LEVELS).find(is_used)? + 1, (0..LEVELS).rfind(is_used)?);
+        let measure = |place: String,
+                       channels: std::ops::Range<usize>,
+                       from: usize,
+                       to: usize,
+                       tests: usize| {
+            let levels = from.max(low)..to.min(high);
+            let cells = channels
+                .flat_map(|channel| levels.clone().map(move |level| channel * LEVELS + level));
+            let means = cells.map(|cell| self.cells[cell]).filter(|cell| cell.1 > 0);
+            let (sum, cells) = means.fold((0.0, 0), |(sum, cells), (errors, count)| {
+                (sum + f64::from(errors) / f64::from(count), cells + 1)
+            });
+            let steps = sum / cells.max(1) as f64;
+            let needed = MIN_EVIDENCE + (tests as f64).ln();
+            let is_fault = bound
+                .is_some_and(|bound| cells as f64 * evidence(steps.abs(), bound.steps) > needed);
+            Bias { steps, place, is_fault, cells }
+        };
+        let [lower, upper] = self.zeros;
+        let stored = |level: usize| level as f64 + self.least;
+        let ranges = [
+            (String::new(), 0, LEVELS),
+            (format!(" in results below {}", stored(lower)), 0, lower),
+            (format!(" in results from {} to {}", stored(lower), stored(upper)), lower + 1, upper),
+            (format!(" in results above {}", stored(upper)), upper + 1, LEVELS),
+        ];
+        let by_range = ranges
+            .into_iter()
+            .map(|(place, from, to)| measure(place, 0..self.channels, from, to, 1));
+        let by_channel = (0..self.channels)
+            .filter(|_| bound.is_some_and(|bound| bound.by_channel))
+            .map(|channel| {
+                measure(
+                    format!(" in channel {channel}"),
+                    channel..channel + 1,
+                    0,
+                    LEVELS,
+                    self.channels,
+                )
+            });
+        let weight = |bias: &Bias| (bias.is_fault, bias.cells as f64 * bias.steps * bias.steps);
+        let candidates = by_range.chain(by_channel.filter(|bias| bias.is_fault));
+        candidates.reduce(|best, next| if weight(&next) > weight(&best) { next } else { best })
+    }
+}
+
+/// Chernoff's bound: if each of n cells is moved with probability `allowed`, a share of `seen` or
+/// more is moved with a probability below e to minus n times this.
+fn evidence(seen: f64, allowed: f64) -> f64 {
+    let seen = seen.min(1.0 - f64::EPSILON);
+    if seen <= allowed {
+        return 0.0;
+    }
+    seen * (seen / allowed).ln() + (1.0 - seen) * ((1.0 - seen) / (1.0 - allowed)).ln()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::quant::Quantization;
+    use crate::tensor::ElementType;
+
+    const CHANNELS: usize = 8;
+
+    /// The fault in a runtime that turns real results into integers with `runtime`.
+    fn fault(real: impl Fn(f64) -> f64, runtime: impl Fn(f64, usize) -> f64) -> Option<Bias> {
+        let output = TensorInfo {
+            name: String::new(),
+            element_type: ElementType::Int8,
+            shape: vec![1000, CHANNELS],
+            quantization: Some(Quantization { scale: 1.0, zero_point: 0 }),
+        };
+        let mut random = fastrand::Rng::with_seed(1);
+        let reals: Vec<_> =
+            (0..1000 * CHANNELS).map(|_| real(random.f64() * 240.0 - 120.0)).collect();
+        let expected: Vec<_> = reals.iter().map(|real| real.round()).collect();
+        let actual = reals.iter().enumerate().map(|(index, &real)| runtime(real, index % CHANNELS));
+        let mut cells = Cells::new(&output, 1).unwrap();
+        cells.add(&expected, &actual.collect::<Vec<_>>());
+        cells.bias(Some(BiasBound { steps: 0.07, by_channel: true })).filter(|bias| bias.is_fault)
+    }
+
+    #[test]
+    fn truncation_is_a_fault_although_its_errors_cancel_out() {
+        let bias = fault(|real| real, |real, _| real.trunc()).unwrap();
+        assert!((bias.steps.abs() - 0.5).abs() < 0.05, "{bias:?}");
+    }
+
+    #[test]
+    fn an_offset_in_one_channel_is_named() {
+        let shifted = |real: f64, channel| (real + if channel == 5 { 0.4 } else { 0.0 }).round();
+        assert_eq!(fault(|real| real, shifted).unwrap().place, " in channel 5");
+    }
+
+    #[test]
+    fn rounding_twice_is_no_fault() {
+        assert_eq!(fault(|real| real, |real, _| ((real * 16.0).round() / 16.0).round()), None);
+    }
+
+    #[test]
+    fn one_tie_that_repeats_is_no_fault() {
+        let mostly_flat = |real: f64| if real.abs() < 110.0 { 2.5 } else { real };
+        assert_eq!(fault(mostly_flat, |real, _| real.round_ties_even()), None);
+    }
+}

@@ -1,0 +1,235 @@
+//! How far rounding alone can take each kind of operator from the engine's result.
+//! `docs/verify.md` derives each figure.
+
+use super::numbers;
+use crate::model::cut::Operator;
+use crate::tensor::{ElementType, Tensor, TensorInfo};
+
+/// 2^9 times float32's rounding error.
+pub const FLOAT32_PRECISION: f64 = 1.0 / 32768.0;
+/// 2^5 times float16's.
+pub const FLOAT16_PRECISION: f64 = 1.0 / 64.0;
+/// One step of an input that the runtime rounds to 8 bits.
+const BYTE_PRECISION: f64 = 1.0 / 127.0;
+/// Leaves the sums behind a value room below float16's largest number.
+const FLOAT16_MAGNITUDE: f64 = 8192.0;
+
+/// Rounding twice, or another rule for ties, moves at most a quarter of all results.
+pub const BIAS: f64 = 1.0 / 3.0;
+/// A factor of 12 bits or more moves no more than this share of 8-bit results.
+const FACTOR_BIAS: f64 = 1.0 / 16.0;
+/// The exponentials of an 8-bit softmax may add up to less than this.
+const MAX_SOFTMAX_SUM: usize = 512;
+
+/// What rounding may do to one output of one operator.
+#[derive(Clone, Copy, Debug)]
+pub struct Bound {
+    pub largest: Largest,
+    /// The share of a float input's magnitude by which the runtime may in effect change that input.
+    pub input_precision: f64,
+    is_softmax: bool,
+    allows_float16: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Largest {
+    Steps {
+        steps: f64,
+        bias: Option<BiasBound>,
+    },
+    /// A share of the output's magnitude, which counts as `floor` at least.
+    Relative {
+        precision: f64,
+        floor: f64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BiasBound {
+    pub steps: f64,
+    /// Whether each channel has a factor and an offset of its own, and so is also judged alone.
+    pub by_channel: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Family {
+    /// Each result is one of the input's values.
+    Selects,
+    /// Sums of products with weights.
+    Weighted,
+    Adds,
+    Multiplies,
+    Averages,
+    /// Each result is one input times a factor.
+    Rescales,
+    /// Roundings or ties that need not cancel out.
+    Coarse,
+    Softmax,
+    /// A function that runtimes approximate, or an operator that is not listed.
+    Other,
+}
+
+fn family(kind: &str) -> Family {
+    let name = kind.trim_start_matches("QLinear").replace('_', "").to_lowercase();
+    match name.as_str() {
+        "reshape"
+        | "squeeze"
+        | "unsqueeze"
+        | "expanddims"
+        | "flatten"
+        | "identity"
+        | "transpose"
+        | "concatenation"
+        | "concat"
+        | "pack"
+        | "unpack"
+        | "split"
+        | "splitv"
+        | "slice"
+        | "stridedslice"
+        | "gather"
+        | "gathernd"
+        | "tile"
+        | "broadcastto"
+        | "expand"
+        | "pad"
+        | "padv2"
+        | "mirrorpad"
+        | "spacetodepth"
+        | "depthtospace"
+        | "spacetobatchnd"
+        | "batchtospacend"
+        | "reversev2"
+        | "resizenearestneighbor"
+        | "maxpool2d"
+        | "maxpool"
+        | "globalmaxpool"
+        | "maximum"
+        | "minimum"
+        | "max"
+        | "min"
+        | "reducemax"
+        | "reducemin"
+        | "relu"
+        | "relu6"
+        | "relu0to1"
+        | "relun1to1"
+        | "clip" => Family::Selects,
+        "conv2d" | "depthwiseconv2d" | "transposeconv" | "fullyconnected" | "batchmatmul"
+        | "conv" | "convtranspose" | "gemm" | "qgemm" | "matmul" => Family::Weighted,
+        "add" | "sub" | "sum" | "reducesum" => Family::Adds,
+        "mul" | "squareddifference" => Family::Multiplies,
+        "averagepool2d" | "averagepool" | "globalaveragepool" | "mean" | "reducemean" => {
+            Family::Averages
+        }
+        "quantize" | "quantizelinear" | "dequantize" | "dequantizelinear" | "abs" => {
+            Family::Rescales
+        }
+        "hardswish" | "leakyrelu" | "prelu" | "resizebilinear" | "resize" => Family::Coarse,
+        "softmax" => Family::Softmax,
+        _ => Family::Other,
+    }
+}
+
+impl Bound {
+    pub fn of(
+        operator: &Operator,
+        inputs: &[TensorInfo],
+        output: &TensorInfo,
+        allows_float16: bool,
+    ) -> Self {
+        let family = family(&operator.kind);
+        let precision = if allows_float16 { FLOAT16_PRECISION } else { FLOAT32_PRECISION };
+        let is_float = numbers::is_float(output.element_type);
+        // With float inputs and integer weights, a runtime may round the inputs and multiply integers.
+        let rounds_inputs = is_float && operator.weight_scale.is_some();
+        let largest = match family {
+            _ if !is_float => steps(family, operator, inputs, output),
+            Family::Other | Family::Coarse => Largest::Relative { precision, floor: 1.0 },
+            _ => Largest::Relative { precision, floor: f32::MIN_POSITIVE.into() },
+        };
+        Self {
+            largest,
+            input_precision: if rounds_inputs { precision.max(BYTE_PRECISION) } else { precision },
+            is_softmax: family == Family::Softmax && output.element_type.size() == 1,
+            allows_float16,
+        }
+    }
+
+    /// Whether the operator has a defined result for the inputs that gave `expected`.
+    pub fn covers<'a>(
+        &self,
+        mut inputs: impl Iterator<Item = &'a Tensor>,
+        expected: &Tensor,
+    ) -> bool {
+        let classes = expected.shape.last().copied().unwrap_or(0);
+        if self.is_softmax && classes >= MAX_SOFTMAX_SUM {
+            // LiteRT's reference kernel aborts on larger sums, which no probability of two steps has.
+            let least = numbers::limits(expected.element_type()).unwrap_or_default().0;
+            return numbers::of(expected)
+                .chunks(classes)
+                .all(|row| numbers::span(row).1 >= least + 2.0);
+        }
+        let fits = |tensor: &Tensor| {
+            let limit = if self.allows_float16 { FLOAT16_MAGNITUDE } else { f64::INFINITY };
+            !numbers::is_float(tensor.element_type())
+                || numbers::of(tensor).iter().all(|value| value.abs() < limit)
+        };
+        inputs.all(fits) && (!self.allows_float16 || fits(expected))
+    }
+}
+
+fn steps(
+    family: Family,
+    operator: &Operator,
+    inputs: &[TensorInfo],
+    output: &TensorInfo,
+) -> Largest {
+    let within = |steps, bias: Option<f64>| Largest::Steps {
+        steps,
+        bias: bias.map(|steps| BiasBound { steps, by_channel: family == Family::Weighted }),
+    };
+    let reads_floats = inputs.iter().any(|input| numbers::is_float(input.element_type));
+    let Some(own) = output.quantization.filter(|_| numbers::limits(output.element_type).is_some())
+    else {
+        // Indices, flags and integer sums, or else bytes whose scale is computed along with them.
+        return within(if operator.kind == "DynamicQuantizeLinear" { 1.0 } else { 0.0 }, None);
+    };
+    let factor =
+        |input: &TensorInfo| Some(f64::from(input.quantization?.scale) / f64::from(own.scale));
+    let factors: Vec<f64> = inputs.iter().filter(|_| !reads_floats).filter_map(factor).collect();
+    let keeps_scale = !reads_floats && factors.iter().all(|&factor| factor == 1.0);
+    let length = |info: &TensorInfo| info.shape.iter().product::<usize>().max(1);
+    // Every second result of such a factor is a tie, and no rule for ties is wrong.
+    let makes_halves = |factor: f64| (factor.fract() - 0.5).abs() < 1e-3;
+    let unless_halves = |terms: usize, bias| {
+        (!factors.iter().any(|factor| makes_halves(factor / terms as f64))).then_some(bias)
+    };
+    match family {
+        Family::Selects | Family::Rescales if keeps_scale => within(0.0, None),
+        Family::Other | Family::Coarse | Family::Softmax
+            if output.element_type == ElementType::Int16 =>
+        {
+            within(256.0, None)
+        }
+        _ if output.element_type == ElementType::Int16 => within(2.0, None),
+        Family::Selects | Family::Rescales => {
+            // Fast kernels round this factor to 8 fractional bits. Inputs average 128 steps at most.
+            let lost =
+                factors.iter().map(|factor| ((factor * 256.0).round() / 256.0 - factor).abs());
+            within(1.0, unless_halves(1, BIAS + 128.0 * lost.fold(0.0, f64::max)))
+        }
+        Family::Weighted => {
+            let factor = factors.first().zip(operator.weight_scale).map(|(a, b)| a * f64::from(b));
+            within(1.0, Some(factor.map_or(BIAS, |factor| (FACTOR_BIAS + factor).min(BIAS))))
+        }
+        Family::Averages => {
+            let terms =
+                operator.window.or(inputs.first().map(|input| length(input) / length(output)));
+            within(1.0, unless_halves(terms.unwrap_or(1).max(1), BIAS))
+        }
+        Family::Adds => within(1.0, unless_halves(1, BIAS)),
+        Family::Coarse => within(2.0, None),
+        Family::Multiplies | Family::Softmax | Family::Other => within(1.0, Some(BIAS)),
+    }
+}

@@ -1,0 +1,111 @@
+//! Measures how far rounding inside a piece of the model can move its result.
+//!
+//! That depends on the weights and on the input, so no fixed figure serves. The engine runs the
+//! piece again, with each operator's values disturbed by more than any rounding would.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::bounds::Largest;
+use super::errors::Deviation;
+use super::numbers::{self, Random};
+use super::runner::{Runner, Tensors};
+use super::subject::Subject;
+use crate::tensor::Tensor;
+
+const DRAWS: usize = 4;
+/// The share of integers that are moved. That is three times the variance of a rounding.
+const MOVED: f64 = 0.25;
+/// In a smaller tensor all are moved, or else a draw might miss the one that matters.
+const MIN_VALUES_FOR_SHARE: usize = 64;
+
+/// The most that any draw moved the result.
+#[derive(Clone, Copy, Default)]
+pub struct Spread {
+    pub largest: f64,
+    pub root_mean_square: f64,
+}
+
+struct Noise {
+    random: Random,
+    /// Moves all floats one way, as rounding does to a flat region.
+    is_steady: bool,
+}
+
+impl Subject<'_> {
+    /// For `output` of the last operator of `piece`. An engine that fails explains nothing.
+    pub fn spread(&self, piece: &[usize], output: &str, inputs: &Tensors) -> Spread {
+        let Ok(exact) = self.chain(piece, output, inputs, None) else { return Spread::default() };
+        let draws = (0..DRAWS).filter_map(|draw| {
+            let random = Random::new(self.job.options.seed, &format!("{draw} {output}"));
+            let noise = &mut Noise { random, is_steady: draw == 0 };
+            Some(Deviation::between(&exact, &self.chain(piece, output, inputs, Some(noise)).ok()?))
+        });
+        draws.fold(Spread::default(), |all, draw| Spread {
+            largest: all.largest.max(draw.largest),
+            root_mean_square: all.root_mean_square.max(draw.root_mean_square()),
+        })
+    }
+
+    /// Runs the operators of `piece` on the engine, one after the other.
+    fn chain(
+        &self,
+        piece: &[usize],
+        result: &str,
+        inputs: &Tensors,
+        mut noise: Option<&mut Noise>,
+    ) -> Result<Vec<f64>> {
+        let mut tensors = inputs.clone();
+        for operator in piece.iter().map(|&place| &self.cutter.operators[place]) {
+            for output in &operator.outputs {
+                let Some((engine, bound)) = self.references.get(output) else { continue };
+                let mut given = Tensors::new();
+                for (name, tensor) in
+                    operator.inputs.iter().filter_map(|name| tensors.get_key_value(name))
+                {
+                    let tensor = match &mut noise {
+                        Some(noise) if numbers::is_float(tensor.element_type()) => {
+                            noise.floats(tensor, bound.input_precision)
+                        }
+                        _ => Rc::clone(tensor),
+                    };
+                    given.insert(name.clone(), tensor);
+                }
+                let mut value = Runner::new(&**engine)?.run(&given)?;
+                // An operator alone has its own bound for this.
+                if let (Some(noise), Largest::Steps { steps, .. }) = (&mut noise, bound.largest)
+                    && steps > 0.0
+                    && piece.len() > 1
+                {
+                    value = noise.integers(&value, steps);
+                }
+                tensors.insert(output.clone(), value);
+            }
+        }
+        Ok(tensors.get(result).map(|tensor| numbers::of(tensor)).unwrap_or_default())
+    }
+}
+
+impl Noise {
+    fn floats(&mut self, tensor: &Tensor, precision: f64) -> Rc<Tensor> {
+        let values = numbers::of(tensor);
+        let (size, is_signed) =
+            (precision * numbers::magnitude(&values), numbers::span(&values).0 < 0.0);
+        let moved = values.into_iter().map(|value| {
+            let moved = value + size * if self.is_steady { 1.0 } else { self.random.sign() };
+            // A root or a logarithm must stay defined.
+            if is_signed || moved > 0.0 { moved } else { value }
+        });
+        Rc::new(numbers::tensor(tensor.element_type(), &tensor.shape, moved))
+    }
+
+    fn integers(&mut self, tensor: &Tensor, steps: f64) -> Rc<Tensor> {
+        let values = numbers::of(tensor);
+        let share = if values.len() < MIN_VALUES_FOR_SHARE { 1.0 } else { MOVED };
+        let moved = values.into_iter().map(|value| {
+            if self.random.unit() < share { value + steps * self.random.sign() } else { value }
+        });
+        Rc::new(numbers::tensor(tensor.element_type(), &tensor.shape, moved))
+    }
+}
