@@ -1,62 +1,15 @@
 //! Convolutions: dense, grouped and depthwise. A fully connected layer is a pointwise one.
 
-use super::job::{Element, Job, LANES};
+use std::num::Wrapping;
+
+use super::bands::{Epilogue, PackedConv};
+use super::job::{LANES, Quantized, Unscaled};
+use super::merging;
 use super::requantize::{Requantizer, Rescale};
 use super::set::{Kernel, KernelSet};
-use super::staging::{Layer, Stager};
-use super::window::Window;
+use super::shape::ConvShape;
+use super::staging::{Flip, Stager, Unchanged, Widen};
 use crate::quant::{ByteKind, OutputRange};
-
-/// The sizes of a convolution. Its weights are ordered
-/// `[output channel][kernel row][kernel column][input channel of the group]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ConvShape {
-    pub window: Window,
-    pub input_channels: usize,
-    pub output_channels: usize,
-    /// Divides both channel counts. A depthwise layer has as many as input channels.
-    pub groups: usize,
-}
-
-impl ConvShape {
-    pub fn fully_connected(rows: usize, input_channels: usize, output_channels: usize) -> Self {
-        Self { window: Window::pointwise(rows), input_channels, output_channels, groups: 1 }
-    }
-
-    /// Weights of one output channel.
-    pub fn filter_length(&self) -> usize {
-        self.window.taps() * (self.input_channels / self.groups)
-    }
-
-    pub fn multiply_accumulates(&self) -> u64 {
-        let outputs = self.window.output_shape(self.output_channels).map(|size| size as u64);
-        outputs.iter().product::<u64>() * self.filter_length() as u64
-    }
-
-    fn is_depthwise(&self) -> bool {
-        self.groups > 1 && self.groups == self.input_channels
-    }
-
-    /// A depth multiplier is applied while staging, so depthwise kernels know of none.
-    pub fn staged_channels(&self) -> usize {
-        if self.is_depthwise() { self.output_channels } else { self.input_channels }
-    }
-
-    /// Elements in a staged row.
-    pub(super) fn staged_row(&self) -> usize {
-        self.window.columns.span(self.window.columns.output) * self.staged_channels()
-    }
-
-    /// The same layer, with a pointwise window as one column so that a band can end at any pixel.
-    fn flattened(self) -> Self {
-        let pixels = self.window.output_shape(1).iter().product();
-        if self.window.is_pointwise() {
-            Self { window: Window::pointwise(pixels), ..self }
-        } else {
-            self
-        }
-    }
-}
 
 /// The parameters of an 8-bit convolution.
 #[derive(Clone, Debug)]
@@ -75,34 +28,40 @@ pub struct IntegerFilter {
 pub struct IntegerConv(Arithmetic);
 
 enum Arithmetic {
-    Wide(Layer<i16, Widen>),
-    Dot(Layer<u8, Flip>),
+    Wide(PackedConv<i16, Widen>),
+    Dot(PackedConv<u8, Flip>),
 }
 
 impl IntegerConv {
     pub fn new(set: &'static KernelSet, shape: ConvShape, filter: &IntegerFilter) -> Self {
-        let shape = shape.flattened();
-        let dot = set.dot.as_ref().filter(|_| !shape.is_depthwise());
-        if let Some((staged_kind, kernel)) = dot
-            && let Some(offset) = weight_offset(&shape, &filter.weights)
-        {
-            return Self::with_dot_products(shape, filter, *staged_kind, kernel, offset);
-        }
-        let kernel = if shape.is_depthwise() { &set.depthwise } else { &set.wide };
-        let stager = Widen { set, kind: filter.input_kind, zero_point: filter.input_zero_point };
-        Self(Arithmetic::Wide(integer_layer(shape, filter, &filter.bias, kernel, |w| w, stager)))
+        let merged = merging::merged(&shape, filter);
+        let (shape, filter) = match &merged {
+            Some((shape, filter)) => (*shape, filter),
+            None => (shape.flattened(), filter),
+        };
+        Self::with_dot_products(set, shape, filter).unwrap_or_else(|| {
+            let kernel = if shape.is_depthwise() { &set.depthwise } else { &set.wide };
+            let stager =
+                Widen { set, kind: filter.input_kind, zero_point: filter.input_zero_point };
+            Self(Arithmetic::Wide(requantized(shape, filter, &filter.bias, kernel, |w| w, stager)))
+        })
     }
 
     /// Multiplies bytes as they are: `sum((x - zero) * w)` is
     /// `sum(x * (w - offset)) + offset * sum(x) - zero * sum(w)`, and the last term joins the bias.
     fn with_dot_products(
+        set: &'static KernelSet,
         shape: ConvShape,
         filter: &IntegerFilter,
-        staged_kind: ByteKind,
-        kernel: &'static Kernel<u8>,
-        offset: i16,
-    ) -> Self {
-        let zero = filter.input_zero_point - filter.input_kind.min() + staged_kind.min();
+    ) -> Option<Self> {
+        let dot = set.dot.as_ref()?;
+        let kernel = if shape.is_depthwise() {
+            dot.depthwise.as_ref().filter(|_| shape.output_channels == shape.input_channels)?
+        } else {
+            &dot.dense
+        };
+        let offset = weight_offset(&shape, &filter.weights)?;
+        let zero = filter.input_zero_point - filter.input_kind.min() + dot.input_kind.min();
         let filters = filter.weights.chunks_exact(shape.filter_length());
         let bias: Vec<i32> = (filters.zip(&filter.bias))
             .map(|(weights, bias)| {
@@ -112,20 +71,35 @@ impl IntegerConv {
             })
             .collect();
         let stager = Flip {
-            mask: filter.input_kind.sign_bit() ^ staged_kind.sign_bit(),
-            staged_kind,
+            set,
+            mask: filter.input_kind.sign_bit() ^ dot.input_kind.sign_bit(),
+            staged_kind: dot.input_kind,
             zero: zero as u8,
             weight_offset: offset.into(),
             filter_length: shape.filter_length(),
+            stacks: shape.is_depthwise(),
         };
         let narrow = |weight: i16| (weight - offset) as u8;
-        Self(Arithmetic::Dot(integer_layer(shape, filter, &bias, kernel, narrow, stager)))
+        Some(Self(Arithmetic::Dot(requantized(shape, filter, &bias, kernel, narrow, stager))))
+    }
+
+    /// The layer that reads an image of shape `inner`, where this one reads that image with real
+    /// zeros around it: `amounts` of them before and after its rows, and its columns.
+    pub fn unpadded(&self, inner: [usize; 4], amounts: [[usize; 2]; 2]) -> Option<Self> {
+        Some(Self(match &self.0 {
+            Arithmetic::Wide(layer) => Arithmetic::Wide(layer.unpadded(inner, amounts)?),
+            Arithmetic::Dot(layer) => Arithmetic::Dot(layer.unpadded(inner, amounts)?),
+        }))
     }
 
     pub fn run(&self, input: &[u8], output: &mut [u8]) {
+        self.run_then(input, output, &|_, _| {});
+    }
+
+    pub fn run_then(&self, input: &[u8], output: &mut [u8], then: Epilogue<u8>) {
         match &self.0 {
-            Arithmetic::Wide(layer) => layer.run(input, output),
-            Arithmetic::Dot(layer) => layer.run(input, output),
+            Arithmetic::Wide(layer) => layer.run(input, output, then),
+            Arithmetic::Dot(layer) => layer.run(input, output, then),
         }
     }
 }
@@ -139,87 +113,39 @@ fn weight_offset(shape: &ConvShape, weights: &[i16]) -> Option<i16> {
     (greatest - least <= 255 && pays).then_some(offset)
 }
 
-fn integer_layer<E, S>(
+fn requantized<E, S>(
     shape: ConvShape,
     filter: &IntegerFilter,
     bias: &[i32],
     kernel: &'static Kernel<E>,
     convert: impl Fn(i16) -> E,
     stager: S,
-) -> Layer<E, S>
+) -> PackedConv<E, S>
 where
-    E: Element<Block = super::requantize::Channels, Finish = Requantizer>,
+    E: Quantized,
+    S: Stager<E>,
 {
     let packed = kernel.packing.pack(&shape, &filter.weights, convert);
     let finish = Requantizer::new(&filter.rescale, filter.range);
-    let blocks =
-        blocks(bias, packed.groups, |first, bias| finish.channels(&filter.rescale, first, bias));
-    Layer { shape, kernel, packed, blocks, finish, stager }
+    let block = |first, bias: &[i32]| finish.channels(&filter.rescale, first, bias);
+    PackedConv::new(shape, kernel, packed, stager, finish, bias, block)
 }
 
-/// Each block's constants, made from its first channel's number and its biases.
-fn blocks<T, B>(bias: &[T], groups: usize, make: impl Fn(usize, &[T]) -> B) -> Vec<B> {
-    let mut first = 0;
-    (bias.chunks(bias.len() / groups).flat_map(|group| group.chunks(LANES)))
-        .map(|bias| {
-            first += bias.len();
-            make(first - bias.len(), bias)
-        })
-        .collect()
-}
+/// A convolution of 16-bit values whose outputs are the sums themselves, which wrap. Padding is zero.
+pub struct SumConv(PackedConv<Unscaled, Unchanged>);
 
-/// Stages bytes as 16-bit distances from the zero point.
-struct Widen {
-    set: &'static KernelSet,
-    kind: ByteKind,
-    zero_point: i32,
-}
-
-impl Stager<i16> for Widen {
-    fn padding(&self) -> i16 {
-        0
+impl SumConv {
+    pub fn new(set: &'static KernelSet, shape: ConvShape, weights: &[i16]) -> Self {
+        let shape = shape.flattened();
+        let kernel =
+            if shape.is_depthwise() { &set.unscaled_depthwise } else { &set.unscaled_dense };
+        let packed = kernel.packing.pack(&shape, weights, Wrapping);
+        let bias = vec![(); shape.output_channels];
+        Self(PackedConv::new(shape, kernel, packed, Unchanged, (), &bias, |_, _| [0; LANES]))
     }
 
-    fn convert(&self, input: &[u8], staged: &mut [i16]) {
-        self.set.widen(input, self.kind, self.zero_point, staged);
-    }
-}
-
-/// Stages bytes in the signedness that the dot-product instruction wants.
-struct Flip {
-    mask: u8,
-    staged_kind: ByteKind,
-    zero: u8,
-    weight_offset: i32,
-    filter_length: usize,
-}
-
-impl Stager<u8> for Flip {
-    fn padding(&self) -> u8 {
-        self.zero
-    }
-
-    fn convert(&self, input: &[u8], staged: &mut [u8]) {
-        let mask = self.mask;
-        staged.iter_mut().zip(input).for_each(|(staged, byte)| *staged = byte ^ mask);
-    }
-
-    fn pixel_terms(&self, job: &Job<u8>, terms: &mut Vec<i32>) {
-        if self.weight_offset == 0 {
-            return terms.resize(job.pixels.len(), 0);
-        }
-        let real_run = self.filter_length / job.runs.len();
-        let sign_bit = self.staged_kind.sign_bit();
-        let floor = self.staged_kind.min().wrapping_mul(self.filter_length as i32);
-        terms.extend(job.pixels.iter().map(|pixel| {
-            let runs = job.runs.iter().map(|run| &job.staged[pixel + run..][..real_run]);
-            // 256 bytes cannot overflow 16 bits, and narrow sums vectorize better.
-            let pieces = runs.flat_map(|run| run.chunks(256));
-            let sums = pieces
-                .map(|piece| piece.iter().map(|byte| u16::from(byte ^ sign_bit)).sum::<u16>());
-            sums.fold(floor, |total, sum| total.wrapping_add(sum.into()))
-                .wrapping_mul(self.weight_offset)
-        }));
+    pub fn run(&self, input: &[i16], sums: &mut [i32]) {
+        self.0.run(input, sums, &|_, _| {});
     }
 }
 
@@ -234,32 +160,28 @@ pub struct FloatFilter {
 }
 
 /// A float convolution with its weights packed.
-pub struct FloatConv(Layer<f32, Unchanged>);
+pub struct FloatConv(PackedConv<f32, Unchanged>);
 
 impl FloatConv {
     pub fn new(set: &'static KernelSet, shape: ConvShape, filter: &FloatFilter) -> Self {
         let shape = shape.flattened();
         let kernel = if shape.is_depthwise() { &set.float_depthwise } else { &set.float_dense };
-        let packed = kernel.packing.pack(&shape, &filter.weights, |weight| weight);
-        let blocks = blocks(&filter.bias, packed.groups, |_, bias| {
-            std::array::from_fn(|lane| bias.get(lane).copied().unwrap_or(0.0))
-        });
-        Self(Layer { shape, kernel, packed, blocks, finish: filter.bounds, stager: Unchanged })
+        let pixels = merging::depthwise_pixels(&shape);
+        let packed = match pixels {
+            1 => kernel.packing.pack(&shape, &filter.weights, |weight| weight),
+            _ => kernel.packing.pack(&shape, &filter.weights.repeat(pixels), |weight| weight),
+        };
+        let block = |_, bias: &[f32]| std::array::from_fn(|lane| *bias.get(lane).unwrap_or(&0.0));
+        let bias = filter.bias.repeat(pixels);
+        Self(PackedConv::new(shape, kernel, packed, Unchanged, filter.bounds, &bias, block))
     }
 
-    pub fn run(&self, input: &[f32], output: &mut [f32]) {
-        self.0.run(input, output);
-    }
-}
-
-struct Unchanged;
-
-impl Stager<f32> for Unchanged {
-    fn padding(&self) -> f32 {
-        0.0
+    /// As [`IntegerConv::unpadded`].
+    pub fn unpadded(&self, inner: [usize; 4], amounts: [[usize; 2]; 2]) -> Option<Self> {
+        self.0.unpadded(inner, amounts).map(Self)
     }
 
-    fn convert(&self, input: &[f32], staged: &mut [f32]) {
-        staged.copy_from_slice(input);
+    pub fn run_then(&self, input: &[f32], output: &mut [f32], then: Epilogue<f32>) {
+        self.0.run(input, output, then);
     }
 }

@@ -1,5 +1,7 @@
 //! The unit of work that a convolution kernel takes.
 
+use std::ops::Deref;
+
 use bytemuck::Pod;
 
 use super::requantize::{Channels, Requantizer};
@@ -8,9 +10,9 @@ use super::requantize::{Channels, Requantizer};
 pub const LANES: usize = 16;
 
 /// The type of staged inputs and packed weights: `i16` with zero points subtracted, `u8` for
-/// dot-product instructions, or `f32`.
+/// dot-product instructions, [`Unscaled`], or `f32`.
 pub trait Element: Pod + Send + Sync {
-    /// The type of the layer's input and output tensors.
+    /// The type of the layer's outputs.
     type Stored: Pod + Send + Sync;
     /// The constants of one block.
     type Block: Clone + Send + Sync;
@@ -30,6 +32,16 @@ impl Element for u8 {
     type Finish = Requantizer;
 }
 
+/// A 16-bit value of a convolution whose outputs are the sums themselves.
+pub type Unscaled = std::num::Wrapping<i16>;
+
+impl Element for Unscaled {
+    type Stored = i32;
+    /// The biases.
+    type Block = [i32; LANES];
+    type Finish = ();
+}
+
 impl Element for f32 {
     type Stored = f32;
     /// The biases.
@@ -38,13 +50,51 @@ impl Element for f32 {
     type Finish = [f32; 2];
 }
 
+/// The element types of convolutions that requantize.
+pub trait Quantized: Element<Stored = u8, Block = Channels, Finish = Requantizer> {}
+impl Quantized for i16 {}
+impl Quantized for u8 {}
+
+/// The element types that hold 16 bits.
+#[allow(dead_code, reason = "some architectures have no use for it")]
+pub trait Wide: Element {}
+impl Wide for i16 {}
+impl Wide for Unscaled {}
+
+/// Offsets in ascending order, so that a check of the last one covers all.
+pub struct Offsets(Vec<usize>);
+
+/// The first of some [`Offsets`].
+#[derive(Clone, Copy)]
+pub struct Ascending<'a>(&'a [usize]);
+
+impl Offsets {
+    pub fn new(offsets: Vec<usize>) -> Self {
+        assert!(offsets.is_sorted());
+        Self(offsets)
+    }
+
+    pub fn first(&self, count: usize) -> Ascending<'_> {
+        Ascending(&self.0[..count])
+    }
+}
+
+impl Deref for Ascending<'_> {
+    type Target = [usize];
+
+    #[inline(always)]
+    fn deref(&self) -> &[usize] {
+        self.0
+    }
+}
+
 /// Some output pixels of one group of a convolution.
 pub struct Job<'a, E: Element> {
     /// Input rows with their padding written out.
     pub staged: &'a [E],
-    /// For each output pixel, where its window starts in `staged`. Ascending.
-    pub pixels: &'a [usize],
-    /// For each output pixel, a term to add to all its sums. Only `u8` jobs have them.
+    /// For each output pixel, where its window starts in `staged`.
+    pub pixels: Ascending<'a>,
+    /// For each output pixel, a term to add to all its sums. Empty, except in some dense `u8` jobs.
     pub pixel_terms: &'a [i32],
     /// Where a window's contiguous runs start, from the window's start. A depthwise layer has one
     /// run for each tap, which holds the channels.

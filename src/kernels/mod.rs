@@ -11,11 +11,10 @@ mod aligned;
 #[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(target_arch = "arm")]
 mod armv7;
+mod bands;
 mod conv;
 mod job;
-#[allow(unsafe_code, reason = "vector kernels")]
-#[cfg(target_arch = "x86_64")]
-mod lanes;
+mod merging;
 mod packing;
 pub mod pool;
 mod portable;
@@ -27,6 +26,7 @@ pub mod resize;
 mod scalar;
 #[allow(unsafe_code, reason = "vector kernels")]
 mod set;
+mod shape;
 mod staging;
 #[cfg(test)]
 mod tests;
@@ -41,10 +41,12 @@ mod x86;
 
 use std::sync::LazyLock;
 
-pub use self::add::{Add, AddRescale, Addend};
-pub use self::conv::{ConvShape, FloatConv, FloatFilter, IntegerConv, IntegerFilter};
+pub use self::add::{Add, AddRescale, Addend, Multiply};
+pub use self::conv::{FloatConv, FloatFilter, IntegerConv, IntegerFilter, SumConv};
+pub use self::portable::SET as PORTABLE;
 pub use self::requantize::Rescale;
-pub use self::set::KernelSet;
+pub use self::set::{KernelSet, vectorized};
+pub use self::shape::ConvShape;
 pub use self::transpose::transpose;
 pub use self::window::{Axis, Window};
 

@@ -1,8 +1,11 @@
 //! Lays weights out in the order in which a kernel reads them.
 
 use super::aligned::Aligned;
-use super::conv::ConvShape;
 use super::job::{Element, LANES};
+use super::shape::ConvShape;
+
+/// Rows that [`Packing::Stacked`] takes at a time: the bytes of one dot product.
+pub const STACK: usize = 4;
 
 /// The layout that a kernel wants. A block of [`LANES`] output channels holds its weights as
 /// `[depth / interleave][channel][interleave]`, where the depth runs through the window.
@@ -12,6 +15,9 @@ pub enum Packing {
     Dense { interleave: usize, step: usize },
     /// The depth is the list of taps, filled up with zeros to a multiple of `interleave`.
     Depthwise { interleave: usize },
+    /// Depthwise, for dot-product instructions. Each output row has staged rows of its own, in which
+    /// the values of [`STACK`] rows of the window lie side by side. A tap is a column of those.
+    Stacked,
 }
 
 /// A layer's weights, and the runs of staged input that they multiply. See [`super::job::Job`].
@@ -21,35 +27,77 @@ pub struct Packed<E> {
     /// Group after group. A depthwise layer counts as one group.
     pub weights: Aligned<E>,
     pub groups: usize,
+    /// Staged elements from one window to the next in a row, and to the one below it.
+    pub column_step: usize,
+    pub row_step: usize,
+    /// Staged elements that one output row reads.
+    pub row_reach: usize,
 }
 
 impl Packing {
-    /// Packs `weights`, which are in [`ConvShape`]'s order, each through `convert`.
+    /// Packs `weights`, which are in [`ConvShape`]'s order, each through `convert`. Those of a
+    /// depthwise layer may be repeated, for several pixels that count as one.
     pub fn pack<W: Copy, E: Element>(
         self,
         shape: &ConvShape,
         weights: &[W],
         convert: impl Fn(W) -> E,
     ) -> Packed<E> {
-        let filter = shape.filter_length();
-        let (groups, mut runs, interleave, step) = match self {
-            Self::Dense { interleave, step } => {
-                let whole_rows = shape.groups == 1 && shape.window.columns.dilation == 1;
-                (shape.groups, run_starts(shape, whole_rows), interleave, step)
-            }
-            Self::Depthwise { interleave } => (1, run_starts(shape, false), interleave, 1),
+        let (filter, rows, columns) =
+            (shape.filter_length(), shape.window.rows, shape.window.columns);
+        let (groups, interleave) = match self {
+            Self::Dense { interleave, .. } => (shape.groups, interleave),
+            Self::Depthwise { interleave } => (1, interleave),
+            Self::Stacked => (1, STACK),
         };
-        let real_run = filter / runs.len();
-        let padded_run = real_run.next_multiple_of(step);
-        let depth = (runs.len() * padded_run).next_multiple_of(interleave);
-        let group_channels = shape.output_channels / groups;
+        let group_channels = weights.len() / filter / groups;
         let group_blocks = group_channels.div_ceil(LANES);
+        let mut pixel = shape.staged_channels();
+        let mut row_step = rows.stride.saturating_mul(shape.staged_row());
+        let mut row_reach = rows.span(1) * shape.staged_row();
+        let starts = |[rows, row_step]: [usize; 2], [columns, column_step]: [usize; 2]| -> Vec<_> {
+            let start = |run| run / columns * row_step + run % columns * column_step;
+            (0..rows * columns).map(start).collect()
+        };
+        let tap_rows = [rows.kernel, rows.dilation.saturating_mul(shape.staged_row())];
+        let tap_columns = |pixel: usize| [columns.kernel, columns.dilation.saturating_mul(pixel)];
+
+        // For each weight of a filter, its level in the depth.
+        let (runs, run_length, depth, levels): (_, _, _, Vec<usize>) = match self {
+            Self::Dense { step, .. } => {
+                let whole_rows = shape.groups == 1 && columns.dilation == 1;
+                let runs = starts(tap_rows, if whole_rows { [1, 0] } else { tap_columns(pixel) });
+                let real_run = filter / runs.len();
+                let run = real_run.next_multiple_of(step);
+                let levels = (0..filter).map(|index| index / real_run * run + index % real_run);
+                let depth = runs.len() * run;
+                (runs, run, depth, levels.collect())
+            }
+            Self::Depthwise { .. } => {
+                let mut runs = starts(tap_rows, tap_columns(pixel));
+                runs.resize(filter.next_multiple_of(interleave), 0);
+                let depth = runs.len();
+                (runs, group_blocks * LANES, depth, (0..filter).collect())
+            }
+            Self::Stacked => {
+                let (stacks, stack_length) =
+                    (rows.kernel.div_ceil(STACK), STACK * shape.staged_row());
+                pixel *= STACK;
+                row_step = stacks * stack_length;
+                row_reach = row_step;
+                let runs = starts([stacks, stack_length], tap_columns(pixel));
+                let levels = (0..filter).map(|index| {
+                    let (row, column) = (index / columns.kernel, index % columns.kernel);
+                    (row / STACK * columns.kernel + column) * STACK + row % STACK
+                });
+                let depth = runs.len() * STACK;
+                (runs, group_blocks * LANES * STACK, depth, levels.collect())
+            }
+        };
 
         let mut packed = Aligned::zeroed(groups * group_blocks * depth * LANES);
-        let places: Vec<usize> = (0..filter)
-            .map(|index| index / real_run * padded_run + index % real_run)
-            .map(|level| level / interleave * interleave * LANES + level % interleave)
-            .collect();
+        let place = |level: usize| level / interleave * interleave * LANES + level % interleave;
+        let places: Vec<usize> = levels.into_iter().map(place).collect();
         for (output, filter) in weights.chunks_exact(filter).enumerate() {
             let (group, channel) = (output / group_channels, output % group_channels);
             let block = group * group_blocks + channel / LANES;
@@ -58,27 +106,7 @@ impl Packing {
                 lane[place] = convert(weight);
             }
         }
-
-        let run_length = match self {
-            Self::Dense { .. } => padded_run,
-            Self::Depthwise { .. } => {
-                runs.resize(depth, 0);
-                group_blocks * LANES
-            }
-        };
-        Packed { runs, run_length, weights: packed, groups }
+        let column_step = columns.stride.saturating_mul(pixel);
+        Packed { runs, run_length, weights: packed, groups, column_step, row_step, row_reach }
     }
-}
-
-/// Where each row of the window starts in the staged input, or each single tap.
-fn run_starts(shape: &ConvShape, whole_rows: bool) -> Vec<usize> {
-    let (rows, columns) = (shape.window.rows, shape.window.columns);
-    let runs_in_row = if whole_rows { 1 } else { columns.kernel };
-    let start = |row: usize, column: usize| {
-        row * rows.dilation * shape.staged_row()
-            + column * columns.dilation * shape.staged_channels()
-    };
-    (0..rows.kernel)
-        .flat_map(|row| (0..runs_in_row).map(move |column| start(row, column)))
-        .collect()
 }

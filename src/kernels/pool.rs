@@ -1,8 +1,11 @@
 //! Pooling. Padding takes no part in a maximum, a sum or a count.
 
-use super::set::KernelSet;
-use super::window::Window;
+use super::set::{KernelSet, vectorized};
+use super::window::{Axis, Window};
 use crate::quant::ByteKind;
+
+/// Elements from which a row hides the cost of starting a loop.
+const LONG_ROW: usize = 1024;
 
 /// The greatest value in each window, clamped to `bounds`.
 pub fn max_bytes(
@@ -31,7 +34,19 @@ pub fn sum_bytes(
 ) {
     let gather = |sums: &mut [i32], row: &[u8]| set.sum_into(sums, row, kind);
     let finish = |sum, count: usize| finish(sum, count as i32);
-    reduce(window, 0, gather, i32::wrapping_add, finish, input, output);
+    reduce(&regrouped(window, input.len()), 0, gather, i32::wrapping_add, finish, input, output);
+}
+
+/// The same window, in longer rows if it covers a whole column of few channels.
+fn regrouped(window: &Window, input_length: usize) -> Window {
+    let whole = |size| Axis { output: 1, kernel: size, ..Axis::pointwise(size) };
+    let count = window.rows.input;
+    if window.rows != whole(count) || window.columns != whole(1) {
+        return *window;
+    }
+    let most = (LONG_ROW / (input_length / window.batch / count)).min(count.isqrt());
+    let width = (2..=most).rfind(|&width| count.is_multiple_of(width)).unwrap_or(1);
+    Window { rows: whole(count / width), columns: whole(width), ..*window }
 }
 
 /// `finish(folded, count)` of each window's values, folded from `start` with `merge`.
@@ -44,10 +59,14 @@ pub fn fold_floats(
     output: &mut [f32],
 ) {
     let gather = |folded: &mut [f32], row: &[f32]| merge_into(folded, row, merge);
-    reduce(window, start, gather, merge, finish, input, output);
+    vectorized(
+        #[inline(always)]
+        || reduce(window, start, gather, merge, finish, input, output),
+    );
 }
 
 /// Folds a window's rows first, which are long contiguous runs, and then its columns.
+#[inline(always)]
 fn reduce<T, A: Copy>(
     window: &Window,
     start: A,

@@ -3,26 +3,27 @@
 //! The element-wise loops are `inline(always)` so that a vector set can compile them again with its
 //! own CPU features.
 
-use super::add::Add;
-use super::job::{Element, Job, LANES};
-use super::packing::Packing;
-use super::set::{Kernel, KernelSet, Loops};
+use super::add::{Add, Multiply};
+use super::job::{Element, Job, LANES, Unscaled};
+use super::packing::{Packing, STACK};
+use super::set::{Kernel, KernelSet, Loops, Stack};
 use crate::quant::{ByteKind, OutputRange, round_ties_even};
 
 const DENSE: Packing = Packing::Dense { interleave: 1, step: 1 };
 const DEPTHWISE: Packing = Packing::Depthwise { interleave: 1 };
 
-pub const FLOAT_DENSE: Kernel<f32> = Kernel { packing: DENSE, entry: dense };
-pub const FLOAT_DEPTHWISE: Kernel<f32> = Kernel { packing: DEPTHWISE, entry: depthwise };
-pub const LOOPS: Loops = Loops { widen, add, max_into, sum_into, quantize };
+pub const LOOPS: Loops =
+    Loops { widen, stack, add, multiply, look_up, max_into, sum_into, quantize };
 
 pub static SET: KernelSet = KernelSet {
     name: "portable",
     wide: Kernel { packing: DENSE, entry: dense },
-    dot: None,
     depthwise: Kernel { packing: DEPTHWISE, entry: depthwise },
-    float_dense: FLOAT_DENSE,
-    float_depthwise: FLOAT_DEPTHWISE,
+    dot: None,
+    unscaled_dense: Kernel { packing: DENSE, entry: dense },
+    unscaled_depthwise: Kernel { packing: DEPTHWISE, entry: depthwise },
+    float_dense: Kernel { packing: DENSE, entry: dense },
+    float_depthwise: Kernel { packing: DEPTHWISE, entry: depthwise },
     loops: LOOPS,
 };
 
@@ -53,6 +54,22 @@ impl Scalar for i16 {
 
     fn output(finish: &Self::Finish, block: &Self::Block, lane: usize, sum: i32) -> u8 {
         finish.byte(block, lane, sum)
+    }
+}
+
+impl Scalar for Unscaled {
+    type Sum = i32;
+
+    fn bias(block: &Self::Block) -> [i32; LANES] {
+        *block
+    }
+
+    fn accumulate(sum: i32, input: Self, weight: Self) -> i32 {
+        i16::accumulate(sum, input.0, weight.0)
+    }
+
+    fn output((): &(), _: &Self::Block, _: usize, sum: i32) -> i32 {
+        sum
     }
 }
 
@@ -127,9 +144,31 @@ pub fn widen(input: &[u8], kind: ByteKind, zero_point: i32, output: &mut [i16]) 
 }
 
 #[inline(always)]
+pub fn stack(&Stack { rows, keep, flip }: &Stack, output: &mut [[u8; STACK]]) {
+    let [a, b, c, d] = rows;
+    for ((((output, &a), &b), &c), &d) in output.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+        let bytes = [a, b, c, d];
+        *output = std::array::from_fn(|level| bytes[level] & keep[level] ^ flip[level]);
+    }
+}
+
+#[inline(always)]
 pub fn add(add: &Add, a: &[u8], b: &[u8], output: &mut [u8]) {
     for ((output, &a), &b) in output.iter_mut().zip(a).zip(b) {
         *output = add.byte(a, b);
+    }
+}
+
+#[inline(always)]
+pub fn multiply(multiply: &Multiply, a: &[u8], b: &[u8], output: &mut [u8]) {
+    for ((output, &a), &b) in output.iter_mut().zip(a).zip(b) {
+        *output = multiply.byte(a, b);
+    }
+}
+
+pub fn look_up(table: &[u8; 256], input: &[u8], output: &mut [u8]) {
+    for (output, &byte) in output.iter_mut().zip(input) {
+        *output = table[usize::from(byte)];
     }
 }
 

@@ -24,6 +24,15 @@ impl Rescale {
             Self::TiesToEven(scales) => scales.len(),
         }
     }
+
+    /// For a layer that has all of this one's channels, `times` times over.
+    pub(super) fn repeated(&self, times: usize) -> Self {
+        match self {
+            Self::RoundTwice(multipliers) => Self::RoundTwice(multipliers.repeat(times)),
+            Self::TiesAway(factors) => Self::TiesAway(factors.repeat(times)),
+            Self::TiesToEven(scales) => Self::TiesToEven(scales.repeat(times)),
+        }
+    }
 }
 
 fn all_below_half(multipliers: &[Multiplier]) -> bool {
@@ -34,10 +43,11 @@ fn all_below_half(multipliers: &[Multiplier]) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
     Twice,
-    /// As `Twice`, but no channel shifts left and every negative result is clamped away, so the
-    /// direction in which negative ties go cannot matter.
+    /// As `Twice`, but every channel shifts right.
+    TwiceBelowHalf,
+    /// As `TwiceBelowHalf`, but every negative result is clamped away, so the direction in which
+    /// negative ties go cannot matter.
     TwiceUpward,
-    /// Such layers have few outputs, so every kernel set calls [`Channels::round_ties_away`].
     TiesAway,
     TiesToEven,
 }
@@ -52,7 +62,8 @@ pub struct Channels {
     pub right_shift: [i32; LANES],
     pub scale: [f32; LANES],
     /// For `TwiceUpward`, the result is `(sum * mantissa + nudge) >> (31 + right_shift)`.
-    /// The even channels' nudges come first, then the odd ones'.
+    /// For `TwiceBelowHalf`, the nudge of a negative product is 2^31 less. The even channels'
+    /// nudges come first, then the odd ones'.
     pub nudge: [[i64; LANES / 2]; 2],
     pub factor: [f64; LANES],
 }
@@ -75,8 +86,17 @@ impl Channels {
         self.nudge[lane % 2][lane / 2] = (1 << 30) + (1 << (30 + self.right_shift[lane]));
     }
 
+    /// It stops at 2^30, far outside any 8-bit range.
+    #[inline(always)]
     pub fn round_ties_away(&self, lane: usize, sum: i32) -> i32 {
-        (f64::from(sum) * self.factor[lane]).round() as i32
+        // Unlike `f64::round` and a cast, these steps need no library call, and they vectorize.
+        const SHIFTER: f64 = (3_u64 << 51) as f64;
+        const BOUND: f64 = (1 << 30) as f64;
+        let real = f64::from(sum) * self.factor[lane];
+        let size = if real.abs() < BOUND { real.abs() } else { BOUND };
+        let even = size + SHIFTER - SHIFTER;
+        let away = if size - even == 0.5 { even + 1.0 } else { even };
+        (away.copysign(real) + SHIFTER).to_bits() as i32
     }
 
     #[inline]
@@ -96,10 +116,12 @@ pub struct Requantizer {
 impl Requantizer {
     pub fn new(rescale: &Rescale, range: OutputRange) -> Self {
         let rounding = match rescale {
-            Rescale::RoundTwice(multipliers)
-                if all_below_half(multipliers) && range.min >= range.zero_point =>
-            {
-                Rounding::TwiceUpward
+            Rescale::RoundTwice(multipliers) if all_below_half(multipliers) => {
+                if range.min >= range.zero_point {
+                    Rounding::TwiceUpward
+                } else {
+                    Rounding::TwiceBelowHalf
+                }
             }
             Rescale::RoundTwice(_) => Rounding::Twice,
             Rescale::TiesAway(_) => Rounding::TiesAway,
@@ -118,7 +140,11 @@ impl Requantizer {
                 Rescale::RoundTwice(multipliers) => {
                     channels.set_multiplier(lane, multipliers[index])
                 }
-                Rescale::TiesAway(factors) => channels.factor[lane] = factors[index],
+                Rescale::TiesAway(factors) => {
+                    // With a finite factor, no product is NaN.
+                    let factor = factors[index].clamp(f64::MIN, f64::MAX);
+                    channels.factor[lane] = if factor.is_nan() { 0.0 } else { factor };
+                }
                 Rescale::TiesToEven(scales) => channels.scale[lane] = scales[index],
             }
         }
@@ -129,7 +155,9 @@ impl Requantizer {
     #[inline]
     pub fn byte(&self, channels: &Channels, lane: usize, sum: i32) -> u8 {
         self.range.byte(match self.rounding {
-            Rounding::Twice | Rounding::TwiceUpward => channels.multiplier(lane).round_twice(sum),
+            Rounding::Twice | Rounding::TwiceBelowHalf | Rounding::TwiceUpward => {
+                channels.multiplier(lane).round_twice(sum)
+            }
             Rounding::TiesAway => channels.round_ties_away(lane, sum),
             Rounding::TiesToEven => round_ties_even(sum as f32 * channels.scale[lane]),
         })

@@ -1,16 +1,8 @@
-//! The steps that the vector kernels of every architecture take without vector instructions.
+//! A step that the vector kernels of every architecture take without vector instructions.
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "the function's contract covers every operation")]
 
 use super::job::LANES;
-use super::requantize::Channels;
-
-/// [`Channels::round_ties_away`] of each lane, kept out of the hot paths that share its caller.
-#[cold]
-#[inline(never)]
-pub fn round_ties_away(sums: [i32; LANES], channels: &Channels) -> [i32; LANES] {
-    std::array::from_fn(|lane| channels.round_ties_away(lane, sums[lane]))
-}
 
 /// Writes the first `count` values, without the library call that would spill every register.
 ///

@@ -3,9 +3,9 @@
 //! An entry point is unsafe because it needs CPU features and, for convolutions, reads without bounds
 //! checks. `kernels::available` hands a set out only where the CPU has its features.
 
-use super::add::Add;
-use super::job::{Element, Job, LANES};
-use super::packing::Packing;
+use super::add::{Add, Multiply};
+use super::job::{Element, Job, LANES, Unscaled};
+use super::packing::{Packing, STACK};
 use crate::quant::{ByteKind, OutputRange};
 
 /// A convolution kernel, with the layout of the weights that it reads.
@@ -17,12 +17,12 @@ pub struct Kernel<E: Element> {
 
 impl<E: Element> Kernel<E> {
     pub(super) fn run(&self, job: &Job<E>, output: &mut [E::Stored]) {
-        let last_pixel = job.pixels.iter().max().expect("a job has pixels");
+        let last_pixel = job.pixels.last().expect("a job has pixels");
         let last_run = job.runs.iter().max().expect("a window has runs");
         assert!(last_pixel + last_run + job.run_length <= job.staged.len());
         assert!(job.channels > 0 && job.blocks.len() == job.channels.div_ceil(LANES));
         assert!((job.pixels.len() - 1) * job.output_stride + job.channels <= output.len());
-        assert!(size_of::<E>() != 1 || job.pixel_terms.len() == job.pixels.len());
+        assert!(job.pixel_terms.is_empty() || job.pixel_terms.len() == job.pixels.len());
         let depth = match self.packing {
             Packing::Dense { step, .. } => {
                 assert!(job.run_length > 0 && job.run_length.is_multiple_of(step));
@@ -32,6 +32,10 @@ impl<E: Element> Kernel<E> {
                 assert!(job.run_length == job.blocks.len() * LANES);
                 assert!(job.runs.len().is_multiple_of(interleave));
                 job.runs.len()
+            }
+            Packing::Stacked => {
+                assert!(job.run_length == job.blocks.len() * LANES * STACK);
+                job.runs.len() * STACK
             }
         };
         assert!(job.weights.len() == job.blocks.len() * depth * LANES);
@@ -46,21 +50,39 @@ pub struct KernelSet {
     pub name: &'static str,
     /// Multiplies 16-bit values, which suits any 8-bit layer.
     pub(super) wide: Kernel<i16>,
-    /// Multiplies bytes of this kind by signed bytes, where the CPU has an instruction for it.
-    pub(super) dot: Option<(ByteKind, Kernel<u8>)>,
     pub(super) depthwise: Kernel<i16>,
+    pub(super) dot: Option<DotKernels>,
+    pub(super) unscaled_dense: Kernel<Unscaled>,
+    pub(super) unscaled_depthwise: Kernel<Unscaled>,
     pub(super) float_dense: Kernel<f32>,
     pub(super) float_depthwise: Kernel<f32>,
     pub(super) loops: Loops,
 }
 
+/// Kernels for a CPU that has an instruction to multiply bytes of `input_kind` by signed bytes.
+pub(super) struct DotKernels {
+    pub input_kind: ByteKind,
+    pub dense: Kernel<u8>,
+    pub depthwise: Option<Kernel<u8>>,
+}
+
 /// Element-wise kernels, as `portable` defines them. They stop at the end of their shortest slice.
 pub(super) struct Loops {
     pub widen: unsafe fn(&[u8], ByteKind, i32, &mut [i16]),
+    pub stack: unsafe fn(&Stack, &mut [[u8; STACK]]),
     pub add: unsafe fn(&Add, &[u8], &[u8], &mut [u8]),
+    pub multiply: unsafe fn(&Multiply, &[u8], &[u8], &mut [u8]),
+    pub look_up: unsafe fn(&[u8; 256], &[u8], &mut [u8]),
     pub max_into: unsafe fn(&mut [u8], &[u8], u8),
     pub sum_into: unsafe fn(&mut [i32], &[u8], ByteKind),
     pub quantize: unsafe fn(&[f32], f32, OutputRange, &mut [u8]),
+}
+
+/// Rows of bytes to lay side by side, each byte as `byte & keep ^ flip`.
+pub struct Stack<'a> {
+    pub rows: [&'a [u8]; STACK],
+    pub keep: [u8; STACK],
+    pub flip: [u8; STACK],
 }
 
 impl KernelSet {
@@ -69,11 +91,30 @@ impl KernelSet {
         unsafe { (self.loops.widen)(input, kind, zero_point, output) }
     }
 
+    pub(super) fn stack(&self, stack: &Stack, output: &mut [[u8; STACK]]) {
+        assert!(stack.rows.iter().all(|row| row.len() == output.len()));
+        // SAFETY: the CPU has the set's features, and the rows are as long as the output.
+        unsafe { (self.loops.stack)(stack, output) }
+    }
+
     /// Adds `a` and `b` element by element.
     pub fn add(&self, add: &Add, a: &[u8], b: &[u8], output: &mut [u8]) {
         assert!(a.len() == output.len() && b.len() == output.len());
         // SAFETY: the CPU has the set's features.
         unsafe { (self.loops.add)(add, a, b, output) }
+    }
+
+    /// Multiplies `a` and `b` element by element.
+    pub fn multiply(&self, multiply: &Multiply, a: &[u8], b: &[u8], output: &mut [u8]) {
+        assert!(a.len() == output.len() && b.len() == output.len());
+        // SAFETY: the CPU has the set's features.
+        unsafe { (self.loops.multiply)(multiply, a, b, output) }
+    }
+
+    /// Replaces each byte by its entry in `table`.
+    pub fn look_up(&self, table: &[u8; 256], input: &[u8], output: &mut [u8]) {
+        // SAFETY: the CPU has the set's features.
+        unsafe { (self.loops.look_up)(table, input, output) }
     }
 
     pub(super) fn max_into(&self, maxima: &mut [u8], input: &[u8], sign_bit: u8) {
@@ -91,4 +132,20 @@ impl KernelSet {
         // SAFETY: the CPU has the set's features.
         unsafe { (self.loops.quantize)(input, scale, range, output) }
     }
+}
+
+/// Calls `work`, compiled for wider vectors than the target's baseline where the CPU has them. That
+/// changes no result. It reaches only what is inlined, so mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized(work: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: the CPU has AVX2.
+        return unsafe { with_avx2(work) };
+    }
+    work();
 }

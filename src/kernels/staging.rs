@@ -1,180 +1,205 @@
-//! Feeds a convolution to its kernel in bands of rows that fit the cache.
-//!
-//! A band's input is copied once, converted and with its padding written out. The kernel then reads
-//! every window in place, with no edge cases and no im2col buffer.
+//! Copies a band of a convolution's input into the form that its kernel reads.
 
-use std::cell::RefCell;
+use bytemuck::cast_slice;
 
-use rayon::prelude::*;
-
-use super::aligned::Aligned;
-use super::conv::ConvShape;
-use super::job::{Element, Job};
-use super::packing::Packed;
-use super::set::Kernel;
-
-/// Below this many multiply-accumulates, waking another thread costs more than it saves.
-const PARALLEL_WORK: u64 = 200_000;
+use super::job::{Element, Job, Unscaled};
+use super::packing::STACK;
+use super::set::{KernelSet, Stack, vectorized};
+use super::shape::ConvShape;
+use super::window::Axis;
+use crate::quant::ByteKind;
 
 /// Converts a tensor's elements to the form that a kernel multiplies.
 pub trait Stager<E: Element>: Send + Sync {
-    /// The staged form of a real zero.
-    fn padding(&self) -> E;
+    /// The type of the input's elements.
+    type Input: Sync;
 
-    fn convert(&self, input: &[E::Stored], staged: &mut [E]);
+    /// Fills `staged` with what the output rows from `first_row` on read.
+    fn stage(&self, shape: &ConvShape, image: &[Self::Input], first_row: usize, staged: &mut [E]);
 
-    /// Writes [`Job::pixel_terms`], for a kernel that takes them.
+    /// The input itself, if staging converts nothing.
+    fn unchanged<'a>(&self, _image: &'a [Self::Input]) -> Option<&'a [E]> {
+        None
+    }
+
+    /// Writes [`Job::pixel_terms`], for a layer that needs them.
     fn pixel_terms(&self, _job: &Job<E>, _terms: &mut Vec<i32>) {}
 }
 
-/// A convolution that is ready to run.
-pub struct Layer<E: Element, S> {
-    pub shape: ConvShape,
-    pub kernel: &'static Kernel<E>,
-    pub packed: Packed<E>,
-    /// Group after group.
-    pub blocks: Vec<E::Block>,
-    pub finish: E::Finish,
-    pub stager: S,
+/// Stages bytes as 16-bit distances from the zero point.
+pub struct Widen {
+    pub set: &'static KernelSet,
+    pub kind: ByteKind,
+    pub zero_point: i32,
 }
 
-/// Buffers that a thread keeps from one layer and inference to the next.
-struct Scratch {
-    staged: Aligned<u8>,
-    pixels: Vec<usize>,
-    pixel_terms: Vec<i32>,
+impl Stager<i16> for Widen {
+    type Input = u8;
+
+    fn stage(&self, shape: &ConvShape, image: &[u8], first_row: usize, staged: &mut [i16]) {
+        stage_rows(shape, image, first_row, staged, 0, |input, staged| {
+            self.set.widen(input, self.kind, self.zero_point, staged);
+        });
+    }
 }
 
-thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch {
-        staged: Aligned::zeroed(0),
-        pixels: Vec::new(),
-        pixel_terms: Vec::new(),
-    });
+/// Stages bytes in the signedness that the dot-product instruction wants.
+pub struct Flip {
+    pub set: &'static KernelSet,
+    pub mask: u8,
+    pub staged_kind: ByteKind,
+    /// The staged form of a real zero.
+    pub zero: u8,
+    /// What was subtracted from all weights.
+    pub weight_offset: i32,
+    pub filter_length: usize,
+    /// Whether the kernel wants `Packing::Stacked`.
+    pub stacks: bool,
 }
 
-impl<E: Element, S: Stager<E>> Layer<E, S> {
-    /// Runs the layer, across the threads of the current rayon pool if the caller is in one.
-    pub fn run(&self, input: &[E::Stored], output: &mut [E::Stored]) {
-        let ConvShape { window, input_channels, output_channels, .. } = self.shape;
-        assert_eq!(input.len(), window.input_shape(input_channels).iter().product::<usize>());
-        assert_eq!(output.len(), window.output_shape(output_channels).iter().product::<usize>());
-        let parallel = rayon::current_thread_index().is_some()
-            && self.shape.multiply_accumulates() >= PARALLEL_WORK;
-        let band_rows = self.band_rows(if parallel { rayon::current_num_threads() } else { 1 });
-        let band_length = band_rows * window.columns.output * output_channels;
+impl Stager<u8> for Flip {
+    type Input = u8;
 
-        let images = input.chunks_exact(input.len() / window.batch);
-        for (image, output) in images.zip(output.chunks_exact_mut(output.len() / window.batch)) {
-            let run_band = |(band, output): (usize, &mut [E::Stored])| {
-                SCRATCH.with_borrow_mut(|scratch| {
-                    self.run_band(image, band * band_rows, output, scratch)
-                });
-            };
-            if parallel {
-                output.par_chunks_mut(band_length).enumerate().for_each(run_band);
-            } else {
-                output.chunks_mut(band_length).enumerate().for_each(run_band);
-            }
+    fn stage(&self, shape: &ConvShape, image: &[u8], first_row: usize, staged: &mut [u8]) {
+        if self.stacks {
+            return self.stage_stacks(shape, image, first_row, staged.as_chunks_mut().0);
         }
+        let mask = self.mask;
+        stage_rows(shape, image, first_row, staged, self.zero, |input, staged| {
+            vectorized(
+                #[inline(always)]
+                || staged.iter_mut().zip(input).for_each(|(staged, byte)| *staged = byte ^ mask),
+            );
+        });
     }
 
-    /// Output rows in a band.
-    fn band_rows(&self, threads: usize) -> usize {
-        let ConvShape { window, output_channels, .. } = self.shape;
-        let staged_row = self.shape.staged_row() * size_of::<E>();
-        let row_bytes = staged_row
-            .saturating_mul(window.rows.stride)
-            .saturating_add(window.columns.output * output_channels * size_of::<E::Stored>());
-        // Each band reads all weights again, and stages the rows that it shares with the next again.
-        let budget = size_of_val(&self.packed.weights[..]).clamp(24 << 10, 192 << 10);
-        let shared_rows = window.rows.span(1).saturating_sub(window.rows.stride);
-        let rows = (budget / row_bytes).max(4 * shared_rows).max(1);
-        let bands = window.rows.output.div_ceil(rows).next_multiple_of(threads);
-        let rows = window.rows.output.div_ceil(bands);
-        // Kernels take 4, 6, 8 or 12 pixels at a time, and a remainder is slower.
-        if window.columns.output == 1 && rows > 12 { rows.next_multiple_of(24) } else { rows }
+    fn unchanged<'a>(&self, image: &'a [u8]) -> Option<&'a [u8]> {
+        (self.mask == 0).then_some(image)
     }
 
-    fn run_band(
+    fn pixel_terms(&self, job: &Job<u8>, terms: &mut Vec<i32>) {
+        if self.weight_offset == 0 {
+            return;
+        }
+        let real_run = self.filter_length / job.runs.len();
+        let sign_bit = self.staged_kind.sign_bit();
+        let floor = self.staged_kind.min().wrapping_mul(self.filter_length as i32);
+        terms.extend(job.pixels.iter().map(|pixel| {
+            let runs = job.runs.iter().map(|run| &job.staged[pixel + run..][..real_run]);
+            // 256 bytes cannot overflow 16 bits, and narrow sums vectorize better.
+            let pieces = runs.flat_map(|run| run.chunks(256));
+            let sums = pieces
+                .map(|piece| piece.iter().map(|byte| u16::from(byte ^ sign_bit)).sum::<u16>());
+            sums.fold(floor, |total, sum| total.wrapping_add(sum.into()))
+                .wrapping_mul(self.weight_offset)
+        }));
+    }
+}
+
+impl Flip {
+    fn stage_stacks(
         &self,
-        image: &[E::Stored],
+        shape: &ConvShape,
+        image: &[u8],
         first_row: usize,
-        output: &mut [E::Stored],
-        scratch: &mut Scratch,
+        staged: &mut [[u8; STACK]],
     ) {
-        let ConvShape { window, input_channels, output_channels, .. } = self.shape;
-        let Packed { ref runs, run_length, ref weights, groups } = self.packed;
-        let rows = output.len() / (window.columns.output * output_channels);
-        let staged_row = self.shape.staged_row();
-        let band = window.rows.span(rows) * staged_row;
-        // A run that is rounded up reads a little past the last window.
-        let bytes = (band + run_length) * size_of::<E>();
-        if scratch.staged.len() < bytes {
-            scratch.staged = Aligned::zeroed(bytes);
-        }
-        let staged: &mut [E] = bytemuck::cast_slice_mut(&mut scratch.staged[..bytes]);
-        self.stage(image, first_row * window.rows.stride, &mut staged[..band]);
-
-        scratch.pixels.clear();
-        let pixel_step = window.columns.stride * self.shape.staged_channels();
-        if window.columns.output == 1 {
-            scratch.pixels.extend((0..rows).map(|row| row * window.rows.stride * staged_row));
-        } else {
-            for start in (0..rows).map(|row| row * window.rows.stride * staged_row) {
-                scratch.pixels.extend((0..window.columns.output).map(|x| start + x * pixel_step));
-            }
-        }
-
-        let channels = output_channels / groups;
-        let weights = weights.chunks_exact(weights.len() / groups);
-        let blocks = self.blocks.chunks_exact(self.blocks.len() / groups);
-        for (group, (weights, blocks)) in weights.zip(blocks).enumerate() {
-            let job = Job {
-                staged: &staged[group * (input_channels / groups)..],
-                pixels: &scratch.pixels,
-                pixel_terms: &[],
-                runs,
-                run_length,
-                weights,
-                blocks,
-                finish: self.finish,
-                channels,
-                output_stride: output_channels,
-            };
-            scratch.pixel_terms.clear();
-            self.stager.pixel_terms(&job, &mut scratch.pixel_terms);
-            let job = Job { pixel_terms: &scratch.pixel_terms, ..job };
-            self.kernel.run(&job, &mut output[group * channels..]);
+        let (rows, channels) = (shape.window.rows, shape.input_channels);
+        let row_length = shape.window.columns.input * channels;
+        let stacks = rows.kernel.div_ceil(STACK);
+        for (index, staged) in staged.chunks_exact_mut(shape.staged_row()).enumerate() {
+            let (top, first_tap) =
+                ((first_row + index / stacks) * rows.stride, index % stacks * STACK);
+            let staged = pad_sides(shape, staged, [self.zero; STACK]);
+            // Padding takes any row and masks it out. Taps past the window meet zero weights.
+            let (mut keep, mut flip) = ([u8::MAX; STACK], [self.mask; STACK]);
+            let sources = std::array::from_fn(|level| {
+                let tap = (first_tap + level).min(rows.kernel - 1);
+                let row = real_row(rows, top + tap * rows.dilation).unwrap_or_else(|| {
+                    (keep[level], flip[level]) = (0, self.zero);
+                    0
+                });
+                &image[row * row_length..][..staged.len()]
+            });
+            self.set.stack(&Stack { rows: sources, keep, flip }, staged);
         }
     }
+}
 
-    /// Fills `staged` with the rows of the padded image from `first_row` on.
-    fn stage(&self, image: &[E::Stored], first_row: usize, staged: &mut [E]) {
-        let ConvShape { window, input_channels, .. } = self.shape;
-        let input_row = window.columns.input * input_channels;
-        let channels = self.shape.staged_channels();
-        if window.is_pointwise() && channels == input_channels {
-            return self.stager.convert(&image[first_row * input_row..][..staged.len()], staged);
-        }
-        let width = window.columns.span(window.columns.output);
-        let left = window.columns.padding.min(width);
-        let copied = window.columns.input.min(width - left);
-        for (row, staged) in (first_row..).zip(staged.chunks_exact_mut(width * channels)) {
-            let row = row.checked_sub(window.rows.padding).filter(|&row| row < window.rows.input);
-            let Some(row) = row else {
-                staged.fill(self.stager.padding());
-                continue;
-            };
-            let (before, rest) = staged.split_at_mut(left * channels);
-            let (middle, after) = rest.split_at_mut(copied * channels);
-            before.fill(self.stager.padding());
-            after.fill(self.stager.padding());
-            let values = copied * input_channels;
-            self.stager.convert(&image[row * input_row..][..values], &mut middle[..values]);
-            repeat_each(middle, channels / input_channels);
-        }
+/// Stages values as they are.
+pub struct Unchanged;
+
+impl Stager<f32> for Unchanged {
+    type Input = f32;
+
+    fn stage(&self, shape: &ConvShape, image: &[f32], first_row: usize, staged: &mut [f32]) {
+        stage_rows(shape, image, first_row, staged, 0.0, |from, to| to.copy_from_slice(from));
     }
+
+    fn unchanged<'a>(&self, image: &'a [f32]) -> Option<&'a [f32]> {
+        Some(image)
+    }
+}
+
+impl Stager<Unscaled> for Unchanged {
+    type Input = i16;
+
+    fn stage(&self, shape: &ConvShape, image: &[i16], first_row: usize, staged: &mut [Unscaled]) {
+        let staged = bytemuck::cast_slice_mut(staged);
+        stage_rows(shape, image, first_row, staged, 0, |from, to| to.copy_from_slice(from));
+    }
+
+    fn unchanged<'a>(&self, image: &'a [i16]) -> Option<&'a [Unscaled]> {
+        Some(cast_slice(image))
+    }
+}
+
+/// Fills `staged` with rows of the padded image, from the first that output row `first_row` reads.
+fn stage_rows<T, E: Copy>(
+    shape: &ConvShape,
+    image: &[T],
+    first_row: usize,
+    staged: &mut [E],
+    padding: E,
+    convert: impl Fn(&[T], &mut [E]),
+) {
+    let ConvShape { window, input_channels, .. } = *shape;
+    let row_length = window.columns.input * input_channels;
+    let multiplier = shape.staged_channels() / input_channels;
+    if window.is_pointwise() && multiplier == 1 {
+        return convert(&image[first_row * row_length..][..staged.len()], staged);
+    }
+    let rows = (first_row * window.rows.stride..).zip(staged.chunks_exact_mut(shape.staged_row()));
+    // A window of one row never reads those that it strides over.
+    for (row, staged) in rows.step_by(if window.rows.kernel == 1 { window.rows.stride } else { 1 })
+    {
+        let Some(row) = real_row(window.rows, row) else {
+            staged.fill(padding);
+            continue;
+        };
+        let staged = pad_sides(shape, staged, padding);
+        let values = if multiplier == 1 { staged.len() } else { staged.len() / multiplier };
+        convert(&image[row * row_length..][..values], &mut staged[..values]);
+        repeat_each(staged, multiplier);
+    }
+}
+
+/// The input row at a position of the padded image.
+fn real_row(rows: Axis, position: usize) -> Option<usize> {
+    position.checked_sub(rows.padding).filter(|&row| row < rows.input)
+}
+
+/// Writes the padding at both ends of a staged row, and gives the part between them.
+#[inline]
+fn pad_sides<'a, E: Copy>(shape: &ConvShape, row: &'a mut [E], padding: E) -> &'a mut [E] {
+    let (columns, channels) = (shape.window.columns, shape.staged_channels());
+    let width = columns.span(columns.output);
+    let left = columns.padding.min(width);
+    let (before, rest) = row.split_at_mut(left * channels);
+    let (middle, after) = rest.split_at_mut(columns.input.min(width - left) * channels);
+    before.fill(padding);
+    after.fill(padding);
+    middle
 }
 
 /// Spreads the first values of `values` over all of it, each `times` times.

@@ -12,6 +12,13 @@ fn seeds() -> impl Iterator<Item = Rng> {
     (0..ROUNDS).map(Rng::with_seed)
 }
 
+fn sets() -> Vec<&'static KernelSet> {
+    #[cfg(target_arch = "x86_64")]
+    return available().into_iter().chain(x86::stand_ins()).collect();
+    #[cfg(not(target_arch = "x86_64"))]
+    available()
+}
+
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
@@ -41,9 +48,10 @@ fn range(rng: &mut Rng) -> OutputRange {
 }
 
 fn axis(rng: &mut Rng) -> Axis {
-    let (kernel, stride, dilation) = (rng.usize(1..=4), rng.usize(1..=3), pick(rng, &[1, 1, 2]));
+    let (kernel, stride) = (rng.usize(1..=5), pick(rng, &[1, 1, 2, 3]));
+    let dilation = pick(rng, &[1, 1, 2]);
     let mut axis =
-        Axis { input: 0, output: rng.usize(1..=6), kernel, stride, dilation, padding: 0 };
+        Axis { input: 0, output: rng.usize(1..=8), kernel, stride, dilation, padding: 0 };
     axis.padding = rng.usize(..axis.span(1));
     axis.input = (axis.span(axis.output) + 1).saturating_sub(axis.padding + rng.usize(..3)).max(1);
     axis
@@ -59,6 +67,7 @@ fn conv_shape(rng: &mut Rng) -> ConvShape {
     let (groups, inputs, outputs) = match rng.u8(..6) {
         0 | 1 => (rng.usize(2..40), 1, pick(rng, &[1, 1, 3])),
         2 => (rng.usize(2..4), rng.usize(2..7), rng.usize(1..36)),
+        3 => (1, rng.usize(1..9), rng.usize(1..9)),
         _ => (1, rng.usize(1..22), rng.usize(1..54)),
     };
     ConvShape {
@@ -171,7 +180,7 @@ fn check_integer(shape: ConvShape, filter: &IntegerFilter, input: &[u8]) {
             Rescale::TiesToEven(scales) => (sum as f32 * scales[index]).round_ties_even() as i32,
         })
     });
-    for set in available() {
+    for set in sets() {
         let mut output = vec![0; expected.len()];
         IntegerConv::new(set, shape, filter).run(input, &mut output);
         assert!(output == expected, "{} differs: {shape:?}, {:?}", set.name, filter.rescale);
@@ -251,6 +260,29 @@ fn factors_of_every_size_follow_the_definition() {
 }
 
 #[test]
+fn unscaled_sums_follow_the_definition() {
+    let one_row = ConvShape::fully_connected(1, 12, 90);
+    for (seed, mut rng) in seeds().take(40).enumerate() {
+        let shape = if seed == 0 { one_row } else { conv_shape(&mut rng) };
+        let inputs = shape.window.input_shape(shape.input_channels).iter().product();
+        let mut values = |count: usize, least: i16, most: i16| -> Vec<i16> {
+            (0..count).map(|_| [least, most, rng.i16(least..=most)][rng.usize(..3)]).collect()
+        };
+        let input = values(inputs, i16::MIN, i16::MAX);
+        let weights = values(shape.output_channels * shape.filter_length(), -255, 255);
+        let expected = convolve(&shape, |_, pairs| {
+            let products = pairs.iter().map(|&(x, w)| i32::from(input[x]) * i32::from(weights[w]));
+            products.fold(0, i32::wrapping_add)
+        });
+        for set in sets() {
+            let mut sums = vec![0; expected.len()];
+            SumConv::new(set, shape, &weights).run(&input, &mut sums);
+            assert!(sums == expected, "{} differs: {shape:?}", set.name);
+        }
+    }
+}
+
+#[test]
 fn float_convolutions_follow_the_definition() {
     for (seed, mut rng) in seeds().take(50).enumerate() {
         let shape = conv_shape(&mut rng);
@@ -268,9 +300,9 @@ fn float_convolutions_follow_the_definition() {
             let sum: f32 = pairs.iter().map(|&(x, w)| input[x] * filter.weights[w]).sum();
             (sum + filter.bias[channel]).clamp(filter.bounds[0], filter.bounds[1])
         });
-        for set in available() {
+        for set in sets() {
             let mut output = vec![0.0; expected.len()];
-            FloatConv::new(set, shape, &filter).run(&input, &mut output);
+            FloatConv::new(set, shape, &filter).run_then(&input, &mut output, &|_, _| {});
             let same = |(a, b): (&f32, &f32)| a == b || (a.is_nan() && b.is_nan());
             assert!(output.iter().zip(&expected).all(same), "{} differs at seed {seed}", set.name);
         }
@@ -296,7 +328,7 @@ fn additions_equal_the_portable_ones() {
         let length = rng.usize(1..600);
         let [a, b] = addends.map(|addend| bytes(&mut rng, addend.kind, &[length]));
         let expected: Vec<u8> = a.iter().zip(&b).map(|(&a, &b)| add.byte(a, b)).collect();
-        for set in available() {
+        for set in sets() {
             let mut output = vec![0; length];
             set.add(&add, &a, &b, &mut output);
             assert!(output == expected, "{} differs at seed {seed}: {add:?}", set.name);
@@ -304,10 +336,60 @@ fn additions_equal_the_portable_ones() {
     }
 }
 
+/// The few pairs of bytes for which an estimate is wrong must all be computed the long way.
+#[test]
+fn additions_are_exact_for_every_pair_of_bytes() {
+    let (a, b): (Vec<u8>, Vec<u8>) = iproduct!(0..=255, 0..=255).unzip();
+    for mut rng in seeds().take(12) {
+        let addends =
+            [kind(&mut rng); 2].map(|kind| Addend { kind, zero_point: value(&mut rng, kind) });
+        let rescale = AddRescale::FixedPoint {
+            inputs: [0.5, 0.1 + 0.4 * rng.f64()].map(Multiplier::new),
+            output: Multiplier::new((0.5 + rng.f64()) * 1e-6),
+            subtract: rng.bool(),
+        };
+        let add = Add { addends, rescale, range: OutputRange::full(ByteKind::Signed, 0) };
+        let expected: Vec<u8> = a.iter().zip(&b).map(|(&a, &b)| add.byte(a, b)).collect();
+        for set in sets() {
+            let mut output = vec![0; expected.len()];
+            set.add(&add, &a, &b, &mut output);
+            assert!(output == expected, "{} differs: {add:?}", set.name);
+        }
+    }
+}
+
+#[test]
+fn products_and_tables_equal_the_portable_ones() {
+    for mut rng in seeds() {
+        let factors =
+            [kind(&mut rng); 2].map(|kind| Addend { kind, zero_point: value(&mut rng, kind) });
+        let typical = pick(&mut rng, &[4e-3, 4e-3, 0.1, 1.0]);
+        let multiplier = Multiplier::new(factor(&mut rng, typical));
+        let multiply = Multiply { factors, multiplier, range: range(&mut rng) };
+        let length = rng.usize(1..400);
+        let [a, b] = factors.map(|factor| bytes(&mut rng, factor.kind, &[length]));
+        let table: [u8; 256] = std::array::from_fn(|_| rng.u8(..));
+        let products: Vec<u8> = a.iter().zip(&b).map(|(&a, &b)| multiply.byte(a, b)).collect();
+        let entries: Vec<u8> = a.iter().map(|&byte| table[usize::from(byte)]).collect();
+        for set in sets() {
+            let mut output = vec![0; length];
+            set.multiply(&multiply, &a, &b, &mut output);
+            assert!(output == products, "{} differs: {multiply:?}", set.name);
+            set.look_up(&table, &a, &mut output);
+            assert!(output == entries, "{} has other entries", set.name);
+        }
+    }
+}
+
 #[test]
 fn pooling_follows_the_definition() {
     for (seed, mut rng) in seeds().enumerate() {
-        let (window, kind, channels) = (window(&mut rng), kind(&mut rng), rng.usize(1..40));
+        let (mut window, kind, channels) = (window(&mut rng), kind(&mut rng), rng.usize(1..40));
+        if seed % 5 == 0 {
+            let count = rng.usize(1..100);
+            window.rows = Axis { output: 1, kernel: count, ..Axis::pointwise(count) };
+            window.columns = Axis::pointwise(1);
+        }
         let input = bytes(&mut rng, kind, &window.input_shape(channels));
         let bounds = [kind.min() + rng.i32(0..100), kind.max() - rng.i32(0..100)];
         let finish = |sum: i32, count: i32| (sum / count.max(1) + sum + 7 * count) as u8;
@@ -320,7 +402,7 @@ fn pooling_follows_the_definition() {
                 sums.push(finish(values.sum(), taps.len() as i32));
             }
         }
-        for set in available() {
+        for set in sets() {
             let mut output = vec![0; maxima.len()];
             pool::max_bytes(set, &window, kind, bounds, &input, &mut output);
             assert!(output == maxima, "{} has other maxima at seed {seed}", set.name);
@@ -340,7 +422,7 @@ fn quantization_rounds_ties_to_even_and_saturates() {
         rng.shuffle(&mut input);
         let expected: Vec<u8> =
             input.iter().map(|x| range.byte((x / scale).round_ties_even() as i32)).collect();
-        for set in available() {
+        for set in sets() {
             let mut output = vec![0; input.len()];
             set.quantize(&input, scale, range, &mut output);
             assert_eq!(output, expected, "{}", set.name);

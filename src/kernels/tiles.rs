@@ -11,6 +11,7 @@
 
 use super::job::{Element, Job, LANES};
 use super::packing::Packing;
+use super::requantize::Channels;
 
 /// Pixels of a depthwise layer that go through all blocks while their input is in the cache.
 const DEPTHWISE_STRETCH: usize = 24;
@@ -54,7 +55,7 @@ pub unsafe fn cover<E: Element, T: Tile<E>, const PIXELS: usize>(
     let job = &Job { ..*job };
     let stretch = match T::PACKING {
         Packing::Dense { .. } => job.pixels.len(),
-        Packing::Depthwise { .. } => DEPTHWISE_STRETCH,
+        Packing::Depthwise { .. } | Packing::Stacked => DEPTHWISE_STRETCH,
     };
     let (output, block_weights) = (output.as_mut_ptr(), job.block_weights());
     for start in (0..job.pixels.len()).step_by(stretch) {
@@ -83,4 +84,11 @@ pub unsafe fn windows<E: Element, const PIXELS: usize>(
     first: usize,
 ) -> [*const E; PIXELS] {
     std::array::from_fn(|pixel| job.staged.as_ptr().add(*job.pixels.get_unchecked(first + pixel)))
+}
+
+/// [`Channels::round_ties_away`] of each lane, kept out of the hot paths that share its caller.
+#[cold]
+#[inline(never)]
+pub fn round_ties_away(sums: [i32; LANES], channels: &Channels) -> [i32; LANES] {
+    std::array::from_fn(|lane| channels.round_ties_away(lane, sums[lane]))
 }

@@ -1,5 +1,7 @@
 //! Reorders a tensor's axes.
 
+use super::set::vectorized;
+
 /// Writes `input`, of `shape`, to `output` so that output axis `n` is input axis `axes[n]`.
 pub fn transpose<T: Copy>(shape: &[usize], axes: &[usize], input: &[T], output: &mut [T]) {
     // Sizes and input strides in output order, with neighbours that move together joined.
@@ -37,7 +39,12 @@ fn interleave<T: Copy, const PLANES: usize>(stride: usize, input: &[T], output: 
     let (pixels, _) = output.as_chunks_mut::<PLANES>();
     let planes: [&[T]; PLANES] =
         std::array::from_fn(|plane| &input[plane * stride..][..pixels.len()]);
-    for (index, pixel) in pixels.iter_mut().enumerate() {
-        *pixel = planes.map(|plane| plane[index]);
-    }
+    vectorized(
+        #[inline(always)]
+        || {
+            for (index, pixel) in pixels.iter_mut().enumerate() {
+                *pixel = planes.map(|plane| plane[index]);
+            }
+        },
+    );
 }

@@ -4,12 +4,10 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use itertools::Itertools;
 use tract_onnx::tract_core::prelude::OutletId;
 
 use super::Node;
-use crate::kernels;
 use crate::tensor::byte_size;
 
 /// The same elements in another shape.
@@ -23,28 +21,6 @@ pub fn reshape(node: Node, input: OutletId, shape: &[usize]) -> Result<OutletId>
         "cannot reshape {from:?} to {shape:?}"
     );
     node.wire(&[input], datum_type, shape, |inputs, output| output.copy_from_slice(inputs[0]))
-}
-
-/// Output axis `n` is input axis `axes[n]`.
-pub fn transpose(node: Node, input: OutletId, axes: &[usize]) -> Result<OutletId> {
-    fn typed<T: Pod>(shape: &[usize], axes: &[usize], input: &[u8], output: &mut [u8]) {
-        kernels::transpose::<T>(shape, axes, cast_slice(input), cast_slice_mut(output));
-    }
-    let (datum_type, from) = node.fact(input)?;
-    ensure!(
-        axes.iter().copied().sorted().eq(0..from.len()),
-        "{axes:?} is no order of the axes of shape {from:?}"
-    );
-    let transpose = match datum_type.size_of() {
-        1 => typed::<u8>,
-        2 => typed::<u16>,
-        4 => typed::<u32>,
-        _ => typed::<u64>,
-    };
-    let (axes, shape) = (axes.to_vec(), axes.iter().map(|&axis| from[axis]).collect_vec());
-    node.wire(&[input], datum_type, &shape, move |inputs, output| {
-        transpose(&from, &axes, inputs[0], output)
-    })
 }
 
 /// Repeats the input to fill `shape`, by NumPy's rule.

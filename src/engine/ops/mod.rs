@@ -1,14 +1,23 @@
 //! Our own operators, as nodes of a tract graph. They work on plain tensors of concrete shapes, in
 //! NHWC order where there are spatial axes, and carry their quantization parameters themselves.
 
+mod convolution;
 mod elementwise;
+mod fusion;
 mod layout;
 mod node;
+mod operator;
+mod rearrange;
 mod windowed;
 
-pub use self::elementwise::{add, dequantize, quantize, table};
-pub use self::layout::{broadcast, concatenate, reshape, slice, transpose};
+pub use self::elementwise::{
+    add, dequantize, map, multiply, quantize, quantize_ties_away, table, zip,
+};
+pub use self::fusion::fuse;
+pub use self::layout::{broadcast, concatenate, reshape, slice};
 pub use self::node::{Node, concrete_fact};
+pub use self::rearrange::{pad, transpose};
 pub use self::windowed::{
-    float_average_pool, float_convolution, float_max_pool, integer_convolution, max_pool, sum_pool,
+    check_convolution, float_average_pool, float_convolution, float_max_pool, integer_convolution,
+    max_pool, pooled_fact, portable_float_convolution, sum_pool,
 };

@@ -1,15 +1,11 @@
 //! Makes a tract operator out of a function on byte slices.
 
-use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use tract_onnx::tract_core::internal::{
-    Cost, DatumType, EvalContext, EvalOp, Op, OutletId, SpecialOps, StaticName, TDim, TValue, TVec,
-    TypedFact, TypedModel, TypedOp, tvec,
-};
+use anyhow::{Context, Result, ensure};
+use tract_onnx::tract_core::internal::{DatumType, OutletId, SpecialOps, TypedModel, TypedOp};
 
-use crate::engine::buffers;
+use super::operator::{Operator, Work};
 use crate::tensor::byte_size;
 
 /// A node that is about to join a graph.
@@ -44,13 +40,53 @@ impl<'a> Node<'a> {
         shape: &[usize],
         compute: impl Fn(&[&[u8]], &mut [u8]) + Send + Sync + 'static,
     ) -> Result<OutletId> {
+        self.try_wire(inputs, datum_type, shape, move |inputs, output| {
+            compute(inputs, output);
+            Ok(())
+        })
+    }
+
+    /// As [`Self::wire`], for an operator that can fail on its inputs' values.
+    pub fn try_wire(
+        self,
+        inputs: &[OutletId],
+        datum_type: DatumType,
+        shape: &[usize],
+        compute: impl Fn(&[&[u8]], &mut [u8]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<OutletId> {
+        self.wire_work(inputs, datum_type, shape, Work::Opaque(Arc::new(compute)))
+    }
+
+    /// As [`Self::wire`], for inputs of one shape and a `compute` that suits any part of them, in any
+    /// order. Fusion can move such a node.
+    pub fn wire_elementwise(
+        self,
+        inputs: &[OutletId],
+        datum_type: DatumType,
+        compute: impl Fn(&[&[u8]], &mut [u8]) + Send + Sync + 'static,
+    ) -> Result<OutletId> {
+        let (_, shape) = self.fact(inputs[0])?;
+        for &input in inputs {
+            let (_, other) = self.fact(input)?;
+            ensure!(shape == other, "cannot combine tensors of shapes {shape:?} and {other:?}");
+        }
+        self.wire_work(inputs, datum_type, &shape, Work::Elementwise(Arc::new(compute)))
+    }
+
+    pub(super) fn wire_work(
+        self,
+        inputs: &[OutletId],
+        datum_type: DatumType,
+        shape: &[usize],
+        work: Work,
+    ) -> Result<OutletId> {
         byte_size(shape, datum_type.size_of())?;
         let operator = Operator {
             name: self.operator,
             datum_type,
             shape: shape.into(),
             multiply_accumulates: self.multiply_accumulates,
-            compute: Arc::new(compute),
+            work: Arc::new(work),
         };
         self.wire_tract(operator, inputs)
     }
@@ -67,74 +103,4 @@ pub fn concrete_fact(graph: &TypedModel, outlet: OutletId) -> Result<(DatumType,
     let fact = graph.outlet_fact(outlet)?;
     let shape = fact.shape.as_concrete().context("a tensor's shape is not known before the run")?;
     Ok((fact.datum_type, shape.to_vec()))
-}
-
-type Compute = dyn Fn(&[&[u8]], &mut [u8]) + Send + Sync;
-
-#[derive(Clone)]
-struct Operator {
-    name: &'static str,
-    datum_type: DatumType,
-    shape: TVec<usize>,
-    multiply_accumulates: u64,
-    compute: Arc<Compute>,
-}
-
-impl fmt::Debug for Operator {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.name)
-    }
-}
-
-impl PartialEq for Operator {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.compute, &other.compute)
-    }
-}
-
-impl Eq for Operator {}
-
-impl Op for Operator {
-    fn name(&self) -> StaticName {
-        self.name.into()
-    }
-
-    fn as_typed(&self) -> Option<&dyn TypedOp> {
-        Some(self)
-    }
-}
-
-impl EvalOp for Operator {
-    fn eval(&self, _: &EvalContext, inputs: TVec<TValue>) -> Result<TVec<TValue>> {
-        let mut output = buffers::take(self.datum_type, &self.shape)?;
-        if output.len() > 0 {
-            let bytes: TVec<&[u8]> = inputs.iter().map(|input| input.as_bytes()).collect();
-            (self.compute)(&bytes, output.as_bytes_mut());
-        }
-        inputs.into_iter().for_each(buffers::recycle);
-        Ok(tvec![output.into()])
-    }
-
-    fn eval_out_of_plan(&self, inputs: TVec<TValue>) -> Result<Option<TVec<TValue>>> {
-        self.eval(&EvalContext::out_of_plan(), inputs).map(Some)
-    }
-}
-
-impl TypedOp for Operator {
-    fn as_op(&self) -> &dyn Op {
-        self
-    }
-
-    fn as_op_mut(&mut self) -> &mut dyn Op {
-        self
-    }
-
-    fn output_facts(&self, _: &[&TypedFact]) -> Result<TVec<TypedFact>> {
-        Ok(tvec![TypedFact::dt_shape(self.datum_type, &self.shape[..])])
-    }
-
-    fn cost(&self, inputs: &[&TypedFact]) -> Result<TVec<(Cost, TDim)>> {
-        let arithmetic = inputs.first().map_or(self.datum_type, |input| input.datum_type);
-        Ok(tvec![(Cost::FMA(arithmetic), TDim::Val(self.multiply_accumulates as i64))])
-    }
 }

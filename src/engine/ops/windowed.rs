@@ -7,9 +7,11 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use tract_onnx::tract_core::prelude::{DatumType, OutletId};
 
 use super::Node;
+use super::convolution::{Convolution, Packed};
+use super::operator::Work;
 use crate::engine::convert::{byte_kind, byte_type};
 use crate::kernels::{
-    self, ConvShape, FloatConv, FloatFilter, IntegerConv, IntegerFilter, Window, pool,
+    self, ConvShape, FloatConv, FloatFilter, IntegerConv, IntegerFilter, KernelSet, Window, pool,
 };
 use crate::quant::ByteKind;
 use crate::tensor::byte_size;
@@ -51,17 +53,40 @@ pub fn integer_convolution(
             && filter.weights.iter().fold(0, |most, weight| weight.unsigned_abs().max(most)) <= 255,
         "a zero point or an activation's range lies outside its 8-bit type"
     );
-    let convolution = IntegerConv::new(kernels::active(), shape, filter);
-    node.multiply_accumulates(shape.multiply_accumulates()).wire(
+    let layer = IntegerConv::new(kernels::active(), shape, filter);
+    let packed = Packed::Integer(layer, filter.input_zero_point as u8);
+    node.multiply_accumulates(shape.multiply_accumulates()).wire_work(
         &[input],
         byte_type(output_kind),
         output_shape,
-        move |inputs, output| convolution.run(inputs[0], output),
+        Work::Convolve(Convolution::new(packed)),
     )
 }
 
 /// A float convolution or fully connected layer, whose output has `output_shape`.
 pub fn float_convolution(
+    node: Node,
+    input: OutletId,
+    shape: ConvShape,
+    filter: &FloatFilter,
+    output_shape: &[usize],
+) -> Result<OutletId> {
+    float_convolution_with(kernels::active(), node, input, shape, filter, output_shape)
+}
+
+/// As [`float_convolution`], but slower, and with the same bits on every CPU.
+pub fn portable_float_convolution(
+    node: Node,
+    input: OutletId,
+    shape: ConvShape,
+    filter: &FloatFilter,
+    output_shape: &[usize],
+) -> Result<OutletId> {
+    float_convolution_with(&kernels::PORTABLE, node, input, shape, filter, output_shape)
+}
+
+fn float_convolution_with(
+    set: &'static KernelSet,
     node: Node,
     input: OutletId,
     shape: ConvShape,
@@ -76,12 +101,12 @@ pub fn float_convolution(
         [filter.weights.len(), filter.bias.len()],
         output_shape,
     )?;
-    let convolution = FloatConv::new(kernels::active(), shape, filter);
-    node.multiply_accumulates(shape.multiply_accumulates()).wire(
+    let packed = Packed::Float(FloatConv::new(set, shape, filter));
+    node.multiply_accumulates(shape.multiply_accumulates()).wire_work(
         &[input],
         DatumType::F32,
         output_shape,
-        move |inputs, output| convolution.run(cast_slice(inputs[0]), cast_slice_mut(output)),
+        Work::Convolve(Convolution::new(packed)),
     )
 }
 
@@ -161,7 +186,11 @@ fn check_floats(node: &Node, input: OutletId, bounds: [f32; 2]) -> Result<()> {
 }
 
 /// A pooling's type and NHWC output shape. The input's last axis holds the channels.
-fn pooled_fact(node: &Node, input: OutletId, window: &Window) -> Result<(DatumType, [usize; 4])> {
+pub fn pooled_fact(
+    node: &Node,
+    input: OutletId,
+    window: &Window,
+) -> Result<(DatumType, [usize; 4])> {
     let (datum_type, shape) = node.fact(input)?;
     let channels = shape.last().copied().unwrap_or(1);
     check_window(window, &shape, channels)?;
@@ -193,7 +222,8 @@ fn check_window(window: &Window, input_shape: &[usize], channels: usize) -> Resu
     Ok(())
 }
 
-fn check_convolution(
+/// Whether the sizes fit each other and the limits.
+pub fn check_convolution(
     node: &Node,
     input: OutletId,
     shape: &ConvShape,

@@ -2,8 +2,8 @@
 
 use super::instructions::{Vector, fmla_lane, sdot_lane, smlal_lane};
 use super::pipeline::{Multiply, Pipeline, WORD_BYTES};
-use super::sums::Sums;
-use crate::kernels::job::Job;
+use super::sums::{Accumulate, Sums};
+use crate::kernels::job::{Job, Wide};
 use crate::kernels::packing::Packing;
 use crate::kernels::tiles::{self, Tile};
 
@@ -34,7 +34,7 @@ impl<E: Multiply, const CORE: u8> Tile<E> for Dense<CORE> {
     }
 }
 
-impl Multiply for i16 {
+impl<E: Wide + Accumulate> Multiply for E {
     const INTERLEAVE: usize = 1;
 
     #[inline(always)]

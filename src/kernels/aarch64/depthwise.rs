@@ -2,46 +2,46 @@
 
 use std::arch::aarch64::*;
 
-use super::instructions::{Vector, load_64, load_64_at, smlal};
+use super::instructions::{Vector, cast, load_64, load_64_at, sdot, smlal};
 use super::sums::{Accumulate, Sums};
-use crate::kernels::job::{Job, LANES};
-use crate::kernels::packing::Packing;
+use crate::kernels::job::{Job, LANES, Wide};
+use crate::kernels::packing::{Packing, STACK};
 use crate::kernels::tiles::{self, Tile};
 
 /// The depthwise tile.
 pub struct Depthwise;
 
-impl Tile<i16> for Depthwise {
+impl<E: Wide + Accumulate> Tile<E> for Depthwise {
     const PACKING: Packing = Packing::Depthwise { interleave: 1 };
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<i16>,
+        job: &Job<E>,
         block: usize,
-        mut weights: *const i16,
+        mut weights: *const E,
         first_pixel: usize,
-        output: *mut u8,
+        output: *mut E::Stored,
     ) {
-        let mut sums = i16::start::<PIXELS>(job, block, first_pixel);
+        let mut sums = E::start::<PIXELS>(job, block, first_pixel);
         let windows = tiles::windows(job, first_pixel);
-        let index = |tap: usize| (tap + block * LANES) * size_of::<i16>();
+        let index = |tap: usize| (tap + block * LANES) * size_of::<E>();
         let (&first_tap, other_taps) = job.runs.split_first().unwrap_unchecked();
 
         let mut tap = index(first_tap);
         let mut column = Column {
             weights: load_64::<0>(weights.cast()),
-            inputs: windows.map(|window: *const i16| load_64_at(window.cast(), tap)),
+            inputs: windows.map(|window: *const E| load_64_at(window.cast(), tap)),
         };
         for &next_tap in other_taps {
             column.all_but_last(&mut sums, weights, windows, tap);
             (tap, weights) = (index(next_tap), weights.add(LANES));
-            column.multiply_and_load::<0>(&mut sums, weights, windows, tap);
+            column.multiply_and_load::<E, 0>(&mut sums, weights, windows, tap);
         }
         column.all_but_last(&mut sums, weights, windows, tap);
         for pixel in 0..PIXELS {
             smlal(&mut sums[pixel][3], column.inputs[pixel], column.weights);
         }
-        i16::store(sums, job, block, output);
+        E::store(sums, job, block, output);
     }
 }
 
@@ -54,25 +54,25 @@ struct Column<const PIXELS: usize> {
 impl<const PIXELS: usize> Column<PIXELS> {
     /// Goes from a tap's first column to its last.
     #[inline(always)]
-    unsafe fn all_but_last(
+    unsafe fn all_but_last<E>(
         &mut self,
         sums: &mut [Sums; PIXELS],
-        weights: *const i16,
-        windows: [*const i16; PIXELS],
+        weights: *const E,
+        windows: [*const E; PIXELS],
         tap: usize,
     ) {
-        self.multiply_and_load::<1>(sums, weights, windows, tap);
-        self.multiply_and_load::<2>(sums, weights, windows, tap);
-        self.multiply_and_load::<3>(sums, weights, windows, tap);
+        self.multiply_and_load::<E, 1>(sums, weights, windows, tap);
+        self.multiply_and_load::<E, 2>(sums, weights, windows, tap);
+        self.multiply_and_load::<E, 3>(sums, weights, windows, tap);
     }
 
     /// Adds this column to the sums while it becomes column `NEXT` of the tap at byte `tap`.
     #[inline(always)]
-    unsafe fn multiply_and_load<const NEXT: usize>(
+    unsafe fn multiply_and_load<E, const NEXT: usize>(
         &mut self,
         sums: &mut [Sums; PIXELS],
-        weights: *const i16,
-        windows: [*const i16; PIXELS],
+        weights: *const E,
+        windows: [*const E; PIXELS],
         tap: usize,
     ) {
         let next_weights = load_64::<NEXT>(weights.cast());
@@ -81,6 +81,37 @@ impl<const PIXELS: usize> Column<PIXELS> {
             self.inputs[pixel] = load_64_at(windows[pixel].cast(), tap + 8 * NEXT);
         }
         self.weights = next_weights;
+    }
+}
+
+/// Needs the dot-product extension.
+impl Tile<u8> for Depthwise {
+    const PACKING: Packing = Packing::Stacked;
+
+    #[inline(always)]
+    unsafe fn compute<const PIXELS: usize>(
+        job: &Job<u8>,
+        block: usize,
+        weights: *const u8,
+        first_pixel: usize,
+        output: *mut u8,
+    ) {
+        let mut sums = [cast::<_, Sums>(job.blocks.get_unchecked(block).bias); PIXELS];
+        let windows = tiles::windows::<u8, PIXELS>(job, first_pixel);
+        let mut weights = weights.cast::<Sums>();
+        std::hint::assert_unchecked(!job.runs.is_empty());
+        for &tap in job.runs {
+            let columns = weights.read_unaligned();
+            for pixel in 0..PIXELS {
+                let inputs = windows[pixel].add(tap + block * LANES * STACK);
+                let inputs = inputs.cast::<Sums>().read_unaligned();
+                for column in 0..4 {
+                    sdot(&mut sums[pixel][column], inputs[column], columns[column]);
+                }
+            }
+            weights = weights.add(1);
+        }
+        u8::store(sums, job, block, output);
     }
 }
 

@@ -107,3 +107,18 @@ pub unsafe fn fmla_lane<const N: usize>(sums: &mut Vector, weights: Vector, inpu
     asm!("fmla {:v}.4s, {:v}.4s, {:v}.s[{}]", inout(vreg) *sums,
         in(vreg) weights, in(vreg) inputs, const N / 4, options(nomem, nostack));
 }
+
+/// Adds four products of signed bytes to each lane. Needs the dot-product extension.
+#[inline(always)]
+pub unsafe fn sdot(sums: &mut Vector, a: Vector, b: Vector) {
+    asm!(".arch_extension dotprod\nsdot {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) *sums,
+        in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags));
+}
+
+/// Adds the products of each row of `a` with each row of `b`, for two rows of eight signed bytes. Needs
+/// the 8-bit matrix extension.
+#[inline(always)]
+pub unsafe fn smmla(sums: &mut Vector, a: Vector, b: Vector) {
+    asm!(".arch_extension i8mm\nsmmla {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) *sums,
+        in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags));
+}

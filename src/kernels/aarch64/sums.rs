@@ -3,9 +3,10 @@
 use std::arch::aarch64::*;
 
 use super::instructions::{Vector, cast};
-use crate::kernels::job::{Element, Job, LANES};
-use crate::kernels::requantize::{Channels, Requantizer, Rounding};
-use crate::kernels::scalar::{round_ties_away, store_first};
+use crate::kernels::job::{Element, Job, LANES, Quantized, Unscaled};
+use crate::kernels::requantize::{Channels, Rounding};
+use crate::kernels::scalar::store_first;
+use crate::kernels::tiles::round_ties_away;
 use crate::quant::{Multiplier, OutputRange};
 
 /// One block at one pixel.
@@ -27,7 +28,7 @@ pub trait Accumulate: Element {
     );
 }
 
-impl<E: Element<Stored = u8, Block = Channels, Finish = Requantizer>> Accumulate for E {
+impl<E: Quantized> Accumulate for E {
     #[inline(always)]
     unsafe fn start<const PIXELS: usize>(
         job: &Job<E>,
@@ -35,7 +36,7 @@ impl<E: Element<Stored = u8, Block = Channels, Finish = Requantizer>> Accumulate
         first_pixel: usize,
     ) -> [Sums; PIXELS] {
         let mut sums = [cast::<_, Sums>(job.blocks.get_unchecked(block).bias); PIXELS];
-        if size_of::<E>() == 1 {
+        if size_of::<E>() == 1 && !job.pixel_terms.is_empty() {
             for pixel in 0..PIXELS {
                 let term = vld1q_dup_s32(job.pixel_terms.as_ptr().add(first_pixel + pixel));
                 for sum in &mut sums[pixel] {
@@ -59,6 +60,27 @@ impl<E: Element<Stored = u8, Block = Channels, Finish = Requantizer>> Accumulate
             bytes[pixel] = to_bytes(sums[pixel], job.finish.range);
         }
         store_pixels(bytes, job, block, output);
+    }
+}
+
+impl Accumulate for Unscaled {
+    #[inline(always)]
+    unsafe fn start<const PIXELS: usize>(
+        job: &Job<Self>,
+        block: usize,
+        _: usize,
+    ) -> [Sums; PIXELS] {
+        [cast(*job.blocks.get_unchecked(block)); PIXELS]
+    }
+
+    #[inline(always)]
+    unsafe fn store<const PIXELS: usize>(
+        sums: [Sums; PIXELS],
+        job: &Job<Self>,
+        block: usize,
+        output: *mut i32,
+    ) {
+        store_pixels(sums, job, block, output);
     }
 }
 
@@ -113,7 +135,7 @@ fn for_each<const PIXELS: usize>(sums: &mut [Sums; PIXELS], f: impl Fn(Vector, u
     }
 }
 
-/// Turns sums into the steps that [`Requantizer::byte`] clamps.
+/// Turns sums into the steps that `Requantizer::byte` clamps.
 #[inline(always)]
 unsafe fn rescale<const PIXELS: usize>(
     sums: &mut [Sums; PIXELS],
@@ -126,13 +148,9 @@ unsafe fn rescale<const PIXELS: usize>(
         mantissa: load(&channels.mantissa, column),
         right: vnegq_s32(load(&channels.right_shift, column)),
     };
-    let all_shift_right = || {
-        let [a, b, c, d]: Sums = cast(channels.right_shift);
-        vminvq_s32(vminq_s32(vminq_s32(a, b), vminq_s32(c, d))) > 0
-    };
     match rounding {
         Rounding::TwiceUpward => for_each(sums, |sum, column| factor(column).round_upward(sum)),
-        Rounding::Twice if all_shift_right() => {
+        Rounding::TwiceBelowHalf => {
             for_each(sums, |sum, column| factor(column).round_twice_below_half(sum));
         }
         Rounding::Twice => for_each(sums, |sum, column| factor(column).round_twice(sum)),

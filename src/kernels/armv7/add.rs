@@ -1,12 +1,12 @@
-//! Calls the addition of `add.s`.
+//! Calls the addition and multiplication of `add.s`.
 
 use std::mem::offset_of;
 
 use super::range_words;
-use crate::kernels::add::{Add, AddRescale};
+use crate::kernels::add::{Add, AddRescale, Addend, Multiply};
 use crate::kernels::job::LANES;
 use crate::kernels::portable;
-use crate::quant::Multiplier;
+use crate::quant::{Multiplier, OutputRange};
 
 /// What the assembly reads, in this order. A factor is a float's bits, or what `round_twice` takes.
 #[derive(Default)]
@@ -21,35 +21,60 @@ struct Constants {
     range: [i32; 3],
 }
 
+impl Constants {
+    fn new(inputs: [Addend; 2], range: OutputRange) -> Self {
+        let addends = inputs.map(|input| {
+            let sign_bits = i32::from_ne_bytes([input.kind.sign_bit(); 4]);
+            [sign_bits, input.kind.min() - input.zero_point]
+        });
+        Self { addends, range: range_words(range), ..Self::default() }
+    }
+}
+
+/// What the assembly does.
+const FIXED_POINT_SUM: u8 = 0;
+const FLOAT_SUM: u8 = 1;
+const PRODUCT: u8 = 2;
+
+/// [`portable::multiply`].
+pub unsafe fn multiply(multiply: &Multiply, a: &[u8], b: &[u8], output: &mut [u8]) {
+    let sum_factor = factor(multiply.multiplier, 0);
+    let constants = Constants { sum_factor, ..Constants::new(multiply.factors, multiply.range) };
+    let done = whole_blocks::<PRODUCT>(&constants, a, b, output);
+    portable::multiply(multiply, &a[done..], &b[done..], &mut output[done..]);
+}
+
 /// [`portable::add`].
 pub unsafe fn add(add: &Add, a: &[u8], b: &[u8], output: &mut [u8]) {
-    let mut constants = Constants {
-        addends: add.addends.map(|addend| {
-            let sign_bits = i32::from_ne_bytes([addend.kind.sign_bit(); 4]);
-            [sign_bits, addend.kind.min() - addend.zero_point]
-        }),
-        range: range_words(add.range),
-        ..Constants::default()
-    };
-    let add_blocks = match add.rescale {
-        AddRescale::FixedPoint { inputs, output, subtract } => {
+    let mut constants = Constants::new(add.addends, add.range);
+    let done = match add.rescale {
+        AddRescale::FixedPoint { inputs, output: multiplier, subtract } => {
             constants.a_factor = factor(inputs[0], Add::HEADROOM);
             constants.b_factor = factor(inputs[1], Add::HEADROOM);
             constants.b_sign = if subtract { -1 } else { 1 };
-            constants.sum_factor = factor(output, 0);
-            add_blocks::<false>
+            constants.sum_factor = factor(multiplier, 0);
+            whole_blocks::<FIXED_POINT_SUM>(&constants, a, b, output)
         }
         AddRescale::TiesToEven(factors) => {
             [constants.a_factor[0], constants.b_factor[0]] = bytemuck::cast(factors);
-            add_blocks::<true>
+            whole_blocks::<FLOAT_SUM>(&constants, a, b, output)
         }
     };
+    portable::add(add, &a[done..], &b[done..], &mut output[done..]);
+}
+
+/// Gives the count of bytes done.
+unsafe fn whole_blocks<const OPERATION: u8>(
+    constants: &Constants,
+    a: &[u8],
+    b: &[u8],
+    output: &mut [u8],
+) -> usize {
     let blocks = a.len().min(b.len()).min(output.len()) / LANES;
     if blocks > 0 {
-        add_blocks(&constants, a.as_ptr(), b.as_ptr(), output.as_mut_ptr(), blocks);
+        combine_blocks::<OPERATION>(constants, a.as_ptr(), b.as_ptr(), output.as_mut_ptr(), blocks);
     }
-    let done = blocks * LANES;
-    portable::add(add, &a[done..], &b[done..], &mut output[done..]);
+    blocks * LANES
 }
 
 /// `multiplier`, for values that are first shifted left by `headroom`.
@@ -58,7 +83,7 @@ fn factor(Multiplier { mantissa, shift }: Multiplier, headroom: i32) -> [i32; 3]
 }
 
 #[inline(never)]
-unsafe fn add_blocks<const FLOAT: bool>(
+unsafe fn combine_blocks<const OPERATION: u8>(
     constants: *const Constants,
     a: *const u8,
     b: *const u8,
@@ -67,7 +92,9 @@ unsafe fn add_blocks<const FLOAT: bool>(
 ) {
     neon!(
         "add.s",
-        float = const FLOAT as u8,
+        float = const (OPERATION == FLOAT_SUM) as u8,
+        product = const (OPERATION == PRODUCT) as u8,
+        sum_factor = const offset_of!(Constants, sum_factor),
         a_factor = const offset_of!(Constants, a_factor),
         b_factor = const offset_of!(Constants, b_factor),
         range = const offset_of!(Constants, range),

@@ -1,4 +1,4 @@
-@ Adds r8 blocks of bytes at r4 and r5 into those at r10, with the `Constants` at r0.
+@ Adds or multiplies r8 blocks of bytes at r4 and r5 into those at r10, with the `Constants` at r0.
 @ lr goes through the constants once for each block.
 
 @ Loads the next constant into every lane of a register, given as its two halves.
@@ -39,6 +39,14 @@
 2:  mov lr, r0
     steps r4, q8, q9, q10, q11
     steps r5, q12, q13, q14, q15
+.if {product}
+    vmul.i32 q8, q8, q12
+    vmul.i32 q9, q9, q13
+    vmul.i32 q10, q10, q14
+    vmul.i32 q11, q11, q15
+    add lr, r0, #{sum_factor}
+    rescale q8, q9, q10, q11
+.else
     add lr, r0, #{a_factor}
     rescale q8, q9, q10, q11
     add lr, r0, #{b_factor}
@@ -56,6 +64,7 @@
     vmla.i32 q10, q14, q0
     vmla.i32 q11, q15, q0
     rescale q8, q9, q10, q11
+.endif
 .endif
     add lr, r0, #{range}
     load_range lr

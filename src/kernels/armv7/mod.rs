@@ -31,7 +31,7 @@ mod loops;
 mod tile;
 
 use self::tile::{Dense, Depthwise, TILE_PIXELS};
-use super::job::{Element, Job};
+use super::job::{Element, Job, Unscaled};
 use super::portable;
 use super::set::{Kernel, KernelSet, Loops};
 use super::tiles::{self, Tile};
@@ -41,6 +41,8 @@ tiles::kernels! {
     TILE_PIXELS;
     WIDE, wide: i16 = Dense;
     DEPTHWISE, depthwise: i16 = Depthwise;
+    UNSCALED_DENSE, unscaled_dense: Unscaled = Dense;
+    UNSCALED_DEPTHWISE, unscaled_depthwise: Unscaled = Depthwise;
     FLOAT_DENSE, float_dense: f32 = Dense;
     FLOAT_DEPTHWISE, float_depthwise: f32 = Depthwise;
 }
@@ -48,16 +50,19 @@ tiles::kernels! {
 static NEON: KernelSet = KernelSet {
     name: "neon",
     wide: WIDE,
-    dot: None,
     depthwise: DEPTHWISE,
+    dot: None,
+    unscaled_dense: UNSCALED_DENSE,
+    unscaled_depthwise: UNSCALED_DEPTHWISE,
     float_dense: FLOAT_DENSE,
     float_depthwise: FLOAT_DEPTHWISE,
     loops: Loops {
         widen: loops::widen,
         add: add::add,
+        multiply: add::multiply,
         max_into: loops::max_into,
         sum_into: loops::sum_into,
-        // NEON cannot divide, so `quantize` stays scalar.
+        // NEON cannot divide, and looks up only 32 bytes at a time, so the rest stay scalar.
         ..portable::LOOPS
     },
 };

@@ -3,14 +3,17 @@
 use std::mem::{MaybeUninit, offset_of};
 
 use super::range_words;
-use crate::kernels::job::{Element, Job, LANES};
+use crate::kernels::job::{Element, Job, LANES, Unscaled};
 use crate::kernels::packing::Packing;
 use crate::kernels::requantize::{Channels, Rounding};
-use crate::kernels::scalar::{round_ties_away, store_first};
-use crate::kernels::tiles::{self, Tile};
+use crate::kernels::scalar::store_first;
+use crate::kernels::tiles::{self, Tile, round_ties_away};
 
 /// Pixels in a tile. Their sums take 12 of the 16 registers.
 pub const TILE_PIXELS: usize = 3;
+
+/// Makes the assembly store the sums themselves.
+const NO_ROUNDING: u32 = u32::MAX;
 
 /// The dense tile, or the depthwise one.
 pub struct Convolution<const DEPTHWISE: bool>;
@@ -39,14 +42,16 @@ impl<const DEPTHWISE: bool> Tile<i16> for Convolution<DEPTHWISE> {
         output: *mut u8,
     ) {
         let mut arguments = Arguments::new::<PIXELS, DEPTHWISE>(job, block, first_pixel);
-        arguments.rounding = job.finish.rounding as u32;
         arguments.bounds = range_words(job.finish.range);
-        match job.finish.rounding {
-            // The assembly knows these, and reads the constants that each needs.
-            Rounding::Twice | Rounding::TwiceUpward | Rounding::TiesToEven => {
-                return arguments.write_outputs::<PIXELS, DEPTHWISE>(job, block, weights, output);
-            }
-            Rounding::TiesAway => {}
+        // The assembly knows these, and reads the constants that each needs.
+        let known = match job.finish.rounding {
+            Rounding::Twice | Rounding::TwiceBelowHalf => Some(Rounding::Twice),
+            known @ (Rounding::TwiceUpward | Rounding::TiesToEven) => Some(known),
+            Rounding::TiesAway => None,
+        };
+        if let Some(rounding) = known {
+            arguments.rounding = rounding as u32;
+            return arguments.write_outputs::<PIXELS, DEPTHWISE>(job, block, weights, output);
         }
         let sums = arguments.buffered::<i32, PIXELS, DEPTHWISE>(job, weights);
         for (pixel, sums) in sums.into_iter().enumerate() {
@@ -54,6 +59,22 @@ impl<const DEPTHWISE: bool> Tile<i16> for Convolution<DEPTHWISE> {
             let bytes = steps.map(|steps| job.finish.range.byte(steps));
             store_first(bytes, output.add(pixel * job.output_stride), job.block_channels(block));
         }
+    }
+}
+
+impl<const DEPTHWISE: bool> Tile<Unscaled> for Convolution<DEPTHWISE> {
+    const PACKING: Packing = Self::packing(4);
+
+    #[inline(always)]
+    unsafe fn compute<const PIXELS: usize>(
+        job: &Job<Unscaled>,
+        block: usize,
+        weights: *const Unscaled,
+        first_pixel: usize,
+        output: *mut i32,
+    ) {
+        Arguments::new::<PIXELS, DEPTHWISE>(job, block, first_pixel)
+            .write_outputs::<PIXELS, DEPTHWISE>(job, block, weights, output);
     }
 }
 
@@ -81,6 +102,7 @@ struct Arguments<E: Element> {
     runs_end: *const usize,
     run_length: usize,
     block: *const E::Block,
+    /// A [`Rounding`], or [`NO_ROUNDING`].
     rounding: u32,
     /// [`range_words`], or the least and the greatest float.
     bounds: [i32; 3],
@@ -107,7 +129,7 @@ impl<E: Element> Arguments<E> {
             runs_end: job.runs.as_ptr_range().end,
             run_length: job.run_length,
             block: job.blocks.get_unchecked(block),
-            rounding: 0,
+            rounding: NO_ROUNDING,
             bounds: [0; 3],
             output: std::ptr::null_mut(),
             output_stride: 0,

@@ -1,40 +1,44 @@
-//! AVX-512 with VNNI: a block is one register. See `lanes` for the safety contract.
+//! AVX-512 with VNNI: a block is one register.
 
 use std::arch::x86_64::*;
 
-use crate::kernels::add::Add;
-use crate::kernels::job::{Element, Job, LANES};
-use crate::kernels::lanes::{self, Dense, Depthwise, Integers, Sums};
-use crate::kernels::packing::Packing;
-use crate::kernels::portable;
-use crate::kernels::requantize::{Channels, Rounding};
-use crate::kernels::set::{Kernel, KernelSet, Loops};
+use super::convolution::{dense, depthwise};
+use super::lanes::{Dense, Depthwise, GROUP, Integers, Place, Sums};
+use super::{bytes, dense_by, depthwise_by};
+use crate::kernels::job::{Element, Job, LANES, Unscaled, Wide};
+use crate::kernels::packing::{Packing, STACK};
+use crate::kernels::requantize::Channels;
+use crate::kernels::set::{DotKernels, Kernel, KernelSet};
 use crate::quant::{ByteKind, OutputRange};
+
+kernels! {
+    "avx512f,avx512bw,avx512vl,avx512vnni",
+    WIDE, wide: i16 = dense_by(2), dense::<_, Ints, 8, 2>;
+    DEPTHWISE, wide_depthwise: i16 = depthwise_by(2), depthwise::<_, Ints, 8>;
+    DOT, dot: u8 = dense_by(4), dense::<_, Ints, 8, 2>;
+    STACKED, stacked: u8 = Packing::Stacked, depthwise::<_, Ints, 8>;
+    UNSCALED, unscaled: Unscaled = dense_by(2), dense::<_, Ints, 8, 2>;
+    UNSCALED_DEPTHWISE, unscaled_depthwise: Unscaled = depthwise_by(2), depthwise::<_, Ints, 8>;
+    FLOAT, float_dense: f32 = dense_by(1), dense::<_, Floats, 8, 2>;
+    FLOAT_DEPTHWISE, float_depthwise: f32 = depthwise_by(1), depthwise::<_, Floats, 8>;
+}
 
 pub static SET: KernelSet = KernelSet {
     name: "avx512-vnni",
-    wide: Kernel { packing: Packing::Dense { interleave: 2, step: 2 }, entry: wide },
-    dot: Some((
-        ByteKind::Unsigned,
-        Kernel { packing: Packing::Dense { interleave: 4, step: 4 }, entry: dot },
-    )),
-    depthwise: Kernel { packing: Packing::Depthwise { interleave: 2 }, entry: depthwise },
-    float_dense: Kernel { packing: Packing::Dense { interleave: 1, step: 1 }, entry: float_dense },
-    float_depthwise: Kernel {
-        packing: Packing::Depthwise { interleave: 1 },
-        entry: float_depthwise,
-    },
-    loops: LOOPS,
+    wide: WIDE,
+    depthwise: DEPTHWISE,
+    dot: Some(DotKernels { input_kind: ByteKind::Unsigned, dense: DOT, depthwise: Some(STACKED) }),
+    unscaled_dense: UNSCALED,
+    unscaled_depthwise: UNSCALED_DEPTHWISE,
+    float_dense: FLOAT,
+    float_depthwise: FLOAT_DEPTHWISE,
+    loops: loops!(
+        "avx512f,avx512bw,avx512vl,avx512vnni",
+        Ints,
+        bytes::stack_512,
+        bytes::look_up_512
+    ),
 };
-
-entry_points! {
-    "avx512f,avx512bw,avx512vl,avx512vnni", Ints,
-    wide: i16 = lanes::dense::<_, Ints, 8, 2>;
-    dot: u8 = lanes::dense::<_, Ints, 8, 2>;
-    depthwise: i16 = lanes::depthwise::<_, Ints, 4>;
-    float_dense: f32 = lanes::dense::<_, Floats, 8, 2>;
-    float_depthwise: f32 = lanes::depthwise::<_, Floats, 4>;
-}
 
 #[derive(Clone, Copy)]
 struct Ints(__m512i);
@@ -66,41 +70,70 @@ impl Integers for Ints {
     }
 
     #[inline(always)]
+    unsafe fn to_array(self) -> [i32; LANES] {
+        std::mem::transmute(self.0)
+    }
+
+    #[inline(always)]
     unsafe fn add(self, other: Self) -> Self {
         Self(_mm512_add_epi32(self.0, other.0))
     }
 
     #[inline(always)]
-    unsafe fn sub(self, other: Self) -> Self {
-        Self(_mm512_sub_epi32(self.0, other.0))
+    unsafe fn mul(self, other: Self) -> Self {
+        Self(_mm512_mullo_epi32(self.0, other.0))
     }
 
     #[inline(always)]
-    unsafe fn with_headroom(self) -> Self {
-        Self(_mm512_slli_epi32::<{ Add::HEADROOM as u32 }>(self.0))
+    unsafe fn and(self, other: Self) -> Self {
+        Self(_mm512_and_si512(self.0, other.0))
     }
 
     #[inline(always)]
-    unsafe fn rescale(self, rounding: Rounding, channels: &Channels) -> Self {
-        Self(match rounding {
-            Rounding::TiesAway => load(&lanes::round_ties_away(
-                std::mem::transmute::<__m512i, [i32; LANES]>(self.0),
-                channels,
-            )),
-            Rounding::TwiceUpward => round_upward(self.0, channels),
-            Rounding::Twice => round_twice(self.0, channels),
-            Rounding::TiesToEven => round_even(self.0, channels),
-        })
+    unsafe fn min(self, other: Self) -> Self {
+        Self(_mm512_min_epi32(self.0, other.0))
     }
 
     #[inline(always)]
-    unsafe fn to_bytes(self, range: OutputRange) -> [u8; LANES] {
-        let steps = _mm512_max_epi32(self.0, _mm512_set1_epi32(range.min - range.zero_point));
-        let steps = _mm512_min_epi32(steps, _mm512_set1_epi32(range.max - range.zero_point));
-        bytemuck::cast(_mm_add_epi8(
-            _mm512_cvtepi32_epi8(steps),
-            _mm_set1_epi8(range.zero_point as i8),
-        ))
+    unsafe fn shift_right(self, other: Self) -> Self {
+        Self(_mm512_srav_epi32(self.0, other.0))
+    }
+
+    #[inline(always)]
+    unsafe fn any_less(self, other: Self) -> bool {
+        _mm512_cmplt_epi32_mask(self.0, other.0) != 0
+    }
+
+    #[inline(always)]
+    unsafe fn round_twice(self, channels: &Channels) -> Self {
+        Self(round_twice(self.0, channels))
+    }
+
+    #[inline(always)]
+    unsafe fn round_below_half<const UPWARD: bool>(self, channels: &Channels) -> Self {
+        let (even, odd) = products(self.0, channels);
+        let even = nudged::<UPWARD>(even, load(&channels.nudge[0]));
+        let odd = nudged::<UPWARD>(odd, load(&channels.nudge[1]));
+        let high_halves = _mm512_mask_shuffle_epi32::<0b11_11_01_01>(odd, !ODD_LANES, even);
+        let shift = _mm512_sub_epi32(load(&channels.right_shift), _mm512_set1_epi32(1));
+        Self(_mm512_srav_epi32(high_halves, shift))
+    }
+
+    #[inline(always)]
+    unsafe fn round_ties_even(self, channels: &Channels) -> Self {
+        Self(round_even(self.0, channels))
+    }
+
+    #[inline(always)]
+    unsafe fn to_bytes([a, b, c, d]: [Self; GROUP], range: OutputRange) -> [[u8; LANES]; GROUP] {
+        // Counted from the least output, so that the unsigned pack applies that bound.
+        let zero = _mm512_set1_epi16((range.zero_point - range.min) as i16);
+        let low = _mm512_adds_epi16(_mm512_packs_epi32(a.0, b.0), zero);
+        let high = _mm512_adds_epi16(_mm512_packs_epi32(c.0, d.0), zero);
+        let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+        let bytes = _mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high));
+        let bytes = _mm512_min_epu8(bytes, _mm512_set1_epi8((range.max - range.min) as i8));
+        std::mem::transmute(_mm512_add_epi8(bytes, _mm512_set1_epi8(range.min as i8)))
     }
 }
 
@@ -113,13 +146,12 @@ unsafe fn products(sums: __m512i, channels: &Channels) -> (__m512i, __m512i) {
 }
 
 #[inline(always)]
-unsafe fn round_upward(sums: __m512i, channels: &Channels) -> __m512i {
-    let (even, odd) = products(sums, channels);
-    let even = _mm512_add_epi64(even, load(&channels.nudge[0]));
-    let odd = _mm512_add_epi64(odd, load(&channels.nudge[1]));
-    let high_halves = _mm512_mask_blend_epi32(ODD_LANES, _mm512_srli_epi64::<32>(even), odd);
-    let shift = _mm512_sub_epi32(load(&channels.right_shift), _mm512_set1_epi32(1));
-    _mm512_srav_epi32(high_halves, shift)
+unsafe fn nudged<const UPWARD: bool>(products: __m512i, mut nudge: __m512i) -> __m512i {
+    if !UPWARD {
+        let negative = _mm512_cmplt_epi64_mask(products, _mm512_setzero_si512());
+        nudge = _mm512_mask_sub_epi64(nudge, negative, nudge, _mm512_set1_epi64(1 << 31));
+    }
+    _mm512_add_epi64(products, nudge)
 }
 
 #[inline(always)]
@@ -144,16 +176,19 @@ unsafe fn round_even(sums: __m512i, channels: &Channels) -> __m512i {
     _mm512_cvtps_epi32(_mm512_min_ps(_mm512_set1_ps(65_536.0), steps))
 }
 
-impl Dense<i16> for Ints {
+impl<E: Wide> Dense<E> for Ints
+where
+    Self: Sums<E>,
+{
     const DEPTH: usize = 2;
 
     #[inline(always)]
-    unsafe fn weights(weights: *const i16) -> Self {
+    unsafe fn weights(weights: *const E) -> Self {
         Self(load(weights))
     }
 
     #[inline(always)]
-    unsafe fn accumulate(self, inputs: *const i16, weights: Self) -> Self {
+    unsafe fn accumulate(self, inputs: *const E, weights: Self) -> Self {
         let pair = _mm512_set1_epi32(inputs.cast::<i32>().read_unaligned());
         Self(_mm512_dpwssd_epi32(self.0, pair, weights.0))
     }
@@ -174,15 +209,18 @@ impl Dense<u8> for Ints {
     }
 }
 
-impl Depthwise<i16> for Ints {
+impl<E: Wide> Depthwise<E> for Ints
+where
+    Self: Sums<E>,
+{
     const TAPS: usize = 2;
 
     #[inline(always)]
     unsafe fn accumulate_taps(
         self,
-        window: *const i16,
+        window: *const E,
         taps: *const usize,
-        weights: *const i16,
+        weights: *const E,
     ) -> Self {
         const INTERLEAVE: [i16; 2 * LANES] = [
             0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23, 8, 24, 9, 25, 10, 26, 11, 27,
@@ -196,21 +234,39 @@ impl Depthwise<i16> for Ints {
     }
 }
 
+impl Depthwise<u8> for Ints {
+    const TAPS: usize = 1;
+    const HEIGHT: usize = STACK;
+
+    #[inline(always)]
+    unsafe fn accumulate_taps(
+        self,
+        window: *const u8,
+        tap: *const usize,
+        weights: *const u8,
+    ) -> Self {
+        Self(_mm512_dpbusd_epi32(self.0, load(window.add(*tap)), load(weights)))
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Floats(__m512);
 
 impl Sums<f32> for Floats {
     #[inline(always)]
-    unsafe fn start(_: &Job<f32>, bias: &[f32; LANES], _: usize) -> Self {
+    unsafe fn bias(bias: &[f32; LANES]) -> Self {
         Self(_mm512_loadu_ps(bias.as_ptr()))
     }
 
     #[inline(always)]
-    unsafe fn store(self, bounds: [f32; 2], _: &[f32; LANES], output: *mut f32, count: usize) {
-        // These return their second operand if it is NaN.
-        let raised = _mm512_max_ps(_mm512_set1_ps(bounds[0]), self.0);
-        let clamped = _mm512_min_ps(_mm512_set1_ps(bounds[1]), raised);
-        _mm512_mask_storeu_ps(output, ((1_u32 << count) - 1) as __mmask16, clamped);
+    unsafe fn store(sums: &[Self], bounds: [f32; 2], _: &[f32; LANES], place: Place<f32>) {
+        let real_lanes = ((1_u32 << place.count) - 1) as __mmask16;
+        for pixel in 0..sums.len() {
+            // These return their second operand if it is NaN.
+            let raised = _mm512_max_ps(_mm512_set1_ps(bounds[0]), sums[pixel].0);
+            let clamped = _mm512_min_ps(_mm512_set1_ps(bounds[1]), raised);
+            _mm512_mask_storeu_ps(place.start.add(pixel * place.stride), real_lanes, clamped);
+        }
     }
 }
 
