@@ -8,6 +8,27 @@ pub enum Sample {
     Image(Picture),
     /// A table row or a ready-made tensor, without a batch axis.
     Row(Tensor),
+    /// A tensor for each input of a model with several, by the input's name.
+    Named(Vec<(String, Tensor)>),
+}
+
+impl Sample {
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Image(picture) => picture.pixels.len(),
+            Self::Row(row) => row.bytes().len(),
+            Self::Named(rows) => rows.iter().map(|(_, row)| row.bytes().len()).sum(),
+        }
+    }
+}
+
+/// Whether two names mean the same input. TensorFlow exports `x` as `serving_default_x:0`.
+pub fn is_same_input(a: &str, b: &str) -> bool {
+    let plain = |name: &'_ str| {
+        name.trim_start_matches("serving_default_").trim_end_matches(":0").to_lowercase()
+    };
+    plain(a) == plain(b)
 }
 
 /// An upright image of 8-bit pixels, row by row.

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::labels_file::HEADINGS;
+use super::label_columns::HEADINGS;
 use super::npy::Array;
 use super::stored::Stored;
 use super::truth::Truth;
 use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, file_name};
-use crate::sample::Sample;
+use crate::sample::{Sample, is_same_input};
 use crate::suggest::did_you_mean;
 
 /// Usual names of the arrays in an .npz file, a test set's first.
@@ -26,7 +26,11 @@ pub fn open_npy(path: &Path, options: &DataOptions) -> Result<Cases> {
         options.label_column.is_none() || options.labels.is_some(),
         "a .npy file has no columns for --label-column: pass its labels with --labels"
     );
-    Ok(Cases { source: rows(path, Array::new(Stored::open(path)?)?, options)?, truth: None })
+    let array = with_case_axis(Array::new(Stored::open(path)?)?, options.features)?;
+    Ok(Cases {
+        source: Box::new(Rows { path: path.into(), arrays: vec![(String::new(), array)] }),
+        truth: None,
+    })
 }
 
 pub fn read_labels(path: &Path) -> Result<Truth> {
@@ -41,6 +45,7 @@ pub fn open_npz(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> 
         files.iter().filter_map(|name| name.strip_suffix(".npy")).map(String::from).collect_vec();
     let (inputs, labels) = choose(&names, options)?;
     if names.len() > 1 {
+        let inputs = inputs.join("', '");
         let labels = labels.map_or("no labels".into(), |name| format!("the labels '{name}'"));
         notes.push(format!(
             "of the arrays {}, the inputs are '{inputs}', with {labels}",
@@ -49,7 +54,18 @@ pub fn open_npz(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> 
     }
     let mut array =
         |name: &str| member(path, &mut archive, name).with_context(|| format!("array '{name}'"));
-    let source = rows(path, array(inputs)?, options)?;
+    let mut arrays = Vec::new();
+    for (position, &name) in inputs.iter().enumerate() {
+        let input = options.model.inputs.get(position).filter(|_| inputs.len() > 1);
+        let values = input.map(|input| input.shape.iter().product()).or(options.features);
+        arrays.push((name.to_owned(), with_case_axis(array(name)?, values)?));
+    }
+    ensure!(
+        arrays.iter().map(|(_, array)| array.shape[0]).all_equal(),
+        "its arrays differ in their number of cases: {}",
+        arrays.iter().map(|(name, array)| format!("'{name}' has {}", array.shape[0])).join(", ")
+    );
+    let source = Box::new(Rows { path: path.into(), arrays });
     let truth = labels.filter(|_| options.labels.is_none()).map(|name| {
         let labels = array(name)?.labels().with_context(|| format!("array '{name}'"))?;
         Truth::of_items(path, labels).for_cases(source.len())
@@ -58,9 +74,25 @@ pub fn open_npz(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> 
 }
 
 /// The arrays of inputs and of labels.
-fn choose<'a>(names: &'a [String], options: &DataOptions) -> Result<(&'a str, Option<&'a str>)> {
+fn choose<'a>(
+    names: &'a [String],
+    options: &DataOptions,
+) -> Result<(Vec<&'a str>, Option<&'a str>)> {
     let all = || names.iter().map(String::as_str);
     let find = |wanted: &&str| all().find(|name| name.eq_ignore_ascii_case(wanted));
+    let of_input =
+        |input: &str| find(&input).or_else(|| all().find(|name| is_same_input(name, input)));
+    let several =
+        options.model.inputs.iter().filter(|_| options.model.inputs.len() > 1).map(|input| {
+            of_input(&input.name).with_context(|| {
+                format!(
+                    "no array is named after the model's input '{}': it has {}",
+                    input.name,
+                    names.join(", ")
+                )
+            })
+        });
+    let several: Vec<_> = several.try_collect()?;
     let labels = match options.label_column.as_deref() {
         Some(name) => Some(find(&name).with_context(|| {
             format!(
@@ -69,8 +101,15 @@ fn choose<'a>(names: &'a [String], options: &DataOptions) -> Result<(&'a str, Op
                 did_you_mean(name, all())
             )
         })?),
-        None => LABEL_NAMES.iter().chain(&HEADINGS).find_map(find),
+        None => LABEL_NAMES
+            .iter()
+            .chain(&HEADINGS)
+            .filter_map(find)
+            .find(|name| !several.contains(name)),
     };
+    if !several.is_empty() {
+        return Ok((several, labels));
+    }
     let others = || all().filter(|&name| Some(name) != labels);
     // The labels `y_val` belong to `x_val`, whatever else is there.
     let partner = labels.and_then(|name| {
@@ -83,6 +122,7 @@ fn choose<'a>(names: &'a [String], options: &DataOptions) -> Result<(&'a str, Op
         find(&words.collect_vec().join("_").as_str())
     });
     let inputs = (partner.into_iter().chain(INPUT_NAMES.iter().filter_map(find)))
+        .chain(options.model.inputs.first().and_then(|input| of_input(&input.name)))
         .find(|&name| Some(name) != labels)
         .or_else(|| others().exactly_one().ok())
         .with_context(|| {
@@ -92,7 +132,7 @@ fn choose<'a>(names: &'a [String], options: &DataOptions) -> Result<(&'a str, Op
                 names.join(", ")
             )
         })?;
-    Ok((inputs, labels))
+    Ok((vec![inputs], labels))
 }
 
 fn member(path: &Path, archive: &mut ZipArchive<File>, name: &str) -> Result<Array> {
@@ -108,23 +148,25 @@ fn member(path: &Path, archive: &mut ZipArchive<File>, name: &str) -> Result<Arr
     })
 }
 
-fn rows(path: &Path, mut array: Array, options: &DataOptions) -> Result<Box<dyn CaseReader>> {
+/// `array` with a first axis that counts the cases, of which the model takes so many `values`.
+fn with_case_axis(mut array: Array, values: Option<usize>) -> Result<Array> {
     let elements = array.shape.iter().try_fold(1_usize, |all, &axis| all.checked_mul(axis));
     // One vector or one image, saved without an axis for the cases.
     if matches!(array.shape[..], [(2..)] | [(2..), _, _])
         && elements.is_some()
-        && elements == options.features
+        && elements == values
     {
         array.shape.insert(0, 1);
     }
     array.decode_row(&array.read_row(0)?)?;
-    Ok(Box::new(Rows { path: path.into(), array }))
+    Ok(array)
 }
 
 #[derive(Debug)]
 struct Rows {
     path: PathBuf,
-    array: Array,
+    /// One for each input, by name. Never empty.
+    arrays: Vec<(String, Array)>,
 }
 
 impl CaseReader for Rows {
@@ -133,7 +175,7 @@ impl CaseReader for Rows {
     }
 
     fn len(&self) -> usize {
-        self.array.shape[0]
+        self.arrays[0].1.shape[0]
     }
 
     fn name(&self, index: usize) -> String {
@@ -141,15 +183,25 @@ impl CaseReader for Rows {
     }
 
     fn size(&self, _: usize) -> u64 {
-        self.array.row_size() as u64
+        self.arrays.iter().map(|(_, array)| array.row_size() as u64).sum()
     }
 
     fn read(&self, index: usize) -> Result<Vec<u8>> {
-        self.array.read_row(index).with_context(|| cannot_read(&self.path))
+        let rows = self.arrays.iter().map(|(_, array)| array.read_row(index));
+        rows.process_results(|rows| rows.concat()).with_context(|| cannot_read(&self.path))
     }
 
     fn decode(&self, _: usize, bytes: Vec<u8>) -> Result<Sample> {
-        self.array.decode_row(&bytes).map(Sample::Row).with_context(|| cannot_read(&self.path))
+        let (mut rows, mut unread) = (Vec::new(), &bytes[..]);
+        for (name, array) in &self.arrays {
+            let (row, rest) = unread.split_at(array.row_size());
+            rows.push((
+                name.clone(),
+                array.decode_row(row).with_context(|| cannot_read(&self.path))?,
+            ));
+            unread = rest;
+        }
+        Ok(if rows.len() == 1 { Sample::Row(rows.remove(0).1) } else { Sample::Named(rows) })
     }
 
     fn files(&self) -> Vec<PathBuf> {

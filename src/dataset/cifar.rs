@@ -1,4 +1,4 @@
-//! CIFAR-10's binary batches: records of a label and three colour planes.
+//! CIFAR's binary files: records of a label, or CIFAR-100's two, and three colour planes.
 
 use std::path::{Path, PathBuf};
 
@@ -6,49 +6,85 @@ use anyhow::{Context, Result, ensure};
 
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{CaseReader, Cases, DataKind, cannot_read, file_name};
+use super::{CaseReader, Cases, DataKind, DataOptions, ModelNeeds, cannot_read, file_name};
 use crate::limits;
 use crate::sample::{Picture, Sample};
 
 const SIDE: usize = 32;
 const PLANE: usize = SIDE * SIDE;
-const RECORD: u64 = 1 + 3 * PLANE as u64;
+const PIXELS: u64 = 3 * PLANE as u64;
+/// CIFAR-100's first label is one of so many groups of classes.
+const COARSE_CLASSES: usize = 20;
 
-pub fn is_batch(path: &Path) -> bool {
+fn has_cifar_10_name(path: &Path) -> bool {
     let name = file_name(path);
     name == "test_batch.bin" || name.starts_with("data_batch") && name.ends_with(".bin")
 }
 
-pub fn open(path: &Path) -> Result<Cases> {
-    parse(path, Stored::open(path)?)
+/// The label bytes of each record in a file of `size` bytes, if it holds whole records.
+fn label_bytes(path: &Path, size: u64) -> Option<u64> {
+    let choices: &[u64] = if has_cifar_10_name(path) { &[1] } else { &[1, 2] };
+    choices.iter().copied().find(|labels| size.is_multiple_of(labels + PIXELS))
 }
 
-pub fn parse(path: &Path, stored: Stored) -> Result<Cases> {
+fn size(path: &Path) -> u64 {
+    path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+/// Whether a file in a folder is one of those that the data sets are published as.
+pub fn is_batch(path: &Path) -> bool {
+    has_cifar_10_name(path)
+        || ["test.bin", "train.bin"].contains(&&*file_name(path))
+            && label_bytes(path, size(path)).is_some()
+}
+
+/// Whether a `.bin` file holds records, and not one input tensor.
+pub fn holds_records(path: &Path, options: &DataOptions) -> bool {
+    let size = size(path);
+    let is_tensor = options.raw_type.is_some()
+        || options
+            .features
+            .is_some_and(|count| [1, 2, 4, 8].map(|each| each * count as u64).contains(&size));
+    has_cifar_10_name(path) || !is_tensor && label_bytes(path, size).is_some()
+}
+
+pub fn open(path: &Path, needs: &ModelNeeds) -> Result<Cases> {
+    let stored = Stored::open(path)?;
+    let labels = label_bytes(path, stored.len()).with_context(|| {
+        format!(
+            "it is cut off or no CIFAR-10 binary file: its {} bytes are not whole records of {}",
+            stored.len(),
+            1 + PIXELS
+        )
+    })?;
+    let record = labels + PIXELS;
+    let count = stored.len() / record;
     ensure!(
-        stored.len().is_multiple_of(RECORD),
-        "it is cut off or no CIFAR-10 binary file: its {} bytes are not whole records of {RECORD}",
-        stored.len()
+        count <= limits::CASES as u64,
+        "it holds more than the limit of {} records",
+        limits::CASES
     );
-    let count = stored.len() / RECORD;
-    ensure!(count <= limits::CASES as u64, "it holds more than {} records", limits::CASES);
-    let labels = (0..count).map(|index| Ok(stored.read(index * RECORD, 1)?[0]));
-    let truth = Truth::of_items(path, labels.collect::<Result<Vec<u8>>>()?);
-    Ok(Cases { source: Box::new(Batch { path: path.into(), stored }), truth: Some(truth) })
+    let at = if needs.outputs == Some(COARSE_CLASSES) { 0 } else { labels - 1 };
+    let numbers = (0..count).map(|index| Ok(stored.read(index * record + at, 1)?[0]));
+    let truth = Truth::of_numbers(path, numbers.collect::<Result<Vec<u8>>>()?);
+    Ok(Cases { source: Box::new(Batch { path: path.into(), stored, labels }), truth: Some(truth) })
 }
 
 #[derive(Debug)]
 struct Batch {
     path: PathBuf,
     stored: Stored,
+    /// Bytes before the pixels of each record.
+    labels: u64,
 }
 
 impl CaseReader for Batch {
     fn kind(&self) -> DataKind {
-        DataKind::Cifar10
+        if self.labels == 1 { DataKind::Cifar10 } else { DataKind::Cifar100 }
     }
 
     fn len(&self) -> usize {
-        (self.stored.len() / RECORD) as usize
+        (self.stored.len() / (self.labels + PIXELS)) as usize
     }
 
     fn name(&self, index: usize) -> String {
@@ -56,11 +92,12 @@ impl CaseReader for Batch {
     }
 
     fn size(&self, _: usize) -> u64 {
-        RECORD - 1
+        PIXELS
     }
 
     fn read(&self, index: usize) -> Result<Vec<u8>> {
-        let planes = self.stored.read(index as u64 * RECORD + 1, 3 * PLANE);
+        let planes =
+            self.stored.read(index as u64 * (self.labels + PIXELS) + self.labels, 3 * PLANE);
         planes.with_context(|| cannot_read(&self.path))
     }
 

@@ -1,17 +1,19 @@
-//! Parses lists of class names: plain lines, `index name`, `synset words` and JSON.
+//! Parses lists of class names: plain lines, `index name`, `synset words`, tables, JSON and Python.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
-use serde_json::Value;
 
-use super::labels_file::HEADINGS;
+use super::label_columns::HEADINGS;
 use crate::limits;
-use crate::text::{self, Row, Table, excerpt, unquote, whole_number};
+use crate::text::{self, Row, Table, excerpt, in_index_order, unquote, whole_number};
 
 const SEPARATORS: [char; 6] = [' ', '\t', ':', ',', ';', '='];
 
 const NAME_HEADINGS: [&str; 7] =
     ["name", "class_name", "display_name", "names", "class_names", "classes", "synset"];
+
+const INDEX_HEADINGS: [&str; 8] =
+    ["class_id", "classid", "class_index", "label_id", "id", "index", "idx", "label"];
 
 /// A line's number and text.
 type Line<'a> = (usize, &'a str);
@@ -21,7 +23,8 @@ type Line<'a> = (usize, &'a str);
 pub struct ClassName {
     /// One name, or synonyms with commas between them.
     pub text: String,
-    synset: Option<String>,
+    /// A synset id, or the words after a number that may be an index.
+    alias: Option<String>,
     /// The index that the list gives it, if any.
     pub index: Option<usize>,
 }
@@ -33,9 +36,9 @@ impl ClassName {
             Some((id, words)) if words.trim_start_matches('"').starts_with(SEPARATORS) => {
                 let words = words.strip_prefix('"').unwrap_or(words).trim_start_matches(SEPARATORS);
                 let text = unquote(words).trim_end_matches('"').to_owned();
-                Self { text, synset: Some(id.into()), index: None }
+                Self { text, alias: Some(id.into()), index: None }
             }
-            _ => Self { text: whole, synset: None, index: None },
+            _ => Self { text: whole, alias: None, index: None },
         }
     }
 
@@ -49,7 +52,7 @@ impl ClassName {
         let after_id = self.text.split_once(':').map(|(_, words)| words);
         let lists = [self.text.as_str()].into_iter().chain(after_id);
         let synonyms = lists.flat_map(|list| list.split(',').chain([list])).map(str::trim);
-        synonyms.chain(self.synset.as_deref()).filter(|key| !key.is_empty())
+        synonyms.chain(self.alias.as_deref()).filter(|key| !key.is_empty())
     }
 }
 
@@ -67,24 +70,35 @@ pub fn parse(text: &str, count: usize) -> Result<Vec<ClassName>> {
         limits::CLASS_NAMES_BYTES >> 20
     );
     let lines = text::lines(text).take(2 * limits::CLASSES).collect_vec();
-    // A name such as `[unknown]` starts no JSON.
-    let after_bracket = text.trim_start().strip_prefix('[').map(str::trim_start);
-    if text.trim_start().starts_with('{')
-        || after_bracket.is_some_and(|rest| rest.starts_with(['"', '\'', '[']) || lines.len() == 1)
-    {
-        return from_json(&serde_json::from_str(text).context("it is not valid JSON")?);
+    if let Some(literal) = literal_in(text, lines.len()) {
+        return Ok(indexed(text::listed_names(&text::literal(literal)?)?));
     }
     if let [(_, line)] = lines[..]
         && line.split([',', ';', '\t']).count() == count
     {
         return Ok(line.split([',', ';', '\t']).map(|name| ClassName::new(name.trim())).collect());
     }
-    match name_column(text)? {
-        Some(names) => {
-            from_lines(&names.iter().map(|(line, name)| (*line, &**name)).collect_vec(), count)
-        }
-        None => from_lines(&lines, count),
-    }
+    from_table(text, count)?.map_or_else(|| from_lines(&lines, count), Ok)
+}
+
+/// The list or dictionary that `text` holds, perhaps as an assignment.
+fn literal_in(text: &str, lines: usize) -> Option<&str> {
+    let is_variable =
+        |name: &str| name.trim().chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    let assigned = text.split_once('=').filter(|(name, _)| is_variable(name));
+    let literal = assigned.map_or(text, |(_, value)| value);
+    // A name such as `[unknown]` starts no list.
+    let starts_list = |rest: &str| {
+        ["\"", "'", "[", "u'", "np."].iter().any(|start| rest.trim_start().starts_with(start))
+            || lines == 1
+    };
+    let start = literal.trim_start();
+    (start.starts_with('{') || start.strip_prefix(['[', '(']).is_some_and(starts_list))
+        .then_some(literal)
+}
+
+fn indexed(names: Vec<(Option<usize>, String)>) -> Vec<ClassName> {
+    names.into_iter().map(|(index, name)| ClassName { index, ..ClassName::new(&name) }).collect()
 }
 
 pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
@@ -97,9 +111,16 @@ pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
             && entries.iter().all(|&(index, _)| index <= count.max(entries.len()))
             && entries.iter().map(|(_, name)| name).unique().count() * 4 > entries.len() * 3;
         if are_indices && (titles == 0 || entries.len() >= count) {
-            return in_index_order(
-                entries.iter().map(|&(index, name)| (index, ClassName::new(name))),
-            );
+            let lines = &lines[titles..];
+            let has_zero = entries.iter().any(|&(index, _)| index == 0);
+            let is_spaced = |((_, line), (index, name)): (&Line, &(usize, &str))| {
+                *line == format!("{index} {name}")
+            };
+            if !has_zero && lines.iter().zip(&entries).all(is_spaced) {
+                return Ok(numbered_from_one(lines, &entries));
+            }
+            let entries = entries.into_iter().map(|(index, name)| (index, name.to_owned()));
+            return Ok(indexed(in_index_order(entries.collect())?));
         }
     }
     let (above, names) = lines.split_at(lines.len().saturating_sub(count));
@@ -110,25 +131,70 @@ pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
         };
         let stands_apart = names.first().is_some_and(|first| first.0 > number + 1)
             && names.iter().tuple_windows().all(|(a, b)| a.0 + 1 == b.0);
-        line.starts_with("# ") || stands_apart || line.split([',', ';', '\t']).any(is_heading)
+        // pandas heads a Series that has no name with 0.
+        let is_series = line == "0" && names.iter().all(|(_, name)| index(name).is_none());
+        line.starts_with("# ")
+            || is_series
+            || stands_apart
+            || line.split([',', ';', '\t']).any(is_heading)
     };
     let names = if above.last().is_some_and(is_header) { names } else { lines };
     Ok(names.iter().map(|(_, line)| ClassName::new(line)).collect())
 }
 
-/// The names under a heading such as `name` in a table of three or more columns, each behind the
-/// index that its row starts with.
-fn name_column(text: &str) -> Result<Option<Vec<(usize, String)>>> {
+/// `1 ash` may be an index and a name, but `1 dollar` is a name. So the lines stay whole and in
+/// their order, and only if they count up do the words alone mean the class too.
+fn numbered_from_one(lines: &[Line], entries: &[(usize, &str)]) -> Vec<ClassName> {
+    let counts_up = entries.iter().zip(1..).all(|(&(index, _), place)| index == place);
+    if !counts_up {
+        log::warn!(
+            "class names such as {} are taken whole and in their order: if the numbers are indices, \
+             put a colon after each",
+            excerpt(lines[0].1)
+        );
+    }
+    let name = |(&(_, line), &(index, words)): (&Line, &(usize, &str))| match counts_up {
+        true if split_synset(words).is_some() || words.contains(',') => {
+            ClassName { index: Some(index), ..ClassName::new(words) }
+        }
+        true => ClassName { text: line.into(), alias: Some(words.into()), index: Some(index) },
+        false => ClassName::new(line),
+    };
+    lines.iter().zip(entries).map(name).collect()
+}
+
+/// The names under a heading such as `name` in a table of three or more columns, in the order of
+/// its column of indices.
+fn from_table(text: &str, count: usize) -> Result<Option<Vec<ClassName>>> {
     let table = Table::new(text);
     let mut rows = table.rows();
     let Some(Ok(header)) = rows.next() else { return Ok(None) };
-    let column = NAME_HEADINGS.iter().find_map(|heading| header.position(heading));
-    let Some(column) = column.filter(|_| header.cells.len() > 2) else { return Ok(None) };
-    let name = |row: Row| match index(&row.cells[0]) {
-        Some(index) => (row.line, format!("{index} {}", row.cells[column])),
-        None => (row.line, row.cells[column].clone()),
+    let mut headed =
+        NAME_HEADINGS.iter().chain(&HEADINGS).filter_map(|name| header.position(name)).peekable();
+    if header.cells.len() < 3 || headed.peek().is_none() {
+        return Ok(None);
+    }
+    let rows: Vec<Row> = rows.try_collect()?;
+    let indices =
+        |at: usize| rows.iter().map(|row| index(&row.cells[at])).collect::<Option<Vec<_>>>();
+    let Some(column) = headed.clone().find(|&at| indices(at).is_none()).or(headed.next()) else {
+        return Ok(None);
     };
-    rows.map_ok(name).try_collect().map(Some)
+    let names = rows.iter().map(|row| row.cells[column].clone());
+    let others = |at: usize| indices(at).filter(|_| at != column);
+    let by_heading =
+        INDEX_HEADINGS.iter().filter_map(|name| header.position(name)).find_map(others);
+    let from_zero = |indices: &Vec<usize>| indices.iter().copied().sorted().eq(0..rows.len());
+    let unheaded =
+        || (0..header.cells.len()).filter_map(others).find(from_zero).or_else(|| others(0));
+    Ok(Some(match by_heading.or_else(unheaded) {
+        // Ids with gaps, as COCO has them, only give the order.
+        Some(ids) if rows.len() == count && ids.is_sorted() && ids.last() > Some(&count) => {
+            names.map(|name| ClassName::new(&name)).collect()
+        }
+        Some(indices) => indexed(in_index_order(indices.into_iter().zip(names).collect())?),
+        None => names.map(|name| ClassName::new(&name)).collect(),
+    }))
 }
 
 fn index(cell: &str) -> Option<usize> {
@@ -143,42 +209,4 @@ fn leading_index(line: &str) -> Option<(usize, &str)> {
 fn trailing_index(line: &str) -> Option<(usize, &str)> {
     let (name, number) = line.rsplit_once(&SEPARATORS[1..])?;
     Some((index(number)?, name))
-}
-
-/// Orders names by indices that run from 0 or 1 without a gap.
-fn in_index_order(entries: impl Iterator<Item = (usize, ClassName)>) -> Result<Vec<ClassName>> {
-    let entries = entries.sorted_by_key(|(index, _)| *index).collect_vec();
-    let first = entries.first().map_or(0, |(index, _)| (*index).min(1));
-    for (expected, (index, name)) in (first..).zip(&entries) {
-        ensure!(*index >= expected, "index {index} has a second name, {}", excerpt(&name.text));
-        ensure!(*index == expected, "index {expected} has no name");
-    }
-    Ok(entries.into_iter().map(|(index, name)| ClassName { index: Some(index), ..name }).collect())
-}
-
-fn from_json(json: &Value) -> Result<Vec<ClassName>> {
-    let name = |value: &Value| match (value, value.as_array().map(Vec::as_slice)) {
-        (Value::String(name), _) => Ok(ClassName::new(name)),
-        (Value::Number(name), _) => Ok(ClassName::new(&name.to_string())),
-        (_, Some([Value::String(id), Value::String(name)])) => {
-            Ok(ClassName { text: name.clone(), synset: Some(id.clone()), index: None })
-        }
-        _ => bail!("{} is not a class name", excerpt(&value.to_string())),
-    };
-    let entry = |(key, value): (&String, &Value)| match (value.as_u64(), key.parse()) {
-        (Some(index), _) => Ok((usize::try_from(index)?, ClassName::new(key))),
-        (None, Ok(index)) => Ok((index, name(value)?)),
-        (None, Err(_)) => bail!(
-            "the key {} is not a class index: the JSON must be a list of names, an object of indices \
-             and names, or have such an object as id2label",
-            excerpt(key)
-        ),
-    };
-    match json.get("id2label").unwrap_or(json) {
-        Value::Array(names) => names.iter().map(name).collect(),
-        Value::Object(names) => {
-            names.iter().map(entry).process_results(|entries| in_index_order(entries))?
-        }
-        _ => bail!("id2label is not an object of indices and names"),
-    }
 }

@@ -9,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::cannot_read;
 use super::class_names::{self, ClassName};
-use super::csv_rows::truth_value;
+use super::label_columns::truth_value;
 use crate::limits;
 use crate::suggest::did_you_mean;
 use crate::text::{self, excerpt, whole_number};
@@ -84,6 +84,14 @@ impl Classes {
         Ok(Self { count, shown, by_name, numbers, listed_from_one })
     }
 
+    /// `count` classes, of which the last are named after `folders`.
+    pub fn of_folders(folders: &[String], count: usize) -> Result<Self> {
+        let background =
+            std::iter::repeat_n("background".into(), count.saturating_sub(folders.len()));
+        let names = background.chain(folders.iter().cloned()).collect_vec();
+        Self::with_offset(count, None, None, Some(&names), 0)
+    }
+
     pub fn count(&self) -> usize {
         self.count
     }
@@ -99,6 +107,55 @@ impl Classes {
 
     pub(super) fn has_name(&self, label: &str) -> bool {
         self.numbers.is_none() && self.by_name[0].contains_key(label)
+    }
+
+    /// Whether exactly one class goes by `name`, in any spelling.
+    pub(super) fn has_one_called(&self, name: &str) -> bool {
+        self.find(name).is_some_and(|classes| classes.len() == 1)
+    }
+
+    fn find(&self, name: &str) -> Option<&Vec<usize>> {
+        SPELLINGS.iter().zip(&self.by_name).find_map(|(spell, classes)| classes.get(&spell(name)))
+    }
+
+    /// The class of each of the 0/1 columns with these `headings`: by name, or else in order.
+    pub(super) fn of_columns(&self, headings: &[String], offset: i64) -> Result<Vec<usize>> {
+        // pandas heads one-hot columns with their former heading, as in `label_cat`.
+        let mut prefixes =
+            headings.iter().map(|heading| Some(heading.split_once(['_', '='])?.0.len() + 1));
+        let prefix = prefixes.all_equal_value().ok().flatten();
+        let is_prefixed = !headings.iter().all(|heading| self.has_one_called(heading));
+        let names = headings
+            .iter()
+            .map(|heading| &heading[prefix.filter(|_| is_prefixed).unwrap_or(0)..])
+            .collect_vec();
+        let counts_up = names
+            .iter()
+            .zip(0..)
+            .all(|(name, at)| name.is_empty() || whole_number(name) == Some(at));
+        let are_names = names.iter().all(|name| self.has_one_called(name));
+        let are_numbers = names.iter().all(|name| whole_number(name).is_some());
+        if are_names || !counts_up && (are_numbers || self.shown.is_some()) {
+            let classes: Vec<_> =
+                names.iter().map(|name| self.resolve(name, offset, are_names)).try_collect()?;
+            ensure!(classes.iter().all_unique(), "two of them are headed with the same class");
+            return Ok(classes);
+        }
+        let end = names.len() as i64 + offset;
+        ensure!(
+            offset >= 0 && (end == self.count as i64 || counts_up && end < self.count as i64),
+            "there are {}, and the model has {} classes: head them with the names in --class-names",
+            names.len(),
+            self.count
+        );
+        if !counts_up {
+            log::warn!(
+                "the classes have no names, so the 0/1 columns are numbered in order, from {offset} \
+                 for {}: for another order pass --class-names",
+                excerpt(names[0])
+            );
+        }
+        Ok((offset as usize..end as usize).collect())
     }
 
     /// The class that `label` means. A number is an index, unless `numbers_are_names` and it is one.
@@ -149,13 +206,7 @@ impl Classes {
     }
 
     fn named(&self, label: &str) -> Result<usize> {
-        let find = |name: &str| {
-            SPELLINGS
-                .iter()
-                .zip(&self.by_name)
-                .find_map(|(spell, classes)| classes.get(&spell(name)))
-        };
-        let found = find(label).or_else(|| find(class_names::split_synset(label)?.0));
+        let found = self.find(label).or_else(|| self.find(class_names::split_synset(label)?.0));
         let quoted = excerpt(label);
         match (found.map(Vec::as_slice), &self.shown) {
             (Some(&[class]), _) => Ok(class),

@@ -2,24 +2,44 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::labels_file::{chosen_column, label_heading};
-use super::truth::{Label, Truth};
-use super::{CaseReader, Cases, DataKind, DataOptions, file_name};
+use super::csv_columns::{Columns, Start, count_headers};
+use super::ids::Ids;
+use super::label::Label;
+use super::label_columns::{label_heading, truth_value};
+use super::truth::Truth;
+use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, file_name, labels_in_order};
 use crate::limits;
 use crate::sample::Sample;
-use crate::tensor::{ElementType, Tensor};
-use crate::text::{Row, Table, excerpt, is_number, whole_number};
+use crate::tensor::{ElementType, Tensor, Values};
+use crate::text::{self, Row, Table, excerpt};
 
-pub fn parse(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
+/// Fewer labels may all be the same by chance.
+const MIN_ROWS_OF_ONE_LABEL: usize = 10;
+
+pub fn open(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
+    let path = &options.path;
+    let (rows, labels, ids) = parse(text, options, notes).with_context(|| cannot_read(path))?;
+    let truth = match &options.labels {
+        Some(file) => Some(labels_in_order::read(file, rows.len(), &ids, options)?),
+        None => labels.map(|labels| Truth::of_lines(path, labels)),
+    };
+    Ok(Cases { source: Box::new(rows), truth })
+}
+
+fn parse(
+    text: &str,
+    options: &DataOptions,
+    notes: &mut Vec<String>,
+) -> Result<(Rows, Option<Vec<Label>>, Vec<Ids>)> {
     let table = Table::new(text);
-    let start: Vec<Row> = table.rows().take(10).try_collect()?;
-    let headers = count_headers(&start, options);
-    let header = start[..headers].last();
-    let first = start.get(headers).context("it has no rows of numbers")?;
-    for title in table.titles().iter().chain(&start[..headers.saturating_sub(1)]) {
+    let first_rows: Vec<Row> = table.rows().take(10).try_collect()?;
+    let (headers, rows) = first_rows.split_at(count_headers(&first_rows, options, notes));
+    let header = headers.last();
+    let first = rows.first().context("it has no rows of numbers")?;
+    for title in table.titles().iter().chain(&headers[..headers.len().saturating_sub(1)]) {
         ensure!(
             header.is_some() || title.cells.len() == 1 || label_heading(title).is_none(),
             "the header on line {} has {} cells, and the rows have {}",
@@ -33,142 +53,68 @@ pub fn parse(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Resu
             excerpt(&title.cells[0])
         ));
     }
-    let mut columns = (0..first.cells.len()).collect_vec();
-    if columns.len() > 1 && header.is_some_and(|row| ["", "Unnamed: 0"].contains(&&*row.cells[0])) {
-        notes.push("the first column has no heading, and is skipped as row numbers".into());
-        columns.remove(0);
-    } else if columns.len() > 2 && header.is_some_and(|row| is_id(&row.cells[0], options)) {
-        notes.push(format!("{} is skipped: if it is a feature, rename it", describe(header, 0)));
-        columns.remove(0);
-    }
-    let labels_at = label_column(header, first, columns.len(), options, notes)?;
-    columns.retain(|&column| Some(column) != labels_at);
-    let (numeric, wordy): (Vec<_>, Vec<_>) = (columns.iter())
-        .partition(|&&column| start[headers..].iter().any(|row| is_value(&row.cells[column])));
-    if !wordy.is_empty() && options.features == Some(numeric.len()) {
-        notes.extend(
-            wordy.iter().map(|&at| format!("{} holds text, and is skipped", describe(header, at))),
-        );
-        columns = numeric;
-    }
+    let start = Start { header, rows, options };
+    let columns = start.columns(notes)?;
+    let width = columns.features.len();
+    let count = text::lines(text).filter(|&(line, _)| line >= first.line).count();
     ensure!(
-        !columns.is_empty(),
-        "it has one column only: commas, semicolons or tabs must part the cells"
+        count <= limits::CASES
+            && count.saturating_mul(width) <= limits::TENSOR_BYTES / size_of::<f64>(),
+        "its {count} rows of {width} numbers are past the limit of {} rows and {} MiB, at 8 bytes \
+         a number: save them as .npy",
+        limits::CASES,
+        limits::TENSOR_BYTES >> 20
     );
 
-    let (mut values, mut labels) = (Vec::new(), Vec::new());
-    for row in table.rows().skip(headers) {
-        let Row { line, mut cells } = row?;
-        ensure!(
-            (values.len() + columns.len()) * size_of::<f64>() <= limits::TENSOR_BYTES
-                && labels.len() < limits::CASES,
-            "its numbers take more than the limit of {} MiB or {} rows: save them as .npy",
-            limits::TENSOR_BYTES >> 20,
-            limits::CASES
-        );
-        for &column in &columns {
-            let value =
-                truth_value(&cells[column]).map_or_else(|| table.number(&cells[column]), Ok);
+    let mut values = Vec::new();
+    values
+        .try_reserve_exact(count * width)
+        .context("there is no memory for its numbers: save them as .npy")?;
+    let mut labels = Vec::new();
+    let joined = columns.ids.iter().zip(header.iter().cycle()).filter(|_| options.labels.is_some());
+    let mut ids = joined.map(|(&at, header)| Ids::new(&header.cells[at])).collect_vec();
+    for row in table.rows().skip(headers.len()) {
+        let row = row?;
+        for (&at, cell) in columns.features.iter().map(|at| (at, &row.cells[*at])) {
+            let value = truth_value(cell).map_or_else(|| table.number(cell), Ok);
             values
-                .push(value.with_context(|| format!("line {line}, {}", describe(header, column)))?);
+                .push(value.with_context(|| format!("line {}, {}", row.line, start.describe(at)))?);
         }
-        labels
-            .extend(labels_at.map(|column| Label { text: cells.swap_remove(column), place: line }));
+        labels.extend(columns.labels.as_ref().map(|labels| labels.label(&row)).transpose()?);
+        ids.iter_mut().zip(&columns.ids).for_each(|(ids, &at)| ids.push(&row.cells[at]));
     }
-    let truth = labels_at.map(|_| Truth::of_lines(&options.path, labels));
-    Ok(Cases {
-        source: Box::new(Rows { path: options.path.clone(), width: columns.len(), values }),
-        truth,
-    })
+    let inputs = options.model.inputs.iter().map(|input| input.name.clone());
+    let inputs = Some(inputs.collect_vec()).filter(|inputs| columns.are_named && inputs.len() > 1);
+    let rows = Rows { path: options.path.clone(), width, values, inputs };
+    if options.labels.is_none() {
+        check_guessed_labels(&columns, &labels, &rows, start)?;
+    }
+    Ok((rows, columns.labels.map(|_| labels), ids))
 }
 
-fn is_id(heading: &str, options: &DataOptions) -> bool {
-    let is = |name: &str| heading.eq_ignore_ascii_case(name);
-    (is("id") || is("index")) && !options.label_column.as_deref().is_some_and(is)
-}
-
-/// pandas writes one-hot features as words.
-pub fn truth_value(cell: &str) -> Option<f64> {
-    ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|bit| bit as f64)
-}
-
-fn is_value(cell: &str) -> bool {
-    is_number(cell) || truth_value(cell).is_some()
-}
-
-/// How many rows stand above the data. The last of them is the header.
-fn count_headers(rows: &[Row], options: &DataOptions) -> usize {
-    let is_named = |row: &Row| {
-        let chosen = options.label_column.as_deref().filter(|name| !is_number(name));
-        label_heading(row).or_else(|| row.position(chosen?)).is_some()
-    };
-    let values = |row: &Row| row.cells.iter().filter(|cell| is_value(cell)).count();
-    let words = rows.iter().take_while(|row| values(row) == 0).count();
-    let [row, next, ..] = &rows[words..] else { return words };
-    // pandas numbers the columns that have no names.
-    let numbers = || row.cells.iter().filter(|cell| is_number(cell));
-    let counts_up = numbers().zip(0..).all(|(cell, number)| *cell == number.to_string());
-    let fractions = next.cells.iter().any(|cell| is_number(cell) && whole_number(cell).is_none());
-    let numbered = counts_up && numbers().count() >= if fractions { 4 } else { 8 };
-    let named = is_named(row) && !is_named(next) && values(row) < values(next)
-        || row.position("label").is_some();
-    if words == 0 && (numbered || values(row) * 2 < values(next)) || named {
-        words + 1
-    } else {
-        words
-    }
-}
-
-/// The column of labels, given that `width` columns hold features or labels.
-fn label_column(
-    header: Option<&Row>,
-    first: &Row,
-    width: usize,
-    options: &DataOptions,
-    notes: &mut Vec<String>,
-) -> Result<Option<usize>> {
-    let last = first.cells.len() - 1;
-    let chosen = options.label_column.as_deref().map(|name| chosen_column(name, header, last + 1));
-    match chosen {
-        // The flag may be meant for the labels file.
-        Some(Err(_)) if options.labels.is_some() => {}
-        Some(column) => return column.map(Some),
-        None => {}
-    }
-    if let Some(header) = header
-        && let Some(column) = header.position("label")
-    {
-        if header.cells.iter().filter(|cell| **cell == header.cells[column]).count() > 1 {
-            bail!("two columns are named 'label': choose one by number with --label-column");
-        }
-        return Ok(Some(column));
-    }
-    let announced = header.and_then(label_heading);
-    let all_features =
-        options.features.map_or(options.labels.is_some(), |features| features == width);
-    if all_features && announced != Some(last) && is_value(&first.cells[last]) {
-        if options.labels.is_none() {
-            notes.push(format!(
-                "the table's {width} columns are all taken as features, so there are no labels: \
-                 --label-column or --labels gives them"
-            ));
-        }
-        return Ok(None);
-    }
-    if options.labels.is_none() && announced != Some(last) {
-        notes.push(format!(
-            "the labels are taken from the last column, {}: --label-column chooses another",
-            describe(header, last)
-        ));
-    }
-    Ok(Some(last))
-}
-
-fn describe(header: Option<&Row>, column: usize) -> String {
-    match header {
-        Some(header) => format!("column {}", excerpt(&header.cells[column])),
-        None => format!("column {}", column + 1),
-    }
+/// MNIST as CSV has its labels first, and a last pixel that is always 0.
+fn check_guessed_labels(
+    columns: &Columns,
+    labels: &[Label],
+    rows: &Rows,
+    start: Start,
+) -> Result<()> {
+    let classes = start.options.model.outputs.unwrap_or(0).max(2) as f64;
+    let first = || rows.values.iter().step_by(rows.width);
+    let first_is_likelier = columns.labels_are_guessed
+        && labels.len() >= MIN_ROWS_OF_ONE_LABEL
+        && labels.iter().map(|label| &label.given).all_equal()
+        && first().all(|value| value.fract() == 0.0 && (0.0..=classes).contains(value))
+        && !first().all_equal();
+    ensure!(
+        !first_is_likelier,
+        "the last column is the same in every row, and {} could be the labels: choose with \
+         --label-column {} or --label-column {}",
+        start.describe(columns.features[0]),
+        columns.features[0] + 1,
+        start.rows[0].cells.len()
+    );
+    Ok(())
 }
 
 #[derive(Debug)]
@@ -176,6 +122,8 @@ struct Rows {
     path: PathBuf,
     width: usize,
     values: Vec<f64>,
+    /// For a model with an input for each column.
+    inputs: Option<Vec<String>>,
 }
 
 impl CaseReader for Rows {
@@ -199,8 +147,14 @@ impl CaseReader for Rows {
         Ok(bytemuck::cast_slice(&self.values[index * self.width..][..self.width]).to_vec())
     }
 
-    fn decode(&self, _: usize, bytes: Vec<u8>) -> Result<Sample> {
-        Tensor::from_bytes(ElementType::Float64, &[self.width], &bytes).map(Sample::Row)
+    fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample> {
+        let Some(inputs) = &self.inputs else {
+            return Tensor::from_bytes(ElementType::Float64, &[self.width], &bytes)
+                .map(Sample::Row);
+        };
+        let alone = |&value: &f64| Tensor { shape: vec![1], values: Values::Float64(vec![value]) };
+        let values = self.values[index * self.width..].iter().map(alone);
+        Ok(Sample::Named(inputs.iter().cloned().zip(values).collect()))
     }
 
     fn files(&self) -> Vec<PathBuf> {

@@ -1,4 +1,4 @@
-//! Finds the images that a labels file means, however it spells their paths.
+//! Finds the files that a labels file means, however it spells their paths.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -7,21 +7,21 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
-use super::folder::ImageFile;
+use super::folder::CaseFile;
 use super::labels_file::Entry;
 use crate::suggest::did_you_mean;
 use crate::text;
 
 pub struct Finder<'a> {
     root: &'a Path,
-    images: &'a [ImageFile],
-    exact: HashMap<&'a str, &'a ImageFile>,
+    images: &'a [CaseFile],
+    exact: HashMap<&'a str, &'a CaseFile>,
     /// By path and by file name, in lower case, with and without the extension.
-    loose: HashMap<String, Vec<&'a ImageFile>>,
+    loose: HashMap<String, Vec<&'a CaseFile>>,
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(root: &'a Path, images: &'a [ImageFile]) -> Self {
+    pub fn new(root: &'a Path, images: &'a [CaseFile]) -> Self {
         let spellings = images.iter().flat_map(|image| {
             let name = image.name.to_lowercase();
             let paths = [&*name, name.rsplit('/').next().unwrap_or(&name)];
@@ -38,17 +38,20 @@ impl<'a> Finder<'a> {
             || self.root.join(written).is_file()
     }
 
-    pub fn find(&self, written: &str) -> Result<ImageFile> {
+    pub fn find(&self, written: &str) -> Result<CaseFile> {
         let name = portable(written);
         if let Some(&image) = self.exact.get(name.as_str()) {
             return Ok(image.clone());
         }
         if self.root.join(&name).is_file() {
-            return Ok(ImageFile::new(self.root, self.root.join(&name)));
+            return Ok(CaseFile::new(self.root, self.root.join(&name)));
         }
         // Lists often start above the data folder, or on another machine.
         let tails = name.match_indices('/').map(|(slash, _)| &name[slash + 1..]);
-        let mut shortened = tails.filter_map(|tail| self.exact.get(tail));
+        let mut shortened = tails.clone().filter_map(|tail| self.exact.get(tail));
+        let mut unlisted = tails
+            .map(|tail| self.root.join(tail))
+            .filter(|path| self.images.is_empty() && path.is_file());
         match self.loose.get(&name.to_lowercase()).map(Vec::as_slice) {
             Some([first, second, ..]) => bail!(
                 "{} may be {} or {}: write its whole path",
@@ -58,13 +61,18 @@ impl<'a> Finder<'a> {
             ),
             found => (found.and_then(<[_]>::first).or_else(|| shortened.next()))
                 .map(|&image| image.clone())
+                .or_else(|| unlisted.next().map(|path| CaseFile::new(self.root, path)))
                 .with_context(|| {
-                    format!("there is no {} in {}.", text::excerpt(written), self.root.display())
+                    format!(
+                        "there is no {} in {}.",
+                        text::excerpt(written),
+                        self.root.join(".").components().as_path().display()
+                    )
                 }),
         }
     }
 
-    pub fn find_all(&self, entries: &[Entry], notes: &mut Vec<String>) -> Result<Vec<ImageFile>> {
+    pub fn find_all(&self, entries: &[Entry], notes: &mut Vec<String>) -> Result<Vec<CaseFile>> {
         let mut first_entries = HashMap::new();
         let mut images = Vec::new();
         for entry in entries {
@@ -85,14 +93,14 @@ impl<'a> Finder<'a> {
         }
         if first_entries.len() < images.len() {
             let repeats = images.len() - first_entries.len();
-            notes.push(format!("{repeats} of the labels file's lines repeat an image"));
+            notes.push(format!("{repeats} of the labels file's lines repeat a file"));
         }
         let listed: HashSet<_> = images.iter().map(|image| &image.name).collect();
         let unlisted =
             self.images.iter().filter(|image| !listed.contains(&image.name)).collect_vec();
         if let Some(example) = unlisted.first() {
             notes.push(format!(
-                "the labels file leaves out {} of the folder's images, such as {}",
+                "the labels file leaves out {} of the folder's files, such as {}",
                 unlisted.len(),
                 example.name
             ));
@@ -101,7 +109,7 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// A path from any system, spelled as [`ImageFile::name`] is.
+/// A path from any system, spelled as [`CaseFile::name`] is.
 fn portable(written: &str) -> String {
     let parts = written.split(['/', '\\']).enumerate();
     let mut kept = parts

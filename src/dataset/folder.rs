@@ -1,4 +1,4 @@
-//! Lists the images below a folder, in an order that is the same on every machine.
+//! Lists the files below a folder, in an order that is the same on every machine.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -15,19 +15,45 @@ use crate::limits;
 const IMAGE_EXTENSIONS: &str =
     "jpg jpeg jpe jfif png bmp ppm pgm pbm pnm tif tiff webp gif heic heif avif jxl jp2";
 
-pub fn has_image_extension(path: impl AsRef<Path>) -> bool {
-    IMAGE_EXTENSIONS.split(' ').contains(extension(path.as_ref()).as_str())
+/// What a file that holds one case is, by its extension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Image,
+    Clip,
+    Raw,
+    Array,
+}
+
+impl FileKind {
+    pub fn of(path: &Path) -> Option<Self> {
+        match &*extension(path) {
+            "wav" | "wave" => Some(Self::Clip),
+            "bin" | "raw" => Some(Self::Raw),
+            "npy" => Some(Self::Array),
+            other => IMAGE_EXTENSIONS.split(' ').contains(other).then_some(Self::Image),
+        }
+    }
+}
+
+pub fn has_case_extension(path: impl AsRef<Path>) -> bool {
+    FileKind::of(path.as_ref()).is_some()
+}
+
+/// Whether a folder of this name holds a part of a data set, and not a class.
+pub fn is_split(folder: &str) -> bool {
+    let splits = ["train", "training", "test", "testing", "val", "valid", "validation"];
+    splits.contains(&&*folder.to_lowercase())
 }
 
 #[derive(Clone, Debug)]
-pub struct ImageFile {
+pub struct CaseFile {
     /// The path below the data folder, with accents composed: macOS stores them apart.
     pub name: String,
     pub path: PathBuf,
     pub size: u64,
 }
 
-impl ImageFile {
+impl CaseFile {
     pub fn new(root: &Path, path: PathBuf) -> Self {
         let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().nfc().collect();
         // A link to nothing is a case too: reading it reports the fault.
@@ -38,7 +64,8 @@ impl ImageFile {
 /// What a folder holds, at any depth.
 #[derive(Debug, Default)]
 pub struct Listing {
-    pub images: Vec<ImageFile>,
+    root: PathBuf,
+    pub images: Vec<CaseFile>,
     /// The names of the folders directly inside, sorted.
     pub folders: Vec<String>,
     /// Stray files, and hidden or system folders.
@@ -49,7 +76,7 @@ pub struct Listing {
 
 impl Listing {
     pub fn of(root: &Path) -> Result<Self> {
-        let mut listing = Self::default();
+        let mut listing = Self { root: root.into(), ..Self::default() };
         let real_root = root.canonicalize().with_context(|| cannot_read(root))?;
         let mut linked = HashSet::new();
         let mut walk =
@@ -84,14 +111,38 @@ impl Listing {
                 );
             }
         }
-        listing.images.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
+        listing.sort_cases();
         listing.folders.sort();
         Ok(listing)
     }
 
+    /// Where there are no images, puts the clips or else the tensor files in their place.
+    pub(super) fn with_other_cases(mut self) -> Self {
+        // An array holds a whole data set, unless it lies in a class folder.
+        let has_classes = self.folders.len() > 1 && !self.folders.iter().any(|name| is_split(name));
+        for kind in [FileKind::Clip, FileKind::Raw, FileKind::Array] {
+            if self.images.is_empty() {
+                let is_case = |path: &mut PathBuf| {
+                    FileKind::of(path) == Some(kind)
+                        && !is_hidden(path)
+                        && (kind != FileKind::Array
+                            || has_classes && path.parent() != Some(&self.root))
+                };
+                let found = self.others.extract_if(.., is_case);
+                self.images = found.map(|path| CaseFile::new(&self.root, path)).collect();
+            }
+        }
+        self.sort_cases();
+        self
+    }
+
+    fn sort_cases(&mut self) {
+        self.images.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
+    }
+
     fn add_file(&mut self, root: &Path, path: &Path) {
-        if has_image_extension(path) && !is_hidden(path) {
-            self.images.push(ImageFile::new(root, path.into()));
+        if FileKind::of(path) == Some(FileKind::Image) && !is_hidden(path) {
+            self.images.push(CaseFile::new(root, path.into()));
         } else {
             self.others.push(path.into());
         }

@@ -51,8 +51,12 @@ pub fn open(path: &Path, notes: &mut Vec<String>) -> Result<Cases> {
 
 pub fn read_labels(path: &Path) -> Result<Truth> {
     let labels = Idx::<1>::open(path)?;
-    ensure!(labels.shape[0] <= limits::CASES, "it holds more than {} labels", limits::CASES);
-    Ok(Truth::of_items(path, labels.stored.read(Idx::<1>::HEADER as u64, labels.shape[0])?))
+    ensure!(
+        labels.shape[0] <= limits::CASES,
+        "it holds more than the limit of {} labels",
+        limits::CASES
+    );
+    Ok(Truth::of_numbers(path, labels.stored.read(Idx::<1>::HEADER as u64, labels.shape[0])?))
 }
 
 /// An array of bytes with `RANK` axes.

@@ -1,33 +1,21 @@
-//! Ground truth in a file of its own: labels with file names, or one label for each case in order.
+//! A labels file that names each case's file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::folder::has_image_extension;
-use super::truth::{Label, Truth};
-use super::{DataOptions, arrays, cannot_read, extension, idx};
+use super::folder::has_case_extension;
+use super::ids::{is_id, is_unnamed};
+use super::label::{Given, Label};
+use super::label_columns::{LabelColumns, label_heading};
+use super::{DataOptions, cannot_read, extension, idx, labels_json};
 use crate::limits;
-use crate::suggest::did_you_mean;
-use crate::text::{self, Row, Table, excerpt, is_number, unquote};
-
-/// Headings of a column of labels, the likeliest first.
-pub const HEADINGS: [&str; 10] = [
-    "label",
-    "labels",
-    "class",
-    "class_id",
-    "classid",
-    "class_name",
-    "target",
-    "category",
-    "species",
-    "ground_truth",
-];
+use crate::text::{self, Row, Table, excerpt, is_number, unquote, whole_number};
 
 /// Lines from which the form of a file is told.
 const SAMPLE_LINES: usize = 50;
+const FILE_HEADINGS: [&str; 6] = ["file", "filename", "file_name", "path", "image", "name"];
 
 /// Tells whether text is the name of a file in the data folder, perhaps without its extension.
 pub type Knows<'a> = &'a dyn Fn(&str) -> bool;
@@ -38,29 +26,59 @@ pub struct Entry {
     pub label: Label,
 }
 
-/// The entries of a file that names images, or `None` if it holds labels alone.
+/// The file in which Hugging Face, Edge Impulse or MLPerf Tiny keeps the labels of `folder`.
+pub fn in_folder(folder: &Path, options: &DataOptions) -> Result<Option<PathBuf>> {
+    for name in ["metadata.jsonl", "metadata.csv", "info.labels", "y_labels.csv"] {
+        let path = folder.join(name);
+        // Metadata may as well hold captions, or anything else.
+        let has_labels = match name {
+            _ if !path.is_file() => false,
+            "metadata.jsonl" => {
+                let key = options.label_column.as_deref();
+                let entries = labels_json::parse_lines(&text::read(&path)?, key);
+                key.is_some() || entries.with_context(|| cannot_read(&path))?.is_some()
+            }
+            "metadata.csv" => {
+                options.label_column.is_some() || heads_labels(&text::read(&path)?, options)
+            }
+            _ => true,
+        };
+        if has_labels {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
+}
+
+fn heads_labels(text: &str, options: &DataOptions) -> bool {
+    let rows = Table::new(text).rows().take(SAMPLE_LINES).flatten().collect_vec();
+    rows.split_first().is_some_and(|(header, rows)| {
+        let all = (0..header.cells.len()).collect_vec();
+        let indicators = LabelColumns::indicators(&all, Some(header), rows, &options.model);
+        label_heading(header).is_some() || indicators.is_some()
+    })
+}
+
+/// The entries of a file that names the cases' files, or `None` if it holds labels alone.
 pub fn by_file(path: &Path, knows: Knows, options: &DataOptions) -> Result<Option<Vec<Entry>>> {
     if extension(path) == "npy" || idx::holds_labels(path) {
         return Ok(None);
     }
-    parse_by_file(&text::read(path)?, knows, options.label_column.as_deref())
-        .with_context(|| cannot_read(path))
-}
-
-/// One label for each of `count` cases.
-pub fn in_order(path: &Path, count: usize, options: &DataOptions) -> Result<Truth> {
-    let truth = if extension(path) == "npy" {
-        arrays::read_labels(path)
-    } else if idx::holds_labels(path) {
-        idx::read_labels(path)
-    } else {
-        let labels = parse_in_order(&text::read(path)?, count, options.label_column.as_deref());
-        labels.map(|labels| Truth::of_lines(path, labels))
+    let text = text::read(path)?;
+    let entries = match &*extension(path) {
+        "jsonl" | "ndjson" => labels_json::parse_lines(&text, options.label_column.as_deref())
+            .and_then(|found| {
+                found.map(Some).context("no line has a \"label\": name the key with --label-column")
+            }),
+        "labels" if text.trim_start().starts_with('{') => {
+            labels_json::parse_edge_impulse(&text).map(Some)
+        }
+        _ => parse(&text, knows, options),
     };
-    truth.with_context(|| cannot_read(path))?.for_cases(count)
+    entries.with_context(|| cannot_read(path))
 }
 
-pub fn parse_by_file(text: &str, knows: Knows, column: Option<&str>) -> Result<Option<Vec<Entry>>> {
+pub fn parse(text: &str, knows: Knows, options: &DataOptions) -> Result<Option<Vec<Entry>>> {
     ensure_short(text)?;
     let names_file = |(_, line): &(usize, &str)| split_line(line, knows).is_some();
     let sample = text::lines(text).take(SAMPLE_LINES).collect_vec();
@@ -69,10 +87,9 @@ pub fn parse_by_file(text: &str, knows: Knows, column: Option<&str>) -> Result<O
     let rows: Vec<Row> = table.rows().take(SAMPLE_LINES).flatten().collect();
     // A few lines with a comma or a tab make no table of a list.
     if rows.len() >= named
-        && let Some(files) = file_column(&rows, &|cell| has_image_extension(cell))
-            .or_else(|| file_column(&rows, knows))
+        && let Some(files) = file_column(&rows, knows)
     {
-        return from_table(&table, files, knows, column).map(Some);
+        return from_table(&table, files, knows, options).map(Some);
     }
     if named * 2 < sample.len().max(1) && !sample.last().is_some_and(names_file) {
         return Ok(None);
@@ -81,20 +98,26 @@ pub fn parse_by_file(text: &str, knows: Knows, column: Option<&str>) -> Result<O
     let entries = entries.skip_while(|line| !names_file(line) && !ends_in_number(line.1));
     let entries = entries.map(|(line, words)| {
         let (file, label) = split_line(words, knows).with_context(|| {
-            format!("line {line}: {} is not an image's name and a label", excerpt(words))
+            format!("line {line}: {} is not a file's name and a label", excerpt(words))
         })?;
-        entry(line, file, label)
+        Ok(entry(file, Label::of_text(label, line)))
     });
     entries.collect::<Result<_>>().map(Some)
 }
 
 /// The first column, of several, that holds mostly file names.
-fn file_column(rows: &[Row], is_file: Knows) -> Option<usize> {
+fn file_column(rows: &[Row], knows: Knows) -> Option<usize> {
     let first = rows.first().filter(|row| row.cells.len() > 1)?;
-    // pandas numbers the rows in a first column without a heading.
-    let columns = first.cells.iter().positions(|cell| !cell.is_empty());
-    let mut columns = columns.filter(|&at| Some(at) != first.position("label"));
-    columns.find(|&at| rows.iter().filter(|row| is_file(&row.cells[at])).count() * 2 >= rows.len())
+    let columns = || (0..first.cells.len()).filter(|&at| Some(at) != first.position("label"));
+    let mostly = |at: usize, is_file: Knows| {
+        rows.iter().filter(|row| is_file(&row.cells[at])).count() * 2 >= rows.len()
+    };
+    // pandas numbers the rows in a first column without a heading, and files may be numbered too.
+    let are_row_numbers = |at: usize| {
+        first.cells[at].is_empty() && rows[1..].iter().all(|row| is_number(&row.cells[at]))
+    };
+    (columns().find(|&at| mostly(at, &|cell| has_case_extension(cell))))
+        .or_else(|| columns().find(|&at| !are_row_numbers(at) && mostly(at, knows)))
 }
 
 /// Tells an entry with a mistyped file name from a title.
@@ -110,7 +133,7 @@ fn split_line(line: &str, knows: Knows) -> Option<(String, String)> {
         || line.match_indices([' ', '\t']).take(SAMPLE_LINES).map(|(at, _)| line.split_at(at));
     let parts = |(file, label)| (unquote(file), unquote(label));
     let with_extension =
-        || gaps().chain([(line, "")]).map(parts).filter(|(file, _)| has_image_extension(file));
+        || gaps().chain([(line, "")]).map(parts).filter(|(file, _)| has_case_extension(file));
     (with_extension().find(|(file, _)| knows(file)))
         .or_else(|| with_extension().next())
         .or_else(|| gaps().map(parts).find(|(file, _)| knows(file)))
@@ -120,95 +143,35 @@ fn from_table(
     table: &Table,
     files: usize,
     knows: Knows,
-    column: Option<&str>,
+    options: &DataOptions,
 ) -> Result<Vec<Entry>> {
-    if let Some(row) = table.titles().iter().find(|row| row.cells.iter().any(has_image_extension)) {
+    if let Some(row) = table.titles().iter().find(|row| row.cells.iter().any(has_case_extension)) {
         bail!("line {} names an image, but does not have the other rows' columns", row.line);
     }
     let rows: Vec<Row> = table.rows().try_collect()?;
     let is_entry = |row: &Row| {
         let file = &row.cells[files];
-        has_image_extension(file) || knows(file) || row.cells.iter().any(|cell| is_number(cell))
+        // Numbers mark an entry whose file is mistyped, unless they are pandas' headings.
+        let numbers = row.cells.iter().filter(|cell| is_number(cell)).collect_vec();
+        let count_up = numbers.iter().zip(0..).all(|(cell, at)| whole_number(cell) == Some(at));
+        let is_heading =
+            is_unnamed(file) || is_id(file) || FILE_HEADINGS.contains(&&*file.to_lowercase());
+        has_case_extension(file) || knows(file) || !(numbers.is_empty() || count_up && is_heading)
     };
     let (above, rows) = rows.split_at(rows.iter().position(is_entry).unwrap_or(0));
-    let (header, width) = (above.last(), rows.first().map_or(0, |row| row.cells.len()));
-    let labels = match column {
-        Some(name) => chosen_column(name, header, width)?,
-        None => (header.and_then(label_heading).filter(|&at| at != files))
-            .or_else(|| {
-                let unnamed = |at: usize| header.is_some_and(|row| row.cells[at].is_empty());
-                (0..width).filter(|&at| at != files && !unnamed(at)).exactly_one().ok()
-            })
-            .context("several columns could hold the labels: choose one with --label-column")?,
-    };
-    let entry = |row: &Row| entry(row.line, row.cells[files].clone(), row.cells[labels].clone());
-    rows.iter().map(entry).collect()
+    let labels = LabelColumns::beside(&[files], above.last(), rows, options)?
+        .context("several columns could hold the labels: choose one with --label-column")?;
+    rows.iter().map(|row| Ok(entry(row.cells[files].clone(), labels.label(row)?))).collect()
 }
 
-fn entry(line: usize, file: String, label: String) -> Result<Entry> {
-    ensure!(!label.is_empty(), "line {line}: {} has no label", excerpt(&file));
-    Ok(Entry { file, label: Label { text: label, place: line } })
-}
-
-/// The column of `header` whose heading announces labels.
-pub fn label_heading(header: &Row) -> Option<usize> {
-    HEADINGS.iter().find_map(|heading| header.position(heading))
-}
-
-/// The column that `--label-column` means: a heading, or a number from 1.
-pub fn chosen_column(name: &str, header: Option<&Row>, width: usize) -> Result<usize> {
-    let by_number = || name.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < width);
-    header.and_then(|header| header.position(name)).or_else(by_number).with_context(|| match header
-    {
-        Some(Row { cells, .. }) => format!(
-            "there is no column '{name}' among {}.{}",
-            excerpt(&cells.join(", ")),
-            did_you_mean(name, cells.iter().map(String::as_str))
-        ),
-        None => format!(
-            "there is no header to find '{name}' in: --label-column also takes 1 to {width}"
-        ),
-    })
-}
-
-/// The labels, without a title or header if that leaves `count` of them.
-pub fn parse_in_order(text: &str, count: usize, column: Option<&str>) -> Result<Vec<Label>> {
-    ensure_short(text)?;
-    let table = Table::new(text);
-    let mut rows = table.rows();
-    if let Some(Ok(header)) = rows.next()
-        && header.cells.len() > 1
-        && let Some(at) = column.and_then(|name| header.position(name)).or(label_heading(&header))
-    {
-        let mut expected = None;
-        let label = |row: Result<Row>| {
-            let Row { line, mut cells } = row?;
-            // Ids out of order would pair labels with the wrong cases.
-            let id = text::whole_number(&cells[usize::from(at == 0)]);
-            ensure!(
-                id.is_some() && id == expected.or(id),
-                "line {line} has neither the name of an image in the data folder nor the next row number"
-            );
-            expected = id.and_then(|id| id.checked_add(1));
-            Ok(Label { text: cells.swap_remove(at), place: line })
-        };
-        return rows.map(label).collect();
+fn entry(file: String, mut label: Label) -> Entry {
+    if matches!(&label.given, Given::Text(text) if text.is_empty()) {
+        label.given = Given::Missing(file.clone());
     }
-    let mut labels: Vec<_> =
-        text::lines(text).map(|(place, line)| Label { text: unquote(line), place }).collect();
-    let words = labels.iter().take_while(|label| !is_number(&label.text)).count();
-    let is_heading = |label: &Label| {
-        HEADINGS.iter().copied().chain(column).any(|name| label.text.eq_ignore_ascii_case(name))
-    };
-    let excess = labels.len().saturating_sub(count);
-    // A header must not stand in for a missing label.
-    if excess > 0 && (words == excess || is_heading(&labels[excess - 1])) {
-        labels.drain(..excess);
-    }
-    Ok(labels)
+    Entry { file, label }
 }
 
-fn ensure_short(text: &str) -> Result<()> {
+pub fn ensure_short(text: &str) -> Result<()> {
     let lines = text::lines(text).count();
     ensure!(lines <= limits::CASES, "it has {lines} lines, and the limit is {}", limits::CASES);
     Ok(())

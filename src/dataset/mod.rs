@@ -1,30 +1,42 @@
 //! Test cases: where they are, in which order, and what their labels are.
 
 mod arrays;
+mod case_files;
 mod cifar;
 mod class_names;
 mod classes;
+mod csv_columns;
 mod csv_rows;
+mod file_list;
+mod file_sets;
 mod finder;
 mod folder;
+mod ids;
 mod idx;
-mod images;
+mod label;
+mod label_columns;
 mod labels_file;
+mod labels_in_order;
+mod labels_json;
+mod needs;
 mod npy;
+mod onnx_tests;
 mod open;
 mod options;
 mod picture;
+mod raw;
 mod selection;
 mod stored;
 #[cfg(test)]
 mod tests;
 mod tiff_colours;
 mod truth;
+mod wav;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -32,8 +44,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::classes::Classes;
 pub use self::folder::Listing;
-pub use self::options::{ClassOptions, DataOptions};
-use self::truth::Truth;
+pub use self::needs::ModelNeeds;
+pub use self::onnx_tests::ExpectedOutput;
+pub use self::options::{Alpha, ClassOptions, ClipPart, DataOptions, LabelKind, RawType};
+pub use self::truth::GroundTruth;
+use self::truth::{Rules, Truth};
 use crate::sample::Sample;
 
 /// The kinds of data set.
@@ -43,6 +58,11 @@ pub enum DataKind {
     Images,
     Mnist,
     Cifar10,
+    Cifar100,
+    /// WAV clips.
+    Audio,
+    /// A file or a folder of ready-made tensors for each case.
+    Tensors,
     /// CSV, .npy or .npz: its samples are [`Sample::Row`]s.
     Table,
 }
@@ -57,6 +77,10 @@ trait CaseReader: Debug + Send + Sync {
     fn read(&self, index: usize) -> Result<Vec<u8>>;
     fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample>;
     fn files(&self) -> Vec<PathBuf>;
+
+    fn expected_outputs(&self, _index: usize) -> &[ExpectedOutput] {
+        &[]
+    }
 }
 
 /// All cases of a data set, before any are left out.
@@ -74,6 +98,7 @@ pub struct Dataset {
     selected: Vec<usize>,
     lists: Vec<PathBuf>,
     notes: Vec<String>,
+    options: DataOptions,
 }
 
 impl Dataset {
@@ -84,17 +109,18 @@ impl Dataset {
         let selected = selection::select(cases.source.len(), options, &mut notes)?;
         let labels = options.labels.iter().chain(cases.truth.as_ref().and_then(Truth::file));
         let lists = labels.chain(&options.exclude_list).cloned().collect();
-        Ok(Self { cases, selected, lists, notes })
+        Ok(Self { cases, selected, lists, notes, options: options.clone() })
     }
 
     /// The images `files` in `folder`, in that order, with their class indices.
     pub fn of_images(folder: &Path, files: &[(&str, usize)]) -> Result<Self> {
-        let cases = images::named(folder, files)?;
+        let cases = file_sets::named(folder, files)?;
         Ok(Self {
             cases,
             selected: (0..files.len()).collect(),
             lists: Vec::new(),
             notes: Vec::new(),
+            options: DataOptions::default(),
         })
     }
 
@@ -123,10 +149,41 @@ impl Dataset {
         Ok(xxh3_64(&self.cases.source.read(self.selected[id])?))
     }
 
-    /// Each case's class index, or `None` without ground truth. `offset` is added to numeric labels.
+    /// Each case's classes, or `None` without ground truth. `offset` is added to numeric labels.
+    pub fn ground_truth(&self, classes: &Classes, offset: i64) -> Result<Option<GroundTruth>> {
+        let (kind, multi_label) = (self.options.labels_are, self.options.model.multi_label);
+        let rules = Rules { classes, offset, kind, multi_label };
+        self.cases.truth.as_ref().map(|truth| truth.resolve(&self.selected, rules)).transpose()
+    }
+
+    /// As [`Self::ground_truth`], where each case must have one class.
     pub fn labels(&self, classes: &Classes, offset: i64) -> Result<Option<Vec<usize>>> {
-        let truth = self.cases.truth.as_ref();
-        truth.map(|truth| truth.resolve(&self.selected, classes, offset)).transpose()
+        match self.ground_truth(classes, offset)? {
+            Some(GroundTruth::Sets(_)) => {
+                bail!("the cases have several labels each, and this needs one")
+            }
+            Some(GroundTruth::Single(labels)) => Ok(Some(labels)),
+            None => Ok(None),
+        }
+    }
+
+    /// The class folders in sorted order, if they are named by words.
+    pub fn folder_names(&self) -> Option<&[String]> {
+        self.cases.truth.as_ref()?.folder_names()
+    }
+
+    /// The outputs that the data expects of the model for this case, in the model's order.
+    pub fn expected_outputs(&self, id: usize) -> &[ExpectedOutput] {
+        self.cases.source.expected_outputs(self.selected[id])
+    }
+
+    pub fn has_expected_outputs(&self) -> bool {
+        (0..self.len()).any(|id| !self.expected_outputs(id).is_empty())
+    }
+
+    /// What the data was opened with.
+    pub fn options(&self) -> &DataOptions {
+        &self.options
     }
 
     /// SHA-256 in hex over the cases' names and sizes, in order. It reads no image file.

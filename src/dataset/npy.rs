@@ -1,9 +1,12 @@
 //! One NumPy array, read along its first axis.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
+use super::label::Given;
 use super::stored::{Stored, ensure_unpackable};
 use crate::limits;
 use crate::tensor::{self, ElementType, Tensor, Values};
@@ -27,7 +30,7 @@ impl Array {
     pub fn new(stored: Stored) -> Result<Self> {
         let prefix = stored.read(0, stored.len().min(HEADER_BYTES) as usize)?;
         let header_bytes = plain_header(&prefix)?;
-        let header = NpyHeader::from_reader(header_bytes).context("its header is damaged")?;
+        let header = NpyHeader::from_reader(&header_bytes[..]).context("its header is damaged")?;
         let DType::Plain(element) = header.dtype() else { bail!("it holds records, not numbers") };
         ensure!(
             !header.uses_pickled_array(),
@@ -95,7 +98,7 @@ impl Array {
             (TypeChar::Float, 2) => {
                 Values::Float32(widen(bytes, |bits| half::f16::from_bits(bits).to_f32()))
             }
-            (TypeChar::Int, 2) => Values::Int32(widen::<i16, _>(bytes, i32::from)),
+            (TypeChar::Int, 2) => return plain(ElementType::Int16),
             (TypeChar::Uint, 2) => Values::Int32(widen::<u16, _>(bytes, i32::from)),
             (TypeChar::Uint, 4) => Values::Int64(widen::<u32, _>(bytes, i64::from)),
             (TypeChar::Uint, 8) => Values::Int64(
@@ -109,13 +112,24 @@ impl Array {
         Ok(Tensor { shape: shape.to_vec(), values })
     }
 
-    /// Each row as a label: a string, a number, or the place of the 1 in a one-hot row.
-    pub fn labels(&self) -> Result<Vec<String>> {
-        ensure!(self.shape[0] <= limits::CASES, "it holds more than {} labels", limits::CASES);
-        (0..self.shape[0]).map(|index| self.label(&self.read_row(index)?)).collect()
+    /// Each row as a label: a string, a number, or a 0 or 1 for each class.
+    pub fn labels(&self) -> Result<Vec<Given>> {
+        ensure!(
+            self.shape[0] <= limits::CASES,
+            "it holds more than the limit of {} labels",
+            limits::CASES
+        );
+        let width = self.row_size() / self.size;
+        ensure!(
+            width <= limits::CLASSES,
+            "it has more than the limit of {} classes",
+            limits::CLASSES
+        );
+        let headings = vec![String::new(); width].into();
+        (0..self.shape[0]).map(|index| self.label(&self.read_row(index)?, &headings)).collect()
     }
 
-    fn label(&self, bytes: &[u8]) -> Result<String> {
+    fn label(&self, bytes: &[u8], headings: &Arc<[String]>) -> Result<Given> {
         let text = match self.kind {
             TypeChar::UnicodeStr if bytes.len() == self.size => {
                 let letters = bytemuck::pod_collect_to_vec(bytes).into_iter().map(char::from_u32);
@@ -130,23 +144,24 @@ impl Array {
                     (Values::Float64(wide), [_]) => wide[0].to_string(),
                     (_, [value]) => value.to_string(),
                     (_, values) => {
-                        match values.iter().positions(|&value| value != 0.0).exactly_one() {
-                            Ok(class) if values[class] == 1.0 => class.to_string(),
-                            _ => bail!(
-                                "labels of shape {:?} are neither one a row nor one-hot",
-                                self.shape
-                            ),
-                        }
+                        ensure!(
+                            values.iter().all(|value| [0.0, 1.0].contains(value)),
+                            "labels of shape {:?} are neither one a row nor rows of 0 and 1, such \
+                             as one-hot ones",
+                            self.shape
+                        );
+                        let ones = values.iter().positions(|&value| value == 1.0).collect();
+                        return Ok(Given::Indicators(ones, Arc::clone(headings)));
                     }
                 }
             }
         };
-        Ok(text.trim_end_matches('\0').trim().to_owned())
+        Ok(Given::Text(text.trim_end_matches('\0').trim().to_owned()))
     }
 }
 
 /// The header at the start of `prefix`. npyz trusts its length, nesting and sizes, so they are checked.
-fn plain_header(prefix: &[u8]) -> Result<&[u8]> {
+fn plain_header(prefix: &[u8]) -> Result<Vec<u8>> {
     let (start, length) = match prefix.strip_prefix(b"\x93NUMPY") {
         Some(&[1, _, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0])),
         Some(&[_, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([a, b, c, d])),
@@ -154,7 +169,14 @@ fn plain_header(prefix: &[u8]) -> Result<&[u8]> {
     };
     let header =
         prefix[start..].get(..length as usize).context("its header is damaged or cut off")?;
-    let text = String::from_utf8_lossy(header);
+    // Python 2 wrote `(3L, 4L)`.
+    let mut header = header.to_vec();
+    for at in 1..header.len() {
+        if header[at] == b'L' && header[at - 1].is_ascii_digit() {
+            header[at] = b' ';
+        }
+    }
+    let text = String::from_utf8_lossy(&header);
     ensure!(
         !text.contains('['),
         "it holds records with named fields: save a plain array of numbers"
@@ -165,5 +187,5 @@ fn plain_header(prefix: &[u8]) -> Result<&[u8]> {
             .try_fold(1_u64, |all, axis| all.checked_mul(axis?.max(1)))
     });
     ensure!(axes.is_some() && text.matches('{').count() == 1, "its header is damaged");
-    Ok(&prefix[..start + header.len()])
+    Ok([&prefix[..start], &header].concat())
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 
 use super::folder::Listing;
 use super::{
-    Cases, DataOptions, arrays, cannot_read, cifar, csv_rows, extension, file_name, idx, images,
-    labels_file,
+    Cases, DataOptions, arrays, cannot_read, cifar, csv_rows, extension, file_list, file_name,
+    file_sets, idx, labels_in_order, onnx_tests,
 };
 
 pub fn cases(options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
@@ -15,36 +15,46 @@ pub fn cases(options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
     if !path.metadata().with_context(|| cannot_read(path))?.is_dir() {
         return file(path, options, notes);
     }
+    if let folders @ [_, ..] = &onnx_tests::folders(path)[..] {
+        return labelled(onnx_tests::open(folders, &options.model)?, options);
+    }
     let listing = Listing::of(path)?;
     let lists_images = options.labels.is_some() && !listing.images.is_empty();
     match packed_file(path, &listing, notes) {
         Some(packed) if !lists_images => file(packed, options, notes),
-        _ => images::in_folder(listing, options, notes),
+        _ => file_sets::in_folder(listing, options, notes),
     }
 }
 
 fn file(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
     let opened = match extension(path).as_str() {
         _ if idx::holds_images(path) => idx::open(path, notes),
-        "bin" => cifar::open(path),
-        "csv" | "tsv" | "txt" | "data" => {
+        "bin" if cifar::holds_records(path, options) => cifar::open(path, &options.model),
+        "csv" | "tsv" | "txt" | "data" | "lst" | "list" => {
             let text = crate::text::read(path)?;
-            csv_rows::parse(&text, options, notes)
+            return match file_list::is_list(&text, options) {
+                true => file_list::parse(&text, options, notes).with_context(|| cannot_read(path)),
+                false => csv_rows::open(&text, options, notes),
+            };
         }
         "npy" => arrays::open_npy(path, options),
         "npz" => arrays::open_npz(path, options, notes),
         "zip" | "tar" | "gz" | "tgz" => bail!("{} is an archive: unpack it first", path.display()),
         "xls" | "xlsx" | "ods" | "parquet" => bail!("save {} as CSV first", path.display()),
-        _ => return images::single(options, notes),
+        _ => return file_sets::single(options, notes),
     };
-    let mut cases = opened.with_context(|| cannot_read(path))?;
+    labelled(opened.with_context(|| cannot_read(path))?, options)
+}
+
+/// `cases` with the labels of `--labels`, if that is given.
+fn labelled(mut cases: Cases, options: &DataOptions) -> Result<Cases> {
     if let Some(labels) = &options.labels {
-        cases.truth = Some(labels_file::in_order(labels, cases.source.len(), options)?);
+        cases.truth = Some(labels_in_order::read(labels, cases.source.len(), &[], options)?);
     }
     Ok(cases)
 }
 
-/// The MNIST or CIFAR-10 file that a folder is about. A test set goes before a training set.
+/// The MNIST or CIFAR file that a folder is about. A test set goes before a training set.
 fn packed_file<'a>(
     root: &Path,
     listing: &'a Listing,

@@ -2,27 +2,97 @@
 
 use std::path::PathBuf;
 
+use clap::builder::BoolishValueParser;
+use clap::value_parser;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
 
+use super::ModelNeeds;
+use crate::model::ModelInfo;
 use crate::paths::{PathRole, Paths};
+use crate::values::variant;
 
 /// How ModelAccuracyTool, whose flags these also answer to, spells the range of all images.
 const WHOLE_RANGE: (usize, usize) = (1, 0);
+
+/// What labels that are numbers stand for.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum LabelKind {
+    Indices,
+    Names,
+}
+
+/// What becomes of an image's alpha channel.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Alpha {
+    Drop,
+    /// It is the image, in grey.
+    Mask,
+    /// It blends the image with a background.
+    White,
+    Black,
+}
+
+/// The elements of a raw tensor file.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum RawType {
+    /// Bytes of an image, row by row, with the colours interleaved.
+    Pixels,
+    Uint8,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Float16,
+    Float32,
+    Float64,
+}
+
+/// The part of a long clip that the model gets.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum ClipPart {
+    Start,
+    Centre,
+}
 
 /// Where the test cases are. Records store this, so a new field needs a serde default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Data")]
 pub struct DataOptions {
-    /// Class folders, a folder of images, MNIST or CIFAR-10 files, or one image, CSV, .npy or .npz file
+    /// A folder of images, WAV clips, raw tensors or class folders; a list of files; or an image, CSV, .npy, .npz, MNIST or CIFAR file
     #[arg(id = "data_dir", short = 'd', long = "data-dir", value_name = "PATH")]
     pub path: PathBuf,
-    /// Ground truth: `file label` lines, CSV, or one label a line for the files in sorted order
+    /// Ground truth: `file label` lines, CSV, JSON lines, .npy, or one label a line for the files in sorted order
     #[arg(short, long, value_name = "FILE", alias = "validation-labels-path")]
     pub labels: Option<PathBuf>,
-    /// The table column that holds the labels [default: `label`, else the last]
+    /// The table column that holds the labels, or a list of 0/1 columns [default: `label`, `target` or `class`, else the last]
     #[arg(long, value_name = "NAME")]
     pub label_column: Option<String>,
+    /// Whether labels that are numbers are class indices or class names, where both fit
+    #[arg(long, value_name = "KIND", value_parser = variant::<LabelKind>(), ignore_case = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels_are: Option<LabelKind>,
+    /// Whether the first row of a CSV file of features is a header [default: told from the rows]
+    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub header: Option<bool>,
     /// A file of image numbers to leave out, counted from 1
     #[arg(long, value_name = "FILE", aliases = ["excludelist-path", "blacklist-path"])]
     pub exclude_list: Option<PathBuf>,
@@ -32,13 +102,57 @@ pub struct DataOptions {
     /// Do not turn images upright by their EXIF orientation
     #[arg(long)]
     pub ignore_exif: bool,
+    /// What to do with an image's alpha channel [default: drop, unless it holds all the content]
+    #[arg(long, value_name = "NAME", value_parser = variant::<Alpha>(), ignore_case = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alpha: Option<Alpha>,
+    /// The bits in use in images of 16 bits a sample, such as 12 [default: 16]
+    #[arg(long, value_name = "BITS", value_parser = value_parser!(u8).range(8..=16))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bit_depth: Option<u8>,
+    /// What .bin and .raw files hold [default: told from their size]
+    #[arg(long, value_name = "TYPE", value_parser = variant::<RawType>(), ignore_case = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub raw_type: Option<RawType>,
+    /// The sample rate that the model takes. Clips are never resampled [default: the model's metadata]
+    #[arg(long, value_name = "HZ", value_parser = value_parser!(u32).range(1..))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample_rate: Option<u32>,
+    /// The part to use of a WAV clip that is longer than the input
+    #[arg(long, value_name = "PART", value_parser = variant::<ClipPart>(), ignore_case = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clip: Option<ClipPart>,
     /// The values that the model takes per case. A table with just as many columns has no labels.
     #[arg(skip)]
     #[serde(skip)]
     pub features: Option<usize>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub model: ModelNeeds,
 }
 
 impl DataOptions {
+    /// These options, for reading the data as the model takes it.
+    pub fn for_model(&self, info: &ModelInfo) -> Self {
+        let model = ModelNeeds::of(info);
+        Self { features: Some(model.features()), model, ..self.clone() }
+    }
+
+    /// The flags that change what the same stored bytes decode to.
+    pub fn decoding_flags(&self) -> Vec<String> {
+        let valued = [
+            ("--alpha", self.alpha.map(|name| name.to_string())),
+            ("--bit-depth", self.bit_depth.map(|bits| bits.to_string())),
+            ("--raw-type", self.raw_type.map(|name| name.to_string())),
+            ("--clip", self.clip.map(|name| name.to_string())),
+        ];
+        valued
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten()
+            .collect()
+    }
+
     /// The first and last image number to use, unless all are.
     pub(super) fn chosen_range(&self) -> Option<(usize, usize)> {
         self.range.filter(|&range| range != WHOLE_RANGE)

@@ -6,14 +6,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use image::metadata::Orientation;
 use image::{DynamicImage, GrayImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+use itertools::Itertools;
 use zune_core::bytestream::ZCursor;
 use zune_core::colorspace::ColorSpace;
 use zune_core::options::DecoderOptions;
 
-use super::tiff_colours;
+use super::{Alpha, DataOptions, tiff_colours};
 use crate::limits;
 use crate::sample::Picture;
 
+/// Cameras and scanners store up to so many bits in the low end of a 16-bit sample.
+const MAX_SENSOR_BITS: u32 = 14;
 const DAMAGED: &str = "the image is damaged or cut off";
 
 /// Decoding takes several times a picture's size, so the jobs take turns with the largest.
@@ -33,7 +36,7 @@ impl Turn {
 }
 
 /// The picture in `bytes`, whose content tells the format.
-pub fn decode(bytes: &[u8], ignore_exif: bool) -> Result<Picture> {
+pub fn decode(bytes: &[u8], options: &DataOptions) -> Result<Picture> {
     let turn = &mut Turn::default();
     let (mut image, orientation) = match image::guess_format(bytes) {
         Ok(ImageFormat::Jpeg) => decode_jpeg(bytes, turn)?,
@@ -48,21 +51,74 @@ pub fn decode(bytes: &[u8], ignore_exif: bool) -> Result<Picture> {
         }
         _ => bail!("it is not a JPEG, PNG, BMP, PPM, TIFF, WebP or GIF image"),
     };
-    if !ignore_exif {
+    if !options.ignore_exif {
         image.apply_orientation(orientation);
     }
-    let (width, height) = (image.width() as usize, image.height() as usize);
-    let channels = if image.color().has_color() { 3 } else { 1 };
-    let stored_channels = usize::from(image.color().channel_count());
-    // Alpha is dropped, not blended. Of 16 bits the high byte stays.
-    let pixels = match (image.as_flat_samples_u16(), channels) {
-        (Some(wide), _) => (wide.samples.chunks_exact(stored_channels))
-            .flat_map(|pixel| pixel[..channels].iter().map(|sample| (sample >> 8) as u8))
-            .collect(),
+    let (width, height, colour) = (image.width() as usize, image.height() as usize, image.color());
+    let channels = if colour.has_color() { 3 } else { 1 };
+    let stored = usize::from(colour.channel_count());
+    let samples = match (image.as_flat_samples_u16(), stored) {
+        (Some(wide), _) => narrowed(wide.samples, stored, channels, options.bit_depth)?,
         (None, 1) => image.into_luma8().into_raw(),
-        (None, _) => image.into_rgb8().into_raw(),
+        (None, 2) => image.into_luma_alpha8().into_raw(),
+        (None, 3) => image.into_rgb8().into_raw(),
+        (None, _) => image.into_rgba8().into_raw(),
     };
-    Ok(Picture { width, height, channels, pixels })
+    let picture = Picture { width, height, channels: stored, pixels: samples };
+    if stored == channels { Ok(picture) } else { without_alpha(&picture, options.alpha) }
+}
+
+/// The highest 8 of the bits in use, of pixels with `stored` samples, the colours first.
+fn narrowed(samples: &[u16], stored: usize, colours: usize, depth: Option<u8>) -> Result<Vec<u8>> {
+    let colour_samples = samples.chunks_exact(stored).flat_map(|pixel| &pixel[..colours]);
+    let brightest = colour_samples.copied().max().unwrap_or(0);
+    let used = u16::BITS - brightest.leading_zeros();
+    ensure!(
+        depth.is_some() || !(1..=MAX_SENSOR_BITS).contains(&used),
+        "its samples have 16 bits, but the largest is {brightest}, so it would decode as nearly \
+         black: give the bits in use with --bit-depth, such as {}, or 16 if it is dark",
+        used.next_multiple_of(2).max(8)
+    );
+    let depth = u32::from(depth.unwrap_or(16));
+    ensure!(used <= depth, "it has a sample of {brightest}, which is past --bit-depth {depth}");
+    let shifts =
+        (0..stored).map(|channel| if channel < colours { depth.saturating_sub(8) } else { 8 });
+    Ok(samples.iter().zip(shifts.cycle()).map(|(sample, shift)| (sample >> shift) as u8).collect())
+}
+
+/// `picture`, whose last channel is alpha, without that.
+fn without_alpha(picture: &Picture, alpha: Option<Alpha>) -> Result<Picture> {
+    let colours = picture.channels - 1;
+    let pixels = || {
+        picture
+            .pixels
+            .chunks_exact(picture.channels)
+            .map(|pixel| (&pixel[..colours], pixel[colours]))
+    };
+    ensure!(
+        alpha.is_some()
+            || !pixels().map(|(colour, _)| colour).all_equal()
+            || pixels().map(|(_, alpha)| alpha).all_equal(),
+        "it has one colour, and all its content is in the alpha channel: choose --alpha mask to use \
+         that as a grey image, --alpha white or black for a background, or --alpha drop"
+    );
+    let over = |background: u32| {
+        let blend = move |(colour, alpha): (&'_ [u8], u8)| {
+            let alpha = u32::from(alpha);
+            let mix = |&sample: &u8| {
+                ((u32::from(sample) * alpha + background * (255 - alpha) + 127) / 255) as u8
+            };
+            colour.iter().map(mix).collect_vec()
+        };
+        pixels().flat_map(blend).collect()
+    };
+    let (channels, pixels) = match alpha.unwrap_or(Alpha::Drop) {
+        Alpha::Drop => (colours, pixels().flat_map(|(colour, _)| colour).copied().collect()),
+        Alpha::Mask => (1, pixels().map(|(_, alpha)| alpha).collect()),
+        Alpha::White => (colours, over(255)),
+        Alpha::Black => (colours, over(0)),
+    };
+    Ok(Picture { channels, pixels, ..*picture })
 }
 
 pub fn ensure_size(width: usize, height: usize) -> Result<()> {

@@ -1,19 +1,30 @@
-//! Labels as the data gives them, and how they become class indices.
+//! A data set's labels, and how they become class indices.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::Classes;
-use crate::text::whole_number;
+use super::label::{self, Given, Label};
+use super::{Classes, LabelKind};
+use crate::text::{excerpt, whole_number};
 
+/// The class indices of each case.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Label {
-    pub text: String,
-    /// The line or the item that it stands at.
-    pub place: usize,
+pub enum GroundTruth {
+    Single(Vec<usize>),
+    /// Any number for each case, ascending.
+    Sets(Vec<Vec<usize>>),
+}
+
+/// How labels are to be understood.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub classes: &'a Classes,
+    pub offset: i64,
+    pub kind: Option<LabelKind>,
+    pub multi_label: bool,
 }
 
 #[derive(Debug)]
@@ -24,7 +35,7 @@ enum Origin {
     Folders(Vec<String>),
 }
 
-/// One label for each case.
+/// A label for each case.
 #[derive(Debug)]
 pub struct Truth {
     path: PathBuf,
@@ -37,10 +48,13 @@ impl Truth {
         Self { path: path.into(), origin: Origin::Lines, labels }
     }
 
-    pub fn of_items(path: &Path, items: impl IntoIterator<Item = impl ToString>) -> Self {
-        let items = items.into_iter().enumerate();
-        let labels = items.map(|(place, item)| Label { text: item.to_string(), place }).collect();
-        Self { path: path.into(), origin: Origin::Items, labels }
+    pub fn of_items(path: &Path, items: impl IntoIterator<Item = Given>) -> Self {
+        let labels = items.into_iter().enumerate().map(|(place, given)| Label { given, place });
+        Self { path: path.into(), origin: Origin::Items, labels: labels.collect() }
+    }
+
+    pub fn of_numbers(path: &Path, numbers: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self::of_items(path, numbers.into_iter().map(|number| Given::Text(number.to_string())))
     }
 
     pub fn of_folders(path: &Path, folders: Vec<String>, labels: Vec<Label>) -> Self {
@@ -63,47 +77,143 @@ impl Truth {
         Ok(self)
     }
 
-    /// The class indices of the `selected` cases.
-    pub fn resolve(
-        &self,
-        selected: &[usize],
-        classes: &Classes,
-        offset: i64,
-    ) -> Result<Vec<usize>> {
-        let labels = || selected.iter().map(|&index| &self.labels[index]);
-        // All labels decide, so that leaving cases out does not change what the others mean.
-        let numeric = self.labels.iter().all(|label| whole_number(&label.text).is_some());
-        // Classes may be named by numbers, as speed limits are. Then a number is not an index.
-        let numbers_are_names = !numeric
-            || offset == 0 && self.labels.iter().all(|label| classes.has_name(&label.text));
-        let has_zero = || self.labels.iter().any(|label| whole_number(&label.text) == Some(0));
-        ensure!(
-            numbers_are_names || offset != 0 || !classes.is_listed_from_one() || has_zero(),
-            "the class names are numbered from 1, and {} has no label 0: if the labels count from 1 \
-             too, pass --label-offset -1. Otherwise number the names from 0",
-            self.path.display()
-        );
-        let order = self.folder_order(classes, offset, numeric)?;
-        let mut indices = HashMap::new();
-        for label in labels().unique_by(|label| &label.text) {
-            let index = match order.and_then(|folders| folders.binary_search(&label.text).ok()) {
-                Some(position) => Ok(position + offset as usize),
-                None => classes.resolve(&label.text, offset, numbers_are_names),
-            };
-            indices.insert(&label.text, index.with_context(|| self.place(label))?);
-        }
-        let is_renumbered = |(text, index): &(&&String, &usize)| {
-            whole_number(text).is_some_and(|number| number != **index as i64)
+    /// The class indices of the `selected` cases. All labels decide what a label means, so that
+    /// leaving cases out does not change the others.
+    pub fn resolve(&self, selected: &[usize], rules: Rules) -> Result<GroundTruth> {
+        let sets = match self.labels.first().map(|label| &label.given) {
+            Some(Given::Indicators(_, headings)) => self.indicated(headings, rules)?,
+            _ => self.named(selected, rules)?,
         };
-        if numbers_are_names
-            && offset == 0
-            && let Some((text, index)) = indices.iter().filter(is_renumbered).min()
-        {
-            log::warn!(
-                "numeric labels are matched with the class names: '{text}' is class {index}"
-            );
+        if rules.multi_label || sets.iter().any(|set| set.len() > 1) {
+            return Ok(GroundTruth::Sets(
+                selected.iter().map(|&case| sets[case].clone()).collect(),
+            ));
         }
-        Ok(labels().map(|label| indices[&label.text]).collect())
+        let only = |&case: &usize| {
+            sets[case].first().copied().with_context(|| {
+                let label = &self.labels[case];
+                let what = match &label.given {
+                    Given::Missing(file) => format!("{} has no label", excerpt(file)),
+                    Given::Indicators(..) => "no column holds a 1".into(),
+                    _ => "the label is empty".into(),
+                };
+                let remedy = "label the case, or give --multi-label if a case may have no class";
+                format!("{}: {what}: {remedy}", self.place(label))
+            })
+        };
+        selected.iter().map(only).try_collect().map(GroundTruth::Single)
+    }
+
+    fn indicated(&self, headings: &[String], rules: Rules) -> Result<Vec<Vec<usize>>> {
+        let path = self.path.display();
+        let columns = rules.classes.of_columns(headings, rules.offset);
+        let columns = columns.with_context(|| format!("the 0/1 columns of {path}"))?;
+        let set = |label: &Label| match &label.given {
+            Given::Indicators(ones, _) => ones.iter().map(|&at| columns[at]).sorted().collect(),
+            _ => Vec::new(),
+        };
+        let sets = self.labels.iter().map(set).collect_vec();
+        // A class without a column would count as absent from every case.
+        let count = rules.classes.count();
+        ensure!(
+            columns.len() + rules.offset.max(0) as usize >= count
+                || sets.iter().all(|set| set.len() < 2),
+            "{path} has {} columns of 0 and 1, and the model has {count} classes: give one for each",
+            columns.len()
+        );
+        Ok(sets)
+    }
+
+    /// A label that is no class is an error only in a selected case.
+    fn named(&self, selected: &[usize], rules: Rules) -> Result<Vec<Vec<usize>>> {
+        let Rules { classes, offset, .. } = rules;
+        let texts = self.labels.iter().filter_map(|label| match &label.given {
+            Given::Text(text) => Some(text),
+            _ => None,
+        });
+        let split = |text: &String| match self.origin {
+            Origin::Folders(_) => vec![text.clone()],
+            _ => label::split(text, classes),
+        };
+        let splits: HashMap<_, _> = texts.unique().map(|text| (text, split(text))).collect();
+        let parts = (self.labels.iter())
+            .map(|label| match &label.given {
+                Given::Text(text) => &splits[text][..],
+                Given::List(items) => &items[..],
+                _ => &[],
+            })
+            .collect_vec();
+        let words = parts.iter().copied().flatten().unique().collect_vec();
+        let numeric = words.iter().all(|word| whole_number(word).is_some());
+        let numbers_are_names = !numeric || self.numbers_are_names(&words, rules)?;
+        let order = self.folder_order(classes, offset, numeric)?;
+        let resolve = |word: &String| match order.and_then(|all| all.binary_search(word).ok()) {
+            Some(position) => Ok(position + offset as usize),
+            None => classes.resolve(word, offset, numbers_are_names),
+        };
+        let mut indices = HashMap::new();
+        for &case in selected {
+            for word in parts[case].iter().filter(|word| !indices.contains_key(word)).collect_vec()
+            {
+                indices
+                    .insert(word, resolve(word).with_context(|| self.place(&self.labels[case]))?);
+            }
+        }
+        for word in parts.iter().filter(|parts| parts.len() > 1).copied().flatten().unique() {
+            indices.extend(resolve(word).map(|index| (word, index)));
+        }
+        let set = |parts: &[String]| {
+            parts.iter().filter_map(|word| indices.get(word).copied()).sorted().dedup().collect()
+        };
+        Ok(parts.into_iter().map(set).collect())
+    }
+
+    /// Classes may be named by numbers, as speed limits are. Then a number is not an index.
+    fn numbers_are_names(&self, words: &[&String], rules: Rules) -> Result<bool> {
+        let Rules { classes, offset, kind, .. } = rules;
+        let path = self.path.display();
+        let stranger = words.iter().find(|word| !classes.has_name(word));
+        if let (Some(LabelKind::Names), Some(word)) = (kind, stranger) {
+            bail!("the label {} in {path} is no class name, as --labels-are says", excerpt(word));
+        }
+        if let Some(kind) = kind {
+            return Ok(kind == LabelKind::Names);
+        }
+        if offset != 0 {
+            return Ok(false);
+        }
+        if stranger.is_some() {
+            ensure!(
+                !classes.is_listed_from_one()
+                    || words.iter().any(|word| whole_number(word) == Some(0)),
+                "the class names are numbered from 1, and {path} has no label 0: if the labels count \
+                 from 1 too, pass --label-offset -1. Otherwise number the names from 0"
+            );
+            return Ok(false);
+        }
+        let as_name = |word: &str| classes.resolve(word, 0, true).ok();
+        let as_index = |word: &str| classes.resolve(word, 0, false).ok();
+        let Some(word) = words.iter().sorted().find(|word| as_name(word) != as_index(word)) else {
+            return Ok(true);
+        };
+        let class = as_name(word).unwrap_or_default();
+        // Frameworks list the classes that they were trained on as the folders sort.
+        let are_the_folders =
+            matches!(&self.origin, Origin::Folders(all) if classes.names() == Some(all));
+        ensure!(
+            are_the_folders || words.iter().any(|word| as_index(word).is_none()),
+            "the labels in {path} are class indices as well as class names: '{word}' is the name \
+             of class {class}. Choose with --labels-are indices or --labels-are names"
+        );
+        log::warn!("numeric labels are matched with the class names: '{word}' is class {class}");
+        Ok(true)
+    }
+
+    /// The class folders, if they are named by words.
+    pub fn folder_names(&self) -> Option<&[String]> {
+        let Origin::Folders(folders) = &self.origin else { return None };
+        let is_word = |label: &Label| matches!(&label.given, Given::Text(text) if whole_number(text).is_none());
+        self.labels.iter().any(is_word).then_some(folders)
     }
 
     /// The class folders, if only their order can tell their classes.
@@ -148,10 +258,12 @@ impl Truth {
     }
 
     fn place(&self, label: &Label) -> String {
-        match self.origin {
-            Origin::Lines => format!("{}, line {}", self.path.display(), label.place),
-            Origin::Items => format!("{}, item {}", self.path.display(), label.place),
-            Origin::Folders(_) => format!("class folder {}", self.path.join(&label.text).display()),
+        match (&self.origin, &label.given) {
+            (Origin::Folders(_), Given::Text(folder)) => {
+                format!("class folder {}", self.path.join(folder).display())
+            }
+            (Origin::Lines, _) => format!("{}, line {}", self.path.display(), label.place),
+            _ => format!("{}, item {}", self.path.display(), label.place),
         }
     }
 }

@@ -90,8 +90,7 @@ impl<'a> Search<'a> {
 
     fn preprocessor(&self, options: &PreprocessOptions) -> Result<Preprocessor> {
         let info = self.subject.classifier.info();
-        let normalization = info.metadata.normalization.as_ref();
-        Preprocessor::new(options, info.input(), info.batch, normalization, &self.example)
+        Preprocessor::for_model(options, info, &self.example)
     }
 
     /// Adds a trial under each label offset, unless it is known or does not fit the model or the data.

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
 
-use super::levels::{Levels, is_float};
+use super::levels::Levels;
+use super::normalization::{Normalization, Source};
+use super::pixels::{oriented, to_grey};
 use super::resize::{self, Pixels};
 use super::shape::{self, ImageShape};
-use super::{ImageSteps, Layout, Normalize, PreprocessOptions, describe};
+use super::{ImageSteps, Layout, PreprocessOptions, StatedInput, describe};
 use crate::sample::Picture;
 use crate::tensor::TensorInfo;
 
@@ -15,6 +17,8 @@ use crate::tensor::TensorInfo;
 #[derive(Debug)]
 pub struct ImagePlan {
     pub steps: ImageSteps,
+    /// What decided the normalization.
+    pub source: Source,
     /// One for each channel of the input.
     levels: Vec<Levels>,
     element_size: usize,
@@ -25,7 +29,7 @@ impl ImagePlan {
         options: &PreprocessOptions,
         input: &TensorInfo,
         case_shape: &[usize],
-        model_normalization: Option<&(Vec<f32>, Vec<f32>)>,
+        stated: &StatedInput,
         example: &Picture,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
@@ -36,8 +40,13 @@ impl ImagePlan {
             channels == 3 || !options.bgr,
             "--bgr swaps red and blue, but {name} is a grey image: leave the flag out"
         );
-        let (normalize, mean, std) = normalization(options, input, model_normalization, channels)?;
-        let PreprocessOptions { crop, bgr, .. } = *options;
+        ensure!(
+            options.values.is_none(),
+            "--values is for tables and arrays, but the data holds images: see --normalize"
+        );
+        let Normalization { name: normalize, mean, std, source } =
+            Normalization::choose(options, input, stated, channels, notes)?;
+        let PreprocessOptions { crop, bgr, orient, .. } = *options;
         let resampler = options.resampler.unwrap_or_default();
         let steps = ImageSteps {
             width,
@@ -50,6 +59,7 @@ impl ImagePlan {
             mean,
             std,
             bgr,
+            orient,
         };
         let levels: Vec<Levels> = (0..channels)
             .map(|channel| Levels::new(&steps, channel, input))
@@ -80,13 +90,14 @@ impl ImagePlan {
                 input.name
             ));
         }
-        Ok(Self { steps, levels, element_size: input.element_type.size() })
+        Ok(Self { steps, source, levels, element_size: input.element_type.size() })
     }
 
     pub fn prepare(&self, picture: &Picture) -> Result<Vec<u8>> {
         let pixels = self.fit(picture)?;
         Ok(match self.element_size {
             1 => self.encode::<1>(&pixels),
+            2 => self.encode::<2>(&pixels),
             4 => self.encode::<4>(&pixels),
             _ => self.encode::<8>(&pixels),
         })
@@ -105,11 +116,14 @@ impl ImagePlan {
     /// The picture at the input's size. A grey one stays grey until `arrange`, which saves work.
     fn fit(&self, picture: &Picture) -> Result<Pixels> {
         let ImageSteps { width, height, channels, crop, resampler, .. } = self.steps;
-        let picture = if picture.channels > channels {
+        let mut picture = if picture.channels > channels {
             Cow::Owned(to_grey(picture))
         } else {
             Cow::Borrowed(picture)
         };
+        if let Some(orientation) = self.steps.orient {
+            picture = Cow::Owned(oriented(&picture, orientation));
+        }
         resize::fit(&picture, width, height, crop, resampler)
     }
 
@@ -162,64 +176,4 @@ impl ImagePlan {
             }
         }
     }
-}
-
-/// The normalization's name if it has one, its mean and its deviation.
-fn normalization(
-    options: &PreprocessOptions,
-    input: &TensorInfo,
-    model_normalization: Option<&(Vec<f32>, Vec<f32>)>,
-    channels: usize,
-) -> Result<(Option<Normalize>, Vec<f32>, Vec<f32>)> {
-    let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
-    let name = match (options.normalize, model_normalization) {
-        (Some(name), _) => name,
-        _ if options.mean.is_some() || options.std.is_some() => {
-            let mean = options.mean.clone().unwrap_or(vec![0.0]);
-            let std = options.std.clone().unwrap_or(vec![1.0]);
-            for (flag, values) in [("--mean", &mean), ("--std", &std)] {
-                ensure!(
-                    fits(values),
-                    "{flag} has {} values, but {} takes {}",
-                    values.len(),
-                    describe(input),
-                    if channels == 1 {
-                        "one, as it is grey"
-                    } else {
-                        "one, or one for each of 3 channels"
-                    }
-                );
-            }
-            return Ok((None, mean, std));
-        }
-        _ if !is_float(input.element_type) => Normalize::None,
-        (None, Some((mean, std))) => {
-            ensure!(
-                fits(mean) && fits(std) && std.iter().all(|value| value.is_normal()),
-                "the model's metadata gives mean {mean:?} and deviation {std:?}, which do not fit {}: \
-                 choose with --normalize, or --mean and --std",
-                describe(input)
-            );
-            return Ok((None, mean.clone(), std.clone()));
-        }
-        (None, None) => Normalize::Unit,
-    };
-    let (mean, std) = name.mean_and_deviation();
-    ensure!(
-        fits(mean),
-        "--normalize {name} is for colour, but {} is a grey image: give one --mean and one --std",
-        describe(input)
-    );
-    // A named mean belongs to its colour, wherever that channel goes.
-    Ok((Some(name), options.in_channel_order(mean), options.in_channel_order(std)))
-}
-
-/// ITU-R 601 luma in 16-bit fixed point, as Pillow's mode "L" has it.
-fn to_grey(picture: &Picture) -> Picture {
-    let luma = |colour: &[u8; 3]| {
-        let [red, green, blue] = colour.map(u32::from);
-        ((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16) as u8
-    };
-    let pixels = picture.pixels.as_chunks().0.iter().map(luma).collect();
-    Picture { channels: 1, pixels, ..*picture }
 }

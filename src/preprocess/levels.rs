@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{ImageSteps, Normalize};
-use crate::quant::{Quantization, round_ties_even};
+use crate::model::Quantizer;
 use crate::tensor::{ElementType, TensorInfo};
 
 /// The mapping for one channel of the input.
@@ -13,7 +13,7 @@ pub struct Levels {
     deviation: f32,
     element_type: ElementType,
     /// Absent for float inputs, and for integer inputs that take the pixels themselves.
-    quantization: Option<Quantization>,
+    quantizer: Option<Quantizer>,
     /// The elements for pixels 0 to 255.
     table: Vec<u8>,
 }
@@ -22,9 +22,9 @@ impl Levels {
     pub fn new(steps: &ImageSteps, channel: usize, input: &TensorInfo) -> Result<Self> {
         let element_type = input.element_type;
         let quantizes = !is_float(element_type) && steps.normalize != Some(Normalize::None);
-        let quantization = input.quantization.filter(|known| quantizes && known.scale > 0.0);
+        let quantizer = Quantizer::of(input).filter(|_| quantizes);
         ensure!(
-            quantization.is_some() || !quantizes,
+            quantizer.is_some() || !quantizes,
             "{} gives fractions, but input '{}' is {element_type} with no scale to quantize them \
              with: use --normalize none",
             steps.normalization(),
@@ -35,7 +35,7 @@ impl Levels {
             mean: of_channel(&steps.mean),
             deviation: of_channel(&steps.std),
             element_type,
-            quantization,
+            quantizer,
             table: Vec::new(),
         };
         ensure!(
@@ -75,34 +75,21 @@ impl Levels {
         }
     }
 
-    /// Whether quantization clips this pixel. One step does not count, because a range such as
-    /// -1 to 1 is usually stored with its top step missing.
+    /// Whether quantization clips this pixel.
     pub fn saturates(&self, pixel: f32) -> bool {
-        self.quantization.is_some() && self.unclipped(pixel).abs_diff(self.stored(pixel)) > 1
+        self.quantizer.is_some_and(|quantizer| quantizer.saturates(self.real(pixel)))
     }
 
     fn real(&self, pixel: f32) -> f32 {
         (pixel - self.mean) / self.deviation
     }
 
-    fn unclipped(&self, pixel: f32) -> i32 {
-        match self.quantization {
-            Some(Quantization { scale, zero_point }) => {
-                round_ties_even(self.real(pixel) / scale).saturating_add(zero_point)
-            }
-            // A fractional pixel is truncated, as by Arm NN's programs and by `tf.cast`.
-            None if self.element_type == ElementType::Int8 => pixel as i32 - 128,
-            None => pixel as i32,
-        }
-    }
-
     fn stored(&self, pixel: f32) -> i32 {
-        let value = self.unclipped(pixel);
-        match self.element_type {
-            ElementType::Uint8 => value.clamp(0, 255),
-            ElementType::Int8 => value.clamp(-128, 127),
-            ElementType::Int16 => value.clamp(i16::MIN.into(), i16::MAX.into()),
-            _ => value,
+        match (self.quantizer, self.element_type) {
+            (Some(quantizer), _) => quantizer.stored(self.real(pixel)),
+            // A fractional pixel is truncated, as by Arm NN's programs and by `tf.cast`.
+            (None, ElementType::Int8) => i32::from(pixel as u8) - 128,
+            (None, _) => i32::from(pixel as u8),
         }
     }
 }

@@ -1,30 +1,45 @@
-//! Turns samples into a model's input tensor.
+//! Turns samples into a model's input tensors.
 
+mod choices;
+mod convert;
 mod image;
 mod levels;
+mod normalization;
 mod options;
+mod pixels;
+mod plausible;
 mod resize;
 mod row;
 mod shape;
+mod stated;
 mod steps;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Result, bail, ensure};
+use std::borrow::Cow;
 
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+pub use self::choices::{Layout, Normalize, Orientation, Resampler, ValueKind};
 use self::image::ImagePlan;
-pub use self::options::{Layout, Normalize, PreprocessOptions, Resampler};
+pub use self::normalization::MNIST;
+use self::normalization::Source;
+pub use self::options::PreprocessOptions;
+use self::row::RowPlan;
+pub use self::shape::of_input as image_shape;
+pub use self::stated::StatedInput;
 pub use self::steps::{ImageSteps, Preprocessing};
-use crate::sample::Sample;
-use crate::tensor::{self, Tensor, TensorInfo};
+use crate::model::{Metadata, ModelInfo, Quantizer};
+use crate::sample::{Picture, Sample, is_same_input};
+use crate::tensor::{self, ElementType, Tensor, TensorInfo};
 
 /// Prepares input tensors for one model. Threads share it.
 #[derive(Debug)]
 pub struct Preprocessor {
-    input: TensorInfo,
     batch: usize,
-    /// The input's shape without its batch axis.
-    case_shape: Vec<usize>,
+    /// One for each input.
+    rows: Vec<RowPlan>,
     /// Absent for rows.
     images: Option<ImagePlan>,
     preprocessing: Preprocessing,
@@ -32,50 +47,108 @@ pub struct Preprocessor {
 }
 
 impl Preprocessor {
-    /// Makes the choices that `options` leave open, and checks that samples like `example` fit
-    /// `input`, which takes `batch` cases. `model_normalization` is the model's own mean and deviation.
+    /// Makes the choices that `options` leave open, and checks that samples like `example` fit.
+    pub fn for_model(
+        options: &PreprocessOptions,
+        info: &ModelInfo,
+        example: &Sample,
+    ) -> Result<Self> {
+        Self::for_inputs(
+            options,
+            &info.inputs,
+            info.batch,
+            &info.metadata,
+            info.is_stateful,
+            example,
+        )
+    }
+
     pub fn new(
         options: &PreprocessOptions,
         input: &TensorInfo,
         batch: usize,
-        model_normalization: Option<&(Vec<f32>, Vec<f32>)>,
+        normalization: Option<&(Vec<f32>, Vec<f32>)>,
+        example: &Sample,
+    ) -> Result<Self> {
+        let metadata = Metadata { normalization: normalization.cloned(), ..Metadata::default() };
+        Self::for_inputs(options, std::slice::from_ref(input), batch, &metadata, false, example)
+    }
+
+    fn for_inputs(
+        options: &PreprocessOptions,
+        inputs: &[TensorInfo],
+        batch: usize,
+        metadata: &Metadata,
+        is_stateful: bool,
         example: &Sample,
     ) -> Result<Self> {
         options.validate()?;
-        let size = tensor::byte_size(&input.shape, input.element_type.size())?;
-        ensure!(size > 0, "{} holds no values: set its shape with --input-shape", describe(input));
-        let case_shape = match input.shape.split_first() {
-            Some((&first, rest)) if first == batch => rest.to_vec(),
-            _ if batch == 1 => input.shape.clone(),
-            _ => bail!("{} does not start with an axis for its {batch} cases", describe(input)),
+        let stated = StatedInput::new(&inputs[0], metadata);
+        let is_only = inputs.len() == 1;
+        let plan = |input: &TensorInfo| -> Result<RowPlan> {
+            Ok(RowPlan {
+                input: input.clone(),
+                case_shape: case_shape(input, batch)?,
+                quantizer: if is_only { stated.quantizer } else { Quantizer::of(input) },
+                streams: is_stateful && is_only && batch == 1,
+                values: options.values,
+                twin: options.twin_for(&input.name, is_only),
+            })
         };
-        let mut notes = Vec::new();
-        // An array of pixels is preprocessed when a flag asks for that.
-        let pixels = as_image(example).filter(|_| !options.flags().is_empty());
-        let images = match pixels.as_ref().unwrap_or(example) {
-            Sample::Image(picture) => Some(ImagePlan::new(
-                options,
-                input,
-                &case_shape,
-                model_normalization,
-                picture,
-                &mut notes,
-            )?),
-            Sample::Row(row) => {
-                row::check_options(options)?;
-                row::prepare(row, input, &case_shape)?;
-                notes.extend(row::note(row, input));
-                None
+        let preprocessing =
+            options.values.map_or(Preprocessing::Rows, |values| Preprocessing::Numbers { values });
+        let rows = inputs.iter().map(plan).try_collect()?;
+        let mut made = Self { batch, rows, images: None, preprocessing, notes: Vec::new() };
+
+        let RowPlan { input, case_shape, .. } = &made.rows[0];
+        let picture = match example {
+            _ if !is_only => None,
+            Sample::Image(picture) => Some(Cow::Borrowed(picture)),
+            Sample::Row(row) if asks_for_pixels(options, row, input) => {
+                pixels::of_row(row, case_shape, options.layout).map(Cow::Owned)
             }
+            _ => None,
         };
-        let preprocessing = images
-            .as_ref()
-            .map_or(Preprocessing::Rows, |plan| Preprocessing::Image(plan.steps.clone()));
-        Ok(Self { input: input.clone(), batch, case_shape, images, preprocessing, notes })
+        if let Some(picture) = picture {
+            let plan =
+                ImagePlan::new(options, input, case_shape, &stated, &picture, &mut made.notes)?;
+            made.preprocessing = Preprocessing::Image(plan.steps.clone());
+            made.images = Some(plan);
+        } else {
+            made.prepare(example)?;
+            row::check_options(options)?;
+            let notes = made.rows.iter().map(|plan| plan.notes(made.row_for(plan, example)?));
+            made.notes = notes.flatten_ok().try_collect()?;
+        }
+        Ok(made)
+    }
+
+    /// Refuses a default that plainly does not fit `samples`, which differ from each other.
+    pub fn check_defaults(&mut self, samples: impl Iterator<Item = Sample>) -> Result<()> {
+        if let Some(plan) = &self.images {
+            let pictures =
+                samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()));
+            return plausible::check_pictures(plan, pictures);
+        }
+        if self.rows.iter().all(|plan| plan.quantizer.is_none()) {
+            return Ok(());
+        }
+        let samples = samples.collect_vec();
+        for plan in &self.rows {
+            let rows = samples.iter().filter_map(|sample| self.row_for(plan, sample).ok().cloned());
+            let note = plausible::check_rows(plan, rows)?;
+            self.notes.extend(note);
+        }
+        Ok(())
     }
 
     pub fn preprocessing(&self) -> &Preprocessing {
         &self.preprocessing
+    }
+
+    /// Whether images are scaled in a way that neither a flag nor the model has chosen.
+    pub fn is_guessed(&self) -> bool {
+        self.images.as_ref().is_some_and(|plan| plan.source == Source::Guess)
     }
 
     /// What the user should hear, such as a conversion from float64.
@@ -83,43 +156,111 @@ impl Preprocessor {
         &self.notes
     }
 
-    /// One case's share of the input tensor, as native-endian bytes.
+    /// One case's share of the input tensors as native-endian bytes: each input, or frame, in turn.
     pub fn prepare(&self, sample: &Sample) -> Result<Vec<u8>> {
-        let pixels = self.images.as_ref().and_then(|_| as_image(sample));
-        match (pixels.as_ref().unwrap_or(sample), &self.images) {
-            (Sample::Image(picture), Some(plan)) => plan.prepare(picture),
-            (Sample::Row(row), None) => row::prepare(row, &self.input, &self.case_shape),
-            _ => bail!("the data mixes images and rows: run each kind on its own"),
+        match (&self.images, &self.rows[..]) {
+            (Some(plan), _) => plan.prepare(&*self.picture(sample)?),
+            (None, [only]) => only.prepare(self.row_for(only, sample)?),
+            (None, all) => all
+                .iter()
+                .map(|plan| plan.prepare(self.row_for(plan, sample)?))
+                .flatten_ok()
+                .collect(),
+        }
+    }
+
+    fn picture<'a>(&self, sample: &'a Sample) -> Result<Cow<'a, Picture>> {
+        let layout = self.images.as_ref().map(|plan| plan.steps.layout);
+        match sample {
+            Sample::Image(picture) => Some(Cow::Borrowed(picture)),
+            Sample::Row(row) => {
+                pixels::of_row(row, &self.rows[0].case_shape, layout).map(Cow::Owned)
+            }
+            Sample::Named(_) => None,
+        }
+        .context("the preprocessing flags are for pixels, which are whole numbers from 0 to 255")
+    }
+
+    fn row_for<'a>(&self, plan: &RowPlan, sample: &'a Sample) -> Result<&'a Tensor> {
+        let names = || self.rows.iter().map(|plan| format!("'{}'", plan.input.name)).join(", ");
+        match sample {
+            Sample::Row(row) if self.rows.len() == 1 => Ok(row),
+            Sample::Named(rows) => {
+                let exact = rows.iter().find(|(name, _)| *name == plan.input.name);
+                let found = exact.or_else(|| {
+                    rows.iter().find(|(name, _)| is_same_input(name, &plan.input.name))
+                });
+                found.map(|(_, row)| row).with_context(|| {
+                    let given = rows.iter().map(|(name, _)| format!("'{name}'")).join(", ");
+                    format!("the model takes {}, and the data has {given}", names())
+                })
+            }
+            _ if self.rows.len() == 1 => {
+                bail!("the data mixes images and rows: run each kind on its own")
+            }
+            _ => bail!(
+                "the model has several inputs ({}): give an .npz file with an array of each name, \
+                 or feed one alone with --input-name",
+                names()
+            ),
         }
     }
 
     /// The share of the sample's values that the input's quantization range clips.
     pub fn saturation(&self, sample: &Sample) -> Result<f64> {
-        match (sample, &self.images) {
-            (Sample::Image(picture), Some(plan)) => plan.saturation(picture),
-            _ => Ok(0.0),
-        }
+        self.images.as_ref().map_or(Ok(0.0), |plan| plan.saturation(&*self.picture(sample)?))
     }
 
-    /// The input tensor for 1 to `batch` prepared cases. The last one fills a short batch.
-    pub fn batch(&self, cases: &[Vec<u8>]) -> Result<Tensor> {
-        let TensorInfo { element_type, shape, .. } = &self.input;
-        match cases {
-            [only] if self.batch == 1 => Tensor::from_bytes(*element_type, shape, only),
-            [.., last] if cases.len() <= self.batch => {
-                let filled = cases.iter().chain(std::iter::repeat(last)).take(self.batch);
-                let slices: Vec<&[u8]> = filled.map(Vec::as_slice).collect();
-                Tensor::from_bytes(*element_type, shape, &slices.concat())
-            }
-            _ => bail!("a batch holds 1 to {} cases, not {}", self.batch, cases.len()),
+    /// The input tensors for 1 to `batch` prepared cases, of which the last fills a short batch.
+    /// There is a set for each inference in turn: one, unless a case is a sequence of frames.
+    pub fn frames(&self, cases: &[Vec<u8>]) -> Result<Vec<Vec<Tensor>>> {
+        let count = cases.len();
+        ensure!(
+            (1..=self.batch).contains(&count),
+            "a batch holds 1 to {} cases, not {count}",
+            self.batch
+        );
+        let filled = cases.iter().chain(std::iter::repeat(&cases[count - 1])).take(self.batch);
+        let mut unread = filled.map(Vec::as_slice).collect_vec();
+        let mut frames = Vec::new();
+        while !unread[0].is_empty() {
+            let mut next = |RowPlan { input, case_shape, .. }: &RowPlan| {
+                let size = case_shape.iter().product::<usize>() * input.element_type.size();
+                let parts: Option<Vec<_>> =
+                    unread.iter_mut().map(|case| case.split_off(..size)).collect();
+                match parts.context("a case is too short for the model's inputs")?[..] {
+                    [only] => Tensor::from_bytes(input.element_type, &input.shape, only),
+                    ref all => Tensor::from_bytes(input.element_type, &input.shape, &all.concat()),
+                }
+            };
+            frames.push(self.rows.iter().map(&mut next).try_collect()?);
         }
+        Ok(frames)
+    }
+
+    pub fn batch(&self, cases: &[Vec<u8>]) -> Result<Tensor> {
+        Ok(self.frames(cases)?.swap_remove(0).swap_remove(0))
     }
 }
 
-/// A row that holds pixels, as an image.
-fn as_image(sample: &Sample) -> Option<Sample> {
-    let Sample::Row(row) = sample else { return None };
-    row::as_picture(row).map(Sample::Image)
+/// The shape of `input` without the axis for its `batch` cases.
+pub fn case_shape(input: &TensorInfo, batch: usize) -> Result<Vec<usize>> {
+    let size = tensor::byte_size(&input.shape, input.element_type.size())?;
+    ensure!(size > 0, "{} holds no values: set its shape with --input-shape", describe(input));
+    match input.shape.split_first() {
+        Some((&first, rest)) if first == batch => Ok(rest.to_vec()),
+        _ if batch == 1 => Ok(input.shape.clone()),
+        _ => bail!("{} does not start with an axis for its {batch} cases", describe(input)),
+    }
+}
+
+/// An array of pixels is preprocessed as images when a flag asks for that.
+fn asks_for_pixels(options: &PreprocessOptions, row: &Tensor, input: &TensorInfo) -> bool {
+    // `--normalize none` changes nothing for a float input, and so it takes any numbers.
+    let is_idle = options.flags() == ["--normalize", "none"]
+        && row.element_type() != ElementType::Uint8
+        && levels::is_float(input.element_type);
+    options.values.is_none() && !is_idle && (options.recorded_bytes || !options.flags().is_empty())
 }
 
 /// The input as messages name it.

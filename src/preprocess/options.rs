@@ -3,93 +3,15 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantArray};
 
+use super::levels::is_float;
+use super::{
+    Layout, Normalize, Orientation, Preprocessing, Resampler, StatedInput, ValueKind, shape,
+};
+use crate::model::Metadata;
+use crate::sample::is_same_input;
+use crate::tensor::TensorInfo;
 use crate::values::variant;
-
-/// How an image is resized.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Resampler {
-    #[default]
-    PillowBilinear,
-    PillowBicubic,
-    OpencvLinear,
-    OpencvArea,
-    TfBilinear,
-    Nearest,
-    Armnn,
-}
-
-/// A named mapping from pixels to input values.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Normalize {
-    None,
-    Unit,
-    Signed,
-    Imagenet,
-}
-
-/// The order of an image tensor's axes.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Layout {
-    Nhwc,
-    Nchw,
-}
-
-impl Normalize {
-    /// The mean and the deviation in pixel units: one for all channels, or red, green and blue.
-    pub fn mean_and_deviation(self) -> (&'static [f32], &'static [f32]) {
-        match self {
-            Self::None => (&[0.0], &[1.0]),
-            Self::Unit => (&[0.0], &[255.0]),
-            Self::Signed => (&[127.5], &[127.5]),
-            Self::Imagenet => (&[123.675, 116.28, 103.53], &[58.395, 57.12, 57.375]),
-        }
-    }
-}
 
 /// How an image becomes an input tensor, as the user asked for it. `mean` and `std` are in the
 /// order of the input's channels.
@@ -102,7 +24,7 @@ pub struct PreprocessOptions {
     /// How to resize [default: pillow-bilinear]
     #[arg(long, value_name = "NAME", value_parser = variant::<Resampler>(), ignore_case = true)]
     pub resampler: Option<Resampler>,
-    /// How to scale pixels [default: none for integer inputs, else the model's metadata, else unit]
+    /// How to scale pixels [default: by the model's metadata, else by its input's quantization range, else unit]
     #[arg(long, value_name = "NAME", value_parser = variant::<Normalize>(), ignore_case = true)]
     pub normalize: Option<Normalize>,
     /// Subtracted from each pixel, in pixel units: one value, or one a channel
@@ -117,6 +39,22 @@ pub struct PreprocessOptions {
     /// The order of the input's axes [default: read from its shape]
     #[arg(long, value_name = "NAME", value_parser = variant::<Layout>(), ignore_case = true)]
     pub layout: Option<Layout>,
+    /// Turn or mirror each image first
+    #[arg(long, value_name = "NAME", value_parser = variant::<Orientation>(), ignore_case = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orient: Option<Orientation>,
+    /// What the numbers of a table or an array are [default: quantized if they have the input's integer type, else real]
+    #[arg(long, value_name = "KIND", value_parser = variant::<ValueKind>(), ignore_case = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub values: Option<ValueKind>,
+    /// The inputs of the model that this one is compared with.
+    #[arg(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub twin: Vec<StatedInput>,
+    /// The run that this one is compared with fed an integer input the pixels' own bytes.
+    #[arg(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recorded_bytes: bool,
 }
 
 impl PreprocessOptions {
@@ -144,6 +82,43 @@ impl PreprocessOptions {
         Ok(())
     }
 
+    /// Whether a flag chooses how pixels are scaled.
+    pub fn has_normalization(&self) -> bool {
+        self.normalize.is_some() || self.mean.is_some() || self.std.is_some()
+    }
+
+    /// The twin's counterpart of the input `name`. An only input needs no name in common with it.
+    pub(super) fn twin_for(&self, name: &str, is_only: bool) -> Option<StatedInput> {
+        let named = self.twin.iter().find(|twin| is_same_input(&twin.name, name));
+        named.or(self.twin.first().filter(|_| is_only)).cloned()
+    }
+
+    /// Fills in what no flag has chosen from a `recorded` run, whose model had this `input`.
+    pub fn adopt(&mut self, recorded: &Preprocessing, input: &TensorInfo) {
+        self.twin = vec![StatedInput::new(input, &Metadata::default())];
+        let steps = match recorded {
+            Preprocessing::Image(steps) => steps,
+            Preprocessing::Numbers { values } => {
+                return self.values = self.values.or(Some(*values));
+            }
+            Preprocessing::Rows => return,
+        };
+        self.crop = self.crop.or(steps.crop);
+        self.resampler = self.resampler.or(Some(steps.resampler));
+        self.orient = self.orient.or(steps.orient);
+        self.bgr |= steps.bgr;
+        if shape::leaves_layout_open(&input.shape[input.shape.len().min(1)..]) {
+            self.layout = self.layout.or(Some(steps.layout));
+        }
+        match steps.normalize {
+            _ if self.has_normalization() => {}
+            // The bytes stand for other real values, which a float model gets from its twin's range.
+            Some(Normalize::None) if !is_float(input.element_type) => self.recorded_bytes = true,
+            Some(name) => self.normalize = Some(name),
+            None => (self.mean, self.std) = (Some(steps.mean.clone()), Some(steps.std.clone())),
+        }
+    }
+
     /// Values for red, green and blue, or one for all, in the order of the input's channels.
     pub fn in_channel_order(&self, values: &[f32]) -> Vec<f32> {
         if self.bgr { values.iter().rev().copied().collect() } else { values.to_vec() }
@@ -159,6 +134,8 @@ impl PreprocessOptions {
             ("--crop", self.crop.map(|fraction| fraction.to_string())),
             ("--resampler", self.resampler.map(|name| name.to_string())),
             ("--layout", self.layout.map(|name| name.to_string())),
+            ("--orient", self.orient.map(|name| name.to_string())),
+            ("--values", self.values.map(|name| name.to_string())),
         ];
         let mut words = Vec::new();
         for (flag, value) in valued {

@@ -1,190 +1,226 @@
-//! Passes table rows and ready-made tensors to a model, once their shape and type are checked.
+//! Brings table rows and ready-made tensors into the encoding of a model's input.
+//!
+//! Data means real values. Only an array of a quantized input's own type is quantized already.
 
-use std::fmt::Display;
+use std::borrow::Cow;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::levels::is_float;
-use super::{Normalize, PreprocessOptions, describe};
-use crate::sample::Picture;
+use super::{Normalize, PreprocessOptions, StatedInput, ValueKind, convert, describe};
+use crate::model::Quantizer;
+use crate::quant::Quantization;
 use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 
-/// `row` as an image, if it holds bytes as [height, width] or [height, width, 1 or 3].
-pub fn as_picture(row: &Tensor) -> Option<Picture> {
-    let Values::Uint8(pixels) = &row.values else { return None };
-    let (height, width, channels) = match row.shape[..] {
-        [height @ (2..), width @ (2..)] => (height, width, 1),
-        [height @ (2..), width @ (2..), channels @ (1 | 3)] => (height, width, channels),
-        _ => return None,
-    };
-    Some(Picture { width, height, channels, pixels: pixels.clone() })
+/// How rows become one of the model's inputs.
+#[derive(Debug)]
+pub struct RowPlan {
+    pub input: TensorInfo,
+    pub case_shape: Vec<usize>,
+    /// The input's own, or the one with which the model takes in a float input.
+    pub quantizer: Option<Quantizer>,
+    /// Whether a case may be a sequence of inputs.
+    pub streams: bool,
+    pub values: Option<ValueKind>,
+    pub twin: Option<StatedInput>,
+}
+
+/// What the numbers of a row stand for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Meaning {
+    /// The input's elements.
+    Elements,
+    Real,
+    Quantized(Quantization),
+}
+
+impl RowPlan {
+    pub fn meaning(&self, from: ElementType) -> Result<Meaning> {
+        let own = Quantizer::of(&self.input);
+        let twin = self.twin.as_ref().and_then(StatedInput::own_quantizer);
+        let to = self.input.element_type;
+        let of_twin = twin.filter(|twin| twin.element_type == from);
+        Ok(match self.values {
+            Some(ValueKind::Real) => Meaning::Real,
+            Some(ValueKind::Quantized) if !is_float(to) => Meaning::Elements,
+            Some(ValueKind::Quantized) => {
+                let quantizer = twin.or(self.quantizer).with_context(|| {
+                    format!(
+                        "--values quantized needs a scale, and {} has none",
+                        describe(&self.input)
+                    )
+                })?;
+                Meaning::Quantized(quantizer.quantization)
+            }
+            _ if from == to && !is_float(to) => {
+                ensure!(
+                    own.zip(of_twin).is_none_or(|(own, twin)| own.is_like(twin)),
+                    "the two models quantize their {from} inputs differently, so the {from} data \
+                     fits only one of them: save it as float32, or give both the same integers with \
+                     --values quantized"
+                );
+                Meaning::Elements
+            }
+            _ => of_twin.map_or(Meaning::Real, |twin| Meaning::Quantized(twin.quantization)),
+        })
+    }
+
+    /// The row as elements of the input's type: one input, or several frames in turn.
+    pub fn prepare(&self, row: &Tensor) -> Result<Vec<u8>> {
+        self.check_shape(&row.shape)?;
+        let row = match self.values {
+            Some(ValueKind::Unshifted) => Cow::Owned(shifted(row)?),
+            _ => Cow::Borrowed(row),
+        };
+        let (from, to) = (row.element_type(), self.input.element_type);
+        let real = |quantization| Tensor {
+            shape: row.shape.clone(),
+            values: Values::Float32(row.dequantized(quantization)),
+        };
+        match (self.meaning(from)?, Quantizer::of(&self.input)) {
+            (Meaning::Elements, _) => convert::without_loss(&row, &self.input),
+            (Meaning::Real, Some(quantizer)) => self.quantize(&row.dequantized(None), quantizer),
+            (Meaning::Real, None) => {
+                // Values from 0 to 127 would fit, but are not what the other type means by them.
+                ensure!(
+                    from == to || from.size() > 1 || to.size() > 1 || self.values.is_some(),
+                    "the data is {from} and {} has no scale: their ranges are 128 apart. Save the \
+                     data as {to}",
+                    describe(&self.input)
+                );
+                convert::without_loss(&row, &self.input)
+            }
+            (Meaning::Quantized(known), Some(quantizer)) => {
+                self.quantize(&row.dequantized(Some(known)), quantizer)
+            }
+            (Meaning::Quantized(known), None) => {
+                convert::without_loss(&real(Some(known)), &self.input)
+            }
+        }
+    }
+
+    fn quantize(&self, values: &[f32], quantizer: Quantizer) -> Result<Vec<u8>> {
+        ensure!(
+            !values.iter().any(|value| value.is_nan()),
+            "a value is NaN, which {} cannot hold: fill in the missing values",
+            describe(&self.input)
+        );
+        let stored = values.iter().map(|&value| quantizer.stored(value));
+        Ok(match quantizer.element_type {
+            ElementType::Int16 => stored.flat_map(|value| (value as i16).to_ne_bytes()).collect(),
+            _ => stored.map(|value| value as u8).collect(),
+        })
+    }
+
+    /// What the user should know about the conversion of rows like `example`.
+    pub fn notes(&self, example: &Tensor) -> Result<Vec<String>> {
+        let (from, to, name) = (example.element_type(), self.input.element_type, &self.input.name);
+        let parameters = |known: Quantization| {
+            format!("scale {} and zero point {}", known.scale, known.zero_point)
+        };
+        let conversion = match (self.meaning(from)?, Quantizer::of(&self.input)) {
+            (Meaning::Quantized(known), _) => Some(format!(
+                "the {from} data is dequantized for input '{name}', with {}",
+                parameters(known)
+            )),
+            (Meaning::Real, Some(quantizer)) => Some(format!(
+                "the {from} data is taken as real values, and quantized for input '{name}' with {}",
+                parameters(quantizer.quantization)
+            )),
+            _ if from == to => None,
+            _ => {
+                let scaling =
+                    if is_float(to) && !is_float(from) { ", with no scaling" } else { "" };
+                Some(format!("the {from} data is converted to {to} for input '{name}'{scaling}"))
+            }
+        };
+        let frames = self.frames_in(&example.shape).filter(|&frames| frames > 1).map(|frames| {
+            format!("the model keeps state, so a case is fed as {frames} frames, and the last one's scores count")
+        });
+        let is_reshaped =
+            frames.is_none() && long_axes(&example.shape) != long_axes(&self.case_shape);
+        let reshaped = is_reshaped.then(|| {
+            format!(
+                "each row fills the shape {:?} of input '{name}', the last axis first",
+                self.case_shape
+            )
+        });
+        Ok([conversion, frames, reshaped].into_iter().flatten().collect())
+    }
+
+    /// How many inputs a row of `shape` holds. Axes of length 1 may be missing, and a row may be flat.
+    fn frames_in(&self, shape: &[usize]) -> Option<usize> {
+        let (given, wanted) = (long_axes(shape), long_axes(&self.case_shape));
+        let [count, frame] = [&given, &wanted].map(|axes| axes.iter().product::<usize>());
+        if count == frame {
+            let fits = shape.len() == 1 || given == wanted;
+            return fits.then_some(1);
+        }
+        // The frames are stacked on an axis of their own, or joined along the input's first.
+        let is_sequence = given.len() == 1
+            || given.get(1..).is_some_and(|rest| rest == wanted || Some(rest) == wanted.get(1..));
+        (self.streams && is_sequence && count > 0 && count.is_multiple_of(frame))
+            .then_some(count / frame)
+    }
+
+    fn check_shape(&self, shape: &[usize]) -> Result<()> {
+        if self.frames_in(shape).is_some() {
+            return Ok(());
+        }
+        let (input, wanted) = (&self.input, &self.case_shape[..]);
+        let name = describe(input);
+        let cases = std::iter::once("cases".to_owned())
+            .chain(wanted.iter().map(usize::to_string))
+            .join(", ");
+        match (shape, wanted) {
+            ([got], [features]) => bail!(
+                "{name} takes {features} features for each case, but the data has {got}. Give it the \
+             columns that it was trained on, in that order{}",
+                match got.abs_diff(*features) {
+                    1 if got > features => ": is one of them an index or a label?",
+                    1 => ": was one of them taken for the label? See --label-column",
+                    _ => "",
+                }
+            ),
+            _ if shape.len() != wanted.len() => bail!(
+                "{name} takes cases of rank {} and shape {wanted:?}, but the data's have rank {} and \
+             shape {shape:?}. Save the data as a .npy array of shape [{cases}]",
+                wanted.len(),
+                shape.len()
+            ),
+            _ if shape.iter().sorted().eq(wanted.iter().sorted()) => bail!(
+                "{name} takes cases of shape {wanted:?}, but the data's have shape {shape:?}: the axes \
+             are in another order. Transpose the array to [{cases}]"
+            ),
+            _ => bail!(
+                "{name} takes cases of shape {wanted:?}, but the data's have shape {shape:?}. Save the \
+             data as an array of shape [{cases}]"
+            ),
+        }
+    }
+}
+
+fn long_axes(shape: &[usize]) -> Vec<usize> {
+    shape.iter().copied().filter(|&axis| axis != 1).collect()
+}
+
+/// Makes up for a cast between uint8 and int8 that left out the shift by 128.
+fn shifted(row: &Tensor) -> Result<Tensor> {
+    let from = row.element_type();
+    ensure!(from.size() == 1, "--values unshifted is for int8 and uint8 data, and this is {from}");
+    Tensor::from_bytes(from, &row.shape, &row.bytes().iter().map(|byte| byte ^ 0x80).collect_vec())
 }
 
 /// Refuses image flags, which would have no effect.
 pub fn check_options(options: &PreprocessOptions) -> Result<()> {
     let normalize = options.normalize.filter(|&name| name != Normalize::None);
-    let flags = PreprocessOptions { normalize, ..options.clone() }.flags();
-    if flags.is_empty() {
-        return Ok(());
-    }
-    bail!(
-        "'{}' is for images, but the data holds table rows or ready-made tensors, which reach the \
-         model as they are: leave it out, or give image files or uint8 arrays of pixels",
+    let flags = PreprocessOptions { normalize, values: None, ..options.clone() }.flags();
+    ensure!(
+        flags.is_empty(),
+        "'{}' is for images, but the data holds table rows or ready-made tensors that are not \
+         pixels from 0 to 255: leave it out, or give image files or arrays of pixels",
         flags.join(" ")
-    )
-}
-
-/// What the user should know about the conversion of rows like `example`.
-pub fn note(example: &Tensor, input: &TensorInfo) -> Option<String> {
-    let (from, to) = (example.element_type(), input.element_type);
-    let consequence = match input.quantization {
-        _ if from == to => return None,
-        _ if is_float(to) && !is_float(from) => ", with no scaling",
-        Some(_) if !is_float(to) => ", and taken as already quantized",
-        _ => "",
-    };
-    Some(format!("the {from} data is converted to {to} for input '{}'{consequence}", input.name))
-}
-
-/// The row as elements of the input's type.
-pub fn prepare(row: &Tensor, input: &TensorInfo, case_shape: &[usize]) -> Result<Vec<u8>> {
-    check_shape(&row.shape, input, case_shape)?;
-    match (&row.values, input.element_type) {
-        (_, wanted) if wanted == row.element_type() => Ok(row.bytes().to_vec()),
-        // Values from 0 to 127 would fit, but are not what the other type means by them.
-        (Values::Uint8(_), ElementType::Int8) | (Values::Int8(_), ElementType::Uint8) => {
-            Err(lossy(row, input, "their ranges are 128 apart"))
-        }
-        (Values::Float32(values), _) => {
-            convert(values, |value| Number::Real(value.into()), row, input)
-        }
-        (Values::Float64(values), _) => convert(values, Number::Real, row, input),
-        (Values::Uint8(values), _) => convert(values, Number::whole, row, input),
-        (Values::Int8(values), _) => convert(values, Number::whole, row, input),
-        (Values::Int16(values), _) => convert(values, Number::whole, row, input),
-        (Values::Int32(values), _) => convert(values, Number::whole, row, input),
-        (Values::Int64(values), _) => convert(values, Number::whole, row, input),
-    }
-}
-
-/// Accepts the input's shape, with or without its axes of length 1.
-fn check_shape(shape: &[usize], input: &TensorInfo, wanted: &[usize]) -> Result<()> {
-    let long_axes = |shape: &[usize]| shape.iter().copied().filter(|&axis| axis != 1).collect_vec();
-    if shape.len() <= wanted.len().max(1) && long_axes(shape) == long_axes(wanted) {
-        return Ok(());
-    }
-    let name = describe(input);
-    let cases =
-        std::iter::once("cases".to_owned()).chain(wanted.iter().map(usize::to_string)).join(", ");
-    match (shape, wanted) {
-        ([got], [features]) => bail!(
-            "{name} takes {features} features for each case, but the data has {got}. Give it the \
-             columns that it was trained on, in that order{}",
-            match got.abs_diff(*features) {
-                1 if got > features => ": is one of them an index or a label?",
-                1 => ": was one of them taken for the label? See --label-column",
-                _ => "",
-            }
-        ),
-        _ if shape.len() != wanted.len() => bail!(
-            "{name} takes cases of rank {} and shape {wanted:?}, but the data's have rank {} and \
-             shape {shape:?}. Save the data as a .npy array of shape [{cases}]",
-            wanted.len(),
-            shape.len()
-        ),
-        _ if shape.iter().sorted().eq(wanted.iter().sorted()) => bail!(
-            "{name} takes cases of shape {wanted:?}, but the data's have shape {shape:?}: the axes \
-             are in another order. Transpose the array to [{cases}]"
-        ),
-        _ => bail!(
-            "{name} takes cases of shape {wanted:?}, but the data's have shape {shape:?}. Save the \
-             data as an array of shape [{cases}]"
-        ),
-    }
-}
-
-/// Any element, without loss.
-#[derive(Clone, Copy)]
-enum Number {
-    Whole(i128),
-    Real(f64),
-}
-
-impl Number {
-    fn whole(value: impl Into<i128>) -> Self {
-        Self::Whole(value.into())
-    }
-
-    fn to_integer<T: TryFrom<i128>>(self) -> Option<T> {
-        match self {
-            Self::Whole(value) => value.try_into().ok(),
-            Self::Real(value) => (value.fract() == 0.0).then(|| (value as i128).try_into().ok())?,
-        }
-    }
-
-    /// A real may be rounded, but may not overflow.
-    fn to_f32(self) -> Option<f32> {
-        match self {
-            Self::Whole(value) => Some(value as f32).filter(|&float| float as i128 == value),
-            Self::Real(value) => {
-                Some(value as f32).filter(|float| float.is_finite() == value.is_finite())
-            }
-        }
-    }
-
-    fn to_f64(self) -> Option<f64> {
-        match self {
-            Self::Whole(value) => Some(value as f64).filter(|&float| float as i128 == value),
-            Self::Real(value) => Some(value),
-        }
-    }
-}
-
-fn convert<T: Copy + Display>(
-    values: &[T],
-    widen: impl Fn(T) -> Number,
-    row: &Tensor,
-    input: &TensorInfo,
-) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(values.len() * input.element_type.size());
-    for &value in values {
-        let number = widen(value);
-        let mut push = |element: &[u8]| bytes.extend_from_slice(element);
-        let pushed = match input.element_type {
-            ElementType::Float32 => number.to_f32().map(|element| push(&element.to_ne_bytes())),
-            ElementType::Float64 => number.to_f64().map(|element| push(&element.to_ne_bytes())),
-            ElementType::Uint8 => {
-                number.to_integer().map(|element| push(&u8::to_ne_bytes(element)))
-            }
-            ElementType::Int8 => number.to_integer().map(|element| push(&i8::to_ne_bytes(element))),
-            ElementType::Int16 => {
-                number.to_integer().map(|element| push(&i16::to_ne_bytes(element)))
-            }
-            ElementType::Int32 => {
-                number.to_integer().map(|element| push(&i32::to_ne_bytes(element)))
-            }
-            ElementType::Int64 => {
-                number.to_integer().map(|element| push(&i64::to_ne_bytes(element)))
-            }
-        };
-        pushed.ok_or_else(|| lossy(row, input, &format!("{value} does not fit")))?;
-    }
-    Ok(bytes)
-}
-
-fn lossy(row: &Tensor, input: &TensorInfo, reason: &str) -> anyhow::Error {
-    let wanted = input.element_type;
-    let recipe = match input.quantization {
-        Some(known) if !is_float(wanted) => {
-            format!(", quantized as round(value / {}) + {}", known.scale, known.zero_point)
-        }
-        _ => String::new(),
-    };
-    anyhow!(
-        "the data is {}, which can't be converted without loss for {}: {reason}. Save the data as \
-         {wanted}{recipe}",
-        row.element_type(),
-        describe(input)
-    )
+    );
+    Ok(())
 }

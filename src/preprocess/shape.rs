@@ -23,6 +23,18 @@ pub fn is_flat(case_shape: &[usize]) -> bool {
     case_shape.iter().filter(|&&axis| axis > 1).count() <= 1
 }
 
+/// Whether `case_shape` can hold an image with its channels first as well as last.
+pub fn leaves_layout_open(case_shape: &[usize]) -> bool {
+    is_flat(case_shape) || matches!(case_shape, [1 | 3, _, 1 | 3])
+}
+
+/// The image that `case_shape` alone describes, in `layout` if it can have that.
+pub fn of_input(case_shape: &[usize], layout: Option<Layout>) -> Option<ImageShape> {
+    let all =
+        readings(case_shape, &Picture { width: 0, height: 0, channels: 1, pixels: Vec::new() });
+    all.iter().find(|shape| Some(shape.layout) == layout).or(all.first()).copied()
+}
+
 /// Every way to read `case_shape` as an image, the most common first.
 pub fn readings(case_shape: &[usize], example: &Picture) -> Vec<ImageShape> {
     let reading = |height, width, channels, layout| ImageShape { width, height, channels, layout };

@@ -5,16 +5,20 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Normalize, Resampler};
+use super::{Layout, Normalize, Orientation, Resampler, ValueKind};
 
 /// Preprocessing with every choice made. It displays as one line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Preprocessing {
     Image(ImageSteps),
-    /// Table rows or ready-made tensors, which reach the model as they are.
+    /// Table rows or ready-made tensors, which reach the model in its own encoding.
     #[default]
     Rows,
+    /// The same, where the user said what the numbers are.
+    Numbers {
+        values: ValueKind,
+    },
 }
 
 /// What is done to an image.
@@ -32,6 +36,8 @@ pub struct ImageSteps {
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
     pub bgr: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orient: Option<Orientation>,
 }
 
 impl ImageSteps {
@@ -48,9 +54,14 @@ impl ImageSteps {
 
 impl fmt::Display for Preprocessing {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Image(steps) = self else {
-            return formatter.write_str("none (values as they are)");
+        let steps = match self {
+            Self::Image(steps) => steps,
+            Self::Rows => return formatter.write_str("none (values as they are)"),
+            Self::Numbers { values } => return write!(formatter, "none ({values} values)"),
         };
+        if let Some(orientation) = steps.orient {
+            write!(formatter, "{orientation}, ")?;
+        }
         let ImageSteps { width, height, resampler, layout, .. } = steps;
         let fit = steps.crop.map_or("stretch".to_owned(), |fraction| format!("crop {fraction}"));
         let colours = match (steps.channels, steps.bgr) {

@@ -196,10 +196,9 @@ fn rows_convert_only_without_loss() {
         (Values::Int64(vec![1, (1 << 24) + 1]), Float32, "16777217 does not fit"),
         (Values::Int32(vec![1, 256]), Uint8, "256 does not fit"),
         (Values::Uint8(vec![1, 2]), Int8, "128 apart"),
-        (Values::Float32(vec![0.1, 0.2]), Int8, "quantized as round(value / 0.5) + 3"),
     ];
     for (values, kind, message) in table {
-        assert_refused(plain(&quantized(kind, &[1, 2], 0.5, 3), &row(&[2], values)), message);
+        assert_refused(plain(&input(kind, &[1, 2]), &row(&[2], values)), message);
     }
 }
 
@@ -210,7 +209,7 @@ fn rows_must_have_the_shape_of_the_input() {
         (&[8], &[1, 4], "takes 4 features for each case, but the data has 8"),
         (&[3], &[1, 4], "--label-column"),
         (&[2, 2], &[1, 4], "rank 1 and shape [4], but the data's have rank 2"),
-        (&[64], &[1, 8, 8, 1], "[cases, 8, 8, 1]"),
+        (&[63], &[1, 8, 8, 1], "[cases, 8, 8, 1]"),
         (&[8, 8, 3], &[1, 3, 8, 8], "Transpose the array to [cases, 3, 8, 8]"),
     ];
     for (shape, wanted, message) in table {
@@ -241,7 +240,6 @@ fn an_array_of_pixels_is_an_image_once_a_flag_asks_for_it() {
     let none = options(|options| options.normalize = Some(Normalize::None));
     let signed = quantized(Int8, &[1, 2, 2, 1], 1.0, -128);
     assert_eq!(prepared(&none, &signed, &pixels).values, Values::Int8(vec![-128, -77, 0, 127]));
-    assert!(plain(&signed, &pixels).is_err());
 }
 
 #[test]

@@ -91,7 +91,7 @@ impl Setup {
             }
         }
         let frames = match rows.iter().any(Result::is_ok) {
-            true => vec![vec![self.preprocessor.batch(&inputs)?]],
+            true => self.preprocessor.frames(&inputs)?,
             false => Vec::new(),
         };
         Ok(Batch { ids, rows, frames, filled: inputs.len() })

@@ -1,17 +1,20 @@
 //! A model and a data set, loaded and checked against each other.
 
+mod twins;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use itertools::{Either, Itertools};
 
 use super::Classifier;
 use crate::backend;
-use crate::dataset::{DataKind, DataOptions, Dataset};
-use crate::model::ModelInfo;
+use crate::dataset::{Classes, DataKind, DataOptions, Dataset, GroundTruth};
+use crate::model::{self, ModelFile, ModelInfo};
 use crate::options::ModelOptions;
 use crate::paths::Paths;
-use crate::preprocess::Preprocessor;
+use crate::preprocess::{Preprocessor, case_shape};
 use crate::record::{DataFacts, Hash, Selection};
 use crate::sample::Sample;
 
@@ -27,10 +30,21 @@ pub struct Setup {
     pub data_facts: DataFacts,
     /// Each case's class index.
     pub labels: Option<Vec<usize>>,
+    /// In place of `labels` where a case may have any number: each case's, ascending.
+    pub label_sets: Option<Vec<Vec<usize>>>,
     pub preprocessor: Preprocessor,
+    /// The decoded size of the first case.
+    pub case_bytes: u64,
+    /// Which of the outputs that the data expects is the model's chosen one.
+    expected_position: Option<usize>,
 }
 
 impl Setup {
+    /// The error that a run of this model gives whatever its data, if any.
+    pub fn accepts(options: &ModelOptions) -> Result<()> {
+        load(options).map(drop)
+    }
+
     pub fn open(options: &ModelOptions, data: &DataOptions) -> Result<Self> {
         Self::open_with(options, data, |data| Dataset::open(data).map(Arc::new))
     }
@@ -41,21 +55,37 @@ impl Setup {
         data: &DataOptions,
         open_data: impl FnOnce(&DataOptions) -> Result<Arc<Dataset>>,
     ) -> Result<Self> {
-        let file = backend::read_model(&options.path, &options.load.compute)?;
-        let mut classifier = Classifier::load(&file, options)?;
-        let data = DataOptions { features: Some(classifier.features()), ..data.clone() };
+        let (file, mut classifier) = load(options)?;
+        let mut data = data.for_model(classifier.info());
+        data.model.multi_label = options.scoring.multi_label;
         let dataset = open_data(&data)?;
-        let labels = dataset.labels(&classifier.classes, options.classes.label_offset)?;
+        ensure!(
+            dataset.kind() != DataKind::Table
+                || data.model.inputs.len() > 1
+                || data
+                    .model
+                    .columns()
+                    .is_none_or(|names| Some(names) == dataset.options().model.columns()),
+            "the two models do not name the same features in the same order: run each with --json, \
+             and compare the records"
+        );
+        let offset = options.classes.label_offset;
+        let (labels, label_sets) = match dataset.ground_truth(&classifier.classes, offset)? {
+            Some(GroundTruth::Single(labels)) => (Some(labels), None),
+            Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
+            None => (None, None),
+        };
+        if let (None, Some(folders)) = (classifier.classes.names(), dataset.folder_names()) {
+            classifier.classes = Classes::of_folders(folders, classifier.classes.count())?;
+        }
 
         let example = first_readable(&dataset)?;
         let mut preprocess = options.preprocess.clone();
-        if dataset.kind() != DataKind::Table {
+        if matches!(example, Sample::Image(_)) {
             preprocess.resampler = preprocess.resampler.or(options.default_resampler);
         }
-        let preprocessor_for = |info: &ModelInfo| {
-            let normalization = info.metadata.normalization.as_ref();
-            Preprocessor::new(&preprocess, info.input(), info.batch, normalization, &example)
-        };
+        let preprocessor_for =
+            |info: &ModelInfo| Preprocessor::for_model(&preprocess, info, &example);
         // First with the model's own shape, so that a message shows that one.
         let mut preprocessor = preprocessor_for(classifier.info())?;
 
@@ -63,21 +93,63 @@ impl Setup {
         let rows = (BATCH_VALUES / classifier.features().max(1)).min(BATCH_ROWS).min(dataset.len());
         let load = &options.load;
         let is_open = load.tensors.batch.is_none() && load.tensors.input_shape.is_none();
-        if dataset.kind() == DataKind::Table && is_open && rows > 1 && classifier.info().batch == 1
-        {
+        let info = classifier.info();
+        let is_plain = info.batch == 1 && info.inputs.len() == 1 && !info.is_stateful;
+        if dataset.kind() == DataKind::Table && is_open && is_plain && rows > 1 {
             classifier.widen(&file, load, rows);
             preprocessor = preprocessor_for(classifier.info())?;
         }
 
+        let spot_checks = Selection::spot_checks(dataset.len()).flat_map(|id| dataset.sample(id));
+        preprocessor
+            .check_defaults(spot_checks.unique_by(|(_, hash)| *hash).map(|(sample, _)| sample))?;
+
+        let of_labels =
+            labels.as_ref().map(|all| Hash::of_numbers(all.iter().map(|&one| one as u64)));
+        let of_sets = label_sets.as_ref().map(|sets| {
+            let ended =
+                sets.iter().flat_map(|set| set.iter().map(|&one| one as u64).chain([u64::MAX]));
+            Hash::of_numbers(ended)
+        });
         let data_facts = DataFacts {
             options: with_absolute_paths(data),
             kind: dataset.kind(),
             cases: dataset.len(),
             fingerprint: dataset.fingerprint(),
-            content_hash: content_hash(&dataset, classifier.features()),
-            labels: labels.as_ref().map(|all| Hash::of_numbers(all.iter().map(|&one| one as u64))),
+            content_hash: content_hash(&dataset),
+            labels: of_labels.or(of_sets),
         };
-        Ok(Self { options: options.clone(), classifier, dataset, data_facts, labels, preprocessor })
+        Ok(Self {
+            options: options.clone(),
+            expected_position: expected_position(&dataset, &file, classifier.info())?,
+            case_bytes: example.size() as u64,
+            classifier,
+            dataset,
+            data_facts,
+            labels,
+            label_sets,
+            preprocessor,
+        })
+    }
+
+    /// The real values that the data expects in the model's output for `item`, if it expects any.
+    pub fn expected_output(&self, item: usize) -> Result<Option<Vec<f32>>> {
+        let Some(position) = self.expected_position else { return Ok(None) };
+        let ModelInfo { output, batch, .. } = self.classifier.info();
+        let count = output.shape.iter().product::<usize>() / batch;
+        let expected = self.dataset.expected_outputs(item).get(position).and_then(Option::as_ref);
+        let values = expected.map(|(_, tensor)| {
+            tensor.dequantized(
+                output.quantization.filter(|_| tensor.element_type() == output.element_type),
+            )
+        });
+        values.filter(|values| values.len() == count).map(Some).with_context(|| {
+            format!(
+                "{} has no output_{position}.pb with the {count} values of output '{}'",
+                self.dataset.name(item),
+                output.name
+            )
+        })
     }
 
     /// What the user should hear about the model, the data and the preprocessing.
@@ -114,6 +186,33 @@ impl Setup {
     }
 }
 
+fn load(options: &ModelOptions) -> Result<(ModelFile, Classifier)> {
+    let file = backend::read_model(&options.path, &options.load.compute)?;
+    let classifier = Classifier::load(&file, options)?;
+    let info = classifier.info();
+    info.inputs.iter().try_for_each(|input| case_shape(input, info.batch).map(drop))?;
+    Ok((file, classifier))
+}
+
+/// Expected outputs go by name, or else by their place among the model's.
+fn expected_position(
+    dataset: &Dataset,
+    file: &ModelFile,
+    info: &ModelInfo,
+) -> Result<Option<usize>> {
+    let mut all = (0..dataset.len()).map(|id| dataset.expected_outputs(id));
+    let Some(expected) = all.find(|outputs| !outputs.is_empty()) else { return Ok(None) };
+    let name = &info.output.name;
+    let by_name =
+        expected.iter().position(|output| output.as_ref().is_some_and(|(own, _)| own == name));
+    let by_place =
+        || model::describe(file).ok()?.outputs.iter().position(|port| port.name == *name);
+    let position = by_name.or_else(by_place).or((expected.len() == 1).then_some(0));
+    position.map(Some).with_context(|| {
+        format!("the data expects several outputs, and none of them is the model's '{name}'")
+    })
+}
+
 /// A damaged first case is the run's to report or skip, if it is chosen at all.
 fn first_readable(dataset: &Dataset) -> Result<Sample> {
     let later = || (1..dataset.len()).find_map(|id| dataset.sample(id).ok());
@@ -121,18 +220,20 @@ fn first_readable(dataset: &Dataset) -> Result<Sample> {
     Ok(found.context("no case can be read")?.0)
 }
 
-/// Tells apart data sets whose names and sizes agree, without making a short run read a large one.
-fn content_hash(dataset: &Dataset, features: usize) -> Hash {
-    const VALUES_READ_WHOLE: usize = 32 << 20;
-    let length = dataset.len();
-    let is_modest =
-        dataset.kind() != DataKind::Images && length.saturating_mul(features) <= VALUES_READ_WHOLE;
+/// Tells apart data sets whose names and sizes agree. Of a folder with a file for each case only
+/// a few are read, since a board holds just those of its shard.
+fn content_hash(dataset: &Dataset) -> Hash {
+    let is_folder =
+        matches!(dataset.kind(), DataKind::Images | DataKind::Audio | DataKind::Tensors)
+            && !dataset.options().path.is_file();
+    let ids = match is_folder {
+        true => Either::Left(Selection::spot_checks(dataset.len())),
+        false => Either::Right(0..dataset.len()),
+    };
     // An unreadable case is the run's to report.
-    let hash = |id| dataset.source_hash(id).unwrap_or(0);
-    match is_modest {
-        true => Hash::of_numbers((0..length).map(hash)),
-        false => Hash::of_numbers(Selection::spot_checks(length).map(hash)),
-    }
+    let sources = ids.map(|id| dataset.source_hash(id).unwrap_or(0));
+    let flags = dataset.options().decoding_flags();
+    Hash::of_numbers(sources.chain(flags.iter().map(|word| Hash::of(word.as_bytes()).0)))
 }
 
 fn with_absolute_paths(mut data: DataOptions) -> DataOptions {

@@ -1,14 +1,19 @@
 //! Reads the text files that users save.
 
+mod literal;
+mod names;
 mod number;
 mod table;
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::literal::literal;
+pub use self::names::{attached_names, in_index_order, listed_names};
 pub use self::number::{is_number, whole_number};
 pub use self::table::{Row, Table};
 use crate::limits;
@@ -36,7 +41,11 @@ pub fn read(path: &Path) -> Result<String> {
         "{} is not UTF-8 or UTF-16 text: save it as UTF-8",
         path.display()
     );
-    Ok(text.into_owned())
+    // Text that needs no change is not copied, since it may be large.
+    Ok(match text {
+        Cow::Borrowed(whole) if whole.len() == bytes.len() => String::from_utf8(bytes)?,
+        text => text.into_owned(),
+    })
 }
 
 /// The lines that hold more than spaces and delimiters, trimmed, with their numbers from 1.

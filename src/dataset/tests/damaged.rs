@@ -1,5 +1,6 @@
 //! Seeded mutations of valid files: each is read or refused, and none panics.
 
+use super::labels_file::Entry;
 use super::*;
 
 fn mutations(original: &[u8], count: usize) -> impl Iterator<Item = Vec<u8>> {
@@ -54,10 +55,12 @@ fn mutated_lists() {
     ] {
         for bytes in mutations(original.as_bytes(), 400) {
             let text = String::from_utf8_lossy(&bytes);
-            let entries = labels_file::parse_by_file(&text, &|name| name == "1", None);
+            let entries = labels_file::parse(&text, &|name| name == "1", &DataOptions::default());
             let mut entries = entries.ok().flatten().into_iter().flatten();
-            assert!(entries.all(|entry| entry.label.place > 0 && !entry.label.text.is_empty()));
-            let labels = labels_file::parse_in_order(&text, 2, None).unwrap_or_default();
+            assert!(entries.all(|Entry { label, .. }| label.place > 0
+                && label != label::Label::of_text("", label.place)));
+            let labels =
+                labels_in_order::parse(&text, 2, &[], &DataOptions::default()).unwrap_or_default();
             assert!(labels.is_sorted_by_key(|label| label.place));
             assert!(class_names::parse(&text, 2).unwrap_or_default().len() <= text.len() + 1);
             assert!(!selection::parse_exclude_list(&text).unwrap_or_default().contains(&0));
@@ -68,7 +71,7 @@ fn mutated_lists() {
 #[test]
 fn mutated_images() {
     for (name, original) in pictures::image_fixtures() {
-        for picture in mutations(&original, 20).flat_map(|bytes| picture::decode(&bytes, false)) {
+        for picture in mutations(&original, 20).flat_map(|bytes| decode(&bytes, false)) {
             assert_eq!(
                 picture.pixels.len(),
                 picture.width * picture.height * picture.channels,

@@ -56,6 +56,10 @@ fn at(path: PathBuf) -> DataOptions {
     DataOptions { path, ..DataOptions::default() }
 }
 
+fn decode(bytes: &[u8], ignore_exif: bool) -> Result<crate::sample::Picture> {
+    picture::decode(bytes, &DataOptions { ignore_exif, ..DataOptions::default() })
+}
+
 fn unnamed(count: usize) -> Classes {
     Classes::with_offset(count, None, None, None, 0).unwrap()
 }

@@ -40,7 +40,7 @@ fn faulty_names_are_explained() {
     for (text, words) in [
         ("0 cat\n1 dog\n1 hen", "index 1 has a second name"),
         (r#"{"0": "cat", "1": "dog", "3": "hen"}"#, "index 2 has no name"),
-        ("{0: 'cat'}", "not valid JSON"),
+        ("{0: cat}", "not valid JSON"),
         (r#"{"model": "x"}"#, "id2label"),
         ("cat", "1 class names, and the model has 3 outputs"),
         ("cat\ndog", "background class that the list lacks, pass --label-offset 1"),

@@ -18,7 +18,7 @@ fn every_format_gives_pillows_pixels() {
     for (name, bytes) in image_fixtures() {
         let expected = image::open(fixture(&format!("images/expected/{name}.pnm"))).unwrap();
         let size = (expected.width() as usize, expected.height() as usize);
-        match picture::decode(&bytes, false) {
+        match decode(&bytes, false) {
             Ok(ours) if (ours.width, ours.height) == size && ours.pixels == expected.as_bytes() => {
             }
             Ok(ours) => {
@@ -46,11 +46,11 @@ fn orientation_can_be_ignored() {
 fn a_cut_off_image_never_gives_other_pixels() {
     let mut wrong = Vec::new();
     for (name, bytes) in image_fixtures() {
-        let whole = picture::decode(&bytes, true).ok();
+        let whole = decode(&bytes, true).ok();
         let lengths =
             (0..bytes.len()).filter(|length| length % 7 == 0 || length + 40 > bytes.len());
         for length in lengths {
-            if picture::decode(&bytes[..length], true).is_ok_and(|cut| Some(cut) != whole) {
+            if decode(&bytes[..length], true).is_ok_and(|cut| Some(cut) != whole) {
                 wrong.push(format!("{name} at {length} of {}", bytes.len()));
             }
         }
@@ -61,24 +61,21 @@ fn a_cut_off_image_never_gives_other_pixels() {
 #[test]
 fn a_jpeg_that_ends_early_with_its_end_marker_is_damaged() {
     let bytes = fixture_bytes("images/baseline.jpg");
-    assert_fails(
-        picture::decode(&[&bytes[..bytes.len() - 60], b"\xff\xd9"].concat(), false),
-        "cut off",
-    );
+    assert_fails(decode(&[&bytes[..bytes.len() - 60], b"\xff\xd9"].concat(), false), "cut off");
 }
 
 #[test]
 fn what_is_no_image_is_explained() {
-    assert_fails(picture::decode(b"", false), "empty");
-    assert_fails(picture::decode(b"<html>", false), "not a JPEG, PNG");
-    assert_fails(picture::decode(b"version https://git-lfs", false), "git lfs pull");
+    assert_fails(decode(b"", false), "empty");
+    assert_fails(decode(b"<html>", false), "not a JPEG, PNG");
+    assert_fails(decode(b"version https://git-lfs", false), "git lfs pull");
 }
 
 #[test]
 fn too_many_pixels_are_refused_before_decoding() {
-    assert_fails(picture::decode(b"P5 60000 60000 255 ", false), "limit");
+    assert_fails(decode(b"P5 60000 60000 255 ", false), "limit");
     let mut jpeg = fixture_bytes("images/baseline.jpg");
     let frame = jpeg.windows(2).position(|marker| marker == b"\xff\xc0").unwrap();
     jpeg[frame + 5..frame + 9].fill(0xf0);
-    assert_fails(picture::decode(&jpeg, false), "limit");
+    assert_fails(decode(&jpeg, false), "limit");
 }

@@ -6,7 +6,7 @@ use crate::tensor::Tensor;
 fn row(dataset: &Dataset, id: usize) -> Tensor {
     match dataset.sample(id).unwrap().0 {
         Sample::Row(tensor) => tensor,
-        Sample::Image(_) => panic!("a table holds rows"),
+        _ => panic!("a table holds rows"),
     }
 }
 

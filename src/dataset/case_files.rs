@@ -1,0 +1,91 @@
+//! Data sets with a file for each case: images, WAV clips or tensors.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::folder::{CaseFile, FileKind};
+use super::truth::Truth;
+use super::wav::Clips;
+use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, picture, raw};
+use crate::limits;
+use crate::sample::Sample;
+
+/// The cases in `files`, which `list` may have named.
+pub fn cases(
+    files: Vec<CaseFile>,
+    truth: Option<Truth>,
+    list: Option<&Path>,
+    options: &DataOptions,
+) -> Cases {
+    let paths = files.iter().map(|file| &*file.path);
+    let clips =
+        Clips::new(paths.filter(|path| FileKind::of(path) == Some(FileKind::Clip)), options);
+    let source = CaseFiles { files, list: list.map(Into::into), clips, options: options.clone() };
+    Cases { source: Box::new(source), truth }
+}
+
+#[derive(Debug)]
+struct CaseFiles {
+    files: Vec<CaseFile>,
+    list: Option<PathBuf>,
+    clips: Clips,
+    options: DataOptions,
+}
+
+impl CaseFiles {
+    /// An image is told by its content, so it may have any name.
+    fn kind_of(&self, file: &CaseFile) -> FileKind {
+        let other = if self.options.raw_type.is_some() { FileKind::Raw } else { FileKind::Image };
+        FileKind::of(&file.path).unwrap_or(other)
+    }
+}
+
+impl CaseReader for CaseFiles {
+    fn kind(&self) -> DataKind {
+        match self.files.first().map(|file| self.kind_of(file)) {
+            Some(FileKind::Clip) => DataKind::Audio,
+            Some(FileKind::Raw | FileKind::Array) => DataKind::Tensors,
+            _ => DataKind::Images,
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.files.len()
+    }
+
+    fn name(&self, index: usize) -> String {
+        self.files[index].name.clone()
+    }
+
+    fn size(&self, index: usize) -> u64 {
+        self.files[index].size
+    }
+
+    fn read(&self, index: usize) -> Result<Vec<u8>> {
+        let file @ CaseFile { path, size, .. } = &self.files[index];
+        ensure!(
+            *size <= limits::IMAGE_FILE_BYTES,
+            "{} is larger than the limit of {} MiB for {}",
+            path.display(),
+            limits::IMAGE_FILE_BYTES >> 20,
+            if self.kind_of(file) == FileKind::Image { "an image file" } else { "one case's file" }
+        );
+        std::fs::read(path).with_context(|| cannot_read(path))
+    }
+
+    fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample> {
+        let file = &self.files[index];
+        let sample = match self.kind_of(file) {
+            FileKind::Image => picture::decode(&bytes, &self.options).map(Sample::Image),
+            FileKind::Clip => self.clips.decode(&bytes),
+            FileKind::Raw => raw::decode(bytes, self.options.raw_type, &self.options.model),
+            FileKind::Array => raw::decode_npy(bytes),
+        };
+        sample.with_context(|| cannot_read(&file.path))
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.files.iter().map(|file| file.path.clone()).chain(self.list.clone()).collect()
+    }
+}

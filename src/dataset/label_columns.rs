@@ -1,0 +1,166 @@
+//! The columns of a table that hold labels: one column, or a column of 0 and 1 for each class.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+use super::label::{Given, Label};
+use super::{DataOptions, ModelNeeds};
+use crate::suggest::did_you_mean;
+use crate::text::{Row, excerpt, whole_number};
+
+/// Headings of a column of labels, the likeliest first.
+pub const HEADINGS: [&str; 10] = [
+    "label",
+    "labels",
+    "target",
+    "class",
+    "class_id",
+    "classid",
+    "class_name",
+    "ground_truth",
+    "category",
+    "species",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LabelColumns {
+    One(usize),
+    /// With their headings, which may be empty.
+    Indicators(Vec<usize>, Arc<[String]>),
+}
+
+impl LabelColumns {
+    fn of(columns: Vec<usize>, header: Option<&Row>) -> Self {
+        let heading = |&at: &usize| header.map(|row| row.cells[at].clone()).unwrap_or_default();
+        let headings = columns.iter().map(heading).collect();
+        Self::Indicators(columns, headings)
+    }
+
+    /// What `--label-column` means: a heading, a number from 1, or several with commas between them.
+    pub fn chosen(name: &str, header: Option<&Row>, width: usize) -> Result<Self> {
+        let column = |name: &str| {
+            let by_number = || name.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < width);
+            let found = header.and_then(|header| header.position(name)).or_else(by_number);
+            found.with_context(|| match header {
+                Some(Row { cells, .. }) => format!(
+                    "there is no column '{name}' among {}.{}",
+                    excerpt(&cells.join(", ")),
+                    did_you_mean(name, cells.iter().map(String::as_str))
+                ),
+                None => format!(
+                    "there is no header to find '{name}' in: --label-column also takes 1 to {width}"
+                ),
+            })
+        };
+        match column(name) {
+            Err(_) if name.contains(',') => {
+                Ok(Self::of(name.split(',').map(|name| column(name.trim())).try_collect()?, header))
+            }
+            one => one.map(Self::One),
+        }
+    }
+
+    /// Those of `columns` that hold only 0 and 1 in `rows`, if they could be one for each class.
+    pub fn indicators(
+        columns: &[usize],
+        header: Option<&Row>,
+        rows: &[Row],
+        needs: &ModelNeeds,
+    ) -> Option<Self> {
+        let is_binary = |&at: &usize| rows.iter().all(|row| bit(&row.cells[at]).is_some());
+        let binary = columns.iter().copied().filter(is_binary).collect_vec();
+        // Headings are checked against the class names later.
+        let fits = needs.could_be_classes(binary.len()) || header.is_some() && binary.len() > 2;
+        (fits && !rows.is_empty()).then(|| Self::of(binary, header))
+    }
+
+    /// The labels in a table of nothing else but `keys`, the columns that tell the cases apart.
+    pub fn beside(
+        keys: &[usize],
+        header: Option<&Row>,
+        rows: &[Row],
+        options: &DataOptions,
+    ) -> Result<Option<Self>> {
+        let width = header.or(rows.first()).map_or(0, |row| row.cells.len());
+        // pandas numbers the rows in a column without a heading.
+        let is_unnamed = |at: usize| header.is_some_and(|row| row.cells[at].is_empty());
+        let others = (0..width).filter(|&at| !keys.contains(&at) && !is_unnamed(at)).collect_vec();
+        let indicators = Self::indicators(&others, header, rows, &options.model);
+        if let Some(name) = &options.label_column {
+            let chosen = Self::chosen(name, header, width)?;
+            if let (Self::One(at), Some(Self::Indicators(all, _))) = (&chosen, &indicators) {
+                ensure!(
+                    all.len() < 3 || options.model.outputs != Some(all.len()) || !all.contains(at),
+                    "'{name}' is one of {} columns of 0 and 1, which are the labels together: leave \
+                     out --label-column",
+                    all.len()
+                );
+            }
+            return Ok(Some(chosen));
+        }
+        let headed = header.and_then(label_heading).filter(|at| !keys.contains(at));
+        let only = others.iter().copied().exactly_one().ok();
+        let after_count = others
+            .get(..2)
+            .filter(|_| header.is_none())
+            .and_then(|pair| counts_the_classes(rows, pair[0], pair[1]).then_some(pair[1]));
+        Ok(headed.or(only).or(after_count).map(Self::One).or(indicators))
+    }
+
+    pub fn contains(&self, column: usize) -> bool {
+        match self {
+            Self::One(only) => *only == column,
+            Self::Indicators(all, _) => all.contains(&column),
+        }
+    }
+
+    pub fn label(&self, row: &Row) -> Result<Label> {
+        let given = match self {
+            Self::One(at) => Given::Text(row.cells[*at].clone()),
+            Self::Indicators(columns, headings) => {
+                let mut ones = Vec::new();
+                for (place, cell) in columns.iter().map(|&at| &row.cells[at]).enumerate() {
+                    let is_one = bit(cell).with_context(|| {
+                        format!(
+                            "line {}: {} stands in a column of 0 and 1",
+                            row.line,
+                            excerpt(cell)
+                        )
+                    })?;
+                    ones.extend(is_one.then_some(place));
+                }
+                Given::Indicators(ones, Arc::clone(headings))
+            }
+        };
+        Ok(Label { given, place: row.line })
+    }
+}
+
+/// MLPerf Tiny's lists give the number of classes before each label.
+fn counts_the_classes(rows: &[Row], counts: usize, labels: usize) -> bool {
+    let count = rows.iter().map(|row| whole_number(&row.cells[counts])).all_equal_value();
+    count.ok().flatten().filter(|&count| count >= 2).is_some_and(|count| {
+        let is_class = |label| (0..count).contains(&label);
+        rows.iter().all(|row| whole_number(&row.cells[labels]).is_some_and(is_class))
+    })
+}
+
+/// The column of `header` whose heading announces labels.
+pub fn label_heading(header: &Row) -> Option<usize> {
+    HEADINGS.iter().find_map(|heading| header.position(heading))
+}
+
+/// pandas writes one-hot columns as words.
+pub fn truth_value(cell: &str) -> Option<f64> {
+    ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|bit| bit as f64)
+}
+
+fn bit(cell: &str) -> Option<bool> {
+    match truth_value(cell).map(|bit| bit as i64).or_else(|| whole_number(cell))? {
+        0 => Some(false),
+        1 => Some(true),
+        _ => None,
+    }
+}

@@ -1,0 +1,148 @@
+//! A labels file that names no files: a label for each case in order, or by the cases' ids.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+
+use super::ids::{Ids, is_unnamed, may_be_id};
+use super::label::Label;
+use super::label_columns::{HEADINGS, LabelColumns, label_heading};
+use super::labels_file::ensure_short;
+use super::truth::Truth;
+use super::{DataOptions, arrays, cannot_read, extension, idx};
+use crate::text::{self, Row, Table, is_number, unquote, whole_number};
+
+/// One label for each of `count` cases, which may have `ids`.
+pub fn read(path: &Path, count: usize, ids: &[Ids], options: &DataOptions) -> Result<Truth> {
+    let truth = if extension(path) == "npy" {
+        arrays::read_labels(path)
+    } else if idx::holds_labels(path) {
+        idx::read_labels(path)
+    } else {
+        parse(&text::read(path)?, count, ids, options).map(|labels| Truth::of_lines(path, labels))
+    };
+    truth.with_context(|| cannot_read(path))?.for_cases(count)
+}
+
+/// The cells of the first row of the labels file, if that is a table.
+pub fn headings(path: &Path) -> Vec<String> {
+    let text = text::read(path).unwrap_or_default();
+    let first = Table::new(&text).rows().next().and_then(Result::ok);
+    first.map(|row| row.cells).filter(|cells| cells.len() > 1).unwrap_or_default()
+}
+
+/// The labels, without a title or header if that leaves `count` of them.
+pub fn parse(text: &str, count: usize, ids: &[Ids], options: &DataOptions) -> Result<Vec<Label>> {
+    ensure_short(text)?;
+    if let Some(labels) = from_table(&Table::new(text), count, ids, options)? {
+        return Ok(labels);
+    }
+    let mut lines = text::lines(text).map(|(place, line)| (place, unquote(line))).collect_vec();
+    let words = lines.iter().take_while(|(_, line)| !is_number(line)).count();
+    let is_heading = |line: &str| {
+        let mut names = HEADINGS.iter().copied().chain(options.label_column.as_deref());
+        names.any(|name| line.eq_ignore_ascii_case(name))
+    };
+    let excess = lines.len().saturating_sub(count);
+    // pandas heads a Series that has no name with 0.
+    let is_series =
+        excess == 1 && lines[0].1 == "0" && lines[1..].iter().all(|(_, line)| !is_number(line));
+    // A header must not stand in for a missing label.
+    if excess > 0 && (words == excess || is_series || is_heading(&lines[excess - 1].1)) {
+        lines.drain(..excess);
+    }
+    Ok(lines.into_iter().map(|(place, line)| Label::of_text(line, place)).collect())
+}
+
+/// The labels in a table of several columns, or `None` if the text is a list of lines.
+fn from_table(
+    table: &Table,
+    count: usize,
+    ids: &[Ids],
+    options: &DataOptions,
+) -> Result<Option<Vec<Label>>> {
+    let Some(Ok(first)) = table.rows().next() else { return Ok(None) };
+    let width = first.cells.len();
+    let is_key = |cell: &String| {
+        is_unnamed(cell)
+            || may_be_id(cell)
+            || ids.iter().any(|ids| ids.heading == cell.to_lowercase())
+    };
+    let chosen = options.label_column.as_deref().filter(|name| !is_number(name));
+    let is_headed = label_heading(&first).or_else(|| first.position(chosen?)).is_some()
+        || first.cells.iter().any(is_key);
+    let rows: Vec<Row> = match table.rows().try_collect() {
+        _ if width < 2 => return Ok(None),
+        Err(error) if is_headed => return Err(error),
+        Err(_) => return Ok(None),
+        Ok(rows) => rows,
+    };
+    let all = (0..width).collect_vec();
+    let are_indicators = |rows| {
+        LabelColumns::indicators(&all, None, rows, &options.model)
+            .is_some_and(|found| all.iter().all(|&at| found.contains(at)))
+    };
+    let are_numbered = |rows: &[Row]| {
+        let mut numbers = Ids::new("");
+        rows.iter().for_each(|row| numbers.push(&row.cells[0]));
+        numbers.first_out_of_turn().is_none()
+    };
+    let counts_up = first.cells.iter().zip(0..).all(|(cell, at)| whole_number(cell) == Some(at));
+    let is_header = is_headed
+        || rows.len() == count + 1
+            && (counts_up || !first.cells.iter().any(|cell| is_number(cell)))
+            && (are_indicators(&rows[1..]) || are_numbered(&rows[1..]));
+    let (header, rows) = if is_header { (Some(&first), &rows[1..]) } else { (None, &rows[..]) };
+
+    let mut keys = header.iter().flat_map(|row| row.cells.iter().positions(is_key)).collect_vec();
+    if keys.is_empty() && !are_indicators(rows) {
+        if header.is_none() && !are_numbered(rows) {
+            return Ok(None);
+        }
+        let labels = header
+            .and_then(|row| chosen.and_then(|name| row.position(name)).or(label_heading(row)));
+        keys.push(usize::from(labels == Some(0)));
+    }
+    // The flag may be meant for the table of features.
+    let is_ours = |name: &String| LabelColumns::chosen(name, header, width).is_ok();
+    let label_column = options.label_column.clone().filter(is_ours);
+    let columns = LabelColumns::beside(
+        &keys,
+        header,
+        rows,
+        &DataOptions { label_column, ..options.clone() },
+    )?;
+    let columns =
+        columns.context("several columns could hold the labels: choose one with --label-column")?;
+    let labels: Vec<Label> = rows.iter().map(|row| columns.label(row)).try_collect()?;
+    let column = |at: usize| {
+        let mut ids = Ids::new(header.map_or("", |row| &row.cells[at]));
+        rows.iter().for_each(|row| ids.push(&row.cells[at]));
+        ids
+    };
+    let keys = keys.into_iter().filter(|&at| !columns.contains(at)).map(column).collect_vec();
+    matched(labels, &keys, ids).map(Some)
+}
+
+/// `labels`, whose ids are `keys`, in the order of the cases, whose ids are `ids`.
+fn matched(labels: Vec<Label>, keys: &[Ids], ids: &[Ids]) -> Result<Vec<Label>> {
+    let pairs = ids.iter().cartesian_product(keys).collect_vec();
+    // A column with a name says more than row numbers do.
+    let alike = pairs.iter().filter(|(ids, keys)| ids.heading == keys.heading);
+    if let Some((ids, keys)) = alike.min_by_key(|(ids, _)| ids.heading.is_empty()) {
+        return ids.join(keys, &labels);
+    }
+    if let Some(joined) = pairs.iter().find_map(|(ids, keys)| ids.join(keys, &labels).ok()) {
+        return Ok(joined);
+    }
+    // Ids out of order would pair labels with the wrong cases.
+    match keys.iter().map(Ids::first_out_of_turn).min().flatten() {
+        Some(row) => bail!(
+            "line {} has neither the name of a file in the data folder, an id that the features \
+             have, nor the next row number",
+            labels[row].place
+        ),
+        None => Ok(labels),
+    }
+}

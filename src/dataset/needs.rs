@@ -1,0 +1,57 @@
+//! What a model takes and gives, as far as that decides how its data is read.
+
+use crate::model::ModelInfo;
+use crate::preprocess::case_shape;
+use crate::tensor::TensorInfo;
+
+/// Empty where data is only listed, without a model.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ModelNeeds {
+    /// Each with the shape of one case.
+    pub inputs: Vec<TensorInfo>,
+    /// The values that the output has for each case.
+    pub outputs: Option<usize>,
+    pub feature_names: Option<Vec<String>>,
+    pub sample_rate: Option<u32>,
+    /// Whether a case may be a sequence of inputs.
+    pub streams: bool,
+    /// Whether the user says that a case may have any number of labels.
+    pub multi_label: bool,
+}
+
+impl ModelNeeds {
+    pub fn of(info: &ModelInfo) -> Self {
+        let of_case = |input: &TensorInfo| TensorInfo {
+            // A shape that has no cases is the preprocessor's to refuse.
+            shape: case_shape(input, info.batch).unwrap_or_default(),
+            ..input.clone()
+        };
+        Self {
+            inputs: info.inputs.iter().map(of_case).collect(),
+            outputs: Some(info.output.shape.iter().product::<usize>() / info.batch.max(1)),
+            feature_names: info.metadata.feature_names.clone(),
+            sample_rate: info.metadata.sample_rate,
+            streams: info.is_stateful && info.batch == 1,
+            multi_label: false,
+        }
+    }
+
+    /// The values that the model takes for each case.
+    pub fn features(&self) -> usize {
+        self.inputs.iter().map(|input| input.shape.iter().product::<usize>()).sum()
+    }
+
+    /// The columns of a table that the model takes by name, in its order.
+    pub fn columns(&self) -> Option<Vec<&str>> {
+        let names: Vec<_> = match (&self.feature_names, &self.inputs[..]) {
+            (_, [_, _, ..]) => self.inputs.iter().map(|input| &*input.name).collect(),
+            (names, _) => names.as_ref()?.iter().map(String::as_str).collect(),
+        };
+        (names.len() == self.features()).then_some(names)
+    }
+
+    /// Whether `count` columns could be one for each class, perhaps but for a background class.
+    pub fn could_be_classes(&self, count: usize) -> bool {
+        count >= 2 && self.outputs.is_none_or(|outputs| outputs.abs_diff(count) <= 1)
+    }
+}
