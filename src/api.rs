@@ -1,121 +1,135 @@
-//! The library's public face: one run, without the command line.
+//! The library's public face: a run and a comparison, without the command line.
 
+mod comparison;
+mod results;
+
+use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::files::{Content, OutputFile, claim};
-use crate::options::Job;
-use crate::record::Record;
+use clap::{Args, Command, FromArgMatches};
+use itertools::Itertools;
+
+pub use self::comparison::Comparison;
+pub use self::results::{CaseResult, CheckResult, Latency, Results};
+use crate::options::{Job, OutputOptions};
+use crate::outputs::Recording;
 use crate::run::Run;
 
 /// A classifier and the data to test it on. Each setting is the flag of `boardcheck run` that
 /// has its name, with the same default.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Evaluation(Job);
+pub struct Evaluation {
+    model: PathBuf,
+    flags: Vec<OsString>,
+}
+
+#[derive(Args)]
+struct RunFlags {
+    #[command(flatten)]
+    job: Job,
+    #[command(flatten)]
+    outputs: OutputOptions,
+}
 
 impl Evaluation {
     /// Takes a TFLite or ONNX file, and anything that `--data-dir` takes.
     pub fn new(model: impl Into<PathBuf>, data: impl Into<PathBuf>) -> Self {
-        let mut job = Job::default();
-        job.model.path = model.into();
-        job.data.path = data.into();
-        Self(job)
+        Self { model: model.into(), flags: Vec::new() }.option("data-dir", data.into())
+    }
+
+    /// Sets any option of `boardcheck run` but `--board`, as in `.option("threshold", "0.3")`.
+    /// A mistake is reported by [`Self::run`].
+    pub fn option(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut word = long(name);
+        word.extend(["=".as_ref(), value.as_ref()]);
+        self.flags.push(word);
+        self
+    }
+
+    /// Sets an option that takes no value, as in `.flag("bgr")`.
+    pub fn flag(mut self, name: &str) -> Self {
+        self.flags.push(long(name));
+        self
     }
 
     /// Reads the ground truth from a file.
-    pub fn labels(mut self, file: impl Into<PathBuf>) -> Self {
-        self.0.data.labels = Some(file.into());
-        self
+    pub fn labels(self, file: impl Into<PathBuf>) -> Self {
+        self.option("labels", file.into())
     }
 
     /// Reads a name for each of the model's outputs from a file.
-    pub fn class_names(mut self, file: impl Into<PathBuf>) -> Self {
-        self.0.model.classes.class_names = Some(file.into());
-        self
+    pub fn class_names(self, file: impl Into<PathBuf>) -> Self {
+        self.option("class-names", file.into())
     }
 
     /// Adds `offset` to every numeric label: 1 for a model with a background class.
-    pub fn label_offset(mut self, offset: i64) -> Self {
-        self.0.model.classes.label_offset = offset;
-        self
+    pub fn label_offset(self, offset: i64) -> Self {
+        self.option("label-offset", offset.to_string())
     }
 
     /// Keeps this central fraction of each image's shorter side, instead of stretching the image.
-    pub fn crop(mut self, fraction: f64) -> Self {
-        self.0.model.preprocess.crop = Some(fraction);
-        self
+    pub fn crop(self, fraction: f64) -> Self {
+        self.option("crop", fraction.to_string())
     }
 
     /// Maps each pixel to `(pixel - mean) / std`. Each takes one value, or one a channel.
     pub fn mean_and_std(mut self, mean: &[f32], std: &[f32]) -> Self {
-        self.0.model.preprocess.mean = Some(mean.to_vec());
-        self.0.model.preprocess.std = Some(std.to_vec());
-        self
+        // These two flags add to their earlier values, and this method replaces them.
+        let is_earlier = |word: &[u8]| word.starts_with(b"--mean=") || word.starts_with(b"--std=");
+        self.flags.retain(|word| !is_earlier(word.as_encoded_bytes()));
+        self.option("mean", mean.iter().join(",")).option("std", std.iter().join(","))
     }
 
     /// Runs only the first `count` cases.
-    pub fn iterations(mut self, count: usize) -> Self {
-        self.0.cases.selection.first = Some(count);
-        self
+    pub fn iterations(self, count: usize) -> Self {
+        self.option("iterations", count.to_string())
     }
 
-    /// Runs the cases on all cores.
+    /// Runs the cases on all cores. A gate that fails is no error: see [`Results::passed`].
     ///
     /// # Errors
     ///
-    /// If the model or the data cannot be read, or they do not fit each other.
+    /// If an option is wrong, if the model or the data cannot be read, or if they do not fit each
+    /// other.
     pub fn run(&self) -> Result<Results, Error> {
-        let run = Run::prepare(&self.0).map_err(Error)?;
-        Ok(Results { record: run.record().map_err(Error)?, inputs: run.input_files() })
+        self.results().map_err(Error)
+    }
+
+    fn results(&self) -> anyhow::Result<Results> {
+        let RunFlags { job, outputs } = parse(&self.flags)?;
+        let mut job = outputs.complete(job);
+        job.model.path.clone_from(&self.model);
+        let run = Run::prepare(&job)?;
+        let inputs = run.input_files();
+        // Without files to write or a baseline to read, the run leaves no trace on disk.
+        if outputs == OutputOptions::default() && job.gates.baseline.is_none() {
+            return Ok(Results { record: run.record()?, inputs });
+        }
+        let recording = Recording::check(&outputs, &job)?;
+        recording.protect(&inputs)?;
+        let record = recording.record(|resume, emit| run.execute(resume, emit), |_, _| Ok(()))?;
+        Ok(Results { record, inputs })
     }
 }
 
-/// What an [`Evaluation`] found.
-#[derive(Clone, Debug)]
-pub struct Results {
-    record: Record,
-    inputs: Vec<PathBuf>,
+fn long(name: &str) -> OsString {
+    format!("--{}", name.trim_start_matches('-').replace('_', "-")).into()
 }
 
-impl Results {
-    /// Top-1 accuracy from 0 to 1, or `None` if the data has no labels.
-    pub fn accuracy(&self) -> Option<f64> {
-        self.record.accuracy()
-    }
-
-    /// Every case, in the data's order.
-    pub fn cases(&self) -> impl ExactSizeIterator<Item = CaseResult<'_>> {
-        self.record.cases.iter().map(|case| CaseResult {
-            name: &case.name,
-            label: case.label,
-            prediction: case.prediction(),
-        })
-    }
-
-    /// Writes the run record, as `--json` does.
-    ///
-    /// # Errors
-    ///
-    /// If the file cannot be written, or is one that the run read.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let file =
-            OutputFile::new(Content::Json(Record::KIND.name), path.as_ref()).map_err(Error)?;
-        claim([&file], &self.inputs).map_err(Error)?;
-        file.write(|out| self.record.write(out)).map_err(Error)
-    }
-}
-
-/// One test case's result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CaseResult<'a> {
-    /// The case's path below the data folder, or its file and row.
-    pub name: &'a str,
-    /// The true class, if the data has labels.
-    pub label: Option<usize>,
-    /// The first class with the highest score, or `None` if a score is NaN or infinite.
-    pub prediction: Option<usize>,
+/// Reads flags with the command line's own parser, so that the two cannot drift apart.
+fn parse<Flags: Args + FromArgMatches>(
+    words: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+) -> anyhow::Result<Flags> {
+    let bare = Command::new("boardcheck").no_binary_name(true).disable_help_flag(true);
+    let matches = Flags::augment_args(bare).args_override_self(true).try_get_matches_from(words);
+    matches.and_then(|matches| Flags::from_arg_matches(&matches)).map_err(|error| {
+        let message = error.render().to_string();
+        let finding = message.lines().take_while(|line| !line.starts_with("Usage:"));
+        let finding = finding.map(str::trim).filter(|line| !line.is_empty()).join("; ");
+        anyhow::anyhow!("{}", finding.trim_start_matches("error: "))
+    })
 }
 
 /// Why a job could not be done. Its message names the cause and the remedy.

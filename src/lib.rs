@@ -21,6 +21,26 @@
 //!     Ok(())
 //! }
 //! ```
+//!
+//! [`Evaluation::option`] takes every other option, gates included, and [`Results::compare`] says
+//! what changed between two runs:
+//!
+//! ```
+//! use boardcheck::Evaluation;
+//!
+//! fn main() -> Result<(), boardcheck::Error> {
+//!     let run = |model: &str| Evaluation::new(model, "testdata/digits").option("min-recall", "80%").run();
+//!     let (float, int8) = (run("testdata/digits-float.tflite")?, run("testdata/digits-int8.tflite")?);
+//!     println!("{:?} a case", int8.latency().median);
+//!
+//!     let comparison = float.compare(&int8, &["--max-drop", "1%"])?;
+//!     for case in comparison.broken() {
+//!         println!("{} broke: {:?}", case.name, case.best_scores().next());
+//!     }
+//!     assert!(comparison.passed());
+//!     Ok(())
+//! }
+//! ```
 
 mod api;
 mod backend;
@@ -62,6 +82,8 @@ mod values;
 mod verify;
 mod wire;
 
-pub use api::{CaseResult, Error, Evaluation, Results};
+pub use api::{CaseResult, CheckResult, Comparison, Error, Evaluation, Latency, Results};
 #[doc(hidden)]
 pub use cli::run_command_line;
+#[doc(hidden)]
+pub use host::Allocator;

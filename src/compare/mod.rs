@@ -13,7 +13,6 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-#[cfg(any(fuzzing, test))]
 pub use self::cases::records;
 pub use self::plan::{Job, Plan, SideInput};
 

@@ -75,5 +75,5 @@ pub fn guessed_normalization(record: &Record) -> Option<Check> {
         record.header.classes.describe(record.collapsed_class()?),
         record.header.preprocessing
     );
-    Some(Check::new("normalization", false, message))
+    Some(Check::new(Check::NORMALIZATION, false, message))
 }

@@ -120,7 +120,8 @@ impl Sample {
         check.undecided = true;
         check.passed &= self.confidence.is_none();
         check.message += &format!(
-            "; undecided: on {} cases the {}% interval is {:.2} to {:.2}{unit}, and {}",
+            "{}on {} cases the {}% interval is {:.2} to {:.2}{unit}, and {}",
+            Check::UNDECIDED,
             self.cases,
             hundredths(level),
             low * 100.0,

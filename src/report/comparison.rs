@@ -5,31 +5,40 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
+use super::cases::small_number;
 use super::comparison_layers;
-use super::terminal::{backend_line, class, counted, percent, plain, write_checks, write_list};
+use super::review::{self, Review};
+use super::terminal::{backend_line, capped, counted, percent, plain, write_checks, write_table};
 use crate::metrics::{Deviation, share};
-use crate::record::comparison::{
-    Accuracy, ClassChange, Comparison, Flip, FlipKind, Outputs, Scope,
-};
-use crate::record::{Case, ClassList, Header, TOP};
+use crate::record::Header;
+use crate::record::comparison::{Accuracy, Comparison, FlipKind, Outputs, Scope};
 
-/// The most lines in each list.
-const LISTED: usize = 10;
+/// The most labels whose operating points are shown.
+const LISTED_POINTS: usize = 3;
 
 /// Writes the whole summary.
 pub fn write(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
+    let has_figures = comparison.has_figures();
+    if has_figures {
+        let review = Review::of_comparison(comparison, &comparison.checks);
+        writeln!(out, "{}", plain(&review.headline))?;
+        write_table(out, "From A to B", &review.rows())?;
+        let title = capped("Operating point", LISTED_POINTS, comparison.operating_points.len());
+        write_table(out, &title, &review::operating_points(comparison, LISTED_POINTS))?;
+        for (title, lines) in &review.lists {
+            writeln!(out, "\n{title}")?;
+            lines.iter().try_for_each(|line| writeln!(out, "  {}", plain(line)))?;
+        }
+        writeln!(out)?;
+    }
     let mut table = TabWriter::new(&mut *out);
     write_side(&mut table, "A", &comparison.a, &comparison.b)?;
     write_side(&mut table, "B", &comparison.b, &comparison.a)?;
-    write_figures(&mut table, comparison)?;
+    writeln!(table, "Data\t{}", plain(&data_line(comparison)))?;
+    if has_figures {
+        write_figures(&mut table, comparison)?;
+    }
     table.flush()?;
-
-    write_list(out, "Flipped cases, the gravest first", LISTED, &comparison.flips, |flip| {
-        flip_line(flip, comparison)
-    })?;
-    write_list(out, "Classes, the worst first", LISTED, &comparison.per_class, |change| {
-        class_line(change, &comparison.a.classes)
-    })?;
     if let Some(layers) = &comparison.layers {
         comparison_layers::write(out, layers)?;
     }
@@ -50,14 +59,13 @@ fn write_side(out: &mut dyn Write, side: &str, header: &Header, other: &Header) 
 
 fn write_figures(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
     let Comparison { cases, agreeing, .. } = comparison;
-    writeln!(out, "Data\t{}", plain(&data_line(comparison)))?;
     match &comparison.accuracy {
         Some(accuracy) => write_accuracy(out, accuracy, *cases)?,
-        None => writeln!(out, "Accuracy\tunknown: the data has no labels (see --labels)")?,
+        None => writeln!(out, "Accuracy\tunknown: the data has no labels")?,
     }
     writeln!(out, "Agreement\t{} ({agreeing} of {cases})", percent(share(*agreeing, *cases)))?;
     if !comparison.flips.is_empty() {
-        let kinds = comparison.flips.iter().map(|flip| flip.kind).dedup_with_count();
+        let kinds = comparison.flips.iter().map(|flip| flip.kind).sorted().dedup_with_count();
         let kinds = kinds.map(|(count, kind)| match kind {
             FlipKind::NotFinite => format!("{count} {kind}"),
             _ => counted(count, &kind.to_string()),
@@ -71,11 +79,12 @@ fn write_figures(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
 }
 
 /// The data, and how much of it was compared.
-pub(super) fn data_line(Comparison { a, cases, .. }: &Comparison) -> String {
+pub(super) fn data_line(Comparison { a, cases, skipped, .. }: &Comparison) -> String {
     let path = a.data.options.path.display();
+    let skipped = if *skipped > 0 { format!(", and {skipped} skipped") } else { String::new() };
     match a.data.cases {
-        all if *cases < all => format!("{path}, {cases} of its {all} cases"),
-        _ => format!("{path}, {}", counted(*cases, "case")),
+        all if *cases < all => format!("{path}, {cases} of its {all} cases{skipped}"),
+        _ => format!("{path}, {}{skipped}", counted(*cases, "case")),
     }
 }
 
@@ -114,7 +123,11 @@ pub(super) fn outputs_line(Outputs { scope, deviation }: &Outputs) -> String {
         small_number(mean_error),
         cosine.map_or("-".into(), |cosine| format!("{cosine:.6}")),
         sqnr(deviation),
-        if *scope == Scope::Top5 { " (over the top five, as a record keeps no more)" } else { "" }
+        if *scope == Scope::Top5 {
+            " (over the best scores, as the records keep no more)"
+        } else {
+            ""
+        }
     )
 }
 
@@ -124,47 +137,5 @@ pub fn sqnr(deviation: &Deviation) -> String {
         _ if deviation.not_finite > 0 => "not finite".into(),
         Some(decibels) => format!("{decibels:.1} dB"),
         None => "exact".into(),
-    }
-}
-
-/// With an exponent where decimals would round it to nothing.
-fn small_number(value: f64) -> String {
-    if value == 0.0 || value >= 0.001 { format!("{value:.4}") } else { format!("{value:.1e}") }
-}
-
-fn flip_line(flip: &Flip, Comparison { a, b, .. }: &Comparison) -> String {
-    let side = |case: &Case, margin: Option<f32>, classes: &ClassList| {
-        let Some(predicted) = case.prediction() else { return "nothing".into() };
-        // A rival outside the best five has the margin of the fifth.
-        let to_fifth = case.top5.get(TOP - 1).map(|fifth| case.top5[0].score - fifth.score);
-        let bound = if classes.count > TOP && margin == to_fifth { " or more" } else { "" };
-        let margin = margin.map(|margin| format!(" by {}{bound}", small_number(margin.into())));
-        format!("{}{}", class(classes, predicted), margin.unwrap_or_default())
-    };
-    let outcome = match (flip.a.label, flip.a.is_correct(), flip.b.is_correct()) {
-        (None, ..) => "",
-        (_, true, _) => ", A is right",
-        (_, _, true) => ", B is right",
-        _ => ", both are wrong",
-    };
-    format!(
-        "case {} ({}): A says {}, B says {}: {}{outcome}",
-        flip.a.id,
-        plain(&flip.a.name),
-        side(&flip.a, flip.a_margin, &a.classes),
-        side(&flip.b, flip.b_margin, &b.classes),
-        flip.kind
-    )
-}
-
-fn class_line(change: &ClassChange, classes: &ClassList) -> String {
-    let ClassChange { cases, flipped, .. } = change;
-    let name = class(classes, change.class);
-    match change.a_correct.zip(change.b_correct) {
-        Some((a, b)) => format!(
-            "{name}: {a} to {b} correct of {cases} ({:+}), {flipped} flipped",
-            b as i64 - a as i64
-        ),
-        None => format!("{name}: B changes {flipped} of A's {cases} predictions"),
     }
 }

@@ -5,8 +5,12 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 use tabwriter::{Alignment, TabWriter};
 
+use super::cases;
+pub use super::cases::top_line;
+use super::figures::{self, Row};
+use super::review::Review;
 use crate::metrics::{Confusion, share, wilson_interval};
-use crate::record::{Case, Check, ClassList, Fault, Header, Record, Score, TOP};
+use crate::record::{Check, ClassList, Header, Record, Summary, TOP};
 
 /// The most classes for a confusion matrix and a per-class table.
 const MATRIX_CLASSES: usize = 20;
@@ -16,36 +20,40 @@ const LISTED_MISTAKES: usize = 5;
 
 /// Writes the whole summary.
 pub fn write(out: &mut dyn Write, record: &Record) -> Result<()> {
+    let (header, summary) = (&record.header, record.summary());
+    // Figures that tell only of a wrong guess would be taken for the model's.
+    let has_figures = record.collapsed_class().is_none();
     let mut table = TabWriter::new(&mut *out);
-    write_settings(&mut table, &record.header)?;
-    write_figures(&mut table, record)?;
+    write_settings(&mut table, header)?;
+    if let Some(rule) = figures::scoring(record) {
+        writeln!(table, "Prediction\t{}", plain(&rule))?;
+    }
+    write_cases(&mut table, header, &summary)?;
+    if has_figures {
+        write_figures(&mut table, record, &summary)?;
+    }
+    write_latency(&mut table, header, &summary)?;
     table.flush()?;
 
-    let classes = &record.header.classes;
-    if record.has_labels() {
-        let confusion = record.confusion();
-        if classes.count <= MATRIX_CLASSES {
-            write_matrix(out, &confusion, classes)?;
-        }
-        let mistakes = confusion.mistakes();
-        write_list(out, "Most confused", LISTED_MISTAKES, &mistakes, |mistake| {
-            let (label, taken) = (class(classes, mistake.label), class(classes, mistake.predicted));
-            format!("{label} taken for {taken}: {}", mistake.count)
-        })?;
-    } else {
+    let classes = &header.classes;
+    if !record.has_labels() {
         write_list(out, "Predictions", LISTED, &record.cases, |case| top_line(case, classes))?;
+    } else if has_figures {
+        write_classes(out, record, &summary)?;
     }
-    // Those that fail the run come before those that only lower its accuracy.
-    let (failing, others): (Vec<_>, Vec<_>) =
-        record.cases.iter().partition(|case| case.fault.is_some() || case.misses_expected());
-    let failures = failing.into_iter().chain(others.into_iter().filter(|case| case.misses_label()));
-    write_list(out, "Failures", LISTED, &failures.collect_vec(), |case| {
-        failure_line(case, classes)
+    write_list(out, "Failures, the gravest first", LISTED, &record.failures(), |case| {
+        format!("{}: {}", cases::place(case), cases::failure(case, classes))
     })?;
     write_list(out, "Skipped as unreadable", LISTED, &record.skipped, |case| {
         format!("case {} ({}): {}", case.id, plain(&case.name), plain(&case.reason))
     })?;
-    write_verdicts(out, record)
+    if has_figures {
+        let headline = Review::of_record(record, &record.checks).map(|review| review.headline);
+        for remark in figures::warnings(record, &summary).into_iter().chain(headline) {
+            writeln!(out, "\n{}", plain(&remark))?;
+        }
+    }
+    write_checks(out, &record.checks)
 }
 
 fn write_settings(out: &mut dyn Write, header: &Header) -> Result<()> {
@@ -75,10 +83,8 @@ pub(super) fn backend_line(Header { backend, host, .. }: &Header) -> String {
     format!("{} {}, {devices}, on {}{emulated}", backend.name, backend.version, host.architecture)
 }
 
-fn write_figures(out: &mut dyn Write, record: &Record) -> Result<()> {
-    let (header, summary) = (&record.header, record.summary());
-    let cases = summary.cases;
-    write!(out, "Cases\t{cases}")?;
+fn write_cases(out: &mut dyn Write, header: &Header, summary: &Summary) -> Result<()> {
+    write!(out, "Cases\t{}", summary.cases)?;
     if header.planned < header.data.cases {
         write!(out, " of {}", header.data.cases)?;
     }
@@ -88,23 +94,37 @@ fn write_figures(out: &mut dyn Write, record: &Record) -> Result<()> {
     if summary.skipped > 0 {
         write!(out, ", and {} skipped", summary.skipped)?;
     }
-    writeln!(out)?;
-    match summary.top_k_correct {
-        // With k classes or fewer, top-k is always perfect.
-        Some(counts) => {
-            for (k, correct) in (1..header.classes.count.min(TOP + 1)).zip(counts) {
-                let (low, high) = wilson_interval(correct, cases);
-                writeln!(
-                    out,
-                    "Top-{k} accuracy\t{} ({correct} of {cases}; 95% interval {} to {})",
-                    percent(share(correct, cases)),
-                    percent(Some(low)),
-                    percent(Some(high))
-                )?;
-            }
-        }
-        None => writeln!(out, "Accuracy\tunknown: the data has no labels (see --labels)")?,
+    writeln!(out)
+}
+
+fn write_figures(out: &mut dyn Write, record: &Record, summary: &Summary) -> Result<()> {
+    let (header, cases) = (&record.header, summary.cases);
+    if !record.has_labels() {
+        writeln!(out, "Accuracy\tunknown: the data has no labels")?;
     }
+    // With k classes or fewer, top-k is always perfect.
+    for k in 1..header.candidates().len().min(TOP + 1) {
+        let Some(correct) = record.correct(k) else { break };
+        let (low, high) = wilson_interval(correct, cases);
+        writeln!(
+            out,
+            "{}\t{} ({correct} of {cases}; 95% interval {} to {})",
+            capitalized(&header.accuracy_name(k)),
+            percent(share(correct, cases)),
+            percent(Some(low)),
+            percent(Some(high))
+        )?;
+    }
+    for (name, value, detail) in figures::beyond_accuracy(record, summary) {
+        match detail.is_empty() {
+            true => writeln!(out, "{name}\t{value}")?,
+            false => writeln!(out, "{name}\t{value} ({})", plain(&detail))?,
+        }
+    }
+    Ok(())
+}
+
+fn write_latency(out: &mut dyn Write, header: &Header, summary: &Summary) -> Result<()> {
     if let Some(latency) = summary.latency_ms {
         write!(
             out,
@@ -117,6 +137,43 @@ fn write_figures(out: &mut dyn Write, record: &Record) -> Result<()> {
         writeln!(out, ", with --jobs {}", header.settings.jobs)?;
     }
     Ok(())
+}
+
+fn write_classes(out: &mut dyn Write, record: &Record, summary: &Summary) -> Result<()> {
+    let (confusion, classes) = (record.confusion(), &record.header.classes);
+    if classes.count <= MATRIX_CLASSES && !record.is_multi_label() {
+        write_matrix(out, &confusion, classes)?;
+    }
+    let rows = figures::classes(record, summary);
+    let most = if rows.len() <= MATRIX_CLASSES { MATRIX_CLASSES } else { LISTED };
+    let title = capped("Classes, the lowest recall first", most, rows.len());
+    write_table(out, &title, &rows[..rows.len().min(most)])?;
+    if classes.count > 2 {
+        write_list(out, "Most confused", LISTED_MISTAKES, &confusion.mistakes(), |mistake| {
+            let (label, taken) = (class(classes, mistake.label), class(classes, mistake.predicted));
+            format!("{label} taken for {taken}: {}", mistake.count)
+        })?;
+    }
+    // Several labels with all the default targets would fill the screen.
+    let options = &record.header.scoring.options;
+    let is_asked = !options.at_recall.is_empty() || !options.at_false_alarm_rate.is_empty();
+    let most = if is_asked { MATRIX_CLASSES } else { 1 };
+    let all = figures::detections(record, summary);
+    let rows = figures::thresholds(record, &all[..all.len().min(most)]);
+    let order = if record.is_multi_label() { ", the weakest label first" } else { "" };
+    write_table(out, &capped(&format!("Thresholds{order}"), most, all.len()), &rows)
+}
+
+/// Nothing, if there are no rows.
+pub(super) fn write_table(out: &mut dyn Write, title: &str, rows: &[Row]) -> Result<()> {
+    let Some(first) = rows.first() else { return Ok(()) };
+    writeln!(out, "\n{title}")?;
+    let mut table = TabWriter::new(out);
+    writeln!(table, "  {}", first.iter().map(|(title, _)| title).format("\t"))?;
+    for row in rows {
+        writeln!(table, "  {}", row.iter().map(|(_, cell)| plain(cell)).format("\t"))?;
+    }
+    table.flush()
 }
 
 fn write_matrix(out: &mut dyn Write, confusion: &Confusion, classes: &ClassList) -> Result<()> {
@@ -145,24 +202,15 @@ pub(super) fn write_list<Item>(
     items: &[Item],
     line: impl Fn(&Item) -> String,
 ) -> Result<()> {
-    match items.len() {
-        0 => return Ok(()),
-        count if count > most => writeln!(out, "\n{title} (first {most} of {count})")?,
-        _ => writeln!(out, "\n{title}")?,
+    if !items.is_empty() {
+        writeln!(out, "\n{}", capped(title, most, items.len()))?;
     }
     items.iter().take(most).try_for_each(|item| writeln!(out, "  {}", line(item)))
 }
 
-fn write_verdicts(out: &mut dyn Write, record: &Record) -> Result<()> {
-    if record.is_near_chance() {
-        writeln!(
-            out,
-            "\nThe accuracy is near chance, which usually means wrong preprocessing or a wrong \
-             label offset.\nTo find the right ones, run `boardcheck diagnose` with the same model \
-             and data."
-        )?;
-    }
-    write_checks(out, &record.checks)
+/// `heading`, which says so if only the first `most` of `count` things follow.
+pub fn capped(heading: &str, most: usize, count: usize) -> String {
+    if count > most { format!("{heading} (first {most} of {count})") } else { heading.into() }
 }
 
 pub(super) fn write_checks(out: &mut dyn Write, checks: &[Check]) -> Result<()> {
@@ -171,44 +219,13 @@ pub(super) fn write_checks(out: &mut dyn Write, checks: &[Check]) -> Result<()> 
     }
     checks.iter().try_for_each(|check| {
         let verdict = if check.passed { "PASS" } else { "FAIL" };
-        writeln!(out, "{verdict} {}: {}", check.name, plain(&check.message))
+        let doubt = if check.undecided { " (undecided)" } else { "" };
+        writeln!(out, "{verdict} {}{doubt}: {}", check.name, plain(&check.message))
     })
 }
 
-/// A case's best classes with their scores.
-pub fn top_line(case: &Case, classes: &ClassList) -> String {
-    let ranking = case.top5.iter().map(|best| scored(classes, best.class, case)).join(", ");
-    let ranking = if ranking.is_empty() { NOT_FINITE } else { &ranking };
-    let label = case.label.map(|label| format!("; label {}", class(classes, label)));
-    format!("case {} ({}): {ranking}{}", case.id, plain(&case.name), label.unwrap_or_default())
-}
-
-const NOT_FINITE: &str = "an output is NaN or infinite";
-
-/// What is wrong with a case.
-pub fn failure_line(case: &Case, classes: &ClassList) -> String {
-    let place = format!("case {} ({})", case.id, plain(&case.name));
-    let Some(&Score { class: predicted, .. }) = case.top5.first() else {
-        return format!("{place}: {NOT_FINITE}");
-    };
-    let (source, wanted) = match (case.fault, case.expected, case.label) {
-        (Some(Fault::LabelOutput(named)), ..) => ("the label output says", named),
-        (_, Some(expected), _) if expected != predicted => ("the validation file has", expected),
-        (.., label) => ("expected", label.unwrap_or(predicted)),
-    };
-    format!(
-        "{place}: {source} {}, predicted {}, margin {:.4}",
-        scored(classes, wanted, case),
-        scored(classes, predicted, case),
-        case.margin().unwrap_or(0.0)
-    )
-}
-
-fn scored(classes: &ClassList, index: usize, case: &Case) -> String {
-    match case.score_of(index) {
-        Some(score) => format!("{} at {score:.4}", class(classes, index)),
-        None => format!("{} outside the top {TOP}", class(classes, index)),
-    }
+fn capitalized(text: &str) -> String {
+    text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).collect()
 }
 
 pub(super) fn class(classes: &ClassList, index: usize) -> String {

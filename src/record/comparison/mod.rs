@@ -203,6 +203,11 @@ impl Comparison {
         self.checks.iter().all(|check| check.passed)
     }
 
+    /// Whether the figures tell of the models, and not of a wrong guess at a normalization.
+    pub fn has_figures(&self) -> bool {
+        self.checks.iter().all(|check| check.name != Check::NORMALIZATION)
+    }
+
     /// The share of the cases on which both sides predict the same class.
     pub fn agreement(&self) -> f64 {
         self.agreeing as f64 / self.cases as f64

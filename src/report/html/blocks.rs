@@ -2,6 +2,10 @@
 
 use serde::Serialize;
 
+use super::filter::Filter;
+use crate::report::figures::Row;
+pub use crate::report::terminal::capped;
+
 /// Plots past this many are folded away.
 const OPEN_PLOTS: usize = 6;
 
@@ -17,7 +21,11 @@ pub struct Section {
 #[serde(tag = "kind", content = "body", rename_all = "lowercase")]
 pub enum Block {
     Heading(String),
+    /// A section's finding.
+    Lead(String),
     Text(String),
+    List(Vec<String>),
+    Filter(Filter),
     /// Something that the reader should not miss.
     Note(String),
     Facts(Vec<(&'static str, String)>),
@@ -108,6 +116,18 @@ impl Table {
         }
         Block::Table(table)
     }
+
+    /// The first `text_columns` hold names, and the others figures.
+    pub fn of_text(name: &'static str, rows: Vec<Row>, text_columns: usize) -> Block {
+        let cell = |(column, (title, text)): (usize, (&'static str, String))| {
+            (title, if column < text_columns { Cell::text(text) } else { Cell::number(text) })
+        };
+        Self::block(
+            name,
+            rows.into_iter().map(|row| row.into_iter().enumerate().map(cell).collect()),
+            &[],
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -151,9 +171,4 @@ impl Cell {
             ..self
         }
     }
-}
-
-/// `heading`, which says so if only the first `most` of `count` things follow.
-pub fn capped(heading: &str, most: usize, count: usize) -> String {
-    if count > most { format!("{heading} (first {most} of {count})") } else { heading.into() }
 }

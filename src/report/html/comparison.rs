@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tile, Tone, capped};
+use super::filter;
 use super::gallery::{self, Exhibit, Gallery};
 use super::plot::{self, Mark, Series};
 use super::run::{self, LISTED};
@@ -13,6 +14,10 @@ use crate::record::comparison::{Comparison, Layers};
 use crate::report::comparison::{data_line, outputs_line, significance, sqnr};
 use crate::report::comparison_layers::conclusion;
 use crate::report::terminal::percent;
+use crate::report::{cases, review};
+
+/// The most labels whose operating points are shown.
+const LISTED_POINTS: usize = 64;
 
 /// Names the sides by the first of file name, run and path that tells them apart.
 pub fn title(Comparison { a, b, .. }: &Comparison) -> String {
@@ -30,10 +35,17 @@ pub fn section(comparison: &Comparison, gallery: Gallery) -> Result<Section> {
     findings.extend(comparison.outputs.map(|outputs| ("Scores", outputs_line(&outputs))));
     findings.push(("Hashes", comparison.causes().join(" ")));
 
-    let mut blocks = vec![Block::Tiles(tiles(comparison)), Block::Facts(findings)];
+    let figures = [Block::Tiles(tiles(comparison)), Block::Facts(findings)];
+    let mut blocks = figures.into_iter().filter(|_| comparison.has_figures()).collect::<Vec<_>>();
     blocks.extend(comparison.notes.iter().cloned().map(Block::Note));
     blocks.push(Block::folded("A's model, data and settings", run::settings(&comparison.a)));
     blocks.push(Block::folded("B's model, data and settings", run::settings(&comparison.b)));
+    if let count @ 1.. = comparison.operating_points.len() {
+        let rows = review::operating_points(comparison, LISTED_POINTS);
+        blocks.push(Block::Heading(capped("Operating point", LISTED_POINTS, count)));
+        blocks.push(Table::of_text("thresholds", rows, 2));
+    }
+    blocks.extend(unshared(comparison));
     if !comparison.flips.is_empty() {
         blocks.extend(flips(comparison, gallery));
         blocks.push(per_class(comparison));
@@ -74,19 +86,37 @@ fn tiles(comparison: &Comparison) -> Vec<Tile> {
     tiles
 }
 
-fn flips(Comparison { a, b, flips, .. }: &Comparison, gallery: Gallery) -> Vec<Block> {
-    let most = gallery.cards;
+fn unshared(Comparison { unshared, .. }: &Comparison) -> Option<Block> {
+    let rows = unshared
+        .iter()
+        .take(LISTED)
+        .map(|case| vec![("Case", Cell::text(&case.name)), ("Reason", Cell::text(case.reason))]);
+    let title = capped("Cases that are not compared", LISTED, unshared.len());
+    (!unshared.is_empty()).then(|| Block::folded(title, vec![Table::block("skipped", rows, &[])]))
+}
+
+fn flips(comparison: &Comparison, gallery: Gallery) -> Vec<Block> {
+    let (most, Comparison { a, b, flips, .. }) = (gallery.cards, comparison);
     let exhibits = flips.iter().take(most).map(|flip| {
-        let label = flip.a.label.map(|label| format!("Label: {}. ", a.classes.describe(label)));
+        let outcome = match (flip.a.is_correct(), flip.b.is_correct()) {
+            (true, _) => "Broken. ",
+            (_, true) => "Fixed. ",
+            _ => "",
+        };
+        let label = flip.a.truth().map(|truth| a.classes.describe_prediction(&truth));
+        let label = label.map(|label| format!("Label: {label}. ")).unwrap_or_default();
         Exhibit {
             case: &flip.a,
-            remark: format!("{}Flip: {}", label.unwrap_or_default(), flip.kind),
+            remark: format!("{outcome}{label}Flip: {}", flip.kind),
             results: vec![("A", &flip.a, &a.classes), ("B", &flip.b, &b.classes)],
         }
     });
     let mut blocks =
         vec![Block::Heading(capped("Flipped cases, the gravest first", most, flips.len()))];
     blocks.extend(gallery::blocks(exhibits.collect(), &[&a.data, &b.data], gallery));
+    blocks.extend(filter::blocks("All flipped cases", (flips, gallery.rows), &a.classes, |flip| {
+        (&flip.a, cases::flip(flip, comparison))
+    }));
     blocks
 }
 

@@ -13,6 +13,8 @@ pub type Thumbnails = fn(&DataFacts, &[&Case]) -> Option<Vec<Option<String>>>;
 pub struct Gallery {
     /// The most cases to show.
     pub cards: usize,
+    /// The most cases to list.
+    pub rows: usize,
     pub thumbnails: Thumbnails,
 }
 
@@ -57,8 +59,11 @@ pub fn blocks(exhibits: Vec<Exhibit>, places: &[&DataFacts], gallery: Gallery) -
 
 fn ranking(case: &Case, classes: &ClassList) -> Vec<(Cell, String)> {
     let ranks = case.top5.iter().map(|best| {
-        let tone = (Some(best.class) == case.label).then_some(Tone::Good);
-        (Cell::text(classes.describe(best.class)).toned(tone), format!("{:.3}", best.score))
+        let is_label = case.truth().is_some_and(|truth| truth.classes().contains(&best.class));
+        let tone = is_label.then_some(Tone::Good);
+        // A model that gives only a label has no score to show.
+        let score = if case.top5.len() > 1 { format!("{:.3}", best.score) } else { String::new() };
+        (Cell::text(classes.describe(best.class)).toned(tone), score)
     });
     ranks.collect()
 }

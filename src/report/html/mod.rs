@@ -4,10 +4,13 @@ mod axis;
 pub mod benchmark;
 mod blocks;
 mod comparison;
+mod detection;
+mod filter;
 mod gallery;
 mod overview;
 mod plot;
 mod releases;
+mod review;
 mod run;
 mod runtimes;
 mod verification;
@@ -26,10 +29,13 @@ use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
 use crate::record::verification::Verification;
+use crate::report::review::Review;
 
 /// The cases with a picture on a page, and the bounds on one section's share of them.
 const CARDS: usize = 240;
 const SECTION_CARDS: (usize, usize) = (6, 24);
+/// The cases in all of a page's lists of failures.
+const ROWS: usize = 20_000;
 
 /// What a page shows.
 #[derive(Debug, Default)]
@@ -37,6 +43,8 @@ pub struct Page<'a> {
     pub title: Option<String>,
     /// The table on top. If it is empty, the checks of the runs and comparisons are shown.
     pub verdicts: Vec<Verdict>,
+    /// Each with its title. If there are none, those of the runs and comparisons are shown.
+    pub reviews: Vec<(String, Review)>,
     pub runs: Vec<&'a Record>,
     pub comparisons: Vec<&'a Comparison>,
     pub verifications: Vec<&'a Verification>,
@@ -78,8 +86,9 @@ impl Page<'_> {
     fn sections(&self, ranking: &Ranking, thumbnails: Thumbnails) -> Result<Vec<Section>> {
         let galleries = (self.runs.len() + self.comparisons.len()).max(1);
         let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);
-        let gallery = Gallery { cards, thumbnails };
+        let gallery = Gallery { cards, rows: ROWS / galleries, thumbnails };
         let mut sections = Vec::from_iter(overview::verdicts(self));
+        sections.extend(review::sections(self));
         for on_device in ranking.devices() {
             sections.push(runtimes::section(&on_device, self.ranking.show_taskset)?);
         }

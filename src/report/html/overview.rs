@@ -77,6 +77,7 @@ pub fn verdicts(page: &Page) -> Option<Section> {
     verdicts.sort_by_key(|verdict| verdict.passed != Some(false));
     let rows = verdicts.iter().map(|verdict| {
         let (word, tone) = match verdict.passed {
+            Some(true) if is_undecided(verdict) => ("PASS, undecided", Tone::Quiet),
             Some(true) => ("PASS", Tone::Good),
             Some(false) => ("FAIL", Tone::Bad),
             None => ("not judged", Tone::Quiet),
@@ -91,10 +92,16 @@ pub fn verdicts(page: &Page) -> Option<Section> {
     Some(Section { topic: "Verdicts", title, blocks: vec![Table::block("verdicts", rows, &[])] })
 }
 
+fn is_undecided(verdict: &Verdict) -> bool {
+    verdict.message.contains(Check::UNDECIDED)
+}
+
 fn own_verdicts(page: &Page) -> Vec<Verdict> {
     let runs = page.runs.iter().flat_map(|record| {
         let finding = match record.accuracy() {
-            Some(accuracy) => format!("top-1 accuracy {}", percent(Some(accuracy))),
+            Some(accuracy) => {
+                format!("{} {}", record.header.accuracy_name(1), percent(Some(accuracy)))
+            }
             None => "the data has no labels".into(),
         };
         judged(run::title(&record.header), record.checks.clone(), finding)

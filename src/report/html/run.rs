@@ -7,11 +7,13 @@ use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tile, Tone, capped};
 use super::gallery::{self, Exhibit, Gallery};
 use super::plot::{self, Mark, Series};
+use super::{detection, filter};
 use crate::bench::ranking::Machine;
 use crate::metrics::{Confusion, Latency, share};
 use crate::record::{Case, ClassList, Fault, Header, Record, Summary, TOP};
 use crate::report::benchmark::milliseconds;
 use crate::report::terminal::{backend_line, percent};
+use crate::report::{cases, figures};
 
 const MATRIX_CLASSES: usize = 24;
 const CONFUSED_PAIRS: usize = 20;
@@ -26,22 +28,25 @@ pub fn title(Header { model, backend, host, .. }: &Header) -> String {
 
 pub fn section(record: &Record, gallery: Gallery) -> Result<Section> {
     let (header, summary) = (&record.header, record.summary());
-    let mut blocks = vec![Block::Tiles(tiles(header, &summary))];
-    if record.is_near_chance() {
-        blocks.push(Block::Note(
-            "The accuracy is near chance, which usually means wrong preprocessing or a wrong label \
-             offset. boardcheck diagnose finds the right ones."
-                .into(),
-        ));
+    // Figures that tell only of a wrong guess would be taken for the model's.
+    let has_figures = record.collapsed_class().is_none();
+    let mut blocks = Vec::new();
+    if has_figures {
+        blocks.push(Block::Tiles(tiles(record, &summary)));
+        blocks
+            .extend(figures::scoring(record).map(|rule| Block::Facts(vec![("Prediction", rule)])));
+        blocks.extend(figures::warnings(record, &summary).into_iter().map(Block::Note));
     }
     blocks.push(Block::folded("Model, data and settings", settings(header)));
-    if record.has_labels() {
+    if record.has_labels() && has_figures {
         let confusion = record.confusion();
         blocks.extend(match confusion.classes().len() {
-            ..=MATRIX_CLASSES => matrix(&confusion, &header.classes),
+            0 => Vec::new(),
+            1..=MATRIX_CLASSES => matrix(&confusion, &header.classes),
             _ => confused_pairs(&confusion, &header.classes),
         });
-        blocks.push(per_class(&summary, &header.classes));
+        blocks.push(per_class(record, &summary));
+        blocks.extend(detection::blocks(record, &summary)?);
     }
     blocks.extend(cases(record, gallery));
     blocks.extend(skipped(record));
@@ -50,19 +55,26 @@ pub fn section(record: &Record, gallery: Gallery) -> Result<Section> {
     Ok(Section { topic: "Run", title: title(header), blocks })
 }
 
-fn tiles(header: &Header, summary: &Summary) -> Vec<Tile> {
-    let cases = summary.cases;
+fn tiles(record: &Record, summary: &Summary) -> Vec<Tile> {
+    let (header, cases) = (&record.header, summary.cases);
     let mut tiles = Vec::new();
     if let Some((correct, (low, high))) = summary.top1_correct.zip(summary.top1_interval) {
         let [value, low, high] = [summary.top1_accuracy, Some(low), Some(high)].map(percent);
         let detail = format!("{correct} of {cases}; 95% interval {low} to {high}");
-        tiles.push(Tile { label: "Top-1 accuracy", value, detail });
+        let label = if record.is_multi_label() { "Exact-match accuracy" } else { "Top-1 accuracy" };
+        tiles.push(Tile { label, value, detail });
     }
-    if let Some(correct) = summary.top5_correct.filter(|_| header.classes.count > TOP) {
+    if let Some(correct) = summary.top5_correct.filter(|_| header.candidates().len() > TOP) {
         let (value, detail) = (percent(share(correct, cases)), format!("{correct} of {cases}"));
         tiles.push(Tile { label: "Top-5 accuracy", value, detail });
     }
-    let detail = format!("of {} in the data; {} classes", header.data.cases, header.classes.count);
+    let others = figures::beyond_accuracy(record, summary).into_iter();
+    tiles.extend(others.map(|(label, value, detail)| Tile { label, value, detail }));
+    let mut detail =
+        format!("of {} in the data; {} classes", header.data.cases, header.classes.count);
+    if summary.skipped > 0 {
+        detail += &format!("; {} skipped", summary.skipped);
+    }
     tiles.push(Tile { label: "Cases", value: cases.to_string(), detail });
     tiles.extend(summary.latency_ms.map(|latency| Tile {
         label: if header.host.emulated { "Median latency, emulated" } else { "Median latency" },
@@ -137,45 +149,21 @@ fn confused_pairs(confusion: &Confusion, classes: &ClassList) -> Vec<Block> {
     vec![Block::Heading(heading), Table::block("pairs", rows, &[])]
 }
 
-fn per_class(summary: &Summary, classes: &ClassList) -> Block {
-    let recall = |recall: Option<f64>| recall.unwrap_or(f64::INFINITY);
-    let worst_first = summary
-        .per_class
-        .iter()
-        .sorted_by(|one, other| recall(one.recall).total_cmp(&recall(other.recall)));
-    let rows = worst_first.take(LISTED).map(|class| {
-        vec![
-            ("Class", Cell::text(classes.describe(class.class))),
-            ("Cases", Cell::number(class.counts.labelled)),
-            ("Correct", Cell::number(class.counts.correct)),
-            ("Predicted", Cell::number(class.counts.predicted)),
-            ("Recall", Cell::number(percent(class.recall)).shaded(class.recall)),
-            ("Precision", Cell::number(percent(class.precision)).shaded(class.precision)),
-        ]
-    });
-    let title =
-        capped("Figures for each class, the lowest recall first", LISTED, summary.per_class.len());
-    Block::folded(title, vec![Table::block("classes", rows, &[])])
+fn per_class(record: &Record, summary: &Summary) -> Block {
+    let mut rows = figures::classes(record, summary);
+    let title = capped("Figures for each class, the lowest recall first", LISTED, rows.len());
+    rows.truncate(LISTED);
+    Block::folded(title, vec![Table::of_text("classes", rows, 1)])
 }
 
 /// The failures or, where nothing can be judged, the first predictions.
 fn cases(record: &Record, gallery: Gallery) -> Vec<Block> {
-    let most = gallery.cards;
-    let classes = &record.header.classes;
-    let fails_run = |case: &Case| case.fault.is_some() || case.misses_expected();
-    let margin = |case: &Case| case.margin().unwrap_or(f32::INFINITY);
-    let mut shown =
-        record.cases.iter().filter(|case| fails_run(case) || case.misses_label()).collect_vec();
-    shown.sort_by(|one, other| {
-        fails_run(other).cmp(&fails_run(one)).then(margin(other).total_cmp(&margin(one)))
-    });
-    let mut heading = "Failed cases, the gravest first";
-    if shown.is_empty() {
-        if record.has_labels() {
-            return Vec::new();
-        }
-        (shown, heading) = (record.cases.iter().collect(), "Predictions");
-    }
+    let (most, classes, failures) = (gallery.cards, &record.header.classes, record.failures());
+    let (shown, heading) = match failures.is_empty() {
+        true if record.has_labels() => return Vec::new(),
+        true => (record.cases.iter().collect(), "Predictions"),
+        false => (failures.clone(), "Failed cases, the gravest first"),
+    };
     let exhibits = shown.iter().take(most).map(|&case| Exhibit {
         case,
         remark: remark(case, classes),
@@ -183,6 +171,14 @@ fn cases(record: &Record, gallery: Gallery) -> Vec<Block> {
     });
     let mut blocks = vec![Block::Heading(capped(heading, most, shown.len()))];
     blocks.extend(gallery::blocks(exhibits.collect(), &[&record.header.data], gallery));
+    if !failures.is_empty() {
+        blocks.extend(filter::blocks(
+            "All failed cases",
+            (&failures, gallery.rows),
+            classes,
+            |&case| (case, cases::failure(case, classes)),
+        ));
+    }
     blocks
 }
 
@@ -192,10 +188,16 @@ fn remark(case: &Case, classes: &ClassList) -> String {
         Fault::UnexpectedOutput => "The output is not the expected one".into(),
         Fault::LabelOutput(class) => format!("Label output: {}", classes.describe(class)),
     });
-    let expected = case.expected.filter(|_| case.misses_expected());
-    let expected = expected.map(|class| format!("Validation file: {}", classes.describe(class)));
-    let label = case.label.map(|class| format!("Label: {}", classes.describe(class)));
-    [fault, expected, label].into_iter().flatten().join(". ")
+    let earlier = if case.accepted.is_some() { "Baseline" } else { "Validation file" };
+    let predictions = [
+        (earlier, case.predicted_before().filter(|_| case.has_changed())),
+        ("Label", case.truth()),
+        ("Predicted", case.decision.clone()),
+    ];
+    let predictions = predictions.into_iter().filter_map(|(role, prediction)| {
+        Some(format!("{role}: {}", classes.describe_prediction(&prediction?)))
+    });
+    fault.into_iter().chain(predictions).join(". ")
 }
 
 fn skipped(record: &Record) -> Vec<Block> {

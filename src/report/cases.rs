@@ -1,0 +1,89 @@
+//! One case's result in a line.
+
+use itertools::Itertools;
+
+use super::terminal::plain;
+use crate::record::comparison::{Comparison, Flip};
+use crate::record::{Case, ClassList, Fault, Header, OutputKind, Prediction, TOP};
+
+const NOT_FINITE: &str = "an output is NaN or infinite";
+
+pub fn place(case: &Case) -> String {
+    format!("case {} ({})", case.id, plain(&case.name))
+}
+
+/// A case's best classes with their scores.
+pub fn top_line(case: &Case, classes: &ClassList) -> String {
+    let ranking = match case.top5[..] {
+        [] => NOT_FINITE.into(),
+        [only] => classes.describe(only.class),
+        _ => case.top5.iter().map(|best| scored(classes, best.class, case)).join(", "),
+    };
+    let named = |role, prediction: Option<Prediction>| {
+        prediction.map(|one| format!("; {role} {}", classes.describe_prediction(&one)))
+    };
+    let more = [named("predicted", case.decision.clone()), named("label", case.truth())];
+    plain(&format!("{}: {ranking}{}", place(case), more.into_iter().flatten().join("")))
+}
+
+/// What is wrong with a case.
+pub fn failure(case: &Case, classes: &ClassList) -> String {
+    let Some(predicted) = case.predicted() else { return NOT_FINITE.into() };
+    let earlier =
+        if case.accepted.is_some() { "the baseline has" } else { "the validation file has" };
+    let (source, wanted) = match case.fault {
+        Some(Fault::LabelOutput(named)) => {
+            ("the label output says", Some(Prediction::Class(named)))
+        }
+        Some(Fault::UnexpectedOutput) => {
+            let error = small_number(case.output_error.unwrap_or_default().into());
+            return format!("the output is up to {error} from the expected one");
+        }
+        _ if case.has_changed() => (earlier, case.predicted_before()),
+        _ => ("expected", case.truth()),
+    };
+    let with_scores = |prediction: &Prediction| match prediction.classes() {
+        [] => classes.describe_prediction(prediction),
+        all => all.iter().map(|&class| scored(classes, class, case)).join(" + "),
+    };
+    let margin = case.margin().filter(|_| case.decision.is_none());
+    let margin = margin.map(|margin| format!(", margin {margin:.4}")).unwrap_or_default();
+    let wanted = wanted.as_ref().map(with_scores).unwrap_or_default();
+    plain(&format!("{source} {wanted}, predicted {}{margin}", with_scores(&predicted)))
+}
+
+fn scored(classes: &ClassList, class: usize, case: &Case) -> String {
+    let name = classes.describe(class);
+    match case.score_of(class) {
+        // The model gives only a label.
+        _ if case.top5.len() == 1 => name,
+        Some(score) => format!("{name} at {score:.4}"),
+        None => format!("{name} outside the top {TOP}"),
+    }
+}
+
+/// What each side says of a flipped case, and which is right.
+pub fn flip(flip: &Flip, Comparison { a, b, .. }: &Comparison) -> String {
+    let side = |case: &Case, margin: Option<f32>, Header { classes, scoring, .. }: &Header| {
+        let Some(predicted) = case.predicted() else { return "nothing".into() };
+        // A rival outside the best five has the margin of the fifth.
+        let to_fifth = case.top5.get(TOP - 1).map(|fifth| case.top5[0].score - fifth.score);
+        let bound = if classes.count > TOP && margin == to_fifth { " or more" } else { "" };
+        let margin = margin.filter(|_| scoring.output != OutputKind::Label);
+        let margin = margin.map(|margin| format!(" by {}{bound}", small_number(margin.into())));
+        format!("{}{}", classes.describe_prediction(&predicted), margin.unwrap_or_default())
+    };
+    let outcome = match (flip.a.truth(), flip.a.is_correct(), flip.b.is_correct()) {
+        (None, ..) => "",
+        (_, true, _) => ", A is right",
+        (_, _, true) => ", B is right",
+        _ => ", both are wrong",
+    };
+    let [a, b] = [side(&flip.a, flip.a_margin, a), side(&flip.b, flip.b_margin, b)];
+    plain(&format!("A says {a}, B says {b}: {}{outcome}", flip.kind))
+}
+
+/// With an exponent where decimals would round it to nothing.
+pub fn small_number(value: f64) -> String {
+    if value == 0.0 || value >= 0.001 { format!("{value:.4}") } else { format!("{value:.1e}") }
+}

@@ -1,0 +1,352 @@
+//! Better or worse? A model before and after a change, as plain text that every output leads with.
+
+use itertools::Itertools;
+
+use super::cases;
+use super::figures::{Row, point_row};
+use super::terminal::{capped, counted, percent};
+use crate::metrics::{mcnemar_p, share};
+use crate::record::comparison::{ClassChange, Comparison, Flip, SideFigures};
+use crate::record::{Case, Check, ClassList, Header, Record};
+use crate::values::hundredths;
+
+/// The most lines in each list.
+const LISTED: usize = 10;
+
+/// Cells under [`Review::COLUMNS`].
+pub type Figure = [String; 5];
+
+/// What changed. The text is not escaped.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Review {
+    /// The answer in a sentence.
+    pub headline: String,
+    pub figures: Vec<Figure>,
+    /// More figures: size, memory and latency.
+    pub costs: Vec<Figure>,
+    /// A title with its lines: the cases broken and fixed, the classes that lost most, and the
+    /// cases that were left out. None is empty.
+    pub lists: Vec<(String, Vec<String>)>,
+}
+
+/// What a model takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Costs {
+    pub model_bytes: Option<u64>,
+    pub activation_bytes: Option<u64>,
+    pub memory_mb: Option<f64>,
+    pub median_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+    pub is_emulated: bool,
+}
+
+impl Costs {
+    pub fn of(record: &Record) -> Self {
+        Self::of_side(&record.header, record.latency().map(|latency| latency.median))
+    }
+
+    fn of_side(Header { model, backend, host, .. }: &Header, median_ms: Option<f64>) -> Self {
+        Self {
+            model_bytes: model.bytes,
+            activation_bytes: backend.arena_bytes.or(model.activation_bytes),
+            median_ms,
+            is_emulated: host.emulated,
+            ..Self::default()
+        }
+    }
+}
+
+/// A row for each cost that is known after the change, with its limit among `checks`.
+pub fn cost_figures(before: Costs, after: Costs, checks: &[Check]) -> Vec<Figure> {
+    let kilobytes = |bytes: Option<u64>| bytes.map(|bytes| bytes as f64 / 1024.0);
+    let both = |cost: &dyn Fn(Costs) -> Option<f64>| [before, after].map(cost);
+    let rows = [
+        ("model size", "max-model-kb", "KB", both(&|side| kilobytes(side.model_bytes))),
+        (
+            "activation memory",
+            "max-activation-kb",
+            "KB",
+            both(&|side| kilobytes(side.activation_bytes)),
+        ),
+        ("peak memory", "max-memory-mb", "MB", both(&|side| side.memory_mb)),
+        ("median latency", "max-latency-ms", "ms", both(&|side| side.median_ms)),
+        ("p99 latency", "max-p99-ms", "ms", both(&|side| side.p99_ms)),
+    ];
+    let known = rows.into_iter().filter(|(.., [_, after])| after.is_some());
+    let figures = known.map(|(name, gate, unit, [old, new])| {
+        let written = |value: Option<f64>, side: Costs| match (value, unit) {
+            (None, _) => "-".into(),
+            (Some(time), "ms") if side.is_emulated => format!("{time:.3} ms (emulated)"),
+            (Some(time), "ms") => format!("{time:.3} ms"),
+            (Some(size), _) => format!("{size:.1} {unit}"),
+        };
+        let change = old.filter(|&old| old > 0.0).zip(new).map(|(old, new)| new / old - 1.0);
+        let change = change.map_or("-".into(), |change| format!("{:+.1}%", change * 100.0));
+        let limit =
+            limits(checks, |name, limit| (name == gate).then(|| format!("at most {limit} {unit}")));
+        [name.into(), written(old, before), written(new, after), change, limit]
+    });
+    figures.collect()
+}
+
+/// The limits of the `checks` for which `wording` has words.
+fn limits(checks: &[Check], wording: impl Fn(&str, f64) -> Option<String>) -> String {
+    let written = checks.iter().filter_map(|check| {
+        let verdict = match (check.passed, check.undecided) {
+            (true, false) => "",
+            (true, true) => " (undecided)",
+            (false, false) => " (FAIL)",
+            (false, true) => " (FAIL, undecided)",
+        };
+        Some(wording(&check.name, check.limit?)? + verdict)
+    });
+    Some(written.collect_vec().join(", ")).filter(|all| !all.is_empty()).unwrap_or("-".into())
+}
+
+/// The row of a share, if it is known after the change. `gates` are those that limit it.
+fn share_figure(
+    name: &str,
+    [before, after]: [Option<f64>; 2],
+    gates: &[&str],
+    checks: &[Check],
+) -> Option<Figure> {
+    let after = after?;
+    let change =
+        before.map_or("-".into(), |before| format!("{:+.2} points", (after - before) * 100.0));
+    let limit = limits(checks, |name, limit| {
+        gates.contains(&name).then(|| match (name, hundredths(limit)) {
+            ("max-drop" | "max-class-drop", points) => format!("at least -{points} points"),
+            ("min-relative-accuracy", share) => format!("at least {share}% of before"),
+            (_, share) => format!("at least {share}%"),
+        })
+    });
+    Some([name.into(), percent(before), percent(Some(after)), change, limit])
+}
+
+const ACCURACY_GATES: [&str; 3] = ["min-accuracy", "max-drop", "min-relative-accuracy"];
+
+/// The cases that both sides ran, and what became of them.
+struct Tally {
+    cases: usize,
+    changed: usize,
+    /// Absent without ground truth.
+    correct: Option<[usize; 2]>,
+    broken: usize,
+    fixed: usize,
+    skipped: usize,
+}
+
+impl Tally {
+    fn accuracies(&self) -> [Option<f64>; 2] {
+        [0, 1].map(|side| share(self.correct?[side], self.cases))
+    }
+
+    fn headline(&self, header: &Header) -> String {
+        let Self { cases, changed, broken, fixed, .. } = *self;
+        let [before, after] = self.accuracies().map(percent);
+        let (name, all) = (header.accuracy_name(1), counted(cases, "case"));
+        let verdict = match (mcnemar_p(fixed, broken) < 0.05, broken.cmp(&fixed)) {
+            (_, std::cmp::Ordering::Equal) => "No better or worse",
+            (true, std::cmp::Ordering::Greater) => "Worse",
+            (true, _) => "Better",
+            (false, std::cmp::Ordering::Greater) => "Worse, but within noise",
+            (false, _) => "Better, but within noise",
+        };
+        let finding = match (self.correct, changed) {
+            (None, 0) => format!("No prediction changed in {all}"),
+            (None, _) => {
+                format!("{changed} of {all} changed; without labels, better or worse is unknown")
+            }
+            (Some(_), 0) => format!("No prediction changed: {name} stays {after} on {all}"),
+            (Some(_), _) => format!(
+                "{verdict}: {name} goes from {before} to {after} on {all}, with {broken} broken and \
+                 {fixed} fixed"
+            ),
+        };
+        match self.skipped {
+            0 => format!("{finding}."),
+            skipped => format!("{finding}. {skipped} more were skipped."),
+        }
+    }
+
+    /// The accuracy, and the recall of the class that lost most.
+    fn figures(&self, header: &Header, classes: &[ClassChange], checks: &[Check]) -> Vec<Figure> {
+        let accuracy =
+            share_figure(&header.accuracy_name(1), self.accuracies(), &ACCURACY_GATES, checks);
+        let drop = |change: &&ClassChange| {
+            (change.lost as f64 - change.gained as f64) / change.cases as f64
+        };
+        let worst = classes.iter().max_by(|a, b| drop(a).total_cmp(&drop(b)));
+        let recall = worst.filter(|change| change.lost > change.gained).and_then(|change| {
+            let name = format!("recall of class {}", header.classes.describe(change.class));
+            let recalls =
+                [change.a_correct, change.b_correct].map(|right| share(right?, change.cases));
+            share_figure(&name, recalls, &["max-class-drop"], checks)
+        });
+        accuracy.into_iter().chain(recall).collect()
+    }
+}
+
+impl Review {
+    pub const COLUMNS: [&'static str; 5] = ["figure", "before", "after", "change", "limit"];
+
+    /// From A to B. Limits are taken from `checks`.
+    pub fn of_comparison(comparison: &Comparison, checks: &[Check]) -> Self {
+        let Comparison { a, b, flips, accuracy, per_class, .. } = comparison;
+        let tally = Tally {
+            cases: comparison.cases,
+            changed: flips.len(),
+            correct: accuracy.map(|both| [both.a_correct, both.b_correct]),
+            broken: accuracy.map_or(0, |both| both.lost),
+            fixed: accuracy.map_or(0, |both| both.gained),
+            skipped: comparison.skipped,
+        };
+        let both = |figure: fn(SideFigures) -> Option<f64>| comparison.figures.map(figure);
+        let others: [(_, _, &[&str]); 6] = [
+            (
+                "always guessing the commonest class",
+                both(|side| side.commonest_class_accuracy),
+                &[],
+            ),
+            ("balanced accuracy", both(|side| side.balanced_accuracy), &["min-balanced-accuracy"]),
+            ("macro F1", both(|side| side.macro_f1), &[]),
+            ("ROC AUC", both(|side| side.roc_auc), &["min-auc"]),
+            ("average precision", both(|side| side.average_precision), &[]),
+            ("agreement", [None, Some(comparison.agreement())], &["min-agreement"]),
+        ];
+        let mut figures = tally.figures(a, per_class, checks);
+        figures.extend(
+            others
+                .into_iter()
+                .filter_map(|(name, both, gates)| share_figure(name, both, gates, checks)),
+        );
+        let [a_ms, b_ms] = both(|side| side.median_ms);
+        let costs = cost_figures(Costs::of_side(a, a_ms), Costs::of_side(b, b_ms), checks);
+
+        let mut review = Self { headline: tally.headline(a), figures, costs, lists: Vec::new() };
+        review.add_cases(
+            flips,
+            |flip| (flip.a.is_correct(), flip.b.is_correct()),
+            |flip: &Flip| format!("{}: {}", cases::place(&flip.a), cases::flip(flip, comparison)),
+        );
+        review.add_classes(per_class, &a.classes);
+        review.add_list("Not compared", &comparison.unshared, |case| {
+            format!("{}: {}", case.name, case.reason)
+        });
+        review
+    }
+
+    /// From the baseline or the validation file to the run, if it has one.
+    pub fn of_record(record: &Record, checks: &[Check]) -> Option<Self> {
+        let header = &record.header;
+        let known = || record.cases.iter().filter(|case| case.predicted_before().is_some());
+        known().next()?;
+        let count = |test: fn(&Case) -> bool| known().filter(|case| test(case)).count();
+        let tally = Tally {
+            cases: known().count(),
+            changed: count(Case::has_changed),
+            correct: record
+                .has_labels()
+                .then(|| [count(Case::was_correct), count(Case::is_correct)]),
+            broken: count(|case| case.was_correct() && !case.is_correct()),
+            fixed: count(|case| !case.was_correct() && case.is_correct()),
+            skipped: record.skipped.len(),
+        };
+        let mut classes = ClassChange::since_accepted(&record.cases);
+        classes.retain(|change| change.flipped > 0);
+        let mut review = Self {
+            headline: tally.headline(header),
+            figures: tally.figures(header, &classes, checks),
+            costs: cost_figures(Costs::default(), Costs::of(record), checks),
+            lists: Vec::new(),
+        };
+        let changed = record.failures().into_iter().filter(|case| case.has_changed()).collect_vec();
+        review.add_cases(
+            &changed,
+            |case| (case.was_correct(), case.is_correct()),
+            |case| format!("{}: {}", cases::place(case), cases::failure(case, &header.classes)),
+        );
+        review.add_classes(&classes, &header.classes);
+        Some(review)
+    }
+
+    /// `outcome` tells whether a changed case was right before, and whether it is now.
+    fn add_cases<Item>(
+        &mut self,
+        changed: &[Item],
+        outcome: impl Fn(&Item) -> (bool, bool),
+        line: impl Fn(&Item) -> String,
+    ) {
+        for (title, wanted) in [
+            ("Broken cases, the gravest first", (true, false)),
+            ("Fixed cases", (false, true)),
+            ("Changed cases that are neither broken nor fixed", (false, false)),
+        ] {
+            let items = changed.iter().filter(|item| outcome(item) == wanted).collect_vec();
+            self.add_list(title, &items, |item| line(item));
+        }
+    }
+
+    fn add_classes(&mut self, changes: &[ClassChange], classes: &ClassList) {
+        self.add_list("Classes, the worst first", changes, |change| {
+            let (name, ClassChange { cases, flipped, .. }) =
+                (classes.describe(change.class), change);
+            match change.a_correct.zip(change.b_correct) {
+                Some((a, b)) => format!(
+                    "{name}: {a} to {b} correct of {cases} ({:+}), {flipped} flipped",
+                    b as i64 - a as i64
+                ),
+                None => format!("{name}: B changes {flipped} of A's {cases} predictions"),
+            }
+        });
+    }
+
+    fn add_list<Item>(&mut self, title: &str, items: &[Item], line: impl Fn(&Item) -> String) {
+        if !items.is_empty() {
+            let lines = items.iter().take(LISTED).map(line).collect();
+            self.lists.push((capped(title, LISTED, items.len()), lines));
+        }
+    }
+
+    /// The figures and the costs as one table.
+    pub fn rows(&self) -> Vec<Row> {
+        let row = |figure: &Figure| Self::COLUMNS.into_iter().zip(figure.clone()).collect();
+        self.figures.iter().chain(&self.costs).map(row).collect()
+    }
+
+    /// All of it as lines of plain text.
+    pub fn lines(&self) -> Vec<String> {
+        let figures =
+            self.figures.iter().chain(&self.costs).map(|[name, before, after, change, limit]| {
+                let from = if before == "-" {
+                    after.clone()
+                } else {
+                    format!("{before} to {after} ({change})")
+                };
+                if limit == "-" {
+                    format!("{name}: {from}")
+                } else {
+                    format!("{name}: {from}; limit: {limit}")
+                }
+            });
+        let lists = self.lists.iter().flat_map(|(title, lines)| {
+            [format!("{title}:")].into_iter().chain(lines.iter().map(|line| format!("  {line}")))
+        });
+        [self.headline.clone()].into_iter().chain(figures).chain(lists).collect()
+    }
+}
+
+/// How a detector's operating point moved, and the thresholds that would move it back.
+pub fn operating_points(comparison: &Comparison, most_classes: usize) -> Vec<Row> {
+    let rows = comparison.operating_points.iter().take(most_classes).flat_map(|shift| {
+        let class = comparison.a.classes.describe(shift.class);
+        let points = [
+            ("A as it is", Some(shift.a)),
+            ("B as it is", Some(shift.b)),
+            ("B with A's recall", shift.b_at_a_recall),
+            ("B with A's false alarms", shift.b_at_a_false_alarm_rate),
+        ];
+        points.map(|(aim, point)| point_row(&class, aim.into(), point))
+    });
+    rows.collect()
+}
