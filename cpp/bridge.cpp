@@ -260,14 +260,19 @@ rust::String Network::profiler_report() const {
   return rust::String::lossy(report.str());
 }
 
-void Network::run(size_t input, rust::Slice<const uint8_t> input_bytes, size_t output,
-                  rust::Slice<uint8_t> output_bytes, bool profiled) {
-  check_size(state->inputs.at(input), input_bytes.size());
+void Network::run(rust::Slice<const Feed> feeds, size_t output, rust::Slice<uint8_t> output_bytes,
+                  bool profiled) {
+  std::vector<const void *> fed(state->inputs.size());
+  for (const auto &feed : feeds) {
+    check_size(state->inputs.at(feed.position), feed.bytes.size());
+    fed[feed.position] = feed.bytes.data();
+  }
   check_size(state->outputs.at(output), output_bytes.size());
 
   armnn::InputTensors inputs;
   for (auto &port : state->inputs) {
-    const void *data = &port == &state->inputs[input] ? input_bytes.data() : spare(port);
+    const void *given = fed[inputs.size()];
+    const void *data = given ? given : spare(port);
     inputs.emplace_back(port.binding.first, armnn::ConstTensor(port.binding.second, data));
   }
   armnn::OutputTensors outputs;

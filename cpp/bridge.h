@@ -25,6 +25,7 @@ namespace boardcheck {
 
 struct Binding;
 struct Capabilities;
+struct Feed;
 struct Request;
 
 // A model that is parsed, optimized and loaded, with a buffer for each input and output.
@@ -38,9 +39,9 @@ public:
   rust::String dot_graph() const;
   rust::String profiler_report() const;
 
-  // Inputs other than the chosen one hold zeros, and other outputs are dropped.
-  void run(size_t input, rust::Slice<const uint8_t> input_bytes, size_t output,
-           rust::Slice<uint8_t> output_bytes, bool profiled);
+  // Inputs without a feed hold zeros, and other outputs are dropped.
+  void run(rust::Slice<const Feed> feeds, size_t output, rust::Slice<uint8_t> output_bytes,
+           bool profiled);
 
 private:
   struct State;

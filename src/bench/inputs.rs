@@ -12,28 +12,25 @@ use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 /// Distinct tensors are kept up to about this size, so that they add little to the peak memory.
 const KEPT_BYTES: usize = 1 << 20;
 
-/// Tensors to cycle through for `rows` rows: the data's first ones, repeated if there are too few.
+/// The inputs of the inferences to cycle through for `rows` rows: the data's first ones, repeated
+/// if there are too few.
 pub fn from_data(
     data: &DataOptions,
     preprocess: &PreprocessOptions,
     info: &ModelInfo,
     rows: usize,
-) -> Result<Vec<Tensor>> {
-    let values: usize = info.input().shape.iter().product();
-    let dataset =
-        Dataset::open(&DataOptions { features: Some(values / info.batch), ..data.clone() })?;
-    let normalization = info.metadata.normalization.as_ref();
+) -> Result<Vec<Vec<Tensor>>> {
+    let dataset = Dataset::open(&data.for_model(info))?;
     let example = dataset.sample(0)?.0;
-    let preprocessor =
-        Preprocessor::new(preprocess, info.input(), info.batch, normalization, &example)?;
+    let preprocessor = Preprocessor::for_model(preprocess, info, &example)?;
 
-    let tensors = (KEPT_BYTES / (values * info.input().element_type.size()).max(1)).max(1);
-    let rows = rows.min(tensors * info.batch);
+    let batch_bytes = preprocessor.prepare(&example)?.len() * info.batch;
+    let rows = rows.min((KEPT_BYTES / batch_bytes.max(1)).max(1) * info.batch);
     let distinct =
         (0..rows.min(dataset.len())).map(|id| preprocessor.prepare(&dataset.sample(id)?.0));
     let distinct: Vec<_> = distinct.try_collect()?;
     let rows = distinct.into_iter().cycle().take(rows).collect_vec();
-    rows.chunks(info.batch).map(|cases| preprocessor.batch(cases)).collect()
+    rows.chunks(info.batch).map(|cases| preprocessor.frames(cases)).flatten_ok().collect()
 }
 
 /// The same noise on every machine: any byte, or floats from 0 to 1.

@@ -9,7 +9,7 @@ use super::{cores, inputs};
 use crate::backend::{self, LoadOptions, Session};
 use crate::dataset::DataOptions;
 use crate::engine::{self, NodeTime, Workload};
-use crate::host::Conditions;
+use crate::host::{Conditions, PrivateMemory};
 use crate::metrics::Latency;
 use crate::model::ModelFile;
 use crate::preprocess::PreprocessOptions;
@@ -46,20 +46,20 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     };
     options.tensors.batch = Some(configuration.batch);
 
+    let idle = PrivateMemory::baseline();
     let loading = Instant::now();
     let model =
         backend::load(&backend::read_model(&configuration.path, &options.compute)?, &options)?;
     let mut session = model.session()?;
     let load_ms = milliseconds(loading.elapsed());
+    let loaded = PrivateMemory::read();
 
     let info = model.info();
     let inputs = match &task.data {
-        Some(data) => {
-            let tensors = inputs::from_data(data, &task.preprocess, info, configuration.batch)?;
-            tensors.into_iter().map(|tensor| vec![tensor]).collect()
-        }
+        Some(data) => inputs::from_data(data, &task.preprocess, info, configuration.batch)?,
         None => vec![info.inputs.iter().map(inputs::noise).collect::<Vec<_>>()],
     };
+    let fed = PrivateMemory::read();
     let inferences_per_call = configuration.batch.div_ceil(info.batch);
     let mut time = |inferences: usize| -> Result<f64> {
         let times =
@@ -85,6 +85,12 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     let samples_ms = calls.map(|_| time(inferences_per_call)).collect::<Result<Vec<_>>>()?;
     let (past_time_limit, after, vmhwm_kb) =
         (!in_time(), Conditions::of(&cores), session.peak_memory_kb());
+    let model_memory_kb = match backend::listed_devices().contains(&configuration.compute) {
+        true => growth([idle, loaded, fed, PrivateMemory::read()]),
+        false => {
+            vmhwm_kb.zip(session.idle_memory_kb()).map(|(peak, idle)| peak.saturating_sub(idle))
+        }
+    };
 
     let mut notes = info.notes.clone();
     if info.batch != configuration.batch {
@@ -108,11 +114,25 @@ pub fn measure(task: &Task) -> Result<Measurement> {
         samples_ms,
         past_time_limit,
         vmhwm_kb,
+        model_memory_kb,
         before,
         after,
         nodes: profile(&mut *session, &inputs, profiled)?,
         notes,
     })
+}
+
+/// The most that the model added to this process, from its memory at the start, with the model
+/// loaded, with the inputs made, and at the end. What the data took is left out.
+fn growth(stages: [Option<PrivateMemory>; 4]) -> Option<u64> {
+    let [Some(idle), Some(loaded), Some(fed), Some(end)] = stages else { return None };
+    // A peak that did not rise is an earlier stage's.
+    let most = |before: PrivateMemory, after: PrivateMemory| match after.peak > before.peak {
+        true => after.peak,
+        false => after.now,
+    };
+    let data = fed.now.saturating_sub(loaded.now);
+    Some(most(idle, loaded).max(most(fed, end).saturating_sub(data)).saturating_sub(idle.now))
 }
 
 fn milliseconds(time: Duration) -> f64 {
@@ -158,6 +178,17 @@ fn profile(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_models_memory_leaves_out_the_program_and_the_data() {
+        let of = |stages: [(u64, u64); 4]| {
+            growth(stages.map(|(now, peak)| Some(PrivateMemory { now, peak })))
+        };
+        assert_eq!(of([(10, 10), (30, 50), (30, 50), (35, 50)]), Some(40), "loading takes most");
+        assert_eq!(of([(10, 10), (30, 30), (30, 30), (35, 90)]), Some(80), "running takes most");
+        assert_eq!(of([(10, 10), (30, 30), (130, 900), (150, 900)]), Some(40), "large data");
+        assert_eq!(of([(10, 99), (30, 99), (30, 99), (35, 99)]), Some(25), "an earlier peak");
+    }
 
     #[test]
     fn the_data_type_is_that_of_the_arithmetic() {

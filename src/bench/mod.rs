@@ -1,9 +1,11 @@
 //! Measures latency and memory across configurations, each in a process of its own.
 
 mod cores;
+mod formats;
 mod inputs;
 mod measure;
 pub mod ranking;
+pub mod releases;
 mod sweep;
 mod warnings;
 mod worker;

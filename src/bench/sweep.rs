@@ -1,5 +1,6 @@
 //! Goes through every combination of model, backend, CPU set, thread count and batch size.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, ensure};
@@ -8,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::measure::Task;
 use super::worker::Launcher;
-use super::{cores, warnings};
+use super::{cores, formats, warnings};
 use crate::backend::{self, Compute, LoadOptions};
 use crate::dataset::{DataOptions, Dataset};
+use crate::engine::memory;
 use crate::host::{self, Host};
 use crate::kernels;
 use crate::paths::{PathRole, Paths};
@@ -107,7 +109,14 @@ impl<'a> Sweep<'a> {
     ) -> Result<Benchmark> {
         let started = host::now();
         let mut rows = Vec::new();
+        let mut identities = HashMap::new();
+        for path in &self.plan.models {
+            let file = backend::read_model(path, &self.plan.compute)?;
+            let footprint = memory::footprint(&file, &self.plan.load.tensors).ok();
+            identities.insert(path, (file.sha256().ok(), footprint));
+        }
         for series in &self.series {
+            let (sha256, footprint) = &identities[&series.path];
             let (mut one_at_a_time_ms, mut too_slow) = (None, None);
             // One row at a time is what every batch size is compared with.
             for batch in [1].iter().chain(&self.batches).copied().dedup() {
@@ -138,6 +147,8 @@ impl<'a> Sweep<'a> {
                 let warnings = measured.map(doubts).unwrap_or_default();
                 rows.push(Row {
                     configuration,
+                    sha256: sha256.clone(),
+                    footprint: *footprint,
                     status,
                     reason,
                     measurement,
@@ -147,13 +158,16 @@ impl<'a> Sweep<'a> {
                 progress()?;
             }
         }
+        formats::skip_mismatches(&mut rows);
         let boardcheck_version = env!("CARGO_PKG_VERSION").into();
         Ok(Benchmark {
             boardcheck_version,
             started,
+            tag: None,
             host: self.host.clone(),
             protocol: self.plan.protocol,
             rows,
+            checks: Vec::new(),
         })
     }
 

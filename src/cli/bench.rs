@@ -1,9 +1,11 @@
 //! The `bench` command, and the worker process that it starts for each configuration.
 
+pub(super) mod compare;
+
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::builder::RangedU64ValueParser;
 
 use super::Verdict;
@@ -12,9 +14,11 @@ use super::console::{self, Console};
 use crate::backend::{Compute, ComputeList, LoadOptions, RuntimeOptions};
 use crate::bench::{self, Plan};
 use crate::dataset::DataOptions;
-use crate::files::{OutputFile, Staged};
+use crate::files::{Content, OutputFile, Staged};
+use crate::gates::CostGates;
 use crate::model::TensorOptions;
-use crate::outputs::thumbnails;
+use crate::options::{PictureOptions, Release};
+use crate::outputs::pictures;
 use crate::preprocess::PreprocessOptions;
 use crate::record::benchmark::{self, Protocol};
 use crate::report::{self, html::Page};
@@ -33,7 +37,7 @@ Examples:
     mut_group("DataOptions", |flags| flags.requires("data_dir")),
 )]
 pub struct Args {
-    /// .tflite or .onnx files
+    /// .tflite or .onnx files, or any models that a worker reads
     #[arg(value_name = "MODEL", required = true)]
     models: Vec<PathBuf>,
     #[command(flatten)]
@@ -65,7 +69,7 @@ pub struct Args {
     /// Time each node too
     #[arg(long)]
     profile: bool,
-    /// Write every figure and sample as JSON
+    /// Write every figure and sample as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     /// Write one line a configuration as CSV
@@ -74,6 +78,10 @@ pub struct Args {
     /// Write the results as one HTML page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    release: Release,
+    #[command(flatten)]
+    gates: CostGates,
     #[command(flatten)]
     data: Option<DataOptions>,
     #[command(flatten)]
@@ -111,12 +119,15 @@ impl Args {
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let plan = args.plan();
-    let (json, csv) =
-        (OutputFile::optional(args.json.as_deref())?, OutputFile::optional(args.csv.as_deref())?);
-    let html = OutputFile::optional(args.html.as_deref())?;
+    let json = OutputFile::if_asked(Content::Json(benchmark::KIND.name), &args.json)?;
+    let csv = OutputFile::if_asked(Content::Csv(report::benchmark_csv::START), &args.csv)?;
+    let html = OutputFile::if_asked(Content::Page, &args.html)?;
     let outputs = || json.iter().chain(&csv).chain(&html);
-    let benchmark =
+    let mut benchmark =
         args.board.executor().bench(&plan, &Console::new("configurations", outputs()))?;
+    benchmark.tag = args.release.tag;
+    // The figures are worth keeping even if a gate cannot be judged.
+    let judged = args.gates.judge_all(&benchmark).map(|checks| benchmark.checks = checks);
     console::print_beside(outputs(), |out| report::benchmark::write(out, &benchmark))?;
     ensure!(
         benchmark.rows.iter().any(|row| row.measurement.is_some()),
@@ -127,10 +138,22 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let staged = [
         json.as_ref().map(|file| file.stage(|out| benchmark::KIND.write(out, &benchmark))),
         csv.as_ref().map(|file| file.stage(|out| report::benchmark_csv::write(out, &benchmark))),
-        html.as_ref().map(|file| file.stage(|out| page.write(out, thumbnails))),
+        html.as_ref()
+            .map(|file| file.stage(|out| page.write(out, pictures(&PictureOptions::default())))),
     ];
     Staged::commit_all(staged.into_iter().flatten())?;
-    Ok(Verdict::Passed)
+    let failures = Vec::from_iter(benchmark.rows.iter().filter(|row| row.has_failed()));
+    if let Some(first) = failures.first() {
+        bail!(
+            "{} of {} configurations could not be measured. The first is {}: {}",
+            failures.len(),
+            benchmark.rows.len(),
+            first.configuration.title(),
+            first.reason.as_deref().unwrap_or_default()
+        );
+    }
+    judged?;
+    Ok(Verdict::of(benchmark.checks.iter().all(|check| check.passed)))
 }
 
 pub(super) fn work() -> Result<Verdict> {

@@ -8,38 +8,35 @@ use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
 use crate::backend::RuntimeOptions;
+use crate::files::{Content, OutputFile, STDOUT};
 use crate::record::stored::Kind;
 use crate::report;
 
 const KIND: Kind = Kind { name: "info", version: 1 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  boardcheck info --json")]
+#[command(
+    after_help = "Example:\n  boardcheck info --json",
+    mut_arg("fp16_turbo_mode", |flag| flag.hide(true)),
+    mut_arg("bf16_turbo_mode", |flag| flag.hide(true)),
+    mut_arg("compute_options", |flag| flag.hide(true)),
+)]
 pub struct Args {
-    /// Print JSON in place of text
-    #[arg(long)]
-    json: bool,
-
-    /// Look for Arm NN's backend plug-ins in this folder
-    #[arg(long, value_name = "DIR")]
-    dynamic_backends_path: Option<PathBuf>,
-
+    /// Write JSON to FILE. Without FILE, or with -, print it in place of the text
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = STDOUT)]
+    json: Option<PathBuf>,
+    #[command(flatten)]
+    runtime: RuntimeOptions,
     #[command(flatten)]
     board: BoardFlags,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let options = RuntimeOptions {
-        dynamic_backends_path: args.dynamic_backends_path,
-        ..RuntimeOptions::default()
-    };
-    let survey = args.board.executor().survey(&options, &Console::default())?;
-    let mut text = Vec::new();
-    if args.json {
-        KIND.write(&mut text, &survey)?;
-    } else {
-        report::host::write(&mut text, &survey)?;
+    let json = OutputFile::if_asked(Content::Json(KIND.name), &args.json)?;
+    let survey = args.board.executor().survey(&args.runtime, &Console::default())?;
+    json.iter().try_for_each(|file| file.write(|out| KIND.write(out, &survey)))?;
+    if !json.iter().any(OutputFile::is_stdout) {
+        console::print(|out| report::host::write(out, &survey))?;
     }
-    console::print(|out| out.write_all(&text))?;
     Ok(Verdict::Passed)
 }

@@ -2,46 +2,77 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::{Verdict, console};
-use crate::backend::{LoadOptions, RuntimeOptions};
-use crate::inspect::inspect;
-use crate::model::{ModelFile, TensorOptions};
+use super::Verdict;
+use super::board::BoardFlags;
+use super::console::{self, Console};
+use crate::backend::{ComputeList, LoadOptions, RuntimeOptions};
+use crate::files::{Content, OutputFile, STDOUT, Staged};
+use crate::gates::cost::SizeGates;
+use crate::inspect::Request;
+use crate::model::TensorOptions;
 use crate::record::stored::Kind;
-use crate::report;
+use crate::report::{self, html::benchmark::write_inspection};
 
 const KIND: Kind = Kind { name: "inspect", version: 1 };
 
+const EXAMPLES: &str = "\
+Examples:
+  boardcheck inspect testdata/digits-int8.tflite
+  boardcheck inspect testdata/digits-int8.tflite --compute tflite-micro --max-activation-kb 64";
+
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  boardcheck inspect testdata/digits-int8.tflite")]
+#[command(
+    after_help = EXAMPLES,
+    override_usage = "boardcheck inspect [OPTIONS] <MODEL>",
+    mut_arg("compute", |flag| flag.help("Backends to try, each on its own. `run --help` lists them [default: those in this program]")),
+)]
 pub struct Args {
-    /// A .tflite or .onnx file
-    model: PathBuf,
-
-    /// Print JSON in place of text
-    #[arg(long)]
-    json: bool,
-
-    /// Look for Arm NN's backend plug-ins in this folder
-    #[arg(long, value_name = "DIR")]
-    dynamic_backends_path: Option<PathBuf>,
-
+    /// A .tflite or .onnx file, or any model that a worker reads
+    #[arg(required_unless_present = "json")]
+    model: Option<PathBuf>,
+    /// Write JSON to FILE. Without FILE, or with -, print it in place of the text
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = STDOUT)]
+    json: Option<PathBuf>,
+    /// Write one HTML page, with plots of the memory by layer
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     tensors: TensorOptions,
+    #[command(flatten)]
+    compute: ComputeList,
+    #[command(flatten)]
+    runtime: RuntimeOptions,
+    #[command(flatten)]
+    gates: SizeGates,
+    #[command(flatten)]
+    board: BoardFlags,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let Args { model, json, dynamic_backends_path, tensors } = args;
-    let runtime = RuntimeOptions { dynamic_backends_path, ..RuntimeOptions::default() };
-    let options = LoadOptions { tensors, runtime, ..LoadOptions::default() };
-    let inspection = inspect(&ModelFile::read(&model)?, &options)?;
-    let mut text = Vec::new();
-    if json {
-        KIND.write(&mut text, &inspection)?;
-    } else {
-        report::inspection::write(&mut text, &inspection)?;
+    let Args { model, json, html, tensors, compute, runtime, gates, board } = args;
+    let (model, json) = match (model, json) {
+        (Some(model), json) => (model, json),
+        // In `inspect --json MODEL` the flag has no file.
+        (None, Some(model)) if model.as_os_str() != STDOUT => (model, Some(STDOUT.into())),
+        (None, _) => bail!("name the model to inspect, as in `boardcheck inspect MODEL --json`"),
+    };
+    let json = OutputFile::if_asked(Content::Json(KIND.name), &json)?;
+    let html = OutputFile::if_asked(Content::Page, &html)?;
+    let outputs = || json.iter().chain(&html);
+    let load = LoadOptions { tensors, compute, runtime, ..LoadOptions::default() };
+    let mut inspection =
+        board.executor().inspect(&Request { model, load }, &Console::new("", outputs()))?;
+    inspection.checks = gates.judge(Some(inspection.footprint), inspection.arena_bytes)?;
+
+    let staged = [
+        json.as_ref().map(|file| file.stage(|out| KIND.write(out, &inspection))),
+        html.as_ref().map(|file| file.stage(|out| write_inspection(out, &inspection))),
+    ];
+    Staged::commit_all(staged.into_iter().flatten())?;
+    if !outputs().any(OutputFile::is_stdout) {
+        console::print(|out| report::inspection::write(out, &inspection))?;
     }
-    console::print(|out| out.write_all(&text))?;
-    Ok(Verdict::Passed)
+    Ok(Verdict::of(inspection.checks.iter().all(|check| check.passed)))
 }

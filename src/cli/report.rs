@@ -6,9 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Verdict, console};
 use crate::bench::ranking::{self, Timing};
-use crate::files::{OutputFile, refuse_overlap};
-use crate::outputs::thumbnails;
+use crate::files::{Content, OutputFile, claim};
+use crate::options::PictureOptions;
+use crate::outputs::pictures;
 use crate::record::Record;
+use crate::record::benchmark::comparison::{self as benchmark_comparison, BenchmarkComparison};
 use crate::record::benchmark::{self, Benchmark};
 use crate::record::comparison::Comparison;
 use crate::record::stored::Document;
@@ -31,7 +33,7 @@ pub struct Args {
     /// The page to write
     #[arg(short, long, value_name = "PAGE.html")]
     output: PathBuf,
-    /// The runtime that the others are held against [default: tflite, else the first]
+    /// The runtime that the others are held against [default: tflite or litert, else the first]
     #[arg(long, value_name = "NAME")]
     baseline_runtime: Option<String>,
     /// A runtime's version for the page's header; may be repeated
@@ -40,6 +42,8 @@ pub struct Args {
     /// Hide or show the taskset column [default: shown where there is one]
     #[arg(long, value_enum)]
     platform: Option<Platform>,
+    #[command(flatten)]
+    pictures: PictureOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -54,6 +58,7 @@ struct Contents {
     runs: Vec<Record>,
     comparisons: Vec<Comparison>,
     benchmarks: Vec<Benchmark>,
+    benchmark_comparisons: Vec<BenchmarkComparison>,
     imported: Vec<Timing>,
 }
 
@@ -72,7 +77,9 @@ impl Contents {
         } else if document.is(Comparison::KIND) {
             self.comparisons.push(Comparison::parse(&document)?);
         } else if document.is(benchmark::KIND) {
-            self.benchmarks.push(document.parse(benchmark::KIND)?);
+            self.benchmarks.push(Benchmark::parse(&document)?);
+        } else if document.is(benchmark_comparison::KIND) {
+            self.benchmark_comparisons.push(document.parse(benchmark_comparison::KIND)?);
         } else {
             bail!(
                 "{name} is no run record, comparison or benchmark: give what `run`, `compare` or `bench` wrote with --json"
@@ -83,8 +90,7 @@ impl Contents {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let output = OutputFile::check(&args.output)?;
-    refuse_overlap([&output], &args.files)?;
+    let output = OutputFile::new(Content::Page, &args.output)?;
     // As after `report --output *.json`, where the page's name was forgotten.
     let ending = args.output.extension().unwrap_or_default().to_ascii_lowercase();
     ensure!(
@@ -92,12 +98,14 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         "--output {} is named like a file of results: give the page a name such as page.html",
         args.output.display()
     );
+    claim([&output], &args.files)?;
     let mut contents = Contents::default();
     args.files.iter().try_for_each(|path| contents.add(path))?;
     let page = Page {
         runs: contents.runs.iter().collect(),
         comparisons: contents.comparisons.iter().collect(),
         benchmarks: contents.benchmarks.iter().collect(),
+        benchmark_comparisons: contents.benchmark_comparisons.iter().collect(),
         imported: contents.imported,
         ranking: ranking::Options {
             baseline: args.baseline_runtime,
@@ -107,7 +115,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         ..Page::default()
     };
     console::show_notes(&page.ranking()?.notes);
-    output.write(|out| page.write(out, thumbnails))?;
+    output.write(|out| page.write(out, pictures(&args.pictures)))?;
     Ok(Verdict::Passed)
 }
 

@@ -28,6 +28,15 @@ impl Allocator {
     }
 }
 
+/// Gives the pages of freed memory back to the system, so that their next use shows as growth.
+pub(super) fn release_free_pages() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes an integer, and touches only memory that is free, under the allocator's locks.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// Must not allocate, and must not wait for a lock that the failing thread may hold.
 fn or_exit(memory: *mut u8) -> *mut u8 {
     if memory.is_null() {

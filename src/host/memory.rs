@@ -22,6 +22,12 @@ pub struct PrivateMemory {
 }
 
 impl PrivateMemory {
+    /// A reading to measure growth from.
+    pub fn baseline() -> Option<Self> {
+        super::allocator::release_free_pages();
+        Self::read()
+    }
+
     pub fn read() -> Option<Self> {
         let status = System::real().text("proc/self/status")?;
         let [peak, resident, now] = ["VmHWM", "VmRSS", "RssAnon"].map(|key| field(&status, key));

@@ -1,11 +1,19 @@
 //! What `bench` stores: one row a configuration.
 
+pub mod comparison;
+mod noise;
+
 use std::path::PathBuf;
 
+use anyhow::{Result, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::stored::Kind;
+pub use self::noise::LatencyChange;
+use super::Check;
+use super::stored::{Document, Kind};
 use crate::backend::{Compute, Runtime};
+use crate::engine::memory::Footprint;
 use crate::host::{Conditions, Host};
 use crate::metrics::Latency;
 
@@ -20,9 +28,15 @@ pub struct Benchmark {
     pub boardcheck_version: String,
     /// In RFC 3339's form.
     pub started: String,
+    /// The release that was measured.
+    #[serde(default)]
+    pub tag: Option<String>,
     pub host: Host,
     pub protocol: Protocol,
     pub rows: Vec<Row>,
+    /// A verdict for each gate and measured row.
+    #[serde(default)]
+    pub checks: Vec<Check>,
 }
 
 /// How each configuration is measured.
@@ -60,6 +74,12 @@ pub struct Configuration {
 pub struct Row {
     #[serde(flatten)]
     pub configuration: Configuration,
+    /// Of the model, as in a run record. The first release did not store it.
+    #[serde(default)]
+    pub sha256: Option<String>,
+    /// For one case. `None` if the file cannot be parsed.
+    #[serde(default)]
+    pub footprint: Option<Footprint>,
     pub status: Status,
     /// Why there is no measurement.
     pub reason: Option<String>,
@@ -79,6 +99,7 @@ pub enum Status {
     Failed,
     Crashed,
     TimedOut,
+    /// A smaller batch was too slow, or the model is in another backend's format.
     Skipped,
 }
 
@@ -101,6 +122,9 @@ pub struct Measurement {
     pub past_time_limit: bool,
     /// The process's peak resident memory.
     pub vmhwm_kb: Option<u64>,
+    /// What loading and running the model added to that process's memory.
+    #[serde(default)]
+    pub model_memory_kb: Option<u64>,
     /// After the warm-up, and after the last round.
     pub before: Conditions,
     pub after: Conditions,
@@ -121,9 +145,72 @@ pub struct NodeProfile {
     pub share: f64,
 }
 
+impl Benchmark {
+    /// A benchmark whose figures can be trusted to be times.
+    pub fn parse(document: &Document) -> Result<Self> {
+        let benchmark: Self = document.parse(KIND)?;
+        let is_sound = |measured: &Measurement| {
+            let mut times = measured.samples_ms.iter().chain([&measured.latency_ms.median]);
+            measured.number > 0 && times.all(|&time| time >= 0.0)
+        };
+        ensure!(
+            benchmark.rows.iter().flat_map(|row| &row.measurement).all(is_sound),
+            "{} is a damaged benchmark: it has a negative time or an empty round",
+            document.path().display()
+        );
+        Ok(benchmark)
+    }
+
+    /// The runtime behind `compute`, by the name that it gave itself if it ran any model.
+    pub fn runtime_name<'a>(&'a self, compute: &Compute) -> &'a str {
+        let mut own = self.rows.iter().filter(|row| row.configuration.compute == *compute);
+        let measured = own.find_map(|row| row.measurement.as_ref());
+        measured.map_or(compute.runtime(), |measured| &measured.backend.name)
+    }
+}
+
+impl Configuration {
+    /// The model's file name without its ending, which is the same whatever was measured beside it.
+    pub fn stem(&self) -> String {
+        self.path.file_stem().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// The configuration in a few words.
+    pub fn title(&self) -> String {
+        let Self { model, compute, threads, taskset, batch, .. } = self;
+        let taskset = taskset.as_ref().map(|mask| format!(", taskset {mask}")).unwrap_or_default();
+        format!("{model} on {compute}{taskset}, threads {threads}, batch {batch}")
+    }
+}
+
 impl Row {
+    /// Whether the configuration was tried, and gave no figures.
+    pub fn has_failed(&self) -> bool {
+        !matches!(self.status, Status::Ok | Status::Skipped)
+    }
+
     /// The median time of a call, divided among its rows.
     pub fn per_row_ms(&self) -> Option<f64> {
         Some(self.measurement.as_ref()?.latency_ms.median / self.configuration.batch as f64)
+    }
+}
+
+impl Measurement {
+    /// The runtime with its version, and whatever else of it can change a time.
+    pub fn runtime(&self) -> String {
+        let Runtime { name, version, kernels, library_sha256, .. } = &self.backend;
+        let details = [
+            Some(format!("{name} {version}")),
+            kernels.as_ref().map(|kernels| format!("{kernels} kernels")),
+            library_sha256.as_ref().map(|hash| format!("delegate {hash:.8}")),
+            self.options(),
+        ];
+        details.into_iter().flatten().join(", ")
+    }
+
+    /// What `--compute-option` gave, if anything.
+    pub fn options(&self) -> Option<String> {
+        let mut options = self.backend.options.iter().map(|(key, value)| format!("{key}={value}"));
+        Some(options.join(" ")).filter(|options| !options.is_empty())
     }
 }

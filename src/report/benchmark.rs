@@ -2,11 +2,13 @@
 
 use std::io::{Result, Write};
 
+use indicatif::HumanCount;
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
 use super::terminal::{counted, percent, plain};
 use crate::host::Conditions;
+use crate::record::Check;
 use crate::record::benchmark::{Benchmark, Configuration, Row};
 
 pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
@@ -21,23 +23,78 @@ pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
         plain(&host.cpu),
         counted(host.cores, "core")
     )?;
+    benchmark.tag.iter().try_for_each(|tag| writeln!(out, "Release: {}", plain(tag)))?;
+    writeln!(out, "Runtimes: {}", plain(&runtimes(rows)))?;
     writeln!(out, "Times are in ms, for a call with one batch.\n")?;
     summary(out, rows)?;
+    writeln!(out, "\nPeak MB is the whole process, and model MB is what the model added to it.")?;
+    sizes(out, rows)?;
     rows.iter().try_for_each(|row| nodes(out, row))?;
     for (remark, about) in remarks(rows) {
         writeln!(out, "\n{remark}")?;
         about.iter().try_for_each(|title| writeln!(out, "  {title}"))?;
     }
-    Ok(())
+    checks(out, &benchmark.checks)
+}
+
+/// A line for each verdict, after an empty one.
+pub(super) fn checks(out: &mut dyn Write, checks: &[Check]) -> Result<()> {
+    if !checks.is_empty() {
+        writeln!(out)?;
+    }
+    checks.iter().try_for_each(|check| {
+        let verdict = if check.passed { "PASS" } else { "FAIL" };
+        writeln!(out, "{verdict}  {}: {}", check.name, plain(&check.message))
+    })
+}
+
+/// Each runtime that ran, with its version and options.
+pub(super) fn runtimes(rows: &[Row]) -> String {
+    let measured = rows.iter().flat_map(|row| &row.measurement);
+    let names = measured.map(|measured| measured.runtime()).unique().join("; ");
+    if names.is_empty() { "none ran".into() } else { names }
+}
+
+/// `24,272 bytes`, or a dash.
+pub(super) fn bytes(count: Option<u64>) -> String {
+    count.map_or("-".into(), |count| format!("{} bytes", HumanCount(count)))
+}
+
+/// The titles of a model's sizes, and for each model its name and those sizes.
+pub(super) fn size_table(rows: &[Row]) -> ([&'static str; 4], Vec<(&str, [String; 4])>) {
+    let models = rows.iter().unique_by(|row| &row.configuration.path);
+    let models = models.filter_map(|row| {
+        let own = rows.iter().filter(|other| other.configuration.path == row.configuration.path);
+        let arena = own.filter_map(|row| row.measurement.as_ref()?.backend.arena_bytes).min();
+        let sizes = row.footprint?;
+        let sizes = [Some(sizes.file_bytes), sizes.weight_bytes, sizes.activation_bytes, arena];
+        Some((row.configuration.model.as_str(), sizes.map(bytes)))
+    });
+    (["File", "Weights", "Activations", "Arena"], models.collect())
+}
+
+fn sizes(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
+    let (titles, models) = size_table(rows);
+    let mut table = TabWriter::new(out);
+    writeln!(table, "\nmodel\t{}", titles.join("\t").to_lowercase())?;
+    for (model, sizes) in models {
+        writeln!(table, "{}\t{}", plain(model), sizes.join("\t"))?;
+    }
+    table.flush()
 }
 
 pub(super) fn conditions(state: &Conditions) -> String {
     let parts = [
         state.governor.as_deref().map(|governor| format!(", governor {}", plain(governor))),
-        state.frequency_mhz.map(|megahertz| format!(", {megahertz} MHz")),
+        frequency(state).map(|frequency| format!(", {frequency}")),
         state.temperature_celsius.map(|degrees| format!(", {degrees:.0} °C")),
     ];
     parts.into_iter().flatten().collect()
+}
+
+pub(super) fn frequency(state: &Conditions) -> Option<String> {
+    let doubt = if state.frequency_is_requested { " requested" } else { "" };
+    state.frequency_mhz.map(|megahertz| format!("{megahertz} MHz{doubt}"))
 }
 
 /// About three significant digits.
@@ -58,7 +115,7 @@ fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
     let mut table = TabWriter::new(out);
     writeln!(
         table,
-        "model\tbackend\t{}threads\t{}load\tfirst\tmin\tmedian\tmean\tp90\tp99\tmax\tdeviation\t{}peak MB",
+        "model\tbackend\t{}threads\t{}load\tfirst\tmin\tmedian\tmean\tp90\tp99\tmax\tdeviation\t{}peak MB\tmodel MB",
         only(pinned, "taskset"),
         only(batched, "batch"),
         only(batched, "per row\tone at a time"),
@@ -68,13 +125,14 @@ fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
         let taskset = only(pinned, taskset.as_deref().unwrap_or("-"));
         write!(
             table,
-            "{}\t{compute}\t{taskset}{threads}\t{}",
+            "{}\t{}\t{taskset}{threads}\t{}",
             plain(model),
+            plain(compute.name()),
             only(batched, &batch.to_string())
         )?;
         let Some(measured) = &row.measurement else {
             // Empty cells keep the columns of the rows below in line.
-            writeln!(table, "{}{}", row.status, "\t".repeat(if batched { 11 } else { 9 }))?;
+            writeln!(table, "{}{}", row.status, "\t".repeat(if batched { 12 } else { 10 }))?;
             continue;
         };
         let calls = measured.latency_ms;
@@ -83,7 +141,9 @@ fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
         let times = times.into_iter().chain([calls.p90, calls.p99, calls.max, calls.deviation]);
         let per_row = [row.per_row_ms(), row.one_at_a_time_ms]
             .map(|time| time.map_or("-".into(), milliseconds));
-        let memory = measured.vmhwm_kb.map_or("-".into(), |kb| megabytes(kb as f64));
+        let memory = [measured.vmhwm_kb, measured.model_memory_kb]
+            .map(|memory| memory.map_or("-".into(), |kb| megabytes(kb as f64)))
+            .join("\t");
         writeln!(
             table,
             "{}\t{}{memory}",
@@ -131,9 +191,6 @@ pub(super) fn remarks(rows: &[Row]) -> Vec<(String, Vec<String>)> {
     remarks.iter().flatten().unique().map(with_rows).collect()
 }
 
-pub(super) fn title(
-    Configuration { model, compute, threads, taskset, batch, .. }: &Configuration,
-) -> String {
-    let taskset = taskset.as_ref().map(|mask| format!(", taskset {mask}")).unwrap_or_default();
-    format!("{} on {compute}{taskset}, threads {threads}, batch {batch}", plain(model))
+pub(super) fn title(configuration: &Configuration) -> String {
+    plain(&configuration.title())
 }

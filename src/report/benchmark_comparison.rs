@@ -1,1 +1,120 @@
-//! Two benchmarks set against each other, for the terminal.
+//! Two benchmarks side by side, for the terminal.
+
+use std::io::{Result, Write};
+
+use tabwriter::TabWriter;
+
+use super::benchmark::{bytes, checks, megabytes, milliseconds};
+use super::terminal::plain;
+use crate::bench::ranking::Machine;
+use crate::record::benchmark::comparison::{BenchmarkComparison, OperatorChange, Pair, Side};
+use crate::record::benchmark::{Measurement, Row};
+
+/// The titles of the cells of [`figures`] and of [`operators`].
+pub(super) const FIGURE_COLUMNS: [&str; 4] = ["Figure", "A", "B", "Change"];
+pub(super) const OPERATOR_COLUMNS: [&str; 4] = ["Operator", "A", "B", "Change"];
+
+pub fn write(out: &mut dyn Write, comparison: &BenchmarkComparison) -> Result<()> {
+    for (letter, side) in sides(comparison) {
+        writeln!(out, "{letter}  {}", plain(&side))?;
+    }
+    for pair in &comparison.pairs {
+        writeln!(out, "\n{}", plain(&pair.title()))?;
+        table(out, FIGURE_COLUMNS, figures(pair))?;
+        if !pair.operators.is_empty() {
+            writeln!(out)?;
+            table(out, OPERATOR_COLUMNS, operators(pair))?;
+        }
+    }
+    let remarks = remarks(comparison);
+    if !remarks.is_empty() {
+        writeln!(out)?;
+    }
+    remarks.iter().try_for_each(|remark| writeln!(out, "note: {}", plain(remark)))?;
+    checks(out, &comparison.checks)
+}
+
+fn table(out: &mut dyn Write, titles: [&str; 4], rows: Vec<[String; 4]>) -> Result<()> {
+    let mut table = TabWriter::new(out);
+    writeln!(table, "  {}", titles.join("\t"))?;
+    for row in rows {
+        writeln!(table, "  {}", row.map(|cell| plain(&cell)).join("\t"))?;
+    }
+    table.flush()
+}
+
+pub(super) fn sides(comparison: &BenchmarkComparison) -> [(&'static str, String); 2] {
+    let describe = |Side { file, tag, started, host }: &Side| {
+        let tag = tag.as_ref().map(|tag| format!(" ({tag})")).unwrap_or_default();
+        format!("{file}{tag}, on {}, {started}", Machine::from(host))
+    };
+    [("A", describe(&comparison.a)), ("B", describe(&comparison.b))]
+}
+
+/// Latency, memory and size before and after, as far as either side has them.
+pub(super) fn figures(pair: &Pair) -> Vec<[String; 4]> {
+    type Show = fn(f64) -> String;
+    let time: Show = |time| format!("{} ms", milliseconds(time));
+    let memory: Show = |kilobytes| format!("{} MB", megabytes(kilobytes));
+    let size: Show = |count| bytes(Some(count as u64));
+    let measured = |pick: fn(&Measurement) -> Option<f64>| {
+        [&pair.a, &pair.b].map(|row| pick(row.measurement.as_ref()?))
+    };
+    let counted = |pick: fn(&Row) -> Option<u64>| {
+        [&pair.a, &pair.b].map(|row| pick(row).map(|count| count as f64))
+    };
+    let rows = [
+        ("Median latency", time, measured(|measured| Some(measured.latency_ms.median))),
+        ("p99 latency", time, measured(|measured| Some(measured.latency_ms.p99))),
+        ("Load time", time, measured(|measured| Some(measured.load_ms))),
+        ("Model's memory", memory, counted(|row| row.measurement.as_ref()?.model_memory_kb)),
+        ("Process's memory", memory, counted(|row| row.measurement.as_ref()?.vmhwm_kb)),
+        ("Arena", size, counted(|row| row.measurement.as_ref()?.backend.arena_bytes)),
+        ("Activations", size, counted(|row| row.footprint?.activation_bytes)),
+        ("File size", size, counted(|row| Some(row.footprint?.file_bytes))),
+    ];
+    let rows = rows.into_iter().filter(|(.., values)| *values != [None; 2]);
+    let cells = rows.enumerate().map(|(index, (title, show, values))| {
+        let change = match values {
+            _ if index == 0 => pair.latency.describe(),
+            [Some(a), Some(b)] if a == b => "same".into(),
+            [Some(a), Some(b)] if a > 0.0 => format!("{:+.1}%", (b / a - 1.0) * 100.0),
+            _ => "-".into(),
+        };
+        let [a, b] = values.map(|value| value.map_or("-".into(), show));
+        [title.into(), a, b, change]
+    });
+    cells.collect()
+}
+
+pub(super) fn operators(pair: &Pair) -> Vec<[String; 4]> {
+    let row = |change: &OperatorChange| {
+        let [a, b] = [0, 1].map(|side| match change.nodes[side] {
+            0 => "-".into(),
+            nodes => format!("{} ms in {nodes}", milliseconds(change.mean_ms[side])),
+        });
+        [change.operator.clone(), a, b, signed_milliseconds(change.added_ms())]
+    };
+    pair.operators.iter().map(row).collect()
+}
+
+pub(super) fn signed_milliseconds(time: f64) -> String {
+    format!("{}{} ms", if time < 0.0 { '-' } else { '+' }, milliseconds(time.abs()))
+}
+
+/// The notes, what was left out, and how to find the operator behind a change.
+pub(super) fn remarks(comparison: &BenchmarkComparison) -> Vec<String> {
+    let mut remarks = comparison.notes.clone();
+    for (letter, titles) in [("A", &comparison.only_in_a), ("B", &comparison.only_in_b)] {
+        remarks.extend(titles.iter().map(|title| format!("only {letter} has measured {title}")));
+    }
+    let is_unexplained = |pair: &Pair| pair.latency.beyond_noise && pair.operators.is_empty();
+    if comparison.pairs.iter().any(is_unexplained) {
+        remarks.push(
+            "for the change by operator, measure both sides with `bench --profile` on a backend \
+             that times its operators"
+                .into(),
+        );
+    }
+    remarks
+}

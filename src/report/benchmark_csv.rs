@@ -6,6 +6,10 @@ use anyhow::Result;
 
 use crate::record::benchmark::{Benchmark, FORMULA_STARTS, Measurement, Row};
 
+/// How every such file starts.
+pub const START: &str =
+    "model,runtime,taskset,threads,driver/delegate,latency (ms),vmhwm (KB),data type,batch,";
+
 pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
     let mut csv = csv::Writer::from_writer(out);
     for (index, row) in benchmark.rows.iter().enumerate() {
@@ -22,12 +26,13 @@ fn cells(benchmark: &Benchmark, row: &Row) -> Vec<(&'static str, String)> {
     let (configuration, measured) = (&row.configuration, row.measurement.as_ref());
     let optional = |time: Option<f64>| time.map(|time| format!("{time:.6}")).unwrap_or_default();
     let time = |pick: fn(&Measurement) -> f64| optional(measured.map(pick));
+    let count = |count: Option<u64>| count.map(|count| count.to_string()).unwrap_or_default();
     vec![
         ("model", as_text(&configuration.model)),
-        ("runtime", configuration.compute.runtime().into()),
+        ("runtime", as_text(benchmark.runtime_name(&configuration.compute))),
         ("taskset", configuration.taskset.clone().unwrap_or_default()),
         ("threads", configuration.threads.to_string()),
-        ("driver/delegate", configuration.compute.driver()),
+        ("driver/delegate", as_text(&configuration.compute.driver())),
         // In these two, 0 marks a failed measurement.
         (
             "latency (ms)",
@@ -52,6 +57,15 @@ fn cells(benchmark: &Benchmark, row: &Row) -> Vec<(&'static str, String)> {
         ("cpu", as_text(&benchmark.host.cpu)),
         ("emulated", benchmark.host.emulated.to_string()),
         ("date", benchmark.started.clone()),
+        ("tag", as_text(benchmark.tag.as_deref().unwrap_or_default())),
+        ("path", as_text(&configuration.path.to_string_lossy())),
+        ("sha256", row.sha256.clone().unwrap_or_default()),
+        ("runtime options", as_text(&measured.and_then(Measurement::options).unwrap_or_default())),
+        ("model memory (KB)", count(measured.and_then(|measured| measured.model_memory_kb))),
+        ("file (bytes)", count(row.footprint.map(|sizes| sizes.file_bytes))),
+        ("weights (bytes)", count(row.footprint.and_then(|sizes| sizes.weight_bytes))),
+        ("activations (bytes)", count(row.footprint.and_then(|sizes| sizes.activation_bytes))),
+        ("arena (bytes)", count(measured.and_then(|measured| measured.backend.arena_bytes))),
     ]
 }
 

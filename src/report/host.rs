@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
-use super::terminal::counted;
+use super::benchmark::frequency;
+use super::terminal::{counted, plain};
 use crate::backend::Runtime;
 use crate::host::Cluster;
 use crate::survey::{FoundBackend, Survey};
@@ -13,7 +14,7 @@ use crate::survey::{FoundBackend, Survey};
 pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     let Survey { host, conditions, .. } = survey;
     let mut table = TabWriter::new(out);
-    let mut row = |label: &str, text: &str| writeln!(table, "{label}\t{text}");
+    let mut row = |label: &str, text: &str| writeln!(table, "{label}\t{}", plain(text));
 
     row("boardcheck", &survey.version)?;
     row("Machine", &[&host.name].into_iter().chain(&survey.board).join(", "))?;
@@ -29,11 +30,19 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     if let Some(governor) = &conditions.governor {
         row("Governor", governor)?;
     }
-    if let Some(rate) = conditions.frequency_mhz {
-        row("Frequency", &format!("{rate} MHz"))?;
+    if let Some(rate) = frequency(conditions) {
+        row("Frequency", &rate)?;
     }
     if let Some(degrees) = conditions.temperature_celsius {
         row("Temperature", &format!("{degrees:.1} C"))?;
+    }
+    for (when, limits) in [
+        ("now", &conditions.firmware_limits),
+        ("since boot", &conditions.firmware_limits_since_boot),
+    ] {
+        if !limits.is_empty() {
+            row("Held back", &format!("{when}: {}", limits.join(", ")))?;
+        }
     }
     let available = survey.available_kernels.join(", ");
     row("Kernels", &format!("{} (available: {available})", survey.kernels))?;

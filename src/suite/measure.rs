@@ -2,7 +2,7 @@
 
 use crate::bench;
 use crate::dataset::DataKind;
-use crate::options::Job;
+use crate::options::{Job, ModelOptions};
 use crate::record::Record;
 use crate::record::benchmark::Protocol;
 
@@ -19,16 +19,22 @@ const PROTOCOL: Protocol = Protocol {
 pub fn plan(job: Job, record: &Record) -> bench::Plan {
     // A tree's time depends on its rows. Images would only add their decoding to the peak memory.
     let uses_data = record.header.data.kind == DataKind::Table && record.skipped.is_empty();
-    let (data, preprocess) = uses_data.then_some((job.data, job.model.preprocess)).unzip();
+    let preprocess = job.model.preprocess.clone();
+    let on_noise = plan_without_data(job.model);
+    if uses_data { bench::Plan { data: Some(job.data), preprocess, ..on_noise } } else { on_noise }
+}
+
+/// The measurement of a model on noise.
+pub fn plan_without_data(model: ModelOptions) -> bench::Plan {
     bench::Plan {
-        models: vec![job.model.path],
-        compute: job.model.load.compute.to_vec(),
-        threads: vec![job.model.load.threads.unwrap_or(1)],
+        models: vec![model.path],
+        compute: model.load.compute.to_vec(),
+        threads: vec![model.load.threads.unwrap_or(1)],
         tasksets: Vec::new(),
         batches: vec![1],
         protocol: PROTOCOL,
-        load: job.model.load,
-        data,
-        preprocess: preprocess.unwrap_or_default(),
+        load: model.load,
+        data: None,
+        preprocess: Default::default(),
     }
 }

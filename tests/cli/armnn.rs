@@ -129,7 +129,7 @@ fn inputs_and_outputs_are_chosen_by_name() {
     for device in devices() {
         let names = ["--input-name", "image", "--output-name", "logits"];
         assert!(Run::new("two-inputs.tflite", &device, &names).error() < 1e-4);
-        refusal("two-inputs.tflite", &device, &names[2..]).logs("--input-name");
+        refusal("two-inputs.tflite", &device, &["--input-name", "imago"]).logs("mean 'image'?");
         refusal(UINT8, &device, &[]).logs("'logits', 'scores'").logs("--output-name");
         refusal(UINT8, &device, &["--output-name", "score"]).logs("Did you mean 'scores'?");
     }

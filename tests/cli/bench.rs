@@ -1,5 +1,8 @@
 //! `bench`: its configurations, limits and files. No test here judges a time.
 
+pub mod compare;
+mod runtimes;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -7,7 +10,10 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::tempdir;
 
-use crate::support::{Outcome, program, read_json, testdata};
+use crate::scratch::Scratch;
+use crate::support::{Outcome, fixture, program, read_json, testdata};
+
+pub const QUICK: &str = "bench --warm-up 0 --repeat 3 --number 1";
 
 /// A quick benchmark that writes `b.json` and `b.csv` in `folder`.
 fn bench(folder: &Path, model: &str, flags: &str) -> Command {
@@ -62,7 +68,7 @@ fn the_csv_starts_with_the_shared_columns_and_names_stay_text() {
     fs::write(folder.path().join("=1+1,x.tflite"), &model).unwrap();
     fs::write(folder.path().join("cut.tflite"), &model[..200]).unwrap();
     let mut command = bench(folder.path(), "digits-float.tflite", "=1+1,x.tflite cut.tflite");
-    Outcome::of(&mut command).exits(0).prints("failed: ");
+    Outcome::of(&mut command).exits(2).prints("failed: ").logs("1 of 3 configurations");
     let csv = fs::read_to_string(folder.path().join("b.csv")).unwrap();
     let lines: Vec<&str> = csv.lines().collect();
     assert!(
@@ -94,14 +100,15 @@ fn a_crash_or_a_hang_marks_only_its_own_row() {
         esac"#;
     fs::write(folder.path().join("launcher"), launcher).unwrap();
     let mut command = bench(folder.path(), "digits-int8.tflite", "--threads 2,3,1 --timeout 4");
-    Outcome::of(command.env("BOARDCHECK_EMULATOR", "sh launcher")).exits(0).prints("SIGSEGV");
+    Outcome::of(command.env("BOARDCHECK_EMULATOR", "sh launcher")).exits(2).prints("SIGSEGV");
     assert_eq!(column(&rows(folder.path()), "status"), "crashed timed-out ok");
 }
 
 #[test]
 fn a_sweep_that_measures_nothing_keeps_the_earlier_files() {
     let folder = tempdir().unwrap();
-    fs::write(folder.path().join("b.csv"), "earlier").unwrap();
+    let earlier = fs::read_to_string(fixture("report/benchmark-v1.csv")).unwrap();
+    fs::write(folder.path().join("b.csv"), &earlier).unwrap();
     for (flags, cause) in [
         ("--input-name nothing", "no input named 'nothing'"),
         ("--taskset xyz", "give a hexadecimal mask"),
@@ -111,5 +118,46 @@ fn a_sweep_that_measures_nothing_keeps_the_earlier_files() {
     ] {
         Outcome::of(&mut bench(folder.path(), "digits.onnx", flags)).exits(2).logs(cause);
     }
-    assert_eq!(fs::read_to_string(folder.path().join("b.csv")).unwrap(), "earlier");
+    assert_eq!(fs::read_to_string(folder.path().join("b.csv")).unwrap(), earlier);
+}
+
+#[test]
+fn a_slip_of_the_json_flag_costs_no_model() {
+    let scratch = Scratch::new();
+    let model = scratch.bytes("testdata/digits-int8.tflite");
+    scratch.write("a.tflite", &model);
+    for command in ["bench --json a.tflite", "bench --csv a.tflite", "inspect --json a.tflite"] {
+        scratch.run(&format!("{command} testdata/digits.onnx")).exits(2).logs("its own kind");
+    }
+    scratch.run("info --json a.tflite").exits(2).logs("its own kind");
+    assert_eq!(scratch.bytes("a.tflite"), model);
+}
+
+#[test]
+fn a_models_memory_is_told_from_the_programs() {
+    let scratch = Scratch::new();
+    let outcome = scratch.run(&format!("{QUICK} testdata/digits-int8.tflite --json -")).exits(0);
+    let row = &serde_json::from_str::<Value>(&outcome.stdout).unwrap()["rows"][0];
+    let [model, process] =
+        ["model_memory_kb", "vmhwm_kb"].map(|field| row["measurement"][field].as_u64().unwrap());
+    assert!(0 < model && model < process / 2, "{model} KB of {process}");
+    assert_eq!(row["footprint"]["file_bytes"], scratch.bytes("testdata/digits-int8.tflite").len());
+    outcome.logs("model MB").logs("activations");
+}
+
+#[test]
+fn every_row_is_held_to_the_gates() {
+    let scratch = Scratch::new();
+    let size = |model: &str| scratch.bytes(model).len() as f64 / 1024.0;
+    let (int8, float) = ("testdata/digits-int8.tflite", "testdata/digits-float.tflite");
+    let gates = format!("--max-model-kb {} --max-p99-ms 1e9", size(int8));
+    scratch.run(&format!("{QUICK} {int8} {float} {gates} --json b.json")).exits(1);
+    let checks = scratch.json("b.json")["checks"].as_array().unwrap().clone();
+    assert_eq!(column(&checks, "name"), "max-p99-ms max-model-kb max-p99-ms max-model-kb");
+    assert_eq!(column(&checks, "passed"), "true true true false");
+    assert_eq!(checks[3]["value"], size(float));
+    assert_eq!(
+        checks[0]["value"],
+        scratch.json("b.json")["rows"][0]["measurement"]["latency_ms"]["p99"]
+    );
 }

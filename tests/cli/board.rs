@@ -1,5 +1,7 @@
 //! `--board`, against the sshd of `board_server`.
 
+mod small_systems;
+
 use std::fs;
 use std::process::Command;
 use std::thread;

@@ -1,4 +1,4 @@
-//! A "board": a real sshd on loopback, whose sessions have nothing but BusyBox.
+//! A "board": a real sshd or Dropbear on loopback, whose sessions have nothing but BusyBox.
 //!
 //! With `BOARDCHECK_AARCH64_BINARY` set to a static build, it calls itself aarch64 and runs that
 //! build under QEMU. Otherwise it runs the program under test. `BOARDCHECK_ARMV7_BINARY` does the
@@ -62,8 +62,52 @@ impl Machine {
     }
 }
 
+/// The program that answers `ssh`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Daemon {
+    OpenSsh,
+    Dropbear,
+}
+
+impl Daemon {
+    /// Serves one connection on its standard streams.
+    fn command(self, root: &str) -> Command {
+        if self == Self::OpenSsh {
+            let mut sshd = Command::new(installed("sshd"));
+            sshd.args(["-i", "-E", &format!("{root}/log"), "-f", &format!("{root}/sshd_config")]);
+            return sshd;
+        }
+        let mut dropbear = Command::new(installed("dropbear"));
+        dropbear.args(["-i", "-s", "-r", &format!("{root}/dropbear_key")]);
+        dropbear.args(["-c", &format!("exec {root}/bin/sh {root}/login")]);
+        // Dropbear looks for keys only in a user's home, so it is told of a user whose home is ours.
+        dropbear.env("LD_PRELOAD", "libnss_wrapper.so");
+        dropbear.env("NSS_WRAPPER_PASSWD", format!("{root}/passwd"));
+        dropbear.env("NSS_WRAPPER_GROUP", format!("{root}/group"));
+        dropbear
+    }
+}
+
+/// Gives Dropbear its host key and its user.
+fn set_up_dropbear(root: &str) {
+    let mut keygen = Command::new(installed("dropbearkey"));
+    let made = Outcome::of(keygen.args(["-t", "ed25519", "-f", &format!("{root}/dropbear_key")]));
+    let printed = made.exits(0).stdout;
+    let key = printed.lines().find(|line| line.starts_with("ssh-ed25519")).unwrap();
+    fs::write(format!("{root}/host.pub"), format!("{key}\n")).unwrap();
+
+    let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    fs::write(format!("{root}/passwd"), format!("guest:x:{user}:{group}::{root}/home:/bin/sh\n"))
+        .unwrap();
+    fs::write(format!("{root}/group"), format!("guest:x:{group}:\n")).unwrap();
+    fs::create_dir(format!("{root}/home/.ssh")).unwrap();
+    fs::copy(format!("{root}/user.pub"), format!("{root}/home/.ssh/authorized_keys")).unwrap();
+    Outcome::of(Command::new("chmod").args(["-R", "go-w", &format!("{root}/home")])).exits(0);
+}
+
 pub struct Server {
     pub machine: Machine,
+    daemon: Daemon,
     folder: TempDir,
     port: u16,
     cable: Arc<Mutex<Cable>>,
@@ -84,6 +128,10 @@ pub struct Cable {
 
 impl Server {
     pub fn start(machine: Machine) -> Self {
+        Self::start_with(machine, Daemon::OpenSsh)
+    }
+
+    pub fn start_with(machine: Machine, daemon: Daemon) -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().to_str().unwrap().to_owned();
         for name in ["bin", "home"] {
@@ -107,22 +155,26 @@ impl Server {
         if rustix::process::geteuid().is_root() {
             fs::create_dir_all("/run/sshd").unwrap();
         }
+        if daemon == Daemon::Dropbear {
+            set_up_dropbear(&root);
+        }
         let (listener, cable) = (listen(), Arc::default());
         let port = listener.local_addr().unwrap().port();
-        relay(listener, root, Arc::clone(&cable));
-        let server = Self { machine, folder, port, cable };
+        relay(listener, daemon, root, Arc::clone(&cable));
+        let server = Self { machine, daemon, folder, port, cable };
         server.claim_to_be(server.machine.name);
         server.emulate_with(&server.machine.emulator);
         server
     }
 
-    /// Writes the login script, which is as noisy as a real one.
+    /// Writes the login script, which is as noisy as a real one. As on a read-only root, there is
+    /// no folder for temporary files.
     pub fn emulate_with(&self, emulator: &str) {
         let root = self.folder.path().display();
         let login = format!(
             r#"printf 'Welcome!\n{{ \377 no line end'; echo 'no mail' >&2; cd {root}/home
             export PATH={root}/bin
-            session="env -i PATH=$PATH HOME=$PWD"
+            session="env -i PATH=$PATH HOME=$PWD TMPDIR={root}/absent"
             set -- BOARDCHECK_EMULATOR='{emulator}' sh -c "$SSH_ORIGINAL_COMMAND"
             [ -e ../hold ] || exec $session "$@"
             $session "$@" | while IFS= read -r line; do
@@ -162,6 +214,10 @@ impl Server {
             self.port,
             scratch.path(&format!("{name}.known")).display()
         );
+        let entry = match self.daemon {
+            Daemon::OpenSsh => entry,
+            Daemon::Dropbear => entry.replace("RequestTTY force", "User guest"),
+        };
         let earlier = fs::read_to_string(scratch.path("ssh_config")).unwrap_or_default();
         scratch.write("ssh_config", earlier + &entry);
 
@@ -247,7 +303,7 @@ fn listen() -> TcpListener {
 }
 
 /// Gives each connection an sshd, as inetd does. So no port is ever free for another test to take.
-fn relay(listener: TcpListener, root: String, cable: Arc<Mutex<Cable>>) {
+fn relay(listener: TcpListener, daemon: Daemon, root: String, cable: Arc<Mutex<Cable>>) {
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
             if cable.lock().unwrap().is_cut {
@@ -256,8 +312,7 @@ fn relay(listener: TcpListener, root: String, cable: Arc<Mutex<Cable>>) {
             let inner = listen();
             let server = TcpStream::connect(inner.local_addr().unwrap()).unwrap();
             let socket = OwnedFd::from(inner.accept().unwrap().0);
-            let mut sshd = Command::new(installed("sshd"))
-                .args(["-i", "-E", &format!("{root}/log"), "-f", &format!("{root}/sshd_config")])
+            let mut sshd = (daemon.command(&root))
                 .stdin(socket.try_clone().unwrap())
                 .stdout(socket)
                 .spawn()

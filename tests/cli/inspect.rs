@@ -4,6 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::report::table;
+use crate::scratch::Scratch;
 use crate::support::{Outcome, boardcheck, fixture, program, testdata};
 
 fn inspect(model: &Path, flags: &[&str]) -> Value {
@@ -59,7 +61,7 @@ fn bytes_at_both_ends_show_their_quantization() {
 #[test]
 fn data_files_are_listed() {
     let found = inspect(&fixture("onnx/external.onnx"), &[]);
-    assert_eq!(found["external_files"], json!([fixture("onnx/external.data")]));
+    assert_eq!(found["external_files"], json!(["tests/fixtures/onnx/external.data"]));
 }
 
 #[test]
@@ -81,4 +83,64 @@ fn a_file_that_is_no_model_is_an_error() {
     boardcheck(&[&"inspect", &testdata("digits-names.txt")])
         .exits(2)
         .logs("not a TFLite or ONNX model");
+}
+
+#[test]
+fn a_model_that_is_no_classifier_gets_the_refusal_of_run() {
+    let scratch = Scratch::with_fixtures("tflite");
+    scratch.run("inspect fixtures/regressor.tflite").exits(0).prints("the second p");
+    let model = "models/map.onnx";
+    let refusal = scratch.run(&format!("run {model} -d testdata/digits")).exits(2).stderr;
+    let refusal = refusal.trim().strip_prefix("error: ").unwrap();
+    let text = scratch.run(&format!("inspect {model}")).exits(0).prints(refusal).stdout;
+    assert!(!text.contains("can run it"), "{text}");
+    assert_eq!(inspect(&scratch.path(model), &[])["backends"][0]["can_run"], false);
+}
+
+#[test]
+fn activations_peak_where_most_is_alive() {
+    // The second convolution reads 8 x 8 x 8 values and writes 8 x 8 x 16. The layers have 3 x 3 x 8,
+    // 3 x 3 x 8 x 16 and 256 x 10 weights, and 34 biases of 4 bytes. TFLite adds a shape of 8 bytes.
+    let weights = 72 + 1152 + 2560;
+    for (model, element, shape) in
+        [("digits-int8.tflite", 1, 8), ("digits-float.tflite", 4, 8), ("digits.onnx", 4, 0)]
+    {
+        let found = inspect(&testdata(model), &[]);
+        assert_eq!(found["activation_bytes"], (512 + 1024) * element, "{model}");
+        assert_eq!(found["peak_layer"], found["layers"][1], "{model}");
+        assert_eq!(found["weight_bytes"], weights * element + 34 * 4 + shape, "{model}");
+    }
+    // A skip connection of 4 x 4 x 5 values waits beside the addition's other input and its output.
+    for (form, element) in [("float", 4), ("qdq_int8", 1), ("qoperator", 1)] {
+        let found = inspect(&fixture(&format!("onnx/resnet_{form}.onnx")), &[]);
+        let mut layers = found["layers"].as_array().unwrap().iter();
+        let addition = layers.find(|layer| layer["operator"].as_str().unwrap().ends_with("Add"));
+        assert_eq!(addition.unwrap()["activation_bytes"], 3 * 80 * element, "{form}");
+    }
+}
+
+#[test]
+fn json_goes_to_a_file_or_to_standard_output() {
+    let (scratch, model) = (Scratch::new(), "testdata/digits.onnx");
+    scratch.run(&format!("inspect {model} --json i.json")).exits(0).prints("Memory by layer");
+    for arguments in ["MODEL --json", "MODEL --json -", "--json MODEL", "--json - MODEL"] {
+        let printed = scratch.run(&format!("inspect {}", arguments.replace("MODEL", model)));
+        let found: Value = serde_json::from_str(&printed.exits(0).stdout).unwrap();
+        assert_eq!(found, scratch.json("i.json"), "{arguments}");
+    }
+    scratch.run("inspect --json").exits(2).logs("name the model");
+    scratch.run("info --json info.json").exits(0).prints("Kernels");
+    assert_eq!(scratch.json("info.json")["kind"], "info");
+}
+
+#[test]
+fn the_page_has_the_layers_and_the_gates_verdict() {
+    let scratch = Scratch::new();
+    let inspect = "inspect testdata/digits-int8.tflite --json i.json --html page.html";
+    scratch.run(&format!("{inspect} --max-activation-kb 1.5")).exits(0).prints("PASS");
+    scratch.run(&format!("{inspect} --max-activation-kb 1.4")).exits(1).prints("FAIL");
+    let (page, found) = (scratch.text("page.html"), scratch.json("i.json"));
+    assert_eq!(table(&page, "nodes memory").len(), found["layers"].as_array().unwrap().len() + 1);
+    assert_eq!(page.matches("<svg").count(), 2);
+    assert!(table(&page, "verdicts")[1].starts_with("FAIL|max-activation-kb|"));
 }

@@ -1,5 +1,7 @@
 //! `report`, and `--html` on the other commands. `tests/browser` looks at pages in Chromium.
 
+mod releases;
+
 use std::fs;
 
 use itertools::Itertools;
@@ -13,7 +15,7 @@ fn page(scratch: &Scratch, arguments: &str) -> String {
 }
 
 /// The rows of the first table of this class, with `|` between the cells.
-fn table(page: &str, class: &str) -> Vec<String> {
+pub fn table(page: &str, class: &str) -> Vec<String> {
     let start = page.find(&format!("<table class=\"{class}\">")).expect("the table is there");
     let markup = page[start..].split_inclusive("</table>").next().unwrap();
     let table = roxmltree::Document::parse(markup).unwrap();
@@ -74,6 +76,7 @@ fn html_flags_give_the_page_that_report_gives() {
         (format!("compare {models} -d testdata/digits -i 20 --layers"), 0, "layers"),
         (format!("bench {models} --repeat 1 --number 2"), 0, "times"),
     ] {
+        fs::remove_file(scratch.path("saved.json")).ok();
         scratch.run(&format!("{command} --json saved.json --html direct.html")).exits(status);
         let (direct, later) = (scratch.text("direct.html"), page(&scratch, "saved.json"));
         assert!(table(&direct, class).len() > 2);
@@ -117,7 +120,8 @@ fn a_record_of_imagenets_size_gives_a_small_page() {
     let scratch = Scratch::new();
     scratch.run(&format!("{RUN_DIGITS} -i 1 --json run.json")).exits(0);
     let mut record = scratch.json("run.json");
-    let (mut random, first) = (fastrand::Rng::with_seed(1), record["cases"][0].clone());
+    let (mut random, mut first) = (fastrand::Rng::with_seed(1), record["cases"][0].clone());
+    first.as_object_mut().unwrap().shift_remove("scores");
     let cases = (0..50_000).map(|id| {
         let mut case = first.clone();
         let best = random.usize(..1000);
@@ -147,7 +151,7 @@ fn a_refusal_names_its_cause_and_keeps_the_old_page() {
     scratch.write("cut.json", &benchmark[..200]);
     scratch.write("other.json", r#"{"kind": "diagnosis", "format_version": 1}"#);
     scratch.write("short.csv", "model,runtime,threads,driver/delegate,latency (ms)\nm,a,1,cpu,1\n");
-    scratch.write("page.html", "old");
+    let old = page(&scratch, "fixtures/phone.csv");
     for (arguments, cause) in [
         ("newer.json", "use a newer boardcheck"),
         ("cut.json", "cut.json is not a whole JSON file"),
@@ -159,7 +163,7 @@ fn a_refusal_names_its_cause_and_keeps_the_old_page() {
         ("models/record-v1.json --baseline-runtime tract", "needs a benchmark"),
     ] {
         scratch.run(&format!("report {arguments} -o page.html")).exits(2).logs(cause);
-        assert_eq!(scratch.text("page.html"), "old");
+        assert_eq!(scratch.text("page.html"), old);
     }
     scratch.run("report -o short.csv fixtures/phone.csv").exits(2).logs("such as page.html");
     assert!(scratch.text("short.csv").starts_with("model,"));

@@ -64,6 +64,12 @@ mod ffi {
         try_in_child: bool,
     }
 
+    /// The value of one input. An input without one gets zeros.
+    struct Feed<'a> {
+        position: usize,
+        bytes: &'a [u8],
+    }
+
     extern "Rust" {
         fn log_line(line: String);
     }
@@ -86,8 +92,7 @@ mod ffi {
         fn profiler_report(self: &Network) -> Result<String>;
         fn run(
             self: Pin<&mut Network>,
-            input: usize,
-            input_bytes: &[u8],
+            feeds: &[Feed],
             output: usize,
             output_bytes: &mut [u8],
             profiled: bool,

@@ -81,7 +81,8 @@ impl Loader {
 /// The inputs, with a size for each axis that the file leaves open.
 fn onnx_inputs(ports: &[Port], options: &TensorOptions) -> Result<Vec<OnnxInput>> {
     let names = ports.iter().map(|port| port.name.as_str()).collect_vec();
-    let chosen = choice::input(&names, options.input_name.as_deref())?;
+    let chosen = options.input_name.as_deref().map(|name| choice::input(&names, Some(name)));
+    let chosen = chosen.transpose()?.unwrap_or(0);
     let input = |(position, port): (usize, &Port)| {
         let size = |(axis, size): (usize, &Option<usize>)| {
             size.or((axis == 0).then(|| options.batch.unwrap_or(1)))

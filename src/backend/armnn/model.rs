@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::bridge::{Binding, Kind};
+use super::bridge::{Binding, Feed, Kind};
 use super::entry::CPU_REF;
 use super::graph::{self, PlacedLayer};
 use super::loader::Loader;
@@ -29,8 +29,8 @@ pub struct ArmnnModel {
     pub other_inputs: Vec<String>,
     loader: Loader,
     dot_graph: String,
-    /// Positions of the chosen input and output.
-    input: usize,
+    /// Positions of the inputs that are fed, and of the chosen output.
+    fed: Vec<usize>,
     output: usize,
     profiling: bool,
     /// The network from loading, until the first session takes it.
@@ -42,13 +42,17 @@ impl ArmnnModel {
         let loader = Loader::new(file, options, devices)?;
         let network = loader.load_first()?;
         let (inputs, outputs) = (network.view().inputs()?, network.view().outputs()?);
-        let input = choice::input(&names(&inputs), options.tensors.input_name.as_deref())?;
+        let fed = match options.tensors.input_name.as_deref() {
+            None if !inputs.is_empty() => (0..inputs.len()).collect(),
+            chosen => vec![choice::input(&names(&inputs), chosen)?],
+        };
         let could_be_scores = |output: &Binding| output.kind != Kind::Int32;
         let candidates = outputs.iter().positions(could_be_scores).collect_vec();
         let output =
             choice::output(&names(&outputs), options.tensors.output_name.as_deref(), &candidates)?;
 
-        let input_info = tensor_info(&inputs[input])?;
+        let fed_infos: Vec<_> = fed.iter().map(|&at| tensor_info(&inputs[at])).try_collect()?;
+        let input_info = &fed_infos[0];
         if let Some(shape) = &options.tensors.input_shape {
             ensure!(
                 *shape == input_info.shape,
@@ -71,16 +75,16 @@ impl ArmnnModel {
         };
         let runtime = super::runtime_on(devices.iter().filter(in_use).cloned().collect());
         let info = ModelInfo {
-            inputs: vec![input_info],
+            inputs: fed_infos,
             output: output_info,
             batch,
-            metadata: model::metadata(file, [input, output])?,
+            metadata: model::metadata(file, [fed[0], output])?,
             is_stateful: false,
             layers: Vec::new(),
             notes: Vec::from_iter(options.runtime.idle_compute_options("Arm NN")),
         };
-        let mut other_inputs = inputs.into_iter().map(|input| input.name).collect_vec();
-        other_inputs.remove(input);
+        let others = inputs.into_iter().enumerate().filter(|(at, _)| !fed.contains(at));
+        let other_inputs = others.map(|(_, input)| input.name).collect();
         Ok(Self {
             info,
             runtime,
@@ -88,7 +92,7 @@ impl ArmnnModel {
             other_inputs,
             loader,
             dot_graph,
-            input,
+            fed,
             output,
             profiling: options.profiling,
             unused: Mutex::new(Some(network)),
@@ -157,8 +161,9 @@ impl ArmnnSession<'_> {
         let size = tensor::byte_size(&output.shape, output.element_type.size())?;
         let mut words = vec![0_u32; size.div_ceil(4)];
         let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..size];
+        let feed = |(&position, tensor)| Feed { position, bytes: Tensor::bytes(tensor) };
         self.network.run(
-            (self.model.input, inputs[0].bytes()),
+            &self.model.fed.iter().zip(inputs).map(feed).collect_vec(),
             (self.model.output, bytes),
             self.model.runs_one_at_a_time(),
             profiled,

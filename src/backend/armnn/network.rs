@@ -70,17 +70,17 @@ impl Network {
         &self.0
     }
 
-    /// Runs one inference from the input to the output at the given positions. A network that is
+    /// Runs one inference from `feeds` to the output at the given position. A network that is
     /// `accelerated` waits until no other such network runs.
     pub fn run(
         &mut self,
-        (input, input_bytes): (usize, &[u8]),
+        feeds: &[bridge::Feed],
         (output, output_bytes): (usize, &mut [u8]),
         accelerated: bool,
         profiled: bool,
     ) -> Result<()> {
         let _runtime = accelerated.then(lock);
-        explained(|| self.0.pin_mut().run(input, input_bytes, output, output_bytes, profiled))
+        explained(|| self.0.pin_mut().run(feeds, output, output_bytes, profiled))
             .context("Arm NN cannot run the model")
     }
 }

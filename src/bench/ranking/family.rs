@@ -21,12 +21,11 @@ pub struct Family<'a> {
 impl<'a> Family<'a> {
     pub fn among(models: &'a [ModelRanking<'a>]) -> Vec<Self> {
         let mut groups: BTreeMap<_, Vec<(f64, &ModelRanking)>> = BTreeMap::new();
-        for ranked in models {
-            let name = ranked.model;
+        for model in models {
+            let name = model.name;
             for (place, number) in numbers(name) {
-                let key =
-                    (&name[..place.start], &name[place.end..], ranked.data_type, ranked.batch);
-                groups.entry(key).or_default().push((number, ranked));
+                let key = (&name[..place.start], &name[place.end..], model.data_type, model.batch);
+                groups.entry(key).or_default().push((number, model));
             }
         }
         groups.retain(|_, members| members.len() >= FEWEST_MEMBERS);

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
+use super::identity::Origin;
 use super::timing::{Figures, Machine, Timing, data_type, mask};
 use crate::record::benchmark::FORMULA_STARTS;
 use crate::text::{Row, Table, excerpt, whole_number};
@@ -88,18 +89,26 @@ impl Line<'_> {
         let name = self.name("model")?;
         let is_ours = self.header.position(OUR_COLUMN).is_some();
         let (model, variant) = if is_ours { (name.into(), None) } else { split_variant(name) };
+        let ours = |column| self.value(column).filter(|_| is_ours).map(String::from);
         Ok(Timing {
             machine: Machine {
                 name: self.value("host").unwrap_or_default().into(),
-                cpu: self.value("cpu").filter(|_| is_ours).unwrap_or_default().into(),
+                cpu: ours("cpu").unwrap_or_default(),
                 emulated: self.text("emulated").eq_ignore_ascii_case("true"),
             },
             model,
+            origin: Origin {
+                sha256: ours("sha256"),
+                path: ours("path").map(Into::into),
+                tag: ours("tag"),
+                started: ours("date"),
+            },
             variant,
             data_type: self.value("data type").map(data_type),
             runtime: self.name("runtime")?.into(),
             version: self.value("runtime version").map(Into::into),
             driver: self.name("driver/delegate")?.into(),
+            options: ours("runtime options"),
             taskset: self.value("taskset").and_then(mask),
             threads: match self.value("threads") {
                 // How TFLite's tools say that the runtime chooses.
@@ -120,9 +129,11 @@ impl Line<'_> {
             (_, Some(0.0)) => Err("failed: latency of 0".into()),
             // Beside the status `ok`, it means that the system does not tell.
             _ if memory == Some(0.0) && !is_ours => Err("failed: memory of 0".into()),
-            (_, Some(latency_ms)) => {
-                Ok(Figures { latency_ms, memory_kb: memory.filter(|&kb| kb > 0.0) })
-            }
+            (_, Some(latency_ms)) => Ok(Figures {
+                latency_ms,
+                memory_kb: memory.filter(|&kb| kb > 0.0),
+                model_memory_kb: self.figure("model memory (KB)")?,
+            }),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Runtime against runtime: which timings compete, and by how much one beats the baseline.
 
 mod family;
+mod identity;
 mod import;
 mod reconcile;
 mod rules;
@@ -17,8 +18,8 @@ pub use self::rules::{Entry, ModelRanking, Ratio};
 pub use self::timing::{Device, Machine, Timing};
 use crate::suggest::did_you_mean;
 
-/// The baseline, if it is there and the user names no other.
-const USUAL_BASELINE: &str = "tflite";
+/// The first of these that is there is the baseline, unless the user names another.
+const USUAL_BASELINES: [&str; 2] = ["tflite", "litert"];
 
 /// The user's choices.
 #[derive(Clone, Debug, Default)]
@@ -56,7 +57,9 @@ impl Ranking {
         let runtimes = timings.iter().map(|timing| &timing.runtime).unique().cloned().collect_vec();
         let baseline = match &options.baseline {
             Some(name) => known(&runtimes, name, "--baseline-runtime")?,
-            None => find(&runtimes, USUAL_BASELINE).or(runtimes.first()).map_or("", String::as_str),
+            None => (USUAL_BASELINES.iter().find_map(|name| find(&runtimes, name)))
+                .or(runtimes.first())
+                .map_or("", String::as_str),
         };
         for (name, version) in &options.versions {
             let runtime = known(&runtimes, name, "--runtime-version")?;
@@ -90,13 +93,23 @@ impl Ranking {
                 models: ModelRanking::among(here(), &self.baseline),
             }
         });
-        devices.filter(|on_device| !on_device.models.is_empty()).collect()
+        devices.filter(|device| !device.models.is_empty()).collect()
     }
 }
 
 impl<'a> DeviceRanking<'a> {
     pub fn timings(&self) -> impl Iterator<Item = &'a Timing> {
-        self.models.iter().flat_map(|ranked| ranked.timings.iter().copied())
+        self.models.iter().flat_map(|model| model.timings.iter().copied())
+    }
+
+    /// Such as `CPU on pi (Cortex-A72)`.
+    pub fn title(&self) -> String {
+        let is_worker = |timing: &Timing| timing.driver.starts_with(timing::WORKER_DRIVER);
+        let workers = if self.timings().any(is_worker) { " and workers" } else { "" };
+        match *self.machine == Machine::default() {
+            true => format!("{}{workers}", self.device.name()),
+            false => format!("{}{workers} on {}", self.device.name(), self.machine),
+        }
     }
 }
 

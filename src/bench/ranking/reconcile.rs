@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::identity::name_models;
 use super::timing::{Machine, Timing, data_type};
 
 /// The data types that a word in a model's name can stand for. The first that occurs wins.
@@ -12,8 +13,10 @@ const NAMED_TYPES: [&str; 6] = ["fp16", "bf16", "uint8", "int8", "quantized", "f
 /// Returns notes on what was assumed.
 pub(super) fn reconcile(timings: &mut [Timing]) -> Vec<String> {
     spell_runtimes_alike(timings);
+    let mut notes = fill_machines(timings);
+    notes.extend(name_models(timings));
     fill_data_types(timings);
-    fill_machines(timings)
+    notes
 }
 
 fn spell_runtimes_alike(timings: &mut [Timing]) {

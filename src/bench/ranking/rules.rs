@@ -9,7 +9,7 @@ use super::Timing;
 /// The timings that compete: those of one model, data type and batch size.
 #[derive(Debug)]
 pub struct ModelRanking<'a> {
-    pub model: &'a str,
+    pub name: &'a str,
     pub data_type: Option<&'a str>,
     pub batch: usize,
     pub timings: Vec<&'a Timing>,
@@ -35,11 +35,11 @@ impl<'a> ModelRanking<'a> {
         let mut by_model = timings.iter().copied().into_group_map_by(|timing| timing.model.clone());
         let mut models = Vec::new();
         for own in timings.iter().filter_map(|timing| by_model.remove(&timing.model)) {
-            let model = own[0].model.as_str();
+            let name = own[0].model.as_str();
             let key = |timing: &'a Timing| ((timing.data_type.as_deref(), timing.batch), timing);
             let groups = own.into_iter().map(key).into_group_map();
             for ((data_type, batch), timings) in groups.into_iter().sorted_by_key(|group| group.0) {
-                models.push(Self { model, data_type, batch, timings, baseline });
+                models.push(Self { name, data_type, batch, timings, baseline });
             }
         }
         models

@@ -28,14 +28,14 @@ fn line(entry: Entry) -> String {
 }
 
 fn summary(ranking: &Ranking) -> String {
-    let on_device = |on_device: &DeviceRanking| {
-        let pairs = on_device.models.iter().cartesian_product(&on_device.runtimes);
-        let lacks = |ranked: &ModelRanking, runtime| format!("{} {runtime} lacks", ranked.model);
+    let table = |device: &DeviceRanking| {
+        let pairs = device.models.iter().cartesian_product(&device.runtimes);
+        let lacks = |model: &ModelRanking, runtime| format!("{} {runtime} lacks", model.name);
         pairs
-            .map(|(ranked, runtime)| ranked.summary(runtime).map_or(lacks(ranked, runtime), line))
+            .map(|(model, runtime)| model.summary(runtime).map_or(lacks(model, runtime), line))
             .join(" | ")
     };
-    ranking.devices().iter().map(on_device).join(" || ")
+    ranking.devices().iter().map(table).join(" || ")
 }
 
 #[test]
@@ -111,6 +111,56 @@ fn further_columns_keep_timings_apart() {
     ] {
         let rows = format!("m,a,,1,cpu,2,1,{one} | m,b,,1,cpu,1,1,{other}");
         assert_eq!(summary(&ranking(&format!(",{column}"), &rows)), expected, "{rows}");
+    }
+}
+
+#[test]
+fn a_model_is_known_by_its_hash() {
+    for (rule, rows, expected) in [
+        (
+            "names that clash get their paths",
+            "m,a,,1,cpu,1,1,h1,v1/m.tflite,, | m,a,,1,cpu,9,1,h2,v2/m.tflite,,",
+            "v1/m.tflite a 1 baseline | v2/m.tflite a 9 baseline",
+        ),
+        (
+            "also on two runtimes",
+            "m,a,,1,cpu,1,1,h1,v1/m.tflite,, | m,b,,1,cpu,9,1,h2,v2/m.tflite,,",
+            "v1/m.tflite a 1 baseline | v1/m.tflite b lacks | v2/m.tflite a lacks | v2/m.tflite b 9 alone",
+        ),
+        (
+            "one path gets the hashes",
+            "m,a,,1,cpu,1,1,h1,m.tflite,, | m,a,,1,cpu,9,1,h2,m.tflite,,",
+            "m (h1) a 1 baseline | m (h2) a 9 baseline",
+        ),
+        (
+            "releases stay apart, even of one file",
+            "m,a,,1,cpu,1,1,h1,m.tflite,v1, | m,a,,1,cpu,9,1,h1,m.tflite,v2,",
+            "m (v1) a 1 baseline | m (v2) a 9 baseline",
+        ),
+        (
+            "one file under two names is one model",
+            "m,a,,1,cpu,1,1,h1,m.tflite,, | copy,b,,1,cpu,2,1,h1,x/copy.tflite,,",
+            "m a 1 baseline | m b 2 2.00x slower same",
+        ),
+        (
+            "a file that is compiled for another runtime stays with its model",
+            "m.tflite,a,,1,cpu,1,1,h1,m.tflite,, | m.vmfb,b,,1,cpu,2,1,h2,m.vmfb,,",
+            "m a 1 baseline | m b 2 2.00x slower same",
+        ),
+        (
+            "but two formats on one runtime are two models",
+            "m,a,,1,cpu,1,1,h1,m.tflite,, | m,a,,1,cpu,9,1,h2,m.onnx,,",
+            "m.tflite a 1 baseline | m.onnx a 9 baseline",
+        ),
+        (
+            "without hashes, one configuration at two times may be two models",
+            "m,a,,1,cpu,1,1,,,,May | m,a,,1,cpu,9,1,,,,June",
+            "m (May) a 1 baseline | m (June) a 9 baseline",
+        ),
+    ] {
+        let rows = rows.replace(" | ", ",1 | ") + ",1";
+        let ranking = ranking(",sha256,path,tag,date,one at a time (ms)", &rows);
+        assert_eq!(summary(&ranking), expected, "{rule}");
     }
 }
 
@@ -253,8 +303,8 @@ fn damaged_text_never_panics() {
         }
         let Ok(timings) = import(&String::from_iter(letters)) else { continue };
         let ranking = Ranking::new(timings, &Options::default()).unwrap();
-        for on_device in ranking.devices() {
-            Family::among(&on_device.models);
+        for device in ranking.devices() {
+            Family::among(&device.models);
         }
         assert!(!summary(&ranking).contains("inf"));
         read += 1;

@@ -4,11 +4,15 @@ use std::fmt;
 
 use itertools::Itertools;
 
+use super::identity::Origin;
 use crate::host::Host;
-use crate::record::benchmark::{Benchmark, Row};
+use crate::record::benchmark::{Benchmark, Measurement, Row, Status};
 
 /// How the drivers' names start, in lower case: `CpuAcc` and `CUDAExecutionProvider` are among them.
-const CPU_DRIVERS: [&str; 4] = ["cpu", "local-task", "local-sync", "xnnpack"];
+const CPU_DRIVERS: [&str; 7] =
+    ["cpu", "local-task", "local-sync", "xnnpack", "reference", "builtin", WORKER_DRIVER];
+/// A worker does not say what it runs on. Users set it against the CPU's runtimes.
+pub(super) const WORKER_DRIVER: &str = "worker:";
 const GPU_DRIVERS: [&str; 6] = ["gpu", "cuda", "vulkan", "adreno", "opencl", "metal"];
 
 /// A configuration and its result.
@@ -17,11 +21,14 @@ pub struct Timing {
     pub machine: Machine,
     /// Without the ending that `variant` stands for.
     pub model: String,
+    pub origin: Origin,
     pub variant: Option<&'static str>,
     pub data_type: Option<String>,
     pub runtime: String,
     pub version: Option<String>,
     pub driver: String,
+    /// Those of the runtime, as `KEY=VALUE`.
+    pub options: Option<String>,
     /// In lower case, without `0x` and leading zeros.
     pub taskset: Option<String>,
     pub threads: Option<usize>,
@@ -30,12 +37,14 @@ pub struct Timing {
     pub result: Result<Figures, String>,
 }
 
-/// A measurement. Both figures are above zero.
+/// A measurement. Its latency and its memory are above zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Figures {
     /// Of a call with one batch.
     pub latency_ms: f64,
     pub memory_kb: Option<f64>,
+    /// The part of that memory that the model added to its process.
+    pub model_memory_kb: Option<f64>,
 }
 
 /// Where a timing was taken. What a file does not state is empty.
@@ -56,23 +65,39 @@ pub enum Device {
 
 impl Timing {
     pub fn all_of(benchmark: &Benchmark) -> impl Iterator<Item = Self> {
-        benchmark.rows.iter().map(|row| Self::of(row, &benchmark.host))
+        // A backend that was skipped for a model's format has no place in that model's table.
+        let was_tried = |row: &&Row| {
+            benchmark.rows.iter().any(|other| {
+                let (own, its) = (&row.configuration, &other.configuration);
+                (&own.path, &own.compute) == (&its.path, &its.compute)
+                    && other.status != Status::Skipped
+            })
+        };
+        benchmark.rows.iter().filter(was_tried).map(|row| Self::of(row, benchmark))
     }
 
-    fn of(row: &Row, host: &Host) -> Self {
+    fn of(row: &Row, benchmark: &Benchmark) -> Self {
         let (configuration, measured) = (&row.configuration, row.measurement.as_ref());
         let figures = measured.map(|measured| Figures {
             latency_ms: measured.latency_ms.median,
             memory_kb: measured.vmhwm_kb.filter(|&kb| kb > 0).map(|kb| kb as f64),
+            model_memory_kb: measured.model_memory_kb.map(|kb| kb as f64),
         });
         Self {
-            machine: host.into(),
+            machine: (&benchmark.host).into(),
             model: configuration.model.clone(),
+            origin: Origin {
+                sha256: row.sha256.clone(),
+                path: Some(configuration.path.clone()),
+                tag: benchmark.tag.clone(),
+                started: Some(benchmark.started.clone()),
+            },
             variant: None,
             data_type: measured.map(|measured| data_type(&measured.data_type)),
-            runtime: configuration.compute.runtime().into(),
+            runtime: benchmark.runtime_name(&configuration.compute).into(),
             version: measured.map(|measured| measured.backend.version.clone()),
             driver: configuration.compute.driver(),
+            options: measured.and_then(Measurement::options),
             taskset: configuration.taskset.as_deref().and_then(mask),
             threads: Some(configuration.threads),
             batch: configuration.batch,
@@ -98,9 +123,13 @@ impl Timing {
         }
     }
 
-    /// The driver and the variant, such as `cpu, no XNNPACK`.
+    /// The driver, the variant and the options, such as `cpu, no XNNPACK`.
     pub fn configuration(&self) -> String {
-        [self.driver.as_str()].into_iter().chain(self.variant).join(", ")
+        [self.driver.as_str()]
+            .into_iter()
+            .chain(self.variant)
+            .chain(self.options.as_deref())
+            .join(", ")
     }
 }
 

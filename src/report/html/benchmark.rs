@@ -1,15 +1,23 @@
 //! The section of one sweep: what only our own benchmarks know, such as spread and nodes.
 
+mod comparison;
+mod inspection;
+
 use anyhow::Result;
 use itertools::Itertools;
 
+pub use self::comparison::{comparison_section, write_comparison};
+pub use self::inspection::write_inspection;
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tone, capped};
 use super::plot::{self, Mark, Series};
 use crate::bench::ranking::Machine;
 use crate::metrics::Latency;
+use crate::record::Check;
 use crate::record::benchmark::{Benchmark, Configuration, Measurement, NodeProfile, Row};
-use crate::report::benchmark::{conditions, megabytes, milliseconds, remarks, title};
+use crate::report::benchmark::{
+    conditions, megabytes, milliseconds, remarks, runtimes, size_table, title,
+};
 use crate::report::terminal::{counted, percent};
 
 /// The most rows in one plot.
@@ -35,9 +43,12 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
                 counted(protocol.repeat, "round")
             ),
         ),
+        ("Runtimes", runtimes(rows)),
         ("Started", started.clone()),
     ])];
+    blocks.extend(verdicts(&benchmark.checks));
     blocks.extend([Block::Heading("Times in ms, for a call with one batch".into()), times(rows)]);
+    blocks.extend(sizes(rows));
     for (remark, about) in remarks(rows) {
         blocks.push(match about.len() {
             0 => Block::Note(remark),
@@ -60,8 +71,33 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
         });
         blocks.push(Block::folded("Figures for each node", tables.collect()));
     }
-    let title = format!("{} on {}", counted(rows.len(), "configuration"), host.name);
+    let release = benchmark.tag.as_ref().map(|tag| format!("{tag}: ")).unwrap_or_default();
+    let title = format!("{release}{} on {}", counted(rows.len(), "configuration"), host.name);
     Ok(Section { topic: "Benchmark", title, blocks })
+}
+
+fn verdicts(checks: &[Check]) -> Option<Block> {
+    let rows = checks.iter().map(|check| {
+        let (word, tone) = if check.passed { ("PASS", Tone::Good) } else { ("FAIL", Tone::Bad) };
+        vec![
+            ("Verdict", Cell::text(word).toned(tone)),
+            ("Check", Cell::text(&check.name)),
+            ("Finding", Cell::text(&check.message)),
+        ]
+    });
+    (!checks.is_empty()).then(|| Table::block("verdicts", rows, &[]))
+}
+
+fn sizes(rows: &[Row]) -> Vec<Block> {
+    let (titles, models) = size_table(rows);
+    if models.is_empty() {
+        return Vec::new();
+    }
+    let rows = models.into_iter().map(|(model, sizes)| {
+        let sizes = titles.into_iter().zip(sizes.map(Cell::number));
+        [("Model", Cell::text(model))].into_iter().chain(sizes).collect_vec()
+    });
+    vec![Block::Heading("Sizes, for one case".into()), Table::block("sizes", rows, &[])]
 }
 
 fn times(rows: &[Row]) -> Block {
@@ -77,6 +113,9 @@ fn times(rows: &[Row]) -> Block {
         let measured = row.measurement.as_ref();
         let time =
             |pick: fn(&Measurement) -> f64| Cell::optional(measured.map(pick).map(milliseconds));
+        let memory = |pick: fn(&Measurement) -> Option<u64>| {
+            Cell::optional(measured.and_then(pick).map(|kb| megabytes(kb as f64)))
+        };
         let median = match measured {
             Some(measured) => Cell::number(milliseconds(measured.latency_ms.median)),
             None => Cell::number(row.status).toned(Tone::Bad),
@@ -98,12 +137,8 @@ fn times(rows: &[Row]) -> Block {
             ("Deviation", time(|measured| measured.latency_ms.deviation)),
             ("Load", time(|measured| measured.load_ms)),
             ("First", time(|measured| measured.first_inference_ms)),
-            (
-                "Peak MB",
-                Cell::optional(
-                    measured.and_then(|measured| measured.vmhwm_kb).map(|kb| megabytes(kb as f64)),
-                ),
-            ),
+            ("Peak MB", memory(|measured| measured.vmhwm_kb)),
+            ("Model MB", memory(|measured| measured.model_memory_kb)),
         ]
     });
     Table::block("times", rows, &hidden)

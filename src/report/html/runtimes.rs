@@ -8,23 +8,23 @@ use itertools::Itertools;
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tone};
 use super::plot::{self, Series};
-use crate::bench::ranking::{DeviceRanking, Entry, Family, Machine, ModelRanking, Ratio, Timing};
+use crate::bench::ranking::{DeviceRanking, Entry, Family, ModelRanking, Ratio, Timing};
 use crate::report::benchmark::{megabytes, milliseconds};
 
-pub fn section(on_device: &DeviceRanking, show_taskset: Option<bool>) -> Result<Section> {
-    let DeviceRanking { machine, device, runtimes, models } = on_device;
+pub fn section(ranking: &DeviceRanking, show_taskset: Option<bool>) -> Result<Section> {
+    let DeviceRanking { runtimes, models, .. } = ranking;
     let mut hidden = Vec::new();
-    if !show_taskset.unwrap_or_else(|| on_device.timings().any(|timing| timing.taskset.is_some())) {
+    if !show_taskset.unwrap_or_else(|| ranking.timings().any(|timing| timing.taskset.is_some())) {
         hidden.push("Taskset");
     }
-    if models.iter().all(|ranked| ranked.batch == 1) {
+    if models.iter().all(|model| model.batch == 1) {
         hidden.push("Batch");
     }
-    let detail = models.iter().flat_map(|ranked| {
-        ranked
-            .detail()
-            .into_iter()
-            .map(move |entry| row(ranked, &entry.timing.runtime, Some(entry)))
+    if ranking.timings().all(|timing| model_memory(timing).is_none()) {
+        hidden.push("Model's memory (MB)");
+    }
+    let detail = models.iter().flat_map(|model| {
+        model.detail().into_iter().map(move |entry| row(model, &entry.timing.runtime, Some(entry)))
     });
     let detail = Table::block("detail", detail, &hidden);
 
@@ -37,7 +37,7 @@ pub fn section(on_device: &DeviceRanking, show_taskset: Option<bool>) -> Result<
         }
     }
     let summary = models.iter().cartesian_product(runtimes);
-    let summary = summary.map(|(ranked, runtime)| row(ranked, runtime, ranked.summary(runtime)));
+    let summary = summary.map(|(model, runtime)| row(model, runtime, model.summary(runtime)));
     let mut blocks = vec![
         Block::Heading("Summary".into()),
         Block::Text(explanation),
@@ -49,18 +49,16 @@ pub fn section(on_device: &DeviceRanking, show_taskset: Option<bool>) -> Result<
         )),
         detail,
     ];
-    blocks.extend(Block::figures("Time against batch size", batch_plots(on_device)?));
+    blocks.extend(Block::figures("Time against batch size", batch_plots(ranking)?));
     let families = Family::among(models);
     let plots = families.iter().map(|family| family_plot(family, runtimes)).try_collect()?;
     blocks.extend(Block::figures("Time across a family of models", plots));
 
-    let place =
-        if **machine == Machine::default() { String::new() } else { format!(" on {machine}") };
-    Ok(Section { topic: "Runtimes", title: format!("{}{place}", device.name()), blocks })
+    Ok(Section { topic: "Runtimes", title: ranking.title(), blocks })
 }
 
 /// Without an entry, the runtime lacks the model.
-fn row(ranked: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Vec<(&'static str, Cell)> {
+fn row(model: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Vec<(&'static str, Cell)> {
     let timing = entry.map(|entry| entry.timing);
     let latency = match timing.map(|timing| &timing.result) {
         Some(Ok(figures)) => Cell::number(milliseconds(figures.latency_ms)),
@@ -80,12 +78,12 @@ fn row(ranked: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Vec<(&'sta
         _ => Cell::text("-").toned(Tone::Quiet),
     };
     vec![
-        ("Model", Cell::text(ranked.model)),
+        ("Model", Cell::text(model.name)),
         (
             "Data type",
-            ranked.data_type.map_or(Cell::text("not stated").toned(Tone::Quiet), Cell::text),
+            model.data_type.map_or(Cell::text("not stated").toned(Tone::Quiet), Cell::text),
         ),
-        ("Batch", Cell::number(ranked.batch)),
+        ("Batch", Cell::number(model.batch)),
         ("Runtime", Cell::text(runtime)),
         ("Configuration", Cell::text(timing.map_or("-".into(), Timing::configuration))),
         ("Taskset", Cell::optional(timing.and_then(|timing| timing.taskset.as_ref()))),
@@ -97,17 +95,22 @@ fn row(ranked: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Vec<(&'sta
             Cell::optional(timing.and_then(|timing| timing.figures()?.memory_kb).map(megabytes)),
         ),
         ("Memory ratio", ratio(entry.and_then(|entry| entry.memory()), Ratio::MEMORY_WORDS)),
+        ("Model's memory (MB)", Cell::optional(timing.and_then(model_memory).map(megabytes))),
     ]
 }
 
+fn model_memory(timing: &Timing) -> Option<f64> {
+    timing.figures()?.model_memory_kb
+}
+
 /// For each model that met several batch sizes, a line for each configuration.
-fn batch_plots(on_device: &DeviceRanking) -> Result<Vec<Figure>> {
-    let models = on_device
+fn batch_plots(ranking: &DeviceRanking) -> Result<Vec<Figure>> {
+    let models = ranking
         .models
-        .chunk_by(|one, other| (one.model, one.data_type) == (other.model, other.data_type));
+        .chunk_by(|one, other| (one.name, one.data_type) == (other.name, other.data_type));
     let mut figures = Vec::new();
     for batches in models.filter(|batches| batches.len() > 1) {
-        let timings = batches.iter().flat_map(|ranked| &ranked.timings);
+        let timings = batches.iter().flat_map(|model| &model.timings);
         let points = timings.filter_map(|timing| {
             Some((series_name(timing), (timing.batch as f64, timing.figures()?.latency_ms)))
         });
@@ -115,7 +118,7 @@ fn batch_plots(on_device: &DeviceRanking) -> Result<Vec<Figure>> {
         let series = lines.map(|(name, points)| Series::line(name, points)).collect_vec();
         if !series.is_empty() {
             let (x, y) = (Scale::Log("rows in a call"), Scale::Log("ms a call"));
-            figures.push(plot::draw(batches[0].model.into(), x, y, &series)?);
+            figures.push(plot::draw(batches[0].name.into(), x, y, &series)?);
         }
     }
     Ok(figures)
@@ -133,8 +136,8 @@ fn series_name(timing: &Timing) -> String {
 
 fn family_plot(family: &Family, runtimes: &[&str]) -> Result<Figure> {
     let series = runtimes.iter().map(|&runtime| {
-        let points = family.members.iter().filter_map(|(number, ranked)| {
-            Some((*number, ranked.summary(runtime)?.timing.figures()?.latency_ms))
+        let points = family.members.iter().filter_map(|(number, model)| {
+            Some((*number, model.summary(runtime)?.timing.figures()?.latency_ms))
         });
         let points = points.collect_vec();
         // An empty series keeps each runtime's colour the same in every plot.

@@ -1,0 +1,26 @@
+//! Tells a backend that was paired with another's model format from one that failed.
+
+use itertools::Itertools;
+
+use crate::record::benchmark::{Row, Status};
+
+/// A sweep over `net.tflite`, `net.vmfb` and a backend for each tries all four pairs. Marks a refusal
+/// as skipped if the model ran elsewhere, and the backend ran other formats but never this one.
+pub fn skip_mismatches(rows: &mut [Row]) {
+    let measured = rows.iter().filter(|row| row.measurement.is_some());
+    let measured = measured.map(|row| row.configuration.clone()).collect_vec();
+    for row in rows.iter_mut().filter(|row| row.status == Status::Failed) {
+        let own = &row.configuration;
+        let ran_here = measured.iter().filter(|other| other.compute == own.compute);
+        let formats_read = ran_here.map(|other| other.path.extension()).collect_vec();
+        // The engine reads every format whose weights can be counted.
+        let is_parsed = row.footprint.is_some_and(|sizes| sizes.weight_bytes.is_some());
+        if measured.iter().any(|other| other.path == own.path)
+            && !formats_read.is_empty()
+            && !formats_read.contains(&own.path.extension())
+            && !(own.compute.is_engine() && is_parsed)
+        {
+            row.status = Status::Skipped;
+        }
+    }
+}
