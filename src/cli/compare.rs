@@ -13,6 +13,7 @@ use crate::compare::{Job, SideInput};
 use crate::dataset::DataOptions;
 use crate::executor::{Executor, compare_sides};
 use crate::files::{Content, OutputFile, Staged, refuse_overlap};
+use crate::gates::cost::SlowdownGates;
 use crate::gates::{ComparisonGates, SharedGates};
 use crate::options::{CaseOptions, ModelOptions, PictureOptions};
 use crate::outputs::pictures;
@@ -31,7 +32,9 @@ Examples:
   Is my board right?
     boardcheck compare model.tflite model.tflite -d images --board-b pi@raspberrypi --exact
   Two records from `run --json`:
-    boardcheck compare pc.json board.json --exact";
+    boardcheck compare pc.json board.json --exact
+  Did it get slower? Two benchmarks from `bench --json`:
+    boardcheck compare v1.json v2.json --max-slowdown 10%";
 
 #[derive(clap::Args)]
 #[command(
@@ -40,9 +43,9 @@ Examples:
     mut_group("DataOptions", |flags| flags.requires("data_dir")),
 )]
 pub struct Args {
-    /// The reference: a .tflite or .onnx file, or a record from `run --json`
+    /// The reference: a .tflite or .onnx file, a record from `run --json`, or a benchmark from `bench --json`
     a: PathBuf,
-    /// The model or record to judge against it
+    /// The model, record or benchmark to judge against it
     b: PathBuf,
     /// Compare the two models' intermediate tensors too, and find where the damage starts
     #[arg(long)]
@@ -57,6 +60,8 @@ pub struct Args {
     gates: ComparisonGates,
     #[command(flatten)]
     shared_gates: SharedGates,
+    #[command(flatten)]
+    slowdown: SlowdownGates,
     /// Write the comparison, with every flipped case
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     json: Option<PathBuf>,
@@ -76,6 +81,19 @@ pub struct Args {
 }
 
 impl Args {
+    fn for_benchmarks(&self) -> super::bench::compare::Args<'_> {
+        let Self { a, b, slowdown, json, html, models, .. } = self;
+        let boards = [&self.board_a, &self.board_b].map(|own| self.board.or_own(own.as_ref()));
+        let has_other_flags = self.layers
+            || self.data.is_some()
+            || models.own.iter().chain([&models.shared]).any(|flags| !flags.is_empty())
+            || self.cases != CaseOptions::default()
+            || self.gates != ComparisonGates::default()
+            || self.shared_gates != SharedGates::default()
+            || boards != [None, None];
+        super::bench::compare::Args { files: [a, b], gates: slowdown, json, html, has_other_flags }
+    }
+
     fn job(&self) -> Result<Job> {
         let open = |side: usize, path: &PathBuf| {
             SideInput::open(ModelOptions { path: path.clone(), ..self.models.sides[side].clone() })
@@ -123,6 +141,9 @@ impl Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
+    if let Some(verdict) = super::bench::compare::execute(args.for_benchmarks())? {
+        return Ok(verdict);
+    }
     let json = OutputFile::if_asked(Content::Json(Comparison::KIND.name), &args.json)?;
     let html = OutputFile::if_asked(Content::Page, &args.html)?;
     let outputs = Vec::from_iter(json.iter().chain(&html));

@@ -12,6 +12,7 @@ use super::task::{Outcome, Task, Update};
 use crate::bench::{Launcher, Sweep};
 use crate::board::{Agent, Reply};
 use crate::compare::Plan;
+use crate::inspect::inspect;
 use crate::interrupt;
 use crate::run::Run;
 use crate::survey::survey;
@@ -59,6 +60,10 @@ pub fn perform(
                 &|| observer.check_interrupt(),
                 &mut step,
             )?))
+        }
+        Task::Inspect(request) => {
+            observer.check_inputs(&request.input_files())?;
+            Outcome::Inspected(Box::new(inspect(&request)?))
         }
         Task::Survey(options) => Outcome::Surveyed(Box::new(survey(&options)?)),
     })

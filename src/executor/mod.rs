@@ -14,6 +14,7 @@ pub use self::sides::compare_sides;
 use self::task::{Outcome, Task, Update};
 use crate::backend::RuntimeOptions;
 use crate::board::{Board, Watch};
+use crate::inspect::{self, Inspection};
 use crate::options::Job;
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
@@ -117,6 +118,17 @@ impl Executor {
     pub fn bench(&self, plan: &bench::Plan, observer: &dyn Observer) -> Result<Benchmark> {
         match self.perform(Task::Bench(Box::new(plan.clone())), observer, &mut |_| Ok(()))? {
             Outcome::Measured(benchmark) => Ok(*benchmark),
+            _ => Err(wrong_outcome()),
+        }
+    }
+
+    pub fn inspect(
+        &self,
+        request: &inspect::Request,
+        observer: &dyn Observer,
+    ) -> Result<Inspection> {
+        match self.perform(Task::Inspect(Box::new(request.clone())), observer, &mut |_| Ok(()))? {
+            Outcome::Inspected(inspection) => Ok(*inspection),
             _ => Err(wrong_outcome()),
         }
     }

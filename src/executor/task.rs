@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::RuntimeOptions;
 use crate::dataset::DataOptions;
+use crate::inspect::{self, Inspection};
 use crate::options::Job;
 use crate::paths::{PathRole, Paths};
 use crate::preprocess::PreprocessOptions;
@@ -24,6 +25,7 @@ pub enum Task {
     Compare(Box<compare::Job>),
     Verify(Box<verify::Job>),
     Bench(Box<bench::Plan>),
+    Inspect(Box<inspect::Request>),
     Survey(RuntimeOptions),
 }
 
@@ -44,6 +46,7 @@ pub enum Outcome {
     Compared(Box<Comparison>),
     Verified(Box<Verification>),
     Measured(Box<Benchmark>),
+    Inspected(Box<Inspection>),
     Surveyed(Box<Survey>),
 }
 
@@ -65,7 +68,7 @@ impl Task {
                 let first = plan.batches.iter().copied().max();
                 Some((plan.data.as_ref()?, Selection { first, ..Selection::default() }))
             }
-            Self::Survey(_) => None,
+            Self::Inspect(_) | Self::Survey(_) => None,
         }
     }
 
@@ -75,7 +78,7 @@ impl Task {
             Self::Compare(job) => job.models().map(|model| &model.preprocess).collect(),
             Self::Verify(job) => vec![&job.model.preprocess],
             Self::Bench(plan) => vec![&plan.preprocess],
-            Self::Survey(_) => Vec::new(),
+            Self::Inspect(_) | Self::Survey(_) => Vec::new(),
         }
     }
 }
@@ -87,6 +90,7 @@ impl Paths for Task {
             Self::Compare(job) => job.paths(),
             Self::Verify(job) => job.paths(),
             Self::Bench(plan) => plan.paths(),
+            Self::Inspect(request) => request.paths(),
             Self::Survey(options) => options.paths(),
         }
     }

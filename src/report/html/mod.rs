@@ -27,6 +27,7 @@ pub use self::gallery::Thumbnails;
 use crate::bench::ranking::{self, Ranking, Timing};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
+use crate::record::benchmark::comparison::BenchmarkComparison;
 use crate::record::comparison::Comparison;
 use crate::record::verification::Verification;
 use crate::report::review::Review;
@@ -49,6 +50,7 @@ pub struct Page<'a> {
     pub comparisons: Vec<&'a Comparison>,
     pub verifications: Vec<&'a Verification>,
     pub benchmarks: Vec<&'a Benchmark>,
+    pub benchmark_comparisons: Vec<&'a BenchmarkComparison>,
     /// The rows of CSV files.
     pub imported: Vec<Timing>,
     pub ranking: ranking::Options,
@@ -89,8 +91,12 @@ impl Page<'_> {
         let gallery = Gallery { cards, rows: ROWS / galleries, thumbnails };
         let mut sections = Vec::from_iter(overview::verdicts(self));
         sections.extend(review::sections(self));
-        for on_device in ranking.devices() {
-            sections.push(runtimes::section(&on_device, self.ranking.show_taskset)?);
+        sections.extend(releases::sections(&self.runs, &self.benchmarks)?);
+        for comparison in &self.benchmark_comparisons {
+            sections.push(benchmark::comparison_section(comparison)?);
+        }
+        for device in ranking.devices() {
+            sections.push(runtimes::section(&device, self.ranking.show_taskset)?);
         }
         sections.extend(run::accuracy_against_latency(&self.runs)?);
         for record in &self.runs {

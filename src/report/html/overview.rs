@@ -110,7 +110,12 @@ fn own_verdicts(page: &Page) -> Vec<Verdict> {
         let finding = format!("top-1 agreement {}", percent(Some(both.agreement())));
         judged(comparison::title(both), both.checks.clone(), finding)
     });
-    runs.chain(comparisons).collect()
+    let measured = page.benchmarks.iter().map(|one| (one.host.name.as_str(), &one.checks));
+    let compared = page.benchmark_comparisons.iter().map(|both| (both.b.name(), &both.checks));
+    let benchmarks = measured.chain(compared).filter(|(_, checks)| !checks.is_empty());
+    let benchmarks =
+        benchmarks.flat_map(|(subject, checks)| judged(subject.into(), checks.clone(), "".into()));
+    runs.chain(comparisons).chain(benchmarks).collect()
 }
 
 /// A verdict for each check or, without any, one that gives the `finding`.
