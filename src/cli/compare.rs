@@ -102,7 +102,10 @@ impl Args {
         self.refuse_idle_flags(sides.each_ref().map(|side| side.model().is_none()))?;
         let gates = ComparisonGates { shared: self.shared_gates.clone(), ..self.gates.clone() };
         let (data, cases) = (self.data.clone(), self.cases.clone());
-        Ok(Job { sides, data, cases, layers: self.layers, gates })
+        let mut job = Job { sides, data, cases, layers: self.layers, gates };
+        let mut given = self.models.own.iter().flatten().chain(&self.models.shared);
+        job.complete_sides(given.any(|flag| flag.starts_with("label-offset")));
+        Ok(job)
     }
 
     /// Where each side runs.

@@ -7,6 +7,7 @@ mod cases;
 mod class_map;
 mod flips;
 mod in_step;
+mod inherit;
 mod layers;
 mod pairing;
 mod plan;

@@ -72,7 +72,8 @@ impl RunGates {
     pub fn judge_with(&self, record: &Record, mut of_every_case: Vec<Check>) -> Vec<Check> {
         let cases = record.cases.len();
         let skips = self.shared.skips(record.skipped.len(), cases);
-        if record.cases.iter().any(|case| case.output_error.is_some()) {
+        let has_own_tolerance = self.shared.drift.max_score_error.is_some();
+        if record.cases.iter().any(|case| case.output_error.is_some()) && !has_own_tolerance {
             let fault = "differ from the output that the data expects";
             of_every_case.push(no_case(record, "expected-outputs", fault, |case| {
                 case.fault == Some(Fault::UnexpectedOutput)

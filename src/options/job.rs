@@ -40,10 +40,11 @@ pub struct ModelOptions {
 pub struct CaseOptions {
     #[command(flatten)]
     pub selection: Selection,
-    /// Cases in flight. Results never depend on it [default: the cores / --threads]
+    /// Cases in flight. Results never depend on it [default: the cores / --threads, or as many
+    /// as fit in memory]
     #[arg(long, value_name = "N", value_parser = thread_count)]
     pub jobs: Option<usize>,
-    /// List a damaged image and go on, instead of stopping
+    /// List a damaged image and go on, instead of stopping. See --max-skipped
     #[arg(long)]
     pub skip_unreadable: bool,
 }

@@ -65,7 +65,7 @@ pub struct ModelFacts {
     pub batch: usize,
     /// The size of the file and its external weights. The first records lack it.
     pub bytes: Option<u64>,
-    /// The most that the tensors between the layers take at one time, for one case.
+    /// The most that the tensors between the layers take at one time.
     pub activation_bytes: Option<u64>,
 }
 

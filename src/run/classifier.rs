@@ -7,11 +7,12 @@ use itertools::Itertools;
 
 use crate::backend::{self, LoadOptions, Model};
 use crate::dataset::Classes;
-use crate::limits;
+use crate::engine::memory::footprint;
 use crate::model::{self, LoneScore, ModelFile, ModelInfo};
 use crate::options::ModelOptions;
 use crate::record::{ClassList, ModelFacts, OutputKind, Scoring};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
+use crate::{host, limits};
 
 /// A model with its classes.
 pub struct Classifier {
@@ -38,6 +39,8 @@ impl Classifier {
     /// Loads `file`, which is the one that `options` name.
     pub fn load(file: &ModelFile, options: &ModelOptions) -> Result<Self> {
         let path = file.path.display();
+        // Before the model is loaded, so that the two do not take memory at the same time.
+        let footprint = footprint(file, &options.load.tensors).ok();
         let model =
             backend::load(file, &options.load).with_context(|| format!("cannot load {path}"))?;
         let info = model.info();
@@ -73,7 +76,7 @@ impl Classifier {
             output: info.output.clone(),
             batch: info.batch,
             bytes: Some(file.bytes.len() as u64 + external.sum::<u64>()),
-            activation_bytes: None,
+            activation_bytes: footprint.and_then(|sizes| sizes.activation_bytes),
         };
         files.insert(0, file.path.clone());
         Ok(Self { model, classes, facts, files, scoring, head })
@@ -85,7 +88,12 @@ impl Classifier {
 
     /// One dequantized score for each class, for each case of a batch in turn.
     pub fn scores(&self, output: &Tensor) -> Vec<f32> {
-        let values = output.dequantized(self.info().output.quantization);
+        let info = self.info();
+        let mut values = output.dequantized(info.output.quantization);
+        if let Some(calibration) = &info.metadata.score_calibration {
+            let width = (values.len() / info.batch).max(1);
+            values.chunks_mut(width).for_each(|scores| calibration.apply(scores));
+        }
         match self.head {
             Head::Scores(_) => values,
             Head::Lone(lone) => {
@@ -120,7 +128,9 @@ impl Classifier {
             Head::Label(_) => Some("only a label, so there are no figures on scores"),
         };
         let reading = reading.map(|reading| format!("the model gives {reading}"));
-        self.info().notes.iter().cloned().chain(reading).collect()
+        let calibration = (self.info().metadata.score_calibration.is_some())
+            .then(|| "the scores are calibrated as the model's metadata states".into());
+        self.info().notes.iter().cloned().chain(reading).chain(calibration).collect()
     }
 
     /// The values that one case has in the input tensor.
@@ -128,11 +138,27 @@ impl Classifier {
         self.info().input().shape.iter().product::<usize>() / self.info().batch
     }
 
-    /// The cases in flight that keep all cores busy, when the model was loaded with `options`.
+    /// As [`Self::jobs_for`], where the cases are held in memory already.
     pub fn default_jobs(&self, options: &LoadOptions) -> usize {
+        self.jobs_for(options, 0)
+    }
+
+    /// The cases in flight that keep all cores busy and fit in memory, when the model was loaded
+    /// with `options` and a decoded case takes `case_bytes`.
+    pub fn jobs_for(&self, options: &LoadOptions, case_bytes: u64) -> usize {
+        const THREAD_BYTES: u64 = 4 << 20;
+        const WORKER_BYTES: u64 = 64 << 20;
+        if self.model.runs_one_at_a_time() {
+            return 1;
+        }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = options.threads.unwrap_or(1).max(1);
-        if self.model.runs_one_at_a_time() { 1 } else { (cores / threads).max(1) }
+        let ModelFacts { bytes, activation_bytes, batch, .. } = self.facts;
+        // Decoding and resizing hold a few copies of a case, and a worker its own copy of the model.
+        let activations = activation_bytes.unwrap_or(0).saturating_mul(2 * batch as u64);
+        let worker = if self.model.has_queue() { WORKER_BYTES + 2 * bytes.unwrap_or(0) } else { 0 };
+        let each = activations.saturating_add(THREAD_BYTES + 3 * case_bytes + worker);
+        host::jobs_that_fit((cores / threads).max(1), each)
     }
 
     pub fn class_list(&self) -> ClassList {
@@ -176,6 +202,9 @@ impl Head {
         let head = match if batch == 1 { Some(&axes[..]) } else { axes.strip_prefix(&[batch]) } {
             Some([]) => match model::label_classes(file, name)? {
                 Some(count) if count > 1 => Self::Label(count),
+                None if info.metadata.score_calibration.is_some() => {
+                    Self::Lone(Some(LoneScore::Probability))
+                }
                 None if is_score => {
                     let by_range = spans_unit(&info.output).then_some(LoneScore::Probability);
                     Self::Lone(model::lone_score(file, name)?.or(by_range))
@@ -203,6 +232,7 @@ impl Head {
             Self::Label(_) => OutputKind::Label,
             Self::Lone(None) => OutputKind::LoneValue,
             Self::Lone(Some(LoneScore::Margin)) => OutputKind::Scores,
+            _ if info.metadata.score_calibration.is_some() => OutputKind::Probabilities,
             _ if spans_unit(&info.output) || ends_in_sigmoid() => OutputKind::Probabilities,
             _ => OutputKind::Scores,
         }

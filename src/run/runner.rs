@@ -179,7 +179,7 @@ fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validat
     if load.profiling && job.cases.jobs.is_some_and(|jobs| jobs > 1) {
         notes.push("--jobs is taken as 1, so that the profile covers every case".into());
     }
-    let default_jobs = setup.classifier.default_jobs(load);
+    let default_jobs = setup.classifier.jobs_for(load, setup.case_bytes);
     let jobs = if load.profiling { 1 } else { job.cases.jobs.unwrap_or(default_jobs) };
     let length = setup.dataset.len();
     if let Some(first) =
@@ -204,7 +204,7 @@ fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validat
         settings: Settings {
             label_offset: job.model.classes.label_offset,
             skip_unreadable: job.cases.skip_unreadable,
-            guessed_normalization: false,
+            guessed_normalization: setup.preprocessor.is_guessed(),
             fp16_turbo_mode: load.runtime.fp16_turbo_mode,
             bf16_turbo_mode: load.runtime.bf16_turbo_mode,
             threads,

@@ -29,6 +29,11 @@ impl Setup {
     /// Completes how scores are read, from what the ground truth is like.
     pub(super) fn fit_scoring(&mut self) -> Result<()> {
         let scoring = &mut self.classifier.scoring;
+        scoring.options.multi_label |= self.label_sets.is_some();
+        ensure!(
+            !scoring.options.multi_label || scoring.output != OutputKind::Label,
+            "the cases have several labels, and the model gives one: choose an output with scores by --output-name"
+        );
         if scoring.options.present_classes_only {
             let labels = self.labels.as_ref().filter(|_| !scoring.options.multi_label).context(
                 "--present-classes-only needs one label for each case: give --labels FILE, or \
@@ -73,6 +78,11 @@ impl Setup {
                 ..self.case(id)
             };
             self.keep_scores(&mut case, scores, named)?;
+            if let Some(expected) = self.expected_output(self.item(id))? {
+                let values = outputs.output.dequantized(info.output.quantization);
+                let step = info.output.quantization.map_or(0.0, |output| output.scale);
+                hold_to(&mut case, &values[position * expected.len()..], &expected, step);
+            }
             Ok(Scored { case, bytes: bytes.to_vec(), dequantized: scores.to_vec() })
         };
         // The outer error ends the run, and the inner one may be skipped.
@@ -87,7 +97,10 @@ impl Setup {
         let item = self.item(id);
         let label = self.labels.as_ref().map(|labels| labels[item]);
         let (label, labels) = match self.classifier.scoring.options.multi_label {
-            true => (None, label.map(|label| vec![label])),
+            true => {
+                let set = self.label_sets.as_ref().map(|sets| sets[item].clone());
+                (None, set.or(label.map(|label| vec![label])))
+            }
             false => (label, None),
         };
         Case { id, name: self.dataset.name(item), label, labels, ..Case::default() }
@@ -116,4 +129,19 @@ impl Setup {
         case.fault = case.fault.or(named.filter(is_beaten).map(Fault::LabelOutput));
         Ok(())
     }
+}
+
+/// Notes in `case` how far its output `values` lie from the `expected` ones.
+fn hold_to(case: &mut Case, values: &[f32], expected: &[f32], step: f32) {
+    // The relative part is that of ONNX's own test runner. The absolute part is for values near
+    // zero, whose error comes from the larger terms that cancel in them.
+    const RELATIVE: f32 = 1e-3;
+    const ABSOLUTE: f32 = 1e-4;
+    let errors = || values.iter().zip(expected).map(|(value, want)| ((value - want).abs(), want));
+    let is_close = errors().all(|(error, want)| {
+        error.is_finite() && error <= (ABSOLUTE + RELATIVE * want.abs()).max(1.5 * step)
+    });
+    // JSON has no NaN or infinity.
+    case.output_error = Some(errors().map(|(error, _)| error.min(f32::MAX)).fold(0.0, f32::max));
+    case.fault = case.fault.or((!is_close).then_some(Fault::UnexpectedOutput));
 }

@@ -1,5 +1,7 @@
 //! The `compare` command. `scripts/fixtures/compare.py` writes its models and expected figures.
 
+mod review;
+
 use serde_json::{Value, json};
 
 use crate::scratch::Scratch;
@@ -15,7 +17,7 @@ fn compare(scratch: &Scratch, arguments: &str) -> Value {
 }
 
 /// Asserts that `found` has every number of `expected`, to float32's accuracy.
-fn assert_holds(found: &Value, expected: &Value, place: &str) {
+pub fn assert_holds(found: &Value, expected: &Value, place: &str) {
     match expected {
         Value::Object(fields) => {
             for (key, value) in fields {
@@ -28,10 +30,11 @@ fn assert_holds(found: &Value, expected: &Value, place: &str) {
                 assert_holds(&found[index], item, &format!("{place}[{index}]"));
             }
         }
+        Value::Null => assert!(found.is_null(), "{place}: {found}"),
         number => {
             let (found, number) = (found.as_f64().expect(place), number.as_f64().unwrap());
             assert!(
-                (found - number).abs() <= 1e-5 * number.abs(),
+                (found - number).abs() <= 1e-5 * number.abs() + 1e-15,
                 "{place}: {found}, not {number}"
             );
         }

@@ -1,5 +1,9 @@
 //! How `run` reads a model's scores, on tables that dictate them.
 
+mod detector;
+mod figures;
+mod gates;
+
 use serde_json::json;
 
 use crate::scratch::Scratch;
@@ -117,4 +121,64 @@ fn a_model_that_is_no_classifier_is_refused() {
     scratch.write_table("t.csv", &["1,2,3,0"]);
     let outcome = scratch.run("run models/map.onnx -d t.csv").exits(2).logs("is no classifier");
     outcome.logs("is float32 of shape [1, 2, 3]").logs("--output-name");
+}
+
+#[test]
+fn a_lone_logit_is_two_classes_and_no_probability() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["-1,-2,-3,0", "0.5,0,0,1", "1,2,-3,1"]);
+    let run = "run models/logit.onnx -d t.csv --json r.json";
+    let outcome = scratch.run(&format!("{run} --require-correct")).exits(0).logs("a logit");
+    assert!(!outcome.stdout.contains("Calibration"));
+    assert_eq!(scratch.json("r.json")["format_version"], 1);
+    // The sigmoid of 0.5 is 0.622.
+    scratch.run(&format!("{run} --threshold 0.62 --require-correct")).exits(0);
+    scratch.run(&format!("{run} --threshold 0.63 --validation-file-out v")).exits(0);
+    assert_eq!(scratch.text("v"), "0\n0\n1\n");
+    // A reader of version 1 would take the best score for the prediction.
+    assert_eq!(scratch.json("r.json")["format_version"], 2);
+    let stated = format!("{run} --cases 1 --threshold 0.6 --score-kind probabilities");
+    scratch.run(&stated).exits(0).prints("(0 of 1;");
+}
+
+#[test]
+fn a_model_that_gives_only_a_label_is_scored() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3,0", "3,1,2,1", "3,2,1,0"]);
+    let outcome = scratch.run("run models/label-only.onnx -d t.csv --json r --save-outputs o.npy");
+    let outcome = outcome.exits(0).prints("(2 of 3;").prints("expected 0, predicted 2");
+    assert!(!outcome.stdout.contains("Top-2"));
+    assert!(scratch.json("r")["summary"]["score_kind"].is_null());
+    assert_eq!(scratch.array::<i64>("o.npy"), (vec![3, 1], vec![0, 1, 2]));
+}
+
+#[test]
+fn each_head_of_a_model_can_be_tested() {
+    let scratch = Scratch::new();
+    scratch.write("x.csv", "a,b,c\n1,2,3\n5,-2,3\n");
+    for (head, labels) in [("scores", "2\n0\n"), ("y", "1\n0\n")] {
+        scratch.write("labels.txt", labels);
+        let flags = format!("-l labels.txt --output-name {head} --require-correct --json r.json");
+        scratch.run(&format!("run models/two-heads.onnx -d x.csv {flags}")).exits(0);
+        scratch.run("compare r.json models/two-heads.onnx --exact").exits(0);
+    }
+}
+
+#[test]
+fn data_of_some_classes_may_be_scored_among_those() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["2,1,3,0", "1,2,0,1"]);
+    let run = "run models/echo.onnx -d t.csv";
+    scratch.run(run).exits(0).prints("(1 of 2;").prints("--present-classes-only");
+    scratch.run(&format!("{run} --present-classes-only --min-recall 1")).exits(0);
+}
+
+#[test]
+fn the_gravest_failures_come_first_and_classes_take_turns() {
+    let scratch = Scratch::new();
+    let rows = [&["1,2,0,0"; 20][..], &["0,9,0,0"; 20], &["9,0,0,2"]].concat();
+    scratch.write_table("t.csv", &rows);
+    let printed = scratch.run("run models/echo.onnx -d t.csv").exits(0).stdout;
+    let listed = printed.lines().filter_map(|line| line.strip_prefix("  case ")?.split(' ').next());
+    assert_eq!(listed.take(3).collect::<Vec<_>>(), ["20", "40", "21"]);
 }

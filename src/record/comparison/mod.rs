@@ -10,9 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::{ClassChange, PointShift, SideFigures, Unshared, UnsharedReason};
-pub use self::layers::{
-    Damage, DamageCause, LayerPair, LayerSide, Layers, PairedBy, RangeUse, StepError,
-};
+pub use self::layers::*;
 use super::{Case, Check, GateSettings, Header, Prediction, stored};
 use crate::metrics::Deviation;
 use crate::paths;

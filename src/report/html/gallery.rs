@@ -28,7 +28,11 @@ pub struct Exhibit<'a> {
 
 /// The cards, after a note if pictures are missing. `places` are tried in turn.
 pub fn blocks(exhibits: Vec<Exhibit>, places: &[&DataFacts], gallery: Gallery) -> Vec<Block> {
-    let images = || places.iter().filter(|data| data.kind != DataKind::Table);
+    let images = || {
+        places.iter().filter(|data| {
+            !matches!(data.kind, DataKind::Table | DataKind::Audio | DataKind::Tensors)
+        })
+    };
     let cases: Vec<&Case> = exhibits.iter().map(|exhibit| exhibit.case).collect();
     let mut pictures =
         images().find_map(|data| (gallery.thumbnails)(data, &cases)).map(Vec::into_iter);

@@ -1,0 +1,154 @@
+//! Better or worse, on data that changes, and with the settings of a record.
+
+use serde_json::json;
+
+use super::{DIGITS, FLOAT, INT8, compare};
+use crate::scratch::Scratch;
+
+#[test]
+fn the_answer_comes_first_and_broken_cases_before_fixed_ones() {
+    let scratch = Scratch::new();
+    // B takes the lowest value, so it fixes the first row and breaks the next two.
+    scratch.write_table("t.csv", &["9,1,5,1", "5,4,3,0", "1,2,3,2", "2,3,1,0"]);
+    let sides = "compare models/echo.onnx models/label-only.onnx -d t.csv";
+    let outcome =
+        scratch.run(&format!("{sides} --max-drop 10% --html p.html --json c.json")).exits(1);
+    let lead = "Worse, but within noise: top-1 accuracy goes from 50.00% to 25.00% on 4 cases, \
+                with 2 broken and 1 fixed.";
+    assert_eq!(outcome.stdout.lines().next(), Some(lead));
+    for text in [outcome.stdout, scratch.text("p.html")] {
+        let parts =
+            [lead, "at least -10 points (FAIL", "model size", "Broken", "#1", "Fixed", "#0"];
+        assert!(parts.map(|part| text.find(part).expect(part)).is_sorted(), "{text}");
+    }
+    assert_eq!(scratch.json("c.json")["flips"][3]["a"]["id"], 0);
+}
+
+#[test]
+fn records_of_changed_data_are_compared_on_the_cases_that_they_share() {
+    let scratch = Scratch::new();
+    let image = |name: &str, grey| scratch.write_image(&format!("data/{name}.pgm"), &[grey]);
+    (0..12).for_each(|case| image(&format!("{}/{case}", case % 2), case * 20));
+    scratch.run(&format!("run {INT8} -d data --json a.json")).exits(0);
+    let rename = |from, to| std::fs::rename(scratch.path(from), scratch.path(to)).unwrap();
+    rename("data/0/0.pgm", "data/1/0.pgm");
+    rename("data/0/2.pgm", "data/0/renamed.pgm");
+    rename("data/1/1.pgm", "gone.pgm");
+    image("1/3", 61);
+    image("0/-added", 7);
+    scratch.run(&format!("run {INT8} -d data --json b.json")).exits(0);
+    for b in ["b.json", INT8] {
+        let found = compare(&scratch, &format!("a.json {b} --exact"));
+        assert_eq!(found["cases"], 9);
+        let unshared = [
+            ("0/0.pgm", "relabelled"),
+            ("1/3.pgm", "other_content"),
+            ("1/1.pgm", "only_in_a"),
+            ("0/-added.pgm", "only_in_b"),
+        ];
+        assert_eq!(
+            found["unshared"],
+            json!(unshared.map(|(name, reason)| json!({"name": name, "reason": reason})))
+        );
+    }
+    scratch.run("compare a.json b.json").exits(0).prints("0/0.pgm: relabelled");
+    scratch.run(&format!("run {INT8} -d data -i 11 --json part.json")).exits(0);
+    scratch.run("compare a.json part.json --exact").exits(2).logs("B ran only a part");
+    std::fs::remove_dir_all(scratch.path("data/1")).unwrap();
+    scratch.run(&format!("compare a.json {INT8} --exact")).exits(2).logs("they share only 5");
+}
+
+#[test]
+fn rows_find_their_partners_after_one_is_removed() {
+    let scratch = Scratch::new();
+    let rows = ["1,2,3,2", "3,2,1,0", "1,3,2,1", "1,3,2,1", "4,1,1,1"];
+    for (name, rows) in [("a", &rows[..]), ("b", &rows[1..])] {
+        scratch.write_table("t.csv", rows);
+        scratch.run(&format!("run models/echo.onnx -d t.csv --json {name}.json")).exits(0);
+    }
+    let found = compare(&scratch, "a.json b.json --exact");
+    assert_eq!(found["unshared"], json!([{"name": "t.csv#0", "reason": "only_in_a"}]));
+}
+
+#[test]
+fn a_model_takes_a_records_settings_unless_flags_say_otherwise() {
+    let scratch = Scratch::with_fixtures("compare");
+    let model = "fixtures/background.onnx";
+    let flags =
+        "--mean 3 --std 250 --crop 0.9 --resampler nearest --label-offset 1 --threshold 0.9";
+    scratch.run(&format!("run {model} {DIGITS} --cases 15-25 {flags} --json a.json")).exits(0);
+    for sides in [format!("a.json {model}"), format!("{model} a.json")] {
+        let found = compare(&scratch, &format!("{sides} --exact"));
+        for part in ["preprocessing", "scoring", "settings"] {
+            assert_eq!(found["a"][part], found["b"][part]);
+        }
+    }
+    let found = compare(&scratch, &format!("a.json {FLOAT} --normalize unit"));
+    let (steps, offset) = (&found["b"]["preprocessing"], &found["b"]["settings"]["label_offset"]);
+    assert_eq!(json!([steps["crop"], steps["std"], offset]), json!([0.9, [255.0], 0]));
+}
+
+#[test]
+fn a_class_and_a_score_may_move_only_so_far() {
+    let scratch = Scratch::with_fixtures("compare");
+    let expected = scratch.json("fixtures/clipped-expected.json");
+    let error = expected["outputs"]["max_error"].as_f64().unwrap();
+    scratch.run(&format!("run {FLOAT} {DIGITS} --json a.json")).exits(0);
+    scratch.run(&format!("run fixtures/clipped.tflite {DIGITS} --json b.json")).exits(0);
+    // Class 2 falls from 20 to 3 of its 20 cases.
+    for (gate, passing, failing) in
+        [("max-class-drop", 0.85, 0.84), ("max-score-error", error + 1e-4, error - 1e-4)]
+    {
+        scratch.run(&format!("compare a.json b.json --{gate} {passing}")).exits(0);
+        scratch.run(&format!("compare a.json b.json --{gate} {failing}")).exits(1).prints(gate);
+    }
+}
+
+#[test]
+fn scores_that_a_record_did_not_keep_pass_no_gate() {
+    let scratch = Scratch::with_fixtures("run/metrics");
+    let run = "run fixtures/same-70.onnx -d fixtures/logits-70.csv -i 3";
+    for (flags, status) in [("", 1), ("--all-scores", 0)] {
+        scratch.run(&format!("{run} {flags} --json a.json")).exits(0);
+        let mut edited = scratch.json("a.json");
+        edited["cases"][0]["output_hash"] = json!("0");
+        scratch.write("b.json", edited.to_string());
+        scratch.run("compare a.json a.json --max-score-error 0").exits(0);
+        scratch.run("compare a.json b.json --max-score-error 0").exits(status);
+    }
+}
+
+#[test]
+fn scores_one_step_apart_point_to_the_runtime() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,1,0,0"]);
+    scratch.run("run models/echo-int8.onnx -d t.csv --json a.json").exits(0);
+    for (score, is_rounding) in [(1.25, true), (2.0, false)] {
+        let mut edited = scratch.json("a.json");
+        let case = &mut edited["cases"][0];
+        (case["output_hash"], case["scores"][1]) = (json!("0"), json!(score));
+        case["top5"] = json!([{"class": 1, "score": score}, {"class": 0, "score": 1.0}]);
+        scratch.write("b.json", edited.to_string());
+        let printed = scratch.run("compare a.json b.json --exact").exits(1).stdout;
+        for part in ["one step of the output at most", "flips a near-tie", "boardcheck verify"] {
+            assert_eq!(printed.contains(part), is_rounding, "{printed}");
+        }
+    }
+}
+
+#[test]
+fn several_labels_are_compared_label_by_label() {
+    let scratch = Scratch::with_fixtures("run/metrics");
+    let model = "fixtures/same-6.onnx";
+    let data = "-d fixtures/labels.csv -l fixtures/labels.npy";
+    let found = compare(&scratch, &format!("{model} {model} {data} --threshold-b 0.25"));
+    let expected = scratch.json("fixtures/expected.json");
+    let [.., before, after] = &expected.as_array().unwrap()[..] else { panic!("no runs") };
+    assert_eq!(found["operating_points"].as_array().unwrap().len(), 4);
+    for shift in found["operating_points"].as_array().unwrap() {
+        let class = shift["class"].as_u64().unwrap() as usize;
+        assert_eq!(shift["a"]["recall"], before[1]["per_class"][class]["recall"]);
+        assert_eq!(shift["b"]["precision"], after[1]["per_class"][class]["precision"]);
+        assert_eq!(shift["b_at_a_recall"]["recall"], shift["a"]["recall"]);
+    }
+}
