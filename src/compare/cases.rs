@@ -38,7 +38,7 @@ pub(super) fn with_scores(
     classes.share_names(&mut a.header.classes, &mut b.header.classes);
     gates.check_fits([&a.header, &b.header])?;
 
-    let mut checks = [("A", &a), ("B", &b)].into_iter().filter_map(fault_of_side).collect_vec();
+    let mut checks = wrong_guesses([&a, &b]);
     // B's own gates judge all of its cases, as they would in a run.
     let of_b = b.has_labels().then(|| gates.shared.judge_quality(&b));
     let skipped = a.skipped.iter().chain(&b.skipped).map(|case| &case.name).unique().count();
@@ -89,9 +89,21 @@ pub(super) fn with_scores(
     Ok(comparison)
 }
 
-fn fault_of_side((side, record): (&str, &Record)) -> Option<Check> {
-    let check = guessed_normalization(record)?;
-    Some(Check { message: format!("{side}: {}", check.message), ..check })
+/// The sides that a guessed normalization has blinded. If the other side does well under the same
+/// one, the guess is right and the model is at fault.
+fn wrong_guesses(sides: [&Record; 2]) -> Vec<Check> {
+    let [a, b] = sides;
+    let is_same = a.header.preprocessing == b.header.preprocessing;
+    if is_same
+        && sides.iter().any(|side| side.collapsed_class().is_none() && !side.is_near_chance())
+    {
+        return Vec::new();
+    }
+    let of_side = |(side, record)| {
+        let check = guessed_normalization(record)?;
+        Some(Check { message: format!("{side}: {}", check.message), ..check })
+    };
+    ["A", "B"].into_iter().zip(sides).filter_map(of_side).collect()
 }
 
 fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Vec<String> {

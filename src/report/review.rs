@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::benchmark::milliseconds;
 use super::cases;
 use super::figures::{Row, point_row};
 use super::terminal::{capped, counted, percent};
@@ -76,8 +77,11 @@ pub fn cost_figures(before: Costs, after: Costs, checks: &[Check]) -> Vec<Figure
     let figures = known.map(|(name, gate, unit, [old, new])| {
         let written = |value: Option<f64>, side: Costs| match (value, unit) {
             (None, _) => "-".into(),
-            (Some(time), "ms") if side.is_emulated => format!("{time:.3} ms (emulated)"),
-            (Some(time), "ms") => format!("{time:.3} ms"),
+            (Some(time), "ms") if side.is_emulated => {
+                format!("{} ms (emulated)", milliseconds(time))
+            }
+            (Some(time), "ms") => format!("{} ms", milliseconds(time)),
+            (Some(size), "KB") if size < 1.0 => format!("{} bytes", size * 1024.0),
             (Some(size), _) => format!("{size:.1} {unit}"),
         };
         let change = old.filter(|&old| old > 0.0).zip(new).map(|(old, new)| new / old - 1.0);
@@ -277,10 +281,11 @@ impl Review {
         outcome: impl Fn(&Item) -> (bool, bool),
         line: impl Fn(&Item) -> String,
     ) {
+        let is_unjudged = changed.iter().all(|item| outcome(item) == (false, false));
         for (title, wanted) in [
             ("Broken cases, the gravest first", (true, false)),
             ("Fixed cases", (false, true)),
-            ("Changed cases that are neither broken nor fixed", (false, false)),
+            (if is_unjudged { "Changed cases" } else { "Other changed cases" }, (false, false)),
         ] {
             let items = changed.iter().filter(|item| outcome(item) == wanted).collect_vec();
             self.add_list(title, &items, |item| line(item));

@@ -21,12 +21,13 @@ from playwright.sync_api import Browser, Locator, Page, sync_playwright
 from skl2onnx import to_onnx
 from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, roc_auc_score, roc_curve
 
 ROOT = Path(__file__).resolve().parents[2]
 PHONE_CSV = ROOT / "tests/fixtures/report/phone.csv"
 INT8, FLOAT = ROOT / "testdata/digits-int8.tflite", ROOT / "testdata/digits-float.tflite"
 DIGITS = ROOT / "testdata/digits"
+DETECTOR = ROOT / "tests/fixtures/run/detector"
 QUICK = ["--repeat", "2", "--number", "3"]
 MARKUP = "<img src=x onerror=alert(1)>&amp;{{7}}"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -158,6 +159,62 @@ class Reports(unittest.TestCase):
             self.assertGreater(line[0] * direction, 1)
             self.assertLess(np.abs(np.polyval(line, values) - pixels).max(), 1.5)
 
+    def detector_page(self, name: str, command: str, *arguments: str | Path, status: int = 0) -> Any:
+        """Writes NAME.html, and gives the same result's JSON."""
+        data: list[str | Path] = ["-d", DETECTOR / "parts.csv", "--class-names", DETECTOR / "names.txt"]
+        html, record = self.folder / f"{name}.html", self.folder / f"{name}.json"
+        boardcheck(command, *arguments, *data, "--html", html, "--json", record, status=status)
+        return read_json(record)
+
+    def test_failures_filter_by_class_and_the_roc_curve_is_scikit_learns(self) -> None:
+        cases = self.detector_page("detector", "run", DETECTOR / "model.onnx", "--threshold", "0.1")["cases"]
+        labels = np.array([case["label"] for case in cases])
+        scores = np.array([case["scores"][1] for case in cases])
+        wrong = np.flatnonzero((scores >= 0.1) != labels)
+        gravest_first = wrong[np.argsort(-np.abs(scores[wrong] - 0.1), kind="stable")]
+        for width in (1280, 360):
+            page = self.open("detector.html", width)
+            self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width)
+            auc = page.locator(".tiles div", has_text="ROC AUC").locator("strong").inner_text()
+            self.assertEqual(auc, f"{roc_auc_score(labels, scores):.2%}")
+            for choice, classes in [("1", [1]), ("0", [0]), ("all", [0, 1])]:
+                page.get_by_label("Class").select_option(choice)
+                shown = page.locator(".cases tbody tr:visible td:first-child").all_inner_texts()
+                self.assertEqual(shown, [str(case) for case in gravest_first if labels[case] in classes])
+            for table in (".thresholds", ".cases"):
+                fits = "table => table.offsetWidth <= table.parentNode.offsetWidth"
+                self.assertTrue(page.locator(table).evaluate(fits), table)
+
+        line = page.locator("figure", has_text="ROC curve").locator("polyline[stroke-width='2']")
+        pixels = np.array(line.evaluate("line => [...line.points].map(point => [point.x, point.y])"))
+        drawn = (pixels - pixels[0]) / (pixels[-1] - pixels[0])
+        true = np.column_stack(roc_curve(labels, scores, drop_intermediate=False)[:2])
+        self.assertGreater(len(drawn), 50)
+        self.assertLess(np.abs(drawn[:, None] - true).max(axis=2).min(axis=1).max(), 0.01)
+
+    def test_a_comparison_leads_with_the_answer_and_the_broken_cases(self) -> None:
+        models = [DETECTOR / "model.onnx", DETECTOR / "model-int8.onnx"]
+        gates = ["--threshold", "0.6", "--max-drop", "1%", "--max-class-drop", "10%"]
+        accuracy = self.detector_page("review", "compare", *models, *gates, status=1)["accuracy"]
+        for width in (1280, 360):
+            page = self.open("review.html", width)
+            self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width)
+            verdicts, review = page.locator("section").nth(0), page.locator("section").nth(1)
+            self.assertEqual([row[0] for row in rows(verdicts)], ["FAIL", "PASS, undecided"])
+            lead = review.locator(".lead").inner_text()
+            self.assertRegex(lead, f"^Worse: .* {accuracy['lost']} broken and {accuracy['gained']} fixed")
+            before, after = (f"{accuracy[side] / 2000:.2%}" for side in ("a_correct", "b_correct"))
+            self.assertEqual(rows(review)[0][:3], ["top-1 accuracy", before, after])
+            self.assertIn("FAIL", rows(review)[1][4])
+            self.assertTrue(
+                review.locator("table").evaluate("t => t.offsetWidth <= t.parentNode.offsetWidth")
+            )
+            titles = [title.split()[0] for title in review.locator("h3").all_inner_texts()]
+            self.assertEqual(titles[:2], ["Broken", "Fixed"])
+            self.assertTrue(page.locator("article p").first.inner_text().startswith("Broken."))
+            page.get_by_label("Class").select_option("0")
+            self.assertEqual(page.locator(".cases tbody tr:visible").count(), accuracy["gained"])
+
     def test_names_stay_text(self) -> None:
         model, names, data = (self.folder / name for name in [f"{MARKUP}.tflite", "names.txt", "data"])
         shutil.copy(INT8, model)
@@ -166,6 +223,24 @@ class Reports(unittest.TestCase):
         shutil.copy(min((DIGITS / "3").iterdir()), data / f'"{MARKUP}.png')
         files = [self.folder / name for name in ["names.json", "names-bench.json", "names.csv"]]
         boardcheck("run", model, "-d", data, "--class-names", names, "--json", files[0])
+        labels = self.folder / "labels.txt"
+        labels.write_text("5\n")
+        boardcheck(
+            "run",
+            model,
+            "-d",
+            data,
+            "--class-names",
+            names,
+            "-l",
+            labels,
+            "--html",
+            self.folder / "wrong.html",
+        )
+        page = self.open("wrong.html")
+        self.assertEqual(page.locator("script, [onerror]").count(), 0)
+        for place in ["option", ".cases td", ".classes td"]:
+            self.assertGreater(page.locator(place, has_text=MARKUP).count(), 0, place)
         boardcheck("bench", model, "--batch", "1,2", *QUICK, "--json", files[1], "--csv", files[2])
         boardcheck("report", *files, "--output", self.folder / "names.html")
 

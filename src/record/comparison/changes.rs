@@ -68,6 +68,7 @@ pub struct SideFigures {
     pub balanced_accuracy: Option<f64>,
     pub macro_f1: Option<f64>,
     pub roc_auc: Option<f64>,
+    /// Of the rarer of two classes, or the mean over several labels.
     pub average_precision: Option<f64>,
     pub calibration_error: Option<f64>,
     /// What always giving the commonest answer would score.
@@ -78,11 +79,15 @@ pub struct SideFigures {
 impl SideFigures {
     pub fn of(record: &Record) -> Self {
         let summary = record.summary();
+        let is_rarer = |class| !record.is_multi_label() && class == record.rarer_class();
+        let of_rarer = summary.detection.iter().find(|one| is_rarer(one.class));
         Self {
             balanced_accuracy: summary.balanced_accuracy,
             macro_f1: summary.macro_f1,
             roc_auc: summary.roc_auc,
-            average_precision: summary.average_precision,
+            average_precision: of_rarer
+                .map(|one| one.average_precision)
+                .or(summary.average_precision),
             calibration_error: summary.calibration_error,
             commonest_class_accuracy: summary.commonest_class.map(|guess| guess.accuracy),
             median_ms: summary.latency_ms.map(|latency| latency.median),
