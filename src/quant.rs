@@ -81,6 +81,14 @@ impl Multiplier {
         let product = doubling_high_multiply(value << self.shift.max(0), self.mantissa);
         rounding_shift_right(product, (-self.shift).max(0))
     }
+
+    /// Multiplies a 64-bit sum as 16x8 models do: by the mantissa's upper half, with ties upward.
+    #[inline]
+    pub fn round_once(self, value: i64) -> i32 {
+        let (mantissa, shift) =
+            (self.mantissa.saturating_add(1 << 15) >> 16, (15 - self.shift).max(1));
+        (value.wrapping_mul(mantissa.into()).wrapping_add(1 << (shift - 1)) >> shift) as i32
+    }
 }
 
 /// `a * b / 2^31`, ties upward, saturating: ARM's `SQRDMULH`.
@@ -124,10 +132,15 @@ impl OutputRange {
         Self { zero_point, min: kind.min(), max: kind.max() }
     }
 
-    /// The stored byte for a result that is `steps` away from zero.
+    /// The stored integer for a result that is `steps` away from zero.
+    #[inline]
+    pub fn value(self, steps: i32) -> i32 {
+        steps.max(self.min - self.zero_point).min(self.max - self.zero_point) + self.zero_point
+    }
+
+    /// As [`Self::value`], for an 8-bit output.
     #[inline]
     pub fn byte(self, steps: i32) -> u8 {
-        (steps.max(self.min - self.zero_point).min(self.max - self.zero_point) + self.zero_point)
-            as u8
+        self.value(steps) as u8
     }
 }

@@ -4,9 +4,11 @@ use tract_onnx::tract_core::model::{OutletId, TypedModel};
 
 use crate::model::ModelInfo;
 
-/// A graph with concrete shapes, not yet optimized. Its own list of outputs is ignored.
+/// A graph with concrete shapes, not yet optimized.
 pub struct Imported {
-    /// Has a source for each of `info.inputs`, in that order.
+    /// Has a source for each of `info.inputs`, in that order. Any further source is state that one
+    /// inference hands to the next. For each of those, the graph's own outputs list a constant with
+    /// its initial value, and its next value. Other outputs are ignored.
     pub graph: TypedModel,
     pub info: ModelInfo,
     /// Holds `info.output`, as a plain tensor of its element type.

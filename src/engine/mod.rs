@@ -14,11 +14,11 @@ mod workload;
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result};
-use tract_onnx::tract_core::internal::TypedSimplePlan;
+use tract_onnx::tract_core::internal::{OutletId, TypedSimplePlan};
 
 use self::imported::Imported;
-use self::session::Plan;
 pub use self::session::{NodeTime, Outputs, Session};
+use self::session::{Plan, State};
 pub use self::workload::Workload;
 use crate::kernels;
 use crate::model::{self, Description, Format, ModelFile, ModelInfo, Port, TensorOptions};
@@ -41,13 +41,27 @@ impl Engine {
             })
         };
         let label_output = label_outlet.map(&mut position);
-        let layer_outputs = layer_outlets.into_iter().map(position).collect();
+        let layer_outputs = layer_outlets.into_iter().map(&mut position).collect();
+        let carried = graph
+            .outputs
+            .chunks_exact(2)
+            .take(graph.inputs.len().saturating_sub(info.inputs.len()));
+        let state = |pair: &[OutletId]| {
+            let initial = graph
+                .outlet_fact(pair[0])?
+                .konst
+                .clone()
+                .context("a state has no initial value")?;
+            Ok(State { initial, next_output: position(pair[1]) })
+        };
+        let states = carried.map(state).collect::<Result<_>>()?;
         graph.select_output_outlets(&outlets)?;
+        ops::fuse(&mut graph)?;
         let steps = TypedSimplePlan::new(
             graph.into_optimized().context("tract cannot optimize the graph")?,
         )?;
         memory::check(&steps)?;
-        Ok(Self(Arc::new(Plan { info, steps, label_output, layer_outputs })))
+        Ok(Self(Arc::new(Plan { info, steps, label_output, layer_outputs, states })))
     }
 
     pub fn info(&self) -> &ModelInfo {

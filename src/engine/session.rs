@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tract_onnx::tract_core::internal::{TValue, TVec, TypedSimplePlan, TypedSimpleState};
+use tract_onnx::tract_core::internal::{
+    IntoTValue, TValue, TVec, Tensor as TractTensor, TypedSimplePlan, TypedSimpleState,
+};
 use tract_onnx::tract_core::plan;
 
 use super::buffers;
@@ -20,6 +22,21 @@ pub(super) struct Plan {
     /// Where the label output and each layer are among the plan's outputs. The scores are first.
     pub label_output: Option<usize>,
     pub layer_outputs: Vec<usize>,
+    /// The plan's inputs after the model's own.
+    pub states: Vec<State>,
+}
+
+/// A tensor that each inference hands to the next.
+pub(super) struct State {
+    pub initial: Arc<TractTensor>,
+    /// Where its next value is among the plan's outputs.
+    pub next_output: usize,
+}
+
+impl Plan {
+    fn initial_states(&self) -> Vec<TValue> {
+        self.states.iter().map(|state| Arc::clone(&state.initial).into_tvalue()).collect()
+    }
 }
 
 /// The result of one batch.
@@ -43,6 +60,8 @@ pub struct NodeTime {
 pub struct Session {
     plan: Arc<Plan>,
     state: TypedSimpleState,
+    /// The present value of each of [`Plan::states`].
+    carried: Vec<TValue>,
     /// Kernels spread their work over the pool that they are called in.
     pool: Option<ThreadPool>,
 }
@@ -51,7 +70,7 @@ impl Session {
     pub(super) fn new(plan: Arc<Plan>, threads: usize) -> Result<Self> {
         let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build());
         let pool = pool.transpose().context("cannot start the threads that --threads asks for")?;
-        Ok(Self { state: plan.steps.spawn()?, plan, pool })
+        Ok(Self { state: plan.steps.spawn()?, carried: plan.initial_states(), plan, pool })
     }
 
     /// Runs one batch.
@@ -78,6 +97,7 @@ impl Session {
         if self.state.op_states.iter().any(Option::is_some) {
             self.state = self.plan.steps.spawn()?;
         }
+        self.carried = self.plan.initial_states();
         Ok(())
     }
 
@@ -101,10 +121,14 @@ impl Session {
         if !self.plan.info.is_stateful {
             self.reset()?;
         }
-        let state = &mut self.state;
+        let (state, carried) = (&mut self.state, &self.carried);
         let mut run = move || {
             let outputs = state.run_plan_with_eval(
-                inputs.iter().map(to_tract).collect::<Result<_>>()?,
+                inputs
+                    .iter()
+                    .map(to_tract)
+                    .chain(carried.iter().cloned().map(Ok))
+                    .collect::<Result<_>>()?,
                 |context, op_state, node, inputs| {
                     let Some(times) = times.as_mut().filter(|_| !node.inputs.is_empty()) else {
                         return plan::eval(context, op_state, node, inputs);
@@ -125,10 +149,14 @@ impl Session {
             }
             outputs
         };
-        match &self.pool {
+        let outputs = match &self.pool {
             Some(pool) => pool.install(run),
             None => run(),
+        }?;
+        for (value, state) in self.carried.iter_mut().zip(&self.plan.states) {
+            buffers::recycle(std::mem::replace(value, outputs[state.next_output].clone()));
         }
+        Ok(outputs)
     }
 }
 

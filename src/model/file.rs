@@ -110,7 +110,8 @@ impl ModelFile {
     /// Files beside the model that hold its weights.
     pub fn external_files(&self) -> Result<Vec<PathBuf>> {
         match self.format {
-            Format::Tflite | Format::Other => Ok(Vec::new()),
+            Format::Tflite => super::tflite::external::files(self),
+            Format::Other => Ok(Vec::new()),
             Format::Onnx => super::onnx::weights::external_files(self),
         }
     }

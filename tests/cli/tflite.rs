@@ -18,8 +18,12 @@ fn run(model: &Path) -> Outcome {
 
 #[test]
 fn all_unsupported_operators_are_listed_once() {
-    run(&sample("unsupported")).exits(2).logs("operators: BUILTIN_208, FlexErf, NEG (int8), SVDF.");
-    run(&sample("int16")).exits(2).logs("RELU (int16)");
+    run(&sample("unsupported"))
+        .exits(2)
+        .logs("operators: BUILTIN_208, CONV_3D, FlexErf, NEG (int8).");
+    run(&sample("future"))
+        .exits(2)
+        .logs("CONV_2D (bfloat16), FULLY_CONNECTED (blockwise int8), SOFTMAX (version 9).");
 }
 
 #[test]
@@ -30,8 +34,25 @@ fn compiled_models_are_refused_with_advice() {
 }
 
 #[test]
-fn a_dynamic_range_model_runs_with_a_note() {
-    run(&sample("exact/dynamic_range_float32")).exits(0).logs("dynamic-range");
+fn a_loop_that_cannot_be_unrolled_is_refused() {
+    run(&sample("loop_by_input")).exits(2).logs("WHILE").logs("a fixed number of steps");
+    run(&sample("endless_loop")).exits(2).logs("with its loops unrolled");
+}
+
+#[test]
+fn a_forbidden_zero_point_is_named() {
+    run(&sample("zero_point")).exits(0).logs("'tilted'").logs("specification forbids");
+}
+
+#[test]
+fn a_missing_or_cut_off_weights_file_is_named() {
+    run(&sample("external")).exits(0);
+    let folder = tempfile::tempdir().unwrap();
+    let model = folder.path().join("model.tflite");
+    std::fs::copy(sample("external"), &model).unwrap();
+    run(&model).exits(2).logs("external.bin: copy that file along with it");
+    std::fs::write(folder.path().join("external.bin"), [0; 50]).unwrap();
+    run(&model).exits(2).logs("external.bin should hold the weights").logs("cut off");
 }
 
 #[test]

@@ -4,12 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use tract_onnx::tract_core::internal::{
-    DatumType, IntoTValue, IntoTensor, OutletId, SpecialOps, TVec, Tensor, TypedModel,
+    DatumType, IntoTValue, IntoTensor, OutletId, SpecialOps, TVec, Tensor, TypedFact, TypedModel,
 };
 
+use super::variables::Variables;
 use crate::engine::ops;
 use crate::limits;
+use crate::model::tflite::graph::Graph;
 use crate::tensor::byte_size;
 
 /// A tensor in the tract graph.
@@ -42,14 +45,19 @@ pub struct Lookup {
 #[derive(Default)]
 pub struct Builder {
     pub model: TypedModel,
-    /// By the index of the file's tensor.
+    /// By the index of the tensor in the graph that is being imported.
     pub values: HashMap<usize, Value>,
     pub lookups: HashMap<OutletId, Lookup>,
-    /// Whether 8-bit weights were widened for a float operator.
-    pub widened_weights: bool,
-    names: HashSet<String>,
-    /// Bytes of the constants, and of the tensors that later operators still need.
+    pub variables: Variables,
+    /// Whether float operators must give LiteRT's last bits, because the model rounds their results.
+    pub exact_floats: bool,
+    /// The names of weights that have a zero point where none is allowed.
+    pub ignored_zero_points: Vec<String>,
+    /// Bytes of the tensors that later operators still need.
+    pub live: u64,
+    /// Bytes of the constants.
     held: u64,
+    names: HashSet<String>,
 }
 
 impl Builder {
@@ -57,9 +65,7 @@ impl Builder {
     /// and shapes must be known at load.
     pub fn value(&mut self, outlet: OutletId) -> Result<Value> {
         let (datum_type, shape) = ops::concrete_fact(&self.model, outlet)?;
-        let size = byte_size(&shape, datum_type.size_of())?;
-        let is_index = matches!(datum_type, DatumType::I32 | DatumType::I64);
-        ensure!(size > 0 || is_index, "a tensor of shape {shape:?} is empty");
+        byte_size(&shape, datum_type.size_of())?;
         let known = |outlet| self.model.outlet_fact(outlet).ok()?.konst.clone();
         let (constant, node) = (known(outlet), self.model.node(outlet.node));
         let inputs: Option<TVec<_>> =
@@ -70,6 +76,30 @@ impl Builder {
             return self.literal("constant", outputs.remove(0).into_tensor());
         }
         Ok(Value { outlet, datum_type, shape, constant })
+    }
+
+    /// The value of one of the graph's tensors: a result so far, a constant or a variable.
+    pub fn tensor(&mut self, graph: &Graph, index: usize) -> Result<Value> {
+        let declared = &graph.tensors[index];
+        if !self.values.contains_key(&index) {
+            if declared.is_variable() {
+                return self.read_tensor(graph, index, &declared.shape);
+            }
+            let value = self.literal(&declared.name, declared.content()?)?;
+            self.define(index, value)?;
+        }
+        Ok(self.values[&index].clone())
+    }
+
+    /// Adds an input to the graph.
+    pub fn source(&mut self, name: &str, datum_type: DatumType, shape: &[usize]) -> Result<Value> {
+        ensure!(
+            byte_size(shape, datum_type.size_of())? > 0,
+            "the shape {shape:?} of '{name}' is empty"
+        );
+        let name = self.node_name(name);
+        let outlet = self.model.add_source(name, TypedFact::dt_shape(datum_type, shape))?;
+        self.value(outlet)
     }
 
     pub fn literal(&mut self, name: &str, tensor: Tensor) -> Result<Value> {
@@ -91,7 +121,8 @@ impl Builder {
     /// Records the value of the file's tensor `index`.
     pub fn define(&mut self, index: usize, value: Value) -> Result<()> {
         if value.constant.is_none() {
-            self.hold(value.size())?;
+            self.live += value.size();
+            self.hold(0)?;
         }
         ensure!(self.values.insert(index, value).is_none(), "a tensor is computed twice");
         Ok(())
@@ -100,18 +131,31 @@ impl Builder {
     /// Notes that the file's tensor `index` has had its last use.
     pub fn release(&mut self, index: usize) {
         let varying = self.values.get(&index).filter(|value| value.constant.is_none());
-        self.held -= varying.map_or(0, Value::size);
+        self.live -= varying.map_or(0, Value::size);
     }
 
     /// Counts bytes against the limit.
     pub fn hold(&mut self, bytes: u64) -> Result<()> {
         self.held += bytes;
         ensure!(
-            self.held <= limits::MODEL_BYTES,
+            self.held + self.live <= limits::MODEL_BYTES,
             "the weights and tensors take more than the limit of {} MiB at one time",
             limits::MODEL_BYTES >> 20
         );
         Ok(())
+    }
+
+    /// What the user should hear about the model.
+    pub fn notes(&self) -> Vec<String> {
+        let names = self.ignored_zero_points.iter().unique().collect_vec();
+        let Some(first) = names.first() else { return Vec::new() };
+        let more =
+            if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
+        vec![format!(
+            "the weights '{first}'{more} have a zero point other than 0, which the quantization \
+             specification forbids. It is ignored, as LiteRT ignores it where it runs such a layer at all: \
+             quantize the weights symmetrically"
+        )]
     }
 
     pub fn lookup(&self, x: &Value) -> Lookup {

@@ -1,17 +1,16 @@
-//! What an operator's importer works with: its inputs, the output to compute, and ways to add nodes.
+//! What an operator's importer works with: its inputs, and the output to compute.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::Pod;
 use itertools::Itertools;
-use tract_onnx::tract_core::internal::{DatumType, OutletId, Tensor, TypedOp};
-use tract_tflite::tflite as schema;
+use tract_onnx::tract_core::internal::{Datum, DatumType, Tensor};
+use tract_tflite::tflite::{self as schema, BuiltinOperator as Code};
 
+use super::builder::Builder;
 pub use super::builder::Value;
-use super::builder::{Builder, Lookup};
-use crate::engine::convert::byte_kind;
-use crate::engine::ops;
+use super::variables::Variable;
 use crate::limits;
 use crate::model::tflite::declared::Declared;
 use crate::model::tflite::graph::{Graph, Node};
@@ -52,12 +51,46 @@ impl<'a> OpContext<'a, '_> {
     }
 
     pub fn input(&mut self, input: usize) -> Result<Value> {
-        let (index, declared) = (self.tensor_index(input)?, self.declared(input)?);
-        if !self.builder.values.contains_key(&index) {
-            let value = self.builder.literal(&declared.name, declared.content()?)?;
-            self.builder.define(index, value)?;
-        }
-        Ok(self.builder.values[&index].clone())
+        let value = self.builder.tensor(self.graph, self.tensor_index(input)?)?;
+        self.unless_empty(value)
+    }
+
+    /// Loops collect their results by slicing and joining, and start with nothing. Elsewhere only a
+    /// list of indices may be empty.
+    pub fn unless_empty(&self, value: Value) -> Result<Value> {
+        ensure!(
+            value.length() > 0
+                || matches!(value.datum_type, DatumType::I32 | DatumType::I64)
+                || matches!(self.node.code, Code::SLICE | Code::CONCATENATION | Code::SHAPE),
+            "a tensor of shape {:?} is empty",
+            value.shape
+        );
+        Ok(value)
+    }
+
+    pub fn expect_shape(&mut self, input: usize, shape: &[usize]) -> Result<()> {
+        let found = self.input(input)?.shape;
+        ensure!(found == shape, "input {input} has the shape {found:?}, not {shape:?}");
+        Ok(())
+    }
+
+    /// An input that holds the operator's state. Its shape follows the batch, not the file.
+    pub fn state(&mut self, input: usize, datum_type: DatumType, shape: &[usize]) -> Result<Value> {
+        let declared = self.declared(input)?;
+        ensure!(
+            declared.is_variable() && declared.datum_type()? == datum_type,
+            "its state '{}' is no variable of type {datum_type:?}",
+            declared.name
+        );
+        let state = self.builder.read_tensor(self.graph, self.tensor_index(input)?, shape)?;
+        self.reshape(&state, shape)
+    }
+
+    pub fn set_state(&mut self, input: usize, value: Value) -> Result<()> {
+        let variable =
+            Variable::Tensor { graph: self.graph.index, index: self.tensor_index(input)? };
+        self.builder.write(variable, value);
+        Ok(())
     }
 
     /// The first input, if this is the operator's float form.
@@ -72,11 +105,23 @@ impl<'a> OpContext<'a, '_> {
         })
     }
 
-    /// The second input of a float operator as float32, however it is stored.
-    pub fn widened_weights(&mut self) -> Result<Tensor> {
-        let weights = self.constant(1)?;
-        self.builder.widened_weights |= !weights.datum_type().is_float();
-        self.declared(1)?.widen(&weights)
+    /// The `length` elements of a constant of type `T`.
+    pub fn list<T: Pod + Datum>(&mut self, input: usize, length: usize) -> Result<Vec<T>> {
+        let tensor = self.constant(input)?;
+        ensure!(
+            (tensor.datum_type(), tensor.len()) == (T::datum_type(), length),
+            "input {input} does not hold {length} values of type {:?}",
+            T::datum_type()
+        );
+        Ok(bytemuck::pod_collect_to_vec(tensor.as_bytes()))
+    }
+
+    pub fn optional_list<T: Pod + Datum>(
+        &mut self,
+        input: usize,
+        length: usize,
+    ) -> Result<Option<Vec<T>>> {
+        self.has_input(input).then(|| self.list(input, length)).transpose()
     }
 
     /// A constant list, such as a shape.
@@ -104,92 +149,12 @@ impl<'a> OpContext<'a, '_> {
         self.integers(input)?.into_iter().map(size).collect()
     }
 
+    pub fn size(&mut self, input: usize) -> Result<usize> {
+        sides(&self.sizes(input)?).map(|[size]| size).context("it needs a single number")
+    }
+
     pub fn axes(&mut self, input: usize, rank: usize) -> Result<Vec<usize>> {
         self.integers(input)?.into_iter().map(|index| axis(index, rank)).collect()
-    }
-
-    pub fn literal(&mut self, tensor: Tensor) -> Result<Value> {
-        self.builder.literal("constant", tensor)
-    }
-
-    /// Adds one of the shared operators.
-    pub fn add(&mut self, wire: impl FnOnce(ops::Node) -> Result<OutletId>) -> Result<Value> {
-        let name = self.builder.node_name(&self.output().name);
-        let operator = self.node.code.variant_name().unwrap_or_default();
-        let outlet = wire(ops::Node::new(&mut self.builder.model, &name, operator))?;
-        self.builder.value(outlet)
-    }
-
-    /// Adds one of tract's operators.
-    pub fn wire(&mut self, operator: impl TypedOp, inputs: &[&Value]) -> Result<Value> {
-        let outlets = inputs.iter().map(|input| input.outlet).collect_vec();
-        self.add(|node| node.wire_tract(operator, &outlets))
-    }
-
-    /// Adds a function of one tensor, whose output has the same type.
-    pub fn compute(
-        &mut self,
-        x: &Value,
-        shape: &[usize],
-        function: impl Fn(&[u8], &mut [u8]) + Send + Sync + 'static,
-    ) -> Result<Value> {
-        self.add(|node| {
-            node.wire(&[x.outlet], x.datum_type, shape, move |inputs, output| {
-                function(inputs[0], output)
-            })
-        })
-    }
-
-    /// Adds a function of each element of a float tensor.
-    pub fn map(
-        &mut self,
-        x: &Value,
-        function: impl Fn(f32) -> f32 + Send + Sync + 'static,
-    ) -> Result<Value> {
-        self.compute(x, &x.shape, move |input, output| {
-            let pairs = cast_slice_mut(output).iter_mut().zip(cast_slice(input));
-            pairs.for_each(|(output, &x): (&mut f32, _)| *output = function(x));
-        })
-    }
-
-    /// Adds a function of each byte of an 8-bit tensor. A chain of them becomes one table.
-    pub fn table(&mut self, x: &Value, function: impl Fn(u8) -> u8) -> Result<Value> {
-        byte_kind(x.datum_type)?;
-        let Lookup { source, bytes } = self.builder.lookup(x);
-        self.look_up(Lookup { source, bytes: bytes.map(function) })
-    }
-
-    pub fn look_up(&mut self, lookup: Lookup) -> Result<Value> {
-        let kind = byte_kind(self.output().datum_type()?)?;
-        let entry = |stored: i32| lookup.bytes[usize::from(stored as u8)];
-        let value = self.add(|node| ops::table(node, lookup.source, kind, entry))?;
-        if value.constant.is_none() {
-            self.builder.lookups.insert(value.outlet, lookup);
-        }
-        Ok(value)
-    }
-
-    pub fn reshape(&mut self, x: &Value, shape: &[usize]) -> Result<Value> {
-        self.add(|node| ops::reshape(node, x.outlet, shape))
-    }
-
-    pub fn transpose(&mut self, x: &Value, order: &[usize]) -> Result<Value> {
-        if order.iter().copied().eq(0..x.shape.len()) {
-            return Ok(x.clone());
-        }
-        self.add(|node| ops::transpose(node, x.outlet, order))
-    }
-
-    pub fn insert_axis(&mut self, x: &Value, position: usize) -> Result<Value> {
-        self.reshape(x, &[&x.shape[..position], &[1], &x.shape[position..]].concat())
-    }
-
-    /// Takes `length` positions of an axis.
-    pub fn slice(&mut self, x: Value, axis: usize, start: usize, length: usize) -> Result<Value> {
-        if (start, length) == (0, x.shape[axis]) {
-            return Ok(x);
-        }
-        self.add(|node| ops::slice(node, x.outlet, axis, start..start.saturating_add(length)))
     }
 }
 

@@ -4,33 +4,46 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use tract_onnx::tract_core::internal::{OutletId, TypedFact};
+use tract_onnx::tract_core::internal::OutletId;
 
 use super::builder::{Builder, Value};
-use super::context::OpContext;
 use super::operators;
+use super::walk::{Walk, callees};
 use crate::engine::convert::element_type;
 use crate::engine::imported::Imported;
 use crate::limits;
 use crate::model::tflite::align::align;
+use crate::model::tflite::external::ExternalWeights;
 use crate::model::tflite::graph::{Graph, Node};
 use crate::model::tflite::io::Interface;
 use crate::model::tflite::metadata;
 use crate::model::{Intermediate, Metadata, ModelFile, ModelInfo, TensorOptions};
-use crate::tensor::{TensorInfo, byte_size};
+use crate::tensor::TensorInfo;
 
 pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     let bytes = align(&file.bytes);
-    let graph = Graph::read(&bytes)?;
-    let interface = Interface::find(&graph, options)?;
+    let mut graphs = Graph::read_all(&bytes)?;
+    let external = ExternalWeights::read(&graphs[0], &file.path)?;
+    graphs.iter_mut().try_for_each(|graph| external.attach(graph))?;
+    let graph = &graphs[0];
+    let interface = Interface::find(graph, options)?;
     let nodes = graph.ancestors(&[interface.labels.unwrap_or(interface.scores)]);
-    let builder = build(&graph, &nodes, &interface, options)?;
+    let mut builder = build(&graphs, &nodes, &interface, options)?;
+    builder.model.outputs = builder.variables.states()?;
+
     let value = |index: usize| {
         let value = builder.values.get(&index);
         value.with_context(|| format!("no operator computes '{}'", graph.tensors[index].name))
     };
     let info = |index: usize| -> Result<_> {
         let (declared, value) = (&graph.tensors[index], value(index)?);
+        ensure!(
+            declared.is_plain() && value.length() > 0,
+            "'{}' holds {} {:?}, which is not supported in an input or an output",
+            declared.name,
+            declared.type_name(),
+            value.shape
+        );
         Ok(TensorInfo {
             name: declared.name.clone(),
             element_type: element_type(value.datum_type)?,
@@ -53,24 +66,19 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
         _ => 1,
     };
 
-    let mut notes = Vec::new();
-    if builder.widened_weights {
-        notes.push(
-            "this dynamic-range model runs in float with its 8-bit weights widened. \
-             LiteRT also rounds each layer's input, so its scores differ a little"
-                .into(),
-        );
-    }
-    let metadata = metadata::read(&graph, &file.bytes, interface.positions).unwrap_or_else(|error| {
-        notes.push(format!(
-            "the model's metadata is ignored ({error:#}): give --class-names and --normalize instead"
-        ));
-        Metadata::default()
-    });
-    let layers = if options.trace { layers(&graph, &nodes, &builder.values) } else { Vec::new() };
+    let mut notes = builder.notes();
+    let metadata =
+        metadata::read(graph, &file.bytes, interface.positions).unwrap_or_else(|error| {
+            notes.push(format!(
+                "the model's metadata is ignored ({error:#}): give --class-names and --normalize instead"
+            ));
+            Metadata::default()
+        });
+    let layers = if options.trace { layers(graph, &nodes, &builder.values) } else { Vec::new() };
     let (layers, layer_outlets) = layers.into_iter().unzip();
+    let is_stateful = !builder.model.outputs.is_empty();
     Ok(Imported {
-        info: ModelInfo { inputs, output, batch, metadata, layers, is_stateful: false, notes },
+        info: ModelInfo { inputs, output, batch, metadata, layers, is_stateful, notes },
         output_outlet: value(interface.scores)?.outlet,
         // An ARG_MAX along another axis than the classes' names no class.
         label_outlet: labels.filter(|labels| labels.length() == batch).map(|labels| labels.outlet),
@@ -79,56 +87,33 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     })
 }
 
-fn build(
-    graph: &Graph,
-    nodes: &[&Node],
+fn build<'a>(
+    graphs: &'a [Graph<'a>],
+    nodes: &[&'a Node<'a>],
     interface: &Interface,
     options: &TensorOptions,
 ) -> Result<Builder> {
+    let main = &graphs[0];
+    let called = callees(graphs, nodes, |_| true).into_iter();
+    let called = called.flat_map(|graph| graph.nodes.iter().map(move |node| (graph, node)));
+    let all = nodes.iter().map(|&node| (main, node)).chain(called).collect_vec();
     ensure!(
-        nodes.iter().map(|node| node.outputs.len()).sum::<usize>() <= limits::OPERATORS,
+        all.iter().map(|(_, node)| node.outputs.len()).sum::<usize>() <= limits::OPERATORS,
         "the model has more operators than the limit of {}",
         limits::OPERATORS
     );
-    let importers = operators::importers(graph, nodes)?;
-    let mut last_uses = HashMap::new();
-    for (step, node) in nodes.iter().enumerate() {
-        last_uses.extend(node.inputs.iter().flatten().map(|&index| (index, step)));
-    }
-    let mut builder = Builder::default();
-    for (&index, shape) in interface.inputs.iter().zip(interface.input_shapes(graph, options)?) {
-        let (declared, name) =
-            (&graph.tensors[index], builder.node_name(&graph.tensors[index].name));
-        let datum_type = declared.datum_type()?;
-        ensure!(
-            byte_size(&shape, datum_type.size_of())? > 0,
-            "the input's shape {shape:?} is empty"
-        );
-        let outlet = builder.model.add_source(name, TypedFact::dt_shape(datum_type, &shape[..]))?;
-        builder.define(index, Value { outlet, datum_type, shape, constant: None })?;
-    }
+    operators::check(&all)?;
 
-    for (step, (node, import)) in nodes.iter().zip(importers).enumerate() {
-        for (position, &index) in node.outputs.iter().enumerate() {
-            let declared = &graph.tensors[index];
-            let define = |builder: &mut Builder| {
-                let value = import(&mut OpContext { graph, node, position, builder })?;
-                ensure!(
-                    value.datum_type == declared.datum_type()?,
-                    "its inputs do not give the declared type, {}",
-                    declared.type_name()
-                );
-                builder.define(index, value)
-            };
-            define(&mut builder).with_context(|| {
-                format!("cannot run the {} that computes '{}'", node.operator, declared.name)
-            })?;
-        }
-        let finished =
-            node.inputs.iter().flatten().unique().filter(|index| last_uses[index] == step);
-        finished.for_each(|&index| builder.release(index));
+    let mut builder = Builder::default();
+    builder.exact_floats = all.iter().any(|(graph, node)| operators::rounds_floats(graph, node));
+    for (&index, shape) in interface.inputs.iter().zip(interface.input_shapes(main, options)?) {
+        let declared = &main.tensors[index];
+        let value = builder.source(&declared.name, declared.datum_type()?, &shape)?;
+        builder.define(index, value)?;
     }
-    Ok(builder)
+    let mut walk = Walk::new(graphs, builder);
+    walk.run(main, nodes)?;
+    Ok(walk.builder)
 }
 
 /// The tensors that depend on the input.
@@ -141,7 +126,7 @@ fn layers(
     for node in nodes {
         for index in &node.outputs {
             let (declared, value) = (&graph.tensors[*index], &values[index]);
-            if value.constant.is_some() || element_type(value.datum_type).is_err() {
+            if value.constant.is_some() || !declared.is_plain() {
                 continue;
             }
             let inputs =

@@ -6,5 +6,8 @@ mod import;
 mod operators;
 #[cfg(test)]
 mod tests;
+mod variables;
+mod walk;
+mod wiring;
 
 pub use self::import::import;

@@ -5,12 +5,12 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Session};
 use crate::model::{ModelFile, TensorOptions};
-use crate::tensor::{ElementType, Tensor};
+use crate::tensor::{ElementType, Tensor, Values};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/tflite").join(name)
@@ -39,9 +39,11 @@ fn recorded(model: &ModelFile) -> BTreeMap<String, Tensor> {
         let header = npyz::NpyHeader::from_reader(&mut entry).unwrap();
         let element_type = match &header.dtype().descr()[2..4] {
             "f4" => ElementType::Float32,
-            "u1" => ElementType::Uint8,
+            "u1" | "b1" => ElementType::Uint8,
+            "i2" => ElementType::Int16,
             "i1" => ElementType::Int8,
             "i4" => ElementType::Int32,
+            // Complex layers are recorded, but never compared.
             _ => ElementType::Int64,
         };
         let shape = header.shape().iter().map(|&side| side as usize).collect_vec();
@@ -83,24 +85,25 @@ fn check(
         ..TensorOptions::default()
     };
     let model = Engine::load(file, &options)?;
-    let mut session = model.session(1)?;
-    for (layer, tensor) in
-        model.info().layers.iter().zip(session.trace(std::slice::from_ref(input))?)
-    {
+    let (mut session, inputs) = (model.session(1)?, std::slice::from_ref(input));
+    for (layer, tensor) in model.info().layers.iter().zip(session.trace(inputs)?) {
         let place = format!("{} '{}'", layer.operator, layer.name);
         compare(file, &tensor, &expected[&layer.name]).map_err(|error| error.context(place))?;
     }
-    compare(file, &session.infer(std::slice::from_ref(input))?.output, &expected[output])
+    session.reset()?;
+    compare(file, &session.infer(inputs)?.output, &expected[output])?;
+    match expected.get(&format!("again/{output}")) {
+        Some(second) => compare(file, &session.infer(inputs)?.output, second).context("run again"),
+        None => Ok(()),
+    }
 }
 
-#[test]
-fn every_fixture_gives_the_results_of_the_reference_kernels() {
-    let folder =
-        std::env::var_os("TFLITE_FIXTURES").map_or_else(|| fixture("exact"), PathBuf::from);
+fn check_all(folder: &Path) {
     let mut failures = Vec::new();
-    for file in models(&folder) {
+    for file in models(folder) {
         let (expected, outputs) = (recorded(&file), crate::model::describe(&file).unwrap().outputs);
-        let has_layers = expected.len() > outputs.len() + 1;
+        let has_layers =
+            expected.keys().filter(|name| !name.starts_with("again/")).count() > outputs.len() + 1;
         for (output, trace) in
             outputs.iter().cartesian_product([false, has_layers].into_iter().dedup())
         {
@@ -110,6 +113,60 @@ fn every_fixture_gives_the_results_of_the_reference_kernels() {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn every_fixture_gives_the_results_of_the_reference_kernels() {
+    check_all(&std::env::var_os("TFLITE_FIXTURES").map_or_else(|| fixture("exact"), PathBuf::from));
+}
+
+#[test]
+fn keras_models_give_the_results_of_the_reference_kernels() {
+    check_all(&fixture("converted"));
+}
+
+#[test]
+fn weights_in_another_file_give_the_same_results() {
+    let file = read("external");
+    check(&file, "scores", &recorded(&read("exact/outside_buffers")), true).unwrap();
+    assert_eq!(file.external_files().unwrap(), [fixture("external.bin")]);
+}
+
+#[test]
+fn every_input_that_the_output_needs_is_fed() {
+    let model = Engine::load(&read("two_inputs"), &TensorOptions::default()).unwrap();
+    assert_eq!(
+        model.info().inputs.iter().map(|input| &input.name).collect_vec(),
+        ["ids", "offsets"]
+    );
+    let mut session = model.session(1).unwrap();
+    let mut infer = |ids: [i32; 3]| {
+        let inputs = [Values::Int32(ids.into()), Values::Float32(vec![1.0, 2.0, 3.0])];
+        session.infer(&inputs.map(|values| Tensor { shape: vec![1, 3], values }))
+    };
+    for outside in [4, -1] {
+        let error = format!("{:#}", infer([0, outside, 1]).unwrap_err());
+        assert!(
+            error.contains(&format!("the index {outside} lies outside a table of 4")),
+            "{error}"
+        );
+    }
+    assert_eq!(infer([3, 0, 1]).unwrap().output.values, Values::Float32(vec![39.0, 8.0, 17.0]));
+}
+
+#[test]
+fn each_session_keeps_its_own_state_until_it_is_reset() {
+    let model = Engine::load(&read("running_total"), &TensorOptions::default()).unwrap();
+    let frame = [Tensor { shape: vec![1, 2], values: Values::Float32(vec![1.0, 5.0]) }];
+    let total = |session: &mut Session| session.infer(&frame).unwrap().output.dequantized(None)[1];
+    let [mut first, mut second] = [1, 2].map(|threads| model.session(threads).unwrap());
+    assert!(model.info().is_stateful);
+    assert_eq!(
+        [total(&mut first), total(&mut first), total(&mut second), total(&mut first)],
+        [5.0, 10.0, 5.0, 15.0]
+    );
+    first.reset().unwrap();
+    assert_eq!([total(&mut first), total(&mut second)], [5.0, 10.0]);
 }
 
 #[test]
@@ -153,7 +210,7 @@ fn a_model_without_its_packed_labels_runs_with_a_note() {
 #[test]
 fn a_model_that_cannot_run_is_described() {
     let description = crate::model::describe(&read("unsupported")).unwrap();
-    assert_eq!((description.operators["SVDF"], description.operators["FlexErf"]), (2, 1));
+    assert_eq!((description.operators["CONV_3D"], description.operators["FlexErf"]), (2, 1));
     assert_eq!(description.inputs[0].element_type, "int8");
     assert_eq!(description.inputs[0].shape, [1, 6, 6, 3].map(Some));
 }

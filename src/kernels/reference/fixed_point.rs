@@ -4,15 +4,17 @@ use crate::quant::{Multiplier, doubling_high_multiply as multiply, rounding_shif
 
 /// In Q0.31.
 const ROOT_OF_HALF: i32 = 1_518_500_250;
+pub const THIRD: i32 = 715_827_883;
+pub const EXP_MINUS_EIGHTH: i32 = 1_895_147_668;
+/// e^-1/4, e^-1/2, e^-1 and so on.
+pub const POWERS: [i32; 7] =
+    [1_672_461_947, 1_302_514_674, 790_015_084, 290_630_308, 39_332_535, 720_401, 242];
+/// The best linear start for 1 / d is 48/17 - 32/17 d. In Q2.29.
+pub const NEWTON_START: [i32; 2] = [1_515_870_810, -1_010_580_540];
 
 /// e^x in Q0.31, for a Q5.26 `x` that is not positive.
 pub fn exponential(x: i32) -> i32 {
     const QUARTER: i32 = 1 << 24;
-    const THIRD: i32 = 715_827_883;
-    const EXP_MINUS_EIGHTH: i32 = 1_895_147_668;
-    /// e^-1/4, e^-1/2, e^-1 and so on.
-    const POWERS: [i32; 7] =
-        [1_672_461_947, 1_302_514_674, 790_015_084, 290_630_308, 39_332_535, 720_401, 242];
     if x == 0 {
         return i32::MAX;
     }
@@ -31,8 +33,7 @@ pub fn exponential(x: i32) -> i32 {
 /// 1 / (1 + x) for `x` from 0 to 1, both in Q0.31: three steps of Newton's method in Q2.29.
 pub fn reciprocal(x: i32) -> i32 {
     let half_divisor = (x >> 1) + (1 << 30);
-    // The best linear start is 48/17 - 32/17 d.
-    let mut estimate = 1_515_870_810 + multiply(half_divisor, -1_010_580_540);
+    let mut estimate = NEWTON_START[0] + multiply(half_divisor, NEWTON_START[1]);
     for _ in 0..3 {
         let error = (1 << 29) - multiply(half_divisor, estimate);
         estimate += multiply(estimate, error).saturating_mul(4);

@@ -38,8 +38,8 @@ impl Resize {
         });
     }
 
-    /// The int8 form, whose positions have ten fractional bits.
-    pub fn fixed(&self, input: &[i8], output: &mut [i8]) {
+    /// The int8 and int16 form, whose positions have ten fractional bits.
+    pub fn fixed<T: Copy + Into<i64>>(&self, input: &[T], output: &mut [T], narrow: fn(i64) -> T) {
         const ONE: i64 = 1 << 10;
         let tap = |axis: usize, position: usize| {
             let (span, steps) = self.ratio(axis);
@@ -50,9 +50,9 @@ impl Resize {
             Tap((source / ONE) as usize, ((source + ONE - 1) / ONE) as usize, source % ONE)
         };
         self.blend(input, output, tap, |values, y, x| {
-            let [a, b, c, d] = values.map(i64::from);
+            let [a, b, c, d]: [i64; 4] = values.map(T::into);
             let sum = (a * (ONE - y) + b * y) * (ONE - x) + (c * (ONE - y) + d * y) * x;
-            ((sum + sum.signum() * ONE * ONE / 2) / (ONE * ONE)) as i8
+            narrow((sum + sum.signum() * ONE * ONE / 2) / (ONE * ONE))
         });
     }
 

@@ -1,4 +1,4 @@
-//! LiteRT's arithmetic for single 8-bit values. Each function takes scales and returns a map from
+//! LiteRT's arithmetic for single quantized values. Each function takes scales and returns a map from
 //! the input's steps above its zero point to the output's. Whether scales are combined in f32
 //! or f64 follows LiteRT, because it decides ties.
 
@@ -86,11 +86,16 @@ pub fn unit_length(kind: ByteKind, row: impl Iterator<Item = i32>) -> impl Fn(i3
 }
 
 /// `(a - b)^2`.
-pub fn squared_difference(left: f32, right: f32, output: f32) -> impl Fn(i32, i32) -> i32 {
-    let common = 2.0 * f64::from(left.max(right));
-    let [left, right] = [left, right].map(|scale| Multiplier::new(f64::from(scale) / common));
+pub fn squared_difference(scales: [f32; 2], output: f32) -> impl Fn(i32, i32) -> i32 {
+    let (common, [left, right]) = to_common_scale(scales);
     let output = Multiplier::new(common * common / f64::from(output * (1 << 14) as f32));
     move |a, b| output.round_twice((left.round_twice(a << 7) - right.round_twice(b << 7)).pow(2))
+}
+
+/// The scale that two inputs are added in, and each one's factor to it.
+pub fn to_common_scale(scales: [f32; 2]) -> (f64, [Multiplier; 2]) {
+    let common = 2.0 * f64::from(scales[0].max(scales[1]));
+    (common, scales.map(|scale| Multiplier::new(f64::from(scale) / common)))
 }
 
 /// The nearest integer, ties away from zero. Unlike `f32::round`, it needs no library call.

@@ -6,8 +6,17 @@ use itertools::Itertools;
 use tract_onnx::tract_core::internal::{DatumType, Tensor};
 use tract_tflite::tflite::{self as schema, TensorType};
 
-use crate::quant::{ByteKind, OutputRange, Quantization};
+use super::sparse;
+use super::table::Table;
+use crate::quant::ByteKind;
 use crate::tensor::byte_size;
+
+// What is newer than the bindings.
+pub const INT2: TensorType = TensorType(19);
+const NEWER_TYPES: [(i8, &str); 5] =
+    [(18, "bfloat16"), (INT2.0, "int2"), (20, "uint4"), (21, "float8_e4m3fn"), (22, "float8_e5m2")];
+const TENSOR_EXTERNAL_BUFFER: usize = 10;
+const DETAILS_BLOCKWISE: u8 = 2;
 
 pub struct Declared<'a> {
     pub name: String,
@@ -16,7 +25,9 @@ pub struct Declared<'a> {
     pub shape: Vec<usize>,
     /// Empty unless the tensor is a constant.
     pub data: &'a [u8],
-    table: schema::Tensor<'a>,
+    /// The id of the buffer in another file that `data` is to come from, or 0.
+    pub external_buffer: u32,
+    pub(super) table: schema::Tensor<'a>,
 }
 
 impl<'a> Declared<'a> {
@@ -26,7 +37,34 @@ impl<'a> Declared<'a> {
         let shape: Vec<usize> = (table.shape().into_iter().flatten().map(usize::try_from))
             .try_collect()
             .with_context(|| format!("'{name}' has an axis of negative size"))?;
-        Ok(Self { name, kind: table.type_(), shape, data, table })
+        let external_buffer =
+            u32::from_le_bytes(Table::from(table._tab).number(TENSOR_EXTERNAL_BUFFER)?);
+        Ok(Self { name, kind: table.type_(), shape, data, external_buffer, table })
+    }
+
+    pub fn is_constant(&self) -> bool {
+        !self.data.is_empty() || self.external_buffer != 0
+    }
+
+    /// Whether it holds a recurrent operator's state.
+    pub fn is_variable(&self) -> bool {
+        self.table.is_variable()
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        self.table.sparsity().is_some()
+    }
+
+    /// Whether its type can be that of an input or an output. Bools are given as uint8.
+    pub fn is_plain(&self) -> bool {
+        use TensorType as Type;
+        [Type::FLOAT32, Type::UINT8, Type::INT8, Type::INT16, Type::INT32, Type::INT64, Type::BOOL]
+            .contains(&self.kind)
+    }
+
+    /// Whether the file gives it a scale for each block, or in a still newer form.
+    fn is_blockwise(&self) -> bool {
+        self.table.quantization().is_some_and(|given| given.details_type().0 >= DETAILS_BLOCKWISE)
     }
 
     /// The shape, with `None` where the model leaves a size to its user.
@@ -40,126 +78,85 @@ impl<'a> Declared<'a> {
 
     /// The element type as messages spell it.
     pub fn type_name(&self) -> String {
-        match self.kind.variant_name() {
-            _ if self.table.sparsity().is_some() => "sparse".into(),
-            Some(name) => name.to_lowercase(),
-            None => format!("type {}", self.kind.0),
-        }
+        let newer =
+            NEWER_TYPES.iter().find(|(number, _)| *number == self.kind.0).map(|(_, name)| *name);
+        let name = self.kind.variant_name().or(newer);
+        let name = name.map_or_else(|| format!("type {}", self.kind.0), str::to_lowercase);
+        if self.is_blockwise() { format!("blockwise {name}") } else { name }
     }
 
+    /// The type that the engine keeps the elements in.
     pub fn datum_type(&self) -> Result<DatumType> {
         Ok(match self.kind {
-            _ if self.table.sparsity().is_some() => bail!("'{}' is sparse", self.name),
+            _ if self.is_blockwise() => bail!("'{}' has a scale for each block", self.name),
             TensorType::FLOAT32 => DatumType::F32,
             TensorType::FLOAT16 => DatumType::F16,
-            TensorType::UINT8 => DatumType::U8,
-            TensorType::INT8 => DatumType::I8,
-            TensorType::INT32 => DatumType::I32,
-            TensorType::INT64 => DatumType::I64,
+            TensorType::UINT8 | TensorType::BOOL => DatumType::U8,
+            TensorType::INT8 | TensorType::INT4 | INT2 => DatumType::I8,
+            TensorType::INT16 => DatumType::I16,
+            TensorType::INT32 | TensorType::RESOURCE => DatumType::I32,
+            TensorType::INT64 | TensorType::COMPLEX64 => DatumType::I64,
             _ => bail!("'{}' holds {}, which is not supported", self.name, self.type_name()),
         })
     }
 
-    pub fn byte_kind(&self) -> Option<ByteKind> {
+    /// The bits of a type that stands for real numbers through a scale.
+    pub(super) fn quantized_bits(&self) -> Option<u32> {
         match self.kind {
-            TensorType::UINT8 => Some(ByteKind::Unsigned),
-            TensorType::INT8 => Some(ByteKind::Signed),
+            INT2 => Some(2),
+            TensorType::INT4 => Some(4),
+            TensorType::UINT8 | TensorType::INT8 => Some(8),
+            TensorType::INT16 => Some(16),
             _ => None,
         }
     }
 
-    /// The elements of a constant.
+    pub fn is_quantized_type(&self) -> bool {
+        self.quantized_bits().is_some()
+    }
+
+    /// How to read a quantized type that is kept in a byte.
+    pub fn byte_kind(&self) -> Option<ByteKind> {
+        let kind =
+            if self.kind == TensorType::UINT8 { ByteKind::Unsigned } else { ByteKind::Signed };
+        (self.quantized_bits()? <= 8).then_some(kind)
+    }
+
+    /// The elements of a constant, unpacked and dense.
     pub fn content(&self) -> Result<Tensor> {
         let datum_type = self.datum_type()?;
-        let size = byte_size(&self.shape, datum_type.size_of())?;
+        let element = datum_type.size_of();
+        let dense = byte_size(&self.shape, element)?;
+        let places = self.table.sparsity().map(|sparsity| sparse::places(sparsity, &self.shape));
+        let places =
+            places.transpose().with_context(|| format!("the sparse '{}' is damaged", self.name))?;
+        let size = places.as_ref().map_or(dense, |places| places.len() * element);
+        // Narrow types fill each byte from its low end.
+        let bits = self.quantized_bits().map_or(8, |bits| bits.min(8) as usize);
+        let stored = size.div_ceil(8 / bits);
         ensure!(
-            size <= self.data.len(),
-            "'{}' is not computed before its use, and the file holds {} of its {size} bytes",
+            stored <= self.data.len(),
+            "'{}' is not computed before its use, and the file holds {} of its {stored} bytes",
             self.name,
             self.data.len()
         );
+        let unpack = |at: usize| {
+            let (byte, place) = (self.data[at / (8 / bits)], at % (8 / bits));
+            ((byte << (8 - bits - place * bits)) as i8 >> (8 - bits)) as u8
+        };
+        let unpacked = (bits < 8).then(|| (0..size).map(unpack).collect_vec());
+        let values = unpacked.as_deref().unwrap_or(&self.data[..stored]);
+
         let mut tensor = Tensor::zero_dt(datum_type, &self.shape)?;
-        tensor.as_bytes_mut().copy_from_slice(&self.data[..size]);
+        let bytes = tensor.as_bytes_mut();
+        match places {
+            None => bytes.copy_from_slice(values),
+            Some(places) => {
+                (places.iter().zip(values.chunks(element))).for_each(|(place, value)| {
+                    bytes[place * element..][..element].copy_from_slice(value)
+                })
+            }
+        }
         Ok(tensor)
-    }
-
-    /// The quantization of an 8-bit tensor that has one for all its elements.
-    pub fn quantization(&self) -> Option<Quantization> {
-        self.bytes().ok().map(|(_, quantization)| quantization)
-    }
-
-    /// How to read a tensor that must be quantized as a whole.
-    pub fn bytes(&self) -> Result<(ByteKind, Quantization)> {
-        let (kind, list) = self.quantizations()?;
-        match list[..] {
-            [only] if only.scale > 0.0 => Ok((kind, only)),
-            _ => bail!("'{}' needs a single scale above zero", self.name),
-        }
-    }
-
-    /// The scale and the range of an integer operator's output.
-    pub fn range(&self) -> Result<(f32, OutputRange)> {
-        let (kind, Quantization { scale, zero_point }) = self.bytes()?;
-        Ok((scale, OutputRange::full(kind, zero_point)))
-    }
-
-    /// The axis that a list of quantizations runs along.
-    pub fn channel_axis(&self) -> usize {
-        match self.table.quantization() {
-            // Older converters give a bias the axis of the weights that it belongs to.
-            Some(given) if self.shape.len() > 1 => given.quantized_dimension() as usize,
-            _ => 0,
-        }
-    }
-
-    /// One quantization, or one for each position along [`Self::channel_axis`].
-    pub fn quantizations(&self) -> Result<(ByteKind, Vec<Quantization>)> {
-        let name = &self.name;
-        let kind = (self.byte_kind())
-            .with_context(|| format!("'{name}' holds {}, not int8 or uint8", self.type_name()))?;
-        let given = self.table.quantization();
-        let scales = given.and_then(|given| given.scale()).into_iter().flatten();
-        let zero_points = given.and_then(|given| given.zero_point()).into_iter().flatten();
-        // Channels may share one zero point, and symmetric weights may leave it out.
-        let zero_points = zero_points.pad_using(1, |_| 0).collect_vec();
-        let mut list = Vec::new();
-        for (scale, &zero_point) in scales.zip(zero_points.iter().cycle()) {
-            ensure!(
-                (0.0..f32::INFINITY).contains(&scale)
-                    && (kind.min().into()..=kind.max().into()).contains(&zero_point),
-                "'{name}' has the scale {scale} and the zero point {zero_point}"
-            );
-            list.push(Quantization { scale, zero_point: zero_point as i32 });
-        }
-        ensure!(!list.is_empty(), "'{name}' has no quantization");
-        ensure!(
-            list.len() == 1 || self.shape.get(self.channel_axis()) == Some(&list.len()),
-            "the {} scales of '{name}' do not fit its shape {:?}",
-            list.len(),
-            self.shape
-        );
-        Ok((kind, list))
-    }
-
-    /// The real numbers that `stored`, the value of this tensor, stands for.
-    pub fn widen(&self, stored: &Tensor) -> Result<Tensor> {
-        byte_size(stored.shape(), size_of::<f32>())?;
-        if stored.datum_type().is_float() {
-            return Ok(stored.cast_to::<f32>()?.into_owned());
-        }
-        let (kind, list) = self.quantizations()?;
-        ensure!(
-            list.len() == 1 || stored.shape() == self.shape,
-            "'{}' changed its shape",
-            self.name
-        );
-        let inner =
-            stored.shape().iter().skip(self.channel_axis().saturating_add(1)).product::<usize>();
-        let runs = stored.as_bytes().chunks(inner.max(1)).zip(list.iter().cycle());
-        let values = runs.flat_map(|(run, channel)| {
-            run.iter()
-                .map(move |&byte| (kind.value(byte) - channel.zero_point) as f32 * channel.scale)
-        });
-        Tensor::from_shape(stored.shape(), &values.collect_vec())
     }
 }

@@ -1,6 +1,7 @@
-//! The main graph of a TFLite file, verified, with every index in range.
+//! The graphs of a TFLite file, verified, with every index in range.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use flatbuffers::{Vector, VerifierOptions};
@@ -10,14 +11,21 @@ use super::declared::Declared;
 use super::table::Table;
 use crate::limits;
 
+// What is newer than the bindings.
+pub const STABLEHLO_COMPOSITE: BuiltinOperator = BuiltinOperator(206);
+const OPERATOR_NEWER_OPTIONS: usize = 12;
+const COMPOSITE_SUBGRAPH: usize = 1;
+
 pub struct Graph<'a> {
+    /// Its place in the file. The main graph is the first.
+    pub index: usize,
     pub tensors: Vec<Declared<'a>>,
     /// In running order.
     pub nodes: Vec<Node<'a>>,
     pub inputs: Vec<usize>,
     pub outputs: Vec<usize>,
     pub model: schema::Model<'a>,
-    buffers: Vec<&'a [u8]>,
+    buffers: Arc<[&'a [u8]]>,
 }
 
 /// One use of an operator.
@@ -25,19 +33,30 @@ pub struct Node<'a> {
     pub code: BuiltinOperator,
     /// The operator as LiteRT spells it.
     pub operator: String,
+    pub version: i32,
     /// An optional input that is left out is `None`.
     pub inputs: Vec<Option<usize>>,
     pub outputs: Vec<usize>,
+    /// Tensors that only carry the scales of values inside the operator.
+    pub intermediates: Vec<usize>,
+    /// The graphs that it calls: a loop's condition and body, or the two branches of an IF.
+    pub subgraphs: Vec<usize>,
     pub options: schema::Operator<'a>,
 }
 
 impl<'a> Graph<'a> {
+    /// The main graph.
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        Ok(Self::read_all(bytes)?.swap_remove(0))
+    }
+
+    /// The main graph, and then those that operators call.
+    pub fn read_all(bytes: &'a [u8]) -> Result<Vec<Self>> {
         Self::verify(bytes)
             .context("the TFLite model is damaged or cut off (copy or convert it again)")
     }
 
-    fn verify(bytes: &'a [u8]) -> Result<Self> {
+    fn verify(bytes: &'a [u8]) -> Result<Vec<Self>> {
         let options = VerifierOptions {
             max_depth: limits::NESTING,
             // Tables can share their parts, so a small file could unfold into a huge graph.
@@ -46,10 +65,20 @@ impl<'a> Graph<'a> {
         };
         let model = schema::root_as_model_with_opts(&options, bytes)
             .map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))?;
-        let graph = model.subgraphs().into_iter().flatten().next().context("it has no graph")?;
-
-        let buffers: Vec<_> =
+        let graphs =
+            model.subgraphs().filter(|graphs| !graphs.is_empty()).context("it has no graph")?;
+        let buffers: Arc<[_]> =
             model.buffers().into_iter().flatten().map(content).collect::<Result<_>>()?;
+        let read = |(index, graph)| Self::from_table(index, graph, model, Arc::clone(&buffers));
+        graphs.iter().enumerate().map(read).collect()
+    }
+
+    fn from_table(
+        index: usize,
+        graph: schema::SubGraph<'a>,
+        model: schema::Model<'a>,
+        buffers: Arc<[&'a [u8]]>,
+    ) -> Result<Self> {
         let buffer = |index: u32| match buffers.get(index as usize) {
             Some(&content) => Ok(content),
             None if index == 0 => Ok(&[][..]),
@@ -62,6 +91,7 @@ impl<'a> Graph<'a> {
             .map(|options| Node::read(options, model, tensors.len()))
             .collect::<Result<_>>()?;
         Ok(Self {
+            index,
             inputs: indices(graph.inputs(), tensors.len())?,
             outputs: indices(graph.outputs(), tensors.len())?,
             tensors,
@@ -90,13 +120,31 @@ impl<'a> Graph<'a> {
             .collect()
     }
 
-    /// The nodes that the tensors `wanted` are computed by, in running order.
+    /// The nodes that the tensors `wanted` are computed by, in running order. If they may read
+    /// resource variables, the nodes that may write those are among them.
     pub fn ancestors(&self, wanted: &[usize]) -> Vec<&Node<'a>> {
+        let nodes = self.needed_for(wanted, |_| false);
+        let mut codes = self.model.operator_codes().into_iter().flatten();
+        let may_read = |node: &&Node| {
+            node.code == BuiltinOperator::READ_VARIABLE || !node.subgraphs.is_empty()
+        };
+        if codes.any(|code| code.builtin_code() == BuiltinOperator::VAR_HANDLE)
+            && nodes.iter().any(may_read)
+        {
+            self.needed_for(wanted, |node| {
+                node.code == BuiltinOperator::ASSIGN_VARIABLE || !node.subgraphs.is_empty()
+            })
+        } else {
+            nodes
+        }
+    }
+
+    fn needed_for(&self, wanted: &[usize], has_effect: fn(&Node) -> bool) -> Vec<&Node<'a>> {
         let mut needed = vec![false; self.tensors.len()];
         wanted.iter().for_each(|&index| needed[index] = true);
         let mut nodes = Vec::new();
         for node in self.nodes.iter().rev() {
-            if node.outputs.iter().any(|&index| needed[index]) {
+            if has_effect(node) || node.outputs.iter().any(|&index| needed[index]) {
                 node.inputs.iter().flatten().for_each(|&index| needed[index] = true);
                 nodes.push(node);
             }
@@ -118,13 +166,45 @@ impl<'a> Node<'a> {
         let operator = match code.variant_name() {
             Some("CUSTOM") => format!("{:.100}", entry.custom_code().unwrap_or("CUSTOM")),
             Some(name) => name.into(),
+            None if code == STABLEHLO_COMPOSITE => "STABLEHLO_COMPOSITE".into(),
             None => format!("BUILTIN_{}", code.0),
         };
         let inputs = (options.inputs().into_iter().flatten())
             .map(|input| (input != -1).then(|| index(input, tensors)).transpose())
             .collect::<Result<_>>()?;
-        Ok(Self { code, operator, inputs, outputs: indices(options.outputs(), tensors)?, options })
+        let graphs = model.subgraphs().map_or(0, |graphs| graphs.len());
+        let subgraph = |index: i32| {
+            (usize::try_from(index).ok().filter(|&index| index < graphs))
+                .with_context(|| format!("subgraph {index} does not exist"))
+        };
+        Ok(Self {
+            code,
+            operator,
+            version: entry.version(),
+            inputs,
+            outputs: indices(options.outputs(), tensors)?,
+            intermediates: indices(options.intermediates(), tensors)?,
+            subgraphs: called(code, options)?.into_iter().map(subgraph).collect::<Result<_>>()?,
+            options,
+        })
     }
+}
+
+/// The numbers of the subgraphs that an operator's options name.
+fn called(code: BuiltinOperator, operator: schema::Operator) -> Result<Vec<i32>> {
+    Ok(if let Some(options) = operator.builtin_options_as_while_options() {
+        vec![options.cond_subgraph_index(), options.body_subgraph_index()]
+    } else if let Some(options) = operator.builtin_options_as_if_options() {
+        vec![options.then_subgraph_index(), options.else_subgraph_index()]
+    } else if let Some(options) = operator.builtin_options_as_call_once_options() {
+        vec![options.init_subgraph_index()]
+    } else if code == STABLEHLO_COMPOSITE
+        && let Some(options) = Table::from(operator._tab).table(OPERATOR_NEWER_OPTIONS)?
+    {
+        vec![i32::from_le_bytes(options.number(COMPOSITE_SUBGRAPH)?)]
+    } else {
+        Vec::new()
+    })
 }
 
 /// A buffer's bytes. Newer converters can put them behind the flatbuffer.

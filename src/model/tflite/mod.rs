@@ -2,11 +2,15 @@
 
 pub mod align;
 mod binary;
+pub mod custom_options;
 pub mod declared;
+pub mod external;
 pub mod graph;
 pub mod io;
 mod labels;
 pub mod metadata;
+mod quantization;
+mod sparse;
 pub mod table;
 
 use anyhow::{Context, Result};
@@ -19,7 +23,8 @@ use crate::model::{Description, Metadata, ModelFile, Port};
 
 pub fn describe(file: &ModelFile) -> Result<Description> {
     let bytes = align(&file.bytes);
-    let graph = Graph::read(&bytes)?;
+    let graphs = Graph::read_all(&bytes)?;
+    let graph = &graphs[0];
     let port = |&index: &usize| {
         let tensor = &graph.tensors[index];
         Port {
@@ -34,16 +39,17 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
         outputs: graph.outputs.iter().map(port).collect(),
         ..Description::default()
     };
-    for node in &graph.nodes {
+    for node in graphs.iter().flat_map(|graph| &graph.nodes) {
         *description.operators.entry(node.operator.clone()).or_default() += 1;
     }
-    for constant in graph.tensors.iter().filter(|tensor| !tensor.data.is_empty()) {
+    let tensors = graphs.iter().flat_map(|graph| &graph.tensors);
+    for constant in tensors.filter(|tensor| tensor.is_constant()) {
         let elements = constant.shape.iter().map(|&side| side as u64).fold(1, u64::saturating_mul);
         description.parameters = description.parameters.saturating_add(elements);
     }
     let runtime = graph.entry("min_runtime_version").and_then(|bytes| str::from_utf8(bytes).ok());
     let properties = [("description", graph.model.description()), ("minimum runtime", runtime)];
-    for (name, text) in properties.into_iter().chain(metadata::properties(&graph)) {
+    for (name, text) in properties.into_iter().chain(metadata::properties(graph)) {
         if let Some(text) =
             text.map(|text| text.trim_end_matches('\0')).filter(|text| !text.is_empty())
         {

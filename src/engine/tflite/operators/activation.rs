@@ -1,4 +1,4 @@
-//! Operators that map each element by itself. Their 8-bit forms are tables.
+//! Operators that map each element by itself. Their quantized forms are tables.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
@@ -8,7 +8,9 @@ use tract_onnx::tract_core::ops::{math, nn};
 use tract_tflite::tflite::ActivationFunctionType as Fused;
 
 use super::super::context::{OpContext, Value};
-use crate::kernels::reference::steps;
+use crate::kernels::reference::int16::{self, Interpolated};
+use crate::kernels::reference::lstm::float::Activation;
+use crate::kernels::reference::{ordered, steps};
 use crate::quant::OutputRange;
 
 /// The real numbers that an activation lets through.
@@ -50,6 +52,14 @@ impl Bounds {
     }
 }
 
+/// The activation of an LSTM or an SVDF.
+pub fn recurrent_activation(activation: Fused) -> Result<Activation> {
+    match activation {
+        Fused::TANH => Ok(Activation::Tanh),
+        _ => Bounds::fused(activation).map(|Bounds(min, max)| Activation::Clamp([min, max])),
+    }
+}
+
 pub fn relu(op: &mut OpContext, bounds: Bounds) -> Result<Value> {
     if let Some(x) = op.float_input()? {
         return bounds.apply(op, x);
@@ -80,22 +90,60 @@ pub fn hard_swish(op: &mut OpContext) -> Result<Value> {
 
 pub fn logistic(op: &mut OpContext) -> Result<Value> {
     match op.float_input()? {
+        Some(x) if op.builder.exact_floats => op.map(&x, ordered::logistic),
         Some(x) => op.wire(nn::sigmoid(), &[&x]),
+        None if is_int16(op)? => fixed_scale(op, int16::logistic),
         None => curve(op, |x| 1.0 / (1.0 + portable(libm::exp, -x))),
     }
 }
 
 pub fn tanh(op: &mut OpContext) -> Result<Value> {
     match op.float_input()? {
+        Some(x) if op.builder.exact_floats => op.map(&x, f32::tanh),
         Some(x) => op.wire(math::tanh(), &[&x]),
+        None if is_int16(op)? => fixed_scale(op, int16::tanh),
         None => curve(op, |x| portable(libm::tanh, x)),
     }
+}
+
+/// An int16 curve whose output always has steps of 2^-15.
+fn fixed_scale<F: Fn(i32) -> i32>(op: &mut OpContext, make: fn(f32) -> F) -> Result<Value> {
+    let (input, output) = (op.declared(0)?.symmetric_scale()?, op.output().symmetric_scale()?);
+    ensure!(int16::power_of_two(output) == Some(-15), "its output's scale is not 2^-15");
+    tabulate(op, Bounds::NONE, |_, _| Ok(make(input)))
 }
 
 pub fn inverse_root(op: &mut OpContext) -> Result<Value> {
     match op.float_input()? {
         Some(x) => op.map(&x, |x| x.sqrt().recip()),
+        None if is_int16(op)? => {
+            let greatest = 32767.0 * op.output().symmetric_scale()?;
+            curve(op, move |x| if x > 0.0 { x.sqrt().recip() } else { greatest })
+        }
         None => tabulate(op, Bounds::NONE, |input, output| Ok(steps::inverse_root(input, output))),
+    }
+}
+
+pub fn exponential(op: &mut OpContext) -> Result<Value> {
+    elementary(op, f32::exp, libm::exp)
+}
+
+/// A table gives its least output where there is no logarithm.
+pub fn logarithm(op: &mut OpContext) -> Result<Value> {
+    if let Some(x) = op.float_input()? {
+        return op.map(&x, f32::ln);
+    }
+    let (scale, range) = op.output().range()?;
+    let least = (range.min - range.zero_point) as f32 * scale;
+    curve(op, move |x| if x > 0.0 { portable(libm::log, x) } else { least })
+}
+
+pub fn negate(op: &mut OpContext) -> Result<Value> {
+    let x = op.input(0)?;
+    match x.datum_type {
+        DatumType::I32 => op.convert(&x, i32::wrapping_neg),
+        DatumType::I64 => op.convert(&x, i64::wrapping_neg),
+        _ => op.map(&x, |x| -x),
     }
 }
 
@@ -128,7 +176,7 @@ pub fn absolute(op: &mut OpContext) -> Result<Value> {
 }
 
 /// One function in two forms: the system's for floats, and a [`portable`] one for a table.
-pub fn elementary(
+fn elementary(
     op: &mut OpContext,
     for_floats: fn(f32) -> f32,
     for_table: fn(f64) -> f64,
@@ -146,10 +194,20 @@ pub fn curve(
 ) -> Result<Value> {
     match op.float_input()? {
         Some(x) => op.map(&x, function),
+        None if is_int16(op)? => {
+            let (input, output) =
+                (op.declared(0)?.symmetric_scale()?, op.output().symmetric_scale()?);
+            let table = Interpolated::new(input, output, function);
+            tabulate(op, Bounds::NONE, |_, _| Ok(move |x| table.at(x)))
+        }
         None => {
             tabulate(op, Bounds::NONE, |input, output| Ok(steps::curve(input, output, function)))
         }
     }
+}
+
+fn is_int16(op: &mut OpContext) -> Result<bool> {
+    Ok(op.input(0)?.datum_type == DatumType::I16)
 }
 
 /// The system's mathematics library differs between machines in the last bit. This does not.
@@ -163,9 +221,25 @@ pub fn tabulate<F: Fn(i32) -> i32>(
     bounds: Bounds,
     make: impl FnOnce(f32, f32) -> Result<F>,
 ) -> Result<Value> {
-    let x = op.input(0)?;
-    let (kind, input) = op.declared(0)?.bytes()?;
+    let (x, input) = (op.input(0)?, op.declared(0)?.per_tensor()?);
     let (scale, range) = bounds.narrow(op)?;
     let map = make(input.scale, scale)?;
-    op.table(&x, |byte| range.byte(map(kind.value(byte) - input.zero_point)))
+    let entry = |stored: i32| range.value(map(stored - input.zero_point));
+    let datum_type = op.output().datum_type()?;
+    if let Some(kind) = op.declared(0)?.byte_kind() {
+        if datum_type != DatumType::I16 {
+            return op.table(&x, |byte| entry(kind.value(byte)) as u8);
+        }
+        let table: [i16; 256] = std::array::from_fn(|byte| entry(kind.value(byte as u8)) as i16);
+        return op.convert(&x, move |byte: u8| table[usize::from(byte)]);
+    }
+    let table: Vec<i16> =
+        (0..=u16::MAX).map(|word| entry(word.cast_signed().into()) as i16).collect();
+    op.builder.hold(size_of_val(&table[..]) as u64)?;
+    let at = move |word: u16| table[usize::from(word)];
+    match datum_type {
+        DatumType::I16 => op.convert(&x, at),
+        DatumType::I8 => op.convert(&x, move |word| at(word) as i8),
+        _ => op.convert(&x, move |word| at(word) as u8),
+    }
 }

@@ -1,80 +1,172 @@
-//! Operators that combine two tensors element by element, with broadcasting.
+//! Arithmetic on two tensors, element by element and with broadcasting.
 
-use anyhow::{Result, ensure};
-use tract_onnx::tract_core::broadcast::multi_broadcast;
-use tract_onnx::tract_core::internal::OutletId;
+use anyhow::{Context, Result, ensure};
+use bytemuck::{cast_slice, cast_slice_mut};
+use tract_onnx::tract_core::internal::DatumType;
 use tract_onnx::tract_core::ops::binary::TypedBinOp;
 use tract_onnx::tract_core::ops::math;
 use tract_tflite::tflite::ActivationFunctionType as Fused;
 
-use super::super::builder::Lookup;
 use super::super::context::{OpContext, Value};
 use super::activation::Bounds;
+use super::elementwise::{as_lookup, broadcast_operands, bytes, common_shape, operands, zip};
 use crate::engine::ops;
+use crate::kernels::reference::int16::power_of_two;
 use crate::kernels::reference::steps;
-use crate::kernels::{Add, AddRescale, Addend};
-use crate::quant::Multiplier;
+use crate::kernels::{Add, AddRescale, Addend, Multiply};
+use crate::quant::{Multiplier, rounding_shift_right};
+use crate::tensor::byte_size;
 
 pub fn add(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_add_options();
-    sum(op, bounds(options.map(|options| options.fused_activation_function()))?, false)
+    let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
+    match op.output().is_quantized_type() {
+        true => sum(op, bounds, false, options.is_some_and(|options| options.pot_scale_int16())),
+        false => plain(op, math::add(), |a, b| a + b, bounds),
+    }
 }
 
 pub fn subtract(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_sub_options();
-    sum(op, bounds(options.map(|options| options.fused_activation_function()))?, true)
+    let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
+    match op.output().is_quantized_type() {
+        true => sum(op, bounds, true, options.is_some_and(|options| options.pot_scale_int16())),
+        false => plain(op, math::sub(), |a, b| a - b, bounds),
+    }
 }
 
-fn sum(op: &mut OpContext, bounds: Bounds, subtract: bool) -> Result<Value> {
-    let Some(kind) = op.output().byte_kind() else {
-        return plain(op, if subtract { math::sub() } else { math::add() }, bounds);
-    };
-    let inputs = [op.declared(0)?.bytes()?.1, op.declared(1)?.bytes()?.1];
+/// `may_shift` lets int16 scales that are all powers of two be matched by shifts.
+fn sum(op: &mut OpContext, bounds: Bounds, subtract: bool, may_shift: bool) -> Result<Value> {
+    let inputs = [op.declared(0)?.per_tensor()?, op.declared(1)?.per_tensor()?];
     let (scale, range) = bounds.narrow(op)?;
-    let common = 2.0 * f64::from(inputs[0].scale.max(inputs[1].scale));
-    let rescale = AddRescale::FixedPoint {
-        inputs: inputs.map(|input| Multiplier::new(f64::from(input.scale) / common)),
-        output: Multiplier::new(common / (f64::from(scale) * f64::from(1 << Add::HEADROOM))),
-        subtract,
+    let (common, factors) = steps::to_common_scale(inputs.map(|input| input.scale));
+    let to_output =
+        |headroom: i32| Multiplier::new(common / (f64::from(scale) * f64::from(1 << headroom)));
+    let Some(kind) = op.output().byte_kind() else {
+        let sign = if subtract { -1 } else { 1 };
+        let powers = [inputs[0].scale, inputs[1].scale, scale].map(power_of_two);
+        if let (true, [Some(a), Some(b), Some(output)]) = (may_shift, powers) {
+            let shifts = [output - a, output - b];
+            ensure!(
+                shifts.iter().all(|shift| (0..32).contains(shift)),
+                "with pot_scale_int16, no input may have a larger scale than the output"
+            );
+            return words(op, bounds, move |a, b| {
+                rounding_shift_right(a, shifts[0]) + sign * rounding_shift_right(b, shifts[1])
+            });
+        }
+        let output = to_output(15);
+        return words(op, bounds, move |a, b| {
+            output.round_twice(
+                factors[0].round_twice(a << 15) + sign * factors[1].round_twice(b << 15),
+            )
+        });
     };
+    let rescale =
+        AddRescale::FixedPoint { inputs: factors, output: to_output(Add::HEADROOM), subtract };
     let addends = inputs.map(|input| Addend { kind, zero_point: input.zero_point });
     let add = Add { addends, rescale, range };
     if let Some(lookup) = as_lookup(op, |a, b| add.byte(a, b))? {
         return op.look_up(lookup);
     }
-    let (inputs, _) = broadcast(op)?;
+    let inputs = broadcast_operands(op)?.map(|x| x.outlet);
     op.add(|node| ops::add(node, inputs, add, kind))
+}
+
+pub fn add_all(op: &mut OpContext) -> Result<Value> {
+    let mut total = op.input(0)?;
+    for index in 1..op.node.inputs.len() {
+        let term = op.input(index)?;
+        ensure!(
+            (term.datum_type, &term.shape) == (total.datum_type, &total.shape),
+            "its inputs differ"
+        );
+        total = op.wire(math::add(), &[&total, &term])?;
+    }
+    Ok(total)
 }
 
 pub fn multiply(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_mul_options();
     let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
-    if op.output().byte_kind().is_none() {
-        return plain(op, math::mul(), bounds);
+    if !op.output().is_quantized_type() {
+        return plain(op, math::mul(), |a, b| a * b, bounds);
     }
-    quantized(op, bounds, |left, right, output| {
-        let rescale = steps::product(left, right, output);
-        move |a, b| rescale(a * b)
-    })
+    let inputs = [op.declared(0)?.per_tensor()?, op.declared(1)?.per_tensor()?];
+    let (scale, range) = bounds.narrow(op)?;
+    let multiplier = Multiplier::new(steps::factor(inputs[0].scale, inputs[1].scale, scale));
+    let Some(kind) = op.output().byte_kind() else {
+        return words(op, bounds, move |a, b| multiplier.round_twice(a * b));
+    };
+    let factors = inputs.map(|input| Addend { kind, zero_point: input.zero_point });
+    let multiply = Multiply { factors, multiplier, range };
+    if let Some(lookup) = as_lookup(op, |a, b| multiply.byte(a, b))? {
+        return op.look_up(lookup);
+    }
+    let inputs = broadcast_operands(op)?.map(|x| x.outlet);
+    op.add(|node| ops::multiply(node, inputs, multiply, kind))
 }
 
 pub fn divide(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_div_options();
-    plain(op, math::div(), bounds(options.map(|options| options.fused_activation_function()))?)
+    let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
+    let quotient = division(op, |a, b| a / b, i64::checked_div)?;
+    bounds.apply(op, quotient)
+}
+
+pub fn floor_divide(op: &mut OpContext) -> Result<Value> {
+    let real = |a: f32, b: f32| (f64::from(a) / f64::from(b)).floor() as f32;
+    division(op, real, |a, b| a.checked_sub(floor_remainder(a, b)?)?.checked_div(b))
+}
+
+pub fn floor_modulo(op: &mut OpContext) -> Result<Value> {
+    let real = |a: f32, b: f32| match a % b {
+        rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
+        rest => rest,
+    };
+    division(op, real, floor_remainder)
+}
+
+/// The remainder that has the divisor's sign.
+fn floor_remainder(a: i64, b: i64) -> Option<i64> {
+    a.checked_rem(b).map(|rest| if rest != 0 && (rest < 0) != (b < 0) { rest + b } else { rest })
+}
+
+/// `whole` is for integers, and gives `None` for a division by zero.
+fn division(
+    op: &mut OpContext,
+    real: impl Fn(f32, f32) -> f32 + Send + Sync + 'static,
+    whole: fn(i64, i64) -> Option<i64>,
+) -> Result<Value> {
+    if op.float_input()?.is_some() {
+        return floats(op, real);
+    }
+    let [a, b] = broadcast_operands(op)?;
+    let inputs = [op.cast(&a, DatumType::I64)?.outlet, op.cast(&b, DatumType::I64)?.outlet];
+    let result = op.add(|node| {
+        node.try_wire(&inputs, DatumType::I64, &a.shape, move |inputs, output| {
+            let pairs = cast_slice(inputs[0]).iter().zip(cast_slice(inputs[1]));
+            for (output, (&a, &b)) in cast_slice_mut(output).iter_mut().zip(pairs) {
+                *output = whole(a, b).context("the model divides an integer by zero")?;
+            }
+            Ok(())
+        })
+    })?;
+    op.cast(&result, a.datum_type)
 }
 
 pub fn squared_difference(op: &mut OpContext) -> Result<Value> {
-    if op.output().byte_kind().is_some() {
-        return quantized(op, Bounds::NONE, steps::squared_difference);
+    if !op.output().is_quantized_type() {
+        return floats(op, |a, b| (a - b) * (a - b));
     }
-    floats(op, |a, b| (a - b) * (a - b))
+    quantized(op, steps::squared_difference)
 }
 
 pub fn prelu(op: &mut OpContext) -> Result<Value> {
-    if op.output().byte_kind().is_none() {
+    if !op.output().is_quantized_type() {
         return floats(op, |x, slope| if x >= 0.0 { x } else { x * slope });
     }
-    quantized(op, Bounds::NONE, |input, slope, output| {
+    quantized(op, |[input, slope], output| {
         let (above, below) = (steps::rescale(input, output), steps::product(input, slope, output));
         move |x, slope| if x >= 0 { above(x) } else { below(x * slope) }
     })
@@ -83,7 +175,7 @@ pub fn prelu(op: &mut OpContext) -> Result<Value> {
 /// MAXIMUM or MINIMUM. They compare stored integers, whatever their scales.
 pub fn extreme(op: &mut OpContext, greatest: bool) -> Result<Value> {
     let Some(kind) = op.output().byte_kind() else {
-        return plain(op, if greatest { math::max() } else { math::min() }, Bounds::NONE);
+        return by_tract(op, if greatest { math::max() } else { math::min() });
     };
     bytes(op, move |a, b| if (kind.value(a) > kind.value(b)) == greatest { a } else { b })
 }
@@ -92,23 +184,28 @@ fn bounds(activation: Option<Fused>) -> Result<Bounds> {
     Bounds::fused(activation.unwrap_or(Fused::NONE))
 }
 
-/// Both inputs, and the shape that they broadcast to.
-fn operands(op: &mut OpContext) -> Result<([Value; 2], Vec<usize>)> {
-    let [a, b] = [op.input(0)?, op.input(1)?];
-    let datum_type = op.output().datum_type()?;
-    ensure!([a.datum_type, b.datum_type] == [datum_type; 2], "its tensors differ in type");
-    let shape = multi_broadcast(&[&a.shape, &b.shape])?.to_vec();
-    Ok(([a, b], shape))
+/// `function` of floats, or `operator` on the integers that shapes are computed with. tract would
+/// regroup a chain of its own float operators, which changes their last bits.
+fn plain(
+    op: &mut OpContext,
+    operator: TypedBinOp,
+    function: impl Fn(f32, f32) -> f32 + Send + Sync + 'static,
+    bounds: Bounds,
+) -> Result<Value> {
+    if op.float_input()?.is_some() {
+        return floats(op, move |a, b| function(a, b).clamp(bounds.0, bounds.1));
+    }
+    let result = by_tract(op, operator)?;
+    bounds.apply(op, result)
 }
 
-/// One of tract's operators, on floats or on the integers that shapes are computed with.
-fn plain(op: &mut OpContext, operator: TypedBinOp, bounds: Bounds) -> Result<Value> {
-    let (operands, shape) = operands(op)?;
+fn by_tract(op: &mut OpContext, operator: TypedBinOp) -> Result<Value> {
+    let operands = operands(op)?;
+    let shape = common_shape(&operands)?;
+    byte_size(&shape, operands[0].datum_type.size_of())?;
     let [a, b] = operands
         .map(|x| op.reshape(&x, &[vec![1; shape.len() - x.shape.len()], x.shape.clone()].concat()));
-
-    let result = op.wire(operator, &[&a?, &b?])?;
-    bounds.apply(op, result)
+    op.wire(operator, &[&a?, &b?])
 }
 
 pub fn floats(
@@ -116,71 +213,31 @@ pub fn floats(
     function: impl Fn(f32, f32) -> f32 + Send + Sync + 'static,
 ) -> Result<Value> {
     ensure!(op.float_input()?.is_some(), "its input is neither float nor quantized");
-    zip(op, function)
+    let operands = operands(op)?;
+    zip(op, operands, function)
 }
 
-/// Wires the map of steps that `make` derives from the inputs' and the output's scales.
+/// Wires the map of 8-bit steps that `make` derives from the inputs' and the output's scales.
 fn quantized<F: Fn(i32, i32) -> i32 + Send + Sync + 'static>(
     op: &mut OpContext,
-    bounds: Bounds,
-    make: impl FnOnce(f32, f32, f32) -> F,
+    make: impl FnOnce([f32; 2], f32) -> F,
 ) -> Result<Value> {
     let [(kind, left), (_, right)] = [op.declared(0)?.bytes()?, op.declared(1)?.bytes()?];
-    let (scale, range) = bounds.narrow(op)?;
-    let map = make(left.scale, right.scale, scale);
+    let (scale, range) = op.output().range()?;
+    let map = make([left.scale, right.scale], scale);
     bytes(op, move |a, b| {
         range.byte(map(kind.value(a) - left.zero_point, kind.value(b) - right.zero_point))
     })
 }
 
-fn bytes(
+/// Wires a map of the steps of int16 inputs.
+fn words(
     op: &mut OpContext,
-    function: impl Fn(u8, u8) -> u8 + Send + Sync + 'static,
+    bounds: Bounds,
+    map: impl Fn(i32, i32) -> i32 + Send + Sync + 'static,
 ) -> Result<Value> {
-    match as_lookup(op, &function)? {
-        Some(lookup) => op.look_up(lookup),
-        None => zip(op, function),
-    }
-}
-
-fn zip<T: bytemuck::Pod>(
-    op: &mut OpContext,
-    function: impl Fn(T, T) -> T + Send + Sync + 'static,
-) -> Result<Value> {
-    let ((inputs, shape), datum_type) = (broadcast(op)?, op.output().datum_type()?);
-    op.add(|node| {
-        node.wire(&inputs, datum_type, &shape, move |inputs, output| {
-            let [a, b] = [inputs[0], inputs[1]].map(bytemuck::cast_slice::<u8, T>);
-            for (output, (&a, &b)) in
-                bytemuck::cast_slice_mut(output).iter_mut().zip(a.iter().zip(b))
-            {
-                *output = function(a, b);
-            }
-        })
-    })
-}
-
-fn broadcast(op: &mut OpContext) -> Result<([OutletId; 2], Vec<usize>)> {
-    let (operands, shape) = operands(op)?;
-    let [a, b] = operands.map(|x| op.add(|node| ops::broadcast(node, x.outlet, &shape)));
-    Ok(([a?.outlet, b?.outlet], shape))
-}
-
-/// The operator as a table, if both inputs are functions of one tensor, as in `x * logistic(x)`,
-/// or if one is a single constant.
-fn as_lookup(op: &mut OpContext, function: impl Fn(u8, u8) -> u8) -> Result<Option<Lookup>> {
-    let ([a, b], shape) = operands(op)?;
-    let whole = if a.constant.is_none() { &a } else { &b };
-    let source = op.builder.lookup(whole).source;
-    let column = |x: &Value| match &x.constant {
-        Some(constant) if constant.len() == 1 => Some([constant.as_bytes()[0]; 256]),
-        _ => Some(op.builder.lookup(x))
-            .filter(|lookup| lookup.source == source)
-            .map(|lookup| lookup.bytes),
-    };
-    let columns = column(&a).zip(column(&b)).filter(|_| whole.shape == shape);
-    Ok(columns.map(|(a, b)| Lookup {
-        source,
-        bytes: std::array::from_fn(|byte| function(a[byte], b[byte])),
-    }))
+    let (operands, (_, range)) = (operands(op)?, bounds.narrow(op)?);
+    op.declared(0)?.symmetric_scale()?;
+    op.declared(1)?.symmetric_scale()?;
+    zip(op, operands, move |a: i16, b: i16| range.value(map(a.into(), b.into())) as i16)
 }

@@ -1,40 +1,51 @@
 //! Operators that change the elements' type.
 
-use anyhow::Result;
-use bytemuck::cast_slice;
+use anyhow::{Result, ensure};
 use tract_onnx::tract_core::internal::DatumType;
-use tract_onnx::tract_core::ops::cast;
+use tract_tflite::tflite::TensorType;
 
 use super::super::context::{OpContext, Value};
 use super::activation::{Bounds, tabulate};
 use crate::engine::ops;
 use crate::kernels::reference::steps;
+use crate::quant::Quantization;
 
 pub fn quantize(op: &mut OpContext) -> Result<Value> {
     let Some(x) = op.float_input()? else {
         return tabulate(op, Bounds::NONE, |input, output| Ok(steps::rescale(input, output)));
     };
-    let ((scale, range), datum_type) = (op.output().range()?, op.output().datum_type()?);
-    op.add(|node| {
-        node.wire(&[x.outlet], datum_type, &x.shape, move |inputs, output| {
-            for (byte, real) in output.iter_mut().zip(cast_slice::<u8, f32>(inputs[0])) {
-                *byte = range.byte(steps::round_ties_away(real / scale));
-            }
-        })
-    })
+    let (scale, range) = op.output().range()?;
+    match op.output().byte_kind() {
+        Some(kind) => op.add(|node| ops::quantize_ties_away(node, x.outlet, kind, scale, range)),
+        None => op
+            .convert(&x, move |real: f32| range.value(steps::round_ties_away(real / scale)) as i16),
+    }
 }
 
 pub fn dequantize(op: &mut OpContext) -> Result<Value> {
     let (x, declared) = (op.input(0)?, op.declared(0)?);
-    match &x.constant {
-        Some(stored) => op.literal(declared.widen(stored)?),
-        None if x.datum_type == DatumType::F16 => cast(op),
-        None => op.add(|node| ops::dequantize(node, x.outlet, declared.bytes()?.1)),
+    match (&x.constant, x.datum_type) {
+        (Some(stored), _) => op.literal(declared.widen(stored)?),
+        (None, DatumType::F16) => op.cast(&x, DatumType::F32),
+        (None, DatumType::I16) => {
+            let Quantization { scale, zero_point } = declared.per_tensor()?;
+            op.convert(&x, move |stored: i16| (i32::from(stored) - zero_point) as f32 * scale)
+        }
+        (None, _) => op.add(|node| ops::dequantize(node, x.outlet, declared.bytes()?.1)),
     }
 }
 
 /// Converts the stored numbers, and ignores their quantization.
 pub fn cast(op: &mut OpContext) -> Result<Value> {
-    let (x, datum_type) = (op.input(0)?, op.output().datum_type()?);
-    op.wire(cast::cast(datum_type), &[&x])
+    let (x, output) = (op.input(0)?, op.output());
+    ensure!(
+        output.is_plain() || output.kind == TensorType::FLOAT16,
+        "a cast to {} is not supported",
+        output.type_name()
+    );
+    if output.kind != TensorType::BOOL {
+        return op.cast(&x, output.datum_type()?);
+    }
+    let real = op.cast(&x, DatumType::F32)?;
+    op.convert(&real, |real: f32| u8::from(real != 0.0))
 }

@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tract_onnx::tract_core::internal::Tensor;
-use tract_onnx::tract_core::ops::array::{Pad, PadMode};
 
 use super::super::context::{OpContext, Value, axis, sides};
 use crate::engine::ops;
@@ -47,12 +46,6 @@ pub fn expand_dims(op: &mut OpContext) -> Result<Value> {
     op.insert_axis(&x, position)
 }
 
-pub fn shape(op: &mut OpContext) -> Result<Value> {
-    let sides = op.input(0)?.shape.iter().map(|&side| side as i64).collect_vec();
-    let shape = Tensor::from_shape(&[sides.len()], &sides)?;
-    op.literal(shape.cast_to_dt(op.output().datum_type()?)?.into_owned())
-}
-
 pub fn transpose(op: &mut OpContext) -> Result<Value> {
     let x = op.input(0)?;
     let order = op.axes(1, x.shape.len())?;
@@ -67,7 +60,7 @@ pub fn pad(op: &mut OpContext) -> Result<Value> {
 }
 
 /// Pads each axis with `filler`, or else with the number zero.
-fn surround(
+pub fn surround(
     op: &mut OpContext,
     x: Value,
     pads: Vec<(usize, usize)>,
@@ -88,8 +81,8 @@ fn surround(
         &[op.output().quantization().map_or(0, |output| output.zero_point)],
     )?;
     let filler = filler.unwrap_or(&zero).cast_to_dt(x.datum_type)?.into_owned();
-    ensure!(filler.len() == 1, "the padding's value is not a single number");
-    op.wire(Pad { pads, mode: PadMode::Constant(filler.into_shape(&[])?.into()) }, &[&x])
+    let amounts = pads.into_iter().map(Into::into).collect_vec();
+    op.add(|node| ops::pad(node, x.outlet, &amounts, &filler))
 }
 
 /// Deals the pixels of each block out to separate images. Converters put this before a
@@ -122,14 +115,29 @@ pub fn batch_to_space(op: &mut OpContext) -> Result<Value> {
 /// Moves each square block of pixels into the channels of one.
 pub fn space_to_depth(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_space_to_depth_options();
-    let side = options.and_then(|options| usize::try_from(options.block_size()).ok());
-    let side = side.filter(|&side| side > 0).context("its block has no size")?;
+    let side = block_side(options.map(|options| options.block_size()))?;
     let x = op.input(0)?;
     let [batch, height, width, channels] = sides(&x.shape)?;
     let (height, width) = (height / side, width / side);
     let x = op.reshape(&x, &[batch, height, side, width, side, channels])?;
     let x = op.transpose(&x, &[0, 1, 3, 2, 4, 5])?;
     op.reshape(&x, &[batch, height, width, side.saturating_mul(side).saturating_mul(channels)])
+}
+
+/// The reverse of [`space_to_depth`].
+pub fn depth_to_space(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_depth_to_space_options();
+    let side = block_side(options.map(|options| options.block_size()))?;
+    let x = op.input(0)?;
+    let [batch, height, width, channels] = sides(&x.shape)?;
+    let channels = channels / side / side;
+    let x = op.reshape(&x, &[batch, height, width, side, side, channels])?;
+    let x = op.transpose(&x, &[0, 1, 3, 2, 4, 5])?;
+    op.reshape(&x, &[batch, height * side, width * side, channels])
+}
+
+fn block_side(given: Option<i32>) -> Result<usize> {
+    given.filter(|&side| side > 0).map(|side| side as usize).context("its block has no size")
 }
 
 /// What to add to or take from the two ends of an axis.
@@ -175,7 +183,7 @@ pub fn pack(op: &mut OpContext) -> Result<Value> {
     join(op, &parts, index)
 }
 
-fn join(op: &mut OpContext, parts: &[Value], index: i32) -> Result<Value> {
+pub fn join(op: &mut OpContext, parts: &[Value], index: i32) -> Result<Value> {
     let axis = axis(index.into(), parts.first().context("it has no input")?.shape.len())?;
     let outlets = parts.iter().map(|part| part.outlet).collect_vec();
     op.add(|node| ops::concatenate(node, &outlets, axis))
@@ -190,6 +198,7 @@ fn rescaled(op: &mut OpContext, index: usize) -> Result<Value> {
         return Ok(x);
     };
     let (kind, _) = op.declared(index)?.bytes()?;
+    ensure!(op.output().byte_kind() == Some(kind), "its tensors differ in type");
     let (_, range) = op.output().range()?;
     let factor = from.scale * to.scale.recip();
     let offset = -from.zero_point as f32 * factor;

@@ -3,13 +3,14 @@
 use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
 use itertools::Itertools;
-use tract_onnx::tract_core::ops::cast::cast;
 use tract_onnx::tract_core::ops::nn::{Reduce, Reducer};
+use tract_tflite::tflite::{ActivationFunctionType as Fused, TensorType};
 
-use super::super::context::{OpContext, Value, axis};
+use super::super::context::{OpContext, Value};
+use super::window::pool_in_order;
 use crate::engine::ops;
 use crate::kernels::reference::softmax::Softmax;
-use crate::kernels::reference::steps;
+use crate::kernels::reference::{int16, steps};
 use crate::kernels::{Axis, Window};
 
 pub fn mean(op: &mut OpContext) -> Result<Value> {
@@ -24,23 +25,35 @@ pub fn mean(op: &mut OpContext) -> Result<Value> {
 }
 
 pub fn sum(op: &mut OpContext) -> Result<Value> {
-    if op.output().byte_kind().is_none() {
+    let in_order = op.builder.exact_floats && op.float_input()?.is_some();
+    if !op.output().is_quantized_type() && !in_order {
         return plain(op, Reducer::Sum);
     }
     let (x, window, shape) = as_pooling(op)?;
-    let sum = total(op, &x, window, 1)?;
+    let sum = match in_order {
+        true => pool_in_order(op, &x, window, (0.0, |sum: f32, x: f32| sum + x), |sum, _| sum)?,
+        false => total(op, &x, window, 1)?,
+    };
     op.reshape(&sum, &shape)
 }
 
 /// The sum of the quantized values in each window, divided by `divisor`.
 fn total(op: &mut OpContext, x: &Value, window: Window, divisor: usize) -> Result<Value> {
-    let (kind, input) = op.declared(0)?.bytes()?;
-    let (scale, range) = op.output().range()?;
+    let (input, (scale, range)) = (op.declared(0)?.per_tensor()?, op.output().range()?);
+    ensure!(op.output().datum_type()? == x.datum_type, "its tensors differ in type");
     let rescale = steps::mean(input.scale, scale, divisor);
     let finish = move |sum: i32, count: i32| {
-        range.byte(rescale(sum.wrapping_sub(count.wrapping_mul(input.zero_point))))
+        range.value(rescale(sum.wrapping_sub(count.wrapping_mul(input.zero_point))))
     };
-    op.add(|node| ops::sum_pool(node, x.outlet, window, kind, finish))
+    let Some(kind) = op.output().byte_kind() else {
+        let add = |sum: i32, x: i16| sum.wrapping_add(x.into());
+        return pool_in_order(op, x, window, (0, add), move |sum, count| {
+            finish(sum, count as i32) as i16
+        });
+    };
+    op.add(|node| {
+        ops::sum_pool(node, x.outlet, window, kind, move |sum, count| finish(sum, count) as u8)
+    })
 }
 
 /// A reduction as a pooling over rows: the tensor to pool, the window, and the result's shape.
@@ -82,19 +95,14 @@ pub fn plain(op: &mut OpContext, reducer: Reducer) -> Result<Value> {
     op.reshape(&reduced, &shape)
 }
 
-pub fn arg_max(op: &mut OpContext) -> Result<Value> {
-    let x = op.input(0)?;
-    let axis = axis(op.integer(1)?, x.shape.len())?;
-    ensure!(x.length() > 0, "its input is empty");
-    let index = op.wire(Reduce::new([axis][..].into(), Reducer::ArgMax(false)), &[&x])?;
-    let index = op.reshape(&index, &[&x.shape[..axis], &x.shape[axis + 1..]].concat())?;
-    op.wire(cast(op.output().datum_type()?), &[&index])
-}
-
 pub fn softmax(op: &mut OpContext) -> Result<Value> {
     let beta =
         op.options().builtin_options_as_softmax_options().context("it has no options")?.beta();
     ensure!(beta >= 0.0, "its beta is {beta}");
+    if op.declared(0)?.kind == TensorType::INT16 {
+        let softmax = int16::Softmax::new(op.declared(0)?.symmetric_scale()? * beta);
+        return rows(op, move |input, output| softmax.probabilities(input, output));
+    }
     if op.float_input()?.is_none() {
         let softmax = fixed_point_softmax(op, beta)?;
         return rows(op, move |input, output| softmax.probabilities(input, output));
@@ -119,7 +127,26 @@ pub fn log_softmax(op: &mut OpContext) -> Result<Value> {
     })
 }
 
+pub fn local_response_normalization(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_local_response_normalization_options();
+    let options = options.context("it has no options")?;
+    let radius = usize::try_from(options.radius()).context("its radius is negative")?;
+    let (bias, alpha, beta) = (options.bias(), options.alpha(), options.beta());
+    rows(op, move |input: &[f32], output| {
+        for (channel, output) in output.iter_mut().enumerate() {
+            let near = input.iter().take(channel + radius + 1).skip(channel.saturating_sub(radius));
+            *output =
+                input[channel] * (bias + alpha * near.map(|x| x * x).sum::<f32>()).powf(-beta);
+        }
+    })
+}
+
 pub fn l2_normalization(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_l2_norm_options();
+    ensure!(
+        options.is_none_or(|options| options.fused_activation_function() == Fused::NONE),
+        "LiteRT has no fused activation here"
+    );
     if op.float_input()?.is_none() {
         let ((kind, from), (_, range)) = (op.declared(0)?.bytes()?, op.output().range()?);
         return rows(op, move |input: &[u8], output| {

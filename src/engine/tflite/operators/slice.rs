@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::super::context::{OpContext, Value, axis};
 use super::gather::select;
+use super::layout::join;
 use crate::model::tflite::table::Table;
 
 /// The position of `offset` in STRIDED_SLICE's options, which is newer than the bindings.
@@ -105,6 +106,37 @@ pub fn unpack(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_unpack_options();
     let axis = axis(options.map_or(0, |options| options.axis()).into(), x.shape.len())?;
     remove_axis(op, x, axis, op.position)
+}
+
+/// A copy of the first input in which the second replaces a part. The part is moved to fit.
+pub fn update(op: &mut OpContext) -> Result<Value> {
+    let (whole, part, starts) = (op.input(0)?, op.input(1)?, op.integers(2)?);
+    ensure!(
+        [part.shape.len(), starts.len()] == [whole.shape.len(); 2]
+            && part.shape.iter().zip(&whole.shape).all(|(part, whole)| part <= whole),
+        "an update of shape {:?} does not fit {:?}",
+        part.shape,
+        whole.shape
+    );
+    replace(op, whole, part, &starts)
+}
+
+fn replace(op: &mut OpContext, whole: Value, part: Value, starts: &[i64]) -> Result<Value> {
+    let Some(axis) = (0..starts.len()).find(|&axis| part.shape[axis] < whole.shape[axis]) else {
+        return Ok(part);
+    };
+    let (length, side) = (part.shape[axis], whole.shape[axis]);
+    let start = starts[axis].clamp(0, (side - length) as i64) as usize;
+    let mut pieces = Vec::new();
+    for (index, (from, to)) in
+        [0, start, start + length, side].into_iter().tuple_windows().enumerate()
+    {
+        if from < to {
+            let piece = op.slice(whole.clone(), axis, from, to - from)?;
+            pieces.push(if index == 1 { replace(op, piece, part.clone(), starts)? } else { piece });
+        }
+    }
+    join(op, &pieces, axis as i32)
 }
 
 fn remove_axis(op: &mut OpContext, x: Value, axis: usize, index: usize) -> Result<Value> {

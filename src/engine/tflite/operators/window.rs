@@ -1,13 +1,14 @@
 //! Pooling and resizing, and the geometry that convolutions share with them.
 
-use anyhow::{Context, Result, ensure};
-use bytemuck::{cast_slice, cast_slice_mut};
+use anyhow::{Context, Result, bail, ensure};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use tract_onnx::tract_core::internal::DatumType;
 use tract_tflite::tflite::Padding;
 
 use super::super::context::{OpContext, Value, sides};
 use super::activation::Bounds;
 use crate::engine::ops;
+use crate::kernels::reference::ordered;
 use crate::kernels::reference::resize::{Alignment, Resize};
 use crate::kernels::{Axis, Window};
 
@@ -38,6 +39,11 @@ impl Geometry {
             axis.output = input.div_ceil(stride);
             axis.padding = axis.span(axis.output).saturating_sub(input) / 2;
         } else {
+            ensure!(
+                self.padding == Padding::VALID,
+                "the padding {:?} is not supported",
+                self.padding
+            );
             let slack = input.checked_sub(axis.span(1));
             axis.output = slack.context("the window is larger than the input")? / stride + 1;
         }
@@ -51,22 +57,62 @@ pub fn max_pool(op: &mut OpContext) -> Result<Value> {
         return op.add(|node| ops::float_max_pool(node, x.outlet, window, [bounds.0, bounds.1]));
     }
     let (_, range) = bounds.narrow(op)?;
+    if x.datum_type == DatumType::I16 {
+        let [min, max] = [range.min as i16, range.max as i16];
+        return pool_in_order(op, &x, window, (min, i16::max), move |largest, _| largest.min(max));
+    }
     op.add(|node| ops::max_pool(node, x.outlet, window, [range.min, range.max]))
 }
 
 /// The integer form averages the stored integers, with ties away from zero.
 pub fn average_pool(op: &mut OpContext) -> Result<Value> {
     let (x, window, bounds) = pool(op)?;
-    let Some(kind) = op.output().byte_kind() else {
-        return op
-            .add(|node| ops::float_average_pool(node, x.outlet, window, [bounds.0, bounds.1]));
-    };
+    let Bounds(min, max) = bounds;
+    match x.datum_type {
+        DatumType::F32 if op.builder.exact_floats => {
+            let average = move |sum: f32, count| (sum / count as f32).clamp(min, max);
+            return pool_in_order(op, &x, window, (0.0, |sum, x: f32| sum + x), average);
+        }
+        DatumType::F32 => {
+            return op.add(|node| ops::float_average_pool(node, x.outlet, window, [min, max]));
+        }
+        own => ensure!(own == op.output().datum_type()?, "its tensors differ in type"),
+    }
     let (_, range) = bounds.narrow(op)?;
     let average = move |sum: i32, count: i32| {
         (sum.saturating_add(sum.signum() * (count / 2)) / count.max(1)).clamp(range.min, range.max)
-            as u8
     };
-    op.add(|node| ops::sum_pool(node, x.outlet, window, kind, average))
+    let Some(kind) = op.output().byte_kind() else {
+        let add = |sum: i32, x: i16| sum.wrapping_add(x.into());
+        return pool_in_order(op, &x, window, (0, add), move |sum, count| {
+            average(sum, count as i32) as i16
+        });
+    };
+    op.add(|node| {
+        ops::sum_pool(node, x.outlet, window, kind, move |sum, count| average(sum, count) as u8)
+    })
+}
+
+/// Adds [`ordered::pool`].
+pub fn pool_in_order<T: Pod, A: Copy + Send + Sync + 'static>(
+    op: &mut OpContext,
+    x: &Value,
+    window: Window,
+    (start, merge): (A, impl Fn(A, T) -> A + Send + Sync + 'static),
+    finish: impl Fn(A, usize) -> T + Send + Sync + 'static,
+) -> Result<Value> {
+    op.add(|node| {
+        let (datum_type, shape) = ops::pooled_fact(&node, x.outlet, &window)?;
+        node.wire(&[x.outlet], datum_type, &shape, move |inputs, output| {
+            ordered::pool(
+                &window,
+                (start, &merge),
+                &finish,
+                cast_slice(inputs[0]),
+                cast_slice_mut(output),
+            )
+        })
+    })
 }
 
 fn pool(op: &mut OpContext) -> Result<(Value, Window, Bounds)> {
@@ -84,6 +130,9 @@ fn pool(op: &mut OpContext) -> Result<(Value, Window, Bounds)> {
 
 pub fn resize_bilinear(op: &mut OpContext) -> Result<Value> {
     let alignment = match op.options().builtin_options_as_resize_bilinear_options() {
+        Some(options) if options.half_pixel_centers() && options.align_corners() => {
+            bail!("half_pixel_centers and align_corners exclude each other")
+        }
         Some(options) if options.half_pixel_centers() => Alignment::PixelCentres,
         Some(options) if options.align_corners() => Alignment::Corners,
         _ => Alignment::TopLeft,
@@ -97,7 +146,12 @@ pub fn resize_bilinear(op: &mut OpContext) -> Result<Value> {
         &[batch, output[0], output[1], channels],
         move |input, output| match datum_type {
             DatumType::U8 => resize.real(input, output, |value| (value + 0.5) as u8),
-            DatumType::I8 => resize.fixed(cast_slice(input), cast_slice_mut(output)),
+            DatumType::I8 => {
+                resize.fixed(cast_slice(input), cast_slice_mut(output), |value| value as i8)
+            }
+            DatumType::I16 => {
+                resize.fixed(cast_slice(input), cast_slice_mut(output), |value| value as i16)
+            }
             _ => resize.real::<f32>(cast_slice(input), cast_slice_mut(output), |value| value),
         },
     )
