@@ -14,6 +14,7 @@ use crate::record::benchmark::comparison::{self as benchmark_comparison, Benchma
 use crate::record::benchmark::{self, Benchmark};
 use crate::record::comparison::Comparison;
 use crate::record::stored::Document;
+use crate::record::verification::{self, Verification};
 use crate::report::html::Page;
 use crate::text;
 
@@ -27,7 +28,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What `run`, `compare` or `bench` wrote with --json, and benchmark CSVs from any tool
+    /// What `run`, `compare`, `verify` or `bench` wrote with --json, and benchmark CSVs from any tool
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The page to write
@@ -57,6 +58,7 @@ enum Platform {
 struct Contents {
     runs: Vec<Record>,
     comparisons: Vec<Comparison>,
+    verifications: Vec<Verification>,
     benchmarks: Vec<Benchmark>,
     benchmark_comparisons: Vec<BenchmarkComparison>,
     imported: Vec<Timing>,
@@ -76,13 +78,15 @@ impl Contents {
             self.runs.push(Record::parse(&document)?);
         } else if document.is(Comparison::KIND) {
             self.comparisons.push(Comparison::parse(&document)?);
+        } else if document.is(verification::KIND) {
+            self.verifications.push(document.parse(verification::KIND)?);
         } else if document.is(benchmark::KIND) {
             self.benchmarks.push(Benchmark::parse(&document)?);
         } else if document.is(benchmark_comparison::KIND) {
             self.benchmark_comparisons.push(document.parse(benchmark_comparison::KIND)?);
         } else {
             bail!(
-                "{name} is no run record, comparison or benchmark: give what `run`, `compare` or `bench` wrote with --json"
+                "{name} is no run record, comparison, verification or benchmark: give what `run`, `compare`, `verify` or `bench` wrote with --json"
             );
         }
         Ok(())
@@ -104,6 +108,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let page = Page {
         runs: contents.runs.iter().collect(),
         comparisons: contents.comparisons.iter().collect(),
+        verifications: contents.verifications.iter().collect(),
         benchmarks: contents.benchmarks.iter().collect(),
         benchmark_comparisons: contents.benchmark_comparisons.iter().collect(),
         imported: contents.imported,

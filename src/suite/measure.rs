@@ -18,7 +18,9 @@ const PROTOCOL: Protocol = Protocol {
 /// The measurement of the model that `job` ran to give `record`.
 pub fn plan(job: Job, record: &Record) -> bench::Plan {
     // A tree's time depends on its rows. Images would only add their decoding to the peak memory.
-    let uses_data = record.header.data.kind == DataKind::Table && record.skipped.is_empty();
+    let uses_data =
+        matches!(record.header.data.kind, DataKind::Table | DataKind::Tensors | DataKind::Audio)
+            && record.skipped.is_empty();
     let preprocess = job.model.preprocess.clone();
     let on_noise = plan_without_data(job.model);
     if uses_data { bench::Plan { data: Some(job.data), preprocess, ..on_noise } } else { on_noise }

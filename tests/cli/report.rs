@@ -86,6 +86,17 @@ fn html_flags_give_the_page_that_report_gives() {
 }
 
 #[test]
+fn a_saved_verification_gets_its_section() {
+    let scratch = Scratch::new();
+    let verify = "verify testdata/digits-int8.tflite --compute tract";
+    scratch.run(&format!("{verify} --json v.json --html direct.html")).exits(0);
+    let (direct, later) = (scratch.text("direct.html"), page(&scratch, "v.json"));
+    let last_section = |page: &str| page.rsplit_once("<h2>").unwrap().1.to_owned();
+    assert!(last_section(&later).contains("CONV_2D"));
+    assert_eq!(last_section(&later), last_section(&direct));
+}
+
+#[test]
 fn two_models_of_one_name_are_told_apart_by_their_paths() {
     let scratch = Scratch::new();
     scratch.write("new/digits.onnx", scratch.bytes("testdata/digits.onnx"));
