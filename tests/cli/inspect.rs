@@ -120,6 +120,18 @@ fn activations_peak_where_most_is_alive() {
 }
 
 #[test]
+fn weights_in_a_data_file_count_and_are_no_activations() {
+    for model in ["tflite/external.tflite", "onnx/external.onnx"] {
+        let found = inspect(&fixture(model), &[]);
+        let [own, all, weights] =
+            ["bytes", "file_bytes", "weight_bytes"].map(|key| found[key].as_u64().unwrap());
+        assert!(all > own && weights >= (all - own) / 2, "{model}: {own}, {all}, {weights}");
+        let layers = found["layers"].as_array().unwrap();
+        assert!(layers.iter().any(|layer| layer["weight_bytes"].as_u64() > Some(0)), "{model}");
+    }
+}
+
+#[test]
 fn json_goes_to_a_file_or_to_standard_output() {
     let (scratch, model) = (Scratch::new(), "testdata/digits.onnx");
     scratch.run(&format!("inspect {model} --json i.json")).exits(0).prints("Memory by layer");

@@ -86,9 +86,10 @@ fn html_flags_give_the_page_that_report_gives() {
 }
 
 #[test]
+#[ignore = "needs LiteRT"]
 fn a_saved_verification_gets_its_section() {
     let scratch = Scratch::new();
-    let verify = "verify testdata/digits-int8.tflite --compute tract";
+    let verify = "verify testdata/digits-int8.tflite --compute litert:reference";
     scratch.run(&format!("{verify} --json v.json --html direct.html")).exits(0);
     let (direct, later) = (scratch.text("direct.html"), page(&scratch, "v.json"));
     let last_section = |page: &str| page.rsplit_once("<h2>").unwrap().1.to_owned();

@@ -17,9 +17,10 @@ use crate::model::tflite::graph::Graph;
 /// A file's shapes serve for a model that the engine cannot load, such as one compiled for an NPU.
 pub fn read(file: &ModelFile, traced: Option<Imported>) -> Result<(u64, Option<Schedule>)> {
     let bytes = align(&file.bytes);
-    let graph = Graph::read(&bytes)?;
-    let buffers = graph.tensors.iter().map(|tensor| tensor.data).filter(|data| !data.is_empty());
-    let weights = total(buffers.unique_by(|data| data.as_ptr()).map(|data| data.len() as u64));
+    let graphs = Graph::read_all(&bytes)?;
+    let constants = graphs.iter().flat_map(|graph| &graph.tensors).filter(|it| it.is_constant());
+    let buffers = constants.unique_by(|tensor| (tensor.data.as_ptr(), tensor.external_buffer));
+    let (graph, weights) = (&graphs[0], total(buffers.filter_map(stored_bytes)));
 
     let is_open =
         |&input: &usize| graph.tensors[input].open_shape().iter().skip(1).contains(&None::<usize>);
@@ -36,15 +37,14 @@ pub fn read(file: &ModelFile, traced: Option<Imported>) -> Result<(u64, Option<S
     }
     let size = |tensor: &Declared| {
         let shape = shapes.get(&tensor.name).copied().unwrap_or(&tensor.shape);
-        tensor_bytes(shape, element_bytes(tensor))
+        shaped_bytes(tensor, shape)
     };
-    Ok((weights, Some(schedule(&graph, graph.tensors.iter().map(size).collect()))))
+    Ok((weights, Some(schedule(graph, graph.tensors.iter().map(size).collect()))))
 }
 
 fn schedule(graph: &Graph, tensor_bytes: Vec<u64>) -> Schedule {
     // The stored bytes behind each constant. One that is computed from constants is a weight too.
-    let stored = |tensor: &Declared| Some(tensor.data.len() as u64).filter(|&bytes| bytes > 0);
-    let mut constants = graph.tensors.iter().map(stored).collect_vec();
+    let mut constants = graph.tensors.iter().map(stored_bytes).collect_vec();
     let mut is_state = vec![true; graph.tensors.len()];
     let mut steps = Vec::new();
     for node in &graph.nodes {
@@ -70,9 +70,17 @@ fn schedule(graph: &Graph, tensor_bytes: Vec<u64>) -> Schedule {
     Schedule { tensor_bytes, steps, kept: state.chain(graph.outputs.iter().copied()).collect() }
 }
 
-/// From the bits in the type's name. A handle or a flag has none, and counts as a byte.
-fn element_bytes(tensor: &Declared) -> usize {
+/// What a constant takes, in the file or beside it.
+fn stored_bytes(tensor: &Declared) -> Option<u64> {
+    tensor.is_constant().then(|| match tensor.data {
+        [] => shaped_bytes(tensor, &tensor.shape),
+        data => data.len() as u64,
+    })
+}
+
+/// An element's bits are in its type's name. A handle or a flag has none, and counts as a byte.
+fn shaped_bytes(tensor: &Declared, shape: &[usize]) -> u64 {
     let name = tensor.type_name();
-    let bits = name.trim_start_matches(char::is_alphabetic).parse::<usize>();
-    bits.map_or(1, |bits| bits.div_ceil(8))
+    let bits = name.trim_start_matches(char::is_alphabetic).parse().unwrap_or(8);
+    tensor_bytes(shape, bits).div_ceil(8)
 }
