@@ -7,17 +7,18 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{Verdict, console};
-use crate::bench;
 use crate::board::{Board, BoardOptions};
 use crate::executor::{Executor, Observer};
-use crate::files::{OutputFile, Staged, refuse_overlap};
+use crate::files::{STDOUT, claim, refuse_overlap};
+use crate::gates::baseline::{self, Baseline};
 use crate::options::{Job, OutputOptions};
-use crate::outputs::{Recording, thumbnails};
+use crate::outputs::{FailureFolder, Recording, SuiteFiles, SuiteOutputs};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
-use crate::record::suite::{Standing, Trial, count};
-use crate::report;
-use crate::suite::{self, Place, Suite};
+use crate::record::suite::{Standing, SuiteResults, Trial};
+use crate::record::verification::Verification;
+use crate::suite::{self, Accepting, Place, Suite};
+use crate::{bench, report, verify};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,74 +34,96 @@ pub struct Args {
     /// Only the tests whose names hold this text
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
-    /// Write the predictions to the validation files, and show what changes
+    /// Write the predictions to the baselines and validation files, and show what changes
     #[arg(long)]
     accept: bool,
-    /// Write the results as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-    /// Write the summary as Markdown
-    #[arg(long, value_name = "FILE")]
-    markdown: Option<PathBuf>,
-    /// Write the report as one HTML page
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: SuiteOutputs,
     #[command(flatten, next_help_heading = "Boards")]
     boards: BoardOptions,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let mut suite = Suite::read(&args.suite, args.accept)?;
-    let [junit, markdown, html] =
-        [&args.junit, &args.markdown, &args.html].map(|path| OutputFile::optional(path.as_deref()));
-    let (junit, markdown, html) = (junit?, markdown?, html?);
-    let outputs = || [&junit, &markdown, &html].into_iter().flatten();
-    refuse_overlap(outputs(), suite.baselines())?;
-    let named = [suite.input_files(), vec![args.suite.clone()]].concat();
-
-    suite.filter(&args.only)?;
-    let baselines = suite.baselines().filter(|_| args.accept).map(|path| OutputFile::check(path));
-    let baselines: Vec<_> = baselines.try_collect()?;
-    if args.accept && baselines.is_empty() {
-        log::warn!("there is nothing to accept: no test that runs has a 'validation-file'");
+    let files = args.outputs.check()?;
+    let name = args.suite.display().to_string();
+    let mut results = SuiteResults { name, trials: Vec::new(), error: None };
+    let done = run_suite(&args, &files).and_then(|done| {
+        results.trials = done.trials;
+        console::print_beside(files.all(), |out| report::suite::write(out, &results))?;
+        files.write(&results, done.failures.as_ref())
+    });
+    if let Err(error) = done {
+        results.error = Some(format!("{error:#}"));
+        files.write_failure(&results);
+        return Err(error);
     }
 
-    let mut places = Places { boards: args.boards, trials: 0, finished: AtomicUsize::new(0) };
-    let (mut trials, opened) = suite::prepare(&suite, &places)?;
-    let of_tests = suite.tests.iter().filter(|test| test.outputs != OutputOptions::default());
-    let recordings =
-        of_tests.map(|test| Recording::check(&test.outputs, &test.job_on(&test.backends[0])));
-    let recordings: Vec<_> = recordings.try_collect()?;
-    let written = || outputs().chain(recordings.iter().flat_map(Recording::files));
-    refuse_overlap(written(), suite.baselines())?;
-    refuse_overlap(written().chain(&baselines), named.into_iter().chain(opened))?;
-    places.trials = trials.len();
-    suite::execute(&suite, &mut trials, &places)?;
-    suite::accept(&suite, &baselines, &mut trials)?;
-
-    console::print_beside(outputs(), |out| report::suite::write(out, &trials))?;
-    let mut failed = trials.iter().flat_map(|trial| &trial.checks).filter(|check| !check.passed);
-    if !args.accept && failed.any(|check| check.name == "validation-file") {
+    let mut checks = results.trials.iter().flat_map(|trial| &trial.checks);
+    let can_be_accepted = |name: &str| ["validation-file", baseline::GATE].contains(&name);
+    if !args.accept && checks.any(|check| !check.passed && can_be_accepted(&check.name)) {
         log::info!("if the new predictions are right, --accept makes them the baseline");
     }
-    let name = args.suite.display().to_string();
-    let staged = [
-        junit.as_ref().map(|file| file.stage(|out| report::junit::write(out, &name, &trials))),
-        markdown
-            .as_ref()
-            .map(|file| file.stage(|out| Ok(report::suite::write_markdown(out, &name, &trials)?))),
-        html.as_ref().map(|file| {
-            file.stage(|out| report::suite::write_html(out, &name, &trials, thumbnails))
-        }),
-    ];
-    Staged::commit_all(staged.into_iter().flatten())?;
-    let errors = count(&trials, Standing::Error);
-    ensure!(errors == 0, "{errors} of {} tests could not be done", trials.len());
-    Ok(Verdict::of(count(&trials, Standing::Failed) == 0))
+    let errors = results.count(Standing::Error);
+    ensure!(errors == 0, "{errors} of {} tests could not be done", results.trials.len());
+    Ok(Verdict::of(results.passed()))
 }
 
-struct Places {
-    boards: BoardOptions,
+/// A suite that has run.
+struct Done {
+    trials: Vec<Trial>,
+    failures: Option<FailureFolder>,
+}
+
+fn run_suite(args: &Args, files: &SuiteFiles) -> Result<Done> {
+    let mut suite = Suite::read(&args.suite, args.accept)?;
+    let accepted_files = suite.accepted_files().cloned().collect_vec();
+    let named = [suite.input_files(), vec![args.suite.clone()]].concat();
+    let with_data = suite.tests.iter().filter(|test| test.has_data);
+    let failures = args.outputs.failure_folder(with_data.map(|test| &test.job.data))?;
+
+    suite.filter(&args.only)?;
+    let accepting = if args.accept { Accepting::check(&suite)? } else { Accepting::default() };
+    if args.accept && accepting.files().count() == 0 {
+        log::warn!(
+            "there is nothing to accept: no test that runs has a 'baseline' or a 'validation-file'"
+        );
+    }
+
+    let mut places = Places {
+        boards: &args.boards,
+        accepting: args.accept,
+        trials: 0,
+        finished: AtomicUsize::new(0),
+    };
+    let (mut trials, opened) = suite::prepare(&suite, &places)?;
+    // Each test claims its own outputs again when its turn comes.
+    let runs = |name: &str| trials.iter().any(|trial| trial.test == name && trial.error.is_none());
+    let of_tests = suite
+        .tests
+        .iter()
+        .filter(|test| test.outputs != OutputOptions::default() && runs(&test.name));
+    let recordings: Vec<_> =
+        of_tests.map(|test| Recording::check(&test.outputs, &test.job)).try_collect()?;
+    ensure!(
+        !recordings.iter().flat_map(Recording::files).any(|file| file.path() == STDOUT),
+        "a test cannot write to standard output: give it a file, or use `check --json -`"
+    );
+    let written = files.all().chain(failures.iter().map(FailureFolder::index));
+    let written = written.chain(recordings.iter().flat_map(Recording::files)).collect_vec();
+    refuse_overlap(written.iter().copied(), accepted_files)?;
+    claim(written.into_iter().chain(accepting.files()), named.into_iter().chain(opened))?;
+    accepting.check_readable()?;
+    drop(recordings);
+
+    places.trials = trials.len();
+    suite::execute(&suite, &mut trials, &places)?;
+    accepting.accept(&suite, &mut trials)?;
+    Ok(Done { trials, failures })
+}
+
+struct Places<'a> {
+    boards: &'a BoardOptions,
+    accepting: bool,
     trials: usize,
     finished: AtomicUsize,
 }
@@ -114,30 +137,34 @@ impl Observer for Quiet {
     }
 }
 
-impl Places {
+impl Places<'_> {
     /// The flags override a test's own keys.
     fn executor(&self, board: Option<&Board>) -> Executor {
         board.map(|board| self.boards.apply(board.clone())).into()
     }
 }
 
-impl Place for Places {
+impl Place for Places<'_> {
     fn reach(&self, board: &Board) -> Result<()> {
         self.executor(Some(board)).reach(&Quiet)
     }
 
     fn run(&self, board: Option<&Board>, job: &Job, outputs: &OutputOptions) -> Result<Record> {
-        let executor = self.executor(board);
-        if *outputs == OutputOptions::default() {
-            return executor.record(job, &Quiet);
+        let (executor, host) = (self.executor(board), board.map(Board::host));
+        if *outputs != OutputOptions::default() {
+            let recording = Recording::check(outputs, job)?.on(host);
+            recording.protect([&job.model.path])?;
+            return super::run::record(&executor, job, &recording, outputs.verbose, &Quiet);
         }
-        super::run::record(
-            &executor,
-            job,
-            &Recording::check(outputs, job)?,
-            outputs.verbose,
-            &Quiet,
-        )
+        let mut record = executor.record(job, &Quiet)?;
+        if let Some(path) = &job.gates.baseline {
+            Baseline::read(path)?.judge(&mut record, host)?;
+        }
+        Ok(record)
+    }
+
+    fn verify(&self, board: Option<&Board>, job: &verify::Job) -> Result<Verification> {
+        self.executor(board).verify(job, &Quiet)
     }
 
     fn bench(&self, board: Option<&Board>, plan: &bench::Plan) -> Result<Benchmark> {
@@ -153,7 +180,12 @@ impl Place for Places {
         let notes = trial.record.iter().flat_map(|record| &record.header.notes);
         let mut lines = notes.map(|note| format!("{title}: {note}")).collect_vec();
         let finished = 1 + self.finished.fetch_add(1, Ordering::Relaxed);
-        let result = [trial.standing().to_string()].into_iter().chain(trial.problems()).join(": ");
+        let standing = match trial.standing() {
+            // The file that it is accepted into will be its gate.
+            Standing::Ungated if self.accepting => "ran".into(),
+            standing => standing.to_string(),
+        };
+        let result = [standing].into_iter().chain(trial.problems()).join(": ");
         lines.push(format!("[{finished}/{}] {title} {result}", self.trials));
         console::show_notes(&lines);
     }

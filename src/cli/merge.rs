@@ -6,10 +6,11 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{Verdict, console};
-use crate::files::{Staged, claim};
+use crate::files::claim;
 use crate::gates::RunGates;
 use crate::options::RecordOptions;
 use crate::outputs::RecordFiles;
+use crate::paths::Paths;
 use crate::record::Record;
 use crate::report::terminal;
 use crate::run;
@@ -33,11 +34,12 @@ pub struct Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let files = RecordFiles::check(&args.outputs, &args.gates)?;
-    claim(files.all(), &args.records)?;
     let shards = args.records.iter().map(|path| Record::read(path).map(|shard| (&**path, shard)));
-    let record = run::merge(shards.try_collect()?, &args.gates)?;
-    files.stage(&record)?.into_iter().try_for_each(Staged::commit)?;
+    let shards: Vec<_> = shards.try_collect()?;
+    let files = RecordFiles::check(&args.outputs, &args.gates, &shards[0].1.header.data.options)?;
+    claim(files.all(), args.records.iter().chain(&args.gates.read_paths()))?;
+    let record = run::merge(shards, &args.gates)?;
+    files.write(&record, Vec::new())?;
     console::print_beside(files.all(), |out| terminal::write(out, &record))?;
     Ok(Verdict::of(record.passed()))
 }

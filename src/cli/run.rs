@@ -55,11 +55,19 @@ impl RunFlags {
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let (job, outputs) = (args.flags.job(args.path), &args.flags.outputs);
-    let recording = Recording::check(outputs, &job)?;
+    let executor = args.board.executor();
+    let recording = Recording::check(outputs, &job)?.on(board_of(&executor));
     let console = Console::new("cases", recording.files());
-    let record = record(&args.board.executor(), &job, &recording, outputs.verbose, &console)?;
+    let record = record(&executor, &job, &recording, outputs.verbose, &console)?;
     console::print_beside(recording.files(), |out| terminal::write(out, &record))?;
     Ok(Verdict::of(record.passed()))
+}
+
+fn board_of(executor: &Executor) -> Option<&str> {
+    match executor {
+        Executor::Local => None,
+        Executor::Board(board) => Some(board.host()),
+    }
 }
 
 /// Does `job` and writes its files, while the user watches.

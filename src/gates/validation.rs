@@ -108,7 +108,7 @@ pub fn update(entries: &mut Predictions, records: &[&Record]) {
         entries.retain(|&id, _| !is_gone(header, id));
     }
     let cases = records.iter().flat_map(|record| &record.cases);
-    entries.extend(cases.filter_map(|case| Some((case.id, case.prediction()?))));
+    entries.extend(cases.filter_map(|case| Some((case.id, case.validation_class()?))));
 }
 
 /// Whether the run would have had a case `id`, if the data were long enough.

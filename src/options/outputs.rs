@@ -31,6 +31,12 @@ pub struct RecordOptions {
     /// Write `ID MILLISECONDS` lines: the time of each inference alone
     #[arg(long, value_name = "FILE")]
     pub inference_times_file: Option<PathBuf>,
+    /// Write a row for each case, as CSV that is safe in a spreadsheet
+    #[arg(long, value_name = "FILE")]
+    pub cases_csv: Option<PathBuf>,
+    /// Copy the cases that failed into this folder, and list them there in failures.csv
+    #[arg(long, value_name = "DIR")]
+    pub save_failures: Option<PathBuf>,
 }
 
 /// What a run writes.
@@ -68,9 +74,17 @@ impl OutputOptions {
 
 impl Paths for OutputOptions {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let RecordOptions { json, html, validation_file_out, inference_times_file, .. } =
-            &mut self.record;
+        let RecordOptions {
+            json,
+            html,
+            validation_file_out,
+            inference_times_file,
+            cases_csv,
+            save_failures,
+            ..
+        } = &mut self.record;
         let files = [json, html, validation_file_out, inference_times_file, &mut self.save_outputs];
-        PathRole::Output.of(files.into_iter().flatten())
+        let of_cases = [cases_csv, save_failures];
+        PathRole::Output.of(files.into_iter().chain(of_cases).flatten())
     }
 }

@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::record_files::RecordFiles;
-use crate::files::{Content, OutputFile, Staged, claim, refuse_overlap, user_folder};
+use super::resuming::{chosen_hash, journal_path};
+use crate::files::{Content, OutputFile, claim, refuse_overlap};
+use crate::gates::baseline::Baseline;
 use crate::interrupt;
 use crate::options::{Job, OutputOptions};
-use crate::record::{Hash, Record};
+use crate::record::Record;
 use crate::run::{Event, Journal, Recorder, Resume, ScoreSpool};
 
 /// Takes a run's events.
@@ -21,6 +23,9 @@ pub struct Recording {
     graph: Option<OutputFile>,
     journal: PathBuf,
     resume: bool,
+    job: Job,
+    baseline: Option<Baseline>,
+    board: Option<String>,
 }
 
 /// What has come in so far.
@@ -35,17 +40,25 @@ impl Recording {
     pub fn check(options: &OutputOptions, job: &Job) -> Result<Self> {
         let graph = job.graph.then(|| job.model.path.with_extension("dot"));
         let mut recording = Self {
-            record: RecordFiles::check(&options.record, &job.gates)?,
+            record: RecordFiles::check(&options.record, &job.gates, &job.data)?,
             scores: OutputFile::if_asked(Content::Array, &options.save_outputs)?,
             graph: OutputFile::if_asked(Content::Graph, &graph)?,
             journal: PathBuf::new(),
             resume: options.resume,
+            job: job.clone(),
+            baseline: job.gates.baseline.as_deref().map(Baseline::read).transpose()?,
+            board: None,
         };
         let first_file = recording.record.all().chain(&recording.scores);
         recording.journal =
             journal_path(first_file.filter_map(OutputFile::regular_path).next(), job);
         refuse_overlap(recording.files(), [&job.model.path])?;
         Ok(recording)
+    }
+
+    /// For a run on `board`, which may have answers of its own in the baseline.
+    pub fn on(self, board: Option<&str>) -> Self {
+        Self { board: board.map(Into::into), ..self }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &OutputFile> {
@@ -68,7 +81,19 @@ impl Recording {
         let scratch = self.scores.as_ref().map(OutputFile::scratch).transpose()?;
         let mut received = Received { spool: scratch.map(ScoreSpool::new), ..Received::default() };
         let resume = if self.resume { self.replay(&mut received)? } else { None };
-        let executed = execute(resume.as_ref(), &mut |event| {
+        let chosen = chosen_hash(&self.job)?;
+        let executed = execute(resume.as_ref(), &mut |mut event| {
+            if let Event::Started(header) = &mut event {
+                header.chosen_hash = chosen;
+                ensure!(
+                    resume.as_ref().is_none_or(|resume| resume
+                        .header
+                        .chosen_hash
+                        .is_none_or(|hash| Some(hash) == chosen)),
+                    "cannot resume: the data has changed since the run was interrupted. Change \
+                     it back, or leave out --resume to start over"
+                );
+            }
             watch(&event, received.recorder.finished())?;
             self.receive(event, &mut received)
         });
@@ -81,7 +106,7 @@ impl Recording {
                 if let Some(begun) = resume.as_ref().filter(|resume| resume.finished > 0) {
                     record.header.add_hosts_of(&begun.header);
                 }
-                self.write(&record, spool).map(|()| record).map_err(|error| (error, true))
+                self.write(&mut record, spool).map(|()| record).map_err(|error| (error, true))
             }
             Err(error) => {
                 let keep = interrupt::can_resume_after(&error);
@@ -89,14 +114,16 @@ impl Recording {
             }
         };
         match (outcome, journal) {
-            (Err((error, true)), Some(journal)) if finished > 0 => Err(match journal.keep() {
-                Ok(path) => anyhow!(
-                    "{error:#}. {finished} finished cases are kept in {}: run the same command \
+            (Err((error, true)), Some(journal)) if finished > 0 && journal.behind().is_none() => {
+                Err(match journal.keep() {
+                    Ok(path) => anyhow!(
+                        "{error:#}. {finished} finished cases are kept in {}: run the same command \
                      with --resume to go on",
-                    path.display()
-                ),
-                Err(_) => error,
-            }),
+                        path.display()
+                    ),
+                    Err(_) => error,
+                })
+            }
             (Err((error, _)), _) if resume.is_some() => Err(error),
             (outcome, journal) => {
                 journal.into_iter().for_each(Journal::remove);
@@ -122,6 +149,14 @@ impl Recording {
             (Event::Started(header), _) if received.journal.is_none() => {
                 let created = Journal::create(&self.journal, header);
                 received.journal = created.inspect_err(|error| log::debug!("{error:#}")).ok();
+                if let Some(finished) = received.journal.as_ref().and_then(Journal::behind) {
+                    log::warn!(
+                        "{} holds {finished} cases of an unfinished run, and this run starts over. \
+                         They stay until it has finished as many: to go on from them, press \
+                         Ctrl-C and give that run's command with --resume",
+                        self.journal.display()
+                    );
+                }
             }
             (Event::Graph(graph), Some(file)) => {
                 file.write(|out| Ok(out.write_all(graph.as_bytes())?))?;
@@ -149,23 +184,14 @@ impl Recording {
         Ok(())
     }
 
-    fn write(&self, record: &Record, spool: Option<ScoreSpool>) -> Result<()> {
-        let mut staged = self.record.stage(record)?;
+    fn write(&self, record: &mut Record, spool: Option<ScoreSpool>) -> Result<()> {
+        if let Some(baseline) = &self.baseline {
+            baseline.judge(record, self.board.as_deref())?;
+        }
+        let mut staged = Vec::new();
         if let Some((file, spool)) = self.scores.as_ref().zip(spool) {
             staged.push(file.stage(|out| spool.write_npy(record, out))?);
         }
-        staged.into_iter().try_for_each(Staged::commit)
+        self.record.write(record, staged)
     }
-}
-
-/// Beside the run's first output, or else in the user's cache under a name for what it runs.
-fn journal_path(output: Option<&Path>, job: &Job) -> PathBuf {
-    if let Some(output) = output {
-        return output.with_added_extension("unfinished");
-    }
-    let cache = user_folder("XDG_CACHE_HOME", ".cache").unwrap_or_default();
-    let [model, data] =
-        [&job.model.path, &job.data.path].map(|path| std::path::absolute(path).ok());
-    let name = Hash::of(format!("{:?}", (model, data, job.cases.selection.shard)).as_bytes());
-    cache.join("boardcheck").join(format!("{name}.unfinished"))
 }

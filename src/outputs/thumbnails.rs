@@ -1,17 +1,15 @@
 //! Small pictures of cases for a page, from the data that a record names.
 
-use std::cell::OnceCell;
-use std::collections::HashMap;
 use std::io::Cursor;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use image::{DynamicImage, GrayImage, ImageFormat, RgbImage};
+use image::ImageFormat;
 
-use crate::dataset::{DataOptions, Dataset};
+use super::album::{Album, image_of};
 use crate::options::PictureOptions;
 use crate::record::{Case, DataFacts};
 use crate::report::html::Thumbnails;
-use crate::sample::{Picture, Sample};
+use crate::sample::Sample;
 
 /// The longer side of a thumbnail.
 const SIDE: u32 = 128;
@@ -26,47 +24,13 @@ pub fn pictures(options: &PictureOptions) -> Thumbnails {
 /// Each case's picture as a `data:` URL, or `None` if the data cannot be opened at all.
 pub fn thumbnails(data: &DataFacts, cases: &[&Case]) -> Option<Vec<Option<String>>> {
     let album = Album::open(&data.options)?;
-    Some(cases.iter().map(|case| thumbnail(album.picture(case)?)).collect())
+    Some(cases.iter().map(|case| thumbnail(album.sample(case)?)).collect())
 }
 
-/// The data set as it is today.
-struct Album {
-    dataset: Dataset,
-    ids: OnceCell<HashMap<String, usize>>,
-}
-
-impl Album {
-    fn open(options: &DataOptions) -> Option<Self> {
-        // The images may outlive their lists.
-        let images_alone = DataOptions { labels: None, exclude_list: None, ..options.clone() };
-        let dataset = Dataset::open(options).or_else(|_| Dataset::open(&images_alone)).ok()?;
-        Some(Self { dataset, ids: OnceCell::new() })
-    }
-
-    /// The case's image, if it still has the bytes that the run saw.
-    fn picture(&self, case: &Case) -> Option<Picture> {
-        let Self { dataset, ids } = self;
-        // Files that were added or removed shift the ids.
-        let id = if case.id < dataset.len() && dataset.name(case.id) == case.name {
-            case.id
-        } else {
-            let by_name = || (0..dataset.len()).map(|id| (dataset.name(id), id)).collect();
-            *ids.get_or_init(by_name).get(&case.name)?
-        };
-        match dataset.sample(id).ok()? {
-            (Sample::Image(picture), hash) if hash == case.source_hash.0 => Some(picture),
-            _ => None,
-        }
-    }
-}
-
-fn thumbnail(Picture { width, height, channels, pixels }: Picture) -> Option<String> {
-    let (width, height) = (u32::try_from(width).ok()?, u32::try_from(height).ok()?);
-    let mut image: DynamicImage = match channels {
-        1 => GrayImage::from_raw(width, height, pixels)?.into(),
-        _ => RgbImage::from_raw(width, height, pixels)?.into(),
-    };
-    let side = width.max(height);
+fn thumbnail(sample: Sample) -> Option<String> {
+    let Sample::Image(picture) = sample else { return None };
+    let mut image = image_of(picture)?;
+    let side = image.width().max(image.height());
     if side > SIDE {
         image = image.thumbnail(SIDE, SIDE);
     }

@@ -143,19 +143,20 @@ pub fn restore(options: &mut impl Paths, file: &Path) {
     for (path, _) in options.paths() {
         let found = match path.strip_prefix("~") {
             Ok(below) => std::env::home_dir().map(|home| home.join(below)),
-            Err(_) => file.parent().map(|folder| folder.join(&*path)),
+            Err(_) => file.parent().map(|folder| joined(folder, path)),
         };
-        if let Some(found) = found.filter(|_| path.is_relative()).and_then(without_dots) {
+        if let Some(found) = found.filter(|found| path.is_relative() && found.exists()) {
             *path = found;
         }
     }
 }
 
-/// The existing `path`. Only its last name may be a link, which is how the user knows it.
-fn without_dots(path: PathBuf) -> Option<PathBuf> {
-    let real = path.canonicalize().ok()?;
-    let named = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    named().or(Some(real))
+/// `path` from `folder`, a real path, which `..` can therefore be taken off.
+fn joined(folder: &Path, path: &Path) -> PathBuf {
+    match (path.strip_prefix(".."), folder.parent()) {
+        (Ok(rest), Some(parent)) => joined(parent, rest),
+        _ => folder.join(path).components().collect(),
+    }
 }
 
 #[cfg(test)]

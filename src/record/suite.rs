@@ -4,8 +4,21 @@ use std::time::Duration;
 
 use super::benchmark::Benchmark;
 use super::comparison::Comparison;
-use super::{Check, Record};
+use super::stored::Kind;
+use super::verification::Verification;
+use super::{Check, Header, Record};
 use crate::backend::Compute;
+
+pub const KIND: Kind = Kind { name: "suite", version: 1 };
+
+/// All of a suite's trials.
+#[derive(Debug)]
+pub struct SuiteResults {
+    pub name: String,
+    pub trials: Vec<Trial>,
+    /// Why the suite as a whole could not be done.
+    pub error: Option<String>,
+}
 
 /// One test on one backend in one place.
 #[derive(Debug)]
@@ -20,15 +33,31 @@ pub struct Trial {
     pub record: Option<Record>,
     pub comparison: Option<Comparison>,
     pub benchmark: Option<Benchmark>,
+    /// The reference model, measured on the same backend and board.
+    pub reference_benchmark: Option<Benchmark>,
+    pub verification: Option<Verification>,
+    /// Of the reference or, without one, of the baseline's model.
+    pub sizes_before: Sizes,
     /// What `--accept` changed in the baseline, a line each.
     pub accepted: Vec<String>,
     pub time: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+/// What a model takes, as far as that is known.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sizes {
+    pub model_bytes: Option<u64>,
+    pub activation_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Standing {
     #[strum(to_string = "passed")]
     Passed,
+    /// It ran, and there was nothing to hold it to.
+    #[strum(to_string = "no gate")]
+    Ungated,
     #[strum(to_string = "FAILED")]
     Failed,
     #[strum(to_string = "ERROR")]
@@ -37,6 +66,16 @@ pub enum Standing {
 
 /// What a suite calls this machine.
 pub const LOCAL: &str = "local";
+
+impl Sizes {
+    /// A runtime's arena is what must fit, so it stands in for the activations.
+    pub fn of(Header { model, backend, .. }: &Header) -> Self {
+        Self {
+            model_bytes: model.bytes,
+            activation_bytes: backend.arena_bytes.or(model.activation_bytes),
+        }
+    }
+}
 
 impl Trial {
     /// One that has not run.
@@ -50,6 +89,9 @@ impl Trial {
             record: None,
             comparison: None,
             benchmark: None,
+            reference_benchmark: None,
+            verification: None,
+            sizes_before: Sizes::default(),
             accepted: Vec::new(),
             time: Duration::ZERO,
         }
@@ -58,6 +100,7 @@ impl Trial {
     pub fn standing(&self) -> Standing {
         match (&self.error, self.checks.iter().all(|check| check.passed)) {
             (Some(_), _) => Standing::Error,
+            (None, true) if self.checks.is_empty() => Standing::Ungated,
             (None, true) => Standing::Passed,
             (None, false) => Standing::Failed,
         }
@@ -78,7 +121,14 @@ impl Trial {
     }
 }
 
-/// How many of `trials` ended so.
-pub fn count(trials: &[Trial], standing: Standing) -> usize {
-    trials.iter().filter(|trial| trial.standing() == standing).count()
+impl SuiteResults {
+    /// How many trials ended so. A fault of the suite itself counts as one that could not be done.
+    pub fn count(&self, standing: Standing) -> usize {
+        let own = usize::from(standing == Standing::Error && self.error.is_some());
+        own + self.trials.iter().filter(|trial| trial.standing() == standing).count()
+    }
+
+    pub fn passed(&self) -> bool {
+        self.count(Standing::Failed) + self.count(Standing::Error) == 0
+    }
 }

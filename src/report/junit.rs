@@ -6,38 +6,62 @@ use anyhow::Result;
 use itertools::Itertools;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use super::review::Review;
+use super::suite::Findings;
 use super::terminal::plain;
-use crate::record::suite::Trial;
+use crate::record::suite::{Standing, SuiteResults, Trial};
 
-pub fn write(out: &mut dyn Write, name: &str, trials: &[Trial]) -> Result<()> {
+pub fn write(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
+    let (name, trials) = (legal(&results.name), &results.trials);
     let time = trials.iter().map(|trial| trial.time).sum();
-    let mut suite = TestSuite::new(legal(name));
-    suite.set_time(time).add_test_cases(trials.iter().map(case));
-    let mut report = Report::new(legal(name));
+    let own_error = results.error.iter().map(|error| {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_type("suite").set_message(legal(error)).set_description(legal(error));
+        let mut case = TestCase::new(name.clone(), status);
+        case.set_classname("suite");
+        case
+    });
+    let mut suite = TestSuite::new(name.clone());
+    suite.set_time(time).add_test_cases(own_error.chain(trials.iter().map(case)));
+    let mut report = Report::new(name);
     Ok(report.set_time(time).add_test_suite(suite).serialize(out)?)
 }
 
 fn case(trial: &Trial) -> TestCase {
-    let lines = trial.checks.iter().map(|check| &check.message).chain(&trial.accepted);
-    let mut case = TestCase::new(legal(&trial.test), status(trial));
+    let found = Findings::of(trial);
+    let reviewed = found.reviews.iter().flat_map(Review::lines);
+    let account = reviewed.chain(found.remarks.clone()).collect_vec();
+    let passed = trial.checks.iter().filter(|check| check.passed).map(|check| &check.message);
+    let untold =
+        passed.filter(|message| !found.remarks.iter().any(|line| line.ends_with(*message)));
+    let lines = account.iter().chain(untold).chain(&trial.accepted);
+    let mut case = TestCase::new(legal(&trial.test), status(&found, &account));
     case.set_classname(legal(&format!("{} on {}", trial.compute, trial.place())))
         .set_time(trial.time)
         .set_system_out(lines.map(|line| legal(line)).join("\n"));
     case
 }
 
-fn status(trial: &Trial) -> TestCaseStatus {
-    let problems = trial.problems().iter().map(|problem| legal(problem)).collect_vec();
-    if problems.is_empty() {
-        return TestCaseStatus::success();
-    }
+fn status(
+    Findings { trial, reviews, change, .. }: &Findings,
+    account: &[String],
+) -> TestCaseStatus {
     let failed = trial.checks.iter().filter(|check| !check.passed);
-    let (kind, name) = match trial.error {
-        Some(_) => (NonSuccessKind::Error, "run".into()),
-        None => (NonSuccessKind::Failure, failed.map(|check| &check.name).join(", ")),
+    let (mut status, name) = match trial.standing() {
+        Standing::Passed => return TestCaseStatus::success(),
+        Standing::Ungated => (TestCaseStatus::skipped(), Standing::Ungated.to_string()),
+        Standing::Error => (TestCaseStatus::non_success(NonSuccessKind::Error), "run".into()),
+        Standing::Failed => (
+            TestCaseStatus::non_success(NonSuccessKind::Failure),
+            failed.map(|check| &check.name).join(", "),
+        ),
     };
-    let mut status = TestCaseStatus::non_success(kind);
-    status.set_type(name).set_message(problems.join("; ")).set_description(problems.join("\n"));
+    let headline =
+        reviews.first().filter(|_| change.is_some()).map(|review| review.headline.clone());
+    let problems = Some(trial.problems().join("; ")).filter(|all| !all.is_empty());
+    let message = headline.into_iter().chain(problems.or(Some(name.clone()))).join(" ");
+    let description = account.iter().map(|line| legal(line)).join("\n");
+    status.set_type(name).set_message(legal(&message)).set_description(description);
     status
 }
 

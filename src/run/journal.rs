@@ -5,10 +5,11 @@ use std::io::{BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Event;
+use crate::files::Content;
 use crate::record::stored::{Document, Kind};
 use crate::record::{Hash, Header};
 
@@ -41,16 +42,35 @@ pub struct Journal {
     path: PathBuf,
     file: BufWriter<File>,
     flushed: Instant,
+    /// The cases added since it was opened.
+    added: usize,
+    ahead: Option<Earlier>,
+}
+
+/// The journal of an earlier run that got further. It keeps its place until it is overtaken.
+#[derive(Debug)]
+struct Earlier {
+    path: PathBuf,
+    finished: usize,
+    _locked: File,
 }
 
 impl Journal {
-    /// Starts a journal in place of any older one.
+    /// Starts a journal. An older one at `path` stays until this one holds as many cases.
     pub fn create(path: &Path, header: &Header) -> Result<Self> {
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder)?;
         }
+        ensure!(Content::Json(KIND.name).may_replace(path)?, "{} is no journal", path.display());
         let mut journal = Self::open(path)?;
+        let lines = BufReader::new(journal.file.get_ref()).split(b'\n').map_while(Result::ok);
+        if let finished @ 1.. = lines.skip(1).count() {
+            let (_locked, _) = journal.file.into_parts();
+            journal = Self::open(&path.with_added_extension("new"))?;
+            journal.ahead = Some(Earlier { path: path.into(), finished, _locked });
+        }
         journal.file.get_ref().set_len(0)?;
+        journal.file.rewind()?;
         KIND.write(&mut journal.file, &Opening { header: header.clone() })?;
         journal.file.flush()?;
         Ok(journal)
@@ -103,9 +123,9 @@ impl Journal {
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
         // A file system without locks is no reason to refuse.
         let in_use = matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
-        anyhow::ensure!(!in_use, "another run is writing {}", path.display());
+        ensure!(!in_use, "another run is writing {}", path.display());
         let file = BufWriter::with_capacity(1 << 16, file);
-        Ok(Self { path: path.into(), file, flushed: Instant::now() })
+        Ok(Self { path: path.into(), file, flushed: Instant::now(), added: 0, ahead: None })
     }
 
     /// Stores `event` if it finishes a case.
@@ -117,8 +137,19 @@ impl Journal {
                 self.file.flush()?;
                 self.flushed = Instant::now();
             }
+            self.added += 1;
+            if let Some(earlier) = self.ahead.take_if(|earlier| self.added >= earlier.finished) {
+                self.file.flush()?;
+                fs::rename(&self.path, &earlier.path)?;
+                self.path = earlier.path;
+            }
         }
         Ok(())
+    }
+
+    /// How many cases an earlier run finished, while that is more than this one has.
+    pub fn behind(&self) -> Option<usize> {
+        self.ahead.as_ref().map(|earlier| earlier.finished)
     }
 
     /// Closes the journal for a later run to resume, and gives its path.

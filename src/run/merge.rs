@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
+use crate::gates::baseline::Baseline;
 use crate::gates::validation::Validation;
 use crate::gates::{Gates, RunGates};
 use crate::record::{Hash, Record, Shard};
@@ -26,7 +27,10 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
     let mut by_index = BTreeMap::new();
     for (path, record) in shards {
         let shard = shard_of(path, &record)?;
-        let difference = first_header.difference(&record.header);
+        let other_cases =
+            first_header.chosen_hash.zip(record.header.chosen_hash).is_some_and(|(a, b)| a != b);
+        let difference =
+            first_header.difference(&record.header).or(other_cases.then_some("the data"));
         if let Some(what) = difference.or((shard.count != count).then_some("the number of shards"))
         {
             bail!("{} is from another run than {first_path}: {what} differs", path.display());
@@ -59,7 +63,7 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
 }
 
 fn add_gates(record: &mut Record, added: &RunGates) -> Result<()> {
-    added.check_usable(record.has_labels())?;
+    added.check_fits(&record.header)?;
     let header = &mut record.header;
     header
         .gates
@@ -71,9 +75,19 @@ fn add_gates(record: &mut Record, added: &RunGates) -> Result<()> {
             case.expected = Some(validation.expected(case.id)?);
         }
         header.validation_hash = Some(Hash::of_numbers(validation.entries()));
+        header.validation_entries = Some(validation.entries().count());
     }
-    record.checks = RunGates::from_settings(&record.header.gates)?.judge(record);
-    Ok(())
+    record.settle();
+    let gates = RunGates::from_settings(&record.header.gates)?;
+    record.checks = gates.judge(record);
+    // Only the whole run shows which of a baseline's cases are missing.
+    let Some(path) = &gates.baseline else { return Ok(()) };
+    ensure!(
+        added.baseline.is_some() || path.exists(),
+        "the shards were held to the baseline {}, which is not here: give it with --baseline",
+        path.display()
+    );
+    Baseline::read(path)?.judge(record, None)
 }
 
 fn append(mut whole: Record, Record { header, cases, skipped, .. }: Record) -> Record {

@@ -38,6 +38,8 @@ impl ScoreSpool {
             ElementType::Uint8 => copy_rows::<u8>(file, shape, out),
             ElementType::Int8 => copy_rows::<i8>(file, shape, out),
             ElementType::Int16 => copy_rows::<i16>(file, shape, out),
+            ElementType::Int32 => copy_rows::<i32>(file, shape, out),
+            ElementType::Int64 => copy_rows::<i64>(file, shape, out),
             other => bail!("{other} is no type for scores"),
         }
     }

@@ -1,85 +1,121 @@
-//! Makes a suite's predictions its new baselines, and tells what that changes.
+//! Makes a suite's predictions the accepted ones, and tells what that changes.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::Suite;
-use crate::files::{OutputFile, Staged};
-use crate::gates::validation::{self, Validation};
+use super::test::Test;
+use crate::files::{Content, OutputFile, Staged, real_path};
+use crate::gates::baseline::{self, Baseline};
+use crate::gates::validation::{self, Predictions};
 use crate::record::suite::{Standing, Trial};
 use crate::record::{Check, Record};
 
-/// Case ids with their classes.
-type Predictions = BTreeMap<usize, usize>;
+const VALIDATION_GATE: &str = "validation-file";
 
-/// Rewrites each of `baselines` whose trials all passed their other gates and agree with each other.
-pub fn accept(suite: &Suite, baselines: &[OutputFile], trials: &mut [Trial]) -> Result<()> {
-    let mut staged = Vec::new();
-    for baseline in baselines {
-        let uses_it =
-            |trial: &&mut Trial| suite.test_of(trial).baseline.as_deref() == Some(baseline.path());
-        let mut sharing = trials.iter_mut().filter(uses_it).collect_vec();
-        let new = agreed(&mut sharing, baseline.path());
-        let others = sharing.iter().filter(|trial| trial.standing() != Standing::Passed);
-        let not_passed = others.map(|trial| trial.title()).join(", ");
-        let Some(first) = sharing.first_mut() else { continue };
-        let path = baseline.path().display();
-        let Some(record) = first.record.as_ref().filter(|_| not_passed.is_empty()) else {
-            first.accepted =
-                vec![format!("{path} stays as it is, because {not_passed} did not pass")];
-            continue;
-        };
-
-        let (mut entries, unreadable) = match read(baseline.path(), record) {
-            Ok(entries) => (entries, None),
-            Err(error) => {
-                (Predictions::new(), Some(format!("the old file is replaced whole: {error:#}")))
-            }
-        };
-        let added = new.keys().filter(|id| !entries.contains_key(id)).count();
-        let changes = changes(&entries, &new, record);
-        let heading = format!("{path}: {} predictions changed, {added} added", changes.len());
-        if added + changes.len() > 0 {
-            // Cases that did not run this time keep their entries.
-            entries.extend(new);
-            staged.push(baseline.stage(|out| Ok(validation::write(out, entries)?)));
-        }
-        first.accepted = [heading].into_iter().chain(unreadable).chain(changes).collect();
-    }
-    Staged::commit_all(staged)
+/// The files that `--accept` may rewrite.
+#[derive(Default)]
+pub struct Accepting {
+    validation_files: Vec<OutputFile>,
+    baselines: Vec<OutputFile>,
 }
 
-/// All trials' predictions. A trial that contradicts an earlier one fails.
-fn agreed(trials: &mut [&mut Trial], baseline: &Path) -> Predictions {
-    let mut all = Predictions::new();
-    for trial in trials {
+impl Accepting {
+    pub fn check(suite: &Suite) -> Result<Self> {
+        let files = |content, of: fn(&Test) -> &Option<PathBuf>| -> Result<Vec<_>> {
+            let paths = suite.tests.iter().flat_map(of).unique_by(|path| real_path(path).ok());
+            paths.map(|path| OutputFile::new(content, path)).collect()
+        };
+        Ok(Self {
+            validation_files: files(Content::Predictions, |test| &test.validation_file)?,
+            baselines: files(Content::Json(baseline::KIND.name), |test| &test.baseline)?,
+        })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &OutputFile> {
+        self.validation_files.iter().chain(&self.baselines)
+    }
+
+    /// Refuses a file that cannot be read, and so could not keep what is not run again.
+    pub fn check_readable(&self) -> Result<()> {
+        self.validation_files.iter().try_for_each(|file| validation::earlier(file).map(drop))?;
+        self.baselines.iter().try_for_each(|file| earlier_baseline(file).map(drop))
+    }
+
+    /// Rewrites each file whose trials all passed their other gates and agree with each other.
+    pub fn accept(&self, suite: &Suite, trials: &mut [Trial]) -> Result<()> {
+        let mut staged = Vec::new();
+        for file in &self.validation_files {
+            let mut sharing = users(file, suite, trials, |test| &test.validation_file);
+            staged.extend(accept_validation(file, &mut sharing)?);
+        }
+        for file in &self.baselines {
+            let mut sharing = users(file, suite, trials, |test| &test.baseline);
+            staged.extend(accept_baseline(file, &mut sharing)?);
+        }
+        staged.into_iter().try_for_each(Staged::commit)
+    }
+}
+
+fn users<'t>(
+    file: &OutputFile,
+    suite: &Suite,
+    trials: &'t mut [Trial],
+    of: fn(&Test) -> &Option<PathBuf>,
+) -> Vec<&'t mut Trial> {
+    let is_it = |path: &PathBuf| real_path(path).ok() == real_path(file.path()).ok();
+    trials.iter_mut().filter(|trial| of(suite.test_of(trial)).iter().any(is_it)).collect()
+}
+
+fn earlier_baseline(file: &OutputFile) -> Result<Baseline> {
+    let text = std::fs::read(file.path()).unwrap_or_default();
+    match text.trim_ascii().is_empty() {
+        true => Ok(Baseline::empty(file.path())),
+        false => Baseline::read(file.path()),
+    }
+}
+
+fn accept_validation<'f>(
+    file: &'f OutputFile,
+    trials: &mut [&mut Trial],
+) -> Result<Option<Staged<'f>>> {
+    let mut agreed = Predictions::new();
+    for trial in trials.iter_mut() {
         let cases = trial.record.iter().flat_map(|record| &record.cases);
-        let predictions = cases.filter_map(|case| Some((case.id, case.prediction()?)));
+        let predictions = cases.filter_map(|case| Some((case.id, case.validation_class()?)));
         let differing = predictions
-            .filter(|&(id, class)| *all.entry(id).or_insert(class) != class)
+            .filter(|&(id, class)| *agreed.entry(id).or_insert(class) != class)
             .collect_vec();
         if let Some((first, _)) = differing.first() {
-            let message = format!(
-                "{} cases, first case {first}, differ from another run that shares {}: give each \
-                 its own validation-file",
-                differing.len(),
-                baseline.display()
-            );
-            trial.checks.push(Check::new("validation-file", false, message));
+            let cases = format!("{} cases, first case {first},", differing.len());
+            trial.checks.push(disagreement(VALIDATION_GATE, &cases, file.path()));
         }
     }
-    all
-}
-
-fn read(baseline: &Path, record: &Record) -> Result<Predictions> {
-    if !baseline.exists() {
-        return Ok(Predictions::new());
+    if !all_agree_and_pass(VALIDATION_GATE, file.path(), trials) {
+        return Ok(None);
     }
-    let old = Validation::read(baseline, record.header.classes.count)?;
-    Ok((0..old.entries().count()).filter_map(|id| Some((id, old.expected(id).ok()?))).collect())
+    let old = validation::earlier(file)?;
+    let records = trials.iter().flat_map(|trial| &trial.record).collect_vec();
+    let mut new = old.clone();
+    validation::update(&mut new, &records);
+
+    let changes = records.first().map_or(Vec::new(), |record| changes(&old, &new, record));
+    let added = new.keys().filter(|id| !old.contains_key(id)).count();
+    let mut heading =
+        format!("{}: {} predictions changed, {added} added", file.path().display(), changes.len());
+    if let removed @ 1.. = old.len() + added - new.len() {
+        heading += &format!(", {removed} removed");
+    }
+    if let Some(first) = trials.first_mut() {
+        first.accepted.extend([heading].into_iter().chain(changes));
+    }
+    for case in trials.iter_mut().flat_map(|trial| &mut trial.record).flat_map(|run| &mut run.cases)
+    {
+        case.expected = old.get(&case.id).copied();
+    }
+    (new != old).then(|| file.stage(|out| Ok(validation::write(out, new)?))).transpose()
 }
 
 fn changes(old: &Predictions, new: &Predictions, record: &Record) -> Vec<String> {
@@ -91,4 +127,57 @@ fn changes(old: &Predictions, new: &Predictions, record: &Record) -> Vec<String>
         Some(format!("case {id}{name}: {before} becomes {after}"))
     };
     new.iter().filter_map(describe).collect()
+}
+
+fn accept_baseline<'f>(
+    file: &'f OutputFile,
+    trials: &mut [&mut Trial],
+) -> Result<Option<Staged<'f>>> {
+    let old = earlier_baseline(file)?;
+    let mut new = old.clone();
+    // Of two tests on one backend and board, the first has the last word.
+    for trial in trials.iter().rev() {
+        trial.record.iter().for_each(|record| new.accept(record, trial.board.as_deref()));
+    }
+    let mut lines = Vec::new();
+    for trial in trials.iter_mut() {
+        let (Some(record), board) = (&mut trial.record, trial.board.as_deref()) else { continue };
+        let left_over = new.compare(record, board);
+        if !left_over.is_empty() && record.passed() {
+            let cases = format!("its cases ({})", left_over.lines()[0]);
+            trial.checks.push(disagreement(baseline::GATE, &cases, file.path()));
+        }
+        lines.push(old.compare(record, board).lines());
+        if trial.comparison.is_none() {
+            trial.sizes_before = old.sizes(&record.header, board);
+        }
+    }
+    if !all_agree_and_pass(baseline::GATE, file.path(), trials) {
+        return Ok(None);
+    }
+    for (trial, mut lines) in trials.iter_mut().zip(lines) {
+        lines[0] = format!("{}: {}", file.path().display(), lines[0]);
+        trial.accepted.extend(lines);
+    }
+    (new != old).then(|| file.stage(|out| new.write(out))).transpose()
+}
+
+fn disagreement(gate: &str, cases: &str, file: &Path) -> Check {
+    let file = file.display();
+    let message =
+        format!("{cases} differ from another run that shares {file}: give each its own {gate}");
+    Check::new(gate, false, message)
+}
+
+/// If so, the trials pass `gate`. If not, the first says why the file stays.
+fn all_agree_and_pass(gate: &str, file: &Path, trials: &mut [&mut Trial]) -> bool {
+    let others = trials.iter().filter(|trial| trial.standing() >= Standing::Failed);
+    let (not_passed, file) = (others.map(|trial| trial.title()).join(", "), file.display());
+    if not_passed.is_empty() {
+        let check = Check::new(gate, true, format!("the predictions are accepted into {file}"));
+        trials.iter_mut().for_each(|trial| trial.checks.push(check.clone()));
+    } else if let Some(first) = trials.first_mut() {
+        first.accepted.push(format!("{file} stays as it is, because {not_passed} did not pass"));
+    }
+    not_passed.is_empty()
 }

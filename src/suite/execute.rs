@@ -8,16 +8,21 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 
-use super::file::{Suite, Test};
+use super::file::Suite;
 use super::measure;
+use super::test::Test;
+use crate::backend::LoadOptions;
 use crate::board::Board;
+use crate::compare::SideInput;
+use crate::gates::baseline::Baseline;
 use crate::gates::{ComparisonGates, Gates};
-use crate::options::{CaseOptions, Job, OutputOptions};
-use crate::record::Record;
+use crate::options::{CaseOptions, Job, ModelOptions, OutputOptions};
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
-use crate::record::suite::Trial;
-use crate::{bench, compare};
+use crate::record::suite::{Sizes, Trial};
+use crate::record::verification::Verification;
+use crate::record::{Check, Record};
+use crate::{bench, compare, verify};
 
 /// Does a suite's work on this machine, or on the `board` given.
 pub trait Place: Sync {
@@ -27,6 +32,8 @@ pub trait Place: Sync {
     fn run(&self, board: Option<&Board>, job: &Job, outputs: &OutputOptions) -> Result<Record>;
 
     fn bench(&self, board: Option<&Board>, plan: &bench::Plan) -> Result<Benchmark>;
+
+    fn verify(&self, board: Option<&Board>, job: &verify::Job) -> Result<Verification>;
 
     /// Fails once the work should stop.
     fn check_interrupt(&self) -> Result<()>;
@@ -81,6 +88,7 @@ impl<P: Place> Work<'_, P> {
         for trial in queue {
             trial.error.clone_from(&fault);
             self.step(trial, Self::judge)?;
+            self.step(trial, Self::verify)?;
             if board.is_none() && self.suite.test_of(trial).cost.any() {
                 unmeasured.push(trial);
             } else {
@@ -92,6 +100,7 @@ impl<P: Place> Work<'_, P> {
 
     fn finish(&self, trial: &mut Trial) -> Result<()> {
         self.step(trial, Self::measure)?;
+        self.suite.test_of(trial).refuse_guessing(trial);
         self.place.finished(trial);
         Ok(())
     }
@@ -111,37 +120,88 @@ impl<P: Place> Work<'_, P> {
     }
 
     fn judge(&self, test: &Test, trial: &mut Trial) -> Result<()> {
-        let record =
-            self.place.run(test.board_of(trial), &test.job_on(&trial.compute), &test.outputs)?;
+        if !test.has_data {
+            return Ok(());
+        }
+        let board = test.board_of(trial);
+        let job = test.job_on(&trial.compute, board);
+        let record = trial.record.insert(self.place.run(board, &job, &test.outputs)?);
         trial.checks.clone_from(&record.checks);
-        let record = trial.record.insert(record);
-        if let Some((job, gates)) = &test.reference {
+        if let Some(path) = &job.gates.baseline {
+            trial.sizes_before =
+                Baseline::read(path)?.sizes(&record.header, board.map(Board::host));
+        }
+        if let Some((reference, gates)) = &test.reference {
             let reference = self.references[&*test.name]
-                .get_or_init(|| attempt(|| self.place.run(None, job, &OutputOptions::default())))
+                .get_or_init(|| attempt(|| self.reference(reference)))
                 .as_ref()
                 .map_err(|error| anyhow!("cannot run the reference: {error}"))?;
-            let comparison =
-                compare([reference, record], gates).context("cannot compare with the reference")?;
+            trial.sizes_before = Sizes::of(&reference.header);
+            let comparison = compare([reference, record], &job.cases, gates)
+                .context("cannot compare with the reference")?;
             trial.checks.extend(trial.comparison.insert(comparison).checks.clone());
         }
         Ok(())
     }
 
+    fn reference(&self, job: &Job) -> Result<Record> {
+        match SideInput::open(job.model.clone())? {
+            SideInput::Record(record) => Ok(*record),
+            SideInput::Model(_) => self.place.run(None, job, &OutputOptions::default()),
+        }
+    }
+
+    fn verify(&self, test: &Test, trial: &mut Trial) -> Result<()> {
+        // The engine is the referee, so there is nothing to hold it to.
+        let Some(options) = test.verify.clone().filter(|_| !trial.compute.is_engine()) else {
+            return Ok(());
+        };
+        let board = test.board_of(trial);
+        let Job { model, data, .. } = test.job_on(&trial.compute, board);
+        let job =
+            verify::Job { model, data: test.has_data.then_some(data), options, reproduce: false };
+        let found = trial.verification.insert(self.place.verify(board, &job)?);
+        trial.checks.push(Check::new("verify", found.passed(), found.summary()));
+        Ok(())
+    }
+
     fn measure(&self, test: &Test, trial: &mut Trial) -> Result<()> {
-        if let Some(record) = trial.record.as_ref().filter(|_| test.cost.any()) {
-            let plan = measure::plan(test.job_on(&trial.compute), record);
-            let benchmark = self.place.bench(test.board_of(trial), &plan)?;
-            trial.checks.extend(test.cost.judge(trial.benchmark.insert(benchmark))?);
+        if !test.cost.any() {
+            return Ok(());
+        }
+        let board = test.board_of(trial);
+        let job = test.job_on(&trial.compute, board);
+        let plan = |job: Job| match &trial.record {
+            Some(record) => measure::plan(job, record),
+            None => measure::plan_without_data(job.model),
+        };
+        let benchmark = trial.benchmark.insert(self.place.bench(board, &plan(job.clone()))?);
+        benchmark.tag.clone_from(&job.release.tag);
+        trial.checks.extend(test.cost.judge(benchmark)?);
+        if let Some((reference, _)) = &test.reference
+            && let SideInput::Model(model) = SideInput::open(reference.model.clone())?
+        {
+            let load =
+                LoadOptions { tensors: model.load.tensors.clone(), ..job.model.load.clone() };
+            let before = plan(Job { model: ModelOptions { load, ..*model }, ..job });
+            // It is only for the reader, and this backend may not take the reference at all.
+            trial.reference_benchmark = self.place.bench(board, &before).ok();
         }
         Ok(())
     }
 }
 
-fn compare(records: [&Record; 2], gates: &ComparisonGates) -> Result<Comparison> {
+fn compare(
+    records: [&Record; 2],
+    cases: &CaseOptions,
+    gates: &ComparisonGates,
+) -> Result<Comparison> {
+    // A saved record may hold more cases than the test chose.
+    let [a, b] = records.map(|record| &record.header.selection);
     let job = compare::Job {
-        sides: records.map(|record| compare::SideInput::Record(Box::new(record.clone()))),
+        sides: records.map(|record| SideInput::Record(Box::new(record.clone()))),
         data: None,
-        cases: CaseOptions::default(),
+        cases: if a == b { CaseOptions::default() } else { cases.clone() },
         layers: false,
         gates: gates.clone(),
     };
@@ -184,6 +244,10 @@ mod tests {
         fn bench(&self, board: Option<&Board>, _: &bench::Plan) -> Result<Benchmark> {
             self.0.lock().unwrap().push(format!("bench on {}", board.map_or("local", Board::host)));
             bail!("no clock")
+        }
+
+        fn verify(&self, _: Option<&Board>, _: &verify::Job) -> Result<Verification> {
+            bail!("no runtime")
         }
 
         fn check_interrupt(&self) -> Result<()> {

@@ -7,8 +7,9 @@ mod keys;
 mod measure;
 mod prepare;
 mod settings;
+mod test;
 
-pub use self::accept::accept;
+pub use self::accept::Accepting;
 pub use self::execute::{Place, execute};
 pub use self::file::Suite;
 pub use self::prepare::prepare;

@@ -7,10 +7,13 @@ use anyhow::{Context, Result};
 use itertools::iproduct;
 
 use super::execute::{Place, attempt};
-use super::file::{Suite, Test};
-use crate::backend::Compute;
+use super::file::Suite;
+use super::test::Test;
+use crate::backend::{self, Compute};
 use crate::board::Board;
+use crate::compare::SideInput;
 use crate::executor::Executor;
+use crate::gates::baseline::Baseline;
 use crate::gates::validation::Validation;
 use crate::limits;
 use crate::record::suite::Trial;
@@ -39,12 +42,22 @@ pub fn prepare(suite: &Suite, place: &impl Place) -> Result<(Vec<Trial>, Vec<Pat
 
 /// Makes every check that needs no inference and no board, and gives the files that were opened.
 fn open(test: &Test, compute: &Compute, loads_on: Option<&Board>) -> Result<Vec<PathBuf>> {
-    let job = test.job_on(compute);
+    let job = test.job_on(compute, loads_on);
+    if !test.has_data {
+        return Ok(backend::read_model(&job.model.path, &job.model.load.compute)?
+            .external_files()
+            .unwrap_or_default());
+    }
     let mut files = Executor::from(loads_on.cloned()).check(&job)?;
     if let Some(path) = &job.gates.validation_file {
         Validation::read(path, limits::CLASSES)?;
     }
-    if let Some((reference, gates)) = &test.reference {
+    if let Some(path) = &job.gates.baseline {
+        Baseline::read(path)?;
+    }
+    if let Some((reference, gates)) = &test.reference
+        && SideInput::open(reference.model.clone())?.model().is_some()
+    {
         let reference = Run::prepare(reference).context("cannot run the reference")?;
         gates.check_usable(reference.setup().labels.is_some())?;
         files.extend(reference.input_files());

@@ -9,9 +9,11 @@ use itertools::Itertools;
 use super::keys::{Key, explain};
 use crate::backend::{ComputeList, RuntimeOptions};
 use crate::board::{Board, BoardOptions};
+use crate::files::STDOUT;
 use crate::gates::{ComparisonGates, CostGates};
 use crate::options::{Job, ModelOptions, OutputOptions};
 use crate::paths::{PathRole, Paths};
+use crate::verify::VerifyOptions;
 
 /// Before a model's key, it makes that key the reference model's.
 const REFERENCE: &str = "reference-";
@@ -29,6 +31,10 @@ pub struct Settings {
     pub reference: Option<PathBuf>,
     #[arg(long, alias = "board", value_parser = Board::new)]
     pub boards: Vec<Board>,
+    #[arg(long)]
+    pub verify: bool,
+    #[command(flatten)]
+    pub verify_options: VerifyOptions,
     #[command(flatten)]
     pub job: Job,
     #[command(flatten)]
@@ -156,7 +162,7 @@ impl Reader<'_> {
             );
             let found = self.folder.join(written.replace('\\', "/"));
             match (role, remedy) {
-                _ if written.is_empty() => {}
+                _ if written.is_empty() || written == STDOUT => {}
                 _ if found.exists() => *path = found,
                 // It may be on a board, or a program's name.
                 (PathRole::Installed, _) => {}

@@ -1,5 +1,10 @@
 //! `check`: suite files, gates, outputs and baselines.
 
+mod baselines;
+mod cases;
+mod releases;
+mod verdicts;
+
 use std::fs;
 
 use crate::scratch::Scratch;
@@ -38,7 +43,7 @@ fn each_gate_can_fail_and_no_test_stops_the_others() {
          {INT8}name = 'drop'\nreference = 'testdata/digits.onnx'\nmean = 250\nstd = 255\n\
          reference-normalize = 'unit'\nmax-drop = 0.1\n\
          [[test]]\nmodel = 'broken.onnx'\n\
-         {INT8}"
+         {INT8}min-accuracy = 0.5"
     ));
     scratch.write("broken.onnx", "version https://git-lfs.github.com/spec/v1\n");
     scratch
@@ -111,7 +116,7 @@ fn what_cannot_run_is_told_first_and_stops_nothing_else() {
         .logs("[3/6] a (CpuAcc on pi) ERROR: bad.txt, line 1")
         .logs("[4/6] b (tract on local) ERROR: cannot run the reference: bad.txt")
         .logs("[5/6] c (tract on local) ERROR: --min-accuracy needs ground truth")
-        .logs("[6/6] digits-int8 (tract on local) passed");
+        .logs("[6/6] digits-int8 (tract on local) no gate");
 }
 
 #[test]
@@ -137,7 +142,9 @@ fn a_test_overrides_the_default_normalization_in_either_form() {
 #[test]
 fn a_suite_saved_on_windows_gives_the_same_result() {
     let scratch = Scratch::new();
-    let text = format!("\u{feff}{DEFAULTS}{INT8}").replace('/', "\\").replace('\n', "\r\n");
+    let text = format!("\u{feff}{DEFAULTS}{INT8}min-accuracy = 0.5")
+        .replace('/', "\\")
+        .replace('\n', "\r\n");
     scratch.write("suite.toml", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     scratch.run("check suite.toml").exits(0).prints("1 passed");
 }
@@ -170,5 +177,19 @@ fn tests_that_disagree_or_fail_leave_their_baseline_alone() {
         let scratch = with_suite(&format!("{shared}{other}"));
         scratch.run("check suite.toml --accept").exits(1).prints("stays as it is");
         assert!(!scratch.path("baseline.txt").exists());
+    }
+}
+
+#[test]
+fn accepting_one_test_asks_those_that_share_its_file() {
+    for key in ["validation-file", "baseline"] {
+        let scratch = with_suite(&format!("{INT8}name = 'a'\n{key} = 'shared'\n"));
+        scratch.run("check suite.toml --accept").exits(0);
+        let (suite, accepted) = (scratch.text("suite.toml"), scratch.text("shared"));
+        let dark = format!("{INT8}name = 'b'\n{key} = './shared'\nmean = 250\nstd = 255");
+        scratch.write("suite.toml", suite + &dark);
+        let outcome = scratch.run("check suite.toml --accept --only b").exits(1);
+        outcome.logs("'a' runs too").prints("stays as it is");
+        assert_eq!(scratch.text("shared"), accepted);
     }
 }

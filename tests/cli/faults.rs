@@ -1,5 +1,8 @@
 //! Outputs that cannot be written as asked, and streams that go away.
 
+mod kinds;
+mod privacy;
+
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
@@ -48,7 +51,7 @@ fn an_output_may_be_neither_an_input_nor_another_output() {
 #[test]
 fn links_and_permissions_survive() {
     let scratch = small_job();
-    scratch.write("real/old.txt", "old");
+    scratch.write("real/old.txt", "1");
     fs::set_permissions(scratch.path("real/old.txt"), Permissions::from_mode(0o640)).unwrap();
     for name in ["old.txt", "new.txt"] {
         symlink(format!("real/{name}"), scratch.path(name)).unwrap();
@@ -65,6 +68,9 @@ fn an_output_can_have_standard_output_to_itself() {
     let scratch = small_job();
     let command = format!("{RUN} --validation-file-out /dev/stdout");
     assert_eq!(scratch.run(&command).exits(0).logs("Top-1").stdout, "2\n0\n");
+    let json = scratch.run(&format!("{RUN} --json -")).exits(0).logs("Top-1").stdout;
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap()["kind"], "run");
+    scratch.run(&format!("{RUN} --json - --html -")).exits(2).logs("two outputs");
     scratch.write("log", "before\n");
     let log = File::options().append(true).open(scratch.path("log")).unwrap();
     Outcome::of(scratch.command(&command).stdout(log)).exits(0);
@@ -75,15 +81,16 @@ fn an_output_can_have_standard_output_to_itself() {
 fn a_full_disk_leaves_every_earlier_file_whole() {
     let scratch = small_job();
     scratch.write_long_table("t.csv", 100);
-    scratch.write("r.json", "earlier");
-    scratch.write("v.txt", "earlier");
+    scratch.run(&format!("{RUN} -i 1 --json r.json --validation-file-out v.txt")).exits(0);
+    let files = || [scratch.text("r.json"), scratch.text("v.txt")];
+    let earlier = files();
     let run = scratch.command(&format!("{RUN} --json r.json --validation-file-out v.txt"));
     // Writes fail past 4 KiB: room for the predictions, and not for the record.
     let mut limited = Command::new("sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 8; exec \"$@\"", "sh"]);
+    limited.args(["-c", "ulimit -f 8; exec \"$@\"", "sh"]);
     limited.arg(run.get_program()).args(run.get_args()).current_dir(scratch.path(""));
-    Outcome::of(&mut limited).exits(2).logs("cannot write r.json");
-    assert_eq!([scratch.text("r.json"), scratch.text("v.txt")], ["earlier"; 2]);
+    Outcome::of(&mut limited).exits(2).logs("cannot write r.json, past the limit on a file's size");
+    assert_eq!(files(), earlier);
     assert!(scratch.files().iter().all(|name| !name.starts_with(".boardcheck")));
 
     scratch.run(&format!("{RUN} --json /dev/full")).exits(2).logs("cannot write /dev/full");

@@ -19,10 +19,21 @@ fn long_job() -> Scratch {
 /// Signals the run after some of its cases, and gives its status and last line. It cannot finish
 /// first, because the rest of its log does not fit in the pipe.
 fn cut_short(scratch: &Scratch, command: &str, signal: Signal) -> (Option<i32>, String) {
+    cut_short_after(scratch, command, signal, || {})
+}
+
+/// As [`cut_short`], with something to do while the run is under way.
+fn cut_short_after(
+    scratch: &Scratch,
+    command: &str,
+    signal: Signal,
+    meanwhile: impl FnOnce(),
+) -> (Option<i32>, String) {
     let mut command = scratch.command(&format!("{command} --verbose"));
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(log.nth(500).is_some());
+    meanwhile();
     kill_process(Pid::from_child(&child), signal).unwrap();
     let last = log.last().unwrap_or_default();
     (child.wait().unwrap().code(), last)
@@ -34,14 +45,15 @@ fn a_resumed_run_equals_an_uninterrupted_one() {
     scratch.run(RUN).exits(0);
     let (cases, scores) = (scratch.cases("r.json"), scratch.bytes("o.npy"));
     for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
-        scratch.write("r.json", "earlier");
-        scratch.write("o.npy", "earlier");
+        scratch.run(&format!("{RUN} -i 1")).exits(0);
+        let files = || [scratch.bytes("r.json"), scratch.bytes("o.npy")];
+        let earlier = files();
         let (status, message) = cut_short(&scratch, RUN, signal);
         if signal != Signal::KILL {
             assert_eq!(status, Some(2));
             assert!(message.contains("with --resume"), "{message}");
         }
-        assert_eq!([scratch.text("r.json"), scratch.text("o.npy")], ["earlier"; 2]);
+        assert_eq!(files(), earlier);
 
         let resumed = scratch.run(&format!("{RUN} --resume --verbose")).exits(0);
         assert!(!resumed.logs("resuming after").stderr.contains("case 0 ("));
@@ -88,4 +100,41 @@ fn a_changed_job_is_refused_and_the_finished_cases_stay() {
         scratch.write(name, original);
     }
     scratch.run(&format!("{resume} --jobs 3")).exits(0).logs("resuming after");
+}
+
+#[test]
+fn a_run_that_starts_over_says_so_and_keeps_the_finished_cases() {
+    let scratch = long_job();
+    cut_short(&scratch, RUN, Signal::INT);
+    let warning = "cases of an unfinished run, and this run starts over";
+    scratch.run(&format!("{RUN} -i 5")).exits(0).logs(warning);
+    scratch.run(&format!("{RUN} --resume")).exits(0).logs("resuming after");
+
+    cut_short(&scratch, RUN, Signal::INT);
+    scratch.run(RUN).exits(0).logs(warning);
+    assert_eq!(scratch.files(), ["m.onnx", "o.npy", "r.json", "t.csv"]);
+}
+
+#[test]
+fn a_second_run_cannot_write_the_outputs_of_one_under_way() {
+    let scratch = long_job();
+    cut_short_after(&scratch, RUN, Signal::KILL, || {
+        let second = scratch.run("run m.onnx -d t.csv -i 5 --json other.json --save-outputs o.npy");
+        second.exits(2).logs("cannot write o.npy: another run is writing it");
+    });
+    assert!(!scratch.path("other.json").exists());
+    scratch.run(&format!("{RUN} -i 5")).exits(0);
+}
+
+#[test]
+fn a_change_to_any_image_is_noticed() {
+    let scratch = Scratch::new();
+    (0..200).for_each(|id| scratch.write_image(&format!("images/{id:03}.pgm"), &[0]));
+    // All cases finish, and then the record cannot be written.
+    let run = "run testdata/digits-int8.tflite -d images -i 9 --json r.json --html /dev/full";
+    scratch.run(run).exits(2).logs("9 finished cases are kept");
+    let journal = scratch.text("r.json.unfinished");
+    scratch.write("r.json.unfinished", journal.split_inclusive('\n').take(3).collect::<String>());
+    scratch.write_image("images/005.pgm", &[1]);
+    scratch.run(&format!("{run} --resume")).exits(2).logs("the data has changed");
 }

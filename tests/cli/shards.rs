@@ -60,7 +60,7 @@ fn foreign_newer_and_damaged_records_are_refused() {
     let scratch = Scratch::new();
     let record = scratch.text("models/record-v1.json");
     for (content, message) in [
-        (record.replace("\"format_version\":1", "\"format_version\":2"), "use a newer boardcheck"),
+        (record.replace("\"format_version\":1", "\"format_version\":99"), "use a newer boardcheck"),
         (record.replace("\"kind\":\"run\"", "\"kind\":\"bench\""), "is a 'bench' file"),
         (record.replace("\"label\":0", "\"label\":10"), "names an unknown class"),
         (record.replace("\"planned\":3", "\"planned\":4"), "holds 3 of its 4 cases"),
@@ -70,4 +70,15 @@ fn foreign_newer_and_damaged_records_are_refused() {
         scratch.write("r.json", content);
         scratch.run("merge r.json").exits(2).logs("r.json").logs(message);
     }
+}
+
+#[test]
+fn shards_of_images_that_differ_in_one_pixel_value_are_refused() {
+    let scratch = Scratch::new();
+    (0..200).for_each(|id| scratch.write_image(&format!("images/{id:03}.pgm"), &[0]));
+    let run = "run testdata/digits-int8.tflite -d images -i 10";
+    scratch.run(&format!("{run} --shard 1/2 --json 1.json")).exits(0);
+    scratch.write_image("images/003.pgm", &[1]);
+    scratch.run(&format!("{run} --shard 2/2 --json 2.json")).exits(0);
+    scratch.run("merge 1.json 2.json").exits(2).logs("the data differs");
 }

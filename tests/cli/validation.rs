@@ -23,12 +23,12 @@ fn the_digit_model_writes_and_passes_the_reference_kernels_file() {
 fn a_mismatch_names_the_case_and_keeps_the_good_file() {
     let scratch = three_cases();
     scratch.write("v.txt", "2\n1\n1\n");
-    scratch.write("good.txt", "good");
+    scratch.write("good.txt", "1\n1\n1\n");
     let outcome = scratch.run(&format!("{CHECK} --validation-file-out good.txt")).exits(1);
     outcome
         .prints("1 of 3 cases differ from the validation file, first case 1")
         .logs("not written");
-    assert_eq!(scratch.text("good.txt"), "good");
+    assert_eq!(scratch.text("good.txt"), "1\n1\n1\n");
 }
 
 #[test]
@@ -68,4 +68,44 @@ fn checking_and_saving_one_file_never_shortens_it() {
     scratch.write("v.txt", "2\n0\n1\n");
     scratch.run(&format!("{CHECK} --validation-file-out v.txt -i 1")).exits(0);
     assert_eq!(scratch.text("v.txt"), "2\n0\n1\n");
+}
+
+#[test]
+fn cases_that_did_not_run_keep_their_entries() {
+    let scratch = three_cases();
+    let save = "run models/echo.onnx -d t.csv --validation-file-out v.txt";
+    for (flags, saved) in [
+        ("-i 1", "2\n2\n2\n2\n"),
+        ("--shard 2/3", "1\n0\n2\n2\n"),
+        ("--cases 2", "1\n2\n1\n2\n"),
+        ("", "2\n0\n1\n"),
+    ] {
+        scratch.write("v.txt", "1\n2\n2\n2\n");
+        scratch.run(&format!("{save} {flags}")).exits(0);
+        assert_eq!(scratch.text("v.txt"), saved, "{flags}");
+    }
+
+    scratch.write("images/1.png", "no image");
+    scratch.write_image("images/2.pgm", &[0]);
+    scratch.write("v.txt", "7\n7\n");
+    let run = "run testdata/digits-int8.tflite -d images --skip-unreadable";
+    scratch.run(&format!("{run} --validation-file-out v.txt")).exits(0);
+    assert!(scratch.text("v.txt").starts_with("7\n"));
+}
+
+#[test]
+fn entries_without_a_case_fail_unless_flags_chose_a_part() {
+    let scratch = three_cases();
+    scratch.write("v.txt", "2\n0\n1\n1\n0\n");
+    for flags in ["", "-i 4"] {
+        let outcome = scratch.run(&format!("{CHECK} {flags}")).exits(1);
+        outcome.prints("has 5 entries, and the data only 3 cases");
+    }
+    for flags in ["-i 3", "--cases 0,2", "--range 1:3"] {
+        scratch.run(&format!("{CHECK} {flags}")).exits(0);
+    }
+    for shard in 1..=2 {
+        scratch.run(&format!("{CHECK} --shard {shard}/2 --json {shard}.json")).exits(0);
+    }
+    scratch.run("merge 1.json 2.json").exits(1).prints("has 5 entries");
 }

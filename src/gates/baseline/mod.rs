@@ -1,1 +1,191 @@
-//! Baselines by name.
+//! Baselines: the accepted answer for each case, known by its name and content.
+//!
+//! A baseline is judged on the user's machine once the run is over, since only that machine knows
+//! which board the run was on.
+
+mod changes;
+mod format;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+pub use self::changes::{Changes, GATE};
+pub use self::format::KIND;
+use super::{Gates, RunGates, near_ties};
+use crate::paths::Shortener;
+use crate::record::suite::{LOCAL, Sizes};
+use crate::record::{Accepted, Case, Hash, Header, Prediction, Record};
+use crate::{files, text};
+
+/// The content of a baseline file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Baseline {
+    path: PathBuf,
+    /// By `BACKEND on BOARD`.
+    runs: BTreeMap<String, AcceptedRun>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct AcceptedRun {
+    facts: RunFacts,
+    /// By name.
+    cases: BTreeMap<String, Entry>,
+}
+
+/// What gave the accepted answers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct RunFacts {
+    backend: String,
+    board: String,
+    architecture: String,
+    runtime: String,
+    model: String,
+    model_sha256: String,
+    model_bytes: Option<u64>,
+    activation_bytes: Option<u64>,
+    classes: usize,
+    preprocessing: String,
+}
+
+/// One case's accepted answer.
+#[derive(Clone, Debug, PartialEq)]
+struct Entry {
+    content: Hash,
+    input: Hash,
+    prediction: Prediction,
+    scores: BTreeMap<usize, f32>,
+}
+
+impl Baseline {
+    /// One that holds nothing yet.
+    pub fn empty(path: &Path) -> Self {
+        Self { path: path.into(), runs: BTreeMap::new() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        ensure!(
+            path.exists(),
+            "there is no baseline {}: `boardcheck check --accept` writes one",
+            path.display()
+        );
+        Self::parse(path, text::read(path)?)
+    }
+
+    /// Holds `record`, which was run on `board`, to the baseline, and judges all its gates anew.
+    pub fn judge(&self, record: &mut Record, board: Option<&str>) -> Result<()> {
+        let mut check = self.compare(record, board).check();
+        check.message += &near_ties(record).unwrap_or_default();
+        let gates = RunGates::from_settings(&record.header.gates)?;
+        record.checks = gates.judge_with(record, vec![check]);
+        Ok(())
+    }
+
+    /// Gives each case of `record` its accepted answer, and tells what differs.
+    pub fn compare(&self, record: &mut Record, board: Option<&str>) -> Changes {
+        let facts = self.facts_of(&record.header, board);
+        let nothing = AcceptedRun { facts: facts.clone(), cases: BTreeMap::new() };
+        let run = self.nearest(&facts).unwrap_or(&nothing);
+        let (changes, entries) = Changes::between(run, &facts, record, &self.shortener());
+        // Another list of classes gives the accepted indices no meaning.
+        let is_comparable = run.facts.classes == facts.classes;
+        for (case, entry) in record.cases.iter_mut().zip(entries) {
+            case.accepted = entry.filter(|_| is_comparable).map(|entry| {
+                let scores = entry.scores.iter().map(|(&class, &score)| (class, score)).collect();
+                Box::new(Accepted { predicted: entry.prediction.clone(), scores })
+            });
+        }
+        changes
+    }
+
+    /// Makes the answers of `record` the accepted ones for its backend and board. Cases that it
+    /// skipped, or that its flags left out, keep theirs.
+    pub fn accept(&mut self, record: &Record, board: Option<&str>) {
+        let (facts, shortener) = (self.facts_of(&record.header, board), self.shortener());
+        let earlier =
+            self.runs.get(&facts.title()).filter(|run| run.facts.classes == facts.classes);
+        let mut cases = earlier.map(|run| run.cases.clone()).unwrap_or_default();
+        if covers_all_data(&record.header) {
+            let skipped = record.skipped.iter().map(|case| shortener.shorten(&case.name));
+            cases = skipped.filter_map(|name| cases.remove_entry(&name)).collect();
+        }
+        let entry = |case: &Case| Some((shortener.shorten(&case.name), Entry::of(case)?));
+        cases.extend(record.cases.iter().filter_map(entry));
+        self.runs.insert(facts.title(), AcceptedRun { facts, cases });
+    }
+
+    /// Those of the model whose answers such a run is held to.
+    pub fn sizes(&self, header: &Header, board: Option<&str>) -> Sizes {
+        let Some(run) = self.nearest(&self.facts_of(header, board)) else {
+            return Sizes::default();
+        };
+        Sizes { model_bytes: run.facts.model_bytes, activation_bytes: run.facts.activation_bytes }
+    }
+
+    /// The run's own answers or, if it has none yet, those of the run that is most like it.
+    fn nearest(&self, facts: &RunFacts) -> Option<&AcceptedRun> {
+        self.runs.values().min_by_key(|AcceptedRun { facts: other, .. }| {
+            let differs = |part: fn(&RunFacts) -> &str| part(facts) != part(other);
+            // `local` may be any machine, but a board's name is that board.
+            let is_own_board = facts.board != LOCAL && facts.board == other.board;
+            (
+                differs(|facts| &facts.backend),
+                !is_own_board,
+                differs(|facts| &facts.architecture),
+                differs(|facts| &facts.board),
+            )
+        })
+    }
+
+    fn facts_of(&self, header: &Header, board: Option<&str>) -> RunFacts {
+        let (Header { backend, model, .. }, shortener) = (header, self.shortener());
+        let options = backend.options.iter().map(|(key, value)| format!("{key}={value}"));
+        let library = backend.library_sha256.iter().map(|hash| format!("library {hash:.12}"));
+        let runtime = [format!("{} {}", backend.name, backend.version)].into_iter();
+        RunFacts {
+            backend: shortener.shorten(&backend.compute.iter().join(",")),
+            board: board.unwrap_or(LOCAL).into(),
+            architecture: header.host.architecture.to_string(),
+            runtime: shortener.shorten(&runtime.chain(library).chain(options).join(", ")),
+            model: model.name().into(),
+            model_sha256: model.sha256.clone(),
+            model_bytes: model.bytes,
+            activation_bytes: Sizes::of(header).activation_bytes,
+            classes: header.classes.count,
+            preprocessing: header.preprocessing.to_string(),
+        }
+    }
+
+    /// Spells a path as it is once the file is written.
+    fn shortener(&self) -> Shortener {
+        let real = files::real_path(&self.path).unwrap_or_default();
+        Shortener::new(real.parent().unwrap_or(&real), |text| Some(text.into()))
+    }
+}
+
+impl RunFacts {
+    fn title(&self) -> String {
+        format!("{} on {}", self.backend, self.board)
+    }
+}
+
+impl Entry {
+    /// `None` for a case without a prediction, which fails its run.
+    fn of(case: &Case) -> Option<Self> {
+        Some(Self {
+            content: case.source_hash,
+            input: case.input_hash,
+            prediction: case.predicted()?,
+            scores: case.known_scores().into_iter().collect(),
+        })
+    }
+}
+
+/// Whether a case that the run lacks is gone from the data, and not just left out by a flag.
+fn covers_all_data(header: &Header) -> bool {
+    let last = header.data.cases.saturating_sub(1);
+    header.selection.would_reach(last) && header.data.options.range.is_none()
+}

@@ -1,0 +1,203 @@
+//! How a run differs from its baseline, and why.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use itertools::Itertools;
+
+use super::{AcceptedRun, Entry, RunFacts, covers_all_data};
+use crate::paths::Shortener;
+use crate::record::{Case, Check, Record};
+
+/// The gate's name.
+pub const GATE: &str = "baseline";
+/// The most names in each list of a verdict.
+const MAX_NAMED: usize = 5;
+
+/// What differs between a run and its baseline. Each list has a line a case.
+#[derive(Clone, Debug)]
+pub struct Changes {
+    /// The cases that both hold.
+    shared: usize,
+    /// Those with another prediction.
+    changed: Vec<String>,
+    /// How many of these each cause accounts for.
+    causes: BTreeMap<Cause, usize>,
+    missing: Vec<String>,
+    added: Vec<String>,
+    renamed: Vec<String>,
+    /// Those with other content, and the same prediction.
+    edited: Vec<String>,
+}
+
+/// The first thing that differs on the way from a case's file to its prediction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+enum Cause {
+    #[strum(to_string = "the file")]
+    File,
+    #[strum(to_string = "the model and the preprocessing")]
+    ModelAndPreprocessing,
+    #[strum(to_string = "the model")]
+    Model,
+    #[strum(to_string = "the preprocessing")]
+    Preprocessing,
+    #[strum(to_string = "the threshold")]
+    Threshold,
+    #[strum(to_string = "the runtime")]
+    Runtime,
+}
+
+impl Cause {
+    fn of(case: &Case, entry: &Entry, before: &RunFacts, now: &RunFacts) -> Self {
+        let same_scores = || Entry::of(case).is_some_and(|new| new.scores == entry.scores);
+        if case.source_hash != entry.content {
+            Self::File
+        } else if before.model_sha256 != now.model_sha256 {
+            // Another model may quantize its input otherwise, so the input's hash tells nothing.
+            match before.preprocessing == now.preprocessing {
+                true => Self::Model,
+                false => Self::ModelAndPreprocessing,
+            }
+        } else if case.input_hash != entry.input {
+            Self::Preprocessing
+        } else if same_scores() {
+            Self::Threshold
+        } else {
+            Self::Runtime
+        }
+    }
+}
+
+impl Changes {
+    /// The changes from `run` to `record`, and the entry of each of the record's cases.
+    pub(super) fn between<'a>(
+        run: &'a AcceptedRun,
+        now: &RunFacts,
+        record: &Record,
+        shortener: &Shortener,
+    ) -> (Self, Vec<Option<&'a Entry>>) {
+        let names = record.cases.iter().map(|case| shortener.shorten(&case.name)).collect_vec();
+        let skipped = record.skipped.iter().map(|case| shortener.shorten(&case.name)).collect();
+        let (partners, unmatched) = pair(&run.cases, &record.cases, &names, &skipped);
+        let is_whole = covers_all_data(&record.header);
+        let mut changes = Self {
+            shared: partners.iter().flatten().count(),
+            changed: Vec::new(),
+            causes: BTreeMap::new(),
+            missing: unmatched.into_iter().filter(|_| is_whole).cloned().collect(),
+            added: Vec::new(),
+            renamed: Vec::new(),
+            edited: Vec::new(),
+        };
+        let describe = |prediction| record.header.classes.describe_prediction(prediction);
+        for ((case, name), partner) in record.cases.iter().zip(names).zip(&partners) {
+            let Some((old_name, entry)) = *partner else {
+                changes.added.push(name);
+                continue;
+            };
+            if *old_name != name {
+                changes.renamed.push(format!("{old_name} is now {name}"));
+            }
+            let predicted = case.predicted();
+            if predicted.as_ref() != Some(&entry.prediction) {
+                let cause = Cause::of(case, entry, &run.facts, now);
+                *changes.causes.entry(cause).or_default() += 1;
+                let after = predicted.as_ref().map_or("not finite".into(), |prediction| {
+                    record.header.classes.describe_prediction(prediction)
+                });
+                changes
+                    .changed
+                    .push(format!("{name}: {} becomes {after}", describe(&entry.prediction)));
+            } else if case.source_hash != entry.content {
+                changes.edited.push(name);
+            }
+        }
+        (changes, partners.into_iter().map(|partner| Some(partner?.1)).collect())
+    }
+
+    /// The verdict.
+    pub fn check(&self) -> Check {
+        let (changed, shared) = (self.changed.len(), self.shared);
+        let mut message = match shared {
+            0 => "no case that ran is in the baseline".into(),
+            _ => format!("{changed} of {shared} predictions differ from the baseline"),
+        };
+        if let Some(first) = self.changed.first() {
+            let because = |(cause, count)| match self.causes.len() {
+                1 => format!("{cause} changed"),
+                _ => format!("{cause} changed for {count}"),
+            };
+            message += &format!(
+                " because {}, first {first}",
+                self.causes.iter().map(because).join(" and ")
+            );
+        }
+        for (what, list) in self.other_lists().into_iter().filter(|(_, list)| !list.is_empty()) {
+            let more = if list.len() > MAX_NAMED { ", ..." } else { "" };
+            let named = list.iter().take(MAX_NAMED).join(", ");
+            message += &format!("; {} {what} ({named}{more})", list.len());
+        }
+        let faults = changed + self.missing.len();
+        Check::new(GATE, shared > 0 && faults == 0, message).with_numbers(faults as f64, 0.0)
+    }
+
+    /// What accepting the run does: a line of counts, and then a line a case.
+    pub fn lines(&self) -> Vec<String> {
+        let lists = self.other_lists().into_iter().filter(|(_, list)| !list.is_empty());
+        let counts = lists.clone().map(|(what, list)| format!(", {} {what}", list.len())).join("");
+        // A first baseline would list every case.
+        let listed = lists.filter(|_| self.shared > 0);
+        let others =
+            listed.flat_map(|(what, list)| list.iter().map(move |case| format!("{what}: {case}")));
+        let heading = format!("{} predictions changed{counts}", self.changed.len());
+        [heading].into_iter().chain(self.changed.clone()).chain(others).collect()
+    }
+
+    /// Whether both hold the same cases, with the same predictions.
+    pub fn is_empty(&self) -> bool {
+        self.changed.is_empty() && self.other_lists().iter().all(|(_, list)| list.is_empty())
+    }
+
+    fn other_lists(&self) -> [(&'static str, &[String]); 4] {
+        [
+            ("missing", &self.missing),
+            ("added", &self.added),
+            ("renamed", &self.renamed),
+            ("edited", &self.edited),
+        ]
+    }
+}
+
+type Partner<'a> = Option<(&'a String, &'a Entry)>;
+
+/// Each case's entry, and the names of the entries that are left over.
+///
+/// Content counts for more than the name, since a table's rows are named by their place, and one
+/// new row renames all that follow.
+fn pair<'a>(
+    entries: &'a BTreeMap<String, Entry>,
+    cases: &[Case],
+    names: &[String],
+    skipped: &HashSet<String>,
+) -> (Vec<Partner<'a>>, Vec<&'a String>) {
+    let unchanged = |(case, name): (&Case, &String)| {
+        entries.get_key_value(name).filter(|(_, entry)| entry.content == case.source_hash)
+    };
+    let mut partners: Vec<Partner> = cases.iter().zip(names).map(unchanged).collect();
+    let mut taken: HashSet<&String> = partners.iter().flatten().map(|(name, _)| *name).collect();
+    taken.extend(skipped);
+
+    let mut by_content: HashMap<u64, VecDeque<_>> = HashMap::new();
+    for (name, entry) in entries.iter().filter(|(name, _)| !taken.contains(name)) {
+        by_content.entry(entry.content.0).or_default().push_back((name, entry));
+    }
+    for (case, partner) in cases.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none())
+    {
+        *partner = by_content.get_mut(&case.source_hash.0).and_then(VecDeque::pop_front);
+        taken.extend(partner.map(|(name, _)| name));
+    }
+    for (name, partner) in names.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none())
+    {
+        *partner = entries.get_key_value(name).filter(|(name, _)| taken.insert(name));
+    }
+    (partners, entries.keys().filter(|name| !taken.contains(name)).collect())
+}

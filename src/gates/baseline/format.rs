@@ -1,0 +1,173 @@
+//! A baseline as JSON that reads well in a diff: sorted, a case a line, and with no times.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{AcceptedRun, Baseline, Entry, RunFacts};
+use crate::record::stored::{Document, Kind};
+use crate::record::{Hash, Prediction};
+
+pub const KIND: Kind = Kind { name: "baseline", version: 1 };
+/// Each run holds its own copy of the lines that they share.
+const MAX_ENTRIES: usize = 20_000_000;
+
+#[derive(Deserialize)]
+struct Stored {
+    runs: Vec<RunFacts>,
+    cases: Vec<Line>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    name: String,
+    /// The runs that gave this answer. A line without them is for all others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    on: Vec<String>,
+    prediction: Prediction,
+    content_hash: Hash,
+    input_hash: Hash,
+    scores: BTreeMap<usize, f32>,
+}
+
+impl Baseline {
+    /// Takes the `text` of the file at `path`.
+    pub fn parse(path: &Path, text: String) -> Result<Self> {
+        let name = path.display();
+        let conflict = text.lines().position(|line| line.starts_with("<<<<<<<"));
+        ensure!(
+            conflict.is_none(),
+            "{name}, line {}: a merge left a conflict here. Take either side, and run \
+             `boardcheck check --accept`",
+            conflict.unwrap_or(0) + 1
+        );
+        let stored = Document::new(path, text)?.parse(KIND)?;
+        let runs = runs_of(stored).with_context(|| format!("{name} is a damaged baseline"))?;
+        Ok(Self { path: path.into(), runs })
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        write!(out, r#"{{"kind":"{}","format_version":{},"#, KIND.name, KIND.version)?;
+        write_list(out, "runs", self.runs.values().map(|run| &run.facts))?;
+        write!(out, ",")?;
+        let names: BTreeSet<_> = self.runs.values().flat_map(|run| run.cases.keys()).collect();
+        write_list(out, "cases", names.into_iter().flat_map(|name| self.lines_of(name)))?;
+        Ok(writeln!(out, "}}")?)
+    }
+
+    /// A line for each answer that some run gave.
+    fn lines_of(&self, name: &str) -> Vec<Line> {
+        let mut answers: Vec<(&Entry, Vec<String>)> = Vec::new();
+        for (title, run) in &self.runs {
+            let Some(entry) = run.cases.get(name) else { continue };
+            match answers.iter_mut().find(|(other, _)| *other == entry) {
+                Some((_, titles)) => titles.push(title.clone()),
+                None => answers.push((entry, vec![title.clone()])),
+            }
+        }
+        if self.runs.values().all(|run| run.cases.contains_key(name)) {
+            answers[0].1.clear();
+        }
+        let line = |(entry, on): (&Entry, _)| {
+            let Entry { content, input, prediction, scores } = entry.clone();
+            Line {
+                name: name.into(),
+                on,
+                prediction,
+                content_hash: content,
+                input_hash: input,
+                scores,
+            }
+        };
+        answers.into_iter().map(line).collect()
+    }
+}
+
+fn write_list(
+    out: &mut dyn Write,
+    key: &str,
+    items: impl Iterator<Item = impl Serialize>,
+) -> Result<()> {
+    write!(out, "\"{key}\":[")?;
+    for (index, item) in items.enumerate() {
+        writeln!(out, "{}", if index > 0 { "," } else { "" })?;
+        serde_json::to_writer(&mut *out, &item)?;
+    }
+    Ok(write!(out, "\n]")?)
+}
+
+fn runs_of(Stored { runs, cases }: Stored) -> Result<BTreeMap<String, AcceptedRun>> {
+    ensure!(runs.len().saturating_mul(cases.len()) <= MAX_ENTRIES, "it is too large");
+    let twice = cases.iter().duplicates_by(|line| (&line.name, &line.on)).next();
+    ensure!(twice.is_none(), "it holds the case {} twice", twice.map_or("", |line| &line.name));
+    let empty = |facts: RunFacts| (facts.title(), AcceptedRun { facts, cases: BTreeMap::new() });
+    let mut runs: BTreeMap<_, _> = runs.into_iter().map(empty).collect();
+    let all = runs.keys().cloned().collect_vec();
+    // A run's own line replaces the common one.
+    for line in cases.into_iter().sorted_by_key(|line| !line.on.is_empty()) {
+        let Line { name, on, prediction, content_hash: content, input_hash: input, scores } = line;
+        let predicted = match &prediction {
+            Prediction::Class(class) => Some(class),
+            Prediction::Labels(labels) => labels.iter().max(),
+            Prediction::Unknown => None,
+        };
+        let highest = predicted.into_iter().chain(scores.keys()).max().copied();
+        let entry = Entry { content, input, prediction, scores };
+        for title in if on.is_empty() { &all } else { &on } {
+            let run = runs.get_mut(title);
+            let run = run
+                .with_context(|| format!("{name} is for '{title}', which is not among its runs"))?;
+            ensure!(highest < Some(run.facts.classes), "{name} names an unknown class");
+            run.cases.insert(name.clone(), entry.clone());
+        }
+    }
+    Ok(runs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn random_run(board: usize, random: &mut fastrand::Rng) -> (String, AcceptedRun) {
+        let facts = RunFacts {
+            backend: "tract".into(),
+            board: format!("board \"{board}\""),
+            architecture: "aarch64".into(),
+            runtime: "tract 1".into(),
+            model: "m.tflite".into(),
+            model_sha256: "00".into(),
+            model_bytes: Some(1),
+            activation_bytes: None,
+            classes: 2,
+            preprocessing: "none".into(),
+        };
+        let mut case = |id| {
+            let (class, score) = (random.usize(..2), random.f32());
+            let entry = Entry {
+                content: Hash(id),
+                input: Hash(id + 1),
+                prediction: Prediction::Class(class),
+                scores: [(class, if score < 0.8 { 0.1 } else { score })].into(),
+            };
+            (random.u8(..8) > 0).then(|| (format!("é\n{id}"), entry))
+        };
+        (facts.title(), AcceptedRun { facts, cases: (0..6).filter_map(&mut case).collect() })
+    }
+
+    #[test]
+    fn any_mix_of_runs_reads_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let runs = (0..random.usize(1..4)).map(|board| random_run(board, &mut random));
+            let baseline = Baseline { path: "b.json".into(), runs: runs.collect() };
+            let mut text = Vec::new();
+            baseline.write(&mut text).unwrap();
+            let read = Baseline::parse(&baseline.path, String::from_utf8(text).unwrap());
+            assert_eq!(read.unwrap(), baseline);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Copies the cases that failed into a folder.
+
+use std::cell::LazyCell;
+use std::fs::{self, File};
+use std::io::{Cursor, ErrorKind, Write};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use image::ImageFormat;
+use itertools::Itertools;
+
+use super::album::{Album, image_of};
+use crate::dataset::DataOptions;
+use crate::files::{Content, OutputFile, real_path};
+use crate::record::{Case, Hash, Record};
+use crate::report::cases_csv::{CaseTable, HEADER_START};
+use crate::report::terminal::plain;
+use crate::sample::Sample;
+use crate::tensor::Tensor;
+
+/// Lists the folder's cases. It also tells a later run which files are its own to remove.
+const INDEX: &str = "failures.csv";
+const FILE_COLUMN: &str = "file";
+
+/// A folder that is new, empty, or from an earlier `--save-failures`.
+pub struct FailureFolder {
+    path: PathBuf,
+    index: OutputFile,
+}
+
+impl FailureFolder {
+    /// Makes the folder, unless it would mix with other files or with any of `data`.
+    pub fn check<'a>(path: &Path, data: impl IntoIterator<Item = &'a DataOptions>) -> Result<Self> {
+        let name = path.display();
+        let real = path.canonicalize().or_else(|_| real_path(path.components().as_path()));
+        let real = real.with_context(|| format!("cannot write {name}"))?;
+        for data in data.into_iter().filter_map(|data| data.path.canonicalize().ok()) {
+            ensure!(
+                !real.starts_with(&data) && !data.starts_with(&real),
+                "the failures in {name} would mix with the data: give --save-failures a folder apart"
+            );
+        }
+        let is_used = fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some());
+        ensure!(
+            !is_used || path.join(INDEX).exists(),
+            "{name} holds other files: give --save-failures a new or empty folder"
+        );
+        fs::create_dir_all(path).with_context(|| format!("cannot make the folder {name}"))?;
+        let index = OutputFile::new(Content::Csv(HEADER_START), &path.join(INDEX))?;
+        Ok(Self { path: path.into(), index })
+    }
+
+    pub fn index(&self) -> &OutputFile {
+        &self.index
+    }
+
+    /// Replaces the earlier failures by those of `runs`, each in the subfolder named beside it.
+    pub fn write(&self, runs: &[(&str, &Record)]) -> Result<()> {
+        // Copies are made aside first, so that a full disk leaves the earlier ones.
+        let aside = tempfile::Builder::new().prefix(".boardcheck-").tempdir_in(&self.path)?;
+        let mut copies = Vec::new();
+        let index = self.index.stage(|out| {
+            let mut table = CaseTable::new(out, &[FILE_COLUMN])?;
+            for (subfolder, record) in runs {
+                let data = &record.header.data.options;
+                let album = LazyCell::new(|| Album::open(data));
+                for case in record.failures() {
+                    let content = original(case, data).or_else(|| extract(case, album.as_ref()?));
+                    let mut file = PathBuf::new();
+                    if let Some((ending, bytes)) = content {
+                        file = below(&format!("{subfolder}/{}{ending}", case.name));
+                        let copy = aside.path().join(copies.len().to_string());
+                        File::create_new(&copy)?.write_all(&bytes)?;
+                        copies.push((copy, self.path.join(&file)));
+                    }
+                    table.add(case, &record.header.classes, &[&file.to_string_lossy()])?;
+                }
+            }
+            table.finish()
+        })?;
+        let earlier = self.earlier_files()?;
+        for (_, place) in &copies {
+            let is_free = place.symlink_metadata().is_err() || earlier.binary_search(place).is_ok();
+            ensure!(is_free, "{} is not from an earlier run: move it away", place.display());
+        }
+        earlier.iter().try_for_each(|file| self.remove(file))?;
+        index.commit()?;
+        for (copy, place) in copies {
+            fs::create_dir_all(place.parent().unwrap_or(&self.path))
+                .and_then(|()| fs::rename(copy, &place))
+                .with_context(|| format!("cannot write {}", place.display()))?;
+        }
+        Ok(())
+    }
+
+    /// What the index lists, sorted.
+    fn earlier_files(&self) -> Result<Vec<PathBuf>> {
+        let Ok(mut index) = csv::Reader::from_path(self.index.path()) else {
+            return Ok(Vec::new());
+        };
+        let column = index.headers()?.iter().position(|name| name == FILE_COLUMN);
+        let listed = index.records().flatten().filter_map(|row| Some(below(row.get(column?)?)));
+        Ok(listed
+            .filter(|file| file.file_name().is_some())
+            .map(|file| self.path.join(file))
+            .sorted()
+            .collect())
+    }
+
+    /// Removes `file`, and the folders that this leaves empty.
+    fn remove(&self, file: &Path) -> Result<()> {
+        match fs::remove_file(file) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(error).with_context(|| format!("cannot remove {}", file.display()));
+            }
+            _ => {}
+        }
+        let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != self.path);
+        folders.try_for_each(fs::remove_dir).ok();
+        Ok(())
+    }
+}
+
+/// The case's own file, if it has one.
+fn original(case: &Case, data: &DataOptions) -> Option<(&'static str, Vec<u8>)> {
+    let bytes = fs::read(data.path.join(&case.name)).ok()?;
+    (Hash::of(&bytes) == case.source_hash).then_some(("", bytes))
+}
+
+/// A case that shares its file with others, and the ending for its name.
+fn extract(case: &Case, album: &Album) -> Option<(&'static str, Vec<u8>)> {
+    match album.sample(case)? {
+        Sample::Image(picture) => {
+            let mut file = Cursor::new(Vec::new());
+            image_of(picture)?.write_to(&mut file, ImageFormat::Png).ok()?;
+            Some((".png", file.into_inner()))
+        }
+        Sample::Row(row) => Some((".csv", line_of(&row).into())),
+        Sample::Named(inputs) => {
+            Some((".csv", inputs.iter().map(|(_, values)| line_of(values)).join("").into()))
+        }
+    }
+}
+
+fn line_of(values: &Tensor) -> String {
+    format!("{}\n", values.dequantized(None).iter().join(","))
+}
+
+/// `name` as a path that stays inside the folder, and that the index can hold unchanged.
+fn below(name: &str) -> PathBuf {
+    let name = plain(name);
+    let parts = Path::new(&name).components().filter(|part| matches!(part, Component::Normal(_)));
+    let path: PathBuf = parts.collect();
+    match path.to_string_lossy().starts_with(|first: char| !first.is_alphanumeric() && first != '_')
+    {
+        true => format!("_{}", path.display()).into(),
+        false => path,
+    }
+}

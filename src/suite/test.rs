@@ -1,0 +1,187 @@
+//! One test of a suite: what its keys come to, and which of them need each other.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::keys::Key;
+use super::settings::{Reader, Settings};
+use crate::backend::Compute;
+use crate::board::Board;
+use crate::files::real_path;
+use crate::gates::{ComparisonGates, CostGates, Gates, RunGates};
+use crate::options::{Job, ModelOptions, OutputOptions};
+use crate::paths::Paths;
+use crate::record::Check;
+use crate::record::suite::{LOCAL, Standing, Trial};
+use crate::verify::VerifyOptions;
+
+/// A run with its gates, to be done on each backend in each place.
+#[derive(Debug)]
+pub struct Test {
+    pub name: String,
+    pub job: Job,
+    /// Without data, the model is only measured or verified.
+    pub has_data: bool,
+    /// While this file and the next are being accepted, `job` is not held to them.
+    pub validation_file: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
+    pub backends: Vec<Compute>,
+    /// `None` is this machine.
+    pub boards: Vec<Option<Board>>,
+    /// The job's model may be a saved record.
+    pub reference: Option<(Job, ComparisonGates)>,
+    pub cost: CostGates,
+    pub verify: Option<VerifyOptions>,
+    /// Only a test of one trial has files among them.
+    pub outputs: OutputOptions,
+    /// The suite's.
+    folder: PathBuf,
+}
+
+impl Test {
+    pub(super) fn new(keys: &[Key], reader: &Reader) -> Result<Self> {
+        let Settings {
+            name,
+            model,
+            reference,
+            boards,
+            verify,
+            verify_options,
+            mut job,
+            outputs,
+            mut against_reference,
+            cost,
+            board_options,
+        } = reader.settings(keys)?;
+        job.model.path = model.unwrap_or_default();
+        let reference_model = reader.reference(keys)?;
+        let reference = (reference.is_some() || against_reference.any()).then(|| {
+            against_reference.share(&mut job.gates);
+            let model = ModelOptions { path: reference.unwrap_or_default(), ..reference_model };
+            let mut reference = Job { model, gates: RunGates::default(), ..job.clone() };
+            reference.cases.jobs = None;
+            for job in [&mut job, &mut reference] {
+                job.model.scoring.all_scores |=
+                    against_reference.shared.drift.max_score_error.is_some();
+            }
+            (reference, against_reference)
+        });
+        let RunGates { validation_file, baseline, .. } = job.gates.clone();
+        if reader.accepting && (validation_file.is_some() || baseline.is_some()) {
+            job.gates.without_baseline();
+        }
+        let mut backends = job.model.load.compute.iter().unique().cloned().collect_vec();
+        backends.resize(backends.len().max(1), Compute::default());
+        let boards = boards.into_iter().unique_by(|board| board.host().to_owned());
+        let mut boards = boards
+            .map(|board| (board.host() != LOCAL).then(|| board_options.apply(board)))
+            .collect_vec();
+        boards.resize(boards.len().max(1), None);
+        let stem = || job.model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self {
+            name: name.unwrap_or_else(stem),
+            job: outputs.complete(job),
+            has_data: keys.iter().any(|key| key.name == "data"),
+            validation_file,
+            baseline,
+            backends,
+            boards,
+            reference,
+            cost,
+            verify: verify.then_some(verify_options),
+            outputs,
+            folder: reader.folder.into(),
+        })
+    }
+
+    pub(super) fn check(&self, keys: &[Key], earlier: &[Self]) -> Result<()> {
+        let has = |name: &str| keys.iter().any(|key| key.name == name);
+        let has_outputs = !self.outputs.clone().paths().is_empty();
+        let needs_data = self.job.gates.any()
+            || self.accepted_files().count() > 0
+            || self.reference.as_ref().is_some_and(|(_, gates)| gates.any())
+            || has_outputs
+            || !(self.cost.any() || self.verify.is_some());
+        for required in ["model"].into_iter().chain(needs_data.then_some("data")) {
+            ensure!(has(required), "this test has no '{required}': give it here or in [defaults]");
+        }
+        ensure!(
+            earlier.iter().all(|other| other.name != self.name),
+            "an earlier test is also named '{}': give this one another 'name'",
+            self.name
+        );
+        ensure!(
+            self.reference.is_none() || has("reference"),
+            "this test has a gate against a reference model, and no 'reference': give the path of \
+             a model or of a run record"
+        );
+        ensure!(
+            self.verify.is_none() || !self.backends.iter().all(Compute::is_engine),
+            "'verify' holds a runtime to the built-in engine: name the runtime in 'backends'"
+        );
+        ensure!(
+            self.backends.len() * self.boards.len() == 1 || !has_outputs,
+            "this test runs several times, and each run would replace the other's output files: \
+             give it one backend and one board"
+        );
+        self.reference.iter().try_for_each(|(job, _)| job.model.preprocess.validate())?;
+        self.job.model.preprocess.validate()
+    }
+
+    pub fn job_on(&self, compute: &Compute, board: Option<&Board>) -> Job {
+        let mut job = self.job.clone();
+        let here = board.is_none().then(|| with_files_in(&self.folder, compute)).flatten();
+        job.model.load.compute = here.unwrap_or_else(|| compute.clone()).into();
+        job
+    }
+
+    /// The board that `trial` runs on.
+    pub fn board_of(&self, trial: &Trial) -> Option<&Board> {
+        self.boards.iter().flatten().find(|board| Some(board.host()) == trial.board.as_deref())
+    }
+
+    pub(super) fn accepted_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.validation_file.iter().chain(&self.baseline)
+    }
+
+    pub(super) fn shares_a_file_with(&self, other: &Self) -> bool {
+        let real =
+            |test: &Self| test.accepted_files().flat_map(|path| real_path(path)).collect_vec();
+        let others = real(other);
+        real(self).iter().any(|file| others.contains(file))
+    }
+
+    /// Fails a trial without a gate whose model is guessing, which no one means to let through.
+    pub(super) fn refuse_guessing(&self, trial: &mut Trial) {
+        let is_ungated =
+            trial.standing() == Standing::Ungated && self.accepted_files().count() == 0;
+        if let Some(record) = trial.record.as_ref().filter(|run| is_ungated && run.is_near_chance())
+        {
+            let message = format!(
+                "this test has no gate, and its accuracy of {:.2}% is near chance: find the right \
+                 preprocessing with `boardcheck diagnose`, or say what is enough with 'min-accuracy'",
+                record.accuracy().unwrap_or(0.0) * 100.0
+            );
+            trial.checks.push(Check::new("above-chance", false, message));
+        }
+    }
+}
+
+/// `compute`, if its argument names files in the suite's `folder`, with those paths made absolute.
+fn with_files_in(folder: &Path, compute: &Compute) -> Option<Compute> {
+    let found = |word: &str| {
+        let path = std::path::absolute(folder.join(word)).ok()?;
+        (Path::new(word).is_relative() && path.is_file())
+            .then(|| path.to_string_lossy().into_owned())
+    };
+    let (backend, argument) = compute.name().split_once(':')?;
+    let command = || {
+        let words = shlex::split(argument)
+            .filter(|words| words.iter().any(|word| found(word).is_some()))?;
+        let words = words.into_iter().map(|word| found(&word).unwrap_or(word)).collect_vec();
+        shlex::try_join(words.iter().map(String::as_str)).ok()
+    };
+    format!("{backend}:{}", found(argument).or_else(command)?).parse().ok()
+}

@@ -1,0 +1,96 @@
+//! A suite says "passed" only of what it has judged.
+
+use super::{INT8, with_suite};
+use crate::scratch::Scratch;
+
+const OUTPUTS: &str =
+    "--junit junit.xml --markdown summary.md --json results.json --html page.html";
+
+#[test]
+fn a_suite_that_cannot_be_done_leaves_no_earlier_pass() {
+    let passing = format!("{INT8}min-accuracy = 0.5\n");
+    for (tests, flags, message) in [
+        ("[[test]]\nmodel = 'absent.onnx'", "", "there is no absent.onnx"),
+        ("[[test", "", "is no suite"),
+        (&passing, "--only absent", "name holds"),
+    ] {
+        let scratch = with_suite(&passing);
+        scratch.run(&format!("check suite.toml {OUTPUTS}")).exits(0);
+        assert_eq!(scratch.json("results.json")["passed"], true);
+        scratch.write("suite.toml", format!("{}{tests}", super::DEFAULTS));
+        scratch.run(&format!("check suite.toml {OUTPUTS} {flags}")).exits(2);
+        for file in ["junit.xml", "summary.md", "results.json", "page.html"] {
+            assert!(scratch.text(file).contains(message), "{}", scratch.text(file));
+        }
+        assert!(scratch.text("junit.xml").contains(r#"errors="1""#));
+        assert_eq!(scratch.json("results.json")["passed"], false);
+    }
+}
+
+#[test]
+fn a_test_without_a_gate_does_not_pass_and_fails_if_it_guesses() {
+    let scratch = with_suite(INT8);
+    let outcome = scratch.run(&format!("check suite.toml {OUTPUTS}")).exits(0);
+    outcome.prints("0 passed, 0 failed, 1 without a gate");
+    assert!(scratch.text("junit.xml").contains("<skipped"));
+    let scratch = with_suite(&format!("{INT8}iterations = 200\nmean = 250\nstd = 255"));
+    scratch.run("check suite.toml").exits(1).prints("is near chance");
+}
+
+#[test]
+fn every_output_counts_the_skipped_cases() {
+    let scratch = Scratch::new();
+    scratch.write_image("images/0/good.pgm", &[0]);
+    (0..3).for_each(|id| scratch.write(&format!("images/0/{id}.png"), ""));
+    let test = format!("{INT8}data = 'images'\nskip-unreadable = true\nmin-accuracy = 0\n");
+    scratch.write("suite.toml", format!("{test}max-skipped = 3"));
+    let terminal = scratch.run(&format!("check suite.toml {OUTPUTS}")).exits(0).stdout;
+    for text in [terminal, scratch.text("summary.md"), scratch.text("junit.xml")] {
+        assert!(text.contains("3 of 4 cases were skipped"), "{text}");
+    }
+    assert_eq!(scratch.json("results.json")["tests"][0]["summary"]["skipped"], 3);
+    scratch.write("suite.toml", format!("{test}max-skipped = 2"));
+    scratch.run("check suite.toml").exits(1);
+}
+
+#[test]
+fn a_test_of_costs_alone_needs_no_data() {
+    let scratch = Scratch::new();
+    scratch.write("suite.toml", format!("{INT8}max-model-kb = 1000\nmax-p99-ms = 1e9"));
+    let outcome = scratch.run("check suite.toml --json -").exits(0).logs("1 passed");
+    let results: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+    let checks = results["tests"][0]["checks"].as_array().unwrap();
+    let size = checks.iter().find(|check| check["name"] == "max-model-kb").unwrap();
+    let bytes = scratch.bytes("testdata/digits-int8.tflite").len();
+    assert_eq!([&size["value"], &size["limit"]], [bytes as f64 / 1024.0, 1000.0].each_ref());
+
+    scratch.write("suite.toml", format!("{INT8}max-model-kb = 1"));
+    scratch.run("check suite.toml").exits(1);
+    scratch.write("suite.toml", format!("{INT8}max-model-kb = 1\nmin-accuracy = 0.5"));
+    scratch.run("check suite.toml").exits(2).logs("this test has no 'data'");
+}
+
+#[test]
+fn verify_needs_a_runtime() {
+    with_suite(&format!("{INT8}verify = true")).run("check suite.toml").exits(2).logs("'backends'");
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn verify_is_a_gate_on_each_runtime() {
+    let scratch = Scratch::new();
+    scratch.write("suite.toml", format!("{INT8}verify = true\nbackends = 'litert:reference'"));
+    scratch.run(&format!("check suite.toml {OUTPUTS}")).exits(0).prints("1 passed");
+    assert_eq!(scratch.json("results.json")["tests"][0]["checks"][0]["name"], "verify");
+}
+
+#[test]
+fn a_worker_is_one_backend_whose_files_start_at_the_suite() {
+    let scratch = Scratch::new();
+    scratch.write("ci/my worker.sh", "echo \"started with $1\" >&2; exit 3");
+    let backends = r#"backends = ["tract", "worker:sh 'my worker.sh' 'a, b'"]"#;
+    let test = "model = '../testdata/digits.onnx'\ndata = '../testdata/digits'\niterations = 2";
+    scratch.write("ci/suite.toml", format!("[[test]]\n{test}\n{backends}\nrequire-correct = true"));
+    let outcome = scratch.run("check ci/suite.toml").exits(2);
+    outcome.prints("1 passed, 0 failed, 1 could not be done").logs("started with a, b");
+}
