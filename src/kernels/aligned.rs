@@ -21,6 +21,17 @@ impl<T: Pod> Aligned<T> {
     }
 }
 
+impl Aligned<u8> {
+    /// The start as `len` elements with any values. The buffer grows if it must.
+    pub fn at_least<T: Pod>(&mut self, len: usize) -> &mut [T] {
+        let bytes = len * size_of::<T>();
+        if self.len < bytes {
+            *self = Self::zeroed(bytes);
+        }
+        bytemuck::cast_slice_mut(&mut self[..bytes])
+    }
+}
+
 impl<T> Deref for Aligned<T> {
     type Target = [T];
 

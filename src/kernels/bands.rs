@@ -23,6 +23,62 @@ const PIXEL_MULTIPLE: usize = 24;
 /// Gets each finished band of the output while that is in the cache, and the index of its start.
 pub type Epilogue<'a, T> = &'a (dyn Fn(usize, &mut [T]) + Sync);
 
+/// How a layer's output is cut up.
+#[derive(Clone, Copy)]
+pub struct Bands {
+    /// Output rows in a band, on one thread.
+    pub rows: usize,
+    /// Of which every band's first row must be a multiple.
+    pub multiple: usize,
+}
+
+impl Bands {
+    /// Calls `run_band` with each band's image, first row and output, across the threads of the
+    /// current rayon pool if the caller is in one.
+    pub fn run<I: Sync, O: Send>(
+        self,
+        shape: &ConvShape,
+        input: &[I],
+        output: &mut [O],
+        then: Epilogue<O>,
+        run_band: impl Fn(&[I], usize, &mut [O]) + Sync,
+    ) {
+        let ConvShape { window, input_channels, output_channels, .. } = *shape;
+        assert_eq!(input.len(), window.input_shape(input_channels).iter().product::<usize>());
+        assert_eq!(output.len(), window.output_shape(output_channels).iter().product::<usize>());
+        let parallel = rayon::current_thread_index().is_some()
+            && shape.multiply_accumulates() >= PARALLEL_WORK;
+        let mut rows = self.rows;
+        if parallel {
+            let bands = window.rows.output.div_ceil(rows);
+            let bands = bands.next_multiple_of(rayon::current_num_threads());
+            rows = rows.min(rows_in_each(shape, bands).next_multiple_of(self.multiple));
+        }
+        let band_length = rows * window.columns.output * output_channels;
+        let image_length = output.len() / window.batch;
+
+        let images = input.chunks_exact(input.len() / window.batch);
+        for (index, (image, output)) in
+            images.zip(output.chunks_exact_mut(image_length)).enumerate()
+        {
+            let run_band = |(band, output): (usize, &mut [O])| {
+                run_band(image, band * rows, output);
+                then(index * image_length + band * band_length, output);
+            };
+            if parallel {
+                output.par_chunks_mut(band_length).enumerate().for_each(run_band);
+            } else {
+                output.chunks_mut(band_length).enumerate().for_each(run_band);
+            }
+        }
+    }
+}
+
+/// Bytes for a band to work in. Each band reads all weights again, so more of those ask for larger ones.
+pub fn band_budget(weight_bytes: usize) -> usize {
+    weight_bytes.clamp(24 << 10, 192 << 10)
+}
+
 /// A convolution that is ready to run.
 pub struct PackedConv<E: Element, S> {
     shape: ConvShape,
@@ -92,38 +148,11 @@ impl<E: Element, S: Stager<E>> PackedConv<E, S> {
         Some(Self { shape: self.shape.unpadded(inner, amounts)?, parts: Arc::clone(&self.parts) })
     }
 
-    /// Runs the layer, across the threads of the current rayon pool if the caller is in one.
     pub fn run(&self, input: &[S::Input], output: &mut [E::Stored], then: Epilogue<E::Stored>) {
-        let ConvShape { window, input_channels, output_channels, .. } = self.shape;
-        assert_eq!(input.len(), window.input_shape(input_channels).iter().product::<usize>());
-        assert_eq!(output.len(), window.output_shape(output_channels).iter().product::<usize>());
-        let parallel = rayon::current_thread_index().is_some()
-            && self.shape.multiply_accumulates() >= PARALLEL_WORK;
-        let mut band_rows = self.parts.band_rows;
-        if parallel {
-            let bands = window.rows.output.div_ceil(band_rows);
-            let bands = bands.next_multiple_of(rayon::current_num_threads());
-            band_rows = band_rows.min(rows_in_each(&self.shape, bands));
-        }
-        let band_length = band_rows * window.columns.output * output_channels;
-
-        let (images, image_length) =
-            (input.chunks_exact(input.len() / window.batch), output.len() / window.batch);
-        for (index, (image, output)) in
-            images.zip(output.chunks_exact_mut(image_length)).enumerate()
-        {
-            let run_band = |(band, output): (usize, &mut [E::Stored])| {
-                SCRATCH.with_borrow_mut(|scratch| {
-                    self.run_band(image, band * band_rows, output, scratch)
-                });
-                then(index * image_length + band * band_length, output);
-            };
-            if parallel {
-                output.par_chunks_mut(band_length).enumerate().for_each(run_band);
-            } else {
-                output.chunks_mut(band_length).enumerate().for_each(run_band);
-            }
-        }
+        let bands = Bands { rows: self.parts.band_rows, multiple: 1 };
+        bands.run(&self.shape, input, output, then, |image, first_row, output| {
+            SCRATCH.with_borrow_mut(|scratch| self.run_band(image, first_row, output, scratch));
+        });
     }
 
     fn run_band(
@@ -145,11 +174,7 @@ impl<E: Element, S: Stager<E>> PackedConv<E, S> {
             Some(image) => &image[first_row * row_step..][..band],
             None => {
                 // A run that is rounded up reads a little past the last window.
-                let bytes = (band + run_length) * size_of::<E>();
-                if scratch.staged.len() < bytes {
-                    scratch.staged = Aligned::zeroed(bytes);
-                }
-                let staged: &mut [E] = bytemuck::cast_slice_mut(&mut scratch.staged[..bytes]);
+                let staged = scratch.staged.at_least(band + run_length);
                 stager.stage(&self.shape, image, first_row, &mut staged[..band]);
                 staged
             }
@@ -184,8 +209,8 @@ fn band_rows<E: Element>(shape: &ConvShape, packed: &Packed<E>) -> usize {
     let (rows, width) = (shape.window.rows, shape.window.columns.output);
     let row_bytes = (packed.row_step.saturating_mul(size_of::<E>()))
         .saturating_add(width * shape.output_channels * size_of::<E::Stored>());
-    // Each band reads all weights again, and stages the rows that it shares with the next again.
-    let budget = size_of_val(&packed.weights[..]).clamp(24 << 10, 192 << 10);
+    let budget = band_budget(size_of_val(&packed.weights[..]));
+    // Each band stages the rows that it shares with the next again.
     let shared_rows = packed.row_reach.saturating_sub(packed.row_step) / shape.staged_row();
     let wanted = (budget / row_bytes).max(4 * shared_rows).max(PIXEL_MULTIPLE.div_ceil(width));
     rows_in_each(shape, rows.output.div_ceil(wanted))

@@ -9,6 +9,7 @@ use super::requantize::{Requantizer, Rescale};
 use super::set::{Kernel, KernelSet};
 use super::shape::ConvShape;
 use super::staging::{Flip, Stager, Unchanged, Widen};
+use super::winograd::Winograd;
 use crate::quant::{ByteKind, OutputRange};
 
 /// The parameters of an 8-bit convolution.
@@ -30,6 +31,7 @@ pub struct IntegerConv(Arithmetic);
 enum Arithmetic {
     Wide(PackedConv<i16, Widen>),
     Dot(PackedConv<u8, Flip>),
+    Winograd(Winograd),
 }
 
 impl IntegerConv {
@@ -39,7 +41,8 @@ impl IntegerConv {
             Some((shape, filter)) => (*shape, filter),
             None => (shape.flattened(), filter),
         };
-        Self::with_dot_products(set, shape, filter).unwrap_or_else(|| {
+        let winograd = || Winograd::new(set, shape, filter).map(Arithmetic::Winograd).map(Self);
+        Self::with_dot_products(set, shape, filter).or_else(winograd).unwrap_or_else(|| {
             let kernel = if shape.is_depthwise() { &set.depthwise } else { &set.wide };
             let stager =
                 Widen { set, kind: filter.input_kind, zero_point: filter.input_zero_point };
@@ -89,6 +92,7 @@ impl IntegerConv {
         Some(Self(match &self.0 {
             Arithmetic::Wide(layer) => Arithmetic::Wide(layer.unpadded(inner, amounts)?),
             Arithmetic::Dot(layer) => Arithmetic::Dot(layer.unpadded(inner, amounts)?),
+            Arithmetic::Winograd(layer) => Arithmetic::Winograd(layer.unpadded(inner, amounts)?),
         }))
     }
 
@@ -100,6 +104,7 @@ impl IntegerConv {
         match &self.0 {
             Arithmetic::Wide(layer) => layer.run(input, output, then),
             Arithmetic::Dot(layer) => layer.run(input, output, then),
+            Arithmetic::Winograd(layer) => layer.run(input, output, then),
         }
     }
 }

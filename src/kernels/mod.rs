@@ -12,6 +12,7 @@ mod aligned;
 #[cfg(target_arch = "arm")]
 mod armv7;
 mod bands;
+mod choice;
 mod conv;
 mod job;
 mod merging;
@@ -35,13 +36,13 @@ mod tests;
 mod tiles;
 mod transpose;
 mod window;
+mod winograd;
 #[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use std::sync::LazyLock;
-
 pub use self::add::{Add, AddRescale, Addend, Multiply};
+pub use self::choice::{active, check_choice, choice};
 pub use self::conv::{FloatConv, FloatFilter, IntegerConv, IntegerFilter, SumConv};
 pub use self::portable::SET as PORTABLE;
 pub use self::requantize::Rescale;
@@ -50,10 +51,7 @@ pub use self::shape::ConvShape;
 pub use self::transpose::transpose;
 pub use self::window::{Axis, Window};
 
-/// The environment variable that forces a kernel set by name.
-pub const FORCE_VARIABLE: &str = "BOARDCHECK_KERNELS";
-
-/// The kernel sets that this CPU can run, the fastest first.
+/// The kernel sets that this CPU can run, those with the newest instructions first.
 pub fn available() -> Vec<&'static KernelSet> {
     let mut sets = Vec::new();
     #[cfg(target_arch = "x86_64")]
@@ -64,29 +62,4 @@ pub fn available() -> Vec<&'static KernelSet> {
     sets.extend(armv7::available());
     sets.push(&portable::SET);
     sets
-}
-
-static CHOICE: LazyLock<Result<&'static KernelSet, String>> = LazyLock::new(|| {
-    let sets = available();
-    let Some(forced) = std::env::var_os(FORCE_VARIABLE).filter(|name| !name.is_empty()) else {
-        return Ok(sets[0]);
-    };
-    sets.iter().copied().find(|set| forced == set.name).ok_or_else(|| {
-        let names: Vec<_> = sets.iter().map(|set| set.name).collect();
-        format!(
-            "{FORCE_VARIABLE} is '{}', which this CPU cannot run: unset it, or choose from {}",
-            forced.display(),
-            names.join(", ")
-        )
-    })
-});
-
-/// Fails if [`FORCE_VARIABLE`] names a set that is not available.
-pub fn check_choice() -> Result<(), String> {
-    CHOICE.clone().map(drop)
-}
-
-/// The set that [`FORCE_VARIABLE`] names, else the fastest.
-pub fn active() -> &'static KernelSet {
-    CHOICE.as_ref().map_or(&portable::SET, |set| set)
 }

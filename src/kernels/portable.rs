@@ -13,9 +13,11 @@ const DENSE: Packing = Packing::Dense { interleave: 1, step: 1 };
 const DEPTHWISE: Packing = Packing::Depthwise { interleave: 1 };
 
 pub const LOOPS: Loops =
-    Loops { widen, stack, add, multiply, look_up, max_into, sum_into, quantize };
+    Loops { widen, stack, add, multiply, look_up, requantize: None, max_into, sum_into, quantize };
 
-pub static SET: KernelSet = KernelSet {
+pub static SET: KernelSet = KERNELS;
+
+pub const KERNELS: KernelSet = KernelSet {
     name: "portable",
     wide: Kernel { packing: DENSE, entry: dense },
     depthwise: Kernel { packing: DEPTHWISE, entry: depthwise },

@@ -1,8 +1,9 @@
-//! A step that the vector kernels of every architecture take without vector instructions.
+//! Stores that the vector kernels of every architecture share.
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "the function's contract covers every operation")]
 
 use super::job::LANES;
+use super::set::Place;
 
 /// Writes the first `count` values, without the library call that would spill every register.
 ///
@@ -20,5 +21,18 @@ pub unsafe fn store_first<T: Copy>(values: [T; LANES], output: *mut T, count: us
             output.add(done).copy_from_nonoverlapping(values.as_ptr().add(done), piece);
             done += piece;
         }
+    }
+}
+
+impl<T: Copy> Place<T> {
+    /// Writes one pixel's real channels.
+    ///
+    /// # Safety
+    ///
+    /// The place has room for that pixel.
+    #[cfg(not(target_arch = "arm"))]
+    #[inline(always)]
+    pub unsafe fn write(self, pixel: usize, values: [T; LANES]) {
+        store_first(values, self.start.add(pixel * self.stride), self.count);
     }
 }

@@ -3,9 +3,12 @@
 //! An entry point is unsafe because it needs CPU features and, for convolutions, reads without bounds
 //! checks. `kernels::available` hands a set out only where the CPU has its features.
 
+use std::ops::Range;
+
 use super::add::{Add, Multiply};
 use super::job::{Element, Job, LANES, Unscaled};
 use super::packing::{Packing, STACK};
+use super::requantize::{Channels, Requantizer};
 use crate::quant::{ByteKind, OutputRange};
 
 /// A convolution kernel, with the layout of the weights that it reads.
@@ -73,9 +76,24 @@ pub(super) struct Loops {
     pub add: unsafe fn(&Add, &[u8], &[u8], &mut [u8]),
     pub multiply: unsafe fn(&Multiply, &[u8], &[u8], &mut [u8]),
     pub look_up: unsafe fn(&[u8; 256], &[u8], &mut [u8]),
+    /// Only for sets whose other loops the compiler vectorizes, as `winograd` needs.
+    pub requantize: Option<Requantize>,
     pub max_into: unsafe fn(&mut [u8], &[u8], u8),
     pub sum_into: unsafe fn(&mut [i32], &[u8], ByteKind),
     pub quantize: unsafe fn(&[f32], f32, OutputRange, &mut [u8]),
+}
+
+/// Turns one block's sums for some pixels into bytes, whose place has room for them.
+type Requantize = unsafe fn(&[[i32; LANES]], Requantizer, &Channels, Place<u8>);
+
+/// Where one block's outputs for neighbouring pixels go.
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "some architectures have no use for it")]
+pub struct Place<T> {
+    pub start: *mut T,
+    pub stride: usize,
+    /// Real channels.
+    pub count: usize,
 }
 
 /// Rows of bytes to lay side by side, each byte as `byte & keep ^ flip`.
@@ -95,6 +113,23 @@ impl KernelSet {
         assert!(stack.rows.iter().all(|row| row.len() == output.len()));
         // SAFETY: the CPU has the set's features, and the rows are as long as the output.
         unsafe { (self.loops.stack)(stack, output) }
+    }
+
+    /// Writes the block that `remaining` starts with, at each pixel. It ends with a pixel's channels.
+    pub(super) fn requantize(
+        &self,
+        sums: &[[i32; LANES]],
+        finish: Requantizer,
+        channels: &Channels,
+        remaining: Range<usize>,
+        output: &mut [u8],
+    ) {
+        assert!(output.len() == sums.len() * remaining.end);
+        let start = output[remaining.start..].as_mut_ptr();
+        let place = Place { start, stride: remaining.end, count: remaining.len().min(LANES) };
+        let requantize = self.loops.requantize.expect("the caller has checked");
+        // SAFETY: the CPU has the set's features, and each pixel's block ends within its channels.
+        unsafe { requantize(sums, finish, channels, place) }
     }
 
     /// Adds `a` and `b` element by element.

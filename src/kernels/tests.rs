@@ -213,6 +213,42 @@ fn bands_and_threads_change_nothing() {
     }
 }
 
+/// Such layers take Winograd's path on sets without byte products.
+#[test]
+fn layers_of_three_by_three_follow_the_definition() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    let shape = |[rows, columns]: [usize; 2], padding, input_channels, output_channels| {
+        let axis = |output| Axis {
+            input: output + 2 - 2 * padding,
+            output,
+            kernel: 3,
+            stride: 1,
+            dilation: 1,
+            padding,
+        };
+        let window = Window { batch: 1, rows: axis(rows), columns: axis(columns) };
+        ConvShape { window, input_channels, output_channels, groups: 1 }
+    };
+    for mut rng in seeds().take(10) {
+        let sides = [rng.usize(4..14), rng.usize(4..9)];
+        let shape = shape(sides, rng.usize(..2), rng.usize(16..36), rng.usize(9..36));
+        check_random_integer(&mut rng, shape);
+        pool.install(|| check_random_integer(&mut rng, shape));
+    }
+    // Four times the sum just fits 32 bits, and then just does not.
+    for depth in [917, 918] {
+        let filter = IntegerFilter {
+            input_kind: ByteKind::Unsigned,
+            input_zero_point: 0,
+            weights: vec![255; 9 * 9 * depth],
+            bias: vec![0; 9],
+            rescale: Rescale::RoundTwice(vec![Multiplier::new(1e-7)]),
+            range: OutputRange::full(ByteKind::Signed, 0),
+        };
+        check_integer(shape([4, 4], 0, depth, 9), &filter, &vec![255; 36 * depth]);
+    }
+}
+
 /// Inputs and weights sit at the ends of their ranges, where a narrow intermediate would saturate.
 #[test]
 fn the_largest_products_add_up_without_saturating() {

@@ -65,6 +65,7 @@ const PLAIN: KernelSet = KernelSet {
         add: elementwise::add,
         multiply: elementwise::multiply,
         look_up: elementwise::look_up,
+        requantize: Some(sums::requantize),
         ..portable::LOOPS
     },
 };

@@ -2,10 +2,12 @@
 
 use std::arch::aarch64::*;
 
+use super::TILE_PIXELS;
 use super::instructions::{Vector, cast};
 use crate::kernels::job::{Element, Job, LANES, Quantized, Unscaled};
-use crate::kernels::requantize::{Channels, Rounding};
+use crate::kernels::requantize::{Channels, Requantizer, Rounding};
 use crate::kernels::scalar::store_first;
+use crate::kernels::set::Place;
 use crate::kernels::tiles::round_ties_away;
 use crate::quant::{Multiplier, OutputRange};
 
@@ -122,6 +124,35 @@ unsafe fn store_pixels<E: Element, T: Copy, const PIXELS: usize>(
         for pixel in 0..PIXELS {
             store_first(cast(outputs[pixel]), output.add(pixel * job.output_stride), count);
         }
+    }
+}
+
+/// Turns one block's sums for some pixels into bytes.
+pub unsafe fn requantize(
+    sums: &[[i32; LANES]],
+    finish: Requantizer,
+    channels: &Channels,
+    place: Place<u8>,
+) {
+    #[inline(always)]
+    unsafe fn tile<const PIXELS: usize>(
+        mut sums: [Sums; PIXELS],
+        finish: Requantizer,
+        channels: &Channels,
+        place: Place<u8>,
+        first: usize,
+    ) {
+        rescale(&mut sums, finish.rounding, channels);
+        for pixel in 0..PIXELS {
+            place.write(first + pixel, cast(to_bytes(sums[pixel], finish.range)));
+        }
+    }
+    let (tiles, rest) = sums.as_chunks::<TILE_PIXELS>();
+    for (index, &sums) in tiles.iter().enumerate() {
+        tile::<TILE_PIXELS>(cast(sums), finish, channels, place, index * TILE_PIXELS);
+    }
+    for pixel in sums.len() - rest.len()..sums.len() {
+        tile([cast(sums[pixel])], finish, channels, place, pixel);
     }
 }
 

@@ -4,11 +4,11 @@ use std::arch::x86_64::*;
 use std::marker::PhantomData;
 
 use super::convolution::{dense, depthwise};
-use super::lanes::{Dense, Depthwise, GROUP, Integers, Place, Sums};
+use super::lanes::{Dense, Depthwise, GROUP, Integers, Sums};
 use super::{bytes, dense_by, depthwise_by};
 use crate::kernels::job::{Element, Job, LANES, Unscaled, Wide};
 use crate::kernels::requantize::Channels;
-use crate::kernels::set::{Kernel, KernelSet};
+use crate::kernels::set::{Kernel, KernelSet, Place};
 use crate::quant::OutputRange;
 
 kernels! {
@@ -47,11 +47,12 @@ pub struct Madd;
 impl Products for Madd {
     #[inline(always)]
     unsafe fn add_pairs(sums: __m256i, inputs: __m256i, weights: __m256i) -> __m256i {
-        _mm256_add_epi32(sums, _mm256_madd_epi16(inputs, weights))
+        _mm256_add_epi32(sums, _mm256_madd_epi16(weights, inputs))
     }
 }
 
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Ints<P>(pub __m256i, pub __m256i, PhantomData<P>);
 
 impl<P> Ints<P> {

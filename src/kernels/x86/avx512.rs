@@ -3,12 +3,12 @@
 use std::arch::x86_64::*;
 
 use super::convolution::{dense, depthwise};
-use super::lanes::{Dense, Depthwise, GROUP, Integers, Place, Sums};
+use super::lanes::{Dense, Depthwise, GROUP, Integers, Sums};
 use super::{bytes, dense_by, depthwise_by};
 use crate::kernels::job::{Element, Job, LANES, Unscaled, Wide};
 use crate::kernels::packing::{Packing, STACK};
 use crate::kernels::requantize::Channels;
-use crate::kernels::set::{DotKernels, Kernel, KernelSet};
+use crate::kernels::set::{DotKernels, Kernel, KernelSet, Place};
 use crate::quant::{ByteKind, OutputRange};
 
 kernels! {
@@ -41,6 +41,7 @@ pub static SET: KernelSet = KernelSet {
 };
 
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct Ints(__m512i);
 
 const ODD_LANES: __mmask16 = 0b1010_1010_1010_1010;

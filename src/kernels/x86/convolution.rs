@@ -3,8 +3,9 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::lanes::{Dense, Depthwise, Place, Sums};
+use super::lanes::{Dense, Depthwise, Sums};
 use crate::kernels::job::{Element, Job, LANES};
+use crate::kernels::set::Place;
 
 /// Pixels whose sums wait in the nearest cache to be stored together.
 const STRETCH: usize = 24;

@@ -3,7 +3,7 @@
 
 use crate::kernels::job::{Element, LANES, Quantized, Unscaled};
 use crate::kernels::requantize::{Channels, Requantizer, Rounding};
-use crate::kernels::scalar::store_first;
+use crate::kernels::set::Place;
 use crate::quant::OutputRange;
 
 /// Blocks that become bytes together, because the instructions that narrow take two registers.
@@ -46,22 +46,6 @@ pub trait Integers: Copy {
                 Self::load(&values)
             }
         }
-    }
-}
-
-/// Where one block's outputs for neighbouring pixels go.
-#[derive(Clone, Copy)]
-pub struct Place<T> {
-    pub start: *mut T,
-    pub stride: usize,
-    /// Real channels.
-    pub count: usize,
-}
-
-impl<T: Copy> Place<T> {
-    #[inline(always)]
-    pub unsafe fn write(self, pixel: usize, values: [T; LANES]) {
-        store_first(values, self.start.add(pixel * self.stride), self.count);
     }
 }
 

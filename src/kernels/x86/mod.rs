@@ -28,7 +28,8 @@ macro_rules! loops {
     ($features:literal, $integers:ty, $stack:path, $look_up:path) => {{
         use crate::kernels::add::{Add, Multiply};
         use crate::kernels::portable;
-        use crate::kernels::x86::elementwise;
+        use crate::kernels::requantize::Requantizer;
+        use crate::kernels::x86::{elementwise, lanes};
         use crate::quant::{ByteKind, OutputRange};
 
         #[target_feature(enable = $features)]
@@ -44,6 +45,18 @@ macro_rules! loops {
         #[target_feature(enable = $features)]
         unsafe fn multiply(multiply: &Multiply, a: &[u8], b: &[u8], output: &mut [u8]) {
             elementwise::multiply::<$integers>(multiply, a, b, output);
+        }
+
+        #[target_feature(enable = $features)]
+        unsafe fn requantize(
+            sums: &[[i32; LANES]],
+            finish: Requantizer,
+            channels: &Channels,
+            place: Place<u8>,
+        ) {
+            let (before, sums, _) = sums.align_to::<$integers>();
+            assert!(before.is_empty());
+            lanes::requantize(sums, finish, channels, place);
         }
 
         #[target_feature(enable = $features)]
@@ -68,6 +81,7 @@ macro_rules! loops {
             add,
             multiply,
             look_up,
+            requantize: Some(requantize),
             max_into,
             sum_into,
             quantize,
