@@ -8,12 +8,12 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::backend::{self, LoadOptions};
-use crate::dataset::{Classes, DataOptions, Dataset};
+use crate::backend::{self, LoadOptions, WorkerReply};
+use crate::dataset::{Classes, DataOptions, Dataset, GroundTruth, ModelNeeds};
 use crate::gates::validation::Validation;
 use crate::model::{self, Format, ModelFile, TensorOptions};
 use crate::record::Record;
-use crate::tensor::{Tensor, byte_size};
+use crate::tensor::{ElementType, Tensor, TensorInfo, byte_size};
 use crate::{compare, report};
 
 const CLASSES: usize = 3;
@@ -40,11 +40,14 @@ fn model(format: Format, bytes: &[u8]) -> Result<()> {
         ..TensorOptions::default()
     };
     let model = backend::load(&file, &LoadOptions { tensors, ..LoadOptions::default() })?;
-    let input = model.info().input();
-    let size = byte_size(&input.shape, input.element_type.size())?;
-    ensure!(size <= 1 << 16, "the model is too large to run");
-    let values: Vec<u8> = bytes.iter().copied().cycle().take(size).collect();
-    model.session()?.infer(&[Tensor::from_bytes(input.element_type, &input.shape, &values)?])?;
+    let filled = |input: &TensorInfo| {
+        let size = byte_size(&input.shape, input.element_type.size())?;
+        ensure!(size <= 1 << 16, "the model is too large to run");
+        let values: Vec<u8> = bytes.iter().copied().cycle().take(size).collect();
+        Tensor::from_bytes(input.element_type, &input.shape, &values)
+    };
+    let inputs: Vec<_> = model.info().inputs.iter().map(filled).collect::<Result<_>>()?;
+    model.session()?.infer(&inputs)?;
     Ok(())
 }
 
@@ -53,12 +56,12 @@ pub fn idx(bytes: &[u8]) -> Result<()> {
     data("t10k-images-idx3-ubyte", bytes).or(labels_file("t10k-labels-idx1-ubyte", bytes))
 }
 
-/// Reads a CIFAR-10 batch.
+/// Reads a CIFAR file, or a raw tensor.
 pub fn cifar(bytes: &[u8]) -> Result<()> {
-    data("test_batch.bin", bytes)
+    data("test.bin", bytes)
 }
 
-/// Reads a CSV file of cases.
+/// Reads a CSV file of cases, or a list of files.
 pub fn csv(bytes: &[u8]) -> Result<()> {
     data("cases.csv", bytes)
 }
@@ -69,6 +72,37 @@ pub fn numpy(bytes: &[u8]) -> Result<()> {
         return data("cases.npz", bytes);
     }
     data("cases.npy", bytes).or(labels_file("labels.npy", bytes))
+}
+
+/// Reads a WAV clip.
+pub fn wav(bytes: &[u8]) -> Result<()> {
+    data("clip.wav", bytes)
+}
+
+/// Reads an ONNX tensor as the input and the expected output of a test set.
+pub fn tensor(bytes: &[u8]) -> Result<()> {
+    let (folder, input) = saved("input_0.pb", bytes)?;
+    std::fs::copy(input, folder.path().join("output_0.pb"))?;
+    read_cases(DataOptions { path: folder.path().into(), ..DataOptions::default() })
+}
+
+/// Reads Hugging Face's and Edge Impulse's labels.
+pub fn metadata(bytes: &[u8]) -> Result<()> {
+    labels_file("metadata.jsonl", bytes).or(labels_file("info.labels", bytes))
+}
+
+/// Reads a table of labels, and joins it with a table of features.
+pub fn join(bytes: &[u8]) -> Result<()> {
+    let (folder, labels) = saved("y.csv", bytes)?;
+    let path = folder.path().join("x.csv");
+    std::fs::write(&path, "id,a,b,c\n2,0,0,0\n1,0,0,0\n")?;
+    read_cases(DataOptions { path, labels: Some(labels), ..DataOptions::default() })
+}
+
+/// Reads what a worker process says.
+pub fn worker(mut bytes: &[u8]) -> Result<()> {
+    while WorkerReply::read(&mut bytes)?.is_some() {}
+    Ok(())
 }
 
 /// Reads a text as labels, as class names and as a list of images to leave out.
@@ -127,7 +161,20 @@ fn images(folder: &Path) -> Result<DataOptions> {
 
 fn data(name: &str, bytes: &[u8]) -> Result<()> {
     let (_folder, path) = saved(name, bytes)?;
-    let dataset = Dataset::open(&DataOptions { path, ..DataOptions::default() })?;
+    read_cases(DataOptions { path, ..DataOptions::default() })
+}
+
+/// Reads the data as it is listed for a board, and as a model with three features takes it.
+fn read_cases(options: DataOptions) -> Result<()> {
+    let (name, element_type) = ("x".into(), ElementType::Float32);
+    let inputs = vec![TensorInfo { name, element_type, shape: vec![3], quantization: None }];
+    let model = ModelNeeds { inputs, outputs: Some(CLASSES), ..ModelNeeds::default() };
+    let for_model = DataOptions { features: Some(3), model, ..options.clone() };
+    read_ends(&options).or(read_ends(&for_model))
+}
+
+fn read_ends(options: &DataOptions) -> Result<()> {
+    let dataset = Dataset::open(options)?;
     for id in [0, dataset.len() - 1] {
         dataset.sample(id)?;
     }
@@ -142,10 +189,13 @@ fn labels_file(name: &str, bytes: &[u8]) -> Result<()> {
 fn check_labels(dataset: &Dataset) -> Result<()> {
     let names = ["cat", "n01440764 tench, Tinca tinca", "dog"].map(String::from);
     let classes = Classes::with_offset(CLASSES, None, Some(&names), None, 0)?;
-    if let Some(labels) = dataset.labels(&classes, 0)? {
-        assert_eq!(labels.len(), dataset.len());
-        assert!(labels.iter().all(|&label| label < CLASSES));
-    }
+    let sets = match dataset.ground_truth(&classes, 0)? {
+        Some(GroundTruth::Single(labels)) => labels.into_iter().map(|label| vec![label]).collect(),
+        Some(GroundTruth::Sets(sets)) => sets,
+        None => return Ok(()),
+    };
+    assert_eq!(sets.len(), dataset.len());
+    assert!(sets.iter().flatten().all(|&label| label < CLASSES));
     Ok(())
 }
 
@@ -166,13 +216,18 @@ mod tests {
     /// A seed that is refused would leave the fuzzer at the parser's door.
     #[test]
     fn seeds_are_accepted_and_findings_are_refused() {
-        let targets: [(&str, Target); 9] = [
+        let targets: [(&str, Target); _] = [
             ("tflite", tflite),
             ("onnx", onnx),
             ("idx", idx),
             ("cifar", cifar),
             ("csv", csv),
             ("numpy", numpy),
+            ("wav", wav),
+            ("tensor", tensor),
+            ("metadata", metadata),
+            ("join", join),
+            ("worker", worker),
             ("labels", labels),
             ("validation", validation),
             ("record", record),
@@ -186,6 +241,28 @@ mod tests {
         tflite(&read("tflite/exact/metadata.tflite")).unwrap();
         onnx(&read("run/echo.onnx")).unwrap();
         numpy(&read("data/labels-one-hot.npy")).or(numpy(&read("data/cases-f4.npy"))).unwrap();
+    }
+
+    #[test]
+    fn damaged_seeds_are_read_or_refused() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (target, name) in [
+            (wav as Target, "wav-stereo"),
+            (tensor, "tensor-raw"),
+            (tensor, "tensor-listed"),
+            (metadata, "metadata-lines"),
+            (metadata, "metadata-edge-impulse"),
+            (join, "join-one-hot"),
+        ] {
+            let original = read(&format!("fuzz/{name}"));
+            let is_refused = |_: &usize| {
+                let mut bytes = original.clone();
+                bytes[random.usize(..original.len())] =
+                    random.choice(*b"\0\x01\x20\xff,\n\"019").unwrap();
+                target(&bytes).is_err()
+            };
+            assert!((0..150).filter(is_refused).count() > 0, "{name}");
+        }
     }
 
     /// The other parsers have such tests beside them.

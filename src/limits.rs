@@ -27,3 +27,33 @@ pub const CASES: usize = 1 << 23;
 pub const COLUMNS: usize = 1 << 20;
 /// Bytes of class names, in a file or packed in a model.
 pub const CLASS_NAMES_BYTES: usize = 32 << 20;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_gives_each_limit_as_messages_do() {
+        let mib = |bytes: u64| format!("{} MiB", bytes >> 20);
+        for (what, limit) in [
+            ("Cases", CASES.to_string()),
+            ("Classes", CLASSES.to_string()),
+            ("Cells", COLUMNS.to_string()),
+            ("Pixels", IMAGE_PIXELS.to_string()),
+            ("One case's file", mib(IMAGE_FILE_BYTES)),
+            ("A text file", mib(TEXT_BYTES)),
+            ("Class names", mib(CLASS_NAMES_BYTES as u64)),
+            ("An unpacked", mib(DECOMPRESSED_BYTES)),
+            ("An array in Fortran", mib(DECOMPRESSED_BYTES / 2)),
+            ("A tensor", mib(TENSOR_BYTES as u64)),
+            ("Axes", TENSOR_RANK.to_string()),
+            ("A model file", mib(MODEL_BYTES)),
+            ("Operators", OPERATORS.to_string()),
+            ("Levels of folders", NESTING.to_string()),
+        ] {
+            let mut rows = include_str!("../docs/limits.md").lines();
+            let row = rows.find(|row| row.starts_with(&format!("| {what}"))).expect(what);
+            assert!(row.ends_with(&format!("| {limit} |")), "{row}");
+        }
+    }
+}

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::{Verdict, console};
 use crate::dataset::DataOptions;
 use crate::diagnose::{self, Subject};
-use crate::files::{OutputFile, refuse_overlap};
+use crate::files::{self, Content, OutputFile};
 use crate::options::{CaseOptions, ModelOptions};
 use crate::report;
 
@@ -40,9 +40,9 @@ pub struct Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let json = OutputFile::optional(args.json.as_deref())?;
+    let json = OutputFile::if_asked(Content::Json(diagnose::KIND.name), &args.json)?;
     let subject = Subject::open(&ModelOptions { path: args.path, ..args.model }, &args.data)?;
-    refuse_overlap(&json, subject.input_files())?;
+    files::claim(&json, subject.input_files())?;
 
     // How much is left depends on how soon candidates drop out.
     let style =

@@ -92,6 +92,25 @@ impl Classes {
         Self::with_offset(count, None, None, Some(&names), 0)
     }
 
+    /// Moves the classes to the outputs that `order` lists them for, and gives each class's output.
+    pub fn reorder(&mut self, order: &[usize]) -> Result<Vec<usize>> {
+        ensure!(
+            order.iter().copied().sorted().eq(0..self.count),
+            "--class-order must list each of the classes 0 to {} once",
+            self.count - 1
+        );
+        let outputs = (0..self.count).sorted_by_key(|&output| order[output]).collect_vec();
+        self.shown = self
+            .shown
+            .take()
+            .map(|names| order.iter().map(|&class| names[class].clone()).collect());
+        self.numbers =
+            self.numbers.take().map(|all| order.iter().map(|&class| all[class]).collect());
+        let named = self.by_name.iter_mut().flat_map(HashMap::values_mut);
+        named.flatten().for_each(|class| *class = outputs[*class]);
+        Ok(outputs)
+    }
+
     pub fn count(&self) -> usize {
         self.count
     }

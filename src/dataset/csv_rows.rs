@@ -60,7 +60,7 @@ fn parse(
     ensure!(
         count <= limits::CASES
             && count.saturating_mul(width) <= limits::TENSOR_BYTES / size_of::<f64>(),
-        "its {count} rows of {width} numbers are past the limit of {} rows and {} MiB, at 8 bytes \
+        "its {count} rows of {width} numbers are past the limit of {} rows or {} MiB, at 8 bytes \
          a number: save them as .npy",
         limits::CASES,
         limits::TENSOR_BYTES >> 20

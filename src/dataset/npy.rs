@@ -7,7 +7,7 @@ use itertools::Itertools;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::label::Given;
-use super::stored::{Stored, ensure_unpackable};
+use super::stored::Stored;
 use crate::limits;
 use crate::tensor::{self, ElementType, Tensor, Values};
 
@@ -53,7 +53,14 @@ impl Array {
     /// Brings column-major elements into row-major order.
     fn transposed(self) -> Result<Self> {
         let size = self.stored.len() - self.start;
-        ensure_unpackable(2 * size).context("save the array after numpy.ascontiguousarray")?;
+        // It is held twice meanwhile.
+        let most = limits::DECOMPRESSED_BYTES / 2;
+        ensure!(
+            size <= most,
+            "it is in Fortran order and past the limit of {} MiB for that: save the array after \
+             numpy.ascontiguousarray",
+            most >> 20
+        );
         let axes = self.shape.iter().rev().copied().chain([self.size]).collect_vec();
         let order = (0..self.shape.len()).rev().chain([self.shape.len()]).collect_vec();
         let bytes =

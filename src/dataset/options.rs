@@ -177,6 +177,10 @@ pub struct ClassOptions {
     /// Added to every numeric label: 1 for a model with a background class
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     pub label_offset: i64,
+    /// The class that each of the model's outputs stands for, where they are in another order, such as 0,2,1
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_order: Option<Vec<usize>>,
 }
 
 impl Paths for ClassOptions {

@@ -3,25 +3,50 @@
 use itertools::iproduct;
 use strum::VariantArray;
 
-use crate::preprocess::{ImageSteps, Layout, Normalize, PreprocessOptions, Resampler};
+use crate::preprocess::{
+    ImageSteps, Layout, MNIST, Normalize, Orientation, PreprocessOptions, Resampler, ValueKind,
+};
 
 /// Well-known normalizations that `--normalize` has no name for, in RGB order.
-const UNNAMED: [(&[f32], &[f32]); 4] = [
+const UNNAMED: [(&[f32], &[f32]); 6] = [
     // Caffe, and Keras's ResNet and VGG.
     (&[123.68, 116.779, 103.939], &[1.0]),
     // The statistics of MNIST and of CIFAR-10.
-    (&[33.3285], &[78.5655]),
+    MNIST,
     (&[125.307, 122.95, 113.865], &[62.993, 62.089, 66.705]),
-    // Dark and light swapped.
+    // Dark and light swapped, from 0 to 1, from -1 to 1 and from 0 to 255.
     (&[255.0], &[-255.0]),
+    (&[127.5], &[-127.5]),
+    (&[255.0], &[-1.0]),
 ];
-const CROPS: [Option<f64>; 4] = [None, Some(0.875), Some(1.0), Some(0.95)];
+const CROPS: [Option<f64>; 7] =
+    [None, Some(0.875), Some(1.0), Some(0.95), Some(0.75), Some(0.625), Some(0.5)];
 
 /// Lists the variations on some options. Those that do not fit the model are weeded out later.
 pub type Stage = fn(&PreprocessOptions) -> Vec<PreprocessOptions>;
 
 /// The choices that can ruin a model come first, so that the finer ones are tried on a working one.
-pub const STAGES: [Stage; 3] = [pixel_values, crops, resamplers];
+pub const STAGES: [Stage; 5] = [pixel_values, value_kinds, orientations, crops, resamplers];
+
+/// For when nothing works: two faults at once, each of which hides the other.
+pub fn pairs_of_faults(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
+    let geometries = [orientations(base), crops(base)].concat();
+    let keeps_channels = |one: &PreprocessOptions| (one.bgr, one.layout) == (base.bgr, base.layout);
+    geometries.iter().flat_map(pixel_values).filter(keeps_channels).collect()
+}
+
+fn value_kinds(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
+    let kinds = ValueKind::VARIANTS.iter().copied().map(Some).chain([None]);
+    kinds
+        .map(|values| PreprocessOptions { values, ..PreprocessOptions::default() })
+        .filter(|one| one != base)
+        .collect()
+}
+
+fn orientations(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
+    let all = [None].into_iter().chain(Orientation::VARIANTS.iter().copied().map(Some));
+    all.map(|orient| PreprocessOptions { orient, ..base.clone() }).collect()
+}
 
 /// These are tried in every combination, since one that is wrong hides what the others do.
 fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
@@ -38,7 +63,7 @@ fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
             std: in_order(std),
             ..bare.clone()
         });
-        variations.extend([base.clone()].into_iter().chain(named).chain(unnamed));
+        variations.extend([base.clone(), bare.clone()].into_iter().chain(named).chain(unnamed));
     }
     variations
 }
@@ -60,7 +85,9 @@ pub fn spelled_out(given: &PreprocessOptions, steps: &ImageSteps) -> PreprocessO
     let is_same = |name: &Normalize| {
         let (mean, std) = name.mean_and_deviation();
         let agree = |a: &[f32], b: &[f32]| (0..3).all(|at| a[at % a.len()] == b[at % b.len()]);
-        agree(&given.in_channel_order(mean), &steps.mean)
+        // For an integer input, `none` is not a mean of 0 and a deviation of 1.
+        *name != Normalize::None
+            && agree(&given.in_channel_order(mean), &steps.mean)
             && agree(std, &given.in_channel_order(&steps.std))
     };
     match steps.normalize.or_else(|| Normalize::VARIANTS.iter().copied().find(is_same)) {
@@ -82,6 +109,8 @@ pub fn departures(start: &PreprocessOptions, options: &PreprocessOptions) -> usi
         options.bgr != start.bgr,
         options.layout != start.layout,
         options.crop != start.crop,
+        options.orient != start.orient,
+        options.values != start.values,
         options.resampler != start.resampler,
     ];
     departures.into_iter().filter(|&departs| departs).count()

@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::class_order;
 use super::ranking::Entrant;
 use super::search::Search;
 use super::subject::Subject;
-use crate::metrics::{is_near_chance, wilson_interval};
+use crate::metrics::wilson_interval;
 use crate::preprocess::Preprocessing;
 use crate::record::ModelFacts;
 use crate::record::stored::Kind;
@@ -27,6 +28,8 @@ pub struct Diagnosis {
     pub start: Candidate,
     /// The most accurate first, and the dropped ones last. Those with equal inputs appear once.
     pub candidates: Vec<Candidate>,
+    /// The class names in the recommended order, if that is another than the given one.
+    pub reordered_names: Option<Vec<String>>,
     pub notes: Vec<String>,
 }
 
@@ -50,6 +53,8 @@ pub struct Candidate {
     pub flags: Vec<String>,
     pub preprocessing: Preprocessing,
     pub label_offset: i64,
+    /// The class that each output stands for, if they are in another order.
+    pub class_order: Option<Vec<usize>>,
     /// Fewer than the sample has if it was dropped early.
     pub cases: usize,
     pub top1_correct: usize,
@@ -71,10 +76,17 @@ impl Diagnosis {
     pub(super) fn of(subject: &Subject, search: &Search, skipped: Vec<String>) -> Self {
         let Search { ids, trials, entrants, .. } = search;
         let best = &entrants[search.recommended()];
+        let classes = &subject.classifier.classes;
         let describe = |entrant: &Entrant| {
             let trial = &trials[entrant.trial];
             let label_offset = subject.labelings[entrant.labeling].offset;
-            let mut flags = trial.options.flags();
+            let mut flags = [subject.decoding_flags.clone(), trial.options.flags()].concat();
+            let class_order = entrant
+                .reorders
+                .then(|| class_order::best(&search.outcomes(entrant), classes.count()));
+            if let Some(order) = &class_order {
+                flags.extend(["--class-order".to_owned(), order.iter().join(",")]);
+            }
             if label_offset != 0 || flags.is_empty() {
                 flags.extend(["--label-offset".to_owned(), label_offset.to_string()]);
             }
@@ -83,6 +95,7 @@ impl Diagnosis {
                 flags,
                 preprocessing: trial.preprocessor.preprocessing().clone(),
                 label_offset,
+                class_order,
                 cases,
                 top1_correct,
                 top1_accuracy: top1_correct as f64 / cases as f64,
@@ -95,10 +108,12 @@ impl Diagnosis {
             }
         };
         let mut distinct = vec![best];
-        for entrant in entrants {
+        // Another order is worth showing only where it is the advice.
+        for entrant in entrants.iter().filter(|entrant| !entrant.reorders) {
             let answers = |entrant: &Entrant| &trials[entrant.trial].answers[..entrant.hits.len()];
             let is_twin = |other: &&Entrant| {
-                other.labeling == entrant.labeling && answers(other).starts_with(answers(entrant))
+                (other.labeling, other.reorders) == (entrant.labeling, false)
+                    && answers(other).starts_with(answers(entrant))
             };
             if !distinct.iter().any(is_twin) {
                 distinct.push(entrant);
@@ -116,7 +131,23 @@ impl Diagnosis {
                 subject.given.classes.label_offset, labeling.offset
             ));
         }
+        if let [flag, _, ..] = &subject.decoding_flags[..] {
+            let loss = match &**flag {
+                "--alpha" => {
+                    "with their alpha channel dropped, images have one colour and their inputs are all equal"
+                }
+                _ => "the images use only the low bits of their 16-bit samples",
+            };
+            notes.push(format!("{loss}, so the search uses {}", subject.decoding_flags.join(" ")));
+        }
         let recommended = describe(best);
+        let names = classes
+            .names()
+            .or(subject.dataset.folder_names())
+            .filter(|names| names.len() == classes.count());
+        let reordered = names.zip(recommended.class_order.as_ref());
+        let reordered_names = reordered
+            .map(|(names, order)| order.iter().map(|&class| names[class].clone()).collect());
         Self {
             model: subject.classifier.facts.clone(),
             data: SampleFacts {
@@ -126,8 +157,8 @@ impl Diagnosis {
                 sample: ids.clone(),
                 sample_classes: ids.iter().map(|&id| labeling.labels[id]).unique().count(),
             },
-            // The best of many guesses beats chance by a little, so it is the interval that must.
-            found: !is_near_chance(recommended.top1_interval.0, subject.classifier.classes.count()),
+            found: search.has_found(),
+            reordered_names,
             recommended,
             start: describe(&entrants[0]),
             candidates: distinct.into_iter().map(describe).sorted_by_key(rank).collect(),

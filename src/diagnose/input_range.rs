@@ -2,16 +2,10 @@
 
 use anyhow::Result;
 
-use crate::backend::{self, LoadOptions};
-use crate::model::{Intermediate, ModelFile, ModelInfo, TensorOptions};
-use crate::preprocess::Preprocessor;
-use crate::quant::{ByteKind, Quantization, round_ties_even};
+use crate::model::{ModelInfo, Quantizer};
+use crate::preprocess::{Preprocessor, StatedInput};
 use crate::sample::Sample;
-use crate::tensor::{ElementType, Tensor, Values};
-
-/// Operators that may stand between the input and its quantization, since they only move values.
-const MOVERS: [&str; 7] =
-    ["reshape", "transpose", "flatten", "squeeze", "unsqueeze", "expand_dims", "identity"];
+use crate::tensor::{Tensor, Values};
 
 /// Where a model's input is quantized to 8 bits.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +13,7 @@ pub enum InputRange {
     /// By the preprocessing.
     Outside,
     /// By the model's first operator.
-    Inside(ByteKind, Quantization),
+    Inside(Quantizer),
 }
 
 /// How some cases used the range.
@@ -32,24 +26,13 @@ pub struct Usage {
 }
 
 impl InputRange {
-    /// `None` for a model that computes in floats, or whose backend does not show its layers.
-    pub fn of(file: &ModelFile, load: &LoadOptions, info: &ModelInfo) -> Option<Self> {
-        let input = info.input();
-        if input.element_type != ElementType::Float32 {
-            return byte_kind(input.element_type).map(|_| Self::Outside);
+    /// `None` for a model that computes with more bits.
+    pub fn of(info: &ModelInfo) -> Option<Self> {
+        if info.input().element_type.size() == 1 {
+            return Some(Self::Outside);
         }
-        let tensors = TensorOptions { trace: true, ..load.tensors.clone() };
-        let traced = LoadOptions { tensors, ..LoadOptions::default() };
-        let model = backend::load(file, &traced).ok()?;
-        let computes =
-            |layer: &&Intermediate| !MOVERS.contains(&layer.operator.to_lowercase().as_str());
-        let layers = &model.info().layers;
-        let (index, first) = layers.iter().enumerate().find(|(_, layer)| computes(layer))?;
-        let quantizes = first.operator.to_lowercase().starts_with("quantize");
-        let quantization = first.quantization.filter(|_| quantizes)?;
-        // Only the tensor itself tells whether it is signed.
-        let tensors = model.session().ok()?.trace(&model.info().zeros().ok()?).ok()?;
-        Some(Self::Inside(byte_kind(tensors.get(index)?.element_type())?, quantization))
+        let quantizer = StatedInput::new(info.input(), &info.metadata).quantizer;
+        quantizer.filter(|quantizer| quantizer.element_type.size() == 1).map(Self::Inside)
     }
 
     /// The usage by one case: `input` is what `preprocessor` made of `sample`.
@@ -61,15 +44,11 @@ impl InputRange {
     ) -> Result<Usage> {
         let mut usage = Usage { cases: 1, ..Usage::default() };
         match (self, &input.values) {
-            (Self::Inside(kind, Quantization { scale, zero_point }), Values::Float32(values)) => {
-                let mut clipped = 0;
-                for value in values {
-                    let steps = round_ties_even(value / scale).saturating_add(zero_point);
-                    let stored = steps.clamp(kind.min(), kind.max());
-                    // As in preprocessing, one step is rounding and not saturation.
-                    clipped += usize::from(steps.abs_diff(stored) > 1);
-                    usage.seen[usize::from(stored as u8)] = true;
-                }
+            (Self::Inside(quantizer), Values::Float32(values)) => {
+                values.iter().for_each(|&value| {
+                    usage.seen[usize::from(quantizer.stored(value) as u8)] = true
+                });
+                let clipped = values.iter().filter(|&&value| quantizer.saturates(value)).count();
                 usage.clipped = clipped as f64 / values.len() as f64;
             }
             _ => {
@@ -78,14 +57,6 @@ impl InputRange {
             }
         }
         Ok(usage)
-    }
-}
-
-fn byte_kind(element_type: ElementType) -> Option<ByteKind> {
-    match element_type {
-        ElementType::Uint8 => Some(ByteKind::Unsigned),
-        ElementType::Int8 => Some(ByteKind::Signed),
-        _ => None,
     }
 }
 

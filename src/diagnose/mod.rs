@@ -1,6 +1,7 @@
-//! Finds the preprocessing and the label offset that a model expects, by trying them on a sample.
+//! Finds the preprocessing, the label offset and the class order that a model expects, by trying them on a sample.
 
 mod candidates;
+mod class_order;
 mod diagnosis;
 mod input_range;
 mod ranking;
@@ -27,7 +28,7 @@ pub fn diagnose(subject: &Subject, cases: &CaseOptions, progress: &dyn Fn()) -> 
     let dataset = &subject.dataset;
     let size = cases.selection.first.unwrap_or(SAMPLE_CASES);
     ensure!(size > 0, "--iterations 0 leaves no cases to diagnose with");
-    let chosen = Selection { first: None, ..cases.selection.clone() }.resolve(dataset.len())?;
+    let chosen = Selection { first: None, ..cases.selection.clone() }.ids_in(dataset)?;
     let mut skipped = Vec::new();
     let is_usable = |&id: &usize| {
         let fault = cases.skip_unreadable.then(|| dataset.sample(id).err()).flatten();

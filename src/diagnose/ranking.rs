@@ -1,6 +1,7 @@
 //! Decides between candidates from the cases that each got right.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use crate::metrics::mcnemar_p;
 
@@ -16,6 +17,8 @@ const SLIGHT_LEAD: f64 = 2.0;
 pub struct Entrant {
     pub trial: usize,
     pub labeling: usize,
+    /// Whether the classes may be in any order.
+    pub reorders: bool,
     /// How many of its choices need clear evidence.
     pub departures: usize,
     /// Whether quantization clips so much of its input that it needs clear evidence for that too.
@@ -28,7 +31,7 @@ pub struct Entrant {
 impl Entrant {
     /// The start runs to the end even if it is dropped, to show what the advice gains.
     pub fn is_running(&self) -> bool {
-        !self.dropped || (self.trial, self.labeling) == (0, 0)
+        !self.dropped || (self.trial, self.labeling, self.reorders) == (0, 0, false)
     }
 
     fn doubts(&self) -> usize {
@@ -74,8 +77,12 @@ pub fn drop_hopeless(entrants: &mut [Entrant], cases: usize) {
     let running = entrants.iter().filter(|entrant| !entrant.dropped);
     let Some(mut leader) = leader(running, cases).cloned() else { return };
     leader.hits.truncate(cases);
+    // An order shows only once each class has several cases, so it is sought while its trial runs.
+    let mut running = HashSet::new();
     for entrant in entrants {
-        entrant.dropped |= entrant.p_value(&leader) < HOPELESS;
+        let is_kept = entrant.reorders && running.contains(&entrant.trial);
+        entrant.dropped |= !is_kept && entrant.p_value(&leader) < HOPELESS;
+        running.extend(entrant.is_running().then_some(entrant.trial));
     }
 }
 
@@ -106,6 +113,7 @@ mod tests {
         let entrant = |&(correct, departures): &(usize, usize)| Entrant {
             trial: 0,
             labeling: 0,
+            reorders: false,
             departures,
             saturates: false,
             hits: (0..100).map(|case| case < correct).collect(),

@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::input_range::InputRange;
 use crate::backend;
-use crate::dataset::{Classes, DataOptions, Dataset};
+use crate::dataset::{Alpha, Classes, DataOptions, Dataset};
 use crate::options::ModelOptions;
+use crate::record::Selection;
 use crate::run::Classifier;
 
 /// No offset, a background class in the model, and labels that count from 1.
@@ -27,6 +28,8 @@ pub struct Subject {
     pub(super) classifier: Classifier,
     pub(super) data: DataOptions,
     pub(super) dataset: Dataset,
+    /// The flags without which the images lose their content in decoding.
+    pub(super) decoding_flags: Vec<String>,
     /// The offsets that give every label a class, the given one first. Never empty.
     pub(super) labelings: Vec<Labeling>,
     pub(super) range: Option<InputRange>,
@@ -48,8 +51,8 @@ impl Subject {
             let mut others = offsets[1..].iter().filter(|_| given.classes.class_names.is_some());
             others.find_map(|&offset| load(offset).ok()).ok_or(error)
         })?;
-        let data = DataOptions { features: Some(classifier.features()), ..data.clone() };
-        let dataset = Dataset::open(&data)?;
+        let data = data.for_model(classifier.info());
+        let (dataset, decoding_flags) = with_content(Dataset::open(&data)?);
 
         let labeling = |&offset: &i64| -> Result<Labeling> {
             let metadata = &classifier.info().metadata;
@@ -72,8 +75,16 @@ impl Subject {
             // An offset leaves labels that are names as they were.
             first => first.into_iter().chain(others).unique_by(|one| one.labels.clone()).collect(),
         };
-        let range = InputRange::of(&file, &given.load, classifier.info());
-        Ok(Self { given: given.clone(), classifier, data, dataset, labelings, range })
+        let range = InputRange::of(classifier.info());
+        Ok(Self {
+            given: given.clone(),
+            classifier,
+            data,
+            dataset,
+            decoding_flags,
+            labelings,
+            range,
+        })
     }
 
     /// Every file that is read, and that no output may replace.
@@ -81,6 +92,36 @@ impl Subject {
         let mut files = self.dataset.files();
         files.extend(self.classifier.files.iter().chain(&self.given.classes.class_names).cloned());
         files
+    }
+}
+
+/// `dataset`, or else the same data with the first flags under which more of it can be decoded.
+fn with_content(dataset: Dataset) -> (Dataset, Vec<String>) {
+    let failures = |dataset: &Dataset| {
+        Selection::spot_checks(dataset.len()).filter(|&id| dataset.sample(id).is_err()).count()
+    };
+    let (given, before) = (dataset.options().clone(), failures(&dataset));
+    let masked = DataOptions { alpha: given.alpha.or(Some(Alpha::Mask)), ..given.clone() };
+    let deep = [8, 10, 12, 14, 16]
+        .map(|bits| DataOptions { bit_depth: given.bit_depth.or(Some(bits)), ..given.clone() });
+    let others = [masked]
+        .into_iter()
+        .chain(deep)
+        .filter(|_| before > 0)
+        .flat_map(|other| Dataset::open(&other));
+    match others.map(|other| (failures(&other), other)).min_by_key(|(count, _)| *count) {
+        Some((count, other)) if count < before => {
+            let known = given.decoding_flags();
+            let flags = other.options().decoding_flags();
+            let added = flags
+                .chunks(2)
+                .filter(|flag| !known.contains(&flag[0]))
+                .flatten()
+                .cloned()
+                .collect();
+            (other, added)
+        }
+        _ => (dataset, Vec::new()),
     }
 }
 

@@ -65,6 +65,16 @@ impl Quantizer {
         self.unclipped(real).clamp(self.bounds().0, self.bounds().1)
     }
 
+    /// The native-endian elements for `values`.
+    pub fn encode(self, values: impl Iterator<Item = f32>) -> Vec<u8> {
+        let stored = values.map(|value| self.stored(value));
+        match self.element_type.size() {
+            1 => stored.map(|value| value as u8).collect(),
+            2 => stored.flat_map(|value| (value as i16).to_ne_bytes()).collect(),
+            _ => stored.flat_map(i32::to_ne_bytes).collect(),
+        }
+    }
+
     /// Whether `real` is clipped. One step does not count, because a range such as -1 to 1 is
     /// usually stored with its top step missing.
     pub fn saturates(self, real: f32) -> bool {

@@ -109,6 +109,18 @@ pub enum Orientation {
     Transverse,
 }
 
+impl Orientation {
+    /// What is wrong with images that need this.
+    pub fn fault(self) -> &'static str {
+        match self {
+            Self::Transpose | Self::Transverse => "transposed, with rows and columns swapped,",
+            Self::FlipLeftRight => "flipped left to right",
+            Self::FlipTopBottom => "flipped top to bottom",
+            Self::Rotate90 | Self::Rotate180 | Self::Rotate270 => "rotated",
+        }
+    }
+}
+
 /// What the numbers of a table or an array stand for.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,

@@ -148,7 +148,17 @@ impl Preprocessor {
 
     /// Whether images are scaled in a way that neither a flag nor the model has chosen.
     pub fn is_guessed(&self) -> bool {
-        self.images.as_ref().is_some_and(|plan| plan.source == Source::Guess)
+        self.images
+            .as_ref()
+            .is_some_and(|plan| matches!(plan.source, Source::OtherRange | Source::Guess))
+    }
+
+    /// Whether images are scaled to a range other than 0 to 1 because a model was calibrated on it.
+    pub fn follows_calibration(&self) -> bool {
+        self.images.as_ref().is_some_and(|plan| {
+            let is_unit = plan.steps.normalize == Some(Normalize::Unit);
+            matches!(plan.source, Source::Range | Source::OtherRange) && !is_unit
+        })
     }
 
     /// What the user should hear, such as a conversion from float64.
@@ -211,36 +221,41 @@ impl Preprocessor {
         self.images.as_ref().map_or(Ok(0.0), |plan| plan.saturation(&*self.picture(sample)?))
     }
 
-    /// The input tensors for 1 to `batch` prepared cases, of which the last fills a short batch.
-    /// There is a set for each inference in turn: one, unless a case is a sequence of frames.
+    /// The model's [`frames`] for prepared cases.
     pub fn frames(&self, cases: &[Vec<u8>]) -> Result<Vec<Vec<Tensor>>> {
-        let count = cases.len();
-        ensure!(
-            (1..=self.batch).contains(&count),
-            "a batch holds 1 to {} cases, not {count}",
-            self.batch
-        );
-        let filled = cases.iter().chain(std::iter::repeat(&cases[count - 1])).take(self.batch);
-        let mut unread = filled.map(Vec::as_slice).collect_vec();
-        let mut frames = Vec::new();
-        while !unread[0].is_empty() {
-            let mut next = |RowPlan { input, case_shape, .. }: &RowPlan| {
-                let size = case_shape.iter().product::<usize>() * input.element_type.size();
-                let parts: Option<Vec<_>> =
-                    unread.iter_mut().map(|case| case.split_off(..size)).collect();
-                match parts.context("a case is too short for the model's inputs")?[..] {
-                    [only] => Tensor::from_bytes(input.element_type, &input.shape, only),
-                    ref all => Tensor::from_bytes(input.element_type, &input.shape, &all.concat()),
-                }
-            };
-            frames.push(self.rows.iter().map(&mut next).try_collect()?);
-        }
-        Ok(frames)
+        frames(self.rows.iter().map(|plan| &plan.input), self.batch, cases)
     }
 
     pub fn batch(&self, cases: &[Vec<u8>]) -> Result<Tensor> {
         Ok(self.frames(cases)?.swap_remove(0).swap_remove(0))
     }
+}
+
+/// The tensors of `inputs` for 1 to `batch` prepared cases, of which the last fills a short batch.
+/// There is a set for each inference in turn: one, unless a case is a sequence of frames.
+pub fn frames<'a>(
+    inputs: impl IntoIterator<Item = &'a TensorInfo> + Clone,
+    batch: usize,
+    cases: &[Vec<u8>],
+) -> Result<Vec<Vec<Tensor>>> {
+    let count = cases.len();
+    ensure!((1..=batch).contains(&count), "a batch holds 1 to {batch} cases, not {count}");
+    let filled = cases.iter().chain(std::iter::repeat(&cases[count - 1])).take(batch);
+    let mut unread = filled.map(Vec::as_slice).collect_vec();
+    let mut frames = Vec::new();
+    while !unread[0].is_empty() {
+        let next = |TensorInfo { element_type, shape, .. }: &TensorInfo| {
+            let size = shape.iter().product::<usize>() / batch * element_type.size();
+            let parts: Option<Vec<_>> =
+                unread.iter_mut().map(|case| case.split_off(..size)).collect();
+            match parts.context("a case is too short for the model's inputs")?[..] {
+                [only] => Tensor::from_bytes(*element_type, shape, only),
+                ref all => Tensor::from_bytes(*element_type, shape, &all.concat()),
+            }
+        };
+        frames.push(inputs.clone().into_iter().map(next).try_collect()?);
+    }
+    Ok(frames)
 }
 
 /// The shape of `input` without the axis for its `batch` cases.

@@ -23,6 +23,8 @@ pub enum Source {
     Metadata,
     /// A quantizer's range that is that of a usual normalization.
     Range,
+    /// Any other quantizer's range.
+    OtherRange,
     Guess,
 }
 
@@ -163,7 +165,7 @@ impl Normalization {
         };
         usual.into_iter().find(fits).map(|(usual, _)| usual).unwrap_or_else(|| {
             let std = 255.0 / (high - low);
-            of(None, (&[0.0 - low * std], &[std]), Source::Guess)
+            of(None, (&[0.0 - low * std], &[std]), Source::OtherRange)
         })
     }
 

@@ -106,11 +106,7 @@ impl RowPlan {
             "a value is NaN, which {} cannot hold: fill in the missing values",
             describe(&self.input)
         );
-        let stored = values.iter().map(|&value| quantizer.stored(value));
-        Ok(match quantizer.element_type {
-            ElementType::Int16 => stored.flat_map(|value| (value as i16).to_ne_bytes()).collect(),
-            _ => stored.map(|value| value as u8).collect(),
-        })
+        Ok(quantizer.encode(values.iter().copied()))
     }
 
     /// What the user should know about the conversion of rows like `example`.

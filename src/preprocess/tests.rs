@@ -37,13 +37,24 @@ fn options(change: impl FnOnce(&mut PreprocessOptions)) -> PreprocessOptions {
     options
 }
 
+fn preprocessor(
+    options: &PreprocessOptions,
+    input: &TensorInfo,
+    batch: usize,
+    normalization: Option<&(Vec<f32>, Vec<f32>)>,
+    example: &Sample,
+) -> Result<Preprocessor> {
+    let metadata = Metadata { normalization: normalization.cloned(), ..Metadata::default() };
+    Preprocessor::for_inputs(options, std::slice::from_ref(input), batch, &metadata, false, example)
+}
+
 fn plain(input: &TensorInfo, example: &Sample) -> Result<Preprocessor> {
-    Preprocessor::new(&PreprocessOptions::default(), input, 1, None, example)
+    preprocessor(&PreprocessOptions::default(), input, 1, None, example)
 }
 
 fn prepared(options: &PreprocessOptions, input: &TensorInfo, sample: &Sample) -> Tensor {
-    let preprocessor = Preprocessor::new(options, input, 1, None, sample).unwrap();
-    preprocessor.batch(&[preprocessor.prepare(sample).unwrap()]).unwrap()
+    let made = preprocessor(options, input, 1, None, sample).unwrap();
+    made.frames(&[made.prepare(sample).unwrap()]).unwrap().remove(0).remove(0)
 }
 
 #[track_caller]
@@ -78,8 +89,7 @@ fn shapes_are_read_as_images() {
     ];
     for (shape, layout, expected) in table {
         let asked = options(|asked| asked.layout = layout);
-        let made =
-            Preprocessor::new(&asked, &input(Float32, shape), 1, None, &image(7, 5, 3)).unwrap();
+        let made = preprocessor(&asked, &input(Float32, shape), 1, None, &image(7, 5, 3)).unwrap();
         assert!(
             made.preprocessing().to_string().contains(expected),
             "{shape:?}: {}",
@@ -112,12 +122,12 @@ fn image_errors_name_the_flag() {
     ];
     for (asked, shape, message) in table {
         assert_refused(
-            Preprocessor::new(&asked, &input(Float32, shape), 1, None, &image(9, 9, 3)),
+            preprocessor(&asked, &input(Float32, shape), 1, None, &image(9, 9, 3)),
             message,
         );
     }
     let unit = options(|asked| asked.normalize = Some(Normalize::Unit));
-    let unscaled = Preprocessor::new(&unit, &input(Uint8, grey), 1, None, &image(9, 9, 3));
+    let unscaled = preprocessor(&unit, &input(Uint8, grey), 1, None, &image(9, 9, 3));
     assert_refused(unscaled, "use --normalize none");
 }
 
@@ -126,7 +136,7 @@ fn the_default_normalization_follows_the_input_and_the_metadata() {
     let metadata = (vec![127.5], vec![128.0]);
     let chosen = |element_type, metadata| {
         let input = input(element_type, &[1, 8, 8, 3]);
-        let made = Preprocessor::new(&options(|_| ()), &input, 1, metadata, &image(8, 8, 3));
+        let made = preprocessor(&options(|_| ()), &input, 1, metadata, &image(8, 8, 3));
         made.unwrap().preprocessing().to_string()
     };
     assert!(chosen(Float32, None).ends_with("normalize unit"));
@@ -161,7 +171,7 @@ fn clipping_is_measured_and_noted() {
     let signed = options(|asked| asked.normalize = Some(Normalize::Signed));
     let made = |scale, zero_point| {
         let input = quantized(Uint8, &[1, 2, 2, 1], scale, zero_point);
-        Preprocessor::new(&signed, &input, 1, None, &sample).unwrap()
+        preprocessor(&signed, &input, 1, None, &sample).unwrap()
     };
     let (positive, symmetric) = (made(1.0 / 255.0, 0), made(1.0 / 128.0, 128));
     assert_eq!(positive.saturation(&sample).unwrap(), 0.5);
@@ -173,10 +183,10 @@ fn clipping_is_measured_and_noted() {
 #[test]
 fn a_short_batch_is_filled_with_its_last_case() {
     let rows = [[1.0, 2.0], [3.0, 4.0]].map(|values| row(&[2], Values::Float64(values.into())));
-    let made =
-        Preprocessor::new(&options(|_| ()), &input(Float32, &[3, 2]), 3, None, &rows[0]).unwrap();
+    let made = preprocessor(&options(|_| ()), &input(Float32, &[3, 2]), 3, None, &rows[0]).unwrap();
     assert_eq!(made.notes(), ["the float64 data is converted to float32 for input 'x'"]);
-    let batch = made.batch(&rows.map(|row| made.prepare(&row).unwrap())).unwrap();
+    let batch =
+        made.frames(&rows.map(|row| made.prepare(&row).unwrap())).unwrap().remove(0).remove(0);
     assert_eq!(batch.values, Values::Float32(vec![1.0, 2.0, 3.0, 4.0, 3.0, 4.0]));
 }
 
@@ -217,7 +227,7 @@ fn rows_must_have_the_shape_of_the_input() {
     }
     assert!(plain(&input(Float32, &[1, 8, 8, 1]), &zeros(&[8, 8])).unwrap().notes().is_empty());
     let cropped = options(|asked| asked.crop = Some(0.5));
-    let flagged = Preprocessor::new(&cropped, &input(Float32, &[1, 4]), 1, None, &zeros(&[4]));
+    let flagged = preprocessor(&cropped, &input(Float32, &[1, 4]), 1, None, &zeros(&[4]));
     assert_refused(flagged, "'--crop 0.5' is for images");
 }
 
@@ -247,6 +257,90 @@ fn deviations_for_unit_pixels_get_a_note() {
     let torchvision =
         options(|options| (options.mean, options.std) = (Some(vec![0.5]), Some(vec![0.2])));
     let input = input(Float32, &[1, 4, 4, 3]);
-    let preprocessor = Preprocessor::new(&torchvision, &input, 1, None, &image(4, 4, 3)).unwrap();
+    let preprocessor = preprocessor(&torchvision, &input, 1, None, &image(4, 4, 3)).unwrap();
     assert!(preprocessor.notes()[0].contains("pixel units"));
+}
+
+#[test]
+fn a_quantizers_range_tells_the_normalization() {
+    let chosen = |input: TensorInfo, twin: Option<TensorInfo>| {
+        let twin = twin.iter().map(|twin| StatedInput::new(twin, &Metadata::default())).collect();
+        let made =
+            preprocessor(&options(|asked| asked.twin = twin), &input, 1, None, &image(8, 8, 3))
+                .unwrap();
+        let Preprocessing::Image(steps) = made.preprocessing() else { panic!("it takes images") };
+        (steps.normalization(), made.is_guessed())
+    };
+    let shape = &[1, 8, 8, 3];
+    for (kind, scale, zero_point, own, of_twin, is_guess) in [
+        (Int8, 1.0 / 255.0, -128, "normalize none", "normalize unit", false),
+        (Uint8, 1.0 / 128.0, 128, "normalize none", "normalize signed", false),
+        (Int8, 1.0, -128, "normalize none", "normalize none", false),
+        (Int8, 0.8 / 255.0, -128, "normalize unit", "normalize unit", false),
+        (Uint8, 0.75, 0, "mean 0 std 1", "normalize none", false),
+        (Int8, 0.018658, -14, "normalize imagenet", "normalize imagenet", false),
+        (Int8, 2.64 / 127.0, 0, "normalize imagenet", "normalize imagenet", false),
+        (Int8, 1.0, 0, "normalize none", "mean 128 std 1", true),
+        (ElementType::Int16, 1.0 / 32767.0, 0, "normalize unit", "normalize unit", true),
+    ] {
+        let integer = quantized(kind, shape, scale, zero_point);
+        assert_eq!(chosen(integer.clone(), None), (own.into(), is_guess), "{integer:?}");
+        assert_eq!(chosen(input(Float32, shape), Some(integer)), (of_twin.into(), is_guess));
+    }
+}
+
+#[test]
+fn metadata_that_the_quantizer_contradicts_is_refused() {
+    let with = |scale, zero_point| {
+        let input = quantized(Uint8, &[1, 8, 8, 3], scale, zero_point);
+        preprocessor(
+            &options(|_| ()),
+            &input,
+            1,
+            Some(&(vec![127.5], vec![127.5])),
+            &image(8, 8, 3),
+        )
+    };
+    assert!(
+        with(1.0 / 128.0, 128).unwrap().preprocessing().to_string().ends_with("normalize none")
+    );
+    assert_refused(with(1.0 / 255.0, 0), "quantized for 0.000 to 1.000");
+    assert_refused(with(1.0, 128), "choose with --normalize");
+}
+
+#[test]
+fn images_are_turned_as_pillow_turns_them() {
+    let text = include_str!("../../tests/fixtures/data/formats/expected.json");
+    let expected: serde_json::Value = serde_json::from_str(text).unwrap();
+    let ramp = Picture { width: 3, height: 2, channels: 1, pixels: (0..6).collect() };
+    for (name, turned) in expected["turned"].as_object().unwrap() {
+        assert_eq!(
+            serde_json::json!(pixels::oriented(&ramp, name.parse().unwrap()).pixels),
+            *turned,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_model_with_state_takes_a_sequence_as_one_case() {
+    let frames = |shape: &[usize], is_stateful| {
+        let sample = row(shape, Values::Float32((0..6_u8).map(f32::from).collect()));
+        let (inputs, metadata) = ([input(Float32, &[1, 1, 2])], Metadata::default());
+        let made = Preprocessor::for_inputs(
+            &options(|_| ()),
+            &inputs,
+            1,
+            &metadata,
+            is_stateful,
+            &sample,
+        )?;
+        let frames = made.frames(&[made.prepare(&sample)?])?;
+        anyhow::Ok(frames.iter().map(|inputs| inputs[0].dequantized(None)).collect_vec())
+    };
+    for shape in [&[6][..], &[3, 2], &[3, 1, 2]] {
+        assert_eq!(frames(shape, true).unwrap(), [[0.0, 1.0], [2.0, 3.0], [4.0, 5.0]]);
+        assert!(frames(shape, false).is_err());
+    }
+    assert!(frames(&[2, 3], true).is_err());
 }

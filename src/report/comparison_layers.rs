@@ -2,23 +2,27 @@
 
 use std::io::{Result, Write};
 
+use itertools::Itertools;
 use tabwriter::TabWriter;
 
 use super::comparison::sqnr;
 use super::terminal::{percent, plain, write_list};
-use crate::record::comparison::{Damage, DamageCause, LayerPair, LayerSide, Layers, PairedBy};
+use crate::record::comparison::{
+    DamageCause, Isolated, LayerPair, LayerSide, Layers, PairedBy, RangeFit,
+};
 
 const NAME_LETTERS: usize = 44;
 const LISTED: usize = 20;
-/// Behind a layer with less, the signal is lost, and further falls mean nothing.
-const USABLE_DB: f64 = 12.0;
+const RANKED: usize = 5;
+/// Between two float models, errors are far smaller, and there is nothing to keep in float.
+const NOTABLE_DB: f64 = 70.0;
 
 pub(super) fn write(out: &mut dyn Write, layers: &Layers) -> Result<()> {
     writeln!(out, "\nLayers (errors are in quantization steps)")?;
     let mut table = TabWriter::new(&mut *out);
     writeln!(
         table,
-        "  Tensor\tOperator\tPaired by\tSQNR\tMean error\tLargest\tSaturated\tRange used"
+        "  Tensor\tOperator\tPaired by\tSQNR\tOwn SQNR\tMean error\tLargest\tSaturated\tRange used\tRange"
     )?;
     for (index, pair) in layers.pairs.iter().enumerate() {
         let is_start = layers.damage.is_some_and(|damage| damage.pair == index);
@@ -29,7 +33,50 @@ pub(super) fn write(out: &mut dyn Write, layers: &Layers) -> Result<()> {
     for (side, lone) in [("A", &layers.only_a), ("B", &layers.only_b)] {
         write_list(out, &format!("Tensors of {side} without a partner"), LISTED, lone, described)?;
     }
+    let ranked = ranked(layers);
+    if !ranked.is_empty() {
+        writeln!(out, "\n{RANKING} (the SQNR that each alone leaves in the logits)")?;
+        let mut table = TabWriter::new(&mut *out);
+        for (pair, level) in ranked {
+            writeln!(table, "  {level:.1} dB\t{}", described(&pair.b))?;
+        }
+        table.flush()?;
+    }
     writeln!(out, "\n{}", conclusion(layers))
+}
+
+pub(super) const RANKING: &str = "Layers that would gain most from staying in float";
+
+/// The start of [`Layers::by_gain`], where quantization is what sets the two models apart.
+pub(super) fn ranked(layers: &Layers) -> Vec<(&LayerPair, f64)> {
+    let both_are_quantized =
+        layers.pairs.iter().any(|pair| pair.a.range.and(pair.b.range).is_some());
+    let applies = compares_twins(layers) && !both_are_quantized;
+    layers
+        .by_gain()
+        .into_iter()
+        .filter(|(_, level)| applies && *level < NOTABLE_DB)
+        .take(RANKED)
+        .collect()
+}
+
+/// Whether the two are forms of one model that got the same values.
+fn compares_twins(layers: &Layers) -> bool {
+    layers.damage.is_none_or(|damage| {
+        !matches!(damage.cause, DamageCause::Input | DamageCause::TrainedApart)
+    })
+}
+
+pub(super) fn isolated(error: Option<Isolated>) -> String {
+    error.map_or("-".into(), |error| {
+        error.sqnr_db.map_or("exact".into(), |level| format!("{level:.1} dB"))
+    })
+}
+
+/// Both ends, with three significant digits.
+pub(super) fn span(ends: [f32; 2]) -> String {
+    let rounded = |end: &f32| format!("{end:.2e}").parse().unwrap_or(*end);
+    ends.iter().map(rounded).join(" to ")
 }
 
 fn row(pair: &LayerPair) -> String {
@@ -42,25 +89,39 @@ fn row(pair: &LayerPair) -> String {
         plain(&pair.b.operator),
         (if pair.paired_by == PairedBy::Name { "name" } else { "structure" }).into(),
         sqnr(&pair.deviation),
+        isolated(pair.own),
         mean,
         max,
         percent(pair.range().map(|range| range.saturated)),
         percent(pair.range().map(|range| range.used)),
+        pair.calibration.map_or("-".into(), |calibration| calibration.fit.to_string()),
     ];
     cells.join("\t")
 }
 
 /// Where the damage starts and why, or that there is none.
 pub fn conclusion(layers: &Layers) -> String {
+    [Some(verdict(layers)), misfits(layers), input_range(layers)].into_iter().flatten().join("\n")
+}
+
+fn verdict(layers: &Layers) -> String {
     if let Some(damage) = layers.damage {
         let pair = &layers.pairs[damage.pair];
         let (layer, level) = (described(&pair.b), sqnr(&pair.deviation));
-        let further = further_fall(layers, damage).map(|pair| {
-            let (layer, fall) = (described(&pair.b), pair.fall_db);
-            format!("\nThe steepest later fall is at {layer}: by {fall:.1} dB.")
+        let start = match damage.cause {
+            DamageCause::TrainedApart => "The two models differ from the start, at",
+            _ => "The damage starts at",
+        };
+        let is_range = matches!(damage.cause, DamageCause::Clipping | DamageCause::CoarseSteps);
+        let ranges = pair.calibration.filter(|_| is_range).map(|ranges| {
+            let (calibrated, reached) = (span(ranges.calibrated), span(ranges.reached));
+            format!("\nIt is calibrated for {calibrated}, and the other model's values there span {reached}.")
         });
-        let (cause, further) = (damage.cause.explanation(), further.unwrap_or_default());
-        return format!("The damage starts at {layer}: {level}.\n{cause}{further}");
+        return format!(
+            "{start} {layer}: {level}.{}\n{}",
+            ranges.unwrap_or_default(),
+            damage.cause.explanation()
+        );
     }
     match layers.weakest.map(|pair| &layers.pairs[pair]) {
         Some(pair) => format!(
@@ -73,41 +134,38 @@ pub fn conclusion(layers: &Layers) -> String {
     }
 }
 
-/// A model that was trained on after quantization differs from the start, which may hide a fault.
-fn further_fall(layers: &Layers, damage: Damage) -> Option<&LayerPair> {
-    let level = layers.pairs[damage.pair].deviation.sqnr_db?;
-    let is_mild = damage.cause == DamageCause::Parameters && level >= USABLE_DB;
-    let weakest = layers.weakest.filter(|&weakest| is_mild && weakest > damage.pair)?;
-    Some(&layers.pairs[weakest]).filter(|pair| pair.fall_db > 0.0)
+/// How many ranges do not fit, which tells one bad layer from bad calibration data.
+fn misfits(layers: &Layers) -> Option<String> {
+    let fits = layers.pairs.iter().filter_map(|pair| Some(pair.calibration?.fit)).collect_vec();
+    let counts = [RangeFit::TooNarrow, RangeFit::TooWide].into_iter().filter_map(|misfit| {
+        let count = fits.iter().filter(|&&fit| fit == misfit).count();
+        (count > 0).then(|| format!("{count} {} {misfit}", if count == 1 { "is" } else { "are" }))
+    });
+    let counts = counts.collect_vec().join(" and ");
+    (!counts.is_empty() && compares_twins(layers))
+        .then(|| format!("Of {} calibrated ranges, {counts}.", fits.len()))
+}
+
+/// A model that was calibrated on wrongly scaled images looks sound on images that are scaled so.
+fn input_range(layers: &Layers) -> Option<String> {
+    let calibration = layers.pairs.first()?.calibration.filter(|_| layers.scaled_by_calibration)?;
+    Some(format!(
+        "Both models got pixels in the range on which the input was calibrated, {}. If they were \
+         trained on another, such as 0 to 1, that calibration range is the fault: compare again \
+         with --normalize, and calibrate on data that are scaled so.",
+        span(calibration.calibrated)
+    ))
 }
 
 fn described(layer: &LayerSide) -> String {
-    format!("'{}' ({} {:?})", plain(&layer.name), plain(&layer.operator), layer.shape)
+    format!("'{}' ({} {:?})", shortened(&layer.name), plain(&layer.operator), layer.shape)
 }
 
 /// TFLite joins the names of fused operators with semicolons, and scopes make the starts alike.
-fn shortened(name: &str) -> String {
+pub(super) fn shortened(name: &str) -> String {
     let first = plain(name.split(';').next().unwrap_or(name));
     match first.chars().count().checked_sub(NAME_LETTERS) {
         Some(excess @ 1..) => "...".chars().chain(first.chars().skip(excess + 3)).collect(),
         _ => first,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_later_fall_is_named_only_while_the_signal_lasts() {
-        let text = include_str!("../../tests/fixtures/compare/version-1.json");
-        let mut sample: serde_json::Value = serde_json::from_str(text).unwrap();
-        let mut layers: Layers = serde_json::from_value(sample["layers"].take()).unwrap();
-        layers.damage = Some(Damage { pair: 1, cause: DamageCause::Parameters });
-        (layers.weakest, layers.pairs[2].fall_db) = (Some(2), 7.0);
-        for (level, is_named) in [(17.0, true), (2.0, false)] {
-            layers.pairs[1].deviation.sqnr_db = Some(level);
-            assert_eq!(conclusion(&layers).contains("later fall is at 'conv2"), is_named);
-        }
     }
 }

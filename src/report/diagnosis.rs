@@ -7,10 +7,11 @@ use tabwriter::TabWriter;
 
 use super::terminal::{counted, percent, plain};
 use crate::diagnose::{Candidate, Diagnosis};
-use crate::preprocess::Preprocessing;
+use crate::preprocess::{Preprocessing, ValueKind};
 
 /// The most candidates in the table, beside the recommended one and the start.
 const LISTED: usize = 12;
+const LISTED_CLASSES: usize = 30;
 /// Images that use fewer of the 256 quantization steps have lost most of their detail.
 const FEW_STEPS: usize = 16;
 /// A smaller share of clipped values rounds to nothing in print.
@@ -88,6 +89,9 @@ fn write_findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> Result<()> {
             flags(start)
         )?;
     }
+    if diagnosis.found {
+        causes(diagnosis).iter().try_for_each(|cause| writeln!(out, "{cause}"))?;
+    }
     let tied = candidates.iter().filter(|one| one.tied && *one != recommended).count();
     if tied > 0 {
         let remedy =
@@ -118,6 +122,42 @@ fn write_findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// What the chosen flags make up for, where the flags themselves do not say it.
+fn causes(Diagnosis { start, recommended, reordered_names, .. }: &Diagnosis) -> Vec<String> {
+    let mut causes = Vec::new();
+    if let Some(order) = &recommended.class_order {
+        let names =
+            reordered_names.clone().unwrap_or_else(|| order.iter().map(usize::to_string).collect());
+        let more = if names.len() > LISTED_CLASSES { ", ..." } else { "" };
+        causes.push(format!(
+            "The model's classes are in another order: {}{more}. Reordering them gives {}.",
+            plain(&names.iter().take(LISTED_CLASSES).join(", ")),
+            accuracy(recommended)
+        ));
+    }
+    match (&start.preprocessing, &recommended.preprocessing) {
+        (before, Preprocessing::Numbers { values: ValueKind::Unshifted })
+            if *before != recommended.preprocessing =>
+        {
+            causes.push("The tensors lack the shift by 128 between uint8 and int8: their top bit must be flipped.".into());
+        }
+        (Preprocessing::Image(before), Preprocessing::Image(after)) => {
+            if let Some(orientation) = after.orient.filter(|_| after.orient != before.orient) {
+                causes.push(format!("The images are {} against the model's.", orientation.fault()));
+            }
+            if (before.std[0] < 0.0) != (after.std[0] < 0.0) {
+                causes.push("The images are inverted: light and dark are swapped.".into());
+            }
+            if before.crop.is_none() && after.crop.is_some() {
+                causes
+                    .push("A crop is missing: the model expects the centre of each image.".into());
+            }
+        }
+        _ => {}
+    }
+    causes
 }
 
 fn accuracy(candidate: &Candidate) -> String {

@@ -42,7 +42,12 @@ pub struct Setup {
 impl Setup {
     /// The error that a run of this model gives whatever its data, if any.
     pub fn accepts(options: &ModelOptions) -> Result<()> {
-        load(options).map(drop)
+        Self::accepts_file(&backend::read_model(&options.path, &options.load.compute)?, options)
+    }
+
+    /// The error that a run of this model gives whatever its data, if any.
+    pub fn accepts_file(file: &ModelFile, options: &ModelOptions) -> Result<()> {
+        load(file, options).map(drop)
     }
 
     pub fn open(options: &ModelOptions, data: &DataOptions) -> Result<Self> {
@@ -55,7 +60,8 @@ impl Setup {
         data: &DataOptions,
         open_data: impl FnOnce(&DataOptions) -> Result<Arc<Dataset>>,
     ) -> Result<Self> {
-        let (file, mut classifier) = load(options)?;
+        let file = backend::read_model(&options.path, &options.load.compute)?;
+        let mut classifier = load(&file, options)?;
         let mut data = data.for_model(classifier.info());
         data.model.multi_label = options.scoring.multi_label;
         let dataset = open_data(&data)?;
@@ -70,13 +76,21 @@ impl Setup {
              and compare the records"
         );
         let offset = options.classes.label_offset;
-        let (labels, label_sets) = match dataset.ground_truth(&classifier.classes, offset)? {
-            Some(GroundTruth::Single(labels)) => (Some(labels), None),
-            Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
-            None => (None, None),
-        };
+        let (mut labels, mut label_sets) =
+            match dataset.ground_truth(&classifier.classes, offset)? {
+                Some(GroundTruth::Single(labels)) => (Some(labels), None),
+                Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
+                None => (None, None),
+            };
         if let (None, Some(folders)) = (classifier.classes.names(), dataset.folder_names()) {
             classifier.classes = Classes::of_folders(folders, classifier.classes.count())?;
+        }
+        if let Some(order) = &options.classes.class_order {
+            let outputs = classifier.classes.reorder(order)?;
+            for classes in labels.iter_mut().chain(label_sets.iter_mut().flatten()) {
+                classes.iter_mut().for_each(|class| *class = outputs[*class]);
+            }
+            label_sets.iter_mut().flatten().for_each(|set| set.sort_unstable());
         }
 
         let example = first_readable(&dataset)?;
@@ -186,12 +200,11 @@ impl Setup {
     }
 }
 
-fn load(options: &ModelOptions) -> Result<(ModelFile, Classifier)> {
-    let file = backend::read_model(&options.path, &options.load.compute)?;
-    let classifier = Classifier::load(&file, options)?;
+fn load(file: &ModelFile, options: &ModelOptions) -> Result<Classifier> {
+    let classifier = Classifier::load(file, options)?;
     let info = classifier.info();
     info.inputs.iter().try_for_each(|input| case_shape(input, info.batch).map(drop))?;
-    Ok((file, classifier))
+    Ok(classifier)
 }
 
 /// Expected outputs go by name, or else by their place among the model's.

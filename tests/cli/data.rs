@@ -1,11 +1,29 @@
 //! Data sets and their labels, from the command line to the run record.
 
+mod formats;
+mod values;
+
 use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::scratch::Scratch;
 use crate::support::{Outcome, program, read_json, testdata};
+
+/// A scratch folder with the fixtures of `scripts/fixtures/data_formats.py`.
+fn formats() -> Scratch {
+    Scratch::with_fixtures("data/formats")
+}
+
+fn expected(scratch: &Scratch) -> Value {
+    scratch.json("fixtures/expected.json")
+}
+
+pub fn npy(kind: &str, shape: &str, elements: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({shape}), }}\n");
+    [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), elements].concat()
+}
 
 /// A scratch folder whose `images` folder holds the digits 3, 0 and 7, in that order.
 struct Digits(tempfile::TempDir);

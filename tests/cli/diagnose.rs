@@ -1,10 +1,15 @@
 //! `diagnose`: what it finds, and what it says when there is nothing to find.
 
+mod layers;
+
 use std::fs;
 use std::path::Path;
 
+use image::DynamicImage;
 use itertools::Itertools;
 
+use crate::data::npy;
+use crate::scratch::Scratch;
 use crate::support::{Outcome, fixture, program, read_json, testdata};
 
 fn command(verb: &str, model: &Path, data: &Path, flags: &str) -> Outcome {
@@ -113,8 +118,89 @@ fn label_offsets_are_found() {
 }
 
 #[test]
-fn labels_of_another_order_fail() {
-    relabelled(|digit| Some((digit * 3 + 5) % 10)).exits(1).prints("better than chance");
+fn classes_in_another_order_are_found_and_run_takes_the_order() {
+    let scratch = Scratch::new();
+    let lines =
+        images(5).into_iter().map(|(path, digit)| format!("{path} {}\n", (digit * 3 + 5) % 10));
+    scratch.write("labels.txt", lines.collect::<String>());
+    scratch.write("names.txt", "a\nb\nc\nd\ne\nf\ng\nh\ni\nj\n");
+    let data =
+        "testdata/digits-int8.tflite -d testdata/digits -l labels.txt --class-names names.txt";
+    let outcome =
+        scratch.run(&format!("diagnose {data}")).exits(0).prints("another order: f, i, b, e,");
+    assert_eq!(advice(&outcome), "--normalize none --class-order 5,8,1,4,7,0,3,6,9,2");
+    scratch
+        .run(&format!("run {data} --min-accuracy 0.9 --json r.json {}", advice(&outcome)))
+        .exits(0);
+    assert_eq!(scratch.json("r.json")["classes"]["names"][0], "f");
+    scratch.run(&format!("run {data} --class-order 0,1,1")).exits(2).logs("0 to 9 once");
+}
+
+#[test]
+fn labels_that_mean_nothing_fail() {
+    let random = std::cell::RefCell::new(fastrand::Rng::with_seed(1));
+    relabelled(|_| Some(random.borrow_mut().i64(0..10))).exits(1).prints("better than chance");
+}
+
+/// Diagnoses the digits once each is changed by `spoil`, and runs them with the advice.
+fn spoiled(spoil: impl Fn(DynamicImage) -> DynamicImage) -> Outcome {
+    let scratch = Scratch::new();
+    for (path, _) in images(3) {
+        let target = format!("data/{path}");
+        scratch.write(&target, "");
+        spoil(image::open(testdata("digits").join(&path)).unwrap())
+            .save(scratch.path(&target))
+            .unwrap();
+    }
+    let data = "testdata/digits-int8.tflite -d data";
+    let outcome = scratch.run(&format!("diagnose {data}")).exits(0);
+    scratch.run(&format!("run {data} --min-accuracy 0.85 {}", advice(&outcome))).exits(0);
+    outcome
+}
+
+#[test]
+fn transposed_flipped_and_uncropped_images_are_found() {
+    spoiled(|digit| digit.rotate90().fliph())
+        .prints("rows and columns swapped")
+        .prints("--orient transpose");
+    spoiled(|digit| digit.flipv()).prints("flipped top to bottom");
+    let twice = spoiled(|mut digit| {
+        digit.invert();
+        digit.rotate90()
+    });
+    twice.prints("rotated").prints("inverted");
+    let framed = spoiled(|digit| {
+        let mut canvas = image::GrayImage::new(16, 16);
+        image::imageops::replace(&mut canvas, &digit.to_luma8(), 4, 4);
+        canvas.into()
+    });
+    framed.prints("A crop is missing").prints("--crop 0.5");
+}
+
+#[test]
+fn content_that_decoding_loses_is_found() {
+    let grey = |digit: &DynamicImage, x, y| digit.as_luma8().unwrap().get_pixel(x, y)[0];
+    let inked = spoiled(|digit| {
+        image::RgbaImage::from_fn(8, 8, |x, y| [0, 0, 0, grey(&digit, x, y)].into()).into()
+    });
+    assert_eq!(advice(&inked.logs("alpha channel dropped")), "--alpha mask --normalize none");
+    let deep = |digit: &DynamicImage, x, y| image::Luma([u16::from(grey(digit, x, y)) << 4]);
+    spoiled(|digit| image::ImageBuffer::from_fn(8, 8, |x, y| deep(&digit, x, y)).into())
+        .prints("--bit-depth 12");
+}
+
+#[test]
+fn tensors_that_lack_the_shift_by_128_are_found() {
+    let scratch = Scratch::new();
+    let pixels = images(3)
+        .into_iter()
+        .flat_map(|(path, _)| image::open(testdata("digits").join(path)).unwrap().into_bytes());
+    scratch.write("x.npy", npy("|i1", "30, 8, 8, 1", &pixels.collect_vec()));
+    scratch.write("y.txt", images(3).iter().map(|(_, digit)| digit).join("\n"));
+    let data = "testdata/digits-int8.tflite -d x.npy -l y.txt";
+    let outcome = scratch.run(&format!("diagnose {data}")).exits(0).prints("shift by 128");
+    assert_eq!(advice(&outcome), "--values unshifted");
+    scratch.run(&format!("run {data} --values unshifted --min-accuracy 0.9")).exits(0);
 }
 
 #[test]

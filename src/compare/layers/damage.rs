@@ -1,6 +1,6 @@
 //! Finds the layer where the damage starts.
 
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
 use crate::record::comparison::{Damage, DamageCause, LayerPair};
 
@@ -34,6 +34,9 @@ pub struct Context {
     pub is_input: bool,
     pub is_softmax: bool,
     pub is_pooling: bool,
+    pub is_weighted: bool,
+    /// Whether the two sides hold the same real values, but for rounding and clipping.
+    pub differs_by_range_alone: bool,
     /// The share of the noise that clipping to the quantized range explains.
     pub clipped: f64,
 }
@@ -44,7 +47,7 @@ impl Context {
     }
 }
 
-fn level(pair: &LayerPair) -> f64 {
+pub fn level(pair: &LayerPair) -> f64 {
     match pair.deviation.sqnr_db {
         _ if pair.deviation.not_finite > 0 => -CLEAN_DB,
         Some(decibels) => decibels.clamp(-CLEAN_DB, CLEAN_DB),
@@ -68,13 +71,24 @@ fn is_inner(context: &Context, all: &[Context]) -> bool {
 }
 
 /// See [`crate::record::comparison::Layers::weakest`].
-pub fn weakest(pairs: &[LayerPair], contexts: &[Context]) -> Option<usize> {
-    let weakness = izip!(pairs, contexts).enumerate().filter_map(|(index, (pair, context))| {
-        let fall = if is_inner(context, contexts) { excess_fall(pair, context) } else { 0.0 };
-        Some((index, fall.max(0.0), pair.deviation.sqnr_db?))
-    });
-    let weakest = weakness.max_by(|a, b| a.1.total_cmp(&b.1).then(b.2.total_cmp(&a.2)));
-    weakest.map(|(index, ..)| index)
+pub fn weakest(pairs: &[LayerPair]) -> Option<usize> {
+    let levels =
+        pairs.iter().enumerate().filter_map(|(index, pair)| Some((index, pair.deviation.sqnr_db?)));
+    levels.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
+}
+
+/// Whether calibration chose the pair's range for its values, so that a misfit is a fault. A softmax
+/// has a fixed range, and a range may cut off just what the next ReLU would.
+pub fn has_own_range(pairs: &[LayerPair], contexts: &[Context], pair: usize) -> bool {
+    let context = &contexts[pair];
+    let readers =
+        contexts.iter().positions(|later| later.sources.contains(&pair) && !later.is_softmax);
+    let next = readers.map(|reader| level(&pairs[reader])).reduce(f64::min);
+    let is_cut_anyway = context.is_clipped()
+        && next.is_some_and(|next| next >= DAMAGED_DB.max(level(&pairs[pair]) + SUDDEN_DB));
+    let is_other_input = context.is_input && !context.differs_by_range_alone;
+    !(context.is_softmax || is_cut_anyway || is_other_input)
+        && range_owner(pairs, contexts, pair) == pair
 }
 
 /// The first of the steep falls into damage or, without any, the first damaged layer.
@@ -85,10 +99,11 @@ pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
         let is_low = level(pair) < DAMAGED_DB && (!context.is_softmax || own_fall(index) > 0.0);
         let is_steep = is_inner(context, contexts) && own_fall(index) >= STEEP_DB;
         // A model may scale its own input, and a range may cut off just what the next ReLU would.
-        let recovered = match context.is_input || context.is_clipped() {
-            true => level(pair) + SUDDEN_DB,
-            false => level(pair) + pair.fall_db - RECOVERED_DB,
-        };
+        let recovered =
+            match context.is_input && !context.differs_by_range_alone || context.is_clipped() {
+                true => level(pair) + SUDDEN_DB,
+                false => level(pair) + pair.fall_db - RECOVERED_DB,
+            };
         // A softmax hides the errors in all but the highest logits.
         let next =
             contexts.iter().positions(|later| later.sources.contains(&index) && !later.is_softmax);
@@ -108,10 +123,12 @@ pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
 
     let cause = if pairs[pair].deviation.not_finite > 0 {
         DamageCause::NotFinite
-    } else if contexts[pair].is_input {
+    } else if contexts[pair].is_input && !contexts[pair].differs_by_range_alone {
         DamageCause::Input
     } else if contexts[pair].is_clipped() {
         DamageCause::Clipping
+    } else if contexts[pair].is_input {
+        DamageCause::CoarseSteps
     } else if sudden.is_none() {
         DamageCause::Accumulation
     } else if pairs[pair].steps.is_some_and(|steps| steps.max < 1.5) {

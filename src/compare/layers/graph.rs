@@ -3,6 +3,8 @@
 //! A tensor and its reshaped, quantized or dequantized copies make one [`Node`]. An operator and
 //! the activations and biases after it, which a converter may or may not fuse, make one [`Block`].
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use crate::model::Intermediate;
@@ -66,6 +68,8 @@ pub struct Node {
     pub shown: LayerSide,
     /// Those of all its copies, without a quantizer's endings.
     pub names: Vec<String>,
+    /// The same, as the file has them.
+    pub copies: Vec<String>,
     /// The traced layer to measure, which is the quantized copy if there is one. `None` is the input.
     pub layer: Option<usize>,
     pub quantization: Option<Quantization>,
@@ -117,6 +121,7 @@ impl Graph {
                             (node.layer, node.quantization);
                     }
                     source_node.names.extend(node.names);
+                    source_node.copies.extend(node.copies);
                     node_of.push(Some(source));
                 }
                 _ => {
@@ -127,6 +132,22 @@ impl Graph {
         }
         let blocks = form_blocks(&mut nodes);
         Self { nodes, blocks }
+    }
+
+    /// The nodes that are computed from `node`.
+    pub fn descendants(&self, node: usize) -> HashSet<usize> {
+        let mut found = HashSet::new();
+        for (index, later) in self.nodes.iter().enumerate().skip(node + 1) {
+            if later.inputs.iter().any(|input| *input == node || found.contains(input)) {
+                found.insert(index);
+            }
+        }
+        found
+    }
+
+    /// Whether `node` is, or follows from, a convolution or a matrix product.
+    pub fn is_weighted(&self, node: &Node) -> bool {
+        self.blocks[node.block].kind == "weighted"
     }
 
     /// The node that holds the block's result.
@@ -145,8 +166,9 @@ impl Node {
         let bare =
             NAME_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
         let names = vec![bare.to_owned()];
+        let copies = vec![name.clone()];
         let shown = LayerSide { name, operator, shape, range: None };
-        Self { shown, names, layer: index, quantization, inputs, block: 0 }
+        Self { shown, names, copies, layer: index, quantization, inputs, block: 0 }
     }
 
     /// The values that one case has in it.

@@ -5,96 +5,163 @@ use itertools::izip;
 use super::graph::Node;
 use crate::kernels;
 use crate::metrics::ErrorSums;
-use crate::quant::{ByteKind, Quantization};
-use crate::record::comparison::RangeUse;
-use crate::tensor::{ElementType, Tensor};
+use crate::model::Quantizer;
+use crate::record::comparison::{Calibration, RangeFit, RangeUse};
+use crate::tensor::Tensor;
+
+/// A range that alone leaves more than this does a tensor no harm.
+const SOUND_RANGE_DB: f64 = 27.0;
+/// Values that span less of their range lose over two of its bits.
+const WIDE_SHARE: f32 = 0.2;
 
 #[derive(Clone, Debug)]
 pub struct PairSums {
     /// For each order in which the two may line up.
     pub errors: Vec<ErrorSums>,
+    /// For each order, the largest error that is left once both sides are clipped alike.
+    pub unclipped_errors: Vec<f32>,
     /// For A and B, if quantized.
     pub ranges: [Option<RangeSums>; 2],
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct RangeSums {
-    quantization: Quantization,
+    quantizer: Quantizer,
     count: u64,
     saturated: u64,
-    /// In steps above the type's minimum.
-    lowest: u8,
-    highest: u8,
+    /// The lowest and the highest of its own real values, and of the other side's.
+    own: [f32; 2],
+    reached: [f32; 2],
     /// The power of what the other side has beyond this range.
     pub clipped_power: f64,
+    /// Between the other side's values and what this quantizer would make of them.
+    quantized: ErrorSums,
+}
+
+/// The real values of the first case in `tensor`.
+pub fn values_of(node: &Node, tensor: &Tensor) -> Vec<f32> {
+    let mut values = tensor.dequantized(node.quantization);
+    values.truncate(node.size());
+    values
+}
+
+/// `values` as a matrix of so many `rows`, transposed.
+pub fn transposed(values: &[f32], rows: usize) -> Vec<f32> {
+    let mut result = values.to_vec();
+    if rows > 1 && rows < values.len() {
+        kernels::transpose(&[rows, values.len() / rows], &[1, 0], values, &mut result);
+    }
+    result
+}
+
+fn span(values: impl IntoIterator<Item = f32>) -> [f32; 2] {
+    let finite = values.into_iter().filter(|value| value.is_finite());
+    finite.fold([f32::MAX, f32::MIN], |[low, high], value| [low.min(value), high.max(value)])
 }
 
 impl PairSums {
     /// Measures the first case in each side's tensor.
     pub fn of(nodes: [&Node; 2], tensors: [&Tensor; 2], orders: &[usize]) -> Self {
-        let [a, b] = [0, 1].map(|side| {
-            let mut values = tensors[side].dequantized(nodes[side].quantization);
-            values.truncate(nodes[side].size());
-            values
+        let values = [0, 1].map(|side| values_of(nodes[side], tensors[side]));
+        let ranges = [0, 1].map(|side| {
+            let (element_type, quantization) =
+                (tensors[side].element_type(), nodes[side].quantization?);
+            let is_quantized = element_type.size() <= 2 && quantization.scale > 0.0;
+            is_quantized.then(|| {
+                RangeSums::of(
+                    Quantizer { element_type, quantization },
+                    &values[side],
+                    &values[1 - side],
+                )
+            })
         });
-        let errors = orders.iter().map(|&rows| {
-            if rows == 1 {
-                return ErrorSums::of(a.iter().copied().zip(b.iter().copied()));
-            }
-            let mut lined_up = vec![0.0; b.len()];
-            kernels::transpose(&[rows, b.len() / rows], &[1, 0], &b, &mut lined_up);
-            ErrorSums::of(a.iter().copied().zip(lined_up))
-        });
-        let ranges = [(0, &b), (1, &a)]
-            .map(|(side, other)| RangeSums::of(tensors[side], nodes[side].quantization?, other));
-        Self { errors: errors.collect(), ranges }
+        let shared = ranges.iter().flatten().map(|range| range.quantizer.range());
+        let (low, high) =
+            shared.fold((f32::MIN, f32::MAX), |all, one| (all.0.max(one.0), all.1.min(one.1)));
+        let clip = |value: f32| value.max(low).min(high);
+        let [a, b] = &values;
+        let (errors, unclipped_errors) = (orders.iter())
+            .map(|&rows| {
+                let b = transposed(b, rows);
+                let pairs = || a.iter().copied().zip(b.iter().copied());
+                let unclipped = pairs().map(|(a, b)| (clip(a) - clip(b)).abs()).fold(0.0, f32::max);
+                (ErrorSums::of(pairs()), unclipped)
+            })
+            .unzip();
+        Self { errors, unclipped_errors, ranges }
     }
 
     pub fn add(&mut self, other: &Self) {
         izip!(&mut self.errors, &other.errors).for_each(|(total, part)| total.add(part));
+        izip!(&mut self.unclipped_errors, &other.unclipped_errors)
+            .for_each(|(total, part)| *total = total.max(*part));
+        let union = |a: [f32; 2], b: [f32; 2]| [a[0].min(b[0]), a[1].max(b[1])];
         for (total, part) in self.ranges.iter_mut().flatten().zip(other.ranges.iter().flatten()) {
             total.count += part.count;
             total.saturated += part.saturated;
-            total.lowest = total.lowest.min(part.lowest);
-            total.highest = total.highest.max(part.highest);
+            (total.own, total.reached) =
+                (union(total.own, part.own), union(total.reached, part.reached));
             total.clipped_power += part.clipped_power;
+            total.quantized.add(&part.quantized);
         }
+    }
+
+    /// The order in which the two agree best. Shapes such as [8, 8, 8] leave that to the values.
+    pub fn best_order(&self) -> usize {
+        let noise = |order: &usize| self.errors[*order].noise_power();
+        (0..self.errors.len()).min_by(|a, b| noise(a).total_cmp(&noise(b))).unwrap_or(0)
+    }
+
+    /// Whether the two sides hold the same real values, but for rounding and clipping.
+    pub fn differs_by_range_alone(&self) -> bool {
+        let steps = self.ranges.iter().flatten().map(|range| range.quantizer.quantization.scale);
+        self.unclipped_errors[self.best_order()] <= 1.6 * steps.fold(0.0, f32::max)
     }
 }
 
 impl RangeSums {
-    fn of(tensor: &Tensor, quantization: Quantization, other_side: &[f32]) -> Option<Self> {
-        let kind = match tensor.element_type() {
-            ElementType::Uint8 => ByteKind::Unsigned,
-            ElementType::Int8 => ByteKind::Signed,
-            _ => return None,
-        };
-        let bytes = tensor.bytes().get(..other_side.len())?;
-        let steps = || bytes.iter().map(|byte| byte ^ kind.sign_bit());
-        let Quantization { scale, zero_point } = quantization;
-        let [low, high] =
-            [kind.min(), kind.max()].map(|end| (end as f32 - zero_point as f32) * scale);
+    fn of(quantizer: Quantizer, own: &[f32], other_side: &[f32]) -> Self {
+        let (low, high) = quantizer.range();
         // The zeros after a ReLU lie at the low end, and are no saturation.
-        let is_saturated =
-            |&step: &u8| (step == 0 && low != 0.0) || (step == u8::MAX && high != 0.0);
+        let is_saturated = |&&value: &&f32| value != 0.0 && (value <= low || value >= high);
         let excesses = other_side.iter().map(|value| (value - high).max(low - value));
-        Some(Self {
-            quantization,
-            count: bytes.len() as u64,
-            saturated: steps().filter(is_saturated).count() as u64,
-            lowest: steps().min()?,
-            highest: steps().max()?,
-            clipped_power: (excesses.filter(|&excess| excess > 0.0))
+        let known = quantizer.quantization;
+        let restored =
+            |value| (quantizer.stored(value) as f32 - known.zero_point as f32) * known.scale;
+        Self {
+            quantizer,
+            count: own.len() as u64,
+            saturated: own.iter().filter(is_saturated).count() as u64,
+            own: span(own.iter().copied()),
+            reached: span(other_side.iter().copied()),
+            clipped_power: (excesses.filter(|&excess| excess > 0.0 && excess.is_finite()))
                 .map(|excess| f64::from(excess).powi(2))
                 .sum(),
-        })
+            quantized: ErrorSums::of(other_side.iter().map(|&value| (value, restored(value)))),
+        }
     }
 
     pub fn range_use(&self) -> RangeUse {
+        let ((min, max), quantization) = (self.quantizer.bounds(), self.quantizer.quantization);
+        let steps = ((self.own[1] - self.own[0]) / quantization.scale).round();
         RangeUse {
-            quantization: self.quantization,
+            quantization,
             saturated: self.saturated as f64 / self.count as f64,
-            used: f64::from(self.highest - self.lowest) / f64::from(u8::MAX),
+            used: f64::from(steps) / f64::from(max - min),
         }
+    }
+
+    /// This range against the other side's values, unless none of them is finite.
+    pub fn calibration(&self) -> Option<Calibration> {
+        let ((low, high), [least, most]) = (self.quantizer.range(), self.reached);
+        let sqnr_db = self.quantized.deviation().filter(|_| least <= most)?.sqnr_db;
+        // A range always holds zero.
+        let needed = most.max(0.0) - least.min(0.0);
+        let fit = match sqnr_db.is_some_and(|level| level < SOUND_RANGE_DB) {
+            true if 2.0 * self.clipped_power > self.quantized.noise_power() => RangeFit::TooNarrow,
+            true if needed < WIDE_SHARE * (high - low) => RangeFit::TooWide,
+            _ => RangeFit::Fits,
+        };
+        Some(Calibration { calibrated: [low, high], reached: self.reached, sqnr_db, fit })
     }
 }

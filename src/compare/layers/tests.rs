@@ -145,6 +145,9 @@ fn damage_with_ranges(
             deviation,
             fall_db: 0.0,
             steps: None,
+            calibration: None,
+            own: None,
+            at_output: None,
         };
         pair.fall_db = damage::fall(&pair, pairs.last().into_iter());
         pairs.push(pair);

@@ -51,6 +51,8 @@ fn mutated_lists() {
         "Title;\n;file;label\n0;a.png;1,0\n1;b.png;é\n",
         "id,label\n1,é\n2,0\n",
         "0 n01440764 é, b\n1:\"n01440765\",\"c\"\n",
+        "names = {0: 'é\\x41', 1: (u\"b\", None)}",
+        "file,a,b\na.png,0,1\nb.png,1,1\n",
         r#"{"id2label": {"0": ["n01440764", "é"], "1": "b"}}"#,
     ] {
         for bytes in mutations(original.as_bytes(), 400) {

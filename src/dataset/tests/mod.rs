@@ -2,6 +2,7 @@
 
 mod damaged;
 mod folders;
+mod joined;
 mod labels;
 mod names;
 mod packed;

@@ -18,6 +18,13 @@ fn every_form_gives_the_same_names() {
         "name,id\nhen,2\ncat,0\nsea lion,1",
         "n02121620 cat, true cat\nn02077923:sea lion\n\"n01514859\",\"hen, biddy\"",
         "0\tn02121620\tcat\n1\tn02077923\tsea lion\n2\tn01514859\then",
+        "name,id,colour\nhen,2,red\ncat,0,grey\nsea lion,1,brown",
+        ",label,class_id\n0,hen,2\n1,sea lion,1\n2,cat,0",
+        ",0\n0,cat\n1,sea lion\n2,hen",
+        "0\ncat\nsea lion\nhen",
+        "{0: 'cat',\n 2: \"hen\",\n 1: 'sea lion, eared seal'}",
+        "NAMES = ('cat', 'sea lion', 'hen',)",
+        "{'task': 'classify', 'names': {0: 'cat', 1: 'sea lion', 2: 'hen'}}",
         r#"["cat", "sea lion", "hen"]"#,
         r#"{"2": ["n01514859", "hen"], "0": ["n02121620", "cat"], "1": ["n02077923", "sea lion"]}"#,
         r#"{"layers": 2, "id2label": {"0": "cat", "1": "sea lion", "2": "hen"}}"#,
@@ -30,7 +37,14 @@ fn every_form_gives_the_same_names() {
 
 #[test]
 fn names_that_look_like_something_else_stay_whole() {
-    for text in ["20 km/h\n30 km/h", "1 star\n2 stars\n3 stars", "[noise]\nyes", "label\ntag"] {
+    for text in [
+        "20 km/h\n30 km/h",
+        "1 star\n2 stars\n3 stars",
+        "[noise]\nyes",
+        "label\ntag",
+        "2 euro\n1 dollar",
+        "1 dollar\n2 euro",
+    ] {
         assert_eq!(named(text).names().unwrap(), text.lines().collect::<Vec<_>>());
     }
 }
@@ -93,4 +107,21 @@ fn names_numbered_from_1_never_shift_a_subset_of_the_classes() {
     assert_fails(labels_of(&scratch.options(), &classes), "--label-offset -1");
     let dataset = Dataset::open(&scratch.options()).unwrap();
     assert_eq!(dataset.labels(&classes, -1).unwrap(), Some(vec![0, 1]));
+}
+
+#[test]
+fn numbers_that_are_both_names_and_indices_need_a_choice() {
+    let scratch = Scratch::with_images(&["1/a.png", "2/b.png"]);
+    let classes = named("1\n2\n3\n");
+    assert_fails(
+        labels_of(&scratch.options(), &classes),
+        "--labels-are indices or --labels-are names",
+    );
+    let labels = |kind| {
+        labels_of(&DataOptions { labels_are: Some(kind), ..scratch.options() }, &classes).unwrap()
+    };
+    assert_eq!([LabelKind::Indices, LabelKind::Names].map(labels), [[1, 2], [0, 1]]);
+    // Folders that are just the names, in their order, leave no doubt.
+    let sorted = Scratch::with_images(&["1/a.png", "10/b.png", "2/c.png"]);
+    assert_eq!(labels_of(&sorted.options(), &named("1\n10\n2")).unwrap(), [0, 1, 2]);
 }

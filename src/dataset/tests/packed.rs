@@ -68,3 +68,15 @@ fn cifar_planes_become_pixels() {
     scratch.write("data/test_batch.bin", &record(3)[1..]);
     assert_fails(Dataset::open(&scratch.options()), "cut off");
 }
+
+#[test]
+fn cifar_100_gives_the_label_that_the_model_has_classes_for() {
+    let scratch = Scratch::with_images(&[]);
+    scratch.write("data/test.bin", [&[19, 77][..], &[5; 3072], &[4, 30], &[6; 3072]].concat());
+    for (outputs, labels) in [(100, [77, 30]), (20, [19, 4])] {
+        let model = ModelNeeds { outputs: Some(outputs), ..ModelNeeds::default() };
+        let dataset = Dataset::open(&DataOptions { model, ..scratch.options() }).unwrap();
+        assert_eq!(dataset.labels(&unnamed(outputs), 0).unwrap().unwrap(), labels);
+        assert_eq!(dataset.cases.source.read(1).unwrap(), [6; 3072]);
+    }
+}

@@ -79,3 +79,26 @@ fn too_many_pixels_are_refused_before_decoding() {
     jpeg[frame + 5..frame + 9].fill(0xf0);
     assert_fails(decode(&jpeg, false), "limit");
 }
+
+#[test]
+fn content_that_decoding_would_lose_needs_a_choice() {
+    let expected: serde_json::Value =
+        serde_json::from_slice(&fixture_bytes("data/formats/expected.json")).unwrap();
+    let (ink, deep) =
+        (fixture_bytes("data/formats/ink.png"), fixture_bytes("data/formats/12-bit.png"));
+    assert_fails(decode(&ink, false), "--alpha mask");
+    for (name, pixels) in expected["alpha"].as_object().unwrap() {
+        let options = DataOptions { alpha: name.parse().ok(), ..DataOptions::default() };
+        assert_eq!(
+            serde_json::json!(picture::decode(&ink, &options).unwrap().pixels),
+            *pixels,
+            "{name}"
+        );
+    }
+    assert_fails(decode(&deep, false), "--bit-depth, such as 12");
+    let with = |bits| {
+        picture::decode(&deep, &DataOptions { bit_depth: Some(bits), ..DataOptions::default() })
+    };
+    assert_eq!([12, 16].map(|bits| with(bits).unwrap().pixels), [[0, 1, 125, 255], [0, 0, 7, 15]]);
+    assert_fails(with(10), "past --bit-depth 10");
+}

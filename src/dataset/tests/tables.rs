@@ -3,7 +3,7 @@
 use super::*;
 use crate::tensor::Tensor;
 
-fn row(dataset: &Dataset, id: usize) -> Tensor {
+pub fn row(dataset: &Dataset, id: usize) -> Tensor {
     match dataset.sample(id).unwrap().0 {
         Sample::Row(tensor) => tensor,
         _ => panic!("a table holds rows"),
@@ -121,4 +121,22 @@ fn false_and_true_are_a_models_classes_0_and_1() {
     let classes = Classes::with_offset(2, None, None, Some(&["0".into(), "1".into()]), 0).unwrap();
     let dataset = csv("a,b,label\n1,2,True\n3,4,False\n", 2, None).unwrap();
     assert_eq!(dataset.labels(&classes, 0).unwrap(), Some(vec![1, 0]));
+}
+
+#[test]
+fn a_header_of_numbers_is_said_and_can_be_overruled() {
+    let scratch = Scratch::with_images(&[]);
+    let path = scratch.write("rows.csv", "0,1,2,0\n1.5,2,3,1\n4,5,6,0\n");
+    let open = |header| Dataset::open(&DataOptions { header, ..at(path.clone()) }).unwrap();
+    assert_notes(&open(None), "read as a header: --header no");
+    assert_eq!([None, Some(true), Some(false)].map(|header| open(header).len()), [2, 2, 3]);
+}
+
+#[test]
+fn a_header_from_python_2_is_read() {
+    let header = b"{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }\n";
+    let bytes = [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header, &[7, 9]].concat();
+    let scratch = Scratch::with_images(&[]);
+    let dataset = Dataset::open(&at(scratch.write("old.npy", bytes)));
+    assert_eq!(row(&dataset.unwrap(), 0).dequantized(None), [7.0, 9.0]);
 }

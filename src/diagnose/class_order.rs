@@ -1,0 +1,68 @@
+//! Finds out whether a model tells the classes apart, but lists them in another order.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+/// A case's label, and its prediction if there is one.
+pub type Outcome = (usize, Option<usize>);
+
+/// Whether each case is right in the order that the other cases suggest. An order that was fitted
+/// to a case would make it right whatever the model does.
+pub fn hits(outcomes: &[Outcome]) -> Vec<bool> {
+    let counts = confusion(outcomes);
+    let is_hit = |&(label, prediction): &Outcome| {
+        let Some(prediction) = prediction else { return false };
+        let others = counts[&(label, prediction)] - 1;
+        let is_rival = |&(a, b): &(usize, usize)| (a == label) != (b == prediction);
+        others > 0 && counts.iter().all(|(cell, &count)| !is_rival(cell) || count < others)
+    };
+    outcomes.iter().map(is_hit).collect()
+}
+
+/// For each of the model's `classes` outputs, the label that it stands for.
+pub fn best(outcomes: &[Outcome], classes: usize) -> Vec<usize> {
+    let cells = confusion(outcomes).into_iter();
+    let cells = cells.sorted_by_key(|&((label, output), count)| {
+        (Reverse(count), label != output, label, output)
+    });
+    // Classes that the cases say nothing about stay where they are, if they can.
+    let unmoved = (0..classes).map(|class| (class, class));
+    let (mut order, mut is_placed) = (vec![None; classes], vec![false; classes]);
+    for (label, output) in cells.map(|(cell, _)| cell).chain(unmoved) {
+        if order[output].is_none() && !is_placed[label] {
+            (order[output], is_placed[label]) = (Some(label), true);
+        }
+    }
+    let mut left = is_placed.into_iter().positions(|is_placed| !is_placed);
+    order.into_iter().filter_map(|label| label.or_else(|| left.next())).collect()
+}
+
+fn confusion(outcomes: &[Outcome]) -> HashMap<(usize, usize), usize> {
+    outcomes.iter().filter_map(|&(label, prediction)| Some((label, prediction?))).counts()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shuffle_is_undone_and_guessing_gains_nothing() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for classes in [2, 5, 40] {
+            let mut order = (0..classes).collect_vec();
+            random.shuffle(&mut order);
+            let shuffled = (0..4 * classes)
+                .map(|case| (order[case % classes], Some(case % classes)))
+                .collect_vec();
+            assert_eq!(best(&shuffled, classes), order);
+            assert!(hits(&shuffled).into_iter().all(|hit| hit));
+            let constant = shuffled.iter().map(|&(label, _)| (label, Some(0))).collect_vec();
+            assert!(!hits(&constant).contains(&true));
+            assert!(best(&constant, classes).into_iter().sorted().eq(0..classes));
+        }
+        let alone = (0..100).map(|label| (label, Some(99 - label))).collect_vec();
+        assert!(!hits(&alone).contains(&true));
+    }
+}

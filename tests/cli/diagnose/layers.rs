@@ -1,0 +1,99 @@
+//! `compare --layers` on models that the real converters calibrated well and badly.
+
+use serde_json::Value;
+
+use crate::scratch::Scratch;
+use crate::support::Outcome;
+
+const ONNX: &str = "testdata/digits.onnx";
+const TFLITE: &str = "testdata/digits-float.tflite";
+
+fn layers(a: &str, b: &str, flags: &str) -> (Outcome, Value) {
+    let scratch = Scratch::with_fixtures("compare/calibrated");
+    let command =
+        format!("compare {a} {b} -d testdata/digits -i 40 --layers --json c.json {flags}");
+    (scratch.run(&command).exits(0), scratch.json("c.json")["layers"].take())
+}
+
+#[test]
+fn bad_calibration_is_named_as_too_narrow_or_too_wide() {
+    for (calibration, fault, first_pair) in [
+        ("unscaled", "too wide", 0),
+        ("outlier", "too wide", 0),
+        ("dim", "too narrow", 0),
+        ("dots", "too narrow", 1),
+    ] {
+        for (float, form) in [(ONNX, "-qdq.onnx"), (TFLITE, ".tflite")] {
+            let model = format!("fixtures/{calibration}{form}");
+            let (outcome, found) = layers(float, &model, "--normalize unit");
+            let outcome = outcome
+                .prints(&format!("its range is {fault}"))
+                .prints("It is calibrated for 0 to");
+            assert!(!outcome.stdout.contains("preprocessing"), "{}", outcome.stdout);
+            let pair = found["damage"]["pair"].as_u64().unwrap();
+            assert_eq!(pair.min(1), first_pair, "{model}: {}", outcome.stdout);
+        }
+    }
+    layers(ONNX, "fixtures/dots-qoperator.onnx", "").0.prints("its range is too narrow");
+    layers("fixtures/dots.tflite", TFLITE, "").0.prints("its range is too narrow");
+}
+
+#[test]
+fn sound_calibration_is_not_blamed_and_the_weakest_layer_is_the_weakest() {
+    for model in ["sound-qdq.onnx", "sound-qoperator.onnx", "sound.tflite"] {
+        let (outcome, found) = layers(ONNX, &format!("fixtures/{model}"), "");
+        assert!(!outcome.prints("No layer does lasting damage").stdout.contains("too "), "{model}");
+        let level = |pair: &Value| pair["sqnr_db"].as_f64().unwrap_or(f64::MAX);
+        let pairs = found["pairs"].as_array().unwrap();
+        let weakest = &pairs[found["weakest"].as_u64().unwrap() as usize];
+        assert!(pairs.iter().all(|pair| level(pair) >= level(weakest)));
+    }
+}
+
+#[test]
+fn a_layers_own_error_and_its_cost_are_those_of_onnx_runtime() {
+    let expected = Scratch::with_fixtures("compare/calibrated").json("fixtures/second-layer.json");
+    for name in ["sound", "dots"] {
+        let (outcome, found) = layers(ONNX, &format!("fixtures/{name}-qdq.onnx"), "");
+        outcome.prints("would gain most from staying in float");
+        let pair = found["pairs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|pair| pair["a"]["name"] == "relu2")
+            .unwrap();
+        let figures = [
+            &pair["own"]["sqnr_db"],
+            &pair["at_output"]["sqnr_db"],
+            &pair["calibration"]["reached"][1],
+        ];
+        for (figure, key) in figures.into_iter().zip(["own", "at_output", "highest"]) {
+            let error = figure.as_f64().unwrap() - expected[name][key].as_f64().unwrap();
+            assert!(error.abs() < 0.05, "{name}, {key}: {figure}");
+        }
+    }
+}
+
+#[test]
+fn a_layer_that_only_inherits_damage_has_little_of_its_own() {
+    let (_, found) = layers(TFLITE, "fixtures/../wrong-weights.tflite", "");
+    let level = |pair: usize, part: &str| found["pairs"][pair][part]["sqnr_db"].as_f64().unwrap();
+    assert!(found["pairs"][4]["sqnr_db"].as_f64().unwrap() < 10.0);
+    assert!(level(2, "own") < 10.0 && level(4, "own") > 30.0, "{found}");
+    assert!(
+        [1, 4].into_iter().all(|other| level(2, "at_output") + 20.0 < level(other, "at_output"))
+    );
+}
+
+#[test]
+fn models_with_other_weights_differ_from_the_start() {
+    for a in [TFLITE, "fixtures/sound.tflite"] {
+        layers(a, "fixtures/tuned.tflite", "").0.prints("differ from the start, at 'conv1");
+    }
+}
+
+#[test]
+fn a_range_that_chose_the_scaling_is_named() {
+    let (outcome, _) = layers(ONNX, "fixtures/unscaled-qdq.onnx", "");
+    outcome.prints("the range on which the input was calibrated, 0 to 255");
+}
