@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Verdict;
 use super::board::BoardFlags;
@@ -82,5 +82,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     if let Some(repro) = repro {
         repro.write(&reproducers)?;
     }
+    ensure!(
+        verification.passed() || !verification.faults.is_empty(),
+        "--judge-all is given, and {} of the operators could not be judged",
+        verification.not_judged.len()
+    );
     Ok(Verdict::of(verification.passed()))
 }

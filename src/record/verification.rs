@@ -32,6 +32,8 @@ pub struct Verification {
     pub data: Option<String>,
     pub seed: u64,
     pub allow_float16: bool,
+    /// Whether an operator that was not judged stands in the way of a pass.
+    pub judge_all: bool,
     pub notes: Vec<String>,
     /// They come back from a board this way, and are taken out before the record is stored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -167,7 +169,7 @@ impl Reproducer {
 
 impl Verification {
     pub fn passed(&self) -> bool {
-        self.verdict != Verdict::Fault
+        self.verdict != Verdict::Fault && (self.not_judged.is_empty() || !self.judge_all)
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {

@@ -139,6 +139,7 @@ impl Bound {
         allows_float16: bool,
     ) -> Self {
         let family = family(&operator.kind);
+let allows_float16 = allows_float16 || operator.is_float16;
         let precision = if allows_float16 { FLOAT16_PRECISION } else { FLOAT32_PRECISION };
         let is_float = numbers::is_float(output.element_type);
         // With float inputs and integer weights, a runtime may round the inputs and multiply integers.

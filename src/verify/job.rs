@@ -23,6 +23,9 @@ pub struct VerifyOptions {
     /// Accept float32 operators that are computed in float16, as on most GPUs
     #[arg(long)]
     pub allow_float16: bool,
+    /// Give no pass unless every operator could be judged
+    #[arg(long)]
+    pub judge_all: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -75,6 +75,7 @@ pub fn verify(job: &Job, progress: Progress) -> Result<Verification> {
         data: job.data.as_ref().map(|data| data.path.display().to_string()),
         seed: job.options.seed,
         allow_float16: job.allows_float16(),
+judge_all: job.options.judge_all,
         reproducers: reproducers.into_iter().flatten().collect(),
     })
 }

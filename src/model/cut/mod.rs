@@ -2,6 +2,8 @@
 
 mod flatbuffer;
 mod onnx;
+mod onnx_raw;
+mod onnx_types;
 mod operators;
 mod tflite;
 

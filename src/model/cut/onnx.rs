@@ -1,55 +1,28 @@
 //! Cuts ONNX models.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use prost::Message;
+use tract_onnx::pb::attribute_proto::AttributeType;
 use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
 use tract_onnx::pb::{
-    NodeProto, TensorProto, TensorShapeProto, TypeProto, ValueInfoProto, type_proto,
+    AttributeProto, NodeProto, TensorProto, TensorShapeProto, TypeProto, ValueInfoProto, type_proto,
 };
 
+use super::onnx_raw::{RawGraph, RawModel, RawNode};
+use super::onnx_types::{self, data_type, stands_for};
 use super::operators::{Node, Operator, Outline, Role};
 use super::{Known, Selection, Source, place_in};
 use crate::model::onnx::graph::{self, Graph};
 use crate::model::onnx::weights;
 use crate::model::{Intermediate, ModelFile};
-use crate::tensor::{ElementType, TensorInfo};
+use crate::tensor::TensorInfo;
 
 /// Before it, a constant had to be listed as an input too.
 const IR_WITH_PLAIN_CONSTANTS: i64 = 4;
-
-/// A model whose parts stay encoded. Decoding and encoding them would drop attributes of value
-/// zero, and types that tract's bindings lack.
-#[derive(Clone, Message)]
-struct RawModel {
-    #[prost(int64, tag = "1")]
-    ir_version: i64,
-    #[prost(message, required, tag = "7")]
-    graph: RawGraph,
-    #[prost(bytes = "vec", repeated, tag = "8")]
-    operator_sets: Vec<Vec<u8>>,
-    #[prost(bytes = "vec", repeated, tag = "25")]
-    functions: Vec<Vec<u8>>,
-}
-
-#[derive(Clone, Message)]
-struct RawGraph {
-    #[prost(bytes = "vec", repeated, tag = "1")]
-    nodes: Vec<Vec<u8>>,
-    #[prost(bytes = "vec", tag = "2")]
-    name: Vec<u8>,
-    #[prost(bytes = "vec", repeated, tag = "5")]
-    constants: Vec<Vec<u8>>,
-    #[prost(bytes = "vec", repeated, tag = "11")]
-    inputs: Vec<Vec<u8>>,
-    #[prost(bytes = "vec", repeated, tag = "12")]
-    outputs: Vec<Vec<u8>>,
-    #[prost(bytes = "vec", repeated, tag = "13")]
-    shapes: Vec<Vec<u8>>,
-}
 
 pub fn with_outputs(file: &ModelFile, layers: &[Intermediate]) -> Result<(Vec<u8>, Vec<usize>)> {
     let graph = Graph::decode(file)?;
@@ -92,15 +65,7 @@ fn encoded(constant: &TensorProto, file: &ModelFile) -> Result<Vec<u8>> {
 /// Declares an input or output. A runtime works out the type of an output that has none.
 fn port(name: &str, info: Option<&TensorInfo>) -> Vec<u8> {
     let declare = |info: &TensorInfo| {
-        let elem_type = match info.element_type {
-            ElementType::Float32 => DataType::Float,
-            ElementType::Float64 => DataType::Double,
-            ElementType::Uint8 => DataType::Uint8,
-            ElementType::Int8 => DataType::Int8,
-            ElementType::Int16 => DataType::Int16,
-            ElementType::Int32 => DataType::Int32,
-            ElementType::Int64 => DataType::Int64,
-        } as i32;
+        let elem_type = data_type(info.element_type) as i32;
         let size = |&size: &usize| Dimension {
             value: Some(dimension::Value::DimValue(size as i64)),
             ..Dimension::default()
@@ -119,6 +84,7 @@ pub struct Onnx<'a> {
     /// Without its graph.
     header: RawModel,
     nodes: Vec<Vec<u8>>,
+    types: HashMap<String, DataType>,
 }
 
 impl<'a> Onnx<'a> {
@@ -126,12 +92,13 @@ impl<'a> Onnx<'a> {
         let graph = Graph::decode(file)?;
         let mut header = RawModel::decode(&file.bytes[..])?;
         let nodes = std::mem::take(&mut header.graph).nodes;
-        let model = Self { file, graph, header, nodes };
+        
         let names =
             |ports: &[ValueInfoProto]| ports.iter().map(|port| port.name.clone()).collect_vec();
-        let (inputs, outputs) = (names(&model.graph.inputs), names(&model.graph.outputs));
-        let order = model.graph.running_order(&outputs.iter().map(String::as_str).collect_vec())?;
-        let nodes = order.into_iter().map(|index| model.outline(index)).collect();
+        let (inputs, outputs) = (names(&graph.inputs), names(&graph.outputs));
+        let order = graph.running_order(&outputs.iter().map(String::as_str).collect_vec())?;
+        let model = Self { types: onnx_types::guess(&graph, &order), file, graph, header, nodes };
+let nodes = order.into_iter().map(|index| model.outline(index)).collect();
         Ok((model, Outline { nodes, inputs, outputs }))
     }
 
@@ -146,7 +113,8 @@ impl<'a> Onnx<'a> {
             outputs: node.output.iter().filter(|name| !name.is_empty()).cloned().collect(),
             weight_scale: self.weight_scale(node),
             window: window.map(|window| area(&window.ints)),
-            nodes: vec![index],
+            is_float16: node.input.iter().chain(&node.output).any(|name| self.types.get(name) == Some(&DataType::Float16)),
+nodes: vec![index],
         };
         let role = match node.op_type.as_str() {
             "Shape" | "Size" => Role::ReadsShape,
@@ -172,6 +140,36 @@ impl<'a> Onnx<'a> {
         let scales = weights::load(self.graph.initializers.get(scales)?, &self.file.path).ok()?;
         weights::elements::<f32>(&scales).ok()?.into_iter().reduce(f32::max)
     }
+
+    /// The nodes of `selection`, with a Cast at each input and output whose type is not one of ours.
+    fn nodes_with_casts(&self, selection: &Selection, known: &Known) -> Result<Vec<Vec<u8>>> {
+        let types = |name: &str| {
+            let (held, real) = (known.get(name)?.element_type, *self.types.get(name)?);
+            stands_for(held, real).then_some((data_type(held), real))
+        };
+        let inner = |name: &str| format!("{name} (as declared)");
+        let cast = |input: String, output: String, to: DataType| {
+            let r#type = AttributeType::Int as i32;
+            let to = AttributeProto { name: "to".into(), r#type, i: to as i64, ..Default::default() };
+            let (input, output, attribute) = (vec![input], vec![output], vec![to]);
+            NodeProto { op_type: "Cast".into(), input, output, attribute, ..Default::default() }.encode_to_vec()
+        };
+        let entering = |&name: &&str| Some(cast(name.into(), inner(name), types(name)?.1));
+        let leaving = |&name: &&str| Some(cast(inner(name), name.into(), types(name)?.0));
+        let mut nodes = selection.inputs.iter().filter_map(entering).collect_vec();
+        for &index in &selection.nodes {
+            let mut node = RawNode::decode(&self.nodes[index][..])?;
+            for name in node.inputs.iter_mut().chain(&mut node.outputs) {
+                let is_port = selection.inputs.contains(&&**name) || selection.outputs.contains(&&**name);
+                if is_port && types(name).is_some() {
+                    *name = inner(name);
+                }
+            }
+            nodes.push(node.encode_to_vec());
+        }
+        nodes.extend(selection.outputs.iter().filter_map(leaving));
+        Ok(nodes)
+    }
 }
 
 impl Source for Onnx<'_> {
@@ -184,8 +182,7 @@ impl Source for Onnx<'_> {
         let read = nodes().flat_map(graph::reads).unique();
         let constants = read.filter_map(|name| self.graph.initializers.get(name));
         let inputs = selection.inputs.iter().map(|&name| {
-            let info =
-                known.get(name).with_context(|| format!("the type of '{name}' is unknown"))?;
+            let info = known.get(name).with_context(|| format!("the type of '{name}' is unknown"))?;
             Ok(port(name, Some(info)))
         });
         // We hold a label as its index, and a map as a tensor.
@@ -194,7 +191,7 @@ impl Source for Onnx<'_> {
         let recoded: HashSet<_> = recoded.map(String::as_str).collect();
         let output = |&name: &&str| port(name, known.get(name).filter(|_| !recoded.contains(name)));
         let graph = RawGraph {
-            nodes: selection.nodes.iter().map(|&index| self.nodes[index].clone()).collect(),
+            nodes: self.nodes_with_casts(selection, known)?,
             name: "piece".into(),
             constants: constants.map(|constant| encoded(constant, self.file)).try_collect()?,
             inputs: inputs.collect::<Result<_>>()?,

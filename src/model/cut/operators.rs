@@ -22,6 +22,8 @@ pub struct Operator {
     pub weight_scale: Option<f32>,
     /// The values in a pooling window.
     pub window: Option<usize>,
+    /// Whether the file has it read or compute float16.
+    pub is_float16: bool,
     /// The file's indices of all its nodes, in running order.
     pub nodes: Vec<usize>,
 }

@@ -134,7 +134,8 @@ impl<'a> Tflite<'a> {
             weight_scale: scales.map(|channel| channel.scale).reduce(f32::max),
             window: pool
                 .map(|pool| pool.filter_width().saturating_mul(pool.filter_height()) as usize),
-            nodes: vec![index],
+            is_float16: false,
+nodes: vec![index],
         };
         let role = match node.code {
             Code::SHAPE | Code::RANK => Role::ReadsShape,
