@@ -41,6 +41,7 @@ FAULTS = {
     "16-bit accumulator": {"fault": "16-bit-accumulator"},
     "saturating 16-bit accumulator": {"fault": "saturating-accumulator"},
     "no saturation of the result": {"fault": "no-saturation"},
+    "lowest value one step too high": {"fault": "narrow-range"},
     "last channel's bias dropped": {"fault": "last-bias"},
     "last value not computed": {"fault": "last-value"},
     "float16 results": {"fault": "half-precision"},

@@ -4,6 +4,10 @@
 //! alike. So the errors are first averaged for each channel and expected value, and each such cell
 //! counts once.
 
+use std::ops::Range;
+
+use itertools::Itertools;
+
 use super::bounds::BiasBound;
 use super::numbers;
 use crate::tensor::TensorInfo;
@@ -11,6 +15,8 @@ use crate::tensor::TensorInfo;
 /// Rounding gives a bias that is called a fault with a probability below e to minus this: 10^-9.
 const MIN_EVIDENCE: f64 = 20.7;
 const LEVELS: usize = 256;
+/// Channels without weights of their own may all round alike, so a few levels prove nothing.
+const MIN_SHARED_LEVELS: usize = 32;
 /// More channels than this share their cells.
 const MAX_CHANNELS: usize = 4096;
 
@@ -63,22 +69,18 @@ impl Cells {
 
     /// The bias that is a fault by `bound`, or else the one that stands out most.
     pub fn bias(&self, bound: Option<BiasBound>) -> Option<Bias> {
-        // The lowest and the highest results are mostly clamped, and so not rounded at all.
-        let is_used =
-            |level: &usize| self.cells.iter().skip(*level).step_by(LEVELS).any(|cell| cell.1 > 0);
-        let (low, high) = ((0..LEVELS).find(is_used)? + 1, (0..LEVELS).rfind(is_used)?);
-        let measure = |place: String,
-                       channels: std::ops::Range<usize>,
-                       from: usize,
-                       to: usize,
-                       tests: usize| {
-            let levels = from.max(low)..to.min(high);
-            let cells = channels
-                .flat_map(|channel| levels.clone().map(move |level| channel * LEVELS + level));
-            let means = cells.map(|cell| self.cells[cell]).filter(|cell| cell.1 > 0);
-            let (sum, cells) = means.fold((0.0, 0), |(sum, cells), (errors, count)| {
-                (sum + f64::from(errors) / f64::from(count), cells + 1)
-            });
+        let used =
+            (0..LEVELS).filter(|&level| self.means(0..self.channels, &[level]).next().is_some());
+        let used = used.collect_vec();
+        // The lowest and the highest results are mostly clamped and not rounded, so they go apart.
+        let (ends, inner) =
+            ([*used.first()?, *used.last()?], used.get(1..used.len() - 1).unwrap_or_default());
+        let by_channel = bound.is_some_and(|bound| bound.by_channel);
+        let measure = |place: String, channels: Range<usize>, levels: &[usize]| {
+            let tests = self.channels / channels.len();
+            let (sum, cells) = self
+                .means(channels, levels)
+                .fold((0.0, 0), |(sum, cells), mean| (sum + mean, cells + 1));
             let steps = sum / cells.max(1) as f64;
             let needed = MIN_EVIDENCE + (tests as f64).ln();
             let is_fault = bound
@@ -88,28 +90,38 @@ impl Cells {
         let [lower, upper] = self.zeros;
         let stored = |level: usize| level as f64 + self.least;
         let ranges = [
-            (String::new(), 0, LEVELS),
-            (format!(" in results below {}", stored(lower)), 0, lower),
-            (format!(" in results from {} to {}", stored(lower), stored(upper)), lower + 1, upper),
-            (format!(" in results above {}", stored(upper)), upper + 1, LEVELS),
+            (String::new(), 0..LEVELS),
+            (format!(" in results below {}", stored(lower)), 0..lower),
+            (format!(" in results from {} to {}", stored(lower), stored(upper)), lower + 1..upper),
+            (format!(" in results above {}", stored(upper)), upper + 1..LEVELS),
         ];
-        let by_range = ranges
-            .into_iter()
-            .map(|(place, from, to)| measure(place, 0..self.channels, from, to, 1));
-        let by_channel = (0..self.channels)
-            .filter(|_| bound.is_some_and(|bound| bound.by_channel))
-            .map(|channel| {
-                measure(
-                    format!(" in channel {channel}"),
-                    channel..channel + 1,
-                    0,
-                    LEVELS,
-                    self.channels,
-                )
-            });
+        let mut candidates = Vec::new();
+        for (place, range) in ranges {
+            let levels = inner.iter().copied().filter(|level| range.contains(level)).collect_vec();
+            let bias = measure(place, 0..self.channels, &levels);
+            let is_fault = bias.is_fault && (by_channel || levels.len() >= MIN_SHARED_LEVELS);
+            candidates.push(Bias { is_fault, ..bias });
+        }
+        let is_clamp = |level: &usize| by_channel || [0, lower, upper, LEVELS - 1].contains(level);
+        let clamps = ends.into_iter().filter(is_clamp).map(|level| {
+            measure(format!(" where the result is {}", stored(level)), 0..self.channels, &[level])
+        });
+        let channels = (0..self.channels).filter(|_| by_channel);
+        let channels = channels
+            .map(|channel| measure(format!(" in channel {channel}"), channel..channel + 1, inner));
+        candidates.extend(clamps.chain(channels).filter(|bias| bias.is_fault));
         let weight = |bias: &Bias| (bias.is_fault, bias.cells as f64 * bias.steps * bias.steps);
-        let candidates = by_range.chain(by_channel.filter(|bias| bias.is_fault));
-        candidates.reduce(|best, next| if weight(&next) > weight(&best) { next } else { best })
+        candidates
+            .into_iter()
+            .reduce(|best, next| if weight(&next) > weight(&best) { next } else { best })
+    }
+
+    /// The mean error of each of these cells that has values.
+    fn means(&self, channels: Range<usize>, levels: &[usize]) -> impl Iterator<Item = f64> {
+        let cells = channels
+            .cartesian_product(levels)
+            .map(|(channel, level)| self.cells[channel * LEVELS + level]);
+        cells.filter(|cell| cell.1 > 0).map(|(sum, count)| f64::from(sum) / f64::from(count))
     }
 }
 
@@ -159,6 +171,12 @@ mod tests {
     fn an_offset_in_one_channel_is_named() {
         let shifted = |real: f64, channel| (real + if channel == 5 { 0.4 } else { 0.0 }).round();
         assert_eq!(fault(|real| real, shifted).unwrap().place, " in channel 5");
+    }
+
+    #[test]
+    fn a_clamp_that_is_one_step_off_is_a_fault() {
+        let bias = fault(|real| real.max(0.0), |real, _| real.round().max(1.0)).unwrap();
+        assert_eq!((bias.steps, &*bias.place), (1.0, " where the result is 0"));
     }
 
     #[test]

@@ -13,9 +13,13 @@ pub const FLOAT16_PRECISION: f64 = 1.0 / 64.0;
 const BYTE_PRECISION: f64 = 1.0 / 127.0;
 /// Leaves the sums behind a value room below float16's largest number.
 const FLOAT16_MAGNITUDE: f64 = 8192.0;
+/// Nearer to float32's largest number, fast functions overflow early and reciprocals become zero.
+const FLOAT32_MAGNITUDE: f64 = 1e30;
 
 /// Rounding twice, or another rule for ties, moves at most a quarter of all results.
 pub const BIAS: f64 = 1.0 / 3.0;
+/// Where half of all results can be ties, only a bias of most of a step is a fault.
+const BIAS_WITH_TIES: f64 = 0.75;
 /// A factor of 12 bits or more moves no more than this share of 8-bit results.
 const FACTOR_BIAS: f64 = 1.0 / 16.0;
 /// The exponentials of an 8-bit softmax may add up to less than this.
@@ -64,6 +68,7 @@ enum Family {
     Rescales,
     /// Roundings or ties that need not cancel out.
     Coarse,
+    HardSwish,
     Softmax,
     /// A function that runtimes approximate, or an operator that is not listed.
     Other,
@@ -125,7 +130,8 @@ fn family(kind: &str) -> Family {
         "quantize" | "quantizelinear" | "dequantize" | "dequantizelinear" | "abs" => {
             Family::Rescales
         }
-        "hardswish" | "leakyrelu" | "prelu" | "resizebilinear" | "resize" => Family::Coarse,
+        "hardswish" => Family::HardSwish,
+        "leakyrelu" | "prelu" | "resizebilinear" | "resize" => Family::Coarse,
         "softmax" => Family::Softmax,
         _ => Family::Other,
     }
@@ -139,14 +145,14 @@ impl Bound {
         allows_float16: bool,
     ) -> Self {
         let family = family(&operator.kind);
-let allows_float16 = allows_float16 || operator.is_float16;
+        let allows_float16 = allows_float16 || operator.is_float16;
         let precision = if allows_float16 { FLOAT16_PRECISION } else { FLOAT32_PRECISION };
         let is_float = numbers::is_float(output.element_type);
         // With float inputs and integer weights, a runtime may round the inputs and multiply integers.
         let rounds_inputs = is_float && operator.weight_scale.is_some();
         let largest = match family {
             _ if !is_float => steps(family, operator, inputs, output),
-            Family::Other | Family::Coarse => Largest::Relative { precision, floor: 1.0 },
+            Family::Other | Family::HardSwish => Largest::Relative { precision, floor: 1.0 },
             _ => Largest::Relative { precision, floor: f32::MIN_POSITIVE.into() },
         };
         Self {
@@ -171,12 +177,13 @@ let allows_float16 = allows_float16 || operator.is_float16;
                 .chunks(classes)
                 .all(|row| numbers::span(row).1 >= least + 2.0);
         }
-        let fits = |tensor: &Tensor| {
-            let limit = if self.allows_float16 { FLOAT16_MAGNITUDE } else { f64::INFINITY };
-            !numbers::is_float(tensor.element_type())
-                || numbers::of(tensor).iter().all(|value| value.abs() < limit)
+        let limit = if self.allows_float16 { FLOAT16_MAGNITUDE } else { FLOAT32_MAGNITUDE };
+        let floats = |tensor: &Tensor| match numbers::is_float(tensor.element_type()) {
+            true => numbers::of(tensor),
+            false => Vec::new(),
         };
-        inputs.all(fits) && (!self.allows_float16 || fits(expected))
+        inputs.all(|input| floats(input).iter().all(|value| value.abs() < limit))
+            && numbers::magnitude(&floats(expected)) < limit
     }
 }
 
@@ -204,11 +211,12 @@ fn steps(
     // Every second result of such a factor is a tie, and no rule for ties is wrong.
     let makes_halves = |factor: f64| (factor.fract() - 0.5).abs() < 1e-3;
     let unless_halves = |terms: usize, bias| {
-        (!factors.iter().any(|factor| makes_halves(factor / terms as f64))).then_some(bias)
+        let has_ties = factors.iter().any(|factor| makes_halves(factor / terms as f64));
+        Some(if has_ties { BIAS_WITH_TIES } else { bias })
     };
     match family {
         Family::Selects | Family::Rescales if keeps_scale => within(0.0, None),
-        Family::Other | Family::Coarse | Family::Softmax
+        Family::Other | Family::HardSwish | Family::Softmax
             if output.element_type == ElementType::Int16 =>
         {
             within(256.0, None)
@@ -230,7 +238,8 @@ fn steps(
             within(1.0, unless_halves(terms.unwrap_or(1).max(1), BIAS))
         }
         Family::Adds => within(1.0, unless_halves(1, BIAS)),
-        Family::Coarse => within(2.0, None),
+        Family::Coarse => within(2.0, Some(BIAS_WITH_TIES)),
+        Family::HardSwish => within(2.0, Some(BIAS)),
         Family::Multiplies | Family::Softmax | Family::Other => within(1.0, Some(BIAS)),
     }
 }

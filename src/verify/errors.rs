@@ -142,12 +142,21 @@ impl Tally {
             let mean = deviation.root_mean_square();
             if deviation.largest > tolerance {
                 excess = 1.0 + (deviation.largest - tolerance) / scale;
-                message = format!(
-                    "its error reaches {}{}, and rounding explains {}",
-                    show(deviation.largest),
-                    if unit == Unit::Steps { " steps" } else { " of the largest value" },
-                    show(tolerance)
-                );
+                let (reached, explained) = (show(deviation.largest), show(tolerance));
+                message = match unit {
+                    _ if got.len() != wanted.len() => {
+                        format!("it gives {} values instead of {}", got.len(), wanted.len())
+                    }
+                    _ if deviation.largest.is_infinite() => {
+                        "it gives NaN or infinity instead of a number".into()
+                    }
+                    Unit::Steps => format!(
+                        "its error in steps reaches {reached}, and rounding explains {explained}"
+                    ),
+                    Unit::Relative => format!(
+                        "its relative error reaches {reached}, and rounding explains {explained}"
+                    ),
+                };
                 if unit == Unit::Relative && deviation.largest < FLOAT16_PRECISION * scale {
                     message +=
                         ". If the runtime is meant to compute in float16, give --allow-float16";
@@ -182,8 +191,8 @@ impl Tally {
         let ((excess, _), trial, message) = self.worst?;
         let mut errors = self.errors;
         let bound: Option<BiasBound> = match self.largest {
-            // The test counts on errors of one step.
-            Largest::Steps { bias, .. } => bias.filter(|_| errors.largest <= 1.0),
+            // Larger errors, which a piece may have, vary more than the test allows for.
+            Largest::Steps { steps, bias } => bias.filter(|_| errors.largest <= steps),
             Largest::Relative { .. } => None,
         };
         let bias = self.cells.filter(|_| errors.differing > 0).and_then(|cells| cells.bias(bound));

@@ -79,18 +79,12 @@ fn patches(shape: &[usize], random: &mut Random) -> Vec<f64> {
 
 /// The data's first cases.
 pub fn from_data(job: &Job, data: &DataOptions, info: &ModelInfo) -> Result<Vec<Tensors>> {
-    let dataset = Dataset::open(data)?;
-    let preprocessor = Preprocessor::new(
-        &job.model.preprocess,
-        info.input(),
-        info.batch,
-        None,
-        &dataset.sample(0)?.0,
-    )?;
+    let dataset = Dataset::open(&data.for_model(info))?;
+    let preprocessor = Preprocessor::for_model(&job.model.preprocess, info, &dataset.sample(0)?.0)?;
     let count = model_input_count(&info.inputs).min(dataset.len());
     let case = |case: usize| {
         let bytes = preprocessor.prepare(&dataset.sample(case)?.0)?;
-        let tensors = Some([preprocessor.batch(&vec![bytes; info.batch])?]);
+        let tensors = preprocessor.frames(&vec![bytes; info.batch])?.into_iter().next_back();
         let names = info.inputs.iter().map(|input| input.name.clone());
         Ok(names.zip(tensors.into_iter().flatten().map(Rc::new)).collect())
     };

@@ -33,7 +33,7 @@ pub fn verify(job: &Job, progress: Progress) -> Result<Verification> {
     let compute = job.compute()?;
     let file = ModelFile::read(&job.model.path)?;
     let cutter =
-        Cutter::new(&file).with_context(|| format!("cannot read {}", file.path.display()))?;
+        Cutter::new(&file).with_context(|| format!("cannot verify {}", file.path.display()))?;
     let _kept = backend::keep_workers();
     let Whole { runtime, mut notes, info } = load_whole(&file, job, &cutter)?;
     let mut subject = Subject::new(job, &cutter, &info)?;
@@ -75,7 +75,7 @@ pub fn verify(job: &Job, progress: Progress) -> Result<Verification> {
         data: job.data.as_ref().map(|data| data.path.display().to_string()),
         seed: job.options.seed,
         allow_float16: job.allows_float16(),
-judge_all: job.options.judge_all,
+        judge_all: job.options.judge_all,
         reproducers: reproducers.into_iter().flatten().collect(),
     })
 }

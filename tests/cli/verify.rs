@@ -31,7 +31,9 @@ fn with_delegate() -> Scratch {
 
 /// The flags that give the test delegate `options`, which have spaces between them.
 fn planted(options: &str) -> String {
-    options.split(' ').fold(DELEGATE.into(), |flags, option| format!("{flags} --compute-option {option}"))
+    options
+        .split(' ')
+        .fold(DELEGATE.into(), |flags, option| format!("{flags} --compute-option {option}"))
 }
 
 /// The record of a run that must end with `status`.

@@ -77,6 +77,7 @@ static void store(const Call *call, int index, double real, int activation) {
     steps = fmin(fmax(steps, round(low / output->scale)), round(high / output->scale));
     if (has(call, "last-value") && index == count(output) - 1) steps = 0;
     double least = output->type == INT8 ? -128 : 0, value = steps + output->zero_point;
+    if (has(call, "narrow-range")) value = fmax(value, least + 1);
     if (!has(call, "no-saturation")) value = fmin(fmax(value, least), least + 255);
     ((uint8_t *)output->data)[index] = (uint8_t)(int64_t)value;
 }

@@ -74,7 +74,7 @@ impl<'a> Cutter<'a> {
         };
         let operators = outline.operators();
         if operators.is_empty() {
-            bail!("{} has no operator that depends on an input", file.path.display());
+            bail!("none of its operators depends on an input");
         }
         Ok(Self { file, source, operators })
     }

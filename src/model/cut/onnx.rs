@@ -92,13 +92,13 @@ impl<'a> Onnx<'a> {
         let graph = Graph::decode(file)?;
         let mut header = RawModel::decode(&file.bytes[..])?;
         let nodes = std::mem::take(&mut header.graph).nodes;
-        
+
         let names =
             |ports: &[ValueInfoProto]| ports.iter().map(|port| port.name.clone()).collect_vec();
         let (inputs, outputs) = (names(&graph.inputs), names(&graph.outputs));
         let order = graph.running_order(&outputs.iter().map(String::as_str).collect_vec())?;
         let model = Self { types: onnx_types::guess(&graph, &order), file, graph, header, nodes };
-let nodes = order.into_iter().map(|index| model.outline(index)).collect();
+        let nodes = order.into_iter().map(|index| model.outline(index)).collect();
         Ok((model, Outline { nodes, inputs, outputs }))
     }
 
@@ -113,8 +113,12 @@ let nodes = order.into_iter().map(|index| model.outline(index)).collect();
             outputs: node.output.iter().filter(|name| !name.is_empty()).cloned().collect(),
             weight_scale: self.weight_scale(node),
             window: window.map(|window| area(&window.ints)),
-            is_float16: node.input.iter().chain(&node.output).any(|name| self.types.get(name) == Some(&DataType::Float16)),
-nodes: vec![index],
+            is_float16: node
+                .input
+                .iter()
+                .chain(&node.output)
+                .any(|name| self.types.get(name) == Some(&DataType::Float16)),
+            nodes: vec![index],
         };
         let role = match node.op_type.as_str() {
             "Shape" | "Size" => Role::ReadsShape,
@@ -150,9 +154,11 @@ nodes: vec![index],
         let inner = |name: &str| format!("{name} (as declared)");
         let cast = |input: String, output: String, to: DataType| {
             let r#type = AttributeType::Int as i32;
-            let to = AttributeProto { name: "to".into(), r#type, i: to as i64, ..Default::default() };
+            let to =
+                AttributeProto { name: "to".into(), r#type, i: to as i64, ..Default::default() };
             let (input, output, attribute) = (vec![input], vec![output], vec![to]);
-            NodeProto { op_type: "Cast".into(), input, output, attribute, ..Default::default() }.encode_to_vec()
+            NodeProto { op_type: "Cast".into(), input, output, attribute, ..Default::default() }
+                .encode_to_vec()
         };
         let entering = |&name: &&str| Some(cast(name.into(), inner(name), types(name)?.1));
         let leaving = |&name: &&str| Some(cast(inner(name), name.into(), types(name)?.0));
@@ -160,7 +166,8 @@ nodes: vec![index],
         for &index in &selection.nodes {
             let mut node = RawNode::decode(&self.nodes[index][..])?;
             for name in node.inputs.iter_mut().chain(&mut node.outputs) {
-                let is_port = selection.inputs.contains(&&**name) || selection.outputs.contains(&&**name);
+                let is_port =
+                    selection.inputs.contains(&&**name) || selection.outputs.contains(&&**name);
                 if is_port && types(name).is_some() {
                     *name = inner(name);
                 }
@@ -182,7 +189,8 @@ impl Source for Onnx<'_> {
         let read = nodes().flat_map(graph::reads).unique();
         let constants = read.filter_map(|name| self.graph.initializers.get(name));
         let inputs = selection.inputs.iter().map(|&name| {
-            let info = known.get(name).with_context(|| format!("the type of '{name}' is unknown"))?;
+            let info =
+                known.get(name).with_context(|| format!("the type of '{name}' is unknown"))?;
             Ok(port(name, Some(info)))
         });
         // We hold a label as its index, and a map as a tensor.

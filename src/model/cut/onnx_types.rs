@@ -41,12 +41,20 @@ pub fn guess(graph: &Graph, order: &[usize]) -> HashMap<String, DataType> {
     let constants = graph.initializers.iter().map(|(name, tensor)| (name, known(tensor.data_type)));
     let mut types: HashMap<_, _> =
         inputs.chain(constants).filter_map(|(name, kind)| Some((name.clone(), kind?))).collect();
-    for NodeProto { op_type, input, output, attribute, .. } in order.iter().map(|&node| &graph.nodes[node]) {
+    for NodeProto { op_type, input, output, attribute, .. } in
+        order.iter().map(|&node| &graph.nodes[node])
+    {
         let of_input = |place: usize| types.get(input.get(place)?).copied();
         let kind = match op_type.as_str() {
-            "Cast" => attribute.iter().find(|one| one.name == "to").and_then(|to| known(to.i as i32)),
-            "Constant" | "ConstantOfShape" => attribute.iter().find_map(|one| known(one.t.as_ref()?.data_type)),
-            "Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual" | "IsNaN" | "IsInf" => Some(DataType::Bool),
+            "Cast" => {
+                attribute.iter().find(|one| one.name == "to").and_then(|to| known(to.i as i32))
+            }
+            "Constant" | "ConstantOfShape" => {
+                attribute.iter().find_map(|one| known(one.t.as_ref()?.data_type))
+            }
+            "Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual" | "IsNaN" | "IsInf" => {
+                Some(DataType::Bool)
+            }
             "Where" | "CastLike" | "DequantizeLinear" => of_input(1),
             _ => of_input(0),
         };

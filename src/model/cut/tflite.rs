@@ -135,7 +135,7 @@ impl<'a> Tflite<'a> {
             window: pool
                 .map(|pool| pool.filter_width().saturating_mul(pool.filter_height()) as usize),
             is_float16: false,
-nodes: vec![index],
+            nodes: vec![index],
         };
         let role = match node.code {
             Code::SHAPE | Code::RANK => Role::ReadsShape,

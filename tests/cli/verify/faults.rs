@@ -16,6 +16,7 @@ fn wrong_arithmetic_is_blamed_on_its_operator_alone() {
         (INT8, "fault=16-bit-accumulator tensor=conv2/Relu", 1, "error"),
         (INT8, "fault=truncation tensor=conv2/Relu", 1, "bias"),
         (INT8, "fault=truncation in=FULLY_CONNECTED", 4, "bias"),
+        (INT8, "fault=narrow-range tensor=conv2/Relu", 1, "bias"),
         (INT8, "fault=last-value in=MAX_POOL_2D", 2, "error"),
         (FLOAT, "fault=missing-activation tensor=conv1/Relu", 0, "error"),
         (FLOAT, "fault=half-precision in=FULLY_CONNECTED", 4, "error"),
@@ -32,7 +33,9 @@ fn wrong_arithmetic_is_blamed_on_its_operator_alone() {
 #[ignore = "needs LiteRT"]
 fn a_fault_that_needs_fusion_is_shrunk_to_two_operators() {
     let scratch = with_delegate();
-    for (model, fault) in [(INT8, "one-scale"), (INT8, "truncation"), (INT8, "crash"), (FLOAT, "dropped-bias")] {
+    for (model, fault) in
+        [(INT8, "one-scale"), (INT8, "truncation"), (INT8, "crash"), (FLOAT, "dropped-bias")]
+    {
         let flags = planted(&format!("fault={fault} when=fused tensor=conv2/Relu"));
         let record = verify(&scratch, &format!("{model} {flags}"), 1);
         assert_eq!(each(&record["faults"], "piece"), json!([[0, 1]]), "{fault}");

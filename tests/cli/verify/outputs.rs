@@ -41,7 +41,10 @@ fn reproducers_replace_no_other_files() {
     let own_model = "verify bugs/operator-3/model.tflite -c litert --repro bugs";
     scratch.run(own_model).exits(2).logs("model.tflite would be lost");
     scratch.write("bugs/operator-3/notes.txt", "mine");
-    scratch.run(&format!("verify {INT8} -c litert --repro bugs")).exits(2).logs("notes.txt would be lost");
+    scratch
+        .run(&format!("verify {INT8} -c litert --repro bugs"))
+        .exits(2)
+        .logs("notes.txt would be lost");
     scratch.write("file", "mine");
     scratch.run(&format!("verify {INT8} -c litert --repro file")).exits(2).logs("cannot write");
 }
@@ -52,7 +55,9 @@ fn the_page_draws_the_errors_and_names_the_fault() {
     let scratch = with_delegate();
     let flags = planted("fault=truncation tensor=conv2/Relu");
     let outcome = scratch.run(&format!("verify {INT8} {flags} --html v.html")).exits(1);
-    outcome.prints("1 CONV_2D: it has a steady bias of -0.").prints("fault: in operator 1 (CONV_2D)");
+    outcome
+        .prints("1 CONV_2D: it has a steady bias of -0.")
+        .prints("fault: in operator 1 (CONV_2D)");
     let page = scratch.text("v.html");
     assert_eq!(page.matches("<svg").count(), 2);
     assert!(page.contains("Operator 1 CONV_2D: it has a steady bias"));
@@ -65,7 +70,8 @@ fn a_board_sends_back_the_verdict_and_the_reproducers() {
     build_delegate(&desk.here);
     let flags = planted("fault=dropped-bias tensor=conv2/Relu");
     let flags = flags.replace("./delegate.so", desk.here.path("delegate.so").to_str().unwrap());
-    let python = Outcome::of(Command::new("python3").args(["-c", "import sys; print(sys.executable)"]));
+    let python =
+        Outcome::of(Command::new("python3").args(["-c", "import sys; print(sys.executable)"]));
     let place = format!("--board pi --python {} -d testdata/digits", python.stdout.trim());
     desk.run(&format!("verify {INT8} {flags} {place} --json v.json --repro bugs")).exits(1);
     assert_eq!(each(&desk.here.json("v.json")["faults"], "operator"), json!([1]));

@@ -44,7 +44,15 @@ fn the_table_tells_who_ran_each_operator() {
 #[ignore = "needs ONNX Runtime"]
 fn each_form_of_onnx_is_judged_whole() {
     let scratch = Scratch::with_fixtures("onnx");
-    let models = ["resnet_float", "resnet_qdq_int8", "shufflenet_qoperator", "resnet_dynamic_uint8", "float16", "external", "forest_named"];
+    let models = [
+        "resnet_float",
+        "resnet_qdq_int8",
+        "shufflenet_qoperator",
+        "resnet_dynamic_uint8",
+        "float16",
+        "external",
+        "forest_named",
+    ];
     for model in models {
         verify(&scratch, &format!("fixtures/{model}.onnx {ONNX_RUNTIME} --judge-all"), 0);
     }
