@@ -71,8 +71,10 @@ static bool is_listed(const char *word, const char *list) {
     return false;
 }
 
-static bool selects(const char *option, const char *value) {
-    return !*option || (value && strcmp(option, value) == 0);
+/* A converter joins the names of fused operators with semicolons. The first of them will do. */
+static bool selects(const char *option, const char *name) {
+    size_t length = strlen(option);
+    return !length || (name && strncmp(option, name, length) == 0 && strchr(";", name[length]));
 }
 
 static bool takes(char *const *options, const Context *context, const Node *node, int code) {

@@ -56,8 +56,7 @@ pub const OPERATOR: Layout = &[
     (5, List(1)),
     (7, List(1)),
     (8, List(4)),
-    // StableHLO's options, most of which hold lists.
-    (12, Union(|_| None)),
+    (12, Union(stablehlo_options)),
 ];
 const QUANTIZATION: Layout =
     &[(0, List(4)), (1, List(4)), (2, List(4)), (3, List(8)), (5, Union(|_| None))];
@@ -75,6 +74,11 @@ fn options(kind: u8) -> Option<Layout> {
         111 => &[(0, Text), (1, Text)],
         _ => &[],
     })
+}
+
+/// Most of them hold lists, and the engine runs only STABLEHLO_COMPOSITE.
+fn stablehlo_options(kind: u8) -> Option<Layout> {
+    (kind == 21).then_some(&[(0, Text), (2, List(1))])
 }
 
 fn sparse_indices(kind: u8) -> Option<Layout> {

@@ -40,7 +40,7 @@ fn place_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
 /// A model that is ready to be cut.
 pub struct Cutter<'a> {
     file: &'a ModelFile,
-    source: Box<dyn Source + 'a>,
+    model: Box<dyn Cuttable + 'a>,
     /// In running order.
     pub operators: Vec<Operator>,
 }
@@ -54,7 +54,7 @@ struct Selection<'a> {
 }
 
 /// A model in one of the formats.
-trait Source {
+trait Cuttable {
     /// What the file itself says about a computed tensor.
     fn declared(&self, tensor: &str) -> Option<TensorInfo>;
 
@@ -64,11 +64,11 @@ trait Source {
 impl<'a> Cutter<'a> {
     pub fn new(file: &'a ModelFile) -> Result<Self> {
         fn boxed<'a>(
-            (source, outline): (impl Source + 'a, Outline),
-        ) -> (Box<dyn Source + 'a>, Outline) {
-            (Box::new(source), outline)
+            (model, outline): (impl Cuttable + 'a, Outline),
+        ) -> (Box<dyn Cuttable + 'a>, Outline) {
+            (Box::new(model), outline)
         }
-        let (source, outline) = match file.format {
+        let (model, outline) = match file.format {
             Format::Tflite => boxed(tflite::Tflite::read(file)?),
             _ => boxed(onnx::Onnx::read(file)?),
         };
@@ -76,12 +76,12 @@ impl<'a> Cutter<'a> {
         if operators.is_empty() {
             bail!("none of its operators depends on an input");
         }
-        Ok(Self { file, source, operators })
+        Ok(Self { file, model, operators })
     }
 
     /// What the file itself says about a computed tensor.
     pub fn declared(&self, tensor: &str) -> Option<TensorInfo> {
-        self.source.declared(tensor)
+        self.model.declared(tensor)
     }
 
     /// The tensors that `piece`, a list of places in [`Self::operators`], reads and does not compute.
@@ -106,7 +106,7 @@ impl<'a> Cutter<'a> {
         let nodes = nodes.copied().unique().collect();
         let selection =
             Selection { nodes, inputs: self.inputs(piece), outputs: self.outputs(piece) };
-        let bytes = self.source.write(&selection, known)?;
+        let bytes = self.model.write(&selection, known)?;
         Ok(ModelFile { path: self.file.path.clone(), format: self.file.format, bytes })
     }
 }

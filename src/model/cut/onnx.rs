@@ -15,8 +15,9 @@ use tract_onnx::pb::{
 use super::onnx_raw::{RawGraph, RawModel, RawNode};
 use super::onnx_types::{self, data_type, stands_for};
 use super::operators::{Node, Operator, Outline, Role};
-use super::{Known, Selection, Source, place_in};
+use super::{Cuttable, Known, Selection, place_in};
 use crate::model::onnx::graph::{self, Graph};
+use crate::model::onnx::labels::class_labels;
 use crate::model::onnx::weights;
 use crate::model::{Intermediate, ModelFile};
 use crate::tensor::TensorInfo;
@@ -106,11 +107,17 @@ impl<'a> Onnx<'a> {
         let node = &self.graph.nodes[index];
         let window = node.attribute.iter().find(|attribute| attribute.name == "kernel_shape");
         let area = |sizes: &[i64]| sizes.iter().copied().fold(1, i64::saturating_mul) as usize;
+        // The engine gives a class's index where a runtime gives its label, so only scores compare.
+        let is_own_index = |(index, label): (usize, &String)| *label == index.to_string();
+        let has_other_labels = node.op_type.ends_with("Classifier")
+            && class_labels(node)
+                .is_some_and(|labels| !labels.iter().enumerate().all(is_own_index));
+        let outputs = node.output.iter().skip(has_other_labels.into());
         let alone = Operator {
             index,
             kind: node.op_type.clone(),
             inputs: graph::reads(node).into_iter().map(String::from).collect(),
-            outputs: node.output.iter().filter(|name| !name.is_empty()).cloned().collect(),
+            outputs: outputs.filter(|name| !name.is_empty()).cloned().collect(),
             weight_scale: self.weight_scale(node),
             window: window.map(|window| area(&window.ints)),
             is_float16: node
@@ -179,7 +186,7 @@ impl<'a> Onnx<'a> {
     }
 }
 
-impl Source for Onnx<'_> {
+impl Cuttable for Onnx<'_> {
     fn declared(&self, _: &str) -> Option<TensorInfo> {
         None
     }

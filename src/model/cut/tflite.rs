@@ -8,8 +8,9 @@ use tract_tflite::tflite::BuiltinOperator as Code;
 
 use super::flatbuffer::{self, Field, Offset, Writer};
 use super::operators::{Node, Operator, Outline, Role};
-use super::{Known, Selection, Source, place_in};
+use super::{Cuttable, Known, Selection, place_in};
 use crate::model::tflite::align::align;
+use crate::model::tflite::external::ExternalWeights;
 use crate::model::tflite::graph::{self, Graph};
 use crate::model::tflite::table::Table;
 use crate::model::{Intermediate, ModelFile};
@@ -28,6 +29,7 @@ const TENSOR_SHAPE: usize = 0;
 const TENSOR_BUFFER: usize = 2;
 const TENSOR_NAME: usize = 3;
 const TENSOR_OPEN_SHAPE: usize = 7;
+const TENSOR_EXTERNAL_BUFFER: usize = 10;
 const OPERATOR_CODE: usize = 0;
 /// The inputs, the outputs and the intermediates.
 const OPERATOR_TENSORS: [usize; 3] = [1, 2, 8];
@@ -85,7 +87,9 @@ struct Tensor<'a> {
 impl<'a> Tflite<'a> {
     pub fn read(file: &'a ModelFile) -> Result<(Self, Outline)> {
         let aligned = align(&file.bytes);
-        let graph = Graph::read(&aligned)?;
+        let mut graph = Graph::read(&aligned)?;
+        let external = ExternalWeights::read(&graph, &file.path)?;
+        external.attach(&mut graph)?;
         let tables = main_graph(&file.bytes)?;
         let mut taken = HashSet::new();
         let mut tensors = Vec::new();
@@ -102,9 +106,9 @@ impl<'a> Tflite<'a> {
             });
             tensors.push(Tensor { table: table?, name, data: declared.data.to_vec(), info });
         }
-        let calls = |code| matches!(code, Code::WHILE | Code::IF | Code::CALL_ONCE | Code::CALL);
+
         let nodes = tables.tables(SUBGRAPH_OPERATORS)?.zip(&graph.nodes);
-        let nodes = nodes.map(|(table, node)| Ok((table?, calls(node.code))));
+        let nodes = nodes.map(|(table, node)| Ok((table?, !node.subgraphs.is_empty())));
         let model =
             Self { root: Table::root(&file.bytes)?, tensors, nodes: nodes.collect::<Result<_>>()? };
         let nodes = graph.nodes.iter().enumerate();
@@ -186,8 +190,11 @@ impl<'a> Tflite<'a> {
             buffer = buffers.len() as u32;
             buffers.push(writer.table(vec![(0, data)]));
         }
-        let mut fields =
-            vec![(TENSOR_BUFFER, Field::Number(buffer)), (TENSOR_NAME, writer.text(&tensor.name))];
+        let mut fields = vec![
+            (TENSOR_BUFFER, Field::Number(buffer)),
+            (TENSOR_NAME, writer.text(&tensor.name)),
+            (TENSOR_EXTERNAL_BUFFER, Field::Absent),
+        ];
         if let Some(info) = known.get(&tensor.name) {
             let shape = writer.integers(info.shape.iter().map(|&size| size as i32));
             fields.extend([(TENSOR_SHAPE, shape), (TENSOR_OPEN_SHAPE, Field::Absent)]);
@@ -196,7 +203,7 @@ impl<'a> Tflite<'a> {
     }
 }
 
-impl Source for Tflite<'_> {
+impl Cuttable for Tflite<'_> {
     fn declared(&self, name: &str) -> Option<TensorInfo> {
         self.tensors.iter().find(|tensor| tensor.name == name)?.info.clone()
     }
