@@ -74,13 +74,33 @@ fn all_unsupported_operators_are_listed_once() {
 }
 
 #[test]
-fn settings_that_tract_would_ignore_are_refused() {
+fn settings_that_are_not_computed_are_refused_by_name() {
     run_interface("ignored_settings.onnx", &[]).exits(2).logs(
         "not supported: AveragePool with three axes, ceil_mode and count_include_pad, \
-         Celu with an alpha other than 1, GRU with the direction reverse, GlobalLpPool, \
-         LSTM with input_forget, LSTM with the activation Relu, \
-         MeanVarianceNormalization with epsilon, RNN with clip, SpaceToDepth with the mode CRD.",
+         BatchNormalization with the statistics of training, GlobalLpPool, \
+         MeanVarianceNormalization with the attribute epsilon, Relu with the attribute slope, \
+         SpaceToDepth with the mode CRD.",
     );
+}
+
+#[test]
+fn an_operator_set_that_is_newer_than_all_known_is_refused() {
+    run_interface("future.onnx", &[]).exits(2).logs("version 99 of ai.onnx");
+}
+
+#[test]
+fn an_index_from_the_data_that_lies_outside_its_table_is_an_ordinary_error() {
+    run_interface("look_up.onnx", &[]).exits(2).logs("the index 9 lies outside an axis of size 5");
+}
+
+#[test]
+fn a_model_that_gives_only_a_label_is_scored_by_it() {
+    run_interface("label_only.onnx", &["--require-correct"]).exits(0);
+}
+
+#[test]
+fn an_svm_without_probabilities_is_scored_by_its_label() {
+    run_interface("pairs.onnx", &["--require-correct"]).exits(0);
 }
 
 #[test]

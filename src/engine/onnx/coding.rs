@@ -1,6 +1,6 @@
 //! The ways between bytes and real numbers, and between types.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
@@ -10,18 +10,17 @@ use super::importer::Importer;
 use super::value::{Coding, Value, Wire, elements};
 use crate::engine::convert::byte_kind;
 use crate::engine::ops;
-use crate::model::onnx::graph::optional_input;
-use crate::model::onnx::steps::TYPE_OF;
+use crate::model::onnx::graph::{optional_input, type_name};
+use crate::model::onnx::qoperators::TYPE_OF;
 use crate::quant::{ByteKind, Quantization};
 
 impl Importer<'_> {
-    /// What a QuantizeLinear with one scale makes of its input.
+    /// What a QuantizeLinear to 8 bits with one positive scale makes of its input.
     pub fn coding_of(&self, node: &NodeProto) -> Result<Option<Coding>> {
         let datum_type = self.quantized_type(node)?;
         let quantization = self.parameters(node, datum_type)?.into_iter().exactly_one().ok();
         let kind = byte_kind(datum_type)?;
-        ensure!(quantization.is_none_or(|only| only.scale > 0.0), "its scale is not positive");
-        Ok(quantization.map(|quantization| Coding { kind, quantization }))
+        Ok(quantization.filter(|only| only.scale > 0.0).map(|quantization| Coding { kind, quantization }))
     }
 
     pub fn quantized_type(&self, node: &NodeProto) -> Result<DatumType> {
@@ -29,22 +28,16 @@ impl Importer<'_> {
             return Ok(self.constant_input(node, 2)?.datum_type());
         }
         if let Some(name) = node.get_attr_opt(TYPE_OF)? {
-            return Ok(match self.value(name)? {
-                Value::Computed(wire) => wire.datum_type,
-                Value::Constant(tensor) => tensor.datum_type(),
-                Value::Weights(_) => DatumType::F32,
-            });
+            return Ok(self.value(name)?.datum_type());
         }
         match node.get_attr_opt::<i64>("output_dtype")? {
             None | Some(0) => Ok(DatumType::U8),
-            Some(_) => node.get_attr("output_dtype"),
+            Some(_) => Self::named_type(node, "output_dtype"),
         }
     }
 
     /// The scales and zero points of a QuantizeLinear or DequantizeLinear, for integers of a type.
     pub fn parameters(&self, node: &NodeProto, stored: DatumType) -> Result<Vec<Quantization>> {
-        let block_size: i64 = node.get_attr_opt("block_size")?.unwrap_or(0);
-        ensure!(block_size == 0, "quantization in blocks is not supported");
         let scales = elements::<f32>(&*self.constant_input(node, 1)?)?;
         let zero_points = match optional_input(node, 2) {
             Some(_) => {
@@ -121,6 +114,13 @@ impl Importer<'_> {
         }
         let outlet = self.node("Cast").wire_tract(cast(datum_type), &[wire.outlet])?;
         Ok(wire.holding(outlet, datum_type))
+    }
+
+    /// The type that an attribute names.
+    pub fn named_type(node: &NodeProto, attribute: &str) -> Result<DatumType> {
+        let number: i64 = node.get_attr(attribute)?;
+        let known = node.get_attr(attribute).ok().filter(|known| *known != DatumType::String);
+        known.with_context(|| format!("the type {} is not supported", type_name(number as i32)))
     }
 
     /// Float16 is computed in float32, as ONNX Runtime does on a CPU.

@@ -1,5 +1,6 @@
 //! Hands single nodes to tract's ONNX loader.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use tract_onnx::model::{ParseResult, ParsingContext};
-use tract_onnx::pb::{GraphProto, NodeProto, ValueInfoProto};
+use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto, ValueInfoProto};
 use tract_onnx::prelude::{
     DatumType, InferenceFact, InferenceModel, InferenceModelExt, IntoArcTensor, IntoRunnable,
     OutletId, Tensor, TypedFact, TypedModel, tvec,
@@ -16,14 +17,32 @@ use tract_onnx::tract_core::model::SpecialOps;
 use tract_onnx::tract_core::ops::konst::Const;
 
 use super::importer::Importer;
-use super::value::{Value, Wire, broadcast, elements};
-use crate::model::onnx::graph;
+use super::value::{Value, Wire};
 use crate::tensor::byte_size;
 
+/// Names, which no file can sensibly hold, for values that the importer itself hands to tract.
+const OPERANDS: [&str; 3] = ["\0first", "\0second", "\0third"];
+const INDICES: &str = "\0indices";
+
 impl Importer<'_> {
+    /// Lets tract compute an operator that is a part of the current step's work.
+    pub fn apply(&mut self, operator: &str, operands: &[Value], attribute: Vec<AttributeProto>) -> Result<Wire> {
+        self.values.extend(OPERANDS.into_iter().zip(operands.iter().cloned()));
+        let input = OPERANDS[..operands.len()].iter().map(|&name| name.into()).collect();
+        let (op_type, output) = (operator.into(), vec!["result".into()]);
+        let node = NodeProto { op_type, input, output, attribute, ..NodeProto::default() };
+        let result = self.delegate(&node)?.pop().context("it has no result")?;
+        self.computed(&result)
+    }
+
     /// Lets tract run a node on its inputs as the file means them.
     pub fn delegate(&mut self, node: &NodeProto) -> Result<Vec<Value>> {
-        self.delegate_with(node, &|importer, value| {
+        let mut node = Cow::Borrowed(node);
+        if let Some(indices) = self.checked_indices(&node)? {
+            self.values.insert(INDICES, indices);
+            node.to_mut().input[1] = INDICES.into();
+        }
+        self.delegate_with(&node, &|importer, value| {
             let rank = value.shape().len();
             importer.as_stored(value, &(0..rank).collect_vec())
         })
@@ -35,7 +54,11 @@ impl Importer<'_> {
         node: &NodeProto,
         prepare: &dyn Fn(&mut Self, &Value) -> Result<Value>,
     ) -> Result<Vec<Value>> {
-        self.check_bounds(node)?;
+        ensure!(
+            self.loader.op_register.0.contains_key(&node.op_type),
+            "inputs of these types or shapes are not supported"
+        );
+        self.check_operands(node)?;
         // tract's loader trusts a node's attributes. The import ends here if they are wrong.
         catch_unwind(AssertUnwindSafe(|| self.load_node(node, prepare))).unwrap_or_else(|_| {
             bail!(
@@ -105,7 +128,7 @@ impl Importer<'_> {
             let node = part.node(id);
             if !outlets.contains_key(&id.into()) {
                 let inputs = node.inputs.iter().map(|input| outlets[input]).collect_vec();
-                let name = self.model.unique_name(self.node_name()).into_owned();
+                let name = self.model.unique_name(&self.node_name).into_owned();
                 let outputs =
                     self.model.wire_node(name, node.op.clone(), &inputs).map_err(cause)?;
                 outlets.extend((0..).map(|slot| OutletId::new(id, slot)).zip(outputs));
@@ -127,76 +150,10 @@ impl Importer<'_> {
         }))
     }
 
-    /// Refuses what tract does not check: positions outside a tensor, and constants too large to make.
-    fn check_bounds(&self, node: &NodeProto) -> Result<()> {
-        let sizes = |position| -> Result<Vec<usize>> {
-            let sizes = elements::<i64>(&*self.constant_input(node, position)?)?.into_iter();
-            Ok(sizes.map(|size| usize::try_from(size).unwrap_or(usize::MAX)).collect())
-        };
-        let shape = match node.op_type.as_str() {
-            "ConstantOfShape" => sizes(0)?,
-            "Expand" => broadcast([self.input(node, 0)?.shape(), &sizes(1)?])?,
-            "Tile" => {
-                let shape = self.input(node, 0)?.shape().to_vec();
-                shape
-                    .iter()
-                    .zip(sizes(1)?)
-                    .map(|(size, times)| size.saturating_mul(times))
-                    .collect()
-            }
-            "Range" => {
-                let number =
-                    |position| self.constant_input(node, position)?.cast_to_scalar::<f64>();
-                vec![((number(1)? - number(0)?) / number(2)?) as usize]
-            }
-            "Gather" => {
-                let shape = self.input(node, 0)?.shape().to_vec();
-                let size =
-                    shape[graph::axis(node.get_attr_opt("axis")?.unwrap_or(0), shape.len())?];
-                let indices = self.input(node, 1)?.constant()?.map(|indices| elements(&indices));
-                let fits = |index: &i64| (-(size as i64)..size as i64).contains(index);
-                let indices = indices.transpose()?.unwrap_or_default();
-                ensure!(indices.iter().all(fits), "an index lies outside an axis of size {size}");
-                return Ok(());
-            }
-            _ => self.enlarged(node)?,
-        };
-        byte_size(&shape, size_of::<f32>()).map(drop)
-    }
-
-    /// About the shape that padding, resizing or one-hot coding makes of the node's first input.
-    fn enlarged(&self, node: &NodeProto) -> Result<Vec<usize>> {
-        let numbers = |position| {
-            let tensor = self.constant_input(node, position).ok()?;
-            elements::<f64>(&tensor).ok().filter(|numbers| !numbers.is_empty())
-        };
-        let Ok(x) = self.input(node, 0) else { return Ok(Vec::new()) };
-        let mut shape = x.shape().iter().map(|&size| size as f64).collect_vec();
-        let listed = node.get_attr_opt_vec::<i64>("pads")?;
-        let listed = listed.map(|pads| pads.iter().map(|&pad| pad as f64).collect_vec());
-        match (node.op_type.as_str(), listed) {
-            ("Resize" | "Upsample", _) => {
-                let scales = numbers(if node.input.len() > 2 { 2 } else { 1 }).unwrap_or_default();
-                let axes = shape.iter_mut().rev().zip(scales.iter().rev());
-                axes.for_each(|(size, scale)| *size *= scale);
-                shape = numbers(3).unwrap_or(shape);
-            }
-            ("OneHot", _) => shape.extend(numbers(1).and_then(|depth| depth.first().copied())),
-            ("Pad", listed) | (_, listed @ Some(_)) => {
-                let pads = listed.or_else(|| numbers(1)).unwrap_or_default();
-                let (before, after) = pads.split_at(pads.len() / 2);
-                let axes = shape.iter_mut().rev().zip(before.iter().zip(after).rev());
-                // Two huge pads must not cancel each other.
-                axes.for_each(|(size, (before, after))| *size += before.abs() + after.abs());
-            }
-            _ => shape.clear(),
-        }
-        Ok(shape.into_iter().map(|size| size as usize).collect())
-    }
 }
 
 /// Runs a graph without inputs.
-fn evaluate(model: TypedModel) -> Result<Vec<Value>> {
+pub fn evaluate(model: TypedModel) -> Result<Vec<Value>> {
     for &output in &model.outputs {
         let fact = model.outlet_fact(output)?;
         byte_size(concrete_shape(fact)?, fact.datum_type.size_of())?;

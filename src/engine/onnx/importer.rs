@@ -1,9 +1,10 @@
 //! The state of an import: tract's graph so far, and what is known of each tensor of the file.
 //!
 //! Other files extend [`Importer`], and each uses only those before it: `coding`, `layout`,
-//! `lookahead`, `delegate`, `operators`, `dispatch`.
+//! `lookahead`, `bounds`, `delegate`, `operators`, `dispatch`, `control`.
 
 use std::collections::HashMap;
+use std::mem::take;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,13 +12,16 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use tract_onnx::Onnx;
 use tract_onnx::pb::NodeProto;
-use tract_onnx::prelude::{OutletId, Tensor, TypedModel};
+use tract_onnx::prelude::{DatumType, OutletId, TValue, TVec, Tensor, TypedFact, TypedModel};
 use tract_onnx::tract_core::model::SpecialOps;
 
+use super::fallible::Fallible;
 use super::value::{Coding, Value, Wire, elements};
 use crate::engine::ops::Node;
 use crate::model::onnx::graph::{self, Graph, optional_input};
-use crate::model::onnx::steps::{Step, name_in_file};
+use crate::model::onnx::rewrite::name_in_file;
+use crate::model::onnx::steps::Step;
+use crate::tensor::byte_size;
 use crate::quant::Quantization;
 
 pub struct Importer<'a> {
@@ -36,8 +40,16 @@ pub struct Importer<'a> {
     /// How the graph first reads each tensor of bytes.
     pub readings: HashMap<OutletId, Quantization>,
     pub notes: Vec<String>,
-    /// The index of the step that is being taken.
-    pub current: usize,
+    /// The step that is being taken.
+    pub current: Option<&'a Step<'a>>,
+    /// What the nodes that it adds are called: the tensor that it helps to compute.
+    pub node_name: String,
+    /// The number of branches and loops around it.
+    pub depth: usize,
+    /// Steps taken so far, with each round of a loop counted anew.
+    pub taken: usize,
+    /// Whether floats must come out the same on every CPU, since they are rounded to 16 bits.
+    pub is_portable: bool,
     /// Bytes of the constants that steps have made so far.
     pub made: u64,
 }
@@ -72,16 +84,26 @@ impl<'a> Importer<'a> {
             dequantized: Vec::new(),
             readings: HashMap::new(),
             notes: Vec::new(),
-            current: 0,
+            current: None,
+            node_name: "input".into(),
+            depth: 0,
+            taken: 0,
+            is_portable: false,
             made: 0,
         }
     }
 
     pub fn step(&self) -> &'a Step<'a> {
-        &self.steps[self.current]
+        self.current.expect("only an operator asks for its step")
     }
 
     pub fn value(&self, name: &str) -> Result<Value> {
+        let value = self.tensor_or_sequence(name)?;
+        ensure!(!matches!(value, Value::Sequence(_)), "'{name}' is a sequence, not a tensor");
+        Ok(value)
+    }
+
+    pub fn tensor_or_sequence(&self, name: &str) -> Result<Value> {
         self.values.get(name).cloned().with_context(|| {
             if self.graph.inputs.iter().any(|input| input.name == name) {
                 format!(
@@ -96,6 +118,10 @@ impl<'a> Importer<'a> {
 
     pub fn input(&self, node: &NodeProto, position: usize) -> Result<Value> {
         self.value(optional_input(node, position).context("it lacks an input")?)
+    }
+
+    pub fn optional(&self, node: &NodeProto, position: usize) -> Result<Option<Value>> {
+        optional_input(node, position).map(|name| self.value(name)).transpose()
     }
 
     pub fn constant_input(&self, node: &NodeProto, position: usize) -> Result<Arc<Tensor>> {
@@ -130,6 +156,43 @@ impl<'a> Importer<'a> {
         Ok(Some(axes))
     }
 
+    /// The input at `position` as a tensor of the running model.
+    pub fn wire_input(&mut self, node: &NodeProto, position: usize) -> Result<Wire> {
+        self.computed(&self.input(node, position)?)
+    }
+
+    /// A new node of the model.
+    pub fn node(&mut self, operator: &'static str) -> Node<'_> {
+        Node::new(&mut self.model, &self.node_name, operator)
+    }
+
+    /// Adds a node whose work can fail, with results of these types and shapes.
+    pub fn wire_fallible(
+        &mut self,
+        name: &'static str,
+        inputs: &[OutletId],
+        results: &[(DatumType, Vec<usize>)],
+        compute: impl Fn(TVec<TValue>) -> Result<TVec<TValue>> + Send + Sync + 'static,
+    ) -> Result<Vec<Wire>> {
+        for (datum_type, shape) in results {
+            byte_size(shape, datum_type.size_of())?;
+        }
+        let facts = results.iter().map(|(datum_type, shape)| TypedFact::dt_shape(*datum_type, shape));
+        let operator = Fallible { name, results: facts.collect(), compute: Arc::new(compute) };
+        let name = self.model.unique_name(&self.node_name).into_owned();
+        let outlets = self.model.wire_node(name, operator, inputs)?.into_iter().zip(results);
+        Ok(outlets.map(|(outlet, (datum_type, shape))| Wire::plain(outlet, *datum_type, shape)).collect())
+    }
+
+    /// Lets `build` add its nodes to a model of their own, and gives that with the result.
+    pub fn apart<T>(&mut self, build: impl FnOnce(&mut Self) -> Result<T>) -> Result<(TypedModel, T)> {
+        let outer = (take(&mut self.model), take(&mut self.dequantized), take(&mut self.readings));
+        let result = build(self);
+        let inner = take(&mut self.model);
+        (self.model, self.dequantized, self.readings) = outer;
+        Ok((inner, result?))
+    }
+
     /// Any value as a tensor of the running model.
     pub fn computed(&mut self, value: &Value) -> Result<Wire> {
         let (tensor, quantization) = match value {
@@ -145,15 +208,4 @@ impl<'a> Importer<'a> {
         Ok(Wire { quantization, dequantized: quantization.is_some(), ..wire })
     }
 
-    /// A new node of the model, named after the tensor that the current step helps to compute.
-    pub fn node(&mut self, operator: &'static str) -> Node<'_> {
-        let name = self.node_name();
-        Node::new(&mut self.model, name, operator)
-    }
-
-    pub fn node_name(&self) -> &'a str {
-        self.steps
-            .get(self.current)
-            .map_or("output", |step| name_in_file(graph::result(&step.node)))
-    }
 }

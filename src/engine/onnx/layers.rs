@@ -11,7 +11,7 @@ use super::value::{Value, Wire};
 use crate::engine::convert::element_type;
 use crate::model::Intermediate;
 use crate::model::onnx::graph;
-use crate::model::onnx::steps::name_in_file;
+use crate::model::onnx::rewrite::name_in_file;
 
 impl Importer<'_> {
     /// A layer for each tensor that an operator really computes. A group of nodes that runs as one

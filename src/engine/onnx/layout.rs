@@ -36,6 +36,14 @@ impl Importer<'_> {
         self.arranged(wire, &(0..wire.shape.len()).collect_vec())
     }
 
+    /// A value with the file's own type, layout and shape at its outlet.
+    pub fn materialized(&mut self, value: &Value) -> Result<Wire> {
+        let wire = self.computed(value)?;
+        let wire = self.real(&wire)?;
+        let wire = self.plain(&wire)?;
+        Ok(Wire { outlet: self.shaped(&wire, &wire.shape)?, ..wire })
+    }
+
     /// A value, broadcast to the rank of `layout`, as the plain tensor that lies in memory so.
     pub fn as_stored(&mut self, value: &Value, layout: &[usize]) -> Result<Value> {
         let shape = extended(value.shape(), layout.len());

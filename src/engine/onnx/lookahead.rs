@@ -29,8 +29,8 @@ const ORDER_KEEPING: [&str; 14] = [
 pub const UNBOUNDED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
 impl<'a> Importer<'a> {
-    /// Studies the steps, once their constants are known.
-    pub fn look_ahead(&mut self, results: &[&'a str]) {
+    /// Notes which steps read each tensor.
+    pub fn find_readers(&mut self, results: &[&'a str]) {
         let readers = &mut self.lookahead.readers;
         results.iter().for_each(|name| readers.entry(name).or_default().push(None));
         for (index, step) in self.steps.iter().enumerate() {
@@ -40,6 +40,10 @@ impl<'a> Importer<'a> {
                 readers.entry(name).or_default().push(Some(index));
             }
         }
+    }
+
+    /// Notes the codings that tensors end in, once the scales are known.
+    pub fn find_codings(&mut self) {
         for name in self.steps.iter().rev().flat_map(|step| &step.node.output) {
             let readers = self.lookahead.readers.get(name.as_str()).into_iter().flatten();
             let codings =
@@ -71,7 +75,7 @@ impl<'a> Importer<'a> {
     }
 
     pub fn is_read(&self, name: &str) -> bool {
-        self.lookahead.readers.contains_key(name)
+        !name.is_empty() && (self.depth > 0 || self.lookahead.readers.contains_key(name))
     }
 
     /// The one step that reads `name`.

@@ -4,9 +4,14 @@
 //! convolutions, pooling and scikit-learn's operators into operators of our own, and hands each
 //! other node to tract's loader.
 
+mod bounds;
 mod coding;
+#[cfg(test)]
+mod conformance;
+mod control;
 mod delegate;
 mod dispatch;
+mod fallible;
 mod importer;
 mod layers;
 mod layout;
@@ -17,7 +22,7 @@ mod support;
 mod tests;
 mod value;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tract_onnx::Onnx;
 use tract_onnx::pb::ValueInfoProto;
@@ -42,7 +47,7 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     let interface = &Interface::find(graph, file, options)?;
     let order = graph.running_order(&interface.output.results())?;
     let loader = &tract_onnx::onnx();
-    support::check(loader, order.iter().map(|&node| &graph.nodes[node]))?;
+    support::check(graph, order.iter().map(|&node| &graph.nodes[node]))?;
     let mut steps = Vec::new();
     for node in order {
         steps
@@ -76,7 +81,7 @@ impl Job<'_> {
     fn import(&self, shapes: &[Vec<usize>]) -> Result<Imported> {
         let Interface { inputs, output } = self.interface;
         let mut importer = Importer::new(self.graph, &self.file.path, self.steps, self.loader);
-        let fed = inputs.iter().zip(shapes);
+        let (first_input, fed) = (inputs[0], inputs.iter().zip(shapes));
         let fed: Vec<_> =
             fed.map(|(input, shape)| add_input(&mut importer, input, shape)).try_collect()?;
         importer.import(&output.results())?;
@@ -107,7 +112,7 @@ impl Job<'_> {
             let quantization = importer.readings.get(&wire.outlet).copied();
             info(&input.name, &Wire { quantization, ..wire })
         });
-        let attached = metadata::properties(self.graph);
+        let attached = metadata::attached(self.graph, &self.file.path, first_input);
         let class_names = attached.class_names.clone().filter(fits);
         Ok(Imported {
             info: ModelInfo {
@@ -136,14 +141,14 @@ fn add_input<'a>(
     let (name, declared) = (&input.name, Declared::of(input));
     let meant = declared.data_type.and_then(|data_type| DatumType::try_from(data_type).ok());
     let (meant, given) = match meant {
-        Some(meant) if element_type(meant).is_ok() => (meant, meant),
+        Some(meant) if is_exchanged(meant) => (meant, meant),
         Some(DatumType::F16) => {
             let note = format!("the input '{name}' is float16, so its values are rounded to that");
             importer.notes.push(note);
             (DatumType::F16, DatumType::F32)
         }
         Some(DatumType::Bool) => (DatumType::Bool, DatumType::U8),
-        Some(meant @ (DatumType::I16 | DatumType::U16)) => (meant, DatumType::I32),
+        Some(DatumType::U16) => (DatumType::U16, DatumType::I32),
         _ => bail!(
             "the input '{name}' has the type {}, which test cases cannot fill: \
              export the model with an input of float32, float64, uint8, int8, int32 or int64",
@@ -155,29 +160,33 @@ fn add_input<'a>(
     let fed = Wire::plain(outlet, given, shape);
     let value = importer.cast(&fed, meant)?;
     let value = importer.widened(Value::Computed(value))?;
+    let read_as = value.wire().map_or(outlet, |wire| wire.outlet);
     importer.values.insert(name, value);
-    Ok(fed)
+    Ok(Wire { outlet: read_as, ..fed })
 }
 
 /// A tensor as the caller gets it: in the file's layout and shape, and of a type that we have.
 fn result(importer: &mut Importer, name: &str) -> Result<Wire> {
     let value = importer.value(name)?;
+    ensure!(!value.shape().contains(&0), "the output '{name}' holds no values");
     if value.wire().is_none() {
         importer.notes.push(format!("the output '{name}' does not depend on the model's input"));
     }
-    let wire = importer.computed(&value)?;
-    let wire = importer.plain(&wire)?;
-    let mut wire = importer.real(&wire)?;
+    let mut wire = importer.materialized(&value)?;
     let declared = importer.graph.outputs.iter().find(|output| output.name == name);
     if declared.is_some_and(|output| Declared::of(output).data_type == Some(DataType::Float16)) {
         wire = importer.cast(&wire, DatumType::F16)?;
     }
-    if element_type(wire.datum_type).is_err() {
+    if !is_exchanged(wire.datum_type) {
         let datum_type = if wire.datum_type.is_float() { DatumType::F32 } else { DatumType::I64 };
-        wire = importer.cast(&wire, datum_type)?;
+        wire = Wire { quantization: wire.quantization, ..importer.cast(&wire, datum_type)? };
     }
-    let outlet = importer.stored(&wire, &(0..wire.shape.len()).collect_vec())?;
-    Ok(Wire { outlet, ..wire })
+    Ok(wire)
+}
+
+/// Whether a caller's tensor can have this type.
+fn is_exchanged(datum_type: DatumType) -> bool {
+    datum_type != DatumType::Bool && element_type(datum_type).is_ok()
 }
 
 fn info(name: &str, wire: &Wire) -> Result<TensorInfo> {

@@ -1,37 +1,57 @@
-//! Lists the operators that can run neither here nor in tract, and those that tract would get wrong.
+//! Refuses each operator, attribute and version that is not known to be computed rightly.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use tract_onnx::Onnx;
 use tract_onnx::pb::NodeProto;
 
-use super::operators::tabular;
-use crate::model::onnx::graph;
-use crate::model::onnx::steps;
+use crate::model::onnx::graph::{self, Graph, optional_input};
 
-/// Fails with a list of all such operators among `nodes`.
-pub fn check<'a>(loader: &Onnx, nodes: impl IntoIterator<Item = &'a NodeProto>) -> Result<()> {
-    let mut unsupported = BTreeSet::new();
-    let mut pending = nodes.into_iter().map(|node| (node, true)).collect_vec();
-    while let Some((node, at_top)) = pending.pop() {
-        let (operator, domain) = (node.op_type.as_str(), node.domain.as_str());
-        let is_ours =
-            steps::QOPERATORS.contains(&operator) || tabular::OPERATORS.contains(&operator);
-        let is_known = loader.op_register.0.contains_key(operator) || (at_top && is_ours);
-        if !graph::is_standard(domain) {
-            if !(is_known && matches!(domain, "ai.onnx.ml" | "com.microsoft")) {
-                unsupported.insert(format!("{operator} ({domain})"));
-            }
-        } else if !is_known || operator == "GlobalLpPool" {
-            // tract's GlobalLpPool divides its sum by the number of values.
-            unsupported.insert(operator.to_owned());
-        } else if let Some(setting) = ignored_setting(node).with_context(|| graph::label(node))? {
-            unsupported.insert(format!("{operator} with {setting}"));
+/// The newest version of each operator set. A later one may give an operator another meaning.
+const MAX_VERSIONS: [(&str, i64); 3] = [(STANDARD, 29), ("ai.onnx.ml", 5), ("com.microsoft", 1)];
+const STANDARD: &str = "ai.onnx";
+/// What operator sets before 7 wrote on many nodes, with no effect on the values.
+const OLD_ATTRIBUTES: [&str; 2] = ["broadcast", "consumed_inputs"];
+
+struct Operator {
+    first_version: i64,
+    attributes: Vec<&'static str>,
+}
+
+/// By domain and name.
+static OPERATORS: LazyLock<HashMap<(&str, &str), Operator>> = LazyLock::new(|| {
+    let (mut operators, mut domain) = (HashMap::new(), "");
+    for line in include_str!("operators.txt").lines().filter(|line| !line.starts_with('#')) {
+        if line.starts_with('[') {
+            domain = line.trim_matches(['[', ']']);
+            continue;
         }
-        pending
-            .extend(graph::subgraphs(node).flat_map(|body| &body.node).map(|node| (node, false)));
+        let (names, attributes) = line.split_once(':').unwrap_or((line, ""));
+        for name in names.split_whitespace() {
+            let (name, version) = name.split_once('@').unwrap_or((name, "1"));
+            let first_version = version.parse().expect("a version is a number");
+            let new = Operator { first_version, attributes: OLD_ATTRIBUTES.into() };
+            let operator = operators.entry((domain, name)).or_insert(new);
+            operator.attributes.extend(attributes.split_whitespace());
+        }
+    }
+    operators
+});
+
+/// An operator's name, in the lasting form that profiles and graphs need.
+pub fn known_name(operator: &str) -> &'static str {
+    OPERATORS.keys().map(|&(_, name)| name).find(|name| *name == operator).unwrap_or("Operator")
+}
+
+/// Fails with a list of all that is not supported among `nodes`.
+pub fn check<'a>(graph: &Graph, nodes: impl IntoIterator<Item = &'a NodeProto>) -> Result<()> {
+    let mut unsupported = BTreeSet::new();
+    let mut pending = nodes.into_iter().collect_vec();
+    while let Some(node) = pending.pop() {
+        unsupported.extend(objection(graph, node).with_context(|| graph::label(node))?);
+        pending.extend(graph::subgraphs(node).flat_map(|body| &body.node));
     }
     ensure!(
         unsupported.is_empty(),
@@ -41,27 +61,34 @@ pub fn check<'a>(loader: &Onnx, nodes: impl IntoIterator<Item = &'a NodeProto>) 
     Ok(())
 }
 
-/// A setting of `node` that tract would pass over in silence.
-fn ignored_setting(node: &NodeProto) -> Result<Option<String>> {
-    let is_set = |name| node.get_attr_opt(name).map(|flag| flag == Some(true));
-    let number = |name| node.get_attr_opt::<f32>(name);
-    let text = |name| node.get_attr_opt::<&str>(name);
-    let usual: &[&str] = match node.op_type.as_str() {
-        "LSTM" => &["Sigmoid", "Tanh", "Tanh"],
-        "GRU" => &["Sigmoid", "Tanh"],
-        "RNN" => &["Tanh"],
-        _ => &[],
+/// How a message names what is not supported in `node`.
+fn objection(graph: &Graph, node: &NodeProto) -> Result<Option<String>> {
+    let name = node.op_type.as_str();
+    let (domain, version) = if graph::is_standard(&node.domain) {
+        (STANDARD, graph.opset())
+    } else {
+        (node.domain.as_str(), graph.version(&node.domain))
     };
-    let setting = match node.op_type.as_str() {
-        "LSTM" | "GRU" | "RNN" if text("direction")? == Some("reverse") => "the direction reverse",
-        "LSTM" | "GRU" | "RNN" if number("clip")?.is_some() => "clip",
-        "LSTM" if is_set("input_forget")? => "input_forget",
-        "LSTM" | "GRU" | "RNN" => {
-            let given = node.get_attr_opt_vec::<&str>("activations")?.unwrap_or_default();
-            let mut pairs = given.iter().zip(usual.iter().cycle());
-            let unusual = pairs.find(|(given, usual)| !given.eq_ignore_ascii_case(usual));
-            return Ok(unusual.map(|(given, _)| format!("the activation {given}")));
-        }
+    let Some(operator) = OPERATORS.get(&(domain, name)) else {
+        return Ok(Some(if domain == STANDARD { name.into() } else { format!("{name} ({domain})") }));
+    };
+    if let Some((_, newest)) = MAX_VERSIONS.iter().find(|set| set.0 == domain && version > set.1) {
+        return Ok(Some(format!("all of version {version} of {domain} (the newest known is {newest})")));
+    }
+    if version < operator.first_version {
+        return Ok(Some(format!("{name} in operator set {version}")));
+    }
+    if let Some(unknown) = node.attribute.iter().find(|each| !operator.attributes.contains(&&*each.name)) {
+        return Ok(Some(format!("{name} with the attribute {}", unknown.name)));
+    }
+    Ok(wrong_setting(node, version)?.map(|setting| format!("{name} with {setting}")))
+}
+
+/// A value of a known attribute, or an input, with which `node` would give a wrong result.
+fn wrong_setting(node: &NodeProto, version: i64) -> Result<Option<&'static str>> {
+    let is_set = |name| node.get_attr_opt(name).map(|flag| flag == Some(true));
+    let text = |name| node.get_attr_opt::<&str>(name).map(Option::unwrap_or_default);
+    Ok(Some(match node.op_type.as_str() {
         "AveragePool"
             if node.get_attr_slice::<i64>("kernel_shape")?.len() > 2
                 && is_set("ceil_mode")?
@@ -69,16 +96,20 @@ fn ignored_setting(node: &NodeProto) -> Result<Option<String>> {
         {
             "three axes, ceil_mode and count_include_pad"
         }
-        "Celu" if number("alpha")?.is_some_and(|alpha| alpha != 1.0) => "an alpha other than 1",
-        "MeanVarianceNormalization" if number("epsilon")?.is_some() => "epsilon",
-        "Resize"
-            if steps::aligns_scaled_corners(node)?
-                && node.get_attr_opt_slice::<i64>("axes")?.is_some() =>
+        "BatchNormalization"
+            if is_set("training_mode")? || node.output.iter().skip(1).any(|name| !name.is_empty()) =>
         {
-            "align_corners, scales and axes"
+            "the statistics of training"
         }
-        "SpaceToDepth" if text("mode")? == Some("CRD") => "the mode CRD",
+        "DFT" if version >= 20 && optional_input(node, 2).is_none() => "no axis",
+        "Einsum" if text("equation")?.trim_end().ends_with("->") => "a single number as its result",
+        "FusedMatMul" if is_set("transBatchA")? || is_set("transBatchB")? => "transposed batches",
+        "GridSample" if text("mode")?.ends_with("cubic") && text("padding_mode")? == "border" => {
+            "the mode cubic and the padding border"
+        }
+        "HammingWindow" if version >= 29 => "the coefficients of operator set 29",
+        "MatMulNBits" if optional_input(node, 4).is_some() => "reordered groups",
+        "SpaceToDepth" if text("mode")? == "CRD" => "the mode CRD",
         _ => return Ok(None),
-    };
-    Ok(Some(setting.into()))
+    }))
 }

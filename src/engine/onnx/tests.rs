@@ -14,7 +14,7 @@ use super::value::Wire;
 use crate::engine::Engine;
 use crate::engine::convert::from_tract;
 use crate::model::onnx::graph::Graph;
-use crate::model::onnx::weights;
+use crate::model::onnx::{label_classes, weights};
 use crate::model::{Format, Intermediate, ModelFile, TensorOptions};
 use crate::tensor::{Tensor, Values};
 
@@ -130,6 +130,25 @@ fn every_input_that_the_output_needs_is_fed() {
     let inputs = [row([1.0, 2.0, 3.0, 4.0]), row([10.0, 20.0, 30.0, 40.0])];
     let sum = model.session(1).unwrap().infer(&inputs).unwrap().output;
     assert_eq!(sum, row([11.0, 22.0, 33.0, 44.0]));
+}
+
+#[test]
+fn metadata_is_the_same_with_and_without_the_engine() {
+    let file = Fixture::named("interfaces/described").file;
+    let metadata = crate::model::onnx::metadata(&file).unwrap();
+    assert_eq!(Engine::load(&file, &TensorOptions::default()).unwrap().info().metadata, metadata);
+    assert_eq!(metadata.class_names.unwrap(), ["ash", "cat's ear", "elm", "oak"]);
+    assert_eq!(metadata.feature_names.unwrap(), ["a", "b", "c", "d"]);
+    assert_eq!(metadata.sample_rate, Some(16000));
+    assert_eq!(metadata.input_quantizer.unwrap().range(), (-30.25, 33.5));
+}
+
+#[test]
+fn a_label_outputs_classes_are_counted_from_the_last_layer() {
+    let count = |name, output| label_classes(&Fixture::named(name).file, output).unwrap();
+    assert_eq!(count("interfaces/label_only", "y"), Some(5));
+    assert_eq!(count("forest_named", "output_label"), Some(3));
+    assert_eq!(count("forest_named", "output_probability"), None);
 }
 
 fn trace(fixture: &Fixture) -> Vec<(Intermediate, Vec<f32>)> {

@@ -15,6 +15,8 @@ pub enum Value {
     Constant(Arc<Tensor>),
     Weights(Weights),
     Computed(Wire),
+    /// A list of tensors. Only the operators on sequences get to see one.
+    Sequence(Vec<Value>),
 }
 
 impl Value {
@@ -24,6 +26,7 @@ impl Value {
                 tensor.shape()
             }
             Self::Computed(wire) => &wire.shape,
+            Self::Sequence(_) => &[],
         }
     }
 
@@ -34,10 +37,19 @@ impl Value {
         }
     }
 
+    /// The type that the file means.
+    pub fn datum_type(&self) -> DatumType {
+        match self {
+            Self::Constant(tensor) => tensor.datum_type(),
+            Self::Computed(wire) if !wire.dequantized => wire.datum_type,
+            _ => DatumType::F32,
+        }
+    }
+
     /// The coding of real numbers that are at hand as bytes.
     pub fn coding(&self) -> Option<Coding> {
         match self {
-            Self::Constant(_) => None,
+            Self::Constant(_) | Self::Sequence(_) => None,
             Self::Weights(weights) => weights.coding(),
             Self::Computed(wire) => wire.coding(),
         }
@@ -48,7 +60,7 @@ impl Value {
         Ok(match self {
             Self::Constant(tensor) => Some(tensor.clone()),
             Self::Weights(weights) => Some(Arc::new(weights.dequantized()?)),
-            Self::Computed(_) => None,
+            Self::Computed(_) | Self::Sequence(_) => None,
         })
     }
 }

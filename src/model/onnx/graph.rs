@@ -8,6 +8,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::dimension;
 use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, type_proto};
 
+use super::functions;
 use crate::model::ModelFile;
 
 pub struct Graph {
@@ -41,14 +42,16 @@ impl Graph {
                 damaged()
             }
         })?;
-        let GraphProto {
-            node: nodes,
+        let mut graph = header.graph.take().ok_or_else(damaged)?;
+        functions::inline(&header, &file.bytes, &mut graph)
+            .with_context(|| format!("cannot read {}", file.path.display()))?;
+        let GraphProto { node: nodes,
             initializer,
             input: mut inputs,
             output: outputs,
             value_info,
             ..
-        } = header.graph.take().ok_or_else(damaged)?;
+        } = graph;
         // The operator sets follow the graph, so a file can end between the two.
         if header.opset_import.is_empty() {
             return Err(damaged());
@@ -74,6 +77,11 @@ impl Graph {
         let standard = self.header.opset_import.iter().find(|set| is_standard(&set.domain));
         // A model that names only `ai.onnx.ml` has no operator whose meaning depends on it.
         standard.map_or(13, |set| set.version)
+    }
+
+    /// The version of the operator set of another domain.
+    pub fn version(&self, domain: &str) -> i64 {
+        self.header.opset_import.iter().find(|set| set.domain == domain).map_or(1, |set| set.version)
     }
 
     pub fn producer(&self, name: &str) -> Option<&NodeProto> {
@@ -128,7 +136,10 @@ pub fn is_standard(domain: &str) -> bool {
 
 /// The tensors that a node reads, those that its branches or its body read included.
 pub fn reads(node: &NodeProto) -> Vec<&str> {
-    let nested = subgraphs(node).flat_map(|graph| &graph.node).flat_map(reads);
+    let nested = subgraphs(node).flat_map(|graph| {
+        let outputs = graph.output.iter().map(|output| output.name.as_str());
+        graph.node.iter().flat_map(reads).chain(outputs)
+    });
     node.input.iter().map(String::as_str).filter(|name| !name.is_empty()).chain(nested).collect()
 }
 
@@ -193,10 +204,18 @@ impl Declared {
     /// The element type as NumPy spells it.
     pub fn type_name(&self) -> String {
         match self.data_type {
-            Some(DataType::Float) => "float32".into(),
-            Some(DataType::Double) => "float64".into(),
-            Some(other) => other.as_str_name().to_lowercase(),
+            Some(data_type) => type_name(data_type as i32),
             None => "sequence or map".into(),
         }
+    }
+}
+
+/// The element type of this number, as NumPy spells it.
+pub fn type_name(number: i32) -> String {
+    match DataType::try_from(number) {
+        Ok(DataType::Float) => "float32".into(),
+        Ok(DataType::Double) => "float64".into(),
+        Ok(other) => other.as_str_name().to_lowercase(),
+        Err(_) => format!("number {number}"),
     }
 }

@@ -8,7 +8,7 @@ use tract_onnx::pb::ValueInfoProto;
 use tract_onnx::pb::tensor_proto::DataType;
 
 use super::graph::{self, Declared, Graph};
-use super::labels::{class_labels, label_lookup};
+use super::labels::{class_labels, holds_pairs, label_lookup};
 use crate::model::{ModelFile, TensorOptions, choice};
 
 /// The tensors that a run gives and takes.
@@ -58,9 +58,12 @@ impl<'a> Output<'a> {
                 Declared::of(&graph.outputs[position]).data_type,
                 Some(DataType::Int64 | DataType::Int32 | DataType::String | DataType::Bool)
             );
-            lookups[position].is_none() && !holds_labels
+            lookups[position].is_none() && !holds_labels && !holds_pairs(graph, outputs[position])
         };
-        let candidates = (0..outputs.len()).filter(could_be_scores).collect_vec();
+        let mut candidates = (0..outputs.len()).filter(could_be_scores).collect_vec();
+        if candidates.is_empty() {
+            candidates = lookups.iter().positions(Option::is_some).collect();
+        }
         let chosen = choice::output(&outputs, chosen, &candidates)?;
         let name = outputs[chosen];
         if let Some((scores, classes)) = lookups[chosen].take() {
@@ -70,6 +73,9 @@ impl<'a> Output<'a> {
         // With several heads, nothing says which of them a label output belongs to.
         let lookup = lookups.into_iter().flatten().exactly_one().ok();
         let (labels, classes) = lookup.filter(|_| candidates.len() == 1).unzip();
+        // The votes that make an SVM's label need not follow its probabilities.
+        let is_voted = |labels: &&str| graph.producer(labels).is_some_and(|node| node.op_type == "SVMClassifier");
+        let labels = labels.filter(|labels| !is_voted(labels) || holds_pairs(graph, name));
         let zip_map = graph.producer(name).filter(|node| node.op_type == "ZipMap");
         let classes = zip_map.and_then(class_labels).or(classes.flatten());
         Ok(Self { name, scores: name, labels, classes, gives_labels: false })

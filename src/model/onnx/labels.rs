@@ -1,81 +1,26 @@
-//! Finds the outputs that hold predicted labels, and the classes that they choose among.
+//! Finds the outputs that hold predicted labels, and the labels that a model lists.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use itertools::Itertools;
 use tract_onnx::pb::{NodeProto, TensorProto, ValueInfoProto};
 
-use super::graph::{self, Declared, Graph};
+use super::graph::{self, Graph};
 use crate::model::ModelFile;
 
 /// The operators whose first output is a label, and whose second holds the scores.
 pub const CLASSIFIERS: [&str; 3] = ["LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"];
 
-/// The number of classes that `output` chooses among, if it holds labels and not scores.
-pub fn label_classes(file: &ModelFile, output: &str) -> Result<Option<usize>> {
-    let graph = Graph::decode(file)?;
-    let Some((indices, classes)) = label_lookup(&graph, file, output)? else { return Ok(None) };
-    let count = classes.map(|classes| classes.len()).or_else(|| {
-        let ranking = graph.producer(indices)?;
-        let usual = if ranking.op_type == "TopK" { -1 } else { 0 };
-        let axis = ranking.get_attr_opt("axis").ok()?.unwrap_or(usual);
-        score_count(&graph, ranking.input.first()?, axis)
-    });
-    count.map(Some).with_context(|| {
-        format!(
-            "the output '{output}' holds labels, and the file does not say of how many classes: \
-             save the model again after onnx.shape_inference.infer_shapes"
-        )
+/// Whether an output holds an SVM's decision for each pair of classes. Those are no classes' scores:
+/// with two classes, the higher one even belongs to the class that loses.
+pub fn holds_pairs(graph: &Graph, output: &str) -> bool {
+    let chain = std::iter::successors(graph.producer(output), |node| graph.producer(node.input.first()?));
+    let passes_on = |node: &&NodeProto| matches!(node.op_type.as_str(), "Cast" | "Identity" | "ZipMap");
+    chain.take(graph.nodes.len()).find(|node| !passes_on(node)).is_some_and(|node| {
+        let list = |name| node.attribute.iter().find(|each| each.name == name);
+        node.op_type == "SVMClassifier"
+            && list("prob_a").is_none_or(|slopes| slopes.floats.is_empty())
+            && list("vectors_per_class").is_some_and(|counts| counts.ints.iter().any(|&count| count > 0))
     })
-}
-
-/// The size of the scores' `axis`, from a stated shape or from the weights of the last layer.
-fn score_count<'a>(graph: &'a Graph, mut scores: &'a str, axis: i64) -> Option<usize> {
-    for _ in 0..=graph.nodes.len() {
-        let mut stated = graph.inputs.iter().chain(&graph.outputs).chain(&graph.value_info);
-        if let Some(shape) =
-            stated.find(|info| info.name == scores).and_then(|info| Declared::of(info).shape)
-            && let Ok(size) = shape[graph::axis(axis, shape.len()).ok()?]
-        {
-            return Some(size);
-        }
-        let node = graph.producer(scores)?;
-        let weights = |position: usize| constant_shape(graph, node.input.get(position)?);
-        let is_transposed = node.get_attr_opt("transB").ok()? == Some(true);
-        let size = match node.op_type.as_str() {
-            "Conv" | "ConvInteger" => weights(1)?.first(),
-            "QLinearConv" => weights(3)?.first(),
-            "Gemm" if is_transposed => weights(1)?.first(),
-            "QGemm" if is_transposed => weights(3)?.first(),
-            "Gemm" | "MatMul" | "MatMulInteger" => weights(1)?.last(),
-            "QGemm" | "QLinearMatMul" => weights(3)?.last(),
-            operator if CLASSIFIERS.contains(&operator) => return Some(class_labels(node)?.len()),
-            operator if KEEP_CLASSES.contains(&operator.trim_start_matches("QLinear")) => {
-                scores = node.input.iter().find(|name| constant_shape(graph, name).is_none())?;
-                continue;
-            }
-            _ => None,
-        };
-        return usize::try_from(*size?).ok();
-    }
-    None
-}
-
-/// What stands between a classifier's last layer and its label, and leaves the classes as many.
-#[rustfmt::skip]
-const KEEP_CLASSES: [&str; 24] = [
-    "Add", "AveragePool", "BatchNormalization", "Cast", "Clip", "DequantizeLinear", "Div",
-    "Dropout", "Exp", "Flatten", "GlobalAveragePool", "Identity", "LogSoftmax", "Mul",
-    "Normalizer", "QuantizeLinear", "ReduceMean", "Relu", "Reshape", "Sigmoid", "Softmax",
-    "Squeeze", "Sub", "Tanh",
-];
-
-/// The shape of a constant, which may be quantized.
-fn constant_shape<'a>(graph: &'a Graph, name: &str) -> Option<&'a [i64]> {
-    let keeps_shape = |node: &&NodeProto| node.op_type.ends_with("uantizeLinear");
-    let source =
-        |name: &&str| Some(graph.producer(name).filter(keeps_shape)?.input.first()?.as_str());
-    let mut names = std::iter::successors(Some(name), source).take(3);
-    names.find_map(|name| graph.constant(name)).map(|tensor| tensor.dims.as_slice())
 }
 
 /// The labels that the model lists for its classes, anywhere.

@@ -1,16 +1,21 @@
 //! Reads ONNX files.
 
 mod binary;
+mod class_count;
 mod describe;
+mod functions;
+mod fused;
 pub mod graph;
 pub mod interface;
 pub mod labels;
 pub mod metadata;
+pub mod qoperators;
+pub mod rewrite;
 pub mod shapes;
 pub mod steps;
 pub mod weights;
 
 pub use self::binary::lone_score;
 pub use self::describe::describe;
-pub use self::labels::label_classes;
+pub use self::class_count::label_classes;
 pub use self::metadata::metadata;

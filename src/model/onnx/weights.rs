@@ -7,11 +7,12 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tract_onnx::data_resolver::FopenDataResolver;
-use tract_onnx::pb::TensorProto;
+use tract_onnx::pb::attribute_proto::AttributeType;
+use tract_onnx::pb::{NodeProto, TensorProto};
 use tract_onnx::pb::tensor_proto::{DataLocation, DataType};
 use tract_onnx::prelude::{Datum, DatumType, Tensor};
 
-use super::graph::Graph;
+use super::graph::{self, Graph};
 use crate::limits;
 use crate::model::ModelFile;
 use crate::model::file::identify_non_model;
@@ -61,15 +62,17 @@ pub fn declared_bytes(tensor: &TensorProto) -> u64 {
 pub fn load(tensor: &TensorProto, model: &Path) -> Result<Tensor> {
     let name = &tensor.name;
     let data_type = DataType::try_from(tensor.data_type).unwrap_or(DataType::Undefined);
+    if is_four_bit(tensor) {
+        return load_four_bit(tensor, model);
+    }
     let Ok(datum_type) = DatumType::try_from(data_type) else {
         bail!(
             "the constant '{name}' has the type {}, which is not supported: \
-             export the model with float or 8-bit weights",
-            data_type.as_str_name().to_lowercase()
+             export the model with float or integer weights",
+            graph::type_name(tensor.data_type)
         );
     };
-    let shape = tensor.dims.iter().map(|&size| usize::try_from(size).unwrap_or(usize::MAX));
-    let shape = shape.collect_vec();
+    let shape = shape_of(tensor);
     let size = byte_size(&shape, datum_type.size_of())?;
     let damaged =
         || format!("the constant '{name}' is damaged: its data does not fit its shape {shape:?}");
@@ -88,6 +91,27 @@ pub fn load(tensor: &TensorProto, model: &Path) -> Result<Tensor> {
     let mut values = Tensor::zero_dt(datum_type, &shape)?;
     values.as_bytes_mut().copy_from_slice(raw);
     Ok(values)
+}
+
+pub fn is_four_bit(tensor: &TensorProto) -> bool {
+    [DataType::Int4 as i32, DataType::Uint4 as i32].contains(&tensor.data_type)
+}
+
+/// Gives each value a byte of its own. The file has two in a byte, the first in the lower half.
+fn load_four_bit(tensor: &TensorProto, model: &Path) -> Result<Tensor> {
+    let shape = shape_of(tensor);
+    let count = byte_size(&shape, 1)?;
+    let (data_type, dims) = (DataType::Uint8 as i32, vec![count.div_ceil(2) as i64]);
+    let pairs = load(&TensorProto { data_type, dims, ..tensor.clone() }, model)?;
+    let halves = pairs.as_bytes().iter().flat_map(|&pair| [pair << 4, pair]).take(count);
+    if tensor.data_type == DataType::Int4 as i32 {
+        return Tensor::from_shape(&shape, &halves.map(|half| half as i8 >> 4).collect_vec());
+    }
+    Tensor::from_shape(&shape, &halves.map(|half| half >> 4).collect_vec())
+}
+
+fn shape_of(tensor: &TensorProto) -> Vec<usize> {
+    tensor.dims.iter().map(|&size| usize::try_from(size).unwrap_or(usize::MAX)).collect()
 }
 
 fn entry<'a>(tensor: &'a TensorProto, key: &str) -> Option<&'a str> {
@@ -149,4 +173,20 @@ fn read(tensor: &TensorProto, path: &Path, size: usize) -> Result<Vec<u8>> {
 /// A constant's elements, converted to `T`.
 pub fn elements<T: Datum>(tensor: &Tensor) -> Result<Vec<T>> {
     Ok(tensor.cast_to::<T>()?.try_as_plain_ram()?.as_slice::<T>()?.to_vec())
+}
+
+/// The numbers in an attribute, which a model of float64 gives as a tensor. Empty if it is missing.
+pub fn reals(node: &NodeProto, model: &Path, name: &str) -> Result<Vec<f64>> {
+    let find = |name: &str| node.attribute.iter().find(|attribute| attribute.name == name);
+    let Some(attribute) = find(&format!("{name}_as_tensor")).or(find(name)) else {
+        return Ok(Vec::new());
+    };
+    Ok(match (attribute.r#type(), &attribute.t) {
+        (AttributeType::Float, _) => vec![attribute.f.into()],
+        (AttributeType::Int, _) => vec![attribute.i as f64],
+        (AttributeType::Floats, _) => attribute.floats.iter().copied().map(f64::from).collect(),
+        (AttributeType::Ints, _) => attribute.ints.iter().map(|&each| each as f64).collect(),
+        (_, Some(tensor)) if tensor.data_type != DataType::String as i32 => elements(&load(tensor, model)?)?,
+        _ => bail!("its attribute {name} holds no numbers"),
+    })
 }

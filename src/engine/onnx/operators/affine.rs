@@ -1,6 +1,6 @@
 //! Steps that scale and shift each channel. Behind a float convolution they join its weights.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bytemuck::{cast_slice, cast_slice_mut};
 use itertools::izip;
 use tract_onnx::pb::NodeProto;
@@ -97,10 +97,6 @@ impl<'a> Importer<'a> {
                 ))
             }
             ("BatchNormalization", [scale, bias, mean, variance]) if node.input[0] == name => {
-                ensure!(
-                    !node.get_attr_opt("training_mode")?.unwrap_or(false),
-                    "it is in training mode: export the model for inference"
-                );
                 if constants.iter().any(|constant| constant.shape() != [channels]) {
                     return Ok(None);
                 }

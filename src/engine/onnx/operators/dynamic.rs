@@ -61,7 +61,7 @@ impl<'a> Importer<'a> {
             "ConvInteger" => ("ConvInteger", 0, convolution_shape(node, x, weights.shape())?),
             _ => ("MatMulInteger", 1, product_shape(x, weights.shape())),
         };
-        let zero_point = optional_input(node, 2).map(|name| self.value(name)).transpose()?;
+        let zero_point = self.optional(node, 2)?;
         let is_single = zero_point.iter().flat_map(Value::shape).all(|&size| size == 1);
         let Some((shape, result)) = sizes.filter(|_| is_single) else { return Ok(None) };
         let weight_zeros = match optional_input(node, 3) {

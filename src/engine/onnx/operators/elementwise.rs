@@ -1,12 +1,11 @@
-//! Operators that work element by element, so in any layout, and Softmax.
-
-use std::ops::Range;
+//! Operators that work element by element, so in any layout.
 
 use anyhow::{Result, ensure};
 use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
+use super::functions::real_function;
 use crate::engine::onnx::importer::{Folded, Importer, one};
 use crate::engine::onnx::layout::transposed;
 use crate::engine::onnx::value::{Coding, Value, Wire, broadcast, extended, inverse, permuted};
@@ -15,33 +14,38 @@ use crate::kernels::{Add, AddRescale, Addend};
 use crate::model::onnx::graph;
 
 #[rustfmt::skip]
-pub const OPERATORS: [&str; 33] = [
-    "Abs", "Add", "Cast", "Ceil", "Clip", "Div", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid",
-    "HardSwish", "LeakyRelu", "Log", "Max", "Min", "Mish", "Mul", "Neg", "PRelu", "Pow", "Reciprocal",
-    "Relu", "Round", "Selu", "Sigmoid", "Softplus", "Sqrt", "Sub", "Sum", "Tanh", "Where",
+const OPERATORS: [&str; 42] = [
+    "Abs", "Add", "Affine", "Binarizer", "BitShift", "Ceil", "Celu", "Clip", "Div", "Elu", "Erf",
+    "Exp", "Expm1", "Floor", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Log1p", "Max",
+    "Min", "Mish", "Mod", "Mul", "Neg", "ParametricSoftplus", "PRelu", "Pow", "QuickGelu",
+    "Reciprocal", "Relu", "Round", "Selu", "Sigmoid", "Softplus", "Sqrt", "Sub", "Sum", "Swish", "Tanh", "Where",
 ];
+
+pub fn is_elementwise(operator: &str) -> bool {
+    OPERATORS.contains(&operator)
+}
 
 type Function = Box<dyn Fn(f32) -> f32>;
 
 impl<'a> Importer<'a> {
     pub fn elementwise(&mut self, node: &'a NodeProto) -> Folded {
-        ensure!(
-            node.get_attr_opt::<i64>("axis")?.is_none(),
-            "it broadcasts as operator sets before 7 did: export the model with a newer one"
-        );
         let values: Vec<_> =
             graph::reads(node).into_iter().map(|name| self.value(name)).try_collect()?;
+        if values.iter().any(|value| value.shape().contains(&0)) {
+            return Ok(None);
+        }
+        if let Some(result) = self.checked_arithmetic(node, &values)? {
+            return one(result);
+        }
+        let keeps_bytes = values[0].coding().is_some() && self.destination(node).is_some();
+        if !keeps_bytes && let Some(result) = self.float_function(node, &values[0])? {
+            return one(result);
+        }
         // The largest operand keeps its layout.
         let wires = values.iter().filter_map(Value::wire).rev();
         let Some(x) = wires.max_by_key(|wire| wire.shape.iter().product::<usize>()) else {
             return Ok(None);
         };
-        if node.op_type == "Cast" {
-            let meant = if x.dequantized { DatumType::F32 } else { x.datum_type };
-            if node.get_attr::<DatumType>("to")? == meant {
-                return one(x.clone());
-            }
-        }
         let shape = broadcast(values.iter().map(Value::shape))?;
         let x = &self.reshaped(x, &extended(&x.shape, shape.len()))?;
 
@@ -67,6 +71,16 @@ impl<'a> Importer<'a> {
         }
     }
 
+    /// Cast and CastLike. tract's own would compute on int64 as on symbols.
+    pub fn convert(&mut self, node: &NodeProto, x: &Wire) -> Folded {
+        let to = match node.op_type.as_str() {
+            "Cast" => Self::named_type(node, "to")?,
+            _ => self.input(node, 1)?.datum_type(),
+        };
+        ensure!(to.is_copy(), "it computes text, which is not supported");
+        if x.dequantized && to == DatumType::F32 { one(x.clone()) } else { one(self.cast(x, to)?) }
+    }
+
     /// The node as a function of its one varying input, if it is one that we know.
     fn function(&self, node: &NodeProto, values: &[Value]) -> Result<Option<Function>> {
         if let [a, b] = values
@@ -85,10 +99,7 @@ impl<'a> Importer<'a> {
         }
         let number =
             |name, default| node.get_attr_opt::<f32>(name).map(|given| given.unwrap_or(default));
-        // Rounding from float64 hides the last bits, in which C libraries differ.
         Ok(Some(match node.op_type.as_str() {
-            "Sigmoid" => Box::new(|x| (1.0 / (1.0 + f64::from(-x).exp())) as f32),
-            "Tanh" => Box::new(|x| f64::from(x).tanh() as f32),
             "HardSwish" => Box::new(|x| x * (x * (1.0 / 6.0) + 0.5).clamp(0.0, 1.0)),
             "HardSigmoid" => {
                 let (alpha, beta) = (number("alpha", 0.2)?, number("beta", 0.5)?);
@@ -98,7 +109,10 @@ impl<'a> Importer<'a> {
                 let alpha = number("alpha", 0.01)?;
                 Box::new(move |x| if x < 0.0 { alpha * x } else { x })
             }
-            _ => return Ok(None),
+            _ => match real_function(node)? {
+                Some(function) => Box::new(move |x| function(x.into()) as f32),
+                None => return Ok(None),
+            },
         }))
     }
 
@@ -150,46 +164,6 @@ impl<'a> Importer<'a> {
         Ok(Some(result.coded(outlet, to)))
     }
 
-    /// The axes over which a Softmax or LogSoftmax sums.
-    pub fn softmax_axes(&self, node: &NodeProto, x: &Wire) -> Result<Range<usize>> {
-        let (rank, is_flattened) = (x.shape.len(), self.step().opset < 13);
-        let axis = node.get_attr_opt("axis")?.unwrap_or(if is_flattened { 1 } else { -1 });
-        let axis = graph::axis(axis, rank)?;
-        Ok(axis..if is_flattened { rank } else { axis + 1 })
-    }
-
-    /// Softmax of bytes. It gives the same result on every CPU, be that bytes or floats.
-    pub fn softmax(&mut self, node: &NodeProto, x: &Wire) -> Folded {
-        let Some(from) = x.coding().filter(|from| from.quantization.scale > 0.0) else {
-            return Ok(None);
-        };
-        let (rank, inner) = (x.shape.len(), self.softmax_axes(node, x)?);
-        let length = x.shape[inner.clone()].iter().product();
-        let layout = (0..rank).sorted_by_key(|axis| inner.contains(axis)).collect_vec();
-        let x = self.arranged(x, &layout)?;
-
-        let scale = f64::from(from.quantization.scale);
-        let powers: [f32; 256] = std::array::from_fn(|below| (-scale * below as f64).exp() as f32);
-        let sign_bit = from.kind.sign_bit();
-        let shape = x.stored_shape();
-        let outlet = self.node("Softmax").wire(
-            &[x.outlet],
-            DatumType::F32,
-            &shape,
-            move |inputs, output| {
-                let output: &mut [f32] = bytemuck::cast_slice_mut(output);
-                for (output, row) in
-                    output.chunks_exact_mut(length).zip(inputs[0].chunks_exact(length))
-                {
-                    let highest = row.iter().fold(0, |highest, byte| highest.max(byte ^ sign_bit));
-                    let power = |byte: &u8| powers[usize::from(highest - (byte ^ sign_bit))];
-                    let sum: f32 = row.iter().map(power).sum();
-                    izip!(output, row).for_each(|(output, byte)| *output = power(byte) / sum);
-                }
-            },
-        )?;
-        one(x.holding(outlet, DatumType::F32))
-    }
 }
 
 fn operation(node: &NodeProto) -> Option<fn([f32; 2]) -> f32> {

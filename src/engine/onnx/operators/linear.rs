@@ -10,9 +10,11 @@ use crate::engine::convert::byte_kind;
 use crate::engine::onnx::importer::{Folded, Importer, one};
 use crate::engine::onnx::lookahead::UNBOUNDED;
 use crate::engine::onnx::value::{Coding, Value, Weights, Wire, elements};
+use crate::engine::onnx::layout::transposed;
+use crate::engine::onnx::support::known_name;
 use crate::engine::ops;
 use crate::kernels::{self, ConvShape, FloatFilter, IntegerFilter, Rescale};
-use crate::model::onnx::graph::{self, optional_input};
+use crate::model::onnx::graph;
 use crate::quant::Quantization;
 
 /// A layer's operands. Its weights are `[outputs, inputs, taps]` or, if `outputs_axis` is 1,
@@ -29,7 +31,7 @@ struct LinearOperands {
 impl<'a> Importer<'a> {
     pub fn convolution(&mut self, node: &'a NodeProto, x: &Wire) -> Folded {
         let weights = self.input(node, 1)?;
-        let bias = optional_input(node, 2).map(|name| self.value(name)).transpose()?;
+        let bias = self.optional(node, 2)?;
         let varies = |value: &Value| value.wire().is_some();
         if !x.is_float32() || varies(&weights) || bias.as_ref().is_some_and(varies) {
             return Ok(None);
@@ -47,18 +49,28 @@ impl<'a> Importer<'a> {
             return one(result);
         }
 
+        self.float_layer(node, x, &layer, &result)
+    }
+
+    /// The layer in floats, with the shape and layout of `result`. Its operands are constants.
+    fn float_layer(&mut self, node: &'a NodeProto, x: &Wire, layer: &LinearOperands, result: &Wire) -> Folded {
+        let (shape, [gain, bias_gain]) = (layer.shape, layer.gains);
         let floats =
             |value: &Value| value.constant()?.map_or(Ok(Vec::new()), |tensor| elements(&tensor));
-        let mut filter = FloatFilter {
-            weights: in_kernel_order(&shape, 0, &floats(&layer.weights)?),
-            bias: layer.bias.as_ref().map_or(Ok(vec![0.0; shape.output_channels]), floats)?,
-            bounds: UNBOUNDED,
-        };
-        self.absorb_followers(graph::result(node), &result.shape, &mut filter)?;
+        let mut weights: Vec<f32> = in_kernel_order(&shape, layer.outputs_axis, &floats(&layer.weights)?);
+        weights.iter_mut().for_each(|weight| *weight *= gain);
+        let bias = layer.bias.as_ref().map_or(Ok(vec![0.0]), floats)?;
+        ensure!([1, shape.output_channels].contains(&bias.len()), "its bias does not fit its channels");
+        let bias = bias.iter().cycle().take(shape.output_channels).map(|bias| bias * bias_gain).collect();
+        let mut filter = FloatFilter { weights, bias, bounds: UNBOUNDED };
+        if node.op_type == "Conv" {
+            self.absorb_followers(graph::result(node), &result.shape, &mut filter)?;
+        }
         let x = self.real(x)?;
         let input = self.arranged(&x, &result.layout)?.outlet;
-        let outlet = ops::float_convolution(
-            self.node("Conv"),
+        let wire = if self.is_portable { ops::portable_float_convolution } else { ops::float_convolution };
+        let outlet = wire(
+            self.node(known_name(&node.op_type)),
             input,
             shape,
             &filter,
@@ -70,6 +82,14 @@ impl<'a> Importer<'a> {
     /// Gemm, and MatMul with a matrix of weights. tract runs those in floats.
     pub fn matrix_product(&mut self, node: &'a NodeProto, x: &Wire) -> Folded {
         let weights = self.input(node, 1)?;
+        if !x.dequantized && x.datum_type.is_integer() {
+            // tract lacks most integer types here. Float64 holds whole numbers of up to 53 bits.
+            ensure!(node.op_type == "MatMul", "integers are not supported");
+            let weights = self.computed(&weights)?;
+            let operands = [self.cast(x, DatumType::F64)?, self.cast(&weights, DatumType::F64)?];
+            let product = self.apply("MatMul", &operands.map(Value::Computed), Vec::new())?;
+            return one(self.cast(&product, x.datum_type)?);
+        }
         let flag = |name| node.get_attr_opt(name).map(|given| given.unwrap_or(false));
         let (&[rows, columns], Some((&features, cases)), false) =
             (weights.shape(), x.shape.split_last(), flag("transA")?)
@@ -82,7 +102,7 @@ impl<'a> Importer<'a> {
             inputs == features,
             "its weights take {inputs} features, and its input has {features}"
         );
-        let bias = optional_input(node, 2).map(|name| self.value(name)).transpose()?;
+        let bias = self.optional(node, 2)?;
         let is_row = |bias: &Value| bias.shape().iter().rev().skip(1).all(|&size| size == 1);
         if outputs == 0 || !bias.as_ref().is_none_or(is_row) {
             return Ok(None);
@@ -97,7 +117,28 @@ impl<'a> Importer<'a> {
             gains: [gain("alpha")?, gain("beta")?],
         };
         let result = Wire::plain(x.outlet, x.datum_type, &[cases, &[outputs]].concat());
-        self.integer_layer(node, x, &layer, &result)?.map_or(Ok(None), one)
+        let is_constant = layer.bias.iter().chain([&layer.weights]).all(|each| each.wire().is_none());
+        match self.integer_layer(node, x, &layer, &result)? {
+            None if self.is_portable && is_constant && x.is_float32() => {
+                self.float_layer(node, x, &layer, &result)
+            }
+            result => result.map_or(Ok(None), one),
+        }
+    }
+
+    /// ONNX Runtime's MatMul that transposes its operands and scales its result.
+    pub fn fused_product(&mut self, node: &NodeProto, x: &Wire) -> Folded {
+        let operand = |wire: &Wire, flag| -> Result<Value> {
+            let mut order = (0..wire.shape.len()).collect_vec();
+            if let ([.., rows, columns], Some(true)) = (&mut order[..], node.get_attr_opt(flag)?) {
+                std::mem::swap(rows, columns);
+            }
+            Ok(Value::Computed(transposed(wire, &order)))
+        };
+        let operands = [operand(x, "transA")?, operand(&self.wire_input(node, 1)?, "transB")?];
+        let product = self.apply("MatMul", &operands, Vec::new())?;
+        let gain = f64::from(node.get_attr_opt("alpha")?.unwrap_or(1.0_f32));
+        one(self.map_reals(&product, "Mul", product.datum_type, move |value| value * gain)?)
     }
 
     /// The layer in integers, with the shape and layout of `result`, if it is quantized throughout.
@@ -193,7 +234,7 @@ impl LinearOperands {
     fn integer_bias(&self, steps: &[f32]) -> Result<Option<Vec<i32>>> {
         let reals = match &self.bias {
             None => vec![0.0],
-            Some(Value::Computed(_)) => return Ok(None),
+            Some(Value::Computed(_) | Value::Sequence(_)) => return Ok(None),
             Some(Value::Constant(floats)) => elements::<f64>(floats)?,
             // In float64 the usual bias, whose scale is the step itself, comes out unchanged.
             Some(Value::Weights(bias @ Weights { integers, .. })) => {

@@ -1,13 +1,26 @@
-//! The operators that the importer computes itself. Each file extends the importer.
+//! The operators that the importer computes itself. Most files extend the importer.
 
 mod affine;
+mod attention;
+mod categories;
 mod dynamic;
 pub mod elementwise;
+mod estimators;
+mod features;
+mod functions;
+mod integers;
 mod linear;
-mod logarithms;
 mod movement;
+mod picking;
 mod pooling;
 mod quantize;
-pub mod tabular;
+mod recurrent;
+mod resize;
+mod rows;
+pub mod scan;
+pub mod sequences;
+mod softmax;
+mod svm;
+mod transposed;
 mod trees;
 mod window;

@@ -5,15 +5,14 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use tract_onnx::pb::NodeProto;
-use tract_onnx::prelude::{Tensor, tensor0, tensor1};
-use tract_onnx::tract_core::model::SpecialOps;
+use tract_onnx::prelude::{Tensor, tensor1};
 
 use crate::engine::onnx::importer::{Folded, Importer, one};
 use crate::engine::onnx::layout::transposed;
 use crate::engine::onnx::lookahead::common;
 use crate::engine::onnx::value::{Value, Weights, Wire, inverse};
 use crate::engine::ops;
-use crate::model::onnx::graph::{self, optional_input};
+use crate::model::onnx::graph;
 
 impl Importer<'_> {
     pub fn shape_of(&self, node: &NodeProto) -> Folded {
@@ -45,16 +44,17 @@ impl Importer<'_> {
             }
             _ => {
                 let sizes = self.integers(node, "shape", 1)?.context("it has no shape")?;
+                let is_zero_meant = node.get_attr_opt("allowzero")?.unwrap_or(false);
                 let size = |(axis, &size): (usize, &i64)| match size {
                     -1 => Some(1),
-                    0 => x.shape.get(axis).copied(),
+                    0 if !is_zero_meant => x.shape.get(axis).copied(),
                     _ => usize::try_from(size).ok(),
                 };
                 let known: Option<_> = sizes.iter().enumerate().map(size).collect();
                 shape = known.with_context(|| format!("{sizes:?} is no shape"))?;
                 if let Some(open) = sizes.iter().position(|&size| size == -1) {
                     let total = x.shape.iter().product::<usize>();
-                    shape[open] = shape.iter().fold(total, |rest, size| rest / size);
+                    shape[open] = shape.iter().fold(total, |rest, &size| rest / size.max(1));
                 }
             }
         }
@@ -87,32 +87,17 @@ impl Importer<'_> {
                 Some(sizes) => sizes.get(part).and_then(|&size| usize::try_from(size).ok()),
                 None => Some(length.div_ceil(parts).min(length - start)),
             };
-            let size = size.filter(|size| (1..=length - start).contains(size));
+            let size = size.filter(|&size| size <= length - start);
             let size = size.with_context(|| format!("its parts do not add up to {length}"))?;
             start += size;
             Ok(Value::Computed(self.sliced(x, axis, start - size..start)?))
         });
-        slices.try_collect().map(Some)
+        let slices: Vec<_> = slices.collect::<Result<_>>()?;
+        let named = slices.into_iter().zip(&node.output).filter(|(_, name)| !name.is_empty());
+        Ok(Some(named.map(|(slice, _)| slice).collect()))
     }
 
-    pub fn slice(&mut self, node: &NodeProto, x: &Wire) -> Folded {
-        let starts = self.integers(node, "starts", 1)?.unwrap_or_default();
-        let ends = self.integers(node, "ends", 2)?.unwrap_or_default();
-        let axes = self.axes(node, 3, x.shape.len())?;
-        let axes = axes.unwrap_or_else(|| (0..starts.len().min(x.shape.len())).collect());
-        ensure!([starts.len(), ends.len()] == [axes.len(); 2], "its bounds do not fit its axes");
-        let range = |at: usize| {
-            let length = x.shape[axes[at]];
-            clamped(starts[at], length)..clamped(ends[at], length)
-        };
-        let steps = self.integers(node, "steps", 4)?.unwrap_or_default();
-        if steps.iter().any(|&step| step != 1) || (0..axes.len()).any(|at| range(at).is_empty()) {
-            return Ok(None);
-        }
-        one((0..axes.len()).try_fold(x.clone(), |x, at| self.sliced(&x, axes[at], range(at)))?)
-    }
-
-    fn sliced(&mut self, x: &Wire, axis: usize, range: Range<usize>) -> Result<Wire> {
+    pub fn sliced(&mut self, x: &Wire, axis: usize, range: Range<usize>) -> Result<Wire> {
         let mut result = x.clone();
         result.shape[axis] = range.len();
         let input = self.stored(x, &x.layout)?;
@@ -143,7 +128,7 @@ impl Importer<'_> {
     }
 
     /// Concatenates tensors in the layout of the first.
-    fn joined(&mut self, parts: &[Wire], axis: usize) -> Result<Wire> {
+    pub fn joined(&mut self, parts: &[Wire], axis: usize) -> Result<Wire> {
         let mut result = parts[0].clone();
         let inputs: Vec<_> =
             parts.iter().map(|part| self.stored(part, &result.layout)).try_collect()?;
@@ -153,64 +138,10 @@ impl Importer<'_> {
         Ok(result)
     }
 
-    /// Pad with a constant. A negative pad cuts values off.
-    pub fn pad(&mut self, node: &NodeProto, x: &Wire) -> Folded {
-        let rank = x.shape.len();
-        let listed = self.integers(node, "pads", 1)?.unwrap_or_default();
-        let mode = node.get_attr_opt("mode")?.unwrap_or("constant");
-        if mode != "constant" {
-            let is_positive = listed.iter().all(|&pad| pad >= 0);
-            ensure!(is_positive, "negative pads in the mode {mode} are not supported: use a Slice");
-            return Ok(None);
-        }
-        let axes = self.axes(node, 3, rank)?.unwrap_or_else(|| (0..rank).collect());
-        ensure!(listed.len() == 2 * axes.len(), "its pads do not fit its axes");
-        let (mut pads, mut cuts) = (vec![[0; 2]; rank], vec![[0; 2]; rank]);
-        for (at, &pad) in listed.iter().enumerate() {
-            let sizes = if pad < 0 { &mut cuts } else { &mut pads };
-            sizes[axes[at % axes.len()]][at / axes.len()] = pad.unsigned_abs().try_into()?;
-        }
-        let fill = match optional_input(node, 2) {
-            Some(_) => self.constant_input(node, 2)?.as_ref().clone().into_shape(&[])?,
-            None => tensor0(node.get_attr_opt("value")?.unwrap_or(0.0_f32)),
-        };
-        let mut x = self.padded(x, &pads, &fill)?;
-        for (axis, &[before, after]) in cuts.iter().enumerate().filter(|(_, cut)| **cut != [0, 0]) {
-            let kept = before..x.shape[axis].saturating_sub(after);
-            ensure!(!kept.is_empty(), "its negative pads leave no values");
-            x = self.sliced(&x, axis, kept)?;
-        }
-        one(x)
-    }
-
-    /// `x` with `fill` before and after each axis.
-    pub fn padded(&mut self, x: &Wire, pads: &[[usize; 2]], fill: &Tensor) -> Result<Wire> {
-        let real = fill.cast_to_scalar::<f32>()?;
-        let (mut x, fill) = match x.coding() {
-            Some(coding) if coding.decode(coding.encode(real)) == real => {
-                (x.clone(), tensor0(coding.kind.value(coding.encode(real))))
-            }
-            _ => (self.real(x)?, fill.clone()),
-        };
-        let fill = self.model.add_const("fill", fill.cast_to_dt(x.datum_type)?.into_owned())?;
-        for (axis, sizes) in pads.iter().enumerate().filter(|(_, sizes)| **sizes != [0, 0]) {
-            let mut parts = Vec::new();
-            for &size in sizes.iter().filter(|&&size| size > 0) {
-                let mut border = x.clone();
-                border.shape[axis] = size;
-                border.outlet =
-                    ops::broadcast(self.node("Broadcast"), fill, &border.stored_shape())?;
-                parts.push(border);
-            }
-            parts.insert(usize::from(sizes[0] > 0), x);
-            x = self.joined(&parts, axis)?;
-        }
-        Ok(x)
-    }
 }
 
 /// A position from 0 to `length`, for one that may count from the end or lie outside.
-fn clamped(position: i64, length: usize) -> usize {
+pub fn clamped(position: i64, length: usize) -> usize {
     let length = length as i64;
     (if position < 0 { position + length } else { position }).clamp(0, length) as usize
 }

@@ -51,7 +51,7 @@ impl Importer<'_> {
         // tract is faster on floats whose reduced axes lie innermost.
         if axes.is_empty()
             || !can_pool(node, x)
-            || (channels == 1 && !x.dequantized && x.layout.is_sorted())
+            || (channels == 1 && !x.dequantized && x.layout.is_sorted() && !self.is_portable)
         {
             return Ok(None);
         }

@@ -1,4 +1,4 @@
-//! The decision trees of `TreeEnsembleClassifier`: random forests and gradient boosting.
+//! The decision trees of random forests and gradient boosting.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,15 +7,14 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 
-use crate::model::onnx::weights;
+use crate::model::onnx::weights::reals;
 
 pub struct Forest {
     nodes: Vec<Node>,
     roots: Vec<usize>,
-    /// Where each class's score starts.
-    base: Vec<f64>,
-    /// For two classes the trees may score only the second. The first then gets the rest of this.
-    total: Option<f64>,
+    /// Whether any leaf votes for each class or target.
+    pub has_votes: Vec<bool>,
+    pub has_negative_votes: bool,
 }
 
 enum Node {
@@ -32,54 +31,47 @@ enum Node {
 }
 
 impl Forest {
-    pub fn new(node: &NodeProto, model: &Path, features: usize, classes: usize) -> Result<Self> {
+    /// `prefix` starts the names of the leaves' attributes, and `width` counts what they vote for.
+    pub fn new(node: &NodeProto, model: &Path, prefix: &str, features: usize, width: usize) -> Result<Self> {
         let (mut nodes, roots, positions) = branches(node, model, features)?;
-        let integers = |name| node.get_attr_slice::<i64>(name);
-        let (trees, ids) = (integers("class_treeids")?, integers("class_nodeids")?);
-        let (targets, shares) = (integers("class_ids")?, reals(node, model, "class_weights")?);
+        let integers = |name| node.get_attr_slice::<i64>(&format!("{prefix}_{name}"));
+        let (trees, ids) = (integers("treeids")?, integers("nodeids")?);
+        let (targets, shares) = (integers("ids")?, reals(node, model, &format!("{prefix}_weights"))?);
         let lengths = [trees.len(), ids.len(), targets.len(), shares.len()];
         ensure!(lengths.iter().all_equal(), "its lists of leaves differ in length");
 
-        let one_score = classes == 2 && targets.iter().all_equal();
-        for (&tree, &id, &class, &share) in izip!(trees, ids, targets, &shares) {
-            ensure!((0..classes as i64).contains(&class), "a leaf names the unknown class {class}");
+        let mut has_votes = vec![false; width];
+        for (&tree, &id, &target, &share) in izip!(trees, ids, targets, &shares) {
+            ensure!((0..width as i64).contains(&target), "a leaf names the unknown {prefix} {target}");
             let Some(Node::Leaf(votes)) = positions.get(&(tree, id)).map(|&at| &mut nodes[at])
             else {
                 bail!("tree {tree} has no leaf {id}");
             };
-            votes.push((if one_score { 1 } else { class as usize }, share));
+            votes.push((target as usize, share));
+            has_votes[target as usize] = true;
         }
-        let base = match reals(node, model, "base_values")?.as_slice() {
-            [] => vec![0.0; classes],
-            &[second] if classes == 2 => vec![0.0, second],
-            base if base.len() == classes => base.to_vec(),
-            base => bail!("it has {} base values for {classes} classes", base.len()),
-        };
-        let are_probabilities = shares.iter().all(|&share| share >= 0.0)
-            && node.get_attr_opt("post_transform")?.unwrap_or("NONE") == "NONE";
-        Ok(Self { nodes, roots, base, total: one_score.then_some(f64::from(are_probabilities)) })
+        Ok(Self { nodes, roots, has_votes, has_negative_votes: shares.iter().any(|&share| share < 0.0) })
     }
 
-    /// Writes each class's raw score for one row.
-    pub fn score(&self, row: &[f64], scores: &mut [f64]) {
-        scores.copy_from_slice(&self.base);
-        for &root in &self.roots {
+    pub fn trees(&self) -> usize {
+        self.roots.len()
+    }
+
+    /// The votes of the leaves that a row reaches: for what, and how much.
+    pub fn votes(&self, row: &[f64]) -> impl Iterator<Item = (usize, f64)> {
+        self.roots.iter().flat_map(move |&root| {
             let mut at = root;
-            let votes = loop {
+            loop {
                 match &self.nodes[at] {
-                    Node::Leaf(votes) => break votes,
+                    Node::Leaf(votes) => break votes.iter().copied(),
                     Node::Branch { feature, threshold, holds, next } => {
                         let order = row[*feature].partial_cmp(threshold);
                         let case = order.map_or(3, |order| (order as isize + 1) as usize);
                         at = next[usize::from(holds[case])];
                     }
                 }
-            };
-            votes.iter().for_each(|&(class, share)| scores[class] += share);
-        }
-        if let Some(total) = self.total {
-            scores[0] = total - scores[1];
-        }
+            }
+        })
     }
 }
 
@@ -157,13 +149,4 @@ fn is_acyclic(nodes: &[Node], mut parents: Vec<usize>) -> bool {
         }
     }
     parents.iter().all(|&count| count == 0)
-}
-
-/// A list of numbers, which a model of float64 gives as a tensor. Empty if the node has none.
-pub fn reals(node: &NodeProto, model: &Path, name: &str) -> Result<Vec<f64>> {
-    if let Some(tensor) = node.get_attr_opt(&format!("{name}_as_tensor"))? {
-        return crate::engine::onnx::value::elements(&weights::load(tensor, model)?);
-    }
-    let floats = node.get_attr_opt_slice::<f32>(name)?.unwrap_or_default();
-    Ok(floats.iter().copied().map(f64::from).collect())
 }
