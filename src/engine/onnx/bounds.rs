@@ -14,7 +14,8 @@ impl Importer<'_> {
     /// Refuses a node whose result would be too large, or on whose inputs tract would fail.
     pub fn check_operands(&self, node: &NodeProto) -> Result<()> {
         for (position, &least) in least_ranks(&node.op_type).iter().enumerate() {
-            let fits = self.optional(node, position)?.is_none_or(|input| input.shape().len() >= least);
+            let fits =
+                self.optional(node, position)?.is_none_or(|input| input.shape().len() >= least);
             ensure!(fits, "its input '{}' has too few axes", node.input[position]);
         }
         let sizes = |position| -> Result<Vec<usize>> {
@@ -36,12 +37,18 @@ impl Importer<'_> {
                 let x = self.input(node, 0)?;
                 let is_extreme = matches!(operator, "ReduceMax" | "ReduceMin");
                 ensure!(!is_extreme || !x.shape().contains(&0), "its input is empty");
-                ensure!(is_extreme || !x.datum_type().is_unsigned(), "unsigned integers are not supported");
-                let needs_floats = ["L2", "Log", "Square"].iter().any(|part| operator.contains(part));
+                ensure!(
+                    is_extreme || !x.datum_type().is_unsigned(),
+                    "unsigned integers are not supported"
+                );
+                let needs_floats =
+                    ["L2", "Log", "Square"].iter().any(|part| operator.contains(part));
                 ensure!(!needs_floats || x.datum_type().is_float(), "integers are not supported");
                 return Ok(());
             }
-            "Einsum" if !self.input(node, 0)?.datum_type().is_float() => bail!("integers are not supported"),
+            "Einsum" if !self.input(node, 0)?.datum_type().is_float() => {
+                bail!("integers are not supported")
+            }
             "ScatterElements" | "ScatterND"
                 if self.input(node, 0)?.datum_type() == DatumType::Bool
                     && node.get_attr_opt("reduction")?.unwrap_or("none") != "none" =>
@@ -90,18 +97,27 @@ impl Importer<'_> {
         let check = move |indices: &Tensor| {
             let mut positions = elements::<i64>(indices)?;
             for (index, &size) in positions.iter_mut().zip(sizes.iter().cycle()) {
-                ensure!((-size..size).contains(index), "the index {index} lies outside an axis of size {size}");
+                ensure!(
+                    (-size..size).contains(index),
+                    "the index {index} lies outside an axis of size {size}"
+                );
                 *index = index.rem_euclid(size);
             }
             Tensor::from_shape(indices.shape(), &positions)
         };
         let Value::Computed(indices) = indices else {
-            return indices.constant()?.map(|known| Ok(Value::Constant(check(&known)?.into()))).transpose();
+            return indices
+                .constant()?
+                .map(|known| Ok(Value::Constant(check(&known)?.into())))
+                .transpose();
         };
         let stored = self.stored(&indices, &(0..indices.shape.len()).collect_vec())?;
         let results = [(DatumType::I64, indices.shape)];
         let compute = move |inputs: TVec<TValue>| Ok(tvec![check(&inputs[0])?.into()]);
-        Ok(self.wire_fallible("CheckIndices", &[stored], &results, compute)?.pop().map(Value::Computed))
+        Ok(self
+            .wire_fallible("CheckIndices", &[stored], &results, compute)?
+            .pop()
+            .map(Value::Computed))
     }
 }
 

@@ -20,7 +20,9 @@ impl Importer<'_> {
         let datum_type = self.quantized_type(node)?;
         let quantization = self.parameters(node, datum_type)?.into_iter().exactly_one().ok();
         let kind = byte_kind(datum_type)?;
-        Ok(quantization.filter(|only| only.scale > 0.0).map(|quantization| Coding { kind, quantization }))
+        Ok(quantization
+            .filter(|only| only.scale > 0.0)
+            .map(|quantization| Coding { kind, quantization }))
     }
 
     pub fn quantized_type(&self, node: &NodeProto) -> Result<DatumType> {

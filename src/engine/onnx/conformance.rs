@@ -30,7 +30,8 @@ fn answer_the_cases_in_a_folder() {
         let file = ModelFile::read(&entry.path()).unwrap();
         let graph = Graph::decode(&file).unwrap();
         let outputs = graph.outputs.iter().map(|output| {
-            let answer = panic::catch_unwind(AssertUnwindSafe(|| answer(&file, &graph, &output.name)));
+            let answer =
+                panic::catch_unwind(AssertUnwindSafe(|| answer(&file, &graph, &output.name)));
             match (answer, PANIC.lock().unwrap().take()) {
                 (Ok(Ok(answer)), None) => answer,
                 (Ok(Err(error)), None) => json!({ "failed": format!("{error:#}") }),
@@ -52,7 +53,8 @@ fn answer(file: &ModelFile, graph: &Graph, output: &str) -> Result<Value> {
     };
     let info = engine.info();
     let inputs = info.inputs.iter().map(|input| {
-        let stored = weights::load(&graph.initializers[&format!("test.{}", input.name)], &file.path)?;
+        let stored =
+            weights::load(&graph.initializers[&format!("test.{}", input.name)], &file.path)?;
         from_tract(&*stored.cast_to_dt(datum_type(input.element_type))?)
     });
     let result = engine.session(1)?.infer(&inputs.collect::<Result<Vec<_>>>()?)?.output;

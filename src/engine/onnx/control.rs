@@ -53,14 +53,16 @@ impl<'a> Importer<'a> {
         for tensor in constants {
             // They get a byte each, which would mislead any other operator.
             let misreads = |step: &Step| {
-                step.node.op_type != "DequantizeLinear" && graph::reads(&step.node).contains(&&*tensor.name)
+                step.node.op_type != "DequantizeLinear"
+                    && graph::reads(&step.node).contains(&&*tensor.name)
             };
             ensure!(
                 !weights::is_four_bit(tensor) || !steps.iter().any(misreads),
                 "the constant '{}' has four bits, which only DequantizeLinear can read",
                 tensor.name
             );
-            let constant = self.widened(Value::Constant(weights::load(tensor, self.path)?.into()))?;
+            let constant =
+                self.widened(Value::Constant(weights::load(tensor, self.path)?.into()))?;
             self.values.insert(&tensor.name, constant);
         }
         Ok(())
@@ -78,7 +80,8 @@ impl<'a> Importer<'a> {
     fn take_step(&mut self, step: &'a Step<'a>) -> Result<()> {
         self.taken += 1;
         ensure!(
-            self.depth == 0 || (self.taken <= MAX_STEPS && self.model.nodes.len() <= limits::OPERATORS),
+            self.depth == 0
+                || (self.taken <= MAX_STEPS && self.model.nodes.len() <= limits::OPERATORS),
             "its loop is too long to unroll"
         );
         self.current = Some(step);
@@ -86,7 +89,8 @@ impl<'a> Importer<'a> {
         if self.depth > 0 {
             self.node_name += &format!(".{}", self.taken);
         }
-        let body = |name| step.bodies.iter().find(|body| body.name == name).context("it lacks a graph");
+        let body =
+            |name| step.bodies.iter().find(|body| body.name == name).context("it lacks a graph");
         let node = &*step.node;
         let results = match node.op_type.as_str() {
             "If" => self.branch(node, [body("then_branch")?, body("else_branch")?])?,
@@ -109,7 +113,8 @@ impl<'a> Importer<'a> {
             };
             // An empty tensor has nothing that could vary.
             if result.wire().is_some() && result.shape().contains(&0) {
-                result = Value::Constant(Tensor::zero_dt(result.datum_type(), result.shape())?.into());
+                result =
+                    Value::Constant(Tensor::zero_dt(result.datum_type(), result.shape())?.into());
             }
             let result = self.widened(result)?;
             if let Value::Constant(tensor) = &result
@@ -125,12 +130,14 @@ impl<'a> Importer<'a> {
     /// Takes the steps of a subgraph, and gives its outputs.
     fn enter(&mut self, body: &'a Body<'a>, inputs: Vec<Value>) -> Result<Vec<Value>> {
         ensure!(inputs.len() == body.graph.input.len(), "its inputs do not fit those of its graph");
-        let outer = (self.values.clone(), take(&mut self.lookahead), self.current, self.node_name.clone());
+        let outer =
+            (self.values.clone(), take(&mut self.lookahead), self.current, self.node_name.clone());
         self.depth += 1;
         self.load(body.graph.initializer.iter().collect(), &body.steps)?;
         self.values.extend(body.graph.input.iter().map(|input| input.name.as_str()).zip(inputs));
         for step in &body.steps {
-            self.take_step(step).with_context(|| name_in_file(&graph::label(&step.node)).to_owned())?;
+            self.take_step(step)
+                .with_context(|| name_in_file(&graph::label(&step.node)).to_owned())?;
         }
         let outputs = body.graph.output.iter().map(|output| self.tensor_or_sequence(&output.name));
         let outputs = outputs.try_collect()?;
@@ -140,16 +147,24 @@ impl<'a> Importer<'a> {
     }
 
     /// If. Where the condition depends on the data, both branches run and it picks their results.
-    fn branch(&mut self, node: &NodeProto, [then, otherwise]: [&'a Body<'a>; 2]) -> Result<Vec<Value>> {
+    fn branch(
+        &mut self,
+        node: &NodeProto,
+        [then, otherwise]: [&'a Body<'a>; 2],
+    ) -> Result<Vec<Value>> {
         let condition = self.input(node, 0)?;
         if let Some(known) = condition.constant()? {
             return self.enter(if known.cast_to_scalar()? { then } else { otherwise }, Vec::new());
         }
         let condition = self.computed(&condition)?;
         let condition = Value::Computed(self.reshaped(&condition, &[])?);
-        let pairs = self.enter(then, Vec::new())?.into_iter().zip(self.enter(otherwise, Vec::new())?);
+        let pairs =
+            self.enter(then, Vec::new())?.into_iter().zip(self.enter(otherwise, Vec::new())?);
         let picked = pairs.map(|(a, b)| {
-            ensure!(a.shape() == b.shape(), "the shape of its result depends on the data, which is not supported");
+            ensure!(
+                a.shape() == b.shape(),
+                "the shape of its result depends on the data, which is not supported"
+            );
             Ok(Value::Computed(self.apply("Where", &[condition.clone(), a, b], Vec::new())?))
         });
         picked.collect()
@@ -177,10 +192,14 @@ impl<'a> Importer<'a> {
             self.taken += 1;
             ensure!(self.taken <= MAX_STEPS, "it is too long to unroll");
             let count = carried.len();
-            let inputs = [vec![Value::Constant(tensor0(round).into()), condition], carried].concat();
+            let inputs =
+                [vec![Value::Constant(tensor0(round).into()), condition], carried].concat();
             carried = self.enter(body, inputs)?;
             condition = carried.remove(0);
-            stacks.iter_mut().zip(carried.split_off(count)).for_each(|(stack, item)| stack.push(item));
+            stacks
+                .iter_mut()
+                .zip(carried.split_off(count))
+                .for_each(|(stack, item)| stack.push(item));
         }
         for stack in stacks {
             carried.push(Value::Computed(self.stacked(&stack, 0)?));
@@ -194,11 +213,13 @@ impl<'a> Importer<'a> {
         let read = body.steps.iter().flat_map(|step| graph::reads(&step.node));
         let read = read.chain(body.graph.output.iter().map(|output| output.name.as_str())).unique();
         let outer = read.filter_map(|name| Some((name, self.tensor_or_sequence(name).ok()?)));
-        let outer = outer.filter(|(_, value)| matches!(value, Value::Computed(_) | Value::Sequence(_)));
+        let outer =
+            outer.filter(|(_, value)| matches!(value, Value::Computed(_) | Value::Sequence(_)));
         let (names, captured): (Vec<_>, Vec<_>) = outer.unzip();
         let (model, outputs) = self.apart(|importer| {
             let mut inputs = Vec::new();
-            let captured = captured.iter().map(|value| (value.datum_type(), value.shape().to_vec()));
+            let captured =
+                captured.iter().map(|value| (value.datum_type(), value.shape().to_vec()));
             for (position, (datum_type, shape)) in scan.inputs().chain(captured).enumerate() {
                 let fact = TypedFact::dt_shape(datum_type, &shape);
                 let outlet = importer.model.add_source(format!("input {position}"), fact)?;

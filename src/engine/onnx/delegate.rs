@@ -26,7 +26,12 @@ const INDICES: &str = "\0indices";
 
 impl Importer<'_> {
     /// Lets tract compute an operator that is a part of the current step's work.
-    pub fn apply(&mut self, operator: &str, operands: &[Value], attribute: Vec<AttributeProto>) -> Result<Wire> {
+    pub fn apply(
+        &mut self,
+        operator: &str,
+        operands: &[Value],
+        attribute: Vec<AttributeProto>,
+    ) -> Result<Wire> {
         self.values.extend(OPERANDS.into_iter().zip(operands.iter().cloned()));
         let input = OPERANDS[..operands.len()].iter().map(|&name| name.into()).collect();
         let (op_type, output) = (operator.into(), vec!["result".into()]);
@@ -149,7 +154,6 @@ impl Importer<'_> {
             _ => wire,
         }))
     }
-
 }
 
 /// Runs a graph without inputs.

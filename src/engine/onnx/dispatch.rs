@@ -18,7 +18,8 @@ impl<'a> Importer<'a> {
         if let Some(results) = self.at_load(node)? {
             return Ok(results);
         }
-        let inputs: Vec<_> = graph::reads(node).into_iter().map(|name| self.value(name)).try_collect()?;
+        let inputs: Vec<_> =
+            graph::reads(node).into_iter().map(|name| self.value(name)).try_collect()?;
         let folded = match inputs.iter().all(|input| input.wire().is_none()) {
             true => self.fold_constants(node)?,
             false => self.fold(node)?,
@@ -34,9 +35,9 @@ impl<'a> Importer<'a> {
                 ensure!(!weights::is_four_bit(value), "only an initializer can have four bits");
                 Ok(Some(vec![Value::Constant(weights::load(value, self.path)?.into())]))
             }
-            "Identity" | "ZipMap" => {
-                Ok(Some(vec![self.tensor_or_sequence(optional_input(node, 0).unwrap_or_default())?]))
-            }
+            "Identity" | "ZipMap" => Ok(Some(vec![
+                self.tensor_or_sequence(optional_input(node, 0).unwrap_or_default())?,
+            ])),
             "Dropout" => self.dropout(node),
             "Shape" => self.shape_of(node),
             "Range" => self.range(node),
@@ -102,11 +103,15 @@ impl<'a> Importer<'a> {
             "LSTM" | "GRU" | "RNN" => self.recurrence(node, x),
             "Attention" | "MultiHeadAttention" => self.attention(node, x),
             "EmbedLayerNormalization" => self.embed(node, x),
-            "ArrayFeatureExtractor" | "CDist" | "Imputer" | "Normalizer" | "Scaler" => self.features(node, x),
+            "ArrayFeatureExtractor" | "CDist" | "Imputer" | "Normalizer" | "Scaler" => {
+                self.features(node, x)
+            }
             "FeatureVectorizer" => self.join_features(node, x),
             "LabelEncoder" => self.encode_labels(node, x),
             "OneHotEncoder" => self.encode_one_hot(node, x),
-            "LinearClassifier" | "SVMClassifier" | "TreeEnsembleClassifier" => self.classifier(node, x),
+            "LinearClassifier" | "SVMClassifier" | "TreeEnsembleClassifier" => {
+                self.classifier(node, x)
+            }
             "LinearRegressor" | "SVMRegressor" | "TreeEnsembleRegressor" => self.regressor(node, x),
             _ => Ok(None),
         }
@@ -121,7 +126,8 @@ impl<'a> Importer<'a> {
         let x = self.input(node, 0)?;
         let mut results = vec![x.clone()];
         if node.output.get(1).is_some_and(|mask| self.is_read(mask)) {
-            results.push(Value::Constant(tensor0(true).broadcast_scalar_to_shape(x.shape())?.into()));
+            results
+                .push(Value::Constant(tensor0(true).broadcast_scalar_to_shape(x.shape())?.into()));
         }
         Ok(Some(results))
     }

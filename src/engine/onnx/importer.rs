@@ -21,8 +21,8 @@ use crate::engine::ops::Node;
 use crate::model::onnx::graph::{self, Graph, optional_input};
 use crate::model::onnx::rewrite::name_in_file;
 use crate::model::onnx::steps::Step;
-use crate::tensor::byte_size;
 use crate::quant::Quantization;
+use crate::tensor::byte_size;
 
 pub struct Importer<'a> {
     pub graph: &'a Graph,
@@ -177,15 +177,21 @@ impl<'a> Importer<'a> {
         for (datum_type, shape) in results {
             byte_size(shape, datum_type.size_of())?;
         }
-        let facts = results.iter().map(|(datum_type, shape)| TypedFact::dt_shape(*datum_type, shape));
+        let facts =
+            results.iter().map(|(datum_type, shape)| TypedFact::dt_shape(*datum_type, shape));
         let operator = Fallible { name, results: facts.collect(), compute: Arc::new(compute) };
         let name = self.model.unique_name(&self.node_name).into_owned();
         let outlets = self.model.wire_node(name, operator, inputs)?.into_iter().zip(results);
-        Ok(outlets.map(|(outlet, (datum_type, shape))| Wire::plain(outlet, *datum_type, shape)).collect())
+        Ok(outlets
+            .map(|(outlet, (datum_type, shape))| Wire::plain(outlet, *datum_type, shape))
+            .collect())
     }
 
     /// Lets `build` add its nodes to a model of their own, and gives that with the result.
-    pub fn apart<T>(&mut self, build: impl FnOnce(&mut Self) -> Result<T>) -> Result<(TypedModel, T)> {
+    pub fn apart<T>(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(TypedModel, T)> {
         let outer = (take(&mut self.model), take(&mut self.dequantized), take(&mut self.readings));
         let result = build(self);
         let inner = take(&mut self.model);
@@ -207,5 +213,4 @@ impl<'a> Importer<'a> {
         let wire = Wire::plain(outlet, tensor.datum_type(), tensor.shape());
         Ok(Wire { quantization, dequantized: quantization.is_some(), ..wire })
     }
-
 }

@@ -70,15 +70,23 @@ fn objection(graph: &Graph, node: &NodeProto) -> Result<Option<String>> {
         (node.domain.as_str(), graph.version(&node.domain))
     };
     let Some(operator) = OPERATORS.get(&(domain, name)) else {
-        return Ok(Some(if domain == STANDARD { name.into() } else { format!("{name} ({domain})") }));
+        return Ok(Some(if domain == STANDARD {
+            name.into()
+        } else {
+            format!("{name} ({domain})")
+        }));
     };
     if let Some((_, newest)) = MAX_VERSIONS.iter().find(|set| set.0 == domain && version > set.1) {
-        return Ok(Some(format!("all of version {version} of {domain} (the newest known is {newest})")));
+        return Ok(Some(format!(
+            "all of version {version} of {domain} (the newest known is {newest})"
+        )));
     }
     if version < operator.first_version {
         return Ok(Some(format!("{name} in operator set {version}")));
     }
-    if let Some(unknown) = node.attribute.iter().find(|each| !operator.attributes.contains(&&*each.name)) {
+    if let Some(unknown) =
+        node.attribute.iter().find(|each| !operator.attributes.contains(&&*each.name))
+    {
         return Ok(Some(format!("{name} with the attribute {}", unknown.name)));
     }
     Ok(wrong_setting(node, version)?.map(|setting| format!("{name} with {setting}")))
@@ -97,7 +105,8 @@ fn wrong_setting(node: &NodeProto, version: i64) -> Result<Option<&'static str>>
             "three axes, ceil_mode and count_include_pad"
         }
         "BatchNormalization"
-            if is_set("training_mode")? || node.output.iter().skip(1).any(|name| !name.is_empty()) =>
+            if is_set("training_mode")?
+                || node.output.iter().skip(1).any(|name| !name.is_empty()) =>
         {
             "the statistics of training"
         }

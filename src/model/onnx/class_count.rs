@@ -94,8 +94,11 @@ fn inferred_count(graph: &Graph, file: &ModelFile, scores: &str, axis: i64) -> O
         ..GraphProto::default()
     };
     // tract would make such constants, whatever their size.
-    let makes_constant = |node: &NodeProto| ["ConstantOfShape", "Expand", "Range", "Tile"].contains(&&*node.op_type);
-    if part.node.iter().any(makes_constant) || !weights::data_files(graph, &file.path).ok()?.is_empty() {
+    let makes_constant =
+        |node: &NodeProto| ["ConstantOfShape", "Expand", "Range", "Tile"].contains(&&*node.op_type);
+    if part.node.iter().any(makes_constant)
+        || !weights::data_files(graph, &file.path).ok()?.is_empty()
+    {
         return None;
     }
     let proto = ModelProto { graph: Some(part), ..graph.header.clone() };

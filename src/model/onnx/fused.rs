@@ -60,7 +60,8 @@ pub fn expand(rewrite: &mut Rewrite) -> Result<()> {
             scaled_product(rewrite, operands, vec![scale, rewrite.input(2)], 4);
         }
         "MatMulIntegerToFloat" => {
-            let inputs = |positions: &[usize]| positions.iter().map(|&at| rewrite.input(at)).collect();
+            let inputs =
+                |positions: &[usize]| positions.iter().map(|&at| rewrite.input(at)).collect();
             let (operands, scales) = (inputs(&[0, 1, 4, 5]), inputs(&[2, 3]));
             scaled_product(rewrite, operands, scales, 6);
         }

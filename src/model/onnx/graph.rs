@@ -45,7 +45,8 @@ impl Graph {
         let mut graph = header.graph.take().ok_or_else(damaged)?;
         functions::inline(&header, &file.bytes, &mut graph)
             .with_context(|| format!("cannot read {}", file.path.display()))?;
-        let GraphProto { node: nodes,
+        let GraphProto {
+            node: nodes,
             initializer,
             input: mut inputs,
             output: outputs,
@@ -81,7 +82,11 @@ impl Graph {
 
     /// The version of the operator set of another domain.
     pub fn version(&self, domain: &str) -> i64 {
-        self.header.opset_import.iter().find(|set| set.domain == domain).map_or(1, |set| set.version)
+        self.header
+            .opset_import
+            .iter()
+            .find(|set| set.domain == domain)
+            .map_or(1, |set| set.version)
     }
 
     pub fn producer(&self, name: &str) -> Option<&NodeProto> {

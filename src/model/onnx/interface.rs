@@ -74,7 +74,9 @@ impl<'a> Output<'a> {
         let lookup = lookups.into_iter().flatten().exactly_one().ok();
         let (labels, classes) = lookup.filter(|_| candidates.len() == 1).unzip();
         // The votes that make an SVM's label need not follow its probabilities.
-        let is_voted = |labels: &&str| graph.producer(labels).is_some_and(|node| node.op_type == "SVMClassifier");
+        let is_voted = |labels: &&str| {
+            graph.producer(labels).is_some_and(|node| node.op_type == "SVMClassifier")
+        };
         let labels = labels.filter(|labels| !is_voted(labels) || holds_pairs(graph, name));
         let zip_map = graph.producer(name).filter(|node| node.op_type == "ZipMap");
         let classes = zip_map.and_then(class_labels).or(classes.flatten());

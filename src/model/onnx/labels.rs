@@ -13,13 +13,16 @@ pub const CLASSIFIERS: [&str; 3] = ["LinearClassifier", "SVMClassifier", "TreeEn
 /// Whether an output holds an SVM's decision for each pair of classes. Those are no classes' scores:
 /// with two classes, the higher one even belongs to the class that loses.
 pub fn holds_pairs(graph: &Graph, output: &str) -> bool {
-    let chain = std::iter::successors(graph.producer(output), |node| graph.producer(node.input.first()?));
-    let passes_on = |node: &&NodeProto| matches!(node.op_type.as_str(), "Cast" | "Identity" | "ZipMap");
+    let chain =
+        std::iter::successors(graph.producer(output), |node| graph.producer(node.input.first()?));
+    let passes_on =
+        |node: &&NodeProto| matches!(node.op_type.as_str(), "Cast" | "Identity" | "ZipMap");
     chain.take(graph.nodes.len()).find(|node| !passes_on(node)).is_some_and(|node| {
         let list = |name| node.attribute.iter().find(|each| each.name == name);
         node.op_type == "SVMClassifier"
             && list("prob_a").is_none_or(|slopes| slopes.floats.is_empty())
-            && list("vectors_per_class").is_some_and(|counts| counts.ints.iter().any(|&count| count > 0))
+            && list("vectors_per_class")
+                .is_some_and(|counts| counts.ints.iter().any(|&count| count > 0))
     })
 }
 

@@ -17,26 +17,44 @@ use crate::tensor::ElementType;
 use crate::text::attached_names;
 
 /// The keys under which exporters list names. Ultralytics uses the first.
-const CLASS_KEYS: [&str; 8] =
-    ["names", "id2label", "class_names", "labels", "classes", "class_labels", "label_map", "label2id"];
+const CLASS_KEYS: [&str; 8] = [
+    "names",
+    "id2label",
+    "class_names",
+    "labels",
+    "classes",
+    "class_labels",
+    "label_map",
+    "label2id",
+];
 const FEATURE_KEYS: [&str; 3] = ["feature_names", "feature_names_in", "features"];
 
 /// What the file says about its inputs and its scores. It need not be able to run.
 pub fn metadata(file: &ModelFile) -> Result<Metadata> {
     let graph = &Graph::decode(file)?;
-    let (input, output, class_values) = match Interface::find(graph, file, &TensorOptions::default()) {
-        Ok(Interface { inputs, output }) => {
-            (Some(inputs[0]), Some(output.name).filter(|_| !output.gives_labels), output.classes)
-        }
-        // There are several outputs to choose from.
-        Err(_) => (graph.inputs.first(), None, find_classes(graph, file)),
-    };
+    let (input, output, class_values) =
+        match Interface::find(graph, file, &TensorOptions::default()) {
+            Ok(Interface { inputs, output }) => (
+                Some(inputs[0]),
+                Some(output.name).filter(|_| !output.gives_labels),
+                output.classes,
+            ),
+            // There are several outputs to choose from.
+            Err(_) => (graph.inputs.first(), None, find_classes(graph, file)),
+        };
     let attached = input.map(|input| attached(graph, &file.path, input)).unwrap_or_default();
     let scores = graph.outputs.iter().find(|each| Some(each.name.as_str()) == output);
-    let sizes = scores.and_then(|scores| Declared::of(scores).shape).filter(|shape| shape.len() > 1);
-    let width = sizes.and_then(|sizes| sizes.into_iter().skip(1).try_fold(1_usize, |width, size| width.checked_mul(size.ok()?)));
+    let sizes =
+        scores.and_then(|scores| Declared::of(scores).shape).filter(|shape| shape.len() > 1);
+    let width = sizes.and_then(|sizes| {
+        sizes.into_iter().skip(1).try_fold(1_usize, |width, size| width.checked_mul(size.ok()?))
+    });
     let fits = |names: &Vec<String>| width.is_none_or(|width| names.len() == width.max(2));
-    Ok(Metadata { class_values, class_names: attached.class_names.clone().filter(fits), ..attached })
+    Ok(Metadata {
+        class_values,
+        class_names: attached.class_names.clone().filter(fits),
+        ..attached
+    })
 }
 
 /// All but the classes' values, for the model at `path` and its first input.
@@ -90,10 +108,15 @@ fn input_quantizer(graph: &Graph, path: &Path, input: &ValueInfoProto) -> Option
                     names.push(graph::result(node));
                 }
                 "QuantizeLinear" => {
-                    let stated = node.get_attr_opt("output_dtype").ok()?.filter(|&number| number != 0);
+                    let stated =
+                        node.get_attr_opt("output_dtype").ok()?.filter(|&number| number != 0);
                     found.push(quantizer(graph, path, node, position, stated)?);
                 }
-                other if other == "DequantizeLinear" || other == "QGemm" || other.starts_with("QLinear") => {
+                other
+                    if other == "DequantizeLinear"
+                        || other == "QGemm"
+                        || other.starts_with("QLinear") =>
+                {
                     found.push(quantizer(graph, path, node, position, stored)?);
                 }
                 _ => return None,
@@ -105,7 +128,13 @@ fn input_quantizer(graph: &Graph, path: &Path, input: &ValueInfoProto) -> Option
 
 /// From the scale and the zero point that follow a node's input at `position`. Without a zero
 /// point, the integers have the type `stated`.
-fn quantizer(graph: &Graph, path: &Path, node: &NodeProto, position: usize, stated: Option<i32>) -> Option<Quantizer> {
+fn quantizer(
+    graph: &Graph,
+    path: &Path,
+    node: &NodeProto,
+    position: usize,
+    stated: Option<i32>,
+) -> Option<Quantizer> {
     let only = |name: &str| {
         let tensor = graph.constant(name)?;
         let values = elements::<f32>(&weights::load(tensor, path).ok()?).ok()?;

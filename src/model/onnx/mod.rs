@@ -16,6 +16,6 @@ pub mod steps;
 pub mod weights;
 
 pub use self::binary::lone_score;
-pub use self::describe::describe;
 pub use self::class_count::label_classes;
+pub use self::describe::describe;
 pub use self::metadata::metadata;

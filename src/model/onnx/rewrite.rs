@@ -33,7 +33,12 @@ impl<'a> Rewrite<'a> {
     }
 
     /// Adds a node and returns the name of its output, which no file can sensibly hold.
-    pub fn add(&mut self, operator: &str, input: Vec<String>, attribute: Vec<AttributeProto>) -> String {
+    pub fn add(
+        &mut self,
+        operator: &str,
+        input: Vec<String>,
+        attribute: Vec<AttributeProto>,
+    ) -> String {
         let name = format!("{}\0{}", graph::result(self.node), self.parts.len());
         let (op_type, output) = (operator.into(), vec![name.clone()]);
         self.parts.push(NodeProto { op_type, input, output, attribute, ..NodeProto::default() });

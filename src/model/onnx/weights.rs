@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tract_onnx::data_resolver::FopenDataResolver;
 use tract_onnx::pb::attribute_proto::AttributeType;
-use tract_onnx::pb::{NodeProto, TensorProto};
 use tract_onnx::pb::tensor_proto::{DataLocation, DataType};
+use tract_onnx::pb::{NodeProto, TensorProto};
 use tract_onnx::prelude::{Datum, DatumType, Tensor};
 
 use super::graph::{self, Graph};
@@ -186,7 +186,9 @@ pub fn reals(node: &NodeProto, model: &Path, name: &str) -> Result<Vec<f64>> {
         (AttributeType::Int, _) => vec![attribute.i as f64],
         (AttributeType::Floats, _) => attribute.floats.iter().copied().map(f64::from).collect(),
         (AttributeType::Ints, _) => attribute.ints.iter().map(|&each| each as f64).collect(),
-        (_, Some(tensor)) if tensor.data_type != DataType::String as i32 => elements(&load(tensor, model)?)?,
+        (_, Some(tensor)) if tensor.data_type != DataType::String as i32 => {
+            elements(&load(tensor, model)?)?
+        }
         _ => bail!("its attribute {name} holds no numbers"),
     })
 }

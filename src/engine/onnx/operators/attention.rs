@@ -26,7 +26,10 @@ impl Importer<'_> {
             (_, true) => &[0, 1, 2, 3, 5],
             _ => &[0, 1, 2, 3, 4, 5],
         };
-        if let Some(name) = (0..node.input.len()).filter(|at| !known.contains(at)).find_map(|at| optional_input(node, at)) {
+        if let Some(name) = (0..node.input.len())
+            .filter(|at| !known.contains(at))
+            .find_map(|at| optional_input(node, at))
+        {
             bail!("a cache of earlier positions, such as '{name}', is not supported");
         }
         let [query, key, value] = match is_standard {
@@ -35,27 +38,37 @@ impl Importer<'_> {
         };
         let names = if is_standard { ["q_num_heads", "kv_num_heads"] } else { ["num_heads"; 2] };
         let query = self.by_head(node, &query, names[0])?;
-        let (key, value) = (self.by_head(node, &key, names[1])?, self.by_head(node, &value, names[1])?);
+        let (key, value) =
+            (self.by_head(node, &key, names[1])?, self.by_head(node, &value, names[1])?);
         let [batch, heads, queries, size] = query.shape[..].try_into()?;
         let (groups, keys, width) = (key.shape[1], key.shape[2], value.shape[3]);
         ensure!(
-            heads % groups == 0 && key.shape == [batch, groups, keys, size] && value.shape[..3] == key.shape[..3],
+            heads % groups == 0
+                && key.shape == [batch, groups, keys, size]
+                && value.shape[..3] == key.shape[..3],
             "its queries, keys and values do not fit each other"
         );
 
         // The queries of all heads that share their keys make one matrix.
         let rows = heads / groups * queries;
         let query = self.reshaped(&query, &[batch, groups, rows, size])?;
-        let scores = self.combined("MatMul", query, Value::Computed(transposed(&key, &[0, 1, 3, 2])))?;
+        let scores =
+            self.combined("MatMul", query, Value::Computed(transposed(&key, &[0, 1, 3, 2])))?;
         let scores = self.reshaped(&scores, &[batch, heads, queries, keys])?;
         let scale = node.get_attr_opt("scale")?.filter(|&scale: &f32| is_standard || scale != 0.0);
         let scale = scale.unwrap_or(1.0 / (size as f32).sqrt());
         let mut scores = self.combined("Mul", scores, Value::Constant(tensor0(scale).into()))?;
-        if let Some(cap) = node.get_attr_opt::<f32>("softcap")?.map(f64::from).filter(|&cap| cap > 0.0) {
-            scores = self.map_reals(&scores, "Tanh", DatumType::F32, move |x| cap * libm::tanh(x / cap))?;
+        if let Some(cap) =
+            node.get_attr_opt::<f32>("softcap")?.map(f64::from).filter(|&cap| cap > 0.0)
+        {
+            scores = self
+                .map_reals(&scores, "Tanh", DatumType::F32, move |x| cap * libm::tanh(x / cap))?;
         }
         for bias in self.biases(node, is_standard, is_packed, &scores.shape)? {
-            ensure!(broadcast([bias.shape(), &scores.shape])? == scores.shape, "its mask does not fit");
+            ensure!(
+                broadcast([bias.shape(), &scores.shape])? == scores.shape,
+                "its mask does not fit"
+            );
             scores = self.combined("Add", scores, bias)?;
         }
         let weights = self.masked_softmax(&scores)?;
@@ -73,7 +86,8 @@ impl Importer<'_> {
         let &[batch, length] = &words.shape[..] else { bail!("its input is no table of words") };
         let counted = Value::Constant(tensor1(&(0..length as i64).collect_vec()).into());
         let positions = self.optional(node, 8)?.unwrap_or(counted);
-        let mut sum = self.apply("Gather", &[self.input(node, 2)?, self.input(node, 0)?], Vec::new())?;
+        let mut sum =
+            self.apply("Gather", &[self.input(node, 2)?, self.input(node, 0)?], Vec::new())?;
         for (table, indices) in [(3, Some(positions)), (4, self.optional(node, 1)?)] {
             let Some(indices) = indices else { continue };
             let rows = self.apply("Gather", &[self.input(node, table)?, indices], Vec::new())?;
@@ -81,18 +95,26 @@ impl Importer<'_> {
         }
         let operands = [Value::Computed(sum.clone()), self.input(node, 5)?, self.input(node, 6)?];
         let epsilon = float("epsilon", node.get_attr_opt("epsilon")?.unwrap_or(1e-12));
-        let normalized = self.apply("LayerNormalization", &operands, vec![epsilon, integer("axis", -1)])?;
+        let normalized =
+            self.apply("LayerNormalization", &operands, vec![epsilon, integer("axis", -1)])?;
         let lengths = match self.optional(node, 7)? {
             Some(mask) => {
                 let mask = self.computed(&mask)?;
-                let count = |row: &[f64], count: &mut [f64]| count[0] = row.iter().filter(|&&kept| kept == 1.0).count() as f64;
+                let count = |row: &[f64], count: &mut [f64]| {
+                    count[0] = row.iter().filter(|&&kept| kept == 1.0).count() as f64
+                };
                 let lengths = self.rows(&mask, 1, DatumType::I32, count)?;
                 Value::Computed(self.reshaped(&lengths, &[batch])?)
             }
             None => Value::Constant(Tensor::zero::<i32>(&[batch])?.into()),
         };
         let results = [Value::Computed(normalized), lengths, Value::Computed(sum)];
-        Ok(Some(izip!(results, &node.output).filter(|(_, name)| !name.is_empty()).map(|(result, _)| result).collect()))
+        Ok(Some(
+            izip!(results, &node.output)
+                .filter(|(_, name)| !name.is_empty())
+                .map(|(result, _)| result)
+                .collect(),
+        ))
     }
 
     fn combined(&mut self, operator: &str, a: Wire, b: Value) -> Result<Wire> {
@@ -136,7 +158,13 @@ impl Importer<'_> {
     }
 
     /// What the node's masks add to scores of this shape.
-    fn biases(&mut self, node: &NodeProto, is_standard: bool, is_packed: bool, shape: &[usize]) -> Result<Vec<Value>> {
+    fn biases(
+        &mut self,
+        node: &NodeProto,
+        is_standard: bool,
+        is_packed: bool,
+        shape: &[usize],
+    ) -> Result<Vec<Value>> {
         let [batch, _, queries, keys] = shape.try_into()?;
         let mut biases = Vec::new();
         if let Some(mask) = self.optional(node, if is_standard || is_packed { 3 } else { 4 })? {
@@ -147,25 +175,43 @@ impl Importer<'_> {
                 if mask.shape == [batch] {
                     let lengths = self.reshaped(&mask, &[batch, 1])?;
                     mask = self.rows(&lengths, keys, DatumType::I32, |length, row| {
-                        izip!(0.., row).for_each(|(at, kept)| *kept = f64::from(f64::from(at) < length[0]));
+                        izip!(0.., row)
+                            .for_each(|(at, kept)| *kept = f64::from(f64::from(at) < length[0]));
                     })?;
                 }
-                ensure!(mask.shape == [batch, keys], "a mask of shape {:?} is not supported", mask.shape);
+                ensure!(
+                    mask.shape == [batch, keys],
+                    "a mask of shape {:?} is not supported",
+                    mask.shape
+                );
                 mask = self.reshaped(&mask, &[batch, 1, 1, keys])?;
             }
-            ensure!(mask.shape.last() == Some(&keys), "a mask that is shorter than the keys is not supported");
+            ensure!(
+                mask.shape.last() == Some(&keys),
+                "a mask that is shorter than the keys is not supported"
+            );
             if !mask.is_float32() {
-                ensure!(!is_standard || mask.datum_type == DatumType::Bool, "a mask of integers is not supported");
-                mask = self.map_reals(&mask, "Mask", DatumType::F32, move |kept| if kept > 0.0 { 0.0 } else { hidden })?;
+                ensure!(
+                    !is_standard || mask.datum_type == DatumType::Bool,
+                    "a mask of integers is not supported"
+                );
+                mask = self.map_reals(&mask, "Mask", DatumType::F32, move |kept| {
+                    if kept > 0.0 { 0.0 } else { hidden }
+                })?;
             }
             biases.push(Value::Computed(mask));
         }
         biases.extend(self.optional(node, 5)?);
-        if node.get_attr_opt(if is_standard { "is_causal" } else { "unidirectional" })?.unwrap_or(false) {
+        if node
+            .get_attr_opt(if is_standard { "is_causal" } else { "unidirectional" })?
+            .unwrap_or(false)
+        {
             byte_size(&[queries, keys], size_of::<f32>())?;
             let pairs = (0..queries).cartesian_product(0..keys);
             let later = pairs.map(|(query, key)| if key > query { f32::NEG_INFINITY } else { 0.0 });
-            biases.push(Value::Constant(Tensor::from_shape(&[queries, keys], &later.collect_vec())?.into()));
+            biases.push(Value::Constant(
+                Tensor::from_shape(&[queries, keys], &later.collect_vec())?.into(),
+            ));
         }
         Ok(biases)
     }
@@ -173,15 +219,23 @@ impl Importer<'_> {
     /// Softmax over the last axis. A query that may see no key gets zeros.
     fn masked_softmax(&mut self, scores: &Wire) -> Result<Wire> {
         let (scores, keys) = (self.plain(scores)?, scores.shape[3]);
-        let outlet = self.node("Softmax").wire(&[scores.outlet], DatumType::F32, &scores.shape, move |inputs, output| {
-            let rows = cast_slice::<u8, f32>(inputs[0]).chunks_exact(keys);
-            for (weights, row) in cast_slice_mut::<u8, f32>(output).chunks_exact_mut(keys).zip(rows) {
-                let highest = row.iter().copied().fold(f32::MIN, f32::max);
-                izip!(&mut *weights, row).for_each(|(weight, score)| *weight = (score - highest).exp());
-                let sum = weights.iter().sum::<f32>().max(f32::MIN_POSITIVE);
-                weights.iter_mut().for_each(|weight| *weight /= sum);
-            }
-        })?;
+        let outlet = self.node("Softmax").wire(
+            &[scores.outlet],
+            DatumType::F32,
+            &scores.shape,
+            move |inputs, output| {
+                let rows = cast_slice::<u8, f32>(inputs[0]).chunks_exact(keys);
+                for (weights, row) in
+                    cast_slice_mut::<u8, f32>(output).chunks_exact_mut(keys).zip(rows)
+                {
+                    let highest = row.iter().copied().fold(f32::MIN, f32::max);
+                    izip!(&mut *weights, row)
+                        .for_each(|(weight, score)| *weight = (score - highest).exp());
+                    let sum = weights.iter().sum::<f32>().max(f32::MIN_POSITIVE);
+                    weights.iter_mut().for_each(|weight| *weight /= sum);
+                }
+            },
+        )?;
         Ok(Wire { outlet, ..scores })
     }
 }

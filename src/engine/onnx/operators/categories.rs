@@ -17,19 +17,27 @@ impl Importer<'_> {
     /// LabelEncoder.
     pub fn encode_labels(&mut self, node: &NodeProto, x: &Wire) -> Folded {
         let listed = |names: [&str; 3]| -> Result<Vec<f64>> {
-            let lists: Vec<_> = names.map(|name| reals(node, self.path, name)).into_iter().try_collect()?;
+            let lists: Vec<_> =
+                names.map(|name| reals(node, self.path, name)).into_iter().try_collect()?;
             Ok(lists.concat())
         };
         let keys = listed(["keys_floats", "keys_int64s", "keys_tensor"])?;
         let values = listed(["values_floats", "values_int64s", "values_tensor"])?;
-        ensure!(keys.len() == values.len(), "it has {} keys and {} values", keys.len(), values.len());
+        ensure!(
+            keys.len() == values.len(),
+            "it has {} keys and {} values",
+            keys.len(),
+            values.len()
+        );
         let datum_type = match node.get_attr_opt::<&TensorProto>("values_tensor")? {
             Some(tensor) => weights::load(tensor, self.path)?.datum_type(),
             None if reals(node, self.path, "values_floats")?.is_empty() => DatumType::I64,
             None => DatumType::F32,
         };
-        let (name, usual) = if datum_type.is_float() { ("default_float", -0.0) } else { ("default_int64", -1.0) };
-        let default = reals(node, self.path, "default_tensor")?.pop().or(reals(node, self.path, name)?.pop());
+        let (name, usual) =
+            if datum_type.is_float() { ("default_float", -0.0) } else { ("default_int64", -1.0) };
+        let default =
+            reals(node, self.path, "default_tensor")?.pop().or(reals(node, self.path, name)?.pop());
         if !x.is_float32() && x.datum_type.is_integer() {
             ensure_exact(&keys)?;
         }
@@ -53,12 +61,16 @@ impl Importer<'_> {
         let mut x = self.materialized(&Value::Computed(x.clone()))?;
         if !node.get_attr_opt("zeros")?.unwrap_or(true) {
             let (known, results) = (positions.clone(), [(x.datum_type, x.shape.clone())]);
-            let checked = self.wire_fallible("CheckCategories", &[x.outlet], &results, move |inputs| {
-                for value in elements::<f64>(&inputs[0])? {
-                    ensure!(known.contains_key(&key(value.trunc())), "the model does not know the category {value}");
-                }
-                Ok(tvec![inputs[0].clone()])
-            })?;
+            let checked =
+                self.wire_fallible("CheckCategories", &[x.outlet], &results, move |inputs| {
+                    for value in elements::<f64>(&inputs[0])? {
+                        ensure!(
+                            known.contains_key(&key(value.trunc())),
+                            "the model does not know the category {value}"
+                        );
+                    }
+                    Ok(tvec![inputs[0].clone()])
+                })?;
             x = checked[0].clone();
         }
         let x = self.reshaped(&x, &[&x.shape[..], &[1]].concat())?;
@@ -80,7 +92,8 @@ impl Importer<'_> {
         let result = self.rows(&x, depth as usize, values.datum_type(), move |index, row| {
             let index = index[0].trunc();
             let index = if index < 0.0 { index + depth } else { index };
-            izip!(0.., row).for_each(|(at, value)| *value = if f64::from(at) == index { on } else { off });
+            izip!(0.., row)
+                .for_each(|(at, value)| *value = if f64::from(at) == index { on } else { off });
         })?;
         let order = (0..axis).chain([rank]).chain(axis..rank).collect_vec();
         one(transposed(&result, &order))
@@ -94,6 +107,9 @@ fn key(value: f64) -> u64 {
 
 fn ensure_exact(integers: &[f64]) -> Result<()> {
     let limit = (1_u64 << f64::MANTISSA_DIGITS) as f64;
-    ensure!(integers.iter().all(|each| each.abs() < limit), "numbers of more than 53 bits are not supported");
+    ensure!(
+        integers.iter().all(|each| each.abs() < limit),
+        "numbers of more than 53 bits are not supported"
+    );
     Ok(())
 }

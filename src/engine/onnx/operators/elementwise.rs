@@ -163,7 +163,6 @@ impl<'a> Importer<'a> {
             Wire { layout: layout.to_vec(), ..Wire::plain(outlet, to.datum_type(), shape) };
         Ok(Some(result.coded(outlet, to)))
     }
-
 }
 
 fn operation(node: &NodeProto) -> Option<fn([f32; 2]) -> f32> {

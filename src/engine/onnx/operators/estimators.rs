@@ -33,11 +33,14 @@ impl Importer<'_> {
     pub fn classifier(&mut self, node: &NodeProto, x: &Wire) -> Folded {
         let (x, features) = self.table(x)?;
         let classes = class_labels(node).context("it lists no classes")?.len();
-        let has_vectors = reals(node, self.path, "vectors_per_class")?.iter().any(|&count| count > 0.0);
+        let has_vectors =
+            reals(node, self.path, "vectors_per_class")?.iter().any(|&count| count > 0.0);
         let estimator = match node.op_type.as_str() {
             "TreeEnsembleClassifier" => self.voting_trees(node, features, classes)?,
             "SVMClassifier" if has_vectors => self.pairwise(node, features, classes)?,
-            "LinearClassifier" if classes == 2 && reals(node, self.path, "intercepts")?.len() == 1 => {
+            "LinearClassifier"
+                if classes == 2 && reals(node, self.path, "intercepts")?.len() == 1 =>
+            {
                 let (line, total) = (self.linear(node, features, 1)?, total_of_two(node, true)?);
                 let score: Score = Box::new(move |row, scores| {
                     (line.score)(row, &mut scores[1..]);
@@ -46,7 +49,9 @@ impl Importer<'_> {
                 });
                 Estimator { width: 2, multiply_accumulates: features, score }
             }
-            "SVMClassifier" if classes == 2 => bail!("two classes without support vectors are not supported"),
+            "SVMClassifier" if classes == 2 => {
+                bail!("two classes without support vectors are not supported")
+            }
             _ => self.linear(node, features, classes)?,
         };
         let (scores, labels) = self.estimate(node, &x, estimator)?;
@@ -55,7 +60,8 @@ impl Importer<'_> {
 
     pub fn regressor(&mut self, node: &NodeProto, x: &Wire) -> Folded {
         let (x, features) = self.table(x)?;
-        let targets = node.get_attr_opt("targets")?.or(node.get_attr_opt("n_targets")?).unwrap_or(1);
+        let targets =
+            node.get_attr_opt("targets")?.or(node.get_attr_opt("n_targets")?).unwrap_or(1);
         ensure!((1..=limits::CLASSES).contains(&targets), "it has {targets} targets");
         let estimator = match node.op_type.as_str() {
             "TreeEnsembleRegressor" => self.summing_trees(node, features, targets)?,
@@ -63,7 +69,10 @@ impl Importer<'_> {
             _ => self.linear(node, features, targets)?,
         };
         let transform = transform(node)?;
-        ensure!(targets > 1 || transform == "NONE", "the transform {transform} of one value is not supported");
+        ensure!(
+            targets > 1 || transform == "NONE",
+            "the transform {transform} of one value is not supported"
+        );
         one(self.estimate(node, &x, estimator)?.0)
     }
 
@@ -78,11 +87,18 @@ impl Importer<'_> {
     }
 
     /// The transformed scores and the classes.
-    fn estimate(&mut self, node: &NodeProto, x: &Wire, estimator: Estimator) -> Result<(Wire, Wire)> {
+    fn estimate(
+        &mut self,
+        node: &NodeProto,
+        x: &Wire,
+        estimator: Estimator,
+    ) -> Result<(Wire, Wire)> {
         let Estimator { width, multiply_accumulates, score } = estimator;
         let transform: fn(&[f64], &mut [f64]) = match transform(node)? {
             "NONE" => |raw, scores| scores.copy_from_slice(raw),
-            "LOGISTIC" => |raw, scores| izip!(scores, raw).for_each(|(score, &raw)| *score = sigmoid(raw)),
+            "LOGISTIC" => {
+                |raw, scores| izip!(scores, raw).for_each(|(score, &raw)| *score = sigmoid(raw))
+            }
             "SOFTMAX" => softmax,
             "SOFTMAX_ZERO" => |raw, scores| {
                 let left_out = |&raw: &f64| if raw.abs() > 1e-7 { raw } else { f64::NEG_INFINITY };
@@ -92,11 +108,12 @@ impl Importer<'_> {
         };
         let products = x.shape[0] as u64 * multiply_accumulates as u64;
         // The class follows the scores, as one more column.
-        let both = self.counted_rows(x, width + 1, DatumType::F32, products, move |row, results| {
-            let mut raw = vec![0.0; width];
-            results[width] = score(row, &mut raw) as f64;
-            transform(&raw, &mut results[..width]);
-        })?;
+        let both =
+            self.counted_rows(x, width + 1, DatumType::F32, products, move |row, results| {
+                let mut raw = vec![0.0; width];
+                results[width] = score(row, &mut raw) as f64;
+                transform(&raw, &mut results[..width]);
+            })?;
         let labels = self.sliced(&both, 1, width..width + 1)?;
         let labels = self.cast(&labels, DatumType::I64)?;
         Ok((self.sliced(&both, 1, 0..width)?, self.reshaped(&labels, &x.shape[..1])?))
@@ -124,7 +141,9 @@ impl Importer<'_> {
         );
         intercepts.resize(width, 0.0);
         let score: Score = Box::new(move |row, scores| {
-            for (score, weights, intercept) in izip!(&mut *scores, weights.chunks(features), &intercepts) {
+            for (score, weights, intercept) in
+                izip!(&mut *scores, weights.chunks(features), &intercepts)
+            {
                 *score = dot(row, weights) + intercept;
             }
             best(scores)
@@ -148,16 +167,24 @@ impl Importer<'_> {
             }
             best(&machine.wins(&decisions))
         });
-        Ok(Estimator { width, multiply_accumulates: reals(node, self.path, "support_vectors")?.len(), score })
+        Ok(Estimator {
+            width,
+            multiply_accumulates: reals(node, self.path, "support_vectors")?.len(),
+            score,
+        })
     }
 
     fn support_vectors(&mut self, node: &NodeProto, features: usize) -> Result<Estimator> {
         let count: usize = node.get_attr_opt("n_supports")?.unwrap_or(0);
-        let vectors = (count > 0).then(|| Vectors::new(node, self.path, count, features)).transpose()?;
+        let vectors =
+            (count > 0).then(|| Vectors::new(node, self.path, count, features)).transpose()?;
         let line = self.linear(node, if count > 0 { count } else { features }, 1)?.score;
         let gives_sign = node.get_attr_opt("one_class")?.unwrap_or(false);
         let score: Score = Box::new(move |row, scores| {
-            line(&vectors.as_ref().map_or(row.to_vec(), |vectors| vectors.similarities(row)), scores);
+            line(
+                &vectors.as_ref().map_or(row.to_vec(), |vectors| vectors.similarities(row)),
+                scores,
+            );
             if gives_sign {
                 scores[0] = if scores[0] > 0.0 { 1.0 } else { -1.0 };
             }
@@ -166,18 +193,27 @@ impl Importer<'_> {
         Ok(Estimator { width: 1, multiply_accumulates: count.max(1) * features, score })
     }
 
-    fn voting_trees(&mut self, node: &NodeProto, features: usize, classes: usize) -> Result<Estimator> {
+    fn voting_trees(
+        &mut self,
+        node: &NodeProto,
+        features: usize,
+        classes: usize,
+    ) -> Result<Estimator> {
         let forest = Forest::new(node, self.path, "class", features, classes)?;
         let base = reals(node, self.path, "base_values")?;
         let fits = [0, classes].contains(&base.len()) || (classes, base.len()) == (2, 1);
         ensure!(fits, "it has {} base values for {classes} classes", base.len());
         let finish = match forest.has_votes[..] {
-            [first, second] => self.two_classes(node, [first, second], &base, !forest.has_negative_votes)?,
+            [first, second] => {
+                self.two_classes(node, [first, second], &base, !forest.has_negative_votes)?
+            }
             _ => {
-                let counts = forest.has_votes.iter().map(|&has| has || !base.is_empty()).collect_vec();
+                let counts =
+                    forest.has_votes.iter().map(|&has| has || !base.is_empty()).collect_vec();
                 Box::new(move |scores: &mut [f64]| {
                     izip!(&mut *scores, &base).for_each(|(score, base)| *score += base);
-                    let counted = izip!(&*scores, &counts).map(|(&score, &counts)| if counts { score } else { f64::MIN });
+                    let counted = izip!(&*scores, &counts)
+                        .map(|(&score, &counts)| if counts { score } else { f64::MIN });
                     best(&counted.collect_vec())
                 })
             }
@@ -190,7 +226,13 @@ impl Importer<'_> {
     }
 
     /// Makes the scores and the class from the sums of the votes for two classes.
-    fn two_classes(&mut self, node: &NodeProto, has_votes: [bool; 2], base: &[f64], are_positive: bool) -> Result<Finish> {
+    fn two_classes(
+        &mut self,
+        node: &NodeProto,
+        has_votes: [bool; 2],
+        base: &[f64],
+        are_positive: bool,
+    ) -> Result<Finish> {
         let threshold = if are_positive { 0.5 } else { 0.0 };
         let is_second = move |score: f64| usize::from(score as f32 > threshold);
         let first_base = base.first().copied().unwrap_or(0.0);
@@ -229,24 +271,35 @@ impl Importer<'_> {
         })
     }
 
-    fn summing_trees(&mut self, node: &NodeProto, features: usize, targets: usize) -> Result<Estimator> {
+    fn summing_trees(
+        &mut self,
+        node: &NodeProto,
+        features: usize,
+        targets: usize,
+    ) -> Result<Estimator> {
         let forest = Forest::new(node, self.path, "target", features, targets)?;
         let mut base = reals(node, self.path, "base_values")?;
-        ensure!([0, targets].contains(&base.len()), "it has {} base values for {targets} targets", base.len());
+        ensure!(
+            [0, targets].contains(&base.len()),
+            "it has {} base values for {targets} targets",
+            base.len()
+        );
         base.resize(targets, 0.0);
-        let (merge, divisor): (fn(f64, f64) -> f64, _) = match node.get_attr_opt("aggregate_function")?.unwrap_or("SUM") {
-            "SUM" => (|a, b| a + b, 1.0),
-            "AVERAGE" => (|a, b| a + b, forest.trees() as f64),
-            "MIN" => (f64::min, 1.0),
-            "MAX" => (f64::max, 1.0),
-            other => bail!("the function {other} is not supported"),
-        };
+        let (merge, divisor): (fn(f64, f64) -> f64, _) =
+            match node.get_attr_opt("aggregate_function")?.unwrap_or("SUM") {
+                "SUM" => (|a, b| a + b, 1.0),
+                "AVERAGE" => (|a, b| a + b, forest.trees() as f64),
+                "MIN" => (f64::min, 1.0),
+                "MAX" => (f64::max, 1.0),
+                other => bail!("the function {other} is not supported"),
+            };
         let score: Score = Box::new(move |row, scores| {
             let mut merged = vec![None; targets];
             for (target, share) in forest.votes(row) {
                 merged[target] = Some(merged[target].map_or(share, |so_far| merge(so_far, share)));
             }
-            izip!(scores, merged, &base).for_each(|(score, merged, base)| *score = merged.unwrap_or(0.0) / divisor + base);
+            izip!(scores, merged, &base)
+                .for_each(|(score, merged, base)| *score = merged.unwrap_or(0.0) / divisor + base);
             0
         });
         Ok(Estimator { width: targets, multiply_accumulates: 0, score })
@@ -271,6 +324,8 @@ fn total_of_two(node: &NodeProto, is_probability: bool) -> Result<f64> {
 
 /// The first of the highest scores, as they are in float32.
 fn best(scores: &[f64]) -> usize {
-    let better = |best: usize, class: usize| if scores[class] as f32 > scores[best] as f32 { class } else { best };
+    let better = |best: usize, class: usize| {
+        if scores[class] as f32 > scores[best] as f32 { class } else { best }
+    };
     (1..scores.len()).fold(0, better)
 }

@@ -51,8 +51,12 @@ impl Importer<'_> {
             "Imputer" => {
                 let kind = if meant.is_float() { "float" } else { "int64" };
                 let fills = per_feature(&format!("imputed_value_{kind}s"), f64::NAN)?;
-                ensure!(!reals(node, path, &format!("imputed_value_{kind}s"))?.is_empty(), "it has no values to fill in");
-                let gap = reals(node, path, &format!("replaced_value_{kind}"))?.pop().unwrap_or(0.0);
+                ensure!(
+                    !reals(node, path, &format!("imputed_value_{kind}s"))?.is_empty(),
+                    "it has no values to fill in"
+                );
+                let gap =
+                    reals(node, path, &format!("replaced_value_{kind}"))?.pop().unwrap_or(0.0);
                 one(self.rows(x, features, meant, move |row, filled| {
                     for (filled, &value, &fill) in izip!(filled, row, &fills) {
                         let is_gap = value == gap || (value.is_nan() && gap.is_nan());
@@ -73,7 +77,9 @@ impl Importer<'_> {
                 })?)
             }
             _ => {
-                let Some(columns) = self.input(node, 1)?.constant()? else { return self.look_up(node, x) };
+                let Some(columns) = self.input(node, 1)?.constant()? else {
+                    return self.look_up(node, x);
+                };
                 let columns = elements::<i64>(&columns)?.into_iter();
                 let columns =
                     columns.map(|at| usize::try_from(at).unwrap_or(features)).collect_vec();
@@ -106,7 +112,8 @@ impl Importer<'_> {
             let features = x.shape.iter().product::<usize>() / cases;
             let x = self.reshaped(&x, &[cases, features])?;
             let x = self.cast(&x, DatumType::F32)?;
-            let x = self.padded(&x, &[[0, 0], [0, width.saturating_sub(features)]], &tensor0(0.0_f32))?;
+            let x =
+                self.padded(&x, &[[0, 0], [0, width.saturating_sub(features)]], &tensor0(0.0_f32))?;
             parts.push(self.sliced(&x, 1, 0..width)?);
         }
         one(self.joined(&parts, 1)?)

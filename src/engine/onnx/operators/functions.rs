@@ -53,14 +53,17 @@ impl Importer<'_> {
         let x = self.cast(x, if is_single { DatumType::F32 } else { DatumType::F64 })?;
         let compute = move |inputs: &[&[u8]], output: &mut [u8]| {
             if is_single {
-                let pairs = izip!(cast_slice_mut::<u8, f32>(output), cast_slice::<u8, f32>(inputs[0]));
+                let pairs =
+                    izip!(cast_slice_mut::<u8, f32>(output), cast_slice::<u8, f32>(inputs[0]));
                 pairs.for_each(|(result, &x)| *result = function(x.into()) as f32);
             } else {
-                let pairs = izip!(cast_slice_mut::<u8, f64>(output), cast_slice::<u8, f64>(inputs[0]));
+                let pairs =
+                    izip!(cast_slice_mut::<u8, f64>(output), cast_slice::<u8, f64>(inputs[0]));
                 pairs.for_each(|(result, &x)| *result = function(x));
             }
         };
-        let outlet = self.node(operator).wire(&[x.outlet], x.datum_type, &x.stored_shape(), compute)?;
+        let outlet =
+            self.node(operator).wire(&[x.outlet], x.datum_type, &x.stored_shape(), compute)?;
         self.cast(&x.holding(outlet, x.datum_type), datum_type)
     }
 }
@@ -87,7 +90,8 @@ pub fn named_function(name: &str, first: Option<f32>, second: Option<f32>) -> Op
         "Selu" => (1.673_263_2, 1.050_701),
         _ => (1.0, 0.0),
     };
-    let (a, b) = (f64::from(first.unwrap_or(usual_first)), f64::from(second.unwrap_or(usual_second)));
+    let (a, b) =
+        (f64::from(first.unwrap_or(usual_first)), f64::from(second.unwrap_or(usual_second)));
     Some(match name {
         "Affine" => Box::new(move |x| a * x + b),
         "Binarizer" => Box::new(move |x| f64::from(x > a)),

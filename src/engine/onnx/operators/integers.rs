@@ -13,7 +13,11 @@ use crate::tensor::byte_size;
 
 impl Importer<'_> {
     /// Div, Mod, Pow and BitShift of integers. A division by zero fails the inference.
-    pub fn checked_arithmetic(&mut self, node: &NodeProto, values: &[Value]) -> Result<Option<Wire>> {
+    pub fn checked_arithmetic(
+        &mut self,
+        node: &NodeProto,
+        values: &[Value],
+    ) -> Result<Option<Wire>> {
         let [a, b] = values else { return Ok(None) };
         let datum_type = a.datum_type();
         if !datum_type.is_integer() || !b.datum_type().is_integer() {
@@ -41,21 +45,26 @@ impl Importer<'_> {
         };
         let inputs = [filled(a)?, filled(b)?];
         let results = [(datum_type, shape)];
-        let mut results = self.wire_fallible(known_name(&node.op_type), &inputs, &results, move |inputs| {
-            let result = |(a, b): (i128, i128)| {
-                let result = operation(a, b, (0..bits.into()).contains(&b));
-                result.map(|result| result as i64).context("the model divides a whole number by zero")
-            };
-            let results: Vec<_> = izip!(widest(&inputs[0])?, widest(&inputs[1])?).map(result).try_collect()?;
-            let results = Tensor::from_shape(inputs[0].shape(), &results)?;
-            Ok(tvec![results.cast_to_dt(datum_type)?.into_owned().into()])
-        })?;
+        let mut results =
+            self.wire_fallible(known_name(&node.op_type), &inputs, &results, move |inputs| {
+                let result = |(a, b): (i128, i128)| {
+                    let result = operation(a, b, (0..bits.into()).contains(&b));
+                    result
+                        .map(|result| result as i64)
+                        .context("the model divides a whole number by zero")
+                };
+                let results: Vec<_> =
+                    izip!(widest(&inputs[0])?, widest(&inputs[1])?).map(result).try_collect()?;
+                let results = Tensor::from_shape(inputs[0].shape(), &results)?;
+                Ok(tvec![results.cast_to_dt(datum_type)?.into_owned().into()])
+            })?;
         Ok(results.pop())
     }
 
     /// Range, whose bounds must be constants since they settle a shape.
     pub fn range(&mut self, node: &NodeProto) -> Folded {
-        let bounds: Vec<_> = (0..3).map(|position| self.constant_input(node, position)).try_collect()?;
+        let bounds: Vec<_> =
+            (0..3).map(|position| self.constant_input(node, position)).try_collect()?;
         let real = |position: usize| bounds[position].cast_to_scalar::<f64>();
         let (start, step, datum_type) = (real(0)?, real(2)?, bounds[0].datum_type());
         ensure!(step != 0.0, "its step is zero");
@@ -69,7 +78,8 @@ impl Importer<'_> {
         let values = if datum_type.is_float() {
             tensor1(&(0..count).map(|at| start + at as f64 * step).collect_vec())
         } else {
-            let (start, step): (i64, i64) = (bounds[0].cast_to_scalar()?, bounds[2].cast_to_scalar()?);
+            let (start, step): (i64, i64) =
+                (bounds[0].cast_to_scalar()?, bounds[2].cast_to_scalar()?);
             let value = |at: usize| start.wrapping_add(step.wrapping_mul(at as i64));
             tensor1(&(0..count).map(value).collect_vec())
         };

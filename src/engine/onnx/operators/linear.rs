@@ -8,10 +8,10 @@ use tract_onnx::prelude::DatumType;
 use super::window::Geometry;
 use crate::engine::convert::byte_kind;
 use crate::engine::onnx::importer::{Folded, Importer, one};
-use crate::engine::onnx::lookahead::UNBOUNDED;
-use crate::engine::onnx::value::{Coding, Value, Weights, Wire, elements};
 use crate::engine::onnx::layout::transposed;
+use crate::engine::onnx::lookahead::UNBOUNDED;
 use crate::engine::onnx::support::known_name;
+use crate::engine::onnx::value::{Coding, Value, Weights, Wire, elements};
 use crate::engine::ops;
 use crate::kernels::{self, ConvShape, FloatFilter, IntegerFilter, Rescale};
 use crate::model::onnx::graph;
@@ -53,22 +53,34 @@ impl<'a> Importer<'a> {
     }
 
     /// The layer in floats, with the shape and layout of `result`. Its operands are constants.
-    fn float_layer(&mut self, node: &'a NodeProto, x: &Wire, layer: &LinearOperands, result: &Wire) -> Folded {
+    fn float_layer(
+        &mut self,
+        node: &'a NodeProto,
+        x: &Wire,
+        layer: &LinearOperands,
+        result: &Wire,
+    ) -> Folded {
         let (shape, [gain, bias_gain]) = (layer.shape, layer.gains);
         let floats =
             |value: &Value| value.constant()?.map_or(Ok(Vec::new()), |tensor| elements(&tensor));
-        let mut weights: Vec<f32> = in_kernel_order(&shape, layer.outputs_axis, &floats(&layer.weights)?);
+        let mut weights: Vec<f32> =
+            in_kernel_order(&shape, layer.outputs_axis, &floats(&layer.weights)?);
         weights.iter_mut().for_each(|weight| *weight *= gain);
         let bias = layer.bias.as_ref().map_or(Ok(vec![0.0]), floats)?;
-        ensure!([1, shape.output_channels].contains(&bias.len()), "its bias does not fit its channels");
-        let bias = bias.iter().cycle().take(shape.output_channels).map(|bias| bias * bias_gain).collect();
+        ensure!(
+            [1, shape.output_channels].contains(&bias.len()),
+            "its bias does not fit its channels"
+        );
+        let bias =
+            bias.iter().cycle().take(shape.output_channels).map(|bias| bias * bias_gain).collect();
         let mut filter = FloatFilter { weights, bias, bounds: UNBOUNDED };
         if node.op_type == "Conv" {
             self.absorb_followers(graph::result(node), &result.shape, &mut filter)?;
         }
         let x = self.real(x)?;
         let input = self.arranged(&x, &result.layout)?.outlet;
-        let wire = if self.is_portable { ops::portable_float_convolution } else { ops::float_convolution };
+        let wire =
+            if self.is_portable { ops::portable_float_convolution } else { ops::float_convolution };
         let outlet = wire(
             self.node(known_name(&node.op_type)),
             input,
@@ -117,7 +129,8 @@ impl<'a> Importer<'a> {
             gains: [gain("alpha")?, gain("beta")?],
         };
         let result = Wire::plain(x.outlet, x.datum_type, &[cases, &[outputs]].concat());
-        let is_constant = layer.bias.iter().chain([&layer.weights]).all(|each| each.wire().is_none());
+        let is_constant =
+            layer.bias.iter().chain([&layer.weights]).all(|each| each.wire().is_none());
         match self.integer_layer(node, x, &layer, &result)? {
             None if self.is_portable && is_constant && x.is_float32() => {
                 self.float_layer(node, x, &layer, &result)

@@ -137,7 +137,6 @@ impl Importer<'_> {
         result.shape[axis] = parts.iter().map(|part| part.shape[axis]).sum();
         Ok(result)
     }
-
 }
 
 /// A position from 0 to `length`, for one that may count from the end or lie outside.

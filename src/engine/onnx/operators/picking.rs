@@ -49,14 +49,19 @@ impl Importer<'_> {
         let inner = x.stored_shape()[inverse(&x.layout)[axis] + 1..].iter().product::<usize>();
         let run = inner * x.datum_type.size_of();
         let shape = result.stored_shape();
-        result.outlet = self.node("Gather").wire(&[x.outlet], x.datum_type, &shape, move |inputs, output| {
-            let rows = output.chunks_exact_mut(run * positions.len());
-            for (to, from) in rows.zip(inputs[0].chunks_exact(run * length)) {
-                for (to, position) in to.chunks_exact_mut(run).zip(&positions) {
-                    to.copy_from_slice(&from[position * run..][..run]);
+        result.outlet = self.node("Gather").wire(
+            &[x.outlet],
+            x.datum_type,
+            &shape,
+            move |inputs, output| {
+                let rows = output.chunks_exact_mut(run * positions.len());
+                for (to, from) in rows.zip(inputs[0].chunks_exact(run * length)) {
+                    for (to, position) in to.chunks_exact_mut(run).zip(&positions) {
+                        to.copy_from_slice(&from[position * run..][..run]);
+                    }
                 }
-            }
-        })?;
+            },
+        )?;
         Ok(result)
     }
 
@@ -113,7 +118,9 @@ fn repeated(mode: &str, length: usize, [before, after]: [usize; 2]) -> Result<Ve
     let repeat: fn(i64, i64) -> i64 = match mode {
         "edge" => |at, length| at.clamp(0, length - 1),
         "wrap" => i64::rem_euclid,
-        "reflect" => |at, length| length - 1 - (at.rem_euclid((2 * length - 2).max(1)) - length + 1).abs(),
+        "reflect" => {
+            |at, length| length - 1 - (at.rem_euclid((2 * length - 2).max(1)) - length + 1).abs()
+        }
         _ => bail!("the mode {mode} is not supported"),
     };
     Ok((-before..length + after).map(|at| repeat(at, length) as usize).collect_vec())

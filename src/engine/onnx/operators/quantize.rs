@@ -35,7 +35,9 @@ impl Scales {
         let (outer, position) = (row / self.length, row % self.length);
         match position.checked_div(self.block) {
             None => self.each[position],
-            Some(block) => self.each[(outer * self.length.div_ceil(self.block) + block) * self.stride + inner],
+            Some(block) => {
+                self.each[(outer * self.length.div_ceil(self.block) + block) * self.stride + inner]
+            }
         }
     }
 }
@@ -60,20 +62,28 @@ impl Importer<'_> {
         let x = if quantization.is_some() { x.clone() } else { self.plain(x)? };
         let x = self.cast(&x, DatumType::F32)?;
         let shape = x.stored_shape();
-        let outlet = self.node("Quantize").wire(&[x.outlet], DatumType::I32, &shape, move |inputs, output| {
-            for (at, integer, real) in izip!(0.., cast_slice_mut::<u8, i32>(output), cast_slice::<u8, f32>(inputs[0])) {
-                let Quantization { scale, zero_point } = scales.of(at);
-                let steps = (real / scale).round_ties_even() as i32;
-                *integer = steps.saturating_add(zero_point).clamp(low, high);
-            }
-        })?;
+        let outlet = self.node("Quantize").wire(
+            &[x.outlet],
+            DatumType::I32,
+            &shape,
+            move |inputs, output| {
+                for (at, integer, real) in
+                    izip!(0.., cast_slice_mut::<u8, i32>(output), cast_slice::<u8, f32>(inputs[0]))
+                {
+                    let Quantization { scale, zero_point } = scales.of(at);
+                    let steps = (real / scale).round_ties_even() as i32;
+                    *integer = steps.saturating_add(zero_point).clamp(low, high);
+                }
+            },
+        )?;
         one(Wire { quantization, ..self.cast(&x.holding(outlet, DatumType::I32), stored)? })
     }
 
     /// Keeps the integers of a constant at hand, unless its scales come in blocks.
     pub fn dequantize_weights(&mut self, node: &NodeProto) -> Folded {
         let Value::Constant(integers) = self.input(node, 0)? else { return Ok(None) };
-        let Scales { each, axis, block, .. } = self.scales(node, integers.datum_type(), integers.shape())?;
+        let Scales { each, axis, block, .. } =
+            self.scales(node, integers.datum_type(), integers.shape())?;
         let weights = Value::Weights(Weights { integers, quantization: each, axis });
         Ok((block == 0).then(|| vec![weights]))
     }
@@ -92,12 +102,19 @@ impl Importer<'_> {
         }
         let x = self.cast(&x, DatumType::I32)?;
         let shape = x.stored_shape();
-        let outlet = self.node("Dequantize").wire(&[x.outlet], DatumType::F32, &shape, move |inputs, output| {
-            for (at, real, integer) in izip!(0.., cast_slice_mut::<u8, f32>(output), cast_slice::<u8, i32>(inputs[0])) {
-                let Quantization { scale, zero_point } = scales.of(at);
-                *real = integer.wrapping_sub(zero_point) as f32 * scale;
-            }
-        })?;
+        let outlet = self.node("Dequantize").wire(
+            &[x.outlet],
+            DatumType::F32,
+            &shape,
+            move |inputs, output| {
+                for (at, real, integer) in
+                    izip!(0.., cast_slice_mut::<u8, f32>(output), cast_slice::<u8, i32>(inputs[0]))
+                {
+                    let Quantization { scale, zero_point } = scales.of(at);
+                    *real = integer.wrapping_sub(zero_point) as f32 * scale;
+                }
+            },
+        )?;
         one(x.holding(outlet, DatumType::F32))
     }
 
@@ -113,7 +130,11 @@ impl Importer<'_> {
             0 => length,
             _ => shape[..axis].iter().product::<usize>() * length.div_ceil(block) * stride,
         };
-        ensure!(each.len() == needed, "it has {} scales, and the shape {shape:?} takes {needed}", each.len());
+        ensure!(
+            each.len() == needed,
+            "it has {} scales, and the shape {shape:?} takes {needed}",
+            each.len()
+        );
         Ok(Scales { each, axis, length, stride, block })
     }
 }

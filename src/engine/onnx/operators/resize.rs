@@ -28,9 +28,13 @@ type Taps = Vec<(usize, f32)>;
 impl Importer<'_> {
     pub fn resize(&mut self, node: &NodeProto, x: &Wire) -> Folded {
         let is_old = node.op_type == "Upsample" || self.step().opset < 11;
-        let text = |name, usual| node.get_attr_opt::<&str>(name).map(|given| given.unwrap_or(usual));
+        let text =
+            |name, usual| node.get_attr_opt::<&str>(name).map(|given| given.unwrap_or(usual));
         let mode = text("mode", "nearest")?;
-        let coordinates = text("coordinate_transformation_mode", if is_old { "asymmetric" } else { "half_pixel" })?;
+        let coordinates = text(
+            "coordinate_transformation_mode",
+            if is_old { "asymmetric" } else { "half_pixel" },
+        )?;
         let crops = coordinates == "tf_crop_and_resize";
         let stretches = self.stretches(node, &x.shape, is_old, crops)?;
         let mut shape = x.shape.clone();
@@ -43,7 +47,9 @@ impl Importer<'_> {
         if shape == x.shape && !crops {
             return one(x);
         }
-        for stretch in stretches.iter().filter(|each| each.scale != 1.0 || each.region != [0.0, 1.0]) {
+        for stretch in
+            stretches.iter().filter(|each| each.scale != 1.0 || each.region != [0.0, 1.0])
+        {
             let rounding = match is_old {
                 true if stretch.scale < 1.0 => "ceil",
                 true => "floor",
@@ -63,7 +69,10 @@ impl Importer<'_> {
             x = if mode == "nearest" && !crops {
                 self.picked(&x, stretch.axis, taps.iter().map(|taps| taps[0].0).collect())?
             } else {
-                ensure!(x.is_float32(), "the mode {mode} is supported only on floats: cast its input");
+                ensure!(
+                    x.is_float32(),
+                    "the mode {mode} is supported only on floats: cast its input"
+                );
                 let outside = node.get_attr_opt("extrapolation_value")?.unwrap_or(0.0);
                 self.interpolated(&x, stretch.axis, taps, outside)?
             };
@@ -71,12 +80,19 @@ impl Importer<'_> {
         one(x)
     }
 
-    fn stretches(&self, node: &NodeProto, shape: &[usize], is_old: bool, crops: bool) -> Result<Vec<Stretch>> {
+    fn stretches(
+        &self,
+        node: &NodeProto,
+        shape: &[usize],
+        is_old: bool,
+        crops: bool,
+    ) -> Result<Vec<Stretch>> {
         let numbers = |position| match optional_input(node, position) {
             Some(_) => elements::<f32>(&*self.constant_input(node, position)?),
             None => Ok(Vec::new()),
         };
-        let axes = self.axes(node, usize::MAX, shape.len())?.unwrap_or_else(|| (0..shape.len()).collect());
+        let axes =
+            self.axes(node, usize::MAX, shape.len())?.unwrap_or_else(|| (0..shape.len()).collect());
         let from = axes.iter().map(|&axis| shape[axis] as f32).collect_vec();
         let mut scales = match node.get_attr_opt_slice::<f32>("scales")? {
             Some(scales) => scales.to_vec(),
@@ -99,7 +115,8 @@ impl Importer<'_> {
             }
         }
         let count = axes.len();
-        let region = if crops { numbers(1)? } else { [vec![0.0; count], vec![1.0; count]].concat() };
+        let region =
+            if crops { numbers(1)? } else { [vec![0.0; count], vec![1.0; count]].concat() };
         ensure!(
             [scales.len(), sizes.len(), region.len()] == [count, count, 2 * count],
             "its scales, sizes or region do not fit the shape {shape:?}"
@@ -114,22 +131,32 @@ impl Importer<'_> {
         Ok(axes.iter().enumerate().map(stretch).collect())
     }
 
-    fn interpolated(&mut self, x: &Wire, axis: usize, taps: Vec<Taps>, outside: f32) -> Result<Wire> {
+    fn interpolated(
+        &mut self,
+        x: &Wire,
+        axis: usize,
+        taps: Vec<Taps>,
+        outside: f32,
+    ) -> Result<Wire> {
         let mut result = self.real(x)?;
         let length = std::mem::replace(&mut result.shape[axis], taps.len());
         let run: usize = x.stored_shape()[inverse(&x.layout)[axis] + 1..].iter().product();
         let (inputs, shape) = ([result.outlet], result.stored_shape());
-        result.outlet = self.node("Resize").wire(&inputs, DatumType::F32, &shape, move |inputs, output| {
-            let rows = cast_slice_mut::<u8, f32>(output).chunks_exact_mut(run * taps.len());
-            for (to, from) in rows.zip(cast_slice::<u8, f32>(inputs[0]).chunks_exact(run * length)) {
-                for (to, taps) in to.chunks_exact_mut(run).zip(&taps) {
-                    to.fill(if taps.is_empty() { outside } else { 0.0 });
-                    for &(position, weight) in taps {
-                        izip!(&mut *to, &from[position * run..]).for_each(|(sum, value)| *sum += weight * value);
+        result.outlet =
+            self.node("Resize").wire(&inputs, DatumType::F32, &shape, move |inputs, output| {
+                let rows = cast_slice_mut::<u8, f32>(output).chunks_exact_mut(run * taps.len());
+                for (to, from) in
+                    rows.zip(cast_slice::<u8, f32>(inputs[0]).chunks_exact(run * length))
+                {
+                    for (to, taps) in to.chunks_exact_mut(run).zip(&taps) {
+                        to.fill(if taps.is_empty() { outside } else { 0.0 });
+                        for &(position, weight) in taps {
+                            izip!(&mut *to, &from[position * run..])
+                                .for_each(|(sum, value)| *sum += weight * value);
+                        }
                     }
                 }
-            }
-        })?;
+            })?;
         Ok(result)
     }
 }
@@ -137,7 +164,8 @@ impl Importer<'_> {
 impl Stretch {
     /// Where the result's position `at` lies in the input.
     fn source(&self, coordinates: &str, at: f32) -> Result<f32> {
-        let (from, to, scale, [start, end]) = (self.from as f32, self.to as f32, self.scale, self.region);
+        let (from, to, scale, [start, end]) =
+            (self.from as f32, self.to as f32, self.scale, self.region);
         let half_pixel = (at + 0.5) / scale - 0.5;
         Ok(match coordinates {
             "align_corners" | "pytorch_half_pixel" if self.to == 1 => 0.0,
@@ -150,7 +178,9 @@ impl Stretch {
             "asymmetric" => at / scale,
             "tf_half_pixel_for_nn" => (at + 0.5) / scale,
             "tf_crop_and_resize" if self.to == 1 => 0.5 * (start + end) * (from - 1.0),
-            "tf_crop_and_resize" => start * (from - 1.0) + at * (end - start) * (from - 1.0) / (to - 1.0),
+            "tf_crop_and_resize" => {
+                start * (from - 1.0) + at * (end - start) * (from - 1.0) / (to - 1.0)
+            }
             other => bail!("the coordinates {other} are not supported"),
         })
     }
@@ -179,7 +209,8 @@ impl Stretch {
             other => bail!("the mode {other} is not supported"),
         };
         let narrowing = if is_set("antialias")? { self.scale.min(1.0) } else { 1.0 };
-        let (reach, last, excludes) = (radius / narrowing, self.from as i64 - 1, is_set("exclude_outside")?);
+        let (reach, last, excludes) =
+            (radius / narrowing, self.from as i64 - 1, is_set("exclude_outside")?);
         ensure!(reach <= 8.0 * self.from as f32, "its scale {} is too small", self.scale);
         let mut taps = Vec::new();
         for at in (centre - reach).ceil() as i64..=(centre + reach).floor() as i64 {

@@ -53,10 +53,15 @@ impl Scan {
         outputs: &[Wire],
         captured: &[Value],
     ) -> Result<Vec<Value>> {
-        let (carried, scanned, length) = (self.states.len(), self.scanned.len(), self.scanned[0].shape[0]);
-        let mut results = outputs.iter().map(|each| (each.datum_type, each.shape.clone())).collect_vec();
+        let (carried, scanned, length) =
+            (self.states.len(), self.scanned.len(), self.scanned[0].shape[0]);
+        let mut results =
+            outputs.iter().map(|each| (each.datum_type, each.shape.clone())).collect_vec();
         let states = results.get(..carried).context("its graph lacks an output")?;
-        ensure!(self.inputs().take(carried).eq(states.iter().cloned()), "its state changes its shape");
+        ensure!(
+            self.inputs().take(carried).eq(states.iter().cloned()),
+            "its state changes its shape"
+        );
         results[carried..].iter_mut().for_each(|(_, shape)| shape.insert(0, length));
         let stacked = results[carried..].to_vec();
         let outlets = outputs.iter().map(|output| output.outlet).collect_vec();
@@ -69,7 +74,8 @@ impl Scan {
         let wires = importer.wire_fallible("Scan", &inputs, &results, move |inputs| {
             let mut runner = plan.spawn()?;
             let mut states: TVec<TValue> = inputs[..carried].into();
-            let stacks = stacked.iter().map(|(datum_type, shape)| Tensor::zero_dt(*datum_type, shape));
+            let stacks =
+                stacked.iter().map(|(datum_type, shape)| Tensor::zero_dt(*datum_type, shape));
             let mut stacks: Vec<_> = stacks.try_collect()?;
             for at in 0..length {
                 for x in &inputs[carried..][..scanned] {
@@ -104,7 +110,12 @@ impl Scan {
 }
 
 /// For a scanned input or output: its axes with the scanned one first, and whether it runs backward.
-fn setting(node: &NodeProto, side: &str, position: usize, rank: usize) -> Result<(Vec<usize>, bool)> {
+fn setting(
+    node: &NodeProto,
+    side: &str,
+    position: usize,
+    rank: usize,
+) -> Result<(Vec<usize>, bool)> {
     let listed = |kind| {
         let list = node.get_attr_opt_slice::<i64>(&format!("scan_{side}_{kind}"))?;
         anyhow::Ok(list.and_then(|list| list.get(position).copied()).unwrap_or(0))

@@ -25,7 +25,9 @@ impl Importer<'_> {
     pub fn sequence_operator(&mut self, node: &NodeProto) -> Folded {
         let operator = node.op_type.as_str();
         let mut items = match operator {
-            "SequenceConstruct" | "SequenceEmpty" => node.input.iter().map(|name| self.value(name)).try_collect()?,
+            "SequenceConstruct" | "SequenceEmpty" => {
+                node.input.iter().map(|name| self.value(name)).try_collect()?
+            }
             "SplitToSequence" => self.parts(node)?,
             _ => match self.tensor_or_sequence(optional_input(node, 0).unwrap_or_default())? {
                 Value::Sequence(items) => items,
@@ -35,8 +37,10 @@ impl Importer<'_> {
         let length = items.len() as i64;
         // Without a position, the last one of `count` is meant.
         let position = |input, count: i64| {
-            let given = optional_input(node, input).map(|_| self.constant_input(node, input)?.cast_to_scalar::<i64>());
-            let at = given.transpose()?.map_or(count - 1, |at| if at < 0 { at + length } else { at });
+            let given = optional_input(node, input)
+                .map(|_| self.constant_input(node, input)?.cast_to_scalar::<i64>());
+            let at =
+                given.transpose()?.map_or(count - 1, |at| if at < 0 { at + length } else { at });
             ensure!((0..count).contains(&at), "a sequence of {length} has no such position");
             Ok(at as usize)
         };
@@ -49,9 +53,13 @@ impl Importer<'_> {
                 return one(self.stacked(&items, node.get_attr("axis")?)?);
             }
             "ConcatFromSequence" => {
-                let parts: Vec<_> = items.iter().map(|item| self.materialized(item)).try_collect()?;
+                let parts: Vec<_> =
+                    items.iter().map(|item| self.materialized(item)).try_collect()?;
                 let rank = parts.first().context("its sequence is empty")?.shape.len();
-                ensure!(parts.iter().all(|part| part.shape.len() == rank), "its tensors differ in rank");
+                ensure!(
+                    parts.iter().all(|part| part.shape.len() == rank),
+                    "its tensors differ in rank"
+                );
                 return one(self.joined(&parts, graph::axis(node.get_attr("axis")?, rank)?)?);
             }
             _ => {}
@@ -80,7 +88,9 @@ impl Importer<'_> {
         let split = optional_input(node, 1).map(|_| self.constant_input(node, 1)).transpose()?;
         let keeps_axis = split.is_some() || node.get_attr_opt("keepdims")?.unwrap_or(true);
         let split = split.unwrap_or_else(|| tensor0(1_i64).into());
-        let sizes = elements::<i64>(&split)?.into_iter().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+        let sizes = elements::<i64>(&split)?
+            .into_iter()
+            .map(|size| usize::try_from(size).unwrap_or(usize::MAX));
         let mut sizes = sizes.collect_vec();
         if let (0, &[size @ (1..)]) = (split.rank(), &sizes[..]) {
             sizes = (0..length).step_by(size).map(|start| size.min(length - start)).collect();

@@ -21,7 +21,10 @@ pub struct Vectors {
 impl Vectors {
     pub fn new(node: &NodeProto, model: &Path, count: usize, features: usize) -> Result<Self> {
         let values = reals(node, model, "support_vectors")?;
-        ensure!(Some(values.len()) == count.checked_mul(features), "its support vectors do not fit {features} features");
+        ensure!(
+            Some(values.len()) == count.checked_mul(features),
+            "its support vectors do not fit {features} features"
+        );
         let mut parameters = reals(node, model, "kernel_params")?;
         parameters.resize(3, 0.0);
         let (gamma, offset, degree) = (parameters[0], parameters[1], parameters[2]);
@@ -87,9 +90,14 @@ impl Pairwise {
         let similarities = self.vectors.similarities(row);
         let part = |class: usize, coefficient_row: usize| {
             let own = self.classes[class].clone();
-            dot(&self.coefficients[coefficient_row * similarities.len()..][own.clone()], &similarities[own])
+            dot(
+                &self.coefficients[coefficient_row * similarities.len()..][own.clone()],
+                &similarities[own],
+            )
         };
-        let decide = |((first, second), offset): ((usize, usize), &f64)| part(first, second - 1) + part(second, first) + offset;
+        let decide = |((first, second), offset): ((usize, usize), &f64)| {
+            part(first, second - 1) + part(second, first) + offset
+        };
         self.pairs().zip(&self.offsets).map(decide).collect()
     }
 
@@ -107,7 +115,9 @@ impl Pairwise {
     pub fn probabilities(&self, decisions: &[f64], result: &mut [f64]) {
         let count = self.classes.len();
         let mut matrix = vec![vec![0.0; count]; count];
-        for ((first, second), decision, (slope, offset)) in izip!(self.pairs(), decisions, &self.calibration) {
+        for ((first, second), decision, (slope, offset)) in
+            izip!(self.pairs(), decisions, &self.calibration)
+        {
             let wins = sigmoid(-(decision * slope + offset)).clamp(1e-7, 1.0 - 1e-7);
             let loses = 1.0 - wins;
             matrix[first][first] += loses * loses;

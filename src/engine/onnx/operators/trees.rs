@@ -32,17 +32,27 @@ enum Node {
 
 impl Forest {
     /// `prefix` starts the names of the leaves' attributes, and `width` counts what they vote for.
-    pub fn new(node: &NodeProto, model: &Path, prefix: &str, features: usize, width: usize) -> Result<Self> {
+    pub fn new(
+        node: &NodeProto,
+        model: &Path,
+        prefix: &str,
+        features: usize,
+        width: usize,
+    ) -> Result<Self> {
         let (mut nodes, roots, positions) = branches(node, model, features)?;
         let integers = |name| node.get_attr_slice::<i64>(&format!("{prefix}_{name}"));
         let (trees, ids) = (integers("treeids")?, integers("nodeids")?);
-        let (targets, shares) = (integers("ids")?, reals(node, model, &format!("{prefix}_weights"))?);
+        let (targets, shares) =
+            (integers("ids")?, reals(node, model, &format!("{prefix}_weights"))?);
         let lengths = [trees.len(), ids.len(), targets.len(), shares.len()];
         ensure!(lengths.iter().all_equal(), "its lists of leaves differ in length");
 
         let mut has_votes = vec![false; width];
         for (&tree, &id, &target, &share) in izip!(trees, ids, targets, &shares) {
-            ensure!((0..width as i64).contains(&target), "a leaf names the unknown {prefix} {target}");
+            ensure!(
+                (0..width as i64).contains(&target),
+                "a leaf names the unknown {prefix} {target}"
+            );
             let Some(Node::Leaf(votes)) = positions.get(&(tree, id)).map(|&at| &mut nodes[at])
             else {
                 bail!("tree {tree} has no leaf {id}");
@@ -50,7 +60,12 @@ impl Forest {
             votes.push((target as usize, share));
             has_votes[target as usize] = true;
         }
-        Ok(Self { nodes, roots, has_votes, has_negative_votes: shares.iter().any(|&share| share < 0.0) })
+        Ok(Self {
+            nodes,
+            roots,
+            has_votes,
+            has_negative_votes: shares.iter().any(|&share| share < 0.0),
+        })
     }
 
     pub fn trees(&self) -> usize {
