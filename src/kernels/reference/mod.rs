@@ -1,6 +1,7 @@
 //! Portable kernels that only TFLite models need. They give the bytes of LiteRT's reference kernels.
 
 mod fixed_point;
+pub mod gelu;
 pub mod hybrid;
 pub mod int16;
 pub mod int16_conv;

@@ -27,15 +27,35 @@ impl Softmax {
 
     /// Computes one row, in steps of 1/256 above the type's minimum.
     pub fn probabilities(&self, input: &[u8], output: &mut [u8]) {
+        let sign_bit = self.kind.sign_bit();
+        output
+            .iter_mut()
+            .zip(self.shares(input, 8))
+            .for_each(|(byte, steps)| *byte = steps as u8 ^ sign_bit);
+    }
+
+    /// Computes one row, in steps of 1/65536 above the minimum.
+    pub fn fine_probabilities(&self, input: &[u8], output: &mut [i16]) {
+        output
+            .iter_mut()
+            .zip(self.shares(input, 16))
+            .for_each(|(word, steps)| *word = (steps - 32768) as i16);
+    }
+
+    /// Each probability with `bits` fractional bits, below one.
+    fn shares(&self, input: &[u8], bits: i32) -> impl Iterator<Item = i32> {
         let (distances, sum) = self.sum(input);
         let headroom = sum.leading_zeros() as i32;
-        let inverse = reciprocal((sum << headroom) & i32::MAX);
-        for (byte, distance) in output.iter_mut().zip(distances) {
+        let (inverse, shift) = (reciprocal((sum << headroom) & i32::MAX), 43 - bits - headroom);
+        distances.map(move |distance| {
             let share = doubling_high_multiply(inverse, self.terms[distance]);
             // Past a shift of 31, no probability reaches half a step.
-            let steps = if headroom < 4 { 0 } else { rounding_shift_right(share, 35 - headroom) };
-            *byte = steps.clamp(0, 255) as u8 ^ self.kind.sign_bit();
-        }
+            if shift > 31 {
+                0
+            } else {
+                rounding_shift_right(share, shift).clamp(0, (1 << bits) - 1)
+            }
+        })
     }
 
     /// Computes one row, in steps of 1/16 below the type's maximum.

@@ -5,6 +5,9 @@
 use super::fixed_point;
 use crate::quant::{ByteKind, Multiplier, rounding_shift_right};
 
+/// ln 2 as a sum. The first part has so few bits that its multiples are exact.
+pub const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+
 /// A real function, computed in f32.
 pub fn curve(input: f32, output: f32, function: impl Fn(f32) -> f32) -> impl Fn(i32) -> i32 {
     move |steps| (function(input * steps as f32) * output.recip()).round() as i32

@@ -87,7 +87,9 @@ impl Declared<'_> {
 
     /// One quantization, or one for each position along [`Self::channel_axis`].
     fn channels(&self) -> Result<Vec<Quantization>> {
-        let (name, (min, max)) = (&self.name, self.bounds()?);
+        let name = &self.name;
+        let (min, max) =
+            if self.kind == TensorType::INT32 { (i32::MIN, i32::MAX) } else { self.bounds()? };
         let given = self.table.quantization();
         let scales = given.and_then(|given| given.scale()).into_iter().flatten();
         let zero_points = given.and_then(|given| given.zero_point()).into_iter().flatten();

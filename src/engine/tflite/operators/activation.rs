@@ -1,6 +1,6 @@
 //! Operators that map each element by itself. Their quantized forms are tables.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::f32::consts::FRAC_1_SQRT_2;
 
 use anyhow::{Context, Result, bail, ensure};
 use tract_onnx::tract_core::internal::DatumType;
@@ -10,7 +10,7 @@ use tract_tflite::tflite::ActivationFunctionType as Fused;
 use super::super::context::{OpContext, Value};
 use crate::kernels::reference::int16::{self, Interpolated};
 use crate::kernels::reference::lstm::float::Activation;
-use crate::kernels::reference::{ordered, steps};
+use crate::kernels::reference::{gelu, ordered, steps};
 use crate::quant::OutputRange;
 
 /// The real numbers that an activation lets through.
@@ -149,11 +149,14 @@ pub fn negate(op: &mut OpContext) -> Result<Value> {
 
 pub fn gelu(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_gelu_options();
-    if options.is_some_and(|options| options.approximate()) {
-        const FACTOR: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-        curve(op, |x| 0.5 * x * (1.0 + portable(libm::tanh, FACTOR * (x + 0.044715 * x * x * x))))
-    } else {
-        curve(op, |x| 0.5 * x * portable(libm::erfc, x * -FRAC_1_SQRT_2))
+    match (op.float_input()?, options.is_some_and(|options| options.approximate())) {
+        (Some(x), true) => op.map(&x, gelu::approximate),
+        (Some(x), false) => op.map(&x, gelu::exact),
+        (None, true) => curve(op, |x| {
+            let inner = gelu::TANH_FACTOR * (x + gelu::CUBIC_TERM * x * x * x);
+            0.5 * x * (1.0 + portable(libm::tanh, inner))
+        }),
+        (None, false) => curve(op, |x| 0.5 * x * portable(libm::erfc, x * -FRAC_1_SQRT_2)),
     }
 }
 
@@ -222,6 +225,11 @@ pub fn tabulate<F: Fn(i32) -> i32>(
     make: impl FnOnce(f32, f32) -> Result<F>,
 ) -> Result<Value> {
     let (x, input) = (op.input(0)?, op.declared(0)?.per_tensor()?);
+    ensure!(
+        op.output().is_quantized_type(),
+        "an output of {} is not supported",
+        op.output().type_name()
+    );
     let (scale, range) = bounds.narrow(op)?;
     let map = make(input.scale, scale)?;
     let entry = |stored: i32| range.value(map(stored - input.zero_point));

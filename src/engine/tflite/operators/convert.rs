@@ -1,6 +1,6 @@
 //! Operators that change the elements' type.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tract_onnx::tract_core::internal::DatumType;
 use tract_tflite::tflite::TensorType;
 
@@ -11,6 +11,9 @@ use crate::kernels::reference::steps;
 use crate::quant::Quantization;
 
 pub fn quantize(op: &mut OpContext) -> Result<Value> {
+    if op.output().kind == TensorType::INT32 {
+        return widen_to_int32(op);
+    }
     let Some(x) = op.float_input()? else {
         return tabulate(op, Bounds::NONE, |input, output| Ok(steps::rescale(input, output)));
     };
@@ -20,6 +23,32 @@ pub fn quantize(op: &mut OpContext) -> Result<Value> {
         None => op
             .convert(&x, move |real: f32| range.value(steps::round_ties_away(real / scale)) as i16),
     }
+}
+
+/// The last step of some keyword spotters.
+fn widen_to_int32(op: &mut OpContext) -> Result<Value> {
+    let (x, input, output) =
+        (op.input(0)?, op.declared(0)?.per_tensor()?, op.output().per_tensor()?);
+    let (x, rescale) = (op.cast(&x, DatumType::I32)?, steps::rescale(input.scale, output.scale));
+    op.convert(&x, move |stored: i32| {
+        rescale(stored - input.zero_point).wrapping_add(output.zero_point)
+    })
+}
+
+/// Rounds floats as if they were quantized and dequantized. Quantization-aware training leaves this.
+pub fn fake_quantize(op: &mut OpContext) -> Result<Value> {
+    let options =
+        op.options().builtin_options_as_fake_quant_options().context("it has no options")?;
+    let (x, bits) = (op.input(0)?, options.num_bits());
+    ensure!(!options.narrow_range(), "narrow_range is not supported");
+    ensure!((2..=16).contains(&bits), "it has {bits} bits");
+    let levels = ((1 << bits) - 1) as f32;
+    let scale = (options.max() - options.min()) / levels;
+    ensure!(scale.is_normal() && scale > 0.0, "its range is empty");
+    // The range moves so that zero is one of the levels.
+    let zero = (-options.min() / scale).clamp(0.0, levels).round();
+    let (min, max) = (-zero * scale, (levels - zero) * scale);
+    op.map(&x, move |x| ((x.clamp(min, max) - min) * scale.recip()).round() * scale + min)
 }
 
 pub fn dequantize(op: &mut OpContext) -> Result<Value> {

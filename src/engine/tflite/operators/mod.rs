@@ -87,7 +87,7 @@ pub fn rounds_floats(graph: &Graph, node: &Node) -> bool {
     let Some((first, x)) = inputs.next() else { return false };
     x.kind == TensorType::FLOAT32
         && match node.code {
-            Code::QUANTIZE => graph.index != 0 || !graph.inputs.contains(&first),
+            Code::QUANTIZE | Code::FAKE_QUANT => graph.index != 0 || !graph.inputs.contains(&first),
             _ => inputs.any(|(_, weights)| weights.byte_kind().is_some()),
         }
 }

@@ -1,7 +1,7 @@
 //! Operators that work along whole axes: reductions, softmax and normalization.
 
 use anyhow::{Context, Result, ensure};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use itertools::Itertools;
 use tract_onnx::tract_core::ops::nn::{Reduce, Reducer};
 use tract_tflite::tflite::{ActivationFunctionType as Fused, TensorType};
@@ -105,9 +105,12 @@ pub fn softmax(op: &mut OpContext) -> Result<Value> {
     }
     if op.float_input()?.is_none() {
         let softmax = fixed_point_softmax(op, beta)?;
+        if op.output().kind == TensorType::INT16 {
+            return rows(op, move |input, output| softmax.fine_probabilities(input, output));
+        }
         return rows(op, move |input, output| softmax.probabilities(input, output));
     }
-    rows(op, move |input: &[f32], output| {
+    rows(op, move |input: &[f32], output: &mut [f32]| {
         let largest = largest(input);
         output.iter_mut().zip(input).for_each(|(term, x)| *term = ((x - largest) * beta).exp());
         let sum: f32 = output.iter().sum();
@@ -120,7 +123,7 @@ pub fn log_softmax(op: &mut OpContext) -> Result<Value> {
         let softmax = fixed_point_softmax(op, 1.0)?;
         return rows(op, move |input, output| softmax.logarithms(input, output));
     }
-    rows(op, |input: &[f32], output| {
+    rows(op, |input: &[f32], output: &mut [f32]| {
         let largest = largest(input);
         let divisor = input.iter().map(|x| (x - largest).exp()).sum::<f32>().ln();
         output.iter_mut().zip(input).for_each(|(output, x)| *output = x - largest - divisor);
@@ -132,7 +135,7 @@ pub fn local_response_normalization(op: &mut OpContext) -> Result<Value> {
     let options = options.context("it has no options")?;
     let radius = usize::try_from(options.radius()).context("its radius is negative")?;
     let (bias, alpha, beta) = (options.bias(), options.alpha(), options.beta());
-    rows(op, move |input: &[f32], output| {
+    rows(op, move |input: &[f32], output: &mut [f32]| {
         for (channel, output) in output.iter_mut().enumerate() {
             let near = input.iter().take(channel + radius + 1).skip(channel.saturating_sub(radius));
             *output =
@@ -149,13 +152,13 @@ pub fn l2_normalization(op: &mut OpContext) -> Result<Value> {
     );
     if op.float_input()?.is_none() {
         let ((kind, from), (_, range)) = (op.declared(0)?.bytes()?, op.output().range()?);
-        return rows(op, move |input: &[u8], output| {
+        return rows(op, move |input: &[u8], output: &mut [u8]| {
             let row = input.iter().map(|&byte| kind.value(byte) - from.zero_point);
             let normalize = steps::unit_length(kind, row.clone());
             output.iter_mut().zip(row).for_each(|(byte, x)| *byte = range.byte(normalize(x)));
         });
     }
-    rows(op, |input: &[f32], output| {
+    rows(op, |input: &[f32], output: &mut [f32]| {
         let length = input.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-6);
         output.iter_mut().zip(input).for_each(|(output, x)| *output = x / length);
     })
@@ -171,14 +174,18 @@ fn largest(row: &[f32]) -> f32 {
 }
 
 /// Adds a function of each row along the last axis.
-fn rows<T: bytemuck::Pod>(
+fn rows<A: Pod, B: Pod>(
     op: &mut OpContext,
-    function: impl Fn(&[T], &mut [T]) + Send + Sync + 'static,
+    function: impl Fn(&[A], &mut [B]) + Send + Sync + 'static,
 ) -> Result<Value> {
-    let x = op.input(0)?;
+    let (x, declared) = (op.input(0)?, op.output().datum_type()?);
+    let datum_type = if size_of::<A>() == size_of::<B>() { x.datum_type } else { declared };
     let length = x.shape.last().copied().unwrap_or(1);
-    op.compute(&x, &x.shape, move |input, output| {
-        let pairs = cast_slice(input).chunks(length).zip(cast_slice_mut(output).chunks_mut(length));
-        pairs.for_each(|(input, output)| function(input, output));
+    op.add(|node| {
+        node.wire(&[x.outlet], datum_type, &x.shape, move |inputs, output| {
+            let pairs =
+                cast_slice(inputs[0]).chunks(length).zip(cast_slice_mut(output).chunks_mut(length));
+            pairs.for_each(|(input, output)| function(input, output));
+        })
     })
 }

@@ -144,6 +144,7 @@ pub fn find(node: &Node) -> Option<Entry> {
 
         Code::QUANTIZE => (REAL, 6, convert::quantize),
         Code::DEQUANTIZE => (STORED, 10, convert::dequantize),
+        Code::FAKE_QUANT => (FLOAT, 2, convert::fake_quantize),
         Code::CAST => (CASTABLE, 10, convert::cast),
         // Sparse constants are expanded when they are read.
         Code::DENSIFY => (ALL, 1, |op| op.input(0)),

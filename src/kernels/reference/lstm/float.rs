@@ -5,6 +5,7 @@ use std::f32::consts::LOG2_E;
 use super::{CELL, FORGET, INPUT, OUTPUT, Sizes};
 use crate::kernels::FloatConv;
 use crate::kernels::reference::hybrid::HybridConv;
+use crate::kernels::reference::steps::LN_2;
 use crate::kernels::vectorized;
 
 /// A fully connected layer from floats to floats.
@@ -55,8 +56,6 @@ impl Activation {
 fn exp_minus_one(x: f32) -> f32 {
     // Adding 1.5 * 2^23 leaves a rounded integer in the low bits.
     const SHIFTER: f32 = 12_582_912.0;
-    /// The first part of ln 2 has so few bits that its multiples are exact.
-    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
     let x = x.clamp(-87.0, 87.0);
     let shifted = x * LOG2_E + SHIFTER;
     let rest = x - (shifted - SHIFTER) * LN_2[0] - (shifted - SHIFTER) * LN_2[1];
