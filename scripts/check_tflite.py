@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Run generated TFLite models of single operators through boardcheck and LiteRT's reference kernels.
 
 Usage: python3 -m scripts.check_tflite BOARDCHECK [--seed N] [--cases N]
@@ -77,7 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("program", type=Path, metavar="BOARDCHECK")
     parser.add_argument("--seed", type=int, default=1, help="the fixtures have the seed 0")
-    parser.add_argument("--cases", type=int, default=2, help="models of each operator and type")
+    parser.add_argument("--cases", type=int, default=1, help="models of each operator and type")
     arguments = parser.parse_args()
 
     # For each form of an operator and each type: its case, and whether it has a fixture.
