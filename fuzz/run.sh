@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 case $target in
 tflite | onnx) pattern="*.$target" ;;
 numpy) pattern="*/data/*.np[yz]" ;;
-record) pattern="*/record-v*.json" ;;
+record | baseline) pattern="*/$target-v*.json" ;;
 *) pattern= ;;
 esac
 mkdir -p "fuzz/corpus/$target"

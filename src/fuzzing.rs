@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::backend::{self, LoadOptions, WorkerReply};
 use crate::dataset::{Classes, DataOptions, Dataset, GroundTruth, ModelNeeds};
+use crate::gates::baseline::Baseline;
 use crate::gates::validation::Validation;
 use crate::model::{self, Format, ModelFile, TensorOptions};
 use crate::record::Record;
@@ -124,6 +125,15 @@ pub fn validation(bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Reads a baseline, which must then read back as it is written.
+pub fn baseline(bytes: &[u8]) -> Result<()> {
+    let path = Path::new("accepted.json");
+    let mut written = Vec::new();
+    Baseline::parse(path, str::from_utf8(bytes)?.into())?.write(&mut written)?;
+    assert!(Baseline::parse(path, String::from_utf8(written)?).is_ok());
+    Ok(())
+}
+
 /// Reads a run record, and then reports, writes, compares and merges it.
 pub fn record(bytes: &[u8]) -> Result<()> {
     let (_folder, path) = saved("record.json", bytes)?;
@@ -230,6 +240,7 @@ mod tests {
             ("worker", worker),
             ("labels", labels),
             ("validation", validation),
+            ("baseline", baseline),
             ("record", record),
         ];
         for entry in fixture("fuzz").read_dir().unwrap() {
@@ -240,6 +251,7 @@ mod tests {
         }
         tflite(&read("tflite/exact/metadata.tflite")).unwrap();
         onnx(&read("run/echo.onnx")).unwrap();
+        baseline(&read("suite/baseline-v1.json")).unwrap();
         numpy(&read("data/labels-one-hot.npy")).or(numpy(&read("data/cases-f4.npy"))).unwrap();
     }
 

@@ -1,12 +1,13 @@
-//! Tells which rows of a table are its header, and which columns hold features, labels and ids.
+//! Tells which columns of a table hold features, labels and ids.
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use super::csv_header::is_value;
 use super::ids::{is_id, is_unnamed, may_be_id};
-use super::label_columns::{HEADINGS, LabelColumns, label_heading, truth_value};
+use super::label_columns::{HEADINGS, LabelColumns, label_heading};
 use super::{DataOptions, labels_in_order};
-use crate::text::{Row, excerpt, is_number, whole_number};
+use crate::text::{Row, excerpt};
 
 /// Headings of labels that are just as usual for a feature.
 const DOUBTFUL_HEADINGS: [&str; 2] = ["category", "species"];
@@ -21,53 +22,6 @@ pub struct Columns {
     /// Whether nothing but its place marks the column of labels.
     pub labels_are_guessed: bool,
     pub ids: Vec<usize>,
-}
-
-fn is_value(cell: &str) -> bool {
-    is_number(cell) || truth_value(cell).is_some()
-}
-
-/// How many rows stand above the data. The last of them is the header.
-pub fn count_headers(rows: &[Row], options: &DataOptions, notes: &mut Vec<String>) -> usize {
-    let values = |row: &Row| row.cells.iter().filter(|cell| is_value(cell)).count();
-    let words = rows.iter().take_while(|row| values(row) == 0).count();
-    if let Some(has_header) = options.header {
-        return if has_header { words.max(1).min(rows.len()) } else { 0 };
-    }
-    let is_named = |row: &Row| {
-        let chosen = options.label_column.as_deref().filter(|name| !is_number(name));
-        label_heading(row).or_else(|| row.position(chosen?)).is_some()
-    };
-    let [row, next, ..] = &rows[words..] else { return words };
-    let named = is_named(row) && !is_named(next) && values(row) < values(next)
-        || row.position("label").is_some();
-    if named || words == 0 && values(row) * 2 < values(next) {
-        return words + 1;
-    }
-    if words > 0 {
-        return words;
-    }
-    // pandas numbers the columns that have no names, from 0 in each frame that was joined.
-    let numbers = row.cells.iter().filter(|cell| is_number(cell));
-    let numbers: Option<Vec<usize>> = numbers.map(|cell| cell.parse().ok()).collect();
-    let counts_up = |numbers: &Vec<usize>| {
-        numbers.first() == Some(&0)
-            && numbers.iter().tuple_windows().all(|(a, b)| *b == 0 || *b == a + 1)
-    };
-    let longest =
-        numbers.filter(counts_up).and_then(|all| all.into_iter().max()).map_or(0, |last| last + 1);
-    let fractions = next.cells.iter().any(|cell| is_number(cell) && whole_number(cell).is_none());
-    let is_header =
-        longest >= if fractions { 3 } else { 8 } || longest >= 2 && row.cells[0].is_empty();
-    if longest >= 3 || longest == 2 && fractions {
-        let (what, other) = if is_header { ("a header", "no") } else { ("a case", "yes") };
-        notes.push(format!(
-            "line {} counts up from 0, as pandas heads columns, and is read as {what}: --header \
-             {other} reads it the other way",
-            row.line
-        ));
-    }
-    usize::from(is_header)
 }
 
 /// The first rows of a table.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::csv_columns::{Columns, Start, count_headers};
+use super::csv_columns::{Columns, Start};
+use super::csv_header::count_headers;
 use super::ids::Ids;
 use super::label::Label;
 use super::label_columns::{label_heading, truth_value};

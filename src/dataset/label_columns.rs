@@ -87,7 +87,18 @@ impl LabelColumns {
         // pandas numbers the rows in a column without a heading.
         let is_unnamed = |at: usize| header.is_some_and(|row| row.cells[at].is_empty());
         let others = (0..width).filter(|&at| !keys.contains(&at) && !is_unnamed(at)).collect_vec();
-        let indicators = Self::indicators(&others, header, rows, &options.model);
+        // A stray cell is then reported, and does not hide its column.
+        let is_binary =
+            |at: usize| rows.iter().filter(|row| bit(&row.cells[at]).is_none()).count() <= 1;
+        let binary = others.iter().copied().filter(|&at| is_binary(at)).collect_vec();
+        let fits = header.is_some()
+            && rows.len() > 2
+            && options.model.outputs == Some(binary.len())
+            && binary.len() > 1;
+        let indicators = match fits {
+            true => Some(Self::of(binary, header)),
+            false => Self::indicators(&others, header, rows, &options.model),
+        };
         if let Some(name) = &options.label_column {
             let chosen = Self::chosen(name, header, width)?;
             if let (Self::One(at), Some(Self::Indicators(all, _))) = (&chosen, &indicators) {

@@ -159,7 +159,9 @@ fn from_table(
         has_case_extension(file) || knows(file) || !(numbers.is_empty() || count_up && is_heading)
     };
     let (above, rows) = rows.split_at(rows.iter().position(is_entry).unwrap_or(0));
-    let labels = LabelColumns::beside(&[files], above.last(), rows, options)?
+    // A row of units may stand below the header.
+    let header = above.iter().rfind(|row| !row.cells[files].is_empty()).or(above.last());
+    let labels = LabelColumns::beside(&[files], header, rows, options)?
         .context("several columns could hold the labels: choose one with --label-column")?;
     rows.iter().map(|row| Ok(entry(row.cells[files].clone(), labels.label(row)?))).collect()
 }

@@ -62,17 +62,23 @@ fn from_table(
     ids: &[Ids],
     options: &DataOptions,
 ) -> Result<Option<Vec<Label>>> {
-    let Some(Ok(first)) = table.rows().next() else { return Ok(None) };
-    let width = first.cells.len();
     let is_key = |cell: &String| {
         is_unnamed(cell)
             || may_be_id(cell)
             || ids.iter().any(|ids| ids.heading == cell.to_lowercase())
     };
     let chosen = options.label_column.as_deref().filter(|name| !is_number(name));
-    let is_headed = label_heading(&first).or_else(|| first.position(chosen?)).is_some()
-        || first.cells.iter().any(is_key);
-    let rows: Vec<Row> = match table.rows().try_collect() {
+    let heads = |row: &Row| label_heading(row).or_else(|| row.position(chosen?)).is_some();
+    // A row of group headings may stand above the header.
+    let start = table.rows().take(2).flatten().collect_vec();
+    let is_wordy = |row: &Row| !row.cells.iter().any(|cell| is_number(cell));
+    let above = usize::from(
+        matches!(&start[..], [group, next] if is_wordy(group) && !heads(group) && heads(next)),
+    );
+    let Some(Ok(first)) = table.rows().nth(above) else { return Ok(None) };
+    let width = first.cells.len();
+    let is_headed = heads(&first) || first.cells.iter().any(is_key);
+    let rows: Vec<Row> = match table.rows().skip(above).try_collect() {
         _ if width < 2 => return Ok(None),
         Err(error) if is_headed => return Err(error),
         Err(_) => return Ok(None),
@@ -83,15 +89,16 @@ fn from_table(
         LabelColumns::indicators(&all, None, rows, &options.model)
             .is_some_and(|found| all.iter().all(|&at| found.contains(at)))
     };
+    // Lists of class indices would hardly each start with another.
     let are_numbered = |rows: &[Row]| {
-        let mut numbers = Ids::new("");
-        rows.iter().for_each(|row| numbers.push(&row.cells[0]));
-        numbers.first_out_of_turn().is_none()
+        let numbers = || rows.iter().map(|row| whole_number(&row.cells[0]));
+        let lists = options.model.multi_label && ids.is_empty();
+        !lists && numbers().all(|number| number.is_some()) && numbers().all_unique()
     };
     let counts_up = first.cells.iter().zip(0..).all(|(cell, at)| whole_number(cell) == Some(at));
     let is_header = is_headed
         || rows.len() == count + 1
-            && (counts_up || !first.cells.iter().any(|cell| is_number(cell)))
+            && (counts_up || is_wordy(&first))
             && (are_indicators(&rows[1..]) || are_numbered(&rows[1..]));
     let (header, rows) = if is_header { (Some(&first), &rows[1..]) } else { (None, &rows[..]) };
 

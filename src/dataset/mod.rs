@@ -6,6 +6,7 @@ mod cifar;
 mod class_names;
 mod classes;
 mod csv_columns;
+mod csv_header;
 mod csv_rows;
 mod file_list;
 mod file_sets;

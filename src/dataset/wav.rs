@@ -112,7 +112,9 @@ impl Clips {
 /// The samples and the channels of the waveform that the model takes.
 fn waveform(needs: &ModelNeeds) -> Result<(usize, usize)> {
     let [input] = &needs.inputs[..] else {
-        bail!("a WAV clip feeds one input, and the model has several: choose one with --input-name")
+        bail!(
+            "a WAV clip feeds one input, and the model has several: give it the arrays of an .npz file"
+        )
     };
     match input.shape.iter().copied().filter(|&axis| axis != 1).collect_vec()[..] {
         [length] => Ok((length, 1)),

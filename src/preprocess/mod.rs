@@ -1,5 +1,6 @@
 //! Turns samples into a model's input tensors.
 
+mod batch;
 mod choices;
 mod convert;
 mod image;
@@ -18,9 +19,10 @@ mod tests;
 
 use std::borrow::Cow;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
+pub use self::batch::{case_shape, frames};
 pub use self::choices::{Layout, Normalize, Orientation, Resampler, ValueKind};
 use self::image::ImagePlan;
 pub use self::normalization::MNIST;
@@ -32,7 +34,7 @@ pub use self::stated::StatedInput;
 pub use self::steps::{ImageSteps, Preprocessing};
 use crate::model::{Metadata, ModelInfo, Quantizer};
 use crate::sample::{Picture, Sample, is_same_input};
-use crate::tensor::{self, ElementType, Tensor, TensorInfo};
+use crate::tensor::{ElementType, Tensor, TensorInfo};
 
 /// Prepares input tensors for one model. Threads share it.
 #[derive(Debug)]
@@ -209,8 +211,7 @@ impl Preprocessor {
                 bail!("the data mixes images and rows: run each kind on its own")
             }
             _ => bail!(
-                "the model has several inputs ({}): give an .npz file with an array of each name, \
-                 or feed one alone with --input-name",
+                "the model has several inputs ({}): give an .npz file with an array of each name",
                 names()
             ),
         }
@@ -228,44 +229,6 @@ impl Preprocessor {
 
     pub fn batch(&self, cases: &[Vec<u8>]) -> Result<Tensor> {
         Ok(self.frames(cases)?.swap_remove(0).swap_remove(0))
-    }
-}
-
-/// The tensors of `inputs` for 1 to `batch` prepared cases, of which the last fills a short batch.
-/// There is a set for each inference in turn: one, unless a case is a sequence of frames.
-pub fn frames<'a>(
-    inputs: impl IntoIterator<Item = &'a TensorInfo> + Clone,
-    batch: usize,
-    cases: &[Vec<u8>],
-) -> Result<Vec<Vec<Tensor>>> {
-    let count = cases.len();
-    ensure!((1..=batch).contains(&count), "a batch holds 1 to {batch} cases, not {count}");
-    let filled = cases.iter().chain(std::iter::repeat(&cases[count - 1])).take(batch);
-    let mut unread = filled.map(Vec::as_slice).collect_vec();
-    let mut frames = Vec::new();
-    while !unread[0].is_empty() {
-        let next = |TensorInfo { element_type, shape, .. }: &TensorInfo| {
-            let size = shape.iter().product::<usize>() / batch * element_type.size();
-            let parts: Option<Vec<_>> =
-                unread.iter_mut().map(|case| case.split_off(..size)).collect();
-            match parts.context("a case is too short for the model's inputs")?[..] {
-                [only] => Tensor::from_bytes(*element_type, shape, only),
-                ref all => Tensor::from_bytes(*element_type, shape, &all.concat()),
-            }
-        };
-        frames.push(inputs.clone().into_iter().map(next).try_collect()?);
-    }
-    Ok(frames)
-}
-
-/// The shape of `input` without the axis for its `batch` cases.
-pub fn case_shape(input: &TensorInfo, batch: usize) -> Result<Vec<usize>> {
-    let size = tensor::byte_size(&input.shape, input.element_type.size())?;
-    ensure!(size > 0, "{} holds no values: set its shape with --input-shape", describe(input));
-    match input.shape.split_first() {
-        Some((&first, rest)) if first == batch => Ok(rest.to_vec()),
-        _ if batch == 1 => Ok(input.shape.clone()),
-        _ => bail!("{} does not start with an axis for its {batch} cases", describe(input)),
     }
 }
 

@@ -49,9 +49,7 @@ pub(super) const RANKING: &str = "Layers that would gain most from staying in fl
 
 /// The start of [`Layers::by_gain`], where quantization is what sets the two models apart.
 pub(super) fn ranked(layers: &Layers) -> Vec<(&LayerPair, f64)> {
-    let both_are_quantized =
-        layers.pairs.iter().any(|pair| pair.a.range.and(pair.b.range).is_some());
-    let applies = compares_twins(layers) && !both_are_quantized;
+    let applies = compares_twins(layers);
     layers
         .by_gain()
         .into_iter()

@@ -1,5 +1,6 @@
 //! A model and a data set, loaded and checked against each other.
 
+mod expected;
 mod twins;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use itertools::{Either, Itertools};
 use super::Classifier;
 use crate::backend;
 use crate::dataset::{Classes, DataKind, DataOptions, Dataset, GroundTruth};
-use crate::model::{self, ModelFile, ModelInfo};
+use crate::model::{ModelFile, ModelInfo};
 use crate::options::ModelOptions;
 use crate::paths::Paths;
 use crate::preprocess::{Preprocessor, case_shape};
@@ -135,7 +136,7 @@ impl Setup {
         };
         Ok(Self {
             options: options.clone(),
-            expected_position: expected_position(&dataset, &file, classifier.info())?,
+            expected_position: expected::position(&dataset, &file, classifier.info())?,
             case_bytes: example.size() as u64,
             classifier,
             dataset,
@@ -143,26 +144,6 @@ impl Setup {
             labels,
             label_sets,
             preprocessor,
-        })
-    }
-
-    /// The real values that the data expects in the model's output for `item`, if it expects any.
-    pub fn expected_output(&self, item: usize) -> Result<Option<Vec<f32>>> {
-        let Some(position) = self.expected_position else { return Ok(None) };
-        let ModelInfo { output, batch, .. } = self.classifier.info();
-        let count = output.shape.iter().product::<usize>() / batch;
-        let expected = self.dataset.expected_outputs(item).get(position).and_then(Option::as_ref);
-        let values = expected.map(|(_, tensor)| {
-            tensor.dequantized(
-                output.quantization.filter(|_| tensor.element_type() == output.element_type),
-            )
-        });
-        values.filter(|values| values.len() == count).map(Some).with_context(|| {
-            format!(
-                "{} has no output_{position}.pb with the {count} values of output '{}'",
-                self.dataset.name(item),
-                output.name
-            )
         })
     }
 
@@ -205,25 +186,6 @@ fn load(file: &ModelFile, options: &ModelOptions) -> Result<Classifier> {
     let info = classifier.info();
     info.inputs.iter().try_for_each(|input| case_shape(input, info.batch).map(drop))?;
     Ok(classifier)
-}
-
-/// Expected outputs go by name, or else by their place among the model's.
-fn expected_position(
-    dataset: &Dataset,
-    file: &ModelFile,
-    info: &ModelInfo,
-) -> Result<Option<usize>> {
-    let mut all = (0..dataset.len()).map(|id| dataset.expected_outputs(id));
-    let Some(expected) = all.find(|outputs| !outputs.is_empty()) else { return Ok(None) };
-    let name = &info.output.name;
-    let by_name =
-        expected.iter().position(|output| output.as_ref().is_some_and(|(own, _)| own == name));
-    let by_place =
-        || model::describe(file).ok()?.outputs.iter().position(|port| port.name == *name);
-    let position = by_name.or_else(by_place).or((expected.len() == 1).then_some(0));
-    position.map(Some).with_context(|| {
-        format!("the data expects several outputs, and none of them is the model's '{name}'")
-    })
 }
 
 /// A damaged first case is the run's to report or skip, if it is chosen at all.

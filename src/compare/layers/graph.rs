@@ -134,6 +134,10 @@ impl Graph {
         Self { nodes, blocks }
     }
 
+    pub fn is_quantized(&self) -> bool {
+        self.nodes.iter().any(|node| node.quantization.is_some())
+    }
+
     /// The nodes that are computed from `node`.
     pub fn descendants(&self, node: usize) -> HashSet<usize> {
         let mut found = HashSet::new();

@@ -79,8 +79,12 @@ pub fn measure(
     }
     izip!(&mut measured, &sums).for_each(|(one, sum)| one.own = Isolated::of(sum));
 
-    // A softmax hides the errors in all but the highest logits.
     let graph = &tracer.graphs[side];
+    // Nothing could stay in float.
+    if graph.is_quantized() {
+        return Ok(measured);
+    }
+    // A softmax hides the errors in all but the highest logits.
     let Some(last) =
         (0..pieces.len()).rfind(|&pair| !graph.nodes[isolation.node(pair)].is_softmax())
     else {

@@ -120,9 +120,7 @@ impl Tracer {
 
     /// The side whose values are right: A, unless only A is quantized.
     fn reference(&self) -> usize {
-        let is_quantized =
-            |side: usize| self.graphs[side].nodes.iter().any(|node| node.quantization.is_some());
-        usize::from(is_quantized(0) && !is_quantized(1))
+        usize::from(self.graphs[0].is_quantized() && !self.graphs[1].is_quantized())
     }
 
     /// Of a sequence of frames, the last one's tensors count.

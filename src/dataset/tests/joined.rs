@@ -39,6 +39,8 @@ fn labels_follow_their_ids() {
         (",a,b\n8,1.5,2\n2,3,4\n4,5,6\n", ",0\n2,0\n4,1\n8,2\n"),
         (",a,b\n0,1.5,2\n1,3,4\n0,5,6\n", ",0\n0,2\n1,0\n0,1\n"),
         ("id,a,b\n2,1.5,2\n0,3,4\n1,5,6\n", "0,0\n1,1\n2,2\n"),
+        ("id,a,b\n2,1.5,2\n0,3,4\n1,5,6\n", "1,1\n0,0\n2,2\n"),
+        ("id,a,b\n2,1.5,2\n0,3,4\n1,5,6\n", "Tree,Truth\nid,label\n1,1\n0,0\n2,2\n"),
         ("1.5,2\n3,4\n5,6\n", ",0\n0,2\n1,0\n2,1\n"),
         ("1.5,2\n3,4\n5,6\n", "0\nholm oak\nash\nelm\n"),
     ] {
@@ -102,6 +104,8 @@ fn one_hot_columns_are_labels() {
     }
     let resolved = |labels| table(features, Some(labels))?.labels(&trees(), 0);
     assert_fails(resolved("ash,elm,fir\n0,0,1\n1,0,0\n0,1,0\n"), "'fir' is not among");
+    assert_fails(resolved("id,ash,elm,holm oak\n1,0,0,1\n2,n/a,0,0\n3,0,1,0\n"), "line 3: 'n/a'");
+    assert_fails(resolved("2,0\n0,1\n1,2\n"), "nor the next row number");
     assert_fails(resolved("0,0,1\n0,0,0\n0,1,0\n"), "line 2: no column holds a 1");
 }
 

@@ -1,0 +1,74 @@
+//! Classes in another order than the model's: as columns of labels, or as the user lists them.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::Classes;
+use crate::text::{excerpt, whole_number};
+
+impl Classes {
+    /// The class of each of the 0/1 columns with these `headings`: by name, or else in order.
+    pub(in crate::dataset) fn of_columns(
+        &self,
+        headings: &[String],
+        offset: i64,
+    ) -> Result<Vec<usize>> {
+        // pandas heads one-hot columns with their former heading, as in `label_cat`.
+        let mut prefixes =
+            headings.iter().map(|heading| Some(heading.split_once(['_', '='])?.0.len() + 1));
+        let prefix = prefixes.all_equal_value().ok().flatten();
+        let is_prefixed = !headings.iter().all(|heading| self.has_one_called(heading));
+        let names = headings
+            .iter()
+            .map(|heading| &heading[prefix.filter(|_| is_prefixed).unwrap_or(0)..])
+            .collect_vec();
+        let counts_up = names
+            .iter()
+            .zip(0..)
+            .all(|(name, at)| name.is_empty() || whole_number(name) == Some(at));
+        let are_names = names.iter().all(|name| self.has_one_called(name));
+        let are_numbers = names.iter().all(|name| whole_number(name).is_some());
+        if are_names || !counts_up && (are_numbers || self.shown.is_some()) {
+            let classes: Vec<_> =
+                names.iter().map(|name| self.resolve(name, offset, are_names)).try_collect()?;
+            ensure!(classes.iter().all_unique(), "two of them are headed with the same class");
+            return Ok(classes);
+        }
+        let end = names.len() as i64 + offset;
+        ensure!(
+            offset >= 0 && (end == self.count as i64 || counts_up && end < self.count as i64),
+            "there are {}, and the model has {} classes: head them with the names in --class-names",
+            names.len(),
+            self.count
+        );
+        if !counts_up {
+            log::warn!(
+                "the classes have no names, so the 0/1 columns are numbered in order, from {offset} \
+                 for {}: for another order pass --class-names",
+                excerpt(names[0])
+            );
+        }
+        Ok((offset as usize..end as usize).collect())
+    }
+
+    /// Moves the classes to the outputs that `order` lists them for, and gives each class's output.
+    pub fn reorder(&mut self, order: &[usize]) -> Result<Vec<usize>> {
+        ensure!(
+            order.iter().copied().sorted().eq(0..self.count),
+            "--class-order must list each of the classes 0 to {} once",
+            self.count - 1
+        );
+        let outputs = (0..self.count).sorted_by_key(|&output| order[output]).collect_vec();
+        self.shown = self
+            .shown
+            .take()
+            .map(|names| order.iter().map(|&class| names[class].clone()).collect());
+        self.numbers =
+            self.numbers.take().map(|all| order.iter().map(|&class| all[class]).collect());
+        let named = self.by_name.iter_mut().flat_map(HashMap::values_mut);
+        named.flatten().for_each(|class| *class = outputs[*class]);
+        Ok(outputs)
+    }
+}
