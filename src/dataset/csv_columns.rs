@@ -10,7 +10,10 @@ use super::{DataOptions, labels_in_order};
 use crate::text::{Row, excerpt};
 
 /// Headings of labels that are just as usual for a feature.
-const DOUBTFUL_HEADINGS: [&str; 2] = ["category", "species"];
+const DOUBTFUL_HEADINGS: [&str; 5] = ["category", "species", "outcome", "diagnosis", "y"];
+/// Further headings of labels, which alone would not tell a header from a row of data.
+const RARE_HEADINGS: [&str; 7] =
+    ["class_label", "true_label", "y_true", "truth", "outcome", "diagnosis", "y"];
 
 /// What each column is for.
 pub struct Columns {
@@ -160,7 +163,12 @@ impl Start<'_> {
             let open_position = |name: &'static str| {
                 Some((name, header.position(name).filter(|at| open.contains(at))?))
             };
-            Some((header, HEADINGS.into_iter().find_map(open_position)?))
+            // Beside an x, y is a coordinate.
+            let rare = RARE_HEADINGS
+                .into_iter()
+                .filter(|&name| name != "y" || header.position("x").is_none());
+            let rare = rare.filter(|_| spare != Some(0));
+            Some((header, HEADINGS.into_iter().chain(rare).find_map(open_position)?))
         });
         if let Some((header, (name, at))) = headed {
             ensure!(

@@ -178,10 +178,6 @@ impl Dataset {
         self.cases.source.expected_outputs(self.selected[id])
     }
 
-    pub fn has_expected_outputs(&self) -> bool {
-        (0..self.len()).any(|id| !self.expected_outputs(id).is_empty())
-    }
-
     /// What the data was opened with.
     pub fn options(&self) -> &DataOptions {
         &self.options

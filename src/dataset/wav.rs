@@ -12,6 +12,8 @@ use crate::model::Quantizer;
 use crate::sample::Sample;
 use crate::tensor::{ElementType, Tensor, Values};
 
+/// An input of so many samples is likelier a second at this rate than any other clip.
+const USUAL_RATE: usize = 16_000;
 const DAMAGED: &str = "it is damaged, cut off, or no WAV file of PCM or float samples";
 
 /// How clips are fitted to a model's input.
@@ -32,8 +34,8 @@ impl Clips {
             let headers = files.take(256).filter_map(|path| WavReader::open(path).ok());
             let rates = headers.filter_map(|clip| {
                 let rate = clip.spec().sample_rate;
-                (needs.streams || [clip.duration(), rate].contains(&(length as u32)))
-                    .then_some(rate)
+                let fills = clip.duration() as usize == length && length != USUAL_RATE;
+                (needs.streams || rate as usize == length || fills).then_some(rate)
             });
             rates
                 .counts()

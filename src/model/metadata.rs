@@ -119,7 +119,9 @@ impl ScoreCalibration {
     pub fn apply(&self, scores: &mut [f32]) {
         // A quantized probability is often exactly 0.
         let log = |value: f64| libm::log(value.max(1e-16));
-        for (score, sigmoid) in scores.iter_mut().zip(&self.sigmoids) {
+        for (score, sigmoid) in
+            scores.iter_mut().zip(self.sigmoids.iter().chain(std::iter::repeat(&None)))
+        {
             let raw = f64::from(*score);
             *score = match sigmoid {
                 _ if !score.is_finite() => continue,

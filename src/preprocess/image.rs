@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anyhow::{Result, ensure};
 
 use super::levels::Levels;
-use super::normalization::{Normalization, Source};
+use super::normalization::{Normalization, NormalizationOrigin};
 use super::pixels::{oriented, to_grey};
 use super::resize::{self, Pixels};
 use super::shape::{self, ImageShape};
@@ -18,7 +18,7 @@ use crate::tensor::TensorInfo;
 pub struct ImagePlan {
     pub steps: ImageSteps,
     /// What decided the normalization.
-    pub source: Source,
+    pub origin: NormalizationOrigin,
     /// One for each channel of the input.
     levels: Vec<Levels>,
     element_size: usize,
@@ -44,7 +44,7 @@ impl ImagePlan {
             options.values.is_none(),
             "--values is for tables and arrays, but the data holds images: see --normalize"
         );
-        let Normalization { name: normalize, mean, std, source } =
+        let Normalization { name: normalize, mean, std, origin } =
             Normalization::choose(options, input, stated, channels, notes)?;
         let PreprocessOptions { crop, bgr, orient, .. } = *options;
         let resampler = options.resampler.unwrap_or_default();
@@ -90,7 +90,7 @@ impl ImagePlan {
                 input.name
             ));
         }
-        Ok(Self { steps, source, levels, element_size: input.element_type.size() })
+        Ok(Self { steps, origin, levels, element_size: input.element_type.size() })
     }
 
     pub fn prepare(&self, picture: &Picture) -> Result<Vec<u8>> {

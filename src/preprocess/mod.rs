@@ -26,7 +26,7 @@ pub use self::batch::{case_shape, frames};
 pub use self::choices::{Layout, Normalize, Orientation, Resampler, ValueKind};
 use self::image::ImagePlan;
 pub use self::normalization::MNIST;
-use self::normalization::Source;
+use self::normalization::NormalizationOrigin;
 pub use self::options::PreprocessOptions;
 use self::row::RowPlan;
 pub use self::shape::of_input as image_shape;
@@ -150,16 +150,17 @@ impl Preprocessor {
 
     /// Whether images are scaled in a way that neither a flag nor the model has chosen.
     pub fn is_guessed(&self) -> bool {
-        self.images
-            .as_ref()
-            .is_some_and(|plan| matches!(plan.source, Source::OtherRange | Source::Guess))
+        self.images.as_ref().is_some_and(|plan| {
+            matches!(plan.origin, NormalizationOrigin::OtherRange | NormalizationOrigin::Guess)
+        })
     }
 
     /// Whether images are scaled to a range other than 0 to 1 because a model was calibrated on it.
     pub fn follows_calibration(&self) -> bool {
         self.images.as_ref().is_some_and(|plan| {
             let is_unit = plan.steps.normalize == Some(Normalize::Unit);
-            matches!(plan.source, Source::Range | Source::OtherRange) && !is_unit
+            matches!(plan.origin, NormalizationOrigin::Range | NormalizationOrigin::OtherRange)
+                && !is_unit
         })
     }
 

@@ -18,7 +18,7 @@ pub const MNIST: (&[f32], &[f32]) = (&[33.3285], &[78.5655]);
 
 /// What decided a normalization.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum NormalizationOrigin {
     Flags,
     Metadata,
     /// A quantizer's range that is that of a usual normalization.
@@ -34,7 +34,7 @@ pub struct Normalization {
     pub name: Option<Normalize>,
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
-    pub source: Source,
+    pub origin: NormalizationOrigin,
 }
 
 impl Normalization {
@@ -45,11 +45,11 @@ impl Normalization {
         channels: usize,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let named = |name: Normalize, source| {
+        let named = |name: Normalize, origin| {
             let (mean, std) = name.mean_and_deviation();
             // A named mean belongs to its colour, wherever that channel goes.
             let (mean, std) = (options.in_channel_order(mean), options.in_channel_order(std));
-            Self { name: Some(name), mean, std, source }
+            Self { name: Some(name), mean, std, origin }
         };
         let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
         if let Some(name) = options.normalize {
@@ -58,7 +58,7 @@ impl Normalization {
                 "--normalize {name} is for colour, but {} is a grey image: give one --mean and one --std",
                 describe(input)
             );
-            return Ok(named(name, Source::Flags));
+            return Ok(named(name, NormalizationOrigin::Flags));
         }
         if options.mean.is_some() || options.std.is_some() {
             let mean = options.mean.clone().unwrap_or(vec![0.0]);
@@ -75,15 +75,15 @@ impl Normalization {
                     describe(input)
                 );
             }
-            return Ok(Self { name: None, mean, std, source: Source::Flags });
+            return Ok(Self { name: None, mean, std, origin: NormalizationOrigin::Flags });
         }
         let is_integer = !is_float(input.element_type);
         if is_integer && options.recorded_bytes {
-            return Ok(named(Normalize::None, Source::Flags));
+            return Ok(named(Normalize::None, NormalizationOrigin::Flags));
         }
         let own = Quantizer::of(input);
         if is_integer && own.is_none() {
-            return Ok(named(Normalize::None, Source::Guess));
+            return Ok(named(Normalize::None, NormalizationOrigin::Guess));
         }
 
         let twin = options.twin_for(&input.name, true).filter(|twin| twin.quantizer.is_some());
@@ -93,7 +93,7 @@ impl Normalization {
         let found =
             speakers.find_map(|(stated, who)| Some((Self::stated(stated, channels)?, stated, who)));
         let Some((mut found, stated, who)) = found else {
-            return Ok(named(Normalize::Unit, Source::Guess));
+            return Ok(named(Normalize::Unit, NormalizationOrigin::Guess));
         };
         ensure!(
             fits(&found.mean) && fits(&found.std) && found.std.iter().all(|std| std.is_normal()),
@@ -104,15 +104,15 @@ impl Normalization {
             describe(input)
         );
         if own.is_some_and(|own| found.gives_the_bytes(own)) {
-            return Ok(named(Normalize::None, found.source));
+            return Ok(named(Normalize::None, found.origin));
         }
         if let Some(name) = found.name {
             // For an integer input, `none` would leave out the quantization.
             let is_named = name != Normalize::None || !is_integer;
-            found = Self { name: is_named.then_some(name), ..named(name, found.source) };
+            found = Self { name: is_named.then_some(name), ..named(name, found.origin) };
         }
         if let Some(quantizer) = stated.quantizer {
-            if found.source == Source::Metadata {
+            if found.origin == NormalizationOrigin::Metadata {
                 found.ensure_within(quantizer, who)?;
             } else if found.name != Some(Normalize::Unit) {
                 let (low, high) = quantizer.range();
@@ -127,33 +127,35 @@ impl Normalization {
 
     fn stated(stated: &StatedInput, channels: usize) -> Option<Self> {
         match stated.normalization.clone() {
-            Some((mean, std)) => Some(Self { name: None, mean, std, source: Source::Metadata }),
+            Some((mean, std)) => {
+                Some(Self { name: None, mean, std, origin: NormalizationOrigin::Metadata })
+            }
             None => Some(Self::of_range(stated.quantizer?, stated.element_type, channels)),
         }
     }
 
     /// The usual normalization that gives the quantizer's range, or else the one that fills it.
     fn of_range(quantizer: Quantizer, input_type: ElementType, channels: usize) -> Self {
-        let of = |name, (mean, std): (&[f32], &[f32]), source| Self {
+        let of = |name, (mean, std): (&[f32], &[f32]), origin| Self {
             name,
             mean: mean.into(),
             std: std.into(),
-            source,
+            origin,
         };
-        let named = |name: Normalize, source| of(Some(name), name.mean_and_deviation(), source);
+        let named = |name: Normalize, origin| of(Some(name), name.mean_and_deviation(), origin);
         let (low, high) = quantizer.range();
         // A symmetric quantizer keeps only the largest magnitude.
         let may_be_symmetric = (low + high).abs() <= RANGE_SLACK * high;
         let is_symmetric_unit = quantizer.quantization.zero_point == 0 && (high - 1.0).abs() < 1e-3;
         if is_symmetric_unit && input_type != ElementType::Int8 {
-            return named(Normalize::Unit, Source::Guess);
+            return named(Normalize::Unit, NormalizationOrigin::Guess);
         }
         let usual = [
-            (named(Normalize::Signed, Source::Range), MIN_COVERAGE),
-            (named(Normalize::Unit, Source::Range), MIN_COVERAGE),
-            (named(Normalize::None, Source::Range), MIN_COVERAGE),
-            (named(Normalize::Imagenet, Source::Range), MIN_COVERAGE_OF_STATISTICS),
-            (of(None, MNIST, Source::Range), MIN_COVERAGE_OF_STATISTICS),
+            (named(Normalize::Signed, NormalizationOrigin::Range), MIN_COVERAGE),
+            (named(Normalize::Unit, NormalizationOrigin::Range), MIN_COVERAGE),
+            (named(Normalize::None, NormalizationOrigin::Range), MIN_COVERAGE),
+            (named(Normalize::Imagenet, NormalizationOrigin::Range), MIN_COVERAGE_OF_STATISTICS),
+            (of(None, MNIST, NormalizationOrigin::Range), MIN_COVERAGE_OF_STATISTICS),
         ];
         let fits = |(usual, coverage): &(Self, f32)| {
             let (from, to) = usual.range();
@@ -165,7 +167,7 @@ impl Normalization {
         };
         usual.into_iter().find(fits).map(|(usual, _)| usual).unwrap_or_else(|| {
             let std = 255.0 / (high - low);
-            of(None, (&[0.0 - low * std], &[std]), Source::OtherRange)
+            of(None, (&[0.0 - low * std], &[std]), NormalizationOrigin::OtherRange)
         })
     }
 

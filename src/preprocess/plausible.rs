@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::ValueKind;
 use super::image::ImagePlan;
-use super::normalization::Source;
+use super::normalization::NormalizationOrigin;
 use super::row::{Meaning, RowPlan};
 use crate::sample::Picture;
 use crate::tensor::Tensor;
@@ -27,7 +27,7 @@ const MAX_SLIVER_STEPS: usize = 4;
 
 /// `pictures` differ in their stored bytes. Sound data is told from the first two.
 pub fn check_pictures(plan: &ImagePlan, pictures: impl Iterator<Item = Picture>) -> Result<()> {
-    if plan.source == Source::Flags {
+    if plan.origin == NormalizationOrigin::Flags {
         return Ok(());
     }
     let (mut count, mut brightest, mut tensors) = (0, 0, HashSet::new());

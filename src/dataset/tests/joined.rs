@@ -77,6 +77,8 @@ fn the_labels_are_found_wherever_they_stand() {
         "target,a,b\n2,1.5,2\n0,3,4\n1,5,6\n",
         "a,Class,b\n1.5,2,2\n3,0,4\n5,1,6\n",
         "class,b,target\n1.5,2,2\n3,4,0\n5,6,1\n",
+        "x,y,kind\n1.5,2,2\n3,4,0\n5,6,1\n",
+        "y_true,a,b\n2,1.5,2\n0,3,4\n1,5,6\n",
         "holm oak,1.5,2\nash,3,4\nelm,5,6\n",
         "0,1,2\n1.5,2,2\n3,4,0\n5,6,1\n",
         "elm,holm oak,ash,a,b\n0,1,0,1.5,2\n0,0,1,3,4\n1,0,0,5,6\n",
@@ -86,6 +88,7 @@ fn the_labels_are_found_wherever_they_stand() {
         assert_cases(features, None);
     }
     assert_fails(table("category,a,b\n1,2,0\n", None), "could each hold the labels");
+    assert_fails(table("y,a,b\n1,2,0\n", None), "could each hold the labels");
     let label_first = (0..12).map(|row| format!("{},9,0\n", row % 3)).join("");
     assert_fails(table(&label_first, None), "--label-column 1");
 }
