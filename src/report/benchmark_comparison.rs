@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use tabwriter::TabWriter;
 
 use super::benchmark::{bytes, checks, megabytes, milliseconds};
-use super::terminal::plain;
+use super::terminal::{counted, plain};
 use crate::bench::ranking::Machine;
 use crate::record::benchmark::comparison::{BenchmarkComparison, OperatorChange, Pair, Side};
 use crate::record::benchmark::{Measurement, Row};
@@ -60,18 +60,18 @@ pub(super) fn figures(pair: &Pair) -> Vec<[String; 4]> {
     let measured = |pick: fn(&Measurement) -> Option<f64>| {
         [&pair.a, &pair.b].map(|row| pick(row.measurement.as_ref()?))
     };
-    let counted = |pick: fn(&Row) -> Option<u64>| {
+    let count = |pick: fn(&Row) -> Option<u64>| {
         [&pair.a, &pair.b].map(|row| pick(row).map(|count| count as f64))
     };
     let rows = [
         ("Median latency", time, measured(|measured| Some(measured.latency_ms.median))),
         ("p99 latency", time, measured(|measured| Some(measured.latency_ms.p99))),
         ("Load time", time, measured(|measured| Some(measured.load_ms))),
-        ("Model's memory", memory, counted(|row| row.measurement.as_ref()?.model_memory_kb)),
-        ("Process's memory", memory, counted(|row| row.measurement.as_ref()?.vmhwm_kb)),
-        ("Arena", size, counted(|row| row.measurement.as_ref()?.backend.arena_bytes)),
-        ("Activations", size, counted(|row| row.footprint?.activation_bytes)),
-        ("File size", size, counted(|row| Some(row.footprint?.file_bytes))),
+        ("Model's memory", memory, count(|row| row.measurement.as_ref()?.model_memory_kb)),
+        ("Process's memory", memory, count(|row| row.measurement.as_ref()?.vmhwm_kb)),
+        ("Arena", size, count(|row| row.measurement.as_ref()?.backend.arena_bytes)),
+        ("Activations", size, count(|row| row.footprint?.activation_bytes)),
+        ("File size", size, count(|row| Some(row.footprint?.file_bytes))),
     ];
     let rows = rows.into_iter().filter(|(.., values)| *values != [None; 2]);
     let cells = rows.enumerate().map(|(index, (title, show, values))| {
@@ -91,7 +91,9 @@ pub(super) fn operators(pair: &Pair) -> Vec<[String; 4]> {
     let row = |change: &OperatorChange| {
         let [a, b] = [0, 1].map(|side| match change.nodes[side] {
             0 => "-".into(),
-            nodes => format!("{} ms in {nodes}", milliseconds(change.mean_ms[side])),
+            nodes => {
+                format!("{} ms in {}", milliseconds(change.mean_ms[side]), counted(nodes, "node"))
+            }
         });
         [change.operator.clone(), a, b, signed_milliseconds(change.added_ms())]
     };

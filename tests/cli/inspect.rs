@@ -154,5 +154,8 @@ fn the_page_has_the_layers_and_the_gates_verdict() {
     let (page, found) = (scratch.text("page.html"), scratch.json("i.json"));
     assert_eq!(table(&page, "nodes memory").len(), found["layers"].as_array().unwrap().len() + 1);
     assert_eq!(page.matches("<svg").count(), 2);
-    assert!(table(&page, "verdicts")[1].starts_with("FAIL|max-activation-kb|"));
+    assert!(
+        table(&page, "verdicts")[1]
+            .starts_with("FAIL|testdata/digits-int8.tflite|max-activation-kb|")
+    );
 }

@@ -10,6 +10,8 @@ use crate::metrics::{Latency, Z_95};
 const MIN_NOISE: f64 = 0.03;
 /// Fewer values say nothing about their spread.
 const MIN_VALUES: usize = 3;
+/// Among fewer, an outlier cannot be told from the spread.
+const MIN_VALUES_WITH_OUTLIERS: usize = 7;
 /// A normal distribution's standard deviation, in median absolute deviations.
 const DEVIATIONS_PER_MAD: f64 = 1.4826;
 
@@ -73,6 +75,9 @@ fn spread(samples: &[f64], calls_per_round: usize) -> Option<f64> {
         samples.iter().filter(|&&time| time > 0.0).map(|time| time.ln()).collect();
     let rounds: Vec<f64> = logarithms.chunks(calls_per_round.max(1)).filter_map(median).collect();
     let values = [rounds, logarithms].into_iter().find(|values| values.len() >= MIN_VALUES)?;
+    if values.len() < MIN_VALUES_WITH_OUTLIERS {
+        return Some(Latency::of(values)?.deviation);
+    }
     let centre = median(&values)?;
     let deviations: Vec<f64> = values.iter().map(|value| (value - centre).abs()).collect();
     Some(DEVIATIONS_PER_MAD * median(&deviations)?)
@@ -113,7 +118,8 @@ mod tests {
 
     #[test]
     fn one_disturbed_round_is_no_noise_and_two_calls_tell_none() {
-        assert_eq!(spread(&[2.0, 2.0, 50.0, 2.0, 2.0], 1), Some(0.0));
+        assert_eq!(spread(&[2.0, 2.0, 50.0, 2.0, 2.0, 2.0, 2.0], 1), Some(0.0));
+        assert!(spread(&[42.6, 46.3, 46.3], 1).unwrap() > 0.04, "two of three may agree by chance");
         assert_eq!(spread(&[1.0, 2.0], 1), None);
         let unknown = LatencyChange::new(2.0, None, Some(0.0));
         assert_eq!(unknown.describe(), "2.00x slower, from too few calls to tell the noise");

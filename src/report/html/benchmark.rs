@@ -46,7 +46,6 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
         ("Runtimes", runtimes(rows)),
         ("Started", started.clone()),
     ])];
-    blocks.extend(verdicts(&benchmark.checks));
     blocks.extend([Block::Heading("Times in ms, for a call with one batch".into()), times(rows)]);
     blocks.extend(sizes(rows));
     for (remark, about) in remarks(rows) {
@@ -76,11 +75,13 @@ pub fn section(benchmark: &Benchmark) -> Result<Section> {
     Ok(Section { topic: "Benchmark", title, blocks })
 }
 
-fn verdicts(checks: &[Check]) -> Option<Block> {
+/// For a page that has no table of verdicts on top.
+fn verdicts(subject: &str, checks: &[Check]) -> Option<Block> {
     let rows = checks.iter().map(|check| {
         let (word, tone) = if check.passed { ("PASS", Tone::Good) } else { ("FAIL", Tone::Bad) };
         vec![
             ("Verdict", Cell::text(word).toned(tone)),
+            ("Subject", Cell::text(subject)),
             ("Check", Cell::text(&check.name)),
             ("Finding", Cell::text(&check.message)),
         ]

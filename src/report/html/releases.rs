@@ -53,7 +53,7 @@ fn section(history: &History) -> Result<Section> {
     }));
     if history.is_timed_by_runs() {
         blocks.push(Block::Note(
-            "The latency is that of the runs' cases. `bench --tag` gives a steadier one, and memory."
+            "The latency is that of the runs' cases. A tagged benchmark gives a steadier one."
                 .into(),
         ));
     }

@@ -15,15 +15,17 @@ use crate::report::html::write_page;
 
 /// Writes a page of its own.
 pub fn write_comparison(out: &mut dyn Write, comparison: &BenchmarkComparison) -> Result<()> {
-    write_page(out, "boardcheck report", Vec::new(), &[comparison_section(comparison)?])
+    let mut section = comparison_section(comparison)?;
+    section.blocks.splice(..0, verdicts(comparison.b.name(), &comparison.checks));
+    write_page(out, "boardcheck report", Vec::new(), &[section])
 }
 
 pub fn comparison_section(comparison: &BenchmarkComparison) -> Result<Section> {
     let mut blocks = vec![Block::Facts(shared::sides(comparison).into())];
-    blocks.extend(verdicts(&comparison.checks));
     blocks.extend(shared::remarks(comparison).into_iter().map(Block::Note));
     for pair in &comparison.pairs {
         blocks.push(Block::Heading(pair.title()));
+        blocks.push(Block::Text(format!("B is {}.", pair.latency.describe())));
         blocks.push(table("changes", FIGURE_COLUMNS, shared::figures(pair)));
         if !pair.operators.is_empty() {
             blocks.push(table("operators", OPERATOR_COLUMNS, shared::operators(pair)));

@@ -18,7 +18,7 @@ pub fn write_inspection(out: &mut dyn Write, inspection: &Inspection) -> Result<
     let facts = facts(inspection).into_iter().filter(|(_, lines)| !lines.is_empty());
     let facts = facts.map(|(label, lines)| (label, lines.join("; ")));
     let mut blocks = vec![Block::Facts(facts.collect())];
-    blocks.extend(verdicts(&inspection.checks));
+    blocks.extend(verdicts(&inspection.path, &inspection.checks));
     if let Some(peak) = inspection.footprint.activation_bytes {
         let layers = &inspection.layers;
         let figures = vec![
