@@ -141,12 +141,8 @@ fn support(file: &ModelFile, options: &LoadOptions, compute: Compute) -> Support
     let (runtime, notes, verdict) = match loaded {
         Ok((runtime, notes)) => {
             let options = ModelOptions { path: file.path.clone(), load, ..ModelOptions::default() };
-            match Classifier::load(file, &options).map(|classifier| classifier.notes()) {
-                // A pipe cannot be read again.
-                Ok(notes) if !file.path.is_file() => (Some(runtime), notes, Ok(())),
-                Ok(notes) => (Some(runtime), notes, Setup::accepts(&options)),
-                Err(cause) => (Some(runtime), notes, Err(cause)),
-            }
+            let notes = Classifier::load(file, &options).map_or(notes, |loaded| loaded.notes());
+            (Some(runtime), notes, Setup::accepts_file(file, &options))
         }
         Err(cause) => (None, Vec::new(), Err(cause)),
     };

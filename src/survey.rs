@@ -20,6 +20,8 @@ pub struct Survey {
     /// The kernel set in use, and all that this CPU can run.
     pub kernels: String,
     pub available_kernels: Vec<String>,
+    /// How the set in use was chosen.
+    pub kernel_choice: String,
     pub backends: Vec<FoundBackend>,
     /// A sentence for each backend that cannot be used here.
     pub missing_backends: Vec<String>,
@@ -53,6 +55,7 @@ pub fn survey(options: &RuntimeOptions) -> Result<Survey> {
         conditions: Conditions::of(&cores),
         kernels: kernels::active().name.into(),
         available_kernels: kernels::available().iter().map(|kernels| kernels.name.into()).collect(),
+        kernel_choice: kernels::choice().reason(),
         backends,
         missing_backends,
     })

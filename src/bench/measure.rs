@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{cores, inputs};
@@ -10,6 +10,7 @@ use crate::backend::{self, LoadOptions, Session};
 use crate::dataset::DataOptions;
 use crate::engine::{self, NodeTime, Workload};
 use crate::host::{Conditions, PrivateMemory};
+use crate::kernels;
 use crate::metrics::Latency;
 use crate::model::ModelFile;
 use crate::preprocess::PreprocessOptions;
@@ -46,6 +47,8 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     };
     options.tensors.batch = Some(configuration.batch);
 
+    // Choosing the kernels for these cores is no part of loading a model.
+    kernels::check_choice().map_err(Error::msg)?;
     let idle = PrivateMemory::baseline();
     let loading = Instant::now();
     let model =

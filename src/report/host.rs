@@ -46,6 +46,7 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     }
     let available = survey.available_kernels.join(", ");
     row("Kernels", &format!("{} (available: {available})", survey.kernels))?;
+    row("Kernel choice", &survey.kernel_choice)?;
 
     for FoundBackend { runtime: Runtime { name, version, compute, .. }, formats } in
         &survey.backends

@@ -47,7 +47,7 @@ fn placement(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Ve
     let mut notes = Vec::new();
     let mut passed_over: Vec<&Compute> = Vec::new();
     let mut unplaced = model.layers.len();
-    for device in &options.compute {
+    for device in options.compute.iter() {
         if unplaced == 0 {
             break;
         }
