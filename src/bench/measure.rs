@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{cores, inputs};
@@ -47,8 +47,10 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     };
     options.tensors.batch = Some(configuration.batch);
 
-    // Choosing the kernels for these cores is no part of loading a model.
-    kernels::check_choice().map_err(Error::msg)?;
+    if configuration.compute.is_engine() {
+        // Timing the kernels on these cores is no part of loading a model.
+        kernels::choice();
+    }
     let idle = PrivateMemory::baseline();
     let loading = Instant::now();
     let model =

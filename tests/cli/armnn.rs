@@ -129,7 +129,8 @@ fn inputs_and_outputs_are_chosen_by_name() {
     for device in devices() {
         let names = ["--input-name", "image", "--output-name", "logits"];
         assert!(Run::new("two-inputs.tflite", &device, &names).error() < 1e-4);
-        refusal("two-inputs.tflite", &device, &["--input-name", "imago"]).logs("mean 'image'?");
+        refusal("two-inputs.tflite", &device, &["--input-name", "imago", names[2], names[3]])
+            .logs("mean 'image'?");
         refusal(UINT8, &device, &[]).logs("'logits', 'scores'").logs("--output-name");
         refusal(UINT8, &device, &["--output-name", "score"]).logs("Did you mean 'scores'?");
     }
@@ -219,6 +220,36 @@ mod bridge {
     fn a_failed_assertion_in_armnn_does_not_end_the_run() {
         // CpuRef in 20.08 asserts that no fully connected layer has bfloat16 weights.
         Run::new(FLOAT, "CpuRef", &["--bf16-turbo-mode"]).notes("it crashes on this model");
+    }
+
+    #[test]
+    fn every_input_gets_its_own_array() {
+        use std::io::Write;
+
+        let scratch = crate::scratch::Scratch::with_fixtures("armnn");
+        let mut archive = zip::ZipWriter::new(fs::File::create(scratch.path("x.npz")).unwrap());
+        let arrays =
+            [("image", "1, 8, 8, 1", &[0.5; 64][..]), ("extra", "1, 3", &[-1.0, 2.0, 3.0])];
+        for (name, shape, values) in arrays {
+            let header = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({shape})}}");
+            let header = format!("{header:117}\n");
+            let values = bytemuck::cast_slice::<f32, u8>(values);
+            archive
+                .start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default())
+                .unwrap();
+            archive
+                .write_all(&[b"\x93NUMPY\x01\0v\0", header.as_bytes(), values].concat())
+                .unwrap();
+        }
+        archive.finish().unwrap();
+        let scores = |output: &str, device: &str| {
+            let run = "run fixtures/two-inputs.tflite -d x.npz --save-outputs o.npy";
+            scratch.run(&format!("{run} --output-name {output} -c {device}")).exits(0);
+            scratch.array::<f32>("o.npy").1
+        };
+        assert_eq!(scores("other", &armnn_device()), [0.0, 2.0, 3.0]);
+        let pairs = scores("logits", &armnn_device()).into_iter().zip_eq(scores("logits", "tract"));
+        pairs.for_each(|(found, expected)| assert!((found - expected).abs() < 1e-4));
     }
 
     #[test]
