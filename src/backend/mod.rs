@@ -12,6 +12,7 @@ mod options;
 mod preference;
 mod registry;
 mod runtime;
+mod scores;
 mod tflite_micro;
 mod tract;
 mod traits;
@@ -23,6 +24,7 @@ pub use self::options::{LoadOptions, RuntimeOptions};
 pub use self::preference::load;
 pub use self::registry::{listed_devices, read_model, survey};
 pub use self::runtime::{Placement, Runtime};
+pub use self::scores::StoredScores;
 pub use self::traits::{Inference, Installation, Model, Queue, Session};
 #[cfg(any(fuzzing, test))]
 pub use self::worker::Reply as WorkerReply;

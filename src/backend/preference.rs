@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::compute::{Compute, ComputeList};
 use super::options::LoadOptions;
 use super::runtime::Runtime;
+use super::scores::StoredScores;
 use super::traits::{Model, Queue, Session};
 use crate::model::{ModelFile, ModelInfo};
 
@@ -70,6 +71,10 @@ impl Model for Fallback {
         work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
     ) -> Result<()> {
         self.model.with_queue(jobs, work)
+    }
+
+    fn stored_scores(&self) -> Option<&StoredScores> {
+        self.model.stored_scores()
     }
 
     fn runs_one_at_a_time(&self) -> bool {

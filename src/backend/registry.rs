@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::compute::{Compute, ComputeList};
 use super::options::RuntimeOptions;
 use super::traits::{Backend, Installation};
-use super::{armnn, command, litert, onnxruntime, tflite_micro, tract};
+use super::{armnn, command, litert, onnxruntime, scores, tflite_micro, tract};
 use crate::model::ModelFile;
 
 /// A new backend is one more entry here.
@@ -21,6 +21,7 @@ const BACKENDS: &[&dyn Backend] = &[
     &tflite_micro::TfliteMicro,
     &onnxruntime::OnnxRuntime,
     &command::WorkerCommand,
+    &scores::Scores,
 ];
 
 /// Every device of the backends that are part of this program.

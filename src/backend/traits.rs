@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::compute::Compute;
 use super::options::{LoadOptions, RuntimeOptions};
 use super::runtime::Runtime;
+use super::scores::StoredScores;
 use crate::engine::{NodeTime, Outputs};
 use crate::host;
 use crate::model::{Format, ModelFile, ModelInfo};
@@ -101,6 +102,11 @@ pub trait Model: Send + Sync {
         _work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
     ) -> Result<()> {
         bail!("this backend has no queue")
+    }
+
+    /// The results that stand in for the sessions', if the model ran elsewhere.
+    fn stored_scores(&self) -> Option<&StoredScores> {
+        None
     }
 
     /// Whether sessions wait for each other, so that a second one only adds to the measured times.

@@ -100,7 +100,7 @@ fn test(args: &Args) -> Result<Verdict> {
                 Event::Started(header) => armnn_log::write_start(out, header),
                 Event::Case { case, .. } => armnn_log::write_case(out, case, &job.gates),
                 Event::Skipped(case) => armnn_log::write_skipped(out, case),
-                Event::Graph(_) | Event::Profile(_) => Ok(()),
+                Event::Graph(_) | Event::Inputs(..) | Event::Profile(_) => Ok(()),
             })
         },
     )?;

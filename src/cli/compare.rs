@@ -45,7 +45,7 @@ Examples:
 pub struct Args {
     /// The reference: a .tflite or .onnx file, a record from `run --json`, or a benchmark from `bench --json`
     a: PathBuf,
-    /// The model, record or benchmark to judge against it
+    /// The model, record or benchmark to judge against it, or a device's scores: a .npy file or a folder
     b: PathBuf,
     /// Compare the two models' intermediate tensors too, and find where the damage starts
     #[arg(long)]
@@ -95,10 +95,11 @@ impl Args {
     }
 
     fn job(&self) -> Result<Job> {
-        let open = |side: usize, path: &PathBuf| {
-            SideInput::open(ModelOptions { path: path.clone(), ..self.models.sides[side].clone() })
+        let side = |side: usize, path: &PathBuf| ModelOptions {
+            path: path.clone(),
+            ..self.models.sides[side].clone()
         };
-        let sides = [open(0, &self.a)?, open(1, &self.b)?];
+        let sides = SideInput::open_both([side(0, &self.a), side(1, &self.b)])?;
         self.refuse_idle_flags(sides.each_ref().map(|side| side.model().is_none()))?;
         let gates = ComparisonGates { shared: self.shared_gates.clone(), ..self.gates.clone() };
         let (data, cases) = (self.data.clone(), self.cases.clone());

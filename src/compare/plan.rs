@@ -13,8 +13,10 @@ use super::cases::records;
 use super::class_map::ClassMap;
 use super::in_step::InStep;
 use super::pairing::has_same_listing;
+use crate::backend::Compute;
 use crate::dataset::DataOptions;
 use crate::gates::{ComparisonGates, Gates};
+use crate::model::ModelFile;
 use crate::options::{self, CaseOptions, ModelOptions};
 use crate::paths::{PathRole, Paths};
 use crate::record::comparison::Comparison;
@@ -35,6 +37,36 @@ impl SideInput {
             true => Self::Record(Box::new(Record::read(&model.path)?)),
             false => Self::Model(Box::new(model)),
         })
+    }
+
+    /// Opens both sides. One that names a device's scores takes the other's model, which tells
+    /// what the values mean and which inputs they are for.
+    pub fn open_both([a, b]: [ModelOptions; 2]) -> Result<[Self; 2]> {
+        let mut sides = [Self::open(a)?, Self::open(b)?];
+        let scores = sides.each_ref().map(|side| Compute::of_scores(&side.model()?.path));
+        let (side, scores) = match scores {
+            [Some(scores), None] => (0, scores),
+            [None, Some(scores)] => (1, scores),
+            _ => return Ok(sides),
+        };
+        let mut model = match (&sides[1 - side], &sides[side]) {
+            (Self::Model(other), _) => other.clone(),
+            (Self::Record(record), Self::Model(own)) => {
+                let path = PathBuf::from(&record.header.model.path);
+                ensure!(
+                    ModelFile::read(&path)
+                        .and_then(|file| file.sha256())
+                        .is_ok_and(|hash| hash == record.header.model.sha256),
+                    "the record's model is not at {} here: give the model in place of the scores, with --compute {scores}",
+                    path.display()
+                );
+                Box::new(ModelOptions { path, ..*own.clone() })
+            }
+            _ => return Ok(sides),
+        };
+        model.load.compute = scores.into();
+        sides[side] = Self::Model(model);
+        Ok(sides)
     }
 
     pub fn model(&self) -> Option<&ModelOptions> {

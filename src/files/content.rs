@@ -29,6 +29,8 @@ pub enum Content {
     Times,
     /// A .npy file.
     Array,
+    /// The names of raw input tensors.
+    InputList,
     /// A Graphviz file.
     Graph,
 }
@@ -75,8 +77,19 @@ impl Content {
                 })
             }),
             Self::Array => bytes.starts_with(b"\x93NUMPY"),
+            Self::InputList => {
+                all_lines(|line| line.split(' ').all(|word| Self::listed_input(word).is_some()))
+            }
             Self::Graph => start.starts_with("digraph"),
         })
+    }
+
+    /// The file in a `word` of an input list, if `--save-inputs` could have named it so.
+    pub fn listed_input(word: &str) -> Option<&str> {
+        let name = word.rsplit(":=").next()?;
+        let number = name.strip_suffix(".raw")?;
+        (number.len() >= 6 && number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_'))
+            .then_some(name)
     }
 
     /// `text` as this kind of file spells it, or `None` if the kind holds no paths.
@@ -90,7 +103,7 @@ impl Content {
             Self::Page => Some(minijinja::HtmlEscape(text).to_string()),
             Self::JUnit => Some(quick_xml::escape::escape(text).into()),
             Self::Markdown => Some(escape_markdown(text)),
-            Self::Predictions | Self::Times | Self::Array | Self::Graph => None,
+            Self::Predictions | Self::Times | Self::Array | Self::InputList | Self::Graph => None,
         }
     }
 }
@@ -107,6 +120,7 @@ impl fmt::Display for Content {
             Self::Predictions => "validation file",
             Self::Times => "file of inference times",
             Self::Array => ".npy array",
+            Self::InputList => "list of saved inputs",
             Self::Graph => "Graphviz graph",
         })
     }

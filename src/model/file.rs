@@ -67,7 +67,11 @@ impl ModelFile {
         let cannot_read = || format!("cannot read the model {name}");
         let file = File::open(path).with_context(cannot_read)?;
         let metadata = file.metadata().with_context(cannot_read)?;
-        ensure!(!metadata.is_dir(), "{name} is a folder: give the path of a .tflite or .onnx file");
+        ensure!(
+            !metadata.is_dir(),
+            "{name} is a folder: give the path of a .tflite or .onnx file. For a folder of a device's \
+ scores, add --compute scores:{name}"
+        );
         let check_size = |size: u64| {
             ensure!(
                 size <= limits::MODEL_BYTES,

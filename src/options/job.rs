@@ -77,6 +77,9 @@ pub struct Job {
     /// Send each case's scores along with it.
     #[arg(skip)]
     pub keep_scores: bool,
+    /// Send each case's input tensors.
+    #[arg(skip)]
+    pub keep_inputs: bool,
     /// Send the optimized graph.
     #[arg(skip)]
     pub graph: bool,

@@ -48,6 +48,9 @@ pub struct OutputOptions {
     /// Write the scores as the model gave them, as an array of shape [cases, classes]
     #[arg(long, value_name = "FILE.npy")]
     pub save_outputs: Option<PathBuf>,
+    /// Write the input tensors for a device: one array, or with a / at the end, a raw file for each case
+    #[arg(long, value_name = "FILE.npy|DIR/")]
+    pub save_inputs: Option<PathBuf>,
     /// Print the backend's profiler report
     #[arg(short, long)]
     pub event_based_profiling: bool,
@@ -66,6 +69,7 @@ impl OutputOptions {
     /// `job`, asking for the events that these outputs need.
     pub fn complete(&self, mut job: Job) -> Job {
         job.keep_scores = self.save_outputs.is_some();
+        job.keep_inputs = self.save_inputs.is_some();
         job.graph = self.visualize_optimized_model;
         job.model.load.profiling = self.event_based_profiling;
         job
@@ -83,7 +87,14 @@ impl Paths for OutputOptions {
             save_failures,
             ..
         } = &mut self.record;
-        let files = [json, html, validation_file_out, inference_times_file, &mut self.save_outputs];
+        let files = [
+            json,
+            html,
+            validation_file_out,
+            inference_times_file,
+            &mut self.save_outputs,
+            &mut self.save_inputs,
+        ];
         let of_cases = [cases_csv, save_failures];
         PathRole::Output.of(files.into_iter().chain(of_cases).flatten())
     }

@@ -2,6 +2,7 @@
 
 mod album;
 mod failures;
+mod inputs;
 mod record_files;
 mod recording;
 mod resuming;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::inputs::{InputFiles, InputSpool};
 use super::record_files::RecordFiles;
 use super::resuming::{chosen_hash, journal_path};
 use crate::files::{Content, OutputFile, claim, refuse_overlap};
@@ -11,7 +12,7 @@ use crate::gates::baseline::Baseline;
 use crate::interrupt;
 use crate::options::{Job, OutputOptions};
 use crate::record::Record;
-use crate::run::{Event, Journal, Recorder, Resume, ScoreSpool};
+use crate::run::{ArraySpool, Event, Journal, Recorder, Resume};
 
 /// Takes a run's events.
 pub type Sink<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
@@ -20,6 +21,7 @@ pub type Sink<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 pub struct Recording {
     record: RecordFiles,
     scores: Option<OutputFile>,
+    inputs: Option<InputFiles>,
     graph: Option<OutputFile>,
     journal: PathBuf,
     resume: bool,
@@ -32,7 +34,8 @@ pub struct Recording {
 #[derive(Default)]
 struct Received {
     recorder: Recorder,
-    spool: Option<ScoreSpool>,
+    spool: Option<ArraySpool>,
+    inputs: Option<InputSpool>,
     journal: Option<Journal>,
 }
 
@@ -42,6 +45,7 @@ impl Recording {
         let mut recording = Self {
             record: RecordFiles::check(&options.record, &job.gates, &job.data)?,
             scores: OutputFile::if_asked(Content::Array, &options.save_outputs)?,
+            inputs: options.save_inputs.as_deref().map(InputFiles::check).transpose()?,
             graph: OutputFile::if_asked(Content::Graph, &graph)?,
             journal: PathBuf::new(),
             resume: options.resume,
@@ -62,7 +66,11 @@ impl Recording {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &OutputFile> {
-        self.record.all().chain(&self.scores).chain(&self.graph)
+        self.record
+            .all()
+            .chain(&self.scores)
+            .chain(self.inputs.iter().map(InputFiles::file))
+            .chain(&self.graph)
     }
 
     /// Claims the outputs for a run that reads `inputs`.
@@ -79,7 +87,9 @@ impl Recording {
         mut watch: impl FnMut(&Event, usize) -> Result<()>,
     ) -> Result<Record> {
         let scratch = self.scores.as_ref().map(OutputFile::scratch).transpose()?;
-        let mut received = Received { spool: scratch.map(ScoreSpool::new), ..Received::default() };
+        let inputs = self.inputs.as_ref().map(InputFiles::spool).transpose()?;
+        let mut received =
+            Received { spool: scratch.map(ArraySpool::new), inputs, ..Received::default() };
         let resume = if self.resume { self.replay(&mut received)? } else { None };
         let chosen = chosen_hash(&self.job)?;
         let executed = execute(resume.as_ref(), &mut |mut event| {
@@ -98,7 +108,7 @@ impl Recording {
             self.receive(event, &mut received)
         });
 
-        let Received { recorder, spool, journal } = received;
+        let Received { recorder, spool, inputs, journal } = received;
         let finished = recorder.finished();
         // Finished cases outlive an interruption, a refusal to resume, and a failure to write.
         let outcome = match executed.and_then(|()| recorder.finish()) {
@@ -106,7 +116,9 @@ impl Recording {
                 if let Some(begun) = resume.as_ref().filter(|resume| resume.finished > 0) {
                     record.header.add_hosts_of(&begun.header);
                 }
-                self.write(&mut record, spool).map(|()| record).map_err(|error| (error, true))
+                self.write(&mut record, spool, inputs)
+                    .map(|()| record)
+                    .map_err(|error| (error, true))
             }
             Err(error) => {
                 let keep = interrupt::can_resume_after(&error);
@@ -117,8 +129,10 @@ impl Recording {
             (Err((error, true)), Some(journal)) if finished > 0 && journal.behind().is_none() => {
                 Err(match journal.keep() {
                     Ok(path) => anyhow!(
-                        "{error:#}. {finished} finished cases are kept in {}: run the same command \
-                     with --resume to go on",
+                        "{error:#}{}{finished} finished cases are kept in {}: run the same command \
+                         with --resume to go on",
+                        // A worker's fault ends with its own last lines.
+                        if format!("{error:#}").contains('\n') { "\n" } else { ". " },
                         path.display()
                     ),
                     Err(_) => error,
@@ -180,17 +194,31 @@ impl Recording {
         {
             spool.add(scores).map_err(|error| file.failure(error))?;
         }
+        if let (Event::Inputs(id, inputs), Some(spool), Some(files)) =
+            (&event, &mut received.inputs, &self.inputs)
+        {
+            files.add(spool, *id, inputs)?;
+        }
         received.recorder.add(event);
         Ok(())
     }
 
-    fn write(&self, record: &mut Record, spool: Option<ScoreSpool>) -> Result<()> {
+    fn write(
+        &self,
+        record: &mut Record,
+        spool: Option<ArraySpool>,
+        inputs: Option<InputSpool>,
+    ) -> Result<()> {
         if let Some(baseline) = &self.baseline {
             baseline.judge(record, self.board.as_deref())?;
         }
         let mut staged = Vec::new();
         if let Some((file, spool)) = self.scores.as_ref().zip(spool) {
-            staged.push(file.stage(|out| spool.write_npy(record, out))?);
+            let element_type = record.header.model.output.element_type;
+            staged.push(file.stage(|out| spool.write_npy(element_type, None, out))?);
+        }
+        if let Some((files, spool)) = self.inputs.as_ref().zip(inputs) {
+            files.write(spool)?;
         }
         self.record.write(record, staged)
     }

@@ -100,7 +100,8 @@ impl Record {
     }
 
     pub fn latency(&self) -> Option<Latency> {
-        Latency::of(self.cases.iter().map(|case| case.time_ms))
+        // A device's scores come without times.
+        Latency::of(self.cases.iter().map(|case| case.time_ms)).filter(|latency| latency.max > 0.0)
     }
 
     /// Empty for multi-label data.

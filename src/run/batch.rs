@@ -58,6 +58,10 @@ impl Setup {
         read: impl FnMut(usize) -> Result<(Vec<u8>, u64)>,
     ) -> Result<Vec<Outcome>> {
         let batch = self.prepare_batch(ids, read)?;
+        if let Some(scores) = self.classifier.model.stored_scores() {
+            let inference = self.stored_inference(scores, &batch.rows)?;
+            return self.finish_batch(batch, |_| Ok(inference.clone()));
+        }
         if self.classifier.info().is_stateful {
             session.reset()?;
         }

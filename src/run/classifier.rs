@@ -168,7 +168,7 @@ impl Classifier {
     /// Loads the model again to take `batch` cases at once. A model that cannot stays as it is.
     pub(super) fn widen(&mut self, file: &ModelFile, options: &LoadOptions, batch: usize) {
         // A queue hides the way there and back already, and an accelerator may hold only one model.
-        if self.model.has_queue() {
+        if self.model.has_queue() || self.model.stored_scores().is_some() {
             return;
         }
         let mut options = options.clone();

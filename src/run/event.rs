@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::CaseInput;
 use crate::record::{Case, Header, Skipped};
 
 /// One step of a run. `Started` comes first, and cases come in id order.
@@ -11,6 +12,8 @@ pub enum Event {
     Started(Box<Header>),
     /// The optimized graph in Graphviz's language.
     Graph(String),
+    /// A case's id and its inputs, if [`crate::options::Job::keep_inputs`]. All come before any result.
+    Inputs(usize, Vec<CaseInput>),
     Case {
         case: Case,
         /// As the model wrote them. Empty without [`crate::options::Job::keep_scores`].
@@ -22,7 +25,7 @@ pub enum Event {
     Profile(String),
 }
 
-mod as_base64 {
+pub(super) mod as_base64 {
     use base64::Engine;
     use base64::engine::general_purpose::STANDARD;
     use serde::de::Error;

@@ -20,7 +20,7 @@ impl Recorder {
             Event::Started(header) => self.header = Some(*header),
             Event::Case { case, .. } => self.cases.push(case),
             Event::Skipped(skipped) => self.skipped.push(skipped),
-            Event::Graph(_) | Event::Profile(_) => {}
+            Event::Graph(_) | Event::Inputs(..) | Event::Profile(_) => {}
         }
     }
 

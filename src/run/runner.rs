@@ -34,6 +34,7 @@ impl Run {
     pub fn new(job: &Job, mut setup: Setup) -> Result<Self> {
         let ids = job.cases.selection.ids_in(&setup.dataset)?;
         setup.fit_scoring()?;
+        setup.match_stored_scores(&ids)?;
         if !job.cases.skip_unreadable {
             setup.check_conversion(&ids)?;
         }
@@ -102,6 +103,19 @@ impl Run {
         }
         let batches = self.setup.batches(&self.ids[finished..]);
         let jobs = self.header.settings.jobs;
+        if self.job.keep_inputs {
+            // A pass of its own, so that a resumed run has the finished cases' too.
+            let event = |(): &mut (), &id: &usize| {
+                Ok(self.setup.inputs_of(id)?.map(|inputs| Event::Inputs(id, inputs)))
+            };
+            for_each_in_order(
+                &self.ids,
+                jobs,
+                || Ok(()),
+                event,
+                |event| event.map_or(Ok(()), &mut *emit),
+            )?;
+        }
         if model.has_queue() && !model.info().is_stateful && !self.job.warm_up {
             return model.with_queue(jobs, &mut |queue| {
                 self.setup.run_queued(queue, &batches, |ids, outcomes| {

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::{Either, Itertools};
 
 use super::Classifier;
+use super::stored::without_model;
 use crate::backend;
 use crate::dataset::{Classes, DataKind, DataOptions, Dataset, GroundTruth};
 use crate::model::{ModelFile, ModelInfo};
@@ -38,6 +39,8 @@ pub struct Setup {
     pub case_bytes: u64,
     /// Which of the outputs that the data expects is the model's chosen one.
     expected_position: Option<usize>,
+    /// The case of each row of a device's scores.
+    pub(super) stored_cases: Vec<usize>,
 }
 
 impl Setup {
@@ -61,6 +64,8 @@ impl Setup {
         data: &DataOptions,
         open_data: impl FnOnce(&DataOptions) -> Result<Arc<Dataset>>,
     ) -> Result<Self> {
+        let stand_in = without_model(options, data)?;
+        let options = stand_in.as_ref().unwrap_or(options);
         let file = backend::read_model(&options.path, &options.load.compute)?;
         let mut classifier = load(&file, options)?;
         let mut data = data.for_model(classifier.info());
@@ -137,6 +142,7 @@ impl Setup {
         Ok(Self {
             options: options.clone(),
             expected_position: expected::position(&dataset, &file, classifier.info())?,
+            stored_cases: Vec::new(),
             case_bytes: example.size() as u64,
             classifier,
             dataset,
@@ -157,6 +163,9 @@ impl Setup {
         let mut files = self.dataset.files();
         files
             .extend(self.classifier.files.iter().chain(&self.options.classes.class_names).cloned());
+        files.extend(
+            self.classifier.model.stored_scores().into_iter().flat_map(|scores| scores.files()),
+        );
         files
     }
 
@@ -189,7 +198,7 @@ fn load(file: &ModelFile, options: &ModelOptions) -> Result<Classifier> {
 }
 
 /// A damaged first case is the run's to report or skip, if it is chosen at all.
-fn first_readable(dataset: &Dataset) -> Result<Sample> {
+pub(super) fn first_readable(dataset: &Dataset) -> Result<Sample> {
     let later = || (1..dataset.len()).find_map(|id| dataset.sample(id).ok());
     let found = dataset.sample(0).or_else(|error| later().ok_or(error));
     Ok(found.context("no case can be read")?.0)

@@ -15,7 +15,10 @@ use crate::preprocess::{Layout, Normalize, ValueKind};
 use crate::sample::Sample;
 
 /// If scores stand in the model's place: the options for a model that takes `data` as it is.
-pub(super) fn without_model(options: &ModelOptions, data: &DataOptions) -> Result<Option<ModelOptions>> {
+pub(super) fn without_model(
+    options: &ModelOptions,
+    data: &DataOptions,
+) -> Result<Option<ModelOptions>> {
     let Some(scores) = Compute::of_scores(&options.path).filter(|_| options.path.is_file()) else {
         return Ok(None);
     };
@@ -30,7 +33,9 @@ pub(super) fn without_model(options: &ModelOptions, data: &DataOptions) -> Resul
             preprocess.values = Some(ValueKind::Real);
             vec![row.shape.iter().product()]
         }
-        Sample::Named(_) => bail!("data for several inputs needs the model too: give that, with --compute {scores}"),
+        Sample::Named(_) => {
+            bail!("data for several inputs needs the model too: give that, with --compute {scores}")
+        }
     };
     options.load.tensors.input_shape = Some([vec![1], case_shape].concat());
     options.load.compute = scores.into();
@@ -47,9 +52,18 @@ impl Setup {
     }
 
     /// What the device gave for a batch of `rows`. It has no time.
-    pub(super) fn stored_inference(&self, scores: &StoredScores, rows: &[Result<Row>]) -> Result<Inference> {
-        let row_of = |id| self.stored_cases.binary_search(&id).or_else(|_| self.stored_cases.binary_search(&self.item(id)));
-        let places: Option<Vec<_>> = rows.iter().flatten().map(|row| Some((row_of(row.id).ok()?, row.position))).collect();
+    pub(super) fn stored_inference(
+        &self,
+        scores: &StoredScores,
+        rows: &[Result<Row>],
+    ) -> Result<Inference> {
+        let row_of = |id| {
+            self.stored_cases
+                .binary_search(&id)
+                .or_else(|_| self.stored_cases.binary_search(&self.item(id)))
+        };
+        let places: Option<Vec<_>> =
+            rows.iter().flatten().map(|row| Some((row_of(row.id).ok()?, row.position))).collect();
         let Some(places) = places else { bail!("the device's scores do not cover the case") };
         let output = scores.output(places.into_iter())?;
         Ok(Inference { outputs: Outputs { output, labels: None }, time: Duration::ZERO })

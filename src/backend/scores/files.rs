@@ -18,7 +18,11 @@ const OTHER_ENDINGS: [&str; 8] = ["txt", "log", "yaml", "yml", "json", "csv", "m
 pub enum Rows {
     Array(Box<Dataset>),
     /// Each file with the number in its path, ascending.
-    Raw { files: Vec<(usize, PathBuf)>, element_type: ElementType, count: usize },
+    Raw {
+        files: Vec<(usize, PathBuf)>,
+        element_type: ElementType,
+        count: usize,
+    },
 }
 
 impl Rows {
@@ -27,7 +31,10 @@ impl Rows {
     }
 
     pub fn of_array(path: &Path) -> Result<Self> {
-        ensure!(path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npy")), "give a .npy array, or a folder of raw files with a TFLite or ONNX model");
+        ensure!(
+            path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npy")),
+            "give a .npy array, or a folder of raw files with a TFLite or ONNX model"
+        );
         let array = Dataset::open(&DataOptions { path: path.into(), ..DataOptions::default() })?;
         Ok(Self::Array(Box::new(array)))
     }
@@ -37,14 +44,15 @@ impl Rows {
         let (own, count) = (info.output.element_type, values_a_case(info));
         let size = files[0].1.metadata()?.len();
         let fits = |element_type: &ElementType| (element_type.size() * count) as u64 == size;
-        let element_type = [own, ElementType::Float32].into_iter().find(fits).with_context(|| {
-            format!(
-                "{} has {size} bytes, which are not the model's {count} scores as {own} or \
+        let element_type =
+            [own, ElementType::Float32].into_iter().find(fits).with_context(|| {
+                format!(
+                    "{} has {size} bytes, which are not the model's {count} scores as {own} or \
                  float32: keep only the files of the output '{}'",
-                files[0].1.display(),
-                info.output.name
-            )
-        })?;
+                    files[0].1.display(),
+                    info.output.name
+                )
+            })?;
         Ok(Self::Raw { files, element_type, count })
     }
 
@@ -76,7 +84,9 @@ impl Rows {
             Self::Raw { files, element_type, count } => {
                 let path = &files[row].1;
                 let read = || Tensor::from_bytes(*element_type, &[*count], &fs::read(path)?);
-                read().with_context(|| format!("cannot read {}: copy it from the device again", path.display()))
+                read().with_context(|| {
+                    format!("cannot read {}: copy it from the device again", path.display())
+                })
             }
         }
     }
@@ -87,16 +97,28 @@ pub fn values_a_case(info: &ModelInfo) -> usize {
 }
 
 fn raw_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_shown = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_shown = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
     let mut files = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
+    for entry in WalkDir::new(folder)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_shown)
+    {
         let entry = entry?;
         let ending = entry.path().extension().unwrap_or_default();
-        if entry.file_type().is_file() && !OTHER_ENDINGS.iter().any(|other| ending.eq_ignore_ascii_case(other)) {
+        if entry.file_type().is_file()
+            && !OTHER_ENDINGS.iter().any(|other| ending.eq_ignore_ascii_case(other))
+        {
             files.push(entry.into_path());
         }
     }
-    ensure!(!files.is_empty(), "it has no raw file: give the folder with a file of scores for each case");
+    ensure!(
+        !files.is_empty(),
+        "it has no raw file: give the folder with a file of scores for each case"
+    );
     Ok(files)
 }
 
@@ -110,12 +132,15 @@ fn numbered(folder: &Path, files: Vec<PathBuf>) -> Result<Vec<(usize, PathBuf)>>
     let [first, last] = [&files[0], &files[files.len() - 1]].map(parts);
     let number_of = |path: &PathBuf| {
         let own = parts(path);
-        let varying = (0..first.len()).filter(|&place| last.get(place) != Some(&first[place])).collect_vec();
+        let varying =
+            (0..first.len()).filter(|&place| last.get(place) != Some(&first[place])).collect_vec();
         let fixed = (0..first.len()).filter(|place| !varying.contains(place));
-        let is_alike = own.len() == first.len() && fixed.into_iter().all(|place| own[place] == first[place]);
+        let is_alike =
+            own.len() == first.len() && fixed.into_iter().all(|place| own[place] == first[place]);
         // The number may stand in a folder's name and in the file's.
         let mut numbers = varying.iter().map(|&place| own.get(place)?.parse().ok());
-        let number = if varying.is_empty() { Some(0) } else { numbers.all_equal_value().ok().flatten() };
+        let number =
+            if varying.is_empty() { Some(0) } else { numbers.all_equal_value().ok().flatten() };
         number.filter(|_| is_alike).with_context(|| {
             format!(
                 "the order of its files is not clear from {} and {}: keep one file for each case, \
@@ -126,6 +151,9 @@ fn numbered(folder: &Path, files: Vec<PathBuf>) -> Result<Vec<(usize, PathBuf)>>
         })
     };
     let numbers: Vec<usize> = files.iter().map(number_of).try_collect()?;
-    ensure!(numbers.iter().all_unique(), "two of its files have one number: keep one file for each case");
+    ensure!(
+        numbers.iter().all_unique(),
+        "two of its files have one number: keep one file for each case"
+    );
     Ok(numbers.into_iter().zip(files).sorted().collect())
 }

@@ -82,7 +82,12 @@ impl Backend for Scores {
 
 /// A model that takes the data as it is, and gives rows like `first`.
 fn without_model(first: &Tensor, options: &LoadOptions) -> Result<ModelInfo> {
-    let tensor = |name: &str, element_type, shape| TensorInfo { name: name.into(), element_type, shape, quantization: None };
+    let tensor = |name: &str, element_type, shape| TensorInfo {
+        name: name.into(),
+        element_type,
+        shape,
+        quantization: None,
+    };
     let input_shape = options.tensors.input_shape.clone().context("give a TFLite or ONNX model")?;
     let element_type = match first.element_type() {
         small @ (ElementType::Int8 | ElementType::Uint8 | ElementType::Int16) => small,
@@ -124,9 +129,12 @@ impl StoredScores {
             chosen.len()
         );
         if let Some(numbers) = self.rows.numbers().filter(|numbers| *numbers != cases) {
-            let gap = numbers.iter().tuple_windows().find(|(a, b)| **a + 1 != **b).map(|(a, _)| a + 1);
+            let gap =
+                numbers.iter().tuple_windows().find(|(a, b)| **a + 1 != **b).map(|(a, _)| a + 1);
             if let Some(missing) = gap.or((numbers[0] > 1).then_some(0)) {
-                bail!("{path} has no file with the number {missing}: number the files from 0, in the order of the cases");
+                bail!(
+                    "{path} has no file with the number {missing}: number the files from 0, in the order of the cases"
+                );
             }
         }
         Ok(cases)

@@ -32,7 +32,9 @@ impl Reading {
             "it has {count} values a case, and the model gives {wanted}: save an array of shape [cases, {wanted}]"
         );
         let is_float = matches!(given, Float32 | Float64);
-        let mismatch = format!("it holds {given} values, and the model gives {own}: save them as {own}, or dequantized as float32");
+        let mismatch = format!(
+            "it holds {given} values, and the model gives {own}: save them as {own}, or dequantized as float32"
+        );
         let Some((lowest, highest)) = range(own) else {
             ensure!(is_float || output.name == super::NAME, mismatch);
             return Ok(Self::Real);
@@ -46,7 +48,8 @@ impl Reading {
             let values = rows.get(row)?.dequantized(None);
             candidates.retain(|reading| {
                 values.iter().map(|&value| reading.steps(value)).all(|steps| {
-                    (steps - steps.round()).abs() <= STEP_TOLERANCE && (lowest..=highest).contains(&steps.round())
+                    (steps - steps.round()).abs() <= STEP_TOLERANCE
+                        && (lowest..=highest).contains(&steps.round())
                 })
             });
         }
@@ -59,7 +62,9 @@ impl Reading {
 
     fn steps(self, value: f32) -> f32 {
         match self {
-            Self::Dequantized(Quantization { scale, zero_point }) => value / scale + zero_point as f32,
+            Self::Dequantized(Quantization { scale, zero_point }) => {
+                value / scale + zero_point as f32
+            }
             Self::Raw | Self::Real => value,
         }
     }
@@ -70,7 +75,12 @@ impl Reading {
         if self == Self::Real {
             return bytemuck::cast_slice(&values).to_vec();
         }
-        let bytes = |value| (self.steps(value).round() as i64).to_le_bytes().into_iter().take(output.element_type.size());
+        let bytes = |value| {
+            (self.steps(value).round() as i64)
+                .to_le_bytes()
+                .into_iter()
+                .take(output.element_type.size())
+        };
         values.into_iter().flat_map(bytes).collect()
     }
 }

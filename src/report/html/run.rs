@@ -244,7 +244,7 @@ pub fn accuracy_against_latency(records: &[&Record]) -> Result<Option<Section>> 
     for cases in records.iter().map(|record| cases_of(record)).unique() {
         let same_cases = records.iter().filter(|record| cases_of(record) == cases);
         let points = same_cases.filter_map(|record| {
-            let latency = Latency::of(record.cases.iter().map(|case| case.time_ms))?;
+            let latency = record.latency()?;
             Some((&record.header, (latency.median, record.accuracy()? * 100.0)))
         });
         let points = points.collect_vec();

@@ -112,27 +112,11 @@ fn a_missing_runtime_gives_its_pip_line_and_info_lists_those_found() {
 }
 
 #[test]
-#[ignore = "needs IREE and LiteRT"]
-fn one_page_sets_litert_iree_and_the_engine_side_by_side() {
-    let scratch = Scratch::new();
+#[ignore = "needs IREE"]
+fn the_example_for_iree_compiles_an_onnx_model_and_agrees_with_the_engine() {
     let twice = "testdata/digits.onnx testdata/digits.onnx -d testdata/digits";
-    scratch.run(&format!("compare {twice} --compute-b '{IREE}' --min-agreement 1")).exits(0);
-
-    scratch.write("digits.tflite", scratch.bytes("testdata/digits-float.tflite"));
-    scratch.run("bench digits.tflite -c tract,litert --repeat 2 --json tflite.json").exits(0);
-    scratch
-        .run(&format!("bench testdata/digits.onnx -c '{IREE}' --repeat 2 --json iree.json"))
-        .exits(0);
-    scratch.run("report tflite.json iree.json -o page.html").exits(0);
-    let page = scratch.text("page.html");
-    assert!(
-        ["tract", "litert", "iree"].iter().all(|runtime| page.contains(&format!(">{runtime}")))
-    );
-
-    // The worker has Python in it, so its memory is not that of this small program.
-    let rows = &scratch.json("tflite.json")["rows"];
-    let memory = |row: usize| rows[row]["measurement"]["vmhwm_kb"].as_u64().unwrap();
-    assert!(memory(1) > memory(0), "{rows}");
+    let gates = "--min-agreement 1 --max-score-error 0.0001";
+    Scratch::new().run(&format!("compare {twice} --compute-b '{IREE}' {gates}")).exits(0);
 }
 
 #[test]

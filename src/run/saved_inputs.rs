@@ -1,0 +1,40 @@
+//! Each case's input tensors, for a device that is to run them.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Setup;
+use super::event::as_base64;
+use crate::preprocess::case_shape;
+use crate::tensor::TensorInfo;
+
+/// One case's share of one input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CaseInput {
+    /// Its shape has no batch axis. A streaming model's starts with the number of frames.
+    pub info: TensorInfo,
+    #[serde(with = "as_base64")]
+    pub bytes: Vec<u8>,
+}
+
+impl Setup {
+    /// `None` for a case that cannot be read, which is the run's to report.
+    pub(super) fn inputs_of(&self, id: usize) -> Result<Option<Vec<CaseInput>>> {
+        let Ok((bytes, _)) = self.read(self.item(id)) else { return Ok(None) };
+        let frames = self.preprocessor.frames(&[bytes])?;
+        let model = self.classifier.info();
+        let inputs = model.inputs.iter().enumerate().map(|(position, input)| {
+            let mut shape = case_shape(input, model.batch)?;
+            shape.splice(..0, (frames.len() > 1).then_some(frames.len()));
+            let shares = frames
+                .iter()
+                .map(|frame| frame[position].bytes())
+                .map(|all| &all[..all.len() / model.batch]);
+            Ok(CaseInput {
+                info: TensorInfo { shape, ..input.clone() },
+                bytes: Vec::from_iter(shares).concat(),
+            })
+        });
+        inputs.collect::<Result<_>>().map(Some)
+    }
+}

@@ -1,0 +1,125 @@
+//! Inputs for a device that runs no Linux, and the scores that come back.
+
+use npyz::{AutoSerialize, WriterBuilder};
+
+use crate::scratch::{RUN_DIGITS, Scratch};
+
+const MODEL: &str = "testdata/digits-int8.tflite";
+const DATA: &str = "-d testdata/digits";
+
+fn write_array<T: AutoSerialize + Copy>(scratch: &Scratch, name: &str, values: &[T]) {
+    let mut bytes = Vec::new();
+    let options =
+        npyz::WriteOptions::<T>::new().default_dtype().shape(&[values.len() as u64 / 10, 10]);
+    let mut array = options.writer(&mut bytes).begin_nd().unwrap();
+    array.extend(values.iter().copied()).unwrap();
+    array.finish().unwrap();
+    scratch.write(name, bytes);
+}
+
+/// A folder with the engine's scores in `device.npy`, and those scores.
+fn with_scores() -> (Scratch, Vec<i8>) {
+    let scratch = Scratch::new();
+    scratch.run(&format!("{RUN_DIGITS} --save-outputs device.npy --json engine.json")).exits(0);
+    let scores = scratch.array("device.npy").1;
+    (scratch, scores)
+}
+
+/// The sample model ends in a softmax.
+fn dequantized(scores: &[i8]) -> Vec<f32> {
+    scores.iter().map(|&score| (f32::from(score) + 128.0) / 256.0).collect()
+}
+
+#[test]
+fn the_same_scores_are_exact_in_every_form_and_one_step_is_not() {
+    let (scratch, mut scores) = with_scores();
+    let real = dequantized(&scores);
+    write_array(&scratch, "real.npy", &real);
+    write_array(&scratch, "wide.npy", &Vec::from_iter(scores.iter().map(|&one| i64::from(one))));
+    write_array(&scratch, "logged.npy", &Vec::from_iter(scores.iter().map(|&one| f64::from(one))));
+    for (case, (raw, real)) in scores.chunks(10).zip(real.chunks(10)).enumerate() {
+        scratch.write(&format!("raw/out{case}.bin"), bytemuck::cast_slice(raw));
+        scratch.write(&format!("vendor/Result_{case}/Softmax:0.raw"), bytemuck::cast_slice(real));
+    }
+    scratch.write("vendor/execution_metadata.yaml", "inferences: 200");
+    for form in ["device.npy", "real.npy", "wide.npy", "logged.npy", "raw", "vendor/"] {
+        scratch.run(&format!("compare {MODEL} {form} {DATA} --exact")).exits(0);
+    }
+    scratch.run(&format!("compare device.npy {MODEL} {DATA} --exact")).exits(0);
+    scratch.run("compare engine.json raw --exact").exits(0);
+
+    scores[1234] ^= 1;
+    write_array(&scratch, "off.npy", &scores);
+    write_array(&scratch, "between.npy", &Vec::from_iter(real.iter().map(|one| one + 0.001)));
+    for form in ["off.npy", "between.npy"] {
+        scratch.run(&format!("compare {MODEL} {form} {DATA} --exact")).exits(1);
+        scratch.run(&format!("compare {MODEL} {form} {DATA} --min-agreement 1")).exits(0);
+    }
+}
+
+#[test]
+fn run_judges_scores_against_labels_and_makes_up_no_latency() {
+    let (scratch, _) = with_scores();
+    for run in
+        [format!("{RUN_DIGITS} --compute scores:device.npy"), format!("run device.npy {DATA}")]
+    {
+        let outcome =
+            scratch.run(&format!("{run} --min-accuracy 0.96 --json r.json --html r.html"));
+        assert!(!outcome.exits(0).prints("96.00%").stdout.contains(" ms"));
+        assert!(scratch.json("r.json")["summary"]["latency_ms"].is_null());
+        scratch.run(&format!("{run} --min-accuracy 0.97")).exits(1);
+        scratch.run(&format!("{run} --save-outputs device.npy")).exits(2);
+    }
+}
+
+#[test]
+fn scores_may_cover_just_the_chosen_cases() {
+    let (scratch, scores) = with_scores();
+    write_array(&scratch, "part.npy", &scores[500..600]);
+    scratch.run(&format!("compare {MODEL} part.npy {DATA} --cases 50-59 --exact")).exits(0);
+    scratch.run(&format!("compare {MODEL} device.npy {DATA} --cases 50-59 --exact")).exits(0);
+    scratch.run(&format!("compare {MODEL} part.npy {DATA}")).exits(2).logs("scores for 10 cases");
+}
+
+#[test]
+fn scores_that_could_be_misread_are_refused() {
+    let (scratch, scores) = with_scores();
+    let refused = |form: &str| scratch.run(&format!("compare {MODEL} {form} {DATA} -i 3")).exits(2);
+    write_array(&scratch, "unsigned.npy", bytemuck::cast_slice::<i8, u8>(&scores));
+    refused("unsigned.npy").logs("unsigned.npy").logs("holds uint8 values");
+    for (folder, names, cause) in [
+        ("named", ["cat.raw", "dog.raw", "eel.raw"], "order of its files"),
+        ("mixed", ["a1.raw", "a2.raw", "b1.raw"], "order of its files"),
+        ("gap", ["0.raw", "1.raw", "3.raw"], "no file with the number 2"),
+    ] {
+        names.iter().for_each(|name| scratch.write(&format!("{folder}/{name}"), [0; 10]));
+        refused(folder).logs(cause);
+    }
+    scratch.write("gap/3.raw", [0; 9]);
+    refused("gap").logs("3.raw");
+    scratch.run(&format!("bench {MODEL} --compute scores:device.npy")).exits(2);
+}
+
+#[test]
+fn saved_inputs_are_the_tensors_that_the_model_gets() {
+    let (scratch, scores) = with_scores();
+    scratch.run(&format!("{RUN_DIGITS} --save-inputs inputs.npy")).exits(0);
+    let (shape, inputs) = scratch.array::<i8>("inputs.npy");
+    assert_eq!(shape, [200, 8, 8, 1]);
+    scratch.run(&format!("run {MODEL} -d inputs.npy --save-outputs again.npy")).exits(0);
+    assert_eq!(scratch.array::<i8>("again.npy").1, scores);
+
+    scratch.run(&format!("{RUN_DIGITS} --save-inputs raw/")).exits(0);
+    // A second run leaves none of the first one's files.
+    scratch.run(&format!("{RUN_DIGITS} --save-inputs raw --cases 7,120")).exits(0);
+    assert_eq!(scratch.text("raw/input_list.txt"), "000007.raw\n000120.raw\n");
+    assert_eq!(std::fs::read_dir(scratch.path("raw")).unwrap().count(), 3);
+    assert_eq!(
+        scratch.bytes("raw/000120.raw"),
+        bytemuck::cast_slice::<i8, u8>(&inputs[120 * 64..][..64])
+    );
+
+    scratch.write("mine/notes.raw", "keep");
+    scratch.run(&format!("{RUN_DIGITS} --save-inputs mine/")).exits(2).logs("holds other files");
+    scratch.run(&format!("run {MODEL} -d inputs.npy --save-inputs inputs.npy")).exits(2);
+}
