@@ -35,6 +35,10 @@ def measure_all(program: Path, folder: Path, title: str, inputs: list[str | Path
         measure(folder, [*run, "--shard", f"{shard}/2", "--json", f"{shard}.json"])
     print(title, "merge", measure(folder, [program, "merge", "1.json", "2.json", "--json", "both.json"]))
     print(title, "compare", measure(folder, [program, "compare", "all.json", "both.json"]))
+    if (changed := folder / "opposite.onnx").exists():
+        measure(folder, [program, "run", changed, *run[3:], "--json", "changed.json"])
+        both: list[str | Path] = [program, "compare", "all.json", "changed.json", "--html", "page.html"]
+        print(title, "compare, every case flipped", measure(folder, both))
     print(title, "record", f"{(folder / 'all.json').stat().st_size / 2**20:.1f} MiB")
 
 
@@ -51,13 +55,14 @@ def many_images(folder: Path, count: int) -> list[str | Path]:
 def many_classes(folder: Path, count: int) -> list[str | Path]:
     """The labels are random, so that nearly every case is a failure, which costs most."""
     random = np.random.default_rng(0)
-    weights = numpy_helper.from_array(random.normal(size=(8, 1000)).astype(np.float32), "weights")
-    ends = [("x", ["n", 8]), ("y", ["n", 1000])]
+    weights = random.normal(size=(8, 1000)).astype(np.float32)
+    ends: list[tuple[str, list[int | str]]] = [("x", ["n", 8]), ("y", ["n", 1000])]
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in ends)
-    graph = helper.make_graph(
-        [helper.make_node("MatMul", ["x", "weights"], ["y"])], "wide", [x], [y], [weights]
-    )
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), folder / "wide.onnx")
+    for name, values in [("wide", weights), ("opposite", -weights)]:
+        product = helper.make_node("MatMul", ["x", "weights"], ["y"])
+        graph = helper.make_graph([product], name, [x], [y], [numpy_helper.from_array(values, "weights")])
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)])
+        onnx.save(model, folder / f"{name}.onnx")
     np.save(folder / "x.npy", random.normal(size=(count, 8)).astype(np.float32))
     np.save(folder / "y.npy", random.integers(0, 1000, count))
     return ["wide.onnx", "-d", "x.npy", "-l", "y.npy"]

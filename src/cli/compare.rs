@@ -134,7 +134,8 @@ impl Args {
             idle.extend(self.models.shared.iter().map(String::as_str));
             idle.extend(self.data.as_ref().map(|_| "data-dir"));
         }
-        match idle.first() {
+        // A record keeps the scores that a threshold is applied to.
+        match idle.iter().find(|flag| !flag.starts_with("threshold")) {
             Some(flag) => bail!(
                 "--{flag} has no effect on a record, whose run is over: leave it out, or give the \
                  model in the record's place"

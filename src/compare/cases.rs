@@ -47,8 +47,6 @@ pub(super) fn with_scores(
     share_labels(&mut a, &mut b, &classes)?;
 
     let pairs = || a.cases.iter().zip(&b.cases);
-    let mut flips = pairs().filter_map(|(a, b)| flips::flip(a, b, scales, &classes)).collect_vec();
-    flips::sort(&mut flips);
     let per_class = ClassChange::tally(pairs().map(|(a, b)| {
         [a.truth(), a.predicted(), b.predicted().and_then(|b| classes.prediction_in_a(&b))]
     }));
@@ -70,21 +68,26 @@ pub(super) fn with_scores(
         cases: a.cases.len(),
         skipped,
         unshared: pairing.unshared,
-        agreeing: a.cases.len() - flips.len(),
+        agreeing: 0,
         only_prediction: a.cases.iter().map(Case::predicted).all_equal_value().ok().flatten(),
         accuracy: a.has_labels().then(|| accuracy(&a.cases, &b.cases)),
         figures: [&a, &b].map(SideFigures::of),
         operating_points: point_shifts([&a, &b], scales, &classes),
         outputs,
         hashes,
-        flips,
+        flips: Vec::new(),
         per_class: drift.classes.iter().copied().filter(|change| change.flipped > 0).collect(),
         layers: None,
         gates: gates.settings(),
         notes,
     };
-    checks.extend(gates.judge(&comparison, &drift));
-    checks.extend(of_b.unwrap_or_else(|| gates.shared.judge_quality(&b)));
+    let of_b = of_b.unwrap_or_else(|| gates.shared.judge_quality(&b));
+    // Last, because the flips take over the cases: copies could double the memory.
+    let pairs = a.cases.into_iter().zip(b.cases);
+    comparison.flips = pairs.filter_map(|(a, b)| flips::flip(a, b, scales, &classes)).collect();
+    flips::sort(&mut comparison.flips);
+    comparison.agreeing = comparison.cases - comparison.flips.len();
+    checks.extend(gates.judge(&comparison, &drift).into_iter().chain(of_b));
     comparison.checks = checks;
     Ok(comparison)
 }

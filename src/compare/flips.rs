@@ -43,15 +43,15 @@ impl Preference {
 }
 
 /// The flip between `a` and `b`, unless they predict the same.
-pub fn flip(a: &Case, b: &Case, scales: [ScoreScale; 2], classes: &ClassMap) -> Option<Flip> {
+pub fn flip(a: Case, b: Case, scales: [ScoreScale; 2], classes: &ClassMap) -> Option<Flip> {
     let b_in_a = b.predicted().and_then(|predicted| classes.prediction_in_a(&predicted));
     if b_in_a.is_some() && b_in_a == a.predicted() {
         return None;
     }
-    let both = at_threshold(a, b, b_in_a, scales, classes).or_else(|| {
+    let both = at_threshold(&a, &b, b_in_a, scales, classes).or_else(|| {
         let a_in_b = a.best_class().and_then(|class| classes.in_b(class));
         let b_in_a = b.best_class().and_then(|class| classes.in_a(class));
-        Preference::of_best(scales[0], a, b_in_a).zip(Preference::of_best(scales[1], b, a_in_b))
+        Preference::of_best(scales[0], &a, b_in_a).zip(Preference::of_best(scales[1], &b, a_in_b))
     });
     let ties = |one: Preference, other: Preference| {
         one.is_close && one.margin == 0.0 && (other.is_close || other.odds < SURE_ODDS)
@@ -64,8 +64,7 @@ pub fn flip(a: &Case, b: &Case, scales: [ScoreScale; 2], classes: &ClassMap) -> 
     };
     let (a_margin, b_margin) = both.map(|(a, b)| (a.margin, b.margin)).unzip();
     // A flip is shown by its best scores, and there may be one for every case.
-    let [a, b] =
-        [a, b].map(|case| Case { scores: Vec::new(), more_scores: Vec::new(), ..case.clone() });
+    let [a, b] = [a, b].map(|case| Case { scores: Vec::new(), more_scores: Vec::new(), ..case });
     Some(Flip { kind, a_margin, b_margin, a, b })
 }
 

@@ -56,7 +56,7 @@ impl InStep {
         let labels = a_labels.copied().zip(b_labels.copied()).collect_vec();
         let runs = [Run::new(a, first)?, Run::new(b, second)?];
         let classes = ClassMap::new(runs[0].header(), runs[1].header(), &labels)?;
-        let tracer = layers.then(|| Tracer::load(&a.model, &b.model)).transpose()?;
+        let tracer = layers.then(|| Tracer::of(runs.each_ref().map(Run::setup))).transpose()?;
         Ok(Self { runs, ids, classes, tracer })
     }
 

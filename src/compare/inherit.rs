@@ -30,7 +30,6 @@ impl Job {
 
 fn inherit(model: &mut ModelOptions, record: &Header, has_label_offset: bool) {
     model.preprocess.adopt(&record.preprocessing, &record.model.input);
-    model.default_class_names.clone_from(&record.classes.names);
     let (own, recorded) = (&mut model.scoring, &record.scoring.options);
     own.threshold = own.threshold.or(recorded.threshold);
     own.multi_label |= recorded.multi_label;
@@ -55,5 +54,11 @@ fn inherit(model: &mut ModelOptions, record: &Header, has_label_offset: bool) {
         && widths.any(|&width| width > 1 && width.abs_diff(classes) == 1);
     if !has_label_offset && !is_shifted {
         model.classes.label_offset = record.settings.label_offset;
+    }
+    let order = &mut model.classes.class_order;
+    *order = order.take().or(record.settings.class_order.clone().filter(|_| !is_shifted));
+    // A record's names are in the order of its outputs already.
+    if order.is_none() {
+        model.default_class_names.clone_from(&record.classes.names);
     }
 }

@@ -34,7 +34,14 @@ impl SideInput {
     /// The record that `model`'s path names, or else that model.
     pub fn open(model: ModelOptions) -> Result<Self> {
         Ok(match is_json(&model.path) {
-            true => Self::Record(Box::new(Record::read(&model.path)?)),
+            true => {
+                let mut record = Record::read(&model.path)?;
+                if let Some(threshold) = model.scoring.threshold {
+                    let place = || format!("cannot apply --threshold to {}", model.path.display());
+                    record.set_threshold(threshold).with_context(place)?;
+                }
+                Self::Record(Box::new(record))
+            }
             false => Self::Model(Box::new(model)),
         })
     }

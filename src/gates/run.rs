@@ -145,13 +145,27 @@ pub fn near_ties(record: &Record) -> Option<String> {
     let changed = || record.cases.iter().filter(|case| case.has_changed());
     changed().next()?;
     let scale = record.scale();
-    let scores = changed().filter_map(|case| {
-        let before = case.score_of(*case.predicted_before()?.classes().first()?)?;
-        let now = case.score_of(case.validation_class()?)?;
-        (!record.is_multi_label()).then_some((before.max(now), before.min(now)))
+    // For each near-tie, whether it is within one step.
+    let near = changed().filter_map(|case| {
+        let before = case.predicted_before()?;
+        if let Some(now) = case.decision.as_ref().filter(|_| scale.is_detector()) {
+            let is_near = |class| {
+                scale.probability(case, class).is_some_and(|found| scale.is_near_threshold(found))
+            };
+            let is_disputed =
+                |class: &usize| before.classes().contains(class) != now.classes().contains(class);
+            return record
+                .detected_classes(&scale)
+                .filter(is_disputed)
+                .all(is_near)
+                .then_some(false);
+        }
+        let before = case.score_of(*before.classes().first()?)?;
+        let now = case.score_of(case.prediction()?)?;
+        scale.is_near_tie(now, before).then(|| scale.is_one_step(now - before))
     });
-    let near: Vec<_> = scores.filter(|&(high, low)| scale.is_near_tie(high, low)).collect();
-    let is_one_step = near.iter().all(|(high, low)| scale.is_one_step(high - low));
+    let near: Vec<bool> = near.collect();
+    let is_one_step = near.iter().all(|&is_one_step| is_one_step);
     let closeness = if is_one_step { ", one step of the output apart at most" } else { "" };
     let share = match (near.len(), changed().count()) {
         (1, 1) => "It is a near-tie".into(),

@@ -52,7 +52,11 @@ fn distance(case: &Case, scale: &ScoreScale) -> f32 {
     let wanted = case.truth().filter(|_| !case.is_correct()).or_else(|| case.predicted_before());
     let (Some(wanted), Some(best)) = (wanted, case.top5.first()) else { return 0.0 };
     let from_threshold = |class: usize| {
-        scale.probability(case, class).map_or(0.0, |found| (found - scale.threshold as f32).abs())
+        let threshold = scale.threshold as f32;
+        let found = scale.probability(case, class).unwrap_or(threshold);
+        // As a share of the way to the end, or a low threshold would make every miss look slight.
+        let room = if found < threshold { threshold } else { 1.0 - threshold };
+        (found - threshold).abs() / room.max(f32::EPSILON)
     };
     match (&case.decision, wanted) {
         (Some(Prediction::Labels(found)), Prediction::Labels(wanted)) => {

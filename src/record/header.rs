@@ -154,6 +154,8 @@ impl ClassList {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub label_offset: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_order: Option<Vec<usize>>,
     pub skip_unreadable: bool,
     /// Whether neither a flag nor the model chose how pixels are scaled.
     #[serde(default)]

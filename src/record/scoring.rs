@@ -1,5 +1,6 @@
 //! How a model's scores are read and kept, and how they become predictions.
 
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
@@ -268,6 +269,21 @@ impl super::Record {
         if self.header.scoring.has_threshold() {
             self.cases.iter_mut().for_each(|case| case.decision = scale.decide(case));
         }
+    }
+
+    /// Makes the predictions again, as a run with this threshold would have.
+    pub fn set_threshold(&mut self, threshold: f64) -> Result<()> {
+        let scale = self.scale();
+        let is_known = |case: &Case| {
+            case.best_class().is_none_or(|best| scale.probability(case, best).is_some())
+        };
+        ensure!(
+            self.cases.iter().all(is_known),
+            "it keeps too few scores to tell probabilities: give the model in its place"
+        );
+        self.header.scoring.options.threshold = Some(threshold);
+        self.settle();
+        Ok(())
     }
 
     fn score_first_class(&mut self, first: fn(f32) -> f32) {

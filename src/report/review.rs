@@ -228,6 +228,13 @@ impl Review {
         let costs = cost_figures(Costs::of_side(a, a_ms), Costs::of_side(b, b_ms), checks);
 
         let mut review = Self { headline: tally.headline(a), figures, costs, lists: Vec::new() };
+        let guessing = comparison.figures[1].commonest_class_accuracy;
+        if tally.accuracies()[1]
+            .zip(guessing)
+            .is_some_and(|(own, guess)| own <= guess && guess < 1.0)
+        {
+            review.headline += " That does not beat always guessing the commonest class.";
+        }
         review.add_cases(
             flips,
             |flip| (flip.a.is_correct(), flip.b.is_correct()),

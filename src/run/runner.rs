@@ -217,6 +217,7 @@ fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validat
         scoring: setup.classifier.scoring.clone(),
         settings: Settings {
             label_offset: job.model.classes.label_offset,
+            class_order: job.model.classes.class_order.clone(),
             skip_unreadable: job.cases.skip_unreadable,
             guessed_normalization: setup.preprocessor.is_guessed(),
             fp16_turbo_mode: load.runtime.fp16_turbo_mode,

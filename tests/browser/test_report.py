@@ -171,7 +171,8 @@ class Reports(unittest.TestCase):
         labels = np.array([case["label"] for case in cases])
         scores = np.array([case["scores"][1] for case in cases])
         wrong = np.flatnonzero((scores >= 0.1) != labels)
-        gravest_first = wrong[np.argsort(-np.abs(scores[wrong] - 0.1), kind="stable")]
+        distance = np.abs(scores - 0.1) / np.where(scores < 0.1, 0.1, 0.9)
+        gravest_first = wrong[np.argsort(-distance[wrong], kind="stable")]
         for width in (1280, 360):
             page = self.open("detector.html", width)
             self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width)
@@ -214,6 +215,24 @@ class Reports(unittest.TestCase):
             self.assertTrue(page.locator("article p").first.inner_text().startswith("Broken."))
             page.get_by_label("Class").select_option("0")
             self.assertEqual(page.locator(".cases tbody tr:visible").count(), accuracy["gained"])
+
+    def test_releases_benchmarks_and_sizes_fit(self) -> None:
+        records, benchmarks = [], []
+        for tag, model in [("v1", FLOAT), ("v2", INT8)]:
+            records.append(self.folder / f"{tag}.json")
+            benchmarks.append(self.folder / f"{tag}-bench.json")
+            boardcheck("run", model, "-d", DIGITS, "--tag", tag, "--json", records[-1])
+            boardcheck("bench", model, "--profile", *QUICK, "--tag", tag, "--json", benchmarks[-1])
+        boardcheck("report", *records, *benchmarks, "--output", self.folder / "releases.html")
+        boardcheck("compare", *benchmarks, "--html", self.folder / "changes.html")
+        boardcheck("inspect", INT8, "--html", self.folder / "sizes.html")
+        for name in ("releases", "changes", "sizes"):
+            for width in (1280, 360):
+                page = self.open(f"{name}.html", width)
+                self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width, name)
+                self.assertGreater(page.locator(f"table.{name} tbody tr:visible").count(), 0, name)
+        table = self.open("releases.html").locator("table.releases").first
+        self.assertEqual([row[0] for row in rows(table)], ["v1", "v2"])
 
     def test_names_stay_text(self) -> None:
         model, names, data = (self.folder / name for name in [f"{MARKUP}.tflite", "names.txt", "data"])

@@ -182,3 +182,21 @@ fn the_gravest_failures_come_first_and_classes_take_turns() {
     let listed = printed.lines().filter_map(|line| line.strip_prefix("  case ")?.split(' ').next());
     assert_eq!(listed.take(3).collect::<Vec<_>>(), ["20", "40", "21"]);
 }
+
+#[test]
+fn outputs_are_held_to_those_that_the_data_expects() {
+    let scratch = Scratch::new();
+    // A TensorProto of shape [1, 3], of float32, with 12 bytes of raw data.
+    let tensor = |values: [f32; 3]| {
+        [&[8, 1, 8, 3, 16, 1, 74, 12][..], &values.map(f32::to_le_bytes).concat()].concat()
+    };
+    for (case, expected) in [[1.0005, 0.0, 3.0], [1.0, 0.0, 3.25]].into_iter().enumerate() {
+        scratch.write(&format!("data/test_data_set_{case}/input_0.pb"), tensor([1.0, -2.0, 3.0]));
+        scratch.write(&format!("data/test_data_set_{case}/output_0.pb"), tensor(expected));
+    }
+    let run = "run models/echo.onnx -d data";
+    scratch.run(&format!("{run} -i 1")).exits(0).prints("PASS expected-outputs");
+    scratch.run(run).exits(1).prints("first case 1").prints("up to 0.2500 from the expected one");
+    scratch.run(&format!("{run} --max-score-error 0.25")).exits(0);
+    scratch.run(&format!("{run} --max-score-error 0.2")).exits(1);
+}

@@ -51,9 +51,7 @@ pub fn section(comparison: &Comparison, gallery: Gallery) -> Result<Section> {
         blocks.push(per_class(comparison));
     }
     if let Some(layers) = &comparison.layers {
-        blocks.extend([Block::Heading("SQNR by layer".into()), Block::Text(conclusion(layers))]);
-        blocks.extend(sqnr_plot(layers)?.map(|figure| Block::Figures(vec![figure])));
-        blocks.push(layer_table(layers));
+        blocks.extend(super::layers::blocks(layers)?);
     }
     Ok(Section { topic: "Comparison", title: title(comparison), blocks })
 }
@@ -133,55 +131,4 @@ fn per_class(Comparison { a, per_class, accuracy, .. }: &Comparison) -> Block {
     let hidden: &[&str] = if accuracy.is_some() { &[] } else { &["A correct", "B correct"] };
     let title = capped("Classes with flipped cases, the worst first", LISTED, per_class.len());
     Block::folded(title, vec![Table::block("classes", rows, hidden)])
-}
-
-/// `None` if all layers are exact.
-fn sqnr_plot(layers: &Layers) -> Result<Option<Figure>> {
-    let point = |index: usize| Some(((index + 1) as f64, layers.pairs[index].deviation.sqnr_db?));
-    let points = (0..layers.pairs.len()).filter_map(point).collect_vec();
-    if points.is_empty() {
-        return Ok(None);
-    }
-    let mut series = vec![Series::line(String::new(), points)];
-    series.extend(layers.damage.and_then(|damage| point(damage.pair)).map(|start| Series {
-        name: "where the damage starts".into(),
-        marks: vec![Mark::Dot(start)],
-    }));
-    let (x, y) = (Scale::FromZero("layer, in running order"), Scale::Linear("SQNR (dB)"));
-    plot::draw("B's layers against A's; exact layers are left out".into(), x, y, &series).map(Some)
-}
-
-fn layer_table(layers: &Layers) -> Block {
-    let rows = layers.pairs.iter().enumerate().map(|(index, pair)| {
-        let tone = layers.damage.filter(|damage| damage.pair == index).map(|_| Tone::Bad);
-        vec![
-            ("Layer", Cell::number(index + 1)),
-            ("Operator", Cell::text(&pair.b.operator)),
-            ("SQNR", Cell::number(sqnr(&pair.deviation)).toned(tone)),
-            (
-                "Mean error (steps)",
-                Cell::optional(pair.steps.map(|steps| format!("{:.2}", steps.mean))),
-            ),
-            (
-                "Largest (steps)",
-                Cell::optional(pair.steps.map(|steps| format!("{:.1}", steps.max))),
-            ),
-            ("Saturated", Cell::number(percent(pair.range().map(|range| range.saturated)))),
-            ("Range used", Cell::number(percent(pair.range().map(|range| range.used)))),
-            ("Tensor", Cell::text(&pair.b.name)),
-        ]
-    });
-    let unpaired = [("A", &layers.only_a), ("B", &layers.only_b)]
-        .into_iter()
-        .filter(|(_, lone)| !lone.is_empty());
-    let unpaired = unpaired.map(|(side, lone)| {
-        Block::Text(format!(
-            "Tensors of {side} without a partner: {}",
-            lone.iter().map(|layer| &layer.name).join(", ")
-        ))
-    });
-    Block::folded(
-        "Figures for each layer",
-        [Table::block("layers", rows, &[])].into_iter().chain(unpaired).collect(),
-    )
 }

@@ -7,6 +7,7 @@ mod comparison;
 mod detection;
 mod filter;
 mod gallery;
+mod layers;
 mod overview;
 mod plot;
 mod releases;

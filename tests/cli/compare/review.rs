@@ -14,7 +14,7 @@ fn the_answer_comes_first_and_broken_cases_before_fixed_ones() {
     let outcome =
         scratch.run(&format!("{sides} --max-drop 10% --html p.html --json c.json")).exits(1);
     let lead = "Worse, but within noise: top-1 accuracy goes from 50.00% to 25.00% on 4 cases, \
-                with 2 broken and 1 fixed.";
+                with 2 broken and 1 fixed. That does not beat always guessing the commonest class.";
     assert_eq!(outcome.stdout.lines().next(), Some(lead));
     for text in [outcome.stdout, scratch.text("p.html")] {
         let parts =
@@ -83,6 +83,9 @@ fn a_model_takes_a_records_settings_unless_flags_say_otherwise() {
             assert_eq!(found["a"][part], found["b"][part]);
         }
     }
+    let order = "--class-order 1,2,0,3,4,5,6,7,8,9 --class-names testdata/digits-names.txt";
+    scratch.run(&format!("run {INT8} {DIGITS} -i 2 {order} --json order.json")).exits(0);
+    assert_eq!(compare(&scratch, &format!("order.json {INT8} --exact"))["cases"], 2);
     let found = compare(&scratch, &format!("a.json {FLOAT} --normalize unit"));
     let (steps, offset) = (&found["b"]["preprocessing"], &found["b"]["settings"]["label_offset"]);
     assert_eq!(json!([steps["crop"], steps["std"], offset]), json!([0.9, [255.0], 0]));
@@ -151,4 +154,18 @@ fn several_labels_are_compared_label_by_label() {
         assert_eq!(shift["b"]["precision"], after[1]["per_class"][class]["precision"]);
         assert_eq!(shift["b_at_a_recall"]["recall"], shift["a"]["recall"]);
     }
+}
+
+#[test]
+fn a_threshold_applies_to_a_record_as_to_a_model() {
+    let scratch = Scratch::with_fixtures("run/metrics");
+    let run =
+        |classes| format!("run fixtures/same-{classes}.onnx -d fixtures/logits-{classes}.csv");
+    scratch.run(&format!("{} --json a.json", run(6))).exits(0);
+    scratch.run(&format!("{} --threshold 0.8 --json b.json", run(6))).exits(0);
+    assert_ne!(compare(&scratch, "a.json b.json")["agreeing"], 90);
+    assert_eq!(compare(&scratch, "a.json b.json --threshold-a 0.8")["agreeing"], 90);
+    assert_eq!(compare(&scratch, "a.json fixtures/same-6.onnx --threshold 0.8")["agreeing"], 90);
+    scratch.run(&format!("{} --json a.json", run(70))).exits(0);
+    scratch.run("compare a.json a.json --threshold 0.8").exits(2).logs("too few scores");
 }

@@ -153,3 +153,16 @@ fn a_near_tie_against_a_validation_file_points_to_the_runtime() {
         .prints("boardcheck verify");
     assert!(!scratch.run(&format!("{run} --cases 1")).exits(1).stdout.contains("verify"));
 }
+
+#[test]
+fn without_a_reference_drift_is_judged_against_the_baseline() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3.125,2", "3,2,1,0"]);
+    scratch.write("m.onnx", scratch.bytes("models/echo.onnx"));
+    scratch.write("s.toml", "[[test]]\nmodel = 'm.onnx'\ndata = 't.csv'\nbaseline = 'b.json'\n");
+    scratch.run("check s.toml --accept").exits(0);
+    // The steps of this model are 0.25.
+    let run = "run models/echo-int8.onnx -d t.csv --baseline b.json --max-class-drop 0";
+    scratch.run(&format!("{run} --max-score-error 0.125")).exits(0).prints("PASS max-class-drop");
+    scratch.run(&format!("{run} --max-score-error 0.12")).exits(1).prints("FAIL max-score-error");
+}
