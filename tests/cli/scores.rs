@@ -200,3 +200,15 @@ fn outputs_are_held_to_those_that_the_data_expects() {
     scratch.run(&format!("{run} --max-score-error 0.25")).exits(0);
     scratch.run(&format!("{run} --max-score-error 0.2")).exits(1);
 }
+
+#[test]
+fn a_tflite_models_label_is_the_class_that_its_scores_give() {
+    let scratch = Scratch::with_fixtures("tflite");
+    (0..6).for_each(|case| {
+        scratch.write_image(&format!("data/{case}.ppm"), &[case * 50, 90, 255 - case * 50])
+    });
+    let run = "run fixtures/arg_max.tflite -d data --normalize unit";
+    scratch.run(&format!("{run} --validation-file-out v")).exits(0);
+    let outcome = scratch.run(&format!("{run} --output-name label --validation-file-in v"));
+    outcome.exits(0).logs("only a label").prints("0 of 6 cases differ");
+}

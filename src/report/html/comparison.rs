@@ -112,9 +112,12 @@ fn flips(comparison: &Comparison, gallery: Gallery) -> Vec<Block> {
     let mut blocks =
         vec![Block::Heading(capped("Flipped cases, the gravest first", most, flips.len()))];
     blocks.extend(gallery::blocks(exhibits.collect(), &[&a.data, &b.data], gallery));
-    blocks.extend(filter::blocks("All flipped cases", (flips, gallery.rows), &a.classes, |flip| {
-        (&flip.a, cases::flip(flip, comparison))
-    }));
+    blocks.extend(filter::blocks(
+        "All flipped cases",
+        (flips, gallery.list_bytes),
+        &a.classes,
+        |flip| (&flip.a, cases::flip(flip, comparison)),
+    ));
     blocks
 }
 

@@ -13,8 +13,8 @@ pub type Thumbnails = fn(&DataFacts, &[&Case]) -> Option<Vec<Option<String>>>;
 pub struct Gallery {
     /// The most cases to show.
     pub cards: usize,
-    /// The most cases to list.
-    pub rows: usize,
+    /// The room for a list of all cases.
+    pub list_bytes: usize,
     pub thumbnails: Thumbnails,
 }
 

@@ -36,8 +36,8 @@ use crate::report::review::Review;
 /// The cases with a picture on a page, and the bounds on one section's share of them.
 const CARDS: usize = 240;
 const SECTION_CARDS: (usize, usize) = (6, 24);
-/// The cases in all of a page's lists of failures.
-const ROWS: usize = 20_000;
+/// The size of all of a page's lists of failures: some 15,000 cases with names of the usual length.
+const LIST_BYTES: usize = 2_500_000;
 
 /// What a page shows.
 #[derive(Debug, Default)]
@@ -89,7 +89,7 @@ impl Page<'_> {
     fn sections(&self, ranking: &Ranking, thumbnails: Thumbnails) -> Result<Vec<Section>> {
         let galleries = (self.runs.len() + self.comparisons.len()).max(1);
         let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);
-        let gallery = Gallery { cards, rows: ROWS / galleries, thumbnails };
+        let gallery = Gallery { cards, list_bytes: LIST_BYTES / galleries, thumbnails };
         let mut sections = Vec::from_iter(overview::verdicts(self));
         sections.extend(review::sections(self));
         sections.extend(releases::sections(&self.runs, &self.benchmarks)?);

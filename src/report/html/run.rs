@@ -174,7 +174,7 @@ fn cases(record: &Record, gallery: Gallery) -> Vec<Block> {
     if !failures.is_empty() {
         blocks.extend(filter::blocks(
             "All failed cases",
-            (&failures, gallery.rows),
+            (&failures, gallery.list_bytes),
             classes,
             |&case| (case, cases::failure(case, classes)),
         ));
