@@ -60,10 +60,13 @@ pub unsafe fn load_high<const N: usize>(base: *const u8) -> u64 {
     load!(reg, "ldr {}, [{}, #{}]", in(reg) base, const 16 * N + 8)
 }
 
-/// The `N`th vector from `base`.
+/// The `N`th vector from `base`, and the next.
 #[inline(always)]
-pub unsafe fn load_whole<const N: usize>(base: *const u8) -> Vector {
-    load!(vreg, "ldr {:q}, [{}, #{}]", in(reg) base, const 16 * N)
+pub unsafe fn load_pair<const N: usize>(base: *const u8) -> (Vector, Vector) {
+    let (first, second);
+    asm!("ldp {:q}, {:q}, [{}, #{}]", lateout(vreg) first, lateout(vreg) second, in(reg) base,
+        const 16 * N, options(readonly, nostack, preserves_flags));
+    (first, second)
 }
 
 #[inline(always)]

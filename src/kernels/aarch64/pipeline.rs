@@ -116,10 +116,8 @@ impl<E: Multiply, const PIXELS: usize, const CORE: u8> Pipeline<E, PIXELS, CORE>
 
     #[inline(always)]
     unsafe fn load_first_weights(&mut self) {
-        self.weights[0] = load_whole::<0>(self.step_weights);
-        self.weights[1] = load_whole::<1>(self.step_weights);
-        self.weights[2] = load_whole::<2>(self.step_weights);
-        self.weights[3] = load_whole::<3>(self.step_weights);
+        (self.weights[0], self.weights[1]) = load_pair::<0>(self.step_weights);
+        (self.weights[2], self.weights[3]) = load_pair::<2>(self.step_weights);
     }
 
     /// `MORE` says whether another word follows in the pipeline.
@@ -147,18 +145,17 @@ impl<E: Multiply, const PIXELS: usize, const CORE: u8> Pipeline<E, PIXELS, CORE>
         self.step_weights = self.step_weights.add(2 * WORD_WEIGHTS);
     }
 
-    /// Beat `N`, which loads vector `NEXT` if there are `MORE`.
+    /// Beat `N`, which loads vector `NEXT` if there are `MORE`. Whole vectors come in pairs.
     #[inline(always)]
     unsafe fn beat<const N: usize, const NEXT: usize, const MORE: bool>(&mut self) {
         // After their last multiplication in a step, a pixel's inputs make room for the next.
         let renews_inputs = MORE && N >= 6;
         self.multiply::<N>(0..1);
-        if MORE {
-            self.weights[NEXT % 8] = if Self::SPLITS_LOADS {
-                load_low::<NEXT>(self.step_weights)
-            } else {
-                load_whole::<NEXT>(self.step_weights)
-            };
+        if MORE && Self::SPLITS_LOADS {
+            self.weights[NEXT % 8] = load_low::<NEXT>(self.step_weights);
+        } else if MORE && N.is_multiple_of(2) {
+            (self.weights[NEXT % 8], self.weights[(NEXT + 1) % 8]) =
+                load_pair::<NEXT>(self.step_weights);
         }
         self.multiply::<N>(1..2);
         if Self::SPLITS_LOADS && (MORE || N == 4) {

@@ -1,5 +1,7 @@
 //! Fixed-point addition and multiplication of bytes.
 
+use bytemuck::{cast, cast_ref};
+
 use super::lanes::{GROUP, Integers};
 use crate::kernels::add::{Add, AddRescale, Addend, Estimate, Multiply};
 use crate::kernels::job::LANES;
@@ -8,18 +10,28 @@ use crate::kernels::requantize::Channels;
 
 type Group = [[u8; LANES]; GROUP];
 
-/// The whole groups of `bytes`, and the rest.
+/// Computes `output` from `a` and `b`, a group at a time. A short last one is filled up with zeros.
 #[inline(always)]
-fn groups(bytes: &[u8]) -> (&[Group], &[u8]) {
-    let groups: &[Group] = bytes.as_chunks().0.as_chunks().0;
-    (groups, &bytes[size_of_val(groups)..])
+fn for_each_group(a: &[u8], b: &[u8], output: &mut [u8], compute: impl Fn(&Group, &Group) -> Group) {
+    const BYTES: usize = size_of::<Group>();
+    let (a, b, output) = (a.as_chunks::<BYTES>(), b.as_chunks(), output.as_chunks_mut::<BYTES>());
+    let mut last = [[0; BYTES]; 3];
+    let [last_a, last_b, last_output] = &mut last;
+    last_a[..a.1.len()].copy_from_slice(a.1);
+    last_b[..b.1.len()].copy_from_slice(b.1);
+    let count = usize::from(!output.1.is_empty());
+    let rest = (&[*last_a][..count], &[*last_b][..], std::slice::from_mut(last_output));
+    for (a, b, output) in [(a.0, b.0, output.0), rest] {
+        for ((output, a), b) in output.iter_mut().zip(a).zip(b) {
+            *output = cast(compute(cast_ref(a), cast_ref(b)));
+        }
+    }
+    output.1.copy_from_slice(&last_output[..output.1.len()]);
 }
 
-#[inline(always)]
-fn groups_mut(bytes: &mut [u8]) -> (&mut [Group], &mut [u8]) {
-    let (groups, rest) = bytes.split_at_mut(size_of_val(groups(bytes).0));
-    (groups.as_chunks_mut().0.as_chunks_mut().0, rest)
-}
+/// Tells the compiler that its caller is a rare path.
+#[cold]
+fn rarely() {}
 
 /// [`portable::add`], whose float form the compiler vectorizes well on its own.
 #[inline(always)]
@@ -31,21 +43,21 @@ pub unsafe fn add<V: Integers>(add: &Add, a: &[u8], b: &[u8], output: &mut [u8])
     let [for_a, for_b, for_sum] = [inputs[0], inputs[1], multiplier].map(Channels::uniform);
     let (headroom, sign) = (V::splat(1 << Add::HEADROOM), V::splat(if subtract { -1 } else { 1 }));
     let estimate = Estimate::new(add);
-    let (a, b, output) = (groups(a), groups(b), groups_mut(output));
-    for ((output, a), b) in output.0.iter_mut().zip(a.0).zip(b.0) {
+    for_each_group(a, b, output, #[inline(always)] |a, b| {
         if let Some(estimate) = estimate
             && let Some(sums) = estimated::<V>(estimate, addends, a, b)
         {
-            *output = V::to_bytes(sums, range);
-            continue;
+            return V::to_bytes(sums, range);
         }
-        for ((output, a), b) in output.iter_mut().zip(a).zip(b) {
-            let a = steps::<V>(a, addends[0]).mul(headroom).round_twice(&for_a);
-            let b = steps::<V>(b, addends[1]).mul(headroom).round_twice(&for_b);
-            *output = V::to_bytes([a.add(b.mul(sign)).round_twice(&for_sum); GROUP], range)[0];
+        rarely();
+        let mut sums = [sign; GROUP];
+        for index in 0..GROUP {
+            let a = steps::<V>(&a[index], addends[0]).mul(headroom).round_twice(&for_a);
+            let b = steps::<V>(&b[index], addends[1]).mul(headroom).round_twice(&for_b);
+            sums[index] = a.add(b.mul(sign)).round_twice(&for_sum);
         }
-    }
-    portable::add(add, a.1, b.1, output.1);
+        V::to_bytes(sums, range)
+    });
 }
 
 /// The output's steps, unless one of them is in doubt.
@@ -73,8 +85,7 @@ unsafe fn estimated<V: Integers>(
 pub unsafe fn multiply<V: Integers>(multiply: &Multiply, a: &[u8], b: &[u8], output: &mut [u8]) {
     let Multiply { factors, multiplier, range } = *multiply;
     let channels = Channels::uniform(multiplier);
-    let (a, b, output) = (groups(a), groups(b), groups_mut(output));
-    for ((output, a), b) in output.0.iter_mut().zip(a.0).zip(b.0) {
+    for_each_group(a, b, output, #[inline(always)] |a, b| {
         let mut products = [V::splat(0); GROUP];
         for index in 0..GROUP {
             let product = steps::<V>(&a[index], factors[0]).mul(steps(&b[index], factors[1]));
@@ -84,9 +95,8 @@ pub unsafe fn multiply<V: Integers>(multiply: &Multiply, a: &[u8], b: &[u8], out
                 product.round_twice(&channels)
             };
         }
-        *output = V::to_bytes(products, range);
-    }
-    portable::multiply(multiply, a.1, b.1, output.1);
+        V::to_bytes(products, range)
+    });
 }
 
 /// Each byte's distance from the zero point.
