@@ -12,7 +12,12 @@ type Group = [[u8; LANES]; GROUP];
 
 /// Computes `output` from `a` and `b`, a group at a time. A short last one is filled up with zeros.
 #[inline(always)]
-fn for_each_group(a: &[u8], b: &[u8], output: &mut [u8], compute: impl Fn(&Group, &Group) -> Group) {
+fn for_each_group(
+    a: &[u8],
+    b: &[u8],
+    output: &mut [u8],
+    compute: impl Fn(&Group, &Group) -> Group,
+) {
     const BYTES: usize = size_of::<Group>();
     let (a, b, output) = (a.as_chunks::<BYTES>(), b.as_chunks(), output.as_chunks_mut::<BYTES>());
     let mut last = [[0; BYTES]; 3];
@@ -43,21 +48,27 @@ pub unsafe fn add<V: Integers>(add: &Add, a: &[u8], b: &[u8], output: &mut [u8])
     let [for_a, for_b, for_sum] = [inputs[0], inputs[1], multiplier].map(Channels::uniform);
     let (headroom, sign) = (V::splat(1 << Add::HEADROOM), V::splat(if subtract { -1 } else { 1 }));
     let estimate = Estimate::new(add);
-    for_each_group(a, b, output, #[inline(always)] |a, b| {
-        if let Some(estimate) = estimate
-            && let Some(sums) = estimated::<V>(estimate, addends, a, b)
-        {
-            return V::to_bytes(sums, range);
-        }
-        rarely();
-        let mut sums = [sign; GROUP];
-        for index in 0..GROUP {
-            let a = steps::<V>(&a[index], addends[0]).mul(headroom).round_twice(&for_a);
-            let b = steps::<V>(&b[index], addends[1]).mul(headroom).round_twice(&for_b);
-            sums[index] = a.add(b.mul(sign)).round_twice(&for_sum);
-        }
-        V::to_bytes(sums, range)
-    });
+    for_each_group(
+        a,
+        b,
+        output,
+        #[inline(always)]
+        |a, b| {
+            if let Some(estimate) = estimate
+                && let Some(sums) = estimated::<V>(estimate, addends, a, b)
+            {
+                return V::to_bytes(sums, range);
+            }
+            rarely();
+            let mut sums = [sign; GROUP];
+            for index in 0..GROUP {
+                let a = steps::<V>(&a[index], addends[0]).mul(headroom).round_twice(&for_a);
+                let b = steps::<V>(&b[index], addends[1]).mul(headroom).round_twice(&for_b);
+                sums[index] = a.add(b.mul(sign)).round_twice(&for_sum);
+            }
+            V::to_bytes(sums, range)
+        },
+    );
 }
 
 /// The output's steps, unless one of them is in doubt.
@@ -85,18 +96,24 @@ unsafe fn estimated<V: Integers>(
 pub unsafe fn multiply<V: Integers>(multiply: &Multiply, a: &[u8], b: &[u8], output: &mut [u8]) {
     let Multiply { factors, multiplier, range } = *multiply;
     let channels = Channels::uniform(multiplier);
-    for_each_group(a, b, output, #[inline(always)] |a, b| {
-        let mut products = [V::splat(0); GROUP];
-        for index in 0..GROUP {
-            let product = steps::<V>(&a[index], factors[0]).mul(steps(&b[index], factors[1]));
-            products[index] = if multiplier.shift < 0 {
-                product.round_below_half::<false>(&channels)
-            } else {
-                product.round_twice(&channels)
-            };
-        }
-        V::to_bytes(products, range)
-    });
+    for_each_group(
+        a,
+        b,
+        output,
+        #[inline(always)]
+        |a, b| {
+            let mut products = [V::splat(0); GROUP];
+            for index in 0..GROUP {
+                let product = steps::<V>(&a[index], factors[0]).mul(steps(&b[index], factors[1]));
+                products[index] = if multiplier.shift < 0 {
+                    product.round_below_half::<false>(&channels)
+                } else {
+                    product.round_twice(&channels)
+                };
+            }
+            V::to_bytes(products, range)
+        },
+    );
 }
 
 /// Each byte's distance from the zero point.
