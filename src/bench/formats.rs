@@ -15,11 +15,10 @@ pub fn skip_mismatches(rows: &mut [Row]) {
         let formats_read = ran_here.map(|other| other.path.extension()).collect_vec();
         // The engine reads every format whose weights can be counted.
         let is_parsed = row.footprint.is_some_and(|sizes| sizes.weight_bytes.is_some());
-        if measured.iter().any(|other| other.path == own.path)
-            && !formats_read.is_empty()
-            && !formats_read.contains(&own.path.extension())
-            && !(own.compute.is_engine() && is_parsed)
-        {
+        let should_read =
+            formats_read.contains(&own.path.extension()) || (own.compute.is_engine() && is_parsed);
+        let ran_elsewhere = measured.iter().any(|other| other.path == own.path);
+        if ran_elsewhere && !formats_read.is_empty() && !should_read {
             row.status = Status::Skipped;
         }
     }

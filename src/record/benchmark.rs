@@ -170,11 +170,6 @@ impl Benchmark {
 }
 
 impl Configuration {
-    /// The model's file name without its ending, which is the same whatever was measured beside it.
-    pub fn stem(&self) -> String {
-        self.path.file_stem().unwrap_or_default().to_string_lossy().into()
-    }
-
     /// The configuration in a few words.
     pub fn title(&self) -> String {
         let Self { model, compute, threads, taskset, batch, .. } = self;

@@ -13,6 +13,8 @@ use crate::record::stored::Kind;
 
 pub const KIND: Kind = Kind { name: "benchmark-comparison", version: 1 };
 
+type SameModel<'a> = &'a dyn Fn(&Row, &Row) -> bool;
+
 /// B against A.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BenchmarkComparison {
@@ -59,14 +61,14 @@ impl BenchmarkComparison {
     /// Takes each benchmark with the name of its file. No gate is judged yet.
     pub fn new(sides: [(&str, &Benchmark); 2]) -> Result<Self> {
         let [a, b] = sides.map(|(_, benchmark)| benchmark);
-        let (mut pairs, mut only_in_a) = (Vec::new(), Vec::new());
+        let mut pairs = Vec::new();
         let mut unpaired = measured(b).collect_vec();
         let same_setup = setup_matcher(a, b);
         let has_one_model = |side| tried(side).map(|row| &row.configuration.path).all_equal();
         let any_model = has_one_model(a) && has_one_model(b);
         let mut waiting = measured(a).collect_vec();
         // Each rule has its turn on all rows, so that a loose match never takes a close one's partner.
-        let rules: [&dyn Fn(&Row, &Row) -> bool; 4] = [
+        let rules: [SameModel; 4] = [
             &|a, b| a.configuration.model == b.configuration.model,
             &|a, b| a.configuration.path.file_name() == b.configuration.path.file_name(),
             &|a, b| a.sha256.is_some() && a.sha256 == b.sha256,
@@ -82,7 +84,7 @@ impl BenchmarkComparison {
                 false
             });
         }
-        only_in_a.extend(waiting.iter().map(|row| row.configuration.title()));
+        let only_in_a = waiting.iter().map(|row| row.configuration.title()).collect_vec();
         let only_in_b = unpaired.iter().map(|row| row.configuration.title()).collect_vec();
         ensure!(
             !pairs.is_empty(),
