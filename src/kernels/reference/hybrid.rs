@@ -38,7 +38,7 @@ impl HybridConv {
     }
 
     pub fn run(&self, input: &[f32], output: &mut [f32]) {
-        let HybridFilter { ref scales, ref bias, bounds, parts, .. } = self.filter;
+        let parts = self.filter.parts;
         let mut steps = vec![0; input.len()];
         let length = input.len() / parts;
         let mut input_scales = vec![0.0; parts];
@@ -51,28 +51,29 @@ impl HybridConv {
             );
         }
 
-        // Each sum gives way to its float.
         let sums: &mut [i32] = cast_slice_mut(output);
         self.sums.run(&steps, sums);
-        let (length, in_turn) = (sums.len() / parts, self.filter.scales_in_turn);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (part, &input_scale) in sums.chunks_mut(length).zip(&input_scales) {
-                    for pixel in part.chunks_exact_mut(scales.len()) {
-                        for ((word, scale), bias) in pixel.iter_mut().zip(scales).zip(bias) {
-                            let sum = *word as f32;
-                            let real = if in_turn {
-                                sum * scale * input_scale
-                            } else {
-                                sum * (scale * input_scale)
-                            };
-                            *word = (real + bias).clamp(bounds[0], bounds[1]).to_bits() as i32;
-                        }
-                    }
-                }
-            },
-        );
+        let length = sums.len() / parts;
+        for (sums, input_scale) in sums.chunks_mut(length).zip(input_scales) {
+            vectorized(
+                #[inline(always)]
+                || match self.filter.scales_in_turn {
+                    true => self.finish(sums, move |sum, scale| sum * scale * input_scale),
+                    false => self.finish(sums, move |sum, scale| sum * (scale * input_scale)),
+                },
+            );
+        }
+    }
+
+    /// Puts the bits of each output in the place of its sum.
+    #[inline(always)]
+    fn finish(&self, sums: &mut [i32], real: impl Fn(f32, f32) -> f32) {
+        let HybridFilter { ref scales, ref bias, bounds: [least, greatest], .. } = self.filter;
+        for pixel in sums.chunks_exact_mut(scales.len()) {
+            for ((word, &scale), bias) in pixel.iter_mut().zip(scales).zip(bias) {
+                *word = (real(*word as f32, scale) + bias).clamp(least, greatest).to_bits() as i32;
+            }
+        }
     }
 }
 

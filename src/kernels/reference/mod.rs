@@ -1,5 +1,6 @@
 //! Portable kernels that only TFLite models need. They give the bytes of LiteRT's reference kernels.
 
+pub mod exponential;
 mod fixed_point;
 pub mod gelu;
 pub mod hybrid;

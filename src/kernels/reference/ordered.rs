@@ -25,18 +25,20 @@ impl OrderedConv {
 
     pub fn run(&self, input: &[f32], output: &mut [f32]) {
         self.sums.run_then(input, output, &|_, _| {});
-        let [least, greatest] = self.bounds;
         vectorized(
             #[inline(always)]
-            || {
-                for pixel in output.chunks_exact_mut(self.bias.len()) {
-                    pixel
-                        .iter_mut()
-                        .zip(&self.bias)
-                        .for_each(|(sum, bias)| *sum = (*sum + bias).clamp(least, greatest));
-                }
-            },
+            || add_bias(&self.bias, self.bounds, output),
         );
+    }
+}
+
+#[inline(always)]
+fn add_bias(bias: &[f32], [least, greatest]: [f32; 2], sums: &mut [f32]) {
+    for pixel in sums.chunks_exact_mut(bias.len()) {
+        pixel
+            .iter_mut()
+            .zip(bias)
+            .for_each(|(sum, bias)| *sum = (*sum + bias).clamp(least, greatest));
     }
 }
 
@@ -80,13 +82,4 @@ pub fn multiply(left: &[f32], right: &[f32], columns: usize, output: &mut [f32])
             }
         },
     );
-}
-
-/// The logistic function, with the reference kernel's short cuts.
-pub fn logistic(x: f32) -> f32 {
-    match x {
-        ..-9.0 => x.exp(),
-        _ if x > 16.619_047 => 1.0,
-        _ => 1.0 / (1.0 + (-x).exp()),
-    }
 }

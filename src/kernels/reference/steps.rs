@@ -30,6 +30,24 @@ pub fn product(left: f32, right: f32, output: f32) -> impl Fn(i32) -> i32 + Copy
     move |steps| multiplier.round_twice(steps)
 }
 
+/// `a / b`, as a product with the reciprocal. It is `None` where `b` is zero.
+pub fn quotient(left: f32, right: f32, output: f32) -> impl Fn(i32, i32) -> Option<i32> {
+    let Multiplier { mantissa, shift } = Multiplier::new((left / (right * output)).into());
+    move |a, b| {
+        let (a, b) = (a * b.signum(), b.abs());
+        let power = b.checked_ilog2()? as i32;
+        let inverse = fixed_point::reciprocal((b << (31 - power)) & i32::MAX);
+        let headroom = if a < 0 { a.leading_ones() } else { a.leading_zeros() } as i32 - 1;
+        let unscaled = Multiplier { mantissa: inverse, shift: headroom }.round_twice(a);
+        Some(match shift - power - headroom {
+            ..-31 => 0,
+            shift @ ..=0 => Multiplier { mantissa, shift }.round_twice(unscaled),
+            // The result is far outside any quantized range.
+            _ => unscaled,
+        })
+    }
+}
+
 /// Turns the sum of `count` values into their mean.
 pub fn mean(input: f32, output: f32, count: usize) -> impl Fn(i32) -> i32 {
     let Multiplier { mantissa, shift } = Multiplier::new(f64::from(input) / f64::from(output));

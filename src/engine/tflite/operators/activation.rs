@@ -2,63 +2,14 @@
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tract_onnx::tract_core::internal::DatumType;
 use tract_onnx::tract_core::ops::{math, nn};
-use tract_tflite::tflite::ActivationFunctionType as Fused;
 
 use super::super::context::{OpContext, Value};
+use super::bounds::Bounds;
 use crate::kernels::reference::int16::{self, Interpolated};
-use crate::kernels::reference::lstm::float::Activation;
-use crate::kernels::reference::{gelu, ordered, steps};
-use crate::quant::OutputRange;
-
-/// The real numbers that an activation lets through.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Bounds(pub f32, pub f32);
-
-impl Bounds {
-    pub const NONE: Self = Self(f32::NEG_INFINITY, f32::INFINITY);
-    pub const RELU: Self = Self(0.0, f32::INFINITY);
-    pub const RELU6: Self = Self(0.0, 6.0);
-    pub const UNIT: Self = Self(0.0, 1.0);
-    pub const SIGNED_UNIT: Self = Self(-1.0, 1.0);
-
-    pub fn fused(activation: Fused) -> Result<Self> {
-        Ok(match activation {
-            Fused::NONE => Self::NONE,
-            Fused::RELU => Self::RELU,
-            Fused::RELU6 => Self::RELU6,
-            Fused::RELU_N1_TO_1 => Self::SIGNED_UNIT,
-            _ => bail!("the fused activation {activation:?} is not supported"),
-        })
-    }
-
-    /// The scale of an integer operator's output, and its range within these bounds.
-    pub fn narrow(self, op: &OpContext) -> Result<(f32, OutputRange)> {
-        let (scale, full) = op.output().range()?;
-        let stored = |real: f32| full.zero_point.saturating_add((real / scale).round() as i32);
-        let (min, max) = (stored(self.0).max(full.min), stored(self.1).min(full.max));
-        Ok((scale, OutputRange { min, max, ..full }))
-    }
-
-    /// Clamps a float tensor. NaN stays NaN.
-    pub fn apply(self, op: &mut OpContext, x: Value) -> Result<Value> {
-        if self == Self::NONE {
-            return Ok(x);
-        }
-        ensure!(x.datum_type == DatumType::F32, "an activation of plain integers is not supported");
-        op.map(&x, move |x| x.clamp(self.0, self.1))
-    }
-}
-
-/// The activation of an LSTM or an SVDF.
-pub fn recurrent_activation(activation: Fused) -> Result<Activation> {
-    match activation {
-        Fused::TANH => Ok(Activation::Tanh),
-        _ => Bounds::fused(activation).map(|Bounds(min, max)| Activation::Clamp([min, max])),
-    }
-}
+use crate::kernels::reference::{exponential, gelu, steps};
 
 pub fn relu(op: &mut OpContext, bounds: Bounds) -> Result<Value> {
     if let Some(x) = op.float_input()? {
@@ -90,7 +41,7 @@ pub fn hard_swish(op: &mut OpContext) -> Result<Value> {
 
 pub fn logistic(op: &mut OpContext) -> Result<Value> {
     match op.float_input()? {
-        Some(x) if op.builder.exact_floats => op.map(&x, ordered::logistic),
+        Some(x) if op.builder.exact_floats => op.map(&x, exponential::logistic),
         Some(x) => op.wire(nn::sigmoid(), &[&x]),
         None if is_int16(op)? => fixed_scale(op, int16::logistic),
         None => curve(op, |x| 1.0 / (1.0 + portable(libm::exp, -x))),
@@ -121,6 +72,16 @@ pub fn inverse_root(op: &mut OpContext) -> Result<Value> {
             curve(op, move |x| if x > 0.0 { x.sqrt().recip() } else { greatest })
         }
         None => tabulate(op, Bounds::NONE, |input, output| Ok(steps::inverse_root(input, output))),
+    }
+}
+
+/// The quantized form drops the result's fraction.
+pub fn root(op: &mut OpContext) -> Result<Value> {
+    match op.float_input()? {
+        Some(x) => op.map(&x, f32::sqrt),
+        None => tabulate(op, Bounds::NONE, |input, output| {
+            Ok(move |x| ((input * x as f32).sqrt() / output) as i32)
+        }),
     }
 }
 

@@ -1,14 +1,12 @@
 //! Arithmetic on two tensors, element by element and with broadcasting.
 
-use anyhow::{Context, Result, ensure};
-use bytemuck::{cast_slice, cast_slice_mut};
-use tract_onnx::tract_core::internal::DatumType;
+use anyhow::{Result, ensure};
 use tract_onnx::tract_core::ops::binary::TypedBinOp;
 use tract_onnx::tract_core::ops::math;
 use tract_tflite::tflite::ActivationFunctionType as Fused;
 
 use super::super::context::{OpContext, Value};
-use super::activation::Bounds;
+use super::bounds::Bounds;
 use super::elementwise::{as_lookup, broadcast_operands, bytes, common_shape, operands, zip};
 use crate::engine::ops;
 use crate::kernels::reference::int16::power_of_two;
@@ -105,54 +103,6 @@ pub fn multiply(op: &mut OpContext) -> Result<Value> {
     }
     let inputs = broadcast_operands(op)?.map(|x| x.outlet);
     op.add(|node| ops::multiply(node, inputs, multiply, kind))
-}
-
-pub fn divide(op: &mut OpContext) -> Result<Value> {
-    let options = op.options().builtin_options_as_div_options();
-    let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
-    let quotient = division(op, |a, b| a / b, i64::checked_div)?;
-    bounds.apply(op, quotient)
-}
-
-pub fn floor_divide(op: &mut OpContext) -> Result<Value> {
-    let real = |a: f32, b: f32| (f64::from(a) / f64::from(b)).floor() as f32;
-    division(op, real, |a, b| a.checked_sub(floor_remainder(a, b)?)?.checked_div(b))
-}
-
-pub fn floor_modulo(op: &mut OpContext) -> Result<Value> {
-    let real = |a: f32, b: f32| match a % b {
-        rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
-        rest => rest,
-    };
-    division(op, real, floor_remainder)
-}
-
-/// The remainder that has the divisor's sign.
-fn floor_remainder(a: i64, b: i64) -> Option<i64> {
-    a.checked_rem(b).map(|rest| if rest != 0 && (rest < 0) != (b < 0) { rest + b } else { rest })
-}
-
-/// `whole` is for integers, and gives `None` for a division by zero.
-fn division(
-    op: &mut OpContext,
-    real: impl Fn(f32, f32) -> f32 + Send + Sync + 'static,
-    whole: fn(i64, i64) -> Option<i64>,
-) -> Result<Value> {
-    if op.float_input()?.is_some() {
-        return floats(op, real);
-    }
-    let [a, b] = broadcast_operands(op)?;
-    let inputs = [op.cast(&a, DatumType::I64)?.outlet, op.cast(&b, DatumType::I64)?.outlet];
-    let result = op.add(|node| {
-        node.try_wire(&inputs, DatumType::I64, &a.shape, move |inputs, output| {
-            let pairs = cast_slice(inputs[0]).iter().zip(cast_slice(inputs[1]));
-            for (output, (&a, &b)) in cast_slice_mut(output).iter_mut().zip(pairs) {
-                *output = whole(a, b).context("the model divides an integer by zero")?;
-            }
-            Ok(())
-        })
-    })?;
-    op.cast(&result, a.datum_type)
 }
 
 pub fn squared_difference(op: &mut OpContext) -> Result<Value> {

@@ -5,7 +5,8 @@ use tract_onnx::tract_core::internal::DatumType;
 use tract_tflite::tflite::TensorType;
 
 use super::super::context::{OpContext, Value};
-use super::activation::{Bounds, tabulate};
+use super::activation::tabulate;
+use super::bounds::Bounds;
 use crate::engine::ops;
 use crate::kernels::reference::steps;
 use crate::quant::Quantization;

@@ -7,7 +7,7 @@ use tract_onnx::tract_core::internal::{Datum, DatumType};
 use tract_tflite::tflite::TensorType;
 
 use super::super::context::{OpContext, Value};
-use super::activation::Bounds;
+use super::bounds::Bounds;
 use super::filter::Symmetric;
 use crate::engine::ops;
 use crate::kernels::reference::hybrid::{HybridConv, HybridFilter};

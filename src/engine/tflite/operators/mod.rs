@@ -2,8 +2,10 @@
 
 mod activation;
 mod binary;
+mod bounds;
 mod convert;
 mod convolution;
+mod division;
 mod elementwise;
 mod filter;
 mod gather;

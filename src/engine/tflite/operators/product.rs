@@ -8,7 +8,7 @@ use tract_onnx::tract_core::internal::DatumType;
 use tract_onnx::tract_core::ops::einsum::EinSum;
 
 use super::super::context::{OpContext, Value, sides};
-use super::activation::Bounds;
+use super::bounds::Bounds;
 use super::filter::{Symmetric, dense_shape};
 use crate::kernels;
 use crate::kernels::reference::hybrid::{HybridConv, HybridFilter};

@@ -10,8 +10,8 @@ use super::super::context::{OpContext, Value};
 use super::window::pool_in_order;
 use crate::engine::ops;
 use crate::kernels::reference::softmax::Softmax;
-use crate::kernels::reference::{int16, steps};
-use crate::kernels::{Axis, Window};
+use crate::kernels::reference::{exponential, int16, steps};
+use crate::kernels::{Axis, Window, vectorized};
 
 pub fn mean(op: &mut OpContext) -> Result<Value> {
     let (x, window, shape) = as_pooling(op)?;
@@ -111,8 +111,10 @@ pub fn softmax(op: &mut OpContext) -> Result<Value> {
         return rows(op, move |input, output| softmax.probabilities(input, output));
     }
     rows(op, move |input: &[f32], output: &mut [f32]| {
-        let largest = largest(input);
-        output.iter_mut().zip(input).for_each(|(term, x)| *term = ((x - largest) * beta).exp());
+        vectorized(
+            #[inline(always)]
+            || exponential::of_distances(input, largest(input), beta, output),
+        );
         let sum: f32 = output.iter().sum();
         output.iter_mut().for_each(|term| *term /= sum);
     })

@@ -5,7 +5,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use tract_onnx::tract_core::internal::{Datum, DatumType};
 
 use super::super::context::{OpContext, Value, sides};
-use super::activation::recurrent_activation;
+use super::bounds::recurrent_activation;
 use super::filter::{DenseLayer, Symmetric, dense_shape};
 use crate::engine::ops;
 use crate::kernels::reference::lstm::integer::widen;

@@ -3,11 +3,12 @@
 use tract_onnx::tract_core::ops::nn::Reducer;
 use tract_tflite::tflite::{BuiltinOperator as Code, TensorType as Type};
 
-use super::activation::{self, Bounds, curve, relu};
+use super::activation::{self, curve, relu};
+use super::bounds::Bounds;
 use super::logic::{self, compare};
 use super::{
-    Import, binary, convert, gather, layout, lstm, product, rank, reduce, resample, sequence,
-    slice, spectrum, svdf, weighted, window,
+    Import, binary, convert, division, gather, layout, lstm, product, rank, reduce, resample,
+    sequence, slice, spectrum, svdf, weighted, window,
 };
 use crate::model::tflite::declared::INT2;
 use crate::model::tflite::graph::{Node, STABLEHLO_COMPOSITE};
@@ -70,9 +71,9 @@ pub fn find(node: &Node) -> Option<Entry> {
         Code::ADD_N => (UNQUANTIZED, 1, binary::add_all),
         Code::SUB => (NUMBERS, 5, binary::subtract),
         Code::MUL => (NUMBERS, 8, binary::multiply),
-        Code::DIV => (UNQUANTIZED, 2, binary::divide),
-        Code::FLOOR_DIV => (UNQUANTIZED, 3, binary::floor_divide),
-        Code::FLOOR_MOD => (UNQUANTIZED, 2, binary::floor_modulo),
+        Code::DIV => (NUMBERS, 2, division::divide),
+        Code::FLOOR_DIV => (UNQUANTIZED, 3, division::floor_divide),
+        Code::FLOOR_MOD => (UNQUANTIZED, 2, division::floor_modulo),
         Code::POW => (FLOAT, 1, |op| binary::floats(op, f32::powf)),
         Code::MAXIMUM => (NUMBERS, 4, |op| binary::extreme(op, true)),
         Code::MINIMUM => (NUMBERS, 4, |op| binary::extreme(op, false)),
@@ -125,7 +126,7 @@ pub fn find(node: &Node) -> Option<Entry> {
         Code::LOG => (SIGNED, 2, activation::logarithm),
         Code::NEG => (UNQUANTIZED, 1, activation::negate),
         Code::SQUARE => (FLOAT, 1, |op| curve(op, |x| x * x)),
-        Code::SQRT => (FLOAT, 2, |op| curve(op, f32::sqrt)),
+        Code::SQRT => (SIGNED, 2, activation::root),
         Code::SIN => (FLOAT, 2, |op| curve(op, f32::sin)),
         Code::COS => (FLOAT, 2, |op| curve(op, f32::cos)),
         Code::FLOOR => (FLOAT, 1, |op| curve(op, f32::floor)),

@@ -5,7 +5,7 @@ use tract_onnx::tract_core::internal::DatumType;
 use tract_tflite::tflite::TensorType;
 
 use super::super::context::{OpContext, Value, sides};
-use super::activation::Bounds;
+use super::bounds::Bounds;
 use super::convolution::{Convolution, Kind};
 use super::product;
 use super::window::Geometry;

@@ -6,7 +6,7 @@ use tract_onnx::tract_core::internal::DatumType;
 use tract_tflite::tflite::Padding;
 
 use super::super::context::{OpContext, Value, sides};
-use super::activation::Bounds;
+use super::bounds::Bounds;
 use crate::engine::ops;
 use crate::kernels::reference::ordered;
 use crate::kernels::reference::resize::{Alignment, Resize};
