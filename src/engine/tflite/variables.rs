@@ -64,6 +64,7 @@ impl Builder {
     }
 
     fn carry(&mut self, variable: Variable, name: &str, initial: Value) -> Result<Value> {
+        ensure!(initial.constant.is_some(), "a variable's first value is no constant");
         let value = self.source(name, initial.datum_type, &initial.shape)?;
         self.variables.carried.push((variable, initial));
         self.write(variable, value.clone());
@@ -80,9 +81,14 @@ impl Builder {
         self.literal("handle", tensor0(number))
     }
 
+    /// Sets aside what has been written so far, for [`Self::finish_initializer`].
+    pub fn start_initializer(&mut self) -> HashMap<Variable, Value> {
+        std::mem::take(&mut self.variables.current)
+    }
+
     /// Takes what the initializer has written as initial values. A variable that none of `graphs`
     /// assigns to stays a constant, so that it can serve as weights.
-    pub fn finish_initializer(&mut self, graphs: &[&Graph]) -> Result<()> {
+    pub fn finish_initializer(&mut self, before: HashMap<Variable, Value>, graphs: &[&Graph]) {
         let mut assigned = HashSet::new();
         for graph in graphs {
             let with_code = |code| graph.nodes.iter().filter(move |node| node.code == code);
@@ -93,17 +99,12 @@ impl Builder {
             let target = |node: &Node| handles.get(&node.inputs.first()?.as_ref()).copied();
             assigned.extend(with_code(Code::ASSIGN_VARIABLE).map(target));
         }
-        let changes = |variable: &Variable, _: &mut Value| {
-            matches!(variable, Variable::Resource(_))
-                && (assigned.contains(&None) || assigned.contains(&Some(*variable)))
-        };
         let Variables { current, initial, .. } = &mut self.variables;
+        let changes = |variable: &Variable, _: &mut Value| {
+            assigned.contains(&None) || assigned.contains(&Some(*variable))
+        };
         initial.extend(current.extract_if(changes));
-        ensure!(
-            initial.values().all(|value| value.constant.is_some()),
-            "a first value is no constant"
-        );
-        Ok(())
+        current.extend(before);
     }
 }
 

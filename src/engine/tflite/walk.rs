@@ -152,11 +152,12 @@ impl<'a> Walk<'a> {
             }
             (STABLEHLO_COMPOSITE, &[decomposition], _) => self.call(decomposition, inputs)?,
             (Code::CALL_ONCE, &[initializer], []) => {
+                let before = self.builder.start_initializer();
                 self.call(initializer, Vec::new())?;
                 let (graphs, main) = (self.graphs, &self.graphs[0]);
                 let repeats = |node: &Node| node.code != Code::CALL_ONCE;
                 let called = callees(graphs, &main.nodes.iter().collect_vec(), repeats);
-                self.builder.finish_initializer(&[&[main], &called[..]].concat())?;
+                self.builder.finish_initializer(before, &[&[main], &called[..]].concat());
                 Vec::new()
             }
             (Code::VAR_HANDLE, ..) => vec![self.builder.handle(node)?],

@@ -115,7 +115,7 @@ pub struct Softmax {
 
 impl Softmax {
     /// `step` is the exponent that one step of the input stands for.
-    pub fn new(step: f32) -> Self {
+    pub fn new(step: f64) -> Self {
         let table = |span: f64, zero_point, function: fn(f64) -> f64| {
             Interpolated::with_precision(
                 (span / 65535.0, zero_point),
@@ -125,7 +125,7 @@ impl Softmax {
             )
         };
         Self {
-            to_exponent: Multiplier::new(f64::from(step) / (10.0 / 65535.0)),
+            to_exponent: Multiplier::new(step / (10.0 / 65535.0)),
             exponential: table(10.0, 32767, libm::exp),
             reciprocal: table(1.0, -32768, |x| 1.0 / (1.0 + x)),
         }

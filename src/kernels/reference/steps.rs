@@ -32,7 +32,8 @@ pub fn product(left: f32, right: f32, output: f32) -> impl Fn(i32) -> i32 + Copy
 
 /// `a / b`, as a product with the reciprocal. It is `None` where `b` is zero.
 pub fn quotient(left: f32, right: f32, output: f32) -> impl Fn(i32, i32) -> Option<i32> {
-    let Multiplier { mantissa, shift } = Multiplier::new((left / (right * output)).into());
+    let Multiplier { mantissa, shift } =
+        Multiplier::new(f64::from(left) / (f64::from(right) * f64::from(output)));
     move |a, b| {
         let (a, b) = (a * b.signum(), b.abs());
         let power = b.checked_ilog2()? as i32;

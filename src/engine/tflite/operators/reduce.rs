@@ -100,7 +100,8 @@ pub fn softmax(op: &mut OpContext) -> Result<Value> {
         op.options().builtin_options_as_softmax_options().context("it has no options")?.beta();
     ensure!(beta >= 0.0, "its beta is {beta}");
     if op.declared(0)?.kind == TensorType::INT16 {
-        let softmax = int16::Softmax::new(op.declared(0)?.symmetric_scale()? * beta);
+        let softmax =
+            int16::Softmax::new(f64::from(op.declared(0)?.symmetric_scale()?) * f64::from(beta));
         return rows(op, move |input, output| softmax.probabilities(input, output));
     }
     if op.float_input()?.is_none() {
