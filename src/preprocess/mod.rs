@@ -65,17 +65,6 @@ impl Preprocessor {
         )
     }
 
-    pub fn new(
-        options: &PreprocessOptions,
-        input: &TensorInfo,
-        batch: usize,
-        normalization: Option<&(Vec<f32>, Vec<f32>)>,
-        example: &Sample,
-    ) -> Result<Self> {
-        let metadata = Metadata { normalization: normalization.cloned(), ..Metadata::default() };
-        Self::for_inputs(options, std::slice::from_ref(input), batch, &metadata, false, example)
-    }
-
     fn for_inputs(
         options: &PreprocessOptions,
         inputs: &[TensorInfo],
@@ -226,10 +215,6 @@ impl Preprocessor {
     /// The model's [`frames`] for prepared cases.
     pub fn frames(&self, cases: &[Vec<u8>]) -> Result<Vec<Vec<Tensor>>> {
         frames(self.rows.iter().map(|plan| &plan.input), self.batch, cases)
-    }
-
-    pub fn batch(&self, cases: &[Vec<u8>]) -> Result<Tensor> {
-        Ok(self.frames(cases)?.swap_remove(0).swap_remove(0))
     }
 }
 

@@ -45,11 +45,6 @@ pub struct Setup {
 
 impl Setup {
     /// The error that a run of this model gives whatever its data, if any.
-    pub fn accepts(options: &ModelOptions) -> Result<()> {
-        Self::accepts_file(&backend::read_model(&options.path, &options.load.compute)?, options)
-    }
-
-    /// The error that a run of this model gives whatever its data, if any.
     pub fn accepts_file(file: &ModelFile, options: &ModelOptions) -> Result<()> {
         load(file, options).map(drop)
     }
