@@ -93,7 +93,7 @@ impl Tracer {
         Ok(Self { scaled_by_calibration, ..Self::load(&setups[0].options, &setups[1].options)? })
     }
 
-    pub fn load(a: &ModelOptions, b: &ModelOptions) -> Result<Self> {
+    fn load(a: &ModelOptions, b: &ModelOptions) -> Result<Self> {
         let (a, b) = (load(a).context(SIDES[0])?, load(b).context(SIDES[1])?);
         let (files, models) = ([a.0, b.0], [a.1, b.1]);
         let graphs = models.each_ref().map(|model| {
