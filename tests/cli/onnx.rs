@@ -104,6 +104,14 @@ fn an_svm_without_probabilities_is_scored_by_its_label() {
 }
 
 #[test]
+#[ignore = "needs ONNX Runtime"]
+fn onnx_runtime_s_labels_are_read_as_the_engine_s() {
+    for model in ["label_only.onnx", "pairs.onnx"] {
+        run_interface(model, &["--require-correct", "--compute", "onnxruntime"]).exits(0);
+    }
+}
+
+#[test]
 fn a_float16_output_is_rounded_to_that_type() {
     let folder = tempdir().unwrap();
     let record = folder.path().join("record.json");

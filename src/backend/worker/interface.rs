@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::protocol::{Loaded, Port};
 use super::trace::Traced;
 use crate::engine;
+use crate::model::onnx::graph::Graph;
+use crate::model::onnx::interface::Output;
 use crate::model::{self, Format, Metadata, ModelFile, ModelInfo, TensorOptions, choice};
-use crate::tensor::{Tensor, TensorInfo};
+use crate::tensor::{Tensor, TensorInfo, Values};
 
 /// How the tensors of an inference lie in the protocol's messages.
 pub struct Interface {
@@ -17,6 +19,8 @@ pub struct Interface {
     /// For each of the worker's inputs, the zeros that it gets if the caller does not feed it.
     unfed: Vec<Option<Tensor>>,
     output: Range<usize>,
+    /// The label of each class, if the output holds those. The engine gives the class's index.
+    label_values: Option<Vec<i64>>,
     layers: Vec<(TensorInfo, Range<usize>)>,
     /// Of all the worker's outputs.
     pub output_bytes: usize,
@@ -30,9 +34,7 @@ impl Interface {
             None if !inputs.is_empty() => (0..inputs.len()).collect(),
             chosen => vec![choice::input(&names(inputs), chosen)?],
         };
-        let holds_scores = |port: &Port| !matches!(&*port.element_type, "int32" | "int64");
-        let candidates = outputs.iter().positions(holds_scores).collect_vec();
-        let output = choice::output(&names(outputs), options.output_name.as_deref(), &candidates)?;
+        let (output, label_values) = choose_output(file, options, outputs)?;
 
         let mut notes = loaded.notes.clone();
         let metadata = model::metadata(file, [fed[0], output]).unwrap_or_else(|error| {
@@ -71,7 +73,14 @@ impl Interface {
         let output_bytes =
             outputs.iter().try_fold(0, |sum: usize, port| sum.checked_add(port.bytes));
         let output_bytes = output_bytes.context("the model's outputs are too large")?;
-        Ok(Self { info, unfed, output: place(outputs, output), layers: Vec::new(), output_bytes })
+        Ok(Self {
+            info,
+            unfed,
+            output: place(outputs, output),
+            label_values,
+            layers: Vec::new(),
+            output_bytes,
+        })
     }
 
     /// Takes the layers of `traced`, which is the model that the worker has loaded.
@@ -93,7 +102,25 @@ impl Interface {
     /// The chosen output among the bytes of all.
     pub fn output(&self, outputs: &[u8]) -> Result<Tensor> {
         let TensorInfo { element_type, shape, .. } = &self.info.output;
-        Tensor::from_bytes(*element_type, shape, &outputs[self.output.clone()])
+        let mut output = Tensor::from_bytes(*element_type, shape, &outputs[self.output.clone()])?;
+        if let Some(known) = &self.label_values {
+            // The scoring refuses an index below 0.
+            let index = |label: i64| {
+                known.iter().position(|&one| one == label).map_or(-1, |index| index as i32)
+            };
+            match &mut output.values {
+                Values::Int64(labels) => {
+                    labels.iter_mut().for_each(|label| *label = index(*label).into())
+                }
+                Values::Int32(labels) => {
+                    labels.iter_mut().for_each(|label| *label = index((*label).into()))
+                }
+                _ => bail!(
+                    "the labels are {element_type}: export them as int64, or use --compute tract"
+                ),
+            }
+        }
+        Ok(output)
     }
 
     /// A tensor for each of [`ModelInfo::layers`].
@@ -103,6 +130,36 @@ impl Interface {
         };
         self.layers.iter().map(tensor).collect()
     }
+}
+
+/// The output's position, and the values of its labels if it holds any but indices.
+fn choose_output(
+    file: &ModelFile,
+    options: &TensorOptions,
+    outputs: &[Port],
+) -> Result<(usize, Option<Vec<i64>>)> {
+    let (names, chosen) = (names(outputs), options.output_name.as_deref());
+    if file.format == Format::Onnx
+        && let Ok(graph) = Graph::decode(file)
+        && let Ok(own) = Output::find(&graph, file, chosen)
+    {
+        let position = names.iter().position(|name| *name == own.name);
+        let labels = own.classes.filter(|_| own.gives_labels);
+        let values = labels.map(|labels| labels.iter().map(|label| label.parse()).try_collect());
+        match (position, values.transpose()) {
+            (Some(position), Ok(values)) => return Ok((position, values)),
+            (_, Err(_)) => bail!(
+                "the output '{}' holds text, which a worker cannot pass on: export the model with \
+                 scores or with numbers as labels, or use --compute tract",
+                own.name
+            ),
+            // The runtime has names of its own.
+            (None, _) => {}
+        }
+    }
+    let holds_scores = |port: &Port| !matches!(&*port.element_type, "int32" | "int64");
+    let candidates = outputs.iter().positions(holds_scores).collect_vec();
+    Ok((choice::output(&names, chosen, &candidates)?, None))
 }
 
 fn names(ports: &[Port]) -> Vec<&str> {
