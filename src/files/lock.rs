@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::identity::{identity, identity_of};
+use super::target::HIDDEN;
 
 /// The lock is on a hidden file beside the output, since the output itself may not exist yet and
 /// is replaced by renaming. A process that is killed leaves that file, but not the lock.
@@ -21,7 +22,7 @@ impl Lock {
     /// `None` on a file system without locks, which is no reason to refuse.
     pub fn take(output: &Path) -> Result<Option<Self>> {
         let name = xxh3_64(output.file_name().unwrap_or_default().as_bytes());
-        let path = output.with_file_name(format!(".boardcheck-{name:016x}.lock"));
+        let path = output.with_file_name(format!("{HIDDEN}{name:016x}.lock"));
         // The last holder may remove the file between our opening and our locking it.
         for _ in 0..100 {
             let created = File::options().append(true).create(true).open(&path);

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 pub use self::content::{Content, escape_markdown};
 pub use self::identity::{real_path, same_file};
 pub use self::output::{OutputFile, Staged, claim, refuse_overlap};
-pub use self::target::STDOUT;
+pub use self::target::{HIDDEN, STDOUT};
 
 /// The folder that an XDG `variable` names, or else its default below the home folder.
 pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {

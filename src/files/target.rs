@@ -13,6 +13,8 @@ use super::identity::{folder_of, identity, real_path};
 
 /// The path that stands for standard output.
 pub const STDOUT: &str = "-";
+/// How the names of temporary files and locks start.
+pub const HIDDEN: &str = ".boardcheck-";
 
 #[derive(Debug)]
 pub(super) enum Target {
@@ -61,5 +63,5 @@ impl Target {
 pub(super) fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
     // The umask then applies, as for any new file.
     let permissions = Permissions::from_mode(0o666);
-    tempfile::Builder::new().prefix(".boardcheck-").permissions(permissions).tempfile_in(folder)
+    tempfile::Builder::new().prefix(HIDDEN).permissions(permissions).tempfile_in(folder)
 }

@@ -1,7 +1,7 @@
 //! Copies the cases that failed into a folder.
 
 use std::cell::LazyCell;
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
 use std::io::{Cursor, ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 
@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::album::{Album, image_of};
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, real_path};
+use crate::files::{Content, HIDDEN, OutputFile, real_path};
 use crate::record::{Case, Hash, Record};
 use crate::report::cases_csv::{CaseTable, HEADER_START};
 use crate::report::terminal::plain;
@@ -40,7 +40,11 @@ impl FailureFolder {
                 "the failures in {name} would mix with the data: give --save-failures a folder apart"
             );
         }
-        let is_used = fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some());
+        // An interrupted run leaves its journal, and a killed one its lock.
+        let is_own = |entry: DirEntry| {
+            [INDEX, HIDDEN].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start))
+        };
+        let is_used = fs::read_dir(path).is_ok_and(|entries| !entries.flatten().all(is_own));
         ensure!(
             !is_used || path.join(INDEX).exists(),
             "{name} holds other files: give --save-failures a new or empty folder"
@@ -57,7 +61,7 @@ impl FailureFolder {
     /// Replaces the earlier failures by those of `runs`, each in the subfolder named beside it.
     pub fn write(&self, runs: &[(&str, &Record)]) -> Result<()> {
         // Copies are made aside first, so that a full disk leaves the earlier ones.
-        let aside = tempfile::Builder::new().prefix(".boardcheck-").tempdir_in(&self.path)?;
+        let aside = tempfile::Builder::new().prefix(HIDDEN).tempdir_in(&self.path)?;
         let mut copies = Vec::new();
         let index = self.index.stage(|out| {
             let mut table = CaseTable::new(out, &[FILE_COLUMN])?;

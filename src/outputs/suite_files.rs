@@ -90,11 +90,11 @@ impl SuiteFiles {
                 table.finish()
             })
         });
-        Staged::commit_all(self.stage_verdicts(results).chain(cases))?;
         let subfolders = runs().map(|(trial, _)| trial.title().replace('/', "_")).collect_vec();
-        let runs = subfolders.iter().zip(runs()).map(|(name, (_, record))| (&**name, record));
-        let runs = runs.collect_vec();
-        failures.iter().try_for_each(|folder| folder.write(&runs))
+        let placed = subfolders.iter().zip(runs()).map(|(name, (_, record))| (&**name, record));
+        let placed = placed.collect_vec();
+        failures.iter().try_for_each(|folder| folder.write(&placed))?;
+        Staged::commit_all(self.stage_verdicts(results).chain(cases))
     }
 
     /// Tells of a suite that could not be done in every file that can be written, so that none

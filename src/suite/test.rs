@@ -15,6 +15,7 @@ use crate::options::{Job, ModelOptions, OutputOptions};
 use crate::paths::Paths;
 use crate::record::Check;
 use crate::record::suite::{LOCAL, Standing, Trial};
+use crate::run::Setup;
 use crate::verify::VerifyOptions;
 
 /// A run with its gates, to be done on each backend in each place.
@@ -62,6 +63,8 @@ impl Test {
             let model = ModelOptions { path: reference.unwrap_or_default(), ..reference_model };
             let mut reference = Job { model, gates: RunGates::default(), ..job.clone() };
             reference.cases.jobs = None;
+            // The test's own figures must not depend on its reference, so only that one adapts.
+            Setup::pair_twins(&mut reference.model, &mut job.model.clone());
             for job in [&mut job, &mut reference] {
                 job.model.scoring.all_scores |=
                     against_reference.shared.drift.max_score_error.is_some();

@@ -138,3 +138,12 @@ fn a_change_to_any_image_is_noticed() {
     scratch.write_image("images/005.pgm", &[1]);
     scratch.run(&format!("{run} --resume")).exits(2).logs("the data has changed");
 }
+
+#[test]
+fn a_run_that_only_saves_its_failures_can_be_resumed() {
+    let scratch = long_job();
+    let command = "run m.onnx -d t.csv --save-failures bad";
+    cut_short(&scratch, command, Signal::KILL);
+    scratch.run(&format!("{command} --resume")).exits(0).logs("resuming after");
+    assert!(scratch.path("bad/failures.csv").exists());
+}

@@ -101,3 +101,16 @@ fn a_comment_stays_within_its_limit() {
             && comment.contains("left out")
     );
 }
+
+#[test]
+fn a_recorded_reference_outlives_new_data() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,0", "7,9,8,1"]);
+    scratch.run("run models/echo.onnx -d t.csv --json v1.json").exits(0);
+    scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,0", "7,9,8,1", "9,1,1,1"]);
+    let test = "[[test]]\nmodel = 'models/echo.onnx'\ndata = 't.csv'\nreference = 'v1.json'";
+    scratch.write("suite.toml", format!("{test}\nmax-drop = 0"));
+    scratch.run("check suite.toml --json r.json").exits(0).prints("t.csv#3: only in");
+    let change = &scratch.json("r.json")["tests"][0]["change"];
+    assert_eq!((change["cases"].as_u64(), change["accuracy_after"].as_f64()), (Some(3), Some(1.0)));
+}
