@@ -20,7 +20,7 @@ use crate::paths::Shortener;
 #[derive(Debug)]
 pub struct OutputFile {
     path: PathBuf,
-    content: Option<Content>,
+    content: Content,
     target: Target,
     /// Held from the claim on.
     lock: OnceLock<Option<Lock>>,
@@ -29,22 +29,13 @@ pub struct OutputFile {
 impl OutputFile {
     /// Checks that `path` can be written, and changes nothing. `-` is standard output.
     pub fn new(content: Content, path: &Path) -> Result<Self> {
-        Ok(Self { content: Some(content), ..Self::check(path)? })
+        let target = Target::of(path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { path: path.into(), content, target, lock: OnceLock::new() })
     }
 
     /// [`Self::new`] for a flag that may be absent.
     pub fn if_asked(content: Content, path: &Option<PathBuf>) -> Result<Option<Self>> {
         path.as_deref().map(|path| Self::new(content, path)).transpose()
-    }
-
-    pub fn check(path: &Path) -> Result<Self> {
-        let target =
-            Target::of(path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path: path.into(), content: None, target, lock: OnceLock::new() })
-    }
-
-    pub fn optional(path: Option<&Path>) -> Result<Option<Self>> {
-        path.map(Self::check).transpose()
     }
 
     pub fn path(&self) -> &Path {
@@ -85,7 +76,7 @@ impl OutputFile {
                 content.as_file().set_permissions(old.permissions()).ok();
             }
             let folder = self.regular_path().map_or(Path::new("."), folder_of);
-            let shortener = Shortener::new(folder, |text| self.content?.spell(text));
+            let shortener = Shortener::new(folder, |text| self.content.spell(text));
             let mut writer = BufWriter::with_capacity(1 << 16, shortener.over(content.as_file()));
             fill(&mut writer)?;
             writer.into_inner().map_err(|error| error.into_error())?.finish()?.sync_data()?;
@@ -116,7 +107,7 @@ impl OutputFile {
         if self.lock.get().is_none() {
             self.lock.set(Lock::take(real).map_err(|error| self.failure(error))?).ok();
         }
-        let Some(content) = self.content else { return Ok(()) };
+        let content = self.content;
         ensure!(
             content.may_replace(real).map_err(|error| self.failure(error))?,
             "{} is no {content}, and an output replaces only a file of its own kind: give \

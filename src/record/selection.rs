@@ -49,10 +49,6 @@ impl Selection {
         self.ids_among(dataset.len(), |id| dataset.name(id))
     }
 
-    pub fn resolve(&self, length: usize) -> Result<Vec<usize>> {
-        self.ids_among(length, |_| String::new())
-    }
-
     /// As [`Self::ids_in`], for `length` cases with these names.
     pub fn ids_among(
         &self,

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 
 use super::file::Suite;
-use super::measure;
+use super::{advice, measure};
 use super::test::Test;
 use crate::backend::LoadOptions;
 use crate::board::Board;
@@ -47,7 +47,7 @@ pub fn execute(suite: &Suite, trials: &mut [Trial], place: &impl Place) -> Resul
     let work = &Work { suite, place, references };
     let (doomed, open): (Vec<_>, Vec<_>) =
         trials.iter_mut().partition(|trial| trial.error.is_some());
-    doomed.into_iter().for_each(|trial| place.finished(trial));
+    doomed.into_iter().for_each(|trial| work.announce(trial));
 
     let queues = open.into_iter().into_group_map_by(|trial| trial.board.clone());
     let unmeasured: Vec<_> = std::thread::scope(|scope| {
@@ -101,8 +101,13 @@ impl<P: Place> Work<'_, P> {
     fn finish(&self, trial: &mut Trial) -> Result<()> {
         self.step(trial, Self::measure)?;
         self.suite.test_of(trial).refuse_guessing(trial);
-        self.place.finished(trial);
+        self.announce(trial);
         Ok(())
+    }
+
+    fn announce(&self, trial: &mut Trial) {
+        advice::reword(trial);
+        self.place.finished(trial);
     }
 
     /// Fails only when interrupted. Any other error belongs to this trial alone, and ends it.

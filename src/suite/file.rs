@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, Command};
 use itertools::Itertools;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::advice::with_keys;
 use super::keys::{SuiteText, Table};
 use super::settings::{Reader, known_keys, overriding};
 use super::test::Test;
@@ -67,7 +68,8 @@ impl Suite {
                 let runs_any = test.job.cases.selection.first != Some(0);
                 ensure!(runs_any, "{}: give a number of cases above 0", key.place);
             }
-            test.check(&keys, &tests).with_context(|| source.place(table))?;
+            let checked = test.check(&keys, &tests);
+ checked.map_err(|error| anyhow!("{}: {}", source.place(table), with_keys(&format!("{error:#}"))))?;
             tests.push(test);
         }
         Ok(Self { tests, accepting })

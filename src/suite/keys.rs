@@ -61,7 +61,7 @@ impl SuiteText<'_> {
     }
 }
 
-fn flag_named<'c>(command: &'c Command, name: &str) -> Option<&'c Arg> {
+pub fn flag_named<'c>(command: &'c Command, name: &str) -> Option<&'c Arg> {
     command.get_arguments().find(|flag| {
         flag.get_long() == Some(name)
             || flag.get_all_aliases().is_some_and(|all| all.contains(&name))

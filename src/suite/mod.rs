@@ -1,6 +1,7 @@
 //! Runs a suite file: many models, backends, boards and gates.
 
 mod accept;
+mod advice;
 mod execute;
 mod file;
 mod keys;

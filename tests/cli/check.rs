@@ -115,7 +115,7 @@ fn what_cannot_run_is_told_first_and_stops_nothing_else() {
         .logs("[2/6] a (tract on pi) ERROR: bad.txt, line 1")
         .logs("[3/6] a (CpuAcc on pi) ERROR: bad.txt, line 1")
         .logs("[4/6] b (tract on local) ERROR: cannot run the reference: bad.txt")
-        .logs("[5/6] c (tract on local) ERROR: --min-accuracy needs ground truth")
+        .logs("[5/6] c (tract on local) ERROR: 'min-accuracy' needs ground truth")
         .logs("[6/6] digits-int8 (tract on local) no gate");
 }
 
