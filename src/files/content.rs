@@ -33,6 +33,8 @@ pub enum Content {
     InputList,
     /// A Graphviz file.
     Graph,
+    /// A file that the program names itself, and may always replace.
+    Cache,
 }
 
 impl Content {
@@ -81,6 +83,7 @@ impl Content {
                 all_lines(|line| line.split(' ').all(|word| Self::listed_input(word).is_some()))
             }
             Self::Graph => start.starts_with("digraph"),
+            Self::Cache => true,
         })
     }
 
@@ -103,7 +106,12 @@ impl Content {
             Self::Page => Some(minijinja::HtmlEscape(text).to_string()),
             Self::JUnit => Some(quick_xml::escape::escape(text).into()),
             Self::Markdown => Some(escape_markdown(text)),
-            Self::Predictions | Self::Times | Self::Array | Self::InputList | Self::Graph => None,
+            Self::Predictions
+            | Self::Times
+            | Self::Array
+            | Self::InputList
+            | Self::Graph
+            | Self::Cache => None,
         }
     }
 }
@@ -122,6 +130,7 @@ impl fmt::Display for Content {
             Self::Array => ".npy array",
             Self::InputList => "list of saved inputs",
             Self::Graph => "Graphviz graph",
+            Self::Cache => "cache",
         })
     }
 }

@@ -29,7 +29,8 @@ pub struct OutputFile {
 impl OutputFile {
     /// Checks that `path` can be written, and changes nothing. `-` is standard output.
     pub fn new(content: Content, path: &Path) -> Result<Self> {
-        let target = Target::of(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let target =
+            Target::of(path).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Self { path: path.into(), content, target, lock: OnceLock::new() })
     }
 

@@ -42,7 +42,9 @@ impl FailureFolder {
         }
         // An interrupted run leaves its journal, and a killed one its lock.
         let is_own = |entry: DirEntry| {
-            [INDEX, HIDDEN].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start))
+            [INDEX, HIDDEN]
+                .iter()
+                .any(|start| entry.file_name().to_string_lossy().starts_with(start))
         };
         let is_used = fs::read_dir(path).is_ok_and(|entries| !entries.flatten().all(is_own));
         ensure!(

@@ -53,7 +53,10 @@ mod tests {
         for (text, expected) in [
             ("--min-accuracy needs labels (--data-dir).", "'min-accuracy' needs labels ('data')."),
             ("save it with --validation-file-out", "save it with --accept"),
-            ("see `boardcheck run --verbose`, --accept or a--mean", "see `boardcheck run --verbose`, --accept or a--mean"),
+            (
+                "see `boardcheck run --verbose`, --accept or a--mean",
+                "see `boardcheck run --verbose`, --accept or a--mean",
+            ),
         ] {
             assert_eq!(with_keys(text), expected);
         }

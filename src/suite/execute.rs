@@ -9,8 +9,8 @@ use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 
 use super::file::Suite;
-use super::{advice, measure};
 use super::test::Test;
+use super::{advice, measure};
 use crate::backend::LoadOptions;
 use crate::board::Board;
 use crate::compare::SideInput;

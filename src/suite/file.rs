@@ -69,7 +69,9 @@ impl Suite {
                 ensure!(runs_any, "{}: give a number of cases above 0", key.place);
             }
             let checked = test.check(&keys, &tests);
- checked.map_err(|error| anyhow!("{}: {}", source.place(table), with_keys(&format!("{error:#}"))))?;
+            checked.map_err(|error| {
+                anyhow!("{}: {}", source.place(table), with_keys(&format!("{error:#}")))
+            })?;
             tests.push(test);
         }
         Ok(Self { tests, accepting })
