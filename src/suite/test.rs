@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::keys::Key;
 use super::settings::{Reader, Settings};
-use crate::backend::Compute;
+use crate::backend::{Compute, listed_devices};
 use crate::board::Board;
 use crate::files::real_path;
 use crate::gates::{ComparisonGates, CostGates, Gates, RunGates};
@@ -174,12 +174,16 @@ impl Test {
 
 /// `compute`, if its argument names files in the suite's `folder`, with those paths made absolute.
 fn with_files_in(folder: &Path, compute: &Compute) -> Option<Compute> {
+    if listed_devices().contains(compute) {
+        return None;
+    }
+    let (backend, argument) = compute.name().split_once(':')?;
     let found = |word: &str| {
         let path = std::path::absolute(folder.join(word)).ok()?;
-        (Path::new(word).is_relative() && path.is_file())
+        // In a command, a word that is also a folder's name more likely means a module.
+        (Path::new(word).is_relative() && (path.is_file() || word == argument && path.is_dir()))
             .then(|| path.to_string_lossy().into_owned())
     };
-    let (backend, argument) = compute.name().split_once(':')?;
     let command = || {
         let words = shlex::split(argument)
             .filter(|words| words.iter().any(|word| found(word).is_some()))?;

@@ -117,7 +117,8 @@ fn fastest(
 
 fn keep(file: &Path, times: &[u32]) -> anyhow::Result<()> {
     file.parent().map(fs::create_dir_all).transpose()?;
-    files::OutputFile::check(file)?.write(|writer| Ok(serde_json::to_writer(writer, times)?))
+    files::OutputFile::new(files::Content::Cache, file)?
+        .write(|writer| Ok(serde_json::to_writer(writer, times)?))
 }
 
 #[cfg(test)]
