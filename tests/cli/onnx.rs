@@ -163,8 +163,8 @@ fn an_output_of_bytes_is_reported_dequantized() {
     let folder = tempdir().unwrap();
     let record = folder.path().join("record.json");
     run_interface("bytes.onnx", &["--json", record.to_str().unwrap()]).exits(0);
-    // The second row's 9 stands for 0.5 * (9 - 3).
-    assert_eq!(read_json(&record)["cases"][1]["top5"][0]["score"], 3.0);
+    // The second row's 9 leaves the model as 9 / 0.25 - 7.
+    assert_eq!(read_json(&record)["cases"][1]["top5"][0]["score"], 9.0);
 }
 
 /// A copy of the model with external data in a folder of its own, without its data file.
