@@ -11,23 +11,13 @@ use tract_onnx::prelude::DatumType;
 
 use super::functions::sigmoid;
 use super::rows::softmax;
+use super::scores::{Estimator, Score, best, total_of_two, transform};
 use super::svm::{Pairwise, Vectors, dot};
-use super::trees::Forest;
 use crate::engine::onnx::importer::{Folded, Importer, one};
 use crate::engine::onnx::value::{Value, Wire};
 use crate::limits;
 use crate::model::onnx::labels::class_labels;
 use crate::model::onnx::weights::reals;
-
-/// Writes a row's scores as they are before the node's transform, and gives its class.
-type Score = Box<dyn Fn(&[f64], &mut [f64]) -> usize + Send + Sync>;
-
-struct Estimator {
-    /// Scores for each row.
-    width: usize,
-    multiply_accumulates: usize,
-    score: Score,
-}
 
 impl Importer<'_> {
     pub fn classifier(&mut self, node: &NodeProto, x: &Wire) -> Folded {
@@ -192,140 +182,4 @@ impl Importer<'_> {
         });
         Ok(Estimator { width: 1, multiply_accumulates: count.max(1) * features, score })
     }
-
-    fn voting_trees(
-        &mut self,
-        node: &NodeProto,
-        features: usize,
-        classes: usize,
-    ) -> Result<Estimator> {
-        let forest = Forest::new(node, self.path, "class", features, classes)?;
-        let base = reals(node, self.path, "base_values")?;
-        let fits = [0, classes].contains(&base.len()) || (classes, base.len()) == (2, 1);
-        ensure!(fits, "it has {} base values for {classes} classes", base.len());
-        let finish = match forest.has_votes[..] {
-            [first, second] => {
-                self.two_classes(node, [first, second], &base, !forest.has_negative_votes)?
-            }
-            _ => {
-                let counts =
-                    forest.has_votes.iter().map(|&has| has || !base.is_empty()).collect_vec();
-                Box::new(move |scores: &mut [f64]| {
-                    izip!(&mut *scores, &base).for_each(|(score, base)| *score += base);
-                    let counted = izip!(&*scores, &counts)
-                        .map(|(&score, &counts)| if counts { score } else { f64::MIN });
-                    best(&counted.collect_vec())
-                })
-            }
-        };
-        let score: Score = Box::new(move |row, scores| {
-            forest.votes(row).for_each(|(class, share)| scores[class] += share);
-            finish(scores)
-        });
-        Ok(Estimator { width: classes, multiply_accumulates: 0, score })
-    }
-
-    /// Makes the scores and the class from the sums of the votes for two classes.
-    fn two_classes(
-        &mut self,
-        node: &NodeProto,
-        has_votes: [bool; 2],
-        base: &[f64],
-        are_positive: bool,
-    ) -> Result<Finish> {
-        let threshold = if are_positive { 0.5 } else { 0.0 };
-        let is_second = move |score: f64| usize::from(score as f32 > threshold);
-        let first_base = base.first().copied().unwrap_or(0.0);
-        Ok(match (has_votes, base) {
-            // The usual form: votes for the first class stand for the second.
-            ([_, false], [] | [_]) => {
-                let total = total_of_two(node, are_positive)?;
-                Box::new(move |scores| {
-                    let score = scores[0] + first_base;
-                    scores.copy_from_slice(&[total - score, score]);
-                    is_second(score)
-                })
-            }
-            ([true, true], [] | [_]) => Box::new(move |scores| {
-                scores[0] += first_base;
-                best(scores)
-            }),
-            ([false, true], [] | [_]) => Box::new(move |scores| is_second(scores[1])),
-            ([_, false], _) => Box::new(move |scores| {
-                scores[0] += first_base;
-                is_second(scores[0])
-            }),
-            ([has_first, true], _) => {
-                self.notes.push(
-                    "the model's trees have two base values and two classes. As in ONNX Runtime, \
-                     the votes for the second class then do not count"
-                        .into(),
-                );
-                let second_base = base[1];
-                Box::new(move |scores| {
-                    let score = scores[0] + second_base;
-                    scores.copy_from_slice(&[if has_first { -score } else { 0.0 }, score]);
-                    if has_first { best(scores) } else { is_second(score) }
-                })
-            }
-        })
-    }
-
-    fn summing_trees(
-        &mut self,
-        node: &NodeProto,
-        features: usize,
-        targets: usize,
-    ) -> Result<Estimator> {
-        let forest = Forest::new(node, self.path, "target", features, targets)?;
-        let mut base = reals(node, self.path, "base_values")?;
-        ensure!(
-            [0, targets].contains(&base.len()),
-            "it has {} base values for {targets} targets",
-            base.len()
-        );
-        base.resize(targets, 0.0);
-        let (merge, divisor): (fn(f64, f64) -> f64, _) =
-            match node.get_attr_opt("aggregate_function")?.unwrap_or("SUM") {
-                "SUM" => (|a, b| a + b, 1.0),
-                "AVERAGE" => (|a, b| a + b, forest.trees() as f64),
-                "MIN" => (f64::min, 1.0),
-                "MAX" => (f64::max, 1.0),
-                other => bail!("the function {other} is not supported"),
-            };
-        let score: Score = Box::new(move |row, scores| {
-            let mut merged = vec![None; targets];
-            for (target, share) in forest.votes(row) {
-                merged[target] = Some(merged[target].map_or(share, |so_far| merge(so_far, share)));
-            }
-            izip!(scores, merged, &base)
-                .for_each(|(score, merged, base)| *score = merged.unwrap_or(0.0) / divisor + base);
-            0
-        });
-        Ok(Estimator { width: targets, multiply_accumulates: 0, score })
-    }
-}
-
-/// Turns the sums of the votes into scores, and gives the class.
-type Finish = Box<dyn Fn(&mut [f64]) -> usize + Send + Sync>;
-
-fn transform(node: &NodeProto) -> Result<&str> {
-    Ok(node.get_attr_opt("post_transform")?.unwrap_or("NONE"))
-}
-
-/// What two classes' scores add up to before the transform, if the model gives only the second's.
-fn total_of_two(node: &NodeProto, is_probability: bool) -> Result<f64> {
-    match transform(node)? {
-        "NONE" => Ok(f64::from(is_probability)),
-        "LOGISTIC" => Ok(0.0),
-        other => bail!("the transform {other} of one score for two classes is not supported"),
-    }
-}
-
-/// The first of the highest scores, as they are in float32.
-fn best(scores: &[f64]) -> usize {
-    let better = |best: usize, class: usize| {
-        if scores[class] as f32 > scores[best] as f32 { class } else { best }
-    };
-    (1..scores.len()).fold(0, better)
 }
