@@ -19,6 +19,7 @@ def cases() -> Iterator[Case]:
     with warnings.catch_warnings(action="ignore"):
         tests = node.collect_testcases(None)
     for test in tests:
+        assert test.model and test.data_sets
         nodes = test.model.graph.node
         inputs, expected = ([plain(each) for each in values] for values in test.data_sets[0])
         yield Case(

@@ -70,8 +70,15 @@ def casts() -> Iterator[Case]:
 
 def binary() -> Iterator[Case]:
     v = Values("binary")
+    dtype: Any
     comparisons = "Equal Greater GreaterOrEqual Less LessOrEqual".split()
-    shapes = ([2, 3, 4], [2, 3, 4]), ([2, 3, 4], [3, 1]), ([4], [2, 3, 1]), ([], [3]), ([2, 1, 4], [1, 3, 1])
+    shapes: Any = (
+        ([2, 3, 4], [2, 3, 4]),
+        ([2, 3, 4], [3, 1]),
+        ([4], [2, 3, 1]),
+        ([], [3]),
+        ([2, 1, 4], [1, 3, 1]),
+    )
     for operator in "Add Sub Mul Div Max Min Sum Mean".split() + comparisons:
         for a, b in shapes:
             yield from grid(operator, v.normal(*a).round(), v.normal(*b).round() + np.float32(0.0))

@@ -137,7 +137,8 @@ def recurrences() -> Iterator[Case]:
             weights = v.normal(count, gates * 4, 3), v.normal(count, gates * 4, 4, scale=0.5)
             bias, (state, cell) = v.normal(count, gates * 8), v.normal(2, count, 2, 4)
             choices: dict[str, Any] = {"hidden_size": [4], "direction": [direction], "outputs": 2}
-            choices |= {"GRU": {"linear_before_reset": [None, 1]}, "LSTM": {"outputs": 3}}.get(operator, {})
+            own: dict[str, Any] = {"GRU": {"linear_before_reset": [None, 1]}, "LSTM": {"outputs": 3}}
+            choices |= own.get(operator, {})
             start = (state, cell, v.normal(count, 12)) if operator == "LSTM" else (state,)
             for rest in (), (bias, None, *start[:2]), (bias, lengths, *start):
                 yield from grid(operator, x, *weights, *rest, versions=(7, 14), **choices)
@@ -153,6 +154,7 @@ def recurrences() -> Iterator[Case]:
 
 def attention() -> Iterator[Case]:
     v = Values("attention")
+    inputs: tuple[Any, ...]
     choices: dict[str, Any] = {"scale": [None, 0.3], "is_causal": [None, 1], "softcap": [None, 2.0]}
     for mask in None, v.normal(3, 5), v.normal(2, 1, 3, 5) > -1:
         inputs = v.normal(2, 4, 3, 6), v.normal(2, 2, 5, 6), v.normal(2, 2, 5, 7), mask

@@ -33,6 +33,8 @@ def conversions() -> Iterator[Case]:
 
 def products() -> Iterator[Case]:
     v = Values("integer products")
+    zero: Any
+    inputs: tuple[Any, ...]
     for dtype in np.uint8, np.int8:
         zero = dtype(100)
         for a, b in ([3, 9], [9, 4]), ([2, 3, 9], [9, 4]), ([2, 3, 9], [2, 9, 4]):

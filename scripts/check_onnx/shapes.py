@@ -59,6 +59,7 @@ def movement() -> Iterator[Case]:
 
 def indices() -> Iterator[Case]:
     v = Values("indices")
+    depth: float
     x = v.normal(4, 5, 4)
     for shape in [], [3], [2, 3]:
         for dtype in np.int32, np.int64:
