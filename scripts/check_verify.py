@@ -129,6 +129,7 @@ class Checker:
                         print(
                             f"     {model.name}, {title} in {index}: {result['verdict']} {blamed}", flush=True
                         )
+            print(f"     up to {model.name}: {named.total()} of {planted.total()}", flush=True)
         for title in planted:
             print(f"     {title}: {named[title]} of {planted[title]}")
         share = named.total() / planted.total()

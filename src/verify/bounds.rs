@@ -230,7 +230,12 @@ fn steps(
         }
         Family::Weighted => {
             let factor = factors.first().zip(operator.weight_scale).map(|(a, b)| a * f64::from(b));
-            within(1.0, Some(factor.map_or(BIAS, |factor| (FACTOR_BIAS + factor).min(BIAS))))
+            let bias = match factor {
+                Some(factor) if makes_halves(factor) => BIAS_WITH_TIES,
+                Some(factor) => (FACTOR_BIAS + factor).min(BIAS),
+                None => BIAS,
+            };
+            within(1.0, Some(bias))
         }
         Family::Averages => {
             let terms =
@@ -241,5 +246,42 @@ fn steps(
         Family::Coarse => within(2.0, Some(BIAS_WITH_TIES)),
         Family::HardSwish => within(2.0, Some(BIAS)),
         Family::Multiplies | Family::Softmax | Family::Other => within(1.0, Some(BIAS)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::quant::Quantization;
+
+    /// The bounds on the error and on the bias of an operator whose output has the scale 1.
+    fn bounds(kind: &str, input_scale: f32, weight_scale: Option<f32>) -> (f64, Option<f64>) {
+        let info = |scale| TensorInfo {
+            name: String::new(),
+            element_type: ElementType::Int8,
+            shape: vec![1, 8],
+            quantization: Some(Quantization { scale, zero_point: 0 }),
+        };
+        let (inputs, outputs, nodes) = Default::default();
+        let (kind, window, is_float16) = (kind.into(), None, false);
+        let operator =
+            Operator { index: 0, kind, inputs, outputs, weight_scale, window, is_float16, nodes };
+        match Bound::of(&operator, &[info(input_scale)], &info(1.0), false).largest {
+            Largest::Steps { steps, bias } => (steps, bias.map(|bias| bias.steps)),
+            relative => panic!("{relative:?}"),
+        }
+    }
+
+    #[test]
+    fn moving_values_is_exact_unless_the_scale_changes() {
+        assert_eq!(bounds("MAX_POOL_2D", 1.0, None), (0.0, None));
+        assert_eq!(bounds("QLinearConcat", 0.75, None), (1.0, Some(BIAS)));
+    }
+
+    #[test]
+    fn only_a_factor_that_makes_ties_excuses_a_bias_of_half_a_step() {
+        assert_eq!(bounds("Conv", 0.125, Some(0.125)), (1.0, Some(5.0 / 64.0)));
+        assert_eq!(bounds("FULLY_CONNECTED", 0.1, Some(4.0)), (1.0, Some(BIAS)));
+        assert_eq!(bounds("FULLY_CONNECTED", 0.1, Some(5.0)), (1.0, Some(BIAS_WITH_TIES)));
     }
 }
