@@ -81,5 +81,5 @@ fn layers_are_traced_on_other_runtimes() {
         assert!(pairs.as_array().unwrap().len() >= 6, "{pairs}");
     }
     let damaged = format!("compare {INT8} fixtures/clipped.tflite -d testdata/digits --cases 0-9");
-    scratch.run(&format!("{damaged} --compute-b litert --layers")).prints("starts at 'conv1/Relu;");
+    scratch.run(&format!("{damaged} --compute-b litert --layers")).prints("starts at 'conv1/Relu'");
 }
