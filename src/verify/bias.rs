@@ -17,6 +17,8 @@ const MIN_EVIDENCE: f64 = 20.7;
 const LEVELS: usize = 256;
 /// Channels without weights of their own may all round alike, so a few levels prove nothing.
 const MIN_SHARED_LEVELS: usize = 32;
+/// A clamp is wrong if every value at it is off in this many channels.
+const MIN_CLAMPED_CHANNELS: usize = 8;
 /// More channels than this share their cells.
 const MAX_CHANNELS: usize = 4096;
 
@@ -104,7 +106,10 @@ impl Cells {
         }
         let is_clamp = |level: &usize| by_channel || [0, lower, upper, LEVELS - 1].contains(level);
         let clamps = ends.into_iter().filter(is_clamp).map(|level| {
-            measure(format!(" where the result is {}", stored(level)), 0..self.channels, &[level])
+            let place = format!(" where the result is {}", stored(level));
+            let bias = measure(place, 0..self.channels, &[level]);
+            let is_always_off = bias.steps.abs() >= 1.0 && bias.cells >= MIN_CLAMPED_CHANNELS;
+            Bias { is_fault: bias.is_fault || (is_always_off && bound.is_some()), ..bias }
         });
         let channels = (0..self.channels).filter(|_| by_channel);
         let channels = channels

@@ -69,6 +69,8 @@ enum Family {
     /// Roundings or ties that need not cancel out.
     Coarse,
     HardSwish,
+    /// Feeds its rounded result back at each time step.
+    Recurrent,
     Softmax,
     /// A function that runtimes approximate, or an operator that is not listed.
     Other,
@@ -132,6 +134,7 @@ fn family(kind: &str) -> Family {
         }
         "hardswish" => Family::HardSwish,
         "leakyrelu" | "prelu" | "resizebilinear" | "resize" => Family::Coarse,
+        "unidirectionalsequencelstm" => Family::Recurrent,
         "softmax" => Family::Softmax,
         _ => Family::Other,
     }
@@ -152,7 +155,9 @@ impl Bound {
         let rounds_inputs = is_float && operator.weight_scale.is_some();
         let largest = match family {
             _ if !is_float => steps(family, operator, inputs, output),
-            Family::Other | Family::HardSwish => Largest::Relative { precision, floor: 1.0 },
+            Family::Other | Family::HardSwish | Family::Recurrent => {
+                Largest::Relative { precision, floor: 1.0 }
+            }
             _ => Largest::Relative { precision, floor: f32::MIN_POSITIVE.into() },
         };
         Self {
@@ -216,7 +221,7 @@ fn steps(
     };
     match family {
         Family::Selects | Family::Rescales if keeps_scale => within(0.0, None),
-        Family::Other | Family::HardSwish | Family::Softmax
+        Family::Other | Family::HardSwish | Family::Recurrent | Family::Softmax
             if output.element_type == ElementType::Int16 =>
         {
             within(256.0, None)
@@ -245,6 +250,10 @@ fn steps(
         Family::Adds => within(1.0, unless_halves(1, BIAS)),
         Family::Coarse => within(2.0, Some(BIAS_WITH_TIES)),
         Family::HardSwish => within(2.0, Some(BIAS)),
+        Family::Recurrent => {
+            let time_steps = length(output) / output.shape.last().map_or(1, |&units| units.max(1));
+            within(time_steps as f64, Some(BIAS_WITH_TIES))
+        }
         Family::Multiplies | Family::Softmax | Family::Other => within(1.0, Some(BIAS)),
     }
 }
