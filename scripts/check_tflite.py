@@ -25,7 +25,18 @@ from scripts.fixtures.tflite.graph import INPUT_SIZE, Graph, reference_tensors, 
 
 TYPES = ("float32", "uint8", "int8", "int16", "int32")
 # These families are about one way to store weights or to round, which has no form in other types.
-FIXED_TYPES = ("hybrid", "lstm_hybrid", "packed", "zero_point", "sparse", "ties", "control", "spectrum")
+FIXED_TYPES = (
+    "hybrid",
+    "lstm_hybrid",
+    "packed",
+    "zero_point",
+    "sparse",
+    "ties",
+    "quotient",
+    "beta",
+    "control",
+    "spectrum",
+)
 NAMES_AN_OPERATOR = re.compile(r"unsupported operators: [A-Z]|cannot run (the|its) [A-Z]")
 
 

@@ -38,6 +38,7 @@ fn tanh(x: f32) -> f32 {
 
 #[inline(always)]
 fn erfc(x: f32) -> f32 {
+    #[allow(clippy::approx_constant, reason = "the fit is one bit away from 2 / sqrt(pi)")]
     const NEAR: [f32; 6] =
         [5.618_023e-4, -4.913_816_7e-3, 2.670_751_5e-2, -0.112_800_11, 0.376_122_95, -1.128_379_1];
     const FAR_ABOVE: [f32; 4] = [0.102_081_165, 0.429_206_67, 0.323_790_8, 5.397_197_6e-2];

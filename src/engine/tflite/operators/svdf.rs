@@ -9,6 +9,7 @@ use super::bounds::recurrent_activation;
 use super::filter::{DenseLayer, Symmetric, dense_shape};
 use crate::engine::ops;
 use crate::kernels::reference::lstm::integer::widen;
+use crate::kernels::reference::steps;
 use crate::kernels::{self, SumConv};
 use crate::quant::Multiplier;
 
@@ -70,13 +71,13 @@ pub fn svdf(op: &mut OpContext) -> Result<Value> {
     })
 }
 
-/// LiteRT applies no activation here but the output's range, and combines the scales in f32.
+/// LiteRT applies no activation here but the output's range.
 fn integer(op: &mut OpContext, x: &Value, sizes: Sizes) -> Result<Value> {
     let Sizes { batch, depth, filters, memory, units } = sizes;
     let (input, state_scale) =
         (op.declared(0)?.per_tensor()?, op.declared(STATE)?.symmetric_scale()?);
     let weights = Symmetric::stack(op, &[FEATURE_WEIGHTS], [filters, depth])?;
-    let factor = Multiplier::new((input.scale * weights.scales[0] / state_scale).into());
+    let factor = Multiplier::new(steps::factor(input.scale, weights.scales[0], state_scale));
     let layer =
         SumConv::new(kernels::active(), dense_shape(batch, depth, filters)?, &weights.values);
     let history = remember(op, x, sizes, move |x, features: &mut [i16]| {
@@ -87,9 +88,11 @@ fn integer(op: &mut OpContext, x: &Value, sizes: Sizes) -> Result<Value> {
         }
     })?;
     let (scale, range) = op.output().range()?;
-    let factor = Multiplier::new(
-        (state_scale * op.declared(TIME_WEIGHTS)?.per_tensor()?.scale / scale).into(),
-    );
+    let factor = Multiplier::new(steps::factor(
+        state_scale,
+        op.declared(TIME_WEIGHTS)?.per_tensor()?.scale,
+        scale,
+    ));
     let weights = op.list(TIME_WEIGHTS, filters * memory)?;
     let bias = op.optional_list(BIAS, units)?.unwrap_or_else(|| vec![0; units]);
     over_time(op, &history, sizes, weights, move |unit, history: &[i16], weights| {
