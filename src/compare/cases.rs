@@ -113,6 +113,7 @@ fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Ve
     let mut notes = Vec::new();
     if let [Some(a), Some(b)] = scales.map(|scale| scale.kind)
         && a != b
+        && sides[0].header.model.sha256 != sides[1].header.model.sha256
     {
         let (with, without) = if a == ScoreKind::Probabilities { ("A", "B") } else { ("B", "A") };
         notes.push(format!(

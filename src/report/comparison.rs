@@ -72,8 +72,8 @@ fn write_figures(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
         });
         writeln!(out, "Flipped\t{}", kinds.format(", "))?;
     }
-    if let Some(outputs) = &comparison.outputs {
-        writeln!(out, "Scores\t{}", outputs_line(outputs))?;
+    if let Some(line) = outputs_line(comparison) {
+        writeln!(out, "Scores\t{line}")?;
     }
     writeln!(out, "Hashes\t{}", comparison.causes().join("\n\t"))
 }
@@ -115,11 +115,17 @@ pub fn significance(accuracy: &Accuracy) -> String {
     }
 }
 
-pub(super) fn outputs_line(Outputs { scope, deviation }: &Outputs) -> String {
+pub(super) fn outputs_line(Comparison { a, b, outputs, .. }: &Comparison) -> Option<String> {
+    let Outputs { scope, deviation } = outputs.as_ref()?;
     let Deviation { max_error, mean_error, cosine, .. } = *deviation;
-    format!(
-        "largest error {}, mean {}, cosine similarity {}, SQNR {}{}",
+    let [a, b] = [a, b].map(|side| side.model.output.quantization);
+    let steps = a.filter(|_| a == b && max_error > 0.0).map(|both| {
+        format!(" ({})", counted((max_error / f64::from(both.scale)).round() as usize, "step"))
+    });
+    let line = format!(
+        "largest error {}{}, mean {}, cosine similarity {}, SQNR {}{}",
         small_number(max_error),
+        steps.unwrap_or_default(),
         small_number(mean_error),
         cosine.map_or("-".into(), |cosine| format!("{cosine:.6}")),
         sqnr(deviation),
@@ -128,7 +134,8 @@ pub(super) fn outputs_line(Outputs { scope, deviation }: &Outputs) -> String {
         } else {
             ""
         }
-    )
+    );
+    Some(line)
 }
 
 /// `31.4 dB`, or a word where there is no such figure.

@@ -8,6 +8,7 @@ use crate::record::{Case, Header, Skipped};
 /// One step of a run. `Started` comes first, and cases come in id order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "nearly every event is a case")]
 pub enum Event {
     Started(Box<Header>),
     /// The optimized graph in Graphviz's language.

@@ -225,8 +225,8 @@ class Reports(unittest.TestCase):
             boardcheck("bench", model, "--profile", *QUICK, "--tag", tag, "--json", benchmarks[-1])
         boardcheck("report", *records, *benchmarks, "--output", self.folder / "releases.html")
         boardcheck("compare", *benchmarks, "--html", self.folder / "changes.html")
-        boardcheck("inspect", INT8, "--html", self.folder / "sizes.html")
-        for name in ("releases", "changes", "sizes"):
+        boardcheck("inspect", INT8, "--html", self.folder / "memory.html")
+        for name in ("releases", "changes", "memory"):
             for width in (1280, 360):
                 page = self.open(f"{name}.html", width)
                 self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width, name)

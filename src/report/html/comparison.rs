@@ -1,18 +1,14 @@
 //! The section of one comparison.
 
 use anyhow::Result;
-use itertools::Itertools;
 
-use super::axis::Scale;
-use super::blocks::{Block, Cell, Figure, Section, Table, Tile, Tone, capped};
+use super::blocks::{Block, Cell, Section, Table, Tile, capped};
 use super::filter;
 use super::gallery::{self, Exhibit, Gallery};
-use super::plot::{self, Mark, Series};
 use super::run::{self, LISTED};
 use crate::metrics::share;
-use crate::record::comparison::{Comparison, Layers};
-use crate::report::comparison::{data_line, outputs_line, significance, sqnr};
-use crate::report::comparison_layers::conclusion;
+use crate::record::comparison::Comparison;
+use crate::report::comparison::{data_line, outputs_line, significance};
 use crate::report::terminal::percent;
 use crate::report::{cases, review};
 
@@ -32,7 +28,7 @@ pub fn section(comparison: &Comparison, gallery: Gallery) -> Result<Section> {
     let mut findings = vec![("Data", data_line(comparison))];
     findings
         .extend(comparison.accuracy.map(|accuracy| ("McNemar's test", significance(&accuracy))));
-    findings.extend(comparison.outputs.map(|outputs| ("Scores", outputs_line(&outputs))));
+    findings.extend(outputs_line(comparison).map(|line| ("Scores", line)));
     findings.push(("Hashes", comparison.causes().join(" ")));
 
     let figures = [Block::Tiles(tiles(comparison)), Block::Facts(findings)];

@@ -125,7 +125,7 @@ fn judged(subject: String, checks: Vec<Check>, finding: String) -> Vec<Verdict> 
     }
     let verdict = |Check { name, passed, message, .. }| Verdict {
         subject: subject.clone(),
-        check: name.into(),
+        check: name,
         passed: Some(passed),
         message,
     };

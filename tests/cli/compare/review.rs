@@ -17,8 +17,15 @@ fn the_answer_comes_first_and_broken_cases_before_fixed_ones() {
                 with 2 broken and 1 fixed. That does not beat always guessing the commonest class.";
     assert_eq!(outcome.stdout.lines().next(), Some(lead));
     for text in [outcome.stdout, scratch.text("p.html")] {
-        let parts =
-            [lead, "at least -10 points (FAIL", "model size", "Broken", "#1", "Fixed", "#0"];
+        let parts = [
+            lead,
+            "at least -10 points (FAIL",
+            "model size",
+            "Broken cases",
+            "csv#1",
+            "Fixed cases",
+            "csv#0",
+        ];
         assert!(parts.map(|part| text.find(part).expect(part)).is_sorted(), "{text}");
     }
     assert_eq!(scratch.json("c.json")["flips"][3]["a"]["id"], 0);
@@ -133,7 +140,9 @@ fn scores_one_step_apart_point_to_the_runtime() {
         case["top5"] = json!([{"class": 1, "score": score}, {"class": 0, "score": 1.0}]);
         scratch.write("b.json", edited.to_string());
         let printed = scratch.run("compare a.json b.json --exact").exits(1).stdout;
-        for part in ["one step of the output at most", "flips a near-tie", "boardcheck verify"] {
+        for part in
+            ["(1 step)", "one step of the output at most", "flips a near-tie", "boardcheck verify"]
+        {
             assert_eq!(printed.contains(part), is_rounding, "{printed}");
         }
     }
