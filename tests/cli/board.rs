@@ -230,7 +230,7 @@ fn compare_bench_and_info_work_on_a_board() {
     let benchmark = desk.here.json("b.json");
     assert_eq!(benchmark["host"]["architecture"], architecture);
     assert_eq!(benchmark["rows"][1]["status"], "ok");
-    assert_eq!(benchmark["rows"][1]["path"], model.to_str().unwrap());
+    assert_eq!(benchmark["rows"][1]["path"], int8);
 }
 
 #[test]
