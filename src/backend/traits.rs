@@ -73,6 +73,7 @@ pub(super) trait Backend: Sync {
 
 /// What a machine has of one backend.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each backend")]
 pub enum Installation {
     Found {
         runtime: Runtime,

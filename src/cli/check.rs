@@ -15,7 +15,7 @@ use crate::options::{Job, OutputOptions};
 use crate::outputs::{FailureFolder, Recording, SuiteFiles, SuiteOutputs};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
-use crate::record::suite::{Standing, SuiteResults, Trial};
+use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 use crate::record::verification::Verification;
 use crate::suite::{self, Accepting, Place, Suite};
 use crate::{bench, report, verify};
@@ -63,7 +63,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     if !args.accept && checks.any(|check| !check.passed && can_be_accepted(&check.name)) {
         log::info!("if the new predictions are right, --accept makes them the baseline");
     }
-    let errors = results.count(Standing::Error);
+    let errors = results.count(TrialStatus::Error);
     ensure!(errors == 0, "{errors} of {} tests could not be done", results.trials.len());
     Ok(Verdict::of(results.passed()))
 }
@@ -180,12 +180,12 @@ impl Place for Places<'_> {
         let notes = trial.record.iter().flat_map(|record| &record.header.notes);
         let mut lines = notes.map(|note| format!("{title}: {note}")).collect_vec();
         let finished = 1 + self.finished.fetch_add(1, Ordering::Relaxed);
-        let standing = match trial.standing() {
+        let status = match trial.status() {
             // The file that it is accepted into will be its gate.
-            Standing::Ungated if self.accepting => "ran".into(),
-            standing => standing.to_string(),
+            TrialStatus::Ungated if self.accepting => "ran".into(),
+            status => status.to_string(),
         };
-        let result = [standing].into_iter().chain(trial.problems()).join(": ");
+        let result = [status].into_iter().chain(trial.problems()).join(": ");
         lines.push(format!("[{finished}/{}] {title} {result}", self.trials));
         console::show_notes(&lines);
     }

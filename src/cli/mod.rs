@@ -48,25 +48,25 @@ enum Command {
     /// Run test cases, check them and report accuracy.
     Run(Box<run::Args>),
     /// Show a model's inputs, outputs and operators, and which backends can run it.
-    Inspect(inspect::Args),
+    Inspect(Box<inspect::Args>),
     /// Compare two models, backends or records, case by case and layer by layer.
     Compare(Box<compare::Args>),
     /// Tell whether a runtime's differences are rounding or a fault, and in which operator.
     Verify(Box<verify::Args>),
     /// Find the preprocessing and label offset that a model expects.
-    Diagnose(diagnose::Args),
+    Diagnose(Box<diagnose::Args>),
     /// Measure latency and memory across backends, threads, cores and batch sizes.
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
     #[command(hide = true)]
     BenchWorker,
     /// Make one HTML page from saved records and benchmark CSVs.
     Report(report::Args),
     /// Run a suite of models, boards and thresholds: the CI gate.
-    Check(check::Args),
+    Check(Box<check::Args>),
     /// Join the shards of one run.
-    Merge(merge::Args),
+    Merge(Box<merge::Args>),
     /// Stand in for one of Arm NN's test programs.
-    ArmnnTest(armnn_test::Args),
+    ArmnnTest(Box<armnn_test::Args>),
     /// Show this machine's CPU, the kernels chosen and the backends built in.
     Info(info::Args),
     /// Empty the cache that --board keeps on a board.
@@ -83,16 +83,16 @@ impl Command {
     fn execute(self) -> Result<Verdict> {
         match self {
             Command::Run(args) => run::execute(*args),
-            Command::Inspect(args) => inspect::execute(args),
+            Command::Inspect(args) => inspect::execute(*args),
             Command::Compare(args) => compare::execute(*args),
             Command::Verify(args) => verify::execute(*args),
-            Command::Diagnose(args) => diagnose::execute(args),
-            Command::Bench(args) => bench::execute(args),
+            Command::Diagnose(args) => diagnose::execute(*args),
+            Command::Bench(args) => bench::execute(*args),
             Command::BenchWorker => bench::work(),
             Command::Report(args) => report::execute(args),
-            Command::Check(args) => check::execute(args),
-            Command::Merge(args) => merge::execute(args),
-            Command::ArmnnTest(args) => armnn_test::execute(args),
+            Command::Check(args) => check::execute(*args),
+            Command::Merge(args) => merge::execute(*args),
+            Command::ArmnnTest(args) => armnn_test::execute(*args),
             Command::Info(args) => info::execute(args),
             Command::ClearCache(args) => board::clear_cache(args),
             Command::BoardWorker(args) => board_worker::execute(args),

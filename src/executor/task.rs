@@ -31,6 +31,7 @@ pub enum Task {
 
 /// What a task says while it goes on.
 #[derive(Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are cases, the large variant")]
 pub enum Update {
     Event(Event),
     /// What the user should hear.

@@ -149,9 +149,9 @@ pub(super) fn worst_of(checks: Vec<Check>) -> Option<Check> {
         // Among failures the farthest from the limit is worst, and among passes the nearest.
         distance.map_or(0.0, |distance| if check.passed { distance } else { -distance })
     };
-    let standing = |check: &Check| (check.passed, check.undecided != check.passed);
+    let rank = |check: &Check| (check.passed, check.undecided != check.passed);
     let mut worst = (checks.into_iter())
-        .min_by(|a, b| standing(a).cmp(&standing(b)).then(distance(a).total_cmp(&distance(b))))?;
+        .min_by(|a, b| rank(a).cmp(&rank(b)).then(distance(a).total_cmp(&distance(b))))?;
     worst.message = match failed {
         0 => format!("all {count} classes pass; at worst, {}", worst.message),
         _ => format!("{failed} of {count} classes fail; at worst, {}", worst.message),

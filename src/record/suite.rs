@@ -52,7 +52,7 @@ pub struct Sizes {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum TrialStatus {
     #[strum(to_string = "passed")]
     Passed,
     /// It ran, and there was nothing to hold it to.
@@ -97,12 +97,12 @@ impl Trial {
         }
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn status(&self) -> TrialStatus {
         match (&self.error, self.checks.iter().all(|check| check.passed)) {
-            (Some(_), _) => Standing::Error,
-            (None, true) if self.checks.is_empty() => Standing::Ungated,
-            (None, true) => Standing::Passed,
-            (None, false) => Standing::Failed,
+            (Some(_), _) => TrialStatus::Error,
+            (None, true) if self.checks.is_empty() => TrialStatus::Ungated,
+            (None, true) => TrialStatus::Passed,
+            (None, false) => TrialStatus::Failed,
         }
     }
 
@@ -123,12 +123,12 @@ impl Trial {
 
 impl SuiteResults {
     /// How many trials ended so. A fault of the suite itself counts as one that could not be done.
-    pub fn count(&self, standing: Standing) -> usize {
-        let own = usize::from(standing == Standing::Error && self.error.is_some());
-        own + self.trials.iter().filter(|trial| trial.standing() == standing).count()
+    pub fn count(&self, status: TrialStatus) -> usize {
+        let own = usize::from(status == TrialStatus::Error && self.error.is_some());
+        own + self.trials.iter().filter(|trial| trial.status() == status).count()
     }
 
     pub fn passed(&self) -> bool {
-        self.count(Standing::Failed) + self.count(Standing::Error) == 0
+        self.count(TrialStatus::Failed) + self.count(TrialStatus::Error) == 0
     }
 }

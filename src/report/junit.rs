@@ -9,7 +9,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::review::Review;
 use super::suite::Findings;
 use super::terminal::plain;
-use crate::record::suite::{Standing, SuiteResults, Trial};
+use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 
 pub fn write(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
     let (name, trials) = (legal(&results.name), &results.trials);
@@ -47,11 +47,11 @@ fn status(
     account: &[String],
 ) -> TestCaseStatus {
     let failed = trial.checks.iter().filter(|check| !check.passed);
-    let (mut status, name) = match trial.standing() {
-        Standing::Passed => return TestCaseStatus::success(),
-        Standing::Ungated => (TestCaseStatus::skipped(), Standing::Ungated.to_string()),
-        Standing::Error => (TestCaseStatus::non_success(NonSuccessKind::Error), "run".into()),
-        Standing::Failed => (
+    let (mut status, name) = match trial.status() {
+        TrialStatus::Passed => return TestCaseStatus::success(),
+        TrialStatus::Ungated => (TestCaseStatus::skipped(), TrialStatus::Ungated.to_string()),
+        TrialStatus::Error => (TestCaseStatus::non_success(NonSuccessKind::Error), "run".into()),
+        TrialStatus::Failed => (
             TestCaseStatus::non_success(NonSuccessKind::Failure),
             failed.map(|check| &check.name).join(", "),
         ),

@@ -10,7 +10,7 @@ use super::test::Test;
 use crate::files::{Content, OutputFile, Staged, real_path};
 use crate::gates::baseline::{self, Baseline};
 use crate::gates::validation::{self, Predictions};
-use crate::record::suite::{Standing, Trial};
+use crate::record::suite::{Trial, TrialStatus};
 use crate::record::{Check, Record};
 
 const VALIDATION_GATE: &str = "validation-file";
@@ -171,7 +171,7 @@ fn disagreement(gate: &str, cases: &str, file: &Path) -> Check {
 
 /// If so, the trials pass `gate`. If not, the first says why the file stays.
 fn all_agree_and_pass(gate: &str, file: &Path, trials: &mut [&mut Trial]) -> bool {
-    let others = trials.iter().filter(|trial| trial.standing() >= Standing::Failed);
+    let others = trials.iter().filter(|trial| trial.status() >= TrialStatus::Failed);
     let (not_passed, file) = (others.map(|trial| trial.title()).join(", "), file.display());
     if not_passed.is_empty() {
         let check = Check::new(gate, true, format!("the predictions are accepted into {file}"));

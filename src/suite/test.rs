@@ -14,7 +14,7 @@ use crate::gates::{ComparisonGates, CostGates, Gates, RunGates};
 use crate::options::{Job, ModelOptions, OutputOptions};
 use crate::paths::Paths;
 use crate::record::Check;
-use crate::record::suite::{LOCAL, Standing, Trial};
+use crate::record::suite::{LOCAL, Trial, TrialStatus};
 use crate::run::Setup;
 use crate::verify::VerifyOptions;
 
@@ -159,7 +159,7 @@ impl Test {
     /// Fails a trial without a gate whose model is guessing, which no one means to let through.
     pub(super) fn refuse_guessing(&self, trial: &mut Trial) {
         let is_ungated =
-            trial.standing() == Standing::Ungated && self.accepted_files().count() == 0;
+            trial.status() == TrialStatus::Ungated && self.accepted_files().count() == 0;
         if let Some(record) = trial.record.as_ref().filter(|run| is_ungated && run.is_near_chance())
         {
             let message = format!(

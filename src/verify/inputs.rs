@@ -164,7 +164,7 @@ impl Input {
         let zero = zero.map_or(0.0, |quantization| f64::from(quantization.zero_point));
         // From the whole range down to a few steps.
         let spread = (high - low) * random.between(-7.0, -1.0).exp2();
-        let level = if case % 4 == 0 { zero } else { random.between(low, high) };
+        let level = if case.is_multiple_of(4) { zero } else { random.between(low, high) };
         let gain = random.between(0.25, 1.5);
         let values = numbers::of(example).into_iter().map(|given| match case {
             0 => random.between(low, high),
@@ -177,7 +177,7 @@ impl Input {
             }
             2 => high,
             3 => low,
-            _ if case % 2 == 0 => level + random.between(-spread, spread),
+            _ if case.is_multiple_of(2) => level + random.between(-spread, spread),
             _ => zero + (given - zero) * gain + random.between(-spread, spread) / 4.0,
         });
         Rc::new(numbers::tensor(*element_type, shape, values.map(|value| value.clamp(low, high))))

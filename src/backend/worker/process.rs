@@ -220,7 +220,7 @@ impl Process {
         let names = fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.file_name());
         let ids = names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
         let own = ids.filter(|&id| id != group && getpgid(Some(id)) == Ok(group));
-        own.filter_map(|id| host::peak_memory_kb_of(&id.as_raw_nonzero().to_string())).max()
+        own.filter_map(|id| host::peak_memory_kb_of(id.as_raw_nonzero())).max()
     }
 
     fn stop(&mut self) {

@@ -41,6 +41,7 @@ pub fn of_distances(input: &[f32], largest: f32, factor: f32, output: &mut [f32]
 
 /// The logistic function, with the reference kernel's short cuts.
 #[inline(always)]
+#[allow(clippy::manual_range_contains, reason = "`contains` branches")]
 pub fn logistic(x: f32) -> f32 {
     // It is e^x below -9, and 1 above 16.62. Branches would keep the compiler from vectorizing.
     let flip = u32::from(x >= -9.0) << 31;

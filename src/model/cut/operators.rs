@@ -77,9 +77,9 @@ impl Outline {
             while let Some(name) = pending.pop() {
                 match producers.get(name.as_str()) {
                     Some(&source) if serves_readers(&self.nodes[source]) => {
-                        if steps.insert(source) {
-                            pending.extend(self.nodes[source].alone.inputs.iter().rev());
-                        }
+                        let is_new = steps.insert(source);
+                        let read = self.nodes[source].alone.inputs.iter().rev();
+                        pending.extend(read.filter(|_| is_new));
                     }
                     _ if varying.contains(name) && !inputs.contains(name) => {
                         inputs.push(name.clone());

@@ -6,7 +6,7 @@ use crate::gates::baseline;
 use crate::metrics::share;
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
-use crate::record::suite::{Standing, Trial};
+use crate::record::suite::{Trial, TrialStatus};
 use crate::record::{Case, Check, Record};
 use crate::report::review::{Costs, Figure, Review, cost_figures};
 
@@ -144,7 +144,7 @@ impl<'a> Findings<'a> {
                 first.reason
             ))
         });
-        let ungated = (self.trial.standing() == Standing::Ungated).then(|| NO_GATE.into());
+        let ungated = (self.trial.status() == TrialStatus::Ungated).then(|| NO_GATE.into());
         let verdicts = checks.iter().filter(needs_reading).map(verdict);
         verdicts.chain(error.clone()).chain(skipped).chain(ungated).collect()
     }

@@ -28,7 +28,7 @@ fn test(trial: &Trial) -> Value {
         "name": trial.test,
         "backend": trial.compute,
         "board": trial.place(),
-        "result": trial.standing(),
+        "result": trial.status(),
         "error": trial.error,
         "change": found.change,
         "costs_before": costs(found.costs_before),

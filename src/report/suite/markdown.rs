@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Findings, figures, overview, totals};
 use crate::files::escape_markdown;
-use crate::record::suite::{Standing, SuiteResults};
+use crate::record::suite::{SuiteResults, TrialStatus};
 use crate::report::terminal::plain;
 
 /// GitHub refuses a comment of more than 65,536 characters.
@@ -18,7 +18,7 @@ const MAX_ACCEPTED: usize = 20;
 pub fn write_markdown(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
     let mut findings = results.trials.iter().map(Findings::of).collect_vec();
     // What must be read comes first, and is the last to be cut.
-    findings.sort_by_key(|found| Reverse(found.trial.standing()));
+    findings.sort_by_key(|found| Reverse(found.trial.status()));
     let mut parts = vec![format!("## {}: {}\n", as_text(&results.name), totals(results))];
     parts.extend(results.error.iter().map(|error| format!("\n{}\n", as_text(error))));
     if !findings.is_empty() {
@@ -60,7 +60,7 @@ fn section(found: &Findings, is_alone: bool) -> String {
     if !remarks.is_empty() {
         text += &format!("\nVerdicts:\n{}", list(&remarks));
     }
-    if found.trial.standing() == Standing::Passed && !is_alone {
+    if found.trial.status() == TrialStatus::Passed && !is_alone {
         text = format!("\n<details><summary>Passed</summary>\n{text}\n</details>\n");
     }
     format!("\n### {}\n{text}", as_text(&found.trial.title()))

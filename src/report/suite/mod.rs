@@ -15,7 +15,7 @@ pub use self::markdown::write_markdown;
 use super::html::{Page, Thumbnails, Verdict};
 use super::review::Review;
 use super::terminal::{percent, plain};
-use crate::record::suite::{Standing, SuiteResults, Trial};
+use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 
 /// The titles, and then a row a trial. A column that no trial has a figure for is left out.
 fn overview(findings: &[Findings]) -> Vec<Vec<String>> {
@@ -24,7 +24,7 @@ fn overview(findings: &[Findings]) -> Vec<Vec<String>> {
         ("test", |found| Some(found.trial.test.clone())),
         ("backend", |found| Some(found.trial.compute.to_string())),
         ("board", |found| Some(found.trial.place().into())),
-        ("result", |found| Some(found.trial.standing().to_string())),
+        ("result", |found| Some(found.trial.status().to_string())),
         ("cases", |found| Some(found.trial.record.as_ref()?.cases.len().to_string())),
         ("skipped", |found| {
             Some(found.skipped()).filter(|&count| count > 0).map(|count| count.to_string())
@@ -56,12 +56,12 @@ fn figures(review: &Review) -> Vec<Vec<String>> {
 /// Such as `3 passed, 1 failed`.
 fn totals(results: &SuiteResults) -> String {
     let counts = [
-        (Standing::Passed, "passed"),
-        (Standing::Failed, "failed"),
-        (Standing::Error, "could not be done"),
-        (Standing::Ungated, "without a gate"),
+        (TrialStatus::Passed, "passed"),
+        (TrialStatus::Failed, "failed"),
+        (TrialStatus::Error, "could not be done"),
+        (TrialStatus::Ungated, "without a gate"),
     ]
-    .map(|(standing, words)| (results.count(standing), words));
+    .map(|(status, words)| (results.count(status), words));
     let shown = counts.iter().enumerate().filter(|(place, (count, _))| *place < 2 || *count > 0);
     shown.map(|(_, (count, words))| format!("{count} {words}")).join(", ")
 }
