@@ -17,6 +17,16 @@ pub struct Interrupted(pub String);
 #[derive(Debug)]
 pub struct WorkerFault(pub String);
 
+/// The context of a [`WorkerFault`] that came before any model, and so is no fault of an operator.
+#[derive(Debug)]
+pub struct NotStarted;
+
+impl fmt::Display for NotStarted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("the runtime does not start")
+    }
+}
+
 pub fn check_requested() -> Result<()> {
     match REQUESTED.load(Ordering::Relaxed) {
         true => Err(Interrupted("interrupted".into()).into()),

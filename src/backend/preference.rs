@@ -18,9 +18,7 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
         let options = LoadOptions { compute: ComputeList(devices.to_vec()), ..options.clone() };
         devices[0].backend().load(file, &options)
     };
-    let work_together =
-        |a: &Compute, b: &Compute| a.runtime() == b.runtime() && a.backend().shares_layers();
-    let backends = devices.chunk_by(work_together).collect_vec();
+    let backends = devices.chunk_by(Compute::shares_layers_with).collect_vec();
     if backends.len() <= 1 {
         return load_on(&devices);
     }

@@ -68,6 +68,11 @@ impl Compute {
         *self == Self::default()
     }
 
+    /// Whether the two run one model together, and neither merely stands in for the other.
+    pub fn shares_layers_with(&self, other: &Self) -> bool {
+        self.runtime() == other.runtime() && self.backend().shares_layers()
+    }
+
     /// As records and benchmarks name the runtime.
     pub fn runtime(&self) -> &'static str {
         self.backend().name()

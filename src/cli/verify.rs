@@ -84,8 +84,9 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     }
     ensure!(
         verification.passed() || !verification.faults.is_empty(),
-        "--judge-all is given, and {} of the operators could not be judged",
-        verification.not_judged.len()
+        "--judge-all is given, and {} of the operators and {} of the pieces could not be judged",
+        verification.not_judged.len(),
+        verification.pieces.not_judged
     );
     Ok(Verdict::of(verification.passed()))
 }

@@ -1,5 +1,6 @@
 //! One output file, from the check of its path to its replacement.
 
+use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -49,6 +50,17 @@ impl OutputFile {
             Target::Replace(real) => Some(real),
             _ => None,
         }
+    }
+
+    /// The files that writing it replaces or removes. A list of inputs takes its files with it.
+    fn replaced_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::from_iter(self.regular_path().map(Path::to_path_buf));
+        if self.content == Content::InputList && !files.is_empty() {
+            let text = fs::read_to_string(&self.path).unwrap_or_default();
+            let names = text.split_whitespace().filter_map(Content::listed_input);
+            files.extend(names.map(|name| self.path.with_file_name(name)));
+        }
+        files
     }
 
     /// Whether anything else on standard output would end up inside this file.
@@ -175,17 +187,18 @@ pub fn refuse_overlap<'a>(
         outputs.iter().filter(|output| output.path == Path::new(STDOUT)).count() < 2,
         "two outputs would both go to standard output: give one of them a file"
     );
-    let outputs = outputs.into_iter().filter_map(OutputFile::regular_path).collect_vec();
-    if let Some(twice) = outputs.iter().duplicates().next() {
+    let paths = outputs.iter().copied().filter_map(OutputFile::regular_path).collect_vec();
+    if let Some(twice) = paths.iter().duplicates().next() {
         bail!("two outputs would both be written to {}: give each its own file", twice.display());
     }
-    let existing = outputs.iter().filter_map(|path| Some((identity_of(path)?, path))).collect_vec();
+    let replaced = outputs.into_iter().flat_map(OutputFile::replaced_files);
+    let existing: HashMap<_, _> =
+        replaced.filter_map(|path| Some((identity_of(&path)?, path))).collect();
     if existing.is_empty() {
         return Ok(());
     }
     for input in inputs {
-        let input = identity_of(input.as_ref());
-        if let Some((_, path)) = existing.iter().find(|(output, _)| Some(*output) == input) {
+        if let Some(path) = identity_of(input.as_ref()).and_then(|input| existing.get(&input)) {
             bail!("{} is both an input and an output: write to another file", path.display());
         }
     }

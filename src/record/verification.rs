@@ -169,7 +169,13 @@ impl Reproducer {
 
 impl Verification {
     pub fn passed(&self) -> bool {
-        self.verdict != Verdict::Fault && (self.not_judged.is_empty() || !self.judge_all)
+        let is_complete = self.not_judged.is_empty() && !self.lacks_pieces();
+        self.verdict != Verdict::Fault && (is_complete || !self.judge_all)
+    }
+
+    /// Whether the model has operators that run together, and none could be judged so.
+    fn lacks_pieces(&self) -> bool {
+        self.pieces.judged == 0 && self.pieces.not_judged > 0
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
@@ -199,6 +205,9 @@ impl Verification {
         };
         if unjudged > 0 {
             line += &format!("; {unjudged} could not be judged, and may hide a fault");
+        }
+        if self.lacks_pieces() {
+            line += "; no piece could be judged, so a bad fusion would not show";
         }
         line
     }

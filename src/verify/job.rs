@@ -41,7 +41,13 @@ impl Job {
     /// The runtime under test.
     pub fn compute(&self) -> Result<&Compute> {
         match &self.model.load.compute[..] {
-            [first, ..] if !self.model.load.compute.iter().any(Compute::is_engine) => Ok(first),
+            // A later one in a list would be judged in the first one's name.
+            [first, others @ ..]
+                if !first.is_engine()
+                    && others.iter().all(|other| first.shares_layers_with(other)) =>
+            {
+                Ok(first)
+            }
             _ => bail!(
                 "verify judges another runtime against the built-in engine: \
                  name that runtime alone with --compute"

@@ -14,14 +14,15 @@ mod runner;
 mod sensitivity;
 mod subject;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use itertools::Itertools;
 
 pub use self::inputs::MAX_CASES;
 pub use self::job::{Job, VerifyOptions};
 use self::subject::Subject;
-use crate::backend::{self, Runtime, WorkerFault};
+use crate::backend::{self, Placement, Runtime, WorkerFault};
 use crate::host::Host;
+use crate::interrupt::NotStarted;
 use crate::model::cut::Cutter;
 use crate::model::{ModelFile, ModelInfo};
 use crate::record::verification::{Device, Operator, Pieces, Verdict, Verification};
@@ -35,7 +36,7 @@ pub fn verify(job: &Job, progress: Progress) -> Result<Verification> {
     let cutter =
         Cutter::new(&file).with_context(|| format!("cannot verify {}", file.path.display()))?;
     let _kept = backend::keep_workers();
-    let Whole { runtime, mut notes, info } = load_whole(&file, job, &cutter)?;
+    let Whole { runtime, crash, mut notes, info } = load_whole(&file, job, &cutter)?;
     let mut subject = Subject::new(job, &cutter, &info)?;
 
     // The second half of the steps is the search among pieces.
@@ -57,7 +58,11 @@ pub fn verify(job: &Job, progress: Progress) -> Result<Verification> {
             operator.verdict = Verdict::Fault;
         }
     }
-    let verdict = verdict(&operators, pieces)?;
+    if let Some(crash) = crash.filter(|_| faults.is_empty()) {
+        return Err(crash.context("the runtime fails on the whole model, and on no part of it"));
+    }
+    let placement = runtime.as_ref().and_then(|runtime| runtime.placement.as_ref());
+    let verdict = verdict(&operators, pieces, placement)?;
     notes.extend(runtime.as_ref().and_then(|runtime| placement_note(runtime, &operators)));
     let not_judged = operators.iter().filter(|operator| operator.verdict == Verdict::NotJudged);
     Ok(Verification {
@@ -84,6 +89,7 @@ pub fn verify(job: &Job, progress: Progress) -> Result<Verification> {
 struct Whole {
     /// `None` if the runtime crashed.
     runtime: Option<Runtime>,
+    crash: Option<Error>,
     notes: Vec<String>,
     info: ModelInfo,
 }
@@ -98,32 +104,40 @@ fn load_whole(file: &ModelFile, job: &Job, cutter: &Cutter) -> Result<Whole> {
             }
             let mut options = options.clone();
             options.tensors.output_name =
-                cutter.operators.last().and_then(|last| last.outputs.first().cloned());
+                cutter.operators.iter().rev().find_map(|last| last.outputs.first().cloned());
             backend::load(file, &options).or(Err(error))
         })
     };
     let cannot_load = || format!("cannot load {}", file.path.display());
-    let tested = match load(&job.model.load) {
+    let (tested, crash) = match load(&job.model.load) {
         // The operator that causes it is yet to be found.
-        Err(error) if error.is::<WorkerFault>() => None,
-        loaded => Some(loaded.with_context(cannot_load)?),
+        Err(error) if error.is::<WorkerFault>() && !error.is::<NotStarted>() => (None, Some(error)),
+        loaded => (Some(loaded.with_context(cannot_load)?), None),
     };
+    ensure!(
+        tested.iter().all(|model| model.stored_scores().is_none()),
+        "a device's scores cannot run single operators: choose another --compute"
+    );
     let runtime = tested.as_ref().map(|model| model.runtime().clone());
     let notes = tested.iter().flat_map(|model| model.info().notes.clone()).collect();
     let model = load(&job.on_engine().load)
         .or_else(|error| tested.ok_or(error))
         .with_context(cannot_load)?;
-    Ok(Whole { runtime, notes, info: model.info().clone() })
+    Ok(Whole { runtime, crash, notes, info: model.info().clone() })
 }
 
-fn verdict(operators: &[Operator], pieces: Pieces) -> Result<Verdict> {
+fn verdict(operators: &[Operator], pieces: Pieces, whole: Option<&Placement>) -> Result<Verdict> {
     let is_judged = |operator: &&Operator| operator.verdict != Verdict::NotJudged;
     let Some(worst) = operators.iter().filter(is_judged).map(|operator| operator.verdict).max()
     else {
         let mut reasons = operators.iter().filter_map(|operator| operator.reason.as_ref());
         bail!("no operator could be judged: {}", reasons.next().map_or("", String::as_str));
     };
-    let is_delegated = |operator: &&Operator| operator.ran_on == Some(Device::Delegate);
+    let is_delegated = |operator: &&Operator| match operator.ran_on {
+        Some(device) => device == Device::Delegate,
+        // It did not load alone, so only the whole model tells who would run it.
+        None => whole.is_some_and(|whole| whole.delegated.contains_key(&operator.kind)),
+    };
     let mut delegated = operators.iter().filter(is_delegated).peekable();
     ensure!(
         worst == Verdict::Fault

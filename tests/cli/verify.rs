@@ -54,6 +54,7 @@ fn the_engine_cannot_be_its_own_subject() {
     scratch.run(&format!("verify {INT8}")).exits(2).logs("--compute");
     scratch.run(&format!("verify {INT8} -c tract")).exits(2).logs("another runtime");
     scratch.run(&format!("verify {INT8} -c litert,tract")).exits(2).logs("another runtime");
+    scratch.run(&format!("verify {INT8} -c litert:./absent.so,litert")).exits(2).logs("alone");
 }
 
 #[test]
@@ -61,4 +62,12 @@ fn a_missing_runtime_gives_no_verdict() {
     let scratch = Scratch::new();
     scratch.run(&format!("verify {INT8} -c litert --python ./none --json v.json")).exits(2);
     assert!(!scratch.path("v.json").exists());
+    scratch.run(&format!("verify {INT8} -c worker:false")).exits(2).logs("does not start");
+}
+
+#[test]
+fn stored_scores_get_no_verdict() {
+    let scratch = Scratch::new();
+    scratch.run(&format!("run {INT8} -d testdata/digits --save-outputs s.npy")).exits(0);
+    scratch.run(&format!("verify {INT8} -c scores:s.npy")).exits(2).logs("another --compute");
 }

@@ -20,6 +20,7 @@ use super::reuse;
 use super::trace::Traced;
 use crate::backend::{Inference, LoadOptions, Model, Queue, Runtime, Session};
 use crate::engine::{NodeTime, Outputs};
+use crate::interrupt::{NotStarted, WorkerFault};
 use crate::model::{self, ModelFile, ModelInfo};
 use crate::tensor::Tensor;
 
@@ -125,7 +126,10 @@ struct Loader {
 impl Loader {
     fn load(&self) -> Result<(Process, Loaded)> {
         let mut process = reuse::take_or_start(&self.launch)?;
-        process.greet(self.limit)?;
+        process.greet(self.limit).map_err(|error| match error.is::<WorkerFault>() {
+            true => error.context(NotStarted),
+            false => error,
+        })?;
         process.send(self.request.clone());
         match process.receive(self.limit)? {
             Reply::Ready(loaded) => Ok((process, *loaded)),

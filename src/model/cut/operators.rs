@@ -69,7 +69,9 @@ impl Outline {
         let (mut operators, mut absorbed) = (Vec::new(), HashSet::new());
         for (step, node) in self.nodes.iter().enumerate() {
             let ends_graph = is_varying(node) && node.alone.outputs.iter().any(is_result);
-            if absorbed.contains(&step) || (serves_readers(node) && !ends_graph) {
+            let writes_state = node.alone.outputs.is_empty()
+                && node.alone.inputs.iter().any(|name| varying.contains(name));
+            if absorbed.contains(&step) || (serves_readers(node) && !ends_graph && !writes_state) {
                 continue;
             }
             let (mut steps, mut inputs) = (BTreeSet::from([step]), Vec::new());

@@ -119,6 +119,10 @@ fn saved_inputs_are_the_tensors_that_the_model_gets() {
         bytemuck::cast_slice::<i8, u8>(&inputs[120 * 64..][..64])
     );
 
+    let onto_its_data = format!("run {MODEL} -d raw --raw-type int8 --save-inputs raw -i 1");
+    scratch.run(&onto_its_data).exits(2).logs("both an input and an output");
+    assert!(scratch.path("raw/000120.raw").exists());
+
     scratch.write("mine/notes.raw", "keep");
     scratch.run(&format!("{RUN_DIGITS} --save-inputs mine/")).exits(2).logs("holds other files");
     scratch.run(&format!("run {MODEL} -d inputs.npy --save-inputs inputs.npy")).exits(2);
