@@ -44,9 +44,16 @@ pub struct Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let files = args.outputs.check()?;
     let name = args.suite.display().to_string();
     let mut results = SuiteResults { name, trials: Vec::new(), error: None };
+    let files = match args.outputs.check() {
+        Ok(files) => files,
+        Err(error) => {
+            results.error = Some(format!("{error:#}"));
+            args.outputs.earlier_files().write_failure(&results);
+            return Err(error);
+        }
+    };
     let done = run_suite(&args, &files).and_then(|done| {
         results.trials = done.trials;
         console::print_beside(files.all(), |out| report::suite::write(out, &results))?;

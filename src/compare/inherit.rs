@@ -28,7 +28,8 @@ impl Job {
     }
 }
 
-fn inherit(model: &mut ModelOptions, record: &Header, has_label_offset: bool) {
+/// Gives `model` the settings of `record` that no flag or key has chosen.
+pub fn inherit(model: &mut ModelOptions, record: &Header, has_label_offset: bool) {
     model.preprocess.adopt(&record.preprocessing, &record.model.input);
     let (own, recorded) = (&mut model.scoring, &record.scoring.options);
     own.threshold = own.threshold.or(recorded.threshold);

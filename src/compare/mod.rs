@@ -15,6 +15,7 @@ mod plan;
 mod tests;
 
 pub use self::cases::records;
+pub use self::inherit::inherit;
 pub use self::plan::{Job, Plan, SideInput};
 
 /// The sides, as errors name them.

@@ -1,6 +1,6 @@
 //! Finds the cases that two records share, also where the data has changed between them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 
 use anyhow::{Result, bail, ensure};
@@ -10,6 +10,9 @@ use super::class_map::ClassMap;
 use crate::gates::{ComparisonGates, Gates};
 use crate::record::comparison::{Unshared, UnsharedReason};
 use crate::record::{Case, Header, Record};
+
+/// A gate may leave out this many of A's cases, or else a tenth of them.
+const FEW_CASES: usize = 5;
 
 /// Which of B's cases is which of A's.
 pub struct Pairing {
@@ -112,10 +115,35 @@ impl Pairing {
                 "{holding}, and they share only {shared}, so they are of different data. A gate \
                  must judge most cases: run both on the same data"
             );
+            let lost = (held[0] - shared).saturating_sub(b.skipped.len());
+            ensure!(
+                lost <= FEW_CASES.max(held[0] / 10),
+                "{holding}, and {lost} of A's are gone or changed. A gate may leave out only a \
+                 few: bring them back, or run both on the same data"
+            );
+        }
+        if gates.shared.drift.max_class_drop.is_some()
+            && let Some(class) = self.lost_class(a)
+        {
+            bail!(
+                "{holding}, and they share no case of class {}, so its recall cannot be judged: \
+                 bring those cases back, or run both on the same data",
+                a.header.classes.describe(class)
+            );
         }
         let reasons = self.unshared.iter().map(|case| case.reason).dedup_with_count();
         let reasons = reasons.map(|(count, reason)| format!("{count} {reason}")).join(", ");
         Ok(Some(format!("{holding}: only the {shared} that both hold are compared ({reasons})")))
+    }
+
+    /// A class that has cases in A, and none among the shared ones.
+    fn lost_class(&self, a: &Record) -> Option<usize> {
+        fn classes_of(case: &Case) -> Vec<usize> {
+            case.truth().map(|truth| truth.classes().to_vec()).unwrap_or_default()
+        }
+        let kept: HashSet<usize> =
+            self.pairs.iter().flat_map(|&(place, _)| classes_of(&a.cases[place])).collect();
+        a.cases.iter().flat_map(classes_of).find(|class| !kept.contains(class))
     }
 
     /// Leaves each record with the shared cases alone, in the same order.

@@ -7,7 +7,7 @@ use super::verdicts::{Gates, at_most};
 use crate::engine::memory::Footprint;
 use crate::record::Check;
 use crate::record::benchmark::comparison::BenchmarkComparison;
-use crate::record::benchmark::{Benchmark, Row};
+use crate::record::benchmark::{Benchmark, Row, Status};
 use crate::values::positive;
 
 /// What a model may cost.
@@ -68,6 +68,21 @@ impl CostGates {
             for mut check in self.judge_row(row, benchmark)? {
                 check.message = format!("{}: {}", row.configuration.title(), check.message);
                 checks.push(check);
+            }
+        }
+        // A batch that was left out for being too slow could well have failed.
+        let is_asked = self.max_latency_ms.or(self.max_p99_ms).or(self.max_memory_mb).is_some();
+        for row in benchmark.rows.iter().filter(|row| is_asked && row.status == Status::Skipped) {
+            let own = &row.configuration;
+            let mut measured = benchmark.rows.iter().filter(|other| other.measurement.is_some());
+            if measured.any(|other| {
+                other.configuration.path == own.path && other.configuration.compute == own.compute
+            }) {
+                let message = format!(
+                    "{}: it was skipped, so no gate could judge it: raise --time-limit",
+                    own.title()
+                );
+                checks.push(Check::new("measured", false, message));
             }
         }
         Ok(checks)

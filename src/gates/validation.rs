@@ -103,12 +103,21 @@ pub fn earlier(file: &OutputFile) -> Result<Predictions> {
 
 /// Puts the predictions of `records` among `entries`. A case that did not run keeps its entry, and
 /// an entry that a run of all the data has no case for goes.
-pub fn update(entries: &mut Predictions, records: &[&Record]) {
+pub fn update(entries: &mut Predictions, records: &[&Record]) -> Result<()> {
     for Record { header, .. } in records {
+        // A range numbers its cases from 0, so they would take other cases' lines.
+        let is_renumbered = header.data.options.range.is_some_and(|(begin, _)| begin > 1);
+        let is_longer = entries.keys().any(|&id| id >= header.data.cases);
+        ensure!(
+            !(is_renumbered && is_longer) || header.selection.wrap,
+            "the validation file is of more cases than the range holds, and the range's cases \
+             would take other cases' lines: save them to another file, or choose them with --cases"
+        );
         entries.retain(|&id, _| !is_gone(header, id));
     }
     let cases = records.iter().flat_map(|record| &record.cases);
     entries.extend(cases.filter_map(|case| Some((case.id, case.validation_class()?))));
+    Ok(())
 }
 
 /// Whether the run would have had a case `id`, if the data were long enough.

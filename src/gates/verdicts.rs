@@ -83,6 +83,11 @@ impl Sample {
         estimate: &Estimate,
         maximum: f64,
     ) -> Check {
+        if maximum >= 1.0 {
+            let reason = "a limit of 1 allows a drop of 100 points, so this gate cannot fail: \
+                          write 1% for one point";
+            return unjudged(name, maximum, reason);
+        }
         let value = estimate.value();
         let message = format!(
             "{figure} {} by {:.2} points{counts}, {} the maximum of {maximum} ({} point{})",

@@ -81,7 +81,7 @@ impl RecordFiles {
         match &self.validation {
             Some(file) if record.passed() => {
                 let mut predictions = validation::earlier(file)?;
-                validation::update(&mut predictions, &[record]);
+                validation::update(&mut predictions, &[record])?;
                 staged.push(file.stage(|out| Ok(validation::write(out, predictions)?))?);
             }
             Some(file) => {

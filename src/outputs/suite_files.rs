@@ -1,6 +1,6 @@
 //! The files that are written from a suite's results.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -62,6 +62,21 @@ impl SuiteOutputs {
         };
         refuse_overlap(files.all(), None::<&str>)?;
         Ok(files)
+    }
+
+    /// The files that are there already and can be written, for when [`Self::check`] fails.
+    pub fn earlier_files(&self) -> SuiteFiles {
+        fn earlier(content: Content, path: Option<&Path>) -> Option<OutputFile> {
+            OutputFile::new(content, path.filter(|path| path.is_file())?).ok()
+        }
+        SuiteFiles {
+            json: earlier(Content::Json(suite::KIND.name), self.json.as_deref()),
+            junit: earlier(Content::JUnit, self.junit.as_deref()),
+            markdown: earlier(Content::Markdown, self.markdown.as_deref()),
+            html: earlier(Content::Page, self.html.as_deref()),
+            cases: None,
+            pictures: pictures(&self.pictures),
+        }
     }
 
     /// The folder for the failed cases of a suite that reads `data`.

@@ -98,9 +98,11 @@ impl Trial {
     }
 
     pub fn status(&self) -> TrialStatus {
+        // A limit on skipped cases judges the data, and not the model.
+        let has_no_gate = self.checks.iter().all(|check| check.name == "max-skipped");
         match (&self.error, self.checks.iter().all(|check| check.passed)) {
             (Some(_), _) => TrialStatus::Error,
-            (None, true) if self.checks.is_empty() => TrialStatus::Ungated,
+            (None, true) if has_no_gate => TrialStatus::Ungated,
             (None, true) => TrialStatus::Passed,
             (None, false) => TrialStatus::Failed,
         }

@@ -99,7 +99,7 @@ fn accept_validation<'f>(
     let old = validation::earlier(file)?;
     let records = trials.iter().flat_map(|trial| &trial.record).collect_vec();
     let mut new = old.clone();
-    validation::update(&mut new, &records);
+    validation::update(&mut new, &records)?;
 
     let changes = records.first().map_or(Vec::new(), |record| changes(&old, &new, record));
     let added = new.keys().filter(|id| !old.contains_key(id)).count();

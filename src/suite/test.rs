@@ -9,6 +9,7 @@ use super::keys::Key;
 use super::settings::{Reader, Settings};
 use crate::backend::{Compute, listed_devices};
 use crate::board::Board;
+use crate::compare::{SideInput, inherit};
 use crate::files::real_path;
 use crate::gates::{ComparisonGates, CostGates, Gates, RunGates};
 use crate::options::{Job, ModelOptions, OutputOptions};
@@ -63,7 +64,14 @@ impl Test {
             let model = ModelOptions { path: reference.unwrap_or_default(), ..reference_model };
             let mut reference = Job { model, gates: RunGates::default(), ..job.clone() };
             reference.cases.jobs = None;
-            // The test's own figures must not depend on its reference, so only that one adapts.
+            // A record cannot adapt. One that cannot be read is the trial's to report.
+            if let Ok(SideInput::Record(record)) = SideInput::open(reference.model.clone()) {
+                let has_label_offset = keys.iter().any(|key| key.name == "label-offset");
+                inherit(&mut job.model, &record.header, has_label_offset);
+                // The labels may go by other names than those that a record shows.
+                job.model.default_class_names = None;
+            }
+            // The test's own figures must not depend on a reference model, so only that one adapts.
             Setup::pair_twins(&mut reference.model, &mut job.model.clone());
             for job in [&mut job, &mut reference] {
                 job.model.scoring.all_scores |=

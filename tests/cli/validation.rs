@@ -109,3 +109,13 @@ fn entries_without_a_case_fail_unless_flags_chose_a_part() {
     }
     scratch.run("merge 1.json 2.json").exits(1).prints("has 5 entries");
 }
+
+#[test]
+fn a_range_does_not_take_the_lines_of_other_cases() {
+    let scratch = Scratch::new();
+    (0..3).for_each(|id| scratch.write_image(&format!("images/{id}.pgm"), &[0]));
+    scratch.write("v.txt", "7\n8\n9\n");
+    let run = "run testdata/digits-int8.tflite -d images --range 2:3";
+    scratch.run(&format!("{run} --validation-file-out v.txt")).exits(2).logs("other cases' lines");
+    assert_eq!(scratch.text("v.txt"), "7\n8\n9\n");
+}

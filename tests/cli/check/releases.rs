@@ -114,3 +114,15 @@ fn a_recorded_reference_outlives_new_data() {
     let change = &scratch.json("r.json")["tests"][0]["change"];
     assert_eq!((change["cases"].as_u64(), change["accuracy_after"].as_f64()), (Some(3), Some(1.0)));
 }
+
+#[test]
+fn a_test_takes_the_settings_of_its_recorded_reference() {
+    let scratch = Scratch::new();
+    let (model, data) = ("testdata/digits-float.tflite", "testdata/digits");
+    scratch.run(&format!("run {model} -d {data} --normalize signed --json v1.json")).exits(0);
+    let test = format!("[[test]]\nmodel = '{model}'\ndata = '{data}'\nreference = 'v1.json'");
+    scratch.write("suite.toml", format!("{test}\nexact = true"));
+    scratch.run("check suite.toml").exits(0);
+    scratch.write("suite.toml", format!("{test}\nexact = true\nnormalize = 'unit'"));
+    scratch.run("check suite.toml").exits(1);
+}

@@ -94,3 +94,17 @@ fn a_worker_is_one_backend_whose_files_start_at_the_suite() {
     let outcome = scratch.run("check ci/suite.toml").exits(2);
     outcome.prints("1 passed, 0 failed, 1 could not be done").logs("started with a, b");
 }
+
+#[test]
+fn a_limit_on_skipped_cases_alone_is_no_gate() {
+    let scratch = with_suite(&format!("{INT8}skip-unreadable = true\nmax-skipped = 1"));
+    scratch.run("check suite.toml").exits(0).prints("0 passed, 0 failed, 1 without a gate");
+}
+
+#[test]
+fn an_output_that_cannot_be_written_leaves_no_earlier_pass() {
+    let scratch = with_suite(&format!("{INT8}min-accuracy = 0.5\n"));
+    scratch.run("check suite.toml --junit junit.xml").exits(0);
+    scratch.run("check suite.toml --junit junit.xml --html no/page.html").exits(2);
+    assert!(scratch.text("junit.xml").contains(r#"errors="1""#));
+}

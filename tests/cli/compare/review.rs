@@ -178,3 +178,19 @@ fn a_threshold_applies_to_a_record_as_to_a_model() {
     scratch.run(&format!("{} --json a.json", run(70))).exits(0);
     scratch.run("compare a.json a.json --threshold 0.8").exits(2).logs("too few scores");
 }
+
+#[test]
+fn a_gate_leaves_out_neither_many_cases_nor_a_whole_class() {
+    let scratch = Scratch::new();
+    let rows: Vec<String> = (0..20).map(|id| format!("{},1,2,0", id + 3)).collect();
+    let rows: Vec<&str> = rows.iter().map(String::as_str).chain(["1,9,2,1"]).collect();
+    for (name, count) in [("all", 21), ("common", 20), ("part", 14)] {
+        scratch.write_table("t.csv", &rows[..count]);
+        scratch.run(&format!("run models/echo.onnx -d t.csv --json {name}.json")).exits(0);
+    }
+    scratch.run("compare all.json common.json --max-drop 0").exits(0);
+    scratch.run("compare all.json common.json --max-class-drop 0").exits(2).logs("of class 1");
+    scratch.run("compare all.json part.json --max-drop 0").exits(2).logs("7 of A's are gone");
+    // One is the whole range, and not one point.
+    scratch.run("compare all.json all.json --max-drop 1").exits(1).prints("cannot fail");
+}
