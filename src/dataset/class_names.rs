@@ -12,8 +12,21 @@ const SEPARATORS: [char; 6] = [' ', '\t', ':', ',', ';', '='];
 const NAME_HEADINGS: [&str; 7] =
     ["name", "class_name", "display_name", "names", "class_names", "classes", "synset"];
 
-const INDEX_HEADINGS: [&str; 8] =
-    ["class_id", "classid", "class_index", "label_id", "id", "index", "idx", "label"];
+const INDEX_HEADINGS: [&str; 13] = [
+    "class_id",
+    "classid",
+    "class_index",
+    "class_idx",
+    "label_id",
+    "label_index",
+    "label_idx",
+    "id",
+    "index",
+    "idx",
+    "label",
+    "class",
+    "target",
+];
 
 /// A line's number and text.
 type Line<'a> = (usize, &'a str);

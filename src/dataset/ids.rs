@@ -46,6 +46,16 @@ impl Ids {
         self.values.push(whole_number(cell).map_or_else(|| cell.into(), |id| id.to_string()));
     }
 
+    /// Whether the heading is not one that pandas gives to row numbers.
+    pub fn are_named(&self) -> bool {
+        !["", "index"].contains(&self.heading.as_str())
+    }
+
+    /// Whether these only count their own table's rows.
+    pub fn count_rows(&self) -> bool {
+        self.heading.is_empty() && self.first_out_of_turn().is_none()
+    }
+
     /// The first row whose id is not the next whole number.
     pub fn first_out_of_turn(&self) -> Option<usize> {
         let first = self.values.first().and_then(|id| whole_number(id));

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::ids::{Ids, is_unnamed, may_be_id};
@@ -129,25 +129,44 @@ fn from_table(
         ids
     };
     let keys = keys.into_iter().filter(|&at| !columns.contains(at)).map(column).collect_vec();
-    matched(labels, &keys, ids).map(Some)
+    matched(labels, &keys, ids, header.is_some()).map(Some)
 }
 
 /// `labels`, whose ids are `keys`, in the order of the cases, whose ids are `ids`.
-fn matched(labels: Vec<Label>, keys: &[Ids], ids: &[Ids]) -> Result<Vec<Label>> {
-    let pairs = ids.iter().cartesian_product(keys).collect_vec();
-    // A column with a name says more than row numbers do.
+fn matched(labels: Vec<Label>, keys: &[Ids], ids: &[Ids], has_header: bool) -> Result<Vec<Label>> {
+    let mut pairs = ids.iter().cartesian_product(keys).collect_vec();
+    // Columns with names say more than row numbers do, which start anew in each table.
+    let are_named = pairs.iter().any(|(ids, keys)| ids.are_named() && keys.are_named());
+    if are_named {
+        pairs.retain(|(ids, keys)| ids.are_named() && keys.are_named());
+    }
     let alike = pairs.iter().filter(|(ids, keys)| ids.heading == keys.heading);
     if let Some((ids, keys)) = alike.min_by_key(|(ids, _)| ids.heading.is_empty()) {
         return ids.join(keys, &labels);
     }
-    if let Some(joined) = pairs.iter().find_map(|(ids, keys)| ids.join(keys, &labels).ok()) {
+    for (ids, keys) in &pairs {
+        let Ok(joined) = ids.join(keys, &labels) else { continue };
+        let fits_both_ways = has_header
+            && (ids.count_rows() || keys.count_rows())
+            && joined.len() == labels.len()
+            && joined != labels;
+        ensure!(
+            !fits_both_ways,
+            "one table has ids and the other only row numbers, which may or may not be those ids: \
+             head both columns 'id' to join them, or remove the labels' column to pair them in order"
+        );
         return Ok(joined);
+    }
+    // Labels in their own order would not fit features in another, so the missing id is reported.
+    let shuffled = pairs.iter().find(|(ids, _)| are_named && ids.first_out_of_turn().is_some());
+    if let Some((ids, keys)) = shuffled {
+        return ids.join(keys, &labels);
     }
     // Ids out of order would pair labels with the wrong cases.
     match keys.iter().map(Ids::first_out_of_turn).min().flatten() {
         Some(row) => bail!(
             "line {} has neither the name of a file in the data folder, an id that the features \
-             have, nor the next row number",
+             have, nor the next row number: if the labels are in the cases' order, remove their ids",
             labels[row].place
         ),
         None => Ok(labels),

@@ -35,7 +35,7 @@ impl Clips {
             let rates = headers.filter_map(|clip| {
                 let rate = clip.spec().sample_rate;
                 let fills = clip.duration() as usize == length && length != USUAL_RATE;
-                (needs.streams || rate as usize == length || fills).then_some(rate)
+                (rate as usize == length || fills).then_some(rate)
             });
             rates
                 .counts()

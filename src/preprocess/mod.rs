@@ -44,6 +44,8 @@ pub struct Preprocessor {
     rows: Vec<RowPlan>,
     /// Absent for rows.
     images: Option<ImagePlan>,
+    /// Whether an array of pixels reaches a float input unscaled, although no flag asks for that.
+    leaves_pixels_unscaled: bool,
     preprocessing: Preprocessing,
     notes: Vec<String>,
 }
@@ -89,7 +91,14 @@ impl Preprocessor {
         let preprocessing =
             options.values.map_or(Preprocessing::Rows, |values| Preprocessing::Numbers { values });
         let rows = inputs.iter().map(plan).try_collect()?;
-        let mut made = Self { batch, rows, images: None, preprocessing, notes: Vec::new() };
+        let mut made = Self {
+            batch,
+            rows,
+            images: None,
+            leaves_pixels_unscaled: false,
+            preprocessing,
+            notes: Vec::new(),
+        };
 
         let RowPlan { input, case_shape, .. } = &made.rows[0];
         let picture = match example {
@@ -108,6 +117,8 @@ impl Preprocessor {
         } else {
             made.prepare(example)?;
             row::check_options(options)?;
+            made.leaves_pixels_unscaled =
+                is_only && options.flags().is_empty() && are_bare_pixels(example, &made.rows[0]);
             let notes = made.rows.iter().map(|plan| plan.notes(made.row_for(plan, example)?));
             made.notes = notes.flatten_ok().try_collect()?;
         }
@@ -139,9 +150,17 @@ impl Preprocessor {
 
     /// Whether images are scaled in a way that neither a flag nor the model has chosen.
     pub fn is_guessed(&self) -> bool {
-        self.images.as_ref().is_some_and(|plan| {
+        self.images.as_ref().map_or(self.leaves_pixels_unscaled, |plan| {
             matches!(plan.origin, NormalizationOrigin::OtherRange | NormalizationOrigin::Guess)
         })
+    }
+
+    /// The other model's input range, if it scales this one's images and is no usual normalization.
+    pub fn unusual_range_of_twin(&self) -> Option<(f32, f32)> {
+        let (images, rows) = (self.images.as_ref()?, &self.rows[0]);
+        let range = rows.twin.as_ref()?.quantizer?.range();
+        let is_unusual = images.origin == NormalizationOrigin::OtherRange;
+        (is_unusual && rows.quantizer.is_none()).then_some(range)
     }
 
     /// Whether images are scaled to a range other than 0 to 1 because a model was calibrated on it.
@@ -225,6 +244,16 @@ fn asks_for_pixels(options: &PreprocessOptions, row: &Tensor, input: &TensorInfo
         && row.element_type() != ElementType::Uint8
         && levels::is_float(input.element_type);
     options.values.is_none() && !is_idle && (options.recorded_bytes || !options.flags().is_empty())
+}
+
+/// Whether `example` is an image of bytes that a float input would get as 0 to 255.
+fn are_bare_pixels(example: &Sample, plan: &RowPlan) -> bool {
+    let Sample::Row(row) = example else { return false };
+    row.element_type() == ElementType::Uint8
+        && levels::is_float(plan.input.element_type)
+        && plan.values.is_none()
+        && plan.twin.as_ref().and_then(StatedInput::own_quantizer).is_none()
+        && pixels::of_row(row, &plan.case_shape, None).is_some()
 }
 
 /// The input as messages name it.

@@ -146,7 +146,10 @@ impl Normalization {
         let (low, high) = quantizer.range();
         // A symmetric quantizer keeps only the largest magnitude.
         let may_be_symmetric = (low + high).abs() <= RANGE_SLACK * high;
-        let is_symmetric_unit = quantizer.quantization.zero_point == 0 && (high - 1.0).abs() < 1e-3;
+        // An asymmetric one for -1 to 1 has the zero point 0 too, and ends at 0.992 or 0.996.
+        let ends_below_one = low < 0.0 && (MIN_COVERAGE..0.99).contains(&high);
+        let is_symmetric_unit =
+            quantizer.quantization.zero_point == 0 && ((high - 1.0).abs() < 1e-3 || ends_below_one);
         if is_symmetric_unit && input_type != ElementType::Int8 {
             return named(Normalize::Unit, NormalizationOrigin::Guess);
         }

@@ -282,6 +282,7 @@ fn a_quantizers_range_tells_the_normalization() {
         (Int8, 2.64 / 127.0, 0, "normalize imagenet", "normalize imagenet", false),
         (Int8, 1.0, 0, "normalize none", "mean 128 std 1", true),
         (ElementType::Int16, 1.0 / 32767.0, 0, "normalize unit", "normalize unit", true),
+        (ElementType::Int16, 0.9 / 32767.0, 0, "normalize unit", "normalize unit", true),
     ] {
         let integer = quantized(kind, shape, scale, zero_point);
         assert_eq!(chosen(integer.clone(), None), (own.into(), is_guess), "{integer:?}");

@@ -11,7 +11,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::{Itertools, izip};
 
 use self::graph::{Graph, Node};
@@ -88,6 +88,15 @@ impl LayerSums {
 
 impl Tracer {
     pub fn of(setups: [&Setup; 2]) -> Result<Self> {
+        // Images that are stretched to a faulty range would hide the fault, or move it elsewhere.
+        let unusual = setups.iter().find_map(|setup| setup.preprocessor.unusual_range_of_twin());
+        if let Some((low, high)) = unusual {
+            bail!(
+                "the quantized model's input was calibrated for {low:.3} to {high:.3}, which is no \
+                 usual range for images, so the calibration may be at fault. To test it, give the \
+                 normalization of the training: --normalize, or --mean and --std"
+            );
+        }
         let scaled_by_calibration =
             setups.iter().all(|setup| setup.preprocessor.follows_calibration());
         Ok(Self { scaled_by_calibration, ..Self::load(&setups[0].options, &setups[1].options)? })

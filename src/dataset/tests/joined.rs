@@ -41,11 +41,16 @@ fn labels_follow_their_ids() {
         ("id,a,b\n2,1.5,2\n0,3,4\n1,5,6\n", "0,0\n1,1\n2,2\n"),
         ("id,a,b\n2,1.5,2\n0,3,4\n1,5,6\n", "1,1\n0,0\n2,2\n"),
         ("id,a,b\n2,1.5,2\n0,3,4\n1,5,6\n", "Tree,Truth\nid,label\n1,1\n0,0\n2,2\n"),
+        (",id,a,b\n0,7,1.5,2\n1,3,3,4\n2,5,5,6\n", ",tree_id,label\n0,3,0\n1,5,1\n2,7,2\n"),
+        ("index,id,a,b\n0,7,1.5,2\n1,3,3,4\n2,5,5,6\n", "index,id,label\n0,3,0\n1,5,1\n2,7,2\n"),
         ("1.5,2\n3,4\n5,6\n", ",0\n0,2\n1,0\n2,1\n"),
         ("1.5,2\n3,4\n5,6\n", "0\nholm oak\nash\nelm\n"),
     ] {
         assert_cases(features, Some(labels));
     }
+    let shuffled = "id,a,b\n1,1,1\n0,1,1\n";
+    assert_fails(table(shuffled, Some(",0\n0,2\n1,0\n")), "only row numbers");
+    assert_fails(table(shuffled, Some("tree_id,label\n1,2\n2,0\n")), "no line has the id '0'");
     let features = "id,a,b\n1,1,1\n2,1,1\n";
     assert_fails(table(features, Some("id,label\n1,0\n3,0\n")), "no line has the id '2'");
     assert_fails(

@@ -20,6 +20,8 @@ fn every_form_gives_the_same_names() {
         "0\tn02121620\tcat\n1\tn02077923\tsea lion\n2\tn01514859\then",
         "name,id,colour\nhen,2,red\ncat,0,grey\nsea lion,1,brown",
         ",label,class_id\n0,hen,2\n1,sea lion,1\n2,cat,0",
+        ",name,target\n0,hen,2\n1,sea lion,1\n2,cat,0",
+        "id,name,label_index\n0,hen,2\n1,sea lion,1\n2,cat,0",
         ",0\n0,cat\n1,sea lion\n2,hen",
         "0\ncat\nsea lion\nhen",
         "{0: 'cat',\n 2: \"hen\",\n 1: 'sea lion, eared seal'}",

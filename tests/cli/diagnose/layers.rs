@@ -93,6 +93,15 @@ fn models_with_other_weights_differ_from_the_start() {
 }
 
 #[test]
+fn an_unusual_range_is_not_tested_against_itself() {
+    let scratch = Scratch::with_fixtures("compare/calibrated");
+    for model in ["outlier-qdq.onnx", "dim-qdq.onnx"] {
+        let command = format!("compare {ONNX} fixtures/{model} -d testdata/digits -i 40 --layers");
+        scratch.run(&command).exits(2).logs("no usual range").logs("--normalize");
+    }
+}
+
+#[test]
 fn a_range_that_chose_the_scaling_is_named() {
     let (outcome, _) = layers(ONNX, "fixtures/unscaled-qdq.onnx", "");
     outcome.prints("the range on which the input was calibrated, 0 to 255");
