@@ -100,8 +100,8 @@ fn libraries_and_data_stay_with_their_modules() {
         (
             "Dataset::",
             &[
-                "dataset", "run", "diagnose", "bench", "verify", "executor", "outputs", "cli",
-                "fuzzing",
+                "dataset", "backend", "run", "diagnose", "bench", "verify", "executor", "outputs",
+                "cli", "fuzzing",
             ],
         ),
     ];

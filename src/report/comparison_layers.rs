@@ -149,7 +149,7 @@ fn input_range(layers: &Layers) -> Option<String> {
     let calibration = layers.pairs.first()?.calibration.filter(|_| layers.scaled_by_calibration)?;
     Some(format!(
         "Both models got pixels in the range on which the input was calibrated, {}. If they were \
-         trained on another, such as 0 to 1, that calibration range is the fault: compare again \
+         trained on another, that calibration range is the fault: compare again \
          with --normalize, and calibrate on data that are scaled so.",
         span(calibration.calibrated)
     ))

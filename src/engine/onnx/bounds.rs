@@ -66,7 +66,11 @@ impl Importer<'_> {
 
     /// About the shape that a node's `pads` make of its first input.
     fn padded_shape(&self, node: &NodeProto) -> Result<Vec<usize>> {
-        let Some(pads) = node.get_attr_opt_slice::<i64>("pads")? else { return Ok(Vec::new()) };
+        let pads = match node.get_attr_opt_vec::<i64>("pads")? {
+            Some(pads) => pads,
+            None if node.op_type == "Pad" => elements(&*self.constant_input(node, 1)?)?,
+            None => return Ok(Vec::new()),
+        };
         let mut shape = self.input(node, 0)?.shape().to_vec();
         let (before, after) = pads.split_at(pads.len() / 2);
         for (size, pads) in shape.iter_mut().rev().zip(before.iter().zip(after).rev()) {
