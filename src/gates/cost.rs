@@ -186,10 +186,12 @@ fn slowdown(text: &str) -> Result<f64, String> {
     let fraction = match (text.strip_suffix('%'), text.strip_suffix('x')) {
         (Some(percentage), _) => number(percentage).map(|percentage| percentage / 100.0),
         (_, Some(factor)) => number(factor).map(|factor| factor - 1.0),
-        _ => number(text),
+        // A bare 10 or 1.1 could mean either of those.
+        _ => number(text).filter(|&fraction| fraction < 1.0),
     };
-    (fraction.filter(|fraction| (0.0..f64::INFINITY).contains(fraction)))
-        .ok_or_else(|| "give a fraction, a percentage or a factor, such as 0.1, 10% or 1.1x".into())
+    (fraction.filter(|fraction| (0.0..f64::INFINITY).contains(fraction))).ok_or_else(|| {
+        "give a fraction below 1, a percentage or a factor, such as 0.1, 10% or 1.1x".into()
+    })
 }
 
 #[cfg(test)]
