@@ -70,7 +70,7 @@ def onnxruntime(model: str) -> Infer:
 
     def infer(batch: np.ndarray) -> Any:
         scores = session.run(None, {session.get_inputs()[0].name: batch})[-1]
-        return np.float32([list(scores[0].values())]) if isinstance(scores, list) else scores
+        return np.array([list(scores[0].values())], np.float32) if isinstance(scores, list) else scores
 
     return infer
 

@@ -23,6 +23,11 @@ impl Sample {
     }
 }
 
+/// A few ids spread over a data set, whose contents a record hashes whatever is chosen.
+pub fn spot_checks(length: usize) -> impl Iterator<Item = usize> {
+    (0..length).step_by(length.div_ceil(32).max(1))
+}
+
 /// Whether two names mean the same input. TensorFlow exports `x` as `serving_default_x:0`.
 pub fn is_same_input(a: &str, b: &str) -> bool {
     let plain = |name: &'_ str| {

@@ -149,8 +149,8 @@ class LiteRtModel(Model):
 
 
 def main() -> None:
-    package = next((name for name in PACKAGES if importlib.util.find_spec(name)), None)
-    if package is None:
+    package = next((name for name in PACKAGES if importlib.util.find_spec(name)), "")
+    if not package:
         refuse(f"LiteRT is not installed: run `{sys.executable} -m pip install ai-edge-litert`")
     api = importlib.import_module(PACKAGES[package])
     version = sys.modules[package].__version__

@@ -1,6 +1,7 @@
 //! Data sets with a file for each case: images, WAV clips or tensors.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,7 +10,7 @@ use super::truth::Truth;
 use super::wav::Clips;
 use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, picture, raw};
 use crate::limits;
-use crate::sample::Sample;
+use crate::sample::{Picture, Sample, spot_checks};
 
 /// The cases in `files`, which `list` may have named.
 pub fn cases(
@@ -21,7 +22,13 @@ pub fn cases(
     let paths = files.iter().map(|file| &*file.path);
     let clips =
         Clips::new(paths.filter(|path| FileKind::of(path) == Some(FileKind::Clip)), options);
-    let source = CaseFiles { files, list: list.map(Into::into), clips, options: options.clone() };
+    let source = CaseFiles {
+        files,
+        list: list.map(Into::into),
+        clips,
+        options: options.clone(),
+        uses_high_bits: OnceLock::new(),
+    };
     Cases { source: Box::new(source), truth }
 }
 
@@ -31,9 +38,24 @@ struct CaseFiles {
     list: Option<PathBuf>,
     clips: Clips,
     options: DataOptions,
+    /// Whether some image shows that all 16 bits of a sample are meant.
+    uses_high_bits: OnceLock<bool>,
 }
 
 impl CaseFiles {
+    /// An image that uses only its low bits is just dark, if others use them all.
+    fn picture(&self, bytes: &[u8]) -> Result<Picture> {
+        let is_deep = |index| {
+            self.read(index).is_ok_and(|bytes| picture::uses_high_bits(&bytes, &self.options))
+        };
+        picture::decode(bytes, &self.options).or_else(|error| {
+            let has_all_bits = self.options.bit_depth.is_none()
+                && *self.uses_high_bits.get_or_init(|| spot_checks(self.len()).any(is_deep));
+            let whole = DataOptions { bit_depth: Some(16), ..self.options.clone() };
+            if has_all_bits { picture::decode(bytes, &whole) } else { Err(error) }
+        })
+    }
+
     /// An image is told by its content, so it may have any name.
     fn kind_of(&self, file: &CaseFile) -> FileKind {
         let other = if self.options.raw_type.is_some() { FileKind::Raw } else { FileKind::Image };
@@ -77,7 +99,7 @@ impl CaseReader for CaseFiles {
     fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample> {
         let file = &self.files[index];
         let sample = match self.kind_of(file) {
-            FileKind::Image => picture::decode(&bytes, &self.options).map(Sample::Image),
+            FileKind::Image => self.picture(&bytes).map(Sample::Image),
             FileKind::Clip => self.clips.decode(&bytes),
             FileKind::Raw => raw::decode(bytes, self.options.raw_type, &self.options.model),
             FileKind::Array => raw::decode_npy(bytes),

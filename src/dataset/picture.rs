@@ -68,6 +68,13 @@ pub fn decode(bytes: &[u8], options: &DataOptions) -> Result<Picture> {
     if stored == channels { Ok(picture) } else { without_alpha(&picture, options.alpha) }
 }
 
+/// Whether `bytes` are an image whose 16-bit samples reach past a sensor's bits.
+pub fn uses_high_bits(bytes: &[u8], options: &DataOptions) -> bool {
+    let fits =
+        |bits| decode(bytes, &DataOptions { bit_depth: Some(bits), ..options.clone() }).is_ok();
+    !fits(MAX_SENSOR_BITS as u8) && fits(16)
+}
+
 /// The highest 8 of the bits in use, of pixels with `stored` samples, the colours first.
 fn narrowed(samples: &[u16], stored: usize, colours: usize, depth: Option<u8>) -> Result<Vec<u8>> {
     let colour_samples = samples.chunks_exact(stored).flat_map(|pixel| &pixel[..colours]);

@@ -9,8 +9,8 @@ use super::input_range::InputRange;
 use crate::backend;
 use crate::dataset::{Alpha, Classes, DataOptions, Dataset};
 use crate::options::ModelOptions;
-use crate::record::Selection;
 use crate::run::Classifier;
+use crate::sample::spot_checks;
 
 /// No offset, a background class in the model, and labels that count from 1.
 const USUAL_OFFSETS: [i64; 3] = [0, 1, -1];
@@ -98,7 +98,7 @@ impl Subject {
 /// `dataset`, or else the same data with the first flags under which more of it can be decoded.
 fn with_content(dataset: Dataset) -> (Dataset, Vec<String>) {
     let failures = |dataset: &Dataset| {
-        Selection::spot_checks(dataset.len()).filter(|&id| dataset.sample(id).is_err()).count()
+        spot_checks(dataset.len()).filter(|&id| dataset.sample(id).is_err()).count()
     };
     let (given, before) = (dataset.options().clone(), failures(&dataset));
     let masked = DataOptions { alpha: given.alpha.or(Some(Alpha::Mask)), ..given.clone() };

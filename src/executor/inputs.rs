@@ -13,6 +13,7 @@ use crate::dataset::{DataKind, DataOptions, Dataset, Listing};
 use crate::model::ModelFile;
 use crate::paths::{PathRole, Paths};
 use crate::record::Selection;
+use crate::sample::spot_checks;
 
 impl Task {
     /// What a board must have for the task to go as it would here.
@@ -106,6 +107,6 @@ fn opened_cases(dataset: &Dataset, selection: &Selection) -> Result<HashSet<Path
     let length = dataset.len();
     let first_readable = (0..length).find(|&id| dataset.sample(id).is_ok());
     let chosen = selection.ids_in(dataset)?.into_iter().map(|id| id % length);
-    let ids = chosen.chain(Selection::spot_checks(length)).chain(first_readable);
+    let ids = chosen.chain(spot_checks(length)).chain(first_readable);
     Ok(ids.map(|id| dataset.name(id).into()).collect())
 }

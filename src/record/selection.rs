@@ -33,11 +33,6 @@ impl Selection {
     /// Bounds the ids that a record or a wrapping run can make the program hold.
     pub const MAX_CASES: usize = 100_000_000;
 
-    /// A few ids spread over a data set, whose contents a record hashes whatever is chosen.
-    pub fn spot_checks(length: usize) -> impl Iterator<Item = usize> {
-        (0..length).step_by(length.div_ceil(32).max(1))
-    }
-
     /// Whether a run would take the case `id`, if the data had one.
     pub fn would_reach(&self, id: usize) -> bool {
         let is_part = self.ids.is_some() || self.shard.is_some() || self.wrap;

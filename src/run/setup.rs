@@ -17,8 +17,8 @@ use crate::model::{ModelFile, ModelInfo};
 use crate::options::ModelOptions;
 use crate::paths::Paths;
 use crate::preprocess::{Preprocessor, case_shape};
-use crate::record::{DataFacts, Hash, Selection};
-use crate::sample::Sample;
+use crate::record::{DataFacts, Hash};
+use crate::sample::{Sample, spot_checks};
 
 /// The most table rows in one inference, and the most input values that they may come to.
 const BATCH_ROWS: usize = 64;
@@ -115,9 +115,9 @@ impl Setup {
             preprocessor = preprocessor_for(classifier.info())?;
         }
 
-        let spot_checks = Selection::spot_checks(dataset.len()).flat_map(|id| dataset.sample(id));
+        let checked = spot_checks(dataset.len()).flat_map(|id| dataset.sample(id));
         preprocessor
-            .check_defaults(spot_checks.unique_by(|(_, hash)| *hash).map(|(sample, _)| sample))?;
+            .check_defaults(checked.unique_by(|(_, hash)| *hash).map(|(sample, _)| sample))?;
 
         let of_labels =
             labels.as_ref().map(|all| Hash::of_numbers(all.iter().map(|&one| one as u64)));
@@ -206,7 +206,7 @@ fn content_hash(dataset: &Dataset) -> Hash {
         matches!(dataset.kind(), DataKind::Images | DataKind::Audio | DataKind::Tensors)
             && !dataset.options().path.is_file();
     let ids = match is_folder {
-        true => Either::Left(Selection::spot_checks(dataset.len())),
+        true => Either::Left(spot_checks(dataset.len())),
         false => Either::Right(0..dataset.len()),
     };
     // An unreadable case is the run's to report.

@@ -102,3 +102,13 @@ fn content_that_decoding_would_lose_needs_a_choice() {
     assert_eq!([12, 16].map(|bits| with(bits).unwrap().pixels), [[0, 1, 125, 255], [0, 0, 7, 15]]);
     assert_fails(with(10), "past --bit-depth 10");
 }
+
+#[test]
+fn a_dark_image_among_bright_ones_of_16_bits_is_just_dark() {
+    let scratch = Scratch::with_images(&[]);
+    scratch.write("data/dark.pgm", b"P5 1 1 65535\n\x0F\x00");
+    assert_fails(Dataset::open(&scratch.options()).unwrap().sample(0), "--bit-depth");
+    scratch.write("data/light.pgm", b"P5 1 1 65535\n\xF0\x00");
+    let (dark, _) = Dataset::open(&scratch.options()).unwrap().sample(0).unwrap();
+    assert!(matches!(dark, Sample::Image(picture) if picture.pixels == [15]));
+}
