@@ -36,7 +36,8 @@ fi
 linker_variable=CARGO_TARGET_$(echo "$target" | tr 'a-z-' 'A-Z_')_LINKER
 host=$("${RUSTC:-rustc}" -vV | sed -n 's/^host: //p')
 if [ "$target" != "$host" ]; then
-    set -- --target "$target" "$@"
+    # For a board, size counts for more than the time to build.
+    set -- --target "$target" --config profile.release.package.boardcheck.codegen-units=1 "$@"
     if ! printenv "$linker_variable" >/dev/null; then
         command -v "$gnu-gcc" >/dev/null ||
             fail "found no $gnu-gcc: install g++-$(echo "$gnu" | tr _ -), or name a linker in $linker_variable"
