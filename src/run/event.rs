@@ -9,7 +9,6 @@ use crate::record::{Case, Header, Skipped};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(clippy::large_enum_variant, reason = "nearly every event is a case")]
-#[allow(clippy::large_enum_variant, reason = "nearly all are cases, the large variant")]
 pub enum Event {
     Started(Box<Header>),
     /// The optimized graph in Graphviz's language.
