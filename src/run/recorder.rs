@@ -6,6 +6,9 @@ use super::Event;
 use crate::gates::{Gates, RunGates};
 use crate::record::{Case, Header, Record, Skipped};
 
+/// A longer list is mapped on its own, and grows in place.
+const MAX_RESERVED_CASES: usize = 1 << 17;
+
 /// A record in the making.
 #[derive(Debug, Default)]
 pub struct Recorder {
@@ -17,7 +20,12 @@ pub struct Recorder {
 impl Recorder {
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::Started(header) => self.header = Some(*header),
+            Event::Started(header) => {
+                // A list that grows leaves its earlier copies resident.
+                let expected = header.planned.min(MAX_RESERVED_CASES);
+                self.cases.reserve_exact(expected.saturating_sub(self.cases.len()));
+                self.header = Some(*header);
+            }
             Event::Case { case, .. } => self.cases.push(case),
             Event::Skipped(skipped) => self.skipped.push(skipped),
             Event::Graph(_) | Event::Inputs(..) | Event::Profile(_) => {}

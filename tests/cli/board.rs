@@ -143,7 +143,9 @@ fn odd_paths_stay_data_and_a_folder_arrives_as_it_is() {
     let quoted = |text: &str| shlex::try_quote(text).unwrap().into_owned();
     for start in ["./", "up/../", desk.here.path("").to_str().unwrap()] {
         let [model, data] = [model, data].map(|name| quoted(&format!("{start}{name}")));
-        desk.agrees(&format!("run {model} -d {data} --skip-unreadable --require-correct"));
+        desk.agrees(&format!(
+            "run {model} -d {data} --skip-unreadable --max-skipped 2 --require-correct"
+        ));
     }
     desk.copy_digit(2, "up/2.png");
     desk.here.write("labels.txt", format!("{} 2", desk.here.path("up/2.png").display()));
