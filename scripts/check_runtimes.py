@@ -79,7 +79,7 @@ def iree(model: str) -> Infer:
     import iree.compiler
     import iree.runtime
 
-    importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx", model]
+    importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx", model, "--opset-version=17"]
     source = subprocess.run(importer, check=True, capture_output=True).stdout
     flags = ["--iree-llvmcpu-target-cpu=host"]
     content = iree.compiler.compile_str(source, target_backends=["llvm-cpu"], extra_args=flags)

@@ -34,7 +34,10 @@ def compile_onnx(path: str) -> tuple[bytes, str]:
     with tempfile.TemporaryDirectory() as folder:
         source, module = f"{folder}/model.mlir", f"{folder}/model.vmfb"
         tools = [sys.executable, "-m"]
-        subprocess.run([*tools, "iree.compiler.tools.import_onnx", path, "-o", source], check=True)
+        importer = [*tools, "iree.compiler.tools.import_onnx", path, "-o", source]
+        # IREE lacks old operator sets, and not every new one can be converted down.
+        if subprocess.run([*importer, "--opset-version=17"]).returncode:
+            subprocess.run(importer, check=True)
         compiler = "iree.compiler.tools.scripts.iree_compile"
         subprocess.run([*tools, compiler, source, *FOR_THIS_CPU, "-o", module], check=True)
         with open(source) as lines:

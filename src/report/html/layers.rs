@@ -24,7 +24,7 @@ pub fn blocks(layers: &Layers) -> Result<Vec<Block>> {
                 ("Tensor", Cell::text(shortened(&pair.b.name))),
             ]
         });
-        blocks.push(Block::folded(RANKING, vec![Table::block("layers", rows, &[])]));
+        blocks.push(Block::folded(RANKING, vec![Table::block("gains", rows, &[])]));
     }
     Ok(blocks)
 }
