@@ -48,7 +48,9 @@ fi
 # Passed to the last step alone, and not in RUSTFLAGS, crt-static lets other builds share the
 # dependencies.
 scripts=$(cd "$(dirname "$0")" && pwd)
-set -- "$@" -- -C target-feature=+crt-static
+set -- "$@" -- -C target-feature=+crt-static -C strip=symbols
+# A static program can unwind without this index, which takes half a megabyte.
+[ $debian != arm64 ] || set -- "$@" -C link-arg=-Wl,--no-eh-frame-hdr
 [ $debian != armhf ] || set -- "$@" -C "link-arg=-T$scripts/armv7-static.ld"
 messages=$(cargo rustc --manifest-path "$scripts/../Cargo.toml" --release --locked \
     --bin boardcheck --message-format json-render-diagnostics "$@")

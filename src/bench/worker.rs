@@ -27,7 +27,8 @@ pub struct Launcher {
 
 /// Does the task on `input`, and gives the text to answer with.
 pub fn work(input: impl Read) -> Result<String> {
-    let result = measure(&serde_json::from_reader(input)?).map_err(|error| format!("{error:#}"));
+    let result = measure(&serde_json::from_str(&std::io::read_to_string(input)?)?)
+        .map_err(|error| format!("{error:#}"));
     Ok(marked(&serde_json::to_string(&result)?))
 }
 

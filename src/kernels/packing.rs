@@ -17,6 +17,7 @@ pub enum Packing {
     Depthwise { interleave: usize },
     /// Depthwise, for dot-product instructions. Each output row has staged rows of its own, in which
     /// the values of [`STACK`] rows of the window lie side by side. A tap is a column of those.
+    #[cfg_attr(target_arch = "arm", allow(dead_code, reason = "ARMv7 has no such product"))]
     Stacked,
 }
 

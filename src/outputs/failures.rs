@@ -2,11 +2,11 @@
 
 use std::cell::LazyCell;
 use std::fs::{self, DirEntry, File};
-use std::io::{Cursor, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use image::ImageFormat;
+use image::codecs::png::PngEncoder;
 use itertools::Itertools;
 
 use super::album::{Album, image_of};
@@ -137,9 +137,9 @@ fn original(case: &Case, data: &DataOptions) -> Option<(&'static str, Vec<u8>)> 
 fn extract(case: &Case, album: &Album) -> Option<(&'static str, Vec<u8>)> {
     match album.sample(case)? {
         Sample::Image(picture) => {
-            let mut file = Cursor::new(Vec::new());
-            image_of(picture)?.write_to(&mut file, ImageFormat::Png).ok()?;
-            Some((".png", file.into_inner()))
+            let mut file = Vec::new();
+            image_of(picture)?.write_with_encoder(PngEncoder::new(&mut file)).ok()?;
+            Some((".png", file))
         }
         Sample::Row(row) => Some((".csv", line_of(&row).into())),
         Sample::Named(inputs) => {

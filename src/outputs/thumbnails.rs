@@ -1,9 +1,8 @@
 //! Small pictures of cases for a page, from the data that a record names.
 
-use std::io::Cursor;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
-use image::ImageFormat;
+use image::codecs::jpeg::JpegEncoder;
+use image::codecs::png::PngEncoder;
 
 use super::album::{Album, image_of};
 use crate::options::PictureOptions;
@@ -34,12 +33,12 @@ fn thumbnail(sample: Sample) -> Option<String> {
     if side > SIDE {
         image = image.thumbnail(SIDE, SIDE);
     }
-    let format = if side <= LOSSLESS_SIDE { ImageFormat::Png } else { ImageFormat::Jpeg };
-    let mut file = Cursor::new(Vec::new());
-    image.write_to(&mut file, format).ok()?;
-    Some(format!(
-        "data:{};base64,{}",
-        format.to_mime_type(),
-        BASE64_STANDARD.encode(file.get_ref())
-    ))
+    let mut file = Vec::new();
+    // Naming the encoders keeps all others out of the program.
+    let (format, written) = match side <= LOSSLESS_SIDE {
+        true => ("png", image.write_with_encoder(PngEncoder::new(&mut file))),
+        false => ("jpeg", image.write_with_encoder(JpegEncoder::new(&mut file))),
+    };
+    written.ok()?;
+    Some(format!("data:image/{format};base64,{}", BASE64_STANDARD.encode(file)))
 }
