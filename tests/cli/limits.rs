@@ -229,10 +229,10 @@ fn peak_memory(scratch: &Scratch, arguments: &str) -> u64 {
 fn memory_grows_only_by_the_records() {
     // A case's input and its scores each take 4 KiB here, and its record a few hundred bytes.
     let scratch = with_models(&["wide.onnx"]);
-    let [few, many] = [400, 2400].map(|count| {
+    let [few, many] = [400, 10_400].map(|count| {
         write_sparse(&scratch, "x.npy", &npy_header(&format!("{count}, 1024")), 128 + count * 1024);
         peak_memory(&scratch, "run wide.onnx -d x.npy --jobs 1 --save-outputs y.npy")
     });
-    let per_case = many.saturating_sub(few) / 2000;
+    let per_case = many.saturating_sub(few) / 10_000;
     assert!(per_case < 1024, "{per_case} bytes a case, from {few} to {many}");
 }
