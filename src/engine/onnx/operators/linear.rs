@@ -233,6 +233,10 @@ impl LinearOperands {
                 .extend(filter.iter().map(|&byte| (kind.value(byte) - channel.zero_point) as i16));
         }
         let factors = steps.iter().map(|step| self.gains[0] * step / to.quantization.scale);
+        let filters = weights.chunks_exact(self.shape.filter_length());
+        let fitted = izip!(bias, filters, factors.clone())
+            .map(|(bias, filter, factor)| with_room_for_sums(bias, filter, factor));
+        let Some(bias) = fitted.collect() else { return Ok(None) };
         Ok(Some(IntegerFilter {
             input_kind: from.kind,
             input_zero_point: from.quantization.zero_point,
@@ -243,7 +247,7 @@ impl LinearOperands {
         }))
     }
 
-    /// The bias in steps of the sums, if it is a constant that leaves them room in 32 bits.
+    /// The bias in steps of the sums, if it is a constant that fits 32 bits.
     fn integer_bias(&self, steps: &[f32]) -> Result<Option<Vec<i32>>> {
         let reals = match &self.bias {
             None => vec![0.0],
@@ -269,5 +273,32 @@ impl LinearOperands {
             (f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&bias).then_some(bias as i32)
         });
         Ok(biases.collect())
+    }
+}
+
+/// A quantizer gives a channel with tiny weights a bias near the end of 32 bits, where a sum would
+/// overflow. This moves it inward, unless that would show in results that are `factor` times the sum.
+fn with_room_for_sums(bias: i32, filter: &[i16], factor: f32) -> Option<i32> {
+    const UNSEEN_STEPS: f64 = 1.0 / 16.0;
+    const SATURATED_STEPS: f64 = 256.0;
+    let largest_sum = 255.0 * filter.iter().map(|&weight| f64::from(weight).abs()).sum::<f64>();
+    let (size, factor) = (f64::from(bias).abs(), f64::from(factor).abs());
+    let fitted = size.min((f64::from(i32::MAX) - largest_sum).max(0.0));
+    let is_unseen = (size - fitted) * factor <= UNSEEN_STEPS
+        || (fitted - largest_sum) * factor > SATURATED_STEPS;
+    is_unseen.then_some(bias.signum() * fitted as i32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bias_leaves_room_for_every_sum_or_the_layer_is_not_integer() {
+        let (filter, largest_sum) = ([100, -100], 255 * 200);
+        assert_eq!(with_room_for_sums(-12_345, &filter, 0.01), Some(-12_345));
+        assert_eq!(with_room_for_sums(i32::MIN, &filter, 1e-8), Some(largest_sum - i32::MAX));
+        assert_eq!(with_room_for_sums(i32::MAX, &filter, 0.01), Some(i32::MAX - largest_sum));
+        assert_eq!(with_room_for_sums(i32::MAX, &[127; 4608], 1e-7), None);
     }
 }
