@@ -75,44 +75,25 @@ def trees() -> Iterator[Case]:
     x = np.array([[a, b] for a in (-1, 0, 1, np.nan) for b in (0, 1, 2)], np.float32)
     tests: dict[str, Any] = {"nodes_modes": [[test, "LEAF", "LEAF"] * 2 for test in TESTS], "at_most": 30}
     tests["nodes_missing_value_tracks_true"] = [None, [1, 0, 0] * 2]
+
+    def classifiers(fixed: dict[str, Any], bases: list[Any]) -> Iterator[Case]:
+        choices = {"base_values": bases, "post_transform": TRANSFORMS} | tests
+        yield from ml("TreeEnsembleClassifier", x, fixed=fixed, outputs=2, **choices)
+
     for weights in v.normal(12).tolist(), v.uniform(0, 0.5, 12).tolist():
         for ids in [0], [1]:
             fixed = stumps("class", ids, weights) | {"classlabels_int64s": [5, 7]}
             bases = [None, [0.1], [0.3, -0.4]]
-            yield from ml(
-                "TreeEnsembleClassifier",
-                x,
-                fixed=fixed,
-                outputs=2,
-                base_values=bases,
-                post_transform=TRANSFORMS,
-                **tests,
-            )
+            yield from classifiers(fixed, bases)
         # With votes for both of two classes, ONNX Runtime's label ignores the first class's score.
         fixed = stumps("class", [0, 1], weights) | {"classlabels_int64s": [5, 7]}
-        for case in ml(
-            "TreeEnsembleClassifier",
-            x,
-            fixed=fixed,
-            outputs=2,
-            base_values=bases,
-            post_transform=TRANSFORMS,
-            **tests,
-        ):
+        for case in classifiers(fixed, bases):
             del case.model.graph.output[0], case.expected[0]
             yield case
         for ids in [0, 1, 2], [0, 2]:
             fixed = stumps("class", ids, weights) | {"classlabels_strings": ["a", "b", "c"]}
             bases = [None, [0.3, -0.4, 0.1]]
-            yield from ml(
-                "TreeEnsembleClassifier",
-                x,
-                fixed=fixed,
-                outputs=2,
-                base_values=bases,
-                post_transform=TRANSFORMS,
-                **tests,
-            )
+            yield from classifiers(fixed, bases)
         for count in 1, 2:
             fixed = stumps("target", list(range(count)), weights) | {"n_targets": count}
             choices: dict[str, Any] = {

@@ -46,7 +46,7 @@ impl Host {
             name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             architecture: architecture.into(),
             cpu,
-            cores: std::thread::available_parallelism().map_or(1, NonZero::get),
+            cores: usable_cores(),
             features: features::detect(),
             emulated,
         }
@@ -61,6 +61,11 @@ pub fn clusters() -> Vec<Cluster> {
 /// The board's own name, such as `Raspberry Pi 4 Model B Rev 1.4`.
 pub fn board() -> Option<String> {
     System::real().board()
+}
+
+/// How many cores this process may use.
+pub fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// The time by this machine's clock, in RFC 3339's form.

@@ -151,7 +151,7 @@ impl Classifier {
         if self.model.runs_one_at_a_time() {
             return 1;
         }
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = host::usable_cores();
         let threads = options.threads.unwrap_or(1).max(1);
         let ModelFacts { bytes, activation_bytes, batch, .. } = self.facts;
         // Decoding and resizing hold a few copies of a case, and a worker its own copy of the model.

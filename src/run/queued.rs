@@ -9,6 +9,7 @@ use super::batch::{Batch, Outcome};
 use super::ordered::for_each_in_order;
 use crate::backend::Queue;
 use crate::dataset::DataKind;
+use crate::host;
 
 /// More would only hold more decoded images in memory.
 const MAX_DECODING_THREADS: usize = 4;
@@ -24,7 +25,7 @@ impl Setup {
         let mut finish = |queue: &mut dyn Queue, batch: Batch| {
             consume(batch.ids, self.finish_batch(batch, |_| queue.receive())?)
         };
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = host::usable_cores();
         let is_slow_to_read = self.dataset.kind() == DataKind::Images;
         let mut sent = VecDeque::new();
         for_each_in_order(
