@@ -62,6 +62,7 @@ mod inspect;
 mod interrupt;
 mod kernels;
 mod limits;
+mod logging;
 mod metrics;
 mod model;
 mod options;

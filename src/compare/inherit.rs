@@ -19,6 +19,7 @@ impl Job {
             }
             [SideInput::Record(_), SideInput::Record(_)] => {}
         }
+        self.try_calibrated_range();
         // Models on two machines meet as records.
         for side in self.sides.iter_mut().filter(|_| needs_all_scores) {
             if let SideInput::Model(model) = side {

@@ -11,6 +11,7 @@ mod inherit;
 mod layers;
 mod pairing;
 mod plan;
+mod range_trial;
 #[cfg(test)]
 mod tests;
 

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::input_range::InputRange;
 use crate::backend;
 use crate::dataset::{Alpha, Classes, DataOptions, Dataset};
+use crate::logging::without_logging;
 use crate::options::ModelOptions;
 use crate::run::Classifier;
 use crate::sample::spot_checks;
@@ -123,13 +124,4 @@ fn with_content(dataset: Dataset) -> (Dataset, Vec<String>) {
         }
         _ => (dataset, Vec::new()),
     }
-}
-
-/// Each further offset would repeat the warnings of the first.
-fn without_logging<T>(work: impl FnOnce() -> T) -> T {
-    let level = log::max_level();
-    log::set_max_level(log::LevelFilter::Off);
-    let result = work();
-    log::set_max_level(level);
-    result
 }

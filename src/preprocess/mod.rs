@@ -27,7 +27,7 @@ pub use self::choices::{Layout, Normalize, Orientation, Resampler, ValueKind};
 use self::image::ImagePlan;
 pub use self::normalization::MNIST;
 use self::normalization::NormalizationOrigin;
-pub use self::options::PreprocessOptions;
+pub use self::options::{PreprocessOptions, RangeVerdict};
 use self::row::RowPlan;
 pub use self::shape::of_input as image_shape;
 pub use self::stated::StatedInput;
@@ -125,9 +125,27 @@ impl Preprocessor {
         Ok(made)
     }
 
+    /// `options` with the usual normalization under which `samples` fill the calibrated range, if
+    /// that range alone tells none.
+    pub fn fitted_to(
+        &self,
+        options: &PreprocessOptions,
+        samples: impl Iterator<Item = Sample>,
+    ) -> Option<PreprocessOptions> {
+        let range = self.unusual_range()?;
+        let pictures = samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()));
+        let pixels = pictures.flat_map(|picture| picture.pixels).minmax().into_option()?;
+        Some(match normalization::usual_for(pixels, range)? {
+            // For an integer input, `none` would leave out the quantization.
+            Normalize::None => PreprocessOptions { std: Some(vec![1.0]), ..options.clone() },
+            name => PreprocessOptions { normalize: Some(name), ..options.clone() },
+        })
+    }
+
     /// Refuses a default that plainly does not fit `samples`, which differ from each other.
     pub fn check_defaults(&mut self, samples: impl Iterator<Item = Sample>) -> Result<()> {
         if let Some(plan) = &self.images {
+            plausible::check_range(plan, &self.rows[0])?;
             let pictures =
                 samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()));
             return plausible::check_pictures(plan, pictures);
@@ -151,24 +169,27 @@ impl Preprocessor {
     /// Whether images are scaled in a way that neither a flag nor the model has chosen.
     pub fn is_guessed(&self) -> bool {
         self.images.as_ref().map_or(self.leaves_pixels_unscaled, |plan| {
-            matches!(plan.origin, NormalizationOrigin::OtherRange | NormalizationOrigin::Guess)
+            matches!(plan.origin, NormalizationOrigin::OtherRange(..) | NormalizationOrigin::Guess)
         })
     }
 
-    /// The other model's input range, if it scales this one's images and is no usual normalization.
+    /// The calibrated range that images are stretched to, if it is that of no usual normalization.
+    fn unusual_range(&self) -> Option<(f32, f32)> {
+        match self.images.as_ref()?.origin {
+            NormalizationOrigin::OtherRange(low, high) => Some((low, high)),
+            _ => None,
+        }
+    }
+
+    /// That range, if it is the other model's.
     pub fn unusual_range_of_twin(&self) -> Option<(f32, f32)> {
-        let (images, rows) = (self.images.as_ref()?, &self.rows[0]);
-        let range = rows.twin.as_ref()?.quantizer?.range();
-        let is_unusual = images.origin == NormalizationOrigin::OtherRange;
-        (is_unusual && rows.quantizer.is_none()).then_some(range)
+        self.unusual_range().filter(|_| self.rows[0].quantizer.is_none())
     }
 
     /// Whether images are scaled to a range other than 0 to 1 because a model was calibrated on it.
     pub fn follows_calibration(&self) -> bool {
         self.images.as_ref().is_some_and(|plan| {
-            let is_unit = plan.steps.normalize == Some(Normalize::Unit);
-            matches!(plan.origin, NormalizationOrigin::Range | NormalizationOrigin::OtherRange)
-                && !is_unit
+            plan.origin.is_range() && plan.steps.normalize != Some(Normalize::Unit)
         })
     }
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::levels::is_float;
-use super::{Normalize, PreprocessOptions, StatedInput, describe};
+use super::{Normalize, PreprocessOptions, RangeVerdict, StatedInput, describe};
 use crate::model::Quantizer;
 use crate::tensor::{ElementType, TensorInfo};
 
@@ -13,19 +13,29 @@ const RANGE_SLACK: f32 = 0.02;
 const MIN_COVERAGE: f32 = 0.6;
 /// The same for a range that is made of a data set's statistics, which others come close to.
 const MIN_COVERAGE_OF_STATISTICS: f32 = 0.98;
+/// The share of each other that a calibrated range and the range of like images cover.
+const MIN_OVERLAP: f32 = 0.8;
 /// The statistics of MNIST, in pixel units.
 pub const MNIST: (&[f32], &[f32]) = (&[33.3285], &[78.5655]);
 
 /// What decided a normalization.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NormalizationOrigin {
     Flags,
     Metadata,
     /// A quantizer's range that is that of a usual normalization.
     Range,
-    /// Any other quantizer's range.
-    OtherRange,
+    /// Any other quantizer's range, from its low end to its high one.
+    OtherRange(f32, f32),
+    /// A trial of the float model, against the quantizer's range.
+    Trial,
     Guess,
+}
+
+impl NormalizationOrigin {
+    pub fn is_range(self) -> bool {
+        matches!(self, Self::Range | Self::OtherRange(..))
+    }
 }
 
 /// A mapping of pixels to real values, in the order of the input's channels.
@@ -103,6 +113,19 @@ impl Normalization {
             found.std,
             describe(input)
         );
+        match (options.calibrated_range, stated.quantizer.filter(|_| found.origin.is_range())) {
+            (Some(RangeVerdict::Refuted), Some(quantizer)) => {
+                let (low, high) = quantizer.range();
+                notes.push(format!(
+                    "the quantized model was calibrated on inputs from {low:.3} to {high:.3}, but \
+                     the float model does as well or better on 0 to 1, so pixels are scaled to \
+                     that: --normalize, or --mean and --std, choose another range"
+                ));
+                return Ok(named(Normalize::Unit, NormalizationOrigin::Trial));
+            }
+            (Some(RangeVerdict::Confirmed), Some(_)) => found.origin = NormalizationOrigin::Range,
+            _ => {}
+        }
         if own.is_some_and(|own| found.gives_the_bytes(own)) {
             return Ok(named(Normalize::None, found.origin));
         }
@@ -170,7 +193,7 @@ impl Normalization {
         };
         usual.into_iter().find(fits).map(|(usual, _)| usual).unwrap_or_else(|| {
             let std = 255.0 / (high - low);
-            of(None, (&[0.0 - low * std], &[std]), NormalizationOrigin::OtherRange)
+            of(None, (&[0.0 - low * std], &[std]), NormalizationOrigin::OtherRange(low, high))
         })
     }
 
@@ -208,4 +231,16 @@ impl Normalization {
         );
         Ok(())
     }
+}
+
+/// The usual normalization that takes these darkest and brightest `pixels` to a calibrated range.
+/// Dark or pale calibration images fill only a part of the range of their normalization.
+pub fn usual_for(pixels: (u8, u8), (low, high): (f32, f32)) -> Option<Normalize> {
+    [Normalize::Unit, Normalize::Signed, Normalize::None].into_iter().find(|name| {
+        let (mean, std) = name.mean_and_deviation();
+        let real = |pixel: u8| (f32::from(pixel) - mean[0]) / std[0];
+        // A quantizer's range always holds zero.
+        let (from, to) = (real(pixels.0).min(0.0), real(pixels.1).max(0.0));
+        to.min(high) - from.max(low) >= MIN_OVERLAP * (to - from).max(high - low)
+    })
 }

@@ -51,10 +51,22 @@ pub struct PreprocessOptions {
     #[arg(skip)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub twin: Vec<StatedInput>,
+    /// Whether trying a float model has shown that images belong in the calibrated range.
+    #[arg(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calibrated_range: Option<RangeVerdict>,
     /// The run that this one is compared with fed an integer input the pixels' own bytes.
     #[arg(skip)]
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recorded_bytes: bool,
+}
+
+/// Whether the range on which an input was calibrated is that of the training.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RangeVerdict {
+    Confirmed,
+    /// The model was trained on 0 to 1.
+    Refuted,
 }
 
 impl PreprocessOptions {

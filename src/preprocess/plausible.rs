@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::ValueKind;
 use super::image::ImagePlan;
+use super::levels::is_float;
 use super::normalization::NormalizationOrigin;
 use super::row::{Meaning, RowPlan};
 use crate::sample::Picture;
@@ -24,6 +25,25 @@ const MAX_CLIPPED: f64 = 0.75;
 const NOTABLY_CLIPPED: f64 = 0.05;
 /// Many values that fall on so few steps have lost their content.
 const MAX_SLIVER_STEPS: usize = 4;
+
+/// Refuses to stretch images to an unusual range inside a model. An application feeds such a model
+/// as it does the float one, so the range may be no more than a fault of the calibration.
+pub fn check_range(plan: &ImagePlan, row: &RowPlan) -> Result<()> {
+    if let NormalizationOrigin::OtherRange(low, high) = plan.origin
+        && is_float(row.input.element_type)
+        && row.quantizer.is_some()
+    {
+        bail!(
+            "input '{}' was calibrated on {low:.3} to {high:.3}, which no usual normalization makes \
+             of these images. Give that of the training, such as --normalize unit, or fill the \
+             range with --mean={} --std {}. `boardcheck diagnose` finds the one that works",
+            row.input.name,
+            plan.steps.mean[0],
+            plan.steps.std[0]
+        );
+    }
+    Ok(())
+}
 
 /// `pictures` differ in their stored bytes. Sound data is told from the first two.
 pub fn check_pictures(plan: &ImagePlan, pictures: impl Iterator<Item = Picture>) -> Result<()> {

@@ -28,7 +28,7 @@ impl StatedInput {
     }
 
     /// The quantizer, if the input itself holds its integers.
-    pub(super) fn own_quantizer(&self) -> Option<Quantizer> {
+    pub fn own_quantizer(&self) -> Option<Quantizer> {
         self.quantizer.filter(|quantizer| quantizer.element_type == self.element_type)
     }
 }

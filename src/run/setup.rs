@@ -13,7 +13,7 @@ use super::Classifier;
 use super::stored::without_model;
 use crate::backend;
 use crate::dataset::{Classes, DataKind, DataOptions, Dataset, GroundTruth};
-use crate::model::{ModelFile, ModelInfo};
+use crate::model::ModelFile;
 use crate::options::ModelOptions;
 use crate::paths::Paths;
 use crate::preprocess::{Preprocessor, case_shape};
@@ -99,10 +99,15 @@ impl Setup {
         if matches!(example, Sample::Image(_)) {
             preprocess.resampler = preprocess.resampler.or(options.default_resampler);
         }
-        let preprocessor_for =
-            |info: &ModelInfo| Preprocessor::for_model(&preprocess, info, &example);
+        let spread = || {
+            let read = spot_checks(dataset.len()).flat_map(|id| dataset.sample(id));
+            read.unique_by(|(_, hash)| *hash).map(|(sample, _)| sample)
+        };
         // First with the model's own shape, so that a message shows that one.
-        let mut preprocessor = preprocessor_for(classifier.info())?;
+        let mut preprocessor = Preprocessor::for_model(&preprocess, classifier.info(), &example)?;
+        if let Some(fitted) = preprocessor.fitted_to(&preprocess, spread()) {
+            preprocessor = Preprocessor::for_model(&fitted, classifier.info(), &example)?;
+        }
 
         // The size follows from the model and the data alone, so every shard uses the same.
         let rows = (BATCH_VALUES / classifier.features().max(1)).min(BATCH_ROWS).min(dataset.len());
@@ -112,12 +117,9 @@ impl Setup {
         let is_plain = info.batch == 1 && info.inputs.len() == 1 && !info.is_stateful;
         if dataset.kind() == DataKind::Table && is_open && is_plain && rows > 1 {
             classifier.widen(&file, load, rows);
-            preprocessor = preprocessor_for(classifier.info())?;
+            preprocessor = Preprocessor::for_model(&preprocess, classifier.info(), &example)?;
         }
-
-        let checked = spot_checks(dataset.len()).flat_map(|id| dataset.sample(id));
-        preprocessor
-            .check_defaults(checked.unique_by(|(_, hash)| *hash).map(|(sample, _)| sample))?;
+        preprocessor.check_defaults(spread())?;
 
         let of_labels =
             labels.as_ref().map(|all| Hash::of_numbers(all.iter().map(|&one| one as u64)));

@@ -100,6 +100,22 @@ fn a_float_input_takes_the_range_that_the_model_quantizes_it_to() {
 }
 
 #[test]
+fn an_unusual_range_inside_a_model_stops_a_run_unless_the_images_explain_it() {
+    let scratch = Scratch::with_fixtures("compare/calibrated");
+    for model in ["dim-qdq.onnx", "outlier-qdq.onnx", "takes-centred-qdq.onnx"] {
+        let run = scratch.run(&format!("run fixtures/{model} -d testdata/digits -i 3")).exits(2);
+        let stderr = run.logs("no usual normalization").logs("--normalize unit").stderr;
+        let flags = stderr.split("range with ").nth(1).unwrap().split(". `").next().unwrap();
+        scratch.run(&format!("run fixtures/{model} -d testdata/digits -i 3 {flags}")).exits(0);
+    }
+    // These are as dark as the images that the models were calibrated on.
+    scratch.write("dark.pgm", b"P5 2 2 255\n\x00\x10\x20\x33");
+    for model in ["dim-qdq.onnx", "dim.tflite"] {
+        scratch.run(&format!("run fixtures/{model} -d dark.pgm")).exits(0).prints("normalize unit");
+    }
+}
+
+#[test]
 fn images_that_a_default_cannot_tell_apart_give_no_figure() {
     let scratch = formats();
     for case in 0..8 {

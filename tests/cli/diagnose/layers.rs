@@ -93,16 +93,53 @@ fn models_with_other_weights_differ_from_the_start() {
 }
 
 #[test]
-fn an_unusual_range_is_not_tested_against_itself() {
-    let scratch = Scratch::with_fixtures("compare/calibrated");
-    for model in ["outlier-qdq.onnx", "dim-qdq.onnx"] {
-        let command = format!("compare {ONNX} fixtures/{model} -d testdata/digits -i 40 --layers");
-        scratch.run(&command).exits(2).logs("no usual range").logs("--normalize");
+fn without_a_flag_the_float_model_refutes_a_wrong_input_range() {
+    for (calibration, fault) in
+        [("unscaled", "too wide"), ("outlier", "too wide"), ("dim", "too narrow")]
+    {
+        for (float, form) in [(ONNX, "-qdq.onnx"), (TFLITE, ".tflite")] {
+            let model = format!("fixtures/{calibration}{form}");
+            let (outcome, found) = layers(float, &model, "");
+            outcome.prints(&format!("its range is {fault}")).logs("or better on 0 to 1");
+            assert_eq!(found, layers(float, &model, "--normalize unit").1, "{model}");
+        }
     }
+    layers("fixtures/unscaled.tflite", TFLITE, "").0.prints("its range is too wide");
 }
 
 #[test]
-fn a_range_that_chose_the_scaling_is_named() {
-    let (outcome, _) = layers(ONNX, "fixtures/unscaled-qdq.onnx", "");
-    outcome.prints("the range on which the input was calibrated, 0 to 255");
+fn a_model_that_was_trained_on_another_range_is_not_blamed_for_it() {
+    for (name, scaling) in [("bytes", "--normalize none"), ("centred", "--mean 127.5 --std 255")] {
+        let [float, int8] = ["", "-qdq"].map(|form| format!("fixtures/takes-{name}{form}.onnx"));
+        let (outcome, found) = layers(&float, &int8, "");
+        outcome.prints("No layer does lasting damage").prints("on which the input was calibrated");
+        let level = |layers: &Value| layers["pairs"][1]["sqnr_db"].as_f64().unwrap();
+        assert!((level(&found) - level(&layers(&float, &int8, scaling).1)).abs() < 3.0, "{name}");
+    }
+}
+
+/// The float model is then right about every case, and certain of it, on either range.
+#[test]
+fn few_cases_refute_the_range_inside_a_model_but_not_that_of_an_integer_input() {
+    let scratch = Scratch::with_fixtures("compare/calibrated");
+    for digit in [0, 1, 7] {
+        let folder = scratch.path(&format!("testdata/digits/{digit}"));
+        let file = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).min().unwrap();
+        scratch.write(&format!("few/{digit}.png"), std::fs::read(file).unwrap());
+    }
+    let compare = |sides: &str| scratch.run(&format!("compare {sides} -d few --layers"));
+    let inside = compare(&format!("{ONNX} fixtures/unscaled-qdq.onnx")).exits(0);
+    inside.prints("its range is too wide").prints("It is calibrated for 0 to 255");
+    let outside = compare(&format!("{TFLITE} fixtures/unscaled.tflite")).exits(0);
+    outside.prints("the range on which the input was calibrated, 0 to 255");
+}
+
+#[test]
+fn an_unusual_range_that_nothing_confirms_is_not_tested_against_itself() {
+    let scratch = Scratch::with_fixtures("compare/calibrated");
+    scratch.write_image("white.pgm", &[255]);
+    for (float, form) in [(ONNX, "-qdq.onnx"), (TFLITE, ".tflite")] {
+        let command = format!("compare {float} fixtures/dim{form} -d white.pgm --layers");
+        scratch.run(&command).exits(2).logs("no usual").logs("--normalize");
+    }
 }
