@@ -5,15 +5,12 @@ use itertools::Itertools;
 
 use super::csv_header::is_value;
 use super::ids::{is_id, is_unnamed, may_be_id};
-use super::label_columns::{HEADINGS, LabelColumns, label_heading};
+use super::label_columns::{HEADINGS, LabelColumns, RARE_HEADINGS, label_heading};
 use super::{DataOptions, labels_in_order};
 use crate::text::{Row, excerpt};
 
 /// Headings of labels that are just as usual for a feature.
 const DOUBTFUL_HEADINGS: [&str; 5] = ["category", "species", "outcome", "diagnosis", "y"];
-/// Further headings of labels, which alone would not tell a header from a row of data.
-const RARE_HEADINGS: [&str; 7] =
-    ["class_label", "true_label", "y_true", "truth", "outcome", "diagnosis", "y"];
 
 /// What each column is for.
 pub struct Columns {

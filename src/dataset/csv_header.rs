@@ -1,16 +1,40 @@
-//! Tells which rows of a table of features stand above its data.
+//! Tells which rows of a table stand above its data, and which of them is its header.
+
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
 use super::DataOptions;
-use super::label_columns::{label_heading, truth_value};
+use super::ids::may_be_id;
+use super::label_columns::{HEADINGS, RARE_HEADINGS, label_heading, truth_value};
 use crate::text::{Row, is_number, whole_number};
 
 pub fn is_value(cell: &str) -> bool {
     is_number(cell) || truth_value(cell).is_some()
 }
 
-/// How many rows stand above the data. The last of them is the header.
+/// The header among the rows above the data, which may also hold group headings and units: the
+/// row with the most headings that mean something, or else with the most different cells.
+pub fn header_among<'a>(
+    above: impl DoubleEndedIterator<Item = &'a Row>,
+    options: &DataOptions,
+) -> Option<&'a Row> {
+    let of_labels = HEADINGS.into_iter().chain(RARE_HEADINGS);
+    let chosen = options.label_column.iter().flat_map(|names| names.split(','));
+    let of_features = options.model.columns().unwrap_or_default();
+    let known: HashSet<_> =
+        of_labels.chain(chosen).chain(of_features).map(str::to_lowercase).collect();
+    above.rev().max_by_key(|row| {
+        let cells = || row.cells.iter().filter(|cell| !cell.is_empty());
+        // NumPy writes its header as a comment.
+        let is_known =
+            |cell: &&String| known.contains(&cell.trim_start_matches(['#', ' ']).to_lowercase());
+        let named = cells().filter(is_known).unique().count();
+        (named, cells().any(|cell| may_be_id(cell)), cells().unique().count())
+    })
+}
+
+/// How many rows stand above the data.
 pub fn count_headers(rows: &[Row], options: &DataOptions, notes: &mut Vec<String>) -> usize {
     let values = |row: &Row| row.cells.iter().filter(|cell| is_value(cell)).count();
     let words = rows.iter().take_while(|row| values(row) == 0).count();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::csv_columns::{Columns, Start};
-use super::csv_header::count_headers;
+use super::csv_header::{count_headers, header_among};
 use super::ids::Ids;
 use super::label::Label;
 use super::label_columns::{label_heading, truth_value};
@@ -38,9 +38,10 @@ fn parse(
     let table = Table::new(text);
     let first_rows: Vec<Row> = table.rows().take(10).try_collect()?;
     let (headers, rows) = first_rows.split_at(count_headers(&first_rows, options, notes));
-    let header = headers.last();
+    let header = header_among(headers.iter(), options);
     let first = rows.first().context("it has no rows of numbers")?;
-    for title in table.titles().iter().chain(&headers[..headers.len().saturating_sub(1)]) {
+    let skipped = headers.iter().filter(|row| header.is_some_and(|header| header.line != row.line));
+    for title in table.titles().iter().chain(skipped) {
         ensure!(
             header.is_some() || title.cells.len() == 1 || label_heading(title).is_none(),
             "the header on line {} has {} cells, and the rows have {}",
@@ -48,8 +49,10 @@ fn parse(
             title.cells.len(),
             first.cells.len()
         );
+        let is_below = header.is_some_and(|header| header.line < title.line);
+        let what = if is_below { "a row of units" } else { "a title" };
         notes.push(format!(
-            "line {}, {}, is skipped as a title",
+            "line {}, {}, is skipped as {what}",
             title.line,
             excerpt(&title.cells[0])
         ));

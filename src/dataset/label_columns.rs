@@ -23,6 +23,9 @@ pub const HEADINGS: [&str; 10] = [
     "category",
     "species",
 ];
+/// Further headings of labels, which alone would not tell a header from a row of data.
+pub const RARE_HEADINGS: [&str; 7] =
+    ["class_label", "true_label", "y_true", "truth", "outcome", "diagnosis", "y"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LabelColumns {
@@ -151,11 +154,15 @@ impl LabelColumns {
 
 /// MLPerf Tiny's lists give the number of classes before each label.
 fn counts_the_classes(rows: &[Row], counts: usize, labels: usize) -> bool {
-    let count = rows.iter().map(|row| whole_number(&row.cells[counts])).all_equal_value();
-    count.ok().flatten().filter(|&count| count >= 2).is_some_and(|count| {
-        let is_class = |label| (0..count).contains(&label);
-        rows.iter().all(|row| whole_number(&row.cells[labels]).is_some_and(is_class))
-    })
+    let count_in = |row: &Row| whole_number(&row.cells[counts]).filter(|&count| count >= 2);
+    let fits = |row: &Row, count: i64| {
+        let label = whole_number(&row.cells[labels]);
+        count_in(row) == Some(count) && label.is_some_and(|label| (0..count).contains(&label))
+    };
+    // A stray cell is then reported, and does not hide its column.
+    let strays = usize::from(rows.len() > 2);
+    let mut first_counts = rows.iter().take(2).filter_map(count_in);
+    first_counts.any(|count| rows.iter().filter(|row| !fits(row, count)).count() <= strays)
 }
 
 /// The column of `header` whose heading announces labels.

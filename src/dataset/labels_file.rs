@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
+use super::csv_header::header_among;
 use super::folder::has_case_extension;
 use super::ids::{is_id, is_unnamed};
 use super::label::{Given, Label};
@@ -159,8 +160,8 @@ fn from_table(
         has_case_extension(file) || knows(file) || !(numbers.is_empty() || count_up && is_heading)
     };
     let (above, rows) = rows.split_at(rows.iter().position(is_entry).unwrap_or(0));
-    // A row of units may stand below the header.
-    let header = above.iter().rfind(|row| !row.cells[files].is_empty()).or(above.last());
+    let headed = above.iter().filter(|row| !row.cells[files].is_empty());
+    let header = header_among(headed, options).or(above.last());
     let labels = LabelColumns::beside(&[files], header, rows, options)?
         .context("several columns could hold the labels: choose one with --label-column")?;
     rows.iter().map(|row| Ok(entry(row.cells[files].clone(), labels.label(row)?))).collect()

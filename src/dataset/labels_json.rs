@@ -1,6 +1,7 @@
 //! Labels in JSON: Hugging Face's `metadata.jsonl` and Edge Impulse's `info.labels`.
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -52,6 +53,21 @@ struct ExportedFile {
     label: ExportedLabel,
 }
 
+impl ExportedFile {
+    fn is_test(&self) -> Result<bool> {
+        let category = self.category.as_deref().unwrap_or_default();
+        match &*category.trim().to_lowercase() {
+            "testing" => Ok(true),
+            "" | "training" | "validation" | "split" | "anomaly" | "post-processing" => Ok(false),
+            _ => bail!(
+                "{} has the category {}: make it \"testing\" or \"training\"",
+                excerpt(&self.path),
+                excerpt(category)
+            ),
+        }
+    }
+}
+
 #[derive(Deserialize)]
 struct ExportedLabel {
     label: Option<Value>,
@@ -61,9 +77,11 @@ struct ExportedLabel {
 pub fn parse_edge_impulse(text: &str) -> Result<Vec<Entry>> {
     let export: Export =
         serde_json::from_str(text).context("it is not Edge Impulse's list of files")?;
-    let is_test = |file: &ExportedFile| file.category.as_deref() == Some("testing");
-    let has_tests = export.files.iter().any(is_test);
-    let chosen = export.files.into_iter().filter(|file| is_test(file) || !has_tests);
+    let categorized: Vec<_> =
+        export.files.into_iter().map(|file| file.is_test().map(|is| (is, file))).try_collect()?;
+    let has_tests = categorized.iter().any(|(is_test, _)| *is_test);
+    let chosen =
+        categorized.into_iter().filter_map(|(is, file)| (is || !has_tests).then_some(file));
     // The file is often one line, so each label's place is the line on which its path stands.
     let (mut unread, mut place) = (text, 1);
     let entry = |ExportedFile { path, label, .. }| {

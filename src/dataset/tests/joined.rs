@@ -43,6 +43,7 @@ fn labels_follow_their_ids() {
         ("id,a,b\n2,1.5,2\n0,3,4\n1,5,6\n", "Tree,Truth\nid,label\n1,1\n0,0\n2,2\n"),
         (",id,a,b\n0,7,1.5,2\n1,3,3,4\n2,5,5,6\n", ",tree_id,label\n0,3,0\n1,5,1\n2,7,2\n"),
         ("index,id,a,b\n0,7,1.5,2\n1,3,3,4\n2,5,5,6\n", "index,id,label\n0,3,0\n1,5,1\n2,7,2\n"),
+        ("id,a,b\n-,kg,m\n7,1.5,2\n3,3,4\n5,5,6\n", "id,label\n3,0\n5,1\n7,2\n"),
         ("1.5,2\n3,4\n5,6\n", ",0\n0,2\n1,0\n2,1\n"),
         ("1.5,2\n3,4\n5,6\n", "0\nholm oak\nash\nelm\n"),
     ] {
@@ -156,7 +157,9 @@ fn a_folder_may_hold_its_own_labels() {
         ),
         ("metadata.csv", "file_name,width,label\nb.png,4,holm oak\na.png,4,ash\n"),
         ("y_labels.csv", "b.png,3,2\na.png,3,0\n"),
+        ("metadata.csv", "file_name,width,label\n-,px,-\nb.png,4,holm oak\na.png,4,ash\n"),
         ("info.labels", export),
+        ("info.labels", &export.replacen("testing", "Testing ", 1)),
     ] {
         let scratch = Scratch::with_images(&["a.png", "b.png", "c.png"]);
         let path = scratch.write(&format!("data/{name}"), content);
@@ -164,6 +167,14 @@ fn a_folder_may_hold_its_own_labels() {
         assert_eq!(names_of(&dataset), ["b.png", "a.png"]);
         assert_eq!(dataset.labels(&trees(), 0).unwrap().unwrap(), [2, 0]);
         assert!(dataset.files().contains(&path));
+    }
+    for (name, content, cause) in [
+        ("info.labels", &*export.replacen("testing", "tseting", 1), "'b.png' has the category"),
+        ("y_labels.csv", "a.png,3,0\nb.png,3,7\nc.png,3,1\n", "line 2"),
+    ] {
+        let scratch = Scratch::with_images(&["a.png", "b.png", "c.png"]);
+        scratch.write(&format!("data/{name}"), content);
+        assert_fails(labels_of(&scratch.options(), &trees()), cause);
     }
     let captioned = Scratch::with_images(&["elm/a.png"]);
     captioned.write("data/metadata.csv", "file_name,text\nelm/a.png,a tree\n");
