@@ -54,6 +54,9 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
             return Err(error);
         }
     };
+    results.error = Some("the suite has not finished: it is still running, or was killed".into());
+    files.write_unfinished(&results);
+    results.error = None;
     let done = run_suite(&args, &files).and_then(|done| {
         results.trials = done.trials;
         console::print_beside(files.all(), |out| report::suite::write(out, &results))?;

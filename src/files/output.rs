@@ -148,6 +148,10 @@ impl Staged<'_> {
         files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Self::commit)
     }
 
+    pub fn is_for_regular_file(&self) -> bool {
+        self.output.regular_path().is_some()
+    }
+
     pub fn commit(self) -> Result<()> {
         let Self { output, content } = self;
         let pour_into = |mut stream: &File| {

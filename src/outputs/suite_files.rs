@@ -118,6 +118,13 @@ impl SuiteFiles {
         self.stage_verdicts(results).flatten().for_each(|staged| drop(staged.commit()));
     }
 
+    /// As [`Self::write_failure`] for a suite that is about to run, in case it is killed. A stream
+    /// cannot be taken back, so it gets nothing.
+    pub fn write_unfinished(&self, results: &SuiteResults) {
+        let staged = self.stage_verdicts(results).flatten();
+        staged.filter(Staged::is_for_regular_file).for_each(|staged| drop(staged.commit()));
+    }
+
     fn stage_verdicts(
         &self,
         results: &SuiteResults,

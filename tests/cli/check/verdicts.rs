@@ -1,5 +1,8 @@
 //! A suite says "passed" only of what it has judged.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use super::{INT8, with_suite};
 use crate::scratch::Scratch;
 
@@ -25,6 +28,20 @@ fn a_suite_that_cannot_be_done_leaves_no_earlier_pass() {
         assert!(scratch.text("junit.xml").contains(r#"errors="1""#));
         assert_eq!(scratch.json("results.json")["passed"], false);
     }
+}
+
+#[test]
+fn a_suite_that_is_killed_leaves_no_earlier_pass() {
+    let scratch = with_suite(&format!("{INT8}min-accuracy = 0.5\n"));
+    scratch.run("check suite.toml --junit junit.xml").exits(0);
+    let mut check = scratch.command("check /dev/stdin --junit junit.xml");
+    let mut running = check.stdin(Stdio::piped()).spawn().unwrap();
+    // A pipe holds less, so this ends only once the program is reading its suite.
+    running.stdin.as_mut().unwrap().write_all(&[b'\n'; 1 << 18]).unwrap();
+    running.kill().unwrap();
+    running.wait().unwrap();
+    let junit = scratch.text("junit.xml");
+    assert!(junit.contains(r#"errors="1""#) && junit.contains("has not finished"), "{junit}");
 }
 
 #[test]
