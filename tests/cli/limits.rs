@@ -21,12 +21,18 @@ const ECHO: &str = "run models/echo.onnx";
 const IDX: &str = "t10k-images-idx3-ubyte";
 
 fn capped(scratch: &Scratch, arguments: &str) -> Outcome {
+    limited(scratch, "-v 2097152", arguments)
+}
+
+/// Runs the program under `ulimit LIMIT`.
+fn limited(scratch: &Scratch, limit: &str, arguments: &str) -> Outcome {
     let run = scratch.command(arguments);
     // An emulator reserves more address space than the cap before the program starts.
     let is_emulated = std::env::var_os("BOARDCHECK_COMMAND").is_some();
-    let script = if is_emulated { "exec \"$@\"" } else { "ulimit -v 2097152 && exec \"$@\"" };
+    let cap = if is_emulated { String::new() } else { format!("ulimit {limit} && ") };
+    let script = cap + "exec \"$@\"";
     let mut shell = Command::new("sh");
-    shell.args(["-c", script, "sh"]).arg(run.get_program()).args(run.get_args());
+    shell.args(["-c", &script, "sh"]).arg(run.get_program()).args(run.get_args());
     Outcome::of(shell.current_dir(scratch.path("")).env("XDG_CACHE_HOME", scratch.path("cache")))
 }
 
@@ -173,6 +179,15 @@ fn cases_and_their_sizes() {
     refuses(&scratch, run, "wide.npy", "larger than the limit of 512 MiB");
     scratch.write("wide.csv", "0,".repeat(1 << 20) + "0");
     refuses(&scratch, run, "wide.csv", "limit of 1048576 cells");
+}
+
+#[test]
+fn a_table_of_too_many_numbers_is_refused_before_they_are_read() {
+    let scratch = with_models(&["wide.onnx"]);
+    scratch.write("t.csv", ("0,".repeat(1023) + "1\n").repeat((1 << 16) + 1));
+    // The text takes 128 MiB.
+    let outcome = limited(&scratch, "-d 262144", "run wide.onnx -d t.csv").exits(2);
+    outcome.logs("t.csv").logs("65537 rows of 1024 numbers").logs("512 MiB");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::bridge;
 use super::entry::CPU_ACC;
 use super::model::{ArmnnModel, REPORTED_INFERENCES};
 use super::network::{Devices, plug_in_folder};
-use crate::backend::{Compute, LoadOptions};
+use crate::backend::{Compute, LoadOptions, Runtime};
 
 pub fn general(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Vec<String> {
     let mut notes = placement(options, devices, model);
@@ -95,18 +95,46 @@ pub fn precision(
             (_, true) => ("--bf16-turbo-mode", "ConvertFp32ToBf16"),
             _ => return None,
         };
-    let cause = match failure {
-        _ if options.runtime.bf16_turbo_mode && !bridge::capabilities().bf16 => {
-            format!("Arm NN {} has no such mode, which ended with 22.08", model.runtime.version)
+    let has_mode = options.runtime.fp16_turbo_mode || bridge::capabilities().bf16;
+    let is_converted = model.layers.iter().any(|layer| layer.operator == conversion);
+    let cause = why_not_converted(&model.runtime, has_mode, failure, is_converted)?;
+    Some(format!("{flag} is not honoured: {cause}"))
+}
+
+fn why_not_converted(
+    runtime: &Runtime,
+    has_mode: bool,
+    failure: Option<Error>,
+    is_converted: bool,
+) -> Option<String> {
+    Some(match failure {
+        _ if !has_mode => {
+            format!("Arm NN {} has no such mode, which ended with 22.08", runtime.version)
         }
         Some(failure) => {
             format!("Arm NN loads the model only without it: {}", failure.root_cause())
         }
-        None if model.layers.iter().any(|layer| layer.operator == conversion) => return None,
+        None if is_converted => return None,
         None => format!(
             "Arm NN found no float32 layer that {} can run at that precision",
-            model.runtime.compute.iter().join(" or ")
+            runtime.compute.iter().join(" or ")
         ),
-    };
-    Some(format!("{flag} is not honoured: {cause}"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_without_the_mode_is_the_cause_and_not_the_model() {
+        let runtime =
+            Runtime { version: "23.08".into(), compute: vec![CPU_ACC], ..Runtime::default() };
+        let cause = |has_mode, failure| why_not_converted(&runtime, has_mode, failure, false);
+        for failure in [None, Some(Error::msg("a layer failed"))] {
+            assert!(cause(false, failure).unwrap().starts_with("Arm NN 23.08 has no such mode"));
+        }
+        assert!(cause(true, None).unwrap().contains("no float32 layer that CpuAcc can run"));
+        assert_eq!(why_not_converted(&runtime, true, None, true), None);
+    }
 }

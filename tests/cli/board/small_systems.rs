@@ -68,7 +68,7 @@ fn run_limited(scratch: &Scratch, limit: &str, side: usize, flags: &str) -> Outc
 #[test]
 fn memory_that_runs_out_ends_the_job_with_a_message() {
     let scratch = Scratch::new();
-    run_limited(&scratch, "-d 16000", 4000, "--jobs 4").exits(2).logs("out of memory");
+    run_limited(&scratch, "-d 30000", 4000, "--jobs 4").exits(2).logs("out of memory");
 }
 
 #[test]
