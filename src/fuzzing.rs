@@ -9,11 +9,13 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::backend::{self, LoadOptions, WorkerReply};
+use crate::cli::report::Contents;
 use crate::dataset::{Classes, DataOptions, Dataset, GroundTruth, ModelNeeds};
 use crate::gates::baseline::Baseline;
 use crate::gates::validation::Validation;
 use crate::model::{self, Format, ModelFile, TensorOptions};
 use crate::record::Record;
+use crate::suite::Suite;
 use crate::tensor::{ElementType, Tensor, TensorInfo, byte_size};
 use crate::{compare, report};
 
@@ -62,9 +64,19 @@ pub fn cifar(bytes: &[u8]) -> Result<()> {
     data("test.bin", bytes)
 }
 
-/// Reads a CSV file of cases, or a list of files.
+/// Reads a CSV file as cases or a list of files, and as labels that are joined with features.
 pub fn csv(bytes: &[u8]) -> Result<()> {
-    data("cases.csv", bytes)
+    let (folder, labels) = saved("y.csv", bytes)?;
+    let path = folder.path().join("x.csv");
+    std::fs::write(&path, "id,a,b,c\n2,0,0,0\n1,0,0,0\n")?;
+    let joined = read_cases(DataOptions { path, labels: Some(labels), ..DataOptions::default() });
+    data("cases.csv", bytes).or(joined)
+}
+
+/// Decodes an image of any format.
+pub fn image(bytes: &[u8]) -> Result<()> {
+    let (_folder, path) = saved("image.png", bytes)?;
+    Dataset::open(&DataOptions { path, ..DataOptions::default() })?.sample(0).map(drop)
 }
 
 /// Reads an .npz file of cases, or a .npy file as cases and as labels.
@@ -90,14 +102,6 @@ pub fn tensor(bytes: &[u8]) -> Result<()> {
 /// Reads Hugging Face's and Edge Impulse's labels.
 pub fn metadata(bytes: &[u8]) -> Result<()> {
     labels_file("metadata.jsonl", bytes).or(labels_file("info.labels", bytes))
-}
-
-/// Reads a table of labels, and joins it with a table of features.
-pub fn join(bytes: &[u8]) -> Result<()> {
-    let (folder, labels) = saved("y.csv", bytes)?;
-    let path = folder.path().join("x.csv");
-    std::fs::write(&path, "id,a,b,c\n2,0,0,0\n1,0,0,0\n")?;
-    read_cases(DataOptions { path, labels: Some(labels), ..DataOptions::default() })
 }
 
 /// Reads what a worker process says.
@@ -149,6 +153,20 @@ pub fn record(bytes: &[u8]) -> Result<()> {
         crate::run::merge(vec![(&path, record)], &<_>::default())?;
     }
     Ok(())
+}
+
+/// Reads a benchmark CSV or any stored result, and makes a page of it.
+pub fn results(bytes: &[u8]) -> Result<()> {
+    let (_folder, path) = saved("results", bytes)?;
+    let mut contents = Contents::default();
+    contents.add(&path)?;
+    contents.page().write(&mut sink(), |_, _| None)
+}
+
+/// Reads a suite, and runs none of it.
+pub fn suite(bytes: &[u8]) -> Result<()> {
+    let (_folder, path) = saved("suite.toml", bytes)?;
+    Suite::read(&path, false).map(drop)
 }
 
 /// A file in a folder of its own, which lasts as long as the first value.
@@ -236,12 +254,14 @@ mod tests {
             ("wav", wav),
             ("tensor", tensor),
             ("metadata", metadata),
-            ("join", join),
+            ("image", image),
             ("worker", worker),
             ("labels", labels),
             ("validation", validation),
             ("baseline", baseline),
             ("record", record),
+            ("results", results),
+            ("suite", suite),
         ];
         for entry in fixture("fuzz").read_dir().unwrap() {
             let name = entry.unwrap().file_name().into_string().unwrap();
@@ -251,6 +271,8 @@ mod tests {
         }
         tflite(&read("tflite/exact/metadata.tflite")).unwrap();
         onnx(&read("run/echo.onnx")).unwrap();
+        results(&read("report/phone.csv")).unwrap();
+        results(&read("compare/version-1.json")).unwrap();
         baseline(&read("suite/baseline-v1.json")).unwrap();
         numpy(&read("data/labels-one-hot.npy")).or(numpy(&read("data/cases-f4.npy"))).unwrap();
     }
@@ -264,7 +286,7 @@ mod tests {
             (tensor, "tensor-listed"),
             (metadata, "metadata-lines"),
             (metadata, "metadata-edge-impulse"),
-            (join, "join-one-hot"),
+            (csv, "csv-joined-one-hot"),
         ] {
             let original = read(&format!("fuzz/{name}"));
             let is_refused = |_: &usize| {

@@ -130,6 +130,11 @@ pub struct TensorInfo {
     pub quantization: Option<Quantization>,
 }
 
+/// `bytes`, fit to be cast to their elements. An empty tensor's have no aligned address.
+pub fn aligned(bytes: &[u8]) -> &[u8] {
+    if bytes.is_empty() { bytemuck::cast_slice::<u64, u8>(&[]) } else { bytes }
+}
+
 /// The bytes that a tensor of this shape takes, or an error if that is past the limits.
 pub fn byte_size(shape: &[usize], element_size: usize) -> Result<usize> {
     ensure!(

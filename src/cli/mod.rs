@@ -13,7 +13,7 @@ mod info;
 mod inspect;
 mod manual;
 mod merge;
-mod report;
+pub mod report;
 mod run;
 mod side_flags;
 mod verify;

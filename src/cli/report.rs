@@ -55,7 +55,7 @@ enum Platform {
 
 /// What the files hold.
 #[derive(Default)]
-struct Contents {
+pub struct Contents {
     runs: Vec<Record>,
     comparisons: Vec<Comparison>,
     verifications: Vec<Verification>,
@@ -65,7 +65,7 @@ struct Contents {
 }
 
 impl Contents {
-    fn add(&mut self, path: &Path) -> Result<()> {
+    pub fn add(&mut self, path: &Path) -> Result<()> {
         let (text, name) = (text::read(path)?, path.display());
         if !text.trim_start().starts_with('{') {
             let timings = ranking::import(&text)
@@ -91,6 +91,18 @@ impl Contents {
         }
         Ok(())
     }
+
+    pub fn page(&self) -> Page<'_> {
+        Page {
+            runs: self.runs.iter().collect(),
+            comparisons: self.comparisons.iter().collect(),
+            verifications: self.verifications.iter().collect(),
+            benchmarks: self.benchmarks.iter().collect(),
+            benchmark_comparisons: self.benchmark_comparisons.iter().collect(),
+            imported: self.imported.clone(),
+            ..Page::default()
+        }
+    }
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
@@ -106,18 +118,12 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let mut contents = Contents::default();
     args.files.iter().try_for_each(|path| contents.add(path))?;
     let page = Page {
-        runs: contents.runs.iter().collect(),
-        comparisons: contents.comparisons.iter().collect(),
-        verifications: contents.verifications.iter().collect(),
-        benchmarks: contents.benchmarks.iter().collect(),
-        benchmark_comparisons: contents.benchmark_comparisons.iter().collect(),
-        imported: contents.imported,
         ranking: ranking::Options {
             baseline: args.baseline_runtime,
             versions: args.runtime_version,
             show_taskset: args.platform.map(|platform| platform == Platform::Mobile),
         },
-        ..Page::default()
+        ..contents.page()
     };
     console::show_notes(&page.ranking()?.notes);
     output.write(|out| page.write(out, pictures(&args.pictures)))?;

@@ -12,6 +12,7 @@ use tract_onnx::tract_core::internal::{
 use super::convolution::Convolution;
 use super::rearrange::{Padding, Transposition};
 use crate::engine::buffers;
+use crate::tensor::aligned;
 
 /// Writes the output's bytes, given those of the inputs.
 pub type Compute<T = ()> = Arc<dyn Fn(&[&[u8]], &mut [u8]) -> T + Send + Sync>;
@@ -78,7 +79,7 @@ impl EvalOp for Operator {
     fn eval(&self, _: &EvalContext, inputs: TVec<TValue>) -> Result<TVec<TValue>> {
         let mut output = buffers::take(self.datum_type, &self.shape)?;
         if output.len() > 0 {
-            let bytes: TVec<&[u8]> = inputs.iter().map(|input| input.as_bytes()).collect();
+            let bytes: TVec<&[u8]> = inputs.iter().map(|input| aligned(input.as_bytes())).collect();
             self.compute(&bytes, output.as_bytes_mut())?;
         }
         inputs.into_iter().for_each(buffers::recycle);

@@ -117,6 +117,9 @@ impl Declared<'_> {
     /// The real numbers that `stored`, the value of this tensor, stands for.
     pub fn widen(&self, stored: &Tensor) -> Result<Tensor> {
         byte_size(stored.shape(), size_of::<f32>())?;
+        if stored.len() == 0 {
+            return Tensor::zero::<f32>(stored.shape());
+        }
         if stored.datum_type() == DatumType::F16 {
             return Tensor::from_shape(
                 stored.shape(),

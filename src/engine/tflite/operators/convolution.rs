@@ -16,6 +16,7 @@ use crate::kernels::reference::ordered::OrderedConv;
 use crate::kernels::reference::steps;
 use crate::kernels::{self, ConvShape, FloatFilter, IntegerFilter, Rescale};
 use crate::quant::Multiplier;
+use crate::tensor::aligned;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -54,7 +55,7 @@ impl Convolution {
         // Each use of shared weights packs a copy of its own.
         op.builder.hold(weights.as_bytes().len() as u64)?;
         let filter = FloatFilter {
-            weights: self.by_channel(cast_slice(weights.as_bytes())),
+            weights: self.by_channel(cast_slice(aligned(weights.as_bytes()))),
             bias: self.bias(op)?,
             bounds: [self.bounds.0, self.bounds.1],
         };

@@ -7,7 +7,7 @@ use tract_onnx::tract_core::internal::{DatumType, Tensor};
 
 use super::super::context::{OpContext, Value, axis};
 use super::filter::Symmetric;
-use crate::tensor::byte_size;
+use crate::tensor::{aligned, byte_size};
 
 pub fn gather(op: &mut OpContext) -> Result<Value> {
     let (x, indices) = (op.input(0)?, indices(op, 1)?);
@@ -96,7 +96,9 @@ pub fn take(
     );
     let side = x.shape[axis];
     if let Some(known) = &indices.constant {
-        cast_slice(known.as_bytes()).iter().try_for_each(|&index| place(index, side).map(drop))?;
+        cast_slice(aligned(known.as_bytes()))
+            .iter()
+            .try_for_each(|&index| place(index, side).map(drop))?;
     }
     let shape = [&x.shape[..axis], &indices.shape[batches..], &x.shape[axis + 1..]].concat();
     let product = |sides: &[usize]| sides.iter().product::<usize>();
