@@ -55,7 +55,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         }
     };
     results.error = Some("the suite has not finished: it is still running, or was killed".into());
-    files.write_unfinished(&results);
+    args.outputs.earlier_files().write_failure(&results);
     results.error = None;
     let done = run_suite(&args, &files).and_then(|done| {
         results.trials = done.trials;
@@ -89,7 +89,7 @@ fn run_suite(args: &Args, files: &SuiteFiles) -> Result<Done> {
     let accepted_files = suite.accepted_files().cloned().collect_vec();
     let named = [suite.input_files(), vec![args.suite.clone()]].concat();
     let with_data = suite.tests.iter().filter(|test| test.has_data);
-    let failures = args.outputs.failure_folder(with_data.map(|test| &test.job.data))?;
+    let failures = args.outputs.failure_folder(with_data.map(|test| &test.job.data), files)?;
 
     suite.filter(&args.only)?;
     let accepting = if args.accept { Accepting::check(&suite)? } else { Accepting::default() };

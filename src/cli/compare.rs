@@ -105,7 +105,7 @@ impl Args {
         let (data, cases) = (self.data.clone(), self.cases.clone());
         let mut job = Job { sides, data, cases, layers: self.layers, gates };
         let mut given = self.models.own.iter().flatten().chain(&self.models.shared);
-        job.complete_sides(given.any(|flag| flag.starts_with("label-offset")));
+        job.complete_sides(given.any(|flag| flag.starts_with("label-offset")))?;
         Ok(job)
     }
 

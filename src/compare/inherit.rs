@@ -1,5 +1,7 @@
 //! What a side takes from the other, so that both meet the data in the same way.
 
+use anyhow::Result;
+
 use super::plan::{Job, SideInput};
 use crate::model::{self, Description, ModelFile};
 use crate::options::ModelOptions;
@@ -9,7 +11,7 @@ use crate::run::Setup;
 impl Job {
     /// Fills in what no flag has chosen: for a float model from its quantized twin, and for a
     /// model from the record that it is compared with. An offset of 0 may be such a choice.
-    pub fn complete_sides(&mut self, has_label_offset: bool) {
+    pub fn complete_sides(&mut self, has_label_offset: bool) -> Result<()> {
         let needs_all_scores = self.gates.shared.drift.max_score_error.is_some();
         match &mut self.sides {
             [SideInput::Model(a), SideInput::Model(b)] => Setup::pair_twins(a, b),
@@ -19,13 +21,13 @@ impl Job {
             }
             [SideInput::Record(_), SideInput::Record(_)] => {}
         }
-        self.try_calibrated_range();
         // Models on two machines meet as records.
         for side in self.sides.iter_mut().filter(|_| needs_all_scores) {
             if let SideInput::Model(model) = side {
                 model.scoring.all_scores = true;
             }
         }
+        self.try_calibrated_range()
     }
 }
 

@@ -18,6 +18,7 @@ mod tests;
 pub use self::cases::records;
 pub use self::inherit::inherit;
 pub use self::plan::{Job, Plan, SideInput};
+pub use self::range_trial::require_sound_range;
 
 /// The sides, as errors name them.
 pub const SIDES: [&str; 2] = ["side A", "side B"];

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Seek, Write};
+use std::iter::{repeat, zip};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -25,6 +26,8 @@ pub struct OutputFile {
     target: Target,
     /// Held from the claim on.
     lock: OnceLock<Option<Lock>>,
+    /// Set if it turns out to be another of the job's files, which not even a failure may replace.
+    is_shared: OnceLock<()>,
 }
 
 impl OutputFile {
@@ -32,7 +35,13 @@ impl OutputFile {
     pub fn new(content: Content, path: &Path) -> Result<Self> {
         let target =
             Target::of(path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path: path.into(), content, target, lock: OnceLock::new() })
+        Ok(Self {
+            path: path.into(),
+            content,
+            target,
+            lock: OnceLock::new(),
+            is_shared: OnceLock::new(),
+        })
     }
 
     /// [`Self::new`] for a flag that may be absent.
@@ -99,6 +108,13 @@ impl OutputFile {
         Ok(Staged { output: self, content })
     }
 
+    /// Removes the earlier file of this kind, if there is one.
+    pub fn remove(&self) -> Result<()> {
+        self.claim()?;
+        let earlier = self.regular_path().filter(|real| real.exists());
+        earlier.map_or(Ok(()), fs::remove_file).map_err(|error| self.failure(error))
+    }
+
     /// `error`, as a failure to write this file.
     pub fn failure(&self, error: impl Into<Error>) -> Error {
         let error = error.into();
@@ -117,6 +133,7 @@ impl OutputFile {
     /// Locks the file, and refuses it if it holds anything else.
     fn claim(&self) -> Result<()> {
         let Some(real) = self.regular_path() else { return Ok(()) };
+        ensure!(self.is_shared.get().is_none(), "{} has another use", self.path.display());
         if self.lock.get().is_none() {
             self.lock.set(Lock::take(real).map_err(|error| self.failure(error))?).ok();
         }
@@ -146,10 +163,6 @@ impl Staged<'_> {
     /// Commits all of `files`, or none if one could not be staged.
     pub fn commit_all(files: impl IntoIterator<Item = Result<Self>>) -> Result<()> {
         files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Self::commit)
-    }
-
-    pub fn is_for_regular_file(&self) -> bool {
-        self.output.regular_path().is_some()
     }
 
     pub fn commit(self) -> Result<()> {
@@ -193,16 +206,23 @@ pub fn refuse_overlap<'a>(
     );
     let paths = outputs.iter().copied().filter_map(OutputFile::regular_path).collect_vec();
     if let Some(twice) = paths.iter().duplicates().next() {
+        for output in outputs.iter().filter(|output| output.regular_path() == Some(twice)) {
+            output.is_shared.set(()).ok();
+        }
         bail!("two outputs would both be written to {}: give each its own file", twice.display());
     }
-    let replaced = outputs.into_iter().flat_map(OutputFile::replaced_files);
+    let replaced =
+        outputs.into_iter().flat_map(|output| zip(output.replaced_files(), repeat(output)));
     let existing: HashMap<_, _> =
-        replaced.filter_map(|path| Some((identity_of(&path)?, path))).collect();
+        replaced.filter_map(|(path, output)| Some((identity_of(&path)?, (path, output)))).collect();
     if existing.is_empty() {
         return Ok(());
     }
     for input in inputs {
-        if let Some(path) = identity_of(input.as_ref()).and_then(|input| existing.get(&input)) {
+        if let Some((path, output)) =
+            identity_of(input.as_ref()).and_then(|input| existing.get(&input))
+        {
+            output.is_shared.set(()).ok();
             bail!("{} is both an input and an output: write to another file", path.display());
         }
     }

@@ -19,4 +19,5 @@ pub use self::cost::CostGates;
 pub use self::drift::Drift;
 pub use self::run::{RunGates, near_ties};
 pub use self::shared::{SharedGates, guessed_normalization};
+pub use self::skipped::skipped_unasked;
 pub use self::verdicts::Gates;

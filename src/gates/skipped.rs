@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::Check;
+use crate::record::{Check, Record};
 use crate::values::fraction;
 
 /// How many cases may be skipped.
@@ -34,6 +34,7 @@ pub(super) struct Skips {
     pub limit: Option<SkipLimit>,
 }
 
+const GATE: &str = "max-skipped";
 const REMEDY: &str = "repair them, or state with --max-skipped how many may be left out";
 
 impl Skips {
@@ -72,7 +73,14 @@ impl Skips {
         let relation = if skipped <= most { "within" } else { "more than" };
         let message =
             format!("{skipped} of {all} cases were skipped, {relation} the maximum of {most}");
-        let check = Check::new("max-skipped", skipped <= most, message);
+        let check = Check::new(GATE, skipped <= most, message);
         Some(check.with_numbers(skipped as f64, most as f64))
     }
+}
+
+/// The failure of `gate`, which needs every case, if `record` skipped some with no limit stated.
+pub fn skipped_unasked(gate: &str, record: &Record) -> Option<Check> {
+    let skipped = record.skipped.len();
+    (skipped > 0 && record.checks.iter().all(|check| check.name != GATE))
+        .then(|| Check::new(gate, false, format!("{skipped} cases were skipped: {REMEDY}")))
 }

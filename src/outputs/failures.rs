@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::album::{Album, image_of};
 use crate::dataset::DataOptions;
-use crate::files::{Content, HIDDEN, OutputFile, real_path};
+use crate::files::{Content, HIDDEN, OutputFile, real_path, same_file};
 use crate::record::{Case, Hash, Record};
 use crate::report::cases_csv::{CaseTable, HEADER_START};
 use crate::report::terminal::plain;
@@ -29,8 +29,13 @@ pub struct FailureFolder {
 }
 
 impl FailureFolder {
-    /// Makes the folder, unless it would mix with other files or with any of `data`.
-    pub fn check<'a>(path: &Path, data: impl IntoIterator<Item = &'a DataOptions>) -> Result<Self> {
+    /// Makes the folder, unless it would mix with any of `data`, or with other files than the
+    /// job's `outputs`.
+    pub fn check<'a>(
+        path: &Path,
+        data: impl IntoIterator<Item = &'a DataOptions>,
+        outputs: &[&OutputFile],
+    ) -> Result<Self> {
         let name = path.display();
         let real = path.canonicalize().or_else(|_| real_path(path.components().as_path()));
         let real = real.with_context(|| format!("cannot write {name}"))?;
@@ -45,6 +50,7 @@ impl FailureFolder {
             [INDEX, HIDDEN]
                 .iter()
                 .any(|start| entry.file_name().to_string_lossy().starts_with(start))
+                || outputs.iter().any(|output| same_file(output.path(), &entry.path()))
         };
         let is_used = fs::read_dir(path).is_ok_and(|entries| !entries.flatten().all(is_own));
         ensure!(

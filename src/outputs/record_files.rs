@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::{FailureFolder, pictures};
 use crate::dataset::DataOptions;
@@ -39,7 +40,7 @@ impl RecordFiles {
             validation: OutputFile::if_asked(Content::Predictions, &validation)?,
             times: OutputFile::if_asked(Content::Times, &options.inference_times_file)?,
             cases: OutputFile::if_asked(Content::Csv(HEADER_START), &options.cases_csv)?,
-            failures: failures.map(|path| FailureFolder::check(path, [data])).transpose()?,
+            failures: failures.map(|path| FailureFolder::check(path, [data], &[])).transpose()?,
         };
         refuse_overlap(files.all(), &gates.validation_file)?;
         Ok(files)
@@ -81,7 +82,16 @@ impl RecordFiles {
         match &self.validation {
             Some(file) if record.passed() => {
                 let mut predictions = validation::earlier(file)?;
+                let earlier = predictions.keys().copied().collect_vec();
                 validation::update(&mut predictions, &[record])?;
+                if let gone @ 1.. =
+                    earlier.iter().filter(|id| !predictions.contains_key(id)).count()
+                {
+                    let (path, cases) = (file.path().display(), record.header.data.cases);
+                    log::warn!(
+                        "{path} loses {gone} entries, since the data has only {cases} cases"
+                    );
+                }
                 staged.push(file.stage(|out| Ok(validation::write(out, predictions)?))?);
             }
             Some(file) => {

@@ -64,10 +64,12 @@ impl SuiteOutputs {
         Ok(files)
     }
 
-    /// The files that are there already and can be written, for when [`Self::check`] fails.
+    /// The files that may hold an earlier run's results, and can be written.
     pub fn earlier_files(&self) -> SuiteFiles {
         fn earlier(content: Content, path: Option<&Path>) -> Option<OutputFile> {
-            OutputFile::new(content, path.filter(|path| path.is_file())?).ok()
+            let is_filled = |path: &&Path| path.metadata().is_ok_and(|file| file.len() > 0);
+            let file = OutputFile::new(content, path.filter(is_filled)?).ok();
+            file.filter(|file| file.regular_path().is_some())
         }
         SuiteFiles {
             json: earlier(Content::Json(suite::KIND.name), self.json.as_deref()),
@@ -83,8 +85,10 @@ impl SuiteOutputs {
     pub fn failure_folder<'a>(
         &self,
         data: impl IntoIterator<Item = &'a DataOptions>,
+        files: &SuiteFiles,
     ) -> Result<Option<FailureFolder>> {
-        self.save_failures.as_ref().map(|path| FailureFolder::check(path, data)).transpose()
+        let check = |path| FailureFolder::check(path, data, &files.all().collect_vec());
+        self.save_failures.as_deref().map(check).transpose()
     }
 }
 
@@ -115,14 +119,15 @@ impl SuiteFiles {
     /// Tells of a suite that could not be done in every file that can be written, so that none
     /// goes on showing an earlier pass.
     pub fn write_failure(&self, results: &SuiteResults) {
-        self.stage_verdicts(results).flatten().for_each(|staged| drop(staged.commit()));
-    }
-
-    /// As [`Self::write_failure`] for a suite that is about to run, in case it is killed. A stream
-    /// cannot be taken back, so it gets nothing.
-    pub fn write_unfinished(&self, results: &SuiteResults) {
-        let staged = self.stage_verdicts(results).flatten();
-        staged.filter(Staged::is_for_regular_file).for_each(|staged| drop(staged.commit()));
+        let failed =
+            self.stage_verdicts(results).filter_map(|staged| staged.and_then(Staged::commit).err());
+        // Where there is no room for a new JUnit file, a CI server must not find the old one.
+        if failed.count() > 0
+            && let Some(file) = self.junit.as_ref().filter(|file| file.regular_path().is_some())
+            && file.write(|out| junit::write(out, results)).is_err()
+        {
+            file.remove().ok();
+        }
     }
 
     fn stage_verdicts(

@@ -125,21 +125,13 @@ impl Preprocessor {
         Ok(made)
     }
 
-    /// `options` with the usual normalization under which `samples` fill the calibrated range, if
-    /// that range alone tells none.
-    pub fn fitted_to(
-        &self,
-        options: &PreprocessOptions,
-        samples: impl Iterator<Item = Sample>,
-    ) -> Option<PreprocessOptions> {
+    /// The usual normalization under which `samples` fill the calibrated range, if that range alone
+    /// tells none.
+    pub fn explain_range(&self, samples: impl Iterator<Item = Sample>) -> Option<RangeVerdict> {
         let range = self.unusual_range()?;
         let pictures = samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()));
         let pixels = pictures.flat_map(|picture| picture.pixels).minmax().into_option()?;
-        Some(match normalization::usual_for(pixels, range)? {
-            // For an integer input, `none` would leave out the quantization.
-            Normalize::None => PreprocessOptions { std: Some(vec![1.0]), ..options.clone() },
-            name => PreprocessOptions { normalize: Some(name), ..options.clone() },
-        })
+        normalization::usual_for(pixels, range).map(RangeVerdict::PartOf)
     }
 
     /// Refuses a default that plainly does not fit `samples`, which differ from each other.
@@ -184,6 +176,16 @@ impl Preprocessor {
     /// That range, if it is the other model's.
     pub fn unusual_range_of_twin(&self) -> Option<(f32, f32)> {
         self.unusual_range().filter(|_| self.rows[0].quantizer.is_none())
+    }
+
+    /// Whether nothing but the other model's input range tells how to scale this float model's images.
+    pub fn follows_twin(&self) -> bool {
+        let RowPlan { quantizer, twin, .. } = &self.rows[0];
+        let is_open =
+            |plan: &ImagePlan| plan.origin.is_range() || plan.origin == NormalizationOrigin::Guess;
+        self.images.as_ref().is_some_and(is_open)
+            && quantizer.is_none()
+            && twin.as_ref().is_some_and(|twin| twin.quantizer.is_some())
     }
 
     /// Whether images are scaled to a range other than 0 to 1 because a model was calibrated on it.

@@ -113,18 +113,12 @@ impl Normalization {
             found.std,
             describe(input)
         );
-        match (options.calibrated_range, stated.quantizer.filter(|_| found.origin.is_range())) {
-            (Some(RangeVerdict::Refuted), Some(quantizer)) => {
-                let (low, high) = quantizer.range();
-                notes.push(format!(
-                    "the quantized model was calibrated on inputs from {low:.3} to {high:.3}, but \
-                     the float model does as well or better on 0 to 1, so pixels are scaled to \
-                     that: --normalize, or --mean and --std, choose another range"
-                ));
-                return Ok(named(Normalize::Unit, NormalizationOrigin::Trial));
-            }
-            (Some(RangeVerdict::Confirmed), Some(_)) => found.origin = NormalizationOrigin::Range,
-            _ => {}
+        match options.calibrated_range.filter(|_| found.origin != NormalizationOrigin::Metadata) {
+            Some(RangeVerdict::PartOf(name)) => found = named(name, NormalizationOrigin::Range),
+            Some(RangeVerdict::Confirmed) => found.origin = NormalizationOrigin::Range,
+            Some(RangeVerdict::Refuted(name)) => found = named(name, NormalizationOrigin::Trial),
+            Some(RangeVerdict::Open) => found = named(Normalize::Unit, NormalizationOrigin::Trial),
+            None => {}
         }
         if own.is_some_and(|own| found.gives_the_bytes(own)) {
             return Ok(named(Normalize::None, found.origin));
@@ -137,6 +131,12 @@ impl Normalization {
         if let Some(quantizer) = stated.quantizer {
             if found.origin == NormalizationOrigin::Metadata {
                 found.ensure_within(quantizer, who)?;
+            } else if let Some(RangeVerdict::Refuted(name)) = options.calibrated_range {
+                let (low, high) = quantizer.range();
+                notes.push(format!(
+                    "the quantized model was calibrated on inputs from {low:.3} to {high:.3}, but \
+                     the float model speaks for --normalize {name}, so both get that"
+                ));
             } else if found.name != Some(Normalize::Unit) {
                 let (low, high) = quantizer.range();
                 notes.push(format!(

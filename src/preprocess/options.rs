@@ -51,7 +51,7 @@ pub struct PreprocessOptions {
     #[arg(skip)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub twin: Vec<StatedInput>,
-    /// Whether trying a float model has shown that images belong in the calibrated range.
+    /// What the images, or a trial of the float model on them, tell of the calibrated range.
     #[arg(skip)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub calibrated_range: Option<RangeVerdict>,
@@ -61,12 +61,17 @@ pub struct PreprocessOptions {
     pub recorded_bytes: bool,
 }
 
-/// Whether the range on which an input was calibrated is that of the training.
+/// What the range on which an input was calibrated has proved to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RangeVerdict {
+    /// What this normalization makes of dark or pale images.
+    PartOf(Normalize),
+    /// The range of the training.
     Confirmed,
-    /// The model was trained on 0 to 1.
-    Refuted,
+    /// Not the range of the training, which is this one.
+    Refuted(Normalize),
+    /// 0 to 255, where the training could as well have been on 0 to 1.
+    Open,
 }
 
 impl PreprocessOptions {

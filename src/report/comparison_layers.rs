@@ -146,6 +146,11 @@ fn misfits(layers: &Layers) -> Option<String> {
 
 /// A model that was calibrated on wrongly scaled images looks sound on images that are scaled so.
 fn input_range(layers: &Layers) -> Option<String> {
+    if layers.input_range_is_open {
+        let other_reading = "All this is for pixels from 0 to 1. The float model does as well on 0 to \
+                             255: if it was trained on that, compare again with --normalize none.";
+        return Some(other_reading.into());
+    }
     let calibration = layers.pairs.first()?.calibration.filter(|_| layers.scaled_by_calibration)?;
     Some(format!(
         "Both models got pixels in the range on which the input was calibrated, {}. If they were \

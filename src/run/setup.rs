@@ -105,8 +105,9 @@ impl Setup {
         };
         // First with the model's own shape, so that a message shows that one.
         let mut preprocessor = Preprocessor::for_model(&preprocess, classifier.info(), &example)?;
-        if let Some(fitted) = preprocessor.fitted_to(&preprocess, spread()) {
-            preprocessor = Preprocessor::for_model(&fitted, classifier.info(), &example)?;
+        if let Some(verdict) = preprocessor.explain_range(spread()) {
+            preprocess.calibrated_range = Some(verdict);
+            preprocessor = Preprocessor::for_model(&preprocess, classifier.info(), &example)?;
         }
 
         // The size follows from the model and the data alone, so every shard uses the same.

@@ -9,6 +9,7 @@ use super::Suite;
 use super::test::Test;
 use crate::files::{Content, OutputFile, Staged, real_path};
 use crate::gates::baseline::{self, Baseline};
+use crate::gates::skipped_unasked;
 use crate::gates::validation::{self, Predictions};
 use crate::record::suite::{Trial, TrialStatus};
 use crate::record::{Check, Record};
@@ -171,6 +172,10 @@ fn disagreement(gate: &str, cases: &str, file: &Path) -> Check {
 
 /// If so, the trials pass `gate`. If not, the first says why the file stays.
 fn all_agree_and_pass(gate: &str, file: &Path, trials: &mut [&mut Trial]) -> bool {
+    for trial in trials.iter_mut() {
+        let refusal = trial.record.as_ref().and_then(|record| skipped_unasked(gate, record));
+        trial.checks.extend(refusal);
+    }
     let others = trials.iter().filter(|trial| trial.status() >= TrialStatus::Failed);
     let (not_passed, file) = (others.map(|trial| trial.title()).join(", "), file.display());
     if not_passed.is_empty() {

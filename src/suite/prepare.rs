@@ -11,7 +11,7 @@ use super::file::Suite;
 use super::test::Test;
 use crate::backend::{self, Compute};
 use crate::board::Board;
-use crate::compare::SideInput;
+use crate::compare::{SideInput, require_sound_range};
 use crate::executor::Executor;
 use crate::gates::baseline::Baseline;
 use crate::gates::validation::Validation;
@@ -40,7 +40,7 @@ pub fn prepare(suite: &Suite, place: &impl Place) -> Result<(Vec<Trial>, Vec<Pat
     Ok((trials, inputs))
 }
 
-/// Makes every check that needs no inference and no board, and gives the files that were opened.
+/// Makes every check that needs no board and no run of the test, and gives the files that were opened.
 fn open(test: &Test, compute: &Compute, loads_on: Option<&Board>) -> Result<Vec<PathBuf>> {
     let job = test.job_on(compute, loads_on);
     if !test.has_data {
@@ -58,6 +58,9 @@ fn open(test: &Test, compute: &Compute, loads_on: Option<&Board>) -> Result<Vec<
     if let Some((reference, gates)) = &test.reference
         && SideInput::open(reference.model.clone())?.model().is_some()
     {
+        if !job.model.preprocess.has_normalization() {
+            require_sound_range(reference)?;
+        }
         let reference = Run::prepare(reference).context("cannot run the reference")?;
         gates.check_usable(reference.setup().labels.is_some())?;
         files.extend(reference.input_files());

@@ -134,6 +134,14 @@ fn a_slip_of_the_json_flag_costs_no_model() {
 }
 
 #[test]
+fn a_damaged_model_beside_a_sound_one_fails_the_benchmark() {
+    let scratch = Scratch::new();
+    scratch.write("damaged.tflite", &scratch.bytes("testdata/digits-int8.tflite")[..500]);
+    let outcome = scratch.run(&format!("{QUICK} testdata/digits-int8.tflite damaged.tflite"));
+    outcome.exits(2).logs("1 of 2 configurations");
+}
+
+#[test]
 fn a_models_memory_is_told_from_the_programs() {
     let scratch = Scratch::new();
     let outcome = scratch.run(&format!("{QUICK} testdata/digits-int8.tflite --json -")).exits(0);

@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::io::{Cursor, Read, Write};
-use std::process::Command;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -24,16 +23,12 @@ fn capped(scratch: &Scratch, arguments: &str) -> Outcome {
     limited(scratch, "-v 2097152", arguments)
 }
 
-/// Runs the program under `ulimit LIMIT`.
 fn limited(scratch: &Scratch, limit: &str, arguments: &str) -> Outcome {
-    let run = scratch.command(arguments);
-    // An emulator reserves more address space than the cap before the program starts.
-    let is_emulated = std::env::var_os("BOARDCHECK_COMMAND").is_some();
-    let cap = if is_emulated { String::new() } else { format!("ulimit {limit} && ") };
-    let script = cap + "exec \"$@\"";
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &script, "sh"]).arg(run.get_program()).args(run.get_args());
-    Outcome::of(shell.current_dir(scratch.path("")).env("XDG_CACHE_HOME", scratch.path("cache")))
+    // An emulator reserves more memory than the cap before the program starts.
+    match std::env::var_os("BOARDCHECK_COMMAND") {
+        Some(_) => scratch.run(arguments),
+        None => scratch.run_limited(limit, arguments),
+    }
 }
 
 /// Expects exit status 2, and a message with the file's name and `reason`.

@@ -46,6 +46,14 @@ impl Scratch {
         Outcome::of(&mut self.command(arguments))
     }
 
+    /// Runs the program under `ulimit LIMIT`.
+    pub fn run_limited(&self, limit: &str, arguments: &str) -> Outcome {
+        let (run, script) = (self.command(arguments), format!("ulimit {limit} && exec \"$@\""));
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, "sh"]).arg(run.get_program()).args(run.get_args());
+        Outcome::of(shell.current_dir(self.path("")).env("XDG_CACHE_HOME", self.path("cache")))
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();

@@ -81,8 +81,9 @@ fn cases_that_did_not_run_keep_their_entries() {
         ("", "2\n0\n1\n"),
     ] {
         scratch.write("v.txt", "1\n2\n2\n2\n");
-        scratch.run(&format!("{save} {flags}")).exits(0);
+        let outcome = scratch.run(&format!("{save} {flags}")).exits(0);
         assert_eq!(scratch.text("v.txt"), saved, "{flags}");
+        assert_eq!(outcome.stderr.contains("v.txt loses 1 entries"), flags.is_empty());
     }
 
     scratch.write("images/1.png", "no image");

@@ -21,7 +21,7 @@ use super::SIDES;
 use crate::backend::{self, Model, Session};
 use crate::model::ModelFile;
 use crate::options::ModelOptions;
-use crate::preprocess;
+use crate::preprocess::{self, RangeVerdict};
 use crate::record::Hash;
 use crate::record::comparison::{LayerPair, LayerSide, Layers, PairedBy, RangeFit, StepError};
 use crate::run::Setup;
@@ -41,6 +41,7 @@ pub struct Tracer {
     graphs: [Graph; 2],
     pairs: Vec<Pair>,
     scaled_by_calibration: bool,
+    input_range_is_open: bool,
 }
 
 struct Pair {
@@ -99,7 +100,9 @@ impl Tracer {
         }
         let scaled_by_calibration =
             setups.iter().all(|setup| setup.preprocessor.follows_calibration());
-        Ok(Self { scaled_by_calibration, ..Self::load(&setups[0].options, &setups[1].options)? })
+        let [a, b] = setups.map(|setup| &setup.options);
+        let input_range_is_open = a.preprocess.calibrated_range == Some(RangeVerdict::Open);
+        Ok(Self { scaled_by_calibration, input_range_is_open, ..Self::load(a, b)? })
     }
 
     fn load(a: &ModelOptions, b: &ModelOptions) -> Result<Self> {
@@ -116,7 +119,14 @@ impl Tracer {
             orders: pairing::orders(&a.nodes[one], &b.nodes[other]),
         });
         let pairs = pairs.collect_vec();
-        Ok(Self { files, models, graphs, pairs, scaled_by_calibration: false })
+        Ok(Self {
+            files,
+            models,
+            graphs,
+            pairs,
+            scaled_by_calibration: false,
+            input_range_is_open: false,
+        })
     }
 
     pub fn sessions(&self) -> Result<[Box<dyn Session + '_>; 2]> {
@@ -207,14 +217,14 @@ impl Tracer {
         });
         let damage = damage::locate(&pairs, &contexts)
             .map(|shown| blame::trace_back(&pairs, &contexts, shown));
-        let scaled_by_calibration = self.scaled_by_calibration;
         Ok(Layers {
             damage,
             weakest: damage::weakest(&pairs),
             pairs,
             only_a,
             only_b,
-            scaled_by_calibration,
+            scaled_by_calibration: self.scaled_by_calibration,
+            input_range_is_open: self.input_range_is_open,
         })
     }
 

@@ -63,6 +63,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_pinned_thread_times_its_own_core() {
+        let allowed = sched_getaffinity(None).unwrap();
+        for number in (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)) {
+            let core = Core { number: Some(number), kind: String::new() };
+            assert_eq!(core.run(|| Core::fastest_allowed().number), Some(number));
+        }
+    }
+
+    #[test]
     fn only_the_allowed_cores_count() {
         let read = |path: &str| match path.trim_start_matches("/sys/devices/system/cpu/") {
             "/proc/cpuinfo" => (["0xd05", "0xd0b", "0xd05"].iter().enumerate())

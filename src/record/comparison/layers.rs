@@ -20,6 +20,9 @@ pub struct Layers {
     /// Whether both sides' pixels were scaled to a calibrated range that is not 0 to 1.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub scaled_by_calibration: bool,
+    /// Whether they were scaled to 0 to 1, although the calibrated 0 to 255 may be right.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub input_range_is_open: bool,
 }
 
 /// A tensor of A's and its partner in B.

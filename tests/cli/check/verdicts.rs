@@ -18,10 +18,14 @@ fn a_suite_that_cannot_be_done_leaves_no_earlier_pass() {
         (&passing, "--only absent", "name holds"),
     ] {
         let scratch = with_suite(&passing);
+        scratch.run("check suite.toml --junit junit.xml").exits(0);
+        scratch.write("other.toml", format!("{}{tests}", super::DEFAULTS));
+        scratch.run(&format!("check other.toml --junit junit.xml {flags}")).exits(2);
+        assert!(scratch.text("junit.xml").contains(message), "{}", scratch.text("junit.xml"));
+
         scratch.run(&format!("check suite.toml {OUTPUTS}")).exits(0);
         assert_eq!(scratch.json("results.json")["passed"], true);
-        scratch.write("suite.toml", format!("{}{tests}", super::DEFAULTS));
-        scratch.run(&format!("check suite.toml {OUTPUTS} {flags}")).exits(2);
+        scratch.run(&format!("check other.toml {OUTPUTS} {flags}")).exits(2);
         for file in ["junit.xml", "summary.md", "results.json", "page.html"] {
             assert!(scratch.text(file).contains(message), "{}", scratch.text(file));
         }
@@ -47,7 +51,7 @@ fn a_suite_that_is_killed_leaves_no_earlier_pass() {
 #[test]
 fn a_test_without_a_gate_does_not_pass_and_fails_if_it_guesses() {
     let scratch = with_suite(INT8);
-    let outcome = scratch.run(&format!("check suite.toml {OUTPUTS}")).exits(0);
+    let outcome = scratch.run("check suite.toml --junit junit.xml").exits(0);
     outcome.prints("0 passed, 0 failed, 1 without a gate");
     assert!(scratch.text("junit.xml").contains("<skipped"));
     let scratch = with_suite(&format!("{INT8}iterations = 200\nmean = 250\nstd = 255"));
@@ -60,6 +64,8 @@ fn every_output_counts_the_skipped_cases() {
     scratch.write_image("images/0/good.pgm", &[0]);
     (0..3).for_each(|id| scratch.write(&format!("images/0/{id}.png"), ""));
     let test = format!("{INT8}data = 'images'\nskip-unreadable = true\nmin-accuracy = 0\n");
+    scratch.write("suite.toml", &test);
+    scratch.run("check suite.toml").prints("3 of 4 cases were skipped");
     scratch.write("suite.toml", format!("{test}max-skipped = 3"));
     let terminal = scratch.run(&format!("check suite.toml {OUTPUTS}")).exits(0).stdout;
     for text in [terminal, scratch.text("summary.md"), scratch.text("junit.xml")] {
@@ -124,4 +130,47 @@ fn an_output_that_cannot_be_written_leaves_no_earlier_pass() {
     scratch.run("check suite.toml --junit junit.xml").exits(0);
     scratch.run("check suite.toml --junit junit.xml --html no/page.html").exits(2);
     assert!(scratch.text("junit.xml").contains(r#"errors="1""#));
+}
+
+#[test]
+fn a_full_disk_leaves_no_earlier_pass() {
+    let scratch = with_suite(&format!("{INT8}min-accuracy = 0.5\n"));
+    scratch.run("check suite.toml --junit junit.xml").exits(0);
+    scratch.run_limited("-f 0", "check suite.toml --junit junit.xml").exits(2);
+    assert!(!scratch.path("junit.xml").exists());
+}
+
+#[test]
+fn a_failure_is_not_written_into_a_file_that_the_suite_names() {
+    let scratch = with_suite(&format!("{INT8}exclude-list = 'none.txt'\nbaseline = 'new.json'"));
+    scratch.write("none.txt", "");
+    scratch.run("check suite.toml --accept --junit none.txt").exits(2).logs("both an input");
+    assert_eq!(scratch.text("none.txt"), "");
+    scratch.run("check suite.toml --accept --json new.json").exits(2).logs("two outputs");
+    assert!(!scratch.path("new.json").exists());
+}
+
+#[test]
+fn the_outputs_may_lie_among_the_failures() {
+    let scratch = with_suite(&format!("{INT8}min-accuracy = 0.5\n"));
+    std::fs::create_dir(scratch.path("out")).unwrap();
+    for (suite, status) in [("absent.toml", 2), ("suite.toml", 0), ("suite.toml", 0)] {
+        scratch.run(&format!("check {suite} --save-failures out --junit out/j.xml")).exits(status);
+    }
+}
+
+#[test]
+fn skipped_cases_keep_a_test_from_being_accepted() {
+    for key in ["validation-file", "baseline"] {
+        let scratch = Scratch::new();
+        scratch.write_image("images/0/good.pgm", &[0]);
+        scratch.write("images/0/empty.png", "");
+        let test = format!("{INT8}data = 'images'\nskip-unreadable = true\n{key} = 'accepted'\n");
+        scratch.write("suite.toml", &test);
+        scratch.run("check suite.toml --accept").exits(1).prints("1 cases were skipped");
+        assert!(!scratch.path("accepted").exists());
+        scratch.write("suite.toml", test + "max-skipped = 1");
+        scratch.run("check suite.toml --accept").exits(0);
+        scratch.run("check suite.toml").exits(0);
+    }
 }

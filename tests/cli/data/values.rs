@@ -102,7 +102,7 @@ fn a_float_input_takes_the_range_that_the_model_quantizes_it_to() {
 #[test]
 fn an_unusual_range_inside_a_model_stops_a_run_unless_the_images_explain_it() {
     let scratch = Scratch::with_fixtures("compare/calibrated");
-    for model in ["dim-qdq.onnx", "outlier-qdq.onnx", "takes-centred-qdq.onnx"] {
+    for model in ["dim-qdq.onnx", "outlier-qdq.onnx", "takes-shifted-qdq.onnx"] {
         let run = scratch.run(&format!("run fixtures/{model} -d testdata/digits -i 3")).exits(2);
         let stderr = run.logs("no usual normalization").logs("--normalize unit").stderr;
         let flags = stderr.split("range with ").nth(1).unwrap().split(". `").next().unwrap();

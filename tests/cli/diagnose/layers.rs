@@ -94,44 +94,71 @@ fn models_with_other_weights_differ_from_the_start() {
 
 #[test]
 fn without_a_flag_the_float_model_refutes_a_wrong_input_range() {
-    for (calibration, fault) in
-        [("unscaled", "too wide"), ("outlier", "too wide"), ("dim", "too narrow")]
-    {
-        for (float, form) in [(ONNX, "-qdq.onnx"), (TFLITE, ".tflite")] {
-            let model = format!("fixtures/{calibration}{form}");
-            let (outcome, found) = layers(float, &model, "");
-            outcome.prints(&format!("its range is {fault}")).logs("or better on 0 to 1");
-            assert_eq!(found, layers(float, &model, "--normalize unit").1, "{model}");
-        }
+    for (float, model, fault, training) in [
+        (ONNX, "outlier-qdq.onnx", "too wide", "unit"),
+        (TFLITE, "outlier.tflite", "too wide", "unit"),
+        (ONNX, "dim-qdq.onnx", "too narrow", "unit"),
+        (TFLITE, "dim.tflite", "too narrow", "unit"),
+        ("fixtures/takes-bytes.onnx", "takes-bytes-saw-unit.onnx", "too narrow", "none"),
+    ] {
+        let model = format!("fixtures/{model}");
+        let (outcome, found) = layers(float, &model, "");
+        outcome
+            .prints(&format!("its range is {fault}"))
+            .logs(&format!("for --normalize {training}"));
+        assert_eq!(found, layers(float, &model, &format!("--normalize {training}")).1, "{model}");
     }
-    layers("fixtures/unscaled.tflite", TFLITE, "").0.prints("its range is too wide");
+    layers("fixtures/dim.tflite", TFLITE, "").0.prints("its range is too narrow");
 }
 
 #[test]
 fn a_model_that_was_trained_on_another_range_is_not_blamed_for_it() {
-    for (name, scaling) in [("bytes", "--normalize none"), ("centred", "--mean 127.5 --std 255")] {
+    for (name, scaling) in [("bytes", "--normalize none"), ("shifted", "--mean 127.5 --std 0.255")] {
         let [float, int8] = ["", "-qdq"].map(|form| format!("fixtures/takes-{name}{form}.onnx"));
         let (outcome, found) = layers(&float, &int8, "");
         outcome.prints("No layer does lasting damage").prints("on which the input was calibrated");
-        let level = |layers: &Value| layers["pairs"][1]["sqnr_db"].as_f64().unwrap();
+        let level = |layers: &Value| layers["pairs"][2]["sqnr_db"].as_f64().unwrap();
         assert!((level(&found) - level(&layers(&float, &int8, scaling).1)).abs() < 3.0, "{name}");
     }
 }
 
-/// The float model is then right about every case, and certain of it, on either range.
+/// The digit classifier is as accurate on 0 to 255 as on the 0 to 1 that it was trained on.
 #[test]
-fn few_cases_refute_the_range_inside_a_model_but_not_that_of_an_integer_input() {
+fn a_range_that_may_be_the_fault_gives_no_plain_figure() {
+    let (outcome, _) = layers(ONNX, "fixtures/unscaled-qdq.onnx", "");
+    let outcome = outcome.prints("its range is too wide").prints("It is calibrated for 0 to 255");
+    outcome.prints("compare again with --normalize none");
+    let (outcome, _) = layers(TFLITE, "fixtures/unscaled.tflite", "");
+    outcome.prints("the range on which the input was calibrated, 0 to 255");
+
     let scratch = Scratch::with_fixtures("compare/calibrated");
-    for digit in [0, 1, 7] {
-        let folder = scratch.path(&format!("testdata/digits/{digit}"));
-        let file = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).min().unwrap();
-        scratch.write(&format!("few/{digit}.png"), std::fs::read(file).unwrap());
+    let compare = format!("compare {ONNX} fixtures/unscaled-qdq.onnx -d testdata/digits -i 3");
+    scratch.run(&compare).exits(2).logs("--normalize none, or --normalize unit");
+    // The same digits, half as bright, with a model that was calibrated on those as bytes.
+    for file in std::fs::read_dir(scratch.path("testdata/digits")).unwrap().flatten() {
+        let first = file.path().read_dir().unwrap().flatten().map(|file| file.path()).min();
+        let mut pixels = image::open(first.unwrap()).unwrap().into_luma8().into_raw();
+        pixels.iter_mut().for_each(|pixel| *pixel /= 2);
+        let name = format!("dark/{}.pgm", file.file_name().display());
+        scratch.write(&name, [&b"P5 8 8 255\n"[..], &pixels].concat());
     }
-    let compare = |sides: &str| scratch.run(&format!("compare {sides} -d few --layers"));
-    let inside = compare(&format!("{ONNX} fixtures/unscaled-qdq.onnx")).exits(0);
-    inside.prints("its range is too wide").prints("It is calibrated for 0 to 255");
-    let outside = compare(&format!("{TFLITE} fixtures/unscaled.tflite")).exits(0);
-    outside.prints("the range on which the input was calibrated, 0 to 255");
+    let dark = format!("compare {ONNX} fixtures/dark-unscaled-qdq.onnx -d dark");
+    scratch.run(&dark).exits(2).logs("--normalize none, or --normalize unit");
+}
+
+#[test]
+fn a_suite_does_not_pass_on_a_range_that_its_reference_doubts() {
+    let scratch = Scratch::with_fixtures("compare/calibrated");
+    for model in ["unscaled-qdq.onnx", "outlier.tflite"] {
+        let test = format!(
+            "[[test]]\nmodel = 'fixtures/{model}'\nreference = '{ONNX}'\n\
+             data = 'testdata/digits'\nmax-drop = 0.02\n"
+        );
+        scratch.write("suite.toml", &test);
+        scratch.run("check suite.toml").exits(2).logs("'normalize' unit");
+        scratch.write("suite.toml", test + "normalize = 'unit'\nreference-normalize = 'unit'");
+        scratch.run("check suite.toml").exits(1);
+    }
 }
 
 #[test]

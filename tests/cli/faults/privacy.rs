@@ -23,7 +23,9 @@ fn no_output_names_the_home_folder_and_records_still_find_their_data() {
     for (out, stored) in [("out", "~/p/d"), ("home/al_ice/p/out", "../d")] {
         fs::create_dir(scratch.path(out)).unwrap();
         let files = |name: &str| format!("--json {out}/{name}.json --html {out}/{name}.html");
-        run(&format!("run {model} {data} {} --cases-csv {out}/run.csv", files("run"))).exits(0);
+        run(&format!("run {model} {data} {}", files("run"))).exits(0);
+        assert_eq!(scratch.json(&format!("{out}/run.json"))["data"]["path"], stored);
+        run(&format!("run {model} {data} --cases-csv {out}/run.csv")).exits(0);
         run(&format!("compare {model} {model} {data} {}", files("compare"))).exits(0);
         run(&format!("bench {model} --repeat 1 --number 1 {}", files("bench"))).exits(0);
         let others = format!("--junit {out}/junit.xml --markdown {out}/summary.md");
@@ -36,7 +38,6 @@ fn no_output_names_the_home_folder_and_records_still_find_their_data() {
             let text = fs::read_to_string(file.path()).unwrap().replace('\\', "");
             assert!(!text.contains("al_ice"), "{file:?}");
         }
-        assert_eq!(scratch.json(&format!("{out}/run.json"))["data"]["path"], stored);
         assert!(scratch.text(&format!("{out}/report.html")).contains("base64,"));
     }
 }
