@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use itertools::{Itertools, izip};
 
 use super::plan::{Job, SideInput};
 use crate::backend::LoadOptions;
+use crate::gates::Gates;
 use crate::logging::without_logging;
 use crate::metrics::mcnemar_p;
 use crate::options::{self, CaseOptions};
@@ -29,9 +30,9 @@ const MIN_AGREEMENT: f64 = 0.8;
 /// A log loss below this means that the model is certain of every case, which tells nothing.
 const CERTAIN_LOSS: f64 = 0.01;
 
-const IS_OPEN: &str = "the quantized model was calibrated on pixels from 0 to 255, and the float \
-    model does as well on 0 to 1. Say which they were trained on: --normalize none, or --normalize \
-    unit, which would put the calibration at fault";
+const NO_GATE_ON_DOUBT: &str = "the quantized model was calibrated on pixels from 0 to 255, and \
+    the float model does as well on 0 to 1. A gate must know which the application gives: \
+    --normalize none, or --normalize unit, which would put the calibration at fault";
 
 impl Job {
     /// Tells both sides what a trial shows of the range that would scale their images.
@@ -45,9 +46,12 @@ impl Job {
             [Some(false), Some(true)] => Some(b),
             _ => None,
         };
-        let verdict = float.and_then(|float| verdict_of(self.run_of(float).ok()?));
-        // The layers are asked why a model fails, and their verdict names both readings.
-        ensure!(verdict != Some(RangeVerdict::Open) || self.layers, IS_OPEN);
+        let verdict = match float.and_then(|float| verdict_of(self.run_of(float).ok()?)) {
+            // The layers are asked why a model fails, and their verdict names both readings.
+            Some(RangeVerdict::Doubted) if self.layers => Some(RangeVerdict::DoubtedOnUnit),
+            Some(RangeVerdict::Doubted) if self.gates.any() => bail!(NO_GATE_ON_DOUBT),
+            verdict => verdict,
+        };
         for side in &mut self.sides {
             if let SideInput::Model(model) = side {
                 model.preprocess.calibrated_range = verdict;
@@ -60,7 +64,7 @@ impl Job {
 /// Refuses a range that the `reference` puts in doubt, for a model that must not adapt to it.
 pub fn require_sound_range(reference: &options::Job) -> Result<()> {
     match verdict_of(reference.clone()) {
-        Some(RangeVerdict::Open) => bail!(IS_OPEN),
+        Some(RangeVerdict::Doubted) => bail!(NO_GATE_ON_DOUBT),
         Some(RangeVerdict::Refuted(name)) => bail!(
             "the reference speaks for --normalize {name}, and the model's calibrated range for \
              another scaling: give the normalization of the training"
@@ -134,7 +138,7 @@ fn try_ranges(float: options::Job) -> Result<Option<RangeVerdict>> {
             Some(if is_unusual {
                 RangeVerdict::Refuted(Normalize::Unit)
             } else {
-                RangeVerdict::Open
+                RangeVerdict::Doubted
             })
         }
         None => (is_unusual && others.iter().all(|(_, other)| beats(&in_range, other)))

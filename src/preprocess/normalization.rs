@@ -117,8 +117,10 @@ impl Normalization {
             Some(RangeVerdict::PartOf(name)) => found = named(name, NormalizationOrigin::Range),
             Some(RangeVerdict::Confirmed) => found.origin = NormalizationOrigin::Range,
             Some(RangeVerdict::Refuted(name)) => found = named(name, NormalizationOrigin::Trial),
-            Some(RangeVerdict::Open) => found = named(Normalize::Unit, NormalizationOrigin::Trial),
-            None => {}
+            Some(RangeVerdict::DoubtedOnUnit) => {
+                found = named(Normalize::Unit, NormalizationOrigin::Trial)
+            }
+            Some(RangeVerdict::Doubted) | None => {}
         }
         if own.is_some_and(|own| found.gives_the_bytes(own)) {
             return Ok(named(Normalize::None, found.origin));
@@ -137,6 +139,13 @@ impl Normalization {
                     "the quantized model was calibrated on inputs from {low:.3} to {high:.3}, but \
                      the float model speaks for --normalize {name}, so both get that"
                 ));
+            } else if options.calibrated_range == Some(RangeVerdict::Doubted) {
+                notes.push(
+                    "both models get pixels from 0 to 255, on which the quantized one was \
+                     calibrated. The float one does as well on 0 to 1: if your application gives \
+                     that, the calibration is at fault, and --normalize unit shows what it costs"
+                        .into(),
+                );
             } else if found.name != Some(Normalize::Unit) {
                 let (low, high) = quantizer.range();
                 notes.push(format!(

@@ -71,7 +71,9 @@ pub enum RangeVerdict {
     /// Not the range of the training, which is this one.
     Refuted(Normalize),
     /// 0 to 255, where the training could as well have been on 0 to 1.
-    Open,
+    Doubted,
+    /// The same, with images scaled to 0 to 1 to see what that does.
+    DoubtedOnUnit,
 }
 
 impl PreprocessOptions {

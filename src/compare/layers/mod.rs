@@ -101,7 +101,8 @@ impl Tracer {
         let scaled_by_calibration =
             setups.iter().all(|setup| setup.preprocessor.follows_calibration());
         let [a, b] = setups.map(|setup| &setup.options);
-        let input_range_is_open = a.preprocess.calibrated_range == Some(RangeVerdict::Open);
+        let input_range_is_open =
+            a.preprocess.calibrated_range == Some(RangeVerdict::DoubtedOnUnit);
         Ok(Self { scaled_by_calibration, input_range_is_open, ..Self::load(a, b)? })
     }
 

@@ -113,7 +113,8 @@ fn without_a_flag_the_float_model_refutes_a_wrong_input_range() {
 
 #[test]
 fn a_model_that_was_trained_on_another_range_is_not_blamed_for_it() {
-    for (name, scaling) in [("bytes", "--normalize none"), ("shifted", "--mean 127.5 --std 0.255")] {
+    for (name, scaling) in [("bytes", "--normalize none"), ("shifted", "--mean 127.5 --std 0.255")]
+    {
         let [float, int8] = ["", "-qdq"].map(|form| format!("fixtures/takes-{name}{form}.onnx"));
         let (outcome, found) = layers(&float, &int8, "");
         outcome.prints("No layer does lasting damage").prints("on which the input was calibrated");
@@ -124,7 +125,7 @@ fn a_model_that_was_trained_on_another_range_is_not_blamed_for_it() {
 
 /// The digit classifier is as accurate on 0 to 255 as on the 0 to 1 that it was trained on.
 #[test]
-fn a_range_that_may_be_the_fault_gives_no_plain_figure() {
+fn a_range_that_may_be_the_fault_passes_no_gate() {
     let (outcome, _) = layers(ONNX, "fixtures/unscaled-qdq.onnx", "");
     let outcome = outcome.prints("its range is too wide").prints("It is calibrated for 0 to 255");
     outcome.prints("compare again with --normalize none");
@@ -133,7 +134,9 @@ fn a_range_that_may_be_the_fault_gives_no_plain_figure() {
 
     let scratch = Scratch::with_fixtures("compare/calibrated");
     let compare = format!("compare {ONNX} fixtures/unscaled-qdq.onnx -d testdata/digits -i 3");
-    scratch.run(&compare).exits(2).logs("--normalize none, or --normalize unit");
+    scratch.run(&compare).exits(0).prints("normalize none").logs("does as well on 0 to 1");
+    let gated = scratch.run(&format!("{compare} --max-drop 5%"));
+    gated.exits(2).logs("--normalize none, or --normalize unit");
     // The same digits, half as bright, with a model that was calibrated on those as bytes.
     for file in std::fs::read_dir(scratch.path("testdata/digits")).unwrap().flatten() {
         let first = file.path().read_dir().unwrap().flatten().map(|file| file.path()).min();
@@ -142,7 +145,8 @@ fn a_range_that_may_be_the_fault_gives_no_plain_figure() {
         let name = format!("dark/{}.pgm", file.file_name().display());
         scratch.write(&name, [&b"P5 8 8 255\n"[..], &pixels].concat());
     }
-    let dark = format!("compare {ONNX} fixtures/dark-unscaled-qdq.onnx -d dark");
+    let dark =
+        format!("compare {ONNX} fixtures/dark-unscaled-qdq.onnx -d dark --min-agreement 0.9");
     scratch.run(&dark).exits(2).logs("--normalize none, or --normalize unit");
 }
 
