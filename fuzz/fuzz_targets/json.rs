@@ -1,10 +1,10 @@
-//! Changes one value of a JSON document. Most of libFuzzer's own changes break the syntax, and so
-//! never reach the code that uses the values.
+//! Gives the target that includes it a mutator that changes one value of a JSON document. Most of
+//! libFuzzer's own changes break the syntax, and so never reach the code that uses the values.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-pub fn mutate(bytes: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
+libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], size: usize, most: usize, seed: u32| {
     let mut random = Rng::with_seed(seed.into());
     if random.u8(..4) != 0
         && let Ok(mut document) = serde_json::from_slice(&bytes[..size])
@@ -17,7 +17,7 @@ pub fn mutate(bytes: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
         }
     }
     libfuzzer_sys::fuzzer_mutate(bytes, size, most)
-}
+});
 
 fn change(value: &mut Value, random: &mut Rng) {
     let mut one_of =
