@@ -15,7 +15,7 @@ mod armnn {
     use std::env;
     use std::path::{Path, PathBuf};
 
-    const BRIDGE: &str = "src/backend/armnn/bridge.rs";
+    const BRIDGE: &str = "src/target/runtime/armnn/bridge.rs";
 
     /// Where an SDK keeps its libraries: as installed, as built, or as released by Arm.
     const LIBRARY_FOLDERS: [&str; 4] = ["lib", "lib64", "build", ""];

@@ -1,7 +1,7 @@
 // The calls into Arm NN, with a guard on each one that differs between its versions.
 #include "boardcheck/cpp/bridge.h"
 #include "boardcheck/cpp/child.h"
-#include "boardcheck/src/backend/armnn/bridge.rs.h"
+#include "boardcheck/src/target/runtime/armnn/bridge.rs.h"
 
 #include <map>
 #include <sstream>

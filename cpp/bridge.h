@@ -1,4 +1,4 @@
-// Arm NN as src/backend/armnn/bridge.rs sees it. No Arm NN type appears here.
+// Arm NN as src/target/runtime/armnn/bridge.rs sees it. No Arm NN type appears here.
 #pragma once
 
 #include <cstdint>

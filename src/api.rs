@@ -12,9 +12,9 @@ use itertools::Itertools;
 
 pub use self::comparison::Comparison;
 pub use self::results::{CaseResult, CheckResult, Latency, Results};
-use crate::options::{Job, OutputOptions};
 use crate::outputs::Recording;
 use crate::run::Run;
+use crate::spec::{OutputOptions, RunSpec};
 
 /// A classifier and the data to test it on. Each setting is the flag of `boardcheck run` that
 /// has its name, with the same default.
@@ -28,7 +28,7 @@ pub struct Evaluation {
 #[derive(Args)]
 struct RunFlags {
     #[command(flatten)]
-    job: Job,
+    job: RunSpec,
     #[command(flatten)]
     outputs: OutputOptions,
 }

@@ -8,16 +8,17 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::backend::{self, LoadOptions, WorkerReply};
 use crate::cli::report::Contents;
 use crate::dataset::{Classes, DataOptions, Dataset, GroundTruth, ModelNeeds};
-use crate::gates::baseline::Baseline;
-use crate::gates::validation::Validation;
+use crate::jobs::compare;
+use crate::judge::baseline::Baseline;
+use crate::judge::validation::Validation;
 use crate::model::{self, Format, ModelFile, TensorOptions};
 use crate::record::Record;
+use crate::report;
 use crate::suite::Suite;
+use crate::target::runtime::{self, LoadOptions, WorkerReply};
 use crate::tensor::{ElementType, Tensor, TensorInfo, byte_size};
-use crate::{compare, report};
 
 const CLASSES: usize = 3;
 
@@ -42,7 +43,7 @@ fn model(format: Format, bytes: &[u8]) -> Result<()> {
         trace: choice & 2 != 0,
         ..TensorOptions::default()
     };
-    let model = backend::load(&file, &LoadOptions { tensors, ..LoadOptions::default() })?;
+    let model = runtime::load(&file, &LoadOptions { tensors, ..LoadOptions::default() })?;
     let filled = |input: &TensorInfo| {
         let size = byte_size(&input.shape, input.element_type.size())?;
         ensure!(size <= 1 << 16, "the model is too large to run");

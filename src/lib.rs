@@ -42,46 +42,38 @@
 //! }
 //! ```
 
+#![warn(missing_docs)]
+
 mod api;
-mod backend;
-mod bench;
-mod board;
 mod cli;
-mod compare;
 mod dataset;
-mod diagnose;
-mod engine;
-mod executor;
 mod files;
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod gates;
 mod host;
-mod inspect;
 mod interrupt;
-mod kernels;
+mod jobs;
+mod judge;
 mod limits;
 mod logging;
 mod metrics;
-mod model;
-mod options;
 mod outputs;
 mod paths;
 mod preprocess;
-mod quant;
 mod record;
 mod report;
+mod resolve;
 mod run;
 mod sample;
-mod suggest;
+mod spec;
 mod suite;
-mod survey;
-mod tensor;
+mod target;
 mod text;
 mod values;
-mod verify;
-mod wire;
+
+use boardcheck_engine::{self as engine, model, suggest, tensor};
+use boardcheck_kernels::{self as kernels, quant};
 
 pub use api::{CaseResult, CheckResult, Comparison, Error, Evaluation, Latency, Results};
 #[doc(hidden)]

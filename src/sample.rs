@@ -1,5 +1,7 @@
 //! What a test case holds before preprocessing.
 
+pub use boardcheck_pixels::Picture;
+
 use crate::tensor::Tensor;
 
 /// The content of one test case.
@@ -34,14 +36,4 @@ pub fn is_same_input(a: &str, b: &str) -> bool {
         name.trim_start_matches("serving_default_").trim_end_matches(":0").to_lowercase()
     };
     plain(a) == plain(b)
-}
-
-/// An upright image of 8-bit pixels, row by row.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Picture {
-    pub width: usize,
-    pub height: usize,
-    /// 1 for grey, 3 for interleaved RGB.
-    pub channels: usize,
-    pub pixels: Vec<u8>,
 }

@@ -46,7 +46,7 @@ def untested(verdicts: list[Verdict]) -> list[str]:
     right = (each.case.model.graph for each in verdicts if not each.faults and not each.refusal)
     seen = {(node.domain or "ai.onnx", node.op_type) for graph in right for node in nodes(graph)}
     missing, domain = set(), ""
-    for line in (ROOT / "src/engine/onnx/operators.txt").read_text().splitlines():
+    for line in (ROOT / "crates/engine/src/onnx/operators.txt").read_text().splitlines():
         if line.startswith("["):
             domain = line.strip("[]")
         elif not line.startswith("#"):

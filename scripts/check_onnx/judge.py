@@ -14,7 +14,7 @@ import numpy as np
 
 from scripts.check_onnx.cases import Case
 
-TEST = "engine::onnx::conformance::answer_the_cases_in_a_folder"
+TEST = "onnx::conformance::answer_the_cases_in_a_folder"
 # Relative to a value, and to the largest value of its tensor.
 TOLERANCES = {"float16": (4e-3, 2e-3), "float32": (1e-4, 2e-6), "float64": (1e-6, 1e-8)}
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::results::save;
 use super::{CaseResult, CheckResult, Error, Results, parse};
-use crate::compare;
-use crate::gates::{ComparisonGates, SharedGates};
+use crate::jobs::compare;
+use crate::judge::{ComparisonGates, SharedGates};
 use crate::record::comparison as record;
 
 /// What changed from a reference to another run, on the cases that they share.

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use crate::options::ModelOptions;
 use crate::preprocess::{Layout, Normalize};
+use crate::spec::ModelSpec;
 use crate::suggest::did_you_mean;
 
 /// One of Arm NN's test programs.
@@ -94,8 +94,8 @@ impl Program {
     }
 
     /// Makes the choices that the user's flags have left open.
-    pub fn fill_in(&self, model: &mut ModelOptions) {
-        let ModelOptions { load, preprocess, .. } = model;
+    pub fn fill_in(&self, model: &mut ModelSpec) {
+        let ModelSpec { load, preprocess, .. } = model;
         load.tensors.input_name.get_or_insert_with(|| self.input.into());
         load.tensors.output_name.get_or_insert_with(|| self.output.into());
         preprocess.layout = preprocess.layout.or(self.layout);

@@ -11,14 +11,14 @@ use itertools::Itertools;
 use super::armnn_programs::{DefaultCases, PROGRAMS, Program};
 use super::run::{RunFlags, print_profile};
 use super::{Verdict, console};
-use crate::backend;
 use crate::dataset::{DataKind, Dataset};
 use crate::model::ModelFile;
-use crate::options::Job;
 use crate::outputs::Recording;
 use crate::preprocess::Resampler;
 use crate::report::armnn_log;
 use crate::run::{Event, Run, Setup};
+use crate::spec::RunSpec;
+use crate::target::runtime;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -108,10 +108,10 @@ fn test(args: &Args) -> Result<Verdict> {
     Ok(Verdict::of(record.passed()))
 }
 
-fn job(args: &Args, program: Option<&Program>) -> Result<Job> {
+fn job(args: &Args, program: Option<&Program>) -> Result<RunSpec> {
     let file = args.model_file.clone().or(program.map(|program| program.model_file.into()));
     let file = file.context("name one of Arm NN's test programs, or give --model-file")?;
-    let mut job = Job { warm_up: true, ..args.flags.job(args.model_dir.join(file)) };
+    let mut job = RunSpec { warm_up: true, ..args.flags.job(args.model_dir.join(file)) };
     // Timings are then those of one inference at a time, as Arm NN's are.
     job.cases.jobs.get_or_insert(1);
     let model = &mut job.model;
@@ -124,12 +124,16 @@ fn job(args: &Args, program: Option<&Program>) -> Result<Job> {
             .load
             .compute
             .0
-            .extend(backend::armnn_reference_device(ModelFile::read(&model.path)?.format));
+            .extend(runtime::armnn_reference_device(ModelFile::read(&model.path)?.format));
     }
     Ok(job)
 }
 
-fn choose_cases(job: &mut Job, setup: &Setup, default_cases: Option<&DefaultCases>) -> Result<()> {
+fn choose_cases(
+    job: &mut RunSpec,
+    setup: &Setup,
+    default_cases: Option<&DefaultCases>,
+) -> Result<()> {
     let (selection, length) = (&mut job.cases.selection, setup.dataset.len());
     if selection.first.is_none_or(|iterations| iterations == 0) {
         job.gates.require_correct |= setup.labels.is_some();

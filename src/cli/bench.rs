@@ -11,17 +11,17 @@ use clap::builder::RangedU64ValueParser;
 use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
-use crate::backend::{Compute, ComputeList, LoadOptions, RuntimeOptions};
-use crate::bench::{self, Plan};
 use crate::dataset::DataOptions;
 use crate::files::{Content, OutputFile, Staged};
-use crate::gates::CostGates;
-use crate::model::TensorOptions;
-use crate::options::{PictureOptions, Release};
+use crate::jobs::bench::{self, BenchSpec};
+use crate::judge::CostGates;
 use crate::outputs::pictures;
 use crate::preprocess::PreprocessOptions;
 use crate::record::benchmark::{self, Protocol};
 use crate::report::{self, html::Page};
+use crate::spec::TensorSpec;
+use crate::spec::{PictureOptions, Release};
+use crate::target::runtime::{LoadOptions, RuntimeList, RuntimeName, RuntimeOptions};
 use crate::values::{seconds, thread_count};
 
 const EXAMPLES: &str = "\
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(value_name = "MODEL", required = true)]
     models: Vec<PathBuf>,
     #[command(flatten)]
-    compute: ComputeList,
+    compute: RuntimeList,
     /// Thread counts for one inference
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = thread_count, default_value = "1")]
     threads: Vec<usize>,
@@ -87,7 +87,7 @@ pub struct Args {
     #[command(flatten)]
     preprocess: PreprocessOptions,
     #[command(flatten)]
-    tensors: TensorOptions,
+    tensors: TensorSpec,
     #[command(flatten)]
     runtime: RuntimeOptions,
     #[command(flatten)]
@@ -95,19 +95,19 @@ pub struct Args {
 }
 
 impl Args {
-    fn plan(&self) -> Plan {
+    fn plan(&self) -> BenchSpec {
         let Self { warm_up, repeat, number, time_limit, profile, .. } = *self;
         let timeout = self.timeout.unwrap_or(time_limit + 300.0);
         let compute = self.compute.to_vec();
-        Plan {
+        BenchSpec {
             models: self.models.clone(),
-            compute: if compute.is_empty() { vec![Compute::default()] } else { compute },
+            compute: if compute.is_empty() { vec![RuntimeName::default()] } else { compute },
             threads: self.threads.clone(),
             tasksets: self.taskset.clone(),
             batches: self.batch.clone(),
             protocol: Protocol { warm_up, repeat, number, time_limit, timeout, profile },
             load: LoadOptions {
-                tensors: self.tensors.clone(),
+                tensors: self.tensors.options(),
                 runtime: self.runtime.clone(),
                 ..LoadOptions::default()
             },

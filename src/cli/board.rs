@@ -5,8 +5,8 @@ use clap::ArgGroup;
 
 use super::Verdict;
 use super::console::{self, Console};
-use crate::board::{Board, BoardOptions};
-use crate::executor::{Executor, watching};
+use crate::jobs::executor::{Executor, watching};
+use crate::target::board::{Board, BoardOptions};
 
 /// Where to do the job.
 #[derive(Clone, Debug, clap::Args)]

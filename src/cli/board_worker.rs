@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Verdict;
-use crate::executor;
+use crate::jobs::executor;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,18 +7,20 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{Verdict, console};
-use crate::board::{Board, BoardOptions};
-use crate::executor::{Executor, Observer};
 use crate::files::{STDOUT, claim, refuse_overlap};
-use crate::gates::baseline::{self, Baseline};
-use crate::options::{Job, OutputOptions};
+use crate::jobs::bench;
+use crate::jobs::executor::{Executor, Observer};
+use crate::jobs::verify;
+use crate::judge::baseline::{self, Baseline};
 use crate::outputs::{FailureFolder, Recording, SuiteFiles, SuiteOutputs};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 use crate::record::verification::Verification;
+use crate::report;
+use crate::spec::{OutputOptions, RunSpec};
 use crate::suite::{self, Accepting, Place, Suite};
-use crate::{bench, report, verify};
+use crate::target::board::{Board, BoardOptions};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -159,7 +161,7 @@ impl Place for Places<'_> {
         self.executor(Some(board)).reach(&Quiet)
     }
 
-    fn run(&self, board: Option<&Board>, job: &Job, outputs: &OutputOptions) -> Result<Record> {
+    fn run(&self, board: Option<&Board>, job: &RunSpec, outputs: &OutputOptions) -> Result<Record> {
         let (executor, host) = (self.executor(board), board.map(Board::host));
         if *outputs != OutputOptions::default() {
             let recording = Recording::check(outputs, job)?.on(host);
@@ -173,11 +175,11 @@ impl Place for Places<'_> {
         Ok(record)
     }
 
-    fn verify(&self, board: Option<&Board>, job: &verify::Job) -> Result<Verification> {
+    fn verify(&self, board: Option<&Board>, job: &verify::VerifySpec) -> Result<Verification> {
         self.executor(board).verify(job, &Quiet)
     }
 
-    fn bench(&self, board: Option<&Board>, plan: &bench::Plan) -> Result<Benchmark> {
+    fn bench(&self, board: Option<&Board>, plan: &bench::BenchSpec) -> Result<Benchmark> {
         self.executor(board).bench(plan, &Quiet)
     }
 

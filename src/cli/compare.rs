@@ -8,17 +8,17 @@ use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
 use super::side_flags::SideFlags;
-use crate::board::Board;
-use crate::compare::{Job, SideInput};
 use crate::dataset::DataOptions;
-use crate::executor::{Executor, compare_sides};
 use crate::files::{Content, OutputFile, Staged, refuse_overlap};
-use crate::gates::cost::SlowdownGates;
-use crate::gates::{ComparisonGates, SharedGates};
-use crate::options::{CaseOptions, ModelOptions, PictureOptions};
+use crate::jobs::compare::{CompareSpec, SideInput};
+use crate::jobs::executor::{Executor, compare_sides};
+use crate::judge::cost::SlowdownGates;
+use crate::judge::{ComparisonGates, SharedGates};
 use crate::outputs::pictures;
 use crate::record::comparison::Comparison;
 use crate::report::{self, html::Page};
+use crate::spec::{CaseOptions, ModelSpec, PictureOptions};
+use crate::target::board::Board;
 
 const AFTER_HELP: &str = "\
 A flag for the model, its classes, its preprocessing or its backend applies to both sides. With -a
@@ -94,8 +94,8 @@ impl Args {
         super::bench::compare::Args { files: [a, b], gates: slowdown, json, html, has_other_flags }
     }
 
-    fn job(&self) -> Result<Job> {
-        let side = |side: usize, path: &PathBuf| ModelOptions {
+    fn job(&self) -> Result<CompareSpec> {
+        let side = |side: usize, path: &PathBuf| ModelSpec {
             path: path.clone(),
             ..self.models.sides[side].clone()
         };
@@ -103,14 +103,14 @@ impl Args {
         self.refuse_idle_flags(sides.each_ref().map(|side| side.model().is_none()))?;
         let gates = ComparisonGates { shared: self.shared_gates.clone(), ..self.gates.clone() };
         let (data, cases) = (self.data.clone(), self.cases.clone());
-        let mut job = Job { sides, data, cases, layers: self.layers, gates };
+        let mut job = CompareSpec { sides, data, cases, layers: self.layers, gates };
         let mut given = self.models.own.iter().flatten().chain(&self.models.shared);
         job.complete_sides(given.any(|flag| flag.starts_with("label-offset")))?;
         Ok(job)
     }
 
     /// Where each side runs.
-    fn executors(&self, job: &Job) -> Result<[Executor; 2]> {
+    fn executors(&self, job: &CompareSpec) -> Result<[Executor; 2]> {
         let own = [&self.board_a, &self.board_b];
         for ((own, side), letter) in own.iter().zip(&job.sides).zip(['a', 'b']) {
             ensure!(

@@ -12,9 +12,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::executor::Observer;
 use crate::files::{OutputFile, claim, ignore_closed_pipe};
 use crate::interrupt;
+use crate::jobs::executor::Observer;
 use crate::report::terminal::plain;
 
 /// Sends our notes and warnings to standard error. `RUST_LOG` shows more, or less.

@@ -7,10 +7,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Verdict, console};
 use crate::dataset::DataOptions;
-use crate::diagnose::{self, Subject};
 use crate::files::{self, Content, OutputFile};
-use crate::options::{CaseOptions, ModelOptions};
+use crate::jobs::diagnose::{self, Subject};
 use crate::report;
+use crate::spec::{CaseOptions, ModelSpec};
 
 const EXAMPLES: &str = "\
 The preprocessing flags and --label-offset are where the search starts. The last line of the output
@@ -34,14 +34,14 @@ pub struct Args {
     #[command(flatten)]
     data: DataOptions,
     #[command(flatten)]
-    model: ModelOptions,
+    model: ModelSpec,
     #[command(flatten)]
     cases: CaseOptions,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let json = OutputFile::if_asked(Content::Json(diagnose::KIND.name), &args.json)?;
-    let subject = Subject::open(&ModelOptions { path: args.path, ..args.model }, &args.data)?;
+    let subject = Subject::open(&ModelSpec { path: args.path, ..args.model }, &args.data)?;
     files::claim(&json, subject.input_files())?;
 
     // How much is left depends on how soon candidates drop out.

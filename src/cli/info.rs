@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
-use crate::backend::RuntimeOptions;
 use crate::files::{Content, OutputFile, STDOUT};
 use crate::record::stored::Kind;
 use crate::report;
+use crate::target::runtime::RuntimeOptions;
 
 const KIND: Kind = Kind { name: "info", version: 1 };
 

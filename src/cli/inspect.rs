@@ -7,13 +7,13 @@ use anyhow::{Result, bail};
 use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
-use crate::backend::{ComputeList, LoadOptions, RuntimeOptions};
 use crate::files::{Content, OutputFile, STDOUT, Staged};
-use crate::gates::cost::SizeGates;
-use crate::inspect::Request;
-use crate::model::TensorOptions;
+use crate::jobs::inspect::InspectSpec;
+use crate::judge::cost::SizeGates;
 use crate::record::stored::Kind;
 use crate::report::{self, html::benchmark::write_inspection};
+use crate::spec::TensorSpec;
+use crate::target::runtime::{LoadOptions, RuntimeList, RuntimeOptions};
 
 const KIND: Kind = Kind { name: "inspect", version: 1 };
 
@@ -39,9 +39,9 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    tensors: TensorOptions,
+    tensors: TensorSpec,
     #[command(flatten)]
-    compute: ComputeList,
+    compute: RuntimeList,
     #[command(flatten)]
     runtime: RuntimeOptions,
     #[command(flatten)]
@@ -61,9 +61,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let json = OutputFile::if_asked(Content::Json(KIND.name), &json)?;
     let html = OutputFile::if_asked(Content::Page, &html)?;
     let outputs = || json.iter().chain(&html);
-    let load = LoadOptions { tensors, compute, runtime, ..LoadOptions::default() };
+    let load =
+        LoadOptions { tensors: tensors.options(), compute, runtime, ..LoadOptions::default() };
     let mut inspection =
-        board.executor().inspect(&Request { model, load }, &Console::new("", outputs()))?;
+        board.executor().inspect(&InspectSpec { model, load }, &Console::new("", outputs()))?;
     inspection.checks = gates.judge(Some(inspection.footprint), inspection.arena_bytes)?;
 
     let staged = [

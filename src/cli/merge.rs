@@ -7,13 +7,13 @@ use itertools::Itertools;
 
 use super::{Verdict, console};
 use crate::files::claim;
-use crate::gates::RunGates;
-use crate::options::RecordOptions;
+use crate::judge::RunGates;
 use crate::outputs::RecordFiles;
 use crate::paths::Paths;
 use crate::record::Record;
 use crate::report::terminal;
 use crate::run;
+use crate::spec::RecordOptions;
 
 const EXAMPLES: &str = "\
 Example:

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Verdict, console};
-use crate::bench::ranking::{self, Timing};
 use crate::files::{Content, OutputFile, claim};
-use crate::options::PictureOptions;
+use crate::jobs::bench::ranking::{self, Timing};
 use crate::outputs::pictures;
 use crate::record::Record;
 use crate::record::benchmark::comparison::{self as benchmark_comparison, BenchmarkComparison};
@@ -16,6 +15,7 @@ use crate::record::comparison::Comparison;
 use crate::record::stored::Document;
 use crate::record::verification::{self, Verification};
 use crate::report::html::Page;
+use crate::spec::PictureOptions;
 use crate::text;
 
 const EXAMPLES: &str = "\

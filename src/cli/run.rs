@@ -7,12 +7,12 @@ use anyhow::Result;
 use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
-use crate::executor::{Executor, Observer};
-use crate::options::{Job, OutputOptions};
+use crate::jobs::executor::{Executor, Observer};
 use crate::outputs::Recording;
 use crate::record::Record;
 use crate::report::terminal;
 use crate::run::Event;
+use crate::spec::{OutputOptions, RunSpec};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,13 +40,13 @@ pub struct Args {
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
     #[command(flatten)]
-    job: Job,
+    job: RunSpec,
     #[command(flatten)]
     pub outputs: OutputOptions,
 }
 
 impl RunFlags {
-    pub fn job(&self, model: PathBuf) -> Job {
+    pub fn job(&self, model: PathBuf) -> RunSpec {
         let mut job = self.outputs.complete(self.job.clone());
         job.model.path = model;
         job
@@ -73,7 +73,7 @@ fn board_of(executor: &Executor) -> Option<&str> {
 /// Does `job` and writes its files, while the user watches.
 pub(super) fn record(
     executor: &Executor,
-    job: &Job,
+    job: &RunSpec,
     recording: &Recording,
     verbose: bool,
     observer: &dyn Observer,

@@ -1,13 +1,13 @@
 //! The model flags of a command with two sides: `--crop` for both, `--crop-a` and `--crop-b` for one.
 //!
-//! The one-sided flags derive from [`ModelOptions`], so that the two lists cannot drift apart.
+//! The one-sided flags derive from [`ModelSpec`], so that the two lists cannot drift apart.
 
 use std::ffi::OsString;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
-use crate::options::ModelOptions;
+use crate::spec::ModelSpec;
 
 const SIDES: [char; 2] = ['a', 'b'];
 
@@ -17,7 +17,7 @@ const RIVALS: [(&str, &str); 2] = [("normalize", "mean"), ("normalize", "std")];
 /// The model flags of sides A and B.
 #[derive(Clone, Debug)]
 pub struct SideFlags {
-    pub sides: [ModelOptions; 2],
+    pub sides: [ModelSpec; 2],
     /// The flags that were given for both sides.
     pub shared: Vec<String>,
     /// The flags that were given for one side alone.
@@ -25,7 +25,7 @@ pub struct SideFlags {
 }
 
 fn model_flags() -> Command {
-    ModelOptions::augment_args(Command::new("side").no_binary_name(true))
+    ModelSpec::augment_args(Command::new("side").no_binary_name(true))
 }
 
 fn long(flag: &Arg) -> &str {
@@ -54,7 +54,7 @@ impl Args for SideFlags {
                     .hide_short_help(true)
             })
         });
-        ModelOptions::augment_args(command).args(copies)
+        ModelSpec::augment_args(command).args(copies)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -67,7 +67,7 @@ impl FromArgMatches for SideFlags {
         let command = model_flags();
         let parse = |side| {
             let words = command.get_arguments().flat_map(|flag| words(matches, flag, side));
-            ModelOptions::from_arg_matches(&command.clone().try_get_matches_from(words)?)
+            ModelSpec::from_arg_matches(&command.clone().try_get_matches_from(words)?)
         };
         let shared = (command.get_arguments())
             .filter(|flag| is_given(matches, flag.get_id().as_str()))

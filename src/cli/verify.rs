@@ -8,15 +8,15 @@ use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
 use super::verify_repro::ReproFolder;
-use crate::backend::LoadOptions;
 use crate::dataset::DataOptions;
 use crate::files::{Content, OutputFile, Staged};
-use crate::options::ModelOptions;
+use crate::jobs::verify::{VerifyOptions, VerifySpec};
 use crate::outputs::thumbnails;
 use crate::preprocess::PreprocessOptions;
 use crate::record::verification::KIND;
 use crate::report::{self, html::Page};
-use crate::verify::{Job, VerifyOptions};
+use crate::spec::LoadSpec;
+use crate::spec::ModelSpec;
 
 const EXAMPLES: &str = "\
 Each operator is cut out, run on the runtime and judged against the exact engine. The verdict is
@@ -50,7 +50,7 @@ pub struct Args {
     #[command(flatten)]
     options: VerifyOptions,
     #[command(flatten)]
-    load: LoadOptions,
+    load: LoadSpec,
     #[command(flatten)]
     data: Option<DataOptions>,
     #[command(flatten)]
@@ -64,8 +64,8 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let json = OutputFile::if_asked(Content::Json(KIND.name), &args.json)?;
     let html = OutputFile::if_asked(Content::Page, &args.html)?;
     let repro = args.repro.map(|folder| ReproFolder::check(folder, &path)).transpose()?;
-    let model = ModelOptions { path, load, preprocess, ..ModelOptions::default() };
-    let job = Job { model, data, options, reproduce: repro.is_some() };
+    let model = ModelSpec { path, load, preprocess, ..ModelSpec::default() };
+    let job = VerifySpec { model, data, options, reproduce: repro.is_some() };
 
     let outputs = || json.iter().chain(&html);
     let mut verification = args.board.executor().verify(&job, &Console::new("steps", outputs()))?;

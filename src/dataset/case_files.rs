@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::folder::{CaseFile, FileKind};
 use super::truth::Truth;
 use super::wav::Clips;
-use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, picture, raw};
+use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, pixels, raw};
 use crate::limits;
 use crate::sample::{Picture, Sample, spot_checks};
 
@@ -46,13 +46,14 @@ impl CaseFiles {
     /// An image that uses only its low bits is just dark, if others use them all.
     fn picture(&self, bytes: &[u8]) -> Result<Picture> {
         let is_deep = |index| {
-            self.read(index).is_ok_and(|bytes| picture::uses_high_bits(&bytes, &self.options))
+            self.read(index)
+                .is_ok_and(|bytes| pixels::uses_high_bits(&bytes, self.options.decoding()))
         };
-        picture::decode(bytes, &self.options).or_else(|error| {
+        pixels::decode(bytes, self.options.decoding()).or_else(|error| {
             let has_all_bits = self.options.bit_depth.is_none()
                 && *self.uses_high_bits.get_or_init(|| spot_checks(self.len()).any(is_deep));
             let whole = DataOptions { bit_depth: Some(16), ..self.options.clone() };
-            if has_all_bits { picture::decode(bytes, &whole) } else { Err(error) }
+            if has_all_bits { pixels::decode(bytes, whole.decoding()) } else { Err(error) }
         })
     }
 

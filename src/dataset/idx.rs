@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{CaseReader, Cases, DataKind, cannot_read, file_name, picture};
+use super::{CaseReader, Cases, DataKind, cannot_read, file_name, pixels};
 use crate::limits;
 use crate::sample::{Picture, Sample};
 
@@ -33,7 +33,7 @@ pub fn holds_labels(path: &Path) -> bool {
 pub fn open(path: &Path, notes: &mut Vec<String>) -> Result<Cases> {
     let images = Idx::open(path)?;
     let [count, height, width] = images.shape;
-    picture::ensure_size(width, height)?;
+    pixels::ensure_size(width, height)?;
     let name = plain_name(path).replace(IMAGES, LABELS);
     let spellings = [name.clone(), name.replace("-idx", ".idx")];
     let labels = (spellings.iter())

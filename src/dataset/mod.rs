@@ -24,13 +24,13 @@ mod npy;
 mod onnx_tests;
 mod open;
 mod options;
-mod picture;
+
 mod raw;
 mod selection;
 mod stored;
 #[cfg(test)]
 mod tests;
-mod tiff_colours;
+
 mod truth;
 mod wav;
 
@@ -38,6 +38,7 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use boardcheck_pixels as pixels;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -47,10 +48,11 @@ pub use self::classes::Classes;
 pub use self::folder::Listing;
 pub use self::needs::ModelNeeds;
 pub use self::onnx_tests::ExpectedOutput;
-pub use self::options::{Alpha, ClassOptions, ClipPart, DataOptions, LabelKind, RawType};
+pub use self::options::{ClassOptions, ClipPart, DataOptions, LabelKind, RawType};
 pub use self::truth::GroundTruth;
 use self::truth::{Rules, Truth};
 use crate::sample::Sample;
+pub use boardcheck_pixels::Alpha;
 
 /// The kinds of data set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +113,19 @@ impl Dataset {
         let labels = options.labels.iter().chain(cases.truth.as_ref().and_then(Truth::file));
         let lists = labels.chain(&options.exclude_list).cloned().collect();
         Ok(Self { cases, selected, lists, notes, options: options.clone() })
+    }
+
+    /// As [`Self::open`], for a model that `needs` the cases in a certain form.
+    pub fn open_for(options: &DataOptions, needs: ModelNeeds) -> Result<Self> {
+        Self::open(&DataOptions {
+            features: Some(needs.features()),
+            model: needs,
+            ..options.clone()
+        })
+    }
+
+    pub fn needs(&self) -> &ModelNeeds {
+        &self.options.model
     }
 
     /// The images `files` in `folder`, in that order, with their class indices.

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use boardcheck_pixels::{Alpha, Decoding, named_choice};
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantArray};
 
 use super::ModelNeeds;
 use crate::model::ModelInfo;
@@ -16,60 +16,36 @@ use crate::values::variant;
 /// How ModelAccuracyTool, whose flags these also answer to, spells the range of all images.
 const WHOLE_RANGE: (usize, usize) = (1, 0);
 
-/// What labels that are numbers stand for.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum LabelKind {
-    Indices,
-    Names,
+named_choice! {
+    /// What labels that are numbers stand for.
+    pub enum LabelKind {
+        Indices,
+        Names,
+    }
 }
 
-/// What becomes of an image's alpha channel.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Alpha {
-    Drop,
-    /// It is the image, in grey.
-    Mask,
-    /// It blends the image with a background.
-    White,
-    Black,
+named_choice! {
+    /// The elements of a raw tensor file.
+    pub enum RawType {
+        /// Bytes of an image, row by row, with the colours interleaved.
+        Pixels,
+        Uint8,
+        Int8,
+        Int16,
+        Int32,
+        Int64,
+        Float16,
+        Float32,
+        Float64,
+    }
 }
 
-/// The elements of a raw tensor file.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum RawType {
-    /// Bytes of an image, row by row, with the colours interleaved.
-    Pixels,
-    Uint8,
-    Int8,
-    Int16,
-    Int32,
-    Int64,
-    Float16,
-    Float32,
-    Float64,
-}
-
-/// The part of a long clip that the model gets.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum ClipPart {
-    Start,
-    Centre,
+named_choice! {
+    /// The part of a long clip that the model gets.
+    pub enum ClipPart {
+        Start,
+        Centre,
+    }
 }
 
 /// Where the test cases are. Records store this, so a new field needs a serde default.
@@ -136,6 +112,10 @@ impl DataOptions {
     pub fn for_model(&self, info: &ModelInfo) -> Self {
         let model = ModelNeeds::of(info);
         Self { features: Some(model.features()), model, ..self.clone() }
+    }
+
+    pub(super) fn decoding(&self) -> Decoding {
+        Decoding { ignore_exif: self.ignore_exif, alpha: self.alpha, bit_depth: self.bit_depth }
     }
 
     /// The flags that change what the same stored bytes decode to.

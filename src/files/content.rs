@@ -33,8 +33,6 @@ pub enum Content {
     InputList,
     /// A Graphviz file.
     Graph,
-    /// A file that the program names itself, and may always replace.
-    Cache,
 }
 
 impl Content {
@@ -83,7 +81,6 @@ impl Content {
                 all_lines(|line| line.split(' ').all(|word| Self::listed_input(word).is_some()))
             }
             Self::Graph => start.starts_with("digraph"),
-            Self::Cache => true,
         })
     }
 
@@ -106,12 +103,7 @@ impl Content {
             Self::Page => Some(minijinja::HtmlEscape(text).to_string()),
             Self::JUnit => Some(quick_xml::escape::escape(text).into()),
             Self::Markdown => Some(escape_markdown(text)),
-            Self::Predictions
-            | Self::Times
-            | Self::Array
-            | Self::InputList
-            | Self::Graph
-            | Self::Cache => None,
+            Self::Predictions | Self::Times | Self::Array | Self::InputList | Self::Graph => None,
         }
     }
 }
@@ -130,7 +122,6 @@ impl fmt::Display for Content {
             Self::Array => ".npy array",
             Self::InputList => "list of saved inputs",
             Self::Graph => "Graphviz graph",
-            Self::Cache => "cache",
         })
     }
 }

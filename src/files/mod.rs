@@ -12,18 +12,11 @@ mod output;
 mod target;
 
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
 
 pub use self::content::{Content, escape_markdown};
 pub use self::identity::{real_path, same_file};
 pub use self::output::{OutputFile, Staged, claim, refuse_overlap};
 pub use self::target::{HIDDEN, STDOUT};
-
-/// The folder that an XDG `variable` names, or else its default below the home folder.
-pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
-    let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    named.or_else(|| Some(std::env::home_dir()?.join(below_home)))
-}
 
 /// A reader that has seen enough, such as `head`, is no fault.
 pub fn ignore_closed_pipe(outcome: io::Result<()>) -> io::Result<()> {

@@ -4,6 +4,7 @@ mod curve;
 mod deviation;
 mod estimate;
 mod paired;
+mod repeats;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use self::curve::{Curve, CurveStep, calibration_error};
 pub use self::deviation::{Deviation, ErrorSums};
 pub use self::estimate::{Estimate, z_score};
 pub use self::paired::{mcnemar_p, paired_interval};
+pub use self::repeats::is_same_answer;
 
 /// The indices of the `count` highest scores, best first, with ties in index order.
 pub fn top_classes(scores: &[f32], count: usize) -> Vec<usize> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use image::codecs::png::PngEncoder;
 use itertools::Itertools;
 
-use super::album::{Album, image_of};
+use super::case_finder::{CaseFinder, image_of};
 use crate::dataset::DataOptions;
 use crate::files::{Content, HIDDEN, OutputFile, real_path, same_file};
 use crate::record::{Case, Hash, Record};
@@ -75,9 +75,10 @@ impl FailureFolder {
             let mut table = CaseTable::new(out, &[FILE_COLUMN])?;
             for (subfolder, record) in runs {
                 let data = &record.header.data.options;
-                let album = LazyCell::new(|| Album::open(data));
+                let case_finder = LazyCell::new(|| CaseFinder::open(data));
                 for case in record.failures() {
-                    let content = original(case, data).or_else(|| extract(case, album.as_ref()?));
+                    let content =
+                        original(case, data).or_else(|| extract(case, case_finder.as_ref()?));
                     let mut file = PathBuf::new();
                     if let Some((ending, bytes)) = content {
                         file = below(&format!("{subfolder}/{}{ending}", case.name));
@@ -140,8 +141,8 @@ fn original(case: &Case, data: &DataOptions) -> Option<(&'static str, Vec<u8>)> 
 }
 
 /// A case that shares its file with others, and the ending for its name.
-fn extract(case: &Case, album: &Album) -> Option<(&'static str, Vec<u8>)> {
-    match album.sample(case)? {
+fn extract(case: &Case, case_finder: &CaseFinder) -> Option<(&'static str, Vec<u8>)> {
+    match case_finder.sample(case)? {
         Sample::Image(picture) => {
             let mut file = Vec::new();
             image_of(picture)?.write_with_encoder(PngEncoder::new(&mut file)).ok()?;

@@ -1,6 +1,6 @@
 //! Writes what a run produces to the files that the user named.
 
-mod album;
+mod case_finder;
 mod failures;
 mod inputs;
 mod record_files;

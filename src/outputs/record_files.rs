@@ -8,11 +8,11 @@ use itertools::Itertools;
 use super::{FailureFolder, pictures};
 use crate::dataset::DataOptions;
 use crate::files::{Content, OutputFile, Staged, refuse_overlap, same_file};
-use crate::gates::{RunGates, validation};
-use crate::options::RecordOptions;
+use crate::judge::{RunGates, validation};
 use crate::record::Record;
 use crate::report::cases_csv::{CaseTable, HEADER_START};
 use crate::report::html::{Page, Thumbnails};
+use crate::spec::RecordOptions;
 
 /// The files of [`RecordOptions`], found writable.
 pub struct RecordFiles {

@@ -8,11 +8,11 @@ use super::inputs::{InputFiles, InputSpool};
 use super::record_files::RecordFiles;
 use super::resuming::{chosen_hash, journal_path};
 use crate::files::{Content, OutputFile, claim, refuse_overlap};
-use crate::gates::baseline::Baseline;
 use crate::interrupt;
-use crate::options::{Job, OutputOptions};
+use crate::judge::baseline::Baseline;
 use crate::record::Record;
 use crate::run::{ArraySpool, Event, Journal, Recorder, Resume};
+use crate::spec::{OutputOptions, RunSpec};
 
 /// Takes a run's events.
 pub type Sink<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
@@ -25,7 +25,7 @@ pub struct Recording {
     graph: Option<OutputFile>,
     journal: PathBuf,
     resume: bool,
-    job: Job,
+    job: RunSpec,
     baseline: Option<Baseline>,
     board: Option<String>,
 }
@@ -40,7 +40,7 @@ struct Received {
 }
 
 impl Recording {
-    pub fn check(options: &OutputOptions, job: &Job) -> Result<Self> {
+    pub fn check(options: &OutputOptions, job: &RunSpec) -> Result<Self> {
         let graph = job.graph.then(|| job.model.path.with_extension("dot"));
         let mut recording = Self {
             record: RecordFiles::check(&options.record, &job.gates, &job.data)?,

@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::dataset::Dataset;
-use crate::files::user_folder;
 use crate::interrupt;
-use crate::options::Job;
 use crate::record::{Hash, Selection};
+use crate::spec::RunSpec;
 
 /// Beside the run's first output, or else in the user's cache under a name for what it runs.
-pub fn journal_path(output: Option<&Path>, job: &Job) -> PathBuf {
+pub fn journal_path(output: Option<&Path>, job: &RunSpec) -> PathBuf {
     if let Some(output) = output {
         return output.with_added_extension("unfinished");
     }
-    let cache = user_folder("XDG_CACHE_HOME", ".cache").unwrap_or_default();
+    let cache = dirs::cache_dir().unwrap_or_default();
     let [model, data] =
         [&job.model.path, &job.data.path].map(|path| std::path::absolute(path).ok());
     let name = Hash::of(format!("{:?}", (model, data, job.cases.selection.shard)).as_bytes());
@@ -27,7 +26,7 @@ pub fn journal_path(output: Option<&Path>, job: &Job) -> PathBuf {
 ///
 /// `None` for data in one file, which the record's other hash covers whole, and for data that
 /// cannot be opened, which is the run's to report.
-pub fn chosen_hash(job: &Job) -> Result<Option<Hash>> {
+pub fn chosen_hash(job: &RunSpec) -> Result<Option<Hash>> {
     if !job.data.path.is_dir() {
         return Ok(None);
     }

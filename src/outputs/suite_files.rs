@@ -8,11 +8,11 @@ use itertools::Itertools;
 use super::{FailureFolder, pictures};
 use crate::dataset::DataOptions;
 use crate::files::{Content, OutputFile, Staged, refuse_overlap};
-use crate::options::PictureOptions;
 use crate::record::suite::{self, SuiteResults};
 use crate::report::cases_csv::{CaseTable, HEADER_START};
 use crate::report::html::Thumbnails;
 use crate::report::{junit, suite as summary};
+use crate::spec::PictureOptions;
 
 /// Where to write a suite's results.
 #[derive(Clone, Debug, clap::Args)]

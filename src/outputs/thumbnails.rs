@@ -4,11 +4,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 
-use super::album::{Album, image_of};
-use crate::options::PictureOptions;
+use super::case_finder::{CaseFinder, image_of};
 use crate::record::{Case, DataFacts};
 use crate::report::html::Thumbnails;
 use crate::sample::Sample;
+use crate::spec::PictureOptions;
 
 /// The longer side of a thumbnail.
 const SIDE: u32 = 128;
@@ -22,8 +22,8 @@ pub fn pictures(options: &PictureOptions) -> Thumbnails {
 
 /// Each case's picture as a `data:` URL, or `None` if the data cannot be opened at all.
 pub fn thumbnails(data: &DataFacts, cases: &[&Case]) -> Option<Vec<Option<String>>> {
-    let album = Album::open(&data.options)?;
-    Some(cases.iter().map(|case| thumbnail(album.sample(case)?)).collect())
+    let case_finder = CaseFinder::open(&data.options)?;
+    Some(cases.iter().map(|case| thumbnail(case_finder.sample(case)?)).collect())
 }
 
 fn thumbnail(sample: Sample) -> Option<String> {

@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 
 use super::levels::Levels;
 use super::normalization::{Normalization, NormalizationOrigin};
-use super::pixels::{oriented, to_grey};
-use super::resize::{self, Pixels};
 use super::shape::{self, ImageShape};
 use super::{ImageSteps, Layout, PreprocessOptions, StatedInput, describe};
 use crate::sample::Picture;
 use crate::tensor::TensorInfo;
+use boardcheck_pixels::resize::{self, Pixels};
+use boardcheck_pixels::{oriented, to_grey};
 
 /// Everything that is the same for all pictures of a run.
 #[derive(Debug)]

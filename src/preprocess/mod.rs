@@ -3,13 +3,16 @@
 mod batch;
 mod choices;
 mod convert;
+#[cfg(test)]
+#[path = "../../tests/fixtures/resize/read.rs"]
+mod fixtures;
 mod image;
 mod levels;
 mod normalization;
 mod options;
 mod pixels;
 mod plausible;
-mod resize;
+
 mod row;
 mod shape;
 mod stated;
@@ -23,7 +26,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 pub use self::batch::{case_shape, frames};
-pub use self::choices::{Layout, Normalize, Orientation, Resampler, ValueKind};
+pub use self::choices::{Layout, Normalize, ValueKind};
 use self::image::ImagePlan;
 pub use self::normalization::MNIST;
 use self::normalization::NormalizationOrigin;
@@ -35,6 +38,7 @@ pub use self::steps::{ImageSteps, Preprocessing};
 use crate::model::{Metadata, ModelInfo, Quantizer};
 use crate::sample::{Picture, Sample, is_same_input};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
+pub use boardcheck_pixels::{Orientation, Resampler};
 
 /// Prepares input tensors for one model. Threads share it.
 #[derive(Debug)]

@@ -1,6 +1,6 @@
-//! Rearranges pixels: out of an array, to grey, and into another orientation.
+//! Finds the image in an array or a row of pixels.
 
-use super::{Layout, Orientation, shape};
+use super::{Layout, shape};
 use crate::sample::Picture;
 use crate::tensor::{ElementType, Tensor, Values};
 
@@ -34,38 +34,4 @@ pub fn of_row(row: &Tensor, case_shape: &[usize], layout: Option<Layout>) -> Opt
             (0..pixels.len()).map(|at| pixels[at % channels * plane + at / channels]).collect();
     }
     Some(Picture { width, height, channels, pixels })
-}
-
-/// ITU-R 601 luma in 16-bit fixed point, as Pillow's mode "L" has it.
-pub fn to_grey(picture: &Picture) -> Picture {
-    let luma = |colour: &[u8; 3]| {
-        let [red, green, blue] = colour.map(u32::from);
-        ((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16) as u8
-    };
-    let pixels = picture.pixels.as_chunks().0.iter().map(luma).collect();
-    Picture { channels: 1, pixels, ..*picture }
-}
-
-pub fn oriented(picture: &Picture, orientation: Orientation) -> Picture {
-    // Whether rows and columns change places, and whether the source is read from the right and
-    // from the bottom.
-    let (swaps, from_right, from_bottom) = match orientation {
-        Orientation::FlipLeftRight => (false, true, false),
-        Orientation::FlipTopBottom => (false, false, true),
-        Orientation::Rotate180 => (false, true, true),
-        Orientation::Transpose => (true, false, false),
-        Orientation::Rotate90 => (true, true, false),
-        Orientation::Rotate270 => (true, false, true),
-        Orientation::Transverse => (true, true, true),
-    };
-    let Picture { width, height, channels, .. } = *picture;
-    let (new_width, new_height) = if swaps { (height, width) } else { (width, height) };
-    let mut pixels = Vec::with_capacity(picture.pixels.len());
-    for (row, column) in itertools::iproduct!(0..new_height, 0..new_width) {
-        let (y, x) = if swaps { (column, row) } else { (row, column) };
-        let x = if from_right { width - 1 - x } else { x };
-        let y = if from_bottom { height - 1 - y } else { y };
-        pixels.extend_from_slice(&picture.pixels[(y * width + x) * channels..][..channels]);
-    }
-    Picture { width: new_width, height: new_height, channels, pixels }
 }

@@ -1,6 +1,6 @@
 //! Tests of whole preprocessors.
 
-use super::resize::tests::{digest, fixture, picture};
+use super::fixtures::{digest, fixture, picture};
 use super::*;
 use crate::quant::Quantization;
 use crate::sample::Picture;
@@ -316,7 +316,7 @@ fn images_are_turned_as_pillow_turns_them() {
     let ramp = Picture { width: 3, height: 2, channels: 1, pixels: (0..6).collect() };
     for (name, turned) in expected["turned"].as_object().unwrap() {
         assert_eq!(
-            serde_json::json!(pixels::oriented(&ramp, name.parse().unwrap()).pixels),
+            serde_json::json!(boardcheck_pixels::oriented(&ramp, name.parse().unwrap()).pixels),
             *turned,
             "{name}"
         );

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 pub use self::noise::LatencyChange;
 use super::Check;
 use super::stored::{Document, Kind};
-use crate::backend::{Compute, Runtime};
 use crate::engine::memory::Footprint;
 use crate::host::{Conditions, Host};
 use crate::metrics::Latency;
+use crate::target::runtime::{RuntimeFacts, RuntimeName};
 
 pub const KIND: Kind = Kind { name: "benchmark", version: 1 };
 
@@ -61,7 +61,7 @@ pub struct Configuration {
     /// The file's name, with as much of its extension and path as tells it from the others.
     pub model: String,
     pub path: PathBuf,
-    pub compute: Compute,
+    pub compute: RuntimeName,
     pub threads: usize,
     /// The cores that it may use, as a hexadecimal mask.
     pub taskset: Option<String>,
@@ -106,7 +106,7 @@ pub enum Status {
 /// The figures of one configuration. Times are in milliseconds, and a call runs one batch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
-    pub backend: Runtime,
+    pub backend: RuntimeFacts,
     /// The type in which most of the arithmetic is done.
     pub data_type: String,
     /// Reading the file, preparing the model and opening a session.
@@ -162,7 +162,7 @@ impl Benchmark {
     }
 
     /// The runtime behind `compute`, by the name that it gave itself if it ran any model.
-    pub fn runtime_name<'a>(&'a self, compute: &Compute) -> &'a str {
+    pub fn runtime_name<'a>(&'a self, compute: &RuntimeName) -> &'a str {
         let mut own = self.rows.iter().filter(|row| row.configuration.compute == *compute);
         let measured = own.find_map(|row| row.measurement.as_ref());
         measured.map_or(compute.runtime(), |measured| &measured.backend.name)
@@ -193,7 +193,7 @@ impl Row {
 impl Measurement {
     /// The runtime with its version, and whatever else of it can change a time.
     pub fn runtime(&self) -> String {
-        let Runtime { name, version, kernels, library_sha256, .. } = &self.backend;
+        let RuntimeFacts { name, version, kernels, library_sha256, .. } = &self.backend;
         let details = [
             Some(format!("{name} {version}")),
             kernels.as_ref().map(|kernels| format!("{kernels} kernels")),

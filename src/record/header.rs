@@ -7,12 +7,12 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{GateSettings, Hash, OutputKind, Prediction, Scoring, Selection};
-use crate::backend::Runtime;
 use crate::dataset::{DataKind, DataOptions};
 use crate::host::Host;
 use crate::model::Format;
 use crate::preprocess::Preprocessing;
 use crate::suggest::did_you_mean;
+use crate::target::runtime::RuntimeFacts;
 use crate::tensor::TensorInfo;
 
 /// All that is known before the first case runs.
@@ -28,7 +28,7 @@ pub struct Header {
     /// The other machines that ran shards of a merged run, or began a resumed one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_hosts: Vec<Host>,
-    pub backend: Runtime,
+    pub backend: RuntimeFacts,
     pub model: ModelFacts,
     pub data: DataFacts,
     pub classes: ClassList,

@@ -1,9 +1,9 @@
 //! How a model's scores are read and kept, and how they become predictions.
 
 use anyhow::{Result, ensure};
+use boardcheck_pixels::named_choice;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantArray};
 
 use super::{Case, Fault, Prediction, Score, TOP};
 use crate::metrics::top_classes;
@@ -44,14 +44,11 @@ pub struct ScoringOptions {
     pub at_false_alarm_rate: Vec<f64>,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum ScoreKind {
-    Probabilities,
-    Logits,
+named_choice! {
+    pub enum ScoreKind {
+        Probabilities,
+        Logits,
+    }
 }
 
 /// What the model file tells about its output.

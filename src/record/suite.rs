@@ -7,7 +7,7 @@ use super::comparison::Comparison;
 use super::stored::Kind;
 use super::verification::Verification;
 use super::{Check, Header, Record};
-use crate::backend::Compute;
+use crate::target::runtime::RuntimeName;
 
 pub const KIND: Kind = Kind { name: "suite", version: 1 };
 
@@ -24,7 +24,7 @@ pub struct SuiteResults {
 #[derive(Debug)]
 pub struct Trial {
     pub test: String,
-    pub compute: Compute,
+    pub compute: RuntimeName,
     /// `None` for this machine.
     pub board: Option<String>,
     pub checks: Vec<Check>,
@@ -79,7 +79,7 @@ impl Sizes {
 
 impl Trial {
     /// One that has not run.
-    pub fn new(test: String, compute: Compute, board: Option<String>) -> Self {
+    pub fn new(test: String, compute: RuntimeName, board: Option<String>) -> Self {
         Self {
             test,
             compute,

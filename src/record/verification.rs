@@ -4,8 +4,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::stored::Kind;
-use crate::backend::Runtime;
 use crate::host::Host;
+use crate::target::runtime::RuntimeFacts;
 use crate::tensor::ElementType;
 
 pub const KIND: Kind = Kind { name: "verify", version: 1 };
@@ -24,7 +24,7 @@ pub struct Verification {
     pub boardcheck_version: String,
     pub host: Host,
     /// As it ran the whole model. `None` if it crashed on that, and on each operator.
-    pub backend: Option<Runtime>,
+    pub backend: Option<RuntimeFacts>,
     /// As `--compute` names the runtime.
     pub compute: String,
     pub model: String,

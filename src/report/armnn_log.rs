@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 
 use super::terminal::plain;
-use crate::gates::RunGates;
+use crate::judge::RunGates;
 use crate::record::{Case, Fault, Header, Record, Skipped};
 
 /// Writes what runs the model, and how its input is made.

@@ -6,7 +6,7 @@ use tabwriter::TabWriter;
 
 use super::benchmark::{bytes, checks, megabytes, milliseconds};
 use super::terminal::{counted, plain};
-use crate::bench::ranking::Machine;
+use crate::jobs::bench::ranking::Machine;
 use crate::record::benchmark::comparison::{BenchmarkComparison, OperatorChange, Pair, Side};
 use crate::record::benchmark::{Measurement, Row};
 

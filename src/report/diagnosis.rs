@@ -6,7 +6,7 @@ use itertools::Itertools;
 use tabwriter::TabWriter;
 
 use super::terminal::{counted, percent, plain};
-use crate::diagnose::{Candidate, Diagnosis};
+use crate::jobs::diagnose::{Candidate, Diagnosis};
 use crate::preprocess::{Preprocessing, ValueKind};
 
 /// The most candidates in the table, beside the recommended one and the start.

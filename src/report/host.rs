@@ -7,9 +7,9 @@ use tabwriter::TabWriter;
 
 use super::benchmark::frequency;
 use super::terminal::{counted, plain};
-use crate::backend::Runtime;
 use crate::host::Cluster;
-use crate::survey::{FoundBackend, Survey};
+use crate::jobs::survey::{FoundBackend, Survey};
+use crate::target::runtime::RuntimeFacts;
 
 pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     let Survey { host, conditions, .. } = survey;
@@ -48,7 +48,7 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     row("Kernels", &format!("{} (available: {available})", survey.kernels))?;
     row("Kernel choice", &survey.kernel_choice)?;
 
-    for FoundBackend { runtime: Runtime { name, version, compute, .. }, formats } in
+    for FoundBackend { runtime: RuntimeFacts { name, version, compute, .. }, formats } in
         &survey.backends
     {
         let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");

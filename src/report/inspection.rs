@@ -11,7 +11,7 @@ use super::benchmark::{bytes, checks};
 use super::terminal::{percent, plain};
 use crate::engine::Workload;
 use crate::engine::memory::LayerMemory;
-use crate::inspect::{Inspection, Support};
+use crate::jobs::inspect::{Inspection, Support};
 use crate::model::Port;
 use crate::quant::Quantization;
 

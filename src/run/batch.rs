@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::scoring::{Row, Scored};
 use super::{Event, Setup};
-use crate::backend::{Inference, Session};
 use crate::record::{Hash, Skipped};
 use crate::sample::Sample;
+use crate::target::runtime::{Inference, Session};
 use crate::tensor::Tensor;
 
 /// A case's result with its scores, or why it could not be read.

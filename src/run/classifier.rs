@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use crate::backend::{self, LoadOptions, Model};
 use crate::dataset::Classes;
 use crate::engine::memory::footprint;
 use crate::model::{self, LoneScore, ModelFile, ModelInfo};
-use crate::options::ModelOptions;
 use crate::record::{ClassList, ModelFacts, OutputKind, Scoring};
+use crate::spec::ModelSpec;
+use crate::target::runtime::{self, LoadOptions, Model};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 use crate::{host, limits};
 
@@ -37,12 +37,12 @@ enum Head {
 
 impl Classifier {
     /// Loads `file`, which is the one that `options` name.
-    pub fn load(file: &ModelFile, options: &ModelOptions) -> Result<Self> {
+    pub fn load(file: &ModelFile, options: &ModelSpec) -> Result<Self> {
         let path = file.path.display();
         // Before the model is loaded, so that the two do not take memory at the same time.
-        let footprint = footprint(file, &options.load.tensors).ok();
-        let model =
-            backend::load(file, &options.load).with_context(|| format!("cannot load {path}"))?;
+        let footprint = footprint(file, &options.load.tensors.options()).ok();
+        let model = runtime::load(file, &options.load.options())
+            .with_context(|| format!("cannot load {path}"))?;
         let info = model.info();
         let head = Head::of(file, info).with_context(|| format!("{path} is no classifier"))?;
         let count = match head {
@@ -173,7 +173,7 @@ impl Classifier {
         }
         let mut options = options.clone();
         options.tensors.batch = Some(batch);
-        let Ok(model) = backend::load(file, &options) else { return };
+        let Ok(model) = runtime::load(file, &options) else { return };
         let info = model.info();
         let per_case = |info: &ModelInfo| info.output.shape.iter().product::<usize>() / info.batch;
         if info.batch == batch

@@ -13,11 +13,11 @@ pub enum Event {
     Started(Box<Header>),
     /// The optimized graph in Graphviz's language.
     Graph(String),
-    /// A case's id and its inputs, if [`crate::options::Job::keep_inputs`]. All come before any result.
+    /// A case's id and its inputs, if [`crate::spec::RunSpec::keep_inputs`]. All come before any result.
     Inputs(usize, Vec<CaseInput>),
     Case {
         case: Case,
-        /// As the model wrote them. Empty without [`crate::options::Job::keep_scores`].
+        /// As the model wrote them. Empty without [`crate::spec::RunSpec::keep_scores`].
         #[serde(default, with = "as_base64", skip_serializing_if = "Vec::is_empty")]
         scores: Vec<u8>,
     },

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use crate::gates::baseline::Baseline;
-use crate::gates::validation::Validation;
-use crate::gates::{Gates, RunGates};
+use crate::judge::baseline::Baseline;
+use crate::judge::validation::Validation;
+use crate::judge::{Gates, RunGates};
 use crate::record::{Hash, Record, Shard};
 
 /// Joins records, each with the path that it was read from, given in any order.

@@ -1,6 +1,6 @@
 //! Runs test cases through a model.
 //!
-//! A [`crate::options::Job`] says what to do, and a [`Setup`] holds its loaded model and data. A [`Run`] turns the
+//! A [`crate::spec::RunSpec`] says what to do, and a [`Setup`] holds its loaded model and data. A [`Run`] turns the
 //! two into one ordered stream of [`Event`]s, from which a [`Recorder`] builds the record. Jobs and
 //! events are serializable, so the run and the recorder may be on different machines.
 

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::Setup;
 use super::batch::{Batch, Outcome};
 use super::ordered::for_each_in_order;
-use crate::backend::Queue;
 use crate::dataset::DataKind;
 use crate::host;
+use crate::target::runtime::Queue;
 
 /// More would only hold more decoded images in memory.
 const MAX_DECODING_THREADS: usize = 4;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::Event;
-use crate::gates::{Gates, RunGates};
+use crate::judge::{Gates, RunGates};
 use crate::record::{Case, Header, Record, Skipped};
 
 /// A longer list is mapped on its own, and grows in place.

@@ -9,16 +9,16 @@ use super::batch::Outcome;
 use super::ordered::for_each_in_order;
 use super::setup::storable;
 use super::{Event, Recorder, Resume, Setup};
-use crate::gates::Gates;
-use crate::gates::validation::Validation;
 use crate::host::{self, Host};
-use crate::options::Job;
+use crate::judge::Gates;
+use crate::judge::validation::Validation;
 use crate::paths::Paths;
 use crate::record::{Hash, Header, Record, Settings};
+use crate::spec::RunSpec;
 
 /// A job that has passed every check that needs no inference.
 pub struct Run {
-    job: Job,
+    job: RunSpec,
     setup: Setup,
     ids: Vec<usize>,
     validation: Option<Validation>,
@@ -26,12 +26,12 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn prepare(job: &Job) -> Result<Self> {
+    pub fn prepare(job: &RunSpec) -> Result<Self> {
         Self::new(job, Setup::open(&job.model, &job.data)?)
     }
 
     /// Takes a `setup` made for the job's model and data.
-    pub fn new(job: &Job, mut setup: Setup) -> Result<Self> {
+    pub fn new(job: &RunSpec, mut setup: Setup) -> Result<Self> {
         let ids = job.cases.selection.ids_in(&setup.dataset)?;
         setup.fit_scoring()?;
         setup.match_stored_scores(&ids)?;
@@ -137,7 +137,7 @@ impl Run {
             start,
             |session, ids| {
                 let mut events = self.events_of(ids, self.setup.run_batch(&mut **session, ids)?)?;
-                if self.job.model.load.profiling && ids.last() == last {
+                if self.job.profiling && ids.last() == last {
                     events.extend(session.profiler_report()?.map(Event::Profile));
                 }
                 Ok(events)
@@ -186,8 +186,13 @@ impl Run {
     }
 }
 
-fn describe(job: &Job, setup: &Setup, ids: &[usize], validation: Option<&Validation>) -> Header {
-    let load = &job.model.load;
+fn describe(
+    job: &RunSpec,
+    setup: &Setup,
+    ids: &[usize],
+    validation: Option<&Validation>,
+) -> Header {
+    let load = &job.model.load.options();
     let threads = load.threads.unwrap_or(1).max(1);
     let mut notes = setup.notes();
     if load.profiling && job.cases.jobs.is_some_and(|jobs| jobs > 1) {

@@ -11,14 +11,14 @@ use itertools::{Either, Itertools};
 
 use super::Classifier;
 use super::stored::without_model;
-use crate::backend;
 use crate::dataset::{Classes, DataKind, DataOptions, Dataset, GroundTruth};
 use crate::model::ModelFile;
-use crate::options::ModelOptions;
 use crate::paths::Paths;
 use crate::preprocess::{Preprocessor, case_shape};
 use crate::record::{DataFacts, Hash};
 use crate::sample::{Sample, spot_checks};
+use crate::spec::ModelSpec;
+use crate::target::runtime;
 
 /// The most table rows in one inference, and the most input values that they may come to.
 const BATCH_ROWS: usize = 64;
@@ -26,7 +26,7 @@ const BATCH_VALUES: usize = 1 << 16;
 
 /// All that is needed to run any case. Threads share it.
 pub struct Setup {
-    pub options: ModelOptions,
+    pub options: ModelSpec,
     pub classifier: Classifier,
     pub dataset: Arc<Dataset>,
     pub data_facts: DataFacts,
@@ -45,23 +45,23 @@ pub struct Setup {
 
 impl Setup {
     /// The error that a run of this model gives whatever its data, if any.
-    pub fn accepts_file(file: &ModelFile, options: &ModelOptions) -> Result<()> {
+    pub fn accepts_file(file: &ModelFile, options: &ModelSpec) -> Result<()> {
         load(file, options).map(drop)
     }
 
-    pub fn open(options: &ModelOptions, data: &DataOptions) -> Result<Self> {
+    pub fn open(options: &ModelSpec, data: &DataOptions) -> Result<Self> {
         Self::open_with(options, data, |data| Dataset::open(data).map(Arc::new))
     }
 
     /// As [`Self::open`], with the data set that `open_data` gives: another setup's, for example.
     pub fn open_with(
-        options: &ModelOptions,
+        options: &ModelSpec,
         data: &DataOptions,
         open_data: impl FnOnce(&DataOptions) -> Result<Arc<Dataset>>,
     ) -> Result<Self> {
         let stand_in = without_model(options, data)?;
         let options = stand_in.as_ref().unwrap_or(options);
-        let file = backend::read_model(&options.path, &options.load.compute)?;
+        let file = runtime::read_model(&options.path, &options.load.compute)?;
         let mut classifier = load(&file, options)?;
         let mut data = data.for_model(classifier.info());
         data.model.multi_label = options.scoring.multi_label;
@@ -112,7 +112,7 @@ impl Setup {
 
         // The size follows from the model and the data alone, so every shard uses the same.
         let rows = (BATCH_VALUES / classifier.features().max(1)).min(BATCH_ROWS).min(dataset.len());
-        let load = &options.load;
+        let load = &options.load.options();
         let is_open = load.tensors.batch.is_none() && load.tensors.input_shape.is_none();
         let info = classifier.info();
         let is_plain = info.batch == 1 && info.inputs.len() == 1 && !info.is_stateful;
@@ -188,7 +188,7 @@ impl Setup {
     }
 }
 
-fn load(file: &ModelFile, options: &ModelOptions) -> Result<Classifier> {
+fn load(file: &ModelFile, options: &ModelSpec) -> Result<Classifier> {
     let classifier = Classifier::load(file, options)?;
     let info = classifier.info();
     info.inputs.iter().try_for_each(|input| case_shape(input, info.batch).map(drop))?;

@@ -7,19 +7,17 @@ use anyhow::{Result, bail};
 use super::Setup;
 use super::scoring::Row;
 use super::setup::first_readable;
-use crate::backend::{Compute, Inference, StoredScores};
 use crate::dataset::{DataOptions, Dataset};
 use crate::engine::Outputs;
-use crate::options::ModelOptions;
 use crate::preprocess::{Layout, Normalize, ValueKind};
 use crate::sample::Sample;
+use crate::spec::ModelSpec;
+use crate::target::runtime::{Inference, RuntimeName, StoredScores};
 
 /// If scores stand in the model's place: the options for a model that takes `data` as it is.
-pub(super) fn without_model(
-    options: &ModelOptions,
-    data: &DataOptions,
-) -> Result<Option<ModelOptions>> {
-    let Some(scores) = Compute::of_scores(&options.path).filter(|_| options.path.is_file()) else {
+pub(super) fn without_model(options: &ModelSpec, data: &DataOptions) -> Result<Option<ModelSpec>> {
+    let Some(scores) = RuntimeName::of_scores(&options.path).filter(|_| options.path.is_file())
+    else {
         return Ok(None);
     };
     let mut options = options.clone();

@@ -8,9 +8,9 @@ use itertools::Itertools;
 use super::Suite;
 use super::test::Test;
 use crate::files::{Content, OutputFile, Staged, real_path};
-use crate::gates::baseline::{self, Baseline};
-use crate::gates::skipped_unasked;
-use crate::gates::validation::{self, Predictions};
+use crate::judge::baseline::{self, Baseline};
+use crate::judge::skipped_unasked;
+use crate::judge::validation::{self, Predictions};
 use crate::record::suite::{Trial, TrialStatus};
 use crate::record::{Check, Record};
 

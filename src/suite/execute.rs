@@ -11,29 +11,30 @@ use itertools::Itertools;
 use super::file::Suite;
 use super::test::Test;
 use super::{advice, measure};
-use crate::backend::LoadOptions;
-use crate::board::Board;
-use crate::compare::SideInput;
-use crate::gates::baseline::Baseline;
-use crate::gates::{ComparisonGates, Gates};
-use crate::options::{CaseOptions, Job, ModelOptions, OutputOptions};
+use crate::jobs::bench;
+use crate::jobs::compare;
+use crate::jobs::compare::SideInput;
+use crate::jobs::verify;
+use crate::judge::baseline::Baseline;
+use crate::judge::{ComparisonGates, Gates};
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
 use crate::record::suite::{Sizes, Trial};
 use crate::record::verification::Verification;
 use crate::record::{Check, Record};
-use crate::{bench, compare, verify};
+use crate::spec::{CaseOptions, ModelSpec, OutputOptions, RunSpec};
+use crate::target::board::Board;
 
 /// Does a suite's work on this machine, or on the `board` given.
 pub trait Place: Sync {
     /// Fails unless the board answers, and can run this program.
     fn reach(&self, board: &Board) -> Result<()>;
 
-    fn run(&self, board: Option<&Board>, job: &Job, outputs: &OutputOptions) -> Result<Record>;
+    fn run(&self, board: Option<&Board>, job: &RunSpec, outputs: &OutputOptions) -> Result<Record>;
 
-    fn bench(&self, board: Option<&Board>, plan: &bench::Plan) -> Result<Benchmark>;
+    fn bench(&self, board: Option<&Board>, plan: &bench::BenchSpec) -> Result<Benchmark>;
 
-    fn verify(&self, board: Option<&Board>, job: &verify::Job) -> Result<Verification>;
+    fn verify(&self, board: Option<&Board>, job: &verify::VerifySpec) -> Result<Verification>;
 
     /// Fails once the work should stop.
     fn check_interrupt(&self) -> Result<()>;
@@ -149,7 +150,7 @@ impl<P: Place> Work<'_, P> {
         Ok(())
     }
 
-    fn reference(&self, job: &Job) -> Result<Record> {
+    fn reference(&self, job: &RunSpec) -> Result<Record> {
         match SideInput::open(job.model.clone())? {
             SideInput::Record(record) => Ok(*record),
             SideInput::Model(_) => self.place.run(None, job, &OutputOptions::default()),
@@ -162,9 +163,13 @@ impl<P: Place> Work<'_, P> {
             return Ok(());
         };
         let board = test.board_of(trial);
-        let Job { model, data, .. } = test.job_on(&trial.compute, board);
-        let job =
-            verify::Job { model, data: test.has_data.then_some(data), options, reproduce: false };
+        let RunSpec { model, data, .. } = test.job_on(&trial.compute, board);
+        let job = verify::VerifySpec {
+            model,
+            data: test.has_data.then_some(data),
+            options,
+            reproduce: false,
+        };
         let found = trial.verification.insert(self.place.verify(board, &job)?);
         trial.checks.push(Check::new("verify", found.passed(), found.summary()));
         Ok(())
@@ -176,7 +181,7 @@ impl<P: Place> Work<'_, P> {
         }
         let board = test.board_of(trial);
         let job = test.job_on(&trial.compute, board);
-        let plan = |job: Job| match &trial.record {
+        let plan = |job: RunSpec| match &trial.record {
             Some(record) => measure::plan(job, record),
             None => measure::plan_without_data(job.model),
         };
@@ -186,9 +191,11 @@ impl<P: Place> Work<'_, P> {
         if let Some((reference, _)) = &test.reference
             && let SideInput::Model(model) = SideInput::open(reference.model.clone())?
         {
-            let load =
-                LoadOptions { tensors: model.load.tensors.clone(), ..job.model.load.clone() };
-            let before = plan(Job { model: ModelOptions { load, ..*model }, ..job });
+            let load = crate::spec::LoadSpec {
+                tensors: model.load.tensors.clone(),
+                ..job.model.load.clone()
+            };
+            let before = plan(RunSpec { model: ModelSpec { load, ..*model }, ..job });
             // It is only for the reader, and this backend may not take the reference at all.
             trial.reference_benchmark = self.place.bench(board, &before).ok();
         }
@@ -203,7 +210,7 @@ fn compare(
 ) -> Result<Comparison> {
     // A saved record may hold more cases than the test chose.
     let [a, b] = records.map(|record| &record.header.selection);
-    let job = compare::Job {
+    let job = compare::CompareSpec {
         sides: records.map(|record| SideInput::Record(Box::new(record.clone()))),
         data: None,
         cases: if a == b { CaseOptions::default() } else { cases.clone() },
@@ -236,7 +243,7 @@ mod tests {
             Ok(())
         }
 
-        fn run(&self, board: Option<&Board>, job: &Job, _: &OutputOptions) -> Result<Record> {
+        fn run(&self, board: Option<&Board>, job: &RunSpec, _: &OutputOptions) -> Result<Record> {
             let model = job.model.path.file_name().unwrap().display();
             self.0
                 .lock()
@@ -246,12 +253,12 @@ mod tests {
             Run::prepare(job)?.record()
         }
 
-        fn bench(&self, board: Option<&Board>, _: &bench::Plan) -> Result<Benchmark> {
+        fn bench(&self, board: Option<&Board>, _: &bench::BenchSpec) -> Result<Benchmark> {
             self.0.lock().unwrap().push(format!("bench on {}", board.map_or("local", Board::host)));
             bail!("no clock")
         }
 
-        fn verify(&self, _: Option<&Board>, _: &verify::Job) -> Result<Verification> {
+        fn verify(&self, _: Option<&Board>, _: &verify::VerifySpec) -> Result<Verification> {
             bail!("no runtime")
         }
 

@@ -12,9 +12,9 @@ use super::advice::with_keys;
 use super::keys::{SuiteText, Table};
 use super::settings::{Reader, known_keys, overriding};
 use super::test::Test;
-use crate::options::Job;
 use crate::paths::Paths;
 use crate::record::suite::Trial;
+use crate::spec::RunSpec;
 use crate::suggest::did_you_mean;
 use crate::text;
 
@@ -122,6 +122,6 @@ impl Suite {
             [&test.job].into_iter().chain(test.reference.iter().map(|(job, _)| job))
         });
         let accepted = self.accepted_files().collect_vec();
-        jobs.flat_map(Job::read_paths).filter(|path| !accepted.contains(&path)).collect()
+        jobs.flat_map(RunSpec::read_paths).filter(|path| !accepted.contains(&path)).collect()
     }
 }

@@ -9,15 +9,15 @@ use itertools::iproduct;
 use super::execute::{Place, attempt};
 use super::file::Suite;
 use super::test::Test;
-use crate::backend::{self, Compute};
-use crate::board::Board;
-use crate::compare::{SideInput, require_sound_range};
-use crate::executor::Executor;
-use crate::gates::baseline::Baseline;
-use crate::gates::validation::Validation;
+use crate::jobs::compare::{SideInput, require_sound_range};
+use crate::jobs::executor::Executor;
+use crate::judge::baseline::Baseline;
+use crate::judge::validation::Validation;
 use crate::limits;
 use crate::record::suite::Trial;
 use crate::run::Run;
+use crate::target::board::Board;
+use crate::target::runtime::{self, RuntimeName};
 
 /// The trials in the suite's order, and every file that they read. One that cannot be done has its
 /// error already.
@@ -41,10 +41,10 @@ pub fn prepare(suite: &Suite, place: &impl Place) -> Result<(Vec<Trial>, Vec<Pat
 }
 
 /// Makes every check that needs no board and no run of the test, and gives the files that were opened.
-fn open(test: &Test, compute: &Compute, loads_on: Option<&Board>) -> Result<Vec<PathBuf>> {
+fn open(test: &Test, compute: &RuntimeName, loads_on: Option<&Board>) -> Result<Vec<PathBuf>> {
     let job = test.job_on(compute, loads_on);
     if !test.has_data {
-        return Ok(backend::read_model(&job.model.path, &job.model.load.compute)?
+        return Ok(runtime::read_model(&job.model.path, &job.model.load.compute)?
             .external_files()
             .unwrap_or_default());
     }

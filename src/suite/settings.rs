@@ -7,13 +7,13 @@ use clap::{Arg, Args, Command, FromArgMatches};
 use itertools::Itertools;
 
 use super::keys::{Key, explain};
-use crate::backend::{ComputeList, RuntimeOptions};
-use crate::board::{Board, BoardOptions};
 use crate::files::STDOUT;
-use crate::gates::{ComparisonGates, CostGates};
-use crate::options::{Job, ModelOptions, OutputOptions};
+use crate::jobs::verify::VerifyOptions;
+use crate::judge::{ComparisonGates, CostGates};
 use crate::paths::{PathRole, Paths};
-use crate::verify::VerifyOptions;
+use crate::spec::{ModelSpec, OutputOptions, RunSpec};
+use crate::target::board::{Board, BoardOptions};
+use crate::target::runtime::{RuntimeList, RuntimeOptions};
 
 /// Before a model's key, it makes that key the reference model's.
 const REFERENCE: &str = "reference-";
@@ -36,7 +36,7 @@ pub struct Settings {
     #[command(flatten)]
     pub verify_options: VerifyOptions,
     #[command(flatten)]
-    pub job: Job,
+    pub job: RunSpec,
     #[command(flatten)]
     pub outputs: OutputOptions,
     #[command(flatten)]
@@ -79,7 +79,7 @@ fn flag_names<T: Args>() -> Vec<String> {
 /// A flag for each key that a test may have.
 pub fn known_keys() -> Command {
     let of_reference =
-        flag_names::<ModelOptions>().into_iter().map(|name| REFERENCE.to_owned() + &name);
+        flag_names::<ModelSpec>().into_iter().map(|name| REFERENCE.to_owned() + &name);
     test_command().args(of_reference.map(|name| Arg::new(&name).long(name)))
 }
 
@@ -110,17 +110,17 @@ impl Reader<'_> {
     }
 
     /// The reference model takes the test's keys for a model, but not those for its backend.
-    pub fn reference(&self, keys: &[Key]) -> Result<ModelOptions> {
+    pub fn reference(&self, keys: &[Key]) -> Result<ModelSpec> {
         let of_backend =
-            [flag_names::<ComputeList>(), flag_names::<RuntimeOptions>(), vec!["threads".into()]]
+            [flag_names::<RuntimeList>(), flag_names::<RuntimeOptions>(), vec!["threads".into()]]
                 .concat();
-        let mut inherited = flag_names::<ModelOptions>();
+        let mut inherited = flag_names::<ModelSpec>();
         inherited.retain(|name| !of_backend.contains(name));
         let shared = keys.iter().filter(|key| inherited.contains(&key.name)).cloned().collect_vec();
         let own = keys.iter().filter_map(|key| {
             Some(Key { name: key.name.strip_prefix(REFERENCE)?.into(), ..key.clone() })
         });
-        self.read(&command_of::<ModelOptions>(), &[], &overriding(own.collect(), &shared))
+        self.read(&command_of::<ModelSpec>(), &[], &overriding(own.collect(), &shared))
     }
 
     /// `required` stands in for the flags that the command cannot do without.
@@ -188,7 +188,7 @@ mod tests {
             key.get_long().into_iter().chain(key.get_all_aliases().unwrap_or_default())
         });
         let keys = keys.collect_vec();
-        let flags = [flag_names::<Job>(), flag_names::<OutputOptions>()].concat();
+        let flags = [flag_names::<RunSpec>(), flag_names::<OutputOptions>()].concat();
         let missing = flags.iter().filter(|flag| !keys.contains(&flag.as_str())).collect_vec();
         assert_eq!(missing, ["compute"], "which a suite calls `backends`");
     }

@@ -7,33 +7,33 @@ use itertools::Itertools;
 
 use super::keys::Key;
 use super::settings::{Reader, Settings};
-use crate::backend::{Compute, listed_devices};
-use crate::board::Board;
-use crate::compare::{SideInput, inherit};
 use crate::files::real_path;
-use crate::gates::{ComparisonGates, CostGates, Gates, RunGates};
-use crate::options::{Job, ModelOptions, OutputOptions};
+use crate::jobs::compare::{SideInput, inherit};
+use crate::jobs::verify::VerifyOptions;
+use crate::judge::{ComparisonGates, CostGates, Gates, RunGates};
 use crate::paths::Paths;
 use crate::record::Check;
 use crate::record::suite::{LOCAL, Trial, TrialStatus};
 use crate::run::Setup;
-use crate::verify::VerifyOptions;
+use crate::spec::{ModelSpec, OutputOptions, RunSpec};
+use crate::target::board::Board;
+use crate::target::runtime::{RuntimeName, listed_devices};
 
 /// A run with its gates, to be done on each backend in each place.
 #[derive(Debug)]
 pub struct Test {
     pub name: String,
-    pub job: Job,
+    pub job: RunSpec,
     /// Without data, the model is only measured or verified.
     pub has_data: bool,
     /// While this file and the next are being accepted, `job` is not held to them.
     pub validation_file: Option<PathBuf>,
     pub baseline: Option<PathBuf>,
-    pub backends: Vec<Compute>,
+    pub backends: Vec<RuntimeName>,
     /// `None` is this machine.
     pub boards: Vec<Option<Board>>,
     /// The job's model may be a saved record.
-    pub reference: Option<(Job, ComparisonGates)>,
+    pub reference: Option<(RunSpec, ComparisonGates)>,
     pub cost: CostGates,
     pub verify: Option<VerifyOptions>,
     /// Only a test of one trial has files among them.
@@ -61,8 +61,8 @@ impl Test {
         let reference_model = reader.reference(keys)?;
         let reference = (reference.is_some() || against_reference.any()).then(|| {
             against_reference.share(&mut job.gates);
-            let model = ModelOptions { path: reference.unwrap_or_default(), ..reference_model };
-            let mut reference = Job { model, gates: RunGates::default(), ..job.clone() };
+            let model = ModelSpec { path: reference.unwrap_or_default(), ..reference_model };
+            let mut reference = RunSpec { model, gates: RunGates::default(), ..job.clone() };
             reference.cases.jobs = None;
             // A record cannot adapt. One that cannot be read is the trial's to report.
             if let Ok(SideInput::Record(record)) = SideInput::open(reference.model.clone()) {
@@ -84,7 +84,7 @@ impl Test {
             job.gates.without_baseline();
         }
         let mut backends = job.model.load.compute.iter().unique().cloned().collect_vec();
-        backends.resize(backends.len().max(1), Compute::default());
+        backends.resize(backends.len().max(1), RuntimeName::default());
         let boards = boards.into_iter().unique_by(|board| board.host().to_owned());
         let mut boards = boards
             .map(|board| (board.host() != LOCAL).then(|| board_options.apply(board)))
@@ -129,7 +129,7 @@ impl Test {
              a model or of a run record"
         );
         ensure!(
-            self.verify.is_none() || !self.backends.iter().all(Compute::is_engine),
+            self.verify.is_none() || !self.backends.iter().all(RuntimeName::is_engine),
             "'verify' holds a runtime to the built-in engine: name the runtime in 'backends'"
         );
         ensure!(
@@ -141,7 +141,7 @@ impl Test {
         self.job.model.preprocess.validate()
     }
 
-    pub fn job_on(&self, compute: &Compute, board: Option<&Board>) -> Job {
+    pub fn job_on(&self, compute: &RuntimeName, board: Option<&Board>) -> RunSpec {
         let mut job = self.job.clone();
         let here = board.is_none().then(|| with_files_in(&self.folder, compute)).flatten();
         job.model.load.compute = here.unwrap_or_else(|| compute.clone()).into();
@@ -181,7 +181,7 @@ impl Test {
 }
 
 /// `compute`, if its argument names files in the suite's `folder`, with those paths made absolute.
-fn with_files_in(folder: &Path, compute: &Compute) -> Option<Compute> {
+fn with_files_in(folder: &Path, compute: &RuntimeName) -> Option<RuntimeName> {
     if listed_devices().contains(compute) {
         return None;
     }

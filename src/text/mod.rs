@@ -1,7 +1,5 @@
 //! Reads the text files that users save.
 
-mod literal;
-mod names;
 mod number;
 mod table;
 
@@ -11,9 +9,8 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+pub use boardcheck_engine::text::{excerpt, in_index_order, listed_names, literal};
 
-pub use self::literal::literal;
-pub use self::names::{attached_names, in_index_order, listed_names};
 pub use self::number::{is_number, whole_number};
 pub use self::table::{Row, Table};
 use crate::limits;
@@ -68,15 +65,6 @@ pub fn unquote(field: &str) -> String {
         Some(inner) => inner.trim().replace("\"\"", "\""),
         None => field.to_owned(),
     }
-}
-
-/// The start of a user's text, in quotes, for a message.
-pub fn excerpt(text: &str) -> String {
-    let visible = |letter: char| {
-        if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
-    };
-    let start: String = text.chars().take(80).map(visible).collect();
-    format!("'{start}{}'", if text.chars().nth(80).is_some() { "..." } else { "" })
 }
 
 #[cfg(test)]

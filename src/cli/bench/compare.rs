@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 
 use crate::cli::{Verdict, console};
 use crate::files::{Content, OutputFile, Staged, claim};
-use crate::gates::Gates;
-use crate::gates::cost::SlowdownGates;
+use crate::judge::Gates;
+use crate::judge::cost::SlowdownGates;
 use crate::record::benchmark::comparison::{BenchmarkComparison, KIND};
 use crate::record::benchmark::{self, Benchmark};
 use crate::record::stored::Document;

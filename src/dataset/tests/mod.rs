@@ -58,7 +58,7 @@ fn at(path: PathBuf) -> DataOptions {
 }
 
 fn decode(bytes: &[u8], ignore_exif: bool) -> Result<crate::sample::Picture> {
-    picture::decode(bytes, &DataOptions { ignore_exif, ..DataOptions::default() })
+    pixels::decode(bytes, pixels::Decoding { ignore_exif, ..Default::default() })
 }
 
 fn unnamed(count: usize) -> Classes {

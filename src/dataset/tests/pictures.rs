@@ -90,14 +90,14 @@ fn content_that_decoding_would_lose_needs_a_choice() {
     for (name, pixels) in expected["alpha"].as_object().unwrap() {
         let options = DataOptions { alpha: name.parse().ok(), ..DataOptions::default() };
         assert_eq!(
-            serde_json::json!(picture::decode(&ink, &options).unwrap().pixels),
+            serde_json::json!(pixels::decode(&ink, options.decoding()).unwrap().pixels),
             *pixels,
             "{name}"
         );
     }
     assert_fails(decode(&deep, false), "--bit-depth, such as 12");
     let with = |bits| {
-        picture::decode(&deep, &DataOptions { bit_depth: Some(bits), ..DataOptions::default() })
+        pixels::decode(&deep, pixels::Decoding { bit_depth: Some(bits), ..Default::default() })
     };
     assert_eq!([12, 16].map(|bits| with(bits).unwrap().pixels), [[0, 1, 125, 255], [0, 0, 7, 15]]);
     assert_fails(with(10), "past --bit-depth 10");

@@ -11,7 +11,7 @@ pub use self::inspection::write_inspection;
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tone, capped};
 use super::plot::{self, Mark, Series};
-use crate::bench::ranking::Machine;
+use crate::jobs::bench::ranking::Machine;
 use crate::metrics::Latency;
 use crate::record::Check;
 use crate::record::benchmark::{Benchmark, Configuration, Measurement, NodeProfile, Row};

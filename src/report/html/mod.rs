@@ -25,7 +25,7 @@ use minijinja::{Environment, Value, context};
 use self::blocks::{Block, Section};
 use self::gallery::Gallery;
 pub use self::gallery::Thumbnails;
-use crate::bench::ranking::{self, Ranking, Timing};
+use crate::jobs::bench::ranking::{self, Ranking, Timing};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::benchmark::comparison::BenchmarkComparison;

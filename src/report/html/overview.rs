@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::blocks::{Block, Cell, Section, Table, Tone};
 use super::{Page, Verdict, comparison, run};
-use crate::bench::ranking::{Machine, Ranking};
+use crate::jobs::bench::ranking::{Machine, Ranking};
 use crate::record::{Check, Header};
 use crate::report::terminal::percent;
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tone};
 use super::plot::{self, Mark, Series};
-use crate::bench::releases::{History, Metric, Point, histories};
+use crate::jobs::bench::releases::{History, Metric, Point, histories};
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::report::benchmark::{bytes, megabytes, milliseconds};

@@ -8,7 +8,7 @@ use super::blocks::{Block, Cell, Figure, Section, Table, Tile, Tone, capped};
 use super::gallery::{self, Exhibit, Gallery};
 use super::plot::{self, Mark, Series};
 use super::{detection, filter};
-use crate::bench::ranking::Machine;
+use crate::jobs::bench::ranking::Machine;
 use crate::metrics::{Confusion, Latency, share};
 use crate::record::{Case, ClassList, Fault, Header, Record, Summary, TOP};
 use crate::report::benchmark::milliseconds;

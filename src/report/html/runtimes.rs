@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::axis::Scale;
 use super::blocks::{Block, Cell, Figure, Section, Table, Tone};
 use super::plot::{self, Series};
-use crate::bench::ranking::{DeviceRanking, Entry, Family, ModelRanking, Ratio, Timing};
+use crate::jobs::bench::ranking::{DeviceRanking, Entry, Family, ModelRanking, Ratio, Timing};
 use crate::report::benchmark::{megabytes, milliseconds};
 
 pub fn section(ranking: &DeviceRanking, show_taskset: Option<bool>) -> Result<Section> {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::gates::baseline;
+use crate::judge::baseline;
 use crate::metrics::share;
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;

@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 
 use super::verdicts;
 use crate::engine::memory::LayerMemory;
-use crate::inspect::Inspection;
+use crate::jobs::inspect::Inspection;
 use crate::report::html::axis::Scale;
 use crate::report::html::blocks::{Block, Cell, Figure, Section, Table};
 use crate::report::html::plot::{self, Mark, Series};

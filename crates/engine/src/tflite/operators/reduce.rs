@@ -1,0 +1,194 @@
+//! Operators that work along whole axes: reductions, softmax and normalization.
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use itertools::Itertools;
+use tract_onnx::tract_core::ops::nn::{Reduce, Reducer};
+use tract_tflite::tflite::{ActivationFunctionType as Fused, TensorType};
+
+use super::super::context::{OpContext, Value};
+use super::window::pool_in_order;
+use crate::ops;
+use boardcheck_kernels::reference::softmax::Softmax;
+use boardcheck_kernels::reference::{exponential, int16, steps};
+use boardcheck_kernels::{Axis, Window, vectorized};
+
+pub fn mean(op: &mut OpContext) -> Result<Value> {
+    let (x, window, shape) = as_pooling(op)?;
+    let mean = match op.float_input()? {
+        Some(_) => op.add(|node| {
+            ops::float_average_pool(node, x.outlet, window, [f32::NEG_INFINITY, f32::INFINITY])
+        })?,
+        None => total(op, &x, window, window.taps())?,
+    };
+    op.reshape(&mean, &shape)
+}
+
+pub fn sum(op: &mut OpContext) -> Result<Value> {
+    let in_order = op.builder.exact_floats && op.float_input()?.is_some();
+    if !op.output().is_quantized_type() && !in_order {
+        return plain(op, Reducer::Sum);
+    }
+    let (x, window, shape) = as_pooling(op)?;
+    let sum = match in_order {
+        true => pool_in_order(op, &x, window, (0.0, |sum: f32, x: f32| sum + x), |sum, _| sum)?,
+        false => total(op, &x, window, 1)?,
+    };
+    op.reshape(&sum, &shape)
+}
+
+/// The sum of the quantized values in each window, divided by `divisor`.
+fn total(op: &mut OpContext, x: &Value, window: Window, divisor: usize) -> Result<Value> {
+    let (input, (scale, range)) = (op.declared(0)?.per_tensor()?, op.output().range()?);
+    ensure!(op.output().datum_type()? == x.datum_type, "its tensors differ in type");
+    let rescale = steps::mean(input.scale, scale, divisor);
+    let finish = move |sum: i32, count: i32| {
+        range.value(rescale(sum.wrapping_sub(count.wrapping_mul(input.zero_point))))
+    };
+    let Some(kind) = op.output().byte_kind() else {
+        let add = |sum: i32, x: i16| sum.wrapping_add(x.into());
+        return pool_in_order(op, x, window, (0, add), move |sum, count| {
+            finish(sum, count as i32) as i16
+        });
+    };
+    op.add(|node| {
+        ops::sum_pool(node, x.outlet, window, kind, move |sum, count| finish(sum, count) as u8)
+    })
+}
+
+/// A reduction as a pooling over rows: the tensor to pool, the window, and the result's shape.
+fn as_pooling(op: &mut OpContext) -> Result<(Value, Window, Vec<usize>)> {
+    let (x, axes, shape) = reduction(op)?;
+    // The reduced axes gather at the place of the first, which mostly moves nothing.
+    let first = axes.first().copied().unwrap_or(0);
+    let later = (first..x.shape.len()).filter(|axis| !axes.contains(axis)).collect_vec();
+    let size = |axes: &[usize]| axes.iter().map(|&axis| x.shape[axis]).product();
+    let (batch, count, channels) = (x.shape[..first].iter().product(), size(&axes), size(&later));
+    let mut moved = op.transpose(&x, &(0..first).chain(axes).chain(later).collect_vec())?;
+    if moved.shape.last() != Some(&channels) {
+        moved = op.reshape(&moved, &[batch, count, channels])?;
+    }
+    let rows = Axis { output: 1, kernel: count, ..Axis::pointwise(count) };
+    Ok((moved, Window { batch, rows, columns: Axis::pointwise(1) }, shape))
+}
+
+/// The input, its reduced axes in order, and the result's shape.
+fn reduction(op: &mut OpContext) -> Result<(Value, Vec<usize>, Vec<usize>)> {
+    let x = op.input(0)?;
+    let axes = op.axes(1, x.shape.len())?.into_iter().sorted().dedup().collect_vec();
+    let keep = op
+        .options()
+        .builtin_options_as_reducer_options()
+        .is_some_and(|options| options.keep_dims());
+    let side = |axis| if axes.contains(&axis) { keep.then_some(1) } else { Some(x.shape[axis]) };
+    let shape = (0..x.shape.len()).filter_map(side).collect();
+    Ok((x, axes, shape))
+}
+
+/// A reduction of the stored numbers by tract.
+pub fn plain(op: &mut OpContext, reducer: Reducer) -> Result<Value> {
+    let (x, axes, shape) = reduction(op)?;
+    if axes.is_empty() {
+        return Ok(x);
+    }
+    let reduced = op.wire(Reduce::new(axes.into(), reducer), &[&x])?;
+    op.reshape(&reduced, &shape)
+}
+
+pub fn softmax(op: &mut OpContext) -> Result<Value> {
+    let beta =
+        op.options().builtin_options_as_softmax_options().context("it has no options")?.beta();
+    ensure!(beta >= 0.0, "its beta is {beta}");
+    if op.declared(0)?.kind == TensorType::INT16 {
+        let softmax =
+            int16::Softmax::new(f64::from(op.declared(0)?.symmetric_scale()?) * f64::from(beta));
+        return rows(op, move |input, output| softmax.probabilities(input, output));
+    }
+    if op.float_input()?.is_none() {
+        let softmax = fixed_point_softmax(op, beta)?;
+        if op.output().kind == TensorType::INT16 {
+            return rows(op, move |input, output| softmax.fine_probabilities(input, output));
+        }
+        return rows(op, move |input, output| softmax.probabilities(input, output));
+    }
+    rows(op, move |input: &[f32], output: &mut [f32]| {
+        vectorized(
+            #[inline(always)]
+            || exponential::of_distances(input, largest(input), beta, output),
+        );
+        let sum: f32 = output.iter().sum();
+        output.iter_mut().for_each(|term| *term /= sum);
+    })
+}
+
+pub fn log_softmax(op: &mut OpContext) -> Result<Value> {
+    if op.float_input()?.is_none() {
+        let softmax = fixed_point_softmax(op, 1.0)?;
+        return rows(op, move |input, output| softmax.logarithms(input, output));
+    }
+    rows(op, |input: &[f32], output: &mut [f32]| {
+        let largest = largest(input);
+        let divisor = input.iter().map(|x| (x - largest).exp()).sum::<f32>().ln();
+        output.iter_mut().zip(input).for_each(|(output, x)| *output = x - largest - divisor);
+    })
+}
+
+pub fn local_response_normalization(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_local_response_normalization_options();
+    let options = options.context("it has no options")?;
+    let radius = usize::try_from(options.radius()).context("its radius is negative")?;
+    let (bias, alpha, beta) = (options.bias(), options.alpha(), options.beta());
+    rows(op, move |input: &[f32], output: &mut [f32]| {
+        for (channel, output) in output.iter_mut().enumerate() {
+            let near = input.iter().take(channel + radius + 1).skip(channel.saturating_sub(radius));
+            *output =
+                input[channel] * (bias + alpha * near.map(|x| x * x).sum::<f32>()).powf(-beta);
+        }
+    })
+}
+
+pub fn l2_normalization(op: &mut OpContext) -> Result<Value> {
+    let options = op.options().builtin_options_as_l2_norm_options();
+    ensure!(
+        options.is_none_or(|options| options.fused_activation_function() == Fused::NONE),
+        "LiteRT has no fused activation here"
+    );
+    if op.float_input()?.is_none() {
+        let ((kind, from), (_, range)) = (op.declared(0)?.bytes()?, op.output().range()?);
+        return rows(op, move |input: &[u8], output: &mut [u8]| {
+            let row = input.iter().map(|&byte| kind.value(byte) - from.zero_point);
+            let normalize = steps::unit_length(kind, row.clone());
+            output.iter_mut().zip(row).for_each(|(byte, x)| *byte = range.byte(normalize(x)));
+        });
+    }
+    rows(op, |input: &[f32], output: &mut [f32]| {
+        let length = input.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-6);
+        output.iter_mut().zip(input).for_each(|(output, x)| *output = x / length);
+    })
+}
+
+fn fixed_point_softmax(op: &OpContext, beta: f32) -> Result<Softmax> {
+    let (kind, input) = op.declared(0)?.bytes()?;
+    Ok(Softmax::new(kind, f64::from(beta) * f64::from(input.scale)))
+}
+
+fn largest(row: &[f32]) -> f32 {
+    row.iter().copied().fold(f32::MIN, f32::max)
+}
+
+/// Adds a function of each row along the last axis.
+fn rows<A: Pod, B: Pod>(
+    op: &mut OpContext,
+    function: impl Fn(&[A], &mut [B]) + Send + Sync + 'static,
+) -> Result<Value> {
+    let (x, declared) = (op.input(0)?, op.output().datum_type()?);
+    let datum_type = if size_of::<A>() == size_of::<B>() { x.datum_type } else { declared };
+    let length = x.shape.last().copied().unwrap_or(1);
+    op.add(|node| {
+        node.wire(&[x.outlet], datum_type, &x.shape, move |inputs, output| {
+            let pairs =
+                cast_slice(inputs[0]).chunks(length).zip(cast_slice_mut(output).chunks_mut(length));
+            pairs.for_each(|(input, output)| function(input, output));
+        })
+    })
+}

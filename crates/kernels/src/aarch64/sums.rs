@@ -1,0 +1,256 @@
+//! Starts a tile's sums from the bias, and turns them into outputs.
+
+use std::arch::aarch64::*;
+
+use super::TILE_PIXELS;
+use super::instructions::{Vector, cast};
+use crate::job::{Element, Job, LANES, Quantized, Unscaled};
+use crate::quant::{Multiplier, OutputRange};
+use crate::requantize::{Channels, Requantizer, Rounding};
+use crate::scalar::store_first;
+use crate::set::Place;
+use crate::tiles::round_ties_away;
+
+/// One block at one pixel.
+pub type Sums = [Vector; 4];
+
+/// Both ends of a convolution over one element type.
+pub trait Accumulate: Element {
+    unsafe fn start<const PIXELS: usize>(
+        job: &Job<Self>,
+        block: usize,
+        first_pixel: usize,
+    ) -> [Sums; PIXELS];
+
+    unsafe fn store<const PIXELS: usize>(
+        sums: [Sums; PIXELS],
+        job: &Job<Self>,
+        block: usize,
+        output: *mut Self::Stored,
+    );
+}
+
+impl<E: Quantized> Accumulate for E {
+    #[inline(always)]
+    unsafe fn start<const PIXELS: usize>(
+        job: &Job<E>,
+        block: usize,
+        first_pixel: usize,
+    ) -> [Sums; PIXELS] {
+        let mut sums = [cast::<_, Sums>(job.blocks.get_unchecked(block).bias); PIXELS];
+        if size_of::<E>() == 1 && !job.pixel_terms.is_empty() {
+            for pixel in 0..PIXELS {
+                let term = vld1q_dup_s32(job.pixel_terms.as_ptr().add(first_pixel + pixel));
+                for sum in &mut sums[pixel] {
+                    *sum = vaddq_s32(*sum, term);
+                }
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn store<const PIXELS: usize>(
+        mut sums: [Sums; PIXELS],
+        job: &Job<E>,
+        block: usize,
+        output: *mut u8,
+    ) {
+        rescale(&mut sums, job.finish.rounding, job.blocks.get_unchecked(block));
+        let mut bytes = [vdupq_n_u8(0); PIXELS];
+        for pixel in 0..PIXELS {
+            bytes[pixel] = to_bytes(sums[pixel], job.finish.range);
+        }
+        store_pixels(bytes, job, block, output);
+    }
+}
+
+impl Accumulate for Unscaled {
+    #[inline(always)]
+    unsafe fn start<const PIXELS: usize>(
+        job: &Job<Self>,
+        block: usize,
+        _: usize,
+    ) -> [Sums; PIXELS] {
+        [cast(*job.blocks.get_unchecked(block)); PIXELS]
+    }
+
+    #[inline(always)]
+    unsafe fn store<const PIXELS: usize>(
+        sums: [Sums; PIXELS],
+        job: &Job<Self>,
+        block: usize,
+        output: *mut i32,
+    ) {
+        store_pixels(sums, job, block, output);
+    }
+}
+
+impl Accumulate for f32 {
+    #[inline(always)]
+    unsafe fn start<const PIXELS: usize>(job: &Job<f32>, block: usize, _: usize) -> [Sums; PIXELS] {
+        [cast(*job.blocks.get_unchecked(block)); PIXELS]
+    }
+
+    #[inline(always)]
+    unsafe fn store<const PIXELS: usize>(
+        mut sums: [Sums; PIXELS],
+        job: &Job<f32>,
+        block: usize,
+        output: *mut f32,
+    ) {
+        let (least, greatest) = (vdupq_n_f32(job.finish[0]), vdupq_n_f32(job.finish[1]));
+        // These pass NaN on.
+        for_each(&mut sums, |sum, _| cast(vminq_f32(vmaxq_f32(cast(sum), least), greatest)));
+        store_pixels(sums, job, block, output);
+    }
+}
+
+/// Writes the real channels of each pixel's block of outputs.
+#[inline(always)]
+unsafe fn store_pixels<E: Element, T: Copy, const PIXELS: usize>(
+    outputs: [T; PIXELS],
+    job: &Job<E>,
+    block: usize,
+    output: *mut E::Stored,
+) {
+    let count = job.block_channels(block);
+    // One test for all pixels lets the compiler interleave their work.
+    if count == LANES {
+        for pixel in 0..PIXELS {
+            output.add(pixel * job.output_stride).cast::<T>().write_unaligned(outputs[pixel]);
+        }
+    } else {
+        for pixel in 0..PIXELS {
+            store_first(cast(outputs[pixel]), output.add(pixel * job.output_stride), count);
+        }
+    }
+}
+
+/// Turns one block's sums for some pixels into bytes.
+pub unsafe fn requantize(
+    sums: &[[i32; LANES]],
+    finish: Requantizer,
+    channels: &Channels,
+    place: Place<u8>,
+) {
+    #[inline(always)]
+    unsafe fn tile<const PIXELS: usize>(
+        mut sums: [Sums; PIXELS],
+        finish: Requantizer,
+        channels: &Channels,
+        place: Place<u8>,
+        first: usize,
+    ) {
+        rescale(&mut sums, finish.rounding, channels);
+        for pixel in 0..PIXELS {
+            place.write(first + pixel, cast(to_bytes(sums[pixel], finish.range)));
+        }
+    }
+    let (tiles, rest) = sums.as_chunks::<TILE_PIXELS>();
+    for (index, &sums) in tiles.iter().enumerate() {
+        tile::<TILE_PIXELS>(cast(sums), finish, channels, place, index * TILE_PIXELS);
+    }
+    for pixel in sums.len() - rest.len()..sums.len() {
+        tile([cast(sums[pixel])], finish, channels, place, pixel);
+    }
+}
+
+/// Replaces each vector by a function of it and its column.
+#[inline(always)]
+fn for_each<const PIXELS: usize>(sums: &mut [Sums; PIXELS], f: impl Fn(Vector, usize) -> Vector) {
+    for column in 0..4 {
+        for pixel in 0..PIXELS {
+            sums[pixel][column] = f(sums[pixel][column], column);
+        }
+    }
+}
+
+/// Turns sums into the steps that `Requantizer::byte` clamps.
+#[inline(always)]
+unsafe fn rescale<const PIXELS: usize>(
+    sums: &mut [Sums; PIXELS],
+    rounding: Rounding,
+    channels: &Channels,
+) {
+    let load = |values: &[i32; LANES], column: usize| vld1q_s32(values.as_ptr().add(4 * column));
+    let factor = |column| Factor {
+        left: load(&channels.left_shift, column),
+        mantissa: load(&channels.mantissa, column),
+        right: vnegq_s32(load(&channels.right_shift, column)),
+    };
+    match rounding {
+        Rounding::TwiceUpward => for_each(sums, |sum, column| factor(column).round_upward(sum)),
+        Rounding::TwiceBelowHalf => {
+            for_each(sums, |sum, column| factor(column).round_twice_below_half(sum));
+        }
+        Rounding::Twice => for_each(sums, |sum, column| factor(column).round_twice(sum)),
+        Rounding::TiesToEven => for_each(sums, |sum, column| {
+            let scale = vld1q_f32(channels.scale.as_ptr().add(4 * column));
+            // The conversion saturates, but would turn NaN into zero instead of the least output.
+            vcvtnq_s32_f32(vmaxnmq_f32(vmulq_f32(vcvtq_f32_s32(sum), scale), vdupq_n_f32(f32::MIN)))
+        }),
+        Rounding::TiesAway => {
+            // A copy crosses the calls, so that the other roundings keep the sums in registers.
+            let mut copy = std::hint::black_box(*sums);
+            for sums in &mut copy {
+                *sums = cast(round_ties_away(cast(*sums), channels));
+            }
+            *sums = copy;
+        }
+    }
+}
+
+/// A [`Multiplier`] in each lane.
+#[derive(Clone, Copy)]
+pub struct Factor {
+    left: Vector,
+    mantissa: Vector,
+    /// Negated, as `SRSHL` takes it.
+    right: Vector,
+}
+
+impl Factor {
+    /// `multiplier`, for values that are first shifted left by `headroom`.
+    #[inline(always)]
+    pub unsafe fn new(Multiplier { mantissa, shift }: Multiplier, headroom: i32) -> Self {
+        Self {
+            left: vdupq_n_s32(shift.max(0) + headroom),
+            mantissa: vdupq_n_s32(mantissa),
+            right: vdupq_n_s32(shift.min(0)),
+        }
+    }
+
+    /// [`Multiplier::round_twice`]. `SRSHL` takes ties upward, so a negative product that is about to
+    /// be shifted first loses one. It is never the least integer.
+    #[inline(always)]
+    pub unsafe fn round_twice(self, values: Vector) -> Vector {
+        let product = vqrdmulhq_s32(vshlq_s32(values, self.left), self.mantissa);
+        vrshlq_s32(vsraq_n_s32::<31>(product, vandq_s32(product, self.right)), self.right)
+    }
+
+    /// The same where every lane shifts right.
+    #[inline(always)]
+    unsafe fn round_twice_below_half(self, values: Vector) -> Vector {
+        let product = vqrdmulhq_s32(values, self.mantissa);
+        vrshlq_s32(vsraq_n_s32::<31>(product, product), self.right)
+    }
+
+    /// [`Rounding::TwiceUpward`].
+    #[inline(always)]
+    unsafe fn round_upward(self, values: Vector) -> Vector {
+        vrshlq_s32(vqrdmulhq_s32(values, self.mantissa), self.right)
+    }
+}
+
+/// [`OutputRange::byte`] of each lane.
+#[inline(always)]
+pub unsafe fn to_bytes([a, b, c, d]: Sums, range: OutputRange) -> uint8x16_t {
+    // Counted from the least output, so that the unsigned narrowing applies that bound.
+    let zero = vdupq_n_s16((range.zero_point - range.min) as i16);
+    let low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), zero);
+    let high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), zero);
+    let bytes = vqmovun_high_s16(vqmovun_s16(low), high);
+    let bytes = vminq_u8(bytes, vdupq_n_u8((range.max - range.min) as u8));
+    vaddq_u8(bytes, vdupq_n_u8(range.min as u8))
+}

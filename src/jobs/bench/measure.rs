@@ -1,0 +1,216 @@
+//! Measures one configuration in the current process.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{cores, inputs};
+use crate::dataset::DataOptions;
+use crate::engine::{self, NodeTime, Workload};
+use crate::host::{Conditions, PrivateMemory};
+use crate::kernels;
+use crate::metrics::Latency;
+use crate::model::ModelFile;
+use crate::preprocess::PreprocessOptions;
+use crate::record::benchmark::{Configuration, Measurement, NodeProfile, Protocol};
+use crate::target::runtime::{self, LoadOptions, Session};
+use crate::tensor::{ElementType, Tensor};
+
+/// The length of a round, and the most calls in it, unless the user gives their number.
+const ROUND_MS: f64 = 100.0;
+const MAX_CALLS: usize = 200;
+/// Inferences that a profile is taken over.
+const PROFILED: usize = 20;
+
+/// What one process is asked to measure.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub configuration: Configuration,
+    pub protocol: Protocol,
+    pub load: LoadOptions,
+    pub data: Option<DataOptions>,
+    pub preprocess: PreprocessOptions,
+}
+
+/// Does `task`. It pins the process and reads its peak memory, so nothing else should have run in it.
+pub fn measure(task: &Task) -> Result<Measurement> {
+    let Task { configuration, protocol, .. } = task;
+    if let Some(mask) = &configuration.taskset {
+        cores::pin(mask)?;
+    }
+    let cores = cores::allowed()?;
+    let mut options = LoadOptions {
+        compute: configuration.compute.clone().into(),
+        threads: Some(configuration.threads),
+        ..task.load.clone()
+    };
+    options.tensors.batch = Some(configuration.batch);
+
+    if configuration.compute.is_engine() {
+        // Timing the kernels on these cores is no part of loading a model.
+        kernels::choice();
+    }
+    let idle = PrivateMemory::baseline();
+    let loading = Instant::now();
+    let model =
+        runtime::load(&runtime::read_model(&configuration.path, &options.compute)?, &options)?;
+    let mut session = model.session()?;
+    let load_ms = milliseconds(loading.elapsed());
+    let loaded = PrivateMemory::read();
+
+    let info = model.info();
+    let inputs = match &task.data {
+        Some(data) => inputs::from_data(data, &task.preprocess, info, configuration.batch)?,
+        None => vec![info.inputs.iter().map(inputs::noise).collect::<Vec<_>>()],
+    };
+    let fed = PrivateMemory::read();
+    let inferences_per_call = configuration.batch.div_ceil(info.batch);
+    let mut time = |inferences: usize| -> Result<f64> {
+        let times =
+            inputs.iter().cycle().take(inferences).map(|input| Ok(session.infer(input)?.time));
+        times.sum::<Result<_>>().map(milliseconds)
+    };
+
+    let measuring = Instant::now();
+    let in_time = || measuring.elapsed().as_secs_f64() <= protocol.time_limit;
+    let first_inference_ms = time(1)?;
+    let mut call_ms = first_inference_ms * inferences_per_call as f64;
+    for _ in 0..protocol.warm_up {
+        // A call that would pass the limit is better spent on a sample.
+        if measuring.elapsed().as_secs_f64() + call_ms / 1e3 > protocol.time_limit {
+            break;
+        }
+        call_ms = time(inferences_per_call)?;
+    }
+    let number = protocol.number.unwrap_or(((ROUND_MS / call_ms) as usize).clamp(1, MAX_CALLS));
+    let before = Conditions::of(&cores);
+    let calls =
+        (0..protocol.repeat.saturating_mul(number)).take_while(|&call| call == 0 || in_time());
+    let samples_ms = calls.map(|_| time(inferences_per_call)).collect::<Result<Vec<_>>>()?;
+    let (past_time_limit, after, vmhwm_kb) =
+        (!in_time(), Conditions::of(&cores), session.peak_memory_kb());
+    let model_memory_kb = match runtime::listed_devices().contains(&configuration.compute) {
+        true => growth([idle, loaded, fed, PrivateMemory::read()]),
+        false => {
+            vmhwm_kb.zip(session.idle_memory_kb()).map(|(peak, idle)| peak.saturating_sub(idle))
+        }
+    };
+
+    let mut notes = info.notes.clone();
+    if info.batch != configuration.batch {
+        notes.push(format!(
+            "the model takes batches of {}, so a larger batch runs as several inferences and a \
+             smaller one is filled up",
+            info.batch
+        ));
+    }
+    let workload = ModelFile::read(&configuration.path)
+        .and_then(|file| engine::workload(&file, &task.load.tensors));
+    let profiled = if protocol.profile { samples_ms.len().min(PROFILED) } else { 0 };
+    Ok(Measurement {
+        backend: model.runtime().clone(),
+        data_type: data_type(info.input().element_type, workload.ok()).to_string(),
+        load_ms,
+        first_inference_ms,
+        inferences_per_call,
+        number,
+        latency_ms: Latency::of(samples_ms.iter().copied()).context("no call was timed")?,
+        samples_ms,
+        past_time_limit,
+        vmhwm_kb,
+        model_memory_kb,
+        before,
+        after,
+        nodes: profile(&mut *session, &inputs, profiled)?,
+        notes,
+    })
+}
+
+/// The most that the model added to this process, from its memory at the start, with the model
+/// loaded, with the inputs made, and at the end. What the data took is left out.
+fn growth(stages: [Option<PrivateMemory>; 4]) -> Option<u64> {
+    let [Some(idle), Some(loaded), Some(fed), Some(end)] = stages else { return None };
+    // A peak that did not rise is an earlier stage's.
+    let most = |before: PrivateMemory, after: PrivateMemory| match after.peak > before.peak {
+        true => after.peak,
+        false => after.now,
+    };
+    let data = fed.now.saturating_sub(loaded.now);
+    Some(most(idle, loaded).max(most(fed, end).saturating_sub(data)).saturating_sub(idle.now))
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e6
+}
+
+/// The type of most of the arithmetic, which a model may convert its `input` to.
+fn data_type(input: ElementType, workload: Option<Workload>) -> ElementType {
+    use ElementType::{Float32, Float64, Int8, Uint8};
+    let Some(work) = workload.filter(|work| work.multiply_accumulates > 0) else { return input };
+    match (work.integer_multiply_accumulates > work.multiply_accumulates / 2, input) {
+        (true, Uint8) | (false, Float64) => input,
+        (true, _) => Int8,
+        (false, _) => Float32,
+    }
+}
+
+fn profile(
+    session: &mut dyn Session,
+    inputs: &[Vec<Tensor>],
+    inferences: usize,
+) -> Result<Vec<NodeProfile>> {
+    let runs = inputs.iter().cycle().take(inferences).map(|input| session.profile(input));
+    let runs = runs.collect::<Result<Vec<_>>>()?;
+    let total_ms =
+        milliseconds(runs.iter().flatten().map(|node| node.time).sum()) / inferences as f64;
+    let summarize = |(index, node): (usize, &NodeTime)| {
+        let times = Latency::of(
+            runs.iter().filter_map(|run| run.get(index)).map(|node| milliseconds(node.time)),
+        )?;
+        Some(NodeProfile {
+            name: node.name.clone(),
+            operator: node.operator.clone(),
+            mean_ms: times.mean,
+            min_ms: times.min,
+            max_ms: times.max,
+            share: if total_ms > 0.0 { times.mean / total_ms } else { 0.0 },
+        })
+    };
+    Ok(runs.first().into_iter().flatten().enumerate().filter_map(summarize).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_models_memory_leaves_out_the_program_and_the_data() {
+        let of = |stages: [(u64, u64); 4]| {
+            growth(stages.map(|(now, peak)| Some(PrivateMemory { now, peak })))
+        };
+        assert_eq!(of([(10, 10), (30, 50), (30, 50), (35, 50)]), Some(40), "loading takes most");
+        assert_eq!(of([(10, 10), (30, 30), (30, 30), (35, 90)]), Some(80), "running takes most");
+        assert_eq!(of([(10, 10), (30, 30), (130, 900), (150, 900)]), Some(40), "large data");
+        assert_eq!(of([(10, 99), (30, 99), (30, 99), (35, 99)]), Some(25), "an earlier peak");
+    }
+
+    #[test]
+    fn the_data_type_is_that_of_the_arithmetic() {
+        use ElementType::{Float32, Int8, Int64, Uint8};
+        for (input, integer, all, expected) in [
+            (Float32, 9, 10, Int8),
+            (Float32, 1, 10, Float32),
+            (Uint8, 10, 10, Uint8),
+            (Uint8, 0, 10, Float32),
+            (Int64, 0, 0, Int64),
+        ] {
+            let workload = Workload {
+                multiply_accumulates: all,
+                integer_multiply_accumulates: integer,
+                ..Workload::default()
+            };
+            assert_eq!(data_type(input, Some(workload)), expected);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Measures latency and memory across configurations, each in a process of its own.
+
+mod cores;
+mod formats;
+mod inputs;
+mod measure;
+pub mod ranking;
+pub mod releases;
+mod sweep;
+mod warnings;
+mod worker;
+
+pub use self::sweep::{BenchSpec, Sweep};
+pub use self::worker::{Launcher, work};

@@ -1,0 +1,249 @@
+//! Compares two run records case by case.
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+use super::class_map::ClassMap;
+use super::flips;
+use super::pairing::Pairing;
+use crate::judge::{ComparisonGates, Drift, Gates, guessed_normalization};
+use crate::metrics::{ErrorSums, mcnemar_p, paired_interval};
+use crate::record::comparison::{
+    Accuracy, ClassChange, Comparison, Hashes, Outputs, PointShift, Scope, SideFigures,
+};
+use crate::record::{Case, Check, Header, Record, ScoreKind, ScoreScale, Target};
+
+/// Compares the cases that both records hold.
+pub fn records(a: Record, b: Record, gates: &ComparisonGates) -> Result<Comparison> {
+    with_scores(a, b, gates, None)
+}
+
+/// As [`records`], with the errors of `all_scores` where those were summed as the models ran.
+pub(super) fn with_scores(
+    mut a: Record,
+    mut b: Record,
+    gates: &ComparisonGates,
+    all_scores: Option<ErrorSums>,
+) -> Result<Comparison> {
+    ensure!(
+        a.is_multi_label() == b.is_multi_label(),
+        "only one side was scored label by label: run both with --multi-label, or neither"
+    );
+    let scales = [&a, &b].map(Record::scale);
+    let mut pairing = Pairing::new(&a, &b)?;
+    let classes = ClassMap::new(&a.header, &b.header, &pairing.labels(&a, &b))?;
+    pairing.drop_relabelled(&a, &b, &classes)?;
+    let mut notes = notes([&a, &b], scales, &classes);
+    notes.extend(pairing.check(&a, &b, gates)?);
+    classes.share_names(&mut a.header.classes, &mut b.header.classes);
+    gates.check_fits([&a.header, &b.header])?;
+
+    let mut checks = wrong_guesses([&a, &b]);
+    // B's own gates judge all of its cases, as they would in a run.
+    let of_b = b.has_labels().then(|| gates.shared.judge_quality(&b));
+    let skipped = a.skipped.iter().chain(&b.skipped).map(|case| &case.name).unique().count();
+    let headers = [&a, &b].map(|side| side.header.clone());
+    pairing.align(&mut a, &mut b);
+    share_labels(&mut a, &mut b, &classes)?;
+
+    let pairs = || a.cases.iter().zip(&b.cases);
+    let per_class = ClassChange::tally(pairs().map(|(a, b)| {
+        [a.truth(), a.predicted(), b.predicted().and_then(|b| classes.prediction_in_a(&b))]
+    }));
+    let has_scores = scales.iter().all(|scale| scale.kind.is_some());
+    let outputs = has_scores.then(|| outputs(&a.cases, &b.cases, &classes, all_scores)).flatten();
+    let hashes = hashes(&a, &b);
+    let drift = Drift {
+        classes: per_class,
+        score_error: outputs.map(|outputs| outputs.deviation.max_error),
+        covers_all_scores: hashes.outputs_differ == 0
+            || outputs.is_some_and(|outputs| outputs.scope == Scope::All),
+    };
+    let [a_header, b_header] = headers;
+    let mut comparison = Comparison {
+        checks: Vec::new(),
+        boardcheck_version: env!("CARGO_PKG_VERSION").into(),
+        a: a_header,
+        b: b_header,
+        cases: a.cases.len(),
+        skipped,
+        unshared: pairing.unshared,
+        agreeing: 0,
+        only_prediction: a.cases.iter().map(Case::predicted).all_equal_value().ok().flatten(),
+        accuracy: a.has_labels().then(|| accuracy(&a.cases, &b.cases)),
+        figures: [&a, &b].map(SideFigures::of),
+        operating_points: point_shifts([&a, &b], scales, &classes),
+        outputs,
+        hashes,
+        flips: Vec::new(),
+        per_class: drift.classes.iter().copied().filter(|change| change.flipped > 0).collect(),
+        layers: None,
+        gates: gates.settings(),
+        notes,
+    };
+    let of_b = of_b.unwrap_or_else(|| gates.shared.judge_quality(&b));
+    // Last, because the flips take over the cases: copies could double the memory.
+    let pairs = a.cases.into_iter().zip(b.cases);
+    comparison.flips = pairs.filter_map(|(a, b)| flips::flip(a, b, scales, &classes)).collect();
+    flips::sort(&mut comparison.flips);
+    comparison.agreeing = comparison.cases - comparison.flips.len();
+    checks.extend(gates.judge(&comparison, &drift).into_iter().chain(of_b));
+    comparison.checks = checks;
+    Ok(comparison)
+}
+
+/// The sides that a guessed normalization has blinded. If the other side does well under the same
+/// one, the guess is right and the model is at fault.
+fn wrong_guesses(sides: [&Record; 2]) -> Vec<Check> {
+    let [a, b] = sides;
+    let is_same = a.header.preprocessing == b.header.preprocessing;
+    if is_same
+        && sides.iter().any(|side| side.collapsed_class().is_none() && !side.is_near_chance())
+    {
+        return Vec::new();
+    }
+    let of_side = |(side, record)| {
+        let check = guessed_normalization(record)?;
+        Some(Check { message: format!("{side}: {}", check.message), ..check })
+    };
+    ["A", "B"].into_iter().zip(sides).filter_map(of_side).collect()
+}
+
+fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let [Some(a), Some(b)] = scales.map(|scale| scale.kind)
+        && a != b
+        && sides[0].header.model.sha256 != sides[1].header.model.sha256
+    {
+        let (with, without) = if a == ScoreKind::Probabilities { ("A", "B") } else { ("B", "A") };
+        notes.push(format!(
+            "{with}'s scores look like probabilities and {without}'s do not, so the errors between \
+             them say little: does only one model end in a softmax?"
+        ));
+    }
+    for (side, record) in ["A", "B"].into_iter().zip(sides) {
+        if let [first, ..] = &record.skipped[..] {
+            let count = record.skipped.len();
+            notes.push(format!("{side} skipped {count} unreadable cases, first {}", first.reason));
+        }
+        if record.is_near_chance() {
+            notes.push(format!(
+                "{side} scores near chance, so the comparison says little: check its preprocessing \
+                 with `boardcheck diagnose`"
+            ));
+        }
+    }
+    let [a, b] = sides.map(|side| &side.header);
+    if a.classes.count == b.classes.count && classes.pairs().count() < a.classes.count {
+        notes.push(format!(
+            "A has label offset {} and B {}, though both have {} classes: is one of them wrong?",
+            a.settings.label_offset, b.settings.label_offset, a.classes.count
+        ));
+    }
+    notes
+}
+
+/// Gives a side that ran without ground truth the other's.
+fn share_labels(a: &mut Record, b: &mut Record, classes: &ClassMap) -> Result<()> {
+    let b_lacks = match (a.has_labels(), b.has_labels()) {
+        (true, false) => true,
+        (false, true) => false,
+        _ => return Ok(()),
+    };
+    let (lender, borrower) = if b_lacks { (a, b) } else { (b, a) };
+    borrower.header.data.labels = lender.header.data.labels;
+    for (from, to) in lender.cases.iter().zip(&mut borrower.cases) {
+        let partner = |&class: &usize| {
+            (if b_lacks { classes.in_b(class) } else { classes.in_a(class) }).with_context(|| {
+                format!(
+                    "the label of case {} ({}) is a class that only one side has",
+                    to.id, to.name
+                )
+            })
+        };
+        let label = from.label.as_ref().map(partner).transpose()?;
+        let labels = from.labels.as_ref().map(|all| all.iter().map(partner).try_collect());
+        (to.label, to.labels) = (label, labels.transpose()?);
+        to.labels.iter_mut().for_each(|labels| labels.sort_unstable());
+    }
+    Ok(())
+}
+
+fn accuracy(a: &[Case], b: &[Case]) -> Accuracy {
+    let outcomes = a.iter().zip(b).counts_by(|(a, b)| (a.is_correct(), b.is_correct()));
+    let [both, lost, gained] = [(true, true), (true, false), (false, true)]
+        .map(|outcome| outcomes.get(&outcome).copied().unwrap_or(0));
+    Accuracy {
+        a_correct: both + lost,
+        b_correct: both + gained,
+        gained,
+        lost,
+        difference: (gained as f64 - lost as f64) / a.len() as f64,
+        interval: paired_interval(gained, lost, a.len()),
+        mcnemar_p: mcnemar_p(gained, lost),
+    }
+}
+
+fn outputs(a: &[Case], b: &[Case], classes: &ClassMap, all: Option<ErrorSums>) -> Option<Outputs> {
+    // The records' own scores are the settled ones, so they come first where they are whole.
+    let (shared, mut sums, mut scope) = (classes.pairs().count(), ErrorSums::default(), Scope::All);
+    for (a, b) in a.iter().zip(b) {
+        let pair = |(class, score)| Some((score, b.score_of(classes.in_b(class)?)?));
+        let known = a.known_scores().into_iter().filter_map(pair).collect_vec();
+        if known.len() < shared {
+            scope = Scope::Top5;
+        }
+        sums.add(&ErrorSums::of(known));
+    }
+    let (sums, scope) = match all {
+        Some(all) if scope == Scope::Top5 => (all, Scope::All),
+        _ => (sums, scope),
+    };
+    Some(Outputs { scope, deviation: sums.deviation()? })
+}
+
+fn hashes(a: &Record, b: &Record) -> Hashes {
+    let pairs = || a.cases.iter().zip(&b.cases);
+    let identity = |Header { model, .. }: &Header| {
+        (model.sha256.clone(), model.input.name.clone(), model.output.name.clone())
+    };
+    let model_differs = identity(&a.header) != identity(&b.header);
+    // The same bytes are other scores under another scale.
+    let same_scale = a.header.model.output.quantization == b.header.model.output.quantization;
+    let differing = || pairs().filter(|(a, b)| !same_scale || a.output_hash != b.output_hash);
+    let same_input = |(a, b): &(&Case, &Case)| a.input_hash == b.input_hash;
+    Hashes {
+        model_differs,
+        inputs_differ: a.cases.len() - pairs().filter(same_input).count(),
+        outputs_differ: differing().count(),
+        computation_differs: if model_differs { 0 } else { differing().filter(same_input).count() },
+        first_differing: differing().next().map(|(a, _)| a.id),
+    }
+}
+
+/// For each of several labels, or for the rarer of two classes. The largest loss of recall is first.
+fn point_shifts(
+    [a, b]: [&Record; 2],
+    scales: [ScoreScale; 2],
+    classes: &ClassMap,
+) -> Vec<PointShift> {
+    if !a.has_labels() || !scales.iter().all(ScoreScale::is_detector) {
+        return Vec::new();
+    }
+    let rarer = a.rarer_class();
+    let shown = classes.pairs().filter(|&(class, _)| a.is_multi_label() || class == rarer);
+    let shifts = shown.filter_map(|(class, in_b)| {
+        let (before, points) =
+            (a.operating_point(&scales[0], class)?, b.operating_points(&scales[1], in_b));
+        Some(PointShift {
+            class,
+            a: before,
+            b: b.operating_point(&scales[1], in_b)?,
+            b_at_a_recall: Target::Recall(before.recall).best_of(&points),
+            b_at_a_false_alarm_rate: Target::FalseAlarmRate(before.false_alarm_rate)
+                .best_of(&points),
+        })
+    });
+    let gain = |shift: &PointShift| shift.b.recall - shift.a.recall;
+    shifts.sorted_by(|one, other| gain(one).total_cmp(&gain(other))).collect()
+}

@@ -1,0 +1,127 @@
+//! The model and the labelled data that are diagnosed.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use super::input_range::InputRange;
+use crate::dataset::{Alpha, Classes, DataOptions, Dataset};
+use crate::logging::without_logging;
+use crate::run::Classifier;
+use crate::sample::spot_checks;
+use crate::spec::ModelSpec;
+use crate::target::runtime;
+
+/// No offset, a background class in the model, and labels that count from 1.
+const USUAL_OFFSETS: [i64; 3] = [0, 1, -1];
+
+/// Each case's class under one label offset.
+pub struct Labeling {
+    pub offset: i64,
+    pub labels: Vec<usize>,
+}
+
+/// A model and its data, loaded but not yet fitted to each other.
+pub struct Subject {
+    /// Where the search starts.
+    pub(super) given: ModelSpec,
+    pub(super) classifier: Classifier,
+    pub(super) data: DataOptions,
+    pub(super) dataset: Dataset,
+    /// The flags without which the images lose their content in decoding.
+    pub(super) decoding_flags: Vec<String>,
+    /// The offsets that give every label a class, the given one first. Never empty.
+    pub(super) labelings: Vec<Labeling>,
+    pub(super) range: Option<InputRange>,
+}
+
+impl Subject {
+    pub fn open(given: &ModelSpec, data: &DataOptions) -> Result<Self> {
+        given.preprocess.validate()?;
+        let file = runtime::read_model(&given.path, &given.load.compute)?;
+        let offsets =
+            [given.classes.label_offset].into_iter().chain(USUAL_OFFSETS).unique().collect_vec();
+        // A list of class names may fit under another offset alone.
+        let load = |label_offset| {
+            let mut options = given.clone();
+            options.classes.label_offset = label_offset;
+            Classifier::load(&file, &options)
+        };
+        let classifier = load(given.classes.label_offset).or_else(|error| {
+            let mut others = offsets[1..].iter().filter(|_| given.classes.class_names.is_some());
+            others.find_map(|&offset| load(offset).ok()).ok_or(error)
+        })?;
+        let data = data.for_model(classifier.info());
+        let (dataset, decoding_flags) = with_content(Dataset::open(&data)?);
+
+        let labeling = |&offset: &i64| -> Result<Labeling> {
+            let metadata = &classifier.info().metadata;
+            let classes = Classes::with_offset(
+                classifier.classes.count(),
+                given.classes.class_names.as_deref(),
+                metadata.class_names.as_deref(),
+                metadata.class_values.as_deref(),
+                offset,
+            )?;
+            let labels = dataset.labels(&classes, offset)?.context(
+                "diagnose needs ground truth, and the data has none: give class folders, or --labels",
+            )?;
+            Ok(Labeling { offset, labels })
+        };
+        let first = labeling(&offsets[0]);
+        let others = without_logging(|| offsets[1..].iter().flat_map(labeling).collect_vec());
+        let labelings = match first {
+            Err(error) if others.is_empty() => return Err(error),
+            // An offset leaves labels that are names as they were.
+            first => first.into_iter().chain(others).unique_by(|one| one.labels.clone()).collect(),
+        };
+        let range = InputRange::of(classifier.info());
+        Ok(Self {
+            given: given.clone(),
+            classifier,
+            data,
+            dataset,
+            decoding_flags,
+            labelings,
+            range,
+        })
+    }
+
+    /// Every file that is read, and that no output may replace.
+    pub fn input_files(&self) -> Vec<PathBuf> {
+        let mut files = self.dataset.files();
+        files.extend(self.classifier.files.iter().chain(&self.given.classes.class_names).cloned());
+        files
+    }
+}
+
+/// `dataset`, or else the same data with the first flags under which more of it can be decoded.
+fn with_content(dataset: Dataset) -> (Dataset, Vec<String>) {
+    let failures = |dataset: &Dataset| {
+        spot_checks(dataset.len()).filter(|&id| dataset.sample(id).is_err()).count()
+    };
+    let (given, before) = (dataset.options().clone(), failures(&dataset));
+    let masked = DataOptions { alpha: given.alpha.or(Some(Alpha::Mask)), ..given.clone() };
+    let deep = [8, 10, 12, 14, 16]
+        .map(|bits| DataOptions { bit_depth: given.bit_depth.or(Some(bits)), ..given.clone() });
+    let others = [masked]
+        .into_iter()
+        .chain(deep)
+        .filter(|_| before > 0)
+        .flat_map(|other| Dataset::open(&other));
+    match others.map(|other| (failures(&other), other)).min_by_key(|(count, _)| *count) {
+        Some((count, other)) if count < before => {
+            let known = given.decoding_flags();
+            let flags = other.options().decoding_flags();
+            let added = flags
+                .chunks(2)
+                .filter(|flag| !known.contains(&flag[0]))
+                .flatten()
+                .cloned()
+                .collect();
+            (other, added)
+        }
+        _ => (dataset, Vec::new()),
+    }
+}

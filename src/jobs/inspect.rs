@@ -1,0 +1,152 @@
+//! Finds out what a model file holds, what it takes to run, and which backends can run it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::memory::{self, Footprint, LayerMemory};
+use crate::engine::{self, Workload};
+use crate::model::{Description, Format, ModelFile, ModelInfo, Port};
+use crate::paths::{PathRole, Paths};
+use crate::record::Check;
+use crate::run::{Classifier, Setup};
+use crate::spec::ModelSpec;
+use crate::target::runtime::{self, LoadOptions, RuntimeFacts, RuntimeName};
+use crate::tensor::TensorInfo;
+
+/// What `inspect` is asked to do, as plain data.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InspectSpec {
+    pub model: PathBuf,
+    /// Each of its devices is tried on its own. With none, those that are part of this program are.
+    pub load: LoadOptions,
+}
+
+impl InspectSpec {
+    /// The model's file and its data files, as far as they can be found.
+    pub fn input_files(&self) -> Vec<PathBuf> {
+        // Reading a pipe would empty it.
+        let file = self.model.is_file().then(|| ModelFile::read(&self.model).ok()).flatten();
+        let data_files = file.and_then(|file| file.external_files().ok());
+        data_files.into_iter().flatten().chain([self.model.clone()]).collect()
+    }
+}
+
+impl Paths for InspectSpec {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        let groups = [PathRole::Model.of([&mut self.model]), self.load.runtime.paths()];
+        groups.into_iter().flatten().collect()
+    }
+}
+
+/// All that `inspect` shows. As JSON it is the output of `inspect --json`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Inspection {
+    pub path: String,
+    pub format: Format,
+    pub bytes: usize,
+    /// Files beside the model that hold its weights.
+    pub external_files: Vec<String>,
+    #[serde(flatten)]
+    pub description: Description,
+    #[serde(flatten)]
+    pub footprint: Footprint,
+    /// The first of `layers` at which the activations peak.
+    pub peak_layer: Option<LayerMemory>,
+    /// The smallest of the backends' arenas, if one has an arena.
+    pub arena_bytes: Option<u64>,
+    pub layers: Vec<LayerMemory>,
+    /// `None` if the engine, which counts it, cannot load the model.
+    pub workload: Option<Workload>,
+    pub backends: Vec<Support>,
+    pub checks: Vec<Check>,
+}
+
+/// What one device does with the model.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Support {
+    pub compute: RuntimeName,
+    pub built_in: bool,
+    /// Whether `run` takes the model on this device, given data that fits it.
+    pub can_run: bool,
+    /// Why it does not.
+    pub reason: Option<String>,
+    /// Present if the device loads the model, which need not be a classifier for that.
+    pub runtime: Option<RuntimeFacts>,
+    pub notes: Vec<String>,
+}
+
+/// No gate is judged yet.
+pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
+    let InspectSpec { model, load } = request;
+    let (file, path) = (&runtime::read_model(model, &load.compute)?, model.display().to_string());
+    let cannot_inspect = || format!("cannot inspect {path}");
+    let description = match file.format {
+        Format::Other => described_by_a_worker(file, load),
+        _ => engine::describe(file),
+    };
+    let description = description.with_context(cannot_inspect)?;
+    let (footprint, layers) =
+        memory::footprint_by_layer(file, &load.tensors).with_context(cannot_inspect)?;
+    let is_peak = |layer: &&LayerMemory| Some(layer.activation_bytes) == footprint.activation_bytes;
+
+    let devices =
+        if load.compute.is_empty() { runtime::listed_devices() } else { load.compute.to_vec() };
+    let _kept = runtime::keep_workers();
+    let backends = devices.into_iter().unique().map(|device| support(file, load, device));
+    let backends = backends.collect_vec();
+    // A data file that is missing shows among the backends' reasons.
+    let external_files = file.external_files().unwrap_or_default();
+    Ok(Inspection {
+        path,
+        format: file.format,
+        bytes: file.bytes.len(),
+        external_files: external_files.iter().map(|path| path.display().to_string()).collect(),
+        description,
+        footprint,
+        peak_layer: layers.iter().find(is_peak).cloned(),
+        arena_bytes: backends.iter().filter_map(|it| it.runtime.as_ref()?.arena_bytes).min(),
+        layers,
+        workload: engine::workload(file, &load.tensors).ok(),
+        backends,
+        checks: Vec::new(),
+    })
+}
+
+fn described_by_a_worker(file: &ModelFile, options: &LoadOptions) -> Result<Description> {
+    let model = runtime::load(file, &LoadOptions { allow_fallback: true, ..options.clone() })?;
+    let ModelInfo { inputs, output, .. } = model.info();
+    let port = |tensor: &TensorInfo| Port {
+        name: tensor.name.clone(),
+        element_type: tensor.element_type.to_string(),
+        shape: tensor.shape.iter().copied().map(Some).collect(),
+        quantization: tensor.quantization,
+    };
+    let (inputs, outputs) = (inputs.iter().map(port).collect(), vec![port(output)]);
+    Ok(Description { inputs, outputs, ..Description::default() })
+}
+
+fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Support {
+    let load = LoadOptions { compute: compute.clone().into(), ..options.clone() };
+    let loaded = runtime::load(file, &load).and_then(|model| {
+        // Some operators refuse a type only when they run. A crash in another library that is
+        // linked in would end this process.
+        if compute.is_engine() || model.has_queue() {
+            model.session()?.infer(&model.info().zeros()?)?;
+        }
+        Ok((model.runtime().clone(), model.info().notes.clone()))
+    });
+    let (runtime, notes, verdict) = match loaded {
+        Ok((runtime, notes)) => {
+            let options = ModelSpec::of(file.path.clone(), load);
+            let notes = Classifier::load(file, &options).map_or(notes, |loaded| loaded.notes());
+            (Some(runtime), notes, Setup::accepts_file(file, &options))
+        }
+        Err(cause) => (None, Vec::new(), Err(cause)),
+    };
+    let reason = verdict.err().map(|cause| format!("{cause:#}"));
+    let built_in = compute.not_built_in().is_none();
+    Support { compute, built_in, can_run: reason.is_none(), reason, runtime, notes }
+}

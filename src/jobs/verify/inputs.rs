@@ -1,0 +1,184 @@
+//! The inputs that a model and its operators are tried on.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::numbers::{self, Random};
+use super::runner::Tensors;
+use super::spec::VerifySpec;
+use crate::dataset::DataOptions;
+use crate::model::ModelInfo;
+use crate::quant::Quantization;
+use crate::resolve::Feed;
+use crate::tensor::{Tensor, TensorInfo};
+
+/// A model gets as many inputs as have this many values together, within these limits.
+const MODEL_VALUES: usize = 1 << 17;
+const MIN_CASES: usize = 4;
+pub const MAX_CASES: usize = 32;
+/// An operator gets further inputs until its outputs have enough values to show a bias.
+const OUTPUT_VALUES: usize = 1 << 14;
+const FURTHER_INPUTS: (usize, usize) = (7, 512);
+const MAX_FURTHER_VALUES: usize = 1 << 21;
+
+/// The ranges that float models usually expect.
+const FLOAT_RANGES: [(f64, f64); 4] = [(-1.0, 1.0), (0.0, 255.0), (0.0, 1.0), (-8.0, 8.0)];
+/// How far a float operator's inputs reach past those that the model gave it, so that they meet
+/// the limits of an activation.
+const FLOAT_REACH: f64 = 4.0;
+
+fn model_input_count(inputs: &[TensorInfo]) -> usize {
+    let values: usize = inputs.iter().map(|input| input.shape.iter().product::<usize>()).sum();
+    (MODEL_VALUES / values.max(1)).clamp(MIN_CASES, MAX_CASES)
+}
+
+/// Inputs of varied level and spread.
+pub fn seeded(inputs: &[TensorInfo], seed: u64) -> Vec<Tensors> {
+    let case = |case: usize| {
+        let tensor = |input: &TensorInfo| {
+            let random = &mut Random::new(seed, &format!("{case} {}", input.name));
+            let (low, high) = match numbers::limits(input.element_type) {
+                Some(limits) => limits,
+                None if numbers::is_float(input.element_type) => {
+                    FLOAT_RANGES[case % FLOAT_RANGES.len()]
+                }
+                // Wide integers are usually indices, and any table has these two.
+                None => (0.0, 1.0),
+            };
+            // The first cases fill the range, and the later ones a part of it.
+            let share =
+                if case < 2 || high == 1.0 { 1.0 } else { random.between(-4.0, 0.0).exp2() };
+            let start = random.between(low, high - share * (high - low));
+            let values = patches(&input.shape, random).into_iter();
+            let values = values.map(|value| start + value * share * (high - low));
+            (input.name.clone(), Rc::new(numbers::tensor(input.element_type, &input.shape, values)))
+        };
+        inputs.iter().map(tensor).collect()
+    };
+    (0..model_input_count(inputs)).map(case).collect()
+}
+
+/// Numbers from 0 to 1 that form patches with noise on them. Pure noise would fade to an even grey
+/// within a few layers.
+fn patches(shape: &[usize], random: &mut Random) -> Vec<f64> {
+    const PATCHES_PER_AXIS: usize = 6;
+    let (seed, noise) = (random.unit().to_bits(), random.between(0.1, 0.6));
+    let value = |index: usize| {
+        let (mut rest, mut patch) = (index, 0_u64);
+        for &size in shape.iter().rev() {
+            let place = rest % size * PATCHES_PER_AXIS / size;
+            patch = patch.wrapping_mul(PATCHES_PER_AXIS as u64).wrapping_add(place as u64);
+            rest /= size;
+        }
+        (1.0 - noise) * Random::new(seed ^ patch, "patch").unit() + noise * random.unit()
+    };
+    (0..shape.iter().product()).map(value).collect()
+}
+
+/// The data's first cases.
+pub fn from_data(job: &VerifySpec, data: &DataOptions, info: &ModelInfo) -> Result<Vec<Tensors>> {
+    let feed = Feed::open(data, &job.model.preprocess, info)?;
+    let count = model_input_count(&info.inputs).min(feed.dataset.len());
+    let case = |case: usize| {
+        let (bytes, _) = feed.read(case)?;
+        let tensors = feed.preprocessor.frames(&vec![bytes; info.batch])?.into_iter().next_back();
+        let names = info.inputs.iter().map(|input| input.name.clone());
+        Ok(names.zip(tensors.into_iter().flatten().map(Rc::new)).collect())
+    };
+    (0..count).map(case).collect()
+}
+
+/// Makes inputs for one operator that the model itself would rarely give it.
+pub struct Further {
+    inputs: Vec<Input>,
+    random: Random,
+    pub count: usize,
+}
+
+struct Input {
+    info: TensorInfo,
+    /// What the model gave the operator.
+    examples: Vec<Rc<Tensor>>,
+    /// `None` for indices, flags and scales, which mean nothing at other values.
+    range: Option<(f64, f64)>,
+}
+
+impl Further {
+    pub fn new(
+        inputs: Vec<TensorInfo>,
+        examples: &[Tensors],
+        output: &TensorInfo,
+        seed: u64,
+    ) -> Self {
+        let length = |info: &TensorInfo| info.shape.iter().product::<usize>().max(1);
+        let affordable = MAX_FURTHER_VALUES / inputs.iter().map(length).sum::<usize>().max(1);
+        let count = (OUTPUT_VALUES / length(output)).min(affordable);
+        let is_alone = inputs.len() == 1;
+        let input = |info: TensorInfo| {
+            let examples =
+                examples.iter().filter_map(|case| case.get(&info.name).cloned()).collect_vec();
+            let range = range(&info, &examples, output).filter(|_| is_alone || length(&info) > 1);
+            Input { info, examples, range }
+        };
+        let inputs = inputs.into_iter().map(input).collect_vec();
+        let can_vary = !examples.is_empty() && inputs.iter().any(|input| input.range.is_some());
+        let count = if can_vary { count.clamp(FURTHER_INPUTS.0, FURTHER_INPUTS.1) } else { 0 };
+        Self { inputs, random: Random::new(seed, &output.name), count }
+    }
+
+    pub fn make(&mut self, case: usize) -> Tensors {
+        let made = |input: &Input| (input.info.name.clone(), input.make(case, &mut self.random));
+        self.inputs.iter().map(made).collect()
+    }
+}
+
+fn range(input: &TensorInfo, examples: &[Rc<Tensor>], output: &TensorInfo) -> Option<(f64, f64)> {
+    let seen = || {
+        let spans = examples.iter().map(|example| numbers::span(&numbers::of(example)));
+        spans.fold((0.0, 0.0), |all: (f64, f64), one| (all.0.min(one.0), all.1.max(one.1)))
+    };
+    if !numbers::is_float(input.element_type) {
+        // A flag is held as a byte.
+        let is_flag = input.quantization.is_none() && seen().0 == 0.0 && seen().1 <= 1.0;
+        return numbers::limits(input.element_type).filter(|_| !is_flag);
+    }
+    let (low, high) = match (output.quantization, numbers::limits(output.element_type)) {
+        (Some(Quantization { scale, zero_point }), Some((low, high))) => {
+            let real = |stored: f64| (stored - f64::from(zero_point)) * f64::from(scale);
+            (real(low - 16.0), real(high + 16.0))
+        }
+        _ => (FLOAT_REACH * seen().0, FLOAT_REACH * seen().1),
+    };
+    (low < high).then_some((low, high))
+}
+
+impl Input {
+    fn make(&self, case: usize, random: &mut Random) -> Rc<Tensor> {
+        let example = &self.examples[case % self.examples.len()];
+        let Some((low, high)) = self.range else { return Rc::clone(example) };
+        let TensorInfo { element_type, shape, quantization, .. } = &self.info;
+        let zero = quantization.filter(|_| !numbers::is_float(*element_type));
+        let zero = zero.map_or(0.0, |quantization| f64::from(quantization.zero_point));
+        // From the whole range down to a few steps.
+        let spread = (high - low) * random.between(-7.0, -1.0).exp2();
+        let level = if case.is_multiple_of(4) { zero } else { random.between(low, high) };
+        let gain = random.between(0.25, 1.5);
+        let values = numbers::of(example).into_iter().map(|given| match case {
+            0 => random.between(low, high),
+            1 => {
+                if random.sign() < 0.0 {
+                    low
+                } else {
+                    high
+                }
+            }
+            2 => high,
+            3 => low,
+            _ if case.is_multiple_of(2) => level + random.between(-spread, spread),
+            _ => zero + (given - zero) * gain + random.between(-spread, spread) / 4.0,
+        });
+        Rc::new(numbers::tensor(*element_type, shape, values.map(|value| value.clamp(low, high))))
+    }
+}

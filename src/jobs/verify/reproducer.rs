@@ -1,0 +1,87 @@
+//! The files that show one fault without this program: what a vendor asks for in a bug report.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use npyz::{AutoSerialize, WriteOptions, WriterBuilder};
+use serde_json::json;
+
+use super::errors::{Deviation, Trial};
+use super::numbers;
+use super::spec::VerifySpec;
+use crate::model::{Format, ModelFile};
+use crate::record::verification::{Fault, Reproducer};
+use crate::tensor::{Tensor, Values};
+
+/// `output` is the place of the wrong tensor among the model's outputs.
+pub fn make(
+    job: &VerifySpec,
+    fault: &Fault,
+    model: &ModelFile,
+    inputs: &[&str],
+    output: usize,
+    trial: &Trial,
+) -> Result<Reproducer> {
+    let model_name = if model.format == Format::Tflite { "model.tflite" } else { "model.onnx" };
+    let mut files = vec![(model_name.to_owned(), model.bytes.clone())];
+    let mut input_files = serde_json::Map::new();
+    for (number, &name) in inputs.iter().enumerate() {
+        let file =
+            if inputs.len() == 1 { "input.npy".into() } else { format!("input-{number}.npy") };
+        files.push((file.clone(), npy(&trial.inputs[name])?));
+        input_files.insert(name.into(), file.into());
+    }
+    for (file, tensor) in [("expected.npy", &trial.expected), ("actual.npy", &trial.actual)] {
+        if let Some(tensor) = tensor {
+            files.push((file.into(), npy(tensor)?));
+        }
+    }
+    let load = &job.model.load;
+    let mut facts = json!({
+        "fault": format!("{} {}: {}", fault.operator, fault.kind, fault.message),
+        "expected_from": match fault.piece.len() {
+            1 => "exact arithmetic, as in the reference kernels",
+            _ => "the same runtime, with the operators run one at a time",
+        },
+        "compute": job.compute()?,
+        "options": BTreeMap::from_iter(load.runtime.compute_options.clone()),
+        "threads": load.threads.unwrap_or(1),
+        "model": model_name,
+        "inputs": input_files,
+        "output": output,
+        "tolerance": trial.tolerance,
+    });
+    if let (Some(expected), Some(actual)) = (&trial.expected, &trial.actual) {
+        let deviation = Deviation::between(&numbers::of(expected), &numbers::of(actual));
+        if deviation.largest <= trial.tolerance {
+            facts["max_differing"] = (deviation.differing / 2).into();
+        }
+    }
+    files.push((Reproducer::FACTS.into(), serde_json::to_vec_pretty(&facts)?));
+    files.push(("reproduce.py".into(), include_bytes!("reproduce.py").into()));
+    let encoded = files.into_iter().map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes)));
+    Ok(Reproducer { folder: format!("operator-{}", fault.operator), files: encoded.collect() })
+}
+
+fn npy(tensor: &Tensor) -> Result<Vec<u8>> {
+    fn write<T: AutoSerialize + Copy>(shape: &[usize], values: &[T]) -> Result<Vec<u8>> {
+        let (mut bytes, shape) =
+            (Vec::new(), Vec::from_iter(shape.iter().map(|&size| size as u64)));
+        let mut writer =
+            WriteOptions::new().default_dtype().shape(&shape).writer(&mut bytes).begin_nd()?;
+        writer.extend(values.iter().copied())?;
+        writer.finish()?;
+        Ok(bytes)
+    }
+    match &tensor.values {
+        Values::Float32(values) => write(&tensor.shape, values),
+        Values::Float64(values) => write(&tensor.shape, values),
+        Values::Uint8(values) => write(&tensor.shape, values),
+        Values::Int8(values) => write(&tensor.shape, values),
+        Values::Int16(values) => write(&tensor.shape, values),
+        Values::Int32(values) => write(&tensor.shape, values),
+        Values::Int64(values) => write(&tensor.shape, values),
+    }
+}

@@ -1,0 +1,84 @@
+//! What `verify` is asked to do, as plain data.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::DataOptions;
+use crate::model::TensorOptions;
+use crate::paths::{PathRole, Paths};
+use crate::spec::ModelSpec;
+use crate::target::runtime::{LoadOptions, RuntimeName};
+
+/// Shorter than for a whole model, since a fault that hangs may be in dozens of operators.
+const OPERATOR_TIMEOUT_SECONDS: f64 = 30.0;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Verification")]
+pub struct VerifyOptions {
+    /// Chooses the generated inputs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Accept float32 operators that are computed in float16, as on most GPUs
+    #[arg(long)]
+    pub allow_float16: bool,
+    /// Give no pass unless every operator could be judged
+    #[arg(long)]
+    pub judge_all: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct VerifySpec {
+    pub model: ModelSpec,
+    pub data: Option<DataOptions>,
+    pub options: VerifyOptions,
+    /// Make a reproducer for each fault.
+    pub reproduce: bool,
+}
+
+impl VerifySpec {
+    /// The runtime under test.
+    pub fn compute(&self) -> Result<&RuntimeName> {
+        match &self.model.load.compute[..] {
+            // A later one in a list would be judged in the first one's name.
+            [first, others @ ..]
+                if !first.is_engine()
+                    && others.iter().all(|other| first.shares_layers_with(other)) =>
+            {
+                Ok(first)
+            }
+            _ => bail!(
+                "verify judges another runtime against the built-in engine: \
+                 name that runtime alone with --compute"
+            ),
+        }
+    }
+
+    pub(super) fn allows_float16(&self) -> bool {
+        self.options.allow_float16 || self.model.load.runtime.fp16_turbo_mode
+    }
+
+    pub(super) fn on_engine(&self) -> ModelSpec {
+        ModelSpec { load: self.model.load.on_engine(), ..self.model.clone() }
+    }
+
+    /// How the runtime under test loads a cut model of `operators` operators.
+    pub(super) fn cut_options(&self, operators: usize) -> LoadOptions {
+        let mut options = LoadOptions {
+            tensors: TensorOptions::default(),
+            allow_fallback: true,
+            ..self.model.load.options()
+        };
+        if operators == 1 {
+            options.runtime.compute_timeout.get_or_insert(OPERATOR_TIMEOUT_SECONDS);
+        }
+        options
+    }
+}
+
+impl Paths for VerifySpec {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        [self.model.paths(), self.data.paths()].into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,5 @@
+//! What a spec means.
+
+mod feed;
+
+pub use self::feed::Feed;

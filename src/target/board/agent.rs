@@ -1,0 +1,127 @@
+//! The board's end of the connection.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group, setpgid};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::inputs::named_from_the_root;
+use super::manifest::{Manifest, hash_file};
+use super::store::Store;
+use super::{Reply, shell};
+use crate::paths::{PathRole, Paths};
+use crate::target::wire::{HEARTBEAT, Unframed, marked};
+
+/// Answers the other machine. When that has gone, the process ends, and those that it started.
+#[derive(Clone)]
+pub struct Agent {
+    output: Arc<Mutex<dyn Write + Send>>,
+    cache: PathBuf,
+    job: PathBuf,
+    /// The root of the job's files, as JSON spells it.
+    root: String,
+}
+
+impl Agent {
+    /// Takes the cache's folder and the job's own, which the shell has made and will remove.
+    pub fn start(output: impl Write + Send + 'static, cache: &Path, job: &Path) -> Result<Self> {
+        // A group of its own lets one signal end a benchmark's processes too.
+        setpgid(None, None).ok();
+        let (cache, job) = (cache.canonicalize()?, job.canonicalize()?);
+        let root = serde_json::to_string(&Store::new(&cache, &job).root)?.trim_matches('"').into();
+        let agent = Self { output: Arc::new(Mutex::new(output)), cache, job, root };
+        let heart = agent.clone();
+        thread::spawn(move || {
+            while heart.send(&<Reply>::Alive).is_ok() {
+                thread::sleep(HEARTBEAT);
+            }
+        });
+        agent.send(&<Reply>::Ready(hash_file(&agent.job.join(shell::PROGRAM))?.0))?;
+        Ok(agent)
+    }
+
+    /// Reads the task and its files, and moves to the folder that its relative paths start from.
+    pub fn receive<T: DeserializeOwned + Paths>(
+        &self,
+        input: OwnedFd,
+        timeout: Duration,
+    ) -> Result<T> {
+        let input = Lifeline { input, timeout: timeout.try_into()? };
+        let mut input = BufReader::with_capacity(1 << 16, Unframed::new(input));
+        let mut request = String::new();
+        input.read_line(&mut request)?;
+        let (mut task, manifest): (T, Manifest) = serde_json::from_str(&request).context(
+            "cannot read the request: a number is too large for this board, or the two programs \
+             are not built from the same source",
+        )?;
+
+        let store = Store::new(&self.cache, &self.job);
+        let wanted = store.lay_out(&manifest)?;
+        self.send(&<Reply>::Wanted(wanted.clone()))?;
+        for index in wanted {
+            store.receive(&manifest.contents[index], &mut input)?;
+        }
+        thread::spawn(move || io::copy(&mut input, &mut io::sink()));
+
+        for (path, role) in task.paths() {
+            if role == PathRole::Installed {
+                *path = std::path::absolute(&path)?;
+            } else if path.is_absolute() {
+                let mut moved = store.root.clone().into_os_string();
+                moved.push(&path);
+                *path = moved.into();
+            }
+        }
+        std::env::set_current_dir(store.root.join(&manifest.working_folder))?;
+        Ok(task)
+    }
+
+    /// Refuses a file of the board's own, to which an absolute path in a labels file may lead.
+    pub fn refuse_own_files(&self, files: &[PathBuf]) -> Result<()> {
+        let own = files.iter().find(|path| path.is_absolute() && !path.starts_with(&self.job));
+        own.map_or(Ok(()), |path| Err(named_from_the_root(path)))
+    }
+
+    /// Sends `reply` with every path in it as the other machine knows it.
+    pub fn send(&self, reply: &Reply<impl Serialize, impl Serialize>) -> Result<()> {
+        let json = serde_json::to_string(reply)?.replace(&self.root, "");
+        let line = marked(&json);
+        let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
+        if output.write_all(line.as_bytes()).and_then(|()| output.flush()).is_err() {
+            give_up();
+        }
+        Ok(())
+    }
+}
+
+/// Input that ends the process when it closes, or falls silent as behind a pulled cable.
+struct Lifeline {
+    input: OwnedFd,
+    timeout: Timespec,
+}
+
+impl Read for Lifeline {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let watched = &mut [PollFd::new(&self.input, PollFlags::IN)];
+        let ready = rustix::io::retry_on_intr(|| rustix::event::poll(watched, Some(&self.timeout)));
+        match ready.ok().filter(|&ready| ready > 0).map(|_| rustix::io::read(&self.input, buffer)) {
+            Some(Ok(length @ 1..)) => Ok(length),
+            _ => give_up(),
+        }
+    }
+}
+
+fn give_up() -> ! {
+    if getpgrp() == getpid() {
+        kill_current_process_group(Signal::KILL).ok();
+    }
+    std::process::exit(2)
+}

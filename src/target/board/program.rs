@@ -1,0 +1,110 @@
+//! Finds the build of this program that a board can run.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A kind of machine that there are builds for.
+struct Target {
+    triple: &'static str,
+    /// As `uname -m` and Rust name it.
+    names: &'static [&'static str],
+    /// ELF's numbers for the programs that it can run, its own first.
+    runs: &'static [u16],
+}
+
+const TARGETS: [Target; 3] = [
+    Target { triple: "aarch64-unknown-linux-gnu", names: &["aarch64", "arm64"], runs: &[183, 40] },
+    Target {
+        triple: "armv7-unknown-linux-gnueabihf",
+        names: &["armv7l", "armv8l", "arm"],
+        runs: &[40],
+    },
+    Target { triple: "x86_64-unknown-linux-gnu", names: &["x86_64"], runs: &[62, 3] },
+];
+
+/// The program for a board whose `uname -m` is `machine`: `chosen`, or one from the usual places.
+pub fn find(machine: &str, chosen: Option<&Path>) -> Result<PathBuf> {
+    let target = TARGETS.iter().find(|target| target.names.contains(&machine));
+    let path = match chosen {
+        Some(path) => path.into(),
+        None => target.with_context(|| unsupported(machine))?.search()?,
+    };
+    let mut head = Vec::new();
+    File::open(&path)
+        .and_then(|file| file.take(20).read_to_end(&mut head))
+        .with_context(|| format!("cannot read the board's program {}", path.display()))?;
+    let is_runnable = match head[..] {
+        [0x7f, b'E', b'L', b'F', .., low, high] => {
+            target.is_none_or(|target| target.runs.contains(&u16::from_le_bytes([low, high])))
+        }
+        _ => head.starts_with(b"#!"),
+    };
+    ensure!(
+        is_runnable,
+        "{} is no program for the board, which is {machine}. {}",
+        path.display(),
+        how_to_build(machine)
+    );
+    Ok(path)
+}
+
+fn unsupported(machine: &str) -> String {
+    format!("the board is {machine}, and boardcheck has builds for aarch64, armv7l and x86_64 only")
+}
+
+pub fn how_to_build(machine: &str) -> String {
+    let target = TARGETS.iter().find(|target| target.names.contains(&machine));
+    format!(
+        "Build one in the source of boardcheck {VERSION}, and give it to --board-binary:\n  \
+         scripts/build-static.sh {}",
+        target.map_or("TARGET", |target| target.triple)
+    )
+}
+
+impl Target {
+    fn search(&self) -> Result<PathBuf> {
+        let triple = self.triple;
+        let own = std::env::current_exe().context("cannot find this program's file")?;
+        let data = dirs::data_dir();
+        let above = own.ancestors().nth(2);
+        // What the user has put in place goes before what a build has left.
+        let places = [
+            data.map(|data| data.join(format!("boardcheck/{triple}/boardcheck"))),
+            above.map(|target| target.join(format!("{triple}/release/boardcheck"))),
+            above.map(|folder| folder.join(format!("boardcheck-{VERSION}-{triple}/boardcheck"))),
+            self.names.contains(&std::env::consts::ARCH).then(|| own.clone()),
+        ];
+        places.iter().flatten().find(|path| path.is_file()).cloned().with_context(|| {
+            format!(
+                "there is no boardcheck for the board in any of:\n  {}\n{}",
+                places.iter().flatten().map(|path| path.display()).join("\n  "),
+                how_to_build(self.names[0])
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_must_suit_the_board() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let suits = |elf_machine: u8, board| {
+            let header = [&b"\x7fELF"[..], &[0; 14], &[elf_machine, 0], &[9; 40]].concat();
+            std::fs::write(&file, header).unwrap();
+            find(board, Some(file.path())).map_err(|error| error.to_string())
+        };
+        assert!(suits(183, "aarch64").is_ok() && suits(40, "aarch64").is_ok());
+        assert!(suits(62, "aarch64").unwrap_err().ends_with("static.sh aarch64-unknown-linux-gnu"));
+        assert!(suits(183, "armv7l").unwrap_err().ends_with("armv7-unknown-linux-gnueabihf"));
+        assert!(find("armv6l", None).unwrap_err().to_string().contains("the board is armv6l"));
+    }
+}

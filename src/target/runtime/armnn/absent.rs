@@ -1,0 +1,30 @@
+//! Answers for a build without Arm NN.
+
+pub mod entry;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use crate::model::{Format, ModelFile};
+use crate::target::runtime::{Installation, LoadOptions, Model};
+
+pub fn load(_file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+    bail!(
+        "this build has no Arm NN, which --compute {} needs. Install Arm NN and build with \
+         `cargo build --release --features armnn` (see docs/armnn.md), or use --compute tract",
+        options.compute.iter().join(",")
+    )
+}
+
+pub fn reads(_format: Format) -> bool {
+    false
+}
+
+pub fn survey(plug_ins: Option<&Path>) -> Result<Installation> {
+    if plug_ins.is_some() {
+        log::warn!("--dynamic-backends-path is not honoured: this build has no Arm NN");
+    }
+    Ok(Installation::Missing("armnn is not built in (Cargo feature `armnn`)".into()))
+}

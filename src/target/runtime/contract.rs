@@ -1,0 +1,153 @@
+//! What every backend promises through the `Model` and `Session` traits, checked on each
+//! linked device that is present. `tests/cli` checks the scores, the options and the workers.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::armnn::entry::CPU_REF;
+use super::{Installation, LoadOptions, Model, RuntimeName, listed_devices, load, survey};
+use crate::model::{ModelFile, TensorOptions};
+use crate::tensor::{self, ElementType, Tensor};
+
+/// The int8 digit classifier on each device.
+fn models(options: LoadOptions) -> Vec<Box<dyn Model>> {
+    let mut devices: Vec<RuntimeName> = Vec::new();
+    for installation in survey(&options.runtime).unwrap() {
+        if let Installation::Found { runtime, .. } = installation {
+            assert!(!runtime.compute.is_empty(), "{} has no device", runtime.name);
+            devices
+                .extend(runtime.compute.into_iter().filter(|one| listed_devices().contains(one)));
+        }
+    }
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/digits-int8.tflite");
+    let file = ModelFile::read(&path).unwrap();
+    let on = |device: RuntimeName| {
+        load(&file, &LoadOptions { compute: device.into(), ..options.clone() })
+    };
+    devices.into_iter().map(|device| on(device).unwrap()).collect()
+}
+
+fn random(element_type: ElementType, shape: &[usize], seed: u64) -> Tensor {
+    let mut bytes = vec![0; tensor::byte_size(shape, element_type.size()).unwrap()];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    Tensor::from_bytes(element_type, shape, &bytes).unwrap()
+}
+
+fn input(model: &dyn Model, seed: u64) -> [Tensor; 1] {
+    [random(ElementType::Int8, &model.info().input().shape, seed)]
+}
+
+#[test]
+fn all_backends_describe_a_model_alike() {
+    let models = models(LoadOptions::default());
+    let first = models[0].info();
+    assert_eq!((first.batch, first.output.shape.as_slice()), (1, &[1, 10][..]));
+    assert!(first.input().quantization.is_some() && first.output.quantization.is_some());
+    for info in models.iter().map(|model| model.info()) {
+        assert_eq!((&info.inputs, &info.output), (&first.inputs, &first.output));
+        assert_eq!((info.batch, &info.metadata), (first.batch, &first.metadata));
+        assert_eq!(info.notes, [""; 0]);
+    }
+}
+
+#[test]
+fn an_input_of_another_size_or_type_is_refused() {
+    for model in models(LoadOptions::default()) {
+        let mut session = model.session().unwrap();
+        let good = input(&*model, 0);
+        let before = session.infer(&good).unwrap().outputs;
+        let short = Tensor { shape: good[0].shape.clone(), ..random(ElementType::Int8, &[63], 0) };
+        let others = [
+            random(ElementType::Int8, &[1, 9, 8, 1], 0),
+            random(ElementType::Float32, &good[0].shape, 0),
+        ];
+        for bad in others.into_iter().chain([short]) {
+            assert!(
+                session.infer(std::slice::from_ref(&bad)).is_err(),
+                "{:?} took {bad:?}",
+                model.runtime()
+            );
+        }
+        assert_eq!(session.infer(&good).unwrap().outputs, before);
+    }
+}
+
+#[test]
+fn a_session_tells_its_time_and_memory_and_can_be_reset() {
+    for model in models(LoadOptions::default()) {
+        let mut session = model.session().unwrap();
+        let first = session.infer(&input(&*model, 0)).unwrap();
+        assert!(first.time > Duration::ZERO && session.peak_memory_kb() > Some(1000));
+        session.reset().unwrap();
+        assert_eq!(session.infer(&input(&*model, 0)).unwrap().outputs, first.outputs);
+    }
+}
+
+#[test]
+fn sessions_on_several_threads_do_not_disturb_each_other() {
+    for model in models(LoadOptions::default()) {
+        let run = || {
+            let mut session = model.session().unwrap();
+            (0..8)
+                .map(|seed| session.infer(&input(&*model, seed)).unwrap().outputs)
+                .collect::<Vec<_>>()
+        };
+        let alone = run();
+        assert!(alone.iter().any(|inference| *inference != alone[0]));
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| assert_eq!(run(), alone));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_profile_names_and_times_the_same_nodes_every_time() {
+    for model in models(LoadOptions { profiling: true, ..Default::default() }) {
+        let mut session = model.session().unwrap();
+        let mut profile = || {
+            let nodes = session.profile(&input(&*model, 0)).unwrap();
+            assert!(nodes.iter().map(|node| node.time).sum::<Duration>() > Duration::ZERO);
+            nodes.into_iter().map(|node| (node.name, node.operator)).collect::<Vec<_>>()
+        };
+        let first = profile();
+        let is_convolution = |operator: &str| operator.to_lowercase().starts_with("conv");
+        assert!(first.iter().any(|(_, operator)| is_convolution(operator)), "{first:?}");
+        // Enough for Arm NN to start a new profiler.
+        for _ in 0..21 {
+            assert_eq!(profile(), first);
+        }
+    }
+}
+
+#[test]
+fn a_profiler_report_comes_only_on_request() {
+    for profiling in [false, true] {
+        for model in models(LoadOptions { profiling, ..Default::default() }) {
+            let mut session = model.session().unwrap();
+            session.infer(&input(&*model, 0)).unwrap();
+            assert_eq!(session.profiler_report().unwrap().is_some(), profiling);
+        }
+    }
+}
+
+#[test]
+fn threads_batch_and_trace_are_honoured_or_noted() {
+    let notes = |model: &dyn Model| model.info().notes.join("\n");
+    let tensors = TensorOptions { trace: true, ..Default::default() };
+    for model in models(LoadOptions { tensors, ..Default::default() }) {
+        let (info, mut session) = (model.info(), model.session().unwrap());
+        match session.trace(&input(&*model, 0)) {
+            Ok(tensors) => assert!(!tensors.is_empty() && tensors.len() == info.layers.len()),
+            Err(_) => assert!(notes(&*model).contains("no layer is traced")),
+        }
+    }
+    let tensors = TensorOptions { batch: Some(3), ..Default::default() };
+    for model in models(LoadOptions { tensors, threads: Some(2), ..Default::default() }) {
+        if model.runtime().compute == [CPU_REF] {
+            assert!(notes(&*model).contains("a batch of 3 is not honoured"));
+            assert!(notes(&*model).contains("a thread count of 2 is not honoured"));
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What really runs a model, as records and benchmarks store it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::name::RuntimeName;
+
+/// What really runs a model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuntimeFacts {
+    pub name: String,
+    pub version: String,
+    /// The devices in use, in order of preference.
+    pub compute: Vec<RuntimeName>,
+    /// The kernel set of the built-in engine.
+    pub kernels: Option<String>,
+    /// From `--compute-option`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, String>,
+    /// Of the delegate's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library_sha256: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+    /// The working memory of a runtime that takes it all from one block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arena_bytes: Option<u64>,
+}
+
+impl RuntimeFacts {
+    /// What keeps the results of the two from being taken as one runtime's, if anything.
+    pub fn difference(&self, other: &Self) -> Option<&'static str> {
+        [
+            ("the backend setting", (&self.name, &self.compute) != (&other.name, &other.compute)),
+            ("the runtime's version", self.version != other.version),
+            ("the delegate's library", self.library_sha256 != other.library_sha256),
+            ("a --compute-option setting", self.options != other.options),
+        ]
+        .into_iter()
+        .find_map(|(what, differs)| differs.then_some(what))
+    }
+}
+
+/// How many operators of each kind a delegate or provider took, and how many it left to the CPU.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub delegated: BTreeMap<String, usize>,
+    pub fallback: BTreeMap<String, usize>,
+}
+
+/// A sentence without its subject: `took 2 of 3 operators (2 ADD); fell back to the CPU: 1 PAD`.
+impl fmt::Display for Placement {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [(taken, delegated), (left, fallback)] =
+            [&self.delegated, &self.fallback].map(|counts| {
+                let listed =
+                    counts.iter().map(|(operator, count)| format!("{count} {operator}")).join(", ");
+                (counts.values().sum::<usize>(), listed)
+            });
+        write!(formatter, "took {taken} of {} operators", taken + left)?;
+        if taken > 0 {
+            write!(formatter, " ({delegated})")?;
+        }
+        match left {
+            0 => write!(formatter, "; none fell back"),
+            _ => write!(formatter, "; fell back to the CPU: {fallback}"),
+        }
+    }
+}

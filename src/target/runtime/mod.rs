@@ -1,0 +1,32 @@
+//! Runtimes that load and run models, found by name. Their own types stay inside this module.
+
+#[cfg_attr(not(feature = "armnn"), path = "armnn/absent.rs")]
+mod armnn;
+mod command;
+#[cfg(test)]
+mod contract;
+mod facts;
+mod litert;
+mod name;
+mod onnxruntime;
+mod options;
+mod preference;
+mod registry;
+mod scores;
+mod tflite_micro;
+mod tract;
+mod traits;
+mod worker;
+
+pub use self::armnn::entry::reference_device as armnn_reference_device;
+pub use self::facts::{Placement, RuntimeFacts};
+pub use self::name::{RuntimeList, RuntimeName};
+pub use self::options::{LoadOptions, RuntimeOptions};
+pub use self::preference::load;
+pub use self::registry::{listed_devices, read_model, survey};
+pub use self::scores::StoredScores;
+pub use self::traits::{Inference, Installation, Model, Queue, Session};
+#[cfg(any(fuzzing, test))]
+pub use self::worker::Reply as WorkerReply;
+pub use self::worker::keep_workers;
+pub use crate::interrupt::WorkerFault;

@@ -1,0 +1,106 @@
+//! What a caller can ask of a backend.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use serde::{Deserialize, Serialize};
+
+use super::name::RuntimeList;
+use crate::model::TensorOptions;
+use crate::paths::{PathRole, Paths};
+use crate::values::positive;
+
+const PYTHON_VARIABLE: &str = "BOARDCHECK_PYTHON";
+/// Long enough for a delegate that compiles the model at its first inference.
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// How to load a model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LoadOptions {
+    pub tensors: TensorOptions,
+    pub compute: RuntimeList,
+    /// For one inference.
+    pub threads: Option<usize>,
+    pub runtime: RuntimeOptions,
+    /// Collect what a session's profiler report and profile need.
+    pub profiling: bool,
+    /// Load the model even if a delegate or provider takes none of its operators.
+    pub allow_fallback: bool,
+}
+
+/// The options that only some backends honour.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Backend")]
+pub struct RuntimeOptions {
+    /// An option for the delegate, provider or worker. Repeat it for several
+    #[arg(long = "compute-option", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub compute_options: Vec<(String, String)>,
+    /// The longest that a runtime in a worker may take to load or to infer [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = positive)]
+    pub compute_timeout: Option<f64>,
+    /// The Python that has the runtime, on the board if there is one [default: python3]
+    #[arg(long, value_name = "PATH", env = PYTHON_VARIABLE, hide_env_values = true)]
+    // Unlike clap's own parser for paths, this one takes an empty variable.
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
+    pub python: Option<PathBuf>,
+    /// A folder of Arm NN backend plug-ins
+    #[arg(short = 'b', long, value_name = "DIR")]
+    pub dynamic_backends_path: Option<PathBuf>,
+    /// Let Arm NN run float32 layers in float16
+    #[arg(long)]
+    pub fp16_turbo_mode: bool,
+    /// Let Arm NN run float32 layers in bfloat16
+    #[arg(long)]
+    pub bf16_turbo_mode: bool,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() && !text.contains('\n') => {
+            Ok((key.into(), value.into()))
+        }
+        _ => Err("give a key and its value on one line, such as device=usb".into()),
+    }
+}
+
+impl RuntimeOptions {
+    /// The variable counts here too for the library, and for a board that sets its own.
+    pub(super) fn python(&self) -> OsString {
+        let named = [self.python.clone().map(Into::into), env::var_os(PYTHON_VARIABLE)];
+        named.into_iter().flatten().find(|path| !path.is_empty()).unwrap_or("python3".into())
+    }
+
+    pub(super) fn time_limit(&self) -> Duration {
+        let given = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        self.compute_timeout.map_or(DEFAULT_TIME_LIMIT, given)
+    }
+
+    /// A note if options for a worker were given to a `backend` that has none.
+    pub(super) fn idle_compute_options(&self, backend: &str) -> Option<String> {
+        (!self.compute_options.is_empty())
+            .then(|| format!("--compute-option has no effect on {backend}"))
+    }
+
+    /// A note for each of Arm NN's options that was given to another `backend`.
+    pub(super) fn idle_armnn_flags(&self, backend: &str) -> Vec<String> {
+        let flags = [
+            ("--fp16-turbo-mode", self.fp16_turbo_mode),
+            ("--bf16-turbo-mode", self.bf16_turbo_mode),
+            ("--dynamic-backends-path", self.dynamic_backends_path.is_some()),
+        ];
+        let note =
+            |(flag, _)| format!("{flag} is an option of Arm NN, and has no effect on {backend}");
+        flags.into_iter().filter(|(_, given)| *given).map(note).collect()
+    }
+}
+
+impl Paths for RuntimeOptions {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        // A bare name is a program to look for, and no path.
+        let python = self.python.as_mut().filter(|python| python.components().count() > 1);
+        PathRole::Installed.of(self.dynamic_backends_path.iter_mut().chain(python))
+    }
+}

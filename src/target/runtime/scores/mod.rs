@@ -1,0 +1,198 @@
+//! Scores that a device without Linux gave earlier, as a backend that runs nothing.
+
+mod files;
+mod values;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use self::files::Rows;
+use self::values::Reading;
+use super::facts::RuntimeFacts;
+use super::name::RuntimeName;
+use super::options::{LoadOptions, RuntimeOptions};
+use super::traits::{Inference, Installation, Model, Runtime, Session};
+use crate::engine::{Engine, NodeTime};
+use crate::model::{Format, Metadata, ModelFile, ModelInfo};
+use crate::tensor::{ElementType, Tensor, TensorInfo};
+
+const NAME: &str = "scores";
+
+pub struct Scores;
+
+impl RuntimeName {
+    /// The backend for `path`, if that holds scores and no model.
+    pub fn of_scores(path: &Path) -> Option<Self> {
+        let is_array = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
+        (is_array || path.is_dir()).then(|| Self(format!("{NAME}:{}", path.display()).into()))
+    }
+}
+
+impl Runtime for Scores {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn devices(&self) -> Vec<RuntimeName> {
+        Vec::new()
+    }
+
+    fn argument(&self) -> Option<&'static str> {
+        Some("PATH")
+    }
+
+    fn reads_any_format(&self) -> bool {
+        true
+    }
+
+    fn survey(&self, _: &RuntimeOptions) -> Result<Option<Installation>> {
+        Ok(None)
+    }
+
+    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+        ensure!(!options.tensors.trace, "a device's scores have no layers: leave --layers out");
+        let path = Path::new(options.compute[0].argument().unwrap_or_default());
+        let cannot_read = || format!("cannot read the scores in {}", path.display());
+        let (rows, mut info) = match file.format {
+            Format::Other => {
+                let rows = Rows::of_array(path).with_context(cannot_read)?;
+                let info = without_model(&rows.get(0)?, options)?;
+                (rows, info)
+            }
+            _ => {
+                let info = Engine::load(file, &options.tensors)?.info().clone();
+                (Rows::open(path, &info).with_context(cannot_read)?, info)
+            }
+        };
+        let reading = Reading::of(&rows, &info).with_context(cannot_read)?;
+        if reading == Reading::Real {
+            (info.output.element_type, info.output.quantization) = (ElementType::Float32, None);
+        }
+        let runtime = RuntimeFacts {
+            name: NAME.into(),
+            version: "from a device".into(),
+            compute: options.compute.to_vec(),
+            ..RuntimeFacts::default()
+        };
+        Ok(Box::new(StoredScores { path: path.into(), rows, reading, info, runtime }))
+    }
+}
+
+/// A model that takes the data as it is, and gives rows like `first`.
+fn without_model(first: &Tensor, options: &LoadOptions) -> Result<ModelInfo> {
+    let tensor = |name: &str, element_type, shape| TensorInfo {
+        name: name.into(),
+        element_type,
+        shape,
+        quantization: None,
+    };
+    let input_shape = options.tensors.input_shape.clone().context("give a TFLite or ONNX model")?;
+    let element_type = match first.element_type() {
+        small @ (ElementType::Int8 | ElementType::Uint8 | ElementType::Int16) => small,
+        _ => ElementType::Float32,
+    };
+    Ok(ModelInfo {
+        inputs: vec![tensor("data", ElementType::Float32, input_shape)],
+        output: tensor(NAME, element_type, vec![1, first.shape.iter().product()]),
+        batch: 1,
+        metadata: Metadata::default(),
+        layers: Vec::new(),
+        is_stateful: false,
+        notes: Vec::new(),
+    })
+}
+
+/// A row of scores for each of some cases.
+pub struct StoredScores {
+    path: PathBuf,
+    rows: Rows,
+    reading: Reading,
+    info: ModelInfo,
+    runtime: RuntimeFacts,
+}
+
+impl StoredScores {
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.rows.files()
+    }
+
+    /// The case of each row, when `chosen` of the data's `all` cases run.
+    pub fn cases(&self, chosen: &[usize], all: usize) -> Result<Vec<usize>> {
+        let (path, count) = (self.path.display(), self.rows.len());
+        let cases = if count == all { (0..all).collect() } else { chosen.to_vec() };
+        ensure!(
+            count == cases.len(),
+            "{path} has scores for {count} cases, and {} of the data's {all} are chosen: choose \
+             the cases as when the inputs were saved, or run the device on them all",
+            chosen.len()
+        );
+        if let Some(numbers) = self.rows.numbers().filter(|numbers| *numbers != cases) {
+            let gap =
+                numbers.iter().tuple_windows().find(|(a, b)| **a + 1 != **b).map(|(a, _)| a + 1);
+            if let Some(missing) = gap.or((numbers[0] > 1).then_some(0)) {
+                bail!(
+                    "{path} has no file with the number {missing}: number the files from 0, in the order of the cases"
+                );
+            }
+        }
+        Ok(cases)
+    }
+
+    /// The output for a batch that has each row at the position beside it.
+    pub fn output(&self, rows: impl Iterator<Item = (usize, usize)>) -> Result<Tensor> {
+        let TensorInfo { element_type, shape, .. } = &self.info.output;
+        let mut bytes = Tensor::zeros(*element_type, shape)?.bytes().to_vec();
+        let row_bytes = bytes.len() / self.info.batch;
+        for (row, position) in rows {
+            let values = self.reading.encode(&self.rows.get(row)?, &self.info.output);
+            ensure!(values.len() == row_bytes, "{} changed during the run", self.path.display());
+            bytes[position * row_bytes..][..row_bytes].copy_from_slice(&values);
+        }
+        Tensor::from_bytes(*element_type, shape, &bytes)
+    }
+}
+
+impl Model for StoredScores {
+    fn info(&self) -> &ModelInfo {
+        &self.info
+    }
+
+    fn runtime(&self) -> &RuntimeFacts {
+        &self.runtime
+    }
+
+    fn session(&self) -> Result<Box<dyn Session + '_>> {
+        Ok(Box::new(Idle))
+    }
+
+    fn stored_scores(&self) -> Option<&StoredScores> {
+        Some(self)
+    }
+
+    fn dot_graph(&self) -> Result<String> {
+        bail!("a device's scores have no graph: leave out --visualize-optimized-model")
+    }
+}
+
+/// The session of a model that cannot run.
+struct Idle;
+
+impl Session for Idle {
+    fn infer(&mut self, _: &[Tensor]) -> Result<Inference> {
+        bail!("a device's scores serve only `run`, `compare` and `check`: choose another --compute")
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn profile(&mut self, _: &[Tensor]) -> Result<Vec<NodeTime>> {
+        Ok(Vec::new())
+    }
+
+    fn profiler_report(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+}

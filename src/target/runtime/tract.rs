@@ -1,0 +1,143 @@
+//! The built-in engine as a backend. It takes its name from tract, whose graphs it runs.
+
+use std::time::Instant;
+
+use anyhow::{Error, Result};
+use itertools::Itertools;
+
+use super::facts::RuntimeFacts;
+use super::name::RuntimeName;
+use super::options::{LoadOptions, RuntimeOptions};
+use super::traits::{Inference, Installation, Model, Runtime, Session};
+use crate::engine::{self, Engine, NodeTime};
+use crate::kernels;
+use crate::model::{Format, ModelFile, ModelInfo};
+use crate::tensor::Tensor;
+
+const NAME: &str = "tract";
+pub const DEVICE: RuntimeName = RuntimeName::named(NAME);
+
+pub struct Tract;
+
+impl Runtime for Tract {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn is_linked(&self) -> bool {
+        true
+    }
+
+    fn survey(&self, _: &RuntimeOptions) -> Result<Option<Installation>> {
+        kernels::check_choice().map_err(Error::msg)?;
+        let formats = vec![Format::Tflite, Format::Onnx];
+        Ok(Some(Installation::Found { runtime: runtime(), formats }))
+    }
+
+    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+        let engine = Engine::load(file, &options.tensors)?;
+        let mut info = engine.info().clone();
+        info.notes.extend(options.runtime.idle_armnn_flags(NAME));
+        info.notes.extend(options.runtime.idle_compute_options(NAME));
+        let (threads, profiling) = (options.threads.unwrap_or(1), options.profiling);
+        Ok(Box::new(TractModel { engine, info, runtime: runtime(), threads, profiling }))
+    }
+}
+
+fn runtime() -> RuntimeFacts {
+    RuntimeFacts {
+        name: NAME.into(),
+        version: engine::TRACT_VERSION.into(),
+        compute: vec![DEVICE],
+        kernels: Some(kernels::active().name.into()),
+        ..RuntimeFacts::default()
+    }
+}
+
+struct TractModel {
+    engine: Engine,
+    info: ModelInfo,
+    runtime: RuntimeFacts,
+    threads: usize,
+    profiling: bool,
+}
+
+impl Model for TractModel {
+    fn info(&self) -> &ModelInfo {
+        &self.info
+    }
+
+    fn runtime(&self) -> &RuntimeFacts {
+        &self.runtime
+    }
+
+    fn session(&self) -> Result<Box<dyn Session + '_>> {
+        let session = self.engine.session(self.threads)?;
+        Ok(Box::new(TractSession { session, profile: self.profiling.then(Profile::default) }))
+    }
+
+    fn dot_graph(&self) -> Result<String> {
+        self.engine.dot_graph()
+    }
+}
+
+struct TractSession {
+    session: engine::Session,
+    profile: Option<Profile>,
+}
+
+impl Session for TractSession {
+    fn infer(&mut self, inputs: &[Tensor]) -> Result<Inference> {
+        let start = Instant::now();
+        let outputs = match &mut self.profile {
+            None => self.session.infer(inputs)?,
+            Some(profile) => {
+                let (outputs, times) = self.session.profile(inputs)?;
+                profile.add(times);
+                outputs
+            }
+        };
+        Ok(Inference { outputs, time: start.elapsed() })
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        self.session.reset()
+    }
+
+    fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
+        Ok(self.session.profile(inputs)?.1)
+    }
+
+    fn trace(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.session.trace(inputs)
+    }
+
+    fn profiler_report(&mut self) -> Result<Option<String>> {
+        Ok(self.profile.as_ref().filter(|profile| profile.inferences > 0).map(Profile::report))
+    }
+}
+
+/// Each node's time over some inferences.
+#[derive(Default)]
+struct Profile {
+    totals: Vec<NodeTime>,
+    inferences: u32,
+}
+
+impl Profile {
+    fn add(&mut self, times: Vec<NodeTime>) {
+        self.totals.iter_mut().zip(&times).for_each(|(total, node)| total.time += node.time);
+        if self.totals.is_empty() {
+            self.totals = times;
+        }
+        self.inferences += 1;
+    }
+
+    fn report(&self) -> String {
+        let mut lines = self.totals.iter().map(|node| {
+            let mean = node.time.as_secs_f64() * 1e3 / f64::from(self.inferences);
+            format!("{mean:10.4} ms  {:<20} {}\n", node.operator, node.name.escape_debug())
+        });
+        format!("Mean time of each node over {} inferences:\n{}", self.inferences, lines.join(""))
+    }
+}

@@ -1,0 +1,169 @@
+//! What a backend implements: it is found, loads a model, and runs that through sessions.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::facts::RuntimeFacts;
+use super::name::RuntimeName;
+use super::options::{LoadOptions, RuntimeOptions};
+use super::scores::StoredScores;
+use crate::engine::{NodeTime, Outputs};
+use crate::host;
+use crate::model::{Format, ModelFile, ModelInfo};
+use crate::tensor::Tensor;
+
+/// A runtime, as the registry knows it.
+pub(super) trait Runtime: Sync {
+    /// As records and benchmarks name the runtime.
+    fn name(&self) -> &'static str;
+
+    /// The devices that have a fixed name.
+    fn devices(&self) -> Vec<RuntimeName> {
+        vec![RuntimeName::named(self.name())]
+    }
+
+    /// What may follow the backend's name and a colon, as the help shows it.
+    fn argument(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What a benchmark calls `device` in its `driver/delegate` column.
+    fn driver(&self, device: &RuntimeName) -> String {
+        device.argument().unwrap_or("cpu").into()
+    }
+
+    /// What takes operators from the CPU on `device`.
+    fn delegate_name(&self, device: &RuntimeName) -> String {
+        self.driver(device)
+    }
+
+    /// Whether `device` is an accelerator, which runs one case at a time and must take some operator.
+    fn is_one_device(&self, _device: &RuntimeName) -> bool {
+        false
+    }
+
+    /// Whether the backend is part of this program, so that trying it costs little.
+    fn is_linked(&self) -> bool {
+        false
+    }
+
+    /// Whether it may take a model that is neither TFLite nor ONNX.
+    fn reads_any_format(&self) -> bool {
+        false
+    }
+
+    /// Whether devices that stand next to each other in `--compute` share out one model's layers.
+    fn shares_layers(&self) -> bool {
+        false
+    }
+
+    /// Why this build cannot use the backend at all.
+    fn not_built_in(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What this machine has of the backend, if it is one that can be looked for.
+    fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>>;
+
+    /// Loads a model on `options.compute`, which holds only this backend's devices.
+    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>>;
+}
+
+/// What a machine has of one backend.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each backend")]
+pub enum Installation {
+    Found {
+        runtime: RuntimeFacts,
+        formats: Vec<Format>,
+    },
+    /// With a sentence that says so.
+    Missing(String),
+}
+
+/// A loaded model. Threads share it, and each runs it through a session of its own.
+pub trait Model: Send + Sync {
+    fn info(&self) -> &ModelInfo;
+
+    fn runtime(&self) -> &RuntimeFacts;
+
+    fn session(&self) -> Result<Box<dyn Session + '_>>;
+
+    /// Whether the model runs in other processes, which [`Self::with_queue`] keeps busy.
+    fn has_queue(&self) -> bool {
+        false
+    }
+
+    /// Does `work` with a queue to at most `jobs` sessions.
+    fn with_queue(
+        &self,
+        _jobs: usize,
+        _work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        bail!("this backend has no queue")
+    }
+
+    /// The results that stand in for the sessions', if the model ran elsewhere.
+    fn stored_scores(&self) -> Option<&StoredScores> {
+        None
+    }
+
+    /// Whether sessions wait for each other, so that a second one only adds to the measured times.
+    fn runs_one_at_a_time(&self) -> bool {
+        false
+    }
+
+    /// The graph as it really runs, in Graphviz's language.
+    fn dot_graph(&self) -> Result<String>;
+}
+
+/// The state that one thread needs to run a model.
+pub trait Session {
+    /// Runs one batch. `inputs` have the types and shapes of [`ModelInfo::inputs`].
+    fn infer(&mut self, inputs: &[Tensor]) -> Result<Inference>;
+
+    /// Forgets the state that earlier inferences left in a model that [`ModelInfo::is_stateful`].
+    fn reset(&mut self) -> Result<()>;
+
+    /// The peak resident memory, in KiB, of the process that runs the model.
+    fn peak_memory_kb(&mut self) -> Option<u64> {
+        host::peak_memory_kb()
+    }
+
+    /// That peak before the model was loaded, if the model runs in another process.
+    fn idle_memory_kb(&mut self) -> Option<u64> {
+        None
+    }
+
+    /// Runs one batch and times each node.
+    fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>>;
+
+    /// Runs one batch and returns a tensor for each of [`ModelInfo::layers`].
+    fn trace(&mut self, _inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        bail!("this backend does not show intermediate tensors: use --compute tract")
+    }
+
+    /// The backend's own report on the inferences so far, if [`LoadOptions::profiling`] asked for it.
+    fn profiler_report(&mut self) -> Result<Option<String>>;
+}
+
+/// Runs batches of a model without state while the caller prepares the next ones.
+pub trait Queue {
+    /// Whether enough batches wait for their results.
+    fn is_full(&self) -> bool;
+
+    fn send(&mut self, inputs: &[Tensor]) -> Result<()>;
+
+    /// The result of the oldest batch that has had none.
+    fn receive(&mut self) -> Result<Inference>;
+}
+
+/// The result of one batch.
+#[derive(Clone, Debug)]
+pub struct Inference {
+    pub outputs: Outputs,
+    /// As the backend itself measures it, without the way there and back.
+    pub time: Duration,
+}

@@ -1,0 +1,297 @@
+//! A model that workers have loaded. Each session has a worker to itself.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+use super::interface::Interface;
+use super::process::{Launch, Process};
+use super::protocol::{self, Loaded, Reply};
+use super::queue::WorkerQueue;
+use super::reuse;
+use super::trace::Traced;
+use crate::engine::{NodeTime, Outputs};
+use crate::interrupt::{NotStarted, WorkerFault};
+use crate::model::{self, ModelFile, ModelInfo};
+use crate::target::runtime::{Inference, LoadOptions, Model, Queue, RuntimeFacts, Session};
+use crate::tensor::Tensor;
+
+pub(super) struct WorkerModel {
+    loader: Loader,
+    loaded: Loaded,
+    interface: Interface,
+    runtime: RuntimeFacts,
+    /// Whether the workers would compete for one device.
+    has_one_device: bool,
+    /// What the first worker took to start and load the model.
+    pub load_time: Duration,
+    /// Workers that have the model and no session.
+    idle: Mutex<Vec<Process>>,
+    /// Holds a model that is not on disk as it is.
+    _copy: Option<NamedTempFile>,
+}
+
+/// Loads the model on the worker that `launch` starts.
+pub fn load(file: &ModelFile, options: &LoadOptions, launch: Launch) -> Result<Box<dyn Model>> {
+    let start = Instant::now();
+    let device = &options.compute[0];
+    let mut tensors = model::with_tensor_names(file, &options.tensors);
+    let traced = tensors.trace.then(|| Traced::new(file, &tensors)).transpose()?;
+    if let Some(traced) = &traced {
+        tensors.output_name = Some(traced.output_name.clone());
+    }
+    let (path, copy) = on_disk(traced.as_ref().map_or(file, |traced| &traced.file))?;
+    let request = protocol::load_request(&path, options, tensors.input_name.as_deref());
+    let loader = Loader { launch, request, limit: options.runtime.time_limit() };
+    let (mut process, loaded) = loader.load()?;
+    let (name, version) = process.greet(loader.limit)?;
+
+    let mut interface = Interface::new(file, &tensors, &loaded)?;
+    if let Some(traced) = traced {
+        interface.trace(traced, &loaded.outputs)?;
+    }
+    let notes = &mut interface.info.notes;
+    notes.extend(options.runtime.idle_armnn_flags(&name));
+    notes.extend(options.profiling.then(|| format!("{name} gives no time for each operator")));
+    let has_one_device = device.backend().is_one_device(device);
+    if let Some(placement) = &loaded.placement {
+        ensure!(
+            !has_one_device || options.allow_fallback || !placement.delegated.is_empty(),
+            process.with_log(format!(
+                "{device} takes no operator of this model, so the CPU would be tested in its place. \
+                 Give a model that is quantized or compiled for it, or check its --compute-option"
+            ))
+        );
+        notes.push(format!("{} {placement}", device.backend().delegate_name(device)));
+    }
+    let library_sha256 = loaded.library.as_ref().map(|path| {
+        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        anyhow::Ok(format!("{:02x}", Sha256::digest(bytes).iter().format("")))
+    });
+    let runtime = RuntimeFacts {
+        name,
+        version,
+        compute: vec![device.clone()],
+        kernels: None,
+        options: options.runtime.compute_options.iter().cloned().collect(),
+        library_sha256: library_sha256.transpose()?,
+        placement: loaded.placement.clone(),
+        arena_bytes: loaded.arena_bytes,
+    };
+    let (idle, load_time) = (Mutex::new(vec![process]), start.elapsed());
+    Ok(Box::new(WorkerModel {
+        loader,
+        loaded,
+        interface,
+        runtime,
+        has_one_device,
+        load_time,
+        idle,
+        _copy: copy,
+    }))
+}
+
+/// A path at which a worker finds the model, which may have come from a pipe or been made in memory.
+fn on_disk(file: &ModelFile) -> Result<(PathBuf, Option<NamedTempFile>)> {
+    let path = path::absolute(&file.path)?;
+    // A name such as /dev/stdin means another file to the worker.
+    let is_usable = path.is_file()
+        && !["/dev", "/proc"].iter().any(|folder| path.starts_with(folder))
+        && !path.as_os_str().as_bytes().contains(&b'\n');
+    if is_usable && fs::read(&path).is_ok_and(|bytes| bytes == file.bytes) {
+        return Ok((path, None));
+    }
+    let suffix = path.extension().and_then(|extension| extension.to_str()).unwrap_or("model");
+    let copy = NamedTempFile::with_suffix(format!(".{}", suffix.replace('\n', "")))
+        .and_then(|mut copy| copy.write_all(&file.bytes).map(|()| copy))
+        .context("cannot write a copy of the model for the worker: check TMPDIR")?;
+    Ok((copy.path().into(), Some(copy)))
+}
+
+/// Starts a worker and has it load the model.
+struct Loader {
+    launch: Launch,
+    request: Vec<u8>,
+    limit: Duration,
+}
+
+impl Loader {
+    fn load(&self) -> Result<(Process, Loaded)> {
+        let mut process = reuse::take_or_start(&self.launch)?;
+        process.greet(self.limit).map_err(|error| match error.is::<WorkerFault>() {
+            true => error.context(NotStarted),
+            false => error,
+        })?;
+        process.send(self.request.clone());
+        match process.receive(self.limit)? {
+            Reply::Ready(loaded) => Ok((process, *loaded)),
+            Reply::Error(reason) => {
+                let refusal =
+                    process.with_log(format!("{} refuses it: {reason}", self.launch.name));
+                reuse::release(process);
+                Err(Error::msg(refusal))
+            }
+            other => Err(process.unexpected(&other, "ready")),
+        }
+    }
+}
+
+impl WorkerModel {
+    pub fn start_session(&self) -> Result<WorkerSession<'_>> {
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let process = match idle {
+            Some(process) => process,
+            None => {
+                let (process, loaded) = self.loader.load()?;
+                ensure!(
+                    loaded == self.loaded,
+                    "a second worker runs the model otherwise than the first, as when a device has \
+                     room for one: use --jobs 1"
+                );
+                process
+            }
+        };
+        Ok(WorkerSession { model: self, process: Some(process) })
+    }
+}
+
+impl Drop for WorkerModel {
+    fn drop(&mut self) {
+        let idle = self.idle.get_mut().unwrap_or_else(PoisonError::into_inner);
+        idle.drain(..).for_each(reuse::release);
+    }
+}
+
+impl Model for WorkerModel {
+    fn info(&self) -> &ModelInfo {
+        &self.interface.info
+    }
+
+    fn runtime(&self) -> &RuntimeFacts {
+        &self.runtime
+    }
+
+    fn session(&self) -> Result<Box<dyn Session + '_>> {
+        Ok(Box::new(self.start_session()?))
+    }
+
+    fn has_queue(&self) -> bool {
+        true
+    }
+
+    fn with_queue(
+        &self,
+        jobs: usize,
+        work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        std::thread::scope(|scope| work(&mut WorkerQueue::new(self, jobs, scope)?))
+    }
+
+    fn runs_one_at_a_time(&self) -> bool {
+        self.has_one_device
+    }
+
+    fn dot_graph(&self) -> Result<String> {
+        bail!(
+            "{} does not show its graph: leave out --visualize-optimized-model",
+            self.runtime.name
+        )
+    }
+}
+
+pub(super) struct WorkerSession<'a> {
+    model: &'a WorkerModel,
+    /// `None` only while it is dropped.
+    process: Option<Process>,
+}
+
+impl WorkerSession<'_> {
+    fn process(&mut self) -> &mut Process {
+        self.process.as_mut().expect("a session has its worker until it is dropped")
+    }
+
+    pub fn send(&mut self, inputs: &[Tensor]) -> Result<()> {
+        let inputs = self.model.interface.inputs(inputs)?;
+        self.process().send(protocol::infer_request(inputs.into_iter()));
+        Ok(())
+    }
+
+    pub fn receive(&mut self) -> Result<Inference> {
+        let (time, outputs) = self.receive_all_outputs()?;
+        let output = self.model.interface.output(&outputs)?;
+        Ok(Inference { outputs: Outputs { output, labels: None }, time })
+    }
+
+    fn receive_all_outputs(&mut self) -> Result<(Duration, Vec<u8>)> {
+        let (limit, expected) = (self.model.loader.limit, self.model.interface.output_bytes);
+        let process = self.process();
+        match process.receive(limit)? {
+            Reply::Result { time, outputs } if outputs.len() == expected => Ok((time, outputs)),
+            Reply::Result { outputs, .. } => Err(process.nonsense(&format!(
+                "a result of {} bytes, where the outputs that it described have {expected}",
+                outputs.len()
+            ))),
+            Reply::Error(reason) => Err(process.fault(&format!("failed: {reason}"))),
+            other => Err(process.unexpected(&other, "result")),
+        }
+    }
+}
+
+impl Drop for WorkerSession<'_> {
+    fn drop(&mut self) {
+        let process = self.process.take().filter(Process::is_idle);
+        self.model.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(process);
+    }
+}
+
+impl Session for WorkerSession<'_> {
+    fn infer(&mut self, inputs: &[Tensor]) -> Result<Inference> {
+        self.send(inputs)?;
+        self.receive()
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        if !self.model.loaded.is_stateful {
+            return Ok(());
+        }
+        let limit = self.model.loader.limit;
+        let process = self.process();
+        process.send(protocol::RESET.into());
+        match process.receive(limit)? {
+            Reply::Ready(_) => Ok(()),
+            Reply::Error(reason) => {
+                Err(process.fault(&format!("cannot reset the model: {reason}")))
+            }
+            other => Err(process.unexpected(&other, "ready")),
+        }
+    }
+
+    fn peak_memory_kb(&mut self) -> Option<u64> {
+        self.process().peak_memory_kb()
+    }
+
+    fn idle_memory_kb(&mut self) -> Option<u64> {
+        self.process().idle_memory_kb
+    }
+
+    fn profile(&mut self, _inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
+        Ok(Vec::new())
+    }
+
+    fn trace(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.send(inputs)?;
+        self.model.interface.layers(&self.receive_all_outputs()?.1)
+    }
+
+    fn profiler_report(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+}
