@@ -12,8 +12,10 @@ use itertools::Itertools;
 
 pub use self::comparison::Comparison;
 pub use self::results::{CaseResult, CheckResult, Latency, Results};
+use crate::jobs::executor::{Executor, Unobserved};
+use crate::jobs::run::RunJob;
 use crate::outputs::Recording;
-use crate::run::Run;
+use crate::resolve::Plan;
 use crate::spec::{OutputOptions, RunSpec};
 
 /// A classifier and the data to test it on. Each setting is the flag of `boardcheck run` that
@@ -28,7 +30,7 @@ pub struct Evaluation {
 #[derive(Args)]
 struct RunFlags {
     #[command(flatten)]
-    job: RunSpec,
+    spec: RunSpec,
     #[command(flatten)]
     outputs: OutputOptions,
 }
@@ -98,18 +100,20 @@ impl Evaluation {
     }
 
     fn results(&self) -> anyhow::Result<Results> {
-        let RunFlags { job, outputs } = parse(&self.flags)?;
-        let mut job = outputs.complete(job);
-        job.model.path.clone_from(&self.model);
-        let run = Run::prepare(&job)?;
-        let inputs = run.input_files();
-        // Without files to write or a baseline to read, the run leaves no trace on disk.
-        if outputs == OutputOptions::default() && job.gates.baseline.is_none() {
-            return Ok(Results { record: run.record()?, inputs });
-        }
-        let recording = Recording::check(&outputs, &job)?;
-        recording.protect(&inputs)?;
-        let record = recording.record(|resume, emit| run.execute(resume, emit), |_, _| Ok(()))?;
+        let model = ["--".into(), self.model.clone().into()];
+        let RunFlags { spec, outputs } = parse(self.flags.iter().chain(&model))?;
+        // Without files to write, the run leaves no trace on disk.
+        let recording = (outputs != OutputOptions::default())
+            .then(|| Recording::check(&outputs, &spec))
+            .transpose()?;
+        let job = RunJob::resolve(Plan::new(spec, &outputs), &Executor::Local, &Unobserved)?;
+        let inputs = job.input_files()?;
+        let record = match recording {
+            Some(recording) => recording
+                .protect(&inputs)
+                .and_then(|()| recording.record(&job, &Unobserved, |_, _| Ok(())))?,
+            None => job.record(&Unobserved)?,
+        };
         Ok(Results { record, inputs })
     }
 }

@@ -1,6 +1,9 @@
-//! What a test case holds before preprocessing.
+//! What a test case holds before preprocessing, and which cases stand for a data set.
+
+use std::collections::HashMap;
 
 pub use boardcheck_pixels::Picture;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::tensor::Tensor;
 
@@ -36,4 +39,38 @@ pub fn is_same_input(a: &str, b: &str) -> bool {
         name.trim_start_matches("serving_default_").trim_end_matches(":0").to_lowercase()
     };
     plain(a) == plain(b)
+}
+
+/// One case of each class, then a second of each, and so on. The order is the same on every run.
+pub fn spread(mut ids: Vec<usize>, labels: &[usize]) -> Vec<usize> {
+    // Neighbours in a data set are often alike: the same writer, or related breeds.
+    let scatter = |number: usize| xxh3_64(&(number as u64).to_le_bytes());
+    ids.sort_by_cached_key(|&id| scatter(id));
+    // A class goes by its first case here, so that the numbering of the labels does not matter.
+    let mut taken: HashMap<usize, (usize, usize)> = HashMap::new();
+    let mut turns: Vec<_> = (ids.into_iter())
+        .map(|id| {
+            let (turn, first) =
+                taken.entry(labels[id]).and_modify(|(turn, _)| *turn += 1).or_insert((0, id));
+            (*turn, scatter(*first), id)
+        })
+        .collect();
+    turns.sort_unstable();
+    turns.into_iter().map(|(.., id)| id).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn rare_classes_are_not_crowded_out() {
+        let labels = [vec![0; 90], vec![1; 8], vec![2; 2]].concat();
+        let order = spread((0..100).collect(), &labels);
+        let counts = order[..12].iter().counts_by(|&id| labels[id]);
+        assert_eq!([counts[&0], counts[&1], counts[&2]], [5, 5, 2]);
+        assert!(order.into_iter().sorted().eq(0..100));
+    }
 }

@@ -4,23 +4,17 @@ use std::path::{Path, PathBuf};
 
 use super::results::save;
 use super::{CaseResult, CheckResult, Error, Results, parse};
-use crate::jobs::compare;
-use crate::judge::{ComparisonGates, SharedGates};
+use crate::jobs::compare::CompareJob;
+use crate::jobs::executor::{Executor, Unobserved};
+use crate::judge::ComparisonGates;
 use crate::record::comparison as record;
+use crate::resolve::Side;
 
 /// What changed from a reference to another run, on the cases that they share.
 #[derive(Clone, Debug)]
 pub struct Comparison {
     record: record::Comparison,
     inputs: Vec<PathBuf>,
-}
-
-#[derive(clap::Args)]
-struct GateFlags {
-    #[command(flatten)]
-    gates: ComparisonGates,
-    #[command(flatten)]
-    shared: SharedGates,
 }
 
 impl Results {
@@ -31,9 +25,16 @@ impl Results {
     ///
     /// If a gate is wrong, or if the two runs are not of the same data.
     pub fn compare(&self, other: &Self, gates: &[&str]) -> Result<Comparison, Error> {
-        let GateFlags { gates, shared } = parse(gates).map_err(Error)?;
-        let gates = ComparisonGates { shared, ..gates };
-        let record = compare::records(self.record.clone(), other.record.clone(), &gates);
+        let gates: ComparisonGates = parse(gates).map_err(Error)?;
+        let sides = [self, other].map(|side| Side::Record(Box::new(side.record.clone())));
+        let job = CompareJob::resolve(
+            sides,
+            [&Executor::Local; 2],
+            &Default::default(),
+            &gates,
+            &Unobserved,
+        );
+        let record = job.and_then(|job| job.execute(false, &Unobserved));
         let inputs = [&self.inputs[..], &other.inputs].concat();
         Ok(Comparison { record: record.map_err(Error)?, inputs })
     }

@@ -8,16 +8,19 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction};
 use itertools::Itertools;
 
+use super::Verdict;
 use super::armnn_programs::{DefaultCases, PROGRAMS, Program};
-use super::run::{RunFlags, print_profile};
-use super::{Verdict, console};
+use super::console::{self, Console};
+use super::run::print_profile;
 use crate::dataset::{DataKind, Dataset};
+use crate::jobs::run::RunJob;
 use crate::model::ModelFile;
 use crate::outputs::Recording;
 use crate::preprocess::Resampler;
 use crate::report::armnn_log;
-use crate::run::{Event, Run, Setup};
-use crate::spec::RunSpec;
+use crate::resolve::{Extras, Plan, Setup, Subject};
+use crate::run::Event;
+use crate::spec::{OutputOptions, RunSpec};
 use crate::target::runtime;
 
 const EXAMPLES: &str = "\
@@ -33,6 +36,7 @@ The exit status is 0 on success and 1 on any failure.";
     mut_arg("iterations", |flag| flag.help(
         "0: the default cases, which must match their labels. N: cases 0 to N-1 [default: 0]"
     )),
+    mut_arg("model", |flag| flag.long("model-file").value_name("NAME").required(false).default_value("").hide_default_value(true).help("The model's file in that folder [default: the program's]")),
     mut_arg("jobs", |flag| flag.help("Cases in flight [default: 1]")),
     mut_arg("resampler", |flag| flag.help("How to resize [default: armnn]")),
     mut_arg("verbose", |flag| flag.hide(true)),
@@ -48,11 +52,10 @@ pub struct Args {
     /// The folder that holds the model
     #[arg(short, long, value_name = "DIR")]
     model_dir: PathBuf,
-    /// The model's file in that folder [default: the program's]
-    #[arg(long, value_name = "NAME")]
-    model_file: Option<PathBuf>,
     #[command(flatten)]
-    flags: RunFlags,
+    spec: RunSpec,
+    #[command(flatten)]
+    outputs: OutputOptions,
 }
 
 /// Older versions of Arm NN take `-e 1`.
@@ -78,44 +81,44 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
 
 fn test(args: &Args) -> Result<Verdict> {
     let program = args.program.as_deref().map(Program::named).transpose()?;
-    let mut job = job(args, program)?;
-    let recording = Recording::check(&args.flags.outputs, &job)?;
-
-    let default_cases = program.map(|program| &program.cases).filter(|_| job.data.labels.is_none());
-    let setup = Setup::open_with(&job.model, &job.data, |data| match default_cases {
-        Some(DefaultCases::Images(images)) => Dataset::of_images(&data.path, images).map(Arc::new),
-        _ => Dataset::open(data).map(Arc::new),
+    let mut plan = plan(args, program)?;
+    let recording = Recording::check(&args.outputs, &plan.spec)?;
+    let default_cases =
+        program.map(|program| &program.cases).filter(|_| plan.spec.data.labels.is_none());
+    let dataset = match default_cases {
+        Some(DefaultCases::Images(images)) => {
+            Some(Arc::new(Dataset::of_images(&plan.spec.data.path, images)?))
+        }
+        _ => None,
+    };
+    let subject = Subject::open(&mut plan, dataset)?;
+    choose_cases(&mut plan, &subject, default_cases)?;
+    let console = Console::new("cases", recording.files());
+    let job = RunJob::of(Setup::new(plan, Arc::new(subject))?, &console)?;
+    let record = recording.record(&job, &console, |event, _| {
+        print_profile(&recording, event)?;
+        console::print_beside(recording.files(), |out| match event {
+            Event::Started(header) => armnn_log::write_start(out, header),
+            Event::Case { case, .. } => armnn_log::write_case(out, case, &job.plan().spec.gates),
+            Event::Skipped(case) => armnn_log::write_skipped(out, case),
+            Event::Graph(_) | Event::Inputs(..) | Event::Profile(_) | Event::Repeated(_) => Ok(()),
+        })
     })?;
-    choose_cases(&mut job, &setup, default_cases)?;
-    let run = Run::new(&job, setup)?;
-    recording.protect(run.input_files())?;
-
-    let record = recording.record(
-        |resume, emit| {
-            run.execute(resume, &mut |event| emit(event).and_then(|()| console::check_interrupt()))
-        },
-        |event, _| {
-            print_profile(&recording, event)?;
-            console::print_beside(recording.files(), |out| match event {
-                Event::Started(header) => armnn_log::write_start(out, header),
-                Event::Case { case, .. } => armnn_log::write_case(out, case, &job.gates),
-                Event::Skipped(case) => armnn_log::write_skipped(out, case),
-                Event::Graph(_) | Event::Inputs(..) | Event::Profile(_) => Ok(()),
-            })
-        },
-    )?;
     console::print_beside(recording.files(), |out| armnn_log::write_end(out, &record))?;
     Ok(Verdict::of(record.passed()))
 }
 
-fn job(args: &Args, program: Option<&Program>) -> Result<RunSpec> {
-    let file = args.model_file.clone().or(program.map(|program| program.model_file.into()));
-    let file = file.context("name one of Arm NN's test programs, or give --model-file")?;
-    let mut job = RunSpec { warm_up: true, ..args.flags.job(args.model_dir.join(file)) };
+fn plan(args: &Args, program: Option<&Program>) -> Result<Plan> {
+    let mut job = args.spec.clone();
+    let named = Some(job.model.path).filter(|file| !file.as_os_str().is_empty());
+    let file = named.or(program.map(|program| program.model_file.into()));
+    job.model.path = args
+        .model_dir
+        .join(file.context("name one of Arm NN's test programs, or give --model-file")?);
     // Timings are then those of one inference at a time, as Arm NN's are.
     job.cases.jobs.get_or_insert(1);
     let model = &mut job.model;
-    model.default_resampler = Some(Resampler::Armnn);
+
     if let Some(program) = program {
         program.fill_in(model);
     }
@@ -126,26 +129,31 @@ fn job(args: &Args, program: Option<&Program>) -> Result<RunSpec> {
             .0
             .extend(runtime::armnn_reference_device(ModelFile::read(&model.path)?.format));
     }
-    Ok(job)
+    let plan = Plan::new(job, &args.outputs);
+    Ok(Plan { extras: Extras { warm_up: true, ..plan.extras }, ..plan })
 }
 
 fn choose_cases(
-    job: &mut RunSpec,
-    setup: &Setup,
+    plan: &mut Plan,
+    subject: &Subject,
     default_cases: Option<&DefaultCases>,
 ) -> Result<()> {
-    let (selection, length) = (&mut job.cases.selection, setup.dataset.len());
+    let (job, dataset) = (&mut plan.spec, &subject.dataset);
+    if !matches!(dataset.kind(), DataKind::Table | DataKind::Audio | DataKind::Tensors) {
+        job.model.preprocess.resampler.get_or_insert(Resampler::Armnn);
+    }
+    let (selection, length) = (&mut job.cases, dataset.len());
     if selection.first.is_none_or(|iterations| iterations == 0) {
-        job.gates.require_correct |= setup.labels.is_some();
+        job.gates.require_correct |= subject.labels.is_some();
         selection.first = match default_cases {
             Some(DefaultCases::First(count)) if selection.ids.is_none() => Some(*count),
             _ => None,
         };
     }
-    selection.wrap = setup.dataset.kind() == DataKind::Images;
+    plan.extras.wrap = dataset.kind() == DataKind::Images;
     let count = selection.first.unwrap_or(length);
     ensure!(
-        selection.wrap || count <= length,
+        plan.extras.wrap || count <= length,
         "{count} cases are asked for, and the data has only {length}: lower --iterations"
     );
     Ok(())

@@ -10,13 +10,14 @@ use super::console::{self, Console};
 use super::side_flags::SideFlags;
 use crate::dataset::DataOptions;
 use crate::files::{Content, OutputFile, Staged, refuse_overlap};
-use crate::jobs::compare::{CompareSpec, SideInput};
-use crate::jobs::executor::{Executor, compare_sides};
+use crate::jobs::compare::CompareJob;
+use crate::jobs::executor::Executor;
+use crate::judge::ComparisonGates;
 use crate::judge::cost::SlowdownGates;
-use crate::judge::{ComparisonGates, SharedGates};
 use crate::outputs::pictures;
 use crate::record::comparison::Comparison;
 use crate::report::{self, html::Page};
+use crate::resolve::{self, Side};
 use crate::spec::{CaseOptions, ModelSpec, PictureOptions};
 use crate::target::board::Board;
 
@@ -58,8 +59,7 @@ pub struct Args {
     cases: CaseOptions,
     #[command(flatten)]
     gates: ComparisonGates,
-    #[command(flatten)]
-    shared_gates: SharedGates,
+
     #[command(flatten)]
     slowdown: SlowdownGates,
     /// Write the comparison, with every flipped case
@@ -89,38 +89,39 @@ impl Args {
             || models.own.iter().chain([&models.shared]).any(|flags| !flags.is_empty())
             || self.cases != CaseOptions::default()
             || self.gates != ComparisonGates::default()
-            || self.shared_gates != SharedGates::default()
             || boards != [None, None];
         super::bench::compare::Args { files: [a, b], gates: slowdown, json, html, has_other_flags }
     }
 
-    fn job(&self) -> Result<CompareSpec> {
-        let side = |side: usize, path: &PathBuf| ModelSpec {
+    fn sides(&self) -> Result<[Side; 2]> {
+        let model = |side: usize, path: &PathBuf| ModelSpec {
             path: path.clone(),
             ..self.models.sides[side].clone()
         };
-        let sides = SideInput::open_both([side(0, &self.a), side(1, &self.b)])?;
-        self.refuse_idle_flags(sides.each_ref().map(|side| side.model().is_none()))?;
-        let gates = ComparisonGates { shared: self.shared_gates.clone(), ..self.gates.clone() };
-        let (data, cases) = (self.data.clone(), self.cases.clone());
-        let mut job = CompareSpec { sides, data, cases, layers: self.layers, gates };
         let mut given = self.models.own.iter().flatten().chain(&self.models.shared);
-        job.complete_sides(given.any(|flag| flag.starts_with("label-offset")))?;
-        Ok(job)
+        let states_offset = given.any(|flag| flag.starts_with("label-offset"));
+        let sides = resolve::sides(
+            [model(0, &self.a), model(1, &self.b)],
+            self.data.as_ref(),
+            &self.cases,
+            states_offset,
+        )?;
+        self.refuse_idle_flags(sides.each_ref().map(|side| side.plan().is_none()))?;
+        Ok(sides)
     }
 
     /// Where each side runs.
-    fn executors(&self, job: &CompareSpec) -> Result<[Executor; 2]> {
+    fn executors(&self, sides: &[Side; 2]) -> Result<[Executor; 2]> {
         let own = [&self.board_a, &self.board_b];
-        for ((own, side), letter) in own.iter().zip(&job.sides).zip(['a', 'b']) {
+        for ((own, side), letter) in own.iter().zip(sides).zip(['a', 'b']) {
             ensure!(
-                own.is_none() || side.model().is_some(),
+                own.is_none() || side.plan().is_some(),
                 "--board-{letter} has no effect on a record, whose run is over: leave it out"
             );
         }
         let boards = own.map(|own| self.board.or_own(own.as_ref()));
         ensure!(
-            job.models().count() > 0 || boards == [None, None],
+            sides.iter().any(|side| side.plan().is_some()) || boards == [None, None],
             "--board has no effect on two records: leave it out"
         );
         Ok(boards.map(Executor::from))
@@ -153,19 +154,25 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let html = OutputFile::if_asked(Content::Page, &args.html)?;
     let outputs = Vec::from_iter(json.iter().chain(&html));
     refuse_overlap(outputs.clone(), [&args.a, &args.b])?;
-    let job = args.job()?;
-    let executors = args.executors(&job)?;
-    let comparison = compare_sides(job, &executors, &Console::new("cases", outputs.clone()))?;
+    let (sides, console) = (args.sides()?, Console::new("cases", outputs.clone()));
+    let executors = args.executors(&sides)?;
+    let job = CompareJob::resolve(
+        sides,
+        executors.each_ref(),
+        &args.cases.selection(),
+        &args.gates,
+        &console,
+    )?;
+    let comparison = job.execute(args.layers, &console)?;
+    drop(console);
+    console::show_notes(&comparison.all_notes());
 
-    console::show_notes(&comparison.notes);
     let page = Page { comparisons: vec![&comparison], ..Page::default() };
     let staged = [
-        json.as_ref().map(|file| file.stage(|out| comparison.write(out))).transpose()?,
-        html.as_ref()
-            .map(|file| file.stage(|out| page.write(out, pictures(&args.pictures))))
-            .transpose()?,
+        json.as_ref().map(|file| file.stage(|out| comparison.write(out))),
+        html.as_ref().map(|file| file.stage(|out| page.write(out, pictures(&args.pictures)))),
     ];
-    staged.into_iter().flatten().try_for_each(Staged::commit)?;
+    Staged::commit_all(staged.into_iter().flatten())?;
     console::print_beside(outputs, |out| report::comparison::write(out, &comparison))?;
     Ok(Verdict::of(comparison.passed()))
 }

@@ -136,10 +136,6 @@ impl Observer for Console<'_> {
         claim(self.outputs.iter().copied(), files)
     }
 
-    fn notes(&self, notes: &[String]) {
-        show_notes(notes);
-    }
-
     fn progress(&self, done: usize, all: usize) {
         self.show(self.things, done, all);
     }

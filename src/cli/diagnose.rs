@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::{Verdict, console};
 use crate::dataset::DataOptions;
 use crate::files::{self, Content, OutputFile};
-use crate::jobs::diagnose::{self, Subject};
+use crate::jobs::diagnose::{self, Diagnosed};
 use crate::report;
 use crate::spec::{CaseOptions, ModelSpec};
 
@@ -25,9 +25,6 @@ Example:
     mut_arg("iterations", |flag| flag.help("Cases in the sample, spread over the classes [default: 500]")),
 )]
 pub struct Args {
-    /// A .tflite or .onnx file
-    #[arg(value_name = "MODEL")]
-    path: PathBuf,
     /// Write every candidate and its figures as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -41,7 +38,7 @@ pub struct Args {
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let json = OutputFile::if_asked(Content::Json(diagnose::KIND.name), &args.json)?;
-    let subject = Subject::open(&ModelSpec { path: args.path, ..args.model }, &args.data)?;
+    let subject = Diagnosed::open(&args.model, &args.data)?;
     files::claim(&json, subject.input_files())?;
 
     // How much is left depends on how soon candidates drop out.
@@ -49,7 +46,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         ProgressStyle::with_template("{spinner} trying candidates: {pos} cases, {elapsed}")?;
     let spinner =
         ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-    let diagnosis = diagnose::diagnose(&subject, &args.cases, &move || spinner.inc(1))?;
+    let diagnosis = diagnose::diagnose(&subject, &args.cases, &move || {
+        spinner.inc(1);
+        Ok(())
+    })?;
 
     console::show_notes(&diagnosis.notes);
     if let Some(json) = &json {

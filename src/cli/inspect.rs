@@ -8,7 +8,8 @@ use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
 use crate::files::{Content, OutputFile, STDOUT, Staged};
-use crate::jobs::inspect::InspectSpec;
+use crate::jobs::executor::Task;
+use crate::jobs::inspect::{InspectSpec, Inspection};
 use crate::judge::cost::SizeGates;
 use crate::record::stored::Kind;
 use crate::report::{self, html::benchmark::write_inspection};
@@ -63,8 +64,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let outputs = || json.iter().chain(&html);
     let load =
         LoadOptions { tensors: tensors.options(), compute, runtime, ..LoadOptions::default() };
-    let mut inspection =
-        board.executor().inspect(&InspectSpec { model, load }, &Console::new("", outputs()))?;
+    let mut inspection: Inspection = board.executor().perform(
+        Task::Inspect(Box::new(InspectSpec { model, load })),
+        &Console::new("", outputs()),
+    )?;
     inspection.checks = gates.judge(Some(inspection.footprint), inspection.arena_bytes)?;
 
     let staged = [

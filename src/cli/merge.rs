@@ -7,12 +7,12 @@ use itertools::Itertools;
 
 use super::{Verdict, console};
 use crate::files::claim;
+use crate::jobs::merge::merge;
 use crate::judge::RunGates;
 use crate::outputs::RecordFiles;
 use crate::paths::Paths;
 use crate::record::Record;
 use crate::report::terminal;
-use crate::run;
 use crate::spec::RecordOptions;
 
 const EXAMPLES: &str = "\
@@ -38,7 +38,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let shards: Vec<_> = shards.try_collect()?;
     let files = RecordFiles::check(&args.outputs, &args.gates, &shards[0].1.header.data.options)?;
     claim(files.all(), args.records.iter().chain(&args.gates.read_paths()))?;
-    let record = run::merge(shards, &args.gates)?;
+    let record = merge(shards, &args.gates)?;
     files.write(&record, Vec::new())?;
     console::print_beside(files.all(), |out| terminal::write(out, &record))?;
     Ok(Verdict::of(record.passed()))

@@ -24,8 +24,9 @@ pub struct SideFlags {
     pub own: [Vec<String>; 2],
 }
 
-fn model_flags() -> Command {
-    ModelSpec::augment_args(Command::new("side").no_binary_name(true))
+/// All but the model's path.
+fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
+    command.get_arguments().filter(|flag| !flag.is_positional())
 }
 
 fn long(flag: &Arg) -> &str {
@@ -42,9 +43,9 @@ fn is_given(matches: &ArgMatches, id: &str) -> bool {
 
 impl Args for SideFlags {
     fn augment_args(command: Command) -> Command {
-        let shared = model_flags();
+        let shared = &ModelSpec::command_without_path();
         let copies = SIDES.into_iter().flat_map(|side| {
-            shared.get_arguments().map(move |flag| {
+            flags(shared).map(move |flag| {
                 let name = one_sided(long(flag), side);
                 (flag.clone().id(&name).long(&name).short(None).alias(None).default_value(None))
                     .help(format!("--{} for {} alone", long(flag), side.to_ascii_uppercase()))
@@ -54,7 +55,7 @@ impl Args for SideFlags {
                     .hide_short_help(true)
             })
         });
-        ModelSpec::augment_args(command).args(copies)
+        command.args(flags(shared).map(|flag| flag.clone().display_order(None))).args(copies)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -64,16 +65,16 @@ impl Args for SideFlags {
 
 impl FromArgMatches for SideFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let command = model_flags();
+        let command = ModelSpec::command_without_path();
         let parse = |side| {
-            let words = command.get_arguments().flat_map(|flag| words(matches, flag, side));
+            let words = flags(&command).flat_map(|flag| words(matches, flag, side));
             ModelSpec::from_arg_matches(&command.clone().try_get_matches_from(words)?)
         };
-        let shared = (command.get_arguments())
+        let shared = flags(&command)
             .filter(|flag| is_given(matches, flag.get_id().as_str()))
             .map(|flag| long(flag).to_owned());
         let own = SIDES.map(|side| {
-            let names = command.get_arguments().map(|flag| one_sided(long(flag), side));
+            let names = flags(&command).map(|flag| one_sided(long(flag), side));
             names.filter(|name| is_given(matches, name)).collect()
         });
         Ok(Self { sides: [parse(SIDES[0])?, parse(SIDES[1])?], shared: shared.collect(), own })

@@ -11,7 +11,7 @@ use crate::engine::{self, Workload};
 use crate::model::{Description, Format, ModelFile, ModelInfo, Port};
 use crate::paths::{PathRole, Paths};
 use crate::record::Check;
-use crate::run::{Classifier, Setup};
+use crate::resolve::Classifier;
 use crate::spec::ModelSpec;
 use crate::target::runtime::{self, LoadOptions, RuntimeFacts, RuntimeName};
 use crate::tensor::TensorInfo;
@@ -139,11 +139,10 @@ fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Sup
         Ok((model.runtime().clone(), model.info().notes.clone()))
     });
     let (runtime, notes, verdict) = match loaded {
-        Ok((runtime, notes)) => {
-            let options = ModelSpec::of(file.path.clone(), load);
-            let notes = Classifier::load(file, &options).map_or(notes, |loaded| loaded.notes());
-            (Some(runtime), notes, Setup::accepts_file(file, &options))
-        }
+        Ok((runtime, notes)) => match Classifier::load(file, &ModelSpec::default(), &load) {
+            Ok(classifier) => (Some(runtime), classifier.notes(), Ok(())),
+            Err(cause) => (Some(runtime), notes, Err(cause)),
+        },
         Err(cause) => (None, Vec::new(), Err(cause)),
     };
     let reason = verdict.err().map(|cause| format!("{cause:#}"));

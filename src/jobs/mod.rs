@@ -1,9 +1,12 @@
 //! What the commands do, each a short composition of the layers below.
 
+mod assumption;
 pub mod bench;
 pub mod compare;
 pub mod diagnose;
 pub mod executor;
 pub mod inspect;
+pub mod merge;
+pub mod run;
 pub mod survey;
 pub mod verify;

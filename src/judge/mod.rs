@@ -1,4 +1,4 @@
-//! What a model must achieve to pass.
+//! Gives verdicts from a record, an optional reference and the gates.
 //!
 //! Gates are grouped by what they judge. A new one is a field of its group and a few lines of that
 //! group's `judge`, in one file. Every command that takes the group then has it, and suites too.
@@ -7,6 +7,8 @@ pub mod baseline;
 mod comparison;
 pub mod cost;
 mod drift;
+mod matcher;
+mod near_ties;
 mod quality;
 mod run;
 mod shared;
@@ -14,10 +16,12 @@ mod skipped;
 pub mod validation;
 mod verdicts;
 
-pub use self::comparison::ComparisonGates;
+pub use self::comparison::{
+    ChangeGates, ClassMap, ComparisonGates, compare, has_same_listing, require_same_values,
+};
 pub use self::cost::CostGates;
-pub use self::drift::Drift;
-pub use self::run::{RunGates, near_ties};
-pub use self::shared::{SharedGates, guessed_normalization};
+use self::run::faults;
+pub use self::run::{Judge, RunGates};
+pub use self::shared::SharedGates;
 pub use self::skipped::skipped_unasked;
 pub use self::verdicts::Gates;

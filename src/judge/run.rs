@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::baseline::Baseline;
 use super::drift::Drift;
-use super::shared::{SharedGates, guessed_normalization};
+use super::near_ties::explain_changes;
+use super::shared::SharedGates;
 use super::validation;
-use super::verdicts::{Gates, ROUNDING_ADVICE};
+use super::verdicts::Gates;
 use crate::paths::{PathRole, Paths};
-use crate::record::{Case, Check, Fault, Header, Record};
+use crate::record::{Case, Check, Fault, Header, Record, Repeats};
 
 /// What a run must achieve to pass.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -40,26 +42,44 @@ impl Paths for RunGates {
     }
 }
 
-impl RunGates {
-    /// Refuses gates that need labels, if the data has none.
-    pub fn check_usable(&self, has_labels: bool) -> Result<()> {
-        self.shared.check_labels(has_labels, self.require_correct.then_some("--require-correct"))
+/// Gives a run's record its verdicts. That is done on the user's machine once the run is over, since
+/// only that machine knows which board the run was on.
+pub struct Judge {
+    gates: RunGates,
+    pub baseline: Option<Baseline>,
+    board: Option<String>,
+}
+
+impl Judge {
+    pub fn open(gates: &RunGates, board: Option<&str>) -> Result<Self> {
+        let baseline = gates.baseline.as_deref().map(Baseline::read).transpose()?;
+        Ok(Self { gates: gates.clone(), baseline, board: board.map(Into::into) })
     }
 
+    pub fn judge(&self, mut record: Record) -> Record {
+        let against_baseline = self.baseline.as_ref().map(|baseline| {
+            let mut check = baseline.compare(&mut record, self.board.as_deref()).check();
+            check.message += &explain_changes(&record).unwrap_or_default();
+            check
+        });
+        record.checks = self.gates.judge(&record, against_baseline);
+        record
+    }
+}
+
+impl RunGates {
     /// Refuses gates that could not be judged on such a run.
     pub fn check_fits(&self, header: &Header) -> Result<()> {
-        self.check_usable(header.data.labels.is_some())?;
         ensure!(
             self.validation_file.is_none() || !header.scoring.options.multi_label,
             "a validation file holds one class a case, and this run has several labels: use a \
              baseline"
         );
-        self.shared.quality.check_fits(header)
-    }
-
-    /// A verdict for each gate that is set, and for each kind of fault that occurred.
-    pub fn judge(&self, record: &Record) -> Vec<Check> {
-        self.judge_with(record, Vec::new())
+        self.shared.check_fits(
+            header,
+            header.data.labels.is_some(),
+            self.require_correct.then_some("--require-correct"),
+        )
     }
 
     /// Drops the gates that hold a run to earlier results, which are about to be replaced.
@@ -68,17 +88,11 @@ impl RunGates {
         self.shared.drift = Default::default();
     }
 
-    /// As [`Self::judge`], with more verdicts that must hold for every case.
-    pub fn judge_with(&self, record: &Record, mut of_every_case: Vec<Check>) -> Vec<Check> {
+    /// A verdict for each gate that is set, and for each kind of fault that occurred.
+    fn judge(&self, record: &Record, baseline: Option<Check>) -> Vec<Check> {
+        let mut of_every_case = Vec::from_iter(baseline);
         let cases = record.cases.len();
         let skips = self.shared.skips(record.skipped.len(), cases);
-        let has_own_tolerance = self.shared.drift.max_score_error.is_some();
-        if record.cases.iter().any(|case| case.output_error.is_some()) && !has_own_tolerance {
-            let fault = "differ from the output that the data expects";
-            of_every_case.push(no_case(record, "expected-outputs", fault, |case| {
-                case.fault == Some(Fault::UnexpectedOutput)
-            }));
-        }
         if self.validation_file.is_some() {
             of_every_case.push(validation_file(record));
         }
@@ -92,7 +106,13 @@ impl RunGates {
         }
         of_every_case.extend(self.drift(record));
 
-        let mut checks = faults(record);
+        let not_finite =
+            no_case(record, "finite-outputs", "have NaN or infinite outputs", |case| {
+                case.fault == Some(Fault::NotFinite)
+            });
+        let mut checks = Vec::from_iter(Some(not_finite).filter(|check| !check.passed));
+        let always_on = faults(record, self.shared.drift.max_score_error.is_none());
+        let of_every_case = always_on.into_iter().chain(of_every_case);
         checks.extend(of_every_case.into_iter().map(|check| skips.missing_from(check)));
         checks.extend(self.shared.judge_quality(record));
         checks.extend(skips.judge());
@@ -115,65 +135,39 @@ impl RunGates {
     }
 }
 
-/// What fails a run whatever its gates.
-fn faults(record: &Record) -> Vec<Check> {
-    let mut checks = vec![
-        no_case(record, "finite-outputs", "have NaN or infinite outputs", |case| {
-            case.fault == Some(Fault::NotFinite)
-        }),
-        no_case(
-            record,
-            "label-output",
-            "have a label output that disagrees with their scores",
-            |case| matches!(case.fault, Some(Fault::LabelOutput(_))),
-        ),
-    ];
-    checks.retain(|check| !check.passed);
-    checks.extend(guessed_normalization(record));
+/// The checks that are always on, for a run alone and for each side of a comparison.
+pub(super) fn faults(record: &Record, holds_to_expected: bool) -> Vec<Check> {
+    let fault = "have a label output that disagrees with their scores";
+    let label_output = no_case(record, "label-output", fault, |case| {
+        matches!(case.fault, Some(Fault::LabelOutput(_)))
+    });
+    let mut checks = Vec::from_iter(Some(label_output).filter(|check| !check.passed));
+    if holds_to_expected && record.cases.iter().any(|case| case.output_error.is_some()) {
+        let fault = "differ from the output that the data expects";
+        checks.push(no_case(record, "expected-outputs", fault, |case| {
+            case.fault == Some(Fault::UnexpectedOutput)
+        }));
+    }
+    if let Some(Repeats { cases, differing }) =
+        record.repeats.as_ref().filter(|_| !record.is_repeatable())
+    {
+        let first = record.cases.iter().find(|case| case.id == differing[0]);
+        let first = first.map(|case| format!(", first case {} ({})", case.id, case.name));
+        let message = format!(
+            "the runtime is not repeatable: {} of {cases} cases got another answer when they ran again{}",
+            differing.len(),
+            first.unwrap_or_default()
+        );
+        checks.push(Check::none_allowed("repeatable", differing.len(), message));
+    }
     checks
 }
 
 fn validation_file(record: &Record) -> Check {
     let fault = "differ from the validation file";
     let mut check = no_case(record, "validation-file", fault, Case::misses_expected);
-    check.message += &near_ties(record).unwrap_or_default();
+    check.message += &explain_changes(record).unwrap_or_default();
     validation::require_all_cases(check, &record.header, record.header.validation_entries)
-}
-
-/// Ends a verdict on changed predictions, if rounding could have changed most of them.
-pub fn near_ties(record: &Record) -> Option<String> {
-    let changed = || record.cases.iter().filter(|case| case.has_changed());
-    changed().next()?;
-    let scale = record.scale();
-    // For each near-tie, whether it is within one step.
-    let near = changed().filter_map(|case| {
-        let before = case.predicted_before()?;
-        if let Some(now) = case.decision.as_ref().filter(|_| scale.is_detector()) {
-            let is_near = |class| {
-                scale.probability(case, class).is_some_and(|found| scale.is_near_threshold(found))
-            };
-            let is_disputed =
-                |class: &usize| before.classes().contains(class) != now.classes().contains(class);
-            return record
-                .detected_classes(&scale)
-                .filter(is_disputed)
-                .all(is_near)
-                .then_some(false);
-        }
-        let before = case.score_of(*before.classes().first()?)?;
-        let now = case.score_of(case.prediction()?)?;
-        scale.is_near_tie(now, before).then(|| scale.is_one_step(now - before))
-    });
-    let near: Vec<bool> = near.collect();
-    let is_one_step = near.iter().all(|&is_one_step| is_one_step);
-    let closeness = if is_one_step { ", one step of the output apart at most" } else { "" };
-    let share = match (near.len(), changed().count()) {
-        (1, 1) => "It is a near-tie".into(),
-        (near, all) if near == all => "All are near-ties".into(),
-        (near, all) if near * 2 > all => format!("{near} of them are near-ties"),
-        _ => return None,
-    };
-    Some(format!(". {share}{closeness}. {ROUNDING_ADVICE}"))
 }
 
 /// The verdict of a gate that no case may fail.

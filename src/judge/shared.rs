@@ -1,13 +1,13 @@
 //! The gates that `run`, `compare` and `check` all have.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::drift::DriftGates;
 use super::quality::QualityGates;
 use super::skipped::{SkipLimit, Skips};
 use super::verdicts::{Gates, Sample};
-use crate::record::{Check, Record};
+use crate::record::{Check, Header, Record};
 use crate::values::fraction;
 
 /// Gates that mean the same in every command, and the rules for judging all gates.
@@ -38,17 +38,26 @@ fn confidence(text: &str) -> Result<f64, &'static str> {
 impl Gates for SharedGates {}
 
 impl SharedGates {
-    /// Refuses these gates, and the `other` flag, if they need labels that the data lacks.
-    pub(super) fn check_labels(&self, has_labels: bool, other: Option<&str>) -> Result<()> {
-        let own = self.quality.first_flag();
-        let class_drop = self.drift.max_class_drop.map(|_| "--max-class-drop");
-        match other.or(own.as_deref()).or(class_drop) {
-            Some(flag) if !has_labels => bail!(
+    /// Refuses these gates, and the `other` flag, if they could not be judged on such a run.
+    pub(super) fn check_fits(
+        &self,
+        header: &Header,
+        has_labels: bool,
+        other: Option<&str>,
+    ) -> Result<()> {
+        let own = self
+            .quality
+            .first_flag()
+            .or(self.drift.max_class_drop.map(|_| "--max-class-drop".into()));
+        if let Some(flag) = other.or(own.as_deref()) {
+            ensure!(
+                has_labels,
                 "{flag} needs ground truth, and the data has no labels: give --labels FILE, or \
-                 put the images in one folder a class"
-            ),
-            _ => Ok(()),
+put the images in one folder a class"
+            );
         }
+        own.iter().try_for_each(|_| require_every_class(header))?;
+        self.quality.check_fits(header)
     }
 
     pub(super) fn sample(&self, cases: usize) -> Sample {
@@ -66,14 +75,13 @@ impl SharedGates {
     }
 }
 
-/// The failure of a run whose figures tell only of a wrong guess at its normalization.
-pub fn guessed_normalization(record: &Record) -> Option<Check> {
-    let message = format!(
-        "all {} cases got class {} under a normalization that was only guessed ({}), so the run \
-         tells nothing of the model: state the normalization, or find it with `boardcheck diagnose`",
-        record.cases.len(),
-        record.header.classes.describe(record.collapsed_class()?),
-        record.header.preprocessing
+/// Refuses to gate a figure on the first cases of data that is sorted by class.
+pub(super) fn require_every_class(header: &Header) -> Result<()> {
+    let (left_out, count) = (header.classes_left_out, header.selection.first.unwrap_or_default());
+    ensure!(
+        left_out == 0,
+        "the data is sorted by class, so its first {count} cases leave out {left_out} classes, and a gate \
+on them would pass whatever the model does there: give --sample {count} in place of --iterations"
     );
-    Some(Check::new(Check::NORMALIZATION, false, message))
+    Ok(())
 }

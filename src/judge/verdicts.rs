@@ -125,8 +125,7 @@ impl Sample {
         check.undecided = true;
         check.passed &= self.confidence.is_none();
         check.message += &format!(
-            "{}on {} cases the {}% interval is {:.2} to {:.2}{unit}, and {}",
-            Check::UNDECIDED,
+            "; undecided: on {} cases the {}% interval is {:.2} to {:.2}{unit}, and {}",
             self.cases,
             hundredths(level),
             low * 100.0,

@@ -9,13 +9,11 @@ use super::record_files::RecordFiles;
 use super::resuming::{chosen_hash, journal_path};
 use crate::files::{Content, OutputFile, claim, refuse_overlap};
 use crate::interrupt;
-use crate::judge::baseline::Baseline;
+use crate::jobs::executor::Observer;
+use crate::jobs::run::RunJob;
 use crate::record::Record;
 use crate::run::{ArraySpool, Event, Journal, Recorder, Resume};
 use crate::spec::{OutputOptions, RunSpec};
-
-/// Takes a run's events.
-pub type Sink<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 
 /// The outputs of one run, found writable.
 pub struct Recording {
@@ -25,9 +23,6 @@ pub struct Recording {
     graph: Option<OutputFile>,
     journal: PathBuf,
     resume: bool,
-    job: RunSpec,
-    baseline: Option<Baseline>,
-    board: Option<String>,
 }
 
 /// What has come in so far.
@@ -41,7 +36,7 @@ struct Received {
 
 impl Recording {
     pub fn check(options: &OutputOptions, job: &RunSpec) -> Result<Self> {
-        let graph = job.graph.then(|| job.model.path.with_extension("dot"));
+        let graph = options.visualize_optimized_model.then(|| job.model.path.with_extension("dot"));
         let mut recording = Self {
             record: RecordFiles::check(&options.record, &job.gates, &job.data)?,
             scores: OutputFile::if_asked(Content::Array, &options.save_outputs)?,
@@ -49,20 +44,12 @@ impl Recording {
             graph: OutputFile::if_asked(Content::Graph, &graph)?,
             journal: PathBuf::new(),
             resume: options.resume,
-            job: job.clone(),
-            baseline: job.gates.baseline.as_deref().map(Baseline::read).transpose()?,
-            board: None,
         };
         let first_file = recording.record.all().chain(&recording.scores);
         recording.journal =
             journal_path(first_file.filter_map(OutputFile::regular_path).next(), job);
         refuse_overlap(recording.files(), [&job.model.path])?;
         Ok(recording)
-    }
-
-    /// For a run on `board`, which may have answers of its own in the baseline.
-    pub fn on(self, board: Option<&str>) -> Self {
-        Self { board: board.map(Into::into), ..self }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &OutputFile> {
@@ -78,12 +65,13 @@ impl Recording {
         claim(self.files(), inputs)
     }
 
-    /// Records the events that `execute` emits, here or on a board, and writes the files.
+    /// Does `job`, here or on a board, and writes the files.
     ///
     /// `watch` sees each new event, and the number of cases finished before it.
     pub fn record(
         &self,
-        execute: impl FnOnce(Option<&Resume>, Sink) -> Result<()>,
+        job: &RunJob,
+        observer: &dyn Observer,
         mut watch: impl FnMut(&Event, usize) -> Result<()>,
     ) -> Result<Record> {
         let scratch = self.scores.as_ref().map(OutputFile::scratch).transpose()?;
@@ -91,8 +79,8 @@ impl Recording {
         let mut received =
             Received { spool: scratch.map(ArraySpool::new), inputs, ..Received::default() };
         let resume = if self.resume { self.replay(&mut received)? } else { None };
-        let chosen = chosen_hash(&self.job)?;
-        let executed = execute(resume.as_ref(), &mut |mut event| {
+        let chosen = chosen_hash(job.plan())?;
+        let executed = job.execute(resume.as_ref(), observer, &mut |mut event| {
             if let Event::Started(header) = &mut event {
                 header.chosen_hash = chosen;
                 ensure!(
@@ -116,9 +104,8 @@ impl Recording {
                 if let Some(begun) = resume.as_ref().filter(|resume| resume.finished > 0) {
                     record.header.add_hosts_of(&begun.header);
                 }
-                self.write(&mut record, spool, inputs)
-                    .map(|()| record)
-                    .map_err(|error| (error, true))
+                let record = job.judge.judge(record);
+                self.write(&record, spool, inputs).map(|()| record).map_err(|error| (error, true))
             }
             Err(error) => {
                 let keep = interrupt::can_resume_after(&error);
@@ -129,10 +116,8 @@ impl Recording {
             (Err((error, true)), Some(journal)) if finished > 0 && journal.behind().is_none() => {
                 Err(match journal.keep() {
                     Ok(path) => anyhow!(
-                        "{error:#}{}{finished} finished cases are kept in {}: run the same command \
-                         with --resume to go on",
-                        // A worker's fault ends with its own last lines.
-                        if format!("{error:#}").contains('\n') { "\n" } else { ". " },
+                        "{error:#}\n{finished} finished cases are kept in {}: run the same command \
+ with --resume to go on",
                         path.display()
                     ),
                     Err(_) => error,
@@ -205,13 +190,10 @@ impl Recording {
 
     fn write(
         &self,
-        record: &mut Record,
+        record: &Record,
         spool: Option<ArraySpool>,
         inputs: Option<InputSpool>,
     ) -> Result<()> {
-        if let Some(baseline) = &self.baseline {
-            baseline.judge(record, self.board.as_deref())?;
-        }
         let mut staged = Vec::new();
         if let Some((file, spool)) = self.scores.as_ref().zip(spool) {
             let element_type = record.header.model.output.element_type;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::dataset::Dataset;
 use crate::interrupt;
 use crate::record::{Hash, Selection};
+use crate::resolve::Plan;
 use crate::spec::RunSpec;
 
 /// Beside the run's first output, or else in the user's cache under a name for what it runs.
@@ -17,7 +18,7 @@ pub fn journal_path(output: Option<&Path>, job: &RunSpec) -> PathBuf {
     let cache = dirs::cache_dir().unwrap_or_default();
     let [model, data] =
         [&job.model.path, &job.data.path].map(|path| std::path::absolute(path).ok());
-    let name = Hash::of(format!("{:?}", (model, data, job.cases.selection.shard)).as_bytes());
+    let name = Hash::of(format!("{:?}", (model, data, job.cases.shard)).as_bytes());
     cache.join("boardcheck").join(format!("{name}.unfinished"))
 }
 
@@ -26,11 +27,12 @@ pub fn journal_path(output: Option<&Path>, job: &RunSpec) -> PathBuf {
 ///
 /// `None` for data in one file, which the record's other hash covers whole, and for data that
 /// cannot be opened, which is the run's to report.
-pub fn chosen_hash(job: &RunSpec) -> Result<Option<Hash>> {
+pub fn chosen_hash(plan: &Plan) -> Result<Option<Hash>> {
+    let job = &plan.spec;
     if !job.data.path.is_dir() {
         return Ok(None);
     }
-    let all_shards = Selection { shard: None, ..job.cases.selection.clone() };
+    let all_shards = Selection { shard: None, ..plan.selection() };
     let Ok(dataset) = Dataset::open(&job.data) else { return Ok(None) };
     let Ok(mut ids) = all_shards.ids_in(&dataset) else { return Ok(None) };
     // A run that wraps meets each case again.

@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use anyhow::{Result, ensure};
 
 use super::levels::Levels;
-use super::normalization::{Normalization, NormalizationOrigin};
+use super::normalization::{self, Chosen, Normalization};
 use super::shape::{self, ImageShape};
-use super::{ImageSteps, Layout, PreprocessOptions, StatedInput, describe};
+use super::{
+    Evidence, ImageSteps, Layout, Orientation, PreprocessOptions, Resampler, StatedInput, describe,
+};
 use crate::sample::Picture;
 use crate::tensor::TensorInfo;
 use boardcheck_pixels::resize::{self, Pixels};
@@ -17,12 +19,17 @@ use boardcheck_pixels::{oriented, to_grey};
 #[derive(Debug)]
 pub struct ImagePlan {
     pub steps: ImageSteps,
-    /// What decided the normalization.
-    pub origin: NormalizationOrigin,
+    pub chosen: Chosen,
     /// One for each channel of the input.
     levels: Vec<Levels>,
     element_size: usize,
 }
+
+/// One picture as it was last resized, for several preprocessors that try it in turn.
+#[derive(Default)]
+pub struct Resized(Option<(Geometry, Pixels)>);
+
+type Geometry = ([usize; 3], Option<f64>, Resampler, Option<Orientation>);
 
 impl ImagePlan {
     pub fn new(
@@ -30,6 +37,7 @@ impl ImagePlan {
         input: &TensorInfo,
         case_shape: &[usize],
         stated: &StatedInput,
+        evidence: &Evidence,
         example: &Picture,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
@@ -44,8 +52,8 @@ impl ImagePlan {
             options.values.is_none(),
             "--values is for tables and arrays, but the data holds images: see --normalize"
         );
-        let Normalization { name: normalize, mean, std, origin } =
-            Normalization::choose(options, input, stated, channels, notes)?;
+        let chosen = normalization::choose(options, input, stated, evidence, channels)?;
+        let Normalization { name: normalize, mean, std } = chosen.normalization.clone();
         let PreprocessOptions { crop, bgr, orient, .. } = *options;
         let resampler = options.resampler.unwrap_or_default();
         let steps = ImageSteps {
@@ -81,6 +89,23 @@ impl ImagePlan {
                     .into(),
             );
         }
+        let real = Normalization::of_steps(&steps, input);
+        if let Some((low, high)) = chosen.range.map(|quantizer| quantizer.range())
+            && real.as_ref().is_some_and(|real| real.name != Some(super::Normalize::Unit))
+        {
+            notes.push(format!(
+                "the quantized input was calibrated on {low:.3} to {high:.3}, so pixels are \
+scaled to that range: --normalize, or --mean and --std, choose another"
+            ));
+        } else if let Some((real, quantizer)) = real.zip(stated.quantizer)
+            && !real.suits(quantizer)
+        {
+            let (low, high) = quantizer.range();
+            notes.push(format!(
+                "{name} was calibrated on {low:.3} to {high:.3}, which does not suit {}",
+                steps.normalization()
+            ));
+        }
         let clipped = |levels: &Levels| (0..=255).filter(|&p| levels.saturates(p as f32)).count();
         if let Some(count @ 1..) = levels.iter().map(clipped).max() {
             notes.push(format!(
@@ -90,16 +115,22 @@ impl ImagePlan {
                 input.name
             ));
         }
-        Ok(Self { steps, origin, levels, element_size: input.element_type.size() })
+        Ok(Self { steps, chosen, levels, element_size: input.element_type.size() })
     }
 
-    pub fn prepare(&self, picture: &Picture) -> Result<Vec<u8>> {
-        let pixels = self.fit(picture)?;
+    /// Resizes `picture` only if `resized` does not hold it in this geometry already.
+    pub fn prepare(&self, picture: &Picture, resized: &mut Resized) -> Result<Vec<u8>> {
+        let ImageSteps { width, height, channels, crop, resampler, orient, .. } = self.steps;
+        let geometry = ([width, height, channels], crop, resampler, orient);
+        let pixels = match &mut resized.0 {
+            Some((known, pixels)) if *known == geometry => &*pixels,
+            other => &other.insert((geometry, self.fit(picture)?)).1,
+        };
         Ok(match self.element_size {
-            1 => self.encode::<1>(&pixels),
-            2 => self.encode::<2>(&pixels),
-            4 => self.encode::<4>(&pixels),
-            _ => self.encode::<8>(&pixels),
+            1 => self.encode::<1>(pixels),
+            2 => self.encode::<2>(pixels),
+            4 => self.encode::<4>(pixels),
+            _ => self.encode::<8>(pixels),
         })
     }
 

@@ -28,14 +28,14 @@ use itertools::Itertools;
 pub use self::batch::{case_shape, frames};
 pub use self::choices::{Layout, Normalize, ValueKind};
 use self::image::ImagePlan;
-pub use self::normalization::MNIST;
-use self::normalization::NormalizationOrigin;
-pub use self::options::{PreprocessOptions, RangeVerdict};
+pub use self::image::Resized;
+pub use self::normalization::{Chosen, MNIST, Normalization};
+pub use self::options::PreprocessOptions;
 use self::row::RowPlan;
-pub use self::shape::of_input as image_shape;
-pub use self::stated::StatedInput;
+pub use self::shape::{leaves_layout_open, of_input as image_shape};
+pub use self::stated::{Evidence, Origin, StatedInput};
 pub use self::steps::{ImageSteps, Preprocessing};
-use crate::model::{Metadata, ModelInfo, Quantizer};
+use crate::model::{ModelInfo, Quantizer};
 use crate::sample::{Picture, Sample, is_same_input};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 pub use boardcheck_pixels::{Orientation, Resampler};
@@ -48,8 +48,8 @@ pub struct Preprocessor {
     rows: Vec<RowPlan>,
     /// Absent for rows.
     images: Option<ImagePlan>,
-    /// Whether an array of pixels reaches a float input unscaled, although no flag asks for that.
-    leaves_pixels_unscaled: bool,
+    /// For rows that could be pixels, and reach a float input as they are although no flag says so.
+    unscaled: Option<Chosen>,
     preprocessing: Preprocessing,
     notes: Vec<String>,
 }
@@ -58,27 +58,11 @@ impl Preprocessor {
     /// Makes the choices that `options` leave open, and checks that samples like `example` fit.
     pub fn for_model(
         options: &PreprocessOptions,
+        evidence: &Evidence,
         info: &ModelInfo,
         example: &Sample,
     ) -> Result<Self> {
-        Self::for_inputs(
-            options,
-            &info.inputs,
-            info.batch,
-            &info.metadata,
-            info.is_stateful,
-            example,
-        )
-    }
-
-    fn for_inputs(
-        options: &PreprocessOptions,
-        inputs: &[TensorInfo],
-        batch: usize,
-        metadata: &Metadata,
-        is_stateful: bool,
-        example: &Sample,
-    ) -> Result<Self> {
+        let &ModelInfo { ref inputs, batch, ref metadata, is_stateful, .. } = info;
         options.validate()?;
         let stated = StatedInput::new(&inputs[0], metadata);
         let is_only = inputs.len() == 1;
@@ -89,59 +73,66 @@ impl Preprocessor {
                 quantizer: if is_only { stated.quantizer } else { Quantizer::of(input) },
                 streams: is_stateful && is_only && batch == 1,
                 values: options.values,
-                twin: options.twin_for(&input.name, is_only),
+                other_side: evidence.other_input(&input.name, is_only).cloned(),
             })
         };
         let preprocessing =
             options.values.map_or(Preprocessing::Rows, |values| Preprocessing::Numbers { values });
         let rows = inputs.iter().map(plan).try_collect()?;
-        let mut made = Self {
-            batch,
-            rows,
-            images: None,
-            leaves_pixels_unscaled: false,
-            preprocessing,
-            notes: Vec::new(),
-        };
+        let mut made =
+            Self { batch, rows, images: None, unscaled: None, preprocessing, notes: Vec::new() };
 
         let RowPlan { input, case_shape, .. } = &made.rows[0];
         let picture = match example {
             _ if !is_only => None,
             Sample::Image(picture) => Some(Cow::Borrowed(picture)),
-            Sample::Row(row) if asks_for_pixels(options, row, input) => {
+            Sample::Row(row) if asks_for_pixels(options, evidence, row, input) => {
                 pixels::of_row(row, case_shape, options.layout).map(Cow::Owned)
             }
             _ => None,
         };
         if let Some(picture) = picture {
-            let plan =
-                ImagePlan::new(options, input, case_shape, &stated, &picture, &mut made.notes)?;
+            let plan = ImagePlan::new(
+                options,
+                input,
+                case_shape,
+                &stated,
+                evidence,
+                &picture,
+                &mut made.notes,
+            )?;
             made.preprocessing = Preprocessing::Image(plan.steps.clone());
             made.images = Some(plan);
         } else {
             made.prepare(example)?;
             row::check_options(options)?;
-            made.leaves_pixels_unscaled =
+            let may_be_pixels =
                 is_only && options.flags().is_empty() && are_bare_pixels(example, &made.rows[0]);
+            made.unscaled = may_be_pixels.then(|| Chosen {
+                normalization: Normalize::None.into(),
+                origin: Origin::Assumed,
+                range: None,
+            });
             let notes = made.rows.iter().map(|plan| plan.notes(made.row_for(plan, example)?));
             made.notes = notes.flatten_ok().try_collect()?;
         }
         Ok(made)
     }
 
-    /// The usual normalization under which `samples` fill the calibrated range, if that range alone
-    /// tells none.
-    pub fn explain_range(&self, samples: impl Iterator<Item = Sample>) -> Option<RangeVerdict> {
-        let range = self.unusual_range()?;
+    /// The darkest and the brightest pixel of `samples`, if the range that an assumption goes by
+    /// needs them to be understood.
+    pub fn pixel_extent(&self, samples: impl Iterator<Item = Sample>) -> Option<(u8, u8)> {
+        let (plan, input) = (self.images.as_ref()?, &self.rows[0].input);
+        Normalization::usual_for(plan.chosen.range?, input.element_type, None, plan.steps.channels)
+            .is_none()
+            .then_some(())?;
         let pictures = samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()));
-        let pixels = pictures.flat_map(|picture| picture.pixels).minmax().into_option()?;
-        normalization::usual_for(pixels, range).map(RangeVerdict::PartOf)
+        pictures.flat_map(|picture| picture.pixels).minmax().into_option()
     }
 
     /// Refuses a default that plainly does not fit `samples`, which differ from each other.
     pub fn check_defaults(&mut self, samples: impl Iterator<Item = Sample>) -> Result<()> {
         if let Some(plan) = &self.images {
-            plausible::check_range(plan, &self.rows[0])?;
             let pictures =
                 samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()));
             return plausible::check_pictures(plan, pictures);
@@ -162,41 +153,22 @@ impl Preprocessor {
         &self.preprocessing
     }
 
-    /// Whether images are scaled in a way that neither a flag nor the model has chosen.
-    pub fn is_guessed(&self) -> bool {
-        self.images.as_ref().map_or(self.leaves_pixels_unscaled, |plan| {
-            matches!(plan.origin, NormalizationOrigin::OtherRange(..) | NormalizationOrigin::Guess)
-        })
+    /// How pixels are scaled, and why. `None` for data that holds no pixels.
+    pub fn normalization(&self) -> Option<&Chosen> {
+        self.images.as_ref().map(|plan| &plan.chosen).or(self.unscaled.as_ref())
     }
 
-    /// The calibrated range that images are stretched to, if it is that of no usual normalization.
-    fn unusual_range(&self) -> Option<(f32, f32)> {
-        match self.images.as_ref()?.origin {
-            NormalizationOrigin::OtherRange(low, high) => Some((low, high)),
-            _ => None,
-        }
+    /// The real values that pixels become, unless the input's integers have no scale.
+    pub fn real_values(&self) -> Option<Normalization> {
+        let unscaled = || Some(self.unscaled.as_ref()?.normalization.clone());
+        self.images
+            .as_ref()
+            .map_or_else(unscaled, |plan| Normalization::of_steps(&plan.steps, &self.rows[0].input))
     }
 
-    /// That range, if it is the other model's.
-    pub fn unusual_range_of_twin(&self) -> Option<(f32, f32)> {
-        self.unusual_range().filter(|_| self.rows[0].quantizer.is_none())
-    }
-
-    /// Whether nothing but the other model's input range tells how to scale this float model's images.
-    pub fn follows_twin(&self) -> bool {
-        let RowPlan { quantizer, twin, .. } = &self.rows[0];
-        let is_open =
-            |plan: &ImagePlan| plan.origin.is_range() || plan.origin == NormalizationOrigin::Guess;
-        self.images.as_ref().is_some_and(is_open)
-            && quantizer.is_none()
-            && twin.as_ref().is_some_and(|twin| twin.quantizer.is_some())
-    }
-
-    /// Whether images are scaled to a range other than 0 to 1 because a model was calibrated on it.
-    pub fn follows_calibration(&self) -> bool {
-        self.images.as_ref().is_some_and(|plan| {
-            plan.origin.is_range() && plan.steps.normalize != Some(Normalize::Unit)
-        })
+    /// The quantizer that the values meet, at the input or just inside the model.
+    pub fn quantizer(&self) -> Option<Quantizer> {
+        self.rows[0].quantizer
     }
 
     /// What the user should hear, such as a conversion from float64.
@@ -206,10 +178,17 @@ impl Preprocessor {
 
     /// One case's share of the input tensors as native-endian bytes: each input, or frame, in turn.
     pub fn prepare(&self, sample: &Sample) -> Result<Vec<u8>> {
-        match (&self.images, &self.rows[..]) {
-            (Some(plan), _) => plan.prepare(&*self.picture(sample)?),
-            (None, [only]) => only.prepare(self.row_for(only, sample)?),
-            (None, all) => all
+        self.prepare_again(sample, &mut Resized::default())
+    }
+
+    /// As [`Self::prepare`], for a `sample` that others have prepared with the same `resized`.
+    pub fn prepare_again(&self, sample: &Sample, resized: &mut Resized) -> Result<Vec<u8>> {
+        match (&self.images, sample, &self.rows[..]) {
+            (Some(plan), Sample::Image(picture), _) => plan.prepare(picture, resized),
+            // Which picture a row holds depends on the layout.
+            (Some(plan), ..) => plan.prepare(&*self.picture(sample)?, &mut Resized::default()),
+            (None, _, [only]) => only.prepare(self.row_for(only, sample)?),
+            (None, _, all) => all
                 .iter()
                 .map(|plan| plan.prepare(self.row_for(plan, sample)?))
                 .flatten_ok()
@@ -265,21 +244,27 @@ impl Preprocessor {
 }
 
 /// An array of pixels is preprocessed as images when a flag asks for that.
-fn asks_for_pixels(options: &PreprocessOptions, row: &Tensor, input: &TensorInfo) -> bool {
+fn asks_for_pixels(
+    options: &PreprocessOptions,
+    evidence: &Evidence,
+    row: &Tensor,
+    input: &TensorInfo,
+) -> bool {
     // `--normalize none` changes nothing for a float input, and so it takes any numbers.
     let is_idle = options.flags() == ["--normalize", "none"]
         && row.element_type() != ElementType::Uint8
         && levels::is_float(input.element_type);
-    options.values.is_none() && !is_idle && (options.recorded_bytes || !options.flags().is_empty())
+    options.values.is_none()
+        && !is_idle
+        && (evidence.recorded.is_some() || !options.flags().is_empty())
 }
 
-/// Whether `example` is an image of bytes that a float input would get as 0 to 255.
+/// Whether `example` is an image that a float input would get as 0 to 255.
 fn are_bare_pixels(example: &Sample, plan: &RowPlan) -> bool {
     let Sample::Row(row) = example else { return false };
-    row.element_type() == ElementType::Uint8
-        && levels::is_float(plan.input.element_type)
+    levels::is_float(plan.input.element_type)
         && plan.values.is_none()
-        && plan.twin.as_ref().and_then(StatedInput::own_quantizer).is_none()
+        && plan.other_side.as_ref().and_then(StatedInput::own_quantizer).is_none()
         && pixels::of_row(row, &plan.case_shape, None).is_some()
 }
 

@@ -1,9 +1,10 @@
-//! Chooses how pixels are scaled: by the flags, by what the model states, or else by a guess.
+//! How pixels are scaled. A flag, a reference or the model's metadata states it, or else it is assumed.
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::levels::is_float;
-use super::{Normalize, PreprocessOptions, RangeVerdict, StatedInput, describe};
+use super::{Evidence, ImageSteps, Normalize, Origin, PreprocessOptions, StatedInput, describe};
 use crate::model::Quantizer;
 use crate::tensor::{ElementType, TensorInfo};
 
@@ -18,163 +19,215 @@ const MIN_OVERLAP: f32 = 0.8;
 /// The statistics of MNIST, in pixel units.
 pub const MNIST: (&[f32], &[f32]) = (&[33.3285], &[78.5655]);
 
-/// What decided a normalization.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NormalizationOrigin {
-    Flags,
-    Metadata,
-    /// A quantizer's range that is that of a usual normalization.
-    Range,
-    /// Any other quantizer's range, from its low end to its high one.
-    OtherRange(f32, f32),
-    /// A trial of the float model, against the quantizer's range.
-    Trial,
-    Guess,
-}
-
-impl NormalizationOrigin {
-    pub fn is_range(self) -> bool {
-        matches!(self, Self::Range | Self::OtherRange(..))
-    }
-}
-
 /// A mapping of pixels to real values, in the order of the input's channels.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Normalization {
     pub name: Option<Normalize>,
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
-    pub origin: NormalizationOrigin,
+}
+
+/// A normalization with the grounds for it.
+#[derive(Clone, Debug)]
+pub struct Chosen {
+    pub normalization: Normalization,
+    pub origin: Origin,
+    /// The quantizer whose range an assumption goes by.
+    pub range: Option<Quantizer>,
+}
+
+/// The first origin that has a normalization decides.
+pub fn choose(
+    options: &PreprocessOptions,
+    input: &TensorInfo,
+    own: &StatedInput,
+    evidence: &Evidence,
+    channels: usize,
+) -> Result<Chosen> {
+    let stated = |normalization, origin| Chosen { normalization, origin, range: None };
+    if let Some(flagged) = Normalization::of_flags(options, input, channels)? {
+        return Ok(stated(flagged, Origin::Flag));
+    }
+    let is_integer = !is_float(input.element_type);
+    if is_integer && Quantizer::of(input).is_none() {
+        // It can take nothing but the pixels themselves.
+        return Ok(stated(Normalize::None.into(), Origin::Model));
+    }
+    let other = evidence.other_input(&input.name, true);
+    let of_metadata = |input: &StatedInput| {
+        input.normalization.clone().map(|(mean, std)| Normalization { name: None, mean, std })
+    };
+    let mut chosen = if let Some((recorded, origin)) = evidence.recorded.clone() {
+        let range = other.and_then(|other| other.quantizer).filter(|_| origin == Origin::Assumed);
+        Chosen { normalization: recorded, origin, range }
+    } else if let Some(found) = of_metadata(own) {
+        found.ensure_fits(input, channels)?;
+        own.quantizer.iter().try_for_each(|&quantizer| found.ensure_within(quantizer))?;
+        stated(found, Origin::Model)
+    } else if let Some(found) = other.and_then(of_metadata) {
+        stated(found, Origin::Reference)
+    } else {
+        assume(options, own, other, evidence, channels)
+    };
+    let found = &mut chosen.normalization;
+    found.ensure_fits(input, channels)?;
+    if own.own_quantizer().is_some_and(|quantizer| found.gives_the_bytes(quantizer)) {
+        *found = Normalize::None.into();
+    } else if is_integer && found.name == Some(Normalize::None) {
+        // For an integer input, that name would leave out the quantization.
+        found.name = None;
+    }
+    Ok(chosen)
+}
+
+/// What a quantizer's range suggests, or else the usual normalization. In a comparison one range
+/// serves both sides: the reference's, if it has one.
+fn assume(
+    options: &PreprocessOptions,
+    own: &StatedInput,
+    other: Option<&StatedInput>,
+    evidence: &Evidence,
+    channels: usize,
+) -> Chosen {
+    let leads = |other: &&StatedInput| {
+        other.quantizer.is_some() && (own.quantizer.is_none() || evidence.other_leads)
+    };
+    let lead = other.filter(leads).unwrap_or(own);
+    let normalization = lead.quantizer.and_then(|quantizer| {
+        let usual =
+            Normalization::usual_for(quantizer, lead.element_type, evidence.pixel_extent, channels);
+        // An application must keep to an integer input's range. It feeds a float input as it does
+        // the float model, so only that model can vouch for an unusual range there.
+        let has_float_model =
+            [Some(own), other].iter().flatten().any(|side| side.quantizer.is_none());
+        let may_fill = has_float_model || lead.own_quantizer().is_some();
+        usual.or_else(|| may_fill.then(|| Normalization::filling(quantizer)))
+    });
+    let Normalization { name, mean, std } = normalization.unwrap_or(Normalize::Unit.into());
+    let (mean, std) = (options.in_channel_order(&mean), options.in_channel_order(&std));
+    Chosen {
+        normalization: Normalization { name, mean, std },
+        origin: Origin::Assumed,
+        range: lead.quantizer,
+    }
+}
+
+/// As the flags that state it.
+impl std::fmt::Display for Normalization {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.stated_in(&PreprocessOptions::default()).flags().join(" "))
+    }
+}
+
+impl From<Normalize> for Normalization {
+    fn from(name: Normalize) -> Self {
+        let (mean, std) = name.mean_and_deviation();
+        Self { name: Some(name), mean: mean.into(), std: std.into() }
+    }
 }
 
 impl Normalization {
-    pub fn choose(
+    /// The real values that a model with this `input` got under these `steps`, unless its integers
+    /// have no scale.
+    pub fn of_steps(steps: &ImageSteps, input: &TensorInfo) -> Option<Self> {
+        if steps.normalize != Some(Normalize::None) || is_float(input.element_type) {
+            return Some(Self {
+                name: steps.normalize,
+                mean: steps.mean.clone(),
+                std: steps.std.clone(),
+            });
+        }
+        let quantizer = Quantizer::of(input)?;
+        let shift = if input.element_type == ElementType::Int8 { 128 } else { 0 };
+        let mean = vec![(quantizer.quantization.zero_point + shift) as f32];
+        let exact = Self { name: None, mean, std: vec![quantizer.quantization.scale.recip()] };
+        let mut named =
+            [Normalize::Unit, Normalize::Signed, Normalize::None].map(Self::from).into_iter();
+        Some(named.find(|named| named.gives_the_bytes(quantizer)).unwrap_or(exact))
+    }
+
+    /// The one that takes pixels 0 and 255 to the ends of the quantizer's range.
+    pub fn filling(quantizer: Quantizer) -> Self {
+        let (low, high) = quantizer.range();
+        let std = 255.0 / (high - low);
+        Self { name: None, mean: vec![0.0 - low * std], std: vec![std] }
+    }
+
+    /// Whether models are commonly trained on it.
+    pub fn is_usual(&self) -> bool {
+        self.name.is_some() || self.mean == MNIST.0
+    }
+
+    /// Whether both give the same real values, but for the rounding of a quantizer's range.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let (low, high) = self.range();
+        let is_near = |(a, b): ([f32; 2], [f32; 2])| {
+            (0..2).all(|end| (a[end] - b[end]).abs() <= RANGE_SLACK * (high - low))
+        };
+        let [a, b] = [self, other].map(|one| Vec::from_iter(one.ends()));
+        a.into_iter().cycle().zip(b.into_iter().cycle()).take(3).all(is_near)
+    }
+
+    /// Whether the quantizer clips little of the values, and has enough steps for them.
+    pub fn suits(&self, quantizer: Quantizer) -> bool {
+        let ((from, to), (low, high)) = (self.range(), quantizer.range());
+        let shared = to.min(high) - from.max(low);
+        shared >= MIN_COVERAGE * (to - from) && shared >= (high - low) / 16.0
+    }
+
+    /// `options`, with this normalization stated.
+    pub fn stated_in(&self, options: &PreprocessOptions) -> PreprocessOptions {
+        let numbers = |values: &Vec<f32>| self.name.is_none().then(|| values.clone());
+        PreprocessOptions {
+            normalize: self.name,
+            mean: numbers(&self.mean),
+            std: numbers(&self.std),
+            ..options.clone()
+        }
+    }
+
+    fn of_flags(
         options: &PreprocessOptions,
         input: &TensorInfo,
-        stated: &StatedInput,
         channels: usize,
-        notes: &mut Vec<String>,
-    ) -> Result<Self> {
-        let named = |name: Normalize, origin| {
-            let (mean, std) = name.mean_and_deviation();
-            // A named mean belongs to its colour, wherever that channel goes.
-            let (mean, std) = (options.in_channel_order(mean), options.in_channel_order(std));
-            Self { name: Some(name), mean, std, origin }
-        };
+    ) -> Result<Option<Self>> {
         let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
         if let Some(name) = options.normalize {
+            let (mean, std) = name.mean_and_deviation();
             ensure!(
-                fits(name.mean_and_deviation().0),
+                fits(mean),
                 "--normalize {name} is for colour, but {} is a grey image: give one --mean and one --std",
                 describe(input)
             );
-            return Ok(named(name, NormalizationOrigin::Flags));
+            // A named mean belongs to its colour, wherever that channel goes.
+            let (mean, std) = (options.in_channel_order(mean), options.in_channel_order(std));
+            return Ok(Some(Self { name: Some(name), mean, std }));
         }
-        if options.mean.is_some() || options.std.is_some() {
-            let mean = options.mean.clone().unwrap_or(vec![0.0]);
-            let std = options.std.clone().unwrap_or(vec![1.0]);
-            let takes = match channels {
-                1 => "one, as it is grey",
-                _ => "one, or one for each of 3 channels",
-            };
-            for (flag, values) in [("--mean", &mean), ("--std", &std)] {
-                let count = values.len();
-                ensure!(
-                    fits(values),
-                    "{flag} has {count} values, but {} takes {takes}",
-                    describe(input)
-                );
-            }
-            return Ok(Self { name: None, mean, std, origin: NormalizationOrigin::Flags });
-        }
-        let is_integer = !is_float(input.element_type);
-        if is_integer && options.recorded_bytes {
-            return Ok(named(Normalize::None, NormalizationOrigin::Flags));
-        }
-        let own = Quantizer::of(input);
-        if is_integer && own.is_none() {
-            return Ok(named(Normalize::None, NormalizationOrigin::Guess));
-        }
-
-        let twin = options.twin_for(&input.name, true).filter(|twin| twin.quantizer.is_some());
-        let mut speakers =
-            [(stated, "the model"), (twin.as_ref().unwrap_or(stated), "the other model")]
-                .into_iter();
-        let found =
-            speakers.find_map(|(stated, who)| Some((Self::stated(stated, channels)?, stated, who)));
-        let Some((mut found, stated, who)) = found else {
-            return Ok(named(Normalize::Unit, NormalizationOrigin::Guess));
+        let mean = options.mean.clone().unwrap_or(vec![0.0]);
+        let std = options.std.clone().unwrap_or(vec![1.0]);
+        let takes = match channels {
+            1 => "one, as it is grey",
+            _ => "one, or one for each of 3 channels",
         };
-        ensure!(
-            fits(&found.mean) && fits(&found.std) && found.std.iter().all(|std| std.is_normal()),
-            "the metadata of {who} gives mean {:?} and deviation {:?}, which do not fit {}: choose \
-             with --normalize, or --mean and --std",
-            found.mean,
-            found.std,
-            describe(input)
-        );
-        match options.calibrated_range.filter(|_| found.origin != NormalizationOrigin::Metadata) {
-            Some(RangeVerdict::PartOf(name)) => found = named(name, NormalizationOrigin::Range),
-            Some(RangeVerdict::Confirmed) => found.origin = NormalizationOrigin::Range,
-            Some(RangeVerdict::Refuted(name)) => found = named(name, NormalizationOrigin::Trial),
-            Some(RangeVerdict::DoubtedOnUnit) => {
-                found = named(Normalize::Unit, NormalizationOrigin::Trial)
-            }
-            Some(RangeVerdict::Doubted) | None => {}
+        for (flag, values) in [("--mean", &mean), ("--std", &std)] {
+            let count = values.len();
+            ensure!(
+                fits(values),
+                "{flag} has {count} values, but {} takes {takes}",
+                describe(input)
+            );
         }
-        if own.is_some_and(|own| found.gives_the_bytes(own)) {
-            return Ok(named(Normalize::None, found.origin));
-        }
-        if let Some(name) = found.name {
-            // For an integer input, `none` would leave out the quantization.
-            let is_named = name != Normalize::None || !is_integer;
-            found = Self { name: is_named.then_some(name), ..named(name, found.origin) };
-        }
-        if let Some(quantizer) = stated.quantizer {
-            if found.origin == NormalizationOrigin::Metadata {
-                found.ensure_within(quantizer, who)?;
-            } else if let Some(RangeVerdict::Refuted(name)) = options.calibrated_range {
-                let (low, high) = quantizer.range();
-                notes.push(format!(
-                    "the quantized model was calibrated on inputs from {low:.3} to {high:.3}, but \
-                     the float model speaks for --normalize {name}, so both get that"
-                ));
-            } else if options.calibrated_range == Some(RangeVerdict::Doubted) {
-                notes.push(
-                    "both models get pixels from 0 to 255, on which the quantized one was \
-                     calibrated. The float one does as well on 0 to 1: if your application gives \
-                     that, the calibration is at fault, and --normalize unit shows what it costs"
-                        .into(),
-                );
-            } else if found.name != Some(Normalize::Unit) {
-                let (low, high) = quantizer.range();
-                notes.push(format!(
-                    "{who} was calibrated on inputs from {low:.3} to {high:.3}, so pixels are \
-                     scaled to that range: --normalize, or --mean and --std, choose another"
-                ));
-            }
-        }
-        Ok(found)
+        Ok(options.has_normalization().then_some(Self { name: None, mean, std }))
     }
 
-    fn stated(stated: &StatedInput, channels: usize) -> Option<Self> {
-        match stated.normalization.clone() {
-            Some((mean, std)) => {
-                Some(Self { name: None, mean, std, origin: NormalizationOrigin::Metadata })
-            }
-            None => Some(Self::of_range(stated.quantizer?, stated.element_type, channels)),
-        }
-    }
-
-    /// The usual normalization that gives the quantizer's range, or else the one that fills it.
-    fn of_range(quantizer: Quantizer, input_type: ElementType, channels: usize) -> Self {
-        let of = |name, (mean, std): (&[f32], &[f32]), origin| Self {
-            name,
-            mean: mean.into(),
-            std: std.into(),
-            origin,
-        };
-        let named = |name: Normalize, origin| of(Some(name), name.mean_and_deviation(), origin);
+    /// The usual normalization that gives the quantizer's range: from all pixel values, or from
+    /// the `extent` of those in dark or pale images.
+    pub(super) fn usual_for(
+        quantizer: Quantizer,
+        input_type: ElementType,
+        extent: Option<(u8, u8)>,
+        channels: usize,
+    ) -> Option<Self> {
         let (low, high) = quantizer.range();
         // A symmetric quantizer keeps only the largest magnitude.
         let may_be_symmetric = (low + high).abs() <= RANGE_SLACK * high;
@@ -183,16 +236,14 @@ impl Normalization {
         let is_symmetric_unit =
             quantizer.quantization.zero_point == 0 && ((high - 1.0).abs() < 1e-3 || ends_below_one);
         if is_symmetric_unit && input_type != ElementType::Int8 {
-            return named(Normalize::Unit, NormalizationOrigin::Guess);
+            return Some(Normalize::Unit.into());
         }
-        let usual = [
-            (named(Normalize::Signed, NormalizationOrigin::Range), MIN_COVERAGE),
-            (named(Normalize::Unit, NormalizationOrigin::Range), MIN_COVERAGE),
-            (named(Normalize::None, NormalizationOrigin::Range), MIN_COVERAGE),
-            (named(Normalize::Imagenet, NormalizationOrigin::Range), MIN_COVERAGE_OF_STATISTICS),
-            (of(None, MNIST, NormalizationOrigin::Range), MIN_COVERAGE_OF_STATISTICS),
+        let plain = [Normalize::Signed, Normalize::Unit, Normalize::None].map(Self::from);
+        let of_statistics = [
+            Normalize::Imagenet.into(),
+            Self { name: None, mean: MNIST.0.into(), std: MNIST.1.into() },
         ];
-        let fits = |(usual, coverage): &(Self, f32)| {
+        let gives_range = |usual: &&Self, coverage: f32| {
             let (from, to) = usual.range();
             let slack = RANGE_SLACK * (to - from);
             let covers =
@@ -200,10 +251,20 @@ impl Normalization {
             usual.mean.len() <= channels
                 && (covers || may_be_symmetric && (high - to).abs() <= slack / 2.0)
         };
-        usual.into_iter().find(fits).map(|(usual, _)| usual).unwrap_or_else(|| {
-            let std = 255.0 / (high - low);
-            of(None, (&[0.0 - low * std], &[std]), NormalizationOrigin::OtherRange(low, high))
-        })
+        let gives_extent = |usual: &&Self| {
+            extent.is_some_and(|(darkest, brightest)| {
+                let real = |pixel: u8| (f32::from(pixel) - usual.mean[0]) / usual.std[0];
+                // A quantizer's range always holds zero.
+                let (from, to) = (real(darkest).min(0.0), real(brightest).max(0.0));
+                to.min(high) - from.max(low) >= MIN_OVERLAP * (to - from).max(high - low)
+            })
+        };
+        (plain.iter().find(|usual| gives_range(usual, MIN_COVERAGE)))
+            .or_else(|| {
+                of_statistics.iter().find(|usual| gives_range(usual, MIN_COVERAGE_OF_STATISTICS))
+            })
+            .or_else(|| plain.iter().find(gives_extent))
+            .cloned()
     }
 
     /// What pixels 0 and 255 become, for each channel that has numbers of its own.
@@ -228,28 +289,27 @@ impl Normalization {
             && self.ends().all(|[dark, light]| is_near(dark, min) && is_near(light, max))
     }
 
-    /// Refuses metadata that the model's own quantizer contradicts.
-    fn ensure_within(&self, quantizer: Quantizer, who: &str) -> Result<()> {
-        let ((from, to), (low, high)) = (self.range(), quantizer.range());
-        let shared = to.min(high) - from.max(low);
+    fn ensure_fits(&self, input: &TensorInfo, channels: usize) -> Result<()> {
+        let Self { mean, std, .. } = self;
+        let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
         ensure!(
-            shared >= MIN_COVERAGE * (to - from) && shared >= (high - low) / 16.0,
-            "the metadata of {who} scales pixels to {from:.3} to {to:.3}, but its input is \
+            fits(mean) && fits(std) && std.iter().all(|std| std.is_normal()),
+            "the metadata or the reference gives mean {mean:?} and deviation {std:?}, which do not fit {}: choose \
+             with --normalize, or --mean and --std",
+            describe(input)
+        );
+        Ok(())
+    }
+
+    /// Refuses metadata that the model's own quantizer contradicts.
+    fn ensure_within(&self, quantizer: Quantizer) -> Result<()> {
+        let ((from, to), (low, high)) = (self.range(), quantizer.range());
+        ensure!(
+            self.suits(quantizer),
+            "the model's metadata scales pixels to {from:.3} to {to:.3}, but its input is \
              quantized for {low:.3} to {high:.3}: choose with --normalize, or --mean and --std. \
              `boardcheck diagnose` finds the one that works"
         );
         Ok(())
     }
-}
-
-/// The usual normalization that takes these darkest and brightest `pixels` to a calibrated range.
-/// Dark or pale calibration images fill only a part of the range of their normalization.
-pub fn usual_for(pixels: (u8, u8), (low, high): (f32, f32)) -> Option<Normalize> {
-    [Normalize::Unit, Normalize::Signed, Normalize::None].into_iter().find(|name| {
-        let (mean, std) = name.mean_and_deviation();
-        let real = |pixel: u8| (f32::from(pixel) - mean[0]) / std[0];
-        // A quantizer's range always holds zero.
-        let (from, to) = (real(pixels.0).min(0.0), real(pixels.1).max(0.0));
-        to.min(high) - from.max(low) >= MIN_OVERLAP * (to - from).max(high - low)
-    })
 }

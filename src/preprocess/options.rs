@@ -4,13 +4,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::levels::is_float;
-use super::{
-    Layout, Normalize, Orientation, Preprocessing, Resampler, StatedInput, ValueKind, shape,
-};
-use crate::model::Metadata;
-use crate::sample::is_same_input;
-use crate::tensor::TensorInfo;
+use super::{Layout, Normalize, Orientation, Resampler, ValueKind};
 use crate::values::variant;
 
 /// How an image becomes an input tensor, as the user asked for it. `mean` and `std` are in the
@@ -24,7 +18,7 @@ pub struct PreprocessOptions {
     /// How to resize [default: pillow-bilinear]
     #[arg(long, value_name = "NAME", value_parser = variant::<Resampler>(), ignore_case = true)]
     pub resampler: Option<Resampler>,
-    /// How to scale pixels [default: by the model's metadata, else by its input's quantization range, else unit]
+    /// How to scale pixels [default: the model's metadata. Else its input's quantized range or unit is assumed, and tested]
     #[arg(long, value_name = "NAME", value_parser = variant::<Normalize>(), ignore_case = true)]
     pub normalize: Option<Normalize>,
     /// Subtracted from each pixel, in pixel units: one value, or one a channel
@@ -47,33 +41,6 @@ pub struct PreprocessOptions {
     #[arg(long, value_name = "KIND", value_parser = variant::<ValueKind>(), ignore_case = true)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values: Option<ValueKind>,
-    /// The inputs of the model that this one is compared with.
-    #[arg(skip)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub twin: Vec<StatedInput>,
-    /// What the images, or a trial of the float model on them, tell of the calibrated range.
-    #[arg(skip)]
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub calibrated_range: Option<RangeVerdict>,
-    /// The run that this one is compared with fed an integer input the pixels' own bytes.
-    #[arg(skip)]
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub recorded_bytes: bool,
-}
-
-/// What the range on which an input was calibrated has proved to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum RangeVerdict {
-    /// What this normalization makes of dark or pale images.
-    PartOf(Normalize),
-    /// The range of the training.
-    Confirmed,
-    /// Not the range of the training, which is this one.
-    Refuted(Normalize),
-    /// 0 to 255, where the training could as well have been on 0 to 1.
-    Doubted,
-    /// The same, with images scaled to 0 to 1 to see what that does.
-    DoubtedOnUnit,
 }
 
 impl PreprocessOptions {
@@ -104,38 +71,6 @@ impl PreprocessOptions {
     /// Whether a flag chooses how pixels are scaled.
     pub fn has_normalization(&self) -> bool {
         self.normalize.is_some() || self.mean.is_some() || self.std.is_some()
-    }
-
-    /// The twin's counterpart of the input `name`. An only input needs no name in common with it.
-    pub(super) fn twin_for(&self, name: &str, is_only: bool) -> Option<StatedInput> {
-        let named = self.twin.iter().find(|twin| is_same_input(&twin.name, name));
-        named.or(self.twin.first().filter(|_| is_only)).cloned()
-    }
-
-    /// Fills in what no flag has chosen from a `recorded` run, whose model had this `input`.
-    pub fn adopt(&mut self, recorded: &Preprocessing, input: &TensorInfo) {
-        self.twin = vec![StatedInput::new(input, &Metadata::default())];
-        let steps = match recorded {
-            Preprocessing::Image(steps) => steps,
-            Preprocessing::Numbers { values } => {
-                return self.values = self.values.or(Some(*values));
-            }
-            Preprocessing::Rows => return,
-        };
-        self.crop = self.crop.or(steps.crop);
-        self.resampler = self.resampler.or(Some(steps.resampler));
-        self.orient = self.orient.or(steps.orient);
-        self.bgr |= steps.bgr;
-        if shape::leaves_layout_open(&input.shape[input.shape.len().min(1)..]) {
-            self.layout = self.layout.or(Some(steps.layout));
-        }
-        match steps.normalize {
-            _ if self.has_normalization() => {}
-            // The bytes stand for other real values, which a float model gets from its twin's range.
-            Some(Normalize::None) if !is_float(input.element_type) => self.recorded_bytes = true,
-            Some(name) => self.normalize = Some(name),
-            None => (self.mean, self.std) = (Some(steps.mean.clone()), Some(steps.std.clone())),
-        }
     }
 
     /// Values for red, green and blue, or one for all, in the order of the input's channels.

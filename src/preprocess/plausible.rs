@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::ValueKind;
 use super::image::ImagePlan;
-use super::levels::is_float;
-use super::normalization::NormalizationOrigin;
+use super::{Origin, ValueKind};
+
 use super::row::{Meaning, RowPlan};
 use crate::sample::Picture;
 use crate::tensor::Tensor;
@@ -26,35 +25,16 @@ const NOTABLY_CLIPPED: f64 = 0.05;
 /// Many values that fall on so few steps have lost their content.
 const MAX_SLIVER_STEPS: usize = 4;
 
-/// Refuses to stretch images to an unusual range inside a model. An application feeds such a model
-/// as it does the float one, so the range may be no more than a fault of the calibration.
-pub fn check_range(plan: &ImagePlan, row: &RowPlan) -> Result<()> {
-    if let NormalizationOrigin::OtherRange(low, high) = plan.origin
-        && is_float(row.input.element_type)
-        && row.quantizer.is_some()
-    {
-        bail!(
-            "input '{}' was calibrated on {low:.3} to {high:.3}, which no usual normalization makes \
-             of these images. Give that of the training, such as --normalize unit, or fill the \
-             range with --mean={} --std {}. `boardcheck diagnose` finds the one that works",
-            row.input.name,
-            plan.steps.mean[0],
-            plan.steps.std[0]
-        );
-    }
-    Ok(())
-}
-
 /// `pictures` differ in their stored bytes. Sound data is told from the first two.
 pub fn check_pictures(plan: &ImagePlan, pictures: impl Iterator<Item = Picture>) -> Result<()> {
-    if plan.origin == NormalizationOrigin::Flags {
+    if plan.chosen.origin == Origin::Flag {
         return Ok(());
     }
     let (mut count, mut brightest, mut tensors) = (0, 0, HashSet::new());
     for picture in pictures {
         count += 1;
         brightest = picture.pixels.iter().copied().fold(brightest, u8::max);
-        tensors.extend(plan.prepare(&picture).ok());
+        tensors.extend(plan.prepare(&picture, &mut Default::default()).ok());
         if brightest > MAX_DIM_PIXEL && tensors.len() > 1 {
             return Ok(());
         }
@@ -119,8 +99,8 @@ pub fn check_rows(plan: &RowPlan, rows: impl Iterator<Item = Tensor>) -> Result<
         // A comparison shows what the range does to the model, so it goes on.
         let remedy = "scale the data as the model's calibration data was, or give --values real to \
                       run it as it is";
-        ensure!(plan.twin.is_some() || clipped <= MAX_CLIPPED, "{clipping}: {remedy}");
-        ensure!(plan.twin.is_some() || !is_sliver, "{sliver}: {remedy}");
+        ensure!(plan.other_side.is_some() || clipped <= MAX_CLIPPED, "{clipping}: {remedy}");
+        ensure!(plan.other_side.is_some() || !is_sliver, "{sliver}: {remedy}");
     }
     Ok((clipped >= NOTABLY_CLIPPED).then_some(clipping).or(is_sliver.then_some(sliver)))
 }

@@ -23,7 +23,7 @@ pub struct RowPlan {
     /// Whether a case may be a sequence of inputs.
     pub streams: bool,
     pub values: Option<ValueKind>,
-    pub twin: Option<StatedInput>,
+    pub other_side: Option<StatedInput>,
 }
 
 /// What the numbers of a row stand for.
@@ -38,14 +38,14 @@ pub enum Meaning {
 impl RowPlan {
     pub fn meaning(&self, from: ElementType) -> Result<Meaning> {
         let own = Quantizer::of(&self.input);
-        let twin = self.twin.as_ref().and_then(StatedInput::own_quantizer);
+        let other_side = self.other_side.as_ref().and_then(StatedInput::own_quantizer);
         let to = self.input.element_type;
-        let of_twin = twin.filter(|twin| twin.element_type == from);
+        let of_other_side = other_side.filter(|other_side| other_side.element_type == from);
         Ok(match self.values {
             Some(ValueKind::Real) => Meaning::Real,
             Some(ValueKind::Quantized) if !is_float(to) => Meaning::Elements,
             Some(ValueKind::Quantized) => {
-                let quantizer = twin.or(self.quantizer).with_context(|| {
+                let quantizer = other_side.or(self.quantizer).with_context(|| {
                     format!(
                         "--values quantized needs a scale, and {} has none",
                         describe(&self.input)
@@ -55,14 +55,15 @@ impl RowPlan {
             }
             _ if from == to && !is_float(to) => {
                 ensure!(
-                    own.zip(of_twin).is_none_or(|(own, twin)| own.is_like(twin)),
+                    own.zip(of_other_side).is_none_or(|(own, other_side)| own.is_like(other_side)),
                     "the two models quantize their {from} inputs differently, so the {from} data \
                      fits only one of them: save it as float32, or give both the same integers with \
                      --values quantized"
                 );
                 Meaning::Elements
             }
-            _ => of_twin.map_or(Meaning::Real, |twin| Meaning::Quantized(twin.quantization)),
+            _ => of_other_side
+                .map_or(Meaning::Real, |other_side| Meaning::Quantized(other_side.quantization)),
         })
     }
 

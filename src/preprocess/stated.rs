@@ -1,9 +1,44 @@
-//! What a model states about the values that it takes.
+//! What models and references state about the values that a model takes.
 
 use serde::{Deserialize, Serialize};
 
+use super::Normalization;
 use crate::model::{Metadata, Quantizer};
+use crate::sample::is_same_input;
 use crate::tensor::{ElementType, TensorInfo};
+
+/// Where a choice comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Flag,
+    /// The model's own files.
+    Model,
+    /// The other side of a comparison.
+    Reference,
+    Assumed,
+}
+
+/// What is known of a model's input beside the flags and the model itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// Those of the other side of a comparison. The one that images feed is first.
+    pub other_inputs: Vec<StatedInput>,
+    /// Whether the other side's range goes before the model's own.
+    pub other_leads: bool,
+    /// The real values that the other side got, if it is a record.
+    pub recorded: Option<(Normalization, Origin)>,
+    /// The darkest and the brightest pixel among some of the images.
+    pub pixel_extent: Option<(u8, u8)>,
+}
+
+impl Evidence {
+    /// The other side's counterpart of the input `name`. An only input needs no name in common with it.
+    pub(super) fn other_input(&self, name: &str, is_only: bool) -> Option<&StatedInput> {
+        let named = self.other_inputs.iter().find(|other| is_same_input(&other.name, name));
+        named.or(self.other_inputs.first().filter(|_| is_only))
+    }
+}
 
 /// What a model states about one of its inputs. It is plain data, so that it can go to a board.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use super::fixtures::{digest, fixture, picture};
 use super::*;
+use crate::model::Metadata;
 use crate::quant::Quantization;
 use crate::sample::Picture;
 use crate::tensor::ElementType::{self, Float32, Int8, Int64, Uint8};
@@ -45,7 +46,24 @@ fn preprocessor(
     example: &Sample,
 ) -> Result<Preprocessor> {
     let metadata = Metadata { normalization: normalization.cloned(), ..Metadata::default() };
-    Preprocessor::for_inputs(options, std::slice::from_ref(input), batch, &metadata, false, example)
+    Preprocessor::for_model(
+        options,
+        &Evidence::default(),
+        &ModelInfo { batch, metadata, ..model(input) },
+        example,
+    )
+}
+
+fn model(input: &TensorInfo) -> ModelInfo {
+    ModelInfo {
+        inputs: vec![input.clone()],
+        output: input.clone(),
+        batch: 1,
+        metadata: Metadata::default(),
+        layers: Vec::new(),
+        is_stateful: false,
+        notes: Vec::new(),
+    }
 }
 
 fn plain(input: &TensorInfo, example: &Sample) -> Result<Preprocessor> {
@@ -263,30 +281,33 @@ fn deviations_for_unit_pixels_get_a_note() {
 
 #[test]
 fn a_quantizers_range_tells_the_normalization() {
-    let chosen = |input: TensorInfo, twin: Option<TensorInfo>| {
-        let twin = twin.iter().map(|twin| StatedInput::new(twin, &Metadata::default())).collect();
+    let chosen = |input: TensorInfo, other: Option<TensorInfo>| {
+        let other_inputs =
+            other.iter().map(|other| StatedInput::new(other, &Metadata::default())).collect();
+        let evidence = Evidence { other_inputs, ..Evidence::default() };
         let made =
-            preprocessor(&options(|asked| asked.twin = twin), &input, 1, None, &image(8, 8, 3))
+            Preprocessor::for_model(&options(|_| ()), &evidence, &model(&input), &image(8, 8, 3))
                 .unwrap();
         let Preprocessing::Image(steps) = made.preprocessing() else { panic!("it takes images") };
-        (steps.normalization(), made.is_guessed())
+        assert_eq!(made.normalization().unwrap().origin, Origin::Assumed);
+        steps.normalization()
     };
     let shape = &[1, 8, 8, 3];
-    for (kind, scale, zero_point, own, of_twin, is_guess) in [
-        (Int8, 1.0 / 255.0, -128, "normalize none", "normalize unit", false),
-        (Uint8, 1.0 / 128.0, 128, "normalize none", "normalize signed", false),
-        (Int8, 1.0, -128, "normalize none", "normalize none", false),
-        (Int8, 0.8 / 255.0, -128, "normalize unit", "normalize unit", false),
-        (Uint8, 0.75, 0, "mean 0 std 1", "normalize none", false),
-        (Int8, 0.018658, -14, "normalize imagenet", "normalize imagenet", false),
-        (Int8, 2.64 / 127.0, 0, "normalize imagenet", "normalize imagenet", false),
-        (Int8, 1.0, 0, "normalize none", "mean 128 std 1", true),
-        (ElementType::Int16, 1.0 / 32767.0, 0, "normalize unit", "normalize unit", true),
-        (ElementType::Int16, 0.9 / 32767.0, 0, "normalize unit", "normalize unit", true),
+    for (kind, scale, zero_point, own, of_float) in [
+        (Int8, 1.0 / 255.0, -128, "normalize none", "normalize unit"),
+        (Uint8, 1.0 / 128.0, 128, "normalize none", "normalize signed"),
+        (Int8, 1.0, -128, "normalize none", "normalize none"),
+        (Int8, 0.8 / 255.0, -128, "normalize unit", "normalize unit"),
+        (Uint8, 0.75, 0, "mean 0 std 1", "normalize none"),
+        (Int8, 0.018658, -14, "normalize imagenet", "normalize imagenet"),
+        (Int8, 2.64 / 127.0, 0, "normalize imagenet", "normalize imagenet"),
+        (Int8, 1.0, 0, "normalize none", "mean 128 std 1"),
+        (ElementType::Int16, 1.0 / 32767.0, 0, "normalize unit", "normalize unit"),
+        (ElementType::Int16, 0.9 / 32767.0, 0, "normalize unit", "normalize unit"),
     ] {
         let integer = quantized(kind, shape, scale, zero_point);
-        assert_eq!(chosen(integer.clone(), None), (own.into(), is_guess), "{integer:?}");
-        assert_eq!(chosen(input(Float32, shape), Some(integer)), (of_twin.into(), is_guess));
+        assert_eq!(chosen(integer.clone(), None), own, "{integer:?}");
+        assert_eq!(chosen(input(Float32, shape), Some(integer)), of_float);
     }
 }
 
@@ -327,15 +348,8 @@ fn images_are_turned_as_pillow_turns_them() {
 fn a_model_with_state_takes_a_sequence_as_one_case() {
     let frames = |shape: &[usize], is_stateful| {
         let sample = row(shape, Values::Float32((0..6_u8).map(f32::from).collect()));
-        let (inputs, metadata) = ([input(Float32, &[1, 1, 2])], Metadata::default());
-        let made = Preprocessor::for_inputs(
-            &options(|_| ()),
-            &inputs,
-            1,
-            &metadata,
-            is_stateful,
-            &sample,
-        )?;
+        let info = ModelInfo { is_stateful, ..model(&input(Float32, &[1, 1, 2])) };
+        let made = Preprocessor::for_model(&options(|_| ()), &Evidence::default(), &info, &sample)?;
         let frames = made.frames(&[made.prepare(&sample)?])?;
         anyhow::Ok(frames.iter().map(|inputs| inputs[0].dequantized(None)).collect_vec())
     };

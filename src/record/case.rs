@@ -102,6 +102,20 @@ pub struct Skipped {
     pub reason: String,
 }
 
+/// The cases that ran a second time, in another order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repeats {
+    pub cases: usize,
+    /// The ids of those that then got another answer.
+    pub differing: Vec<usize>,
+}
+
+impl Accepted {
+    pub fn score_of(&self, class: usize) -> Option<f32> {
+        self.scores.iter().find(|score| score.0 == class).map(|score| score.1)
+    }
+}
+
 impl Prediction {
     pub fn classes(&self) -> &[usize] {
         match self {

@@ -24,11 +24,6 @@ pub struct Check {
 }
 
 impl Check {
-    /// In the message of an undecided check, the words before its interval.
-    pub const UNDECIDED: &str = "; undecided: ";
-    /// The name of the failure of a guessed normalization.
-    pub const NORMALIZATION: &str = "normalization";
-
     pub fn new(name: &str, passed: bool, message: String) -> Self {
         Self { name: name.into(), passed, message, ..Self::default() }
     }

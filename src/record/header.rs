@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{GateSettings, Hash, OutputKind, Prediction, Scoring, Selection};
+use super::{Choice, GateSettings, Hash, OutputKind, Prediction, Scoring, Selection};
 use crate::dataset::{DataKind, DataOptions};
 use crate::host::Host;
 use crate::model::Format;
@@ -19,6 +19,9 @@ use crate::tensor::TensorInfo;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub boardcheck_version: String,
+    /// A hash of the program's source. Earlier releases lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boardcheck_build: Option<String>,
     /// The name of the release that was tested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tag: Option<String>,
@@ -36,9 +39,14 @@ pub struct Header {
     #[serde(default)]
     pub scoring: Scoring,
     pub settings: Settings,
+    #[serde(default)]
+    pub choices: Vec<Choice>,
     pub selection: Selection,
     /// How many cases the selection comes to.
     pub planned: usize,
+    /// See [`Selection::classes_left_out`].
+    #[serde(default)]
+    pub classes_left_out: usize,
     pub gates: GateSettings,
     /// Of the predictions in the validation file, if there is one.
     pub validation_hash: Option<Hash>,
@@ -61,7 +69,7 @@ pub struct ModelFacts {
     pub sha256: String,
     pub input: TensorInfo,
     pub output: TensorInfo,
-    /// Cases per inference.
+    /// The rows of the input, all of which hold the one case that runs.
     pub batch: usize,
     /// The size of the file and its external weights. The first records lack it.
     pub bytes: Option<u64>,
@@ -70,6 +78,11 @@ pub struct ModelFacts {
 }
 
 impl ModelFacts {
+    /// Of the output's quantization, or zero.
+    pub fn step(&self) -> f32 {
+        self.output.quantization.map_or(0.0, |output| output.scale)
+    }
+
     /// The file's name without its folder.
     pub fn name(&self) -> &str {
         Path::new(&self.path).file_name().and_then(|name| name.to_str()).unwrap_or(&self.path)
@@ -157,7 +170,7 @@ pub struct Settings {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class_order: Option<Vec<usize>>,
     pub skip_unreadable: bool,
-    /// Whether neither a flag nor the model chose how pixels are scaled.
+    /// Whether the normalization was assumed, with no quantized range to go by.
     #[serde(default)]
     pub guessed_normalization: bool,
     pub fp16_turbo_mode: bool,
@@ -178,6 +191,11 @@ impl Header {
     /// Whether each case has one label and a score for each class, as top-k accuracy needs.
     pub fn ranks_classes(&self) -> bool {
         !self.scoring.options.multi_label && self.scoring.output != OutputKind::Label
+    }
+
+    /// Whether the scores came from a device's files, and no model ran.
+    pub fn has_stored_scores(&self) -> bool {
+        self.backend.name == "scores"
     }
 
     /// The classes that may be predicted.
@@ -209,7 +227,7 @@ impl Header {
             ($($($field:ident).+),+) => { $(self.$($field).+ != other.$($field).+)||+ };
         }
         [
-            ("the version of boardcheck", differs!(boardcheck_version)),
+            ("the version of boardcheck", differs!(boardcheck_version, boardcheck_build)),
             ("the model", differs!(model.sha256)),
             ("the data", differs!(data.fingerprint, data.content_hash, data.cases)),
             ("the model's input or output", differs!(model.input, model.output, model.batch)),
@@ -217,10 +235,18 @@ impl Header {
             ("the data's ground truth", differs!(data.labels)),
             ("the list of class names", differs!(classes)),
             ("the preprocessing setting", differs!(preprocessing, data.options.ignore_exif)),
-            ("a setting for the scores, such as --threshold,", differs!(scoring)),
+            (
+                "a setting for the scores, such as --threshold,",
+                differs!(scoring.options, scoring.among),
+            ),
+            // The first releases share a version, and tell different things of one model's output.
+            ("the release of boardcheck", differs!(scoring.output)),
             ("a turbo mode setting", differs!(settings.fp16_turbo_mode, settings.bf16_turbo_mode)),
             ("the --skip-unreadable setting", differs!(settings.skip_unreadable)),
-            ("the choice of cases", differs!(selection.first, selection.ids, selection.wrap)),
+            (
+                "the choice of cases",
+                differs!(selection.first, selection.sample, selection.ids, selection.wrap),
+            ),
             ("a gate's setting", !self.gates.asks_the_same_as(&other.gates)),
             ("the validation file", differs!(validation_hash)),
         ]

@@ -3,6 +3,7 @@
 pub mod benchmark;
 mod case;
 mod check;
+mod choice;
 pub mod comparison;
 mod detection;
 mod failures;
@@ -22,13 +23,14 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-pub use self::case::{Accepted, Case, Fault, Prediction, Score, Skipped, TOP};
+pub use self::case::{Accepted, Case, Fault, Prediction, Repeats, Score, Skipped, TOP};
 pub use self::check::{Check, GateSettings};
+pub use self::choice::{Choice, Tested};
 pub use self::detection::{Detection, OperatingPoint, Target};
 pub use self::hash::Hash;
 pub use self::header::{ClassList, DataFacts, Header, ModelFacts, Settings};
 pub use self::scoring::{OutputKind, ScoreKind, ScoreScale, Scoring, ScoringOptions};
-pub use self::selection::{Selection, Shard};
+pub use self::selection::{CaseList, Selection, Shard};
 pub use self::summary::{ClassSummary, Summary};
 use crate::{limits, paths, text};
 
@@ -43,6 +45,9 @@ pub struct Record {
     pub cases: Vec<Case>,
     /// In id order.
     pub skipped: Vec<Skipped>,
+    /// Absent for the built-in engine, and for a device's stored scores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
 }
 
 impl Record {
@@ -56,6 +61,7 @@ impl Record {
     pub fn parse(document: &stored::Document) -> Result<Self> {
         let (mut record, path) = (document.parse::<Self>(Self::KIND)?, document.path().display());
         record.verify().with_context(|| format!("{path} is a damaged run record"))?;
+        record.settle_earlier_release();
         paths::restore(&mut record.header.data.options, document.path());
         Ok(record)
     }
@@ -77,6 +83,16 @@ impl Record {
 
     pub fn passed(&self) -> bool {
         self.checks.iter().all(|check| check.passed)
+    }
+
+    /// What each content is predicted as.
+    pub fn predictions(&self) -> impl Iterator<Item = (Hash, Prediction)> {
+        self.cases.iter().filter_map(|case| Some((case.source_hash, case.predicted()?)))
+    }
+
+    /// Whether the runtime gave the same answer to every case that it got again.
+    pub fn is_repeatable(&self) -> bool {
+        self.repeats.iter().all(|repeats| repeats.differing.is_empty())
     }
 
     /// Checks what the rest of the program relies on, for a record that came from outside.

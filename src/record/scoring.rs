@@ -26,7 +26,7 @@ pub struct ScoringOptions {
     /// Score each output as a label of its own [default: if a case has several labels, or none]
     #[arg(long)]
     pub multi_label: bool,
-    /// What the scores are [default: probabilities if they lie from 0 to 1]
+    /// What the scores are [default: told from the model, or from its scores]
     #[arg(long, value_name = "KIND", value_parser = variant::<ScoreKind>())]
     pub score_kind: Option<ScoreKind>,
     /// Choose only among the classes that the data has, as ImageNet-A and Imagenette are scored
@@ -60,7 +60,8 @@ pub enum OutputKind {
     Scores,
     Probabilities,
     /// One value for the second of two classes, which comes from no sigmoid.
-    LoneValue,
+    #[serde(rename = "lone_value")]
+    SingleScore,
     /// The index of a class, and no scores.
     Label,
 }
@@ -221,7 +222,7 @@ impl super::Record {
     pub fn scale(&self) -> ScoreScale {
         let header = &self.header;
         let options = &header.scoring.options;
-        let step = header.model.output.quantization.map_or(0.0, |output| output.scale);
+        let step = header.model.step();
         let kind = match header.scoring.output {
             OutputKind::Label => None,
             _ if options.score_kind.is_some() => options.score_kind,
@@ -233,37 +234,38 @@ impl super::Record {
         ScoreScale { kind, threshold, step, classes, multi_label: options.multi_label }
     }
 
-    /// Logits leave the range from 0 to 1 within a few cases. With fewer, their sum must tell.
+    /// For figures that only describe the scores. Where a prediction depends on their kind, that was
+    /// settled before the run. Logits leave the range from 0 to 1 within a few cases. With fewer,
+    /// their sum must tell.
     fn looks_like_probabilities(&self, step: f32) -> bool {
         const ENOUGH_CASES: usize = 8;
-        let (scoring, classes) = (&self.header.scoring, self.header.classes.count);
-        let is_lone = scoring.output == OutputKind::LoneValue;
-        let is_enough = self.cases.len() >= ENOUGH_CASES || scoring.options.multi_label;
+        let is_enough = self.cases.len() >= ENOUGH_CASES || self.is_multi_label();
         self.cases.iter().filter(|case| !case.top5.is_empty()).all(|case| {
             let scores = case.known_scores();
             let excess = scores.iter().map(|score| score.1).sum::<f32>() - 1.0;
-            let error = if scores.len() == classes { excess.abs() } else { excess };
+            let error =
+                if scores.len() == self.header.classes.count { excess.abs() } else { excess };
             // Rounding can push a probability just past either end.
             scores.iter().all(|score| (-0.001..1.01).contains(&score.1))
-                && (is_enough || !is_lone && error <= 0.01 + step * scores.len() as f32)
+                && (is_enough || error <= 0.01 + step * scores.len() as f32)
         })
     }
 
-    /// Makes the predictions that depend on what kind the scores are, which only all cases tell.
-    pub fn settle(&mut self) {
-        let is_lone = self.header.scoring.output == OutputKind::LoneValue;
-        if is_lone {
-            // A shard may have taken the value for a probability.
-            self.score_first_class(|_| 0.0);
+    /// Earlier releases did not store how they read a single score, but the first class's score shows it.
+    pub(super) fn settle_earlier_release(&mut self) {
+        let scoring = &mut self.header.scoring;
+        if scoring.output == OutputKind::SingleScore {
+            let is_logit =
+                self.cases.iter().all(|case| case.scores.first().is_none_or(|&first| first == 0.0));
+            let kind = if is_logit { ScoreKind::Logits } else { ScoreKind::Probabilities };
+            scoring.options.score_kind.get_or_insert(kind);
         }
-        if !is_lone && !self.header.scoring.has_threshold() {
-            return;
-        }
-        let scale = self.scale();
-        if is_lone && scale.kind == Some(ScoreKind::Probabilities) {
-            self.score_first_class(|second| 1.0 - second);
-        }
+    }
+
+    /// Makes the predictions that a threshold decides.
+    pub fn apply_threshold(&mut self) {
         if self.header.scoring.has_threshold() {
+            let scale = self.scale();
             self.cases.iter_mut().for_each(|case| case.decision = scale.decide(case));
         }
     }
@@ -279,15 +281,7 @@ impl super::Record {
             "it keeps too few scores to tell probabilities: give the model in its place"
         );
         self.header.scoring.options.threshold = Some(threshold);
-        self.settle();
+        self.apply_threshold();
         Ok(())
-    }
-
-    fn score_first_class(&mut self, first: fn(f32) -> f32) {
-        for case in &mut self.cases {
-            if let [_, second] = case.scores[..] {
-                self.header.scoring.keep(case, &[first(second), second]);
-            }
-        }
     }
 }

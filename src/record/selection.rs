@@ -10,22 +10,18 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::dataset::Dataset;
+use crate::sample::spread;
 use crate::suggest::did_you_mean;
 
-/// A choice of cases: `ids`, then the `first` of those, then one `shard` of what is left.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
+/// A choice of cases: `ids`, then the `first` or a `sample` of those, then one `shard` of what is left.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
-    /// Only these ids (from 0), ranges, names and folders, such as 0-9,15,cat/3.jpg,dog/
-    #[arg(id = "cases", long = "cases", value_name = "LIST")]
     pub ids: Option<CaseList>,
-    /// Only the first N cases
-    #[arg(id = "iterations", short = 'i', long = "iterations", value_name = "N")]
     pub first: Option<usize>,
-    /// Only the K-th of N parts, K from 1
-    #[arg(long, value_name = "K/N")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<usize>,
     pub shard: Option<Shard>,
     /// Start the data over when `first` exceeds it: case `id` is then item `id % length`.
-    #[arg(skip)]
     pub wrap: bool,
 }
 
@@ -35,20 +31,22 @@ impl Selection {
 
     /// Whether a run would take the case `id`, if the data had one.
     pub fn would_reach(&self, id: usize) -> bool {
-        let is_part = self.ids.is_some() || self.shard.is_some() || self.wrap;
+        let is_part =
+            self.ids.is_some() || self.sample.is_some() || self.shard.is_some() || self.wrap;
         !is_part && self.first.is_none_or(|first| id < first)
     }
 
     /// The chosen ids in `dataset`, ascending. Choosing none is an error.
     pub fn ids_in(&self, dataset: &Dataset) -> Result<Vec<usize>> {
-        self.ids_among(dataset.len(), |id| dataset.name(id))
+        self.ids_among(dataset.len(), |id| dataset.name(id), || dataset.groups())
     }
 
-    /// As [`Self::ids_in`], for `length` cases with these names.
+    /// As [`Self::ids_in`], for `length` cases with these names, and a number for each one's label.
     pub fn ids_among(
         &self,
         length: usize,
         name_of: impl Fn(usize) -> String,
+        groups: impl FnOnce() -> Vec<usize>,
     ) -> Result<Vec<usize>> {
         let mut ids = match (&self.ids, self.first) {
             (Some(list), _) => list.ids(length, name_of)?.into_iter().sorted().dedup().collect(),
@@ -59,7 +57,13 @@ impl Selection {
             (None, _) => (0..length).collect_vec(),
         };
         ids.truncate(self.first.unwrap_or(usize::MAX));
-        ensure!(!ids.is_empty(), "no cases are chosen: --iterations must be at least 1");
+        if let Some(count) = self.sample {
+            ids = spread(ids, &groups()).into_iter().take(count).sorted().collect();
+        }
+        ensure!(
+            !ids.is_empty(),
+            "no cases are chosen: --iterations and --sample must be at least 1"
+        );
         if let Some(Shard { index, count }) = self.shard {
             let total = ids.len();
             ensure!(count <= total, "{total} cases cannot fill {count} shards: use fewer shards");
@@ -67,6 +71,20 @@ impl Selection {
             ids = ids[bound(index - 1)..bound(index)].to_vec();
         }
         Ok(ids)
+    }
+
+    /// How many classes the first cases miss because the data is sorted by its `labels`, and that
+    /// a sample of their size would hold.
+    pub fn classes_left_out(&self, labels: &[usize]) -> usize {
+        let Some(first) = self.first.filter(|&first| first < labels.len() && self.ids.is_none())
+        else {
+            return 0;
+        };
+        let [classes, held] =
+            [labels, &labels[..first]].map(|labels| labels.iter().unique().count());
+        let stretches = labels.iter().dedup().count();
+        let is_sorted = stretches < 2 * classes && stretches * 2 <= labels.len();
+        if is_sorted { classes.min(first) - held } else { 0 }
     }
 }
 
@@ -220,7 +238,11 @@ mod tests {
         let choose = |text: &str| {
             let list: CaseList = text.parse().unwrap();
             assert_eq!(list.to_string().parse(), Ok(list.clone()));
-            Selection { ids: Some(list), ..<_>::default() }.ids_among(5, |id| names[id].into())
+            Selection { ids: Some(list), ..<_>::default() }.ids_among(
+                5,
+                |id| names[id].into(),
+                Vec::new,
+            )
         };
         for (text, ids) in [
             ("1", &[1][..]),
@@ -241,7 +263,7 @@ mod tests {
         for (length, count) in (1..30).flat_map(|length| (1..=length).map(move |n| (length, n))) {
             let shard = |index| Selection { shard: Some(Shard { index, count }), ..<_>::default() };
             let parts = (1..=count)
-                .map(|index| shard(index).ids_among(length, |id| id.to_string()).unwrap())
+                .map(|index| shard(index).ids_among(length, |id| id.to_string(), Vec::new).unwrap())
                 .collect_vec();
             assert_eq!(parts.concat(), (0..length).collect_vec());
             assert!(parts.iter().all(|part| part.len().abs_diff(length / count) <= 1));

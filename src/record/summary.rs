@@ -214,19 +214,4 @@ impl Record {
             && (self.accuracy())
                 .is_some_and(|accuracy| is_near_chance(accuracy, self.header.classes.count))
     }
-
-    /// The class that every case got under a guessed normalization, if the labels show that to be
-    /// wrong. The figures then tell of the guess, and not of the model.
-    pub fn collapsed_class(&self) -> Option<usize> {
-        const FEWEST_CASES: usize = 8;
-        const FEWEST_OF_OTHER_CLASSES: usize = 4;
-        if !self.header.settings.guessed_normalization || self.cases.len() < FEWEST_CASES {
-            return None;
-        }
-        let class = self.cases.iter().map(|case| case.best_class()).all_equal_value().ok()??;
-        let labels = || self.cases.iter().filter_map(|case| case.label);
-        let others = labels().filter(|&label| label != class).count();
-        let is_rescued = !self.cases.iter().map(|case| case.predicted()).all_equal();
-        (others >= FEWEST_OF_OTHER_CLASSES && !labels().all_equal() && !is_rescued).then_some(class)
-    }
 }

@@ -48,7 +48,17 @@ pub fn failure(case: &Case, classes: &ClassList) -> String {
     };
     let margin = case.margin().filter(|_| case.decision.is_none());
     let margin = margin.map(|margin| format!(", margin {margin:.4}")).unwrap_or_default();
-    let wanted = wanted.as_ref().map(with_scores).unwrap_or_default();
+    // What the baseline has comes with the baseline's scores. A validation file keeps none.
+    let as_earlier = |prediction: &Prediction| match (prediction, &case.accepted) {
+        (&Prediction::Class(class), Some(accepted)) if case.top5.len() > 1 => {
+            let score = accepted.score_of(class).map(|score| format!(" at {score:.4}"));
+            classes.describe(class) + &score.unwrap_or_default()
+        }
+        _ => classes.describe_prediction(prediction),
+    };
+    let wanted = wanted
+        .map(|wanted| if source == earlier { as_earlier(&wanted) } else { with_scores(&wanted) })
+        .unwrap_or_default();
     plain(&format!("{source} {wanted}, predicted {}{margin}", with_scores(&predicted)))
 }
 

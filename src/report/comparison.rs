@@ -8,7 +8,9 @@ use tabwriter::TabWriter;
 use super::cases::small_number;
 use super::comparison_layers;
 use super::review::{self, Review};
-use super::terminal::{backend_line, capped, counted, percent, plain, write_checks, write_table};
+use super::terminal::{
+    assumption, backend_line, capped, counted, percent, plain, write_checks, write_table,
+};
 use crate::metrics::{Deviation, share};
 use crate::record::Header;
 use crate::record::comparison::{Accuracy, Comparison, FlipKind, Outputs, Scope};
@@ -18,26 +20,24 @@ const LISTED_POINTS: usize = 3;
 
 /// Writes the whole summary.
 pub fn write(out: &mut dyn Write, comparison: &Comparison) -> Result<()> {
-    let has_figures = comparison.has_figures();
-    if has_figures {
-        let review = Review::of_comparison(comparison, &comparison.checks);
-        writeln!(out, "{}", plain(&review.headline))?;
-        write_table(out, "From A to B", &review.rows())?;
-        let title = capped("Operating point", LISTED_POINTS, comparison.operating_points.len());
-        write_table(out, &title, &review::operating_points(comparison, LISTED_POINTS))?;
-        for (title, lines) in &review.lists {
-            writeln!(out, "\n{title}")?;
-            lines.iter().try_for_each(|line| writeln!(out, "  {}", plain(line)))?;
-        }
-        writeln!(out)?;
+    let review = Review::of_comparison(comparison, &comparison.checks);
+    writeln!(out, "{}", plain(&review.headline))?;
+    write_table(out, "From A to B", &review.rows())?;
+    let title = capped("Operating point", LISTED_POINTS, comparison.operating_points.len());
+    write_table(out, &title, &review::operating_points(comparison, LISTED_POINTS))?;
+    for (title, lines) in &review.lists {
+        writeln!(out, "\n{title}")?;
+        lines.iter().try_for_each(|line| writeln!(out, "  {}", plain(line)))?;
     }
+    writeln!(out)?;
     let mut table = TabWriter::new(&mut *out);
     write_side(&mut table, "A", &comparison.a, &comparison.b)?;
     write_side(&mut table, "B", &comparison.b, &comparison.a)?;
-    writeln!(table, "Data\t{}", plain(&data_line(comparison)))?;
-    if has_figures {
-        write_figures(&mut table, comparison)?;
+    if let Some(line) = assumption(&comparison.a).or_else(|| assumption(&comparison.b)) {
+        writeln!(table, "Assumed\t{line}")?;
     }
+    writeln!(table, "Data\t{}", plain(&data_line(comparison)))?;
+    write_figures(&mut table, comparison)?;
     table.flush()?;
     if let Some(layers) = &comparison.layers {
         comparison_layers::write(out, layers)?;

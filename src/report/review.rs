@@ -6,9 +6,9 @@ use super::benchmark::milliseconds;
 use super::cases;
 use super::figures::{Row, point_row};
 use super::terminal::{capped, counted, percent};
-use crate::metrics::{mcnemar_p, share};
-use crate::record::comparison::{ClassChange, Comparison, Flip, SideFigures};
-use crate::record::{Case, Check, ClassList, Header, Record};
+use crate::metrics::share;
+use crate::record::comparison::{Accuracy, ClassChange, Comparison, Flip, SideFigures};
+use crate::record::{Check, ClassList, Header, Record};
 use crate::values::hundredths;
 
 /// The most lines in each list.
@@ -134,29 +134,30 @@ struct Tally {
     cases: usize,
     changed: usize,
     /// Absent without ground truth.
-    correct: Option<[usize; 2]>,
-    broken: usize,
-    fixed: usize,
+    accuracy: Option<Accuracy>,
     skipped: usize,
 }
 
 impl Tally {
     fn accuracies(&self) -> [Option<f64>; 2] {
-        [0, 1].map(|side| share(self.correct?[side], self.cases))
+        [0, 1].map(|side| {
+            self.accuracy.and_then(|both| share([both.a_correct, both.b_correct][side], self.cases))
+        })
     }
 
     fn headline(&self, header: &Header) -> String {
-        let Self { cases, changed, broken, fixed, .. } = *self;
+        let Self { cases, changed, accuracy, .. } = *self;
+        let (broken, fixed) = accuracy.map_or((0, 0), |both| (both.lost, both.gained));
         let [before, after] = self.accuracies().map(percent);
         let (name, all) = (header.accuracy_name(1), counted(cases, "case"));
-        let verdict = match (mcnemar_p(fixed, broken) < 0.05, broken.cmp(&fixed)) {
+        let verdict = match (accuracy.is_some_and(|both| !both.is_noise()), broken.cmp(&fixed)) {
             (_, std::cmp::Ordering::Equal) => "No better or worse",
             (true, std::cmp::Ordering::Greater) => "Worse",
             (true, _) => "Better",
             (false, std::cmp::Ordering::Greater) => "Worse, but within noise",
             (false, _) => "Better, but within noise",
         };
-        let finding = match (self.correct, changed) {
+        let finding = match (accuracy, changed) {
             (None, 0) => format!("No prediction changed in {all}"),
             (None, _) => {
                 format!("{changed} of {all} changed; without labels, better or worse is unknown")
@@ -200,9 +201,7 @@ impl Review {
         let tally = Tally {
             cases: comparison.cases,
             changed: flips.len(),
-            correct: accuracy.map(|both| [both.a_correct, both.b_correct]),
-            broken: accuracy.map_or(0, |both| both.lost),
-            fixed: accuracy.map_or(0, |both| both.gained),
+            accuracy: *accuracy,
             skipped: comparison.skipped,
         };
         let both = |figure: fn(SideFigures) -> Option<f64>| comparison.figures.map(figure);
@@ -252,15 +251,10 @@ impl Review {
         let header = &record.header;
         let known = || record.cases.iter().filter(|case| case.predicted_before().is_some());
         known().next()?;
-        let count = |test: fn(&Case) -> bool| known().filter(|case| test(case)).count();
         let tally = Tally {
             cases: known().count(),
-            changed: count(Case::has_changed),
-            correct: record
-                .has_labels()
-                .then(|| [count(Case::was_correct), count(Case::is_correct)]),
-            broken: count(|case| case.was_correct() && !case.is_correct()),
-            fixed: count(|case| !case.was_correct() && case.is_correct()),
+            changed: known().filter(|case| case.has_changed()).count(),
+            accuracy: record.has_labels().then(|| Accuracy::since_accepted(&record.cases)),
             skipped: record.skipped.len(),
         };
         let mut classes = ClassChange::since_accepted(&record.cases);

@@ -21,24 +21,20 @@ const LISTED_MISTAKES: usize = 5;
 /// Writes the whole summary.
 pub fn write(out: &mut dyn Write, record: &Record) -> Result<()> {
     let (header, summary) = (&record.header, record.summary());
-    // Figures that tell only of a wrong guess would be taken for the model's.
-    let has_figures = record.collapsed_class().is_none();
     let mut table = TabWriter::new(&mut *out);
     write_settings(&mut table, header)?;
     if let Some(rule) = figures::scoring(record) {
         writeln!(table, "Prediction\t{}", plain(&rule))?;
     }
     write_cases(&mut table, header, &summary)?;
-    if has_figures {
-        write_figures(&mut table, record, &summary)?;
-    }
+    write_figures(&mut table, record, &summary)?;
     write_latency(&mut table, header, &summary)?;
     table.flush()?;
 
     let classes = &header.classes;
     if !record.has_labels() {
         write_list(out, "Predictions", LISTED, &record.cases, |case| top_line(case, classes))?;
-    } else if has_figures {
+    } else {
         write_classes(out, record, &summary)?;
     }
     write_list(out, "Failures, the gravest first", LISTED, &record.failures(), |case| {
@@ -47,11 +43,9 @@ pub fn write(out: &mut dyn Write, record: &Record) -> Result<()> {
     write_list(out, "Skipped as unreadable", LISTED, &record.skipped, |case| {
         format!("case {} ({}): {}", case.id, plain(&case.name), plain(&case.reason))
     })?;
-    if has_figures {
-        let headline = Review::of_record(record, &record.checks).map(|review| review.headline);
-        for remark in figures::warnings(record, &summary).into_iter().chain(headline) {
-            writeln!(out, "\n{}", plain(&remark))?;
-        }
+    let headline = Review::of_record(record, &record.checks).map(|review| review.headline);
+    for remark in figures::warnings(record, &summary).into_iter().chain(headline) {
+        writeln!(out, "\n{}", plain(&remark))?;
     }
     write_checks(out, &record.checks)
 }
@@ -70,7 +64,22 @@ fn write_settings(out: &mut dyn Write, header: &Header) -> Result<()> {
     )?;
     writeln!(out, "Backend\t{}", backend_line(header))?;
     writeln!(out, "Data\t{}", plain(&data.options.path.to_string_lossy()))?;
-    writeln!(out, "Preprocessing\t{}", header.preprocessing)
+    writeln!(out, "Preprocessing\t{}", header.preprocessing)?;
+    assumption(header).iter().try_for_each(|line| writeln!(out, "Assumed\t{line}"))
+}
+
+/// The normalization that nothing stated, if any, and how far it was tested.
+pub(super) fn assumption(header: &Header) -> Option<String> {
+    let choice = header.assumed_normalization()?;
+    Some(match choice.tested {
+        Some(tested) if tested.cases > 0 => format!(
+            "normalization {}: no other is clearly more accurate on {}",
+            choice.value,
+            counted(tested.cases, "case")
+        ),
+        Some(_) => format!("normalization {}: no other suits the input's range", choice.value),
+        None => format!("normalization {}, which could not be tested", choice.value),
+    })
 }
 
 /// What ran the model, and on what.

@@ -1,5 +1,22 @@
-//! What a spec means.
+//! What a spec means: the model and the data are opened, and every open choice is made.
+//!
+//! A [`Plan`] is a spec with what the other side of a comparison lends it. A [`Setup`] is a plan
+//! that is resolved on the machine that runs it.
 
+mod choices;
+mod classifier;
+mod expected;
 mod feed;
+mod neighbours;
+mod plan;
+mod score_kind;
+mod setup;
+mod sides;
+mod subject;
 
+pub use self::classifier::{Classifier, last_of};
 pub use self::feed::Feed;
+pub use self::plan::{Extras, Plan};
+pub use self::setup::Setup;
+pub use self::sides::{SIDES, Side, is_record, sides};
+pub use self::subject::{Subject, storable};

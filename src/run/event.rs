@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::CaseInput;
-use crate::record::{Case, Header, Skipped};
+use crate::record::{Case, Header, Repeats, Skipped};
 
 /// One step of a run. `Started` comes first, and cases come in id order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,15 +13,17 @@ pub enum Event {
     Started(Box<Header>),
     /// The optimized graph in Graphviz's language.
     Graph(String),
-    /// A case's id and its inputs, if [`crate::spec::RunSpec::keep_inputs`]. All come before any result.
+    /// A case's id and its inputs, if [`crate::resolve::Extras::inputs`]. All come before any result.
     Inputs(usize, Vec<CaseInput>),
     Case {
         case: Case,
-        /// As the model wrote them. Empty without [`crate::spec::RunSpec::keep_scores`].
+        /// As the model wrote them. Empty without [`crate::resolve::Extras::scores`].
         #[serde(default, with = "as_base64", skip_serializing_if = "Vec::is_empty")]
         scores: Vec<u8>,
     },
     Skipped(Skipped),
+    /// After the last case.
+    Repeated(Repeats),
     /// The backend's profiler report.
     Profile(String),
 }

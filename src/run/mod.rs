@@ -1,31 +1,24 @@
-//! Runs test cases through a model.
+//! Takes a resolved job through its cases.
 //!
-//! A [`crate::spec::RunSpec`] says what to do, and a [`Setup`] holds its loaded model and data. A [`Run`] turns the
-//! two into one ordered stream of [`Event`]s, from which a [`Recorder`] builds the record. Jobs and
-//! events are serializable, so the run and the recorder may be on different machines.
+//! A [`Run`] emits one ordered stream of [`Event`]s, from which a [`Recorder`] builds the record.
+//! Events are serializable, so the run and the recorder may be on different machines.
 
-mod batch;
-mod classifier;
 mod event;
 mod journal;
-mod merge;
 mod ordered;
-mod queued;
 mod recorder;
+mod repeats;
 mod runner;
 mod saved_inputs;
 mod scoring;
-mod setup;
 mod spool;
-mod stored;
 
-pub use self::classifier::Classifier;
 pub use self::event::Event;
 pub use self::journal::{Journal, Resume};
-pub use self::merge::merge;
 pub use self::ordered::for_each_in_order;
 pub use self::recorder::Recorder;
+pub use self::repeats::Repeater;
 pub use self::runner::Run;
 pub use self::saved_inputs::CaseInput;
-pub use self::setup::Setup;
+pub use self::scoring::{Prepared, Scored};
 pub use self::spool::ArraySpool;

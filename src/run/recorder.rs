@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail};
 
 use super::Event;
-use crate::judge::{Gates, RunGates};
-use crate::record::{Case, Header, Record, Skipped};
+
+use crate::record::{Case, Header, Record, Repeats, Skipped};
 
 /// A longer list is mapped on its own, and grows in place.
 const MAX_RESERVED_CASES: usize = 1 << 17;
@@ -15,6 +15,7 @@ pub struct Recorder {
     header: Option<Header>,
     cases: Vec<Case>,
     skipped: Vec<Skipped>,
+    repeats: Option<Repeats>,
 }
 
 impl Recorder {
@@ -28,6 +29,7 @@ impl Recorder {
             }
             Event::Case { case, .. } => self.cases.push(case),
             Event::Skipped(skipped) => self.skipped.push(skipped),
+            Event::Repeated(repeats) => self.repeats = Some(repeats),
             Event::Graph(_) | Event::Inputs(..) | Event::Profile(_) => {}
         }
     }
@@ -37,17 +39,21 @@ impl Recorder {
         self.cases.len() + self.skipped.len()
     }
 
-    /// The record, if the events made a whole run.
+    /// The cases that the run has in all.
+    pub fn planned(&self) -> usize {
+        self.header.as_ref().map_or(0, |header| header.planned)
+    }
+
+    /// The record, if the events made a whole run. It is not judged yet.
     pub fn finish(self) -> Result<Record> {
-        let Self { header, cases, skipped } = self;
+        let Self { header, cases, skipped, repeats } = self;
         if let ([], [first, ..]) = (&cases[..], &skipped[..]) {
             bail!("none of the {} chosen cases can be read: {}", skipped.len(), first.reason);
         }
         let header = header.context("the run never started")?;
-        let mut record = Record { checks: Vec::new(), header, cases, skipped };
+        let mut record = Record { checks: Vec::new(), header, cases, skipped, repeats };
         record.verify().context("the run is incomplete")?;
-        record.settle();
-        record.checks = RunGates::from_settings(&record.header.gates)?.judge(&record);
+        record.apply_threshold();
         Ok(record)
     }
 }

@@ -1,90 +1,69 @@
-//! Carries out a job, and emits its events.
+//! The loop over a setup's cases.
 
-use std::path::PathBuf;
+use std::collections::VecDeque;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::batch::Outcome;
-use super::ordered::for_each_in_order;
-use super::setup::storable;
-use super::{Event, Recorder, Resume, Setup};
+use super::{Event, Prepared, Recorder, Repeater, Resume, Scored, for_each_in_order};
+use crate::dataset::DataKind;
 use crate::host::{self, Host};
 use crate::judge::Gates;
 use crate::judge::validation::Validation;
 use crate::paths::Paths;
-use crate::record::{Hash, Header, Record, Settings};
-use crate::spec::RunSpec;
+use crate::preprocess::Origin;
+use crate::record::{Hash, Header, Record, Settings, Skipped, Tested};
+use crate::resolve::{Setup, last_of, storable};
+use crate::target::runtime::Queue;
 
-/// A job that has passed every check that needs no inference.
+/// More would only hold more decoded images in memory.
+const MAX_DECODING_THREADS: usize = 4;
+
+/// A setup that has passed every check that comes before its cases.
 pub struct Run {
-    job: RunSpec,
-    setup: Setup,
-    ids: Vec<usize>,
+    pub setup: Setup,
+    pub header: Header,
     validation: Option<Validation>,
-    header: Header,
 }
 
-impl Run {
-    pub fn prepare(job: &RunSpec) -> Result<Self> {
-        Self::new(job, Setup::open(&job.model, &job.data)?)
-    }
+/// A case's result, or why it could not be read.
+type Attempt = Result<Scored, (usize, Error)>;
 
-    /// Takes a `setup` made for the job's model and data.
-    pub fn new(job: &RunSpec, mut setup: Setup) -> Result<Self> {
-        let ids = job.cases.selection.ids_in(&setup.dataset)?;
-        setup.fit_scoring()?;
-        setup.match_stored_scores(&ids)?;
-        if !job.cases.skip_unreadable {
-            setup.check_conversion(&ids)?;
-        }
-        let classes = setup.classifier.classes.count();
-        let validation_file = job.gates.validation_file.as_deref();
-        let validation = validation_file.map(|path| Validation::read(path, classes)).transpose()?;
-        if let Some(validation) = &validation {
-            for &id in &ids {
-                // A gap may stand for a case that is about to be skipped again.
-                let is_skipped =
-                    || job.cases.skip_unreadable && setup.dataset.sample(setup.item(id)).is_err();
-                if let Err(error) = validation.expected(id)
-                    && !is_skipped()
-                {
-                    return Err(error);
-                }
+impl Run {
+    pub fn new(setup: Setup) -> Result<Self> {
+        let (spec, classes) = (&setup.plan.spec, setup.classifier().classes.count());
+        let validation = spec
+            .gates
+            .validation_file
+            .as_deref()
+            .map(|path| Validation::read(path, classes))
+            .transpose()?;
+        for (validation, &id) in validation.iter().cartesian_product(&setup.ids) {
+            // A gap may stand for a case that is about to be skipped again.
+            let is_skipped = || spec.cases.skip_unreadable && setup.read(id).is_err();
+            if let Err(error) = validation.expected(id)
+                && !is_skipped()
+            {
+                return Err(error);
             }
         }
-        let header = describe(job, &setup, &ids, validation.as_ref());
-        job.gates.check_fits(&header)?;
-        Ok(Self { job: job.clone(), setup, ids, validation, header })
+        let header = describe(&setup, validation.as_ref());
+        spec.gates.check_fits(&header)?;
+        Ok(Self { setup, header, validation })
     }
 
-    pub fn setup(&self) -> &Setup {
-        &self.setup
+    /// Notes the test that the assumed normalization has withstood.
+    pub fn set_tested(&mut self, tested: Tested) {
+        self.setup.plan.tested = Some(tested);
+        self.header.choices = self.setup.choices();
     }
 
-    pub fn header(&self) -> &Header {
-        &self.header
-    }
-
-    /// Every file that the run reads.
-    pub fn input_files(&self) -> Vec<PathBuf> {
-        let mut files = self.setup.input_files();
-        files.extend(self.job.gates.read_paths());
-        files
-    }
-
-    /// Runs all cases.
-    pub fn record(&self) -> Result<Record> {
-        self.record_watching(&mut |_| Ok(()))
-    }
-
-    /// Runs all cases, and shows `watch` each event. An error from it ends the run.
-    pub fn record_watching(&self, watch: &mut dyn FnMut(&Event) -> Result<()>) -> Result<Record> {
+    /// Runs all cases, and calls `check_interrupt` after each.
+    pub fn record(&self, check_interrupt: &dyn Fn() -> Result<()>) -> Result<Record> {
         let mut recorder = Recorder::default();
         self.execute(None, &mut |event| {
-            watch(&event)?;
             recorder.add(event);
-            Ok(())
+            check_interrupt()
         })?;
         recorder.finish()
     }
@@ -96,68 +75,125 @@ impl Run {
         emit: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<()> {
         let finished = resume.map_or(Ok(0), |resume| self.check_resumable(resume))?;
-        let model = &self.setup.classifier.model;
+        let (setup, jobs) = (&self.setup, self.header.settings.jobs);
+        let (model, extras, ids) =
+            (&setup.classifier().model, setup.plan.extras, &setup.ids[finished..]);
         emit(Event::Started(Box::new(self.header.clone())))?;
-        if self.job.graph {
+        if extras.graph {
             emit(Event::Graph(model.dot_graph()?))?;
         }
-        let batches = self.setup.batches(&self.ids[finished..]);
-        let jobs = self.header.settings.jobs;
-        if self.job.keep_inputs {
+        if extras.inputs {
             // A pass of its own, so that a resumed run has the finished cases' too.
             let event = |(): &mut (), &id: &usize| {
-                Ok(self.setup.inputs_of(id)?.map(|inputs| Event::Inputs(id, inputs)))
+                Ok(setup.inputs_of(id)?.map(|inputs| Event::Inputs(id, inputs)))
             };
             for_each_in_order(
-                &self.ids,
+                &setup.ids,
                 jobs,
                 || Ok(()),
                 event,
                 |event| event.map_or(Ok(()), &mut *emit),
             )?;
         }
-        if model.has_queue() && !model.info().is_stateful && !self.job.warm_up {
-            return model.with_queue(jobs, &mut |queue| {
-                self.setup.run_queued(queue, &batches, |ids, outcomes| {
-                    self.events_of(ids, outcomes)?.into_iter().try_for_each(&mut *emit)
+
+        let (mut repeater, mut profile) = (Repeater::new(setup), None);
+        let mut consume = |attempt: Attempt| match attempt {
+            Ok(mut scored) => {
+                scored.case.expected = self
+                    .validation
+                    .as_ref()
+                    .map(|file| file.expected(scored.case.id))
+                    .transpose()?;
+                repeater.add(&scored, false);
+                emit(Event::Case {
+                    case: scored.case,
+                    scores: if extras.scores { scored.bytes } else { Vec::new() },
                 })
-            });
-        }
-        let start = || {
-            let mut session = model.session()?;
-            if self.job.warm_up {
-                self.setup.run_batch(&mut *session, &[0])?;
             }
-            Ok(session)
+            Err((id, error)) => emit(self.unreadable(id, &error)?),
         };
-        let last = self.ids.last();
-        for_each_in_order(
-            &batches,
-            jobs,
-            start,
-            |session, ids| {
-                let mut events = self.events_of(ids, self.setup.run_batch(&mut **session, ids)?)?;
-                if self.job.profiling && ids.last() == last {
-                    events.extend(session.profiler_report()?.map(Event::Profile));
+        if model.has_queue() && !model.info().is_stateful && !extras.warm_up {
+            model.with_queue(jobs, &mut |queue| self.run_queued(queue, ids, &mut consume))?;
+        } else {
+            let start = || {
+                let mut session = model.session()?;
+                if extras.warm_up
+                    && let Ok(first) = setup.read(0)
+                {
+                    setup.run_case(&mut *session, &first)?;
                 }
-                Ok(events)
-            },
-            |events| events.into_iter().try_for_each(&mut *emit),
-        )
+                Ok(session)
+            };
+            for_each_in_order(
+                ids,
+                jobs,
+                start,
+                |session, &id| {
+                    let attempt = match setup.read(id) {
+                        Ok(case) => Ok(setup.run_case(&mut **session, &case)?),
+                        Err(error) => Err((id, error)),
+                    };
+                    let is_last = extras.profile && Some(&id) == ids.last();
+                    Ok((attempt, if is_last { session.profiler_report()? } else { None }))
+                },
+                |(attempt, report)| {
+                    profile = report;
+                    consume(attempt)
+                },
+            )?;
+        }
+        profile.map(Event::Profile).into_iter().try_for_each(&mut *emit)?;
+        repeater.repeat()?.map(Event::Repeated).into_iter().try_for_each(emit)
     }
 
-    fn events_of(&self, ids: &[usize], outcomes: Vec<Outcome>) -> Result<Vec<Event>> {
-        let events = ids.iter().zip(outcomes).map(|(&id, outcome)| match outcome {
-            Ok(scored) => {
-                let mut case = scored.case;
-                case.expected =
-                    self.validation.as_ref().map(|file| file.expected(id)).transpose()?;
-                let scores = if self.job.keep_scores { scored.bytes } else { Vec::new() };
-                Ok(Event::Case { case, scores })
-            }
-            Err(error) => self.setup.unreadable(id, error, self.job.cases.skip_unreadable),
-        });
-        events.collect()
+    /// For a model in other processes, which work while the next cases are prepared.
+    fn run_queued(
+        &self,
+        queue: &mut dyn Queue,
+        ids: &[usize],
+        consume: &mut dyn FnMut(Attempt) -> Result<()>,
+    ) -> Result<()> {
+        let setup = &self.setup;
+        let mut finish =
+            |queue: &mut dyn Queue, sent: Result<Prepared, (usize, Error)>| match sent {
+                Ok(case) => {
+                    let inference = last_of(case.frames.iter().map(|_| queue.receive()));
+                    consume(Ok(setup
+                        .score(&case, inference.with_context(|| setup.failure_on(case.id))?)?))
+                }
+                Err(unreadable) => consume(Err(unreadable)),
+            };
+        let is_slow_to_read = setup.feed.dataset.kind() == DataKind::Images;
+        let mut sent = VecDeque::new();
+        for_each_in_order(
+            ids,
+            if is_slow_to_read { host::usable_cores().min(MAX_DECODING_THREADS) } else { 1 },
+            || Ok(()),
+            |(), &id| Ok(setup.read(id).map_err(|error| (id, error))),
+            |case| {
+                case.iter()
+                    .flat_map(|case| &case.frames)
+                    .try_for_each(|inputs| queue.send(inputs))?;
+                sent.push_back(case);
+                while queue.is_full()
+                    && let Some(oldest) = sent.pop_front()
+                {
+                    finish(queue, oldest)?;
+                }
+                Ok(())
+            },
+        )?;
+        sent.into_iter().try_for_each(|case| finish(queue, case))
+    }
+
+    /// The event for case `id`, which could not be read: an error unless it is to be skipped.
+    pub fn unreadable(&self, id: usize, error: &Error) -> Result<Event> {
+        let reason = format!("{error:#}");
+        ensure!(
+            self.header.settings.skip_unreadable,
+            "case {id}: {reason}. To go on without such cases, add --skip-unreadable"
+        );
+        Ok(Event::Skipped(Skipped { id, name: self.setup.name(id), reason }))
     }
 
     /// The number of finished cases, if this run would have given the same results for them.
@@ -172,66 +208,69 @@ impl Run {
             bail!(refusal(what));
         }
         ensure!(
-            self.header.selection == resume.header.selection && resume.finished <= self.ids.len(),
+            self.header.selection == resume.header.selection
+                && resume.finished <= self.setup.ids.len(),
             refusal("the --shard setting")
         );
-        ensure!(resume.has_scores || !self.job.keep_scores, refusal("the --save-outputs setting"));
-        let ran = self.ids[..resume.finished]
+        ensure!(
+            resume.has_scores || !self.setup.plan.extras.scores,
+            refusal("the --save-outputs setting")
+        );
+        let ran = self.setup.ids[..resume.finished]
             .iter()
             .filter(|id| resume.skipped.binary_search(id).is_err());
-        let hashes: Vec<u64> =
-            ran.map(|&id| self.setup.dataset.source_hash(self.setup.item(id))).try_collect()?;
+        let hashes: Vec<u64> = ran
+            .map(|&id| self.setup.feed.dataset.source_hash(self.setup.item(id)))
+            .try_collect()?;
         ensure!(Hash::of_numbers(hashes) == resume.sources, refusal("the data"));
         Ok(resume.finished)
     }
 }
 
-fn describe(
-    job: &RunSpec,
-    setup: &Setup,
-    ids: &[usize],
-    validation: Option<&Validation>,
-) -> Header {
-    let load = &job.model.load.options();
-    let threads = load.threads.unwrap_or(1).max(1);
+fn describe(setup: &Setup, validation: Option<&Validation>) -> Header {
+    let (spec, selection, classifier) =
+        (&setup.plan.spec, setup.plan.selection(), setup.classifier());
+    let (load, preprocessor, length) =
+        (&spec.model.load, &setup.feed.preprocessor, setup.feed.dataset.len());
     let mut notes = setup.notes();
-    if load.profiling && job.cases.jobs.is_some_and(|jobs| jobs > 1) {
+    if setup.plan.extras.profile && spec.cases.jobs.is_some_and(|jobs| jobs > 1) {
         notes.push("--jobs is taken as 1, so that the profile covers every case".into());
     }
-    let default_jobs = setup.classifier.jobs_for(load, setup.case_bytes);
-    let jobs = if load.profiling { 1 } else { job.cases.jobs.unwrap_or(default_jobs) };
-    let length = setup.dataset.len();
-    if let Some(first) =
-        job.cases.selection.first.filter(|&first| first > length && !job.cases.selection.wrap)
-    {
+    if let Some(first) = selection.first.filter(|&first| first > length && !selection.wrap) {
         notes.push(format!("--iterations asks for {first} cases, and the data has only {length}"));
     }
-    let mut gates = job.gates.clone();
+    let mut gates = spec.gates.clone();
     gates.paths().into_iter().for_each(|(path, _)| *path = storable(path));
     Header {
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
-        tag: job.release.tag.clone(),
+        boardcheck_build: None,
+        tag: spec.release.tag.clone(),
         started: host::now(),
         host: Host::detect(),
         other_hosts: Vec::new(),
-        backend: setup.classifier.model.runtime().clone(),
-        model: setup.classifier.facts.clone(),
-        data: setup.data_facts.clone(),
-        classes: setup.classifier.class_list(),
-        preprocessing: setup.preprocessor.preprocessing().clone(),
-        scoring: setup.classifier.scoring.clone(),
+        backend: classifier.model.runtime().clone(),
+        model: classifier.facts.clone(),
+        data: setup.subject.data_facts.clone(),
+        classes: classifier.class_list(),
+        preprocessing: preprocessor.preprocessing().clone(),
+        scoring: setup.scoring.clone(),
         settings: Settings {
-            label_offset: job.model.classes.label_offset,
-            class_order: job.model.classes.class_order.clone(),
-            skip_unreadable: job.cases.skip_unreadable,
-            guessed_normalization: setup.preprocessor.is_guessed(),
+            label_offset: spec.model.classes.label_offset,
+            class_order: spec.model.classes.class_order.clone(),
+            skip_unreadable: spec.cases.skip_unreadable,
+            guessed_normalization: preprocessor
+                .normalization()
+                .is_some_and(|chosen| chosen.origin == Origin::Assumed && chosen.range.is_none()),
             fp16_turbo_mode: load.runtime.fp16_turbo_mode,
             bf16_turbo_mode: load.runtime.bf16_turbo_mode,
-            threads,
-            jobs: jobs.clamp(1, ids.len()),
+            threads: load.threads.unwrap_or(1).max(1),
+            jobs: setup.jobs().clamp(1, setup.ids.len()),
         },
-        selection: job.cases.selection.clone(),
-        planned: ids.len(),
+        choices: setup.choices(),
+        planned: setup.ids.len(),
+        classes_left_out: selection
+            .classes_left_out(setup.subject.labels.as_deref().unwrap_or_default()),
+        selection,
         gates: gates.settings(),
         validation_hash: validation.map(|file| Hash::of_numbers(file.entries())),
         validation_entries: validation.map(|file| file.entries().count()),

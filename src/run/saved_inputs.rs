@@ -3,9 +3,9 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Setup;
 use super::event::as_base64;
 use crate::preprocess::case_shape;
+use crate::resolve::Setup;
 use crate::tensor::TensorInfo;
 
 /// One case's share of one input.
@@ -20,9 +20,9 @@ pub struct CaseInput {
 impl Setup {
     /// `None` for a case that cannot be read, which is the run's to report.
     pub(super) fn inputs_of(&self, id: usize) -> Result<Option<Vec<CaseInput>>> {
-        let Ok((bytes, _)) = self.read(self.item(id)) else { return Ok(None) };
-        let frames = self.preprocessor.frames(&[bytes])?;
-        let model = self.classifier.info();
+        let Ok((bytes, _)) = self.feed.read(self.item(id)) else { return Ok(None) };
+        let frames = self.frames(bytes)?;
+        let model = self.classifier().info();
         let inputs = model.inputs.iter().enumerate().map(|(position, input)| {
             let mut shape = case_shape(input, model.batch)?;
             shape.splice(..0, (frames.len() > 1).then_some(frames.len()));

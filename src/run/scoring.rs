@@ -1,20 +1,18 @@
-//! Turns a batch's output into each case's result.
-
-use std::time::Duration;
+//! Takes one case from its input to its result.
 
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
 
-use super::Setup;
-use crate::engine::Outputs;
 use crate::record::{Case, Fault, Hash, OutputKind, Score};
+use crate::resolve::Setup;
+use crate::target::runtime::{Inference, Session};
+use crate::tensor::Tensor;
 
-/// A case in a batch.
-pub struct Row {
+/// A case that is ready to run.
+pub struct Prepared {
     pub id: usize,
-    pub position: usize,
-    pub source_hash: Hash,
-    pub input_hash: Hash,
+    pub frames: Vec<Vec<Tensor>>,
+    source_hash: Hash,
+    input_hash: Hash,
 }
 
 /// A case that ran.
@@ -26,89 +24,82 @@ pub struct Scored {
 }
 
 impl Setup {
-    /// Completes how scores are read, from what the ground truth is like.
-    pub(super) fn fit_scoring(&mut self) -> Result<()> {
-        let scoring = &mut self.classifier.scoring;
-        scoring.options.multi_label |= self.label_sets.is_some();
-        ensure!(
-            !scoring.options.multi_label || scoring.output != OutputKind::Label,
-            "the cases have several labels, and the model gives one: choose an output with scores by --output-name"
-        );
-        if scoring.options.present_classes_only {
-            let labels = self.labels.as_ref().filter(|_| !scoring.options.multi_label).context(
-                "--present-classes-only needs one label for each case: give --labels FILE, or \
-                 leave it out",
-            )?;
-            let present = labels.iter().copied().unique().sorted().collect_vec();
-            ensure!(
-                present.len() > 1,
-                "--present-classes-only would leave one class, which is always right: leave it out"
-            );
-            scoring.among = Some(present);
-        }
-        Ok(())
+    /// Reads case `id`. An error is the case's own, and may be skipped.
+    pub fn read(&self, id: usize) -> Result<Prepared> {
+        let (input, source_hash) = self.feed.read(self.item(id))?;
+        self.prepared(id, input, source_hash)
     }
 
-    /// Scores those of `rows` that could be read. `time` is each one's share of the inference.
+    pub fn prepared(&self, id: usize, input: Vec<u8>, source_hash: u64) -> Result<Prepared> {
+        Ok(Prepared {
+            id,
+            source_hash: Hash(source_hash),
+            input_hash: Hash::of(&input),
+            frames: self.frames(input)?,
+        })
+    }
+
+    pub fn run_case(&self, session: &mut dyn Session, case: &Prepared) -> Result<Scored> {
+        self.score(case, self.infer(session, case.id, &case.frames)?)
+    }
+
     pub(super) fn score(
         &self,
-        rows: Vec<Result<Row>>,
-        outputs: &Outputs,
-        time: Duration,
-    ) -> Result<Vec<Result<Scored>>> {
-        let info = self.classifier.info();
-        let classes = self.classifier.classes.count();
-        let all_scores = self.classifier.scores(&outputs.output);
+        prepared: &Prepared,
+        Inference { outputs, time }: Inference,
+    ) -> Result<Scored> {
+        let (classifier, &Prepared { id, source_hash, input_hash, .. }) =
+            (self.classifier(), prepared);
+        let info = classifier.info();
+        let scores = classifier.scores(&outputs.output, self.scoring.options.score_kind);
         ensure!(
-            all_scores.len() == classes * info.batch,
+            scores.len() == classifier.classes.count(),
             "the model gave an output of shape {:?}, and not {:?}",
             outputs.output.shape,
             info.output.shape
         );
-        let row_bytes = outputs.output.bytes().len() / info.batch;
-        let score_row = |Row { id, position, source_hash, input_hash }| {
-            let scores = &all_scores[position * classes..][..classes];
-            let bytes = &outputs.output.bytes()[position * row_bytes..][..row_bytes];
-            let named = outputs.labels.as_ref().and_then(|labels| labels.get(position).copied());
-            let mut case = Case {
-                source_hash,
-                input_hash,
-                output_hash: Hash::of(bytes),
-                time_ms: time.as_nanos() as f64 / 1e6,
-                ..self.case(id)
-            };
-            self.keep_scores(&mut case, scores, named)?;
-            if let Some(expected) = self.expected_output(self.item(id))? {
-                let values = outputs.output.dequantized(info.output.quantization);
-                let step = info.output.quantization.map_or(0.0, |output| output.scale);
-                hold_to(&mut case, &values[position * expected.len()..], &expected, step);
-            }
-            Ok(Scored { case, bytes: bytes.to_vec(), dequantized: scores.to_vec() })
+        let bytes = outputs.output.bytes()[..outputs.output.bytes().len() / info.batch].to_vec();
+        let time_ms = time.as_nanos() as f64 / 1e6 / info.batch as f64;
+        let mut case = Case {
+            source_hash,
+            input_hash,
+            output_hash: Hash::of(&bytes),
+            time_ms,
+            ..self.case(id)
         };
-        // The outer error ends the run, and the inner one may be skipped.
-        let outcome = |row: Result<Row>| {
-            row.map_or_else(|error| Ok(Err(error)), |row| score_row(row).map(Ok))
-        };
-        rows.into_iter().map(outcome).collect()
+        self.keep_scores(
+            &mut case,
+            &scores,
+            outputs.labels.and_then(|labels| labels.first().copied()),
+        )?;
+        if let Some(expected) = self.subject.expected_output(self.item(id))? {
+            hold_to(
+                &mut case,
+                &classifier.values(&outputs.output),
+                &expected,
+                classifier.facts.step(),
+            );
+        }
+        Ok(Scored { case, bytes, dequantized: scores })
     }
 
     /// Case `id` with its ground truth, and no result yet.
     fn case(&self, id: usize) -> Case {
         let item = self.item(id);
-        let label = self.labels.as_ref().map(|labels| labels[item]);
-        let (label, labels) = match self.classifier.scoring.options.multi_label {
+        let label = self.subject.labels.as_ref().map(|labels| labels[item]);
+        let (label, labels) = match self.scoring.options.multi_label {
             true => {
-                let set = self.label_sets.as_ref().map(|sets| sets[item].clone());
+                let set = self.subject.label_sets.as_ref().map(|sets| sets[item].clone());
                 (None, set.or(label.map(|label| vec![label])))
             }
             false => (label, None),
         };
-        Case { id, name: self.dataset.name(item), label, labels, ..Case::default() }
+        Case { id, name: self.name(id), label, labels, ..Case::default() }
     }
 
     /// `named` is the class that the model's label output gives beside its scores.
     fn keep_scores(&self, case: &mut Case, scores: &[f32], named: Option<usize>) -> Result<()> {
-        let scoring = &self.classifier.scoring;
+        let scoring = &self.scoring;
         if scoring.output == OutputKind::Label {
             let class = scores.iter().position(|&score| score > 0.0).with_context(|| {
                 format!(

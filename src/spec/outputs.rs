@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use super::run::RunSpec;
 use crate::paths::{PathRole, Paths};
 
 /// What a page may show.
@@ -63,17 +62,6 @@ pub struct OutputOptions {
     /// Log each case's top five classes
     #[arg(long)]
     pub verbose: bool,
-}
-
-impl OutputOptions {
-    /// `job`, asking for the events that these outputs need.
-    pub fn complete(&self, mut job: RunSpec) -> RunSpec {
-        job.keep_scores = self.save_outputs.is_some();
-        job.keep_inputs = self.save_inputs.is_some();
-        job.graph = self.visualize_optimized_model;
-        job.profiling = self.event_based_profiling;
-        job
-    }
 }
 
 impl Paths for OutputOptions {

@@ -2,23 +2,26 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, Command};
 use serde::{Deserialize, Serialize};
 
-use super::{LoadSpec, TensorSpec};
+use super::LoadSpec;
 use crate::dataset::{ClassOptions, DataOptions};
 use crate::judge::RunGates;
-use crate::model::TensorOptions;
+
 use crate::paths::{PathRole, Paths};
-use crate::preprocess::{PreprocessOptions, Resampler};
-use crate::record::{ScoringOptions, Selection};
-use crate::target::runtime::LoadOptions;
+use crate::preprocess::PreprocessOptions;
+use crate::record::{CaseList, ScoringOptions, Selection, Shard};
+
 use crate::values::thread_count;
 
 /// A model, and how data is to be fitted to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct ModelSpec {
-    /// Each command names its models in its own way.
-    #[arg(skip)]
+    /// A .tflite or .onnx file
+    // Unlike clap's own parser for paths, this one lets a command give an empty default.
+    #[arg(id = "model", value_name = "MODEL", value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub path: PathBuf,
     #[command(flatten)]
     pub classes: ClassOptions,
@@ -28,20 +31,24 @@ pub struct ModelSpec {
     pub scoring: ScoringOptions,
     #[command(flatten)]
     pub load: LoadSpec,
-    /// For images, if `preprocess` names no resampler. Unlike that one, it is no error with a table.
-    #[arg(skip)]
-    pub default_resampler: Option<Resampler>,
-    /// For a model that has as many classes and names none, if `classes` names no file.
-    #[arg(skip)]
-    pub default_class_names: Option<Vec<String>>,
 }
 
 /// Which cases to run, and how many at once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Cases")]
 pub struct CaseOptions {
-    #[command(flatten)]
-    pub selection: Selection,
+    /// Only these ids (from 0), ranges, names and folders, such as 0-9,15,cat/3.jpg,dog/
+    #[arg(id = "cases", long = "cases", value_name = "LIST")]
+    pub ids: Option<CaseList>,
+    /// Only the first N cases
+    #[arg(id = "iterations", short = 'i', long = "iterations", value_name = "N")]
+    pub first: Option<usize>,
+    /// Only N cases that are spread over the classes, and the same on every run
+    #[arg(long, value_name = "N", conflicts_with = "iterations")]
+    pub sample: Option<usize>,
+    /// Only the K-th of N parts, K from 1
+    #[arg(long, value_name = "K/N")]
+    pub shard: Option<Shard>,
     /// Cases in flight. Results never depend on it [default: the cores / --threads, or as many
     /// as fit in memory]
     #[arg(long, value_name = "N", value_parser = thread_count)]
@@ -73,29 +80,27 @@ pub struct RunSpec {
     pub gates: RunGates,
     #[command(flatten)]
     pub release: Release,
-    /// Let each thread run case 0 once first, untimed and unchecked.
-    #[arg(skip)]
-    pub warm_up: bool,
-    /// Send each case's scores along with it.
-    #[arg(skip)]
-    pub keep_scores: bool,
-    /// Send each case's input tensors.
-    #[arg(skip)]
-    pub keep_inputs: bool,
-    /// Send the optimized graph.
-    #[arg(skip)]
-    pub graph: bool,
-    #[arg(skip)]
-    pub profiling: bool,
+}
+
+impl CaseOptions {
+    pub fn selection(&self) -> Selection {
+        let Self { ids, first, sample, shard, .. } = self.clone();
+        Selection { ids, first, sample, shard, wrap: false }
+    }
+
+    pub fn choosing(&self, Selection { ids, first, sample, shard, .. }: Selection) -> Self {
+        Self { ids, first, sample, shard, ..*self }
+    }
 }
 
 impl ModelSpec {
-    /// The model at `path`, with no choice made but how it is loaded.
-    pub fn of(path: PathBuf, load: LoadOptions) -> Self {
-        let LoadOptions { tensors, compute, threads, runtime, .. } = load;
-        let TensorOptions { input_name, output_name, input_shape, .. } = tensors;
-        let tensors = TensorSpec { input_name, output_name, input_shape };
-        Self { path, load: LoadSpec { tensors, compute, threads, runtime }, ..Self::default() }
+    /// The parser of a model's flags, for a command that names its models in another way.
+    pub fn command_without_path() -> Command {
+        let bare = Command::new("model")
+            .no_binary_name(true)
+            .disable_help_flag(true)
+            .args_override_self(true);
+        Self::augment_args(bare).mut_arg("model", |path| path.required(false).default_value(""))
     }
 }
 

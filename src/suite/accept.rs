@@ -11,6 +11,7 @@ use crate::files::{Content, OutputFile, Staged, real_path};
 use crate::judge::baseline::{self, Baseline};
 use crate::judge::skipped_unasked;
 use crate::judge::validation::{self, Predictions};
+use crate::record::comparison::Accuracy;
 use crate::record::suite::{Trial, TrialStatus};
 use crate::record::{Check, Record};
 
@@ -46,15 +47,15 @@ impl Accepting {
     }
 
     /// Rewrites each file whose trials all passed their other gates and agree with each other.
-    pub fn accept(&self, suite: &Suite, trials: &mut [Trial]) -> Result<()> {
+    pub fn accept(&self, suite: &Suite, trials: &mut [Trial], takes_worse: bool) -> Result<()> {
         let mut staged = Vec::new();
         for file in &self.validation_files {
             let mut sharing = users(file, suite, trials, |test| &test.validation_file);
-            staged.extend(accept_validation(file, &mut sharing)?);
+            staged.extend(accept_validation(file, &mut sharing, takes_worse)?);
         }
         for file in &self.baselines {
             let mut sharing = users(file, suite, trials, |test| &test.baseline);
-            staged.extend(accept_baseline(file, &mut sharing)?);
+            staged.extend(accept_baseline(file, &mut sharing, takes_worse)?);
         }
         staged.into_iter().try_for_each(Staged::commit)
     }
@@ -81,6 +82,7 @@ fn earlier_baseline(file: &OutputFile) -> Result<Baseline> {
 fn accept_validation<'f>(
     file: &'f OutputFile,
     trials: &mut [&mut Trial],
+    takes_worse: bool,
 ) -> Result<Option<Staged<'f>>> {
     let mut agreed = Predictions::new();
     for trial in trials.iter_mut() {
@@ -94,10 +96,14 @@ fn accept_validation<'f>(
             trial.checks.push(disagreement(VALIDATION_GATE, &cases, file.path()));
         }
     }
-    if !all_agree_and_pass(VALIDATION_GATE, file.path(), trials) {
+    let old = validation::earlier(file)?;
+    for case in trials.iter_mut().flat_map(|trial| &mut trial.record).flat_map(|run| &mut run.cases)
+    {
+        case.expected = old.get(&case.id).copied();
+    }
+    if !all_agree_and_pass(VALIDATION_GATE, file.path(), trials, takes_worse) {
         return Ok(None);
     }
-    let old = validation::earlier(file)?;
     let records = trials.iter().flat_map(|trial| &trial.record).collect_vec();
     let mut new = old.clone();
     validation::update(&mut new, &records)?;
@@ -111,10 +117,6 @@ fn accept_validation<'f>(
     }
     if let Some(first) = trials.first_mut() {
         first.accepted.extend([heading].into_iter().chain(changes));
-    }
-    for case in trials.iter_mut().flat_map(|trial| &mut trial.record).flat_map(|run| &mut run.cases)
-    {
-        case.expected = old.get(&case.id).copied();
     }
     (new != old).then(|| file.stage(|out| Ok(validation::write(out, new)?))).transpose()
 }
@@ -133,6 +135,7 @@ fn changes(old: &Predictions, new: &Predictions, record: &Record) -> Vec<String>
 fn accept_baseline<'f>(
     file: &'f OutputFile,
     trials: &mut [&mut Trial],
+    takes_worse: bool,
 ) -> Result<Option<Staged<'f>>> {
     let old = earlier_baseline(file)?;
     let mut new = old.clone();
@@ -153,7 +156,7 @@ fn accept_baseline<'f>(
             trial.sizes_before = old.sizes(&record.header, board);
         }
     }
-    if !all_agree_and_pass(baseline::GATE, file.path(), trials) {
+    if !all_agree_and_pass(baseline::GATE, file.path(), trials, takes_worse) {
         return Ok(None);
     }
     for (trial, mut lines) in trials.iter_mut().zip(lines) {
@@ -170,11 +173,38 @@ fn disagreement(gate: &str, cases: &str, file: &Path) -> Check {
     Check::new(gate, false, message)
 }
 
+/// The refusal of a record that has lost accuracy beyond chance, or has none to keep.
+fn worse(gate: &str, record: &Record) -> Option<Check> {
+    let change = Accuracy::since_accepted(&record.cases);
+    let is_first = record.cases.iter().all(|case| case.predicted_before().is_none());
+    let finding = match (change.is_worse(), is_first && record.is_near_chance()) {
+        (true, _) => format!(
+            "the cases that are right fall from {} to {}",
+            change.a_correct, change.b_correct
+        ),
+        (_, true) => format!("the accuracy of {:.2}% is near chance", record.accuracy()? * 100.0),
+        _ => return None,
+    };
+    Some(Check::new(
+        gate,
+        false,
+        format!("{finding}: to accept that all the same, add --accept-worse"),
+    ))
+}
+
 /// If so, the trials pass `gate`. If not, the first says why the file stays.
-fn all_agree_and_pass(gate: &str, file: &Path, trials: &mut [&mut Trial]) -> bool {
+fn all_agree_and_pass(
+    gate: &str,
+    file: &Path,
+    trials: &mut [&mut Trial],
+    takes_worse: bool,
+) -> bool {
     for trial in trials.iter_mut() {
         let refusal = trial.record.as_ref().and_then(|record| skipped_unasked(gate, record));
         trial.checks.extend(refusal);
+        trial.checks.extend(
+            trial.record.as_ref().filter(|_| !takes_worse).and_then(|record| worse(gate, record)),
+        );
     }
     let others = trials.iter().filter(|trial| trial.status() >= TrialStatus::Failed);
     let (not_passed, file) = (others.map(|trial| trial.title()).join(", "), file.display());

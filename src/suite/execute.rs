@@ -1,4 +1,4 @@
-//! Runs a suite's trials: one after another in each place, and all places at the same time.
+//! Runs a suite's trials: one after another on each machine, and all machines at the same time.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,57 +9,29 @@ use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 
 use super::file::Suite;
+use super::resolve::Resolved;
 use super::test::Test;
-use super::{advice, measure};
-use crate::jobs::bench;
-use crate::jobs::compare;
-use crate::jobs::compare::SideInput;
-use crate::jobs::verify;
-use crate::judge::baseline::Baseline;
-use crate::judge::{ComparisonGates, Gates};
-use crate::record::benchmark::Benchmark;
-use crate::record::comparison::Comparison;
+use super::{Audience, advice, measure};
+use crate::jobs::executor::Executor;
+use crate::jobs::run::RunJob;
+use crate::jobs::verify::VerifySpec;
+use crate::judge::{self, Gates};
+use crate::outputs::Recording;
 use crate::record::suite::{Sizes, Trial};
-use crate::record::verification::Verification;
 use crate::record::{Check, Record};
-use crate::spec::{CaseOptions, ModelSpec, OutputOptions, RunSpec};
-use crate::target::board::Board;
+use crate::resolve::{Plan, Side};
+use crate::spec::{LoadSpec, ModelSpec, OutputOptions, RunSpec};
+use crate::target::board::BoardOptions;
 
-/// Does a suite's work on this machine, or on the `board` given.
-pub trait Place: Sync {
-    /// Fails unless the board answers, and can run this program.
-    fn reach(&self, board: &Board) -> Result<()>;
-
-    fn run(&self, board: Option<&Board>, job: &RunSpec, outputs: &OutputOptions) -> Result<Record>;
-
-    fn bench(&self, board: Option<&Board>, plan: &bench::BenchSpec) -> Result<Benchmark>;
-
-    fn verify(&self, board: Option<&Board>, job: &verify::VerifySpec) -> Result<Verification>;
-
-    /// Fails once the work should stop.
-    fn check_interrupt(&self) -> Result<()>;
-
-    fn finished(&self, trial: &Trial);
-}
-
-/// Does the `trials` that have no error yet. Fails only when interrupted.
-pub fn execute(suite: &Suite, trials: &mut [Trial], place: &impl Place) -> Result<()> {
-    let references = suite.tests.iter().map(|test| (&*test.name, OnceLock::new())).collect();
-    let work = &Work { suite, place, references };
-    let (doomed, open): (Vec<_>, Vec<_>) =
-        trials.iter_mut().partition(|trial| trial.error.is_some());
-    doomed.into_iter().for_each(|trial| work.announce(trial));
-
-    let queues = open.into_iter().into_group_map_by(|trial| trial.board.clone());
-    let unmeasured: Vec<_> = std::thread::scope(|scope| {
-        let start = |queue| scope.spawn(move || work.take_in_turn(queue));
-        let threads = queues.into_values().map(start).collect_vec().into_iter();
-        threads
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .flatten_ok()
-            .try_collect()
-    })?;
-    unmeasured.into_iter().try_for_each(|trial| work.finish(trial))
+/// The work on one suite.
+pub struct Work<'a> {
+    pub suite: &'a Suite,
+    /// By test name. A reference runs once, however many runtimes and boards are held to it.
+    pub tests: HashMap<&'a str, (Resolved, OnceLock<Result<Record, String>>)>,
+    /// They override a test's own keys.
+    pub boards: &'a BoardOptions,
+    pub audience: &'a dyn Audience,
+    pub trials: usize,
 }
 
 /// What went wrong, in words. A dependency that panics on one model must not end the other tests.
@@ -71,26 +43,37 @@ pub(super) fn attempt<T>(step: impl FnOnce() -> Result<T>) -> Result<T, String> 
     outcome.map_err(|error| format!("{error:#}"))
 }
 
-struct Work<'a, P> {
-    suite: &'a Suite,
-    place: &'a P,
-    /// By test name. A reference runs once, however many backends and boards are held to it.
-    references: HashMap<&'a str, OnceLock<Result<Record, String>>>,
-}
+impl Work<'_> {
+    /// Does the `trials` that have no error yet. Fails only when interrupted.
+    pub fn execute(&self, trials: &mut [Trial]) -> Result<()> {
+        let (doomed, open): (Vec<_>, Vec<_>) =
+            trials.iter_mut().partition(|trial| trial.error.is_some());
+        doomed.into_iter().for_each(|trial| self.announce(trial));
+        let queues = open.into_iter().into_group_map_by(|trial| trial.board.clone());
+        let unmeasured: Vec<_> = std::thread::scope(|scope| {
+            let start = |queue| scope.spawn(move || self.take_in_turn(queue));
+            let threads = queues.into_values().map(start).collect_vec().into_iter();
+            threads
+                .map(|thread| {
+                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
+                .flatten_ok()
+                .try_collect()
+        })?;
+        unmeasured.into_iter().try_for_each(|trial| self.finish(trial))
+    }
 
-impl<P: Place> Work<'_, P> {
     /// Gives back the trials that are still to be measured on this machine. They wait until all
     /// boards are done, since serving those takes this machine's cores.
     fn take_in_turn<'t>(&self, queue: Vec<&'t mut Trial>) -> Result<Vec<&'t mut Trial>> {
-        let board = queue.first().and_then(|trial| self.suite.test_of(trial).board_of(trial));
         // A board that is down costs one time-out, and not one for each test.
-        let fault = board.and_then(|board| attempt(|| self.place.reach(board)).err());
+        let fault = attempt(|| self.executor(queue[0]).reach(self.audience)).err();
         let mut unmeasured = Vec::new();
         for trial in queue {
             trial.error.clone_from(&fault);
             self.step(trial, Self::judge)?;
             self.step(trial, Self::verify)?;
-            if board.is_none() && self.suite.test_of(trial).cost.any() {
+            if trial.board.is_none() && self.suite.test_of(trial).cost.any() {
                 unmeasured.push(trial);
             } else {
                 self.finish(trial)?;
@@ -108,7 +91,7 @@ impl<P: Place> Work<'_, P> {
 
     fn announce(&self, trial: &mut Trial) {
         advice::reword(trial);
-        self.place.finished(trial);
+        self.audience.finished(trial, self.trials);
     }
 
     /// Fails only when interrupted. Any other error belongs to this trial alone, and ends it.
@@ -122,39 +105,75 @@ impl<P: Place> Work<'_, P> {
             trial.error = attempt(|| step(self, self.suite.test_of(trial), trial)).err();
             trial.time += start.elapsed();
         }
-        self.place.check_interrupt()
+        self.audience.check_interrupt()
+    }
+
+    fn executor(&self, trial: &Trial) -> Executor {
+        self.suite
+            .test_of(trial)
+            .board_of(trial)
+            .map(|board| self.boards.apply(board.clone()))
+            .into()
+    }
+
+    fn plan(&self, test: &Test, trial: &Trial) -> Plan {
+        let mut plan = self.tests[&*test.name].0.plan.clone();
+        plan.spec.model.load.compute = test.runtime_on(&trial.compute, test.board_of(trial));
+        plan
     }
 
     fn judge(&self, test: &Test, trial: &mut Trial) -> Result<()> {
         if !test.has_data {
             return Ok(());
         }
-        let board = test.board_of(trial);
-        let job = test.job_on(&trial.compute, board);
-        let record = trial.record.insert(self.place.run(board, &job, &test.outputs)?);
-        trial.checks.clone_from(&record.checks);
-        if let Some(path) = &job.gates.baseline {
-            trial.sizes_before =
-                Baseline::read(path)?.sizes(&record.header, board.map(Board::host));
+        let (mut plan, audience) = (self.plan(test, trial), self.audience);
+        let reference = self.reference(test);
+        if let Some(Ok(reference)) = reference {
+            plan.earlier.extend(reference.predictions());
         }
-        if let Some((reference, gates)) = &test.reference {
-            let reference = self.references[&*test.name]
-                .get_or_init(|| attempt(|| self.reference(reference)))
-                .as_ref()
-                .map_err(|error| anyhow!("cannot run the reference: {error}"))?;
+        let job = RunJob::resolve(plan, &self.executor(trial), audience)?;
+        let record = trial.record.insert(match test.outputs == OutputOptions::default() {
+            true => job.record(audience)?,
+            false => {
+                let recording = Recording::check(&test.outputs, &test.job)?;
+                recording.protect([&test.job.model.path])?;
+                recording.record(
+                    &job,
+                    audience,
+                    audience.watch(&recording, test.outputs.verbose),
+                )?
+            }
+        });
+        trial.checks.clone_from(&record.checks);
+        if let Some(baseline) = &job.judge.baseline {
+            trial.sizes_before = baseline.sizes(&record.header, trial.board.as_deref());
+        }
+        if let Some((reference, test)) = reference.zip(test.reference.as_ref()) {
+            let reference =
+                reference.as_ref().map_err(|error| anyhow!("cannot run the reference: {error}"))?;
             trial.sizes_before = Sizes::of(&reference.header);
-            let comparison = compare([reference, record], &job.cases, gates)
+            let comparison = judge::compare(reference.clone(), record.clone(), &test.gates, None)
                 .context("cannot compare with the reference")?;
-            trial.checks.extend(trial.comparison.insert(comparison).checks.clone());
+            // The checks that are always on have failed the run itself already.
+            let is_new = |check: &&Check| {
+                check.passed || record.checks.iter().all(|own| own.passed || own.name != check.name)
+            };
+            trial
+                .checks
+                .extend(trial.comparison.insert(comparison).checks.iter().filter(is_new).cloned());
         }
         Ok(())
     }
 
-    fn reference(&self, job: &RunSpec) -> Result<Record> {
-        match SideInput::open(job.model.clone())? {
-            SideInput::Record(record) => Ok(*record),
-            SideInput::Model(_) => self.place.run(None, job, &OutputOptions::default()),
-        }
+    fn reference(&self, test: &Test) -> Option<&Result<Record, String>> {
+        let (resolved, record) = &self.tests[&*test.name];
+        let run = |side: &Side| match side.clone() {
+            Side::Record(record) => Ok(*record),
+            Side::Model(plan) => {
+                RunJob::resolve(*plan, &Executor::Local, self.audience)?.record(self.audience)
+            }
+        };
+        resolved.reference.as_ref().map(|side| record.get_or_init(|| attempt(|| run(side))))
     }
 
     fn verify(&self, test: &Test, trial: &mut Trial) -> Result<()> {
@@ -162,16 +181,12 @@ impl<P: Place> Work<'_, P> {
         let Some(options) = test.verify.clone().filter(|_| !trial.compute.is_engine()) else {
             return Ok(());
         };
-        let board = test.board_of(trial);
-        let RunSpec { model, data, .. } = test.job_on(&trial.compute, board);
-        let job = verify::VerifySpec {
-            model,
-            data: test.has_data.then_some(data),
-            options,
-            reproduce: false,
-        };
-        let found = trial.verification.insert(self.place.verify(board, &job)?);
+        let RunSpec { model, data, .. } = self.plan(test, trial).spec;
+        let spec =
+            VerifySpec { model, data: test.has_data.then_some(data), options, reproduce: false };
+        let found = self.executor(trial).verify(&spec, self.audience)?;
         trial.checks.push(Check::new("verify", found.passed(), found.summary()));
+        trial.verification = Some(found);
         Ok(())
     }
 
@@ -179,116 +194,24 @@ impl<P: Place> Work<'_, P> {
         if !test.cost.any() {
             return Ok(());
         }
-        let board = test.board_of(trial);
-        let job = test.job_on(&trial.compute, board);
-        let plan = |job: RunSpec| match &trial.record {
-            Some(record) => measure::plan(job, record),
-            None => measure::plan_without_data(job.model),
+        let (job, executor) = (self.plan(test, trial).spec, self.executor(trial));
+        let bench = |job: RunSpec| {
+            executor.bench(&measure::spec(job, trial.record.as_ref()), self.audience)
         };
-        let benchmark = trial.benchmark.insert(self.place.bench(board, &plan(job.clone()))?);
+        let benchmark = trial.benchmark.insert(bench(job.clone())?);
         benchmark.tag.clone_from(&job.release.tag);
         trial.checks.extend(test.cost.judge(benchmark)?);
-        if let Some((reference, _)) = &test.reference
-            && let SideInput::Model(model) = SideInput::open(reference.model.clone())?
+        if let Some(reference) = &test.reference
+            && !crate::resolve::is_record(&reference.model.path)
         {
-            let load = crate::spec::LoadSpec {
-                tensors: model.load.tensors.clone(),
+            let load = LoadSpec {
+                tensors: reference.model.load.tensors.clone(),
                 ..job.model.load.clone()
             };
-            let before = plan(RunSpec { model: ModelSpec { load, ..*model }, ..job });
-            // It is only for the reader, and this backend may not take the reference at all.
-            trial.reference_benchmark = self.place.bench(board, &before).ok();
+            // It is only for the reader, and this runtime may not take the reference at all.
+            trial.reference_benchmark =
+                bench(RunSpec { model: ModelSpec { load, ..reference.model.clone() }, ..job }).ok();
         }
         Ok(())
-    }
-}
-
-fn compare(
-    records: [&Record; 2],
-    cases: &CaseOptions,
-    gates: &ComparisonGates,
-) -> Result<Comparison> {
-    // A saved record may hold more cases than the test chose.
-    let [a, b] = records.map(|record| &record.header.selection);
-    let job = compare::CompareSpec {
-        sides: records.map(|record| SideInput::Record(Box::new(record.clone()))),
-        data: None,
-        cases: if a == b { CaseOptions::default() } else { cases.clone() },
-        layers: false,
-        gates: gates.clone(),
-    };
-    compare::Plan::prepare(job)?.execute(&mut || Ok(()))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::path::Path;
-    use std::sync::Mutex;
-
-    use anyhow::{bail, ensure};
-
-    use super::*;
-    use crate::run::Run;
-    use crate::suite::keys::SuiteText;
-
-    /// Runs everything here, and lists what it was asked.
-    #[derive(Default)]
-    struct Farm(Mutex<Vec<String>>);
-
-    impl Place for Farm {
-        fn reach(&self, board: &Board) -> Result<()> {
-            let board = board.host();
-            self.0.lock().unwrap().push(format!("reach {board}"));
-            ensure!(board != "down", "no route");
-            Ok(())
-        }
-
-        fn run(&self, board: Option<&Board>, job: &RunSpec, _: &OutputOptions) -> Result<Record> {
-            let model = job.model.path.file_name().unwrap().display();
-            self.0
-                .lock()
-                .unwrap()
-                .push(format!("{model} on {}", board.map_or("local", Board::host)));
-            assert!(job.cases.jobs.is_none(), "a strange model");
-            Run::prepare(job)?.record()
-        }
-
-        fn bench(&self, board: Option<&Board>, _: &bench::BenchSpec) -> Result<Benchmark> {
-            self.0.lock().unwrap().push(format!("bench on {}", board.map_or("local", Board::host)));
-            bail!("no clock")
-        }
-
-        fn verify(&self, _: Option<&Board>, _: &verify::VerifySpec) -> Result<Verification> {
-            bail!("no runtime")
-        }
-
-        fn check_interrupt(&self) -> Result<()> {
-            Ok(())
-        }
-
-        fn finished(&self, _: &Trial) {}
-    }
-
-    #[test]
-    fn faults_stay_with_their_trials_and_nothing_is_done_twice() {
-        let text = "[defaults]\nmodel = 'digits-int8.tflite'\ndata = 'digits'\niterations = 2\n\
-            boards = ['local', 'pi', 'down']\n\
-            [[test]]\nreference = 'digits-float.tflite'\nexact = true\nmax-latency-ms = 1\n\
-            [[test]]\nname = 'panics'\njobs = 1\n\
-            [[test]]\nname = 'passes'\n";
-        let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/suite.toml"));
-        let (suite, farm) =
-            (Suite::parse(SuiteText { path, text }, false).unwrap(), Farm::default());
-        let mut trials = crate::suite::prepare(&suite, &farm).unwrap().0;
-        execute(&suite, &mut trials, &farm).unwrap();
-
-        let errors = trials.iter().map(|trial| trial.error.as_deref().unwrap_or("")).collect_vec();
-        let expected = ["no clock", "internal error: a strange model", ""];
-        assert_eq!(errors, expected.map(|error| [error, error, "no route"]).concat());
-        assert!(trials[..2].iter().all(|trial| trial.checks.iter().any(|check| !check.passed)));
-        let calls = farm.0.into_inner().unwrap();
-        let count = |word| calls.iter().filter(|call| call.contains(word)).count();
-        assert_eq!([count("down"), count("float")], [1, 1]);
-        assert_eq!(calls.last().unwrap(), "bench on local");
     }
 }

@@ -9,12 +9,12 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::advice::with_keys;
-use super::keys::{SuiteText, Table};
+use super::keys::{Keys, SuiteText};
 use super::settings::{Reader, known_keys, overriding};
 use super::test::Test;
 use crate::paths::Paths;
 use crate::record::suite::Trial;
-use crate::spec::RunSpec;
+
 use crate::suggest::did_you_mean;
 use crate::text;
 
@@ -32,9 +32,9 @@ struct Document {
     #[serde(rename = "format-version", alias = "format_version")]
     format_version: Option<u32>,
     #[serde(default)]
-    defaults: Table,
+    defaults: Keys,
     #[serde(default)]
-    test: Vec<Spanned<Table>>,
+    test: Vec<Spanned<Keys>>,
 }
 
 impl Suite {
@@ -53,7 +53,7 @@ impl Suite {
             "{path} has a format-version that this boardcheck does not know. It reads up to \
              {FORMAT_VERSION}: use a newer boardcheck"
         );
-        let top: Table = toml::from_str(source.text).with_context(not_a_suite)?;
+        let top: Keys = toml::from_str(source.text).with_context(not_a_suite)?;
         let parts = ["format-version", "defaults", "test"].map(|name| Arg::new(name).long(name));
         source.keys(&top, &Command::new("suite").args(parts))?;
         ensure!(!document.test.is_empty(), "{path} has no test: add a [[test]] table");
@@ -65,7 +65,7 @@ impl Suite {
             let keys = overriding(source.keys(table.get_ref(), &known)?, &defaults);
             let test = Test::new(&keys, &reader)?;
             if let Some(key) = keys.iter().find(|key| key.name == "iterations") {
-                let runs_any = test.job.cases.selection.first != Some(0);
+                let runs_any = test.job.cases.first != Some(0);
                 ensure!(runs_any, "{}: give a number of cases above 0", key.place);
             }
             let checked = test.check(&keys, &tests);
@@ -118,10 +118,13 @@ impl Suite {
 
     /// The other files that the suite names.
     pub fn input_files(&self) -> Vec<PathBuf> {
-        let jobs = self.tests.iter().flat_map(|test| {
-            [&test.job].into_iter().chain(test.reference.iter().map(|(job, _)| job))
-        });
+        let of_references = self
+            .tests
+            .iter()
+            .flat_map(|test| &test.reference)
+            .flat_map(|reference| reference.model.read_paths());
+        let named = self.tests.iter().flat_map(|test| test.job.read_paths()).chain(of_references);
         let accepted = self.accepted_files().collect_vec();
-        jobs.flat_map(RunSpec::read_paths).filter(|path| !accepted.contains(&path)).collect()
+        named.filter(|path| !accepted.contains(&path)).collect()
     }
 }

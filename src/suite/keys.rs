@@ -14,7 +14,7 @@ use toml::{Spanned, Value};
 
 use crate::suggest::did_you_mean;
 
-pub type Table = BTreeMap<Spanned<String>, Value>;
+pub type Keys = BTreeMap<Spanned<String>, Value>;
 
 /// A suite file's text.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ impl SuiteText<'_> {
     }
 
     /// The keys of `table`, each of which must name one of the flags of `known`, and only once.
-    pub fn keys<'t>(&self, table: &'t Table, known: &Command) -> Result<Vec<Key<'t>>> {
+    pub fn keys<'t>(&self, table: &'t Keys, known: &Command) -> Result<Vec<Key<'t>>> {
         let mut keys: Vec<Key> = Vec::new();
         for (key, value) in table.iter().sorted_by_key(|(key, _)| key.span().start) {
             let (place, typed) = (self.place(key), key.get_ref().replace('_', "-"));
@@ -73,9 +73,10 @@ fn hint(typed: &str, known: &Command) -> String {
     // The one flag whose key is too unlike it for a spelling hint to find.
     let meant = if typed == "compute" { "backends" } else { typed };
     match did_you_mean(meant, names()) {
-        hint if hint.is_empty() => format!(" The keys here are {}.", names().join(", ")),
-        hint => hint,
-    }
+hint if !hint.is_empty() => hint,
+_ if names().count() <= 3 => format!(" The keys here are {}.", names().join(", ")),
+_ => " A key is the name of a flag of `boardcheck run`, such as 'min-accuracy': docs/suites.md has the others.".into(),
+}
 }
 
 impl Key<'_> {

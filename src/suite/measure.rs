@@ -15,32 +15,23 @@ const PROTOCOL: Protocol = Protocol {
     profile: false,
 };
 
-/// The measurement of the model that `job` ran to give `record`.
-pub fn plan(job: RunSpec, record: &Record) -> bench::BenchSpec {
+/// The measurement of the model of `job`, which gave `record` if it has data.
+pub fn spec(job: RunSpec, record: Option<&Record>) -> bench::BenchSpec {
     // A tree's time depends on its rows. Images would only add their decoding to the peak memory.
-    let uses_data =
+    let uses_data = record.is_some_and(|record| {
         matches!(record.header.data.kind, DataKind::Table | DataKind::Tensors | DataKind::Audio)
-            && record.skipped.is_empty();
-    let preprocess = job.model.preprocess.clone();
-    let on_noise = plan_without_data(job.model);
-    if uses_data {
-        bench::BenchSpec { data: Some(job.data), preprocess, ..on_noise }
-    } else {
-        on_noise
-    }
-}
-
-/// The measurement of a model on noise.
-pub fn plan_without_data(model: ModelSpec) -> bench::BenchSpec {
+            && record.skipped.is_empty()
+    });
+    let ModelSpec { path, load, preprocess, .. } = job.model;
     bench::BenchSpec {
-        models: vec![model.path],
-        compute: model.load.compute.to_vec(),
-        threads: vec![model.load.threads.unwrap_or(1)],
+        models: vec![path],
+        compute: load.compute.to_vec(),
+        threads: vec![load.threads.unwrap_or(1)],
         tasksets: Vec::new(),
         batches: vec![1],
         protocol: PROTOCOL,
-        load: model.load.options(),
-        data: None,
-        preprocess: Default::default(),
+        load: load.options(),
+        data: uses_data.then_some(job.data),
+        preprocess: if uses_data { preprocess } else { Default::default() },
     }
 }

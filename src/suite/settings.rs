@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::keys::{Key, explain};
 use crate::files::STDOUT;
 use crate::jobs::verify::VerifyOptions;
-use crate::judge::{ComparisonGates, CostGates};
+use crate::judge::{ChangeGates, CostGates};
 use crate::paths::{PathRole, Paths};
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::{Board, BoardOptions};
@@ -25,8 +25,7 @@ const SCALING: [&str; 3] = ["normalize", "mean", "std"];
 pub struct Settings {
     #[arg(long, value_parser = some_text)]
     pub name: Option<String>,
-    #[arg(long)]
-    pub model: Option<PathBuf>,
+
     #[arg(long)]
     pub reference: Option<PathBuf>,
     #[arg(long, alias = "board", value_parser = Board::new)]
@@ -40,7 +39,7 @@ pub struct Settings {
     #[command(flatten)]
     pub outputs: OutputOptions,
     #[command(flatten)]
-    pub against_reference: ComparisonGates,
+    pub against_reference: ChangeGates,
     #[command(flatten)]
     pub cost: CostGates,
     #[command(flatten)]
@@ -49,7 +48,7 @@ pub struct Settings {
 
 impl Paths for Settings {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let models = PathRole::Model.of(self.model.iter_mut().chain(&mut self.reference));
+        let models = PathRole::Model.of(&mut self.reference);
         let groups = [models, self.job.paths(), self.outputs.paths(), self.board_options.paths()];
         groups.into_iter().flatten().collect()
     }
@@ -69,6 +68,7 @@ fn test_command() -> Command {
     command_of::<Settings>()
         .mut_arg("data_dir", renamed("data", "data-dir"))
         .mut_arg("validation_file", renamed("validation-file", "validation-file-in"))
+        .mut_arg("model", |path| path.long("model").required(false).default_value(""))
         .mut_arg("compute", |flag| flag.long("backends"))
 }
 
@@ -120,7 +120,7 @@ impl Reader<'_> {
         let own = keys.iter().filter_map(|key| {
             Some(Key { name: key.name.strip_prefix(REFERENCE)?.into(), ..key.clone() })
         });
-        self.read(&command_of::<ModelSpec>(), &[], &overriding(own.collect(), &shared))
+        self.read(&ModelSpec::command_without_path(), &[], &overriding(own.collect(), &shared))
     }
 
     /// `required` stands in for the flags that the command cannot do without.

@@ -8,16 +8,16 @@ use itertools::Itertools;
 use super::keys::Key;
 use super::settings::{Reader, Settings};
 use crate::files::real_path;
-use crate::jobs::compare::{SideInput, inherit};
+
 use crate::jobs::verify::VerifyOptions;
 use crate::judge::{ComparisonGates, CostGates, Gates, RunGates};
 use crate::paths::Paths;
 use crate::record::Check;
-use crate::record::suite::{LOCAL, Trial, TrialStatus};
-use crate::run::Setup;
+use crate::record::suite::{LOCAL, Trial};
+
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::Board;
-use crate::target::runtime::{RuntimeName, listed_devices};
+use crate::target::runtime::{RuntimeList, RuntimeName, listed_devices};
 
 /// A run with its gates, to be done on each backend in each place.
 #[derive(Debug)]
@@ -32,8 +32,7 @@ pub struct Test {
     pub backends: Vec<RuntimeName>,
     /// `None` is this machine.
     pub boards: Vec<Option<Board>>,
-    /// The job's model may be a saved record.
-    pub reference: Option<(RunSpec, ComparisonGates)>,
+    pub reference: Option<Reference>,
     pub cost: CostGates,
     pub verify: Option<VerifyOptions>,
     /// Only a test of one trial has files among them.
@@ -42,42 +41,35 @@ pub struct Test {
     folder: PathBuf,
 }
 
+/// What a test's model is compared with.
+#[derive(Debug)]
+pub struct Reference {
+    /// It may be a saved record.
+    pub model: ModelSpec,
+    pub gates: ComparisonGates,
+    pub states_offset: bool,
+}
+
 impl Test {
     pub(super) fn new(keys: &[Key], reader: &Reader) -> Result<Self> {
         let Settings {
             name,
-            model,
             reference,
             boards,
             verify,
             verify_options,
             mut job,
             outputs,
-            mut against_reference,
+            against_reference,
             cost,
             board_options,
         } = reader.settings(keys)?;
-        job.model.path = model.unwrap_or_default();
-        let reference_model = reader.reference(keys)?;
-        let reference = (reference.is_some() || against_reference.any()).then(|| {
-            against_reference.share(&mut job.gates);
-            let model = ModelSpec { path: reference.unwrap_or_default(), ..reference_model };
-            let mut reference = RunSpec { model, gates: RunGates::default(), ..job.clone() };
-            reference.cases.jobs = None;
-            // A record cannot adapt. One that cannot be read is the trial's to report.
-            if let Ok(SideInput::Record(record)) = SideInput::open(reference.model.clone()) {
-                let has_label_offset = keys.iter().any(|key| key.name == "label-offset");
-                inherit(&mut job.model, &record.header, has_label_offset);
-                // The labels may go by other names than those that a record shows.
-                job.model.default_class_names = None;
-            }
-            // The test's own figures must not depend on a reference model, so only that one adapts.
-            Setup::pair_twins(&mut reference.model, &mut job.model.clone());
-            for job in [&mut job, &mut reference] {
-                job.model.scoring.all_scores |=
-                    against_reference.shared.drift.max_score_error.is_some();
-            }
-            (reference, against_reference)
+        let model =
+            ModelSpec { path: reference.clone().unwrap_or_default(), ..reader.reference(keys)? };
+        let reference = (reference.is_some() || against_reference.any()).then(|| Reference {
+            model,
+            gates: ComparisonGates::beside(against_reference, &mut job.gates),
+            states_offset: keys.iter().any(|key| key.name.ends_with("label-offset")),
         });
         let RunGates { validation_file, baseline, .. } = job.gates.clone();
         if reader.accepting && (validation_file.is_some() || baseline.is_some()) {
@@ -93,7 +85,7 @@ impl Test {
         let stem = || job.model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
             name: name.unwrap_or_else(stem),
-            job: outputs.complete(job),
+            job,
             has_data: keys.iter().any(|key| key.name == "data"),
             validation_file,
             baseline,
@@ -112,7 +104,7 @@ impl Test {
         let has_outputs = !self.outputs.clone().paths().is_empty();
         let needs_data = self.job.gates.any()
             || self.accepted_files().count() > 0
-            || self.reference.as_ref().is_some_and(|(_, gates)| gates.any())
+            || self.reference.as_ref().is_some_and(|reference| reference.gates.any())
             || has_outputs
             || !(self.cost.any() || self.verify.is_some());
         for required in ["model"].into_iter().chain(needs_data.then_some("data")) {
@@ -137,15 +129,14 @@ impl Test {
             "this test runs several times, and each run would replace the other's output files: \
              give it one backend and one board"
         );
-        self.reference.iter().try_for_each(|(job, _)| job.model.preprocess.validate())?;
+        self.reference.iter().try_for_each(|reference| reference.model.preprocess.validate())?;
         self.job.model.preprocess.validate()
     }
 
-    pub fn job_on(&self, compute: &RuntimeName, board: Option<&Board>) -> RunSpec {
-        let mut job = self.job.clone();
+    /// The runtime `compute`, as it is named on `board`.
+    pub fn runtime_on(&self, compute: &RuntimeName, board: Option<&Board>) -> RuntimeList {
         let here = board.is_none().then(|| with_files_in(&self.folder, compute)).flatten();
-        job.model.load.compute = here.unwrap_or_else(|| compute.clone()).into();
-        job
+        here.unwrap_or_else(|| compute.clone()).into()
     }
 
     /// The board that `trial` runs on.
@@ -164,15 +155,17 @@ impl Test {
         real(self).iter().any(|file| others.contains(file))
     }
 
-    /// Fails a trial without a gate whose model is guessing, which no one means to let through.
+    /// Fails a trial whose model is guessing, unless a gate says what accuracy is enough.
     pub(super) fn refuse_guessing(&self, trial: &mut Trial) {
-        let is_ungated =
-            trial.status() == TrialStatus::Ungated && self.accepted_files().count() == 0;
-        if let Some(record) = trial.record.as_ref().filter(|run| is_ungated && run.is_near_chance())
+        let is_gated = self.job.gates.shared.quality.any()
+            || self.job.gates.require_correct
+            || self.accepted_files().count() > 0
+            || self.reference.iter().any(|reference| reference.gates.change.any());
+        if let Some(record) = trial.record.as_ref().filter(|run| !is_gated && run.is_near_chance())
         {
             let message = format!(
-                "this test has no gate, and its accuracy of {:.2}% is near chance: find the right \
-                 preprocessing with `boardcheck diagnose`, or say what is enough with 'min-accuracy'",
+                "this test has no gate on its answers, and its accuracy of {:.2}% is near chance: find the right \
+preprocessing with `boardcheck diagnose`, or say what is enough with 'min-accuracy'",
                 record.accuracy().unwrap_or(0.0) * 100.0
             );
             trial.checks.push(Check::new("above-chance", false, message));

@@ -1,24 +1,205 @@
 //! Compares two sides, each a model or a saved run, case by case and layer by layer.
 //!
-//! Every side comes down to a run record, and two of those are compared. Two models run in
-//! step, so that each case is decoded once and all of its scores and layers can be compared.
+//! Every side comes down to a run record, and two of those are judged. Two models on one machine
+//! run in step, so that each case is decoded once and all of its scores and layers can be compared.
 
-mod cases;
-mod class_map;
-mod flips;
 mod in_step;
-mod inherit;
 mod layers;
-mod pairing;
-mod plan;
-mod range_trial;
-#[cfg(test)]
-mod tests;
 
-pub use self::cases::records;
-pub use self::inherit::inherit;
-pub use self::plan::{CompareSpec, Plan, SideInput};
-pub use self::range_trial::require_sound_range;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-/// The sides, as errors name them.
-pub const SIDES: [&str; 2] = ["side A", "side B"];
+use anyhow::{Context, Result, ensure};
+use itertools::{Itertools, izip};
+
+pub use self::in_step::in_step;
+use super::assumption::{self, Question};
+use super::executor::{Executor, Observer, Task};
+use super::run::{RunJob, Site};
+use crate::judge::{self, ClassMap, ComparisonGates, Gates, has_same_listing};
+use crate::record::comparison::Comparison;
+use crate::record::{Header, Record, Selection};
+use crate::resolve::{SIDES, Side};
+
+/// A comparison that has passed every check that can be made before it starts.
+pub struct CompareJob {
+    pub sides: [Source; 2],
+    gates: ComparisonGates,
+}
+
+/// Where one side's record comes from.
+pub enum Source {
+    Run(Box<RunJob>),
+    Record(Box<Record>),
+}
+
+impl CompareJob {
+    /// `chosen` are the cases to keep of a side that is a record.
+    pub fn resolve(
+        sides: [Side; 2],
+        executors: [&Executor; 2],
+        chosen: &Selection,
+        gates: &ComparisonGates,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let mut sources: Vec<Source> = Vec::new();
+        for (side, executor, name) in izip!(sides, executors, SIDES) {
+            let dataset = sources
+                .first()
+                .and_then(|a| Some(Arc::clone(&a.job()?.here()?.setup.feed.dataset)));
+            let source = match side {
+                Side::Model(mut plan) => {
+                    // Models on two machines meet as records.
+                    plan.spec.model.scoring.all_scores |=
+                        gates.shared.drift.max_score_error.is_some();
+                    RunJob::open(*plan, executor, dataset).map(|job| Source::Run(Box::new(job)))
+                }
+                Side::Record(record) => keep_chosen(record, chosen, gates).map(Source::Record),
+            };
+            sources.push(source.context(name)?);
+        }
+        let mut sides: [Source; 2] =
+            sources.into_iter().collect_array().expect("there are two sides");
+        // What can be refused is refused before a model spends time.
+        if let [Some(a), Some(b)] = sides.each_ref().map(Source::header) {
+            match &sides {
+                [Source::Record(_), Source::Record(_)] => judge::require_same_values([a, b])?,
+                [one, other] if has_same_listing(a, b) => {
+                    drop(ClassMap::new(a, b, &one.labels_beside(other))?)
+                }
+                _ => {}
+            }
+            gates.check_fits([a, b])?;
+        }
+        let mut jobs = sides.each_mut().map(|side| match side {
+            Source::Run(job) => Some(&mut **job),
+            Source::Record(_) => None,
+        });
+        assumption::test(&mut jobs, &Question::Comparison(gates), observer)?;
+        Ok(Self { sides, gates: gates.clone() })
+    }
+
+    /// Every file that the models' runs read.
+    pub fn input_files(&self) -> Result<Vec<PathBuf>> {
+        self.sides.iter().filter_map(Source::job).map(RunJob::input_files).flatten_ok().collect()
+    }
+
+    /// One machine makes the whole comparison if it runs both models. Otherwise each gives a record.
+    pub fn execute(self, layers: bool, observer: &dyn Observer) -> Result<Comparison> {
+        observer.check_inputs(&self.input_files()?)?;
+        let Self { sides, gates } = self;
+        match sides.each_ref().map(|side| side.job().map(|job| &job.site)) {
+            [Some(Site::Here(a)), Some(Site::Here(b))] => {
+                let progress = &mut |done, all| {
+                    observer.progress(done, all);
+                    observer.check_interrupt()
+                };
+                return in_step([a, b], layers, &gates, progress);
+            }
+            [Some(Site::Board(board, a)), Some(Site::Board(other, b))] if board == other => {
+                let task = Task::Compare { plans: [a.clone(), b.clone()], layers, gates };
+                let comparison: Comparison =
+                    Executor::Board(board.clone()).perform(task, observer)?;
+                return comparison.verify().map(|()| comparison);
+            }
+            [Some(_), Some(_)] => ensure!(
+                !layers,
+                "--layers needs both models on one machine: give --board for both sides, or for neither"
+            ),
+            _ => ensure!(!layers, "--layers needs two models: a record keeps no layers"),
+        }
+        let [a, b] = sides;
+        judge::compare(
+            a.record(observer).context(SIDES[0])?,
+            b.record(observer).context(SIDES[1])?,
+            &gates,
+            None,
+        )
+    }
+}
+
+impl Source {
+    pub fn job(&self) -> Option<&RunJob> {
+        match self {
+            Self::Run(job) => Some(job),
+            Self::Record(_) => None,
+        }
+    }
+
+    /// The side as it was resolved, to run it later.
+    pub fn into_side(self) -> Side {
+        match self {
+            Self::Run(job) => Side::Model(Box::new(job.plan().clone())),
+            Self::Record(record) => Side::Record(record),
+        }
+    }
+
+    fn record(self, observer: &dyn Observer) -> Result<Record> {
+        match self {
+            Self::Run(job) => job.record(observer),
+            Self::Record(record) => Ok(*record),
+        }
+    }
+
+    /// Unknown until a board has started.
+    fn header(&self) -> Option<&Header> {
+        match self {
+            Self::Run(job) => Some(&job.here()?.header),
+            Self::Record(record) => Some(&record.header),
+        }
+    }
+
+    /// Both sides' labels of each case id that has both.
+    fn labels_beside(&self, other: &Self) -> Vec<(usize, usize)> {
+        let [a, b] = [self, other].map(|side| match side {
+            Self::Run(job) => job
+                .here()
+                .iter()
+                .flat_map(|run| run.setup.subject.labels.iter().flatten())
+                .copied()
+                .enumerate()
+                .collect_vec(),
+            Self::Record(record) => {
+                record.cases.iter().filter_map(|case| Some((case.id, case.label?))).collect()
+            }
+        });
+        let joined = a.into_iter().merge_join_by(b, |a, b| a.0.cmp(&b.0));
+        joined.filter_map(|case| case.both()).map(|((_, a), (_, b))| (a, b)).collect()
+    }
+}
+
+/// Leaves `record` with the cases that the user chose, if any.
+fn keep_chosen(
+    mut record: Box<Record>,
+    selection: &Selection,
+    gates: &ComparisonGates,
+) -> Result<Box<Record>> {
+    if *selection == Selection::default() || *selection == record.header.selection {
+        return Ok(record);
+    }
+    let all = record.header.data.cases;
+    let case_of = |id| {
+        record
+            .cases
+            .binary_search_by_key(&id, |case| case.id)
+            .ok()
+            .map(|place| &record.cases[place])
+    };
+    let name_of = |id| case_of(id).map(|case| case.name.clone()).unwrap_or_default();
+    let labels = (0..all)
+        .map(|id| case_of(id).and_then(|case| case.label).unwrap_or(usize::MAX))
+        .collect_vec();
+    let ids = selection.ids_among(all, name_of, || labels.clone())?;
+    record.cases.retain(|case| ids.binary_search(&case.id).is_ok());
+    record.skipped.retain(|case| ids.binary_search(&case.id).is_ok());
+    let held = record.cases.len() + record.skipped.len();
+    ensure!(
+        held == ids.len() || !gates.any(),
+        "the record holds {held} of the {} cases chosen, and a gate must judge them all: choose \
+         cases that it holds, or run it again",
+        ids.len()
+    );
+    record.header.classes_left_out = selection.classes_left_out(&labels);
+    (record.header.selection, record.header.planned) = (selection.clone(), held);
+    Ok(record)
+}

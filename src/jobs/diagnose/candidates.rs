@@ -4,7 +4,8 @@ use itertools::iproduct;
 use strum::VariantArray;
 
 use crate::preprocess::{
-    ImageSteps, Layout, MNIST, Normalize, Orientation, PreprocessOptions, Resampler, ValueKind,
+    ImageSteps, Layout, MNIST, Normalization, Normalize, Orientation, PreprocessOptions, Resampler,
+    ValueKind,
 };
 
 /// Well-known normalizations that `--normalize` has no name for, in RGB order.
@@ -55,17 +56,24 @@ fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     for (layout, bgr) in iproduct!(layouts, [base.bgr, !base.bgr]) {
         let base = PreprocessOptions { layout, bgr, ..base.clone() };
         let bare = PreprocessOptions { normalize: None, mean: None, std: None, ..base.clone() };
-        let in_order = |values: &[f32]| Some(base.in_channel_order(values));
-        let named = (Normalize::VARIANTS.iter())
-            .map(|&name| PreprocessOptions { normalize: Some(name), ..bare.clone() });
-        let unnamed = UNNAMED.map(|(mean, std)| PreprocessOptions {
-            mean: in_order(mean),
-            std: in_order(std),
-            ..bare.clone()
-        });
-        variations.extend([base.clone(), bare.clone()].into_iter().chain(named).chain(unnamed));
+        variations.extend(
+            [base.clone(), bare]
+                .into_iter()
+                .chain(normalizations(&base).map(|one| one.stated_in(&base))),
+        );
     }
     variations
+}
+
+/// The well-known ones, in the order of the channels that `base` gives.
+pub fn normalizations(base: &PreprocessOptions) -> impl Iterator<Item = Normalization> {
+    let named = Normalize::VARIANTS.iter().copied().map(Normalization::from);
+    let unnamed = UNNAMED.map(|(mean, std)| Normalization {
+        name: None,
+        mean: base.in_channel_order(mean),
+        std: base.in_channel_order(std),
+    });
+    named.chain(unnamed)
 }
 
 fn crops(base: &PreprocessOptions) -> Vec<PreprocessOptions> {

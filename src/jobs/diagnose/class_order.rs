@@ -6,13 +6,13 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 /// A case's label, and its prediction if there is one.
-pub type Outcome = (usize, Option<usize>);
+pub type LabelAndPrediction = (usize, Option<usize>);
 
 /// Whether each case is right in the order that the other cases suggest. An order that was fitted
 /// to a case would make it right whatever the model does.
-pub fn hits(outcomes: &[Outcome]) -> Vec<bool> {
+pub fn hits(outcomes: &[LabelAndPrediction]) -> Vec<bool> {
     let counts = confusion(outcomes);
-    let is_hit = |&(label, prediction): &Outcome| {
+    let is_hit = |&(label, prediction): &LabelAndPrediction| {
         let Some(prediction) = prediction else { return false };
         let others = counts[&(label, prediction)] - 1;
         let is_rival = |&(a, b): &(usize, usize)| (a == label) != (b == prediction);
@@ -22,7 +22,7 @@ pub fn hits(outcomes: &[Outcome]) -> Vec<bool> {
 }
 
 /// For each of the model's `classes` outputs, the label that it stands for.
-pub fn best(outcomes: &[Outcome], classes: usize) -> Vec<usize> {
+pub fn best(outcomes: &[LabelAndPrediction], classes: usize) -> Vec<usize> {
     let cells = confusion(outcomes).into_iter();
     let cells = cells.sorted_by_key(|&((label, output), count)| {
         (Reverse(count), label != output, label, output)
@@ -39,7 +39,7 @@ pub fn best(outcomes: &[Outcome], classes: usize) -> Vec<usize> {
     order.into_iter().filter_map(|label| label.or_else(|| left.next())).collect()
 }
 
-fn confusion(outcomes: &[Outcome]) -> HashMap<(usize, usize), usize> {
+fn confusion(outcomes: &[LabelAndPrediction]) -> HashMap<(usize, usize), usize> {
     outcomes.iter().filter_map(|&(label, prediction)| Some((label, prediction?))).counts()
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::class_order;
 use super::ranking::Entrant;
 use super::search::Search;
-use super::subject::Subject;
+use super::subject::Diagnosed;
 use crate::metrics::wilson_interval;
 use crate::preprocess::Preprocessing;
 use crate::record::ModelFacts;
@@ -73,7 +73,7 @@ pub struct Candidate {
 }
 
 impl Diagnosis {
-    pub(super) fn of(subject: &Subject, search: &Search, skipped: Vec<String>) -> Self {
+    pub(super) fn of(subject: &Diagnosed, search: &Search, skipped: Vec<String>) -> Self {
         let Search { ids, trials, entrants, .. } = search;
         let best = &entrants[search.recommended()];
         let classes = &subject.classifier.classes;
@@ -111,11 +111,11 @@ impl Diagnosis {
         // Another order is worth showing only where it is the advice.
         for entrant in entrants.iter().filter(|entrant| !entrant.reorders) {
             let answers = |entrant: &Entrant| &trials[entrant.trial].answers[..entrant.hits.len()];
-            let is_twin = |other: &&Entrant| {
+            let is_same = |other: &&Entrant| {
                 (other.labeling, other.reorders) == (entrant.labeling, false)
                     && answers(other).starts_with(answers(entrant))
             };
-            if !distinct.iter().any(is_twin) {
+            if !distinct.iter().any(is_same) {
                 distinct.push(entrant);
             }
         }
@@ -151,13 +151,13 @@ impl Diagnosis {
         Self {
             model: subject.classifier.facts.clone(),
             data: SampleFacts {
-                path: subject.data.path.to_string_lossy().into_owned(),
+                path: subject.dataset.options().path.to_string_lossy().into_owned(),
                 fingerprint: subject.dataset.fingerprint(),
                 cases: subject.dataset.len(),
                 sample: ids.clone(),
                 sample_classes: ids.iter().map(|&id| labeling.labels[id]).unique().count(),
             },
-            found: search.has_found(),
+            found: search.beats_chance(search.recommended()),
             reordered_names,
             recommended,
             start: describe(&entrants[0]),

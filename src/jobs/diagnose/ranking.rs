@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use crate::metrics::mcnemar_p;
+use crate::record::comparison::Accuracy;
 
 /// Below this p-value, two candidates are told apart.
 const DIFFERENT: f64 = 0.05;
 /// Below this one a candidate is dropped. It is stricter, since the test is repeated every round.
-const HOPELESS: f64 = 0.01;
+pub const HOPELESS: f64 = 0.01;
 /// A lead of so few cases never outweighs an earlier place in the order of preference.
 const SLIGHT_LEAD: f64 = 2.0;
 
@@ -43,17 +43,14 @@ impl Entrant {
         self.hits.iter().take(cases).filter(|&&hit| hit).count()
     }
 
-    /// Of the cases that both ran: those that this one alone got right, and `other` alone.
-    fn duel(&self, other: &Self) -> (usize, usize) {
-        let alone =
-            |a: &Self, b: &Self| a.hits.iter().zip(&b.hits).filter(|(a, b)| **a && !**b).count();
-        (alone(self, other), alone(other, self))
+    /// From this one to `other`, on the cases that both ran.
+    pub fn duel(&self, other: &Self) -> Accuracy {
+        Accuracy::of(self.hits.iter().copied().zip(other.hits.iter().copied()))
     }
 
     /// The two-sided p-value for the two being equally accurate.
     pub fn p_value(&self, other: &Self) -> f64 {
-        let (wins, losses) = self.duel(other);
-        mcnemar_p(wins, losses)
+        self.duel(other).mcnemar_p
     }
 
     pub fn is_tied_with(&self, other: &Self) -> bool {
@@ -61,8 +58,8 @@ impl Entrant {
     }
 
     /// Whether it trails `other` by no more than a standard error.
-    fn is_close_to(&self, other: &Self) -> bool {
-        let (wins, losses) = self.duel(other);
+    pub fn is_close_to(&self, other: &Self) -> bool {
+        let Accuracy { lost: wins, gained: losses, .. } = self.duel(other);
         losses as f64 - wins as f64 <= ((wins + losses) as f64).sqrt().max(SLIGHT_LEAD)
     }
 }

@@ -4,13 +4,17 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use super::candidates::{STAGES, departures, pairs_of_faults, spelled_out};
-use super::class_order::{self, Outcome};
-use super::input_range::Usage;
+use super::class_order::{self, LabelAndPrediction};
+use super::input_range::{InputRange, Usage};
 use super::ranking::{self, Entrant};
-use super::subject::Subject;
+use super::subject::Labeling;
+use crate::dataset::Dataset;
 use crate::metrics::{is_near_chance, top_classes, wilson_interval};
-use crate::preprocess::{Layout, PreprocessOptions, Preprocessing, Preprocessor};
-use crate::record::Hash;
+use crate::preprocess::{
+    Evidence, Layout, PreprocessOptions, Preprocessing, Preprocessor, Resized,
+};
+use crate::record::{Hash, ScoreKind};
+use crate::resolve::Classifier;
 use crate::run::for_each_in_order;
 use crate::sample::Sample;
 use crate::target::runtime::Session;
@@ -42,9 +46,22 @@ pub struct Answer {
     prediction: Option<usize>,
 }
 
+/// What the candidates compete on.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub classifier: &'a Classifier,
+    pub dataset: &'a Dataset,
+    /// The given one first. Never empty.
+    pub labelings: &'a [Labeling],
+    pub score_kind: Option<ScoreKind>,
+    pub range: Option<InputRange>,
+    /// Then the classes keep their order, and a case that cannot be read is left for the job to report.
+    pub is_screening: bool,
+}
+
 /// The state of a search.
 pub struct Search<'a> {
-    subject: &'a Subject,
+    field: Field<'a>,
     /// The sample's cases.
     pub ids: Vec<usize>,
     jobs: usize,
@@ -56,11 +73,16 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(subject: &'a Subject, ids: Vec<usize>, jobs: usize) -> Result<Self> {
-        let example = read(subject, ids[0])?;
+    pub fn new(
+        field: Field<'a>,
+        mut start: PreprocessOptions,
+        ids: Vec<usize>,
+        jobs: usize,
+    ) -> Result<Self> {
+        let readable = ids.iter().find_map(|&id| read(field, id).ok());
+        let example = readable.map_or_else(|| read(field, ids[0]), Ok)?;
         let mut search =
-            Self { subject, ids, jobs, example, trials: Vec::new(), entrants: Vec::new() };
-        let mut start = subject.given.preprocess.clone();
+            Self { field, ids, jobs, example, trials: Vec::new(), entrants: Vec::new() };
         search.preprocessor(&start).or_else(|error| {
             // An ambiguous shape is for the search to settle.
             start.layout = start.layout.or(Some(Layout::Nhwc));
@@ -70,9 +92,9 @@ impl<'a> Search<'a> {
         Ok(search)
     }
 
-    pub fn run(&mut self, progress: &dyn Fn()) -> Result<()> {
+    pub fn run(&mut self, progress: &dyn Fn() -> Result<()>) -> Result<()> {
         self.run_stages(progress)?;
-        if !self.has_found() {
+        if !self.beats_chance(self.recommended()) {
             let known = self.trials.len();
             pairs_of_faults(&self.trials[0].options)
                 .into_iter()
@@ -84,22 +106,22 @@ impl<'a> Search<'a> {
     }
 
     /// The best of many guesses beats chance by a little, so it is the interval that must.
-    pub fn has_found(&self) -> bool {
-        let correct = self.entrants[self.recommended()].correct(self.ids.len());
+    pub fn beats_chance(&self, entrant: usize) -> bool {
+        let correct = self.entrants[entrant].correct(self.ids.len());
         !is_near_chance(
             wilson_interval(correct, self.ids.len()).0,
-            self.subject.classifier.classes.count(),
+            self.field.classifier.classes.count(),
         )
     }
 
     /// The labels and the predictions of the cases that `entrant` has run.
-    pub fn outcomes(&self, entrant: &Entrant) -> Vec<Outcome> {
-        let labels = &self.subject.labelings[entrant.labeling].labels;
+    pub fn outcomes(&self, entrant: &Entrant) -> Vec<LabelAndPrediction> {
+        let labels = &self.field.labelings[entrant.labeling].labels;
         let answers = self.trials[entrant.trial].answers.iter().zip(&self.ids);
         answers.map(|(answer, &id)| (labels[id], answer.prediction)).collect()
     }
 
-    fn run_stages(&mut self, progress: &dyn Fn()) -> Result<()> {
+    fn run_stages(&mut self, progress: &dyn Fn() -> Result<()>) -> Result<()> {
         for stage in STAGES.iter().cycle().take(PASSES * STAGES.len()) {
             let known = self.trials.len();
             let is_first = self.trials[0].answers.is_empty();
@@ -117,13 +139,21 @@ impl<'a> Search<'a> {
         ranking::recommended(&self.entrants, self.ids.len())
     }
 
+    /// As [`Self::recommended`], leaving out the start. It is the start if no other is left.
+    pub fn best_rival(&self) -> usize {
+        match self.entrants[1..].iter().any(|rival| !rival.dropped) {
+            true => 1 + ranking::recommended(&self.entrants[1..], self.ids.len()),
+            false => 0,
+        }
+    }
+
     fn preprocessor(&self, options: &PreprocessOptions) -> Result<Preprocessor> {
-        let info = self.subject.classifier.info();
-        Preprocessor::for_model(options, info, &self.example)
+        let info = self.field.classifier.info();
+        Preprocessor::for_model(options, &Evidence::default(), info, &self.example)
     }
 
     /// Adds a trial under each label offset, unless it is known or does not fit the model or the data.
-    fn enter(&mut self, mut options: PreprocessOptions) {
+    pub fn enter(&mut self, mut options: PreprocessOptions) {
         let Ok(mut preprocessor) = self.preprocessor(&options) else { return };
         if let Preprocessing::Image(steps) = preprocessor.preprocessing() {
             options = spelled_out(&options, steps);
@@ -137,8 +167,9 @@ impl<'a> Search<'a> {
         options.resampler = options.resampler.filter(|&resampler| resampler != Default::default());
         let departures =
             self.trials.first().map_or(0, |start| departures(&start.options, &options));
-        let readings =
-            (0..self.subject.labelings.len()).map(|labeling| (labeling, false)).chain([(0, true)]);
+        let readings = (0..self.field.labelings.len())
+            .map(|labeling| (labeling, false))
+            .chain((!self.field.is_screening).then_some((0, true)));
         self.entrants.extend(readings.map(|(labeling, reorders)| Entrant {
             trial: self.trials.len(),
             labeling,
@@ -157,24 +188,14 @@ impl<'a> Search<'a> {
     }
 
     /// The trials from `first_pair` on must beat the earlier ones to stay in the race.
-    fn race(&mut self, first_pair: Option<usize>, progress: &dyn Fn()) -> Result<()> {
+    pub fn race(
+        &mut self,
+        first_pair: Option<usize>,
+        progress: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let mut done = 0;
         while done < self.ids.len() {
-            let cases = (2 * done).max(FIRST_ROUND).min(self.ids.len());
-            self.advance(done, cases, progress)?;
-            for index in self.entrants.iter().positions(Entrant::is_running).collect_vec() {
-                let outcomes = self.outcomes(&self.entrants[index]);
-                let entrant = &mut self.entrants[index];
-                entrant.saturates =
-                    self.trials[entrant.trial].usage.saturated() > Some(HEAVY_SATURATION);
-                entrant.hits = match entrant.reorders {
-                    true => class_order::hits(&outcomes),
-                    false => outcomes
-                        .iter()
-                        .map(|&(label, prediction)| prediction == Some(label))
-                        .collect(),
-                };
-            }
+            let cases = self.run_round(done, progress)?;
             ranking::drop_hopeless(&mut self.entrants, cases);
             if let Some(first) = first_pair.filter(|_| cases == PAIR_CASES) {
                 let (earlier, pairs): (Vec<_>, Vec<_>) =
@@ -188,8 +209,32 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
+    /// Runs the round that follows the first `done` cases, and gives the cases done after it.
+    pub fn run_round(&mut self, done: usize, progress: &dyn Fn() -> Result<()>) -> Result<usize> {
+        let cases = (2 * done).max(FIRST_ROUND).min(self.ids.len());
+        self.advance(done, cases, progress)?;
+        for index in self.entrants.iter().positions(Entrant::is_running).collect_vec() {
+            let outcomes = self.outcomes(&self.entrants[index]);
+            let entrant = &mut self.entrants[index];
+            entrant.saturates =
+                self.trials[entrant.trial].usage.saturated() > Some(HEAVY_SATURATION);
+            entrant.hits = match entrant.reorders {
+                true => class_order::hits(&outcomes),
+                false => {
+                    outcomes.iter().map(|&(label, prediction)| prediction == Some(label)).collect()
+                }
+            };
+        }
+        Ok(cases)
+    }
+
     /// Takes the trials that are still in the race, and have run `done` cases, up to `cases`.
-    fn advance(&mut self, done: usize, cases: usize, progress: &dyn Fn()) -> Result<()> {
+    fn advance(
+        &mut self,
+        done: usize,
+        cases: usize,
+        progress: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let running = self.entrants.iter().filter(|one| one.is_running()).map(|one| one.trial);
         let due =
             running.dedup().filter(|&trial| self.trials[trial].answers.len() < cases).collect_vec();
@@ -201,15 +246,14 @@ impl<'a> Search<'a> {
         for_each_in_order(
             &(done..cases).collect_vec(),
             self.jobs,
-            || self.subject.classifier.model.session(),
+            || self.field.classifier.model.session(),
             |session, &position| self.try_case(&mut **session, position, &due),
             |results| {
                 for (index, (answer, usage)) in results.into_iter().enumerate() {
                     answers[index].push(answer);
                     usages[index].add(&usage);
                 }
-                progress();
-                Ok(())
+                progress()
             },
         )?;
         for ((trial, answers), usage) in due.into_iter().zip(answers).zip(usages) {
@@ -227,8 +271,13 @@ impl<'a> Search<'a> {
         due: &[usize],
     ) -> Result<Vec<(Answer, Usage)>> {
         let id = self.ids[position];
-        let case = || format!("case {id} ({})", self.subject.dataset.name(id));
-        let sample = read(self.subject, id)?;
+        let case = || format!("case {id} ({})", self.field.dataset.name(id));
+        let nothing = || (Answer { input: Hash(0), prediction: None }, Usage::default());
+        let sample = match read(self.field, id) {
+            Err(_) if self.field.is_screening => return Ok(vec![nothing(); due.len()]),
+            sample => sample?,
+        };
+        let mut resized = Resized::default();
         let mut known = self
             .trials
             .iter()
@@ -236,11 +285,9 @@ impl<'a> Search<'a> {
             .collect_vec();
         let try_trial = |&trial: &usize| {
             let preprocessor = &self.trials[trial].preprocessor;
-            let bytes = match preprocessor.prepare(&sample) {
+            let bytes = match preprocessor.prepare_again(&sample, &mut resized) {
                 // An array may look like pixels in its first case alone.
-                Err(_) if trial > 0 => {
-                    return Ok((Answer { input: Hash(0), prediction: None }, Usage::default()));
-                }
+                Err(_) if trial > 0 || self.field.is_screening => return Ok(nothing()),
                 bytes => bytes.with_context(|| format!("cannot prepare {}", case()))?,
             };
             let input = Hash::of(&bytes);
@@ -253,29 +300,23 @@ impl<'a> Search<'a> {
             };
             known.push(Answer { input, prediction });
             let usage =
-                self.subject.range.map(|range| range.usage(preprocessor, &sample, &frames[0][0]));
+                self.field.range.map(|range| range.usage(preprocessor, &sample, &frames[0][0]));
             Ok((Answer { input, prediction }, usage.transpose()?.unwrap_or_default()))
         };
         due.iter().map(try_trial).collect()
     }
 
     fn predict(&self, session: &mut dyn Session, frames: &[Vec<Tensor>]) -> Result<Option<usize>> {
-        let classifier = &self.subject.classifier;
-        if classifier.info().is_stateful {
-            session.reset()?;
-        }
-        let mut scores = Vec::new();
-        for inputs in frames {
-            scores = classifier.scores(&session.infer(inputs)?.outputs.output);
-        }
-        scores.truncate(classifier.classes.count());
+        let classifier = &self.field.classifier;
+        let scores = classifier
+            .scores(&classifier.infer(session, frames)?.outputs.output, self.field.score_kind);
         let is_finite = scores.iter().all(|score| score.is_finite());
         Ok(top_classes(&scores, 1).pop().filter(|_| is_finite))
     }
 }
 
-fn read(subject: &Subject, id: usize) -> Result<Sample> {
-    match subject.dataset.sample(id) {
+fn read(field: Field, id: usize) -> Result<Sample> {
+    match field.dataset.sample(id) {
         Ok((sample, _)) => Ok(sample),
         Err(error) => bail!("case {id}: {error:#}. To leave such cases out, add --skip-unreadable"),
     }

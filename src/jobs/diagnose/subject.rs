@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::input_range::InputRange;
-use crate::dataset::{Alpha, Classes, DataOptions, Dataset};
+use crate::dataset::{Alpha, Classes, DataOptions, Dataset, ModelNeeds};
 use crate::logging::without_logging;
-use crate::run::Classifier;
+use crate::resolve::Classifier;
 use crate::sample::spot_checks;
 use crate::spec::ModelSpec;
 use crate::target::runtime;
@@ -23,20 +22,19 @@ pub struct Labeling {
 }
 
 /// A model and its data, loaded but not yet fitted to each other.
-pub struct Subject {
+pub struct Diagnosed {
     /// Where the search starts.
     pub(super) given: ModelSpec,
     pub(super) classifier: Classifier,
-    pub(super) data: DataOptions,
+
     pub(super) dataset: Dataset,
     /// The flags without which the images lose their content in decoding.
     pub(super) decoding_flags: Vec<String>,
     /// The offsets that give every label a class, the given one first. Never empty.
     pub(super) labelings: Vec<Labeling>,
-    pub(super) range: Option<InputRange>,
 }
 
-impl Subject {
+impl Diagnosed {
     pub fn open(given: &ModelSpec, data: &DataOptions) -> Result<Self> {
         given.preprocess.validate()?;
         let file = runtime::read_model(&given.path, &given.load.compute)?;
@@ -46,14 +44,14 @@ impl Subject {
         let load = |label_offset| {
             let mut options = given.clone();
             options.classes.label_offset = label_offset;
-            Classifier::load(&file, &options)
+            Classifier::load(&file, &options, &given.load.options())
         };
         let classifier = load(given.classes.label_offset).or_else(|error| {
             let mut others = offsets[1..].iter().filter(|_| given.classes.class_names.is_some());
             others.find_map(|&offset| load(offset).ok()).ok_or(error)
         })?;
-        let data = data.for_model(classifier.info());
-        let (dataset, decoding_flags) = with_content(Dataset::open(&data)?);
+        let (dataset, decoding_flags) =
+            with_content(Dataset::open_for(data, ModelNeeds::of(classifier.info()))?);
 
         let labeling = |&offset: &i64| -> Result<Labeling> {
             let metadata = &classifier.info().metadata;
@@ -76,16 +74,8 @@ impl Subject {
             // An offset leaves labels that are names as they were.
             first => first.into_iter().chain(others).unique_by(|one| one.labels.clone()).collect(),
         };
-        let range = InputRange::of(classifier.info());
-        Ok(Self {
-            given: given.clone(),
-            classifier,
-            data,
-            dataset,
-            decoding_flags,
-            labelings,
-            range,
-        })
+
+        Ok(Self { given: given.clone(), classifier, dataset, decoding_flags, labelings })
     }
 
     /// Every file that is read, and that no output may replace.
@@ -109,7 +99,7 @@ fn with_content(dataset: Dataset) -> (Dataset, Vec<String>) {
         .into_iter()
         .chain(deep)
         .filter(|_| before > 0)
-        .flat_map(|other| Dataset::open(&other));
+        .flat_map(|other| Dataset::open_for(&other, dataset.needs().clone()));
     match others.map(|other| (failures(&other), other)).min_by_key(|(count, _)| *count) {
         Some((count, other)) if count < before => {
             let known = given.decoding_flags();

@@ -3,18 +3,20 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Observer;
-use super::task::{Outcome, Task, Update};
+use super::task::{Task, TaskResult, Update};
 use crate::interrupt;
 use crate::jobs::bench::{Launcher, Sweep};
-use crate::jobs::compare::Plan;
+use crate::jobs::compare::in_step;
 use crate::jobs::inspect::inspect;
 use crate::jobs::survey::survey;
 use crate::jobs::verify::verify;
+use crate::resolve::{SIDES, Setup};
 use crate::run::Run;
 use crate::target::board::{Agent, Reply};
 
@@ -22,50 +24,43 @@ pub fn perform(
     task: Task,
     observer: &dyn Observer,
     update: &mut dyn FnMut(Update) -> Result<()>,
-) -> Result<Outcome> {
-    let mut done = 0;
+) -> Result<TaskResult> {
+    let mut progress = |done, all| update(Update::Progress(done, all));
     Ok(match task {
-        Task::Run(job, resume) => {
-            let run = Run::prepare(&job)?;
-            observer.check_inputs(&run.input_files())?;
-            run.execute(resume.as_deref(), &mut |event| update(Update::Event(event)))?;
-            Outcome::Ran
+        Task::Run(plan, resume) => {
+            let run = Run::new(Setup::open(*plan, None)?)?;
+            observer.check_inputs(&run.setup.input_files())?;
+            run.execute(resume.as_deref(), &mut |event| update(Update::Event(event)))?.into()
         }
-        Task::Compare(job) => {
-            let plan = Plan::prepare(*job)?;
-            observer.check_inputs(&plan.input_files())?;
-            update(Update::Notes(plan.notes()))?;
-            let all = plan.planned();
-            Outcome::Compared(Box::new(plan.execute(&mut || {
-                done += 1;
-                update(Update::Progress(done, all))
-            })?))
+        Task::Compare { plans: [a, b], layers, gates } => {
+            let a = Setup::open(*a, None).and_then(Run::new).context(SIDES[0])?;
+            let b = Setup::open(*b, Some(Arc::clone(&a.setup.feed.dataset)))
+                .and_then(Run::new)
+                .context(SIDES[1])?;
+            observer.check_inputs(&[a.setup.input_files(), b.setup.input_files()].concat())?;
+            in_step([&a, &b], layers, &gates, &mut progress)?.into()
         }
-        Task::Verify(job) => {
-            observer.check_inputs(&Task::Verify(job.clone()).inputs().unwrap_or_default().files)?;
-            let progress = &mut |done, all| update(Update::Progress(done, all));
-            Outcome::Verified(Box::new(verify(&job, progress)?))
+        Task::Verify(ref spec) => {
+            observer.check_inputs(&task.inputs().unwrap_or_default().files)?;
+            verify(spec, &mut progress)?.into()
         }
-        Task::Bench(plan) => {
-            observer.check_inputs(&plan.input_files()?)?;
-            let sweep = Sweep::new(&plan)?;
-            update(Update::Progress(0, sweep.rows()))?;
+        Task::Bench(spec) => {
+            observer.check_inputs(&spec.input_files()?)?;
+            let (sweep, mut done) = (Sweep::new(&spec)?, 0);
+            progress(0, sweep.rows())?;
             let mut step = || {
                 done += 1;
-                update(Update::Progress(done, sweep.rows()))
+                progress(done, sweep.rows())
             };
-            let launcher = Launcher::of_this_program()?;
-            Outcome::Measured(Box::new(sweep.run(
-                &launcher,
-                &|| observer.check_interrupt(),
-                &mut step,
-            )?))
+            sweep
+                .run(&Launcher::of_this_program()?, &|| observer.check_interrupt(), &mut step)?
+                .into()
         }
-        Task::Inspect(request) => {
-            observer.check_inputs(&request.input_files())?;
-            Outcome::Inspected(Box::new(inspect(&request)?))
+        Task::Inspect(spec) => {
+            observer.check_inputs(&spec.input_files())?;
+            inspect(&spec)?.into()
         }
-        Task::Survey(options) => Outcome::Surveyed(Box::new(survey(&options)?)),
+        Task::Survey(options) => survey(&options)?.into(),
     })
 }
 
@@ -75,7 +70,7 @@ pub fn perform(
 pub fn serve(cache: &Path, job: &Path, timeout: Duration) -> Result<()> {
     let agent = Agent::start(io::stdout(), cache, job)?;
     let input = io::stdin().as_fd().try_clone_to_owned()?;
-    let send = |reply: Reply<Update, Outcome>| agent.send(&reply);
+    let send = |reply: Reply<Update, TaskResult>| agent.send(&reply);
     let outcome = (agent.receive(input, timeout))
         .and_then(|task| perform(task, &agent, &mut |update| send(Reply::Update(update))));
     send(match outcome {

@@ -1,10 +1,11 @@
 //! How a run differs from its baseline, and why.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
 use super::{AcceptedRun, Entry, RunFacts, covers_all_data};
+use crate::judge::matcher::match_cases;
 use crate::paths::Shortener;
 use crate::record::{Case, Check, Record};
 
@@ -32,24 +33,30 @@ pub struct Changes {
 /// The first thing that differs on the way from a case's file to its prediction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 enum Cause {
-    #[strum(to_string = "the file")]
+    #[strum(to_string = "the file changed")]
     File,
-    #[strum(to_string = "the model and the preprocessing")]
+    #[strum(to_string = "the model and the preprocessing changed")]
     ModelAndPreprocessing,
-    #[strum(to_string = "the model")]
+    #[strum(to_string = "the model changed")]
     Model,
-    #[strum(to_string = "the preprocessing")]
+    #[strum(to_string = "the preprocessing changed")]
     Preprocessing,
-    #[strum(to_string = "the threshold")]
+    #[strum(to_string = "the threshold changed")]
     Threshold,
-    #[strum(to_string = "the runtime")]
+    #[strum(to_string = "the runtime changed")]
     Runtime,
+    #[strum(to_string = "the runtime is not repeatable")]
+    NotRepeatable,
+    #[strum(to_string = "the stored scores changed")]
+    StoredScores,
 }
 
 impl Cause {
-    fn of(case: &Case, entry: &Entry, before: &RunFacts, now: &RunFacts) -> Self {
+    fn of(case: &Case, entry: &Entry, record: &Record, before: &RunFacts, now: &RunFacts) -> Self {
         let same_scores = || Entry::of(case).is_some_and(|new| new.scores == entry.scores);
-        if case.source_hash != entry.content {
+        if !record.is_repeatable() {
+            Self::NotRepeatable
+        } else if case.source_hash != entry.content {
             Self::File
         } else if before.model_sha256 != now.model_sha256 {
             // Another model may quantize its input otherwise, so the input's hash tells nothing.
@@ -61,6 +68,8 @@ impl Cause {
             Self::Preprocessing
         } else if same_scores() {
             Self::Threshold
+        } else if record.header.has_stored_scores() {
+            Self::StoredScores
         } else {
             Self::Runtime
         }
@@ -76,8 +85,23 @@ impl Changes {
         shortener: &Shortener,
     ) -> (Self, Vec<Option<&'a Entry>>) {
         let names = record.cases.iter().map(|case| shortener.shorten(&case.name)).collect_vec();
-        let skipped = record.skipped.iter().map(|case| shortener.shorten(&case.name)).collect();
-        let (partners, unmatched) = pair(&run.cases, &record.cases, &names, &skipped);
+        let skipped: HashSet<_> =
+            record.skipped.iter().map(|case| shortener.shorten(&case.name)).collect();
+        let entries = run.cases.iter().filter(|(name, _)| !skipped.contains(*name)).collect_vec();
+        let before =
+            entries.iter().map(|(name, entry)| (name.as_str(), entry.content)).collect_vec();
+        let after = names
+            .iter()
+            .zip(&record.cases)
+            .map(|(name, case)| (&**name, case.source_hash))
+            .collect_vec();
+        let (mut partners, mut unmatched) = (vec![None; after.len()], Vec::new());
+        for (entry, place) in entries.into_iter().zip(match_cases(&before, &after, true)) {
+            match place {
+                Some(place) => partners[place] = Some(entry),
+                None => unmatched.push(entry.0),
+            }
+        }
         let is_whole = covers_all_data(&record.header);
         let mut changes = Self {
             shared: partners.iter().flatten().count(),
@@ -99,7 +123,7 @@ impl Changes {
             }
             let predicted = case.predicted();
             if predicted.as_ref() != Some(&entry.prediction) {
-                let cause = Cause::of(case, entry, &run.facts, now);
+                let cause = Cause::of(case, entry, record, &run.facts, now);
                 *changes.causes.entry(cause).or_default() += 1;
                 let after = predicted.as_ref().map_or("not finite".into(), |prediction| {
                     record.header.classes.describe_prediction(prediction)
@@ -123,8 +147,8 @@ impl Changes {
         };
         if let Some(first) = self.changed.first() {
             let because = |(cause, count)| match self.causes.len() {
-                1 => format!("{cause} changed"),
-                _ => format!("{cause} changed for {count}"),
+                1 => format!("{cause}"),
+                _ => format!("{cause} for {count}"),
             };
             message += &format!(
                 " because {}, first {first}",
@@ -165,39 +189,4 @@ impl Changes {
             ("edited", &self.edited),
         ]
     }
-}
-
-type Partner<'a> = Option<(&'a String, &'a Entry)>;
-
-/// Each case's entry, and the names of the entries that are left over.
-///
-/// Content counts for more than the name, since a table's rows are named by their place, and one
-/// new row renames all that follow.
-fn pair<'a>(
-    entries: &'a BTreeMap<String, Entry>,
-    cases: &[Case],
-    names: &[String],
-    skipped: &HashSet<String>,
-) -> (Vec<Partner<'a>>, Vec<&'a String>) {
-    let unchanged = |(case, name): (&Case, &String)| {
-        entries.get_key_value(name).filter(|(_, entry)| entry.content == case.source_hash)
-    };
-    let mut partners: Vec<Partner> = cases.iter().zip(names).map(unchanged).collect();
-    let mut taken: HashSet<&String> = partners.iter().flatten().map(|(name, _)| *name).collect();
-    taken.extend(skipped);
-
-    let mut by_content: HashMap<u64, VecDeque<_>> = HashMap::new();
-    for (name, entry) in entries.iter().filter(|(name, _)| !taken.contains(name)) {
-        by_content.entry(entry.content.0).or_default().push_back((name, entry));
-    }
-    for (case, partner) in cases.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none())
-    {
-        *partner = by_content.get_mut(&case.source_hash.0).and_then(VecDeque::pop_front);
-        taken.extend(partner.map(|(name, _)| name));
-    }
-    for (name, partner) in names.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none())
-    {
-        *partner = entries.get_key_value(name).filter(|(name, _)| taken.insert(name));
-    }
-    (partners, entries.keys().filter(|name| !taken.contains(name)).collect())
 }

@@ -1,12 +1,9 @@
 //! Baselines: the accepted answer for each case, known by its name and content.
-//!
-//! A baseline is judged on the user's machine once the run is over, since only that machine knows
-//! which board the run was on.
 
 mod changes;
 mod format;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -15,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::changes::{Changes, GATE};
 pub use self::format::KIND;
-use super::{Gates, RunGates, near_ties};
+
 use crate::paths::Shortener;
 use crate::record::suite::{LOCAL, Sizes};
 use crate::record::{Accepted, Case, Hash, Header, Prediction, Record};
@@ -75,13 +72,10 @@ impl Baseline {
         Self::parse(path, text::read(path)?)
     }
 
-    /// Holds `record`, which was run on `board`, to the baseline, and judges all its gates anew.
-    pub fn judge(&self, record: &mut Record, board: Option<&str>) -> Result<()> {
-        let mut check = self.compare(record, board).check();
-        check.message += &near_ties(record).unwrap_or_default();
-        let gates = RunGates::from_settings(&record.header.gates)?;
-        record.checks = gates.judge_with(record, vec![check]);
-        Ok(())
+    /// What each content is predicted as, by any of the runs.
+    pub fn predictions(&self) -> HashMap<Hash, Prediction> {
+        let entries = self.runs.values().flat_map(|run| run.cases.values());
+        entries.map(|entry| (entry.content, entry.prediction.clone())).collect()
     }
 
     /// Gives each case of `record` its accepted answer, and tells what differs.

@@ -15,14 +15,21 @@ impl Comparison {
             });
         }
         if let count @ 1.. = hashes.inputs_differ {
-            let reason = why_inputs_differ(a, b);
+            let reason = if hashes.sources_differ >= count {
+                "their files differ"
+            } else {
+                why_inputs_differ(a, b)
+            };
             causes.push(format!("The input tensors differ in {count} of {cases} cases: {reason}."));
         }
         if let count @ 1.. = hashes.computation_differs {
-            causes.push(format!(
-                "The computation differs in {count} of {cases} cases: the same model and input \
-                 tensor gave other scores."
-            ));
+            let is_stored = [a, b].iter().any(|side| side.has_stored_scores());
+            let share = format!("{count} of {cases} cases");
+            causes.push(match (hashes.not_repeatable, is_stored) {
+(true, _) => format!("The scores differ in {share}: a runtime is not repeatable."),
+(_, true) => format!("The scores differ in {share}. Stored scores do not show which model and input gave them."),
+_ => format!("The computation differs in {share}: the same model and input tensor gave other scores."),
+});
         }
         match (hashes.outputs_differ, causes.is_empty()) {
             (0, true) => {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::changes::{ClassChange, PointShift, SideFigures, Unshared, UnsharedReason};
 pub use self::layers::*;
 use super::{Case, Check, GateSettings, Header, Prediction, stored};
-use crate::metrics::Deviation;
+use crate::metrics::{Deviation, mcnemar_p, paired_interval};
 use crate::paths;
 
 /// A finished comparison.
@@ -98,6 +98,12 @@ pub enum Scope {
 pub struct Hashes {
     /// Another file, or another input or output of it.
     pub model_differs: bool,
+    /// Cases whose files differ.
+    #[serde(default)]
+    pub sources_differ: usize,
+    /// Whether a side's runtime gave another answer to the same input.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub not_repeatable: bool,
     /// Cases whose input tensors differ.
     pub inputs_differ: usize,
     /// Cases whose scores differ.
@@ -142,6 +148,34 @@ pub enum FlipKind {
 }
 
 impl Accuracy {
+    /// From whether A and B get each case right. Every count of broken and fixed cases is made here.
+    pub fn of(cases: impl IntoIterator<Item = (bool, bool)>) -> Self {
+        let mut counts = [[0; 2]; 2];
+        cases.into_iter().for_each(|(a, b)| counts[usize::from(a)][usize::from(b)] += 1);
+        let [[neither, gained], [lost, both]] = counts;
+        let cases = (neither + gained + lost + both).max(1);
+        Self {
+            a_correct: both + lost,
+            b_correct: both + gained,
+            gained,
+            lost,
+            difference: (gained as f64 - lost as f64) / cases as f64,
+            interval: paired_interval(gained, lost, cases),
+            mcnemar_p: mcnemar_p(gained, lost),
+        }
+    }
+
+    /// With the baseline or the validation file as A.
+    pub fn since_accepted(cases: &[Case]) -> Self {
+        let known = cases.iter().filter(|case| case.predicted_before().is_some());
+        Self::of(known.map(|case| (case.was_correct(), case.is_correct())))
+    }
+
+    /// Whether B is less accurate, beyond chance.
+    pub fn is_worse(&self) -> bool {
+        self.lost > self.gained && !self.is_noise()
+    }
+
     /// Whether chance explains the difference, at the 5% level.
     pub fn is_noise(&self) -> bool {
         self.mcnemar_p >= 0.05
@@ -201,9 +235,13 @@ impl Comparison {
         self.checks.iter().all(|check| check.passed)
     }
 
-    /// Whether the figures tell of the models, and not of a wrong guess at a normalization.
-    pub fn has_figures(&self) -> bool {
-        self.checks.iter().all(|check| check.name != Check::NORMALIZATION)
+    /// What the user should hear about each side, and about the two together.
+    pub fn all_notes(&self) -> Vec<String> {
+        let (a, b) = (&self.a.notes, &self.b.notes);
+        let of_a =
+            a.iter().map(|note| if b.contains(note) { note.clone() } else { format!("A: {note}") });
+        let of_b = b.iter().filter(|note| !a.contains(note)).map(|note| format!("B: {note}"));
+        of_a.chain(of_b).chain(self.notes.clone()).collect()
     }
 
     /// The share of the cases on which both sides predict the same class.

@@ -31,8 +31,7 @@ pub fn section(comparison: &Comparison, gallery: Gallery) -> Result<Section> {
     findings.extend(outputs_line(comparison).map(|line| ("Scores", line)));
     findings.push(("Hashes", comparison.causes().join(" ")));
 
-    let figures = [Block::Tiles(tiles(comparison)), Block::Facts(findings)];
-    let mut blocks = figures.into_iter().filter(|_| comparison.has_figures()).collect::<Vec<_>>();
+    let mut blocks = vec![Block::Tiles(tiles(comparison)), Block::Facts(findings)];
     blocks.extend(comparison.notes.iter().cloned().map(Block::Note));
     blocks.push(Block::folded("A's model, data and settings", run::settings(&comparison.a)));
     blocks.push(Block::folded("B's model, data and settings", run::settings(&comparison.b)));

@@ -60,6 +60,8 @@ pub struct Page<'a> {
 /// One line of the table on top.
 #[derive(Clone, Debug)]
 pub struct Verdict {
+    /// Whether there are too few cases to be sure of a pass.
+    pub undecided: bool,
     /// What was checked, such as a model on a board.
     pub subject: String,
     pub check: String,

@@ -77,7 +77,7 @@ pub fn verdicts(page: &Page) -> Option<Section> {
     verdicts.sort_by_key(|verdict| verdict.passed != Some(false));
     let rows = verdicts.iter().map(|verdict| {
         let (word, tone) = match verdict.passed {
-            Some(true) if is_undecided(verdict) => ("PASS, undecided", Tone::Quiet),
+            Some(true) if verdict.undecided => ("PASS, undecided", Tone::Quiet),
             Some(true) => ("PASS", Tone::Good),
             Some(false) => ("FAIL", Tone::Bad),
             None => ("not judged", Tone::Quiet),
@@ -90,10 +90,6 @@ pub fn verdicts(page: &Page) -> Option<Section> {
         ]
     });
     Some(Section { topic: "Verdicts", title, blocks: vec![Table::block("verdicts", rows, &[])] })
-}
-
-fn is_undecided(verdict: &Verdict) -> bool {
-    verdict.message.contains(Check::UNDECIDED)
 }
 
 fn own_verdicts(page: &Page) -> Vec<Verdict> {
@@ -121,9 +117,16 @@ fn own_verdicts(page: &Page) -> Vec<Verdict> {
 /// A verdict for each check or, without any, one that gives the `finding`.
 fn judged(subject: String, checks: Vec<Check>, finding: String) -> Vec<Verdict> {
     if checks.is_empty() {
-        return vec![Verdict { subject, check: "none set".into(), passed: None, message: finding }];
+        return vec![Verdict {
+            subject,
+            check: "none set".into(),
+            passed: None,
+            undecided: false,
+            message: finding,
+        }];
     }
-    let verdict = |Check { name, passed, message, .. }| Verdict {
+    let verdict = |Check { name, passed, message, undecided, .. }| Verdict {
+        undecided,
         subject: subject.clone(),
         check: name,
         passed: Some(passed),

@@ -28,17 +28,11 @@ pub fn title(Header { model, backend, host, .. }: &Header) -> String {
 
 pub fn section(record: &Record, gallery: Gallery) -> Result<Section> {
     let (header, summary) = (&record.header, record.summary());
-    // Figures that tell only of a wrong guess would be taken for the model's.
-    let has_figures = record.collapsed_class().is_none();
-    let mut blocks = Vec::new();
-    if has_figures {
-        blocks.push(Block::Tiles(tiles(record, &summary)));
-        blocks
-            .extend(figures::scoring(record).map(|rule| Block::Facts(vec![("Prediction", rule)])));
-        blocks.extend(figures::warnings(record, &summary).into_iter().map(Block::Note));
-    }
+    let mut blocks = vec![Block::Tiles(tiles(record, &summary))];
+    blocks.extend(figures::scoring(record).map(|rule| Block::Facts(vec![("Prediction", rule)])));
+    blocks.extend(figures::warnings(record, &summary).into_iter().map(Block::Note));
     blocks.push(Block::folded("Model, data and settings", settings(header)));
-    if record.has_labels() && has_figures {
+    if record.has_labels() {
         let confusion = record.confusion();
         blocks.extend(match confusion.classes().len() {
             0 => Vec::new(),
@@ -105,7 +99,11 @@ pub fn settings(header: &Header) -> Vec<Block> {
         ("Label offset", header.settings.label_offset.to_string()),
         ("Started", header.started.clone()),
     ];
-    [Block::Facts(facts)].into_iter().chain(header.notes.iter().cloned().map(Block::Text)).collect()
+    let assumed = crate::report::terminal::assumption(header).map(|line| ("Assumed", line));
+    [Block::Facts(facts.into_iter().chain(assumed).collect())]
+        .into_iter()
+        .chain(header.notes.iter().cloned().map(Block::Text))
+        .collect()
 }
 
 fn matrix(confusion: &Confusion, classes: &ClassList) -> Vec<Block> {

@@ -104,6 +104,7 @@ pub fn write_html(
         check: "suite".into(),
         passed: Some(false),
         message: error.clone(),
+        undecided: false,
     });
     let titled = |trial: &Trial| {
         let title = trial.title();
@@ -128,9 +129,12 @@ fn verdicts(trial: &Trial) -> Vec<Verdict> {
         check: check.into(),
         passed,
         message: message.into(),
+        undecided: false,
     };
-    let checks =
-        trial.checks.iter().map(|check| verdict(&check.name, Some(check.passed), &check.message));
+    let checks = trial.checks.iter().map(|check| Verdict {
+        undecided: check.undecided,
+        ..verdict(&check.name, Some(check.passed), &check.message)
+    });
     let own = match &trial.error {
         Some(error) => Some(verdict("run", Some(false), error)),
         None => trial.checks.is_empty().then(|| verdict("run", None, findings::NO_GATE)),

@@ -11,18 +11,18 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 
 use self::graph::{Graph, Node};
 use self::isolation::Measured;
 use self::sums::PairSums;
-use super::SIDES;
 use crate::model::ModelFile;
-use crate::preprocess::{self, RangeVerdict};
+use crate::preprocess::{self, Normalize};
 use crate::record::Hash;
 use crate::record::comparison::{LayerPair, LayerSide, Layers, PairedBy, RangeFit, StepError};
-use crate::run::Setup;
+use crate::resolve::SIDES;
+use crate::resolve::Setup;
 use crate::spec::ModelSpec;
 use crate::target::runtime::{self, Model, Session};
 use crate::tensor::Tensor;
@@ -41,7 +41,6 @@ pub struct Tracer {
     graphs: [Graph; 2],
     pairs: Vec<Pair>,
     scaled_by_calibration: bool,
-    input_range_is_open: bool,
 }
 
 struct Pair {
@@ -89,21 +88,14 @@ impl LayerSums {
 
 impl Tracer {
     pub fn of(setups: [&Setup; 2]) -> Result<Self> {
-        // Images that are stretched to a faulty range would hide the fault, or move it elsewhere.
-        let unusual = setups.iter().find_map(|setup| setup.preprocessor.unusual_range_of_twin());
-        if let Some((low, high)) = unusual {
-            bail!(
-                "the quantized model's input was calibrated for {low:.3} to {high:.3}, which is no \
-                 usual range for images, so the calibration may be at fault. To test it, give the \
-                 normalization of the training: --normalize, or --mean and --std"
-            );
-        }
         let scaled_by_calibration =
-            setups.iter().all(|setup| setup.preprocessor.follows_calibration());
-        let [a, b] = setups.map(|setup| &setup.options);
-        let input_range_is_open =
-            a.preprocess.calibrated_range == Some(RangeVerdict::DoubtedOnUnit);
-        Ok(Self { scaled_by_calibration, input_range_is_open, ..Self::load(a, b)? })
+            setups.iter().map(|setup| &setup.feed.preprocessor).all(|side| {
+                let is_unit =
+                    side.real_values().is_some_and(|real| real.name == Some(Normalize::Unit));
+                side.normalization().is_some_and(|chosen| chosen.range.is_some()) && !is_unit
+            });
+        let [a, b] = setups.map(|setup| &setup.plan.spec.model);
+        Ok(Self { scaled_by_calibration, ..Self::load(a, b)? })
     }
 
     fn load(a: &ModelSpec, b: &ModelSpec) -> Result<Self> {
@@ -120,14 +112,7 @@ impl Tracer {
             orders: pairing::orders(&a.nodes[one], &b.nodes[other]),
         });
         let pairs = pairs.collect_vec();
-        Ok(Self {
-            files,
-            models,
-            graphs,
-            pairs,
-            scaled_by_calibration: false,
-            input_range_is_open: false,
-        })
+        Ok(Self { files, models, graphs, pairs, scaled_by_calibration: false })
     }
 
     pub fn sessions(&self) -> Result<[Box<dyn Session + '_>; 2]> {
@@ -225,7 +210,7 @@ impl Tracer {
             only_a,
             only_b,
             scaled_by_calibration: self.scaled_by_calibration,
-            input_range_is_open: self.input_range_is_open,
+            input_range_is_open: false,
         })
     }
 

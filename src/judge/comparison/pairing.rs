@@ -1,15 +1,15 @@
-//! Finds the cases that two records share, also where the data has changed between them.
+//! Which cases of two records are compared, and whether a gate may leave out the others.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::hash::Hash;
+use std::collections::HashSet;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::class_map::ClassMap;
+use crate::judge::matcher::{CaseKey, match_cases};
 use crate::judge::{ComparisonGates, Gates};
 use crate::record::comparison::{Unshared, UnsharedReason};
-use crate::record::{Case, Header, Record};
+use crate::record::{Case, Header, Prediction, Record};
 
 /// A gate may leave out this many of A's cases, or else a tenth of them.
 const FEW_CASES: usize = 5;
@@ -27,65 +27,106 @@ pub fn has_same_listing(a: &Header, b: &Header) -> bool {
 }
 
 impl Pairing {
-    /// Pairs by name and content, and then by content alone: rows move up when one is removed.
     pub fn new(a: &Record, b: &Record) -> Result<Self> {
-        let mut partners = vec![None; a.cases.len()];
-        let mut is_taken = vec![false; b.cases.len()];
-        let sides = [&a.cases[..], &b.cases[..]];
-        pair_by(sides, &mut partners, &mut is_taken, |case| (&case.name, case.source_hash.0));
-        if !has_same_listing(&a.header, &b.header) || a.header.selection == b.header.selection {
-            pair_by(sides, &mut partners, &mut is_taken, |case| case.source_hash.0);
+        fn keys(side: &Record) -> Vec<CaseKey<'_>> {
+            side.cases.iter().map(|case| (&*case.name, case.source_hash)).collect()
         }
+        let is_same_listing = has_same_listing(&a.header, &b.header);
+        let partners = match_cases(
+            &keys(a),
+            &keys(b),
+            !is_same_listing || a.header.selection == b.header.selection,
+        );
         let pairs = (0..).zip(&partners).filter_map(|(a, &b)| Some((a, b?))).collect_vec();
-
-        let lone_in_b = b.cases.iter().zip(is_taken).filter(|(_, is_taken)| !is_taken);
-        let mut lone_in_b: HashMap<_, _> =
-            lone_in_b.map(|(case, _)| (&case.name, case.id)).collect();
-        let mut unshared = Vec::new();
-        for (case, _) in a.cases.iter().zip(partners).filter(|(_, partner)| partner.is_none()) {
-            let reason = match lone_in_b.remove(&case.name) {
-                Some(_) => UnsharedReason::OtherContent,
-                None => UnsharedReason::OnlyInA,
-            };
-            ensure!(
-                reason == UnsharedReason::OnlyInA || !pairs.is_empty(),
+        let mut is_matched = vec![false; b.cases.len()];
+        pairs.iter().for_each(|&(_, place)| is_matched[place] = true);
+        let gone = a
+            .cases
+            .iter()
+            .zip(&partners)
+            .filter(|(_, partner)| partner.is_none())
+            .map(|(case, _)| (case, UnsharedReason::OnlyInA));
+        let added = b
+            .cases
+            .iter()
+            .zip(is_matched)
+            .filter(|(_, is_matched)| !is_matched)
+            .map(|(case, _)| (case, UnsharedReason::OnlyInB));
+        let unshared = gone
+            .chain(added)
+            .map(|(case, reason)| Unshared { name: case.name.clone(), reason })
+            .collect();
+        let pairing = Self { pairs, unshared };
+        let shares_a_case = pairing.unedited(a, b).next().is_some();
+        match (shares_a_case, pairing.pairs.first()) {
+            (true, _) => Ok(pairing),
+            (_, Some(&(place, _))) => bail!(
                 "A and B are of different data: the content of case {} ({}) differs, and they have \
-                 no case in common. Run both on the same data",
-                case.id,
-                case.name
-            );
-            unshared.push(Unshared { name: case.name.clone(), reason });
-        }
-        let added =
-            lone_in_b.into_iter().sorted_by_key(|case| case.1).map(|(name, _)| name.clone());
-        unshared.extend(added.map(|name| Unshared { name, reason: UnsharedReason::OnlyInB }));
-        match (pairs.is_empty(), has_same_listing(&a.header, &b.header)) {
-            (false, _) => Ok(Self { pairs, unshared }),
-            (true, true) => bail!("A and B have no case in common: run both on the same cases"),
-            (true, false) => bail!(
+no case in common. Run both on the same data",
+                a.cases[place].id,
+                a.cases[place].name
+            ),
+            _ if is_same_listing => {
+                bail!("A and B have no case in common: run both on the same cases")
+            }
+            _ => bail!(
                 "A and B are of different data, {} and {}, with no case in common: run both on the \
-                 same data",
+same data",
                 a.header.data.options.path.display(),
                 b.header.data.options.path.display()
             ),
         }
     }
 
-    /// A's and B's label of each pair that has both.
-    pub fn labels(&self, a: &Record, b: &Record) -> Vec<(usize, usize)> {
-        self.pairs.iter().filter_map(|&(i, j)| a.cases[i].label.zip(b.cases[j].label)).collect()
+    /// The pairs that have the same content on both sides.
+    fn unedited<'a>(
+        &self,
+        a: &'a Record,
+        b: &'a Record,
+    ) -> impl Iterator<Item = (&'a Case, &'a Case)> {
+        let pairs = self.pairs.iter().map(|&(i, j)| (&a.cases[i], &b.cases[j]));
+        pairs.filter(|(a, b)| a.source_hash == b.source_hash)
     }
 
-    /// Leaves out the pairs whose ground truth differs.
-    pub fn drop_relabelled(&mut self, a: &Record, b: &Record, classes: &ClassMap) -> Result<()> {
-        let relabelled = self.pairs.extract_if(.., |&mut (i, j)| {
-            let truths = a.cases[i].truth().zip(b.cases[j].truth());
-            truths.is_some_and(|(a, b)| classes.prediction_in_a(&b) != Some(a))
+    /// A's and B's label of each pair that has both.
+    pub fn labels(&self, a: &Record, b: &Record) -> Vec<(usize, usize)> {
+        self.unedited(a, b).filter_map(|(a, b)| a.label.zip(b.label)).collect()
+    }
+
+    /// Deals with the pairs whose ground truth differs. With other content too, they are other
+    /// cases. The rest are left out only if that hides no change, and else count by B's label.
+    pub fn settle_relabelled(
+        &mut self,
+        a: &mut Record,
+        b: &Record,
+        classes: &ClassMap,
+        gates: &ComparisonGates,
+    ) -> Result<()> {
+        let judges_scores = gates.change.exact || gates.shared.drift.max_score_error.is_some();
+        self.pairs.retain(|&(i, j)| {
+            let (a, b) = (&mut a.cases[i], &b.cases[j]);
+            let in_a = |prediction: Option<Prediction>| classes.prediction_in_a(&prediction?);
+            if a.truth().is_none() || b.truth().is_none() || in_a(b.truth()) == a.truth() {
+                return true;
+            }
+            let is_edited = a.source_hash != b.source_hash;
+            let has_changed = in_a(b.predicted()) != a.predicted()
+                || judges_scores && a.output_hash != b.output_hash;
+            match in_a(b.truth()).filter(|_| has_changed && !is_edited) {
+                Some(Prediction::Labels(labels)) => a.labels = Some(labels),
+                Some(label) => a.label = label.classes().first().copied(),
+                None => {
+                    let reason = if is_edited {
+                        UnsharedReason::OtherContent
+                    } else {
+                        UnsharedReason::Relabelled
+                    };
+                    self.unshared.push(Unshared { name: a.name.clone(), reason });
+                    return false;
+                }
+            }
+            true
         });
-        self.unshared.extend(relabelled.map(|(i, _)| Unshared {
-            name: a.cases[i].name.clone(),
-            reason: UnsharedReason::Relabelled,
-        }));
         self.unshared.sort_by_key(|case| case.reason);
         ensure!(
             !self.pairs.is_empty(),
@@ -96,10 +137,17 @@ impl Pairing {
 
     /// Says what is left out, if anything. A gate may leave out a few cases by which the data
     /// changed, but none that a side did not run.
-    pub fn check(&self, a: &Record, b: &Record, gates: &ComparisonGates) -> Result<Option<String>> {
+    pub fn check(&self, a: &Record, b: &Record, gates: &ComparisonGates) -> Result<Vec<String>> {
         let (shared, held) = (self.pairs.len(), [a, b].map(|side| side.cases.len()));
-        if self.unshared.is_empty() {
-            return Ok(None);
+        let unedited = self.unedited(a, b).count();
+        let edits = (unedited < shared).then(|| {
+            format!(
+                "{} of the {shared} cases that are compared have other content in B than in A",
+                shared - unedited
+            )
+        });
+        if self.unshared.is_empty() && unedited * 2 > shared {
+            return Ok(Vec::from_iter(edits));
         }
         let holding = format!("A holds {} cases and B {}", held[0], held[1]);
         if gates.any() {
@@ -111,8 +159,8 @@ impl Pairing {
                 );
             }
             ensure!(
-                shared * 2 > held[0].max(held[1]),
-                "{holding}, and they share only {shared}, so they are of different data. A gate \
+                unedited * 2 > held[0].max(held[1]),
+                "{holding}, and they share only {unedited}, so they are of different data. A gate \
                  must judge most cases: run both on the same data"
             );
             let lost = (held[0] - shared).saturating_sub(b.skipped.len());
@@ -133,7 +181,9 @@ impl Pairing {
         }
         let reasons = self.unshared.iter().map(|case| case.reason).dedup_with_count();
         let reasons = reasons.map(|(count, reason)| format!("{count} {reason}")).join(", ");
-        Ok(Some(format!("{holding}: only the {shared} that both hold are compared ({reasons})")))
+        let left_out =
+            format!("{holding}: only the {shared} that both hold are compared ({reasons})");
+        Ok((!reasons.is_empty()).then_some(left_out).into_iter().chain(edits).collect())
     }
 
     /// A class that has cases in A, and none among the shared ones.
@@ -158,30 +208,6 @@ impl Pairing {
     }
 }
 
-/// Gives each of A's cases without a partner the first free one of B's that has its `key`.
-fn pair_by<'a, Key: Hash + Eq>(
-    [a, b]: [&'a [Case]; 2],
-    partners: &mut [Option<usize>],
-    is_taken: &mut [bool],
-    key: impl Fn(&'a Case) -> Key,
-) {
-    let mut free: HashMap<Key, VecDeque<usize>> = HashMap::new();
-    for (place, case) in b.iter().enumerate() {
-        // Most cases keep their places, and need no entry.
-        match partners.get_mut(place) {
-            _ if is_taken[place] => {}
-            Some(partner @ None) if key(&a[place]) == key(case) => {
-                (*partner, is_taken[place]) = (Some(place), true);
-            }
-            _ => free.entry(key(case)).or_default().push_back(place),
-        }
-    }
-    for (case, partner) in a.iter().zip(partners).filter(|(_, partner)| partner.is_none()) {
-        *partner = free.get_mut(&key(case)).and_then(VecDeque::pop_front);
-        partner.iter().for_each(|&place| is_taken[place] = true);
-    }
-}
-
 /// Names a case of one side that the other side's data has, or may have, but did not run.
 fn not_run(a: &Record, b: &Record, allows_skips: bool) -> Option<String> {
     if !has_same_listing(&a.header, &b.header) {
@@ -192,9 +218,9 @@ fn not_run(a: &Record, b: &Record, allows_skips: bool) -> Option<String> {
         return part.map(|(side, _)| format!("{side} ran only a part of its data"));
     }
     let joined = a.cases.iter().merge_join_by(&b.cases, |a, b| a.id.cmp(&b.id));
-    joined.filter(|case| !case.is_both()).find_map(|lone| {
-        let (letter, side) = if lone.is_left() { ("B", b) } else { ("A", a) };
-        let Case { id, name, .. } = lone.into_left();
+    joined.filter(|case| !case.is_both()).find_map(|only| {
+        let (letter, side) = if only.is_left() { ("B", b) } else { ("A", a) };
+        let Case { id, name, .. } = only.into_left();
         let is_allowed =
             allows_skips && side.skipped.binary_search_by_key(id, |one| one.id).is_ok();
         (!is_allowed).then(|| format!("{letter} lacks case {id} ({name})"))

@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::RunGates;
-use super::drift::Drift;
-use super::shared::SharedGates;
-use super::skipped::Skips;
-use super::verdicts::{Gates, ROUNDING_ADVICE, Sample};
+use crate::judge::RunGates;
+use crate::judge::drift::Drift;
+use crate::judge::shared::{SharedGates, require_every_class};
+use crate::judge::skipped::Skips;
+use crate::judge::verdicts::{Gates, ROUNDING_ADVICE, Sample};
 use crate::metrics::{Estimate, is_near_chance};
 use crate::record::comparison::{Accuracy, Comparison, FlipKind, Hashes};
 use crate::record::{Check, Header};
@@ -15,9 +15,20 @@ use crate::values::fraction;
 
 /// What B must achieve against A to pass.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct ComparisonGates {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub change: ChangeGates,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub shared: SharedGates,
+}
+
+/// The gates that need a reference.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
 #[command(next_help_heading = "Checks")]
-pub struct ComparisonGates {
+pub struct ChangeGates {
     /// Fail if B's top-1 accuracy is more than this below A's, such as 0.01 or 1% for one point
     #[arg(long, value_name = "FRACTION", value_parser = fraction)]
     pub max_drop: Option<f64>,
@@ -30,35 +41,29 @@ pub struct ComparisonGates {
     /// Fail unless every score has the same bytes on both sides
     #[arg(long)]
     pub exact: bool,
-    /// No flags here, since a suite has them among a run's gates.
-    #[arg(skip)]
-    #[serde(flatten)]
-    pub shared: SharedGates,
 }
 
 impl Gates for ComparisonGates {}
+impl Gates for ChangeGates {}
 
 impl ComparisonGates {
     /// Takes from the gates of B's `run` those that need a reference, and the rules for judging.
-    pub fn share(&mut self, run: &mut RunGates) {
-        self.shared.drift = std::mem::take(&mut run.shared.drift);
-        self.shared.max_skipped = run.shared.max_skipped;
-        self.shared.confidence = run.shared.confidence;
+    pub fn beside(change: ChangeGates, run: &mut RunGates) -> Self {
+        let drift = std::mem::take(&mut run.shared.drift);
+        Self {
+            change,
+            shared: SharedGates { drift, quality: Default::default(), ..run.shared.clone() },
+        }
     }
 
     fn accuracy_flag(&self) -> Option<&'static str> {
-        let relative = self.min_relative_accuracy.map(|_| "--min-relative-accuracy");
-        self.max_drop.map(|_| "--max-drop").or(relative)
+        let relative = self.change.min_relative_accuracy.map(|_| "--min-relative-accuracy");
+        self.change.max_drop.map(|_| "--max-drop").or(relative)
     }
 
     /// Refuses gates that could not be judged on such sides.
     pub fn check_fits(&self, [a, b]: [&Header; 2]) -> Result<()> {
-        self.check_usable(a.data.labels.or(b.data.labels).is_some())?;
-        self.shared.quality.check_fits(b)
-    }
-
-    /// Refuses gates that need labels, if the data has none.
-    pub fn check_usable(&self, has_labels: bool) -> Result<()> {
+        let has_labels = a.data.labels.or(b.data.labels).is_some();
         if let Some(flag) = self.accuracy_flag() {
             ensure!(
                 has_labels,
@@ -66,7 +71,10 @@ impl ComparisonGates {
                  gate on --min-agreement"
             );
         }
-        self.shared.check_labels(has_labels, None)
+        if self.accuracy_flag().is_some() || self.change.min_agreement.is_some() {
+            require_every_class(b)?;
+        }
+        self.shared.check_fits(b, has_labels, None)
     }
 
     /// A verdict for each gate between the sides, and a failure for what makes a verdict worthless.
@@ -83,9 +91,11 @@ impl ComparisonGates {
             checks.extend(self.reference_accuracy(comparison, accuracy));
             checks.extend(self.accuracy(comparison, accuracy, sample, skips));
         }
-        checks.extend(self.min_agreement.map(|limit| agreement(comparison, limit, sample, skips)));
+        checks.extend(
+            self.change.min_agreement.map(|limit| agreement(comparison, limit, sample, skips)),
+        );
         let drifts = self.shared.drift.judge(drift, &comparison.a.classes, sample);
-        let others = self.exact.then(|| exact(comparison)).into_iter().chain(drifts);
+        let others = self.change.exact.then(|| exact(comparison)).into_iter().chain(drifts);
         checks.extend(others.map(|check| skips.missing_from(check)));
         checks.extend(skips.judge());
         checks
@@ -117,11 +127,11 @@ impl ComparisonGates {
         let [correct, lost, cases] =
             [a_correct, lost, comparison.cases].map(|count| count + skips.counted());
         let counts = format!(" ({correct} to {b_correct} of {cases})");
-        let drop = self.max_drop.map(|limit| {
+        let drop = self.change.max_drop.map(|limit| {
             let words = [&*comparison.a.accuracy_name(1), &counts];
             sample.drops_at_most("max-drop", words, &Estimate::Drop { gained, lost, cases }, limit)
         });
-        let kept = self.min_relative_accuracy.map(|limit| {
+        let kept = self.change.min_relative_accuracy.map(|limit| {
             let estimate = Estimate::Kept { gained, lost, cases, correct };
             sample.at_least(
                 "min-relative-accuracy",
@@ -167,7 +177,7 @@ fn exact(comparison: &Comparison) -> Check {
         if let near @ 1.. = comparison.flips.len() - comparison.count_flips(FlipKind::Change) {
             message += &format!(", which flips a near-tie in {near} of them");
         }
-        if !model_differs && inputs_differ == 0 {
+        if !model_differs && inputs_differ == 0 && !comparison.hashes.not_repeatable {
             message += &format!(". {ROUNDING_ADVICE}");
         }
     }

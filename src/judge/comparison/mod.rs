@@ -1,25 +1,49 @@
 //! Compares two run records case by case.
 
-use anyhow::{Context, Result, ensure};
+mod class_map;
+mod flips;
+mod gates;
+mod pairing;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::class_map::ClassMap;
-use super::flips;
-use super::pairing::Pairing;
-use crate::judge::{ComparisonGates, Drift, Gates, guessed_normalization};
-use crate::metrics::{ErrorSums, mcnemar_p, paired_interval};
+pub use self::class_map::ClassMap;
+pub use self::gates::{ChangeGates, ComparisonGates};
+use self::pairing::Pairing;
+pub use self::pairing::has_same_listing;
+use super::drift::Drift;
+use super::{Gates, faults};
+use crate::metrics::ErrorSums;
+use crate::preprocess::{Normalization, Preprocessing};
 use crate::record::comparison::{
     Accuracy, ClassChange, Comparison, Hashes, Outputs, PointShift, Scope, SideFigures,
 };
 use crate::record::{Case, Check, Header, Record, ScoreKind, ScoreScale, Target};
 
-/// Compares the cases that both records hold.
-pub fn records(a: Record, b: Record, gates: &ComparisonGates) -> Result<Comparison> {
-    with_scores(a, b, gates, None)
+/// Refuses two records that got other real values for the same pixels, if nobody asked for that.
+pub fn require_same_values(sides: [&Header; 2]) -> Result<()> {
+    let real = sides.map(|side| match &side.preprocessing {
+        Preprocessing::Image(steps) => Normalization::of_steps(steps, &side.model.input),
+        _ => None,
+    });
+    let open = ["A", "B"].into_iter().zip(sides).find(|(_, side)| side.is_normalization_open());
+    if let ([Some(a), Some(b)], Some((letter, _))) = (real, open)
+        && !a.is_like(&b)
+    {
+        bail!(
+            "A got pixels scaled as by {a} and B as by {b}, and {letter}'s normalization was only \
+assumed, so a difference may tell only of that: run {letter} again with --normalize, \
+or compare the two models"
+        );
+    }
+    Ok(())
 }
 
-/// As [`records`], with the errors of `all_scores` where those were summed as the models ran.
-pub(super) fn with_scores(
+/// Compares the cases that both records hold. `all_scores` has the errors, if they were summed as the models ran.
+pub fn compare(
     mut a: Record,
     mut b: Record,
     gates: &ComparisonGates,
@@ -32,13 +56,20 @@ pub(super) fn with_scores(
     let scales = [&a, &b].map(Record::scale);
     let mut pairing = Pairing::new(&a, &b)?;
     let classes = ClassMap::new(&a.header, &b.header, &pairing.labels(&a, &b))?;
-    pairing.drop_relabelled(&a, &b, &classes)?;
+    pairing.settle_relabelled(&mut a, &b, &classes, gates)?;
     let mut notes = notes([&a, &b], scales, &classes);
     notes.extend(pairing.check(&a, &b, gates)?);
     classes.share_names(&mut a.header.classes, &mut b.header.classes);
     gates.check_fits([&a.header, &b.header])?;
 
-    let mut checks = wrong_guesses([&a, &b]);
+    let mut checks = Vec::new();
+    for (letter, side) in [("A", &a), ("B", &b)] {
+        let failed = faults(side, true).into_iter().filter(|check| !check.passed);
+        checks.extend(
+            failed.map(|check| Check { message: format!("{letter}: {}", check.message), ..check }),
+        );
+    }
+    let is_repeatable = a.is_repeatable() && b.is_repeatable();
     // B's own gates judge all of its cases, as they would in a run.
     let of_b = b.has_labels().then(|| gates.shared.judge_quality(&b));
     let skipped = a.skipped.iter().chain(&b.skipped).map(|case| &case.name).unique().count();
@@ -52,7 +83,7 @@ pub(super) fn with_scores(
     }));
     let has_scores = scales.iter().all(|scale| scale.kind.is_some());
     let outputs = has_scores.then(|| outputs(&a.cases, &b.cases, &classes, all_scores)).flatten();
-    let hashes = hashes(&a, &b);
+    let hashes = Hashes { not_repeatable: !is_repeatable, ..hashes(&a, &b) };
     let drift = Drift {
         classes: per_class,
         score_error: outputs.map(|outputs| outputs.deviation.max_error),
@@ -70,7 +101,9 @@ pub(super) fn with_scores(
         unshared: pairing.unshared,
         agreeing: 0,
         only_prediction: a.cases.iter().map(Case::predicted).all_equal_value().ok().flatten(),
-        accuracy: a.has_labels().then(|| accuracy(&a.cases, &b.cases)),
+        accuracy: a
+            .has_labels()
+            .then(|| Accuracy::of(pairs().map(|(a, b)| (a.is_correct(), b.is_correct())))),
         figures: [&a, &b].map(SideFigures::of),
         operating_points: point_shifts([&a, &b], scales, &classes),
         outputs,
@@ -90,23 +123,6 @@ pub(super) fn with_scores(
     checks.extend(gates.judge(&comparison, &drift).into_iter().chain(of_b));
     comparison.checks = checks;
     Ok(comparison)
-}
-
-/// The sides that a guessed normalization has blinded. If the other side does well under the same
-/// one, the guess is right and the model is at fault.
-fn wrong_guesses(sides: [&Record; 2]) -> Vec<Check> {
-    let [a, b] = sides;
-    let is_same = a.header.preprocessing == b.header.preprocessing;
-    if is_same
-        && sides.iter().any(|side| side.collapsed_class().is_none() && !side.is_near_chance())
-    {
-        return Vec::new();
-    }
-    let of_side = |(side, record)| {
-        let check = guessed_normalization(record)?;
-        Some(Check { message: format!("{side}: {}", check.message), ..check })
-    };
-    ["A", "B"].into_iter().zip(sides).filter_map(of_side).collect()
 }
 
 fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Vec<String> {
@@ -169,21 +185,6 @@ fn share_labels(a: &mut Record, b: &mut Record, classes: &ClassMap) -> Result<()
     Ok(())
 }
 
-fn accuracy(a: &[Case], b: &[Case]) -> Accuracy {
-    let outcomes = a.iter().zip(b).counts_by(|(a, b)| (a.is_correct(), b.is_correct()));
-    let [both, lost, gained] = [(true, true), (true, false), (false, true)]
-        .map(|outcome| outcomes.get(&outcome).copied().unwrap_or(0));
-    Accuracy {
-        a_correct: both + lost,
-        b_correct: both + gained,
-        gained,
-        lost,
-        difference: (gained as f64 - lost as f64) / a.len() as f64,
-        interval: paired_interval(gained, lost, a.len()),
-        mcnemar_p: mcnemar_p(gained, lost),
-    }
-}
-
 fn outputs(a: &[Case], b: &[Case], classes: &ClassMap, all: Option<ErrorSums>) -> Option<Outputs> {
     // The records' own scores are the settled ones, so they come first where they are whole.
     let (shared, mut sums, mut scope) = (classes.pairs().count(), ErrorSums::default(), Scope::All);
@@ -214,6 +215,8 @@ fn hashes(a: &Record, b: &Record) -> Hashes {
     let same_input = |(a, b): &(&Case, &Case)| a.input_hash == b.input_hash;
     Hashes {
         model_differs,
+        not_repeatable: false,
+        sources_differ: pairs().filter(|(a, b)| a.source_hash != b.source_hash).count(),
         inputs_differ: a.cases.len() - pairs().filter(same_input).count(),
         outputs_differ: differing().count(),
         computation_differs: if model_differs { 0 } else { differing().filter(same_input).count() },

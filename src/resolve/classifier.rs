@@ -1,6 +1,7 @@
 //! A loaded model that is known to be a classifier, and how its scores are read.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
@@ -8,15 +9,17 @@ use itertools::Itertools;
 use crate::dataset::Classes;
 use crate::engine::memory::footprint;
 use crate::model::{self, LoneScore, ModelFile, ModelInfo};
-use crate::record::{ClassList, ModelFacts, OutputKind, Scoring};
+use crate::preprocess::case_shape;
+use crate::record::{ClassList, ModelFacts, OutputKind, ScoreKind, Scoring};
 use crate::spec::ModelSpec;
-use crate::target::runtime::{self, LoadOptions, Model};
+use crate::target::runtime::{self, Inference, LoadOptions, Model, Session};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 use crate::{host, limits};
 
 /// A model with its classes.
+#[derive(Clone)]
 pub struct Classifier {
-    pub model: Box<dyn Model>,
+    pub model: Arc<dyn Model>,
     pub classes: Classes,
     pub facts: ModelFacts,
     /// The model's file and those that hold its weights.
@@ -29,25 +32,25 @@ pub struct Classifier {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Head {
     Scores(usize),
-    /// One value for two classes. If the graph does not tell what it is, its values will.
-    Lone(Option<LoneScore>),
+    /// One value for two classes. If the graph does not tell what it is, a flag or its values must.
+    Single(Option<LoneScore>),
     /// The index of one of this many classes.
     Label(usize),
 }
 
 impl Classifier {
     /// Loads `file`, which is the one that `options` name.
-    pub fn load(file: &ModelFile, options: &ModelSpec) -> Result<Self> {
+    pub fn load(file: &ModelFile, options: &ModelSpec, load: &LoadOptions) -> Result<Self> {
         let path = file.path.display();
         // Before the model is loaded, so that the two do not take memory at the same time.
-        let footprint = footprint(file, &options.load.tensors.options()).ok();
-        let model = runtime::load(file, &options.load.options())
-            .with_context(|| format!("cannot load {path}"))?;
+        let footprint = footprint(file, &load.tensors).ok();
+        let model = runtime::load(file, load).with_context(|| format!("cannot load {path}"))?;
         let info = model.info();
         let head = Head::of(file, info).with_context(|| format!("{path} is no classifier"))?;
+        info.inputs.iter().try_for_each(|input| case_shape(input, info.batch).map(drop))?;
         let count = match head {
             Head::Scores(count) | Head::Label(count) => count,
-            Head::Lone(_) => 2,
+            Head::Single(_) => 2,
         };
         let output = head.kind(file, info);
         let asked = &options.scoring;
@@ -58,11 +61,11 @@ impl Classifier {
              need scores: leave them out, or choose an output with scores by --output-name"
         );
         let scoring = Scoring { options: asked.clone(), output, among: None };
-        let default_names = options.default_class_names.as_deref();
+
         let classes = Classes::with_offset(
             count,
             options.classes.class_names.as_deref(),
-            info.metadata.class_names.as_deref().or(default_names.filter(|all| all.len() == count)),
+            info.metadata.class_names.as_deref(),
             info.metadata.class_values.as_deref(),
             options.classes.label_offset,
         )?;
@@ -79,51 +82,66 @@ impl Classifier {
             activation_bytes: footprint.and_then(|sizes| sizes.activation_bytes),
         };
         files.insert(0, file.path.clone());
-        Ok(Self { model, classes, facts, files, scoring, head })
+        Ok(Self { model: model.into(), classes, facts, files, scoring, head })
     }
 
     pub fn info(&self) -> &ModelInfo {
         self.model.info()
     }
 
-    /// One dequantized score for each class, for each case of a batch in turn.
-    pub fn scores(&self, output: &Tensor) -> Vec<f32> {
+    /// Runs one case's `frames` from a fresh state. The last one's outputs count.
+    pub fn infer(&self, session: &mut dyn Session, frames: &[Vec<Tensor>]) -> Result<Inference> {
+        if self.info().is_stateful {
+            session.reset()?;
+        }
+        last_of(frames.iter().map(|inputs| session.infer(inputs)))
+    }
+
+    /// The dequantized values of the case, which is the first row of `output`.
+    pub fn values(&self, output: &Tensor) -> Vec<f32> {
         let info = self.info();
         let mut values = output.dequantized(info.output.quantization);
-        if let Some(calibration) = &info.metadata.score_calibration {
-            let width = (values.len() / info.batch).max(1);
-            values.chunks_mut(width).for_each(|scores| calibration.apply(scores));
+        values.truncate(values.len() / info.batch);
+        values
+    }
+
+    /// One score for each class. `kind` tells what a single value is, where the model does not.
+    pub fn scores(&self, output: &Tensor, kind: Option<ScoreKind>) -> Vec<f32> {
+        let mut values = self.values(output);
+        if let Some(calibration) = &self.info().metadata.score_calibration {
+            calibration.apply(&mut values);
         }
-        match self.head {
-            Head::Scores(_) => values,
-            Head::Lone(lone) => {
-                let first = |second: f32| match lone {
-                    Some(LoneScore::Probability) => 1.0 - second,
-                    Some(LoneScore::Margin) => 0.0 - second,
-                    None => 0.0,
-                };
-                values.into_iter().flat_map(|second| [first(second), second]).collect()
-            }
-            Head::Label(count) => {
+        let first_class: fn(f32) -> f32 = match (self.head, kind) {
+            (Head::Scores(_), _) => return values,
+            (Head::Label(count), _) => {
                 let one_hot = |label| (0..count).map(move |class| f32::from(class as f32 == label));
-                values.into_iter().flat_map(one_hot).collect()
+                return values.into_iter().flat_map(one_hot).collect();
             }
-        }
+            (Head::Single(Some(LoneScore::Probability)), _)
+            | (Head::Single(None), Some(ScoreKind::Probabilities)) => |second| 1.0 - second,
+            (Head::Single(Some(LoneScore::Margin)), _) => |second| 0.0 - second,
+            (Head::Single(None), _) => |_| 0.0,
+        };
+        values.into_iter().flat_map(|second| [first_class(second), second]).collect()
+    }
+
+    pub(super) fn gives_a_margin(&self) -> bool {
+        self.head == Head::Single(Some(LoneScore::Margin))
     }
 
     /// What the user should hear about the model.
     pub fn notes(&self) -> Vec<String> {
         let reading = match self.head {
             Head::Scores(_) => None,
-            Head::Lone(Some(LoneScore::Probability)) => {
+            Head::Single(Some(LoneScore::Probability)) => {
                 Some("one probability p: the first class scores 1 - p, the second p")
             }
-            Head::Lone(Some(LoneScore::Margin)) => {
+            Head::Single(Some(LoneScore::Margin)) => {
                 Some("one margin m: the first class scores -m, the second m")
             }
-            Head::Lone(None) => Some(
-                "one value a case, which is taken for the second class's score: a logit, against 0 \
-                 for the first class, unless the values prove to be probabilities",
+            Head::Single(None) => Some(
+                "one value a case, the second class's score: a logit, against 0 for the first class, or \
+ a probability",
             ),
             Head::Label(_) => Some("only a label, so there are no figures on scores"),
         };
@@ -131,16 +149,6 @@ impl Classifier {
         let calibration = (self.info().metadata.score_calibration.is_some())
             .then(|| "the scores are calibrated as the model's metadata states".into());
         self.info().notes.iter().cloned().chain(reading).chain(calibration).collect()
-    }
-
-    /// The values that one case has in the input tensor.
-    pub fn features(&self) -> usize {
-        self.info().input().shape.iter().product::<usize>() / self.info().batch
-    }
-
-    /// As [`Self::jobs_for`], where the cases are held in memory already.
-    pub fn default_jobs(&self, options: &LoadOptions) -> usize {
-        self.jobs_for(options, 0)
     }
 
     /// The cases in flight that keep all cores busy and fit in memory, when the model was loaded
@@ -164,28 +172,6 @@ impl Classifier {
     pub fn class_list(&self) -> ClassList {
         ClassList { count: self.classes.count(), names: self.classes.names().map(<[_]>::to_vec) }
     }
-
-    /// Loads the model again to take `batch` cases at once. A model that cannot stays as it is.
-    pub(super) fn widen(&mut self, file: &ModelFile, options: &LoadOptions, batch: usize) {
-        // A queue hides the way there and back already, and an accelerator may hold only one model.
-        if self.model.has_queue() || self.model.stored_scores().is_some() {
-            return;
-        }
-        let mut options = options.clone();
-        options.tensors.batch = Some(batch);
-        let Ok(model) = runtime::load(file, &options) else { return };
-        let info = model.info();
-        let per_case = |info: &ModelInfo| info.output.shape.iter().product::<usize>() / info.batch;
-        if info.batch == batch
-            && Head::of(file, info).is_ok_and(|head| head == self.head)
-            && per_case(info) == per_case(self.info())
-        {
-            self.facts.input = info.input().clone();
-            self.facts.output = info.output.clone();
-            self.facts.batch = info.batch;
-            self.model = model;
-        }
-    }
 }
 
 impl Head {
@@ -203,11 +189,11 @@ impl Head {
             Some([]) => match model::label_classes(file, name)? {
                 Some(count) if count > 1 => Self::Label(count),
                 None if info.metadata.score_calibration.is_some() => {
-                    Self::Lone(Some(LoneScore::Probability))
+                    Self::Single(Some(LoneScore::Probability))
                 }
                 None if is_score => {
                     let by_range = spans_unit(&info.output).then_some(LoneScore::Probability);
-                    Self::Lone(model::lone_score(file, name)?.or(by_range))
+                    Self::Single(model::lone_score(file, name)?.or(by_range))
                 }
                 _ => bail!("{found}, and the graph does not show which classes it names. {remedy}"),
             },
@@ -230,8 +216,8 @@ impl Head {
         };
         match self {
             Self::Label(_) => OutputKind::Label,
-            Self::Lone(None) => OutputKind::LoneValue,
-            Self::Lone(Some(LoneScore::Margin)) => OutputKind::Scores,
+            Self::Single(None) => OutputKind::SingleScore,
+            Self::Single(Some(LoneScore::Margin)) => OutputKind::Scores,
             _ if info.metadata.score_calibration.is_some() => OutputKind::Probabilities,
             _ if spans_unit(&info.output) || ends_in_sigmoid() => OutputKind::Probabilities,
             _ => OutputKind::Scores,
@@ -250,4 +236,13 @@ fn spans_unit(output: &TensorInfo) -> bool {
     output.quantization.is_some_and(|quantization| {
         quantization.zero_point == lowest && (0.99..=1.001).contains(&(quantization.scale * 255.0))
     })
+}
+
+/// The last of a case's inferences, with the time of them all.
+pub fn last_of(inferences: impl Iterator<Item = Result<Inference>>) -> Result<Inference> {
+    let joined = |earlier: Inference, later: Inference| Inference {
+        time: earlier.time + later.time,
+        ..later
+    };
+    inferences.process_results(|all| all.reduce(joined))?.context("a case has no frames")
 }

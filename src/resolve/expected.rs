@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 
-use super::Setup;
+use super::Subject;
 use crate::dataset::Dataset;
 use crate::model::{self, ModelFile, ModelInfo};
 
-impl Setup {
+impl Subject {
     /// The real values that the data expects in the model's output for `item`, if it expects any.
     pub fn expected_output(&self, item: usize) -> Result<Option<Vec<f32>>> {
         let Some(position) = self.expected_position else { return Ok(None) };

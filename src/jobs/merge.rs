@@ -6,9 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use crate::judge::baseline::Baseline;
 use crate::judge::validation::Validation;
-use crate::judge::{Gates, RunGates};
+use crate::judge::{Gates, Judge, RunGates};
 use crate::record::{Hash, Record, Shard};
 
 /// Joins records, each with the path that it was read from, given in any order.
@@ -35,10 +34,10 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
         {
             bail!("{} is from another run than {first_path}: {what} differs", path.display());
         }
-        if let Some((twin, _)) = by_index.insert(shard.index, (path, record)) {
+        if let Some((other, _)) = by_index.insert(shard.index, (path, record)) {
             bail!(
                 "shard {shard} is repeated, in {} and {}: give each shard once",
-                twin.display(),
+                other.display(),
                 path.display()
             );
         }
@@ -58,11 +57,10 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
         .context("there are no records to merge")?;
     whole.header.selection.shard = None;
     whole.verify().context("the shards do not make one run")?;
-    add_gates(&mut whole, added)?;
-    Ok(whole)
+    judge_anew(whole, added)
 }
 
-fn add_gates(record: &mut Record, added: &RunGates) -> Result<()> {
+fn judge_anew(mut record: Record, added: &RunGates) -> Result<Record> {
     added.check_fits(&record.header)?;
     let header = &mut record.header;
     header
@@ -77,24 +75,27 @@ fn add_gates(record: &mut Record, added: &RunGates) -> Result<()> {
         header.validation_hash = Some(Hash::of_numbers(validation.entries()));
         header.validation_entries = Some(validation.entries().count());
     }
-    record.settle();
     let gates = RunGates::from_settings(&record.header.gates)?;
-    record.checks = gates.judge(record);
-    // Only the whole run shows which of a baseline's cases are missing.
-    let Some(path) = &gates.baseline else { return Ok(()) };
-    ensure!(
-        added.baseline.is_some() || path.exists(),
-        "the shards were held to the baseline {}, which is not here: give it with --baseline",
-        path.display()
-    );
-    Baseline::read(path)?.judge(record, None)
+    if let Some(path) = gates.baseline.as_ref().filter(|_| added.baseline.is_none()) {
+        ensure!(
+            path.exists(),
+            "the shards were held to the baseline {}, which is not here: give it with --baseline",
+            path.display()
+        );
+    }
+    Ok(Judge::open(&gates, None)?.judge(record))
 }
 
-fn append(mut whole: Record, Record { header, cases, skipped, .. }: Record) -> Record {
+fn append(mut whole: Record, Record { header, cases, skipped, repeats, .. }: Record) -> Record {
     let joined = &mut whole.header;
     joined.add_hosts_of(&header);
     joined.planned += header.planned;
     joined.notes = joined.notes.drain(..).chain(header.notes).unique().collect();
+    if let Some(repeats) = repeats {
+        let joined = whole.repeats.get_or_insert_default();
+        joined.cases += repeats.cases;
+        joined.differing.extend(repeats.differing);
+    }
     whole.cases.extend(cases);
     whole.skipped.extend(skipped);
     whole

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::cases::records;
 use super::class_map::ClassMap;
+use super::compare;
 use crate::judge::ComparisonGates;
 use crate::metrics::top_classes;
 use crate::quant::Quantization;
@@ -52,6 +52,7 @@ fn record(scores: &[f32], step: Option<f32>) -> Record {
         header,
         cases: vec![Case { top5, label: None, ..flips.remove(0).a }],
         skipped: Vec::new(),
+        repeats: None,
     }
 }
 
@@ -60,7 +61,7 @@ fn ties_and_near_ties_are_told_from_real_changes() {
     use FlipKind::{Change, NearTie, NotFinite, Tie};
     let kind = |a: &[f32], b: &[f32], step| {
         let comparison =
-            records(record(a, None), record(b, step), &ComparisonGates::default()).unwrap();
+            compare(record(a, None), record(b, step), &ComparisonGates::default(), None).unwrap();
         comparison.flips.first().map(|flip| flip.kind)
     };
     assert_eq!(kind(&[0.1, 0.9], &[0.4, 0.6], None), None);

@@ -1,0 +1,136 @@
+//! A short search over normalizations alone, to test one that a job has assumed.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::SAMPLE_CASES;
+use super::candidates::normalizations;
+use super::ranking::HOPELESS;
+use super::search::{Field, Search};
+use super::subject::Labeling;
+use crate::metrics::is_near_chance;
+use crate::preprocess::Normalization;
+use crate::resolve::Setup;
+use crate::sample::spread;
+
+/// The most cases that an assumption is tested on while it holds.
+const SCREENED_CASES: usize = 256;
+/// A rival leaves once its interval shows that it gains less accuracy than this.
+const NOTABLE_GAIN: f64 = 0.03;
+/// Cases times rivals for a round, so that ever fewer rivals run ever more cases.
+const ROUND_BUDGET: usize = 64;
+
+pub struct Screening {
+    pub cases: usize,
+    /// One that is clearly more accurate, with the cases that the assumed one and it get right.
+    pub better: Option<(Normalization, [usize; 2])>,
+    /// One that is ahead, though not clearly.
+    pub leading: Option<Normalization>,
+    /// Whether every rival got fewer cases right.
+    pub beats_all: bool,
+}
+
+/// `None` without labels. The sample is of all the data, whichever cases are chosen.
+pub fn screen(
+    setup: &Setup,
+    check_interrupt: &dyn Fn() -> Result<()>,
+) -> Result<Option<Screening>> {
+    let (subject, preprocessor) = (&setup.subject, &setup.feed.preprocessor);
+    let label = |id: usize| {
+        subject
+            .labels
+            .as_ref()
+            .map(|all| all[id])
+            .or_else(|| subject.label_sets.as_ref()?[id].first().copied())
+    };
+    let all = 0..subject.dataset.len();
+    let labelings =
+        [Labeling { offset: 0, labels: all.clone().map(|id| label(id).unwrap_or(0)).collect() }];
+    let ids = spread(all.filter(|&id| label(id).is_some()).collect(), &labelings[0].labels);
+    let Some(chosen) = preprocessor.normalization().filter(|_| !ids.is_empty()) else {
+        return Ok(None);
+    };
+    let field = Field {
+        classifier: &subject.classifier,
+        dataset: &subject.dataset,
+        labelings: &labelings,
+        score_kind: setup.scoring.options.score_kind,
+        range: None,
+        is_screening: true,
+    };
+    let start = chosen.normalization.stated_in(&setup.plan.spec.model.preprocess);
+    let search = |cases: usize| -> Result<Search> {
+        let mut search =
+            Search::new(field, start.clone(), ids[..cases.min(ids.len())].to_vec(), setup.jobs())?;
+        let filling =
+            preprocessor.quantizer().filter(|_| chosen.range.is_some()).map(Normalization::filling);
+        for rival in normalizations(&start).chain(filling) {
+            // What the input's quantizer cannot hold is no rival.
+            if preprocessor.quantizer().is_none_or(|quantizer| {
+                rival.suits(quantizer)
+                    && preprocessor.real_values().is_some_and(|own| !own.is_like(&rival))
+            }) {
+                search.enter(rival.stated_in(&start));
+            }
+        }
+        Ok(search)
+    };
+
+    let (mut short, mut cases, mut is_in_doubt) = (search(SCREENED_CASES)?, 0, false);
+    let is_chance = |right: usize, cases: usize| {
+        is_near_chance(right as f64 / cases as f64, subject.classifier.classes.count())
+    };
+    while cases < short.ids.len()
+        && short.entrants[1..].iter().any(|rival| !rival.dropped)
+        && !is_in_doubt
+    {
+        cases = short.run_round(cases, check_interrupt)?;
+        let (assumed, rivals) = short.entrants.split_first_mut().expect("the start is entered");
+        let running = rivals.iter_mut().filter(|rival| !rival.dropped);
+        for (place, rival) in
+            running.sorted_by_key(|rival| std::cmp::Reverse(rival.correct(cases))).enumerate()
+        {
+            let duel = assumed.duel(rival);
+            is_in_doubt |= duel.gained > duel.lost && duel.mcnemar_p < HOPELESS;
+            rival.dropped =
+                duel.interval.1 < NOTABLE_GAIN || place >= (ROUND_BUDGET / cases).max(2);
+        }
+    }
+    let assumed = &short.entrants[0];
+    let beats_all = short.entrants[1..].iter().all(|rival| assumed.duel(rival).difference < 0.0);
+    let normalization_of = |search: &Search, entrant: usize| {
+        Some(
+            search.trials[search.entrants[entrant].trial]
+                .preprocessor
+                .normalization()?
+                .normalization
+                .clone(),
+        )
+    };
+    let best = (1..short.entrants.len())
+        .filter(|&rival| !short.entrants[rival].dropped)
+        .rev()
+        .max_by_key(|&rival| short.entrants[rival].correct(cases));
+    let leading = best
+        .filter(|&best| !assumed.is_close_to(&short.entrants[best]))
+        .and_then(|best| normalization_of(&short, best));
+    let mut screening = Screening { cases, better: None, leading, beats_all };
+    // Too few cases for a test still tell a model that works from one that guesses.
+    let is_guessing = cases > 0 && is_chance(assumed.correct(cases), cases);
+    if is_in_doubt || is_guessing && screening.leading.is_some() {
+        // The first to get ahead need not be the best, and the user will give the flag that we print.
+        let mut long = search(SAMPLE_CASES)?;
+        long.race(None, check_interrupt)?;
+        let (cases, best) = (long.ids.len(), long.best_rival());
+        let duel = long.entrants[0].duel(&long.entrants[best]);
+        if duel.gained > duel.lost
+            && (duel.mcnemar_p < HOPELESS
+                || is_chance(duel.a_correct, cases) && long.beats_chance(best))
+        {
+            screening.better = normalization_of(&long, best)
+                .map(|better| (better, [duel.a_correct, duel.b_correct]));
+            screening.cases = cases;
+        }
+    }
+    Ok(Some(screening))
+}

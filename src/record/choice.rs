@@ -1,0 +1,46 @@
+//! The choices that a run rests on, each with its origin.
+
+use serde::{Deserialize, Serialize};
+
+use crate::preprocess::Origin;
+
+/// One setting, as it was resolved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    /// The flag that would state it, without its dashes.
+    pub setting: String,
+    pub value: String,
+    pub origin: Origin,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tested: Option<Tested>,
+}
+
+/// The test that an assumption withstood.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tested {
+    pub cases: usize,
+    /// Whether it was shown to be right, and not only found no worse: a model that is free to
+    /// take any range did better on this one than on every other.
+    pub confirmed: bool,
+}
+
+impl Choice {
+    pub const NORMALIZE: &str = "normalize";
+}
+
+impl super::Header {
+    /// The normalization, if nothing stated it.
+    pub fn assumed_normalization(&self) -> Option<&Choice> {
+        let is_it = |choice: &&Choice| choice.setting == Choice::NORMALIZE;
+        self.choices.iter().find(is_it).filter(|choice| choice.origin == Origin::Assumed)
+    }
+
+    /// Whether the normalization is an assumption that no test has confirmed.
+    pub fn is_normalization_open(&self) -> bool {
+        match self.assumed_normalization() {
+            Some(choice) => !choice.tested.is_some_and(|tested| tested.confirmed),
+            // Earlier releases kept only this.
+            None => self.settings.guessed_normalization,
+        }
+    }
+}

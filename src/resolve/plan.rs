@@ -1,0 +1,72 @@
+//! A run as plain data, ready to be resolved here or on a board.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::paths::{PathRole, Paths};
+use crate::preprocess::Evidence;
+use crate::record::{Hash, Prediction, Selection, Tested};
+use crate::spec::{OutputOptions, RunSpec};
+use crate::target::runtime::LoadOptions;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub spec: RunSpec,
+    pub extras: Extras,
+    pub evidence: Evidence,
+    /// The settings of `spec` that a reference record filled in.
+    pub inherited: Vec<String>,
+    /// The record's, for a model that has as many classes and names none.
+    pub class_names: Option<Vec<String>>,
+    /// What a baseline or a reference predicts for each content. A case that departs from it is repeated.
+    pub earlier: HashMap<Hash, Prediction>,
+    /// Set once an assumed normalization has withstood its test.
+    pub tested: Option<Tested>,
+}
+
+/// What a command wants of a run beside the record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Extras {
+    /// Let each thread run case 0 once first, untimed and unchecked.
+    pub warm_up: bool,
+    /// See [`Selection::wrap`].
+    pub wrap: bool,
+    pub scores: bool,
+    pub inputs: bool,
+    pub graph: bool,
+    pub profile: bool,
+}
+
+impl From<&OutputOptions> for Extras {
+    fn from(outputs: &OutputOptions) -> Self {
+        Self {
+            scores: outputs.save_outputs.is_some(),
+            inputs: outputs.save_inputs.is_some(),
+            graph: outputs.visualize_optimized_model,
+            profile: outputs.event_based_profiling,
+            ..Self::default()
+        }
+    }
+}
+
+impl Plan {
+    pub fn new(spec: RunSpec, outputs: &OutputOptions) -> Self {
+        Self { spec, extras: outputs.into(), ..Self::default() }
+    }
+
+    pub fn selection(&self) -> Selection {
+        Selection { wrap: self.extras.wrap, ..self.spec.cases.selection() }
+    }
+
+    pub fn load_options(&self) -> LoadOptions {
+        LoadOptions { profiling: self.extras.profile, ..self.spec.model.load.options() }
+    }
+}
+
+impl Paths for Plan {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        self.spec.paths()
+    }
+}

@@ -1,0 +1,74 @@
+//! Whether scores are probabilities or logits, where the predictions depend on that.
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use super::Setup;
+use crate::record::{OutputKind, ScoreKind};
+use crate::sample::spot_checks;
+
+/// A regression on 0 and 1, or a coarse quantizer, leaves that range by up to so much.
+const SLACK: f32 = 0.05;
+/// Fewer logits may all lie from 0 to 1 by chance.
+const FEWEST_VALUES: usize = 8;
+/// The cases that are tried, in case one class is rare.
+const MOST_CASES: usize = 2000;
+
+impl Setup {
+    /// From the flag, or else from the scores of cases all over the data, whichever are chosen. A
+    /// value outside 0 to 1 is a logit. Probabilities stay inside, and reach towards both ends or
+    /// sum to 1. Anything else could be either.
+    pub(super) fn score_kind(&self) -> Result<Option<ScoreKind>> {
+        let (scoring, classifier) = (&self.scoring, self.classifier());
+        let is_open = match scoring.output {
+            OutputKind::SingleScore => true,
+            OutputKind::Scores => scoring.has_threshold(),
+            OutputKind::Probabilities | OutputKind::Label => false,
+        };
+        if !is_open || scoring.options.score_kind.is_some() {
+            return Ok(scoring.options.score_kind);
+        }
+        if classifier.gives_a_margin() {
+            return Ok(Some(ScoreKind::Logits));
+        }
+        let length = self.feed.dataset.len();
+        let (spread, mut session) = (spot_checks(length).count(), classifier.model.session()?);
+        let step = classifier.facts.step();
+        let (mut seen, mut low, mut high, mut sums_to_one) = (0, f32::MAX, f32::MIN, true);
+        let spans = |seen, low, high| seen >= FEWEST_VALUES && low < 0.25 && high > 0.75;
+        let others = (0..length).step_by(length.div_ceil(MOST_CASES));
+        let ids = spot_checks(length).chain(others).unique();
+        let is_known = |&id: &usize| {
+            classifier.model.stored_scores().is_none() || self.stored_row(id).is_some()
+        };
+        for (tried, id) in ids.filter(is_known).enumerate() {
+            if tried >= spread && seen > 0 && (sums_to_one || spans(seen, low, high)) {
+                break;
+            }
+            // An unreadable case is the run's to report, and so is a score that is not finite.
+            let Ok((input, _)) = self.feed.read(id) else { continue };
+            let output = self.infer(&mut *session, id, &self.frames(input)?)?.outputs.output;
+            let values = classifier.values(&output);
+            if values.iter().all(|value| value.is_finite()) {
+                let excess = values.iter().sum::<f32>() - 1.0;
+                sums_to_one &=
+                    values.len() > 1 && excess.abs() <= 0.01 + step * values.len() as f32;
+                seen += values.len();
+                (low, high) = values
+                    .iter()
+                    .fold((low, high), |(low, high), &value| (low.min(value), high.max(value)));
+            }
+            if low < -SLACK || high > 1.0 + SLACK {
+                return Ok(Some(ScoreKind::Logits));
+            }
+        }
+        let predict_alike = !scoring.has_threshold() && (low > 0.5 || high <= 0.0);
+        if seen == 0 || sums_to_one || predict_alike || spans(seen, low, high) {
+            return Ok(Some(ScoreKind::Probabilities));
+        }
+        bail!(
+            "the scores lie from {low} to {high}, so they could be probabilities or logits, and the \
+             predictions depend on which: give --score-kind probabilities or --score-kind logits"
+        )
+    }
+}

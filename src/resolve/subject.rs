@@ -1,0 +1,198 @@
+//! A classifier and its data, loaded and checked against each other. No choice of preprocessing is made yet.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::{Either, Itertools};
+
+use super::feed::first_readable;
+use super::{Classifier, Plan, expected};
+use crate::dataset::{Classes, DataKind, DataOptions, Dataset, GroundTruth, ModelNeeds};
+use crate::paths::Paths;
+use crate::preprocess::{Layout, Normalize, ValueKind};
+use crate::record::{DataFacts, Hash, OutputKind};
+use crate::sample::{Sample, spot_checks};
+use crate::target::runtime::{self, RuntimeName};
+
+#[derive(Clone)]
+pub struct Subject {
+    pub classifier: Classifier,
+    pub dataset: Arc<Dataset>,
+    pub data_facts: DataFacts,
+    /// Each case's class index.
+    pub labels: Option<Vec<usize>>,
+    /// In place of `labels` where a case may have any number: each case's, ascending.
+    pub label_sets: Option<Vec<Vec<usize>>>,
+    /// Which of the outputs that the data expects is the model's chosen one.
+    pub(super) expected_position: Option<usize>,
+}
+
+impl Subject {
+    /// Takes the data set if it is open already, as the other side's may be.
+    pub fn open(plan: &mut Plan, dataset: Option<Arc<Dataset>>) -> Result<Self> {
+        stand_in_for_model(plan)?;
+        let (spec, data) = (&plan.spec.model, &plan.spec.data);
+        let file = runtime::read_model(&spec.path, &spec.load.compute)?;
+        let mut classifier = Classifier::load(&file, spec, &plan.load_options())?;
+        let needs = ModelNeeds {
+            multi_label: spec.scoring.multi_label,
+            ..ModelNeeds::of(classifier.info())
+        };
+        let dataset = match dataset {
+            Some(open) => {
+                let is_same_order =
+                    needs.columns().is_none_or(|names| Some(names) == open.needs().columns());
+                ensure!(
+                    open.kind() != DataKind::Table || needs.inputs.len() > 1 || is_same_order,
+                    "the two models do not name the same features in the same order: run each with --json, \
+                     and compare the records"
+                );
+                open
+            }
+            None => Arc::new(Dataset::open_for(data, needs)?),
+        };
+        let (mut labels, mut label_sets) =
+            match ground_truth(&dataset, &mut classifier.classes, plan)? {
+                Some(GroundTruth::Single(labels)) => (Some(labels), None),
+                Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
+                None => (None, None),
+            };
+        if let (None, Some(folders)) = (classifier.classes.names(), dataset.folder_names()) {
+            classifier.classes = Classes::of_folders(folders, classifier.classes.count())?;
+        }
+        if let Some(order) = &spec.classes.class_order {
+            let outputs = classifier.classes.reorder(order)?;
+            for classes in labels.iter_mut().chain(label_sets.iter_mut().flatten()) {
+                classes.iter_mut().for_each(|class| *class = outputs[*class]);
+            }
+            label_sets.iter_mut().flatten().for_each(|set| set.sort_unstable());
+        }
+
+        let of_labels =
+            labels.as_ref().map(|all| Hash::of_numbers(all.iter().map(|&one| one as u64)));
+        let of_sets = label_sets.as_ref().map(|sets| {
+            let ended =
+                sets.iter().flat_map(|set| set.iter().map(|&one| one as u64).chain([u64::MAX]));
+            Hash::of_numbers(ended)
+        });
+        let data_facts = DataFacts {
+            options: with_absolute_paths(data.clone()),
+            kind: dataset.kind(),
+            cases: dataset.len(),
+            fingerprint: dataset.fingerprint(),
+            content_hash: content_hash(&dataset),
+            labels: of_labels.or(of_sets),
+        };
+        let expected_position = expected::position(&dataset, &file, classifier.info())?;
+        let mut subject =
+            Self { classifier, dataset, data_facts, labels, label_sets, expected_position };
+        subject.fit_scoring()?;
+        Ok(subject)
+    }
+
+    /// The same on another runtime.
+    pub fn with_model(&self, model: Arc<dyn runtime::Model>) -> Self {
+        let mut subject = self.clone();
+        subject.classifier.model = model;
+        subject
+    }
+
+    /// Completes how scores are read, from what the ground truth is like.
+    fn fit_scoring(&mut self) -> Result<()> {
+        let scoring = &mut self.classifier.scoring;
+        scoring.options.multi_label |= self.label_sets.is_some();
+        ensure!(
+            !scoring.options.multi_label || scoring.output != OutputKind::Label,
+            "the cases have several labels, and the model gives one: choose an output with scores by --output-name"
+        );
+        if scoring.options.present_classes_only {
+            let labels = self.labels.as_ref().filter(|_| !scoring.options.multi_label).context(
+                "--present-classes-only needs one label for each case: give --labels FILE, or \
+                 leave it out",
+            )?;
+            let present = labels.iter().copied().unique().sorted().collect_vec();
+            ensure!(
+                present.len() > 1,
+                "--present-classes-only would leave one class, which is always right: leave it out"
+            );
+            scoring.among = Some(present);
+        }
+        Ok(())
+    }
+}
+
+/// Gives `classes` a reference's names, if they have none and the labels go by those. A record
+/// keeps only the names that are shown, and the labels may go by others.
+fn ground_truth(
+    dataset: &Dataset,
+    classes: &mut Classes,
+    plan: &Plan,
+) -> Result<Option<GroundTruth>> {
+    let offset = plan.spec.model.classes.label_offset;
+    let lent = plan
+        .class_names
+        .as_deref()
+        .filter(|names| names.len() == classes.count() && classes.names().is_none());
+    if let Some(names) = lent
+        && let Ok(named) = Classes::with_offset(names.len(), None, Some(names), None, offset)
+        && let Ok(truth) = dataset.ground_truth(&named, offset)
+    {
+        *classes = named;
+        return Ok(truth);
+    }
+    dataset.ground_truth(classes, offset)
+}
+
+/// Where a device's scores stand in the model's place, makes the plan one for a model that takes the data as it is.
+fn stand_in_for_model(plan: &mut Plan) -> Result<()> {
+    let model = &mut plan.spec.model;
+    let Some(scores) = RuntimeName::of_scores(&model.path).filter(|_| model.path.is_file()) else {
+        return Ok(());
+    };
+    let case_shape = match first_readable(&Dataset::open(&plan.spec.data)?)? {
+        Sample::Image(picture) => {
+            (model.preprocess.normalize, model.preprocess.layout) =
+                (Some(Normalize::None), Some(Layout::Nhwc));
+            vec![picture.height, picture.width, picture.channels]
+        }
+        Sample::Row(row) => {
+            model.preprocess.values = Some(ValueKind::Real);
+            vec![row.shape.iter().product()]
+        }
+        Sample::Named(_) => {
+            bail!("data for several inputs needs the model too: give that, with --compute {scores}")
+        }
+    };
+    model.load.tensors.input_shape = Some([vec![1], case_shape].concat());
+    model.load.compute = scores.into();
+    Ok(())
+}
+
+/// Tells apart data sets whose names and sizes agree. Of a folder with a file for each case only
+/// a few are read, since a board holds just those of its shard.
+fn content_hash(dataset: &Dataset) -> Hash {
+    let is_folder =
+        matches!(dataset.kind(), DataKind::Images | DataKind::Audio | DataKind::Tensors)
+            && !dataset.options().path.is_file();
+    let ids = match is_folder {
+        true => Either::Left(spot_checks(dataset.len())),
+        false => Either::Right(0..dataset.len()),
+    };
+    // An unreadable case is the run's to report.
+    let sources = ids.map(|id| dataset.source_hash(id).unwrap_or(0));
+    let flags = dataset.options().decoding_flags();
+    Hash::of_numbers(sources.chain(flags.iter().map(|word| Hash::of(word.as_bytes()).0)))
+}
+
+fn with_absolute_paths(mut data: DataOptions) -> DataOptions {
+    for (path, _) in data.paths() {
+        *path = storable(&std::path::absolute(&path).unwrap_or_else(|_| path.clone()));
+    }
+    data
+}
+
+/// JSON cannot hold a path that is not Unicode.
+pub fn storable(path: &Path) -> PathBuf {
+    path.to_string_lossy().into_owned().into()
+}

@@ -1,0 +1,114 @@
+//! Lists a suite's trials, and finds those that cannot be done before any of them runs.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use itertools::iproduct;
+
+use super::Audience;
+use super::execute::attempt;
+use super::test::Test;
+use crate::jobs::compare::{CompareJob, Source};
+use crate::jobs::executor::Executor;
+use crate::jobs::run::RunJob;
+use crate::judge::validation::Validation;
+use crate::limits;
+use crate::record::suite::Trial;
+use crate::resolve::{self, Extras, Plan, Side};
+use crate::target::board::Board;
+use crate::target::runtime::{self, RuntimeName};
+
+/// A test's model and its reference, with what each takes from the other.
+pub struct Resolved {
+    pub plan: Plan,
+    pub reference: Option<Side>,
+}
+
+/// The trials of `test`, of which one that cannot be done has its error already. Every file that
+/// they read is added to `inputs`.
+pub fn resolve(
+    test: &Test,
+    inputs: &mut Vec<PathBuf>,
+    audience: &dyn Audience,
+) -> Result<(Vec<Trial>, Option<Resolved>)> {
+    let (mut resolved, mut errors, mut trials) =
+        (attempt(|| sides(test)), HashMap::new(), Vec::new());
+    for (board, compute) in iproduct!(&test.boards, &test.backends) {
+        audience.check_interrupt()?;
+        // The engine takes the same models everywhere. Another runtime may be the board's alone.
+        let loads_on = board.as_ref().filter(|_| !compute.is_engine());
+        let error =
+            errors.entry((compute, loads_on.is_some())).or_insert_with(|| match &mut resolved {
+                Ok(resolved) => attempt(|| open(test, resolved, compute, loads_on, audience))
+                    .map(|files| inputs.extend(files))
+                    .err(),
+                Err(error) => Some(error.clone()),
+            });
+        let board = board.as_ref().map(|board| board.host().to_owned());
+        trials.push(Trial {
+            error: error.clone(),
+            ..Trial::new(test.name.clone(), compute.clone(), board)
+        });
+    }
+    Ok((trials, resolved.ok()))
+}
+
+fn sides(test: &Test) -> Result<Resolved> {
+    let own = Plan::new(test.job.clone(), &test.outputs);
+    let Some(reference) = test.reference.as_ref().filter(|_| test.has_data) else {
+        return Ok(Resolved { plan: own, reference: None });
+    };
+    let models = [reference.model.clone(), own.spec.model.clone()];
+    let [reference, Side::Model(mut plan)] =
+        resolve::sides(models, Some(&own.spec.data), &own.spec.cases, reference.states_offset)?
+    else {
+        bail!("'model' is a record, which cannot run again: give it as the 'reference'");
+    };
+    // The test's own gates are for the cases that it chose, whichever a record holds.
+    plan.spec = crate::spec::RunSpec { model: plan.spec.model, ..own.spec };
+    plan.extras = Extras::from(&test.outputs);
+    Ok(Resolved { plan: *plan, reference: Some(reference) })
+}
+
+/// Makes every check that needs no board and no run of the test, and gives the files that were
+/// opened. `resolved` keeps what that has shown, so that no assumption is tested twice.
+fn open(
+    test: &Test,
+    resolved: &mut Resolved,
+    compute: &RuntimeName,
+    loads_on: Option<&Board>,
+    audience: &dyn Audience,
+) -> Result<Vec<PathBuf>> {
+    let mut plan = resolved.plan.clone();
+    plan.spec.model.load.compute = test.runtime_on(compute, loads_on);
+    let (model, executor) = (&plan.spec.model, Executor::from(loads_on.cloned()));
+    if !test.has_data {
+        return Ok(runtime::read_model(&model.path, &model.load.compute)?
+            .external_files()
+            .unwrap_or_default());
+    }
+    plan.spec
+        .gates
+        .validation_file
+        .iter()
+        .try_for_each(|path| Validation::read(path, limits::CLASSES).map(drop))?;
+    let (Some(side), Some(reference)) = (&mut resolved.reference, &test.reference) else {
+        let job = RunJob::resolve(plan, &executor, audience)?;
+        resolved.plan.tested = job.plan().tested;
+        return job.input_files();
+    };
+    let (sides, chosen) = ([side.clone(), Side::Model(Box::new(plan))], test.job.cases.selection());
+    let job = CompareJob::resolve(
+        sides,
+        [&Executor::Local, &executor],
+        &chosen,
+        &reference.gates,
+        audience,
+    )?;
+    let files = job.input_files()?;
+    let [a, b] = job.sides.map(Source::into_side);
+    *side = a;
+    resolved.plan = b.plan().expect("B is the test's model").clone();
+    Ok(files)
+}
