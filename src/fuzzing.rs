@@ -197,25 +197,19 @@ fn data(name: &str, bytes: &[u8]) -> Result<()> {
 fn read_cases(options: DataOptions) -> Result<()> {
     let (name, element_type) = ("x".into(), ElementType::Float32);
     let inputs = vec![TensorInfo { name, element_type, shape: vec![3], quantization: None }];
-    let model = ModelNeeds { inputs, outputs: Some(CLASSES), ..ModelNeeds::default() };
-    let for_model = DataOptions { features: Some(3), model, ..options.clone() };
-    read_ends(&options).or(read_ends(&for_model))
+    let (outputs, sample_rate) = (Some(CLASSES), Some(8000));
+    let model = ModelNeeds { inputs, outputs, sample_rate, ..ModelNeeds::default() };
+    let multi_label = ModelNeeds { multi_label: true, ..model.clone() };
+    let [listed, single, multi] =
+        [ModelNeeds::default(), model, multi_label].map(|needs| read_ends(&options, needs));
+    listed.or(single).or(multi)
 }
 
-fn read_ends(options: &DataOptions) -> Result<()> {
-    let dataset = Dataset::open(options)?;
+fn read_ends(options: &DataOptions, needs: ModelNeeds) -> Result<()> {
+    let dataset = Dataset::open_for(options, needs)?;
     for id in [0, dataset.len() - 1] {
         dataset.sample(id)?;
     }
-    check_labels(&dataset)
-}
-
-fn labels_file(name: &str, bytes: &[u8]) -> Result<()> {
-    let (folder, path) = saved(name, bytes)?;
-    check_labels(&Dataset::open(&DataOptions { labels: Some(path), ..images(folder.path())? })?)
-}
-
-fn check_labels(dataset: &Dataset) -> Result<()> {
     let names = ["cat", "n01440764 tench, Tinca tinca", "dog"].map(String::from);
     let classes = Classes::with_offset(CLASSES, None, Some(&names), None, 0)?;
     let sets = match dataset.ground_truth(&classes, 0)? {
@@ -226,6 +220,11 @@ fn check_labels(dataset: &Dataset) -> Result<()> {
     assert_eq!(sets.len(), dataset.len());
     assert!(sets.iter().flatten().all(|&label| label < CLASSES));
     Ok(())
+}
+
+fn labels_file(name: &str, bytes: &[u8]) -> Result<()> {
+    let (folder, path) = saved(name, bytes)?;
+    read_cases(DataOptions { labels: Some(path), ..images(folder.path())? })
 }
 
 #[cfg(test)]

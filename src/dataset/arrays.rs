@@ -1,7 +1,8 @@
 //! .npy and .npz files as test cases, whose first axis counts the cases.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -9,9 +10,10 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::label_columns::HEADINGS;
 use super::npy::Array;
+use super::packed::Packed;
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, file_name};
+use super::{Cases, DataKind, Request, file_name};
 use crate::sample::{Sample, is_same_input};
 use crate::suggest::did_you_mean;
 
@@ -21,29 +23,26 @@ const INPUT_NAMES: [&str; 9] =
 const LABEL_NAMES: [&str; 7] =
     ["y_test", "test_y", "test_labels", "y_val", "y", "targets", "arr_1"];
 
-pub fn open_npy(path: &Path, options: &DataOptions) -> Result<Cases> {
+pub fn open_npy(path: &Path, request: &Request) -> Result<Cases> {
     ensure!(
-        options.label_column.is_none() || options.labels.is_some(),
+        request.label_column.is_none() || request.labels.is_some(),
         "a .npy file has no columns for --label-column: pass its labels with --labels"
     );
-    let array = with_case_axis(Array::new(Stored::open(path)?)?, options.features)?;
-    Ok(Cases {
-        source: Box::new(Rows { path: path.into(), arrays: vec![(String::new(), array)] }),
-        truth: None,
-    })
+    let array = with_case_axis(Array::new(Stored::open(path)?)?, request.features())?;
+    Ok(Cases { source: Box::new(rows(path, vec![(String::new(), array)])), truth: None })
 }
 
 pub fn read_labels(path: &Path) -> Result<Truth> {
     Ok(Truth::of_items(path, Array::new(Stored::open(path)?)?.labels()?))
 }
 
-pub fn open_npz(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
+pub fn open_npz(path: &Path, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
     let mut archive =
         ZipArchive::new(File::open(path)?).context("it is cut off or no .npz file")?;
     let files: Vec<_> = archive.file_names().try_collect()?;
     let names =
         files.iter().filter_map(|name| name.strip_suffix(".npy")).map(String::from).collect_vec();
-    let (inputs, labels) = choose(&names, options)?;
+    let (inputs, labels) = choose(&names, request)?;
     if names.len() > 1 {
         let inputs = inputs.join("', '");
         let labels = labels.map_or("no labels".into(), |name| format!("the labels '{name}'"));
@@ -56,8 +55,8 @@ pub fn open_npz(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> 
         |name: &str| member(path, &mut archive, name).with_context(|| format!("array '{name}'"));
     let mut arrays = Vec::new();
     for (position, &name) in inputs.iter().enumerate() {
-        let input = options.model.inputs.get(position).filter(|_| inputs.len() > 1);
-        let values = input.map(|input| input.shape.iter().product()).or(options.features);
+        let input = request.model.inputs.get(position).filter(|_| inputs.len() > 1);
+        let values = input.map(|input| input.shape.iter().product()).or(request.features());
         arrays.push((name.to_owned(), with_case_axis(array(name)?, values)?));
     }
     ensure!(
@@ -65,25 +64,22 @@ pub fn open_npz(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> 
         "its arrays differ in their number of cases: {}",
         arrays.iter().map(|(name, array)| format!("'{name}' has {}", array.shape[0])).join(", ")
     );
-    let source = Box::new(Rows { path: path.into(), arrays });
-    let truth = labels.filter(|_| options.labels.is_none()).map(|name| {
+    let source = Box::new(rows(path, arrays));
+    let truth = labels.filter(|_| request.labels.is_none()).map(|name| {
         let labels = array(name)?.labels().with_context(|| format!("array '{name}'"))?;
-        Truth::of_items(path, labels).for_cases(source.len())
+        Truth::of_items(path, labels).in_column(name).for_cases(source.count)
     });
     Ok(Cases { truth: truth.transpose()?, source })
 }
 
 /// The arrays of inputs and of labels.
-fn choose<'a>(
-    names: &'a [String],
-    options: &DataOptions,
-) -> Result<(Vec<&'a str>, Option<&'a str>)> {
+fn choose<'a>(names: &'a [String], request: &Request) -> Result<(Vec<&'a str>, Option<&'a str>)> {
     let all = || names.iter().map(String::as_str);
     let find = |wanted: &&str| all().find(|name| name.eq_ignore_ascii_case(wanted));
     let of_input =
         |input: &str| find(&input).or_else(|| all().find(|name| is_same_input(name, input)));
     let several =
-        options.model.inputs.iter().filter(|_| options.model.inputs.len() > 1).map(|input| {
+        request.model.inputs.iter().filter(|_| request.model.inputs.len() > 1).map(|input| {
             of_input(&input.name).with_context(|| {
                 format!(
                     "no array is named after the model's input '{}': it has {}",
@@ -93,7 +89,7 @@ fn choose<'a>(
             })
         });
     let several: Vec<_> = several.try_collect()?;
-    let labels = match options.label_column.as_deref() {
+    let labels = match request.label_column.as_deref() {
         Some(name) => Some(find(&name).with_context(|| {
             format!(
                 "there is no array '{name}' among {}.{}",
@@ -122,7 +118,7 @@ fn choose<'a>(
         find(&words.collect_vec().join("_").as_str())
     });
     let inputs = (partner.into_iter().chain(INPUT_NAMES.iter().filter_map(find)))
-        .chain(options.model.inputs.first().and_then(|input| of_input(&input.name)))
+        .chain(request.model.inputs.first().and_then(|input| of_input(&input.name)))
         .find(|&name| Some(name) != labels)
         .or_else(|| others().exactly_one().ok())
         .with_context(|| {
@@ -162,49 +158,30 @@ fn with_case_axis(mut array: Array, values: Option<usize>) -> Result<Array> {
     Ok(array)
 }
 
-#[derive(Debug)]
-struct Rows {
-    path: PathBuf,
-    /// One for each input, by name. Never empty.
-    arrays: Vec<(String, Array)>,
-}
-
-impl CaseReader for Rows {
-    fn kind(&self) -> DataKind {
-        DataKind::Table
-    }
-
-    fn len(&self) -> usize {
-        self.arrays[0].1.shape[0]
-    }
-
-    fn name(&self, index: usize) -> String {
-        format!("{}#{index}", file_name(&self.path))
-    }
-
-    fn size(&self, _: usize) -> u64 {
-        self.arrays.iter().map(|(_, array)| array.row_size() as u64).sum()
-    }
-
-    fn read(&self, index: usize) -> Result<Vec<u8>> {
-        let rows = self.arrays.iter().map(|(_, array)| array.read_row(index));
-        rows.process_results(|rows| rows.concat()).with_context(|| cannot_read(&self.path))
-    }
-
-    fn decode(&self, _: usize, bytes: Vec<u8>) -> Result<Sample> {
-        let (mut rows, mut unread) = (Vec::new(), &bytes[..]);
-        for (name, array) in &self.arrays {
-            let (row, rest) = unread.split_at(array.row_size());
-            rows.push((
-                name.clone(),
-                array.decode_row(row).with_context(|| cannot_read(&self.path))?,
-            ));
-            unread = rest;
-        }
-        Ok(if rows.len() == 1 { Sample::Row(rows.remove(0).1) } else { Sample::Named(rows) })
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        vec![self.path.clone()]
+/// The rows of `arrays`, of which there is one for each input, by name.
+fn rows(path: &Path, arrays: Vec<(String, Array)>) -> Packed {
+    let arrays = Arc::new(arrays);
+    let stored = Arc::clone(&arrays);
+    Packed {
+        kind: DataKind::Table,
+        path: path.into(),
+        name: file_name(path),
+        count: arrays[0].1.shape[0],
+        size: arrays.iter().map(|(_, array)| array.row_size()).sum(),
+        read: Box::new(move |index| {
+            stored
+                .iter()
+                .map(|(_, array)| array.read_row(index))
+                .process_results(|rows| rows.concat())
+        }),
+        decode: Box::new(move |bytes| {
+            let (mut rows, mut unread) = (Vec::new(), &bytes[..]);
+            for (name, array) in arrays.iter() {
+                let (row, rest) = unread.split_at(array.row_size());
+                rows.push((name.clone(), array.decode_row(row)?));
+                unread = rest;
+            }
+            Ok(if rows.len() == 1 { Sample::Row(rows.remove(0).1) } else { Sample::Named(rows) })
+        }),
     }
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::folder::{CaseFile, FileKind};
 use super::truth::Truth;
-use super::wav::Clips;
-use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, pixels, raw};
+
+use super::{CaseReader, Cases, DataKind, Request, cannot_read, pixels, raw, wav};
 use crate::limits;
 use crate::sample::{Picture, Sample, spot_checks};
 
@@ -17,16 +17,16 @@ pub fn cases(
     files: Vec<CaseFile>,
     truth: Option<Truth>,
     list: Option<&Path>,
-    options: &DataOptions,
+    request: &Request,
 ) -> Cases {
-    let paths = files.iter().map(|file| &*file.path);
-    let clips =
-        Clips::new(paths.filter(|path| FileKind::of(path) == Some(FileKind::Clip)), options);
+    let is_clip = |file: &&CaseFile| FileKind::of(&file.path) == Some(FileKind::Clip);
+    let rate = wav::rate(files.iter().filter(is_clip), request);
     let source = CaseFiles {
         files,
         list: list.map(Into::into),
-        clips,
-        options: options.clone(),
+        rate,
+
+        request: request.clone(),
         uses_high_bits: OnceLock::new(),
     };
     Cases { source: Box::new(source), truth }
@@ -36,8 +36,9 @@ pub fn cases(
 struct CaseFiles {
     files: Vec<CaseFile>,
     list: Option<PathBuf>,
-    clips: Clips,
-    options: DataOptions,
+    /// The model's sample rate, if anything tells it.
+    rate: Option<u32>,
+    request: Request,
     /// Whether some image shows that all 16 bits of a sample are meant.
     uses_high_bits: OnceLock<bool>,
 }
@@ -47,19 +48,19 @@ impl CaseFiles {
     fn picture(&self, bytes: &[u8]) -> Result<Picture> {
         let is_deep = |index| {
             self.read(index)
-                .is_ok_and(|bytes| pixels::uses_high_bits(&bytes, self.options.decoding()))
+                .is_ok_and(|bytes| pixels::uses_high_bits(&bytes, self.request.decoding()))
         };
-        pixels::decode(bytes, self.options.decoding()).or_else(|error| {
-            let has_all_bits = self.options.bit_depth.is_none()
+        pixels::decode(bytes, self.request.decoding()).or_else(|error| {
+            let has_all_bits = self.request.bit_depth.is_none()
                 && *self.uses_high_bits.get_or_init(|| spot_checks(self.len()).any(is_deep));
-            let whole = DataOptions { bit_depth: Some(16), ..self.options.clone() };
-            if has_all_bits { pixels::decode(bytes, whole.decoding()) } else { Err(error) }
+            let whole = pixels::Decoding { bit_depth: Some(16), ..self.request.decoding() };
+            if has_all_bits { pixels::decode(bytes, whole) } else { Err(error) }
         })
     }
 
     /// An image is told by its content, so it may have any name.
     fn kind_of(&self, file: &CaseFile) -> FileKind {
-        let other = if self.options.raw_type.is_some() { FileKind::Raw } else { FileKind::Image };
+        let other = if self.request.raw_type.is_some() { FileKind::Raw } else { FileKind::Image };
         FileKind::of(&file.path).unwrap_or(other)
     }
 }
@@ -101,8 +102,8 @@ impl CaseReader for CaseFiles {
         let file = &self.files[index];
         let sample = match self.kind_of(file) {
             FileKind::Image => self.picture(&bytes).map(Sample::Image),
-            FileKind::Clip => self.clips.decode(&bytes),
-            FileKind::Raw => raw::decode(bytes, self.options.raw_type, &self.options.model),
+            FileKind::Clip => wav::decode(&bytes, self.rate, &self.request),
+            FileKind::Raw => raw::decode(bytes, self.request.raw_type, &self.request.model),
             FileKind::Array => raw::decode_npy(bytes),
         };
         sample.with_context(|| cannot_read(&file.path))

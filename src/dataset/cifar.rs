@@ -1,12 +1,13 @@
 //! CIFAR's binary files: records of a label, or CIFAR-100's two, and three colour planes.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::packed::Packed;
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{CaseReader, Cases, DataKind, DataOptions, ModelNeeds, cannot_read, file_name};
+use super::{Cases, DataKind, ModelNeeds, Request, file_name};
 use crate::limits;
 use crate::sample::{Picture, Sample};
 
@@ -39,11 +40,11 @@ pub fn is_batch(path: &Path) -> bool {
 }
 
 /// Whether a `.bin` file holds records, and not one input tensor.
-pub fn holds_records(path: &Path, options: &DataOptions) -> bool {
+pub fn holds_records(path: &Path, request: &Request) -> bool {
     let size = size(path);
-    let is_tensor = options.raw_type.is_some()
-        || options
-            .features
+    let is_tensor = request.raw_type.is_some()
+        || request
+            .features()
             .is_some_and(|count| [1, 2, 4, 8].map(|each| each * count as u64).contains(&size));
     has_cifar_10_name(path) || !is_tensor && label_bytes(path, size).is_some()
 }
@@ -67,47 +68,18 @@ pub fn open(path: &Path, needs: &ModelNeeds) -> Result<Cases> {
     let at = if needs.outputs == Some(COARSE_CLASSES) { 0 } else { labels - 1 };
     let numbers = (0..count).map(|index| Ok(stored.read(index * record + at, 1)?[0]));
     let truth = Truth::of_numbers(path, numbers.collect::<Result<Vec<u8>>>()?);
-    Ok(Cases { source: Box::new(Batch { path: path.into(), stored, labels }), truth: Some(truth) })
-}
-
-#[derive(Debug)]
-struct Batch {
-    path: PathBuf,
-    stored: Stored,
-    /// Bytes before the pixels of each record.
-    labels: u64,
-}
-
-impl CaseReader for Batch {
-    fn kind(&self) -> DataKind {
-        if self.labels == 1 { DataKind::Cifar10 } else { DataKind::Cifar100 }
-    }
-
-    fn len(&self) -> usize {
-        (self.stored.len() / (self.labels + PIXELS)) as usize
-    }
-
-    fn name(&self, index: usize) -> String {
-        format!("{}#{index}", file_name(&self.path))
-    }
-
-    fn size(&self, _: usize) -> u64 {
-        PIXELS
-    }
-
-    fn read(&self, index: usize) -> Result<Vec<u8>> {
-        let planes =
-            self.stored.read(index as u64 * (self.labels + PIXELS) + self.labels, 3 * PLANE);
-        planes.with_context(|| cannot_read(&self.path))
-    }
-
-    fn decode(&self, _: usize, planes: Vec<u8>) -> Result<Sample> {
-        let pixel = |at| [planes[at], planes[PLANE + at], planes[2 * PLANE + at]];
-        let pixels = (0..PLANE).flat_map(pixel).collect();
-        Ok(Sample::Image(Picture { width: SIDE, height: SIDE, channels: 3, pixels }))
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        vec![self.path.clone()]
-    }
+    let source = Packed {
+        kind: if labels == 1 { DataKind::Cifar10 } else { DataKind::Cifar100 },
+        path: path.into(),
+        name: file_name(path),
+        count: count as usize,
+        size: 3 * PLANE,
+        read: Box::new(move |index| stored.read(index as u64 * record + labels, 3 * PLANE)),
+        decode: Box::new(|planes| {
+            let pixel = |at| [planes[at], planes[PLANE + at], planes[2 * PLANE + at]];
+            let pixels = (0..PLANE).flat_map(pixel).collect();
+            Ok(Sample::Image(Picture { width: SIDE, height: SIDE, channels: 3, pixels }))
+        }),
+    };
+    Ok(Cases { source: Box::new(source), truth: Some(truth) })
 }

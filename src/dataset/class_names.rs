@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::label_columns::HEADINGS;
 use crate::limits;
-use crate::text::{self, Row, Table, excerpt, in_index_order, unquote, whole_number};
+use crate::text::{self, Row, TextTable, excerpt, in_index_order, unquote, whole_number};
 
 const SEPARATORS: [char; 6] = [' ', '\t', ':', ',', ';', '='];
 
@@ -179,7 +179,7 @@ fn numbered_from_one(lines: &[Line], entries: &[(usize, &str)]) -> Vec<ClassName
 /// The names under a heading such as `name` in a table of three or more columns, in the order of
 /// its column of indices.
 fn from_table(text: &str, count: usize) -> Result<Option<Vec<ClassName>>> {
-    let table = Table::new(text);
+    let table = TextTable::new(text);
     let mut rows = table.rows();
     let Some(Ok(header)) = rows.next() else { return Ok(None) };
     let mut headed =

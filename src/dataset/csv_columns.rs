@@ -6,11 +6,13 @@ use itertools::Itertools;
 use super::csv_header::is_value;
 use super::ids::{is_id, is_unnamed, may_be_id};
 use super::label_columns::{HEADINGS, LabelColumns, RARE_HEADINGS, label_heading};
-use super::{DataOptions, labels_in_order};
+use super::{Request, labels_in_order};
 use crate::text::{Row, excerpt};
 
-/// Headings of labels that are just as usual for a feature.
-const DOUBTFUL_HEADINGS: [&str; 5] = ["category", "species", "outcome", "diagnosis", "y"];
+/// Headings of labels that are just as usual for a feature, and so settle nothing.
+const DOUBTFUL_HEADINGS: [&str; 5] = ["class", "category", "species", "outcome", "diagnosis"];
+/// A note lists no more of the features.
+const LISTED_FEATURES: usize = 12;
 
 /// What each column is for.
 pub struct Columns {
@@ -19,8 +21,8 @@ pub struct Columns {
     /// Whether the features were found by the model's names.
     pub are_named: bool,
     pub labels: Option<LabelColumns>,
-    /// Whether nothing but its place marks the column of labels.
-    pub labels_are_guessed: bool,
+    /// The columns that nothing but their values could rule out as the labels.
+    pub rivals: Vec<usize>,
     pub ids: Vec<usize>,
 }
 
@@ -30,20 +32,18 @@ pub struct Start<'a> {
     pub header: Option<&'a Row>,
     /// Never empty.
     pub rows: &'a [Row],
-    pub options: &'a DataOptions,
+    pub request: &'a Request,
 }
 
 impl Start<'_> {
     pub fn columns(self, notes: &mut Vec<String>) -> Result<Columns> {
-        let named = self.named_features(notes)?;
+        let named = self.named_features()?;
         let is_open = |at: &usize| !named.as_ref().is_some_and(|named| named.contains(at));
         let mut open = (0..self.rows[0].cells.len()).filter(is_open).collect_vec();
-        let wanted = if named.is_some() { Some(0) } else { self.options.features };
+        let wanted = if named.is_some() { Some(0) } else { self.request.features() };
         let ids = self.ids(&open, wanted, notes);
         open.retain(|at| !ids.contains(at));
-        let announced = self.announced_labels(&open, wanted)?;
-        let labels_are_guessed = announced.is_none();
-        let labels = announced.or_else(|| self.guessed_labels(&open, wanted, notes));
+        let (labels, rivals) = self.labels(&open, wanted, notes)?;
         open.retain(|&at| !labels.as_ref().is_some_and(|labels| labels.contains(at)));
 
         let (numeric, wordy): (Vec<_>, Vec<_>) = open.iter().partition(|&&at| self.is_numeric(at));
@@ -59,7 +59,20 @@ impl Start<'_> {
             !features.is_empty(),
             "it has one column only: commas, semicolons or tabs must part the cells"
         );
-        Ok(Columns { features, are_named, labels, labels_are_guessed, ids })
+        if !are_named && self.header.is_some() && wanted.is_some() && features.len() > 1 {
+            let shown = features.iter().take(LISTED_FEATURES).map(|&at| self.name(at)).join(", ");
+            let more = if features.len() > LISTED_FEATURES { ", ..." } else { "" };
+            notes.push(format!(
+                "the model names none of the columns, so they feed it in the file's order: {shown}{more}"
+            ));
+        }
+        Ok(Columns { features, are_named, labels, rivals, ids })
+    }
+
+    /// The column as `--label-column` takes it: its heading, or its number if that tells no other.
+    pub fn name(self, column: usize) -> String {
+        let header = self.header.filter(|row| row.position(&row.cells[column]) == Some(column));
+        header.map_or_else(|| (column + 1).to_string(), |row| row.cells[column].clone())
     }
 
     pub fn describe(self, column: usize) -> String {
@@ -69,12 +82,12 @@ impl Start<'_> {
         }
     }
 
-    fn is_numeric(self, column: usize) -> bool {
+    pub fn is_numeric(self, column: usize) -> bool {
         self.rows.iter().any(|row| is_value(&row.cells[column]))
     }
 
-    fn named_features(self, notes: &mut Vec<String>) -> Result<Option<Vec<usize>>> {
-        let (Some(names), Some(header)) = (self.options.model.columns(), self.header) else {
+    fn named_features(self) -> Result<Option<Vec<usize>>> {
+        let (Some(names), Some(header)) = (self.request.model.columns(), self.header) else {
             return Ok(None);
         };
         // skl2onnx turns all that is not a letter or a digit into an underscore.
@@ -95,16 +108,12 @@ impl Start<'_> {
             excerpt(&names.join(", ")),
             excerpt(missing)
         );
-        notes.push(format!(
-            "no heading is among the model's features, {}, so the columns are taken in order",
-            excerpt(&names.join(", "))
-        ));
         Ok(None)
     }
 
     fn ids(self, open: &[usize], wanted: Option<usize>, notes: &mut Vec<String>) -> Vec<usize> {
         let Some(header) = self.header else { return Vec::new() };
-        let chosen = self.options.label_column.as_deref().and_then(|name| header.position(name));
+        let chosen = self.request.label_column.as_deref().and_then(|name| header.position(name));
         let candidates = || open.iter().copied().filter(|&at| Some(at) != chosen);
         let is_certain = |&at: &usize| {
             at == 0 && is_unnamed(&header.cells[0])
@@ -112,12 +121,12 @@ impl Start<'_> {
         };
         let mut ids = candidates().filter(is_certain).collect_vec();
         // Other headings mark ids only where the model has no use for the column.
-        let has_labels = self.options.labels.is_none() || label_heading(header).is_some();
+        let has_labels = self.request.labels.is_none() || label_heading(header).is_some();
         let spare = wanted.map_or(0, |wanted| {
             open.len().saturating_sub(wanted + ids.len() + usize::from(has_labels))
         });
         let shared =
-            self.options.labels.as_deref().filter(|_| spare > 0).map(labels_in_order::headings);
+            self.request.labels.as_deref().filter(|_| spare > 0).map(labels_in_order::headings);
         let is_likely = |&at: &usize| {
             let heading = &header.cells[at];
             let is_shared =
@@ -140,51 +149,78 @@ impl Start<'_> {
         ids
     }
 
-    /// The labels that a flag or a heading marks, or that are the only 0/1 columns to spare.
-    fn announced_labels(
+    /// The labels as the flag states them, or else the usual reading with its rivals.
+    fn labels(
         self,
         open: &[usize],
         wanted: Option<usize>,
-    ) -> Result<Option<LabelColumns>> {
-        let Self { header, rows, options } = self;
-        let width = rows[0].cells.len();
-        match options.label_column.as_deref().map(|name| LabelColumns::chosen(name, header, width))
-        {
+        notes: &mut Vec<String>,
+    ) -> Result<(Option<LabelColumns>, Vec<usize>)> {
+        let Self { header, rows, request } = self;
+        let has_file = request.labels.is_some();
+        if let Some(name) = &request.label_column {
+            let chosen = LabelColumns::chosen(name, header, rows[0].cells.len());
             // The flag may be meant for the labels file.
-            Some(Err(_)) if options.labels.is_some() => {}
-            Some(chosen) => return chosen.map(Some),
-            None => {}
-        }
-        let spare = wanted.map(|wanted| open.len().saturating_sub(wanted));
-        let headed = header.and_then(|header| {
-            let open_position = |name: &'static str| {
-                Some((name, header.position(name).filter(|at| open.contains(at))?))
-            };
-            // Beside an x, y is a coordinate.
-            let rare = RARE_HEADINGS
-                .into_iter()
-                .filter(|&name| name != "y" || header.position("x").is_none());
-            let rare = rare.filter(|_| spare != Some(0));
-            Some((header, HEADINGS.into_iter().chain(rare).find_map(open_position)?))
-        });
-        if let Some((header, (name, at))) = headed {
-            ensure!(
-                header.cells.iter().filter(|cell| **cell == header.cells[at]).count() == 1,
-                "two columns are named '{name}': choose one by number with --label-column"
-            );
-            let is_doubtful = DOUBTFUL_HEADINGS.contains(&name);
-            let may_be_feature = name != "label" && Some(&at) != open.last() && self.is_numeric(at);
-            if may_be_feature && spare == Some(0) && (is_doubtful || options.labels.is_some()) {
-                return Ok(None);
+            if chosen.is_ok() || !has_file {
+                return Ok((Some(chosen?), Vec::new()));
             }
-            ensure!(
-                !(may_be_feature && is_doubtful && spare == Some(1)),
-                "{} and the last column could each hold the labels: choose with --label-column",
-                self.describe(at)
-            );
-            return Ok(Some(LabelColumns::One(at)));
         }
-        let Some(spare) = spare.filter(|&spare| options.model.could_be_classes(spare)) else {
+        let Some(&last) = open.last() else { return Ok((None, Vec::new())) };
+        let count = open.len();
+        let is_sequence =
+            |wanted| request.model.streams && wanted > 1 && count.is_multiple_of(wanted);
+        let all_features = wanted.map_or(has_file, |wanted| wanted == count || is_sequence(wanted));
+        let [plain, doubtful] = self.headed(open, wanted == Some(count));
+        if let Some(&at) = plain.first() {
+            return Ok((Some(LabelColumns::One(at)), plain));
+        }
+        // Text is no feature, so no other column can be the labels.
+        let text = open.iter().copied().filter(|&at| !self.is_numeric(at)).exactly_one().ok();
+        let text = text.filter(|_| wanted == Some(count - 1));
+        let column = match text.or(doubtful.first().copied()) {
+            // A label must not stand in for a missing feature.
+            Some(at) if !all_features || at == last || !self.is_numeric(at) => at,
+            _ if all_features && self.is_numeric(last) => {
+                notes.extend((!has_file).then(|| {
+                    format!(
+                        "the table's {count} columns are all taken as features, so there are no labels: \
+                         --label-column or --labels gives them"
+                    )
+                }));
+                return Ok((None, Vec::new()));
+            }
+            _ => match self.one_hot(open, wanted)? {
+                None => last,
+                found => return Ok((found, Vec::new())),
+            },
+        };
+        notes.push(format!(
+            "{} is {}: --label-column chooses another",
+            self.describe(column),
+            if has_file { "skipped as labels" } else { "taken as the labels" }
+        ));
+        Ok((Some(LabelColumns::One(column)), open.to_vec()))
+    }
+
+    /// The columns with a heading that plainly announces labels, and those with a doubtful one.
+    fn headed(self, open: &[usize], has_none_to_spare: bool) -> [Vec<usize>; 2] {
+        let mut found = [Vec::new(), Vec::new()];
+        let Some(header) = self.header else { return found };
+        // Beside an x, y is a coordinate.
+        let counts =
+            |name: &&str| !has_none_to_spare && (*name != "y" || header.position("x").is_none());
+        for name in HEADINGS.into_iter().chain(RARE_HEADINGS.into_iter().filter(counts)) {
+            let columns = header.positions(name).filter(|at| open.contains(at));
+            found[usize::from(DOUBTFUL_HEADINGS.contains(&name))].extend(columns);
+        }
+        found
+    }
+
+    /// The 0/1 columns to spare, if they could be one for each class.
+    fn one_hot(self, open: &[usize], wanted: Option<usize>) -> Result<Option<LabelColumns>> {
+        let Self { header, rows, request } = self;
+        let spare = wanted.map(|wanted| open.len().saturating_sub(wanted));
+        let Some(spare) = spare.filter(|&spare| request.model.could_be_classes(spare)) else {
             return Ok(None);
         };
         // pandas heads one-hot columns with their former heading, as in `label_cat`.
@@ -194,7 +230,7 @@ impl Start<'_> {
         };
         let prefixed = open.iter().copied().filter(has_prefix).collect_vec();
         let whole_run = |columns: &[usize]| {
-            let found = LabelColumns::indicators(columns, header, rows, &options.model)?;
+            let found = LabelColumns::indicators(columns, header, rows, &request.model)?;
             (columns.len() == spare && columns.iter().all(|&at| found.contains(at)))
                 .then_some(found)
         };
@@ -209,38 +245,5 @@ impl Start<'_> {
             ),
             (prefixed, first, last) => Ok(prefixed.or(first).or(last)),
         }
-    }
-
-    fn guessed_labels(
-        self,
-        open: &[usize],
-        wanted: Option<usize>,
-        notes: &mut Vec<String>,
-    ) -> Option<LabelColumns> {
-        let (&last, count) = (open.last()?, open.len());
-        let has_file = self.options.labels.is_some();
-        let is_sequence = |wanted: usize| {
-            self.options.model.streams && wanted > 1 && count.is_multiple_of(wanted)
-        };
-        let all_features = wanted.map_or(has_file, |wanted| wanted == count || is_sequence(wanted));
-        if all_features && is_value(&self.rows[0].cells[last]) {
-            notes.extend((!has_file).then(|| {
-                format!(
-                    "the table's {count} columns are all taken as features, so there are no labels: \
-                     --label-column or --labels gives them"
-                )
-            }));
-            return None;
-        }
-        let only_text = open.iter().copied().filter(|&at| !self.is_numeric(at)).exactly_one().ok();
-        let column = only_text.filter(|_| wanted == Some(count - 1)).unwrap_or(last);
-        let which = if column == last { "the last column" } else { "the only column of text" };
-        notes.extend((!has_file).then(|| {
-            format!(
-                "the labels are taken from {which}, {}: --label-column chooses another",
-                self.describe(column)
-            )
-        }));
-        Some(LabelColumns::One(column))
     }
 }

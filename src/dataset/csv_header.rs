@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::DataOptions;
+use super::Request;
 use super::ids::may_be_id;
 use super::label_columns::{HEADINGS, RARE_HEADINGS, label_heading, truth_value};
 use crate::text::{Row, is_number, whole_number};
@@ -17,11 +17,11 @@ pub fn is_value(cell: &str) -> bool {
 /// row with the most headings that mean something, or else with the most different cells.
 pub fn header_among<'a>(
     above: impl DoubleEndedIterator<Item = &'a Row>,
-    options: &DataOptions,
+    request: &Request,
 ) -> Option<&'a Row> {
     let of_labels = HEADINGS.into_iter().chain(RARE_HEADINGS);
-    let chosen = options.label_column.iter().flat_map(|names| names.split(','));
-    let of_features = options.model.columns().unwrap_or_default();
+    let chosen = request.label_column.iter().flat_map(|names| names.split(','));
+    let of_features = request.model.columns().unwrap_or_default();
     let known: HashSet<_> =
         of_labels.chain(chosen).chain(of_features).map(str::to_lowercase).collect();
     above.rev().max_by_key(|row| {
@@ -35,14 +35,14 @@ pub fn header_among<'a>(
 }
 
 /// How many rows stand above the data.
-pub fn count_headers(rows: &[Row], options: &DataOptions, notes: &mut Vec<String>) -> usize {
+pub fn count_headers(rows: &[Row], request: &Request, notes: &mut Vec<String>) -> usize {
     let values = |row: &Row| row.cells.iter().filter(|cell| is_value(cell)).count();
     let words = rows.iter().take_while(|row| values(row) == 0).count();
-    if let Some(has_header) = options.header {
+    if let Some(has_header) = request.header {
         return if has_header { words.max(1).min(rows.len()) } else { 0 };
     }
     let is_named = |row: &Row| {
-        let chosen = options.label_column.as_deref().filter(|name| !is_number(name));
+        let chosen = request.label_column.as_deref().filter(|name| !is_number(name));
         label_heading(row).or_else(|| row.position(chosen?)).is_some()
     };
     let [row, next, ..] = &rows[words..] else { return words };

@@ -1,44 +1,35 @@
 //! A CSV file as test cases: a row of numbers each, and perhaps a column of labels.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::csv_columns::{Columns, Start};
+use super::csv_columns::Start;
 use super::csv_header::{count_headers, header_among};
 use super::ids::Ids;
-use super::label::Label;
+
 use super::label_columns::{label_heading, truth_value};
+use super::packed::Packed;
 use super::truth::Truth;
-use super::{CaseReader, Cases, DataKind, DataOptions, cannot_read, file_name, labels_in_order};
+use super::{Cases, DataKind, Request, cannot_read, file_name, labels_in_order, rivals};
 use crate::limits;
 use crate::sample::Sample;
-use crate::tensor::{ElementType, Tensor, Values};
-use crate::text::{self, Row, Table, excerpt};
+use crate::tensor::{Tensor, Values};
+use crate::text::{self, Row, TextTable, excerpt};
 
-/// Fewer labels may all be the same by chance.
-const MIN_ROWS_OF_ONE_LABEL: usize = 10;
-
-pub fn open(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
-    let path = &options.path;
-    let (rows, labels, ids) = parse(text, options, notes).with_context(|| cannot_read(path))?;
-    let truth = match &options.labels {
-        Some(file) => Some(labels_in_order::read(file, rows.len(), &ids, options)?),
-        None => labels.map(|labels| Truth::of_lines(path, labels)),
-    };
-    Ok(Cases { source: Box::new(rows), truth })
+pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
+    let (mut cases, ids) =
+        parse(text, request, notes).with_context(|| cannot_read(&request.path))?;
+    if let Some(file) = &request.labels {
+        cases.truth = Some(labels_in_order::read(file, cases.source.len(), &ids, request)?);
+    }
+    Ok(cases)
 }
 
-fn parse(
-    text: &str,
-    options: &DataOptions,
-    notes: &mut Vec<String>,
-) -> Result<(Rows, Option<Vec<Label>>, Vec<Ids>)> {
-    let table = Table::new(text);
+fn parse(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<(Cases, Vec<Ids>)> {
+    let table = TextTable::new(text);
     let first_rows: Vec<Row> = table.rows().take(10).try_collect()?;
-    let (headers, rows) = first_rows.split_at(count_headers(&first_rows, options, notes));
-    let header = header_among(headers.iter(), options);
+    let (headers, rows) = first_rows.split_at(count_headers(&first_rows, request, notes));
+    let header = header_among(headers.iter(), request);
     let first = rows.first().context("it has no rows of numbers")?;
     let skipped = headers.iter().filter(|row| header.is_some_and(|header| header.line != row.line));
     for title in table.titles().iter().chain(skipped) {
@@ -57,7 +48,7 @@ fn parse(
             excerpt(&title.cells[0])
         ));
     }
-    let start = Start { header, rows, options };
+    let start = Start { header, rows, request };
     let columns = start.columns(notes)?;
     let width = columns.features.len();
     let count = text::lines(text).filter(|&(line, _)| line >= first.line).count();
@@ -75,7 +66,7 @@ fn parse(
         .try_reserve_exact(count * width)
         .context("there is no memory for its numbers: save them as .npy")?;
     let mut labels = Vec::new();
-    let joined = columns.ids.iter().zip(header.iter().cycle()).filter(|_| options.labels.is_some());
+    let joined = columns.ids.iter().zip(header.iter().cycle()).filter(|_| request.labels.is_some());
     let mut ids = joined.map(|(&at, header)| Ids::new(&header.cells[at])).collect_vec();
     for row in table.rows().skip(headers.len()) {
         let row = row?;
@@ -87,81 +78,34 @@ fn parse(
         labels.extend(columns.labels.as_ref().map(|labels| labels.label(&row)).transpose()?);
         ids.iter_mut().zip(&columns.ids).for_each(|(ids, &at)| ids.push(&row.cells[at]));
     }
-    let inputs = options.model.inputs.iter().map(|input| input.name.clone());
+    let inputs = request.model.inputs.iter().map(|input| input.name.clone());
     let inputs = Some(inputs.collect_vec()).filter(|inputs| columns.are_named && inputs.len() > 1);
-    let rows = Rows { path: options.path.clone(), width, values, inputs };
-    if options.labels.is_none() {
-        check_guessed_labels(&columns, &labels, &rows, start)?;
-    }
-    Ok((rows, columns.labels.map(|_| labels), ids))
+    rivals::ensure_none_fits(start, &columns, table.rows().skip(headers.len()).flatten())?;
+    let truth = columns.labels.map(|found| {
+        let names = found.columns().iter().map(|&at| start.name(at)).join(",");
+        Truth::of_lines(&request.path, labels).in_column(&names)
+    });
+    let source = Packed {
+        kind: DataKind::Table,
+        path: request.path.clone(),
+        name: file_name(&request.path),
+        count: values.len() / width,
+        size: width * size_of::<f64>(),
+        read: Box::new(move |index| {
+            Ok(bytemuck::cast_slice(&values[index * width..][..width]).to_vec())
+        }),
+        decode: Box::new(move |bytes| {
+            Ok(sample(bytemuck::pod_collect_to_vec(&bytes), inputs.as_deref()))
+        }),
+    };
+    Ok((Cases { source: Box::new(source), truth }, ids))
 }
 
-/// MNIST as CSV has its labels first, and a last pixel that is always 0.
-fn check_guessed_labels(
-    columns: &Columns,
-    labels: &[Label],
-    rows: &Rows,
-    start: Start,
-) -> Result<()> {
-    let classes = start.options.model.outputs.unwrap_or(0).max(2) as f64;
-    let first = || rows.values.iter().step_by(rows.width);
-    let first_is_likelier = columns.labels_are_guessed
-        && labels.len() >= MIN_ROWS_OF_ONE_LABEL
-        && labels.iter().map(|label| &label.given).all_equal()
-        && first().all(|value| value.fract() == 0.0 && (0.0..=classes).contains(value))
-        && !first().all_equal();
-    ensure!(
-        !first_is_likelier,
-        "the last column is the same in every row, and {} could be the labels: choose with \
-         --label-column {} or --label-column {}",
-        start.describe(columns.features[0]),
-        columns.features[0] + 1,
-        start.rows[0].cells.len()
-    );
-    Ok(())
-}
-
-#[derive(Debug)]
-struct Rows {
-    path: PathBuf,
-    width: usize,
-    values: Vec<f64>,
-    /// For a model with an input for each column.
-    inputs: Option<Vec<String>>,
-}
-
-impl CaseReader for Rows {
-    fn kind(&self) -> DataKind {
-        DataKind::Table
-    }
-
-    fn len(&self) -> usize {
-        self.values.len() / self.width
-    }
-
-    fn name(&self, index: usize) -> String {
-        format!("{}#{index}", file_name(&self.path))
-    }
-
-    fn size(&self, _: usize) -> u64 {
-        (self.width * size_of::<f64>()) as u64
-    }
-
-    fn read(&self, index: usize) -> Result<Vec<u8>> {
-        Ok(bytemuck::cast_slice(&self.values[index * self.width..][..self.width]).to_vec())
-    }
-
-    fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample> {
-        let Some(inputs) = &self.inputs else {
-            return Tensor::from_bytes(ElementType::Float64, &[self.width], &bytes)
-                .map(Sample::Row);
-        };
-        let alone = |&value: &f64| Tensor { shape: vec![1], values: Values::Float64(vec![value]) };
-        let values = self.values[index * self.width..].iter().map(alone);
-        Ok(Sample::Named(inputs.iter().cloned().zip(values).collect()))
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        vec![self.path.clone()]
-    }
+/// A row as one tensor, or as a value for each of a model's several `inputs`.
+fn sample(row: Vec<f64>, inputs: Option<&[String]>) -> Sample {
+    let tensor = |all: Vec<f64>| Tensor { shape: vec![all.len()], values: Values::Float64(all) };
+    let Some(inputs) = inputs else { return Sample::Row(tensor(row)) };
+    Sample::Named(
+        inputs.iter().zip(row).map(|(name, one)| (name.clone(), tensor(vec![one]))).collect(),
+    )
 }

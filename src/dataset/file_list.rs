@@ -9,20 +9,20 @@ use super::finder::Finder;
 use super::folder::has_case_extension;
 use super::label::Given;
 use super::truth::Truth;
-use super::{Cases, DataOptions, case_files, file_sets, labels_file};
+use super::{Cases, Request, case_files, file_sets, labels_file};
 use crate::text::{self, is_number};
 
 /// Whether `text` names files, and has too few numbers beside them to be a table of features.
-pub fn is_list(text: &str, options: &DataOptions) -> bool {
-    let most = options.features.map_or(2, |features| features.saturating_sub(1).min(2));
+pub fn is_list(text: &str, request: &Request) -> bool {
+    let most = request.features().map_or(2, |features| features.saturating_sub(1).min(2));
     text::lines(text).take(4).any(|(_, line)| {
         let words = || line.split([' ', '\t', ',', ';', '"']).take(1000);
         words().any(has_case_extension) && words().filter(|word| is_number(word)).count() <= most
     })
 }
 
-pub fn parse(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
-    let list = &*options.path;
+pub fn parse(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
+    let list = &*request.path;
     let root = list.parent().unwrap_or(Path::new(""));
     ensure!(
         text.lines().all(|line| line.matches(":=").count() < 2),
@@ -36,12 +36,12 @@ pub fn parse(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Resu
     });
     let finder = Finder::new(root, &[]);
     let entries =
-        labels_file::parse(&plain.format("\n").to_string(), &|name| finder.knows(name), options)?;
+        labels_file::parse(&plain.format("\n").to_string(), &|name| finder.knows(name), request)?;
     let entries = entries.context("it is neither a table of numbers nor a list of files")?;
-    let files = finder.find_all(&entries, notes)?;
-    let (files, truth) = match &options.labels {
+    let files = finder.find_all(&entries)?;
+    let (files, truth) = match &request.labels {
         Some(labels) => {
-            let (files, truth) = file_sets::labelled(root, files, labels, options, notes)?;
+            let (files, truth) = file_sets::labelled(root, files, labels, request, notes)?;
             (files, Some(truth))
         }
         None if entries.iter().all(|entry| matches!(entry.label.given, Given::Missing(_))) => {
@@ -52,5 +52,5 @@ pub fn parse(text: &str, options: &DataOptions, notes: &mut Vec<String>) -> Resu
             Some(Truth::of_lines(list, entries.into_iter().map(|entry| entry.label).collect())),
         ),
     };
-    Ok(case_files::cases(files, truth, Some(list), options))
+    Ok(case_files::cases(files, truth, Some(list), request))
 }

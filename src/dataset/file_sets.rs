@@ -1,6 +1,7 @@
 //! Finds the cases' files and their labels: in class folders, a flat folder, one file, or what a
 //! labels file lists.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,15 +13,15 @@ use super::folder::{CaseFile, Listing, is_split};
 use super::label::Label;
 use super::labels_file::{self, Entry};
 use super::truth::Truth;
-use super::{Cases, DataOptions, cannot_read, extension, labels_in_order};
+use super::{Cases, Request, cannot_read, extension, labels_in_order, labels_json};
 
-pub fn single(options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
-    let root = options.path.parent().unwrap_or(Path::new(""));
-    let image = CaseFile::new(root, options.path.clone());
-    let Some(labels) = &options.labels else { return Ok(cases(vec![image], None, None, options)) };
+pub fn single(request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
+    let root = request.path.parent().unwrap_or(Path::new(""));
+    let image = CaseFile::new(root, request.path.clone());
+    let Some(labels) = &request.labels else { return Ok(cases(vec![image], None, None, request)) };
     let images = [image];
     let finder = Finder::new(root, &images);
-    let truth = match labels_file::by_file(labels, &|name| finder.knows(name), options)? {
+    let truth = match labels_file::by_file(labels, &|name| finder.knows(name), request)? {
         Some(entries) => {
             let is_ours = |entry: &&Entry| {
                 finder.find(&entry.file).is_ok_and(|found| found.name == images[0].name)
@@ -35,9 +36,9 @@ pub fn single(options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
             ));
             Truth::of_lines(labels, vec![entry.label.clone()])
         }
-        None => labels_in_order::read(labels, 1, &[], options)?,
+        None => labels_in_order::read(labels, 1, &[], request)?,
     };
-    Ok(cases(images.into(), Some(truth), None, options))
+    Ok(cases(images.into(), Some(truth), None, request))
 }
 
 pub fn named(folder: &Path, files: &[(&str, usize)]) -> Result<Cases> {
@@ -48,25 +49,21 @@ pub fn named(folder: &Path, files: &[(&str, usize)]) -> Result<Cases> {
         image.path.metadata().with_context(|| cannot_read(&image.path))?;
     }
     let truth = Truth::of_numbers(folder, files.iter().map(|(_, class)| class));
-    Ok(cases(images, Some(truth), None, &DataOptions::default()))
+    Ok(cases(images, Some(truth), None, &Request::default()))
 }
 
-pub fn in_folder(
-    listing: Listing,
-    options: &DataOptions,
-    notes: &mut Vec<String>,
-) -> Result<Cases> {
-    let root = &options.path;
+pub fn in_folder(listing: Listing, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
+    let root = &request.path;
     let listing = listing.with_other_cases();
-    let labels = match &options.labels {
+    let labels = match &request.labels {
         Some(labels) => Some(labels.clone()),
-        None => labels_file::in_folder(root, options)?.inspect(|found| {
+        None => labels_file::in_folder(root, request)?.inspect(|found| {
             notes.push(format!("the labels are taken from {}", found.display()));
         }),
     };
     let (files, truth) = match &labels {
         Some(labels) => {
-            let (files, truth) = labelled(root, listing.images.clone(), labels, options, notes)?;
+            let (files, truth) = labelled(root, listing.images.clone(), labels, request, notes)?;
             (files, Some(truth))
         }
         None => {
@@ -76,7 +73,7 @@ pub fn in_folder(
     };
     let used = files.iter().map(|file| &*file.path).chain(labels.as_deref());
     notes.extend(listing.notes(&used.collect()));
-    Ok(cases(files, truth, None, options))
+    Ok(cases(files, truth, None, request))
 }
 
 /// Those of the `files` in `root` that `labels` lists, or all if it labels them in order.
@@ -84,22 +81,39 @@ pub fn labelled(
     root: &Path,
     files: Vec<CaseFile>,
     labels: &Path,
-    options: &DataOptions,
+    request: &Request,
     notes: &mut Vec<String>,
 ) -> Result<(Vec<CaseFile>, Truth)> {
     let finder = Finder::new(root, &files);
-    if let Some(entries) = labels_file::by_file(labels, &|name| finder.knows(name), options)? {
-        let listed = finder.find_all(&entries, notes).with_context(|| cannot_read(labels))?;
+    if let Some(entries) = labels_file::by_file(labels, &|name| finder.knows(name), request)? {
+        let listed = finder.find_all(&entries).with_context(|| cannot_read(labels))?;
+        let training = labels_json::training_files(labels);
+        let training = training.iter().flat_map(|file| finder.find(file)).collect_vec();
+        let known: HashSet<_> = listed.iter().chain(&training).map(CaseFile::location).collect();
+        let unlisted = files.iter().filter(|file| !known.contains(&file.location())).collect_vec();
+        if let Some(CaseFile { name, .. }) = unlisted.first() {
+            let (path, count, all) = (labels.display(), unlisted.len(), files.len());
+            let gap = format!("{path} leaves out {count} of the {all} files, such as {name}");
+            ensure!(
+                request.labels.is_some(),
+                "{gap}: to test only those that it lists, pass --labels {path}. To test all, \
+                 complete it, or move it out of the folder"
+            );
+            notes.push(gap);
+        }
+        if !training.is_empty() {
+            notes.push(format!("{} files are not for testing, and are left out", training.len()));
+        }
         let given = entries.into_iter().map(|entry| entry.label).collect();
         return Ok((listed, Truth::of_lines(labels, given)));
     }
-    if options.path.is_dir() {
+    if request.path.is_dir() {
         if files.is_empty() {
             ensure_cases(root, &Listing::of(root)?)?;
         }
         notes.extend(order_note(&files));
     }
-    let truth = labels_in_order::read(labels, files.len(), &[], options)?;
+    let truth = labels_in_order::read(labels, files.len(), &[], request)?;
     Ok((files, truth))
 }
 

@@ -1,6 +1,6 @@
 //! Finds the files that a labels file means, however it spells their paths.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,6 +8,7 @@ use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
 use super::folder::CaseFile;
+use super::label::Label;
 use super::labels_file::Entry;
 use crate::suggest::did_you_mean;
 use crate::text;
@@ -72,40 +73,30 @@ impl<'a> Finder<'a> {
         }
     }
 
-    pub fn find_all(&self, entries: &[Entry], notes: &mut Vec<String>) -> Result<Vec<CaseFile>> {
-        let mut first_entries = HashMap::new();
-        let mut images = Vec::new();
-        for entry in entries {
-            let line = entry.label.place;
-            let image = self.find(&entry.file).or_else(|error| {
+    /// The file of each entry. None may have two, since it would count twice.
+    pub fn find_all(&self, entries: &[Entry]) -> Result<Vec<CaseFile>> {
+        let mut earlier = HashMap::new();
+        let find = |entry| {
+            let &Entry { ref file, label: Label { place: line, .. } } = entry;
+            let image = self.find(file).or_else(|error| {
                 let names = self.images.iter().map(|image| image.name.as_str());
-                bail!("line {line}: {error}{}", did_you_mean(&entry.file, names))
+                bail!("line {line}: {error}{}", did_you_mean(file, names))
             })?;
-            let first: &Entry = first_entries.entry(image.path.clone()).or_insert(entry);
+            let Some((first, spelled)) = earlier.insert(image.location(), (line, file)) else {
+                return Ok(image);
+            };
             ensure!(
-                portable(&first.file) == portable(&entry.file),
-                "lines {} and {line} have different paths, and only {} is there for both: is \
+                portable(spelled) == portable(file),
+                "lines {first} and {line} have different paths, and only {} is there for both: is \
                  --data-dir the folder that the paths start from?",
-                first.label.place,
                 image.name
             );
-            images.push(image);
-        }
-        if first_entries.len() < images.len() {
-            let repeats = images.len() - first_entries.len();
-            notes.push(format!("{repeats} of the labels file's lines repeat a file"));
-        }
-        let listed: HashSet<_> = images.iter().map(|image| &image.name).collect();
-        let unlisted =
-            self.images.iter().filter(|image| !listed.contains(&image.name)).collect_vec();
-        if let Some(example) = unlisted.first() {
-            notes.push(format!(
-                "the labels file leaves out {} of the folder's files, such as {}",
-                unlisted.len(),
-                example.name
-            ));
-        }
-        Ok(images)
+            bail!(
+                "line {line} repeats {} from line {first}: list each file once, with all its labels",
+                image.name
+            )
+        };
+        entries.iter().map(find).collect()
     }
 }
 

@@ -59,6 +59,12 @@ impl CaseFile {
         // A link to nothing is a case too: reading it reports the fault.
         Self { name, size: path.metadata().map_or(0, |metadata| metadata.len()), path }
     }
+
+    /// The same however the way to the file is spelled. A link is a file of its own.
+    pub fn location(&self) -> PathBuf {
+        let folder = Path::new(".").join(&self.path).parent().and_then(|it| it.canonicalize().ok());
+        folder.unwrap_or_default().join(file_name(&self.path))
+    }
 }
 
 /// What a folder holds, at any depth.

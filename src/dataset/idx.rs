@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 
+use super::packed::Packed;
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{CaseReader, Cases, DataKind, cannot_read, file_name, pixels};
+use super::{Cases, DataKind, cannot_read, file_name, pixels};
 use crate::limits;
 use crate::sample::{Picture, Sample};
 
@@ -46,7 +47,19 @@ pub fn open(path: &Path, notes: &mut Vec<String>) -> Result<Cases> {
     if truth.is_none() {
         notes.push(format!("there is no {name} beside {}", path.display()));
     }
-    Ok(Cases { source: Box::new(Images { path: path.into(), images }), truth: truth.transpose()? })
+    let (start, size) = (Idx::<3>::HEADER as u64, width * height);
+    let source = Packed {
+        kind: DataKind::Mnist,
+        path: path.into(),
+        name: plain_name(path),
+        count,
+        size,
+        read: Box::new(move |index| images.stored.read(start + index as u64 * size as u64, size)),
+        decode: Box::new(move |pixels| {
+            Ok(Sample::Image(Picture { width, height, channels: 1, pixels }))
+        }),
+    };
+    Ok(Cases { source: Box::new(source), truth: truth.transpose()? })
 }
 
 pub fn read_labels(path: &Path) -> Result<Truth> {
@@ -100,44 +113,5 @@ impl<const RANK: usize> Idx<RANK> {
         let shape = std::array::from_fn(|axis| u32::from_be_bytes(words[axis + 1]) as usize);
         let bytes = shape.iter().fold(1_u64, |bytes, &axis| bytes.saturating_mul(axis as u64));
         Ok((shape, bytes.saturating_add(Self::HEADER as u64)))
-    }
-}
-
-#[derive(Debug)]
-struct Images {
-    path: PathBuf,
-    images: Idx<3>,
-}
-
-impl CaseReader for Images {
-    fn kind(&self) -> DataKind {
-        DataKind::Mnist
-    }
-
-    fn len(&self) -> usize {
-        self.images.shape[0]
-    }
-
-    fn name(&self, index: usize) -> String {
-        format!("{}#{index}", plain_name(&self.path))
-    }
-
-    fn size(&self, _: usize) -> u64 {
-        (self.images.shape[1] * self.images.shape[2]) as u64
-    }
-
-    fn read(&self, index: usize) -> Result<Vec<u8>> {
-        let size = self.size(index);
-        let offset = Idx::<3>::HEADER as u64 + index as u64 * size;
-        self.images.stored.read(offset, size as usize).with_context(|| cannot_read(&self.path))
-    }
-
-    fn decode(&self, _: usize, pixels: Vec<u8>) -> Result<Sample> {
-        let [_, height, width] = self.images.shape;
-        Ok(Sample::Image(Picture { width, height, channels: 1, pixels }))
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        vec![self.path.clone()]
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
+use super::ModelNeeds;
 use super::label::{Given, Label};
-use super::{DataOptions, ModelNeeds};
 use crate::suggest::did_you_mean;
 use crate::text::{Row, excerpt, whole_number};
 
@@ -84,8 +84,9 @@ impl LabelColumns {
         keys: &[usize],
         header: Option<&Row>,
         rows: &[Row],
-        options: &DataOptions,
-    ) -> Result<Option<Self>> {
+        stated: Option<&str>,
+        needs: &ModelNeeds,
+    ) -> Result<Self> {
         let width = header.or(rows.first()).map_or(0, |row| row.cells.len());
         // pandas numbers the rows in a column without a heading.
         let is_unnamed = |at: usize| header.is_some_and(|row| row.cells[at].is_empty());
@@ -96,23 +97,23 @@ impl LabelColumns {
         let binary = others.iter().copied().filter(|&at| is_binary(at)).collect_vec();
         let fits = header.is_some()
             && rows.len() > 2
-            && options.model.outputs == Some(binary.len())
+            && needs.outputs == Some(binary.len())
             && binary.len() > 1;
         let indicators = match fits {
             true => Some(Self::of(binary, header)),
-            false => Self::indicators(&others, header, rows, &options.model),
+            false => Self::indicators(&others, header, rows, needs),
         };
-        if let Some(name) = &options.label_column {
+        if let Some(name) = stated {
             let chosen = Self::chosen(name, header, width)?;
             if let (Self::One(at), Some(Self::Indicators(all, _))) = (&chosen, &indicators) {
                 ensure!(
-                    all.len() < 3 || options.model.outputs != Some(all.len()) || !all.contains(at),
+                    all.len() < 3 || needs.outputs != Some(all.len()) || !all.contains(at),
                     "'{name}' is one of {} columns of 0 and 1, which are the labels together: leave \
                      out --label-column",
                     all.len()
                 );
             }
-            return Ok(Some(chosen));
+            return Ok(chosen);
         }
         let headed = header.and_then(label_heading).filter(|at| !keys.contains(at));
         let only = others.iter().copied().exactly_one().ok();
@@ -120,14 +121,19 @@ impl LabelColumns {
             .get(..2)
             .filter(|_| header.is_none())
             .and_then(|pair| counts_the_classes(rows, pair[0], pair[1]).then_some(pair[1]));
-        Ok(headed.or(only).or(after_count).map(Self::One).or(indicators))
+        let found = headed.or(only).or(after_count).map(Self::One).or(indicators);
+        found.context("several columns could hold the labels: choose one with --label-column")
+    }
+
+    pub fn columns(&self) -> &[usize] {
+        match self {
+            Self::One(only) => std::slice::from_ref(only),
+            Self::Indicators(all, _) => all,
+        }
     }
 
     pub fn contains(&self, column: usize) -> bool {
-        match self {
-            Self::One(only) => *only == column,
-            Self::Indicators(all, _) => all.contains(&column),
-        }
+        self.columns().contains(&column)
     }
 
     pub fn label(&self, row: &Row) -> Result<Label> {
@@ -175,10 +181,10 @@ pub fn truth_value(cell: &str) -> Option<f64> {
     ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|bit| bit as f64)
 }
 
+pub fn class_number(cell: &str) -> Option<i64> {
+    truth_value(cell).map(|bit| bit as i64).or_else(|| whole_number(cell))
+}
+
 fn bit(cell: &str) -> Option<bool> {
-    match truth_value(cell).map(|bit| bit as i64).or_else(|| whole_number(cell))? {
-        0 => Some(false),
-        1 => Some(true),
-        _ => None,
-    }
+    class_number(cell).filter(|number| (0..=1).contains(number)).map(|number| number == 1)
 }

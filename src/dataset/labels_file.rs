@@ -10,9 +10,9 @@ use super::folder::has_case_extension;
 use super::ids::{is_id, is_unnamed};
 use super::label::{Given, Label};
 use super::label_columns::{LabelColumns, label_heading};
-use super::{DataOptions, cannot_read, extension, idx, labels_json};
+use super::{Request, cannot_read, extension, idx, labels_json};
 use crate::limits;
-use crate::text::{self, Row, Table, excerpt, is_number, unquote, whole_number};
+use crate::text::{self, Row, TextTable, excerpt, is_number, unquote, whole_number};
 
 /// Lines from which the form of a file is told.
 const SAMPLE_LINES: usize = 50;
@@ -28,19 +28,19 @@ pub struct Entry {
 }
 
 /// The file in which Hugging Face, Edge Impulse or MLPerf Tiny keeps the labels of `folder`.
-pub fn in_folder(folder: &Path, options: &DataOptions) -> Result<Option<PathBuf>> {
+pub fn in_folder(folder: &Path, request: &Request) -> Result<Option<PathBuf>> {
     for name in ["metadata.jsonl", "metadata.csv", "info.labels", "y_labels.csv"] {
         let path = folder.join(name);
         // Metadata may as well hold captions, or anything else.
         let has_labels = match name {
             _ if !path.is_file() => false,
             "metadata.jsonl" => {
-                let key = options.label_column.as_deref();
+                let key = request.label_column.as_deref();
                 let entries = labels_json::parse_lines(&text::read(&path)?, key);
                 key.is_some() || entries.with_context(|| cannot_read(&path))?.is_some()
             }
             "metadata.csv" => {
-                options.label_column.is_some() || heads_labels(&text::read(&path)?, options)
+                request.label_column.is_some() || heads_labels(&text::read(&path)?, request)
             }
             _ => true,
         };
@@ -51,46 +51,46 @@ pub fn in_folder(folder: &Path, options: &DataOptions) -> Result<Option<PathBuf>
     Ok(None)
 }
 
-fn heads_labels(text: &str, options: &DataOptions) -> bool {
-    let rows = Table::new(text).rows().take(SAMPLE_LINES).flatten().collect_vec();
+fn heads_labels(text: &str, request: &Request) -> bool {
+    let rows = TextTable::new(text).rows().take(SAMPLE_LINES).flatten().collect_vec();
     rows.split_first().is_some_and(|(header, rows)| {
         let all = (0..header.cells.len()).collect_vec();
-        let indicators = LabelColumns::indicators(&all, Some(header), rows, &options.model);
+        let indicators = LabelColumns::indicators(&all, Some(header), rows, &request.model);
         label_heading(header).is_some() || indicators.is_some()
     })
 }
 
 /// The entries of a file that names the cases' files, or `None` if it holds labels alone.
-pub fn by_file(path: &Path, knows: Knows, options: &DataOptions) -> Result<Option<Vec<Entry>>> {
+pub fn by_file(path: &Path, knows: Knows, request: &Request) -> Result<Option<Vec<Entry>>> {
     if extension(path) == "npy" || idx::holds_labels(path) {
         return Ok(None);
     }
     let text = text::read(path)?;
     let entries = match &*extension(path) {
-        "jsonl" | "ndjson" => labels_json::parse_lines(&text, options.label_column.as_deref())
+        "jsonl" | "ndjson" => labels_json::parse_lines(&text, request.label_column.as_deref())
             .and_then(|found| {
                 found.map(Some).context("no line has a \"label\": name the key with --label-column")
             }),
         "labels" if text.trim_start().starts_with('{') => {
             labels_json::parse_edge_impulse(&text).map(Some)
         }
-        _ => parse(&text, knows, options),
+        _ => parse(&text, knows, request),
     };
     entries.with_context(|| cannot_read(path))
 }
 
-pub fn parse(text: &str, knows: Knows, options: &DataOptions) -> Result<Option<Vec<Entry>>> {
+pub fn parse(text: &str, knows: Knows, request: &Request) -> Result<Option<Vec<Entry>>> {
     ensure_short(text)?;
     let names_file = |(_, line): &(usize, &str)| split_line(line, knows).is_some();
     let sample = text::lines(text).take(SAMPLE_LINES).collect_vec();
     let named = sample.iter().filter(|line| names_file(line)).count();
-    let table = Table::new(text);
+    let table = TextTable::new(text);
     let rows: Vec<Row> = table.rows().take(SAMPLE_LINES).flatten().collect();
     // A few lines with a comma or a tab make no table of a list.
     if rows.len() >= named
         && let Some(files) = file_column(&rows, knows)
     {
-        return from_table(&table, files, knows, options).map(Some);
+        return from_table(&table, files, knows, request).map(Some);
     }
     if named * 2 < sample.len().max(1) && !sample.last().is_some_and(names_file) {
         return Ok(None);
@@ -141,10 +141,10 @@ fn split_line(line: &str, knows: Knows) -> Option<(String, String)> {
 }
 
 fn from_table(
-    table: &Table,
+    table: &TextTable,
     files: usize,
     knows: Knows,
-    options: &DataOptions,
+    request: &Request,
 ) -> Result<Vec<Entry>> {
     if let Some(row) = table.titles().iter().find(|row| row.cells.iter().any(has_case_extension)) {
         bail!("line {} names an image, but does not have the other rows' columns", row.line);
@@ -161,9 +161,9 @@ fn from_table(
     };
     let (above, rows) = rows.split_at(rows.iter().position(is_entry).unwrap_or(0));
     let headed = above.iter().filter(|row| !row.cells[files].is_empty());
-    let header = header_among(headed, options).or(above.last());
-    let labels = LabelColumns::beside(&[files], header, rows, options)?
-        .context("several columns could hold the labels: choose one with --label-column")?;
+    let header = header_among(headed, request).or(above.last());
+    let stated = request.label_column.as_deref();
+    let labels = LabelColumns::beside(&[files], header, rows, stated, &request.model)?;
     rows.iter().map(|row| Ok(entry(row.cells[files].clone(), labels.label(row)?))).collect()
 }
 

@@ -10,17 +10,17 @@ use super::label::Label;
 use super::label_columns::{HEADINGS, LabelColumns, label_heading};
 use super::labels_file::ensure_short;
 use super::truth::Truth;
-use super::{DataOptions, arrays, cannot_read, extension, idx};
-use crate::text::{self, Row, Table, is_number, unquote, whole_number};
+use super::{Request, arrays, cannot_read, extension, idx};
+use crate::text::{self, Row, TextTable, is_number, unquote, whole_number};
 
 /// One label for each of `count` cases, which may have `ids`.
-pub fn read(path: &Path, count: usize, ids: &[Ids], options: &DataOptions) -> Result<Truth> {
+pub fn read(path: &Path, count: usize, ids: &[Ids], request: &Request) -> Result<Truth> {
     let truth = if extension(path) == "npy" {
         arrays::read_labels(path)
     } else if idx::holds_labels(path) {
         idx::read_labels(path)
     } else {
-        parse(&text::read(path)?, count, ids, options).map(|labels| Truth::of_lines(path, labels))
+        parse(&text::read(path)?, count, ids, request).map(|labels| Truth::of_lines(path, labels))
     };
     truth.with_context(|| cannot_read(path))?.for_cases(count)
 }
@@ -28,20 +28,20 @@ pub fn read(path: &Path, count: usize, ids: &[Ids], options: &DataOptions) -> Re
 /// The cells of the first row of the labels file, if that is a table.
 pub fn headings(path: &Path) -> Vec<String> {
     let text = text::read(path).unwrap_or_default();
-    let first = Table::new(&text).rows().next().and_then(Result::ok);
+    let first = TextTable::new(&text).rows().next().and_then(Result::ok);
     first.map(|row| row.cells).filter(|cells| cells.len() > 1).unwrap_or_default()
 }
 
 /// The labels, without a title or header if that leaves `count` of them.
-pub fn parse(text: &str, count: usize, ids: &[Ids], options: &DataOptions) -> Result<Vec<Label>> {
+pub fn parse(text: &str, count: usize, ids: &[Ids], request: &Request) -> Result<Vec<Label>> {
     ensure_short(text)?;
-    if let Some(labels) = from_table(&Table::new(text), count, ids, options)? {
+    if let Some(labels) = from_table(&TextTable::new(text), count, ids, request)? {
         return Ok(labels);
     }
     let mut lines = text::lines(text).map(|(place, line)| (place, unquote(line))).collect_vec();
     let words = lines.iter().take_while(|(_, line)| !is_number(line)).count();
     let is_heading = |line: &str| {
-        let mut names = HEADINGS.iter().copied().chain(options.label_column.as_deref());
+        let mut names = HEADINGS.iter().copied().chain(request.label_column.as_deref());
         names.any(|name| line.eq_ignore_ascii_case(name))
     };
     let excess = lines.len().saturating_sub(count);
@@ -57,17 +57,17 @@ pub fn parse(text: &str, count: usize, ids: &[Ids], options: &DataOptions) -> Re
 
 /// The labels in a table of several columns, or `None` if the text is a list of lines.
 fn from_table(
-    table: &Table,
+    table: &TextTable,
     count: usize,
     ids: &[Ids],
-    options: &DataOptions,
+    request: &Request,
 ) -> Result<Option<Vec<Label>>> {
     let is_key = |cell: &String| {
         is_unnamed(cell)
             || may_be_id(cell)
             || ids.iter().any(|ids| ids.heading == cell.to_lowercase())
     };
-    let chosen = options.label_column.as_deref().filter(|name| !is_number(name));
+    let chosen = request.label_column.as_deref().filter(|name| !is_number(name));
     let heads = |row: &Row| label_heading(row).or_else(|| row.position(chosen?)).is_some();
     // A row of group headings may stand above the header.
     let start = table.rows().take(2).flatten().collect_vec();
@@ -86,13 +86,13 @@ fn from_table(
     };
     let all = (0..width).collect_vec();
     let are_indicators = |rows| {
-        LabelColumns::indicators(&all, None, rows, &options.model)
+        LabelColumns::indicators(&all, None, rows, &request.model)
             .is_some_and(|found| all.iter().all(|&at| found.contains(at)))
     };
     // Lists of class indices would hardly each start with another.
     let are_numbered = |rows: &[Row]| {
         let numbers = || rows.iter().map(|row| whole_number(&row.cells[0]));
-        let lists = options.model.multi_label && ids.is_empty();
+        let lists = request.model.multi_label && ids.is_empty();
         !lists && numbers().all(|number| number.is_some()) && numbers().all_unique()
     };
     let counts_up = first.cells.iter().zip(0..).all(|(cell, at)| whole_number(cell) == Some(at));
@@ -112,16 +112,9 @@ fn from_table(
         keys.push(usize::from(labels == Some(0)));
     }
     // The flag may be meant for the table of features.
-    let is_ours = |name: &String| LabelColumns::chosen(name, header, width).is_ok();
-    let label_column = options.label_column.clone().filter(is_ours);
-    let columns = LabelColumns::beside(
-        &keys,
-        header,
-        rows,
-        &DataOptions { label_column, ..options.clone() },
-    )?;
-    let columns =
-        columns.context("several columns could hold the labels: choose one with --label-column")?;
+    let is_ours = |name: &&str| LabelColumns::chosen(name, header, width).is_ok();
+    let stated = request.label_column.as_deref().filter(is_ours);
+    let columns = LabelColumns::beside(&keys, header, rows, stated, &request.model)?;
     let labels: Vec<Label> = rows.iter().map(|row| columns.label(row)).try_collect()?;
     let column = |at: usize| {
         let mut ids = Ids::new(header.map_or("", |row| &row.cells[at]));

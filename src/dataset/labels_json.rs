@@ -1,5 +1,7 @@
 //! Labels in JSON: Hugging Face's `metadata.jsonl` and Edge Impulse's `info.labels`.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -95,4 +97,13 @@ pub fn parse_edge_impulse(text: &str) -> Result<Vec<Entry>> {
         }
     };
     chosen.map(entry).collect()
+}
+
+/// The files that [`parse_edge_impulse`] leaves out, if `path` is such an export.
+pub fn training_files(path: &Path) -> Vec<String> {
+    let text = (super::extension(path) == "labels").then(|| text::read(path).ok()).flatten();
+    let export = text.and_then(|text| serde_json::from_str::<Export>(&text).ok());
+    let (tests, others): (Vec<_>, Vec<_>) =
+        export.into_iter().flat_map(|all| all.files).partition(|it| it.is_test().unwrap_or(false));
+    others.into_iter().filter(|_| !tests.is_empty()).map(|file| file.path).collect()
 }

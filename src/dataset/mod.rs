@@ -24,13 +24,14 @@ mod npy;
 mod onnx_tests;
 mod open;
 mod options;
-
+mod packed;
 mod raw;
+mod riff;
+mod rivals;
 mod selection;
 mod stored;
 #[cfg(test)]
 mod tests;
-
 mod truth;
 mod wav;
 
@@ -47,6 +48,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub use self::classes::Classes;
 pub use self::folder::Listing;
 pub use self::needs::ModelNeeds;
+use self::needs::Request;
 pub use self::onnx_tests::ExpectedOutput;
 pub use self::options::{ClassOptions, ClipPart, DataOptions, LabelKind, RawType};
 pub use self::truth::GroundTruth;
@@ -99,45 +101,37 @@ pub struct Dataset {
     cases: Cases,
     /// For each id, the case's place in `cases`.
     selected: Vec<usize>,
-    lists: Vec<PathBuf>,
+
     notes: Vec<String>,
-    options: DataOptions,
+    request: Request,
 }
 
 impl Dataset {
-    /// Lists the cases. Finding none is an error.
+    /// Lists the cases, for no model in particular. Finding none is an error.
     pub fn open(options: &DataOptions) -> Result<Self> {
-        let mut notes = Vec::new();
-        let cases = open::cases(options, &mut notes)?;
-        let selected = selection::select(cases.source.len(), options, &mut notes)?;
-        let labels = options.labels.iter().chain(cases.truth.as_ref().and_then(Truth::file));
-        let lists = labels.chain(&options.exclude_list).cloned().collect();
-        Ok(Self { cases, selected, lists, notes, options: options.clone() })
+        Self::open_for(options, ModelNeeds::default())
     }
 
-    /// As [`Self::open`], for a model that `needs` the cases in a certain form.
-    pub fn open_for(options: &DataOptions, needs: ModelNeeds) -> Result<Self> {
-        Self::open(&DataOptions {
-            features: Some(needs.features()),
-            model: needs,
-            ..options.clone()
-        })
+    /// As [`Self::open`], for a `model` that needs the cases in a certain form.
+    pub fn open_for(options: &DataOptions, model: ModelNeeds) -> Result<Self> {
+        let (request, mut notes) = (Request { options: options.clone(), model }, Vec::new());
+        let cases = open::cases(&request, &mut notes)?;
+        let selected = selection::select(cases.source.len(), options, &mut notes)?;
+        if cases.source.kind() == DataKind::Audio {
+            notes.extend(wav::rate_note(&request));
+        }
+        Ok(Self { cases, selected, notes, request })
     }
 
     pub fn needs(&self) -> &ModelNeeds {
-        &self.options.model
+        &self.request.model
     }
 
     /// The images `files` in `folder`, in that order, with their class indices.
     pub fn of_images(folder: &Path, files: &[(&str, usize)]) -> Result<Self> {
         let cases = file_sets::named(folder, files)?;
-        Ok(Self {
-            cases,
-            selected: (0..files.len()).collect(),
-            lists: Vec::new(),
-            notes: Vec::new(),
-            options: DataOptions::default(),
-        })
+        let selected = (0..files.len()).collect();
+        Ok(Self { cases, selected, notes: Vec::new(), request: Request::default() })
     }
 
     pub fn kind(&self) -> DataKind {
@@ -167,7 +161,7 @@ impl Dataset {
 
     /// Each case's classes, or `None` without ground truth. `offset` is added to numeric labels.
     pub fn ground_truth(&self, classes: &Classes, offset: i64) -> Result<Option<GroundTruth>> {
-        let (kind, multi_label) = (self.options.labels_are, self.options.model.multi_label);
+        let (kind, multi_label) = (self.request.labels_are, self.needs().multi_label);
         let rules = Rules { classes, offset, kind, multi_label };
         self.cases.truth.as_ref().map(|truth| truth.resolve(&self.selected, rules)).transpose()
     }
@@ -183,6 +177,13 @@ impl Dataset {
         }
     }
 
+    /// The column that the labels came from, and whether a flag stated it.
+    pub fn label_column(&self) -> Option<(String, bool)> {
+        let truth = self.cases.truth.as_ref()?;
+        let stated = self.request.label_column.clone();
+        Some((truth.column.clone().or(stated.clone())?, stated.is_some()))
+    }
+
     /// The class folders in sorted order, if they are named by words.
     pub fn folder_names(&self) -> Option<&[String]> {
         self.cases.truth.as_ref()?.folder_names()
@@ -195,7 +196,7 @@ impl Dataset {
 
     /// What the data was opened with.
     pub fn options(&self) -> &DataOptions {
-        &self.options
+        &self.request.options
     }
 
     /// SHA-256 in hex over the cases' names and sizes, in order. It reads no image file.
@@ -211,7 +212,9 @@ impl Dataset {
     /// Every file that the cases and their labels are read from.
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files = self.cases.source.files();
-        files.extend_from_slice(&self.lists);
+        let labels =
+            self.request.labels.iter().chain(self.cases.truth.iter().flat_map(Truth::file));
+        files.extend(labels.chain(&self.request.exclude_list).cloned());
         files.dedup();
         files
     }

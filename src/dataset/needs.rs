@@ -1,5 +1,8 @@
 //! What a model takes and gives, as far as that decides how its data is read.
 
+use std::ops::Deref;
+
+use super::DataOptions;
 use crate::model::ModelInfo;
 use crate::preprocess::case_shape;
 use crate::tensor::TensorInfo;
@@ -11,6 +14,8 @@ pub struct ModelNeeds {
     pub inputs: Vec<TensorInfo>,
     /// The values that the output has for each case.
     pub outputs: Option<usize>,
+    /// How many classes the model lists, which tells more than an output that is only a label.
+    pub listed_classes: usize,
     pub feature_names: Option<Vec<String>>,
     pub sample_rate: Option<u32>,
     /// Whether a case may be a sequence of inputs.
@@ -29,6 +34,7 @@ impl ModelNeeds {
         Self {
             inputs: info.inputs.iter().map(of_case).collect(),
             outputs: Some(info.output.shape.iter().product::<usize>() / info.batch.max(1)),
+            listed_classes: info.metadata.class_values.as_ref().map_or(0, Vec::len),
             feature_names: info.metadata.feature_names.clone(),
             sample_rate: info.metadata.sample_rate,
             streams: info.is_stateful && info.batch == 1,
@@ -53,5 +59,27 @@ impl ModelNeeds {
     /// Whether `count` columns could be one for each class, perhaps but for a background class.
     pub fn could_be_classes(&self, count: usize) -> bool {
         count >= 2 && self.outputs.is_none_or(|outputs| outputs.abs_diff(count) <= 1)
+    }
+}
+
+/// The options that data is opened with, and the model that it is opened for.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub options: DataOptions,
+    pub model: ModelNeeds,
+}
+
+impl Request {
+    /// The values that the model takes for each case, if there is a model.
+    pub fn features(&self) -> Option<usize> {
+        (!self.model.inputs.is_empty()).then(|| self.model.features())
+    }
+}
+
+impl Deref for Request {
+    type Target = DataOptions;
+
+    fn deref(&self) -> &DataOptions {
+        &self.options
     }
 }

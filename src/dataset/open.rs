@@ -6,50 +6,50 @@ use anyhow::{Context, Result, bail};
 
 use super::folder::Listing;
 use super::{
-    Cases, DataOptions, arrays, cannot_read, cifar, csv_rows, extension, file_list, file_name,
+    Cases, Request, arrays, cannot_read, cifar, csv_rows, extension, file_list, file_name,
     file_sets, idx, labels_in_order, onnx_tests,
 };
 
-pub fn cases(options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
-    let path = &options.path;
+pub fn cases(request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
+    let path = &request.path;
     if !path.metadata().with_context(|| cannot_read(path))?.is_dir() {
-        return file(path, options, notes);
+        return file(path, request, notes);
     }
     if let folders @ [_, ..] = &onnx_tests::folders(path)[..] {
-        return labelled(onnx_tests::open(folders, &options.model)?, options);
+        return labelled(onnx_tests::open(folders, &request.model)?, request);
     }
     let listing = Listing::of(path)?;
-    let lists_images = options.labels.is_some() && !listing.images.is_empty();
+    let lists_images = request.labels.is_some() && !listing.images.is_empty();
     match packed_file(path, &listing, notes) {
-        Some(packed) if !lists_images => file(packed, options, notes),
-        _ => file_sets::in_folder(listing, options, notes),
+        Some(packed) if !lists_images => file(packed, request, notes),
+        _ => file_sets::in_folder(listing, request, notes),
     }
 }
 
-fn file(path: &Path, options: &DataOptions, notes: &mut Vec<String>) -> Result<Cases> {
+fn file(path: &Path, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
     let opened = match extension(path).as_str() {
         _ if idx::holds_images(path) => idx::open(path, notes),
-        "bin" if cifar::holds_records(path, options) => cifar::open(path, &options.model),
+        "bin" if cifar::holds_records(path, request) => cifar::open(path, &request.model),
         "csv" | "tsv" | "txt" | "data" | "lst" | "list" => {
             let text = crate::text::read(path)?;
-            return match file_list::is_list(&text, options) {
-                true => file_list::parse(&text, options, notes).with_context(|| cannot_read(path)),
-                false => csv_rows::open(&text, options, notes),
+            return match file_list::is_list(&text, request) {
+                true => file_list::parse(&text, request, notes).with_context(|| cannot_read(path)),
+                false => csv_rows::open(&text, request, notes),
             };
         }
-        "npy" => arrays::open_npy(path, options),
-        "npz" => arrays::open_npz(path, options, notes),
+        "npy" => arrays::open_npy(path, request),
+        "npz" => arrays::open_npz(path, request, notes),
         "zip" | "tar" | "gz" | "tgz" => bail!("{} is an archive: unpack it first", path.display()),
         "xls" | "xlsx" | "ods" | "parquet" => bail!("save {} as CSV first", path.display()),
-        _ => return file_sets::single(options, notes),
+        _ => return file_sets::single(request, notes),
     };
-    labelled(opened.with_context(|| cannot_read(path))?, options)
+    labelled(opened.with_context(|| cannot_read(path))?, request)
 }
 
 /// `cases` with the labels of `--labels`, if that is given.
-fn labelled(mut cases: Cases, options: &DataOptions) -> Result<Cases> {
-    if let Some(labels) = &options.labels {
-        cases.truth = Some(labels_in_order::read(labels, cases.source.len(), &[], options)?);
+fn labelled(mut cases: Cases, request: &Request) -> Result<Cases> {
+    if let Some(labels) = &request.labels {
+        cases.truth = Some(labels_in_order::read(labels, cases.source.len(), &[], request)?);
     }
     Ok(cases)
 }

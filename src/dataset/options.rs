@@ -8,8 +8,6 @@ use clap::value_parser;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::ModelNeeds;
-use crate::model::ModelInfo;
 use crate::paths::{PathRole, Paths};
 use crate::values::variant;
 
@@ -58,7 +56,7 @@ pub struct DataOptions {
     /// Ground truth: `file label` lines, CSV, JSON lines, .npy, or one label a line for the files in sorted order
     #[arg(short, long, value_name = "FILE", alias = "validation-labels-path")]
     pub labels: Option<PathBuf>,
-    /// The table column that holds the labels, or a list of 0/1 columns [default: `label`, `target` or `class`, else the last]
+    /// The table column that holds the labels, or a list of 0/1 columns [default: `label` or `target`, else the last unless another fits too]
     #[arg(long, value_name = "NAME")]
     pub label_column: Option<String>,
     /// Whether labels that are numbers are class indices or class names, where both fit
@@ -90,7 +88,7 @@ pub struct DataOptions {
     #[arg(long, value_name = "TYPE", value_parser = variant::<RawType>(), ignore_case = true)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub raw_type: Option<RawType>,
-    /// The sample rate that the model takes. Clips are never resampled [default: the model's metadata]
+    /// The sample rate that the model takes. Clips are never resampled [default: the model's metadata, else 16000 if such clips fill the input]
     #[arg(long, value_name = "HZ", value_parser = value_parser!(u32).range(1..))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample_rate: Option<u32>,
@@ -98,22 +96,9 @@ pub struct DataOptions {
     #[arg(long, value_name = "PART", value_parser = variant::<ClipPart>(), ignore_case = true)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clip: Option<ClipPart>,
-    /// The values that the model takes per case. A table with just as many columns has no labels.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub features: Option<usize>,
-    #[arg(skip)]
-    #[serde(skip)]
-    pub model: ModelNeeds,
 }
 
 impl DataOptions {
-    /// These options, for reading the data as the model takes it.
-    pub fn for_model(&self, info: &ModelInfo) -> Self {
-        let model = ModelNeeds::of(info);
-        Self { features: Some(model.features()), model, ..self.clone() }
-    }
-
     pub(super) fn decoding(&self) -> Decoding {
         Decoding { ignore_exif: self.ignore_exif, alpha: self.alpha, bit_depth: self.bit_depth }
     }

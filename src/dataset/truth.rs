@@ -10,6 +10,10 @@ use super::label::{self, Given, Label};
 use super::{Classes, LabelKind};
 use crate::text::{excerpt, whole_number};
 
+/// Data is plainly multi-label if one case in so many has several labels, and not just one case.
+/// Fewer may be slips of the pen.
+const CASES_PER_MULTI_LABEL_CASE: usize = 10;
+
 /// The class indices of each case.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GroundTruth {
@@ -41,16 +45,18 @@ pub struct Truth {
     path: PathBuf,
     origin: Origin,
     labels: Vec<Label>,
+    /// The column or the array of the data itself that holds them.
+    pub column: Option<String>,
 }
 
 impl Truth {
     pub fn of_lines(path: &Path, labels: Vec<Label>) -> Self {
-        Self { path: path.into(), origin: Origin::Lines, labels }
+        Self { path: path.into(), origin: Origin::Lines, labels, column: None }
     }
 
     pub fn of_items(path: &Path, items: impl IntoIterator<Item = Given>) -> Self {
         let labels = items.into_iter().enumerate().map(|(place, given)| Label { given, place });
-        Self { path: path.into(), origin: Origin::Items, labels: labels.collect() }
+        Self { origin: Origin::Items, ..Self::of_lines(path, labels.collect()) }
     }
 
     pub fn of_numbers(path: &Path, numbers: impl IntoIterator<Item = impl ToString>) -> Self {
@@ -58,7 +64,11 @@ impl Truth {
     }
 
     pub fn of_folders(path: &Path, folders: Vec<String>, labels: Vec<Label>) -> Self {
-        Self { path: path.into(), origin: Origin::Folders(folders), labels }
+        Self { origin: Origin::Folders(folders), ..Self::of_lines(path, labels) }
+    }
+
+    pub fn in_column(self, column: &str) -> Self {
+        Self { column: Some(column.into()), ..self }
     }
 
     /// The file that the labels come from.
@@ -84,10 +94,19 @@ impl Truth {
             Some(Given::Indicators(_, headings)) => self.indicated(headings, rules)?,
             _ => self.named(selected, rules)?,
         };
-        if rules.multi_label || sets.iter().any(|set| set.len() > 1) {
+        let several = sets.iter().positions(|set| set.len() > 1).collect_vec();
+        let (count, all) = (several.len(), sets.len());
+        if rules.multi_label || count > 1 && count * CASES_PER_MULTI_LABEL_CASE >= all {
             return Ok(GroundTruth::Sets(
                 selected.iter().map(|&case| sets[case].clone()).collect(),
             ));
+        }
+        if let Some(&case) = several.first() {
+            bail!(
+                "{} holds several labels, which is so for only {count} of {all} cases: keep one, or give \
+                 --multi-label to score every class on its own",
+                self.place(&self.labels[case])
+            );
         }
         let only = |&case: &usize| {
             sets[case].first().copied().with_context(|| {

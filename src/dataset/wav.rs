@@ -1,114 +1,84 @@
 //! WAV clips, for models that take a waveform.
 
-use std::io::Cursor;
-use std::path::Path;
-
-use anyhow::{Context, Result, bail, ensure};
-use hound::{SampleFormat, WavReader};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
-use super::{ClipPart, DataOptions, ModelNeeds};
+use super::folder::CaseFile;
+use super::riff::Clip;
+use super::{ClipPart, ModelNeeds, Request};
+use crate::limits;
 use crate::model::Quantizer;
 use crate::sample::Sample;
 use crate::tensor::{ElementType, Tensor, Values};
 
-/// An input of so many samples is likelier a second at this rate than any other clip.
-const USUAL_RATE: usize = 16_000;
-const DAMAGED: &str = "it is damaged, cut off, or no WAV file of PCM or float samples";
+/// The only rate that is ever assumed. An input's length tells none: 48000 samples may as well be
+/// three seconds as one.
+const USUAL_RATE: u32 = 16_000;
 
-/// How clips are fitted to a model's input.
-#[derive(Debug)]
-pub struct Clips {
-    /// Unknown if nothing tells what the model was trained on.
-    rate: Option<u32>,
-    part: Option<ClipPart>,
-    needs: ModelNeeds,
+/// The model's rate as it is stated, or else the usual one if a clip at that rate just fills the input.
+pub fn rate<'a>(files: impl Iterator<Item = &'a CaseFile>, request: &Request) -> Option<u32> {
+    request.sample_rate.or(request.model.sample_rate).or_else(|| {
+        let (length, _) = waveform(&request.model).ok()?;
+        let files = files.take(256).filter(|file| file.size <= limits::IMAGE_FILE_BYTES);
+        let mut clips = files.filter_map(|file| Clip::parse(&std::fs::read(&file.path).ok()?).ok());
+        clips.any(|clip| (clip.rate, clip.duration()) == (USUAL_RATE, length)).then_some(USUAL_RATE)
+    })
 }
 
-impl Clips {
-    pub fn new<'a>(files: impl Iterator<Item = &'a Path>, options: &DataOptions) -> Self {
-        let needs = options.model.clone();
-        // Clips that fill the input, or an input of one second, show the rate.
-        let by_clips = || {
-            let (length, _) = waveform(&needs).ok()?;
-            let headers = files.take(256).filter_map(|path| WavReader::open(path).ok());
-            let rates = headers.filter_map(|clip| {
-                let rate = clip.spec().sample_rate;
-                let fills = clip.duration() as usize == length && length != USUAL_RATE;
-                (rate as usize == length || fills).then_some(rate)
-            });
-            rates
-                .counts()
-                .into_iter()
-                .max_by_key(|&(rate, count)| (count, rate))
-                .map(|(rate, _)| rate)
-        };
-        let rate = options.sample_rate.or(needs.sample_rate).or_else(by_clips);
-        Self { rate, part: options.clip, needs }
+pub fn rate_note(request: &Request) -> Option<String> {
+    request.sample_rate.or(request.model.sample_rate).is_none().then(|| {
+        format!("the model states no sample rate, so {USUAL_RATE} Hz is assumed: --sample-rate gives another")
+    })
+}
+
+/// A clip, fitted to the input of a model that takes this `rate`.
+pub fn decode(bytes: &[u8], rate: Option<u32>, request: &Request) -> Result<Sample> {
+    let (length, channels) = waveform(&request.model)?;
+    let (input, clip) = (&request.model.inputs[0], Clip::parse(bytes)?);
+    let (duration, Clip { rate: own_rate, channels: stored, mut samples }) =
+        (clip.duration(), clip);
+    let Some(rate) = rate else {
+        bail!(
+            "it has {duration} samples at {own_rate} Hz, input '{}' takes {length}, and the model does \
+             not state its sample rate: give that with --sample-rate",
+            input.name
+        )
+    };
+    ensure!(
+        own_rate == rate,
+        "it is sampled at {own_rate} Hz, and the model takes {rate} Hz: resample the clip, or correct \
+         the model's rate with --sample-rate"
+    );
+    if stored != channels {
+        ensure!(channels == 1, "it has {stored} channels, and the model takes {channels}");
+        samples =
+            samples.chunks(stored).map(|all| all.iter().sum::<f32>() / stored as f32).collect();
     }
 
-    pub fn decode(&self, bytes: &[u8]) -> Result<Sample> {
-        let (length, channels) = waveform(&self.needs)?;
-        let input = &self.needs.inputs[0];
-        let reader = WavReader::new(Cursor::new(bytes)).context(DAMAGED)?;
-        let (spec, duration) = (reader.spec(), reader.duration() as usize);
-        let Some(rate) = self.rate else {
-            bail!(
-                "it has {duration} samples at {} Hz, input '{}' takes {length}, and the model does \
-                 not state its sample rate: give that with --sample-rate",
-                spec.sample_rate,
-                input.name
-            )
-        };
+    let shape = if request.model.streams && duration > length && request.clip.is_none() {
+        vec![duration.next_multiple_of(length) * channels]
+    } else {
         ensure!(
-            spec.sample_rate == rate,
-            "it is sampled at {} Hz, and the model takes {rate} Hz: resample the clip, or correct \
-             the model's rate with --sample-rate",
-            spec.sample_rate
-        );
-        ensure!(duration > 0 && (1..=32).contains(&spec.bits_per_sample), "it holds no samples");
-        let full_scale = (1_u64 << (spec.bits_per_sample - 1)) as f32;
-        let mut samples = Vec::new();
-        let read: hound::Result<()> = match spec.sample_format {
-            SampleFormat::Float => reader
-                .into_samples::<f32>()
-                .try_for_each(|sample| sample.map(|one| samples.push(one))),
-            SampleFormat::Int => (reader.into_samples::<i32>())
-                .try_for_each(|sample| sample.map(|one| samples.push(one as f32 / full_scale))),
-        };
-        read.context(DAMAGED)?;
-        let stored = usize::from(spec.channels);
-        if stored != channels {
-            ensure!(channels == 1, "it has {stored} channels, and the model takes {channels}");
-            samples =
-                samples.chunks(stored).map(|all| all.iter().sum::<f32>() / stored as f32).collect();
-        }
-
-        let shape = if self.needs.streams && duration > length && self.part.is_none() {
-            vec![duration.next_multiple_of(length) * channels]
-        } else {
-            ensure!(
-                duration <= length || self.part.is_some(),
-                "it has {duration} samples, and input '{}' takes {length}: choose the part to use \
+            duration <= length || request.clip.is_some(),
+            "it has {duration} samples, and input '{}' takes {length}: choose the part to use \
                  with --clip start or --clip centre",
-                input.name
-            );
-            if self.part == Some(ClipPart::Centre) {
-                samples.drain(..duration.saturating_sub(length) / 2 * channels);
-            }
-            input.shape.clone()
-        };
-        samples.resize(shape.iter().product(), 0.0);
-        let takes_pcm = !matches!(input.element_type, ElementType::Float32 | ElementType::Float64)
-            && Quantizer::of(input).is_none();
-        let values = match takes_pcm {
-            true => Values::Int16(
-                samples.iter().map(|sample| (sample * 32768.0).round() as i16).collect(),
-            ),
-            false => Values::Float32(samples),
-        };
-        Ok(Sample::Row(Tensor { shape, values }))
-    }
+            input.name
+        );
+        if request.clip == Some(ClipPart::Centre) {
+            samples.drain(..duration.saturating_sub(length) / 2 * channels);
+        }
+        input.shape.clone()
+    };
+    samples.resize(shape.iter().product(), 0.0);
+    let takes_pcm = !matches!(input.element_type, ElementType::Float32 | ElementType::Float64)
+        && Quantizer::of(input).is_none();
+    let values = match takes_pcm {
+        true => {
+            Values::Int16(samples.iter().map(|sample| (sample * 32768.0).round() as i16).collect())
+        }
+        false => Values::Float32(samples),
+    };
+    Ok(Sample::Row(Tensor { shape, values }))
 }
 
 /// The samples and the channels of the waveform that the model takes.

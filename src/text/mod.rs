@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 pub use boardcheck_engine::text::{excerpt, in_index_order, listed_names, literal};
 
 pub use self::number::{is_number, whole_number};
-pub use self::table::{Row, Table};
+pub use self::table::{Row, TextTable};
 use crate::limits;
 
 /// The file's text: UTF-8, or UTF-16 behind a byte order mark.

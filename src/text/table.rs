@@ -20,13 +20,16 @@ pub struct Row {
 }
 
 impl Row {
-    /// The column that this header row calls `name`, in any letter case.
+    /// The column that this header row calls `name`, in just that letter case if there is one.
     pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions(name).min_by_key(|&at| !self.cells[at].ends_with(name))
+    }
+
+    /// The columns that this header row calls `name`, in any letter case.
+    pub fn positions(&self, name: &str) -> impl Iterator<Item = usize> {
         // NumPy writes its header as a comment.
-        let names = || self.cells.iter().map(|cell| cell.trim_start_matches(['#', ' ']));
-        names()
-            .position(|cell| cell == name)
-            .or_else(|| names().position(|cell| cell.eq_ignore_ascii_case(name)))
+        let names = self.cells.iter().map(|cell| cell.trim_start_matches(['#', ' ']));
+        names.positions(move |cell| cell.eq_ignore_ascii_case(name))
     }
 
     /// The cells up to the last one that is not empty.
@@ -48,7 +51,7 @@ impl Row {
 
 /// A table with commas, semicolons, tabs or spaces between its cells. Rows are parsed on demand.
 #[derive(Debug)]
-pub struct Table<'a> {
+pub struct TextTable<'a> {
     text: &'a str,
     delimiter: u8,
     decimal_mark: DecimalMark,
@@ -58,7 +61,7 @@ pub struct Table<'a> {
     too_wide: bool,
 }
 
-impl<'a> Table<'a> {
+impl<'a> TextTable<'a> {
     pub fn new(text: &'a str) -> Self {
         let delimiter = delimiter(text);
         let mut lines = text.split(line_end(text));
@@ -180,7 +183,7 @@ mod tests {
     use super::*;
 
     fn numbers(text: &str) -> Result<Vec<Vec<f64>>> {
-        let table = Table::new(text);
+        let table = TextTable::new(text);
         let rows = table.rows().skip(1);
         rows.map(|row| row?.cells.iter().map(|cell| table.number(cell)).collect()).collect()
     }
@@ -220,14 +223,14 @@ mod tests {
     fn a_short_row_is_named_by_its_line() {
         let error = numbers("a,b,c\r\n\r\n1,2,3\r\n\r\n1,2\r\n1,2,3\r\n").unwrap_err();
         assert!(error.to_string().starts_with("line 5 has 2 cells"), "{error}");
-        assert!(Table::new("1,2\n1,2,3\n1,2,3\n").rows().next().unwrap().is_err());
+        assert!(TextTable::new("1,2\n1,2,3\n1,2,3\n").rows().next().unwrap().is_err());
     }
 
     #[test]
     fn too_many_columns_are_refused() {
         let text = "0,".repeat(limits::COLUMNS + 1);
         assert!(
-            Table::new(&text).rows().next().unwrap().unwrap_err().to_string().contains("limit")
+            TextTable::new(&text).rows().next().unwrap().unwrap_err().to_string().contains("limit")
         );
     }
 
@@ -248,7 +251,7 @@ mod tests {
                 .from_writer(Vec::new());
             rows.iter().for_each(|row| writer.write_record(row).unwrap());
             let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
-            let read: Vec<_> = Table::new(&text).rows().map(|row| row.unwrap().cells).collect();
+            let read: Vec<_> = TextTable::new(&text).rows().map(|row| row.unwrap().cells).collect();
             assert_eq!(read, rows, "{text}");
         }
     }

@@ -1,5 +1,6 @@
 //! Data sets and their labels, from the command line to the run record.
 
+mod columns;
 mod formats;
 mod values;
 
@@ -116,4 +117,51 @@ fn names_without_the_background_class_need_the_offset() {
     digits.run(flags).exits(2).logs("background class").logs("--label-offset 1");
     digits.run(&format!("{flags} --label-offset 1")).exits(0);
     assert_eq!(digits.recorded("label"), json!([3, 7]));
+}
+
+#[test]
+fn a_list_that_is_found_unasked_must_cover_the_folder() {
+    for (name, list) in [
+        ("metadata.csv", "file_name,label\na.png,3\nc.png,7\n"),
+        ("metadata.jsonl", r#"{"file_name": "a.png", "label": 3}"#),
+        ("y_labels.csv", "a.png,10,3\nc.png,10,7\n"),
+        ("info.labels", r#"{"files": [{"path": "a.png", "label": {"label": 3}}]}"#),
+    ] {
+        let digits = Digits::new();
+        digits.write(&format!("images/{name}"), list);
+        let choice = format!("--labels images/{name}");
+        digits.run("-d images --min-accuracy 1").exits(2).logs("such as b.png").logs(&choice);
+        digits.run(&format!("-d images --min-accuracy 1 {choice}")).exits(0);
+    }
+}
+
+#[test]
+fn a_file_that_is_listed_twice_is_refused() {
+    let digits = Digits::new();
+    for (again, cause) in [("a.png", "line 3 repeats"), ("../images/a.png", "lines 1 and 3")] {
+        digits.write("images/list.txt", format!("a.png 3\nb.png 0\n{again} 3\nc.png 7\n"));
+        for data in ["-d images -l images/list.txt", "-d images/list.txt"] {
+            digits.run(data).exits(2).logs("list.txt").logs(cause);
+        }
+    }
+}
+
+#[test]
+fn a_few_cases_with_two_labels_do_not_make_a_run_multi_label() {
+    let scratch = formats();
+    let run = "run fixtures/float.tflite -d x.csv -l y.csv --json r.json";
+    scratch.write("x.csv", "1,-2,-3\n".repeat(30));
+    for (one, two, none) in [("0", "0;2", "[]"), ("1,0,0", "1,0,1", "0,0,0")] {
+        let label = |twice: usize| {
+            let rows = [vec![one; 29 - twice], vec![two; twice], vec![none]].concat();
+            scratch.write("y.csv", rows.join("\n"));
+        };
+        label(2);
+        scratch.run(run).exits(2).logs("y.csv, line 28").logs("--multi-label");
+        scratch.run(&format!("{run} --multi-label")).exits(0);
+        label(12);
+        scratch.run(run).exits(0);
+        let cases = scratch.cases("r.json");
+        assert_eq!([&cases[28]["labels"], &cases[29]["labels"]], [&json!([0, 2]), &json!([])]);
+    }
 }

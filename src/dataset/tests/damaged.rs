@@ -57,12 +57,12 @@ fn mutated_lists() {
     ] {
         for bytes in mutations(original.as_bytes(), 400) {
             let text = String::from_utf8_lossy(&bytes);
-            let entries = labels_file::parse(&text, &|name| name == "1", &DataOptions::default());
+            let entries = labels_file::parse(&text, &|name| name == "1", &Request::default());
             let mut entries = entries.ok().flatten().into_iter().flatten();
             assert!(entries.all(|Entry { label, .. }| label.place > 0
                 && label != label::Label::of_text("", label.place)));
             let labels =
-                labels_in_order::parse(&text, 2, &[], &DataOptions::default()).unwrap_or_default();
+                labels_in_order::parse(&text, 2, &[], &Request::default()).unwrap_or_default();
             assert!(labels.is_sorted_by_key(|label| label.place));
             assert!(class_names::parse(&text, 2).unwrap_or_default().len() <= text.len() + 1);
             assert!(!selection::parse_exclude_list(&text).unwrap_or_default().contains(&0));

@@ -5,12 +5,9 @@ use super::*;
 /// Opens `features` for a model of two features and three classes.
 fn table(features: &str, labels: Option<&str>) -> Result<Dataset> {
     let scratch = Scratch::with_images(&[]);
-    Dataset::open(&DataOptions {
-        features: Some(2),
-        model: ModelNeeds { outputs: Some(3), ..ModelNeeds::default() },
-        labels: labels.map(|labels| scratch.write("y.csv", labels)),
-        ..at(scratch.write("x.csv", features))
-    })
+    let labels = labels.map(|labels| scratch.write("y.csv", labels));
+    let options = DataOptions { labels, ..at(scratch.write("x.csv", features)) };
+    Dataset::open_for(&options, ModelNeeds { outputs: Some(3), ..taking(2) })
 }
 
 fn trees() -> Classes {
@@ -94,7 +91,7 @@ fn the_labels_are_found_wherever_they_stand() {
         assert_cases(features, None);
     }
     assert_fails(table("category,a,b\n1,2,0\n", None), "could each hold the labels");
-    assert_fails(table("y,a,b\n1,2,0\n", None), "could each hold the labels");
+    assert_fails(table("label,a,target\n1,2,0\n", None), "could each hold the labels");
     let label_first = (0..12).map(|row| format!("{},9,0\n", row % 3)).join("");
     assert_fails(table(&label_first, None), "--label-column 1");
 }
@@ -139,7 +136,10 @@ fn several_labels_come_as_columns_or_as_lists() {
     ] {
         let options =
             DataOptions { labels: Some(scratch.write(name, labels)), ..scratch.options() };
-        let found = Dataset::open(&options).expect(labels).ground_truth(&trees(), 0).expect(labels);
+        assert_fails(labels_of(&options, &trees()), "--multi-label");
+        let model = ModelNeeds { multi_label: true, ..ModelNeeds::default() };
+        let found =
+            Dataset::open_for(&options, model).unwrap().ground_truth(&trees(), 0).expect(labels);
         assert_eq!(found, Some(GroundTruth::Sets(vec![vec![0, 2], vec![], vec![1]])), "{labels}");
     }
 }
@@ -161,7 +161,10 @@ fn a_folder_may_hold_its_own_labels() {
         ("info.labels", export),
         ("info.labels", &export.replacen("testing", "Testing ", 1)),
     ] {
-        let scratch = Scratch::with_images(&["a.png", "b.png", "c.png"]);
+        let scratch = Scratch::with_images(&["a.png", "b.png"]);
+        if name == "info.labels" {
+            scratch.write("data/c.png", "for training");
+        }
         let path = scratch.write(&format!("data/{name}"), content);
         let dataset = Dataset::open(&scratch.options()).expect(name);
         assert_eq!(names_of(&dataset), ["b.png", "a.png"]);
@@ -184,16 +187,10 @@ fn a_folder_may_hold_its_own_labels() {
 #[test]
 fn the_models_names_choose_and_order_the_features() {
     let scratch = Scratch::with_images(&[]);
-    let element_type = crate::tensor::ElementType::Float32;
-    let input = crate::tensor::TensorInfo {
-        name: "x".into(),
-        element_type,
-        shape: vec![2],
-        quantization: None,
-    };
     let feature_names = Some(vec!["girth".into(), "height".into()]);
-    let model = ModelNeeds { inputs: vec![input], feature_names, ..ModelNeeds::default() };
+    let model = ModelNeeds { feature_names, ..taking(2) };
     let path = scratch.write("x.csv", "height,age,label,girth\n20,90,1,3\n");
-    let dataset = Dataset::open(&DataOptions { features: Some(2), model, ..at(path) }).unwrap();
+    let dataset = Dataset::open_for(&at(path), model).unwrap();
+    assert_eq!(dataset.label_column(), Some(("label".into(), false)));
     assert_eq!(tables::row(&dataset, 0).dequantized(None), [3.0, 20.0]);
 }

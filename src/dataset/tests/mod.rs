@@ -57,6 +57,14 @@ fn at(path: PathBuf) -> DataOptions {
     DataOptions { path, ..DataOptions::default() }
 }
 
+/// A model with one input of so many `features`.
+fn taking(features: usize) -> ModelNeeds {
+    let (name, element_type) = ("x".into(), crate::tensor::ElementType::Float32);
+    let input =
+        crate::tensor::TensorInfo { name, element_type, shape: vec![features], quantization: None };
+    ModelNeeds { inputs: vec![input], ..ModelNeeds::default() }
+}
+
 fn decode(bytes: &[u8], ignore_exif: bool) -> Result<crate::sample::Picture> {
     pixels::decode(bytes, pixels::Decoding { ignore_exif, ..Default::default() })
 }

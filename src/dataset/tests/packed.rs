@@ -75,7 +75,7 @@ fn cifar_100_gives_the_label_that_the_model_has_classes_for() {
     scratch.write("data/test.bin", [&[19, 77][..], &[5; 3072], &[4, 30], &[6; 3072]].concat());
     for (outputs, labels) in [(100, [77, 30]), (20, [19, 4])] {
         let model = ModelNeeds { outputs: Some(outputs), ..ModelNeeds::default() };
-        let dataset = Dataset::open(&DataOptions { model, ..scratch.options() }).unwrap();
+        let dataset = Dataset::open_for(&scratch.options(), model).unwrap();
         assert_eq!(dataset.labels(&unnamed(outputs), 0).unwrap().unwrap(), labels);
         assert_eq!(dataset.cases.source.read(1).unwrap(), [6; 3072]);
     }

@@ -12,8 +12,8 @@ pub fn row(dataset: &Dataset, id: usize) -> Tensor {
 
 fn csv(text: &str, features: usize, column: Option<&str>) -> Result<Dataset> {
     let scratch = Scratch::with_images(&[]);
-    let (features, label_column) = (Some(features), column.map(String::from));
-    Dataset::open(&DataOptions { features, label_column, ..at(scratch.write("rows.csv", text)) })
+    let (path, label_column) = (scratch.write("rows.csv", text), column.map(String::from));
+    Dataset::open_for(&DataOptions { label_column, ..at(path) }, taking(features))
 }
 
 #[test]
@@ -87,8 +87,8 @@ fn arrays_of_every_type_and_order_give_the_same_cases() {
 
 #[test]
 fn an_array_of_the_models_size_is_one_case() {
-    let options = DataOptions { features: Some(12), ..at(fixture("data/cases-u1.npy")) };
-    assert_eq!(row(&Dataset::open(&options).unwrap(), 0).shape, [3, 2, 2]);
+    let dataset = Dataset::open_for(&at(fixture("data/cases-u1.npy")), taking(12));
+    assert_eq!(row(&dataset.unwrap(), 0).shape, [3, 2, 2]);
 }
 
 #[test]

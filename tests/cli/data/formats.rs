@@ -145,6 +145,53 @@ fn a_clip_is_padded_but_never_resampled_or_cut_in_silence() {
     scratch.run(&format!("run {model} cut.wav --clip start")).exits(2).logs("cut off");
 }
 
+/// A mono clip. `format` is its tag, the bytes of a sample and the bits in use.
+fn wav(rate: u32, format: (u16, u16, u16), between: &[u8], length: u32, data: &[u8]) -> Vec<u8> {
+    let (tag, size, bits) = format;
+    let halves = |all: &[u16]| all.iter().flat_map(|half| half.to_le_bytes()).collect::<Vec<_>>();
+    let speeds = [rate, rate * u32::from(size)].map(u32::to_le_bytes).concat();
+    let guid = b"\0\0\0\0\x10\0\x80\0\0\xaa\0\x38\x9b\x71".to_vec();
+    let extension = halves(&[size, size * 8, 22, bits, 4, 0, tag]);
+    let format = [halves(&[0xfffe, 1]), speeds, extension, guid].concat();
+    let head = b"RIFF\xff\xff\xff\xffWAVEfmt \x28\0\0\0";
+    [head, &format[..], between, b"data", &length.to_le_bytes(), data].concat()
+}
+
+#[test]
+fn padded_samples_odd_chunks_and_piped_clips_are_read() {
+    let scratch = formats();
+    let samples = [0.5, -0.25, 0.125];
+    let short = samples.map(|one: f64| ((one * 32768.0) as i16).to_le_bytes()).concat();
+    let padded = samples.map(|one| ((one * 2147483648.0) as i32).to_le_bytes()).concat();
+    for clip in [
+        wav(8000, (1, 4, 24), b"", 12, &padded),
+        wav(8000, (3, 8, 64), b"", 24, &samples.map(f64::to_le_bytes).concat()),
+        wav(8000, (1, 2, 16), b"note\x03\0\0\0odd\0", 6, &short),
+        wav(8000, (1, 2, 16), b"", u32::MAX, &short),
+        wav(8000, (1, 2, 16), b"", 0x7fff_f000, &short),
+    ] {
+        scratch.write("a.wav", clip);
+        assert_eq!(outputs(&scratch, "fixtures/waveform.tflite -d a.wav"), [0.5, -0.25, 0.125]);
+    }
+    scratch.write("a.wav", wav(8000, (7, 1, 8), b"", 3, b"abc"));
+    scratch.run("run fixtures/waveform.tflite -d a.wav").exits(2).logs("save it as 16-bit PCM");
+}
+
+#[test]
+fn only_the_usual_sample_rate_is_ever_assumed() {
+    let scratch = formats();
+    let run = "run fixtures/float.tflite -d a.wav";
+    let write = |rate| scratch.write("a.wav", wav(rate, (1, 2, 16), b"", 6, &[1, 2, 3, 4, 5, 6]));
+    // The input takes three samples.
+    for rate in [3, 44100] {
+        write(rate);
+        scratch.run(run).exits(2).logs("give that with --sample-rate");
+        scratch.run(&format!("{run} --sample-rate {rate}")).exits(0);
+    }
+    write(16000);
+    scratch.run(run).exits(0).logs("16000 Hz is assumed");
+}
+
 #[test]
 fn a_streaming_model_takes_each_case_as_frames_from_a_fresh_state() {
     let scratch = Scratch::with_fixtures("tflite");

@@ -101,6 +101,39 @@ fn scores_that_could_be_misread_are_refused() {
 }
 
 #[test]
+fn files_that_are_named_after_their_cases_are_paired_by_name() {
+    let (scratch, scores) = with_scores();
+    // In text order `shot10` comes second, so the numbers are not the cases' places.
+    let cases = scratch.cases("engine.json");
+    let picked = || (0..12).map(|number| (number, number * 17));
+    for (number, case) in picked() {
+        let image =
+            scratch.bytes(&format!("testdata/digits/{}", cases[case]["name"].as_str().unwrap()));
+        scratch.write(&format!("shots/shot{number}.png"), &image);
+        scratch.write(&format!("bare/{number}.png"), &image);
+    }
+    let compare = |data: &str, folder: &str, pattern: &str| {
+        for (number, case) in picked() {
+            let name = format!("{folder}/{}", pattern.replace('#', &number.to_string()));
+            scratch.write(&name, bytemuck::cast_slice(&scores[case * 10..][..10]));
+        }
+        scratch.run(&format!("compare {MODEL} {folder} -d {data} --exact"))
+    };
+    compare("shots", "a", "shot#.raw").exits(0);
+    compare("shots", "b", "Shot#.png.bin").exits(0);
+    compare("shots", "c", "shot#/output_0.raw").exits(0);
+    compare("shots --cases 3-5", "d", "npu_shot#_out.raw").exits(0);
+    compare("bare", "e", "#.raw").exits(0);
+    compare("shots", "f", "out#.raw").exits(2).logs("may be a case's place");
+    compare("shots", "a", "shot#.bin").exits(2).logs("two files are named after");
+    std::fs::remove_file(scratch.path("e/11.raw")).unwrap();
+    let again = format!("compare {MODEL} e -d bare");
+    scratch.run(&again).exits(2).logs("no file is named after 11.png");
+    scratch.write("e/12.raw", [0; 10]);
+    scratch.run(&again).exits(2).logs("12.raw is named after no case");
+}
+
+#[test]
 fn saved_inputs_are_the_tensors_that_the_model_gets() {
     let (scratch, scores) = with_scores();
     scratch.run(&format!("{RUN_DIGITS} --save-inputs inputs.npy")).exits(0);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
+
 use walkdir::WalkDir;
 
 use crate::dataset::{DataOptions, Dataset};
@@ -17,12 +17,7 @@ const OTHER_ENDINGS: [&str; 8] = ["txt", "log", "yaml", "yml", "json", "csv", "m
 
 pub enum Rows {
     Array(Box<Dataset>),
-    /// Each file with the number in its path, ascending.
-    Raw {
-        files: Vec<(usize, PathBuf)>,
-        element_type: ElementType,
-        count: usize,
-    },
+    Raw { files: Vec<PathBuf>, element_type: ElementType, count: usize },
 }
 
 impl Rows {
@@ -40,16 +35,16 @@ impl Rows {
     }
 
     fn of_folder(folder: &Path, info: &ModelInfo) -> Result<Self> {
-        let files = numbered(folder, raw_files(folder)?)?;
+        let files = raw_files(folder)?;
         let (own, count) = (info.output.element_type, values_a_case(info));
-        let size = files[0].1.metadata()?.len();
+        let size = files[0].metadata()?.len();
         let fits = |element_type: &ElementType| (element_type.size() * count) as u64 == size;
         let element_type =
             [own, ElementType::Float32].into_iter().find(fits).with_context(|| {
                 format!(
                     "{} has {size} bytes, which are not the model's {count} scores as {own} or \
                  float32: keep only the files of the output '{}'",
-                    files[0].1.display(),
+                    files[0].display(),
                     info.output.name
                 )
             })?;
@@ -63,15 +58,10 @@ impl Rows {
         }
     }
 
-    pub fn numbers(&self) -> Option<Vec<usize>> {
-        let Self::Raw { files, .. } = self else { return None };
-        Some(files.iter().map(|(number, _)| *number).collect())
-    }
-
     pub fn files(&self) -> Vec<PathBuf> {
         match self {
             Self::Array(array) => array.files(),
-            Self::Raw { files, .. } => files.iter().map(|(_, path)| path.clone()).collect(),
+            Self::Raw { files, .. } => files.clone(),
         }
     }
 
@@ -82,7 +72,7 @@ impl Rows {
                 _ => bail!("it holds no row of scores for each case"),
             },
             Self::Raw { files, element_type, count } => {
-                let path = &files[row].1;
+                let path = &files[row];
                 let read = || Tensor::from_bytes(*element_type, &[*count], &fs::read(path)?);
                 read().with_context(|| {
                     format!("cannot read {}: copy it from the device again", path.display())
@@ -120,40 +110,4 @@ fn raw_files(folder: &Path) -> Result<Vec<PathBuf>> {
         "it has no raw file: give the folder with a file of scores for each case"
     );
     Ok(files)
-}
-
-/// Orders `files` by the one number in which their paths differ. Any other order would be a guess.
-fn numbered(folder: &Path, files: Vec<PathBuf>) -> Result<Vec<(usize, PathBuf)>> {
-    let parts = |path: &PathBuf| {
-        let name = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
-        let runs = name.chars().chunk_by(char::is_ascii_digit);
-        runs.into_iter().map(|(_, run)| run.collect()).collect::<Vec<String>>()
-    };
-    let [first, last] = [&files[0], &files[files.len() - 1]].map(parts);
-    let number_of = |path: &PathBuf| {
-        let own = parts(path);
-        let varying =
-            (0..first.len()).filter(|&place| last.get(place) != Some(&first[place])).collect_vec();
-        let fixed = (0..first.len()).filter(|place| !varying.contains(place));
-        let is_alike =
-            own.len() == first.len() && fixed.into_iter().all(|place| own[place] == first[place]);
-        // The number may stand in a folder's name and in the file's.
-        let mut numbers = varying.iter().map(|&place| own.get(place)?.parse().ok());
-        let number =
-            if varying.is_empty() { Some(0) } else { numbers.all_equal_value().ok().flatten() };
-        number.filter(|_| is_alike).with_context(|| {
-            format!(
-                "the order of its files is not clear from {} and {}: keep one file for each case, \
-                 with names that differ only in the case's number",
-                files[0].display(),
-                if *path == files[0] { &files[files.len() - 1] } else { path }.display()
-            )
-        })
-    };
-    let numbers: Vec<usize> = files.iter().map(number_of).try_collect()?;
-    ensure!(
-        numbers.iter().all_unique(),
-        "two of its files have one number: keep one file for each case"
-    );
-    Ok(numbers.into_iter().zip(files).sorted().collect())
 }

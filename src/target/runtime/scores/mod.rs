@@ -1,6 +1,7 @@
-//! Scores that a device without Linux gave earlier, as a backend that runs nothing.
+//! Scores that a device without Linux gave earlier, as a runtime that runs nothing.
 
 mod files;
+mod pairing;
 mod values;
 
 use std::path::{Path, PathBuf};
@@ -23,7 +24,7 @@ const NAME: &str = "scores";
 pub struct Scores;
 
 impl RuntimeName {
-    /// The backend for `path`, if that holds scores and no model.
+    /// The runtime for `path`, if that holds scores and no model.
     pub fn of_scores(path: &Path) -> Option<Self> {
         let is_array = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
         (is_array || path.is_dir()).then(|| Self(format!("{NAME}:{}", path.display()).into()))
@@ -118,26 +119,23 @@ impl StoredScores {
         self.rows.files()
     }
 
-    /// The case of each row, when `chosen` of the data's `all` cases run.
-    pub fn cases(&self, chosen: &[usize], all: usize) -> Result<Vec<usize>> {
-        let (path, count) = (self.path.display(), self.rows.len());
-        let cases = if count == all { (0..all).collect() } else { chosen.to_vec() };
-        ensure!(
-            count == cases.len(),
-            "{path} has scores for {count} cases, and {} of the data's {all} are chosen: choose \
-             the cases as when the inputs were saved, or run the device on them all",
-            chosen.len()
-        );
-        if let Some(numbers) = self.rows.numbers().filter(|numbers| *numbers != cases) {
-            let gap =
-                numbers.iter().tuple_windows().find(|(a, b)| **a + 1 != **b).map(|(a, _)| a + 1);
-            if let Some(missing) = gap.or((numbers[0] > 1).then_some(0)) {
-                bail!(
-                    "{path} has no file with the number {missing}: number the files from 0, in the order of the cases"
-                );
+    /// The case of each row, in any order, when `chosen` of the data's `all` cases run. `name_of`
+    /// gives the name of a case below `all`.
+    pub fn cases(
+        &self,
+        chosen: &[usize],
+        all: usize,
+        name_of: &dyn Fn(usize) -> String,
+    ) -> Result<Vec<usize>> {
+        let cases = match &self.rows {
+            Rows::Array(array) => pairing::in_order(array.len(), chosen, all),
+            Rows::Raw { files, .. } => {
+                let below = files.iter().map(|file| file.strip_prefix(&self.path).unwrap_or(file));
+                let files = below.map(|file| file.display().to_string()).collect_vec();
+                pairing::of_files(&files, chosen, &(0..all).map(name_of).collect_vec())
             }
-        }
-        Ok(cases)
+        };
+        cases.with_context(|| format!("cannot pair {} with the cases", self.path.display()))
     }
 
     /// The output for a batch that has each row at the position beside it.

@@ -1,0 +1,63 @@
+//! Which column of a table holds the labels. The model gives its three features as its scores.
+
+use itertools::Itertools;
+
+use crate::scratch::Scratch;
+
+const RUN: &str = "run models/echo.onnx -d t.csv --require-correct";
+
+/// Twelve cases, whose `kind` is the place of the largest of `a`, `b` and `level`. Each of the
+/// `columns` is one of those, with another heading after a colon.
+fn table(columns: &str, levels: usize) -> Scratch {
+    let columns = columns.split(',').map(|one| one.split_once(':').unwrap_or((one, one)));
+    let row = |case: usize| {
+        let (kind, level) = (case % 3, 1 + case / 3 % levels);
+        let value = |place| if place == kind { 7.5 } else { -0.5 };
+        let mut cells = columns.clone().map(|(column, _)| match column {
+            "a" => value(0).to_string(),
+            "b" => value(1).to_string(),
+            "level" => level.to_string(),
+            "kind" => kind.to_string(),
+            _ => (100 + case).to_string(),
+        });
+        cells.join(",")
+    };
+    let (scratch, header) = (Scratch::new(), columns.clone().map(|(_, name)| name).join(","));
+    scratch.write("t.csv", format!("{header}\n{}", (0..12).map(row).join("\n")));
+    scratch
+}
+
+#[test]
+fn two_columns_that_fit_stop_the_run_until_one_is_chosen() {
+    for (columns, labels) in [
+        ("a,b,level:class,kind", "kind"),
+        ("a,b,kind,level:category", "kind"),
+        ("kind:Won,a,b,level", "Won"),
+        ("a,kind,b,level", "kind"),
+        ("a,b,level:label,kind:target", "target"),
+    ] {
+        let (scratch, choice) = (table(columns, 3), format!("--label-column {labels}"));
+        scratch.run(RUN).exits(2).logs("could each hold the labels").logs(&choice);
+        scratch.run(&format!("{RUN} {choice}")).exits(0);
+    }
+}
+
+#[test]
+fn a_plain_heading_or_the_only_column_that_fits_needs_no_flag() {
+    for (columns, levels) in [
+        ("kind:label,a,b,level", 3),
+        ("a,b,level:class,kind:target", 3),
+        ("a,b,level,kind:y", 3),
+        ("a,b,level,kind", 2),
+        ("a,b,level,kind:class", 2),
+    ] {
+        table(columns, levels).run(RUN).exits(0).logs("in the file's order: a, b, ");
+    }
+}
+
+#[test]
+fn a_feature_is_not_dropped_as_labels_beside_a_labels_file() {
+    let scratch = table("serial,level,a,b", 3);
+    scratch.write("y.txt", "0\n1\n2\n".repeat(4));
+    scratch.run(&format!("{RUN} -l y.txt")).exits(2).logs("a column too many");
+}
