@@ -33,7 +33,7 @@ Examples:
 #[command(
     after_help = EXAMPLES,
     mut_arg("data_dir", |flag| flag.required(false).help("The data that inputs are made from [default: noise]")),
-    mut_arg("compute", |flag| flag.help("Backends to measure, each on its own. `run --help` lists them")),
+    mut_arg("compute", |flag| flag.help("Runtimes to measure, each on its own. `run --help` lists them")),
     mut_group("DataOptions", |flags| flags.requires("data_dir")),
 )]
 pub struct Args {
@@ -126,8 +126,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let mut benchmark =
         args.board.executor().bench(&plan, &Console::new("configurations", outputs()))?;
     benchmark.tag = args.release.tag;
-    // The figures are worth keeping even if a gate cannot be judged.
-    let judged = args.gates.judge_all(&benchmark).map(|checks| benchmark.checks = checks);
+    benchmark.checks = args.gates.judge_all(&benchmark);
     console::print_beside(outputs(), |out| report::benchmark::write(out, &benchmark))?;
     ensure!(
         benchmark.rows.iter().any(|row| row.measurement.is_some()),
@@ -152,7 +151,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
             first.reason.as_deref().unwrap_or_default()
         );
     }
-    judged?;
+
     Ok(Verdict::of(benchmark.checks.iter().all(|check| check.passed)))
 }
 

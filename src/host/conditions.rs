@@ -114,18 +114,17 @@ mod tests {
         assert_eq!((found.frequency_mhz, found.frequency_is_requested), (Some(1500), true));
         assert_eq!(found.firmware_limits, ["under-voltage"]);
 
-        let with_tools = mainline.with_script(
-            "usr/bin/vcgencmd",
-            "[ $1 = get_throttled ] && echo throttled=0x50005 || echo 'frequency(48)=599960000'",
-        );
-        let found = read(&with_tools);
-        assert_eq!((found.frequency_mhz, found.frequency_is_requested), (Some(600), false));
-        assert_eq!(found.firmware_limits, ["under-voltage", "throttling"]);
-
-        let found =
-            read(&with_tools.with("sys/devices/platform/soc/soc:firmware/get_throttled", 80000));
+        let vendors = mainline.with("sys/devices/platform/soc/soc:firmware/get_throttled", 80000);
+        let found = read(&vendors);
         assert!(found.firmware_limits.is_empty());
         assert_eq!(found.firmware_limits_since_boot, ["soft temperature limit"]);
+
+        let found = read(&vendors.with_script(
+            "usr/bin/vcgencmd",
+            "[ $1 = get_throttled ] && echo throttled=0x50005 || echo 'frequency(48)=599960000'",
+        ));
+        assert_eq!((found.frequency_mhz, found.frequency_is_requested), (Some(600), false));
+        assert_eq!(found.firmware_limits, ["under-voltage", "throttling"]);
     }
 
     #[test]

@@ -37,11 +37,13 @@ pub fn limits(system: &System) -> [Vec<String>; 2] {
 }
 
 fn throttled_bits(system: &System) -> Option<u32> {
-    // The bus is `soc` up to the Pi 4, and has its address in its name on the Pi 5.
-    let buses = system.entries("sys/devices/platform", "soc");
-    let mut devices = buses.iter().flat_map(|bus| system.entries(bus, "soc"));
-    let text = devices.find_map(|device| system.text(&format!("{device}/get_throttled")));
-    let text = text.or_else(|| vcgencmd(system, &["get_throttled"]))?;
+    // The kernel's file covers only the last two seconds, and each reading warns in its log.
+    let text = vcgencmd(system, &["get_throttled"]).or_else(|| {
+        // The bus is `soc` up to the Pi 4, and has its address in its name on the Pi 5.
+        let buses = system.entries("sys/devices/platform", "soc");
+        let mut devices = buses.iter().flat_map(|bus| system.entries(bus, "soc"));
+        devices.find_map(|device| system.text(&format!("{device}/get_throttled")))
+    })?;
     u32::from_str_radix(text.trim_start_matches("0x"), 16).ok()
 }
 

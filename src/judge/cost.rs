@@ -1,14 +1,20 @@
 //! The gates on size, memory and latency.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::verdicts::{Gates, at_most};
+use super::verdicts::{Gates, at_most, unjudged};
 use crate::engine::memory::Footprint;
 use crate::record::Check;
 use crate::record::benchmark::comparison::BenchmarkComparison;
-use crate::record::benchmark::{Benchmark, Row, Status};
+use crate::record::benchmark::{Benchmark, Measurement, Row, Status};
 use crate::values::positive;
+
+const NO_TIME: &str = "the latency is not known, since the runtime gave 0 as its time: have the \
+    worker time each inference with a finer clock";
+const NO_MEMORY: &str = "the peak memory is not known: a worker must report the memory of the \
+    process that runs the model, as docs/worker-protocol.md describes, and any other runtime needs \
+    /proc. Or leave this gate out";
 
 /// What a model may cost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -56,44 +62,41 @@ impl Gates for CostGates {}
 impl Gates for SlowdownGates {}
 
 impl CostGates {
-    /// A verdict on the benchmark's first row for each gate that is set.
+    /// The verdicts on the benchmark's first row: its wrong answers, and each gate that is set.
     pub fn judge(&self, benchmark: &Benchmark) -> Result<Vec<Check>> {
-        self.judge_row(benchmark.rows.first().context("the benchmark has no row")?, benchmark)
+        let row = benchmark.rows.first().context("the benchmark has no row")?;
+        let reason = || format!("cannot measure: {}", row.reason.as_deref().unwrap_or_default());
+        Ok(self.judge_row(row, row.measurement.as_ref().with_context(reason)?, benchmark))
     }
 
-    /// Verdicts on every row that was measured.
-    pub fn judge_all(&self, benchmark: &Benchmark) -> Result<Vec<Check>> {
-        let mut checks = Vec::new();
-        for row in benchmark.rows.iter().filter(|row| row.measurement.is_some()) {
-            for mut check in self.judge_row(row, benchmark)? {
-                check.message = format!("{}: {}", row.configuration.title(), check.message);
-                checks.push(check);
-            }
-        }
-        // A batch that was left out for being too slow could well have failed.
+    /// The verdicts on every row.
+    pub fn judge_all(&self, benchmark: &Benchmark) -> Vec<Check> {
         let is_asked = self.max_latency_ms.or(self.max_p99_ms).or(self.max_memory_mb).is_some();
-        for row in benchmark.rows.iter().filter(|row| is_asked && row.status == Status::Skipped) {
-            let own = &row.configuration;
-            let mut measured = benchmark.rows.iter().filter(|other| other.measurement.is_some());
-            if measured.any(|other| {
-                other.configuration.path == own.path && other.configuration.compute == own.compute
-            }) {
-                let message = format!(
-                    "{}: it was skipped, so no gate could judge it: raise --time-limit",
-                    own.title()
-                );
-                checks.push(Check::new("measured", false, message));
-            }
-        }
-        Ok(checks)
+        let of_row = |row: &Row| {
+            let has_run = |other: &Row| {
+                other.measurement.is_some()
+                    && other.configuration.has_model_and_runtime_of(&row.configuration)
+            };
+            let checks = match &row.measurement {
+                Some(measured) => self.judge_row(row, measured, benchmark),
+                // A batch that was left out for being too slow could well have failed.
+                None if is_asked
+                    && row.status == Status::Skipped
+                    && benchmark.rows.iter().any(has_run) =>
+                {
+                    let message = "it was skipped, so no gate could judge it: raise --time-limit";
+                    vec![Check::new("measured", false, message.into())]
+                }
+                None => Vec::new(),
+            };
+            about(row.configuration.title(), checks)
+        };
+        benchmark.rows.iter().flat_map(of_row).collect()
     }
 
-    fn judge_row(&self, row: &Row, benchmark: &Benchmark) -> Result<Vec<Check>> {
-        let measured = (row.measurement.as_ref()).with_context(|| {
-            format!("cannot measure: {}", row.reason.as_deref().unwrap_or_default())
-        })?;
+    fn judge_row(&self, row: &Row, measured: &Measurement, benchmark: &Benchmark) -> Vec<Check> {
         let emulated = if benchmark.host.emulated { "emulated " } else { "" };
-        let mut checks = Vec::new();
+        let mut checks = Vec::from_iter(measured.wrong_answers());
         for (gate, maximum, statistic, time) in [
             ("max-latency-ms", self.max_latency_ms, "median", measured.latency_ms.median),
             ("max-p99-ms", self.max_p99_ms, "p99", measured.latency_ms.p99),
@@ -101,83 +104,90 @@ impl CostGates {
             let Some(maximum) = maximum else { continue };
             let figure = format!("{emulated}{statistic} latency {time:.3} ms");
             let mut check = at_most(gate, &figure, time, maximum);
-            if !check.passed && !row.warnings.is_empty() {
+            if time == 0.0 {
+                check = unjudged(gate, maximum, NO_TIME);
+            } else if !check.passed && !row.warnings.is_empty() {
                 check.message += &format!(" ({})", row.warnings.join("; "));
             }
             checks.push(check);
         }
         if let Some(maximum) = self.max_memory_mb {
-            let peak =
-                measured.vmhwm_kb.context("the system does not tell a process's peak memory")?;
-            let peak = peak as f64 / 1024.0;
-            let figure = format!("{emulated}peak memory {peak:.3} MB");
-            checks.push(at_most("max-memory-mb", &figure, peak, maximum));
+            const GATE: &str = "max-memory-mb";
+            checks.push(
+                match measured.vmhwm_kb.filter(|&kb| kb > 0).map(|kb| kb as f64 / 1024.0) {
+                    Some(peak) => {
+                        at_most(GATE, &format!("{emulated}peak memory {peak:.3} MB"), peak, maximum)
+                    }
+                    None => unjudged(GATE, maximum, NO_MEMORY),
+                },
+            );
         }
-        checks.extend(self.size.judge(row.footprint, measured.backend.arena_bytes)?);
-        Ok(checks)
+        checks.extend(self.size.checks(row.footprint, measured.backend.arena_bytes));
+        checks
     }
 }
 
 impl SizeGates {
-    /// A runtime's arena is what must fit, so it stands in for the activations where it is known.
+    /// Like [`Self::checks`], but a size that is not known is an error.
     pub fn judge(&self, sizes: Option<Footprint>, arena_bytes: Option<u64>) -> Result<Vec<Check>> {
-        let memory = match arena_bytes {
-            Some(_) => ("arena", arena_bytes),
-            None => ("activation memory", sizes.and_then(|sizes| sizes.activation_bytes)),
-        };
-        let mut checks = Vec::new();
-        for (gate, maximum, (what, bytes)) in [
-            (
-                "max-model-kb",
-                self.max_model_kb,
-                ("model size", sizes.map(|sizes| sizes.file_bytes)),
-            ),
-            ("max-activation-kb", self.max_activation_kb, memory),
-        ] {
-            let Some(maximum) = maximum else { continue };
-            let bytes = bytes.with_context(|| {
-                format!(
-                    "{gate} cannot be judged, since this model's {what} is not known: \
-                     `boardcheck inspect` says why"
-                )
-            })?;
-            let size = bytes as f64 / 1024.0;
-            checks.push(at_most(
-                gate,
-                &format!("{what} {size:.1} KB ({bytes} bytes)"),
-                size,
-                maximum,
-            ));
+        let checks = self.checks(sizes, arena_bytes);
+        match checks.iter().find(|check| check.value.is_none()) {
+            Some(check) => bail!("{} cannot be judged, since {}", check.name, check.message),
+            None => Ok(checks),
         }
-        Ok(checks)
+    }
+
+    /// A runtime's arena is what must fit, so it stands in for the activations where it is known.
+    fn checks(&self, sizes: Option<Footprint>, arena_bytes: Option<u64>) -> Vec<Check> {
+        let memory = if arena_bytes.is_some() { "arena" } else { "activation memory" };
+        let memory_bytes = arena_bytes.or(sizes.and_then(|sizes| sizes.activation_bytes));
+        let gates = [
+            ("max-model-kb", self.max_model_kb, "model size", sizes.map(|sizes| sizes.file_bytes)),
+            ("max-activation-kb", self.max_activation_kb, memory, memory_bytes),
+        ];
+        let checks = gates.map(|(gate, maximum, what, bytes)| {
+            let Some(bytes) = bytes else {
+                let reason =
+                    format!("this model's {what} is not known: `boardcheck inspect` says why");
+                return Some(unjudged(gate, maximum?, &reason));
+            };
+            let size = bytes as f64 / 1024.0;
+            Some(at_most(gate, &format!("{what} {size:.1} KB ({bytes} bytes)"), size, maximum?))
+        });
+        checks.into_iter().flatten().collect()
     }
 }
 
 impl SlowdownGates {
-    /// A verdict on each configuration that A has measured.
-    pub fn judge(&self, comparison: &BenchmarkComparison) -> Vec<Check> {
+    /// The wrong answers of A and of B, and a verdict on each configuration that A has measured.
+    pub fn judge(&self, sides: [&Benchmark; 2], comparison: &BenchmarkComparison) -> Vec<Check> {
         const GATE: &str = "max-slowdown";
-        let Some(maximum) = self.max_slowdown else { return Vec::new() };
-        let judged = comparison.pairs.iter().map(|pair| {
-            let mut check = at_most(GATE, "", pair.latency.ratio - 1.0, maximum);
-            check.message = format!(
-                "{}: {}; the limit is {:.1}% slower",
-                pair.title(),
-                pair.latency.describe(),
-                maximum * 100.0
-            );
+        let mut checks = Vec::new();
+        for (letter, side) in ["A", "B"].into_iter().zip(sides) {
+            checks.extend(about(format!("in {letter}"), CostGates::default().judge_all(side)));
+        }
+        let Some(maximum) = self.max_slowdown else { return checks };
+        for pair in &comparison.pairs {
+            let (title, change, limit) = (pair.title(), pair.latency.describe(), maximum * 100.0);
+            let mut message = format!("{title}: {change}; the limit is {limit:.1}% slower");
             let distance = (pair.latency.ratio / (1.0 + maximum)).ln().abs();
             if pair.latency.noise.is_none_or(|noise| distance <= noise.ln_1p()) {
-                check.message += ". These benchmarks cannot settle that: measure again on a quiet \
-                                  machine";
+                message +=
+                    ". These benchmarks cannot settle that: measure again on a quiet machine";
             }
-            check
-        });
-        let lost = comparison.only_in_a.iter().map(|title| {
+            checks.push(Check { message, ..at_most(GATE, "", pair.latency.ratio - 1.0, maximum) });
+        }
+        checks.extend(comparison.only_in_a.iter().map(|title| {
             Check::new(GATE, false, format!("{title}: B has no measurement to hold against A's"))
-        });
-        judged.chain(lost).collect()
+        }));
+        checks
     }
+}
+
+fn about(subject: String, checks: Vec<Check>) -> impl Iterator<Item = Check> {
+    let named =
+        move |check: Check| Check { message: format!("{subject}: {}", check.message), ..check };
+    checks.into_iter().map(named)
 }
 
 /// A fraction, a percentage or a factor. Unlike a share of cases, it may be above 100%.

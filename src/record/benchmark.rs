@@ -95,11 +95,13 @@ pub struct Row {
 #[strum(serialize_all = "kebab-case")]
 pub enum Status {
     Ok,
-    /// The backend refused the model, or the data does not fit it.
+    /// It was measured, but its figures are not those of a runtime that works.
+    WrongAnswers,
+    /// The runtime refused the model, or the data does not fit it.
     Failed,
     Crashed,
     TimedOut,
-    /// A smaller batch was too slow, or the model is in another backend's format.
+    /// A smaller batch was too slow, or the model is in another runtime's format.
     Skipped,
 }
 
@@ -128,9 +130,24 @@ pub struct Measurement {
     /// After the warm-up, and after the last round.
     pub before: Conditions,
     pub after: Conditions,
+    /// Earlier releases did not look at them.
+    #[serde(default)]
+    pub answers: Option<Answers>,
     /// In running order. Empty without `--profile`.
     pub nodes: Vec<NodeProfile>,
     pub notes: Vec<String>,
+}
+
+/// What became of a runtime's answers. Each of its inferences is a call here, counted from 1.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Answers {
+    pub calls: usize,
+    /// How many calls got another answer than the first for their input, and the earliest of them.
+    pub changed: usize,
+    pub first_changed: Option<usize>,
+    /// How many first answers the exact engine judged, and the calls whose answers it found wrong.
+    pub held_to_engine: usize,
+    pub unlike_engine: Vec<usize>,
 }
 
 /// One node's time in an inference.
@@ -170,18 +187,28 @@ impl Benchmark {
 }
 
 impl Configuration {
+    /// Whether the two differ at most in their cores, threads and batch size.
+    pub fn has_model_and_runtime_of(&self, other: &Self) -> bool {
+        self.path == other.path && self.compute == other.compute
+    }
+
     /// The configuration in a few words.
     pub fn title(&self) -> String {
-        let Self { model, compute, threads, taskset, batch, .. } = self;
+        format!("{} on {}{}", self.model, self.compute, self.settings())
+    }
+
+    /// The end of the title, from its first comma.
+    pub fn settings(&self) -> String {
+        let Self { threads, taskset, batch, .. } = self;
         let taskset = taskset.as_ref().map(|mask| format!(", taskset {mask}")).unwrap_or_default();
-        format!("{model} on {compute}{taskset}, threads {threads}, batch {batch}")
+        format!("{taskset}, threads {threads}, batch {batch}")
     }
 }
 
 impl Row {
     /// Whether the configuration was tried, and gave no figures.
     pub fn has_failed(&self) -> bool {
-        !matches!(self.status, Status::Ok | Status::Skipped)
+        matches!(self.status, Status::Failed | Status::Crashed | Status::TimedOut)
     }
 
     /// The median time of a call, divided among its rows.
@@ -191,6 +218,25 @@ impl Row {
 }
 
 impl Measurement {
+    /// The failed check, if an answer was wrong.
+    pub fn wrong_answers(&self) -> Option<Check> {
+        let Answers { calls, changed, first_changed, held_to_engine, unlike_engine } =
+            self.answers.as_ref()?;
+        let repeats = first_changed.map(|first| {
+            format!(
+                "not repeatable: the same input got another answer in {changed} of {calls} calls, \
+             first at call {first}"
+            )
+        });
+        let wrong = unlike_engine.len();
+        let exact = unlike_engine.first().map(|first| format!(
+            "wrong answers: {wrong} of {held_to_engine} inputs got an answer far from the exact \
+             engine's, first at call {first}"
+        ));
+        let message = repeats.into_iter().chain(exact).reduce(|one, other| one + "; " + &other)?;
+        Some(Check::none_allowed("answers", wrong.max(*changed), message))
+    }
+
     /// The runtime with its version, and whatever else of it can change a time.
     pub fn runtime(&self) -> String {
         let RuntimeFacts { name, version, kernels, library_sha256, .. } = &self.backend;

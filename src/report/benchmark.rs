@@ -1,4 +1,4 @@
-//! A benchmark as tables for the terminal.
+//! A benchmark's tables and remarks, for the terminal and the page alike.
 
 use std::io::{Result, Write};
 
@@ -6,46 +6,35 @@ use indicatif::HumanCount;
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
-use super::terminal::{counted, percent, plain};
+use super::figures::Row as Cells;
+pub(super) use super::terminal::write_checks as checks;
+use super::terminal::{counted, percent, plain, write_table};
 use crate::host::Conditions;
-use crate::record::Check;
-use crate::record::benchmark::{Benchmark, Configuration, Row};
+
+use crate::record::benchmark::{Benchmark, Configuration, Measurement, NodeProfile, Row};
 
 pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
     let Benchmark { host, rows, .. } = benchmark;
-    let last = rows.iter().rev().find_map(|row| row.measurement.as_ref());
-    let state = last.map(|measured| conditions(&measured.after)).unwrap_or_default();
+    let (cores, state) = (counted(host.cores, "core"), conditions(rows));
     let emulated = if host.emulated { ", emulated" } else { "" };
-    writeln!(
-        out,
-        "{}: {}, {}{state}{emulated}",
-        plain(&host.name),
-        plain(&host.cpu),
-        counted(host.cores, "core")
-    )?;
+    writeln!(out, "{}: {}, {cores}{state}{emulated}", plain(&host.name), plain(&host.cpu))?;
     benchmark.tag.iter().try_for_each(|tag| writeln!(out, "Release: {}", plain(tag)))?;
     writeln!(out, "Runtimes: {}", plain(&runtimes(rows)))?;
-    writeln!(out, "Times are in ms, for a call with one batch.\n")?;
-    summary(out, rows)?;
+    writeln!(out, "Times are in ms, for a call with one batch.")?;
+    table(out, &times(rows))?;
     writeln!(out, "\nPeak MB is the whole process, and model MB is what the model added to it.")?;
-    sizes(out, rows)?;
-    rows.iter().try_for_each(|row| nodes(out, row))?;
+    table(out, &sizes(rows))?;
+    for (title, measured) in
+        rows.iter().filter_map(|row| Some((title(row), row.measurement.as_ref()?)))
+    {
+        let cells = measured.nodes.iter().map(node).collect_vec();
+        write_table(out, &format!("Nodes of {title}:"), &cells)?;
+    }
     for (remark, about) in remarks(rows) {
         writeln!(out, "\n{remark}")?;
         about.iter().try_for_each(|title| writeln!(out, "  {title}"))?;
     }
     checks(out, &benchmark.checks)
-}
-
-/// A line for each verdict, after an empty one.
-pub(super) fn checks(out: &mut dyn Write, checks: &[Check]) -> Result<()> {
-    if !checks.is_empty() {
-        writeln!(out)?;
-    }
-    checks.iter().try_for_each(|check| {
-        let verdict = if check.passed { "PASS" } else { "FAIL" };
-        writeln!(out, "{verdict}  {}: {}", check.name, plain(&check.message))
-    })
 }
 
 /// Each runtime that ran, with its version and options.
@@ -60,30 +49,89 @@ pub(super) fn bytes(count: Option<u64>) -> String {
     count.map_or("-".into(), |count| format!("{} bytes", HumanCount(count)))
 }
 
-/// The titles of a model's sizes, and for each model its name and those sizes.
-pub(super) fn size_table(rows: &[Row]) -> ([&'static str; 4], Vec<(&str, [String; 4])>) {
-    let models = rows.iter().unique_by(|row| &row.configuration.path);
-    let models = models.filter_map(|row| {
+/// Each configuration's times and memory, without the columns that the sweep has no use for.
+pub(super) fn times(rows: &[Row]) -> Vec<Cells> {
+    let is_pinned = rows.iter().any(|row| row.configuration.taskset.is_some());
+    let is_batched = rows.iter().any(|row| row.configuration.batch > 1);
+    let cells = |row: &Row| {
+        let Configuration { model, compute, threads, taskset, batch, .. } = &row.configuration;
+        let measured = row.measurement.as_ref();
+        let shown = |time: Option<f64>| time.map_or("-".into(), milliseconds);
+        let time = |pick: fn(&Measurement) -> f64| shown(measured.map(pick));
+        let memory = |kb: Option<u64>| kb.map_or("-".into(), |kb| megabytes(kb as f64));
+        let mut cells = vec![
+            ("Model", model.clone()),
+            ("Backend", compute.to_string()),
+            ("Taskset", taskset.clone().unwrap_or("-".into())),
+            ("Threads", threads.to_string()),
+            ("Batch", batch.to_string()),
+            ("Load", measured.map_or(row.status.to_string(), |it| milliseconds(it.load_ms))),
+            ("First", time(|measured| measured.first_inference_ms)),
+            ("Min", time(|measured| measured.latency_ms.min)),
+            ("Median", time(|measured| measured.latency_ms.median)),
+            ("Mean", time(|measured| measured.latency_ms.mean)),
+            ("p90", time(|measured| measured.latency_ms.p90)),
+            ("p99", time(|measured| measured.latency_ms.p99)),
+            ("Max", time(|measured| measured.latency_ms.max)),
+            ("Deviation", time(|measured| measured.latency_ms.deviation)),
+            ("Per row", shown(row.per_row_ms())),
+            ("One at a time", shown(row.one_at_a_time_ms)),
+            ("Peak MB", memory(measured.and_then(|measured| measured.vmhwm_kb))),
+            ("Model MB", memory(measured.and_then(|measured| measured.model_memory_kb))),
+        ];
+        cells.retain(|(title, _)| match *title {
+            "Taskset" => is_pinned,
+            "Batch" | "Per row" | "One at a time" => is_batched,
+            _ => true,
+        });
+        cells
+    };
+    rows.iter().map(cells).collect()
+}
+
+/// Each model's sizes, for one case.
+pub(super) fn sizes(rows: &[Row]) -> Vec<Cells> {
+    let cells = |row: &Row| {
         let own = rows.iter().filter(|other| other.configuration.path == row.configuration.path);
         let arena = own.filter_map(|row| row.measurement.as_ref()?.backend.arena_bytes).min();
         let sizes = row.footprint?;
-        let sizes = [Some(sizes.file_bytes), sizes.weight_bytes, sizes.activation_bytes, arena];
-        Some((row.configuration.model.as_str(), sizes.map(bytes)))
-    });
-    (["File", "Weights", "Activations", "Arena"], models.collect())
+        Some(vec![
+            ("Model", row.configuration.model.clone()),
+            ("File", bytes(Some(sizes.file_bytes))),
+            ("Weights", bytes(sizes.weight_bytes)),
+            ("Activations", bytes(sizes.activation_bytes)),
+            ("Arena", bytes(arena)),
+        ])
+    };
+    rows.iter().unique_by(|row| &row.configuration.path).filter_map(cells).collect()
 }
 
-fn sizes(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
-    let (titles, models) = size_table(rows);
+pub(super) fn node(node: &NodeProfile) -> Cells {
+    vec![
+        ("Operator", node.operator.clone()),
+        ("Share", percent(Some(node.share))),
+        ("Mean (ms)", milliseconds(node.mean_ms)),
+        ("Min (ms)", milliseconds(node.min_ms)),
+        ("Max (ms)", milliseconds(node.max_ms)),
+        ("Node", node.name.clone()),
+    ]
+}
+
+fn table(out: &mut dyn Write, rows: &[Cells]) -> Result<()> {
+    let Some(first) = rows.first() else { return Ok(()) };
+    let mut titles = first.iter().map(|(title, _)| title[..1].to_lowercase() + &title[1..]);
     let mut table = TabWriter::new(out);
-    writeln!(table, "\nmodel\t{}", titles.join("\t").to_lowercase())?;
-    for (model, sizes) in models {
-        writeln!(table, "{}\t{}", plain(model), sizes.join("\t"))?;
+    writeln!(table, "\n{}", titles.join("\t"))?;
+    for row in rows {
+        writeln!(table, "{}", row.iter().map(|(_, cell)| plain(cell)).format("\t"))?;
     }
     table.flush()
 }
 
-pub(super) fn conditions(state: &Conditions) -> String {
+/// The state of the cores after the last measurement, each part after a comma.
+pub(super) fn conditions(rows: &[Row]) -> String {
+    let last = rows.iter().rev().find_map(|row| row.measurement.as_ref());
+    let Some(Measurement { after: state, .. }) = last else { return String::new() };
     let parts = [
         state.governor.as_deref().map(|governor| format!(", governor {}", plain(governor))),
         frequency(state).map(|frequency| format!(", {frequency}")),
@@ -108,89 +156,24 @@ pub(super) fn megabytes(kilobytes: f64) -> String {
     format!("{:.decimals$}", kilobytes / 1024.0)
 }
 
-fn summary(out: &mut dyn Write, rows: &[Row]) -> Result<()> {
-    let pinned = rows.iter().any(|row| row.configuration.taskset.is_some());
-    let batched = rows.iter().any(|row| row.configuration.batch > 1);
-    let only = |shown: bool, cells: &str| if shown { format!("{cells}\t") } else { String::new() };
-    let mut table = TabWriter::new(out);
-    writeln!(
-        table,
-        "model\tbackend\t{}threads\t{}load\tfirst\tmin\tmedian\tmean\tp90\tp99\tmax\tdeviation\t{}peak MB\tmodel MB",
-        only(pinned, "taskset"),
-        only(batched, "batch"),
-        only(batched, "per row\tone at a time"),
-    )?;
-    for row in rows {
-        let Configuration { model, compute, threads, taskset, batch, .. } = &row.configuration;
-        let taskset = only(pinned, taskset.as_deref().unwrap_or("-"));
-        write!(
-            table,
-            "{}\t{}\t{taskset}{threads}\t{}",
-            plain(model),
-            plain(compute.name()),
-            only(batched, &batch.to_string())
-        )?;
-        let Some(measured) = &row.measurement else {
-            // Empty cells keep the columns of the rows below in line.
-            writeln!(table, "{}{}", row.status, "\t".repeat(if batched { 12 } else { 10 }))?;
-            continue;
-        };
-        let calls = measured.latency_ms;
-        let times =
-            [measured.load_ms, measured.first_inference_ms, calls.min, calls.median, calls.mean];
-        let times = times.into_iter().chain([calls.p90, calls.p99, calls.max, calls.deviation]);
-        let per_row = [row.per_row_ms(), row.one_at_a_time_ms]
-            .map(|time| time.map_or("-".into(), milliseconds));
-        let memory = [measured.vmhwm_kb, measured.model_memory_kb]
-            .map(|memory| memory.map_or("-".into(), |kb| megabytes(kb as f64)))
-            .join("\t");
-        writeln!(
-            table,
-            "{}\t{}{memory}",
-            times.map(milliseconds).join("\t"),
-            only(batched, &per_row.join("\t"))
-        )?;
-    }
-    table.flush()
-}
-
-fn nodes(out: &mut dyn Write, row: &Row) -> Result<()> {
-    let Some(measured) = row.measurement.as_ref().filter(|measured| !measured.nodes.is_empty())
-    else {
-        return Ok(());
-    };
-    writeln!(out, "\nNodes of {}:", title(&row.configuration))?;
-    let mut table = TabWriter::new(out);
-    writeln!(table, "  share\tmean\tmin\tmax\toperator\tname")?;
-    for node in &measured.nodes {
-        let times = [node.mean_ms, node.min_ms, node.max_ms].map(milliseconds).join("\t");
-        let share = percent(Some(node.share));
-        writeln!(table, "  {share:>7}\t{times}\t{}\t{}", plain(&node.operator), plain(&node.name))?;
-    }
-    table.flush()
-}
-
 /// Reasons, warnings and notes, each once with the rows that it is about, unless that is all.
 pub(super) fn remarks(rows: &[Row]) -> Vec<(String, Vec<String>)> {
     let of_row = |row: &Row| {
         let notes = row.measurement.iter().flat_map(|measured| &measured.notes);
-        let reason = row.reason.iter().map(|reason| (row.status.to_string(), reason));
-        let others = row
-            .warnings
-            .iter()
-            .map(|text| ("warning".to_owned(), text))
-            .chain(notes.map(|text| ("note".to_owned(), text)));
-        reason.chain(others).map(|(kind, text)| format!("{kind}: {}", plain(text))).collect_vec()
+        let reason = row.reason.iter().map(|reason| format!("{}: {reason}", row.status));
+        let warnings = row.warnings.iter().map(|text| format!("warning: {text}"));
+        let all = reason.chain(warnings).chain(notes.map(|text| format!("note: {text}")));
+        all.map(|remark| plain(&remark)).collect_vec()
     };
     let remarks = rows.iter().map(of_row).collect_vec();
     let with_rows = |remark: &String| {
         let about = rows.iter().zip(&remarks).filter(|(_, own)| own.contains(remark));
-        let titles = about.map(|(row, _)| title(&row.configuration)).collect_vec();
+        let titles = about.map(|(row, _)| title(row)).collect_vec();
         (remark.clone(), if titles.len() < rows.len() { titles } else { Vec::new() })
     };
     remarks.iter().flatten().unique().map(with_rows).collect()
 }
 
-pub(super) fn title(configuration: &Configuration) -> String {
-    plain(&configuration.title())
+pub(super) fn title(row: &Row) -> String {
+    plain(&row.configuration.title())
 }

@@ -2,29 +2,20 @@
 
 use std::io::{Result, Write};
 
-use tabwriter::TabWriter;
-
 use super::benchmark::{bytes, checks, megabytes, milliseconds};
-use super::terminal::{counted, plain};
+use super::figures::Row as Cells;
+use super::terminal::{counted, plain, write_table};
 use crate::jobs::bench::ranking::Machine;
 use crate::record::benchmark::comparison::{BenchmarkComparison, OperatorChange, Pair, Side};
 use crate::record::benchmark::{Measurement, Row};
-
-/// The titles of the cells of [`figures`] and of [`operators`].
-pub(super) const FIGURE_COLUMNS: [&str; 4] = ["Figure", "A", "B", "Change"];
-pub(super) const OPERATOR_COLUMNS: [&str; 4] = ["Operator", "A", "B", "Change"];
 
 pub fn write(out: &mut dyn Write, comparison: &BenchmarkComparison) -> Result<()> {
     for (letter, side) in sides(comparison) {
         writeln!(out, "{letter}  {}", plain(&side))?;
     }
     for pair in &comparison.pairs {
-        writeln!(out, "\n{}", plain(&pair.title()))?;
-        table(out, FIGURE_COLUMNS, figures(pair))?;
-        if !pair.operators.is_empty() {
-            writeln!(out)?;
-            table(out, OPERATOR_COLUMNS, operators(pair))?;
-        }
+        write_table(out, &plain(&pair.title()), &figures(pair))?;
+        write_table(out, "By operator", &operators(pair))?;
     }
     let remarks = remarks(comparison);
     if !remarks.is_empty() {
@@ -32,15 +23,6 @@ pub fn write(out: &mut dyn Write, comparison: &BenchmarkComparison) -> Result<()
     }
     remarks.iter().try_for_each(|remark| writeln!(out, "note: {}", plain(remark)))?;
     checks(out, &comparison.checks)
-}
-
-fn table(out: &mut dyn Write, titles: [&str; 4], rows: Vec<[String; 4]>) -> Result<()> {
-    let mut table = TabWriter::new(out);
-    writeln!(table, "  {}", titles.join("\t"))?;
-    for row in rows {
-        writeln!(table, "  {}", row.map(|cell| plain(&cell)).join("\t"))?;
-    }
-    table.flush()
 }
 
 pub(super) fn sides(comparison: &BenchmarkComparison) -> [(&'static str, String); 2] {
@@ -52,7 +34,7 @@ pub(super) fn sides(comparison: &BenchmarkComparison) -> [(&'static str, String)
 }
 
 /// Latency, memory and size before and after, as far as either side has them.
-pub(super) fn figures(pair: &Pair) -> Vec<[String; 4]> {
+pub(super) fn figures(pair: &Pair) -> Vec<Cells> {
     type Show = fn(f64) -> String;
     let time: Show = |time| format!("{} ms", milliseconds(time));
     let memory: Show = |kilobytes| format!("{} MB", megabytes(kilobytes));
@@ -82,20 +64,19 @@ pub(super) fn figures(pair: &Pair) -> Vec<[String; 4]> {
             _ => "-".into(),
         };
         let [a, b] = values.map(|value| value.map_or("-".into(), show));
-        [title.into(), a, b, change]
+        vec![("Figure", title.into()), ("A", a), ("B", b), ("Change", change)]
     });
     cells.collect()
 }
 
-pub(super) fn operators(pair: &Pair) -> Vec<[String; 4]> {
+pub(super) fn operators(pair: &Pair) -> Vec<Cells> {
     let row = |change: &OperatorChange| {
-        let [a, b] = [0, 1].map(|side| match change.nodes[side] {
-            0 => "-".into(),
-            nodes => {
-                format!("{} ms in {}", milliseconds(change.mean_ms[side]), counted(nodes, "node"))
-            }
-        });
-        [change.operator.clone(), a, b, signed_milliseconds(change.added_ms())]
+        let side = |side: usize| match (change.nodes[side], milliseconds(change.mean_ms[side])) {
+            (0, _) => "-".into(),
+            (nodes, time) => format!("{time} ms in {}", counted(nodes, "node")),
+        };
+        let (operator, added) = (change.operator.clone(), signed_milliseconds(change.added_ms()));
+        vec![("Operator", operator), ("A", side(0)), ("B", side(1)), ("Change", added)]
     };
     pair.operators.iter().map(row).collect()
 }
@@ -113,7 +94,7 @@ pub(super) fn remarks(comparison: &BenchmarkComparison) -> Vec<String> {
     let is_unexplained = |pair: &Pair| pair.latency.beyond_noise && pair.operators.is_empty();
     if comparison.pairs.iter().any(is_unexplained) {
         remarks.push(
-            "for the change by operator, measure both sides with `bench --profile` on a backend \
+            "for the change by operator, measure both sides with `bench --profile` on a runtime \
              that times its operators"
                 .into(),
         );

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::record::benchmark::{Benchmark, FORMULA_STARTS, Measurement, Row};
+use crate::record::benchmark::{Benchmark, FORMULA_STARTS, Measurement, Row, Status};
 
 /// How every such file starts.
 pub const START: &str =
@@ -24,6 +24,7 @@ pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
 
 fn cells(benchmark: &Benchmark, row: &Row) -> Vec<(&'static str, String)> {
     let (configuration, measured) = (&row.configuration, row.measurement.as_ref());
+    let sound = measured.filter(|_| row.status == Status::Ok);
     let optional = |time: Option<f64>| time.map(|time| format!("{time:.6}")).unwrap_or_default();
     let time = |pick: fn(&Measurement) -> f64| optional(measured.map(pick));
     let count = |count: Option<u64>| count.map(|count| count.to_string()).unwrap_or_default();
@@ -34,10 +35,7 @@ fn cells(benchmark: &Benchmark, row: &Row) -> Vec<(&'static str, String)> {
         ("threads", configuration.threads.to_string()),
         ("driver/delegate", as_text(&configuration.compute.driver())),
         // In these two, 0 marks a failed measurement.
-        (
-            "latency (ms)",
-            optional(Some(measured.map_or(0.0, |measured| measured.latency_ms.median))),
-        ),
+        ("latency (ms)", optional(sound.map(|measured| measured.latency_ms.median).or(Some(0.0)))),
         ("vmhwm (KB)", measured.and_then(|measured| measured.vmhwm_kb).unwrap_or(0).to_string()),
         ("data type", measured.map(|measured| measured.data_type.clone()).unwrap_or_default()),
         ("batch", configuration.batch.to_string()),

@@ -27,22 +27,17 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
         let rate = max_mhz.map(|rate| format!(", up to {rate} MHz")).unwrap_or_default();
         row("Cluster", &format!("{name}: {cpu}, cores {}{rate}", ranges(cores)))?;
     }
-    if let Some(governor) = &conditions.governor {
-        row("Governor", governor)?;
-    }
-    if let Some(rate) = frequency(conditions) {
-        row("Frequency", &rate)?;
-    }
-    if let Some(degrees) = conditions.temperature_celsius {
-        row("Temperature", &format!("{degrees:.1} C"))?;
-    }
-    for (when, limits) in [
-        ("now", &conditions.firmware_limits),
-        ("since boot", &conditions.firmware_limits_since_boot),
+    let limits = |when, limits: &[String]| {
+        (!limits.is_empty()).then(|| format!("{when}: {}", limits.join(", ")))
+    };
+    for (label, text) in [
+        ("Governor", conditions.governor.clone()),
+        ("Frequency", frequency(conditions)),
+        ("Temperature", conditions.temperature_celsius.map(|degrees| format!("{degrees:.1} C"))),
+        ("Held back", limits("now", &conditions.firmware_limits)),
+        ("Held back", limits("since boot", &conditions.firmware_limits_since_boot)),
     ] {
-        if !limits.is_empty() {
-            row("Held back", &format!("{when}: {}", limits.join(", ")))?;
-        }
+        text.iter().try_for_each(|text| row(label, text))?;
     }
     let available = survey.available_kernels.join(", ");
     row("Kernels", &format!("{} (available: {available})", survey.kernels))?;

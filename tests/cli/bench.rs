@@ -1,5 +1,6 @@
 //! `bench`: its configurations, limits and files. No test here judges a time.
 
+mod answers;
 pub mod compare;
 mod runtimes;
 

@@ -8,11 +8,13 @@ use crate::cli::{Verdict, console};
 use crate::files::{Content, OutputFile, Staged, claim};
 use crate::judge::Gates;
 use crate::judge::cost::SlowdownGates;
+use crate::outputs::pictures;
 use crate::record::benchmark::comparison::{BenchmarkComparison, KIND};
 use crate::record::benchmark::{self, Benchmark};
 use crate::record::stored::Document;
-use crate::report::html::benchmark::write_comparison;
+use crate::report::html::Page;
 use crate::report::{benchmark_comparison, benchmark_csv};
+use crate::spec::PictureOptions;
 use crate::text;
 
 /// The part of `compare`'s arguments that benchmarks have a use for.
@@ -56,11 +58,13 @@ pub fn execute(args: Args) -> Result<Option<Verdict>> {
 
     let names = args.files.map(|path| path.display().to_string());
     let mut comparison = BenchmarkComparison::new([(&names[0], &a), (&names[1], &b)])?;
-    comparison.checks = args.gates.judge(&comparison);
+    comparison.checks = args.gates.judge([&a, &b], &comparison);
     comparison.passed = comparison.checks.iter().all(|check| check.passed);
+    let page = Page { benchmark_comparisons: vec![&comparison], ..Page::default() };
+    let pictures = pictures(&PictureOptions::default());
     let staged = [
         json.as_ref().map(|file| file.stage(|out| KIND.write(out, &comparison))),
-        html.as_ref().map(|file| file.stage(|out| write_comparison(out, &comparison))),
+        html.as_ref().map(|file| file.stage(|out| page.write(out, pictures))),
     ];
     Staged::commit_all(staged.into_iter().flatten())?;
     console::print_beside(outputs(), |out| benchmark_comparison::write(out, &comparison))?;

@@ -23,38 +23,29 @@ pub fn pin(mask: &str) -> Result<()> {
 
 /// The masks that `word` stands for: itself, a cluster's by its name, or one for each of `clusters`.
 pub fn masks(word: &str, clusters: &[Cluster], allowed: &[usize]) -> Result<Vec<String>> {
-    let word = word.trim().to_lowercase();
+    let (word, usable) = (word.trim().to_lowercase(), mask(allowed));
     let named = clusters.iter().find(|cluster| cluster.name == word);
-    let sets = match (word.as_str(), named, parse(&word)) {
+    let mut sets: Vec<Vec<usize>> = match (word.as_str(), named, parse(&word)) {
         ("clusters", ..) => clusters.iter().map(|cluster| cluster.cores.clone()).collect(),
         ("all", ..) => vec![allowed.to_vec()],
         (_, Some(cluster), _) => vec![cluster.cores.clone()],
         (.., Some(cores)) => {
             ensure!(
                 cores.iter().all(|core| allowed.contains(core)),
-                "--taskset {word} names cores that cannot be used here: keep within the mask {}",
-                mask(allowed)
+                "--taskset {word} names cores that cannot be used here: keep within the mask {usable}"
             );
             vec![cores]
         }
         _ => bail!(
-            "--taskset {word} names no cores of this machine: give a hexadecimal mask within {}, \
+            "--taskset {word} names no cores of this machine: give a hexadecimal mask within {usable}, \
              where bit N is core N, or a cluster's name: '{}'",
-            mask(allowed),
             clusters.iter().map(|cluster| &cluster.name).join("' or '")
         ),
     };
-    let usable =
-        |cores: Vec<usize>| cores.into_iter().filter(|core| allowed.contains(core)).collect_vec();
-    let masks =
-        sets.into_iter().map(usable).filter(|cores| !cores.is_empty()).map(|cores| mask(&cores));
-    let masks = masks.collect_vec();
-    ensure!(
-        !masks.is_empty(),
-        "--taskset {word} leaves no core: keep within the mask {}",
-        mask(allowed)
-    );
-    Ok(masks)
+    sets.iter_mut().for_each(|cores| cores.retain(|core| allowed.contains(core)));
+    sets.retain(|cores| !cores.is_empty());
+    ensure!(!sets.is_empty(), "--taskset {word} leaves no core: keep within the mask {usable}");
+    Ok(sets.iter().map(|cores| mask(cores)).collect())
 }
 
 /// The cores of a hexadecimal mask.

@@ -1,11 +1,11 @@
-//! Tells a backend that was paired with another's model format from one that failed.
+//! Tells a runtime that was paired with another's model format from one that failed.
 
 use itertools::Itertools;
 
 use crate::record::benchmark::{Row, Status};
 
-/// A sweep over `net.tflite`, `net.vmfb` and a backend for each tries all four pairs. Marks a refusal
-/// as skipped if the model ran elsewhere, and the backend ran other formats but never this one.
+/// A sweep over `net.tflite`, `net.vmfb` and a runtime for each tries all four pairs. Marks a refusal
+/// as skipped if the model ran elsewhere, and the runtime ran other formats but never this one.
 pub fn skip_mismatches(rows: &mut [Row]) {
     let measured = rows.iter().filter(|row| row.measurement.is_some());
     let measured = measured.map(|row| row.configuration.clone()).collect_vec();

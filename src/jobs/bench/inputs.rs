@@ -1,40 +1,111 @@
 //! The input tensors that a benchmark feeds a model.
 
-use anyhow::Result;
-use itertools::Itertools;
+use std::io::{Read, Seek, SeekFrom, Write};
 
-use crate::dataset::DataOptions;
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use tempfile::SpooledTempFile;
+
 use crate::model::ModelInfo;
-use crate::preprocess::PreprocessOptions;
 use crate::record::Hash;
 use crate::resolve::Feed;
 use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 
-/// Distinct tensors are kept up to about this size, so that they add little to the peak memory.
-const KEPT_BYTES: usize = 1 << 20;
+/// Kinds of noise, or places in the data. With one input, an old answer would look like a new one.
+pub const KINDS: usize = 4;
+/// A batch repeats its rows past this size, so that few are decoded.
+const DISTINCT_BYTES: usize = 1 << 20;
+/// A spool holds this much in memory, and more in a file, which adds nothing to the peak memory.
+const RESIDENT_BYTES: usize = 64 << 10;
 
-/// The inputs of the inferences to cycle through for `rows` rows: the data's first ones, repeated
-/// if there are too few.
-pub fn from_data(
-    data: &DataOptions,
-    preprocess: &PreprocessOptions,
-    info: &ModelInfo,
-    rows: usize,
-) -> Result<Vec<Vec<Tensor>>> {
-    let feed = Feed::open(data, preprocess, info)?;
-    let batch_bytes = feed.read(0)?.0.len() * info.batch;
-    let rows = rows.min((KEPT_BYTES / batch_bytes.max(1)).max(1) * info.batch);
-    let distinct: Vec<_> = (0..rows.min(feed.dataset.len()))
-        .map(|id| feed.read(id).map(|case| case.0))
-        .try_collect()?;
-    let rows = distinct.into_iter().cycle().take(rows).collect_vec();
-    rows.chunks(info.batch).map(|cases| feed.preprocessor.frames(cases)).flatten_ok().collect()
+/// Pieces of one length, by their numbers.
+pub struct Spool(SpooledTempFile);
+
+impl Spool {
+    pub fn new() -> Self {
+        Self(SpooledTempFile::new(RESIDENT_BYTES))
+    }
+
+    pub fn write(&mut self, number: usize, piece: &[u8]) -> Result<()> {
+        self.0.seek(SeekFrom::Start(number as u64 * piece.len() as u64))?;
+        self.0.write_all(piece).context("cannot write a temporary file: check TMPDIR")
+    }
+
+    pub fn read(&mut self, number: usize, tensor: &mut Tensor) -> Result<()> {
+        let piece: &mut [u8] = match &mut tensor.values {
+            Values::Float32(values) => bytemuck::cast_slice_mut(values),
+            Values::Float64(values) => bytemuck::cast_slice_mut(values),
+            Values::Uint8(values) => values,
+            Values::Int8(values) => bytemuck::cast_slice_mut(values),
+            Values::Int16(values) => bytemuck::cast_slice_mut(values),
+            Values::Int32(values) => bytemuck::cast_slice_mut(values),
+            Values::Int64(values) => bytemuck::cast_slice_mut(values),
+        };
+        self.0.seek(SeekFrom::Start(number as u64 * piece.len() as u64))?;
+        Ok(self.0.read_exact(piece)?)
+    }
 }
 
-/// The same noise on every machine: any byte, or floats from 0 to 1.
-pub fn noise(input: &TensorInfo) -> Tensor {
-    let count = input.shape.iter().product::<usize>() as u64;
-    let bytes = (0..count).map(|index| Hash::of(&index.to_le_bytes()).0 as u8);
+/// The inputs of several inferences. They share one set of tensors, as an application's frames do.
+pub struct Inputs {
+    pub count: usize,
+    spools: Vec<Spool>,
+    tensors: Vec<Tensor>,
+}
+
+impl Inputs {
+    /// `rows` rows from each of a few places in the data, or else noise.
+    pub fn new(info: &ModelInfo, feed: Option<Feed>, rows: usize) -> Result<Self> {
+        let spools = info.inputs.iter().map(|_| Spool::new()).collect();
+        let mut inputs = Self { count: 0, spools, tensors: Vec::new() };
+        if let Some(feed) = feed {
+            let (cases, row_bytes) = (feed.dataset.len(), feed.read(0)?.0.len().max(1));
+            let distinct = rows.min(cases).min((DISTINCT_BYTES / row_bytes).max(1));
+            let rows = rows.min(distinct.next_multiple_of(info.batch));
+            for start in (0..KINDS).map(|kind| kind * cases / KINDS).dedup() {
+                let read = (start..start + distinct).map(|id| Ok(feed.read(id % cases)?.0));
+                let read = match read.collect::<Result<Vec<_>>>() {
+                    // Only the first rows have to be readable.
+                    Err(_) if start > 0 => continue,
+                    read => read?,
+                };
+                for batch in &read.iter().cycle().take(rows).cloned().chunks(info.batch) {
+                    let frames = feed.preprocessor.frames(&batch.collect_vec())?;
+                    frames.into_iter().try_for_each(|frame| inputs.add(frame))?;
+                }
+            }
+        } else {
+            for kind in 0..KINDS {
+                inputs.add(info.inputs.iter().map(|input| noise(input, kind)).collect())?;
+            }
+        }
+        inputs.tensors = info.zeros()?;
+        Ok(inputs)
+    }
+
+    fn add(&mut self, tensors: Vec<Tensor>) -> Result<()> {
+        for (spool, tensor) in self.spools.iter_mut().zip(tensors) {
+            spool.write(self.count, tensor.bytes())?;
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    pub fn get(&mut self, number: usize) -> Result<&mut [Tensor]> {
+        for (spool, tensor) in self.spools.iter_mut().zip(&mut self.tensors) {
+            spool.read(number, tensor)?;
+        }
+        Ok(&mut self.tensors)
+    }
+}
+
+/// The same noise on every machine: any byte, or floats from 0 to 1. Each kind is coarser than the
+/// last, since a classifier gives all fine noise much the same answer.
+fn noise(input: &TensorInfo, kind: usize) -> Tensor {
+    let count = input.shape.iter().product::<usize>().max(1);
+    let grain = 1 << (count.ilog2() as usize * kind / KINDS);
+    let byte = |index: usize| Hash::of(&((index / grain + kind * count) as u64).to_le_bytes()).0;
+    let bytes = (0..input.shape.iter().product()).map(|index| byte(index) as u8);
     let values = match input.element_type {
         ElementType::Float32 => {
             Values::Float32(bytes.map(|byte| f32::from(byte) / 255.0).collect())

@@ -5,17 +5,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{cores, inputs};
+use super::answers::Examiner;
+use super::cores;
+use super::inputs::Inputs;
 use crate::dataset::DataOptions;
-use crate::engine::{self, NodeTime, Workload};
+use crate::engine::{self, Engine, NodeTime, Workload};
 use crate::host::{Conditions, PrivateMemory};
 use crate::kernels;
 use crate::metrics::Latency;
 use crate::model::ModelFile;
 use crate::preprocess::PreprocessOptions;
 use crate::record::benchmark::{Configuration, Measurement, NodeProfile, Protocol};
+use crate::resolve::Feed;
 use crate::target::runtime::{self, LoadOptions, Session};
-use crate::tensor::{ElementType, Tensor};
+use crate::tensor::ElementType;
 
 /// The length of a round, and the most calls in it, unless the user gives their number.
 const ROUND_MS: f64 = 100.0;
@@ -59,17 +62,14 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     let load_ms = milliseconds(loading.elapsed());
     let loaded = PrivateMemory::read();
 
-    let info = model.info();
-    let inputs = match &task.data {
-        Some(data) => inputs::from_data(data, &task.preprocess, info, configuration.batch)?,
-        None => vec![info.inputs.iter().map(inputs::noise).collect::<Vec<_>>()],
-    };
+    let info = &model.info().clone();
+    let feed = task.data.as_ref().map(|data| Feed::open(data, &task.preprocess, info));
+    let inputs = Inputs::new(info, feed.transpose()?, configuration.batch)?;
+    let mut examiner = Examiner::new(inputs, info);
     let fed = PrivateMemory::read();
     let inferences_per_call = configuration.batch.div_ceil(info.batch);
-    let mut time = |inferences: usize| -> Result<f64> {
-        let times =
-            inputs.iter().cycle().take(inferences).map(|input| Ok(session.infer(input)?.time));
-        times.sum::<Result<_>>().map(milliseconds)
+    let mut time = |inferences: usize| {
+        (0..inferences).map(|_| examiner.infer(&mut *session)).sum::<Result<_>>().map(milliseconds)
     };
 
     let measuring = Instant::now();
@@ -97,20 +97,29 @@ pub fn measure(task: &Task) -> Result<Measurement> {
         }
     };
 
-    let mut notes = info.notes.clone();
-    if info.batch != configuration.batch {
-        notes.push(format!(
-            "the model takes batches of {}, so a larger batch runs as several inferences and a \
-             smaller one is filled up",
-            info.batch
-        ));
-    }
-    let workload = ModelFile::read(&configuration.path)
-        .and_then(|file| engine::workload(&file, &task.load.tensors));
+    examiner.repeat(&mut *session, in_time)?;
     let profiled = if protocol.profile { samples_ms.len().min(PROFILED) } else { 0 };
+    let nodes = profile(&mut *session, &mut examiner.inputs, profiled)?;
+    let backend = model.runtime().clone();
+    // The engine comes last, when the memory has been read, and need not fit beside the runtime.
+    drop(session);
+    drop(model);
+    let mut notes = info.notes.clone();
+    let file = ModelFile::read(&configuration.path).ok();
+    let workload = file.as_ref().and_then(|file| engine::workload(file, &task.load.tensors).ok());
+    if !configuration.compute.is_engine() {
+        let file = file.context("it does not read this format");
+        let held = file.and_then(|file| examiner.hold_to(&Engine::load(&file, &options.tensors)?));
+        notes.extend(held.err().map(|error| {
+            let cause = error.root_cause();
+            format!(
+                "the answers were held only to each other, and not to the exact engine's: {cause}"
+            )
+        }));
+    }
     Ok(Measurement {
-        backend: model.runtime().clone(),
-        data_type: data_type(info.input().element_type, workload.ok()).to_string(),
+        backend,
+        data_type: data_type(info.input().element_type, workload).to_string(),
         load_ms,
         first_inference_ms,
         inferences_per_call,
@@ -122,7 +131,8 @@ pub fn measure(task: &Task) -> Result<Measurement> {
         model_memory_kb,
         before,
         after,
-        nodes: profile(&mut *session, &inputs, profiled)?,
+        answers: Some(examiner.found),
+        nodes,
         notes,
     })
 }
@@ -157,10 +167,10 @@ fn data_type(input: ElementType, workload: Option<Workload>) -> ElementType {
 
 fn profile(
     session: &mut dyn Session,
-    inputs: &[Vec<Tensor>],
+    inputs: &mut Inputs,
     inferences: usize,
 ) -> Result<Vec<NodeProfile>> {
-    let runs = inputs.iter().cycle().take(inferences).map(|input| session.profile(input));
+    let runs = (0..inferences).map(|run| session.profile(inputs.get(run % inputs.count)?));
     let runs = runs.collect::<Result<Vec<_>>>()?;
     let total_ms =
         milliseconds(runs.iter().flatten().map(|node| node.time).sum()) / inferences as f64;

@@ -1,5 +1,6 @@
 //! Measures latency and memory across configurations, each in a process of its own.
 
+mod answers;
 mod cores;
 mod formats;
 mod inputs;

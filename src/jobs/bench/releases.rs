@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::ranking::Machine;
 use crate::record::Record;
-use crate::record::benchmark::{Benchmark, Configuration, LatencyChange, Row};
+use crate::record::benchmark::{Benchmark, LatencyChange, Row, Status};
 
 /// A measured memory moves by some pages from run to run. A change must pass both of these.
 const MIN_MEMORY_SHARE: f64 = 0.1;
@@ -15,10 +15,8 @@ const MIN_MEMORY_KB: u64 = 256;
 /// One model on one board and runtime, through the releases.
 #[derive(Debug)]
 pub struct History<'a> {
-    pub machine: Machine,
-    pub compute: String,
-    /// The model, and the settings if the benchmarks have several.
-    pub subject: String,
+    /// The model, the settings if the benchmarks have several, the runtime and the machine.
+    pub title: String,
     /// At least two, in order.
     pub releases: Vec<Release<'a>>,
 }
@@ -67,13 +65,12 @@ pub fn histories<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<H
         let here = entries.iter().filter(|entry| entry.place == *place).collect_vec();
         // With one model a release, its name is free to change, as in kws-1.tflite and kws-2.tflite.
         let models = here.iter().map(|entry| (entry.release.tag, &entry.model)).unique();
-        let groups = match models.map(|(tag, _)| tag).all_unique() {
-            true => vec![here],
-            false => (here.iter().map(|entry| &entry.model).unique())
-                .map(|model| here.iter().copied().filter(|entry| entry.model == *model).collect())
-                .collect(),
-        };
-        histories.extend(groups.iter().flat_map(|group| of_model(group, &tags)));
+        let is_one = models.map(|(tag, _)| tag).all_unique();
+        let model = |entry: &Entry| (!is_one).then(|| entry.model.clone());
+        for name in here.iter().map(|entry| model(entry)).unique() {
+            let group = here.iter().copied().filter(|entry| model(entry) == name);
+            histories.extend(of_model(&group.collect_vec(), &tags));
+        }
     }
     histories
 }
@@ -90,7 +87,7 @@ fn entries<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<Entry<'
         })
     });
     let of_benchmarks = benchmarks.iter().flat_map(|&benchmark| {
-        benchmark.rows.iter().filter(|row| row.measurement.is_some()).filter_map(move |row| {
+        benchmark.rows.iter().filter(|row| row.status == Status::Ok).filter_map(move |row| {
             Some(Entry {
                 release: Release { tag: benchmark.tag.as_ref()?, run: None, row: Some(row) },
                 started: &benchmark.started,
@@ -114,11 +111,7 @@ fn entries<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<Entry<'
 
 /// A history for each setting that was benchmarked, or one for the runs alone.
 fn of_model<'a>(entries: &[&Entry<'a>], tags: &[&'a str]) -> Vec<History<'a>> {
-    let setting = |row: &Row| {
-        let Configuration { threads, taskset, batch, .. } = &row.configuration;
-        let taskset = taskset.as_ref().map(|mask| format!(", taskset {mask}")).unwrap_or_default();
-        format!("{taskset}, threads {threads}, batch {batch}")
-    };
+    let setting = |row: &Row| row.configuration.settings();
     let mut settings =
         entries.iter().filter_map(|entry| entry.release.row.map(setting)).unique().collect_vec();
     settings.resize(settings.len().max(1), String::new());
@@ -130,10 +123,9 @@ fn of_model<'a>(entries: &[&Entry<'a>], tags: &[&'a str]) -> Vec<History<'a>> {
             (run.is_some() || row.is_some()).then_some(Release { tag, run, row })
         });
         let Entry { place: (machine, compute), model, .. } = entries.last()?;
-        let subject = format!("{model}{}", if settings.len() > 1 { wanted } else { "" });
-        let (machine, compute, releases) =
-            (machine.clone(), compute.clone(), releases.collect_vec());
-        (releases.len() > 1).then_some(History { machine, compute, subject, releases })
+        let shown = if settings.len() > 1 { wanted } else { "" };
+        let title = format!("{model}{shown} with {compute} on {machine}");
+        Some(History { title, releases: releases.collect() }).filter(|it| it.releases.len() > 1)
     };
     settings.iter().filter_map(history).collect()
 }
@@ -183,12 +175,8 @@ impl History<'_> {
     pub fn data_changes(&self) -> Vec<&str> {
         let runs = self.releases.iter().filter_map(|release| Some((release.tag, release.run?)));
         let data = |run: &Record| {
-            let data = &run.header.data;
-            (
-                data.fingerprint.clone(),
-                data.labels,
-                run.cases.iter().map(|case| case.id).collect_vec(),
-            )
+            let ids = run.cases.iter().map(|case| case.id).collect_vec();
+            (run.header.data.fingerprint.clone(), run.header.data.labels, ids)
         };
         let steps = runs.tuple_windows().filter(|((_, old), (_, new))| data(old) != data(new));
         steps.map(|(_, (tag, _))| tag).collect()

@@ -1,6 +1,5 @@
 //! Goes through every combination of model, backend, CPU set, thread count and batch size.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, ensure};
@@ -83,15 +82,12 @@ impl<'a> Sweep<'a> {
         tasksets.resize(tasksets.len().max(1), None);
 
         let combinations = iproduct!(&plan.models, &plan.compute, &tasksets, &plan.threads);
-        let mut series = Vec::new();
-        for (path, compute, taskset, &threads) in combinations {
+        let series = combinations.unique().map(|(path, compute, taskset, &threads)| {
             let (model, path) = (model_name(path, &plan.models), path.clone());
             let (compute, taskset) = (compute.clone(), taskset.clone());
-            let configuration = Configuration { model, path, compute, threads, taskset, batch: 1 };
-            if !series.contains(&configuration) {
-                series.push(configuration);
-            }
-        }
+            Configuration { model, path, compute, threads, taskset, batch: 1 }
+        });
+        let series = series.collect();
         let batches = plan.batches.iter().copied().sorted().dedup().collect();
         Ok(Self { plan, host: Host::detect(), series, batches })
     }
@@ -109,14 +105,11 @@ impl<'a> Sweep<'a> {
     ) -> Result<Benchmark> {
         let started = host::now();
         let mut rows = Vec::new();
-        let mut identities = HashMap::new();
-        for path in &self.plan.models {
-            let file = runtime::read_model(path, &self.plan.compute)?;
-            let footprint = memory::footprint(&file, &self.plan.load.tensors).ok();
-            identities.insert(path, (file.sha256().ok(), footprint));
-        }
         for series in &self.series {
-            let (sha256, footprint) = &identities[&series.path];
+            let file = runtime::read_model(&series.path, &self.plan.compute)?;
+            let footprint = memory::footprint(&file, &self.plan.load.tensors).ok();
+            let sha256 = file.sha256().ok();
+            drop(file);
             let (mut one_at_a_time_ms, mut too_slow) = (None, None);
             // One row at a time is what every batch size is compared with.
             for batch in [1].iter().chain(&self.batches).copied().dedup() {
@@ -128,19 +121,22 @@ impl<'a> Sweep<'a> {
                     None => launcher.run(&self.task(&configuration), check_interrupt)?,
                 };
                 let (status, reason, measurement) = match outcome {
-                    Ok(measurement) => (Status::Ok, None, Some(measurement)),
+                    Ok(found) if found.wrong_answers().is_some() => {
+                        (Status::WrongAnswers, None, Some(found))
+                    }
+                    Ok(found) => (Status::Ok, None, Some(found)),
                     Err((status, reason)) => (status, Some(reason), None),
                 };
                 let measured = measurement.as_ref();
                 if batch == 1 {
                     one_at_a_time_ms = measured.map(|measured| measured.latency_ms.median);
                 }
-                if !self.batches.contains(&batch) {
+                let is_asked = self.batches.contains(&batch);
+                if !is_asked && status != Status::WrongAnswers {
                     continue;
                 }
-                if status == Status::TimedOut
-                    || measured.is_some_and(|measured| measured.past_time_limit)
-                {
+                let is_late = measured.is_some_and(|measured| measured.past_time_limit);
+                if is_asked && (is_late || status == Status::TimedOut) {
                     too_slow = Some(batch);
                 }
                 let doubts = |measured| warnings::about(measured, &configuration, &self.host);
@@ -148,14 +144,16 @@ impl<'a> Sweep<'a> {
                 rows.push(Row {
                     configuration,
                     sha256: sha256.clone(),
-                    footprint: *footprint,
+                    footprint,
                     status,
                     reason,
                     measurement,
                     one_at_a_time_ms,
                     warnings,
                 });
-                progress()?;
+                if is_asked {
+                    progress()?;
+                }
             }
         }
         formats::skip_mismatches(&mut rows);

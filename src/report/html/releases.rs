@@ -30,7 +30,7 @@ pub fn sections(runs: &[&Record], benchmarks: &[&Benchmark]) -> Result<Vec<Secti
 }
 
 fn section(history: &History) -> Result<Section> {
-    let History { machine, compute, subject, releases } = history;
+    let History { title, releases } = history;
     let metrics = METRICS.map(|metric| (metric, history.points(metric.0)));
     let metrics = metrics.iter().filter(|(_, points)| points.iter().any(Option::is_some));
     let rows = releases.iter().enumerate().map(|(index, release)| {
@@ -59,8 +59,7 @@ fn section(history: &History) -> Result<Section> {
     }
     let figures = metrics.map(|(metric, points)| figure(history, *metric, points));
     blocks.push(Block::Figures(figures.try_collect()?));
-    let title = format!("{subject} with {compute} on {machine}");
-    Ok(Section { topic: "Releases", title, blocks })
+    Ok(Section { topic: "Releases", title: title.clone(), blocks })
 }
 
 /// The value, and how it changed: `9.92 ms (8.41x)`.

@@ -12,15 +12,16 @@ use crate::jobs::bench::ranking::{DeviceRanking, Entry, Family, ModelRanking, Ra
 use crate::report::benchmark::{megabytes, milliseconds};
 
 pub fn section(ranking: &DeviceRanking, show_taskset: Option<bool>) -> Result<Section> {
-    let DeviceRanking { runtimes, models, .. } = ranking;
+    let DeviceRanking { title, runtimes, models } = ranking;
+    let timings = || models.iter().flat_map(|model| &model.timings);
     let mut hidden = Vec::new();
-    if !show_taskset.unwrap_or_else(|| ranking.timings().any(|timing| timing.taskset.is_some())) {
+    if !show_taskset.unwrap_or_else(|| timings().any(|timing| timing.taskset.is_some())) {
         hidden.push("Taskset");
     }
     if models.iter().all(|model| model.batch == 1) {
         hidden.push("Batch");
     }
-    if ranking.timings().all(|timing| model_memory(timing).is_none()) {
+    if timings().all(|timing| model_memory(timing).is_none()) {
         hidden.push("Model's memory (MB)");
     }
     let detail = models.iter().flat_map(|model| {
@@ -49,12 +50,12 @@ pub fn section(ranking: &DeviceRanking, show_taskset: Option<bool>) -> Result<Se
         )),
         detail,
     ];
-    blocks.extend(Block::figures("Time against batch size", batch_plots(ranking)?));
+    blocks.extend(Block::figures("Time against batch size", batch_plots(models)?));
     let families = Family::among(models);
     let plots = families.iter().map(|family| family_plot(family, runtimes)).try_collect()?;
     blocks.extend(Block::figures("Time across a family of models", plots));
 
-    Ok(Section { topic: "Runtimes", title: ranking.title(), blocks })
+    Ok(Section { topic: "Runtimes", title: title.clone(), blocks })
 }
 
 /// Without an entry, the runtime lacks the model.
@@ -104,10 +105,8 @@ fn model_memory(timing: &Timing) -> Option<f64> {
 }
 
 /// For each model that met several batch sizes, a line for each configuration.
-fn batch_plots(ranking: &DeviceRanking) -> Result<Vec<Figure>> {
-    let models = ranking
-        .models
-        .chunk_by(|one, other| (one.name, one.data_type) == (other.name, other.data_type));
+fn batch_plots(models: &[ModelRanking]) -> Result<Vec<Figure>> {
+    let models = models.chunk_by(|a, b| (a.name, a.data_type) == (b.name, b.data_type));
     let mut figures = Vec::new();
     for batches in models.filter(|batches| batches.len() > 1) {
         let timings = batches.iter().flat_map(|model| &model.timings);
@@ -125,13 +124,9 @@ fn batch_plots(ranking: &DeviceRanking) -> Result<Vec<Figure>> {
 }
 
 fn series_name(timing: &Timing) -> String {
-    let taskset = timing.taskset.as_ref().map(|mask| format!("taskset {mask}"));
-    let threads = timing.threads.map(|threads| format!("threads {threads}"));
-    [format!("{} {}", timing.runtime, timing.configuration())]
-        .into_iter()
-        .chain(taskset)
-        .chain(threads)
-        .join(", ")
+    let taskset = timing.taskset.iter().map(|mask| format!(", taskset {mask}")).join("");
+    let threads = timing.threads.iter().map(|threads| format!(", threads {threads}")).join("");
+    format!("{} {}{taskset}{threads}", timing.runtime, timing.configuration())
 }
 
 fn family_plot(family: &Family, runtimes: &[&str]) -> Result<Figure> {

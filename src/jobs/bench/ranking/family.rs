@@ -1,7 +1,6 @@
 //! Families of models: those whose names differ in one number, such as `forest_5` and `forest_50`.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::ModelRanking;
 
@@ -22,9 +21,13 @@ impl<'a> Family<'a> {
     pub fn among(models: &'a [ModelRanking<'a>]) -> Vec<Self> {
         let mut groups: BTreeMap<_, Vec<(f64, &ModelRanking)>> = BTreeMap::new();
         for model in models {
-            let name = model.name;
-            for (place, number) in numbers(name) {
-                let key = (&name[..place.start], &name[place.end..], model.data_type, model.batch);
+            let (name, mut start) = (model.name, 0);
+            for piece in name.split(|letter: char| !letter.is_ascii_digit() && letter != '.') {
+                let digits = piece.trim_matches('.');
+                let before = &name[..start + name[start..].find(digits).unwrap_or(0)];
+                start = before.len() + digits.len();
+                let Ok(number) = digits.parse() else { continue };
+                let key = (before, &name[start..], model.data_type, model.batch);
                 groups.entry(key).or_default().push((number, model));
             }
         }
@@ -35,23 +38,4 @@ impl<'a> Family<'a> {
         });
         families.collect()
     }
-}
-
-/// Each whole or decimal number in `name`, with its place.
-fn numbers(name: &str) -> Vec<(Range<usize>, f64)> {
-    let (mut found, mut start) = (Vec::new(), 0);
-    for piece in name.as_bytes().chunk_by(|one, other| is_numeric(*one) == is_numeric(*other)) {
-        let text = &name[start..start + piece.len()];
-        let (digits, skipped) =
-            (text.trim_matches('.'), text.len() - text.trim_start_matches('.').len());
-        if let Some(number) = digits.parse().ok().filter(|_| is_numeric(piece[0])) {
-            found.push((start + skipped..start + skipped + digits.len(), number));
-        }
-        start += piece.len();
-    }
-    found
-}
-
-fn is_numeric(byte: u8) -> bool {
-    byte.is_ascii_digit() || byte == b'.'
 }

@@ -31,8 +31,7 @@ pub fn import(text: &str) -> Result<Vec<Timing>> {
     let table = Table::new(&text);
     let mut rows = table.rows();
     let first = rows.next().context("it holds no table")??;
-    let mut header = Header::of(&first);
-    let missing = header.missing();
+    let missing = missing_in(&first);
     ensure!(
         missing.is_empty(),
         "the header in line {} lacks '{}': a benchmark CSV needs a header with the columns {}, \
@@ -41,13 +40,12 @@ pub fn import(text: &str) -> Result<Vec<Timing>> {
         missing.iter().join("', '"),
         REQUIRED.join(", ")
     );
-    let mut timings = Vec::new();
+    let (mut timings, mut header) = (Vec::new(), first);
     for row in rows {
         let row = row?;
         // Files that were joined end to end each bring a header.
-        let next_header = Header::of(&row);
-        if next_header.missing().is_empty() {
-            header = next_header;
+        if missing_in(&row).is_empty() {
+            header = row;
         } else {
             let line = Line { table: &table, header: &header, row: &row };
             timings.push(line.timing().with_context(|| format!("line {}", row.line))?);
@@ -57,37 +55,28 @@ pub fn import(text: &str) -> Result<Vec<Timing>> {
     Ok(timings)
 }
 
-/// The columns' names. Tools differ in their letter case, spaces and brackets.
-struct Header(Vec<String>);
-
-impl Header {
-    fn of(row: &Row) -> Self {
-        Self(row.cells.iter().map(|name| Self::letters(name).collect()).collect())
-    }
-
+/// Tools differ in the letter case, spaces and brackets of a column's name.
+fn position(header: &Row, column: &str) -> Option<usize> {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
     }
+    header.cells.iter().position(|name| letters(name).eq(letters(column)))
+}
 
-    fn position(&self, column: &str) -> Option<usize> {
-        self.0.iter().position(|name| name.chars().eq(Self::letters(column)))
-    }
-
-    fn missing(&self) -> Vec<&'static str> {
-        REQUIRED.into_iter().filter(|name| self.position(name).is_none()).collect()
-    }
+fn missing_in(header: &Row) -> Vec<&'static str> {
+    REQUIRED.into_iter().filter(|name| position(header, name).is_none()).collect()
 }
 
 struct Line<'a> {
     table: &'a Table<'a>,
-    header: &'a Header,
+    header: &'a Row,
     row: &'a Row,
 }
 
 impl Line<'_> {
     fn timing(&self) -> Result<Timing> {
         let name = self.name("model")?;
-        let is_ours = self.header.position(OUR_COLUMN).is_some();
+        let is_ours = position(self.header, OUR_COLUMN).is_some();
         let (model, variant) = if is_ours { (name.into(), None) } else { split_variant(name) };
         let ours = |column| self.value(column).filter(|_| is_ours).map(String::from);
         Ok(Timing {
@@ -139,7 +128,7 @@ impl Line<'_> {
 
     /// The cell without the `'` that keeps a spreadsheet from running it.
     fn text(&self, column: &str) -> &str {
-        let cell = self.header.position(column).and_then(|index| self.row.cells.get(index));
+        let cell = position(self.header, column).and_then(|index| self.row.cells.get(index));
         let cell = cell.map_or("", String::as_str);
         cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(cell)
     }

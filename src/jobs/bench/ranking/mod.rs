@@ -1,4 +1,4 @@
-//! RuntimeFacts against runtime: which timings compete, and by how much one beats the baseline.
+//! Runtime against runtime: which timings compete, and by how much one beats the baseline.
 
 mod family;
 mod identity;
@@ -10,12 +10,12 @@ mod tests;
 mod timing;
 
 use anyhow::{Context, Result, ensure};
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 
 pub use self::family::Family;
 pub use self::import::import;
 pub use self::rules::{Entry, ModelRanking, Ratio};
-pub use self::timing::{Device, Machine, Timing};
+pub use self::timing::{Machine, Timing};
 use crate::suggest::did_you_mean;
 
 /// The first of these that is there is the baseline, unless the user names another.
@@ -44,8 +44,8 @@ pub struct Ranking {
 /// The timings of one kind of processor on one machine.
 #[derive(Debug)]
 pub struct DeviceRanking<'a> {
-    pub machine: &'a Machine,
-    pub device: Device,
+    /// Such as `CPU on pi (Cortex-A72)`.
+    pub title: String,
     /// The baseline, then the others that ran here.
     pub runtimes: Vec<&'a str>,
     pub models: Vec<ModelRanking<'a>>,
@@ -78,38 +78,25 @@ impl Ranking {
     }
 
     pub fn devices(&self) -> Vec<DeviceRanking<'_>> {
-        let machines = self.timings.iter().map(|timing| &timing.machine).unique().collect_vec();
-        let devices = iproduct!(machines, Device::ALL).map(|(machine, device)| {
-            let here = || {
-                self.timings
-                    .iter()
-                    .filter(move |timing| timing.machine == *machine && timing.device() == device)
-            };
-            let others = here().map(|timing| timing.runtime.as_str());
-            DeviceRanking {
-                machine,
-                device,
-                runtimes: [self.baseline.as_str()].into_iter().chain(others).unique().collect(),
-                models: ModelRanking::among(here(), &self.baseline),
+        let mut devices = Vec::new();
+        for machine in self.timings.iter().map(|timing| &timing.machine).unique() {
+            let own = self.timings.iter().filter(|timing| timing.machine == *machine);
+            let own = own.sorted_by_key(|timing| timing.processor()).collect_vec();
+            for here in own.chunk_by(|one, other| one.processor() == other.processor()) {
+                let mut title = here[0].processor().to_string();
+                if here.iter().any(|timing| timing.driver.starts_with(timing::WORKER_DRIVER)) {
+                    title += " and workers";
+                }
+                if *machine != Machine::default() {
+                    title += &format!(" on {machine}");
+                }
+                let others = here.iter().map(|timing| timing.runtime.as_str());
+                let runtimes = [&*self.baseline].into_iter().chain(others).unique().collect();
+                let models = ModelRanking::among(here, &self.baseline);
+                devices.push(DeviceRanking { title, runtimes, models });
             }
-        });
-        devices.filter(|device| !device.models.is_empty()).collect()
-    }
-}
-
-impl<'a> DeviceRanking<'a> {
-    pub fn timings(&self) -> impl Iterator<Item = &'a Timing> {
-        self.models.iter().flat_map(|model| model.timings.iter().copied())
-    }
-
-    /// Such as `CPU on pi (Cortex-A72)`.
-    pub fn title(&self) -> String {
-        let is_worker = |timing: &Timing| timing.driver.starts_with(timing::WORKER_DRIVER);
-        let workers = if self.timings().any(is_worker) { " and workers" } else { "" };
-        match *self.machine == Machine::default() {
-            true => format!("{}{workers}", self.device.name()),
-            false => format!("{}{workers} on {}", self.device.name(), self.machine),
         }
+        devices
     }
 }
 

@@ -12,20 +12,14 @@ const NAMED_TYPES: [&str; 6] = ["fp16", "bf16", "uint8", "int8", "quantized", "f
 
 /// Returns notes on what was assumed.
 pub(super) fn reconcile(timings: &mut [Timing]) -> Vec<String> {
-    spell_runtimes_alike(timings);
+    let mut spellings = HashMap::new();
+    for Timing { runtime, .. } in &mut *timings {
+        *runtime = spellings.entry(runtime.to_lowercase()).or_insert(runtime.clone()).clone();
+    }
     let mut notes = fill_machines(timings);
     notes.extend(name_models(timings));
     fill_data_types(timings);
     notes
-}
-
-fn spell_runtimes_alike(timings: &mut [Timing]) {
-    let first_spellings = timings.iter().rev().map(|timing| timing.runtime.clone());
-    let spellings: HashMap<_, _> =
-        first_spellings.map(|runtime| (runtime.to_lowercase(), runtime)).collect();
-    for timing in timings {
-        timing.runtime = spellings[&timing.runtime.to_lowercase()].clone();
-    }
 }
 
 fn fill_data_types(timings: &mut [Timing]) {

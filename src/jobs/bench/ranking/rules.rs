@@ -30,18 +30,21 @@ pub struct Ratio(f64);
 
 impl<'a> ModelRanking<'a> {
     /// In the order in which the models first occur.
-    pub(super) fn among(timings: impl Iterator<Item = &'a Timing>, baseline: &'a str) -> Vec<Self> {
-        let timings = timings.collect_vec();
-        let mut by_model = timings.iter().copied().into_group_map_by(|timing| timing.model.clone());
-        let mut models = Vec::new();
-        for own in timings.iter().filter_map(|timing| by_model.remove(&timing.model)) {
-            let name = own[0].model.as_str();
-            let key = |timing: &'a Timing| ((timing.data_type.as_deref(), timing.batch), timing);
-            let groups = own.into_iter().map(key).into_group_map();
-            for ((data_type, batch), timings) in groups.into_iter().sorted_by_key(|group| group.0) {
-                models.push(Self { name, data_type, batch, timings, baseline });
-            }
-        }
+    pub(super) fn among(timings: &[&'a Timing], baseline: &'a str) -> Vec<Self> {
+        let key = |timing: &'a Timing| (&*timing.model, timing.data_type.as_deref(), timing.batch);
+        let mut models = Vec::from_iter(
+            timings.iter().copied().into_group_map_by(|it| key(it)).into_iter().map(
+                |((name, data_type, batch), timings)| Self {
+                    name,
+                    data_type,
+                    batch,
+                    timings,
+                    baseline,
+                },
+            ),
+        );
+        let first = |name| timings.iter().position(|timing| timing.model == name);
+        models.sort_by_cached_key(|model| (first(model.name), model.data_type, model.batch));
         models
     }
 
@@ -68,11 +71,7 @@ impl<'a> ModelRanking<'a> {
     }
 
     fn fastest(&self, runtime: &str, fits: impl Fn(&'a Timing) -> bool) -> Option<&'a Timing> {
-        let own = self
-            .timings
-            .iter()
-            .copied()
-            .filter(|&timing| timing.runtime == runtime && fits(timing));
+        let own = self.timings.iter().copied().filter(|&it| it.runtime == runtime && fits(it));
         let measured = own.filter_map(|timing| Some((timing.figures()?.latency_ms, timing)));
         measured.min_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, timing)| timing)
     }

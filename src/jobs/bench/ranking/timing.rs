@@ -56,29 +56,28 @@ pub struct Machine {
 }
 
 /// The kinds of processor that do not compete with each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Device {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Processor {
     Cpu,
     Gpu,
+    #[strum(to_string = "Other devices")]
     Other,
 }
 
 impl Timing {
     pub fn all_of(benchmark: &Benchmark) -> impl Iterator<Item = Self> {
-        // A backend that was skipped for a model's format has no place in that model's table.
-        let was_tried = |row: &&Row| {
-            benchmark.rows.iter().any(|other| {
-                let (own, its) = (&row.configuration, &other.configuration);
-                (&own.path, &own.compute) == (&its.path, &its.compute)
-                    && other.status != Status::Skipped
-            })
+        // A runtime that was skipped for a model's format has no place in that model's table.
+        let tried = || benchmark.rows.iter().filter(|row| row.status != Status::Skipped);
+        let was_tried = move |row: &&Row| {
+            tried().any(|other| other.configuration.has_model_and_runtime_of(&row.configuration))
         };
         benchmark.rows.iter().filter(was_tried).map(|row| Self::of(row, benchmark))
     }
 
     fn of(row: &Row, benchmark: &Benchmark) -> Self {
         let (configuration, measured) = (&row.configuration, row.measurement.as_ref());
-        let figures = measured.map(|measured| Figures {
+        let figures = measured.filter(|_| row.status == Status::Ok).map(|measured| Figures {
             latency_ms: measured.latency_ms.median,
             memory_kb: measured.vmhwm_kb.filter(|&kb| kb > 0).map(|kb| kb as f64),
             model_memory_kb: measured.model_memory_kb.map(|kb| kb as f64),
@@ -113,35 +112,16 @@ impl Timing {
         self.result.as_ref().ok().copied()
     }
 
-    pub fn device(&self) -> Device {
+    pub fn processor(&self) -> Processor {
         let driver = self.driver.to_lowercase();
-        let is_among = |starts: &[&str]| starts.iter().any(|start| driver.starts_with(start));
-        match (is_among(&CPU_DRIVERS), is_among(&GPU_DRIVERS)) {
-            (true, _) => Device::Cpu,
-            (_, true) => Device::Gpu,
-            _ => Device::Other,
-        }
+        let kinds = [(Processor::Cpu, &CPU_DRIVERS[..]), (Processor::Gpu, &GPU_DRIVERS)];
+        let found = kinds.iter().find(|(_, starts)| starts.iter().any(|it| driver.starts_with(it)));
+        found.map_or(Processor::Other, |&(kind, _)| kind)
     }
 
     /// The driver, the variant and the options, such as `cpu, no XNNPACK`.
     pub fn configuration(&self) -> String {
-        [self.driver.as_str()]
-            .into_iter()
-            .chain(self.variant)
-            .chain(self.options.as_deref())
-            .join(", ")
-    }
-}
-
-impl Device {
-    pub const ALL: [Self; 3] = [Self::Cpu, Self::Gpu, Self::Other];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cpu => "CPU",
-            Self::Gpu => "GPU",
-            Self::Other => "Other devices",
-        }
+        [Some(&*self.driver), self.variant, self.options.as_deref()].iter().flatten().join(", ")
     }
 }
 

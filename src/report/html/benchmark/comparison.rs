@@ -1,24 +1,14 @@
 //! Two benchmarks side by side.
 
-use std::io::Write;
-
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{PLOT_ROWS, verdicts};
+use super::PLOT_ROWS;
 use crate::record::benchmark::comparison::{BenchmarkComparison, Pair};
-use crate::report::benchmark_comparison::{self as shared, FIGURE_COLUMNS, OPERATOR_COLUMNS};
+use crate::report::benchmark_comparison as shared;
 use crate::report::html::axis::Scale;
-use crate::report::html::blocks::{Block, Cell, Figure, Section, Table};
+use crate::report::html::blocks::{Block, Figure, Section, Table};
 use crate::report::html::plot::{self, Mark, Series};
-use crate::report::html::write_page;
-
-/// Writes a page of its own.
-pub fn write_comparison(out: &mut dyn Write, comparison: &BenchmarkComparison) -> Result<()> {
-    let mut section = comparison_section(comparison)?;
-    section.blocks.splice(..0, verdicts(comparison.b.name(), &comparison.checks));
-    write_page(out, "boardcheck report", Vec::new(), &[section])
-}
 
 pub fn comparison_section(comparison: &BenchmarkComparison) -> Result<Section> {
     let mut blocks = vec![Block::Facts(shared::sides(comparison).into())];
@@ -26,22 +16,14 @@ pub fn comparison_section(comparison: &BenchmarkComparison) -> Result<Section> {
     for pair in &comparison.pairs {
         blocks.push(Block::Heading(pair.title()));
         blocks.push(Block::Text(format!("B is {}.", pair.latency.describe())));
-        blocks.push(table("changes", FIGURE_COLUMNS, shared::figures(pair)));
+        blocks.push(Table::of_text("changes", shared::figures(pair), 1));
         if !pair.operators.is_empty() {
-            blocks.push(table("operators", OPERATOR_COLUMNS, shared::operators(pair)));
+            blocks.push(Table::of_text("operators", shared::operators(pair), 1));
             blocks.push(Block::Figures(vec![operator_plot(pair)?]));
         }
     }
     let title = format!("{} (A) against {} (B)", comparison.a.name(), comparison.b.name());
     Ok(Section { topic: "Benchmarks", title, blocks })
-}
-
-fn table(name: &'static str, titles: [&str; 4], rows: Vec<[String; 4]>) -> Block {
-    let row = |[subject, a, b, change]: [String; 4]| {
-        let cells = [Cell::text(subject), Cell::number(a), Cell::number(b), Cell::text(change)];
-        titles.into_iter().zip(cells).collect_vec()
-    };
-    Table::block(name, rows.into_iter().map(row), &[])
 }
 
 fn operator_plot(pair: &Pair) -> Result<Figure> {

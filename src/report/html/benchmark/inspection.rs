@@ -5,11 +5,10 @@ use std::io::Write;
 use anyhow::Result;
 use indicatif::HumanCount;
 
-use super::verdicts;
 use crate::engine::memory::LayerMemory;
 use crate::jobs::inspect::Inspection;
 use crate::report::html::axis::Scale;
-use crate::report::html::blocks::{Block, Cell, Figure, Section, Table};
+use crate::report::html::blocks::{Block, Cell, Figure, Section, Table, Tone};
 use crate::report::html::plot::{self, Mark, Series};
 use crate::report::html::write_page;
 use crate::report::inspection::facts;
@@ -18,7 +17,16 @@ pub fn write_inspection(out: &mut dyn Write, inspection: &Inspection) -> Result<
     let facts = facts(inspection).into_iter().filter(|(_, lines)| !lines.is_empty());
     let facts = facts.map(|(label, lines)| (label, lines.join("; ")));
     let mut blocks = vec![Block::Facts(facts.collect())];
-    blocks.extend(verdicts(&inspection.path, &inspection.checks));
+    let verdicts = inspection.checks.iter().map(|check| {
+        let (word, tone) = if check.passed { ("PASS", Tone::Good) } else { ("FAIL", Tone::Bad) };
+        vec![
+            ("Verdict", Cell::text(word).toned(tone)),
+            ("Subject", Cell::text(&inspection.path)),
+            ("Check", Cell::text(&check.name)),
+            ("Finding", Cell::text(&check.message)),
+        ]
+    });
+    blocks.extend((verdicts.len() > 0).then(|| Table::block("verdicts", verdicts, &[])));
     if let Some(peak) = inspection.footprint.activation_bytes {
         let layers = &inspection.layers;
         let figures = vec![
