@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cli::report::Contents;
 use crate::dataset::{Classes, DataOptions, Dataset, GroundTruth, ModelNeeds};
-use crate::jobs::compare;
+
 use crate::judge::baseline::Baseline;
 use crate::judge::validation::Validation;
 use crate::model::{self, Format, ModelFile, TensorOptions};
@@ -148,10 +148,10 @@ pub fn record(bytes: &[u8]) -> Result<()> {
 
     let mut flipped = record.clone();
     flipped.cases[0].top5.reverse();
-    let comparison = compare::records(record.clone(), flipped, &Default::default())?;
+    let comparison = crate::judge::compare(record.clone(), flipped, &Default::default(), None)?;
     report::comparison::write(&mut sink(), &comparison)?;
     if record.header.selection.shard.is_some() {
-        crate::run::merge(vec![(&path, record)], &<_>::default())?;
+        crate::jobs::merge::merge(vec![(&path, record)], &<_>::default())?;
     }
     Ok(())
 }

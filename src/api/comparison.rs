@@ -30,6 +30,7 @@ impl Results {
         let job = CompareJob::resolve(
             sides,
             [&Executor::Local; 2],
+            [None; 2],
             &Default::default(),
             &gates,
             &Unobserved,

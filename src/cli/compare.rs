@@ -159,6 +159,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let job = CompareJob::resolve(
         sides,
         executors.each_ref(),
+        resolve::SIDES.map(Some),
         &args.cases.selection(),
         &args.gates,
         &console,

@@ -184,6 +184,11 @@ impl Dataset {
         Some((truth.column.clone().or(stated.clone())?, stated.is_some()))
     }
 
+    /// A number for each case's label, known without the model's classes.
+    pub fn groups(&self) -> Vec<usize> {
+        self.cases.truth.as_ref().map_or(vec![0; self.len()], |truth| truth.groups(&self.selected))
+    }
+
     /// The class folders in sorted order, if they are named by words.
     pub fn folder_names(&self) -> Option<&[String]> {
         self.cases.truth.as_ref()?.folder_names()

@@ -76,6 +76,20 @@ impl Truth {
         Some(&self.path).filter(|path| path.is_file())
     }
 
+    /// A number for each of the `selected` cases, which those with the same label share.
+    pub fn groups(&self, selected: &[usize]) -> Vec<usize> {
+        let mut numbers = HashMap::new();
+        let number = |&case: &usize| {
+            let words = match &self.labels[case].given {
+                Given::Text(text) => (Some(text), None),
+                Given::Indicators(ones, _) => (None, Some(ones)),
+                _ => (None, None),
+            };
+            *numbers.entry(words).or_insert(case)
+        };
+        selected.iter().map(number).collect()
+    }
+
     /// Checks that labels which are paired by order leave no case out.
     pub fn for_cases(self, count: usize) -> Result<Self> {
         ensure!(

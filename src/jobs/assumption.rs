@@ -116,7 +116,12 @@ fn test_both(
     let witness = sides[usize::from(quantizers[0].is_some() && quantizers[1].is_none())];
     let is_other_float = quantizers.iter().all(Option::is_none)
         && !sides.iter().map(|side| &side.classifier().facts.sha256).all_equal();
-    let (first, second) = (screen(witness)?, if is_other_float { screen(sides[1])? } else { None });
+    let (mut first, second) =
+        (screen(witness)?, if is_other_float { screen(sides[1])? } else { None });
+    // The other model's answers vouch for the assumption.
+    if let Some((first, second)) = first.as_mut().zip(second.as_ref()) {
+        first.is_collapsed &= second.is_collapsed;
+    }
     let better =
         |screening: &Option<Screening>| Some(screening.as_ref()?.better.as_ref()?.0.clone());
     let suffix = if second.is_some() && better(&first) != better(&second) { "-a" } else { "" };
@@ -136,6 +141,13 @@ fn conclude(
 ) -> Result<Option<Tested>> {
     screening.iter().try_for_each(|screening| refuse_beaten(witness, screening, suffix))?;
     let Some(Chosen { normalization, range, .. }) = assumed(witness) else { return Ok(None) };
+    ensure!(
+        range.is_some() || !screening.as_ref().is_some_and(|screening| screening.is_collapsed),
+        "nothing states how pixels are scaled. With the assumed {own} every case gets one class, and \
+no usual normalization is clearly better: find the preprocessing with `boardcheck diagnose`, or \
+give {own} to see the figures all the same",
+        own = flags(normalization, suffix)
+    );
     // A model that was calibrated on wrongly scaled images looks sound on images that are scaled so
     // too. Layers with ReLU pass a factor on, so the float model's accuracy may not show it.
     let usual = Normalization::from(Normalize::Unit);
@@ -145,13 +157,15 @@ fn conclude(
     let doubts_range = is_odd_range && witness.feed.preprocessor.quantizer().is_none();
     let leading = screening.as_ref().and_then(|screening| screening.leading.clone());
     for rival in doubts_range.then_some(usual).into_iter().chain(leading).dedup() {
+        // A few cases could not show that an unusual range makes no difference.
+        let is_unknown = !normalization.is_usual() && witness.feed.dataset.len() < SAMPLES[0];
         if is_as_accurate(witness, &rival, observer)?
-            && changes_verdict(sides, &rival, question, observer)?
+            && (is_unknown || changes_verdict(sides, &rival, question, observer)?)
         {
             let (own, other) = (flags(normalization, suffix), flags(&rival, suffix));
             bail!(
                 "nothing states how pixels are scaled. {} does as well with {other} as with the assumed \
-                 {own}, and the verdict depends on which it was trained on: give one of the two{}",
+                 {own}, and the verdict may depend on which it was trained on: give one of the two{}",
                 witness.classifier().facts.name(),
                 contradiction(witness, &rival)
                     .map(|finding| format!(". If it is {other}, {finding}"))
@@ -159,9 +173,9 @@ fn conclude(
             );
         }
     }
-    Ok(screening.map(|Screening { cases, beats_all, .. }| Tested {
+    Ok(screening.map(|Screening { cases, leading, .. }| Tested {
         cases,
-        confirmed: beats_all && witness.feed.preprocessor.quantizer().is_none(),
+        confirmed: leading.is_none() && witness.feed.preprocessor.quantizer().is_none(),
     }))
 }
 
@@ -171,6 +185,17 @@ fn refuse_beaten(setup: &Setup, screening: &Screening, suffix: &str) -> Result<(
         return Ok(());
     };
     let (own, other) = (flags(&chosen.normalization, suffix), flags(rival, suffix));
+    if let Some((low, high)) =
+        setup.feed.preprocessor.quantizer().filter(|_| !rival.is_usual()).map(|own| own.range())
+    {
+        bail!(
+            "the input of {} was calibrated on {low:.3} to {high:.3}, which no usual normalization makes of \
+these images. It gets {right} of {} cases right if they fill that range, with {other}, and \
+{assumed_right} with {own}. Give the training's: if that is the second, the calibration is at fault",
+            setup.classifier().facts.name(),
+            screening.cases
+        );
+    }
     bail!(
         "nothing states how pixels are scaled. {} gets {assumed_right} of {} cases right with the assumed \
          {own}, and {right} with {other}{}: give {other}, or the flags of its training",
@@ -185,6 +210,7 @@ fn contradiction(setup: &Setup, rival: &Normalization) -> Option<String> {
     let chosen = assumed(setup)?;
     let (low, high) = chosen
         .range
+        .filter(|_| setup.feed.preprocessor.quantizer().is_none())
         .filter(|&range| !rival.suits(range) || !chosen.normalization.is_usual())?
         .range();
     Some(format!(

@@ -94,7 +94,7 @@ impl ImagePlan {
             && real.as_ref().is_some_and(|real| real.name != Some(super::Normalize::Unit))
         {
             notes.push(format!(
-                "the quantized input was calibrated on {low:.3} to {high:.3}, so pixels are \
+                "the quantized model was calibrated on inputs from {low:.3} to {high:.3}, so pixels are \
 scaled to that range: --normalize, or --mean and --std, choose another"
             ));
         } else if let Some((real, quantizer)) = real.zip(stated.quantizer)

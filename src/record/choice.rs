@@ -19,8 +19,7 @@ pub struct Choice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tested {
     pub cases: usize,
-    /// Whether it was shown to be right, and not only found no worse: a model that is free to
-    /// take any range did better on this one than on every other.
+    /// Whether the model was free to take any range, and no other was even slightly ahead.
     pub confirmed: bool,
 }
 

@@ -56,6 +56,9 @@ impl Setup {
             let offset = spec.classes.label_offset;
             add("label-offset", offset.to_string(), offset != 0, Origin::Assumed);
         }
+        if let Some((column, is_flagged)) = self.feed.dataset.label_column() {
+            add("label-column", column, is_flagged, Origin::Assumed);
+        }
         if let Some(kind) = self.scoring.options.score_kind {
             add("score-kind", kind.to_string(), spec.scoring.score_kind.is_some(), Origin::Assumed);
         }

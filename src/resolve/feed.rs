@@ -78,16 +78,3 @@ pub(super) fn first_readable(dataset: &Dataset) -> Result<Sample> {
     let found = dataset.sample(0).or_else(|error| later().ok_or(error));
     Ok(found.context("no case can be read")?.0)
 }
-
-impl Dataset {
-    pub fn groups(&self) -> Vec<usize> {
-        (0..self.len())
-            .map(|id| {
-                crate::record::Hash::of(
-                    self.name(id).rsplit_once('/').unwrap_or_default().0.as_bytes(),
-                )
-                .0 as usize
-            })
-            .collect()
-    }
-}

@@ -16,7 +16,7 @@ const MOST_CASES: usize = 2000;
 
 impl Setup {
     /// From the flag, or else from the scores of cases all over the data, whichever are chosen. A
-    /// value outside 0 to 1 is a logit. Probabilities stay inside, and reach towards both ends or
+    /// value outside 0 to 1 is a logit. Probabilities stay inside, and fall on both sides of a half or
     /// sum to 1. Anything else could be either.
     pub(super) fn score_kind(&self) -> Result<Option<ScoreKind>> {
         let (scoring, classifier) = (&self.scoring, self.classifier());
@@ -35,7 +35,7 @@ impl Setup {
         let (spread, mut session) = (spot_checks(length).count(), classifier.model.session()?);
         let step = classifier.facts.step();
         let (mut seen, mut low, mut high, mut sums_to_one) = (0, f32::MAX, f32::MIN, true);
-        let spans = |seen, low, high| seen >= FEWEST_VALUES && low < 0.25 && high > 0.75;
+        let spans = |seen, low, high| seen >= FEWEST_VALUES && low < 0.5 && high > 0.5;
         let others = (0..length).step_by(length.div_ceil(MOST_CASES));
         let ids = spot_checks(length).chain(others).unique();
         let is_known = |&id: &usize| {

@@ -44,8 +44,10 @@ impl Setup {
         )?;
         feed.check_defaults()?;
         let ids = plan.selection().ids_in(dataset)?;
-        let stored =
-            classifier.model.stored_scores().map(|scores| scores.cases(&ids, dataset.len()));
+        let stored = classifier
+            .model
+            .stored_scores()
+            .map(|scores| scores.cases(&ids, dataset.len(), &|id| dataset.name(id)));
         let mut stored_rows = Vec::from_iter(stored.transpose()?.into_iter().flatten().zip(0..));
         stored_rows.sort_unstable();
         let mut scoring = classifier.scoring.clone();

@@ -102,6 +102,7 @@ fn open(
     let job = CompareJob::resolve(
         sides,
         [&Executor::Local, &executor],
+        [Some("cannot run the reference"), None],
         &chosen,
         &reference.gates,
         audience,

@@ -9,7 +9,7 @@ const SUITE: &str = "\
 [defaults]
 model = 'testdata/digits-int8.tflite'
 data = 'testdata/digits'
-iterations = 20
+sample = 20
 
 [[test]]
 name = 'exact'

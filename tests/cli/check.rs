@@ -10,7 +10,7 @@ use std::fs;
 use crate::scratch::Scratch;
 use crate::support::{Outcome, boardcheck, fixture, testdata};
 
-const DEFAULTS: &str = "[defaults]\ndata = 'testdata/digits'\niterations = 20\n";
+const DEFAULTS: &str = "[defaults]\ndata = 'testdata/digits'\nsample = 20\n";
 const INT8: &str = "[[test]]\nmodel = 'testdata/digits-int8.tflite'\n";
 
 fn with_suite(tests: &str) -> Scratch {
@@ -37,7 +37,7 @@ fn a_version_1_suite_opens() {
 #[test]
 fn each_gate_can_fail_and_no_test_stops_the_others() {
     let scratch = with_suite(&format!(
-        "{INT8}name = 'a <b> & |c|'\nnormalize = 'signed'\nmin_accuracy = 1\niterations = 200\n\
+        "{INT8}name = 'a <b> & |c|'\nnormalize = 'signed'\nmin_accuracy = 1\nsample = 200\n\
          {INT8}name = 'slow'\nmax-latency-ms = 1e-9\n\
          {INT8}name = 'big'\nmax-memory-mb = 0.001\n\
          {INT8}name = 'drop'\nreference = 'testdata/digits.onnx'\nmean = 250\nstd = 255\n\

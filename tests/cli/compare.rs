@@ -276,7 +276,7 @@ fn a_gate_never_passes_on_a_part_of_the_cases() {
         (&format!("{INT8} 10.json -i 15"), "holds 10 of the 15 cases chosen"),
     ] {
         scratch.run(&format!("compare {sides}")).exits(0).prints(" of its 200 cases");
-        for gate in ["--exact", "--max-drop 0"] {
+        for gate in ["--exact", "--max-score-error 1"] {
             scratch.run(&format!("compare {sides} {gate}")).exits(2).logs(cause);
         }
     }

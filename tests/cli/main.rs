@@ -28,4 +28,5 @@ mod shards;
 mod support;
 mod tflite;
 mod validation;
+mod verdicts;
 mod verify;

@@ -169,13 +169,13 @@ fn the_program_describes_itself() {
 }
 
 #[test]
-fn a_guessed_normalization_that_gives_every_case_one_class_ends_in_no_figure() {
+fn an_assumed_normalization_that_gives_every_case_one_class_ends_in_no_figure() {
     let scratch = Scratch::new();
     for case in 0..8 {
         scratch.write_image(&format!("data/{}/{case}.ppm", case % 2), &[200, case * 20, 0]);
     }
     let run = "run models/mobilenetv2-1.0.onnx -d data";
-    let outcome = scratch.run(run).exits(1).prints("FAIL normalization").prints("diagnose");
-    assert!(!outcome.stdout.contains("accuracy"), "{}", outcome.stdout);
+    let outcome = scratch.run(run).exits(2).logs("every case gets one class").logs("diagnose");
+    assert_eq!(outcome.stdout, "");
     scratch.run(&format!("{run} --normalize unit")).exits(0).prints("Top-1 accuracy");
 }

@@ -45,7 +45,10 @@ fn rows_that_affect_each_other_give_the_same_results_however_they_are_chosen() {
     let scratch = Scratch::new();
     scratch.write_long_table("t.csv", 300);
     let command = "run models/mixes-rows.onnx -d t.csv";
-    scratch.run(&format!("{command} --jobs 1 --json all.json")).exits(0).prints("in batches of 64");
+    scratch
+        .run(&format!("{command} --jobs 1 --json all.json"))
+        .exits(0)
+        .logs("depend on its neighbours");
     let all = scratch.cases("all.json");
     for (flags, ids) in [("--cases 70", 70..71), ("--shard 2/3", 100..200), ("--jobs 4", 0..300)] {
         scratch.run(&format!("{command} {flags} --json part.json")).exits(0);

@@ -34,16 +34,18 @@ pub enum Source {
 }
 
 impl CompareJob {
-    /// `chosen` are the cases to keep of a side that is a record.
+    /// Each side comes with where it runs, and with what its errors start, if anything. `chosen` are
+    /// the cases to keep of a side that is a record.
     pub fn resolve(
         sides: [Side; 2],
         executors: [&Executor; 2],
+        names: [Option<&'static str>; 2],
         chosen: &Selection,
         gates: &ComparisonGates,
         observer: &dyn Observer,
     ) -> Result<Self> {
         let mut sources: Vec<Source> = Vec::new();
-        for (side, executor, name) in izip!(sides, executors, SIDES) {
+        for (side, executor, name) in izip!(sides, executors, names) {
             let dataset = sources
                 .first()
                 .and_then(|a| Some(Arc::clone(&a.job()?.here()?.setup.feed.dataset)));
@@ -56,7 +58,9 @@ impl CompareJob {
                 }
                 Side::Record(record) => keep_chosen(record, chosen, gates).map(Source::Record),
             };
-            sources.push(source.context(name)?);
+            sources.push(
+                source.map_err(|error| name.into_iter().fold(error, anyhow::Error::context))?,
+            );
         }
         let mut sides: [Source; 2] =
             sources.into_iter().collect_array().expect("there are two sides");

@@ -26,8 +26,8 @@ pub struct Screening {
     pub better: Option<(Normalization, [usize; 2])>,
     /// One that is ahead, though not clearly.
     pub leading: Option<Normalization>,
-    /// Whether every rival got fewer cases right.
-    pub beats_all: bool,
+    /// Whether the assumed one gives every case one class, although many have another label.
+    pub is_collapsed: bool,
 }
 
 /// `None` without labels. The sample is of all the data, whichever cases are chosen.
@@ -97,7 +97,11 @@ pub fn screen(
         }
     }
     let assumed = &short.entrants[0];
-    let beats_all = short.entrants[1..].iter().all(|rival| assumed.duel(rival).difference < 0.0);
+    let answers = short.outcomes(assumed);
+    let is_collapsed = answers.len() >= 8
+        && answers.iter().map(|(_, prediction)| prediction).all_equal()
+        && !answers.iter().map(|(label, _)| label).all_equal()
+        && answers.len() - assumed.correct(cases) >= 4;
     let normalization_of = |search: &Search, entrant: usize| {
         Some(
             search.trials[search.entrants[entrant].trial]
@@ -114,7 +118,7 @@ pub fn screen(
     let leading = best
         .filter(|&best| !assumed.is_close_to(&short.entrants[best]))
         .and_then(|best| normalization_of(&short, best));
-    let mut screening = Screening { cases, better: None, leading, beats_all };
+    let mut screening = Screening { cases, better: None, leading, is_collapsed };
     // Too few cases for a test still tell a model that works from one that guesses.
     let is_guessing = cases > 0 && is_chance(assumed.correct(cases), cases);
     if is_in_doubt || is_guessing && screening.leading.is_some() {

@@ -23,7 +23,7 @@ use crate::record::comparison::{
 };
 use crate::record::{Case, Check, Header, Record, ScoreKind, ScoreScale, Target};
 
-/// Refuses two records that got other real values for the same pixels, if nobody asked for that.
+/// Refuses records of two models that got other real values for the same pixels, if nobody asked for that.
 pub fn require_same_values(sides: [&Header; 2]) -> Result<()> {
     let real = sides.map(|side| match &side.preprocessing {
         Preprocessing::Image(steps) => Normalization::of_steps(steps, &side.model.input),
@@ -32,6 +32,7 @@ pub fn require_same_values(sides: [&Header; 2]) -> Result<()> {
     let open = ["A", "B"].into_iter().zip(sides).find(|(_, side)| side.is_normalization_open());
     if let ([Some(a), Some(b)], Some((letter, _))) = (real, open)
         && !a.is_like(&b)
+        && sides[0].model.sha256 != sides[1].model.sha256
     {
         bail!(
             "A got pixels scaled as by {a} and B as by {b}, and {letter}'s normalization was only \

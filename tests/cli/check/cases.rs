@@ -85,7 +85,7 @@ fn a_failed_row_is_saved_as_its_values() {
 #[test]
 fn a_suite_gives_the_cases_of_all_its_tests() {
     let scratch = with_suite(
-        &["a", "../b"].map(|name| format!("{INT8}name = '{name}'\niterations = 200\n")).concat(),
+        &["a", "../b"].map(|name| format!("{INT8}name = '{name}'\nsample = 200\n")).concat(),
     );
     scratch.run("check suite.toml --cases-csv c.csv --save-failures bad").exits(0);
     let tests = rows(&scratch, "c.csv").into_iter().counts_by(|row| row["test"].clone());

@@ -54,7 +54,7 @@ fn a_test_without_a_gate_does_not_pass_and_fails_if_it_guesses() {
     let outcome = scratch.run("check suite.toml --junit junit.xml").exits(0);
     outcome.prints("0 passed, 0 failed, 1 without a gate");
     assert!(scratch.text("junit.xml").contains("<skipped"));
-    let scratch = with_suite(&format!("{INT8}iterations = 200\nmean = 250\nstd = 255"));
+    let scratch = with_suite(&format!("{INT8}sample = 200\nmean = 250\nstd = 255"));
     scratch.run("check suite.toml").exits(1).prints("is near chance");
 }
 

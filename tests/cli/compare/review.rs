@@ -45,14 +45,11 @@ fn records_of_changed_data_are_compared_on_the_cases_that_they_share() {
     image("0/-added", 7);
     scratch.run(&format!("run {INT8} -d data --json b.json")).exits(0);
     for b in ["b.json", INT8] {
-        let found = compare(&scratch, &format!("a.json {b} --exact"));
-        assert_eq!(found["cases"], 9);
-        let unshared = [
-            ("0/0.pgm", "relabelled"),
-            ("1/3.pgm", "other_content"),
-            ("1/1.pgm", "only_in_a"),
-            ("0/-added.pgm", "only_in_b"),
-        ];
+        let found = compare(&scratch, &format!("a.json {b} --max-score-error 0.1"));
+        assert_eq!(json!([&found["cases"], &found["hashes"]["sources_differ"]]), json!([10, 1]));
+        scratch.run(&format!("compare a.json {b} --exact")).exits(1).prints("their files differ");
+        let unshared =
+            [("0/0.pgm", "relabelled"), ("1/1.pgm", "only_in_a"), ("0/-added.pgm", "only_in_b")];
         assert_eq!(
             found["unshared"],
             json!(unshared.map(|(name, reason)| json!({"name": name, "reason": reason})))

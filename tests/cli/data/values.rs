@@ -105,7 +105,7 @@ fn an_unusual_range_inside_a_model_stops_a_run_unless_the_images_explain_it() {
     for model in ["dim-qdq.onnx", "outlier-qdq.onnx", "takes-shifted-qdq.onnx"] {
         let run = scratch.run(&format!("run fixtures/{model} -d testdata/digits -i 3")).exits(2);
         let stderr = run.logs("no usual normalization").logs("--normalize unit").stderr;
-        let flags = stderr.split("range with ").nth(1).unwrap().split(". `").next().unwrap();
+        let flags = stderr.split("range, with ").nth(1).unwrap().split(", and").next().unwrap();
         scratch.run(&format!("run fixtures/{model} -d testdata/digits -i 3 {flags}")).exits(0);
     }
     // These are as dark as the images that the models were calibrated on.

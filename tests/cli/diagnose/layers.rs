@@ -102,13 +102,15 @@ fn without_a_flag_the_float_model_refutes_a_wrong_input_range() {
         ("fixtures/takes-bytes.onnx", "takes-bytes-saw-unit.onnx", "too narrow", "none"),
     ] {
         let model = format!("fixtures/{model}");
-        let (outcome, found) = layers(float, &model, "");
-        outcome
-            .prints(&format!("its range is {fault}"))
-            .logs(&format!("for --normalize {training}"));
-        assert_eq!(found, layers(float, &model, &format!("--normalize {training}")).1, "{model}");
+        let scratch = Scratch::with_fixtures("compare/calibrated");
+        let stopped =
+            scratch.run(&format!("compare {float} {model} -d testdata/digits --layers")).exits(2);
+        stopped.logs(&format!("with --normalize {training}")).logs("is at fault");
+        layers(float, &model, &format!("--normalize {training}"))
+            .0
+            .prints(&format!("its range is {fault}"));
     }
-    layers("fixtures/dim.tflite", TFLITE, "").0.prints("its range is too narrow");
+    layers("fixtures/dim.tflite", TFLITE, "--normalize unit").0.prints("its range is too narrow");
 }
 
 #[test]
@@ -126,17 +128,21 @@ fn a_model_that_was_trained_on_another_range_is_not_blamed_for_it() {
 /// The digit classifier is as accurate on 0 to 255 as on the 0 to 1 that it was trained on.
 #[test]
 fn a_range_that_may_be_the_fault_passes_no_gate() {
-    let (outcome, _) = layers(ONNX, "fixtures/unscaled-qdq.onnx", "");
-    let outcome = outcome.prints("its range is too wide").prints("It is calibrated for 0 to 255");
-    outcome.prints("compare again with --normalize none");
-    let (outcome, _) = layers(TFLITE, "fixtures/unscaled.tflite", "");
-    outcome.prints("the range on which the input was calibrated, 0 to 255");
+    let (outcome, _) = layers(ONNX, "fixtures/unscaled-qdq.onnx", "--normalize unit");
+    outcome.prints("its range is too wide").prints("It is calibrated for 0 to 255");
 
     let scratch = Scratch::with_fixtures("compare/calibrated");
-    let compare = format!("compare {ONNX} fixtures/unscaled-qdq.onnx -d testdata/digits -i 3");
-    scratch.run(&compare).exits(0).prints("normalize none").logs("does as well on 0 to 1");
-    let gated = scratch.run(&format!("{compare} --max-drop 5%"));
-    gated.exits(2).logs("--normalize none, or --normalize unit");
+    for pair in
+        [format!("{ONNX} fixtures/unscaled-qdq.onnx"), format!("{TFLITE} fixtures/unscaled.tflite")]
+    {
+        for flags in ["-i 3", "--max-drop 5%", "--layers"] {
+            let stopped =
+                scratch.run(&format!("compare {pair} -d testdata/digits {flags}")).exits(2);
+            stopped
+                .logs("--normalize unit as with the assumed --normalize none")
+                .logs("is at fault");
+        }
+    }
     // The same digits, half as bright, with a model that was calibrated on those as bytes.
     for file in std::fs::read_dir(scratch.path("testdata/digits")).unwrap().flatten() {
         let first = file.path().read_dir().unwrap().flatten().map(|file| file.path()).min();
@@ -147,7 +153,7 @@ fn a_range_that_may_be_the_fault_passes_no_gate() {
     }
     let dark =
         format!("compare {ONNX} fixtures/dark-unscaled-qdq.onnx -d dark --min-agreement 0.9");
-    scratch.run(&dark).exits(2).logs("--normalize none, or --normalize unit");
+    scratch.run(&dark).exits(2).logs("--normalize unit as with the assumed --normalize none");
 }
 
 #[test]
@@ -171,6 +177,6 @@ fn an_unusual_range_that_nothing_confirms_is_not_tested_against_itself() {
     scratch.write_image("white.pgm", &[255]);
     for (float, form) in [(ONNX, "-qdq.onnx"), (TFLITE, ".tflite")] {
         let command = format!("compare {float} fixtures/dim{form} -d white.pgm --layers");
-        scratch.run(&command).exits(2).logs("no usual").logs("--normalize");
+        scratch.run(&command).exits(2).logs("--normalize unit").logs("is at fault");
     }
 }

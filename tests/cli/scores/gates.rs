@@ -67,7 +67,7 @@ fn a_gate_that_could_not_have_failed_does_not_pass() {
         ("--max-score-error 1", "needs a baseline"),
         ("--max-class-drop 1%", "needs a baseline"),
     ] {
-        scratch.run(&format!("run {DETECTOR} -i 90 {gate}")).exits(1).prints(reason);
+        scratch.run(&format!("run {DETECTOR} --cases 0-89 {gate}")).exits(1).prints(reason);
     }
 }
 

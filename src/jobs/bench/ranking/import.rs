@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::identity::Origin;
 use super::timing::{Figures, Machine, Timing, data_type, mask};
 use crate::record::benchmark::FORMULA_STARTS;
-use crate::text::{Row, Table, excerpt, whole_number};
+use crate::text::{Row, TextTable, excerpt, whole_number};
 
 const REQUIRED: [&str; 6] =
     ["model", "runtime", "threads", "driver/delegate", "latency (ms)", "vmhwm (KB)"];
@@ -28,7 +28,7 @@ const BLANKS: [&str; 7] = ["", "-", "n/a", "#n/a", "na", "nan", "none"];
 pub fn import(text: &str) -> Result<Vec<Timing>> {
     // An accent has two spellings, and both must name one model. Joined files keep their marks.
     let text: String = text.nfc().filter(|&letter| letter != BYTE_ORDER_MARK).collect();
-    let table = Table::new(&text);
+    let table = TextTable::new(&text);
     let mut rows = table.rows();
     let first = rows.next().context("it holds no table")??;
     let missing = missing_in(&first);
@@ -68,7 +68,7 @@ fn missing_in(header: &Row) -> Vec<&'static str> {
 }
 
 struct Line<'a> {
-    table: &'a Table<'a>,
+    table: &'a TextTable<'a>,
     header: &'a Row,
     row: &'a Row,
 }

@@ -1,0 +1,302 @@
+//! Every command takes one way to its verdict, and judges what the user thinks it does.
+
+use std::collections::BTreeSet;
+
+use boardcheck::Evaluation;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::scratch::Scratch;
+
+const FLOAT: &str = "testdata/digits-float.tflite";
+const INT8: &str = "testdata/digits-int8.tflite";
+const DIGITS: &str = "-d testdata/digits";
+
+fn calibrated() -> Scratch {
+    Scratch::with_fixtures("compare/calibrated")
+}
+
+/// Each check's name and result.
+fn verdicts(checks: &Value) -> BTreeSet<(String, bool)> {
+    let verdict = |check: &Value| (check["name"].as_str().unwrap().into(), check["passed"] == true);
+    checks.as_array().unwrap().iter().map(verdict).collect()
+}
+
+fn status(passed: bool) -> Option<i32> {
+    Some(i32::from(!passed))
+}
+
+#[test]
+fn run_compare_check_and_the_library_give_one_verdict() {
+    let scratch = calibrated();
+    let models = [
+        FLOAT,
+        INT8,
+        "testdata/digits.onnx",
+        "fixtures/dim.tflite",
+        "fixtures/unscaled.tflite",
+        "fixtures/outlier.tflite",
+        "fixtures/sound-qdq.onnx",
+        "fixtures/takes-bytes.onnx",
+    ];
+    let mut random = fastrand::Rng::with_seed(24);
+    let mut seen = BTreeSet::new();
+    for _ in 0..24 {
+        let [a, b] = [3, models.len()].map(|count| models[random.usize(..count)]);
+        let mut pick = |key: &'static str, values: &[&'static str]| {
+            values.get(random.usize(..=values.len())).map(|value| (key, *value))
+        };
+        let options = [
+            pick("normalize", &["unit", "signed"]),
+            pick("sample", &["30", "70"]),
+            pick("crop", &["0.9"]),
+            pick("confidence", &["0.6"]),
+        ];
+        let own = [pick("min-accuracy", &["0.5", "0.9", "0.99"]), pick("min-recall", &["0.6"])];
+        let change = [
+            pick("max-drop", &["0.01", "0.3"]).or(Some(("min-agreement", "0.9"))),
+            pick("max-score-error", &["0.5"]),
+        ];
+        let words = |groups: &[&[Option<(&str, &str)>]]| {
+            groups
+                .concat()
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| format!("--{key}={value}"))
+                .collect_vec()
+        };
+        let check = |reference: &str, groups: &[&[Option<(&str, &str)>]]| {
+            let keys = groups
+                .concat()
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| format!("{key} = '{value}'\n"))
+                .join("");
+            scratch.write(
+                "s.toml",
+                format!("[[test]]\nmodel = '{b}'\ndata = 'testdata/digits'\n{reference}\n{keys}"),
+            );
+            scratch.run("check s.toml --json s.json").status
+        };
+        let library = |model: &str, groups: &[&[Option<(&str, &str)>]]| {
+            let evaluation = Evaluation::new(scratch.path(model), scratch.path("testdata/digits"));
+            groups
+                .concat()
+                .into_iter()
+                .flatten()
+                .fold(evaluation, |all, (key, value)| all.option(key, value))
+                .run()
+        };
+        let of_suite = || verdicts(&scratch.json("s.json")["tests"][0]["checks"]);
+        let case = format!("{a} {b} {:?}", words(&[&options, &own, &change]));
+
+        let run = scratch
+            .run(&format!("run {b} {DIGITS} {} --json r.json", words(&[&options, &own]).join(" ")))
+            .status;
+        let results = library(b, &[&options, &own]);
+        assert_eq!(
+            run,
+            results.as_ref().map_or(Some(2), |results| status(results.passed())),
+            "{case}"
+        );
+        // A suite also fails a model that guesses, where no gate says what is enough.
+        if own.iter().any(Option::is_some) {
+            assert_eq!(run, check("", &[&options, &own]), "{case}");
+            assert!(
+                run == Some(2) || verdicts(&scratch.json("r.json")["checks"]) == of_suite(),
+                "{case}"
+            );
+        }
+
+        let flags = words(&[&options, &own, &change]).join(" ");
+        let compared =
+            scratch.run(&format!("compare {a} {b} {DIGITS} {flags} --json c.json")).status;
+        assert_eq!(
+            compared,
+            check(&format!("reference = '{a}'"), &[&options, &own, &change]),
+            "{case}"
+        );
+        assert!(
+            compared == Some(2) || verdicts(&scratch.json("c.json")["checks"]) == of_suite(),
+            "{case}"
+        );
+        // The library runs each model alone, so the flags must say what both get.
+        if options[0].is_some() {
+            let [a, b] = [a, b].map(|model| library(model, &[&options]).unwrap());
+            let gates = words(&[&options[3..], &own, &change]);
+            let comparison = a.compare(&b, &gates.iter().map(String::as_str).collect_vec());
+            assert_eq!(compared, status(comparison.unwrap().passed()), "{case}");
+        }
+        seen.extend([(false, run), (true, compared)]);
+    }
+    assert_eq!(seen.len(), 6, "some exit status never occurred: {seen:?}");
+}
+
+#[test]
+fn an_assumption_that_another_beats_stops_the_job_and_names_the_flag() {
+    let scratch = calibrated();
+    let run = format!("run fixtures/takes-bytes.onnx {DIGITS} --json r.json");
+    for cases in ["", "-i 2", "--shard 3/7"] {
+        let stopped = scratch.run(&format!("{run} {cases}")).exits(2).logs("give --normalize none");
+        assert!(stopped.stdout.is_empty() && !scratch.path("r.json").exists());
+    }
+    scratch.run(&format!("{run} --normalize none --min-accuracy 90%")).exits(0);
+}
+
+#[test]
+fn every_choice_is_recorded_with_its_origin() {
+    let scratch = calibrated();
+    let origins = |header: &Value| -> Value {
+        let origin = |setting| {
+            header["choices"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|choice| choice["setting"] == setting)
+                .unwrap()["origin"]
+                .clone()
+        };
+        json!(["normalize", "crop", "resampler", "layout"].map(origin))
+    };
+    scratch
+        .run(&format!("run {FLOAT} {DIGITS} --crop 0.9 --json a.json"))
+        .exits(0)
+        .prints("no other is clearly more accurate");
+    assert_eq!(origins(&scratch.json("a.json")), json!(["assumed", "flag", "assumed", "model"]));
+    scratch.run(&format!("compare a.json {INT8} --json c.json")).exits(0);
+    assert_eq!(
+        origins(&scratch.json("c.json")["b"]),
+        json!(["reference", "reference", "reference", "model"])
+    );
+}
+
+#[test]
+fn records_that_got_other_values_unasked_are_not_compared() {
+    let scratch = calibrated();
+    scratch.run(&format!("run {FLOAT} {DIGITS} --json float.json")).exits(0);
+    scratch.run(&format!("run fixtures/unscaled.tflite {DIGITS} --json unscaled.json")).exits(0);
+    scratch.run("compare float.json unscaled.json --max-drop 5%").exits(2).logs("only assumed");
+    scratch.run("compare float.json fixtures/unscaled.tflite --max-drop 5%").exits(1);
+    scratch
+        .run(&format!("compare unscaled.json {FLOAT} --max-drop 5%"))
+        .exits(2)
+        .logs("is at fault");
+    scratch
+        .run(&format!("compare {INT8} fixtures/unscaled.tflite {DIGITS} --max-drop 5%"))
+        .exits(2)
+        .logs("does not suit");
+}
+
+#[test]
+fn a_broken_model_is_not_blamed_on_the_normalization() {
+    let scratch = Scratch::with_fixtures("compare");
+    scratch
+        .run(&format!("compare {FLOAT} fixtures/wrong-weights.tflite {DIGITS}"))
+        .exits(0)
+        .prints("Worse");
+}
+
+#[test]
+fn edited_images_are_judged_by_a_comparison_as_by_a_baseline() {
+    let scratch = Scratch::new();
+    let files =
+        walkdir::WalkDir::new(scratch.path("testdata/digits")).sort_by_file_name().into_iter();
+    let files =
+        files.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file()).collect_vec();
+    let save = |invert_every: usize| {
+        for (place, file) in (1..).zip(&files) {
+            let mut pixels = image::open(file).unwrap().into_luma8().into_raw();
+            pixels
+                .iter_mut()
+                .filter(|_| place % invert_every == 0)
+                .for_each(|pixel| *pixel = !*pixel);
+            let class = file.parent().unwrap().file_name().unwrap().display();
+            scratch.write(
+                &format!("data/{class}/{place}.pgm"),
+                [&b"P5 8 8 255\n"[..], &pixels].concat(),
+            );
+        }
+    };
+    save(usize::MAX);
+    scratch.write(
+        "s.toml",
+        format!("[[test]]\nmodel = '{INT8}'\ndata = 'data'\nbaseline = 'base.json'"),
+    );
+    scratch.run("check s.toml --accept").exits(0);
+    scratch.run(&format!("run {INT8} -d data --json a.json")).exits(0);
+    save(10);
+    let headline =
+        |text: String| text.lines().find(|line| line.starts_with("Worse")).map(String::from);
+    let against_baseline =
+        scratch.run(&format!("run {INT8} -d data --baseline base.json --json b.json")).exits(1);
+    let compared = scratch
+        .run("compare a.json b.json --exact --max-drop 0")
+        .exits(1)
+        .prints("FAIL max-drop")
+        .prints("FAIL exact");
+    assert_eq!(headline(compared.stdout).unwrap(), headline(against_baseline.stdout).unwrap());
+
+    scratch.run("check s.toml --accept").exits(1).prints("--accept-worse");
+    scratch.run("check s.toml").exits(1);
+    scratch.run("check s.toml --accept --accept-worse").exits(0);
+    scratch.run("check s.toml").exits(0);
+}
+
+#[test]
+fn a_gate_on_the_first_cases_of_sorted_data_stops_and_a_sample_holds_every_class() {
+    let scratch = Scratch::new();
+    scratch
+        .run(&format!("run {INT8} {DIGITS} -i 20 --min-accuracy 99%"))
+        .exits(2)
+        .logs("--sample 20");
+    scratch
+        .run(&format!("compare {FLOAT} {INT8} {DIGITS} -i 20 --max-drop 1%"))
+        .exits(2)
+        .logs("--sample 20");
+    scratch
+        .run(&format!("run {INT8} {DIGITS} --sample 20 --min-recall 0.5 --json a.json"))
+        .exits(0);
+    let labels = scratch.cases("a.json").iter().counts_by(|case| case["label"].as_u64().unwrap());
+    assert_eq!(labels, (0..10).map(|class| (class, 2)).collect());
+    scratch.run(&format!("run {INT8} {DIGITS} --json all.json")).exits(0);
+    scratch.run("compare all.json a.json --sample 20 --exact").exits(0);
+}
+
+#[test]
+fn a_gate_on_size_leaves_the_check_for_guessing_on() {
+    let scratch = Scratch::new();
+    let test = format!(
+        "[[test]]\nmodel = '{INT8}'\ndata = 'testdata/digits'\nmean = 250\nstd = 255\nmax-model-kb = 100"
+    );
+    scratch.write("s.toml", test);
+    scratch.run("check s.toml").exits(1).prints("near chance");
+}
+
+#[test]
+fn a_single_score_is_read_alike_whichever_cases_are_chosen() {
+    let scratch = Scratch::new();
+    let run = |scores: &[f32], flags: &str| {
+        let text =
+            format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, 1)}}\n", scores.len());
+        scratch.write(
+            "s.npy",
+            [
+                b"\x93NUMPY\x01\x00",
+                &(text.len() as u16).to_le_bytes()[..],
+                text.as_bytes(),
+                bytemuck::cast_slice(scores),
+            ]
+            .concat(),
+        );
+        scratch.write("l.txt", "1\n".repeat(scores.len()));
+        scratch.run(&format!("run s.npy -d s.npy -l l.txt --require-correct {flags}"))
+    };
+    let low = [0.02, 0.1, 0.3, -0.004, 0.2, 0.02, 0.1, 0.3];
+    for cases in ["", "-i 2"] {
+        run(&low, cases).exits(2).logs("--score-kind");
+        run(&low, &format!("{cases} --score-kind probabilities")).exits(1);
+        // One value far on tells what the first ones are.
+        run(&[&low[..], &[0.9]].concat(), cases).exits(1);
+        run(&[&low.map(f32::abs)[..], &[4.0]].concat(), cases).exits(0);
+    }
+}
