@@ -1,13 +1,50 @@
-//! Sets the page size for 32-bit ARM, and compiles and links the Arm NN bridge.
+//! Names the build, sets the page size for 32-bit ARM, and compiles and links the Arm NN bridge.
+
+use std::path::Path;
+
+use walkdir::WalkDir;
+use xxhash_rust::xxh3::Xxh3;
+
+/// The endings of source files. Caches and an editor's backups must not change a build's name.
+const SOURCES: [&str; 12] =
+    ["c", "cpp", "css", "h", "html", "js", "json", "py", "rs", "s", "toml", "txt"];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    name_build("BOARDCHECK_BUILD", &["src", "crates", "workers", "cpp"]);
+    name_build("BOARDCHECK_ENGINE_BUILD", &["crates"]);
     // GNU ld aligns segments to 4K there, which a 64-bit kernel with 16K or 64K pages cannot load.
     if std::env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|architecture| architecture == "arm") {
         println!("cargo::rustc-link-arg=-Wl,-z,max-page-size=65536");
     }
     #[cfg(feature = "armnn")]
     armnn::build();
+}
+
+/// Sets `variable` to a hash of the version, and of the names and texts of the sources in `folders`.
+fn name_build(variable: &str, folders: &[&str]) {
+    let mut hasher = Xxh3::new();
+    hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
+    // A packaged crate has no `crates`: the version pins them.
+    for folder in folders.iter().filter(|folder| Path::new(folder).exists()) {
+        println!("cargo::rerun-if-changed={folder}");
+        let entries = WalkDir::new(folder).sort_by_file_name().into_iter();
+        for entry in
+            entries.filter_entry(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+        {
+            let path = entry.expect("the source can be listed").into_path();
+            if path.is_file()
+                && SOURCES.iter().any(|ending| path.extension() == Some(ending.as_ref()))
+            {
+                let mut text = std::fs::read(&path).expect("the source can be read");
+                // Git may have changed the line ends.
+                text.retain(|&byte| byte != b'\r');
+                hasher.update(format!("{} {}\n", path.display(), text.len()).as_bytes());
+                hasher.update(&text);
+            }
+        }
+    }
+    println!("cargo::rustc-env={variable}={:016x}", hasher.digest());
 }
 
 #[cfg(feature = "armnn")]
@@ -21,8 +58,6 @@ mod armnn {
     const LIBRARY_FOLDERS: [&str; 4] = ["lib", "lib64", "build", ""];
 
     pub fn build() {
-        println!("cargo::rerun-if-changed={BRIDGE}");
-        println!("cargo::rerun-if-changed=cpp");
         println!("cargo::rerun-if-env-changed=ARMNN_DIR");
 
         let mut compiler = cxx_build::bridge(BRIDGE);

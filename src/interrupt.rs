@@ -21,11 +21,9 @@ pub struct WorkerFault(pub String);
 #[derive(Debug)]
 pub struct NotStarted;
 
-impl fmt::Display for NotStarted {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("the runtime does not start")
-    }
-}
+/// The context of a [`WorkerFault`] after which earlier results may belong to other cases.
+#[derive(Debug)]
+pub struct OutOfStep;
 
 pub fn check_requested() -> Result<()> {
     match REQUESTED.load(Ordering::Relaxed) {
@@ -36,20 +34,25 @@ pub fn check_requested() -> Result<()> {
 
 /// Whether the same job may well get further the next time.
 pub fn can_resume_after(error: &Error) -> bool {
-    error.is::<Interrupted>() || error.is::<WorkerFault>()
+    (error.is::<Interrupted>() || error.is::<WorkerFault>()) && !error.is::<OutOfStep>()
 }
 
-impl fmt::Display for Interrupted {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
+macro_rules! errors {
+    ($($name:ident: |$error:pat_param| $text:expr,)*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let $error = self;
+                formatter.write_str($text)
+            }
+        }
+
+        impl std::error::Error for $name {}
+    )*};
 }
 
-impl fmt::Display for WorkerFault {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
+errors! {
+    Interrupted: |error| &error.0,
+    WorkerFault: |error| &error.0,
+    NotStarted: |_| "the runtime does not start",
+    OutOfStep: |_| "results cannot be matched to their cases",
 }
-
-impl std::error::Error for Interrupted {}
-impl std::error::Error for WorkerFault {}

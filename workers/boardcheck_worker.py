@@ -82,6 +82,15 @@ def timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, int]:
     return result, time.perf_counter_ns() - start
 
 
+def own_peak_memory_kb() -> int:
+    """This process's peak, or 0 if it is unknown. getrusage would count the parent's too."""
+    try:
+        with open("/proc/self/status", "rb") as status:
+            return next((int(text.split()[1]) for text in status if text.startswith(b"VmHWM:")), 0)
+    except OSError:
+        return 0
+
+
 def refuse(reason: str) -> NoReturn:
     """Ends a worker that cannot start, for example because its runtime is missing."""
     os.write(REPLIES, line("error", reason))
@@ -143,13 +152,22 @@ def note_setting(request: Request, word: str, rest: str) -> None:
         request.options[key] = value
 
 
-def answer(requests: BinaryIO, replies: BinaryIO, load: Callable[[Request], Model]) -> None:
+def answer(
+    requests: BinaryIO,
+    replies: BinaryIO,
+    load: Callable[[Request], Model],
+    peak_memory_kb: Callable[[], int] = own_peak_memory_kb,
+) -> None:
     request, model = Request(), Model()
     for text in requests:
         word, _, rest = os.fsdecode(text[:-1]).partition(" ")
         try:
             if word == "infer":
                 reply = infer(model, requests.read(int(rest)))
+            elif word == "sync":
+                reply = line("sync", rest)
+            elif word == "memory":
+                reply = line("memory", peak_memory_kb())
             elif word == "load":
                 # The last model lets go of its device first.
                 asked, request, model = request, Request(), Model()
@@ -165,12 +183,22 @@ def answer(requests: BinaryIO, replies: BinaryIO, load: Callable[[Request], Mode
         except Exception as error:
             reply = line("error", str(error).strip() or type(error).__name__)
         replies.write(reply)
-        replies.flush()
+        # One follows every other request.
+        if word == "sync":
+            replies.flush()
 
 
-def serve(name: str, version: str, load: Callable[[Request], Model]) -> None:
-    """Answers boardcheck until it has no more to ask. `name` is one word."""
+def serve(
+    name: str,
+    version: str,
+    load: Callable[[Request], Model],
+    peak_memory_kb: Callable[[], int] = own_peak_memory_kb,
+) -> None:
+    """Answers boardcheck until it has no more to ask. `name` is one word.
+
+    If the model runs in another process, give a `peak_memory_kb` that returns its peak, or 0.
+    """
     with open(REQUESTS, "rb", buffering=1 << 16) as requests, open(REPLIES, "wb") as replies:
-        replies.write(line("hello", 1, name, version))
+        replies.write(line("hello", 2, name, version))
         replies.flush()
-        answer(requests, replies, load)
+        answer(requests, replies, load, peak_memory_kb)

@@ -46,6 +46,17 @@ static long long nanoseconds(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
+/* Of the process that runs the model, or 0 if it is unknown. */
+static long peak_memory_kb(void) {
+    long peak = 0;
+    char text[256];
+    FILE *status = fopen("/proc/self/status", "r");
+    if (!status) return 0;
+    while (fgets(text, sizeof text, status)) sscanf(text, "VmHWM: %ld", &peak);
+    fclose(status);
+    return peak;
+}
+
 int main(void) {
     FILE *requests = fdopen(3, "r"), *replies = fdopen(4, "w");
     if (!requests || !replies) {
@@ -54,7 +65,7 @@ int main(void) {
     }
     char *line = NULL;
     size_t capacity = 0;
-    fputs("hello 1 linear 1.0\n", replies);
+    fputs("hello 2 linear 1.0\n", replies);
     /* Any other line is a setting, which this runtime has no use for. */
     while (fflush(replies) == 0 && getline(&line, &capacity, requests) > 0) {
         line[strcspn(line, "\n")] = '\0';
@@ -72,6 +83,10 @@ int main(void) {
             infer();
             fprintf(replies, "result %lld %zu\n", nanoseconds() - start, classes * sizeof *scores);
             fwrite(scores, sizeof *scores, classes, replies);
+        } else if (strncmp(line, "sync ", 5) == 0) {
+            fprintf(replies, "%s\n", line);
+        } else if (strcmp(line, "memory") == 0) {
+            fprintf(replies, "memory %ld\n", peak_memory_kb());
         }
     }
     return 0;

@@ -10,6 +10,9 @@ from typing import Any
 
 from boardcheck_worker import Model, Port, Request, refuse, serve, timed
 
+# Linux builds send telemetry unless this is set when they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 try:
     import numpy
     import onnxruntime

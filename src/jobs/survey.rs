@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::{self, Cluster, Conditions, Host};
 use crate::kernels;
-use crate::model::Format;
-use crate::target::runtime::{self, Installation, RuntimeFacts, RuntimeOptions};
+use crate::target::BUILD;
+pub use crate::target::runtime::FoundRuntime as FoundBackend;
+use crate::target::runtime::{self, RuntimeOptions};
 
 /// The machine and the build. As JSON it is the output of `info --json`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Survey {
     pub version: String,
+    pub build: String,
     pub host: Host,
     pub board: Option<String>,
     pub clusters: Vec<Cluster>,
@@ -23,32 +25,17 @@ pub struct Survey {
     /// How the set in use was chosen.
     pub kernel_choice: String,
     pub backends: Vec<FoundBackend>,
-    /// A sentence for each backend that cannot be used here.
+    /// A sentence for each runtime that cannot be used here.
     pub missing_backends: Vec<String>,
 }
 
-/// A backend that can be used.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct FoundBackend {
-    #[serde(flatten)]
-    pub runtime: RuntimeFacts,
-    pub formats: Vec<Format>,
-}
-
 pub fn survey(options: &RuntimeOptions) -> Result<Survey> {
-    let (mut backends, mut missing_backends) = (Vec::new(), Vec::new());
-    for installation in runtime::survey(options)? {
-        match installation {
-            Installation::Found { runtime, formats } => {
-                backends.push(FoundBackend { runtime, formats })
-            }
-            Installation::Missing(reason) => missing_backends.push(reason),
-        }
-    }
+    let (backends, missing_backends) = runtime::survey(options)?.into_iter().partition_result();
     let clusters = host::clusters();
     let cores = clusters.iter().flat_map(|cluster| cluster.cores.clone()).collect_vec();
     Ok(Survey {
         version: env!("CARGO_PKG_VERSION").into(),
+        build: BUILD.into(),
         host: Host::detect(),
         board: host::board(),
         clusters,

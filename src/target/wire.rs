@@ -1,9 +1,9 @@
 //! How this program talks to a copy of itself: on a board, or in a benchmark's own process.
 //!
-//! Lines from the copy count only if they start with [`MARK`], since login scripts and backends
+//! Lines from the copy count only if they start with [`MARK`], since login scripts and runtimes
 //! print too. Bytes to a board come in frames, of which an empty one is a sign of life.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::time::Duration;
 
 pub const MARK: &str = "@boardcheck@ ";
@@ -16,9 +16,17 @@ pub fn marked(json: &str) -> String {
     format!("\n{MARK}{json}\n")
 }
 
-/// What a line says, if it is from the copy itself.
-pub fn unmarked(line: &str) -> Option<&str> {
-    line.strip_prefix(MARK)
+/// What the next line from the copy itself says. A last line that was cut short is dropped.
+pub fn next_marked(input: &mut impl BufRead) -> Option<String> {
+    loop {
+        let mut line = Vec::new();
+        input.read_until(b'\n', &mut line).ok().filter(|_| line.ends_with(b"\n"))?;
+        match String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']) {
+            "" => {}
+            line if line.starts_with(MARK) => return Some(line[MARK.len()..].into()),
+            line => log::debug!("{line}"),
+        }
+    }
 }
 
 pub fn frame(bytes: &[u8]) -> Vec<u8> {

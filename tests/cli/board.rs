@@ -237,6 +237,21 @@ fn compare_bench_and_info_work_on_a_board() {
 
 #[test]
 #[ignore = "needs sshd and BusyBox"]
+fn a_program_of_another_build_is_refused_even_from_the_cache() {
+    let desk = Desk::new();
+    desk.board.emulate_with("");
+    let program = env!("CARGO_BIN_EXE_boardcheck");
+    let rename = r#"while IFS= read -r line; do echo "$line" | sed 's/"build":"/&other/'; done"#;
+    desk.here.write("other", format!("#!/bin/sh\n{program} \"$@\" | {rename}\n"));
+    for cached in [0, 1] {
+        assert_eq!(desk.board.cached("programs").len(), cached);
+        let outcome = desk.run(&format!("{RUN} --board pi --board-binary other")).exits(2);
+        outcome.logs("build other").logs("scripts/build-static.sh");
+    }
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
 fn a_board_that_cannot_be_used_is_explained() {
     let desk = Desk::new();
     desk.board.claim_to_be("armv7l");

@@ -11,8 +11,9 @@ use std::process::Command;
 use crate::scratch::Scratch;
 
 /// Gives its three inputs back as scores. Before case `$1` it runs the file `fault`, if there is one.
+/// The file `protocol` may raise its version from 1.
 const ECHO_WORKER: &str = r#"
-echo "hello 1 echo $(cat version 2>/dev/null || echo 1.0)" >&4
+echo "hello $(cat protocol 2>/dev/null || echo 1) echo $(cat version 2>/dev/null || echo 1.0)" >&4
 echo $$ >>pids
 case=0
 while read -r word rest <&3; do
@@ -28,6 +29,8 @@ while read -r word rest <&3; do
         echo 'result 250000 12' >&4
         dd bs=1 count=12 <&3 >&4 2>/dev/null ;;
     reset) echo ready >&4 ;;
+    sync) echo "sync $rest" >&4 ;;
+    memory) echo "memory $(cat memory 2>/dev/null || echo 0)" >&4 ;;
     esac
 done
 "#;

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group, setpgid};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -18,6 +17,7 @@ use super::manifest::{Manifest, hash_file};
 use super::store::Store;
 use super::{Reply, shell};
 use crate::paths::{PathRole, Paths};
+use crate::target::BUILD;
 use crate::target::wire::{HEARTBEAT, Unframed, marked};
 
 /// Answers the other machine. When that has gone, the process ends, and those that it started.
@@ -33,8 +33,6 @@ pub struct Agent {
 impl Agent {
     /// Takes the cache's folder and the job's own, which the shell has made and will remove.
     pub fn start(output: impl Write + Send + 'static, cache: &Path, job: &Path) -> Result<Self> {
-        // A group of its own lets one signal end a benchmark's processes too.
-        setpgid(None, None).ok();
         let (cache, job) = (cache.canonicalize()?, job.canonicalize()?);
         let root = serde_json::to_string(&Store::new(&cache, &job).root)?.trim_matches('"').into();
         let agent = Self { output: Arc::new(Mutex::new(output)), cache, job, root };
@@ -44,7 +42,8 @@ impl Agent {
                 thread::sleep(HEARTBEAT);
             }
         });
-        agent.send(&<Reply>::Ready(hash_file(&agent.job.join(shell::PROGRAM))?.0))?;
+        let (hash, _) = hash_file(&agent.job.join(shell::PROGRAM))?;
+        agent.send(&Reply::<(), ()>::Ready { build: BUILD.into(), hash })?;
         Ok(agent)
     }
 
@@ -119,9 +118,7 @@ impl Read for Lifeline {
     }
 }
 
+/// Runs no exit handlers, since other threads are still at work.
 fn give_up() -> ! {
-    if getpgrp() == getpid() {
-        kill_current_process_group(Signal::KILL).ok();
-    }
-    std::process::exit(2)
+    signal_hook::low_level::exit(2)
 }

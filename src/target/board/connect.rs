@@ -8,6 +8,7 @@ use super::link::Link;
 use super::manifest::hash_file;
 use super::program::{self, VERSION};
 use super::{Board, Reply, Watch, shell, store};
+use crate::target::BUILD;
 
 /// The program for one board.
 struct Program {
@@ -66,20 +67,21 @@ impl Program {
     }
 
     fn start(&self, link: &mut Link, board: &Board) -> Result<()> {
+        let is_other = |found: &str| {
+            let remedy = program::how_to_build(&self.machine);
+            format!("it is '{found}', and this is boardcheck {VERSION}, build {BUILD}. {remedy}")
+        };
         let version = link.ask(&shell::start_worker(board.timeout))?;
-        ensure!(
-            version == format!("boardcheck {VERSION}"),
-            "it is '{version}', and this is boardcheck {VERSION}. {}",
-            program::how_to_build(&self.machine)
-        );
+        ensure!(version == format!("boardcheck {VERSION}"), is_other(&version));
         loop {
             match link.reply::<(), ()>()? {
-                Reply::Ready(hash) if hash == self.hash => break,
+                Reply::Ready { build, .. } if build != BUILD => {
+                    bail!(is_other(&format!("{version}, build {build}")))
+                }
+                Reply::Ready { hash, .. } if hash == self.hash => return link.start_framing(),
                 Reply::Alive => {}
                 _ => bail!("its copy there is damaged"),
             }
         }
-        link.start_framing();
-        Ok(())
     }
 }

@@ -1,43 +1,31 @@
 //! One `ssh` process. No call waits longer than the time-out, or past an interrupt.
 
-use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Read;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result, ensure};
-use itertools::Itertools;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Board, Reply, Watch};
 use crate::interrupt::Interrupted;
-use crate::target::wire::{HEARTBEAT, frame, unmarked};
+use crate::target::child::{Child, Heard, Role};
+use crate::target::wire::{HEARTBEAT, frame, next_marked};
 
 /// Replaces the word `ssh`, as `GIT_SSH_COMMAND` does for Git.
 const SSH_VARIABLE: &str = "BOARDCHECK_SSH";
 /// The status by which `ssh` tells its own failures from the remote command's.
 const SSH_FAILED: i32 = 255;
-const POLL: Duration = Duration::from_millis(50);
-/// How long the board gets to clean up before `ssh` is killed.
-const FAREWELL: Duration = Duration::from_secs(3);
 const CHUNK: u64 = 1 << 16;
-const COMPLAINT_LINES: usize = 20;
 
 /// A connection to a board's shell, and later to the agent that the shell starts.
 pub struct Link<'a> {
     board: &'a Board,
     watch: Watch<'a>,
-    ssh: Child,
-    input: Option<SyncSender<Vec<u8>>>,
-    is_framed: Arc<AtomicBool>,
-    lines: Receiver<String>,
-    complaints: Receiver<String>,
+    ssh: Child<String>,
+    is_framed: bool,
     has_answered: bool,
 }
 
@@ -48,30 +36,23 @@ impl<'a> Link<'a> {
             .with_context(|| format!("{SSH_VARIABLE} has an unclosed quote"))?;
         let program = words.first().map_or("ssh", String::as_str);
         let connect_timeout = format!("ConnectTimeout={}", board.timeout.as_secs());
-        let mut ssh = Command::new(program)
-            .args(words.iter().skip(1))
-            .args(["-T", "-o", "RemoteCommand=none", "-o", &connect_timeout])
-            .args(["--", board.host(), "sh"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
+        let mut ssh = Command::new(program);
+        ssh.args(words.iter().skip(1));
+        ssh.args(["-T", "-o", "RemoteCommand=none", "-o", &connect_timeout]);
+        ssh.args(["--", board.host(), "sh"]);
+        let ssh = Child::start(&mut ssh, Role { read: next_marked, pass_on, needs_terminal: true })
             .with_context(|| format!("cannot start {program}: --board needs OpenSSH's client"))?;
-        let is_framed = Arc::new(AtomicBool::new(false));
-        let input = write_behind(ssh.stdin.take().context("ssh has no input")?, &is_framed);
-        let lines = read_ahead(ssh.stdout.take().context("ssh has no output")?, answer);
-        let complaints = read_ahead(ssh.stderr.take().context("ssh has no log")?, complaint);
-        let input = Some(input);
-        Ok(Self { board, watch, ssh, input, is_framed, lines, complaints, has_answered: false })
+        Ok(Self { board, watch, ssh, is_framed: false, has_answered: false })
     }
 
     /// From now on the agent reads the input, and must hear that this end is alive.
-    pub fn start_framing(&mut self) {
-        self.is_framed.store(true, Ordering::Relaxed);
+    pub fn start_framing(&mut self) -> Result<()> {
+        self.is_framed = true;
+        Ok(self.ssh.send_every(HEARTBEAT, frame(&[]))?)
     }
 
     pub fn close_input(&mut self) {
-        self.input = None;
+        self.ssh.close_input();
     }
 
     /// Sends commands to the shell, and gives its answer.
@@ -82,21 +63,12 @@ impl<'a> Link<'a> {
 
     /// If the other end has gone, the bytes are dropped, and the next read tells why.
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
-        let is_framed = self.is_framed.load(Ordering::Relaxed);
         for chunk in bytes.chunks(CHUNK as usize) {
-            let mut waiting = if is_framed { frame(chunk) } else { chunk.to_vec() };
-            let start = Instant::now();
-            while let Some(input) = &self.input {
-                match input.try_send(waiting) {
-                    Ok(()) => break,
-                    Err(TrySendError::Full(refused)) => waiting = refused,
-                    Err(TrySendError::Disconnected(_)) => {
-                        self.close_input();
-                        break;
-                    }
-                }
-                self.check_patience(start)?;
-                thread::sleep(Duration::from_millis(2));
+            if !self.ssh.await_room(self.board.timeout, self.watch.check_interrupt)? {
+                return Err(self.silence());
+            }
+            if !self.ssh.send(if self.is_framed { frame(chunk) } else { chunk.to_vec() }) {
+                self.close_input();
             }
         }
         Ok(())
@@ -109,12 +81,11 @@ impl<'a> Link<'a> {
             let cannot_read = || format!("cannot read {}", path.display());
             let mut file = File::open(path).with_context(cannot_read)?.take(size);
             while file.limit() > 0 {
-                (self.watch.check_interrupt)()?;
                 let mut chunk = Vec::with_capacity(CHUNK as usize);
                 (&mut file).take(CHUNK).read_to_end(&mut chunk).with_context(cannot_read)?;
                 ensure!(!chunk.is_empty(), "{} shrank while it was sent", path.display());
                 self.send(&chunk)?;
-                if self.input.is_none() {
+                if !self.ssh.takes_input() {
                     return Err(self.refusal());
                 }
                 sent += chunk.len() as u64;
@@ -142,41 +113,28 @@ impl<'a> Link<'a> {
     }
 
     pub fn line(&mut self) -> Result<String> {
-        let start = Instant::now();
-        loop {
-            self.check_patience(start)?;
-            match self.lines.recv_timeout(POLL) {
-                Ok(line) => {
-                    self.has_answered = true;
-                    return Ok(line);
-                }
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => {
-                    let cause = self.cause_of_end();
-                    // Ctrl-C reaches `ssh` too.
-                    (self.watch.check_interrupt)()?;
-                    return Err(Interrupted(cause).into());
-                }
-            }
-        }
-    }
-
-    fn check_patience(&mut self, start: Instant) -> Result<()> {
         (self.watch.check_interrupt)()?;
         // Before the first answer, the user may be typing a password.
         let may_be_asking = !self.has_answered && File::open("/dev/tty").is_ok();
-        if may_be_asking || start.elapsed() < self.board.timeout {
-            return Ok(());
+        let limit = if may_be_asking { Duration::MAX } else { self.board.timeout };
+        match self.ssh.receive(limit, self.watch.check_interrupt)? {
+            Heard::Message(line) => {
+                self.has_answered = true;
+                Ok(line)
+            }
+            Heard::TimedOut => Err(self.silence()),
+            Heard::Ended(status) => Err(Interrupted(self.cause_of_end(status)).into()),
         }
-        self.ssh.kill().ok();
-        let (host, seconds) = (self.board.host(), self.board.timeout.as_secs());
-        let message = format!("{host} has not answered for {seconds} s (--board-timeout)");
-        Err(Interrupted(message).into())
     }
 
-    fn cause_of_end(&mut self) -> String {
+    fn silence(&self) -> Error {
+        let (host, seconds) = (self.board.host(), self.board.timeout.as_secs());
+        Interrupted(format!("{host} has not answered for {seconds} s (--board-timeout)")).into()
+    }
+
+    fn cause_of_end(&mut self, status: Option<ExitStatus>) -> String {
         let host = self.board.host();
-        let what = match self.end().and_then(|status| status.code()) {
+        let what = match status.and_then(|status| status.code()) {
             None | Some(SSH_FAILED) if self.has_answered => {
                 format!("the connection to {host} was lost")
             }
@@ -184,94 +142,19 @@ impl<'a> Link<'a> {
             Some(137) => format!("the job on {host} was killed, as when memory runs out"),
             Some(code) => format!("the job on {host} ended early with status {code}"),
         };
-        let mut last = VecDeque::new();
-        while let Ok(line) = self.complaints.recv_timeout(4 * POLL) {
-            last.push_back(line);
-            last.drain(..last.len().saturating_sub(COMPLAINT_LINES));
-        }
-        match last.iter().join("\n  ").trim_end_matches('.') {
+        match self.ssh.last_lines().join("\n  ").trim_end_matches('.') {
             "" => what,
             said => format!("{what}: {said}"),
         }
     }
-
-    /// Closes the input, which ends all on the board, and waits a little for that.
-    fn end(&mut self) -> Option<ExitStatus> {
-        self.close_input();
-        let start = Instant::now();
-        while start.elapsed() < FAREWELL && matches!(self.ssh.try_wait(), Ok(None)) {
-            thread::sleep(POLL / 10);
-        }
-        self.ssh.kill().ok();
-        self.ssh.wait().ok()
-    }
 }
 
-impl Drop for Link<'_> {
-    fn drop(&mut self) {
-        self.end();
-    }
-}
-
-/// Writes on a thread of its own, which fills the pauses with empty frames once `is_framed`.
-fn write_behind(
-    mut pipe: impl Write + Send + 'static,
-    is_framed: &Arc<AtomicBool>,
-) -> SyncSender<Vec<u8>> {
-    let (sender, chunks) = mpsc::sync_channel(16);
-    let is_framed = Arc::clone(is_framed);
-    thread::spawn(move || {
-        loop {
-            let bytes = match chunks.recv_timeout(HEARTBEAT) {
-                Ok(bytes) => bytes,
-                Err(RecvTimeoutError::Timeout) if is_framed.load(Ordering::Relaxed) => frame(&[]),
-                Err(RecvTimeoutError::Timeout) => continue,
-                Err(RecvTimeoutError::Disconnected) => break,
-            };
-            if pipe.write_all(&bytes).is_err() {
-                break;
-            }
-        }
-    });
-    sender
-}
-
-/// Gives what `keep` makes of each line. A last line that was cut short is dropped.
-fn read_ahead(
-    pipe: impl Read + Send + 'static,
-    keep: fn(&str) -> Option<&str>,
-) -> Receiver<String> {
-    let (sender, lines) = mpsc::channel();
-    thread::spawn(move || {
-        let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
-        while pipe.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-            if let Some(kept) = keep(String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']))
-            {
-                sender.send(kept.to_owned()).ok();
-            }
-            line.clear();
-        }
-    });
-    lines
-}
-
-fn answer(line: &str) -> Option<&str> {
-    let answer = unmarked(line);
-    if answer.is_none() && !line.is_empty() {
-        log::debug!("{line}");
-    }
-    answer
-}
-
-/// Passes the agent's log on, and keeps other lines for the case that the connection ends.
-fn complaint(line: &str) -> Option<&str> {
+/// Passes the agent's log on.
+fn pass_on(line: &str) -> bool {
     match line.split_once(": ") {
         Some(("warning", text)) => log::warn!("{text}"),
         Some(("note", text)) => log::info!("{text}"),
-        _ => {
-            log::debug!("{line}");
-            return Some(line).filter(|line| !line.is_empty());
-        }
+        _ => return false,
     }
-    None
+    true
 }

@@ -13,17 +13,17 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Inputs;
 
 /// A path from the root, with no `.` or `..` in it. Unlike a path, JSON takes it in any encoding.
-type Place = OsString;
+type RootedPath = OsString;
 
 /// A part of this machine's file system.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
-    pub working_folder: Place,
-    pub folders: BTreeSet<Place>,
+    pub working_folder: RootedPath,
+    pub folders: BTreeSet<RootedPath>,
     pub contents: Vec<Content>,
     /// Files that are listed and never opened, with the sizes that they must show.
-    pub hollow_files: Vec<(Place, u64)>,
-    pub broken_links: Vec<Place>,
+    pub hollow_files: Vec<(RootedPath, u64)>,
+    pub broken_links: Vec<RootedPath>,
 }
 
 /// The bytes that one or more files hold.
@@ -31,8 +31,8 @@ pub struct Manifest {
 pub struct Content {
     pub hash: String,
     pub size: u64,
-    pub place: Place,
-    pub copies: Vec<Place>,
+    pub place: RootedPath,
+    pub copies: Vec<RootedPath>,
 }
 
 impl Manifest {
@@ -91,7 +91,7 @@ impl Manifest {
     }
 
     /// Where the absolute `path` leads if no folder is a link. Notes each folder on the way.
-    fn place(&mut self, path: &Path) -> Result<Place> {
+    fn place(&mut self, path: &Path) -> Result<RootedPath> {
         let mut place = PathBuf::new();
         for component in path.components() {
             self.folders.insert(place.clone().into());
@@ -131,7 +131,7 @@ mod tests {
     fn a_place_has_no_dots_and_the_folders_on_its_way_exist() {
         let mut manifest = Manifest::default();
         assert_eq!(manifest.place(Path::new("/a/./b/../c/d")).unwrap(), "a/c/d");
-        assert_eq!(manifest.folders, ["", "a", "a/b", "a/c"].map(Place::from).into());
+        assert_eq!(manifest.folders, ["", "a", "a/b", "a/c"].map(RootedPath::from).into());
         assert!(manifest.place(Path::new("/a/../../b")).is_err());
     }
 

@@ -32,8 +32,11 @@ use crate::interrupt::Interrupted;
 /// One line from the agent, about a task that sends updates `U` and ends with an outcome `O`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply<U = (), O = ()> {
-    /// The first, with the hash that the program's file has on the board.
-    Ready(String),
+    /// The first, with the program's build, and the hash that its file has on the board.
+    Ready {
+        build: String,
+        hash: String,
+    },
     Alive,
     /// The places in the manifest of the contents that must be sent.
     Wanted(Vec<usize>),
@@ -109,7 +112,7 @@ impl Board {
         link.send(&request)?;
         loop {
             match link.reply()? {
-                Reply::Alive | Reply::Ready(_) => {}
+                Reply::Alive | Reply::Ready { .. } => {}
                 Reply::Wanted(wanted) => {
                     let files = wanted.iter().map(|&index| {
                         Some((sources.get(index)?.as_path(), manifest.contents.get(index)?.size))

@@ -61,7 +61,7 @@ fn unsupported(machine: &str) -> String {
 pub fn how_to_build(machine: &str) -> String {
     let target = TARGETS.iter().find(|target| target.names.contains(&machine));
     format!(
-        "Build one in the source of boardcheck {VERSION}, and give it to --board-binary:\n  \
+        "Build one from the same source as this program, and give it to --board-binary:\n  \
          scripts/build-static.sh {}",
         target.map_or("TARGET", |target| target.triple)
     )

@@ -1,10 +1,10 @@
-//! Any program that speaks the worker protocol, as a backend.
+//! Any program that speaks the worker protocol, as a runtime.
 
 use anyhow::{Context, Result};
 
 use super::name::RuntimeName;
-use super::options::{LoadOptions, RuntimeOptions};
-use super::traits::{Installation, Model, Runtime};
+use super::options::LoadOptions;
+use super::traits::{Model, Runtime};
 use super::worker::{self, Launch};
 use crate::model::ModelFile;
 
@@ -23,24 +23,12 @@ impl Runtime for WorkerCommand {
         Some("COMMAND")
     }
 
-    fn driver(&self, device: &RuntimeName) -> String {
-        device.name().into()
-    }
-
-    fn delegate_name(&self, _: &RuntimeName) -> String {
-        "the worker".into()
-    }
-
-    fn is_one_device(&self, _: &RuntimeName) -> bool {
-        true
+    fn driver(&self, name: &RuntimeName) -> String {
+        name.name().into()
     }
 
     fn reads_any_format(&self) -> bool {
         true
-    }
-
-    fn survey(&self, _: &RuntimeOptions) -> Result<Option<Installation>> {
-        Ok(None)
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
@@ -53,7 +41,8 @@ impl Runtime for WorkerCommand {
             environment: Vec::new(),
             remedy: "after `worker:`, give a program on the machine that runs the model, with ./ \
                      before one in the working directory",
+            limit: options.runtime.time_limit(),
         };
-        worker::load(file, options, launch)
+        worker::load(file, options, launch, "the worker")
     }
 }

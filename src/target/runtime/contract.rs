@@ -1,30 +1,25 @@
-//! What every backend promises through the `Model` and `Session` traits, checked on each
-//! linked device that is present. `tests/cli` checks the scores, the options and the workers.
+//! What every runtime promises through the `Model` and `Session` traits, checked on each
+//! linked one that is present. `tests/cli` checks the scores, the options and the workers.
 
 use std::path::Path;
 use std::time::Duration;
 
 use super::armnn::entry::CPU_REF;
-use super::{Installation, LoadOptions, Model, RuntimeName, listed_devices, load, survey};
+use super::{LoadOptions, Model, RuntimeName, listed_devices, load, survey};
 use crate::model::{ModelFile, TensorOptions};
 use crate::tensor::{self, ElementType, Tensor};
 
-/// The int8 digit classifier on each device.
+/// The int8 digit classifier on each runtime.
 fn models(options: LoadOptions) -> Vec<Box<dyn Model>> {
-    let mut devices: Vec<RuntimeName> = Vec::new();
-    for installation in survey(&options.runtime).unwrap() {
-        if let Installation::Found { runtime, .. } = installation {
-            assert!(!runtime.compute.is_empty(), "{} has no device", runtime.name);
-            devices
-                .extend(runtime.compute.into_iter().filter(|one| listed_devices().contains(one)));
-        }
-    }
+    let found = survey(&options.runtime).unwrap().into_iter().flatten().map(|found| found.runtime);
+    let found = found.inspect(|runtime| assert!(!runtime.compute.is_empty(), "{runtime:?}"));
+    let names =
+        found.flat_map(|runtime| runtime.compute).filter(|one| listed_devices().contains(one));
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/digits-int8.tflite");
     let file = ModelFile::read(&path).unwrap();
-    let on = |device: RuntimeName| {
-        load(&file, &LoadOptions { compute: device.into(), ..options.clone() })
-    };
-    devices.into_iter().map(|device| on(device).unwrap()).collect()
+    let on =
+        |name: RuntimeName| load(&file, &LoadOptions { compute: name.into(), ..options.clone() });
+    names.map(|name| on(name).unwrap()).collect()
 }
 
 fn random(element_type: ElementType, shape: &[usize], seed: u64) -> Tensor {
@@ -38,7 +33,7 @@ fn input(model: &dyn Model, seed: u64) -> [Tensor; 1] {
 }
 
 #[test]
-fn all_backends_describe_a_model_alike() {
+fn all_runtimes_describe_a_model_alike() {
     let models = models(LoadOptions::default());
     let first = models[0].info();
     assert_eq!((first.batch, first.output.shape.as_slice()), (1, &[1, 10][..]));

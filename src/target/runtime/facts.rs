@@ -13,7 +13,10 @@ use super::name::RuntimeName;
 pub struct RuntimeFacts {
     pub name: String,
     pub version: String,
-    /// The devices in use, in order of preference.
+    /// A hash of the built-in engine's source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    /// Those in use, in order of preference.
     pub compute: Vec<RuntimeName>,
     /// The kernel set of the built-in engine.
     pub kernels: Option<String>,
@@ -36,6 +39,7 @@ impl RuntimeFacts {
         [
             ("the backend setting", (&self.name, &self.compute) != (&other.name, &other.compute)),
             ("the runtime's version", self.version != other.version),
+            ("the engine's build", self.build != other.build),
             ("the delegate's library", self.library_sha256 != other.library_sha256),
             ("a --compute-option setting", self.options != other.options),
         ]

@@ -6,14 +6,12 @@ mod command;
 #[cfg(test)]
 mod contract;
 mod facts;
-mod litert;
 mod name;
-mod onnxruntime;
 mod options;
 mod preference;
+mod python;
 mod registry;
 mod scores;
-mod tflite_micro;
 mod tract;
 mod traits;
 mod worker;
@@ -25,7 +23,7 @@ pub use self::options::{LoadOptions, RuntimeOptions};
 pub use self::preference::load;
 pub use self::registry::{listed_devices, read_model, survey};
 pub use self::scores::StoredScores;
-pub use self::traits::{Inference, Installation, Model, Queue, Session};
+pub use self::traits::{FoundRuntime, Inference, Installation, Model, Queue, Session};
 #[cfg(any(fuzzing, test))]
 pub use self::worker::Reply as WorkerReply;
 pub use self::worker::keep_workers;

@@ -5,12 +5,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A backend, or one of its devices, in its usual spelling. The registry parses it.
+/// A runtime, in its usual spelling. The registry parses it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct RuntimeName(pub(super) Cow<'static, str>);
 
-/// Devices in order of preference. None means the default one.
+/// Runtimes in order of preference. None means the default one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RuntimeList(pub Vec<RuntimeName>);
 
@@ -36,8 +36,8 @@ impl fmt::Display for RuntimeName {
 }
 
 impl From<RuntimeName> for String {
-    fn from(compute: RuntimeName) -> Self {
-        compute.0.into()
+    fn from(name: RuntimeName) -> Self {
+        name.0.into()
     }
 }
 

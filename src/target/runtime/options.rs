@@ -1,4 +1,4 @@
-//! What a caller can ask of a backend.
+//! What a caller can ask of a runtime.
 
 use std::env;
 use std::ffi::OsString;
@@ -31,7 +31,7 @@ pub struct LoadOptions {
     pub allow_fallback: bool,
 }
 
-/// The options that only some backends honour.
+/// The options that only some runtimes honour.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Backend")]
 pub struct RuntimeOptions {
@@ -46,7 +46,7 @@ pub struct RuntimeOptions {
     // Unlike clap's own parser for paths, this one takes an empty variable.
     #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub python: Option<PathBuf>,
-    /// A folder of Arm NN backend plug-ins
+    /// A folder of Arm NN runtime plug-ins
     #[arg(short = 'b', long, value_name = "DIR")]
     pub dynamic_backends_path: Option<PathBuf>,
     /// Let Arm NN run float32 layers in float16
@@ -78,21 +78,21 @@ impl RuntimeOptions {
         self.compute_timeout.map_or(DEFAULT_TIME_LIMIT, given)
     }
 
-    /// A note if options for a worker were given to a `backend` that has none.
-    pub(super) fn idle_compute_options(&self, backend: &str) -> Option<String> {
+    /// A note if options for a worker were given to a `runtime` that has none.
+    pub(super) fn idle_compute_options(&self, runtime: &str) -> Option<String> {
         (!self.compute_options.is_empty())
-            .then(|| format!("--compute-option has no effect on {backend}"))
+            .then(|| format!("--compute-option has no effect on {runtime}"))
     }
 
-    /// A note for each of Arm NN's options that was given to another `backend`.
-    pub(super) fn idle_armnn_flags(&self, backend: &str) -> Vec<String> {
+    /// A note for each of Arm NN's options that was given to another `runtime`.
+    pub(super) fn idle_armnn_flags(&self, runtime: &str) -> Vec<String> {
         let flags = [
             ("--fp16-turbo-mode", self.fp16_turbo_mode),
             ("--bf16-turbo-mode", self.bf16_turbo_mode),
             ("--dynamic-backends-path", self.dynamic_backends_path.is_some()),
         ];
         let note =
-            |(flag, _)| format!("{flag} is an option of Arm NN, and has no effect on {backend}");
+            |(flag, _)| format!("{flag} is an option of Arm NN, and has no effect on {runtime}");
         flags.into_iter().filter(|(_, given)| *given).map(note).collect()
     }
 }

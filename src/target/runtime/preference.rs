@@ -1,85 +1,37 @@
-//! Follows an order of preference among devices.
+//! Follows an order of preference among runtimes.
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use super::facts::RuntimeFacts;
 use super::name::{RuntimeList, RuntimeName};
 use super::options::LoadOptions;
-use super::scores::StoredScores;
-use super::traits::{Model, Queue, Session};
-use crate::model::{ModelFile, ModelInfo};
+use super::traits::Model;
+use crate::model::ModelFile;
 
-/// Loads a model on the first backend in `options.compute` that can run it.
+/// Loads a model on the first runtime in `options.compute` that can run it.
 pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
-    let mut devices = options.compute.iter().unique().cloned().collect_vec();
-    devices.resize(devices.len().max(1), RuntimeName::default());
-    let load_on = |devices: &[RuntimeName]| {
-        let options = LoadOptions { compute: RuntimeList(devices.to_vec()), ..options.clone() };
-        devices[0].backend().load(file, &options)
+    let mut names = options.compute.iter().unique().cloned().collect_vec();
+    names.resize(names.len().max(1), RuntimeName::default());
+    let load_on = |names: &[RuntimeName]| {
+        let options = LoadOptions { compute: RuntimeList(names.to_vec()), ..options.clone() };
+        names[0].entry().load(file, &options)
     };
-    let backends = devices.chunk_by(RuntimeName::shares_layers_with).collect_vec();
-    if backends.len() <= 1 {
-        return load_on(&devices);
+    let groups = names.chunk_by(RuntimeName::shares_layers_with).collect_vec();
+    if groups.len() <= 1 {
+        return load_on(&names);
     }
 
     let mut refusals = Vec::new();
-    for backend in backends {
-        match load_on(backend) {
-            Ok(model) if refusals.is_empty() => return Ok(model),
-            Ok(model) => {
-                let mut info = model.info().clone();
-                info.notes.splice(..0, refusals);
-                return Ok(Box::new(Fallback { model, info }));
+    for group in groups {
+        match load_on(group) {
+            Ok(mut model) => {
+                model.add_notes(refusals);
+                return Ok(model);
             }
             Err(cause) => {
-                refusals.push(format!("{} is not used: {cause:#}", backend.iter().join(",")));
+                refusals.push(format!("{} is not used: {cause:#}", group.iter().join(",")));
             }
         }
     }
     bail!("no backend can run {}:\n  {}", file.path.display(), refusals.join("\n  "))
-}
-
-/// A model whose notes also say why the backends before its own were passed over.
-struct Fallback {
-    model: Box<dyn Model>,
-    info: ModelInfo,
-}
-
-impl Model for Fallback {
-    fn info(&self) -> &ModelInfo {
-        &self.info
-    }
-
-    fn runtime(&self) -> &RuntimeFacts {
-        self.model.runtime()
-    }
-
-    fn session(&self) -> Result<Box<dyn Session + '_>> {
-        self.model.session()
-    }
-
-    fn has_queue(&self) -> bool {
-        self.model.has_queue()
-    }
-
-    fn with_queue(
-        &self,
-        jobs: usize,
-        work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
-    ) -> Result<()> {
-        self.model.with_queue(jobs, work)
-    }
-
-    fn stored_scores(&self) -> Option<&StoredScores> {
-        self.model.stored_scores()
-    }
-
-    fn runs_one_at_a_time(&self) -> bool {
-        self.model.runs_one_at_a_time()
-    }
-
-    fn dot_graph(&self) -> Result<String> {
-        self.model.dot_graph()
-    }
 }

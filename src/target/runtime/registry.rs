@@ -1,4 +1,4 @@
-//! The list of backends, and the names that lead to them.
+//! The list of runtimes, and the names that lead to them.
 
 use std::path::Path;
 use std::str::FromStr;
@@ -10,57 +10,57 @@ use itertools::Itertools;
 use super::name::{RuntimeList, RuntimeName};
 use super::options::RuntimeOptions;
 use super::traits::{Installation, Runtime};
-use super::{armnn, command, litert, onnxruntime, scores, tflite_micro, tract};
+use super::{armnn, command, python, scores, tract};
 use crate::model::ModelFile;
 
-/// A new backend is one more entry here.
+/// A new runtime is one more entry here.
 const RUNTIMES: &[&dyn Runtime] = &[
     &tract::Tract,
     &armnn::entry::Armnn,
-    &litert::LiteRt,
-    &tflite_micro::TfliteMicro,
-    &onnxruntime::OnnxRuntime,
+    &python::LITERT,
+    &python::TFLITE_MICRO,
+    &python::ONNX_RUNTIME,
     &command::WorkerCommand,
     &scores::Scores,
 ];
 
-/// Every device of the backends that are part of this program.
+/// The runtimes that are part of this program, so that trying them costs little.
 pub fn listed_devices() -> Vec<RuntimeName> {
-    RUNTIMES
-        .iter()
-        .filter(|backend| backend.is_linked())
-        .flat_map(|backend| backend.devices())
-        .collect()
+    [tract::ENGINE].into_iter().chain(armnn::entry::NAMES).collect()
 }
 
-/// What this machine has of each backend.
+/// What this machine has of each runtime.
 pub fn survey(options: &RuntimeOptions) -> Result<Vec<Installation>> {
-    RUNTIMES.iter().filter_map(|backend| backend.survey(options).transpose()).collect()
+    RUNTIMES.iter().filter_map(|runtime| runtime.survey(options).transpose()).collect()
 }
 
-/// Reads a model for `devices`: a file of any format, if one of them may know it.
-pub fn read_model(path: &Path, devices: &[RuntimeName]) -> Result<ModelFile> {
-    match devices.iter().any(|device| device.backend().reads_any_format()) {
+/// Reads a model for `names`: a file of any format, if one of them may know it.
+pub fn read_model(path: &Path, names: &[RuntimeName]) -> Result<ModelFile> {
+    match names.iter().any(|name| name.entry().reads_any_format()) {
         true => ModelFile::read_any(path),
         false => ModelFile::read(path),
     }
 }
 
-/// The device that the user means by `typed`, if it is one of this backend's.
-fn parse(backend: &dyn Runtime, typed: &str) -> Option<RuntimeName> {
-    let named =
-        backend.devices().into_iter().find(|device| device.name().eq_ignore_ascii_case(typed));
+/// The name that the user means by `typed`, if it is one of this runtime's.
+fn parse(runtime: &dyn Runtime, typed: &str) -> Option<RuntimeName> {
+    let named = runtime.devices().into_iter().find(|name| name.name().eq_ignore_ascii_case(typed));
     named.or_else(|| {
-        let (name, argument) = backend.argument().and(typed.split_once(':'))?;
-        (name.eq_ignore_ascii_case(backend.name()) && !argument.trim().is_empty())
-            .then(|| RuntimeName(format!("{}:{}", backend.name(), argument.trim()).into()))
+        let (name, argument) = runtime.argument().and(typed.split_once(':'))?;
+        (name.eq_ignore_ascii_case(runtime.name()) && !argument.trim().is_empty())
+            .then(|| RuntimeName(format!("{}:{}", runtime.name(), argument.trim()).into()))
     })
 }
 
 impl RuntimeName {
-    pub(super) fn backend(&self) -> &'static dyn Runtime {
-        let found = RUNTIMES.iter().find(|backend| parse(**backend, self.name()).is_some());
-        *found.expect("a device was parsed or listed by its backend")
+    pub(super) fn entry(&self) -> &'static dyn Runtime {
+        let found = RUNTIMES.iter().find(|runtime| parse(**runtime, self.name()).is_some());
+        *found.expect("a name was parsed or listed by its runtime")
+    }
+
+    /// Whether it holds the user's own delegate, provider, command or path.
+    pub(super) fn is_custom(&self) -> bool {
+        !self.entry().devices().contains(self)
     }
 
     /// Whether this is the built-in engine, which takes the same models on every machine.
@@ -70,28 +70,29 @@ impl RuntimeName {
 
     /// Whether the two run one model together, and neither merely stands in for the other.
     pub fn shares_layers_with(&self, other: &Self) -> bool {
-        self.runtime() == other.runtime() && self.backend().shares_layers()
+        armnn::entry::NAMES.contains(self) && armnn::entry::NAMES.contains(other)
     }
 
     /// As records and benchmarks name the runtime.
     pub fn runtime(&self) -> &'static str {
-        self.backend().name()
+        self.entry().name()
     }
 
     /// A benchmark's `driver/delegate` column.
     pub fn driver(&self) -> String {
-        self.backend().driver(self)
+        self.entry().driver(self)
     }
 
-    /// Why this build cannot use the device at all.
+    /// Why this build cannot use the runtime at all.
     pub fn not_built_in(&self) -> Option<&'static str> {
-        self.backend().not_built_in()
+        (cfg!(not(feature = "armnn")) && armnn::entry::NAMES.contains(self))
+            .then_some("this build has no Arm NN (see docs/armnn.md)")
     }
 }
 
 impl Default for RuntimeName {
     fn default() -> Self {
-        tract::DEVICE
+        tract::ENGINE
     }
 }
 
@@ -99,7 +100,7 @@ impl FromStr for RuntimeName {
     type Err = String;
 
     fn from_str(typed: &str) -> Result<Self, String> {
-        let found = RUNTIMES.iter().find_map(|backend| parse(*backend, typed));
+        let found = RUNTIMES.iter().find_map(|runtime| parse(*runtime, typed));
         found.ok_or_else(|| format!("'{typed}' is no backend: choose from {}", choices()))
     }
 }
@@ -113,35 +114,34 @@ impl TryFrom<String> for RuntimeName {
 }
 
 fn choices() -> String {
-    let of_backend = |backend: &&dyn Runtime| {
-        let open = backend.argument().map(|argument| format!("{}:{argument}", backend.name()));
-        backend.devices().into_iter().map(String::from).chain(open)
+    let of_runtime = |runtime: &&dyn Runtime| {
+        let open = runtime.argument().map(|argument| format!("{}:{argument}", runtime.name()));
+        runtime.devices().into_iter().map(String::from).chain(open)
     };
-    RUNTIMES.iter().flat_map(of_backend).join(", ")
+    RUNTIMES.iter().flat_map(of_runtime).join(", ")
 }
 
 impl FromStr for RuntimeList {
     type Err = String;
 
-    /// Commas and spaces part the devices, but a path or a command may hold either.
+    /// Commas and spaces part the names, but a path or a command may hold either.
     fn from_str(typed: &str) -> Result<Self, String> {
-        let mut devices: Vec<RuntimeName> = Vec::new();
+        let mut names: Vec<RuntimeName> = Vec::new();
         for part in typed.split(',') {
             let by_words = || part.split_whitespace().map(str::parse).try_collect();
-            let is_open = |last: &RuntimeName| !last.backend().devices().contains(last);
-            match part.trim().parse().map(|device| vec![device]).or_else(|_| by_words()) {
-                Ok(named) => devices.extend::<Vec<_>>(named),
-                Err(unknown) => match devices.last_mut() {
-                    Some(last) if is_open(last) => *last = format!("{last},{part}").parse()?,
+            match part.trim().parse().map(|name| vec![name]).or_else(|_| by_words()) {
+                Ok(named) => names.extend::<Vec<_>>(named),
+                Err(unknown) => match names.last_mut() {
+                    Some(last) if last.is_custom() => *last = format!("{last},{part}").parse()?,
                     _ => return Err(unknown),
                 },
             }
         }
-        Ok(Self(devices))
+        Ok(Self(names))
     }
 }
 
-/// By hand, since each use of the flag may hold several devices.
+/// By hand, since each use of the flag may hold several names.
 impl clap::Args for RuntimeList {
     fn augment_args(command: Command) -> Command {
         let help = format!(

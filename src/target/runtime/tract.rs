@@ -1,4 +1,4 @@
-//! The built-in engine as a backend. It takes its name from tract, whose graphs it runs.
+//! The built-in engine as a runtime. It takes its name from tract, whose graphs it runs.
 
 use std::time::Instant;
 
@@ -8,14 +8,14 @@ use itertools::Itertools;
 use super::facts::RuntimeFacts;
 use super::name::RuntimeName;
 use super::options::{LoadOptions, RuntimeOptions};
-use super::traits::{Inference, Installation, Model, Runtime, Session};
+use super::traits::{FoundRuntime, Inference, Installation, Model, Runtime, Session};
 use crate::engine::{self, Engine, NodeTime};
 use crate::kernels;
 use crate::model::{Format, ModelFile, ModelInfo};
 use crate::tensor::Tensor;
 
 const NAME: &str = "tract";
-pub const DEVICE: RuntimeName = RuntimeName::named(NAME);
+pub const ENGINE: RuntimeName = RuntimeName::named(NAME);
 
 pub struct Tract;
 
@@ -24,14 +24,10 @@ impl Runtime for Tract {
         NAME
     }
 
-    fn is_linked(&self) -> bool {
-        true
-    }
-
     fn survey(&self, _: &RuntimeOptions) -> Result<Option<Installation>> {
         kernels::check_choice().map_err(Error::msg)?;
         let formats = vec![Format::Tflite, Format::Onnx];
-        Ok(Some(Installation::Found { runtime: runtime(), formats }))
+        Ok(Some(Ok(FoundRuntime { runtime: runtime(), formats })))
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
@@ -48,7 +44,8 @@ fn runtime() -> RuntimeFacts {
     RuntimeFacts {
         name: NAME.into(),
         version: engine::TRACT_VERSION.into(),
-        compute: vec![DEVICE],
+        build: Some(env!("BOARDCHECK_ENGINE_BUILD").into()),
+        compute: vec![ENGINE],
         kernels: Some(kernels::active().name.into()),
         ..RuntimeFacts::default()
     }
@@ -65,6 +62,10 @@ struct TractModel {
 impl Model for TractModel {
     fn info(&self) -> &ModelInfo {
         &self.info
+    }
+
+    fn add_notes(&mut self, notes: Vec<String>) {
+        self.info.notes.splice(..0, notes);
     }
 
     fn runtime(&self) -> &RuntimeFacts {

@@ -1,4 +1,4 @@
-//! What a backend implements: it is found, loads a model, and runs that through sessions.
+//! What a runtime implements: it is found, loads a model, and runs that through sessions.
 
 use std::time::Duration;
 
@@ -19,34 +19,19 @@ pub(super) trait Runtime: Sync {
     /// As records and benchmarks name the runtime.
     fn name(&self) -> &'static str;
 
-    /// The devices that have a fixed name.
+    /// The names that `--compute` takes for it without an argument of the user's.
     fn devices(&self) -> Vec<RuntimeName> {
         vec![RuntimeName::named(self.name())]
     }
 
-    /// What may follow the backend's name and a colon, as the help shows it.
+    /// What may follow the runtime's name and a colon, as the help shows it.
     fn argument(&self) -> Option<&'static str> {
         None
     }
 
-    /// What a benchmark calls `device` in its `driver/delegate` column.
-    fn driver(&self, device: &RuntimeName) -> String {
-        device.argument().unwrap_or("cpu").into()
-    }
-
-    /// What takes operators from the CPU on `device`.
-    fn delegate_name(&self, device: &RuntimeName) -> String {
-        self.driver(device)
-    }
-
-    /// Whether `device` is an accelerator, which runs one case at a time and must take some operator.
-    fn is_one_device(&self, _device: &RuntimeName) -> bool {
-        false
-    }
-
-    /// Whether the backend is part of this program, so that trying it costs little.
-    fn is_linked(&self) -> bool {
-        false
+    /// What a benchmark calls `name` in its `driver/delegate` column.
+    fn driver(&self, name: &RuntimeName) -> String {
+        name.argument().unwrap_or("cpu").into()
     }
 
     /// Whether it may take a model that is neither TFLite nor ONNX.
@@ -54,38 +39,34 @@ pub(super) trait Runtime: Sync {
         false
     }
 
-    /// Whether devices that stand next to each other in `--compute` share out one model's layers.
-    fn shares_layers(&self) -> bool {
-        false
+    /// What this machine has of the runtime, if it is one that can be looked for.
+    fn survey(&self, _options: &RuntimeOptions) -> Result<Option<Installation>> {
+        Ok(None)
     }
 
-    /// Why this build cannot use the backend at all.
-    fn not_built_in(&self) -> Option<&'static str> {
-        None
-    }
-
-    /// What this machine has of the backend, if it is one that can be looked for.
-    fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>>;
-
-    /// Loads a model on `options.compute`, which holds only this backend's devices.
+    /// Loads a model on `options.compute`, which holds only this runtime's names.
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>>;
 }
 
-/// What a machine has of one backend.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[allow(clippy::large_enum_variant, reason = "there is one for each backend")]
-pub enum Installation {
-    Found {
-        runtime: RuntimeFacts,
-        formats: Vec<Format>,
-    },
-    /// With a sentence that says so.
-    Missing(String),
+/// What a machine has of one runtime, or a sentence on why it is missing.
+pub type Installation = Result<FoundRuntime, String>;
+
+/// A runtime that can be used.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FoundRuntime {
+    #[serde(flatten)]
+    pub runtime: RuntimeFacts,
+    pub formats: Vec<Format>,
 }
 
 /// A loaded model. Threads share it, and each runs it through a session of its own.
 pub trait Model: Send + Sync {
     fn info(&self) -> &ModelInfo;
+
+    /// Puts `notes` before the model's own.
+    fn add_notes(&mut self, notes: Vec<String>) {
+        notes.iter().for_each(|note| log::info!("{note}"));
+    }
 
     fn runtime(&self) -> &RuntimeFacts;
 
@@ -102,7 +83,12 @@ pub trait Model: Send + Sync {
         _jobs: usize,
         _work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
     ) -> Result<()> {
-        bail!("this backend has no queue")
+        bail!("this runtime has no queue")
+    }
+
+    /// Fails if the sessions that have ended may have given a result for the wrong input.
+    fn confirm_results(&self) -> Result<()> {
+        Ok(())
     }
 
     /// The results that stand in for the sessions', if the model ran elsewhere.
@@ -116,7 +102,10 @@ pub trait Model: Send + Sync {
     }
 
     /// The graph as it really runs, in Graphviz's language.
-    fn dot_graph(&self) -> Result<String>;
+    fn dot_graph(&self) -> Result<String> {
+        let name = &self.runtime().name;
+        bail!("{name} does not show its graph: leave out --visualize-optimized-model")
+    }
 }
 
 /// The state that one thread needs to run a model.
@@ -125,9 +114,11 @@ pub trait Session {
     fn infer(&mut self, inputs: &[Tensor]) -> Result<Inference>;
 
     /// Forgets the state that earlier inferences left in a model that [`ModelInfo::is_stateful`].
-    fn reset(&mut self) -> Result<()>;
+    fn reset(&mut self) -> Result<()> {
+        Ok(())
+    }
 
-    /// The peak resident memory, in KiB, of the process that runs the model.
+    /// The peak resident memory, in KiB, of the process that runs the model, if it is known.
     fn peak_memory_kb(&mut self) -> Option<u64> {
         host::peak_memory_kb()
     }
@@ -138,15 +129,19 @@ pub trait Session {
     }
 
     /// Runs one batch and times each node.
-    fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>>;
+    fn profile(&mut self, _inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
+        Ok(Vec::new())
+    }
 
     /// Runs one batch and returns a tensor for each of [`ModelInfo::layers`].
     fn trace(&mut self, _inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         bail!("this backend does not show intermediate tensors: use --compute tract")
     }
 
-    /// The backend's own report on the inferences so far, if [`LoadOptions::profiling`] asked for it.
-    fn profiler_report(&mut self) -> Result<Option<String>>;
+    /// The runtime's own report on the inferences so far, if [`LoadOptions::profiling`] asked for it.
+    fn profiler_report(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
 }
 
 /// Runs batches of a model without state while the caller prepares the next ones.
@@ -164,6 +159,6 @@ pub trait Queue {
 #[derive(Clone, Debug)]
 pub struct Inference {
     pub outputs: Outputs,
-    /// As the backend itself measures it, without the way there and back.
+    /// As the runtime itself measures it, without the way there and back.
     pub time: Duration,
 }

@@ -74,6 +74,64 @@ fn a_hanging_worker_ends_with_the_program_however_that_ends() {
 }
 
 #[test]
+fn a_benchmark_s_process_and_its_worker_end_with_the_program() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let scratch = with_echo_worker();
+        scratch.write("fault", format!("echo $PPID >>pids; {HANG}"));
+        let mut command = scratch.command("bench m.npu -c 'worker:sh echo.sh 0'");
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        soon(|| scratch.path("hanging").exists());
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        child.wait().unwrap();
+        no_worker_is_left(&scratch);
+    }
+}
+
+#[test]
+fn ssh_ends_with_the_program() {
+    let scratch = Scratch::new();
+    scratch.write("ssh.sh", "echo $$ >pids; : >hanging; exec sleep 600");
+    let mut command = scratch.command("info --board pi");
+    let mut child = command.env("BOARDCHECK_SSH", "sh ssh.sh").spawn().unwrap();
+    soon(|| scratch.path("hanging").exists());
+    child.kill().and_then(|()| child.wait()).unwrap();
+    no_worker_is_left(&scratch);
+}
+
+#[test]
+fn a_reply_too_many_is_an_error_wherever_it_comes_and_leaves_nothing_to_resume() {
+    for (protocol, case) in itertools::iproduct!(["1", "2"], [0, 7, 19]) {
+        let scratch = with_echo_worker();
+        scratch.write("protocol", protocol);
+        scratch.write("fault", "printf 'result 1 12\\nabcdabcdabcd' >&4");
+        let run = format!("run m.npu -d t.csv -c 'worker:sh echo.sh {case}' --json r.json");
+        let outcome = scratch.run(&run).exits(2).logs("replied twice");
+        assert!(!outcome.stderr.contains("--resume") && !scratch.path("r.json").exists());
+        no_worker_is_left(&scratch);
+    }
+}
+
+#[test]
+fn a_single_session_s_last_reply_must_be_its_only_one() {
+    // A model with state has a session and no queue.
+    let scratch = with_echo_worker();
+    scratch.write("protocol", "2");
+    scratch.write("description", "stateful\n");
+    scratch.write("fault", "printf 'result 1 12\\nabcdabcdabcd' >&4");
+    scratch.run(&format!("{RUN_ECHO} -i 7")).exits(0);
+    scratch.run(&format!("{RUN_ECHO} -i 8")).exits(2).logs("case 7").logs("replied twice");
+    fs::remove_file(scratch.path("description")).unwrap();
+    scratch.run("bench m.npu -c 'worker:sh echo.sh 0'").exits(2).prints("replied twice");
+}
+
+#[test]
+fn a_worker_of_version_1_need_not_survive_a_second_load() {
+    let scratch = with_echo_worker();
+    scratch.write("fault", "cat() { exit 1; }; : >description");
+    scratch.run(RUN_ECHO).exits(0);
+}
+
+#[test]
 fn a_program_that_is_no_worker_gets_a_message() {
     let scratch = with_echo_worker();
     let run = |command: &str| {
@@ -98,4 +156,12 @@ fn a_missing_python_or_runtime_gets_its_remedy() {
         .run("run testdata/digits.onnx -d testdata/digits -c litert")
         .exits(2)
         .logs("only TFLite");
+}
+
+#[test]
+fn an_error_is_reported_even_if_the_worker_ends_before_its_sync() {
+    let scratch = with_echo_worker();
+    scratch.write("protocol", "2");
+    scratch.write("fault", "echo 'last words'; echo 'error the device is gone' >&4; exit 1");
+    scratch.run(RUN_ECHO).exits(2).logs("failed: the device is gone").logs("last words");
 }

@@ -76,7 +76,7 @@ fn a_model_with_state_is_reset_before_each_case() {
     let scratch = with_echo_worker();
     scratch.write("description", "stateful\n");
     scratch.run(&format!("{RUN_ECHO} -i 2")).exits(0);
-    assert!(scratch.text("requests").ends_with("\nreset \ninfer 12\nreset \ninfer 12\n"));
+    assert!(scratch.text("requests").contains("\nreset \ninfer 12\nreset \ninfer 12\n"));
 }
 
 #[test]
@@ -107,4 +107,24 @@ fn shards_of_other_versions_libraries_or_options_do_not_merge() {
     }
     shard(2, "1", "a", "1");
     scratch.run("merge 1.json 2.json").exits(0);
+}
+
+#[test]
+fn memory_is_what_the_worker_reports_and_otherwise_unknown() {
+    let scratch = with_echo_worker();
+    let peak = |worker: &str, model: &str| {
+        scratch
+            .run(&format!("bench {model} -c 'worker:{worker}' --repeat 2 --number 2 --json b.json"))
+            .exits(0);
+        scratch.json("b.json")["rows"][0]["measurement"]["vmhwm_kb"].as_u64()
+    };
+    assert_eq!(peak("sh echo.sh", "m.npu"), None);
+    scratch.write("protocol", "2");
+    assert_eq!(peak("sh echo.sh", "m.npu"), None);
+    scratch.write("memory", "7654321");
+    assert_eq!(peak("sh echo.sh", "m.npu"), Some(7_654_321));
+
+    compile(&scratch, "workers/linear_worker.c", "linear", &[]);
+    scratch.write("weights.txt", format!("1000 1000 {}", "1 ".repeat(1_001_000)));
+    assert!(peak("./linear", "weights.txt") > Some(4 * 1_001_000 / 1024));
 }

@@ -7,7 +7,9 @@ use serde_json::json;
 
 use super::compile;
 use crate::board::Desk;
+use crate::board_server::write_script;
 use crate::scratch::{RUN_DIGITS, Scratch};
+use crate::support::Outcome;
 
 const TWICE: &str = "testdata/digits-int8.tflite testdata/digits-int8.tflite -d testdata/digits";
 const DELEGATE: &str = "--compute litert:delegate.so";
@@ -112,6 +114,42 @@ fn a_missing_runtime_gives_its_pip_line_and_info_lists_those_found() {
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn onnx_runtime_is_imported_with_telemetry_off_unless_the_user_has_chosen() {
+    // Without `site`, only these stand-ins can be imported.
+    let scratch = Scratch::new();
+    write_script(&scratch.path("bare"), "#!/bin/sh\nexec python3 -B -S \"$@\"");
+    scratch.write("packages/numpy.py", "");
+    let seen =
+        "import os\n__version__ = 'saw ' + os.environ.get('ORT_DISABLE_TELEMETRY', 'nothing')";
+    scratch.write("packages/onnxruntime.py", seen);
+    let mut info = scratch.command("info --python ./bare");
+    info.env("PYTHONPATH", scratch.path("packages"));
+    Outcome::of(info.env_remove("ORT_DISABLE_TELEMETRY")).exits(0).prints("onnxruntime saw 1");
+    Outcome::of(info.env("ORT_DISABLE_TELEMETRY", "0")).exits(0).prints("onnxruntime saw 0");
+}
+
+#[test]
+#[ignore = "needs NumPy"]
+fn the_python_library_reports_the_memory_of_its_own_process() {
+    let scratch = Scratch::new();
+    let worker = "
+from boardcheck_worker import Model, Port, serve
+class Large(Model):
+    inputs = outputs = [Port('x', 'float32', [1, 3])]
+    def __init__(self, request): self.weights = b'w' * (100 << 20)
+    def infer(self, inputs): return inputs, 1000
+serve('large', '1', Large)";
+    scratch.write("large.py", worker);
+    scratch.write("m.npu", "compiled for an NPU");
+    let mut bench =
+        scratch.command("bench m.npu -c 'worker:python3 -B large.py' --repeat 2 --json b.json");
+    Outcome::of(bench.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/workers"))).exits(0);
+    let added = scratch.json("b.json")["rows"][0]["measurement"]["model_memory_kb"].as_u64();
+    assert!((100 << 10..200 << 10).contains(&added.unwrap()), "{added:?}");
+}
+
+#[test]
 #[ignore = "needs IREE"]
 fn the_example_for_iree_compiles_an_onnx_model_and_agrees_with_the_engine() {
     let twice = "testdata/digits.onnx testdata/digits.onnx -d testdata/digits";
@@ -126,7 +164,7 @@ fn litert_runs_on_an_aarch64_board() {
     let python = variable("BOARDCHECK_AARCH64_PYTHON");
     let flags = "--board-b pi --compute-b litert:reference --exact --cases 0-39";
     let mut command = desk.command(&format!("compare {TWICE} {flags}"));
-    crate::support::Outcome::of(command.env("BOARDCHECK_PYTHON", &python)).exits(0);
+    Outcome::of(command.env("BOARDCHECK_PYTHON", &python)).exits(0);
     let run = format!("{RUN_DIGITS} -c litert --python {python} --board pi");
     desk.run(&run).exits(0).logs("XNNPACK took").prints("96.00%");
     desk.run(&format!("{RUN_DIGITS} -c litert --board pi")).exits(2).logs("on pi").logs("--python");

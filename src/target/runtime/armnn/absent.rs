@@ -26,5 +26,5 @@ pub fn survey(plug_ins: Option<&Path>) -> Result<Installation> {
     if plug_ins.is_some() {
         log::warn!("--dynamic-backends-path is not honoured: this build has no Arm NN");
     }
-    Ok(Installation::Missing("armnn is not built in (Cargo feature `armnn`)".into()))
+    Ok(Err("armnn is not built in (Cargo feature `armnn`)".into()))
 }

@@ -10,7 +10,7 @@ use crate::target::runtime::traits::{Installation, Model, Runtime};
 pub const CPU_ACC: RuntimeName = RuntimeName::named("CpuAcc");
 pub const CPU_REF: RuntimeName = RuntimeName::named("CpuRef");
 pub const GPU_ACC: RuntimeName = RuntimeName::named("GpuAcc");
-pub const DEVICES: [RuntimeName; 3] = [CPU_ACC, CPU_REF, GPU_ACC];
+pub const NAMES: [RuntimeName; 3] = [CPU_ACC, CPU_REF, GPU_ACC];
 
 pub struct Armnn;
 
@@ -20,23 +20,11 @@ impl Runtime for Armnn {
     }
 
     fn devices(&self) -> Vec<RuntimeName> {
-        DEVICES.into()
+        NAMES.into()
     }
 
-    fn driver(&self, device: &RuntimeName) -> String {
-        device.to_string()
-    }
-
-    fn is_linked(&self) -> bool {
-        true
-    }
-
-    fn shares_layers(&self) -> bool {
-        true
-    }
-
-    fn not_built_in(&self) -> Option<&'static str> {
-        cfg!(not(feature = "armnn")).then_some("this build has no Arm NN (see docs/armnn.md)")
+    fn driver(&self, name: &RuntimeName) -> String {
+        name.to_string()
     }
 
     fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>> {
@@ -48,7 +36,7 @@ impl Runtime for Armnn {
     }
 }
 
-/// The device that Arm NN's test programs use by default, if this build can read `format` with it.
+/// The runtime that Arm NN's test programs use by default, if this build can read `format` with it.
 pub fn reference_device(format: Format) -> Option<RuntimeName> {
     super::reads(format).then_some(CPU_REF)
 }

@@ -1,4 +1,4 @@
-//! The Arm NN backend: loads a model through the C++ bridge, and says what became of each option.
+//! Arm NN as a runtime: loads a model through the C++ bridge, and says what became of each option.
 
 #[allow(unsafe_code, reason = "the bridge to C++")]
 mod bridge;
@@ -18,7 +18,7 @@ use itertools::Itertools;
 use self::entry::CPU_REF;
 use self::model::ArmnnModel;
 use self::network::Devices;
-use super::{Installation, LoadOptions, Model, RuntimeFacts, RuntimeName};
+use super::{FoundRuntime, Installation, LoadOptions, Model, RuntimeFacts, RuntimeName};
 use crate::model::{Format, ModelFile};
 
 /// The releases that `ARMNN_MAJOR_VERSION` names without doubt.
@@ -77,7 +77,7 @@ pub fn reads(format: Format) -> bool {
 /// Arm NN and the devices that it finds.
 pub fn survey(plug_ins: Option<&Path>) -> Result<Installation> {
     let formats = [Format::Tflite, Format::Onnx].into_iter().filter(|&one| reads(one)).collect();
-    Ok(Installation::Found { runtime: runtime_on(Devices::find(plug_ins)?.present), formats })
+    Ok(Ok(FoundRuntime { runtime: runtime_on(Devices::find(plug_ins)?.present), formats }))
 }
 
 fn runtime_on(compute: Vec<RuntimeName>) -> RuntimeFacts {

@@ -127,6 +127,10 @@ impl Model for ArmnnModel {
         &self.info
     }
 
+    fn add_notes(&mut self, notes: Vec<String>) {
+        self.info.notes.splice(..0, notes);
+    }
+
     fn runtime(&self) -> &RuntimeFacts {
         &self.runtime
     }
@@ -179,11 +183,6 @@ impl Session for ArmnnSession<'_> {
         let start = Instant::now();
         let outputs = Outputs { output: self.run(inputs, profiled)?, labels: None };
         Ok(Inference { outputs, time: start.elapsed() })
-    }
-
-    /// Arm NN's networks keep no state.
-    fn reset(&mut self) -> Result<()> {
-        Ok(())
     }
 
     fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>> {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use cxx::UniquePtr;
 
 use super::bridge;
-use super::entry::DEVICES;
+use super::entry::NAMES;
 use super::messages::{explained, logged};
 use crate::target::runtime::RuntimeName;
 
@@ -41,7 +41,7 @@ impl Devices {
         let folder = plug_ins.as_deref().map_or(&[][..], |path| path.as_os_str().as_bytes());
         let names = explained(|| bridge::start(folder)).context("Arm NN cannot start")?;
         let is_present = |device: &RuntimeName| names.iter().any(|name| name == device.name());
-        let present = DEVICES.into_iter().filter(is_present).collect();
+        let present = NAMES.into_iter().filter(is_present).collect();
         Ok(runtime.insert(Self { present, plug_ins, log: logged() }).clone())
     }
 }

@@ -76,7 +76,7 @@ impl Interface {
         Ok(Self {
             info,
             unfed,
-            output: place(outputs, output),
+            output: byte_range(outputs, output),
             label_values,
             layers: Vec::new(),
             output_bytes,
@@ -86,7 +86,7 @@ impl Interface {
     /// Takes the layers of `traced`, which is the model that the worker has loaded.
     pub fn trace(&mut self, traced: Traced, outputs: &[Port]) -> Result<()> {
         for position in traced.positions(outputs)? {
-            self.layers.push((tensor_info(&outputs[position])?, place(outputs, position)));
+            self.layers.push((tensor_info(&outputs[position])?, byte_range(outputs, position)));
         }
         self.info.layers = traced.layers;
         Ok(())
@@ -166,7 +166,7 @@ fn names(ports: &[Port]) -> Vec<&str> {
     ports.iter().map(|port| port.name.as_str()).collect()
 }
 
-fn place(ports: &[Port], position: usize) -> Range<usize> {
+fn byte_range(ports: &[Port], position: usize) -> Range<usize> {
     let start = ports[..position].iter().map(|port| port.bytes).sum();
     start..start + ports[position].bytes
 }

@@ -6,14 +6,12 @@ mod interface;
 mod model;
 mod process;
 mod protocol;
-mod python;
 mod queue;
 mod reuse;
 mod trace;
 
 pub(super) use self::model::load;
-pub(super) use self::process::Launch;
+pub(super) use self::process::{Launch, Process};
 #[cfg(any(fuzzing, test))]
 pub use self::protocol::Reply;
-pub(super) use self::python::PythonWorker;
 pub use self::reuse::keep_workers;

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
@@ -18,19 +18,18 @@ use super::protocol::{self, Loaded, Reply};
 use super::queue::WorkerQueue;
 use super::reuse;
 use super::trace::Traced;
-use crate::engine::{NodeTime, Outputs};
-use crate::interrupt::{NotStarted, WorkerFault};
+use crate::engine::Outputs;
+use crate::interrupt::{NotStarted, OutOfStep, WorkerFault};
 use crate::model::{self, ModelFile, ModelInfo};
 use crate::target::runtime::{Inference, LoadOptions, Model, Queue, RuntimeFacts, Session};
 use crate::tensor::Tensor;
 
 pub(super) struct WorkerModel {
-    loader: Loader,
+    launch: Launch,
+    load_request: Vec<u8>,
     loaded: Loaded,
     interface: Interface,
     runtime: RuntimeFacts,
-    /// Whether the workers would compete for one device.
-    has_one_device: bool,
     /// What the first worker took to start and load the model.
     pub load_time: Duration,
     /// Workers that have the model and no session.
@@ -39,20 +38,24 @@ pub(super) struct WorkerModel {
     _copy: Option<NamedTempFile>,
 }
 
-/// Loads the model on the worker that `launch` starts.
-pub fn load(file: &ModelFile, options: &LoadOptions, launch: Launch) -> Result<Box<dyn Model>> {
+/// Loads the model on the worker that `launch` starts. `delegate` takes operators from the CPU.
+pub fn load(
+    file: &ModelFile,
+    options: &LoadOptions,
+    launch: Launch,
+    delegate: &str,
+) -> Result<Box<dyn Model>> {
     let start = Instant::now();
-    let device = &options.compute[0];
+    let chosen = &options.compute[0];
     let mut tensors = model::with_tensor_names(file, &options.tensors);
     let traced = tensors.trace.then(|| Traced::new(file, &tensors)).transpose()?;
     if let Some(traced) = &traced {
         tensors.output_name = Some(traced.output_name.clone());
     }
     let (path, copy) = on_disk(traced.as_ref().map_or(file, |traced| &traced.file))?;
-    let request = protocol::load_request(&path, options, tensors.input_name.as_deref());
-    let loader = Loader { launch, request, limit: options.runtime.time_limit() };
-    let (mut process, loaded) = loader.load()?;
-    let (name, version) = process.greet(loader.limit)?;
+    let load_request = protocol::load_request(&path, options, tensors.input_name.as_deref());
+    let (mut process, loaded) = start_and_load(&launch, &load_request)?;
+    let name = process.greeting.name.clone();
 
     let mut interface = Interface::new(file, &tensors, &loaded)?;
     if let Some(traced) = traced {
@@ -61,16 +64,15 @@ pub fn load(file: &ModelFile, options: &LoadOptions, launch: Launch) -> Result<B
     let notes = &mut interface.info.notes;
     notes.extend(options.runtime.idle_armnn_flags(&name));
     notes.extend(options.profiling.then(|| format!("{name} gives no time for each operator")));
-    let has_one_device = device.backend().is_one_device(device);
     if let Some(placement) = &loaded.placement {
         ensure!(
-            !has_one_device || options.allow_fallback || !placement.delegated.is_empty(),
+            !chosen.is_custom() || options.allow_fallback || !placement.delegated.is_empty(),
             process.with_log(format!(
-                "{device} takes no operator of this model, so the CPU would be tested in its place. \
+                "{chosen} takes no operator of this model, so the CPU would be tested in its place. \
                  Give a model that is quantized or compiled for it, or check its --compute-option"
             ))
         );
-        notes.push(format!("{} {placement}", device.backend().delegate_name(device)));
+        notes.push(format!("{delegate} {placement}"));
     }
     let library_sha256 = loaded.library.as_ref().map(|path| {
         let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -78,8 +80,9 @@ pub fn load(file: &ModelFile, options: &LoadOptions, launch: Launch) -> Result<B
     });
     let runtime = RuntimeFacts {
         name,
-        version,
-        compute: vec![device.clone()],
+        version: process.greeting.version.clone(),
+        build: None,
+        compute: vec![chosen.clone()],
         kernels: None,
         options: options.runtime.compute_options.iter().cloned().collect(),
         library_sha256: library_sha256.transpose()?,
@@ -88,11 +91,11 @@ pub fn load(file: &ModelFile, options: &LoadOptions, launch: Launch) -> Result<B
     };
     let (idle, load_time) = (Mutex::new(vec![process]), start.elapsed());
     Ok(Box::new(WorkerModel {
-        loader,
+        launch,
+        load_request,
         loaded,
         interface,
         runtime,
-        has_one_device,
         load_time,
         idle,
         _copy: copy,
@@ -116,63 +119,55 @@ fn on_disk(file: &ModelFile) -> Result<(PathBuf, Option<NamedTempFile>)> {
     Ok((copy.path().into(), Some(copy)))
 }
 
-/// Starts a worker and has it load the model.
-struct Loader {
-    launch: Launch,
-    request: Vec<u8>,
-    limit: Duration,
-}
-
-impl Loader {
-    fn load(&self) -> Result<(Process, Loaded)> {
-        let mut process = reuse::take_or_start(&self.launch)?;
-        process.greet(self.limit).map_err(|error| match error.is::<WorkerFault>() {
-            true => error.context(NotStarted),
-            false => error,
-        })?;
-        process.send(self.request.clone());
-        match process.receive(self.limit)? {
-            Reply::Ready(loaded) => Ok((process, *loaded)),
-            Reply::Error(reason) => {
-                let refusal =
-                    process.with_log(format!("{} refuses it: {reason}", self.launch.name));
-                reuse::release(process);
-                Err(Error::msg(refusal))
-            }
-            other => Err(process.unexpected(&other, "ready")),
+fn start_and_load(launch: &Launch, request: &[u8]) -> Result<(Process, Loaded)> {
+    let started = reuse::take(launch).map_or_else(|| Process::start(launch), Ok);
+    let mut process = started.map_err(|error| match error.is::<WorkerFault>() {
+        true => error.context(NotStarted),
+        false => error,
+    })?;
+    match process.ask(request)? {
+        Reply::Ready(loaded) => Ok((process, *loaded)),
+        Reply::Error(reason) => {
+            let refusal = process.with_log(format!("{} refuses it: {reason}", launch.name));
+            reuse::release(process);
+            Err(Error::msg(refusal))
         }
+        other => Err(process.unexpected(&other, "ready")),
     }
 }
 
 impl WorkerModel {
+    fn idle(&self) -> MutexGuard<'_, Vec<Process>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn start_session(&self) -> Result<WorkerSession<'_>> {
-        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let process = match idle {
-            Some(process) => process,
-            None => {
-                let (process, loaded) = self.loader.load()?;
-                ensure!(
-                    loaded == self.loaded,
-                    "a second worker runs the model otherwise than the first, as when a device has \
-                     room for one: use --jobs 1"
-                );
-                process
-            }
-        };
+        if let process @ Some(_) = self.idle().pop() {
+            return Ok(WorkerSession { model: self, process });
+        }
+        let (process, loaded) = start_and_load(&self.launch, &self.load_request)?;
+        ensure!(
+            loaded == self.loaded,
+            "a second worker runs the model otherwise than the first, as when a device has room \
+             for one: use --jobs 1"
+        );
         Ok(WorkerSession { model: self, process: Some(process) })
     }
 }
 
 impl Drop for WorkerModel {
     fn drop(&mut self) {
-        let idle = self.idle.get_mut().unwrap_or_else(PoisonError::into_inner);
-        idle.drain(..).for_each(reuse::release);
+        self.idle().drain(..).for_each(reuse::release);
     }
 }
 
 impl Model for WorkerModel {
     fn info(&self) -> &ModelInfo {
         &self.interface.info
+    }
+
+    fn add_notes(&mut self, notes: Vec<String>) {
+        self.interface.info.notes.splice(..0, notes);
     }
 
     fn runtime(&self) -> &RuntimeFacts {
@@ -192,18 +187,30 @@ impl Model for WorkerModel {
         jobs: usize,
         work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
     ) -> Result<()> {
-        std::thread::scope(|scope| work(&mut WorkerQueue::new(self, jobs, scope)?))
+        std::thread::scope(|scope| work(&mut WorkerQueue::new(self, jobs, scope)?))?;
+        self.confirm_results()
     }
 
+    /// In version 1 of the protocol, `load` is the only other request that every worker answers.
+    fn confirm_results(&self) -> Result<()> {
+        let mut idle = self.idle();
+        for mut process in idle.extract_if(.., |process| process.is_unconfirmed).collect_vec() {
+            match process.ask(&self.load_request) {
+                Ok(Reply::Result { .. }) => return Err(process.extra_reply()),
+                Ok(Reply::Ready(loaded)) if *loaded == self.loaded => idle.push(process),
+                Err(error) if !error.is::<WorkerFault>() || error.is::<OutOfStep>() => {
+                    return Err(error);
+                }
+                // It had no result left over, and the next session starts another worker.
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Workers would compete for one accelerator.
     fn runs_one_at_a_time(&self) -> bool {
-        self.has_one_device
-    }
-
-    fn dot_graph(&self) -> Result<String> {
-        bail!(
-            "{} does not show its graph: leave out --visualize-optimized-model",
-            self.runtime.name
-        )
+        self.runtime.compute[0].is_custom()
     }
 }
 
@@ -220,8 +227,7 @@ impl WorkerSession<'_> {
 
     pub fn send(&mut self, inputs: &[Tensor]) -> Result<()> {
         let inputs = self.model.interface.inputs(inputs)?;
-        self.process().send(protocol::infer_request(inputs.into_iter()));
-        Ok(())
+        self.process().send(protocol::infer_request(inputs.into_iter()))
     }
 
     pub fn receive(&mut self) -> Result<Inference> {
@@ -231,9 +237,9 @@ impl WorkerSession<'_> {
     }
 
     fn receive_all_outputs(&mut self) -> Result<(Duration, Vec<u8>)> {
-        let (limit, expected) = (self.model.loader.limit, self.model.interface.output_bytes);
+        let expected = self.model.interface.output_bytes;
         let process = self.process();
-        match process.receive(limit)? {
+        match process.receive()? {
             Reply::Result { time, outputs } if outputs.len() == expected => Ok((time, outputs)),
             Reply::Result { outputs, .. } => Err(process.nonsense(&format!(
                 "a result of {} bytes, where the outputs that it described have {expected}",
@@ -248,7 +254,7 @@ impl WorkerSession<'_> {
 impl Drop for WorkerSession<'_> {
     fn drop(&mut self) {
         let process = self.process.take().filter(Process::is_idle);
-        self.model.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(process);
+        self.model.idle().extend(process);
     }
 }
 
@@ -262,10 +268,8 @@ impl Session for WorkerSession<'_> {
         if !self.model.loaded.is_stateful {
             return Ok(());
         }
-        let limit = self.model.loader.limit;
         let process = self.process();
-        process.send(protocol::RESET.into());
-        match process.receive(limit)? {
+        match process.ask(protocol::RESET)? {
             Reply::Ready(_) => Ok(()),
             Reply::Error(reason) => {
                 Err(process.fault(&format!("cannot reset the model: {reason}")))
@@ -275,23 +279,15 @@ impl Session for WorkerSession<'_> {
     }
 
     fn peak_memory_kb(&mut self) -> Option<u64> {
-        self.process().peak_memory_kb()
+        self.process().peak_memory_kb().inspect_err(|error| log::warn!("{error:#}")).ok()?
     }
 
     fn idle_memory_kb(&mut self) -> Option<u64> {
         self.process().idle_memory_kb
     }
 
-    fn profile(&mut self, _inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
-        Ok(Vec::new())
-    }
-
     fn trace(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         self.send(inputs)?;
         self.model.interface.layers(&self.receive_all_outputs()?.1)
-    }
-
-    fn profiler_report(&mut self) -> Result<Option<String>> {
-        Ok(None)
     }
 }

@@ -14,7 +14,6 @@ use crate::quant::Quantization;
 use crate::target::runtime::{LoadOptions, Placement};
 use crate::tensor::{self, Tensor};
 
-const VERSION: u32 = 1;
 const MAX_LINE_BYTES: u64 = 1 << 16;
 /// Of the reply to one `load`.
 const MAX_LINES: usize = 1 << 17;
@@ -22,6 +21,7 @@ const MAX_LINES: usize = 1 << 17;
 const MAX_QUOTED_CHARACTERS: usize = 80;
 
 pub const RESET: &[u8] = b"reset\n";
+pub const MEMORY: &[u8] = b"memory\n";
 
 /// The settings, and then the request to load `path`.
 pub fn load_request(path: &Path, options: &LoadOptions, input_name: Option<&str>) -> Vec<u8> {
@@ -43,25 +43,35 @@ pub fn load_request(path: &Path, options: &LoadOptions, input_name: Option<&str>
 pub fn infer_request<'a>(inputs: impl Iterator<Item = &'a Tensor> + Clone) -> Vec<u8> {
     let length: usize = inputs.clone().map(|input| input.bytes().len()).sum();
     let mut request = format!("infer {length}\n").into_bytes();
-    request.reserve_exact(length);
+    request.reserve_exact(length + "sync 18446744073709551615\n".len());
     inputs.for_each(|input| request.extend_from_slice(input.bytes()));
     request
 }
 
 /// What a worker says.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Reply {
-    Hello {
-        name: String,
-        version: String,
-    },
+    Hello(Greeting),
     /// The answer to `load`. That to `reset` describes nothing.
     Ready(Box<Loaded>),
     Result {
         time: Duration,
         outputs: Vec<u8>,
     },
+    /// The peak, in KiB.
+    Memory(u64),
+    /// So many requests have had their replies.
+    Sync(u64),
     Error(String),
+}
+
+/// The version of the protocol, and the runtime's name and version.
+#[derive(Debug, Default, PartialEq)]
+pub struct Greeting {
+    pub protocol: u32,
+    pub name: String,
+    pub version: String,
 }
 
 /// What a worker says about the model that it has loaded.
@@ -104,22 +114,16 @@ impl Reply {
             match word {
                 "hello" => return hello(rest).map(Some).with_context(quoted),
                 "result" => return result(rest, input).with_context(quoted),
+                "memory" => {
+                    return Ok(Some(Self::Memory(number(rest, "KiB").with_context(quoted)?)));
+                }
+                "sync" => return Ok(Some(Self::Sync(number(rest, "N").with_context(quoted)?))),
                 "error" => return Ok(Some(Self::Error(rest.into()))),
                 "ready" => return Ok(Some(Self::Ready(Box::new(loaded)))),
                 _ => loaded.add(word, rest).with_context(quoted)?,
             }
         }
         bail!("over {MAX_LINES} lines without `ready`")
-    }
-
-    /// The word that it is known by.
-    pub fn word(&self) -> &'static str {
-        match self {
-            Self::Hello { .. } => "hello",
-            Self::Ready(_) => "ready",
-            Self::Result { .. } => "result",
-            Self::Error(_) => "error",
-        }
     }
 }
 
@@ -133,12 +137,10 @@ fn number<T: FromStr>(word: &str, what: &str) -> Result<T> {
 
 fn hello(rest: &str) -> Result<Reply> {
     let (protocol, name, version) =
-        rest.splitn(3, ' ').collect_tuple().context("it must be `hello 1 NAME VERSION`")?;
-    ensure!(
-        number::<u32>(protocol, "the protocol's version")? == VERSION,
-        "this boardcheck speaks version {VERSION} of the protocol"
-    );
-    Ok(Reply::Hello { name: name.into(), version: version.into() })
+        rest.splitn(3, ' ').collect_tuple().context("it must be `hello 2 NAME VERSION`")?;
+    let protocol = number(protocol, "the protocol's version")?;
+    ensure!(matches!(protocol, 1 | 2), "this boardcheck speaks version 1 or 2 of the protocol");
+    Ok(Reply::Hello(Greeting { protocol, name: name.into(), version: version.into() }))
 }
 
 fn result(rest: &str, input: &mut impl BufRead) -> Result<Option<Reply>> {
@@ -216,7 +218,8 @@ mod tests {
         let [hello, Reply::Ready(loaded), result, error] = &replies(TALK).unwrap()[..] else {
             panic!("four replies");
         };
-        assert_eq!(*hello, Reply::Hello { name: "npu".into(), version: "2.0 beta".into() });
+        let greeting = Greeting { protocol: 1, name: "npu".into(), version: "2.0 beta".into() };
+        assert_eq!(*hello, Reply::Hello(greeting));
         let (input, output) = (&loaded.inputs[0], &loaded.outputs[0]);
         assert_eq!(
             (input.name.as_str(), &input.shape[..], input.bytes),
@@ -242,7 +245,7 @@ mod tests {
     #[test]
     fn nonsense_is_quoted_with_what_is_wrong() {
         for (line, cause) in [
-            ("hello 2 npu 1", "speaks version 1"),
+            ("hello 3 npu 1", "speaks version 1"),
             ("input int7 1 0 0 x", "the type"),
             ("input int8 1,-1 0 0 x", "a size"),
             ("input int8 65536,65536 0 0 x", "limit"),

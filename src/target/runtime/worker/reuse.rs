@@ -2,8 +2,6 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
-
 use super::process::{Launch, Process};
 
 /// The idle workers, and how many callers want them kept.
@@ -31,12 +29,8 @@ impl Drop for KeptWorkers {
     }
 }
 
-pub(super) fn take_or_start(launch: &Launch) -> Result<Process> {
-    let mut kept = kept();
-    match kept.0.iter().position(|process| process.launch == *launch) {
-        Some(position) => Ok(kept.0.swap_remove(position)),
-        None => Process::start(launch),
-    }
+pub(super) fn take(launch: &Launch) -> Option<Process> {
+    kept().0.extract_if(.., |process| process.launch == *launch).next()
 }
 
 pub(super) fn release(process: Process) {

@@ -1,0 +1,226 @@
+//! Supervises a child process: no wait passes a time limit or an interrupt, and neither the child
+//! nor what it starts outlives this program.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{self, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::process::{Pid, Signal, kill_process_group};
+
+/// Kills the child and its own group when its input ends, which it does however this program ends.
+/// `PR_SET_PDEATHSIG` would fire when the starting thread ends, and would miss grandchildren.
+const WATCHDOG: &str = "read -r child; read -r nothing; kill -s KILL $child 0";
+
+/// How often a wait looks for an interrupt and for a child that has died.
+const POLL: Duration = Duration::from_millis(50);
+/// The time that a child has to clean up and end.
+const GRACE: Duration = Duration::from_secs(2);
+const MAX_LOG_LINES: usize = 20;
+const MAX_LOG_LINE_CHARACTERS: usize = 500;
+/// More than are ever asked for at once, so that only a child that babbles has to wait.
+const MAX_UNREAD: usize = 128;
+
+/// How to deal with one kind of child, whose standard output holds messages `M`.
+pub struct Role<M> {
+    /// The next message, or `None` at the end.
+    pub read: fn(&mut BufReader<ChildStdout>) -> Option<M>,
+    /// Logs a line of standard error if it is news for the user, and not a sign of failure.
+    pub pass_on: fn(&str) -> bool,
+    /// Only this program's own process group can ask for a password.
+    pub needs_terminal: bool,
+}
+
+/// What came of a wait. Without a message, the child is gone.
+pub enum Heard<M> {
+    Message(M),
+    TimedOut,
+    /// It has no status if it closed its output and went on.
+    Ended(Option<ExitStatus>),
+}
+
+type Piece = (Vec<u8>, Arc<()>);
+
+pub struct Child<M> {
+    process: process::Child,
+    watchdog: Option<process::Child>,
+    /// To a thread, so that a child that reads nothing cannot block the caller.
+    input: Option<Arc<Sender<Piece>>>,
+    /// Each piece of input holds a clone until it is written.
+    unwritten: Arc<()>,
+    messages: Receiver<M>,
+    log: Arc<Mutex<VecDeque<String>>>,
+    log_reader: JoinHandle<()>,
+}
+
+impl<M: Send + 'static> Child<M> {
+    pub fn start(command: &mut Command, role: Role<M>) -> io::Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", WATCHDOG]).process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let watchdog = match shell.spawn() {
+            // A container with nothing but this program can still run a benchmark.
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            started => Some(started?),
+        };
+        if let Some(watchdog) = watchdog.as_ref().filter(|_| !role.needs_terminal) {
+            command.process_group(watchdog.id() as i32);
+        }
+        let mut process =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        if let Some(mut pipe) = watchdog.as_ref().and_then(|watchdog| watchdog.stdin.as_ref()) {
+            writeln!(pipe, "{}", process.id())?;
+        }
+        let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());
+        let ((mut stdin, stdout), stderr) = pipes.ok_or(ErrorKind::BrokenPipe)?;
+
+        let (input, pieces) = mpsc::channel::<Piece>();
+        spawn(move || pieces.iter().try_for_each(|piece| stdin.write_all(&piece.0)))?;
+        let (deliver, messages) = mpsc::sync_channel(MAX_UNREAD);
+        let mut stdout = BufReader::new(stdout);
+        spawn(move || {
+            std::iter::from_fn(|| (role.read)(&mut stdout)).try_for_each(|one| deliver.send(one))
+        })?;
+        let log = Arc::<Mutex<_>>::default();
+        let lines = Arc::clone(&log);
+        let log_reader = spawn(move || keep_last_lines(stderr, role.pass_on, &lines))?;
+        let (input, unwritten) = (Some(Arc::new(input)), Arc::default());
+        Ok(Self { process, watchdog, input, unwritten, messages, log, log_reader })
+    }
+}
+
+impl<M> Child<M> {
+    /// Queues input, and tells whether the child still takes any. If not, the next wait says why.
+    pub fn send(&self, bytes: Vec<u8>) -> bool {
+        self.input.as_ref().is_some_and(|input| input.send((bytes, self.unwritten.clone())).is_ok())
+    }
+
+    /// Sends `bytes` after each `pause`, until the input is closed.
+    pub fn send_every(&self, pause: Duration, bytes: Vec<u8>) -> io::Result<()> {
+        let input = self.input.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let send = move || input.upgrade()?.send((bytes.clone(), Arc::default())).ok();
+        spawn(move || std::iter::from_fn(send).for_each(|()| thread::sleep(pause))).map(drop)
+    }
+
+    /// Waits until few pieces of input are queued. `false` if the child was killed after `limit`.
+    pub fn await_room(&mut self, limit: Duration, check: &dyn Fn() -> Result<()>) -> Result<bool> {
+        let has_room =
+            wait_until(limit, || Arc::strong_count(&self.unwritten) < 16 || check().is_err());
+        if !has_room {
+            self.kill();
+        }
+        check().map(|()| has_room)
+    }
+
+    pub fn close_input(&mut self) {
+        self.input = None;
+    }
+
+    pub fn takes_input(&self) -> bool {
+        self.input.is_some()
+    }
+
+    pub fn try_receive(&self) -> Option<M> {
+        self.messages.try_recv().ok()
+    }
+
+    /// The next message. An error from `check` ends the wait, and is passed on.
+    pub fn receive(&mut self, limit: Duration, check: &dyn Fn() -> Result<()>) -> Result<Heard<M>> {
+        let start = Instant::now();
+        loop {
+            match self.messages.recv_timeout(POLL) {
+                Ok(message) => return Ok(Heard::Message(message)),
+                Err(RecvTimeoutError::Timeout) if self.status().is_none() => check()?,
+                // A process that it started may hold the pipe open after its own death.
+                Err(_) => break,
+            }
+            if start.elapsed() >= limit {
+                self.kill();
+                return Ok(Heard::TimedOut);
+            }
+        }
+        let status = self.await_end();
+        self.kill();
+        // Ctrl-C reaches a child on the terminal too.
+        check()?;
+        Ok(self.messages.recv_timeout(GRACE).map_or(Heard::Ended(status), Heard::Message))
+    }
+
+    /// Takes the lines that the child printed last.
+    pub fn last_lines(&mut self) -> Vec<String> {
+        let limit = if self.status().is_some() { GRACE } else { Duration::from_millis(5) };
+        wait_until(limit, || self.log_reader.is_finished());
+        self.take_lines()
+    }
+
+    /// Like [`Self::last_lines`], without a wait for those that are on their way.
+    pub fn take_lines(&self) -> Vec<String> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()
+    }
+
+    pub fn kill(&mut self) {
+        self.close_input();
+        // The group's number is free for others once the watchdog has been waited for.
+        if let Some(mut watchdog) = self.watchdog.take() {
+            kill_process_group(Pid::from_child(&watchdog), Signal::KILL).ok();
+            watchdog.wait().ok();
+        }
+        self.process.kill().ok();
+        // A process that is stuck in the kernel cannot die, and must not hold us up.
+        self.await_end();
+    }
+
+    fn status(&mut self) -> Option<ExitStatus> {
+        self.process.try_wait().ok()?
+    }
+
+    fn await_end(&mut self) -> Option<ExitStatus> {
+        wait_until(GRACE, || self.status().is_some());
+        self.status()
+    }
+}
+
+/// The end of its input asks the child to end.
+impl<M> Drop for Child<M> {
+    fn drop(&mut self) {
+        self.close_input();
+        self.await_end();
+        self.kill();
+    }
+}
+
+fn spawn<T>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().stack_size(256 << 10).spawn(|| drop(work()))
+}
+
+fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !is_done() {
+        if start.elapsed() >= limit {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+    true
+}
+
+fn keep_last_lines(pipe: impl Read, pass_on: fn(&str) -> bool, lines: &Mutex<VecDeque<String>>) {
+    let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+    while let Ok(1..) = pipe.by_ref().take(1 << 16).read_until(b'\n', &mut line) {
+        let text = String::from_utf8_lossy(line.trim_ascii_end());
+        if !text.is_empty() && !pass_on(&text) {
+            log::debug!("{text}");
+            let mut lines = lines.lock().unwrap_or_else(PoisonError::into_inner);
+            lines.push_back(text.chars().take(MAX_LOG_LINE_CHARACTERS).collect());
+            if lines.len() > MAX_LOG_LINES {
+                lines.pop_front();
+            }
+        }
+        line.clear();
+    }
+}
