@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::engine::NodeTime;
 use crate::target::runtime::RuntimeName;
 
-/// Layers that only hold or move data, and land on the first device whatever it can compute.
+/// Layers that only hold or move data, and land on the first runtime whatever it can compute.
 const TRANSFERS: [&str; 5] = ["Input", "Output", "Constant", "MemCopy", "MemImport"];
 
 /// A layer of the optimized graph.
@@ -16,7 +16,7 @@ const TRANSFERS: [&str; 5] = ["Input", "Output", "Constant", "MemCopy", "MemImpo
 pub struct PlacedLayer {
     pub name: String,
     pub operator: String,
-    pub device: RuntimeName,
+    pub runtime: RuntimeName,
 }
 
 /// The layers that compute something, in running order.
@@ -26,7 +26,7 @@ pub fn layers(dot_graph: &str) -> Vec<PlacedLayer> {
         Some(PlacedLayer {
             name: field("LayerName : ")?,
             operator: field("LayerType : ")?,
-            device: field("BackendID : ")?.parse().ok()?,
+            runtime: field("BackendID : ")?.parse().ok()?,
         })
     };
     let computes = |layer: &PlacedLayer| !TRANSFERS.contains(&layer.operator.as_str());
@@ -107,8 +107,8 @@ mod tests {
 
     #[test]
     fn only_layers_that_compute_count() {
-        let devices: Vec<_> = layers(GRAPH).into_iter().map(|layer| layer.device).collect();
-        assert_eq!(devices, [CPU_ACC, CPU_REF]);
+        let runtimes: Vec<_> = layers(GRAPH).into_iter().map(|layer| layer.runtime).collect();
+        assert_eq!(runtimes, [CPU_ACC, CPU_REF]);
     }
 
     #[test]

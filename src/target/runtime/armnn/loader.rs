@@ -19,12 +19,12 @@ pub struct Loader {
     bytes: Vec<u8>,
     onnx_inputs: Vec<OnnxInput>,
     onnx_outputs: Vec<String>,
-    devices: Vec<RuntimeName>,
+    compute: Vec<RuntimeName>,
     options: LoadOptions,
 }
 
 impl Loader {
-    pub fn new(file: &ModelFile, options: &LoadOptions, devices: &[RuntimeName]) -> Result<Self> {
+    pub fn new(file: &ModelFile, options: &LoadOptions, compute: &[RuntimeName]) -> Result<Self> {
         // Our own reader goes first: it explains a damaged file, where Arm NN's may crash.
         let Description { inputs, outputs, .. } = model::describe(file)?;
         let onnx_inputs = match file.format {
@@ -37,7 +37,7 @@ impl Loader {
             bytes: file.bytes.clone(),
             onnx_inputs,
             onnx_outputs: outputs.into_iter().map(|output| output.name).collect(),
-            devices: devices.to_vec(),
+            compute: compute.to_vec(),
             options: options.clone(),
         })
     }
@@ -45,7 +45,7 @@ impl Loader {
     /// Loads the network for the first time, when it is not yet known that Arm NN survives it.
     pub fn load_first(&self) -> Result<Network> {
         // A child process cannot use its parent's OpenCL context.
-        self.load_with(!self.devices.contains(&GPU_ACC))
+        self.load_with(!self.compute.contains(&GPU_ACC))
     }
 
     pub fn load_again(&self) -> Result<Network> {
@@ -59,20 +59,20 @@ impl Loader {
             path: self.path.as_os_str().as_bytes(),
             onnx_inputs: &self.onnx_inputs,
             onnx_outputs: &self.onnx_outputs,
-            devices: self.devices.iter().map(RuntimeName::to_string).collect(),
+            devices: self.compute.iter().map(RuntimeName::to_string).collect(),
             threads: self.options.threads.unwrap_or(0).try_into()?,
             fp16: self.options.runtime.fp16_turbo_mode,
             bf16: self.options.runtime.bf16_turbo_mode,
             try_in_child,
         };
         Network::load(&request).with_context(|| {
-            let other = match self.devices.contains(&CPU_REF) {
+            let other = match self.compute.contains(&CPU_REF) {
                 true => "tract",
                 false => "CpuRef or tract",
             };
             format!(
                 "Arm NN cannot run it on {} (try adding {other} to --compute)",
-                self.devices.iter().join(",")
+                self.compute.iter().join(",")
             )
         })
     }

@@ -17,7 +17,7 @@ use itertools::Itertools;
 
 use self::entry::CPU_REF;
 use self::model::ArmnnModel;
-use self::network::Devices;
+use self::network::Installed;
 use super::{FoundRuntime, Installation, LoadOptions, Model, RuntimeFacts, RuntimeName};
 use crate::model::{Format, ModelFile};
 
@@ -46,11 +46,11 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
         "--fp16-turbo-mode and --bf16-turbo-mode exclude each other: choose one"
     );
 
-    let devices = Devices::find(options.runtime.dynamic_backends_path.as_deref())?;
-    let is_present = |device: &&RuntimeName| devices.present.contains(device);
+    let installed = Installed::find(options.runtime.dynamic_backends_path.as_deref())?;
+    let is_present = |name: &&RuntimeName| installed.present.contains(name);
     let usable = options.compute.iter().filter(is_present).cloned().collect_vec();
     if usable.is_empty() {
-        bail!(no_device(&options.compute, &devices));
+        bail!(none_installed(&options.compute, &installed));
     }
     let (mut model, turbo_failure) = match ArmnnModel::load(file, options, &usable) {
         Err(failure) if options.runtime.fp16_turbo_mode || options.runtime.bf16_turbo_mode => {
@@ -60,7 +60,7 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
         }
         loaded => (loaded?, None),
     };
-    model.info.notes = notes::general(options, &devices, &model);
+    model.info.notes = notes::general(options, &installed, &model);
     model.info.notes.extend(notes::precision(options, &model, turbo_failure));
     Ok(Box::new(model))
 }
@@ -74,10 +74,10 @@ pub fn reads(format: Format) -> bool {
     }
 }
 
-/// Arm NN and the devices that it finds.
+/// Arm NN and those of its runtimes that it finds.
 pub fn survey(plug_ins: Option<&Path>) -> Result<Installation> {
     let formats = [Format::Tflite, Format::Onnx].into_iter().filter(|&one| reads(one)).collect();
-    Ok(Ok(FoundRuntime { runtime: runtime_on(Devices::find(plug_ins)?.present), formats }))
+    Ok(Ok(FoundRuntime { runtime: runtime_on(Installed::find(plug_ins)?.present), formats }))
 }
 
 fn runtime_on(compute: Vec<RuntimeName>) -> RuntimeFacts {
@@ -89,20 +89,19 @@ fn runtime_on(compute: Vec<RuntimeName>) -> RuntimeFacts {
     RuntimeFacts { name: "armnn".into(), version, compute, ..RuntimeFacts::default() }
 }
 
-fn no_device(wanted: &[RuntimeName], devices: &Devices) -> String {
-    let found = match devices.present.as_slice() {
+fn none_installed(wanted: &[RuntimeName], installed: &Installed) -> String {
+    let found = match installed.present.as_slice() {
         [] => "found no backend plug-in".into(),
         present => format!("has only {}", present.iter().join(" and ")),
     };
-    let place = match &devices.plug_ins {
+    let place = match &installed.plug_ins {
         Some(folder) => folder.display().to_string(),
         None => "its default folder".into(),
     };
     let is_arm = cfg!(any(target_arch = "aarch64", target_arch = "arm"));
     let remedy = if is_arm || wanted.contains(&CPU_REF) {
         let major = bridge::capabilities().major_version;
-        let package =
-            |device: &RuntimeName| format!("libarmnn-{device}-backend{major}").to_lowercase();
+        let package = |name: &RuntimeName| format!("libarmnn-{name}-backend{major}").to_lowercase();
         format!(
             "Install the plug-in (on Debian: {}), or give its folder to --dynamic-backends-path",
             wanted.iter().map(package).join(" or ")
@@ -111,5 +110,5 @@ fn no_device(wanted: &[RuntimeName], devices: &Devices) -> String {
         "The accelerated backends are for ARM processors: use --compute CpuRef here".into()
     };
     let wanted = wanted.iter().join(" or ");
-    format!("Arm NN cannot run on {wanted}: it {found} in {place}{}. {remedy}", devices.log)
+    format!("Arm NN cannot run on {wanted}: it {found} in {place}{}. {remedy}", installed.log)
 }

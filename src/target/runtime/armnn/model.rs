@@ -38,8 +38,8 @@ pub struct ArmnnModel {
 }
 
 impl ArmnnModel {
-    pub fn load(file: &ModelFile, options: &LoadOptions, devices: &[RuntimeName]) -> Result<Self> {
-        let loader = Loader::new(file, options, devices)?;
+    pub fn load(file: &ModelFile, options: &LoadOptions, compute: &[RuntimeName]) -> Result<Self> {
+        let loader = Loader::new(file, options, compute)?;
         let network = loader.load_first()?;
         let (inputs, outputs) = (network.view().inputs()?, network.view().outputs()?);
         let fed = match options.tensors.input_name.as_deref() {
@@ -70,10 +70,10 @@ impl ArmnnModel {
 
         let dot_graph = network.view().dot_graph()?;
         let layers = graph::layers(&dot_graph);
-        let in_use = |device: &&RuntimeName| {
-            layers.is_empty() || layers.iter().any(|layer| layer.device == **device)
+        let in_use = |name: &&RuntimeName| {
+            layers.is_empty() || layers.iter().any(|layer| layer.runtime == **name)
         };
-        let runtime = super::runtime_on(devices.iter().filter(in_use).cloned().collect());
+        let runtime = super::runtime_on(compute.iter().filter(in_use).cloned().collect());
         let info = ModelInfo {
             inputs: fed_infos,
             output: output_info,

@@ -14,15 +14,15 @@ use crate::target::runtime::RuntimeName;
 
 /// Plug-ins register themselves with the whole process, so there is one runtime. This lock guards
 /// its start, its list of networks, and the schedulers that all accelerated networks share.
-static RUNTIME: Mutex<Option<Devices>> = Mutex::new(None);
+static RUNTIME: Mutex<Option<Installed>> = Mutex::new(None);
 
-fn lock() -> MutexGuard<'static, Option<Devices>> {
+fn lock() -> MutexGuard<'static, Option<Installed>> {
     RUNTIME.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What the runtime found when it started.
 #[derive(Clone)]
-pub struct Devices {
+pub struct Installed {
     pub present: Vec<RuntimeName>,
     /// The folder that was searched in place of Arm NN's own.
     pub plug_ins: Option<PathBuf>,
@@ -30,17 +30,17 @@ pub struct Devices {
     pub log: String,
 }
 
-impl Devices {
+impl Installed {
     /// Starts the runtime. Once it runs, `plug_ins` is only checked.
     pub fn find(plug_ins: Option<&Path>) -> Result<Self> {
         let plug_ins = plug_ins.map(plug_in_folder).transpose()?;
         let mut runtime = lock();
-        if let Some(devices) = &*runtime {
-            return Ok(devices.clone());
+        if let Some(installed) = &*runtime {
+            return Ok(installed.clone());
         }
         let folder = plug_ins.as_deref().map_or(&[][..], |path| path.as_os_str().as_bytes());
         let names = explained(|| bridge::start(folder)).context("Arm NN cannot start")?;
-        let is_present = |device: &RuntimeName| names.iter().any(|name| name == device.name());
+        let is_present = |known: &RuntimeName| names.iter().any(|name| name == known.name());
         let present = NAMES.into_iter().filter(is_present).collect();
         Ok(runtime.insert(Self { present, plug_ins, log: logged() }).clone())
     }

@@ -6,11 +6,11 @@ use itertools::Itertools;
 use super::bridge;
 use super::entry::CPU_ACC;
 use super::model::{ArmnnModel, REPORTED_INFERENCES};
-use super::network::{Devices, plug_in_folder};
+use super::network::{Installed, plug_in_folder};
 use crate::target::runtime::{LoadOptions, RuntimeFacts, RuntimeName};
 
-pub fn general(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Vec<String> {
-    let mut notes = placement(options, devices, model);
+pub fn general(options: &LoadOptions, installed: &Installed, model: &ArmnnModel) -> Vec<String> {
+    let mut notes = placement(options, installed, model);
     notes.extend(threads(options, model));
 
     let info = &model.info;
@@ -29,7 +29,7 @@ pub fn general(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> 
         ));
     }
     if let Some(folder) = &options.runtime.dynamic_backends_path
-        && plug_in_folder(folder).ok() != devices.plug_ins
+        && plug_in_folder(folder).ok() != installed.plug_ins
     {
         notes.push(format!(
             "Arm NN has already loaded its plug-ins in this process, so {} is not searched",
@@ -42,23 +42,23 @@ pub fn general(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> 
     notes
 }
 
-/// Names the devices that were passed over, and the layers that fell to a later one.
-fn placement(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Vec<String> {
+/// Names the runtimes that were passed over, and the layers that fell to a later one.
+fn placement(options: &LoadOptions, installed: &Installed, model: &ArmnnModel) -> Vec<String> {
     let mut notes = Vec::new();
     let mut passed_over: Vec<&RuntimeName> = Vec::new();
     let mut unplaced = model.layers.len();
-    for device in options.compute.iter() {
+    for name in options.compute.iter() {
         if unplaced == 0 {
             break;
         }
-        if !devices.present.contains(device) {
-            notes.push(format!("{device} is not used: Arm NN does not have it on this machine"));
+        if !installed.present.contains(name) {
+            notes.push(format!("{name} is not used: Arm NN does not have it on this machine"));
             continue;
         }
-        let layers = model.layers.iter().filter(|layer| layer.device == *device).collect_vec();
+        let layers = model.layers.iter().filter(|layer| layer.runtime == *name).collect_vec();
         if !passed_over.is_empty() && !layers.is_empty() {
             notes.push(format!(
-                "{device} runs {} of {} layers ({}), which {} cannot",
+                "{name} runs {} of {} layers ({}), which {} cannot",
                 layers.len(),
                 model.layers.len(),
                 layers.iter().map(|layer| &layer.operator).unique().join(", "),
@@ -66,7 +66,7 @@ fn placement(options: &LoadOptions, devices: &Devices, model: &ArmnnModel) -> Ve
             ));
         }
         unplaced -= layers.len();
-        passed_over.push(device);
+        passed_over.push(name);
     }
     notes
 }
