@@ -38,8 +38,8 @@ pub struct ArmnnModel {
 }
 
 impl ArmnnModel {
-    pub fn load(file: &ModelFile, options: &LoadOptions, devices: &[RuntimeName]) -> Result<Self> {
-        let loader = Loader::new(file, options, devices)?;
+    pub fn load(file: &ModelFile, options: &LoadOptions, compute: &[RuntimeName]) -> Result<Self> {
+        let loader = Loader::new(file, options, compute)?;
         let network = loader.load_first()?;
         let (inputs, outputs) = (network.view().inputs()?, network.view().outputs()?);
         let fed = match options.tensors.input_name.as_deref() {
@@ -70,10 +70,10 @@ impl ArmnnModel {
 
         let dot_graph = network.view().dot_graph()?;
         let layers = graph::layers(&dot_graph);
-        let in_use = |device: &&RuntimeName| {
-            layers.is_empty() || layers.iter().any(|layer| layer.device == **device)
+        let in_use = |name: &&RuntimeName| {
+            layers.is_empty() || layers.iter().any(|layer| layer.runtime == **name)
         };
-        let runtime = super::runtime_on(devices.iter().filter(in_use).cloned().collect());
+        let runtime = super::runtime_on(compute.iter().filter(in_use).cloned().collect());
         let info = ModelInfo {
             inputs: fed_infos,
             output: output_info,
@@ -125,6 +125,10 @@ fn tensor_info(binding: &Binding) -> Result<TensorInfo> {
 impl Model for ArmnnModel {
     fn info(&self) -> &ModelInfo {
         &self.info
+    }
+
+    fn add_notes(&mut self, notes: Vec<String>) {
+        self.info.notes.splice(..0, notes);
     }
 
     fn runtime(&self) -> &RuntimeFacts {
@@ -179,11 +183,6 @@ impl Session for ArmnnSession<'_> {
         let start = Instant::now();
         let outputs = Outputs { output: self.run(inputs, profiled)?, labels: None };
         Ok(Inference { outputs, time: start.elapsed() })
-    }
-
-    /// Arm NN's networks keep no state.
-    fn reset(&mut self) -> Result<()> {
-        Ok(())
     }
 
     fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
