@@ -1,6 +1,5 @@
 //! The memory that this process uses, and how much more it may take.
 
-use std::fmt::Display;
 use std::path::Path;
 
 use rustix::process::{Resource, getrlimit};
@@ -37,12 +36,7 @@ impl PrivateMemory {
 
 /// The most memory that this process has had resident.
 pub fn peak_memory_kb() -> Option<u64> {
-    peak_memory_kb_of("self")
-}
-
-/// [`peak_memory_kb`] of the process with this number.
-pub fn peak_memory_kb_of(process: impl Display) -> Option<u64> {
-    field(&System::real().text(&format!("proc/{process}/status"))?, "VmHWM")
+    field(&System::real().text("proc/self/status")?, "VmHWM")
 }
 
 /// As many of `wanted` jobs as fit in half of the available memory, and at least one.

@@ -20,7 +20,7 @@ pub use self::allocator::Allocator;
 pub use self::clusters::Cluster;
 pub use self::conditions::Conditions;
 use self::cpuinfo::CpuInfo;
-pub use self::memory::{PrivateMemory, jobs_that_fit, peak_memory_kb, peak_memory_kb_of};
+pub use self::memory::{PrivateMemory, jobs_that_fit, peak_memory_kb};
 use self::system::System;
 
 /// A machine, as records store it.

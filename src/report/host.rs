@@ -16,7 +16,7 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     let mut table = TabWriter::new(out);
     let mut row = |label: &str, text: &str| writeln!(table, "{label}\t{}", plain(text));
 
-    row("boardcheck", &survey.version)?;
+    row("boardcheck", &format!("{}, build {}", survey.version, survey.build))?;
     row("Machine", &[&host.name].into_iter().chain(&survey.board).join(", "))?;
     row("CPU", &format!("{} ({}, {})", host.cpu, host.architecture, counted(host.cores, "core")))?;
     if host.emulated {
@@ -43,7 +43,7 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
     row("Kernels", &format!("{} (available: {available})", survey.kernels))?;
     row("Kernel choice", &survey.kernel_choice)?;
 
-    for FoundBackend { runtime: RuntimeFacts { name, version, compute, .. }, formats } in
+    for FoundBackend { runtime: RuntimeFacts { name, version, build, compute, .. }, formats } in
         &survey.backends
     {
         let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");
@@ -51,7 +51,8 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
             [] => "no backend plug-in found: install one, or use --dynamic-backends-path".into(),
             devices => format!("--compute {}", devices.iter().join(",")),
         };
-        row("Backend", &format!("{name} {version}; reads {formats}; {devices}"))?;
+        let build = build.as_ref().map(|build| format!(", build {build}")).unwrap_or_default();
+        row("Backend", &format!("{name} {version}{build}; reads {formats}; {devices}"))?;
     }
     survey.missing_backends.iter().try_for_each(|reason| row("Backend", reason))?;
     table.flush()

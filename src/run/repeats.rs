@@ -85,6 +85,8 @@ impl<'a> Repeater<'a> {
                 differing.push(*id);
             }
         }
+        drop(session);
+        setup.classifier().model.confirm_results()?;
         differing.sort_unstable();
         Ok(Some(Repeats { cases: answers.len(), differing }))
     }

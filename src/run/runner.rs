@@ -243,7 +243,7 @@ fn describe(setup: &Setup, validation: Option<&Validation>) -> Header {
     gates.paths().into_iter().for_each(|(path, _)| *path = storable(path));
     Header {
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
-        boardcheck_build: None,
+        boardcheck_build: Some(crate::target::BUILD.into()),
         tag: spec.release.tag.clone(),
         started: host::now(),
         host: Host::detect(),

@@ -40,6 +40,7 @@ fn the_program_and_the_engine_are_named_by_build_and_so_is_a_record_s_engine() {
     assert!(
         builds[0] != builds[1] && builds.iter().all(|one| u64::from_str_radix(one, 16).is_ok())
     );
+    scratch.run("info").exits(0).prints(builds[0]).prints(builds[1]);
 
     for shard in [1, 2] {
         scratch.run(&format!("{RUN_DIGITS} --shard {shard}/2 --json {shard}.json")).exits(0);

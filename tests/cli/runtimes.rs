@@ -1,5 +1,6 @@
 //! Tests of the runtimes that run in a worker.
 
+mod answers;
 mod devices;
 mod faults;
 mod protocol;

@@ -300,3 +300,14 @@ fn a_single_score_is_read_alike_whichever_cases_are_chosen() {
         run(&[&low.map(f32::abs)[..], &[4.0]].concat(), cases).exits(0);
     }
 }
+
+#[test]
+fn a_comparison_makes_the_checks_that_are_always_on() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["1,2,3,2", "3,2,1,0"]);
+    let model = "models/labels-the-lowest.onnx";
+    scratch
+        .run(&format!("compare {model} {model} -d t.csv --exact"))
+        .exits(1)
+        .prints("FAIL label-output: B:");
+}

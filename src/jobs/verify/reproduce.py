@@ -10,6 +10,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,7 @@ def tflite_micro(_: str, options: dict[str, str]) -> Any:
 
 
 def onnxruntime(device: str, options: dict[str, str]) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     api = importlib.import_module("onnxruntime")
     settings = api.SessionOptions()
     settings.intra_op_num_threads = FAULT["threads"]

@@ -15,7 +15,7 @@ impl Runtime for WorkerCommand {
         "worker"
     }
 
-    fn devices(&self) -> Vec<RuntimeName> {
+    fn names(&self) -> Vec<RuntimeName> {
         Vec::new()
     }
 

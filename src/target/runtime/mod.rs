@@ -22,7 +22,7 @@ pub use self::name::{RuntimeList, RuntimeName};
 pub use self::options::{LoadOptions, RuntimeOptions};
 pub use self::preference::load;
 pub use self::registry::{listed_devices, read_model, survey};
-pub use self::scores::StoredScores;
+
 pub use self::traits::{FoundRuntime, Inference, Installation, Model, Queue, Session};
 #[cfg(any(fuzzing, test))]
 pub use self::worker::Reply as WorkerReply;

@@ -83,7 +83,7 @@ impl Runtime for PythonRuntime {
         self.names[0]
     }
 
-    fn devices(&self) -> Vec<RuntimeName> {
+    fn names(&self) -> Vec<RuntimeName> {
         self.names.iter().copied().map(RuntimeName::named).collect()
     }
 
@@ -99,7 +99,7 @@ impl Runtime for PythonRuntime {
         let found = Process::start(&self.launch("", options)).map(|process| {
             let (name, version) = (process.greeting.name.clone(), process.greeting.version.clone());
             let runtime =
-                RuntimeFacts { name, version, compute: self.devices(), ..Default::default() };
+                RuntimeFacts { name, version, compute: self.names(), ..Default::default() };
             FoundRuntime { runtime, formats: vec![self.format] }
         });
         Ok(Some(found.map_err(|cause| {

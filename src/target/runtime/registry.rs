@@ -44,7 +44,7 @@ pub fn read_model(path: &Path, names: &[RuntimeName]) -> Result<ModelFile> {
 
 /// The name that the user means by `typed`, if it is one of this runtime's.
 fn parse(runtime: &dyn Runtime, typed: &str) -> Option<RuntimeName> {
-    let named = runtime.devices().into_iter().find(|name| name.name().eq_ignore_ascii_case(typed));
+    let named = runtime.names().into_iter().find(|name| name.name().eq_ignore_ascii_case(typed));
     named.or_else(|| {
         let (name, argument) = runtime.argument().and(typed.split_once(':'))?;
         (name.eq_ignore_ascii_case(runtime.name()) && !argument.trim().is_empty())
@@ -60,7 +60,7 @@ impl RuntimeName {
 
     /// Whether it holds the user's own delegate, provider, command or path.
     pub(super) fn is_custom(&self) -> bool {
-        !self.entry().devices().contains(self)
+        !self.entry().names().contains(self)
     }
 
     /// Whether this is the built-in engine, which takes the same models on every machine.
@@ -116,7 +116,7 @@ impl TryFrom<String> for RuntimeName {
 fn choices() -> String {
     let of_runtime = |runtime: &&dyn Runtime| {
         let open = runtime.argument().map(|argument| format!("{}:{argument}", runtime.name()));
-        runtime.devices().into_iter().map(String::from).chain(open)
+        runtime.names().into_iter().map(String::from).chain(open)
     };
     RUNTIMES.iter().flat_map(of_runtime).join(", ")
 }

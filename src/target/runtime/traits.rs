@@ -20,7 +20,7 @@ pub(super) trait Runtime: Sync {
     fn name(&self) -> &'static str;
 
     /// The names that `--compute` takes for it without an argument of the user's.
-    fn devices(&self) -> Vec<RuntimeName> {
+    fn names(&self) -> Vec<RuntimeName> {
         vec![RuntimeName::named(self.name())]
     }
 
@@ -64,9 +64,7 @@ pub trait Model: Send + Sync {
     fn info(&self) -> &ModelInfo;
 
     /// Puts `notes` before the model's own.
-    fn add_notes(&mut self, notes: Vec<String>) {
-        notes.iter().for_each(|note| log::info!("{note}"));
-    }
+    fn add_notes(&mut self, notes: Vec<String>);
 
     fn runtime(&self) -> &RuntimeFacts;
 

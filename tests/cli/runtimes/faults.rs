@@ -121,6 +121,10 @@ fn a_single_session_s_last_reply_must_be_its_only_one() {
     scratch.run(&format!("{RUN_ECHO} -i 7")).exits(0);
     scratch.run(&format!("{RUN_ECHO} -i 8")).exits(2).logs("case 7").logs("replied twice");
     fs::remove_file(scratch.path("description")).unwrap();
+    scratch.write("protocol", "1");
+    scratch.write("description", "stateful\n");
+    scratch.run(&format!("{RUN_ECHO} -i 8")).exits(2).logs("replied twice");
+    scratch.write("protocol", "2");
     scratch.run("bench m.npu -c 'worker:sh echo.sh 0'").exits(2).prints("replied twice");
 }
 

@@ -19,7 +19,7 @@ impl Runtime for Armnn {
         "armnn"
     }
 
-    fn devices(&self) -> Vec<RuntimeName> {
+    fn names(&self) -> Vec<RuntimeName> {
         NAMES.into()
     }
 

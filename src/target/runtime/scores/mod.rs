@@ -13,9 +13,9 @@ use self::files::Rows;
 use self::values::Reading;
 use super::facts::RuntimeFacts;
 use super::name::RuntimeName;
-use super::options::{LoadOptions, RuntimeOptions};
-use super::traits::{Inference, Installation, Model, Runtime, Session};
-use crate::engine::{Engine, NodeTime};
+use super::options::LoadOptions;
+use super::traits::{Inference, Model, Runtime, Session};
+use crate::engine::Engine;
 use crate::model::{Format, Metadata, ModelFile, ModelInfo};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
@@ -36,7 +36,7 @@ impl Runtime for Scores {
         NAME
     }
 
-    fn devices(&self) -> Vec<RuntimeName> {
+    fn names(&self) -> Vec<RuntimeName> {
         Vec::new()
     }
 
@@ -46,10 +46,6 @@ impl Runtime for Scores {
 
     fn reads_any_format(&self) -> bool {
         true
-    }
-
-    fn survey(&self, _: &RuntimeOptions) -> Result<Option<Installation>> {
-        Ok(None)
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
@@ -157,6 +153,10 @@ impl Model for StoredScores {
         &self.info
     }
 
+    fn add_notes(&mut self, notes: Vec<String>) {
+        self.info.notes.splice(..0, notes);
+    }
+
     fn runtime(&self) -> &RuntimeFacts {
         &self.runtime
     }
@@ -180,17 +180,5 @@ struct Idle;
 impl Session for Idle {
     fn infer(&mut self, _: &[Tensor]) -> Result<Inference> {
         bail!("a device's scores serve only `run`, `compare` and `check`: choose another --compute")
-    }
-
-    fn reset(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn profile(&mut self, _: &[Tensor]) -> Result<Vec<NodeTime>> {
-        Ok(Vec::new())
-    }
-
-    fn profiler_report(&mut self) -> Result<Option<String>> {
-        Ok(None)
     }
 }
