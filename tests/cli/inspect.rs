@@ -120,6 +120,24 @@ fn activations_peak_where_most_is_alive() {
 }
 
 #[test]
+fn the_bodies_of_loops_and_branches_count_as_activations() {
+    // Each body has two tensors of 3000 floats alive at once. Only a few floats wait around it.
+    for name in ["loop.onnx", "nested.onnx", "scan.onnx", "branch.onnx", "loop.tflite"] {
+        let found = inspect(&fixture(&format!("limits/wide-{name}")), &["--compute", "tract"]);
+        let bytes = found["activation_bytes"].as_u64().unwrap();
+        assert!((24_000..24_100).contains(&bytes), "{name}: {bytes}");
+    }
+}
+
+#[test]
+fn a_loop_whose_tensors_are_unknown_passes_no_gate_on_activations() {
+    let model = fixture("limits/wide-open-loop.tflite");
+    assert_eq!(inspect(&model, &["--compute", "tract"])["activation_bytes"], Value::Null);
+    let gated = boardcheck(&[&"inspect", &model, &"--compute=tract", &"--max-activation-kb=1"]);
+    gated.exits(2).logs("max-activation-kb cannot be judged");
+}
+
+#[test]
 fn weights_in_a_data_file_count_and_are_no_activations() {
     for model in ["tflite/external.tflite", "onnx/external.onnx"] {
         let found = inspect(&fixture(model), &[]);

@@ -11,7 +11,7 @@ use prost::Message;
 use tract_onnx::pb::{AttributeProto, GraphProto, ModelProto, NodeProto};
 
 use crate::scratch::Scratch;
-use crate::support::Outcome;
+use crate::support::{Outcome, fixture};
 
 const MIB: u64 = 1 << 20;
 const CASES: u32 = 1 << 23;
@@ -132,6 +132,23 @@ fn models() {
     for (name, reason) in cases.into_iter().chain([("long.tflite", "1024 MiB for a model")]) {
         refuses(&scratch, "run -d t.csv", name, reason);
     }
+}
+
+#[test]
+fn constants_that_take_too_much_work_are_refused_by_their_node() {
+    let folder = std::fs::read_dir(fixture("limits")).unwrap();
+    let names = folder.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names = Vec::from_iter(names.filter(|name| name.starts_with("costly-")));
+    assert_eq!(names.len(), 14);
+    for name in &names {
+        let scratch = with_models(&[name]);
+        let reason = "more than the limit of 268 million operations: export the model with";
+        let outcome = capped(&scratch, &format!("run {name} -d t.csv")).exits(2);
+        outcome.logs(name).logs("'costly'").logs(reason);
+    }
+    let scratch = with_models(&["costly-product.onnx"]);
+    let inspected = capped(&scratch, "inspect costly-product.onnx --compute tract");
+    inspected.exits(0).prints("'costly'").prints("268 million");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What an importer makes of a model file.
 
+use std::collections::HashMap;
+
 use tract_onnx::tract_core::model::{OutletId, TypedModel};
 
 use crate::model::ModelInfo;
@@ -17,4 +19,7 @@ pub struct Imported {
     pub label_outlet: Option<OutletId>,
     /// One for each of `info.layers`.
     pub layer_outlets: Vec<OutletId>,
+    /// With the layers: the most bytes that are alive at once inside a branch or a loop, by the
+    /// index of an ONNX model's node or of a TFLite model's subgraph.
+    pub body_bytes: HashMap<usize, u64>,
 }

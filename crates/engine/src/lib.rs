@@ -36,7 +36,7 @@ pub struct Engine(Arc<Plan>);
 
 impl Engine {
     pub fn load(file: &ModelFile, options: &TensorOptions) -> Result<Self> {
-        let Imported { mut graph, info, output_outlet, label_outlet, layer_outlets } =
+        let Imported { mut graph, info, output_outlet, label_outlet, layer_outlets, .. } =
             import(file, options)?;
         let mut outlets = vec![output_outlet];
         let mut position = |outlet| {

@@ -7,6 +7,10 @@ pub const TENSOR_BYTES: usize = 512 << 20;
 pub const TENSOR_RANK: usize = 8;
 /// Bytes of a model file, of its weights, and of the tensors that an inference holds at one time.
 pub const MODEL_BYTES: u64 = 1 << 30;
+/// Operations on constants as a model loads.
+pub const FOLDING_WORK: u64 = 1 << 28;
+/// Further such operations for each byte of the model's files.
+pub const FOLDING_WORK_PER_BYTE: u64 = 32;
 /// Operators in a TFLite model.
 pub const OPERATORS: usize = 1 << 14;
 /// Scores for one case.

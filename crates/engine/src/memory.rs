@@ -1,8 +1,8 @@
 //! The memory that one inference needs.
 
-mod footprint;
+pub(crate) mod footprint;
 mod onnx;
-mod tflite;
+pub(crate) mod tflite;
 
 use std::collections::HashMap;
 

@@ -26,13 +26,14 @@ pub struct LayerMemory {
     /// The constants that it reads.
     pub weight_bytes: u64,
     pub output_bytes: u64,
-    /// Its inputs and outputs, and the tensors that wait for later operators.
+    /// Its inputs and outputs, the tensors that wait for later operators, and the most that is
+    /// alive inside it if it is a branch or a loop.
     pub activation_bytes: u64,
 }
 
 /// A graph in running order. Tensors are named by their index in `tensor_bytes`.
 #[derive(Default)]
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     pub tensor_bytes: Vec<u64>,
     pub steps: Vec<Step>,
     /// Outputs and state, which outlive the inference.
@@ -40,10 +41,13 @@ pub(super) struct Schedule {
 }
 
 /// An operator, with the tensors that are no constants.
-pub(super) struct Step {
+#[derive(Default)]
+pub(crate) struct Step {
     pub name: String,
     pub operator: String,
     pub weight_bytes: u64,
+    /// The most that is alive at once in the graphs that it runs.
+    pub body_bytes: u64,
     pub inputs: Vec<usize>,
     pub outputs: Vec<usize>,
 }
@@ -76,15 +80,24 @@ pub fn footprint_by_layer(
 }
 
 /// A sum that a damaged file's sizes cannot overflow.
-pub(super) fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
+pub(crate) fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
     sizes.into_iter().fold(0, u64::saturating_add)
 }
 
-pub(super) fn tensor_bytes(shape: &[usize], element_bytes: usize) -> u64 {
+pub(crate) fn tensor_bytes(shape: &[usize], element_bytes: usize) -> u64 {
     shape.iter().fold(element_bytes as u64, |bytes, &axis| bytes.saturating_mul(axis as u64))
 }
 
 impl Schedule {
+    pub fn add_tensor(&mut self, bytes: u64) -> usize {
+        self.tensor_bytes.push(bytes);
+        self.tensor_bytes.len() - 1
+    }
+
+    pub fn peak(self) -> u64 {
+        self.layers().iter().map(|layer| layer.activation_bytes).max().unwrap_or(0)
+    }
+
     /// A tensor is alive from the operator that writes it, or else from the start, to its last use.
     fn layers(self) -> Vec<LayerMemory> {
         let mut lives: Vec<Option<(usize, usize)>> = vec![None; self.tensor_bytes.len()];
@@ -111,7 +124,8 @@ impl Schedule {
                 operator: step.operator,
                 weight_bytes: step.weight_bytes,
                 output_bytes: total(step.outputs.iter().map(|&tensor| self.tensor_bytes[tensor])),
-                activation_bytes: u64::try_from(alive).unwrap_or(u64::MAX),
+                activation_bytes: u64::try_from(alive + i128::from(step.body_bytes))
+                    .unwrap_or(u64::MAX),
             }
         };
         self.steps.into_iter().zip(changes).map(layer).collect()
@@ -126,11 +140,9 @@ mod tests {
     fn a_tensor_counts_until_its_last_use() {
         let alive = |kept: &[usize], steps: &[(&[usize], usize)]| {
             let step = |&(inputs, output): &(&[usize], usize)| Step {
-                name: String::new(),
-                operator: String::new(),
-                weight_bytes: 0,
                 inputs: inputs.to_vec(),
                 outputs: vec![output],
+                ..Step::default()
             };
             let schedule = Schedule {
                 tensor_bytes: vec![1, 10, 100, 1000, 10_000],

@@ -33,21 +33,26 @@ fn schedule(graph: &Graph, traced: &Imported) -> Result<Schedule> {
     let mut schedule = Schedule::default();
     let mut tensors = HashMap::new();
     for input in &traced.info.inputs {
-        tensors.insert(input.name.as_str(), schedule.tensor_bytes.len());
-        schedule.tensor_bytes.push(tensor_bytes(&input.shape, input.element_type.size()));
+        let bytes = tensor_bytes(&input.shape, input.element_type.size());
+        tensors.insert(input.name.as_str(), schedule.add_tensor(bytes));
     }
+    let bodies = traced.body_bytes.iter().flat_map(|(&node, &bytes)| {
+        graph.nodes[node].output.iter().map(move |name| (name.as_str(), bytes))
+    });
+    let bodies = bodies.collect();
     let first_layer = schedule.tensor_bytes.len();
     for (layer, &outlet) in traced.info.layers.iter().zip(&traced.layer_outlets) {
-        let (mut inputs, weight_bytes) = operands(graph, &layer.name, &tensors);
+        let (mut inputs, weight_bytes, body_bytes) =
+            operands(graph, &layer.name, &tensors, &bodies);
         inputs.extend(layer.inputs.iter().map(|input| first_layer + input));
-        let output = schedule.tensor_bytes.len();
         let element = traced.graph.outlet_fact(outlet)?.datum_type.size_of();
-        schedule.tensor_bytes.push(tensor_bytes(&layer.shape, element));
+        let output = schedule.add_tensor(tensor_bytes(&layer.shape, element));
         tensors.insert(&layer.name, output);
         schedule.steps.push(Step {
             name: layer.name.clone(),
             operator: layer.operator.clone(),
             weight_bytes,
+            body_bytes,
             inputs,
             outputs: vec![output],
         });
@@ -56,9 +61,15 @@ fn schedule(graph: &Graph, traced: &Imported) -> Result<Schedule> {
     Ok(schedule)
 }
 
-/// Walks back from the tensor `name` to the `known` tensors. Gives those, and the weights on the way.
-fn operands(graph: &Graph, name: &str, known: &HashMap<&str, usize>) -> (Vec<usize>, u64) {
-    let (mut inputs, mut weights) = (Vec::new(), Vec::new());
+/// Walks back from the tensor `name` to the `known` tensors. Gives those, the weights on the way, and
+/// the largest of the `bodies` on the way: a loop that gives a sequence is no layer itself.
+fn operands(
+    graph: &Graph,
+    name: &str,
+    known: &HashMap<&str, usize>,
+    bodies: &HashMap<&str, u64>,
+) -> (Vec<usize>, u64, u64) {
+    let (mut inputs, mut weights, mut body) = (Vec::new(), Vec::new(), 0);
     let (mut pending, mut seen) = (vec![name], HashSet::new());
     while let Some(name) = pending.pop() {
         if let Some(&tensor) = known.get(name) {
@@ -67,8 +78,9 @@ fn operands(graph: &Graph, name: &str, known: &HashMap<&str, usize>) -> (Vec<usi
             weights.push(declared_bytes(constant));
         } else if let Some(node) = graph.producer(name).filter(|node| node.op_type != "Shape") {
             weights.push(attribute_bytes(node));
+            body = bodies.get(name).map_or(body, |&bytes| body.max(bytes));
             pending.extend(graph::reads(node).into_iter().filter(|&name| seen.insert(name)));
         }
     }
-    (inputs, total(weights))
+    (inputs, total(weights), body)
 }

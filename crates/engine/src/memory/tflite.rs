@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use itertools::Itertools;
+use tract_tflite::tflite::BuiltinOperator as Code;
 
 use super::footprint::{Schedule, Step, tensor_bytes, total};
 use crate::imported::Imported;
@@ -15,6 +16,7 @@ use crate::model::tflite::graph::Graph;
 /// The bytes of the weights, and the schedule if the shapes are known.
 ///
 /// A file's shapes serve for a model that the engine cannot load, such as one compiled for an NPU.
+/// Those of its subgraphs do not, since the caller's tensors resize them.
 pub fn read(file: &ModelFile, traced: Option<Imported>) -> Result<(u64, Option<Schedule>)> {
     let bytes = align(&file.bytes);
     let graphs = Graph::read_all(&bytes)?;
@@ -39,10 +41,16 @@ pub fn read(file: &ModelFile, traced: Option<Imported>) -> Result<(u64, Option<S
         let shape = shapes.get(&tensor.name).copied().unwrap_or(&tensor.shape);
         shaped_bytes(tensor, shape)
     };
-    Ok((weights, Some(schedule(graph, graph.tensors.iter().map(size).collect()))))
+    let bodies = traced.as_ref().map(|traced| traced.body_bytes.clone()).unwrap_or_default();
+    Ok((weights, schedule(graph, graph.tensors.iter().map(size).collect(), &bodies)))
 }
 
-fn schedule(graph: &Graph, tensor_bytes: Vec<u64>) -> Schedule {
+/// `bodies` has the peak of each subgraph that has run. `None` if no subgraph of some operator has.
+pub fn schedule(
+    graph: &Graph,
+    tensor_bytes: Vec<u64>,
+    bodies: &HashMap<usize, u64>,
+) -> Option<Schedule> {
     // The stored bytes behind each constant. One that is computed from constants is a weight too.
     let mut constants = graph.tensors.iter().map(stored_bytes).collect_vec();
     let mut is_state = vec![true; graph.tensors.len()];
@@ -52,7 +60,12 @@ fn schedule(graph: &Graph, tensor_bytes: Vec<u64>) -> Schedule {
         let read = node.inputs.iter().flatten().copied().unique().collect_vec();
         let weight_bytes = total(read.iter().filter_map(|&input| constants[input]));
         let inputs = read.iter().copied().filter(|&input| constants[input].is_none()).collect_vec();
-        if inputs.is_empty() && !read.is_empty() {
+        // An initializer runs before the first inference.
+        let body_bytes = match node.subgraphs.is_empty() || node.code == Code::CALL_ONCE {
+            true => 0,
+            false => *node.subgraphs.iter().filter_map(|index| bodies.get(index)).max()?,
+        };
+        if inputs.is_empty() && !read.is_empty() && body_bytes == 0 {
             node.outputs.iter().for_each(|&output| constants[output] = Some(weight_bytes));
             continue;
         }
@@ -61,13 +74,18 @@ fn schedule(graph: &Graph, tensor_bytes: Vec<u64>) -> Schedule {
             name: name.unwrap_or_default(),
             operator: node.operator.clone(),
             weight_bytes,
+            body_bytes,
             inputs,
             outputs: node.outputs.clone(),
         });
     }
     graph.inputs.iter().for_each(|&input| is_state[input] = false);
     let state = is_state.into_iter().positions(|is_state| is_state);
-    Schedule { tensor_bytes, steps, kept: state.chain(graph.outputs.iter().copied()).collect() }
+    Some(Schedule {
+        tensor_bytes,
+        steps,
+        kept: state.chain(graph.outputs.iter().copied()).collect(),
+    })
 }
 
 /// What a constant takes, in the file or beside it.

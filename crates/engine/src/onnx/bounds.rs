@@ -119,7 +119,7 @@ impl Importer<'_> {
         let results = [(DatumType::I64, indices.shape)];
         let compute = move |inputs: TVec<TValue>| Ok(tvec![check(&inputs[0])?.into()]);
         Ok(self
-            .wire_fallible("CheckIndices", &[stored], &results, compute)?
+            .wire_fallible("CheckIndices", &[stored], &results, 0, compute)?
             .pop()
             .map(Value::Computed))
     }

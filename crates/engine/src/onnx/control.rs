@@ -74,6 +74,9 @@ impl<'a> Importer<'a> {
             Some(input) => self.value(input).and_then(|value| self.keep(&step.node, vec![value])),
             None => self.take_step(step),
         };
+        if let Some(peak @ 1..) = self.body_peak.as_mut().map(take) {
+            self.body_bytes.insert(step.origin, peak);
+        }
         taken.with_context(|| graph::label(&self.graph.nodes[step.origin]))
     }
 
@@ -124,7 +127,8 @@ impl<'a> Importer<'a> {
             }
             self.values.insert(name, result);
         }
-        weights::ensure_within_limit(self.made)
+        weights::ensure_within_limit(self.made)?;
+        self.charge()
     }
 
     /// Takes the steps of a subgraph, and gives its outputs.
@@ -135,10 +139,13 @@ impl<'a> Importer<'a> {
         self.depth += 1;
         self.load(body.graph.initializer.iter().collect(), &body.steps)?;
         self.values.extend(body.graph.input.iter().map(|input| input.name.as_str()).zip(inputs));
+        let (earlier, mut nested) = (self.body_peak.as_mut().map(take), Vec::new());
         for step in &body.steps {
             self.take_step(step)
                 .with_context(|| name_in_file(&graph::label(&step.node)).to_owned())?;
+            nested.extend(self.body_peak.as_mut().map(take));
         }
+        self.body_peak = earlier.map(|earlier| earlier.max(self.peak_of(body, &nested)));
         let outputs = body.graph.output.iter().map(|output| self.tensor_or_sequence(&output.name));
         let outputs = outputs.try_collect()?;
         self.depth -= 1;
@@ -190,6 +197,8 @@ impl<'a> Importer<'a> {
                 break;
             }
             self.taken += 1;
+            // Each round copies the list of values.
+            self.allowance.spend(16 * self.values.len() as u64)?;
             ensure!(self.taken <= MAX_STEPS, "it is too long to unroll");
             let count = carried.len();
             let inputs =

@@ -18,6 +18,7 @@ use tract_onnx::tract_core::ops::konst::Const;
 
 use super::importer::Importer;
 use super::value::{Value, Wire};
+use crate::ops::folding;
 use crate::tensor::byte_size;
 
 /// Names, which no file can sensibly hold, for values that the importer itself hands to tract.
@@ -99,6 +100,11 @@ impl Importer<'_> {
             }
         }
         model.set_input_outlets(&sources)?;
+        if feeds.is_empty()
+            && let Some(&first) = node.input.first().and_then(|name| outlets_by_name.get(name))
+        {
+            self.allowance.spend(foreseen_work(&model, first).unwrap_or(0))?;
+        }
         let model = model.into_typed().map_err(cause)?;
         if feeds.is_empty() { evaluate(model) } else { self.splice(&model, &feeds) }
     }
@@ -134,8 +140,8 @@ impl Importer<'_> {
             if !outlets.contains_key(&id.into()) {
                 let inputs = node.inputs.iter().map(|input| outlets[input]).collect_vec();
                 let name = self.model.unique_name(&self.node_name).into_owned();
-                let outputs =
-                    self.model.wire_node(name, node.op.clone(), &inputs).map_err(cause)?;
+                let outputs = folding::wire_node(&mut self.model, name, node.op.clone(), &inputs)
+                    .map_err(cause)?;
                 outlets.extend((0..).map(|slot| OutletId::new(id, slot)).zip(outputs));
             }
         }
@@ -154,6 +160,19 @@ impl Importer<'_> {
             _ => wire,
         }))
     }
+}
+
+/// The work of a node on constants. tract does that work as soon as it looks at the shapes, so this
+/// hides the values of the `first` input from it. `None` if those values settle the result's shape:
+/// such operators only fill or filter a tensor.
+fn foreseen_work(model: &InferenceModel, first: OutletId) -> Option<u64> {
+    let mut model = model.clone();
+    let fact = model.outlet_fact(first).ok()?.clone().without_value();
+    model.node_mut(first.node).op = model.create_source(fact.clone());
+    model.set_outlet_fact(first, fact).ok()?;
+    model.set_input_outlets(&[first]).ok()?;
+    let typed = catch_unwind(AssertUnwindSafe(|| model.into_typed())).ok()?.ok()?;
+    Some(folding::graph_work(&typed))
 }
 
 /// Runs a graph without inputs.

@@ -11,6 +11,7 @@ use super::operators::{elementwise, sequences};
 use super::value::Value;
 use crate::model::onnx::graph::{self, optional_input};
 use crate::model::onnx::weights;
+use crate::ops::folding;
 
 impl<'a> Importer<'a> {
     /// A value for each output that the node names, or for the first few if no step reads the rest.
@@ -21,7 +22,11 @@ impl<'a> Importer<'a> {
         let inputs: Vec<_> =
             graph::reads(node).into_iter().map(|name| self.value(name)).try_collect()?;
         let folded = match inputs.iter().all(|input| input.wire().is_none()) {
-            true => self.fold_constants(node)?,
+            true => {
+                let read = inputs.iter().map(|input| folding::product(input.shape()));
+                self.allowance.spend(read.fold(folding::SET_UP_WORK, u64::saturating_add))?;
+                self.fold_constants(node)?
+            }
             false => self.fold(node)?,
         };
         folded.map_or_else(|| self.delegate(node), Ok)

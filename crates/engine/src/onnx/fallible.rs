@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tract_onnx::tract_core::internal::{
-    EvalContext, EvalOp, Op, StaticName, TValue, TVec, TypedFact, TypedOp,
+    Cost, EvalContext, EvalOp, Op, StaticName, TDim, TValue, TVec, TypedFact, TypedOp, tvec,
 };
+
+use crate::ops::folding;
 
 type Compute = dyn Fn(TVec<TValue>) -> Result<TVec<TValue>> + Send + Sync;
 
@@ -14,6 +16,8 @@ type Compute = dyn Fn(TVec<TValue>) -> Result<TVec<TValue>> + Send + Sync;
 pub struct Fallible {
     pub name: &'static str,
     pub results: TVec<TypedFact>,
+    /// What it does beyond reading its inputs and writing its results.
+    pub work: u64,
     pub compute: Arc<Compute>,
 }
 
@@ -62,5 +66,9 @@ impl TypedOp for Fallible {
 
     fn output_facts(&self, _: &[&TypedFact]) -> Result<TVec<TypedFact>> {
         Ok(self.results.clone())
+    }
+
+    fn cost(&self, _: &[&TypedFact]) -> Result<TVec<(Cost, TDim)>> {
+        Ok(tvec![folding::other_work(self.work)])
     }
 }

@@ -21,6 +21,7 @@ use crate::model::onnx::graph::{self, Graph, optional_input};
 use crate::model::onnx::rewrite::name_in_file;
 use crate::model::onnx::steps::Step;
 use crate::ops::Node;
+use crate::ops::folding::{self, Allowance, Charged};
 use crate::tensor::byte_size;
 use boardcheck_kernels::quant::Quantization;
 
@@ -52,6 +53,13 @@ pub struct Importer<'a> {
     pub is_portable: bool,
     /// Bytes of the constants that steps have made so far.
     pub made: u64,
+    pub allowance: Allowance,
+    /// The nodes of `model` that the allowance has seen.
+    pub charged: Charged,
+    /// The most bytes that were alive in the graphs of the steps being taken, if that is asked for.
+    pub body_peak: Option<u64>,
+    /// That figure for each node of the file that has graphs.
+    pub body_bytes: HashMap<usize, u64>,
 }
 
 /// What happens to each tensor later on.
@@ -90,6 +98,10 @@ impl<'a> Importer<'a> {
             taken: 0,
             is_portable: false,
             made: 0,
+            allowance: Allowance::default(),
+            charged: Charged::default(),
+            body_peak: None,
+            body_bytes: HashMap::new(),
         }
     }
 
@@ -166,12 +178,14 @@ impl<'a> Importer<'a> {
         Node::new(&mut self.model, &self.node_name, operator)
     }
 
-    /// Adds a node whose work can fail, with results of these types and shapes.
+    /// Adds a node whose work can fail, with results of these types and shapes. `work` is
+    /// what it does beyond reading and writing them.
     pub fn wire_fallible(
         &mut self,
         name: &'static str,
         inputs: &[OutletId],
         results: &[(DatumType, Vec<usize>)],
+        work: u64,
         compute: impl Fn(TVec<TValue>) -> Result<TVec<TValue>> + Send + Sync + 'static,
     ) -> Result<Vec<Wire>> {
         for (datum_type, shape) in results {
@@ -179,10 +193,13 @@ impl<'a> Importer<'a> {
         }
         let facts =
             results.iter().map(|(datum_type, shape)| TypedFact::dt_shape(*datum_type, shape));
-        let operator = Fallible { name, results: facts.collect(), compute: Arc::new(compute) };
+        let operator =
+            Fallible { name, results: facts.collect(), work, compute: Arc::new(compute) };
         let name = self.model.unique_name(&self.node_name).into_owned();
-        let outlets = self.model.wire_node(name, operator, inputs)?.into_iter().zip(results);
+        let outlets = folding::wire_node(&mut self.model, name, Box::new(operator), inputs)?;
         Ok(outlets
+            .into_iter()
+            .zip(results)
             .map(|(outlet, (datum_type, shape))| Wire::plain(outlet, *datum_type, shape))
             .collect())
     }
@@ -193,10 +210,17 @@ impl<'a> Importer<'a> {
         build: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(TypedModel, T)> {
         let outer = (take(&mut self.model), take(&mut self.dequantized), take(&mut self.readings));
-        let result = build(self);
+        let charged = take(&mut self.charged);
+        let result = build(self).and_then(|result| self.charge().map(|()| result));
+        self.charged = charged;
         let inner = take(&mut self.model);
         (self.model, self.dequantized, self.readings) = outer;
         Ok((inner, result?))
+    }
+
+    /// Pays for the new nodes that compute constants.
+    pub fn charge(&mut self) -> Result<()> {
+        self.allowance.charge(&self.model, &mut self.charged)
     }
 
     /// Any value as a tensor of the running model.

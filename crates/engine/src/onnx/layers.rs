@@ -1,4 +1,5 @@
-//! Lists the intermediate tensors, under the file's names and in the file's layout.
+//! Lists the intermediate tensors, under the file's names and in the file's layout, and sizes
+//! those of branches and loops.
 
 use std::collections::HashMap;
 
@@ -9,9 +10,15 @@ use tract_onnx::prelude::OutletId;
 use super::importer::Importer;
 use super::value::{Value, Wire};
 use crate::convert::element_type;
+use crate::memory::footprint::{Schedule, Step, tensor_bytes, total};
 use crate::model::Intermediate;
 use crate::model::onnx::graph;
 use crate::model::onnx::rewrite::name_in_file;
+use crate::model::onnx::steps::Body;
+
+/// Operators that often pass their input on as it is stored.
+const RECODINGS: [&str; 6] =
+    ["DequantizeLinear", "QuantizeLinear", "Identity", "Cast", "Dropout", "ZipMap"];
 
 impl Importer<'_> {
     /// A layer for each tensor that an operator really computes. A group of nodes that runs as one
@@ -29,15 +36,7 @@ impl Importer<'_> {
                     continue;
                 };
                 let name = name_in_file(output).to_owned();
-                let only_recodes = matches!(
-                    step.node.op_type.as_str(),
-                    "DequantizeLinear"
-                        | "QuantizeLinear"
-                        | "Identity"
-                        | "Cast"
-                        | "Dropout"
-                        | "ZipMap"
-                );
+                let only_recodes = RECODINGS.contains(&step.node.op_type.as_str());
                 let mut own = inputs.clone();
                 match inputs[..] {
                     [only] if self.absorbed.contains_key(&index) => layers[only].0.name = name,
@@ -73,5 +72,47 @@ impl Importer<'_> {
             ))
         });
         traced.collect()
+    }
+
+    /// The most bytes that are alive at once in `body`, whose steps were just taken. `nested` has
+    /// that figure for each step's own graphs. The tensors around it are left to their own graph.
+    pub fn peak_of(&self, body: &Body, nested: &[u64]) -> u64 {
+        let (mut schedule, mut tensors) = (Schedule::default(), HashMap::new());
+        let size = |name: &str| self.values.get(name).map_or(0, value_bytes);
+        for input in &body.graph.input {
+            tensors.insert(input.name.as_str(), schedule.add_tensor(size(&input.name)));
+        }
+        let outlet = |name: &str| Some(self.values.get(name)?.wire()?.outlet);
+        for (step, &body_bytes) in body.steps.iter().zip(nested) {
+            let (read, mut outputs) = (graph::reads(&step.node), Vec::new());
+            let inputs = read.iter().filter_map(|name| tensors.get(name).copied()).collect_vec();
+            for name in &step.node.output {
+                let is_sequence = matches!(self.values.get(&**name), Some(Value::Sequence(_)));
+                // What follows from a loop's counter is a constant here, but not in a runtime.
+                if inputs.is_empty() && outlet(name).is_none() && !is_sequence {
+                    continue;
+                }
+                let same = read.first().filter(|first| {
+                    RECODINGS.contains(&step.node.op_type.as_str())
+                        && outlet(name).is_some_and(|own| outlet(first) == Some(own))
+                });
+                let same = same.and_then(|first| tensors.get(first).copied());
+                let tensor = same.unwrap_or_else(|| schedule.add_tensor(size(name)));
+                tensors.insert(name, tensor);
+                outputs.push(tensor);
+            }
+            schedule.steps.push(Step { inputs, outputs, body_bytes, ..Step::default() });
+        }
+        let outputs = body.graph.output.iter();
+        schedule.kept.extend(outputs.filter_map(|output| tensors.get(output.name.as_str())));
+        schedule.peak()
+    }
+}
+
+fn value_bytes(value: &Value) -> u64 {
+    match value {
+        Value::Sequence(items) => total(items.iter().map(value_bytes)),
+        Value::Computed(wire) => tensor_bytes(&wire.shape, wire.datum_type.size_of()),
+        constant => tensor_bytes(constant.shape(), constant.datum_type().size_of()),
     }
 }

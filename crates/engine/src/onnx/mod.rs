@@ -22,6 +22,8 @@ mod support;
 mod tests;
 mod value;
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tract_onnx::Onnx;
@@ -39,11 +41,12 @@ use crate::model::onnx::shapes::input_shapes;
 use crate::model::onnx::steps::{self, Step};
 use crate::model::onnx::{metadata, weights};
 use crate::model::{Metadata, ModelFile, ModelInfo, TensorOptions};
+use crate::ops::folding::Allowance;
 use crate::tensor::{TensorInfo, byte_size};
 
 pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     let graph = &Graph::decode(file)?;
-    weights::data_files(graph, &file.path)?;
+    let data_files = &weights::data_files(graph, &file.path)?;
     let interface = &Interface::find(graph, file, options)?;
     let order = graph.running_order(&interface.output.results())?;
     let loader = &tract_onnx::onnx();
@@ -54,22 +57,23 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
             .extend(steps::of_node(graph, node).with_context(|| graph::label(&graph.nodes[node]))?);
     }
 
-    let job = Job { file, options, graph, interface, loader, steps: &steps };
+    let prepared = Prepared { file, data_files, options, graph, interface, loader, steps: &steps };
     let shapes = |batch| input_shapes(&interface.inputs, options.input_shape.as_deref(), batch);
     let (single, batched) = (shapes(1)?, shapes(options.batch.unwrap_or(1).max(1))?);
     // Some graphs declare an open batch and yet work on one case only.
     if batched != single
-        && let Ok(imported) = job.import(&batched)
+        && let Ok(imported) = prepared.import(&batched)
         && Some(&imported.info.batch) == batched[0].first()
     {
         return Ok(imported);
     }
-    job.import(&single)
+    prepared.import(&single)
 }
 
 /// All that an import needs but the inputs' shapes.
-struct Job<'a> {
+struct Prepared<'a> {
     file: &'a ModelFile,
+    data_files: &'a [PathBuf],
     options: &'a TensorOptions,
     graph: &'a Graph,
     interface: &'a Interface<'a>,
@@ -77,10 +81,12 @@ struct Job<'a> {
     steps: &'a [Step<'a>],
 }
 
-impl Job<'_> {
+impl Prepared<'_> {
     fn import(&self, shapes: &[Vec<usize>]) -> Result<Imported> {
         let Interface { inputs, output } = self.interface;
         let mut importer = Importer::new(self.graph, &self.file.path, self.steps, self.loader);
+        importer.allowance = Allowance::of(self.file, self.data_files);
+        importer.body_peak = self.options.trace.then_some(0);
         let (first_input, fed) = (inputs[0], inputs.iter().zip(shapes));
         let fed: Vec<_> =
             fed.map(|(input, shape)| add_input(&mut importer, input, shape)).try_collect()?;
@@ -127,6 +133,7 @@ impl Job<'_> {
             output_outlet: scores.outlet,
             label_outlet: labels.map(|labels| labels.outlet),
             layer_outlets,
+            body_bytes: importer.body_bytes,
             graph: importer.model,
         })
     }

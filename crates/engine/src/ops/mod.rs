@@ -3,6 +3,7 @@
 
 mod convolution;
 mod elementwise;
+pub mod folding;
 mod fusion;
 mod layout;
 mod node;

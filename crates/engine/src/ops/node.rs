@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use tract_onnx::tract_core::internal::{DatumType, OutletId, SpecialOps, TypedModel, TypedOp};
+use tract_onnx::tract_core::internal::{DatumType, OutletId, TypedModel, TypedOp};
 
+use super::folding;
 use super::operator::{Operator, Work};
 use crate::tensor::byte_size;
 
@@ -14,16 +15,23 @@ pub struct Node<'a> {
     name: &'a str,
     operator: &'static str,
     multiply_accumulates: u64,
+    terms: u64,
 }
 
 impl<'a> Node<'a> {
     /// `name`, which is made unique, and `operator` show in profiles and graphs.
     pub fn new(graph: &'a mut TypedModel, name: &'a str, operator: &'static str) -> Self {
-        Self { graph, name, operator, multiply_accumulates: 0 }
+        Self { graph, name, operator, multiply_accumulates: 0, terms: 0 }
     }
 
     pub fn multiply_accumulates(self, multiply_accumulates: u64) -> Self {
         Self { multiply_accumulates, ..self }
+    }
+
+    /// How many values each element of the output is made from, where that can be many and no
+    /// multiply-accumulates are stated.
+    pub fn terms(self, terms: usize) -> Self {
+        Self { terms: terms as u64, ..self }
     }
 
     /// The type and shape of a tensor in the graph.
@@ -86,6 +94,7 @@ impl<'a> Node<'a> {
             datum_type,
             shape: shape.into(),
             multiply_accumulates: self.multiply_accumulates,
+            terms: self.terms,
             work: Arc::new(work),
         };
         self.wire_tract(operator, inputs)
@@ -94,7 +103,7 @@ impl<'a> Node<'a> {
     /// Adds the node with one of tract's operators.
     pub fn wire_tract(self, operator: impl TypedOp, inputs: &[OutletId]) -> Result<OutletId> {
         let name = self.graph.unique_name(self.name).into_owned();
-        Ok(self.graph.wire_node(name, operator, inputs)?[0])
+        Ok(folding::wire_node(self.graph, name, Box::new(operator), inputs)?[0])
     }
 }
 

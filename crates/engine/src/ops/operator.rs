@@ -10,6 +10,7 @@ use tract_onnx::tract_core::internal::{
 };
 
 use super::convolution::Convolution;
+use super::folding;
 use super::rearrange::{Padding, Transposition};
 use crate::buffers;
 use crate::tensor::aligned;
@@ -33,6 +34,8 @@ pub struct Operator {
     pub datum_type: DatumType,
     pub shape: TVec<usize>,
     pub multiply_accumulates: u64,
+    /// Values that each element of the output is made from, apart from those.
+    pub terms: u64,
     pub work: Arc<Work>,
 }
 
@@ -106,6 +109,9 @@ impl TypedOp for Operator {
 
     fn cost(&self, inputs: &[&TypedFact]) -> Result<TVec<(Cost, TDim)>> {
         let arithmetic = inputs.first().map_or(self.datum_type, |input| input.datum_type);
-        Ok(tvec![(Cost::FMA(arithmetic), TDim::Val(self.multiply_accumulates as i64))])
+        Ok(tvec![
+            (Cost::FMA(arithmetic), TDim::Val(self.multiply_accumulates as i64)),
+            folding::other_work(folding::product(&self.shape).saturating_mul(self.terms)),
+        ])
     }
 }

@@ -115,7 +115,7 @@ fn float_convolution_with(
 pub fn max_pool(node: Node, input: OutletId, window: Window, bounds: [i32; 2]) -> Result<OutletId> {
     let (datum_type, shape) = pooled_fact(&node, input, &window)?;
     let kind = byte_kind(datum_type)?;
-    node.wire(&[input], datum_type, &shape, move |inputs, output| {
+    node.terms(window.taps()).wire(&[input], datum_type, &shape, move |inputs, output| {
         pool::max_bytes(kernels::active(), &window, kind, bounds, inputs[0], output);
     })
 }
@@ -130,9 +130,14 @@ pub fn sum_pool(
 ) -> Result<OutletId> {
     let (datum_type, shape) = pooled_fact(&node, input, &window)?;
     let kind = byte_kind(datum_type)?;
-    node.wire(&[input], byte_type(output_kind), &shape, move |inputs, output| {
-        pool::sum_bytes(kernels::active(), &window, kind, &finish, inputs[0], output);
-    })
+    node.terms(window.taps()).wire(
+        &[input],
+        byte_type(output_kind),
+        &shape,
+        move |inputs, output| {
+            pool::sum_bytes(kernels::active(), &window, kind, &finish, inputs[0], output);
+        },
+    )
 }
 
 /// The greatest float in each window, clamped to `bounds`. NaN passes through.
@@ -166,7 +171,7 @@ fn float_pool(
 ) -> Result<OutletId> {
     check_floats(&node, input, bounds)?;
     let (datum_type, shape) = pooled_fact(&node, input, &window)?;
-    node.wire(&[input], datum_type, &shape, move |inputs, output| {
+    node.terms(window.taps()).wire(&[input], datum_type, &shape, move |inputs, output| {
         let finish = |value, count| finish(value, count).clamp(bounds[0], bounds[1]);
         pool::fold_floats(
             &window,

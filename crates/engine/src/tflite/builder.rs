@@ -13,6 +13,7 @@ use super::variables::Variables;
 use crate::limits;
 use crate::model::tflite::graph::Graph;
 use crate::ops;
+use crate::ops::folding::{Allowance, Charged};
 use crate::tensor::byte_size;
 
 /// A tensor in the tract graph.
@@ -30,7 +31,7 @@ impl Value {
         self.shape.iter().product()
     }
 
-    fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         (self.length() * self.datum_type.size_of()) as u64
     }
 }
@@ -55,6 +56,10 @@ pub struct Builder {
     pub ignored_zero_points: Vec<String>,
     /// Bytes of the tensors that later operators still need.
     pub live: u64,
+    pub allowance: Allowance,
+    charged: Charged,
+    /// The most bytes that have been alive at once in each subgraph, if that is asked for.
+    pub body_bytes: Option<HashMap<usize, u64>>,
     /// Bytes of the constants.
     held: u64,
     names: HashSet<String>,
@@ -66,6 +71,7 @@ impl Builder {
     pub fn value(&mut self, outlet: OutletId) -> Result<Value> {
         let (datum_type, shape) = ops::concrete_fact(&self.model, outlet)?;
         byte_size(&shape, datum_type.size_of())?;
+        self.allowance.charge(&self.model, &mut self.charged)?;
         let known = |outlet| self.model.outlet_fact(outlet).ok()?.konst.clone();
         let (constant, node) = (known(outlet), self.model.node(outlet.node));
         let inputs: Option<TVec<_>> =

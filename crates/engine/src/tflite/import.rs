@@ -18,6 +18,7 @@ use crate::model::tflite::graph::{Graph, Node};
 use crate::model::tflite::io::Interface;
 use crate::model::tflite::metadata;
 use crate::model::{Intermediate, Metadata, ModelFile, ModelInfo, TensorOptions};
+use crate::ops::folding::Allowance;
 use crate::tensor::TensorInfo;
 
 pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
@@ -28,7 +29,8 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     let graph = &graphs[0];
     let interface = Interface::find(graph, options)?;
     let nodes = graph.ancestors(&[interface.labels.unwrap_or(interface.scores)]);
-    let mut builder = build(&graphs, &nodes, &interface, options)?;
+    let allowance = Allowance::of(file, &file.external_files()?);
+    let mut builder = build(&graphs, &nodes, &interface, options, allowance)?;
     builder.model.outputs = builder.variables.states()?;
 
     let value = |index: usize| {
@@ -83,6 +85,7 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
         // An ARG_MAX along another axis than the classes' names no class.
         label_outlet: labels.filter(|labels| labels.length() == batch).map(|labels| labels.outlet),
         layer_outlets,
+        body_bytes: builder.body_bytes.unwrap_or_default(),
         graph: builder.model,
     })
 }
@@ -92,6 +95,7 @@ fn build<'a>(
     nodes: &[&'a Node<'a>],
     interface: &Interface,
     options: &TensorOptions,
+    allowance: Allowance,
 ) -> Result<Builder> {
     let main = &graphs[0];
     let called = callees(graphs, nodes, |_| true).into_iter();
@@ -105,6 +109,8 @@ fn build<'a>(
     operators::check(&all)?;
 
     let mut builder = Builder::default();
+    builder.allowance = allowance;
+    builder.body_bytes = options.trace.then(HashMap::new);
     builder.exact_floats = all.iter().any(|(graph, node)| operators::rounds_floats(graph, node));
     for (&index, shape) in interface.inputs.iter().zip(interface.input_shapes(main, options)?) {
         let declared = &main.tensors[index];

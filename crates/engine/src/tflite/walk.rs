@@ -6,7 +6,6 @@ use std::mem;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use tract_onnx::tract_core::internal::SpecialOps;
 use tract_tflite::tflite::BuiltinOperator as Code;
 
 use super::builder::{Builder, Value};
@@ -14,7 +13,9 @@ use super::context::OpContext;
 use super::operators;
 use super::variables::resource;
 use crate::limits;
+use crate::memory::tflite::schedule;
 use crate::model::tflite::graph::{Graph, Node, STABLEHLO_COMPOSITE};
+use crate::ops::folding;
 
 /// Operators and calls of subgraphs in a model whose loops are unrolled.
 const MAX_UNROLLED: usize = 2 * limits::OPERATORS;
@@ -133,7 +134,7 @@ impl<'a> Walk<'a> {
         }
         let (operator, name) = (node.op.clone(), format!("{}.{}", node.op.name(), self.steps));
         let name = self.builder.node_name(&name);
-        let outlet = self.builder.model.wire_node(name, operator, &[x.outlet])?[0];
+        let outlet = folding::wire_node(&mut self.builder.model, name, operator, &[x.outlet])?[0];
         self.builder.value(outlet).map(Some)
     }
 
@@ -190,6 +191,12 @@ impl<'a> Walk<'a> {
         self.depth -= 1;
         let results =
             graph.outputs.iter().map(|&output| self.builder.tensor(graph, output)).try_collect()?;
+        if let Builder { body_bytes: Some(peaks), values, .. } = &mut self.builder {
+            let sizes = (0..graph.tensors.len()).map(|at| values.get(&at).map_or(0, Value::size));
+            let schedule = schedule(graph, sizes.collect(), peaks);
+            let peak = schedule.expect("each of its operators has just run").peak();
+            peaks.entry(index).and_modify(|most| *most = peak.max(*most)).or_insert(peak);
+        }
 
         let mut constants = mem::replace(&mut self.builder.values, outer);
         constants.retain(|index, _| {

@@ -8,7 +8,7 @@ use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 use itertools::Itertools;
 
 use self::Pointer::{List, Nested, Tables, Text, Union};
-use crate::model::tflite::table::Table;
+use crate::model::tflite::table::CheckedTable;
 
 pub type Offset = WIPOffset<UnionWIPOffset>;
 
@@ -97,7 +97,7 @@ impl Writer {
     /// A copy of `table` with some fields `replaced`.
     pub fn copy(
         &mut self,
-        table: Table,
+        table: CheckedTable,
         layout: Layout,
         replaced: Vec<(usize, Field)>,
     ) -> Result<Offset> {
@@ -147,7 +147,12 @@ impl Writer {
         self.0.end_table(start).as_union_value()
     }
 
-    pub fn copy_all(&mut self, parent: Table, field: usize, layout: Layout) -> Result<Vec<Offset>> {
+    pub fn copy_all(
+        &mut self,
+        parent: CheckedTable,
+        field: usize,
+        layout: Layout,
+    ) -> Result<Vec<Offset>> {
         parent.tables(field)?.map(|table| self.copy(table?, layout, Vec::new())).collect()
     }
 
@@ -193,7 +198,12 @@ impl Writer {
         }
     }
 
-    fn copy_target(&mut self, table: Table, field: usize, pointer: &Pointer) -> Result<Offset> {
+    fn copy_target(
+        &mut self,
+        table: CheckedTable,
+        field: usize,
+        pointer: &Pointer,
+    ) -> Result<Offset> {
         let nested = || table.table(field)?.context("a table is missing");
         Ok(match *pointer {
             List(size) => {
@@ -234,7 +244,7 @@ fn slot(field: usize) -> u16 {
 }
 
 /// The first `size` bytes of a field, unless they reach past the file's end.
-fn number(table: Table, field: usize, size: usize) -> Option<u64> {
+fn number(table: CheckedTable, field: usize, size: usize) -> Option<u64> {
     match size {
         8 => table.number(field).map(u64::from_le_bytes),
         4 => table.number(field).map(|bytes| u32::from_le_bytes(bytes).into()),

@@ -12,7 +12,7 @@ use super::{Cuttable, Known, Selection, place_in};
 use crate::model::tflite::align::align;
 use crate::model::tflite::external::ExternalWeights;
 use crate::model::tflite::graph::{self, Graph};
-use crate::model::tflite::table::Table;
+use crate::model::tflite::table::CheckedTable;
 use crate::model::{Intermediate, ModelFile};
 use crate::tensor::TensorInfo;
 
@@ -64,19 +64,19 @@ pub fn with_outputs(file: &ModelFile, layers: &[Intermediate]) -> Result<(Vec<u8
     Ok((bytes, positions))
 }
 
-fn main_graph(bytes: &[u8]) -> Result<Table<'_>> {
-    Table::root(bytes)?.tables(MODEL_SUBGRAPHS)?.next().context("the model has no graph")?
+fn main_graph(bytes: &[u8]) -> Result<CheckedTable<'_>> {
+    CheckedTable::root(bytes)?.tables(MODEL_SUBGRAPHS)?.next().context("the model has no graph")?
 }
 
 pub struct Tflite<'a> {
-    root: Table<'a>,
+    root: CheckedTable<'a>,
     tensors: Vec<Tensor<'a>>,
     /// Each node's table, and whether it runs another subgraph.
-    nodes: Vec<(Table<'a>, bool)>,
+    nodes: Vec<(CheckedTable<'a>, bool)>,
 }
 
 struct Tensor<'a> {
-    table: Table<'a>,
+    table: CheckedTable<'a>,
     /// Unlike the file's, it is unique.
     name: String,
     data: Vec<u8>,
@@ -109,8 +109,11 @@ impl<'a> Tflite<'a> {
 
         let nodes = tables.tables(SUBGRAPH_OPERATORS)?.zip(&graph.nodes);
         let nodes = nodes.map(|(table, node)| Ok((table?, !node.subgraphs.is_empty())));
-        let model =
-            Self { root: Table::root(&file.bytes)?, tensors, nodes: nodes.collect::<Result<_>>()? };
+        let model = Self {
+            root: CheckedTable::root(&file.bytes)?,
+            tensors,
+            nodes: nodes.collect::<Result<_>>()?,
+        };
         let nodes = graph.nodes.iter().enumerate();
         let outline = Outline {
             nodes: nodes.map(|(index, node)| model.outline(&graph, index, node)).collect(),
@@ -153,7 +156,7 @@ impl<'a> Tflite<'a> {
     fn write_node(
         &self,
         writer: &mut Writer,
-        table: Table,
+        table: CheckedTable,
         tensors: &mut Vec<usize>,
         codes: &mut Vec<usize>,
     ) -> Result<Offset> {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 
-use super::table::Table;
+use super::table::CheckedTable;
 
 // Positions of fields in the schema.
 const MODEL_SUBGRAPHS: usize = 2;
@@ -23,7 +23,7 @@ pub fn align(file: &[u8]) -> Cow<'_, [u8]> {
 fn copy_unaligned(file: &[u8], aligned: &mut Cow<[u8]>) -> Result<()> {
     // The file is not verified yet, and its tables could share their parts many times over.
     let mut allowance = file.len();
-    for graph in Table::root(file)?.tables(MODEL_SUBGRAPHS)? {
+    for graph in CheckedTable::root(file)?.tables(MODEL_SUBGRAPHS)? {
         for tensor in graph?.tables(SUBGRAPH_TENSORS)? {
             let Some(left) = allowance.checked_sub(4) else { return Ok(()) };
             allowance = left;

@@ -7,7 +7,7 @@ use tract_onnx::tract_core::internal::{DatumType, Tensor};
 use tract_tflite::tflite::{self as schema, TensorType};
 
 use super::sparse;
-use super::table::Table;
+use super::table::CheckedTable;
 use crate::tensor::byte_size;
 use boardcheck_kernels::quant::ByteKind;
 
@@ -38,7 +38,7 @@ impl<'a> Declared<'a> {
             .try_collect()
             .with_context(|| format!("'{name}' has an axis of negative size"))?;
         let external_buffer =
-            u32::from_le_bytes(Table::from(table._tab).number(TENSOR_EXTERNAL_BUFFER)?);
+            u32::from_le_bytes(CheckedTable::from(table._tab).number(TENSOR_EXTERNAL_BUFFER)?);
         Ok(Self { name, kind: table.type_(), shape, data, external_buffer, table })
     }
 

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::align::align;
 use super::graph::Graph;
-use super::table::Table;
+use super::table::CheckedTable;
 use crate::limits;
 use crate::model::ModelFile;
 use crate::model::onnx::weights::resolve;
@@ -30,7 +30,7 @@ struct Places(HashMap<u32, (PathBuf, Range<u64>)>);
 
 impl Places {
     fn find(graph: &Graph, model: &Path) -> Result<Self> {
-        let (root, mut places) = (Table::from(graph.model._tab), HashMap::new());
+        let (root, mut places) = (CheckedTable::from(graph.model._tab), HashMap::new());
         let damaged = "the list of external weights is damaged";
         for buffer in root.tables(MODEL_BUFFERS).context(damaged)? {
             let buffer = buffer.context(damaged)?;

@@ -8,7 +8,7 @@ use flatbuffers::{Vector, VerifierOptions};
 use tract_tflite::tflite::{self as schema, BuiltinOperator};
 
 use super::declared::Declared;
-use super::table::Table;
+use super::table::CheckedTable;
 use crate::limits;
 
 // What is newer than the bindings.
@@ -199,7 +199,7 @@ fn called(code: BuiltinOperator, operator: schema::Operator) -> Result<Vec<i32>>
     } else if let Some(options) = operator.builtin_options_as_call_once_options() {
         vec![options.init_subgraph_index()]
     } else if code == STABLEHLO_COMPOSITE
-        && let Some(options) = Table::from(operator._tab).table(OPERATOR_NEWER_OPTIONS)?
+        && let Some(options) = CheckedTable::from(operator._tab).table(OPERATOR_NEWER_OPTIONS)?
     {
         vec![i32::from_le_bytes(options.number(COMPOSITE_SUBGRAPH)?)]
     } else {
@@ -209,7 +209,7 @@ fn called(code: BuiltinOperator, operator: schema::Operator) -> Result<Vec<i32>>
 
 /// A buffer's bytes. Newer converters can put them behind the flatbuffer.
 fn content(buffer: schema::Buffer<'_>) -> Result<&[u8]> {
-    let table = Table::from(buffer._tab);
+    let table = CheckedTable::from(buffer._tab);
     let [offset, size] = [table.number(1)?, table.number(2)?].map(u64::from_le_bytes);
     // An offset of 1 is the converter's placeholder.
     if offset <= 1 {

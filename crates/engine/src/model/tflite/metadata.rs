@@ -9,7 +9,7 @@ use tract_tflite::tflite::BuiltinOperator as Code;
 use zip::ZipArchive;
 
 use super::graph::Graph;
-use super::table::Table;
+use super::table::CheckedTable;
 use crate::model::{Metadata, Quantizer, ScoreCalibration, ScoreTransformation, Sigmoid};
 use crate::{limits, text};
 
@@ -48,7 +48,7 @@ const MAX_PACKED_BYTES: u64 = limits::CLASS_NAMES_BYTES as u64;
 
 /// The name and the like, as far as they can be read.
 pub fn properties<'a>(graph: &Graph<'a>) -> [(&'static str, Option<&'a str>); 4] {
-    let root = graph.entry(ENTRY).and_then(|metadata| Table::root(metadata).ok());
+    let root = graph.entry(ENTRY).and_then(|metadata| CheckedTable::root(metadata).ok());
     MODEL_TEXTS.map(|(name, field)| (name, root.and_then(|root| root.text(field).ok())))
 }
 
@@ -60,7 +60,8 @@ pub fn read(graph: &Graph, file: &[u8], [input, output]: [usize; 2]) -> Result<M
         ..Metadata::default()
     };
     let Some(metadata) = graph.entry(ENTRY) else { return Ok(found) };
-    let Some(graph) = Table::root(metadata)?.tables(MODEL_SUBGRAPHS)?.next().transpose()? else {
+    let Some(graph) = CheckedTable::root(metadata)?.tables(MODEL_SUBGRAPHS)?.next().transpose()?
+    else {
         return Ok(found);
     };
     if let Some(input) = graph.tables(SUBGRAPH_INPUTS)?.nth(input).transpose()? {
@@ -105,7 +106,7 @@ fn quantizer(graph: &Graph, mut tensor: usize) -> Option<Quantizer> {
 }
 
 /// The options of the tensor's first process unit of this `kind`.
-fn process_unit(tensor: Table<'_>, kind: u8) -> Result<Option<Table<'_>>> {
+fn process_unit(tensor: CheckedTable<'_>, kind: u8) -> Result<Option<CheckedTable<'_>>> {
     for unit in tensor.tables(TENSOR_PROCESS_UNITS)? {
         let unit = unit?;
         if unit.number(UNIT_KIND)? == [kind] {
@@ -115,7 +116,7 @@ fn process_unit(tensor: Table<'_>, kind: u8) -> Result<Option<Table<'_>>> {
     Ok(None)
 }
 
-fn normalization(options: Table) -> Result<(Vec<f32>, Vec<f32>)> {
+fn normalization(options: CheckedTable) -> Result<(Vec<f32>, Vec<f32>)> {
     let mean = options.floats(NORMALIZATION_MEAN)?;
     let deviation = options.floats(NORMALIZATION_DEVIATION)?;
     ensure!(
@@ -128,7 +129,7 @@ fn normalization(options: Table) -> Result<(Vec<f32>, Vec<f32>)> {
     Ok((mean, deviation))
 }
 
-fn sample_rate(input: Table) -> Result<Option<u32>> {
+fn sample_rate(input: CheckedTable) -> Result<Option<u32>> {
     let Some(content) = input.table(TENSOR_CONTENT)? else { return Ok(None) };
     Ok(match (content.number(CONTENT_KIND)?, content.table(CONTENT_PROPERTIES)?) {
         ([KIND_AUDIO], Some(audio)) => {
@@ -139,7 +140,7 @@ fn sample_rate(input: Table) -> Result<Option<u32>> {
 }
 
 /// `table` has a line for each class: `scale,slope,offset`, perhaps with a minimum, or nothing.
-fn calibration(options: Table, table: &str) -> Result<ScoreCalibration> {
+fn calibration(options: CheckedTable, table: &str) -> Result<ScoreCalibration> {
     let transformation = match options.number(CALIBRATION_TRANSFORMATION)? {
         [0] => ScoreTransformation::Identity,
         [1] => ScoreTransformation::Log,
@@ -163,7 +164,7 @@ fn calibration(options: Table, table: &str) -> Result<ScoreCalibration> {
 }
 
 /// The text of the tensor's first file of one of these `kinds`.
-fn attached(file: &[u8], tensor: Table, kinds: &[u8]) -> Result<Option<String>> {
+fn attached(file: &[u8], tensor: CheckedTable, kinds: &[u8]) -> Result<Option<String>> {
     for entry in tensor.tables(TENSOR_FILES)? {
         let entry = entry?;
         if kinds.contains(&u8::from_le_bytes(entry.number(FILE_KIND)?)) {

@@ -4,14 +4,14 @@ use anyhow::{Context, Result};
 
 /// A table whose fields go by their position in the schema. Every read is checked.
 #[derive(Clone, Copy)]
-pub struct Table<'a> {
+pub struct CheckedTable<'a> {
     bytes: &'a [u8],
     start: usize,
 }
 
 const OUTSIDE: &str = "an offset points outside the data";
 
-impl<'a> Table<'a> {
+impl<'a> CheckedTable<'a> {
     pub fn root(bytes: &'a [u8]) -> Result<Self> {
         Self { bytes, start: 0 }.follow(0)
     }
@@ -68,7 +68,7 @@ impl<'a> Table<'a> {
     }
 }
 
-impl<'a> From<flatbuffers::Table<'a>> for Table<'a> {
+impl<'a> From<flatbuffers::Table<'a>> for CheckedTable<'a> {
     fn from(table: flatbuffers::Table<'a>) -> Self {
         Self { bytes: table.buf(), start: table.loc() }
     }

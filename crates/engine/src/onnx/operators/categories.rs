@@ -62,7 +62,7 @@ impl Importer<'_> {
         if !node.get_attr_opt("zeros")?.unwrap_or(true) {
             let (known, results) = (positions.clone(), [(x.datum_type, x.shape.clone())]);
             let checked =
-                self.wire_fallible("CheckCategories", &[x.outlet], &results, move |inputs| {
+                self.wire_fallible("CheckCategories", &[x.outlet], &results, 0, move |inputs| {
                     for value in elements::<f64>(&inputs[0])? {
                         ensure!(
                             known.contains_key(&key(value.trunc())),

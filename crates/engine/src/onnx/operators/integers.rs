@@ -46,7 +46,7 @@ impl Importer<'_> {
         let inputs = [filled(a)?, filled(b)?];
         let results = [(datum_type, shape)];
         let mut results =
-            self.wire_fallible(known_name(&node.op_type), &inputs, &results, move |inputs| {
+            self.wire_fallible(known_name(&node.op_type), &inputs, &results, 0, move |inputs| {
                 let result = |(a, b): (i128, i128)| {
                     let result = operation(a, b, (0..bits.into()).contains(&b));
                     result

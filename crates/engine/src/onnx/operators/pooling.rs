@@ -86,8 +86,11 @@ impl Importer<'_> {
         let x = self.arranged(x, &channels_last(x.shape.len()))?;
         let x = self.real(&x)?;
         let (channels, shape) = (x.shape[1], x.stored_shape());
-        let outlet =
-            self.node("LRN").wire(&[x.outlet], DatumType::F32, &shape, move |inputs, output| {
+        let outlet = self.node("LRN").terms(size.min(2 * channels)).wire(
+            &[x.outlet],
+            DatumType::F32,
+            &shape,
+            move |inputs, output| {
                 let pixels = cast_slice::<u8, f32>(inputs[0]).chunks_exact(channels);
                 for (sums, pixel) in
                     izip!(cast_slice_mut::<u8, f32>(output).chunks_exact_mut(channels), pixels)
@@ -110,7 +113,8 @@ impl Importer<'_> {
                             };
                     }
                 }
-            })?;
+            },
+        )?;
         one(Wire { outlet, ..x })
     }
 

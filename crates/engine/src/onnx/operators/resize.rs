@@ -141,9 +141,13 @@ impl Importer<'_> {
         let mut result = self.real(x)?;
         let length = std::mem::replace(&mut result.shape[axis], taps.len());
         let run: usize = x.stored_shape()[inverse(&x.layout)[axis] + 1..].iter().product();
+        let terms = taps.iter().map(Vec::len).max().unwrap_or(0);
         let (inputs, shape) = ([result.outlet], result.stored_shape());
-        result.outlet =
-            self.node("Resize").wire(&inputs, DatumType::F32, &shape, move |inputs, output| {
+        result.outlet = self.node("Resize").terms(terms).wire(
+            &inputs,
+            DatumType::F32,
+            &shape,
+            move |inputs, output| {
                 let rows = cast_slice_mut::<u8, f32>(output).chunks_exact_mut(run * taps.len());
                 for (to, from) in
                     rows.zip(cast_slice::<u8, f32>(inputs[0]).chunks_exact(run * length))
@@ -156,7 +160,8 @@ impl Importer<'_> {
                         }
                     }
                 }
-            })?;
+            },
+        )?;
         Ok(result)
     }
 }

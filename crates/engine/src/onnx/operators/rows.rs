@@ -79,7 +79,10 @@ impl Importer<'_> {
         let x = self.cast(&x, DatumType::F64)?;
         let mut result = x.clone();
         let features = std::mem::replace(&mut result.shape[x.shape.len() - 1], width);
-        let node = self.node(operator).multiply_accumulates(multiply_accumulates);
+        // A row meets each number of the attributes, such as a tree's nodes, or each other row.
+        let lists = self.step().node.attribute.iter().map(|it| it.floats.len() + it.ints.len());
+        let terms = if operator == "CDist" { features } else { lists.sum::<usize>() / width };
+        let node = self.node(operator).multiply_accumulates(multiply_accumulates).terms(terms);
         result.outlet =
             node.wire(&[x.outlet], DatumType::F64, &result.shape, move |inputs, output| {
                 let rows = cast_slice(inputs[0]).chunks_exact(features);

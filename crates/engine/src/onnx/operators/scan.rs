@@ -9,6 +9,7 @@ use crate::model::onnx::graph;
 use crate::onnx::importer::Importer;
 use crate::onnx::layout::transposed;
 use crate::onnx::value::{Value, Wire, inverse};
+use crate::ops::folding;
 
 pub struct Scan {
     states: Vec<Wire>,
@@ -65,13 +66,16 @@ impl Scan {
         results[carried..].iter_mut().for_each(|(_, shape)| shape.insert(0, length));
         let stacked = results[carried..].to_vec();
         let outlets = outputs.iter().map(|output| output.outlet).collect_vec();
+        // A small operator takes some hundreds of operations to call.
+        let round = folding::graph_work(&body).saturating_add(256 * body.nodes.len() as u64);
+        let work = round.saturating_mul(length as u64);
         let plan = body.with_output_outlets(&outlets)?.into_optimized()?.into_runnable()?;
 
         let mut inputs = self.states.iter().chain(&self.scanned).map(|x| x.outlet).collect_vec();
         for value in captured {
             inputs.push(importer.materialized(value)?.outlet);
         }
-        let wires = importer.wire_fallible("Scan", &inputs, &results, move |inputs| {
+        let wires = importer.wire_fallible("Scan", &inputs, &results, work, move |inputs| {
             let mut runner = plan.spawn()?;
             let mut states: TVec<TValue> = inputs[..carried].into();
             let stacks =

@@ -138,7 +138,8 @@ pub fn local_response_normalization(op: &mut OpContext) -> Result<Value> {
     let options = options.context("it has no options")?;
     let radius = usize::try_from(options.radius()).context("its radius is negative")?;
     let (bias, alpha, beta) = (options.bias(), options.alpha(), options.beta());
-    rows(op, move |input: &[f32], output: &mut [f32]| {
+    let channels = op.input(0)?.shape.last().copied().unwrap_or(1);
+    windowed_rows(op, channels.min(2 * radius + 1), move |input: &[f32], output: &mut [f32]| {
         for (channel, output) in output.iter_mut().enumerate() {
             let near = input.iter().take(channel + radius + 1).skip(channel.saturating_sub(radius));
             *output =
@@ -181,11 +182,20 @@ fn rows<A: Pod, B: Pod>(
     op: &mut OpContext,
     function: impl Fn(&[A], &mut [B]) + Send + Sync + 'static,
 ) -> Result<Value> {
+    windowed_rows(op, 0, function)
+}
+
+/// As [`rows`], for a function that makes each result from `terms` values.
+fn windowed_rows<A: Pod, B: Pod>(
+    op: &mut OpContext,
+    terms: usize,
+    function: impl Fn(&[A], &mut [B]) + Send + Sync + 'static,
+) -> Result<Value> {
     let (x, declared) = (op.input(0)?, op.output().datum_type()?);
     let datum_type = if size_of::<A>() == size_of::<B>() { x.datum_type } else { declared };
     let length = x.shape.last().copied().unwrap_or(1);
     op.add(|node| {
-        node.wire(&[x.outlet], datum_type, &x.shape, move |inputs, output| {
+        node.terms(terms).wire(&[x.outlet], datum_type, &x.shape, move |inputs, output| {
             let pairs =
                 cast_slice(inputs[0]).chunks(length).zip(cast_slice_mut(output).chunks_mut(length));
             pairs.for_each(|(input, output)| function(input, output));

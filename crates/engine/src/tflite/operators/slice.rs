@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::super::context::{OpContext, Value, axis};
 use super::gather::select;
 use super::layout::join;
-use crate::model::tflite::table::Table;
+use crate::model::tflite::table::CheckedTable;
 
 /// The position of `offset` in STRIDED_SLICE's options, which is newer than the bindings.
 const END_IS_OFFSET: usize = 5;
@@ -27,7 +27,7 @@ pub fn slice(op: &mut OpContext) -> Result<Value> {
 pub fn strided_slice(op: &mut OpContext) -> Result<Value> {
     let options =
         op.options().builtin_options_as_strided_slice_options().context("it has no options")?;
-    let end_is_offset = Table::from(options._tab).number(END_IS_OFFSET)? != [0];
+    let end_is_offset = CheckedTable::from(options._tab).number(END_IS_OFFSET)? != [0];
     let mut x = op.input(0)?;
     let (begins, ends, strides) = (op.integers(1)?, op.integers(2)?, op.integers(3)?);
     let entries = begins.len();

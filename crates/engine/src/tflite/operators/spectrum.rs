@@ -124,10 +124,14 @@ pub fn mfcc(op: &mut OpContext) -> Result<Value> {
     op.builder.hold(byte_size(&[bands.count, coefficients], size_of::<f64>())? as u64)?;
     let mfcc = Mfcc::new(bins, rate as f64, &bands, coefficients)
         .context("its bands do not fit its spectrogram")?;
-    op.compute(&x, &[channels, frames, coefficients], move |input, output| {
-        let frames =
-            cast_slice(input).chunks(bins).zip(cast_slice_mut(output).chunks_mut(coefficients));
-        frames.for_each(|(spectrum, output)| mfcc.frame(spectrum, output));
+    let shape = [channels, frames, coefficients];
+    op.add(|node| {
+        node.terms(bands.count).wire(&[x.outlet], x.datum_type, &shape, move |inputs, output| {
+            let frames = cast_slice(inputs[0])
+                .chunks(bins)
+                .zip(cast_slice_mut(output).chunks_mut(coefficients));
+            frames.for_each(|(spectrum, output)| mfcc.frame(spectrum, output));
+        })
     })
 }
 

@@ -9,7 +9,7 @@ use super::bounds::Bounds;
 use super::convolution::{Convolution, Kind};
 use super::product;
 use super::window::Geometry;
-use crate::model::tflite::table::Table;
+use crate::model::tflite::table::CheckedTable;
 use boardcheck_kernels::ConvShape;
 
 // Positions of options that are newer than the bindings.
@@ -35,9 +35,9 @@ pub fn convolution(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_conv_2_doptions().context("it has no options")?;
     let bias_type = match op.declared(2) {
         Ok(bias) => bias.kind,
-        Err(_) => {
-            TensorType(i8::from_le_bytes(Table::from(options._tab).number(CONVOLUTION_BIAS_TYPE)?))
-        }
+        Err(_) => TensorType(i8::from_le_bytes(
+            CheckedTable::from(options._tab).number(CONVOLUTION_BIAS_TYPE)?,
+        )),
     };
     let kind = Kind::Dense { sums_32_bits: bias_type == TensorType::INT32 };
     convolve!(op, builtin_options_as_conv_2_doptions, kind)
@@ -75,8 +75,8 @@ pub fn fully_connected(op: &mut OpContext) -> Result<Value> {
         options.is_none_or(|options| options.weights_format().0 == 0),
         "shuffled weights are not supported"
     );
-    let has_spec =
-        options.map(|options| Table::from(options._tab).vector(FULLY_CONNECTED_QUANT_SPEC, 1));
+    let has_spec = options
+        .map(|options| CheckedTable::from(options._tab).vector(FULLY_CONNECTED_QUANT_SPEC, 1));
     ensure!(
         has_spec.transpose()?.is_none_or(|(_, spec)| spec.is_empty()),
         "quant_spec is not supported"

@@ -103,7 +103,7 @@ pub fn pool_in_order<T: Pod, A: Copy + Send + Sync + 'static>(
 ) -> Result<Value> {
     op.add(|node| {
         let (datum_type, shape) = ops::pooled_fact(&node, x.outlet, &window)?;
-        node.wire(&[x.outlet], datum_type, &shape, move |inputs, output| {
+        node.terms(window.taps()).wire(&[x.outlet], datum_type, &shape, move |inputs, output| {
             ordered::pool(
                 &window,
                 (start, &merge),
