@@ -1,6 +1,7 @@
 #!/bin/sh
 # Builds a static, stripped boardcheck for TARGET and prints its path.
 # Further arguments go to cargo. RUSTC and CARGO_TARGET_DIR are honoured.
+# BUILD_PROFILE=release gives a larger program sooner, and shares the work of an ordinary build.
 set -eu
 
 fail() {
@@ -18,6 +19,8 @@ armv7-unknown-linux-gnueabihf) gnu=arm-linux-gnueabihf debian=armhf ;;
 x86_64-unknown-linux-gnu) gnu=x86_64-linux-gnu debian=amd64 ;;
 *) fail "'$target' is no supported target: choose $targets" ;;
 esac
+profile=${BUILD_PROFILE:-dist}
+[ "$profile" = dist ] || [ "$profile" = release ] || fail "BUILD_PROFILE is '$profile': choose dist or release"
 
 has_standard_library() {
     folder=$("$1" --print target-libdir --target "$target" 2>/dev/null) &&
@@ -36,8 +39,7 @@ fi
 linker_variable=CARGO_TARGET_$(echo "$target" | tr 'a-z-' 'A-Z_')_LINKER
 host=$("${RUSTC:-rustc}" -vV | sed -n 's/^host: //p')
 if [ "$target" != "$host" ]; then
-    # For a board, size counts for more than the time to build.
-    set -- --target "$target" --config profile.release.package.boardcheck.codegen-units=1 "$@"
+    set -- --target "$target" "$@"
     if ! printenv "$linker_variable" >/dev/null; then
         command -v "$gnu-gcc" >/dev/null ||
             fail "found no $gnu-gcc: install g++-$(echo "$gnu" | tr _ -), or name a linker in $linker_variable"
@@ -49,18 +51,20 @@ fi
 # dependencies.
 scripts=$(cd "$(dirname "$0")" && pwd)
 set -- "$@" -- -C target-feature=+crt-static -C strip=symbols
+# Link-time optimization runs at this step's level, and at the harness's "s" it would not vectorize
+# the kernels. What was compiled for size stays marked so.
+set -- "$@" -C opt-level=3
 # A static program can unwind without this index, which takes half a megabyte.
 [ $debian != arm64 ] || set -- "$@" -C link-arg=-Wl,--no-eh-frame-hdr
 [ $debian != armhf ] || set -- "$@" -C "link-arg=-T$scripts/armv7-static.ld"
-messages=$(cargo rustc --manifest-path "$scripts/../Cargo.toml" --release --locked \
-    --bin boardcheck --message-format json-render-diagnostics "$@")
+messages=$(cargo rustc --manifest-path "$scripts/../Cargo.toml" --profile "$profile" --locked \
+    --package boardcheck --bin boardcheck --message-format json-render-diagnostics "$@")
 binary=$(printf '%s\n' "$messages" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 
-# This machine's own target was built without --target, to share an ordinary build's dependencies.
-if [ "$target" = "$host" ]; then
-    folder=$(dirname "$(dirname "$binary")")/$target/release
-    mkdir -p "$folder"
-    cp --remove-destination "$binary" "$folder"
-    binary=$folder/boardcheck
-fi
-printf '%s\n' "$binary"
+# --board looks in TARGET/release, whatever the profile. This machine's own target was built without
+# --target, to share an ordinary build's dependencies.
+folder=$(dirname "$(dirname "$binary")")
+[ "$target" != "$host" ] || folder=$folder/$target
+mkdir -p "$folder/release"
+[ "$binary" = "$folder/release/boardcheck" ] || cp --remove-destination "$binary" "$folder/release"
+printf '%s\n' "$folder/release/boardcheck"

@@ -2,7 +2,8 @@
 
     python -m scripts.check_onnx UNIT_TESTS [--only PATTERN]
 
-UNIT_TESTS is the command for the library's test program, which `cargo test --lib --no-run` names.
+UNIT_TESTS is the command for the engine's test program, which
+`cargo test --release -p boardcheck-engine --lib --no-run` names.
 Each case must be right or refused. The counts must be those in docs/onnx-operators.md, so that a
 case which starts to be refused fails too.
 """
