@@ -117,7 +117,7 @@ fn work(operator: &dyn TypedOp, inputs: &[&TypedFact], outputs: &[&TypedFact]) -
     if written > limits::MODEL_BYTES {
         return u64::MAX;
     }
-    // tract states no cost for these.
+    // What tract's own counts leave out.
     let any = operator.as_op();
     let unstated = if let Some(MaxPool { pool_spec, .. }) = any.downcast_ref() {
         written.saturating_mul(product(&pool_spec.kernel_shape))
@@ -126,6 +126,9 @@ fn work(operator: &dyn TypedOp, inputs: &[&TypedFact], outputs: &[&TypedFact]) -
     } else if let Some(Deconv { pool_spec, group, .. }) = any.downcast_ref() {
         let channels = pool_spec.output_channels / group.max(&1);
         read.saturating_mul(product(&pool_spec.kernel_shape)).saturating_mul(channels as u64)
+    } else if any.is::<EinSum>() {
+        // It optimizes a graph of its own first.
+        16 * SET_UP_WORK
     } else if operator.name() == "Lrn" {
         written.saturating_mul(shape(inputs[0]).get(1).map_or(1, |&channels| channels as u64))
     } else {
