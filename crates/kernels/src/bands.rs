@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::aligned::Aligned;
-use super::job::{Element, Job, LANES, Offsets};
+use super::job::{ConvJob, Element, LANES, Offsets};
 use super::packing::Packed;
 use super::set::Kernel;
 use super::shape::ConvShape;
@@ -184,7 +184,7 @@ impl<E: Element, S: Stager<E>> PackedConv<E, S> {
         let weights = weights.chunks_exact(weights.len() / groups);
         let blocks = blocks.chunks_exact(blocks.len() / groups);
         for (group, (weights, blocks)) in weights.zip(blocks).enumerate() {
-            let job = Job {
+            let job = ConvJob {
                 staged: &staged[group * (input_channels / groups)..],
                 pixels: self.parts.pixels.first(output.len() / channels),
                 pixel_terms: &[],
@@ -198,7 +198,7 @@ impl<E: Element, S: Stager<E>> PackedConv<E, S> {
             };
             scratch.pixel_terms.clear();
             stager.pixel_terms(&job, &mut scratch.pixel_terms);
-            let job = Job { pixel_terms: &scratch.pixel_terms, ..job };
+            let job = ConvJob { pixel_terms: &scratch.pixel_terms, ..job };
             kernel.run(&job, &mut output[group * group_channels..]);
         }
     }

@@ -89,7 +89,7 @@ impl Deref for Ascending<'_> {
 }
 
 /// Some output pixels of one group of a convolution.
-pub struct Job<'a, E: Element> {
+pub struct ConvJob<'a, E: Element> {
     /// Input rows with their padding written out.
     pub staged: &'a [E],
     /// For each output pixel, where its window starts in `staged`.
@@ -111,7 +111,7 @@ pub struct Job<'a, E: Element> {
     pub output_stride: usize,
 }
 
-impl<E: Element> Job<'_, E> {
+impl<E: Element> ConvJob<'_, E> {
     /// Packed weights of one block.
     #[inline(always)]
     pub fn block_weights(&self) -> usize {

@@ -21,7 +21,7 @@ pub enum Packing {
     Stacked,
 }
 
-/// A layer's weights, and the runs of staged input that they multiply. See [`super::job::Job`].
+/// A layer's weights, and the runs of staged input that they multiply. See [`super::job::ConvJob`].
 pub struct Packed<E> {
     pub runs: Vec<usize>,
     pub run_length: usize,

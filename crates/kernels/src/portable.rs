@@ -4,7 +4,7 @@
 //! own CPU features.
 
 use super::add::{Add, Multiply};
-use super::job::{Element, Job, LANES, Unscaled};
+use super::job::{ConvJob, Element, LANES, Unscaled};
 use super::packing::{Packing, STACK};
 use super::set::{Kernel, KernelSet, Loops, Stack};
 use crate::quant::{ByteKind, OutputRange, round_ties_even};
@@ -92,7 +92,7 @@ impl Scalar for f32 {
 }
 
 /// Every output channel sees every input of the window.
-fn dense<E: Scalar>(job: &Job<E>, output: &mut [E::Stored]) {
+fn dense<E: Scalar>(job: &ConvJob<E>, output: &mut [E::Stored]) {
     for_each_output(job, output, |sums, window, _, weights| {
         for (&run, weights) in job.runs.iter().zip(weights.chunks_exact(job.run_length)) {
             for (&input, weights) in window[run..].iter().zip(weights) {
@@ -105,7 +105,7 @@ fn dense<E: Scalar>(job: &Job<E>, output: &mut [E::Stored]) {
 }
 
 /// Every output channel sees its own channel of the window.
-fn depthwise<E: Scalar>(job: &Job<E>, output: &mut [E::Stored]) {
+fn depthwise<E: Scalar>(job: &ConvJob<E>, output: &mut [E::Stored]) {
     for_each_output(job, output, |sums, window, first_channel, weights| {
         for (&tap, weights) in job.runs.iter().zip(weights) {
             let inputs = &window[tap + first_channel..][..LANES];
@@ -118,7 +118,7 @@ fn depthwise<E: Scalar>(job: &Job<E>, output: &mut [E::Stored]) {
 
 /// For each block and pixel: starts from the bias, lets `multiply` add the window, and stores.
 fn for_each_output<E: Scalar>(
-    job: &Job<E>,
+    job: &ConvJob<E>,
     output: &mut [E::Stored],
     multiply: impl Fn(&mut [E::Sum; LANES], &[E], usize, &[[E; LANES]]),
 ) {

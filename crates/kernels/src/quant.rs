@@ -22,15 +22,18 @@ pub enum ByteKind {
 }
 
 impl ByteKind {
+    #[inline]
     pub fn min(self) -> i32 {
         -i32::from(self.sign_bit())
     }
 
+    #[inline]
     pub fn max(self) -> i32 {
         self.min() + 255
     }
 
     /// The mask whose exclusive or turns a byte into its distance from [`Self::min`].
+    #[inline]
     pub fn sign_bit(self) -> u8 {
         match self {
             Self::Unsigned => 0,
@@ -128,6 +131,7 @@ pub struct OutputRange {
 
 impl OutputRange {
     /// The whole range of `kind`.
+    #[inline]
     pub fn full(kind: ByteKind, zero_point: i32) -> Self {
         Self { zero_point, min: kind.min(), max: kind.max() }
     }

@@ -3,7 +3,7 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "the function's contract covers every operation")]
 
 use super::job::LANES;
-use super::set::Place;
+use super::set::Destination;
 
 /// Writes the first `count` values, without the library call that would spill every register.
 ///
@@ -24,7 +24,7 @@ pub unsafe fn store_first<T: Copy>(values: [T; LANES], output: *mut T, count: us
     }
 }
 
-impl<T: Copy> Place<T> {
+impl<T: Copy> Destination<T> {
     /// Writes one pixel's real channels.
     ///
     /// # Safety

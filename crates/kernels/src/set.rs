@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::add::{Add, Multiply};
-use super::job::{Element, Job, LANES, Unscaled};
+use super::job::{ConvJob, Element, LANES, Unscaled};
 use super::packing::{Packing, STACK};
 use super::requantize::{Channels, Requantizer};
 use crate::quant::{ByteKind, OutputRange};
@@ -15,11 +15,11 @@ use crate::quant::{ByteKind, OutputRange};
 pub struct Kernel<E: Element> {
     pub(super) packing: Packing,
     /// May rely on what [`Kernel::run`] asserts.
-    pub(super) entry: unsafe fn(&Job<E>, &mut [E::Stored]),
+    pub(super) entry: unsafe fn(&ConvJob<E>, &mut [E::Stored]),
 }
 
 impl<E: Element> Kernel<E> {
-    pub(super) fn run(&self, job: &Job<E>, output: &mut [E::Stored]) {
+    pub(super) fn run(&self, job: &ConvJob<E>, output: &mut [E::Stored]) {
         let last_pixel = job.pixels.last().expect("a job has pixels");
         let last_run = job.runs.iter().max().expect("a window has runs");
         assert!(last_pixel + last_run + job.run_length <= job.staged.len());
@@ -84,12 +84,12 @@ pub(super) struct Loops {
 }
 
 /// Turns one block's sums for some pixels into bytes, whose place has room for them.
-type Requantize = unsafe fn(&[[i32; LANES]], Requantizer, &Channels, Place<u8>);
+type Requantize = unsafe fn(&[[i32; LANES]], Requantizer, &Channels, Destination<u8>);
 
 /// Where one block's outputs for neighbouring pixels go.
 #[derive(Clone, Copy)]
 #[allow(dead_code, reason = "some architectures have no use for it")]
-pub struct Place<T> {
+pub struct Destination<T> {
     pub start: *mut T,
     pub stride: usize,
     /// Real channels.
@@ -126,7 +126,7 @@ impl KernelSet {
     ) {
         assert!(output.len() == sums.len() * remaining.end);
         let start = output[remaining.start..].as_mut_ptr();
-        let place = Place { start, stride: remaining.end, count: remaining.len().min(LANES) };
+        let place = Destination { start, stride: remaining.end, count: remaining.len().min(LANES) };
         let requantize = self.loops.requantize.expect("the caller has checked");
         // SAFETY: the CPU has the set's features, and each pixel's block ends within its channels.
         unsafe { requantize(sums, finish, channels, place) }

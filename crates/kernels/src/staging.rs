@@ -2,7 +2,7 @@
 
 use bytemuck::cast_slice;
 
-use super::job::{Element, Job, Unscaled};
+use super::job::{ConvJob, Element, Unscaled};
 use super::packing::STACK;
 use super::set::{KernelSet, Stack, vectorized};
 use super::shape::ConvShape;
@@ -22,8 +22,8 @@ pub trait Stager<E: Element>: Send + Sync {
         None
     }
 
-    /// Writes [`Job::pixel_terms`], for a layer that needs them.
-    fn pixel_terms(&self, _job: &Job<E>, _terms: &mut Vec<i32>) {}
+    /// Writes [`ConvJob::pixel_terms`], for a layer that needs them.
+    fn pixel_terms(&self, _job: &ConvJob<E>, _terms: &mut Vec<i32>) {}
 }
 
 /// Stages bytes as 16-bit distances from the zero point.
@@ -77,7 +77,7 @@ impl Stager<u8> for Flip {
         (self.mask == 0).then_some(image)
     }
 
-    fn pixel_terms(&self, job: &Job<u8>, terms: &mut Vec<i32>) {
+    fn pixel_terms(&self, job: &ConvJob<u8>, terms: &mut Vec<i32>) {
         if self.weight_offset == 0 {
             return;
         }

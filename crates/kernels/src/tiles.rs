@@ -4,12 +4,12 @@
 //! # Safety
 //!
 //! Every function here, and in the modules that implement [`Tile`], needs the CPU features of its
-//! kernel set. A [`Job`] has passed `Kernel::run` with the packing that the tile names, and the
+//! kernel set. A [`ConvJob`] has passed `Kernel::run` with the packing that the tile names, and the
 //! functions stay within what that asserts.
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "the module's contract covers every operation")]
 
-use super::job::{Element, Job, LANES};
+use super::job::{ConvJob, Element, LANES};
 use super::packing::Packing;
 use super::requantize::Channels;
 
@@ -23,7 +23,7 @@ pub trait Tile<E: Element> {
     /// Computes the pixels from `first_pixel` on. `output` is the place of the first one's block,
     /// and `weights` are the block's.
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<E>,
+        job: &ConvJob<E>,
         block: usize,
         weights: *const E,
         first_pixel: usize,
@@ -35,7 +35,7 @@ pub trait Tile<E: Element> {
 macro_rules! kernels {
     ($pixels:expr; $($constant:ident, $entry:ident: $element:ty = $tile:ty;)+) => {$(
         #[inline(never)]
-        unsafe fn $entry(job: &Job<$element>, output: &mut [<$element as Element>::Stored]) {
+        unsafe fn $entry(job: &ConvJob<$element>, output: &mut [<$element as Element>::Stored]) {
             tiles::cover::<$element, $tile, { $pixels }>(job, output);
         }
 
@@ -48,11 +48,11 @@ pub(super) use kernels;
 /// Computes a whole job in tiles of `PIXELS` pixels, or of one.
 #[inline(always)]
 pub unsafe fn cover<E: Element, T: Tile<E>, const PIXELS: usize>(
-    job: &Job<E>,
+    job: &ConvJob<E>,
     output: &mut [E::Stored],
 ) {
     // No store can change a copy, so its fields need not be read again for each tile.
-    let job = &Job { ..*job };
+    let job = &ConvJob { ..*job };
     let stretch = match T::PACKING {
         Packing::Dense { .. } => job.pixels.len(),
         Packing::Depthwise { .. } | Packing::Stacked => DEPTHWISE_STRETCH,
@@ -80,7 +80,7 @@ pub unsafe fn cover<E: Element, T: Tile<E>, const PIXELS: usize>(
 /// Where the windows of the pixels from `first` on start.
 #[inline(always)]
 pub unsafe fn windows<E: Element, const PIXELS: usize>(
-    job: &Job<E>,
+    job: &ConvJob<E>,
     first: usize,
 ) -> [*const E; PIXELS] {
     std::array::from_fn(|pixel| job.staged.as_ptr().add(*job.pixels.get_unchecked(first + pixel)))

@@ -21,12 +21,14 @@ impl Axis {
     }
 
     /// How many positions of the padded input `outputs` neighbouring outputs cover.
+    #[inline]
     pub fn span(&self, outputs: usize) -> usize {
         let reach = (self.kernel - 1).saturating_mul(self.dilation).saturating_add(1);
         (outputs - 1).saturating_mul(self.stride).saturating_add(reach)
     }
 
     /// The input positions that the window at `output` reads, without the padding.
+    #[inline]
     pub fn inputs(&self, output: usize) -> impl ExactSizeIterator<Item = usize> + use<> {
         let Self { dilation, padding, .. } = *self;
         let start = output * self.stride;
@@ -61,7 +63,7 @@ impl Window {
 
     /// Positions in the window.
     pub fn taps(&self) -> usize {
-        self.rows.kernel * self.columns.kernel
+        self.rows.kernel.saturating_mul(self.columns.kernel)
     }
 
     pub(super) fn is_pointwise(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::instructions::{Vector, fmla_lane, sdot_lane, smlal_lane};
 use super::pipeline::{Multiply, Pipeline, WORD_BYTES};
 use super::sums::{Accumulate, Sums};
-use crate::job::{Job, Wide};
+use crate::job::{ConvJob, Wide};
 use crate::packing::Packing;
 use crate::tiles::{self, Tile};
 
@@ -16,7 +16,7 @@ impl<E: Multiply, const CORE: u8> Tile<E> for Dense<CORE> {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<E>,
+        job: &ConvJob<E>,
         block: usize,
         weights: *const E,
         first_pixel: usize,

@@ -4,7 +4,7 @@ use std::arch::aarch64::*;
 
 use super::instructions::{Vector, cast, load_64, load_64_at, sdot, smlal};
 use super::sums::{Accumulate, Sums};
-use crate::job::{Job, LANES, Wide};
+use crate::job::{ConvJob, LANES, Wide};
 use crate::packing::{Packing, STACK};
 use crate::tiles::{self, Tile};
 
@@ -16,7 +16,7 @@ impl<E: Wide + Accumulate> Tile<E> for Depthwise {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<E>,
+        job: &ConvJob<E>,
         block: usize,
         mut weights: *const E,
         first_pixel: usize,
@@ -90,7 +90,7 @@ impl Tile<u8> for Depthwise {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<u8>,
+        job: &ConvJob<u8>,
         block: usize,
         weights: *const u8,
         first_pixel: usize,
@@ -120,7 +120,7 @@ impl Tile<f32> for Depthwise {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<f32>,
+        job: &ConvJob<f32>,
         block: usize,
         mut weights: *const f32,
         first_pixel: usize,

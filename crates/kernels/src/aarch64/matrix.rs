@@ -6,7 +6,7 @@ use std::arch::aarch64::*;
 use super::TILE_PIXELS;
 use super::instructions::{Vector, cast, smmla};
 use super::sums::Accumulate;
-use crate::job::{Job, LANES};
+use crate::job::{ConvJob, LANES};
 use crate::packing::Packing;
 use crate::tiles::{self, Tile};
 
@@ -21,7 +21,7 @@ impl Tile<u8> for Matrix {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<u8>,
+        job: &ConvJob<u8>,
         block: usize,
         weights: *const u8,
         first_pixel: usize,

@@ -21,7 +21,7 @@ use self::depthwise::Depthwise;
 use self::matrix::Matrix;
 use self::pairwise::Pairwise;
 use self::pipeline::{A53, A55, OUT_OF_ORDER};
-use super::job::{Element, Job, Unscaled};
+use super::job::{ConvJob, Element, Unscaled};
 use super::portable;
 use super::set::{DotKernels, Kernel, KernelSet, Loops};
 use super::tiles::{self, Tile};

@@ -7,7 +7,7 @@
 use std::arch::aarch64::*;
 
 use super::sums::Accumulate;
-use crate::job::{Job, LANES};
+use crate::job::{ConvJob, LANES};
 use crate::packing::Packing;
 use crate::tiles::{self, Tile};
 
@@ -23,7 +23,7 @@ impl Tile<u8> for Pairwise {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<u8>,
+        job: &ConvJob<u8>,
         block: usize,
         mut weights: *const u8,
         first_pixel: usize,

@@ -4,11 +4,11 @@ use std::arch::aarch64::*;
 
 use super::TILE_PIXELS;
 use super::instructions::{Vector, cast};
-use crate::job::{Element, Job, LANES, Quantized, Unscaled};
+use crate::job::{ConvJob, Element, LANES, Quantized, Unscaled};
 use crate::quant::{Multiplier, OutputRange};
 use crate::requantize::{Channels, Requantizer, Rounding};
 use crate::scalar::store_first;
-use crate::set::Place;
+use crate::set::Destination;
 use crate::tiles::round_ties_away;
 
 /// One block at one pixel.
@@ -17,14 +17,14 @@ pub type Sums = [Vector; 4];
 /// Both ends of a convolution over one element type.
 pub trait Accumulate: Element {
     unsafe fn start<const PIXELS: usize>(
-        job: &Job<Self>,
+        job: &ConvJob<Self>,
         block: usize,
         first_pixel: usize,
     ) -> [Sums; PIXELS];
 
     unsafe fn store<const PIXELS: usize>(
         sums: [Sums; PIXELS],
-        job: &Job<Self>,
+        job: &ConvJob<Self>,
         block: usize,
         output: *mut Self::Stored,
     );
@@ -33,7 +33,7 @@ pub trait Accumulate: Element {
 impl<E: Quantized> Accumulate for E {
     #[inline(always)]
     unsafe fn start<const PIXELS: usize>(
-        job: &Job<E>,
+        job: &ConvJob<E>,
         block: usize,
         first_pixel: usize,
     ) -> [Sums; PIXELS] {
@@ -52,7 +52,7 @@ impl<E: Quantized> Accumulate for E {
     #[inline(always)]
     unsafe fn store<const PIXELS: usize>(
         mut sums: [Sums; PIXELS],
-        job: &Job<E>,
+        job: &ConvJob<E>,
         block: usize,
         output: *mut u8,
     ) {
@@ -68,7 +68,7 @@ impl<E: Quantized> Accumulate for E {
 impl Accumulate for Unscaled {
     #[inline(always)]
     unsafe fn start<const PIXELS: usize>(
-        job: &Job<Self>,
+        job: &ConvJob<Self>,
         block: usize,
         _: usize,
     ) -> [Sums; PIXELS] {
@@ -78,7 +78,7 @@ impl Accumulate for Unscaled {
     #[inline(always)]
     unsafe fn store<const PIXELS: usize>(
         sums: [Sums; PIXELS],
-        job: &Job<Self>,
+        job: &ConvJob<Self>,
         block: usize,
         output: *mut i32,
     ) {
@@ -88,14 +88,18 @@ impl Accumulate for Unscaled {
 
 impl Accumulate for f32 {
     #[inline(always)]
-    unsafe fn start<const PIXELS: usize>(job: &Job<f32>, block: usize, _: usize) -> [Sums; PIXELS] {
+    unsafe fn start<const PIXELS: usize>(
+        job: &ConvJob<f32>,
+        block: usize,
+        _: usize,
+    ) -> [Sums; PIXELS] {
         [cast(*job.blocks.get_unchecked(block)); PIXELS]
     }
 
     #[inline(always)]
     unsafe fn store<const PIXELS: usize>(
         mut sums: [Sums; PIXELS],
-        job: &Job<f32>,
+        job: &ConvJob<f32>,
         block: usize,
         output: *mut f32,
     ) {
@@ -110,7 +114,7 @@ impl Accumulate for f32 {
 #[inline(always)]
 unsafe fn store_pixels<E: Element, T: Copy, const PIXELS: usize>(
     outputs: [T; PIXELS],
-    job: &Job<E>,
+    job: &ConvJob<E>,
     block: usize,
     output: *mut E::Stored,
 ) {
@@ -132,14 +136,14 @@ pub unsafe fn requantize(
     sums: &[[i32; LANES]],
     finish: Requantizer,
     channels: &Channels,
-    place: Place<u8>,
+    place: Destination<u8>,
 ) {
     #[inline(always)]
     unsafe fn tile<const PIXELS: usize>(
         mut sums: [Sums; PIXELS],
         finish: Requantizer,
         channels: &Channels,
-        place: Place<u8>,
+        place: Destination<u8>,
         first: usize,
     ) {
         rescale(&mut sums, finish.rounding, channels);

@@ -31,7 +31,7 @@ mod loops;
 mod tile;
 
 use self::tile::{Dense, Depthwise, TILE_PIXELS};
-use super::job::{Element, Job, Unscaled};
+use super::job::{ConvJob, Element, Unscaled};
 use super::portable;
 use super::set::{Kernel, KernelSet, Loops};
 use super::tiles::{self, Tile};

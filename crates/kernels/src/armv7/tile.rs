@@ -3,7 +3,7 @@
 use std::mem::{MaybeUninit, offset_of};
 
 use super::range_words;
-use crate::job::{Element, Job, LANES, Unscaled};
+use crate::job::{ConvJob, Element, LANES, Unscaled};
 use crate::packing::Packing;
 use crate::requantize::{Channels, Rounding};
 use crate::scalar::store_first;
@@ -35,7 +35,7 @@ impl<const DEPTHWISE: bool> Tile<i16> for Convolution<DEPTHWISE> {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<i16>,
+        job: &ConvJob<i16>,
         block: usize,
         weights: *const i16,
         first_pixel: usize,
@@ -67,7 +67,7 @@ impl<const DEPTHWISE: bool> Tile<Unscaled> for Convolution<DEPTHWISE> {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<Unscaled>,
+        job: &ConvJob<Unscaled>,
         block: usize,
         weights: *const Unscaled,
         first_pixel: usize,
@@ -83,7 +83,7 @@ impl<const DEPTHWISE: bool> Tile<f32> for Convolution<DEPTHWISE> {
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
-        job: &Job<f32>,
+        job: &ConvJob<f32>,
         block: usize,
         weights: *const f32,
         first_pixel: usize,
@@ -117,7 +117,7 @@ const _: () = assert!(offset_of!(Channels, bias) == 0);
 impl<E: Element> Arguments<E> {
     #[inline(always)]
     unsafe fn new<const PIXELS: usize, const DEPTHWISE: bool>(
-        job: &Job<E>,
+        job: &ConvJob<E>,
         block: usize,
         first_pixel: usize,
     ) -> Self {
@@ -140,7 +140,7 @@ impl<E: Element> Arguments<E> {
     #[inline(always)]
     unsafe fn write_outputs<const PIXELS: usize, const DEPTHWISE: bool>(
         mut self,
-        job: &Job<E>,
+        job: &ConvJob<E>,
         block: usize,
         weights: *const E,
         output: *mut E::Stored,
@@ -161,7 +161,7 @@ impl<E: Element> Arguments<E> {
     #[inline(always)]
     unsafe fn buffered<T, const PIXELS: usize, const DEPTHWISE: bool>(
         mut self,
-        job: &Job<E>,
+        job: &ConvJob<E>,
         weights: *const E,
     ) -> [[T; LANES]; PIXELS] {
         let mut outputs = MaybeUninit::<[[T; LANES]; PIXELS]>::uninit();

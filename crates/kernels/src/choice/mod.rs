@@ -70,6 +70,7 @@ pub fn choice() -> &'static Choice {
 }
 
 /// The set that [`FORCE_VARIABLE`] names, else the fastest.
+#[inline]
 pub fn active() -> &'static KernelSet {
     choice().set
 }

@@ -31,6 +31,7 @@ pub fn exponential(x: i32) -> i32 {
 }
 
 /// 1 / (1 + x) for `x` from 0 to 1, both in Q0.31: three steps of Newton's method in Q2.29.
+#[inline]
 pub fn reciprocal(x: i32) -> i32 {
     let half_divisor = (x >> 1) + (1 << 30);
     let mut estimate = NEWTON_START[0] + multiply(half_divisor, NEWTON_START[1]);
@@ -64,6 +65,7 @@ pub fn logarithm(x: i32) -> i32 {
 }
 
 /// The factor 1 / sqrt(x): five steps of Newton's method in Q3.28.
+#[inline]
 pub fn inverse_root(x: i32) -> Multiplier {
     if x <= 1 {
         return Multiplier { mantissa: i32::MAX, shift: 0 };

@@ -37,6 +37,7 @@ impl Interpolated {
         }))
     }
 
+    #[inline]
     pub fn at(&self, x: i32) -> i32 {
         let x = x.clamp(-32768, 32767);
         let index = (256 + (x >> 7)) as usize;

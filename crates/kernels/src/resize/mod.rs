@@ -38,6 +38,7 @@ impl Filter {
     }
 
     /// The source positions that are read. The passes take rows that are cut down to these.
+    #[inline]
     pub fn reach(&self) -> Range<usize> {
         let ends = self.results.iter().map(|(first, weights)| first + weights.len());
         self.origin()..ends.max().unwrap_or(0)
@@ -67,6 +68,7 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    #[inline]
     pub fn packed(bytes: &'a [u8], length: usize) -> Self {
         Self { bytes, stride: length, length, count: bytes.len() / length }
     }

@@ -18,7 +18,7 @@ use self::transforms::{Block, transform_inputs, transform_sums, transformed_weig
 use super::aligned::Aligned;
 use super::bands::{Bands, Epilogue, band_budget};
 use super::conv::IntegerFilter;
-use super::job::{Job, LANES, Offsets, Unscaled};
+use super::job::{ConvJob, LANES, Offsets, Unscaled};
 use super::packing::Packed;
 use super::requantize::{Channels, Requantizer};
 use super::set::{KernelSet, vectorized};
@@ -153,7 +153,7 @@ impl Winograd {
 
         let sums: &mut [Block<i32>] = sums.at_least(POSITIONS * sum_stride);
         for (position, packed) in weights.iter().enumerate() {
-            let job = Job {
+            let job = ConvJob {
                 staged: inputs[position * input_stride..].as_flattened(),
                 pixels: tiles.first(count),
                 pixel_terms: &[],

@@ -6,10 +6,10 @@ use std::marker::PhantomData;
 use super::convolution::{dense, depthwise};
 use super::lanes::{Dense, Depthwise, GROUP, Integers, Sums};
 use super::{bytes, dense_by, depthwise_by};
-use crate::job::{Element, Job, LANES, Unscaled, Wide};
+use crate::job::{ConvJob, Element, LANES, Unscaled, Wide};
 use crate::quant::OutputRange;
 use crate::requantize::Channels;
-use crate::set::{Kernel, KernelSet, Place};
+use crate::set::{Destination, Kernel, KernelSet};
 
 kernels! {
     "avx2,fma",
@@ -288,7 +288,7 @@ impl Sums<f32> for Floats {
     }
 
     #[inline(always)]
-    unsafe fn store(sums: &[Self], bounds: [f32; 2], _: &[f32; LANES], place: Place<f32>) {
+    unsafe fn store(sums: &[Self], bounds: [f32; 2], _: &[f32; LANES], place: Destination<f32>) {
         let (least, greatest) = (_mm256_set1_ps(bounds[0]), _mm256_set1_ps(bounds[1]));
         for pixel in 0..sums.len() {
             // These return their second operand if it is NaN.

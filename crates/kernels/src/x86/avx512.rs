@@ -5,11 +5,11 @@ use std::arch::x86_64::*;
 use super::convolution::{dense, depthwise};
 use super::lanes::{Dense, Depthwise, GROUP, Integers, Sums};
 use super::{bytes, dense_by, depthwise_by};
-use crate::job::{Element, Job, LANES, Unscaled, Wide};
+use crate::job::{ConvJob, Element, LANES, Unscaled, Wide};
 use crate::packing::{Packing, STACK};
 use crate::quant::{ByteKind, OutputRange};
 use crate::requantize::Channels;
-use crate::set::{DotKernels, Kernel, KernelSet, Place};
+use crate::set::{Destination, DotKernels, Kernel, KernelSet};
 
 kernels! {
     "avx512f,avx512bw,avx512vl,avx512vnni",
@@ -260,7 +260,7 @@ impl Sums<f32> for Floats {
     }
 
     #[inline(always)]
-    unsafe fn store(sums: &[Self], bounds: [f32; 2], _: &[f32; LANES], place: Place<f32>) {
+    unsafe fn store(sums: &[Self], bounds: [f32; 2], _: &[f32; LANES], place: Destination<f32>) {
         let real_lanes = ((1_u32 << place.count) - 1) as __mmask16;
         for pixel in 0..sums.len() {
             // These return their second operand if it is NaN.

@@ -6,7 +6,7 @@ use super::avx2::{self, Ints, Products, load};
 use super::convolution::{dense, depthwise};
 use super::lanes::{Dense, Depthwise};
 use super::{dense_by, depthwise_by};
-use crate::job::{Element, Job, LANES, Unscaled};
+use crate::job::{ConvJob, Element, LANES, Unscaled};
 use crate::packing::{Packing, STACK};
 use crate::quant::ByteKind;
 use crate::set::{DotKernels, Kernel, KernelSet};

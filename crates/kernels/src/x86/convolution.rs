@@ -4,8 +4,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::lanes::{Dense, Depthwise, Sums};
-use crate::job::{Element, Job, LANES};
-use crate::set::Place;
+use crate::job::{ConvJob, Element, LANES};
+use crate::set::Destination;
 
 /// Pixels whose sums wait in the nearest cache to be stored together.
 const STRETCH: usize = 24;
@@ -47,7 +47,7 @@ macro_rules! for_each_tile {
 
 /// Where a job's sums go: to the output at once, or through a stretch.
 struct Sink<'a, E: Element, V> {
-    job: &'a Job<'a, E>,
+    job: &'a ConvJob<'a, E>,
     output: *mut E::Stored,
     first_block: usize,
     pixels: Range<usize>,
@@ -85,7 +85,7 @@ impl<E: Element, V: Sums<E>> Sink<'_, E, V> {
     unsafe fn store(&self, block: usize, pixel: usize, sums: &[V], count: usize) {
         let (job, block) = (self.job, self.first_block + block);
         let start = self.output.add(pixel * job.output_stride + block * LANES);
-        let place = Place { start, stride: job.output_stride, count };
+        let place = Destination { start, stride: job.output_stride, count };
         V::store(sums, job.finish, job.blocks.get_unchecked(block), place);
     }
 }
@@ -93,7 +93,7 @@ impl<E: Element, V: Sums<E>> Sink<'_, E, V> {
 /// Where the windows of `PIXELS` pixels from `first` on start, counted from `origin`.
 #[inline(always)]
 unsafe fn windows<E: Element, const PIXELS: usize>(
-    job: &Job<E>,
+    job: &ConvJob<E>,
     origin: *const E,
     first: usize,
 ) -> [*const E; PIXELS] {
@@ -108,11 +108,11 @@ unsafe fn windows<E: Element, const PIXELS: usize>(
 /// stay in the cache while all pixels pass.
 #[inline(always)]
 pub unsafe fn dense<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS: usize>(
-    job: &Job<E>,
+    job: &ConvJob<E>,
     output: &mut [E::Stored],
 ) {
     // No store can change a copy, so its fields need not be read again for each tile.
-    let job = &Job { ..*job };
+    let job = &ConvJob { ..*job };
     let stretches = &mut [[MaybeUninit::<V>::uninit(); MAX_STRETCH]; BLOCKS_FOR_ONE];
     let sink =
         &mut Sink { job, output: output.as_mut_ptr(), first_block: 0, pixels: 0..0, stretches };
@@ -211,10 +211,10 @@ unsafe fn dense_tile<E, V, const PIXELS: usize, const BLOCKS: usize, const HALF:
 /// blocks while its input is in the cache.
 #[inline(always)]
 pub unsafe fn depthwise<E: Element, V: Depthwise<E>, const PIXELS: usize>(
-    job: &Job<E>,
+    job: &ConvJob<E>,
     output: &mut [E::Stored],
 ) {
-    let job = &Job { ..*job };
+    let job = &ConvJob { ..*job };
     let stretches = &mut [[MaybeUninit::<V>::uninit(); MAX_STRETCH]];
     let sink =
         &mut Sink { job, output: output.as_mut_ptr(), first_block: 0, pixels: 0..0, stretches };

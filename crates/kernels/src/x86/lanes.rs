@@ -4,7 +4,7 @@
 use crate::job::{Element, LANES, Quantized, Unscaled};
 use crate::quant::OutputRange;
 use crate::requantize::{Channels, Requantizer, Rounding};
-use crate::set::Place;
+use crate::set::Destination;
 
 /// Blocks that become bytes together, because the instructions that narrow take two registers.
 pub const GROUP: usize = 4;
@@ -56,13 +56,18 @@ pub trait Sums<E: Element>: Copy {
 
     unsafe fn bias(block: &E::Block) -> Self;
 
-    /// Adds one of `Job::pixel_terms`.
+    /// Adds one of `ConvJob::pixel_terms`.
     #[inline(always)]
     unsafe fn plus_term(self, _term: i32) -> Self {
         self
     }
 
-    unsafe fn store(sums: &[Self], finish: E::Finish, block: &E::Block, place: Place<E::Stored>);
+    unsafe fn store(
+        sums: &[Self],
+        finish: E::Finish,
+        block: &E::Block,
+        place: Destination<E::Stored>,
+    );
 }
 
 /// One step of a dense convolution.
@@ -120,7 +125,7 @@ impl<E: Quantized, V: Integers> Sums<E> for V {
     }
 
     #[inline(always)]
-    unsafe fn store(sums: &[V], finish: Requantizer, block: &Channels, place: Place<u8>) {
+    unsafe fn store(sums: &[V], finish: Requantizer, block: &Channels, place: Destination<u8>) {
         requantize(sums, finish, block, place);
     }
 }
@@ -131,7 +136,7 @@ pub unsafe fn requantize<V: Integers>(
     sums: &[V],
     Requantizer { rounding, range }: Requantizer,
     channels: &Channels,
-    place: Place<u8>,
+    place: Destination<u8>,
 ) {
     // A loop for each rounding, in which it is a constant.
     macro_rules! loops {
@@ -150,7 +155,7 @@ unsafe fn requantize_by<V: Integers>(
     rounding: Rounding,
     range: OutputRange,
     channels: &Channels,
-    place: Place<u8>,
+    place: Destination<u8>,
 ) {
     // No store can change a copy, so its constants stay in registers.
     let channels = &channels.clone();
@@ -163,7 +168,7 @@ unsafe fn requantize_by<V: Integers>(
         let bytes = V::to_bytes(steps, range);
         if place.count == LANES {
             for index in 0..GROUP {
-                Place { count: LANES, ..place }.write(pixel + index, bytes[index]);
+                Destination { count: LANES, ..place }.write(pixel + index, bytes[index]);
             }
         } else {
             for index in 0..GROUP {
@@ -185,7 +190,7 @@ impl<V: Integers> Sums<Unscaled> for V {
     }
 
     #[inline(always)]
-    unsafe fn store(sums: &[V], (): (), _: &[i32; LANES], place: Place<i32>) {
+    unsafe fn store(sums: &[V], (): (), _: &[i32; LANES], place: Destination<i32>) {
         for pixel in 0..sums.len() {
             place.write(pixel, sums[pixel].to_array());
         }

@@ -6,7 +6,7 @@
 //!
 //! Every function in this folder needs the CPU features of its set, and most are inlined into an
 //! entry point that enables them. A pointer must be valid for the elements that the function's comment
-//! names. The kernels take a `Job` that `Kernel::run` has checked, and stay within what it asserts.
+//! names. The kernels take a `ConvJob` that `Kernel::run` has checked, and stay within what it asserts.
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "the module's contract covers every operation")]
 #![allow(clippy::needless_range_loop, reason = "fixed-size index loops unroll into registers")]
@@ -15,7 +15,7 @@
 macro_rules! kernels {
     ($features:literal, $($name:ident, $entry:ident: $element:ty = $packing:expr, $kernel:expr;)+) => {$(
         #[target_feature(enable = $features)]
-        unsafe fn $entry(job: &Job<$element>, output: &mut [<$element as Element>::Stored]) {
+        unsafe fn $entry(job: &ConvJob<$element>, output: &mut [<$element as Element>::Stored]) {
             $kernel(job, output);
         }
 
@@ -52,7 +52,7 @@ macro_rules! loops {
             sums: &[[i32; LANES]],
             finish: Requantizer,
             channels: &Channels,
-            place: Place<u8>,
+            place: Destination<u8>,
         ) {
             let (before, sums, _) = sums.align_to::<$integers>();
             assert!(before.is_empty());

@@ -8,9 +8,9 @@ use crate::reference::fixed_point::{EXP_MINUS_EIGHTH, NEWTON_START, POWERS, THIR
 pub const ONE: i32 = i16::MAX as i32;
 
 /// A function from int16 to Q0.15, given for every input.
-pub struct Table(Box<[i16]>);
+pub struct CurveTable(Box<[i16]>);
 
-impl Table {
+impl CurveTable {
     pub const BYTES: u64 = 2 << 16;
 
     /// The logistic function of Q3.12 numbers.
@@ -89,13 +89,13 @@ mod tests {
 
     #[test]
     fn tables_follow_the_real_functions() {
-        let check = |table: Table, bits: i32, function: fn(f64) -> f64| {
+        let check = |table: CurveTable, bits: i32, function: fn(f64) -> f64| {
             for x in (i16::MIN..=i16::MAX).step_by(7) {
                 let real = 32768.0 * function(f64::from(x) / f64::from(1 << (15 - bits)));
                 assert!((f64::from(table.at(x)) - real).abs() < 16.0, "{x} with {bits} bits");
             }
         };
-        check(Table::logistic(), 3, |x| 1.0 / (1.0 + (-x).exp()));
-        [0, 3, 6].into_iter().for_each(|bits| check(Table::tanh(bits), bits, f64::tanh));
+        check(CurveTable::logistic(), 3, |x| 1.0 / (1.0 + (-x).exp()));
+        [0, 3, 6].into_iter().for_each(|bits| check(CurveTable::tanh(bits), bits, f64::tanh));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-pub use super::fixed_point::Table;
+pub use super::fixed_point::CurveTable;
 use super::fixed_point::{ONE, saturate};
 use super::{CELL, FORGET, INPUT, OUTPUT, Sizes};
 use crate::SumConv;
@@ -10,8 +10,8 @@ use crate::quant::{Multiplier, OutputRange, rounding_shift_right};
 use crate::reference::fixed_point::inverse_root;
 use crate::vectorized;
 
-static LOGISTIC: LazyLock<Table> = LazyLock::new(Table::logistic);
-static TANH: LazyLock<Table> = LazyLock::new(|| Table::tanh(3));
+static LOGISTIC: LazyLock<CurveTable> = LazyLock::new(CurveTable::logistic);
+static TANH: LazyLock<CurveTable> = LazyLock::new(|| CurveTable::tanh(3));
 
 /// What a gate has besides its rows of the stacked matrices. Each list has a value per cell.
 pub struct Gate {
@@ -55,7 +55,7 @@ impl Gate {
         &self,
         [input, recurrent]: [&[i32]; 2],
         cell: &[i16],
-        table: &Table,
+        table: &CurveTable,
         values: &mut [i16],
     ) {
         let add = |value: i16, term: i32| saturate(term.wrapping_add(value.into()));
@@ -93,7 +93,7 @@ pub struct IntegerLstm {
     pub gates: Vec<Gate>,
     /// From 0 to 6, with the hyperbolic tangent of such numbers.
     pub cell_integer_bits: i32,
-    pub cell_tanh: Table,
+    pub cell_tanh: CurveTable,
     pub cell_bounds: [i16; 2],
     /// From the output gate's product with the cell to 8 bits.
     pub gated_factor: Multiplier,
@@ -179,6 +179,7 @@ fn product(a: i16, b: i16) -> i32 {
 }
 
 /// Each value's distance from the zero point, in `buffer`.
+#[inline]
 pub fn widen<'a>(values: &[i8], zero_point: i32, buffer: &'a mut Vec<i16>) -> &'a [i16] {
     buffer.clear();
     buffer.extend(values.iter().map(|&value| i16::from(value) - zero_point as i16));

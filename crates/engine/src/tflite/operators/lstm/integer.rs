@@ -13,7 +13,7 @@ use boardcheck_kernels::quant::{ByteKind, Multiplier, OutputRange};
 use boardcheck_kernels::reference::int16::power_of_two;
 use boardcheck_kernels::reference::lstm::Sizes;
 use boardcheck_kernels::reference::lstm::integer::{
-    Gate, IntegerLstm, Normalization, Projection, Table,
+    CurveTable, Gate, IntegerLstm, Normalization, Projection,
 };
 use boardcheck_kernels::{self as kernels, SumConv};
 
@@ -95,7 +95,10 @@ pub(super) fn layer(op: &mut OpContext, settings: &Settings) -> Result<IntegerLs
         hidden_zero_point: hidden.zero_point,
         gates,
         cell_integer_bits: 15 + cell_power,
-        cell_tanh: op.builder.hold(Table::BYTES).map(|()| Table::tanh(15 + cell_power))?,
+        cell_tanh: op
+            .builder
+            .hold(CurveTable::BYTES)
+            .map(|()| CurveTable::tanh(15 + cell_power))?,
         cell_bounds: clip(settings.cell_clip, cell_scale, 32767).map(|bound| bound as i16),
         gated_factor: factor(libm::ldexpf(gated.scale.recip(), -30)),
         gated_range,
