@@ -69,9 +69,10 @@ class Checker:
         command = [str(self.program), "verify", str(model), "--json", str(record), *flags]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode == 2:
-            return {"verdict": "error: " + done.stderr.strip().splitlines()[-1], "faults": []}
+            _, _, unjudged = done.stdout.partition("Not judged")
+            return {"verdict": "error: " + done.stderr.strip().splitlines()[-1] + unjudged, "faults": []}
         result: dict[str, Any] = json.loads(record.read_text())
-        assert done.returncode == (result["verdict"] == "fault")
+        assert done.returncode == (result["verdict"] in ("fault", "not_repeatable"))
         return result
 
     def check_sound_runtimes(self, model: Path, delegate: Path) -> None:
@@ -96,10 +97,8 @@ class Checker:
         result = self.verify(model, *flags)
         claim = f"{model.name} on {runtime}: {result['verdict']} in {time.monotonic() - start:.1f} s"
         claim += "".join(f"\n     {fault['piece']}: {fault['message']}" for fault in result["faults"])
-        unjudged = [one for one in result.get("operators", []) if one["reason"]]
-        claim += "".join(f"\n     {one['operator']} is not judged: {one['reason']}" for one in unjudged)
         is_right = result["verdict"] in (["exact"] if is_exact else ["exact", "rounding"])
-        self.require(is_right and not unjudged and result["pieces"]["not_judged"] == 0, claim)
+        self.require(is_right and result["pieces"]["not_judged"] == 0, claim)
 
     def check_planted(self, names: list[str], delegate: Path, per_fault: int) -> None:
         """Plants each fault in `per_fault` operators of each model, where it changes an output."""
@@ -121,7 +120,7 @@ class Checker:
                 for _, (index, options) in zip(range(per_fault), changing, strict=False):
                     flags = [f"--compute-option={key}={value}" for key, value in options.items()]
                     result = self.verify(model, "-c", f"litert:{delegate}", *flags)
-                    blamed = [found["operator"] for found in result["faults"]]
+                    blamed = [found["operator"] for found in result["faults"] if "file_output" not in found]
                     planted[title] += 1
                     named[title] += index in blamed
                     wrongly_blamed += len(set(blamed) - {index})

@@ -13,14 +13,14 @@ use crate::files::{Content, OutputFile, Staged};
 use crate::jobs::verify::{VerifyOptions, VerifySpec};
 use crate::outputs::thumbnails;
 use crate::preprocess::PreprocessOptions;
-use crate::record::verification::KIND;
+use crate::record::verification::{self, KIND};
 use crate::report::{self, html::Page};
-use crate::spec::LoadSpec;
-use crate::spec::ModelSpec;
+use crate::spec::{LoadSpec, ModelSpec};
 
 const EXAMPLES: &str = "\
-Each operator is cut out, run on the runtime and judged against the exact engine. The verdict is
-`exact` or `rounding` (exit status 0), or `fault` (1). No data is needed.
+Each operator is cut out, run on the runtime and judged against the exact engine. Then the file
+itself is run. The verdict is `exact` or `rounding` (exit status 0), `fault` or `not repeatable`
+(1), or `not judged` (2). No data is needed.
 
 Examples:
   boardcheck verify testdata/digits-int8.tflite --compute litert
@@ -83,10 +83,8 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         repro.write(&reproducers)?;
     }
     ensure!(
-        verification.passed() || !verification.faults.is_empty(),
-        "--judge-all is given, and {} of the operators and {} of the pieces could not be judged",
-        verification.not_judged.len(),
-        verification.pieces.not_judged
+        verification.verdict != verification::Verdict::NotJudged,
+        "what is listed under 'Not judged' may hide a fault: to accept that, give --max-unjudged N"
     );
     Ok(Verdict::of(verification.passed()))
 }

@@ -13,14 +13,19 @@ pub const KIND: Kind = Kind { name: "verify", version: 1 };
 /// One model on one runtime.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verification {
-    /// Never [`Verdict::NotJudged`].
     pub verdict: Verdict,
     pub faults: Vec<Fault>,
+    /// What was seen, if the verdict is [`Verdict::NotRepeatable`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_repeatable: Option<String>,
     /// The indices of the operators that could not be judged.
     pub not_judged: Vec<usize>,
     /// In running order.
     pub operators: Vec<Operator>,
     pub pieces: Pieces,
+    /// Of the model file itself. It is run only if its operators and pieces show no fault.
+    #[serde(default)]
+    pub outputs: Vec<Output>,
     pub boardcheck_version: String,
     pub host: Host,
     /// As it ran the whole model. `None` if it crashed on that, and on each operator.
@@ -42,7 +47,17 @@ pub struct Verification {
 
 /// From the best to the worst.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
@@ -50,12 +65,15 @@ pub enum Verdict {
     Exact,
     Rounding,
     #[strum(to_string = "not judged")]
+    #[default]
     NotJudged,
     Fault,
+    #[strum(to_string = "not repeatable")]
+    NotRepeatable,
 }
 
 /// One operator, run alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Operator {
     /// Its index in the model.
     pub operator: usize,
@@ -66,6 +84,19 @@ pub struct Operator {
     pub verdict: Verdict,
     /// `None` if it did not run, or the runtime has no delegate or provider.
     pub ran_on: Option<Device>,
+    pub errors: Option<Errors>,
+    /// Why it was not judged.
+    pub reason: Option<String>,
+    /// The piece that `errors` come from, if it does not load alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub judged_in: Vec<usize>,
+}
+
+/// One output of the model file, against its operators one at a time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub name: String,
+    pub verdict: Verdict,
     pub errors: Option<Errors>,
     /// Why it was not judged.
     pub reason: Option<String>,
@@ -127,10 +158,22 @@ pub struct Fault {
     /// The index in the model of the operator whose result is wrong.
     pub operator: usize,
     pub kind: String,
-    /// The smallest piece that fails. It ends in `operator`.
+    /// The smallest piece that fails. It holds `operator`.
     pub piece: Vec<usize>,
+    /// The wrong output, if only the model file itself fails. `operator` is then not to blame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_output: Option<String>,
     pub symptom: Symptom,
     pub message: String,
+}
+
+impl Fault {
+    pub fn place(&self) -> String {
+        match &self.file_output {
+            Some(name) => format!("output '{name}' of the model file"),
+            None => format!("{} {}", self.operator, self.kind),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,13 +212,14 @@ impl Reproducer {
 
 impl Verification {
     pub fn passed(&self) -> bool {
+        // Records of earlier releases do not have this in their verdict.
         let is_complete = self.not_judged.is_empty() && !self.lacks_pieces();
-        self.verdict != Verdict::Fault && (is_complete || !self.judge_all)
+        self.verdict <= Verdict::Rounding && (is_complete || !self.judge_all)
     }
 
     /// Whether the model has operators that run together, and none could be judged so.
     fn lacks_pieces(&self) -> bool {
-        self.pieces.judged == 0 && self.pieces.not_judged > 0
+        self.pieces.judged == 0 && self.pieces.not_judged > 0 && self.outputs.is_empty()
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
@@ -191,6 +235,14 @@ impl Verification {
             _ => format!("{} of {all} operators", all - unjudged),
         };
         let mut line = match self.verdict {
+            Verdict::NotRepeatable => {
+                let seen = self.not_repeatable.iter().flat_map(|seen| seen.lines()).next();
+                return format!("not repeatable: {}", seen.unwrap_or_default());
+            }
+            Verdict::Fault if self.faults.iter().all(|fault| fault.file_output.is_some()) => {
+                let places = self.faults.iter().map(Fault::place).join(" and ");
+                format!("fault: in {places}, although {judged} pass when they are cut out")
+            }
             Verdict::Fault => {
                 let name = |fault: &Fault| format!("{} ({})", fault.operator, fault.kind);
                 let named = self.faults.iter().take(MAX_NAMED).map(name).join(", ");
@@ -200,11 +252,15 @@ impl Verification {
                     more => format!("fault: in operators {named} and {} more", more - MAX_NAMED),
                 }
             }
+            _ if !self.passed() => format!("not judged: no fault shows in {judged}"),
             Verdict::Exact => format!("exact: {judged} give the engine's bytes"),
             _ => format!("rounding: {judged} differ from the engine by no more than rounding"),
         };
         if unjudged > 0 {
             line += &format!("; {unjudged} could not be judged, and may hide a fault");
+        }
+        for output in self.outputs.iter().filter(|output| output.verdict == Verdict::NotJudged) {
+            line += &format!("; output '{}' of the model file could not be judged", output.name);
         }
         if self.lacks_pieces() {
             line += "; no piece could be judged, so a bad fusion would not show";

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use tabwriter::TabWriter;
 
 use super::terminal::{percent, plain};
-use crate::record::verification::{Errors, Fault, Operator, Unit, Verdict, Verification};
+use crate::record::verification::{Errors, Fault, Operator, Output, Unit, Verdict, Verification};
 
 pub const UNITS: &str =
     "Errors are in steps for integers, and relative to the largest value for floats.";
@@ -52,11 +52,14 @@ pub fn facts(verification: &Verification) -> Vec<(&'static str, String)> {
         together += &format!("; {} not judged", pieces.not_judged);
     }
     let source = verification.data.as_ref().map(|data| format!("{data}, and "));
+    let outputs = verification.outputs.iter().map(|one| format!("'{}': {}", one.name, one.verdict));
+    let outputs = Some(outputs.format(", ").to_string()).filter(|list| !list.is_empty());
     vec![
         ("Model", verification.model.clone()),
         ("Runtime", format!("{compute}{}", version.unwrap_or_default())),
         ("Inputs", format!("{}generated from seed {seed}", source.unwrap_or_default())),
         ("Pieces", together),
+        ("The file's outputs", outputs.unwrap_or_else(|| "not run".into())),
     ]
 }
 
@@ -79,7 +82,13 @@ pub fn row(verification: &Verification, operator: &Operator) -> Vec<(&'static st
             "Differing",
             figure(|errors| percent(Some(errors.differing as f64 / errors.values as f64))),
         ),
-        ("Verdict", operator.verdict.to_string()),
+        (
+            "Verdict",
+            match &operator.judged_in[..] {
+                [] => operator.verdict.to_string(),
+                piece => format!("{} in piece {}", operator.verdict, piece.iter().join("+")),
+            },
+        ),
     ]
 }
 
@@ -93,9 +102,13 @@ fn bias(errors: Errors) -> String {
 
 pub fn unjudged(verification: &Verification) -> Vec<String> {
     let line = |Operator { operator, kind, reason, .. }: &Operator| {
-        Some(format!("{operator} {kind}: {}", reason.as_ref()?))
+        Some(format!("operator {operator} {kind}: {}", reason.as_ref()?))
     };
-    verification.operators.iter().filter_map(line).collect()
+    let output = |Output { name, reason, .. }: &Output| {
+        Some(format!("output '{name}' of the model file: {}", reason.as_ref()?))
+    };
+    let outputs = verification.outputs.iter().filter_map(output);
+    verification.operators.iter().filter_map(line).chain(outputs).collect()
 }
 
 pub fn fault_line(verification: &Verification, fault: &Fault) -> String {
@@ -104,6 +117,10 @@ pub fn fault_line(verification: &Verification, fault: &Fault) -> String {
         .iter()
         .filter(|other| other.operator != fault.operator && fault.piece.contains(&other.operator));
     let others = others.map(|other| format!("{} {}", other.operator, other.kind)).join(", ");
-    let company = if others.is_empty() { others } else { format!(", only together with {others}") };
-    format!("{} {}{company}: {}", fault.operator, fault.kind, fault.message)
+    let company = match fault.file_output {
+        Some(_) => ", against its operators one at a time".into(),
+        None if others.is_empty() => others,
+        None => format!(", only together with {others}"),
+    };
+    format!("{}{company}: {}", fault.place(), fault.message)
 }

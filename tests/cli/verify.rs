@@ -2,6 +2,7 @@
 
 mod faults;
 mod outputs;
+mod passes;
 mod sound;
 
 use std::path::Path;

@@ -1,82 +1,52 @@
 //! Judges each operator as a model of its own.
 
-use std::rc::Rc;
-
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
 use super::bounds::Bound;
-use super::errors::{Finding, Tally};
+use super::experiment::{Answer, Case, Observed, Part, REPEATS};
 use super::inputs::{self, Further};
-use super::numbers;
-use super::runner::{self, Runner, Tensors, select};
-use super::sensitivity::Spread;
-use super::subject::{Subject, channel_axis};
-use crate::record::verification::{self as record, Device, Errors, Verdict};
-use crate::target::runtime::{LoadOptions, Model, WorkerFault};
-use crate::tensor::{Tensor, TensorInfo};
-
-/// What became of one output of an operator.
-#[derive(Default)]
-struct Outcome {
-    ran_on: Option<Device>,
-    errors: Option<Errors>,
-    finding: Option<Finding>,
-    /// Why it was not judged.
-    reason: Option<String>,
-}
-
-impl Outcome {
-    fn not_judged(reason: &Error) -> Self {
-        Self { reason: Some(format!("{reason:#}")), ..Self::default() }
-    }
-
-    fn verdict(&self) -> Verdict {
-        match self.errors {
-            _ if self.finding.is_some() => Verdict::Fault,
-            Some(Errors { differing: 0, .. }) => Verdict::Exact,
-            Some(_) => Verdict::Rounding,
-            None => Verdict::NotJudged,
-        }
-    }
-}
+use super::runner::{Runner, Tensors, select};
+use super::subject::Subject;
+use crate::target::runtime::{self, LoadOptions, Model};
+use crate::tensor::TensorInfo;
 
 impl Subject<'_> {
     /// Call it for each operator in turn, since it also computes the inputs of the later ones.
-    pub fn judge_alone(&mut self, place: usize) -> Result<record::Operator> {
-        let operator = &self.cutter.operators[place];
-        let refusal =
-            operator.outputs.iter().try_for_each(|output| self.run_on_engine(place, output)).err();
-        let mut outcomes = Vec::new();
-        for output in &operator.outputs {
-            let outcome = self.run_on_runtime(place, output, refusal.as_ref());
-            if let Some(finding) = &outcome.finding {
-                self.blame(&[place], output, finding.clone())?;
+    pub fn judge_alone(&mut self, place: usize) -> Result<()> {
+        let outputs = &self.cutter.operators[place].outputs;
+        if outputs.is_empty() {
+            self.operators[place].reason = Some("it has no output, and only changes state".into());
+        }
+        let refusal = outputs.iter().try_for_each(|output| self.run_on_engine(place, output)).err();
+        let mut results = Vec::new();
+        for output in outputs {
+            let part = Part::cut(&[place], output);
+            // The runtime computes what the engine cannot, so that later operators have inputs.
+            let cases = match refusal {
+                Some(_) => self.given(place).map(|inputs| (inputs, None)).collect(),
+                None => self.cases(place, output)?,
+            };
+            let mut seen = self.observe(&part, &cases)?;
+            if let Some(refusal) = refusal.as_ref().filter(|_| seen.finding.is_none()) {
+                seen.reason = Some(format!("{refusal:#}"));
             }
-            self.fill_in(output);
-            outcomes.push((output, outcome));
+            if self.first_answers.is_none() && seen.errors.is_some() {
+                let answers = seen.answers.iter().take(REPEATS).cloned().collect();
+                self.first_answers = Some((part.clone(), answers));
+            }
+            self.keep_values(place, output, &seen, cases);
+            self.blame(place, &part, &seen)?;
+            seen.answers.clear();
+            results.push((output, seen));
         }
         let later = &self.cutter.operators[place + 1..];
         for case in &mut self.exact {
             case.retain(|name, _| later.iter().any(|operator| operator.inputs.contains(name)));
         }
-        let worst = outcomes.into_iter().rev().max_by_key(|(_, outcome)| outcome.verdict());
-        let (output, outcome) =
-            worst.map(|(name, outcome)| (name.clone(), outcome)).unwrap_or_else(|| {
-                (
-                    String::new(),
-                    Outcome::not_judged(&Error::msg("it has no output, and only changes state")),
-                )
-            });
-        Ok(record::Operator {
-            operator: operator.index,
-            kind: operator.kind.clone(),
-            element_type: self.known.get(&output).map(|info| info.element_type),
-            output,
-            verdict: outcome.verdict(),
-            ran_on: outcome.ran_on,
-            errors: outcome.errors,
-            reason: outcome.reason,
-        })
+        let worst = results.into_iter().rev().max_by_key(|(_, seen)| seen.verdict());
+        worst.into_iter().for_each(|(output, seen)| self.note(place, output, seen));
+        Ok(())
     }
 
     /// The operator's inputs, with the quantization that `engine` reads them with.
@@ -91,11 +61,12 @@ impl Subject<'_> {
     fn run_on_engine(&mut self, place: usize, output: &str) -> Result<()> {
         let operator = &self.cutter.operators[place];
         if let Some(name) = operator.inputs.iter().find(|name| !self.known.contains_key(*name)) {
-            anyhow::bail!("there is no value for its input '{name}'");
+            bail!("there is no value for its input '{name}'");
         }
         let file = self.cutter.cut(&[place], &self.known).context("it cannot be cut out")?;
-        let engine = runner::load(&file, output, LoadOptions::default())
-            .context("the engine cannot run it")?;
+        let mut options = LoadOptions::default();
+        options.tensors.output_name = Some(output.into());
+        let engine = runtime::load(&file, &options).context("the engine cannot run it")?;
         let info = TensorInfo { name: output.into(), ..engine.info().output.clone() };
         let mut runner = Runner::new(&*engine)?;
         for case in &mut self.exact {
@@ -105,155 +76,69 @@ impl Subject<'_> {
             }
         }
         drop(runner);
-        let bound = Bound::of(
-            operator,
-            &self.input_infos(place, &*engine),
-            &info,
-            self.job.allows_float16(),
-        );
+        let inputs = self.input_infos(place, &*engine);
+        let bound = Bound::of(operator, &inputs, &info, self.job.allows_float16());
         self.known.insert(output.into(), info);
         self.references.insert(output.into(), (engine, bound));
         Ok(())
     }
 
-    /// `refusal` is why the engine cannot run the operator. The runtime may still crash on it.
-    fn run_on_runtime(&mut self, place: usize, output: &str, refusal: Option<&Error>) -> Outcome {
-        let operator = &self.cutter.operators[place];
-        let Some(first) = self.exact.iter().find_map(|case| select(case, &operator.inputs)) else {
-            return Outcome::not_judged(
-                refusal.unwrap_or(&Error::msg("there are no values for its inputs")),
-            );
-        };
-        let file = self.cutter.cut(&[place], &self.known);
-        let model = match file.and_then(|file| runner::load(&file, output, self.job.cut_options(1)))
-        {
-            Ok(model) => model,
-            Err(error) if error.is::<WorkerFault>() => {
-                return Outcome {
-                    finding: Some(Finding::failure(&error, first, None)),
-                    ..Outcome::default()
-                };
-            }
-            Err(error) => {
-                return Outcome::not_judged(
-                    refusal.unwrap_or(&error.context("the runtime refuses it alone")),
-                );
-            }
-        };
-        self.runtime.get_or_insert_with(|| model.runtime().clone());
-        let outcome = match (Runner::new(&*model), refusal) {
-            (Err(error), _) => Err(Box::new(Finding::failure(&error, first, None))),
-            (Ok(mut runner), None) => self.compare(place, output, &mut runner),
-            (Ok(mut runner), Some(refusal)) => {
-                self.known.insert(
-                    output.into(),
-                    TensorInfo { name: output.into(), ..model.info().output.clone() },
-                );
-                self.take_values(place, output, &mut runner).map(|()| Outcome::not_judged(refusal))
-            }
-        };
-        let outcome = outcome
-            .unwrap_or_else(|finding| Outcome { finding: Some(*finding), ..Outcome::default() });
-        Outcome { ran_on: runner::device(&*model, &operator.kind), ..outcome }
+    /// What the model gives the operator: on the engine, and then on the runtime if that differs.
+    fn given(&self, place: usize) -> impl Iterator<Item = Tensors> {
+        let names = &self.cutter.operators[place].inputs;
+        self.exact.iter().enumerate().flat_map(move |(number, exact)| {
+            let cases = [exact].into_iter().chain(self.stepwise.get(number));
+            cases.filter_map(move |case| select(case, names)).dedup()
+        })
     }
 
-    /// Lets the runtime compute what the engine cannot, so that later operators have inputs.
-    fn take_values(
-        &mut self,
-        place: usize,
-        output: &str,
-        runner: &mut Runner,
-    ) -> Result<(), Box<Finding>> {
-        for case in &mut self.exact {
-            let Some(inputs) = select(case, &self.cutter.operators[place].inputs) else { continue };
-            let value =
-                runner.run(&inputs).map_err(|error| Finding::failure(&error, inputs, None))?;
-            case.insert(output.into(), value);
-        }
-        Ok(())
-    }
-
-    fn compare(
-        &mut self,
-        place: usize,
-        output: &str,
-        tested: &mut Runner,
-    ) -> Result<Outcome, Box<Finding>> {
-        let (operator, info) = (&self.cutter.operators[place], &self.known[output]);
-        let (engine, bound) = &self.references[output];
-        let mut reference = match Runner::new(&**engine) {
-            Ok(runner) => runner,
-            Err(error) => return Ok(Outcome::not_judged(&error)),
-        };
+    /// The inputs for which the operator has a defined result, and the engine's results.
+    fn cases(&self, place: usize, output: &str) -> Result<Vec<Case>> {
+        let (names, (engine, bound)) =
+            (&self.cutter.operators[place].inputs, &self.references[output]);
+        let examples = self.exact.iter().filter_map(|case| select(case, names)).collect_vec();
         let infos = self.input_infos(place, &**engine);
-        let reads_floats = infos.iter().any(|input| numbers::is_float(input.element_type));
-        let mut tally = Tally::new(bound.largest, info, channel_axis(operator, info));
-        let mut try_on = |inputs: Tensors,
-                          expected: Option<Rc<Tensor>>|
-         -> Result<_, Box<Finding>> {
-            let expected = expected.or_else(|| reference.run(&inputs).ok());
-            let Some(expected) =
-                expected.filter(|value| bound.covers(inputs.values().map(|one| &**one), value))
-            else {
-                return Ok(None);
-            };
-            let actual = match tested.run(&inputs) {
-                Ok(actual) => actual,
-                Err(error) => return Err(Finding::failure(&error, inputs, Some(expected)).into()),
-            };
-            let spread = |inputs: &Tensors| match reads_floats {
-                true => self.spread(&[place], output, inputs),
-                false => Spread::default(),
-            };
-            tally.add(inputs, expected, Rc::clone(&actual), spread);
-            Ok(Some(actual))
+        let further = Further::new(infos, &examples, &self.known[output], self.job.options.seed);
+        let mut reference = Runner::new(&**engine)?;
+        let case = |inputs: Tensors| {
+            let known =
+                self.exact.iter().find(|case| select(case, names).as_ref() == Some(&inputs));
+            let known = known.and_then(|case| case.get(output).cloned());
+            let expected = known.or_else(|| reference.run(&inputs).ok())?;
+            let is_defined = bound.covers(inputs.values().map(|one| &**one), &expected);
+            is_defined.then_some((inputs, Some(expected)))
         };
-
-        let (mut examples, mut stepwise) = (Vec::new(), Vec::new());
-        for (number, case) in self.exact.iter().enumerate() {
-            let Some(inputs) = select(case, &operator.inputs) else { continue };
-            let mut actual = try_on(inputs.clone(), case.get(output).cloned())?;
-            if let Some(own) =
-                self.stepwise.get(number).and_then(|own| select(own, &operator.inputs))
-            {
-                if own != inputs {
-                    actual = try_on(own, None)?;
-                }
-                stepwise.extend(actual.map(|value| (number, value)));
-            }
-            examples.push(inputs);
-        }
-        let mut further = Further::new(infos, &examples, info, self.job.options.seed);
-        for case in 0..further.count {
-            try_on(further.make(case), None)?;
-        }
-
-        let Some((errors, finding)) = tally.finish() else {
-            return Ok(Outcome::not_judged(&Error::msg(
-                "it has no defined result for any input that was tried",
-            )));
-        };
-        drop(reference);
-        // A faulty result would spoil the inputs of all later pieces.
-        for (number, value) in stepwise.into_iter().filter(|_| finding.is_none()) {
-            self.stepwise[number].insert(output.into(), value);
-        }
-        Ok(Outcome { errors: Some(errors), finding, ..Outcome::default() })
+        Ok(self.given(place).chain(further.all()).filter_map(case).collect())
     }
 
-    /// Gives `output` a value in each case that still lacks one, as far as that can be done.
-    fn fill_in(&mut self, output: &str) {
-        if !self.exact.iter().any(|case| case.contains_key(output))
-            && let Some(info) =
-                self.known.get(output).cloned().or_else(|| self.cutter.declared(output))
-        {
-            let made = inputs::seeded(std::slice::from_ref(&info), self.job.options.seed);
-            self.exact
-                .iter_mut()
-                .zip(made.into_iter().cycle())
-                .for_each(|(case, made)| case.extend(made));
-            self.known.insert(output.into(), info);
+    /// Gives `output` a value in each case, as far as that can be done.
+    fn keep_values(&mut self, place: usize, output: &str, seen: &Observed, cases: Vec<Case>) {
+        let names = &self.cutter.operators[place].inputs;
+        let values: Vec<Answer> = match seen {
+            // A faulty result would spoil the inputs of all later pieces.
+            Observed { finding: Some(_), .. } => Vec::new(),
+            // The engine stands in for a runtime that refuses the operator alone.
+            Observed { runtime: None, .. } => {
+                cases.into_iter().filter_map(|(inputs, value)| Some((inputs, value?))).collect()
+            }
+            Observed { answers, .. } => answers.clone(),
+        };
+        for case in self.exact.iter_mut().chain(&mut self.stepwise) {
+            let inputs = select(case, names);
+            if let Some((_, value)) =
+                values.iter().find(|(given, _)| Some(given) == inputs.as_ref())
+            {
+                case.entry(output.into()).or_insert_with(|| value.clone());
+            }
         }
+        let info = self.known.get(output).cloned().or_else(|| seen.output.clone());
+        let Some(info) = info.or_else(|| self.cutter.declared(output)) else { return };
+        if !self.exact.iter().any(|case| case.contains_key(output)) {
+            let made = inputs::seeded(std::slice::from_ref(&info), self.job.options.seed);
+            let cases = self.exact.iter_mut().zip(made.into_iter().cycle());
+            cases.for_each(|(case, made)| case.extend(made));
+        }
+        self.known.insert(output.into(), info);
         let cases = self.stepwise.iter_mut().zip(&self.exact).enumerate();
         for (number, (own, exact)) in cases.filter(|(_, (own, _))| !own.contains_key(output)) {
             own.extend(select(exact, &[output]).unwrap_or_default());

@@ -14,7 +14,6 @@ use crate::tensor::{Tensor, TensorInfo};
 const MIN_VALUES_FOR_MEAN: usize = 1000;
 
 /// One inference.
-#[derive(Clone)]
 pub struct Trial {
     pub inputs: Tensors,
     pub expected: Option<Rc<Tensor>>,
@@ -25,7 +24,6 @@ pub struct Trial {
 }
 
 /// A fault, and the inference that shows it best.
-#[derive(Clone)]
 pub struct Finding {
     pub symptom: Symptom,
     pub message: String,

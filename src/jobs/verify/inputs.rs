@@ -94,7 +94,7 @@ pub fn from_data(job: &VerifySpec, data: &DataOptions, info: &ModelInfo) -> Resu
 pub struct Further {
     inputs: Vec<Input>,
     random: Random,
-    pub count: usize,
+    count: usize,
 }
 
 struct Input {
@@ -128,9 +128,11 @@ impl Further {
         Self { inputs, random: Random::new(seed, &output.name), count }
     }
 
-    pub fn make(&mut self, case: usize) -> Tensors {
-        let made = |input: &Input| (input.info.name.clone(), input.make(case, &mut self.random));
-        self.inputs.iter().map(made).collect()
+    pub fn all(mut self) -> impl Iterator<Item = Tensors> {
+        (0..self.count).map(move |case| {
+            let made = |one: &Input| (one.info.name.clone(), one.make(case, &mut self.random));
+            self.inputs.iter().map(made).collect()
+        })
     }
 }
 

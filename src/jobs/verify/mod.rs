@@ -5,6 +5,7 @@ mod alone;
 mod bias;
 mod bounds;
 mod errors;
+mod experiment;
 mod inputs;
 mod numbers;
 mod pieces;
@@ -13,19 +14,21 @@ mod runner;
 mod sensitivity;
 mod spec;
 mod subject;
+mod whole;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use itertools::Itertools;
 
+use self::experiment::NotRepeatable;
 pub use self::inputs::MAX_CASES;
 pub use self::spec::{VerifyOptions, VerifySpec};
 use self::subject::Subject;
 use crate::host::Host;
 use crate::interrupt::NotStarted;
+use crate::model::ModelFile;
 use crate::model::cut::Cutter;
-use crate::model::{ModelFile, ModelInfo};
-use crate::record::verification::{Device, Operator, Pieces, Verdict, Verification};
-use crate::target::runtime::{self, Placement, RuntimeFacts, WorkerFault};
+use crate::record::verification::{Device, Operator, Verdict, Verification};
+use crate::target::runtime::{self, RuntimeFacts, WorkerFault};
 
 /// Hears the steps that are done and the steps in all. An error ends the job.
 pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> Result<()>;
@@ -36,66 +39,70 @@ pub fn verify(job: &VerifySpec, progress: Progress) -> Result<Verification> {
     let cutter =
         Cutter::new(&file).with_context(|| format!("cannot verify {}", file.path.display()))?;
     let _kept = runtime::keep_workers();
-    let Whole { runtime, crash, mut notes, info } = load_whole(&file, job, &cutter)?;
-    let mut subject = Subject::new(job, &cutter, &info)?;
-
-    // The second half of the steps is the search among pieces.
-    let count = cutter.operators.len();
-    let mut operators = Vec::new();
-    for place in 0..count {
-        progress(place, 2 * count)?;
-        operators.push(subject.judge_alone(place)?);
+    let (mut subject, crash, mut notes) = load_whole(&file, job, &cutter)?;
+    let not_repeatable = search(&mut subject, progress).err().map(Error::downcast).transpose()?;
+    if not_repeatable.is_some() {
+        subject.faults.clear();
+        subject.outputs.clear();
+        let blamed = subject.operators.iter_mut().filter(|one| one.verdict == Verdict::Fault);
+        blamed.for_each(|operator| operator.verdict = Verdict::NotJudged);
     }
-    let is_sound = |operator: &Operator| operator.verdict <= Verdict::Rounding;
-    let sound = operators.iter().map(is_sound).collect();
-    let pieces = subject.judge_pieces(sound, &mut |done| progress(count + done, 2 * count))?;
-    progress(2 * count, 2 * count)?;
-
-    let (faults, reproducers): (Vec<_>, Vec<_>) =
-        std::mem::take(&mut subject.faults).into_values().unzip();
-    for operator in &mut operators {
-        if faults.iter().any(|fault| fault.operator == operator.operator) {
-            operator.verdict = Verdict::Fault;
+    let verdict = match crash {
+        _ if not_repeatable.is_some() => Verdict::NotRepeatable,
+        _ if !subject.faults.is_empty() => Verdict::Fault,
+        Some(crash) => {
+            return Err(crash.context("the runtime fails on the whole model, and on no part of it"));
         }
-    }
-    if let Some(crash) = crash.filter(|_| faults.is_empty()) {
-        return Err(crash.context("the runtime fails on the whole model, and on no part of it"));
-    }
-    let placement = runtime.as_ref().and_then(|runtime| runtime.placement.as_ref());
-    let verdict = verdict(&operators, pieces, placement)?;
+        None => verdict(&subject)?,
+    };
+    let Subject { operators, pieces, outputs, faults, runtime, .. } = subject;
+    let (faults, reproducers): (Vec<_>, Vec<_>) = faults.into_values().unzip();
     notes.extend(runtime.as_ref().and_then(|runtime| placement_note(runtime, &operators)));
     let not_judged = operators.iter().filter(|operator| operator.verdict == Verdict::NotJudged);
     Ok(Verification {
         verdict,
         faults,
+        not_repeatable: not_repeatable.map(|NotRepeatable(seen)| seen),
         not_judged: not_judged.map(|operator| operator.operator).collect(),
         notes,
         operators,
         pieces,
+        outputs,
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
         host: Host::detect(),
-        backend: runtime.or(subject.runtime),
+        backend: runtime,
         compute: compute.to_string(),
         model: file.path.display().to_string(),
         data: job.data.as_ref().map(|data| data.path.display().to_string()),
         seed: job.options.seed,
         allow_float16: job.allows_float16(),
-        judge_all: job.options.judge_all,
+        judge_all: job.options.max_unjudged == 0,
         reproducers: reproducers.into_iter().flatten().collect(),
     })
 }
 
-/// What loading the whole model has shown.
-struct Whole {
-    /// `None` if the runtime crashed.
-    runtime: Option<RuntimeFacts>,
-    crash: Option<Error>,
-    notes: Vec<String>,
-    info: ModelInfo,
+/// From the smallest parts to the user's own file. The pieces are the second half of the steps.
+fn search(subject: &mut Subject, progress: Progress) -> Result<()> {
+    let count = subject.operators.len();
+    for place in 0..count {
+        progress(place, 2 * count)?;
+        subject.judge_alone(place)?;
+    }
+    subject.judge_pieces(&mut |done| progress(count + done, 2 * count))?;
+    if subject.faults.is_empty() {
+        subject.judge_file()?;
+    }
+    subject.repeat_first()?;
+    progress(2 * count, 2 * count)
 }
 
 /// Sees that the runtime takes the model at all, and settles the shapes of its inputs.
-fn load_whole(file: &ModelFile, job: &VerifySpec, cutter: &Cutter) -> Result<Whole> {
+/// Also gives the runtime's crash, if any, and its notes.
+fn load_whole<'a>(
+    file: &'a ModelFile,
+    job: &'a VerifySpec,
+    cutter: &'a Cutter,
+) -> Result<(Subject<'a>, Option<Error>, Vec<String>)> {
     let load = |options: &runtime::LoadOptions| {
         // Every operator is judged, so any output serves if the model has several.
         runtime::load(file, options).or_else(|error| {
@@ -120,19 +127,22 @@ fn load_whole(file: &ModelFile, job: &VerifySpec, cutter: &Cutter) -> Result<Who
     );
     let runtime = tested.as_ref().map(|model| model.runtime().clone());
     let notes = tested.iter().flat_map(|model| model.info().notes.clone()).collect();
+    let wanted = tested.iter().flat_map(|model| model.info().inputs.clone()).collect();
     let model = load(&job.on_engine().load.options())
         .or_else(|error| tested.ok_or(error))
         .with_context(cannot_load)?;
-    Ok(Whole { runtime, crash, notes, info: model.info().clone() })
+    let subject = Subject { runtime, ..Subject::new(job, file, cutter, model.info(), wanted)? };
+    Ok((subject, crash, notes))
 }
 
-fn verdict(operators: &[Operator], pieces: Pieces, whole: Option<&Placement>) -> Result<Verdict> {
-    let is_judged = |operator: &&Operator| operator.verdict != Verdict::NotJudged;
-    let Some(worst) = operators.iter().filter(is_judged).map(|operator| operator.verdict).max()
-    else {
+/// For a search that has found no fault.
+fn verdict(Subject { operators, pieces, outputs, runtime, job, .. }: &Subject) -> Result<Verdict> {
+    let is_judged = |operator: &Operator| operator.verdict != Verdict::NotJudged;
+    if !operators.iter().any(is_judged) {
         let mut reasons = operators.iter().filter_map(|operator| operator.reason.as_ref());
         bail!("no operator could be judged: {}", reasons.next().map_or("", String::as_str));
-    };
+    }
+    let whole = runtime.as_ref().and_then(|runtime| runtime.placement.as_ref());
     let is_delegated = |operator: &&Operator| match operator.ran_on {
         Some(device) => device == Device::Delegate,
         // It did not load alone, so only the whole model tells who would run it.
@@ -140,13 +150,17 @@ fn verdict(operators: &[Operator], pieces: Pieces, whole: Option<&Placement>) ->
     };
     let mut delegated = operators.iter().filter(is_delegated).peekable();
     ensure!(
-        worst == Verdict::Fault
-            || delegated.peek().is_none()
-            || delegated.any(|one| is_judged(&one)),
+        delegated.peek().is_none() || delegated.any(is_judged),
         "none of the operators that the delegate takes could be judged"
     );
-    let is_complete = operators.iter().all(|operator| is_judged(&operator));
-    Ok(if is_complete && pieces.differing == 0 { worst } else { worst.max(Verdict::Rounding) })
+    let verdicts =
+        operators.iter().map(|one| one.verdict).chain(outputs.iter().map(|one| one.verdict));
+    let unjudged = verdicts.clone().filter(|&verdict| verdict == Verdict::NotJudged).count();
+    Ok(match verdicts.max() {
+        _ if unjudged > job.options.max_unjudged => Verdict::NotJudged,
+        Some(Verdict::Exact) if pieces.differing + pieces.not_judged == 0 => Verdict::Exact,
+        _ => Verdict::Rounding,
+    })
 }
 
 /// Names the kinds of operator that the delegate takes only inside the whole model.

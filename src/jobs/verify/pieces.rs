@@ -4,16 +4,15 @@
 //! It is compared with the same runtime's results for its operators one at a time.
 
 use std::collections::{HashMap, HashSet};
+use std::iter::successors;
 
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::bounds::{BIAS, BiasBound, Largest};
-use super::errors::{Finding, Tally};
-use super::runner::{self, Runner, select};
-use super::subject::{Subject, channel_axis};
-use crate::record::verification::{Pieces, Unit};
-use crate::target::runtime::WorkerFault;
+use super::experiment::{Case, Observed, Part};
+use super::runner::select;
+use super::subject::Subject;
+use crate::record::verification::{Operator, Pieces, Unit, Verdict};
 
 /// A growing piece is run about this often on its way through the model.
 const STOPS: usize = 24;
@@ -32,34 +31,116 @@ enum State {
     Fails,
 }
 
+impl State {
+    fn of(seen: &Observed) -> Self {
+        let has_steps = seen.errors.is_some_and(|errors| errors.unit == Unit::Steps);
+        match seen.verdict() {
+            Verdict::NotJudged => Self::NotJudged,
+            Verdict::Rounding if has_steps || seen.exceeds_own_bound => Self::Differs,
+            Verdict::Exact | Verdict::Rounding => Self::Same,
+            _ => Self::Fails,
+        }
+    }
+}
+
 struct Search<'a, 'b> {
     subject: &'a mut Subject<'b>,
-    states: HashMap<Piece, State>,
-    /// For each piece that fails, the output that shows it.
-    findings: HashMap<Piece, (String, Finding)>,
+    /// For each piece, the output that shows the worst.
+    tried: HashMap<Piece, (Part, Observed)>,
 }
 
 impl Subject<'_> {
-    /// `sound` tells which operators passed alone. `progress` hears how many are behind.
-    pub fn judge_pieces(
-        &mut self,
-        mut sound: Vec<bool>,
-        progress: &mut dyn FnMut(usize) -> Result<()>,
-    ) -> Result<Pieces> {
-        let mut search = Search { subject: self, states: HashMap::new(), findings: HashMap::new() };
+    /// `progress` hears how many operators are behind.
+    pub fn judge_pieces(&mut self, progress: &mut dyn FnMut(usize) -> Result<()>) -> Result<()> {
+        let mut search = Search { subject: self, tried: HashMap::new() };
+        for place in 0..search.subject.operators.len() {
+            progress(0)?;
+            search.judge_in_company(place)?;
+        }
         // Rounding can hide much in a long piece, so each difference is first traced to its source.
+        let is_sound = |operator: &Operator| operator.verdict <= Verdict::Rounding;
+        let mut sound = search.subject.operators.iter().map(is_sound).collect_vec();
         search.grow(State::Differs, &mut sound, progress)?;
         search.grow(State::Fails, &mut sound, progress)?;
-        let count = |state| search.states.values().filter(|&&other| other >= state).count();
-        Ok(Pieces {
+        let states = search.tried.values().map(|(_, seen)| State::of(seen)).collect_vec();
+        let count = |state| states.iter().filter(|&&other| other >= state).count();
+        self.pieces = Pieces {
             judged: count(State::Same),
             differing: count(State::Differs),
-            not_judged: search.states.len() - count(State::Same),
-        })
+            not_judged: states.len() - count(State::Same),
+        };
+        Ok(())
+    }
+
+    /// `end`, and those of `earlier` that lead to it.
+    pub fn leading_to(&self, end: usize, earlier: impl DoubleEndedIterator<Item = usize>) -> Piece {
+        let operators = &self.cutter.operators;
+        let mut needed: HashSet<_> = operators[end].inputs.iter().collect();
+        let mut piece = vec![end];
+        for place in earlier.rev() {
+            if operators[place].outputs.iter().any(|name| needed.contains(name)) {
+                needed.extend(&operators[place].inputs);
+                piece.push(place);
+            }
+        }
+        piece.reverse();
+        piece
+    }
+
+    /// What the operators of `part` gave one at a time. `whole` keeps all of the model's inputs.
+    pub fn stepwise_cases(&self, part: &Part, whole: bool) -> Vec<Case> {
+        let names = self.cutter.inputs(&part.piece);
+        let computed = part.piece.iter().flat_map(|&place| &self.cutter.operators[place].outputs);
+        let case = |(number, case)| {
+            let is_borrowed = |name: &String| self.borrowed.contains(&(number, name.clone()));
+            let inputs = select(case, &names).filter(|_| !computed.clone().any(is_borrowed))?;
+            let expected = case.get(&part.output)?.clone();
+            Some((if whole { case.clone() } else { inputs }, Some(expected)))
+        };
+        self.stepwise.iter().enumerate().filter_map(case).collect()
     }
 }
 
 impl Search<'_, '_> {
+    /// Judges an operator that does not load alone inside the smallest piece that does.
+    fn judge_in_company(&mut self, place: usize) -> Result<()> {
+        let Subject { cutter, operators: rows, references, .. } = &*self.subject;
+        let is_usable = |&other: &usize| {
+            let mut outputs = cutter.operators[other].outputs.iter();
+            rows[other].verdict != Verdict::Fault
+                && outputs.all(|name| references.contains_key(name))
+        };
+        if rows[place].verdict != Verdict::NotJudged || !is_usable(&place) {
+            return Ok(());
+        }
+        let reader = |&source: &usize| {
+            let outputs = &cutter.operators[source].outputs;
+            let reads = |&next: &usize| {
+                outputs.iter().any(|name| cutter.operators[next].inputs.contains(name))
+            };
+            (source + 1..rows.len()).filter(is_usable).find(reads)
+        };
+        let ends = successors(Some(place), reader).collect_vec();
+        let reaches = successors(Some(1), |&reach| (reach < rows.len()).then_some(2 * reach));
+        let pieces = reaches.flat_map(|far| [(far, 0), (0, far), (far, far)]).map(|(back, on)| {
+            let end = ends[on.min(ends.len() - 1)];
+            self.subject.leading_to(end, (place.saturating_sub(back)..end).filter(is_usable))
+        });
+        for piece in pieces.filter(|piece| piece.len() > 1).sorted_by_key(Vec::len) {
+            if self.state(&piece)? == State::NotJudged {
+                continue;
+            }
+            let (part, seen) = &self.tried[&piece];
+            let (runtime, errors) = (seen.runtime.clone(), seen.errors);
+            let output = self.subject.operators[place].output.clone();
+            self.subject.note(place, &output, Observed { runtime, errors, ..Observed::default() });
+            self.subject.operators[place].judged_in =
+                piece.iter().map(|&place| self.subject.operators[place].operator).collect();
+            return self.subject.blame(place, part, seen);
+        }
+        Ok(())
+    }
+
     /// Runs ever longer pieces, and shrinks each that is as bad as `alarm`.
     fn grow(
         &mut self,
@@ -83,21 +164,23 @@ impl Search<'_, '_> {
             loop {
                 progress(end)?;
                 let pieces = (passed + 1..=end).map(|end| {
-                    self.leading_to(end, (0..end).filter(|&place| usable[end] && usable[place]))
+                    self.subject
+                        .leading_to(end, (0..end).filter(|&place| usable[end] && usable[place]))
                 });
                 let pieces = pieces.collect_vec();
-                if pieces.last().is_none_or(|longest| self.state(longest) < alarm) {
+                if self.state(&pieces[pieces.len() - 1])? < alarm {
                     break;
                 }
-                let Some(first) = pieces.into_iter().find(|piece| self.state(piece) >= alarm)
-                else {
-                    break;
-                };
-                let smallest = self.shrink(first, alarm);
+                let mut first = 0;
+                while self.state(&pieces[first])? < alarm {
+                    first += 1;
+                }
+                let smallest = self.shrink(pieces[first].clone(), alarm)?;
                 // Later pieces leave it out, so that they show what else there is.
                 usable[smallest[0]] = false;
-                if let Some((output, finding)) = self.findings.remove(&smallest) {
-                    self.subject.blame(&smallest, &output, finding)?;
+                let (part, seen) = &self.tried[&smallest];
+                if seen.finding.is_some() {
+                    self.subject.blame(smallest[smallest.len() - 1], part, seen)?;
                     smallest
                         .iter()
                         .for_each(|&place| (usable[place], sound[place]) = (false, false));
@@ -108,115 +191,45 @@ impl Search<'_, '_> {
         Ok(())
     }
 
-    /// `end`, and those of `earlier` that lead to it.
-    fn leading_to(&self, end: usize, earlier: impl DoubleEndedIterator<Item = usize>) -> Piece {
-        let operators = &self.subject.cutter.operators;
-        let mut needed: HashSet<_> = operators[end].inputs.iter().collect();
-        let mut piece = vec![end];
-        for place in earlier.rev() {
-            if operators[place].outputs.iter().any(|name| needed.contains(name)) {
-                needed.extend(&operators[place].inputs);
-                piece.push(place);
-            }
-        }
-        piece.reverse();
-        piece
-    }
-
     /// The smallest part of `piece` with the same end that is still as bad as `alarm`.
-    fn shrink(&mut self, mut piece: Piece, alarm: State) -> Piece {
+    fn shrink(&mut self, mut piece: Piece, alarm: State) -> Result<Piece> {
         let end = piece.pop().unwrap_or_default();
         let mut is_bad = |earlier: &[usize]| {
-            let part = self.leading_to(end, earlier.iter().copied());
-            (self.state(&part) >= alarm).then(|| part[..part.len() - 1].to_vec())
+            let part = self.subject.leading_to(end, earlier.iter().copied());
+            anyhow::Ok((self.state(&part)? >= alarm).then(|| part[..part.len() - 1].to_vec()))
         };
         // Most such faults are between neighbours, so the short tails come first.
         let (mut good, mut bad) = (0, piece.len());
         while good + 1 < bad {
             let length = (2 * good).max(1).min((good + bad) / 2);
-            match is_bad(&piece[piece.len() - length..]) {
+            match is_bad(&piece[piece.len() - length..])? {
                 Some(_) => bad = length,
                 None => good = length,
             }
         }
-        piece = is_bad(&piece[piece.len() - bad..]).unwrap_or(piece);
+        piece = is_bad(&piece[piece.len() - bad..])?.unwrap_or(piece);
         let dispensable = if piece.len() <= MAX_THINNED { piece.clone() } else { Vec::new() };
         for place in dispensable {
             let others = piece.iter().copied().filter(|&other| other != place).collect_vec();
-            piece = is_bad(&others).unwrap_or(piece);
+            piece = is_bad(&others)?.unwrap_or(piece);
         }
         piece.push(end);
-        piece
+        Ok(piece)
     }
 
-    fn state(&mut self, piece: &Piece) -> State {
-        let [.., _, last] = piece[..] else { return State::Same };
-        if let Some(&state) = self.states.get(piece) {
-            return state;
-        }
-        let mut worst = State::NotJudged;
-        for output in &self.subject.cutter.operators[last].outputs {
-            match self.run(piece, last, output) {
-                Ok(state) => worst = worst.max(state),
-                Err(finding) => {
-                    self.findings.insert(piece.clone(), (output.clone(), *finding));
-                    worst = State::Fails;
-                    break;
-                }
+    fn state(&mut self, piece: &Piece) -> Result<State> {
+        let [.., _, last] = piece[..] else { return Ok(State::Same) };
+        if !self.tried.contains_key(piece) {
+            let mut results = Vec::new();
+            for output in &self.subject.cutter.operators[last].outputs {
+                let part = Part::cut(piece, output);
+                let seen =
+                    self.subject.observe(&part, &self.subject.stepwise_cases(&part, false))?;
+                results.push((part, Observed { answers: Vec::new(), ..seen }));
             }
+            let worst = results.into_iter().rev().max_by_key(|(_, seen)| State::of(seen));
+            self.tried.extend(worst.map(|worst| (piece.clone(), worst)));
         }
-        self.states.insert(piece.clone(), worst);
-        worst
-    }
-
-    fn run(&self, piece: &[usize], last: usize, output: &str) -> Result<State, Box<Finding>> {
-        let Subject { cutter, known, stepwise, borrowed, references, job, .. } = &*self.subject;
-        let computed = || piece.iter().flat_map(|&place| &cutter.operators[place].outputs);
-        let names = cutter.inputs(piece);
-        let cases = stepwise.iter().enumerate().filter_map(|(number, case)| {
-            let is_own = !computed().any(|name| borrowed.contains(&(number, name.clone())));
-            Some((select(case, &names).filter(|_| is_own)?, case.get(output)?.clone()))
-        });
-        let cases = cases.collect_vec();
-        let Some((first, _)) = cases.first() else { return Ok(State::NotJudged) };
-        let failure = |error| Finding::failure(&error, first.clone(), None);
-        let file = cutter.cut(piece, known);
-        let model =
-            match file.and_then(|file| runner::load(&file, output, job.cut_options(piece.len()))) {
-                Ok(model) => model,
-                Err(error) if error.is::<WorkerFault>() => return Err(failure(error).into()),
-                Err(error) => {
-                    log::debug!("the piece {piece:?} is refused: {error:#}");
-                    return Ok(State::NotJudged);
-                }
-            };
-        let mut runner = Runner::new(&*model).map_err(failure)?;
-        let largest = match references[output].1.largest {
-            Largest::Steps { steps, bias } => Largest::Steps {
-                steps,
-                bias: bias.map(|own| BiasBound { steps: own.steps.max(BIAS), ..own }),
-            },
-            relative => relative,
-        };
-        let info = &known[output];
-        let mut tally = Tally::new(largest, info, channel_axis(&cutter.operators[last], info));
-        for (inputs, expected) in cases {
-            match runner.run(&inputs) {
-                Ok(actual) => tally.add(inputs, expected, actual, |inputs| {
-                    self.subject.spread(piece, output, inputs)
-                }),
-                Err(error) => return Err(Finding::failure(&error, inputs, Some(expected)).into()),
-            }
-        }
-        let is_beyond_floats = tally.exceeds_own_bound;
-        match tally.finish() {
-            Some((_, Some(finding))) => Err(finding.into()),
-            Some((errors, None))
-                if is_beyond_floats || (errors.unit == Unit::Steps && errors.differing > 0) =>
-            {
-                Ok(State::Differs)
-            }
-            _ => Ok(State::Same),
-        }
+        Ok(self.tried.get(piece).map_or(State::NotJudged, |(_, seen)| State::of(seen)))
     }
 }

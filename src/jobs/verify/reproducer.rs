@@ -9,28 +9,35 @@ use npyz::{AutoSerialize, WriteOptions, WriterBuilder};
 use serde_json::json;
 
 use super::errors::{Deviation, Trial};
+use super::experiment::Part;
 use super::numbers;
-use super::spec::VerifySpec;
-use crate::model::{Format, ModelFile};
+use super::subject::Subject;
+use crate::model::Format;
 use crate::record::verification::{Fault, Reproducer};
 use crate::tensor::{Tensor, Values};
 
-/// `output` is the place of the wrong tensor among the model's outputs.
-pub fn make(
-    job: &VerifySpec,
-    fault: &Fault,
-    model: &ModelFile,
-    inputs: &[&str],
-    output: usize,
-    trial: &Trial,
-) -> Result<Reproducer> {
-    let model_name = if model.format == Format::Tflite { "model.tflite" } else { "model.onnx" };
-    let mut files = vec![(model_name.to_owned(), model.bytes.clone())];
+pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Result<Reproducer> {
+    let Subject { job, file, cutter, known, ports, .. } = subject;
+    let (model, inputs, output) = match &part.in_file {
+        Some(name) => (
+            file.bytes.clone(),
+            ports.inputs.iter().map(|port| &*port.name).collect(),
+            ports.outputs.iter().position(|port| port.name == *name),
+        ),
+        None => (
+            cutter.cut(&part.piece, known)?.bytes,
+            cutter.inputs(&part.piece),
+            cutter.outputs(&part.piece).iter().position(|name| *name == part.output),
+        ),
+    };
+    let model_name = if file.format == Format::Tflite { "model.tflite" } else { "model.onnx" };
+    let mut files = vec![(model_name.to_owned(), model)];
     let mut input_files = serde_json::Map::new();
     for (number, &name) in inputs.iter().enumerate() {
+        let Some(tensor) = trial.inputs.get(name) else { continue };
         let file =
             if inputs.len() == 1 { "input.npy".into() } else { format!("input-{number}.npy") };
-        files.push((file.clone(), npy(&trial.inputs[name])?));
+        files.push((file.clone(), npy(tensor)?));
         input_files.insert(name.into(), file.into());
     }
     for (file, tensor) in [("expected.npy", &trial.expected), ("actual.npy", &trial.actual)] {
@@ -40,9 +47,9 @@ pub fn make(
     }
     let load = &job.model.load;
     let mut facts = json!({
-        "fault": format!("{} {}: {}", fault.operator, fault.kind, fault.message),
+        "fault": format!("{}: {}", fault.place(), fault.message),
         "expected_from": match fault.piece.len() {
-            1 => "exact arithmetic, as in the reference kernels",
+            1 if part.in_file.is_none() => "exact arithmetic, as in the reference kernels",
             _ => "the same runtime, with the operators run one at a time",
         },
         "compute": job.compute()?,
@@ -50,7 +57,7 @@ pub fn make(
         "threads": load.threads.unwrap_or(1),
         "model": model_name,
         "inputs": input_files,
-        "output": output,
+        "output": output.unwrap_or(0),
         "tolerance": trial.tolerance,
     });
     if let (Some(expected), Some(actual)) = (&trial.expected, &trial.actual) {

@@ -5,9 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-use crate::model::ModelFile;
-use crate::record::verification::Device;
-use crate::target::runtime::{self, LoadOptions, Model, Session};
+use crate::target::runtime::{Model, Session};
 use crate::tensor::Tensor;
 
 /// The values of some of a model's tensors during one inference.
@@ -19,34 +17,23 @@ pub fn select(tensors: &Tensors, names: &[impl AsRef<str>]) -> Option<Tensors> {
     names.iter().map(|name| entry(name.as_ref())).collect()
 }
 
-pub fn load(file: &ModelFile, output: &str, mut options: LoadOptions) -> Result<Box<dyn Model>> {
-    options.tensors.output_name = Some(output.into());
-    runtime::load(file, &options)
-}
-
-/// Who runs the operator of a model that has only one.
-pub fn device(model: &dyn Model, kind: &str) -> Option<Device> {
-    let placement = model.runtime().placement.as_ref()?;
-    let fell_back = placement.delegated.is_empty() || placement.fallback.contains_key(kind);
-    Some(if fell_back { Device::Cpu } else { Device::Delegate })
-}
-
 pub struct Runner<'a> {
     model: &'a dyn Model,
     session: Box<dyn Session + 'a>,
+    /// The tensor that each of the model's inputs gets.
+    pub names: Vec<String>,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(model: &'a dyn Model) -> Result<Self> {
-        Ok(Self { model, session: model.session()? })
+        let names = model.info().inputs.iter().map(|input| input.name.clone()).collect();
+        Ok(Self { model, session: model.session()?, names })
     }
 
     pub fn run(&mut self, tensors: &Tensors) -> Result<Rc<Tensor>> {
         let info = self.model.info();
-        let inputs = info.inputs.iter().map(|input| {
-            let tensor = tensors
-                .get(&input.name)
-                .with_context(|| format!("'{}' has no value", input.name))?;
+        let inputs = info.inputs.iter().zip(&self.names).map(|(input, name)| {
+            let tensor = tensors.get(name).with_context(|| format!("'{name}' has no value"))?;
             // A runtime may describe a single number as a list of one.
             Ok(Tensor { shape: input.shape.clone(), values: tensor.values.clone() })
         });

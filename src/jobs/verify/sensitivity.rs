@@ -36,6 +36,10 @@ struct Noise {
 impl Subject<'_> {
     /// For `output` of the last operator of `piece`. An engine that fails explains nothing.
     pub fn spread(&self, piece: &[usize], output: &str, inputs: &Tensors) -> Spread {
+        let has_floats = inputs.values().any(|input| numbers::is_float(input.element_type()));
+        if piece.len() == 1 && !has_floats {
+            return Spread::default();
+        }
         let Ok(exact) = self.chain(piece, output, inputs, None) else { return Spread::default() };
         let draws = (0..DRAWS).filter_map(|draw| {
             let random = Random::new(self.job.options.seed, &format!("{draw} {output}"));

@@ -23,8 +23,11 @@ pub struct VerifyOptions {
     /// Accept float32 operators that are computed in float16, as on most GPUs
     #[arg(long)]
     pub allow_float16: bool,
-    /// Give no pass unless every operator could be judged
-    #[arg(long)]
+    /// Pass although up to N operators and outputs could not be judged
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub max_unjudged: usize,
+    /// Give no pass unless all could be judged, which is the default
+    #[arg(long, conflicts_with = "max_unjudged")]
     pub judge_all: bool,
 }
 
@@ -63,10 +66,10 @@ impl VerifySpec {
         ModelSpec { load: self.model.load.on_engine(), ..self.model.clone() }
     }
 
-    /// How the runtime under test loads a cut model of `operators` operators.
-    pub(super) fn cut_options(&self, operators: usize) -> LoadOptions {
+    /// How the runtime under test loads `output` of a cut model of `operators` operators.
+    pub(super) fn cut_options(&self, operators: usize, output: &str) -> LoadOptions {
         let mut options = LoadOptions {
-            tensors: TensorOptions::default(),
+            tensors: TensorOptions { output_name: Some(output.into()), ..Default::default() },
             allow_fallback: true,
             ..self.model.load.options()
         };

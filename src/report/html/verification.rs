@@ -28,16 +28,18 @@ pub fn section(verification: &Verification) -> Result<Section> {
         Block::Text(verification.summary()),
         Block::Facts(facts(verification)),
     ];
-    let faults = verification.faults.iter().map(|fault| fault_line(verification, fault));
-    blocks.extend(faults.map(|line| Block::Note(format!("Operator {line}"))));
+    blocks.extend(verification.faults.iter().map(|fault| {
+        let lead = if fault.file_output.is_some() { "The" } else { "Operator" };
+        Block::Note(format!("{lead} {}", fault_line(verification, fault)))
+    }));
     let unjudged = unjudged(verification).into_iter();
-    blocks.extend(unjudged.map(|line| Block::Note(format!("Not judged: operator {line}"))));
+    blocks.extend(unjudged.map(|line| Block::Note(format!("Not judged: {line}"))));
     blocks.extend(verification.notes.iter().cloned().map(Block::Note));
     blocks.extend(Block::figures("Error by operator", figures(verification)?));
 
     let rows = verification.operators.iter().map(|operator| {
         let tone = match operator.verdict {
-            Verdict::Fault => Tone::Bad,
+            Verdict::Fault | Verdict::NotRepeatable => Tone::Bad,
             Verdict::NotJudged => Tone::Quiet,
             Verdict::Exact | Verdict::Rounding => Tone::Good,
         };

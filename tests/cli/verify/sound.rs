@@ -63,11 +63,12 @@ fn each_form_of_onnx_is_judged_whole() {
 fn an_operator_that_the_engine_lacks_is_not_passed() {
     let scratch = Scratch::with_fixtures("verify");
     let command = "fixtures/unknown_operator.tflite -c litert:reference";
-    let record = verify(&scratch, command, 0);
+    let record = verify(&scratch, &format!("{command} --max-unjudged 1"), 0);
     assert_eq!(each(&record["operators"], "verdict"), json!(["exact", "not_judged", "exact"]));
     assert_eq!((&record["verdict"], &record["not_judged"]), (&json!("rounding"), &json!([1])));
-    let strict = scratch.run(&format!("verify {command} --judge-all")).exits(2);
+    let strict = scratch.run(&format!("verify {command} --json v.json")).exits(2);
     strict.prints("the engine cannot run it").prints("2 of 3 operators");
+    assert_eq!(scratch.json("v.json")["verdict"], "not_judged");
 }
 
 #[test]

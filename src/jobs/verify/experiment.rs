@@ -1,0 +1,214 @@
+//! Runs one part of the model on the runtime, and tells what that has shown.
+
+use std::rc::Rc;
+
+use anyhow::{Error, Result};
+
+use super::bounds::{BIAS, BiasBound, Bound, Largest};
+use super::errors::{Finding, Tally};
+use super::runner::{Runner, Tensors};
+use super::sensitivity::Spread;
+use super::subject::Subject;
+use crate::interrupt::{Interrupted, NotStarted};
+use crate::metrics::is_same_answer;
+use crate::record::verification::{Errors, Verdict};
+use crate::target::runtime::{self, Model, RuntimeFacts, WorkerFault};
+use crate::tensor::{Tensor, TensorInfo};
+
+/// How many inputs are given a second time.
+pub const REPEATS: usize = 3;
+
+/// Inputs, and the right result if that is known.
+pub type Case = (Tensors, Option<Rc<Tensor>>);
+/// Inputs, and the runtime's result.
+pub type Answer = (Tensors, Rc<Tensor>);
+
+/// Operators, and a tensor that the last one computes.
+#[derive(Clone)]
+pub struct Part {
+    /// Places in the list of operators, in order.
+    pub piece: Vec<usize>,
+    pub output: String,
+    /// The output's name in the user's file, if that is run and not a cut.
+    pub in_file: Option<String>,
+    /// Whether the runtime may round otherwise here than where the expected results come from.
+    pub may_drift: bool,
+}
+
+impl Part {
+    pub fn cut(piece: &[usize], output: &str) -> Self {
+        Self { piece: piece.into(), output: output.into(), in_file: None, may_drift: true }
+    }
+}
+
+#[derive(Default)]
+pub struct Observed {
+    pub runtime: Option<RuntimeFacts>,
+    pub output: Option<TensorInfo>,
+    pub answers: Vec<Answer>,
+    pub errors: Option<Errors>,
+    /// Whether any error was beyond the bound of the last operator alone.
+    pub exceeds_own_bound: bool,
+    pub finding: Option<Finding>,
+    /// Why it was not judged.
+    pub reason: Option<String>,
+}
+
+impl Observed {
+    pub fn not_judged(reason: &str) -> Self {
+        Self { reason: Some(reason.into()), ..Self::default() }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.errors {
+            _ if self.finding.is_some() => Verdict::Fault,
+            Some(Errors { differing: 0, .. }) => Verdict::Exact,
+            Some(_) => Verdict::Rounding,
+            None => Verdict::NotJudged,
+        }
+    }
+}
+
+/// Ends the search, since no result of such a runtime shows anything about an operator.
+#[derive(Debug)]
+pub struct NotRepeatable(pub String);
+
+impl std::fmt::Display for NotRepeatable {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// Passes on an error that says nothing about the model, such as a full disk.
+fn unless_own<T>(result: Result<T>) -> Result<Result<T>> {
+    let is_own = |error: &Error| {
+        error.is::<std::io::Error>() || error.is::<Interrupted>() || error.is::<NotStarted>()
+    };
+    match result {
+        Err(error) if is_own(&error) => Err(error.context("cannot finish the verification")),
+        other => Ok(other),
+    }
+}
+
+impl Subject<'_> {
+    /// A finding counts only once the runtime has repeated it.
+    pub fn observe(&self, part: &Part, cases: &[Case]) -> Result<Observed> {
+        if cases.is_empty() {
+            return Ok(Observed::not_judged(
+                "it has no defined result for any input that was tried",
+            ));
+        }
+        let mut seen = Observed::default();
+        let error = match unless_own(self.load(part))? {
+            Ok(model) => match unless_own(self.compare(part, &*model, cases, &mut seen))? {
+                Ok(()) => return Ok(seen),
+                Err(error) if error.is::<NotRepeatable>() => return Err(error),
+                Err(error) => error,
+            },
+            Err(error) if error.is::<WorkerFault>() => error,
+            Err(error) => return Ok(Observed::not_judged(&format!("it does not load: {error:#}"))),
+        };
+        let (inputs, expected) = cases[seen.answers.len()].clone();
+        let again = self.load(part).and_then(|model| self.runner(part, &*model)?.run(&inputs));
+        if unless_own(again)?.is_ok() {
+            return Err(failed_once(&error));
+        }
+        Ok(Observed { finding: Some(Finding::failure(&error, inputs, expected)), ..seen })
+    }
+
+    /// Gives the runtime the first inputs of all once more, in case it has changed since.
+    pub fn repeat_first(&self) -> Result<()> {
+        let Some((part, answers)) = &self.first_answers else { return Ok(()) };
+        let model = unless_own(self.load(part))?.map_err(|error| failed_once(&error))?;
+        repeat(&mut Runner::new(&*model)?, &model.info().output, answers.iter().rev())
+    }
+
+    fn load(&self, part: &Part) -> Result<Box<dyn Model>> {
+        let Some(name) = &part.in_file else {
+            let file = self.cutter.cut(&part.piece, &self.known)?;
+            return runtime::load(&file, &self.job.cut_options(part.piece.len(), &part.output));
+        };
+        let mut options = self.job.model.load.options();
+        options.tensors.output_name = (self.ports.outputs.len() > 1).then(|| name.clone());
+        runtime::load(self.file, &options)
+    }
+
+    fn runner<'m>(&self, part: &Part, model: &'m dyn Model) -> Result<Runner<'m>> {
+        let mut runner = Runner::new(model)?;
+        // A runtime has names of its own for the inputs that the file leaves unnamed.
+        if part.in_file.is_some() && !runner.names.iter().all(|name| self.known.contains_key(name))
+        {
+            runner.names = self.ports.inputs.iter().map(|port| port.name.clone()).collect();
+        }
+        Ok(runner)
+    }
+
+    fn compare(
+        &self,
+        part: &Part,
+        model: &dyn Model,
+        cases: &[Case],
+        seen: &mut Observed,
+    ) -> Result<()> {
+        let Part { piece, output, .. } = part;
+        let last = &self.cutter.operators[piece[piece.len() - 1]];
+        let info = self.known.get(output).unwrap_or(&model.info().output);
+        seen.runtime = Some(model.runtime().clone());
+        seen.output = Some(TensorInfo { name: output.clone(), ..info.clone() });
+        let mut largest = match self.references.get(output) {
+            Some((_, bound)) => bound.largest,
+            None => Bound::of(last, &[], info, self.job.allows_float16()).largest,
+        };
+        if let Largest::Steps { bias: Some(BiasBound { steps, .. }), .. } = &mut largest
+            && piece.len() > 1
+        {
+            *steps = steps.max(BIAS);
+        }
+        // ONNX's convolutions put the channels before the rows, and all else has them last.
+        let axis = if last.kind.contains("Conv") { 1 } else { info.shape.len().saturating_sub(1) };
+        let (mut runner, mut tally) = (self.runner(part, model)?, Tally::new(largest, info, axis));
+        for (inputs, expected) in cases {
+            let actual = runner.run(inputs)?;
+            seen.answers.push((inputs.clone(), Rc::clone(&actual)));
+            let Some(expected) = expected.clone() else { continue };
+            tally.add(inputs.clone(), expected, actual, |inputs| match part.may_drift {
+                true => self.spread(piece, output, inputs),
+                false => Spread::default(),
+            });
+        }
+        seen.exceeds_own_bound = tally.exceeds_own_bound;
+        if let Some((errors, finding)) = tally.finish() {
+            (seen.errors, seen.finding) = (Some(errors), finding);
+        }
+
+        let trial = seen.finding.as_ref().map(|finding| &finding.trial);
+        let worst = trial.and_then(|trial| Some((trial.inputs.clone(), trial.actual.clone()?)));
+        if worst.is_none() && part.in_file.is_none() {
+            return Ok(());
+        }
+        // After other inputs and then after itself, so a late answer cannot be the same each time.
+        let others = seen.answers.iter().take(REPEATS).rev();
+        repeat(&mut runner, info, others.chain(&worst).chain(&worst))
+    }
+}
+
+fn repeat<'a>(
+    runner: &mut Runner,
+    output: &TensorInfo,
+    answers: impl Iterator<Item = &'a Answer>,
+) -> Result<()> {
+    let step = output.quantization.map_or(0.0, |quantization| quantization.scale);
+    let real = |tensor: &Tensor| tensor.dequantized(output.quantization);
+    for (inputs, first) in answers {
+        let again = unless_own(runner.run(inputs))?.map_err(|error| failed_once(&error))?;
+        if !is_same_answer(&real(first), &real(&again), step) {
+            let seen = "the runtime gave two different answers to the same input";
+            return Err(Error::msg(NotRepeatable(seen.into())));
+        }
+    }
+    Ok(())
+}
+
+fn failed_once(error: &Error) -> Error {
+    Error::msg(NotRepeatable(format!("the same input got an answer once, and once {error:#}")))
+}

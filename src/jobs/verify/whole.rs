@@ -1,0 +1,64 @@
+//! Judges the user's own file, which holds what no cut does: a memory plan, or several outputs.
+
+use anyhow::Result;
+
+use super::experiment::{Observed, Part};
+use super::subject::Subject;
+use crate::model::Format;
+use crate::record::verification::{Output, Verdict};
+
+impl Subject<'_> {
+    pub fn judge_file(&mut self) -> Result<()> {
+        let all = Vec::from_iter(0..self.operators.len());
+        let is_port = |name: &&str| self.ports.inputs.iter().any(|port| port.name == *name);
+        let has_inputs = self.cutter.inputs(&all).iter().all(is_port);
+        let mut ends = self.cutter.outputs(&all);
+        for port in self.ports.outputs.clone() {
+            // The cutter numbers a name that several tensors have.
+            let is_numbered = |end: &&str| {
+                let number = end.strip_prefix(&port.name).and_then(|rest| rest.strip_prefix('_'));
+                number.is_some_and(|number| number.parse::<usize>().is_ok())
+                    && self.file.format == Format::Tflite
+            };
+            let end = ends.iter().position(|end| *end == port.name);
+            let end = end.or_else(|| ends.iter().position(is_numbered));
+            let output = end.map_or(port.name.clone(), |end| ends.remove(end).into());
+            // A constant, or a label that only the scores are judged for.
+            let Some(last) =
+                self.cutter.operators.iter().position(|one| one.outputs.contains(&output))
+            else {
+                continue;
+            };
+            let seen = match has_inputs && self.outputs.iter().all(|one| one.name != port.name) {
+                true => self.judge_output(last, &output, &port.name)?,
+                false => Observed::not_judged("the file gives one name to several tensors"),
+            };
+            let (verdict, errors, reason) = (seen.verdict(), seen.errors, seen.reason);
+            self.outputs.push(Output { name: port.name, verdict, errors, reason });
+        }
+        Ok(())
+    }
+
+    fn judge_output(&mut self, last: usize, output: &str, name: &str) -> Result<Observed> {
+        let cut = Part::cut(&self.leading_to(last, 0..last), output);
+        let cases = self.stepwise_cases(&cut, true);
+        // A TFLite file states every shape, so a runtime has no cause to round it otherwise than
+        // the cut. If that gives the bytes of its operators, the file gets no room to drift.
+        let is_steady = self.file.format == Format::Tflite && {
+            let seen = self.observe(&cut, &cases)?;
+            let placements = seen.runtime.as_ref().zip(self.runtime.as_ref());
+            seen.verdict() == Verdict::Exact
+                && placements.is_some_and(|(cut, file)| cut.placement == file.placement)
+        };
+        let part = Part { in_file: Some(name.into()), may_drift: !is_steady, ..cut };
+        let seen = self.observe(&part, &cases)?;
+        let has_bound = is_steady || self.operators.iter().all(|one| one.errors.is_some());
+        if seen.finding.is_some() && seen.errors.is_some() && !has_bound {
+            return Ok(Observed::not_judged(
+                "it differs from its operators one at a time, and no bound is known for that",
+            ));
+        }
+        self.blame(last, &part, &seen)?;
+        Ok(seen)
+    }
+}

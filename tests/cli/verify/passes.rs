@@ -1,0 +1,101 @@
+//! A pass means that the user's own file and each of its operators were judged, and repeat.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::{INT8, each, verify};
+use crate::scratch::Scratch;
+use crate::support::Outcome;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn worker() -> String {
+    format!("worker:python3 -B {ROOT}/tests/cli/verify/flawed_worker.py {ROOT}/workers")
+}
+
+/// The flags for a runtime with `flaws`, which have spaces between them.
+fn flawed(flaws: &str) -> String {
+    let flags = format!("-c '{}'", worker());
+    flaws.split(' ').fold(flags, |flags, flaw| format!("{flags} --compute-option {flaw}"))
+}
+
+fn with_variants() -> Scratch {
+    let (scratch, script) = (Scratch::new(), format!("{ROOT}/tests/cli/verify/variants.py"));
+    Outcome::of(Command::new("python3").arg(script).current_dir(scratch.path(""))).exits(0);
+    scratch
+}
+
+#[test]
+#[ignore = "needs LiteRT and TFLite Micro"]
+fn a_memory_plan_that_ruins_the_model_is_a_fault_of_the_file() {
+    let scratch = with_variants();
+    let command = "verify overlap.tflite -c tflite-micro --json v.json --repro bugs";
+    scratch.run(command).exits(1).prints("of the model file, although all 6 operators pass");
+    let record = scratch.json("v.json");
+    assert_eq!(each(&record["outputs"], "verdict"), json!(["fault"]));
+    assert!(!each(&record["operators"], "verdict").to_string().contains("fault"));
+    assert_eq!(scratch.bytes("bugs/operator-5/model.tflite"), scratch.bytes("overlap.tflite"));
+    Outcome::of(Command::new("python3").arg(scratch.path("bugs/operator-5/reproduce.py")))
+        .exits(1)
+        .prints("The fault shows");
+    verify(&scratch, "apart.tflite -c tflite-micro", 0);
+}
+
+#[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
+fn every_output_of_the_file_is_judged() {
+    let scratch = with_variants();
+    for (model, sound) in [("heads.tflite", "litert"), ("heads.onnx", "onnxruntime")] {
+        let record = verify(&scratch, &format!("{model} {}", flawed("last-head=1")), 1);
+        assert_eq!(each(&record["faults"], "file_output"), json!([record["outputs"][1]["name"]]));
+        let record = verify(&scratch, &format!("{model} -c {sound}"), 0);
+        assert_eq!(record["outputs"].as_array().unwrap().len(), 2);
+    }
+    let record = verify(&scratch, "nameless.tflite -c litert:reference", 0);
+    assert_eq!(each(&record["outputs"], "verdict"), json!(["exact"]));
+}
+
+#[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
+fn an_operator_that_is_refused_alone_is_judged_in_company() {
+    let scratch = Scratch::new();
+    let record = verify(&scratch, &format!("{INT8} {}", flawed("needs-company=MAX_POOL_2D")), 0);
+    assert_eq!(record["not_judged"], json!([]));
+    assert_eq!(record["operators"][2]["judged_in"], json!([1, 2]));
+    let flags = flawed("needs-company=MAX_POOL_2D of=3 wrong=MAX_POOL_2D");
+    let record = verify(&scratch, &format!("{INT8} {flags}"), 1);
+    assert_eq!(each(&record["faults"], "operator"), json!([2]));
+    assert_eq!(record["faults"][0]["piece"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_suite_passes_only_as_many_unjudged_operators_as_it_allows() {
+    let scratch = Scratch::with_fixtures("verify");
+    let test = "[[test]]\nmodel = 'fixtures/unknown_operator.tflite'\nverify = true\n\
+                backends = ['litert:reference']\n";
+    scratch.write("s.toml", test);
+    scratch.run("check s.toml").exits(1).prints("not judged: no fault shows in 2 of 3 operators");
+    scratch.write("s.toml", format!("{test}max-unjudged = 1"));
+    scratch.run("check s.toml").exits(0);
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_piece_that_cannot_be_written_is_our_own_error() {
+    let command = format!("verify {INT8} -c litert:reference --max-unjudged 6");
+    let outcome = Scratch::new().run_limited("-f 6", &command).exits(2).logs("File too large");
+    assert_eq!(outcome.stdout, "");
+}
+
+#[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
+fn a_runtime_that_does_not_repeat_itself_gets_no_operator_blamed() {
+    let scratch = Scratch::new();
+    for flaw in ["late=1", "slips-at=40", "fails-at=40", "wears-at=200"] {
+        let record = verify(&scratch, &format!("{INT8} {}", flawed(flaw)), 1);
+        assert_eq!((&record["verdict"], &record["faults"]), (&json!("not_repeatable"), &json!([])));
+        assert!(!each(&record["operators"], "verdict").to_string().contains("fault"), "{flaw}");
+    }
+}
