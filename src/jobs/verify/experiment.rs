@@ -6,14 +6,15 @@ use anyhow::{Error, Result};
 
 use super::bounds::{BIAS, BiasBound, Bound, Largest};
 use super::errors::{Finding, Tally};
-use super::runner::{Runner, Tensors};
+use super::runner::{self, Runner, Tensors};
 use super::sensitivity::Spread;
 use super::subject::Subject;
 use crate::interrupt::{Interrupted, NotStarted};
 use crate::metrics::is_same_answer;
+use crate::model::Format;
 use crate::record::verification::{Errors, Verdict};
 use crate::target::runtime::{self, Model, RuntimeFacts, WorkerFault};
-use crate::tensor::{Tensor, TensorInfo};
+use crate::tensor::{ElementType, Tensor, TensorInfo};
 
 /// How many inputs are given a second time.
 pub const REPEATS: usize = 3;
@@ -120,7 +121,7 @@ impl Subject<'_> {
     pub fn repeat_first(&self) -> Result<()> {
         let Some((part, answers)) = &self.first_answers else { return Ok(()) };
         let model = unless_own(self.load(part))?.map_err(|error| failed_once(&error))?;
-        repeat(&mut Runner::new(&*model)?, &model.info().output, answers.iter().rev())
+        repeat(&mut self.runner(part, &*model)?, &model.info().output, answers.iter().rev())
     }
 
     fn load(&self, part: &Part) -> Result<Box<dyn Model>> {
@@ -139,6 +140,12 @@ impl Subject<'_> {
         if part.in_file.is_some() && !runner.names.iter().all(|name| self.known.contains_key(name))
         {
             runner.names = self.ports.inputs.iter().map(|port| port.name.clone()).collect();
+        }
+        if self.file.format == Format::Onnx
+            && matches!(model.info().output.element_type, ElementType::Int32 | ElementType::Int64)
+        {
+            runner.labels =
+                runner::labels(&self.cutter.cut(&part.piece, &self.known)?, &part.output);
         }
         Ok(runner)
     }

@@ -5,6 +5,10 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
+use super::numbers;
+use crate::model::ModelFile;
+use crate::model::onnx::graph::Graph;
+use crate::model::onnx::interface::Output;
 use crate::target::runtime::{Model, Session};
 use crate::tensor::Tensor;
 
@@ -22,12 +26,14 @@ pub struct Runner<'a> {
     session: Box<dyn Session + 'a>,
     /// The tensor that each of the model's inputs gets.
     pub names: Vec<String>,
+    /// The labels to give for the class indices that the model gives.
+    pub labels: Option<Vec<f64>>,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(model: &'a dyn Model) -> Result<Self> {
         let names = model.info().inputs.iter().map(|input| input.name.clone()).collect();
-        Ok(Self { model, session: model.session()?, names })
+        Ok(Self { model, session: model.session()?, names, labels: None })
     }
 
     pub fn run(&mut self, tensors: &Tensors) -> Result<Rc<Tensor>> {
@@ -41,6 +47,17 @@ impl<'a> Runner<'a> {
         if info.is_stateful {
             self.session.reset()?;
         }
-        Ok(Rc::new(self.session.infer(&inputs)?.outputs.output))
+        let output = self.session.infer(&inputs)?.outputs.output;
+        let Some(labels) = &self.labels else { return Ok(Rc::new(output)) };
+        let label = |index: f64| labels.get(index as i64 as usize).copied().unwrap_or(f64::MIN);
+        let labels = numbers::of(&output).into_iter().map(label);
+        Ok(Rc::new(numbers::tensor(output.element_type(), &output.shape, labels)))
     }
+}
+
+/// The labels that an ONNX output looks up. A loaded model gives their indices in their place.
+pub fn labels(file: &ModelFile, output: &str) -> Option<Vec<f64>> {
+    let graph = Graph::decode(file).ok()?;
+    let output = Output::find(&graph, file, Some(output)).ok().filter(|one| one.gives_labels)?;
+    output.classes?.iter().map(|label| label.parse().ok()).collect()
 }

@@ -52,6 +52,8 @@ fn each_form_of_onnx_is_judged_whole() {
         "float16",
         "external",
         "forest_named",
+        "mlp_plain",
+        "neighbours",
     ];
     for model in models {
         verify(&scratch, &format!("fixtures/{model}.onnx {ONNX_RUNTIME} --judge-all"), 0);
