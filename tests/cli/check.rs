@@ -151,7 +151,13 @@ fn a_suite_saved_on_windows_gives_the_same_result() {
 
 #[test]
 fn a_baseline_changes_only_when_accepted() {
-    let scratch = with_suite(&format!("{INT8}validation-file = 'baseline.txt'\n"));
+    let scratch = Scratch::new();
+    scratch.write(
+        "suite.toml",
+        format!(
+            "{INT8}data = 'testdata/digits'\niterations = 20\nvalidation-file = 'baseline.txt'\n"
+        ),
+    );
     let right = fs::read_to_string(testdata("digits-validation.txt")).unwrap();
     scratch.run("check suite.toml --accept").exits(0).prints("0 predictions changed, 20 added");
     assert_eq!(scratch.text("baseline.txt"), right[..40]);

@@ -246,7 +246,7 @@ fn requests_that_cannot_be_met_are_refused_and_destroy_nothing() {
 fn a_reference_near_chance_passes_no_gate_on_accuracy() {
     let scratch = Scratch::new();
     scratch.run(&format!("run {FLOAT} {DIGITS} --mean 0 --std 1e9 --json blind.json")).exits(0);
-    scratch.run(&format!("run {INT8} {DIGITS} --json sound.json")).exits(0);
+    scratch.run(&format!("run {INT8} {DIGITS} --normalize unit --json sound.json")).exits(0);
     scratch.run("compare blind.json sound.json").exits(0).logs("A scores near chance");
     for gate in ["--max-drop 0.01", "--min-relative-accuracy 0.99"] {
         let outcome = scratch.run(&format!("compare blind.json sound.json {gate}"));

@@ -189,11 +189,17 @@ fn records_that_got_other_values_unasked_are_not_compared() {
 
 #[test]
 fn a_broken_model_is_not_blamed_on_the_normalization() {
-    let scratch = Scratch::with_fixtures("compare");
-    scratch
-        .run(&format!("compare {FLOAT} fixtures/wrong-weights.tflite {DIGITS}"))
-        .exits(0)
-        .prints("Worse");
+    let scratch = Scratch::new();
+    let mut model = <tract_onnx::pb::ModelProto as prost::Message>::decode(
+        &scratch.bytes("testdata/digits.onnx")[..],
+    )
+    .unwrap();
+    let initializers = &mut model.graph.as_mut().unwrap().initializer;
+    let biases = initializers.iter_mut().find(|tensor| tensor.dims == [10]).unwrap();
+    biases.raw_data[..4].copy_from_slice(&1e9_f32.to_le_bytes());
+    scratch.write("collapsed.onnx", prost::Message::encode_to_vec(&model));
+    let compared = scratch.run(&format!("compare {FLOAT} collapsed.onnx {DIGITS}")).exits(0);
+    compared.prints("Worse: top-1 accuracy goes from 96.00% to 10.00%");
 }
 
 #[test]

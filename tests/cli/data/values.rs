@@ -102,12 +102,15 @@ fn a_float_input_takes_the_range_that_the_model_quantizes_it_to() {
 #[test]
 fn an_unusual_range_inside_a_model_stops_a_run_unless_the_images_explain_it() {
     let scratch = Scratch::with_fixtures("compare/calibrated");
-    for model in ["dim-qdq.onnx", "outlier-qdq.onnx", "takes-shifted-qdq.onnx"] {
+    for model in ["dim-qdq.onnx", "takes-shifted-qdq.onnx"] {
         let run = scratch.run(&format!("run fixtures/{model} -d testdata/digits -i 3")).exits(2);
         let stderr = run.logs("no usual normalization").logs("--normalize unit").stderr;
         let flags = stderr.split("range, with ").nth(1).unwrap().split(", and").next().unwrap();
         scratch.run(&format!("run fixtures/{model} -d testdata/digits -i 3 {flags}")).exits(0);
     }
+    // It does no better if the pixels fill its range, so it gets what an application would give it.
+    let run = scratch.run("run fixtures/outlier-qdq.onnx -d testdata/digits").exits(0);
+    run.prints("normalize unit").logs("calibrated on 0.000 to 60.000, which does not suit");
     // These are as dark as the images that the models were calibrated on.
     scratch.write("dark.pgm", b"P5 2 2 255\n\x00\x10\x20\x33");
     for model in ["dim-qdq.onnx", "dim.tflite"] {

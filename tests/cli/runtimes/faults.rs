@@ -118,7 +118,8 @@ fn a_single_session_s_last_reply_must_be_its_only_one() {
     scratch.write("protocol", "2");
     scratch.write("description", "stateful\n");
     scratch.write("fault", "printf 'result 1 12\\nabcdabcdabcd' >&4");
-    scratch.run(&format!("{RUN_ECHO} -i 7")).exits(0);
+    // The repeats at the end count too.
+    scratch.run(&format!("{RUN_ECHO} -i 3")).exits(0);
     scratch.run(&format!("{RUN_ECHO} -i 8")).exits(2).logs("case 7").logs("replied twice");
     fs::remove_file(scratch.path("description")).unwrap();
     scratch.write("protocol", "1");
