@@ -52,7 +52,6 @@ impl Args for SideFlags {
                     .help_heading("One side")
                     .display_order(None)
                     .hide_possible_values(flag.get_action().takes_values())
-                    .hide_short_help(true)
             })
         });
         command.args(flags(shared).map(|flag| flag.clone().display_order(None))).args(copies)

@@ -1,12 +1,14 @@
 //! The gates that `run`, `compare` and `check` all have.
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::drift::DriftGates;
 use super::quality::QualityGates;
 use super::skipped::{SkipLimit, Skips};
 use super::verdicts::{Gates, Sample};
+use crate::dataset::DataKind;
 use crate::record::{Check, Header, Record};
 use crate::values::fraction;
 
@@ -71,7 +73,10 @@ put the images in one folder a class"
     /// The verdicts on `record`'s own figures.
     pub fn judge_quality(&self, record: &Record) -> Vec<Check> {
         let cases = record.cases.len();
-        self.quality.judge(record, self.sample(cases), self.skips(record.skipped.len(), cases))
+        let mut checks =
+            self.quality.judge(record, self.sample(cases), self.skips(record.skipped.len(), cases));
+        checks.extend(self.confidence.and_then(|_| copies(record)));
+        checks
     }
 }
 
@@ -84,4 +89,20 @@ pub(super) fn require_every_class(header: &Header) -> Result<()> {
 on them would pass whatever the model does there: give --sample {count} in place of --iterations"
     );
     Ok(())
+}
+
+/// The failure of a record whose intervals would count copies of a case as further evidence.
+fn copies(record: &Record) -> Option<Check> {
+    let (cases, counts) =
+        (record.cases.len(), record.cases.iter().counts_by(|case| case.source_hash));
+    let copies = cases - counts.len();
+    // Files are alike only by mistake, and real data sets have a few. Rows may be alike by chance.
+    let are_too_many = match record.header.data.kind {
+        DataKind::Table => counts.values().any(|&count| count > 1 && count * 2 > cases),
+        _ => copies * 20 > cases,
+    };
+    let message = format!(
+        "{copies} of {cases} cases are copies of another, which --confidence would count as evidence: remove them"
+    );
+    are_too_many.then(|| Check::none_allowed("distinct-cases", copies, message))
 }

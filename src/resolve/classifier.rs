@@ -85,6 +85,10 @@ impl Classifier {
         Ok(Self { model: model.into(), classes, facts, files, scoring, head })
     }
 
+    pub fn is_on_engine(&self) -> bool {
+        self.model.runtime().compute.iter().all(|name| name.is_engine())
+    }
+
     pub fn info(&self) -> &ModelInfo {
         self.model.info()
     }

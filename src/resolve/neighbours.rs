@@ -21,7 +21,7 @@ impl Setup {
             self.feed.dataset.kind() == DataKind::Table && !classifier.info().is_stateful;
         (is_table
             && classifier.facts.bytes? <= MOST_BYTES
-            && classifier.model.runtime().compute.first()?.is_engine()
+            && classifier.is_on_engine()
             && spec.path.is_file())
         .then_some(())?;
         let rows = spot_checks(self.feed.dataset.len())

@@ -38,9 +38,8 @@ pub struct Repeater<'a> {
 
 impl<'a> Repeater<'a> {
     pub fn new(setup: &'a Setup) -> Self {
-        let model = &setup.classifier().model;
-        let is_needed = !model.runtime().compute.iter().all(|name| name.is_engine())
-            && model.stored_scores().is_none();
+        let classifier = setup.classifier();
+        let is_needed = !classifier.is_on_engine() && classifier.model.stored_scores().is_none();
         Self { setup, is_needed, kept: Vec::new(), last: None }
     }
 

@@ -21,7 +21,7 @@ use crate::values::thread_count;
 pub struct ModelSpec {
     /// A .tflite or .onnx file
     // Unlike clap's own parser for paths, this one lets a command give an empty default.
-    #[arg(id = "model", value_name = "MODEL", value_parser = OsStringValueParser::new().map(PathBuf::from))]
+    #[arg(id = "model", help_heading = None, value_name = "MODEL", value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub path: PathBuf,
     #[command(flatten)]
     pub classes: ClassOptions,

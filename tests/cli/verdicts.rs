@@ -317,3 +317,39 @@ fn a_comparison_makes_the_checks_that_are_always_on() {
         .exits(1)
         .prints("FAIL label-output: B:");
 }
+
+#[test]
+fn copies_of_a_case_give_no_confidence() {
+    let scratch = Scratch::new();
+    for copy in 0..60 {
+        scratch.write(&format!("data/3/{copy}.png"), scratch.bytes("testdata/digits/3/1727.png"));
+    }
+    scratch.write_table("t.csv", &["1,2,3,2"; 60]);
+    for run in [format!("run {INT8} -d data"), "run models/echo.onnx -d t.csv".into()] {
+        let outcome = scratch.run(&format!("{run} --min-accuracy 1% --confidence 0.95"));
+        outcome.exits(1).prints("59 of 60 cases are copies");
+    }
+}
+
+#[test]
+fn the_short_help_fits_one_screen() {
+    let scratch = Scratch::new();
+    for command in [
+        "run",
+        "compare",
+        "verify",
+        "diagnose",
+        "bench",
+        "inspect",
+        "check",
+        "merge",
+        "report",
+        "armnn-test",
+        "info",
+    ] {
+        let [short, long] =
+            ["-h", "--help"].map(|flag| scratch.run(&format!("{command} {flag}")).exits(0).stdout);
+        assert!(short.lines().count() <= 40, "{short}");
+        assert!(long.contains("Example") && long.len() >= short.len(), "{long}");
+    }
+}

@@ -50,6 +50,6 @@ pub fn diagnose(
     let field = Field { classifier, dataset, labelings, score_kind, range, is_screening: false };
     let mut search = Search::new(field, given.preprocess.clone(), ids, jobs)?;
     search.run(progress)?;
-    classifier.model.confirm_results()?;
+
     Ok(Diagnosis::of(subject, &search, skipped))
 }

@@ -1,6 +1,6 @@
 //! Races candidates over the sample, in rounds that double in length.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::candidates::{STAGES, departures, pairs_of_faults, spelled_out};
@@ -102,7 +102,25 @@ impl<'a> Search<'a> {
             self.race(Some(known), progress)?;
             self.run_stages(progress)?;
         }
-        Ok(())
+        if self.field.classifier.is_on_engine() { Ok(()) } else { self.check_repeatable() }
+    }
+
+    /// A runtime whose answers depend on more than the input would be taken for a wrong preprocessing.
+    fn check_repeatable(&self) -> Result<()> {
+        let (model, start) = (&self.field.classifier.model, &self.trials[0]);
+        let mut session = model.session()?;
+        for (&id, answer) in self.ids.iter().zip(&start.answers).take(FIRST_ROUND).rev() {
+            let frames = start
+                .preprocessor
+                .frames(&[start.preprocessor.prepare(&read(self.field, id)?)?])?;
+            ensure!(
+                self.predict(&mut *session, &frames)? == answer.prediction,
+                "the runtime is not repeatable: case {id} got another class when it ran again. Diagnose \
+on the built-in engine, without --compute"
+            );
+        }
+        drop(session);
+        model.confirm_results()
     }
 
     /// The best of many guesses beats chance by a little, so it is the interval that must.

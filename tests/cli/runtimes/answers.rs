@@ -49,6 +49,7 @@ fn a_runtime_that_gives_the_previous_answer_is_not_repeatable() {
         .exits(1)
         .prints("PASS min-accuracy")
         .prints("not repeatable");
+    scratch.run(&RUN.replacen("run", "diagnose", 1)).exits(2).logs("not repeatable");
     for sides in ["a.json m.npu -c", "models/echo.onnx m.npu -d t.csv --compute-b"] {
         let compared = scratch.run(&format!("compare {sides} 'worker:sh w.sh' --max-drop 5%"));
         compared.exits(1).prints("FAIL repeatable: B: the runtime is not repeatable");
