@@ -9,6 +9,7 @@ mod check;
 mod compare;
 mod console;
 mod diagnose;
+mod help;
 mod info;
 mod inspect;
 mod manual;
@@ -37,7 +38,7 @@ const COULD_NOT_BE_DONE: u8 = 2;
 
 /// Tests TFLite and ONNX classifiers, on a PC or an ARM Linux board.
 #[derive(Parser)]
-#[command(version, after_help = AFTER_HELP)]
+#[command(version, after_help = AFTER_HELP, mut_subcommands(help::shorten))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
