@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 const LOWEST_SQNR_DB: f64 = -200.0;
 
 /// The distance of some values from their reference.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Deviation {
     pub max_error: f64,
     /// Of the absolute errors.

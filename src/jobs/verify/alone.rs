@@ -4,11 +4,11 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use super::bounds::Bound;
-use super::experiment::{Answer, Case, Observed, Part, REPEATS};
-use super::inputs::{self, Further};
-use super::runner::{Runner, Tensors, select};
+use super::experiment::{Case, Observed, Part, REPEATS};
+use super::inputs;
+use super::runner::{Runner, Tensors, on_engine, select};
 use super::subject::Subject;
-use crate::target::runtime::{self, LoadOptions, Model};
+use crate::target::runtime::Model;
 use crate::tensor::TensorInfo;
 
 impl Subject<'_> {
@@ -33,10 +33,10 @@ impl Subject<'_> {
             }
             if self.first_answers.is_none() && seen.errors.is_some() {
                 let answers = seen.answers.iter().take(REPEATS).cloned().collect();
-                self.first_answers = Some((part.clone(), answers));
+                self.first_answers = Some((part, answers));
             }
-            self.keep_values(place, output, &seen, cases);
-            self.blame(place, &part, &seen)?;
+            self.keep_values(place, output, &seen, &cases);
+            self.blame(place, &seen)?;
             seen.answers.clear();
             results.push((output, seen));
         }
@@ -64,9 +64,7 @@ impl Subject<'_> {
             bail!("there is no value for its input '{name}'");
         }
         let file = self.cutter.cut(&[place], &self.known).context("it cannot be cut out")?;
-        let mut options = LoadOptions::default();
-        options.tensors.output_name = Some(output.into());
-        let engine = runtime::load(&file, &options).context("the engine cannot run it")?;
+        let engine = on_engine(&file, output).context("the engine cannot run it")?;
         let info = TensorInfo { name: output.into(), ..engine.info().output.clone() };
         let mut runner = Runner::new(&*engine)?;
         for case in &mut self.exact {
@@ -98,7 +96,7 @@ impl Subject<'_> {
             (&self.cutter.operators[place].inputs, &self.references[output]);
         let examples = self.exact.iter().filter_map(|case| select(case, names)).collect_vec();
         let infos = self.input_infos(place, &**engine);
-        let further = Further::new(infos, &examples, &self.known[output], self.job.options.seed);
+        let further = inputs::further(infos, &examples, &self.known[output], self.job.options.seed);
         let mut reference = Runner::new(&**engine)?;
         let case = |inputs: Tensors| {
             let known =
@@ -108,26 +106,25 @@ impl Subject<'_> {
             let is_defined = bound.covers(inputs.values().map(|one| &**one), &expected);
             is_defined.then_some((inputs, Some(expected)))
         };
-        Ok(self.given(place).chain(further.all()).filter_map(case).collect())
+        Ok(self.given(place).chain(further).filter_map(case).collect())
     }
 
     /// Gives `output` a value in each case, as far as that can be done.
-    fn keep_values(&mut self, place: usize, output: &str, seen: &Observed, cases: Vec<Case>) {
+    fn keep_values(&mut self, place: usize, output: &str, seen: &Observed, cases: &[Case]) {
         let names = &self.cutter.operators[place].inputs;
-        let values: Vec<Answer> = match seen {
+        // The engine stands in for a runtime that refuses the operator alone.
+        let expected = cases.iter().filter_map(|(inputs, value)| Some((inputs, value.as_ref()?)));
+        let values = match seen {
             // A faulty result would spoil the inputs of all later pieces.
             Observed { finding: Some(_), .. } => Vec::new(),
-            // The engine stands in for a runtime that refuses the operator alone.
-            Observed { runtime: None, .. } => {
-                cases.into_iter().filter_map(|(inputs, value)| Some((inputs, value?))).collect()
+            Observed { runtime: None, .. } => expected.collect(),
+            Observed { answers, .. } => {
+                answers.iter().map(|(inputs, value)| (inputs, value)).collect()
             }
-            Observed { answers, .. } => answers.clone(),
         };
         for case in self.exact.iter_mut().chain(&mut self.stepwise) {
-            let inputs = select(case, names);
-            if let Some((_, value)) =
-                values.iter().find(|(given, _)| Some(given) == inputs.as_ref())
-            {
+            let Some(inputs) = select(case, names) else { continue };
+            if let Some(&(_, value)) = values.iter().find(|(given, _)| **given == inputs) {
                 case.entry(output.into()).or_insert_with(|| value.clone());
             }
         }

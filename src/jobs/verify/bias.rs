@@ -4,11 +4,11 @@
 //! alike. So the errors are first averaged for each channel and expected value, and each such cell
 //! counts once.
 
+use std::iter::repeat_n;
 use std::ops::Range;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
-use super::bounds::BiasBound;
 use super::numbers;
 use crate::tensor::TensorInfo;
 
@@ -58,26 +58,23 @@ impl Cells {
     }
 
     pub fn add(&mut self, expected: &[f64], actual: &[f64]) {
-        let runs = expected.chunks(self.run).zip(actual.chunks(self.run));
-        for ((expected, actual), channel) in runs.zip((0..self.channels).cycle()) {
-            for (expected, actual) in expected.iter().zip(actual) {
-                let cell =
-                    &mut self.cells[channel * LEVELS + (expected - self.least) as u8 as usize];
-                *cell =
-                    (cell.0.saturating_add((actual - expected) as i32), cell.1.saturating_add(1));
-            }
+        let channels = (0..self.channels).cycle().flat_map(|channel| repeat_n(channel, self.run));
+        for (expected, actual, channel) in izip!(expected, actual, channels) {
+            let (sum, count) =
+                &mut self.cells[channel * LEVELS + (expected - self.least) as u8 as usize];
+            *sum = sum.saturating_add((actual - expected) as i32);
+            *count = count.saturating_add(1);
         }
     }
 
-    /// The bias that is a fault by `bound`, or else the one that stands out most.
-    pub fn bias(&self, bound: Option<BiasBound>) -> Option<Bias> {
+    /// The bias that is a fault beyond `allowed` steps, or else the one that stands out most.
+    pub fn bias(&self, allowed: Option<f64>, by_channel: bool) -> Option<Bias> {
         let used =
             (0..LEVELS).filter(|&level| self.means(0..self.channels, &[level]).next().is_some());
         let used = used.collect_vec();
         // The lowest and the highest results are mostly clamped and not rounded, so they go apart.
         let (ends, inner) =
             ([*used.first()?, *used.last()?], used.get(1..used.len() - 1).unwrap_or_default());
-        let by_channel = bound.is_some_and(|bound| bound.by_channel);
         let measure = |place: String, channels: Range<usize>, levels: &[usize]| {
             let tests = self.channels / channels.len();
             let (sum, cells) = self
@@ -85,8 +82,8 @@ impl Cells {
                 .fold((0.0, 0), |(sum, cells), mean| (sum + mean, cells + 1));
             let steps = sum / cells.max(1) as f64;
             let needed = MIN_EVIDENCE + (tests as f64).ln();
-            let is_fault = bound
-                .is_some_and(|bound| cells as f64 * evidence(steps.abs(), bound.steps) > needed);
+            let is_fault =
+                allowed.is_some_and(|most| cells as f64 * evidence(steps.abs(), most) > needed);
             Bias { steps, place, is_fault, cells }
         };
         let [lower, upper] = self.zeros;
@@ -109,16 +106,15 @@ impl Cells {
             let place = format!(" where the result is {}", stored(level));
             let bias = measure(place, 0..self.channels, &[level]);
             let is_always_off = bias.steps.abs() >= 1.0 && bias.cells >= MIN_CLAMPED_CHANNELS;
-            Bias { is_fault: bias.is_fault || (is_always_off && bound.is_some()), ..bias }
+            Bias { is_fault: bias.is_fault || (is_always_off && allowed.is_some()), ..bias }
         });
         let channels = (0..self.channels).filter(|_| by_channel);
         let channels = channels
             .map(|channel| measure(format!(" in channel {channel}"), channel..channel + 1, inner));
         candidates.extend(clamps.chain(channels).filter(|bias| bias.is_fault));
         let weight = |bias: &Bias| (bias.is_fault, bias.cells as f64 * bias.steps * bias.steps);
-        candidates
-            .into_iter()
-            .reduce(|best, next| if weight(&next) > weight(&best) { next } else { best })
+        let stronger = |best, next| if weight(&next) > weight(&best) { next } else { best };
+        candidates.into_iter().reduce(stronger)
     }
 
     /// The mean error of each of these cells that has values.
@@ -163,7 +159,7 @@ mod tests {
         let actual = reals.iter().enumerate().map(|(index, &real)| runtime(real, index % CHANNELS));
         let mut cells = Cells::new(&output, 1).unwrap();
         cells.add(&expected, &actual.collect::<Vec<_>>());
-        cells.bias(Some(BiasBound { steps: 0.07, by_channel: true })).filter(|bias| bias.is_fault)
+        cells.bias(Some(0.07), true).filter(|bias| bias.is_fault)
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! How far rounding alone can take each kind of operator from the engine's result.
 //! `docs/verify.md` derives each figure.
 
-use super::numbers;
+use super::numbers::{self, length};
 use crate::model::cut::Operator;
+use crate::record::verification::Unit;
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
 /// 2^9 times float32's rounding error.
@@ -28,31 +29,18 @@ const MAX_SOFTMAX_SUM: usize = 512;
 /// What rounding may do to one output of one operator.
 #[derive(Clone, Copy, Debug)]
 pub struct Bound {
-    pub largest: Largest,
+    pub unit: Unit,
+    /// In steps, or as a share of the output's magnitude, which counts as `floor` at least.
+    pub largest: f64,
+    pub floor: f64,
+    /// In steps.
+    pub bias: Option<f64>,
+    /// Whether each channel has a factor and an offset of its own, and so is also judged alone.
+    pub by_channel: bool,
     /// The share of a float input's magnitude by which the runtime may in effect change that input.
     pub input_precision: f64,
     is_softmax: bool,
     allows_float16: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Largest {
-    Steps {
-        steps: f64,
-        bias: Option<BiasBound>,
-    },
-    /// A share of the output's magnitude, which counts as `floor` at least.
-    Relative {
-        precision: f64,
-        floor: f64,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct BiasBound {
-    pub steps: f64,
-    /// Whether each channel has a factor and an offset of its own, and so is also judged alone.
-    pub by_channel: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,68 +64,36 @@ enum Family {
     Other,
 }
 
+/// TFLite's and ONNX's names, in lower case and without underscores.
+const MEMBERS: [(Family, &str); 10] = [
+    (
+        Family::Selects,
+        "reshape squeeze unsqueeze expanddims flatten identity transpose reversev2 \
+         concatenation concat pack unpack split splitv slice stridedslice gather gathernd \
+         tile broadcastto expand pad padv2 mirrorpad resizenearestneighbor \
+         spacetodepth depthtospace spacetobatchnd batchtospacend \
+         maxpool2d maxpool globalmaxpool maximum minimum max min reducemax reducemin \
+         relu relu6 relu0to1 relun1to1 clip",
+    ),
+    (
+        Family::Weighted,
+        "conv2d depthwiseconv2d transposeconv fullyconnected batchmatmul \
+         conv convtranspose gemm qgemm matmul",
+    ),
+    (Family::Adds, "add sub sum reducesum"),
+    (Family::Multiplies, "mul squareddifference"),
+    (Family::Averages, "averagepool2d averagepool globalaveragepool mean reducemean"),
+    (Family::Rescales, "quantize quantizelinear dequantize dequantizelinear abs"),
+    (Family::HardSwish, "hardswish"),
+    (Family::Coarse, "leakyrelu prelu resizebilinear resize"),
+    (Family::Recurrent, "unidirectionalsequencelstm"),
+    (Family::Softmax, "softmax"),
+];
+
 fn family(kind: &str) -> Family {
     let name = kind.trim_start_matches("QLinear").replace('_', "").to_lowercase();
-    match name.as_str() {
-        "reshape"
-        | "squeeze"
-        | "unsqueeze"
-        | "expanddims"
-        | "flatten"
-        | "identity"
-        | "transpose"
-        | "concatenation"
-        | "concat"
-        | "pack"
-        | "unpack"
-        | "split"
-        | "splitv"
-        | "slice"
-        | "stridedslice"
-        | "gather"
-        | "gathernd"
-        | "tile"
-        | "broadcastto"
-        | "expand"
-        | "pad"
-        | "padv2"
-        | "mirrorpad"
-        | "spacetodepth"
-        | "depthtospace"
-        | "spacetobatchnd"
-        | "batchtospacend"
-        | "reversev2"
-        | "resizenearestneighbor"
-        | "maxpool2d"
-        | "maxpool"
-        | "globalmaxpool"
-        | "maximum"
-        | "minimum"
-        | "max"
-        | "min"
-        | "reducemax"
-        | "reducemin"
-        | "relu"
-        | "relu6"
-        | "relu0to1"
-        | "relun1to1"
-        | "clip" => Family::Selects,
-        "conv2d" | "depthwiseconv2d" | "transposeconv" | "fullyconnected" | "batchmatmul"
-        | "conv" | "convtranspose" | "gemm" | "qgemm" | "matmul" => Family::Weighted,
-        "add" | "sub" | "sum" | "reducesum" => Family::Adds,
-        "mul" | "squareddifference" => Family::Multiplies,
-        "averagepool2d" | "averagepool" | "globalaveragepool" | "mean" | "reducemean" => {
-            Family::Averages
-        }
-        "quantize" | "quantizelinear" | "dequantize" | "dequantizelinear" | "abs" => {
-            Family::Rescales
-        }
-        "hardswish" => Family::HardSwish,
-        "leakyrelu" | "prelu" | "resizebilinear" | "resize" => Family::Coarse,
-        "unidirectionalsequencelstm" => Family::Recurrent,
-        "softmax" => Family::Softmax,
-        _ => Family::Other,
-    }
+    let listed = MEMBERS.iter().find(|(_, members)| members.split(' ').any(|one| one == name));
+    listed.map_or(Family::Other, |&(family, _)| family)
 }
 
 impl Bound {
@@ -153,15 +109,15 @@ impl Bound {
         let is_float = numbers::is_float(output.element_type);
         // With float inputs and integer weights, a runtime may round the inputs and multiply integers.
         let rounds_inputs = is_float && operator.weight_scale.is_some();
-        let largest = match family {
-            _ if !is_float => steps(family, operator, inputs, output),
-            Family::Other | Family::HardSwish | Family::Recurrent => {
-                Largest::Relative { precision, floor: 1.0 }
-            }
-            _ => Largest::Relative { precision, floor: f32::MIN_POSITIVE.into() },
-        };
+        let (largest, bias) =
+            if is_float { (precision, None) } else { steps(family, operator, inputs, output) };
+        let is_function = matches!(family, Family::Other | Family::HardSwish | Family::Recurrent);
         Self {
+            unit: if is_float { Unit::Relative } else { Unit::Steps },
             largest,
+            floor: if is_function { 1.0 } else { f32::MIN_POSITIVE.into() },
+            bias,
+            by_channel: family == Family::Weighted,
             input_precision: if rounds_inputs { precision.max(BYTE_PRECISION) } else { precision },
             is_softmax: family == Family::Softmax && output.element_type.size() == 1,
             allows_float16,
@@ -192,27 +148,24 @@ impl Bound {
     }
 }
 
+/// The largest error and the largest bias of an integer output.
 fn steps(
     family: Family,
     operator: &Operator,
     inputs: &[TensorInfo],
     output: &TensorInfo,
-) -> Largest {
-    let within = |steps, bias: Option<f64>| Largest::Steps {
-        steps,
-        bias: bias.map(|steps| BiasBound { steps, by_channel: family == Family::Weighted }),
-    };
+) -> (f64, Option<f64>) {
     let reads_floats = inputs.iter().any(|input| numbers::is_float(input.element_type));
     let Some(own) = output.quantization.filter(|_| numbers::limits(output.element_type).is_some())
     else {
         // Indices, flags and integer sums, or else bytes whose scale is computed along with them.
-        return within(if operator.kind == "DynamicQuantizeLinear" { 1.0 } else { 0.0 }, None);
+        return (if operator.kind == "DynamicQuantizeLinear" { 1.0 } else { 0.0 }, None);
     };
     let factor =
         |input: &TensorInfo| Some(f64::from(input.quantization?.scale) / f64::from(own.scale));
     let factors: Vec<f64> = inputs.iter().filter(|_| !reads_floats).filter_map(factor).collect();
     let keeps_scale = !reads_floats && factors.iter().all(|&factor| factor == 1.0);
-    let length = |info: &TensorInfo| info.shape.iter().product::<usize>().max(1);
+
     // Every second result of such a factor is a tie, and no rule for ties is wrong.
     let makes_halves = |factor: f64| (factor.fract() - 0.5).abs() < 1e-3;
     let unless_halves = |terms: usize, bias| {
@@ -220,18 +173,18 @@ fn steps(
         Some(if has_ties { BIAS_WITH_TIES } else { bias })
     };
     match family {
-        Family::Selects | Family::Rescales if keeps_scale => within(0.0, None),
+        Family::Selects | Family::Rescales if keeps_scale => (0.0, None),
         Family::Other | Family::HardSwish | Family::Recurrent | Family::Softmax
             if output.element_type == ElementType::Int16 =>
         {
-            within(256.0, None)
+            (256.0, None)
         }
-        _ if output.element_type == ElementType::Int16 => within(2.0, None),
+        _ if output.element_type == ElementType::Int16 => (2.0, None),
         Family::Selects | Family::Rescales => {
             // Fast kernels round this factor to 8 fractional bits. Inputs average 128 steps at most.
             let lost =
                 factors.iter().map(|factor| ((factor * 256.0).round() / 256.0 - factor).abs());
-            within(1.0, unless_halves(1, BIAS + 128.0 * lost.fold(0.0, f64::max)))
+            (1.0, unless_halves(1, BIAS + 128.0 * lost.fold(0.0, f64::max)))
         }
         Family::Weighted => {
             let factor = factors.first().zip(operator.weight_scale).map(|(a, b)| a * f64::from(b));
@@ -240,21 +193,21 @@ fn steps(
                 Some(factor) => (FACTOR_BIAS + factor).min(BIAS),
                 None => BIAS,
             };
-            within(1.0, Some(bias))
+            (1.0, Some(bias))
         }
         Family::Averages => {
             let terms =
                 operator.window.or(inputs.first().map(|input| length(input) / length(output)));
-            within(1.0, unless_halves(terms.unwrap_or(1).max(1), BIAS))
+            (1.0, unless_halves(terms.unwrap_or(1).max(1), BIAS))
         }
-        Family::Adds => within(1.0, unless_halves(1, BIAS)),
-        Family::Coarse => within(2.0, Some(BIAS_WITH_TIES)),
-        Family::HardSwish => within(2.0, Some(BIAS)),
+        Family::Adds => (1.0, unless_halves(1, BIAS)),
+        Family::Coarse => (2.0, Some(BIAS_WITH_TIES)),
+        Family::HardSwish => (2.0, Some(BIAS)),
         Family::Recurrent => {
             let time_steps = length(output) / output.shape.last().map_or(1, |&units| units.max(1));
-            within(time_steps as f64, Some(BIAS_WITH_TIES))
+            (time_steps as f64, Some(BIAS_WITH_TIES))
         }
-        Family::Multiplies | Family::Softmax | Family::Other => within(1.0, Some(BIAS)),
+        Family::Multiplies | Family::Softmax | Family::Other => (1.0, Some(BIAS)),
     }
 }
 
@@ -275,10 +228,8 @@ mod tests {
         let (kind, window, is_float16) = (kind.into(), None, false);
         let operator =
             Operator { index: 0, kind, inputs, outputs, weight_scale, window, is_float16, nodes };
-        match Bound::of(&operator, &[info(input_scale)], &info(1.0), false).largest {
-            Largest::Steps { steps, bias } => (steps, bias.map(|bias| bias.steps)),
-            relative => panic!("{relative:?}"),
-        }
+        let bound = Bound::of(&operator, &[info(input_scale)], &info(1.0), false);
+        (bound.largest, bound.bias)
     }
 
     #[test]

@@ -4,15 +4,16 @@ use std::rc::Rc;
 
 use anyhow::{Error, Result};
 
-use super::bounds::{BIAS, BiasBound, Bound, Largest};
-use super::errors::{Finding, Tally};
+use super::bias::Cells;
+use super::bounds::{BIAS, Bound};
+use super::errors::{Finding, Trial};
 use super::runner::{self, Runner, Tensors};
 use super::sensitivity::Spread;
 use super::subject::Subject;
-use crate::interrupt::{Interrupted, NotStarted};
+use crate::interrupt::{Interrupted, NotStarted, OutOfStep};
 use crate::metrics::is_same_answer;
 use crate::model::Format;
-use crate::record::verification::{Errors, Verdict};
+use crate::record::verification::{Errors, Symptom, Verdict};
 use crate::target::runtime::{self, Model, RuntimeFacts, WorkerFault};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
@@ -25,7 +26,7 @@ pub type Case = (Tensors, Option<Rc<Tensor>>);
 pub type Answer = (Tensors, Rc<Tensor>);
 
 /// Operators, and a tensor that the last one computes.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Part {
     /// Places in the list of operators, in order.
     pub piece: Vec<usize>,
@@ -44,6 +45,7 @@ impl Part {
 
 #[derive(Default)]
 pub struct Observed {
+    pub part: Part,
     pub runtime: Option<RuntimeFacts>,
     pub output: Option<TensorInfo>,
     pub answers: Vec<Answer>,
@@ -56,10 +58,6 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn not_judged(reason: &str) -> Self {
-        Self { reason: Some(reason.into()), ..Self::default() }
-    }
-
     pub fn verdict(&self) -> Verdict {
         match self.errors {
             _ if self.finding.is_some() => Verdict::Fault,
@@ -80,13 +78,17 @@ impl std::fmt::Display for NotRepeatable {
     }
 }
 
-/// Passes on an error that says nothing about the model, such as a full disk.
+/// Passes on an error that says nothing about the model, such as a full disk or a broken protocol.
 fn unless_own<T>(result: Result<T>) -> Result<Result<T>> {
     let is_own = |error: &Error| {
-        error.is::<std::io::Error>() || error.is::<Interrupted>() || error.is::<NotStarted>()
+        error.is::<std::io::Error>()
+            || error.is::<Interrupted>()
+            || error.is::<NotStarted>()
+            || error.is::<OutOfStep>()
     };
     match result {
         Err(error) if is_own(&error) => Err(error.context("cannot finish the verification")),
+        Err(error) if error.is::<NotRepeatable>() => Err(error),
         other => Ok(other),
     }
 }
@@ -94,34 +96,43 @@ fn unless_own<T>(result: Result<T>) -> Result<Result<T>> {
 impl Subject<'_> {
     /// A finding counts only once the runtime has repeated it.
     pub fn observe(&self, part: &Part, cases: &[Case]) -> Result<Observed> {
+        let mut seen = Observed { part: part.clone(), ..Observed::default() };
         if cases.is_empty() {
-            return Ok(Observed::not_judged(
-                "it has no defined result for any input that was tried",
-            ));
+            let reason = "it has no defined result for any input that was tried";
+            return Ok(Observed { reason: Some(reason.into()), ..seen });
         }
-        let mut seen = Observed::default();
-        let error = match unless_own(self.load(part))? {
-            Ok(model) => match unless_own(self.compare(part, &*model, cases, &mut seen))? {
-                Ok(()) => return Ok(seen),
-                Err(error) if error.is::<NotRepeatable>() => return Err(error),
-                Err(error) => error,
-            },
-            Err(error) if error.is::<WorkerFault>() => error,
-            Err(error) => return Ok(Observed::not_judged(&format!("it does not load: {error:#}"))),
+        let result = match unless_own(self.load(part))? {
+            Err(error) if !error.is::<WorkerFault>() => {
+                return Ok(Observed {
+                    reason: Some(format!("it does not load: {error:#}")),
+                    ..seen
+                });
+            }
+            loaded => loaded.and_then(|model| {
+                let info = self.known.get(&part.output).unwrap_or(&model.info().output);
+                seen.runtime = Some(model.runtime().clone());
+                seen.output = Some(TensorInfo { name: part.output.clone(), ..info.clone() });
+                self.run(part, &*model, |runner| self.compare(runner, info, cases, &mut seen))
+            }),
         };
-        let (inputs, expected) = cases[seen.answers.len()].clone();
-        let again = self.load(part).and_then(|model| self.runner(part, &*model)?.run(&inputs));
-        if unless_own(again)?.is_ok() {
-            return Err(failed_once(&error));
+        let Err(error) = unless_own(result)? else { return Ok(seen) };
+        // The last case stands for a failure that came after all of them.
+        let (inputs, expected) = cases[seen.answers.len().min(cases.len() - 1)].clone();
+        let again =
+            |model: Box<dyn Model>| self.run(part, &*model, |runner| runner.run(&inputs).map(drop));
+        if unless_own(self.load(part).and_then(again))?.is_ok() {
+            return Err(failed_once(error));
         }
-        Ok(Observed { finding: Some(Finding::failure(&error, inputs, expected)), ..seen })
+        let trial = Trial { inputs, expected, actual: None, tolerance: 0.0 };
+        let finding = Finding { symptom: Symptom::Failure, message: format!("{error:#}"), trial };
+        Ok(Observed { finding: Some(finding), ..seen })
     }
 
     /// Gives the runtime the first inputs of all once more, in case it has changed since.
     pub fn repeat_first(&self) -> Result<()> {
         let Some((part, answers)) = &self.first_answers else { return Ok(()) };
-        let model = unless_own(self.load(part))?.map_err(|error| failed_once(&error))?;
-        repeat(&mut self.runner(part, &*model)?, &model.info().output, answers.iter().rev())
+        let model = unless_own(self.load(part))?.map_err(failed_once)?;
+        self.run(part, &*model, |runner| repeat(runner, &model.info().output, answers.iter().rev()))
     }
 
     fn load(&self, part: &Part) -> Result<Box<dyn Model>> {
@@ -134,7 +145,13 @@ impl Subject<'_> {
         runtime::load(self.file, &options)
     }
 
-    fn runner<'m>(&self, part: &Part, model: &'m dyn Model) -> Result<Runner<'m>> {
+    /// Does `work` in one session, and then sees that each answer was to its own input.
+    fn run(
+        &self,
+        part: &Part,
+        model: &dyn Model,
+        work: impl FnOnce(&mut Runner) -> Result<()>,
+    ) -> Result<()> {
         let mut runner = Runner::new(model)?;
         // A runtime has names of its own for the inputs that the file leaves unnamed.
         if part.in_file.is_some() && !runner.names.iter().all(|name| self.known.contains_key(name))
@@ -147,55 +164,45 @@ impl Subject<'_> {
             runner.labels =
                 runner::labels(&self.cutter.cut(&part.piece, &self.known)?, &part.output);
         }
-        Ok(runner)
+        let result = work(&mut runner);
+        drop(runner);
+        model.confirm_results().and(result)
     }
 
     fn compare(
         &self,
-        part: &Part,
-        model: &dyn Model,
+        runner: &mut Runner,
+        info: &TensorInfo,
         cases: &[Case],
         seen: &mut Observed,
     ) -> Result<()> {
-        let Part { piece, output, .. } = part;
+        for (inputs, _) in cases {
+            seen.answers.push((inputs.clone(), runner.run(inputs)?));
+        }
+        let Part { piece, output, in_file, may_drift } = seen.part.clone();
         let last = &self.cutter.operators[piece[piece.len() - 1]];
-        let info = self.known.get(output).unwrap_or(&model.info().output);
-        seen.runtime = Some(model.runtime().clone());
-        seen.output = Some(TensorInfo { name: output.clone(), ..info.clone() });
-        let mut largest = match self.references.get(output) {
-            Some((_, bound)) => bound.largest,
-            None => Bound::of(last, &[], info, self.job.allows_float16()).largest,
+        let mut bound = match self.references.get(&output) {
+            Some(&(_, bound)) => bound,
+            None => Bound::of(last, &[], info, self.job.allows_float16()),
         };
-        if let Largest::Steps { bias: Some(BiasBound { steps, .. }), .. } = &mut largest
-            && piece.len() > 1
-        {
-            *steps = steps.max(BIAS);
+        if piece.len() > 1 {
+            bound.bias = bound.bias.map(|steps| steps.max(BIAS));
         }
         // ONNX's convolutions put the channels before the rows, and all else has them last.
         let axis = if last.kind.contains("Conv") { 1 } else { info.shape.len().saturating_sub(1) };
-        let (mut runner, mut tally) = (self.runner(part, model)?, Tally::new(largest, info, axis));
-        for (inputs, expected) in cases {
-            let actual = runner.run(inputs)?;
-            seen.answers.push((inputs.clone(), Rc::clone(&actual)));
-            let Some(expected) = expected.clone() else { continue };
-            tally.add(inputs.clone(), expected, actual, |inputs| match part.may_drift {
-                true => self.spread(piece, output, inputs),
-                false => Spread::default(),
-            });
-        }
-        seen.exceeds_own_bound = tally.exceeds_own_bound;
-        if let Some((errors, finding)) = tally.finish() {
-            (seen.errors, seen.finding) = (Some(errors), finding);
-        }
+        seen.judge(cases, bound, Cells::new(info, axis), |inputs| match may_drift {
+            true => self.spread(&piece, &output, inputs),
+            false => Spread::default(),
+        });
 
         let trial = seen.finding.as_ref().map(|finding| &finding.trial);
         let worst = trial.and_then(|trial| Some((trial.inputs.clone(), trial.actual.clone()?)));
-        if worst.is_none() && part.in_file.is_none() {
+        if worst.is_none() && in_file.is_none() {
             return Ok(());
         }
         // After other inputs and then after itself, so a late answer cannot be the same each time.
         let others = seen.answers.iter().take(REPEATS).rev();
-        repeat(&mut runner, info, others.chain(&worst).chain(&worst))
+        repeat(runner, info, others.chain(&worst).chain(&worst))
     }
 }
 
@@ -207,7 +214,7 @@ fn repeat<'a>(
     let step = output.quantization.map_or(0.0, |quantization| quantization.scale);
     let real = |tensor: &Tensor| tensor.dequantized(output.quantization);
     for (inputs, first) in answers {
-        let again = unless_own(runner.run(inputs))?.map_err(|error| failed_once(&error))?;
+        let again = unless_own(runner.run(inputs))?.map_err(failed_once)?;
         if !is_same_answer(&real(first), &real(&again), step) {
             let seen = "the runtime gave two different answers to the same input";
             return Err(Error::msg(NotRepeatable(seen.into())));
@@ -216,6 +223,6 @@ fn repeat<'a>(
     Ok(())
 }
 
-fn failed_once(error: &Error) -> Error {
+fn failed_once(error: Error) -> Error {
     Error::msg(NotRepeatable(format!("the same input got an answer once, and once {error:#}")))
 }

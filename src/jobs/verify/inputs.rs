@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::numbers::{self, Random};
+use super::numbers::{self, Random, length};
 use super::runner::Tensors;
 use super::spec::VerifySpec;
 use crate::dataset::DataOptions;
@@ -90,55 +90,34 @@ pub fn from_data(job: &VerifySpec, data: &DataOptions, info: &ModelInfo) -> Resu
     (0..count).map(case).collect()
 }
 
-/// Makes inputs for one operator that the model itself would rarely give it.
-pub struct Further {
-    inputs: Vec<Input>,
-    random: Random,
-    count: usize,
+/// Inputs for one operator that the model itself would rarely give it. `given` are those it does.
+pub fn further(
+    inputs: Vec<TensorInfo>,
+    given: &[Tensors],
+    output: &TensorInfo,
+    seed: u64,
+) -> impl Iterator<Item = Tensors> {
+    let affordable = MAX_FURTHER_VALUES / inputs.iter().map(length).sum::<usize>().max(1);
+    let count = (OUTPUT_VALUES / length(output)).min(affordable);
+    // Indices, flags and scales get no range, since they mean nothing at other values.
+    let range = |info| range(info, given, output).filter(|_| inputs.len() == 1 || length(info) > 1);
+    let ranges = inputs.iter().map(range).collect_vec();
+    let can_vary = !given.is_empty() && ranges.iter().any(Option::is_some);
+    let count = if can_vary { count.clamp(FURTHER_INPUTS.0, FURTHER_INPUTS.1) } else { 0 };
+    let mut random = Random::new(seed, &output.name);
+    (0..count).map(move |case| {
+        let tensors = inputs.iter().zip(&ranges).map(|(info, range)| {
+            let example = &given[case % given.len()][&info.name];
+            let varied = range.map(|range| Rc::new(vary(info, example, range, case, &mut random)));
+            (info.name.clone(), varied.unwrap_or_else(|| Rc::clone(example)))
+        });
+        tensors.collect()
+    })
 }
 
-struct Input {
-    info: TensorInfo,
-    /// What the model gave the operator.
-    examples: Vec<Rc<Tensor>>,
-    /// `None` for indices, flags and scales, which mean nothing at other values.
-    range: Option<(f64, f64)>,
-}
-
-impl Further {
-    pub fn new(
-        inputs: Vec<TensorInfo>,
-        examples: &[Tensors],
-        output: &TensorInfo,
-        seed: u64,
-    ) -> Self {
-        let length = |info: &TensorInfo| info.shape.iter().product::<usize>().max(1);
-        let affordable = MAX_FURTHER_VALUES / inputs.iter().map(length).sum::<usize>().max(1);
-        let count = (OUTPUT_VALUES / length(output)).min(affordable);
-        let is_alone = inputs.len() == 1;
-        let input = |info: TensorInfo| {
-            let examples =
-                examples.iter().filter_map(|case| case.get(&info.name).cloned()).collect_vec();
-            let range = range(&info, &examples, output).filter(|_| is_alone || length(&info) > 1);
-            Input { info, examples, range }
-        };
-        let inputs = inputs.into_iter().map(input).collect_vec();
-        let can_vary = !examples.is_empty() && inputs.iter().any(|input| input.range.is_some());
-        let count = if can_vary { count.clamp(FURTHER_INPUTS.0, FURTHER_INPUTS.1) } else { 0 };
-        Self { inputs, random: Random::new(seed, &output.name), count }
-    }
-
-    pub fn all(mut self) -> impl Iterator<Item = Tensors> {
-        (0..self.count).map(move |case| {
-            let made = |one: &Input| (one.info.name.clone(), one.make(case, &mut self.random));
-            self.inputs.iter().map(made).collect()
-        })
-    }
-}
-
-fn range(input: &TensorInfo, examples: &[Rc<Tensor>], output: &TensorInfo) -> Option<(f64, f64)> {
+fn range(input: &TensorInfo, given: &[Tensors], output: &TensorInfo) -> Option<(f64, f64)> {
     let seen = || {
-        let spans = examples.iter().map(|example| numbers::span(&numbers::of(example)));
+        let spans = given.iter().map(|case| numbers::span(&numbers::of(&case[&input.name])));
         spans.fold((0.0, 0.0), |all: (f64, f64), one| (all.0.min(one.0), all.1.max(one.1)))
     };
     if !numbers::is_float(input.element_type) {
@@ -156,31 +135,27 @@ fn range(input: &TensorInfo, examples: &[Rc<Tensor>], output: &TensorInfo) -> Op
     (low < high).then_some((low, high))
 }
 
-impl Input {
-    fn make(&self, case: usize, random: &mut Random) -> Rc<Tensor> {
-        let example = &self.examples[case % self.examples.len()];
-        let Some((low, high)) = self.range else { return Rc::clone(example) };
-        let TensorInfo { element_type, shape, quantization, .. } = &self.info;
-        let zero = quantization.filter(|_| !numbers::is_float(*element_type));
-        let zero = zero.map_or(0.0, |quantization| f64::from(quantization.zero_point));
-        // From the whole range down to a few steps.
-        let spread = (high - low) * random.between(-7.0, -1.0).exp2();
-        let level = if case.is_multiple_of(4) { zero } else { random.between(low, high) };
-        let gain = random.between(0.25, 1.5);
-        let values = numbers::of(example).into_iter().map(|given| match case {
-            0 => random.between(low, high),
-            1 => {
-                if random.sign() < 0.0 {
-                    low
-                } else {
-                    high
-                }
-            }
-            2 => high,
-            3 => low,
-            _ if case.is_multiple_of(2) => level + random.between(-spread, spread),
-            _ => zero + (given - zero) * gain + random.between(-spread, spread) / 4.0,
-        });
-        Rc::new(numbers::tensor(*element_type, shape, values.map(|value| value.clamp(low, high))))
-    }
+fn vary(
+    info: &TensorInfo,
+    example: &Tensor,
+    (low, high): (f64, f64),
+    case: usize,
+    random: &mut Random,
+) -> Tensor {
+    let TensorInfo { element_type, shape, quantization, .. } = info;
+    let zero = quantization.filter(|_| !numbers::is_float(*element_type));
+    let zero = zero.map_or(0.0, |quantization| f64::from(quantization.zero_point));
+    // From the whole range down to a few steps.
+    let spread = (high - low) * random.between(-7.0, -1.0).exp2();
+    let level = if case.is_multiple_of(4) { zero } else { random.between(low, high) };
+    let gain = random.between(0.25, 1.5);
+    let values = numbers::of(example).into_iter().map(|given| match case {
+        0 => random.between(low, high),
+        1 if random.sign() < 0.0 => low,
+        1 | 2 => high,
+        3 => low,
+        _ if case.is_multiple_of(2) => level + random.between(-spread, spread),
+        _ => zero + (given - zero) * gain + random.between(-spread, spread) / 4.0,
+    });
+    numbers::tensor(*element_type, shape, values.map(|value| value.clamp(low, high)))
 }

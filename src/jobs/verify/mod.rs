@@ -21,6 +21,7 @@ use itertools::Itertools;
 
 use self::experiment::NotRepeatable;
 pub use self::inputs::MAX_CASES;
+pub(super) use self::runner::{leading_to, on_engine};
 pub use self::spec::{VerifyOptions, VerifySpec};
 use self::subject::Subject;
 use crate::host::Host;
@@ -55,7 +56,8 @@ pub fn verify(job: &VerifySpec, progress: Progress) -> Result<Verification> {
         }
         None => verdict(&subject)?,
     };
-    let Subject { operators, pieces, outputs, faults, runtime, .. } = subject;
+    let pieces = subject.pieces();
+    let Subject { operators, outputs, faults, runtime, .. } = subject;
     let (faults, reproducers): (Vec<_>, Vec<_>) = faults.into_values().unzip();
     notes.extend(runtime.as_ref().and_then(|runtime| placement_note(runtime, &operators)));
     let not_judged = operators.iter().filter(|operator| operator.verdict == Verdict::NotJudged);
@@ -81,14 +83,14 @@ pub fn verify(job: &VerifySpec, progress: Progress) -> Result<Verification> {
     })
 }
 
-/// From the smallest parts to the user's own file. The pieces are the second half of the steps.
+/// From the smallest parts to the user's own file.
 fn search(subject: &mut Subject, progress: Progress) -> Result<()> {
     let count = subject.operators.len();
     for place in 0..count {
         progress(place, 2 * count)?;
         subject.judge_alone(place)?;
     }
-    subject.judge_pieces(&mut |done| progress(count + done, 2 * count))?;
+    subject.judge_pieces(progress)?;
     if subject.faults.is_empty() {
         subject.judge_file()?;
     }
@@ -136,7 +138,8 @@ fn load_whole<'a>(
 }
 
 /// For a search that has found no fault.
-fn verdict(Subject { operators, pieces, outputs, runtime, job, .. }: &Subject) -> Result<Verdict> {
+fn verdict(subject: &Subject) -> Result<Verdict> {
+    let (Subject { operators, outputs, runtime, job, .. }, pieces) = (subject, subject.pieces());
     let is_judged = |operator: &Operator| operator.verdict != Verdict::NotJudged;
     if !operators.iter().any(is_judged) {
         let mut reasons = operators.iter().filter_map(|operator| operator.reason.as_ref());

@@ -1,6 +1,6 @@
 //! Tensors of any type as plain numbers, and random numbers that are the same on every machine.
 
-use crate::tensor::{ElementType, Tensor, Values};
+use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 
 /// The stored values: integers are not dequantized.
 pub fn of(tensor: &Tensor) -> Vec<f64> {
@@ -31,6 +31,11 @@ pub fn tensor(kind: ElementType, shape: &[usize], numbers: impl Iterator<Item = 
         ElementType::Int64 => Values::Int64(numbers.map(|one| nearest(one) as i64).collect()),
     };
     Tensor { shape: shape.to_vec(), values }
+}
+
+/// The number of values, and at least one, so that it can divide.
+pub fn length(info: &TensorInfo) -> usize {
+    info.shape.iter().product::<usize>().max(1)
 }
 
 pub fn is_float(kind: ElementType) -> bool {

@@ -3,16 +3,18 @@
 //! A piece is not compared with the engine, from which sound rounding drifts away layer by layer.
 //! It is compared with the same runtime's results for its operators one at a time.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::iter::successors;
+use std::rc::Rc;
 
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::Progress;
 use super::experiment::{Case, Observed, Part};
-use super::runner::select;
+use super::runner::{self, select};
 use super::subject::Subject;
-use crate::record::verification::{Operator, Pieces, Unit, Verdict};
+use crate::record::verification::{Pieces, Unit, Verdict};
 
 /// A growing piece is run about this often on its way through the model.
 const STOPS: usize = 24;
@@ -43,48 +45,30 @@ impl State {
     }
 }
 
-struct Search<'a, 'b> {
-    subject: &'a mut Subject<'b>,
-    /// For each piece, the output that shows the worst.
-    tried: HashMap<Piece, (Part, Observed)>,
-}
-
 impl Subject<'_> {
-    /// `progress` hears how many operators are behind.
-    pub fn judge_pieces(&mut self, progress: &mut dyn FnMut(usize) -> Result<()>) -> Result<()> {
-        let mut search = Search { subject: self, tried: HashMap::new() };
-        for place in 0..search.subject.operators.len() {
-            progress(0)?;
-            search.judge_in_company(place)?;
+    /// This is the second half of the steps that `progress` hears.
+    pub fn judge_pieces(&mut self, progress: Progress) -> Result<()> {
+        let count = self.operators.len();
+        for place in 0..count {
+            progress(count, 2 * count)?;
+            self.judge_in_company(place)?;
         }
         // Rounding can hide much in a long piece, so each difference is first traced to its source.
-        let is_sound = |operator: &Operator| operator.verdict <= Verdict::Rounding;
-        let mut sound = search.subject.operators.iter().map(is_sound).collect_vec();
-        search.grow(State::Differs, &mut sound, progress)?;
-        search.grow(State::Fails, &mut sound, progress)?;
-        let states = search.tried.values().map(|(_, seen)| State::of(seen)).collect_vec();
-        let count = |state| states.iter().filter(|&&other| other >= state).count();
-        self.pieces = Pieces {
-            judged: count(State::Same),
-            differing: count(State::Differs),
-            not_judged: states.len() - count(State::Same),
-        };
-        Ok(())
+        let mut sound =
+            self.operators.iter().map(|one| one.verdict <= Verdict::Rounding).collect_vec();
+        self.grow(State::Differs, &mut sound, progress)?;
+        self.grow(State::Fails, &mut sound, progress)
+    }
+
+    pub fn pieces(&self) -> Pieces {
+        let count = |state| self.tried.values().filter(|seen| State::of(seen) >= state).count();
+        let judged = count(State::Same);
+        Pieces { judged, differing: count(State::Differs), not_judged: self.tried.len() - judged }
     }
 
     /// `end`, and those of `earlier` that lead to it.
     pub fn leading_to(&self, end: usize, earlier: impl DoubleEndedIterator<Item = usize>) -> Piece {
-        let operators = &self.cutter.operators;
-        let mut needed: HashSet<_> = operators[end].inputs.iter().collect();
-        let mut piece = vec![end];
-        for place in earlier.rev() {
-            if operators[place].outputs.iter().any(|name| needed.contains(name)) {
-                needed.extend(&operators[place].inputs);
-                piece.push(place);
-            }
-        }
-        piece.reverse();
-        piece
+        runner::leading_to(self.cutter, end, earlier, |_| false)
     }
 
     /// What the operators of `part` gave one at a time. `whole` keeps all of the model's inputs.
@@ -99,12 +83,10 @@ impl Subject<'_> {
         };
         self.stepwise.iter().enumerate().filter_map(case).collect()
     }
-}
 
-impl Search<'_, '_> {
     /// Judges an operator that does not load alone inside the smallest piece that does.
     fn judge_in_company(&mut self, place: usize) -> Result<()> {
-        let Subject { cutter, operators: rows, references, .. } = &*self.subject;
+        let Subject { cutter, operators: rows, references, .. } = &*self;
         let is_usable = |&other: &usize| {
             let mut outputs = cutter.operators[other].outputs.iter();
             rows[other].verdict != Verdict::Fault
@@ -124,31 +106,26 @@ impl Search<'_, '_> {
         let reaches = successors(Some(1), |&reach| (reach < rows.len()).then_some(2 * reach));
         let pieces = reaches.flat_map(|far| [(far, 0), (0, far), (far, far)]).map(|(back, on)| {
             let end = ends[on.min(ends.len() - 1)];
-            self.subject.leading_to(end, (place.saturating_sub(back)..end).filter(is_usable))
+            self.leading_to(end, (place.saturating_sub(back)..end).filter(is_usable))
         });
         for piece in pieces.filter(|piece| piece.len() > 1).sorted_by_key(Vec::len) {
             if self.state(&piece)? == State::NotJudged {
                 continue;
             }
-            let (part, seen) = &self.tried[&piece];
+            let seen = Rc::clone(&self.tried[&piece]);
             let (runtime, errors) = (seen.runtime.clone(), seen.errors);
-            let output = self.subject.operators[place].output.clone();
-            self.subject.note(place, &output, Observed { runtime, errors, ..Observed::default() });
-            self.subject.operators[place].judged_in =
-                piece.iter().map(|&place| self.subject.operators[place].operator).collect();
-            return self.subject.blame(place, part, seen);
+            let output = self.operators[place].output.clone();
+            self.note(place, &output, Observed { runtime, errors, ..Observed::default() });
+            self.operators[place].judged_in =
+                piece.iter().map(|&place| self.operators[place].operator).collect();
+            return self.blame(place, &seen);
         }
         Ok(())
     }
 
     /// Runs ever longer pieces, and shrinks each that is as bad as `alarm`.
-    fn grow(
-        &mut self,
-        alarm: State,
-        sound: &mut [bool],
-        progress: &mut dyn FnMut(usize) -> Result<()>,
-    ) -> Result<()> {
-        let operators = &self.subject.cutter.operators;
+    fn grow(&mut self, alarm: State, sound: &mut [bool], progress: Progress) -> Result<()> {
+        let operators = &self.cutter.operators;
         let read: HashSet<_> = operators.iter().flat_map(|operator| &operator.inputs).collect();
         let is_last = |end: usize| !operators[end].outputs.iter().any(|name| read.contains(name));
         let stride = sound.len().div_ceil(STOPS);
@@ -162,12 +139,11 @@ impl Search<'_, '_> {
                 continue;
             }
             loop {
-                progress(end)?;
-                let pieces = (passed + 1..=end).map(|end| {
-                    self.subject
-                        .leading_to(end, (0..end).filter(|&place| usable[end] && usable[place]))
-                });
-                let pieces = pieces.collect_vec();
+                progress(sound.len() + end, 2 * sound.len())?;
+                let earlier =
+                    |end| (0..end).filter(|&place| usable[end] && usable[place]).collect_vec();
+                let piece = |end| self.leading_to(end, earlier(end).into_iter());
+                let pieces = (passed + 1..=end).map(piece).collect_vec();
                 if self.state(&pieces[pieces.len() - 1])? < alarm {
                     break;
                 }
@@ -178,12 +154,12 @@ impl Search<'_, '_> {
                 let smallest = self.shrink(pieces[first].clone(), alarm)?;
                 // Later pieces leave it out, so that they show what else there is.
                 usable[smallest[0]] = false;
-                let (part, seen) = &self.tried[&smallest];
+                let seen = Rc::clone(&self.tried[&smallest]);
                 if seen.finding.is_some() {
-                    self.subject.blame(smallest[smallest.len() - 1], part, seen)?;
-                    smallest
-                        .iter()
-                        .for_each(|&place| (usable[place], sound[place]) = (false, false));
+                    self.blame(smallest[smallest.len() - 1], &seen)?;
+                    for place in smallest {
+                        (usable[place], sound[place]) = (false, false);
+                    }
                 }
             }
             passed = end;
@@ -195,7 +171,7 @@ impl Search<'_, '_> {
     fn shrink(&mut self, mut piece: Piece, alarm: State) -> Result<Piece> {
         let end = piece.pop().unwrap_or_default();
         let mut is_bad = |earlier: &[usize]| {
-            let part = self.subject.leading_to(end, earlier.iter().copied());
+            let part = self.leading_to(end, earlier.iter().copied());
             anyhow::Ok((self.state(&part)? >= alarm).then(|| part[..part.len() - 1].to_vec()))
         };
         // Most such faults are between neighbours, so the short tails come first.
@@ -221,15 +197,14 @@ impl Search<'_, '_> {
         let [.., _, last] = piece[..] else { return Ok(State::Same) };
         if !self.tried.contains_key(piece) {
             let mut results = Vec::new();
-            for output in &self.subject.cutter.operators[last].outputs {
+            for output in &self.cutter.operators[last].outputs {
                 let part = Part::cut(piece, output);
-                let seen =
-                    self.subject.observe(&part, &self.subject.stepwise_cases(&part, false))?;
-                results.push((part, Observed { answers: Vec::new(), ..seen }));
+                let seen = self.observe(&part, &self.stepwise_cases(&part, false))?;
+                results.push(Rc::new(Observed { answers: Vec::new(), ..seen }));
             }
-            let worst = results.into_iter().rev().max_by_key(|(_, seen)| State::of(seen));
+            let worst = results.into_iter().rev().max_by_key(|seen| State::of(seen));
             self.tried.extend(worst.map(|worst| (piece.clone(), worst)));
         }
-        Ok(self.tried.get(piece).map_or(State::NotJudged, |(_, seen)| State::of(seen)))
+        Ok(self.tried.get(piece).map_or(State::NotJudged, |seen| State::of(seen)))
     }
 }

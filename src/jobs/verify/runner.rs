@@ -1,15 +1,16 @@
-//! Runs a cut model on tensors that go by name.
+//! Chooses the operators of a cut model, and runs it on tensors that go by name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
 use super::numbers;
 use crate::model::ModelFile;
+use crate::model::cut::Cutter;
 use crate::model::onnx::graph::Graph;
 use crate::model::onnx::interface::Output;
-use crate::target::runtime::{Model, Session};
+use crate::target::runtime::{self, LoadOptions, Model, Session};
 use crate::tensor::Tensor;
 
 /// The values of some of a model's tensors during one inference.
@@ -19,6 +20,33 @@ pub type Tensors = HashMap<String, Rc<Tensor>>;
 pub fn select(tensors: &Tensors, names: &[impl AsRef<str>]) -> Option<Tensors> {
     let entry = |name: &str| Some((name.to_owned(), Rc::clone(tensors.get(name)?)));
     names.iter().map(|name| entry(name.as_ref())).collect()
+}
+
+/// Loads `output` of a cut model on the engine.
+pub fn on_engine(file: &ModelFile, output: &str) -> Result<Box<dyn Model>> {
+    let mut options = LoadOptions::default();
+    options.tensors.output_name = Some(output.into());
+    runtime::load(file, &options)
+}
+
+/// The places of `end` and of those `earlier` operators that lead to it, other than by way of a
+/// tensor that `is_given`.
+pub fn leading_to(
+    cutter: &Cutter,
+    end: usize,
+    earlier: impl DoubleEndedIterator<Item = usize>,
+    is_given: impl Fn(&str) -> bool,
+) -> Vec<usize> {
+    let (mut piece, mut needed) = (Vec::new(), HashSet::new());
+    for place in earlier.chain([end]).rev() {
+        let operator = &cutter.operators[place];
+        if place == end || operator.outputs.iter().any(|name| needed.contains(name)) {
+            needed.extend(operator.inputs.iter().filter(|name| !is_given(name)));
+            piece.push(place);
+        }
+    }
+    piece.reverse();
+    piece
 }
 
 pub struct Runner<'a> {

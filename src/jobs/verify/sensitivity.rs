@@ -7,11 +7,11 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::bounds::Largest;
 use super::errors::Deviation;
 use super::numbers::{self, Random};
 use super::runner::{Runner, Tensors};
 use super::subject::Subject;
+use crate::record::verification::Unit;
 use crate::tensor::Tensor;
 
 const DRAWS: usize = 4;
@@ -65,24 +65,20 @@ impl Subject<'_> {
             for output in &operator.outputs {
                 let Some((engine, bound)) = self.references.get(output) else { continue };
                 let mut given = Tensors::new();
-                for (name, tensor) in
-                    operator.inputs.iter().filter_map(|name| tensors.get_key_value(name))
-                {
-                    let tensor = match &mut noise {
-                        Some(noise) if numbers::is_float(tensor.element_type()) => {
-                            noise.floats(tensor, bound.input_precision)
-                        }
-                        _ => Rc::clone(tensor),
-                    };
+                for name in &operator.inputs {
+                    let Some(mut tensor) = tensors.get(name).cloned() else { continue };
+                    if let Some(noise) = &mut noise
+                        && numbers::is_float(tensor.element_type())
+                    {
+                        tensor = noise.floats(&tensor, bound.input_precision);
+                    }
                     given.insert(name.clone(), tensor);
                 }
                 let mut value = Runner::new(&**engine)?.run(&given)?;
                 // An operator alone has its own bound for this.
-                if let (Some(noise), Largest::Steps { steps, .. }) = (&mut noise, bound.largest)
-                    && steps > 0.0
-                    && piece.len() > 1
-                {
-                    value = noise.integers(&value, steps);
+                let rounds = bound.unit == Unit::Steps && bound.largest > 0.0 && piece.len() > 1;
+                if let Some(noise) = noise.as_mut().filter(|_| rounds) {
+                    value = noise.integers(&value, bound.largest);
                 }
                 tensors.insert(output.clone(), value);
             }

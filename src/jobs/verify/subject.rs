@@ -14,7 +14,7 @@ use super::{inputs, reproducer};
 use crate::engine;
 use crate::model::cut::{self, Cutter, Known};
 use crate::model::{Description, ModelFile, ModelInfo};
-use crate::record::verification::{Device, Fault, Operator, Output, Pieces, Reproducer, Verdict};
+use crate::record::verification::{Device, Fault, Operator, Output, Reproducer, Verdict};
 use crate::target::runtime::{Model, RuntimeFacts};
 use crate::tensor::{Tensor, TensorInfo};
 
@@ -36,7 +36,8 @@ pub struct Subject<'a> {
     /// As it loaded the whole model, or else the first operator.
     pub runtime: Option<RuntimeFacts>,
     pub operators: Vec<Operator>,
-    pub pieces: Pieces,
+    /// For each piece, the output that shows the worst.
+    pub tried: HashMap<Vec<usize>, Rc<Observed>>,
     pub outputs: Vec<Output>,
     /// By the operator whose result is wrong.
     pub faults: BTreeMap<usize, (Fault, Option<Reproducer>)>,
@@ -58,14 +59,14 @@ impl<'a> Subject<'a> {
         };
         let inputs = info.inputs.iter().cloned().chain(names.filter_map(described));
         let inputs = inputs.unique_by(|input| input.name.clone()).collect_vec();
-        let (seed, others) =
-            (job.options.seed, inputs.iter().filter(|one| !info.inputs.contains(one)));
-        let others = &others.cloned().collect_vec();
+        let seed = job.options.seed;
+        let others = inputs.iter().filter(|one| !info.inputs.contains(one)).cloned().collect_vec();
         let mut exact = match &job.data {
             Some(data) => inputs::from_data(job, data, info)?,
             None => inputs::seeded(&info.inputs, seed),
         };
-        for (case, more) in exact.iter_mut().zip(inputs::seeded(others, seed).into_iter().cycle()) {
+        for (case, more) in exact.iter_mut().zip(inputs::seeded(&others, seed).into_iter().cycle())
+        {
             case.extend(more);
             // The file gets zeros for all but a chosen input.
             for input in others.iter().filter(|_| job.model.load.tensors.input_name.is_some()) {
@@ -93,7 +94,7 @@ impl<'a> Subject<'a> {
             first_answers: None,
             runtime: None,
             operators: cutter.operators.iter().map(untried).collect(),
-            pieces: Pieces::default(),
+            tried: HashMap::new(),
             outputs: Vec::new(),
             faults: BTreeMap::new(),
         })
@@ -114,9 +115,9 @@ impl<'a> Subject<'a> {
         self.runtime = self.runtime.take().or(seen.runtime);
     }
 
-    /// Records the fault that `part` has shown, if any, at the operator in `place`.
-    pub fn blame(&mut self, place: usize, part: &Part, seen: &Observed) -> Result<()> {
-        let index = self.operators[place].operator;
+    /// Records the fault that was `seen`, if any, at the operator in `place`.
+    pub fn blame(&mut self, place: usize, seen: &Observed) -> Result<()> {
+        let (part, index) = (&seen.part, self.operators[place].operator);
         let Some(finding) = seen.finding.as_ref().filter(|_| !self.faults.contains_key(&index))
         else {
             return Ok(());

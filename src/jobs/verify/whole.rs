@@ -31,7 +31,7 @@ impl Subject<'_> {
             };
             let seen = match has_inputs && self.outputs.iter().all(|one| one.name != port.name) {
                 true => self.judge_output(last, &output, &port.name)?,
-                false => Observed::not_judged("the file gives one name to several tensors"),
+                false => not_judged("the file gives one name to several tensors"),
             };
             let (verdict, errors, reason) = (seen.verdict(), seen.errors, seen.reason);
             self.outputs.push(Output { name: port.name, verdict, errors, reason });
@@ -54,11 +54,15 @@ impl Subject<'_> {
         let seen = self.observe(&part, &cases)?;
         let has_bound = is_steady || self.operators.iter().all(|one| one.errors.is_some());
         if seen.finding.is_some() && seen.errors.is_some() && !has_bound {
-            return Ok(Observed::not_judged(
+            return Ok(not_judged(
                 "it differs from its operators one at a time, and no bound is known for that",
             ));
         }
-        self.blame(last, &part, &seen)?;
+        self.blame(last, &seen)?;
         Ok(seen)
     }
+}
+
+fn not_judged(reason: &str) -> Observed {
+    Observed { reason: Some(reason.into()), ..Observed::default() }
 }

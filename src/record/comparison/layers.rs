@@ -26,7 +26,7 @@ pub struct Layers {
 }
 
 /// A tensor of A's and its partner in B.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LayerPair {
     pub a: LayerSide,
     pub b: LayerSide,
@@ -88,7 +88,7 @@ impl Isolated {
 }
 
 /// One graph's tensor.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LayerSide {
     pub name: String,
     pub operator: String,
@@ -98,9 +98,10 @@ pub struct LayerSide {
 }
 
 /// How two tensors were found to be partners.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PairedBy {
+    #[default]
     Name,
     Structure,
 }

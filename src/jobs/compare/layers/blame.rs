@@ -1,9 +1,11 @@
 //! Traces damage from the layer where it shows to the one that causes it.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
-use super::damage::{Context, level};
-use crate::record::comparison::{Damage, DamageCause, LayerPair, RangeFit};
+use super::damage::Layer;
+use crate::record::comparison::{Damage, DamageCause, RangeFit};
 
 /// Rounding and quantized weights leave a layer more than this of its own.
 const SOUND_OWN_DB: f64 = 24.0;
@@ -13,74 +15,65 @@ const NEGLIGIBLE_DB: f64 = 12.0;
 const BEYOND_RANGE_DB: f64 = 6.0;
 
 /// `shown` is where the figures fall.
-pub fn trace_back(pairs: &[LayerPair], contexts: &[Context], shown: Damage) -> Damage {
+pub fn trace_back(layers: &[Layer], shown: Damage) -> Damage {
     if matches!(shown.cause, DamageCause::NotFinite | DamageCause::Input) {
         return shown;
     }
-    let mut earlier = vec![shown.pair];
+    let mut earlier = BTreeSet::from([shown.pair]);
     for index in (0..=shown.pair).rev() {
         if earlier.contains(&index) {
-            earlier.extend(&contexts[index].sources);
+            earlier.extend(&layers[index].sources);
         }
     }
-    let earlier = earlier.into_iter().sorted().dedup().collect_vec();
-    let fallen = level(&pairs[shown.pair]);
+    let negligible = layers[shown.pair].level() + NEGLIGIBLE_DB;
 
     // Other weights leave any range, so they are ruled out first.
-    let weighted = (0..pairs.len()).filter(|&index| contexts[index].is_weighted).collect_vec();
-    let differing =
-        weighted.iter().filter(|&&index| has_other_weights(pairs, contexts, index)).collect_vec();
-    if differing.len() >= 2 && 2 * differing.len() > weighted.len() && *differing[0] == weighted[0]
-    {
+    let differs = |&index: &usize| layers[index].has_other_weights(layers);
+    let weighted = layers.iter().positions(|layer| layer.is_weighted).collect_vec();
+    let differing = weighted.iter().copied().filter(differs).count();
+    if differing >= 2 && 2 * differing > weighted.len() && differs(&weighted[0]) {
         return Damage { pair: weighted[0], cause: DamageCause::TrainedApart };
     }
-    let misfit = earlier.iter().find_map(|&pair| {
-        let matters = range_level(&pairs[pair]) < fallen + NEGLIGIBLE_DB
-            || fit(&pairs[pair]) == RangeFit::TooWide;
-        let cause = range_cause(&pairs[pair])
-            .filter(|_| matters && !has_other_weights(pairs, contexts, pair))?;
-        Some(Damage { pair, cause })
-    });
-    if let Some(damage) = misfit {
-        return damage;
+    for &pair in earlier.iter().filter(|pair| !differs(pair)) {
+        match layers[pair].fit() {
+            RangeFit::TooNarrow if layers[pair].range_level() < negligible => {
+                return Damage { pair, cause: DamageCause::Clipping };
+            }
+            RangeFit::TooWide => return Damage { pair, cause: DamageCause::CoarseSteps },
+            _ => {}
+        }
     }
     // A sound layer may magnify what it inherits.
-    let only_inherits =
-        own_level(&pairs[shown.pair]).is_some_and(|own| own > fallen + NEGLIGIBLE_DB);
+    let only_inherits = layers[shown.pair].own_level().is_some_and(|own| own > negligible);
     if shown.cause == DamageCause::Parameters && only_inherits {
-        let culprit = earlier.iter().find(|&&pair| has_other_weights(pairs, contexts, pair));
         let accumulated = Damage { cause: DamageCause::Accumulation, ..shown };
-        return culprit.map_or(accumulated, |&pair| Damage { pair, ..shown });
+        return earlier
+            .into_iter()
+            .find(differs)
+            .map_or(accumulated, |pair| Damage { pair, ..shown });
     }
     shown
 }
 
-fn fit(pair: &LayerPair) -> RangeFit {
-    pair.calibration.map_or(RangeFit::Fits, |calibration| calibration.fit)
-}
-
-fn range_cause(pair: &LayerPair) -> Option<DamageCause> {
-    match fit(pair) {
-        RangeFit::TooNarrow => Some(DamageCause::Clipping),
-        RangeFit::TooWide => Some(DamageCause::CoarseSteps),
-        RangeFit::Fits => None,
+impl Layer {
+    fn fit(&self) -> RangeFit {
+        self.pair.calibration.map_or(RangeFit::Fits, |calibration| calibration.fit)
     }
-}
 
-fn range_level(pair: &LayerPair) -> f64 {
-    pair.calibration.and_then(|calibration| calibration.sqnr_db).unwrap_or(f64::INFINITY)
-}
+    fn range_level(&self) -> f64 {
+        self.pair.calibration.and_then(|calibration| calibration.sqnr_db).unwrap_or(f64::INFINITY)
+    }
 
-fn own_level(pair: &LayerPair) -> Option<f64> {
-    pair.own.map(|own| own.sqnr_db.unwrap_or(f64::INFINITY))
-}
+    fn own_level(&self) -> Option<f64> {
+        self.pair.own.map(|own| own.sqnr_db.unwrap_or(f64::INFINITY))
+    }
 
-/// Whether the layer has an error of its own that no range explains. A bias is stored in units of
-/// its input's scale, so a range that is too wide spoils the next layer too.
-fn has_other_weights(pairs: &[LayerPair], contexts: &[Context], index: usize) -> bool {
-    let (pair, context) = (&pairs[index], &contexts[index]);
-    let limit = SOUND_OWN_DB.min(range_level(pair) - BEYOND_RANGE_DB);
-    context.is_weighted
-        && own_level(pair).is_some_and(|own| own < limit)
-        && context.sources.iter().all(|&source| fit(&pairs[source]) != RangeFit::TooWide)
+    /// Whether it has an error of its own that no range explains. A bias is stored in units of its
+    /// input's scale, so a range that is too wide spoils the next layer too.
+    fn has_other_weights(&self, all: &[Self]) -> bool {
+        let limit = SOUND_OWN_DB.min(self.range_level() - BEYOND_RANGE_DB);
+        self.is_weighted
+            && self.own_level().is_some_and(|own| own < limit)
+            && self.sources.iter().all(|&source| all[source].fit() != RangeFit::TooWide)
+    }
 }

@@ -26,146 +26,132 @@ const LITTLE_USED: f64 = 0.15;
 /// So has one that uses less than this of what the model's median layer uses.
 const UNUSUALLY_LITTLE: f64 = 0.25;
 
-/// What is known of a pair beside its stored figures.
+/// A pair's stored figures, and what else is known of it.
 #[derive(Default)]
-pub struct Context {
-    /// The nearest pairs that it is computed from.
+pub struct Layer {
+    pub pair: LayerPair,
+    /// The nearest layers that it is computed from.
     pub sources: Vec<usize>,
     pub is_input: bool,
+    /// An input whose two sides differ by more than rounding and clipping.
+    pub is_other_input: bool,
     pub is_softmax: bool,
     pub is_pooling: bool,
+    /// Whether it is, or follows from, a convolution or a matrix product.
     pub is_weighted: bool,
-    /// Whether the two sides hold the same real values, but for rounding and clipping.
-    pub differs_by_range_alone: bool,
-    /// The share of the noise that clipping to the quantized range explains.
-    pub clipped: f64,
+    /// Whether clipping to the quantized range explains most of the noise.
+    pub is_clipped: bool,
 }
 
-impl Context {
-    fn is_clipped(&self) -> bool {
-        self.clipped > 0.5
+impl Layer {
+    pub fn level(&self) -> f64 {
+        match self.pair.deviation.not_finite {
+            0 => self.pair.deviation.sqnr_db.unwrap_or(CLEAN_DB).clamp(-CLEAN_DB, CLEAN_DB),
+            _ => -CLEAN_DB,
+        }
+    }
+
+    /// See [`LayerPair::fall_db`].
+    pub fn fall(&self, all: &[Self]) -> f64 {
+        self.sources.iter().map(|&source| all[source].level()).fold(CLEAN_DB, f64::min)
+            - self.level()
+    }
+
+    /// The part of its fall that a sound layer would not show.
+    fn excess_fall(&self) -> f64 {
+        self.pair.fall_db - if self.is_softmax { SOFTMAX_DB } else { 0.0 }
+    }
+
+    /// Whether it is past the first layer, whose fall from a clean input says little.
+    fn is_inner(&self, all: &[Self]) -> bool {
+        self.sources.iter().any(|&source| !all[source].is_input)
     }
 }
 
-pub fn level(pair: &LayerPair) -> f64 {
-    match pair.deviation.sqnr_db {
-        _ if pair.deviation.not_finite > 0 => -CLEAN_DB,
-        Some(decibels) => decibels.clamp(-CLEAN_DB, CLEAN_DB),
-        None => CLEAN_DB,
-    }
+/// The lowest level of the layers that read `index`. A softmax hides the errors in all but the
+/// highest logits, and so does not count.
+fn next_level(layers: &[Layer], index: usize) -> Option<f64> {
+    let readers = layers.iter().filter(|later| later.sources.contains(&index) && !later.is_softmax);
+    readers.map(Layer::level).reduce(f64::min)
 }
 
-/// See [`LayerPair::fall_db`].
-pub fn fall<'a>(pair: &LayerPair, sources: impl Iterator<Item = &'a LayerPair>) -> f64 {
-    sources.map(level).fold(CLEAN_DB, f64::min) - level(pair)
-}
-
-/// The part of the pair's fall that a sound layer would not show.
-fn excess_fall(pair: &LayerPair, context: &Context) -> f64 {
-    pair.fall_db - if context.is_softmax { SOFTMAX_DB } else { 0.0 }
-}
-
-/// Whether the pair is past the first layer, whose fall from a clean input says little.
-fn is_inner(context: &Context, all: &[Context]) -> bool {
-    context.sources.iter().any(|&source| !all[source].is_input)
-}
-
-/// See [`crate::record::comparison::Layers::weakest`].
-pub fn weakest(pairs: &[LayerPair]) -> Option<usize> {
-    let levels =
-        pairs.iter().enumerate().filter_map(|(index, pair)| Some((index, pair.deviation.sqnr_db?)));
-    levels.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
-}
-
-/// Whether calibration chose the pair's range for its values, so that a misfit is a fault. A softmax
+/// Whether calibration chose the layer's range for its values, so that a misfit is a fault. A softmax
 /// has a fixed range, and a range may cut off just what the next ReLU would.
-pub fn has_own_range(pairs: &[LayerPair], contexts: &[Context], pair: usize) -> bool {
-    let context = &contexts[pair];
-    let readers =
-        contexts.iter().positions(|later| later.sources.contains(&pair) && !later.is_softmax);
-    let next = readers.map(|reader| level(&pairs[reader])).reduce(f64::min);
-    let is_cut_anyway = context.is_clipped()
-        && next.is_some_and(|next| next >= DAMAGED_DB.max(level(&pairs[pair]) + SUDDEN_DB));
-    let is_other_input = context.is_input && !context.differs_by_range_alone;
-    !(context.is_softmax || is_cut_anyway || is_other_input)
-        && range_owner(pairs, contexts, pair) == pair
+pub fn has_own_range(layers: &[Layer], index: usize) -> bool {
+    let layer = &layers[index];
+    let recovered = DAMAGED_DB.max(layer.level() + SUDDEN_DB);
+    let is_cut_anyway =
+        layer.is_clipped && next_level(layers, index).is_some_and(|next| next >= recovered);
+    !(layer.is_softmax || is_cut_anyway || layer.is_other_input)
+        && range_owner(layers, index) == index
+}
+
+fn is_damaged(layers: &[Layer], index: usize) -> bool {
+    let layer = &layers[index];
+    let is_low = layer.level() < DAMAGED_DB && (!layer.is_softmax || layer.excess_fall() > 0.0);
+    let is_steep = layer.is_inner(layers) && layer.excess_fall() >= STEEP_DB;
+    // A model may scale its own input, and a range may cut off just what the next ReLU would.
+    let recovered = match layer.is_other_input || layer.is_clipped {
+        true => layer.level() + SUDDEN_DB,
+        false => layer.level() + layer.pair.fall_db - RECOVERED_DB,
+    };
+    (is_low || is_steep)
+        && next_level(layers, index).is_none_or(|next| next < recovered.max(DAMAGED_DB))
 }
 
 /// The first of the steep falls into damage or, without any, the first damaged layer.
-pub fn locate(pairs: &[LayerPair], contexts: &[Context]) -> Option<Damage> {
-    let own_fall = |index: usize| excess_fall(&pairs[index], &contexts[index]);
-    let is_damaged = |&index: &usize| {
-        let (pair, context) = (&pairs[index], &contexts[index]);
-        let is_low = level(pair) < DAMAGED_DB && (!context.is_softmax || own_fall(index) > 0.0);
-        let is_steep = is_inner(context, contexts) && own_fall(index) >= STEEP_DB;
-        // A model may scale its own input, and a range may cut off just what the next ReLU would.
-        let recovered =
-            match context.is_input && !context.differs_by_range_alone || context.is_clipped() {
-                true => level(pair) + SUDDEN_DB,
-                false => level(pair) + pair.fall_db - RECOVERED_DB,
-            };
-        // A softmax hides the errors in all but the highest logits.
-        let next =
-            contexts.iter().positions(|later| later.sources.contains(&index) && !later.is_softmax);
-        let next = next.map(|later| level(&pairs[later])).reduce(f64::min);
-        (is_low || is_steep) && next.is_none_or(|next| next < recovered.max(DAMAGED_DB))
-    };
-    let damaged = (0..pairs.len()).filter(is_damaged).collect_vec();
+pub fn locate(layers: &[Layer]) -> Option<Damage> {
+    let own_fall = |index: usize| layers[index].excess_fall();
+    let damaged = (0..layers.len()).filter(|&index| is_damaged(layers, index)).collect_vec();
     // Once a signal is lost, its level swings widely, so the steepest fall need not be the start.
     let steepest = damaged.iter().map(|&index| own_fall(index).min(CLEAN_DB)).fold(0.0, f64::max);
     let sudden = damaged.iter().find(|&&index| own_fall(index) >= SUDDEN_DB.max(steepest / 2.0));
     let &first = sudden.or(damaged.first())?;
-    let is_usual = !contexts[first].is_input
-        && !is_inner(&contexts[first], contexts)
-        && level(&pairs[first]) >= USUAL_FIRST_DB;
+    let start = &layers[first];
+    let is_usual = !start.is_input && !start.is_inner(layers) && start.level() >= USUAL_FIRST_DB;
     let is_further = |&&index: &&usize| index > first && own_fall(index) >= FURTHER_DB;
     let pair = *damaged.iter().find(is_further).filter(|_| is_usual).unwrap_or(&first);
 
-    let cause = if pairs[pair].deviation.not_finite > 0 {
-        DamageCause::NotFinite
-    } else if contexts[pair].is_input && !contexts[pair].differs_by_range_alone {
-        DamageCause::Input
-    } else if contexts[pair].is_clipped() {
-        DamageCause::Clipping
-    } else if contexts[pair].is_input {
-        DamageCause::CoarseSteps
-    } else if sudden.is_none() {
-        DamageCause::Accumulation
-    } else if pairs[pair].steps.is_some_and(|steps| steps.max < 1.5) {
-        DamageCause::CoarseSteps
-    } else if let Some(source) = spoiled_source(pairs, contexts, pair) {
-        return Some(source);
-    } else {
-        DamageCause::Parameters
+    let layer = &layers[pair];
+    let cause = match layer {
+        _ if layer.pair.deviation.not_finite > 0 => DamageCause::NotFinite,
+        Layer { is_other_input: true, .. } => DamageCause::Input,
+        Layer { is_clipped: true, .. } => DamageCause::Clipping,
+        Layer { is_input: true, .. } => DamageCause::CoarseSteps,
+        _ if sudden.is_none() => DamageCause::Accumulation,
+        _ if layer.pair.steps.is_some_and(|steps| steps.max < 1.5) => DamageCause::CoarseSteps,
+        _ => {
+            let own = Damage { pair, cause: DamageCause::Parameters };
+            return spoiled_source(layers, layer).or(Some(own));
+        }
     };
     Some(Damage { pair, cause })
 }
 
 /// A wrong output scale also puts the next layer's bias out of scale, so the fall shows there.
-fn spoiled_source(pairs: &[LayerPair], contexts: &[Context], fallen: usize) -> Option<Damage> {
-    let used = pairs.iter().filter_map(|pair| Some(pair.range()?.used));
+fn spoiled_source(layers: &[Layer], fallen: &Layer) -> Option<Damage> {
+    let used = layers.iter().filter_map(|layer| Some(layer.pair.range()?.used));
     let used = used.sorted_by(f64::total_cmp).collect_vec();
     let usual = *used.get(used.len() / 2)?;
-    let sources = contexts[fallen].sources.iter().map(|&pair| range_owner(pairs, contexts, pair));
-    sources.filter(|&pair| !contexts[pair].is_input).find_map(|pair| {
-        let (range, fall) = (pairs[pair].range()?, pairs[pair].fall_db);
-        if contexts[pair].is_clipped() && fall >= SUDDEN_DB {
-            Some(Damage { pair, cause: DamageCause::Clipping })
-        } else {
-            let is_coarse = range.used < LITTLE_USED && fall > RECOVERED_DB
-                || range.used < UNUSUALLY_LITTLE * usual;
-            is_coarse.then_some(Damage { pair, cause: DamageCause::CoarseSteps })
+    let sources = fallen.sources.iter().map(|&source| range_owner(layers, source));
+    sources.filter(|&pair| !layers[pair].is_input).find_map(|pair| {
+        let (used, fall) = (layers[pair].pair.range()?.used, layers[pair].pair.fall_db);
+        if layers[pair].is_clipped && fall >= SUDDEN_DB {
+            return Some(Damage { pair, cause: DamageCause::Clipping });
         }
+        let is_coarse =
+            used < LITTLE_USED && fall > RECOVERED_DB || used < UNUSUALLY_LITTLE * usual;
+        is_coarse.then_some(Damage { pair, cause: DamageCause::CoarseSteps })
     })
 }
 
-/// The pair that `pair`'s range was chosen for: a pooling layer often keeps that of its input.
-fn range_owner(pairs: &[LayerPair], contexts: &[Context], pair: usize) -> usize {
-    let quantization = |index: usize| pairs[index].range().map(|range| range.quantization);
-    match contexts[pair].sources[..] {
-        [source] if contexts[pair].is_pooling && quantization(source) == quantization(pair) => {
-            range_owner(pairs, contexts, source)
+/// The layer that the range of `index` was chosen for: pooling often keeps that of its input.
+fn range_owner(layers: &[Layer], index: usize) -> usize {
+    let quantization = |index: usize| layers[index].pair.range().map(|range| range.quantization);
+    match layers[index].sources[..] {
+        [source] if layers[index].is_pooling && quantization(source) == quantization(index) => {
+            range_owner(layers, source)
         }
-        _ => pair,
+        _ => index,
     }
 }

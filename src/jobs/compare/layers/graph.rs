@@ -12,48 +12,12 @@ use crate::quant::Quantization;
 use crate::record::comparison::LayerSide;
 use crate::tensor::TensorInfo;
 
-const QUANTIZERS: [&str; 2] = ["quantize", "quantizelinear"];
 /// Operators that keep the real values and their order.
-const COPIES: [&str; 10] = [
-    "dequantize",
-    "dequantizelinear",
-    "dropout",
-    "dynamicquantizelinear",
-    "expanddims",
-    "flatten",
-    "identity",
-    "reshape",
-    "squeeze",
-    "unsqueeze",
-];
+const COPIES: &str = "dequantize dequantizelinear dynamicquantizelinear dropout identity \
+                      expanddims flatten reshape squeeze unsqueeze";
 /// Operators that may be fused into the one before them, if they read nothing else.
-const FOLLOWERS: [&str; 16] = [
-    "add",
-    "batchnormalization",
-    "cast",
-    "clip",
-    "div",
-    "hardsigmoid",
-    "hardswish",
-    "leakyrelu",
-    "mul",
-    "prelu",
-    "relu",
-    "relu6",
-    "sigmoid",
-    "sub",
-    "tanh",
-    "transpose",
-];
-/// What quantizers add to a tensor's name.
-const NAME_ENDINGS: [&str; 6] = [
-    "_quantized",
-    "_int8",
-    "_QuantizeLinear_Input",
-    "_QuantizeLinear_Output",
-    "_DequantizeLinear_Output",
-    "_QuantizeLinear",
-];
+const FOLLOWERS: &str = "add sub mul div batchnormalization cast transpose \
+                         clip relu relu6 leakyrelu prelu hardsigmoid hardswish sigmoid tanh";
 
 /// Nodes and blocks in running order. The first of each is the model's input.
 #[derive(Debug)]
@@ -66,10 +30,10 @@ pub struct Graph {
 pub struct Node {
     /// Its name, its operator and one case's shape.
     pub shown: LayerSide,
-    /// Those of all its copies, without a quantizer's endings.
+    /// What its operator does, in words that all formats share.
+    pub kind: String,
+    /// Those of all its copies.
     pub names: Vec<String>,
-    /// The same, as the file has them.
-    pub copies: Vec<String>,
     /// The traced layer to measure, which is the quantized copy if there is one. `None` is the input.
     pub layer: Option<usize>,
     pub quantization: Option<Quantization>,
@@ -79,7 +43,7 @@ pub struct Node {
 
 #[derive(Debug)]
 pub struct Block {
-    /// What its first operator does, in words that all formats share.
+    /// That of its first node.
     pub kind: String,
     /// Never empty.
     pub nodes: Vec<usize>,
@@ -106,22 +70,19 @@ impl Graph {
             }
             let read = layer.inputs.iter().filter_map(|&input| node_of[input]);
             let inputs = read.unique().pad_using(1, |_| 0).collect_vec();
-            let kind = kind_of(&layer.operator);
-            let quantizes = QUANTIZERS.contains(&&*kind)
-                && layer.inputs.iter().all(|input| readers[input] == 1);
             let node = Node::new(layer, Some(index), inputs, batch);
+            let quantizes = node.is_one_of("quantize quantizelinear")
+                && layer.inputs.iter().all(|input| readers[input] == 1);
             match node.inputs[..] {
-                [source] if quantizes || COPIES.contains(&&*kind) => {
-                    let source_node = &mut nodes[source];
+                [source] if quantizes || node.is_one_of(COPIES) => {
+                    let original = &mut nodes[source];
                     // A QDQ model may quantize only after a reshape.
-                    if node.quantization.is_some()
-                        && (quantizes || source_node.quantization.is_none())
+                    if node.quantization.is_some() && (quantizes || original.quantization.is_none())
                     {
-                        (source_node.layer, source_node.quantization) =
-                            (node.layer, node.quantization);
+                        (original.layer, original.quantization) = (node.layer, node.quantization);
                     }
-                    source_node.names.extend(node.names);
-                    source_node.copies.extend(node.copies);
+                    original.names.extend(node.names);
+
                     node_of.push(Some(source));
                 }
                 _ => {
@@ -132,6 +93,12 @@ impl Graph {
         }
         let blocks = form_blocks(&mut nodes);
         Self { nodes, blocks }
+    }
+
+    /// Each tensor's name, and its node.
+    pub fn names(&self) -> impl Iterator<Item = (&str, usize)> {
+        let nodes = self.nodes.iter().enumerate();
+        nodes.flat_map(|(index, node)| node.names.iter().map(move |name| (&**name, index)))
     }
 
     pub fn is_quantized(&self) -> bool {
@@ -149,11 +116,6 @@ impl Graph {
         found
     }
 
-    /// Whether `node` is, or follows from, a convolution or a matrix product.
-    pub fn is_weighted(&self, node: &Node) -> bool {
-        self.blocks[node.block].kind == "weighted"
-    }
-
     /// The node that holds the block's result.
     pub fn end(&self, block: usize) -> &Node {
         let members = &self.blocks[block].nodes;
@@ -167,12 +129,9 @@ impl Node {
         if let Some(cases) = shape.first_mut().filter(|cases| cases.is_multiple_of(batch)) {
             *cases /= batch;
         }
-        let bare =
-            NAME_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
-        let names = vec![bare.to_owned()];
-        let copies = vec![name.clone()];
+        let (kind, names) = (kind_of(&operator), vec![name.clone()]);
         let shown = LayerSide { name, operator, shape, range: None };
-        Self { shown, names, copies, layer: index, quantization, inputs, block: 0 }
+        Self { shown, kind, names, layer: index, quantization, inputs, block: 0 }
     }
 
     /// The values that one case has in it.
@@ -181,15 +140,12 @@ impl Node {
     }
 
     pub fn is_softmax(&self) -> bool {
-        self.kind() == "softmax"
+        self.kind == "softmax"
     }
 
-    pub fn is_pooling(&self) -> bool {
-        matches!(&*self.kind(), "maxpool" | "mean")
-    }
-
-    pub fn kind(&self) -> String {
-        kind_of(&self.shown.operator)
+    /// `kinds` have spaces between them.
+    pub fn is_one_of(&self, kinds: &str) -> bool {
+        kinds.split(' ').any(|kind| kind == self.kind)
     }
 }
 
@@ -197,12 +153,12 @@ fn form_blocks(nodes: &mut [Node]) -> Vec<Block> {
     let readers = nodes.iter().flat_map(|node| node.inputs.clone()).counts();
     let mut blocks: Vec<Block> = Vec::new();
     for index in 0..nodes.len() {
-        let (kind, inputs) = (nodes[index].kind(), &nodes[index].inputs);
-        let block = match inputs[..] {
-            [source] if FOLLOWERS.contains(&&*kind) && readers[&source] == 1 => nodes[source].block,
+        let node = &nodes[index];
+        let block = match node.inputs[..] {
+            [source] if node.is_one_of(FOLLOWERS) && readers[&source] == 1 => nodes[source].block,
             _ => {
-                let inputs = inputs.iter().map(|&input| nodes[input].block).collect();
-                blocks.push(Block { kind, nodes: Vec::new(), inputs });
+                let inputs = node.inputs.iter().map(|&input| nodes[input].block).collect();
+                blocks.push(Block { kind: node.kind.clone(), nodes: Vec::new(), inputs });
                 blocks.len() - 1
             }
         };
@@ -215,14 +171,10 @@ fn form_blocks(nodes: &mut [Node]) -> Vec<Block> {
 /// One word for TFLite's, ONNX's and the quantized spellings of an operator.
 fn kind_of(operator: &str) -> String {
     let spelled = operator.to_lowercase().replace('_', "");
+    // A converter may turn any of these into any other.
+    let weighted = ["conv", "gemm", "matmul", "fullyconnected"];
     let kind = match spelled.strip_prefix("qlinear").unwrap_or(&spelled) {
-        // A converter may turn any of these into any other.
-        name if ["conv", "gemm", "matmul", "fullyconnected"]
-            .iter()
-            .any(|part| name.contains(part)) =>
-        {
-            "weighted"
-        }
+        name if weighted.iter().any(|part| name.contains(part)) => "weighted",
         "averagepool" | "averagepool2d" | "globalaveragepool" | "reducemean" => "mean",
         "maxpool2d" | "globalmaxpool" | "reducemax" => "maxpool",
         "concatenation" => "concat",

@@ -3,214 +3,150 @@
 //! The reference's layer gets the other model's inputs to that layer, so what still differs is the
 //! layer's own error. Added to the reference's tensor and run to the end, it shows what it costs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 
-use super::sums::{transposed, values_of};
-use super::{Trace, Tracer};
+use super::damage::Layer;
+use super::graph::Graph;
+use super::sums::transposed;
+use super::{LayerSums, Trace, Tracer};
+use crate::jobs::verify::{leading_to, on_engine};
 use crate::metrics::ErrorSums;
 use crate::model::cut::{Cutter, Known};
-use crate::model::{Quantizer, TensorOptions};
+use crate::model::{ModelInfo, Quantizer};
 use crate::record::comparison::Isolated;
-use crate::target::runtime::{self, LoadOptions, Model};
+use crate::target::runtime::Model;
 use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 
 /// The layers whose own error is followed to the output: those with the most.
 const MAX_FOLLOWED: usize = 10;
 
-/// What was measured of one pair, if anything.
-#[derive(Clone, Copy, Default)]
-pub struct Measured {
-    pub own: Option<Isolated>,
-    pub at_output: Option<Isolated>,
-}
-
-/// A part of the reference, loaded as a model.
-type Piece = Box<dyn Model>;
-
 struct Isolation<'a> {
     tracer: &'a Tracer,
-    /// The side that pieces are cut from.
+    sums: &'a LayerSums,
+    /// The side that pieces are cut from. The fields below are all of that side.
     side: usize,
-    /// For each pair, the rows by which B lines up with A.
-    orders: &'a [usize],
+    info: &'a ModelInfo,
+    graph: &'a Graph,
     cutter: Cutter<'a>,
     known: Known,
-    /// Of the reference's tensors, by name.
+    /// Of its tensors, by name.
     nodes: HashMap<&'a str, usize>,
-    /// Of the reference's nodes.
-    pairs: HashMap<usize, usize>,
+    /// Of its pairs.
+    paired: Vec<usize>,
 }
 
-/// Measures each pair on `cases`, as far as its layers can be run on their own.
-pub fn measure(
-    tracer: &Tracer,
-    orders: &[usize],
-    cases: &[&[Vec<u8>; 2]],
-) -> Result<Vec<Measured>> {
-    let mut measured = vec![Measured::default(); tracer.pairs.len()];
-    let side = tracer.reference();
-    let mut sessions = tracer.sessions()?;
-    let is_stateful = tracer.models[side].info().is_stateful;
+/// Fills in each layer's own error and its cost, as far as the layer can be run on its own.
+pub fn measure(tracer: &Tracer, sums: &LayerSums, layers: &mut [Layer]) -> Result<()> {
+    let (side, mut sessions) = (tracer.reference(), tracer.sessions()?);
+    let (info, graph) = (tracer.models[side].info(), &tracer.graphs[side]);
     let (Some(first), Ok(cutter), false) =
-        (cases.first(), Cutter::new(&tracer.files[side]), is_stateful)
+        (sums.sample.values().next(), Cutter::new(&tracer.files[side]), info.is_stateful)
     else {
-        return Ok(measured);
+        return Ok(());
     };
-    let isolation =
-        Isolation::new(tracer, orders, cutter, &tracer.trace(&mut sessions, first)?[side]);
-    let pieces = (0..measured.len()).map(|pair| {
-        let node = isolation.node(pair);
-        let piece = isolation.cut(node, |other| isolation.pairs.contains_key(&other));
-        piece.inspect_err(|error| log::debug!("layer {pair} is not run alone: {error:#}")).ok()
+    let known = known(info, &tracer.trace(&mut sessions, first)?[side]);
+    let (nodes, paired) =
+        (graph.names().collect(), tracer.pairs.iter().map(|pair| pair.nodes[side]).collect());
+    let isolation = Isolation { tracer, sums, side, info, graph, cutter, known, nodes, paired };
+    let paired = &isolation.paired;
+    let pieces = paired.iter().map(|&node| {
+        let piece = isolation.cut(node, |other| paired.contains(&other));
+        piece.inspect_err(|error| log::debug!("node {node} is not run alone: {error:#}")).ok()
     });
     let pieces = pieces.collect_vec();
 
-    let mut sums = vec![ErrorSums::default(); pieces.len()];
-    for case in cases {
+    let mut own = vec![ErrorSums::default(); pieces.len()];
+    for case in sums.sample.values() {
         let traces = tracer.trace(&mut sessions, case)?;
-        for (pair, sum) in sums.iter_mut().enumerate() {
-            if let Ok([exact, spoiled]) = isolation.with_own_error(pair, &pieces[pair], &traces) {
-                sum.add(&ErrorSums::of(izip!(exact, spoiled)));
-            }
+        for (pair, sum) in own.iter_mut().enumerate() {
+            let spoiled = isolation.with_own_error(pair, pieces[pair].as_deref(), &traces);
+            sum.add(&isolation.errors(paired[pair], spoiled, &traces));
         }
     }
-    izip!(&mut measured, &sums).for_each(|(one, sum)| one.own = Isolated::of(sum));
+    izip!(&mut *layers, &own).for_each(|(layer, sum)| layer.pair.own = Isolated::of(sum));
 
-    let graph = &tracer.graphs[side];
-    // Nothing could stay in float.
-    if graph.is_quantized() {
-        return Ok(measured);
-    }
     // A softmax hides the errors in all but the highest logits.
-    let Some(last) =
-        (0..pieces.len()).rfind(|&pair| !graph.nodes[isolation.node(pair)].is_softmax())
-    else {
-        return Ok(measured);
-    };
-    let noisy = (0..=last).filter_map(|pair| Some((pair, measured[pair].own?.sqnr_db?)));
-    let followed = noisy.sorted_by(|a, b| a.1.total_cmp(&b.1)).take(MAX_FOLLOWED).collect_vec();
-    for (pair, _) in followed {
-        let (start, end) = (isolation.node(pair), isolation.node(last));
+    let last = paired.iter().rposition(|&node| !graph.nodes[node].is_softmax());
+    // In a quantized reference, nothing could stay in float.
+    let Some(last) = last.filter(|_| !graph.is_quantized()) else { return Ok(()) };
+    let noisy = (0..=last).filter_map(|pair| Some((pair, layers[pair].pair.own?.sqnr_db?)));
+    for (pair, _) in noisy.sorted_by(|a, b| a.1.total_cmp(&b.1)).take(MAX_FOLLOWED) {
+        let (start, end) = (paired[pair], paired[last]);
         let after = graph.descendants(start);
         if pair == last {
-            measured[pair].at_output = measured[pair].own;
+            layers[pair].pair.at_output = layers[pair].pair.own;
         } else if after.contains(&end)
             && let Ok(tail) = isolation.cut(end, |other| !after.contains(&other))
         {
             let mut sum = ErrorSums::default();
-            for case in cases {
+            for case in sums.sample.values() {
                 let traces = tracer.trace(&mut sessions, case)?;
-                let result = isolation.with_own_error(pair, &pieces[pair], &traces).and_then(
-                    |[_, spoiled]| {
-                        isolation.run(&tail, end, &traces[side], |node| {
-                            (node == start).then(|| spoiled.clone())
-                        })
-                    },
-                );
-                let exact = values_of(&graph.nodes[end], traces[side].of(&graph.nodes[end]));
-                sum.add(&ErrorSums::of(izip!(exact, result.unwrap_or_default())));
+                let spoiled = isolation.with_own_error(pair, pieces[pair].as_deref(), &traces);
+                let result = spoiled.and_then(|spoiled| {
+                    isolation
+                        .run(&*tail, end, &traces, |node| (node == start).then(|| spoiled.clone()))
+                });
+                sum.add(&isolation.errors(end, result, &traces));
             }
-            measured[pair].at_output = Isolated::of(&sum);
+            layers[pair].pair.at_output = Isolated::of(&sum);
         }
     }
-    Ok(measured)
+    Ok(())
 }
 
-impl<'a> Isolation<'a> {
-    fn new(tracer: &'a Tracer, orders: &'a [usize], cutter: Cutter<'a>, trace: &Trace) -> Self {
-        let side = tracer.reference();
-        let info = tracer.models[side].info();
-        let layers = izip!(&info.layers, &trace.layers).map(|(layer, tensor)| TensorInfo {
-            name: layer.name.clone(),
-            element_type: tensor.element_type(),
-            shape: layer.shape.clone(),
-            quantization: layer.quantization,
-        });
-        let known = info
-            .inputs
-            .iter()
-            .cloned()
-            .chain(layers)
-            .map(|info| (info.name.clone(), info))
-            .collect();
-        let nodes = tracer.graphs[side].nodes.iter().enumerate();
-        let nodes = nodes
-            .flat_map(|(index, node)| node.copies.iter().map(move |name| (&**name, index)))
-            .collect();
-        let pairs = tracer
-            .pairs
-            .iter()
-            .enumerate()
-            .map(|(index, pair)| (pair.nodes[side], index))
-            .collect();
-        Self { tracer, side, orders, cutter, known, nodes, pairs }
-    }
+/// The tensors of a model, whose types only a `trace` shows.
+fn known(info: &ModelInfo, trace: &Trace) -> Known {
+    let layers = izip!(&info.layers, &trace.layers).map(|(layer, tensor)| TensorInfo {
+        name: layer.name.clone(),
+        element_type: tensor.element_type(),
+        shape: layer.shape.clone(),
+        quantization: layer.quantization,
+    });
+    info.inputs.iter().cloned().chain(layers).map(|info| (info.name.clone(), info)).collect()
+}
 
-    fn node(&self, pair: usize) -> usize {
-        self.tracer.pairs[pair].nodes[self.side]
-    }
-
-    /// The operators that compute `node` from the nearest nodes that are `given`.
-    fn cut(&self, node: usize, given: impl Fn(usize) -> bool) -> Result<Piece> {
-        let operators = &self.cutter.operators;
-        let outputs = || operators.iter().flat_map(|operator| &operator.outputs);
-        let layer = self.tracer.graphs[self.side].nodes[node]
-            .layer
-            .filter(|_| node > 0)
-            .context("it is the input")?;
-        let measured = &self.tracer.models[self.side].info().layers[layer].name;
-        let output = (outputs().find(|name| *name == measured))
-            .or_else(|| outputs().find(|name| self.nodes.get(name.as_str()) == Some(&node)))
-            .context("no operator ends in it")?;
-        let is_given = |name: &&String| {
-            self.nodes.get(name.as_str()).is_some_and(|&other| other != node && given(other))
-        };
-        let mut needed = HashSet::from([output]);
-        let mut places = Vec::new();
-        for (place, operator) in operators.iter().enumerate().rev() {
-            if operator.outputs.iter().any(|name| needed.contains(name)) {
-                needed.extend(operator.inputs.iter().filter(|name| !is_given(name)));
-                places.push(place);
-            }
-        }
-        places.reverse();
-        let tensors =
-            TensorOptions { output_name: Some(output.clone()), ..TensorOptions::default() };
-        let file = self.cutter.cut(&places, &self.known)?;
-        runtime::load(&file, &LoadOptions { tensors, ..LoadOptions::default() })
+impl Isolation<'_> {
+    /// The operators that compute `node` from the nearest nodes that are `given`, as a model.
+    fn cut(&self, node: usize, given: impl Fn(usize) -> bool) -> Result<Box<dyn Model>> {
+        let layer = self.graph.nodes[node].layer.filter(|_| node > 0).context("it is the input")?;
+        let operators = self.cutter.operators.iter().enumerate();
+        let outputs =
+            operators.flat_map(|(place, one)| one.outputs.iter().map(move |name| (place, &**name)));
+        let (end, output) =
+            (outputs.clone().find(|&(_, name)| name == self.info.layers[layer].name))
+                .or_else(|| outputs.clone().find(|(_, name)| self.nodes.get(name) == Some(&node)))
+                .context("no operator ends in it")?;
+        let is_given =
+            |name: &str| self.nodes.get(name).is_some_and(|&other| other != node && given(other));
+        let piece = leading_to(&self.cutter, end, 0..end, is_given);
+        on_engine(&self.cutter.cut(&piece, &self.known)?, output)
     }
 
     /// The values of `node`, from inputs that are the reference's own unless they are `replaced`.
     fn run(
         &self,
-        piece: &Piece,
+        piece: &dyn Model,
         node: usize,
-        trace: &Trace,
+        traces: &[Trace; 2],
         replaced: impl Fn(usize) -> Option<Vec<f32>>,
     ) -> Result<Vec<f32>> {
-        let (whole, info) = (self.tracer.models[self.side].info(), piece.info());
-        let input = |input: &TensorInfo| match self
-            .nodes
-            .get(&*input.name)
-            .and_then(|&node| replaced(node))
-        {
-            Some(values) => encoded(&values, input, &self.known[&input.name]),
-            None => {
-                let layers = izip!(&whole.layers, &trace.layers)
-                    .map(|(layer, tensor)| (&layer.name, tensor));
-                let mut all =
-                    whole.inputs.iter().map(|input| &input.name).zip(&trace.inputs).chain(layers);
-                let (_, tensor) =
-                    all.find(|(name, _)| **name == input.name).context("an input is not traced")?;
-                Tensor::from_bytes(input.element_type, &input.shape, tensor.bytes())
+        let (info, trace) = (piece.info(), &traces[self.side]);
+        let input = |input: &TensorInfo| {
+            if let Some(values) = self.nodes.get(&*input.name).copied().and_then(&replaced) {
+                return encoded(&values, input, &self.known[&input.name]);
             }
+            let inputs = self.info.inputs.iter().map(|one| &one.name).zip(&trace.inputs);
+            let layers = self.info.layers.iter().map(|one| &one.name).zip(&trace.layers);
+            let traced = inputs.chain(layers).find(|(name, _)| **name == input.name);
+            let (_, tensor) = traced.context("an input is not traced")?;
+            Tensor::from_bytes(input.element_type, &input.shape, tensor.bytes())
         };
         let inputs: Vec<_> = info.inputs.iter().map(input).try_collect()?;
         let output = piece.session()?.infer(&inputs)?.outputs.output;
-        let size = self.tracer.graphs[self.side].nodes[node].size();
+        let size = self.graph.nodes[node].size();
         let quantization = self.known.get(&info.output.name).unwrap_or(&info.output).quantization;
         let mut values =
             output.dequantized(quantization.filter(|_| output.element_type().size() <= 2));
@@ -221,46 +157,42 @@ impl<'a> Isolation<'a> {
 
     /// The other model's values of `pair`, in the reference's layout.
     fn of_other(&self, pair: usize, traces: &[Trace; 2]) -> Vec<f32> {
-        let other = 1 - self.side;
-        let node = self.tracer.nodes(&self.tracer.pairs[pair])[other];
-        let values = values_of(node, traces[other].of(node));
-        let rows = if other == 1 { self.orders[pair] } else { values.len() / self.orders[pair] };
-        transposed(&values, rows)
+        let (other, rows) = (1 - self.side, self.sums.pairs[pair].best_order().rows);
+        let values = traces[other].values(self.tracer.nodes(&self.tracer.pairs[pair])[other]);
+        transposed(&values, if other == 1 { rows } else { values.len() / rows })
     }
 
-    /// The reference's values of `pair`, without and with the other model's own error there.
+    /// The reference's values of `pair`, with the other model's own error there.
     fn with_own_error(
         &self,
         pair: usize,
-        piece: &Option<Piece>,
+        piece: Option<&dyn Model>,
         traces: &[Trace; 2],
-    ) -> Result<[Vec<f32>; 2]> {
-        let (index, trace) = (self.node(pair), &traces[self.side]);
-        let node = &self.tracer.graphs[self.side].nodes[index];
-        let (exact, actual) = (values_of(node, trace.of(node)), self.of_other(pair, traces));
-        if index == 0 {
-            return Ok([exact, actual]);
+    ) -> Result<Vec<f32>> {
+        let (node, actual) = (self.paired[pair], self.of_other(pair, traces));
+        if node == 0 {
+            return Ok(actual);
         }
-        let replaced = |node| Some(self.of_other(*self.pairs.get(&node)?, traces));
-        let inherited =
-            self.run(piece.as_ref().context("it has no piece")?, index, trace, replaced)?;
-        let spoiled = izip!(&exact, actual, inherited)
-            .map(|(exact, actual, inherited)| exact + (actual - inherited));
-        let spoiled = spoiled.collect();
-        Ok([exact, spoiled])
+        let replaced =
+            |node| Some(self.of_other(self.paired.iter().position(|&one| one == node)?, traces));
+        let inherited = self.run(piece.context("it has no piece")?, node, traces, replaced)?;
+        let values = izip!(traces[self.side].values(&self.graph.nodes[node]), actual, inherited);
+        Ok(values.map(|(exact, actual, inherited)| exact + (actual - inherited)).collect())
+    }
+
+    /// Of `values` against the reference's in `node`. A piece that did not run adds nothing.
+    fn errors(&self, node: usize, values: Result<Vec<f32>>, traces: &[Trace; 2]) -> ErrorSums {
+        let exact = traces[self.side].values(&self.graph.nodes[node]);
+        ErrorSums::of(izip!(exact, values.unwrap_or_default()))
     }
 }
 
 /// One case's real `values` as `input`, which the whole model `declared`, for each case of its batch.
 fn encoded(values: &[f32], input: &TensorInfo, declared: &TensorInfo) -> Result<Tensor> {
     let all = values.iter().copied().cycle().take(input.shape.iter().product());
-    match (Quantizer::of(declared), input.element_type) {
-        (_, ElementType::Float32) => {
-            Ok(Tensor { shape: input.shape.clone(), values: Values::Float32(all.collect()) })
-        }
-        (quantizer, element_type) => {
-            let bytes = quantizer.context("an input holds no real values")?.encode(all);
-            Tensor::from_bytes(element_type, &input.shape, &bytes)
-        }
+    if input.element_type == ElementType::Float32 {
+        return Ok(Tensor { shape: input.shape.clone(), values: Values::Float32(all.collect()) });
     }
+    let quantizer = Quantizer::of(declared).context("an input holds no real values")?;
+    Tensor::from_bytes(input.element_type, &input.shape, &quantizer.encode(all))
 }

@@ -14,15 +14,15 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 
+use self::damage::Layer;
 use self::graph::{Graph, Node};
-use self::isolation::Measured;
+use self::pairing::Pair;
 use self::sums::PairSums;
 use crate::model::ModelFile;
 use crate::preprocess::{self, Normalize};
 use crate::record::Hash;
-use crate::record::comparison::{LayerPair, LayerSide, Layers, PairedBy, RangeFit, StepError};
-use crate::resolve::SIDES;
-use crate::resolve::Setup;
+use crate::record::comparison::{LayerPair, LayerSide, Layers, RangeFit, StepError};
+use crate::resolve::{SIDES, Setup};
 use crate::spec::ModelSpec;
 use crate::target::runtime::{self, Model, Session};
 use crate::tensor::Tensor;
@@ -43,12 +43,6 @@ pub struct Tracer {
     scaled_by_calibration: bool,
 }
 
-struct Pair {
-    nodes: [usize; 2],
-    paired_by: PairedBy,
-    orders: Vec<usize>,
-}
-
 /// All tensors of one inference.
 struct Trace {
     inputs: Vec<Tensor>,
@@ -58,6 +52,13 @@ struct Trace {
 impl Trace {
     fn of(&self, node: &Node) -> &Tensor {
         node.layer.map_or(&self.inputs[0], |layer| &self.layers[layer])
+    }
+
+    /// The real values of the first case in `node`.
+    fn values(&self, node: &Node) -> Vec<f32> {
+        let mut values = self.of(node).dequantized(node.quantization);
+        values.truncate(node.size());
+        values
     }
 }
 
@@ -78,9 +79,8 @@ impl LayerSums {
         }
         self.sample.extend(other.sample);
         let size = self.sample.values().next().map_or(1, |[a, b]| a.len().max(b.len()).max(1));
-        while self.sample.len()
-            > (ISOLATED_BYTES / size).clamp(MIN_ISOLATED_CASES, MAX_ISOLATED_CASES)
-        {
+        let most = (ISOLATED_BYTES / size).clamp(MIN_ISOLATED_CASES, MAX_ISOLATED_CASES);
+        while self.sample.len() > most {
             self.sample.pop_last();
         }
     }
@@ -88,31 +88,18 @@ impl LayerSums {
 
 impl Tracer {
     pub fn of(setups: [&Setup; 2]) -> Result<Self> {
-        let scaled_by_calibration =
-            setups.iter().map(|setup| &setup.feed.preprocessor).all(|side| {
-                let is_unit =
-                    side.real_values().is_some_and(|real| real.name == Some(Normalize::Unit));
-                side.normalization().is_some_and(|chosen| chosen.range.is_some()) && !is_unit
-            });
+        let scaled_by_calibration = setups.iter().all(|setup| {
+            let side = &setup.feed.preprocessor;
+            let is_unit = side.real_values().is_some_and(|real| real.name == Some(Normalize::Unit));
+            side.normalization().is_some_and(|chosen| chosen.range.is_some()) && !is_unit
+        });
         let [a, b] = setups.map(|setup| &setup.plan.spec.model);
-        Ok(Self { scaled_by_calibration, ..Self::load(a, b)? })
-    }
-
-    fn load(a: &ModelSpec, b: &ModelSpec) -> Result<Self> {
         let (a, b) = (load(a).context(SIDES[0])?, load(b).context(SIDES[1])?);
         let (files, models) = ([a.0, b.0], [a.1, b.1]);
-        let graphs = models.each_ref().map(|model| {
-            let info = model.info();
-            Graph::new(info.input(), &info.layers, info.batch)
-        });
-        let [a, b] = &graphs;
-        let pairs = pairing::pair(a, b).into_iter().map(|(one, other, paired_by)| Pair {
-            nodes: [one, other],
-            paired_by,
-            orders: pairing::orders(&a.nodes[one], &b.nodes[other]),
-        });
-        let pairs = pairs.collect_vec();
-        Ok(Self { files, models, graphs, pairs, scaled_by_calibration: false })
+        let infos = models.each_ref().map(|model| model.info());
+        let graphs = infos.map(|info| Graph::new(info.input(), &info.layers, info.batch));
+        let pairs = pairing::pair(&graphs[0], &graphs[1]);
+        Ok(Self { files, models, graphs, pairs, scaled_by_calibration })
     }
 
     pub fn sessions(&self) -> Result<[Box<dyn Session + '_>; 2]> {
@@ -155,45 +142,29 @@ impl Tracer {
         inputs: &[Vec<u8>; 2],
     ) -> Result<LayerSums> {
         let traces = self.trace(sessions, inputs)?;
-        let sums = self.pairs.iter().map(|pair| {
-            let nodes = self.nodes(pair);
-            PairSums::of(nodes, [0, 1].map(|side| traces[side].of(nodes[side])), &pair.orders)
-        });
+        let sums =
+            self.pairs.iter().map(|pair| PairSums::of(self.nodes(pair), &traces, &pair.orders));
         let sample = [(Hash::of(&inputs[self.reference()]).0, inputs.clone())].into();
         Ok(LayerSums { pairs: sums.collect(), sample })
     }
 
     /// The figures for sums over at least one case.
     pub fn finish(&self, sums: &LayerSums) -> Result<Layers> {
-        let orders =
-            izip!(&self.pairs, &sums.pairs).map(|(pair, sums)| pair.orders[sums.best_order()]);
-        let measured =
-            isolation::measure(self, &orders.collect_vec(), &sums.sample.values().collect_vec())?;
-        let (mut pairs, mut contexts) = (Vec::new(), Vec::new());
-        for (pair, sums, sources, measured) in
-            izip!(&self.pairs, &sums.pairs, self.sources(), measured)
-        {
-            let (mut figures, clipped) =
-                self.figures(pair, sums, measured).context("a traced layer is empty")?;
-            figures.fall_db = damage::fall(&figures, sources.iter().map(|&source| &pairs[source]));
-            let nodes = self.nodes(pair);
-            pairs.push(figures);
-            contexts.push(damage::Context {
-                sources,
-                is_input: nodes.iter().all(|node| node.block == 0),
-                is_softmax: nodes[0].is_softmax(),
-                is_pooling: nodes[0].is_pooling(),
-                is_weighted: self.graphs[0].is_weighted(nodes[0]),
-                clipped,
-                differs_by_range_alone: sums.differs_by_range_alone(),
-            });
+        let mut layers = Vec::new();
+        for (pair, sums, sources) in izip!(&self.pairs, &sums.pairs, self.sources()) {
+            let mut layer = self.layer(pair, sums, sources).context("a traced layer is empty")?;
+            layer.pair.fall_db = layer.fall(&layers);
+            layers.push(layer);
         }
-        for index in 0..pairs.len() {
-            let is_chosen = damage::has_own_range(&pairs, &contexts, index);
-            if let Some(calibration) = pairs[index].calibration.as_mut().filter(|_| !is_chosen) {
+        for index in 0..layers.len() {
+            let is_chosen = damage::has_own_range(&layers, index);
+            if let Some(calibration) =
+                layers[index].pair.calibration.as_mut().filter(|_| !is_chosen)
+            {
                 calibration.fit = RangeFit::Fits;
             }
         }
+        isolation::measure(self, sums, &mut layers)?;
         let [only_a, only_b] = [0, 1].map(|side| {
             let nodes = self.graphs[side].nodes.iter().enumerate();
             nodes
@@ -201,12 +172,13 @@ impl Tracer {
                 .map(|(_, node)| node.shown.clone())
                 .collect()
         });
-        let damage = damage::locate(&pairs, &contexts)
-            .map(|shown| blame::trace_back(&pairs, &contexts, shown));
+        let levels = layers.iter().enumerate();
+        let levels =
+            levels.filter_map(|(index, layer)| Some((index, layer.pair.deviation.sqnr_db?)));
         Ok(Layers {
-            damage,
-            weakest: damage::weakest(&pairs),
-            pairs,
+            damage: damage::locate(&layers).map(|shown| blame::trace_back(&layers, shown)),
+            weakest: levels.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index),
+            pairs: layers.into_iter().map(|layer| layer.pair).collect(),
             only_a,
             only_b,
             scaled_by_calibration: self.scaled_by_calibration,
@@ -214,38 +186,40 @@ impl Tracer {
         })
     }
 
-    /// The pair's figures, and the share of its noise that clipping explains.
-    fn figures(
-        &self,
-        pair: &Pair,
-        sums: &PairSums,
-        measured: Measured,
-    ) -> Option<(LayerPair, f64)> {
-        let (rows, errors) = (pair.orders[sums.best_order()], sums.errors[sums.best_order()]);
-        let deviation = errors.deviation()?;
+    fn layer(&self, pair: &Pair, sums: &PairSums, sources: Vec<usize>) -> Option<Layer> {
+        let (nodes, order) = (self.nodes(pair), sums.best_order());
+        let deviation = order.errors.deviation()?;
         let [a, b] = [0, 1].map(|side| LayerSide {
             range: sums.ranges[side].map(|range| range.range_use()),
-            ..self.nodes(pair)[side].shown.clone()
+            ..nodes[side].shown.clone()
         });
         let step = b.range.or(a.range).map(|range| f64::from(range.quantization.scale));
         let steps = step.map(|step| StepError {
             mean: deviation.mean_error / step,
             max: deviation.max_error / step,
         });
-        let clipped = sums.ranges.iter().flatten().map(|range| range.clipped_power).sum::<f64>();
-        let figures = LayerPair {
-            a,
-            b,
-            paired_by: pair.paired_by,
-            transposed: rows > 1,
-            deviation,
-            fall_db: 0.0,
-            steps,
-            calibration: sums.ranges[1 - self.reference()].and_then(|range| range.calibration()),
-            own: measured.own,
-            at_output: measured.at_output,
-        };
-        Some((figures, clipped / errors.noise_power().max(f64::MIN_POSITIVE)))
+        let calibration = sums.ranges[1 - self.reference()].and_then(|range| range.calibration());
+        let (paired_by, transposed) = (pair.paired_by, order.rows > 1);
+        let is_input = nodes.iter().all(|node| node.block == 0);
+        Some(Layer {
+            pair: LayerPair {
+                a,
+                b,
+                paired_by,
+                transposed,
+                deviation,
+                steps,
+                calibration,
+                ..LayerPair::default()
+            },
+            sources,
+            is_input,
+            is_other_input: is_input && !sums.differs_by_range_alone(),
+            is_softmax: nodes[0].is_softmax(),
+            is_pooling: nodes[0].is_one_of("maxpool mean"),
+            is_weighted: self.graphs[0].blocks[nodes[0].block].kind == "weighted",
+            is_clipped: sums.is_clipped(),
+        })
     }
 
     /// For each pair, the nearest pairs before it in A's graph.

@@ -7,22 +7,31 @@ use itertools::Itertools;
 use super::graph::{Graph, Node};
 use crate::record::comparison::PairedBy;
 
-/// A node of A's, a node of B's, and why they belong together.
-pub type Match = (usize, usize, PairedBy);
+/// What quantizers add to a tensor's name.
+const NAME_ENDINGS: [&str; 6] = [
+    "_quantized",
+    "_int8",
+    "_QuantizeLinear_Input",
+    "_QuantizeLinear_Output",
+    "_DequantizeLinear_Output",
+    "_QuantizeLinear",
+];
 
-/// The matches in A's running order. No node is in two.
-pub fn pair(a: &Graph, b: &Graph) -> Vec<Match> {
-    let mut pairing = Pairing {
-        a,
-        b,
-        matches: Vec::new(),
-        taken: [a, b].map(|graph| vec![false; graph.nodes.len()]),
-        partners: vec![None; a.blocks.len()],
-    };
+/// A node of A's and a node of B's.
+pub struct Pair {
+    pub nodes: [usize; 2],
+    pub paired_by: PairedBy,
+    /// See [`orders`].
+    pub orders: Vec<usize>,
+}
+
+/// The pairs in A's running order. No node is in two.
+pub fn pair(a: &Graph, b: &Graph) -> Vec<Pair> {
+    let mut pairing = Pairing { a, b, pairs: Vec::new(), partners: vec![None; a.blocks.len()] };
     pairing.by_name();
     pairing.by_structure();
-    pairing.matches.sort_by_key(|&(node, ..)| node);
-    pairing.matches
+    pairing.pairs.sort_by_key(|pair| pair.nodes);
+    pairing.pairs
 }
 
 /// The ways in which `b`'s values may line up with `a`'s. Each is the number of rows of a matrix
@@ -48,44 +57,29 @@ pub fn orders(a: &Node, b: &Node) -> Vec<usize> {
 struct Pairing<'a> {
     a: &'a Graph,
     b: &'a Graph,
-    matches: Vec<Match>,
-    /// Whether each of A's and B's nodes is in a match.
-    taken: [Vec<bool>; 2],
+    pairs: Vec<Pair>,
     /// For each of A's blocks, B's.
     partners: Vec<Option<usize>>,
 }
 
 impl Pairing<'_> {
-    fn fit(&self, a: usize, b: usize) -> bool {
-        !orders(&self.a.nodes[a], &self.b.nodes[b]).is_empty()
-    }
-
-    fn join(&mut self, a: usize, b: usize, by: PairedBy) {
-        if !self.taken[0][a] && !self.taken[1][b] && self.fit(a, b) {
-            (self.taken[0][a], self.taken[1][b]) = (true, true);
+    fn join(&mut self, a: usize, b: usize, paired_by: PairedBy) {
+        let orders = orders(&self.a.nodes[a], &self.b.nodes[b]);
+        let is_taken = self.pairs.iter().any(|pair| pair.nodes[0] == a || pair.nodes[1] == b);
+        if !is_taken && !orders.is_empty() {
             self.partners[self.a.nodes[a].block] = Some(self.b.nodes[b].block);
-            self.matches.push((a, b, by));
+            self.pairs.push(Pair { nodes: [a, b], paired_by, orders });
         }
     }
 
     fn by_name(&mut self) {
         let (a, b) = (self.a, self.b);
-        let names = |graph: &Graph| {
-            let nodes = graph.nodes.iter().enumerate();
-            nodes
-                .flat_map(|(index, node)| node.names.iter().map(move |name| (name.clone(), index)))
-                .filter(|(name, _)| !name.is_empty())
-                .collect_vec()
-        };
-        let in_b: HashMap<String, usize> = names(b).into_iter().collect();
+        let in_b: HashMap<_, _> = bare_names(b).collect();
         // A name such as "output" may be logits in one model and probabilities in the other.
-        let is_softmax = |graph: &Graph, node: usize| graph.nodes[node].is_softmax();
-        let found = (names(a).into_iter())
-            .filter_map(|(name, node)| Some((node, *in_b.get(&name)?, name)))
-            .filter(|&(one, other, _)| {
-                self.fit(one, other) && is_softmax(a, one) == is_softmax(b, other)
-            })
-            .collect_vec();
+        let fit = |a: &Node, b: &Node| a.is_softmax() == b.is_softmax() && !orders(a, b).is_empty();
+        let found = bare_names(a).filter_map(|(name, node)| Some((node, *in_b.get(name)?, name)));
+        let found =
+            found.filter(|&(one, other, _)| fit(&a.nodes[one], &b.nodes[other])).collect_vec();
         // Exporters that number their tensors give unrelated ones the same names.
         let share_numbering = 2 * found.len() > a.nodes.len().min(b.nodes.len());
         for (one, other, name) in found {
@@ -131,8 +125,8 @@ impl Pairing<'_> {
     fn join_blocks(&mut self, a_block: usize, b_block: usize) {
         let (a, b) = (self.a, self.b);
         let (ones, others) = (&a.blocks[a_block].nodes, &b.blocks[b_block].nodes);
-        let kinds = ones.iter().map(|&node| a.nodes[node].kind());
-        let are_alike = kinds.eq(others.iter().map(|&node| b.nodes[node].kind()));
+        let kinds = ones.iter().map(|&node| &a.nodes[node].kind);
+        let are_alike = kinds.eq(others.iter().map(|&node| &b.nodes[node].kind));
         let from_the_end = ones.iter().rev().zip(others.iter().rev());
         for (&one, &other) in from_the_end.take(if are_alike { ones.len() } else { 1 }) {
             self.join(one, other, PairedBy::Structure);
@@ -144,4 +138,12 @@ impl Pairing<'_> {
 fn readers_of(graph: &Graph, block: usize) -> Vec<(&str, usize)> {
     let readers = graph.blocks.iter().enumerate().filter(|(_, one)| one.inputs.contains(&block));
     readers.map(|(index, one)| (one.kind.as_str(), graph.end(index).size())).sorted().collect()
+}
+
+/// Each name without a quantizer's ending, and its node.
+fn bare_names(graph: &Graph) -> impl Iterator<Item = (&str, usize)> {
+    fn bare(name: &str) -> &str {
+        NAME_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
+    }
+    graph.names().map(|(name, node)| (bare(name), node)).filter(|(name, _)| !name.is_empty())
 }

@@ -2,12 +2,12 @@
 
 use itertools::izip;
 
+use super::Trace;
 use super::graph::Node;
 use crate::kernels;
 use crate::metrics::ErrorSums;
 use crate::model::Quantizer;
 use crate::record::comparison::{Calibration, RangeFit, RangeUse};
-use crate::tensor::Tensor;
 
 /// A range that alone leaves more than this does a tensor no harm.
 const SOUND_RANGE_DB: f64 = 27.0;
@@ -16,12 +16,19 @@ const WIDE_SHARE: f32 = 0.2;
 
 #[derive(Clone, Debug)]
 pub struct PairSums {
-    /// For each order in which the two may line up.
-    pub errors: Vec<ErrorSums>,
-    /// For each order, the largest error that is left once both sides are clipped alike.
-    pub unclipped_errors: Vec<f32>,
+    /// Never empty.
+    orders: Vec<OrderSums>,
     /// For A and B, if quantized.
     pub ranges: [Option<RangeSums>; 2],
+}
+
+/// For one order in which the two may line up.
+#[derive(Clone, Copy, Debug)]
+pub struct OrderSums {
+    pub rows: usize,
+    pub errors: ErrorSums,
+    /// The largest error that is left once both sides are clipped alike.
+    unclipped: f32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,16 +40,9 @@ pub struct RangeSums {
     own: [f32; 2],
     reached: [f32; 2],
     /// The power of what the other side has beyond this range.
-    pub clipped_power: f64,
+    clipped_power: f64,
     /// Between the other side's values and what this quantizer would make of them.
     quantized: ErrorSums,
-}
-
-/// The real values of the first case in `tensor`.
-pub fn values_of(node: &Node, tensor: &Tensor) -> Vec<f32> {
-    let mut values = tensor.dequantized(node.quantization);
-    values.truncate(node.size());
-    values
 }
 
 /// `values` as a matrix of so many `rows`, transposed.
@@ -61,61 +61,59 @@ fn span(values: impl IntoIterator<Item = f32>) -> [f32; 2] {
 
 impl PairSums {
     /// Measures the first case in each side's tensor.
-    pub fn of(nodes: [&Node; 2], tensors: [&Tensor; 2], orders: &[usize]) -> Self {
-        let values = [0, 1].map(|side| values_of(nodes[side], tensors[side]));
+    pub fn of(nodes: [&Node; 2], traces: &[Trace; 2], orders: &[usize]) -> Self {
+        let values = [0, 1].map(|side| traces[side].values(nodes[side]));
         let ranges = [0, 1].map(|side| {
-            let (element_type, quantization) =
-                (tensors[side].element_type(), nodes[side].quantization?);
-            let is_quantized = element_type.size() <= 2 && quantization.scale > 0.0;
-            is_quantized.then(|| {
-                RangeSums::of(
-                    Quantizer { element_type, quantization },
-                    &values[side],
-                    &values[1 - side],
-                )
-            })
+            let element_type = traces[side].of(nodes[side]).element_type();
+            let quantizer = Quantizer { element_type, quantization: nodes[side].quantization? };
+            let is_quantized = element_type.size() <= 2 && quantizer.quantization.scale > 0.0;
+            is_quantized.then(|| RangeSums::of(quantizer, &values[side], &values[1 - side]))
         });
         let shared = ranges.iter().flatten().map(|range| range.quantizer.range());
         let (low, high) =
             shared.fold((f32::MIN, f32::MAX), |all, one| (all.0.max(one.0), all.1.min(one.1)));
         let clip = |value: f32| value.max(low).min(high);
-        let [a, b] = &values;
-        let (errors, unclipped_errors) = (orders.iter())
-            .map(|&rows| {
-                let b = transposed(b, rows);
-                let pairs = || a.iter().copied().zip(b.iter().copied());
-                let unclipped = pairs().map(|(a, b)| (clip(a) - clip(b)).abs()).fold(0.0, f32::max);
-                (ErrorSums::of(pairs()), unclipped)
-            })
-            .unzip();
-        Self { errors, unclipped_errors, ranges }
+        let in_order = |&rows: &usize| {
+            let b = transposed(&values[1], rows);
+            let pairs = || values[0].iter().copied().zip(b.iter().copied());
+            let unclipped = pairs().map(|(a, b)| (clip(a) - clip(b)).abs()).fold(0.0, f32::max);
+            OrderSums { rows, errors: ErrorSums::of(pairs()), unclipped }
+        };
+        Self { orders: orders.iter().map(in_order).collect(), ranges }
     }
 
     pub fn add(&mut self, other: &Self) {
-        izip!(&mut self.errors, &other.errors).for_each(|(total, part)| total.add(part));
-        izip!(&mut self.unclipped_errors, &other.unclipped_errors)
-            .for_each(|(total, part)| *total = total.max(*part));
+        for (total, part) in izip!(&mut self.orders, &other.orders) {
+            total.errors.add(&part.errors);
+            total.unclipped = total.unclipped.max(part.unclipped);
+        }
         let union = |a: [f32; 2], b: [f32; 2]| [a[0].min(b[0]), a[1].max(b[1])];
         for (total, part) in self.ranges.iter_mut().flatten().zip(other.ranges.iter().flatten()) {
             total.count += part.count;
             total.saturated += part.saturated;
-            (total.own, total.reached) =
-                (union(total.own, part.own), union(total.reached, part.reached));
+            total.own = union(total.own, part.own);
+            total.reached = union(total.reached, part.reached);
             total.clipped_power += part.clipped_power;
             total.quantized.add(&part.quantized);
         }
     }
 
     /// The order in which the two agree best. Shapes such as [8, 8, 8] leave that to the values.
-    pub fn best_order(&self) -> usize {
-        let noise = |order: &usize| self.errors[*order].noise_power();
-        (0..self.errors.len()).min_by(|a, b| noise(a).total_cmp(&noise(b))).unwrap_or(0)
+    pub fn best_order(&self) -> &OrderSums {
+        let noise = |order: &OrderSums| order.errors.noise_power();
+        self.orders.iter().min_by(|a, b| noise(a).total_cmp(&noise(b))).unwrap_or(&self.orders[0])
     }
 
     /// Whether the two sides hold the same real values, but for rounding and clipping.
     pub fn differs_by_range_alone(&self) -> bool {
         let steps = self.ranges.iter().flatten().map(|range| range.quantizer.quantization.scale);
-        self.unclipped_errors[self.best_order()] <= 1.6 * steps.fold(0.0, f32::max)
+        self.best_order().unclipped <= 1.6 * steps.fold(0.0, f32::max)
+    }
+
+    /// Whether clipping explains most of the noise.
+    pub fn is_clipped(&self) -> bool {
+        let clipped: f64 = self.ranges.iter().flatten().map(|range| range.clipped_power).sum();
+        2.0 * clipped > self.best_order().errors.noise_power()
     }
 }
 

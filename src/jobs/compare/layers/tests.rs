@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::damage::{self, Context};
+use super::damage::{self, Layer};
 use super::graph::Graph;
 use super::pairing;
-use crate::metrics::Deviation;
+
 use crate::model::Intermediate;
 use crate::quant::Quantization;
-use crate::record::comparison::{DamageCause, LayerPair, LayerSide, PairedBy, RangeUse};
+use crate::record::comparison::{DamageCause, PairedBy, RangeUse};
 use crate::tensor::{ElementType, TensorInfo};
 
 const LAST: &[usize] = &[1, 4, 4, 6];
@@ -34,8 +34,9 @@ fn graph(layers: &[(&str, &str, &[usize], &[usize])]) -> Graph {
 
 /// `a=b` for a match by name and `a~b` for one by structure, without the inputs' match.
 fn matches(a: &Graph, b: &Graph) -> String {
-    let described = pairing::pair(a, b).into_iter().skip(1).map(|(one, other, by)| {
-        let sign = if by == PairedBy::Name { '=' } else { '~' };
+    let described = pairing::pair(a, b).into_iter().skip(1).map(|pair| {
+        let [one, other] = pair.nodes;
+        let sign = if pair.paired_by == PairedBy::Name { '=' } else { '~' };
         format!("{}{sign}{}", a.nodes[one].shown.name, b.nodes[other].shown.name)
     });
     described.collect_vec().join(" ")
@@ -126,40 +127,24 @@ fn damage_with_ranges(
     pooling: Option<usize>,
 ) -> Option<(usize, DamageCause)> {
     let quantization = Quantization { scale: 1.0, zero_point: 0 };
-    let (mut pairs, mut contexts) = (Vec::<LayerPair>::new(), Vec::new());
+    let mut layers = Vec::new();
     for (index, &level) in levels.iter().enumerate() {
-        let range = used.get(index).map(|&used| RangeUse { quantization, saturated: 0.0, used });
-        let side = LayerSide { name: "x".into(), operator: "x".into(), shape: vec![], range };
-        let deviation = Deviation {
-            max_error: 1.0,
-            mean_error: 1.0,
-            cosine: None,
-            sqnr_db: Some(level),
-            not_finite: level.is_nan().into(),
-        };
-        let mut pair = LayerPair {
-            a: side.clone(),
-            b: side,
-            paired_by: PairedBy::Name,
-            transposed: false,
-            deviation,
-            fall_db: 0.0,
-            steps: None,
-            calibration: None,
-            own: None,
-            at_output: None,
-        };
-        pair.fall_db = damage::fall(&pair, pairs.last().into_iter());
-        pairs.push(pair);
-        contexts.push(Context {
+        let mut layer = Layer {
             sources: index.checked_sub(1).into_iter().collect(),
             is_input: index == 0,
+            is_other_input: index == 0,
             is_softmax: index + 1 == levels.len(),
             is_pooling: pooling == Some(index),
-            ..Context::default()
-        });
+            ..Layer::default()
+        };
+        layer.pair.b.range =
+            used.get(index).map(|&used| RangeUse { quantization, saturated: 0.0, used });
+        layer.pair.deviation.sqnr_db = Some(level);
+        layer.pair.deviation.not_finite = level.is_nan().into();
+        layer.pair.fall_db = layer.fall(&layers);
+        layers.push(layer);
     }
-    damage::locate(&pairs, &contexts).map(|damage| (damage.pair, damage.cause))
+    damage::locate(&layers).map(|damage| (damage.pair, damage.cause))
 }
 
 #[test]
