@@ -7,7 +7,7 @@ mod paired;
 mod repeats;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -107,7 +107,7 @@ impl Latency {
 /// How often each label met each prediction. It is sparse, since classes can number thousands.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Confusion {
-    counts: BTreeMap<(usize, usize), usize>,
+    counts: HashMap<(usize, usize), usize>,
     classes: BTreeMap<usize, ClassCounts>,
 }
 
@@ -143,19 +143,12 @@ impl ClassCounts {
 }
 
 impl Confusion {
-    /// Counts each case's label and its prediction, if it has one.
-    pub fn of(cases: impl IntoIterator<Item = (usize, Option<usize>)>) -> Self {
-        let mut confusion = Self::default();
-        for (label, prediction) in cases {
-            confusion.classes.entry(label).or_default().labelled += 1;
-            if let Some(prediction) = prediction {
-                *confusion.counts.entry((label, prediction)).or_default() += 1;
-                let counts = confusion.classes.entry(prediction).or_default();
-                counts.predicted += 1;
-                counts.correct += usize::from(prediction == label);
-            }
-        }
-        confusion
+    /// `pairs` are the label and the prediction of each case that has both.
+    pub fn new(
+        classes: BTreeMap<usize, ClassCounts>,
+        pairs: impl Iterator<Item = (usize, usize)>,
+    ) -> Self {
+        Self { counts: pairs.counts(), classes }
     }
 
     pub fn count(&self, label: usize, predicted: usize) -> usize {
@@ -173,7 +166,7 @@ impl Confusion {
             .iter()
             .filter(|((label, predicted), _)| label != predicted)
             .map(|(&(label, predicted), &count)| Mistake { label, predicted, count })
-            .sorted_by_key(|mistake| Reverse(mistake.count))
+            .sorted_by_key(|mistake| (Reverse(mistake.count), mistake.label, mistake.predicted))
             .collect()
     }
 }
@@ -220,10 +213,9 @@ mod tests {
 
     #[test]
     fn the_most_frequent_mistake_comes_first() {
-        let cases = [(0, Some(1)), (2, Some(1)), (2, Some(1)), (1, Some(1)), (1, None)];
-        let confusion = Confusion::of(cases);
+        let confusion =
+            Confusion::new(BTreeMap::new(), [(3, 1), (0, 1), (2, 1), (2, 1), (1, 1)].into_iter());
         let mistake = |label, count| Mistake { label, predicted: 1, count };
-        assert_eq!(confusion.mistakes(), [mistake(2, 2), mistake(0, 1)]);
-        assert_eq!(confusion.classes()[&1], ClassCounts { labelled: 2, predicted: 4, correct: 1 });
+        assert_eq!(confusion.mistakes(), [mistake(2, 2), mistake(0, 1), mistake(3, 1)]);
     }
 }

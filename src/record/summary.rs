@@ -106,7 +106,12 @@ impl Record {
 
     /// Empty for multi-label data.
     pub fn confusion(&self) -> Confusion {
-        Confusion::of(self.cases.iter().filter_map(|case| Some((case.label?, case.prediction()))))
+        let pairs = self.cases.iter().filter_map(|case| case.label.zip(case.prediction()));
+        if self.is_multi_label() {
+            Confusion::default()
+        } else {
+            Confusion::new(self.class_counts(), pairs)
+        }
     }
 
     /// The classes that occur as a label or a prediction.

@@ -56,11 +56,8 @@ fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     for (layout, bgr) in iproduct!(layouts, [base.bgr, !base.bgr]) {
         let base = PreprocessOptions { layout, bgr, ..base.clone() };
         let bare = PreprocessOptions { normalize: None, mean: None, std: None, ..base.clone() };
-        variations.extend(
-            [base.clone(), bare]
-                .into_iter()
-                .chain(normalizations(&base).map(|one| one.stated_in(&base))),
-        );
+        let named = normalizations(&base).map(|one| one.stated_in(&base));
+        variations.extend([base.clone(), bare].into_iter().chain(named));
     }
     variations
 }

@@ -140,9 +140,8 @@ impl Subject<'_> {
             }
             loop {
                 progress(sound.len() + end, 2 * sound.len())?;
-                let earlier =
-                    |end| (0..end).filter(|&place| usable[end] && usable[place]).collect_vec();
-                let piece = |end| self.leading_to(end, earlier(end).into_iter());
+                let piece =
+                    |end| self.leading_to(end, (0..end).filter(|&one| usable[end] && usable[one]));
                 let pieces = (passed + 1..=end).map(piece).collect_vec();
                 if self.state(&pieces[pieces.len() - 1])? < alarm {
                     break;

@@ -99,3 +99,12 @@ fn a_runtime_that_does_not_repeat_itself_gets_no_operator_blamed() {
         assert!(!each(&record["operators"], "verdict").to_string().contains("fault"), "{flaw}");
     }
 }
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_reply_too_many_is_an_error_although_it_comes_last() {
+    let worker = worker().replace("flawed_worker", "stammering_worker");
+    let scratch = Scratch::new();
+    verify(&scratch, &format!("{INT8} -c '{worker} once'"), 0);
+    scratch.run(&format!("verify {INT8} -c '{worker} twice'")).exits(2).logs("replied twice");
+}
