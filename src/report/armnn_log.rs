@@ -4,7 +4,7 @@ use std::io::{Result, Write};
 
 use itertools::Itertools;
 
-use super::terminal::plain;
+use super::words::plain;
 use crate::judge::RunGates;
 use crate::record::{Case, Fault, Header, Record, Skipped};
 

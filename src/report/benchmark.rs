@@ -1,179 +1,168 @@
-//! A benchmark's tables and remarks, for the terminal and the page alike.
+//! The report on one benchmark.
 
 use std::io::{Result, Write};
 
-use indicatif::HumanCount;
 use itertools::Itertools;
-use tabwriter::TabWriter;
 
-use super::figures::Row as Cells;
-pub(super) use super::terminal::write_checks as checks;
-use super::terminal::{counted, percent, plain, write_table};
-use crate::host::Conditions;
-
+use super::blocks::{Block, Report, Row as Cells, number, optional, text};
+use super::html::plot::{Mark, PLOT_ROWS, Plot, Scale};
+use super::words::{bytes, capped, counted, megabytes, milliseconds, percent};
+use super::{host, terminal};
+use crate::metrics::Latency;
 use crate::record::benchmark::{Benchmark, Configuration, Measurement, NodeProfile, Row};
 
 pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
-    let Benchmark { host, rows, .. } = benchmark;
-    let (cores, state) = (counted(host.cores, "core"), conditions(rows));
-    let emulated = if host.emulated { ", emulated" } else { "" };
-    writeln!(out, "{}: {}, {cores}{state}{emulated}", plain(&host.name), plain(&host.cpu))?;
-    benchmark.tag.iter().try_for_each(|tag| writeln!(out, "Release: {}", plain(tag)))?;
-    writeln!(out, "Runtimes: {}", plain(&runtimes(rows)))?;
-    writeln!(out, "Times are in ms, for a call with one batch.")?;
-    table(out, &times(rows))?;
-    writeln!(out, "\nPeak MB is the whole process, and model MB is what the model added to it.")?;
-    table(out, &sizes(rows))?;
-    for (title, measured) in
-        rows.iter().filter_map(|row| Some((title(row), row.measurement.as_ref()?)))
-    {
-        let cells = measured.nodes.iter().map(node).collect_vec();
-        write_table(out, &format!("Nodes of {title}:"), &cells)?;
-    }
-    for (remark, about) in remarks(rows) {
-        writeln!(out, "\n{remark}")?;
-        about.iter().try_for_each(|title| writeln!(out, "  {title}"))?;
-    }
-    checks(out, &benchmark.checks)
+    terminal::show(out, &benchmark.checks, |report| describe(report, benchmark))
 }
 
-/// Each runtime that ran, with its version and options.
-pub(super) fn runtimes(rows: &[Row]) -> String {
-    let measured = rows.iter().flat_map(|row| &row.measurement);
-    let names = measured.map(|measured| measured.runtime()).unique().join("; ");
-    if names.is_empty() { "none ran".into() } else { names }
+pub fn title(Benchmark { tag, rows, host, .. }: &Benchmark) -> String {
+    let release = tag.as_ref().map(|tag| format!("{tag}: ")).unwrap_or_default();
+    format!("{release}{} on {}", counted(rows.len(), "configuration"), host.name)
 }
 
-/// `24,272 bytes`, or a dash.
-pub(super) fn bytes(count: Option<u64>) -> String {
-    count.map_or("-".into(), |count| format!("{} bytes", HumanCount(count)))
+pub fn describe(report: &mut Report, benchmark: &Benchmark) {
+    let Benchmark { host, protocol, rows, .. } = benchmark;
+    let measured =
+        rows.iter().filter_map(|row| Some((row, row.measurement.as_ref()?))).collect_vec();
+    let (warm_up, rounds) = (counted(protocol.warm_up, "call"), counted(protocol.repeat, "round"));
+    let calls = protocol.number.map_or("about 0.1 s".into(), |number| counted(number, "call"));
+    let runtimes = measured.iter().map(|(_, measured)| measured.runtime()).unique().join("; ");
+    report.fact("Machine", &host.name);
+    host::processor(report, host);
+    measured.last().into_iter().for_each(|(_, last)| host::conditions(report, &last.after));
+    report.facts("Release", &benchmark.tag);
+    report.fact("Runtimes", if runtimes.is_empty() { "none ran" } else { &runtimes });
+    report.fact("Method", format!("{warm_up} to warm up, then {rounds} of {calls}"));
+    report.fact("Started", &benchmark.started);
+    report.table("times", "Times in ms, for a call with one batch", times(rows));
+    report.text("Peak MB is the whole process, and model MB is what the model added to it.");
+    report.table("sizes", "Sizes, for one case", sizes(rows));
+
+    report.plots("Latency distribution", measured.chunks(PLOT_ROWS).map(|some| spread(some, rows)));
+    let profiled = measured.iter().filter(|(_, measured)| !measured.nodes.is_empty());
+    report.plots("Time by node", profiled.clone().map(|(row, it)| node_plot(row, &it.nodes)));
+    for (row, measured) in profiled {
+        let title = format!("Nodes of {}", row.configuration.title());
+        report.fold(&title, |part| part.table("nodes", "", measured.nodes.iter().map(node)));
+    }
+    remarks(report, rows);
 }
 
 /// Each configuration's times and memory, without the columns that the sweep has no use for.
-pub(super) fn times(rows: &[Row]) -> Vec<Cells> {
+fn times(rows: &[Row]) -> impl Iterator<Item = Cells> {
     let is_pinned = rows.iter().any(|row| row.configuration.taskset.is_some());
     let is_batched = rows.iter().any(|row| row.configuration.batch > 1);
-    let cells = |row: &Row| {
+    rows.iter().map(move |row| {
         let Configuration { model, compute, threads, taskset, batch, .. } = &row.configuration;
         let measured = row.measurement.as_ref();
-        let shown = |time: Option<f64>| time.map_or("-".into(), milliseconds);
-        let time = |pick: fn(&Measurement) -> f64| shown(measured.map(pick));
-        let memory = |kb: Option<u64>| kb.map_or("-".into(), |kb| megabytes(kb as f64));
-        let mut cells = vec![
-            ("Model", model.clone()),
-            ("Backend", compute.to_string()),
-            ("Taskset", taskset.clone().unwrap_or("-".into())),
-            ("Threads", threads.to_string()),
-            ("Batch", batch.to_string()),
-            ("Load", measured.map_or(row.status.to_string(), |it| milliseconds(it.load_ms))),
-            ("First", time(|measured| measured.first_inference_ms)),
-            ("Min", time(|measured| measured.latency_ms.min)),
-            ("Median", time(|measured| measured.latency_ms.median)),
-            ("Mean", time(|measured| measured.latency_ms.mean)),
-            ("p90", time(|measured| measured.latency_ms.p90)),
-            ("p99", time(|measured| measured.latency_ms.p99)),
-            ("Max", time(|measured| measured.latency_ms.max)),
-            ("Deviation", time(|measured| measured.latency_ms.deviation)),
-            ("Per row", shown(row.per_row_ms())),
-            ("One at a time", shown(row.one_at_a_time_ms)),
-            ("Peak MB", memory(measured.and_then(|measured| measured.vmhwm_kb))),
-            ("Model MB", memory(measured.and_then(|measured| measured.model_memory_kb))),
-        ];
-        cells.retain(|(title, _)| match *title {
-            "Taskset" => is_pinned,
-            "Batch" | "Per row" | "One at a time" => is_batched,
-            _ => true,
-        });
-        cells
-    };
-    rows.iter().map(cells).collect()
+        let latency = measured.map(|measured| measured.latency_ms);
+        let time = |column, time: Option<f64>| optional(column, time.map(milliseconds));
+        let memory = |column, kb: Option<u64>| optional(column, kb.map(|kb| megabytes(kb as f64)));
+        vec![
+            text("model", model),
+            text("backend", compute),
+            optional("taskset", taskset.as_ref()).shown_if(is_pinned),
+            number("threads", threads),
+            number("batch", batch).shown_if(is_batched),
+            number("load", measured.map_or(row.status.to_string(), |it| milliseconds(it.load_ms))),
+            time("first", measured.map(|measured| measured.first_inference_ms)),
+            time("min", latency.map(|latency| latency.min)),
+            time("median", latency.map(|latency| latency.median)),
+            time("mean", latency.map(|latency| latency.mean)),
+            time("p90", latency.map(|latency| latency.p90)),
+            time("p99", latency.map(|latency| latency.p99)),
+            time("max", latency.map(|latency| latency.max)),
+            time("deviation", latency.map(|latency| latency.deviation)),
+            time("per row", row.per_row_ms()).shown_if(is_batched),
+            time("one at a time", row.one_at_a_time_ms).shown_if(is_batched),
+            memory("peak MB", measured.and_then(|measured| measured.vmhwm_kb)),
+            memory("model MB", measured.and_then(|measured| measured.model_memory_kb)),
+        ]
+    })
 }
 
-/// Each model's sizes, for one case.
-pub(super) fn sizes(rows: &[Row]) -> Vec<Cells> {
-    let cells = |row: &Row| {
+fn sizes(rows: &[Row]) -> impl Iterator<Item = Cells> {
+    rows.iter().unique_by(|row| &row.configuration.path).filter_map(|row| {
         let own = rows.iter().filter(|other| other.configuration.path == row.configuration.path);
         let arena = own.filter_map(|row| row.measurement.as_ref()?.backend.arena_bytes).min();
         let sizes = row.footprint?;
         Some(vec![
-            ("Model", row.configuration.model.clone()),
-            ("File", bytes(Some(sizes.file_bytes))),
-            ("Weights", bytes(sizes.weight_bytes)),
-            ("Activations", bytes(sizes.activation_bytes)),
-            ("Arena", bytes(arena)),
+            text("model", &row.configuration.model),
+            number("file", bytes(sizes.file_bytes)),
+            optional("weights", sizes.weight_bytes.map(bytes)),
+            optional("activations", sizes.activation_bytes.map(bytes)),
+            optional("arena", arena.map(bytes)),
         ])
-    };
-    rows.iter().unique_by(|row| &row.configuration.path).filter_map(cells).collect()
+    })
 }
 
-pub(super) fn node(node: &NodeProfile) -> Cells {
+fn node(node: &NodeProfile) -> Cells {
     vec![
-        ("Operator", node.operator.clone()),
-        ("Share", percent(Some(node.share))),
-        ("Mean (ms)", milliseconds(node.mean_ms)),
-        ("Min (ms)", milliseconds(node.min_ms)),
-        ("Max (ms)", milliseconds(node.max_ms)),
-        ("Node", node.name.clone()),
+        text("Operator", &node.operator),
+        number("Share", percent(node.share)).shaded(Some(node.share)),
+        number("Mean (ms)", milliseconds(node.mean_ms)),
+        number("Min (ms)", milliseconds(node.min_ms)),
+        number("Max (ms)", milliseconds(node.max_ms)),
+        text("Node", &node.name),
     ]
 }
 
-fn table(out: &mut dyn Write, rows: &[Cells]) -> Result<()> {
-    let Some(first) = rows.first() else { return Ok(()) };
-    let mut titles = first.iter().map(|(title, _)| title[..1].to_lowercase() + &title[1..]);
-    let mut table = TabWriter::new(out);
-    writeln!(table, "\n{}", titles.join("\t"))?;
-    for row in rows {
-        writeln!(table, "{}", row.iter().map(|(_, cell)| plain(cell)).format("\t"))?;
-    }
-    table.flush()
-}
-
-/// The state of the cores after the last measurement, each part after a comma.
-pub(super) fn conditions(rows: &[Row]) -> String {
-    let last = rows.iter().rev().find_map(|row| row.measurement.as_ref());
-    let Some(Measurement { after: state, .. }) = last else { return String::new() };
-    let parts = [
-        state.governor.as_deref().map(|governor| format!(", governor {}", plain(governor))),
-        frequency(state).map(|frequency| format!(", {frequency}")),
-        state.temperature_celsius.map(|degrees| format!(", {degrees:.0} °C")),
-    ];
-    parts.into_iter().flatten().collect()
-}
-
-pub(super) fn frequency(state: &Conditions) -> Option<String> {
-    let doubt = if state.frequency_is_requested { " requested" } else { "" };
-    state.frequency_mhz.map(|megahertz| format!("{megahertz} MHz{doubt}"))
-}
-
-/// About three significant digits.
-pub(super) fn milliseconds(time: f64) -> String {
-    let decimals = (2.0 - time.log10().floor()).clamp(0.0, 6.0) as usize;
-    format!("{time:.decimals$}")
-}
-
-pub(super) fn megabytes(kilobytes: f64) -> String {
-    let decimals = if kilobytes < 1024.0 { 3 } else { 1 };
-    format!("{:.decimals$}", kilobytes / 1024.0)
-}
-
 /// Reasons, warnings and notes, each once with the rows that it is about, unless that is all.
-pub(super) fn remarks(rows: &[Row]) -> Vec<(String, Vec<String>)> {
+fn remarks(report: &mut Report, rows: &[Row]) {
     let of_row = |row: &Row| {
         let notes = row.measurement.iter().flat_map(|measured| &measured.notes);
         let reason = row.reason.iter().map(|reason| format!("{}: {reason}", row.status));
         let warnings = row.warnings.iter().map(|text| format!("warning: {text}"));
-        let all = reason.chain(warnings).chain(notes.map(|text| format!("note: {text}")));
-        all.map(|remark| plain(&remark)).collect_vec()
+        reason.chain(warnings).chain(notes.map(|text| format!("note: {text}"))).collect_vec()
     };
     let remarks = rows.iter().map(of_row).collect_vec();
-    let with_rows = |remark: &String| {
+    for remark in remarks.iter().flatten().unique() {
         let about = rows.iter().zip(&remarks).filter(|(_, own)| own.contains(remark));
-        let titles = about.map(|(row, _)| title(row)).collect_vec();
-        (remark.clone(), if titles.len() < rows.len() { titles } else { Vec::new() })
-    };
-    remarks.iter().flatten().unique().map(with_rows).collect()
+        let titles = about.map(|(row, _)| row.configuration.title()).collect_vec();
+        match titles.len() == rows.len() {
+            true => report.notes([remark]),
+            false => report.fold(remark, |part| part.blocks.push(Block::List(titles))),
+        }
+    }
 }
 
-pub(super) fn title(row: &Row) -> String {
-    plain(&row.configuration.title())
+/// The model, and what tells this configuration from the others in `rows`.
+fn caption(own: &Configuration, rows: &[Row]) -> String {
+    let parts = |Configuration { compute, taskset, threads, batch, .. }: &Configuration| {
+        [
+            compute.to_string(),
+            format!("taskset {}", taskset.as_deref().unwrap_or("-")),
+            format!("threads {threads}"),
+            format!("batch {batch}"),
+        ]
+    };
+    let telling = parts(own)
+        .into_iter()
+        .enumerate()
+        .filter(|(index, part)| rows.iter().any(|row| parts(&row.configuration)[*index] != *part));
+    [own.model.clone()].into_iter().chain(telling.map(|(_, part)| part)).join(", ")
+}
+
+fn spread(shown: &[(&Row, &Measurement)], rows: &[Row]) -> Plot {
+    let mut plot = Plot::new("Time of a call", Scale::Log("ms"), Scale::Rows);
+    for (index, (row, measured)) in shown.iter().enumerate() {
+        let (y, Latency { min, median, p90, max, .. }) = (-(index as f64), measured.latency_ms);
+        let caption = Mark::Caption(y, caption(&row.configuration, rows));
+        plot.add("minimum to maximum", [caption, Mark::Line(vec![(min, y), (max, y)])]);
+        plot.add("median to p90", [Mark::row_bar(y, median, p90)]);
+        plot.add("median", [Mark::Dot((median, y))]);
+    }
+    plot
+}
+
+fn node_plot(row: &Row, nodes: &[NodeProfile]) -> Plot {
+    let slowest = nodes.iter().sorted_by(|one, other| other.mean_ms.total_cmp(&one.mean_ms));
+    let marks = slowest.take(PLOT_ROWS).enumerate().flat_map(|(index, node)| {
+        let y = -(index as f64);
+        let caption = format!("{} {} {}", percent(node.share), node.operator, node.name);
+        [Mark::Caption(y, caption), Mark::row_bar(y, 0.0, node.mean_ms)]
+    });
+    let title = format!("{}: slowest nodes", row.configuration.title());
+    let title = capped(&title, PLOT_ROWS, nodes.len());
+    Plot::new(&title, Scale::FromZero("mean ms"), Scale::Rows).with("", marks)
 }

@@ -1,44 +1,49 @@
-//! Two benchmarks side by side, for the terminal.
+//! The report on two benchmarks side by side.
 
 use std::io::{Result, Write};
 
-use super::benchmark::{bytes, checks, megabytes, milliseconds};
-use super::figures::Row as Cells;
-use super::terminal::{counted, plain, write_table};
+use itertools::Itertools;
+
+use super::blocks::{Report, Row as Cells, number, optional, text};
+use super::html::plot::{Mark, PLOT_ROWS, Plot, Scale};
+use super::terminal;
+use super::words::{bytes, counted, megabytes, milliseconds};
 use crate::jobs::bench::ranking::Machine;
 use crate::record::benchmark::comparison::{BenchmarkComparison, OperatorChange, Pair, Side};
 use crate::record::benchmark::{Measurement, Row};
 
 pub fn write(out: &mut dyn Write, comparison: &BenchmarkComparison) -> Result<()> {
-    for (letter, side) in sides(comparison) {
-        writeln!(out, "{letter}  {}", plain(&side))?;
-    }
-    for pair in &comparison.pairs {
-        write_table(out, &plain(&pair.title()), &figures(pair))?;
-        write_table(out, "By operator", &operators(pair))?;
-    }
-    let remarks = remarks(comparison);
-    if !remarks.is_empty() {
-        writeln!(out)?;
-    }
-    remarks.iter().try_for_each(|remark| writeln!(out, "note: {}", plain(remark)))?;
-    checks(out, &comparison.checks)
+    terminal::show(out, &comparison.checks, |report| describe(report, comparison))
 }
 
-pub(super) fn sides(comparison: &BenchmarkComparison) -> [(&'static str, String); 2] {
-    let describe = |Side { file, tag, started, host }: &Side| {
+pub fn describe(report: &mut Report, comparison: &BenchmarkComparison) {
+    for (letter, Side { file, tag, started, host }) in [("A", &comparison.a), ("B", &comparison.b)]
+    {
         let tag = tag.as_ref().map(|tag| format!(" ({tag})")).unwrap_or_default();
-        format!("{file}{tag}, on {}, {started}", Machine::from(host))
-    };
-    [("A", describe(&comparison.a)), ("B", describe(&comparison.b))]
+        report.fact(letter, format!("{file}{tag}, on {}, {started}", Machine::from(host)));
+    }
+    for pair in &comparison.pairs {
+        report.table("changes", &pair.title(), figures(pair));
+        report.table("operators", "By operator", pair.operators.iter().map(operator));
+        report.plots("", operator_plot(&pair.operators));
+    }
+    report.notes(&comparison.notes);
+    for (letter, titles) in [("A", &comparison.only_in_a), ("B", &comparison.only_in_b)] {
+        report.notes(titles.iter().map(|title| format!("only {letter} has measured {title}")));
+    }
+    if comparison.pairs.iter().any(|pair| pair.latency.beyond_noise && pair.operators.is_empty()) {
+        report
+            .notes(["for the change by operator, measure both sides with `bench --profile` on a \
+                       runtime that times its operators"]);
+    }
 }
 
 /// Latency, memory and size before and after, as far as either side has them.
-pub(super) fn figures(pair: &Pair) -> Vec<Cells> {
+fn figures(pair: &Pair) -> Vec<Cells> {
     type Show = fn(f64) -> String;
     let time: Show = |time| format!("{} ms", milliseconds(time));
     let memory: Show = |kilobytes| format!("{} MB", megabytes(kilobytes));
-    let size: Show = |count| bytes(Some(count as u64));
+    let size: Show = |count| bytes(count as u64);
     let measured = |pick: fn(&Measurement) -> Option<f64>| {
         [&pair.a, &pair.b].map(|row| pick(row.measurement.as_ref()?))
     };
@@ -63,41 +68,35 @@ pub(super) fn figures(pair: &Pair) -> Vec<Cells> {
             [Some(a), Some(b)] if a > 0.0 => format!("{:+.1}%", (b / a - 1.0) * 100.0),
             _ => "-".into(),
         };
-        let [a, b] = values.map(|value| value.map_or("-".into(), show));
-        vec![("Figure", title.into()), ("A", a), ("B", b), ("Change", change)]
+        let [a, b] = values.map(|value| value.map(show));
+        vec![text("Figure", title), optional("A", a), optional("B", b), text("Change", change)]
     });
     cells.collect()
 }
 
-pub(super) fn operators(pair: &Pair) -> Vec<Cells> {
-    let row = |change: &OperatorChange| {
-        let side = |side: usize| match (change.nodes[side], milliseconds(change.mean_ms[side])) {
-            (0, _) => "-".into(),
-            (nodes, time) => format!("{time} ms in {}", counted(nodes, "node")),
-        };
-        let (operator, added) = (change.operator.clone(), signed_milliseconds(change.added_ms()));
-        vec![("Operator", operator), ("A", side(0)), ("B", side(1)), ("Change", added)]
-    };
-    pair.operators.iter().map(row).collect()
+fn operator(change: &OperatorChange) -> Cells {
+    let [a, b] = [0, 1].map(|side| {
+        let (nodes, time) = (change.nodes[side], milliseconds(change.mean_ms[side]));
+        (nodes > 0).then(|| format!("{time} ms in {}", counted(nodes, "node")))
+    });
+    let name = text("Operator", &change.operator);
+    vec![name, optional("A", a), optional("B", b), number("Change", added(change))]
 }
 
-pub(super) fn signed_milliseconds(time: f64) -> String {
+fn added(change: &OperatorChange) -> String {
+    let time = change.added_ms();
     format!("{}{} ms", if time < 0.0 { '-' } else { '+' }, milliseconds(time.abs()))
 }
 
-/// The notes, what was left out, and how to find the operator behind a change.
-pub(super) fn remarks(comparison: &BenchmarkComparison) -> Vec<String> {
-    let mut remarks = comparison.notes.clone();
-    for (letter, titles) in [("A", &comparison.only_in_a), ("B", &comparison.only_in_b)] {
-        remarks.extend(titles.iter().map(|title| format!("only {letter} has measured {title}")));
+fn operator_plot(changes: &[OperatorChange]) -> Option<Plot> {
+    let largest =
+        changes.iter().sorted_by(|a, b| b.added_ms().abs().total_cmp(&a.added_ms().abs()));
+    let mut plot = Plot::new("Time by operator", Scale::FromZero("mean ms"), Scale::Rows);
+    for (row, change) in largest.take(PLOT_ROWS).enumerate() {
+        let y = -(row as f64);
+        let caption = Mark::Caption(y, format!("{} {}", change.operator, added(change)));
+        plot.add("A", [caption, Mark::Bar((0.0, y), (change.mean_ms[0], y + 0.17))]);
+        plot.add("B", [Mark::Bar((0.0, y), (change.mean_ms[1], y - 0.17))]);
     }
-    let is_unexplained = |pair: &Pair| pair.latency.beyond_noise && pair.operators.is_empty();
-    if comparison.pairs.iter().any(is_unexplained) {
-        remarks.push(
-            "for the change by operator, measure both sides with `bench --profile` on a runtime \
-             that times its operators"
-                .into(),
-        );
-    }
-    remarks
+    plot.if_marked()
 }

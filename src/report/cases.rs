@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 
-use super::terminal::plain;
+use super::words::{plain, small_number};
 use crate::record::comparison::{Comparison, Flip};
 use crate::record::{Case, ClassList, Fault, Header, OutputKind, Prediction, TOP};
 
 const NOT_FINITE: &str = "an output is NaN or infinite";
 
-pub fn place(case: &Case) -> String {
-    format!("case {} ({})", case.id, plain(&case.name))
+pub fn line(case: &Case, finding: &str) -> String {
+    plain(&format!("case {} ({}): {finding}", case.id, case.name))
 }
 
 /// A case's best classes with their scores.
@@ -19,11 +19,18 @@ pub fn top_line(case: &Case, classes: &ClassList) -> String {
         [only] => classes.describe(only.class),
         _ => case.top5.iter().map(|best| scored(classes, best.class, case)).join(", "),
     };
-    let named = |role, prediction: Option<Prediction>| {
-        prediction.map(|one| format!("; {role} {}", classes.describe_prediction(&one)))
+    line(case, &[vec![ranking], decision(case, classes)].concat().join("; "))
+}
+
+/// What a threshold made of the scores, and the label, as far as the case has them.
+pub fn decision(case: &Case, classes: &ClassList) -> Vec<String> {
+    let named = |(role, one): (_, Option<Prediction>)| {
+        Some(format!("{role} {}", classes.describe_prediction(&one?)))
     };
-    let more = [named("predicted", case.decision.clone()), named("label", case.truth())];
-    plain(&format!("{}: {ranking}{}", place(case), more.into_iter().flatten().join("")))
+    [("predicted", case.decision.clone()), ("label", case.truth())]
+        .into_iter()
+        .filter_map(named)
+        .collect()
 }
 
 /// What is wrong with a case.
@@ -59,7 +66,7 @@ pub fn failure(case: &Case, classes: &ClassList) -> String {
     let wanted = wanted
         .map(|wanted| if source == earlier { as_earlier(&wanted) } else { with_scores(&wanted) })
         .unwrap_or_default();
-    plain(&format!("{source} {wanted}, predicted {}{margin}", with_scores(&predicted)))
+    format!("{source} {wanted}, predicted {}{margin}", with_scores(&predicted))
 }
 
 fn scored(classes: &ClassList, class: usize, case: &Case) -> String {
@@ -90,10 +97,5 @@ pub fn flip(flip: &Flip, Comparison { a, b, .. }: &Comparison) -> String {
         _ => ", both are wrong",
     };
     let [a, b] = [side(&flip.a, flip.a_margin, a), side(&flip.b, flip.b_margin, b)];
-    plain(&format!("A says {a}, B says {b}: {}{outcome}", flip.kind))
-}
-
-/// With an exponent where decimals would round it to nothing.
-pub fn small_number(value: f64) -> String {
-    if value == 0.0 || value >= 0.001 { format!("{value:.4}") } else { format!("{value:.1e}") }
+    format!("A says {a}, B says {b}: {}{outcome}", flip.kind)
 }

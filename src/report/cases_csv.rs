@@ -5,24 +5,13 @@ use std::io::Write;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::terminal::plain;
+use super::words::plain;
 use crate::record::benchmark::FORMULA_STARTS;
 use crate::record::{Case, ClassList, Prediction, Record, Skipped};
 
 /// How every such file starts.
 pub const HEADER_START: &str = "id,name,result,";
-const COLUMNS: [&str; 10] = [
-    "id",
-    "name",
-    "result",
-    "label",
-    "prediction",
-    "before",
-    "score",
-    "label_score",
-    "time_ms",
-    "note",
-];
+const COLUMNS: &str = "id,name,result,label,prediction,before,score,label_score,time_ms,note";
 
 /// A table that is being written. Each row ends in the caller's own columns.
 pub struct CaseTable<'a>(csv::Writer<&'a mut dyn Write>);
@@ -30,7 +19,7 @@ pub struct CaseTable<'a>(csv::Writer<&'a mut dyn Write>);
 impl<'a> CaseTable<'a> {
     pub fn new(out: &'a mut dyn Write, own_columns: &[&str]) -> Result<Self> {
         let mut csv = csv::Writer::from_writer(out);
-        csv.write_record(COLUMNS.iter().chain(own_columns))?;
+        csv.write_record(COLUMNS.split(',').chain(own_columns.iter().copied()))?;
         Ok(Self(csv))
     }
 
@@ -87,14 +76,14 @@ impl<'a> CaseTable<'a> {
     }
 
     fn add_skipped(&mut self, case: &Skipped, own: &[&str]) -> Result<()> {
-        let mut cells: [String; COLUMNS.len()] = Default::default();
+        let mut cells: [String; 10] = Default::default();
         let [id, name, result, .., note] = &mut cells;
         (*id, *name) = (case.id.to_string(), as_text(&case.name));
         (*result, *note) = ("skipped".into(), as_text(&case.reason));
         self.add_row(cells, own)
     }
 
-    fn add_row(&mut self, cells: [String; COLUMNS.len()], own: &[&str]) -> Result<()> {
+    fn add_row(&mut self, cells: [String; 10], own: &[&str]) -> Result<()> {
         Ok(self.0.write_record(cells.into_iter().chain(own.iter().map(|cell| as_text(cell))))?)
     }
 

@@ -3,9 +3,10 @@
 use std::io::{Result, Write};
 
 use itertools::Itertools;
-use tabwriter::TabWriter;
 
-use super::terminal::{counted, percent, plain};
+use super::blocks::{Report, number, optional, text};
+use super::terminal;
+use super::words::{counted, interval, percent};
 use crate::jobs::diagnose::{Candidate, Diagnosis};
 use crate::preprocess::{Preprocessing, ValueKind};
 
@@ -20,120 +21,102 @@ const NOTABLE_SATURATION: f64 = 0.000_05;
 pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> Result<()> {
     let Diagnosis { model, data, candidates, recommended, .. } = diagnosis;
     let dropped = candidates.iter().filter(|candidate| candidate.dropped).count();
-    let mut table = TabWriter::new(&mut *out);
-    writeln!(table, "Model\t{}", plain(model.name()))?;
-    writeln!(table, "Data\t{}", plain(&data.path))?;
     let (sample, classes) = (data.sample.len(), data.sample_classes);
-    writeln!(table, "Sample\t{sample} of {} cases, from {classes} classes", data.cases)?;
-    writeln!(table, "Candidates\t{} tried, {dropped} dropped as hopeless\n", candidates.len())?;
-    table.flush()?;
-    write_ranking(out, diagnosis)?;
-    writeln!(out)?;
-    write_findings(out, diagnosis)?;
-    writeln!(
-        out,
-        "\n{}",
-        if diagnosis.found { "Pass these flags to `run`:" } else { "The least bad flags:" }
-    )?;
-    writeln!(out, "{}", flags(recommended))
+    terminal::show(out, &[], |report| {
+        report.fact("Model", model.name());
+        report.fact("Data", &data.path);
+        report.fact("Sample", format!("{sample} of {} cases, from {classes} classes", data.cases));
+        report.fact(
+            "Candidates",
+            format!("{} tried, {dropped} dropped as hopeless", candidates.len()),
+        );
+        ranking(report, diagnosis);
+        findings(report, diagnosis);
+        report.heading(if diagnosis.found {
+            "Pass these flags to `run`:"
+        } else {
+            "The least bad flags:"
+        });
+        report.text(flags(recommended));
+    })
 }
 
-fn write_ranking(out: &mut dyn Write, diagnosis: &Diagnosis) -> Result<()> {
-    let Diagnosis { candidates, recommended, start, .. } = diagnosis;
+fn ranking(report: &mut Report, Diagnosis { candidates, recommended, start, .. }: &Diagnosis) {
     let is_quantized = recommended.saturated.is_some();
-    let mut table = TabWriter::new(out);
-    let range_titles = if is_quantized { "saturated\tsteps\t" } else { "" };
-    writeln!(table, "top-1\t95% interval\t{range_titles}verdict\tflags")?;
     let listed = candidates.iter().enumerate().filter(|&(place, candidate)| {
         (place < LISTED && !candidate.dropped) || candidate == recommended || candidate == start
     });
-    for (_, candidate) in listed {
-        let (low, high) = candidate.top1_interval;
-        write!(
-            table,
-            "{}\t{} to {}\t",
-            accuracy(candidate),
-            percent(Some(low)),
-            percent(Some(high))
-        )?;
-        if let Some(steps) = candidate.steps_used {
-            write!(table, "{}\t{steps}\t", percent(candidate.saturated))?;
-        }
+    let rows = listed.map(|(_, candidate)| {
         let verdict = match candidate {
             _ if candidate == recommended => "chosen",
             _ if candidate.tied => "tied",
             _ if candidate.top1_accuracy > recommended.top1_accuracy => "better",
             _ => "worse",
         };
-        writeln!(table, "{verdict}\t{}", flags(candidate))?;
-    }
-    table.flush()
+        vec![
+            number("top-1", accuracy(candidate)),
+            number("95% interval", interval(candidate.top1_interval)),
+            number("saturated", percent(candidate.saturated)).shown_if(is_quantized),
+            optional("steps", candidate.steps_used).shown_if(is_quantized),
+            text("verdict", verdict),
+            text("flags", flags(candidate)),
+        ]
+    });
+    report.table("candidates", "", rows);
 }
 
-fn write_findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> Result<()> {
+fn findings(report: &mut Report, diagnosis: &Diagnosis) {
     let Diagnosis { candidates, recommended, start, data, .. } = diagnosis;
+    let (first, before, after) = (flags(start), accuracy(start), accuracy(recommended));
     if !diagnosis.found {
-        writeln!(
-            out,
+        report.text(
             "No candidate does clearly better than chance on this sample. Check that the labels \
-             belong to the\ncases, that the classes are in the model's order (--class-names), and \
-             whether the model has a\n--mean and --std of its own."
-        )?;
+             belong to the cases, that the classes are in the model's order (--class-names), and \
+             whether the model has a --mean and --std of its own.",
+        );
     } else if start == recommended {
-        writeln!(out, "Nothing does clearly better than the start, {}.", flags(start))?;
+        report.text(format!("Nothing does clearly better than the start, {first}."));
     } else {
-        let (before, after) = (accuracy(start), accuracy(recommended));
-        writeln!(
-            out,
-            "The start, {}, gets {before} right, and the chosen flags {after}.",
-            flags(start)
-        )?;
+        report.text(format!(
+            "The start, {first}, gets {before} right, and the chosen flags {after}."
+        ));
     }
     if diagnosis.found {
-        causes(diagnosis).iter().try_for_each(|cause| writeln!(out, "{cause}"))?;
+        causes(report, diagnosis);
     }
     let tied = candidates.iter().filter(|one| one.tied && *one != recommended).count();
     if tied > 0 {
         let remedy =
             if data.sample.len() < data.cases { "A larger --iterations" } else { "More data" };
-        writeln!(
-            out,
-            "{} can't be told apart from the chosen one (McNemar's test, \
-             p >= 0.05).\n{remedy} may separate them.",
-            counted(tied, "other candidate")
-        )?;
+        let (others, test) = (counted(tied, "other candidate"), "McNemar's test, p >= 0.05");
+        report.text(format!("{others} can't be told apart from the chosen one ({test})."));
+        report.text(format!("{remedy} may separate them."));
     }
     for candidate in [start, recommended].into_iter().dedup() {
-        if candidate.saturated.is_some_and(|share| share >= NOTABLE_SATURATION) {
-            writeln!(
-                out,
-                "With {}, {} of the input values saturate the model's quantization range.",
-                flags(candidate),
-                percent(candidate.saturated)
-            )?;
+        let (flags, range) = (flags(candidate), "the model's quantization range");
+        if let Some(share @ NOTABLE_SATURATION..) = candidate.saturated {
+            let share = percent(share);
+            report.text(format!("With {flags}, {share} of the input values saturate {range}."));
         }
-        let is_image = matches!(candidate.preprocessing, Preprocessing::Image(_));
-        if let Some(steps) = candidate.steps_used.filter(|&steps| is_image && steps < FEW_STEPS) {
-            writeln!(
-                out,
-                "With {}, the inputs use only {steps} of the 256 steps of the model's quantization range.",
-                flags(candidate)
-            )?;
+        if let Preprocessing::Image(_) = candidate.preprocessing
+            && let Some(steps @ ..FEW_STEPS) = candidate.steps_used
+        {
+            report.text(format!(
+                "With {flags}, the inputs use only {steps} of the 256 steps of {range}."
+            ));
         }
     }
-    Ok(())
 }
 
 /// What the chosen flags make up for, where the flags themselves do not say it.
-fn causes(Diagnosis { start, recommended, reordered_names, .. }: &Diagnosis) -> Vec<String> {
-    let mut causes = Vec::new();
+fn causes(report: &mut Report, Diagnosis { start, recommended, reordered_names, .. }: &Diagnosis) {
     if let Some(order) = &recommended.class_order {
         let names =
             reordered_names.clone().unwrap_or_else(|| order.iter().map(usize::to_string).collect());
         let more = if names.len() > LISTED_CLASSES { ", ..." } else { "" };
-        causes.push(format!(
+        report.text(format!(
             "The model's classes are in another order: {}{more}. Reordering them gives {}.",
-            plain(&names.iter().take(LISTED_CLASSES).join(", ")),
+            names.iter().take(LISTED_CLASSES).join(", "),
             accuracy(recommended)
         ));
     }
@@ -141,27 +124,25 @@ fn causes(Diagnosis { start, recommended, reordered_names, .. }: &Diagnosis) -> 
         (before, Preprocessing::Numbers { values: ValueKind::Unshifted })
             if *before != recommended.preprocessing =>
         {
-            causes.push("The tensors lack the shift by 128 between uint8 and int8: their top bit must be flipped.".into());
+            report.text("The tensors lack the shift by 128 between uint8 and int8: their top bit must be flipped.");
         }
         (Preprocessing::Image(before), Preprocessing::Image(after)) => {
             if let Some(orientation) = after.orient.filter(|_| after.orient != before.orient) {
-                causes.push(format!("The images are {} against the model's.", orientation.fault()));
+                report.text(format!("The images are {} against the model's.", orientation.fault()));
             }
             if (before.std[0] < 0.0) != (after.std[0] < 0.0) {
-                causes.push("The images are inverted: light and dark are swapped.".into());
+                report.text("The images are inverted: light and dark are swapped.");
             }
             if before.crop.is_none() && after.crop.is_some() {
-                causes
-                    .push("A crop is missing: the model expects the centre of each image.".into());
+                report.text("A crop is missing: the model expects the centre of each image.");
             }
         }
         _ => {}
     }
-    causes
 }
 
 fn accuracy(candidate: &Candidate) -> String {
-    percent(Some(candidate.top1_accuracy))
+    percent(candidate.top1_accuracy)
 }
 
 fn flags(candidate: &Candidate) -> String {

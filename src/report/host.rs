@@ -3,59 +3,62 @@
 use std::io::{self, Write};
 
 use itertools::Itertools;
-use tabwriter::TabWriter;
 
-use super::benchmark::frequency;
-use super::terminal::{counted, plain};
-use crate::host::Cluster;
+use super::blocks::Report;
+use super::terminal;
+use super::words::counted;
+use crate::host::{Cluster, Conditions, Host};
 use crate::jobs::survey::{FoundBackend, Survey};
 use crate::target::runtime::RuntimeFacts;
 
 pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
-    let Survey { host, conditions, .. } = survey;
-    let mut table = TabWriter::new(out);
-    let mut row = |label: &str, text: &str| writeln!(table, "{label}\t{}", plain(text));
+    terminal::show(out, &[], |report| {
+        report.fact("boardcheck", format!("{}, build {}", survey.version, survey.build));
+        report.fact("Machine", [&survey.host.name].into_iter().chain(&survey.board).join(", "));
+        processor(report, &survey.host);
+        report.fact("Features", survey.host.features.join(" "));
+        for Cluster { name, cpu, cores, max_mhz } in &survey.clusters {
+            let rate = max_mhz.map(|rate| format!(", up to {rate} MHz")).unwrap_or_default();
+            report.fact("Cluster", format!("{name}: {cpu}, cores {}{rate}", ranges(cores)));
+        }
+        conditions(report, &survey.conditions);
+        let available = survey.available_kernels.join(", ");
+        report.fact("Kernels", format!("{} (available: {available})", survey.kernels));
+        report.fact("Kernel choice", &survey.kernel_choice);
+        let runtimes = survey.backends.iter().map(runtime).chain(survey.missing_backends.clone());
+        runtimes.for_each(|line| report.fact("Backend", line));
+    })
+}
 
-    row("boardcheck", &format!("{}, build {}", survey.version, survey.build))?;
-    row("Machine", &[&host.name].into_iter().chain(&survey.board).join(", "))?;
-    row("CPU", &format!("{} ({}, {})", host.cpu, host.architecture, counted(host.cores, "core")))?;
-    if host.emulated {
-        row("Emulated", "yes: results hold, but timings say little about a board")?;
+pub fn processor(report: &mut Report, Host { cpu, architecture, cores, emulated, .. }: &Host) {
+    report.fact("CPU", format!("{cpu} ({architecture}, {})", counted(*cores, "core")));
+    report.facts(
+        "Emulated",
+        emulated.then_some("yes: results hold, but timings say little about a board"),
+    );
+}
+
+pub fn conditions(report: &mut Report, state: &Conditions) {
+    let doubt = if state.frequency_is_requested { " requested" } else { "" };
+    report.facts("Governor", &state.governor);
+    report.facts("Frequency", state.frequency_mhz.map(|rate| format!("{rate} MHz{doubt}")));
+    report.facts("Temperature", state.temperature_celsius.map(|heat| format!("{heat:.1} C")));
+    let limits =
+        [("now", &state.firmware_limits), ("since boot", &state.firmware_limits_since_boot)];
+    for (when, limits) in limits.into_iter().filter(|(_, limits)| !limits.is_empty()) {
+        report.fact("Held back", format!("{when}: {}", limits.join(", ")));
     }
-    row("Features", &host.features.join(" "))?;
-    for Cluster { name, cpu, cores, max_mhz } in &survey.clusters {
-        let rate = max_mhz.map(|rate| format!(", up to {rate} MHz")).unwrap_or_default();
-        row("Cluster", &format!("{name}: {cpu}, cores {}{rate}", ranges(cores)))?;
-    }
-    let limits = |when, limits: &[String]| {
-        (!limits.is_empty()).then(|| format!("{when}: {}", limits.join(", ")))
+}
+
+fn runtime(FoundBackend { runtime, formats }: &FoundBackend) -> String {
+    let RuntimeFacts { name, version, build, compute, .. } = runtime;
+    let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");
+    let devices = match compute.as_slice() {
+        [] => "no backend plug-in found: install one, or use --dynamic-backends-path".into(),
+        devices => format!("--compute {}", devices.iter().join(",")),
     };
-    for (label, text) in [
-        ("Governor", conditions.governor.clone()),
-        ("Frequency", frequency(conditions)),
-        ("Temperature", conditions.temperature_celsius.map(|degrees| format!("{degrees:.1} C"))),
-        ("Held back", limits("now", &conditions.firmware_limits)),
-        ("Held back", limits("since boot", &conditions.firmware_limits_since_boot)),
-    ] {
-        text.iter().try_for_each(|text| row(label, text))?;
-    }
-    let available = survey.available_kernels.join(", ");
-    row("Kernels", &format!("{} (available: {available})", survey.kernels))?;
-    row("Kernel choice", &survey.kernel_choice)?;
-
-    for FoundBackend { runtime: RuntimeFacts { name, version, build, compute, .. }, formats } in
-        &survey.backends
-    {
-        let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");
-        let devices = match compute.as_slice() {
-            [] => "no backend plug-in found: install one, or use --dynamic-backends-path".into(),
-            devices => format!("--compute {}", devices.iter().join(",")),
-        };
-        let build = build.as_ref().map(|build| format!(", build {build}")).unwrap_or_default();
-        row("Backend", &format!("{name} {version}{build}; reads {formats}; {devices}"))?;
-    }
-    survey.missing_backends.iter().try_for_each(|reason| row("Backend", reason))?;
-    table.flush()
+    let build = build.as_ref().map(|build| format!(", build {build}")).unwrap_or_default();
+    format!("{name} {version}{build}; reads {formats}; {devices}")
 }
 
 /// Rising numbers as the kernel and `taskset` write them: `0-3,6`.

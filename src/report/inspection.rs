@@ -1,14 +1,15 @@
-//! Shows what `inspect` finds out about a model.
+//! The report on what `inspect` finds out about a model.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use indicatif::{HumanBytes, HumanCount};
 use itertools::Itertools;
-use tabwriter::TabWriter;
 
-use super::benchmark::{bytes, checks};
-use super::terminal::{percent, plain};
+use super::blocks::{Report, number, text};
+use super::html::plot::{Mark, Plot, Scale};
+use super::terminal;
+use super::words::{bytes, percent, shortened};
 use crate::engine::Workload;
 use crate::engine::memory::LayerMemory;
 use crate::jobs::inspect::{Inspection, Support};
@@ -18,39 +19,27 @@ use crate::quant::Quantization;
 /// The characters of a metadata value that the text shows. The JSON has them all.
 const VALUE_WIDTH: usize = 100;
 
-/// The characters of a layer's name, and of the longest bar beside it.
 const NAME_WIDTH: usize = 40;
-const BAR_WIDTH: u128 = 20;
 
 pub fn write(out: &mut dyn Write, inspection: &Inspection) -> io::Result<()> {
-    let mut table = TabWriter::new(&mut *out);
-    for (label, texts) in facts(inspection) {
-        let labels = [label].into_iter().chain(std::iter::repeat(""));
-        for (label, text) in labels.zip(texts) {
-            writeln!(table, "{label}\t{}", plain(&text))?;
-        }
-    }
-    table.flush()?;
-    layers(out, inspection)?;
-    checks(out, &inspection.checks)
+    terminal::show(out, &inspection.checks, |report| describe(report, inspection))
 }
 
-/// Each label with its lines, which may be none.
-pub(super) fn facts(inspection: &Inspection) -> Vec<(&'static str, Vec<String>)> {
+pub fn describe(report: &mut Report, inspection: &Inspection) {
     let Inspection { path, description, footprint, .. } = inspection;
     let (format, size) = (inspection.format.title(), HumanBytes(inspection.bytes as u64));
-    let parameters = footprint.weight_bytes.map(|_| HumanCount(description.parameters).to_string());
+    let parameters = footprint.weight_bytes.map(|_| HumanCount(description.parameters));
     let activations = match &inspection.peak_layer {
         Some(LayerMemory { name, operator, activation_bytes, .. }) => format!(
             "{} at the peak, in the {operator} that computes '{}'",
-            bytes(Some(*activation_bytes)),
+            bytes(*activation_bytes),
             shortened(name, NAME_WIDTH)
         ),
         None => "not known, since the engine cannot load the model to find its shapes".into(),
     };
     let arenas = inspection.backends.iter().filter_map(|support| {
         let arena = support.runtime.as_ref()?.arena_bytes?;
-        Some(format!("{} on {}", bytes(Some(arena)), support.compute))
+        Some(format!("{} on {}", bytes(arena), support.compute))
     });
     let arithmetic = match &inspection.workload {
         Some(work) => {
@@ -62,41 +51,50 @@ pub(super) fn facts(inspection: &Inspection) -> Vec<(&'static str, Vec<String>)>
     let operators = description.operators.iter().sorted_by_key(|(_, count)| Reverse(**count));
     let property =
         |(key, value): (&String, &String)| format!("{key}: {}", shortened(value, VALUE_WIDTH));
-    vec![
-        ("Model", vec![format!("{path} ({format}, {size})")]),
-        ("Data files", inspection.external_files.clone()),
-        ("Inputs", description.inputs.iter().map(port).collect()),
-        ("Outputs", description.outputs.iter().map(port).collect()),
-        ("Parameters", Vec::from_iter(parameters)),
-        ("Weights", Vec::from_iter(footprint.weight_bytes.map(|sum| bytes(Some(sum))))),
-        ("Activations", vec![activations]),
-        ("Arena", arenas.collect()),
-        ("Arithmetic", vec![arithmetic]),
-        ("In integers", inspection.workload.iter().map(integer_share).collect()),
-        ("Operators", operators.map(|(name, count)| format!("{count:>width$} {name}")).collect()),
-        ("Metadata", description.properties.iter().map(property).collect()),
-        ("Backends", backends(&inspection.backends)),
-    ]
+    report.fact("Model", format!("{path} ({format}, {size})"));
+    report.facts("Data files", &inspection.external_files);
+    report.facts("Inputs", description.inputs.iter().map(port));
+    report.facts("Outputs", description.outputs.iter().map(port));
+    report.facts("Parameters", parameters);
+    report.facts("Weights", footprint.weight_bytes.map(bytes));
+    report.fact("Activations", activations);
+    report.facts("Arena", arenas);
+    report.fact("Arithmetic", arithmetic);
+    report.facts("In integers", inspection.workload.iter().map(integer_share));
+    report.facts("Operators", operators.map(|(name, count)| format!("{count:>width$} {name}")));
+    report.facts("Metadata", description.properties.iter().map(property));
+    report.facts("Backends", runtimes(&inspection.backends));
+    if let Some(peak) = footprint.activation_bytes {
+        layers(report, &inspection.layers, peak);
+    }
 }
 
-fn layers(out: &mut dyn Write, inspection: &Inspection) -> io::Result<()> {
-    let Some(peak) = inspection.footprint.activation_bytes else { return Ok(()) };
-    writeln!(out, "\nMemory by layer, in bytes:")?;
-    let mut table = TabWriter::new(out);
-    writeln!(table, "layer\toperator\t    weights\t     output\tactivations\t\tname")?;
-    for (index, layer) in inspection.layers.iter().enumerate() {
-        let sizes = [layer.weight_bytes, layer.output_bytes, layer.activation_bytes];
-        let length = (u128::from(layer.activation_bytes) * BAR_WIDTH).div_ceil(peak.max(1).into());
-        writeln!(
-            table,
-            "{index}\t{}\t{}\t{}\t{}",
-            plain(&layer.operator),
-            sizes.map(|size| format!("{:>11}", HumanCount(size).to_string())).join("\t"),
-            "#".repeat(length as usize),
-            plain(&shortened(&layer.name, NAME_WIDTH))
-        )?;
-    }
-    table.flush()
+fn layers(report: &mut Report, layers: &[LayerMemory], peak: u64) {
+    let bars = |title, bytes: fn(&LayerMemory) -> u64| {
+        let peak = layers.iter().map(bytes).max();
+        let mut plot = Plot::new(title, Scale::Linear("layer"), Scale::FromZero("KB")).with("", []);
+        for (index, size) in layers.iter().map(bytes).enumerate() {
+            let (x, y) = (index as f64, size as f64 / 1024.0);
+            let name = if Some(size) == peak { "peak" } else { "" };
+            plot.add(name, [Mark::Bar((x - 0.4, 0.0), (x + 0.4, y))]);
+        }
+        plot
+    };
+    let activations = bars("Activations", |layer| layer.activation_bytes);
+    report.plots("", [activations, bars("Weights", |layer| layer.weight_bytes)]);
+    let name_width = report.most([NAME_WIDTH, usize::MAX]);
+    let rows = layers.iter().enumerate().map(|(index, layer)| {
+        let share = layer.activation_bytes as f64 / peak.max(1) as f64;
+        vec![
+            number("layer", index),
+            text("operator", &layer.operator),
+            number("weights", HumanCount(layer.weight_bytes)),
+            number("output", HumanCount(layer.output_bytes)),
+            number("activations", HumanCount(layer.activation_bytes)).shaded(Some(share)),
+            text("name", shortened(&layer.name, name_width)),
+        ]
+    });
+    report.table("nodes memory", "Memory by layer, in bytes", rows);
 }
 
 fn port(Port { name, element_type, shape, quantization }: &Port) -> String {
@@ -113,20 +111,13 @@ fn integer_share(workload: &Workload) -> String {
         0 => nodes,
         all => {
             let share = workload.integer_multiply_accumulates as f64 / all as f64;
-            format!("{} of the multiply-accumulates, {nodes}", percent(Some(share)))
+            format!("{} of the multiply-accumulates, {nodes}", percent(share))
         }
     }
 }
 
-pub(super) fn shortened(value: &str, width: usize) -> String {
-    match value.char_indices().nth(width) {
-        Some((end, _)) => format!("{}...", &value[..end]),
-        None => value.into(),
-    }
-}
-
-/// A line for each device, but one for all those of a backend that the build lacks.
-fn backends(devices: &[Support]) -> Vec<String> {
+/// A line for each device, but one for all those of a runtime that the build lacks.
+fn runtimes(devices: &[Support]) -> Vec<String> {
     let lines = |devices: &[Support]| match devices[0].compute.not_built_in() {
         Some(reason) => {
             let names = devices.iter().map(|device| &device.compute).join(", ");

@@ -2,12 +2,11 @@
 
 use itertools::Itertools;
 
-use super::benchmark::milliseconds;
+use super::blocks::{Block, Report, number, text};
 use super::cases;
-use super::figures::{Row, point_row};
-use super::terminal::{capped, counted, percent};
+use super::words::{capped, counted, milliseconds, percent};
 use crate::metrics::share;
-use crate::record::comparison::{Accuracy, ClassChange, Comparison, Flip, SideFigures};
+use crate::record::comparison::{Accuracy, ClassChange, Comparison, SideFigures};
 use crate::record::{Check, ClassList, Header, Record};
 use crate::values::hundredths;
 
@@ -59,19 +58,16 @@ impl Costs {
 
 /// A row for each cost that is known after the change, with its limit among `checks`.
 pub fn cost_figures(before: Costs, after: Costs, checks: &[Check]) -> Vec<Figure> {
-    let kilobytes = |bytes: Option<u64>| bytes.map(|bytes| bytes as f64 / 1024.0);
-    let both = |cost: &dyn Fn(Costs) -> Option<f64>| [before, after].map(cost);
+    let both = |cost: fn(Costs) -> Option<f64>| [before, after].map(cost);
+    let kilobytes = |size: fn(Costs) -> Option<u64>| {
+        [before, after].map(|side| Some(size(side)? as f64 / 1024.0))
+    };
     let rows = [
-        ("model size", "max-model-kb", "KB", both(&|side| kilobytes(side.model_bytes))),
-        (
-            "activation memory",
-            "max-activation-kb",
-            "KB",
-            both(&|side| kilobytes(side.activation_bytes)),
-        ),
-        ("peak memory", "max-memory-mb", "MB", both(&|side| side.memory_mb)),
-        ("median latency", "max-latency-ms", "ms", both(&|side| side.median_ms)),
-        ("p99 latency", "max-p99-ms", "ms", both(&|side| side.p99_ms)),
+        ("model size", "max-model-kb", "KB", kilobytes(|side| side.model_bytes)),
+        ("activation memory", "max-activation-kb", "KB", kilobytes(|side| side.activation_bytes)),
+        ("peak memory", "max-memory-mb", "MB", both(|side| side.memory_mb)),
+        ("median latency", "max-latency-ms", "ms", both(|side| side.median_ms)),
+        ("p99 latency", "max-p99-ms", "ms", both(|side| side.p99_ms)),
     ];
     let known = rows.into_iter().filter(|(.., [_, after])| after.is_some());
     let figures = known.map(|(name, gate, unit, [old, new])| {
@@ -124,7 +120,7 @@ fn share_figure(
             (_, share) => format!("at least {share}%"),
         })
     });
-    Some([name.into(), percent(before), percent(Some(after)), change, limit])
+    Some([name.into(), percent(before), percent(after), change, limit])
 }
 
 const ACCURACY_GATES: [&str; 3] = ["min-accuracy", "max-drop", "min-relative-accuracy"];
@@ -150,12 +146,11 @@ impl Tally {
         let (broken, fixed) = accuracy.map_or((0, 0), |both| (both.lost, both.gained));
         let [before, after] = self.accuracies().map(percent);
         let (name, all) = (header.accuracy_name(1), counted(cases, "case"));
-        let verdict = match (accuracy.is_some_and(|both| !both.is_noise()), broken.cmp(&fixed)) {
-            (_, std::cmp::Ordering::Equal) => "No better or worse",
-            (true, std::cmp::Ordering::Greater) => "Worse",
-            (true, _) => "Better",
-            (false, std::cmp::Ordering::Greater) => "Worse, but within noise",
-            (false, _) => "Better, but within noise",
+        let direction = if broken > fixed { "Worse" } else { "Better" };
+        let verdict = match accuracy {
+            _ if broken == fixed => "No better or worse".into(),
+            Some(both) if both.is_noise() => format!("{direction}, but within noise"),
+            _ => direction.into(),
         };
         let finding = match (accuracy, changed) {
             (None, 0) => format!("No prediction changed in {all}"),
@@ -197,32 +192,19 @@ impl Review {
 
     /// From A to B. Limits are taken from `checks`.
     pub fn of_comparison(comparison: &Comparison, checks: &[Check]) -> Self {
-        let Comparison { a, b, flips, accuracy, per_class, .. } = comparison;
-        let tally = Tally {
-            cases: comparison.cases,
-            changed: flips.len(),
-            accuracy: *accuracy,
-            skipped: comparison.skipped,
-        };
+        let Comparison { a, b, flips, per_class, .. } = comparison;
+        let Comparison { cases, accuracy, skipped, .. } = *comparison;
+        let tally = Tally { cases, changed: flips.len(), accuracy, skipped };
         let both = |figure: fn(SideFigures) -> Option<f64>| comparison.figures.map(figure);
-        let others: [(_, _, &[&str]); 6] = [
-            (
-                "always guessing the commonest class",
-                both(|side| side.commonest_class_accuracy),
-                &[],
-            ),
-            ("balanced accuracy", both(|side| side.balanced_accuracy), &["min-balanced-accuracy"]),
-            ("macro F1", both(|side| side.macro_f1), &[]),
-            ("ROC AUC", both(|side| side.roc_auc), &["min-auc"]),
-            ("average precision", both(|side| side.average_precision), &[]),
-            ("agreement", [None, Some(comparison.agreement())], &["min-agreement"]),
-        ];
         let mut figures = tally.figures(a, per_class, checks);
-        figures.extend(
-            others
-                .into_iter()
-                .filter_map(|(name, both, gates)| share_figure(name, both, gates, checks)),
-        );
+        let mut add =
+            |name, values, gates| figures.extend(share_figure(name, values, gates, checks));
+        add("always guessing the commonest class", both(|side| side.commonest_class_accuracy), &[]);
+        add("balanced accuracy", both(|side| side.balanced_accuracy), &["min-balanced-accuracy"]);
+        add("macro F1", both(|side| side.macro_f1), &[]);
+        add("ROC AUC", both(|side| side.roc_auc), &["min-auc"]);
+        add("average precision", both(|side| side.average_precision), &[]);
+        add("agreement", [None, Some(comparison.agreement())], &["min-agreement"]);
         let [a_ms, b_ms] = both(|side| side.median_ms);
         let costs = cost_figures(Costs::of_side(a, a_ms), Costs::of_side(b, b_ms), checks);
 
@@ -237,7 +219,7 @@ impl Review {
         review.add_cases(
             flips,
             |flip| (flip.a.is_correct(), flip.b.is_correct()),
-            |flip: &Flip| format!("{}: {}", cases::place(&flip.a), cases::flip(flip, comparison)),
+            |flip| cases::line(&flip.a, &cases::flip(flip, comparison)),
         );
         review.add_classes(per_class, &a.classes);
         review.add_list("Not compared", &comparison.unshared, |case| {
@@ -269,7 +251,7 @@ impl Review {
         review.add_cases(
             &changed,
             |case| (case.was_correct(), case.is_correct()),
-            |case| format!("{}: {}", cases::place(case), cases::failure(case, &header.classes)),
+            |case| cases::line(case, &cases::failure(case, &header.classes)),
         );
         review.add_classes(&classes, &header.classes);
         Some(review)
@@ -314,45 +296,33 @@ impl Review {
         }
     }
 
-    /// The figures and the costs as one table.
-    pub fn rows(&self) -> Vec<Row> {
-        let row = |figure: &Figure| Self::COLUMNS.into_iter().zip(figure.clone()).collect();
-        self.figures.iter().chain(&self.costs).map(row).collect()
+    pub fn describe(&self, report: &mut Report) {
+        report.blocks.push(Block::Lead(self.headline.clone()));
+        let rows = self.figures.iter().chain(&self.costs).map(|[name, values @ ..]| {
+            let values =
+                Self::COLUMNS[1..].iter().zip(values).map(|(&column, it)| number(column, it));
+            [text(Self::COLUMNS[0], name)].into_iter().chain(values).collect()
+        });
+        report.table("review", "", rows);
+        for (title, lines) in &self.lists {
+            report.list(title, usize::MAX, lines.iter().cloned());
+        }
     }
 
     /// All of it as lines of plain text.
     pub fn lines(&self) -> Vec<String> {
-        let figures =
-            self.figures.iter().chain(&self.costs).map(|[name, before, after, change, limit]| {
-                let from = if before == "-" {
-                    after.clone()
-                } else {
-                    format!("{before} to {after} ({change})")
-                };
-                if limit == "-" {
-                    format!("{name}: {from}")
-                } else {
-                    format!("{name}: {from}; limit: {limit}")
-                }
+        let mut all = vec![self.headline.clone()];
+        for [name, before, after, change, limit] in self.figures.iter().chain(&self.costs) {
+            let limit = if limit == "-" { String::new() } else { format!("; limit: {limit}") };
+            all.push(match before.as_str() {
+                "-" => format!("{name}: {after}{limit}"),
+                _ => format!("{name}: {before} to {after} ({change}){limit}"),
             });
-        let lists = self.lists.iter().flat_map(|(title, lines)| {
-            [format!("{title}:")].into_iter().chain(lines.iter().map(|line| format!("  {line}")))
-        });
-        [self.headline.clone()].into_iter().chain(figures).chain(lists).collect()
+        }
+        for (title, lines) in &self.lists {
+            all.push(format!("{title}:"));
+            all.extend(lines.iter().map(|line| format!("  {line}")));
+        }
+        all
     }
-}
-
-/// How a detector's operating point moved, and the thresholds that would move it back.
-pub fn operating_points(comparison: &Comparison, most_classes: usize) -> Vec<Row> {
-    let rows = comparison.operating_points.iter().take(most_classes).flat_map(|shift| {
-        let class = comparison.a.classes.describe(shift.class);
-        let points = [
-            ("A as it is", Some(shift.a)),
-            ("B as it is", Some(shift.b)),
-            ("B with A's recall", shift.b_at_a_recall),
-            ("B with A's false alarms", shift.b_at_a_false_alarm_rate),
-        ];
-        points.map(|(aim, point)| point_row(&class, aim.into(), point))
-    });
-    rows.collect()
 }

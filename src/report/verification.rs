@@ -1,46 +1,51 @@
-//! The result of `verify` as a person reads it in a terminal.
+//! The report on what `verify` found.
 
 use std::io::{Result, Write};
 
 use itertools::Itertools;
-use tabwriter::TabWriter;
 
-use super::terminal::{percent, plain};
+use super::blocks::{Report, Row, Tone, number, optional, text};
+use super::html::plot::{Mark, Plot, Scale};
+use super::terminal;
+use super::words::percent;
 use crate::record::verification::{Errors, Fault, Operator, Output, Unit, Verdict, Verification};
 
-pub const UNITS: &str =
-    "Errors are in steps for integers, and relative to the largest value for floats.";
-
 pub fn write(out: &mut dyn Write, verification: &Verification) -> Result<()> {
-    let mut table = TabWriter::new(&mut *out);
-    for (name, value) in facts(verification) {
-        writeln!(table, "{name}\t{}", plain(&value))?;
-    }
-    table.flush()?;
-
-    writeln!(out, "\n{UNITS}")?;
-    let mut table = TabWriter::new(&mut *out);
-    for (place, operator) in verification.operators.iter().enumerate() {
-        let row = row(verification, operator);
-        if place == 0 {
-            writeln!(table, "  {}", row.iter().map(|(title, _)| title).join("\t"))?;
-        }
-        let mark = if operator.verdict == Verdict::Fault { '>' } else { ' ' };
-        writeln!(table, "{mark} {}", row.iter().map(|(_, cell)| plain(cell)).join("\t"))?;
-    }
-    table.flush()?;
-
-    let faults = verification.faults.iter().map(|fault| fault_line(verification, fault));
-    for (heading, lines) in [("Not judged", unjudged(verification)), ("Faults", faults.collect())] {
-        if !lines.is_empty() {
-            writeln!(out, "\n{heading}")?;
-            lines.iter().try_for_each(|line| writeln!(out, "  {}", plain(line)))?;
-        }
-    }
-    writeln!(out, "\n{}", plain(&verification.summary()))
+    terminal::show(out, &[], |report| {
+        describe(report, verification);
+        report.text(verification.summary());
+    })
 }
 
-pub fn facts(verification: &Verification) -> Vec<(&'static str, String)> {
+pub fn describe(report: &mut Report, verification: &Verification) {
+    let Verification { operators, faults, .. } = verification;
+    if report.is_page() {
+        report.tile("Verdict", verification.verdict, &verification.compute);
+        for (name, verdict) in [
+            ("Exact", Verdict::Exact),
+            ("Rounding", Verdict::Rounding),
+            ("Faulty", Verdict::Fault),
+            ("Not judged", Verdict::NotJudged),
+        ] {
+            report.tile(
+                name,
+                verification.count(verdict),
+                format!("of {} operators", operators.len()),
+            );
+        }
+        report.text(verification.summary());
+        report.notes(&verification.notes);
+    }
+    facts(report, verification);
+    report.plots("Error by operator", plots(operators));
+    let has_delegate = operators.iter().any(|operator| operator.ran_on.is_some());
+    let units = "Errors are in steps for integers, and relative to the largest value for floats";
+    report.table("operators", units, operators.iter().map(|one| row(one, has_delegate)));
+    report.list("Not judged", usize::MAX, unjudged(verification).into_iter());
+    report.list("Faults", usize::MAX, faults.iter().map(|fault| fault_line(operators, fault)));
+}
+
+fn facts(report: &mut Report, verification: &Verification) {
     let Verification { compute, pieces, seed, .. } = verification;
     let runtime = verification.backend.as_ref();
     let version = runtime.map(|runtime| format!(" ({} {})", runtime.name, runtime.version));
@@ -54,41 +59,38 @@ pub fn facts(verification: &Verification) -> Vec<(&'static str, String)> {
     let source = verification.data.as_ref().map(|data| format!("{data}, and "));
     let outputs = verification.outputs.iter().map(|one| format!("'{}': {}", one.name, one.verdict));
     let outputs = Some(outputs.format(", ").to_string()).filter(|list| !list.is_empty());
-    vec![
-        ("Model", verification.model.clone()),
-        ("Runtime", format!("{compute}{}", version.unwrap_or_default())),
-        ("Inputs", format!("{}generated from seed {seed}", source.unwrap_or_default())),
-        ("Pieces", together),
-        ("The file's outputs", outputs.unwrap_or_else(|| "not run".into())),
-    ]
+    report.fact("Model", &verification.model);
+    report.fact("Runtime", format!("{compute}{}", version.unwrap_or_default()));
+    report.fact("Inputs", format!("{}generated from seed {seed}", source.unwrap_or_default()));
+    report.fact("Pieces", together);
+    report.fact("The file's outputs", outputs.as_deref().unwrap_or("not run"));
 }
 
-/// Each column's title and text.
-pub fn row(verification: &Verification, operator: &Operator) -> Vec<(&'static str, String)> {
-    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let figure = |show: fn(Errors) -> String| or_dash(operator.errors.map(show));
-    let has_delegate = verification.operators.iter().any(|other| other.ran_on.is_some());
-    let ran_on = operator.ran_on.map(|device| device.to_string());
-    let ran_on = ran_on.or((!has_delegate && operator.errors.is_some()).then(|| "runtime".into()));
+fn row(operator: &Operator, has_delegate: bool) -> Row {
+    let Operator { errors, verdict, .. } = *operator;
+    let ran_on = match operator.ran_on {
+        Some(device) => device.to_string(),
+        None => if !has_delegate && errors.is_some() { "runtime" } else { "-" }.into(),
+    };
+    let finding = match &operator.judged_in[..] {
+        [] => verdict.to_string(),
+        piece => format!("{verdict} in piece {}", piece.iter().join("+")),
+    };
+    let tone = match verdict {
+        Verdict::Fault | Verdict::NotRepeatable => Tone::Bad,
+        Verdict::NotJudged => Tone::Quiet,
+        Verdict::Exact | Verdict::Rounding => Tone::Good,
+    };
     vec![
-        ("Index", operator.operator.to_string()),
-        ("Operator", operator.kind.clone()),
-        ("Type", or_dash(operator.element_type.map(|kind| kind.to_string()))),
-        ("Ran on", or_dash(ran_on)),
-        ("Largest error", figure(|errors| errors.unit.show(errors.largest))),
-        ("Bound", figure(|errors| errors.unit.show(errors.bound))),
-        ("Bias", figure(bias)),
-        (
-            "Differing",
-            figure(|errors| percent(Some(errors.differing as f64 / errors.values as f64))),
-        ),
-        (
-            "Verdict",
-            match &operator.judged_in[..] {
-                [] => operator.verdict.to_string(),
-                piece => format!("{} in piece {}", operator.verdict, piece.iter().join("+")),
-            },
-        ),
+        number("Index", operator.operator),
+        text("Operator", &operator.kind),
+        optional("Type", operator.element_type),
+        text("Ran on", ran_on),
+        optional("Largest error", errors.map(|errors| errors.unit.show(errors.largest))),
+        optional("Bound", errors.map(|errors| errors.unit.show(errors.bound))),
+        optional("Bias", errors.map(bias)),
+        optional("Differing", errors.map(|all| percent(all.differing as f64 / all.values as f64))),
+        text("Verdict", finding).toned(tone).marked_if(verdict == Verdict::Fault),
     ]
 }
 
@@ -100,7 +102,7 @@ fn bias(errors: Errors) -> String {
     }
 }
 
-pub fn unjudged(verification: &Verification) -> Vec<String> {
+fn unjudged(verification: &Verification) -> Vec<String> {
     let line = |Operator { operator, kind, reason, .. }: &Operator| {
         Some(format!("operator {operator} {kind}: {}", reason.as_ref()?))
     };
@@ -111,9 +113,8 @@ pub fn unjudged(verification: &Verification) -> Vec<String> {
     verification.operators.iter().filter_map(line).chain(outputs).collect()
 }
 
-pub fn fault_line(verification: &Verification, fault: &Fault) -> String {
-    let others = verification
-        .operators
+fn fault_line(operators: &[Operator], fault: &Fault) -> String {
+    let others = operators
         .iter()
         .filter(|other| other.operator != fault.operator && fault.piece.contains(&other.operator));
     let others = others.map(|other| format!("{} {}", other.operator, other.kind)).join(", ");
@@ -123,4 +124,30 @@ pub fn fault_line(verification: &Verification, fault: &Fault) -> String {
         None => format!(", only together with {others}"),
     };
     format!("{}{company}: {}", fault.place(), fault.message)
+}
+
+fn plots(operators: &[Operator]) -> impl Iterator<Item = Plot> {
+    let plot = |title, unit, scale, height: fn(Errors) -> f64| {
+        let dots = |is_fault: bool| {
+            let own =
+                operators.iter().filter(move |one| (one.verdict == Verdict::Fault) == is_fault);
+            own.filter_map(move |operator| {
+                let errors = operator.errors.filter(|errors| errors.unit == unit)?;
+                Some(Mark::Dot((operator.operator as f64, height(errors))))
+            })
+        };
+        let plot = Plot::new(title, Scale::Linear("operator's index"), scale);
+        plot.with("within rounding", dots(false)).with("fault", dots(true)).if_marked()
+    };
+    let (steps, of_bound) = (Scale::FromZero("steps"), Scale::FromZero("share of the bound"));
+    let plots = [
+        plot("Largest error of integer operators", Unit::Steps, steps, |errors| errors.largest),
+        plot("Bias of integer operators", Unit::Steps, Scale::Linear("steps"), |errors| {
+            errors.bias
+        }),
+        plot("Largest error of float operators", Unit::Relative, of_bound, |errors| {
+            errors.largest / errors.bound.max(f32::MIN_POSITIVE.into())
+        }),
+    ];
+    plots.into_iter().flatten()
 }

@@ -1,20 +1,11 @@
 //! Any mix of results as one HTML page, which has no script and needs no network.
 
 mod axis;
-pub mod benchmark;
-mod blocks;
-mod comparison;
-mod detection;
-mod filter;
-mod gallery;
-mod layers;
+pub(super) mod gallery;
 mod overview;
-mod plot;
+pub(super) mod plot;
 mod releases;
-mod review;
-mod run;
 mod runtimes;
-mod verification;
 
 use std::io::Write;
 
@@ -22,16 +13,19 @@ use anyhow::Result;
 use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 
-use self::blocks::{Block, Section};
 use self::gallery::Gallery;
 pub use self::gallery::Thumbnails;
+use super::blocks::Report;
+use super::review::Review;
+use super::{benchmark, benchmark_comparison, comparison, inspection, run, verification};
 use crate::jobs::bench::ranking::{self, Ranking, Timing};
+use crate::jobs::bench::releases::histories;
+use crate::jobs::inspect::Inspection;
 use crate::record::Record;
 use crate::record::benchmark::Benchmark;
 use crate::record::benchmark::comparison::BenchmarkComparison;
 use crate::record::comparison::Comparison;
 use crate::record::verification::Verification;
-use crate::report::review::Review;
 
 /// The cases with a picture on a page, and the bounds on one section's share of them.
 const CARDS: usize = 240;
@@ -50,6 +44,7 @@ pub struct Page<'a> {
     pub runs: Vec<&'a Record>,
     pub comparisons: Vec<&'a Comparison>,
     pub verifications: Vec<&'a Verification>,
+    pub inspections: Vec<&'a Inspection>,
     pub benchmarks: Vec<&'a Benchmark>,
     pub benchmark_comparisons: Vec<&'a BenchmarkComparison>,
     /// The rows of CSV files.
@@ -73,13 +68,27 @@ pub struct Verdict {
 impl Page<'_> {
     pub fn write(&self, out: &mut dyn Write, thumbnails: Thumbnails) -> Result<()> {
         let ranking = self.ranking()?;
-        let title = self.title.as_deref().unwrap_or("boardcheck report");
-        write_page(
-            out,
-            title,
-            overview::facts(self, &ranking),
-            &self.sections(&ranking, thumbnails)?,
-        )
+        let galleries = (self.runs.len() + self.comparisons.len()).max(1);
+        let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);
+        let gallery = Some(Gallery { cards, list_bytes: LIST_BYTES / galleries, thumbnails });
+        let mut sections = Vec::new();
+        self.describe(&ranking, |topic, title, describe| {
+            let mut report = Report { gallery, blocks: Vec::new() };
+            describe(&mut report);
+            sections.extend(
+                (!report.blocks.is_empty()).then(|| (topic, title.to_owned(), report.blocks)),
+            );
+        });
+        let mut templates = Environment::new();
+        // The ending of the name turns escaping on.
+        templates.add_template("page.html", include_str!("page.html"))?;
+        let page = templates.get_template("page.html")?.render(context! {
+            title => self.title.as_deref().unwrap_or("boardcheck report"),
+            style => Value::from_safe_string(include_str!("page.css").into()),
+            header => Value::from(Serde(overview::facts(self, &ranking).blocks)),
+            sections => Value::from(Serde(sections)),
+        })?;
+        Ok(writeln!(out, "{page}")?)
     }
 
     /// The benchmarks and the imported rows, set against each other.
@@ -88,50 +97,59 @@ impl Page<'_> {
         Ranking::new(own.chain(self.imported.iter().cloned()).collect(), &self.ranking)
     }
 
-    fn sections(&self, ranking: &Ranking, thumbnails: Thumbnails) -> Result<Vec<Section>> {
-        let galleries = (self.runs.len() + self.comparisons.len()).max(1);
-        let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);
-        let gallery = Gallery { cards, list_bytes: LIST_BYTES / galleries, thumbnails };
-        let mut sections = Vec::from_iter(overview::verdicts(self));
-        sections.extend(review::sections(self));
-        sections.extend(releases::sections(&self.runs, &self.benchmarks)?);
-        for comparison in &self.benchmark_comparisons {
-            sections.push(benchmark::comparison_section(comparison)?);
+    /// Gives `section` each one's topic, its title and what fills it.
+    fn describe(
+        &self,
+        ranking: &Ranking,
+        mut section: impl FnMut(&'static str, &str, &dyn Fn(&mut Report)),
+    ) {
+        let verdicts = overview::verdicts(self);
+        section("Verdicts", &overview::totals(&verdicts), &|part| {
+            part.table("verdicts", "", verdicts.iter().map(overview::row));
+        });
+        for (title, review) in self.reviews() {
+            section("Review", &title, &|part| review.describe(part));
+        }
+        for history in histories(&self.runs, &self.benchmarks) {
+            section("Releases", &history.title, &|part| releases::describe(part, &history));
+        }
+        for both in &self.benchmark_comparisons {
+            let title = format!("{} (A) against {} (B)", both.a.name(), both.b.name());
+            section("Benchmarks", &title, &|part| benchmark_comparison::describe(part, both));
         }
         for device in ranking.devices() {
-            sections.push(runtimes::section(&device, self.ranking.show_taskset)?);
+            let taskset = self.ranking.show_taskset;
+            section("Runtimes", &device.title, &|part| runtimes::describe(part, &device, taskset));
         }
-        sections.extend(run::accuracy_against_latency(&self.runs)?);
+        section("Runs", "Accuracy against latency", &|part| overview::runs(part, &self.runs));
         for record in &self.runs {
-            sections.push(run::section(record, gallery)?);
+            section("Run", &run::title(&record.header), &|part| run::describe(part, record));
         }
-        for comparison in &self.comparisons {
-            sections.push(comparison::section(comparison, gallery)?);
+        for both in &self.comparisons {
+            section("Comparison", &comparison::title(both), &|part| {
+                comparison::describe(part, both)
+            });
         }
         for one in &self.verifications {
-            sections.push(verification::section(one)?);
+            section("Verification", &one.model, &|part| verification::describe(part, one));
         }
-        for benchmark in &self.benchmarks {
-            sections.push(benchmark::section(benchmark)?);
+        for one in &self.inspections {
+            section("Model", &one.path, &|part| inspection::describe(part, one));
         }
-        Ok(sections)
+        for one in &self.benchmarks {
+            section("Benchmark", &benchmark::title(one), &|part| benchmark::describe(part, one));
+        }
     }
-}
 
-fn write_page(
-    out: &mut dyn Write,
-    title: &str,
-    header: Vec<Block>,
-    sections: &[Section],
-) -> Result<()> {
-    let mut templates = Environment::new();
-    // The ending of the name turns escaping on.
-    templates.add_template("page.html", include_str!("page.html"))?;
-    let page = templates.get_template("page.html")?.render(context! {
-        title => title,
-        style => Value::from_safe_string(include_str!("page.css").into()),
-        header => Value::from(Serde(header)),
-        sections => Value::from(Serde(sections)),
-    })?;
-    Ok(writeln!(out, "{page}")?)
+    fn reviews(&self) -> Vec<(String, Review)> {
+        if !self.reviews.is_empty() {
+            return self.reviews.clone();
+        }
+        let of_comparisons = (self.comparisons.iter())
+            .map(|both| (comparison::title(both), Review::of_comparison(both, &both.checks)));
+        let of_runs = self.runs.iter().filter_map(|record| {
+            Some((run::title(&record.header), Review::of_record(record, &record.checks)?))
+        });
+        of_comparisons.chain(of_runs).collect()
+    }
 }

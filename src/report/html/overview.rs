@@ -1,16 +1,18 @@
-//! The top of the page: versions, hosts and dates, and then the verdicts.
+//! What a page says of all its results together: their origin, the verdicts, and runs side by side.
 
 use std::time::SystemTime;
 
 use itertools::Itertools;
 
-use super::blocks::{Block, Cell, Section, Table, Tone};
-use super::{Page, Verdict, comparison, run};
+use super::plot::{Mark, Plot, Scale};
+use super::{Page, Verdict};
 use crate::jobs::bench::ranking::{Machine, Ranking};
-use crate::record::{Check, Header};
-use crate::report::terminal::percent;
+use crate::record::{Check, Header, Record};
+use crate::report::blocks::{Report, Row, Tone, text};
+use crate::report::words::percent;
+use crate::report::{comparison, run};
 
-pub fn facts(page: &Page, ranking: &Ranking) -> Vec<Block> {
+pub fn facts(page: &Page, ranking: &Ranking) -> Report {
     let sides = page.comparisons.iter().flat_map(|comparison| [&comparison.a, &comparison.b]);
     let headers: Vec<&Header> =
         page.runs.iter().map(|record| &record.header).chain(sides).collect();
@@ -39,98 +41,116 @@ pub fn facts(page: &Page, ranking: &Ranking) -> Vec<Block> {
     let (dates, versions): (Vec<_>, Vec<_>) = sources.unzip();
 
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    let mut facts = vec![
-        ("Runtimes", runtimes.collect_vec().join(", ")),
-        ("Hosts", machines.unique().join(", ")),
-    ];
+    let (mut report, if_any) =
+        (Report::default(), |list: String| Some(list).filter(|it| !it.is_empty()));
+    report.facts("Runtimes", if_any(runtimes.collect_vec().join(", ")));
+    report.facts("Hosts", if_any(machines.unique().join(", ")));
     if let Some((first, last)) = dates.into_iter().map(|date| day(date)).minmax().into_option() {
-        let (days, versions) =
-            ([first, last].iter().dedup().join(" to "), versions.iter().unique().join(", "));
-        facts.push(("Measured", format!("{days}, by boardcheck {versions}")));
+        let days = [first, last].iter().dedup().join(" to ");
+        report.fact(
+            "Measured",
+            format!("{days}, by boardcheck {}", versions.iter().unique().join(", ")),
+        );
     }
-    facts
-        .push(("Page made", format!("{}, by boardcheck {}", day(&now), env!("CARGO_PKG_VERSION"))));
-    facts.retain(|(_, text)| !text.is_empty());
-    [Block::Facts(facts)]
-        .into_iter()
-        .chain(ranking.notes.iter().cloned().map(Block::Note))
-        .collect()
+    report.fact("Page made", format!("{}, by boardcheck {}", day(&now), env!("CARGO_PKG_VERSION")));
+    report.notes(&ranking.notes);
+    report
 }
 
 fn day(time: &str) -> &str {
     time.split_once('T').map_or(time, |(day, _)| day)
 }
 
-/// `None` if there is nothing to judge.
-pub fn verdicts(page: &Page) -> Option<Section> {
+/// The failures first.
+pub fn verdicts(page: &Page) -> Vec<Verdict> {
     let mut verdicts =
         if page.verdicts.is_empty() { own_verdicts(page) } else { page.verdicts.clone() };
+    verdicts.sort_by_key(|verdict| verdict.passed != Some(false));
+    verdicts
+}
+
+pub fn totals(verdicts: &[Verdict]) -> String {
     let count = |passed| verdicts.iter().filter(|verdict| verdict.passed == Some(passed)).count();
-    let title = match (count(true), count(false)) {
-        _ if verdicts.is_empty() => return None,
+    match (count(true), count(false)) {
         (0, 0) => "No check was made".into(),
         (1, 0) => "The check passed".into(),
         (passed, 0) => format!("All {passed} checks passed"),
         (0, 1) => "The check failed".into(),
         (passed, failed) => format!("{failed} of {} checks failed", passed + failed),
+    }
+}
+
+pub fn row(verdict: &Verdict) -> Row {
+    let (word, tone) = match verdict.passed {
+        Some(true) if verdict.undecided => ("PASS, undecided", Tone::Quiet),
+        Some(true) => ("PASS", Tone::Good),
+        Some(false) => ("FAIL", Tone::Bad),
+        None => ("not judged", Tone::Quiet),
     };
-    verdicts.sort_by_key(|verdict| verdict.passed != Some(false));
-    let rows = verdicts.iter().map(|verdict| {
-        let (word, tone) = match verdict.passed {
-            Some(true) if verdict.undecided => ("PASS, undecided", Tone::Quiet),
-            Some(true) => ("PASS", Tone::Good),
-            Some(false) => ("FAIL", Tone::Bad),
-            None => ("not judged", Tone::Quiet),
-        };
-        vec![
-            ("Verdict", Cell::text(word).toned(tone)),
-            ("Subject", Cell::text(&verdict.subject)),
-            ("Check", Cell::text(&verdict.check)),
-            ("Finding", Cell::text(&verdict.message)),
-        ]
-    });
-    Some(Section { topic: "Verdicts", title, blocks: vec![Table::block("verdicts", rows, &[])] })
+    vec![
+        text("Verdict", word).toned(tone),
+        text("Subject", &verdict.subject),
+        text("Check", &verdict.check),
+        text("Finding", &verdict.message),
+    ]
 }
 
 fn own_verdicts(page: &Page) -> Vec<Verdict> {
-    let runs = page.runs.iter().flat_map(|record| {
+    let mut verdicts = Vec::new();
+    // The `finding` stands in where there are no checks.
+    let mut add = |subject: &str, checks: &[Check], finding: Option<String>| {
+        let verdict = |check: &str, passed, undecided, message| Verdict {
+            subject: subject.into(),
+            check: check.into(),
+            passed,
+            undecided,
+            message,
+        };
+        let finding = finding.filter(|_| checks.is_empty());
+        verdicts.extend(finding.map(|finding| verdict("none set", None, false, finding)));
+        for Check { name, passed, undecided, message, .. } in checks {
+            verdicts.push(verdict(name, Some(*passed), *undecided, message.clone()));
+        }
+    };
+    for record in &page.runs {
         let finding = match record.accuracy() {
-            Some(accuracy) => {
-                format!("{} {}", record.header.accuracy_name(1), percent(Some(accuracy)))
-            }
+            Some(accuracy) => format!("{} {}", record.header.accuracy_name(1), percent(accuracy)),
             None => "the data has no labels".into(),
         };
-        judged(run::title(&record.header), record.checks.clone(), finding)
-    });
-    let comparisons = page.comparisons.iter().flat_map(|both| {
-        let finding = format!("top-1 agreement {}", percent(Some(both.agreement())));
-        judged(comparison::title(both), both.checks.clone(), finding)
-    });
-    let measured = page.benchmarks.iter().map(|one| (one.host.name.as_str(), &one.checks));
-    let compared = page.benchmark_comparisons.iter().map(|both| (both.b.name(), &both.checks));
-    let benchmarks = measured.chain(compared).filter(|(_, checks)| !checks.is_empty());
-    let benchmarks =
-        benchmarks.flat_map(|(subject, checks)| judged(subject.into(), checks.clone(), "".into()));
-    runs.chain(comparisons).chain(benchmarks).collect()
+        add(&run::title(&record.header), &record.checks, Some(finding));
+    }
+    for both in &page.comparisons {
+        let finding = format!("top-1 agreement {}", percent(both.agreement()));
+        add(&comparison::title(both), &both.checks, Some(finding));
+    }
+    page.benchmarks.iter().for_each(|one| add(&one.host.name, &one.checks, None));
+    page.benchmark_comparisons.iter().for_each(|both| add(both.b.name(), &both.checks, None));
+    page.inspections.iter().for_each(|one| add(&one.path, &one.checks, None));
+    verdicts
 }
 
-/// A verdict for each check or, without any, one that gives the `finding`.
-fn judged(subject: String, checks: Vec<Check>, finding: String) -> Vec<Verdict> {
-    if checks.is_empty() {
-        return vec![Verdict {
-            subject,
-            check: "none set".into(),
-            passed: None,
-            undecided: false,
-            message: finding,
-        }];
-    }
-    let verdict = |Check { name, passed, message, undecided, .. }| Verdict {
-        undecided,
-        subject: subject.clone(),
-        check: name,
-        passed: Some(passed),
-        message,
+/// Accuracy against latency, for each set of cases that more than one run has met.
+pub fn runs(report: &mut Report, records: &[&Record]) {
+    let cases_of = |record: &Record| {
+        let Header { data, planned, .. } = &record.header;
+        (data.fingerprint.clone(), *planned, record.cases.first().map(|case| case.id))
     };
-    checks.into_iter().map(verdict).collect()
+    let plots = records.iter().map(|record| cases_of(record)).unique().filter_map(|cases| {
+        let same_cases = records.iter().filter(|record| cases_of(record) == cases);
+        let points = Vec::from_iter(same_cases.filter_map(|record| {
+            Some((&record.header, (record.latency()?.median, record.accuracy()? * 100.0)))
+        }));
+        let [(first, _), _, ..] = points[..] else { return None };
+        let path = &first.data.options.path;
+        let name = path.file_name().unwrap_or(path.as_os_str()).display();
+        let (x, y) = (Scale::Log("median ms a case"), Scale::Linear("top-1 accuracy (%)"));
+        let mut plot = Plot::new(&format!("{name}, {} cases", first.planned), x, y);
+        for (number, (header, point)) in (1..).zip(points) {
+            let emulated = if header.host.emulated { " (emulated)" } else { "" };
+            let marks = [Mark::Dot(point), Mark::Label(point, format!("{number}"))];
+            plot.add(&format!("{number}: {}{emulated}", run::title(header)), marks);
+        }
+        Some(plot)
+    });
+    report.plots("", plots);
 }

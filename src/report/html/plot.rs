@@ -6,10 +6,14 @@ use plotters::prelude::{
     SVGBackend, Text,
 };
 use plotters::style::text_anchor::{HPos, Pos, VPos};
+use serde::ser::{Error, Serialize, Serializer};
 
-use super::axis::{Axis, Scale};
-use super::blocks::Figure;
+use super::axis::Axis;
+pub use super::axis::Scale;
+use crate::report::words::shortened;
 
+/// The most rows in one plot.
+pub const PLOT_ROWS: usize = 10;
 /// Narrow enough to be read on a phone.
 const WIDTH: u32 = 440;
 const HEIGHT: u32 = 270;
@@ -40,25 +44,12 @@ pub enum Mark {
     Caption(f64, String),
 }
 
-/// Marks of one colour. The legend lists it if it has a name.
-pub struct Series {
-    pub name: String,
-    pub marks: Vec<Mark>,
-}
-
-impl Series {
-    pub fn unnamed(marks: Vec<Mark>) -> Self {
-        Self { name: String::new(), marks }
-    }
-
-    /// Dots, joined by a line.
-    pub fn line(name: String, points: Vec<Point>) -> Self {
-        let dots = points.iter().copied().map(Mark::Dot);
-        Self { name, marks: [Mark::Line(points.clone())].into_iter().chain(dots).collect() }
-    }
-}
-
 impl Mark {
+    pub fn dotted_line(points: Vec<Point>) -> Vec<Self> {
+        let line = (!points.is_empty()).then(|| Self::Line(points.clone()));
+        line.into_iter().chain(points.into_iter().map(Self::Dot)).collect()
+    }
+
     /// A horizontal bar in the row at height `y`.
     pub fn row_bar(y: f64, from: f64, to: f64) -> Self {
         Self::Bar((from, y + 0.17), (to, y - 0.17))
@@ -74,8 +65,49 @@ impl Mark {
     }
 }
 
-pub fn draw(title: String, x: Scale, y: Scale, series: &[Series]) -> Result<Figure> {
-    let marks = || series.iter().flat_map(|series| &series.marks);
+pub struct Plot {
+    title: String,
+    x: Scale,
+    y: Scale,
+    /// The marks of each colour. The legend lists those that have a name.
+    series: Vec<(String, Vec<Mark>)>,
+}
+
+impl Plot {
+    pub fn new(title: &str, x: Scale, y: Scale) -> Self {
+        Self { title: title.into(), x, y, series: Vec::new() }
+    }
+
+    /// Each new name takes the next colour, even without marks.
+    pub fn add(&mut self, name: &str, marks: impl IntoIterator<Item = Mark>) {
+        match self.series.iter_mut().find(|(known, _)| known == name) {
+            Some((_, known)) => known.extend(marks),
+            None => self.series.push((name.into(), Vec::from_iter(marks))),
+        }
+    }
+
+    pub fn with(mut self, name: &str, marks: impl IntoIterator<Item = Mark>) -> Self {
+        self.add(name, marks);
+        self
+    }
+
+    pub fn if_marked(self) -> Option<Self> {
+        self.series.iter().any(|(_, marks)| !marks.is_empty()).then_some(self)
+    }
+}
+
+/// For the template: the title, the SVG with its text escaped, and the legend's colours and names.
+impl Serialize for Plot {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let coloured = self.series.iter().zip(PALETTE.iter().cycle());
+        let named = coloured.filter(|((name, marks), _)| !name.is_empty() && !marks.is_empty());
+        let legend = Vec::from_iter(named.map(|((name, _), colour)| (colour.rgb(), name)));
+        (&self.title, draw(self).map_err(Error::custom)?, legend).serialize(serializer)
+    }
+}
+
+fn draw(&Plot { x, y, ref series, .. }: &Plot) -> Result<String> {
+    let marks = || series.iter().flat_map(|(_, marks)| marks);
     let captions = || {
         marks()
             .filter_map(|mark| if let Mark::Caption(y, _) = mark { Some(y + 0.45) } else { None })
@@ -90,60 +122,44 @@ pub fn draw(title: String, x: Scale, y: Scale, series: &[Series]) -> Result<Figu
     let (left, font) = (x_axis.start(), ("sans-serif", 15).into_font().color(&GREY));
 
     let mut svg = String::new();
-    {
-        let area = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
-        let mut chart = ChartBuilder::on(&area)
-            .margin_top(12)
-            .margin_right(16)
-            .x_label_area_size(40)
-            .y_label_area_size(y_labels)
-            .build_cartesian_2d(x_axis, y_axis)?;
-        chart
-            .configure_mesh()
-            .x_desc(x.title())
-            .y_desc(y.title())
-            .label_style(font.clone())
-            .axis_style(GREY)
-            .bold_line_style(GREY.mix(0.2))
-            .draw()?;
-        let canvas = chart.plotting_area();
-        let text = |text: &str, at: Point| {
-            Text::new(format!("\u{a0}{text}"), at, font.pos(Pos::new(HPos::Left, VPos::Bottom)))
-        };
-        for (series, colour) in series.iter().zip(PALETTE.iter().cycle()) {
-            for mark in &series.marks {
-                match mark {
-                    Mark::Line(points) => {
-                        canvas.draw(&PathElement::new(points.clone(), colour.stroke_width(2)))?
-                    }
-                    Mark::Dot(at) => canvas.draw(&Circle::new(*at, 3, colour.filled()))?,
-                    Mark::Bar(one, other) => {
-                        canvas.draw(&Rectangle::new([*one, *other], colour.mix(0.75).filled()))?
-                    }
-                    Mark::Label(at, label) => canvas.draw(&text(label, *at))?,
-                    Mark::Caption(y, caption) => {
-                        canvas.draw(&text(&shortened(caption), (left, y + 0.2)))?;
-                    }
+    let area = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
+    let mut chart = ChartBuilder::on(&area)
+        .margin_top(12)
+        .margin_right(16)
+        .x_label_area_size(40)
+        .y_label_area_size(y_labels)
+        .build_cartesian_2d(x_axis, y_axis)?;
+    chart
+        .configure_mesh()
+        .x_desc(x.title())
+        .y_desc(y.title())
+        .label_style(font.clone())
+        .axis_style(GREY)
+        .bold_line_style(GREY.mix(0.2))
+        .draw()?;
+    let canvas = chart.plotting_area();
+    let text = |text: &str, at: Point| {
+        Text::new(format!("\u{a0}{text}"), at, font.pos(Pos::new(HPos::Left, VPos::Bottom)))
+    };
+    for ((_, marks), colour) in series.iter().zip(PALETTE.iter().cycle()) {
+        for mark in marks {
+            match mark {
+                Mark::Line(points) => {
+                    canvas.draw(&PathElement::new(points.clone(), colour.stroke_width(2)))?
+                }
+                Mark::Dot(at) => canvas.draw(&Circle::new(*at, 3, colour.filled()))?,
+                Mark::Bar(one, other) => {
+                    canvas.draw(&Rectangle::new([*one, *other], colour.mix(0.75).filled()))?
+                }
+                Mark::Label(at, label) => canvas.draw(&text(label, *at))?,
+                Mark::Caption(y, caption) => {
+                    canvas.draw(&text(&shortened(caption, CAPTION_LETTERS), (left, y + 0.2)))?;
                 }
             }
         }
-        area.present()?;
     }
-    let coloured = series.iter().zip(PALETTE.iter().cycle());
-    let legend = coloured.filter(|(series, _)| !series.name.is_empty()).map(
-        |(series, RGBColor(red, green, blue))| {
-            (format!("#{red:02x}{green:02x}{blue:02x}"), series.name.clone())
-        },
-    );
-    Ok(Figure { title, svg, legend: legend.collect() })
-}
-
-/// Without its middle, if it is too long: both ends tell names apart.
-fn shortened(caption: &str) -> String {
-    let letters: Vec<char> = caption.chars().collect();
-    if letters.len() <= CAPTION_LETTERS {
-        return caption.into();
-    }
-    let half = CAPTION_LETTERS / 2;
-    letters[..half].iter().chain(&['…']).chain(&letters[letters.len() - half..]).collect()
+    area.present()?;
+    drop(chart);
+    drop(area);
+    Ok(svg)
 }

@@ -2,101 +2,88 @@
 
 use std::cmp::Ordering;
 
-use anyhow::Result;
 use itertools::Itertools;
 
-use super::axis::Scale;
-use super::blocks::{Block, Cell, Figure, Section, Table, Tone};
-use super::plot::{self, Series};
+use super::plot::{Mark, Plot, Scale};
 use crate::jobs::bench::ranking::{DeviceRanking, Entry, Family, ModelRanking, Ratio, Timing};
-use crate::report::benchmark::{megabytes, milliseconds};
+use crate::report::blocks::{Cell, Report, Row, Tone, number, optional, text};
+use crate::report::words::{megabytes, milliseconds};
 
-pub fn section(ranking: &DeviceRanking, show_taskset: Option<bool>) -> Result<Section> {
-    let DeviceRanking { title, runtimes, models } = ranking;
+pub fn describe(report: &mut Report, ranking: &DeviceRanking, show_taskset: Option<bool>) {
+    let DeviceRanking { runtimes, models, .. } = ranking;
     let timings = || models.iter().flat_map(|model| &model.timings);
-    let mut hidden = Vec::new();
-    if !show_taskset.unwrap_or_else(|| timings().any(|timing| timing.taskset.is_some())) {
-        hidden.push("Taskset");
-    }
-    if models.iter().all(|model| model.batch == 1) {
-        hidden.push("Batch");
-    }
-    if timings().all(|timing| model_memory(timing).is_none()) {
-        hidden.push("Model's memory (MB)");
-    }
+    let is_pinned = show_taskset.unwrap_or_else(|| timings().any(|it| it.taskset.is_some()));
+    let is_batched = models.iter().any(|model| model.batch != 1);
+    let has_memory = timings().any(|timing| model_memory(timing).is_some());
+    let trimmed = |mut row: Row, has_ratios: bool| {
+        row.retain(|Cell { column, .. }| match &**column {
+            "Taskset" => is_pinned,
+            "Batch" => is_batched,
+            "Model's memory (MB)" => has_memory,
+            "Latency ratio" | "Memory ratio" => has_ratios,
+            _ => true,
+        });
+        row
+    };
+
+    let (against, has_rivals) =
+        (format!(", against the fastest of {}", runtimes[0]), runtimes.len() > 1);
+    let rival = if has_rivals { &against } else { "" };
+    report.heading("Summary");
+    report.text(format!("The fastest configuration of each runtime{rival}."));
+    let summary = models.iter().cartesian_product(runtimes);
+    let summary = summary.map(|(model, runtime)| row(model, runtime, model.summary(runtime)));
+    report.table("summary", "", summary.map(|row| trimmed(row, has_rivals)));
+
+    report.heading("Detail");
+    report.text(format!("Every configuration{against} at the same taskset and thread count."));
     let detail = models.iter().flat_map(|model| {
         model.detail().into_iter().map(move |entry| row(model, &entry.timing.runtime, Some(entry)))
     });
-    let detail = Table::block("detail", detail, &hidden);
+    report.table("detail", "", detail.map(|row| trimmed(row, true)));
 
-    let mut explanation = "The fastest configuration of each runtime".to_owned();
-    match runtimes[..] {
-        [baseline, _, ..] => explanation += &format!(", against the fastest of {baseline}."),
-        _ => {
-            explanation += ".";
-            hidden.extend(["Latency ratio", "Memory ratio"]);
-        }
-    }
-    let summary = models.iter().cartesian_product(runtimes);
-    let summary = summary.map(|(model, runtime)| row(model, runtime, model.summary(runtime)));
-    let mut blocks = vec![
-        Block::Heading("Summary".into()),
-        Block::Text(explanation),
-        Table::block("summary", summary, &hidden),
-        Block::Heading("Detail".into()),
-        Block::Text(format!(
-            "Every configuration, against the fastest of {} at the same taskset and thread count.",
-            runtimes[0]
-        )),
-        detail,
-    ];
-    blocks.extend(Block::figures("Time against batch size", batch_plots(models)?));
+    let batches = models.chunk_by(|a, b| (a.name, a.data_type) == (b.name, b.data_type));
+    let batches = batches.filter(|batches| batches.len() > 1);
+    report.plots("Time against batch size", batches.filter_map(batch_plot));
     let families = Family::among(models);
-    let plots = families.iter().map(|family| family_plot(family, runtimes)).try_collect()?;
-    blocks.extend(Block::figures("Time across a family of models", plots));
-
-    Ok(Section { topic: "Runtimes", title: title.clone(), blocks })
+    let plots = families.iter().map(|family| family_plot(family, runtimes));
+    report.plots("Time across a family of models", plots);
 }
 
 /// Without an entry, the runtime lacks the model.
-fn row(model: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Vec<(&'static str, Cell)> {
+fn row(model: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Row {
     let timing = entry.map(|entry| entry.timing);
-    let latency = match timing.map(|timing| &timing.result) {
-        Some(Ok(figures)) => Cell::number(milliseconds(figures.latency_ms)),
-        Some(Err(reason)) => Cell::number(reason).toned(Tone::Bad),
-        None => Cell::number("not measured").toned(Tone::Quiet),
+    let (latency, tone) = match timing.map(|timing| &timing.result) {
+        Some(Ok(figures)) => (milliseconds(figures.latency_ms), None),
+        Some(Err(reason)) => (reason.to_string(), Some(Tone::Bad)),
+        None => ("not measured".into(), Some(Tone::Quiet)),
     };
-    let ratio = |ratio: Option<Ratio>, words| match (entry, ratio) {
-        (Some(entry), _) if entry.is_reference() => Cell::text("baseline").toned(Tone::Quiet),
-        (_, Some(ratio)) => Cell::text(ratio.describe(words)).toned(match ratio.ordering() {
+    let ratio = |column, ratio: Option<Ratio>, words| match (entry, ratio) {
+        (Some(entry), _) if entry.is_reference() => text(column, "baseline").toned(Tone::Quiet),
+        (_, Some(ratio)) => text(column, ratio.describe(words)).toned(match ratio.ordering() {
             Ordering::Less => Some(Tone::Good),
             Ordering::Equal => None,
             Ordering::Greater => Some(Tone::Bad),
         }),
         (Some(Entry { timing, reference: None }), _) if timing.result.is_ok() => {
-            Cell::text("no baseline").toned(Tone::Quiet)
+            text(column, "no baseline").toned(Tone::Quiet)
         }
-        _ => Cell::text("-").toned(Tone::Quiet),
+        _ => text(column, "-").toned(Tone::Quiet),
     };
+    let untyped = model.data_type.is_none().then_some(Tone::Quiet);
     vec![
-        ("Model", Cell::text(model.name)),
-        (
-            "Data type",
-            model.data_type.map_or(Cell::text("not stated").toned(Tone::Quiet), Cell::text),
-        ),
-        ("Batch", Cell::number(model.batch)),
-        ("Runtime", Cell::text(runtime)),
-        ("Configuration", Cell::text(timing.map_or("-".into(), Timing::configuration))),
-        ("Taskset", Cell::optional(timing.and_then(|timing| timing.taskset.as_ref()))),
-        ("Threads", Cell::optional(timing.and_then(|timing| timing.threads))),
-        ("Latency (ms)", latency),
-        ("Latency ratio", ratio(entry.and_then(|entry| entry.latency()), Ratio::LATENCY_WORDS)),
-        (
-            "Memory (MB)",
-            Cell::optional(timing.and_then(|timing| timing.figures()?.memory_kb).map(megabytes)),
-        ),
-        ("Memory ratio", ratio(entry.and_then(|entry| entry.memory()), Ratio::MEMORY_WORDS)),
-        ("Model's memory (MB)", Cell::optional(timing.and_then(model_memory).map(megabytes))),
+        text("Model", model.name),
+        text("Data type", model.data_type.unwrap_or("not stated")).toned(untyped),
+        number("Batch", model.batch),
+        text("Runtime", runtime),
+        text("Configuration", timing.map_or("-".into(), Timing::configuration)),
+        optional("Taskset", timing.and_then(|timing| timing.taskset.as_ref())),
+        optional("Threads", timing.and_then(|timing| timing.threads)),
+        number("Latency (ms)", latency).toned(tone),
+        ratio("Latency ratio", entry.and_then(|entry| entry.latency()), Ratio::LATENCY_WORDS),
+        optional("Memory (MB)", timing.and_then(|it| it.figures()?.memory_kb).map(megabytes)),
+        ratio("Memory ratio", entry.and_then(|entry| entry.memory()), Ratio::MEMORY_WORDS),
+        optional("Model's memory (MB)", timing.and_then(model_memory).map(megabytes)),
     ]
 }
 
@@ -104,44 +91,30 @@ fn model_memory(timing: &Timing) -> Option<f64> {
     timing.figures()?.model_memory_kb
 }
 
-/// For each model that met several batch sizes, a line for each configuration.
-fn batch_plots(models: &[ModelRanking]) -> Result<Vec<Figure>> {
-    let models = models.chunk_by(|a, b| (a.name, a.data_type) == (b.name, b.data_type));
-    let mut figures = Vec::new();
-    for batches in models.filter(|batches| batches.len() > 1) {
-        let timings = batches.iter().flat_map(|model| &model.timings);
-        let points = timings.filter_map(|timing| {
-            Some((series_name(timing), (timing.batch as f64, timing.figures()?.latency_ms)))
-        });
-        let lines = points.into_group_map().into_iter().sorted_by(|one, other| one.0.cmp(&other.0));
-        let series = lines.map(|(name, points)| Series::line(name, points)).collect_vec();
-        if !series.is_empty() {
-            let (x, y) = (Scale::Log("rows in a call"), Scale::Log("ms a call"));
-            figures.push(plot::draw(batches[0].name.into(), x, y, &series)?);
-        }
+/// For a model that met several batch sizes, a line for each configuration.
+fn batch_plot(batches: &[ModelRanking]) -> Option<Plot> {
+    let points = batches.iter().flat_map(|model| &model.timings).filter_map(|timing| {
+        let taskset = timing.taskset.iter().map(|mask| format!(", taskset {mask}")).join("");
+        let threads = timing.threads.iter().map(|threads| format!(", threads {threads}")).join("");
+        let name = format!("{} {}{taskset}{threads}", timing.runtime, timing.configuration());
+        Some((name, (timing.batch as f64, timing.figures()?.latency_ms)))
+    });
+    let mut plot =
+        Plot::new(batches[0].name, Scale::Log("rows in a call"), Scale::Log("ms a call"));
+    for (name, points) in points.into_group_map().into_iter().sorted_by(|a, b| a.0.cmp(&b.0)) {
+        plot.add(&name, Mark::dotted_line(points));
     }
-    Ok(figures)
+    plot.if_marked()
 }
 
-fn series_name(timing: &Timing) -> String {
-    let taskset = timing.taskset.iter().map(|mask| format!(", taskset {mask}")).join("");
-    let threads = timing.threads.iter().map(|threads| format!(", threads {threads}")).join("");
-    format!("{} {}{taskset}{threads}", timing.runtime, timing.configuration())
-}
-
-fn family_plot(family: &Family, runtimes: &[&str]) -> Result<Figure> {
-    let series = runtimes.iter().map(|&runtime| {
+fn family_plot(family: &Family, runtimes: &[&str]) -> Plot {
+    let title = format!("{}, batch {}", family.pattern, family.batch);
+    let mut plot = Plot::new(&title, Scale::Linear("N"), Scale::Log("ms a call"));
+    for runtime in runtimes {
         let points = family.members.iter().filter_map(|(number, model)| {
             Some((*number, model.summary(runtime)?.timing.figures()?.latency_ms))
         });
-        let points = points.collect_vec();
-        // An empty series keeps each runtime's colour the same in every plot.
-        if points.is_empty() {
-            Series::unnamed(Vec::new())
-        } else {
-            Series::line(runtime.into(), points)
-        }
-    });
-    let title = format!("{}, batch {}", family.pattern, family.batch);
-    plot::draw(title, Scale::Linear("N"), Scale::Log("ms a call"), &series.collect_vec())
+        plot.add(runtime, Mark::dotted_line(points.collect()));
+    }
+    plot
 }
