@@ -51,8 +51,9 @@ impl Report {
         limits[usize::from(self.is_page())]
     }
 
+    /// Every title may be empty, and then there is no heading.
     pub fn heading(&mut self, text: impl Into<String>) {
-        self.blocks.push(Block::Heading(text.into()));
+        self.blocks.extend(Some(text.into()).filter(|text| !text.is_empty()).map(Block::Heading));
     }
 
     pub fn text(&mut self, text: impl Into<String>) {
@@ -64,9 +65,10 @@ impl Report {
     }
 
     pub fn fact(&mut self, name: &'static str, value: impl ToString) {
-        match self.blocks.last_mut() {
-            Some(Block::Facts(facts)) => facts.push((name, value.to_string())),
-            _ => self.blocks.push(Block::Facts(vec![(name, value.to_string())])),
+        match (self.blocks.last_mut(), value.to_string()) {
+            (_, value) if value.is_empty() => {}
+            (Some(Block::Facts(facts)), value) => facts.push((name, value)),
+            (_, value) => self.blocks.push(Block::Facts(vec![(name, value)])),
         }
     }
 
@@ -90,27 +92,25 @@ impl Report {
         }
     }
 
-    /// The title may be empty.
     pub fn table(&mut self, class: &'static str, title: &str, rows: impl IntoIterator<Item = Row>) {
         let shown = |row: Row| row.into_iter().filter(|cell| !cell.is_hidden).collect();
         let rows: Vec<Row> = rows.into_iter().map(shown).collect();
         if !rows.is_empty() {
-            self.blocks.extend((!title.is_empty()).then(|| Block::Heading(title.into())));
+            self.heading(title);
             self.blocks.push(Block::Table(class, rows));
         }
     }
 
-    /// Only a page has plots. The title may be empty.
+    /// Only a page has plots.
     pub fn plots(&mut self, title: &str, plots: impl IntoIterator<Item = Plot>) {
         let mut plots: Vec<Plot> = plots.into_iter().take(self.most([0, usize::MAX])).collect();
         let more = plots.split_off(plots.len().min(OPEN_PLOTS));
         if !plots.is_empty() {
-            self.blocks.extend((!title.is_empty()).then(|| Block::Heading(title.into())));
+            self.heading(title);
             self.blocks.push(Block::Plots(plots));
         }
         if !more.is_empty() {
-            self.blocks
-                .push(Block::Folded(format!("{} more", more.len()), vec![Block::Plots(more)]));
+            self.fold(&format!("{} more", more.len()), |part| part.blocks.push(Block::Plots(more)));
         }
     }
 

@@ -19,18 +19,15 @@ pub fn top_line(case: &Case, classes: &ClassList) -> String {
         [only] => classes.describe(only.class),
         _ => case.top5.iter().map(|best| scored(classes, best.class, case)).join(", "),
     };
-    line(case, &[vec![ranking], decision(case, classes)].concat().join("; "))
+    let decision = decision(case, classes);
+    line(case, &if decision.is_empty() { ranking } else { format!("{ranking}; {decision}") })
 }
 
 /// What a threshold made of the scores, and the label, as far as the case has them.
-pub fn decision(case: &Case, classes: &ClassList) -> Vec<String> {
-    let named = |(role, one): (_, Option<Prediction>)| {
-        Some(format!("{role} {}", classes.describe_prediction(&one?)))
-    };
-    [("predicted", case.decision.clone()), ("label", case.truth())]
-        .into_iter()
-        .filter_map(named)
-        .collect()
+pub fn decision(case: &Case, classes: &ClassList) -> String {
+    let roles = [("predicted", case.decision.clone()), ("label", case.truth())].into_iter();
+    let named = |role, one: Prediction| format!("{role} {}", classes.describe_prediction(&one));
+    roles.filter_map(|(role, one)| Some(named(role, one?))).join("; ")
 }
 
 /// What is wrong with a case.

@@ -78,7 +78,7 @@ fn figures(report: &mut Report, comparison: &Comparison) {
         FlipKind::NotFinite => format!("{count} {kind}"),
         _ => counted(count, &kind.to_string()),
     });
-    report.facts("Flipped", Some(kinds.join(", ")).filter(|kinds| !kinds.is_empty()));
+    report.fact("Flipped", kinds.join(", "));
     report.facts("Scores", scores(comparison));
     report.facts("Hashes", comparison.causes());
 }
@@ -104,15 +104,13 @@ fn scores(Comparison { a, b, outputs, .. }: &Comparison) -> Option<String> {
     let steps = a.filter(|_| a == b && max_error > 0.0).map(|both| {
         format!(" ({})", counted((max_error / f64::from(both.scale)).round() as usize, "step"))
     });
-    let is_partial = *scope == Scope::Top5;
+    let [largest, mean] = [max_error, mean_error].map(small_number);
+    let (steps, sqnr) = (steps.unwrap_or_default(), layers::sqnr(deviation));
+    let cosine = cosine.map_or("-".into(), |cosine| format!("{cosine:.6}"));
+    let over = " (over the best scores, as the records keep no more)";
     Some(format!(
-        "largest error {}{}, mean {}, cosine similarity {}, SQNR {}{}",
-        small_number(max_error),
-        steps.unwrap_or_default(),
-        small_number(mean_error),
-        cosine.map_or("-".into(), |cosine| format!("{cosine:.6}")),
-        layers::sqnr(deviation),
-        if is_partial { " (over the best scores, as the records keep no more)" } else { "" }
+        "largest error {largest}{steps}, mean {mean}, cosine similarity {cosine}, SQNR {sqnr}{}",
+        if *scope == Scope::Top5 { over } else { "" }
     ))
 }
 

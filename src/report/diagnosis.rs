@@ -21,22 +21,17 @@ const NOTABLE_SATURATION: f64 = 0.000_05;
 pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> Result<()> {
     let Diagnosis { model, data, candidates, recommended, .. } = diagnosis;
     let dropped = candidates.iter().filter(|candidate| candidate.dropped).count();
-    let (sample, classes) = (data.sample.len(), data.sample_classes);
+    let (tried, sample, classes) = (candidates.len(), data.sample.len(), data.sample_classes);
+    let advice =
+        if diagnosis.found { "Pass these flags to `run`:" } else { "The least bad flags:" };
     terminal::show(out, &[], |report| {
         report.fact("Model", model.name());
         report.fact("Data", &data.path);
         report.fact("Sample", format!("{sample} of {} cases, from {classes} classes", data.cases));
-        report.fact(
-            "Candidates",
-            format!("{} tried, {dropped} dropped as hopeless", candidates.len()),
-        );
+        report.fact("Candidates", format!("{tried} tried, {dropped} dropped as hopeless"));
         ranking(report, diagnosis);
         findings(report, diagnosis);
-        report.heading(if diagnosis.found {
-            "Pass these flags to `run`:"
-        } else {
-            "The least bad flags:"
-        });
+        report.heading(advice);
         report.text(flags(recommended));
     })
 }

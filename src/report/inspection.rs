@@ -41,10 +41,9 @@ pub fn describe(report: &mut Report, inspection: &Inspection) {
         let arena = support.runtime.as_ref()?.arena_bytes?;
         Some(format!("{} on {}", bytes(arena), support.compute))
     });
-    let arithmetic = match &inspection.workload {
-        Some(work) => {
-            format!("{} multiply-accumulates an inference", HumanCount(work.multiply_accumulates))
-        }
+    let sums = inspection.workload.as_ref().map(|work| HumanCount(work.multiply_accumulates));
+    let arithmetic = match sums {
+        Some(count) => format!("{count} multiply-accumulates an inference"),
         None => "not counted, since the engine cannot load the model".into(),
     };
     let width = description.operators.values().max().map_or(0, |most| most.to_string().len());

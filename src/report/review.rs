@@ -73,10 +73,9 @@ pub fn cost_figures(before: Costs, after: Costs, checks: &[Check]) -> Vec<Figure
     let figures = known.map(|(name, gate, unit, [old, new])| {
         let written = |value: Option<f64>, side: Costs| match (value, unit) {
             (None, _) => "-".into(),
-            (Some(time), "ms") if side.is_emulated => {
-                format!("{} ms (emulated)", milliseconds(time))
+            (Some(time), "ms") => {
+                milliseconds(time) + if side.is_emulated { " ms (emulated)" } else { " ms" }
             }
-            (Some(time), "ms") => format!("{} ms", milliseconds(time)),
             (Some(size), "KB") if size < 1.0 => format!("{} bytes", size * 1024.0),
             (Some(size), _) => format!("{size:.1} {unit}"),
         };
@@ -123,8 +122,6 @@ fn share_figure(
     Some([name.into(), percent(before), percent(after), change, limit])
 }
 
-const ACCURACY_GATES: [&str; 3] = ["min-accuracy", "max-drop", "min-relative-accuracy"];
-
 /// The cases that both sides ran, and what became of them.
 struct Tally {
     cases: usize,
@@ -136,9 +133,8 @@ struct Tally {
 
 impl Tally {
     fn accuracies(&self) -> [Option<f64>; 2] {
-        [0, 1].map(|side| {
-            self.accuracy.and_then(|both| share([both.a_correct, both.b_correct][side], self.cases))
-        })
+        let (before, after) = self.accuracy.map(|both| (both.a_correct, both.b_correct)).unzip();
+        [before, after].map(|correct| share(correct?, self.cases))
     }
 
     fn headline(&self, header: &Header) -> String {
@@ -169,10 +165,10 @@ impl Tally {
         }
     }
 
-    /// The accuracy, and the recall of the class that lost most.
-    fn figures(&self, header: &Header, classes: &[ClassChange], checks: &[Check]) -> Vec<Figure> {
-        let accuracy =
-            share_figure(&header.accuracy_name(1), self.accuracies(), &ACCURACY_GATES, checks);
+    /// The headline, the accuracy, and the recall of the class that lost most.
+    fn review(&self, header: &Header, classes: &[ClassChange], checks: &[Check]) -> Review {
+        let gates = ["min-accuracy", "max-drop", "min-relative-accuracy"];
+        let accuracy = share_figure(&header.accuracy_name(1), self.accuracies(), &gates, checks);
         let drop = |change: &&ClassChange| {
             (change.lost as f64 - change.gained as f64) / change.cases as f64
         };
@@ -183,7 +179,8 @@ impl Tally {
                 [change.a_correct, change.b_correct].map(|right| share(right?, change.cases));
             share_figure(&name, recalls, &["max-class-drop"], checks)
         });
-        accuracy.into_iter().chain(recall).collect()
+        let figures = accuracy.into_iter().chain(recall).collect();
+        Review { headline: self.headline(header), figures, ..Review::default() }
     }
 }
 
@@ -196,9 +193,9 @@ impl Review {
         let Comparison { cases, accuracy, skipped, .. } = *comparison;
         let tally = Tally { cases, changed: flips.len(), accuracy, skipped };
         let both = |figure: fn(SideFigures) -> Option<f64>| comparison.figures.map(figure);
-        let mut figures = tally.figures(a, per_class, checks);
+        let mut review = tally.review(a, per_class, checks);
         let mut add =
-            |name, values, gates| figures.extend(share_figure(name, values, gates, checks));
+            |name, values, gates| review.figures.extend(share_figure(name, values, gates, checks));
         add("always guessing the commonest class", both(|side| side.commonest_class_accuracy), &[]);
         add("balanced accuracy", both(|side| side.balanced_accuracy), &["min-balanced-accuracy"]);
         add("macro F1", both(|side| side.macro_f1), &[]);
@@ -206,14 +203,9 @@ impl Review {
         add("average precision", both(|side| side.average_precision), &[]);
         add("agreement", [None, Some(comparison.agreement())], &["min-agreement"]);
         let [a_ms, b_ms] = both(|side| side.median_ms);
-        let costs = cost_figures(Costs::of_side(a, a_ms), Costs::of_side(b, b_ms), checks);
-
-        let mut review = Self { headline: tally.headline(a), figures, costs, lists: Vec::new() };
-        let guessing = comparison.figures[1].commonest_class_accuracy;
-        if tally.accuracies()[1]
-            .zip(guessing)
-            .is_some_and(|(own, guess)| own <= guess && guess < 1.0)
-        {
+        review.costs = cost_figures(Costs::of_side(a, a_ms), Costs::of_side(b, b_ms), checks);
+        let guessing = tally.accuracies()[1].zip(comparison.figures[1].commonest_class_accuracy);
+        if guessing.is_some_and(|(own, guess)| own <= guess && guess < 1.0) {
             review.headline += " That does not beat always guessing the commonest class.";
         }
         review.add_cases(
@@ -241,12 +233,8 @@ impl Review {
         };
         let mut classes = ClassChange::since_accepted(&record.cases);
         classes.retain(|change| change.flipped > 0);
-        let mut review = Self {
-            headline: tally.headline(header),
-            figures: tally.figures(header, &classes, checks),
-            costs: cost_figures(Costs::default(), Costs::of(record), checks),
-            lists: Vec::new(),
-        };
+        let mut review = tally.review(header, &classes, checks);
+        review.costs = cost_figures(Costs::default(), Costs::of(record), checks);
         let changed = record.failures().into_iter().filter(|case| case.has_changed()).collect_vec();
         review.add_cases(
             &changed,
@@ -277,15 +265,13 @@ impl Review {
 
     fn add_classes(&mut self, changes: &[ClassChange], classes: &ClassList) {
         self.add_list("Classes, the worst first", changes, |change| {
-            let (name, ClassChange { cases, flipped, .. }) =
-                (classes.describe(change.class), change);
-            match change.a_correct.zip(change.b_correct) {
-                Some((a, b)) => format!(
-                    "{name}: {a} to {b} correct of {cases} ({:+}), {flipped} flipped",
-                    b as i64 - a as i64
-                ),
-                None => format!("{name}: B changes {flipped} of A's {cases} predictions"),
-            }
+            let ClassChange { cases, flipped, .. } = change;
+            let name = classes.describe(change.class);
+            let Some((a, b)) = change.a_correct.zip(change.b_correct) else {
+                return format!("{name}: B changes {flipped} of A's {cases} predictions");
+            };
+            let gain = b as i64 - a as i64;
+            format!("{name}: {a} to {b} correct of {cases} ({gain:+}), {flipped} flipped")
         });
     }
 

@@ -29,7 +29,7 @@ pub fn title(Header { model, backend, host, .. }: &Header) -> String {
 
 pub fn describe(report: &mut Report, record: &Record) {
     let (header, summary) = (&record.header, record.summary());
-    report.facts("Prediction", scoring(record));
+    report.fact("Prediction", scoring(record));
     accuracy(report, record, &summary);
     beyond_accuracy(report, record, &summary);
     cases_and_latency(report, header, &summary);
@@ -68,15 +68,12 @@ pub fn settings(report: &mut Report, header: &Header) {
 /// The normalization that nothing stated, if any, and how far it was tested.
 pub fn assumption(header: &Header) -> Option<String> {
     let choice = header.assumed_normalization()?;
-    Some(match choice.tested {
-        Some(tested) if tested.cases > 0 => format!(
-            "normalization {}: no other is clearly more accurate on {}",
-            choice.value,
-            counted(tested.cases, "case")
-        ),
-        Some(_) => format!("normalization {}: no other suits the input's range", choice.value),
-        None => format!("normalization {}, which could not be tested", choice.value),
-    })
+    let test = match choice.tested.map(|tested| tested.cases) {
+        Some(0) => ": no other suits the input's range".into(),
+        Some(cases) => format!(": no other is clearly more accurate on {}", counted(cases, "case")),
+        None => ", which could not be tested".into(),
+    };
+    Some(format!("normalization {}{test}", choice.value))
 }
 
 /// What ran the model, and on what.
@@ -112,22 +109,19 @@ fn beyond_accuracy(report: &mut Report, record: &Record, summary: &Summary) {
     let mut tile = |name, value: Option<f64>, detail: String| {
         value.into_iter().for_each(|value| report.tile(name, percent(value), &detail));
     };
-    let within = |ends: Option<(f64, f64)>| format!("95% interval {}", interval(ends));
+    let [balanced, area] = [summary.balanced_accuracy_interval, summary.roc_auc_interval]
+        .map(|ends| format!("95% interval {}", interval(ends)));
     if let Some(guess) = &summary.commonest_class {
         let answer = classes.describe_prediction(&guess.prediction);
         tile("Commonest class", Some(guess.accuracy), format!("by always guessing {answer}"));
     }
-    tile(
-        "Balanced accuracy",
-        summary.balanced_accuracy,
-        within(summary.balanced_accuracy_interval),
-    );
+    tile("Balanced accuracy", summary.balanced_accuracy, balanced);
     tile("Macro F1", summary.macro_f1, String::new());
     let right = summary.covered_accuracy.map(percent);
     let right =
         right.map(|right| format!("; {right} of the answers are right")).unwrap_or_default();
     tile("Coverage", summary.coverage, format!("the other cases are unknown{right}"));
-    tile("ROC AUC", summary.roc_auc, within(summary.roc_auc_interval));
+    tile("ROC AUC", summary.roc_auc, area);
     let scope = match &summary.detection[..] {
         [first, second] if !record.is_multi_label() => {
             let [own, other] = [second, first].map(|one| classes.describe(one.class));
@@ -140,26 +134,24 @@ fn beyond_accuracy(report: &mut Report, record: &Record, summary: &Summary) {
 }
 
 fn cases_and_latency(report: &mut Report, header: &Header, summary: &Summary) {
-    let parts = [
-        Some(format!("of {} in the data", header.data.cases)),
-        header.selection.shard.map(|shard| format!("shard {shard}")),
-        (summary.skipped > 0).then(|| format!("and {} skipped", summary.skipped)),
-    ];
-    let cases = parts.iter().flatten().join(", ");
-    report.tile("Cases", summary.cases, format!("{cases}; {} classes", header.classes.count));
+    let mut detail = format!("of {} in the data", header.data.cases);
+    detail.extend(header.selection.shard.map(|shard| format!(", shard {shard}")));
+    detail.extend((summary.skipped > 0).then(|| format!(", and {} skipped", summary.skipped)));
+    report.tile("Cases", summary.cases, format!("{detail}; {} classes", header.classes.count));
+
     let Some(latency) = summary.latency_ms else { return };
     let [median, mean, p99] = [latency.median, latency.mean, latency.p99].map(milliseconds);
-    let parts = [
-        Some(format!("the median a case; mean {mean} ms, p99 {p99} ms")),
-        (header.model.batch > 1).then(|| format!("in batches of {}", header.model.batch)),
-        Some(format!("with --jobs {}", header.settings.jobs)),
-    ];
+    let mut detail = format!("the median a case; mean {mean} ms, p99 {p99} ms");
+    detail.extend(
+        (header.model.batch > 1).then(|| format!(", in batches of {}", header.model.batch)),
+    );
+    detail += &format!(", with --jobs {}", header.settings.jobs);
     let name = if header.host.emulated { "Latency, emulated" } else { "Latency" };
-    report.tile(name, format!("{median} ms"), parts.iter().flatten().join(", "));
+    report.tile(name, format!("{median} ms"), detail);
 }
 
 /// How predictions are made, unless that is by the best score of all.
-fn scoring(record: &Record) -> Option<String> {
+fn scoring(record: &Record) -> String {
     let (header, scale) = (&record.header, record.scale());
     let threshold = scale.threshold;
     let rule = header.scoring.has_threshold().then(|| match header.classes.count {
@@ -171,7 +163,7 @@ fn scoring(record: &Record) -> Option<String> {
     let among = header.scoring.among.as_ref().map(|among| {
         format!("among the {} of {} classes that the data has", among.len(), header.classes.count)
     });
-    Some(rule.into_iter().chain(among).join("; ")).filter(|text| !text.is_empty())
+    rule.into_iter().chain(among).join("; ")
 }
 
 /// What a reader of the figures must not miss.
@@ -224,8 +216,7 @@ fn single_cases(report: &mut Report, record: &Record) {
     if report.is_page() {
         let exhibit = |(case, remark)| Exhibit { remark, sides: vec![("", case, header)] };
         if is_unlabelled && failures.is_empty() {
-            let all =
-                record.cases.iter().map(|case| (case, cases::decision(case, classes).join("; ")));
+            let all = record.cases.iter().map(|case| (case, cases::decision(case, classes)));
             gallery::cards(report, "Predictions", all.map(exhibit));
         }
         gallery::cards(report, FAILURES, findings.clone().map(exhibit));

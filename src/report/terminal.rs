@@ -18,6 +18,8 @@ const BAR_STEP: u8 = 5;
 pub fn show(out: impl Write, checks: &[Check], describe: impl FnOnce(&mut Report)) -> Result<()> {
     let mut report = Report::default();
     describe(&mut report);
+    // The end is what stays on the screen.
+    report.blocks.sort_by_key(|block| matches!(block, Block::Note(_)));
     let mut out = TabWriter::new(out);
     let mut before = None;
     for block in &report.blocks {
@@ -41,6 +43,7 @@ pub fn show(out: impl Write, checks: &[Check], describe: impl FnOnce(&mut Report
 }
 
 fn lines(block: &Block) -> Vec<String> {
+    let fact = |(name, value): &(&str, String)| format!("{name}\t{}", plain(value));
     let tile = |[name, value, detail]: &[String; 3]| match detail.is_empty() {
         true => format!("{name}\t{value}"),
         false => format!("{name}\t{value} ({})", plain(detail)),
@@ -50,9 +53,7 @@ fn lines(block: &Block) -> Vec<String> {
             vec![plain(text)]
         }
         Block::List(lines) => lines.iter().map(|line| format!("  {}", plain(line))).collect(),
-        Block::Facts(all) => {
-            all.iter().map(|(name, it)| format!("{name}\t{}", plain(it))).collect()
-        }
+        Block::Facts(facts) => facts.iter().map(fact).collect(),
         Block::Tiles(tiles) => tiles.iter().map(tile).collect(),
         Block::Table(_, rows) => table(rows),
         Block::Plots(_) | Block::Gallery(_) | Block::Filter(_) | Block::Folded(..) => Vec::new(),

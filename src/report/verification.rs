@@ -21,19 +21,16 @@ pub fn describe(report: &mut Report, verification: &Verification) {
     let Verification { operators, faults, .. } = verification;
     if report.is_page() {
         report.tile("Verdict", verification.verdict, &verification.compute);
-        for (name, verdict) in [
-            ("Exact", Verdict::Exact),
-            ("Rounding", Verdict::Rounding),
-            ("Faulty", Verdict::Fault),
-            ("Not judged", Verdict::NotJudged),
-        ] {
-            report.tile(
-                name,
-                verification.count(verdict),
-                format!("of {} operators", operators.len()),
-            );
-        }
+        let all = format!("of {} operators", operators.len());
+        report.tile("Exact", verification.count(Verdict::Exact), &all);
+        report.tile("Rounding", verification.count(Verdict::Rounding), &all);
+        report.tile("Faulty", verification.count(Verdict::Fault), &all);
+        report.tile("Not judged", verification.count(Verdict::NotJudged), &all);
         report.text(verification.summary());
+        report.notes(faults.iter().map(|fault| {
+            let lead = if fault.file_output.is_some() { "The" } else { "Operator" };
+            format!("{lead} {}", fault_line(operators, fault))
+        }));
         report.notes(&verification.notes);
     }
     facts(report, verification);
@@ -49,13 +46,10 @@ fn facts(report: &mut Report, verification: &Verification) {
     let Verification { compute, pieces, seed, .. } = verification;
     let runtime = verification.backend.as_ref();
     let version = runtime.map(|runtime| format!(" ({} {})", runtime.name, runtime.version));
-    let mut together = format!(
-        "{} judged, of which {} differ from their operators one at a time",
-        pieces.judged, pieces.differing
-    );
-    if pieces.not_judged > 0 {
-        together += &format!("; {} not judged", pieces.not_judged);
-    }
+    let (judged, differing) = (pieces.judged, pieces.differing);
+    let mut together =
+        format!("{judged} judged, of which {differing} differ from their operators one at a time");
+    together.extend((pieces.not_judged > 0).then(|| format!("; {} not judged", pieces.not_judged)));
     let source = verification.data.as_ref().map(|data| format!("{data}, and "));
     let outputs = verification.outputs.iter().map(|one| format!("'{}': {}", one.name, one.verdict));
     let outputs = Some(outputs.format(", ").to_string()).filter(|list| !list.is_empty());

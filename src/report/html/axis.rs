@@ -62,11 +62,6 @@ impl Axis {
         };
         Self { is_log, span, ticks }
     }
-
-    /// The least value on the axis.
-    pub fn start(&self) -> f64 {
-        self.range().start
-    }
 }
 
 fn position(value: f64, is_log: bool) -> f64 {

@@ -103,7 +103,8 @@ impl Page<'_> {
         ranking: &Ranking,
         mut section: impl FnMut(&'static str, &str, &dyn Fn(&mut Report)),
     ) {
-        let verdicts = overview::verdicts(self);
+        let mut verdicts = overview::verdicts(self);
+        verdicts.sort_by_key(|verdict| verdict.passed != Some(false));
         section("Verdicts", &overview::totals(&verdicts), &|part| {
             part.table("verdicts", "", verdicts.iter().map(overview::row));
         });

@@ -18,11 +18,9 @@ pub fn facts(page: &Page, ranking: &Ranking) -> Report {
         page.runs.iter().map(|record| &record.header).chain(sides).collect();
     let (timings, benchmarks) = (&ranking.timings, &page.benchmarks);
 
-    let backends =
-        headers.iter().map(|header| (&header.backend.name, Some(&header.backend.version)));
-    let runtimes =
-        backends.chain(timings.iter().map(|timing| (&timing.runtime, timing.version.as_ref())));
-    let runtimes = runtimes.unique().collect_vec();
+    let ran = headers.iter().map(|header| (&header.backend.name, Some(&header.backend.version)));
+    let timed = timings.iter().map(|timing| (&timing.runtime, timing.version.as_ref()));
+    let runtimes = ran.chain(timed).unique().collect_vec();
     let has_version =
         |name: &String| runtimes.iter().any(|(other, version)| *other == name && version.is_some());
     let runtimes = runtimes.iter().filter_map(|&(name, version)| match version {
@@ -34,23 +32,18 @@ pub fn facts(page: &Page, ranking: &Ranking) -> Report {
         headers.iter().flat_map(|header| [&header.host].into_iter().chain(&header.other_hosts));
     let machines =
         hosts.map(Machine::from).chain(timings.iter().map(|timing| timing.machine.clone()));
-    let sources = headers.iter().map(|header| (&header.started, &header.boardcheck_version));
-    let sources = sources.chain(
-        benchmarks.iter().map(|benchmark| (&benchmark.started, &benchmark.boardcheck_version)),
-    );
-    let (dates, versions): (Vec<_>, Vec<_>) = sources.unzip();
+    let ran = headers.iter().map(|header| (&header.started, &header.boardcheck_version));
+    let timed = benchmarks.iter().map(|one| (&one.started, &one.boardcheck_version));
+    let (dates, versions): (Vec<_>, Vec<_>) = ran.chain(timed).unzip();
 
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    let (mut report, if_any) =
-        (Report::default(), |list: String| Some(list).filter(|it| !it.is_empty()));
-    report.facts("Runtimes", if_any(runtimes.collect_vec().join(", ")));
-    report.facts("Hosts", if_any(machines.unique().join(", ")));
+    let mut report = Report::default();
+    report.fact("Runtimes", runtimes.format(", "));
+    report.fact("Hosts", machines.unique().format(", "));
     if let Some((first, last)) = dates.into_iter().map(|date| day(date)).minmax().into_option() {
         let days = [first, last].iter().dedup().join(" to ");
-        report.fact(
-            "Measured",
-            format!("{days}, by boardcheck {}", versions.iter().unique().join(", ")),
-        );
+        let versions = versions.iter().unique().join(", ");
+        report.fact("Measured", format!("{days}, by boardcheck {versions}"));
     }
     report.fact("Page made", format!("{}, by boardcheck {}", day(&now), env!("CARGO_PKG_VERSION")));
     report.notes(&ranking.notes);
@@ -59,14 +52,6 @@ pub fn facts(page: &Page, ranking: &Ranking) -> Report {
 
 fn day(time: &str) -> &str {
     time.split_once('T').map_or(time, |(day, _)| day)
-}
-
-/// The failures first.
-pub fn verdicts(page: &Page) -> Vec<Verdict> {
-    let mut verdicts =
-        if page.verdicts.is_empty() { own_verdicts(page) } else { page.verdicts.clone() };
-    verdicts.sort_by_key(|verdict| verdict.passed != Some(false));
-    verdicts
 }
 
 pub fn totals(verdicts: &[Verdict]) -> String {
@@ -95,16 +80,16 @@ pub fn row(verdict: &Verdict) -> Row {
     ]
 }
 
-fn own_verdicts(page: &Page) -> Vec<Verdict> {
+pub fn verdicts(page: &Page) -> Vec<Verdict> {
+    if !page.verdicts.is_empty() {
+        return page.verdicts.clone();
+    }
     let mut verdicts = Vec::new();
     // The `finding` stands in where there are no checks.
     let mut add = |subject: &str, checks: &[Check], finding: Option<String>| {
-        let verdict = |check: &str, passed, undecided, message| Verdict {
-            subject: subject.into(),
-            check: check.into(),
-            passed,
-            undecided,
-            message,
+        let verdict = |check: &str, passed, undecided, message| {
+            let (subject, check) = (subject.into(), check.into());
+            Verdict { subject, check, passed, undecided, message }
         };
         let finding = finding.filter(|_| checks.is_empty());
         verdicts.extend(finding.map(|finding| verdict("none set", None, false, finding)));

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use plotters::prelude::{
-    ChartBuilder, Circle, Color, IntoDrawingArea, IntoFont, PathElement, RGBColor, Rectangle,
-    SVGBackend, Text,
+    ChartBuilder, Circle, Color, IntoDrawingArea, IntoFont, PathElement, RGBColor, Ranged,
+    Rectangle, SVGBackend, Text,
 };
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use serde::ser::{Error, Serialize, Serializer};
@@ -119,7 +119,7 @@ fn draw(&Plot { x, y, ref series, .. }: &Plot) -> Result<String> {
         Scale::Rows => (64 + ROW_HEIGHT * captions().count() as u32, 4),
         _ => (HEIGHT, 62),
     };
-    let (left, font) = (x_axis.start(), ("sans-serif", 15).into_font().color(&GREY));
+    let (left, font) = (x_axis.range().start, ("sans-serif", 15).into_font().color(&GREY));
 
     let mut svg = String::new();
     let area = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
