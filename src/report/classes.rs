@@ -23,6 +23,7 @@ pub fn describe(report: &mut Report, record: &Record, summary: &Summary) {
 fn confusion(report: &mut Report, record: &Record) {
     let (confusion, classes) = (record.confusion(), &record.header.classes);
     if confusion.classes().len() <= FEW_CLASSES && !record.is_multi_label() {
+        let is_page = report.is_page();
         let rows = confusion.classes().iter().map(|(&label, counts)| {
             let cells = confusion.classes().keys().map(|&predicted| {
                 let count = confusion.count(label, predicted);
@@ -35,7 +36,9 @@ fn confusion(report: &mut Report, record: &Record) {
                 let heat = share(count, counts.labelled).map(f64::sqrt);
                 number(predicted.to_string(), count).toned(tone).shaded(heat)
             });
-            [text("Label", classes.describe(label))].into_iter().chain(cells).collect()
+            let rates = [("precision", counts.precision()), ("recall", counts.recall())];
+            let rates = rates.map(|(name, rate)| number(name, percent(rate)).shown_if(!is_page));
+            [text("Label", classes.describe(label))].into_iter().chain(cells).chain(rates).collect()
         });
         let title = "Confusion matrix (a row for each label, a column for each prediction)";
         report.table("matrix", title, rows);

@@ -134,10 +134,13 @@ fn beyond_accuracy(report: &mut Report, record: &Record, summary: &Summary) {
 }
 
 fn cases_and_latency(report: &mut Report, header: &Header, summary: &Summary) {
-    let mut detail = format!("of {} in the data", header.data.cases);
+    let mut cases = summary.cases.to_string();
+    cases
+        .extend((header.planned < header.data.cases).then(|| format!(" of {}", header.data.cases)));
+    let mut detail = format!("for {} classes", header.classes.count);
     detail.extend(header.selection.shard.map(|shard| format!(", shard {shard}")));
     detail.extend((summary.skipped > 0).then(|| format!(", and {} skipped", summary.skipped)));
-    report.tile("Cases", summary.cases, format!("{detail}; {} classes", header.classes.count));
+    report.tile("Cases", cases, detail);
 
     let Some(latency) = summary.latency_ms else { return };
     let [median, mean, p99] = [latency.median, latency.mean, latency.p99].map(milliseconds);
