@@ -12,7 +12,7 @@ use crate::jobs::executor::Task;
 use crate::jobs::inspect::{InspectSpec, Inspection};
 use crate::judge::cost::SizeGates;
 use crate::record::stored::Kind;
-use crate::report::{self, html::benchmark::write_inspection};
+use crate::report::{self, html::Page};
 use crate::spec::TensorSpec;
 use crate::target::runtime::{LoadOptions, RuntimeList, RuntimeOptions};
 
@@ -70,9 +70,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     )?;
     inspection.checks = gates.judge(Some(inspection.footprint), inspection.arena_bytes)?;
 
+    let page = Page { inspections: vec![&inspection], ..Page::default() };
     let staged = [
         json.as_ref().map(|file| file.stage(|out| KIND.write(out, &inspection))),
-        html.as_ref().map(|file| file.stage(|out| write_inspection(out, &inspection))),
+        html.as_ref().map(|file| file.stage(|out| page.write(out, |_, _| None))),
     ];
     Staged::commit_all(staged.into_iter().flatten())?;
     if !outputs().any(OutputFile::is_stdout) {
