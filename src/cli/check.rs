@@ -12,6 +12,7 @@ use crate::outputs::{Recording, SuiteOutputs};
 use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 use crate::report;
 use crate::suite::{self, Audience, SuiteSpec, Watcher};
+use crate::target::runtime::scores;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,6 +46,8 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let done =
         suite::check(&args.spec, &args.outputs, &files, &lines).and_then(|(trials, failures)| {
             results.trials = trials;
+            let passed = results.trials.iter().filter(|trial| trial.status() < TrialStatus::Failed);
+            passed.flat_map(|trial| &trial.record).for_each(scores::origin::remember);
             console::print_beside(files.all(), |out| report::suite::write(out, &results))?;
             files.write(&results, failures.as_ref())
         });

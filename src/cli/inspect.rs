@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
-use crate::files::{Content, OutputFile, STDOUT, Staged};
+use crate::files::{Content, OutputFile, STDOUT, write_all};
 use crate::jobs::executor::Task;
 use crate::jobs::inspect::{InspectSpec, Inspection};
 use crate::judge::cost::SizeGates;
@@ -16,7 +16,7 @@ use crate::report::{self, html::benchmark::write_inspection};
 use crate::spec::TensorSpec;
 use crate::target::runtime::{LoadOptions, RuntimeList, RuntimeOptions};
 
-const KIND: Kind = Kind { name: "inspect", version: 1 };
+pub(super) const KIND: Kind = Kind { name: "inspect", version: 1 };
 
 const EXAMPLES: &str = "\
 Examples:
@@ -70,11 +70,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     )?;
     inspection.checks = gates.judge(Some(inspection.footprint), inspection.arena_bytes)?;
 
-    let staged = [
-        json.as_ref().map(|file| file.stage(|out| KIND.write(out, &inspection))),
-        html.as_ref().map(|file| file.stage(|out| write_inspection(out, &inspection))),
-    ];
-    Staged::commit_all(staged.into_iter().flatten())?;
+    write_all(&[
+        (&json, &|out| KIND.write(out, &inspection)),
+        (&html, &|out| write_inspection(out, &inspection)),
+    ])?;
     if !outputs().any(OutputFile::is_stdout) {
         console::print(|out| report::inspection::write(out, &inspection))?;
     }

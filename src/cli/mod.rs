@@ -9,6 +9,7 @@ mod check;
 mod compare;
 mod console;
 mod diagnose;
+mod earlier_reports;
 mod info;
 mod inspect;
 mod manual;
@@ -25,6 +26,8 @@ use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser, Subcommand};
+
+use self::earlier_reports::EarlierReports;
 
 const AFTER_HELP: &str = "\
 Example:
@@ -119,14 +122,20 @@ impl Verdict {
 pub fn run_command_line() -> ExitCode {
     console::start_logging();
     console::survive_size_limit();
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    let reports = EarlierReports::named_in(&arguments);
     // Arm NN's test programs have one status for every failure.
-    let is_armnn_test = std::env::args_os().nth(1).is_some_and(|word| word == "armnn-test");
+    let is_armnn_test = arguments.first().is_some_and(|word| word == "armnn-test");
     let not_done = ExitCode::from(if is_armnn_test { CHECK_FAILED } else { COULD_NOT_BE_DONE });
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(usage) => {
             usage.print().ok();
-            return if usage.use_stderr() { not_done } else { ExitCode::SUCCESS };
+            if !usage.use_stderr() {
+                return ExitCode::SUCCESS;
+            }
+            reports.set_aside(None);
+            return not_done;
         }
     };
     match with_panics_as_errors(|| command.execute()) {
@@ -134,6 +143,7 @@ pub fn run_command_line() -> ExitCode {
         Ok(Verdict::Failed) => ExitCode::from(CHECK_FAILED),
         Err(error) => {
             console::tell(&format!("error: {error:#}"));
+            reports.set_aside(Some(&error));
             not_done
         }
     }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::files::same_file;
+use crate::files::{StagedFolder, same_file};
 use crate::record::verification::Reproducer;
 
 pub struct ReproFolder {
@@ -38,31 +38,25 @@ impl ReproFolder {
     }
 
     fn replace(&self, reproducers: &[Reproducer]) -> Result<()> {
-        fs::create_dir_all(&self.path)?;
-        let aside = tempfile::Builder::new().prefix(".boardcheck-").tempdir_in(&self.path)?;
+        let mut staged = StagedFolder::new(&self.path)?;
         for Reproducer { folder, files } in reproducers {
             // The names may come from a board.
             ensure!(Reproducer::is_folder(folder), "'{folder}' is no name for a reproducer");
-            fs::create_dir(aside.path().join(folder))?;
             for (name, content) in files {
                 ensure!(Reproducer::is_file(name), "'{name}' is no part of a reproducer");
-                fs::write(aside.path().join(folder).join(name), BASE64_STANDARD.decode(content)?)?;
+                staged.add(Path::new(folder).join(name), &BASE64_STANDARD.decode(content)?)?;
             }
         }
-        self.earlier()?.into_iter().try_for_each(fs::remove_dir_all)?;
-        for Reproducer { folder, .. } in reproducers {
-            fs::rename(aside.path().join(folder), self.path.join(folder))?;
-        }
-        Ok(())
+        staged.replacing(self.earlier()?)?.commit()
     }
 
-    /// The folders of an earlier run.
+    /// The files of an earlier run.
     fn earlier(&self) -> Result<Vec<PathBuf>> {
         let entries = match fs::read_dir(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries?,
         };
-        let mut folders = Vec::new();
+        let mut files = Vec::new();
         for entry in entries {
             let entry = entry?;
             if !Reproducer::is_folder(&entry.file_name().to_string_lossy()) {
@@ -76,10 +70,10 @@ impl ReproFolder {
                 let file = file?;
                 let is_own = Reproducer::is_file(&file.file_name().to_string_lossy());
                 ensure!(is_own && !same_file(&file.path(), &self.model), would_lose(&file.path()));
+                files.push(file.path());
             }
-            folders.push(entry.path());
         }
-        Ok(folders)
+        Ok(files)
     }
 
     fn cannot_write(&self) -> String {

@@ -27,8 +27,8 @@ pub enum Content {
     Predictions,
     /// `ID MILLISECONDS` lines.
     Times,
-    /// A .npy file.
-    Array,
+    /// A .npy file of these things.
+    Array(&'static str),
     /// The names of raw input tensors.
     InputList,
     /// A Graphviz file.
@@ -36,6 +36,14 @@ pub enum Content {
 }
 
 impl Content {
+    pub const INPUTS: Self = Self::Array("inputs");
+
+    /// Whether a user's own file may look just the same, so that only a receipt tells them apart.
+    pub(super) fn is_bare(self) -> bool {
+        use Content::{Array, Graph, InputList, Predictions, Times};
+        matches!(self, Predictions | Times | Array(_) | InputList | Graph)
+    }
+
     /// Whether the file at `path` is missing, empty or of this kind.
     pub fn may_replace(self, path: &Path) -> io::Result<bool> {
         let mut bytes = Vec::new();
@@ -62,7 +70,14 @@ impl Content {
                 start.starts_with("<!DOCTYPE html>")
                     && start.contains("content=\"default-src 'none';")
             }
-            Self::JUnit => start.starts_with('<') && start.contains("<testsuite"),
+            Self::JUnit => {
+                // Other test runners write JUnit too, but name no runtime and board.
+                let after = |key| Some(start.split_once(key)?.1.split_once('"')?.0);
+                let name = after("<testsuites name=\"");
+                name.is_some()
+                    && name == after("<testsuite name=\"")
+                    && after(" classname=\"").is_none_or(|it| it == "suite" || it.contains(" on "))
+            }
             Self::Markdown => {
                 first_line.starts_with("## ")
                     && [" passed, ", " failed"].iter().all(|words| first_line.contains(words))
@@ -76,7 +91,7 @@ impl Content {
                     id.parse::<u64>().is_ok() && time.contains('.') && time.parse::<f64>().is_ok()
                 })
             }),
-            Self::Array => bytes.starts_with(b"\x93NUMPY"),
+            Self::Array(_) => bytes.starts_with(b"\x93NUMPY"),
             Self::InputList => {
                 all_lines(|line| line.split(' ').all(|word| Self::listed_input(word).is_some()))
             }
@@ -103,7 +118,9 @@ impl Content {
             Self::Page => Some(minijinja::HtmlEscape(text).to_string()),
             Self::JUnit => Some(quick_xml::escape::escape(text).into()),
             Self::Markdown => Some(escape_markdown(text)),
-            Self::Predictions | Self::Times | Self::Array | Self::InputList | Self::Graph => None,
+            Self::Predictions | Self::Times | Self::Array(_) | Self::InputList | Self::Graph => {
+                None
+            }
         }
     }
 }
@@ -119,7 +136,7 @@ impl fmt::Display for Content {
             Self::Markdown => "summary of a suite",
             Self::Predictions => "validation file",
             Self::Times => "file of inference times",
-            Self::Array => ".npy array",
+            Self::Array(things) => return write!(formatter, ".npy array of {things}"),
             Self::InputList => "list of saved inputs",
             Self::Graph => "Graphviz graph",
         })
@@ -151,17 +168,18 @@ mod tests {
     #[test]
     fn each_kind_knows_its_own_files_and_no_others() {
         let page = "<!DOCTYPE html>\n<meta content=\"default-src 'none'; img-src data:\">";
-        let samples: [(Option<Content>, &[u8]); 17] = [
+        let samples: [(Option<Content>, &[u8]); 18] = [
             (Some(Content::Json("run")), br#"{"kind":"run","format_version":1,"cases":["#),
             (Some(Content::Json("run")), b"{\n  \"cases\": [],\n  \"kind\": \"run\"\n}"),
             (Some(Content::Json("comparison")), br#"{"kind":"comparison","a":{"kind":"run"}}"#),
             (Some(Content::Csv("id,name,")), b"id,name,label\n"),
             (Some(Content::Page), page.as_bytes()),
-            (Some(Content::JUnit), b"<?xml version=\"1.0\"?>\n<testsuites name=\"s\">"),
+            (Some(Content::JUnit), br#"<testsuites name="s"><testsuite name="s">"#),
+            (None, br#"<testsuites name="s"><testsuite name="s"><testcase classname="a.B">"#),
             (Some(Content::Markdown), b"## suite.toml: 3 passed, 0 failed\n"),
             (Some(Content::Predictions), b"\xef\xbb\xbf2\r\n-1\r\n\r\n\"7.0e+00\"\r\n"),
             (Some(Content::Times), b"0 0.125000\n1 0.250000\n"),
-            (Some(Content::Array), b"\x93NUMPY\x01\x00"),
+            (Some(Content::INPUTS), b"\x93NUMPY\x01\x00"),
             (Some(Content::Graph), b"digraph model {"),
             (None, b"\x1c\0\0\0TFL3"),
             (None, b"<!DOCTYPE html>\n<title>My page</title>"),

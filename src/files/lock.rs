@@ -14,7 +14,7 @@ use super::target::HIDDEN;
 /// is replaced by renaming. A process that is killed leaves that file, but not the lock.
 #[derive(Debug)]
 pub(super) struct Lock {
-    path: PathBuf,
+    pub path: PathBuf,
     _file: File,
 }
 

@@ -1,21 +1,26 @@
 //! Output files. Every command writes through [`OutputFile`], which keeps four promises:
 //!
 //! - A path that cannot be written is found before the work starts.
-//! - An output replaces only an empty file or one of its own kind, and never an input.
+//! - An output replaces only an empty file or an earlier output, and never an input. A file of
+//!   bare numbers is one only if its [`Receipt`] shows that the same job wrote it.
 //! - A file is replaced whole or not at all, and by one process at a time.
 //! - What is written does not name the user's home folder.
 
 mod content;
+mod folder;
 mod identity;
 mod lock;
 mod output;
+mod receipt;
 mod target;
 
 use std::io::{self, ErrorKind};
 
 pub use self::content::{Content, escape_markdown};
+pub use self::folder::StagedFolder;
 pub use self::identity::{real_path, same_file};
-pub use self::output::{OutputFile, Staged, claim, refuse_overlap};
+pub use self::output::{OutputFile, Overlap, Staged, claim, refuse_overlap, stage_all, write_all};
+pub use self::receipt::{Origin, Receipt, data_names, hash_files};
 pub use self::target::{HIDDEN, STDOUT};
 
 /// A reader that has seen enough, such as `head`, is no fault.

@@ -1,6 +1,7 @@
 //! One output file, from the check of its path to its replacement.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Seek, Write};
 use std::iter::{repeat, zip};
@@ -12,11 +13,15 @@ use itertools::Itertools;
 use tempfile::NamedTempFile;
 
 use super::content::Content;
+use super::folder::StagedFolder;
 use super::identity::{folder_of, identity_of};
 use super::ignore_closed_pipe;
 use super::lock::Lock;
+use super::receipt::{Origin, Receipt, data_names, hash_files, have_same_content};
 use super::target::{STDOUT, Target, temporary_in};
+use crate::dataset::DataOptions;
 use crate::paths::Shortener;
+use crate::record::{Hash, Record};
 
 /// A path that was found writable. Nothing is there until [`Self::write`] has succeeded.
 #[derive(Debug)]
@@ -24,6 +29,8 @@ pub struct OutputFile {
     path: PathBuf,
     content: Content,
     target: Target,
+    /// The data of the job, as a receipt names it.
+    data: Vec<Hash>,
     /// Held from the claim on.
     lock: OnceLock<Option<Lock>>,
     /// Set if it turns out to be another of the job's files, which not even a failure may replace.
@@ -39,6 +46,7 @@ impl OutputFile {
             path: path.into(),
             content,
             target,
+            data: Vec::new(),
             lock: OnceLock::new(),
             is_shared: OnceLock::new(),
         })
@@ -47,6 +55,12 @@ impl OutputFile {
     /// [`Self::new`] for a flag that may be absent.
     pub fn if_asked(content: Content, path: &Option<PathBuf>) -> Result<Option<Self>> {
         path.as_deref().map(|path| Self::new(content, path)).transpose()
+    }
+
+    /// Makes it the output of a job on `data`, which replaces none that was made from other data.
+    pub fn of_data(self, data: &DataOptions) -> Self {
+        let names = self.regular_path().map(|real| data_names(data, folder_of(real)));
+        Self { data: names.unwrap_or_default(), ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -62,7 +76,7 @@ impl OutputFile {
     }
 
     /// The files that writing it replaces or removes. A list of inputs takes its files with it.
-    fn replaced_files(&self) -> Vec<PathBuf> {
+    pub fn replaced_files(&self) -> Vec<PathBuf> {
         let mut files = Vec::from_iter(self.regular_path().map(Path::to_path_buf));
         if self.content == Content::InputList && !files.is_empty() {
             let text = fs::read_to_string(&self.path).unwrap_or_default();
@@ -70,6 +84,47 @@ impl OutputFile {
             files.extend(names.map(|name| self.path.with_file_name(name)));
         }
         files
+    }
+
+    /// Whether nothing is there, or what can be shown to be this job's earlier output.
+    pub fn is_own(&self) -> bool {
+        let is_filled = |real: &&Path| real.metadata().is_ok_and(|file| file.len() > 0);
+        !self.content.is_bare()
+            || self.regular_path().filter(is_filled).is_none()
+            || self.receipt().is_some_and(|receipt| {
+                hash_files(self.replaced_files()).is_ok_and(|content| content == receipt.content)
+            })
+    }
+
+    fn receipt(&self) -> Option<Receipt> {
+        let kind = Some(self.content.to_string());
+        Receipt::read(self.regular_path()?).filter(|it| it.output == kind && it.is_for(&self.data))
+    }
+
+    fn write_receipt(&self, origin: Option<Origin>) -> Result<()> {
+        let Some(real) = self.regular_path().filter(|_| self.content.is_bare()) else {
+            return Ok(());
+        };
+        let (mut receipt, content) =
+            (self.receipt().unwrap_or_default(), hash_files(self.replaced_files())?);
+        if receipt.content != content {
+            receipt.data.clone_from(&self.data);
+            // Scores that came from earlier inputs may still lie beside them.
+            receipt
+                .origins
+                .retain(|_| [Content::INPUTS, Content::InputList].contains(&self.content));
+        }
+        (receipt.content, receipt.output) = (content, Some(self.content.to_string()));
+        origin.into_iter().for_each(|origin| receipt.add(origin));
+        receipt.write(real)
+    }
+
+    fn not_own(&self) -> String {
+        format!(
+            "{} would be lost, and nothing shows that it is an earlier output of this job: give \
+             another name, or remove it first",
+            self.path.display()
+        )
     }
 
     /// Whether anything else on standard output would end up inside this file.
@@ -90,9 +145,23 @@ impl OutputFile {
     /// Writes the content aside. Staging all of a job's files before committing any of them
     /// means that a full disk changes none.
     pub fn stage(&self, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Staged<'_>> {
+        let staged = self.stage_over_any(fill)?;
+        ensure!(
+            self.is_own() || have_same_content(&self.path, staged.content.path()),
+            self.not_own()
+        );
+        Ok(staged)
+    }
+
+    /// [`Self::stage`], where the user has asked to replace this very file, whoever wrote it.
+    pub fn stage_over_any(
+        &self,
+        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<Staged<'_>> {
         self.claim()?;
         let write_aside = || -> Result<NamedTempFile> {
-            let content = temporary_in(&self.staging_folder())?;
+            let content =
+                temporary_in(&self.staging_folder(), self.lock.get().and_then(Option::as_ref))?;
             if let Some(Ok(old)) = self.regular_path().map(fs::metadata) {
                 // FAT and some network disks have no permissions to keep.
                 content.as_file().set_permissions(old.permissions()).ok();
@@ -105,14 +174,17 @@ impl OutputFile {
             Ok(content)
         };
         let content = write_aside().map_err(|error| self.failure(error))?;
-        Ok(Staged { output: self, content })
+        Ok(Staged { output: self, content, folder: None, origin: None })
     }
 
-    /// Removes the earlier file of this kind, if there is one.
-    pub fn remove(&self) -> Result<()> {
+    /// Renames the earlier file of this kind, and gives its new path.
+    pub fn set_aside(&self) -> Result<PathBuf> {
         self.claim()?;
-        let earlier = self.regular_path().filter(|real| real.exists());
-        earlier.map_or(Ok(()), fs::remove_file).map_err(|error| self.failure(error))
+        let real = self.regular_path().context("it is no file")?;
+        let aside = real.with_added_extension("earlier");
+        ensure!(self.content.may_replace(&aside)?, "{} has another use", aside.display());
+        fs::rename(real, &aside)?;
+        Ok(self.path.with_file_name(aside.file_name().unwrap_or_default()))
     }
 
     /// `error`, as a failure to write this file.
@@ -144,6 +216,8 @@ impl OutputFile {
              another name, or remove the file first",
             self.path.display()
         );
+        // Other kinds may yet turn out to hold just what the job writes.
+        ensure!(content != Content::Times || self.is_own(), self.not_own());
         Ok(())
     }
 
@@ -157,16 +231,25 @@ impl OutputFile {
 pub struct Staged<'a> {
     output: &'a OutputFile,
     content: NamedTempFile,
+    folder: Option<StagedFolder>,
+    origin: Option<Origin>,
 }
 
 impl Staged<'_> {
-    /// Commits all of `files`, or none if one could not be staged.
-    pub fn commit_all(files: impl IntoIterator<Item = Result<Self>>) -> Result<()> {
-        files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Self::commit)
+    /// Makes it the list of the files in `folder`.
+    pub fn listing(self, folder: StagedFolder) -> Self {
+        Self { folder: Some(folder), ..self }
+    }
+
+    /// Has its receipt name the model and the inputs of `record`.
+    pub fn made_by(self, record: &Record) -> Self {
+        Self { origin: Some(Origin::of(record)), ..self }
     }
 
     pub fn commit(self) -> Result<()> {
-        let Self { output, content } = self;
+        let Self { output, content, folder, origin } = self;
+        // In this order, the list names every file of ours even if the run is killed.
+        folder.iter().try_for_each(StagedFolder::remove_earlier)?;
         let pour_into = |mut stream: &File| {
             let mut content = content.as_file();
             content.rewind()?;
@@ -179,7 +262,32 @@ impl Staged<'_> {
                 OpenOptions::new().write(true).open(&output.path).and_then(|file| pour_into(&file))
             }
         };
-        ignore_closed_pipe(outcome).map_err(|error| output.failure(error))
+        ignore_closed_pipe(outcome).map_err(|error| output.failure(error))?;
+        folder.into_iter().try_for_each(StagedFolder::move_in)?;
+        output.write_receipt(origin).map_err(|error| output.failure(error))
+    }
+}
+
+/// An output that may not have been asked for, and what writes its content.
+type Filling<'a, 'f> = (&'a Option<OutputFile>, &'f dyn Fn(&mut dyn Write) -> Result<()>);
+
+pub fn stage_all<'a>(outputs: &[Filling<'a, '_>]) -> Result<Vec<Staged<'a>>> {
+    outputs.iter().filter_map(|&(file, fill)| Some(file.as_ref()?.stage(fill))).collect()
+}
+
+/// Replaces all `outputs`, or none if one cannot be written.
+pub fn write_all(outputs: &[Filling]) -> Result<()> {
+    stage_all(outputs)?.into_iter().try_for_each(Staged::commit)
+}
+
+/// The error of a file that is both an input and an output.
+#[derive(Debug)]
+pub struct Overlap(pub PathBuf);
+
+impl fmt::Display for Overlap {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.0.display();
+        write!(formatter, "{path} is both an input and an output: write to another file")
     }
 }
 
@@ -223,7 +331,7 @@ pub fn refuse_overlap<'a>(
             identity_of(input.as_ref()).and_then(|input| existing.get(&input))
         {
             output.is_shared.set(()).ok();
-            bail!("{} is both an input and an output: write to another file", path.display());
+            bail!(Overlap(path.clone()));
         }
     }
     Ok(())

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use tempfile::NamedTempFile;
 
 use super::identity::{folder_of, identity, real_path};
+use super::lock::Lock;
 
 /// The path that stands for standard output.
 pub const STDOUT: &str = "-";
@@ -55,13 +56,20 @@ impl Target {
             Err(error) => return Err(error.into()),
         }
         let real = real_path(path)?;
-        temporary_in(folder_of(&real)).map_err(|error| io::Error::from(error.kind()))?;
+        temporary_in(folder_of(&real), None).map_err(|error| io::Error::from(error.kind()))?;
         Ok(Self::Replace(real))
     }
 }
 
-pub(super) fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
+/// Under an output's `lock` it has a fixed name, so that it replaces what a killed run left.
+pub(super) fn temporary_in(folder: &Path, lock: Option<&Lock>) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
     // The umask then applies, as for any new file.
-    let permissions = Permissions::from_mode(0o666);
-    tempfile::Builder::new().prefix(HIDDEN).permissions(permissions).tempfile_in(folder)
+    builder.prefix(HIDDEN).permissions(Permissions::from_mode(0o666));
+    let fixed = lock.map(|lock| lock.path.with_extension("new"));
+    let is_free = |path: &&PathBuf| fs::remove_file(path).is_ok() || !path.exists();
+    if let Some(name) = fixed.as_ref().filter(is_free).and_then(|path| path.file_name()) {
+        builder.prefix(name).rand_bytes(0);
+    }
+    builder.tempfile_in(folder)
 }

@@ -1,8 +1,7 @@
 //! Copies the cases that failed into a folder.
 
 use std::cell::LazyCell;
-use std::fs::{self, DirEntry, File};
-use std::io::{ErrorKind, Write};
+use std::fs::{self, DirEntry};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +10,7 @@ use itertools::Itertools;
 
 use super::case_finder::{CaseFinder, image_of};
 use crate::dataset::DataOptions;
-use crate::files::{Content, HIDDEN, OutputFile, real_path, same_file};
+use crate::files::{Content, HIDDEN, OutputFile, Staged, StagedFolder, real_path, same_file};
 use crate::record::{Case, Hash, Record};
 use crate::report::cases_csv::{CaseTable, HEADER_START};
 use crate::report::terminal::plain;
@@ -66,11 +65,10 @@ impl FailureFolder {
         &self.index
     }
 
-    /// Replaces the earlier failures by those of `runs`, each in the subfolder named beside it.
-    pub fn write(&self, runs: &[(&str, &Record)]) -> Result<()> {
-        // Copies are made aside first, so that a full disk leaves the earlier ones.
-        let aside = tempfile::Builder::new().prefix(HIDDEN).tempdir_in(&self.path)?;
-        let mut copies = Vec::new();
+    /// The failures of `runs`, each in the subfolder named beside it.
+    pub fn stage(&self, runs: &[(&str, &Record)]) -> Result<Staged<'_>> {
+        let mut copies =
+            StagedFolder::new(&self.path).map_err(|error| self.index.failure(error))?;
         let index = self.index.stage(|out| {
             let mut table = CaseTable::new(out, &[FILE_COLUMN])?;
             for (subfolder, record) in runs {
@@ -82,31 +80,17 @@ impl FailureFolder {
                     let mut file = PathBuf::new();
                     if let Some((ending, bytes)) = content {
                         file = below(&format!("{subfolder}/{}{ending}", case.name));
-                        let copy = aside.path().join(copies.len().to_string());
-                        File::create_new(&copy)?.write_all(&bytes)?;
-                        copies.push((copy, self.path.join(&file)));
+                        copies.add(&file, &bytes)?;
                     }
                     table.add(case, &record.header.classes, &[&file.to_string_lossy()])?;
                 }
             }
             table.finish()
         })?;
-        let earlier = self.earlier_files()?;
-        for (_, place) in &copies {
-            let is_free = place.symlink_metadata().is_err() || earlier.binary_search(place).is_ok();
-            ensure!(is_free, "{} is not from an earlier run: move it away", place.display());
-        }
-        earlier.iter().try_for_each(|file| self.remove(file))?;
-        index.commit()?;
-        for (copy, place) in copies {
-            fs::create_dir_all(place.parent().unwrap_or(&self.path))
-                .and_then(|()| fs::rename(copy, &place))
-                .with_context(|| format!("cannot write {}", place.display()))?;
-        }
-        Ok(())
+        Ok(index.listing(copies.replacing(self.earlier_files()?)?))
     }
 
-    /// What the index lists, sorted.
+    /// What the index lists.
     fn earlier_files(&self) -> Result<Vec<PathBuf>> {
         let Ok(mut index) = csv::Reader::from_path(self.index.path()) else {
             return Ok(Vec::new());
@@ -116,21 +100,7 @@ impl FailureFolder {
         Ok(listed
             .filter(|file| file.file_name().is_some())
             .map(|file| self.path.join(file))
-            .sorted()
             .collect())
-    }
-
-    /// Removes `file`, and the folders that this leaves empty.
-    fn remove(&self, file: &Path) -> Result<()> {
-        match fs::remove_file(file) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                return Err(error).with_context(|| format!("cannot remove {}", file.display()));
-            }
-            _ => {}
-        }
-        let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != self.path);
-        folders.try_for_each(fs::remove_dir).ok();
-        Ok(())
     }
 }
 

@@ -1,15 +1,13 @@
 //! Writes the input tensors of `--save-inputs`: one array, or a folder with a raw file for each case.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::Write;
+use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
-use tempfile::TempDir;
 
-use crate::files::{Content, OutputFile};
+use crate::dataset::DataOptions;
+use crate::files::{Content, OutputFile, Staged, StagedFolder};
 use crate::run::{ArraySpool, CaseInput};
 use crate::tensor::TensorInfo;
 
@@ -26,26 +24,29 @@ pub struct InputFiles {
 pub enum InputSpool {
     Array(ArraySpool, Option<TensorInfo>),
     /// With the lines of the list.
-    Folder(TempDir, Vec<String>),
+    Folder(StagedFolder, Vec<String>),
 }
 
 impl InputFiles {
-    pub fn check(path: &Path) -> Result<Self> {
+    pub fn check(path: &Path, data: &DataOptions) -> Result<Self> {
         let name = path.display();
         if !path.is_dir() && !path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            return Ok(Self { file: OutputFile::new(Content::Array, path)?, folder: None });
+            return Ok(Self {
+                file: OutputFile::new(Content::INPUTS, path)?.of_data(data),
+                folder: None,
+            });
         }
         fs::create_dir_all(path).with_context(|| format!("cannot make the folder {name}"))?;
-        let list = path.join(LIST);
-        let own = listed(&list);
+        let file = OutputFile::new(Content::InputList, &path.join(LIST))?.of_data(data);
+        let listed: HashSet<_> = file.replaced_files().into_iter().collect();
         for entry in fs::read_dir(path)? {
             let found = entry?.file_name().to_string_lossy().into_owned();
             ensure!(
-                found == LIST || found.starts_with('.') || own.binary_search(&found).is_ok(),
+                found == LIST || found.starts_with('.') || listed.contains(&path.join(&found)),
                 "{name} holds other files, such as {found}: give --save-inputs a new or empty folder"
             );
         }
-        Ok(Self { file: OutputFile::new(Content::InputList, &list)?, folder: Some(path.into()) })
+        Ok(Self { file, folder: Some(path.into()) })
     }
 
     pub fn file(&self) -> &OutputFile {
@@ -56,7 +57,7 @@ impl InputFiles {
         Ok(match &self.folder {
             None => InputSpool::Array(ArraySpool::new(self.file.scratch()?), None),
             Some(folder) => {
-                let aside = tempfile::Builder::new().prefix(".boardcheck-").tempdir_in(folder);
+                let aside = StagedFolder::new(folder);
                 InputSpool::Folder(aside.map_err(|error| self.file.failure(error))?, Vec::new())
             }
         })
@@ -66,29 +67,21 @@ impl InputFiles {
         spool.add(id, inputs).map_err(|error| self.file.failure(error))
     }
 
-    /// Replaces the earlier inputs.
-    pub fn write(&self, spool: InputSpool) -> Result<()> {
+    pub fn stage(&self, spool: InputSpool) -> Result<Staged<'_>> {
         match spool {
             InputSpool::Array(rows, info) => {
                 let TensorInfo { element_type, shape, .. } =
                     info.context("no case has an input")?;
-                self.file.write(|out| rows.write_npy(element_type, Some(&shape), out))
+                self.file.stage(|out| rows.write_npy(element_type, Some(&shape), out))
             }
             InputSpool::Folder(aside, lines) => {
                 let list = self.file.stage(|out| {
                     Ok(lines.iter().try_for_each(|line| writeln!(out, "{line}"))?)
                 })?;
-                let place = |name: &OsStr| self.file.path().with_file_name(name);
-                for earlier in listed(self.file.path()) {
-                    fs::remove_file(place(earlier.as_ref())).ok();
-                }
-                list.commit()?;
-                for entry in fs::read_dir(aside.path())? {
-                    let entry = entry?;
-                    fs::rename(entry.path(), place(&entry.file_name()))
-                        .map_err(|error| self.file.failure(error))?;
-                }
-                Ok(())
+                // The first is the list itself.
+                let listed = self.file.replaced_files().into_iter().skip(1);
+                let earlier = if self.file.is_own() { listed.collect() } else { Vec::new() };
+                Ok(list.listing(aside.replacing(earlier)?))
             }
         }
     }
@@ -114,7 +107,7 @@ impl InputSpool {
                             format!("{id:06}_{position}.raw"),
                         ),
                     };
-                    File::create_new(aside.path().join(&name))?.write_all(bytes)?;
+                    aside.add(&name, bytes)?;
                     words.push(prefix + &name);
                 }
                 lines.push(words.join(" "));
@@ -122,10 +115,4 @@ impl InputSpool {
             }
         }
     }
-}
-
-/// The files that an earlier run's `list` names, sorted.
-fn listed(list: &Path) -> Vec<String> {
-    let text = fs::read_to_string(list).unwrap_or_default();
-    text.split_whitespace().filter_map(Content::listed_input).map(Into::into).sorted().collect()
 }

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use itertools::Itertools;
 
 use super::{FailureFolder, pictures};
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, Staged, refuse_overlap, same_file};
+use crate::files::{Content, OutputFile, Staged, refuse_overlap, same_file, stage_all};
 use crate::judge::{RunGates, validation};
 use crate::record::Record;
 use crate::report::cases_csv::{CaseTable, HEADER_START};
@@ -37,7 +36,8 @@ impl RecordFiles {
             json: OutputFile::if_asked(Content::Json(Record::KIND.name), &options.json)?,
             html: OutputFile::if_asked(Content::Page, &options.html)?,
             pictures: pictures(&options.pictures),
-            validation: OutputFile::if_asked(Content::Predictions, &validation)?,
+            validation: OutputFile::if_asked(Content::Predictions, &validation)?
+                .map(|file| file.of_data(data)),
             times: OutputFile::if_asked(Content::Times, &options.inference_times_file)?,
             cases: OutputFile::if_asked(Content::Csv(HEADER_START), &options.cases_csv)?,
             failures: failures.map(|path| FailureFolder::check(path, [data], &[])).transpose()?,
@@ -53,52 +53,46 @@ impl RecordFiles {
 
     /// Writes the files, and commits the `others` along with them.
     pub fn write(&self, record: &Record, others: Vec<Staged>) -> Result<()> {
-        self.stage(record)?.into_iter().chain(others).try_for_each(Staged::commit)?;
-        self.failures.iter().try_for_each(|folder| folder.write(&[("", record)]))
-    }
-
-    fn stage(&self, record: &Record) -> Result<Vec<Staged<'_>>> {
-        let mut staged = Vec::new();
-        if let Some(file) = &self.json {
-            staged.push(file.stage(|out| record.write(out))?);
-        }
-        if let Some(file) = &self.html {
-            let page = Page { runs: vec![record], ..Page::default() };
-            staged.push(file.stage(|out| page.write(out, self.pictures))?);
-        }
-        if let Some(file) = &self.times {
-            let mut cases = record.cases.iter();
-            staged.push(file.stage(|out| {
+        let page = Page { runs: vec![record], ..Page::default() };
+        let mut staged = stage_all(&[
+            (&self.json, &|out| record.write(out)),
+            (&self.html, &|out| page.write(out, self.pictures)),
+            (&self.times, &|out| {
+                let mut cases = record.cases.iter();
                 Ok(cases.try_for_each(|case| writeln!(out, "{} {:.6}", case.id, case.time_ms))?)
-            })?);
-        }
-        if let Some(file) = &self.cases {
-            staged.push(file.stage(|out| {
+            }),
+            (&self.cases, &|out| {
                 let mut table = CaseTable::new(out, &[])?;
                 table.add_all(record, &[])?;
                 table.finish()
-            })?);
+            }),
+        ])?;
+        staged.extend(self.stage_predictions(record)?);
+        staged.extend(
+            self.failures.as_ref().map(|folder| folder.stage(&[("", record)])).transpose()?,
+        );
+        staged.into_iter().chain(others).try_for_each(Staged::commit)
+    }
+
+    fn stage_predictions(&self, record: &Record) -> Result<Option<Staged<'_>>> {
+        let Some(file) = &self.validation else { return Ok(None) };
+        let (path, cases) = (file.path().display(), record.header.data.cases);
+        if !record.passed() {
+            log::warn!("{path} is not written, because a check failed");
+            return Ok(None);
         }
-        match &self.validation {
-            Some(file) if record.passed() => {
-                let mut predictions = validation::earlier(file)?;
-                let earlier = predictions.keys().copied().collect_vec();
-                validation::update(&mut predictions, &[record])?;
-                if let gone @ 1.. =
-                    earlier.iter().filter(|id| !predictions.contains_key(id)).count()
-                {
-                    let (path, cases) = (file.path().display(), record.header.data.cases);
-                    log::warn!(
-                        "{path} loses {gone} entries, since the data has only {cases} cases"
-                    );
-                }
-                staged.push(file.stage(|out| Ok(validation::write(out, predictions)?))?);
-            }
-            Some(file) => {
-                log::warn!("{} is not written, because a check failed", file.path().display());
-            }
-            None => {}
+        let earlier = validation::earlier(file)?;
+        let mut predictions = earlier.clone();
+        validation::update(&mut predictions, &[record])?;
+        // Ground truth that a model happens to match does not become ours.
+        if !earlier.is_empty() && predictions == earlier {
+            return Ok(None);
         }
-        Ok(staged)
+        let gone = earlier.keys().filter(|id| !predictions.contains_key(id)).count();
+        let staged = file.stage(|out| Ok(validation::write(out, predictions)?))?;
+        if gone > 0 {
+            log::warn!("{path} loses {gone} entries, since the data has only {cases} cases");
+        }
+        Ok(Some(staged))
     }
 }

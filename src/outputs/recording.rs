@@ -14,6 +14,7 @@ use crate::jobs::run::RunJob;
 use crate::record::Record;
 use crate::run::{ArraySpool, Event, Journal, Recorder, Resume};
 use crate::spec::{OutputOptions, RunSpec};
+use crate::target::runtime::scores;
 
 /// The outputs of one run, found writable.
 pub struct Recording {
@@ -39,8 +40,13 @@ impl Recording {
         let graph = options.visualize_optimized_model.then(|| job.model.path.with_extension("dot"));
         let mut recording = Self {
             record: RecordFiles::check(&options.record, &job.gates, &job.data)?,
-            scores: OutputFile::if_asked(Content::Array, &options.save_outputs)?,
-            inputs: options.save_inputs.as_deref().map(InputFiles::check).transpose()?,
+            scores: OutputFile::if_asked(Content::Array("scores"), &options.save_outputs)?
+                .map(|file| file.of_data(&job.data)),
+            inputs: options
+                .save_inputs
+                .as_deref()
+                .map(|path| InputFiles::check(path, &job.data))
+                .transpose()?,
             graph: OutputFile::if_asked(Content::Graph, &graph)?,
             journal: PathBuf::new(),
             resume: options.resume,
@@ -197,11 +203,16 @@ impl Recording {
         let mut staged = Vec::new();
         if let Some((file, spool)) = self.scores.as_ref().zip(spool) {
             let element_type = record.header.model.output.element_type;
-            staged.push(file.stage(|out| spool.write_npy(element_type, None, out))?);
+            staged
+                .push(file.stage(|out| spool.write_npy(element_type, None, out))?.made_by(record));
         }
         if let Some((files, spool)) = self.inputs.as_ref().zip(inputs) {
-            files.write(spool)?;
+            staged.push(files.stage(spool)?.made_by(record));
         }
-        self.record.write(record, staged)
+        self.record.write(record, staged)?;
+        if record.passed() {
+            scores::origin::remember(record);
+        }
+        Ok(())
     }
 }

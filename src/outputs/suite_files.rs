@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{FailureFolder, pictures};
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, Staged, refuse_overlap};
+use crate::files::{Content, OutputFile, Staged, refuse_overlap, stage_all};
 use crate::record::suite::{self, SuiteResults};
 use crate::report::cases_csv::{CaseTable, HEADER_START};
 use crate::report::html::Thumbnails;
@@ -100,34 +100,24 @@ impl SuiteFiles {
     pub fn write(&self, results: &SuiteResults, failures: Option<&FailureFolder>) -> Result<()> {
         let runs =
             || results.trials.iter().filter_map(|trial| Some((trial, trial.record.as_ref()?)));
-        let cases = self.cases.iter().map(|file| {
-            file.stage(|out| {
-                let mut table = CaseTable::new(out, &["test", "backend", "board"])?;
-                for (trial, record) in runs() {
-                    table.add_all(record, &[&trial.test, trial.compute.name(), trial.place()])?;
-                }
-                table.finish()
-            })
-        });
         let subfolders = runs().map(|(trial, _)| trial.title().replace('/', "_")).collect_vec();
         let placed = subfolders.iter().zip(runs()).map(|(name, (_, record))| (&**name, record));
         let placed = placed.collect_vec();
-        failures.iter().try_for_each(|folder| folder.write(&placed))?;
-        Staged::commit_all(self.stage_verdicts(results).chain(cases))
+        let failures = failures.map(|folder| folder.stage(&placed)).transpose()?;
+        let cases = stage_all(&[(&self.cases, &|out| {
+            let mut table = CaseTable::new(out, &["test", "backend", "board"])?;
+            for (trial, record) in runs() {
+                table.add_all(record, &[&trial.test, trial.compute.name(), trial.place()])?;
+            }
+            table.finish()
+        })])?;
+        let verdicts: Vec<_> = self.stage_verdicts(results).try_collect()?;
+        verdicts.into_iter().chain(cases).chain(failures).try_for_each(Staged::commit)
     }
 
-    /// Tells of a suite that could not be done in every file that can be written, so that none
-    /// goes on showing an earlier pass.
+    /// Tells of a suite that could not be done in every file that can be written.
     pub fn write_failure(&self, results: &SuiteResults) {
-        let failed =
-            self.stage_verdicts(results).filter_map(|staged| staged.and_then(Staged::commit).err());
-        // Where there is no room for a new JUnit file, a CI server must not find the old one.
-        if failed.count() > 0
-            && let Some(file) = self.junit.as_ref().filter(|file| file.regular_path().is_some())
-            && file.write(|out| junit::write(out, results)).is_err()
-        {
-            file.remove().ok();
-        }
+        self.stage_verdicts(results).for_each(|staged| drop(staged.and_then(Staged::commit)));
     }
 
     fn stage_verdicts(

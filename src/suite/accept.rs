@@ -13,7 +13,7 @@ use crate::judge::skipped_unasked;
 use crate::judge::validation::{self, Predictions};
 use crate::record::comparison::Accuracy;
 use crate::record::suite::{Trial, TrialStatus};
-use crate::record::{Check, Record};
+use crate::record::{Case, Check, Record};
 
 const VALIDATION_GATE: &str = "validation-file";
 
@@ -27,8 +27,11 @@ pub struct Accepting {
 impl Accepting {
     pub fn check(suite: &Suite) -> Result<Self> {
         let files = |content, of: fn(&Test) -> &Option<PathBuf>| -> Result<Vec<_>> {
-            let paths = suite.tests.iter().flat_map(of).unique_by(|path| real_path(path).ok());
-            paths.map(|path| OutputFile::new(content, path)).collect()
+            let named = suite.tests.iter().filter_map(|test| Some((of(test).as_ref()?, test)));
+            let named = named.unique_by(|(path, _)| real_path(path).ok());
+            named
+                .map(|(path, test)| Ok(OutputFile::new(content, path)?.of_data(&test.job.data)))
+                .collect()
         };
         Ok(Self {
             validation_files: files(Content::Predictions, |test| &test.validation_file)?,
@@ -101,13 +104,15 @@ fn accept_validation<'f>(
     {
         case.expected = old.get(&case.id).copied();
     }
+    let mut new = old.clone();
+    validation::update(&mut new, &trials.iter().flat_map(|trial| &trial.record).collect_vec())?;
+    for trial in trials.iter_mut().filter(|_| !takes_worse && !file.is_own()) {
+        trial.checks.extend(trial.record.as_ref().and_then(|record| loss(&old, &new, record)));
+    }
     if !all_agree_and_pass(VALIDATION_GATE, file.path(), trials, takes_worse) {
         return Ok(None);
     }
     let records = trials.iter().flat_map(|trial| &trial.record).collect_vec();
-    let mut new = old.clone();
-    validation::update(&mut new, &records)?;
-
     let changes = records.first().map_or(Vec::new(), |record| changes(&old, &new, record));
     let added = new.keys().filter(|id| !old.contains_key(id)).count();
     let mut heading =
@@ -118,7 +123,26 @@ fn accept_validation<'f>(
     if let Some(first) = trials.first_mut() {
         first.accepted.extend([heading].into_iter().chain(changes));
     }
-    (new != old).then(|| file.stage(|out| Ok(validation::write(out, new)?))).transpose()
+    (new != old).then(|| file.stage_over_any(|out| Ok(validation::write(out, new)?))).transpose()
+}
+
+/// The refusal to shorten a file that others wrote, or to change one that holds the labels.
+fn loss(old: &Predictions, new: &Predictions, record: &Record) -> Option<Check> {
+    let mut entered = record.cases.iter().filter(|case| case.expected.is_some());
+    let finding = match old.keys().filter(|id| !new.contains_key(id)).count() {
+        0 if entered.clone().any(Case::misses_expected)
+            && entered.all(|case| case.expected == case.label) =>
+        {
+            "the validation file holds the ground truth, which predictions would replace".into()
+        }
+        0 => return None,
+        gone => format!("the validation file would lose {gone} entries"),
+    };
+    Some(refusal(VALIDATION_GATE, &finding))
+}
+
+fn refusal(gate: &str, finding: &str) -> Check {
+    Check::new(gate, false, format!("{finding}: to accept that all the same, add --accept-worse"))
 }
 
 fn changes(old: &Predictions, new: &Predictions, record: &Record) -> Vec<String> {
@@ -151,7 +175,11 @@ fn accept_baseline<'f>(
             let cases = format!("its cases ({})", left_over.lines()[0]);
             trial.checks.push(disagreement(baseline::GATE, &cases, file.path()));
         }
-        lines.push(old.compare(record, board).lines());
+        let changes = old.compare(record, board);
+        if changes.is_stale && !takes_worse {
+            trial.checks.push(refusal(baseline::GATE, &changes.check().message));
+        }
+        lines.push(changes.lines());
         if trial.comparison.is_none() {
             trial.sizes_before = old.sizes(&record.header, board);
         }
@@ -185,11 +213,7 @@ fn worse(gate: &str, record: &Record) -> Option<Check> {
         (_, true) => format!("the accuracy of {:.2}% is near chance", record.accuracy()? * 100.0),
         _ => return None,
     };
-    Some(Check::new(
-        gate,
-        false,
-        format!("{finding}: to accept that all the same, add --accept-worse"),
-    ))
+    Some(refusal(gate, &finding))
 }
 
 /// If so, the trials pass `gate`. If not, the first says why the file stays.

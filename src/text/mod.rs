@@ -15,19 +15,25 @@ pub use self::number::{is_number, whole_number};
 pub use self::table::{Row, TextTable};
 use crate::limits;
 
+/// How the JSON that boardcheck stores starts.
+const OWN_START: &[u8] = br#"{"kind":""#;
+
 /// The file's text: UTF-8, or UTF-16 behind a byte order mark.
 pub fn read(path: &Path) -> Result<String> {
     let cannot_read = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(cannot_read)?;
     let size = file.metadata().with_context(cannot_read)?.len();
     let mut bytes = Vec::new();
-    if size <= limits::TEXT_BYTES {
-        bytes.reserve_exact(size as usize);
+    (&file).take(OWN_START.len() as u64).read_to_end(&mut bytes).with_context(cannot_read)?;
+    // A run held its record in memory, so however long that is, it can be read back.
+    let limit = if bytes == OWN_START { size.max(limits::TEXT_BYTES) } else { limits::TEXT_BYTES };
+    if size <= limit {
+        bytes.try_reserve_exact(size.try_into()?).with_context(cannot_read)?;
         // A pipe has no size.
-        file.take(limits::TEXT_BYTES + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
+        file.take(limit).read_to_end(&mut bytes).with_context(cannot_read)?;
     }
     ensure!(
-        size.max(bytes.len() as u64) <= limits::TEXT_BYTES,
+        size.max(bytes.len() as u64) <= limit,
         "{} is larger than the limit of {} MiB for a text file",
         path.display(),
         limits::TEXT_BYTES >> 20
@@ -83,6 +89,17 @@ mod tests {
             [&b"\xc3\xa9"[..], b"\xef\xbb\xbf\xc3\xa9", b"\xff\xfe\xe9\0", b"\xfe\xff\0\xe9"]
         {
             assert_eq!(read_bytes(bytes).unwrap(), "é");
+        }
+    }
+
+    #[test]
+    fn only_stored_json_may_pass_the_limit() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        // The rest is zeros, which are found only by reading them.
+        for (start, error) in [(r#"{"kind":"run","#, "not UTF-8"), (r#"{"cats":"#, "the limit")] {
+            std::fs::write(&file, start).unwrap();
+            file.as_file().set_len(limits::TEXT_BYTES + 1).unwrap();
+            assert!(read(file.path()).unwrap_err().to_string().contains(error));
         }
     }
 

@@ -51,7 +51,7 @@ fn an_output_may_be_neither_an_input_nor_another_output() {
 #[test]
 fn links_and_permissions_survive() {
     let scratch = small_job();
-    scratch.write("real/old.txt", "1");
+    scratch.write("real/old.txt", "");
     fs::set_permissions(scratch.path("real/old.txt"), Permissions::from_mode(0o640)).unwrap();
     for name in ["old.txt", "new.txt"] {
         symlink(format!("real/{name}"), scratch.path(name)).unwrap();

@@ -58,7 +58,7 @@ fn a_resumed_run_equals_an_uninterrupted_one() {
         let resumed = scratch.run(&format!("{RUN} --resume --verbose")).exits(0);
         assert!(!resumed.logs("resuming after").stderr.contains("case 0 ("));
         assert!(scratch.cases("r.json") == cases && scratch.bytes("o.npy") == scores);
-        assert_eq!(scratch.files(), ["m.onnx", "o.npy", "r.json", "t.csv"]);
+        assert_eq!(scratch.files(), [".o.npy.boardcheck", "m.onnx", "o.npy", "r.json", "t.csv"]);
     }
 }
 
@@ -112,7 +112,7 @@ fn a_run_that_starts_over_says_so_and_keeps_the_finished_cases() {
 
     cut_short(&scratch, RUN, Signal::INT);
     scratch.run(RUN).exits(0).logs(warning);
-    assert_eq!(scratch.files(), ["m.onnx", "o.npy", "r.json", "t.csv"]);
+    assert_eq!(scratch.files(), [".o.npy.boardcheck", "m.onnx", "o.npy", "r.json", "t.csv"]);
 }
 
 #[test]

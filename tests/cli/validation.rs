@@ -80,18 +80,23 @@ fn cases_that_did_not_run_keep_their_entries() {
         ("--cases 2", "1\n2\n1\n2\n"),
         ("", "2\n0\n1\n"),
     ] {
-        scratch.write("v.txt", "1\n2\n2\n2\n");
+        scratch.write_table("t.csv", &["1,3,2,2", "1,2,3,0", "1,2,3,0", "1,2,3,0"]);
+        scratch.run(save).exits(0);
+        scratch.write("t.csv", three_cases().text("t.csv"));
         let outcome = scratch.run(&format!("{save} {flags}")).exits(0);
         assert_eq!(scratch.text("v.txt"), saved, "{flags}");
         assert_eq!(outcome.stderr.contains("v.txt loses 1 entries"), flags.is_empty());
     }
 
-    scratch.write("images/1.png", "no image");
+    let run =
+        "run testdata/digits-int8.tflite -d images --skip-unreadable --validation-file-out w.txt";
+    scratch.write_image("images/1.pgm", &[0]);
+    scratch.run(run).exits(0);
+    let first = scratch.text("w.txt");
+    scratch.write("images/1.pgm", "no image");
     scratch.write_image("images/2.pgm", &[0]);
-    scratch.write("v.txt", "7\n7\n");
-    let run = "run testdata/digits-int8.tflite -d images --skip-unreadable";
-    scratch.run(&format!("{run} --validation-file-out v.txt")).exits(0);
-    assert!(scratch.text("v.txt").starts_with("7\n"));
+    scratch.run(run).exits(0);
+    assert_eq!(scratch.text("w.txt"), first.repeat(2));
 }
 
 #[test]

@@ -174,3 +174,46 @@ fn skipped_cases_keep_a_test_from_being_accepted() {
         scratch.run("check suite.toml").exits(0);
     }
 }
+
+#[test]
+fn no_report_of_any_command_keeps_an_earlier_pass() {
+    let scratch = with_suite(&format!("{INT8}min-accuracy = 0.5\n"));
+    let (model, data) = ("testdata/digits-int8.tflite", "-d testdata/digits");
+    for (command, files) in [
+        (
+            format!("check suite.toml {OUTPUTS} --cases-csv=c.csv"),
+            "junit.xml summary.md results.json page.html c.csv",
+        ),
+        (
+            format!("run {model} {data} --min-accuracy 0.5 --json r.json --html r.html"),
+            "r.json r.html",
+        ),
+        (format!("compare {model} {model} {data} --exact --json c.json"), "c.json"),
+    ] {
+        for (limit, flags) in [("-f unlimited", "--misspelt"), ("-f 0", "")] {
+            scratch.run(&command).exits(0);
+            let earlier = Vec::from_iter(files.split(' ').map(|file| (file, scratch.bytes(file))));
+            scratch.run(&format!("{command} --help")).exits(0);
+            scratch.run_limited(limit, &format!("{command} {flags}")).exits(2);
+            for (file, content) in earlier {
+                assert!(!scratch.path(file).exists(), "{file}");
+                assert_eq!(scratch.bytes(&format!("{file}.earlier")), content);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_usage_error_moves_no_input_and_no_other_tools_report() {
+    let scratch = with_suite(&format!("{INT8}min-accuracy = 0.5\n"));
+    scratch
+        .run(&format!("{} --min-accuracy 0.5 --json r.json", crate::scratch::RUN_DIGITS))
+        .exits(0);
+    scratch.write("j.xml", r#"<testsuites name="a"><testsuite name="a"><testcase classname="T"/>"#);
+    for command in ["merge r.json --json ./r.json", "compare --json r.json", "check --junit j.xml"]
+    {
+        scratch.run(&format!("{command} --misspelt")).exits(2);
+    }
+    scratch.run("check suite.toml --junit j.xml").exits(2).logs("no JUnit file");
+    assert!(scratch.path("r.json").exists() && scratch.text("j.xml").ends_with("\"T\"/>"));
+}

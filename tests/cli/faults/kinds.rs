@@ -1,4 +1,7 @@
-//! An output replaces only an empty file or one of its own kind.
+//! An output replaces only an empty file or an earlier output.
+
+use std::fs::{self, File};
+use std::process::Command;
 
 use super::{RUN, small_job};
 
@@ -35,7 +38,10 @@ fn every_output_spares_other_files_and_replaces_its_own() {
             assert!(!scratch.bytes("out").is_empty(), "{command}");
         }
     }
-    assert_eq!(scratch.files(), ["m.onnx", "out", "shard.json", "suite.toml", "t.csv"]);
+    assert_eq!(
+        scratch.files(),
+        [".out.boardcheck", "m.onnx", "out", "shard.json", "suite.toml", "t.csv"]
+    );
 }
 
 #[test]
@@ -58,5 +64,101 @@ fn accepting_spares_a_file_of_another_kind() {
         scratch.write("suite.toml", suite);
         scratch.run("check suite.toml --accept").exits(2).logs("only a file of its own kind");
         assert_eq!(scratch.text("notes.txt"), "my notes\n");
+    }
+}
+
+#[test]
+fn a_users_file_that_looks_like_an_output_is_kept() {
+    let scratch = small_job();
+    scratch.run(&format!("{RUN} -i 1 --save-outputs made.npy")).exits(0);
+    let (array, text) = (scratch.bytes("made.npy"), |text: &str| Vec::from(text));
+    for (flags, name, content) in [
+        ("--save-outputs x.npy", "x.npy", array.clone()),
+        ("--save-inputs x.npy", "x.npy", array.clone()),
+        ("--save-inputs made.npy", "made.npy", array),
+        ("--validation-file-out y.txt", "y.txt", text("1\n0\n")),
+        ("--validation-file-out y.txt", "y.txt", text("2\n0\n1\n")),
+        ("--inference-times-file y.txt", "y.txt", text("0 0.500000\n")),
+        ("--visualize-optimized-model", "m.dot", text("digraph mine {}")),
+        ("--cases-csv y.csv", "y.csv", text("id,name,result,doctor\n")),
+    ] {
+        scratch.write(name, &content);
+        scratch.run(&format!("{RUN} {flags}")).exits(2).logs(name);
+        assert_eq!(scratch.bytes(name), content, "{flags}");
+    }
+    for (list, raw) in [("000000000139.raw", "000000000139.raw"), ("000000.raw", "000000.raw")] {
+        scratch.write(&format!("{raw}s/input_list.txt"), format!("{list}\n"));
+        scratch.write(&format!("{raw}s/{raw}"), "mine");
+        scratch.run(&format!("{RUN} -i 1 --save-inputs {raw}s/")).exits(2);
+        assert_eq!(scratch.text(&format!("{raw}s/{raw}")), "mine");
+    }
+}
+
+#[test]
+fn a_job_replaces_its_own_outputs_in_a_copy_too_and_no_other_jobs() {
+    let scratch = small_job();
+    let outputs = [
+        "--save-outputs o.npy",
+        "--save-inputs raw/",
+        "--validation-file-out v.txt",
+        "--inference-times-file times.txt",
+    ];
+    let run = format!("{RUN} {}", outputs.join(" "));
+    scratch.run(&run).exits(0);
+    let copy = small_job();
+    let mut cp = Command::new("cp");
+    assert!(
+        cp.arg("-RP").arg(scratch.path(".")).arg(copy.path("copy")).status().unwrap().success()
+    );
+    copy.write_table("copy/t.csv", &["1,3,2,1", "4,6,5,1"]);
+    assert!(copy.command(&run).current_dir(copy.path("copy")).output().unwrap().status.success());
+    assert_eq!(copy.text("copy/v.txt"), "1\n1\n");
+
+    scratch.write_table("one.csv", &["1,3,2,1"]);
+    for output in &outputs[..3] {
+        scratch.run(&format!("run m.onnx -d one.csv {output}")).exits(2).logs("would be lost");
+    }
+    assert_eq!(scratch.text("v.txt"), "2\n0\n");
+    scratch.write("v.txt", "1\n0\n");
+    scratch.run(&run).exits(2).logs("v.txt would be lost");
+
+    // Without its receipt, a file may still hold just what the job writes.
+    scratch.write("v.txt", "2\r\n0\r\n");
+    fs::remove_file(scratch.path(".o.npy.boardcheck")).unwrap();
+    scratch.run(&run).exits(0);
+}
+
+#[test]
+fn accepting_neither_replaces_ground_truth_nor_shortens_a_file_unasked() {
+    let scratch = small_job();
+    scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,0", "1,3,2,1", "1,3,2,1", "1,3,2,0"]);
+    scratch
+        .write("suite.toml", "[[test]]\nmodel = 'm.onnx'\ndata = 't.csv'\nvalidation-file = 'v'");
+    for (content, finding) in [("2 0 1 1 0", "ground truth"), ("2 0 1 1 1 2", "lose 1 entries")] {
+        scratch.write("v", content);
+        scratch.run("check suite.toml --accept").exits(1).prints(finding);
+        assert_eq!(scratch.text("v"), content);
+        scratch.run("check suite.toml --accept --accept-worse").exits(0);
+        assert_eq!(scratch.text("v"), "2\n0\n1\n1\n1\n");
+    }
+}
+
+#[test]
+fn what_a_killed_run_left_aside_is_cleared_and_what_a_live_one_holds_is_not() {
+    let scratch = small_job();
+    let lock = format!(".boardcheck-{:016x}.lock", xxhash_rust::xxh3::xxh3_64(b".boardcheck-"));
+    for (command, folder) in
+        [(format!("{RUN} --save-inputs"), "a"), (format!("{RUN} --save-failures"), "b")]
+    {
+        let (command, left) =
+            (format!("{command} {folder}/"), format!("{folder}/.boardcheck-Ab12Cd"));
+        scratch.write(&format!("{left}/0"), "half");
+        let live = File::create(scratch.path(&format!("{folder}/{lock}"))).unwrap();
+        live.lock().unwrap();
+        scratch.run(&command).exits(2).logs("another run is writing it");
+        assert!(scratch.path(&left).exists());
+        live.unlock().unwrap();
+        scratch.run(&command).exits(0);
+        assert!(!scratch.path(&left).exists());
     }
 }

@@ -146,7 +146,7 @@ fn saved_inputs_are_the_tensors_that_the_model_gets() {
     // A second run leaves none of the first one's files.
     scratch.run(&format!("{RUN_DIGITS} --save-inputs raw --cases 7,120")).exits(0);
     assert_eq!(scratch.text("raw/input_list.txt"), "000007.raw\n000120.raw\n");
-    assert_eq!(std::fs::read_dir(scratch.path("raw")).unwrap().count(), 3);
+    assert_eq!(std::fs::read_dir(scratch.path("raw")).unwrap().count(), 4);
     assert_eq!(
         scratch.bytes("raw/000120.raw"),
         bytemuck::cast_slice::<i8, u8>(&inputs[120 * 64..][..64])
@@ -159,4 +159,65 @@ fn saved_inputs_are_the_tensors_that_the_model_gets() {
     scratch.write("mine/notes.raw", "keep");
     scratch.run(&format!("{RUN_DIGITS} --save-inputs mine/")).exits(2).logs("holds other files");
     scratch.run(&format!("run {MODEL} -d inputs.npy --save-inputs inputs.npy")).exits(2);
+}
+
+/// The sample model as `m.tflite`, with another hash for each `version`.
+fn retrain(scratch: &Scratch, version: u8) {
+    scratch.write("m.tflite", [scratch.bytes(MODEL), vec![version; 4]].concat());
+}
+
+#[test]
+fn scores_serve_only_the_model_and_the_inputs_that_they_were_made_for() {
+    let (scratch, mut scores) = with_scores();
+    let commands = |name: &str| {
+        [
+            format!("run m.tflite {DATA} --compute scores:{name} --min-accuracy 0.9"),
+            format!("compare m.tflite {name} {DATA} --min-agreement 0.9"),
+        ]
+    };
+    retrain(&scratch, 0);
+    scratch.run(&commands("device.npy")[1]).exits(2).logs("made for another model");
+    for (version, command) in (1..).zip(commands("night.npy")) {
+        scores[0] ^= version;
+        write_array(&scratch, "night.npy", &scores);
+        scratch.run(&command).exits(0);
+        scratch.run(&command).exits(0);
+        let other = format!("{command} --normalize signed");
+        scratch.run(&other).exits(2).logs("made for other input tensors");
+        retrain(&scratch, version as u8);
+        scratch.run(&command).exits(2).logs("made for another model");
+    }
+}
+
+#[test]
+fn new_scores_are_held_to_the_inputs_that_were_saved_beside_them() {
+    let (scratch, scores) = with_scores();
+    retrain(&scratch, 0);
+    scratch.run(&format!("run m.tflite {DATA} --save-inputs inputs/")).exits(0);
+    write_array(&scratch, "night.npy", &scores);
+    let run = format!("run m.tflite {DATA} --compute scores:night.npy --min-accuracy 0.9");
+    scratch.run(&format!("{run} --normalize signed")).exits(2).logs("were saved for another");
+    retrain(&scratch, 1);
+    scratch.run(&run).exits(2).logs("were saved for another");
+    write_array(&scratch, "night.npy", &scores);
+    scratch.run(&run).exits(0);
+}
+
+#[test]
+fn a_baseline_knows_last_nights_scores_without_a_receipt() {
+    let (scratch, mut scores) = with_scores();
+    let test = "model = 'm.tflite'\ndata = 'testdata/digits'\nbaseline = 'b.json'";
+    scratch.write("suite.toml", format!("[[test]]\n{test}\nbackends = ['scores:night.npy']"));
+    retrain(&scratch, 0);
+    write_array(&scratch, "night.npy", &scores);
+    scratch.run("check suite.toml --accept").exits(0);
+    retrain(&scratch, 1);
+    scratch.run("check suite.toml").exits(2).prints("made for another model");
+    std::fs::remove_file(scratch.path(".night.npy.boardcheck")).unwrap();
+    for flags in ["", "--accept"] {
+        scratch.run(&format!("check suite.toml {flags}")).exits(1).prints("run the device again");
+    }
+    scores[0] ^= 1;
+    write_array(&scratch, "night.npy", &scores);
+    scratch.run("check suite.toml").exits(0);
 }

@@ -86,7 +86,7 @@ pub fn values_a_case(info: &ModelInfo) -> usize {
     info.output.shape.iter().product::<usize>() / info.batch
 }
 
-fn raw_files(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn raw_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_shown = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };

@@ -1,6 +1,7 @@
 //! Scores that a device without Linux gave earlier, as a runtime that runs nothing.
 
 mod files;
+pub mod origin;
 mod pairing;
 mod values;
 

@@ -1,0 +1,123 @@
+//! A hidden file beside a file of bare numbers, which cannot say for itself where it came from.
+//!
+//! It is a file of its own so that NumPy and Arm NN's programs read theirs as ever, and so that a
+//! copy of the folder, or a checkout, takes it along.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::iter::zip;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::identity::folder_of;
+use super::target::temporary_in;
+use crate::dataset::DataOptions;
+use crate::record::{Hash, Record};
+
+const ENDING: &str = ".boardcheck";
+/// How many models and preprocessings a receipt remembers.
+const MAX_ORIGINS: usize = 8;
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// See [`hash_files`]. A receipt says nothing about other content.
+    pub content: Hash,
+    /// The kind of output, if boardcheck wrote the file.
+    pub output: Option<String>,
+    /// See [`data_names`].
+    pub data: Vec<Hash>,
+    pub origins: Vec<Origin>,
+}
+
+/// A model and its input tensors.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub model_sha256: String,
+    /// By case id.
+    inputs: BTreeMap<usize, Hash>,
+}
+
+impl Origin {
+    pub fn of(record: &Record) -> Self {
+        let inputs = record.cases.iter().map(|case| (case.id, case.input_hash)).collect();
+        Self { model_sha256: record.header.model.sha256.clone(), inputs }
+    }
+
+    pub fn has_inputs_of(&self, other: &Self) -> bool {
+        other.inputs.iter().all(|(id, hash)| self.inputs.get(id).is_none_or(|own| own == hash))
+    }
+
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.model_sha256 == other.model_sha256 && self.has_inputs_of(other)
+    }
+}
+
+impl Receipt {
+    /// Where the receipt of the file or folder at `real` lies.
+    pub fn path(real: &Path) -> PathBuf {
+        real.with_file_name(format!(".{}{ENDING}", real.file_name().unwrap_or_default().display()))
+    }
+
+    pub fn read(real: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(Self::path(real)).ok()?).ok()
+    }
+
+    /// Those of the files in `folder`.
+    pub fn all_in(folder: &Path) -> impl Iterator<Item = Self> + use<> {
+        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            Self::read(&entry.path().with_file_name(name.strip_prefix('.')?.strip_suffix(ENDING)?))
+        })
+    }
+
+    pub fn is_for(&self, data: &[Hash]) -> bool {
+        data.is_empty() || data.iter().any(|name| self.data.contains(name))
+    }
+
+    pub fn add(&mut self, origin: Origin) {
+        match self.origins.iter_mut().find(|known| known.agrees_with(&origin)) {
+            Some(known) => known.inputs.extend(origin.inputs),
+            None => self.origins.insert(0, origin),
+        }
+        self.origins.truncate(MAX_ORIGINS);
+    }
+
+    pub fn write(&self, real: &Path) -> Result<()> {
+        let mut file = temporary_in(folder_of(real), None)?;
+        file.write_all(format!("{}\n", serde_json::to_string(self)?).as_bytes())?;
+        Ok(file.persist(Self::path(real)).map(drop)?)
+    }
+}
+
+/// Hashes of the way to `data` from the root, and from `folder`. One of them stays the same whether
+/// a copy of the folder takes the data along or not.
+pub fn data_names(data: &DataOptions, folder: &Path) -> Vec<Hash> {
+    let path = data.path.canonicalize().unwrap_or_else(|_| data.path.clone());
+    let shared = zip(&path, folder).take_while(|(a, b)| a == b).count();
+    let relative =
+        folder.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared));
+    // Leaving cases out numbers the others anew.
+    let part = format!("{:?} {}", data.range, data.exclude_list.is_some());
+    let name = |path: &Path| Hash::of(format!("{} {part}", path.display()).as_bytes());
+    vec![name(&path), name(&relative.collect::<PathBuf>())]
+}
+
+/// A hash of the content of all `files`, in turn.
+pub fn hash_files(files: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Result<Hash> {
+    let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 1 << 16]);
+    for path in files {
+        let mut file = File::open(path)?;
+        while let count @ 1.. = io::Read::read(&mut file, &mut buffer)? {
+            hasher.update(&buffer[..count]);
+        }
+    }
+    Ok(Hash(hasher.digest()))
+}
+
+pub(super) fn have_same_content(a: &Path, b: &Path) -> bool {
+    hash_files([a]).is_ok_and(|a| hash_files([b]).is_ok_and(|b| a == b))
+}

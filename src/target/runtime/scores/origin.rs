@@ -1,0 +1,69 @@
+//! Ties a device's scores to the model and the input tensors that they were made for.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::files::raw_files;
+use crate::files::{Content, Origin, Receipt, data_names, hash_files, same_file};
+use crate::record::Record;
+
+/// Refuses a record of stored scores that are known to be for another model or other inputs.
+pub fn check(record: &Record) -> Result<()> {
+    let Some((real, files, receipt)) = scores_of(record) else { return Ok(()) };
+    let (origin, name) = (Origin::of(record), real.file_name().unwrap_or_default().display());
+    if !receipt.origins.is_empty() {
+        let has_model = receipt.origins.iter().any(|it| it.model_sha256 == origin.model_sha256);
+        ensure!(
+            receipt.origins.iter().any(|known| known.agrees_with(&origin)),
+            "the scores in {name} were made for {}: run the device again. If it has given the very \
+             same scores for these, remove .{name}.boardcheck beside them",
+            if has_model { "other input tensors" } else { "another model" }
+        );
+        return Ok(());
+    }
+    // New scores tell nothing themselves, but inputs that were saved beside them do.
+    let folder = real.parent().unwrap_or(&real);
+    let folders = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut saved = Vec::new();
+    for folder in folders.chain([folder.into()]) {
+        let data = data_names(&record.header.data.options, &folder);
+        let kinds = [Content::INPUTS, Content::InputList].map(|kind| Some(kind.to_string()));
+        let receipts = Receipt::all_in(&folder).filter(|it| kinds.contains(&it.output));
+        saved.extend(receipts.filter(|it| it.is_for(&data)).flat_map(|it| it.origins));
+    }
+    // A new model may take the old inputs, but its scores cannot be older than itself.
+    let time = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let is_newer = files.iter().all(|file| time(file) >= time(record.header.model.path.as_ref()));
+    let fits = |it: &Origin| it.agrees_with(&origin) || is_newer && it.has_inputs_of(&origin);
+    ensure!(
+        saved.is_empty() || saved.iter().any(fits),
+        "the inputs beside the scores in {name} were saved for another model or preprocessing: \
+         save them again with --save-inputs, and run the device on them"
+    );
+    Ok(())
+}
+
+/// Notes beside the stored scores of `record`, which have passed, what they were made for.
+pub fn remember(record: &Record) {
+    if let Some((real, _, mut receipt)) = scores_of(record) {
+        receipt.add(Origin::of(record));
+        if let Err(error) = receipt.write(&real) {
+            log::debug!("cannot note what {} was made for: {error:#}", real.display());
+        }
+    }
+}
+
+/// The real path of the scores, their files, and what is known of their present content. `None` too
+/// for scores that stand in the model's place, since they claim no model.
+fn scores_of(record: &Record) -> Option<(PathBuf, Vec<PathBuf>, Receipt)> {
+    let header = Some(&record.header).filter(|header| header.has_stored_scores())?;
+    let real = Path::new(header.backend.compute.iter().exactly_one().ok()?.argument()?);
+    let real = real.canonicalize().ok().filter(|it| !same_file(it, header.model.path.as_ref()))?;
+    let files = if real.is_dir() { raw_files(&real).ok()? } else { vec![real.clone()] };
+    let content = hash_files(&files).ok()?;
+    let receipt = Receipt::read(&real).filter(|receipt| receipt.content == content);
+    Some((real, files, receipt.unwrap_or(Receipt { content, ..Receipt::default() })))
+}
