@@ -71,11 +71,9 @@ fn with_optional_value(flag: Arg) -> Arg {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    test(&args).or_else(|error| {
+    test(&args).inspect_err(|error| {
         // Scripts read the log on standard output; people may be watching only the other stream.
-        console::tell(&format!("error: {error:#}"));
         console::print(|out| writeln!(out, "Error: {error:#}")).ok();
-        Ok(Verdict::Failed)
     })
 }
 

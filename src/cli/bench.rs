@@ -12,7 +12,7 @@ use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, Staged};
+use crate::files::{Content, OutputFile, write_all};
 use crate::jobs::bench::{self, BenchSpec};
 use crate::judge::CostGates;
 use crate::outputs::pictures;
@@ -134,13 +134,11 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         benchmark.rows.iter().find_map(|row| row.reason.as_deref()).unwrap_or_default()
     );
     let page = Page { benchmarks: vec![&benchmark], ..Page::default() };
-    let staged = [
-        json.as_ref().map(|file| file.stage(|out| benchmark::KIND.write(out, &benchmark))),
-        csv.as_ref().map(|file| file.stage(|out| report::benchmark_csv::write(out, &benchmark))),
-        html.as_ref()
-            .map(|file| file.stage(|out| page.write(out, pictures(&PictureOptions::default())))),
-    ];
-    Staged::commit_all(staged.into_iter().flatten())?;
+    write_all(&[
+        (&json, &|out| benchmark::KIND.write(out, &benchmark)),
+        (&csv, &|out| report::benchmark_csv::write(out, &benchmark)),
+        (&html, &|out| page.write(out, pictures(&PictureOptions::default()))),
+    ])?;
     let failures = Vec::from_iter(benchmark.rows.iter().filter(|row| row.has_failed()));
     if let Some(first) = failures.first() {
         bail!(

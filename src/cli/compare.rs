@@ -9,7 +9,7 @@ use super::board::BoardFlags;
 use super::console::{self, Console};
 use super::side_flags::SideFlags;
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, Staged, refuse_overlap};
+use crate::files::{Content, OutputFile, refuse_overlap, write_all};
 use crate::jobs::compare::CompareJob;
 use crate::jobs::executor::Executor;
 use crate::judge::ComparisonGates;
@@ -169,11 +169,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     console::show_notes(&comparison.all_notes());
 
     let page = Page { comparisons: vec![&comparison], ..Page::default() };
-    let staged = [
-        json.as_ref().map(|file| file.stage(|out| comparison.write(out))),
-        html.as_ref().map(|file| file.stage(|out| page.write(out, pictures(&args.pictures)))),
-    ];
-    Staged::commit_all(staged.into_iter().flatten())?;
+    write_all(&[
+        (&json, &|out| comparison.write(out)),
+        (&html, &|out| page.write(out, pictures(&args.pictures))),
+    ])?;
     console::print_beside(outputs, |out| report::comparison::write(out, &comparison))?;
     Ok(Verdict::of(comparison.passed()))
 }

@@ -9,7 +9,7 @@ use super::board::BoardFlags;
 use super::console::{self, Console};
 use super::verify_repro::ReproFolder;
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, Staged};
+use crate::files::{Content, OutputFile, write_all};
 use crate::jobs::verify::{VerifyOptions, VerifySpec};
 use crate::outputs::thumbnails;
 use crate::preprocess::PreprocessOptions;
@@ -74,11 +74,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     console::print_beside(outputs(), |out| report::verification::write(out, &verification))?;
 
     let page = Page { verifications: vec![&verification], ..Page::default() };
-    let staged = [
-        json.as_ref().map(|file| file.stage(|out| KIND.write(out, &verification))),
-        html.as_ref().map(|file| file.stage(|out| page.write(out, thumbnails))),
-    ];
-    Staged::commit_all(staged.into_iter().flatten())?;
+    write_all(&[
+        (&json, &|out| KIND.write(out, &verification)),
+        (&html, &|out| page.write(out, thumbnails)),
+    ])?;
     if let Some(repro) = repro {
         repro.write(&reproducers)?;
     }

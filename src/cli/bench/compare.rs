@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use crate::cli::{Verdict, console};
-use crate::files::{Content, OutputFile, Staged, claim};
+use crate::files::{Content, OutputFile, claim, write_all};
 use crate::judge::Gates;
 use crate::judge::cost::SlowdownGates;
 use crate::outputs::pictures;
@@ -62,11 +62,10 @@ pub fn execute(args: Args) -> Result<Option<Verdict>> {
     comparison.passed = comparison.checks.iter().all(|check| check.passed);
     let page = Page { benchmark_comparisons: vec![&comparison], ..Page::default() };
     let pictures = pictures(&PictureOptions::default());
-    let staged = [
-        json.as_ref().map(|file| file.stage(|out| KIND.write(out, &comparison))),
-        html.as_ref().map(|file| file.stage(|out| page.write(out, pictures))),
-    ];
-    Staged::commit_all(staged.into_iter().flatten())?;
+    write_all(&[
+        (&json, &|out| KIND.write(out, &comparison)),
+        (&html, &|out| page.write(out, pictures)),
+    ])?;
     console::print_beside(outputs(), |out| benchmark_comparison::write(out, &comparison))?;
     Ok(Some(Verdict::of(comparison.passed)))
 }

@@ -93,5 +93,7 @@ pub fn in_step(
     }
     let [a, b] = recorders.map(Recorder::finish);
     let layers = tracer.as_ref().map(|tracer| tracer.finish(&sums)).transpose()?;
-    Ok(Comparison { layers, ..judge::compare(a?, b?, gates, Some(scores))? })
+    let comparison =
+        super::judged([a?, b?], [true; 2], |[a, b]| judge::compare(a, b, gates, Some(scores)))?;
+    Ok(Comparison { layers, ..comparison })
 }

@@ -20,6 +20,7 @@ use crate::judge::{self, ClassMap, ComparisonGates, Gates, has_same_listing};
 use crate::record::comparison::Comparison;
 use crate::record::{Header, Record, Selection};
 use crate::resolve::{SIDES, Side};
+use crate::target::runtime::scores;
 
 /// A comparison that has passed every check that can be made before it starts.
 pub struct CompareJob {
@@ -112,14 +113,26 @@ impl CompareJob {
             ),
             _ => ensure!(!layers, "--layers needs two models: a record keeps no layers"),
         }
+        let is_run = sides.each_ref().map(|side| side.job().is_some());
         let [a, b] = sides;
-        judge::compare(
-            a.record(observer).context(SIDES[0])?,
-            b.record(observer).context(SIDES[1])?,
-            &gates,
-            None,
-        )
+        let records =
+            [a.record(observer).context(SIDES[0])?, b.record(observer).context(SIDES[1])?];
+        judged(records, is_run, |[a, b]| judge::compare(a, b, &gates, None))
     }
+}
+
+/// What `judge` makes of the `records`. Stored scores that pass are tied to their model and inputs.
+fn judged(
+    records: [Record; 2],
+    is_run: [bool; 2],
+    judge: impl FnOnce([Record; 2]) -> Result<Comparison>,
+) -> Result<Comparison> {
+    let stored = izip!(&records, is_run)
+        .filter(|(record, is_run)| *is_run && record.header.has_stored_scores());
+    let stored = stored.map(|(record, _)| record.clone()).collect_vec();
+    let comparison = judge(records)?;
+    stored.iter().filter(|_| comparison.passed()).for_each(scores::origin::remember);
+    Ok(comparison)
 }
 
 impl Source {

@@ -28,6 +28,8 @@ pub struct Changes {
     renamed: Vec<String>,
     /// Those with other content, and the same prediction.
     edited: Vec<String>,
+    /// Whether stored scores stayed the same although the model or the inputs did not.
+    pub is_stale: bool,
 }
 
 /// The first thing that differs on the way from a case's file to its prediction.
@@ -103,6 +105,18 @@ impl Changes {
             }
         }
         let is_whole = covers_all_data(&record.header);
+        let pairs = || {
+            record
+                .cases
+                .iter()
+                .zip(&partners)
+                .filter_map(|(case, partner)| Some((case, partner.as_ref()?.1)))
+        };
+        let is_stale = record.header.has_stored_scores()
+            && (run.facts.model_sha256 != now.model_sha256
+                || pairs().any(|(case, entry)| case.input_hash != entry.input))
+            && pairs()
+                .all(|(case, entry)| Entry::of(case).is_some_and(|new| new.scores == entry.scores));
         let mut changes = Self {
             shared: partners.iter().flatten().count(),
             changed: Vec::new(),
@@ -111,6 +125,7 @@ impl Changes {
             added: Vec::new(),
             renamed: Vec::new(),
             edited: Vec::new(),
+            is_stale,
         };
         let describe = |prediction| record.header.classes.describe_prediction(prediction);
         for ((case, name), partner) in record.cases.iter().zip(names).zip(&partners) {
@@ -143,6 +158,7 @@ impl Changes {
         let (changed, shared) = (self.changed.len(), self.shared);
         let mut message = match shared {
             0 => "no case that ran is in the baseline".into(),
+            _ if self.is_stale => "the model or its inputs changed, and the stored scores are still those of the baseline: run the device again".into(),
             _ => format!("{changed} of {shared} predictions differ from the baseline"),
         };
         if let Some(first) = self.changed.first() {
@@ -161,7 +177,8 @@ impl Changes {
             message += &format!("; {} {what} ({named}{more})", list.len());
         }
         let faults = changed + self.missing.len();
-        Check::new(GATE, shared > 0 && faults == 0, message).with_numbers(faults as f64, 0.0)
+        Check::new(GATE, shared > 0 && faults == 0 && !self.is_stale, message)
+            .with_numbers(faults as f64, 0.0)
     }
 
     /// What accepting the run does: a line of counts, and then a line a case.

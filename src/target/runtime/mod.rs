@@ -11,7 +11,7 @@ mod options;
 mod preference;
 mod python;
 mod registry;
-mod scores;
+pub(crate) mod scores;
 mod tract;
 mod traits;
 mod worker;
