@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 
+use itertools::{Itertools, Position};
 use serde::{Deserialize, Serialize};
 
-use super::cpuinfo::{self, CpuInfo};
+use super::cpuinfo;
 use super::system::{System, core_file};
 
 /// Cores of one design whose speeds differ by less than this are one cluster: chips are binned
@@ -25,7 +26,7 @@ pub struct Cluster {
 /// The clusters of the cores that are online, fastest first.
 pub fn read(system: &System) -> Vec<Cluster> {
     let mut cores = Vec::new();
-    for (core, cpu) in CpuInfo::read(system).cores {
+    for (core, cpu) in cpuinfo::cores(&system.cpuinfo()) {
         let max_mhz = system.megahertz(core, "cpuinfo_max_freq");
         let capacity: Option<u32> = system.number(&core_file(core, "cpu_capacity"));
         let speed = [capacity, max_mhz].map(Option::unwrap_or_default);
@@ -35,11 +36,8 @@ pub fn read(system: &System) -> Vec<Cluster> {
 
     let mut clusters: Vec<([u32; 2], Cluster)> = Vec::new();
     for (speed, core) in cores {
-        let keeps_up = |fastest: &[u32; 2]| {
-            speed
-                .iter()
-                .zip(fastest)
-                .all(|(&own, &top)| f64::from(own) >= SAME_SPEED * f64::from(top))
+        let keeps_up = |top: &[u32; 2]| {
+            (0..2).all(|at| f64::from(speed[at]) >= SAME_SPEED * f64::from(top[at]))
         };
         match clusters.iter_mut().find(|(top, cluster)| cluster.cpu == core.cpu && keeps_up(top)) {
             Some((_, cluster)) => cluster.cores.extend(core.cores),
@@ -47,19 +45,17 @@ pub fn read(system: &System) -> Vec<Cluster> {
         }
     }
 
-    let count = clusters.len();
-    let finish = |(rank, (_, mut cluster)): (usize, (_, Cluster))| {
+    let finish = |(rank, (_, mut cluster)): (Position, (_, Cluster))| {
         cluster.cores.sort_unstable();
-        cluster.name = match rank {
-            _ if count == 1 => "all",
-            0 => "big",
-            _ if rank + 1 == count => "little",
-            _ => "middle",
-        }
-        .into();
-        cluster
+        let name = match (rank.is_first(), rank.is_last()) {
+            (true, true) => "all",
+            (true, false) => "big",
+            (false, false) => "middle",
+            (false, true) => "little",
+        };
+        Cluster { name: name.into(), ..cluster }
     };
-    clusters.into_iter().enumerate().map(finish).collect()
+    clusters.into_iter().with_position().map(finish).collect()
 }
 
 #[cfg(test)]
@@ -67,56 +63,29 @@ mod tests {
     use super::super::system::sample::{Tree, arm_cpuinfo};
     use super::*;
 
-    const MAX_RATE: &str = "cpufreq/cpuinfo_max_freq";
-
-    fn summary(tree: &Tree) -> Vec<String> {
-        let line = |cluster: Cluster| {
-            format!("{} {} {:?} {:?}", cluster.name, cluster.cpu, cluster.cores, cluster.max_mhz)
+    #[test]
+    fn cores_are_grouped_by_design_and_then_by_speed() {
+        let summary = |parts: &[u32], capacities: &[u32], rates: &[u32]| {
+            let tree = Tree::new().with("proc/cpuinfo", arm_cpuinfo(parts));
+            let tree = tree.with_cores("cpu_capacity", capacities);
+            let clusters = read(&tree.with_cores("cpufreq/cpuinfo_max_freq", rates).system());
+            let line =
+                |it: &Cluster| format!("{} {} {:?} {:?}", it.name, it.cpu, it.cores, it.max_mhz);
+            clusters.iter().map(line).join(", ")
         };
-        read(&tree.system()).into_iter().map(line).collect()
-    }
-
-    #[test]
-    fn binned_big_cores_stay_together() {
-        let tree = Tree::new()
-            .with("proc/cpuinfo", arm_cpuinfo(&[0xd05, 0xd05, 0xd0b, 0xd0b]))
-            .with_cores("cpu_capacity", &[414, 414, 1002, 1024])
-            .with_cores(MAX_RATE, &[1_800_000, 1_800_000, 2_256_000, 2_304_000]);
+        let rates = [1_800_000, 1_800_000, 2_256_000, 2_304_000];
         assert_eq!(
-            summary(&tree),
-            ["big Cortex-A76 [2, 3] Some(2304)", "little Cortex-A55 [0, 1] Some(1800)"]
+            summary(&[0xd05, 0xd05, 0xd0b, 0xd0b], &[414, 414, 1002, 1024], &rates),
+            "big Cortex-A76 [2, 3] Some(2304), little Cortex-A55 [0, 1] Some(1800)"
         );
-    }
-
-    #[test]
-    fn the_design_outranks_the_clock_rate() {
-        let tree = Tree::new()
-            .with("proc/cpuinfo", arm_cpuinfo(&[0xd03, 0xd09]))
-            .with_cores(MAX_RATE, &[1_896_000, 1_800_000]);
         assert_eq!(
-            summary(&tree),
-            ["big Cortex-A73 [1] Some(1800)", "little Cortex-A53 [0] Some(1896)"]
+            summary(&[0xd03, 0xd09], &[], &[1_896_000, 1_800_000]),
+            "big Cortex-A73 [1] Some(1800), little Cortex-A53 [0] Some(1896)"
         );
-    }
-
-    #[test]
-    fn one_design_at_two_speeds_makes_two_clusters() {
-        let tree = Tree::new()
-            .with("proc/cpuinfo", arm_cpuinfo(&[0xd80, 0xd81, 0xd81]))
-            .with_cores("cpu_capacity", &[280, 800, 1024]);
         assert_eq!(
-            summary(&tree),
-            [
-                "big Cortex-A720 [2] None",
-                "middle Cortex-A720 [1] None",
-                "little Cortex-A520 [0] None"
-            ]
+            summary(&[0xd80, 0xd81, 0xd81], &[280, 800, 1024], &[]),
+            "big Cortex-A720 [2] None, middle Cortex-A720 [1] None, little Cortex-A520 [0] None"
         );
-    }
-
-    #[test]
-    fn like_cores_without_sysfs_are_one_cluster() {
-        let tree = Tree::new().with("proc/cpuinfo", arm_cpuinfo(&[0xc07; 3]));
-        assert_eq!(summary(&tree), ["all Cortex-A7 [0, 1, 2] None"]);
+        assert_eq!(summary(&[0xc07; 3], &[], &[]), "all Cortex-A7 [0, 1, 2] None");
     }
 }

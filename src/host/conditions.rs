@@ -41,19 +41,13 @@ impl Conditions {
         let governor = |&core: &usize| system.text(&core_file(core, "cpufreq/scaling_governor"));
         let governors = cores.iter().filter_map(governor).unique().join("+");
         let rate = |&core: &usize| system.megahertz(core, "scaling_cur_freq");
-        let requested = cores.iter().filter_map(rate).max();
-        let has_firmware = firmware::is_present(system);
-        let measured = has_firmware.then(|| firmware::measured_megahertz(system)).flatten();
-        let [firmware_limits, firmware_limits_since_boot] =
-            if has_firmware { firmware::limits(system) } else { Default::default() };
-        Self {
+        let linux = Self {
             governor: (!governors.is_empty()).then_some(governors),
-            frequency_mhz: measured.or(requested),
-            frequency_is_requested: has_firmware && measured.is_none() && requested.is_some(),
+            frequency_mhz: cores.iter().filter_map(rate).max(),
             temperature_celsius: temperature(system),
-            firmware_limits,
-            firmware_limits_since_boot,
-        }
+            ..Self::default()
+        };
+        firmware::added_to(linux, system)
     }
 }
 
@@ -128,19 +122,15 @@ mod tests {
     }
 
     #[test]
-    fn an_imx_has_its_own_name_for_the_sensor() {
-        let board = Tree::new()
-            .with("sys/class/thermal/thermal_zone0/type", "imx_thermal_zone")
-            .with("sys/class/thermal/thermal_zone0/temp", 57_000);
-        assert_eq!(temperature(&board.system()), Some(57.0));
-    }
-
-    #[test]
-    fn a_pc_has_its_sensor_elsewhere_and_a_container_has_none() {
-        let pc = Tree::new()
-            .with("sys/class/hwmon/hwmon2/name", "k10temp")
-            .with("sys/class/hwmon/hwmon2/temp1_input", 61_250);
-        assert_eq!(temperature(&pc.system()), Some(61.25));
+    fn an_imx_and_a_pc_have_sensors_of_their_own_and_a_container_has_none() {
+        for (folder, name_file, name, value_file) in [
+            ("sys/class/thermal/thermal_zone0", "type", "imx_thermal_zone", "temp"),
+            ("sys/class/hwmon/hwmon2", "name", "k10temp", "temp1_input"),
+        ] {
+            let tree = Tree::new().with(&format!("{folder}/{name_file}"), name);
+            let tree = tree.with(&format!("{folder}/{value_file}"), 61_250);
+            assert_eq!(temperature(&tree.system()), Some(61.25));
+        }
         assert_eq!(Conditions::read(&Tree::new().system(), &[0]), Conditions::default());
     }
 }

@@ -2,8 +2,6 @@
 
 use itertools::Itertools;
 
-use super::system::System;
-
 pub const UNKNOWN: &str = "unknown";
 
 /// Arm's own designs by part number. These first ones are the LITTLE half wherever they are paired.
@@ -64,61 +62,33 @@ const IMPLEMENTERS: [(u32, &str); 12] = [
     (0xc0, "Ampere"),
 ];
 
-pub struct CpuInfo {
-    /// The cores that are online: number and model.
-    pub cores: Vec<(usize, String)>,
-    pub is_arm: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Fields<'a> {
-    name: Option<&'a str>,
-    implementer: Option<u32>,
-    part: Option<u32>,
-}
-
-impl CpuInfo {
-    pub fn read(system: &System) -> Self {
-        Self::parse(&system.text("proc/cpuinfo").unwrap_or_default())
-    }
-
-    fn parse(text: &str) -> Self {
-        let mut cores: Vec<(usize, Fields)> = Vec::new();
-        for (key, value) in text.lines().filter_map(|line| line.split_once(':')) {
-            let value = value.trim();
-            let hexadecimal = || u32::from_str_radix(value.trim_start_matches("0x"), 16).ok();
-            match (key.trim(), cores.last_mut()) {
-                ("processor", _) => cores.extend(value.parse().map(|id| (id, Fields::default()))),
-                ("model name", Some((_, core))) => core.name = Some(value),
-                ("CPU implementer", Some((_, core))) => core.implementer = hexadecimal(),
-                ("CPU part", Some((_, core))) => core.part = hexadecimal(),
-                _ => {}
-            }
-        }
+/// The cores that are online: number and model.
+pub fn cores(cpuinfo: &str) -> Vec<(usize, String)> {
+    let cpuinfo = format!("\n{cpuinfo}");
+    let core = |block: &str| {
+        let number = block.lines().next()?.split_once(':')?.1.trim().parse().ok()?;
         // Old kernels describe the CPU once, after the last core.
-        let last = cores.last().map(|(_, fields)| *fields).unwrap_or_default();
-        let model = |core: &Fields| match (core.part, last.part) {
-            (None, Some(_)) => last.model(),
-            _ => core.model(),
-        };
-        Self {
-            cores: cores.iter().map(|(id, core)| (*id, model(core))).collect(),
-            is_arm: last.part.is_some(),
-        }
-    }
+        Some((number, model(if is_arm(block) { block } else { &cpuinfo })))
+    };
+    cpuinfo.split("\nprocessor").skip(1).filter_map(core).collect()
 }
 
-impl Fields<'_> {
-    fn model(self) -> String {
-        let (Some(implementer), Some(part)) = (self.implementer, self.part) else {
-            return self.name.unwrap_or(UNKNOWN).split_whitespace().join(" ");
-        };
-        let design = look_up(&EFFICIENT_PARTS, part).or(look_up(&OTHER_PARTS, part));
-        match (design.filter(|_| implementer == ARM), look_up(&IMPLEMENTERS, implementer)) {
-            (Some(design), _) => design.into(),
-            (None, Some(maker)) => format!("{maker} part {part:#05x}"),
-            (None, None) => format!("implementer {implementer:#04x} part {part:#05x}"),
-        }
+pub fn is_arm(cpuinfo: &str) -> bool {
+    cpuinfo.contains("CPU part")
+}
+
+fn model(block: &str) -> String {
+    let fields = || block.lines().filter_map(|line| line.split_once(':'));
+    let field = |key| fields().find(|(own, _)| own.trim() == key).map(|(_, value)| value.trim());
+    let number = |key| u32::from_str_radix(field(key)?.trim_start_matches("0x"), 16).ok();
+    let (Some(implementer), Some(part)) = (number("CPU implementer"), number("CPU part")) else {
+        return field("model name").unwrap_or(UNKNOWN).split_whitespace().join(" ");
+    };
+    let design = look_up(&EFFICIENT_PARTS, part).or(look_up(&OTHER_PARTS, part));
+    match (design.filter(|_| implementer == ARM), look_up(&IMPLEMENTERS, implementer)) {
+        (Some(design), _) => design.into(),
+        (None, Some(maker)) => format!("{maker} part {part:#05x}"),
+        (None, None) => format!("implementer {implementer:#04x} part {part:#05x}"),
     }
 }
 
@@ -137,12 +107,10 @@ mod tests {
 
     #[test]
     fn an_old_kernel_describes_all_cores_at_the_end() {
-        let info = CpuInfo::parse(
-            "Processor\t: ARMv7 Processor rev 5 (v7l)\nprocessor\t: 0\nBogoMIPS\t: 38.40\n\n\
-             processor\t: 2\nBogoMIPS\t: 38.40\n\nCPU implementer\t: 0x41\nCPU part\t: 0xc07\n",
-        );
-        assert_eq!(info.cores, [(0, "Cortex-A7".into()), (2, "Cortex-A7".into())]);
-        assert!(info.is_arm);
+        let text = "Processor\t: ARMv7 Processor rev 5 (v7l)\nprocessor\t: 0\nBogoMIPS\t: 38.40\n\n\
+             processor\t: 2\nBogoMIPS\t: 38.40\n\nCPU implementer\t: 0x41\nCPU part\t: 0xc07\n";
+        assert_eq!(cores(text), [(0, "Cortex-A7".into()), (2, "Cortex-A7".into())]);
+        assert!(is_arm(text));
     }
 
     #[test]
@@ -154,7 +122,7 @@ mod tests {
             ("0x41", "?", "unknown"),
         ] {
             let text = format!("processor : 0\nCPU implementer : {implementer}\nCPU part : {part}");
-            assert_eq!(CpuInfo::parse(&text).cores, [(0, model.into())]);
+            assert_eq!(cores(&text), [(0, model.into())]);
         }
     }
 }

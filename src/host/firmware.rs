@@ -1,39 +1,40 @@
 //! A Raspberry Pi's firmware. It lowers the clock for heat or a weak supply without telling Linux,
 //! whose `scaling_cur_freq` stays at the rate that was asked for.
 
+use super::Conditions;
 use super::system::System;
 
 /// What bits 0 to 3 of `get_throttled` stand for. Bits 16 to 19 say the same of the time since boot.
-const LIMITS: [&str; 4] = [UNDER_VOLTAGE, "frequency cap", "throttling", "soft temperature limit"];
+const LIMITS: [&str; 4] =
+    ["under-voltage", "frequency cap", "throttling", "soft temperature limit"];
 const SINCE_BOOT: usize = 16;
-const UNDER_VOLTAGE: &str = "under-voltage";
 const VCGENCMD: [&str; 2] = ["usr/bin/vcgencmd", "opt/vc/bin/vcgencmd"];
 
-pub fn is_present(system: &System) -> bool {
-    system.board().is_some_and(|name| name.starts_with("Raspberry Pi"))
-}
-
-/// The rate at which the cores really run.
-pub fn measured_megahertz(system: &System) -> Option<u32> {
-    let hertz: u64 = vcgencmd(system, &["measure_clock", "arm"])?.parse().ok()?;
-    u32::try_from(hertz.saturating_add(500_000) / 1_000_000).ok()
-}
-
-/// The limits that hold now, and those that have held since boot.
-pub fn limits(system: &System) -> [Vec<String>; 2] {
-    let Some(bits) = throttled_bits(system) else {
-        // The mainline kernel shows only this alarm.
-        let is_alarmed = |sensor: &String| {
-            system.text(&format!("{sensor}/name")).as_deref() == Some("rpi_volt")
-                && system.number(&format!("{sensor}/in0_lcrit_alarm")) == Some(1)
-        };
-        let is_low = system.entries("sys/class/hwmon", "hwmon").iter().any(is_alarmed);
-        return [Vec::from_iter(is_low.then(|| UNDER_VOLTAGE.into())), Vec::new()];
+/// What `linux` tells, with the firmware's limits and the rate at which the cores really run.
+pub fn added_to(linux: Conditions, system: &System) -> Conditions {
+    if !system.board().is_some_and(|name| name.starts_with("Raspberry Pi")) {
+        return linux;
+    }
+    let hertz = vcgencmd(system, &["measure_clock", "arm"]).and_then(|text| text.parse().ok());
+    let measured = hertz.map(|hertz: f64| (hertz / 1e6).round() as u32);
+    // The mainline kernel shows only the alarm for bit 0.
+    let is_alarmed = |sensor: &String| {
+        system.text(&format!("{sensor}/name")).as_deref() == Some("rpi_volt")
+            && system.number(&format!("{sensor}/in0_lcrit_alarm")) == Some(1)
     };
-    [0, SINCE_BOOT].map(|first| {
+    let alarm = || system.entries("sys/class/hwmon", "hwmon").iter().any(is_alarmed).into();
+    let bits = throttled_bits(system).unwrap_or_else(alarm);
+    let limits = |first: usize| {
         let set = (first..).zip(LIMITS).filter(|(bit, _)| bits >> bit & 1 == 1);
         set.map(|(_, limit)| limit.into()).collect()
-    })
+    };
+    Conditions {
+        frequency_mhz: measured.or(linux.frequency_mhz),
+        frequency_is_requested: measured.is_none() && linux.frequency_mhz.is_some(),
+        firmware_limits: limits(0),
+        firmware_limits_since_boot: limits(SINCE_BOOT),
+        ..linux
+    }
 }
 
 fn throttled_bits(system: &System) -> Option<u32> {

@@ -19,7 +19,6 @@ use serde::{Deserialize, Serialize};
 pub use self::allocator::Allocator;
 pub use self::clusters::Cluster;
 pub use self::conditions::Conditions;
-use self::cpuinfo::CpuInfo;
 pub use self::memory::{PrivateMemory, jobs_that_fit, peak_memory_kb};
 use self::system::System;
 
@@ -76,21 +75,18 @@ pub fn now() -> String {
 
 /// The CPU's name, and whether a program for `architecture` is emulated on it.
 fn identify(system: &System, architecture: &str) -> (String, bool) {
-    let cpuinfo = CpuInfo::read(system);
     let models = clusters::read(system).into_iter().map(|cluster| cluster.cpu).unique().join(" + ");
-    let cpu = if models.is_empty() { cpuinfo::UNKNOWN.into() } else { models };
-
     // QEMU before 8.2 shows the program the real machine's cpuinfo.
     let is_arm = matches!(architecture, "aarch64" | "arm");
-    if !cpuinfo.cores.is_empty() && cpuinfo.is_arm != is_arm {
-        return (format!("{architecture} on {cpu}"), true);
+    if !models.is_empty() && cpuinfo::is_arm(&system.cpuinfo()) != is_arm {
+        return (format!("{architecture} on {models}"), true);
     }
     // It also makes up the process's status line, with no memory in use.
     let virtual_size =
         |status: String| status.rsplit_once(')')?.1.split_whitespace().nth(20)?.parse::<u64>().ok();
     let emulated = system.text("proc/self/stat").and_then(virtual_size) == Some(0)
-        || cpu.starts_with("QEMU TCG");
-    (cpu, emulated)
+        || models.starts_with("QEMU TCG");
+    (if models.is_empty() { cpuinfo::UNKNOWN.into() } else { models }, emulated)
 }
 
 #[cfg(test)]

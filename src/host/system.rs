@@ -21,6 +21,10 @@ impl System {
         Some(text.trim_end_matches('\0').trim().to_owned()).filter(|text| !text.is_empty())
     }
 
+    pub fn cpuinfo(&self) -> String {
+        self.text("proc/cpuinfo").unwrap_or_default()
+    }
+
     pub fn number<T: FromStr>(&self, path: &str) -> Option<T> {
         self.text(path)?.parse().ok()
     }
@@ -41,15 +45,14 @@ impl System {
         self.number::<u32>(&core_file(core, &format!("cpufreq/{file}"))).map(|rate| rate / 1000)
     }
 
-    /// The paths in `folder` whose names start with `prefix`, sorted.
+    /// The paths in `folder` whose names start with `prefix`.
     pub fn entries(&self, folder: &str, prefix: &str) -> Vec<String> {
         let entries = fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let mut paths: Vec<_> = (names.filter(|name| name.starts_with(prefix)))
+        names
+            .filter(|name| name.starts_with(prefix))
             .map(|name| format!("{folder}/{name}"))
-            .collect();
-        paths.sort();
-        paths
+            .collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds out what a model file holds, what it takes to run, and which backends can run it.
+//! Finds out what a model file holds, what it takes to run, and which runtimes can run it.
 
 use std::path::PathBuf;
 
@@ -20,7 +20,7 @@ use crate::tensor::TensorInfo;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InspectSpec {
     pub model: PathBuf,
-    /// Each of its devices is tried on its own. With none, those that are part of this program are.
+    /// Each of its runtimes is tried on its own. With none, those that are part of this program are.
     pub load: LoadOptions,
 }
 
@@ -55,7 +55,7 @@ pub struct Inspection {
     pub footprint: Footprint,
     /// The first of `layers` at which the activations peak.
     pub peak_layer: Option<LayerMemory>,
-    /// The smallest of the backends' arenas, if one has an arena.
+    /// The smallest of the runtimes' arenas, if one has an arena.
     pub arena_bytes: Option<u64>,
     pub layers: Vec<LayerMemory>,
     /// `None` if the engine, which counts it, cannot load the model.
@@ -64,16 +64,16 @@ pub struct Inspection {
     pub checks: Vec<Check>,
 }
 
-/// What one device does with the model.
+/// What one runtime does with the model.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Support {
     pub compute: RuntimeName,
     pub built_in: bool,
-    /// Whether `run` takes the model on this device, given data that fits it.
+    /// Whether `run` takes the model on this runtime, given data that fits it.
     pub can_run: bool,
     /// Why it does not.
     pub reason: Option<String>,
-    /// Present if the device loads the model, which need not be a classifier for that.
+    /// Present if the runtime loads the model, which need not be a classifier for that.
     pub runtime: Option<RuntimeFacts>,
     pub notes: Vec<String>,
 }
@@ -92,12 +92,10 @@ pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
         memory::footprint_by_layer(file, &load.tensors).with_context(cannot_inspect)?;
     let is_peak = |layer: &&LayerMemory| Some(layer.activation_bytes) == footprint.activation_bytes;
 
-    let devices =
+    let names =
         if load.compute.is_empty() { runtime::listed_devices() } else { load.compute.to_vec() };
-    let _kept = runtime::keep_workers();
-    let backends = devices.into_iter().unique().map(|device| support(file, load, device));
-    let backends = backends.collect_vec();
-    // A data file that is missing shows among the backends' reasons.
+    let backends = names.into_iter().unique().map(|name| support(file, load, name)).collect_vec();
+    // A data file that is missing shows among the runtimes' reasons.
     let external_files = file.external_files().unwrap_or_default();
     Ok(Inspection {
         path,
@@ -130,21 +128,16 @@ fn described_by_a_worker(file: &ModelFile, options: &LoadOptions) -> Result<Desc
 
 fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Support {
     let load = LoadOptions { compute: compute.clone().into(), ..options.clone() };
-    let loaded = runtime::load(file, &load).and_then(|model| {
+    let (mut runtime, mut notes) = (None, Vec::new());
+    let verdict = runtime::load(file, &load).and_then(|model| {
         // Some operators refuse a type only when they run. A crash in another library that is
         // linked in would end this process.
         if compute.is_engine() || model.has_queue() {
             model.session()?.infer(&model.info().zeros()?)?;
         }
-        Ok((model.runtime().clone(), model.info().notes.clone()))
+        (runtime, notes) = (Some(model.runtime().clone()), model.info().notes.clone());
+        Classifier::of(model, file, &ModelSpec::default()).map(|it| notes = it.notes())
     });
-    let (runtime, notes, verdict) = match loaded {
-        Ok((runtime, notes)) => match Classifier::load(file, &ModelSpec::default(), &load) {
-            Ok(classifier) => (Some(runtime), classifier.notes(), Ok(())),
-            Err(cause) => (Some(runtime), notes, Err(cause)),
-        },
-        Err(cause) => (None, Vec::new(), Err(cause)),
-    };
     let reason = verdict.err().map(|cause| format!("{cause:#}"));
     let built_in = compute.not_built_in().is_none();
     Support { compute, built_in, can_run: reason.is_none(), reason, runtime, notes }

@@ -73,17 +73,10 @@ impl CostGates {
     pub fn judge_all(&self, benchmark: &Benchmark) -> Vec<Check> {
         let is_asked = self.max_latency_ms.or(self.max_p99_ms).or(self.max_memory_mb).is_some();
         let of_row = |row: &Row| {
-            let has_run = |other: &Row| {
-                other.measurement.is_some()
-                    && other.configuration.has_model_and_runtime_of(&row.configuration)
-            };
             let checks = match &row.measurement {
                 Some(measured) => self.judge_row(row, measured, benchmark),
                 // A batch that was left out for being too slow could well have failed.
-                None if is_asked
-                    && row.status == Status::Skipped
-                    && benchmark.rows.iter().any(has_run) =>
-                {
+                None if is_asked && row.status == Status::Skipped && benchmark.has_tried(row) => {
                     let message = "it was skipped, so no gate could judge it: raise --time-limit";
                     vec![Check::new("measured", false, message.into())]
                 }

@@ -178,6 +178,17 @@ impl Benchmark {
         Ok(benchmark)
     }
 
+    /// The rows that were not skipped.
+    pub fn tried(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| row.status != Status::Skipped)
+    }
+
+    /// Whether the row's runtime was tried on its model, and not skipped for the model's format.
+    pub fn has_tried(&self, Row { configuration: own, .. }: &Row) -> bool {
+        let mut tried = self.tried().map(|row| &row.configuration);
+        tried.any(|other| other.path == own.path && other.compute == own.compute)
+    }
+
     /// The runtime behind `compute`, by the name that it gave itself if it ran any model.
     pub fn runtime_name<'a>(&'a self, compute: &RuntimeName) -> &'a str {
         let mut own = self.rows.iter().filter(|row| row.configuration.compute == *compute);
@@ -187,11 +198,6 @@ impl Benchmark {
 }
 
 impl Configuration {
-    /// Whether the two differ at most in their cores, threads and batch size.
-    pub fn has_model_and_runtime_of(&self, other: &Self) -> bool {
-        self.path == other.path && self.compute == other.compute
-    }
-
     /// The configuration in a few words.
     pub fn title(&self) -> String {
         format!("{} on {}{}", self.model, self.compute, self.settings())

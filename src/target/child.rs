@@ -2,6 +2,7 @@
 //! nor what it starts outlives this program.
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{self, ChildStdout, Command, ExitStatus, Stdio};
@@ -10,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 /// Kills the child and its own group when its input ends, which it does however this program ends.
@@ -192,6 +193,13 @@ impl<M> Drop for Child<M> {
         self.await_end();
         self.kill();
     }
+}
+
+/// The words of the command in an environment variable, if it is set.
+pub fn words_in(variable: &str) -> Result<Vec<OsString>> {
+    let words = shlex::split(&std::env::var(variable).unwrap_or_default())
+        .with_context(|| format!("{variable} has an unclosed quote"))?;
+    Ok(words.into_iter().map(Into::into).collect())
 }
 
 fn spawn<T>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<()>> {

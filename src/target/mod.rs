@@ -2,6 +2,7 @@
 
 pub mod board;
 pub mod child;
+pub mod observer;
 pub mod runtime;
 pub mod wire;
 

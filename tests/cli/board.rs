@@ -125,6 +125,19 @@ fn images_that_are_not_chosen_stay_here() {
 
 #[test]
 #[ignore = "needs sshd and BusyBox"]
+fn a_benchmark_on_a_board_gets_the_images_from_all_four_places() {
+    let desk = Desk::new();
+    let bench = "bench testdata/digits-int8.tflite -d testdata/digits --batch 3 --json b.json";
+    let [here, there] = ["", "--board pi"].map(|board| {
+        desk.run(&format!("{bench} --warm-up 0 --repeat 1 --number 1 {board}")).exits(0);
+        desk.here.json("b.json")["rows"][0]["measurement"]["answers"]["calls"].as_u64().unwrap()
+    });
+    // Twice four calls, and one after the reset. Fewer inputs would give fewer.
+    assert_eq!([here, there], [9, 9]);
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
 fn odd_paths_stay_data_and_a_folder_arrives_as_it_is() {
     let desk = Desk::new();
     let (model, data) = ("-m 'a\" $(echo b).tflite", "-d `e`;\\ *\né");

@@ -4,12 +4,14 @@ use itertools::Itertools;
 
 use crate::record::benchmark::{Row, Status};
 
-/// A sweep over `net.tflite`, `net.vmfb` and a runtime for each tries all four pairs. Marks a refusal
-/// as skipped if the model ran elsewhere, and the runtime ran other formats but never this one.
-pub fn skip_mismatches(rows: &mut [Row]) {
+/// A sweep over `net.tflite`, `net.vmfb` and a runtime for each tries all four pairs. Of the rows
+/// whose runtime `refused` to load the model, marks those as skipped whose model ran elsewhere, and
+/// whose runtime ran other formats but never this one.
+pub fn skip_mismatches(rows: &mut [Row], refused: &[usize]) {
     let measured = rows.iter().filter(|row| row.measurement.is_some());
     let measured = measured.map(|row| row.configuration.clone()).collect_vec();
-    for row in rows.iter_mut().filter(|row| row.status == Status::Failed) {
+    for &index in refused {
+        let row = &mut rows[index];
         let own = &row.configuration;
         let ran_here = measured.iter().filter(|other| other.compute == own.compute);
         let formats_read = ran_here.map(|other| other.path.extension()).collect_vec();

@@ -62,7 +62,7 @@ impl Inputs {
             let (cases, row_bytes) = (feed.dataset.len(), feed.read(0)?.0.len().max(1));
             let distinct = rows.min(cases).min((DISTINCT_BYTES / row_bytes).max(1));
             let rows = rows.min(distinct.next_multiple_of(info.batch));
-            for start in (0..KINDS).map(|kind| kind * cases / KINDS).dedup() {
+            for start in starts(cases) {
                 let read = (start..start + distinct).map(|id| Ok(feed.read(id % cases)?.0));
                 let read = match read.collect::<Result<Vec<_>>>() {
                     // Only the first rows have to be readable.
@@ -97,6 +97,11 @@ impl Inputs {
         }
         Ok(&mut self.tensors)
     }
+}
+
+/// The cases at which the batches start, in data of this length.
+pub fn starts(cases: usize) -> impl Iterator<Item = usize> {
+    (0..KINDS).map(move |kind| kind * cases / KINDS).dedup()
 }
 
 /// The same noise on every machine: any byte, or floats from 0 to 1. Each kind is coarser than the

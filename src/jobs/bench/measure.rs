@@ -2,22 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::answers::Examiner;
-use super::cores;
 use super::inputs::Inputs;
-use crate::dataset::DataOptions;
+use super::{BenchSpec, cores};
 use crate::engine::{self, Engine, NodeTime, Workload};
 use crate::host::{Conditions, PrivateMemory};
 use crate::kernels;
 use crate::metrics::Latency;
 use crate::model::ModelFile;
-use crate::preprocess::PreprocessOptions;
-use crate::record::benchmark::{Configuration, Measurement, NodeProfile, Protocol};
+use crate::record::benchmark::{Configuration, Measurement, NodeProfile, Status};
 use crate::resolve::Feed;
-use crate::target::runtime::{self, LoadOptions, Session};
+use crate::target::runtime::{self, LoadOptions, Session, WorkerFault};
 use crate::tensor::ElementType;
 
 /// The length of a round, and the most calls in it, unless the user gives their number.
@@ -26,19 +24,23 @@ const MAX_CALLS: usize = 200;
 /// Inferences that a profile is taken over.
 const PROFILED: usize = 20;
 
-/// What one process is asked to measure.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Task {
-    pub configuration: Configuration,
-    pub protocol: Protocol,
-    pub load: LoadOptions,
-    pub data: Option<DataOptions>,
-    pub preprocess: PreprocessOptions,
+/// Why a configuration has no measurement.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Failure {
+    /// The runtime would not load the model, as when it is in another's format.
+    Refused(String),
+    Other(Status, String),
 }
 
-/// Does `task`. It pins the process and reads its peak memory, so nothing else should have run in it.
-pub fn measure(task: &Task) -> Result<Measurement> {
-    let Task { configuration, protocol, .. } = task;
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(Status::Failed, format!("{error:#}"))
+    }
+}
+
+/// It pins the process and reads its peak memory, so nothing else should have run in it.
+pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measurement, Failure> {
+    let protocol = &spec.protocol;
     if let Some(mask) = &configuration.taskset {
         cores::pin(mask)?;
     }
@@ -46,7 +48,7 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     let mut options = LoadOptions {
         compute: configuration.compute.clone().into(),
         threads: Some(configuration.threads),
-        ..task.load.clone()
+        ..spec.load.clone()
     };
     options.tensors.batch = Some(configuration.batch);
 
@@ -56,14 +58,18 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     }
     let idle = PrivateMemory::baseline();
     let loading = Instant::now();
-    let model =
-        runtime::load(&runtime::read_model(&configuration.path, &options.compute)?, &options)?;
+    let model = runtime::read_model(&configuration.path, &options.compute)
+        .and_then(|file| runtime::load(&file, &options))
+        .map_err(|error| match error.is::<WorkerFault>() {
+            true => error.into(),
+            false => Failure::Refused(format!("{error:#}")),
+        })?;
     let mut session = model.session()?;
     let load_ms = milliseconds(loading.elapsed());
     let loaded = PrivateMemory::read();
 
     let info = &model.info().clone();
-    let feed = task.data.as_ref().map(|data| Feed::open(data, &task.preprocess, info));
+    let feed = spec.data.as_ref().map(|data| Feed::open(data, &spec.preprocess, info));
     let inputs = Inputs::new(info, feed.transpose()?, configuration.batch)?;
     let mut examiner = Examiner::new(inputs, info);
     let fed = PrivateMemory::read();
@@ -103,10 +109,11 @@ pub fn measure(task: &Task) -> Result<Measurement> {
     let backend = model.runtime().clone();
     // The engine comes last, when the memory has been read, and need not fit beside the runtime.
     drop(session);
+    model.confirm_results()?;
     drop(model);
     let mut notes = info.notes.clone();
     let file = ModelFile::read(&configuration.path).ok();
-    let workload = file.as_ref().and_then(|file| engine::workload(file, &task.load.tensors).ok());
+    let workload = file.as_ref().and_then(|file| engine::workload(file, &spec.load.tensors).ok());
     if !configuration.compute.is_engine() {
         let file = file.context("it does not read this format");
         let held = file.and_then(|file| examiner.hold_to(&Engine::load(&file, &options.tensors)?));

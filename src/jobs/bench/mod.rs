@@ -11,5 +11,6 @@ mod sweep;
 mod warnings;
 mod worker;
 
-pub use self::sweep::{BenchSpec, Sweep};
-pub use self::worker::{Launcher, work};
+pub use self::inputs::starts;
+pub use self::sweep::{BenchSpec, sweep};
+pub use self::worker::work;

@@ -51,7 +51,8 @@ pub struct Point {
 struct Entry<'a> {
     release: Release<'a>,
     started: &'a str,
-    place: (Machine, String),
+    /// The machine and the runtime.
+    target: (Machine, String),
     model: String,
 }
 
@@ -61,8 +62,8 @@ pub fn histories<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<H
     entries.sort_by_key(|entry| entry.started);
     let tags = in_order(entries.iter().map(|entry| entry.release.tag).unique().collect());
     let mut histories = Vec::new();
-    for place in entries.iter().map(|entry| &entry.place).unique() {
-        let here = entries.iter().filter(|entry| entry.place == *place).collect_vec();
+    for target in entries.iter().map(|entry| &entry.target).unique() {
+        let here = entries.iter().filter(|entry| entry.target == *target).collect_vec();
         // With one model a release, its name is free to change, as in kws-1.tflite and kws-2.tflite.
         let models = here.iter().map(|entry| (entry.release.tag, &entry.model)).unique();
         let is_one = models.map(|(tag, _)| tag).all_unique();
@@ -82,7 +83,7 @@ fn entries<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<Entry<'
         Some(Entry {
             release: Release { tag: header.tag.as_ref()?, run: Some(record), row: None },
             started: &header.started,
-            place: ((&header.host).into(), header.backend.compute.iter().join(",")),
+            target: ((&header.host).into(), header.backend.compute.iter().join(",")),
             model: name(Path::new(&header.model.path)),
         })
     });
@@ -91,7 +92,7 @@ fn entries<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<Entry<'
             Some(Entry {
                 release: Release { tag: benchmark.tag.as_ref()?, run: None, row: Some(row) },
                 started: &benchmark.started,
-                place: ((&benchmark.host).into(), row.configuration.compute.to_string()),
+                target: ((&benchmark.host).into(), row.configuration.compute.to_string()),
                 model: name(&row.configuration.path),
             })
         })
@@ -122,7 +123,7 @@ fn of_model<'a>(entries: &[&Entry<'a>], tags: &[&'a str]) -> Vec<History<'a>> {
             let row = own().filter_map(|release| release.row).find(|row| setting(row) == *wanted);
             (run.is_some() || row.is_some()).then_some(Release { tag, run, row })
         });
-        let Entry { place: (machine, compute), model, .. } = entries.last()?;
+        let Entry { target: (machine, compute), model, .. } = entries.last()?;
         let shown = if settings.len() > 1 { wanted } else { "" };
         let title = format!("{model}{shown} with {compute} on {machine}");
         Some(History { title, releases: releases.collect() }).filter(|it| it.releases.len() > 1)

@@ -1,4 +1,4 @@
-//! Goes through every combination of model, backend, CPU set, thread count and batch size.
+//! Goes through every combination of model, runtime, CPU set, thread count and batch size.
 
 use std::path::{Path, PathBuf};
 
@@ -6,9 +6,8 @@ use anyhow::{Error, Result, ensure};
 use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 
-use super::measure::Task;
-use super::worker::Launcher;
-use super::{cores, formats, warnings};
+use super::measure::Failure;
+use super::{cores, formats, warnings, worker};
 use crate::dataset::{DataOptions, Dataset};
 use crate::engine::memory;
 use crate::host::{self, Host};
@@ -36,7 +35,7 @@ pub struct BenchSpec {
 }
 
 impl BenchSpec {
-    /// Every file that the plan reads. A model or data that cannot be opened is an error.
+    /// Every file that it reads. A model or data that cannot be opened is an error.
     pub fn input_files(&self) -> Result<Vec<PathBuf>> {
         let mut files = self.models.clone();
         for path in &self.models {
@@ -60,119 +59,93 @@ impl Paths for BenchSpec {
     }
 }
 
-/// A plan, resolved for this machine.
-pub struct Sweep<'a> {
-    plan: &'a BenchSpec,
-    host: Host,
-    /// The configurations with a batch of 1.
-    series: Vec<Configuration>,
-    batches: Vec<usize>,
-}
-
-impl<'a> Sweep<'a> {
-    pub fn new(plan: &'a BenchSpec) -> Result<Self> {
-        kernels::check_choice().map_err(Error::msg)?;
-        ensure!(
-            plan.data.is_some() || plan.preprocess == PreprocessOptions::default(),
-            "the preprocessing flags need data: give --data-dir, or leave them out to time noise"
-        );
-        let (clusters, allowed) = (host::clusters(), cores::allowed()?);
-        let masks = plan.tasksets.iter().map(|word| cores::masks(word, &clusters, &allowed));
-        let mut tasksets: Vec<_> = masks.flatten_ok().map_ok(Some).try_collect()?;
-        tasksets.resize(tasksets.len().max(1), None);
-
-        let combinations = iproduct!(&plan.models, &plan.compute, &tasksets, &plan.threads);
-        let series = combinations.unique().map(|(path, compute, taskset, &threads)| {
-            let (model, path) = (model_name(path, &plan.models), path.clone());
-            let (compute, taskset) = (compute.clone(), taskset.clone());
-            Configuration { model, path, compute, threads, taskset, batch: 1 }
-        });
-        let series = series.collect();
-        let batches = plan.batches.iter().copied().sorted().dedup().collect();
-        Ok(Self { plan, host: Host::detect(), series, batches })
-    }
-
-    pub fn rows(&self) -> usize {
-        self.series.len() * self.batches.len()
-    }
-
-    /// Measures every configuration in turn, and calls `progress` after each.
-    pub fn run(
-        &self,
-        launcher: &Launcher,
-        check_interrupt: &dyn Fn() -> Result<()>,
-        progress: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<Benchmark> {
-        let started = host::now();
-        let mut rows = Vec::new();
-        for series in &self.series {
-            let file = runtime::read_model(&series.path, &self.plan.compute)?;
-            let footprint = memory::footprint(&file, &self.plan.load.tensors).ok();
-            let sha256 = file.sha256().ok();
-            drop(file);
-            let (mut one_at_a_time_ms, mut too_slow) = (None, None);
-            // One row at a time is what every batch size is compared with.
-            for batch in [1].iter().chain(&self.batches).copied().dedup() {
-                let configuration = Configuration { batch, ..series.clone() };
-                let outcome = match too_slow {
-                    Some(slow) => {
-                        Err((Status::Skipped, format!("batch {slow} was past the time limit")))
-                    }
-                    None => launcher.run(&self.task(&configuration), check_interrupt)?,
-                };
-                let (status, reason, measurement) = match outcome {
-                    Ok(found) if found.wrong_answers().is_some() => {
-                        (Status::WrongAnswers, None, Some(found))
-                    }
-                    Ok(found) => (Status::Ok, None, Some(found)),
-                    Err((status, reason)) => (status, Some(reason), None),
-                };
-                let measured = measurement.as_ref();
-                if batch == 1 {
-                    one_at_a_time_ms = measured.map(|measured| measured.latency_ms.median);
+/// Measures every configuration in turn, and tells `progress` how many of all are done.
+pub fn sweep(
+    spec: &BenchSpec,
+    check_interrupt: &dyn Fn() -> Result<()>,
+    progress: &mut dyn FnMut(usize, usize) -> Result<()>,
+) -> Result<Benchmark> {
+    kernels::check_choice().map_err(Error::msg)?;
+    ensure!(
+        spec.data.is_some() || spec.preprocess == PreprocessOptions::default(),
+        "the preprocessing flags need data: give --data-dir, or leave them out to time noise"
+    );
+    let (host, started, all_series) = (Host::detect(), host::now(), series(spec)?);
+    let batches = spec.batches.iter().copied().sorted().dedup().collect_vec();
+    let (mut rows, mut refused, mut done) = (Vec::new(), Vec::new(), 0);
+    let all = all_series.len() * batches.len();
+    progress(0, all)?;
+    for series in all_series {
+        let file = runtime::read_model(&series.path, &spec.compute)?;
+        let footprint = memory::footprint(&file, &spec.load.tensors).ok();
+        let sha256 = file.sha256().ok();
+        drop(file);
+        let (mut one_at_a_time_ms, mut too_slow, mut never_loaded) = (None, None, true);
+        // One row at a time is what every batch size is compared with.
+        for batch in [1].iter().chain(&batches).copied().dedup() {
+            let configuration = Configuration { batch, ..series.clone() };
+            let result = match too_slow {
+                Some(slow) => Err(Failure::Other(
+                    Status::Skipped,
+                    format!("batch {slow} was past the time limit"),
+                )),
+                None => worker::measure_apart(spec, &configuration, check_interrupt)?,
+            };
+            never_loaded &= matches!(result, Err(Failure::Refused(_)));
+            let (status, reason, measurement) = match result {
+                Ok(found) if found.wrong_answers().is_some() => {
+                    (Status::WrongAnswers, None, Some(found))
                 }
-                let is_asked = self.batches.contains(&batch);
-                if !is_asked && status != Status::WrongAnswers {
-                    continue;
-                }
-                let is_late = measured.is_some_and(|measured| measured.past_time_limit);
-                if is_asked && (is_late || status == Status::TimedOut) {
+                Ok(found) => (Status::Ok, None, Some(found)),
+                Err(Failure::Refused(reason)) => (Status::Failed, Some(reason), None),
+                Err(Failure::Other(status, reason)) => (status, Some(reason), None),
+            };
+            let measured = measurement.as_ref();
+            if batch == 1 {
+                one_at_a_time_ms = measured.map(|measured| measured.latency_ms.median);
+            }
+            if batches.contains(&batch) {
+                if status == Status::TimedOut || measured.is_some_and(|it| it.past_time_limit) {
                     too_slow = Some(batch);
                 }
-                let doubts = |measured| warnings::about(measured, &configuration, &self.host);
-                let warnings = measured.map(doubts).unwrap_or_default();
-                rows.push(Row {
-                    configuration,
-                    sha256: sha256.clone(),
-                    footprint,
-                    status,
-                    reason,
-                    measurement,
-                    one_at_a_time_ms,
-                    warnings,
-                });
-                if is_asked {
-                    progress()?;
-                }
+                done += 1;
+                progress(done, all)?;
+            } else if status != Status::WrongAnswers {
+                continue;
             }
+            refused.extend(never_loaded.then_some(rows.len()));
+            let doubts = |measured| warnings::about(measured, &configuration, &host);
+            rows.push(Row {
+                warnings: measured.map(doubts).unwrap_or_default(),
+                configuration,
+                sha256: sha256.clone(),
+                footprint,
+                status,
+                reason,
+                measurement,
+                one_at_a_time_ms,
+            });
         }
-        formats::skip_mismatches(&mut rows);
-        let boardcheck_version = env!("CARGO_PKG_VERSION").into();
-        Ok(Benchmark {
-            boardcheck_version,
-            started,
-            tag: None,
-            host: self.host.clone(),
-            protocol: self.plan.protocol,
-            rows,
-            checks: Vec::new(),
-        })
     }
+    formats::skip_mismatches(&mut rows, &refused);
+    let (boardcheck_version, protocol) = (env!("CARGO_PKG_VERSION").into(), spec.protocol);
+    Ok(Benchmark { boardcheck_version, started, tag: None, host, protocol, rows, checks: vec![] })
+}
 
-    fn task(&self, configuration: &Configuration) -> Task {
-        let BenchSpec { protocol, load, data, preprocess, .. } = self.plan.clone();
-        Task { configuration: configuration.clone(), protocol, load, data, preprocess }
-    }
+/// The configurations with a batch of 1.
+fn series(spec: &BenchSpec) -> Result<Vec<Configuration>> {
+    let (clusters, allowed) = (host::clusters(), cores::allowed()?);
+    let masks = spec.tasksets.iter().map(|word| cores::masks(word, &clusters, &allowed));
+    let mut tasksets: Vec<_> = masks.flatten_ok().map_ok(Some).try_collect()?;
+    tasksets.resize(tasksets.len().max(1), None);
+
+    let combinations = iproduct!(&spec.models, &spec.compute, &tasksets, &spec.threads);
+    let series = combinations.unique().map(|(path, compute, taskset, &threads)| {
+        let (model, path) = (model_name(path, &spec.models), path.clone());
+        let (compute, taskset) = (compute.clone(), taskset.clone());
+        Configuration { model, path, compute, threads, taskset, batch: 1 }
+    });
+    Ok(series.collect())
 }
 
 /// The first of stem, file name and path that no other of `models` has.

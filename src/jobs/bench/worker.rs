@@ -1,6 +1,5 @@
 //! Has a process of its own measure a configuration, and tells how that process ended.
 
-use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
@@ -8,61 +7,49 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::measure::{Task, measure};
-use crate::record::benchmark::{Measurement, Status};
-use crate::target::child::{Child, Heard, Role};
+use super::BenchSpec;
+use super::measure::{Failure, measure};
+use crate::record::benchmark::{Configuration, Measurement, Status};
+use crate::target::child::{Child, Heard, Role, words_in};
 use crate::target::wire::{marked, next_marked};
 
 /// A program under an emulator cannot start itself again without naming the emulator.
 const EMULATOR_VARIABLE: &str = "BOARDCHECK_EMULATOR";
 
-/// A command that does [`work`] on its standard streams.
-pub struct Launcher {
-    program: OsString,
-    arguments: Vec<OsString>,
-}
-
-/// Does the task on `input`, and gives the text to answer with.
+/// Measures the configuration on `input`, and gives the text to answer with.
 pub fn work(input: impl Read) -> Result<String> {
-    let result = measure(&serde_json::from_str(&std::io::read_to_string(input)?)?)
-        .map_err(|error| format!("{error:#}"));
-    Ok(marked(&serde_json::to_string(&result)?))
+    let (spec, configuration) = serde_json::from_str(&std::io::read_to_string(input)?)?;
+    Ok(marked(&serde_json::to_string(&measure(&spec, &configuration))?))
 }
 
-impl Launcher {
-    /// Starts this program's `bench-worker`.
-    pub fn of_this_program() -> Result<Self> {
-        let emulator = shlex::split(&std::env::var(EMULATOR_VARIABLE).unwrap_or_default())
-            .with_context(|| format!("{EMULATOR_VARIABLE} has an unclosed quote"))?;
-        let mut arguments: Vec<OsString> = emulator.into_iter().map(Into::into).collect();
-        arguments.extend([std::env::current_exe()?.into(), "bench-worker".into()]);
-        Ok(Self { program: arguments.remove(0), arguments })
-    }
+/// Has a copy of this program do [`work`]. An error from `check_interrupt` ends it, and is passed on.
+pub(super) fn measure_apart(
+    spec: &BenchSpec,
+    configuration: &Configuration,
+    check_interrupt: &dyn Fn() -> Result<()>,
+) -> Result<Result<Measurement, Failure>> {
+    let mut words = words_in(EMULATOR_VARIABLE)?;
+    words.extend([std::env::current_exe()?.into(), "bench-worker".into()]);
+    let role = Role { read: next_marked, pass_on: |_| false, needs_terminal: false };
+    let mut child = Child::start(Command::new(&words[0]).args(&words[1..]), role)
+        .with_context(|| format!("cannot start {}", words[0].display()))?;
+    child.send(serde_json::to_vec(&(spec, configuration))?);
+    child.close_input();
 
-    /// Runs `task`. An error from `check_interrupt` ends it, and is passed on.
-    pub(super) fn run(
-        &self,
-        task: &Task,
-        check_interrupt: &dyn Fn() -> Result<()>,
-    ) -> Result<Result<Measurement, (Status, String)>> {
-        let role = Role { read: next_marked, pass_on: |_| false, needs_terminal: false };
-        let mut child = Child::start(Command::new(&self.program).args(&self.arguments), role)
-            .with_context(|| format!("cannot start {}", self.program.display()))?;
-        child.send(serde_json::to_vec(task)?);
-        child.close_input();
-
-        let seconds = task.protocol.timeout;
-        let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-        Ok(match child.receive(limit, check_interrupt).inspect_err(|_| child.kill())? {
-            Heard::Message(answer) => serde_json::from_str::<Result<Measurement, String>>(&answer)
-                .unwrap_or_else(|error| Err(format!("the measurement cannot be read: {error}")))
-                .map_err(|message| (Status::Failed, message)),
+    let seconds = spec.protocol.timeout;
+    let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    let (status, reason) =
+        match child.receive(limit, check_interrupt).inspect_err(|_| child.kill())? {
+            Heard::Message(answer) => match serde_json::from_str(&answer) {
+                Ok(result) => return Ok(result),
+                Err(error) => (Status::Failed, format!("the measurement cannot be read: {error}")),
+            },
             Heard::TimedOut => {
-                Err((Status::TimedOut, format!("still running after {seconds} s: raise --timeout")))
+                (Status::TimedOut, format!("still running after {seconds} s: raise --timeout"))
             }
-            Heard::Ended(status) => Err((Status::Crashed, crash(status, child.last_lines().pop()))),
-        })
-    }
+            Heard::Ended(status) => (Status::Crashed, crash(status, child.last_lines().pop())),
+        };
+    Ok(Err(Failure::Other(status, reason)))
 }
 
 fn crash(status: Option<ExitStatus>, last_words: Option<String>) -> String {

@@ -9,104 +9,103 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::task::Task;
 use crate::dataset::{DataKind, DataOptions, Dataset, Listing};
+use crate::jobs::{bench, verify};
 use crate::model::ModelFile;
 use crate::paths::{PathRole, Paths};
 use crate::record::Selection;
+use crate::resolve::Plan;
 use crate::sample::spot_checks;
 use crate::target::board::{Inputs, named_from_the_root};
 
 impl Task {
     /// What a board must have for the task to go as it would here.
     pub fn inputs(&self) -> Result<Inputs> {
+        let of_plan = |plan: &Plan| plan.spec.model.preprocess.validate();
         // On the way to the board, JSON would drop a number that is not finite.
-        self.preprocessing().iter().try_for_each(|options| options.validate())?;
-        let mut found = Found::default();
+        let data = match self {
+            Self::Run(plan, _) => of_plan(plan).map(|()| Some(&plan.spec.data)),
+            Self::Compare { plans: [a, b], .. } => {
+                of_plan(a).and(of_plan(b)).map(|()| Some(&a.spec.data))
+            }
+            Self::Verify(spec) => spec.model.preprocess.validate().map(|()| spec.data.as_ref()),
+            Self::Bench(spec) => spec.preprocess.validate().map(|()| spec.data.as_ref()),
+            Self::Inspect(_) | Self::Survey(_) => Ok(None),
+        }?;
+        let mut inputs = Inputs::default();
         for (path, role) in self.clone().paths() {
-            match role {
-                PathRole::Model => found.add_model(path)?,
-                PathRole::Input => found.add_named([&*path])?,
-                PathRole::Data | PathRole::Installed | PathRole::Output => {}
+            if matches!(role, PathRole::Model | PathRole::Input) {
+                inputs.files.push(regular_file(path)?);
+            }
+            if role == PathRole::Model {
+                // A model that cannot be parsed is the board's to report.
+                inputs
+                    .files
+                    .extend(ModelFile::read_any(path)?.external_files().unwrap_or_default());
             }
         }
-        if let Some((data, selection)) = self.data() {
-            found.add_data(data, &selection)?;
+        match data {
+            Some(data) if data.path.is_dir() => self.add_folder(data, &mut inputs)?,
+            Some(data) => {
+                inputs.files.push(regular_file(&data.path)?);
+                // Only the model tells how to read some tables, so a failure here means nothing yet.
+                inputs.files.extend(Dataset::open(data).iter().flat_map(Dataset::files));
+            }
+            None => {}
         }
-        Ok(found.0)
-    }
-}
-
-#[derive(Default)]
-struct Found(Inputs);
-
-impl Found {
-    fn add_named<'a>(&mut self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-        for path in paths {
-            let name = path.display();
-            ensure!(
-                path.metadata().with_context(|| format!("cannot read {name}"))?.is_file(),
-                "{name} is no regular file, so it cannot be sent to a board: give a file"
-            );
-            self.0.files.push(path.clone());
-        }
-        Ok(())
+        Ok(inputs)
     }
 
-    fn add_model(&mut self, path: &Path) -> Result<()> {
-        self.add_named([&path.to_path_buf()])?;
-        // A model that cannot be parsed is the board's to report.
-        self.0.files.extend(ModelFile::read_any(path)?.external_files().unwrap_or_default());
-        Ok(())
-    }
-
-    fn add_data(&mut self, data: &DataOptions, selection: &Selection) -> Result<()> {
-        if !data.path.is_dir() {
-            self.add_named([&data.path])?;
-            // Only the model tells how to read some tables, so a failure here means nothing yet.
-            self.0.files.extend(Dataset::open(data).iter().flat_map(Dataset::files));
-            return Ok(());
-        }
-        let dataset = Dataset::open(data)?;
-        let listing = Listing::of(&data.path)?;
+    fn add_folder(&self, data: &DataOptions, inputs: &mut Inputs) -> Result<()> {
+        let (dataset, listing) = (Dataset::open(data)?, Listing::of(&data.path)?);
         if dataset.kind() == DataKind::Images {
             let mut names = (0..dataset.len()).map(|id| dataset.name(id));
             if let Some(name) = names.find(|name| name.starts_with('/')) {
                 return Err(named_from_the_root(Path::new(&name)));
             }
-            let opened = opened_cases(&dataset, selection)?;
+            let opened = self.opened_cases(&dataset)?;
             let unchosen =
                 listing.images.iter().filter(|image| !opened.contains(Path::new(&image.name)));
-            self.0.unchosen.extend(unchosen.map(|image| (image.path.clone(), image.size)));
+            inputs.unchosen.extend(unchosen.map(|image| (image.path.clone(), image.size)));
         }
-        self.0.files.extend(dataset.files());
-        self.add_surroundings(&data.path, listing)
-    }
+        inputs.files.extend(dataset.files());
 
-    fn add_surroundings(&mut self, root: &Path, listing: Listing) -> Result<()> {
-        self.0.folders.push(root.into());
-        for entry in fs::read_dir(root)? {
+        inputs.folders.push(data.path.clone());
+        for entry in fs::read_dir(&data.path)? {
             let entry = entry?;
             let name: String = entry.file_name().to_string_lossy().nfc().collect();
-            if listing.folders.binary_search(&name).is_ok() {
-                self.0.folders.push(entry.path());
-            }
+            inputs.folders.extend(listing.folders.binary_search(&name).map(|_| entry.path()));
         }
-        self.0.unread.extend(listing.images.into_iter().map(|image| image.path));
-        for path in listing.others {
-            if path.is_dir() {
-                self.0.folders.push(path);
-            } else if path.is_file() {
-                self.0.unread.push(path);
-            }
-        }
+        inputs.folders.extend(listing.others.iter().filter(|path| path.is_dir()).cloned());
+        inputs.unread.extend(listing.images.into_iter().map(|image| image.path));
+        inputs.unread.extend(listing.others.into_iter().filter(|path| path.is_file()));
         Ok(())
+    }
+
+    /// The names of the chosen cases, and of those that any run opens to learn about its data.
+    fn opened_cases(&self, dataset: &Dataset) -> Result<HashSet<PathBuf>> {
+        let length = dataset.len();
+        let chosen = match self {
+            Self::Run(plan, _) | Self::Compare { plans: [plan, _], .. } => {
+                plan.selection().ids_in(dataset)?
+            }
+            Self::Bench(spec) => {
+                let rows = spec.batches.iter().copied().fold(1, usize::max).min(length);
+                bench::starts(length).flat_map(|start| start..start + rows).collect()
+            }
+            _ => Selection { first: Some(verify::MAX_CASES), ..Default::default() }
+                .ids_in(dataset)?,
+        };
+        let first_readable = (0..length).find(|&id| dataset.sample(id).is_ok());
+        let ids = chosen.into_iter().chain(spot_checks(length)).chain(first_readable);
+        Ok(ids.map(|id| dataset.name(id % length).into()).collect())
     }
 }
 
-/// The names of the chosen cases, and of those that any run opens to learn about its data.
-fn opened_cases(dataset: &Dataset, selection: &Selection) -> Result<HashSet<PathBuf>> {
-    let length = dataset.len();
-    let first_readable = (0..length).find(|&id| dataset.sample(id).is_ok());
-    let chosen = selection.ids_in(dataset)?.into_iter().map(|id| id % length);
-    let ids = chosen.chain(spot_checks(length)).chain(first_readable);
-    Ok(ids.map(|id| dataset.name(id).into()).collect())
+fn regular_file(path: &Path) -> Result<PathBuf> {
+    let name = path.display();
+    ensure!(
+        path.metadata().with_context(|| format!("cannot read {name}"))?.is_file(),
+        "{name} is no regular file, so it cannot be sent to a board: give a file"
+    );
+    Ok(path.into())
 }

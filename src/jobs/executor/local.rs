@@ -1,17 +1,17 @@
 //! Does a task in this process: for this machine's user, or for another machine's.
 
-use std::io;
-use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::any::Any;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 
 use super::Observer;
-use super::task::{Task, TaskResult, Update};
+use super::task::{Task, Update};
 use crate::interrupt;
-use crate::jobs::bench::{Launcher, Sweep};
+use crate::jobs::bench::sweep;
 use crate::jobs::compare::in_step;
 use crate::jobs::inspect::inspect;
 use crate::jobs::survey::survey;
@@ -20,17 +20,29 @@ use crate::resolve::{SIDES, Setup};
 use crate::run::Run;
 use crate::target::board::{Agent, Reply};
 
+/// The result of any kind of [`Task`].
+pub trait TaskResult: Any {
+    fn send(&self, agent: &Agent) -> Result<()>;
+}
+
+impl<T: Serialize + Any> TaskResult for T {
+    fn send(&self, agent: &Agent) -> Result<()> {
+        agent.send(&Reply::<(), _>::Done(self))
+    }
+}
+
 pub fn perform(
     task: Task,
     observer: &dyn Observer,
     update: &mut dyn FnMut(Update) -> Result<()>,
-) -> Result<TaskResult> {
+) -> Result<Box<dyn TaskResult>> {
     let mut progress = |done, all| update(Update::Progress(done, all));
     Ok(match task {
         Task::Run(plan, resume) => {
             let run = Run::new(Setup::open(*plan, None)?)?;
             observer.check_inputs(&run.setup.input_files())?;
-            run.execute(resume.as_deref(), &mut |event| update(Update::Event(event)))?.into()
+            run.execute(resume.as_deref(), &mut |event| update(Update::Event(event)))?;
+            Box::new(())
         }
         Task::Compare { plans: [a, b], layers, gates } => {
             let a = Setup::open(*a, None).and_then(Run::new).context(SIDES[0])?;
@@ -38,29 +50,21 @@ pub fn perform(
                 .and_then(Run::new)
                 .context(SIDES[1])?;
             observer.check_inputs(&[a.setup.input_files(), b.setup.input_files()].concat())?;
-            in_step([&a, &b], layers, &gates, &mut progress)?.into()
+            Box::new(in_step([&a, &b], layers, &gates, &mut progress)?)
         }
         Task::Verify(ref spec) => {
             observer.check_inputs(&task.inputs().unwrap_or_default().files)?;
-            verify(spec, &mut progress)?.into()
+            Box::new(verify(spec, &mut progress)?)
         }
         Task::Bench(spec) => {
             observer.check_inputs(&spec.input_files()?)?;
-            let (sweep, mut done) = (Sweep::new(&spec)?, 0);
-            progress(0, sweep.rows())?;
-            let mut step = || {
-                done += 1;
-                progress(done, sweep.rows())
-            };
-            sweep
-                .run(&Launcher::of_this_program()?, &|| observer.check_interrupt(), &mut step)?
-                .into()
+            Box::new(sweep(&spec, &|| observer.check_interrupt(), &mut progress)?)
         }
         Task::Inspect(spec) => {
             observer.check_inputs(&spec.input_files())?;
-            inspect(&spec)?.into()
+            Box::new(inspect(&spec)?)
         }
-        Task::Survey(options) => survey(&options)?.into(),
+        Task::Survey(options) => Box::new(survey(&options)?),
     })
 }
 
@@ -68,25 +72,15 @@ pub fn perform(
 ///
 /// `cache` and `job` are the folders that the board's shell has made.
 pub fn serve(cache: &Path, job: &Path, timeout: Duration) -> Result<()> {
-    let agent = Agent::start(io::stdout(), cache, job)?;
-    let input = io::stdin().as_fd().try_clone_to_owned()?;
-    let send = |reply: Reply<Update, TaskResult>| agent.send(&reply);
-    let outcome = (agent.receive(input, timeout))
+    let agent = Agent::start(cache, job)?;
+    let send = |reply: Reply<Update>| agent.send(&reply);
+    let result = (agent.receive(timeout))
         .and_then(|task| perform(task, &agent, &mut |update| send(Reply::Update(update))));
-    send(match outcome {
-        Ok(outcome) => Reply::Done(outcome),
-        Err(error) if interrupt::can_resume_after(&error) => Reply::Stopped(format!("{error:#}")),
-        Err(error) => Reply::Failed(format!("{error:#}")),
-    })
-}
-
-impl Observer for Agent {
-    /// The agent ends the process itself when the other machine has gone.
-    fn check_interrupt(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn check_inputs(&self, files: &[PathBuf]) -> Result<()> {
-        self.refuse_own_files(files)
+    match result {
+        Ok(result) => result.send(&agent),
+        Err(error) if interrupt::can_resume_after(&error) => {
+            send(Reply::Stopped(format!("{error:#}")))
+        }
+        Err(error) => send(Reply::Failed(format!("{error:#}"))),
     }
 }

@@ -4,20 +4,22 @@ mod inputs;
 mod local;
 mod task;
 
-use std::path::PathBuf;
+use std::any::Any;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use serde::de::DeserializeOwned;
 
 pub use self::local::serve;
 pub use self::task::Task;
-use self::task::{TaskResult, Update};
+use self::task::Update;
 use super::bench::BenchSpec;
 use super::survey::Survey;
 use super::verify::VerifySpec;
 use crate::record::benchmark::Benchmark;
 use crate::record::verification::Verification;
 use crate::run::Event;
-use crate::target::board::{Board, Watch};
+use crate::target::board::Board;
+pub use crate::target::observer::Observer;
 use crate::target::runtime::RuntimeOptions;
 
 /// Where a job is done.
@@ -25,22 +27,6 @@ use crate::target::runtime::RuntimeOptions;
 pub enum Executor {
     Local,
     Board(Board),
-}
-
-/// How a caller follows and stops a job.
-pub trait Observer {
-    /// Called often. An error ends the job, and is passed on.
-    fn check_interrupt(&self) -> Result<()>;
-
-    /// Hears of every file that the job reads, before any work. An error refuses the job.
-    fn check_inputs(&self, _files: &[PathBuf]) -> Result<()> {
-        Ok(())
-    }
-
-    fn progress(&self, _done: usize, _all: usize) {}
-
-    /// The bytes sent to a board so far, and the bytes in all.
-    fn uploaded(&self, _sent: u64, _all: u64) {}
 }
 
 /// Only heeds Ctrl-C, if the program has taken that over.
@@ -68,10 +54,7 @@ impl Executor {
 
     /// Sees that jobs can start.
     pub fn reach(&self, observer: &dyn Observer) -> Result<()> {
-        match self {
-            Self::Local => Ok(()),
-            Self::Board(board) => watching(observer, |watch| board.reach(watch)),
-        }
+        self.board().map_or(Ok(()), |board| board.reach(observer))
     }
 
     pub fn verify(&self, spec: &VerifySpec, observer: &dyn Observer) -> Result<Verification> {
@@ -89,23 +72,21 @@ impl Executor {
     }
 
     /// `T` is the kind of result that `task` has.
-    pub fn perform<T>(&self, task: Task, observer: &dyn Observer) -> Result<T>
-    where
-        TaskResult: Into<Option<T>>,
-    {
+    pub fn perform<T: DeserializeOwned + Any>(
+        &self,
+        task: Task,
+        observer: &dyn Observer,
+    ) -> Result<T> {
         self.perform_emitting(task, observer, &mut |_| Ok(()))
     }
 
     /// As [`Self::perform`], and gives `emit` a run's events.
-    pub(super) fn perform_emitting<T>(
+    pub(super) fn perform_emitting<T: DeserializeOwned + Any>(
         &self,
         task: Task,
         observer: &dyn Observer,
         emit: &mut dyn FnMut(Event) -> Result<()>,
-    ) -> Result<T>
-    where
-        TaskResult: Into<Option<T>>,
-    {
+    ) -> Result<T> {
         let mut update = |update| {
             match update {
                 Update::Event(event) => emit(event)?,
@@ -113,22 +94,16 @@ impl Executor {
             }
             observer.check_interrupt()
         };
-        let result = match self {
-            Self::Local => local::perform(task, observer, &mut update)?,
+        match self {
+            Self::Local => {
+                let result: Box<dyn Any> = local::perform(task, observer, &mut update)?;
+                Ok(*result.downcast().expect("the caller names the task's kind of result"))
+            }
             Self::Board(board) => {
                 let inputs = task.inputs()?;
                 observer.check_inputs(&inputs.files)?;
-                watching(observer, |watch| board.perform(&task, &inputs, watch, &mut update))?
+                board.perform(&task, &inputs, observer, &mut update)
             }
-        };
-        result.into().context("the board answered another job than it was given")
+        }
     }
-}
-
-/// Does `work` on a board under the eyes of `observer`.
-pub fn watching<T>(observer: &dyn Observer, work: impl FnOnce(Watch) -> Result<T>) -> Result<T> {
-    work(Watch {
-        check_interrupt: &|| observer.check_interrupt(),
-        sent: &|sent, all| observer.uploaded(sent, all),
-    })
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Benchmark, Configuration, LatencyChange, Measurement, Row, Status};
+use super::{Benchmark, Configuration, LatencyChange, Measurement, Row};
 use crate::host::Host;
 use crate::record::Check;
 use crate::record::stored::Kind;
@@ -62,11 +62,11 @@ impl BenchmarkComparison {
     pub fn new(sides: [(&str, &Benchmark); 2]) -> Result<Self> {
         let [a, b] = sides.map(|(_, benchmark)| benchmark);
         let mut pairs = Vec::new();
-        let mut unpaired = measured(b).collect_vec();
-        let same_setup = setup_matcher(a, b);
-        let has_one_model = |side| tried(side).map(|row| &row.configuration.path).all_equal();
-        let any_model = has_one_model(a) && has_one_model(b);
-        let mut waiting = measured(a).collect_vec();
+        let [mut waiting, mut unpaired] = [a, b]
+            .map(|side| side.rows.iter().filter(|row| row.measurement.is_some()).collect_vec());
+        let same_setup = setup_matcher([a, b]);
+        let any_model =
+            [a, b].iter().all(|side| side.tried().map(|row| &row.configuration.path).all_equal());
         // Each rule has its turn on all rows, so that a loose match never takes a close one's partner.
         let rules: [SameModel; 4] = [
             &|a, b| a.configuration.model == b.configuration.model,
@@ -131,23 +131,16 @@ impl OperatorChange {
     }
 }
 
-fn measured(benchmark: &Benchmark) -> impl Iterator<Item = &Row> {
-    benchmark.rows.iter().filter(|row| row.measurement.is_some())
-}
-
-fn tried(benchmark: &Benchmark) -> impl Iterator<Item = &Row> {
-    benchmark.rows.iter().filter(|row| row.status != Status::Skipped)
-}
-
 /// Batch sizes must be equal. So must any other setting, unless each side has one value for it:
 /// then that setting is what the user compares.
-fn setup_matcher(a: &Benchmark, b: &Benchmark) -> impl Fn(&Row, &Row) -> bool {
+fn setup_matcher(sides: [&Benchmark; 2]) -> impl Fn(&Row, &Row) -> bool {
     let settings = |row: &Row| {
         let Configuration { compute, threads, taskset, .. } = &row.configuration;
         [compute.to_string(), threads.to_string(), taskset.clone().unwrap_or_default()]
     };
-    let is_fixed = |side, at: usize| tried(side).map(|row| settings(row)[at].clone()).all_equal();
-    let may_differ = [0, 1, 2].map(|at| is_fixed(a, at) && is_fixed(b, at));
+    let may_differ = [0, 1, 2].map(|at| {
+        sides.iter().all(|side| side.tried().map(|row| settings(row)[at].clone()).all_equal())
+    });
     move |a, b| {
         let mut pairs = settings(a).into_iter().zip(settings(b)).zip(may_differ);
         a.configuration.batch == b.configuration.batch

@@ -1,9 +1,7 @@
 //! The board's end of the connection.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -12,19 +10,18 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::inputs::named_from_the_root;
-use super::manifest::{Manifest, hash_file};
+use super::manifest::{Manifest, hash_file, named_from_the_root};
 use super::store::Store;
 use super::{Reply, shell};
 use crate::paths::{PathRole, Paths};
 use crate::target::BUILD;
+use crate::target::observer::Observer;
 use crate::target::wire::{HEARTBEAT, Unframed, marked};
 
 /// Answers the other machine. When that has gone, the process ends, and those that it started.
 #[derive(Clone)]
 pub struct Agent {
-    output: Arc<Mutex<dyn Write + Send>>,
-    cache: PathBuf,
+    store: Store,
     job: PathBuf,
     /// The root of the job's files, as JSON spells it.
     root: String,
@@ -32,10 +29,11 @@ pub struct Agent {
 
 impl Agent {
     /// Takes the cache's folder and the job's own, which the shell has made and will remove.
-    pub fn start(output: impl Write + Send + 'static, cache: &Path, job: &Path) -> Result<Self> {
-        let (cache, job) = (cache.canonicalize()?, job.canonicalize()?);
-        let root = serde_json::to_string(&Store::new(&cache, &job).root)?.trim_matches('"').into();
-        let agent = Self { output: Arc::new(Mutex::new(output)), cache, job, root };
+    pub fn start(cache: &Path, job: &Path) -> Result<Self> {
+        let job = job.canonicalize()?;
+        let store = Store::new(&cache.canonicalize()?, &job);
+        let root = serde_json::to_string(&store.root)?.trim_matches('"').into();
+        let agent = Self { store, job, root };
         let heart = agent.clone();
         thread::spawn(move || {
             while heart.send(&<Reply>::Alive).is_ok() {
@@ -48,12 +46,8 @@ impl Agent {
     }
 
     /// Reads the task and its files, and moves to the folder that its relative paths start from.
-    pub fn receive<T: DeserializeOwned + Paths>(
-        &self,
-        input: OwnedFd,
-        timeout: Duration,
-    ) -> Result<T> {
-        let input = Lifeline { input, timeout: timeout.try_into()? };
+    pub fn receive<T: DeserializeOwned + Paths>(&self, timeout: Duration) -> Result<T> {
+        let input = Lifeline(timeout.try_into()?);
         let mut input = BufReader::with_capacity(1 << 16, Unframed::new(input));
         let mut request = String::new();
         input.read_line(&mut request)?;
@@ -62,7 +56,7 @@ impl Agent {
              are not built from the same source",
         )?;
 
-        let store = Store::new(&self.cache, &self.job);
+        let store = &self.store;
         let wanted = store.lay_out(&manifest)?;
         self.send(&<Reply>::Wanted(wanted.clone()))?;
         for index in wanted {
@@ -83,35 +77,39 @@ impl Agent {
         Ok(task)
     }
 
-    /// Refuses a file of the board's own, to which an absolute path in a labels file may lead.
-    pub fn refuse_own_files(&self, files: &[PathBuf]) -> Result<()> {
-        let own = files.iter().find(|path| path.is_absolute() && !path.starts_with(&self.job));
-        own.map_or(Ok(()), |path| Err(named_from_the_root(path)))
-    }
-
     /// Sends `reply` with every path in it as the other machine knows it.
     pub fn send(&self, reply: &Reply<impl Serialize, impl Serialize>) -> Result<()> {
         let json = serde_json::to_string(reply)?.replace(&self.root, "");
-        let line = marked(&json);
-        let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
-        if output.write_all(line.as_bytes()).and_then(|()| output.flush()).is_err() {
+        let mut output = io::stdout().lock();
+        if output.write_all(marked(&json).as_bytes()).and_then(|()| output.flush()).is_err() {
             give_up();
         }
         Ok(())
     }
 }
 
-/// Input that ends the process when it closes, or falls silent as behind a pulled cable.
-struct Lifeline {
-    input: OwnedFd,
-    timeout: Timespec,
+impl Observer for Agent {
+    /// The agent ends the process itself when the other machine has gone.
+    fn check_interrupt(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refuses a file of the board's own, to which an absolute path in a labels file may lead.
+    fn check_inputs(&self, files: &[PathBuf]) -> Result<()> {
+        let own = files.iter().find(|path| path.is_absolute() && !path.starts_with(&self.job));
+        own.map_or(Ok(()), |path| Err(named_from_the_root(path)))
+    }
 }
+
+/// Standard input. It ends the process when it closes, or is silent this long as behind a pulled cable.
+struct Lifeline(Timespec);
 
 impl Read for Lifeline {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let watched = &mut [PollFd::new(&self.input, PollFlags::IN)];
-        let ready = rustix::io::retry_on_intr(|| rustix::event::poll(watched, Some(&self.timeout)));
-        match ready.ok().filter(|&ready| ready > 0).map(|_| rustix::io::read(&self.input, buffer)) {
+        let input = io::stdin();
+        let watched = &mut [PollFd::new(&input, PollFlags::IN)];
+        let ready = rustix::io::retry_on_intr(|| rustix::event::poll(watched, Some(&self.0)));
+        match ready.ok().filter(|&ready| ready > 0).map(|_| rustix::io::read(&input, buffer)) {
             Some(Ok(length @ 1..)) => Ok(length),
             _ => give_up(),
         }

@@ -6,12 +6,14 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Board, Reply, Watch};
+use super::store::size_in_words;
+use super::{Board, Reply};
 use crate::interrupt::Interrupted;
-use crate::target::child::{Child, Heard, Role};
+use crate::target::child::{Child, Heard, Role, words_in};
+use crate::target::observer::Observer;
 use crate::target::wire::{HEARTBEAT, frame, next_marked};
 
 /// Replaces the word `ssh`, as `GIT_SSH_COMMAND` does for Git.
@@ -22,27 +24,28 @@ const CHUNK: u64 = 1 << 16;
 
 /// A connection to a board's shell, and later to the agent that the shell starts.
 pub struct Link<'a> {
-    board: &'a Board,
-    watch: Watch<'a>,
+    pub board: &'a Board,
+    observer: &'a dyn Observer,
     ssh: Child<String>,
     is_framed: bool,
     has_answered: bool,
 }
 
 impl<'a> Link<'a> {
-    pub fn open(board: &'a Board, watch: Watch<'a>) -> Result<Self> {
-        (watch.check_interrupt)()?;
-        let words = shlex::split(&std::env::var(SSH_VARIABLE).unwrap_or_default())
-            .with_context(|| format!("{SSH_VARIABLE} has an unclosed quote"))?;
-        let program = words.first().map_or("ssh", String::as_str);
+    pub fn open(board: &'a Board, observer: &'a dyn Observer) -> Result<Self> {
+        observer.check_interrupt()?;
+        let words = words_in(SSH_VARIABLE)?;
+        let program = words.first().cloned().unwrap_or("ssh".into());
         let connect_timeout = format!("ConnectTimeout={}", board.timeout.as_secs());
-        let mut ssh = Command::new(program);
+        let mut ssh = Command::new(&program);
         ssh.args(words.iter().skip(1));
         ssh.args(["-T", "-o", "RemoteCommand=none", "-o", &connect_timeout]);
         ssh.args(["--", board.host(), "sh"]);
         let ssh = Child::start(&mut ssh, Role { read: next_marked, pass_on, needs_terminal: true })
-            .with_context(|| format!("cannot start {program}: --board needs OpenSSH's client"))?;
-        Ok(Self { board, watch, ssh, is_framed: false, has_answered: false })
+            .with_context(|| {
+                format!("cannot start {}: --board needs OpenSSH's client", program.display())
+            })?;
+        Ok(Self { board, observer, ssh, is_framed: false, has_answered: false })
     }
 
     /// From now on the agent reads the input, and must hear that this end is alive.
@@ -64,7 +67,7 @@ impl<'a> Link<'a> {
     /// If the other end has gone, the bytes are dropped, and the next read tells why.
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
         for chunk in bytes.chunks(CHUNK as usize) {
-            if !self.ssh.await_room(self.board.timeout, self.watch.check_interrupt)? {
+            if !self.ssh.await_room(self.board.timeout, &|| self.observer.check_interrupt())? {
                 return Err(self.silence());
             }
             if !self.ssh.send(if self.is_framed { frame(chunk) } else { chunk.to_vec() }) {
@@ -74,8 +77,8 @@ impl<'a> Link<'a> {
         Ok(())
     }
 
-    /// Sends just so many bytes of each file, one after the other.
-    pub fn upload(&mut self, files: &[(&Path, u64)]) -> Result<()> {
+    /// Sends just so many bytes of each file, one after the other. Gives their sum in words.
+    pub fn upload(&mut self, files: &[(&Path, u64)]) -> Result<String> {
         let (mut sent, all) = (0, files.iter().map(|(_, size)| size).sum());
         for &(path, size) in files {
             let cannot_read = || format!("cannot read {}", path.display());
@@ -85,39 +88,41 @@ impl<'a> Link<'a> {
                 (&mut file).take(CHUNK).read_to_end(&mut chunk).with_context(cannot_read)?;
                 ensure!(!chunk.is_empty(), "{} shrank while it was sent", path.display());
                 self.send(&chunk)?;
-                if !self.ssh.takes_input() {
-                    return Err(self.refusal());
+                // The board has stopped reading, and its last reply or its end says why.
+                while !self.ssh.takes_input() {
+                    self.reply::<IgnoredAny, IgnoredAny>()?;
                 }
                 sent += chunk.len() as u64;
-                (self.watch.sent)(sent, all);
+                self.observer.uploaded(sent, all);
             }
         }
-        Ok(())
+        Ok(size_in_words(all))
     }
 
-    /// Why the board stopped reading.
-    fn refusal(&mut self) -> Error {
-        loop {
-            match self.reply::<IgnoredAny, IgnoredAny>() {
-                Ok(Reply::Failed(cause)) => {
-                    return Error::msg(format!("on {}: {cause}", self.board.host()));
-                }
-                Ok(_) => {}
-                Err(error) => return error,
-            }
-        }
-    }
-
+    /// The agent's next reply. One that tells of a failure is an error.
     pub fn reply<U: DeserializeOwned, O: DeserializeOwned>(&mut self) -> Result<Reply<U, O>> {
-        serde_json::from_str(&self.line()?).with_context(|| self.board.misunderstood())
+        let host = self.board.host();
+        match serde_json::from_str(&self.line()?).with_context(|| self.misunderstood())? {
+            Reply::Failed(cause) => bail!("on {host}: {cause}"),
+            Reply::Stopped(cause) => bail!(Interrupted(format!("on {host}: {cause}"))),
+            reply => Ok(reply),
+        }
+    }
+
+    pub fn misunderstood(&self) -> String {
+        format!(
+            "the program on {} gave an answer that this one does not understand: build both from \
+             the same source",
+            self.board.host()
+        )
     }
 
     pub fn line(&mut self) -> Result<String> {
-        (self.watch.check_interrupt)()?;
+        self.observer.check_interrupt()?;
         // Before the first answer, the user may be typing a password.
         let may_be_asking = !self.has_answered && File::open("/dev/tty").is_ok();
         let limit = if may_be_asking { Duration::MAX } else { self.board.timeout };
-        match self.ssh.receive(limit, self.watch.check_interrupt)? {
+        match self.ssh.receive(limit, &|| self.observer.check_interrupt())? {
             Heard::Message(line) => {
                 self.has_answered = true;
                 Ok(line)

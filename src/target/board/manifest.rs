@@ -6,11 +6,31 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Inputs;
+/// What a board must have for a task to go as it would here.
+#[derive(Debug, Default)]
+pub struct Inputs {
+    /// Every file of the task's models and data.
+    pub files: Vec<PathBuf>,
+    /// The images among them that the task does not open, of which only the sizes matter.
+    pub unchosen: HashMap<PathBuf, u64>,
+    /// Files in a data folder that are only counted, so that empty ones can stand for them.
+    pub unread: Vec<PathBuf>,
+    /// A class folder counts even if it is empty.
+    pub folders: Vec<PathBuf>,
+}
+
+/// The error for an image whose path would lead out of the job's files on a board.
+pub fn named_from_the_root(image: &Path) -> Error {
+    anyhow!(
+        "the labels file names {} by a path that means another place on a board: write the \
+         images' paths as they go on from --data-dir",
+        image.display()
+    )
+}
 
 /// A path from the root, with no `.` or `..` in it. Unlike a path, JSON takes it in any encoding.
 type RootedPath = OsString;
@@ -31,8 +51,8 @@ pub struct Manifest {
 pub struct Content {
     pub hash: String,
     pub size: u64,
-    pub place: RootedPath,
-    pub copies: Vec<RootedPath>,
+    /// At least one.
+    pub paths: Vec<RootedPath>,
 }
 
 impl Manifest {
@@ -80,12 +100,11 @@ impl Manifest {
                 hashed => hashed.with_context(|| format!("cannot read {}", path.display()))?,
             };
             let index = *known.entry(hash.clone()).or_insert(sources.len());
-            if let Some(content) = manifest.contents.get_mut(index) {
-                content.copies.push(place);
-            } else {
-                manifest.contents.push(Content { hash, size, place, copies: Vec::new() });
+            if index == sources.len() {
+                manifest.contents.push(Content { hash, size, paths: Vec::new() });
                 sources.push(path.clone());
             }
+            manifest.contents[index].paths.push(place);
         }
         Ok((manifest, sources))
     }
@@ -150,7 +169,7 @@ mod tests {
         };
         let (manifest, sources) = Manifest::of(&inputs, &|| Ok(())).unwrap();
         assert_eq!(sources, [a, b]);
-        assert_eq!(manifest.contents[0].copies.len(), 1);
+        assert_eq!(manifest.contents[0].paths.len(), 2);
         assert_eq!((manifest.hollow_files.len(), manifest.broken_links.len()), (1, 1));
     }
 }

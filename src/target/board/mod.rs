@@ -7,7 +7,6 @@
 
 mod agent;
 mod connect;
-mod inputs;
 mod link;
 mod manifest;
 mod options;
@@ -18,16 +17,16 @@ mod store;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::agent::Agent;
-pub use self::inputs::{Inputs, named_from_the_root};
 use self::link::Link;
 use self::manifest::Manifest;
+pub use self::manifest::{Inputs, named_from_the_root};
 pub use self::options::BoardOptions;
-use crate::interrupt::Interrupted;
+use super::observer::Observer;
 
 /// One line from the agent, about a task that sends updates `U` and ends with an outcome `O`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -59,18 +58,7 @@ pub struct Board {
     pub timeout: Duration,
 }
 
-/// How a caller follows and stops the work.
-#[derive(Clone, Copy)]
-pub struct Watch<'a> {
-    /// Called several times a second. An error ends the job, and is passed on.
-    pub check_interrupt: &'a dyn Fn() -> Result<()>,
-    /// Called with the bytes sent so far and the bytes in all, for each upload.
-    pub sent: &'a dyn Fn(u64, u64),
-}
-
 impl Board {
-    const TIMEOUT_SECONDS: u64 = 60;
-
     /// `host` is a destination as `ssh` takes it.
     pub fn new(host: &str) -> Result<Self> {
         ensure!(
@@ -78,8 +66,7 @@ impl Board {
             "'{host}' is no SSH destination: give HOST, USER@HOST or ssh://USER@HOST:PORT, and \
              put ssh's options in ~/.ssh/config"
         );
-        let timeout = Duration::from_secs(Self::TIMEOUT_SECONDS);
-        Ok(Self { host: host.into(), binary: None, cache: None, timeout })
+        Ok(Self { host: host.into(), binary: None, cache: None, timeout: Duration::from_secs(60) })
     }
 
     pub fn host(&self) -> &str {
@@ -87,13 +74,13 @@ impl Board {
     }
 
     /// Gets the program onto the board, and sees that it starts.
-    pub fn reach(&self, watch: Watch) -> Result<()> {
-        connect::to_agent(self, watch).map(drop)
+    pub fn reach(&self, observer: &dyn Observer) -> Result<()> {
+        connect::to_agent(self, observer).map(drop)
     }
 
     /// Empties the board's cache, and gives its path. Jobs that are running keep their files.
-    pub fn clear_cache(&self, watch: Watch) -> Result<String> {
-        Link::open(self, watch)?.ask(&shell::clear(self.cache.as_deref())?)
+    pub fn clear_cache(&self, observer: &dyn Observer) -> Result<String> {
+        Link::open(self, observer)?.ask(&shell::clear(self.cache.as_deref())?)
     }
 
     /// Has the board do `task`, which reads `inputs`.
@@ -101,58 +88,34 @@ impl Board {
         &self,
         task: &impl Serialize,
         inputs: &Inputs,
-        watch: Watch,
+        observer: &dyn Observer,
         update: &mut dyn FnMut(U) -> Result<()>,
     ) -> Result<O> {
-        let (manifest, sources) = Manifest::of(inputs, watch.check_interrupt)?;
+        let (manifest, sources) = Manifest::of(inputs, &|| observer.check_interrupt())?;
         let mut request = serde_json::to_vec(&(task, &manifest))
             .context("a path on the command line cannot go to a board: rename it")?;
         request.push(b'\n');
-        let mut link = connect::to_agent(self, watch)?;
+        let mut link = connect::to_agent(self, observer)?;
         link.send(&request)?;
         loop {
             match link.reply()? {
-                Reply::Alive | Reply::Ready { .. } => {}
-                Reply::Wanted(wanted) => {
+                Reply::Wanted(wanted) if !sources.is_empty() => {
                     let files = wanted.iter().map(|&index| {
                         Some((sources.get(index)?.as_path(), manifest.contents.get(index)?.size))
                     });
                     let files: Vec<_> =
-                        files.collect::<Option<_>>().ok_or_else(|| self.misunderstood())?;
-                    if !files.is_empty() {
-                        link.upload(&files)?;
-                    }
-                    if !sources.is_empty() {
-                        self.note_upload(&files, sources.len());
+                        files.collect::<Option<_>>().with_context(|| link.misunderstood())?;
+                    let (size, host, all) = (link.upload(&files)?, &self.host, sources.len());
+                    match files.len() {
+                        0 => log::info!("sent no files to {host}: its cache has them all"),
+                        count => log::info!("sent {count} of {all} files to {host} ({size})"),
                     }
                 }
                 Reply::Update(news) => update(news)?,
-                Reply::Done(outcome) => return Ok(outcome),
-                Reply::Failed(message) => bail!("on {}: {message}", self.host),
-                Reply::Stopped(message) => {
-                    bail!(Interrupted(format!("on {}: {message}", self.host)))
-                }
+                Reply::Done(result) => return Ok(result),
+                _ => {}
             }
         }
-    }
-
-    fn note_upload(&self, sent: &[(&std::path::Path, u64)], all: usize) {
-        let host = &self.host;
-        match sent.len() {
-            0 => log::info!("sent no files to {host}: its cache has them all"),
-            count => {
-                let size = store::size_in_words(sent.iter().map(|(_, size)| size).sum());
-                log::info!("sent {count} of {all} files to {host} ({size})");
-            }
-        }
-    }
-
-    fn misunderstood(&self) -> Error {
-        anyhow::anyhow!(
-            "the program on {} gave an answer that this one does not understand: build both from \
-             the same source",
-            self.host
-        )
     }
 }
 

@@ -9,6 +9,8 @@ use itertools::Itertools;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+const BUILT_FOR: &str = "aarch64, armv7l and x86_64";
+
 /// A kind of machine that there are builds for.
 struct Target {
     triple: &'static str,
@@ -33,7 +35,9 @@ pub fn find(machine: &str, chosen: Option<&Path>) -> Result<PathBuf> {
     let target = TARGETS.iter().find(|target| target.names.contains(&machine));
     let path = match chosen {
         Some(path) => path.into(),
-        None => target.with_context(|| unsupported(machine))?.search()?,
+        None => search(target.with_context(|| {
+            format!("the board is {machine}, and boardcheck has builds for {BUILT_FOR} only")
+        })?)?,
     };
     let mut head = Vec::new();
     File::open(&path)
@@ -54,10 +58,6 @@ pub fn find(machine: &str, chosen: Option<&Path>) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn unsupported(machine: &str) -> String {
-    format!("the board is {machine}, and boardcheck has builds for aarch64, armv7l and x86_64 only")
-}
-
 pub fn how_to_build(machine: &str) -> String {
     let target = TARGETS.iter().find(|target| target.names.contains(&machine));
     format!(
@@ -67,27 +67,24 @@ pub fn how_to_build(machine: &str) -> String {
     )
 }
 
-impl Target {
-    fn search(&self) -> Result<PathBuf> {
-        let triple = self.triple;
-        let own = std::env::current_exe().context("cannot find this program's file")?;
-        let data = dirs::data_dir();
-        let above = own.ancestors().nth(2);
-        // What the user has put in place goes before what a build has left.
-        let places = [
-            data.map(|data| data.join(format!("boardcheck/{triple}/boardcheck"))),
-            above.map(|target| target.join(format!("{triple}/release/boardcheck"))),
-            above.map(|folder| folder.join(format!("boardcheck-{VERSION}-{triple}/boardcheck"))),
-            self.names.contains(&std::env::consts::ARCH).then(|| own.clone()),
-        ];
-        places.iter().flatten().find(|path| path.is_file()).cloned().with_context(|| {
-            format!(
-                "there is no boardcheck for the board in any of:\n  {}\n{}",
-                places.iter().flatten().map(|path| path.display()).join("\n  "),
-                how_to_build(self.names[0])
-            )
-        })
-    }
+fn search(Target { triple, names, .. }: &Target) -> Result<PathBuf> {
+    let own = std::env::current_exe().context("cannot find this program's file")?;
+    let data = dirs::data_dir();
+    let above = own.ancestors().nth(2);
+    // What the user has put in place goes before what a build has left.
+    let places = [
+        data.map(|data| data.join(format!("boardcheck/{triple}/boardcheck"))),
+        above.map(|target| target.join(format!("{triple}/release/boardcheck"))),
+        above.map(|folder| folder.join(format!("boardcheck-{VERSION}-{triple}/boardcheck"))),
+        names.contains(&std::env::consts::ARCH).then(|| own.clone()),
+    ];
+    places.iter().flatten().find(|path| path.is_file()).cloned().with_context(|| {
+        format!(
+            "there is no boardcheck for the board in any of:\n  {}\n{}",
+            places.iter().flatten().map(|path| path.display()).join("\n  "),
+            how_to_build(names[0])
+        )
+    })
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use super::manifest::{Content, Manifest, copy_and_hash, hash_file};
 const BLOCK: u64 = 4096;
 
 /// One job's use of the cache.
+#[derive(Clone)]
 pub struct Store {
     cached: PathBuf,
     /// Stands for the root of the other machine's file system.
@@ -58,32 +59,25 @@ impl Store {
     fn take_cached(&self, content: &Content) -> Result<()> {
         let cached = self.cached.join(&content.hash);
         ensure!(hash_file(&cached)?.0 == content.hash, "the cached file has changed");
-        link(&cached, &self.root.join(&content.place))?;
-        Ok(self.make_copies(content)?)
+        Ok(content.paths.iter().try_for_each(|path| link(&cached, &self.root.join(path)))?)
     }
 
     /// Reads `content` from `input` into the tree and, once it is whole, into the cache.
     pub fn receive(&self, content: &Content, input: impl Read) -> Result<()> {
-        let (path, name) = (self.root.join(&content.place), content.place.display());
+        let (new, name) = (self.root.with_file_name("new"), content.paths[0].display());
         let cannot_store = || format!("cannot store /{name}");
-        fs::remove_file(&path).ok();
-        let file = File::create_new(&path).with_context(cannot_store)?;
+        fs::remove_file(&new).ok();
+        let file = File::create_new(&new).with_context(cannot_store)?;
         let (hash, _) = copy_and_hash(input.take(content.size), file).with_context(cannot_store)?;
         ensure!(hash == content.hash, "/{name} changed while it was sent: run the command again");
-        self.make_copies(content).with_context(cannot_store)?;
-
+        for path in &content.paths {
+            link(&new, &self.root.join(path)).with_context(cannot_store)?;
+        }
         // Without the cache, the file is only sent again next time.
-        let staged = self.root.with_file_name("staged");
         fs::create_dir_all(&self.cached)
-            .and_then(|()| link(&path, &staged))
-            .and_then(|()| fs::rename(&staged, self.cached.join(hash)))
+            .and_then(|()| fs::rename(new, self.cached.join(hash)))
             .ok();
         Ok(())
-    }
-
-    fn make_copies(&self, content: &Content) -> io::Result<()> {
-        let first = self.root.join(&content.place);
-        content.copies.iter().try_for_each(|place| link(&first, &self.root.join(place)))
     }
 }
 
@@ -117,7 +111,7 @@ mod tests {
 
     fn manifest_of(bytes: &[u8]) -> Manifest {
         let (hash, size) = copy_and_hash(bytes, io::sink()).unwrap();
-        let content = Content { hash, size, place: "d/a".into(), copies: vec!["d/b".into()] };
+        let content = Content { hash, size, paths: vec!["d/a".into(), "d/b".into()] };
         Manifest { folders: ["d".into()].into(), contents: vec![content], ..Manifest::default() }
     }
 

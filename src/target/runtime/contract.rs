@@ -46,35 +46,24 @@ fn all_runtimes_describe_a_model_alike() {
 }
 
 #[test]
-fn an_input_of_another_size_or_type_is_refused() {
+fn a_session_tells_its_cost_and_outlasts_bad_inputs_and_a_reset() {
     for model in models(LoadOptions::default()) {
         let mut session = model.session().unwrap();
         let good = input(&*model, 0);
-        let before = session.infer(&good).unwrap().outputs;
+        let before = session.infer(&good).unwrap();
+        assert!(before.time > Duration::ZERO && session.peak_memory_kb() > Some(1000));
         let short = Tensor { shape: good[0].shape.clone(), ..random(ElementType::Int8, &[63], 0) };
         let others = [
             random(ElementType::Int8, &[1, 9, 8, 1], 0),
             random(ElementType::Float32, &good[0].shape, 0),
         ];
         for bad in others.into_iter().chain([short]) {
-            assert!(
-                session.infer(std::slice::from_ref(&bad)).is_err(),
-                "{:?} took {bad:?}",
-                model.runtime()
-            );
+            assert!(session.infer(&[bad]).is_err(), "{:?}", model.runtime());
         }
-        assert_eq!(session.infer(&good).unwrap().outputs, before);
-    }
-}
-
-#[test]
-fn a_session_tells_its_time_and_memory_and_can_be_reset() {
-    for model in models(LoadOptions::default()) {
-        let mut session = model.session().unwrap();
-        let first = session.infer(&input(&*model, 0)).unwrap();
-        assert!(first.time > Duration::ZERO && session.peak_memory_kb() > Some(1000));
-        session.reset().unwrap();
-        assert_eq!(session.infer(&input(&*model, 0)).unwrap().outputs, first.outputs);
+        for _ in 0..2 {
+            assert_eq!(session.infer(&good).unwrap().outputs, before.outputs);
+            session.reset().unwrap();
+        }
     }
 }
 

@@ -73,8 +73,8 @@ impl Model for TractModel {
     }
 
     fn session(&self) -> Result<Box<dyn Session + '_>> {
-        let session = self.engine.session(self.threads)?;
-        Ok(Box::new(TractSession { session, profile: self.profiling.then(Profile::default) }))
+        let (session, profiling) = (self.engine.session(self.threads)?, self.profiling);
+        Ok(Box::new(TractSession { session, profiling, totals: Vec::new(), profiled: 0 }))
     }
 
     fn dot_graph(&self) -> Result<String> {
@@ -84,20 +84,21 @@ impl Model for TractModel {
 
 struct TractSession {
     session: engine::Session,
-    profile: Option<Profile>,
+    profiling: bool,
+    /// Each node's time over the `profiled` inferences.
+    totals: Vec<NodeTime>,
+    profiled: u32,
 }
 
 impl Session for TractSession {
     fn infer(&mut self, inputs: &[Tensor]) -> Result<Inference> {
         let start = Instant::now();
-        let outputs = match &mut self.profile {
-            None => self.session.infer(inputs)?,
-            Some(profile) => {
-                let (outputs, times) = self.session.profile(inputs)?;
-                profile.add(times);
-                outputs
-            }
-        };
+        if !self.profiling {
+            return Ok(Inference { outputs: self.session.infer(inputs)?, time: start.elapsed() });
+        }
+        let (outputs, mut times) = self.session.profile(inputs)?;
+        times.iter_mut().zip(&self.totals).for_each(|(node, earlier)| node.time += earlier.time);
+        (self.totals, self.profiled) = (times, self.profiled + 1);
         Ok(Inference { outputs, time: start.elapsed() })
     }
 
@@ -114,31 +115,12 @@ impl Session for TractSession {
     }
 
     fn profiler_report(&mut self) -> Result<Option<String>> {
-        Ok(self.profile.as_ref().filter(|profile| profile.inferences > 0).map(Profile::report))
-    }
-}
-
-/// Each node's time over some inferences.
-#[derive(Default)]
-struct Profile {
-    totals: Vec<NodeTime>,
-    inferences: u32,
-}
-
-impl Profile {
-    fn add(&mut self, times: Vec<NodeTime>) {
-        self.totals.iter_mut().zip(&times).for_each(|(total, node)| total.time += node.time);
-        if self.totals.is_empty() {
-            self.totals = times;
-        }
-        self.inferences += 1;
-    }
-
-    fn report(&self) -> String {
+        let count = self.profiled;
         let mut lines = self.totals.iter().map(|node| {
-            let mean = node.time.as_secs_f64() * 1e3 / f64::from(self.inferences);
+            let mean = node.time.as_secs_f64() * 1e3 / f64::from(count);
             format!("{mean:10.4} ms  {:<20} {}\n", node.operator, node.name.escape_debug())
         });
-        format!("Mean time of each node over {} inferences:\n{}", self.inferences, lines.join(""))
+        let report = format!("Mean time of each node over {count} inferences:\n{}", lines.join(""));
+        Ok((count > 0).then_some(report))
     }
 }

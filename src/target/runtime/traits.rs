@@ -133,7 +133,7 @@ pub trait Session {
 
     /// Runs one batch and returns a tensor for each of [`ModelInfo::layers`].
     fn trace(&mut self, _inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        bail!("this backend does not show intermediate tensors: use --compute tract")
+        bail!("this runtime does not show intermediate tensors: use --compute tract")
     }
 
     /// The runtime's own report on the inferences so far, if [`LoadOptions::profiling`] asked for it.

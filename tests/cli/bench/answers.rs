@@ -13,15 +13,22 @@ head -c 12 /dev/zero >now
 while read -r word rest <&3; do
     case $word in
     load)
-        case $1 in *state) echo stateful >&4 ;; esac
+        case $1:$rest in
+        *state:*) echo stateful >&4 ;;
+        refuses:*.dsp) echo 'error no NPU model' >&4; continue ;;
+        crashes:*.dsp) exit 3 ;;
+        esac
+        model=$rest
         printf 'input float32 1,3 0 0 x\noutput float32 1,3 0 0 y\nready\n' >&4 ;;
     infer)
         call=$((call + 1)) age=$((age + 1))
         mv now before; dd bs=1 count=12 <&3 >now 2>/dev/null
+        case $1:$call:$model in fails:5:*.dsp) echo 'error overheated' >&4; continue ;; esac
         echo "result ${2:-1000} 12" >&4
         case $1:$call:$age in
         twice:7:* | twice:9:*) printf AAAAAAAAAAAA ;;
         stale:*) cat before ;;
+        extra:16:*) cat now; sleep 1; echo 'result 1000 12'; cat now ;;
         *state:*:1) cat now ;;
         *state:*) cat before ;;
         *) cat now ;;
@@ -100,6 +107,24 @@ fn the_previous_inputs_answer_is_caught_in_the_shortest_benchmark() {
             .run(&format!("{bench} -c 'worker:sh echo.sh stale'"))
             .exits(1)
             .prints("not repeatable");
+    }
+}
+
+#[test]
+fn a_second_reply_to_the_last_call_is_an_error() {
+    with_echo().run(&on("extra")).exits(2).logs("replied twice");
+}
+
+#[test]
+fn only_a_refusal_to_load_another_runtimes_format_is_skipped() {
+    let scratch = with_echo();
+    scratch.write("m.dsp", "compiled for a DSP");
+    for (fault, status, exit) in
+        [("refuses", "skipped", 0), ("fails", "failed", 2), ("crashes", "failed", 2)]
+    {
+        let sweep = format!("{} -c 'worker:sh echo.sh {fault}' m.dsp --json b.json", on("none"));
+        scratch.run(&sweep).exits(exit);
+        assert_eq!(scratch.json("b.json")["rows"][3]["status"], status, "{fault}");
     }
 }
 

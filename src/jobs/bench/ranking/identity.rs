@@ -16,19 +16,14 @@ pub struct Origin {
     pub started: Option<String>,
 }
 
-/// The ways to tell models of one name apart, the most readable first.
-const LABELS: [fn(&str, &Origin) -> Option<String>; 6] = [
-    |name, origin| Some(format!("{name} ({})", origin.tag.as_ref()?)),
-    |_, origin| Some(origin.path.as_ref()?.display().to_string()),
-    |_, origin| Some(format!("{} ({})", origin.path.as_ref()?.display(), origin.tag.as_ref()?)),
-    |name, origin| Some(format!("{name} ({:.8})", origin.sha256.as_ref()?)),
-    |name, origin| Some(format!("{name} ({})", origin.started.as_ref()?)),
-    |name, Origin { sha256, path, tag, started }| {
-        let path = path.as_ref().map(|path| path.display().to_string());
-        let hash = sha256.as_ref().map(|hash| format!("{hash:.8}"));
-        Some(format!("{name} ({})", [tag, &path, &hash, started].into_iter().flatten().join(", ")))
-    },
-];
+/// The ways to name models of one `name` apart, the most readable first.
+fn labels(name: &str, Origin { sha256, path, tag, started }: &Origin) -> [String; 5] {
+    let path = path.as_ref().map(|path| path.display().to_string());
+    let hash = sha256.as_ref().map(|hash| format!("{hash:.8}"));
+    let all = Some([tag, &path, &hash, started].into_iter().flatten().join(", "));
+    let with = |detail: &Option<String>| detail.as_ref().map(|detail| format!("{name} ({detail})"));
+    [with(tag), path, with(&hash), with(started), with(&all)].map(|it| it.unwrap_or(name.into()))
+}
 
 /// Renames the timings' models, and gives notes on what was joined.
 pub(super) fn name_models(timings: &mut [Timing]) -> Vec<String> {
@@ -49,15 +44,11 @@ pub(super) fn name_models(timings: &mut [Timing]) -> Vec<String> {
             }
             continue;
         }
-        let labellings = LABELS.iter().map(|label| {
-            let labels = group.iter().map(|timing| label(&name, &timing.origin));
-            labels.map(|label| label.unwrap_or_else(|| name.clone())).collect_vec()
-        });
-        let labels = labellings
-            .into_iter()
-            .find(|labels| clashes.iter().all(|&[one, other]| labels[one] != labels[other]));
-        for (timing, label) in group.into_iter().zip(labels.unwrap_or_default()) {
-            timing.model = label;
+        let labels = group.iter().map(|timing| labels(&name, &timing.origin)).collect_vec();
+        let parts_all =
+            |&way: &usize| clashes.iter().all(|&[a, b]| labels[a][way] != labels[b][way]);
+        if let Some(way) = (0..labels[0].len()).find(parts_all) {
+            group.into_iter().zip(&labels).for_each(|(it, labels)| it.model = labels[way].clone());
         }
     }
     notes
@@ -89,7 +80,7 @@ fn clash(one: &Timing, other: &Timing) -> bool {
     }
     let (own, its) = (&one.origin, &other.origin);
     let same_runtime = one.runtime == other.runtime && one.result.is_ok() && other.result.is_ok();
-    let place = |timing: &Timing| {
+    let setup = |timing: &Timing| {
         let Timing { machine, taskset, threads, batch, .. } = timing.clone();
         (machine, timing.configuration(), taskset, threads, batch)
     };
@@ -99,7 +90,7 @@ fn clash(one: &Timing, other: &Timing) -> bool {
             differ(&own.path, &its.path)
                 || (same_runtime
                     && differ(&own.started, &its.started)
-                    && place(one) == place(other))
+                    && setup(one) == setup(other))
         }
     };
     let [own_format, its_format] = [own, its].map(|origin| origin.path.as_ref()?.extension());

@@ -31,21 +31,15 @@ pub struct Ratio(f64);
 impl<'a> ModelRanking<'a> {
     /// In the order in which the models first occur.
     pub(super) fn among(timings: &[&'a Timing], baseline: &'a str) -> Vec<Self> {
-        let key = |timing: &'a Timing| (&*timing.model, timing.data_type.as_deref(), timing.batch);
-        let mut models = Vec::from_iter(
-            timings.iter().copied().into_group_map_by(|it| key(it)).into_iter().map(
-                |((name, data_type, batch), timings)| Self {
-                    name,
-                    data_type,
-                    batch,
-                    timings,
-                    baseline,
-                },
-            ),
-        );
-        let first = |name| timings.iter().position(|timing| timing.model == name);
-        models.sort_by_cached_key(|model| (first(model.name), model.data_type, model.batch));
-        models
+        let first = |name: &str| timings.iter().position(|timing| timing.model == name);
+        let key = |timing: &&'a Timing| (first(&timing.model), &timing.data_type, timing.batch);
+        let sorted = timings.iter().copied().sorted_by_cached_key(key).collect_vec();
+        let model = |timings: &[&'a Timing]| {
+            let Timing { model: name, data_type, batch, .. } = timings[0];
+            let (data_type, timings) = (data_type.as_deref(), timings.to_vec());
+            Self { name, data_type, batch: *batch, timings, baseline }
+        };
+        sorted.chunk_by(|one, other| key(one) == key(other)).map(model).collect()
     }
 
     /// The runtime's fastest configuration against the baseline's fastest. If all of its
@@ -60,13 +54,13 @@ impl<'a> ModelRanking<'a> {
 
     /// Every configuration against the baseline's fastest at the same taskset and thread count.
     pub fn detail(&self) -> Vec<Entry<'a>> {
-        let place = |timing: &'a Timing| (timing.taskset.as_deref(), timing.threads);
+        let cores = |timing: &'a Timing| (timing.taskset.as_deref(), timing.threads);
         let entry = |timing: &'a Timing| Entry {
             timing,
-            reference: self.fastest(self.baseline, |other| place(other) == place(timing)),
+            reference: self.fastest(self.baseline, |other| cores(other) == cores(timing)),
         };
         let mut entries = self.timings.iter().copied().map(entry).collect_vec();
-        entries.sort_by_key(|entry| (place(entry.timing), entry.timing.runtime != self.baseline));
+        entries.sort_by_key(|entry| (cores(entry.timing), entry.timing.runtime != self.baseline));
         entries
     }
 

@@ -68,11 +68,11 @@ pub enum Processor {
 impl Timing {
     pub fn all_of(benchmark: &Benchmark) -> impl Iterator<Item = Self> {
         // A runtime that was skipped for a model's format has no place in that model's table.
-        let tried = || benchmark.rows.iter().filter(|row| row.status != Status::Skipped);
-        let was_tried = move |row: &&Row| {
-            tried().any(|other| other.configuration.has_model_and_runtime_of(&row.configuration))
-        };
-        benchmark.rows.iter().filter(was_tried).map(|row| Self::of(row, benchmark))
+        benchmark
+            .rows
+            .iter()
+            .filter(|row| benchmark.has_tried(row))
+            .map(|row| Self::of(row, benchmark))
     }
 
     fn of(row: &Row, benchmark: &Benchmark) -> Self {

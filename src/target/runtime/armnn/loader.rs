@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::bridge::{OnnxInput, Request};
-use super::entry::{CPU_REF, GPU_ACC};
+use super::entry::CPU_REF;
 use super::network::Network;
 use crate::model::{self, Description, Format, ModelFile, Port, TensorOptions, choice};
 use crate::target::runtime::{LoadOptions, RuntimeName};
@@ -42,17 +42,8 @@ impl Loader {
         })
     }
 
-    /// Loads the network for the first time, when it is not yet known that Arm NN survives it.
-    pub fn load_first(&self) -> Result<Network> {
-        // A child process cannot use its parent's OpenCL context.
-        self.load_with(!self.compute.contains(&GPU_ACC))
-    }
-
-    pub fn load_again(&self) -> Result<Network> {
-        self.load_with(false)
-    }
-
-    fn load_with(&self, try_in_child: bool) -> Result<Network> {
+    /// `try_in_child` is for the first time, when it is not yet known that Arm NN survives the model.
+    pub fn load(&self, try_in_child: bool) -> Result<Network> {
         let request = Request {
             onnx: self.format == Format::Onnx,
             model: &self.bytes,

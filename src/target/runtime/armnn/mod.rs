@@ -60,8 +60,9 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
         }
         loaded => (loaded?, None),
     };
-    model.info.notes = notes::general(options, &installed, &model);
-    model.info.notes.extend(notes::precision(options, &model, turbo_failure));
+    let mut notes = notes::general(options, &installed, &model);
+    notes.extend(notes::precision(options, &model, turbo_failure));
+    model.add_notes(notes);
     Ok(Box::new(model))
 }
 

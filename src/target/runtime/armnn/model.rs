@@ -3,19 +3,21 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::bridge::{Binding, Feed, Kind};
-use super::entry::CPU_REF;
+use super::entry::{CPU_REF, GPU_ACC};
 use super::graph::{self, PlacedLayer};
 use super::loader::Loader;
 use super::network::Network;
 use crate::engine::{NodeTime, Outputs};
-use crate::model::{self, ModelFile, ModelInfo, choice};
+use crate::model::{ModelFile, ModelInfo};
 use crate::quant::Quantization;
+use crate::target::runtime::worker::interface::Interface;
+use crate::target::runtime::worker::protocol::{Loaded, Port};
 use crate::target::runtime::{Inference, LoadOptions, Model, RuntimeFacts, RuntimeName, Session};
-use crate::tensor::{self, ElementType, Tensor, TensorInfo};
+use crate::tensor::{self, Tensor};
 
 /// The profiler keeps every event, and the time to write its report grows with their square.
 pub const REPORTED_INFERENCES: usize = 100;
@@ -23,15 +25,11 @@ pub const REPORTED_INFERENCES: usize = 100;
 const PROFILES_PER_NETWORK: usize = 20;
 
 pub struct ArmnnModel {
-    pub info: ModelInfo,
+    pub interface: Interface,
     pub runtime: RuntimeFacts,
     pub layers: Vec<PlacedLayer>,
-    pub other_inputs: Vec<String>,
     loader: Loader,
     dot_graph: String,
-    /// Positions of the inputs that are fed, and of the chosen output.
-    fed: Vec<usize>,
-    output: usize,
     profiling: bool,
     /// The network from loading, until the first session takes it.
     unused: Mutex<Option<Network>>,
@@ -40,33 +38,14 @@ pub struct ArmnnModel {
 impl ArmnnModel {
     pub fn load(file: &ModelFile, options: &LoadOptions, compute: &[RuntimeName]) -> Result<Self> {
         let loader = Loader::new(file, options, compute)?;
-        let network = loader.load_first()?;
-        let (inputs, outputs) = (network.view().inputs()?, network.view().outputs()?);
-        let fed = match options.tensors.input_name.as_deref() {
-            None if !inputs.is_empty() => (0..inputs.len()).collect(),
-            chosen => vec![choice::input(&names(&inputs), chosen)?],
+        // A child process cannot use its parent's OpenCL context.
+        let network = loader.load(!compute.contains(&GPU_ACC))?;
+        let loaded = Loaded {
+            inputs: network.view().inputs()?.into_iter().map(port).try_collect()?,
+            outputs: network.view().outputs()?.into_iter().map(port).try_collect()?,
+            ..Loaded::default()
         };
-        let could_be_scores = |output: &Binding| output.kind != Kind::Int32;
-        let candidates = outputs.iter().positions(could_be_scores).collect_vec();
-        let output =
-            choice::output(&names(&outputs), options.tensors.output_name.as_deref(), &candidates)?;
-
-        let fed_infos: Vec<_> = fed.iter().map(|&at| tensor_info(&inputs[at])).try_collect()?;
-        let input_info = &fed_infos[0];
-        if let Some(shape) = &options.tensors.input_shape {
-            ensure!(
-                *shape == input_info.shape,
-                "Arm NN cannot change the input of {} from {:?} to {shape:?}: leave \
-                 --input-shape out, or use --compute tract",
-                file.path.display(),
-                input_info.shape
-            );
-        }
-        let output_info = tensor_info(&outputs[output])?;
-        let batch = match (input_info.shape.as_slice(), output_info.shape.as_slice()) {
-            ([cases, _, ..], [rows, ..]) if cases == rows => *cases,
-            _ => 1,
-        };
+        let interface = Interface::new(file, &options.tensors, &loaded)?;
 
         let dot_graph = network.view().dot_graph()?;
         let layers = graph::layers(&dot_graph);
@@ -74,61 +53,33 @@ impl ArmnnModel {
             layers.is_empty() || layers.iter().any(|layer| layer.runtime == **name)
         };
         let runtime = super::runtime_on(compute.iter().filter(in_use).cloned().collect());
-        let info = ModelInfo {
-            inputs: fed_infos,
-            output: output_info,
-            batch,
-            metadata: model::metadata(file, [fed[0], output])?,
-            is_stateful: false,
-            layers: Vec::new(),
-            notes: Vec::from_iter(options.runtime.idle_compute_options("Arm NN")),
-        };
-        let others = inputs.into_iter().enumerate().filter(|(at, _)| !fed.contains(at));
-        let other_inputs = others.map(|(_, input)| input.name).collect();
-        Ok(Self {
-            info,
-            runtime,
-            layers,
-            other_inputs,
-            loader,
-            dot_graph,
-            fed,
-            output,
-            profiling: options.profiling,
-            unused: Mutex::new(Some(network)),
-        })
+        let (profiling, unused) = (options.profiling, Mutex::new(Some(network)));
+        Ok(Self { interface, runtime, layers, loader, dot_graph, profiling, unused })
     }
 }
 
-fn names(bindings: &[Binding]) -> Vec<&str> {
-    bindings.iter().map(|binding| binding.name.as_str()).collect()
-}
-
-fn tensor_info(binding: &Binding) -> Result<TensorInfo> {
+fn port(binding: Binding) -> Result<Port> {
     let Binding { name, kind, type_name, shape, scale, zero_point } = binding;
-    let element_type = match *kind {
-        Kind::Float32 => ElementType::Float32,
-        Kind::Uint8 => ElementType::Uint8,
-        Kind::Int8 => ElementType::Int8,
-        Kind::Int32 => ElementType::Int32,
-        _ => bail!(
-            "'{name}' has Arm NN's type {type_name}: convert the model with float32, uint8 or \
-             int8 inputs and outputs"
-        ),
+    let (element_type, size) = match kind {
+        Kind::Float32 => ("float32".into(), 4),
+        Kind::Uint8 => ("uint8".into(), 1),
+        Kind::Int8 => ("int8".into(), 1),
+        Kind::Int32 => ("int32".into(), 4),
+        // It can be neither fed nor read, and the bridge fills it with zeros.
+        _ => (format!("of Arm NN's type {type_name}"), 0),
     };
-    tensor::byte_size(shape, element_type.size()).with_context(|| format!("tensor '{name}'"))?;
-    let quantization =
-        (*scale > 0.0).then_some(Quantization { scale: *scale, zero_point: *zero_point });
-    Ok(TensorInfo { name: name.clone(), element_type, shape: shape.clone(), quantization })
+    let bytes = tensor::byte_size(&shape, size).with_context(|| format!("tensor '{name}'"))?;
+    let quantization = (scale > 0.0).then_some(Quantization { scale, zero_point });
+    Ok(Port { name, element_type, shape, quantization, bytes })
 }
 
 impl Model for ArmnnModel {
     fn info(&self) -> &ModelInfo {
-        &self.info
+        &self.interface.info
     }
 
     fn add_notes(&mut self, notes: Vec<String>) {
-        self.info.notes.splice(..0, notes);
+        self.interface.info.notes.splice(..0, notes);
     }
 
     fn runtime(&self) -> &RuntimeFacts {
@@ -137,7 +88,7 @@ impl Model for ArmnnModel {
 
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         let unused = self.unused.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let network = unused.map_or_else(|| self.loader.load_again(), Ok)?;
+        let network = unused.map_or_else(|| self.loader.load(false), Ok)?;
         Ok(Box::new(ArmnnSession { model: self, network, recorded: 0 }))
     }
 
@@ -159,21 +110,21 @@ struct ArmnnSession<'a> {
 
 impl ArmnnSession<'_> {
     fn run(&mut self, inputs: &[Tensor], profiled: bool) -> Result<Tensor> {
-        self.model.info.check_inputs(inputs)?;
-        let output = &self.model.info.output;
+        let interface = &self.model.interface;
+        let inputs = interface.inputs(inputs)?.into_iter().enumerate();
+        let feeds = inputs.map(|(position, bytes)| Feed { position, bytes });
         // Words, because Arm NN may write floats straight into the buffer.
-        let size = tensor::byte_size(&output.shape, output.element_type.size())?;
+        let size = interface.output_range().len();
         let mut words = vec![0_u32; size.div_ceil(4)];
         let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..size];
-        let feed = |(&position, tensor)| Feed { position, bytes: Tensor::bytes(tensor) };
         self.network.run(
-            &self.model.fed.iter().zip(inputs).map(feed).collect_vec(),
-            (self.model.output, bytes),
+            &feeds.filter(|feed| !feed.bytes.is_empty()).collect_vec(),
+            (interface.output_position, bytes),
             self.model.runs_one_at_a_time(),
             profiled,
         )?;
         self.recorded += usize::from(profiled);
-        Tensor::from_bytes(output.element_type, &output.shape, bytes)
+        interface.output(bytes)
     }
 }
 
@@ -187,7 +138,7 @@ impl Session for ArmnnSession<'_> {
 
     fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
         if self.recorded >= PROFILES_PER_NETWORK {
-            (self.network, self.recorded) = (self.model.loader.load_again()?, 0);
+            (self.network, self.recorded) = (self.model.loader.load(false)?, 0);
             self.run(inputs, false)?;
         }
         self.run(inputs, true)?;

@@ -13,7 +13,7 @@ pub fn general(options: &LoadOptions, installed: &Installed, model: &ArmnnModel)
     let mut notes = placement(options, installed, model);
     notes.extend(threads(options, model));
 
-    let info = &model.info;
+    let info = &model.interface.info;
     if let Some(batch) = options.tensors.batch.filter(|batch| *batch != info.batch) {
         notes.push(format!(
             "Arm NN keeps the model's batch size of {}, so a batch of {batch} is not honoured",
@@ -36,9 +36,7 @@ pub fn general(options: &LoadOptions, installed: &Installed, model: &ArmnnModel)
             folder.display()
         ));
     }
-    for name in &model.other_inputs {
-        notes.push(format!("Arm NN needs every input, so '{name}' is filled with zeros"));
-    }
+    notes.extend(options.runtime.idle_compute_options("Arm NN"));
     notes
 }
 

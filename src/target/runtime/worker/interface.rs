@@ -1,4 +1,4 @@
-//! Chooses among the inputs and outputs that a worker describes, as the engine would among the file's.
+//! Chooses among the inputs and outputs that a runtime describes, as the engine would among the file's.
 
 use std::ops::Range;
 
@@ -16,9 +16,12 @@ use crate::tensor::{Tensor, TensorInfo, Values};
 /// How the tensors of an inference lie in the protocol's messages.
 pub struct Interface {
     pub info: ModelInfo,
-    /// For each of the worker's inputs, the zeros that it gets if the caller does not feed it.
-    unfed: Vec<Option<Tensor>>,
-    output: Range<usize>,
+    /// For each of the runtime's inputs, the zeros that it gets if the caller does not feed it.
+    unfed: Vec<Option<Vec<u8>>>,
+    /// The chosen output's place among the runtime's.
+    pub output_position: usize,
+    /// Where each of the runtime's outputs lies among the bytes of all.
+    ranges: Vec<Range<usize>>,
     /// The label of each class, if the output holds those. The engine gives the class's index.
     label_values: Option<Vec<i64>>,
     layers: Vec<(TensorInfo, Range<usize>)>,
@@ -43,13 +46,13 @@ impl Interface {
             ));
             Metadata::default()
         });
-        let mut unfed = Vec::new();
-        for (position, port) in inputs.iter().enumerate() {
-            let TensorInfo { name, element_type, shape, .. } = tensor_info(port)?;
-            let is_unfed = !fed.contains(&position);
-            notes.extend(is_unfed.then(|| format!("the input '{name}' gets zeros")));
-            unfed.push(is_unfed.then(|| Tensor::zeros(element_type, &shape)).transpose()?);
-        }
+        let zeros = |(position, port): (usize, &Port)| {
+            (!fed.contains(&position)).then(|| {
+                notes.push(format!("the input '{}' gets zeros", port.name));
+                vec![0; port.bytes]
+            })
+        };
+        let unfed = inputs.iter().enumerate().map(zeros).collect();
         let mut info = ModelInfo {
             inputs: fed.iter().map(|&position| tensor_info(&inputs[position])).try_collect()?,
             output: tensor_info(&outputs[output])?,
@@ -70,39 +73,54 @@ impl Interface {
             );
         }
         add_onnx_quantization(file, &mut info);
-        let output_bytes =
-            outputs.iter().try_fold(0, |sum: usize, port| sum.checked_add(port.bytes));
-        let output_bytes = output_bytes.context("the model's outputs are too large")?;
-        Ok(Self {
-            info,
-            unfed,
-            output: byte_range(outputs, output),
-            label_values,
-            layers: Vec::new(),
-            output_bytes,
-        })
+        let (mut ranges, mut output_bytes) = (Vec::new(), 0_usize);
+        for port in outputs {
+            let start = output_bytes;
+            output_bytes =
+                start.checked_add(port.bytes).context("the model's outputs are too large")?;
+            ranges.push(start..output_bytes);
+        }
+        let (output_position, layers) = (output, Vec::new());
+        Ok(Self { info, unfed, output_position, ranges, label_values, layers, output_bytes })
+    }
+
+    pub fn output_range(&self) -> Range<usize> {
+        self.ranges[self.output_position].clone()
     }
 
     /// Takes the layers of `traced`, which is the model that the worker has loaded.
     pub fn trace(&mut self, traced: Traced, outputs: &[Port]) -> Result<()> {
-        for position in traced.positions(outputs)? {
-            self.layers.push((tensor_info(&outputs[position])?, byte_range(outputs, position)));
+        let declared = model::describe(&traced.file)?.outputs;
+        for position in traced.positions {
+            let name = &declared[position].name;
+            let found = match traced.file.format {
+                // A worker leaves out what is no tensor of numbers, and only ONNX's names are unique.
+                Format::Onnx => outputs.iter().position(|port| port.name == *name),
+                _ => (outputs.len() == declared.len()).then_some(position),
+            };
+            let position =
+                found.with_context(|| format!("this runtime does not give the output '{name}'"))?;
+            self.layers.push((tensor_info(&outputs[position])?, self.ranges[position].clone()));
         }
         self.info.layers = traced.layers;
         Ok(())
     }
 
-    /// The worker's inputs, of which the caller has `given` its share.
-    pub fn inputs<'a>(&'a self, given: &'a [Tensor]) -> Result<Vec<&'a Tensor>> {
+    /// The runtime's inputs, of which the caller has `given` its share.
+    pub fn inputs<'a>(&'a self, given: &'a [Tensor]) -> Result<Vec<&'a [u8]>> {
         self.info.check_inputs(given)?;
-        let mut given = given.iter();
-        Ok(self.unfed.iter().filter_map(|zeros| zeros.as_ref().or_else(|| given.next())).collect())
+        let mut given = given.iter().map(Tensor::bytes);
+        Ok(self
+            .unfed
+            .iter()
+            .filter_map(|zeros| zeros.as_deref().or_else(|| given.next()))
+            .collect())
     }
 
-    /// The chosen output among the bytes of all.
-    pub fn output(&self, outputs: &[u8]) -> Result<Tensor> {
+    /// The chosen output, from its own bytes.
+    pub fn output(&self, bytes: &[u8]) -> Result<Tensor> {
         let TensorInfo { element_type, shape, .. } = &self.info.output;
-        let mut output = Tensor::from_bytes(*element_type, shape, &outputs[self.output.clone()])?;
+        let mut output = Tensor::from_bytes(*element_type, shape, bytes)?;
         if let Some(known) = &self.label_values {
             // The scoring refuses an index below 0.
             let index = |label: i64| {
@@ -164,11 +182,6 @@ fn choose_output(
 
 fn names(ports: &[Port]) -> Vec<&str> {
     ports.iter().map(|port| port.name.as_str()).collect()
-}
-
-fn byte_range(ports: &[Port], position: usize) -> Range<usize> {
-    let start = ports[..position].iter().map(|port| port.bytes).sum();
-    start..start + ports[position].bytes
 }
 
 fn tensor_info(port: &Port) -> Result<TensorInfo> {

@@ -2,10 +2,10 @@
 //!
 //! A static binary cannot load a runtime's library, and a vendor's delegate may crash.
 
-mod interface;
+pub(super) mod interface;
 mod model;
 mod process;
-mod protocol;
+pub(super) mod protocol;
 mod queue;
 mod reuse;
 mod trace;

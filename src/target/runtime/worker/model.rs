@@ -81,13 +81,12 @@ pub fn load(
     let runtime = RuntimeFacts {
         name,
         version: process.greeting.version.clone(),
-        build: None,
         compute: vec![chosen.clone()],
-        kernels: None,
         options: options.runtime.compute_options.iter().cloned().collect(),
         library_sha256: library_sha256.transpose()?,
         placement: loaded.placement.clone(),
         arena_bytes: loaded.arena_bytes,
+        ..RuntimeFacts::default()
     };
     let (idle, load_time) = (Mutex::new(vec![process]), start.elapsed());
     Ok(Box::new(WorkerModel {
@@ -227,12 +226,13 @@ impl WorkerSession<'_> {
 
     pub fn send(&mut self, inputs: &[Tensor]) -> Result<()> {
         let inputs = self.model.interface.inputs(inputs)?;
-        self.process().send(protocol::infer_request(inputs.into_iter()))
+        self.process().send(protocol::infer_request(&inputs))
     }
 
     pub fn receive(&mut self) -> Result<Inference> {
         let (time, outputs) = self.receive_all_outputs()?;
-        let output = self.model.interface.output(&outputs)?;
+        let interface = &self.model.interface;
+        let output = interface.output(&outputs[interface.output_range()])?;
         Ok(Inference { outputs: Outputs { output, labels: None }, time })
     }
 

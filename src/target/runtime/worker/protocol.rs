@@ -12,7 +12,7 @@ use itertools::Itertools;
 use crate::limits;
 use crate::quant::Quantization;
 use crate::target::runtime::{LoadOptions, Placement};
-use crate::tensor::{self, Tensor};
+use crate::tensor;
 
 const MAX_LINE_BYTES: u64 = 1 << 16;
 /// Of the reply to one `load`.
@@ -40,11 +40,11 @@ pub fn load_request(path: &Path, options: &LoadOptions, input_name: Option<&str>
     [lines.join("\n").as_bytes(), b"\nload ", path.as_os_str().as_bytes(), b"\n"].concat()
 }
 
-pub fn infer_request<'a>(inputs: impl Iterator<Item = &'a Tensor> + Clone) -> Vec<u8> {
-    let length: usize = inputs.clone().map(|input| input.bytes().len()).sum();
+pub fn infer_request(inputs: &[&[u8]]) -> Vec<u8> {
+    let length: usize = inputs.iter().map(|input| input.len()).sum();
     let mut request = format!("infer {length}\n").into_bytes();
     request.reserve_exact(length + "sync 18446744073709551615\n".len());
-    inputs.for_each(|input| request.extend_from_slice(input.bytes()));
+    inputs.iter().for_each(|input| request.extend_from_slice(input));
     request
 }
 
@@ -86,7 +86,7 @@ pub struct Loaded {
     pub notes: Vec<String>,
 }
 
-/// An input or an output. Its type may be one that no [`Tensor`] has, as long as it is not used.
+/// An input or an output. Its type may be one that no tensor has, as long as it is not used.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Port {
     pub name: String,
