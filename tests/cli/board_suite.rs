@@ -49,10 +49,13 @@ fn boards_work_at_the_same_time_and_one_that_is_down_stops_no_other() {
     accepted.exits(1).prints("3 passed, 1 failed").prints("ms is above the maximum");
     assert!(desk.here.text("junit.xml").contains("MB is within the maximum"));
     let right = desk.here.text("testdata/digits-validation.txt");
-    assert_eq!(desk.here.text("baseline.txt"), right[..40]);
+    let baseline = desk.here.text("baseline.txt");
+    let sampled = Vec::from_iter(baseline.lines().zip(right.lines()).filter(|pair| pair.0 != "-1"));
+    assert_eq!(sampled.len(), 20);
+    assert!(sampled.iter().all(|(written, right)| written == right), "{sampled:?}");
 
     other.stop();
-    let wrong = right.replacen('0', "7", 1);
+    let wrong = baseline.replacen('0', "7", 1);
     desk.here.write("baseline.txt", &wrong);
     desk.run("check suite.toml --accept")
         .exits(2)

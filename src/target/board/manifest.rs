@@ -1,4 +1,4 @@
-//! Describes a task's files by place and content, so that a board can rebuild them from its cache.
+//! Describes a task's files by path and content, so that a board can rebuild them from its cache.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -26,7 +26,7 @@ pub struct Inputs {
 /// The error for an image whose path would lead out of the job's files on a board.
 pub fn named_from_the_root(image: &Path) -> Error {
     anyhow!(
-        "the labels file names {} by a path that means another place on a board: write the \
+        "the labels file names {} by a path that means another rooted on a board: write the \
          images' paths as they go on from --data-dir",
         image.display()
     )
@@ -63,16 +63,16 @@ impl Manifest {
     ) -> Result<(Self, Vec<PathBuf>)> {
         let here = std::env::current_dir().context("cannot find the current folder")?;
         let mut manifest = Self::default();
-        manifest.working_folder = manifest.place(&here)?;
+        manifest.working_folder = manifest.rooted(&here)?;
         manifest.folders.insert(manifest.working_folder.clone());
         for folder in &inputs.folders {
-            let place = manifest.place(&here.join(folder))?;
-            manifest.folders.insert(place);
+            let rooted = manifest.rooted(&here.join(folder))?;
+            manifest.folders.insert(rooted);
         }
 
         let mut files = BTreeMap::new();
         for path in inputs.files.iter().filter(|path| !inputs.unchosen.contains_key(*path)) {
-            let other = *files.entry(manifest.place(&here.join(path))?).or_insert(path);
+            let other = *files.entry(manifest.rooted(&here.join(path))?).or_insert(path);
             ensure!(
                 other == path || other.canonicalize().ok() == path.canonicalize().ok(),
                 "{} and {} would be one file on a board: write them without `..`",
@@ -81,20 +81,20 @@ impl Manifest {
             );
         }
         for path in &inputs.unread {
-            let place = manifest.place(&here.join(path))?;
-            if !files.contains_key(&place) {
+            let rooted = manifest.rooted(&here.join(path))?;
+            if !files.contains_key(&rooted) {
                 let size = inputs.unchosen.get(path).copied().unwrap_or(0);
-                manifest.hollow_files.push((place, size));
+                manifest.hollow_files.push((rooted, size));
             }
         }
 
         let (mut sources, mut known) = (Vec::new(), HashMap::new());
-        for (place, path) in files {
+        for (rooted, path) in files {
             check_interrupt()?;
             let (hash, size) = match hash_file(path) {
                 // The run reports such a case, or skips it.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    manifest.broken_links.push(place);
+                    manifest.broken_links.push(rooted);
                     continue;
                 }
                 hashed => hashed.with_context(|| format!("cannot read {}", path.display()))?,
@@ -104,25 +104,25 @@ impl Manifest {
                 manifest.contents.push(Content { hash, size, paths: Vec::new() });
                 sources.push(path.clone());
             }
-            manifest.contents[index].paths.push(place);
+            manifest.contents[index].paths.push(rooted);
         }
         Ok((manifest, sources))
     }
 
     /// Where the absolute `path` leads if no folder is a link. Notes each folder on the way.
-    fn place(&mut self, path: &Path) -> Result<RootedPath> {
-        let mut place = PathBuf::new();
+    fn rooted(&mut self, path: &Path) -> Result<RootedPath> {
+        let mut rooted = PathBuf::new();
         for component in path.components() {
-            self.folders.insert(place.clone().into());
+            self.folders.insert(rooted.clone().into());
             match component {
-                Component::Normal(name) => place.push(name),
+                Component::Normal(name) => rooted.push(name),
                 Component::ParentDir => {
-                    ensure!(place.pop(), "{} climbs past /: leave out a `..`", path.display());
+                    ensure!(rooted.pop(), "{} climbs past /: leave out a `..`", path.display());
                 }
                 _ => {}
             }
         }
-        Ok(place.into())
+        Ok(rooted.into())
     }
 }
 
@@ -147,11 +147,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_place_has_no_dots_and_the_folders_on_its_way_exist() {
+    fn a_rooted_path_has_no_dots_and_the_folders_on_its_way_exist() {
         let mut manifest = Manifest::default();
-        assert_eq!(manifest.place(Path::new("/a/./b/../c/d")).unwrap(), "a/c/d");
+        assert_eq!(manifest.rooted(Path::new("/a/./b/../c/d")).unwrap(), "a/c/d");
         assert_eq!(manifest.folders, ["", "a", "a/b", "a/c"].map(RootedPath::from).into());
-        assert!(manifest.place(Path::new("/a/../../b")).is_err());
+        assert!(manifest.rooted(Path::new("/a/../../b")).is_err());
     }
 
     #[test]

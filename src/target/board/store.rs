@@ -47,11 +47,11 @@ impl Store {
         for folder in &manifest.folders {
             fs::create_dir_all(self.root.join(folder))?;
         }
-        for (place, size) in &manifest.hollow_files {
-            File::create(self.root.join(place))?.set_len(*size)?;
+        for (path, size) in &manifest.hollow_files {
+            File::create(self.root.join(path))?.set_len(*size)?;
         }
-        for place in &manifest.broken_links {
-            std::os::unix::fs::symlink(self.root.with_file_name("nothing"), self.root.join(place))?;
+        for path in &manifest.broken_links {
+            std::os::unix::fs::symlink(self.root.with_file_name("nothing"), self.root.join(path))?;
         }
         Ok(())
     }

@@ -1,5 +1,5 @@
 //! What every runtime promises through the `Model` and `Session` traits, checked on each
-//! linked one that is present. `tests/cli` checks the scores, the options and the workers.
+//! linked one that is present. `tests/cli` checks the scores, the jobs, the options and the workers.
 
 use std::path::Path;
 use std::time::Duration;
@@ -64,25 +64,6 @@ fn a_session_tells_its_cost_and_outlasts_bad_inputs_and_a_reset() {
             assert_eq!(session.infer(&good).unwrap().outputs, before.outputs);
             session.reset().unwrap();
         }
-    }
-}
-
-#[test]
-fn sessions_on_several_threads_do_not_disturb_each_other() {
-    for model in models(LoadOptions::default()) {
-        let run = || {
-            let mut session = model.session().unwrap();
-            (0..8)
-                .map(|seed| session.infer(&input(&*model, seed)).unwrap().outputs)
-                .collect::<Vec<_>>()
-        };
-        let alone = run();
-        assert!(alone.iter().any(|inference| *inference != alone[0]));
-        std::thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| assert_eq!(run(), alone));
-            }
-        });
     }
 }
 
