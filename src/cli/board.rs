@@ -5,7 +5,7 @@ use clap::ArgGroup;
 
 use super::Verdict;
 use super::console::{self, Console};
-use crate::jobs::executor::{Executor, watching};
+use crate::jobs::executor::Executor;
 use crate::target::board::{Board, BoardOptions};
 
 /// Where to do the job.
@@ -47,7 +47,7 @@ pub struct ClearArgs {
 
 pub(super) fn clear_cache(args: ClearArgs) -> Result<Verdict> {
     if let Some(board) = args.board.or_own(None) {
-        let path = watching(&Console::default(), |watch| board.clear_cache(watch))?;
+        let path = board.clear_cache(&Console::default())?;
         console::print(|out| writeln!(out, "emptied {path} on {}", board.host()))?;
     }
     Ok(Verdict::Passed)

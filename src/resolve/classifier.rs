@@ -45,7 +45,14 @@ impl Classifier {
         // Before the model is loaded, so that the two do not take memory at the same time.
         let footprint = footprint(file, &load.tensors).ok();
         let model = runtime::load(file, load).with_context(|| format!("cannot load {path}"))?;
-        let info = model.info();
+        let mut classifier = Self::of(model, file, options)?;
+        classifier.facts.activation_bytes = footprint.and_then(|sizes| sizes.activation_bytes);
+        Ok(classifier)
+    }
+
+    /// Takes the `model` that was loaded from `file`. Its activation memory stays unknown.
+    pub fn of(model: Box<dyn Model>, file: &ModelFile, options: &ModelSpec) -> Result<Self> {
+        let (path, info) = (file.path.display(), model.info());
         let head = Head::of(file, info).with_context(|| format!("{path} is no classifier"))?;
         info.inputs.iter().try_for_each(|input| case_shape(input, info.batch).map(drop))?;
         let count = match head {
@@ -79,7 +86,7 @@ impl Classifier {
             output: info.output.clone(),
             batch: info.batch,
             bytes: Some(file.bytes.len() as u64 + external.sum::<u64>()),
-            activation_bytes: footprint.and_then(|sizes| sizes.activation_bytes),
+            activation_bytes: None,
         };
         files.insert(0, file.path.clone());
         Ok(Self { model: model.into(), classes, facts, files, scoring, head })
