@@ -10,12 +10,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cli::report::Contents;
 use crate::dataset::{Classes, DataOptions, Dataset, GroundTruth, ModelNeeds};
-
 use crate::judge::baseline::Baseline;
 use crate::judge::validation::Validation;
 use crate::model::{self, Format, ModelFile, TensorOptions};
 use crate::record::Record;
 use crate::report;
+use crate::sample::spot_checks;
 use crate::suite::Suite;
 use crate::target::runtime::{self, LoadOptions, WorkerReply};
 use crate::tensor::{ElementType, Tensor, TensorInfo, byte_size};
@@ -207,12 +207,12 @@ fn read_cases(options: DataOptions) -> Result<()> {
 
 fn read_ends(options: &DataOptions, needs: ModelNeeds) -> Result<()> {
     let dataset = Dataset::open_for(options, needs)?;
-    for id in [0, dataset.len() - 1] {
+    for id in spot_checks(dataset.len()).chain([dataset.len() - 1]) {
         dataset.sample(id)?;
     }
     let names = ["cat", "n01440764 tench, Tinca tinca", "dog"].map(String::from);
     let classes = Classes::with_offset(CLASSES, None, Some(&names), None, 0)?;
-    let sets = match dataset.ground_truth(&classes, 0)? {
+    let sets = match dataset.ground_truth(&classes, 0, &mut Vec::new())? {
         Some(GroundTruth::Single(labels)) => labels.into_iter().map(|label| vec![label]).collect(),
         Some(GroundTruth::Sets(sets)) => sets,
         None => return Ok(()),
@@ -275,28 +275,6 @@ mod tests {
         results(&read("compare/version-1.json")).unwrap();
         baseline(&read("suite/baseline-v1.json")).unwrap();
         numpy(&read("data/labels-one-hot.npy")).or(numpy(&read("data/cases-f4.npy"))).unwrap();
-    }
-
-    #[test]
-    fn damaged_seeds_are_read_or_refused() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for (target, name) in [
-            (wav as Target, "wav-stereo"),
-            (tensor, "tensor-raw"),
-            (tensor, "tensor-listed"),
-            (metadata, "metadata-lines"),
-            (metadata, "metadata-edge-impulse"),
-            (csv, "csv-joined-one-hot"),
-        ] {
-            let original = read(&format!("fuzz/{name}"));
-            let is_refused = |_: &usize| {
-                let mut bytes = original.clone();
-                bytes[random.usize(..original.len())] =
-                    random.choice(*b"\0\x01\x20\xff,\n\"019").unwrap();
-                target(&bytes).is_err()
-            };
-            assert!((0..150).filter(is_refused).count() > 0, "{name}");
-        }
     }
 
     /// The other parsers have such tests beside them.

@@ -2,20 +2,20 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use zip::{CompressionMethod, ZipArchive};
 
+use super::cases::{CaseReader, Names, sample_of};
 use super::label_columns::HEADINGS;
 use super::npy::Array;
-use super::packed::Packed;
 use super::stored::Stored;
 use super::truth::Truth;
-use super::{Cases, DataKind, Request, file_name};
+use super::{Cases, DataKind, Request};
 use crate::sample::{Sample, is_same_input};
 use crate::suggest::did_you_mean;
+use crate::tensor::TensorInfo;
 
 /// Usual names of the arrays in an .npz file, a test set's first.
 const INPUT_NAMES: [&str; 9] =
@@ -29,7 +29,7 @@ pub fn open_npy(path: &Path, request: &Request) -> Result<Cases> {
         "a .npy file has no columns for --label-column: pass its labels with --labels"
     );
     let array = with_case_axis(Array::new(Stored::open(path)?)?, request.features())?;
-    Ok(Cases { source: Box::new(rows(path, vec![(String::new(), array)])), truth: None })
+    Ok(rows(path, vec![(String::new(), array)]))
 }
 
 pub fn read_labels(path: &Path) -> Result<Truth> {
@@ -64,12 +64,12 @@ pub fn open_npz(path: &Path, request: &Request, notes: &mut Vec<String>) -> Resu
         "its arrays differ in their number of cases: {}",
         arrays.iter().map(|(name, array)| format!("'{name}' has {}", array.shape[0])).join(", ")
     );
-    let source = Box::new(rows(path, arrays));
+    let cases = rows(path, arrays);
     let truth = labels.filter(|_| request.labels.is_none()).map(|name| {
         let labels = array(name)?.labels().with_context(|| format!("array '{name}'"))?;
-        Truth::of_items(path, labels).in_column(name).for_cases(source.count)
+        Truth { column: Some(name.into()), ..Truth::of_items(path, labels) }.for_cases(cases.len())
     });
-    Ok(Cases { truth: truth.transpose()?, source })
+    Ok(Cases { truth: truth.transpose()?, ..cases })
 }
 
 /// The arrays of inputs and of labels.
@@ -78,29 +78,18 @@ fn choose<'a>(names: &'a [String], request: &Request) -> Result<(Vec<&'a str>, O
     let find = |wanted: &&str| all().find(|name| name.eq_ignore_ascii_case(wanted));
     let of_input =
         |input: &str| find(&input).or_else(|| all().find(|name| is_same_input(name, input)));
-    let several =
-        request.model.inputs.iter().filter(|_| request.model.inputs.len() > 1).map(|input| {
-            of_input(&input.name).with_context(|| {
-                format!(
-                    "no array is named after the model's input '{}': it has {}",
-                    input.name,
-                    names.join(", ")
-                )
-            })
-        });
+    let (listed, inputs) = (names.join(", "), &request.model.inputs);
+    let several = inputs.iter().filter(|_| inputs.len() > 1).map(|TensorInfo { name, .. }| {
+        of_input(name).with_context(|| {
+            format!("no array is named after the model's input '{name}': it has {listed}")
+        })
+    });
     let several: Vec<_> = several.try_collect()?;
     let labels = match request.label_column.as_deref() {
         Some(name) => Some(find(&name).with_context(|| {
-            format!(
-                "there is no array '{name}' among {}.{}",
-                names.join(", "),
-                did_you_mean(name, all())
-            )
+            format!("there is no array '{name}' among {listed}.{}", did_you_mean(name, all()))
         })?),
-        None => LABEL_NAMES
-            .iter()
-            .chain(&HEADINGS)
-            .filter_map(find)
+        None => (LABEL_NAMES.iter().chain(&HEADINGS).filter_map(find))
             .find(|name| !several.contains(name)),
     };
     if !several.is_empty() {
@@ -123,9 +112,8 @@ fn choose<'a>(names: &'a [String], request: &Request) -> Result<(Vec<&'a str>, O
         .or_else(|| others().exactly_one().ok())
         .with_context(|| {
             format!(
-                "it is not clear which of its arrays ({}) holds the inputs: name them x and y, or \
-                 name the labels with --label-column",
-                names.join(", ")
+                "it is not clear which of its arrays ({listed}) holds the inputs: name them x and y, or \
+                 name the labels with --label-column"
             )
         })?;
     Ok((vec![inputs], labels))
@@ -158,30 +146,25 @@ fn with_case_axis(mut array: Array, values: Option<usize>) -> Result<Array> {
     Ok(array)
 }
 
-/// The rows of `arrays`, of which there is one for each input, by name.
-fn rows(path: &Path, arrays: Vec<(String, Array)>) -> Packed {
-    let arrays = Arc::new(arrays);
-    let stored = Arc::clone(&arrays);
-    Packed {
-        kind: DataKind::Table,
-        path: path.into(),
-        name: file_name(path),
-        count: arrays[0].1.shape[0],
-        size: arrays.iter().map(|(_, array)| array.row_size()).sum(),
-        read: Box::new(move |index| {
-            stored
-                .iter()
-                .map(|(_, array)| array.read_row(index))
-                .process_results(|rows| rows.concat())
-        }),
-        decode: Box::new(move |bytes| {
-            let (mut rows, mut unread) = (Vec::new(), &bytes[..]);
-            for (name, array) in arrays.iter() {
-                let (row, rest) = unread.split_at(array.row_size());
-                rows.push((name.clone(), array.decode_row(row)?));
-                unread = rest;
-            }
-            Ok(if rows.len() == 1 { Sample::Row(rows.remove(0).1) } else { Sample::Named(rows) })
-        }),
+fn rows(path: &Path, arrays: Vec<(String, Array)>) -> Cases {
+    let size = arrays.iter().map(|(_, array)| array.row_size()).sum();
+    let names = Names::numbered(path, arrays[0].1.shape[0], size);
+    Cases::new(DataKind::Table, names, vec![path.into()], arrays)
+}
+
+/// An array for each input, by name.
+impl CaseReader for Vec<(String, Array)> {
+    fn read(&self, index: usize) -> Result<Vec<u8>> {
+        self.iter().map(|(_, array)| array.read_row(index)).process_results(|rows| rows.concat())
+    }
+
+    fn decode(&self, _: usize, bytes: Vec<u8>) -> Result<Sample> {
+        let (mut rows, mut unread) = (Vec::new(), &bytes[..]);
+        for (name, array) in self {
+            let (row, rest) = unread.split_at(array.row_size());
+            rows.push((name.clone(), array.decode_row(row)?));
+            unread = rest;
+        }
+        Ok(sample_of(rows))
     }
 }

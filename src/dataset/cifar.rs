@@ -2,18 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::packed::Packed;
-use super::stored::Stored;
+use super::cases::Names;
+use super::stored::{Planes, Stored};
 use super::truth::Truth;
-use super::{Cases, DataKind, ModelNeeds, Request, file_name};
-use crate::limits;
-use crate::sample::{Picture, Sample};
+use super::{Cases, DataKind, ModelNeeds, Request, ensure_few, file_name};
 
-const SIDE: usize = 32;
-const PLANE: usize = SIDE * SIDE;
-const PIXELS: u64 = 3 * PLANE as u64;
+const SHAPE: [usize; 3] = [3, 32, 32];
+const PIXELS: u64 = 3 * 32 * 32;
 /// CIFAR-100's first label is one of so many groups of classes.
 const COARSE_CLASSES: usize = 20;
 
@@ -60,26 +57,12 @@ pub fn open(path: &Path, needs: &ModelNeeds) -> Result<Cases> {
     })?;
     let record = labels + PIXELS;
     let count = stored.len() / record;
-    ensure!(
-        count <= limits::CASES as u64,
-        "it holds more than the limit of {} records",
-        limits::CASES
-    );
+    ensure_few(count as usize, "records")?;
     let at = if needs.outputs == Some(COARSE_CLASSES) { 0 } else { labels - 1 };
     let numbers = (0..count).map(|index| Ok(stored.read(index * record + at, 1)?[0]));
     let truth = Truth::of_numbers(path, numbers.collect::<Result<Vec<u8>>>()?);
-    let source = Packed {
-        kind: if labels == 1 { DataKind::Cifar10 } else { DataKind::Cifar100 },
-        path: path.into(),
-        name: file_name(path),
-        count: count as usize,
-        size: 3 * PLANE,
-        read: Box::new(move |index| stored.read(index as u64 * record + labels, 3 * PLANE)),
-        decode: Box::new(|planes| {
-            let pixel = |at| [planes[at], planes[PLANE + at], planes[2 * PLANE + at]];
-            let pixels = (0..PLANE).flat_map(pixel).collect();
-            Ok(Sample::Image(Picture { width: SIDE, height: SIDE, channels: 3, pixels }))
-        }),
-    };
-    Ok(Cases { source: Box::new(source), truth: Some(truth) })
+    let kind = if labels == 1 { DataKind::Cifar10 } else { DataKind::Cifar100 };
+    let names = Names::numbered(path, count as usize, PIXELS as usize);
+    let reader = Planes { stored, start: labels, stride: record, shape: SHAPE };
+    Ok(Cases { truth: Some(truth), ..Cases::new(kind, names, vec![path.into()], reader) })
 }

@@ -76,7 +76,7 @@ pub fn split_synset(text: &str) -> Option<(&str, &str)> {
 }
 
 /// The names in class order. `count`, the number expected, only serves to recognize a header.
-pub fn parse(text: &str, count: usize) -> Result<Vec<ClassName>> {
+pub fn parse(text: &str, count: usize, notes: &mut Vec<String>) -> Result<Vec<ClassName>> {
     ensure!(
         text.len() <= limits::CLASS_NAMES_BYTES,
         "it is larger than the limit of {} MiB for class names",
@@ -91,7 +91,7 @@ pub fn parse(text: &str, count: usize) -> Result<Vec<ClassName>> {
     {
         return Ok(line.split([',', ';', '\t']).map(|name| ClassName::new(name.trim())).collect());
     }
-    from_table(text, count)?.map_or_else(|| from_lines(&lines, count), Ok)
+    from_table(text, count)?.map_or_else(|| from_lines(&lines, count, notes), Ok)
 }
 
 /// The list or dictionary that `text` holds, perhaps as an assignment.
@@ -114,7 +114,7 @@ fn indexed(names: Vec<(Option<usize>, String)>) -> Vec<ClassName> {
     names.into_iter().map(|(index, name)| ClassName { index, ..ClassName::new(&name) }).collect()
 }
 
-pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
+pub fn from_lines(lines: &[Line], count: usize, notes: &mut Vec<String>) -> Result<Vec<ClassName>> {
     for split in [leading_index, trailing_index] {
         let titles =
             lines.iter().rposition(|(_, line)| split(line).is_none()).map_or(0, |at| at + 1);
@@ -130,7 +130,7 @@ pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
                 *line == format!("{index} {name}")
             };
             if !has_zero && lines.iter().zip(&entries).all(is_spaced) {
-                return Ok(numbered_from_one(lines, &entries));
+                return Ok(numbered_from_one(lines, &entries, notes));
             }
             let entries = entries.into_iter().map(|(index, name)| (index, name.to_owned()));
             return Ok(indexed(in_index_order(entries.collect())?));
@@ -157,14 +157,18 @@ pub fn from_lines(lines: &[Line], count: usize) -> Result<Vec<ClassName>> {
 
 /// `1 ash` may be an index and a name, but `1 dollar` is a name. So the lines stay whole and in
 /// their order, and only if they count up do the words alone mean the class too.
-fn numbered_from_one(lines: &[Line], entries: &[(usize, &str)]) -> Vec<ClassName> {
+fn numbered_from_one(
+    lines: &[Line],
+    entries: &[(usize, &str)],
+    notes: &mut Vec<String>,
+) -> Vec<ClassName> {
     let counts_up = entries.iter().zip(1..).all(|(&(index, _), place)| index == place);
     if !counts_up {
-        log::warn!(
+        notes.push(format!(
             "class names such as {} are taken whole and in their order: if the numbers are indices, \
              put a colon after each",
             excerpt(lines[0].1)
-        );
+        ));
     }
     let name = |(&(_, line), &(index, words)): (&Line, &(usize, &str))| match counts_up {
         true if split_synset(words).is_some() || words.contains(',') => {

@@ -12,7 +12,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::cannot_read;
 use super::class_names::{self, ClassName};
 use super::label_columns::truth_value;
-use crate::limits;
+use crate::limits::CLASSES;
 use crate::suggest::did_you_mean;
 use crate::text::{self, excerpt, whole_number};
 
@@ -35,6 +35,8 @@ pub struct Classes {
     numbers: Option<Vec<i64>>,
     /// Whether the list of names numbers class 0 as 1.
     listed_from_one: bool,
+    /// What the user should hear about how the names were read.
+    pub notes: Vec<String>,
 }
 
 impl Classes {
@@ -47,26 +49,21 @@ impl Classes {
         values: Option<&[String]>,
         label_offset: i64,
     ) -> Result<Self> {
-        ensure!(
-            count <= limits::CLASSES,
-            "{count} classes are more than the limit of {}",
-            limits::CLASSES
-        );
+        ensure!(count <= CLASSES, "{count} classes are more than the limit of {CLASSES}");
+        let mut notes = Vec::new();
         let names = match (names_file, names) {
             (Some(path), _) => {
-                let names = class_names::parse(&text::read(path)?, count)
+                let names = class_names::parse(&text::read(path)?, count, &mut notes)
                     .with_context(|| cannot_read(path))?;
                 Some(fit(names, count, label_offset, &path.display().to_string())?)
             }
             // The user cannot correct the model's own list, and can do without it.
             (None, Some(names)) => {
                 let lines = (1..).zip(names.iter().map(|name| name.trim())).collect_vec();
-                class_names::from_lines(&lines, count)
-                    .and_then(|names| fit(names, count, label_offset, "the model's metadata"))
-                    .inspect_err(|error| {
-                        log::warn!("the model's class names are not used: {error}")
-                    })
-                    .ok()
+                let names = class_names::from_lines(&lines, count, &mut notes)
+                    .and_then(|names| fit(names, count, label_offset, "the model's metadata"));
+                let note = |error| format!("the model's class names are not used: {error}");
+                names.map_err(|error| notes.push(note(error))).ok()
             }
             (None, None) => None,
         };
@@ -83,7 +80,7 @@ impl Classes {
         let shown = names.as_deref().map(shorten).or(values.map(<[_]>::to_vec));
         let listed_from_one =
             names.iter().flatten().next().is_some_and(|first| first.index == Some(1));
-        Ok(Self { count, shown, by_name, numbers, listed_from_one })
+        Ok(Self { count, shown, by_name, numbers, listed_from_one, notes })
     }
 
     /// `count` classes, of which the last are named after `folders`.
@@ -146,24 +143,19 @@ impl Classes {
             _ => format!("label {label} with --label-offset {offset}"),
         };
         if let Some(numbers) = &self.numbers {
-            return numbers.iter().position(|&own| own == number).with_context(|| {
-                format!(
-                    "{label} is not among the model's classes, {}",
-                    excerpt(&numbers.iter().join(", "))
-                )
+            let listed = || excerpt(&numbers.iter().join(", "));
+            let class = numbers.iter().position(|&own| own == number);
+            return class.with_context(|| {
+                format!("{label} is not among the model's classes, {}", listed())
             });
         }
-        usize::try_from(number).ok().filter(|&index| index < self.count).with_context(|| {
-            let from_one = offset == 0 && number == self.count as i64;
-            format!(
-                "{label} is outside the model's {} classes, which count from 0: {}",
-                self.count,
-                if from_one {
-                    "if the labels count from 1, pass --label-offset -1"
-                } else {
-                    "do the data and the model belong together?"
-                }
-            )
+        let count = self.count;
+        let remedy = match offset == 0 && number == count as i64 {
+            true => "if the labels count from 1, pass --label-offset -1",
+            false => "do the data and the model belong together?",
+        };
+        usize::try_from(number).ok().filter(|&index| index < count).with_context(|| {
+            format!("{label} is outside the model's {count} classes, which count from 0: {remedy}")
         })
     }
 
@@ -178,12 +170,10 @@ impl Classes {
                 classes.iter().take(5).join(" and ")
             ),
             (None, _) if label.is_empty() => bail!("the label is empty"),
-            (None, _) if text::is_number(label) => {
-                bail!(
-                    "{quoted} is not a whole number, so it is no class: is this the column of labels? \
-                     --label-column chooses another"
-                )
-            }
+            (None, _) if text::is_number(label) => bail!(
+                "{quoted} is not a whole number, so it is no class: is this the column of labels? \
+                 --label-column chooses another"
+            ),
             (None, _) if class_names::split_synset(label).is_some() => bail!(
                 "{quoted} is a WordNet id that no class has: give --class-names a list with lines \
                  such as 'n01440764 tench'"
@@ -193,11 +183,9 @@ impl Classes {
                 excerpt(&names.iter().take(40).join(", ")),
                 did_you_mean(label, names.iter().map(String::as_str))
             ),
-            (None, None) => {
-                bail!(
-                    "{quoted} is not a class index, and the classes have no names: pass --class-names"
-                )
-            }
+            (None, None) => bail!(
+                "{quoted} is not a class index, and the classes have no names: pass --class-names"
+            ),
         }
     }
 }

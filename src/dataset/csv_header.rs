@@ -13,6 +13,17 @@ pub fn is_value(cell: &str) -> bool {
     is_number(cell) || truth_value(cell).is_some()
 }
 
+/// Whether `cells` are the headings that pandas gives to columns without names.
+pub fn counts_up<'a>(cells: impl IntoIterator<Item = &'a String>) -> bool {
+    cells.into_iter().zip(0..).all(|(cell, at)| whole_number(cell) == Some(at))
+}
+
+/// The column that `header` heads as `--label-column` says, or else as labels usually are.
+pub fn label_position(header: &Row, request: &Request) -> Option<usize> {
+    let chosen = request.label_column.as_deref().filter(|name| !is_number(name));
+    chosen.and_then(|name| header.position(name)).or_else(|| label_heading(header))
+}
+
 /// The header among the rows above the data, which may also hold group headings and units: the
 /// row with the most headings that mean something, or else with the most different cells.
 pub fn header_among<'a>(
@@ -41,10 +52,7 @@ pub fn count_headers(rows: &[Row], request: &Request, notes: &mut Vec<String>) -
     if let Some(has_header) = request.header {
         return if has_header { words.max(1).min(rows.len()) } else { 0 };
     }
-    let is_named = |row: &Row| {
-        let chosen = request.label_column.as_deref().filter(|name| !is_number(name));
-        label_heading(row).or_else(|| row.position(chosen?)).is_some()
-    };
+    let is_named = |row| label_position(row, request).is_some();
     let [row, next, ..] = &rows[words..] else { return words };
     let named = is_named(row) && !is_named(next) && values(row) < values(next)
         || row.position("label").is_some();
@@ -57,12 +65,14 @@ pub fn count_headers(rows: &[Row], request: &Request, notes: &mut Vec<String>) -
     // pandas numbers the columns that have no names, from 0 in each frame that was joined.
     let numbers = row.cells.iter().filter(|cell| is_number(cell));
     let numbers: Option<Vec<usize>> = numbers.map(|cell| cell.parse().ok()).collect();
-    let counts_up = |numbers: &Vec<usize>| {
+    let are_headings = |numbers: &Vec<usize>| {
         numbers.first() == Some(&0)
             && numbers.iter().tuple_windows().all(|(a, b)| *b == 0 || *b == a + 1)
     };
-    let longest =
-        numbers.filter(counts_up).and_then(|all| all.into_iter().max()).map_or(0, |last| last + 1);
+    let longest = numbers
+        .filter(are_headings)
+        .and_then(|all| all.into_iter().max())
+        .map_or(0, |last| last + 1);
     let fractions = next.cells.iter().any(|cell| is_number(cell) && whole_number(cell).is_none());
     let is_header =
         longest >= if fractions { 3 } else { 8 } || longest >= 2 && row.cells[0].is_empty();

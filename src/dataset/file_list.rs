@@ -8,7 +8,6 @@ use itertools::Itertools;
 use super::finder::Finder;
 use super::folder::has_case_extension;
 use super::label::Given;
-use super::truth::Truth;
 use super::{Cases, Request, case_files, file_sets, labels_file};
 use crate::text::{self, is_number};
 
@@ -39,18 +38,13 @@ pub fn parse(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<C
         labels_file::parse(&plain.format("\n").to_string(), &|name| finder.knows(name), request)?;
     let entries = entries.context("it is neither a table of numbers nor a list of files")?;
     let files = finder.find_all(&entries)?;
-    let (files, truth) = match &request.labels {
-        Some(labels) => {
-            let (files, truth) = file_sets::labelled(root, files, labels, request, notes)?;
-            (files, Some(truth))
+    let mut cases = match &request.labels {
+        Some(labels) => file_sets::labelled(root, files, labels, request, notes)?,
+        None => {
+            let has_labels = entries.iter().any(|it| !matches!(it.label.given, Given::Missing(_)));
+            case_files::cases(files, has_labels.then(|| labels_file::truth(list, entries)), request)
         }
-        None if entries.iter().all(|entry| matches!(entry.label.given, Given::Missing(_))) => {
-            (files, None)
-        }
-        None => (
-            files,
-            Some(Truth::of_lines(list, entries.into_iter().map(|entry| entry.label).collect())),
-        ),
     };
-    Ok(case_files::cases(files, truth, Some(list), request))
+    cases.files.push(list.into());
+    Ok(cases)
 }

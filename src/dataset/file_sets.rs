@@ -11,34 +11,24 @@ use super::case_files::cases;
 use super::finder::Finder;
 use super::folder::{CaseFile, Listing, is_split};
 use super::label::Label;
-use super::labels_file::{self, Entry};
-use super::truth::Truth;
-use super::{Cases, Request, cannot_read, extension, labels_in_order, labels_json};
+use super::truth::{Origin, Truth};
+use super::{Cases, Request, cannot_read, extension, labels_file, labels_in_order};
 
 pub fn single(request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
     let root = request.path.parent().unwrap_or(Path::new(""));
-    let image = CaseFile::new(root, request.path.clone());
-    let Some(labels) = &request.labels else { return Ok(cases(vec![image], None, None, request)) };
-    let images = [image];
-    let finder = Finder::new(root, &images);
+    let files = vec![CaseFile::new(root, request.path.clone())];
+    let Some(labels) = &request.labels else { return Ok(cases(files, None, request)) };
+    let (finder, name, path) = (Finder::new(root, &files), &files[0].name, labels.display());
     let truth = match labels_file::by_file(labels, &|name| finder.knows(name), request)? {
-        Some(entries) => {
-            let is_ours = |entry: &&Entry| {
-                finder.find(&entry.file).is_ok_and(|found| found.name == images[0].name)
-            };
-            let entry = entries.iter().filter(is_ours).exactly_one().ok().with_context(|| {
-                format!("{} must list {} once", labels.display(), images[0].name)
-            })?;
-            notes.push(format!(
-                "the label is on line {} of {}",
-                entry.label.place,
-                labels.display()
-            ));
-            Truth::of_lines(labels, vec![entry.label.clone()])
+        Some(mut entries) => {
+            entries.retain(|entry| finder.find(&entry.file).is_ok_and(|found| found.name == *name));
+            ensure!(entries.len() == 1, "{path} must list {name} once");
+            notes.push(format!("the label is on line {} of {path}", entries[0].label.place));
+            labels_file::truth(labels, entries)
         }
         None => labels_in_order::read(labels, 1, &[], request)?,
     };
-    Ok(cases(images.into(), Some(truth), None, request))
+    Ok(cases(files, Some(truth), request))
 }
 
 pub fn named(folder: &Path, files: &[(&str, usize)]) -> Result<Cases> {
@@ -49,7 +39,7 @@ pub fn named(folder: &Path, files: &[(&str, usize)]) -> Result<Cases> {
         image.path.metadata().with_context(|| cannot_read(&image.path))?;
     }
     let truth = Truth::of_numbers(folder, files.iter().map(|(_, class)| class));
-    Ok(cases(images, Some(truth), None, &Request::default()))
+    Ok(cases(images, Some(truth), &Request::default()))
 }
 
 pub fn in_folder(listing: Listing, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
@@ -61,19 +51,14 @@ pub fn in_folder(listing: Listing, request: &Request, notes: &mut Vec<String>) -
             notes.push(format!("the labels are taken from {}", found.display()));
         }),
     };
-    let (files, truth) = match &labels {
-        Some(labels) => {
-            let (files, truth) = labelled(root, listing.images.clone(), labels, request, notes)?;
-            (files, Some(truth))
-        }
-        None => {
-            ensure_cases(root, &listing)?;
-            (listing.images.clone(), class_folders(root, &listing)?)
-        }
+    // A list may name files of any extension.
+    let cases = match &labels {
+        Some(labels) => labelled(root, listing.images.clone(), labels, request, notes)?,
+        None => cases(listing.images.clone(), class_folders(root, &listing)?, request),
     };
-    let used = files.iter().map(|file| &*file.path).chain(labels.as_deref());
-    notes.extend(listing.notes(&used.collect()));
-    Ok(cases(files, truth, None, request))
+    ensure!(cases.len() + listing.images.len() > 0, no_cases(root, &listing));
+    notes.extend(listing.notes(&cases.files.iter().chain(&labels).collect()));
+    Ok(cases)
 }
 
 /// Those of the `files` in `root` that `labels` lists, or all if it labels them in order.
@@ -83,12 +68,13 @@ pub fn labelled(
     labels: &Path,
     request: &Request,
     notes: &mut Vec<String>,
-) -> Result<(Vec<CaseFile>, Truth)> {
+) -> Result<Cases> {
     let finder = Finder::new(root, &files);
     if let Some(entries) = labels_file::by_file(labels, &|name| finder.knows(name), request)? {
+        let (training, entries): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|it| it.is_training);
         let listed = finder.find_all(&entries).with_context(|| cannot_read(labels))?;
-        let training = labels_json::training_files(labels);
-        let training = training.iter().flat_map(|file| finder.find(file)).collect_vec();
+        let training = training.iter().flat_map(|it| finder.find(&it.file)).collect_vec();
         let known: HashSet<_> = listed.iter().chain(&training).map(CaseFile::location).collect();
         let unlisted = files.iter().filter(|file| !known.contains(&file.location())).collect_vec();
         if let Some(CaseFile { name, .. }) = unlisted.first() {
@@ -104,73 +90,75 @@ pub fn labelled(
         if !training.is_empty() {
             notes.push(format!("{} files are not for testing, and are left out", training.len()));
         }
-        let given = entries.into_iter().map(|entry| entry.label).collect();
-        return Ok((listed, Truth::of_lines(labels, given)));
+        return Ok(cases(listed, Some(labels_file::truth(labels, entries)), request));
     }
-    if request.path.is_dir() {
-        if files.is_empty() {
-            ensure_cases(root, &Listing::of(root)?)?;
-        }
-        notes.extend(order_note(&files));
+    if files.is_empty() {
+        return Ok(cases(files, None, request));
     }
     let truth = labels_in_order::read(labels, files.len(), &[], request)?;
-    Ok((files, truth))
+    if request.path.is_dir() {
+        ensure_one_order(&files, &truth)?;
+    }
+    Ok(cases(files, Some(truth), request))
 }
 
-fn ensure_cases(root: &Path, listing: &Listing) -> Result<()> {
+fn no_cases(root: &Path, listing: &Listing) -> String {
+    let root = root.display();
     let is_table = |path: &&PathBuf| matches!(&*extension(path), "csv" | "npy" | "npz");
-    match listing.others.iter().find(is_table) {
-        _ if !listing.images.is_empty() => Ok(()),
-        Some(table) => bail!(
-            "{} holds no images: for a table, name the file, as in --data-dir {}",
-            root.display(),
-            table.display()
-        ),
-        None => bail!(
-            "{} holds no test cases: no images, WAV clips, .bin or .raw tensors, MNIST or CIFAR \
-             files, or test_data_set_N folders",
-            root.display()
+    match listing.others.iter().find(is_table).map(|path| path.display()) {
+        Some(table) => {
+            format!("{root} holds no images: for a table, name the file, as in --data-dir {table}")
+        }
+        None => format!(
+            "{root} holds no test cases: no images, WAV clips, .bin or .raw tensors, MNIST or \
+             CIFAR files, or test_data_set_N folders"
         ),
     }
 }
 
 fn class_folders(root: &Path, listing: &Listing) -> Result<Option<Truth>> {
-    let (nested, loose): (Vec<_>, Vec<_>) =
-        listing.images.iter().partition(|image| image.name.contains('/'));
-    let Some(example) = nested.first() else { return Ok(None) };
+    let names = listing.images.iter().map(|image| image.name.as_str());
+    let (nested, loose): (Vec<_>, Vec<_>) = names.partition(|name| name.contains('/'));
+    let (Some(example), path) = (nested.first(), root.display()) else { return Ok(None) };
     if let Some(loose) = loose.first() {
         bail!(
-            "{} holds images in class folders ({}) and outside them ({}): move one kind away, or \
-             list the cases with --labels",
-            root.display(),
-            example.name,
-            loose.name
+            "{path} holds images in class folders ({example}) and outside them ({loose}): move one \
+             kind away, or list the cases with --labels"
         );
     }
     ensure!(
         !listing.folders.iter().all(|folder| is_split(folder)),
-        "the folders in {} ({}) are parts of a data set and not classes: pass one of them as --data-dir",
-        root.display(),
+        "the folders in {path} ({}) are parts of a data set and not classes: pass one of them as --data-dir",
         listing.folders.join(", ")
     );
-    let folders = nested.iter().filter_map(|image| image.name.split('/').next());
+    let folders = nested.iter().filter_map(|name| name.split('/').next());
     let labels = folders.map(|folder| Label::of_text(folder, 0)).collect();
-    Ok(Some(Truth::of_folders(root, listing.folders.clone(), labels)))
+    let origin = Origin::Folders(listing.folders.clone());
+    Ok(Some(Truth { origin, ..Truth::of_lines(root, labels) }))
 }
 
-/// Warns where sorted order is not the one that a file manager shows.
-fn order_note(images: &[CaseFile]) -> Option<String> {
-    fn numbered(image: &CaseFile) -> Option<(&str, u64)> {
-        let (stem, _) = image.name.rsplit_once('.')?;
-        let prefix = stem.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        Some((prefix, stem[prefix.len()..].parse().ok()?))
-    }
-    let (first, second) = images.iter().tuple_windows().find(|(first, second)| {
-        numbered(first).zip(numbered(second)).is_some_and(|(a, b)| a.0 == b.0 && a.1 > b.1)
-    })?;
-    Some(format!(
-        "labels are paired with the images in text order, where {} comes before {}: for another \
-         order write `file label` lines",
-        first.name, second.name
-    ))
+/// Refuses labels that the `files` would get otherwise in the order that a file manager shows.
+fn ensure_one_order(files: &[CaseFile], truth: &Truth) -> Result<()> {
+    let padded = |part: &str| {
+        let runs = part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        let zeros = |run: &[u8]| {
+            if run[0].is_ascii_digit() { 20_usize.saturating_sub(run.len()) } else { 0 }
+        };
+        runs.map(|run| [&vec![b'0'; zeros(run)], run].concat()).concat()
+    };
+    let natural = (0..files.len())
+        .sorted_by_cached_key(|&at| files[at].name.split('/').map(padded).collect_vec());
+    let differ = |&(a, b): &(usize, usize)| truth.labels[a].given != truth.labels[b].given;
+    let Some((place, other)) = natural.enumerate().find(differ) else {
+        return Ok(());
+    };
+    bail!(
+        "{} names no files, and its label number {} belongs to {} in text order, but to {} in the \
+         order of the numbers: write `file label` lines, or list the files in the labels' order in \
+         a text file and pass that as --data-dir",
+        truth.path.display(),
+        place + 1,
+        files[place].name,
+        files[other].name
+    )
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
@@ -49,27 +49,22 @@ impl<'a> Finder<'a> {
         }
         // Lists often start above the data folder, or on another machine.
         let tails = name.match_indices('/').map(|(slash, _)| &name[slash + 1..]);
-        let mut shortened = tails.clone().filter_map(|tail| self.exact.get(tail));
-        let mut unlisted = tails
-            .map(|tail| self.root.join(tail))
-            .filter(|path| self.images.is_empty() && path.is_file());
-        match self.loose.get(&name.to_lowercase()).map(Vec::as_slice) {
-            Some([first, second, ..]) => bail!(
-                "{} may be {} or {}: write its whole path",
-                text::excerpt(written),
-                first.name,
-                second.name
+        let written = text::excerpt(written);
+        let loose = self.loose.get(&name.to_lowercase()).map_or(&[][..], Vec::as_slice);
+        if let [first, second, ..] = loose {
+            bail!("{written} may be {} or {}: write its whole path", first.name, second.name);
+        }
+        if let Some(&image) =
+            loose.first().or_else(|| tails.clone().find_map(|tail| self.exact.get(tail)))
+        {
+            return Ok(image.clone());
+        }
+        match tails.map(|tail| self.root.join(tail)).find(|path| path.is_file()) {
+            Some(path) if self.images.is_empty() => Ok(CaseFile::new(self.root, path)),
+            _ => bail!(
+                "there is no {written} in {}.",
+                self.root.join(".").components().as_path().display()
             ),
-            found => (found.and_then(<[_]>::first).or_else(|| shortened.next()))
-                .map(|&image| image.clone())
-                .or_else(|| unlisted.next().map(|path| CaseFile::new(self.root, path)))
-                .with_context(|| {
-                    format!(
-                        "there is no {} in {}.",
-                        text::excerpt(written),
-                        self.root.join(".").components().as_path().display()
-                    )
-                }),
         }
     }
 
@@ -77,7 +72,7 @@ impl<'a> Finder<'a> {
     pub fn find_all(&self, entries: &[Entry]) -> Result<Vec<CaseFile>> {
         let mut earlier = HashMap::new();
         let find = |entry| {
-            let &Entry { ref file, label: Label { place: line, .. } } = entry;
+            let &Entry { ref file, label: Label { place: line, .. }, .. } = entry;
             let image = self.find(file).or_else(|error| {
                 let names = self.images.iter().map(|image| image.name.as_str());
                 bail!("line {line}: {error}{}", did_you_mean(file, names))

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
 
 use super::{cannot_read, extension, file_name};
-use crate::limits;
+use crate::limits::NESTING;
 
 /// Formats that have no decoder are listed too, so that such images stop a run and do not vanish.
 const IMAGE_EXTENSIONS: &str =
@@ -91,13 +91,13 @@ impl Listing {
             let entry = match entry {
                 Ok(entry) => entry,
                 Err(error) => {
-                    listing.add_failure(root, &error)?;
+                    listing.add_failure(&error)?;
                     continue;
                 }
             };
             let path = entry.path();
             if entry.file_type().is_file() {
-                listing.add_file(root, path);
+                listing.add_file(path);
             } else if !entry.file_type().is_dir() {
                 listing.others.push(path.into());
             } else if is_hidden(path) {
@@ -108,13 +108,8 @@ impl Listing {
                 walk.skip_current_dir();
             } else if entry.depth() == 1 {
                 listing.folders.push(file_name(path).nfc().collect());
-            } else {
-                ensure!(
-                    entry.depth() <= limits::NESTING,
-                    "{} has folders nested deeper than the limit of {}",
-                    root.display(),
-                    limits::NESTING
-                );
+            } else if entry.depth() > NESTING {
+                bail!("{} has folders nested deeper than the limit of {NESTING}", root.display());
             }
         }
         listing.sort_cases();
@@ -146,20 +141,20 @@ impl Listing {
         self.images.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
     }
 
-    fn add_file(&mut self, root: &Path, path: &Path) {
+    fn add_file(&mut self, path: &Path) {
         if FileKind::of(path) == Some(FileKind::Image) && !is_hidden(path) {
-            self.images.push(CaseFile::new(root, path.into()));
+            self.images.push(CaseFile::new(&self.root, path.into()));
         } else {
             self.others.push(path.into());
         }
     }
 
-    fn add_failure(&mut self, root: &Path, error: &walkdir::Error) -> Result<()> {
-        let path = error.path().unwrap_or(root);
+    fn add_failure(&mut self, error: &walkdir::Error) -> Result<()> {
+        let path = &error.path().unwrap_or(&self.root).to_owned();
         match error.io_error() {
             None => self.loops.push(path.into()),
             Some(_) if is_hidden(path) || path.is_symlink() && !path.exists() => {
-                self.add_file(root, path);
+                self.add_file(path);
             }
             Some(cause) => bail!("{}: {cause}", cannot_read(path)),
         }
@@ -167,18 +162,14 @@ impl Listing {
     }
 
     /// Counts what was skipped, but for the files in `used`.
-    pub fn notes(&self, used: &HashSet<&Path>) -> impl Iterator<Item = String> {
+    pub fn notes(&self, used: &HashSet<&PathBuf>) -> impl Iterator<Item = String> {
         let kinds = [(&self.others, "stray file"), (&self.loops, "looping link")];
         kinds.into_iter().filter_map(move |(paths, kind)| {
-            let paths: Vec<_> =
-                paths.iter().filter(|path| !used.contains(path.as_path())).collect();
+            let paths: Vec<_> = paths.iter().filter(|path| !used.contains(path)).collect();
             let examples = paths.iter().take(3).map(|path| file_name(path)).join(", ");
-            match paths.len() {
-                0 => None,
-                1 => Some(format!("skipped 1 {kind}: {examples}")),
-                count @ ..=3 => Some(format!("skipped {count} {kind}s: {examples}")),
-                count => Some(format!("skipped {count} {kind}s: {examples}, ...")),
-            }
+            let (count, ending) = (paths.len(), if paths.len() > 1 { "s" } else { "" });
+            let more = if count > 3 { ", ..." } else { "" };
+            (count > 0).then(|| format!("skipped {count} {kind}{ending}: {examples}{more}"))
         })
     }
 }

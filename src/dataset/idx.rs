@@ -7,12 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 
-use super::packed::Packed;
-use super::stored::Stored;
+use super::cases::Names;
+use super::stored::{Planes, Stored};
 use super::truth::Truth;
-use super::{Cases, DataKind, cannot_read, file_name, pixels};
-use crate::limits;
-use crate::sample::{Picture, Sample};
+use super::{Cases, DataKind, cannot_read, ensure_few, file_name, pixels};
 
 const IMAGES: &str = "images-idx3-ubyte";
 const LABELS: &str = "labels-idx1-ubyte";
@@ -32,8 +30,7 @@ pub fn holds_labels(path: &Path) -> bool {
 
 /// Opens an images file, with the labels file that lies beside it.
 pub fn open(path: &Path, notes: &mut Vec<String>) -> Result<Cases> {
-    let images = Idx::open(path)?;
-    let [count, height, width] = images.shape;
+    let ([count, height, width], stored, start) = array(path)?;
     pixels::ensure_size(width, height)?;
     let name = plain_name(path).replace(IMAGES, LABELS);
     let spellings = [name.clone(), name.replace("-idx", ".idx")];
@@ -47,71 +44,41 @@ pub fn open(path: &Path, notes: &mut Vec<String>) -> Result<Cases> {
     if truth.is_none() {
         notes.push(format!("there is no {name} beside {}", path.display()));
     }
-    let (start, size) = (Idx::<3>::HEADER as u64, width * height);
-    let source = Packed {
-        kind: DataKind::Mnist,
-        path: path.into(),
-        name: plain_name(path),
-        count,
-        size,
-        read: Box::new(move |index| images.stored.read(start + index as u64 * size as u64, size)),
-        decode: Box::new(move |pixels| {
-            Ok(Sample::Image(Picture { width, height, channels: 1, pixels }))
-        }),
-    };
-    Ok(Cases { source: Box::new(source), truth: truth.transpose()? })
+    let size = width * height;
+    let names = Names::Numbered { stem: plain_name(path), count, size };
+    let reader = Planes { stored, start, stride: size as u64, shape: [1, height, width] };
+    let cases = Cases::new(DataKind::Mnist, names, vec![path.into()], reader);
+    Ok(Cases { truth: truth.transpose()?, ..cases })
 }
 
 pub fn read_labels(path: &Path) -> Result<Truth> {
-    let labels = Idx::<1>::open(path)?;
+    let ([count], stored, start) = array(path)?;
+    ensure_few(count, "labels")?;
+    Ok(Truth::of_numbers(path, stored.read(start, count)?))
+}
+
+/// The shape of an array of bytes, the unpacked file, and where the bytes start in that.
+fn array<const RANK: usize>(path: &Path) -> Result<([usize; RANK], Stored, u64)> {
+    let mut stored = Stored::open(path)?;
+    // Browsers unpack downloads and leave the name, so the content decides.
+    let is_packed = stored.read(0, 2)? == [0x1f, 0x8b];
+    let file = File::open(path)?;
+    let mut stream: Box<dyn Read> =
+        if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let mut header = vec![0; 4 + 4 * RANK];
+    stream.read_exact(&mut header).context("it is damaged or cut off")?;
+    let (words, start) = (header.as_chunks::<4>().0, header.len() as u64);
+    let (found, magic) = (words[0], [0, 0, 8, RANK as u8]);
     ensure!(
-        labels.shape[0] <= limits::CASES,
-        "it holds more than the limit of {} labels",
-        limits::CASES
+        found == magic,
+        "it starts with {found:02x?}, and an IDX file of this name with {magic:02x?}"
     );
-    Ok(Truth::of_numbers(path, labels.stored.read(Idx::<1>::HEADER as u64, labels.shape[0])?))
-}
-
-/// An array of bytes with `RANK` axes.
-#[derive(Debug)]
-pub struct Idx<const RANK: usize> {
-    shape: [usize; RANK],
-    stored: Stored,
-}
-
-impl<const RANK: usize> Idx<RANK> {
-    const HEADER: usize = 4 + 4 * RANK;
-
-    fn open(path: &Path) -> Result<Self> {
-        let stored = Stored::open(path)?;
-        // Browsers unpack downloads and leave the name, so the content decides.
-        if stored.read(0, 2)? != [0x1f, 0x8b] {
-            return Self::new(stored);
-        }
-        let mut stream = MultiGzDecoder::new(File::open(path)?);
-        let mut header = vec![0; Self::HEADER];
-        stream.read_exact(&mut header).context("it is damaged or cut off")?;
-        let (_, size) = Self::parse_header(&header)?;
-        Self::new(Stored::unpack(header.chain(stream), size)?)
+    let shape = std::array::from_fn(|axis| u32::from_be_bytes(words[axis + 1]) as usize);
+    let bytes = shape.iter().fold(1_u64, |bytes, &axis| bytes.saturating_mul(axis as u64));
+    let size = bytes.saturating_add(start);
+    if is_packed {
+        stored = Stored::unpack(header.chain(stream), size)?;
     }
-
-    pub fn new(stored: Stored) -> Result<Self> {
-        let (shape, size) = Self::parse_header(&stored.read(0, Self::HEADER)?)?;
-        stored.ensure_len(size)?;
-        Ok(Self { shape, stored })
-    }
-
-    /// The shape, and the size of the whole file.
-    fn parse_header(header: &[u8]) -> Result<([usize; RANK], u64)> {
-        let (words, _) = header.as_chunks::<4>();
-        let magic = [0, 0, 8, RANK as u8];
-        ensure!(
-            words[0] == magic,
-            "it starts with {:02x?}, and an IDX file of this name with {magic:02x?}",
-            words[0]
-        );
-        let shape = std::array::from_fn(|axis| u32::from_be_bytes(words[axis + 1]) as usize);
-        let bytes = shape.iter().fold(1_u64, |bytes, &axis| bytes.saturating_mul(axis as u64));
-        Ok((shape, bytes.saturating_add(Self::HEADER as u64)))
-    }
+    stored.ensure_len(size)?;
+    Ok((shape, stored, start))
 }

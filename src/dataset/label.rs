@@ -14,7 +14,7 @@ pub struct Label {
     pub place: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Given {
     /// A number, a name, or several with separators between them.
     Text(String),

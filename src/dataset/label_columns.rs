@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::ModelNeeds;
@@ -140,17 +140,11 @@ impl LabelColumns {
         let given = match self {
             Self::One(at) => Given::Text(row.cells[*at].clone()),
             Self::Indicators(columns, headings) => {
-                let mut ones = Vec::new();
-                for (place, cell) in columns.iter().map(|&at| &row.cells[at]).enumerate() {
-                    let is_one = bit(cell).with_context(|| {
-                        format!(
-                            "line {}: {} stands in a column of 0 and 1",
-                            row.line,
-                            excerpt(cell)
-                        )
-                    })?;
-                    ones.extend(is_one.then_some(place));
-                }
+                let bits = columns.iter().map(|&at| bit(&row.cells[at]).ok_or(&row.cells[at]));
+                let ones = bits.process_results(|bits| bits.positions(|bit| bit).collect());
+                let ones = ones.or_else(|cell| {
+                    bail!("line {}: {} stands in a column of 0 and 1", row.line, excerpt(cell))
+                })?;
                 Given::Indicators(ones, Arc::clone(headings))
             }
         };

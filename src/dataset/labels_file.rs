@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use super::csv_header::header_among;
+use super::csv_header::{counts_up, header_among};
 use super::folder::has_case_extension;
 use super::ids::{is_id, is_unnamed};
 use super::label::{Given, Label};
 use super::label_columns::{LabelColumns, label_heading};
-use super::{Request, cannot_read, extension, idx, labels_json};
-use crate::limits;
-use crate::text::{self, Row, TextTable, excerpt, is_number, unquote, whole_number};
+use super::truth::Truth;
+use super::{Request, cannot_read, ensure_few, extension, idx, labels_json};
+use crate::text::{self, Row, TextTable, excerpt, is_number, unquote};
 
 /// Lines from which the form of a file is told.
 const SAMPLE_LINES: usize = 50;
@@ -25,23 +25,36 @@ pub type Knows<'a> = &'a dyn Fn(&str) -> bool;
 pub struct Entry {
     pub file: String,
     pub label: Label,
+    /// Whether the list says that the file is no test case.
+    pub is_training: bool,
+}
+
+impl Entry {
+    pub fn new(file: String, mut label: Label) -> Self {
+        if matches!(&label.given, Given::Text(text) if text.is_empty()) {
+            label.given = Given::Missing(file.clone());
+        }
+        Self { file, label, is_training: false }
+    }
+}
+
+pub fn truth(path: &Path, entries: Vec<Entry>) -> Truth {
+    Truth::of_lines(path, entries.into_iter().map(|entry| entry.label).collect())
 }
 
 /// The file in which Hugging Face, Edge Impulse or MLPerf Tiny keeps the labels of `folder`.
 pub fn in_folder(folder: &Path, request: &Request) -> Result<Option<PathBuf>> {
+    let key = request.label_column.as_deref();
     for name in ["metadata.jsonl", "metadata.csv", "info.labels", "y_labels.csv"] {
         let path = folder.join(name);
         // Metadata may as well hold captions, or anything else.
         let has_labels = match name {
             _ if !path.is_file() => false,
-            "metadata.jsonl" => {
-                let key = request.label_column.as_deref();
-                let entries = labels_json::parse_lines(&text::read(&path)?, key);
-                key.is_some() || entries.with_context(|| cannot_read(&path))?.is_some()
+            "metadata.jsonl" if key.is_none() => {
+                let entries = labels_json::parse_lines(&text::read(&path)?, None);
+                entries.with_context(|| cannot_read(&path))?.is_some()
             }
-            "metadata.csv" => {
-                request.label_column.is_some() || heads_labels(&text::read(&path)?, request)
-            }
+            "metadata.csv" if key.is_none() => heads_labels(&text::read(&path)?, request),
             _ => true,
         };
         if has_labels {
@@ -80,7 +93,7 @@ pub fn by_file(path: &Path, knows: Knows, request: &Request) -> Result<Option<Ve
 }
 
 pub fn parse(text: &str, knows: Knows, request: &Request) -> Result<Option<Vec<Entry>>> {
-    ensure_short(text)?;
+    ensure_few(text::lines(text).count(), "lines")?;
     let names_file = |(_, line): &(usize, &str)| split_line(line, knows).is_some();
     let sample = text::lines(text).take(SAMPLE_LINES).collect_vec();
     let named = sample.iter().filter(|line| names_file(line)).count();
@@ -101,7 +114,7 @@ pub fn parse(text: &str, knows: Knows, request: &Request) -> Result<Option<Vec<E
         let (file, label) = split_line(words, knows).with_context(|| {
             format!("line {line}: {} is not a file's name and a label", excerpt(words))
         })?;
-        Ok(entry(file, Label::of_text(label, line)))
+        Ok(Entry::new(file, Label::of_text(label, line)))
     });
     entries.collect::<Result<_>>().map(Some)
 }
@@ -153,29 +166,17 @@ fn from_table(
     let is_entry = |row: &Row| {
         let file = &row.cells[files];
         // Numbers mark an entry whose file is mistyped, unless they are pandas' headings.
-        let numbers = row.cells.iter().filter(|cell| is_number(cell)).collect_vec();
-        let count_up = numbers.iter().zip(0..).all(|(cell, at)| whole_number(cell) == Some(at));
+        let numbers = || row.cells.iter().filter(|cell| is_number(cell));
         let is_heading =
             is_unnamed(file) || is_id(file) || FILE_HEADINGS.contains(&&*file.to_lowercase());
-        has_case_extension(file) || knows(file) || !(numbers.is_empty() || count_up && is_heading)
+        has_case_extension(file)
+            || knows(file)
+            || numbers().count() > 0 && !(is_heading && counts_up(numbers()))
     };
     let (above, rows) = rows.split_at(rows.iter().position(is_entry).unwrap_or(0));
     let headed = above.iter().filter(|row| !row.cells[files].is_empty());
     let header = header_among(headed, request).or(above.last());
     let stated = request.label_column.as_deref();
     let labels = LabelColumns::beside(&[files], header, rows, stated, &request.model)?;
-    rows.iter().map(|row| Ok(entry(row.cells[files].clone(), labels.label(row)?))).collect()
-}
-
-fn entry(file: String, mut label: Label) -> Entry {
-    if matches!(&label.given, Given::Text(text) if text.is_empty()) {
-        label.given = Given::Missing(file.clone());
-    }
-    Entry { file, label }
-}
-
-pub fn ensure_short(text: &str) -> Result<()> {
-    let lines = text::lines(text).count();
-    ensure!(lines <= limits::CASES, "it has {lines} lines, and the limit is {}", limits::CASES);
-    Ok(())
+    rows.iter().map(|row| Ok(Entry::new(row.cells[files].clone(), labels.label(row)?))).collect()
 }

@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
+use super::csv_header::{counts_up, label_position};
 use super::ids::{Ids, is_unnamed, may_be_id};
 use super::label::Label;
-use super::label_columns::{HEADINGS, LabelColumns, label_heading};
-use super::labels_file::ensure_short;
+use super::label_columns::{HEADINGS, LabelColumns};
 use super::truth::Truth;
-use super::{Request, arrays, cannot_read, extension, idx};
+use super::{Request, arrays, cannot_read, ensure_few, extension, idx};
 use crate::text::{self, Row, TextTable, is_number, unquote, whole_number};
 
 /// One label for each of `count` cases, which may have `ids`.
@@ -34,7 +34,7 @@ pub fn headings(path: &Path) -> Vec<String> {
 
 /// The labels, without a title or header if that leaves `count` of them.
 pub fn parse(text: &str, count: usize, ids: &[Ids], request: &Request) -> Result<Vec<Label>> {
-    ensure_short(text)?;
+    ensure_few(text::lines(text).count(), "lines")?;
     if let Some(labels) = from_table(&TextTable::new(text), count, ids, request)? {
         return Ok(labels);
     }
@@ -67,8 +67,7 @@ fn from_table(
             || may_be_id(cell)
             || ids.iter().any(|ids| ids.heading == cell.to_lowercase())
     };
-    let chosen = request.label_column.as_deref().filter(|name| !is_number(name));
-    let heads = |row: &Row| label_heading(row).or_else(|| row.position(chosen?)).is_some();
+    let heads = |row: &Row| label_position(row, request).is_some();
     // A row of group headings may stand above the header.
     let start = table.rows().take(2).flatten().collect_vec();
     let is_wordy = |row: &Row| !row.cells.iter().any(|cell| is_number(cell));
@@ -95,10 +94,9 @@ fn from_table(
         let lists = request.model.multi_label && ids.is_empty();
         !lists && numbers().all(|number| number.is_some()) && numbers().all_unique()
     };
-    let counts_up = first.cells.iter().zip(0..).all(|(cell, at)| whole_number(cell) == Some(at));
     let is_header = is_headed
         || rows.len() == count + 1
-            && (counts_up || is_wordy(&first))
+            && (counts_up(&first.cells) || is_wordy(&first))
             && (are_indicators(&rows[1..]) || are_numbered(&rows[1..]));
     let (header, rows) = if is_header { (Some(&first), &rows[1..]) } else { (None, &rows[..]) };
 
@@ -107,8 +105,7 @@ fn from_table(
         if header.is_none() && !are_numbered(rows) {
             return Ok(None);
         }
-        let labels = header
-            .and_then(|row| chosen.and_then(|name| row.position(name)).or(label_heading(row)));
+        let labels = header.and_then(|row| label_position(row, request));
         keys.push(usize::from(labels == Some(0)));
     }
     // The flag may be meant for the table of features.
@@ -116,12 +113,8 @@ fn from_table(
     let stated = request.label_column.as_deref().filter(is_ours);
     let columns = LabelColumns::beside(&keys, header, rows, stated, &request.model)?;
     let labels: Vec<Label> = rows.iter().map(|row| columns.label(row)).try_collect()?;
-    let column = |at: usize| {
-        let mut ids = Ids::new(header.map_or("", |row| &row.cells[at]));
-        rows.iter().for_each(|row| ids.push(&row.cells[at]));
-        ids
-    };
-    let keys = keys.into_iter().filter(|&at| !columns.contains(at)).map(column).collect_vec();
+    keys.retain(|&at| !columns.contains(at));
+    let keys = keys.iter().map(|&at| Ids::of(header, rows.iter(), at)).collect_vec();
     matched(labels, &keys, ids, header.is_some()).map(Some)
 }
 

@@ -1,9 +1,6 @@
 //! Labels in JSON: Hugging Face's `metadata.jsonl` and Edge Impulse's `info.labels`.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail};
-use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -32,13 +29,11 @@ pub fn parse_lines(text: &str, key: Option<&str>) -> Result<Option<Vec<Entry>>> 
         let given = match label {
             None | Some(Value::Null) => Given::Missing(file.clone()),
             Some(label) => Given::of_json(label).with_context(|| {
-                format!(
-                    "line {place}: {} is not a name, a number or a list of them",
-                    excerpt(&label.to_string())
-                )
+                let label = excerpt(&label.to_string());
+                format!("line {place}: {label} is not a name, a number or a list of them")
             })?,
         };
-        entries.push(Entry { file, label: Label { given, place } });
+        entries.push(Entry::new(file, Label { given, place }));
     }
     Ok(has_labels.then_some(entries))
 }
@@ -52,58 +47,37 @@ struct Export {
 struct ExportedFile {
     path: String,
     category: Option<String>,
-    label: ExportedLabel,
+    label: Value,
 }
 
-impl ExportedFile {
-    fn is_test(&self) -> Result<bool> {
-        let category = self.category.as_deref().unwrap_or_default();
-        match &*category.trim().to_lowercase() {
-            "testing" => Ok(true),
-            "" | "training" | "validation" | "split" | "anomaly" | "post-processing" => Ok(false),
-            _ => bail!(
-                "{} has the category {}: make it \"testing\" or \"training\"",
-                excerpt(&self.path),
-                excerpt(category)
-            ),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-struct ExportedLabel {
-    label: Option<Value>,
-}
-
-/// The files of an Edge Impulse export. Of training and test files, only the latter count.
+/// The files of an Edge Impulse export. If some are for testing, the others are for training.
 pub fn parse_edge_impulse(text: &str) -> Result<Vec<Entry>> {
-    let export: Export =
+    let Export { files } =
         serde_json::from_str(text).context("it is not Edge Impulse's list of files")?;
-    let categorized: Vec<_> =
-        export.files.into_iter().map(|file| file.is_test().map(|is| (is, file))).try_collect()?;
-    let has_tests = categorized.iter().any(|(is_test, _)| *is_test);
-    let chosen =
-        categorized.into_iter().filter_map(|(is, file)| (is || !has_tests).then_some(file));
+    let category =
+        |file: &ExportedFile| file.category.as_deref().unwrap_or("").trim().to_lowercase();
+    let has_tests = files.iter().any(|file| category(file) == "testing");
     // The file is often one line, so each label's place is the line on which its path stands.
     let (mut unread, mut place) = (text, 1);
-    let entry = |ExportedFile { path, label, .. }| {
-        if let Some(at) = unread.find(&format!("\"{path}\"")) {
+    let entry = |file: &ExportedFile| {
+        if let Some(at) = unread.find(&format!("\"{}\"", file.path)) {
             place += unread[..at].matches('\n').count();
             unread = &unread[at..];
         }
-        match label.label.as_ref().and_then(Given::of_json) {
-            Some(given) => Ok(Entry { file: path, label: Label { given, place } }),
-            None => bail!("line {place}: {} has no label for the whole file", excerpt(&path)),
-        }
+        let name = excerpt(&file.path);
+        let is_training = match &*category(file) {
+            "testing" => false,
+            "" | "training" | "validation" | "split" | "anomaly" | "post-processing" => has_tests,
+            other => {
+                bail!("{name} has the category '{other}': make it \"testing\" or \"training\"")
+            }
+        };
+        let given = match file.label.get("label").and_then(Given::of_json) {
+            Some(given) => given,
+            None if is_training => Given::Missing(file.path.clone()),
+            None => bail!("line {place}: {name} has no label for the whole file"),
+        };
+        Ok(Entry { file: file.path.clone(), label: Label { given, place }, is_training })
     };
-    chosen.map(entry).collect()
-}
-
-/// The files that [`parse_edge_impulse`] leaves out, if `path` is such an export.
-pub fn training_files(path: &Path) -> Vec<String> {
-    let text = (super::extension(path) == "labels").then(|| text::read(path).ok()).flatten();
-    let export = text.and_then(|text| serde_json::from_str::<Export>(&text).ok());
-    let (tests, others): (Vec<_>, Vec<_>) =
-        export.into_iter().flat_map(|all| all.files).partition(|it| it.is_test().unwrap_or(false));
-    others.into_iter().filter(|_| !tests.is_empty()).map(|file| file.path).collect()
+    files.iter().map(entry).collect()
 }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod case_files;
+mod cases;
 mod cifar;
 mod class_names;
 mod classes;
@@ -19,12 +20,12 @@ mod label_columns;
 mod labels_file;
 mod labels_in_order;
 mod labels_json;
+mod matcher;
 mod needs;
 mod npy;
 mod onnx_tests;
 mod open;
 mod options;
-mod packed;
 mod raw;
 mod riff;
 mod rivals;
@@ -35,24 +36,26 @@ mod tests;
 mod truth;
 mod wav;
 
-use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, ensure};
 use boardcheck_pixels as pixels;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::cases::Cases;
 pub use self::classes::Classes;
 pub use self::folder::Listing;
+pub use self::matcher::GroundTruth;
+use self::matcher::Matcher;
 pub use self::needs::ModelNeeds;
 use self::needs::Request;
 pub use self::onnx_tests::ExpectedOutput;
 pub use self::options::{ClassOptions, ClipPart, DataOptions, LabelKind, RawType};
-pub use self::truth::GroundTruth;
-use self::truth::{Rules, Truth};
+pub use self::rivals::Rivals;
+use crate::limits::CASES;
 use crate::sample::Sample;
 pub use boardcheck_pixels::Alpha;
 
@@ -72,36 +75,12 @@ pub enum DataKind {
     Table,
 }
 
-/// The cases of one kind of data set, by their place in it.
-trait CaseReader: Debug + Send + Sync {
-    fn kind(&self) -> DataKind;
-    fn len(&self) -> usize;
-    fn name(&self, index: usize) -> String;
-    /// The length of what [`Self::read`] gives, known without reading.
-    fn size(&self, index: usize) -> u64;
-    fn read(&self, index: usize) -> Result<Vec<u8>>;
-    fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample>;
-    fn files(&self) -> Vec<PathBuf>;
-
-    fn expected_outputs(&self, _index: usize) -> &[ExpectedOutput] {
-        &[]
-    }
-}
-
-/// All cases of a data set, before any are left out.
-#[derive(Debug)]
-struct Cases {
-    source: Box<dyn CaseReader>,
-    truth: Option<Truth>,
-}
-
 /// An ordered list of test cases whose contents are read on demand, from any thread.
 #[derive(Debug)]
 pub struct Dataset {
     cases: Cases,
     /// For each id, the case's place in `cases`.
     selected: Vec<usize>,
-
     notes: Vec<String>,
     request: Request,
 }
@@ -116,8 +95,8 @@ impl Dataset {
     pub fn open_for(options: &DataOptions, model: ModelNeeds) -> Result<Self> {
         let (request, mut notes) = (Request { options: options.clone(), model }, Vec::new());
         let cases = open::cases(&request, &mut notes)?;
-        let selected = selection::select(cases.source.len(), options, &mut notes)?;
-        if cases.source.kind() == DataKind::Audio {
+        let selected = selection::select(cases.len(), options, &mut notes)?;
+        if cases.kind == DataKind::Audio {
             notes.extend(wav::rate_note(&request));
         }
         Ok(Self { cases, selected, notes, request })
@@ -135,7 +114,7 @@ impl Dataset {
     }
 
     pub fn kind(&self) -> DataKind {
-        self.cases.source.kind()
+        self.cases.kind
     }
 
     pub fn len(&self) -> usize {
@@ -144,37 +123,47 @@ impl Dataset {
 
     /// The case's path below the data folder, or its file and row. It is the same on every machine.
     pub fn name(&self, id: usize) -> String {
-        self.cases.source.name(self.selected[id])
+        self.cases.name_and_size(self.selected[id]).0
     }
 
     /// The case's content, and an XXH3 hash of its stored bytes.
     pub fn sample(&self, id: usize) -> Result<(Sample, u64)> {
-        let bytes = self.cases.source.read(self.selected[id])?;
+        let bytes = self.read(id)?;
         let hash = xxh3_64(&bytes);
-        Ok((self.cases.source.decode(self.selected[id], bytes)?, hash))
+        let sample = self.cases.reader.decode(self.selected[id], bytes);
+        Ok((sample.with_context(|| self.cannot_read(id))?, hash))
     }
 
     /// The hash that [`Self::sample`] gives, without decoding.
     pub fn source_hash(&self, id: usize) -> Result<u64> {
-        Ok(xxh3_64(&self.cases.source.read(self.selected[id])?))
+        Ok(xxh3_64(&self.read(id)?))
+    }
+
+    fn read(&self, id: usize) -> Result<Vec<u8>> {
+        self.cases.reader.read(self.selected[id]).with_context(|| self.cannot_read(id))
+    }
+
+    fn cannot_read(&self, id: usize) -> String {
+        let files = &self.cases.files;
+        cannot_read(files.get(self.selected[id]).unwrap_or(&files[0]))
     }
 
     /// Each case's classes, or `None` without ground truth. `offset` is added to numeric labels.
-    pub fn ground_truth(&self, classes: &Classes, offset: i64) -> Result<Option<GroundTruth>> {
-        let (kind, multi_label) = (self.request.labels_are, self.needs().multi_label);
-        let rules = Rules { classes, offset, kind, multi_label };
-        self.cases.truth.as_ref().map(|truth| truth.resolve(&self.selected, rules)).transpose()
+    pub fn ground_truth(
+        &self,
+        classes: &Classes,
+        offset: i64,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<GroundTruth>> {
+        let Some(truth) = &self.cases.truth else { return Ok(None) };
+        Matcher { truth, request: &self.request, classes, offset, notes }
+            .resolve(&self.selected)
+            .map(Some)
     }
 
-    /// As [`Self::ground_truth`], where each case must have one class.
-    pub fn labels(&self, classes: &Classes, offset: i64) -> Result<Option<Vec<usize>>> {
-        match self.ground_truth(classes, offset)? {
-            Some(GroundTruth::Sets(_)) => {
-                bail!("the cases have several labels each, and this needs one")
-            }
-            Some(GroundTruth::Single(labels)) => Ok(Some(labels)),
-            None => Ok(None),
-        }
+    /// The columns of a table that only the model can rule out as the labels.
+    pub fn rivals(&self) -> Option<&Rivals> {
+        self.cases.rivals.as_ref()
     }
 
     /// The column that the labels came from, and whether a flag stated it.
@@ -196,7 +185,7 @@ impl Dataset {
 
     /// The outputs that the data expects of the model for this case, in the model's order.
     pub fn expected_outputs(&self, id: usize) -> &[ExpectedOutput] {
-        self.cases.source.expected_outputs(self.selected[id])
+        self.cases.expected.get(self.selected[id]).map_or(&[], Vec::as_slice)
     }
 
     /// What the data was opened with.
@@ -206,20 +195,19 @@ impl Dataset {
 
     /// SHA-256 in hex over the cases' names and sizes, in order. It reads no image file.
     pub fn fingerprint(&self) -> String {
-        let source = &self.cases.source;
         let mut hash = Sha256::new();
         for &index in &self.selected {
-            hash.update(format!("{}\0{}\n", source.name(index), source.size(index)));
+            let (name, size) = self.cases.name_and_size(index);
+            hash.update(format!("{name}\0{size}\n"));
         }
         format!("{:02x}", hash.finalize().iter().format(""))
     }
 
     /// Every file that the cases and their labels are read from.
     pub fn files(&self) -> Vec<PathBuf> {
-        let mut files = self.cases.source.files();
-        let labels =
-            self.request.labels.iter().chain(self.cases.truth.iter().flat_map(Truth::file));
-        files.extend(labels.chain(&self.request.exclude_list).cloned());
+        let mut files = self.cases.files.clone();
+        let labels = self.cases.truth.iter().map(|it| &it.path).filter(|path| path.is_file());
+        files.extend(labels.chain(&self.request.labels).chain(&self.request.exclude_list).cloned());
         files.dedup();
         files
     }
@@ -238,6 +226,12 @@ fn file_name(path: &Path) -> String {
 /// The extension of `path` in lower case, or nothing.
 fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// Refuses more of `what`, of which each case has one, than the limit allows.
+fn ensure_few(count: usize, what: &str) -> Result<()> {
+    ensure!(count <= CASES, "it holds {count} {what}, more than the limit of {CASES}");
+    Ok(())
 }
 
 fn cannot_read(path: &Path) -> String {

@@ -6,9 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
+use super::ensure_few;
 use super::label::Given;
 use super::stored::Stored;
-use crate::limits;
+use crate::limits::{CLASSES, DECOMPRESSED_BYTES};
 use crate::tensor::{self, ElementType, Tensor, Values};
 
 /// NumPy's own limit.
@@ -54,7 +55,7 @@ impl Array {
     fn transposed(self) -> Result<Self> {
         let size = self.stored.len() - self.start;
         // It is held twice meanwhile.
-        let most = limits::DECOMPRESSED_BYTES / 2;
+        let most = DECOMPRESSED_BYTES / 2;
         ensure!(
             size <= most,
             "it is in Fortran order and past the limit of {} MiB for that: save the array after \
@@ -87,12 +88,6 @@ impl Array {
 
     /// A row as a tensor. Types that no model takes are widened without loss.
     pub fn decode_row(&self, bytes: &[u8]) -> Result<Tensor> {
-        fn widen<Narrow: bytemuck::Pod, Wide>(
-            bytes: &[u8],
-            convert: fn(Narrow) -> Wide,
-        ) -> Vec<Wide> {
-            bytemuck::pod_collect_to_vec(bytes).into_iter().map(convert).collect()
-        }
         let shape = if self.shape.len() > 1 { &self.shape[1..] } else { &[1] };
         let plain = |element_type| Tensor::from_bytes(element_type, shape, bytes);
         let values = match (self.kind, self.size) {
@@ -102,9 +97,7 @@ impl Array {
             (TypeChar::Int, 1) => return plain(ElementType::Int8),
             (TypeChar::Int, 4) => return plain(ElementType::Int32),
             (TypeChar::Int, 8) => return plain(ElementType::Int64),
-            (TypeChar::Float, 2) => {
-                Values::Float32(widen(bytes, |bits| half::f16::from_bits(bits).to_f32()))
-            }
+            (TypeChar::Float, 2) => of_halves(bytes),
             (TypeChar::Int, 2) => return plain(ElementType::Int16),
             (TypeChar::Uint, 2) => Values::Int32(widen::<u16, _>(bytes, i32::from)),
             (TypeChar::Uint, 4) => Values::Int64(widen::<u32, _>(bytes, i64::from)),
@@ -121,17 +114,9 @@ impl Array {
 
     /// Each row as a label: a string, a number, or a 0 or 1 for each class.
     pub fn labels(&self) -> Result<Vec<Given>> {
-        ensure!(
-            self.shape[0] <= limits::CASES,
-            "it holds more than the limit of {} labels",
-            limits::CASES
-        );
+        ensure_few(self.shape[0], "labels")?;
         let width = self.row_size() / self.size;
-        ensure!(
-            width <= limits::CLASSES,
-            "it has more than the limit of {} classes",
-            limits::CLASSES
-        );
+        ensure!(width <= CLASSES, "it has more than the limit of {CLASSES} classes");
         let headings = vec![String::new(); width].into();
         (0..self.shape[0]).map(|index| self.label(&self.read_row(index)?, &headings)).collect()
     }
@@ -165,6 +150,14 @@ impl Array {
         };
         Ok(Given::Text(text.trim_end_matches('\0').trim().to_owned()))
     }
+}
+
+fn widen<Narrow: bytemuck::Pod, Wide>(bytes: &[u8], convert: fn(Narrow) -> Wide) -> Vec<Wide> {
+    bytemuck::pod_collect_to_vec(bytes).into_iter().map(convert).collect()
+}
+
+pub fn of_halves(bytes: &[u8]) -> Values {
+    Values::Float32(widen(bytes, |bits| half::f16::from_bits(bits).to_f32()))
 }
 
 /// The header at the start of `prefix`. npyz trusts its length, nesting and sizes, so they are checked.

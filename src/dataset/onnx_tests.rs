@@ -6,10 +6,12 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use prost::Message;
 
+use super::cases::{CaseReader, Names, sample_of};
+use super::npy::of_halves;
 use super::stored::{Stored, ensure_unpackable};
-use super::{CaseReader, Cases, DataKind, ModelNeeds, cannot_read, file_name};
+use super::{Cases, DataKind, ModelNeeds, cannot_read, file_name};
 use crate::sample::Sample;
-use crate::tensor::{self, ElementType, Tensor, Values};
+use crate::tensor::{self, Tensor, Values};
 
 /// An output with its name, which may be empty. It is absent if it is no tensor of numbers.
 pub type ExpectedOutput = Option<(String, Tensor)>;
@@ -51,7 +53,11 @@ pub fn open(folders: &[PathBuf], needs: &ModelNeeds) -> Result<Cases> {
     for folder in folders {
         sets.add(folder, needs).with_context(|| cannot_read(folder))?;
     }
-    Ok(Cases { source: Box::new(sets), truth: None })
+    let TestSets { names, inputs, outputs, files, .. } = sets;
+    Ok(Cases {
+        expected: outputs,
+        ..Cases::new(DataKind::Tensors, Names::Each(names), files, inputs)
+    })
 }
 
 fn parse(bytes: &[u8]) -> Result<(String, Tensor)> {
@@ -71,23 +77,20 @@ fn parse(bytes: &[u8]) -> Result<(String, Tensor)> {
     let listed = Tensor { shape, values };
     let bytes = if file.raw_data.is_empty() { listed.bytes() } else { &file.raw_data };
     let mut tensor = Tensor::from_bytes(listed.element_type(), &listed.shape, bytes)?;
-    if let (10, Values::Int16(bits)) = (file.data_type, &tensor.values) {
-        let halves = bits.iter().map(|bits| half::f16::from_bits(bits.cast_unsigned()).to_f32());
-        tensor.values = Values::Float32(halves.collect());
+    if file.data_type == 10 {
+        tensor.values = of_halves(bytes);
     }
     Ok((file.name, tensor))
 }
 
-#[derive(Debug)]
-struct Case {
-    name: String,
-    inputs: Vec<(String, Tensor)>,
-    outputs: Vec<ExpectedOutput>,
-}
+/// A case's tensors, by name.
+type Inputs = Vec<(String, Tensor)>;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct TestSets {
-    cases: Vec<Case>,
+    names: Vec<(String, u64)>,
+    inputs: Vec<Inputs>,
+    outputs: Vec<Vec<ExpectedOutput>>,
     files: Vec<PathBuf>,
     bytes: u64,
 }
@@ -127,11 +130,11 @@ impl TestSets {
                     if count > 1 { row_of(tensor, row, count).ok()? } else { tensor.clone() };
                 Some((name.clone(), share))
             };
-            self.cases.push(Case {
-                name: if count > 1 { format!("{name}#{row}") } else { name.clone() },
-                inputs: inputs.iter().map(input).try_collect()?,
-                outputs: outputs.iter().map(output).collect(),
-            });
+            let shares: Inputs = inputs.iter().map(input).try_collect()?;
+            let size = shares.iter().map(|(_, tensor)| tensor.bytes().len() as u64).sum();
+            self.names.push((if count > 1 { format!("{name}#{row}") } else { name.clone() }, size));
+            self.inputs.push(shares);
+            self.outputs.push(outputs.iter().map(output).collect());
         }
         Ok(())
     }
@@ -153,49 +156,17 @@ impl TestSets {
 /// One step along the first axis, which must have `count` of them.
 fn row_of(tensor: &Tensor, row: usize, count: usize) -> Result<Tensor> {
     ensure!(tensor.shape.first() == Some(&count), "its tensors differ in their number of cases");
-    let element_type: ElementType = tensor.element_type();
+    let element_type = tensor.element_type();
     let size = tensor::byte_size(&tensor.shape[1..], element_type.size())?;
     Tensor::from_bytes(element_type, &tensor.shape[1..], &tensor.bytes()[row * size..][..size])
 }
 
-impl CaseReader for TestSets {
-    fn kind(&self) -> DataKind {
-        DataKind::Tensors
-    }
-
-    fn len(&self) -> usize {
-        self.cases.len()
-    }
-
-    fn name(&self, index: usize) -> String {
-        self.cases[index].name.clone()
-    }
-
-    fn size(&self, index: usize) -> u64 {
-        self.cases[index].inputs.iter().map(|(_, tensor)| tensor.bytes().len() as u64).sum()
-    }
-
+impl CaseReader for Vec<Inputs> {
     fn read(&self, index: usize) -> Result<Vec<u8>> {
-        Ok(self.cases[index]
-            .inputs
-            .iter()
-            .flat_map(|(_, tensor)| tensor.bytes())
-            .copied()
-            .collect())
+        Ok(self[index].iter().flat_map(|(_, tensor)| tensor.bytes()).copied().collect())
     }
 
     fn decode(&self, index: usize, _: Vec<u8>) -> Result<Sample> {
-        Ok(match &self.cases[index].inputs[..] {
-            [(_, only)] => Sample::Row(only.clone()),
-            all => Sample::Named(all.to_vec()),
-        })
-    }
-
-    fn expected_outputs(&self, index: usize) -> &[ExpectedOutput] {
-        &self.cases[index].outputs
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        self.files.clone()
+        Ok(sample_of(self[index].clone()))
     }
 }

@@ -32,10 +32,10 @@ fn file(path: &Path, request: &Request, notes: &mut Vec<String>) -> Result<Cases
         "bin" if cifar::holds_records(path, request) => cifar::open(path, &request.model),
         "csv" | "tsv" | "txt" | "data" | "lst" | "list" => {
             let text = crate::text::read(path)?;
-            return match file_list::is_list(&text, request) {
-                true => file_list::parse(&text, request, notes).with_context(|| cannot_read(path)),
-                false => csv_rows::open(&text, request, notes),
-            };
+            if file_list::is_list(&text, request) {
+                return file_list::parse(&text, request, notes).with_context(|| cannot_read(path));
+            }
+            csv_rows::open(&text, request, notes)
         }
         "npy" => arrays::open_npy(path, request),
         "npz" => arrays::open_npz(path, request, notes),
@@ -49,7 +49,7 @@ fn file(path: &Path, request: &Request, notes: &mut Vec<String>) -> Result<Cases
 /// `cases` with the labels of `--labels`, if that is given.
 fn labelled(mut cases: Cases, request: &Request) -> Result<Cases> {
     if let Some(labels) = &request.labels {
-        cases.truth = Some(labels_in_order::read(labels, cases.source.len(), &[], request)?);
+        cases.truth = Some(labels_in_order::read(labels, cases.len(), &cases.ids, request)?);
     }
     Ok(cases)
 }

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::npy::Array;
+use super::npy::{Array, of_halves};
 use super::stored::Stored;
 use super::{ModelNeeds, RawType};
 use crate::preprocess::image_shape;
 use crate::sample::{Picture, Sample};
-use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
+use crate::tensor::{ElementType, Tensor, TensorInfo};
 
 impl RawType {
     fn size(self) -> usize {
@@ -43,11 +43,7 @@ pub fn decode(bytes: Vec<u8>, given: Option<RawType>, needs: &ModelNeeds) -> Res
             let (width, height, channels) = (image.width, image.height, image.channels);
             Sample::Image(Picture { width, height, channels, pixels: bytes })
         }
-        RawType::Float16 => {
-            let halves =
-                bytes.as_chunks().0.iter().map(|&two| half::f16::from_le_bytes(two).to_f32());
-            Sample::Row(Tensor { shape, values: Values::Float32(halves.collect()) })
-        }
+        RawType::Float16 => Sample::Row(Tensor { shape, values: of_halves(&bytes) }),
         // Every supported machine is little-endian.
         _ => Sample::Row(Tensor::from_bytes(raw_type.to_string().parse()?, &shape, &bytes)?),
     })

@@ -5,61 +5,117 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use super::Classes;
 use super::csv_columns::{Columns, Start};
+use super::csv_rows::sample;
 use super::label_columns::{LabelColumns, class_number};
+use crate::sample::Sample;
 use crate::text::{Row, is_number};
 
-/// Checks a column of labels that nothing states against its rivals, on all `rows`.
-///
-/// A rival fits if it holds only classes, and as many different ones as the column that was taken.
-/// The last column, where labels usually stand, needs no such variety.
-pub fn ensure_none_fits(
-    start: Start,
-    columns: &Columns,
-    rows: impl Iterator<Item = Row>,
-) -> Result<()> {
-    let model = &start.request.model;
-    let (Some(LabelColumns::One(taken)), Some(outputs)) = (&columns.labels, model.outputs) else {
-        return Ok(());
-    };
-    let has_file = start.request.labels.is_some();
-    if columns.rivals.len() < 2 || has_file && columns.are_named {
-        return Ok(());
+/// Columns of classes that show fewer than the one that was taken as the labels. A test set may
+/// lack some classes, so only the model can rule them out.
+#[derive(Debug, Default)]
+pub struct Rivals {
+    pub(super) taken: usize,
+    pub(super) features: Vec<usize>,
+    /// Each with the question that the user gets if it cannot be ruled out.
+    pub(super) others: Vec<(usize, String)>,
+    /// Some of the rows, with all their columns.
+    pub(super) rows: Vec<Vec<f64>>,
+    pub(super) inputs: Option<Vec<String>>,
+}
+
+impl Rivals {
+    /// Checks a column of labels that nothing states against the others, on all `rows`.
+    ///
+    /// One that holds only classes is refused at once if it has as many different ones as the
+    /// column that was taken, or is the last, where labels usually stand.
+    pub(super) fn of(
+        start: Start,
+        columns: &Columns,
+        rows: impl Iterator<Item = Row>,
+    ) -> Result<Option<Self>> {
+        let model = &start.request.model;
+        let (&Some(LabelColumns::One(taken)), Some(outputs)) = (&columns.labels, model.outputs)
+        else {
+            return Ok(None);
+        };
+        let (has_file, is_numeric) = (start.request.labels.is_some(), start.is_numeric(taken));
+        if columns.rivals.len() < 2 || has_file && columns.are_named {
+            return Ok(None);
+        }
+        let classes = outputs.max(model.listed_classes).max(2);
+        let mut fitting = columns.rivals.iter().map(|&at| (at, BTreeSet::new())).collect_vec();
+        for row in rows {
+            fitting.retain_mut(|(at, seen)| {
+                let cell = &row.cells[*at];
+                seen.insert(class_number(cell).ok_or_else(|| cell.clone()));
+                seen.len() <= classes && (class_number(cell).is_some() || !is_number(cell))
+            });
+        }
+        let Some((_, labels)) = fitting.iter().find(|(at, _)| *at == taken) else {
+            // Labels that are used are refused later, each with its line.
+            ensure!(
+                !(has_file && is_numeric),
+                "it has a column too many, and {} holds no classes: name the one that is no feature \
+                 with --label-column",
+                start.describe(taken)
+            );
+            return Ok(None);
+        };
+        // Numbers count from 0 or 1. Words are no features, so only the same words can rival them.
+        let are_classes = |seen: &BTreeSet<Result<i64, String>>| {
+            let count_from = |first: i64| {
+                let indices = first..first + classes as i64;
+                seen.iter().all(|class| class.as_ref().is_ok_and(|it| indices.contains(it)))
+            };
+            seen.is_subset(labels) || is_numeric && (count_from(0) || count_from(1))
+        };
+        let flag = |at| shlex::try_quote(&start.name(at)).unwrap_or_default().into_owned();
+        let mut others = Vec::new();
+        let is_rival = |(at, seen): &&(usize, BTreeSet<_>)| *at != taken && are_classes(seen);
+        for (at, seen) in fitting.iter().filter(is_rival) {
+            let [(a, flag_a), (b, flag_b)] = [taken, *at].map(|at| (start.describe(at), flag(at)));
+            let question = format!(
+                "{a} and {b} could each hold the labels: choose with --label-column {flag_a} or \
+                 --label-column {flag_b}"
+            );
+            if seen.len() >= labels.len().max(2) || Some(at) == columns.rivals.last() {
+                bail!(question);
+            }
+            others.push((*at, question));
+        }
+        let found = Self { taken, features: columns.features.clone(), others, ..Self::default() };
+        Ok(Some(found).filter(|found| is_numeric && !found.others.is_empty()))
     }
-    let classes = outputs.max(model.listed_classes).max(2);
-    let mut fitting = columns.rivals.iter().map(|&at| (at, BTreeSet::new())).collect_vec();
-    for row in rows {
-        fitting.retain_mut(|(at, seen)| {
-            let cell = &row.cells[*at];
-            seen.insert(class_number(cell).ok_or_else(|| cell.clone()));
-            seen.len() <= classes && (class_number(cell).is_some() || !is_number(cell))
-        });
+
+    /// Refuses the column that was taken, unless the model is right more often with it than with
+    /// each rival. `predict` gives the model's class for a case, if it can.
+    pub fn rule_out(
+        &self,
+        classes: &Classes,
+        offset: i64,
+        mut predict: impl FnMut(&Sample) -> Option<usize>,
+    ) -> Result<()> {
+        let mut hits = |labels: usize| {
+            let mut features = self.features.clone();
+            if let Some(place) = features.iter().position(|&at| at == labels) {
+                features[place] = self.taken;
+                features.sort_unstable();
+            }
+            let is_right = |row: &&Vec<f64>| {
+                let values = features.iter().map(|&at| row[at]).collect();
+                let class = predict(&sample(values, self.inputs.as_deref()));
+                // A number may be an index or a name.
+                let means = |is_name| classes.resolve(&row[labels].to_string(), offset, is_name);
+                [false, true].into_iter().flat_map(means).any(|label| class == Some(label))
+            };
+            self.rows.iter().filter(is_right).count()
+        };
+        let own = hits(self.taken);
+        match self.others.iter().find(|(at, _)| hits(*at) >= own) {
+            Some((_, question)) => bail!("{question}"),
+            None => Ok(()),
+        }
     }
-    let Some((_, labels)) = fitting.iter().find(|(at, _)| at == taken) else {
-        // Labels that are used are refused later, each with its line.
-        ensure!(
-            !(has_file && start.is_numeric(*taken)),
-            "it has a column too many, and {} holds no classes: name the one that is no feature \
-             with --label-column",
-            start.describe(*taken)
-        );
-        return Ok(());
-    };
-    // Numbers may count from 1. Words are no features, so only the same words can rival them.
-    let is_index = |number| (0..=classes as i64).contains(&number) && start.is_numeric(*taken);
-    let is_class =
-        |class: &Result<i64, String>| labels.contains(class) || class.clone().is_ok_and(is_index);
-    let rival = fitting.iter().find(|(at, seen)| {
-        let is_varied = seen.len() >= labels.len().max(2) || Some(at) == columns.rivals.last();
-        at != taken && is_varied && seen.iter().all(is_class)
-    });
-    let Some(&(rival, _)) = rival else { return Ok(()) };
-    let quoted = |at| shlex::try_quote(&start.name(at)).unwrap_or_default().into_owned();
-    bail!(
-        "{} and {} could each hold the labels: choose with --label-column {} or --label-column {}",
-        start.describe(*taken),
-        start.describe(rival),
-        quoted(*taken),
-        quoted(rival)
-    )
 }

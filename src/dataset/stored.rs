@@ -8,7 +8,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::cases::CaseReader;
 use crate::limits;
+use crate::sample::{Picture, Sample};
 
 #[derive(Debug)]
 pub enum Stored {
@@ -58,21 +60,38 @@ impl Stored {
     pub fn ensure_len(&self, expected: u64) -> Result<()> {
         let actual = self.len();
         ensure!(actual >= expected, "it is cut off after {actual} of {expected} bytes");
-        ensure!(
-            actual == expected,
-            "it is longer than the {expected} bytes that its header declares"
-        );
+        ensure!(actual == expected, "it is longer than its header says: {expected} bytes");
         Ok(())
+    }
+}
+
+/// Images of one size, each with its colours as planes, as MNIST and CIFAR store them.
+#[derive(Debug)]
+pub struct Planes {
+    pub stored: Stored,
+    /// Where the first image starts, and how far it is to the next.
+    pub start: u64,
+    pub stride: u64,
+    /// Channels, height and width.
+    pub shape: [usize; 3],
+}
+
+impl CaseReader for Planes {
+    fn read(&self, index: usize) -> Result<Vec<u8>> {
+        self.stored.read(self.start + index as u64 * self.stride, self.shape.iter().product())
+    }
+
+    fn decode(&self, _: usize, planes: Vec<u8>) -> Result<Sample> {
+        let [channels, height, width] = self.shape;
+        let pixel = |at| planes[at..].iter().step_by(height * width);
+        let pixels = (0..height * width).flat_map(pixel).copied().collect();
+        Ok(Sample::Image(Picture { width, height, channels, pixels }))
     }
 }
 
 /// Refuses to hold more in memory than the limit allows.
 pub fn ensure_unpackable(size: u64) -> Result<()> {
-    ensure!(
-        size <= limits::DECOMPRESSED_BYTES,
-        "it unpacks to {} MiB, and the limit is {} MiB",
-        size.div_ceil(1 << 20),
-        limits::DECOMPRESSED_BYTES >> 20
-    );
+    let (size, most) = (size.div_ceil(1 << 20), limits::DECOMPRESSED_BYTES >> 20);
+    ensure!(size <= most, "it unpacks to {size} MiB, and the limit is {most} MiB");
     Ok(())
 }

@@ -14,16 +14,13 @@ pub enum DecimalMark {
 impl DecimalMark {
     /// The mark that `cells` use beyond doubt, else `usual`.
     pub fn of<'a>(cells: impl Iterator<Item = &'a str> + Clone, usual: Self) -> Self {
-        let proves = |mark| {
-            cells
-                .clone()
-                .any(|cell| cell.contains(mark) && is_number(cell) && !is_grouped(cell, mark))
-        };
+        let has = |test: &dyn Fn(&str) -> bool| cells.clone().any(test);
+        let proves = |mark| has(&|it| it.contains(mark) && is_number(it) && !is_grouped(it, mark));
         match (proves('.'), proves(',')) {
             (true, _) => Self::Point,
             (false, true) => Self::Comma,
             // Only spreadsheets that write decimal commas put points between thousands.
-            (false, false) if cells.clone().any(|cell| is_grouped(cell, '.')) => Self::Point,
+            (false, false) if has(&|cell| is_grouped(cell, '.')) => Self::Point,
             (false, false) => usual,
         }
     }

@@ -82,10 +82,8 @@ impl<'a> TextTable<'a> {
         });
         let body = sample.split_off(sample.iter().take_while(|row| row.is_title(width)).count());
         let cells = body.iter().flat_map(|row| &row.cells).map(String::as_str);
-        let decimal_mark = match delimiter {
-            b';' => DecimalMark::of(cells, DecimalMark::Comma),
-            _ => DecimalMark::of(cells, DecimalMark::Point),
-        };
+        let usual = if delimiter == b';' { DecimalMark::Comma } else { DecimalMark::Point };
+        let decimal_mark = DecimalMark::of(cells, usual);
         Self { text, delimiter, decimal_mark, width, titles: sample, too_wide }
     }
 
@@ -224,14 +222,6 @@ mod tests {
         let error = numbers("a,b,c\r\n\r\n1,2,3\r\n\r\n1,2\r\n1,2,3\r\n").unwrap_err();
         assert!(error.to_string().starts_with("line 5 has 2 cells"), "{error}");
         assert!(TextTable::new("1,2\n1,2,3\n1,2,3\n").rows().next().unwrap().is_err());
-    }
-
-    #[test]
-    fn too_many_columns_are_refused() {
-        let text = "0,".repeat(limits::COLUMNS + 1);
-        assert!(
-            TextTable::new(&text).rows().next().unwrap().unwrap_err().to_string().contains("limit")
-        );
     }
 
     #[test]

@@ -165,3 +165,27 @@ fn a_few_cases_with_two_labels_do_not_make_a_run_multi_label() {
         assert_eq!([&cases[28]["labels"], &cases[29]["labels"]], [&json!([0, 2]), &json!([])]);
     }
 }
+
+#[test]
+fn labels_in_order_are_refused_where_numbered_files_have_two_orders() {
+    let digits = Digits::new();
+    digits.write("shots/s2-left.png", image_of(3));
+    digits.write("shots/s10-left.png", image_of(7));
+    digits.write("y.txt", "3\n7\n");
+    digits.run("-d shots -l y.txt").exits(2).logs("s10-left.png in text order").logs("--data-dir");
+    digits.write("files.txt", "shots/s2-left.png\nshots/s10-left.png\n");
+    digits.run("-d files.txt -l y.txt --require-correct").exits(0);
+    digits.write("y.txt", "3\n3\n");
+    digits.run("-d shots -l y.txt").exits(0);
+}
+
+#[test]
+fn the_record_says_how_folders_became_classes() {
+    let digits = Digits::new();
+    ('a'..='j')
+        .zip(0..)
+        .for_each(|(name, it)| digits.write(&format!("all/{name}/x.png"), image_of(it)));
+    let note = "the folders are numbered in sorted order";
+    digits.run("-d all").exits(0).logs(note);
+    assert!(read_json(&digits.0.path().join("record.json")).to_string().contains(note));
+}

@@ -14,20 +14,15 @@ impl Classes {
         &self,
         headings: &[String],
         offset: i64,
+        notes: &mut Vec<String>,
     ) -> Result<Vec<usize>> {
         // pandas heads one-hot columns with their former heading, as in `label_cat`.
-        let mut prefixes =
-            headings.iter().map(|heading| Some(heading.split_once(['_', '='])?.0.len() + 1));
-        let prefix = prefixes.all_equal_value().ok().flatten();
+        let mut prefixes = headings.iter().map(|it| Some(it.split_once(['_', '='])?.0.len() + 1));
         let is_prefixed = !headings.iter().all(|heading| self.has_one_called(heading));
-        let names = headings
-            .iter()
-            .map(|heading| &heading[prefix.filter(|_| is_prefixed).unwrap_or(0)..])
-            .collect_vec();
-        let counts_up = names
-            .iter()
-            .zip(0..)
-            .all(|(name, at)| name.is_empty() || whole_number(name) == Some(at));
+        let prefix = prefixes.all_equal_value().ok().flatten().filter(|_| is_prefixed).unwrap_or(0);
+        let names = headings.iter().map(|heading| &heading[prefix..]).collect_vec();
+        let is_place = |(name, at): (&&str, i64)| name.is_empty() || whole_number(name) == Some(at);
+        let counts_up = names.iter().zip(0..).all(is_place);
         let are_names = names.iter().all(|name| self.has_one_called(name));
         let are_numbers = names.iter().all(|name| whole_number(name).is_some());
         if are_names || !counts_up && (are_numbers || self.shown.is_some()) {
@@ -44,11 +39,11 @@ impl Classes {
             self.count
         );
         if !counts_up {
-            log::warn!(
+            notes.push(format!(
                 "the classes have no names, so the 0/1 columns are numbered in order, from {offset} \
                  for {}: for another order pass --class-names",
                 excerpt(names[0])
-            );
+            ));
         }
         Ok((offset as usize..end as usize).collect())
     }
@@ -61,12 +56,11 @@ impl Classes {
             self.count - 1
         );
         let outputs = (0..self.count).sorted_by_key(|&output| order[output]).collect_vec();
-        self.shown = self
-            .shown
-            .take()
-            .map(|names| order.iter().map(|&class| names[class].clone()).collect());
-        self.numbers =
-            self.numbers.take().map(|all| order.iter().map(|&class| all[class]).collect());
+        fn arranged<T: Clone>(all: &[T], order: &[usize]) -> Vec<T> {
+            order.iter().map(|&class| all[class].clone()).collect()
+        }
+        self.shown = self.shown.as_ref().map(|all| arranged(all, order));
+        self.numbers = self.numbers.as_ref().map(|all| arranged(all, order));
         let named = self.by_name.iter_mut().flat_map(HashMap::values_mut);
         named.flatten().for_each(|class| *class = outputs[*class]);
         Ok(outputs)

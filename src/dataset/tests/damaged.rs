@@ -2,6 +2,7 @@
 
 use super::labels_file::Entry;
 use super::*;
+use crate::fuzzing;
 
 fn mutations(original: &[u8], count: usize) -> impl Iterator<Item = Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(xxh3_64(original));
@@ -23,24 +24,24 @@ fn mutations(original: &[u8], count: usize) -> impl Iterator<Item = Vec<u8>> {
 
 #[test]
 fn mutated_data_files() {
-    let scratch = Scratch::with_images(&[]);
-    for (name, original) in [
-        ("t10k-images-idx3-ubyte", packed::IDX_IMAGES.to_vec()),
-        ("rows.csv", "Títle\n,a,\"b\",label\n0,1.5,2,1\n1,3,-4,0\n".into()),
-        ("rows.tsv", "1,5\t2\t1\r\n3\t-4\t0\r\n".into()),
-        ("rows.npy", fixture_bytes("data/cases-fortran-big-endian.npy")),
-        ("rows.npz", fixture_bytes("data/keras.npz")),
-        ("rows.npz", fixture_bytes("data/unnamed.npz")),
+    for (target, name) in [
+        (fuzzing::idx as fn(&[u8]) -> Result<()>, "fuzz/idx-images"),
+        (fuzzing::csv, "fuzz/csv-titled"),
+        (fuzzing::csv, "fuzz/csv-tabs"),
+        (fuzzing::csv, "fuzz/csv-joined-one-hot"),
+        (fuzzing::numpy, "data/cases-fortran-big-endian.npy"),
+        (fuzzing::numpy, "data/keras.npz"),
+        (fuzzing::numpy, "data/unnamed.npz"),
+        (fuzzing::wav, "fuzz/wav-stereo"),
+        (fuzzing::tensor, "fuzz/tensor-raw"),
+        (fuzzing::tensor, "fuzz/tensor-listed"),
+        (fuzzing::metadata, "fuzz/metadata-lines"),
+        (fuzzing::metadata, "fuzz/metadata-edge-impulse"),
     ] {
-        let read = |bytes: &Vec<u8>| -> Result<()> {
-            let dataset = Dataset::open(&at(scratch.write(name, bytes)))?;
-            (0..dataset.len()).try_for_each(|id| dataset.sample(id).map(drop))?;
-            let labels = dataset.labels(&unnamed(3), 0)?.unwrap_or_default();
-            assert!(labels.iter().all(|&label| label < 3));
-            Ok(())
-        };
-        read(&original).unwrap();
-        assert!(mutations(&original, 200).filter(|bytes| read(bytes).is_err()).count() > 0);
+        let original = fixture_bytes(name);
+        target(&original).expect(name);
+        let refused = mutations(&original, 200).filter(|bytes| target(bytes).is_err());
+        assert!(refused.count() > 0, "{name}");
     }
 }
 
@@ -64,7 +65,10 @@ fn mutated_lists() {
             let labels =
                 labels_in_order::parse(&text, 2, &[], &Request::default()).unwrap_or_default();
             assert!(labels.is_sorted_by_key(|label| label.place));
-            assert!(class_names::parse(&text, 2).unwrap_or_default().len() <= text.len() + 1);
+            assert!(
+                class_names::parse(&text, 2, &mut vec![]).unwrap_or_default().len()
+                    <= text.len() + 1
+            );
             assert!(!selection::parse_exclude_list(&text).unwrap_or_default().contains(&0));
         }
     }
@@ -74,11 +78,8 @@ fn mutated_lists() {
 fn mutated_images() {
     for (name, original) in pictures::image_fixtures() {
         for picture in mutations(&original, 20).flat_map(|bytes| decode(&bytes, false)) {
-            assert_eq!(
-                picture.pixels.len(),
-                picture.width * picture.height * picture.channels,
-                "{name}"
-            );
+            let size = picture.width * picture.height * picture.channels;
+            assert_eq!(picture.pixels.len(), size, "{name}");
         }
     }
 }

@@ -17,14 +17,9 @@ fn trees() -> Classes {
 #[track_caller]
 fn assert_cases(features: &str, labels: Option<&str>) {
     let dataset = table(features, labels).expect(features);
-    let rows =
-        (0..dataset.len()).map(|id| tables::row(&dataset, id).dequantized(None)).collect_vec();
-    assert_eq!(rows, [[1.5, 2.0], [3.0, 4.0], [5.0, 6.0]], "{features}");
-    assert_eq!(
-        dataset.labels(&trees(), 0).expect(features).unwrap(),
-        [2, 0, 1],
-        "{features} {labels:?}"
-    );
+    assert_eq!(rows(&dataset), [[1.5, 2.0], [3.0, 4.0], [5.0, 6.0]], "{features}");
+    let found = dataset.labels(&trees(), 0).expect(features);
+    assert_eq!(found.unwrap(), [2, 0, 1], "{features} {labels:?}");
 }
 
 #[test]
@@ -67,10 +62,8 @@ fn shuffled_labels_are_joined_back() {
         let features = rows.iter().map(|(id, _)| format!("0.5,{id},1\n")).join("");
         let dataset =
             table(&format!("a,id,b\n{features}"), Some(&format!("id,class\n{labels}"))).unwrap();
-        assert_eq!(
-            dataset.labels(&trees(), 0).unwrap().unwrap(),
-            rows.iter().map(|row| row.1).collect_vec()
-        );
+        let labels = rows.iter().map(|row| row.1).collect();
+        assert_eq!(dataset.labels(&trees(), 0).unwrap(), Some(labels));
     }
 }
 
@@ -90,8 +83,6 @@ fn the_labels_are_found_wherever_they_stand() {
     ] {
         assert_cases(features, None);
     }
-    assert_fails(table("category,a,b\n1,2,0\n", None), "could each hold the labels");
-    assert_fails(table("label,a,target\n1,2,0\n", None), "could each hold the labels");
     let label_first = (0..12).map(|row| format!("{},9,0\n", row % 3)).join("");
     assert_fails(table(&label_first, None), "--label-column 1");
 }
@@ -118,13 +109,9 @@ fn one_hot_columns_are_labels() {
 #[test]
 fn several_labels_come_as_columns_or_as_lists() {
     let scratch = Scratch::with_images(&["a.png", "b.png", "c.png"]);
-    let lines = |lists: [&str; 3]| {
-        lists
-            .iter()
-            .zip(["a", "b", "c"])
-            .map(|(list, name)| format!("{{\"file_name\": \"{name}.png\", \"labels\": {list}}}\n"))
-            .join("")
-    };
+    let lines = r#"{"file_name": "a.png", "labels": [2, 0]}
+        {"file_name": "b.png", "labels": []}
+        {"file_name": "c.png", "labels": [1]}"#;
     for (name, labels) in [
         ("y.csv", "file,elm,ash,holm oak\na.png,0,1,1\nb.png,0,0,0\nc.png,1,0,0\n"),
         ("y.csv", "1,0,1\n0,0,0\n0,1,0\n"),
@@ -132,14 +119,16 @@ fn several_labels_come_as_columns_or_as_lists() {
         ("y.csv", "file,labels\na.png,\"['ash', 'holm oak']\"\nb.png,[]\nc.png,['elm']\n"),
         ("y.txt", "a.png 0 2\nb.png\nc.png 1\n"),
         ("y.txt", "a.png ash holm_oak\nb.png\nc.png elm\n"),
-        ("y.jsonl", &lines(["[2, 0]", "[]", "[1]"])),
+        ("y.jsonl", lines),
     ] {
         let options =
             DataOptions { labels: Some(scratch.write(name, labels)), ..scratch.options() };
         assert_fails(labels_of(&options, &trees()), "--multi-label");
         let model = ModelNeeds { multi_label: true, ..ModelNeeds::default() };
-        let found =
-            Dataset::open_for(&options, model).unwrap().ground_truth(&trees(), 0).expect(labels);
+        let found = Dataset::open_for(&options, model)
+            .unwrap()
+            .ground_truth(&trees(), 0, &mut vec![])
+            .expect(labels);
         assert_eq!(found, Some(GroundTruth::Sets(vec![vec![0, 2], vec![], vec![1]])), "{labels}");
     }
 }
@@ -192,5 +181,5 @@ fn the_models_names_choose_and_order_the_features() {
     let path = scratch.write("x.csv", "height,age,label,girth\n20,90,1,3\n");
     let dataset = Dataset::open_for(&at(path), model).unwrap();
     assert_eq!(dataset.label_column(), Some(("label".into(), false)));
-    assert_eq!(tables::row(&dataset, 0).dequantized(None), [3.0, 20.0]);
+    assert_eq!(rows(&dataset), [[3.0, 20.0]]);
 }

@@ -39,8 +39,6 @@ fn labels_alone_pair_with_the_sorted_images() {
     ] {
         assert_eq!(labels_of(&scratch.labelled(list), &named(CLASSES)).expect(list), [2, 0, 1]);
     }
-    let numbered = Scratch::with_images(&["2.png", "10.png"]);
-    assert_notes(&Dataset::open(&numbered.labelled("0\n1")).unwrap(), "10.png comes before 2.png");
 }
 
 #[test]

@@ -13,6 +13,16 @@ use std::fmt::Debug;
 
 use super::*;
 
+impl Dataset {
+    /// Each case's only class.
+    fn labels(&self, classes: &Classes, offset: i64) -> Result<Option<Vec<usize>>> {
+        Ok(self.ground_truth(classes, offset, &mut Vec::new())?.map(|truth| match truth {
+            GroundTruth::Single(labels) => labels,
+            GroundTruth::Sets(sets) => panic!("{sets:?}"),
+        }))
+    }
+}
+
 fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
 }
@@ -51,6 +61,11 @@ impl Scratch {
     fn labelled(&self, labels: &str) -> DataOptions {
         DataOptions { labels: Some(self.write("labels.txt", labels)), ..self.options() }
     }
+}
+
+/// The numbers of each case.
+fn rows(dataset: &Dataset) -> Vec<Vec<f32>> {
+    (0..dataset.len()).map(|id| tables::row(dataset, id).dequantized(None)).collect()
 }
 
 fn at(path: PathBuf) -> DataOptions {

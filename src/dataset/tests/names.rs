@@ -68,14 +68,9 @@ fn faulty_names_are_explained() {
 
 #[test]
 fn the_offset_accounts_for_a_background_class() {
-    assert_eq!(
-        named_with_offset(3, "cat\ndog", 1).unwrap().names().unwrap(),
-        ["background", "cat", "dog"]
-    );
-    assert_eq!(
-        named_with_offset(2, "none\ncat\ndog", -1).unwrap().names().unwrap(),
-        ["cat", "dog"]
-    );
+    let (added, removed) = (named_with_offset(3, "a\nb", 1), named_with_offset(2, "-\na\nb", -1));
+    assert_eq!(added.unwrap().names().unwrap(), ["background", "a", "b"]);
+    assert_eq!(removed.unwrap().names().unwrap(), ["a", "b"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::io::Write;
 use super::*;
 use crate::sample::Picture;
 
-pub const IDX_IMAGES: &[u8] = b"\0\0\x08\x03\0\0\0\x02\0\0\0\x01\0\0\0\x03abcdef";
+const IDX_IMAGES: &[u8] = b"\0\0\x08\x03\0\0\0\x02\0\0\0\x01\0\0\0\x03abcdef";
 const IDX_LABELS: &[u8] = b"\0\0\x08\x01\0\0\0\x02\x07\x02";
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -77,6 +77,6 @@ fn cifar_100_gives_the_label_that_the_model_has_classes_for() {
         let model = ModelNeeds { outputs: Some(outputs), ..ModelNeeds::default() };
         let dataset = Dataset::open_for(&scratch.options(), model).unwrap();
         assert_eq!(dataset.labels(&unnamed(outputs), 0).unwrap().unwrap(), labels);
-        assert_eq!(dataset.cases.source.read(1).unwrap(), [6; 3072]);
+        assert_eq!(dataset.read(1).unwrap(), [6; 3072]);
     }
 }

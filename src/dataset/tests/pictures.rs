@@ -14,22 +14,12 @@ pub fn image_fixtures() -> Vec<(String, Vec<u8>)> {
 
 #[test]
 fn every_format_gives_pillows_pixels() {
-    let mut wrong = Vec::new();
     for (name, bytes) in image_fixtures() {
         let expected = image::open(fixture(&format!("images/expected/{name}.pnm"))).unwrap();
-        let size = (expected.width() as usize, expected.height() as usize);
-        match decode(&bytes, false) {
-            Ok(ours) if (ours.width, ours.height) == size && ours.pixels == expected.as_bytes() => {
-            }
-            Ok(ours) => {
-                let pairs = ours.pixels.iter().zip(expected.as_bytes());
-                wrong
-                    .push(format!("{name}: off by {:?}", pairs.map(|(a, b)| a.abs_diff(*b)).max()));
-            }
-            Err(error) => wrong.push(format!("{name}: {error:#}")),
-        }
+        let ours = decode(&bytes, false).expect(&name);
+        assert_eq!([ours.width as u32, ours.height as u32], [expected.width(), expected.height()]);
+        assert!(ours.pixels == expected.as_bytes(), "{name}");
     }
-    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
@@ -44,18 +34,15 @@ fn orientation_can_be_ignored() {
 
 #[test]
 fn a_cut_off_image_never_gives_other_pixels() {
-    let mut wrong = Vec::new();
     for (name, bytes) in image_fixtures() {
         let whole = decode(&bytes, true).ok();
         let lengths =
             (0..bytes.len()).filter(|length| length % 7 == 0 || length + 40 > bytes.len());
         for length in lengths {
-            if decode(&bytes[..length], true).is_ok_and(|cut| Some(cut) != whole) {
-                wrong.push(format!("{name} at {length} of {}", bytes.len()));
-            }
+            let cut = decode(&bytes[..length], true).ok();
+            assert!(cut.is_none() || cut == whole, "{name} at {length} of {}", bytes.len());
         }
     }
-    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
@@ -89,11 +76,8 @@ fn content_that_decoding_would_lose_needs_a_choice() {
     assert_fails(decode(&ink, false), "--alpha mask");
     for (name, pixels) in expected["alpha"].as_object().unwrap() {
         let options = DataOptions { alpha: name.parse().ok(), ..DataOptions::default() };
-        assert_eq!(
-            serde_json::json!(pixels::decode(&ink, options.decoding()).unwrap().pixels),
-            *pixels,
-            "{name}"
-        );
+        let ours = pixels::decode(&ink, options.decoding()).unwrap();
+        assert_eq!(serde_json::json!(ours.pixels), *pixels, "{name}");
     }
     assert_fails(decode(&deep, false), "--bit-depth, such as 12");
     let with = |bits| {

@@ -37,9 +37,7 @@ fn every_form_of_a_csv_gives_the_same_cases() {
         ("1,1.5,2\n0,3,-4\n", Some("1")),
     ] {
         let dataset = csv(text, 2, column).expect(text);
-        let rows: Vec<_> =
-            (0..dataset.len()).map(|id| row(&dataset, id).dequantized(None)).collect();
-        assert_eq!(rows, [[1.5, 2.0], [3.0, -4.0]], "{text}");
+        assert_eq!(rows(&dataset), [[1.5, 2.0], [3.0, -4.0]], "{text}");
         assert_eq!(dataset.labels(&named("cat\ndog"), 0).expect(text).unwrap(), [1, 0], "{text}");
     }
 }
@@ -79,10 +77,7 @@ fn arrays_of_every_type_and_order_give_the_same_cases() {
         assert_eq!(second.dequantized(None), [4.0, 5.0, 6.0, 7.0], "{kind}");
     }
     let halves = Dataset::open(&at(fixture("data/halves.npy"))).unwrap();
-    assert_eq!(
-        row(&halves, 0).dequantized(None),
-        [-1.5, 65504.0, 1.0 / 16_777_216.0, f32::INFINITY]
-    );
+    assert_eq!(rows(&halves)[0], [-1.5, 65504.0, 1.0 / 16_777_216.0, f32::INFINITY]);
 }
 
 #[test]
@@ -110,10 +105,7 @@ fn an_npz_gives_its_test_set() {
     for (name, column) in [("unnamed", None), ("keras", None), ("unclear", Some("truth".into()))] {
         let options =
             DataOptions { label_column: column, ..at(fixture(&format!("data/{name}.npz"))) };
-        assert_eq!(
-            row(&Dataset::open(&options).unwrap(), 2).dequantized(None),
-            [8.0, 9.0, 10.0, 11.0]
-        );
+        assert_eq!(rows(&Dataset::open(&options).unwrap())[2], [8.0, 9.0, 10.0, 11.0]);
         assert_eq!(labels_of(&options, &unnamed(3)).unwrap(), [2, 0, 1]);
     }
     assert_fails(Dataset::open(&at(fixture("data/unclear.npz"))), "spectra, truth");

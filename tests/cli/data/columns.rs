@@ -43,6 +43,22 @@ fn two_columns_that_fit_stop_the_run_until_one_is_chosen() {
 }
 
 #[test]
+fn labels_that_show_fewer_classes_than_the_last_column_are_not_overlooked() {
+    for (header, kinds) in [("Won,a,b,level", 2), ("a,Won,b,level", 2), ("Won,a,b,level", 1)] {
+        let row = |case: usize| {
+            let (kind, level) = (case % kinds, case / 2 % 3);
+            let (a, b) = if kind == 0 { (7.5, -0.5) } else { (-0.5, 7.5) };
+            let start = if header.starts_with('a') { [a, kind as f64] } else { [kind as f64, a] };
+            format!("{},{b},{level}", start.iter().join(","))
+        };
+        let scratch = Scratch::new();
+        scratch.write("t.csv", format!("{header}\n{}", (0..12).map(row).join("\n")));
+        scratch.run(RUN).exits(2).logs("could each hold the labels").logs("--label-column Won");
+        scratch.run(&format!("{RUN} --label-column Won")).exits(0);
+    }
+}
+
+#[test]
 fn a_plain_heading_or_the_only_column_that_fits_needs_no_flag() {
     for (columns, levels) in [
         ("kind:label,a,b,level", 3),
@@ -60,4 +76,16 @@ fn a_feature_is_not_dropped_as_labels_beside_a_labels_file() {
     let scratch = table("serial,level,a,b", 3);
     scratch.write("y.txt", "0\n1\n2\n".repeat(4));
     scratch.run(&format!("{RUN} -l y.txt")).exits(2).logs("a column too many");
+}
+
+#[test]
+fn features_in_another_order_than_the_models_give_no_figure() {
+    let scratch = Scratch::new();
+    let rows = ["7.5,0.5,0.5,1", "0.5,7.5,0.5,0", "0.5,0.5,7.5,2"].repeat(20).join("\n");
+    scratch.write("t.csv", format!("b,a,c,label\n{rows}"));
+    scratch.run(RUN).exits(2).logs("20 of 60 rows right").logs("in the order 2, 1, 3");
+    // No order explains labels that do not follow the features.
+    let rows = (0..60).map(|case| format!("7.5,0.5,0.5,{}", case % 3)).join("\n");
+    scratch.write("t.csv", format!("a,b,c,label\n{rows}"));
+    scratch.run(RUN).exits(1);
 }

@@ -1,0 +1,196 @@
+//! How a data set's labels become class indices.
+
+use std::collections::hash_map::{Entry, HashMap};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use super::label::{self, Given};
+use super::truth::{Origin, Truth};
+use super::{Classes, LabelKind, Request};
+use crate::text::{excerpt, whole_number};
+
+/// Data is plainly multi-label if one case in so many has several labels, and not just one case.
+/// Fewer may be slips of the pen.
+const CASES_PER_MULTI_LABEL_CASE: usize = 10;
+
+/// The class indices of each case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum GroundTruth {
+    Single(Vec<usize>),
+    /// Any number for each case, ascending.
+    Sets(Vec<Vec<usize>>),
+}
+
+pub struct Matcher<'a> {
+    pub truth: &'a Truth,
+    pub request: &'a Request,
+    pub classes: &'a Classes,
+    pub offset: i64,
+    pub notes: &'a mut Vec<String>,
+}
+
+impl<'a> Matcher<'a> {
+    /// The class indices of the `selected` cases. All labels decide what a label means, so that
+    /// leaving cases out does not change the others.
+    pub fn resolve(mut self, selected: &[usize]) -> Result<GroundTruth> {
+        let truth = self.truth;
+        let sets = match truth.labels.first().map(|label| &label.given) {
+            Some(Given::Indicators(_, headings)) => self.indicated(headings)?,
+            _ => self.named(selected)?,
+        };
+        let several = sets.iter().positions(|set| set.len() > 1).collect_vec();
+        let (count, all) = (several.len(), sets.len());
+        if self.request.model.multi_label || count > 1 && count * CASES_PER_MULTI_LABEL_CASE >= all
+        {
+            let chosen = selected.iter().map(|&case| sets[case].clone());
+            return Ok(GroundTruth::Sets(chosen.collect()));
+        }
+        if let Some(&case) = several.first() {
+            bail!(
+                "{} holds several labels, which is so for only {count} of {all} cases: keep one, or give \
+                 --multi-label to score every class on its own",
+                truth.place(case)
+            );
+        }
+        if let Some(&case) = selected.iter().find(|&&case| sets[case].is_empty()) {
+            let what = match &truth.labels[case].given {
+                Given::Missing(file) => format!("{} has no label", excerpt(file)),
+                Given::Indicators(..) => "no column holds a 1".into(),
+                _ => "the label is empty".into(),
+            };
+            let remedy = "label the case, or give --multi-label if a case may have no class";
+            bail!("{}: {what}: {remedy}", truth.place(case));
+        }
+        Ok(GroundTruth::Single(selected.iter().map(|&case| sets[case][0]).collect()))
+    }
+
+    fn indicated(&mut self, headings: &[String]) -> Result<Vec<Vec<usize>>> {
+        let path = self.truth.path.display();
+        let columns = self.classes.of_columns(headings, self.offset, self.notes);
+        let columns = columns.with_context(|| format!("the 0/1 columns of {path}"))?;
+        let sets = self.truth.labels.iter().map(|label| match &label.given {
+            Given::Indicators(ones, _) => ones.iter().map(|&at| columns[at]).sorted().collect(),
+            _ => Vec::new(),
+        });
+        let (sets, found, count) = (sets.collect_vec(), columns.len(), self.classes.count());
+        // A class without a column would count as absent from every case.
+        ensure!(
+            found + self.offset.max(0) as usize >= count || sets.iter().all(|set| set.len() < 2),
+            "{path} has {found} columns of 0 and 1, and the model has {count} classes: give one for each"
+        );
+        Ok(sets)
+    }
+
+    /// A label that is no class is an error only in a selected case.
+    fn named(&mut self, selected: &[usize]) -> Result<Vec<Vec<usize>>> {
+        let Self { truth, classes, offset, .. } = *self;
+        let split = |given: &Given| match (given, &truth.origin) {
+            (Given::Text(folder), Origin::Folders(_)) => vec![folder.clone()],
+            (Given::Text(text), _) => label::split(text, classes),
+            (Given::List(items), _) => items.clone(),
+            _ => Vec::new(),
+        };
+        let all = || truth.labels.iter().map(|label| &label.given);
+        let splits: HashMap<_, _> = all().unique().map(|given| (given, split(given))).collect();
+        let parts = all().map(|given| &splits[given][..]).collect_vec();
+        let words = parts.iter().copied().flatten().unique().collect_vec();
+        let numeric = words.iter().all(|word| whole_number(word).is_some());
+        let numbers_are_names = !numeric || self.numbers_are_names(&words)?;
+        let order = self.folder_order(numeric)?;
+        let resolve = |word: &String| match order.and_then(|all| all.binary_search(word).ok()) {
+            Some(position) => Ok(position + offset as usize),
+            None => classes.resolve(word, offset, numbers_are_names),
+        };
+        // A word that is no class is costly to explain, so only those that matter are resolved.
+        let mut indices = HashMap::new();
+        for &case in selected {
+            for word in parts[case] {
+                if let Entry::Vacant(entry) = indices.entry(word) {
+                    entry.insert(resolve(word).with_context(|| truth.place(case))?);
+                }
+            }
+        }
+        for word in parts.iter().filter(|parts| parts.len() > 1).copied().flatten().unique() {
+            indices.extend(resolve(word).map(|index| (word, index)));
+        }
+        let set = |parts: &[String]| {
+            parts.iter().filter_map(|word| indices.get(word).copied()).sorted().dedup().collect()
+        };
+        Ok(parts.into_iter().map(set).collect())
+    }
+
+    /// Classes may be named by numbers, as speed limits are. Then a number is not an index.
+    fn numbers_are_names(&mut self, words: &[&String]) -> Result<bool> {
+        let Self { truth, classes, offset, .. } = *self;
+        let path = truth.path.display();
+        let stranger = words.iter().find(|word| !classes.has_name(word));
+        if let Some(kind) = self.request.labels_are {
+            if let Some(word) = stranger.filter(|_| kind == LabelKind::Names).map(|it| excerpt(it))
+            {
+                bail!("the label {word} in {path} is no class name, as --labels-are says");
+            }
+            return Ok(kind == LabelKind::Names);
+        }
+        if offset != 0 || stranger.is_some() {
+            ensure!(
+                offset != 0
+                    || !classes.is_listed_from_one()
+                    || words.iter().any(|word| whole_number(word) == Some(0)),
+                "the class names are numbered from 1, and {path} has no label 0: if the labels count \
+                 from 1 too, pass --label-offset -1. Otherwise number the names from 0"
+            );
+            return Ok(false);
+        }
+        let as_name = |word: &str| classes.resolve(word, 0, true).ok();
+        let as_index = |word: &str| classes.resolve(word, 0, false).ok();
+        let Some(word) = words.iter().sorted().find(|word| as_name(word) != as_index(word)) else {
+            return Ok(true);
+        };
+        let class = as_name(word).unwrap_or_default();
+        // Frameworks list the classes that they were trained on as the folders sort.
+        let are_the_folders =
+            matches!(&truth.origin, Origin::Folders(all) if classes.names() == Some(all));
+        ensure!(
+            are_the_folders || words.iter().any(|word| as_index(word).is_none()),
+            "the labels in {path} are class indices as well as class names: '{word}' is the name \
+             of class {class}. Choose with --labels-are indices or --labels-are names"
+        );
+        self.notes.push(format!(
+            "numeric labels are matched with the class names: '{word}' is class {class}"
+        ));
+        Ok(true)
+    }
+
+    /// The class folders, if only their order can tell their classes.
+    fn folder_order(&mut self, numeric: bool) -> Result<Option<&'a [String]>> {
+        let Self { truth, classes, offset, .. } = *self;
+        let (Origin::Folders(folders), None) = (&truth.origin, classes.names()) else {
+            return Ok(None);
+        };
+        if numeric {
+            let numbers = folders.iter().filter_map(|folder| whole_number(folder));
+            if let Some((a, b)) = numbers.tuple_windows().find(|(a, b)| a > b) {
+                self.notes.push(format!(
+                    "the folders' numbers are taken as class indices. If the model was trained on them \
+                     in text order, with {a} before {b}, list them in that order in --class-names"
+                ));
+            }
+            return Ok(None);
+        }
+        let (path, found, count) = (truth.path.display(), folders.len(), classes.count());
+        let background = ", or pass --label-offset 1 if class 0 is a background class";
+        ensure!(
+            usize::try_from(offset).is_ok_and(|offset| count.checked_sub(offset) == Some(found)),
+            "{path} has {found} class folders and the model {count} classes, so the folders' order \
+             does not tell their classes: name the model's classes with --class-names{}",
+            if found + 1 == count { background } else { "" }
+        );
+        self.notes.push(format!(
+            "the classes have no names, so the folders are numbered in sorted order, from {offset} for \
+             '{}': for another order pass --class-names",
+            folders[0]
+        ));
+        Ok(Some(folders))
+    }
+}
