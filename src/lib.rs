@@ -56,7 +56,6 @@ mod interrupt;
 mod jobs;
 mod judge;
 mod limits;
-mod logging;
 mod metrics;
 mod outputs;
 mod paths;

@@ -159,7 +159,8 @@ impl Classifier {
         let reading = reading.map(|reading| format!("the model gives {reading}"));
         let calibration = (self.info().metadata.score_calibration.is_some())
             .then(|| "the scores are calibrated as the model's metadata states".into());
-        self.info().notes.iter().cloned().chain(reading).chain(calibration).collect()
+        let stated = self.info().notes.iter().chain(&self.classes.notes);
+        stated.cloned().chain(reading).chain(calibration).collect()
     }
 
     /// The cases in flight that keep all cores busy and fit in memory, when the model was loaded

@@ -5,6 +5,7 @@
 
 mod choices;
 mod classifier;
+mod columns;
 mod expected;
 mod feed;
 mod neighbours;

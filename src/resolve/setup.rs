@@ -31,7 +31,9 @@ impl Setup {
     /// Takes the data set if it is open already, as the other side's may be.
     pub fn open(mut plan: Plan, dataset: Option<Arc<Dataset>>) -> Result<Self> {
         let subject = Subject::open(&mut plan, dataset)?;
-        Self::new(plan, Arc::new(subject))
+        let setup = Self::new(plan, Arc::new(subject))?;
+        setup.check_columns()?;
+        Ok(setup)
     }
 
     pub fn new(plan: Plan, subject: Arc<Subject>) -> Result<Self> {

@@ -52,8 +52,9 @@ impl Subject {
             }
             None => Arc::new(Dataset::open_for(data, needs)?),
         };
+        let mut notes = classifier.classes.notes.clone();
         let (mut labels, mut label_sets) =
-            match ground_truth(&dataset, &mut classifier.classes, plan)? {
+            match ground_truth(&dataset, &mut classifier.classes, plan, &mut notes)? {
                 Some(GroundTruth::Single(labels)) => (Some(labels), None),
                 Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
                 None => (None, None),
@@ -61,6 +62,7 @@ impl Subject {
         if let (None, Some(folders)) = (classifier.classes.names(), dataset.folder_names()) {
             classifier.classes = Classes::of_folders(folders, classifier.classes.count())?;
         }
+        classifier.classes.notes = notes;
         if let Some(order) = &spec.classes.class_order {
             let outputs = classifier.classes.reorder(order)?;
             for classes in labels.iter_mut().chain(label_sets.iter_mut().flatten()) {
@@ -128,6 +130,7 @@ fn ground_truth(
     dataset: &Dataset,
     classes: &mut Classes,
     plan: &Plan,
+    notes: &mut Vec<String>,
 ) -> Result<Option<GroundTruth>> {
     let offset = plan.spec.model.classes.label_offset;
     let lent = plan
@@ -136,12 +139,12 @@ fn ground_truth(
         .filter(|names| names.len() == classes.count() && classes.names().is_none());
     if let Some(names) = lent
         && let Ok(named) = Classes::with_offset(names.len(), None, Some(names), None, offset)
-        && let Ok(truth) = dataset.ground_truth(&named, offset)
+        && let Ok(truth) = dataset.ground_truth(&named, offset, notes)
     {
         *classes = named;
         return Ok(truth);
     }
-    dataset.ground_truth(classes, offset)
+    dataset.ground_truth(classes, offset, notes)
 }
 
 /// Where a device's scores stand in the model's place, makes the plan one for a model that takes the data as it is.

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use crate::dataset::{Alpha, Classes, DataOptions, Dataset, ModelNeeds};
-use crate::logging::without_logging;
+use crate::dataset::{Alpha, Classes, DataOptions, Dataset, GroundTruth, ModelNeeds};
 use crate::resolve::Classifier;
 use crate::sample::spot_checks;
 use crate::spec::ModelSpec;
@@ -46,14 +45,14 @@ impl Diagnosed {
             options.classes.label_offset = label_offset;
             Classifier::load(&file, &options, &given.load.options())
         };
-        let classifier = load(given.classes.label_offset).or_else(|error| {
+        let mut classifier = load(given.classes.label_offset).or_else(|error| {
             let mut others = offsets[1..].iter().filter(|_| given.classes.class_names.is_some());
             others.find_map(|&offset| load(offset).ok()).ok_or(error)
         })?;
         let (dataset, decoding_flags) =
             with_content(Dataset::open_for(data, ModelNeeds::of(classifier.info()))?);
 
-        let labeling = |&offset: &i64| -> Result<Labeling> {
+        let labeling = |offset: i64, notes: &mut Vec<String>| -> Result<Labeling> {
             let metadata = &classifier.info().metadata;
             let classes = Classes::with_offset(
                 classifier.classes.count(),
@@ -62,13 +61,18 @@ impl Diagnosed {
                 metadata.class_values.as_deref(),
                 offset,
             )?;
-            let labels = dataset.labels(&classes, offset)?.context(
+            let truth = dataset.ground_truth(&classes, offset, notes)?.context(
                 "diagnose needs ground truth, and the data has none: give class folders, or --labels",
             )?;
+            let GroundTruth::Single(labels) = truth else {
+                anyhow::bail!("the cases have several labels each, and this needs one")
+            };
             Ok(Labeling { offset, labels })
         };
-        let first = labeling(&offsets[0]);
-        let others = without_logging(|| offsets[1..].iter().flat_map(labeling).collect_vec());
+        let mut notes = Vec::new();
+        let first = labeling(offsets[0], &mut notes);
+        let others = offsets[1..].iter().flat_map(|&it| labeling(it, &mut vec![])).collect_vec();
+        classifier.classes.notes.extend(notes);
         let labelings = match first {
             Err(error) if others.is_empty() => return Err(error),
             // An offset leaves labels that are names as they were.
