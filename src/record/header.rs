@@ -229,8 +229,16 @@ impl Header {
         [
             ("the version of boardcheck", differs!(boardcheck_version, boardcheck_build)),
             ("the model", differs!(model.sha256)),
+            // The first two share a version, and only the second stores the model's size.
+            (
+                "the release of boardcheck",
+                self.model.bytes.is_some() != other.model.bytes.is_some(),
+            ),
             ("the data", differs!(data.fingerprint, data.content_hash, data.cases)),
-            ("the model's input or output", differs!(model.input, model.output, model.batch)),
+            (
+                "the model's input or output",
+                differs!(model.input, model.output, model.batch, scoring.output),
+            ),
             ("the --label-offset setting", differs!(settings.label_offset)),
             ("the data's ground truth", differs!(data.labels)),
             ("the list of class names", differs!(classes)),
@@ -239,8 +247,6 @@ impl Header {
                 "a setting for the scores, such as --threshold,",
                 differs!(scoring.options, scoring.among),
             ),
-            // The first releases share a version, and tell different things of one model's output.
-            ("the release of boardcheck", differs!(scoring.output)),
             ("a turbo mode setting", differs!(settings.fp16_turbo_mode, settings.bf16_turbo_mode)),
             ("the --skip-unreadable setting", differs!(settings.skip_unreadable)),
             (

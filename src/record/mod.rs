@@ -7,6 +7,7 @@ mod choice;
 pub mod comparison;
 mod detection;
 mod failures;
+mod fields;
 mod hash;
 mod header;
 mod scoring;
@@ -16,7 +17,6 @@ pub mod suite;
 mod summary;
 pub mod verification;
 
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -27,12 +27,14 @@ pub use self::case::{Accepted, Case, Fault, Prediction, Repeats, Score, Skipped,
 pub use self::check::{Check, GateSettings};
 pub use self::choice::{Choice, Tested};
 pub use self::detection::{Detection, OperatingPoint, Target};
+pub use self::fields::{Field, Storable, messages};
 pub use self::hash::Hash;
 pub use self::header::{ClassList, DataFacts, Header, ModelFacts, Settings};
 pub use self::scoring::{OutputKind, ScoreKind, ScoreScale, Scoring, ScoringOptions};
 pub use self::selection::{CaseList, Selection, Shard};
 pub use self::summary::{ClassSummary, Summary};
-use crate::{limits, paths, text};
+use crate::paths::{self, Destination};
+use crate::{limits, text};
 
 /// A finished run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,18 +69,31 @@ impl Record {
     }
 
     /// Writes the record, with its summary for other programs to read.
-    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+    pub fn write(&self, out: &mut dyn Destination) -> Result<()> {
+        // Field by field, since a copy of the cases could double the memory that a run takes.
         #[derive(Serialize)]
         struct WithResults<'a> {
             passed: bool,
             summary: Summary,
+            checks: Vec<Check>,
             #[serde(flatten)]
-            record: &'a Record,
+            header: Header,
+            cases: &'a [Case],
+            skipped: Vec<Skipped>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            repeats: &'a Option<Repeats>,
         }
-        let (passed, summary) = (self.passed(), self.summary());
-        let version = self.header.format_version();
-        stored::Kind { version, ..Self::KIND }
-            .write(out, &WithResults { passed, summary, record: self })
+        let Self { checks, header, cases, skipped, repeats } = self;
+        let results = WithResults {
+            passed: self.passed(),
+            summary: self.summary(),
+            checks: checks.without_home(),
+            header: header.stored_in(out.folder()),
+            cases,
+            skipped: skipped.without_home(),
+            repeats,
+        };
+        stored::Kind { version: header.format_version(), ..Self::KIND }.write_as_is(out, &results)
     }
 
     pub fn passed(&self) -> bool {

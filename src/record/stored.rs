@@ -7,6 +7,9 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::fields::{self, Storable};
+use crate::paths::Destination;
+
 /// A kind of stored file, and the newest version of it that this program knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
@@ -14,7 +17,7 @@ pub struct Kind {
     pub version: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Envelope<Body> {
     kind: String,
     format_version: u32,
@@ -39,7 +42,17 @@ struct Tag {
 
 impl Kind {
     /// Writes `body`, a struct, as one line of JSON with the envelope's fields in front.
-    pub fn write(self, out: &mut dyn Write, body: &impl Serialize) -> Result<()> {
+    pub fn write(
+        self,
+        out: &mut dyn Destination,
+        body: &(impl Storable + Clone + Serialize),
+    ) -> Result<()> {
+        let body = body.stored_in(out.folder());
+        self.write_as_is(out, &body)
+    }
+
+    /// For a `body` that is put together from what [`Storable`] gave.
+    pub fn write_as_is(self, out: &mut dyn Write, body: &impl Serialize) -> Result<()> {
         let envelope = Envelope { kind: self.name.into(), format_version: self.version, body };
         serde_json::to_writer(&mut *out, &envelope)?;
         Ok(writeln!(out)?)
@@ -63,7 +76,7 @@ impl<'a> Document<'a> {
         self.tag.kind == kind.name
     }
 
-    pub fn parse<Body: DeserializeOwned>(&self, kind: Kind) -> Result<Body> {
+    pub fn parse<Body: DeserializeOwned + Storable>(&self, kind: Kind) -> Result<Body> {
         let (path, Tag { kind: found, format_version }) = (self.path.display(), &self.tag);
         ensure!(self.is(kind), "{path} is a '{found}' file, and not a '{}' record", kind.name);
         ensure!(
@@ -72,7 +85,9 @@ impl<'a> Document<'a> {
              {}: use a newer boardcheck",
             kind.version
         );
-        serde_json::from_str(&self.text)
-            .with_context(|| format!("{path} is a damaged {} record", kind.name))
+        let mut body = serde_json::from_str(&self.text)
+            .with_context(|| format!("{path} is a damaged {} record", kind.name))?;
+        fields::conceal(&mut body);
+        Ok(body)
     }
 }

@@ -12,7 +12,7 @@ use crate::target::runtime::RuntimeName;
 pub const KIND: Kind = Kind { name: "suite", version: 1 };
 
 /// All of a suite's trials.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SuiteResults {
     pub name: String,
     pub trials: Vec<Trial>,
@@ -21,7 +21,7 @@ pub struct SuiteResults {
 }
 
 /// One test on one backend in one place.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Trial {
     pub test: String,
     pub compute: RuntimeName,

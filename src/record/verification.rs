@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::Kind;
 use crate::host::Host;
-use crate::target::runtime::RuntimeFacts;
+use crate::target::runtime::{RuntimeFacts, RuntimeName};
 use crate::tensor::ElementType;
 
 pub const KIND: Kind = Kind { name: "verify", version: 1 };
@@ -31,7 +31,7 @@ pub struct Verification {
     /// As it ran the whole model. `None` if it crashed on that, and on each operator.
     pub backend: Option<RuntimeFacts>,
     /// As `--compute` names the runtime.
-    pub compute: String,
+    pub compute: RuntimeName,
     pub model: String,
     /// The data that inputs were made from, if any.
     pub data: Option<String>,

@@ -9,9 +9,11 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::review::Review;
 use super::suite::Findings;
 use super::terminal::plain;
+use crate::record::Storable;
 use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 
 pub fn write(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
+    let results = &results.without_home();
     let (name, trials) = (legal(&results.name), &results.trials);
     let time = trials.iter().map(|trial| trial.time).sum();
     let own_error = results.error.iter().map(|error| {

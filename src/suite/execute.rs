@@ -23,11 +23,13 @@ use crate::resolve::{Plan, Side};
 use crate::spec::{LoadSpec, ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::BoardOptions;
 
+type ReferenceRun = OnceLock<Result<Record, String>>;
+
 /// The work on one suite.
 pub struct Work<'a> {
     pub suite: &'a Suite,
     /// By test name. A reference runs once, however many runtimes and boards are held to it.
-    pub tests: HashMap<&'a str, (Resolved, OnceLock<Result<Record, String>>)>,
+    pub tests: HashMap<&'a str, (Resolved, ReferenceRun)>,
     /// They override a test's own keys.
     pub boards: &'a BoardOptions,
     pub audience: &'a dyn Audience,

@@ -1,6 +1,6 @@
 //! One test of a suite: what its keys come to, and which of them need each other.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -17,7 +17,7 @@ use crate::record::suite::{LOCAL, Trial};
 
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::Board;
-use crate::target::runtime::{RuntimeList, RuntimeName, listed_devices};
+use crate::target::runtime::{RuntimeList, RuntimeName};
 
 /// A run with its gates, to be done on each backend in each place.
 #[derive(Debug)]
@@ -135,8 +135,15 @@ impl Test {
 
     /// The runtime `compute`, as it is named on `board`.
     pub fn runtime_on(&self, compute: &RuntimeName, board: Option<&Board>) -> RuntimeList {
-        let here = board.is_none().then(|| with_files_in(&self.folder, compute)).flatten();
-        here.unwrap_or_else(|| compute.clone()).into()
+        let in_folder = |word: &str, is_whole: bool| {
+            let path = std::path::absolute(self.folder.join(word)).ok()?;
+            // In a command, a word that is also a folder's name more likely means a module.
+            (path.is_file() || is_whole && path.is_dir()).then_some(path)
+        };
+        match board.is_none() && compute.is_custom() {
+            true => compute.reached_as(&compute.with_paths(in_folder)).into(),
+            false => compute.clone().into(),
+        }
     }
 
     /// The board that `trial` runs on.
@@ -171,25 +178,4 @@ preprocessing with `boardcheck diagnose`, or say what is enough with 'min-accura
             trial.checks.push(Check::new("above-chance", false, message));
         }
     }
-}
-
-/// `compute`, if its argument names files in the suite's `folder`, with those paths made absolute.
-fn with_files_in(folder: &Path, compute: &RuntimeName) -> Option<RuntimeName> {
-    if listed_devices().contains(compute) {
-        return None;
-    }
-    let (backend, argument) = compute.name().split_once(':')?;
-    let found = |word: &str| {
-        let path = std::path::absolute(folder.join(word)).ok()?;
-        // In a command, a word that is also a folder's name more likely means a module.
-        (Path::new(word).is_relative() && (path.is_file() || word == argument && path.is_dir()))
-            .then(|| path.to_string_lossy().into_owned())
-    };
-    let command = || {
-        let words = shlex::split(argument)
-            .filter(|words| words.iter().any(|word| found(word).is_some()))?;
-        let words = words.into_iter().map(|word| found(&word).unwrap_or(word)).collect_vec();
-        shlex::try_join(words.iter().map(String::as_str)).ok()
-    };
-    format!("{backend}:{}", found(argument).or_else(command)?).parse().ok()
 }

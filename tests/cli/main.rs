@@ -25,6 +25,7 @@ mod runtimes;
 mod scores;
 mod scratch;
 mod shards;
+mod stored;
 mod support;
 mod tflite;
 mod validation;

@@ -3,6 +3,7 @@
     python3 reproduce.py [litert | litert:DELEGATE.so | tflite-micro | onnxruntime:PROVIDER ...]
 
 It needs only NumPy and the runtime. Without an argument it uses the runtime that had the fault.
+Values that may be secret are left out of fault.json: its "fill_in" lists those to put back.
 """
 
 from __future__ import annotations
@@ -67,8 +68,12 @@ def main() -> int:
     runtime, _, device = compute.partition(":")
     runtimes = {"litert": litert, "tflite-micro": tflite_micro, "onnxruntime": onnxruntime}
     print("Reported:", FAULT["fault"], flush=True)
+    missing = [key for key, value in options.items() if f"{key}={value}" in FAULT["fill_in"]]
+    if runtime in runtimes and missing:
+        print(f"Fill in the value of {', '.join(missing)} under \"options\" in fault.json first.")
+        return 2
     if runtime in runtimes:
-        result = runtimes[runtime](device, options)
+        result = runtimes[runtime](os.path.expanduser(device), options)
     else:
         print(f"This script cannot run {compute}, so it shows the saved result.")
         result = numpy.load(HERE / "actual.npy")

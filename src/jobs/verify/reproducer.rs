@@ -1,7 +1,5 @@
 //! The files that show one fault without this program: what a vendor asks for in a bug report.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -13,7 +11,9 @@ use super::experiment::Part;
 use super::numbers;
 use super::subject::Subject;
 use crate::model::Format;
+use crate::paths::without_home;
 use crate::record::verification::{Fault, Reproducer};
+use crate::target::runtime::HIDDEN;
 use crate::tensor::{Tensor, Values};
 
 pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Result<Reproducer> {
@@ -46,14 +46,18 @@ pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Res
         }
     }
     let load = &job.model.load;
+    let (compute, options) = (job.compute()?, load.runtime.concealed());
+    let hidden = options.iter().map(|(key, value)| format!("{key}={value}"));
+    let hidden = compute.name().split(' ').map(String::from).chain(hidden);
     let mut facts = json!({
-        "fault": format!("{}: {}", fault.place(), fault.message),
+        "fault": format!("{}: {}", fault.place(), without_home(&fault.message)),
         "expected_from": match fault.piece.len() {
             1 if part.in_file.is_none() => "exact arithmetic, as in the reference kernels",
             _ => "the same runtime, with the operators run one at a time",
         },
-        "compute": job.compute()?,
-        "options": BTreeMap::from_iter(load.runtime.compute_options.clone()),
+        "compute": compute,
+        "options": options,
+        "fill_in": Vec::from_iter(hidden.filter(|setting| setting.contains(HIDDEN))),
         "threads": load.threads.unwrap_or(1),
         "model": model_name,
         "inputs": input_files,

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{AcceptedRun, Entry, RunFacts, covers_all_data};
 use crate::judge::matcher::match_cases;
-use crate::paths::Shortener;
+
 use crate::record::{Case, Check, Record};
 
 /// The gate's name.
@@ -82,19 +82,12 @@ impl Changes {
         run: &'a AcceptedRun,
         now: &RunFacts,
         record: &Record,
-        shortener: &Shortener,
     ) -> (Self, Vec<Option<&'a Entry>>) {
-        let names = record.cases.iter().map(|case| shortener.shorten(&case.name)).collect_vec();
-        let skipped: HashSet<_> =
-            record.skipped.iter().map(|case| shortener.shorten(&case.name)).collect();
+        let skipped: HashSet<_> = record.skipped.iter().map(|case| &case.name).collect();
         let entries = run.cases.iter().filter(|(name, _)| !skipped.contains(*name)).collect_vec();
         let before =
             entries.iter().map(|(name, entry)| (name.as_str(), entry.content)).collect_vec();
-        let after = names
-            .iter()
-            .zip(&record.cases)
-            .map(|(name, case)| (&**name, case.source_hash))
-            .collect_vec();
+        let after = record.cases.iter().map(|case| (&*case.name, case.source_hash)).collect_vec();
         let (mut partners, mut unmatched) = (vec![None; after.len()], Vec::new());
         for (entry, place) in entries.into_iter().zip(match_cases(&before, &after, true)) {
             match place {
@@ -113,7 +106,8 @@ impl Changes {
             edited: Vec::new(),
         };
         let describe = |prediction| record.header.classes.describe_prediction(prediction);
-        for ((case, name), partner) in record.cases.iter().zip(names).zip(&partners) {
+        for (case, partner) in record.cases.iter().zip(&partners) {
+            let name = case.name.clone();
             let Some((old_name, entry)) = *partner else {
                 changes.added.push(name);
                 continue;

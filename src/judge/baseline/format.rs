@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{AcceptedRun, Baseline, Entry, RunFacts};
 use crate::record::stored::{Document, Kind};
-use crate::record::{Hash, Prediction};
+use crate::record::{Field, Hash, Prediction, Storable};
+use crate::target::runtime::{Concealed, RuntimeName};
 
 pub const KIND: Kind = Kind { name: "baseline", version: 1 };
 /// Each run holds its own copy of the lines that they share.
@@ -20,6 +21,12 @@ const MAX_ENTRIES: usize = 20_000_000;
 struct Stored {
     runs: Vec<RunFacts>,
     cases: Vec<Line>,
+}
+
+impl Storable for Stored {
+    fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
+        std::iter::empty()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,7 +54,13 @@ impl Baseline {
         );
         let stored = Document::new(path, text)?.parse(KIND)?;
         let runs = runs_of(stored).with_context(|| format!("{name} is a damaged baseline"))?;
-        Ok(Self { path: path.into(), runs })
+        let mut baseline = Self::empty(path);
+        for AcceptedRun { facts: stored, cases } in runs.into_values() {
+            let facts = concealed(&stored);
+            baseline.holds_secrets |= facts != stored;
+            baseline.runs.insert(facts.title(), AcceptedRun { facts, cases });
+        }
+        Ok(baseline)
     }
 
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
@@ -85,6 +98,15 @@ impl Baseline {
         };
         answers.into_iter().map(line).collect()
     }
+}
+
+/// Earlier releases stored the whole command, and the options at the end of `runtime`.
+fn concealed(facts: &RunFacts) -> RunFacts {
+    let first = facts.runtime.split_once('=').and_then(|(before, _)| before.rfind(", "));
+    let runtime = first.map_or(facts.runtime.clone(), |end| {
+        format!("{}, {}", &facts.runtime[..end], Concealed::listed(&facts.runtime[end + 2..], ", "))
+    });
+    RunFacts { backend: RuntimeName::stored(&facts.backend).into(), runtime, ..facts.clone() }
 }
 
 fn write_list(
@@ -163,7 +185,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
             let runs = (0..random.usize(1..4)).map(|board| random_run(board, &mut random));
-            let baseline = Baseline { path: "b.json".into(), runs: runs.collect() };
+            let baseline = Baseline { runs: runs.collect(), ..Baseline::empty("b.json".as_ref()) };
             let mut text = Vec::new();
             baseline.write(&mut text).unwrap();
             let read = Baseline::parse(&baseline.path, String::from_utf8(text).unwrap());

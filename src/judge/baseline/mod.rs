@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 pub use self::changes::{Changes, GATE};
 pub use self::format::KIND;
 
-use crate::paths::Shortener;
 use crate::record::suite::{LOCAL, Sizes};
 use crate::record::{Accepted, Case, Hash, Header, Prediction, Record};
-use crate::{files, text};
+use crate::target::runtime::RuntimeName;
+use crate::{files, paths, text};
 
 /// The content of a baseline file.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,8 @@ pub struct Baseline {
     path: PathBuf,
     /// By `BACKEND on BOARD`.
     runs: BTreeMap<String, AcceptedRun>,
+    /// Whether the file holds values that are hidden here, as those of earlier releases do.
+    holds_secrets: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +62,7 @@ struct Entry {
 impl Baseline {
     /// One that holds nothing yet.
     pub fn empty(path: &Path) -> Self {
-        Self { path: path.into(), runs: BTreeMap::new() }
+        Self { path: path.into(), runs: BTreeMap::new(), holds_secrets: false }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -83,7 +85,7 @@ impl Baseline {
         let facts = self.facts_of(&record.header, board);
         let nothing = AcceptedRun { facts: facts.clone(), cases: BTreeMap::new() };
         let run = self.nearest(&facts).unwrap_or(&nothing);
-        let (changes, entries) = Changes::between(run, &facts, record, &self.shortener());
+        let (changes, entries) = Changes::between(run, &facts, record);
         // Another list of classes gives the accepted indices no meaning.
         let is_comparable = run.facts.classes == facts.classes;
         for (case, entry) in record.cases.iter_mut().zip(entries) {
@@ -98,17 +100,18 @@ impl Baseline {
     /// Makes the answers of `record` the accepted ones for its backend and board. Cases that it
     /// skipped, or that its flags left out, keep theirs.
     pub fn accept(&mut self, record: &Record, board: Option<&str>) {
-        let (facts, shortener) = (self.facts_of(&record.header, board), self.shortener());
+        let facts = self.facts_of(&record.header, board);
         let earlier =
             self.runs.get(&facts.title()).filter(|run| run.facts.classes == facts.classes);
         let mut cases = earlier.map(|run| run.cases.clone()).unwrap_or_default();
         if covers_all_data(&record.header) {
-            let skipped = record.skipped.iter().map(|case| shortener.shorten(&case.name));
-            cases = skipped.filter_map(|name| cases.remove_entry(&name)).collect();
+            cases =
+                record.skipped.iter().filter_map(|case| cases.remove_entry(&case.name)).collect();
         }
-        let entry = |case: &Case| Some((shortener.shorten(&case.name), Entry::of(case)?));
+        let entry = |case: &Case| Some((case.name.clone(), Entry::of(case)?));
         cases.extend(record.cases.iter().filter_map(entry));
         self.runs.insert(facts.title(), AcceptedRun { facts, cases });
+        self.holds_secrets = false;
     }
 
     /// Those of the model whose answers such a run is held to.
@@ -135,15 +138,15 @@ impl Baseline {
     }
 
     fn facts_of(&self, header: &Header, board: Option<&str>) -> RunFacts {
-        let (Header { backend, model, .. }, shortener) = (header, self.shortener());
+        let Header { backend, model, .. } = header;
         let options = backend.options.iter().map(|(key, value)| format!("{key}={value}"));
         let library = backend.library_sha256.iter().map(|hash| format!("library {hash:.12}"));
         let runtime = [format!("{} {}", backend.name, backend.version)].into_iter();
         RunFacts {
-            backend: shortener.shorten(&backend.compute.iter().join(",")),
+            backend: backend.compute.iter().map(|name| self.title_of(name, board)).join(","),
             board: board.unwrap_or(LOCAL).into(),
             architecture: header.host.architecture.to_string(),
-            runtime: shortener.shorten(&runtime.chain(library).chain(options).join(", ")),
+            runtime: runtime.chain(library).chain(options).join(", "),
             model: model.name().into(),
             model_sha256: model.sha256.clone(),
             model_bytes: model.bytes,
@@ -153,10 +156,16 @@ impl Baseline {
         }
     }
 
-    /// Spells a path as it is once the file is written.
-    fn shortener(&self) -> Shortener {
+    /// Its files on this machine are named from the baseline's folder, the same in any checkout.
+    fn title_of(&self, name: &RuntimeName, board: Option<&str>) -> RuntimeName {
         let real = files::real_path(&self.path).unwrap_or_default();
-        Shortener::new(real.parent().unwrap_or(&real), |text| Some(text.into()))
+        let folder = real.parent().unwrap_or(&real);
+        let moved =
+            |word: &str, _| word.starts_with('/').then(|| paths::relative(word.as_ref(), folder));
+        match board {
+            Some(_) => name.clone(),
+            None => RuntimeName::stored(&paths::without_home(&name.with_paths(moved))),
+        }
     }
 }
 

@@ -4,16 +4,14 @@ mod causes;
 mod changes;
 mod layers;
 
-use std::io::Write;
-
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::{ClassChange, PointShift, SideFigures, Unshared, UnsharedReason};
 pub use self::layers::*;
-use super::{Case, Check, GateSettings, Header, Prediction, stored};
+use super::{Case, Check, GateSettings, Header, Prediction, Storable, stored};
 use crate::metrics::{Deviation, mcnemar_p, paired_interval};
-use crate::paths;
+use crate::paths::{self, Destination};
 
 /// A finished comparison.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -197,16 +195,17 @@ impl Comparison {
     }
 
     /// Writes the comparison, with its verdict for other programs to read.
-    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+    pub fn write(&self, out: &mut dyn Destination) -> Result<()> {
         #[derive(Serialize)]
-        struct WithResults<'a> {
+        struct WithResults {
             passed: bool,
             #[serde(flatten)]
-            comparison: &'a Comparison,
+            comparison: Comparison,
         }
-        let results = WithResults { passed: self.passed(), comparison: self };
+        let results =
+            WithResults { passed: self.passed(), comparison: self.stored_in(out.folder()) };
         let version = self.a.format_version().max(self.b.format_version());
-        stored::Kind { version, ..Self::KIND }.write(out, &results)
+        stored::Kind { version, ..Self::KIND }.write_as_is(out, &results)
     }
 
     /// Checks what the rest of the program relies on, for a comparison that came from outside.

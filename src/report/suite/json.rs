@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::Findings;
 use crate::record::Record;
+use crate::record::Storable;
 use crate::record::suite::{KIND, SuiteResults, Trial};
 use crate::report::review::Costs;
 
 pub fn write_json(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
+    let results = &results.without_home();
     let body = json!({
         "passed": results.passed(),
         "suite": results.name,
@@ -19,7 +21,7 @@ pub fn write_json(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
         "error": results.error,
         "tests": results.trials.iter().map(test).collect_vec(),
     });
-    KIND.write(out, &body)
+    KIND.write_as_is(out, &body)
 }
 
 fn test(trial: &Trial) -> Value {

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::{Findings, figures, overview, totals};
 use crate::files::escape_markdown;
+use crate::record::Storable;
 use crate::record::suite::{SuiteResults, TrialStatus};
 use crate::report::terminal::plain;
 
@@ -16,6 +17,7 @@ const MAX_BYTES: usize = 60_000;
 const MAX_ACCEPTED: usize = 20;
 
 pub fn write_markdown(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
+    let results = &results.without_home();
     let mut findings = results.trials.iter().map(Findings::of).collect_vec();
     // What must be read comes first, and is the last to be cut.
     findings.sort_by_key(|found| Reverse(found.trial.status()));

@@ -15,6 +15,7 @@ pub use self::markdown::write_markdown;
 use super::html::{Page, Thumbnails, Verdict};
 use super::review::Review;
 use super::terminal::{percent, plain};
+use crate::record::Storable;
 use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 
 /// The titles, and then a row a trial. A column that no trial has a figure for is left out.
@@ -98,6 +99,7 @@ pub fn write_html(
     results: &SuiteResults,
     thumbnails: Thumbnails,
 ) -> anyhow::Result<()> {
+    let results = &results.without_home();
     let trials = &results.trials;
     let own_error = results.error.iter().map(|error| Verdict {
         subject: results.name.clone(),

@@ -32,11 +32,13 @@ impl Runtime for WorkerCommand {
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
-        let typed = options.compute[0].argument().unwrap_or_default();
-        let words = shlex::split(typed).filter(|words| !words.is_empty());
-        let words = words.with_context(|| format!("`{typed}` is no command: check its quotes"))?;
+        let chosen = &options.compute[0];
+        let name = format!("`{}`", chosen.name().trim_start_matches("worker:"));
+        let words = chosen.command().and_then(shlex::split).filter(|words| !words.is_empty());
+        let words = words.with_context(|| format!("{name} is no command: check its quotes"))?;
         let launch = Launch {
-            name: format!("`{typed}`"),
+            name,
+            secrets: Default::default(),
             command: words.into_iter().map(Into::into).collect(),
             environment: Vec::new(),
             remedy: "after `worker:`, give a program on the machine that runs the model, with ./ \

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use super::concealed::Concealed;
 use super::name::RuntimeName;
 
 /// What really runs a model.
@@ -21,8 +22,8 @@ pub struct RuntimeFacts {
     /// The kernel set of the built-in engine.
     pub kernels: Option<String>,
     /// From `--compute-option`.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub options: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "concealed")]
+    pub options: BTreeMap<String, Concealed>,
     /// Of the delegate's file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub library_sha256: Option<String>,
@@ -31,6 +32,12 @@ pub struct RuntimeFacts {
     /// The working memory of a runtime that takes it all from one block.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arena_bytes: Option<u64>,
+}
+
+/// Earlier releases stored the real values.
+fn concealed<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Concealed>, D::Error> {
+    let stored = BTreeMap::<String, String>::deserialize(input)?;
+    Ok(stored.iter().map(|(key, value)| (key.clone(), Concealed::option(key, value))).collect())
 }
 
 impl RuntimeFacts {

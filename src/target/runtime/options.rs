@@ -1,5 +1,6 @@
 //! What a caller can ask of a runtime.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
+use super::concealed::{Concealed, Secrets};
 use super::name::RuntimeList;
 use crate::model::TensorOptions;
 use crate::paths::{PathRole, Paths};
@@ -29,6 +31,18 @@ pub struct LoadOptions {
     pub profiling: bool,
     /// Load the model even if a delegate or provider takes none of its operators.
     pub allow_fallback: bool,
+}
+
+impl LoadOptions {
+    /// What a worker gets, and must not pass on to a file.
+    pub(super) fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        self.compute[0].command().inspect(|command| secrets.add_command(command));
+        for (key, value) in &self.runtime.compute_options {
+            secrets.add_option(&Concealed::option(key, value));
+        }
+        secrets
+    }
 }
 
 /// The options that only some runtimes honour.
@@ -67,6 +81,12 @@ fn key_and_value(text: &str) -> Result<(String, String), String> {
 }
 
 impl RuntimeOptions {
+    /// The `--compute-option`s as files hold them.
+    pub fn concealed(&self) -> BTreeMap<String, Concealed> {
+        let options = self.compute_options.iter();
+        options.map(|(key, value)| (key.clone(), Concealed::option(key, value))).collect()
+    }
+
     /// The variable counts here too for the library, and for a board that sets its own.
     pub(super) fn python(&self) -> OsString {
         let named = [self.python.clone().map(Into::into), env::var_os(PYTHON_VARIABLE)];

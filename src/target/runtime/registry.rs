@@ -48,18 +48,21 @@ fn parse(runtime: &dyn Runtime, typed: &str) -> Option<RuntimeName> {
     named.or_else(|| {
         let (name, argument) = runtime.argument().and(typed.split_once(':'))?;
         (name.eq_ignore_ascii_case(runtime.name()) && !argument.trim().is_empty())
-            .then(|| RuntimeName(format!("{}:{}", runtime.name(), argument.trim()).into()))
+            .then(|| RuntimeName::typed(&format!("{}:{}", runtime.name(), argument.trim())))
     })
 }
 
 impl RuntimeName {
     pub(super) fn entry(&self) -> &'static dyn Runtime {
-        let found = RUNTIMES.iter().find(|runtime| parse(**runtime, self.name()).is_some());
-        *found.expect("a name was parsed or listed by its runtime")
+        let start = self.name().split(':').next();
+        let is_own = |runtime: &&&dyn Runtime| {
+            Some(runtime.name()) == start || runtime.names().contains(self)
+        };
+        *RUNTIMES.iter().find(is_own).expect("a name was parsed or listed by its runtime")
     }
 
     /// Whether it holds the user's own delegate, provider, command or path.
-    pub(super) fn is_custom(&self) -> bool {
+    pub fn is_custom(&self) -> bool {
         !self.entry().names().contains(self)
     }
 
@@ -80,7 +83,7 @@ impl RuntimeName {
 
     /// A benchmark's `driver/delegate` column.
     pub fn driver(&self) -> String {
-        self.entry().driver(self)
+        self.entry().driver(&self.reached_as(self.name()))
     }
 
     /// Why this build cannot use the runtime at all.
@@ -101,6 +104,8 @@ impl FromStr for RuntimeName {
 
     fn from_str(typed: &str) -> Result<Self, String> {
         let found = RUNTIMES.iter().find_map(|runtime| parse(*runtime, typed));
+        // What follows a misspelt `worker:` is a command.
+        let typed = typed.trim().split_inclusive([':', ' ', '=']).next().unwrap_or_default().trim();
         found.ok_or_else(|| format!("'{typed}' is no backend: choose from {}", choices()))
     }
 }
@@ -109,7 +114,7 @@ impl TryFrom<String> for RuntimeName {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        name.parse()
+        name.parse().map(|parsed: Self| Self::stored(parsed.real()))
     }
 }
 
@@ -132,7 +137,9 @@ impl FromStr for RuntimeList {
             match part.trim().parse().map(|name| vec![name]).or_else(|_| by_words()) {
                 Ok(named) => names.extend::<Vec<_>>(named),
                 Err(unknown) => match names.last_mut() {
-                    Some(last) if last.is_custom() => *last = format!("{last},{part}").parse()?,
+                    Some(last) if last.is_custom() => {
+                        *last = format!("{},{part}", last.real()).parse()?
+                    }
                     _ => return Err(unknown),
                 },
             }
@@ -183,7 +190,7 @@ mod tests {
             ("worker:./w --shape 1,8 litert,tract", &["worker:./w --shape 1,8 litert", "tract"]),
         ] {
             let list: RuntimeList = typed.parse().unwrap();
-            assert_eq!(list.iter().map(RuntimeName::name).collect_vec(), expected);
+            assert_eq!(list.iter().map(RuntimeName::real).collect_vec(), expected);
         }
         for typed in ["worker", "worker: ", "litert,npu", "tflite-micro:x"] {
             assert!(typed.parse::<RuntimeList>().unwrap_err().contains("worker:COMMAND"));

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::runtimes::ECHO_WORKER;
 use crate::scratch::{RUN_DIGITS, Scratch};
 use crate::support::Outcome;
 
@@ -40,6 +41,98 @@ fn no_output_names_the_home_folder_and_records_still_find_their_data() {
         }
         assert!(scratch.text(&format!("{out}/report.html")).contains("base64,"));
     }
+}
+
+/// Each path below `folder`, followed by its file's content.
+fn everything_in(scratch: &Scratch, folder: &str) -> String {
+    let entries = walkdir::WalkDir::new(scratch.path(folder)).into_iter().flatten();
+    let read = |entry: walkdir::DirEntry| {
+        let content = fs::read(entry.path()).unwrap_or_default();
+        format!("{} {}\n", entry.path().display(), String::from_utf8_lossy(&content))
+    };
+    entries.map(read).collect::<String>().replace('\\', "")
+}
+
+#[test]
+fn arguments_and_options_reach_the_worker_and_no_file() {
+    let scratch = Scratch::new();
+    let home = scratch.path("home/al_ice");
+    // It needs the real values, and tells them when it fails.
+    let guard = "[ $2 = --token=T0K3N ] && [ $3 = -pJ01N3D ] && [ $4 = https://al:PA55W0RD@npu ] || exit 3\n";
+    scratch.write("home/al_ice/w.sh", [guard, ECHO_WORKER].concat());
+    scratch.write("fault", "echo \"$0 $* J01N3D PA55W0RD\" >&2; grep option requests >&2; exit 9");
+    scratch.write("description", "note I was given K3Y\n");
+    scratch.write("m.npu", "for an NPU");
+    scratch.write_table("t.csv", &["1,2,3,2", "3,2,1,1", "1,3,2,1"]);
+    fs::create_dir(scratch.path("out")).unwrap();
+    let run = |command: &str| Outcome::of(scratch.command(command).env("HOME", &home));
+    let [sound, failing] = [99, 1].map(|case| {
+        format!(
+            "worker:sh {}/w.sh {case} --token=T0K3N -pJ01N3D https://al:PA55W0RD@npu",
+            home.display()
+        )
+    });
+    let files = |name: &str| format!("--json out/{name}.json --html out/{name}.html");
+    let option = "--compute-option api_key=K3Y --compute-option cores=4";
+
+    run(&format!("run m.npu -d t.csv -c '{sound}' {option} {}", files("run"))).exits(0);
+    run(&format!("run m.npu -d t.csv -c '{failing}' {option} --json out/cut.json"))
+        .exits(2)
+        .logs("--token=hidden-");
+    assert!(scratch.path("out/cut.json.unfinished").exists());
+    let timed =
+        format!("-c '{sound}' -c '{failing}' {option} --repeat 2 --number 2 --csv out/bench.csv");
+    run(&format!("bench m.npu {timed} {}", files("bench"))).exits(2);
+    assert_eq!(scratch.json("out/bench.json")["rows"][0]["status"], "ok");
+    run(&format!("inspect models/echo.onnx -c '{sound}' {option} {}", files("inspect"))).exits(0);
+    let test = "[[test]]\nmodel = 'm.npu'\ndata = 't.csv'\ncompute-option = { api_key = 'K3Y' }\n";
+    for (name, rest, status) in [
+        ("sound", format!("backends = ['{sound}']\nbaseline = 'out/baseline.json'"), 0),
+        ("failing", format!("backends = ['{failing}']"), 2),
+        ("misspelt", "backends = ['workr:w --token=T0K3N']".into(), 2),
+        ("unclosed", "backends = ['worker:w --token=T0K3N]".into(), 2),
+    ] {
+        scratch.write("s.toml", format!("{test}{rest}"));
+        let others =
+            format!("--junit out/{name}.xml --markdown out/{name}.md --cases-csv out/{name}.csv");
+        run(&format!("check s.toml --accept {} {others} --save-failures out/{name}", files(name)))
+            .exits(status);
+    }
+
+    assert!(scratch.text("requests").contains("option api_key=K3Y"));
+    let written = everything_in(&scratch, "out");
+    for secret in ["K3Y", "T0K3N", "J01N3D", "PA55W0RD", "al_ice"] {
+        assert_eq!(written.lines().find(|line| line.contains(secret)), None, "{secret}");
+    }
+    // The digests are the start of what `printf K3Y | sha256sum` gives.
+    let runtime = &scratch.json("out/run.json")["backend"];
+    assert_eq!(runtime["options"], serde_json::json!({"api_key": "hidden-65101", "cores": "4"}));
+    assert!(
+        runtime["compute"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("worker:sh ~/w.sh 99 --token=hidden-89080 ")
+    );
+
+    let resume = format!("run m.npu -d t.csv -c '{failing}' {option} --json out/cut.json --resume");
+    fs::remove_file(scratch.path("fault")).unwrap();
+    run(&resume.replace("K3Y", "K4Y")).exits(2).logs("--compute-option");
+    run(&resume.replace("@npu", "@npu more")).exits(2).logs("backend setting");
+    run(&resume).exits(0).logs("resuming after 1 of 3");
+}
+
+#[test]
+fn what_the_user_named_is_stored_as_it_is() {
+    let scratch = Scratch::new();
+    let name = scratch.path("cat").display().to_string();
+    scratch.write("names.txt", format!("{name}\nb\nc\n"));
+    scratch.write_table("t.csv", &["3,2,1,0"]);
+    let flags = format!("--class-names names.txt --tag {name} --json r.json --cases-csv r.csv");
+    scratch.run(&format!("run models/echo.onnx -d t.csv {flags}")).exits(0);
+    let record = scratch.json("r.json");
+    assert_eq!([&record["classes"]["names"][0], &record["tag"]], [&name, &name]);
+    assert_eq!(record["data"]["path"], "t.csv");
+    assert!(scratch.text("r.csv").contains(&name));
 }
 
 #[test]
