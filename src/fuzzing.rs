@@ -144,7 +144,7 @@ pub fn record(bytes: &[u8]) -> Result<()> {
     let (_folder, path) = saved("record.json", bytes)?;
     let record = Record::read(&path)?;
     report::terminal::write(&mut sink(), &record)?;
-    record.write(&mut sink())?;
+    record.write(&mut crate::paths::InFolder(sink(), Path::new("")))?;
 
     let mut flipped = record.clone();
     flipped.cases[0].top5.reverse();

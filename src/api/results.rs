@@ -1,12 +1,12 @@
 //! What a run found, for the library's users.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Error;
 use crate::files::{Content, OutputFile, claim};
 use crate::metrics::ClassCounts;
+use crate::paths::Destination;
 use crate::record::stored::Kind;
 use crate::record::{Case, Check, Prediction, Record};
 
@@ -104,7 +104,7 @@ pub(super) fn save(
     kind: Kind,
     path: &Path,
     inputs: &[PathBuf],
-    write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>,
+    write: impl FnOnce(&mut dyn Destination) -> anyhow::Result<()>,
 ) -> Result<(), Error> {
     let file = OutputFile::new(Content::Json(kind.name), path).map_err(Error)?;
     claim([&file], inputs).and_then(|()| file.write(write)).map_err(Error)

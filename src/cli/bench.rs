@@ -98,10 +98,10 @@ impl Args {
     fn plan(&self) -> BenchSpec {
         let Self { warm_up, repeat, number, time_limit, profile, .. } = *self;
         let timeout = self.timeout.unwrap_or(time_limit + 300.0);
-        let compute = self.compute.to_vec();
+        let compute = self.compute.clone();
         BenchSpec {
             models: self.models.clone(),
-            compute: if compute.is_empty() { vec![RuntimeName::default()] } else { compute },
+            compute: if compute.is_empty() { RuntimeName::default().into() } else { compute },
             threads: self.threads.clone(),
             tasksets: self.taskset.clone(),
             batches: self.batch.clone(),

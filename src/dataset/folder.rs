@@ -55,7 +55,9 @@ pub struct CaseFile {
 
 impl CaseFile {
     pub fn new(root: &Path, path: PathBuf) -> Self {
-        let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().nfc().collect();
+        // A list may name a file by its absolute path.
+        let below = path.strip_prefix(root).unwrap_or(&path);
+        let name = crate::paths::relative(below, Path::new("")).to_string_lossy().nfc().collect();
         // A link to nothing is a case too: reading it reports the fault.
         Self { name, size: path.metadata().map_or(0, |metadata| metadata.len()), path }
     }

@@ -12,8 +12,11 @@ use super::label_columns::{LabelColumns, class_number};
 use crate::sample::Sample;
 use crate::text::{Row, is_number};
 
-/// Columns of classes that show fewer than the one that was taken as the labels. A test set may
-/// lack some classes, so only the model can rule them out.
+/// On fewer rows, or by a smaller lead in the mean of the classes' recalls, a reading may win by chance.
+const FEWEST_ROWS: usize = 16;
+const CLEAR_LEAD: f64 = 0.15;
+
+/// Other columns that hold only classes, which only the model can rule out as the labels.
 #[derive(Debug, Default)]
 pub struct Rivals {
     pub(super) taken: usize,
@@ -28,8 +31,8 @@ pub struct Rivals {
 impl Rivals {
     /// Checks a column of labels that nothing states against the others, on all `rows`.
     ///
-    /// One that holds only classes is refused at once if it has as many different ones as the
-    /// column that was taken, or is the last, where labels usually stand.
+    /// One that holds only classes is refused at once if it is the last, where labels usually
+    /// stand, or if the model cannot be tried on words.
     pub(super) fn of(
         start: Start,
         columns: &Columns,
@@ -80,7 +83,8 @@ impl Rivals {
                 "{a} and {b} could each hold the labels: choose with --label-column {flag_a} or \
                  --label-column {flag_b}"
             );
-            if seen.len() >= labels.len().max(2) || Some(at) == columns.rivals.last() {
+            if !is_numeric && seen.len() >= labels.len().max(2) || Some(at) == columns.rivals.last()
+            {
                 bail!(question);
             }
             others.push((*at, question));
@@ -89,7 +93,7 @@ impl Rivals {
         Ok(Some(found).filter(|found| is_numeric && !found.others.is_empty()))
     }
 
-    /// Refuses the column that was taken, unless the model is right more often with it than with
+    /// Refuses the column that was taken, unless the model does clearly better with it than with
     /// each rival. `predict` gives the model's class for a case, if it can.
     pub fn rule_out(
         &self,
@@ -103,18 +107,35 @@ impl Rivals {
                 features[place] = self.taken;
                 features.sort_unstable();
             }
-            let is_right = |row: &&Vec<f64>| {
+            let mut is_right = |row: &&Vec<f64>| {
                 let values = features.iter().map(|&at| row[at]).collect();
                 let class = predict(&sample(values, self.inputs.as_deref()));
                 // A number may be an index or a name.
                 let means = |is_name| classes.resolve(&row[labels].to_string(), offset, is_name);
                 [false, true].into_iter().flat_map(means).any(|label| class == Some(label))
             };
-            self.rows.iter().filter(is_right).count()
+            // By class, since a lopsided column is easy to hit.
+            let by_label = self.rows.iter().into_group_map_by(|row| row[labels].to_bits());
+            let right = by_label
+                .values()
+                .map(|rows| (rows.iter().copied().filter(&mut is_right).count(), rows.len()))
+                .collect_vec();
+            let recalls: f64 = right.iter().map(|&(right, all)| right as f64 / all as f64).sum();
+            (
+                right.iter().map(|(right, _)| right).sum::<usize>(),
+                recalls / right.len() as f64,
+                right.len(),
+            )
         };
-        let own = hits(self.taken);
-        match self.others.iter().find(|(at, _)| hits(*at) >= own) {
-            Some((_, question)) => bail!("{question}"),
+        let (own, own_recall, own_classes) = hits(self.taken);
+        let stands = |at| match hits(at) {
+            (right, _, classes) if classes < own_classes.max(2) => right >= own,
+            (right, recall, _) => {
+                right >= own || recall + CLEAR_LEAD > own_recall || self.rows.len() < FEWEST_ROWS
+            }
+        };
+        match self.others.iter().map(|(at, _)| *at).position(stands) {
+            Some(rival) => bail!("{}", self.others[rival].1),
             None => Ok(()),
         }
     }

@@ -106,23 +106,6 @@ impl Content {
         (number.len() >= 6 && number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_'))
             .then_some(name)
     }
-
-    /// `text` as this kind of file spells it, or `None` if the kind holds no paths.
-    pub(super) fn spell(self, text: &str) -> Option<String> {
-        match self {
-            Self::Json(_) => {
-                let quoted = serde_json::to_string(text).ok()?;
-                Some(quoted[1..quoted.len() - 1].into())
-            }
-            Self::Csv(_) => Some(text.into()),
-            Self::Page => Some(minijinja::HtmlEscape(text).to_string()),
-            Self::JUnit => Some(quick_xml::escape::escape(text).into()),
-            Self::Markdown => Some(escape_markdown(text)),
-            Self::Predictions | Self::Times | Self::Array(_) | Self::InputList | Self::Graph => {
-                None
-            }
-        }
-    }
 }
 
 impl fmt::Display for Content {

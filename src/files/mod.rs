@@ -1,10 +1,9 @@
-//! Output files. Every command writes through [`OutputFile`], which keeps four promises:
+//! Output files. Every command writes through [`OutputFile`], which keeps three promises:
 //!
 //! - A path that cannot be written is found before the work starts.
 //! - An output replaces only an empty file or an earlier output, and never an input. A file of
 //!   bare numbers is one only if its [`Receipt`] shows that the same job wrote it.
 //! - A file is replaced whole or not at all, and by one process at a time.
-//! - What is written does not name the user's home folder.
 
 mod content;
 mod folder;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufWriter, ErrorKind, Seek, Write};
+use std::io::{self, BufWriter, ErrorKind, Seek};
 use std::iter::{repeat, zip};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -20,7 +20,7 @@ use super::lock::Lock;
 use super::receipt::{Origin, Receipt, data_names, hash_files, have_same_content};
 use super::target::{STDOUT, Target, temporary_in};
 use crate::dataset::DataOptions;
-use crate::paths::Shortener;
+use crate::paths::{Destination, InFolder};
 use crate::record::{Hash, Record};
 
 /// A path that was found writable. Nothing is there until [`Self::write`] has succeeded.
@@ -138,13 +138,16 @@ impl OutputFile {
     }
 
     /// Replaces the file with what `fill` writes.
-    pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    pub fn write(&self, fill: impl FnOnce(&mut dyn Destination) -> Result<()>) -> Result<()> {
         self.stage(fill)?.commit()
     }
 
     /// Writes the content aside. Staging all of a job's files before committing any of them
     /// means that a full disk changes none.
-    pub fn stage(&self, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Staged<'_>> {
+    pub fn stage(
+        &self,
+        fill: impl FnOnce(&mut dyn Destination) -> Result<()>,
+    ) -> Result<Staged<'_>> {
         let staged = self.stage_over_any(fill)?;
         ensure!(
             self.is_own() || have_same_content(&self.path, staged.content.path()),
@@ -156,7 +159,7 @@ impl OutputFile {
     /// [`Self::stage`], where the user has asked to replace this very file, whoever wrote it.
     pub fn stage_over_any(
         &self,
-        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+        fill: impl FnOnce(&mut dyn Destination) -> Result<()>,
     ) -> Result<Staged<'_>> {
         self.claim()?;
         let write_aside = || -> Result<NamedTempFile> {
@@ -167,10 +170,10 @@ impl OutputFile {
                 content.as_file().set_permissions(old.permissions()).ok();
             }
             let folder = self.regular_path().map_or(Path::new("."), folder_of);
-            let shortener = Shortener::new(folder, |text| self.content.spell(text));
-            let mut writer = BufWriter::with_capacity(1 << 16, shortener.over(content.as_file()));
-            fill(&mut writer)?;
-            writer.into_inner().map_err(|error| error.into_error())?.finish()?.sync_data()?;
+            let folder = folder.canonicalize().unwrap_or_default();
+            let mut writer = BufWriter::with_capacity(1 << 16, content.as_file());
+            fill(&mut InFolder(&mut writer, &folder))?;
+            writer.into_inner().map_err(|error| error.into_error())?.sync_data()?;
             Ok(content)
         };
         let content = write_aside().map_err(|error| self.failure(error))?;
@@ -269,7 +272,7 @@ impl Staged<'_> {
 }
 
 /// An output that may not have been asked for, and what writes its content.
-type Filling<'a, 'f> = (&'a Option<OutputFile>, &'f dyn Fn(&mut dyn Write) -> Result<()>);
+type Filling<'a, 'f> = (&'a Option<OutputFile>, &'f dyn Fn(&mut dyn Destination) -> Result<()>);
 
 pub fn stage_all<'a>(outputs: &[Filling<'a, '_>]) -> Result<Vec<Staged<'a>>> {
     outputs.iter().filter_map(|&(file, fill)| Some(file.as_ref()?.stage(fill))).collect()

@@ -10,7 +10,7 @@ use crate::engine::memory::{self, Footprint, LayerMemory};
 use crate::engine::{self, Workload};
 use crate::model::{Description, Format, ModelFile, ModelInfo, Port};
 use crate::paths::{PathRole, Paths};
-use crate::record::Check;
+use crate::record::{Check, Field, Storable, messages};
 use crate::resolve::Classifier;
 use crate::spec::ModelSpec;
 use crate::target::runtime::{self, LoadOptions, RuntimeFacts, RuntimeName};
@@ -42,7 +42,7 @@ impl Paths for InspectSpec {
 }
 
 /// All that `inspect` shows. As JSON it is the output of `inspect --json`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inspection {
     pub path: String,
     pub format: Format,
@@ -64,8 +64,17 @@ pub struct Inspection {
     pub checks: Vec<Check>,
 }
 
+impl Storable for Inspection {
+    fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
+        let paths = self.external_files.iter_mut().chain([&mut self.path]).map(Field::PathAsText);
+        let said =
+            self.backends.iter_mut().flat_map(|one| one.notes.iter_mut().chain(&mut one.reason));
+        paths.chain(messages(said)).chain(self.checks.fields())
+    }
+}
+
 /// What one runtime does with the model.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Support {
     pub compute: RuntimeName,
     pub built_in: bool,

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::{self, Cluster, Conditions, Host};
 use crate::kernels;
+use crate::record::{Field, Storable, messages};
 use crate::target::BUILD;
 pub use crate::target::runtime::FoundRuntime as FoundBackend;
 use crate::target::runtime::{self, RuntimeOptions};
 
 /// The machine and the build. As JSON it is the output of `info --json`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Survey {
     pub version: String,
     pub build: String,
@@ -27,6 +28,12 @@ pub struct Survey {
     pub backends: Vec<FoundBackend>,
     /// A sentence for each runtime that cannot be used here.
     pub missing_backends: Vec<String>,
+}
+
+impl Storable for Survey {
+    fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
+        messages(&mut self.missing_backends)
+    }
 }
 
 pub fn survey(options: &RuntimeOptions) -> Result<Survey> {

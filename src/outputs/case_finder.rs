@@ -17,6 +17,9 @@ pub struct CaseFinder {
 
 impl CaseFinder {
     pub fn open(options: &DataOptions) -> Option<Self> {
+        // A page has `~` for the home folder.
+        let options = &mut options.clone();
+        crate::paths::restore(options, "".as_ref());
         // The images may outlive their lists.
         let images_alone = DataOptions { labels: None, exclude_list: None, ..options.clone() };
         let dataset = Dataset::open(options).or_else(|_| Dataset::open(&images_alone)).ok()?;

@@ -1,16 +1,17 @@
 //! A benchmark as CSV: the seven columns that other tools share, then ours.
 
-use std::io::Write;
-
 use anyhow::Result;
 
+use crate::paths::Destination;
+use crate::record::Storable;
 use crate::record::benchmark::{Benchmark, FORMULA_STARTS, Measurement, Row, Status};
 
 /// How every such file starts.
 pub const START: &str =
     "model,runtime,taskset,threads,driver/delegate,latency (ms),vmhwm (KB),data type,batch,";
 
-pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
+pub fn write(out: &mut dyn Destination, benchmark: &Benchmark) -> Result<()> {
+    let benchmark = &benchmark.stored_in(out.folder());
     let mut csv = csv::Writer::from_writer(out);
     for (index, row) in benchmark.rows.iter().enumerate() {
         let (names, values): (Vec<_>, Vec<_>) = cells(benchmark, row).into_iter().unzip();

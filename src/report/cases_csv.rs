@@ -6,6 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::words::plain;
+use crate::paths::without_home;
 use crate::record::benchmark::FORMULA_STARTS;
 use crate::record::{Case, ClassList, Prediction, Record, Skipped};
 
@@ -79,7 +80,7 @@ impl<'a> CaseTable<'a> {
         let mut cells: [String; 10] = Default::default();
         let [id, name, result, .., note] = &mut cells;
         (*id, *name) = (case.id.to_string(), as_text(&case.name));
-        (*result, *note) = ("skipped".into(), as_text(&case.reason));
+        (*result, *note) = ("skipped".into(), as_text(&without_home(&case.reason)));
         self.add_row(cells, own)
     }
 

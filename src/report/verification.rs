@@ -20,7 +20,7 @@ pub fn write(out: &mut dyn Write, verification: &Verification) -> Result<()> {
 pub fn describe(report: &mut Report, verification: &Verification) {
     let Verification { operators, faults, .. } = verification;
     if report.is_page() {
-        report.tile("Verdict", verification.verdict, &verification.compute);
+        report.tile("Verdict", verification.verdict, verification.compute.to_string());
         let all = format!("of {} operators", operators.len());
         report.tile("Exact", verification.count(Verdict::Exact), &all);
         report.tile("Rounding", verification.count(Verdict::Rounding), &all);

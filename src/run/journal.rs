@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Event;
 use crate::files::Content;
 use crate::record::stored::{Document, Kind};
-use crate::record::{Hash, Header};
+use crate::record::{Field, Hash, Header, Storable};
 
 const KIND: Kind = Kind { name: "unfinished run", version: 1 };
 /// A run that is killed outright loses about this much work.
@@ -34,6 +34,12 @@ pub struct Resume {
 #[derive(Serialize, Deserialize)]
 struct Opening {
     header: Header,
+}
+
+impl Storable for Opening {
+    fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
+        self.header.fields()
+    }
 }
 
 /// An open journal, locked against other runs. It stays on disk until [`Self::remove`].
@@ -71,7 +77,7 @@ impl Journal {
         }
         journal.file.get_ref().set_len(0)?;
         journal.file.rewind()?;
-        KIND.write(&mut journal.file, &Opening { header: header.clone() })?;
+        KIND.write_as_is(&mut journal.file, &Opening { header: header.without_home() })?;
         journal.file.flush()?;
         Ok(journal)
     }
@@ -131,7 +137,12 @@ impl Journal {
     /// Stores `event` if it finishes a case.
     pub fn add(&mut self, event: &Event) -> Result<()> {
         if matches!(event, Event::Case { .. } | Event::Skipped(_)) {
-            serde_json::to_writer(&mut self.file, event)?;
+            match event {
+                Event::Skipped(case) => {
+                    serde_json::to_writer(&mut self.file, &Event::Skipped(case.without_home()))?
+                }
+                _ => serde_json::to_writer(&mut self.file, event)?,
+            }
             writeln!(self.file)?;
             if self.flushed.elapsed() >= FLUSH_INTERVAL {
                 self.file.flush()?;

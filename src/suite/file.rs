@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Arg, Command};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -45,15 +45,19 @@ impl Suite {
 
     pub(super) fn parse(source: SuiteText, accepting: bool) -> Result<Self> {
         let path = source.path.display();
-        let not_a_suite =
-            || format!("{path} is no suite of [defaults] and [[test]] tables in TOML");
-        let document: Document = toml::from_str(source.text).with_context(not_a_suite)?;
+        // The parser's own message quotes the line, which may hold a password.
+        let not_a_suite = |error: toml::de::Error| {
+            let place = source.place(&Spanned::new(error.span().unwrap_or_default(), ()));
+            anyhow!("{place}: {}", error.message())
+                .context(format!("{path} is no suite of [defaults] and [[test]] tables in TOML"))
+        };
+        let document: Document = toml::from_str(source.text).map_err(not_a_suite)?;
         ensure!(
             document.format_version.is_none_or(|version| (1..=FORMAT_VERSION).contains(&version)),
             "{path} has a format-version that this boardcheck does not know. It reads up to \
              {FORMAT_VERSION}: use a newer boardcheck"
         );
-        let top: Keys = toml::from_str(source.text).with_context(not_a_suite)?;
+        let top: Keys = toml::from_str(source.text).map_err(not_a_suite)?;
         let parts = ["format-version", "defaults", "test"].map(|name| Arg::new(name).long(name));
         source.keys(&top, &Command::new("suite").args(parts))?;
         ensure!(!document.test.is_empty(), "{path} has no test: add a [[test]] table");

@@ -25,7 +25,7 @@ pub fn spec(job: RunSpec, record: Option<&Record>) -> bench::BenchSpec {
     let ModelSpec { path, load, preprocess, .. } = job.model;
     bench::BenchSpec {
         models: vec![path],
-        compute: load.compute.to_vec(),
+        compute: load.compute.clone(),
         threads: vec![load.threads.unwrap_or(1)],
         tasksets: Vec::new(),
         batches: vec![1],

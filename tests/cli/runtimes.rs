@@ -13,7 +13,7 @@ use crate::scratch::Scratch;
 
 /// Gives its three inputs back as scores. Before case `$1` it runs the file `fault`, if there is one.
 /// The file `protocol` may raise its version from 1.
-const ECHO_WORKER: &str = r#"
+pub const ECHO_WORKER: &str = r#"
 echo "hello $(cat protocol 2>/dev/null || echo 1) echo $(cat version 2>/dev/null || echo 1.0)" >&4
 echo $$ >>pids
 case=0

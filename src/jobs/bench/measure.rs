@@ -45,8 +45,10 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
         cores::pin(mask)?;
     }
     let cores = cores::allowed()?;
+    // A configuration holds only the stand-in for a command's secrets.
+    let real = spec.compute.iter().find(|real| **real == configuration.compute);
     let mut options = LoadOptions {
-        compute: configuration.compute.clone().into(),
+        compute: real.unwrap_or(&configuration.compute).clone().into(),
         threads: Some(configuration.threads),
         ..spec.load.clone()
     };

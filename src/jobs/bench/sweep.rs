@@ -15,13 +15,13 @@ use crate::kernels;
 use crate::paths::{PathRole, Paths};
 use crate::preprocess::PreprocessOptions;
 use crate::record::benchmark::{Benchmark, Configuration, Protocol, Row, Status};
-use crate::target::runtime::{self, LoadOptions, RuntimeName};
+use crate::target::runtime::{self, LoadOptions, RuntimeList};
 
 /// What `bench` is asked to do, as plain data. Only `tasksets` may be empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BenchSpec {
     pub models: Vec<PathBuf>,
-    pub compute: Vec<RuntimeName>,
+    pub compute: RuntimeList,
     pub threads: Vec<usize>,
     /// Masks and names of clusters.
     pub tasksets: Vec<String>,
@@ -139,7 +139,7 @@ fn series(spec: &BenchSpec) -> Result<Vec<Configuration>> {
     let mut tasksets: Vec<_> = masks.flatten_ok().map_ok(Some).try_collect()?;
     tasksets.resize(tasksets.len().max(1), None);
 
-    let combinations = iproduct!(&spec.models, &spec.compute, &tasksets, &spec.threads);
+    let combinations = iproduct!(&spec.models, spec.compute.iter(), &tasksets, &spec.threads);
     let series = combinations.unique().map(|(path, compute, taskset, &threads)| {
         let (model, path) = (model_name(path, &spec.models), path.clone());
         let (compute, taskset) = (compute.clone(), taskset.clone());

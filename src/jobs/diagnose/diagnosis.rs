@@ -11,8 +11,8 @@ use super::search::Search;
 use super::subject::Diagnosed;
 use crate::metrics::wilson_interval;
 use crate::preprocess::Preprocessing;
-use crate::record::ModelFacts;
 use crate::record::stored::Kind;
+use crate::record::{Field, ModelFacts, Storable, messages};
 
 pub const KIND: Kind = Kind { name: "diagnosis", version: 1 };
 
@@ -31,6 +31,13 @@ pub struct Diagnosis {
     /// The class names in the recommended order, if that is another than the given one.
     pub reordered_names: Option<Vec<String>>,
     pub notes: Vec<String>,
+}
+
+impl Storable for Diagnosis {
+    fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
+        messages(&mut self.notes)
+            .chain([&mut self.model.path, &mut self.data.path].map(Field::PathAsText))
+    }
 }
 
 /// The cases that were used.

@@ -73,7 +73,7 @@ pub fn verify(job: &VerifySpec, progress: Progress) -> Result<Verification> {
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
         host: Host::detect(),
         backend: runtime,
-        compute: compute.to_string(),
+        compute: compute.clone(),
         model: file.path.display().to_string(),
         data: job.data.as_ref().map(|data| data.path.display().to_string()),
         seed: job.options.seed,

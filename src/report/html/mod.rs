@@ -22,6 +22,7 @@ use crate::jobs::bench::ranking::{self, Ranking, Timing};
 use crate::jobs::bench::releases::histories;
 use crate::jobs::inspect::Inspection;
 use crate::record::Record;
+use crate::record::Storable;
 use crate::record::benchmark::Benchmark;
 use crate::record::benchmark::comparison::BenchmarkComparison;
 use crate::record::comparison::Comparison;
@@ -34,7 +35,7 @@ const SECTION_CARDS: (usize, usize) = (6, 24);
 const LIST_BYTES: usize = 2_500_000;
 
 /// What a page shows.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Page<'a> {
     pub title: Option<String>,
     /// The table on top. If it is empty, the checks of the runs and comparisons are shown.
@@ -67,6 +68,22 @@ pub struct Verdict {
 
 impl Page<'_> {
     pub fn write(&self, out: &mut dyn Write, thumbnails: Thumbnails) -> Result<()> {
+        fn copies<T: Storable + Clone>(results: &[&T]) -> Vec<T> {
+            results.iter().map(|one| one.without_home()).collect()
+        }
+        Page {
+            runs: copies(&self.runs).iter().collect(),
+            comparisons: copies(&self.comparisons).iter().collect(),
+            verifications: copies(&self.verifications).iter().collect(),
+            benchmarks: copies(&self.benchmarks).iter().collect(),
+            benchmark_comparisons: copies(&self.benchmark_comparisons).iter().collect(),
+            inspections: copies(&self.inspections).iter().collect(),
+            ..self.clone()
+        }
+        .write_as_is(out, thumbnails)
+    }
+
+    fn write_as_is(&self, out: &mut dyn Write, thumbnails: Thumbnails) -> Result<()> {
         let ranking = self.ranking()?;
         let galleries = (self.runs.len() + self.comparisons.len()).max(1);
         let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);

@@ -3,6 +3,7 @@
 #[cfg_attr(not(feature = "armnn"), path = "armnn/absent.rs")]
 mod armnn;
 mod command;
+mod concealed;
 #[cfg(test)]
 mod contract;
 mod facts;
@@ -17,6 +18,7 @@ mod traits;
 mod worker;
 
 pub use self::armnn::entry::reference_device as armnn_reference_device;
+pub use self::concealed::{Concealed, HIDDEN, Secrets};
 pub use self::facts::{Placement, RuntimeFacts};
 pub use self::name::{RuntimeList, RuntimeName};
 pub use self::options::{LoadOptions, RuntimeOptions};

@@ -70,6 +70,7 @@ impl PythonRuntime {
             environment,
             remedy,
             limit: options.time_limit(),
+            secrets: Default::default(),
         }
     }
 }

@@ -52,7 +52,7 @@ pub(super) trait Runtime: Sync {
 pub type Installation = Result<FoundRuntime, String>;
 
 /// A runtime that can be used.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FoundRuntime {
     #[serde(flatten)]
     pub runtime: RuntimeFacts,

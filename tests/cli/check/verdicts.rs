@@ -110,12 +110,12 @@ fn verify_is_a_gate_on_each_runtime() {
 #[test]
 fn a_worker_is_one_backend_whose_files_start_at_the_suite() {
     let scratch = Scratch::new();
-    scratch.write("ci/my worker.sh", "echo \"started with $1\" >&2; exit 3");
+    scratch.write("ci/my worker.sh", "[ \"$1\" = 'a, b' ] && echo started whole >&2; exit 3");
     let backends = r#"backends = ["tract", "worker:sh 'my worker.sh' 'a, b'"]"#;
     let test = "model = '../testdata/digits.onnx'\ndata = '../testdata/digits'\niterations = 2";
     scratch.write("ci/suite.toml", format!("[[test]]\n{test}\n{backends}\nrequire-correct = true"));
     let outcome = scratch.run("check ci/suite.toml").exits(2);
-    outcome.prints("1 passed, 0 failed, 1 could not be done").logs("started with a, b");
+    outcome.prints("1 passed, 0 failed, 1 could not be done").logs("started whole");
 }
 
 #[test]

@@ -143,7 +143,8 @@ fn a_program_that_is_no_worker_gets_a_message() {
         scratch.run(&format!("run m.npu -d t.csv -c \"worker:{command}\"")).exits(2)
     };
     run("./absent").logs("cannot start ./absent");
-    run("echo hello 1 wrong descriptor").logs("ended early").logs("  hello 1 wrong descriptor");
+    scratch.write("wrong.sh", "echo hello 1 wrong descriptor");
+    run("sh wrong.sh").logs("ended early").logs("  hello 1 wrong descriptor");
     run("sh -c 'echo hello 9 future 1 >&4'").logs("speaks version 1");
     run("sh 'unclosed").logs("check its quotes");
 }

@@ -38,7 +38,7 @@ fn settings_reach_the_worker_and_the_record_has_its_figures() {
     let record = scratch.json("r.json");
     let backend = &record["backend"];
     assert_eq!([&backend["name"], &backend["version"]], ["echo", "1.0"]);
-    assert_eq!(backend["options"], json!({"level": "2", "mode": "a b=$c"}));
+    assert_eq!(backend["options"], json!({"level": "2", "mode": "hidden-75f26"}));
     let sha256_of_abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
     assert_eq!(backend["library_sha256"], sha256_of_abc);
     assert_eq!(backend["placement"], json!({"delegated": {"CONV": 2}, "fallback": {"PAD": 1}}));

@@ -175,13 +175,20 @@ fn litert_runs_on_an_aarch64_board() {
 fn a_worker_s_crash_on_a_board_keeps_the_finished_cases() {
     let desk = Desk::new();
     let folder = desk.here.path("").display().to_string();
-    desk.here.write("echo.sh", format!("cd {folder}\n{}", super::ECHO_WORKER));
+    desk.here
+        .write("echo.sh", format!("cd {folder}\n[ $2 = T0K3N ] || exit\n{}", super::ECHO_WORKER));
     desk.here.write("fault", "exit 9");
     desk.here.write("m.npu", "compiled for an NPU");
     desk.here.write_long_table("t.csv", 20);
-    let run =
-        format!("run m.npu -d t.csv -c 'worker:sh {folder}echo.sh 7' --board pi --json r.json");
+    let run = format!(
+        "run m.npu -d t.csv -c 'worker:sh {folder}echo.sh 7 T0K3N' --board pi --json r.json"
+    );
     desk.run(&run).exits(2).logs("on pi").logs("case 7").logs("7 finished cases");
     fs::remove_file(desk.here.path("fault")).unwrap();
     desk.run(&format!("{run} --resume")).exits(0).logs("resuming after 7 of 20");
+    // The board gets the real command, and its paths are stored as they are.
+    let stored = desk.here.json("r.json")["backend"]["compute"][0].to_string();
+    assert!(stored.contains(&format!("sh {folder}echo.sh 7 hidden-")), "{stored}");
+    let bench = format!("bench m.npu -c 'worker:sh {folder}echo.sh 7 T0K3N' --repeat 2 --number 2");
+    desk.run(&format!("{bench} --board pi")).exits(0);
 }

@@ -14,20 +14,38 @@ fn reproduce(scratch: &Scratch, folder: &str, arguments: &[&str]) -> Outcome {
     Outcome::of(Command::new("python3").arg(script).args(arguments).current_dir(scratch.path("")))
 }
 
+/// Runs the script as its user would, once it has asked for the `options` that were left out.
+fn reproduce_with(scratch: &Scratch, folder: &str, options: &str) -> Outcome {
+    reproduce(scratch, folder, &[]).exits(2).prints("Fill in the value of fault");
+    let file = format!("{folder}/fault.json");
+    let mut facts = scratch.json(&file);
+    for (key, value) in options.split(' ').filter_map(|option| option.split_once('=')) {
+        assert_ne!(std::mem::replace(&mut facts["options"][key], value.into()), value);
+    }
+    scratch.write(&file, facts.to_string());
+    reproduce(scratch, folder, &[])
+}
+
 #[test]
 #[ignore = "needs LiteRT"]
 fn a_reproducer_shows_its_fault_and_only_with_the_faulty_runtime() {
     let scratch = with_delegate();
     for fault in ["fault=dropped-bias", "fault=truncation", "fault=one-scale when=fused"] {
-        let flags = planted(&format!("{fault} tensor=conv2/Relu"));
+        let options = format!("{fault} tensor=conv2/Relu");
+        let flags = planted(&options);
         scratch.run(&format!("verify {INT8} {flags} --repro out/bugs")).exits(1);
-        reproduce(&scratch, "out/bugs/operator-1", &[]).exits(1).prints("The fault shows");
+        reproduce_with(&scratch, "out/bugs/operator-1", &options)
+            .exits(1)
+            .prints("The fault shows");
         reproduce(&scratch, "out/bugs/operator-1", &["litert:./delegate.so"]).exits(0);
     }
     let flags = planted("fault=crash in=MAX_POOL_2D");
     scratch.run(&format!("verify {INT8} {flags} --repro out/bugs")).exits(1);
     assert!(!scratch.path("out/bugs/operator-1").exists());
-    assert_eq!(reproduce(&scratch, "out/bugs/operator-2", &[]).status, None);
+    assert_eq!(
+        reproduce_with(&scratch, "out/bugs/operator-2", "fault=crash in=MAX_POOL_2D").status,
+        None
+    );
     reproduce(&scratch, "out/bugs/operator-2", &["litert:reference"]).exits(0);
     // It holds none of the other operators' weights.
     assert!(scratch.bytes("out/bugs/operator-2/model.tflite").len() < 1000);
@@ -75,5 +93,7 @@ fn a_board_sends_back_the_verdict_and_the_reproducers() {
     let place = format!("--board pi --python {} -d testdata/digits", python.stdout.trim());
     desk.run(&format!("verify {INT8} {flags} {place} --json v.json --repro bugs")).exits(1);
     assert_eq!(each(&desk.here.json("v.json")["faults"], "operator"), json!([1]));
-    reproduce(&desk.here, "bugs/operator-1", &[]).exits(1).prints("The fault shows");
+    reproduce_with(&desk.here, "bugs/operator-1", "fault=dropped-bias tensor=conv2/Relu")
+        .exits(1)
+        .prints("The fault shows");
 }

@@ -7,6 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::identity::Origin;
 use super::timing::{Figures, Machine, Timing, data_type, mask};
 use crate::record::benchmark::FORMULA_STARTS;
+use crate::target::runtime::{Concealed, RuntimeName};
 use crate::text::{Row, TextTable, excerpt, whole_number};
 
 const REQUIRED: [&str; 6] =
@@ -96,8 +97,8 @@ impl Line<'_> {
             data_type: self.value("data type").map(data_type),
             runtime: self.name("runtime")?.into(),
             version: self.value("runtime version").map(Into::into),
-            driver: self.name("driver/delegate")?.into(),
-            options: ours("runtime options"),
+            driver: RuntimeName::stored(self.name("driver/delegate")?).into(),
+            options: ours("runtime options").map(|options| Concealed::listed(&options, " ")),
             taskset: self.value("taskset").and_then(mask),
             threads: match self.value("threads") {
                 // How TFLite's tools say that the runtime chooses.

@@ -28,7 +28,7 @@ impl RuntimeName {
     /// The runtime for `path`, if that holds scores and no model.
     pub fn of_scores(path: &Path) -> Option<Self> {
         let is_array = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
-        (is_array || path.is_dir()).then(|| Self(format!("{NAME}:{}", path.display()).into()))
+        (is_array || path.is_dir()).then(|| Self::typed(&format!("{NAME}:{}", path.display())))
     }
 }
 

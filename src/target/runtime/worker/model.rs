@@ -46,7 +46,7 @@ pub fn load(
     delegate: &str,
 ) -> Result<Box<dyn Model>> {
     let start = Instant::now();
-    let chosen = &options.compute[0];
+    let (chosen, launch) = (&options.compute[0], Launch { secrets: options.secrets(), ..launch });
     let mut tensors = model::with_tensor_names(file, &options.tensors);
     let traced = tensors.trace.then(|| Traced::new(file, &tensors)).transpose()?;
     if let Some(traced) = &traced {
@@ -82,7 +82,7 @@ pub fn load(
         name,
         version: process.greeting.version.clone(),
         compute: vec![chosen.clone()],
-        options: options.runtime.compute_options.iter().cloned().collect(),
+        options: options.runtime.concealed(),
         library_sha256: library_sha256.transpose()?,
         placement: loaded.placement.clone(),
         arena_bytes: loaded.arena_bytes,

@@ -9,6 +9,7 @@ use anyhow::{Context, Error, Result};
 use super::protocol::{self, Greeting, Reply};
 use crate::interrupt::{self, OutOfStep, WorkerFault};
 use crate::target::child::{Child, Heard, Role};
+use crate::target::runtime::Secrets;
 
 /// Moves the protocol to descriptors 3 and 4, out of the way of whatever a runtime prints or reads.
 const WITH_OWN_DESCRIPTORS: &str = r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#;
@@ -24,6 +25,8 @@ pub struct Launch {
     pub remedy: &'static str,
     /// The longest wait for a reply.
     pub limit: Duration,
+    /// What is taken out of all that it says.
+    pub secrets: Secrets,
 }
 
 /// A worker that has greeted. After an error it is gone.
@@ -120,7 +123,21 @@ impl Process {
     }
 
     fn hear(&mut self) -> Result<Heard<Result<Reply>>> {
-        self.child.receive(self.launch.limit, &interrupt::check_requested)
+        let mut heard = self.child.receive(self.launch.limit, &interrupt::check_requested)?;
+        let conceal = |text: &mut String| self.launch.secrets.conceal(text);
+        match &mut heard {
+            Heard::Message(Ok(Reply::Hello(greeting))) => conceal(&mut greeting.version),
+            Heard::Message(Ok(Reply::Ready(loaded))) => loaded.notes.iter_mut().for_each(conceal),
+            Heard::Message(Ok(Reply::Error(reason))) => conceal(reason),
+            Heard::Message(Err(cause)) => *cause = Error::msg(self.concealed(format!("{cause:#}"))),
+            _ => {}
+        }
+        Ok(heard)
+    }
+
+    fn concealed(&self, mut text: String) -> String {
+        self.launch.secrets.conceal(&mut text);
+        text
     }
 
     fn next_reply(&mut self) -> Result<Reply> {
@@ -137,7 +154,8 @@ impl Process {
                 // The shell's statuses for a program that is missing or cannot be executed.
                 Some(126 | 127) if self.sent == 0 => {
                     let Launch { command, remedy, .. } = &self.launch;
-                    let message = format!("cannot start {}: {remedy}", command[0].display());
+                    let program = self.concealed(command[0].display().to_string());
+                    let message = format!("cannot start {program}: {remedy}");
                     return Err(Error::msg(self.with_log(message)));
                 }
                 Some(_) => format!("ended early with {status}"),
@@ -172,7 +190,7 @@ impl Process {
     pub fn with_log(&mut self, message: String) -> String {
         match self.child.last_lines().join("\n  ") {
             lines if lines.is_empty() => message,
-            lines => format!("{message}\nIts last output:\n  {lines}"),
+            lines => format!("{message}\nIts last output:\n  {}", self.concealed(lines)),
         }
     }
 
