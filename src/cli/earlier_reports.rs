@@ -51,7 +51,7 @@ impl EarlierReports {
         for (content, path, before) in self.0 {
             if version(&path) == Some(before)
                 && input.is_none_or(|Overlap(input)| !same_file(input, &path))
-                && may_show_pass(&path)
+                && may_show_pass(content, &path)
                 && let Ok(aside) = OutputFile::new(content, &path).and_then(|file| file.set_aside())
             {
                 log::info!(
@@ -77,7 +77,7 @@ fn contents(command: &str, flag: &str) -> Vec<Content> {
         (_, "--html") | ("report", "--output" | "-o") => vec![Content::Page],
         (_, "--junit") => vec![Content::JUnit],
         (_, "--markdown") => vec![Content::Markdown],
-        (_, "--cases-csv") => vec![Content::Csv(HEADER_START)],
+        ("check", "--cases-csv") => vec![Content::Csv(HEADER_START)],
         _ => Vec::new(),
     }
 }
@@ -88,12 +88,15 @@ fn version(path: &Path) -> Option<Version> {
     Some((file.ino(), file.mtime(), file.mtime_nsec()))
 }
 
-/// JSON that failed, or in which nothing was checked, misleads nobody.
-fn may_show_pass(path: &Path) -> bool {
+/// A record or a page that failed, or in which nothing was checked, misleads nobody.
+fn may_show_pass(content: Content, path: &Path) -> bool {
     #[derive(Deserialize)]
     struct Verdicts {
         passed: Option<bool>,
         checks: Option<Vec<IgnoredAny>>,
+    }
+    if content == Content::Page {
+        return std::fs::read_to_string(path).is_ok_and(|page| page.contains(">PASS"));
     }
     let json = File::open(path).ok().map(BufReader::new).map(serde_json::from_reader);
     let Some(Ok(Verdicts { passed, checks })) = json else { return true };

@@ -32,7 +32,7 @@ impl Rivals {
     /// Checks a column of labels that nothing states against the others, on all `rows`.
     ///
     /// One that holds only classes is refused at once if it is the last, where labels usually
-    /// stand, or if the model cannot be tried on words.
+    /// stand, or if it has as many classes and the model cannot tell: on words, or on a few rows.
     pub(super) fn of(
         start: Start,
         columns: &Columns,
@@ -49,7 +49,9 @@ impl Rivals {
         }
         let classes = outputs.max(model.listed_classes).max(2);
         let mut fitting = columns.rivals.iter().map(|&at| (at, BTreeSet::new())).collect_vec();
+        let mut count = 0;
         for row in rows {
+            count += 1;
             fitting.retain_mut(|(at, seen)| {
                 let cell = &row.cells[*at];
                 seen.insert(class_number(cell).ok_or_else(|| cell.clone()));
@@ -83,7 +85,8 @@ impl Rivals {
                 "{a} and {b} could each hold the labels: choose with --label-column {flag_a} or \
                  --label-column {flag_b}"
             );
-            if !is_numeric && seen.len() >= labels.len().max(2) || Some(at) == columns.rivals.last()
+            if (!is_numeric || count < FEWEST_ROWS) && seen.len() >= labels.len().max(2)
+                || Some(at) == columns.rivals.last()
             {
                 bail!(question);
             }
@@ -130,9 +133,7 @@ impl Rivals {
         let (own, own_recall, own_classes) = hits(self.taken);
         let stands = |at| match hits(at) {
             (right, _, classes) if classes < own_classes.max(2) => right >= own,
-            (right, recall, _) => {
-                right >= own || recall + CLEAR_LEAD > own_recall || self.rows.len() < FEWEST_ROWS
-            }
+            (right, recall, _) => right >= own || recall + CLEAR_LEAD > own_recall,
         };
         match self.others.iter().map(|(at, _)| *at).position(stands) {
             Some(rival) => bail!("{}", self.others[rival].1),

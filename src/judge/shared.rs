@@ -93,14 +93,10 @@ on them would pass whatever the model does there: give --sample {count} in place
 
 /// The failure of a record whose intervals would count copies of a case as further evidence.
 fn copies(record: &Record) -> Option<Check> {
-    let (cases, counts) =
-        (record.cases.len(), record.cases.iter().counts_by(|case| case.source_hash));
-    let copies = cases - counts.len();
+    let cases = record.cases.len();
+    let copies = cases - record.cases.iter().map(|case| case.source_hash).unique().count();
     // Files are alike only by mistake, and real data sets have a few. Rows may be alike by chance.
-    let are_too_many = match record.header.data.kind {
-        DataKind::Table => counts.values().any(|&count| count > 1 && count * 2 > cases),
-        _ => copies * 20 > cases,
-    };
+    let are_too_many = record.header.data.kind != DataKind::Table && copies * 20 > cases;
     let message = format!(
         "{copies} of {cases} cases are copies of another, which --confidence would count as evidence: remove them"
     );

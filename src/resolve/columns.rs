@@ -69,12 +69,23 @@ impl Setup {
             _ => None,
         };
         let rows = (0..labels.len()).step_by(labels.len().div_ceil(TRIED_ROWS)).filter_map(row);
-        let mut is_right = |(row, label): &(Vec<f64>, usize), order: &[usize]| {
+        let mut predict_in = |row: &[f64], order: &[usize]| {
             let values = Values::Float64(order.iter().map(|&at| row[at]).collect());
-            predict(&Sample::Row(Tensor { shape: vec![width], values })) == Some(*label)
+            predict(&Sample::Row(Tensor { shape: vec![width], values }))
         };
         let own = (0..width).collect_vec();
-        let (right, wrong): (Vec<_>, Vec<_>) = rows.partition(|row| is_right(row, &own));
+        let answers = rows.map(|(row, label)| (predict_in(&row, &own), (row, label))).collect_vec();
+        // What the best renaming of the classes gets right. A gain up to that is no sign of the columns.
+        let by_answer = answers.iter().map(|(answer, (_, label))| (answer, label)).into_group_map();
+        let renamed: usize = by_answer
+            .values()
+            .filter_map(|labels| labels.iter().counts().into_values().max())
+            .sum();
+        let (right, wrong): (Vec<_>, Vec<_>) =
+            answers.iter().partition(|(answer, (_, label))| *answer == Some(*label));
+        let mut is_right = |(_, (row, label)): &(_, (Vec<f64>, usize)), order: &[usize]| {
+            predict_in(row, order) == Some(*label)
+        };
         let swapped = |[a, b]: [usize; 2]| {
             let mut order = own.clone();
             order.swap(a, b);
@@ -94,7 +105,9 @@ impl Setup {
             let lost = right.iter().filter(|row| !is_right(row, order)).count();
             is_clear(gained, lost).then_some((right.len() + gained - lost, order))
         });
-        let Some((hits, order)) = better.max() else { return Ok(()) };
+        let Some((hits, order)) = better.max().filter(|(hits, _)| *hits > renamed) else {
+            return Ok(());
+        };
         bail!(
             "the model gets {} of {} rows right with the features in the file's order, and {hits} \
              with them in the order {}: put the columns in the order of training, or name them in \

@@ -324,11 +324,8 @@ fn copies_of_a_case_give_no_confidence() {
     for copy in 0..60 {
         scratch.write(&format!("data/3/{copy}.png"), scratch.bytes("testdata/digits/3/1727.png"));
     }
-    scratch.write_table("t.csv", &["1,2,3,2"; 60]);
-    for run in [format!("run {INT8} -d data"), "run models/echo.onnx -d t.csv".into()] {
-        let outcome = scratch.run(&format!("{run} --min-accuracy 1% --confidence 0.95"));
-        outcome.exits(1).prints("59 of 60 cases are copies");
-    }
+    let outcome = scratch.run(&format!("run {INT8} -d data --min-accuracy 1% --confidence 0.95"));
+    outcome.exits(1).prints("59 of 60 cases are copies");
 }
 
 #[test]

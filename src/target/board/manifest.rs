@@ -26,7 +26,7 @@ pub struct Inputs {
 /// The error for an image whose path would lead out of the job's files on a board.
 pub fn named_from_the_root(image: &Path) -> Error {
     anyhow!(
-        "the labels file names {} by a path that means another rooted on a board: write the \
+        "the labels file names {} by a path that means another place on a board: write the \
          images' paths as they go on from --data-dir",
         image.display()
     )

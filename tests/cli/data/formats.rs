@@ -9,7 +9,10 @@ use crate::scratch::Scratch;
 
 fn outputs(scratch: &Scratch, arguments: &str) -> Vec<f32> {
     scratch.run(&format!("run {arguments} --save-outputs out.npy --json r.json")).exits(0);
-    scratch.array("out.npy").1
+    let (_, outputs) = scratch.array("out.npy");
+    // The next call is another job, which may not replace it.
+    std::fs::remove_file(scratch.path("out.npy")).unwrap();
+    outputs
 }
 
 fn recorded(scratch: &Scratch, field: &str) -> Value {
