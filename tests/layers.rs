@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+/// What the harness takes from the crates below it, under short names.
+const OF_CRATES: [&str; 6] = ["engine", "model", "kernels", "quant", "tensor", "suggest"];
+
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
@@ -59,7 +62,9 @@ fn imports() -> BTreeMap<String, BTreeSet<String>> {
             Some(list) => list.split('}').next().unwrap().split(',').map(word).collect(),
             None => vec![word(rest)],
         });
-        let others = named.filter(|name| !name.is_empty() && *name != module);
+        let others = named.filter(|name| {
+            !name.is_empty() && *name != module && !OF_CRATES.contains(&name.as_str())
+        });
         imports.entry(module.clone()).or_default().extend(others);
     }
     imports
@@ -94,16 +99,9 @@ fn no_modules_import_each_other() {
 
 #[test]
 fn libraries_and_data_stay_with_their_modules() {
-    let rules: [(&str, &[&str]); 3] = [
-        ("tract_", &["engine", "model"]),
-        ("cxx::", &["backend"]),
-        (
-            "Dataset::",
-            &[
-                "dataset", "backend", "run", "diagnose", "bench", "verify", "executor", "outputs",
-                "cli", "fuzzing",
-            ],
-        ),
+    let rules: [(&str, &[&str]); 2] = [
+        ("cxx::", &["target"]),
+        ("Dataset::", &["dataset", "resolve", "jobs", "outputs", "cli", "fuzzing"]),
     ];
     for (path, code) in sources() {
         for (name, modules) in rules {

@@ -4,7 +4,7 @@
 
 UNIT_TESTS is the command for the engine's test program, which
 `cargo test --release -p boardcheck-engine --lib --no-run` names.
-Each case must be right or refused. The counts must be those in docs/onnx-operators.md, so that a
+Each case must be right or refused. The counts must be those in docs/onnx.md, so that a
 case which starts to be refused fails too.
 """
 
@@ -94,8 +94,8 @@ def main() -> int:
     if arguments.only:
         print(*(f"{each.case.name}: {each.refusal}" for each in own + generated if each.refusal), sep="\n")
     else:
-        page = (ROOT / "docs/onnx-operators.md").read_text()
-        problems += [f"docs/onnx-operators.md lacks the row {row}" for row in rows if row not in page]
+        page = (ROOT / "docs/onnx.md").read_text()
+        problems += [f"docs/onnx.md lacks the row {row}" for row in rows if row not in page]
         problems += [f"no case shows that {name} is right" for name in untested(own + generated)]
     print("| Cases | All | Right | Refused | Wrong or failed |", *rows, *problems, sep="\n")
     return 1 if problems or not own + generated else 0

@@ -106,7 +106,7 @@ fn ctrl_c_a_kill_and_a_cut_or_pulled_cable_leave_no_process_on_the_board() {
 /// The lines of the manual's example that starts with `parallel`.
 fn recipe() -> String {
     let manual =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/shards.md")).unwrap();
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/boards.md")).unwrap();
     manual.split("\n\n").find(|block| block.starts_with("    parallel ")).unwrap().into()
 }
 

@@ -350,3 +350,18 @@ fn the_short_help_fits_one_screen() {
         assert!(long.contains("Example") && long.len() >= short.len(), "{long}");
     }
 }
+
+#[test]
+fn a_gate_does_not_pass_on_data_that_has_lost_a_class() {
+    let scratch = Scratch::new();
+    let digits = walkdir::WalkDir::new(scratch.path("testdata/digits")).min_depth(2);
+    for file in digits.into_iter().map(|entry| entry.unwrap().into_path()) {
+        let name = file.strip_prefix(scratch.path("testdata/digits")).unwrap();
+        scratch.write(&format!("data/{}", name.display()), std::fs::read(&file).unwrap());
+    }
+    scratch.run(&format!("run {INT8} -d data --json a.json")).exits(0);
+    std::fs::remove_dir_all(scratch.path("data/9")).unwrap();
+    let compare = format!("compare a.json {INT8} --exact --max-drop 0");
+    scratch.run(&compare).exits(2).logs("20 of A's are gone");
+    scratch.run(&format!("{compare} --max-skipped 20")).exits(0);
+}

@@ -11,7 +11,7 @@ use crate::judge::{ComparisonGates, Gates};
 use crate::record::comparison::{Unshared, UnsharedReason};
 use crate::record::{Case, Header, Prediction, Record};
 
-/// A gate may leave out this many of A's cases, or else a tenth of them.
+/// A gate may leave out this many of A's cases, or else a hundredth of them.
 const FEW_CASES: usize = 5;
 
 /// Which of B's cases is which of A's.
@@ -165,9 +165,10 @@ same data",
             );
             let lost = (held[0] - shared).saturating_sub(b.skipped.len());
             ensure!(
-                lost <= FEW_CASES.max(held[0] / 10),
+                lost <= FEW_CASES.max(held[0] / 100)
+                    || gates.shared.skips(lost, shared).judge().is_some_and(|limit| limit.passed),
                 "{holding}, and {lost} of A's are gone or changed. A gate may leave out only a \
-                 few: bring them back, or run both on the same data"
+                 few: bring them back, run both on the same data, or allow them with --max-skipped"
             );
         }
         if gates.shared.drift.max_class_drop.is_some()

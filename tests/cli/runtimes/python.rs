@@ -23,7 +23,7 @@ fn with_delegate() -> Scratch {
 }
 
 fn variable(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("set {name}, as docs/testing.md says"))
+    std::env::var(name).unwrap_or_else(|_| panic!("set {name}, as CONTRIBUTING.md says"))
 }
 
 #[test]
