@@ -2,6 +2,9 @@
 
 use itertools::Itertools;
 
+use prost::Message;
+use tract_onnx::pb::{ModelProto, TensorProto};
+
 use crate::scratch::Scratch;
 
 const RUN: &str = "run models/echo.onnx -d t.csv --require-correct";
@@ -81,9 +84,27 @@ fn a_feature_is_not_dropped_as_labels_beside_a_labels_file() {
 #[test]
 fn features_in_another_order_than_the_models_give_no_figure() {
     let scratch = Scratch::new();
-    let rows = ["7.5,0.5,0.5,1", "0.5,7.5,0.5,0", "0.5,0.5,7.5,2"].repeat(20).join("\n");
+    // Class 0 is for rows whose first value is more than twice the second.
+    let mut model = ModelProto::decode(&scratch.bytes("models/echo.onnx")[..]).unwrap();
+    let graph = model.graph.as_mut().unwrap();
+    let float_data = vec![1., 0., 0., -2., 0., 0., 0., 0., -1.];
+    graph.initializer.push(TensorProto {
+        name: "w".into(),
+        dims: vec![3, 3],
+        data_type: 1,
+        float_data,
+        ..Default::default()
+    });
+    graph.node[0].op_type = "MatMul".into();
+    graph.node[0].input.push("w".into());
+    scratch.write("m.onnx", model.encode_to_vec());
+    let rows = ["0.5,3.5,9.5,0", "1.25,1.5,9.5,1"].repeat(30).join("\n");
     scratch.write("t.csv", format!("b,a,c,label\n{rows}"));
-    scratch.run(RUN).exits(2).logs("20 of 60 rows right").logs("in the order 2, 1, 3");
+    scratch
+        .run("run m.onnx -d t.csv")
+        .exits(2)
+        .logs("30 of 60 rows right")
+        .logs("in the order 2, 1, 3");
     // No order explains labels that do not follow the features.
     let rows = (0..60).map(|case| format!("7.5,0.5,0.5,{}", case % 3)).join("\n");
     scratch.write("t.csv", format!("a,b,c,label\n{rows}"));
