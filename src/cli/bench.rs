@@ -1,7 +1,5 @@
 //! The `bench` command, and the worker process that it starts for each configuration.
 
-pub(super) mod compare;
-
 use std::io;
 use std::path::PathBuf;
 
@@ -12,15 +10,14 @@ use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, write_all};
+use crate::files::Content;
 use crate::jobs::bench::{self, BenchSpec};
 use crate::judge::CostGates;
-use crate::outputs::pictures;
+use crate::outputs::Reports;
 use crate::preprocess::PreprocessOptions;
 use crate::record::benchmark::{self, Protocol};
 use crate::report::{self, html::Page};
-use crate::spec::TensorSpec;
-use crate::spec::{PictureOptions, Release};
+use crate::spec::{Release, TensorSpec};
 use crate::target::runtime::{LoadOptions, RuntimeList, RuntimeName, RuntimeOptions};
 use crate::values::{seconds, thread_count};
 
@@ -118,27 +115,25 @@ impl Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let plan = args.plan();
-    let json = OutputFile::if_asked(Content::Json(benchmark::KIND.name), &args.json)?;
-    let csv = OutputFile::if_asked(Content::Csv(report::benchmark_csv::START), &args.csv)?;
-    let html = OutputFile::if_asked(Content::Page, &args.html)?;
-    let outputs = || json.iter().chain(&csv).chain(&html);
-    let mut benchmark =
-        args.board.executor().bench(&plan, &Console::new("configurations", outputs()))?;
+    let reports = Reports::check(benchmark::KIND, &args.json, &args.html)?
+        .with(Content::Csv(report::benchmark_csv::START), &args.csv)?;
+    let mut benchmark = args
+        .board
+        .executor()
+        .bench(&args.plan(), &Console::new("configurations", &reports.files))?;
     benchmark.tag = args.release.tag;
     benchmark.checks = args.gates.judge_all(&benchmark);
-    console::print_beside(outputs(), |out| report::benchmark::write(out, &benchmark))?;
+    console::print_beside(&reports.files, |out| report::benchmark::write(out, &benchmark))?;
     ensure!(
         benchmark.rows.iter().any(|row| row.measurement.is_some()),
         "no configuration could be measured: {}",
         benchmark.rows.iter().find_map(|row| row.reason.as_deref()).unwrap_or_default()
     );
     let page = Page { benchmarks: vec![&benchmark], ..Page::default() };
-    write_all(&[
-        (&json, &|out| benchmark::KIND.write(out, &benchmark)),
-        (&csv, &|out| report::benchmark_csv::write(out, &benchmark)),
-        (&html, &|out| page.write(out, pictures(&PictureOptions::default()))),
-    ])?;
+    reports.write(page, |content, out| match content {
+        Content::Csv(_) => report::benchmark_csv::write(out, &benchmark),
+        _ => benchmark::KIND.write(out, &benchmark),
+    })?;
     let failures = Vec::from_iter(benchmark.rows.iter().filter(|row| row.has_failed()));
     if let Some(first) = failures.first() {
         bail!(

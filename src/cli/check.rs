@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{Verdict, console};
+use crate::files::{OutputFile, Overlap};
 use crate::jobs::executor::Observer;
 use crate::judge::baseline;
 use crate::outputs::{Recording, SuiteOutputs};
 use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 use crate::report;
 use crate::suite::{self, Audience, SuiteSpec, Watcher};
-use crate::target::runtime::scores;
+use crate::target::runtime::scores::origin;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,30 +31,20 @@ pub struct Args {
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let name = args.spec.suite.display().to_string();
-    let mut results = SuiteResults { name, trials: Vec::new(), error: None };
-    let files = match args.outputs.check() {
-        Ok(files) => files,
-        Err(error) => {
-            results.error = Some(format!("{error:#}"));
-            args.outputs.earlier_files().write_failure(&results);
-            return Err(error);
-        }
-    };
-    results.error = Some("the suite has not finished: it is still running, or was killed".into());
-    args.outputs.earlier_files().write_failure(&results);
-    results.error = None;
+    let error = Some("the suite has not finished: it is still running, or was killed".into());
+    let mut results = SuiteResults { name, trials: Vec::new(), error };
+    args.outputs.write_unfinished(&results, OutputFile::is_filled);
     let lines = Lines { accepting: args.spec.accept, finished: AtomicUsize::new(0) };
-    let done =
-        suite::check(&args.spec, &args.outputs, &files, &lines).and_then(|(trials, failures)| {
-            results.trials = trials;
-            let passed = results.trials.iter().filter(|trial| trial.status() < TrialStatus::Failed);
-            passed.flat_map(|trial| &trial.record).for_each(scores::origin::remember);
-            console::print_beside(files.all(), |out| report::suite::write(out, &results))?;
-            files.write(&results, failures.as_ref())
-        });
+    let done = suite::check(&args.spec, &args.outputs, &lines).and_then(|(trials, reports)| {
+        (results.trials, results.error) = (trials, None);
+        let passed = results.trials.iter().filter(|trial| trial.status() < TrialStatus::Failed);
+        passed.flat_map(|trial| &trial.record).for_each(origin::remember);
+        console::print_beside(&reports.files, |out| report::suite::write(out, &results))?;
+        args.outputs.write(&reports, &results)
+    });
     if let Err(error) = done {
         results.error = Some(format!("{error:#}"));
-        files.write_failure(&results);
+        args.outputs.write_unfinished(&results, |file| !Overlap::concerns(&error, file.path()));
         return Err(error);
     }
 

@@ -1,5 +1,7 @@
 //! The `compare` command.
 
+mod benchmarks;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -9,12 +11,12 @@ use super::board::BoardFlags;
 use super::console::{self, Console};
 use super::side_flags::SideFlags;
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, refuse_overlap, write_all};
+use crate::files::refuse_overlap;
 use crate::jobs::compare::CompareJob;
 use crate::jobs::executor::Executor;
 use crate::judge::ComparisonGates;
 use crate::judge::cost::SlowdownGates;
-use crate::outputs::pictures;
+use crate::outputs::Reports;
 use crate::record::comparison::Comparison;
 use crate::report::{self, html::Page};
 use crate::resolve::{self, Side};
@@ -81,18 +83,6 @@ pub struct Args {
 }
 
 impl Args {
-    fn for_benchmarks(&self) -> super::bench::compare::Args<'_> {
-        let Self { a, b, slowdown, json, html, models, .. } = self;
-        let boards = [&self.board_a, &self.board_b].map(|own| self.board.or_own(own.as_ref()));
-        let has_other_flags = self.layers
-            || self.data.is_some()
-            || models.own.iter().chain([&models.shared]).any(|flags| !flags.is_empty())
-            || self.cases != CaseOptions::default()
-            || self.gates != ComparisonGates::default()
-            || boards != [None, None];
-        super::bench::compare::Args { files: [a, b], gates: slowdown, json, html, has_other_flags }
-    }
-
     fn sides(&self) -> Result<[Side; 2]> {
         let model = |side: usize, path: &PathBuf| ModelSpec {
             path: path.clone(),
@@ -147,14 +137,13 @@ impl Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    if let Some(verdict) = super::bench::compare::execute(args.for_benchmarks())? {
-        return Ok(verdict);
+    if benchmarks::are_given(&args)? {
+        return benchmarks::execute(&args);
     }
-    let json = OutputFile::if_asked(Content::Json(Comparison::KIND.name), &args.json)?;
-    let html = OutputFile::if_asked(Content::Page, &args.html)?;
-    let outputs = Vec::from_iter(json.iter().chain(&html));
-    refuse_overlap(outputs.clone(), [&args.a, &args.b])?;
-    let (sides, console) = (args.sides()?, Console::new("cases", outputs.clone()));
+    let mut reports = Reports::check(Comparison::KIND, &args.json, &args.html)?;
+    reports.pictures = args.pictures.clone();
+    refuse_overlap(&reports.files, [&args.a, &args.b])?;
+    let (sides, console) = (args.sides()?, Console::new("cases", &reports.files));
     let executors = args.executors(&sides)?;
     let job = CompareJob::resolve(
         sides,
@@ -169,10 +158,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     console::show_notes(&comparison.all_notes());
 
     let page = Page { comparisons: vec![&comparison], ..Page::default() };
-    write_all(&[
-        (&json, &|out| comparison.write(out)),
-        (&html, &|out| page.write(out, pictures(&args.pictures))),
-    ])?;
-    console::print_beside(outputs, |out| report::comparison::write(out, &comparison))?;
+    reports.write(page, |_, out| comparison.write(out))?;
+    console::print_beside(&reports.files, |out| report::comparison::write(out, &comparison))?;
     Ok(Verdict::of(comparison.passed()))
 }

@@ -46,11 +46,11 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 }
 
 /// As [`print`], but to standard error if one of `outputs` has taken standard output.
-pub fn print_beside<'a>(
-    outputs: impl IntoIterator<Item = &'a OutputFile>,
+pub fn print_beside(
+    outputs: &[OutputFile],
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    match outputs.into_iter().any(OutputFile::is_stdout) {
+    match outputs.iter().any(OutputFile::is_stdout) {
         true => Ok(print_to(io::stderr().lock(), write)?),
         false => print(write),
     }
@@ -88,39 +88,32 @@ pub fn show_notes(notes: &[String]) {
     notes.iter().for_each(|note| log::info!("{}", plain(note)));
 }
 
-/// A bar over `total` cases that shows only on a terminal, and clears itself when dropped.
-pub fn progress_bar(total: usize) -> ProgressBar {
-    progress_bar_of(total, "cases")
-}
-
-/// [`progress_bar`] over other `things`.
-fn progress_bar_of(total: usize, things: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(&format!(
-        "{{wide_bar}} {{pos}}/{{len}} {things}, {{eta}} left"
-    ))
-    .unwrap_or_else(|_| ProgressStyle::default_bar());
+/// A bar over `total` `things` that shows only on a terminal, and clears itself when dropped.
+pub fn progress_bar(total: usize, things: &str) -> ProgressBar {
+    let template = format!("{{wide_bar}} {{pos}}/{{len}} {things}, {{eta}} left");
+    let style = ProgressStyle::with_template(&template).unwrap_or(ProgressStyle::default_bar());
     ProgressBar::new(total as u64).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// Follows a job for the user: shows its notes and progress, guards its inputs, and heeds Ctrl-C.
 #[derive(Default)]
 pub struct Console<'a> {
-    outputs: Vec<&'a OutputFile>,
+    outputs: &'a [OutputFile],
     /// What the job's steps are.
     things: &'static str,
     bar: RefCell<Option<ProgressBar>>,
 }
 
 impl<'a> Console<'a> {
-    pub fn new(things: &'static str, outputs: impl IntoIterator<Item = &'a OutputFile>) -> Self {
-        Self { outputs: outputs.into_iter().collect(), things, bar: RefCell::default() }
+    pub fn new(things: &'static str, outputs: &'a [OutputFile]) -> Self {
+        Self { outputs, things, bar: RefCell::default() }
     }
 
     /// The bar goes when all is done.
     fn show(&self, things: &str, done: usize, all: usize) {
         let mut bar = self.bar.borrow_mut();
         if done < all {
-            bar.get_or_insert_with(|| progress_bar_of(all, things)).set_position(done as u64);
+            bar.get_or_insert_with(|| progress_bar(all, things)).set_position(done as u64);
         } else {
             *bar = None;
         }
@@ -133,7 +126,7 @@ impl Observer for Console<'_> {
     }
 
     fn check_inputs(&self, files: &[PathBuf]) -> Result<()> {
-        claim(self.outputs.iter().copied(), files)
+        claim(self.outputs, files)
     }
 
     fn progress(&self, done: usize, all: usize) {

@@ -7,8 +7,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Verdict, console};
 use crate::dataset::DataOptions;
-use crate::files::{self, Content, OutputFile};
+use crate::files;
 use crate::jobs::diagnose::{self, Diagnosed};
+use crate::outputs::Reports;
 use crate::report;
 use crate::spec::{CaseOptions, ModelSpec};
 
@@ -37,7 +38,7 @@ pub struct Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let json = OutputFile::if_asked(Content::Json(diagnose::KIND.name), &args.json)?;
+    let json = Reports::check(diagnose::KIND, &args.json, &None)?.files;
     let subject = Diagnosed::open(&args.model, &args.data)?;
     files::claim(&json, subject.input_files())?;
 
@@ -52,9 +53,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     })?;
 
     console::show_notes(&diagnosis.notes);
-    if let Some(json) = &json {
-        json.write(|out| diagnose::KIND.write(out, &diagnosis))?;
-    }
+    json.iter().try_for_each(|file| file.write(|out| diagnose::KIND.write(out, &diagnosis)))?;
     console::print_beside(&json, |out| report::diagnosis::write(out, &diagnosis))?;
     Ok(Verdict::of(diagnosis.found))
 }

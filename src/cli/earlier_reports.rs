@@ -47,10 +47,9 @@ impl EarlierReports {
 
     /// Renames those that the command has not written anew. `error` is what ended it.
     pub fn set_aside(self, error: Option<&Error>) {
-        let input = error.and_then(Error::downcast_ref::<Overlap>);
         for (content, path, before) in self.0 {
             if version(&path) == Some(before)
-                && input.is_none_or(|Overlap(input)| !same_file(input, &path))
+                && !error.is_some_and(|error| Overlap::concerns(error, &path))
                 && may_show_pass(content, &path)
                 && let Ok(aside) = OutputFile::new(content, &path).and_then(|file| file.set_aside())
             {

@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
-use crate::files::{Content, OutputFile, STDOUT};
+use crate::files::{OutputFile, STDOUT};
+use crate::outputs::Reports;
 use crate::record::stored::Kind;
 use crate::report;
 use crate::target::runtime::RuntimeOptions;
@@ -32,7 +33,7 @@ pub struct Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let json = OutputFile::if_asked(Content::Json(KIND.name), &args.json)?;
+    let json = Reports::check(KIND, &args.json, &None)?.files;
     let survey = args.board.executor().survey(&args.runtime, &Console::default())?;
     json.iter().try_for_each(|file| file.write(|out| KIND.write(out, &survey)))?;
     if !json.iter().any(OutputFile::is_stdout) {

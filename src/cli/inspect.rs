@@ -7,10 +7,11 @@ use anyhow::{Result, bail};
 use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
-use crate::files::{Content, OutputFile, STDOUT, write_all};
+use crate::files::{OutputFile, STDOUT};
 use crate::jobs::executor::Task;
 use crate::jobs::inspect::{InspectSpec, Inspection};
 use crate::judge::cost::SizeGates;
+use crate::outputs::Reports;
 use crate::record::stored::Kind;
 use crate::report::{self, html::Page};
 use crate::spec::TensorSpec;
@@ -27,7 +28,7 @@ Examples:
 #[command(
     after_help = EXAMPLES,
     override_usage = "boardcheck inspect [OPTIONS] <MODEL>",
-    mut_arg("compute", |flag| flag.help("Backends to try, each on its own. `run --help` lists them [default: those in this program]")),
+    mut_arg("compute", |flag| flag.help("Runtimes to try, each on its own. `run --help` lists them [default: those in this program]")),
 )]
 pub struct Args {
     /// A .tflite or .onnx file, or any model that a worker reads
@@ -59,23 +60,18 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         (None, Some(model)) if model.as_os_str() != STDOUT => (model, Some(STDOUT.into())),
         (None, _) => bail!("name the model to inspect, as in `boardcheck inspect MODEL --json`"),
     };
-    let json = OutputFile::if_asked(Content::Json(KIND.name), &json)?;
-    let html = OutputFile::if_asked(Content::Page, &html)?;
-    let outputs = || json.iter().chain(&html);
+    let reports = Reports::check(KIND, &json, &html)?;
     let load =
         LoadOptions { tensors: tensors.options(), compute, runtime, ..LoadOptions::default() };
     let mut inspection: Inspection = board.executor().perform(
         Task::Inspect(Box::new(InspectSpec { model, load })),
-        &Console::new("", outputs()),
+        &Console::new("", &reports.files),
     )?;
     inspection.checks = gates.judge(Some(inspection.footprint), inspection.arena_bytes)?;
 
     let page = Page { inspections: vec![&inspection], ..Page::default() };
-    write_all(&[
-        (&json, &|out| KIND.write(out, &inspection)),
-        (&html, &|out| page.write(out, |_, _| None)),
-    ])?;
-    if !outputs().any(OutputFile::is_stdout) {
+    reports.write(page, |_, out| KIND.write(out, &inspection))?;
+    if !reports.files.iter().any(OutputFile::is_stdout) {
         console::print(|out| report::inspection::write(out, &inspection))?;
     }
     Ok(Verdict::of(inspection.checks.iter().all(|check| check.passed)))

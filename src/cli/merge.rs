@@ -9,7 +9,7 @@ use super::{Verdict, console};
 use crate::files::claim;
 use crate::jobs::merge::merge;
 use crate::judge::RunGates;
-use crate::outputs::RecordFiles;
+use crate::outputs::Reports;
 use crate::paths::Paths;
 use crate::record::Record;
 use crate::report::terminal;
@@ -36,10 +36,10 @@ pub struct Args {
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let shards = args.records.iter().map(|path| Record::read(path).map(|shard| (&**path, shard)));
     let shards: Vec<_> = shards.try_collect()?;
-    let files = RecordFiles::check(&args.outputs, &args.gates, &shards[0].1.header.data.options)?;
-    claim(files.all(), args.records.iter().chain(&args.gates.read_paths()))?;
+    let reports = Reports::of_run(&args.outputs, &args.gates, &shards[0].1.header.data.options)?;
+    claim(&reports.files, args.records.iter().chain(&args.gates.read_paths()))?;
     let record = merge(shards, &args.gates)?;
-    files.write(&record, Vec::new())?;
-    console::print_beside(files.all(), |out| terminal::write(out, &record))?;
+    reports.write_run(&record, Vec::new())?;
+    console::print_beside(&reports.files, |out| terminal::write(out, &record))?;
     Ok(Verdict::of(record.passed()))
 }

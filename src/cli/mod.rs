@@ -4,7 +4,6 @@ mod armnn_programs;
 mod armnn_test;
 mod bench;
 mod board;
-mod board_worker;
 mod check;
 mod compare;
 mod console;
@@ -19,16 +18,18 @@ pub mod report;
 mod run;
 mod side_flags;
 mod verify;
-mod verify_repro;
 
 use std::panic;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::earlier_reports::EarlierReports;
+use crate::jobs::executor::serve;
 
 const AFTER_HELP: &str = "\
 Example:
@@ -51,15 +52,15 @@ struct Cli {
 enum Command {
     /// Run test cases, check them and report accuracy.
     Run(Box<run::Args>),
-    /// Show a model's inputs, outputs and operators, and which backends can run it.
+    /// Show a model's inputs, outputs and operators, and which runtimes can run it.
     Inspect(Box<inspect::Args>),
-    /// Compare two models, backends or records, case by case and layer by layer.
+    /// Compare two models, runtimes or records, case by case and layer by layer.
     Compare(Box<compare::Args>),
     /// Tell whether a runtime's differences are rounding or a fault, and in which operator.
     Verify(Box<verify::Args>),
     /// Find the preprocessing and label offset that a model expects.
     Diagnose(Box<diagnose::Args>),
-    /// Measure latency and memory across backends, threads, cores and batch sizes.
+    /// Measure latency and memory across runtimes, threads, cores and batch sizes.
     Bench(Box<bench::Args>),
     #[command(hide = true)]
     BenchWorker,
@@ -71,12 +72,12 @@ enum Command {
     Merge(Box<merge::Args>),
     /// Stand in for one of Arm NN's test programs.
     ArmnnTest(Box<armnn_test::Args>),
-    /// Show this machine's CPU, the kernels chosen and the backends built in.
+    /// Show this machine's CPU, the kernels chosen and the runtimes built in.
     Info(info::Args),
     /// Empty the cache that --board keeps on a board.
     ClearCache(board::ClearArgs),
     #[command(hide = true)]
-    BoardWorker(board_worker::Args),
+    BoardWorker { cache: PathBuf, job: PathBuf, timeout: u64 },
     /// Print a shell's completion script.
     Completions(manual::CompletionsArgs),
     /// Print a man page.
@@ -99,7 +100,9 @@ impl Command {
             Command::ArmnnTest(args) => armnn_test::execute(*args),
             Command::Info(args) => info::execute(args),
             Command::ClearCache(args) => board::clear_cache(args),
-            Command::BoardWorker(args) => board_worker::execute(args),
+            Command::BoardWorker { cache, job, timeout } => {
+                serve(&cache, &job, Duration::from_secs(timeout)).map(|()| Verdict::Passed)
+            }
             Command::Completions(args) => manual::completions(args, Cli::command()),
             Command::Man(args) => manual::man(args, Cli::command()),
         }

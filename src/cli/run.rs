@@ -57,8 +57,8 @@ pub(super) fn watch(
         match (event, &shown) {
             (Event::Started(header), _) => {
                 console::show_notes(&header.notes);
-                let bar = console::progress_bar(header.planned).with_position(finished as u64);
-                shown = Some((bar, header.classes.clone()));
+                let bar = console::progress_bar(header.planned, "cases");
+                shown = Some((bar.with_position(finished as u64), header.classes.clone()));
             }
             (Event::Case { case, .. }, Some((bar, classes))) => {
                 if verbose {

@@ -1,17 +1,15 @@
 //! The `verify` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
-use super::verify_repro::ReproFolder;
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, write_all};
 use crate::jobs::verify::{VerifyOptions, VerifySpec};
-use crate::outputs::thumbnails;
+use crate::outputs::{Reports, reproducers};
 use crate::preprocess::PreprocessOptions;
 use crate::record::verification::{self, KIND};
 use crate::report::{self, html::Page};
@@ -60,26 +58,25 @@ pub struct Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    let Args { path, options, load, data, preprocess, .. } = args;
-    let json = OutputFile::if_asked(Content::Json(KIND.name), &args.json)?;
-    let html = OutputFile::if_asked(Content::Page, &args.html)?;
-    let repro = args.repro.map(|folder| ReproFolder::check(folder, &path)).transpose()?;
+    let Args { path, options, load, data, preprocess, repro, .. } = args;
+    let reports = Reports::check(KIND, &args.json, &args.html)?;
+    let cannot_write = |folder: &Path| format!("cannot write reproducers to {}", folder.display());
+    if let Some(folder) = &repro {
+        reproducers::check(folder, &path).context(cannot_write(folder))?;
+    }
     let model = ModelSpec { path, load, preprocess, ..ModelSpec::default() };
     let job = VerifySpec { model, data, options, reproduce: repro.is_some() };
 
-    let outputs = || json.iter().chain(&html);
-    let mut verification = args.board.executor().verify(&job, &Console::new("steps", outputs()))?;
-    let reproducers = std::mem::take(&mut verification.reproducers);
+    let mut verification =
+        args.board.executor().verify(&job, &Console::new("steps", &reports.files))?;
+    let faults = std::mem::take(&mut verification.reproducers);
     console::show_notes(&verification.notes);
-    console::print_beside(outputs(), |out| report::verification::write(out, &verification))?;
+    console::print_beside(&reports.files, |out| report::verification::write(out, &verification))?;
 
     let page = Page { verifications: vec![&verification], ..Page::default() };
-    write_all(&[
-        (&json, &|out| KIND.write(out, &verification)),
-        (&html, &|out| page.write(out, thumbnails)),
-    ])?;
-    if let Some(repro) = repro {
-        repro.write(&reproducers)?;
+    reports.write(page, |_, out| KIND.write(out, &verification))?;
+    if let Some(folder) = &repro {
+        reproducers::write(folder, &job.model.path, &faults).context(cannot_write(folder))?;
     }
     ensure!(
         verification.verdict != verification::Verdict::NotJudged,

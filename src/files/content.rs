@@ -19,6 +19,8 @@ pub enum Content {
     Json(&'static str),
     /// CSV whose header starts so.
     Csv(&'static str),
+    /// Such a CSV that lists the files in its folder.
+    Index(&'static str),
     Page,
     JUnit,
     /// A suite's summary.
@@ -37,6 +39,7 @@ pub enum Content {
 
 impl Content {
     pub const INPUTS: Self = Self::Array("inputs");
+    pub const SCORES: Self = Self::Array("scores");
 
     /// Whether a user's own file may look just the same, so that only a receipt tells them apart.
     pub(super) fn is_bare(self) -> bool {
@@ -65,7 +68,7 @@ impl Content {
                 start.starts_with(&format!("{{\"kind\":\"{kind}\","))
                     || start.starts_with('{') && json_kind(path).is_some_and(|found| found == kind)
             }
-            Self::Csv(header) => start.starts_with(header),
+            Self::Csv(header) | Self::Index(header) => start.starts_with(header),
             Self::Page => {
                 start.starts_with("<!DOCTYPE html>")
                     && start.contains("content=\"default-src 'none';")
@@ -113,7 +116,7 @@ impl fmt::Display for Content {
         formatter.write_str(match self {
             Self::Json("run") => "run record",
             Self::Json(kind) => return write!(formatter, "{kind} file"),
-            Self::Csv(_) => "CSV of these results",
+            Self::Csv(_) | Self::Index(_) => "CSV of these results",
             Self::Page => "page of results",
             Self::JUnit => "JUnit file",
             Self::Markdown => "summary of a suite",

@@ -18,8 +18,8 @@ use std::io::{self, ErrorKind};
 pub use self::content::{Content, escape_markdown};
 pub use self::folder::StagedFolder;
 pub use self::identity::{real_path, same_file};
-pub use self::output::{OutputFile, Overlap, Staged, claim, refuse_overlap, stage_all, write_all};
-pub use self::receipt::{Origin, Receipt, data_names, hash_files};
+pub use self::output::{OutputFile, Overlap, Staged, claim, refuse_overlap};
+pub use self::receipt::{Origin, Receipt, hash_files};
 pub use self::target::{HIDDEN, STDOUT};
 
 /// A reader that has seen enough, such as `head`, is no fault.

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Seek};
-use std::iter::{repeat, zip};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -14,27 +13,23 @@ use tempfile::NamedTempFile;
 
 use super::content::Content;
 use super::folder::StagedFolder;
-use super::identity::{folder_of, identity_of};
+use super::identity::{folder_of, identity_of, real_path};
 use super::ignore_closed_pipe;
 use super::lock::Lock;
-use super::receipt::{Origin, Receipt, data_names, hash_files, have_same_content};
+use super::receipt::{Origin, Receipt, hash_files, have_same_content};
 use super::target::{STDOUT, Target, temporary_in};
-use crate::dataset::DataOptions;
 use crate::paths::{Destination, InFolder};
-use crate::record::{Hash, Record};
 
 /// A path that was found writable. Nothing is there until [`Self::write`] has succeeded.
 #[derive(Debug)]
 pub struct OutputFile {
     path: PathBuf,
-    content: Content,
+    pub content: Content,
     target: Target,
     /// The data of the job, as a receipt names it.
-    data: Vec<Hash>,
+    data: Vec<String>,
     /// Held from the claim on.
     lock: OnceLock<Option<Lock>>,
-    /// Set if it turns out to be another of the job's files, which not even a failure may replace.
-    is_shared: OnceLock<()>,
 }
 
 impl OutputFile {
@@ -42,25 +37,13 @@ impl OutputFile {
     pub fn new(content: Content, path: &Path) -> Result<Self> {
         let target =
             Target::of(path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self {
-            path: path.into(),
-            content,
-            target,
-            data: Vec::new(),
-            lock: OnceLock::new(),
-            is_shared: OnceLock::new(),
-        })
+        Ok(Self { path: path.into(), content, target, data: Vec::new(), lock: OnceLock::new() })
     }
 
-    /// [`Self::new`] for a flag that may be absent.
-    pub fn if_asked(content: Content, path: &Option<PathBuf>) -> Result<Option<Self>> {
-        path.as_deref().map(|path| Self::new(content, path)).transpose()
-    }
-
-    /// Makes it the output of a job on `data`, which replaces none that was made from other data.
-    pub fn of_data(self, data: &DataOptions) -> Self {
-        let names = self.regular_path().map(|real| data_names(data, folder_of(real)));
-        Self { data: names.unwrap_or_default(), ..self }
+    /// Ties it to the data that `names` gives for its folder, so that it replaces no file that was
+    /// made from other data.
+    pub fn of_data(self, names: impl FnOnce(&Path) -> Vec<String>) -> Self {
+        Self { data: self.regular_path().map(folder_of).map(names).unwrap_or_default(), ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -86,11 +69,15 @@ impl OutputFile {
         files
     }
 
+    /// Whether writing it replaces any content.
+    pub fn is_filled(&self) -> bool {
+        self.regular_path().is_some_and(|real| real.metadata().is_ok_and(|file| file.len() > 0))
+    }
+
     /// Whether nothing is there, or what can be shown to be this job's earlier output.
     pub fn is_own(&self) -> bool {
-        let is_filled = |real: &&Path| real.metadata().is_ok_and(|file| file.len() > 0);
         !self.content.is_bare()
-            || self.regular_path().filter(is_filled).is_none()
+            || !self.is_filled()
             || self.receipt().is_some_and(|receipt| {
                 hash_files(self.replaced_files()).is_ok_and(|content| content == receipt.content)
             })
@@ -135,6 +122,11 @@ impl OutputFile {
     /// A nameless file on the same disk, for content that grows during the work.
     pub fn scratch(&self) -> Result<File> {
         tempfile::tempfile_in(self.staging_folder()).map_err(|error| self.failure(error))
+    }
+
+    /// Takes the folder of a file that lists the others in it.
+    pub fn stage_folder(&self) -> Result<StagedFolder> {
+        StagedFolder::new(folder_of(&self.path)).map_err(|error| self.failure(error))
     }
 
     /// Replaces the file with what `fill` writes.
@@ -208,7 +200,6 @@ impl OutputFile {
     /// Locks the file, and refuses it if it holds anything else.
     fn claim(&self) -> Result<()> {
         let Some(real) = self.regular_path() else { return Ok(()) };
-        ensure!(self.is_shared.get().is_none(), "{} has another use", self.path.display());
         if self.lock.get().is_none() {
             self.lock.set(Lock::take(real).map_err(|error| self.failure(error))?).ok();
         }
@@ -234,21 +225,13 @@ impl OutputFile {
 pub struct Staged<'a> {
     output: &'a OutputFile,
     content: NamedTempFile,
-    folder: Option<StagedFolder>,
-    origin: Option<Origin>,
+    /// The files that it lists.
+    pub folder: Option<StagedFolder>,
+    /// For its receipt.
+    pub origin: Option<Origin>,
 }
 
 impl Staged<'_> {
-    /// Makes it the list of the files in `folder`.
-    pub fn listing(self, folder: StagedFolder) -> Self {
-        Self { folder: Some(folder), ..self }
-    }
-
-    /// Has its receipt name the model and the inputs of `record`.
-    pub fn made_by(self, record: &Record) -> Self {
-        Self { origin: Some(Origin::of(record)), ..self }
-    }
-
     pub fn commit(self) -> Result<()> {
         let Self { output, content, folder, origin } = self;
         // In this order, the list names every file of ours even if the run is killed.
@@ -271,26 +254,25 @@ impl Staged<'_> {
     }
 }
 
-/// An output that may not have been asked for, and what writes its content.
-type Filling<'a, 'f> = (&'a Option<OutputFile>, &'f dyn Fn(&mut dyn Destination) -> Result<()>);
-
-pub fn stage_all<'a>(outputs: &[Filling<'a, '_>]) -> Result<Vec<Staged<'a>>> {
-    outputs.iter().filter_map(|&(file, fill)| Some(file.as_ref()?.stage(fill))).collect()
-}
-
-/// Replaces all `outputs`, or none if one cannot be written.
-pub fn write_all(outputs: &[Filling]) -> Result<()> {
-    stage_all(outputs)?.into_iter().try_for_each(Staged::commit)
-}
-
-/// The error of a file that is both an input and an output.
+/// The error of an output that has another use in the job, so that not even a failure may touch it.
 #[derive(Debug)]
-pub struct Overlap(pub PathBuf);
+pub struct Overlap {
+    path: PathBuf,
+    message: String,
+}
+
+impl Overlap {
+    /// Whether `error` is one about the output at `path`.
+    pub fn concerns(error: &Error, path: &Path) -> bool {
+        error
+            .downcast_ref::<Self>()
+            .is_some_and(|it| real_path(&it.path).ok() == real_path(path).ok())
+    }
+}
 
 impl fmt::Display for Overlap {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path = self.0.display();
-        write!(formatter, "{path} is both an input and an output: write to another file")
+        formatter.write_str(&self.message)
     }
 }
 
@@ -311,31 +293,24 @@ pub fn refuse_overlap<'a>(
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<()> {
     let outputs = Vec::from_iter(outputs);
-    ensure!(
-        outputs.iter().filter(|output| output.path == Path::new(STDOUT)).count() < 2,
-        "two outputs would both go to standard output: give one of them a file"
-    );
-    let paths = outputs.iter().copied().filter_map(OutputFile::regular_path).collect_vec();
-    if let Some(twice) = paths.iter().duplicates().next() {
-        for output in outputs.iter().filter(|output| output.regular_path() == Some(twice)) {
-            output.is_shared.set(()).ok();
-        }
-        bail!("two outputs would both be written to {}: give each its own file", twice.display());
+    let refuse = |path: &Path, message| bail!(Overlap { path: path.into(), message });
+    if outputs.iter().filter(|output| output.path == Path::new(STDOUT)).count() > 1 {
+        let message = "two outputs would both go to standard output: give one of them a file";
+        return refuse(STDOUT.as_ref(), message.into());
     }
-    let replaced =
-        outputs.into_iter().flat_map(|output| zip(output.replaced_files(), repeat(output)));
+    if let Some(path) = outputs.iter().filter_map(|it| it.regular_path()).duplicates().next() {
+        let name = path.display();
+        return refuse(
+            path,
+            format!("two outputs would both be written to {name}: give each its own file"),
+        );
+    }
+    let replaced = outputs.into_iter().flat_map(OutputFile::replaced_files);
     let existing: HashMap<_, _> =
-        replaced.filter_map(|(path, output)| Some((identity_of(&path)?, (path, output)))).collect();
-    if existing.is_empty() {
-        return Ok(());
-    }
-    for input in inputs {
-        if let Some((path, output)) =
-            identity_of(input.as_ref()).and_then(|input| existing.get(&input))
-        {
-            output.is_shared.set(()).ok();
-            bail!(Overlap(path.clone()));
-        }
-    }
-    Ok(())
+        replaced.filter_map(|path| Some((identity_of(&path)?, path))).collect();
+    let mut inputs = inputs.into_iter().take_while(|_| !existing.is_empty());
+    inputs.find_map(|input| existing.get(&identity_of(input.as_ref())?)).map_or(Ok(()), |path| {
+        let name = path.display();
+        refuse(path, format!("{name} is both an input and an output: write to another file"))
+    })
 }

@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::iter::zip;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -15,8 +14,6 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::identity::folder_of;
 use super::target::temporary_in;
-use crate::dataset::DataOptions;
-use crate::record::{Hash, Record};
 
 const ENDING: &str = ".boardcheck";
 /// How many models and preprocessings a receipt remembers.
@@ -25,11 +22,11 @@ const MAX_ORIGINS: usize = 8;
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     /// See [`hash_files`]. A receipt says nothing about other content.
-    pub content: Hash,
+    pub content: String,
     /// The kind of output, if boardcheck wrote the file.
     pub output: Option<String>,
-    /// See [`data_names`].
-    pub data: Vec<Hash>,
+    /// Names of the data that it was made from. One in common makes it the same data.
+    pub data: Vec<String>,
     pub origins: Vec<Origin>,
 }
 
@@ -37,16 +34,11 @@ pub struct Receipt {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub model_sha256: String,
-    /// By case id.
-    inputs: BTreeMap<usize, Hash>,
+    /// Their hashes, by case id.
+    pub inputs: BTreeMap<usize, String>,
 }
 
 impl Origin {
-    pub fn of(record: &Record) -> Self {
-        let inputs = record.cases.iter().map(|case| (case.id, case.input_hash)).collect();
-        Self { model_sha256: record.header.model.sha256.clone(), inputs }
-    }
-
     pub fn has_inputs_of(&self, other: &Self) -> bool {
         other.inputs.iter().all(|(id, hash)| self.inputs.get(id).is_none_or(|own| own == hash))
     }
@@ -74,7 +66,7 @@ impl Receipt {
         })
     }
 
-    pub fn is_for(&self, data: &[Hash]) -> bool {
+    pub fn is_for(&self, data: &[String]) -> bool {
         data.is_empty() || data.iter().any(|name| self.data.contains(name))
     }
 
@@ -93,21 +85,8 @@ impl Receipt {
     }
 }
 
-/// Hashes of the way to `data` from the root, and from `folder`. One of them stays the same whether
-/// a copy of the folder takes the data along or not.
-pub fn data_names(data: &DataOptions, folder: &Path) -> Vec<Hash> {
-    let path = data.path.canonicalize().unwrap_or_else(|_| data.path.clone());
-    let shared = zip(&path, folder).take_while(|(a, b)| a == b).count();
-    let relative =
-        folder.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared));
-    // Leaving cases out numbers the others anew.
-    let part = format!("{:?} {}", data.range, data.exclude_list.is_some());
-    let name = |path: &Path| Hash::of(format!("{} {part}", path.display()).as_bytes());
-    vec![name(&path), name(&relative.collect::<PathBuf>())]
-}
-
 /// A hash of the content of all `files`, in turn.
-pub fn hash_files(files: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Result<Hash> {
+pub fn hash_files(files: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Result<String> {
     let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 1 << 16]);
     for path in files {
         let mut file = File::open(path)?;
@@ -115,7 +94,7 @@ pub fn hash_files(files: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Resu
             hasher.update(&buffer[..count]);
         }
     }
-    Ok(Hash(hasher.digest()))
+    Ok(format!("{:016x}", hasher.digest()))
 }
 
 pub(super) fn have_same_content(a: &Path, b: &Path) -> bool {

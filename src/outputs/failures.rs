@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::case_finder::{CaseFinder, image_of};
 use crate::dataset::DataOptions;
-use crate::files::{Content, HIDDEN, OutputFile, Staged, StagedFolder, real_path, same_file};
+use crate::files::{Content, HIDDEN, OutputFile, Staged, real_path, same_file};
 use crate::record::{Case, Hash, Record};
 use crate::report::cases_csv::{CaseTable, HEADER_START};
 use crate::report::terminal::plain;
@@ -21,87 +21,66 @@ use crate::tensor::Tensor;
 const INDEX: &str = "failures.csv";
 const FILE_COLUMN: &str = "file";
 
-/// A folder that is new, empty, or from an earlier `--save-failures`.
-pub struct FailureFolder {
-    path: PathBuf,
-    index: OutputFile,
+/// Makes the folder at `path` and gives its index, unless it would mix with any of `data`, or with
+/// other files than the job's `outputs` and an earlier `--save-failures`.
+pub fn index<'a>(
+    path: &Path,
+    data: impl IntoIterator<Item = &'a DataOptions>,
+    outputs: &[OutputFile],
+) -> Result<OutputFile> {
+    let name = path.display();
+    let real = path.canonicalize().or_else(|_| real_path(path.components().as_path()));
+    let real = real.with_context(|| format!("cannot write {name}"))?;
+    for data in data.into_iter().filter_map(|data| data.path.canonicalize().ok()) {
+        ensure!(
+            !real.starts_with(&data) && !data.starts_with(&real),
+            "the failures in {name} would mix with the data: give --save-failures a folder apart"
+        );
+    }
+    // An interrupted run leaves its journal, and a killed one its lock.
+    let is_own = |entry: DirEntry| {
+        [INDEX, HIDDEN].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start))
+            || outputs.iter().any(|output| same_file(output.path(), &entry.path()))
+    };
+    let is_used = fs::read_dir(path).is_ok_and(|entries| !entries.flatten().all(is_own));
+    ensure!(
+        !is_used || path.join(INDEX).exists(),
+        "{name} holds other files: give --save-failures a new or empty folder"
+    );
+    fs::create_dir_all(path).with_context(|| format!("cannot make the folder {name}"))?;
+    OutputFile::new(Content::Index(HEADER_START), &path.join(INDEX))
 }
 
-impl FailureFolder {
-    /// Makes the folder, unless it would mix with any of `data`, or with other files than the
-    /// job's `outputs`.
-    pub fn check<'a>(
-        path: &Path,
-        data: impl IntoIterator<Item = &'a DataOptions>,
-        outputs: &[&OutputFile],
-    ) -> Result<Self> {
-        let name = path.display();
-        let real = path.canonicalize().or_else(|_| real_path(path.components().as_path()));
-        let real = real.with_context(|| format!("cannot write {name}"))?;
-        for data in data.into_iter().filter_map(|data| data.path.canonicalize().ok()) {
-            ensure!(
-                !real.starts_with(&data) && !data.starts_with(&real),
-                "the failures in {name} would mix with the data: give --save-failures a folder apart"
-            );
-        }
-        // An interrupted run leaves its journal, and a killed one its lock.
-        let is_own = |entry: DirEntry| {
-            [INDEX, HIDDEN]
-                .iter()
-                .any(|start| entry.file_name().to_string_lossy().starts_with(start))
-                || outputs.iter().any(|output| same_file(output.path(), &entry.path()))
-        };
-        let is_used = fs::read_dir(path).is_ok_and(|entries| !entries.flatten().all(is_own));
-        ensure!(
-            !is_used || path.join(INDEX).exists(),
-            "{name} holds other files: give --save-failures a new or empty folder"
-        );
-        fs::create_dir_all(path).with_context(|| format!("cannot make the folder {name}"))?;
-        let index = OutputFile::new(Content::Csv(HEADER_START), &path.join(INDEX))?;
-        Ok(Self { path: path.into(), index })
-    }
-
-    pub fn index(&self) -> &OutputFile {
-        &self.index
-    }
-
-    /// The failures of `runs`, each in the subfolder named beside it.
-    pub fn stage(&self, runs: &[(&str, &Record)]) -> Result<Staged<'_>> {
-        let mut copies =
-            StagedFolder::new(&self.path).map_err(|error| self.index.failure(error))?;
-        let index = self.index.stage(|out| {
-            let mut table = CaseTable::new(out, &[FILE_COLUMN])?;
-            for (subfolder, record) in runs {
-                let data = &record.header.data.options;
-                let case_finder = LazyCell::new(|| CaseFinder::open(data));
-                for case in record.failures() {
-                    let content =
-                        original(case, data).or_else(|| extract(case, case_finder.as_ref()?));
-                    let mut file = PathBuf::new();
-                    if let Some((ending, bytes)) = content {
-                        file = below(&format!("{subfolder}/{}{ending}", case.name));
-                        copies.add(&file, &bytes)?;
-                    }
-                    table.add(case, &record.header.classes, &[&file.to_string_lossy()])?;
+/// The failures of `runs`, each in the subfolder named beside it.
+pub fn stage<'a>(index: &'a OutputFile, runs: &[(String, &Record)]) -> Result<Staged<'a>> {
+    let mut copies = index.stage_folder()?;
+    let mut staged = index.stage(|out| {
+        let mut table = CaseTable::new(out, &[FILE_COLUMN])?;
+        for (subfolder, record) in runs {
+            let data = &record.header.data.options;
+            let case_finder = LazyCell::new(|| CaseFinder::open(data));
+            for case in record.failures() {
+                let content = original(case, data).or_else(|| extract(case, case_finder.as_ref()?));
+                let mut file = PathBuf::new();
+                if let Some((ending, bytes)) = content {
+                    file = below(&format!("{subfolder}/{}{ending}", case.name));
+                    copies.add(&file, &bytes)?;
                 }
+                table.add(case, &record.header.classes, &[&file.to_string_lossy()])?;
             }
-            table.finish()
-        })?;
-        Ok(index.listing(copies.replacing(self.earlier_files()?)?))
-    }
+        }
+        table.finish()
+    })?;
+    staged.folder = Some(copies.replacing(listed_files(index.path())?)?);
+    Ok(staged)
+}
 
-    /// What the index lists.
-    fn earlier_files(&self) -> Result<Vec<PathBuf>> {
-        let Ok(mut index) = csv::Reader::from_path(self.index.path()) else {
-            return Ok(Vec::new());
-        };
-        let column = index.headers()?.iter().position(|name| name == FILE_COLUMN);
-        let listed = index.records().flatten().filter_map(|row| Some(below(row.get(column?)?)));
-        Ok(listed
-            .filter(|file| file.file_name().is_some())
-            .map(|file| self.path.join(file))
-            .collect())
-    }
+fn listed_files(index: &Path) -> Result<Vec<PathBuf>> {
+    let Ok(mut rows) = csv::Reader::from_path(index) else { return Ok(Vec::new()) };
+    let column = rows.headers()?.iter().position(|name| name == FILE_COLUMN);
+    let listed = rows.records().flatten().filter_map(|row| Some(below(row.get(column?)?)));
+    let named = listed.filter(|file| file.file_name().is_some());
+    Ok(named.map(|file| index.with_file_name(file)).collect())
 }
 
 /// The case's own file, if it has one.

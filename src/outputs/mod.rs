@@ -1,16 +1,17 @@
-//! Writes what a run produces to the files that the user named.
+//! Writes what a job produces to the files that the user named.
 
 mod case_finder;
 mod failures;
-mod inputs;
-mod record_files;
 mod recording;
+mod reports;
+pub mod reproducers;
 mod resuming;
+mod run_files;
+mod spool;
 mod suite_files;
 mod thumbnails;
 
-pub use self::failures::FailureFolder;
-pub use self::record_files::RecordFiles;
 pub use self::recording::Recording;
-pub use self::suite_files::{SuiteFiles, SuiteOutputs};
-pub use self::thumbnails::{pictures, thumbnails};
+pub use self::reports::Reports;
+pub use self::suite_files::SuiteOutputs;
+pub use self::thumbnails::pictures;

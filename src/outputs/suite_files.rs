@@ -1,16 +1,15 @@
 //! The files that are written from a suite's results.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{FailureFolder, pictures};
+use super::{Reports, failures, pictures};
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, Staged, refuse_overlap, stage_all};
+use crate::files::{Content, OutputFile, Staged};
 use crate::record::suite::{self, SuiteResults};
 use crate::report::cases_csv::{CaseTable, HEADER_START};
-use crate::report::html::Thumbnails;
 use crate::report::{junit, suite as summary};
 use crate::spec::PictureOptions;
 
@@ -40,100 +39,61 @@ pub struct SuiteOutputs {
     save_failures: Option<PathBuf>,
 }
 
-/// The files of [`SuiteOutputs`], found writable.
-pub struct SuiteFiles {
-    json: Option<OutputFile>,
-    junit: Option<OutputFile>,
-    markdown: Option<OutputFile>,
-    html: Option<OutputFile>,
-    cases: Option<OutputFile>,
-    pictures: Thumbnails,
-}
-
 impl SuiteOutputs {
-    pub fn check(&self) -> Result<SuiteFiles> {
-        let files = SuiteFiles {
-            json: OutputFile::if_asked(Content::Json(suite::KIND.name), &self.json)?,
-            junit: OutputFile::if_asked(Content::JUnit, &self.junit)?,
-            markdown: OutputFile::if_asked(Content::Markdown, &self.markdown)?,
-            html: OutputFile::if_asked(Content::Page, &self.html)?,
-            cases: OutputFile::if_asked(Content::Csv(HEADER_START), &self.cases_csv)?,
-            pictures: pictures(&self.pictures),
-        };
-        refuse_overlap(files.all(), None::<&str>)?;
-        Ok(files)
+    /// The files that tell whether the suite passed.
+    fn verdicts(&self) -> [(Content, &Option<PathBuf>); 4] {
+        [
+            (Content::Json(suite::KIND.name), &self.json),
+            (Content::JUnit, &self.junit),
+            (Content::Markdown, &self.markdown),
+            (Content::Page, &self.html),
+        ]
     }
 
-    /// The files that may hold an earlier run's results, and can be written.
-    pub fn earlier_files(&self) -> SuiteFiles {
-        fn earlier(content: Content, path: Option<&Path>) -> Option<OutputFile> {
-            let is_filled = |path: &&Path| path.metadata().is_ok_and(|file| file.len() > 0);
-            let file = OutputFile::new(content, path.filter(is_filled)?).ok();
-            file.filter(|file| file.regular_path().is_some())
+    /// For a suite that reads `data`.
+    pub fn check<'a>(&self, data: impl IntoIterator<Item = &'a DataOptions>) -> Result<Reports> {
+        let mut reports = Reports::default().with(Content::Csv(HEADER_START), &self.cases_csv)?;
+        for (content, path) in self.verdicts() {
+            reports = reports.with(content, path)?;
         }
-        SuiteFiles {
-            json: earlier(Content::Json(suite::KIND.name), self.json.as_deref()),
-            junit: earlier(Content::JUnit, self.junit.as_deref()),
-            markdown: earlier(Content::Markdown, self.markdown.as_deref()),
-            html: earlier(Content::Page, self.html.as_deref()),
-            cases: None,
-            pictures: pictures(&self.pictures),
+        if let Some(folder) = &self.save_failures {
+            reports.files.push(failures::index(folder, data, &reports.files)?);
         }
+        Ok(reports)
     }
 
-    /// The folder for the failed cases of a suite that reads `data`.
-    pub fn failure_folder<'a>(
-        &self,
-        data: impl IntoIterator<Item = &'a DataOptions>,
-        files: &SuiteFiles,
-    ) -> Result<Option<FailureFolder>> {
-        let check = |path| FailureFolder::check(path, data, &files.all().collect_vec());
-        self.save_failures.as_deref().map(check).transpose()
-    }
-}
-
-impl SuiteFiles {
-    pub fn all(&self) -> impl Iterator<Item = &OutputFile> + Clone {
-        [&self.json, &self.junit, &self.markdown, &self.html, &self.cases].into_iter().flatten()
+    pub fn write(&self, reports: &Reports, results: &SuiteResults) -> Result<()> {
+        reports.replace(|file| self.stage(file, results).map(Some))
     }
 
-    pub fn write(&self, results: &SuiteResults, failures: Option<&FailureFolder>) -> Result<()> {
-        let runs =
-            || results.trials.iter().filter_map(|trial| Some((trial, trial.record.as_ref()?)));
-        let subfolders = runs().map(|(trial, _)| trial.title().replace('/', "_")).collect_vec();
-        let placed = subfolders.iter().zip(runs()).map(|(name, (_, record))| (&**name, record));
-        let placed = placed.collect_vec();
-        let failures = failures.map(|folder| folder.stage(&placed)).transpose()?;
-        let cases = stage_all(&[(&self.cases, &|out| {
-            let mut table = CaseTable::new(out, &["test", "backend", "board"])?;
-            for (trial, record) in runs() {
-                table.add_all(record, &[&trial.test, trial.compute.name(), trial.place()])?;
+    /// Tells of a suite that is not done, in each of the `chosen` files that can be written.
+    pub fn write_unfinished(&self, results: &SuiteResults, chosen: impl Fn(&OutputFile) -> bool) {
+        for (content, path) in self.verdicts() {
+            let file = path.as_ref().and_then(|path| OutputFile::new(content, path).ok());
+            if let Some(file) = file.filter(&chosen) {
+                self.stage(&file, results).and_then(Staged::commit).ok();
             }
-            table.finish()
-        })])?;
-        let verdicts: Vec<_> = self.stage_verdicts(results).try_collect()?;
-        verdicts.into_iter().chain(cases).chain(failures).try_for_each(Staged::commit)
+        }
     }
 
-    /// Tells of a suite that could not be done in every file that can be written.
-    pub fn write_failure(&self, results: &SuiteResults) {
-        self.stage_verdicts(results).for_each(|staged| drop(staged.and_then(Staged::commit)));
-    }
-
-    fn stage_verdicts(
-        &self,
-        results: &SuiteResults,
-    ) -> impl Iterator<Item = Result<Staged<'_>>> + use<'_> {
-        let Self { json, junit, markdown, html, pictures, .. } = self;
-        let staged = [
-            json.as_ref().map(|file| file.stage(|out| summary::write_json(out, results))),
-            junit.as_ref().map(|file| file.stage(|out| junit::write(out, results))),
-            markdown
-                .as_ref()
-                .map(|file| file.stage(|out| Ok(summary::write_markdown(out, results)?))),
-            html.as_ref()
-                .map(|file| file.stage(|out| summary::write_html(out, results, *pictures))),
-        ];
-        staged.into_iter().flatten()
+    fn stage<'a>(&self, file: &'a OutputFile, results: &SuiteResults) -> Result<Staged<'a>> {
+        let runs = results.trials.iter().filter_map(|trial| Some((trial, trial.record.as_ref()?)));
+        if let Content::Index(_) = file.content {
+            let placed = runs.map(|(trial, record)| (trial.title().replace('/', "_"), record));
+            return failures::stage(file, &placed.collect_vec());
+        }
+        file.stage(|out| match file.content {
+            Content::Json(_) => summary::write_json(out, results),
+            Content::JUnit => junit::write(out, results),
+            Content::Markdown => Ok(summary::write_markdown(out, results)?),
+            Content::Page => summary::write_html(out, results, pictures(&self.pictures)),
+            _ => {
+                let mut table = CaseTable::new(out, &["test", "backend", "board"])?;
+                for (trial, record) in runs {
+                    table.add_all(record, &[&trial.test, trial.compute.name(), trial.place()])?;
+                }
+                table.finish()
+            }
+        })
     }
 }

@@ -21,7 +21,7 @@ pub fn pictures(options: &PictureOptions) -> Thumbnails {
 }
 
 /// Each case's picture as a `data:` URL, or `None` if the data cannot be opened at all.
-pub fn thumbnails(data: &DataFacts, cases: &[&Case]) -> Option<Vec<Option<String>>> {
+fn thumbnails(data: &DataFacts, cases: &[&Case]) -> Option<Vec<Option<String>>> {
     let case_finder = CaseFinder::open(&data.options)?;
     Some(cases.iter().map(|case| thumbnail(case_finder.sample(case)?)).collect())
 }

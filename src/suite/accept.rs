@@ -1,6 +1,6 @@
 //! Makes a suite's predictions the accepted ones, and tells what that changes.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -14,64 +14,54 @@ use crate::judge::validation::{self, Predictions};
 use crate::record::comparison::Accuracy;
 use crate::record::suite::{Trial, TrialStatus};
 use crate::record::{Case, Check, Record};
+use crate::target::runtime::scores::origin::data_names;
 
 const VALIDATION_GATE: &str = "validation-file";
 
 /// The files that `--accept` may rewrite.
-#[derive(Default)]
-pub struct Accepting {
-    validation_files: Vec<OutputFile>,
-    baselines: Vec<OutputFile>,
+pub fn files(suite: &Suite) -> Result<Vec<OutputFile>> {
+    let mut files = Vec::new();
+    for content in [Content::Predictions, Content::Json(baseline::KIND.name)] {
+        let named = suite.tests.iter().filter_map(|test| Some((file_of(test, content)?, test)));
+        for (path, test) in named.unique_by(|(path, _)| real_path(path).ok()) {
+            let file = OutputFile::new(content, path)?;
+            files.push(file.of_data(|folder| data_names(&test.job.data, folder)));
+        }
+    }
+    Ok(files)
 }
 
-impl Accepting {
-    pub fn check(suite: &Suite) -> Result<Self> {
-        let files = |content, of: fn(&Test) -> &Option<PathBuf>| -> Result<Vec<_>> {
-            let named = suite.tests.iter().filter_map(|test| Some((of(test).as_ref()?, test)));
-            let named = named.unique_by(|(path, _)| real_path(path).ok());
-            named
-                .map(|(path, test)| Ok(OutputFile::new(content, path)?.of_data(&test.job.data)))
-                .collect()
-        };
-        Ok(Self {
-            validation_files: files(Content::Predictions, |test| &test.validation_file)?,
-            baselines: files(Content::Json(baseline::KIND.name), |test| &test.baseline)?,
-        })
-    }
+fn file_of(test: &Test, content: Content) -> Option<&Path> {
+    if content == Content::Predictions { &test.validation_file } else { &test.baseline }.as_deref()
+}
 
-    pub fn files(&self) -> impl Iterator<Item = &OutputFile> {
-        self.validation_files.iter().chain(&self.baselines)
-    }
-
-    /// Refuses a file that cannot be read, and so could not keep what is not run again.
-    pub fn check_readable(&self) -> Result<()> {
-        self.validation_files.iter().try_for_each(|file| validation::earlier(file).map(drop))?;
-        self.baselines.iter().try_for_each(|file| earlier_baseline(file).map(drop))
-    }
-
-    /// Rewrites each file whose trials all passed their other gates and agree with each other.
-    pub fn accept(&self, suite: &Suite, trials: &mut [Trial], takes_worse: bool) -> Result<()> {
-        let mut staged = Vec::new();
-        for file in &self.validation_files {
-            let mut sharing = users(file, suite, trials, |test| &test.validation_file);
-            staged.extend(accept_validation(file, &mut sharing, takes_worse)?);
-        }
-        for file in &self.baselines {
-            let mut sharing = users(file, suite, trials, |test| &test.baseline);
-            staged.extend(accept_baseline(file, &mut sharing, takes_worse)?);
-        }
-        staged.into_iter().try_for_each(Staged::commit)
+/// Refuses a file that cannot be read, and so could not keep what is not run again.
+pub fn check_readable(file: &OutputFile) -> Result<()> {
+    match file.content {
+        Content::Predictions => validation::earlier(file).map(drop),
+        _ => earlier_baseline(file).map(drop),
     }
 }
 
-fn users<'t>(
-    file: &OutputFile,
+/// Rewrites each file whose trials all passed their other gates and agree with each other.
+pub fn accept(
+    files: &[OutputFile],
     suite: &Suite,
-    trials: &'t mut [Trial],
-    of: fn(&Test) -> &Option<PathBuf>,
-) -> Vec<&'t mut Trial> {
-    let is_it = |path: &PathBuf| real_path(path).ok() == real_path(file.path()).ok();
-    trials.iter_mut().filter(|trial| of(suite.test_of(trial)).iter().any(is_it)).collect()
+    trials: &mut [Trial],
+    takes_worse: bool,
+) -> Result<()> {
+    let mut staged = Vec::new();
+    for file in files {
+        let is_it = |path| real_path(path).ok() == real_path(file.path()).ok();
+        let uses_it =
+            |trial: &Trial| file_of(suite.test_of(trial), file.content).is_some_and(is_it);
+        let sharing = &mut trials.iter_mut().filter(|trial| uses_it(trial)).collect_vec();
+        staged.extend(match file.content {
+            Content::Predictions => accept_validation(file, sharing, takes_worse)?,
+            _ => accept_baseline(file, sharing, takes_worse)?,
+        });
+    }
+    staged.into_iter().try_for_each(Staged::commit)
 }
 
 fn earlier_baseline(file: &OutputFile) -> Result<Baseline> {
@@ -224,11 +214,9 @@ fn all_agree_and_pass(
     takes_worse: bool,
 ) -> bool {
     for trial in trials.iter_mut() {
-        let refusal = trial.record.as_ref().and_then(|record| skipped_unasked(gate, record));
-        trial.checks.extend(refusal);
-        trial.checks.extend(
-            trial.record.as_ref().filter(|_| !takes_worse).and_then(|record| worse(gate, record)),
-        );
+        let Some(record) = &trial.record else { continue };
+        trial.checks.extend(skipped_unasked(gate, record));
+        trial.checks.extend(worse(gate, record).filter(|_| !takes_worse));
     }
     let others = trials.iter().filter(|trial| trial.status() >= TrialStatus::Failed);
     let (not_passed, file) = (others.map(|trial| trial.title()).join(", "), file.display());

@@ -1,4 +1,4 @@
-//! Runs a suite file: many models, backends, boards and gates.
+//! Runs a suite file: many models, runtimes, boards and gates.
 
 mod accept;
 mod advice;
@@ -17,12 +17,11 @@ use std::sync::OnceLock;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use self::accept::Accepting;
 use self::execute::Work;
 pub use self::file::Suite;
 use crate::files::{STDOUT, claim, refuse_overlap};
 use crate::jobs::executor::Observer;
-use crate::outputs::{FailureFolder, Recording, SuiteFiles, SuiteOutputs};
+use crate::outputs::{Recording, Reports, SuiteOutputs};
 use crate::record::suite::Trial;
 use crate::run::Event;
 use crate::spec::OutputOptions;
@@ -58,22 +57,21 @@ pub trait Audience: Observer + Sync {
     fn finished(&self, trial: &Trial, trials: usize);
 }
 
-/// Gives every trial, and the folder for their failed cases.
+/// Gives every trial, and the files that were claimed for the results.
 pub fn check(
     spec: &SuiteSpec,
     outputs: &SuiteOutputs,
-    files: &SuiteFiles,
     audience: &dyn Audience,
-) -> Result<(Vec<Trial>, Option<FailureFolder>)> {
+) -> Result<(Vec<Trial>, Reports)> {
     let mut suite = Suite::read(&spec.suite, spec.accept)?;
     let accepted_files = suite.accepted_files().cloned().collect_vec();
     let named = [suite.input_files(), vec![spec.suite.clone()]].concat();
     let with_data = suite.tests.iter().filter(|test| test.has_data);
-    let failures = outputs.failure_folder(with_data.map(|test| &test.job.data), files)?;
+    let reports = outputs.check(with_data.map(|test| &test.job.data))?;
 
     suite.filter(&spec.only)?;
-    let accepting = if spec.accept { Accepting::check(&suite)? } else { Accepting::default() };
-    if spec.accept && accepting.files().count() == 0 {
+    let accepting = if spec.accept { accept::files(&suite)? } else { Vec::new() };
+    if spec.accept && accepting.is_empty() {
         log::warn!(
             "there is nothing to accept: no test that runs has a 'baseline' or a 'validation-file'"
         );
@@ -97,15 +95,14 @@ pub fn check(
         !recordings.iter().flat_map(Recording::files).any(|file| file.path() == STDOUT),
         "a test cannot write to standard output: give it a file, or use `check --json -`"
     );
-    let written = files.all().chain(failures.iter().map(FailureFolder::index));
-    let written = written.chain(recordings.iter().flat_map(Recording::files)).collect_vec();
-    refuse_overlap(written.iter().copied(), accepted_files)?;
-    claim(written.into_iter().chain(accepting.files()), named.into_iter().chain(opened))?;
-    accepting.check_readable()?;
+    let written = reports.files.iter().chain(recordings.iter().flat_map(Recording::files));
+    refuse_overlap(written.clone(), accepted_files)?;
+    claim(written.chain(&accepting), named.into_iter().chain(opened))?;
+    accepting.iter().try_for_each(accept::check_readable)?;
     drop(recordings);
 
     Work { suite: &suite, tests, boards: &spec.boards, audience, trials: trials.len() }
         .execute(&mut trials)?;
-    accepting.accept(&suite, &mut trials, spec.accept_worse)?;
-    Ok((trials, failures))
+    accept::accept(&accepting, &suite, &mut trials, spec.accept_worse)?;
+    Ok((trials, reports))
 }

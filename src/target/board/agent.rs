@@ -31,7 +31,9 @@ impl Agent {
     /// Takes the cache's folder and the job's own, which the shell has made and will remove.
     pub fn start(cache: &Path, job: &Path) -> Result<Self> {
         let job = job.canonicalize()?;
-        let store = Store::new(&cache.canonicalize()?, &job);
+        let mut store = Store::new(&cache.canonicalize()?, &job);
+        store.root =
+            tempfile::Builder::new().prefix("root-").rand_bytes(16).tempdir_in(&job)?.keep();
         let root = serde_json::to_string(&store.root)?.trim_matches('"').into();
         let agent = Self { store, job, root };
         let heart = agent.clone();
@@ -78,6 +80,9 @@ impl Agent {
     }
 
     /// Sends `reply` with every path in it as the other machine knows it.
+    ///
+    /// The root's name was drawn at random for this job, so no text of the user's can hold it: it
+    /// occurs only in paths that were made from it, in whichever field or library's error they end.
     pub fn send(&self, reply: &Reply<impl Serialize, impl Serialize>) -> Result<()> {
         let json = serde_json::to_string(reply)?.replace(&self.root, "");
         let mut output = io::stdout().lock();

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use self::files::Rows;
+pub use self::files::raw_files;
 use self::values::Reading;
 use super::facts::RuntimeFacts;
 use super::name::RuntimeName;

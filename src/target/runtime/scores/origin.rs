@@ -1,19 +1,39 @@
 //! Ties a device's scores to the model and the input tensors that they were made for.
 
 use std::fs;
+use std::iter::zip;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::files::raw_files;
-use crate::files::{Content, Origin, Receipt, data_names, hash_files, same_file};
-use crate::record::Record;
+use crate::dataset::DataOptions;
+use crate::files::{Content, Origin, Receipt, hash_files, same_file};
+use crate::record::{Hash, Record};
+use crate::target::runtime::scores::raw_files;
+
+pub fn of(record: &Record) -> Origin {
+    let inputs = record.cases.iter().map(|case| (case.id, case.input_hash.into())).collect();
+    Origin { model_sha256: record.header.model.sha256.clone(), inputs }
+}
+
+/// Hashes of the way to `data` from the root, and from `folder`. One of them stays the same whether
+/// a copy of the folder takes the data along or not.
+pub fn data_names(data: &DataOptions, folder: &Path) -> Vec<String> {
+    let path = data.path.canonicalize().unwrap_or_else(|_| data.path.clone());
+    let shared = zip(&path, folder).take_while(|(a, b)| a == b).count();
+    let relative =
+        folder.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared));
+    // Leaving cases out numbers the others anew.
+    let part = format!("{:?} {}", data.range, data.exclude_list.is_some());
+    let name = |path: &Path| Hash::of(format!("{} {part}", path.display()).as_bytes()).into();
+    vec![name(&path), name(&relative.collect::<PathBuf>())]
+}
 
 /// Refuses a record of stored scores that are known to be for another model or other inputs.
 pub fn check(record: &Record) -> Result<()> {
     let Some((real, files, receipt)) = scores_of(record) else { return Ok(()) };
-    let (origin, name) = (Origin::of(record), real.file_name().unwrap_or_default().display());
+    let (origin, name) = (of(record), real.file_name().unwrap_or_default().display());
     if !receipt.origins.is_empty() {
         let has_model = receipt.origins.iter().any(|it| it.model_sha256 == origin.model_sha256);
         ensure!(
@@ -49,7 +69,7 @@ pub fn check(record: &Record) -> Result<()> {
 /// Notes beside the stored scores of `record`, which have passed, what they were made for.
 pub fn remember(record: &Record) {
     if let Some((real, _, mut receipt)) = scores_of(record) {
-        receipt.add(Origin::of(record));
+        receipt.add(of(record));
         if let Err(error) = receipt.write(&real) {
             log::debug!("cannot note what {} was made for: {error:#}", real.display());
         }

@@ -1,0 +1,60 @@
+//! The folder of `verify --repro`. It holds the reproducers of the last run, and no older ones.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::files::{StagedFolder, same_file};
+use crate::record::verification::Reproducer;
+
+/// Sees that `path` can be written, and that nothing but earlier reproducers would be lost.
+pub fn check(path: &Path, model: &Path) -> Result<()> {
+    let nearest = path.ancestors().find(|above| above.exists()).unwrap_or(Path::new("."));
+    tempfile::tempdir_in(nearest).map_err(|error| io::Error::from(error.kind()))?;
+    earlier(path, model).map(drop)
+}
+
+pub fn write(path: &Path, model: &Path, reproducers: &[Reproducer]) -> Result<()> {
+    let mut staged = StagedFolder::new(path)?;
+    for Reproducer { folder, files } in reproducers {
+        // The names may come from a board.
+        ensure!(Reproducer::is_folder(folder), "'{folder}' is no name for a reproducer");
+        for (name, content) in files {
+            ensure!(Reproducer::is_file(name), "'{name}' is no part of a reproducer");
+            staged.add(Path::new(folder).join(name), &BASE64_STANDARD.decode(content)?)?;
+        }
+    }
+    staged.replacing(earlier(path, model)?)?.commit()?;
+    if !reproducers.is_empty() {
+        log::info!("each fault has a folder in {}: run its reproduce.py", path.display());
+    }
+    Ok(())
+}
+
+/// The files of an earlier run.
+fn earlier(path: &Path, model: &Path) -> Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let would_lose =
+        |path: &Path| format!("{} would be lost: move it, or give another folder", path.display());
+    let mut files = Vec::new();
+    for entry in entries {
+        let entry = entry?;
+        if Reproducer::is_folder(&entry.file_name().to_string_lossy()) {
+            ensure!(entry.path().join(Reproducer::FACTS).is_file(), would_lose(&entry.path()));
+            for file in fs::read_dir(entry.path())? {
+                let file = file?;
+                let is_own = Reproducer::is_file(&file.file_name().to_string_lossy());
+                ensure!(is_own && !same_file(&file.path(), model), would_lose(&file.path()));
+                files.push(file.path());
+            }
+        }
+    }
+    Ok(files)
+}
