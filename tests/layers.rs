@@ -101,13 +101,18 @@ fn no_modules_import_each_other() {
 fn libraries_and_data_stay_with_their_modules() {
     let rules: [(&str, &[&str]); 2] = [
         ("cxx::", &["target"]),
-        ("Dataset::", &["dataset", "resolve", "jobs", "outputs", "cli", "fuzzing"]),
+        // A device's scores are an array, which is read as the data's arrays are.
+        (
+            "Dataset::",
+            &["dataset", "resolve", "jobs", "outputs", "cli", "fuzzing", "target/runtime/scores"],
+        ),
     ];
     for (path, code) in sources() {
         for (name, modules) in rules {
             let mut before = code.match_indices(name).map(|(at, _)| code[..at].chars().last());
             let is_named = before.any(|letter| !letter.is_some_and(char::is_alphanumeric));
-            assert!(!is_named || modules.contains(&&*module_of(&path)), "{path:?} uses {name}");
+            let may_name = modules.iter().any(|it| path.with_extension("").starts_with(it));
+            assert!(!is_named || may_name, "{path:?} uses {name}");
         }
     }
 }
