@@ -12,8 +12,8 @@ use crate::judge::baseline;
 use crate::outputs::{Recording, SuiteOutputs};
 use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 use crate::report;
+use crate::run::origin;
 use crate::suite::{self, Audience, SuiteSpec, Watcher};
-use crate::target::runtime::scores::origin;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -13,9 +13,8 @@ use crate::interrupt;
 use crate::jobs::executor::Observer;
 use crate::jobs::run::RunJob;
 use crate::record::Record;
-use crate::run::{Event, Journal, Recorder};
+use crate::run::{Event, Journal, Recorder, origin};
 use crate::spec::{OutputOptions, RunSpec};
-use crate::target::runtime::scores::origin;
 
 /// The outputs of one run, found writable.
 pub struct Recording {

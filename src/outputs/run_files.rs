@@ -12,8 +12,8 @@ use crate::judge::{RunGates, validation};
 use crate::record::Record;
 use crate::report::cases_csv::{CaseTable, HEADER_START};
 use crate::report::html::Page;
+use crate::run::origin;
 use crate::spec::RecordOptions;
-use crate::target::runtime::scores::origin;
 
 impl Reports {
     pub fn of_run(options: &RecordOptions, gates: &RunGates, data: &DataOptions) -> Result<Self> {

@@ -8,8 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::files::{Content, OutputFile, Staged, StagedFolder};
 use crate::record::Record;
-use crate::run::{ArraySpool, CaseInput, Event};
-use crate::target::runtime::scores::origin;
+use crate::run::{ArraySpool, CaseInput, Event, origin};
 use crate::tensor::TensorInfo;
 
 const LIST: &str = "input_list.txt";

@@ -6,6 +6,7 @@
 mod event;
 mod journal;
 mod ordered;
+pub mod origin;
 mod recorder;
 mod repeats;
 mod runner;

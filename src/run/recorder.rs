@@ -2,10 +2,9 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::Event;
+use super::{Event, origin};
 
 use crate::record::{Case, Header, Record, Repeats, Skipped};
-use crate::target::runtime::scores;
 
 /// A longer list is mapped on its own, and grows in place.
 const MAX_RESERVED_CASES: usize = 1 << 17;
@@ -54,7 +53,7 @@ impl Recorder {
         let header = header.context("the run never started")?;
         let mut record = Record { checks: Vec::new(), header, cases, skipped, repeats };
         record.verify().context("the run is incomplete")?;
-        scores::origin::check(&record)?;
+        origin::check(&record)?;
         record.apply_threshold();
         Ok(record)
     }

@@ -14,7 +14,7 @@ use crate::judge::validation::{self, Predictions};
 use crate::record::comparison::Accuracy;
 use crate::record::suite::{Trial, TrialStatus};
 use crate::record::{Case, Check, Record};
-use crate::target::runtime::scores::origin::data_names;
+use crate::run::origin::data_names;
 
 const VALIDATION_GATE: &str = "validation-file";
 

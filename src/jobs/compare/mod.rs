@@ -20,7 +20,7 @@ use crate::judge::{self, ClassMap, ComparisonGates, Gates, has_same_listing};
 use crate::record::comparison::Comparison;
 use crate::record::{Header, Record, Selection};
 use crate::resolve::{SIDES, Side};
-use crate::target::runtime::scores;
+use crate::run::origin;
 
 /// A comparison that has passed every check that can be made before it starts.
 pub struct CompareJob {
@@ -131,7 +131,7 @@ fn judged(
         .filter(|(record, is_run)| *is_run && record.header.has_stored_scores());
     let stored = stored.map(|(record, _)| record.clone()).collect_vec();
     let comparison = judge(records)?;
-    stored.iter().filter(|_| comparison.passed()).for_each(scores::origin::remember);
+    stored.iter().filter(|_| comparison.passed()).for_each(origin::remember);
     Ok(comparison)
 }
 

@@ -1,7 +1,6 @@
 //! Scores that a device without Linux gave earlier, as a runtime that runs nothing.
 
 mod files;
-pub mod origin;
 mod pairing;
 mod values;
 
@@ -30,6 +29,11 @@ impl RuntimeName {
     pub fn of_scores(path: &Path) -> Option<Self> {
         let is_array = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
         (is_array || path.is_dir()).then(|| Self::typed(&format!("{NAME}:{}", path.display())))
+    }
+
+    /// Where the scores lie, for a runtime that is known to be stored scores.
+    pub fn scores_path(&self) -> Option<&Path> {
+        self.argument().map(Path::new)
     }
 }
 

@@ -80,7 +80,7 @@ pub fn remember(record: &Record) {
 /// for scores that stand in the model's place, since they claim no model.
 fn scores_of(record: &Record) -> Option<(PathBuf, Vec<PathBuf>, Receipt)> {
     let header = Some(&record.header).filter(|header| header.has_stored_scores())?;
-    let real = Path::new(header.backend.compute.iter().exactly_one().ok()?.argument()?);
+    let real = header.backend.compute.iter().exactly_one().ok()?.scores_path()?;
     let real = real.canonicalize().ok().filter(|it| !same_file(it, header.model.path.as_ref()))?;
     let files = if real.is_dir() { raw_files(&real).ok()? } else { vec![real.clone()] };
     let content = hash_files(&files).ok()?;
