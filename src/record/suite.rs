@@ -20,8 +20,8 @@ pub struct SuiteResults {
     pub error: Option<String>,
 }
 
-/// One test on one backend in one place.
-#[derive(Clone, Debug)]
+/// One test on one runtime in one place.
+#[derive(Clone, Debug, Default)]
 pub struct Trial {
     pub test: String,
     pub compute: RuntimeName,
@@ -33,7 +33,7 @@ pub struct Trial {
     pub record: Option<Record>,
     pub comparison: Option<Comparison>,
     pub benchmark: Option<Benchmark>,
-    /// The reference model, measured on the same backend and board.
+    /// The reference model, measured on the same runtime and board.
     pub reference_benchmark: Option<Benchmark>,
     pub verification: Option<Verification>,
     /// Of the reference or, without one, of the baseline's model.
@@ -80,21 +80,7 @@ impl Sizes {
 impl Trial {
     /// One that has not run.
     pub fn new(test: String, compute: RuntimeName, board: Option<String>) -> Self {
-        Self {
-            test,
-            compute,
-            board,
-            checks: Vec::new(),
-            error: None,
-            record: None,
-            comparison: None,
-            benchmark: None,
-            reference_benchmark: None,
-            verification: None,
-            sizes_before: Sizes::default(),
-            accepted: Vec::new(),
-            time: Duration::ZERO,
-        }
+        Self { test, compute, board, ..Self::default() }
     }
 
     pub fn status(&self) -> TrialStatus {

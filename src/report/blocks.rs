@@ -23,7 +23,7 @@ pub enum Block {
     /// Something that the reader should not miss.
     Note(String),
     List(Vec<String>),
-    Facts(Vec<(&'static str, String)>),
+    Facts(Vec<(String, String)>),
     /// Headline figures, each with its name, its value and what more there is to say of it.
     Tiles(Vec<[String; 3]>),
     /// Its class in the page, and rows that have the same columns.
@@ -64,16 +64,16 @@ impl Report {
         self.blocks.extend(notes.into_iter().map(|note| Block::Note(note.into())));
     }
 
-    pub fn fact(&mut self, name: &'static str, value: impl ToString) {
+    pub fn fact(&mut self, name: &str, value: impl ToString) {
         match (self.blocks.last_mut(), value.to_string()) {
             (_, value) if value.is_empty() => {}
-            (Some(Block::Facts(facts)), value) => facts.push((name, value)),
-            (_, value) => self.blocks.push(Block::Facts(vec![(name, value)])),
+            (Some(Block::Facts(facts)), value) => facts.push((name.into(), value)),
+            (_, value) => self.blocks.push(Block::Facts(vec![(name.into(), value)])),
         }
     }
 
     /// A fact of any number of lines.
-    pub fn facts(&mut self, mut name: &'static str, lines: impl IntoIterator<Item: ToString>) {
+    pub fn facts(&mut self, mut name: &str, lines: impl IntoIterator<Item: ToString>) {
         lines.into_iter().for_each(|line| self.fact(std::mem::take(&mut name), line));
     }
 

@@ -8,7 +8,7 @@ use super::blocks::{LISTED, Report, number, optional, text};
 use super::classes::point_row;
 use super::html::gallery::{self, Exhibit};
 use super::review::Review;
-use super::words::{capped, counted, percent, small_number};
+use super::words::{capitalized, capped, counted, percent, small_number};
 use super::{cases, layers, run, terminal};
 use crate::metrics::{Deviation, share};
 use crate::record::comparison::{Accuracy, Comparison, FlipKind, Outputs, Scope};
@@ -62,8 +62,9 @@ fn figures(report: &mut Report, comparison: &Comparison) {
     report.fact("Data", format!("{}, {compared}{skipped}", a.data.options.path.display()));
     if let Some(accuracy) = comparison.accuracy {
         let Accuracy { a_correct, b_correct, gained, lost, interval: (low, high), .. } = accuracy;
+        let name = capitalized(&a.accuracy_name(1));
         let [a, b] = [a_correct, b_correct].map(|correct| percent(share(correct, cases)));
-        report.fact("Top-1 accuracy", format!("A {a} ({a_correct}), B {b} ({b_correct})"));
+        report.fact(&name, format!("A {a} ({a_correct}), B {b} ({b_correct})"));
         let [change, low, high] = [accuracy.difference, low, high].map(|part| part * 100.0);
         let change = format!("{change:+.2} points (95% interval {low:+.2} to {high:+.2})");
         report.fact("Difference", format!("{change}: B loses {lost} and gains {gained}"));

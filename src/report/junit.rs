@@ -6,9 +6,9 @@ use anyhow::Result;
 use itertools::Itertools;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::review::Review;
 use super::suite::Findings;
-use super::terminal::plain;
+use super::terminal;
+use super::words::plain;
 use crate::record::Storable;
 use crate::record::suite::{SuiteResults, Trial, TrialStatus};
 
@@ -23,31 +23,25 @@ pub fn write(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
         case.set_classname("suite");
         case
     });
+    let cases: Vec<_> = trials.iter().map(case).try_collect()?;
     let mut suite = TestSuite::new(name.clone());
-    suite.set_time(time).add_test_cases(own_error.chain(trials.iter().map(case)));
+    suite.set_time(time).add_test_cases(own_error.chain(cases));
     let mut report = Report::new(name);
     Ok(report.set_time(time).add_test_suite(suite).serialize(out)?)
 }
 
-fn case(trial: &Trial) -> TestCase {
-    let found = Findings::of(trial);
-    let reviewed = found.reviews.iter().flat_map(Review::lines);
-    let account = reviewed.chain(found.remarks.clone()).collect_vec();
-    let passed = trial.checks.iter().filter(|check| check.passed).map(|check| &check.message);
-    let untold =
-        passed.filter(|message| !found.remarks.iter().any(|line| line.ends_with(*message)));
-    let lines = account.iter().chain(untold).chain(&trial.accepted);
-    let mut case = TestCase::new(legal(&trial.test), status(&found, &account));
-    case.set_classname(legal(&format!("{} on {}", trial.compute, trial.place())))
-        .set_time(trial.time)
-        .set_system_out(lines.map(|line| legal(line)).join("\n"));
-    case
+fn case(trial: &Trial) -> Result<TestCase> {
+    let (found, mut account) = (Findings::of(trial), Vec::new());
+    let headline = found.tally().map(|_| found.reviews[0].headline.clone());
+    terminal::show(&mut account, &[], |report| found.describe(report, |_| true, usize::MAX))?;
+    let account = String::from_utf8(account)?.lines().map(legal).join("\n");
+    let mut case = TestCase::new(legal(&trial.test), status(trial, headline, &account));
+    case.set_classname(legal(&format!("{} on {}", trial.compute, trial.place())));
+    case.set_time(trial.time).set_system_out(account);
+    Ok(case)
 }
 
-fn status(
-    Findings { trial, reviews, change, .. }: &Findings,
-    account: &[String],
-) -> TestCaseStatus {
+fn status(trial: &Trial, headline: Option<String>, account: &str) -> TestCaseStatus {
     let failed = trial.checks.iter().filter(|check| !check.passed);
     let (mut status, name) = match trial.status() {
         TrialStatus::Passed => return TestCaseStatus::success(),
@@ -58,12 +52,9 @@ fn status(
             failed.map(|check| &check.name).join(", "),
         ),
     };
-    let headline =
-        reviews.first().filter(|_| change.is_some()).map(|review| review.headline.clone());
     let problems = Some(trial.problems().join("; ")).filter(|all| !all.is_empty());
     let message = headline.into_iter().chain(problems.or(Some(name.clone()))).join(" ");
-    let description = account.iter().map(|line| legal(line)).join("\n");
-    status.set_type(name).set_message(legal(&message)).set_description(description);
+    status.set_type(name).set_message(legal(&message)).set_description(account);
     status
 }
 

@@ -1,43 +1,42 @@
-//! Better or worse? A model before and after a change, as plain text that every output leads with.
+//! Better or worse? A model before and after a change, which every output leads with.
 
 use itertools::Itertools;
+use serde::Serialize;
 
-use super::blocks::{Block, Report, number, text};
+use super::blocks::{Block, Report, Row, number, text};
 use super::cases;
-use super::words::{capped, counted, milliseconds, percent};
+use super::words::{counted, milliseconds, percent};
 use crate::metrics::share;
 use crate::record::comparison::{Accuracy, ClassChange, Comparison, SideFigures};
+use crate::record::suite::Sizes;
 use crate::record::{Check, ClassList, Header, Record};
 use crate::values::hundredths;
 
 /// The most lines in each list.
 const LISTED: usize = 10;
 
-/// Cells under [`Review::COLUMNS`].
-pub type Figure = [String; 5];
-
-/// What changed. The text is not escaped.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// What changed.
+#[derive(Default)]
 pub struct Review {
     /// The answer in a sentence.
     pub headline: String,
-    pub figures: Vec<Figure>,
+    pub tally: Option<Tally>,
+    pub figures: Vec<Row>,
     /// More figures: size, memory and latency.
-    pub costs: Vec<Figure>,
-    /// A title with its lines: the cases broken and fixed, the classes that lost most, and the
-    /// cases that were left out. None is empty.
-    pub lists: Vec<(String, Vec<String>)>,
+    pub costs: Vec<Row>,
+    /// The cases broken and fixed, the classes that lost most, and the cases that were left out.
+    pub lists: Report,
 }
 
 /// What a model takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Costs {
     pub model_bytes: Option<u64>,
     pub activation_bytes: Option<u64>,
     pub memory_mb: Option<f64>,
     pub median_ms: Option<f64>,
     pub p99_ms: Option<f64>,
-    pub is_emulated: bool,
+    pub emulated: bool,
 }
 
 impl Costs {
@@ -45,19 +44,27 @@ impl Costs {
         Self::of_side(&record.header, record.latency().map(|latency| latency.median))
     }
 
-    fn of_side(Header { model, backend, host, .. }: &Header, median_ms: Option<f64>) -> Self {
-        Self {
-            model_bytes: model.bytes,
-            activation_bytes: backend.arena_bytes.or(model.activation_bytes),
-            median_ms,
-            is_emulated: host.emulated,
-            ..Self::default()
-        }
+    fn of_side(header: &Header, median_ms: Option<f64>) -> Self {
+        Self { median_ms, emulated: header.host.emulated, ..Sizes::of(header).into() }
     }
 }
 
+impl From<Sizes> for Costs {
+    fn from(Sizes { model_bytes, activation_bytes }: Sizes) -> Self {
+        Self { model_bytes, activation_bytes, ..Self::default() }
+    }
+}
+
+fn figure(name: &str, values: [String; 4]) -> Row {
+    let values = ["before", "after", "change", "limit"].into_iter().zip(values);
+    [text("figure", name)]
+        .into_iter()
+        .chain(values.map(|(column, it)| number(column, it)))
+        .collect()
+}
+
 /// A row for each cost that is known after the change, with its limit among `checks`.
-pub fn cost_figures(before: Costs, after: Costs, checks: &[Check]) -> Vec<Figure> {
+pub fn cost_figures(before: Costs, after: Costs, checks: &[Check]) -> Vec<Row> {
     let both = |cost: fn(Costs) -> Option<f64>| [before, after].map(cost);
     let kilobytes = |size: fn(Costs) -> Option<u64>| {
         [before, after].map(|side| Some(size(side)? as f64 / 1024.0))
@@ -74,7 +81,7 @@ pub fn cost_figures(before: Costs, after: Costs, checks: &[Check]) -> Vec<Figure
         let written = |value: Option<f64>, side: Costs| match (value, unit) {
             (None, _) => "-".into(),
             (Some(time), "ms") => {
-                milliseconds(time) + if side.is_emulated { " ms (emulated)" } else { " ms" }
+                milliseconds(time) + if side.emulated { " ms (emulated)" } else { " ms" }
             }
             (Some(size), "KB") if size < 1.0 => format!("{} bytes", size * 1024.0),
             (Some(size), _) => format!("{size:.1} {unit}"),
@@ -83,7 +90,7 @@ pub fn cost_figures(before: Costs, after: Costs, checks: &[Check]) -> Vec<Figure
         let change = change.map_or("-".into(), |change| format!("{:+.1}%", change * 100.0));
         let limit =
             limits(checks, |name, limit| (name == gate).then(|| format!("at most {limit} {unit}")));
-        [name.into(), written(old, before), written(new, after), change, limit]
+        figure(name, [written(old, before), written(new, after), change, limit])
     });
     figures.collect()
 }
@@ -108,7 +115,7 @@ fn share_figure(
     [before, after]: [Option<f64>; 2],
     gates: &[&str],
     checks: &[Check],
-) -> Option<Figure> {
+) -> Option<Row> {
     let after = after?;
     let change =
         before.map_or("-".into(), |before| format!("{:+.2} points", (after - before) * 100.0));
@@ -119,20 +126,22 @@ fn share_figure(
             (_, share) => format!("at least {share}%"),
         })
     });
-    Some([name.into(), percent(before), percent(after), change, limit])
+    Some(figure(name, [percent(before), percent(after), change, limit]))
 }
 
 /// The cases that both sides ran, and what became of them.
-struct Tally {
-    cases: usize,
-    changed: usize,
+#[derive(Clone, Copy)]
+pub struct Tally {
+    pub cases: usize,
+    pub changed: usize,
     /// Absent without ground truth.
-    accuracy: Option<Accuracy>,
+    pub accuracy: Option<Accuracy>,
     skipped: usize,
 }
 
 impl Tally {
-    fn accuracies(&self) -> [Option<f64>; 2] {
+    /// Before and after.
+    pub fn accuracies(&self) -> [Option<f64>; 2] {
         let (before, after) = self.accuracy.map(|both| (both.a_correct, both.b_correct)).unzip();
         [before, after].map(|correct| share(correct?, self.cases))
     }
@@ -180,13 +189,11 @@ impl Tally {
             share_figure(&name, recalls, &["max-class-drop"], checks)
         });
         let figures = accuracy.into_iter().chain(recall).collect();
-        Review { headline: self.headline(header), figures, ..Review::default() }
+        Review { headline: self.headline(header), tally: Some(*self), figures, ..Review::default() }
     }
 }
 
 impl Review {
-    pub const COLUMNS: [&'static str; 5] = ["figure", "before", "after", "change", "limit"];
-
     /// From A to B. Limits are taken from `checks`.
     pub fn of_comparison(comparison: &Comparison, checks: &[Check]) -> Self {
         let Comparison { a, b, flips, per_class, .. } = comparison;
@@ -214,9 +221,9 @@ impl Review {
             |flip| cases::line(&flip.a, &cases::flip(flip, comparison)),
         );
         review.add_classes(per_class, &a.classes);
-        review.add_list("Not compared", &comparison.unshared, |case| {
-            format!("{}: {}", case.name, case.reason)
-        });
+        let unshared = comparison.unshared.iter();
+        let unshared = unshared.map(|case| format!("{}: {}", case.name, case.reason));
+        review.lists.list("Not compared", LISTED, unshared);
         review
     }
 
@@ -259,12 +266,12 @@ impl Review {
             (if is_unjudged { "Changed cases" } else { "Other changed cases" }, (false, false)),
         ] {
             let items = changed.iter().filter(|item| outcome(item) == wanted).collect_vec();
-            self.add_list(title, &items, |item| line(item));
+            self.lists.list(title, LISTED, items.into_iter().map(&line));
         }
     }
 
     fn add_classes(&mut self, changes: &[ClassChange], classes: &ClassList) {
-        self.add_list("Classes, the worst first", changes, |change| {
+        let lines = changes.iter().map(|change| {
             let ClassChange { cases, flipped, .. } = change;
             let name = classes.describe(change.class);
             let Some((a, b)) = change.a_correct.zip(change.b_correct) else {
@@ -273,42 +280,12 @@ impl Review {
             let gain = b as i64 - a as i64;
             format!("{name}: {a} to {b} correct of {cases} ({gain:+}), {flipped} flipped")
         });
+        self.lists.list("Classes, the worst first", LISTED, lines);
     }
 
-    fn add_list<Item>(&mut self, title: &str, items: &[Item], line: impl Fn(&Item) -> String) {
-        if !items.is_empty() {
-            let lines = items.iter().take(LISTED).map(line).collect();
-            self.lists.push((capped(title, LISTED, items.len()), lines));
-        }
-    }
-
-    pub fn describe(&self, report: &mut Report) {
-        report.blocks.push(Block::Lead(self.headline.clone()));
-        let rows = self.figures.iter().chain(&self.costs).map(|[name, values @ ..]| {
-            let values =
-                Self::COLUMNS[1..].iter().zip(values).map(|(&column, it)| number(column, it));
-            [text(Self::COLUMNS[0], name)].into_iter().chain(values).collect()
-        });
-        report.table("review", "", rows);
-        for (title, lines) in &self.lists {
-            report.list(title, usize::MAX, lines.iter().cloned());
-        }
-    }
-
-    /// All of it as lines of plain text.
-    pub fn lines(&self) -> Vec<String> {
-        let mut all = vec![self.headline.clone()];
-        for [name, before, after, change, limit] in self.figures.iter().chain(&self.costs) {
-            let limit = if limit == "-" { String::new() } else { format!("; limit: {limit}") };
-            all.push(match before.as_str() {
-                "-" => format!("{name}: {after}{limit}"),
-                _ => format!("{name}: {before} to {after} ({change}){limit}"),
-            });
-        }
-        for (title, lines) in &self.lists {
-            all.push(format!("{title}:"));
-            all.extend(lines.iter().map(|line| format!("  {line}")));
-        }
-        all
+    pub fn describe(self, report: &mut Report) {
+        report.blocks.push(Block::Lead(self.headline));
+        report.table("review", "", self.figures.into_iter().chain(self.costs));
+        report.blocks.extend(self.lists.blocks);
     }
 }

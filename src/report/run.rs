@@ -8,7 +8,7 @@ use super::blocks::{LISTED, Report};
 use super::html::gallery::{self, Exhibit};
 use super::html::plot::{Mark, Plot, Scale};
 use super::review::Review;
-use super::words::{counted, interval, milliseconds, percent};
+use super::words::{capitalized, counted, interval, milliseconds, percent};
 use super::{cases, classes, terminal};
 use crate::jobs::bench::ranking::Machine;
 use crate::metrics::{Latency, share, wilson_interval};
@@ -93,8 +93,7 @@ fn accuracy(report: &mut Report, record: &Record, Summary { cases, .. }: &Summar
     // With k classes or fewer, top-k is always perfect.
     for k in 1..record.header.candidates().len().min(TOP + 1) {
         let Some(correct) = record.correct(k) else { break };
-        let mut name = record.header.accuracy_name(k);
-        name[..1].make_ascii_uppercase();
+        let name = capitalized(&record.header.accuracy_name(k));
         let ends = interval(wilson_interval(correct, *cases));
         let detail = format!("{correct} of {cases}; 95% interval {ends}");
         if !report.is_page() || [1, TOP].contains(&k) {

@@ -8,7 +8,7 @@ use tabwriter::TabWriter;
 use super::blocks::{Block, Cell, Report, Row};
 pub use super::cases::top_line;
 pub use super::run::write;
-pub use super::words::{percent, plain};
+pub use super::words::plain;
 use crate::record::Check;
 
 /// The percentage that each character of a bar stands for.
@@ -43,7 +43,7 @@ pub fn show(out: impl Write, checks: &[Check], describe: impl FnOnce(&mut Report
 }
 
 fn lines(block: &Block) -> Vec<String> {
-    let fact = |(name, value): &(&str, String)| format!("{name}\t{}", plain(value));
+    let fact = |(name, value): &(String, String)| format!("{name}\t{}", plain(value));
     let tile = |[name, value, detail]: &[String; 3]| match detail.is_empty() {
         true => format!("{name}\t{value}"),
         false => format!("{name}\t{value} ({})", plain(detail)),

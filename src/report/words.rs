@@ -7,6 +7,11 @@ pub fn capped(heading: &str, most: usize, count: usize) -> String {
     if count > most { format!("{heading} (first {most} of {count})") } else { heading.into() }
 }
 
+pub fn capitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 /// `1 call` or `2 calls`.
 pub fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })

@@ -180,3 +180,29 @@ fn a_refusal_names_its_cause_and_keeps_the_old_page() {
     scratch.run("report -o short.csv fixtures/phone.csv").exits(2).logs("such as page.html");
     assert!(scratch.text("short.csv").starts_with("model,"));
 }
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_failed_verification_counts_among_a_pages_verdicts() {
+    let scratch = Scratch::new();
+    scratch.run(&format!("{RUN_DIGITS} --sample 20 --min-accuracy 0.1 --json run.json")).exits(0);
+    let verify = "verify testdata/digits-int8.tflite --compute litert:reference --json v.json";
+    scratch.run(verify).exits(0);
+    let mut failed = scratch.json("v.json");
+    failed["verdict"] = json!("not_repeatable");
+    scratch.write("v.json", failed.to_string());
+    let page = page(&scratch, "run.json v.json");
+    assert!(page.contains("1 of 2 checks failed"));
+    assert!(table(&page, "verdicts")[1].starts_with("FAIL|"));
+}
+
+#[test]
+fn a_comparison_of_several_labels_names_its_accuracy() {
+    let scratch = Scratch::new();
+    scratch.write_table("t.csv", &["0.9,0.1,0.2,0", "0.1,0.8,0.7,1"]);
+    let sides = "models/echo.onnx models/echo.onnx -d t.csv";
+    let outcome = scratch.run(&format!("compare {sides} --multi-label --score-kind probabilities"));
+    assert!(
+        !outcome.exits(0).prints("Exact-match accuracy  A 50.00% (1)").stdout.contains("Top-1")
+    );
+}

@@ -202,7 +202,7 @@ impl<'a> Release<'a> {
         };
         match metric {
             Metric::Accuracy => self.run?.accuracy(),
-            Metric::Latency if uses_runs => Some(self.run?.summary().latency_ms?.median),
+            Metric::Latency if uses_runs => Some(self.run?.latency()?.median),
             Metric::Latency => Some(measured()?.latency_ms.median),
             Metric::ModelMemory => Some(measured()?.model_memory_kb? as f64),
             Metric::Activations => Some(activations? as f64),

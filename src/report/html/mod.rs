@@ -6,6 +6,7 @@ mod overview;
 pub(super) mod plot;
 mod releases;
 mod runtimes;
+mod verdicts;
 
 use std::io::Write;
 
@@ -17,16 +18,17 @@ use self::gallery::Gallery;
 pub use self::gallery::Thumbnails;
 use super::blocks::Report;
 use super::review::Review;
+use super::suite::Findings;
 use super::{benchmark, benchmark_comparison, comparison, inspection, run, verification};
 use crate::jobs::bench::ranking::{self, Ranking, Timing};
 use crate::jobs::bench::releases::histories;
 use crate::jobs::inspect::Inspection;
-use crate::record::Record;
-use crate::record::Storable;
 use crate::record::benchmark::Benchmark;
 use crate::record::benchmark::comparison::BenchmarkComparison;
 use crate::record::comparison::Comparison;
+use crate::record::suite::SuiteResults;
 use crate::record::verification::Verification;
+use crate::record::{Record, Storable};
 
 /// The cases with a picture on a page, and the bounds on one section's share of them.
 const CARDS: usize = 240;
@@ -38,10 +40,8 @@ const LIST_BYTES: usize = 2_500_000;
 #[derive(Clone, Debug, Default)]
 pub struct Page<'a> {
     pub title: Option<String>,
-    /// The table on top. If it is empty, the checks of the runs and comparisons are shown.
-    pub verdicts: Vec<Verdict>,
-    /// Each with its title. If there are none, those of the runs and comparisons are shown.
-    pub reviews: Vec<(String, Review)>,
+    /// Its verdicts and reviews stand in for those of the single results.
+    pub suite: Option<&'a SuiteResults>,
     pub runs: Vec<&'a Record>,
     pub comparisons: Vec<&'a Comparison>,
     pub verifications: Vec<&'a Verification>,
@@ -53,17 +53,18 @@ pub struct Page<'a> {
     pub ranking: ranking::Options,
 }
 
-/// One line of the table on top.
-#[derive(Clone, Debug)]
-pub struct Verdict {
-    /// Whether there are too few cases to be sure of a pass.
-    pub undecided: bool,
-    /// What was checked, such as a model on a board.
-    pub subject: String,
-    pub check: String,
-    /// `None` if it was not judged.
-    pub passed: Option<bool>,
-    pub message: String,
+/// Each section's topic, title and content.
+struct Sections {
+    gallery: Gallery,
+    all: Vec<(&'static str, String, Report)>,
+}
+
+impl Sections {
+    fn open(&mut self, topic: &'static str, title: &str) -> &mut Report {
+        let (place, gallery) = (self.all.len(), Some(self.gallery));
+        self.all.push((topic, title.into(), Report { gallery, blocks: Vec::new() }));
+        &mut self.all[place].2
+    }
 }
 
 impl Page<'_> {
@@ -87,15 +88,12 @@ impl Page<'_> {
         let ranking = self.ranking()?;
         let galleries = (self.runs.len() + self.comparisons.len()).max(1);
         let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);
-        let gallery = Some(Gallery { cards, list_bytes: LIST_BYTES / galleries, thumbnails });
-        let mut sections = Vec::new();
-        self.describe(&ranking, |topic, title, describe| {
-            let mut report = Report { gallery, blocks: Vec::new() };
-            describe(&mut report);
-            sections.extend(
-                (!report.blocks.is_empty()).then(|| (topic, title.to_owned(), report.blocks)),
-            );
-        });
+        let gallery = Gallery { cards, list_bytes: LIST_BYTES / galleries, thumbnails };
+        let mut sections = Sections { gallery, all: Vec::new() };
+        self.describe(&ranking, &mut sections);
+        let filled = sections.all.iter().filter(|(.., report)| !report.blocks.is_empty());
+        let sections =
+            Vec::from_iter(filled.map(|(topic, title, part)| (topic, title, &part.blocks)));
         let mut templates = Environment::new();
         // The ending of the name turns escaping on.
         templates.add_template("page.html", include_str!("page.html"))?;
@@ -114,54 +112,47 @@ impl Page<'_> {
         Ranking::new(own.chain(self.imported.iter().cloned()).collect(), &self.ranking)
     }
 
-    /// Gives `section` each one's topic, its title and what fills it.
-    fn describe(
-        &self,
-        ranking: &Ranking,
-        mut section: impl FnMut(&'static str, &str, &dyn Fn(&mut Report)),
-    ) {
-        let mut verdicts = overview::verdicts(self);
-        verdicts.sort_by_key(|verdict| verdict.passed != Some(false));
-        section("Verdicts", &overview::totals(&verdicts), &|part| {
-            part.table("verdicts", "", verdicts.iter().map(overview::row));
-        });
+    fn describe(&self, ranking: &Ranking, sections: &mut Sections) {
+        let (totals, rows) = verdicts::table(self);
+        sections.open("Verdicts", &totals).table("verdicts", "", rows);
         for (title, review) in self.reviews() {
-            section("Review", &title, &|part| review.describe(part));
+            review.describe(sections.open("Review", &title));
         }
         for history in histories(&self.runs, &self.benchmarks) {
-            section("Releases", &history.title, &|part| releases::describe(part, &history));
+            releases::describe(sections.open("Releases", &history.title), &history);
         }
         for both in &self.benchmark_comparisons {
             let title = format!("{} (A) against {} (B)", both.a.name(), both.b.name());
-            section("Benchmarks", &title, &|part| benchmark_comparison::describe(part, both));
+            benchmark_comparison::describe(sections.open("Benchmarks", &title), both);
         }
         for device in ranking.devices() {
             let taskset = self.ranking.show_taskset;
-            section("Runtimes", &device.title, &|part| runtimes::describe(part, &device, taskset));
+            runtimes::describe(sections.open("Runtimes", &device.title), &device, taskset);
         }
-        section("Runs", "Accuracy against latency", &|part| overview::runs(part, &self.runs));
+        overview::runs(sections.open("Runs", "Accuracy against latency"), &self.runs);
         for record in &self.runs {
-            section("Run", &run::title(&record.header), &|part| run::describe(part, record));
+            run::describe(sections.open("Run", &run::title(&record.header)), record);
         }
         for both in &self.comparisons {
-            section("Comparison", &comparison::title(both), &|part| {
-                comparison::describe(part, both)
-            });
+            comparison::describe(sections.open("Comparison", &comparison::title(both)), both);
         }
         for one in &self.verifications {
-            section("Verification", &one.model, &|part| verification::describe(part, one));
+            verification::describe(sections.open("Verification", &one.model), one);
         }
         for one in &self.inspections {
-            section("Model", &one.path, &|part| inspection::describe(part, one));
+            inspection::describe(sections.open("Model", &one.path), one);
         }
         for one in &self.benchmarks {
-            section("Benchmark", &benchmark::title(one), &|part| benchmark::describe(part, one));
+            benchmark::describe(sections.open("Benchmark", &benchmark::title(one)), one);
         }
     }
 
     fn reviews(&self) -> Vec<(String, Review)> {
-        if !self.reviews.is_empty() {
-            return self.reviews.clone();
+        if let Some(suite) = self.suite {
+            let titled = suite.trials.iter().flat_map(|trial| {
+                Findings::of(trial).reviews.into_iter().map(|review| (trial.title(), review))
+            });
+            return titled.collect();
         }
         let of_comparisons = (self.comparisons.iter())
             .map(|both| (comparison::title(both), Review::of_comparison(both, &both.checks)));

@@ -1,16 +1,13 @@
-//! What a page says of all its results together: their origin, the verdicts, and runs side by side.
-
-use std::time::SystemTime;
+//! What a page says of all its results together: their origin, and runs side by side.
 
 use itertools::Itertools;
 
+use super::Page;
 use super::plot::{Mark, Plot, Scale};
-use super::{Page, Verdict};
 use crate::jobs::bench::ranking::{Machine, Ranking};
-use crate::record::{Check, Header, Record};
-use crate::report::blocks::{Report, Row, Tone, text};
-use crate::report::words::percent;
-use crate::report::{comparison, run};
+use crate::record::{Header, Record};
+use crate::report::blocks::Report;
+use crate::report::run;
 
 pub fn facts(page: &Page, ranking: &Ranking) -> Report {
     let sides = page.comparisons.iter().flat_map(|comparison| [&comparison.a, &comparison.b]);
@@ -36,7 +33,7 @@ pub fn facts(page: &Page, ranking: &Ranking) -> Report {
     let timed = benchmarks.iter().map(|one| (&one.started, &one.boardcheck_version));
     let (dates, versions): (Vec<_>, Vec<_>) = ran.chain(timed).unzip();
 
-    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    let now = crate::host::now();
     let mut report = Report::default();
     report.fact("Runtimes", runtimes.format(", "));
     report.fact("Hosts", machines.unique().format(", "));
@@ -54,66 +51,6 @@ fn day(time: &str) -> &str {
     time.split_once('T').map_or(time, |(day, _)| day)
 }
 
-pub fn totals(verdicts: &[Verdict]) -> String {
-    let count = |passed| verdicts.iter().filter(|verdict| verdict.passed == Some(passed)).count();
-    match (count(true), count(false)) {
-        (0, 0) => "No check was made".into(),
-        (1, 0) => "The check passed".into(),
-        (passed, 0) => format!("All {passed} checks passed"),
-        (0, 1) => "The check failed".into(),
-        (passed, failed) => format!("{failed} of {} checks failed", passed + failed),
-    }
-}
-
-pub fn row(verdict: &Verdict) -> Row {
-    let (word, tone) = match verdict.passed {
-        Some(true) if verdict.undecided => ("PASS, undecided", Tone::Quiet),
-        Some(true) => ("PASS", Tone::Good),
-        Some(false) => ("FAIL", Tone::Bad),
-        None => ("not judged", Tone::Quiet),
-    };
-    vec![
-        text("Verdict", word).toned(tone),
-        text("Subject", &verdict.subject),
-        text("Check", &verdict.check),
-        text("Finding", &verdict.message),
-    ]
-}
-
-pub fn verdicts(page: &Page) -> Vec<Verdict> {
-    if !page.verdicts.is_empty() {
-        return page.verdicts.clone();
-    }
-    let mut verdicts = Vec::new();
-    // The `finding` stands in where there are no checks.
-    let mut add = |subject: &str, checks: &[Check], finding: Option<String>| {
-        let verdict = |check: &str, passed, undecided, message| {
-            let (subject, check) = (subject.into(), check.into());
-            Verdict { subject, check, passed, undecided, message }
-        };
-        let finding = finding.filter(|_| checks.is_empty());
-        verdicts.extend(finding.map(|finding| verdict("none set", None, false, finding)));
-        for Check { name, passed, undecided, message, .. } in checks {
-            verdicts.push(verdict(name, Some(*passed), *undecided, message.clone()));
-        }
-    };
-    for record in &page.runs {
-        let finding = match record.accuracy() {
-            Some(accuracy) => format!("{} {}", record.header.accuracy_name(1), percent(accuracy)),
-            None => "the data has no labels".into(),
-        };
-        add(&run::title(&record.header), &record.checks, Some(finding));
-    }
-    for both in &page.comparisons {
-        let finding = format!("top-1 agreement {}", percent(both.agreement()));
-        add(&comparison::title(both), &both.checks, Some(finding));
-    }
-    page.benchmarks.iter().for_each(|one| add(&one.host.name, &one.checks, None));
-    page.benchmark_comparisons.iter().for_each(|both| add(both.b.name(), &both.checks, None));
-    page.inspections.iter().for_each(|one| add(&one.path, &one.checks, None));
-    verdicts
-}
-
 /// Accuracy against latency, for each set of cases that more than one run has met.
 pub fn runs(report: &mut Report, records: &[&Record]) {
     let cases_of = |record: &Record| {
@@ -128,7 +65,7 @@ pub fn runs(report: &mut Report, records: &[&Record]) {
         let [(first, _), _, ..] = points[..] else { return None };
         let path = &first.data.options.path;
         let name = path.file_name().unwrap_or(path.as_os_str()).display();
-        let (x, y) = (Scale::Log("median ms a case"), Scale::Linear("top-1 accuracy (%)"));
+        let (x, y) = (Scale::Log("median ms a case"), Scale::Linear("accuracy (%)"));
         let mut plot = Plot::new(&format!("{name}, {} cases", first.planned), x, y);
         for (number, (header, point)) in (1..).zip(points) {
             let emulated = if header.host.emulated { " (emulated)" } else { "" };

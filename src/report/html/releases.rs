@@ -12,7 +12,7 @@ const MAX_PLOTTED_RELEASES: usize = 12;
 
 /// Each metric's title, and its unit in a plot with the factor that leads there.
 const METRICS: [(Metric, &str, &str, f64); 5] = [
-    (Metric::Accuracy, "Accuracy", "top-1, %", 100.0),
+    (Metric::Accuracy, "Accuracy", "%", 100.0),
     (Metric::Latency, "Latency", "median ms", 1.0),
     (Metric::ModelMemory, "Model's memory", "MB", 1.0 / 1024.0),
     (Metric::Activations, "Activations", "KB", 1.0 / 1024.0),

@@ -7,10 +7,8 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Findings;
-use crate::record::Record;
-use crate::record::Storable;
 use crate::record::suite::{KIND, SuiteResults, Trial};
-use crate::report::review::Costs;
+use crate::record::{Record, Storable};
 
 pub fn write_json(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
     let results = &results.without_home();
@@ -26,29 +24,28 @@ pub fn write_json(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
 
 fn test(trial: &Trial) -> Value {
     let found = Findings::of(trial);
+    let change = found.tally().map(|tally| {
+        json!({
+            "cases": tally.cases,
+            "changed": tally.changed,
+            "accuracy_before": tally.accuracies()[0],
+            "accuracy_after": tally.accuracies()[1],
+            "broken": tally.accuracy.map(|both| both.lost),
+            "fixed": tally.accuracy.map(|both| both.gained),
+        })
+    });
     json!({
         "name": trial.test,
         "backend": trial.compute,
         "board": trial.place(),
         "result": trial.status(),
         "error": trial.error,
-        "change": found.change,
-        "costs_before": costs(found.costs_before),
-        "costs": costs(found.costs),
+        "change": change,
+        "costs_before": found.costs_before,
+        "costs": found.costs,
         "checks": trial.checks,
         "summary": trial.record.as_ref().map(Record::summary),
         "accepted": trial.accepted,
         "seconds": trial.time.as_secs_f64(),
-    })
-}
-
-fn costs(costs: Costs) -> Value {
-    json!({
-        "model_bytes": costs.model_bytes,
-        "activation_bytes": costs.activation_bytes,
-        "memory_mb": costs.memory_mb,
-        "median_ms": costs.median_ms,
-        "p99_ms": costs.p99_ms,
-        "emulated": costs.is_emulated,
     })
 }

@@ -5,11 +5,13 @@ use std::io::{Result, Write};
 
 use itertools::Itertools;
 
-use super::{Findings, figures, overview, totals};
+use super::findings::needs_reading;
+use super::{Findings, overview, totals};
 use crate::files::escape_markdown;
 use crate::record::Storable;
 use crate::record::suite::{SuiteResults, TrialStatus};
-use crate::report::terminal::plain;
+use crate::report::blocks::{Block, Cell, Report, Row};
+use crate::report::words::plain;
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MAX_BYTES: usize = 60_000;
@@ -23,13 +25,9 @@ pub fn write_markdown(out: &mut dyn Write, results: &SuiteResults) -> Result<()>
     findings.sort_by_key(|found| Reverse(found.trial.status()));
     let mut parts = vec![format!("## {}: {}\n", as_text(&results.name), totals(results))];
     parts.extend(results.error.iter().map(|error| format!("\n{}\n", as_text(error))));
-    if !findings.is_empty() {
-        parts.extend(table(&overview(&findings)));
-    }
+    parts.extend(table(&overview(&findings)));
     let is_alone = findings.len() == 1;
-    parts.extend(
-        findings.iter().filter(|found| !found.is_empty()).map(|found| section(found, is_alone)),
-    );
+    parts.extend(findings.into_iter().filter_map(|found| section(found, is_alone)));
 
     let mut length = 0;
     for part in parts {
@@ -46,39 +44,35 @@ pub fn write_markdown(out: &mut dyn Write, results: &SuiteResults) -> Result<()>
 }
 
 /// One that passed is folded away, unless it `is_alone`.
-fn section(found: &Findings, is_alone: bool) -> String {
-    let mut text = String::new();
-    for review in &found.reviews {
-        text += &format!("\n**{}**\n", as_text(&review.headline));
-        text.extend(table(&figures(review)));
-        for (title, lines) in &review.lists {
-            text += &format!("\n{}:\n{}", as_text(title), list(lines));
-        }
-    }
-    let accepted = &found.trial.accepted;
-    let (shown, rest) = accepted.split_at(accepted.len().min(MAX_ACCEPTED));
-    let more = Vec::from_iter((!rest.is_empty()).then(|| format!("and {} more", rest.len())));
-    let remarks = [&found.remarks, shown, &more].concat();
-    if !remarks.is_empty() {
-        text += &format!("\nVerdicts:\n{}", list(&remarks));
-    }
-    if found.trial.status() == TrialStatus::Passed && !is_alone {
+fn section(found: Findings, is_alone: bool) -> Option<String> {
+    let (trial, mut report) = (found.trial, Report::default());
+    found.describe(&mut report, needs_reading, MAX_ACCEPTED);
+    let mut text = report.blocks.iter().map(block).reduce(|all, next| all + &next)?;
+    if trial.status() == TrialStatus::Passed && !is_alone {
         text = format!("\n<details><summary>Passed</summary>\n{text}\n</details>\n");
     }
-    format!("\n### {}\n{text}", as_text(&found.trial.title()))
+    Some(format!("\n### {}\n{text}", as_text(&trial.title())))
 }
 
-/// The lines of a table whose first row is its titles.
-fn table(rows: &[Vec<String>]) -> Vec<String> {
-    let line =
-        |row: &Vec<String>| format!("| {} |\n", row.iter().map(|cell| as_text(cell)).join(" | "));
-    let Some((titles, rows)) = rows.split_first() else { return Vec::new() };
-    let head = format!("\n{}{}|\n", line(titles), "|---".repeat(titles.len()));
-    [head].into_iter().chain(rows.iter().map(line)).collect()
+fn block(block: &Block) -> String {
+    match block {
+        Block::Lead(text) => format!("\n**{}**\n", as_text(text)),
+        Block::Heading(text) => format!("\n{}:\n\n", as_text(text)),
+        Block::List(lines) => lines.iter().map(|line| format!("- {}\n", as_text(line))).collect(),
+        Block::Table(_, rows) => table(rows).concat(),
+        _ => unreachable!("a trial's findings have no other blocks"),
+    }
 }
 
-fn list(lines: &[String]) -> String {
-    format!("\n{}", lines.iter().map(|line| format!("- {}\n", as_text(line))).join(""))
+/// The head, and then a line a row.
+fn table(rows: &[Row]) -> Vec<String> {
+    let line = |row: &Row, part: fn(&Cell) -> &str| {
+        format!("| {} |\n", row.iter().map(part).map(as_text).join(" | "))
+    };
+    let head =
+        |row: &Row| format!("\n{}{}|\n", line(row, |cell| &cell.column), "|---".repeat(row.len()));
+    let body = rows.iter().map(|row| line(row, |cell| &cell.text));
+    rows.first().map(head).into_iter().chain(body).collect()
 }
 
 fn as_text(text: &str) -> String {

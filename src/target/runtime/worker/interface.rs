@@ -18,9 +18,9 @@ pub struct Interface {
     pub info: ModelInfo,
     /// For each of the runtime's inputs, the zeros that it gets if the caller does not feed it.
     unfed: Vec<Option<Vec<u8>>>,
-    /// The chosen output's place among the runtime's.
-    pub output_position: usize,
-    /// Where each of the runtime's outputs lies among the bytes of all.
+    /// Where the chosen output lies among the bytes of all.
+    pub output_range: Range<usize>,
+    /// The same for each of the runtime's outputs.
     ranges: Vec<Range<usize>>,
     /// The label of each class, if the output holds those. The engine gives the class's index.
     label_values: Option<Vec<i64>>,
@@ -80,12 +80,8 @@ impl Interface {
                 start.checked_add(port.bytes).context("the model's outputs are too large")?;
             ranges.push(start..output_bytes);
         }
-        let (output_position, layers) = (output, Vec::new());
-        Ok(Self { info, unfed, output_position, ranges, label_values, layers, output_bytes })
-    }
-
-    pub fn output_range(&self) -> Range<usize> {
-        self.ranges[self.output_position].clone()
+        let (output_range, layers) = (ranges[output].clone(), Vec::new());
+        Ok(Self { info, unfed, output_range, ranges, label_values, layers, output_bytes })
     }
 
     /// Takes the layers of `traced`, which is the model that the worker has loaded.

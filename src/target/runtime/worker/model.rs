@@ -232,7 +232,7 @@ impl WorkerSession<'_> {
     pub fn receive(&mut self) -> Result<Inference> {
         let (time, outputs) = self.receive_all_outputs()?;
         let interface = &self.model.interface;
-        let output = interface.output(&outputs[interface.output_range()])?;
+        let output = interface.output(&outputs[interface.output_range.clone()])?;
         Ok(Inference { outputs: Outputs { output, labels: None }, time })
     }
 
