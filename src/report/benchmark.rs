@@ -60,7 +60,7 @@ fn times(rows: &[Row]) -> impl Iterator<Item = Cells> {
         let memory = |column, kb: Option<u64>| optional(column, kb.map(|kb| megabytes(kb as f64)));
         vec![
             text("model", model),
-            text("backend", compute),
+            text("runtime", compute),
             optional("taskset", taskset.as_ref()).shown_if(is_pinned),
             number("threads", threads),
             number("batch", batch).shown_if(is_batched),

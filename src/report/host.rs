@@ -26,7 +26,7 @@ pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
         report.fact("Kernels", format!("{} (available: {available})", survey.kernels));
         report.fact("Kernel choice", &survey.kernel_choice);
         let runtimes = survey.backends.iter().map(runtime).chain(survey.missing_backends.clone());
-        runtimes.for_each(|line| report.fact("Backend", line));
+        runtimes.for_each(|line| report.fact("Runtime", line));
     })
 }
 
@@ -54,7 +54,7 @@ fn runtime(FoundBackend { runtime, formats }: &FoundBackend) -> String {
     let RuntimeFacts { name, version, build, compute, .. } = runtime;
     let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");
     let devices = match compute.as_slice() {
-        [] => "no backend plug-in found: install one, or use --dynamic-backends-path".into(),
+        [] => "no plug-in found: install one, or use --dynamic-backends-path".into(),
         devices => format!("--compute {}", devices.iter().join(",")),
     };
     let build = build.as_ref().map(|build| format!(", build {build}")).unwrap_or_default();

@@ -62,7 +62,7 @@ pub fn describe(report: &mut Report, inspection: &Inspection) {
     report.facts("In integers", inspection.workload.iter().map(integer_share));
     report.facts("Operators", operators.map(|(name, count)| format!("{count:>width$} {name}")));
     report.facts("Metadata", description.properties.iter().map(property));
-    report.facts("Backends", runtimes(&inspection.backends));
+    report.facts("Runtimes", runtimes(&inspection.backends));
     if let Some(peak) = footprint.activation_bytes {
         layers(report, &inspection.layers, peak);
     }

@@ -51,7 +51,7 @@ pub fn settings(report: &mut Report, header: &Header) {
         [&model.input, &model.output].map(|end| format!("{} {:?}", end.element_type, end.shape));
     let name = if report.is_page() { &model.path } else { model.name() };
     report.fact("Model", format!("{name}: {input} to {output}"));
-    report.fact("Backend", runtime(header));
+    report.fact("Runtime", runtime(header));
     report.fact("Data", data.options.path.display());
     report.fact("Preprocessing", &header.preprocessing);
     report.facts("Assumed", assumption(header));

@@ -33,7 +33,7 @@ fn row(found @ Findings { trial, costs, .. }: &Findings) -> Row {
     let emulated = if costs.emulated { " (emulated)" } else { "" };
     vec![
         text("test", &trial.test),
-        text("backend", &trial.compute),
+        text("runtime", &trial.compute),
         text("board", trial.place()),
         text("result", trial.status()),
         optional("cases", record.map(|record| record.cases.len())),

@@ -33,5 +33,5 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
             }
         }
     }
-    bail!("no backend can run {}:\n  {}", file.path.display(), refusals.join("\n  "))
+    bail!("no runtime can run {}:\n  {}", file.path.display(), refusals.join("\n  "))
 }
