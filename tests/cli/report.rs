@@ -185,7 +185,7 @@ fn a_refusal_names_its_cause_and_keeps_the_old_page() {
 #[ignore = "needs LiteRT"]
 fn a_failed_verification_counts_among_a_pages_verdicts() {
     let scratch = Scratch::new();
-    scratch.run(&format!("{RUN_DIGITS} --sample 20 --min-accuracy 0.1 --json run.json")).exits(0);
+    scratch.run(&format!("{RUN_DIGITS} --min-accuracy 0.1 --json run.json")).exits(0);
     let verify = "verify testdata/digits-int8.tflite --compute litert:reference --json v.json";
     scratch.run(verify).exits(0);
     let mut failed = scratch.json("v.json");
