@@ -189,7 +189,7 @@ fn a_failed_verification_counts_among_a_pages_verdicts() {
     let verify = "verify testdata/digits-int8.tflite --compute litert:reference --json v.json";
     scratch.run(verify).exits(0);
     let mut failed = scratch.json("v.json");
-    failed["verdict"] = json!("not_repeatable");
+    failed["verdict"] = json!("fault");
     scratch.write("v.json", failed.to_string());
     let page = page(&scratch, "run.json v.json");
     assert!(page.contains("1 of 2 checks failed"));
