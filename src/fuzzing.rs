@@ -143,7 +143,7 @@ pub fn baseline(bytes: &[u8]) -> Result<()> {
 pub fn record(bytes: &[u8]) -> Result<()> {
     let (_folder, path) = saved("record.json", bytes)?;
     let record = Record::read(&path)?;
-    report::terminal::write(&mut sink(), &record)?;
+    report::run::write(&mut sink(), &record)?;
     record.write(&mut crate::paths::InFolder(sink(), Path::new("")))?;
 
     let mut flipped = record.clone();

@@ -15,7 +15,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use crate::files::{OutputFile, claim, ignore_closed_pipe};
 use crate::interrupt;
 use crate::jobs::executor::Observer;
-use crate::report::terminal::plain;
+use crate::report::words::plain;
 
 /// Sends our notes and warnings to standard error. `RUST_LOG` shows more, or less.
 pub fn start_logging() {

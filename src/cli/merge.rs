@@ -12,7 +12,7 @@ use crate::judge::RunGates;
 use crate::outputs::Reports;
 use crate::paths::Paths;
 use crate::record::Record;
-use crate::report::terminal;
+use crate::report;
 use crate::spec::RecordOptions;
 
 const EXAMPLES: &str = "\
@@ -40,6 +40,6 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     claim(&reports.files, args.records.iter().chain(&args.gates.read_paths()))?;
     let record = merge(shards, &args.gates)?;
     reports.write_run(&record, Vec::new())?;
-    console::print_beside(&reports.files, |out| terminal::write(out, &record))?;
+    console::print_beside(&reports.files, |out| report::run::write(out, &record))?;
     Ok(Verdict::of(record.passed()))
 }

@@ -7,7 +7,7 @@ use super::board::BoardFlags;
 use super::console::{self, Console};
 use crate::jobs::run::RunJob;
 use crate::outputs::Recording;
-use crate::report::terminal;
+use crate::report;
 use crate::resolve::Plan;
 use crate::run::Event;
 use crate::spec::{OutputOptions, RunSpec};
@@ -38,7 +38,7 @@ pub(super) fn execute(Args { spec, outputs, board }: Args) -> Result<Verdict> {
     let console = Console::new("cases", recording.files());
     let job = RunJob::resolve(Plan::new(spec, &outputs), &board.executor(), &console)?;
     let record = recording.record(&job, &console, watch(&recording, outputs.verbose))?;
-    console::print_beside(recording.files(), |out| terminal::write(out, &record))?;
+    console::print_beside(recording.files(), |out| report::run::write(out, &record))?;
     Ok(Verdict::of(record.passed()))
 }
 
@@ -62,7 +62,7 @@ pub(super) fn watch(
             }
             (Event::Case { case, .. }, Some((bar, classes))) => {
                 if verbose {
-                    bar.suspend(|| console::tell(&terminal::top_line(case, classes)));
+                    bar.suspend(|| console::tell(&report::cases::top_line(case, classes)));
                 }
                 bar.inc(1);
             }

@@ -13,7 +13,7 @@ use crate::dataset::DataOptions;
 use crate::files::{Content, HIDDEN, OutputFile, Staged, real_path, same_file};
 use crate::record::{Case, Hash, Record};
 use crate::report::cases_csv::{CaseTable, HEADER_START};
-use crate::report::terminal::plain;
+use crate::report::words::plain;
 use crate::sample::Sample;
 use crate::tensor::Tensor;
 

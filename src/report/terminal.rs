@@ -6,9 +6,7 @@ use itertools::Itertools;
 use tabwriter::TabWriter;
 
 use super::blocks::{Block, Cell, Report, Row};
-pub use super::cases::top_line;
-pub use super::run::write;
-pub use super::words::plain;
+use super::words::plain;
 use crate::record::Check;
 
 /// The percentage that each character of a bar stands for.

@@ -31,7 +31,7 @@ pub struct LoadSpec {
     #[command(flatten)]
     pub compute: RuntimeList,
     /// Threads for one inference [default: 1]
-    #[arg(long, value_name = "N", value_parser = thread_count, help_heading = "Backend")]
+    #[arg(long, value_name = "N", value_parser = thread_count, help_heading = "Runtime")]
     pub threads: Option<usize>,
     #[command(flatten)]
     pub runtime: RuntimeOptions,

@@ -80,7 +80,7 @@ fn a_mistake_names_its_line_before_anything_runs() {
         ("[[test]]\nmodel = \"a\\net.onnx\"", "single quotes"),
         ("min-accuracy = 85", "line 6: min-accuracy: give a fraction"),
         ("normalize = 'units'", "line 6: normalize: unknown variant `units`"),
-        ("backends = ['tract', 'cpu']", "line 6: backends: 'cpu' is no backend"),
+        ("backends = ['tract', 'cpu']", "line 6: backends: 'cpu' is no runtime"),
         ("max-drop = 0.01", "line 4: this test has a gate against a reference model"),
         ("validation-file = 'new.txt'", "create it with --accept"),
         ("boards = ['-V']", "line 6: boards: '-V' is no SSH destination"),

@@ -90,7 +90,7 @@ fn an_impossible_choice_is_refused() {
         ("--jobs 0", "from 1 to"),
         ("--min-accuracy 85", "0.85 for 85%"),
         ("--range 0:5", "counted from 1"),
-        ("-c Npu", "is no backend"),
+        ("-c Npu", "is no runtime"),
     ] {
         Scratch::new().run(&format!("{RUN_DIGITS} {flags}")).exits(2).logs(message);
     }

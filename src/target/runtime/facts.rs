@@ -44,7 +44,7 @@ impl RuntimeFacts {
     /// What keeps the results of the two from being taken as one runtime's, if anything.
     pub fn difference(&self, other: &Self) -> Option<&'static str> {
         [
-            ("the backend setting", (&self.name, &self.compute) != (&other.name, &other.compute)),
+            ("the runtime setting", (&self.name, &self.compute) != (&other.name, &other.compute)),
             ("the runtime's version", self.version != other.version),
             ("the engine's build", self.build != other.build),
             ("the delegate's library", self.library_sha256 != other.library_sha256),

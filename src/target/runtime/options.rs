@@ -47,7 +47,7 @@ impl LoadOptions {
 
 /// The options that only some runtimes honour.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
-#[command(next_help_heading = "Backend")]
+#[command(next_help_heading = "Runtime")]
 pub struct RuntimeOptions {
     /// An option for the delegate, provider or worker. Repeat it for several
     #[arg(long = "compute-option", value_name = "KEY=VALUE", value_parser = key_and_value)]

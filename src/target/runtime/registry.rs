@@ -106,7 +106,7 @@ impl FromStr for RuntimeName {
         let found = RUNTIMES.iter().find_map(|runtime| parse(*runtime, typed));
         // What follows a misspelt `worker:` is a command.
         let typed = typed.trim().split_inclusive([':', ' ', '=']).next().unwrap_or_default().trim();
-        found.ok_or_else(|| format!("'{typed}' is no backend: choose from {}", choices()))
+        found.ok_or_else(|| format!("'{typed}' is no runtime: choose from {}", choices()))
     }
 }
 
@@ -158,7 +158,7 @@ impl clap::Args for RuntimeList {
         );
         let flag = Arg::new("compute").short('c').long("compute").value_name("LIST");
         let flag = flag.action(ArgAction::Append).value_parser(Self::from_str);
-        command.arg(flag.help(help).help_heading("Backend"))
+        command.arg(flag.help(help).help_heading("Runtime"))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -117,7 +117,7 @@ fn arguments_and_options_reach_the_worker_and_no_file() {
     let resume = format!("run m.npu -d t.csv -c '{failing}' {option} --json out/cut.json --resume");
     fs::remove_file(scratch.path("fault")).unwrap();
     run(&resume.replace("K3Y", "K4Y")).exits(2).logs("--compute-option");
-    run(&resume.replace("@npu", "@npu more")).exits(2).logs("backend setting");
+    run(&resume.replace("@npu", "@npu more")).exits(2).logs("runtime setting");
     run(&resume).exits(0).logs("resuming after 1 of 3");
 }
 
