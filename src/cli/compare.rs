@@ -98,14 +98,8 @@ impl Args {
             path: path.clone(),
             ..self.models.sides[side].clone()
         };
-        let mut given = self.models.own.iter().flatten().chain(&self.models.shared);
-        let states_offset = given.any(|flag| flag.starts_with("label-offset"));
-        let sides = resolve::sides(
-            [model(0, &self.a), model(1, &self.b)],
-            self.data.as_ref(),
-            &self.cases,
-            states_offset,
-        )?;
+        let models = [model(0, &self.a), model(1, &self.b)];
+        let sides = resolve::sides(models, self.data.as_ref(), &self.cases)?;
         self.refuse_idle_flags(sides.each_ref().map(|side| side.plan().is_none()))?;
         Ok(sides)
     }

@@ -111,11 +111,8 @@ impl DataOptions {
             ("--raw-type", self.raw_type.map(|name| name.to_string())),
             ("--clip", self.clip.map(|name| name.to_string())),
         ];
-        valued
-            .into_iter()
-            .filter_map(|(flag, value)| Some([flag.into(), value?]))
-            .flatten()
-            .collect()
+        let words = |(flag, value): (&str, _)| Some([flag.into(), value?]);
+        valued.into_iter().filter_map(words).flatten().collect()
     }
 
     /// The first and last image number to use, unless all are.
@@ -139,13 +136,19 @@ pub struct ClassOptions {
     /// One name per model output [default: the names in the model's metadata]
     #[arg(long, value_name = "FILE", alias = "model-output-labels")]
     pub class_names: Option<PathBuf>,
-    /// Added to every numeric label: 1 for a model with a background class
-    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
-    pub label_offset: i64,
+    /// Added to every numeric label: 1 for a model with a background class [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub label_offset: Option<i64>,
     /// The class that each of the model's outputs stands for, where they are in another order, such as 0,2,1
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class_order: Option<Vec<usize>>,
+}
+
+impl ClassOptions {
+    pub fn offset(&self) -> i64 {
+        self.label_offset.unwrap_or(0)
+    }
 }
 
 impl Paths for ClassOptions {

@@ -50,11 +50,8 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
         missing.take(20).map(|index| Shard { index, count }).join(", ")
     );
 
-    let mut whole = by_index
-        .into_values()
-        .map(|(_, record)| record)
-        .reduce(append)
-        .context("there are no records to merge")?;
+    let records = by_index.into_values().map(|(_, record)| record);
+    let mut whole = records.reduce(append).expect("there is a first shard");
     whole.header.selection.shard = None;
     whole.verify().context("the shards do not make one run")?;
     judge_anew(whole, added)
@@ -63,10 +60,9 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
 fn judge_anew(mut record: Record, added: &RunGates) -> Result<Record> {
     added.check_fits(&record.header)?;
     let header = &mut record.header;
-    header
-        .gates
-        .0
-        .extend(added.settings().given().map(|(name, value)| (name.clone(), value.clone())));
+    for (name, value) in added.settings().given() {
+        header.gates.0.insert(name.clone(), value.clone());
+    }
     if let Some(path) = &added.validation_file {
         let validation = Validation::read(path, header.classes.count)?;
         for case in &mut record.cases {

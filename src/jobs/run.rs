@@ -54,7 +54,7 @@ impl RunJob {
 
     fn tested(mut self, observer: &dyn Observer) -> Result<Self> {
         let gates = self.plan().spec.gates.shared.clone();
-        assumption::test(&mut [Some(&mut self)], &Question::Run(&gates), observer)?;
+        assumption::test(&mut [Some(&mut self)], Question::Run(&gates), observer)?;
         Ok(self)
     }
 

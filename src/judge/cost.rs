@@ -106,14 +106,10 @@ impl CostGates {
         }
         if let Some(maximum) = self.max_memory_mb {
             const GATE: &str = "max-memory-mb";
-            checks.push(
-                match measured.vmhwm_kb.filter(|&kb| kb > 0).map(|kb| kb as f64 / 1024.0) {
-                    Some(peak) => {
-                        at_most(GATE, &format!("{emulated}peak memory {peak:.3} MB"), peak, maximum)
-                    }
-                    None => unjudged(GATE, maximum, NO_MEMORY),
-                },
-            );
+            let peak = measured.vmhwm_kb.filter(|&kb| kb > 0).map(|kb| kb as f64 / 1024.0);
+            let judge =
+                |peak| at_most(GATE, &format!("{emulated}peak memory {peak:.3} MB"), peak, maximum);
+            checks.push(peak.map_or_else(|| unjudged(GATE, maximum, NO_MEMORY), judge));
         }
         checks.extend(self.size.checks(row.footprint, measured.backend.arena_bytes));
         checks

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::skipped::Skips;
 use super::verdicts::{Gates, Sample, unjudged, worst_of};
 use crate::metrics::{ClassCounts, Estimate};
-use crate::record::{Check, Detection, Header, OutputKind, Record, TOP};
+use crate::record::{Case, Check, Detection, Header, OutputKind, Record, TOP};
 use crate::values::fraction;
 
 /// What a model must score. In a comparison, that model is B.
@@ -121,9 +121,9 @@ impl QualityGates {
         }
 
         let classes = ClassGates { record, sample, counts: record.class_counts() };
-        let recalls = self.min_recall.iter().map(|limit| classes.judge(limit, ClassGates::recall));
+        let recalls = self.min_recall.iter().map(|limit| classes.judge(limit, Figure::Recall));
         let precisions =
-            self.min_precision.iter().map(|limit| classes.judge(limit, ClassGates::precision));
+            self.min_precision.iter().map(|limit| classes.judge(limit, Figure::Precision));
         let others = (recalls.chain(precisions).flatten())
             .chain(self.min_balanced_accuracy.map(|limit| classes.balanced_accuracy(limit)))
             .chain(self.min_auc.map(|limit| classes.auc(limit)));
@@ -140,11 +140,10 @@ impl TopLimit {
             let reason = format!("the best {k} of {classes} classes always hold the label");
             return unjudged(name, limit, &format!("{reason}, so this gate cannot fail"));
         }
-        let lacks_rank = record
-            .cases
-            .iter()
-            .any(|case| !case.top5.is_empty() && case.label_rank.is_none() && !case.is_in_top(TOP));
-        if k > TOP && lacks_rank {
+        let lacks_rank = |case: &Case| {
+            !case.top5.is_empty() && case.label_rank.is_none() && !case.is_in_top(TOP)
+        };
+        if k > TOP && record.cases.iter().any(lacks_rank) {
             return unjudged(
                 name,
                 limit,
@@ -157,6 +156,13 @@ impl TopLimit {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Figure {
+    Recall,
+    Precision,
+}
+
 /// Judges the figures that go by class.
 struct ClassGates<'a> {
     record: &'a Record,
@@ -165,17 +171,17 @@ struct ClassGates<'a> {
 }
 
 impl ClassGates<'_> {
-    fn judge(&self, limit: &ClassLimit, gate: fn(&Self, usize, f64) -> Check) -> Option<Check> {
+    fn judge(&self, limit: &ClassLimit, figure: Figure) -> Option<Check> {
         let header = &self.record.header;
         let Some(class) = &limit.class else {
             // Classes before the label offset are background, which no label can name.
             let first = usize::try_from(header.settings.label_offset).unwrap_or(0);
             let is_judged = |class: &usize| *class >= first || self.of(*class).labelled > 0;
             let classes = header.candidates().into_iter().filter(is_judged);
-            return worst_of(classes.map(|class| gate(self, class, limit.limit)).collect());
+            return worst_of(classes.map(|class| self.share(figure, class, limit.limit)).collect());
         };
         Some(match header.classes.find(class) {
-            Ok(class) => gate(self, class, limit.limit),
+            Ok(class) => self.share(figure, class, limit.limit),
             Err(error) => unjudged("class", limit.limit, &error.to_string()),
         })
     }
@@ -184,71 +190,43 @@ impl ClassGates<'_> {
         self.counts.get(&class).copied().unwrap_or_default()
     }
 
-    fn recall(&self, class: usize, limit: f64) -> Check {
-        self.share("recall", class, self.of(class).labelled, limit, None)
-    }
-
-    fn precision(&self, class: usize, limit: f64) -> Check {
-        let ClassCounts { labelled, predicted, .. } = self.of(class);
-        let obstacle = match predicted {
-            0 => Some("it is never predicted"),
-            _ => (labelled == self.record.cases.len()).then_some("no case is of another class"),
-        };
-        self.share("precision", class, predicted, limit, obstacle)
-    }
-
-    fn share(
-        &self,
-        figure: &str,
-        class: usize,
-        trials: usize,
-        limit: f64,
-        obstacle: Option<&str>,
-    ) -> Check {
-        let (name, ClassCounts { labelled, correct, .. }) =
-            (format!("min-{figure}"), self.of(class));
-        let figure = format!("{figure} of class {}", self.record.header.classes.describe(class));
-        match (labelled == 0).then_some("the data has no case of it").or(obstacle) {
-            Some(reason) => unjudged(&name, limit, &format!("{figure} cannot be judged: {reason}")),
-            None => {
-                let words = [&*format!("{figure}:"), &format!(" ({correct} of {trials})")];
-                self.sample.at_least(
-                    &name,
-                    words,
-                    &Estimate::Share { hits: correct, trials },
-                    limit,
-                )
+    fn share(&self, figure: Figure, class: usize, limit: f64) -> Check {
+        let ClassCounts { labelled, predicted, correct, .. } = self.of(class);
+        let name = format!("min-{figure}");
+        let subject = format!("{figure} of class {}", self.record.header.classes.describe(class));
+        let obstacle = match figure {
+            _ if labelled == 0 => "the data has no case of it",
+            Figure::Precision if predicted == 0 => "it is never predicted",
+            Figure::Precision if labelled == self.record.cases.len() => {
+                "no case is of another class"
             }
-        }
+            _ => {
+                let trials = if figure == Figure::Recall { labelled } else { predicted };
+                let words = [&*format!("{subject}:"), &format!(" ({correct} of {trials})")];
+                let estimate = Estimate::Share { hits: correct, trials };
+                return self.sample.at_least(&name, words, &estimate, limit);
+            }
+        };
+        unjudged(&name, limit, &format!("{subject} cannot be judged: {obstacle}"))
     }
 
     fn balanced_accuracy(&self, limit: f64) -> Check {
         let is_mixed = !self.record.cases.iter().map(|case| case.truth()).all_equal();
         let estimate = self.record.balanced_accuracy().filter(|_| is_mixed);
-        self.needing_two_classes("min-balanced-accuracy", "balanced accuracy", estimate, limit)
+        self.mean("min-balanced-accuracy", "balanced accuracy", estimate, limit)
     }
 
     fn auc(&self, limit: f64) -> Check {
         let scale = self.record.scale();
         let (all, detected) = (self.record.detection(&scale), self.record.detected_classes(&scale));
         let estimate = Detection::mean_auc(all.iter().filter(|one| detected.contains(&one.class)));
-        self.needing_two_classes("min-auc", "ROC AUC", estimate, limit)
+        self.mean("min-auc", "ROC AUC", estimate, limit)
     }
 
-    fn needing_two_classes(
-        &self,
-        name: &str,
-        figure: &str,
-        estimate: Option<Estimate>,
-        limit: f64,
-    ) -> Check {
-        match estimate {
-            Some(estimate) => self.sample.at_least(name, [figure, ""], &estimate, limit),
-            None => unjudged(
-                name,
-                limit,
-                &format!("{figure} cannot be judged: all cases have one class"),
-            ),
-        }
+    /// There is no `estimate` without two classes.
+    fn mean(&self, name: &str, figure: &str, estimate: Option<Estimate>, limit: f64) -> Check {
+        let reason = format!("{figure} cannot be judged: all cases have one class");
+        let Some(estimate) = estimate else { return unjudged(name, limit, &reason) };
+        self.sample.at_least(name, [figure, ""], &estimate, limit)
     }
 }

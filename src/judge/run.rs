@@ -75,11 +75,8 @@ impl RunGates {
             "a validation file holds one class a case, and this run has several labels: use a \
              baseline"
         );
-        self.shared.check_fits(
-            header,
-            header.data.labels.is_some(),
-            self.require_correct.then_some("--require-correct"),
-        )
+        let flag = self.require_correct.then_some("--require-correct");
+        self.shared.check_fits(header, header.data.labels.is_some(), flag)
     }
 
     /// Drops the gates that hold a run to earlier results, which are about to be replaced.
@@ -97,23 +94,14 @@ impl RunGates {
             of_every_case.push(validation_file(record));
         }
         if self.require_correct {
-            of_every_case.push(no_case(
-                record,
-                "require-correct",
-                "are incorrect",
-                Case::misses_label,
-            ));
+            let fault = "are incorrect";
+            of_every_case.push(no_case(record, "require-correct", fault, Case::misses_label));
         }
         of_every_case.extend(self.drift(record));
 
-        let not_finite =
-            no_case(record, "finite-outputs", "have NaN or infinite outputs", |case| {
-                case.fault == Some(Fault::NotFinite)
-            });
-        let mut checks = Vec::from_iter(Some(not_finite).filter(|check| !check.passed));
         let always_on = faults(record, self.shared.drift.max_score_error.is_none());
         let of_every_case = always_on.into_iter().chain(of_every_case);
-        checks.extend(of_every_case.into_iter().map(|check| skips.missing_from(check)));
+        let mut checks = Vec::from_iter(of_every_case.map(|check| skips.missing_from(check)));
         checks.extend(self.shared.judge_quality(record));
         checks.extend(skips.judge());
         checks
@@ -137,11 +125,15 @@ impl RunGates {
 
 /// The checks that are always on, for a run alone and for each side of a comparison.
 pub(super) fn faults(record: &Record, holds_to_expected: bool) -> Vec<Check> {
+    let not_finite = no_case(record, "finite-outputs", "have NaN or infinite outputs", |case| {
+        case.fault == Some(Fault::NotFinite)
+    });
     let fault = "have a label output that disagrees with their scores";
     let label_output = no_case(record, "label-output", fault, |case| {
         matches!(case.fault, Some(Fault::LabelOutput(_)))
     });
-    let mut checks = Vec::from_iter(Some(label_output).filter(|check| !check.passed));
+    let mut checks = vec![not_finite, label_output];
+    checks.retain(|check| !check.passed);
     if holds_to_expected && record.cases.iter().any(|case| case.output_error.is_some()) {
         let fault = "differ from the output that the data expects";
         checks.push(no_case(record, "expected-outputs", fault, |case| {

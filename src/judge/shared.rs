@@ -47,15 +47,14 @@ impl SharedGates {
         has_labels: bool,
         other: Option<&str>,
     ) -> Result<()> {
-        let own = self
-            .quality
-            .first_flag()
-            .or(self.drift.max_class_drop.map(|_| "--max-class-drop".into()));
+        let of_drift = self.drift.max_class_drop.map(|_| "--max-class-drop".into());
+        let own = self.quality.first_flag().or(of_drift);
         if let Some(flag) = other.or(own.as_deref()) {
             ensure!(
                 has_labels,
                 "{flag} needs ground truth, and the data has no labels: give --labels FILE, or \
-put the images in one folder a class"
+                 put the images in one folder a class. Without labels, gate on a baseline or on \
+                 --min-agreement with a reference"
             );
         }
         own.iter().try_for_each(|_| require_every_class(header))?;

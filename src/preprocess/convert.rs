@@ -2,25 +2,44 @@
 
 use std::fmt::Display;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 
 use super::describe;
 use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 
 /// The row's numbers as elements of the input's type.
 pub fn without_loss(row: &Tensor, input: &TensorInfo) -> Result<Vec<u8>> {
-    match &row.values {
-        _ if row.element_type() == input.element_type => Ok(row.bytes().to_vec()),
-        Values::Float32(values) => {
-            convert_all(values, |value| Number::Real(value.into()), row, input)
-        }
-        Values::Float64(values) => convert_all(values, Number::Real, row, input),
-        Values::Uint8(values) => convert_all(values, Number::whole, row, input),
-        Values::Int8(values) => convert_all(values, Number::whole, row, input),
-        Values::Int16(values) => convert_all(values, Number::whole, row, input),
-        Values::Int32(values) => convert_all(values, Number::whole, row, input),
-        Values::Int64(values) => convert_all(values, Number::whole, row, input),
+    let (from, to) = (row.element_type(), input.element_type);
+    let converted = match &row.values {
+        _ if from == to => Ok(row.bytes().to_vec()),
+        Values::Float32(values) => convert(values, |value| Number::Real(value.into()), to),
+        Values::Float64(values) => convert(values, Number::Real, to),
+        Values::Uint8(values) => convert(values, |value| Number::Whole(value.into()), to),
+        Values::Int8(values) => convert(values, |value| Number::Whole(value.into()), to),
+        Values::Int16(values) => convert(values, |value| Number::Whole(value.into()), to),
+        Values::Int32(values) => convert(values, |value| Number::Whole(value.into()), to),
+        Values::Int64(values) => convert(values, |value| Number::Whole(value.into()), to),
+    };
+    converted.map_err(|misfit| {
+        anyhow!(
+            "the data is {from}, which can't be converted without loss for {}: {misfit} does not \
+             fit. Save the data as {to}",
+            describe(input)
+        )
+    })
+}
+
+/// The error is the first value that does not fit.
+fn convert<T: Copy + Display>(
+    values: &[T],
+    widen: impl Fn(T) -> Number,
+    to: ElementType,
+) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::with_capacity(values.len() * to.size());
+    for &value in values {
+        widen(value).append(to, &mut bytes).ok_or_else(|| value.to_string())?;
     }
+    Ok(bytes)
 }
 
 /// Any element, without loss.
@@ -31,11 +50,22 @@ enum Number {
 }
 
 impl Number {
-    fn whole(value: impl Into<i128>) -> Self {
-        Self::Whole(value.into())
+    fn append(self, to: ElementType, bytes: &mut Vec<u8>) -> Option<()> {
+        match to {
+            ElementType::Float32 => {
+                bytes.extend((self.float(|real| (real as f32).into())? as f32).to_ne_bytes())
+            }
+            ElementType::Float64 => bytes.extend(self.float(|real| real)?.to_ne_bytes()),
+            ElementType::Uint8 => bytes.extend(self.integer::<u8>()?.to_ne_bytes()),
+            ElementType::Int8 => bytes.extend(self.integer::<i8>()?.to_ne_bytes()),
+            ElementType::Int16 => bytes.extend(self.integer::<i16>()?.to_ne_bytes()),
+            ElementType::Int32 => bytes.extend(self.integer::<i32>()?.to_ne_bytes()),
+            ElementType::Int64 => bytes.extend(self.integer::<i64>()?.to_ne_bytes()),
+        }
+        Some(())
     }
 
-    fn to_integer<T: TryFrom<i128>>(self) -> Option<T> {
+    fn integer<T: TryFrom<i128>>(self) -> Option<T> {
         match self {
             Self::Whole(value) => value.try_into().ok(),
             Self::Real(value) => (value.fract() == 0.0).then(|| (value as i128).try_into().ok())?,
@@ -43,59 +73,12 @@ impl Number {
     }
 
     /// A real may be rounded, but may not overflow.
-    fn to_f32(self) -> Option<f32> {
+    fn float(self, round: impl Fn(f64) -> f64) -> Option<f64> {
         match self {
-            Self::Whole(value) => Some(value as f32).filter(|&float| float as i128 == value),
+            Self::Whole(value) => Some(round(value as f64)).filter(|&float| float as i128 == value),
             Self::Real(value) => {
-                Some(value as f32).filter(|float| float.is_finite() == value.is_finite())
+                Some(round(value)).filter(|it| it.is_finite() == value.is_finite())
             }
         }
     }
-
-    fn to_f64(self) -> Option<f64> {
-        match self {
-            Self::Whole(value) => Some(value as f64).filter(|&float| float as i128 == value),
-            Self::Real(value) => Some(value),
-        }
-    }
-}
-
-fn convert_all<T: Copy + Display>(
-    values: &[T],
-    widen: impl Fn(T) -> Number,
-    row: &Tensor,
-    input: &TensorInfo,
-) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(values.len() * input.element_type.size());
-    for &value in values {
-        let number = widen(value);
-        let mut push = |element: &[u8]| bytes.extend_from_slice(element);
-        let pushed = match input.element_type {
-            ElementType::Float32 => number.to_f32().map(|element| push(&element.to_ne_bytes())),
-            ElementType::Float64 => number.to_f64().map(|element| push(&element.to_ne_bytes())),
-            ElementType::Uint8 => {
-                number.to_integer().map(|element| push(&u8::to_ne_bytes(element)))
-            }
-            ElementType::Int8 => number.to_integer().map(|element| push(&i8::to_ne_bytes(element))),
-            ElementType::Int16 => {
-                number.to_integer().map(|element| push(&i16::to_ne_bytes(element)))
-            }
-            ElementType::Int32 => {
-                number.to_integer().map(|element| push(&i32::to_ne_bytes(element)))
-            }
-            ElementType::Int64 => {
-                number.to_integer().map(|element| push(&i64::to_ne_bytes(element)))
-            }
-        };
-        pushed.with_context(|| {
-            format!(
-                "the data is {}, which can't be converted without loss for {}: {value} does not \
-                 fit. Save the data as {}",
-                row.element_type(),
-                describe(input),
-                input.element_type
-            )
-        })?;
-    }
-    Ok(bytes)
 }

@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 
 use super::levels::Levels;
 use super::normalization::{self, Chosen, Normalization};
+use super::row::RowPlan;
 use super::shape::{self, ImageShape};
 use super::{
     Evidence, ImageSteps, Layout, Orientation, PreprocessOptions, Resampler, StatedInput, describe,
 };
 use crate::sample::Picture;
-use crate::tensor::TensorInfo;
 use boardcheck_pixels::resize::{self, Pixels};
 use boardcheck_pixels::{oriented, to_grey};
 
@@ -34,8 +34,7 @@ type Geometry = ([usize; 3], Option<f64>, Resampler, Option<Orientation>);
 impl ImagePlan {
     pub fn new(
         options: &PreprocessOptions,
-        input: &TensorInfo,
-        case_shape: &[usize],
+        RowPlan { input, case_shape, .. }: &RowPlan,
         stated: &StatedInput,
         evidence: &Evidence,
         example: &Picture,

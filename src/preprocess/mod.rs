@@ -92,15 +92,8 @@ impl Preprocessor {
             _ => None,
         };
         if let Some(picture) = picture {
-            let plan = ImagePlan::new(
-                options,
-                input,
-                case_shape,
-                &stated,
-                evidence,
-                &picture,
-                &mut made.notes,
-            )?;
+            let notes = &mut made.notes;
+            let plan = ImagePlan::new(options, &made.rows[0], &stated, evidence, &picture, notes)?;
             made.preprocessing = Preprocessing::Image(plan.steps.clone());
             made.images = Some(plan);
         } else {
@@ -123,19 +116,20 @@ impl Preprocessor {
     /// needs them to be understood.
     pub fn pixel_extent(&self, samples: impl Iterator<Item = Sample>) -> Option<(u8, u8)> {
         let (plan, input) = (self.images.as_ref()?, &self.rows[0].input);
-        Normalization::usual_for(plan.chosen.range?, input.element_type, None, plan.steps.channels)
-            .is_none()
-            .then_some(())?;
-        let pictures = samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()));
-        pictures.flat_map(|picture| picture.pixels).minmax().into_option()
+        let usual = Normalization::usual_for(
+            plan.chosen.range?,
+            input.element_type,
+            None,
+            plan.steps.channels,
+        );
+        usual.is_none().then_some(())?;
+        self.pictures(samples).flat_map(|picture| picture.pixels).minmax().into_option()
     }
 
     /// Refuses a default that plainly does not fit `samples`, which differ from each other.
     pub fn check_defaults(&mut self, samples: impl Iterator<Item = Sample>) -> Result<()> {
         if let Some(plan) = &self.images {
-            let pictures =
-                samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()));
-            return plausible::check_pictures(plan, pictures);
+            return plausible::check_pictures(plan, self.pictures(samples));
         }
         if self.rows.iter().all(|plan| plan.quantizer.is_none()) {
             return Ok(());
@@ -160,10 +154,10 @@ impl Preprocessor {
 
     /// The real values that pixels become, unless the input's integers have no scale.
     pub fn real_values(&self) -> Option<Normalization> {
-        let unscaled = || Some(self.unscaled.as_ref()?.normalization.clone());
-        self.images
-            .as_ref()
-            .map_or_else(unscaled, |plan| Normalization::of_steps(&plan.steps, &self.rows[0].input))
+        match &self.images {
+            Some(plan) => Normalization::of_steps(&plan.steps, &self.rows[0].input),
+            None => Some(self.unscaled.as_ref()?.normalization.clone()),
+        }
     }
 
     /// The quantizer that the values meet, at the input or just inside the model.
@@ -194,6 +188,10 @@ impl Preprocessor {
                 .flatten_ok()
                 .collect(),
         }
+    }
+
+    fn pictures(&self, samples: impl Iterator<Item = Sample>) -> impl Iterator<Item = Picture> {
+        samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()))
     }
 
     fn picture<'a>(&self, sample: &'a Sample) -> Result<Cow<'a, Picture>> {

@@ -103,13 +103,8 @@ fn assume(
         let may_fill = has_float_model || lead.own_quantizer().is_some();
         usual.or_else(|| may_fill.then(|| Normalization::filling(quantizer)))
     });
-    let Normalization { name, mean, std } = normalization.unwrap_or(Normalize::Unit.into());
-    let (mean, std) = (options.in_channel_order(&mean), options.in_channel_order(&std));
-    Chosen {
-        normalization: Normalization { name, mean, std },
-        origin: Origin::Assumed,
-        range: lead.quantizer,
-    }
+    let normalization = normalization.unwrap_or(Normalize::Unit.into()).ordered_for(options);
+    Chosen { normalization, origin: Origin::Assumed, range: lead.quantizer }
 }
 
 /// As the flags that state it.
@@ -131,11 +126,8 @@ impl Normalization {
     /// have no scale.
     pub fn of_steps(steps: &ImageSteps, input: &TensorInfo) -> Option<Self> {
         if steps.normalize != Some(Normalize::None) || is_float(input.element_type) {
-            return Some(Self {
-                name: steps.normalize,
-                mean: steps.mean.clone(),
-                std: steps.std.clone(),
-            });
+            let ImageSteps { normalize: name, mean, std, .. } = steps.clone();
+            return Some(Self { name, mean, std });
         }
         let quantizer = Quantizer::of(input)?;
         let shift = if input.element_type == ElementType::Int8 { 128 } else { 0 };
@@ -151,6 +143,12 @@ impl Normalization {
         let (low, high) = quantizer.range();
         let std = 255.0 / (high - low);
         Self { name: None, mean: vec![0.0 - low * std], std: vec![std] }
+    }
+
+    /// From red, green and blue to the input's order: a mean belongs to its colour.
+    pub fn ordered_for(self, options: &PreprocessOptions) -> Self {
+        let [mean, std] = [self.mean, self.std].map(|list| options.in_channel_order(&list));
+        Self { name: self.name, mean, std }
     }
 
     /// Whether models are commonly trained on it.
@@ -177,13 +175,9 @@ impl Normalization {
 
     /// `options`, with this normalization stated.
     pub fn stated_in(&self, options: &PreprocessOptions) -> PreprocessOptions {
-        let numbers = |values: &Vec<f32>| self.name.is_none().then(|| values.clone());
-        PreprocessOptions {
-            normalize: self.name,
-            mean: numbers(&self.mean),
-            std: numbers(&self.std),
-            ..options.clone()
-        }
+        let [mean, std] =
+            [&self.mean, &self.std].map(|list| self.name.is_none().then(|| list.clone()));
+        PreprocessOptions { normalize: self.name, mean, std, ..options.clone() }
     }
 
     fn of_flags(
@@ -193,15 +187,13 @@ impl Normalization {
     ) -> Result<Option<Self>> {
         let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
         if let Some(name) = options.normalize {
-            let (mean, std) = name.mean_and_deviation();
+            let named = Self::from(name);
             ensure!(
-                fits(mean),
+                fits(&named.mean),
                 "--normalize {name} is for colour, but {} is a grey image: give one --mean and one --std",
                 describe(input)
             );
-            // A named mean belongs to its colour, wherever that channel goes.
-            let (mean, std) = (options.in_channel_order(mean), options.in_channel_order(std));
-            return Ok(Some(Self { name: Some(name), mean, std }));
+            return Ok(Some(named.ordered_for(options)));
         }
         let mean = options.mean.clone().unwrap_or(vec![0.0]);
         let std = options.std.clone().unwrap_or(vec![1.0]);
@@ -209,13 +201,9 @@ impl Normalization {
             1 => "one, as it is grey",
             _ => "one, or one for each of 3 channels",
         };
+        let input = describe(input);
         for (flag, values) in [("--mean", &mean), ("--std", &std)] {
-            let count = values.len();
-            ensure!(
-                fits(values),
-                "{flag} has {count} values, but {} takes {takes}",
-                describe(input)
-            );
+            ensure!(fits(values), "{flag} has {} values, but {input} takes {takes}", values.len());
         }
         Ok(options.has_normalization().then_some(Self { name: None, mean, std }))
     }

@@ -45,13 +45,13 @@ impl RowPlan {
             Some(ValueKind::Real) => Meaning::Real,
             Some(ValueKind::Quantized) if !is_float(to) => Meaning::Elements,
             Some(ValueKind::Quantized) => {
-                let quantizer = other_side.or(self.quantizer).with_context(|| {
+                let lack = || {
                     format!(
                         "--values quantized needs a scale, and {} has none",
                         describe(&self.input)
                     )
-                })?;
-                Meaning::Quantized(quantizer.quantization)
+                };
+                Meaning::Quantized(other_side.or(self.quantizer).with_context(lack)?.quantization)
             }
             _ if from == to && !is_float(to) => {
                 ensure!(
@@ -75,39 +75,34 @@ impl RowPlan {
             _ => Cow::Borrowed(row),
         };
         let (from, to) = (row.element_type(), self.input.element_type);
-        let real = |quantization| Tensor {
-            shape: row.shape.clone(),
-            values: Values::Float32(row.dequantized(quantization)),
+        let known = match self.meaning(from)? {
+            Meaning::Elements => return convert::without_loss(&row, &self.input),
+            Meaning::Real => None,
+            Meaning::Quantized(known) => Some(known),
         };
-        match (self.meaning(from)?, Quantizer::of(&self.input)) {
-            (Meaning::Elements, _) => convert::without_loss(&row, &self.input),
-            (Meaning::Real, Some(quantizer)) => self.quantize(&row.dequantized(None), quantizer),
-            (Meaning::Real, None) => {
-                // Values from 0 to 127 would fit, but are not what the other type means by them.
-                ensure!(
-                    from == to || from.size() > 1 || to.size() > 1 || self.values.is_some(),
-                    "the data is {from} and {} has no scale: their ranges are 128 apart. Save the \
-                     data as {to}",
-                    describe(&self.input)
-                );
-                convert::without_loss(&row, &self.input)
-            }
-            (Meaning::Quantized(known), Some(quantizer)) => {
-                self.quantize(&row.dequantized(Some(known)), quantizer)
-            }
-            (Meaning::Quantized(known), None) => {
-                convert::without_loss(&real(Some(known)), &self.input)
-            }
+        if let Some(quantizer) = Quantizer::of(&self.input) {
+            let values = row.dequantized(known);
+            ensure!(
+                !values.iter().any(|value| value.is_nan()),
+                "a value is NaN, which {} cannot hold: fill in the missing values",
+                describe(&self.input)
+            );
+            return Ok(quantizer.encode(values.into_iter()));
         }
-    }
-
-    fn quantize(&self, values: &[f32], quantizer: Quantizer) -> Result<Vec<u8>> {
+        if known.is_some() {
+            let values = Values::Float32(row.dequantized(known));
+            return convert::without_loss(
+                &Tensor { shape: row.shape.clone(), values },
+                &self.input,
+            );
+        }
+        // Values from 0 to 127 would fit, but are not what the other type means by them.
         ensure!(
-            !values.iter().any(|value| value.is_nan()),
-            "a value is NaN, which {} cannot hold: fill in the missing values",
+            from == to || from.size() > 1 || to.size() > 1 || self.values.is_some(),
+            "the data is {from} and {} has no scale: their ranges are 128 apart. Save the data as {to}",
             describe(&self.input)
         );
-        Ok(quantizer.encode(values.iter().copied()))
+        convert::without_loss(&row, &self.input)
     }
 
     /// What the user should know about the conversion of rows like `example`.
@@ -137,11 +132,9 @@ impl RowPlan {
         });
         let is_reshaped =
             frames.is_none() && long_axes(&example.shape) != long_axes(&self.case_shape);
+        let shape = &self.case_shape;
         let reshaped = is_reshaped.then(|| {
-            format!(
-                "each row fills the shape {:?} of input '{name}', the last axis first",
-                self.case_shape
-            )
+            format!("each row fills the shape {shape:?} of input '{name}', the last axis first")
         });
         Ok([conversion, frames, reshaped].into_iter().flatten().collect())
     }
@@ -165,11 +158,9 @@ impl RowPlan {
         if self.frames_in(shape).is_some() {
             return Ok(());
         }
-        let (input, wanted) = (&self.input, &self.case_shape[..]);
-        let name = describe(input);
-        let cases = std::iter::once("cases".to_owned())
-            .chain(wanted.iter().map(usize::to_string))
-            .join(", ");
+        let (name, wanted) = (describe(&self.input), &self.case_shape[..]);
+        let cases: String =
+            wanted.iter().fold("cases".into(), |all, axis| format!("{all}, {axis}"));
         match (shape, wanted) {
             ([got], [features]) => bail!(
                 "{name} takes {features} features for each case, but the data has {got}. Give it the \

@@ -12,16 +12,8 @@ fn input(element_type: ElementType, shape: &[usize]) -> TensorInfo {
     TensorInfo { name: "x".into(), element_type, shape: shape.to_vec(), quantization: None }
 }
 
-fn quantized(
-    element_type: ElementType,
-    shape: &[usize],
-    scale: f32,
-    zero_point: i32,
-) -> TensorInfo {
-    TensorInfo {
-        quantization: Some(Quantization { scale, zero_point }),
-        ..input(element_type, shape)
-    }
+fn quantized(kind: ElementType, shape: &[usize], scale: f32, zero_point: i32) -> TensorInfo {
+    TensorInfo { quantization: Some(Quantization { scale, zero_point }), ..input(kind, shape) }
 }
 
 fn image(width: usize, height: usize, channels: usize) -> Sample {
@@ -38,20 +30,29 @@ fn options(change: impl FnOnce(&mut PreprocessOptions)) -> PreprocessOptions {
     options
 }
 
-fn preprocessor(
-    options: &PreprocessOptions,
-    input: &TensorInfo,
-    batch: usize,
-    normalization: Option<&(Vec<f32>, Vec<f32>)>,
-    example: &Sample,
-) -> Result<Preprocessor> {
-    let metadata = Metadata { normalization: normalization.cloned(), ..Metadata::default() };
-    Preprocessor::for_model(
-        options,
-        &Evidence::default(),
-        &ModelInfo { batch, metadata, ..model(input) },
-        example,
-    )
+fn normalizing(name: Normalize) -> PreprocessOptions {
+    options(|asked| asked.normalize = Some(name))
+}
+
+fn fit(asked: &PreprocessOptions, input: &TensorInfo, example: &Sample) -> Result<Preprocessor> {
+    Preprocessor::for_model(asked, &Evidence::default(), &model(input), example)
+}
+
+fn by_default(info: &ModelInfo, example: &Sample) -> Result<Preprocessor> {
+    Preprocessor::for_model(&options(|_| ()), &Evidence::default(), info, example)
+}
+
+/// For a model whose metadata states a mean of 127.5 and this deviation.
+fn with_metadata(input: &TensorInfo, std: f32) -> Result<Preprocessor> {
+    let mut info = model(input);
+    info.metadata.normalization = Some((vec![127.5], vec![std]));
+    by_default(&info, &image(8, 8, 3))
+}
+
+#[track_caller]
+fn assert_steps(result: Result<Preprocessor>, words: &str) {
+    let steps = result.unwrap().preprocessing().to_string();
+    assert!(steps.contains(words), "no {words:?} in: {steps}");
 }
 
 fn model(input: &TensorInfo) -> ModelInfo {
@@ -67,11 +68,11 @@ fn model(input: &TensorInfo) -> ModelInfo {
 }
 
 fn plain(input: &TensorInfo, example: &Sample) -> Result<Preprocessor> {
-    preprocessor(&PreprocessOptions::default(), input, 1, None, example)
+    by_default(&model(input), example)
 }
 
 fn prepared(options: &PreprocessOptions, input: &TensorInfo, sample: &Sample) -> Tensor {
-    let made = preprocessor(options, input, 1, None, sample).unwrap();
+    let made = fit(options, input, sample).unwrap();
     made.frames(&[made.prepare(sample).unwrap()]).unwrap().remove(0).remove(0)
 }
 
@@ -107,12 +108,7 @@ fn shapes_are_read_as_images() {
     ];
     for (shape, layout, expected) in table {
         let asked = options(|asked| asked.layout = layout);
-        let made = preprocessor(&asked, &input(Float32, shape), 1, None, &image(7, 5, 3)).unwrap();
-        assert!(
-            made.preprocessing().to_string().contains(expected),
-            "{shape:?}: {}",
-            made.preprocessing()
-        );
+        assert_steps(fit(&asked, &input(Float32, shape), &image(7, 5, 3)), expected);
         assert_eq!(prepared(&asked, &input(Float32, shape), &image(7, 5, 3)).shape, shape);
     }
 }
@@ -131,7 +127,7 @@ fn image_errors_name_the_flag() {
         (options(|asked| asked.mean = Some(vec![1.0, 2.0])), colour, "--mean has 2 values"),
         (options(|asked| asked.std = Some(vec![1.0; 3])), grey, "--std has 3 values"),
         (options(both), colour, "either it or --mean"),
-        (options(|asked| asked.normalize = Some(Normalize::Imagenet)), grey, "is for colour"),
+        (normalizing(Normalize::Imagenet), grey, "is for colour"),
         (options(|asked| asked.bgr = true), grey, "--bgr swaps"),
         (options(|asked| asked.layout = Some(Layout::Nchw)), colour, "--layout nchw does not fit"),
         (options(|_| ()), &[1, 3, 9, 3], "choose with --layout"),
@@ -139,27 +135,19 @@ fn image_errors_name_the_flag() {
         (options(|_| ()), &[1, 4], "not a grey or RGB image"),
     ];
     for (asked, shape, message) in table {
-        assert_refused(
-            preprocessor(&asked, &input(Float32, shape), 1, None, &image(9, 9, 3)),
-            message,
-        );
+        assert_refused(fit(&asked, &input(Float32, shape), &image(9, 9, 3)), message);
     }
-    let unit = options(|asked| asked.normalize = Some(Normalize::Unit));
-    let unscaled = preprocessor(&unit, &input(Uint8, grey), 1, None, &image(9, 9, 3));
+    let unit = normalizing(Normalize::Unit);
+    let unscaled = fit(&unit, &input(Uint8, grey), &image(9, 9, 3));
     assert_refused(unscaled, "use --normalize none");
 }
 
 #[test]
 fn the_default_normalization_follows_the_input_and_the_metadata() {
-    let metadata = (vec![127.5], vec![128.0]);
-    let chosen = |element_type, metadata| {
-        let input = input(element_type, &[1, 8, 8, 3]);
-        let made = preprocessor(&options(|_| ()), &input, 1, metadata, &image(8, 8, 3));
-        made.unwrap().preprocessing().to_string()
-    };
-    assert!(chosen(Float32, None).ends_with("normalize unit"));
-    assert!(chosen(Float32, Some(&metadata)).ends_with("mean 127.5 std 128"));
-    assert!(chosen(Uint8, Some(&metadata)).ends_with("normalize none"));
+    let [float, bytes] = [Float32, Uint8].map(|kind| input(kind, &[1, 8, 8, 3]));
+    assert_steps(plain(&float, &image(8, 8, 3)), "normalize unit");
+    assert_steps(with_metadata(&float, 128.0), "mean 127.5 std 128");
+    assert_steps(with_metadata(&bytes, 128.0), "normalize none");
 }
 
 #[test]
@@ -186,10 +174,10 @@ fn armnn_keeps_grey_grey_and_truncates_for_bytes_alone() {
 fn clipping_is_measured_and_noted() {
     let pixels = vec![0, 100, 200, 255];
     let sample = Sample::Image(Picture { width: 2, height: 2, channels: 1, pixels });
-    let signed = options(|asked| asked.normalize = Some(Normalize::Signed));
+    let signed = normalizing(Normalize::Signed);
     let made = |scale, zero_point| {
         let input = quantized(Uint8, &[1, 2, 2, 1], scale, zero_point);
-        preprocessor(&signed, &input, 1, None, &sample).unwrap()
+        fit(&signed, &input, &sample).unwrap()
     };
     let (positive, symmetric) = (made(1.0 / 255.0, 0), made(1.0 / 128.0, 128));
     assert_eq!(positive.saturation(&sample).unwrap(), 0.5);
@@ -201,7 +189,8 @@ fn clipping_is_measured_and_noted() {
 #[test]
 fn a_short_batch_is_filled_with_its_last_case() {
     let rows = [[1.0, 2.0], [3.0, 4.0]].map(|values| row(&[2], Values::Float64(values.into())));
-    let made = preprocessor(&options(|_| ()), &input(Float32, &[3, 2]), 3, None, &rows[0]).unwrap();
+    let made =
+        by_default(&ModelInfo { batch: 3, ..model(&input(Float32, &[3, 2])) }, &rows[0]).unwrap();
     assert_eq!(made.notes(), ["the float64 data is converted to float32 for input 'x'"]);
     let batch =
         made.frames(&rows.map(|row| made.prepare(&row).unwrap())).unwrap().remove(0).remove(0);
@@ -245,7 +234,7 @@ fn rows_must_have_the_shape_of_the_input() {
     }
     assert!(plain(&input(Float32, &[1, 8, 8, 1]), &zeros(&[8, 8])).unwrap().notes().is_empty());
     let cropped = options(|asked| asked.crop = Some(0.5));
-    let flagged = preprocessor(&cropped, &input(Float32, &[1, 4]), 1, None, &zeros(&[4]));
+    let flagged = fit(&cropped, &input(Float32, &[1, 4]), &zeros(&[4]));
     assert_refused(flagged, "'--crop 0.5' is for images");
 }
 
@@ -262,10 +251,10 @@ fn names_and_flags_are_spelled_as_on_the_command_line() {
 #[test]
 fn an_array_of_pixels_is_an_image_once_a_flag_asks_for_it() {
     let pixels = row(&[2, 2], Values::Uint8(vec![0, 51, 128, 255]));
-    let unit = options(|options| options.normalize = Some(Normalize::Unit));
+    let unit = normalizing(Normalize::Unit);
     let floats = prepared(&unit, &input(Float32, &[1, 1, 2, 2]), &pixels).dequantized(None);
     assert_eq!(floats, [0.0, 0.2, 128.0 / 255.0, 1.0]);
-    let none = options(|options| options.normalize = Some(Normalize::None));
+    let none = normalizing(Normalize::None);
     let signed = quantized(Int8, &[1, 2, 2, 1], 1.0, -128);
     assert_eq!(prepared(&none, &signed, &pixels).values, Values::Int8(vec![-128, -77, 0, 127]));
 }
@@ -275,7 +264,7 @@ fn deviations_for_unit_pixels_get_a_note() {
     let torchvision =
         options(|options| (options.mean, options.std) = (Some(vec![0.5]), Some(vec![0.2])));
     let input = input(Float32, &[1, 4, 4, 3]);
-    let preprocessor = preprocessor(&torchvision, &input, 1, None, &image(4, 4, 3)).unwrap();
+    let preprocessor = fit(&torchvision, &input, &image(4, 4, 3)).unwrap();
     assert!(preprocessor.notes()[0].contains("pixel units"));
 }
 
@@ -313,19 +302,8 @@ fn a_quantizers_range_tells_the_normalization() {
 
 #[test]
 fn metadata_that_the_quantizer_contradicts_is_refused() {
-    let with = |scale, zero_point| {
-        let input = quantized(Uint8, &[1, 8, 8, 3], scale, zero_point);
-        preprocessor(
-            &options(|_| ()),
-            &input,
-            1,
-            Some(&(vec![127.5], vec![127.5])),
-            &image(8, 8, 3),
-        )
-    };
-    assert!(
-        with(1.0 / 128.0, 128).unwrap().preprocessing().to_string().ends_with("normalize none")
-    );
+    let with = |scale, zero| with_metadata(&quantized(Uint8, &[1, 8, 8, 3], scale, zero), 127.5);
+    assert_steps(with(1.0 / 128.0, 128), "normalize none");
     assert_refused(with(1.0 / 255.0, 0), "quantized for 0.000 to 1.000");
     assert_refused(with(1.0, 128), "choose with --normalize");
 }
@@ -336,11 +314,8 @@ fn images_are_turned_as_pillow_turns_them() {
     let expected: serde_json::Value = serde_json::from_str(text).unwrap();
     let ramp = Picture { width: 3, height: 2, channels: 1, pixels: (0..6).collect() };
     for (name, turned) in expected["turned"].as_object().unwrap() {
-        assert_eq!(
-            serde_json::json!(boardcheck_pixels::oriented(&ramp, name.parse().unwrap()).pixels),
-            *turned,
-            "{name}"
-        );
+        let pixels = boardcheck_pixels::oriented(&ramp, name.parse().unwrap()).pixels;
+        assert_eq!(serde_json::json!(pixels), *turned, "{name}");
     }
 }
 
@@ -349,7 +324,7 @@ fn a_model_with_state_takes_a_sequence_as_one_case() {
     let frames = |shape: &[usize], is_stateful| {
         let sample = row(shape, Values::Float32((0..6_u8).map(f32::from).collect()));
         let info = ModelInfo { is_stateful, ..model(&input(Float32, &[1, 1, 2])) };
-        let made = Preprocessor::for_model(&options(|_| ()), &Evidence::default(), &info, &sample)?;
+        let made = by_default(&info, &sample)?;
         let frames = made.frames(&[made.prepare(&sample)?])?;
         anyhow::Ok(frames.iter().map(|inputs| inputs[0].dequantized(None)).collect_vec())
     };

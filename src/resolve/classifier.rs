@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use crate::dataset::Classes;
+use crate::dataset::{ClassOptions, Classes};
 use crate::engine::memory::footprint;
 use crate::model::{self, LoneScore, ModelFile, ModelInfo};
 use crate::preprocess::case_shape;
@@ -69,13 +69,7 @@ impl Classifier {
         );
         let scoring = Scoring { options: asked.clone(), output, among: None };
 
-        let classes = Classes::with_offset(
-            count,
-            options.classes.class_names.as_deref(),
-            info.metadata.class_names.as_deref(),
-            info.metadata.class_values.as_deref(),
-            options.classes.label_offset,
-        )?;
+        let classes = classes(count, info, &options.classes)?;
         let mut files = file.external_files()?;
         let external = files.iter().filter_map(|path| Some(path.metadata().ok()?.len()));
         let facts = ModelFacts {
@@ -184,6 +178,25 @@ impl Classifier {
     pub fn class_list(&self) -> ClassList {
         ClassList { count: self.classes.count(), names: self.classes.names().map(<[_]>::to_vec) }
     }
+}
+
+/// The `count` classes of a model, as the flags or else the model name them.
+pub fn classes(count: usize, info: &ModelInfo, options: &ClassOptions) -> Result<Classes> {
+    let (names, values) =
+        (info.metadata.class_names.as_deref(), info.metadata.class_values.as_deref());
+    Classes::with_offset(count, options.class_names.as_deref(), names, values, options.offset())
+}
+
+/// The model once more, for an experiment that no fault of the runtime under test may spoil.
+pub fn load_on_engine(
+    spec: &ModelSpec,
+    batch: Option<usize>,
+) -> Option<(Box<dyn Model>, ModelFile)> {
+    // A pipe can be read only once.
+    let file = spec.path.is_file().then(|| runtime::read_model(&spec.path, &[]))?.ok()?;
+    let mut options = spec.load.on_engine().options();
+    options.tensors.batch = batch;
+    Some((runtime::load(&file, &options).ok()?, file))
 }
 
 impl Head {

@@ -7,7 +7,6 @@ use super::{Classifier, Setup};
 use crate::dataset::DataKind;
 use crate::metrics::{mcnemar_p, top_classes};
 use crate::sample::Sample;
-use crate::target::runtime;
 use crate::tensor::{Tensor, Values};
 
 const TRIED_ROWS: usize = 128;
@@ -27,13 +26,9 @@ impl Setup {
         if labels.is_none() && dataset.rivals().is_none() {
             return Ok(());
         }
-        // On the built-in engine, so that no fault of the runtime under test is blamed on the table.
-        let mut plan = self.plan.clone();
-        plan.spec.model.load = plan.spec.model.load.on_engine();
-        let spec = &plan.spec.model;
-        // Reading would wait on a pipe that is empty by now.
-        let file = spec.path.is_file().then(|| runtime::read_model(&spec.path, &[]).ok()).flatten();
-        let engine = file.and_then(|file| Classifier::load(&file, spec, &plan.load_options()).ok());
+        let (plan, spec) = (&self.plan, &self.plan.spec.model);
+        let engine = super::load_on_engine(spec, None)
+            .and_then(|(model, file)| Classifier::of(model, &file, spec).ok());
         let mut session = engine.as_ref().and_then(|engine| engine.model.session().ok());
         let mut best_output = |case: &Sample| {
             let engine = engine.as_ref()?;
@@ -46,9 +41,7 @@ impl Setup {
             let classes = &engine.as_ref().unwrap_or(self.classifier()).classes;
             let class = |best| spec.classes.class_order.as_ref().map_or(best, |order| order[best]);
             let predict = |case: &Sample| best_output(case).map(class);
-            rivals
-                .rule_out(classes, spec.classes.label_offset, predict)
-                .with_context(cannot_read)?;
+            rivals.rule_out(classes, spec.classes.offset(), predict).with_context(cannot_read)?;
         }
         labels
             .map_or(Ok(()), |labels| self.check_order(labels, best_output))

@@ -21,12 +21,8 @@ pub struct Feed {
 impl Feed {
     /// For a job that does not score the model, and so takes any values.
     pub fn open(data: &DataOptions, options: &PreprocessOptions, info: &ModelInfo) -> Result<Self> {
-        Self::fit(
-            Arc::new(Dataset::open_for(data, ModelNeeds::of(info))?),
-            options,
-            &Evidence::default(),
-            info,
-        )
+        let dataset = Dataset::open_for(data, ModelNeeds::of(info))?;
+        Self::fit(Arc::new(dataset), options, &Evidence::default(), info)
     }
 
     pub fn fit(
@@ -38,12 +34,8 @@ impl Feed {
         let example = first_readable(&dataset)?;
         let mut preprocessor = Preprocessor::for_model(options, evidence, info, &example)?;
         if let pixel_extent @ Some(_) = preprocessor.pixel_extent(spot_samples(&dataset)) {
-            preprocessor = Preprocessor::for_model(
-                options,
-                &Evidence { pixel_extent, ..evidence.clone() },
-                info,
-                &example,
-            )?;
+            let evidence = Evidence { pixel_extent, ..evidence.clone() };
+            preprocessor = Preprocessor::for_model(options, &evidence, info, &example)?;
         }
         Ok(Self { dataset, preprocessor, case_bytes: example.size() as u64 })
     }

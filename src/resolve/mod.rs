@@ -15,7 +15,7 @@ mod setup;
 mod sides;
 mod subject;
 
-pub use self::classifier::{Classifier, last_of};
+pub use self::classifier::{Classifier, classes, last_of, load_on_engine};
 pub use self::feed::Feed;
 pub use self::plan::{Extras, Plan};
 pub use self::setup::Setup;

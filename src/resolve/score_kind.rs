@@ -54,9 +54,9 @@ impl Setup {
                 sums_to_one &=
                     values.len() > 1 && excess.abs() <= 0.01 + step * values.len() as f32;
                 seen += values.len();
-                (low, high) = values
-                    .iter()
-                    .fold((low, high), |(low, high), &value| (low.min(value), high.max(value)));
+                for value in values {
+                    (low, high) = (low.min(value), high.max(value));
+                }
             }
             if low < -SLACK || high > 1.0 + SLACK {
                 return Ok(Some(ScoreKind::Logits));

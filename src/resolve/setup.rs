@@ -38,18 +38,12 @@ impl Setup {
 
     pub fn new(plan: Plan, subject: Arc<Subject>) -> Result<Self> {
         let Subject { classifier, dataset, .. } = &*subject;
-        let mut feed = Feed::fit(
-            Arc::clone(dataset),
-            &plan.spec.model.preprocess,
-            &plan.evidence,
-            classifier.info(),
-        )?;
+        let (options, info) = (&plan.spec.model.preprocess, classifier.info());
+        let mut feed = Feed::fit(Arc::clone(dataset), options, &plan.evidence, info)?;
         feed.check_defaults()?;
         let ids = plan.selection().ids_in(dataset)?;
-        let stored = classifier
-            .model
-            .stored_scores()
-            .map(|scores| scores.cases(&ids, dataset.len(), &|id| dataset.name(id)));
+        let scores = classifier.model.stored_scores();
+        let stored = scores.map(|scores| scores.cases(&ids, dataset.len(), &|id| dataset.name(id)));
         let mut stored_rows = Vec::from_iter(stored.transpose()?.into_iter().flatten().zip(0..));
         stored_rows.sort_unstable();
         let mut scoring = classifier.scoring.clone();

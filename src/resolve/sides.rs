@@ -11,7 +11,7 @@ use super::Plan;
 use crate::dataset::DataOptions;
 use crate::model::{self, Metadata, ModelFile, Port};
 use crate::preprocess::{Normalization, Origin, Preprocessing, StatedInput, leaves_layout_open};
-use crate::record::{Header, Record, Selection};
+use crate::record::{Choice, Header, Record, Selection};
 use crate::spec::{CaseOptions, ModelSpec, RunSpec};
 use crate::target::runtime::RuntimeName;
 use crate::tensor::TensorInfo;
@@ -31,7 +31,6 @@ pub fn sides(
     models: [ModelSpec; 2],
     data: Option<&DataOptions>,
     cases: &CaseOptions,
-    states_offset: bool,
 ) -> Result<[Side; 2]> {
     let [a, b] = models.map(|model| Side::open(model, cases));
     let mut sides = [a?, b?];
@@ -58,7 +57,7 @@ pub fn sides(
                     (cases.choosing(header.selection.clone()), header.selection.wrap);
             }
             plan.earlier = record.predictions().collect();
-            inherit(plan, header, states_offset);
+            inherit(plan, header);
         }
         [Side::Record(_), Side::Record(_)] => {}
     }
@@ -109,12 +108,10 @@ fn lend_model_to_scores(sides: &mut [Side; 2]) -> Result<()> {
     match other {
         Side::Model(other) => own.spec.model = other.spec.model.clone(),
         Side::Record(record) => {
-            let (path, wanted) =
-                (PathBuf::from(&record.header.model.path), &record.header.model.sha256);
+            let path = PathBuf::from(&record.header.model.path);
+            let hash = ModelFile::read(&path).and_then(|file| file.sha256());
             ensure!(
-                ModelFile::read(&path)
-                    .and_then(|file| file.sha256())
-                    .is_ok_and(|hash| hash == *wanted),
+                hash.is_ok_and(|hash| hash == record.header.model.sha256),
                 "the record's model is not at {} here: give the model in place of the scores, with --compute {scores}",
                 path.display()
             );
@@ -142,8 +139,8 @@ fn stated_inputs(spec: &ModelSpec) -> Option<Vec<StatedInput>> {
     Some(ports[first..].iter().chain(&ports[..first]).filter_map(stated).collect())
 }
 
-/// Gives `plan` the settings of `record` that no flag has chosen. An offset of 0 may be such a choice.
-fn inherit(plan: &mut Plan, record: &Header, states_offset: bool) {
+/// Gives `plan` the settings of `record` that no flag has chosen.
+fn inherit(plan: &mut Plan, record: &Header) {
     let Plan { spec: RunSpec { model, .. }, evidence, inherited, .. } = plan;
     /// Fills each field that is unset, and notes the flag for it.
     macro_rules! take {
@@ -183,15 +180,11 @@ fn inherit(plan: &mut Plan, record: &Header, states_offset: bool) {
     own.all_scores |= recorded.all_scores;
 
     // A model that cannot be read is the run's to report.
-    let outputs = ModelFile::read(&model.path)
-        .and_then(|file| model::describe(&file))
-        .unwrap_or_default()
-        .outputs;
+    let described = ModelFile::read(&model.path).and_then(|file| model::describe(&file));
+    let outputs = described.unwrap_or_default().outputs;
     let output = &record.model.output.name;
     if outputs.iter().any(|port| port.name == *output) {
-        let is_stated = |choice: &crate::record::Choice| {
-            choice.setting != "score-kind" || choice.origin != Origin::Assumed
-        };
+        let is_stated = |one: &Choice| one.setting != "score-kind" || one.origin != Origin::Assumed;
         take! {
             "output-name": model.load.tensors.output_name, (outputs.len() > 1).then(|| output.clone());
             "score-kind": own.score_kind, recorded.score_kind.filter(|_| record.choices.iter().all(is_stated));
@@ -203,10 +196,9 @@ fn inherit(plan: &mut Plan, record: &Header, states_offset: bool) {
     let is_shifted = !widths.clone().any(|&width| width == classes)
         && widths.any(|&width| width > 1 && width.abs_diff(classes) == 1);
     if !is_shifted {
-        take! { "class-order": model.classes.class_order, record.settings.class_order.clone(); }
-        if !states_offset {
-            model.classes.label_offset = record.settings.label_offset;
-            inherited.push("label-offset".into());
+        take! {
+            "class-order": model.classes.class_order, record.settings.class_order.clone();
+            "label-offset": model.classes.label_offset, Some(record.settings.label_offset);
         }
     }
     // A record's names are in the order of its outputs already.

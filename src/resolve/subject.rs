@@ -93,13 +93,6 @@ impl Subject {
         Ok(subject)
     }
 
-    /// The same on another runtime.
-    pub fn with_model(&self, model: Arc<dyn runtime::Model>) -> Self {
-        let mut subject = self.clone();
-        subject.classifier.model = model;
-        subject
-    }
-
     /// Completes how scores are read, from what the ground truth is like.
     fn fit_scoring(&mut self) -> Result<()> {
         let scoring = &mut self.classifier.scoring;
@@ -132,7 +125,7 @@ fn ground_truth(
     plan: &Plan,
     notes: &mut Vec<String>,
 ) -> Result<Option<GroundTruth>> {
-    let offset = plan.spec.model.classes.label_offset;
+    let offset = plan.spec.model.classes.offset();
     let lent = plan
         .class_names
         .as_deref()

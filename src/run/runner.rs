@@ -32,12 +32,8 @@ type Attempt = Result<Scored, (usize, Error)>;
 impl Run {
     pub fn new(setup: Setup) -> Result<Self> {
         let (spec, classes) = (&setup.plan.spec, setup.classifier().classes.count());
-        let validation = spec
-            .gates
-            .validation_file
-            .as_deref()
-            .map(|path| Validation::read(path, classes))
-            .transpose()?;
+        let path = spec.gates.validation_file.as_deref();
+        let validation = path.map(|path| Validation::read(path, classes)).transpose()?;
         for (validation, &id) in validation.iter().cartesian_product(&setup.ids) {
             // A gap may stand for a case that is about to be skipped again.
             let is_skipped = || spec.cases.skip_unreadable && setup.read(id).is_err();
@@ -87,28 +83,19 @@ impl Run {
             let event = |(): &mut (), &id: &usize| {
                 Ok(setup.inputs_of(id)?.map(|inputs| Event::Inputs(id, inputs)))
             };
-            for_each_in_order(
-                &setup.ids,
-                jobs,
-                || Ok(()),
-                event,
-                |event| event.map_or(Ok(()), &mut *emit),
-            )?;
+            let consume = |event: Option<_>| event.map_or(Ok(()), &mut *emit);
+            for_each_in_order(&setup.ids, jobs, || Ok(()), event, consume)?;
         }
 
         let (mut repeater, mut profile) = (Repeater::new(setup), None);
         let mut consume = |attempt: Attempt| match attempt {
             Ok(mut scored) => {
-                scored.case.expected = self
-                    .validation
-                    .as_ref()
-                    .map(|file| file.expected(scored.case.id))
-                    .transpose()?;
+                if let Some(file) = &self.validation {
+                    scored.case.expected = Some(file.expected(scored.case.id)?);
+                }
                 repeater.add(&scored, false);
-                emit(Event::Case {
-                    case: scored.case,
-                    scores: if extras.scores { scored.bytes } else { Vec::new() },
-                })
+                let scores = if extras.scores { scored.bytes } else { Vec::new() };
+                emit(Event::Case { case: scored.case, scores })
             }
             Err((id, error)) => emit(self.unreadable(id, &error)?),
         };
@@ -198,32 +185,25 @@ impl Run {
 
     /// The number of finished cases, if this run would have given the same results for them.
     fn check_resumable(&self, resume: &Resume) -> Result<usize> {
-        let refusal = |what: &str| {
-            format!(
+        let (setup, finished) = (&self.setup, resume.finished);
+        let refuse = |what: &str| {
+            bail!(
                 "cannot resume: {what} has changed since the run was interrupted. Change it back, \
                  or leave out --resume to start over"
             )
         };
         if let Some(what) = self.header.difference(&resume.header) {
-            bail!(refusal(what));
+            return refuse(what);
+        } else if self.header.selection != resume.header.selection || finished > setup.ids.len() {
+            return refuse("the --shard setting");
+        } else if setup.plan.extras.scores && !resume.has_scores {
+            return refuse("the --save-outputs setting");
         }
-        ensure!(
-            self.header.selection == resume.header.selection
-                && resume.finished <= self.setup.ids.len(),
-            refusal("the --shard setting")
-        );
-        ensure!(
-            resume.has_scores || !self.setup.plan.extras.scores,
-            refusal("the --save-outputs setting")
-        );
-        let ran = self.setup.ids[..resume.finished]
-            .iter()
-            .filter(|id| resume.skipped.binary_search(id).is_err());
-        let hashes: Vec<u64> = ran
-            .map(|&id| self.setup.feed.dataset.source_hash(self.setup.item(id)))
-            .try_collect()?;
-        ensure!(Hash::of_numbers(hashes) == resume.sources, refusal("the data"));
-        Ok(resume.finished)
+        let ran =
+            setup.ids[..finished].iter().filter(|id| resume.skipped.binary_search(id).is_err());
+        let hashes: Vec<u64> =
+            ran.map(|&id| setup.feed.dataset.source_hash(setup.item(id))).try_collect()?;
+        if Hash::of_numbers(hashes) == resume.sources { Ok(finished) } else { refuse("the data") }
     }
 }
 
@@ -255,7 +235,7 @@ fn describe(setup: &Setup, validation: Option<&Validation>) -> Header {
         preprocessing: preprocessor.preprocessing().clone(),
         scoring: setup.scoring.clone(),
         settings: Settings {
-            label_offset: spec.model.classes.label_offset,
+            label_offset: spec.model.classes.offset(),
             class_order: spec.model.classes.class_order.clone(),
             skip_unreadable: spec.cases.skip_unreadable,
             guessed_normalization: preprocessor

@@ -31,25 +31,18 @@ impl Setup {
     }
 
     pub fn prepared(&self, id: usize, input: Vec<u8>, source_hash: u64) -> Result<Prepared> {
-        Ok(Prepared {
-            id,
-            source_hash: Hash(source_hash),
-            input_hash: Hash::of(&input),
-            frames: self.frames(input)?,
-        })
+        let (source_hash, input_hash) = (Hash(source_hash), Hash::of(&input));
+        Ok(Prepared { id, source_hash, input_hash, frames: self.frames(input)? })
     }
 
     pub fn run_case(&self, session: &mut dyn Session, case: &Prepared) -> Result<Scored> {
         self.score(case, self.infer(session, case.id, &case.frames)?)
     }
 
-    pub(super) fn score(
-        &self,
-        prepared: &Prepared,
-        Inference { outputs, time }: Inference,
-    ) -> Result<Scored> {
-        let (classifier, &Prepared { id, source_hash, input_hash, .. }) =
-            (self.classifier(), prepared);
+    pub(super) fn score(&self, prepared: &Prepared, inference: Inference) -> Result<Scored> {
+        let Inference { outputs, time } = inference;
+        let &Prepared { id, source_hash, input_hash, .. } = prepared;
+        let classifier = self.classifier();
         let info = classifier.info();
         let scores = classifier.scores(&outputs.output, self.scoring.options.score_kind);
         ensure!(
@@ -60,25 +53,13 @@ impl Setup {
         );
         let bytes = outputs.output.bytes()[..outputs.output.bytes().len() / info.batch].to_vec();
         let time_ms = time.as_nanos() as f64 / 1e6 / info.batch as f64;
-        let mut case = Case {
-            source_hash,
-            input_hash,
-            output_hash: Hash::of(&bytes),
-            time_ms,
-            ..self.case(id)
-        };
-        self.keep_scores(
-            &mut case,
-            &scores,
-            outputs.labels.and_then(|labels| labels.first().copied()),
-        )?;
+        let output_hash = Hash::of(&bytes);
+        let mut case = Case { source_hash, input_hash, output_hash, time_ms, ..self.case(id) };
+        let named = outputs.labels.and_then(|labels| labels.first().copied());
+        self.keep_scores(&mut case, &scores, named)?;
         if let Some(expected) = self.subject.expected_output(self.item(id))? {
-            hold_to(
-                &mut case,
-                &classifier.values(&outputs.output),
-                &expected,
-                classifier.facts.step(),
-            );
+            let values = classifier.values(&outputs.output);
+            hold_to(&mut case, &values, &expected, classifier.facts.step());
         }
         Ok(Scored { case, bytes, dequantized: scores })
     }
@@ -102,12 +83,8 @@ impl Setup {
         let scoring = &self.scoring;
         if scoring.output == OutputKind::Label {
             let class = scores.iter().position(|&score| score > 0.0).with_context(|| {
-                format!(
-                    "the model's label for case {} ({}) is none of its {} classes",
-                    case.id,
-                    case.name,
-                    scores.len()
-                )
+                let (Case { id, name, .. }, count) = (&case, scores.len());
+                format!("the model's label for case {id} ({name}) is none of its {count} classes")
             })?;
             case.top5 = vec![Score { class, score: 1.0 }];
             return Ok(());

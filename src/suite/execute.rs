@@ -1,7 +1,7 @@
 //! Runs a suite's trials: one after another on each machine, and all machines at the same time.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::OnceLock;
 use std::time::Instant;
 
@@ -55,12 +55,8 @@ impl Work<'_> {
         let unmeasured: Vec<_> = std::thread::scope(|scope| {
             let start = |queue| scope.spawn(move || self.take_in_turn(queue));
             let threads = queues.into_values().map(start).collect_vec().into_iter();
-            threads
-                .map(|thread| {
-                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .flatten_ok()
-                .try_collect()
+            let joined = threads.map(|thread| thread.join().unwrap_or_else(|it| resume_unwind(it)));
+            joined.flatten_ok().try_collect()
         })?;
         unmeasured.into_iter().try_for_each(|trial| self.finish(trial))
     }
@@ -111,11 +107,8 @@ impl Work<'_> {
     }
 
     fn executor(&self, trial: &Trial) -> Executor {
-        self.suite
-            .test_of(trial)
-            .board_of(trial)
-            .map(|board| self.boards.apply(board.clone()))
-            .into()
+        let board = self.suite.test_of(trial).board_of(trial);
+        board.map(|board| self.boards.apply(board.clone())).into()
     }
 
     fn plan(&self, test: &Test, trial: &Trial) -> Plan {
@@ -139,11 +132,8 @@ impl Work<'_> {
             false => {
                 let recording = Recording::check(&test.outputs, &test.job)?;
                 recording.protect([&test.job.model.path])?;
-                recording.record(
-                    &job,
-                    audience,
-                    audience.watch(&recording, test.outputs.verbose),
-                )?
+                let watch = audience.watch(&recording, test.outputs.verbose);
+                recording.record(&job, audience, watch)?
             }
         });
         trial.checks.clone_from(&record.checks);

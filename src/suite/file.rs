@@ -93,14 +93,11 @@ impl Suite {
         let is_named =
             |test: &Test| parts.is_empty() || parts.iter().any(|part| test.name.contains(part));
         let mut kept = self.tests.iter().map(is_named).collect_vec();
-        while let Some((joins, with)) =
-            (0..kept.len()).cartesian_product(0..kept.len()).find(|&(a, b)| {
-                self.accepting
-                    && !kept[a]
-                    && kept[b]
-                    && self.tests[a].shares_a_file_with(&self.tests[b])
-            })
-        {
+        let pairs = (0..kept.len()).cartesian_product(0..kept.len());
+        let share = |&(a, b): &(usize, usize)| self.tests[a].shares_a_file_with(&self.tests[b]);
+        let sharing =
+            pairs.filter(|&(a, _)| self.accepting && !kept[a]).filter(share).collect_vec();
+        while let Some(&(joins, with)) = sharing.iter().find(|&&(a, b)| !kept[a] && kept[b]) {
             let [name, other] = [joins, with].map(|index| &self.tests[index].name);
             log::info!("'{name}' runs too, since it shares a file to be accepted with '{other}'");
             kept[joins] = true;
@@ -122,11 +119,8 @@ impl Suite {
 
     /// The other files that the suite names.
     pub fn input_files(&self) -> Vec<PathBuf> {
-        let of_references = self
-            .tests
-            .iter()
-            .flat_map(|test| &test.reference)
-            .flat_map(|reference| reference.model.read_paths());
+        let references = self.tests.iter().flat_map(|test| &test.reference);
+        let of_references = references.flat_map(|reference| reference.model.read_paths());
         let named = self.tests.iter().flat_map(|test| test.job.read_paths()).chain(of_references);
         let accepted = self.accepted_files().collect_vec();
         named.filter(|path| !accepted.contains(&path)).collect()

@@ -51,11 +51,8 @@ impl SuiteText<'_> {
             };
             let is_new = keys.iter().all(|other| other.name != name);
             ensure!(is_new, "{place}: '{name}' is given twice: remove one");
-            keys.push(Key {
-                name: name.into(),
-                value,
-                place: format!("{place}: {}", key.get_ref()),
-            });
+            let place = format!("{place}: {}", key.get_ref());
+            keys.push(Key { name: name.into(), value, place });
         }
         Ok(keys)
     }
@@ -73,10 +70,12 @@ fn hint(typed: &str, known: &Command) -> String {
     // The one flag whose key is too unlike it for a spelling hint to find.
     let meant = if typed == "compute" { "backends" } else { typed };
     match did_you_mean(meant, names()) {
-hint if !hint.is_empty() => hint,
-_ if names().count() <= 3 => format!(" The keys here are {}.", names().join(", ")),
-_ => " A key is the name of a flag of `boardcheck run`, such as 'min-accuracy': docs/suites.md has the others.".into(),
-}
+        hint if !hint.is_empty() => hint,
+        _ if names().count() <= 3 => format!(" The keys here are {}.", names().join(", ")),
+        _ => " A key is the name of a flag of `boardcheck run`, such as 'min-accuracy': \
+              docs/suites.md has the others."
+            .into(),
+    }
 }
 
 impl Key<'_> {

@@ -38,18 +38,14 @@ pub fn resolve(
         audience.check_interrupt()?;
         // The engine takes the same models everywhere. Another runtime may be the board's alone.
         let loads_on = board.as_ref().filter(|_| !compute.is_engine());
-        let error =
-            errors.entry((compute, loads_on.is_some())).or_insert_with(|| match &mut resolved {
-                Ok(resolved) => attempt(|| open(test, resolved, compute, loads_on, audience))
-                    .map(|files| inputs.extend(files))
-                    .err(),
-                Err(error) => Some(error.clone()),
-            });
-        let board = board.as_ref().map(|board| board.host().to_owned());
-        trials.push(Trial {
-            error: error.clone(),
-            ..Trial::new(test.name.clone(), compute.clone(), board)
+        let error = errors.entry((compute, loads_on.is_some())).or_insert_with(|| {
+            let Ok(resolved) = &mut resolved else { return resolved.as_ref().err().cloned() };
+            let files = attempt(|| open(test, resolved, compute, loads_on, audience));
+            files.map(|files| inputs.extend(files)).err()
         });
+        let board = board.as_ref().map(|board| board.host().to_owned());
+        let trial = Trial::new(test.name.clone(), compute.clone(), board);
+        trials.push(Trial { error: error.clone(), ..trial });
     }
     Ok((trials, resolved.ok()))
 }
@@ -61,7 +57,7 @@ fn sides(test: &Test) -> Result<Resolved> {
     };
     let models = [reference.model.clone(), own.spec.model.clone()];
     let [reference, Side::Model(mut plan)] =
-        resolve::sides(models, Some(&own.spec.data), &own.spec.cases, reference.states_offset)?
+        resolve::sides(models, Some(&own.spec.data), &own.spec.cases)?
     else {
         bail!("'model' is a record, which cannot run again: give it as the 'reference'");
     };
@@ -84,29 +80,24 @@ fn open(
     plan.spec.model.load.compute = test.runtime_on(compute, loads_on);
     let (model, executor) = (&plan.spec.model, Executor::from(loads_on.cloned()));
     if !test.has_data {
-        return Ok(runtime::read_model(&model.path, &model.load.compute)?
-            .external_files()
-            .unwrap_or_default());
+        let file = runtime::read_model(&model.path, &model.load.compute)?;
+        return Ok(file.external_files().unwrap_or_default());
     }
-    plan.spec
-        .gates
-        .validation_file
-        .iter()
-        .try_for_each(|path| Validation::read(path, limits::CLASSES).map(drop))?;
+    if let Some(path) = &plan.spec.gates.validation_file {
+        Validation::read(path, limits::CLASSES)?;
+    }
     let (Some(side), Some(reference)) = (&mut resolved.reference, &test.reference) else {
         let job = RunJob::resolve(plan, &executor, audience)?;
         resolved.plan.tested = job.plan().tested;
         return job.input_files();
     };
     let (sides, chosen) = ([side.clone(), Side::Model(Box::new(plan))], test.job.cases.selection());
-    let job = CompareJob::resolve(
-        sides,
-        [&Executor::Local, &executor],
-        [Some("cannot run the reference"), None],
-        &chosen,
-        &reference.gates,
-        audience,
-    )?;
+    // An assumption must leave every verdict as it is, those on the model's own figures too.
+    let mut gates = reference.gates.clone();
+    gates.shared.quality = test.job.gates.shared.quality.clone();
+    let (executors, names) =
+        ([&Executor::Local, &executor], [Some("cannot run the reference"), None]);
+    let job = CompareJob::resolve(sides, executors, names, &chosen, &gates, audience)?;
     let files = job.input_files()?;
     let [a, b] = job.sides.map(Source::into_side);
     *side = a;

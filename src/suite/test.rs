@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::keys::Key;
-use super::settings::{Reader, Settings};
+use super::settings::Reader;
 use crate::files::real_path;
 
 use crate::jobs::verify::VerifyOptions;
@@ -19,7 +19,7 @@ use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::Board;
 use crate::target::runtime::{RuntimeList, RuntimeName};
 
-/// A run with its gates, to be done on each backend in each place.
+/// A run with its gates, to be done on each runtime and board.
 #[derive(Debug)]
 pub struct Test {
     pub name: String,
@@ -47,44 +47,31 @@ pub struct Reference {
     /// It may be a saved record.
     pub model: ModelSpec,
     pub gates: ComparisonGates,
-    pub states_offset: bool,
 }
 
 impl Test {
     pub(super) fn new(keys: &[Key], reader: &Reader) -> Result<Self> {
-        let Settings {
-            name,
-            reference,
-            boards,
-            verify,
-            verify_options,
-            mut job,
-            outputs,
-            against_reference,
-            cost,
-            board_options,
-        } = reader.settings(keys)?;
-        let model =
-            ModelSpec { path: reference.clone().unwrap_or_default(), ..reader.reference(keys)? };
-        let reference = (reference.is_some() || against_reference.any()).then(|| Reference {
-            model,
-            gates: ComparisonGates::beside(against_reference, &mut job.gates),
-            states_offset: keys.iter().any(|key| key.name.ends_with("label-offset")),
-        });
+        let settings = reader.settings(keys)?;
+        let (mut job, change) = (settings.job, settings.against_reference);
+        let is_compared = settings.reference.is_some() || change.any();
+        let path = settings.reference.unwrap_or_default();
+        let model = ModelSpec { path, ..reader.reference(keys)? };
+        let reference = is_compared
+            .then(|| Reference { model, gates: ComparisonGates::beside(change, &mut job.gates) });
         let RunGates { validation_file, baseline, .. } = job.gates.clone();
         if reader.accepting && (validation_file.is_some() || baseline.is_some()) {
             job.gates.without_baseline();
         }
         let mut backends = job.model.load.compute.iter().unique().cloned().collect_vec();
         backends.resize(backends.len().max(1), RuntimeName::default());
-        let boards = boards.into_iter().unique_by(|board| board.host().to_owned());
+        let boards = settings.boards.into_iter().unique_by(|board| board.host().to_owned());
         let mut boards = boards
-            .map(|board| (board.host() != LOCAL).then(|| board_options.apply(board)))
+            .map(|board| (board.host() != LOCAL).then(|| settings.board_options.apply(board)))
             .collect_vec();
         boards.resize(boards.len().max(1), None);
         let stem = || job.model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
-            name: name.unwrap_or_else(stem),
+            name: settings.name.unwrap_or_else(stem),
             job,
             has_data: keys.iter().any(|key| key.name == "data"),
             validation_file,
@@ -92,9 +79,9 @@ impl Test {
             backends,
             boards,
             reference,
-            cost,
-            verify: verify.then_some(verify_options),
-            outputs,
+            cost: settings.cost,
+            verify: settings.verify.then_some(settings.verify_options),
+            outputs: settings.outputs,
             folder: reader.folder.into(),
         })
     }
@@ -135,6 +122,10 @@ impl Test {
 
     /// The runtime `compute`, as it is named on `board`.
     pub fn runtime_on(&self, compute: &RuntimeName, board: Option<&Board>) -> RuntimeList {
+        // They are the runtime of the model that a reference lends them.
+        if let Some(scores) = RuntimeName::of_scores(&self.job.model.path) {
+            return scores.into();
+        }
         let in_folder = |word: &str, is_whole: bool| {
             let path = std::path::absolute(self.folder.join(word)).ok()?;
             // In a command, a word that is also a folder's name more likely means a module.

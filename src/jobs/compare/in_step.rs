@@ -34,10 +34,8 @@ pub fn in_step(
     let prepare = |id| -> Result<_> {
         let (sample, hash) = a.feed.dataset.sample(id)?;
         let inputs = [a.feed.prepare(id, &sample)?, b.feed.prepare(id, &sample)?];
-        Ok((
-            [a.prepared(id, inputs[0].clone(), hash)?, b.prepared(id, inputs[1].clone(), hash)?],
-            inputs,
-        ))
+        let [one, other] = inputs.clone();
+        Ok(([a.prepared(id, one, hash)?, b.prepared(id, other, hash)?], inputs))
     };
     for_each_in_order(
         &a.ids,
@@ -54,10 +52,8 @@ pub fn in_step(
             let [a, b] = [0, 1].map(|side| {
                 setups[side].run_case(&mut *sessions[side], &cases[side]).context(SIDES[side])
             });
-            let traced = tracer
-                .as_ref()
-                .zip(tracing.as_mut())
-                .map(|(tracer, sessions)| tracer.measure(sessions, &inputs));
+            let tracing = tracer.as_ref().zip(tracing.as_mut());
+            let traced = tracing.map(|(tracer, sessions)| tracer.measure(sessions, &inputs));
             Ok(Ok(([a?, b?], traced.transpose()?.unwrap_or_default())))
         },
         // Summing in the order of the cases keeps the figures independent of the threads.
@@ -65,9 +61,8 @@ pub fn in_step(
             match step {
                 Ok((sides, layers)) => {
                     let [a, b] = &sides;
-                    scores.add(&ErrorSums::of(
-                        classes.pairs().map(|(i, j)| (a.dequantized[i], b.dequantized[j])),
-                    ));
+                    let pairs = classes.pairs().map(|(i, j)| (a.dequantized[i], b.dequantized[j]));
+                    scores.add(&ErrorSums::of(pairs));
                     sums.add(layers);
                     let is_flipped = a.case.best_class().and_then(|class| classes.in_b(class))
                         != b.case.best_class();
@@ -85,11 +80,9 @@ pub fn in_step(
         },
     )?;
     for (recorder, repeater, name) in izip!(&mut recorders, repeaters, SIDES) {
-        repeater
-            .repeat()
-            .context(name)?
-            .into_iter()
-            .for_each(|repeats| recorder.add(Event::Repeated(repeats)));
+        if let Some(repeats) = repeater.repeat().context(name)? {
+            recorder.add(Event::Repeated(repeats));
+        }
     }
     let [a, b] = recorders.map(Recorder::finish);
     let layers = tracer.as_ref().map(|tracer| tracer.finish(&sums)).transpose()?;

@@ -20,6 +20,7 @@ use crate::judge::{self, ClassMap, ComparisonGates, Gates, has_same_listing};
 use crate::record::comparison::Comparison;
 use crate::record::{Header, Record, Selection};
 use crate::resolve::{SIDES, Side};
+use crate::run::Run;
 use crate::target::runtime::scores;
 
 /// A comparison that has passed every check that can be made before it starts.
@@ -38,33 +39,28 @@ impl CompareJob {
     /// Each side comes with where it runs, and with what its errors start, if anything. `chosen` are
     /// the cases to keep of a side that is a record.
     pub fn resolve(
-        sides: [Side; 2],
+        [a, b]: [Side; 2],
         executors: [&Executor; 2],
         names: [Option<&'static str>; 2],
         chosen: &Selection,
         gates: &ComparisonGates,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let mut sources: Vec<Source> = Vec::new();
-        for (side, executor, name) in izip!(sides, executors, names) {
-            let dataset = sources
-                .first()
-                .and_then(|a| Some(Arc::clone(&a.job()?.here()?.setup.feed.dataset)));
+        let open = |side: Side, index: usize, dataset| {
             let source = match side {
                 Side::Model(mut plan) => {
                     // Models on two machines meet as records.
                     plan.spec.model.scoring.all_scores |=
                         gates.shared.drift.max_score_error.is_some();
-                    RunJob::open(*plan, executor, dataset).map(|job| Source::Run(Box::new(job)))
+                    RunJob::open(*plan, executors[index], dataset).map(Box::new).map(Source::Run)
                 }
                 Side::Record(record) => keep_chosen(record, chosen, gates).map(Source::Record),
             };
-            sources.push(
-                source.map_err(|error| name.into_iter().fold(error, anyhow::Error::context))?,
-            );
-        }
-        let mut sides: [Source; 2] =
-            sources.into_iter().collect_array().expect("there are two sides");
+            source.map_err(|error| names[index].into_iter().fold(error, anyhow::Error::context))
+        };
+        let a = open(a, 0, None)?;
+        let dataset = a.run_here().map(|run| Arc::clone(&run.setup.feed.dataset));
+        let mut sides = [a, open(b, 1, dataset)?];
         // What can be refused is refused before a model spends time.
         if let [Some(a), Some(b)] = sides.each_ref().map(Source::header) {
             match &sides {
@@ -80,7 +76,7 @@ impl CompareJob {
             Source::Run(job) => Some(&mut **job),
             Source::Record(_) => None,
         });
-        assumption::test(&mut jobs, &Question::Comparison(gates), observer)?;
+        assumption::test(&mut jobs, Question::Comparison(gates), observer)?;
         Ok(Self { sides, gates: gates.clone() })
     }
 
@@ -158,6 +154,10 @@ impl Source {
         }
     }
 
+    fn run_here(&self) -> Option<&Run> {
+        self.job()?.here()
+    }
+
     /// Unknown until a board has started.
     fn header(&self) -> Option<&Header> {
         match self {
@@ -169,13 +169,10 @@ impl Source {
     /// Both sides' labels of each case id that has both.
     fn labels_beside(&self, other: &Self) -> Vec<(usize, usize)> {
         let [a, b] = [self, other].map(|side| match side {
-            Self::Run(job) => job
-                .here()
-                .iter()
-                .flat_map(|run| run.setup.subject.labels.iter().flatten())
-                .copied()
-                .enumerate()
-                .collect_vec(),
+            Self::Run(_) => {
+                let labels = side.run_here().and_then(|run| run.setup.subject.labels.clone());
+                labels.into_iter().flatten().enumerate().collect_vec()
+            }
             Self::Record(record) => {
                 record.cases.iter().filter_map(|case| Some((case.id, case.label?))).collect()
             }
@@ -195,17 +192,11 @@ fn keep_chosen(
         return Ok(record);
     }
     let all = record.header.data.cases;
-    let case_of = |id| {
-        record
-            .cases
-            .binary_search_by_key(&id, |case| case.id)
-            .ok()
-            .map(|place| &record.cases[place])
-    };
+    let place_of = |id| record.cases.binary_search_by_key(&id, |case| case.id);
+    let case_of = |id| Some(&record.cases[place_of(id).ok()?]);
     let name_of = |id| case_of(id).map(|case| case.name.clone()).unwrap_or_default();
-    let labels = (0..all)
-        .map(|id| case_of(id).and_then(|case| case.label).unwrap_or(usize::MAX))
-        .collect_vec();
+    let label_of = |id| case_of(id).and_then(|case| case.label).unwrap_or(usize::MAX);
+    let labels = (0..all).map(label_of).collect_vec();
     let ids = selection.ids_among(all, name_of, || labels.clone())?;
     record.cases.retain(|case| ids.binary_search(&case.id).is_ok());
     record.skipped.retain(|case| ids.binary_search(&case.id).is_ok());

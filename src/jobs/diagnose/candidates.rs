@@ -65,12 +65,12 @@ fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
 /// The well-known ones, in the order of the channels that `base` gives.
 pub fn normalizations(base: &PreprocessOptions) -> impl Iterator<Item = Normalization> {
     let named = Normalize::VARIANTS.iter().copied().map(Normalization::from);
-    let unnamed = UNNAMED.map(|(mean, std)| Normalization {
+    let unnamed = |(mean, std): (&[_], &[_])| Normalization {
         name: None,
-        mean: base.in_channel_order(mean),
-        std: base.in_channel_order(std),
-    });
-    named.chain(unnamed)
+        mean: mean.into(),
+        std: std.into(),
+    };
+    named.chain(UNNAMED.map(|numbers| unnamed(numbers).ordered_for(base)))
 }
 
 fn crops(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
@@ -95,14 +95,8 @@ pub fn spelled_out(given: &PreprocessOptions, steps: &ImageSteps) -> PreprocessO
             && agree(&given.in_channel_order(mean), &steps.mean)
             && agree(std, &given.in_channel_order(&steps.std))
     };
-    match steps.normalize.or_else(|| Normalize::VARIANTS.iter().copied().find(is_same)) {
-        Some(name) => PreprocessOptions { normalize: Some(name), ..given.clone() },
-        None => PreprocessOptions {
-            mean: Some(steps.mean.clone()),
-            std: Some(steps.std.clone()),
-            ..given.clone()
-        },
-    }
+    let name = steps.normalize.or_else(|| Normalize::VARIANTS.iter().copied().find(is_same));
+    Normalization { name, mean: steps.mean.clone(), std: steps.std.clone() }.stated_in(given)
 }
 
 /// How many of the choices in `options` need clear evidence, given that the user has `start`.

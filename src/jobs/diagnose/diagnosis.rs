@@ -131,11 +131,12 @@ impl Diagnosis {
         let mut notes = [&subject.classifier.notes(), subject.dataset.notes(), &skipped].concat();
         notes.extend_from_slice(trials[best.trial].preprocessor.notes());
         let labeling = &subject.labelings[0];
-        if labeling.offset != subject.given.classes.label_offset {
+        if labeling.offset != subject.given.classes.offset() {
             notes.push(format!(
                 "the labels do not fit the model's classes with --label-offset {}, so the search \
                  starts from {}",
-                subject.given.classes.label_offset, labeling.offset
+                subject.given.classes.offset(),
+                labeling.offset
             ));
         }
         if let [flag, _, ..] = &subject.decoding_flags[..] {

@@ -1,11 +1,13 @@
 //! A short search over normalizations alone, to test one that a job has assumed.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::SAMPLE_CASES;
 use super::candidates::normalizations;
-use super::ranking::HOPELESS;
+use super::ranking::{Entrant, HOPELESS};
 use super::search::{Field, Search};
 use super::subject::Labeling;
 use crate::metrics::is_near_chance;
@@ -36,12 +38,9 @@ pub fn screen(
     check_interrupt: &dyn Fn() -> Result<()>,
 ) -> Result<Option<Screening>> {
     let (subject, preprocessor) = (&setup.subject, &setup.feed.preprocessor);
-    let label = |id: usize| {
-        subject
-            .labels
-            .as_ref()
-            .map(|all| all[id])
-            .or_else(|| subject.label_sets.as_ref()?[id].first().copied())
+    let label = |id: usize| match &subject.labels {
+        Some(labels) => Some(labels[id]),
+        None => subject.label_sets.as_ref()?[id].first().copied(),
     };
     let all = 0..subject.dataset.len();
     let labelings =
@@ -59,65 +58,35 @@ pub fn screen(
         is_screening: true,
     };
     let start = chosen.normalization.stated_in(&setup.plan.spec.model.preprocess);
+    // What the input's quantizer cannot hold is no rival.
+    let is_rival = |rival: &Normalization| {
+        let differs = preprocessor.real_values().is_some_and(|own| !own.is_like(rival));
+        preprocessor.quantizer().is_none_or(|quantizer| rival.suits(quantizer) && differs)
+    };
+    let filling = chosen.range.and(preprocessor.quantizer()).map(Normalization::filling);
     let search = |cases: usize| -> Result<Search> {
-        let mut search =
-            Search::new(field, start.clone(), ids[..cases.min(ids.len())].to_vec(), setup.jobs())?;
-        let filling =
-            preprocessor.quantizer().filter(|_| chosen.range.is_some()).map(Normalization::filling);
-        for rival in normalizations(&start).chain(filling) {
-            // What the input's quantizer cannot hold is no rival.
-            if preprocessor.quantizer().is_none_or(|quantizer| {
-                rival.suits(quantizer)
-                    && preprocessor.real_values().is_some_and(|own| !own.is_like(&rival))
-            }) {
-                search.enter(rival.stated_in(&start));
-            }
+        let sample = ids.iter().copied().take(cases).collect();
+        let mut search = Search::new(field, start.clone(), sample, setup.jobs())?;
+        for rival in normalizations(&start).chain(filling.clone()).filter(is_rival) {
+            search.enter(rival.stated_in(&start));
         }
         Ok(search)
     };
 
-    let (mut short, mut cases, mut is_in_doubt) = (search(SCREENED_CASES)?, 0, false);
-    let is_chance = |right: usize, cases: usize| {
-        is_near_chance(right as f64 / cases as f64, subject.classifier.classes.count())
-    };
-    while cases < short.ids.len()
-        && short.entrants[1..].iter().any(|rival| !rival.dropped)
-        && !is_in_doubt
-    {
-        cases = short.run_round(cases, check_interrupt)?;
-        let (assumed, rivals) = short.entrants.split_first_mut().expect("the start is entered");
-        let running = rivals.iter_mut().filter(|rival| !rival.dropped);
-        for (place, rival) in
-            running.sorted_by_key(|rival| std::cmp::Reverse(rival.correct(cases))).enumerate()
-        {
-            let duel = assumed.duel(rival);
-            is_in_doubt |= duel.gained > duel.lost && duel.mcnemar_p < HOPELESS;
-            rival.dropped =
-                duel.interval.1 < NOTABLE_GAIN || place >= (ROUND_BUDGET / cases).max(2);
-        }
-    }
+    let mut short = search(SCREENED_CASES)?;
+    let (cases, is_in_doubt) = race_until_doubt(&mut short, check_interrupt)?;
+    let classes = subject.classifier.classes.count();
+    let is_chance = |right: usize, cases| is_near_chance(right as f64 / cases as f64, classes);
     let assumed = &short.entrants[0];
     let answers = short.outcomes(assumed);
     let is_collapsed = answers.len() >= 8
         && answers.iter().map(|(_, prediction)| prediction).all_equal()
         && !answers.iter().map(|(label, _)| label).all_equal()
         && answers.len() - assumed.correct(cases) >= 4;
-    let normalization_of = |search: &Search, entrant: usize| {
-        Some(
-            search.trials[search.entrants[entrant].trial]
-                .preprocessor
-                .normalization()?
-                .normalization
-                .clone(),
-        )
-    };
-    let best = (1..short.entrants.len())
-        .filter(|&rival| !short.entrants[rival].dropped)
-        .rev()
-        .max_by_key(|&rival| short.entrants[rival].correct(cases));
-    let leading = best
-        .filter(|&best| !assumed.is_close_to(&short.entrants[best]))
-        .and_then(|best| normalization_of(&short, best));
+    let running = short.entrants[1..].iter().filter(|rival| !rival.dropped);
+    let best = running.min_by_key(|rival| Reverse(rival.correct(cases)));
+    let leading = best.filter(|best| !assumed.is_close_to(best));
+    let leading = leading.and_then(|best| normalization_of(&short, best));
     let mut screening = Screening { cases, better: None, leading, is_collapsed };
     // Too few cases for a test still tell a model that works from one that guesses.
     let is_guessing = cases > 0 && is_chance(assumed.correct(cases), cases);
@@ -127,14 +96,41 @@ pub fn screen(
         long.race(None, check_interrupt)?;
         let (cases, best) = (long.ids.len(), long.best_rival());
         let duel = long.entrants[0].duel(&long.entrants[best]);
-        if duel.gained > duel.lost
-            && (duel.mcnemar_p < HOPELESS
-                || is_chance(duel.a_correct, cases) && long.beats_chance(best))
-        {
-            screening.better = normalization_of(&long, best)
-                .map(|better| (better, [duel.a_correct, duel.b_correct]));
-            screening.cases = cases;
+        let alone_works = is_chance(duel.a_correct, cases) && long.beats_chance(best);
+        if duel.gained > duel.lost && (duel.mcnemar_p < HOPELESS || alone_works) {
+            let better = normalization_of(&long, &long.entrants[best]);
+            (screening.better, screening.cases) =
+                (better.zip(Some([duel.a_correct, duel.b_correct])), cases);
         }
     }
     Ok(Some(screening))
+}
+
+/// Gives the cases that were run, and whether a rival got clearly ahead of the start on them.
+fn race_until_doubt(
+    search: &mut Search,
+    progress: &dyn Fn() -> Result<()>,
+) -> Result<(usize, bool)> {
+    let mut cases = 0;
+    while cases < search.ids.len() && search.entrants[1..].iter().any(|rival| !rival.dropped) {
+        cases = search.run_round(cases, progress)?;
+        let (assumed, rivals) = search.entrants.split_first_mut().expect("the start is entered");
+        let running = rivals.iter_mut().filter(|rival| !rival.dropped);
+        let ranked = running.sorted_by_key(|rival| Reverse(rival.correct(cases)));
+        let mut is_in_doubt = false;
+        for (place, rival) in ranked.enumerate() {
+            let duel = assumed.duel(rival);
+            is_in_doubt |= duel.gained > duel.lost && duel.mcnemar_p < HOPELESS;
+            rival.dropped =
+                duel.interval.1 < NOTABLE_GAIN || place >= (ROUND_BUDGET / cases).max(2);
+        }
+        if is_in_doubt {
+            return Ok((cases, true));
+        }
+    }
+    Ok((cases, false))
+}
+
+fn normalization_of(search: &Search, entrant: &Entrant) -> Option<Normalization> {
+    Some(search.trials[entrant.trial].preprocessor.normalization()?.normalization.clone())
 }

@@ -126,10 +126,8 @@ on the built-in engine, without --compute"
     /// The best of many guesses beats chance by a little, so it is the interval that must.
     pub fn beats_chance(&self, entrant: usize) -> bool {
         let correct = self.entrants[entrant].correct(self.ids.len());
-        !is_near_chance(
-            wilson_interval(correct, self.ids.len()).0,
-            self.field.classifier.classes.count(),
-        )
+        let (least, _) = wilson_interval(correct, self.ids.len());
+        !is_near_chance(least, self.field.classifier.classes.count())
     }
 
     /// The labels and the predictions of the cases that `entrant` has run.
@@ -197,12 +195,8 @@ on the built-in engine, without --compute"
             hits: Vec::new(),
             dropped: false,
         }));
-        self.trials.push(Trial {
-            options,
-            preprocessor,
-            answers: Vec::new(),
-            usage: Usage::default(),
-        });
+        let (answers, usage) = Default::default();
+        self.trials.push(Trial { options, preprocessor, answers, usage });
     }
 
     /// The trials from `first_pair` on must beat the earlier ones to stay in the race.
@@ -259,22 +253,21 @@ on the built-in engine, without --compute"
         if due.is_empty() {
             return Ok(());
         }
-        let mut usages = vec![Usage::default(); due.len()];
-        let mut answers = vec![Vec::new(); due.len()];
+        let mut results = vec![(Vec::new(), Usage::default()); due.len()];
         for_each_in_order(
             &(done..cases).collect_vec(),
             self.jobs,
             || self.field.classifier.model.session(),
             |session, &position| self.try_case(&mut **session, position, &due),
-            |results| {
-                for (index, (answer, usage)) in results.into_iter().enumerate() {
-                    answers[index].push(answer);
-                    usages[index].add(&usage);
+            |of_case| {
+                for ((answers, sum), (answer, usage)) in results.iter_mut().zip(of_case) {
+                    answers.push(answer);
+                    sum.add(&usage);
                 }
                 progress()
             },
         )?;
-        for ((trial, answers), usage) in due.into_iter().zip(answers).zip(usages) {
+        for (trial, (answers, usage)) in due.into_iter().zip(results) {
             self.trials[trial].answers.extend(answers);
             self.trials[trial].usage.add(&usage);
         }
@@ -296,11 +289,8 @@ on the built-in engine, without --compute"
             sample => sample?,
         };
         let mut resized = Resized::default();
-        let mut known = self
-            .trials
-            .iter()
-            .filter_map(|trial| trial.answers.get(position).copied())
-            .collect_vec();
+        let known = self.trials.iter().filter_map(|trial| trial.answers.get(position));
+        let mut known = known.copied().collect_vec();
         let try_trial = |&trial: &usize| {
             let preprocessor = &self.trials[trial].preprocessor;
             let bytes = match preprocessor.prepare_again(&sample, &mut resized) {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use crate::dataset::{Alpha, Classes, DataOptions, Dataset, GroundTruth, ModelNeeds};
-use crate::resolve::Classifier;
+use crate::dataset::{Alpha, ClassOptions, DataOptions, Dataset, GroundTruth, ModelNeeds};
+use crate::resolve::{Classifier, classes};
 use crate::sample::spot_checks;
 use crate::spec::ModelSpec;
 use crate::target::runtime;
@@ -38,14 +38,14 @@ impl Diagnosed {
         given.preprocess.validate()?;
         let file = runtime::read_model(&given.path, &given.load.compute)?;
         let offsets =
-            [given.classes.label_offset].into_iter().chain(USUAL_OFFSETS).unique().collect_vec();
+            [given.classes.offset()].into_iter().chain(USUAL_OFFSETS).unique().collect_vec();
+        let with = |offset| ClassOptions { label_offset: Some(offset), ..given.classes.clone() };
         // A list of class names may fit under another offset alone.
-        let load = |label_offset| {
-            let mut options = given.clone();
-            options.classes.label_offset = label_offset;
+        let load = |offset| {
+            let options = ModelSpec { classes: with(offset), ..given.clone() };
             Classifier::load(&file, &options, &given.load.options())
         };
-        let mut classifier = load(given.classes.label_offset).or_else(|error| {
+        let mut classifier = load(offsets[0]).or_else(|error| {
             let mut others = offsets[1..].iter().filter(|_| given.classes.class_names.is_some());
             others.find_map(|&offset| load(offset).ok()).ok_or(error)
         })?;
@@ -53,14 +53,7 @@ impl Diagnosed {
             with_content(Dataset::open_for(data, ModelNeeds::of(classifier.info()))?);
 
         let labeling = |offset: i64, notes: &mut Vec<String>| -> Result<Labeling> {
-            let metadata = &classifier.info().metadata;
-            let classes = Classes::with_offset(
-                classifier.classes.count(),
-                given.classes.class_names.as_deref(),
-                metadata.class_names.as_deref(),
-                metadata.class_values.as_deref(),
-                offset,
-            )?;
+            let classes = classes(classifier.classes.count(), classifier.info(), &with(offset))?;
             let truth = dataset.ground_truth(&classes, offset, notes)?.context(
                 "diagnose needs ground truth, and the data has none: give class folders, or --labels",
             )?;
@@ -108,13 +101,8 @@ fn with_content(dataset: Dataset) -> (Dataset, Vec<String>) {
         Some((count, other)) if count < before => {
             let known = given.decoding_flags();
             let flags = other.options().decoding_flags();
-            let added = flags
-                .chunks(2)
-                .filter(|flag| !known.contains(&flag[0]))
-                .flatten()
-                .cloned()
-                .collect();
-            (other, added)
+            let added = flags.chunks(2).filter(|flag| !known.contains(&flag[0]));
+            (other, added.flatten().cloned().collect())
         }
         _ => (dataset, Vec::new()),
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::{AcceptedRun, Entry, RunFacts, covers_all_data};
 use crate::judge::matcher::match_cases;
@@ -15,7 +15,7 @@ pub const GATE: &str = "baseline";
 const MAX_NAMED: usize = 5;
 
 /// What differs between a run and its baseline. Each list has a line a case.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Changes {
     /// The cases that both hold.
     shared: usize,
@@ -98,13 +98,8 @@ impl Changes {
             }
         }
         let is_whole = covers_all_data(&record.header);
-        let pairs = || {
-            record
-                .cases
-                .iter()
-                .zip(&partners)
-                .filter_map(|(case, partner)| Some((case, partner.as_ref()?.1)))
-        };
+        let pairs =
+            || izip!(&record.cases, &partners).filter_map(|(case, it)| Some((case, (*it)?.1)));
         let is_stale = record.header.has_stored_scores()
             && (run.facts.model_sha256 != now.model_sha256
                 || pairs().any(|(case, entry)| case.input_hash != entry.input))
@@ -112,15 +107,11 @@ impl Changes {
                 .all(|(case, entry)| Entry::of(case).is_some_and(|new| new.scores == entry.scores));
         let mut changes = Self {
             shared: partners.iter().flatten().count(),
-            changed: Vec::new(),
-            causes: BTreeMap::new(),
             missing: unmatched.into_iter().filter(|_| is_whole).cloned().collect(),
-            added: Vec::new(),
-            renamed: Vec::new(),
-            edited: Vec::new(),
             is_stale,
+            ..Self::default()
         };
-        let describe = |prediction| record.header.classes.describe_prediction(prediction);
+        let describe = |prediction: &_| record.header.classes.describe_prediction(prediction);
         for (case, partner) in record.cases.iter().zip(&partners) {
             let name = case.name.clone();
             let Some((old_name, entry)) = *partner else {
@@ -134,12 +125,9 @@ impl Changes {
             if predicted.as_ref() != Some(&entry.prediction) {
                 let cause = Cause::of(case, entry, record, &run.facts, now);
                 *changes.causes.entry(cause).or_default() += 1;
-                let after = predicted.as_ref().map_or("not finite".into(), |prediction| {
-                    record.header.classes.describe_prediction(prediction)
-                });
-                changes
-                    .changed
-                    .push(format!("{name}: {} becomes {after}", describe(&entry.prediction)));
+                let after = predicted.as_ref().map_or("not finite".into(), describe);
+                let before = describe(&entry.prediction);
+                changes.changed.push(format!("{name}: {before} becomes {after}"));
             } else if case.source_hash != entry.content {
                 changes.edited.push(name);
             }
@@ -160,10 +148,8 @@ impl Changes {
                 1 => format!("{cause}"),
                 _ => format!("{cause} for {count}"),
             };
-            message += &format!(
-                " because {}, first {first}",
-                self.causes.iter().map(because).join(" and ")
-            );
+            let causes = self.causes.iter().map(because).join(" and ");
+            message += &format!(" because {causes}, first {first}");
         }
         for (what, list) in self.other_lists().into_iter().filter(|(_, list)| !list.is_empty()) {
             let more = if list.len() > MAX_NAMED { ", ..." } else { "" };

@@ -86,15 +86,9 @@ impl Baseline {
             answers[0].1.clear();
         }
         let line = |(entry, on): (&Entry, _)| {
-            let Entry { content, input, prediction, scores } = entry.clone();
-            Line {
-                name: name.into(),
-                on,
-                prediction,
-                content_hash: content,
-                input_hash: input,
-                scores,
-            }
+            let Entry { content: content_hash, input: input_hash, prediction, scores } =
+                entry.clone();
+            Line { name: name.into(), on, prediction, content_hash, input_hash, scores }
         };
         answers.into_iter().map(line).collect()
     }

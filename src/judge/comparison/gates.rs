@@ -1,6 +1,6 @@
 //! The gates on a model against a reference.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::judge::RunGates;
@@ -50,10 +50,8 @@ impl ComparisonGates {
     /// Takes from the gates of B's `run` those that need a reference, and the rules for judging.
     pub fn beside(change: ChangeGates, run: &mut RunGates) -> Self {
         let drift = std::mem::take(&mut run.shared.drift);
-        Self {
-            change,
-            shared: SharedGates { drift, quality: Default::default(), ..run.shared.clone() },
-        }
+        let shared = SharedGates { drift, quality: Default::default(), ..run.shared.clone() };
+        Self { change, shared }
     }
 
     fn accuracy_flag(&self) -> Option<&'static str> {
@@ -64,17 +62,10 @@ impl ComparisonGates {
     /// Refuses gates that could not be judged on such sides.
     pub fn check_fits(&self, [a, b]: [&Header; 2]) -> Result<()> {
         let has_labels = a.data.labels.or(b.data.labels).is_some();
-        if let Some(flag) = self.accuracy_flag() {
-            ensure!(
-                has_labels,
-                "{flag} needs ground truth, and the data has no labels: give --labels FILE, or \
-                 gate on --min-agreement"
-            );
-        }
         if self.accuracy_flag().is_some() || self.change.min_agreement.is_some() {
             require_every_class(b)?;
         }
-        self.shared.check_fits(b, has_labels, None)
+        self.shared.check_fits(b, has_labels, self.accuracy_flag())
     }
 
     /// A verdict for each gate between the sides, and a failure for what makes a verdict worthless.
@@ -83,10 +74,6 @@ impl ComparisonGates {
         let (sample, skips) =
             (self.shared.sample(cases), self.shared.skips(comparison.skipped, cases));
         let mut checks = Vec::new();
-        if let count @ 1.. = comparison.count_flips(FlipKind::NotFinite) {
-            let message = format!("{count} of {cases} cases have NaN or infinite outputs");
-            checks.push(Check::none_allowed("finite-outputs", count, message));
-        }
         if let Some(accuracy) = comparison.accuracy {
             checks.extend(self.reference_accuracy(comparison, accuracy));
             checks.extend(self.accuracy(comparison, accuracy, sample, skips));
@@ -133,12 +120,8 @@ impl ComparisonGates {
         });
         let kept = self.change.min_relative_accuracy.map(|limit| {
             let estimate = Estimate::Kept { gained, lost, cases, correct };
-            sample.at_least(
-                "min-relative-accuracy",
-                ["relative accuracy", &counts],
-                &estimate,
-                limit,
-            )
+            let words = ["relative accuracy", &counts];
+            sample.at_least("min-relative-accuracy", words, &estimate, limit)
         });
         drop.into_iter().chain(kept).map(|check| skips.included_in(check)).collect()
     }

@@ -8,7 +8,8 @@ use itertools::Itertools;
 use super::class_map::ClassMap;
 use crate::judge::matcher::{CaseKey, match_cases};
 use crate::judge::{ComparisonGates, Gates};
-use crate::record::comparison::{Unshared, UnsharedReason};
+use crate::record::comparison::Unshared;
+use crate::record::comparison::UnsharedReason::{OnlyInA, OnlyInB, OtherContent, Relabelled};
 use crate::record::{Case, Header, Prediction, Record};
 
 /// A gate may leave out this many of A's cases, or else a hundredth of them.
@@ -32,30 +33,15 @@ impl Pairing {
             side.cases.iter().map(|case| (&*case.name, case.source_hash)).collect()
         }
         let is_same_listing = has_same_listing(&a.header, &b.header);
-        let partners = match_cases(
-            &keys(a),
-            &keys(b),
-            !is_same_listing || a.header.selection == b.header.selection,
-        );
+        let may_move = !is_same_listing || a.header.selection == b.header.selection;
+        let partners = match_cases(&keys(a), &keys(b), may_move);
         let pairs = (0..).zip(&partners).filter_map(|(a, &b)| Some((a, b?))).collect_vec();
         let mut is_matched = vec![false; b.cases.len()];
         pairs.iter().for_each(|&(_, place)| is_matched[place] = true);
-        let gone = a
-            .cases
-            .iter()
-            .zip(&partners)
-            .filter(|(_, partner)| partner.is_none())
-            .map(|(case, _)| (case, UnsharedReason::OnlyInA));
-        let added = b
-            .cases
-            .iter()
-            .zip(is_matched)
-            .filter(|(_, is_matched)| !is_matched)
-            .map(|(case, _)| (case, UnsharedReason::OnlyInB));
-        let unshared = gone
-            .chain(added)
-            .map(|(case, reason)| Unshared { name: case.name.clone(), reason })
-            .collect();
+        let gone = partners.iter().positions(Option::is_none).map(|at| (&a.cases[at], OnlyInA));
+        let added = is_matched.iter().positions(|is| !is).map(|at| (&b.cases[at], OnlyInB));
+        let named = |(case, reason): (&Case, _)| Unshared { name: case.name.clone(), reason };
+        let unshared = gone.chain(added).map(named).collect();
         let pairing = Self { pairs, unshared };
         let shares_a_case = pairing.unedited(a, b).next().is_some();
         match (shares_a_case, pairing.pairs.first()) {
@@ -116,11 +102,7 @@ same data",
                 Some(Prediction::Labels(labels)) => a.labels = Some(labels),
                 Some(label) => a.label = label.classes().first().copied(),
                 None => {
-                    let reason = if is_edited {
-                        UnsharedReason::OtherContent
-                    } else {
-                        UnsharedReason::Relabelled
-                    };
+                    let reason = if is_edited { OtherContent } else { Relabelled };
                     self.unshared.push(Unshared { name: a.name.clone(), reason });
                     return false;
                 }
@@ -140,10 +122,10 @@ same data",
     pub fn check(&self, a: &Record, b: &Record, gates: &ComparisonGates) -> Result<Vec<String>> {
         let (shared, held) = (self.pairs.len(), [a, b].map(|side| side.cases.len()));
         let unedited = self.unedited(a, b).count();
-        let edits = (unedited < shared).then(|| {
+        let edited = shared - unedited;
+        let edits = (edited > 0).then(|| {
             format!(
-                "{} of the {shared} cases that are compared have other content in B than in A",
-                shared - unedited
+                "{edited} of the {shared} cases that are compared have other content in B than in A"
             )
         });
         if self.unshared.is_empty() && unedited * 2 > shared {
