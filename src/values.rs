@@ -4,10 +4,17 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Command};
 use strum::VariantArray;
 
 /// The most cases in flight, and the most threads for one inference.
 const MAX_THREADS: usize = 1024;
+
+/// Reads the flags of `T` from words that are no command line.
+pub fn parser_of<T: Args>() -> Command {
+    let bare = Command::new("boardcheck").no_binary_name(true).disable_help_flag(true);
+    T::augment_args(bare).args_override_self(true)
+}
 
 /// Parses the name of a variant, and lists the names in the help and for the shell.
 pub fn variant<T>() -> impl TypedValueParser<Value = T>
@@ -44,8 +51,7 @@ pub fn positive(text: &str) -> Result<f64, String> {
 }
 
 pub fn seconds(text: &str) -> Result<f64, String> {
-    let seconds = text.parse().ok().filter(|&seconds: &f64| seconds >= 0.0 && seconds.is_finite());
-    seconds.ok_or_else(|| "give a number of seconds, such as 30 or 0.5".into())
+    not_negative(text).map_err(|_| "give a number of seconds, such as 30 or 0.5".into())
 }
 
 pub fn thread_count(text: &str) -> Result<usize, String> {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::verdicts::{Gates, at_most, unjudged};
+use super::verdicts::{Gates, about, at_most, unjudged};
 use crate::engine::memory::Footprint;
 use crate::record::Check;
 use crate::record::benchmark::comparison::BenchmarkComparison;
@@ -171,12 +171,6 @@ impl SlowdownGates {
         }));
         checks
     }
-}
-
-fn about(subject: String, checks: Vec<Check>) -> impl Iterator<Item = Check> {
-    let named =
-        move |check: Check| Check { message: format!("{subject}: {}", check.message), ..check };
-    checks.into_iter().map(named)
 }
 
 /// A fraction, a percentage or a factor. Unlike a share of cases, it may be above 100%.

@@ -76,10 +76,8 @@ impl DriftGates {
                 unjudged("max-class-drop", limit, "no labelled case has an earlier prediction")
             })
         });
-        class_drop
-            .into_iter()
-            .chain(self.max_score_error.map(|limit| score_error(drift, limit)))
-            .collect()
+        let error = self.max_score_error.map(|limit| score_error(drift, limit));
+        class_drop.into_iter().chain(error).collect()
     }
 }
 

@@ -3,22 +3,17 @@
 use itertools::Itertools;
 
 use super::verdicts::ROUNDING_ADVICE;
-use crate::record::{Accepted, Record};
+use crate::record::{Accepted, Case, Hash, Record};
 
 /// Ends a verdict on changed predictions, if the scores show why: the runtime ignores its input, or
 /// rounding could have changed most of them.
 pub fn explain_changes(record: &Record) -> Option<String> {
     let changed = || record.cases.iter().filter(|case| case.has_changed());
     changed().next().filter(|_| record.is_repeatable())?;
-    let is_constant = record.cases.iter().map(|case| case.output_hash).all_equal();
-    if is_constant
-        && !record.cases.iter().map(|case| case.input_hash).all_equal()
-        && changed().count() > 1
-    {
-        return Some(format!(
-            ". All {} cases got the very same output, whatever their input",
-            record.cases.len()
-        ));
+    let all_alike = |hash: fn(&Case) -> Hash| record.cases.iter().map(hash).all_equal();
+    let (is_constant, cases) = (all_alike(|case| case.output_hash), record.cases.len());
+    if is_constant && !all_alike(|case| case.input_hash) && changed().count() > 1 {
+        return Some(format!(". All {cases} cases got the very same output, whatever their input"));
     }
     let scale = record.scale();
     // For each near-tie, whether it is within one step.
@@ -33,11 +28,8 @@ pub fn explain_changes(record: &Record) -> Option<String> {
             };
             let is_disputed =
                 |class: &usize| before.classes().contains(class) != now.classes().contains(class);
-            return record
-                .detected_classes(&scale)
-                .filter(is_disputed)
-                .all(is_near)
-                .then_some(false);
+            let mut disputed = record.detected_classes(&scale).filter(is_disputed);
+            return disputed.all(is_near).then_some(false);
         }
         let (old_class, new_class) = (*before.classes().first()?, case.prediction()?);
         let (before, now) = (case.score_of(old_class)?, case.score_of(new_class)?);

@@ -7,7 +7,6 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::skipped::Skips;
 use super::verdicts::{Gates, Sample, unjudged, worst_of};
 use crate::metrics::{ClassCounts, Estimate};
 use crate::record::{Case, Check, Detection, Header, OutputKind, Record, TOP};
@@ -111,11 +110,10 @@ impl QualityGates {
         Ok(())
     }
 
-    pub(super) fn judge(&self, record: &Record, sample: Sample, skips: Skips) -> Vec<Check> {
+    pub(super) fn judge(&self, record: &Record, sample: Sample) -> Vec<Check> {
         let accuracy = self.min_accuracy.map(|limit| ("min-accuracy", TopLimit { k: 1, limit }));
         let tops = accuracy.into_iter().chain(self.min_top_k.iter().map(|&top| ("min-top-k", top)));
-        let mut checks =
-            tops.map(|(name, top)| top.judge(name, record, sample, skips)).collect_vec();
+        let mut checks = tops.map(|(name, top)| top.judge(name, record, sample)).collect_vec();
         if self.first_flag().is_none() {
             return checks;
         }
@@ -127,13 +125,13 @@ impl QualityGates {
         let others = (recalls.chain(precisions).flatten())
             .chain(self.min_balanced_accuracy.map(|limit| classes.balanced_accuracy(limit)))
             .chain(self.min_auc.map(|limit| classes.auc(limit)));
-        checks.extend(others.map(|check| skips.missing_from(check)));
+        checks.extend(others.map(|check| sample.unless_skipped(check)));
         checks
     }
 }
 
 impl TopLimit {
-    fn judge(self, name: &str, record: &Record, sample: Sample, skips: Skips) -> Check {
+    fn judge(self, name: &str, record: &Record, sample: Sample) -> Check {
         let Self { k, limit } = self;
         let classes = record.header.candidates().len();
         if k > 1 && k >= classes {
@@ -150,9 +148,9 @@ impl TopLimit {
                 "the record keeps only the top five: run the model again",
             );
         }
-        let (hits, trials) = (record.correct(k).unwrap_or(0), record.cases.len() + skips.counted());
+        let (hits, trials) = (record.correct(k).unwrap_or(0), record.cases.len() + sample.misses());
         let words = [&*record.header.accuracy_name(k), &format!(" ({hits} of {trials})")];
-        skips.included_in(sample.at_least(name, words, &Estimate::Share { hits, trials }, limit))
+        sample.noting_misses(sample.at_least(name, words, &Estimate::Share { hits, trials }, limit))
     }
 }
 

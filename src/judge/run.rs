@@ -88,8 +88,7 @@ impl RunGates {
     /// A verdict for each gate that is set, and for each kind of fault that occurred.
     fn judge(&self, record: &Record, baseline: Option<Check>) -> Vec<Check> {
         let mut of_every_case = Vec::from_iter(baseline);
-        let cases = record.cases.len();
-        let skips = self.shared.skips(record.skipped.len(), cases);
+        let sample = self.shared.sample(record.cases.len(), record.skipped.len());
         if self.validation_file.is_some() {
             of_every_case.push(validation_file(record));
         }
@@ -97,28 +96,20 @@ impl RunGates {
             let fault = "are incorrect";
             of_every_case.push(no_case(record, "require-correct", fault, Case::misses_label));
         }
-        of_every_case.extend(self.drift(record));
+        let mut drifts = match self.shared.drift.any() {
+            true => self.shared.drift.judge(&Drift::of(record), &record.header.classes, sample),
+            false => Vec::new(),
+        };
+        if !record.cases.iter().any(Drift::has_reference) {
+            let advice = ": this gate needs a baseline or a reference model";
+            drifts.iter_mut().for_each(|check| check.message += advice);
+        }
 
         let always_on = faults(record, self.shared.drift.max_score_error.is_none());
-        let of_every_case = always_on.into_iter().chain(of_every_case);
-        let mut checks = Vec::from_iter(of_every_case.map(|check| skips.missing_from(check)));
+        let of_every_case = always_on.into_iter().chain(of_every_case).chain(drifts);
+        let mut checks = Vec::from_iter(of_every_case.map(|check| sample.unless_skipped(check)));
         checks.extend(self.shared.judge_quality(record));
-        checks.extend(skips.judge());
-        checks
-    }
-
-    fn drift(&self, record: &Record) -> Vec<Check> {
-        if !self.shared.drift.any() {
-            return Vec::new();
-        }
-        let sample = self.shared.sample(record.cases.len());
-        let mut checks =
-            self.shared.drift.judge(&Drift::of(record), &record.header.classes, sample);
-        if !record.cases.iter().any(Drift::has_reference) {
-            for check in &mut checks {
-                check.message += ": this gate needs a baseline or a reference model";
-            }
-        }
+        checks.extend(sample.judge_skipped());
         checks
     }
 }

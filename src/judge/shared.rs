@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::drift::DriftGates;
 use super::quality::QualityGates;
-use super::skipped::{SkipLimit, Skips};
+use super::skipped::SkipLimit;
 use super::verdicts::{Gates, Sample};
 use crate::dataset::DataKind;
 use crate::record::{Check, Header, Record};
@@ -61,19 +61,14 @@ impl SharedGates {
         self.quality.check_fits(header)
     }
 
-    pub(super) fn sample(&self, cases: usize) -> Sample {
-        Sample { cases, confidence: self.confidence }
-    }
-
-    pub(super) fn skips(&self, skipped: usize, cases: usize) -> Skips {
-        Skips { skipped, cases, limit: self.max_skipped }
+    pub(super) fn sample(&self, cases: usize, skipped: usize) -> Sample {
+        Sample { cases, skipped, max_skipped: self.max_skipped, confidence: self.confidence }
     }
 
     /// The verdicts on `record`'s own figures.
     pub fn judge_quality(&self, record: &Record) -> Vec<Check> {
-        let cases = record.cases.len();
-        let mut checks =
-            self.quality.judge(record, self.sample(cases), self.skips(record.skipped.len(), cases));
+        let sample = self.sample(record.cases.len(), record.skipped.len());
+        let mut checks = self.quality.judge(record, sample);
         checks.extend(self.confidence.and_then(|_| copies(record)));
         checks
     }

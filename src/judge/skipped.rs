@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::verdicts::Sample;
 use crate::record::{Check, Record};
 use crate::values::fraction;
 
@@ -25,27 +26,18 @@ impl FromStr for SkipLimit {
     }
 }
 
-/// The skipped cases of a run or a comparison.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Skips {
-    pub skipped: usize,
-    /// The cases that did run.
-    pub cases: usize,
-    pub limit: Option<SkipLimit>,
-}
-
 const GATE: &str = "max-skipped";
 const REMEDY: &str = "repair them, or state with --max-skipped how many may be left out";
 
-impl Skips {
-    /// Those that count against the other gates: all, unless they have a gate of their own.
-    pub fn counted(&self) -> usize {
-        if self.limit.is_some() { 0 } else { self.skipped }
+impl Sample {
+    /// The skipped cases that count against the other gates: all, unless they have a gate of their own.
+    pub fn misses(&self) -> usize {
+        if self.max_skipped.is_some() { 0 } else { self.skipped }
     }
 
     /// Says so in a verdict whose figure counts each skipped case as a miss.
-    pub fn included_in(&self, mut check: Check) -> Check {
-        if let count @ 1.. = self.counted() {
+    pub fn noting_misses(&self, mut check: Check) -> Check {
+        if let count @ 1.. = self.misses() {
             check.message += &format!("; {count} skipped cases count as misses");
             if !check.passed {
                 check.message += &format!(": {REMEDY}");
@@ -55,17 +47,17 @@ impl Skips {
     }
 
     /// Fails a verdict whose figure leaves out the skipped cases, since any of them could fail it.
-    pub fn missing_from(&self, mut check: Check) -> Check {
-        if check.passed && self.counted() > 0 {
+    pub fn unless_skipped(&self, mut check: Check) -> Check {
+        if check.passed && self.misses() > 0 {
             check.passed = false;
             check.message += &format!(", but {} cases were skipped: {REMEDY}", self.skipped);
         }
         check
     }
 
-    pub fn judge(&self) -> Option<Check> {
+    pub fn judge_skipped(&self) -> Option<Check> {
         let (skipped, all) = (self.skipped, self.skipped + self.cases);
-        let most = match self.limit? {
+        let most = match self.max_skipped? {
             SkipLimit::Cases(count) => count,
             // 29% of 100 is 28.999... in floating point.
             SkipLimit::Share(share) => (share * all as f64 + 1e-9) as usize,

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::skipped::SkipLimit;
 use crate::metrics::{Estimate, z_score};
 use crate::record::{Check, GateSettings};
 use crate::values::hundredths;
@@ -42,15 +43,24 @@ pub(super) fn unjudged(name: &str, limit: f64, reason: &str) -> Check {
     Check { limit: Some(limit), ..Check::new(name, false, reason.into()) }
 }
 
+/// Starts each verdict with its `subject`.
+pub(super) fn about(subject: String, checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
+    let named = |check: Check| Check { message: format!("{subject}: {}", check.message), ..check };
+    checks.into_iter().map(named).collect()
+}
+
 /// Ends a verdict on differences that are no more than rounding.
 pub const ROUNDING_ADVICE: &str = "Runtimes round differently by design: test the one that you \
     ship, with `boardcheck run --compute litert` (or tflite-micro, onnxruntime), and let \
     `boardcheck verify MODEL --compute litert` tell rounding from a fault";
 
-/// The cases that figures were measured on, and how sure a verdict on those must be.
+/// The cases that figures were measured on, and the rules for a verdict on those.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
+    /// Those that did run.
     pub cases: usize,
+    pub skipped: usize,
+    pub max_skipped: Option<SkipLimit>,
     /// With it, a gate passes only if its whole interval does.
     pub confidence: Option<f64>,
 }

@@ -59,19 +59,14 @@ impl Levels {
     /// Writes the element for a pixel, which some resamplers leave fractional.
     #[inline]
     pub fn encode(&self, pixel: f32, element: &mut [u8]) {
+        let mut put = |bytes: &[u8]| element.copy_from_slice(bytes);
         match self.element_type {
-            ElementType::Float32 => element.copy_from_slice(&self.real(pixel).to_ne_bytes()),
-            ElementType::Float64 => {
-                element.copy_from_slice(&f64::from(self.real(pixel)).to_ne_bytes());
-            }
-            ElementType::Uint8 | ElementType::Int8 => element[0] = self.stored(pixel) as u8,
-            ElementType::Int16 => {
-                element.copy_from_slice(&(self.stored(pixel) as i16).to_ne_bytes())
-            }
-            ElementType::Int32 => element.copy_from_slice(&self.stored(pixel).to_ne_bytes()),
-            ElementType::Int64 => {
-                element.copy_from_slice(&i64::from(self.stored(pixel)).to_ne_bytes());
-            }
+            ElementType::Float32 => put(&self.real(pixel).to_ne_bytes()),
+            ElementType::Float64 => put(&f64::from(self.real(pixel)).to_ne_bytes()),
+            ElementType::Uint8 | ElementType::Int8 => put(&[self.stored(pixel) as u8]),
+            ElementType::Int16 => put(&(self.stored(pixel) as i16).to_ne_bytes()),
+            ElementType::Int32 => put(&self.stored(pixel).to_ne_bytes()),
+            ElementType::Int64 => put(&i64::from(self.stored(pixel)).to_ne_bytes()),
         }
     }
 

@@ -14,16 +14,12 @@ impl Subject {
         let count = output.shape.iter().product::<usize>() / batch;
         let expected = self.dataset.expected_outputs(item).get(position).and_then(Option::as_ref);
         let values = expected.map(|(_, tensor)| {
-            tensor.dequantized(
-                output.quantization.filter(|_| tensor.element_type() == output.element_type),
-            )
+            let is_quantized = tensor.element_type() == output.element_type;
+            tensor.dequantized(output.quantization.filter(|_| is_quantized))
         });
         values.filter(|values| values.len() == count).map(Some).with_context(|| {
-            format!(
-                "{} has no output_{position}.pb with the {count} values of output '{}'",
-                self.dataset.name(item),
-                output.name
-            )
+            let (case, name) = (self.dataset.name(item), &output.name);
+            format!("{case} has no output_{position}.pb with the {count} values of output '{name}'")
         })
     }
 }

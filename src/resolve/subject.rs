@@ -39,19 +39,16 @@ impl Subject {
             multi_label: spec.scoring.multi_label,
             ..ModelNeeds::of(classifier.info())
         };
-        let dataset = match dataset {
-            Some(open) => {
-                let is_same_order =
-                    needs.columns().is_none_or(|names| Some(names) == open.needs().columns());
-                ensure!(
-                    open.kind() != DataKind::Table || needs.inputs.len() > 1 || is_same_order,
-                    "the two models do not name the same features in the same order: run each with --json, \
-                     and compare the records"
-                );
-                open
-            }
-            None => Arc::new(Dataset::open_for(data, needs)?),
-        };
+        if let Some(open) = dataset.as_ref().filter(|open| open.kind() == DataKind::Table) {
+            let is_same_order =
+                needs.columns().is_none_or(|names| Some(names) == open.needs().columns());
+            ensure!(
+                needs.inputs.len() > 1 || is_same_order,
+                "the two models do not name the same features in the same order: run each with --json, \
+                 and compare the records"
+            );
+        }
+        let dataset = dataset.map_or_else(|| Dataset::open_for(data, needs).map(Arc::new), Ok)?;
         let mut notes = classifier.classes.notes.clone();
         let (mut labels, mut label_sets) =
             match ground_truth(&dataset, &mut classifier.classes, plan, &mut notes)? {

@@ -136,24 +136,23 @@ impl Journal {
 
     /// Stores `event` if it finishes a case.
     pub fn add(&mut self, event: &Event) -> Result<()> {
-        if matches!(event, Event::Case { .. } | Event::Skipped(_)) {
-            match event {
-                Event::Skipped(case) => {
-                    serde_json::to_writer(&mut self.file, &Event::Skipped(case.without_home()))?
-                }
-                _ => serde_json::to_writer(&mut self.file, event)?,
+        match event {
+            Event::Case { .. } => serde_json::to_writer(&mut self.file, event)?,
+            Event::Skipped(case) => {
+                serde_json::to_writer(&mut self.file, &Event::Skipped(case.without_home()))?
             }
-            writeln!(self.file)?;
-            if self.flushed.elapsed() >= FLUSH_INTERVAL {
-                self.file.flush()?;
-                self.flushed = Instant::now();
-            }
-            self.added += 1;
-            if let Some(earlier) = self.ahead.take_if(|earlier| self.added >= earlier.finished) {
-                self.file.flush()?;
-                fs::rename(&self.path, &earlier.path)?;
-                self.path = earlier.path;
-            }
+            _ => return Ok(()),
+        }
+        writeln!(self.file)?;
+        if self.flushed.elapsed() >= FLUSH_INTERVAL {
+            self.file.flush()?;
+            self.flushed = Instant::now();
+        }
+        self.added += 1;
+        if let Some(earlier) = self.ahead.take_if(|earlier| self.added >= earlier.finished) {
+            self.file.flush()?;
+            fs::rename(&self.path, &earlier.path)?;
+            self.path = earlier.path;
         }
         Ok(())
     }

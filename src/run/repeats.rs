@@ -71,8 +71,8 @@ impl<'a> Repeater<'a> {
 
     /// `None` if no case needed it.
     pub fn repeat(self) -> Result<Option<Repeats>> {
-        let answers =
-            Vec::from_iter(self.kept.into_iter().map(|(_, answer)| answer).chain(self.last));
+        let kept = self.kept.into_iter().map(|(_, answer)| answer);
+        let answers = Vec::from_iter(kept.chain(self.last));
         if answers.is_empty() {
             return Ok(None);
         }

@@ -27,7 +27,7 @@ pub struct Run {
 }
 
 /// A case's result, or why it could not be read.
-type Attempt = Result<Scored, (usize, Error)>;
+type Attempt<T = Scored> = Result<T, (usize, Error)>;
 
 impl Run {
     pub fn new(setup: Setup) -> Result<Self> {
@@ -141,15 +141,14 @@ impl Run {
         consume: &mut dyn FnMut(Attempt) -> Result<()>,
     ) -> Result<()> {
         let setup = &self.setup;
-        let mut finish =
-            |queue: &mut dyn Queue, sent: Result<Prepared, (usize, Error)>| match sent {
-                Ok(case) => {
-                    let inference = last_of(case.frames.iter().map(|_| queue.receive()));
-                    consume(Ok(setup
-                        .score(&case, inference.with_context(|| setup.failure_on(case.id))?)?))
-                }
-                Err(unreadable) => consume(Err(unreadable)),
-            };
+        let mut finish = |queue: &mut dyn Queue, sent: Attempt<Prepared>| match sent {
+            Ok(case) => {
+                let inference = last_of(case.frames.iter().map(|_| queue.receive()));
+                let inference = inference.with_context(|| setup.failure_on(case.id))?;
+                consume(Ok(setup.score(&case, inference)?))
+            }
+            Err(unreadable) => consume(Err(unreadable)),
+        };
         let is_slow_to_read = setup.feed.dataset.kind() == DataKind::Images;
         let mut sent = VecDeque::new();
         for_each_in_order(
@@ -158,9 +157,8 @@ impl Run {
             || Ok(()),
             |(), &id| Ok(setup.read(id).map_err(|error| (id, error))),
             |case| {
-                case.iter()
-                    .flat_map(|case| &case.frames)
-                    .try_for_each(|inputs| queue.send(inputs))?;
+                let mut frames = case.iter().flat_map(|case| &case.frames);
+                frames.try_for_each(|inputs| queue.send(inputs))?;
                 sent.push_back(case);
                 while queue.is_full()
                     && let Some(oldest) = sent.pop_front()

@@ -26,14 +26,9 @@ impl Setup {
         let inputs = model.inputs.iter().enumerate().map(|(position, input)| {
             let mut shape = case_shape(input, model.batch)?;
             shape.splice(..0, (frames.len() > 1).then_some(frames.len()));
-            let shares = frames
-                .iter()
-                .map(|frame| frame[position].bytes())
-                .map(|all| &all[..all.len() / model.batch]);
-            Ok(CaseInput {
-                info: TensorInfo { shape, ..input.clone() },
-                bytes: Vec::from_iter(shares).concat(),
-            })
+            let batches = frames.iter().map(|frame| frame[position].bytes());
+            let bytes = batches.flat_map(|all| &all[..all.len() / model.batch]).copied().collect();
+            Ok(CaseInput { info: TensorInfo { shape, ..input.clone() }, bytes })
         });
         inputs.collect::<Result<_>>().map(Some)
     }

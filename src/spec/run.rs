@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use clap::Command;
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, Command};
 use serde::{Deserialize, Serialize};
 
 use super::LoadSpec;
@@ -14,7 +14,7 @@ use crate::paths::{PathRole, Paths};
 use crate::preprocess::PreprocessOptions;
 use crate::record::{CaseList, ScoringOptions, Selection, Shard};
 
-use crate::values::thread_count;
+use crate::values::{parser_of, thread_count};
 
 /// A model, and how data is to be fitted to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -96,11 +96,7 @@ impl CaseOptions {
 impl ModelSpec {
     /// The parser of a model's flags, for a command that names its models in another way.
     pub fn command_without_path() -> Command {
-        let bare = Command::new("model")
-            .no_binary_name(true)
-            .disable_help_flag(true)
-            .args_override_self(true);
-        Self::augment_args(bare).mut_arg("model", |path| path.required(false).default_value(""))
+        parser_of::<Self>().mut_arg("model", |path| path.required(false).default_value(""))
     }
 }
 

@@ -14,6 +14,7 @@ use crate::paths::{PathRole, Paths};
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::{Board, BoardOptions};
 use crate::target::runtime::{RuntimeList, RuntimeOptions};
+use crate::values::parser_of;
 
 /// Before a model's key, it makes that key the reference model's.
 const REFERENCE: &str = "reference-";
@@ -58,14 +59,9 @@ fn some_text(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("give some text") } else { Ok(text.into()) }
 }
 
-fn command_of<T: Args>() -> Command {
-    let bare = Command::new("test").no_binary_name(true).disable_help_flag(true);
-    T::augment_args(bare).args_override_self(true)
-}
-
 fn test_command() -> Command {
     let renamed = |key: &'static str, flag: &'static str| move |arg: Arg| arg.long(key).alias(flag);
-    command_of::<Settings>()
+    parser_of::<Settings>()
         .mut_arg("data_dir", renamed("data", "data-dir"))
         .mut_arg("validation_file", renamed("validation-file", "validation-file-in"))
         .mut_arg("model", |path| path.long("model").required(false).default_value(""))
@@ -73,7 +69,7 @@ fn test_command() -> Command {
 }
 
 fn flag_names<T: Args>() -> Vec<String> {
-    command_of::<T>().get_arguments().filter_map(Arg::get_long).map(Into::into).collect()
+    parser_of::<T>().get_arguments().filter_map(Arg::get_long).map(Into::into).collect()
 }
 
 /// A flag for each key that a test may have.

@@ -365,3 +365,45 @@ fn a_gate_does_not_pass_on_data_that_has_lost_a_class() {
     scratch.run(&compare).exits(2).logs("20 of A's are gone");
     scratch.run(&format!("{compare} --max-skipped 20")).exits(0);
 }
+
+#[test]
+fn a_suite_judges_the_scores_that_stand_for_its_model() {
+    let scratch = Scratch::new();
+    for (scores, flags, status) in [("right.npy", "", 0), ("wrong.npy", "--normalize signed", 1)] {
+        scratch.run(&format!("run {INT8} {DIGITS} {flags} --save-outputs {scores}")).exits(0);
+        let keys = format!("model = '{scores}'\nreference = '{INT8}'\nexact = true");
+        scratch.write("s.toml", format!("[[test]]\ndata = 'testdata/digits'\n{keys}"));
+        scratch.run("check s.toml").exits(status);
+        scratch.run(&format!("compare {INT8} {scores} {DIGITS} --exact")).exits(status);
+    }
+}
+
+#[test]
+fn a_case_that_only_one_side_holds_must_have_finite_scores_too() {
+    let scratch = Scratch::new();
+    let rows = ["1,2,3,2", "3,2,1,0", "1,3,2,1", "-1,2,3,2"];
+    for (side, count, status) in [("a", 3, 0), ("b", 4, 1)] {
+        scratch.write_table("t.csv", &rows[..count]);
+        scratch.run(&format!("run models/log.onnx -d t.csv --json {side}.json")).exits(status);
+    }
+    scratch.run("compare a.json b.json --max-drop 0").exits(1).prints("FAIL finite-outputs: B:");
+}
+
+#[test]
+fn an_assumption_that_decides_a_models_own_gate_stops_a_suite_as_a_comparison() {
+    let scratch = calibrated();
+    // So few cases that the flips alone do not show the range to matter.
+    for class in 0..10 {
+        let files = std::fs::read_dir(scratch.path(&format!("testdata/digits/{class}"))).unwrap();
+        for (index, path) in files.map(|file| file.unwrap().path()).sorted().take(4).enumerate() {
+            scratch.write(&format!("few/{class}/{index}.png"), std::fs::read(path).unwrap());
+        }
+    }
+    for (limit, status) in [(0.1, 0), (0.9, 2)] {
+        let compare = format!("compare {FLOAT} fixtures/dim.tflite -d few --min-accuracy {limit}");
+        scratch.run(&compare).exits(status);
+        let keys = format!("reference = '{FLOAT}'\ndata = 'few'\nmin-accuracy = {limit}");
+        scratch.write("s.toml", format!("[[test]]\nmodel = 'fixtures/dim.tflite'\n{keys}"));
+        scratch.run("check s.toml").exits(status);
+    }
+}

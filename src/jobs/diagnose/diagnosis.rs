@@ -149,10 +149,8 @@ impl Diagnosis {
             notes.push(format!("{loss}, so the search uses {}", subject.decoding_flags.join(" ")));
         }
         let recommended = describe(best);
-        let names = classes
-            .names()
-            .or(subject.dataset.folder_names())
-            .filter(|names| names.len() == classes.count());
+        let names = classes.names().or(subject.dataset.folder_names());
+        let names = names.filter(|names| names.len() == classes.count());
         let reordered = names.zip(recommended.class_order.as_ref());
         let reordered_names = reordered
             .map(|(names, order)| order.iter().map(|&class| names[class].clone()).collect());

@@ -67,10 +67,8 @@ impl ClassMap {
 
     fn from_partners(in_b: Vec<Option<usize>>, b_count: usize) -> Self {
         let mut in_a = vec![None; b_count];
-        for (a, b) in in_b.iter().enumerate() {
-            if let Some(b) = *b {
-                in_a[b] = Some(a);
-            }
+        for (a, b) in (0..).zip(&in_b).filter_map(|(a, &b)| Some((a, b?))) {
+            in_a[b] = Some(a);
         }
         Self { in_b, in_a }
     }

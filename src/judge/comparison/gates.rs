@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use crate::judge::RunGates;
 use crate::judge::drift::Drift;
 use crate::judge::shared::{SharedGates, require_every_class};
-use crate::judge::skipped::Skips;
 use crate::judge::verdicts::{Gates, ROUNDING_ADVICE, Sample};
 use crate::metrics::{Estimate, is_near_chance};
 use crate::record::comparison::{Accuracy, Comparison, FlipKind, Hashes};
@@ -70,21 +69,17 @@ impl ComparisonGates {
 
     /// A verdict for each gate between the sides, and a failure for what makes a verdict worthless.
     pub fn judge(&self, comparison: &Comparison, drift: &Drift) -> Vec<Check> {
-        let cases = comparison.cases;
-        let (sample, skips) =
-            (self.shared.sample(cases), self.shared.skips(comparison.skipped, cases));
+        let sample = self.shared.sample(comparison.cases, comparison.skipped);
         let mut checks = Vec::new();
         if let Some(accuracy) = comparison.accuracy {
             checks.extend(self.reference_accuracy(comparison, accuracy));
-            checks.extend(self.accuracy(comparison, accuracy, sample, skips));
+            checks.extend(self.accuracy(comparison, accuracy, sample));
         }
-        checks.extend(
-            self.change.min_agreement.map(|limit| agreement(comparison, limit, sample, skips)),
-        );
+        checks.extend(self.change.min_agreement.map(|limit| agreement(comparison, limit, sample)));
         let drifts = self.shared.drift.judge(drift, &comparison.a.classes, sample);
         let others = self.change.exact.then(|| exact(comparison)).into_iter().chain(drifts);
-        checks.extend(others.map(|check| skips.missing_from(check)));
-        checks.extend(skips.judge());
+        checks.extend(others.map(|check| sample.unless_skipped(check)));
+        checks.extend(sample.judge_skipped());
         checks
     }
 
@@ -103,16 +98,11 @@ impl ComparisonGates {
         (is_asked && is_worthless).then(|| Check::new("reference-accuracy", false, message))
     }
 
-    fn accuracy(
-        &self,
-        comparison: &Comparison,
-        Accuracy { a_correct, b_correct, gained, lost, .. }: Accuracy,
-        sample: Sample,
-        skips: Skips,
-    ) -> Vec<Check> {
+    fn accuracy(&self, comparison: &Comparison, accuracy: Accuracy, sample: Sample) -> Vec<Check> {
+        let Accuracy { a_correct, b_correct, gained, lost, .. } = accuracy;
         // A skipped case is taken to be one that only A gets right.
         let [correct, lost, cases] =
-            [a_correct, lost, comparison.cases].map(|count| count + skips.counted());
+            [a_correct, lost, comparison.cases].map(|count| count + sample.misses());
         let counts = format!(" ({correct} to {b_correct} of {cases})");
         let drop = self.change.max_drop.map(|limit| {
             let words = [&*comparison.a.accuracy_name(1), &counts];
@@ -123,15 +113,15 @@ impl ComparisonGates {
             let words = ["relative accuracy", &counts];
             sample.at_least("min-relative-accuracy", words, &estimate, limit)
         });
-        drop.into_iter().chain(kept).map(|check| skips.included_in(check)).collect()
+        drop.into_iter().chain(kept).map(|check| sample.noting_misses(check)).collect()
     }
 }
 
-fn agreement(comparison: &Comparison, limit: f64, sample: Sample, skips: Skips) -> Check {
-    let (hits, trials) = (comparison.agreeing, comparison.cases + skips.counted());
+fn agreement(comparison: &Comparison, limit: f64, sample: Sample) -> Check {
+    let (hits, trials) = (comparison.agreeing, comparison.cases + sample.misses());
     let words = ["top-1 agreement", &format!(" ({hits} of {trials})")];
     let estimate = Estimate::Share { hits, trials };
-    let mut check = skips.included_in(sample.at_least("min-agreement", words, &estimate, limit));
+    let mut check = sample.noting_misses(sample.at_least("min-agreement", words, &estimate, limit));
     if let Some(only) = comparison.only_prediction.as_ref().filter(|_| check.passed) {
         check.passed = false;
         check.message = format!(

@@ -15,13 +15,14 @@ pub use self::gates::{ChangeGates, ComparisonGates};
 use self::pairing::Pairing;
 pub use self::pairing::has_same_listing;
 use super::drift::Drift;
+use super::verdicts::about;
 use super::{Gates, faults};
 use crate::metrics::ErrorSums;
 use crate::preprocess::{Normalization, Preprocessing};
 use crate::record::comparison::{
     Accuracy, ClassChange, Comparison, Hashes, Outputs, PointShift, Scope, SideFigures,
 };
-use crate::record::{Case, Check, Header, Record, ScoreKind, ScoreScale, Target};
+use crate::record::{Case, Header, Record, ScoreKind, ScoreScale, Target};
 
 /// Refuses records of two models that got other real values for the same pixels, if nobody asked for that.
 pub fn require_same_values(sides: [&Header; 2]) -> Result<()> {
@@ -66,9 +67,7 @@ pub fn compare(
     let mut checks = Vec::new();
     for (letter, side) in [("A", &a), ("B", &b)] {
         let failed = faults(side, true).into_iter().filter(|check| !check.passed);
-        checks.extend(
-            failed.map(|check| Check { message: format!("{letter}: {}", check.message), ..check }),
-        );
+        checks.extend(about(letter.into(), failed));
     }
     let is_repeatable = a.is_repeatable() && b.is_repeatable();
     // B's own gates judge all of its cases, as they would in a run.
@@ -162,20 +161,18 @@ fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Ve
 
 /// Gives a side that ran without ground truth the other's.
 fn share_labels(a: &mut Record, b: &mut Record, classes: &ClassMap) -> Result<()> {
-    let b_lacks = match (a.has_labels(), b.has_labels()) {
-        (true, false) => true,
-        (false, true) => false,
-        _ => return Ok(()),
-    };
+    let b_lacks = a.has_labels();
+    if b_lacks == b.has_labels() {
+        return Ok(());
+    }
     let (lender, borrower) = if b_lacks { (a, b) } else { (b, a) };
     borrower.header.data.labels = lender.header.data.labels;
     for (from, to) in lender.cases.iter().zip(&mut borrower.cases) {
+        let (id, name) = (to.id, &to.name);
         let partner = |&class: &usize| {
-            (if b_lacks { classes.in_b(class) } else { classes.in_a(class) }).with_context(|| {
-                format!(
-                    "the label of case {} ({}) is a class that only one side has",
-                    to.id, to.name
-                )
+            let found = if b_lacks { classes.in_b(class) } else { classes.in_a(class) };
+            found.with_context(|| {
+                format!("the label of case {id} ({name}) is a class that only one side has")
             })
         };
         let label = from.label.as_ref().map(partner).transpose()?;

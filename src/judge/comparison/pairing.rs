@@ -148,7 +148,11 @@ same data",
             let lost = (held[0] - shared).saturating_sub(b.skipped.len());
             ensure!(
                 lost <= FEW_CASES.max(held[0] / 100)
-                    || gates.shared.skips(lost, shared).judge().is_some_and(|limit| limit.passed),
+                    || gates
+                        .shared
+                        .sample(shared, lost)
+                        .judge_skipped()
+                        .is_some_and(|it| it.passed),
                 "{holding}, and {lost} of A's are gone or changed. A gate may leave out only a \
                  few: bring them back, run both on the same data, or allow them with --max-skipped"
             );

@@ -47,13 +47,8 @@ fn record(scores: &[f32], step: Option<f32>) -> Record {
     (header.data.labels, header.planned) = (None, 1);
     let best = top_classes(scores, TOP).into_iter();
     let top5 = best.map(|class| Score { class, score: scores[class] }).collect();
-    Record {
-        checks: Vec::new(),
-        header,
-        cases: vec![Case { top5, label: None, ..flips.remove(0).a }],
-        skipped: Vec::new(),
-        repeats: None,
-    }
+    let cases = vec![Case { top5, label: None, ..flips.remove(0).a }];
+    Record { checks: Vec::new(), header, cases, skipped: Vec::new(), repeats: None }
 }
 
 #[test]
