@@ -62,6 +62,11 @@ impl Test {
         if reader.accepting && (validation_file.is_some() || baseline.is_some()) {
             job.gates.without_baseline();
         }
+        // A device's scores in the model's place are the only runtime that there is to test.
+        let path = std::path::absolute(&job.model.path).unwrap_or_default();
+        if let Some(scores) = RuntimeName::of_scores(&path) {
+            job.model.load.compute = scores.into();
+        }
         let mut backends = job.model.load.compute.iter().unique().cloned().collect_vec();
         backends.resize(backends.len().max(1), RuntimeName::default());
         let boards = settings.boards.into_iter().unique_by(|board| board.host().to_owned());
@@ -122,10 +127,6 @@ impl Test {
 
     /// The runtime `compute`, as it is named on `board`.
     pub fn runtime_on(&self, compute: &RuntimeName, board: Option<&Board>) -> RuntimeList {
-        // They are the runtime of the model that a reference lends them.
-        if let Some(scores) = RuntimeName::of_scores(&self.job.model.path) {
-            return scores.into();
-        }
         let in_folder = |word: &str, is_whole: bool| {
             let path = std::path::absolute(self.folder.join(word)).ok()?;
             // In a command, a word that is also a folder's name more likely means a module.

@@ -370,10 +370,12 @@ fn a_gate_does_not_pass_on_data_that_has_lost_a_class() {
 fn a_suite_judges_the_scores_that_stand_for_its_model() {
     let scratch = Scratch::new();
     for (scores, flags, status) in [("right.npy", "", 0), ("wrong.npy", "--normalize signed", 1)] {
-        scratch.run(&format!("run {INT8} {DIGITS} {flags} --save-outputs {scores}")).exits(0);
+        scratch.run(&format!("run {INT8} {DIGITS} {flags} --save-outputs saved.npy")).exits(0);
+        // A device's scores do not say what they were made for.
+        scratch.write(scores, scratch.bytes("saved.npy"));
         let keys = format!("model = '{scores}'\nreference = '{INT8}'\nexact = true");
         scratch.write("s.toml", format!("[[test]]\ndata = 'testdata/digits'\n{keys}"));
-        scratch.run("check s.toml").exits(status);
+        scratch.run("check s.toml").exits(status).prints("scores:");
         scratch.run(&format!("compare {INT8} {scores} {DIGITS} --exact")).exits(status);
     }
 }
