@@ -181,7 +181,8 @@ fn clipping_is_measured_and_noted() {
     };
     let (positive, symmetric) = (made(1.0 / 255.0, 0), made(1.0 / 128.0, 128));
     assert_eq!(positive.saturation(&sample).unwrap(), 0.5);
-    assert!(positive.notes()[0].contains("127 of the 256 pixel values"), "{:?}", positive.notes());
+    let [range, clipping] = positive.notes() else { panic!("{:?}", positive.notes()) };
+    assert!(range.contains("does not suit") && clipping.contains("127 of the 256 pixel values"));
     assert_eq!(symmetric.saturation(&sample).unwrap(), 0.0);
     assert!(symmetric.notes().is_empty());
 }
