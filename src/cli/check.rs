@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::word_as_keys;
 use itertools::Itertools;
 
 use super::{Verdict, console};
@@ -30,6 +31,7 @@ pub struct Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
+    word_as_keys(true);
     let name = args.spec.suite.display().to_string();
     let error = Some("the suite has not finished: it is still running, or was killed".into());
     let mut results = SuiteResults { name, trials: Vec::new(), error };

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use boardcheck_settings::{LABEL_COLUMN, LABELS};
 use itertools::Itertools;
 use zip::{CompressionMethod, ZipArchive};
 
@@ -26,7 +27,7 @@ const LABEL_NAMES: [&str; 7] =
 pub fn open_npy(path: &Path, request: &Request) -> Result<Cases> {
     ensure!(
         request.label_column.is_none() || request.labels.is_some(),
-        "a .npy file has no columns for --label-column: pass its labels with --labels"
+        "a .npy file has no columns for {LABEL_COLUMN}: pass its labels with {LABELS}"
     );
     let array = with_case_axis(Array::new(Stored::open(path)?)?, request.features())?;
     Ok(rows(path, vec![(String::new(), array)]))
@@ -113,7 +114,7 @@ fn choose<'a>(names: &'a [String], request: &Request) -> Result<(Vec<&'a str>, O
         .with_context(|| {
             format!(
                 "it is not clear which of its arrays ({listed}) holds the inputs: name them x and y, or \
-                 name the labels with --label-column"
+                 name the labels with {LABEL_COLUMN}"
             )
         })?;
     Ok((vec![inputs], labels))

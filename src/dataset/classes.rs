@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{CLASS_NAMES, LABEL_COLUMN, LABEL_OFFSET};
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
@@ -140,7 +141,7 @@ impl Classes {
         let number = label.saturating_add(offset);
         let label = match offset {
             0 => format!("label {label}"),
-            _ => format!("label {label} with --label-offset {offset}"),
+            _ => format!("label {label} with {LABEL_OFFSET} {offset}"),
         };
         if let Some(numbers) = &self.numbers {
             let listed = || excerpt(&numbers.iter().join(", "));
@@ -151,8 +152,8 @@ impl Classes {
         }
         let count = self.count;
         let remedy = match offset == 0 && number == count as i64 {
-            true => "if the labels count from 1, pass --label-offset -1",
-            false => "do the data and the model belong together?",
+            true => format!("if the labels count from 1, pass {LABEL_OFFSET} -1"),
+            false => "do the data and the model belong together?".into(),
         };
         usize::try_from(number).ok().filter(|&index| index < count).with_context(|| {
             format!("{label} is outside the model's {count} classes, which count from 0: {remedy}")
@@ -172,19 +173,19 @@ impl Classes {
             (None, _) if label.is_empty() => bail!("the label is empty"),
             (None, _) if text::is_number(label) => bail!(
                 "{quoted} is not a whole number, so it is no class: is this the column of labels? \
-                 --label-column chooses another"
+                 {LABEL_COLUMN} chooses another"
             ),
             (None, _) if class_names::split_synset(label).is_some() => bail!(
-                "{quoted} is a WordNet id that no class has: give --class-names a list with lines \
+                "{quoted} is a WordNet id that no class has: give {CLASS_NAMES} a list with lines \
                  such as 'n01440764 tench'"
             ),
             (None, Some(names)) => bail!(
-                "{quoted} is not among the class names, {}: --class-names gives others.{}",
+                "{quoted} is not among the class names, {}: {CLASS_NAMES} gives others.{}",
                 excerpt(&names.iter().take(40).join(", ")),
                 did_you_mean(label, names.iter().map(String::as_str))
             ),
             (None, None) => bail!(
-                "{quoted} is not a class index, and the classes have no names: pass --class-names"
+                "{quoted} is not a class index, and the classes have no names: pass {CLASS_NAMES}"
             ),
         }
     }
@@ -207,17 +208,19 @@ fn fit(
         return Ok(names);
     }
     let remedy = match (missing, names.first()) {
-        (1, Some(_)) => "if the model's class 0 is a background class that the list lacks, pass \
-                         --label-offset 1. Where the labels count that class already, add a line \
+        (1, Some(_)) => format!(
+            "if the model's class 0 is a background class that the list lacks, pass \
+                         {LABEL_OFFSET} 1. Where the labels count that class already, add a line \
                          for it to the list instead"
-            .to_owned(),
+        ),
         (-1, Some(first)) => format!(
             "if the first, {}, is a title or a background class that the model lacks, remove it. \
-             Where the labels count that class too, pass --label-offset -1",
+             Where the labels count that class too, pass {LABEL_OFFSET} -1",
             excerpt(&first.text)
         ),
-        _ => "--class-names needs one name for each output, in the model's order, and no title"
-            .into(),
+        _ => format!(
+            "{CLASS_NAMES} needs one name for each output, in the model's order, and no title"
+        ),
     };
     bail!("{origin} has {found} class names, and the model has {count} outputs: {remedy}")
 }

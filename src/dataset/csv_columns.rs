@@ -1,6 +1,7 @@
 //! Tells which columns of a table hold features, labels and ids.
 
 use anyhow::{Result, bail, ensure};
+use boardcheck_settings::{LABEL_COLUMN, LABELS};
 use itertools::Itertools;
 
 use super::csv_header::is_value;
@@ -184,7 +185,7 @@ impl Start<'_> {
                 notes.extend((!has_file).then(|| {
                     format!(
                         "the table's {count} columns are all taken as features, so there are no labels: \
-                         --label-column or --labels gives them"
+                         {LABEL_COLUMN} or {LABELS} gives them"
                     )
                 }));
                 return Ok((None, Vec::new()));
@@ -195,7 +196,7 @@ impl Start<'_> {
             },
         };
         notes.push(format!(
-            "{} is {}: --label-column chooses another",
+            "{} is {}: {LABEL_COLUMN} chooses another",
             self.describe(column),
             if has_file { "skipped as labels" } else { "taken as the labels" }
         ));
@@ -241,7 +242,7 @@ impl Start<'_> {
         ) {
             (None, Some(first), Some(last)) if first != last => bail!(
                 "the first {spare} columns and the last {spare} could each be one-hot labels: list \
-                 theirs in --label-column, with commas between them"
+                 theirs in {LABEL_COLUMN}, with commas between them"
             ),
             (prefixed, first, last) => Ok(prefixed.or(first).or(last)),
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use boardcheck_settings::HEADER;
 use itertools::Itertools;
 
 use super::Request;
@@ -79,7 +80,7 @@ pub fn count_headers(rows: &[Row], request: &Request, notes: &mut Vec<String>) -
     if longest >= 3 || longest == 2 && fractions {
         let (what, other) = if is_header { ("a header", "no") } else { ("a case", "yes") };
         notes.push(format!(
-            "line {} counts up from 0, as pandas heads columns, and is read as {what}: --header \
+            "line {} counts up from 0, as pandas heads columns, and is read as {what}: {HEADER} \
              {other} reads it the other way",
             row.line
         ));

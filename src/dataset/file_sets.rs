@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{DATA_DIR, LABELS};
 use itertools::Itertools;
 
 use super::case_files::cases;
@@ -82,7 +83,7 @@ pub fn labelled(
             let gap = format!("{path} leaves out {count} of the {all} files, such as {name}");
             ensure!(
                 request.labels.is_some(),
-                "{gap}: to test only those that it lists, pass --labels {path}. To test all, \
+                "{gap}: to test only those that it lists, pass {LABELS} {path}. To test all, \
                  complete it, or move it out of the folder"
             );
             notes.push(gap);
@@ -107,7 +108,7 @@ fn no_cases(root: &Path, listing: &Listing) -> String {
     let is_table = |path: &&PathBuf| matches!(&*extension(path), "csv" | "npy" | "npz");
     match listing.others.iter().find(is_table).map(|path| path.display()) {
         Some(table) => {
-            format!("{root} holds no images: for a table, name the file, as in --data-dir {table}")
+            format!("{root} holds no images: for a table, name the file, as in {DATA_DIR} {table}")
         }
         None => format!(
             "{root} holds no test cases: no images, WAV clips, .bin or .raw tensors, MNIST or \
@@ -123,12 +124,12 @@ fn class_folders(root: &Path, listing: &Listing) -> Result<Option<Truth>> {
     if let Some(loose) = loose.first() {
         bail!(
             "{path} holds images in class folders ({example}) and outside them ({loose}): move one \
-             kind away, or list the cases with --labels"
+             kind away, or list the cases with {LABELS}"
         );
     }
     ensure!(
         !listing.folders.iter().all(|folder| is_split(folder)),
-        "the folders in {path} ({}) are parts of a data set and not classes: pass one of them as --data-dir",
+        "the folders in {path} ({}) are parts of a data set and not classes: pass one of them as {DATA_DIR}",
         listing.folders.join(", ")
     );
     let folders = nested.iter().filter_map(|name| name.split('/').next());
@@ -155,7 +156,7 @@ fn ensure_one_order(files: &[CaseFile], truth: &Truth) -> Result<()> {
     bail!(
         "{} names no files, and its label number {} belongs to {} in text order, but to {} in the \
          order of the numbers: write `file label` lines, or list the files in the labels' order in \
-         a text file and pass that as --data-dir",
+         a text file and pass that as {DATA_DIR}",
         truth.path.display(),
         place + 1,
         files[place].name,

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use boardcheck_settings::DATA_DIR;
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
@@ -83,7 +84,7 @@ impl<'a> Finder<'a> {
             ensure!(
                 portable(spelled) == portable(file),
                 "lines {first} and {line} have different paths, and only {} is there for both: is \
-                 --data-dir the folder that the paths start from?",
+                 {DATA_DIR} the folder that the paths start from?",
                 image.name
             );
             bail!(

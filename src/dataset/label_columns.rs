@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::LABEL_COLUMN;
 use itertools::Itertools;
 
 use super::ModelNeeds;
@@ -53,7 +54,7 @@ impl LabelColumns {
                     did_you_mean(name, cells.iter().map(String::as_str))
                 ),
                 None => format!(
-                    "there is no header to find '{name}' in: --label-column also takes 1 to {width}"
+                    "there is no header to find '{name}' in: {LABEL_COLUMN} also takes 1 to {width}"
                 ),
             })
         };
@@ -109,7 +110,7 @@ impl LabelColumns {
                 ensure!(
                     all.len() < 3 || needs.outputs != Some(all.len()) || !all.contains(at),
                     "'{name}' is one of {} columns of 0 and 1, which are the labels together: leave \
-                     out --label-column",
+                     out {LABEL_COLUMN}",
                     all.len()
                 );
             }
@@ -122,7 +123,9 @@ impl LabelColumns {
             .filter(|_| header.is_none())
             .and_then(|pair| counts_the_classes(rows, pair[0], pair[1]).then_some(pair[1]));
         let found = headed.or(only).or(after_count).map(Self::One).or(indicators);
-        found.context("several columns could hold the labels: choose one with --label-column")
+        found.with_context(|| {
+            format!("several columns could hold the labels: choose one with {LABEL_COLUMN}")
+        })
     }
 
     pub fn columns(&self) -> &[usize] {

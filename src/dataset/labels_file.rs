@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use boardcheck_settings::LABEL_COLUMN;
 use itertools::Itertools;
 
 use super::csv_header::{counts_up, header_among};
@@ -82,7 +83,9 @@ pub fn by_file(path: &Path, knows: Knows, request: &Request) -> Result<Option<Ve
     let entries = match &*extension(path) {
         "jsonl" | "ndjson" => labels_json::parse_lines(&text, request.label_column.as_deref())
             .and_then(|found| {
-                found.map(Some).context("no line has a \"label\": name the key with --label-column")
+                found.map(Some).with_context(|| {
+                    format!("no line has a \"label\": name the key with {LABEL_COLUMN}")
+                })
             }),
         "labels" if text.trim_start().starts_with('{') => {
             labels_json::parse_edge_impulse(&text).map(Some)

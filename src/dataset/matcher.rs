@@ -3,6 +3,7 @@
 use std::collections::hash_map::{Entry, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{CLASS_NAMES, LABEL_OFFSET, LABELS_ARE, MULTI_LABEL};
 use itertools::Itertools;
 
 use super::label::{self, Given};
@@ -49,7 +50,7 @@ impl<'a> Matcher<'a> {
         if let Some(&case) = several.first() {
             bail!(
                 "{} holds several labels, which is so for only {count} of {all} cases: keep one, or give \
-                 --multi-label to score every class on its own",
+                 {MULTI_LABEL} to score every class on its own",
                 truth.place(case)
             );
         }
@@ -59,7 +60,8 @@ impl<'a> Matcher<'a> {
                 Given::Indicators(..) => "no column holds a 1".into(),
                 _ => "the label is empty".into(),
             };
-            let remedy = "label the case, or give --multi-label if a case may have no class";
+            let remedy =
+                format!("label the case, or give {MULTI_LABEL} if a case may have no class");
             bail!("{}: {what}: {remedy}", truth.place(case));
         }
         Ok(GroundTruth::Single(selected.iter().map(|&case| sets[case][0]).collect()))
@@ -128,7 +130,7 @@ impl<'a> Matcher<'a> {
         if let Some(kind) = self.request.labels_are {
             if let Some(word) = stranger.filter(|_| kind == LabelKind::Names).map(|it| excerpt(it))
             {
-                bail!("the label {word} in {path} is no class name, as --labels-are says");
+                bail!("the label {word} in {path} is no class name, as {LABELS_ARE} says");
             }
             return Ok(kind == LabelKind::Names);
         }
@@ -138,7 +140,7 @@ impl<'a> Matcher<'a> {
                     || !classes.is_listed_from_one()
                     || words.iter().any(|word| whole_number(word) == Some(0)),
                 "the class names are numbered from 1, and {path} has no label 0: if the labels count \
-                 from 1 too, pass --label-offset -1. Otherwise number the names from 0"
+                 from 1 too, pass {LABEL_OFFSET} -1. Otherwise number the names from 0"
             );
             return Ok(false);
         }
@@ -154,7 +156,7 @@ impl<'a> Matcher<'a> {
         ensure!(
             are_the_folders || words.iter().any(|word| as_index(word).is_none()),
             "the labels in {path} are class indices as well as class names: '{word}' is the name \
-             of class {class}. Choose with --labels-are indices or --labels-are names"
+             of class {class}. Choose with {LABELS_ARE} indices or {LABELS_ARE} names"
         );
         self.notes.push(format!(
             "numeric labels are matched with the class names: '{word}' is class {class}"
@@ -173,22 +175,22 @@ impl<'a> Matcher<'a> {
             if let Some((a, b)) = numbers.tuple_windows().find(|(a, b)| a > b) {
                 self.notes.push(format!(
                     "the folders' numbers are taken as class indices. If the model was trained on them \
-                     in text order, with {a} before {b}, list them in that order in --class-names"
+                     in text order, with {a} before {b}, list them in that order in {CLASS_NAMES}"
                 ));
             }
             return Ok(None);
         }
         let (path, found, count) = (truth.path.display(), folders.len(), classes.count());
-        let background = ", or pass --label-offset 1 if class 0 is a background class";
+        let background = format!(", or pass {LABEL_OFFSET} 1 if class 0 is a background class");
         ensure!(
             usize::try_from(offset).is_ok_and(|offset| count.checked_sub(offset) == Some(found)),
             "{path} has {found} class folders and the model {count} classes, so the folders' order \
-             does not tell their classes: name the model's classes with --class-names{}",
-            if found + 1 == count { background } else { "" }
+             does not tell their classes: name the model's classes with {CLASS_NAMES}{}",
+            if found + 1 == count { &*background } else { "" }
         );
         self.notes.push(format!(
             "the classes have no names, so the folders are numbered in sorted order, from {offset} for \
-             '{}': for another order pass --class-names",
+             '{}': for another order pass {CLASS_NAMES}",
             folders[0]
         ));
         Ok(Some(folders))

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use boardcheck_settings::DATA_DIR;
 
 use super::folder::Listing;
 use super::{
@@ -69,7 +70,7 @@ fn packed_file<'a>(
     found.sort_by_key(|path| (!is_test_set(path), cifar::is_batch(path)));
     if found.len() > 1 || !(found.is_empty() || listing.images.is_empty()) {
         notes.push(format!(
-            "the folder holds more than one data set, and {} is used: --data-dir also takes a file",
+            "the folder holds more than one data set, and {} is used: {DATA_DIR} also takes a file",
             found[0].display()
         ));
     }

@@ -1,6 +1,7 @@
 //! Files that each hold one input tensor: raw little-endian elements, or a NumPy array.
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::RAW_TYPE;
 
 use super::npy::{Array, of_halves};
 use super::stored::Stored;
@@ -38,7 +39,7 @@ pub fn decode(bytes: Vec<u8>, given: Option<RawType>, needs: &ModelNeeds) -> Res
     Ok(match raw_type {
         RawType::Pixels => {
             let image = image_shape(&shape, None).with_context(|| {
-                format!("--raw-type pixels needs an image, and input '{}' is none", input.name)
+                format!("{RAW_TYPE} pixels needs an image, and input '{}' is none", input.name)
             })?;
             let (width, height, channels) = (image.width, image.height, image.channels);
             Sample::Image(Picture { width, height, channels, pixels: bytes })
@@ -63,12 +64,12 @@ fn type_by_size(bytes: usize, input: &TensorInfo, needs: &ModelNeeds) -> Result<
     Ok(match (size, own) {
         (1, ElementType::Uint8) if !is_sequence => RawType::Uint8,
         (1, _) => bail!(
-            "its bytes may be pixels from 0 to 255, or quantized values: choose with --raw-type \
-             pixels, --raw-type int8 or --raw-type uint8"
+            "its bytes may be pixels from 0 to 255, or quantized values: choose with {RAW_TYPE} \
+             pixels, {RAW_TYPE} int8 or {RAW_TYPE} uint8"
         ),
         _ if size == own.size() => own.to_string().parse()?,
         (4, _) => RawType::Float32,
-        _ => bail!("its values take {size} bytes each: give their type with --raw-type"),
+        _ => bail!("its values take {size} bytes each: give their type with {RAW_TYPE}"),
     })
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use boardcheck_settings::LABEL_COLUMN;
 use itertools::Itertools;
 
 use super::Classes;
@@ -63,7 +64,7 @@ impl Rivals {
             ensure!(
                 !(has_file && is_numeric),
                 "it has a column too many, and {} holds no classes: name the one that is no feature \
-                 with --label-column",
+                 with {LABEL_COLUMN}",
                 start.describe(taken)
             );
             return Ok(None);
@@ -82,8 +83,8 @@ impl Rivals {
         for (at, seen) in fitting.iter().filter(is_rival) {
             let [(a, flag_a), (b, flag_b)] = [taken, *at].map(|at| (start.describe(at), flag(at)));
             let question = format!(
-                "{a} and {b} could each hold the labels: choose with --label-column {flag_a} or \
-                 --label-column {flag_b}"
+                "{a} and {b} could each hold the labels: choose with {LABEL_COLUMN} {flag_a} or \
+                 {LABEL_COLUMN} {flag_b}"
             );
             if (!is_numeric || count < FEWEST_ROWS) && seen.len() >= labels.len().max(2)
                 || Some(at) == columns.rivals.last()

@@ -83,8 +83,7 @@ impl CaseReader for Planes {
 
     fn decode(&self, _: usize, planes: Vec<u8>) -> Result<Sample> {
         let [channels, height, width] = self.shape;
-        let pixel = |at| planes[at..].iter().step_by(height * width);
-        let pixels = (0..height * width).flat_map(pixel).copied().collect();
+        let pixels = boardcheck_pixels::interleaved(planes, channels);
         Ok(Sample::Image(Picture { width, height, channels, pixels }))
     }
 }

@@ -1,6 +1,7 @@
 //! WAV clips, for models that take a waveform.
 
 use anyhow::{Result, bail, ensure};
+use boardcheck_settings::{CLIP, SAMPLE_RATE};
 use itertools::Itertools;
 
 use super::folder::CaseFile;
@@ -27,7 +28,7 @@ pub fn rate<'a>(files: impl Iterator<Item = &'a CaseFile>, request: &Request) ->
 
 pub fn rate_note(request: &Request) -> Option<String> {
     request.sample_rate.or(request.model.sample_rate).is_none().then(|| {
-        format!("the model states no sample rate, so {USUAL_RATE} Hz is assumed: --sample-rate gives another")
+        format!("the model states no sample rate, so {USUAL_RATE} Hz is assumed: {SAMPLE_RATE} gives another")
     })
 }
 
@@ -40,14 +41,14 @@ pub fn decode(bytes: &[u8], rate: Option<u32>, request: &Request) -> Result<Samp
     let Some(rate) = rate else {
         bail!(
             "it has {duration} samples at {own_rate} Hz, input '{}' takes {length}, and the model does \
-             not state its sample rate: give that with --sample-rate",
+             not state its sample rate: give that with {SAMPLE_RATE}",
             input.name
         )
     };
     ensure!(
         own_rate == rate,
         "it is sampled at {own_rate} Hz, and the model takes {rate} Hz: resample the clip, or correct \
-         the model's rate with --sample-rate"
+         the model's rate with {SAMPLE_RATE}"
     );
     if stored != channels {
         ensure!(channels == 1, "it has {stored} channels, and the model takes {channels}");
@@ -61,7 +62,7 @@ pub fn decode(bytes: &[u8], rate: Option<u32>, request: &Request) -> Result<Samp
         ensure!(
             duration <= length || request.clip.is_some(),
             "it has {duration} samples, and input '{}' takes {length}: choose the part to use \
-                 with --clip start or --clip centre",
+                 with {CLIP} start or {CLIP} centre",
             input.name
         );
         if request.clip == Some(ClipPart::Centre) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{BASELINE, SHARD};
 use itertools::Itertools;
 
 use crate::judge::validation::Validation;
@@ -16,7 +17,7 @@ use crate::record::{Hash, Record, Shard};
 pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
     let shard_of = |path: &Path, record: &Record| {
         record.header.selection.shard.with_context(|| {
-            format!("{} is no shard: merge joins records made with --shard K/N", path.display())
+            format!("{} is no shard: merge joins records made with {SHARD} K/N", path.display())
         })
     };
     let (first_path, first) = shards.first().context("there are no records to merge")?;
@@ -29,8 +30,9 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
         let other_cases =
             first_header.chosen_hash.zip(record.header.chosen_hash).is_some_and(|(a, b)| a != b);
         let difference =
-            first_header.difference(&record.header).or(other_cases.then_some("the data"));
-        if let Some(what) = difference.or((shard.count != count).then_some("the number of shards"))
+            first_header.difference(&record.header).or(other_cases.then(|| "the data".into()));
+        if let Some(what) =
+            difference.or((shard.count != count).then(|| "the number of shards".into()))
         {
             bail!("{} is from another run than {first_path}: {what} differs", path.display());
         }
@@ -45,16 +47,13 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
     let missing = (1..=count).filter(|index| !by_index.contains_key(index));
     ensure!(
         by_index.len() == count,
-        "{} of the {count} shards are missing: run and add --shard {}",
+        "{} of the {count} shards are missing: run and add {SHARD} {}",
         count - by_index.len(),
         missing.take(20).map(|index| Shard { index, count }).join(", ")
     );
 
-    let mut whole = by_index
-        .into_values()
-        .map(|(_, record)| record)
-        .reduce(append)
-        .context("there are no records to merge")?;
+    let records = by_index.into_values().map(|(_, record)| record);
+    let mut whole = records.reduce(append).expect("there is a first shard");
     whole.header.selection.shard = None;
     whole.verify().context("the shards do not make one run")?;
     judge_anew(whole, added)
@@ -63,10 +62,9 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
 fn judge_anew(mut record: Record, added: &RunGates) -> Result<Record> {
     added.check_fits(&record.header)?;
     let header = &mut record.header;
-    header
-        .gates
-        .0
-        .extend(added.settings().given().map(|(name, value)| (name.clone(), value.clone())));
+    for (name, value) in added.settings().given() {
+        header.gates.0.insert(name.clone(), value.clone());
+    }
     if let Some(path) = &added.validation_file {
         let validation = Validation::read(path, header.classes.count)?;
         for case in &mut record.cases {
@@ -79,7 +77,7 @@ fn judge_anew(mut record: Record, added: &RunGates) -> Result<Record> {
     if let Some(path) = gates.baseline.as_ref().filter(|_| added.baseline.is_none()) {
         ensure!(
             path.exists(),
-            "the shards were held to the baseline {}, which is not here: give it with --baseline",
+            "the shards were held to the baseline {}, which is not here: give it with {BASELINE}",
             path.display()
         );
     }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::verdicts::{Gates, at_most, unjudged};
+use super::verdicts::{Gates, about, at_most, unjudged};
 use crate::engine::memory::Footprint;
 use crate::record::Check;
 use crate::record::benchmark::comparison::BenchmarkComparison;
@@ -106,14 +106,10 @@ impl CostGates {
         }
         if let Some(maximum) = self.max_memory_mb {
             const GATE: &str = "max-memory-mb";
-            checks.push(
-                match measured.vmhwm_kb.filter(|&kb| kb > 0).map(|kb| kb as f64 / 1024.0) {
-                    Some(peak) => {
-                        at_most(GATE, &format!("{emulated}peak memory {peak:.3} MB"), peak, maximum)
-                    }
-                    None => unjudged(GATE, maximum, NO_MEMORY),
-                },
-            );
+            let peak = measured.vmhwm_kb.filter(|&kb| kb > 0).map(|kb| kb as f64 / 1024.0);
+            let judge =
+                |peak| at_most(GATE, &format!("{emulated}peak memory {peak:.3} MB"), peak, maximum);
+            checks.push(peak.map_or_else(|| unjudged(GATE, maximum, NO_MEMORY), judge));
         }
         checks.extend(self.size.checks(row.footprint, measured.backend.arena_bytes));
         checks
@@ -175,12 +171,6 @@ impl SlowdownGates {
         }));
         checks
     }
-}
-
-fn about(subject: String, checks: Vec<Check>) -> impl Iterator<Item = Check> {
-    let named =
-        move |check: Check| Check { message: format!("{subject}: {}", check.message), ..check };
-    checks.into_iter().map(named)
 }
 
 /// A fraction, a percentage or a factor. Unlike a share of cases, it may be above 100%.

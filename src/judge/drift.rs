@@ -1,5 +1,6 @@
 //! The gates on how far classes and scores move from a reference or a baseline.
 
+use boardcheck_settings::ALL_SCORES;
 use serde::{Deserialize, Serialize};
 
 use super::verdicts::{Gates, Sample, at_most, unjudged, worst_of};
@@ -76,10 +77,8 @@ impl DriftGates {
                 unjudged("max-class-drop", limit, "no labelled case has an earlier prediction")
             })
         });
-        class_drop
-            .into_iter()
-            .chain(self.max_score_error.map(|limit| score_error(drift, limit)))
-            .collect()
+        let error = self.max_score_error.map(|limit| score_error(drift, limit));
+        class_drop.into_iter().chain(error).collect()
     }
 }
 
@@ -92,8 +91,10 @@ fn score_error(drift: &Drift, limit: f64) -> Check {
         at_most(NAME, &format!("the largest score error, {},", error as f32), error, limit);
     if check.passed && !drift.covers_all_scores {
         check.passed = false;
-        check.message += ", but only the best scores were kept, and the others may be further \
-                          off: run both sides with --all-scores";
+        check.message += &format!(
+            ", but only the best scores were kept, and the others may be further \
+                          off: run both sides with {ALL_SCORES}"
+        );
     }
     check
 }

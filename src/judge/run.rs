@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::REQUIRE_CORRECT;
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
@@ -75,11 +76,8 @@ impl RunGates {
             "a validation file holds one class a case, and this run has several labels: use a \
              baseline"
         );
-        self.shared.check_fits(
-            header,
-            header.data.labels.is_some(),
-            self.require_correct.then_some("--require-correct"),
-        )
+        let flag = self.require_correct.then_some(REQUIRE_CORRECT);
+        self.shared.check_fits(header, header.data.labels.is_some(), flag)
     }
 
     /// Drops the gates that hold a run to earlier results, which are about to be replaced.
@@ -91,57 +89,43 @@ impl RunGates {
     /// A verdict for each gate that is set, and for each kind of fault that occurred.
     fn judge(&self, record: &Record, baseline: Option<Check>) -> Vec<Check> {
         let mut of_every_case = Vec::from_iter(baseline);
-        let cases = record.cases.len();
-        let skips = self.shared.skips(record.skipped.len(), cases);
+        let sample = self.shared.sample(record.cases.len(), record.skipped.len());
         if self.validation_file.is_some() {
             of_every_case.push(validation_file(record));
         }
         if self.require_correct {
-            of_every_case.push(no_case(
-                record,
-                "require-correct",
-                "are incorrect",
-                Case::misses_label,
-            ));
+            let fault = "are incorrect";
+            of_every_case.push(no_case(record, "require-correct", fault, Case::misses_label));
         }
-        of_every_case.extend(self.drift(record));
-
-        let not_finite =
-            no_case(record, "finite-outputs", "have NaN or infinite outputs", |case| {
-                case.fault == Some(Fault::NotFinite)
-            });
-        let mut checks = Vec::from_iter(Some(not_finite).filter(|check| !check.passed));
-        let always_on = faults(record, self.shared.drift.max_score_error.is_none());
-        let of_every_case = always_on.into_iter().chain(of_every_case);
-        checks.extend(of_every_case.into_iter().map(|check| skips.missing_from(check)));
-        checks.extend(self.shared.judge_quality(record));
-        checks.extend(skips.judge());
-        checks
-    }
-
-    fn drift(&self, record: &Record) -> Vec<Check> {
-        if !self.shared.drift.any() {
-            return Vec::new();
-        }
-        let sample = self.shared.sample(record.cases.len());
-        let mut checks =
-            self.shared.drift.judge(&Drift::of(record), &record.header.classes, sample);
+        let mut drifts = match self.shared.drift.any() {
+            true => self.shared.drift.judge(&Drift::of(record), &record.header.classes, sample),
+            false => Vec::new(),
+        };
         if !record.cases.iter().any(Drift::has_reference) {
-            for check in &mut checks {
-                check.message += ": this gate needs a baseline or a reference model";
-            }
+            let advice = ": this gate needs a baseline or a reference model";
+            drifts.iter_mut().for_each(|check| check.message += advice);
         }
+
+        let always_on = faults(record, self.shared.drift.max_score_error.is_none());
+        let of_every_case = always_on.into_iter().chain(of_every_case).chain(drifts);
+        let mut checks = Vec::from_iter(of_every_case.map(|check| sample.unless_skipped(check)));
+        checks.extend(self.shared.judge_quality(record));
+        checks.extend(sample.judge_skipped());
         checks
     }
 }
 
 /// The checks that are always on, for a run alone and for each side of a comparison.
 pub(super) fn faults(record: &Record, holds_to_expected: bool) -> Vec<Check> {
+    let not_finite = no_case(record, "finite-outputs", "have NaN or infinite outputs", |case| {
+        case.fault == Some(Fault::NotFinite)
+    });
     let fault = "have a label output that disagrees with their scores";
     let label_output = no_case(record, "label-output", fault, |case| {
         matches!(case.fault, Some(Fault::LabelOutput(_)))
     });
-    let mut checks = Vec::from_iter(Some(label_output).filter(|check| !check.passed));
+    let mut checks = vec![not_finite, label_output];
+    checks.retain(|check| !check.passed);
     if holds_to_expected && record.cases.iter().any(|case| case.output_error.is_some()) {
         let fault = "differ from the output that the data expects";
         checks.push(no_case(record, "expected-outputs", fault, |case| {

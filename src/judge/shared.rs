@@ -1,12 +1,15 @@
 //! The gates that `run`, `compare` and `check` all have.
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{
+    CONFIDENCE, ITERATIONS, LABELS, MAX_CLASS_DROP, MIN_AGREEMENT, SAMPLE, Setting,
+};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::drift::DriftGates;
 use super::quality::QualityGates;
-use super::skipped::{SkipLimit, Skips};
+use super::skipped::SkipLimit;
 use super::verdicts::{Gates, Sample};
 use crate::dataset::DataKind;
 use crate::record::{Check, Header, Record};
@@ -45,36 +48,30 @@ impl SharedGates {
         &self,
         header: &Header,
         has_labels: bool,
-        other: Option<&str>,
+        other: Option<Setting>,
     ) -> Result<()> {
-        let own = self
-            .quality
-            .first_flag()
-            .or(self.drift.max_class_drop.map(|_| "--max-class-drop".into()));
-        if let Some(flag) = other.or(own.as_deref()) {
+        let of_drift = self.drift.max_class_drop.map(|_| MAX_CLASS_DROP.to_string());
+        let own = self.quality.first_flag().or(of_drift);
+        if let Some(flag) = other.map(|other| other.to_string()).or(own.clone()) {
             ensure!(
                 has_labels,
-                "{flag} needs ground truth, and the data has no labels: give --labels FILE, or \
-put the images in one folder a class"
+                "{flag} needs ground truth, and the data has no labels: give {LABELS} FILE, or \
+                 put the images in one folder a class. Without labels, gate on a baseline or on \
+                 {MIN_AGREEMENT} with a reference"
             );
         }
         own.iter().try_for_each(|_| require_every_class(header))?;
         self.quality.check_fits(header)
     }
 
-    pub(super) fn sample(&self, cases: usize) -> Sample {
-        Sample { cases, confidence: self.confidence }
-    }
-
-    pub(super) fn skips(&self, skipped: usize, cases: usize) -> Skips {
-        Skips { skipped, cases, limit: self.max_skipped }
+    pub(super) fn sample(&self, cases: usize, skipped: usize) -> Sample {
+        Sample { cases, skipped, max_skipped: self.max_skipped, confidence: self.confidence }
     }
 
     /// The verdicts on `record`'s own figures.
     pub fn judge_quality(&self, record: &Record) -> Vec<Check> {
-        let cases = record.cases.len();
-        let mut checks =
-            self.quality.judge(record, self.sample(cases), self.skips(record.skipped.len(), cases));
+        let sample = self.sample(record.cases.len(), record.skipped.len());
+        let mut checks = self.quality.judge(record, sample);
         checks.extend(self.confidence.and_then(|_| copies(record)));
         checks
     }
@@ -86,7 +83,7 @@ pub(super) fn require_every_class(header: &Header) -> Result<()> {
     ensure!(
         left_out == 0,
         "the data is sorted by class, so its first {count} cases leave out {left_out} classes, and a gate \
-on them would pass whatever the model does there: give --sample {count} in place of --iterations"
+on them would pass whatever the model does there: give {SAMPLE} {count} in place of {ITERATIONS}"
     );
     Ok(())
 }
@@ -98,7 +95,7 @@ fn copies(record: &Record) -> Option<Check> {
     // Files are alike only by mistake, and real data sets have a few. Rows may be alike by chance.
     let are_too_many = record.header.data.kind != DataKind::Table && copies * 20 > cases;
     let message = format!(
-        "{copies} of {cases} cases are copies of another, which --confidence would count as evidence: remove them"
+        "{copies} of {cases} cases are copies of another, which {CONFIDENCE} would count as evidence: remove them"
     );
     are_too_many.then(|| Check::none_allowed("distinct-cases", copies, message))
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use boardcheck_settings::{CASES, ITERATIONS, VALIDATION_FILE_OUT};
 use itertools::Itertools;
 
 use crate::files::OutputFile;
@@ -80,12 +81,12 @@ impl Validation {
             Some(Some(class)) => Ok(*class),
             Some(None) => bail!(
                 "the validation file {path} has {GAP} for case {id}, which was not run when the \
-                 file was saved: choose the same cases, or save it again with --validation-file-out"
+                 file was saved: choose the same cases, or save it again with {VALIDATION_FILE_OUT}"
             ),
             None => bail!(
                 "the validation file {path} is too short: it holds {} predictions, and none for \
-                 case {id}. Run fewer cases with --iterations, or save it again with \
-                 --validation-file-out",
+                 case {id}. Run fewer cases with {ITERATIONS}, or save it again with \
+                 {VALIDATION_FILE_OUT}",
                 self.predictions.len()
             ),
         }
@@ -111,7 +112,7 @@ pub fn update(entries: &mut Predictions, records: &[&Record]) -> Result<()> {
         ensure!(
             !(is_renumbered && is_longer) || header.selection.wrap,
             "the validation file is of more cases than the range holds, and the range's cases \
-             would take other cases' lines: save them to another file, or choose them with --cases"
+             would take other cases' lines: save them to another file, or choose them with {CASES}"
         );
         entries.retain(|&id, _| !is_gone(header, id));
     }

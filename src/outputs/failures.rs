@@ -5,6 +5,7 @@ use std::fs::{self, DirEntry};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use boardcheck_settings::SAVE_FAILURES;
 use image::codecs::png::PngEncoder;
 use itertools::Itertools;
 
@@ -34,7 +35,7 @@ pub fn index<'a>(
     for data in data.into_iter().filter_map(|data| data.path.canonicalize().ok()) {
         ensure!(
             !real.starts_with(&data) && !data.starts_with(&real),
-            "the failures in {name} would mix with the data: give --save-failures a folder apart"
+            "the failures in {name} would mix with the data: give {SAVE_FAILURES} a folder apart"
         );
     }
     // An interrupted run leaves its journal, and a killed one its lock.
@@ -45,7 +46,7 @@ pub fn index<'a>(
     let is_used = fs::read_dir(path).is_ok_and(|entries| !entries.flatten().all(is_own));
     ensure!(
         !is_used || path.join(INDEX).exists(),
-        "{name} holds other files: give --save-failures a new or empty folder"
+        "{name} holds other files: give {SAVE_FAILURES} a new or empty folder"
     );
     fs::create_dir_all(path).with_context(|| format!("cannot make the folder {name}"))?;
     OutputFile::new(Content::Index(HEADER_START), &path.join(INDEX))

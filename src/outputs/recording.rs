@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::RESUME;
 use itertools::Itertools;
 
 use super::Reports;
@@ -83,7 +84,7 @@ impl Recording {
                 ensure!(
                     chosen_before.is_none() || chosen_before == chosen,
                     "cannot resume: the data has changed since the run was interrupted. Change \
-                     it back, or leave out --resume to start over"
+                     it back, or leave out {RESUME} to start over"
                 );
             }
             watch(&event, finished)?;
@@ -112,7 +113,7 @@ impl Recording {
                 if let Ok(path) = journal.keep() {
                     bail!(
                         "{error:#}\n{finished} finished cases are kept in {}: run the same command \
-                         with --resume to go on",
+                         with {RESUME} to go on",
                         path.display()
                     );
                 }
@@ -134,7 +135,7 @@ impl Recording {
                 log::warn!(
                     "{path} holds {finished} cases of an unfinished run, and this run starts over. \
                      They stay until it has finished as many: to go on from them, press Ctrl-C \
-                     and give that run's command with --resume"
+                     and give that run's command with {RESUME}"
                 );
             }
         }
@@ -145,7 +146,7 @@ impl Recording {
             log::info!("the optimized graph is in {}", file.path().display());
         }
         if let Some(Err(error)) = journal.as_mut().map(|journal| journal.add(event)) {
-            log::warn!("cannot write {path}, so --resume will not work: {error}");
+            log::warn!("cannot write {path}, so {RESUME} will not work: {error}");
             journal.take().into_iter().for_each(Journal::remove);
         }
         Ok(())

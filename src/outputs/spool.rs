@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::SAVE_INPUTS;
 
 use crate::files::{Content, OutputFile, Staged, StagedFolder};
 use crate::record::Record;
@@ -38,7 +39,7 @@ pub fn input_file(path: &Path) -> Result<(Content, PathBuf)> {
         let found = entry?.file_name().to_string_lossy().into_owned();
         ensure!(
             found == LIST || found.starts_with('.') || listed.contains(&path.join(&found)),
-            "{name} holds other files, such as {found}: give --save-inputs a new or empty folder"
+            "{name} holds other files, such as {found}: give {SAVE_INPUTS} a new or empty folder"
         );
     }
     Ok((list.content, list.path().into()))
@@ -57,7 +58,7 @@ impl<'a> Spool<'a> {
     }
 
     pub fn add(&mut self, event: &Event) -> Result<()> {
-        let remedy = "give --save-inputs a folder, with a / at its end";
+        let remedy = format!("give {SAVE_INPUTS} a folder, with a / at its end");
         match (&mut self.tensors, event) {
             (Tensors::Scores(rows), Event::Case { scores, .. }) => rows.add(scores)?,
             (Tensors::Inputs(rows, first), Event::Inputs(_, inputs)) => {

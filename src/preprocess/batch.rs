@@ -1,6 +1,7 @@
 //! Lays prepared cases out as the tensors of a batch.
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::INPUT_SHAPE;
 use itertools::Itertools;
 
 use super::describe;
@@ -36,7 +37,7 @@ pub fn frames<'a>(
 /// The shape of `input` without the axis for its `batch` cases.
 pub fn case_shape(input: &TensorInfo, batch: usize) -> Result<Vec<usize>> {
     let size = tensor::byte_size(&input.shape, input.element_type.size())?;
-    ensure!(size > 0, "{} holds no values: set its shape with --input-shape", describe(input));
+    ensure!(size > 0, "{} holds no values: set its shape with {INPUT_SHAPE}", describe(input));
     match input.shape.split_first() {
         Some((&first, rest)) if first == batch => Ok(rest.to_vec()),
         _ if batch == 1 => Ok(input.shape.clone()),

@@ -1,6 +1,6 @@
 //! The named choices of preprocessing.
 
-use boardcheck_pixels::named_choice;
+use boardcheck_settings::named_choice;
 
 named_choice! {
     /// A named mapping from pixels to input values.

@@ -3,17 +3,19 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{BGR, CROP, MEAN, NORMALIZE, STD, VALUES};
 
 use super::levels::Levels;
 use super::normalization::{self, Chosen, Normalization};
+use super::row::RowPlan;
 use super::shape::{self, ImageShape};
 use super::{
     Evidence, ImageSteps, Layout, Orientation, PreprocessOptions, Resampler, StatedInput, describe,
 };
 use crate::sample::Picture;
-use crate::tensor::TensorInfo;
 use boardcheck_pixels::resize::{self, Pixels};
-use boardcheck_pixels::{oriented, to_grey};
+use boardcheck_pixels::{Arrangement, oriented, to_grey};
+use itertools::Itertools;
 
 /// Everything that is the same for all pictures of a run.
 #[derive(Debug)]
@@ -34,8 +36,7 @@ type Geometry = ([usize; 3], Option<f64>, Resampler, Option<Orientation>);
 impl ImagePlan {
     pub fn new(
         options: &PreprocessOptions,
-        input: &TensorInfo,
-        case_shape: &[usize],
+        RowPlan { input, case_shape, .. }: &RowPlan,
         stated: &StatedInput,
         evidence: &Evidence,
         example: &Picture,
@@ -46,11 +47,11 @@ impl ImagePlan {
             shape::choose(&name, case_shape, options.layout, example)?;
         ensure!(
             channels == 3 || !options.bgr,
-            "--bgr swaps red and blue, but {name} is a grey image: leave the flag out"
+            "{BGR} swaps red and blue, but {name} is a grey image: leave the flag out"
         );
         ensure!(
             options.values.is_none(),
-            "--values is for tables and arrays, but the data holds images: see --normalize"
+            "{VALUES} is for tables and arrays, but the data holds images: see {NORMALIZE}"
         );
         let chosen = normalization::choose(options, input, stated, evidence, channels)?;
         let Normalization { name: normalize, mean, std } = chosen.normalization.clone();
@@ -78,16 +79,15 @@ impl ImagePlan {
         }
         if crop.is_some_and(|crop| resize::shorter_side(width, height, crop) < width.max(height)) {
             notes.push(format!(
-                "--crop sizes images by the shorter side of the {width}x{height} input, so those \
+                "{CROP} sizes images by the shorter side of the {width}x{height} input, so those \
                  that then do not cover it get black borders"
             ));
         }
         if options.std.as_ref().is_some_and(|std| std.iter().all(|value| value.abs() < 1.0)) {
-            notes.push(
-                "--mean and --std are in pixel units, 0 to 255: multiply torchvision's values by \
-                 255, or use --normalize imagenet"
-                    .into(),
-            );
+            notes.push(format!(
+                "{MEAN} and {STD} are in pixel units, 0 to 255: multiply torchvision's values by \
+                 255, or use {NORMALIZE} imagenet"
+            ));
         }
         let real = Normalization::of_steps(&steps, input);
         if let Some((low, high)) = chosen.range.map(|quantizer| quantizer.range())
@@ -95,7 +95,7 @@ impl ImagePlan {
         {
             notes.push(format!(
                 "the quantized model was calibrated on inputs from {low:.3} to {high:.3}, so pixels are \
-scaled to that range: --normalize, or --mean and --std, choose another"
+scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
             ));
         } else if let Some((real, quantizer)) = real.zip(stated.quantizer)
             && !real.suits(quantizer)
@@ -126,11 +126,21 @@ scaled to that range: --normalize, or --mean and --std, choose another"
             Some((known, pixels)) if *known == geometry => &*pixels,
             other => &other.insert((geometry, self.fit(picture)?)).1,
         };
-        Ok(match self.element_size {
-            1 => self.encode::<1>(pixels),
-            2 => self.encode::<2>(pixels),
-            4 => self.encode::<4>(pixels),
-            _ => self.encode::<8>(pixels),
+        let size = self.element_size;
+        Ok(match pixels {
+            Pixels::Whole(pixels) => self
+                .arrangement()
+                .look_up(pixels, &self.levels.iter().map(Levels::table).collect_vec()),
+            Pixels::Fractional(pixels) => {
+                let values = self.arrangement().with_channels(pixels);
+                let mut elements = vec![0; values.len() * size];
+                for (&(channel, pixel), element) in
+                    values.iter().zip(elements.chunks_exact_mut(size))
+                {
+                    self.levels[usize::from(channel)].encode(pixel, element);
+                }
+                elements
+            }
         })
     }
 
@@ -140,11 +150,14 @@ scaled to that range: --normalize, or --mean and --std, choose another"
             return Ok(0.0);
         }
         let pixels = self.fit(picture)?.into_f32();
-        let clipped = self.arrange(&pixels, |levels| move |pixel| levels.saturates(pixel));
-        Ok(clipped.iter().filter(|&&clipped| clipped).count() as f64 / clipped.len() as f64)
+        let values = self.arrangement().with_channels(&pixels);
+        let clipped = values
+            .iter()
+            .filter(|&&(channel, pixel)| self.levels[usize::from(channel)].saturates(pixel));
+        Ok(clipped.count() as f64 / values.len() as f64)
     }
 
-    /// The picture at the input's size. A grey one stays grey until `arrange`, which saves work.
+    /// The picture at the input's size. A grey one stays grey until it is arranged, which saves work.
     fn fit(&self, picture: &Picture) -> Result<Pixels> {
         let ImageSteps { width, height, channels, crop, resampler, .. } = self.steps;
         let mut picture = if picture.channels > channels {
@@ -158,53 +171,8 @@ scaled to that range: --normalize, or --mean and --std, choose another"
         resize::fit(&picture, width, height, crop, resampler)
     }
 
-    fn encode<const SIZE: usize>(&self, pixels: &Pixels) -> Vec<u8> {
-        match pixels {
-            Pixels::Whole(pixels) => self.arrange(pixels, |levels| {
-                let table = levels.table::<SIZE>();
-                move |pixel: u8| table[usize::from(pixel)]
-            }),
-            Pixels::Fractional(pixels) => self.arrange(pixels, |levels| {
-                move |pixel| {
-                    let mut element = [0; SIZE];
-                    levels.encode(pixel, &mut element);
-                    element
-                }
-            }),
-        }
-        .into_flattened()
-    }
-
-    /// Maps `pixels` with a function for each channel, and puts the results in the input's order.
-    fn arrange<'a, Pixel: Copy, Element, Map: Fn(Pixel) -> Element>(
-        &'a self,
-        pixels: &[Pixel],
-        map_for: impl Fn(&'a Levels) -> Map,
-    ) -> Vec<Element> {
-        let ImageSteps { width, height, layout, bgr, .. } = self.steps;
-        let maps: Vec<Map> = self.levels.iter().map(map_for).collect();
-        let [first, second, third] = maps.as_slice() else {
-            return pixels.iter().copied().map(&maps[0]).collect();
-        };
-        let colours: Cow<[[Pixel; 3]]> = if pixels.len() == width * height {
-            pixels.iter().map(|&grey| [grey; 3]).collect()
-        } else if bgr {
-            pixels.as_chunks().0.iter().map(|&[red, green, blue]| [blue, green, red]).collect()
-        } else {
-            Cow::Borrowed(pixels.as_chunks().0)
-        };
-        match layout {
-            Layout::Nhwc => {
-                let mapped = colours.iter().map(|&[a, b, c]| [first(a), second(b), third(c)]);
-                mapped.collect::<Vec<_>>().into_flattened()
-            }
-            Layout::Nchw => {
-                let mut planes = Vec::with_capacity(3 * colours.len());
-                for (channel, map) in (0..3).zip(&maps) {
-                    planes.extend(colours.iter().map(|colour| map(colour[channel])));
-                }
-                planes
-            }
-        }
+    fn arrangement(&self) -> Arrangement {
+        let ImageSteps { width, height, channels, layout, bgr, .. } = self.steps;
+        Arrangement { area: width * height, channels, is_planar: layout == Layout::Nchw, bgr }
     }
 }

@@ -1,6 +1,7 @@
 //! Maps pixel values to the elements of an input tensor: normalization, then quantization.
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{MEAN, NORMALIZE, STD};
 
 use super::{ImageSteps, Normalize};
 use crate::model::Quantizer;
@@ -14,7 +15,6 @@ pub struct Levels {
     element_type: ElementType,
     /// Absent for float inputs, and for integer inputs that take the pixels themselves.
     quantizer: Option<Quantizer>,
-    /// The elements for pixels 0 to 255.
     table: Vec<u8>,
 }
 
@@ -26,7 +26,7 @@ impl Levels {
         ensure!(
             quantizer.is_some() || !quantizes,
             "{} gives fractions, but input '{}' is {element_type} with no scale to quantize them \
-             with: use --normalize none",
+             with: use {NORMALIZE} none",
             steps.normalization(),
             input.name
         );
@@ -40,7 +40,7 @@ impl Levels {
         };
         ensure!(
             levels.real(0.0).is_finite() && levels.real(255.0).is_finite(),
-            "{} takes pixels past the range of float32: check --mean and --std",
+            "{} takes pixels past the range of float32: check {MEAN} and {STD}",
             steps.normalization()
         );
         let mut table = vec![0; 256 * element_type.size()];
@@ -51,27 +51,22 @@ impl Levels {
         Ok(levels)
     }
 
-    /// The element for each 8-bit pixel. `SIZE` is the size of the input's elements.
-    pub fn table<const SIZE: usize>(&self) -> &[[u8; SIZE]; 256] {
-        self.table.as_chunks().0.first_chunk().expect("the table has 256 elements")
+    /// The elements for pixels 0 to 255.
+    pub fn table(&self) -> &[u8] {
+        &self.table
     }
 
     /// Writes the element for a pixel, which some resamplers leave fractional.
     #[inline]
     pub fn encode(&self, pixel: f32, element: &mut [u8]) {
+        let mut put = |bytes: &[u8]| element.copy_from_slice(bytes);
         match self.element_type {
-            ElementType::Float32 => element.copy_from_slice(&self.real(pixel).to_ne_bytes()),
-            ElementType::Float64 => {
-                element.copy_from_slice(&f64::from(self.real(pixel)).to_ne_bytes());
-            }
-            ElementType::Uint8 | ElementType::Int8 => element[0] = self.stored(pixel) as u8,
-            ElementType::Int16 => {
-                element.copy_from_slice(&(self.stored(pixel) as i16).to_ne_bytes())
-            }
-            ElementType::Int32 => element.copy_from_slice(&self.stored(pixel).to_ne_bytes()),
-            ElementType::Int64 => {
-                element.copy_from_slice(&i64::from(self.stored(pixel)).to_ne_bytes());
-            }
+            ElementType::Float32 => put(&self.real(pixel).to_ne_bytes()),
+            ElementType::Float64 => put(&f64::from(self.real(pixel)).to_ne_bytes()),
+            ElementType::Uint8 | ElementType::Int8 => put(&[self.stored(pixel) as u8]),
+            ElementType::Int16 => put(&(self.stored(pixel) as i16).to_ne_bytes()),
+            ElementType::Int32 => put(&self.stored(pixel).to_ne_bytes()),
+            ElementType::Int64 => put(&i64::from(self.stored(pixel)).to_ne_bytes()),
         }
     }
 

@@ -1,6 +1,8 @@
 //! How pixels are scaled. A flag, a reference or the model's metadata states it, or else it is assumed.
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{MEAN, NORMALIZE, STD, Side};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::levels::is_float;
@@ -103,19 +105,14 @@ fn assume(
         let may_fill = has_float_model || lead.own_quantizer().is_some();
         usual.or_else(|| may_fill.then(|| Normalization::filling(quantizer)))
     });
-    let Normalization { name, mean, std } = normalization.unwrap_or(Normalize::Unit.into());
-    let (mean, std) = (options.in_channel_order(&mean), options.in_channel_order(&std));
-    Chosen {
-        normalization: Normalization { name, mean, std },
-        origin: Origin::Assumed,
-        range: lead.quantizer,
-    }
+    let normalization = normalization.unwrap_or(Normalize::Unit.into()).ordered_for(options);
+    Chosen { normalization, origin: Origin::Assumed, range: lead.quantizer }
 }
 
-/// As the flags that state it.
+/// As the settings that state it.
 impl std::fmt::Display for Normalization {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.stated_in(&PreprocessOptions::default()).flags().join(" "))
+        formatter.write_str(&self.worded_for(None))
     }
 }
 
@@ -131,11 +128,8 @@ impl Normalization {
     /// have no scale.
     pub fn of_steps(steps: &ImageSteps, input: &TensorInfo) -> Option<Self> {
         if steps.normalize != Some(Normalize::None) || is_float(input.element_type) {
-            return Some(Self {
-                name: steps.normalize,
-                mean: steps.mean.clone(),
-                std: steps.std.clone(),
-            });
+            let ImageSteps { normalize: name, mean, std, .. } = steps.clone();
+            return Some(Self { name, mean, std });
         }
         let quantizer = Quantizer::of(input)?;
         let shift = if input.element_type == ElementType::Int8 { 128 } else { 0 };
@@ -151,6 +145,21 @@ impl Normalization {
         let (low, high) = quantizer.range();
         let std = 255.0 / (high - low);
         Self { name: None, mean: vec![0.0 - low * std], std: vec![std] }
+    }
+
+    /// From red, green and blue to the input's order: a mean belongs to its colour.
+    pub fn ordered_for(self, options: &PreprocessOptions) -> Self {
+        let [mean, std] = [self.mean, self.std].map(|list| options.in_channel_order(&list));
+        Self { name: self.name, mean, std }
+    }
+
+    /// The settings that state it, for one `side` of a comparison or for the whole job.
+    pub fn worded_for(&self, side: Option<Side>) -> String {
+        let [mean, std] = [&self.mean, &self.std].map(|list| list.iter().join(","));
+        match self.name {
+            Some(name) => format!("{} {name}", NORMALIZE.of(side)),
+            None => format!("{}={mean} {}={std}", MEAN.of(side), STD.of(side)),
+        }
     }
 
     /// Whether models are commonly trained on it.
@@ -177,13 +186,9 @@ impl Normalization {
 
     /// `options`, with this normalization stated.
     pub fn stated_in(&self, options: &PreprocessOptions) -> PreprocessOptions {
-        let numbers = |values: &Vec<f32>| self.name.is_none().then(|| values.clone());
-        PreprocessOptions {
-            normalize: self.name,
-            mean: numbers(&self.mean),
-            std: numbers(&self.std),
-            ..options.clone()
-        }
+        let [mean, std] =
+            [&self.mean, &self.std].map(|list| self.name.is_none().then(|| list.clone()));
+        PreprocessOptions { normalize: self.name, mean, std, ..options.clone() }
     }
 
     fn of_flags(
@@ -193,15 +198,13 @@ impl Normalization {
     ) -> Result<Option<Self>> {
         let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
         if let Some(name) = options.normalize {
-            let (mean, std) = name.mean_and_deviation();
+            let named = Self::from(name);
             ensure!(
-                fits(mean),
-                "--normalize {name} is for colour, but {} is a grey image: give one --mean and one --std",
+                fits(&named.mean),
+                "{NORMALIZE} {name} is for colour, but {} is a grey image: give one {MEAN} and one {STD}",
                 describe(input)
             );
-            // A named mean belongs to its colour, wherever that channel goes.
-            let (mean, std) = (options.in_channel_order(mean), options.in_channel_order(std));
-            return Ok(Some(Self { name: Some(name), mean, std }));
+            return Ok(Some(named.ordered_for(options)));
         }
         let mean = options.mean.clone().unwrap_or(vec![0.0]);
         let std = options.std.clone().unwrap_or(vec![1.0]);
@@ -209,13 +212,9 @@ impl Normalization {
             1 => "one, as it is grey",
             _ => "one, or one for each of 3 channels",
         };
-        for (flag, values) in [("--mean", &mean), ("--std", &std)] {
-            let count = values.len();
-            ensure!(
-                fits(values),
-                "{flag} has {count} values, but {} takes {takes}",
-                describe(input)
-            );
+        let input = describe(input);
+        for (flag, values) in [(MEAN, &mean), (STD, &std)] {
+            ensure!(fits(values), "{flag} has {} values, but {input} takes {takes}", values.len());
         }
         Ok(options.has_normalization().then_some(Self { name: None, mean, std }))
     }
@@ -295,7 +294,7 @@ impl Normalization {
         ensure!(
             fits(mean) && fits(std) && std.iter().all(|std| std.is_normal()),
             "the metadata or the reference gives mean {mean:?} and deviation {std:?}, which do not fit {}: choose \
-             with --normalize, or --mean and --std",
+             with {NORMALIZE}, or {MEAN} and {STD}",
             describe(input)
         );
         Ok(())
@@ -307,7 +306,7 @@ impl Normalization {
         ensure!(
             self.suits(quantizer),
             "the model's metadata scales pixels to {from:.3} to {to:.3}, but its input is \
-             quantized for {low:.3} to {high:.3}: choose with --normalize, or --mean and --std. \
+             quantized for {low:.3} to {high:.3}: choose with {NORMALIZE}, or {MEAN} and {STD}. \
              `boardcheck diagnose` finds the one that works"
         );
         Ok(())

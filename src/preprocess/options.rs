@@ -1,6 +1,9 @@
 //! The preprocessing that a user can ask for, and its spelling as flags.
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{
+    BGR, CROP, LAYOUT, MEAN, NORMALIZE, ORIENT, RESAMPLER, STD, Setting, VALUES,
+};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -49,21 +52,21 @@ impl PreprocessOptions {
         if let Some(crop) = self.crop {
             ensure!(
                 crop > 0.0 && crop <= 1.0,
-                "--crop takes a fraction above 0 and at most 1, such as 0.875, not {crop}"
+                "{CROP} takes a fraction above 0 and at most 1, such as 0.875, not {crop}"
             );
         }
         for value in self.mean.iter().flatten() {
-            ensure!(value.is_finite(), "--mean takes finite numbers, not {value}");
+            ensure!(value.is_finite(), "{MEAN} takes finite numbers, not {value}");
         }
         for value in self.std.iter().flatten() {
             ensure!(
                 value.is_normal(),
-                "--std divides the pixels, so it takes finite numbers other than 0, not {value}"
+                "{STD} divides the pixels, so it takes finite numbers other than 0, not {value}"
             );
         }
         ensure!(
             self.normalize.is_none() || (self.mean.is_none() && self.std.is_none()),
-            "--normalize names a mean and a deviation: give either it or --mean and --std"
+            "{NORMALIZE} names a mean and a deviation: give either it or {MEAN} and {STD}"
         );
         Ok(())
     }
@@ -78,29 +81,33 @@ impl PreprocessOptions {
         if self.bgr { values.iter().rev().copied().collect() } else { values.to_vec() }
     }
 
-    /// The arguments of `run` that ask for the same. None of them needs quoting in a shell.
-    pub fn flags(&self) -> Vec<String> {
+    /// The settings that are given, but for `bgr`, with their values.
+    pub fn given(&self) -> Vec<(Setting<'static>, String)> {
         let numbers = |values: &Vec<f32>| values.iter().join(",");
         let valued = [
-            ("--normalize", self.normalize.map(|name| name.to_string())),
-            ("--mean", self.mean.as_ref().map(numbers)),
-            ("--std", self.std.as_ref().map(numbers)),
-            ("--crop", self.crop.map(|fraction| fraction.to_string())),
-            ("--resampler", self.resampler.map(|name| name.to_string())),
-            ("--layout", self.layout.map(|name| name.to_string())),
-            ("--orient", self.orient.map(|name| name.to_string())),
-            ("--values", self.values.map(|name| name.to_string())),
+            (NORMALIZE, self.normalize.map(|name| name.to_string())),
+            (MEAN, self.mean.as_ref().map(numbers)),
+            (STD, self.std.as_ref().map(numbers)),
+            (CROP, self.crop.map(|fraction| fraction.to_string())),
+            (RESAMPLER, self.resampler.map(|name| name.to_string())),
+            (LAYOUT, self.layout.map(|name| name.to_string())),
+            (ORIENT, self.orient.map(|name| name.to_string())),
+            (VALUES, self.values.map(|name| name.to_string())),
         ];
+        valued.into_iter().filter_map(|(setting, value)| Some((setting, value?))).collect()
+    }
+
+    /// The arguments of `run` that ask for the same. None of them needs quoting in a shell.
+    pub fn flags(&self) -> Vec<String> {
         let mut words = Vec::new();
-        for (flag, value) in valued {
-            match value {
-                // On its own, a negative value would read as another flag.
-                Some(value) if value.starts_with('-') => words.push(format!("{flag}={value}")),
-                Some(value) => words.extend([flag.to_owned(), value]),
-                None => {}
+        for (setting, value) in self.given() {
+            // On its own, a negative value would read as another flag.
+            match value.starts_with('-') {
+                true => words.push(format!("{}={value}", setting.flag())),
+                false => words.extend([setting.flag(), value]),
             }
         }
-        words.extend(self.bgr.then(|| "--bgr".to_owned()));
+        words.extend(self.bgr.then(|| BGR.flag()));
         words
     }
 }

@@ -29,9 +29,7 @@ pub fn of_row(row: &Tensor, case_shape: &[usize], layout: Option<Layout>) -> Opt
         _ => row.dequantized(None).into_iter().map(byte).collect::<Option<_>>()?,
     };
     if layout == Layout::Nchw {
-        let plane = width * height;
-        pixels =
-            (0..pixels.len()).map(|at| pixels[at % channels * plane + at / channels]).collect();
+        pixels = boardcheck_pixels::interleaved(pixels, channels);
     }
     Some(Picture { width, height, channels, pixels })
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{MEAN, NORMALIZE, STD, VALUES};
 use itertools::Itertools;
 
 use super::image::ImagePlan;
@@ -43,13 +44,13 @@ pub fn check_pictures(plan: &ImagePlan, pictures: impl Iterator<Item = Picture>)
     ensure!(
         count < MIN_CASES || tensors.len() > 1,
         "{count} different images all give the same input tensor, so the model could not tell them \
-         apart: check the images. To run them all the same, give --normalize, or --mean and --std"
+         apart: check the images. To run them all the same, give {NORMALIZE}, or {MEAN} and {STD}"
     );
     ensure!(
         count < MIN_CASES || brightest > MAX_DIM_PIXEL,
         "no pixel in {count} images is above {brightest}, so the default, {normalization}, uses a \
-         sliver of the input's range: give --std {brightest} to scale them from 0 to 1, or \
-         --normalize to scale them as any image"
+         sliver of the input's range: give {STD} {brightest} to scale them from 0 to 1, or \
+         {NORMALIZE} to scale them as any image"
     );
     Ok(())
 }
@@ -88,17 +89,20 @@ pub fn check_rows(plan: &RowPlan, rows: impl Iterator<Item = Tensor>) -> Result<
         let is_whole = values.iter().all(|value| value.fract() == 0.0);
         let lies_in = |from: i32, to: i32| is_whole && from as f32 <= least && most <= to as f32;
         let readings = [
-            lies_in(min, max).then_some("--values quantized if they are the input's own integers"),
-            lies_in(0, 255).then_some("--normalize if they are pixels"),
+            lies_in(min, max)
+                .then_some(format!("{VALUES} quantized if they are the input's own integers")),
+            lies_in(0, 255).then_some(format!("{NORMALIZE} if they are pixels")),
         ];
         let readings = readings.into_iter().flatten().join(", ");
         ensure!(
             readings.is_empty() || clipped <= MAX_CLIPPED_WHOLE,
-            "{clipping}. Say what the numbers are: {readings}, or --values real"
+            "{clipping}. Say what the numbers are: {readings}, or {VALUES} real"
         );
         // A comparison shows what the range does to the model, so it goes on.
-        let remedy = "scale the data as the model's calibration data was, or give --values real to \
-                      run it as it is";
+        let remedy = format!(
+            "scale the data as the model's calibration data was, or give {VALUES} real to \
+                      run it as it is"
+        );
         ensure!(plan.other_side.is_some() || clipped <= MAX_CLIPPED, "{clipping}: {remedy}");
         ensure!(plan.other_side.is_some() || !is_sliver, "{sliver}: {remedy}");
     }

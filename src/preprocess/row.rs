@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{BGR, LABEL_COLUMN, VALUES};
 use itertools::Itertools;
 
 use super::levels::is_float;
@@ -45,20 +46,20 @@ impl RowPlan {
             Some(ValueKind::Real) => Meaning::Real,
             Some(ValueKind::Quantized) if !is_float(to) => Meaning::Elements,
             Some(ValueKind::Quantized) => {
-                let quantizer = other_side.or(self.quantizer).with_context(|| {
+                let lack = || {
                     format!(
-                        "--values quantized needs a scale, and {} has none",
+                        "{VALUES} quantized needs a scale, and {} has none",
                         describe(&self.input)
                     )
-                })?;
-                Meaning::Quantized(quantizer.quantization)
+                };
+                Meaning::Quantized(other_side.or(self.quantizer).with_context(lack)?.quantization)
             }
             _ if from == to && !is_float(to) => {
                 ensure!(
                     own.zip(of_other_side).is_none_or(|(own, other_side)| own.is_like(other_side)),
                     "the two models quantize their {from} inputs differently, so the {from} data \
                      fits only one of them: save it as float32, or give both the same integers with \
-                     --values quantized"
+                     {VALUES} quantized"
                 );
                 Meaning::Elements
             }
@@ -75,39 +76,34 @@ impl RowPlan {
             _ => Cow::Borrowed(row),
         };
         let (from, to) = (row.element_type(), self.input.element_type);
-        let real = |quantization| Tensor {
-            shape: row.shape.clone(),
-            values: Values::Float32(row.dequantized(quantization)),
+        let known = match self.meaning(from)? {
+            Meaning::Elements => return convert::without_loss(&row, &self.input),
+            Meaning::Real => None,
+            Meaning::Quantized(known) => Some(known),
         };
-        match (self.meaning(from)?, Quantizer::of(&self.input)) {
-            (Meaning::Elements, _) => convert::without_loss(&row, &self.input),
-            (Meaning::Real, Some(quantizer)) => self.quantize(&row.dequantized(None), quantizer),
-            (Meaning::Real, None) => {
-                // Values from 0 to 127 would fit, but are not what the other type means by them.
-                ensure!(
-                    from == to || from.size() > 1 || to.size() > 1 || self.values.is_some(),
-                    "the data is {from} and {} has no scale: their ranges are 128 apart. Save the \
-                     data as {to}",
-                    describe(&self.input)
-                );
-                convert::without_loss(&row, &self.input)
-            }
-            (Meaning::Quantized(known), Some(quantizer)) => {
-                self.quantize(&row.dequantized(Some(known)), quantizer)
-            }
-            (Meaning::Quantized(known), None) => {
-                convert::without_loss(&real(Some(known)), &self.input)
-            }
+        if let Some(quantizer) = Quantizer::of(&self.input) {
+            let values = row.dequantized(known);
+            ensure!(
+                !values.iter().any(|value| value.is_nan()),
+                "a value is NaN, which {} cannot hold: fill in the missing values",
+                describe(&self.input)
+            );
+            return Ok(quantizer.encode(values.into_iter()));
         }
-    }
-
-    fn quantize(&self, values: &[f32], quantizer: Quantizer) -> Result<Vec<u8>> {
+        if known.is_some() {
+            let values = Values::Float32(row.dequantized(known));
+            return convert::without_loss(
+                &Tensor { shape: row.shape.clone(), values },
+                &self.input,
+            );
+        }
+        // Values from 0 to 127 would fit, but are not what the other type means by them.
         ensure!(
-            !values.iter().any(|value| value.is_nan()),
-            "a value is NaN, which {} cannot hold: fill in the missing values",
+            from == to || from.size() > 1 || to.size() > 1 || self.values.is_some(),
+            "the data is {from} and {} has no scale: their ranges are 128 apart. Save the data as {to}",
             describe(&self.input)
         );
-        Ok(quantizer.encode(values.iter().copied()))
+        convert::without_loss(&row, &self.input)
     }
 
     /// What the user should know about the conversion of rows like `example`.
@@ -137,11 +133,9 @@ impl RowPlan {
         });
         let is_reshaped =
             frames.is_none() && long_axes(&example.shape) != long_axes(&self.case_shape);
+        let shape = &self.case_shape;
         let reshaped = is_reshaped.then(|| {
-            format!(
-                "each row fills the shape {:?} of input '{name}', the last axis first",
-                self.case_shape
-            )
+            format!("each row fills the shape {shape:?} of input '{name}', the last axis first")
         });
         Ok([conversion, frames, reshaped].into_iter().flatten().collect())
     }
@@ -165,19 +159,17 @@ impl RowPlan {
         if self.frames_in(shape).is_some() {
             return Ok(());
         }
-        let (input, wanted) = (&self.input, &self.case_shape[..]);
-        let name = describe(input);
-        let cases = std::iter::once("cases".to_owned())
-            .chain(wanted.iter().map(usize::to_string))
-            .join(", ");
+        let (name, wanted) = (describe(&self.input), &self.case_shape[..]);
+        let cases: String =
+            wanted.iter().fold("cases".into(), |all, axis| format!("{all}, {axis}"));
         match (shape, wanted) {
             ([got], [features]) => bail!(
                 "{name} takes {features} features for each case, but the data has {got}. Give it the \
              columns that it was trained on, in that order{}",
                 match got.abs_diff(*features) {
-                    1 if got > features => ": is one of them an index or a label?",
-                    1 => ": was one of them taken for the label? See --label-column",
-                    _ => "",
+                    1 if got > features => ": is one of them an index or a label?".into(),
+                    1 => format!(": was one of them taken for the label? See {LABEL_COLUMN}"),
+                    _ => String::new(),
                 }
             ),
             _ if shape.len() != wanted.len() => bail!(
@@ -205,14 +197,16 @@ fn long_axes(shape: &[usize]) -> Vec<usize> {
 /// Makes up for a cast between uint8 and int8 that left out the shift by 128.
 fn shifted(row: &Tensor) -> Result<Tensor> {
     let from = row.element_type();
-    ensure!(from.size() == 1, "--values unshifted is for int8 and uint8 data, and this is {from}");
+    ensure!(from.size() == 1, "{VALUES} unshifted is for int8 and uint8 data, and this is {from}");
     Tensor::from_bytes(from, &row.shape, &row.bytes().iter().map(|byte| byte ^ 0x80).collect_vec())
 }
 
 /// Refuses image flags, which would have no effect.
 pub fn check_options(options: &PreprocessOptions) -> Result<()> {
     let normalize = options.normalize.filter(|&name| name != Normalize::None);
-    let flags = PreprocessOptions { normalize, values: None, ..options.clone() }.flags();
+    let given = PreprocessOptions { normalize, values: None, ..options.clone() }.given();
+    let given = given.iter().map(|(setting, value)| format!("{setting} {value}"));
+    let flags = given.chain(options.bgr.then(|| BGR.to_string())).collect_vec();
     ensure!(
         flags.is_empty(),
         "'{}' is for images, but the data holds table rows or ready-made tensors that are not \

@@ -1,6 +1,7 @@
 //! Reads the size, channels and layout of an image from the shape of a model's input.
 
 use anyhow::{Result, bail};
+use boardcheck_settings::LAYOUT;
 use strum::VariantArray;
 
 use super::Layout;
@@ -79,12 +80,12 @@ pub fn choose(
              .npz file"
         ),
         ([only], Some(layout)) if only.layout != layout => bail!(
-            "--layout {layout} does not fit {input}, whose 1 or 3 channels make it {}: leave the flag out",
+            "{LAYOUT} {layout} does not fit {input}, whose 1 or 3 channels make it {}: leave the flag out",
             only.layout
         ),
         ([first, second], None) if case_shape.len() == 3 && !is_flat(case_shape) => bail!(
             "{input} can be a {}x{} image with its channels last or a {}x{} one with its channels \
-             first: choose with --layout nhwc or --layout nchw",
+             first: choose with {LAYOUT} nhwc or {LAYOUT} nchw",
             first.width,
             first.height,
             second.width,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use boardcheck_settings::{LABEL_OFFSET, SKIP_UNREADABLE, THRESHOLD};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -222,7 +223,7 @@ impl Header {
 
     /// What keeps the two from being parts of one run, if anything. Paths, machines and the
     /// shard may differ.
-    pub fn difference(&self, other: &Self) -> Option<&'static str> {
+    pub fn difference(&self, other: &Self) -> Option<String> {
         macro_rules! differs {
             ($($($field:ident).+),+) => { $(self.$($field).+ != other.$($field).+)||+ };
         }
@@ -239,16 +240,16 @@ impl Header {
                 "the model's input or output",
                 differs!(model.input, model.output, model.batch, scoring.output),
             ),
-            ("the --label-offset setting", differs!(settings.label_offset)),
+            (&*format!("the {LABEL_OFFSET} setting"), differs!(settings.label_offset)),
             ("the data's ground truth", differs!(data.labels)),
             ("the list of class names", differs!(classes)),
             ("the preprocessing setting", differs!(preprocessing, data.options.ignore_exif)),
             (
-                "a setting for the scores, such as --threshold,",
+                &*format!("a setting for the scores, such as {THRESHOLD},"),
                 differs!(scoring.options, scoring.among),
             ),
             ("a turbo mode setting", differs!(settings.fp16_turbo_mode, settings.bf16_turbo_mode)),
-            ("the --skip-unreadable setting", differs!(settings.skip_unreadable)),
+            (&*format!("the {SKIP_UNREADABLE} setting"), differs!(settings.skip_unreadable)),
             (
                 "the choice of cases",
                 differs!(selection.first, selection.sample, selection.ids, selection.wrap),
@@ -257,7 +258,7 @@ impl Header {
             ("the validation file", differs!(validation_hash)),
         ]
         .into_iter()
-        .find_map(|(what, differs)| differs.then_some(what))
+        .find_map(|(what, differs)| differs.then(|| what.to_owned()))
         .or_else(|| self.backend.difference(&other.backend))
     }
 }

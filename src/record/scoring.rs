@@ -1,7 +1,7 @@
 //! How a model's scores are read and kept, and how they become predictions.
 
 use anyhow::{Result, ensure};
-use boardcheck_pixels::named_choice;
+use boardcheck_settings::named_choice;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 

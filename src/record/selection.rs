@@ -5,6 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Result, bail, ensure};
+use boardcheck_settings::{CASES, ITERATIONS, SAMPLE};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
@@ -62,7 +63,7 @@ impl Selection {
         }
         ensure!(
             !ids.is_empty(),
-            "no cases are chosen: --iterations and --sample must be at least 1"
+            "no cases are chosen: {ITERATIONS} and {SAMPLE} must be at least 1"
         );
         if let Some(Shard { index, count }) = self.shard {
             let total = ids.len();
@@ -103,7 +104,7 @@ impl CaseList {
         for &(first, last) in &self.ranges {
             ensure!(
                 last < length,
-                "--cases names case {last}, but the data has {length} cases, with ids from 0 to {}",
+                "{CASES} names case {last}, but the data has {length} cases, with ids from 0 to {}",
                 length.saturating_sub(1)
             );
             ids.extend(first..=last);
@@ -130,12 +131,12 @@ fn ids_named(name: &str, all: &[String]) -> Result<Vec<usize>> {
     match all.iter().positions(|case| Path::new(case).ends_with(wanted)).collect_vec()[..] {
         [only] => Ok(vec![only]),
         [first, second, ..] => bail!(
-            "--cases names '{name}', which may be {} or {}: give the whole name",
+            "{CASES} names '{name}', which may be {} or {}: give the whole name",
             all[first],
             all[second]
         ),
         [] => bail!(
-            "--cases names '{name}', and the data has no such case or folder. Its first case is \
+            "{CASES} names '{name}', and the data has no such case or folder. Its first case is \
              named '{}'.{}",
             all.first().map_or("", String::as_str),
             did_you_mean(name, all.iter().map(String::as_str))

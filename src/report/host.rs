@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use boardcheck_settings::{COMPUTE, DYNAMIC_BACKENDS_PATH};
 use itertools::Itertools;
 
 use super::blocks::Report;
@@ -54,8 +55,8 @@ fn runtime(FoundBackend { runtime, formats }: &FoundBackend) -> String {
     let RuntimeFacts { name, version, build, compute, .. } = runtime;
     let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");
     let devices = match compute.as_slice() {
-        [] => "no plug-in found: install one, or use --dynamic-backends-path".into(),
-        devices => format!("--compute {}", devices.iter().join(",")),
+        [] => format!("no plug-in found: install one, or use {DYNAMIC_BACKENDS_PATH}"),
+        devices => format!("{COMPUTE} {}", devices.iter().join(",")),
     };
     let build = build.as_ref().map(|build| format!(", build {build}")).unwrap_or_default();
     format!("{name} {version}{build}; reads {formats}; {devices}")

@@ -2,6 +2,7 @@
 
 use std::io::{Result, Write};
 
+use boardcheck_settings::JOBS;
 use itertools::Itertools;
 
 use super::blocks::{LISTED, Report};
@@ -147,7 +148,7 @@ fn cases_and_latency(report: &mut Report, header: &Header, summary: &Summary) {
     detail.extend(
         (header.model.batch > 1).then(|| format!(", in batches of {}", header.model.batch)),
     );
-    detail += &format!(", with --jobs {}", header.settings.jobs);
+    detail += &format!(", with {JOBS} {}", header.settings.jobs);
     let name = if header.host.emulated { "Latency, emulated" } else { "Latency" };
     report.tile(name, format!("{median} ms"), detail);
 }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{MULTI_LABEL, OUTPUT_NAME, PRESENT_CLASSES_ONLY, THRESHOLD};
 use itertools::Itertools;
 
-use crate::dataset::Classes;
+use crate::dataset::{ClassOptions, Classes};
 use crate::engine::memory::footprint;
-use crate::model::{self, LoneScore, ModelFile, ModelInfo};
+use crate::model::{self, ModelFile, ModelInfo, SingleScore};
 use crate::preprocess::case_shape;
 use crate::record::{ClassList, ModelFacts, OutputKind, ScoreKind, Scoring};
 use crate::spec::ModelSpec;
@@ -33,7 +34,7 @@ pub struct Classifier {
 enum Head {
     Scores(usize),
     /// One value for two classes. If the graph does not tell what it is, a flag or its values must.
-    Single(Option<LoneScore>),
+    Single(Option<SingleScore>),
     /// The index of one of this many classes.
     Label(usize),
 }
@@ -64,18 +65,12 @@ impl Classifier {
         ensure!(
             output != OutputKind::Label
                 || !(asked.threshold.is_some() || asked.multi_label || asked.present_classes_only),
-            "{path} gives only a label, and --threshold, --multi-label and --present-classes-only \
-             need scores: leave them out, or choose an output with scores by --output-name"
+            "{path} gives only a label, and {THRESHOLD}, {MULTI_LABEL} and {PRESENT_CLASSES_ONLY} \
+             need scores: leave them out, or choose an output with scores by {OUTPUT_NAME}"
         );
         let scoring = Scoring { options: asked.clone(), output, among: None };
 
-        let classes = Classes::with_offset(
-            count,
-            options.classes.class_names.as_deref(),
-            info.metadata.class_names.as_deref(),
-            info.metadata.class_values.as_deref(),
-            options.classes.label_offset,
-        )?;
+        let classes = classes(count, info, &options.classes)?;
         let mut files = file.external_files()?;
         let external = files.iter().filter_map(|path| Some(path.metadata().ok()?.len()));
         let facts = ModelFacts {
@@ -128,26 +123,26 @@ impl Classifier {
                 let one_hot = |label| (0..count).map(move |class| f32::from(class as f32 == label));
                 return values.into_iter().flat_map(one_hot).collect();
             }
-            (Head::Single(Some(LoneScore::Probability)), _)
+            (Head::Single(Some(SingleScore::Probability)), _)
             | (Head::Single(None), Some(ScoreKind::Probabilities)) => |second| 1.0 - second,
-            (Head::Single(Some(LoneScore::Margin)), _) => |second| 0.0 - second,
+            (Head::Single(Some(SingleScore::Margin)), _) => |second| 0.0 - second,
             (Head::Single(None), _) => |_| 0.0,
         };
         values.into_iter().flat_map(|second| [first_class(second), second]).collect()
     }
 
     pub(super) fn gives_a_margin(&self) -> bool {
-        self.head == Head::Single(Some(LoneScore::Margin))
+        self.head == Head::Single(Some(SingleScore::Margin))
     }
 
     /// What the user should hear about the model.
     pub fn notes(&self) -> Vec<String> {
         let reading = match self.head {
             Head::Scores(_) => None,
-            Head::Single(Some(LoneScore::Probability)) => {
+            Head::Single(Some(SingleScore::Probability)) => {
                 Some("one probability p: the first class scores 1 - p, the second p")
             }
-            Head::Single(Some(LoneScore::Margin)) => {
+            Head::Single(Some(SingleScore::Margin)) => {
                 Some("one margin m: the first class scores -m, the second m")
             }
             Head::Single(None) => Some(
@@ -186,6 +181,25 @@ impl Classifier {
     }
 }
 
+/// The `count` classes of a model, as the flags or else the model name them.
+pub fn classes(count: usize, info: &ModelInfo, options: &ClassOptions) -> Result<Classes> {
+    let (names, values) =
+        (info.metadata.class_names.as_deref(), info.metadata.class_values.as_deref());
+    Classes::with_offset(count, options.class_names.as_deref(), names, values, options.offset())
+}
+
+/// The model once more, for an experiment that no fault of the runtime under test may spoil.
+pub fn load_on_engine(
+    spec: &ModelSpec,
+    batch: Option<usize>,
+) -> Option<(Box<dyn Model>, ModelFile)> {
+    // A pipe can be read only once.
+    let file = spec.path.is_file().then(|| runtime::read_model(&spec.path, &[]))?.ok()?;
+    let mut options = spec.load.on_engine().options();
+    options.tensors.batch = batch;
+    Some((runtime::load(&file, &options).ok()?, file))
+}
+
 impl Head {
     fn of(file: &ModelFile, info: &ModelInfo) -> Result<Self> {
         let (TensorInfo { name, element_type, shape, .. }, batch) = (&info.output, info.batch);
@@ -193,19 +207,21 @@ impl Head {
             "a classifier gives scores of shape [{batch}, classes] or the index of a class, but \
              the output '{name}' is {element_type} of shape {shape:?}"
         );
-        let remedy = "If another output holds the scores, choose it with --output-name; \
-                      `boardcheck inspect` lists them";
+        let remedy = format!(
+            "If another output holds the scores, choose it with {OUTPUT_NAME}; \
+                      `boardcheck inspect` lists them"
+        );
         let is_score = !matches!(element_type, ElementType::Int32 | ElementType::Int64);
         let axes = shape.iter().copied().filter(|&axis| axis != 1).collect_vec();
         let head = match if batch == 1 { Some(&axes[..]) } else { axes.strip_prefix(&[batch]) } {
             Some([]) => match model::label_classes(file, name)? {
                 Some(count) if count > 1 => Self::Label(count),
                 None if info.metadata.score_calibration.is_some() => {
-                    Self::Single(Some(LoneScore::Probability))
+                    Self::Single(Some(SingleScore::Probability))
                 }
                 None if is_score => {
-                    let by_range = spans_unit(&info.output).then_some(LoneScore::Probability);
-                    Self::Single(model::lone_score(file, name)?.or(by_range))
+                    let by_range = spans_unit(&info.output).then_some(SingleScore::Probability);
+                    Self::Single(model::single_score(file, name)?.or(by_range))
                 }
                 _ => bail!("{found}, and the graph does not show which classes it names. {remedy}"),
             },
@@ -224,12 +240,15 @@ impl Head {
 
     fn kind(self, file: &ModelFile, info: &ModelInfo) -> OutputKind {
         let ends_in_sigmoid = || {
-            matches!(model::lone_score(file, &info.output.name), Ok(Some(LoneScore::Probability)))
+            matches!(
+                model::single_score(file, &info.output.name),
+                Ok(Some(SingleScore::Probability))
+            )
         };
         match self {
             Self::Label(_) => OutputKind::Label,
             Self::Single(None) => OutputKind::SingleScore,
-            Self::Single(Some(LoneScore::Margin)) => OutputKind::Scores,
+            Self::Single(Some(SingleScore::Margin)) => OutputKind::Scores,
             _ if info.metadata.score_calibration.is_some() => OutputKind::Probabilities,
             _ if spans_unit(&info.output) || ends_in_sigmoid() => OutputKind::Probabilities,
             _ => OutputKind::Scores,

@@ -1,6 +1,7 @@
 //! Whether scores are probabilities or logits, where the predictions depend on that.
 
 use anyhow::{Result, bail};
+use boardcheck_settings::SCORE_KIND;
 use itertools::Itertools;
 
 use super::Setup;
@@ -54,9 +55,9 @@ impl Setup {
                 sums_to_one &=
                     values.len() > 1 && excess.abs() <= 0.01 + step * values.len() as f32;
                 seen += values.len();
-                (low, high) = values
-                    .iter()
-                    .fold((low, high), |(low, high), &value| (low.min(value), high.max(value)));
+                for value in values {
+                    (low, high) = (low.min(value), high.max(value));
+                }
             }
             if low < -SLACK || high > 1.0 + SLACK {
                 return Ok(Some(ScoreKind::Logits));
@@ -68,7 +69,7 @@ impl Setup {
         }
         bail!(
             "the scores lie from {low} to {high}, so they could be probabilities or logits, and the \
-             predictions depend on which: give --score-kind probabilities or --score-kind logits"
+             predictions depend on which: give {SCORE_KIND} probabilities or {SCORE_KIND} logits"
         )
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{COMPUTE, LABELS, OUTPUT_NAME, PRESENT_CLASSES_ONLY};
 use itertools::{Either, Itertools};
 
 use super::feed::first_readable;
@@ -39,19 +40,16 @@ impl Subject {
             multi_label: spec.scoring.multi_label,
             ..ModelNeeds::of(classifier.info())
         };
-        let dataset = match dataset {
-            Some(open) => {
-                let is_same_order =
-                    needs.columns().is_none_or(|names| Some(names) == open.needs().columns());
-                ensure!(
-                    open.kind() != DataKind::Table || needs.inputs.len() > 1 || is_same_order,
-                    "the two models do not name the same features in the same order: run each with --json, \
-                     and compare the records"
-                );
-                open
-            }
-            None => Arc::new(Dataset::open_for(data, needs)?),
-        };
+        if let Some(open) = dataset.as_ref().filter(|open| open.kind() == DataKind::Table) {
+            let is_same_order =
+                needs.columns().is_none_or(|names| Some(names) == open.needs().columns());
+            ensure!(
+                needs.inputs.len() > 1 || is_same_order,
+                "the two models do not name the same features in the same order: run each with --json, \
+                 and compare the records"
+            );
+        }
+        let dataset = dataset.map_or_else(|| Dataset::open_for(data, needs).map(Arc::new), Ok)?;
         let mut notes = classifier.classes.notes.clone();
         let (mut labels, mut label_sets) =
             match ground_truth(&dataset, &mut classifier.classes, plan, &mut notes)? {
@@ -93,30 +91,22 @@ impl Subject {
         Ok(subject)
     }
 
-    /// The same on another runtime.
-    pub fn with_model(&self, model: Arc<dyn runtime::Model>) -> Self {
-        let mut subject = self.clone();
-        subject.classifier.model = model;
-        subject
-    }
-
     /// Completes how scores are read, from what the ground truth is like.
     fn fit_scoring(&mut self) -> Result<()> {
         let scoring = &mut self.classifier.scoring;
         scoring.options.multi_label |= self.label_sets.is_some();
         ensure!(
             !scoring.options.multi_label || scoring.output != OutputKind::Label,
-            "the cases have several labels, and the model gives one: choose an output with scores by --output-name"
+            "the cases have several labels, and the model gives one: choose an output with scores by {OUTPUT_NAME}"
         );
         if scoring.options.present_classes_only {
-            let labels = self.labels.as_ref().filter(|_| !scoring.options.multi_label).context(
-                "--present-classes-only needs one label for each case: give --labels FILE, or \
-                 leave it out",
+            let labels = self.labels.as_ref().filter(|_| !scoring.options.multi_label).with_context(|| format!("{PRESENT_CLASSES_ONLY} needs one label for each case: give {LABELS} FILE, or \
+                 leave it out"),
             )?;
             let present = labels.iter().copied().unique().sorted().collect_vec();
             ensure!(
                 present.len() > 1,
-                "--present-classes-only would leave one class, which is always right: leave it out"
+                "{PRESENT_CLASSES_ONLY} would leave one class, which is always right: leave it out"
             );
             scoring.among = Some(present);
         }
@@ -132,7 +122,7 @@ fn ground_truth(
     plan: &Plan,
     notes: &mut Vec<String>,
 ) -> Result<Option<GroundTruth>> {
-    let offset = plan.spec.model.classes.label_offset;
+    let offset = plan.spec.model.classes.offset();
     let lent = plan
         .class_names
         .as_deref()
@@ -164,7 +154,7 @@ fn stand_in_for_model(plan: &mut Plan) -> Result<()> {
             vec![row.shape.iter().product()]
         }
         Sample::Named(_) => {
-            bail!("data for several inputs needs the model too: give that, with --compute {scores}")
+            bail!("data for several inputs needs the model too: give that, with {COMPUTE} {scores}")
         }
     };
     model.load.tensors.input_shape = Some([vec![1], case_shape].concat());

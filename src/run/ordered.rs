@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use boardcheck_settings::JOBS;
 
 /// Threads take about this much work at once, so that short items do not drown in hand-overs.
 const CHUNK_TIME: Duration = Duration::from_millis(10);
@@ -39,7 +40,7 @@ pub fn for_each_in_order<Item: Sync, State, Output: Send>(
             let (queue, unclaimed, start, work) = (queue.clone(), &unclaimed, &start, &work);
             thread::Builder::new()
                 .spawn_scoped(scope, move || serve(unclaimed, &queue, start, work))
-                .context("cannot start a thread: lower --jobs")?;
+                .with_context(|| format!("cannot start a thread: lower {JOBS}"))?;
         }
         drop(queue);
         for chunk in chunks {

@@ -5,6 +5,7 @@ use std::iter::zip;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::SAVE_INPUTS;
 use itertools::Itertools;
 
 use crate::dataset::DataOptions;
@@ -61,7 +62,7 @@ pub fn check(record: &Record) -> Result<()> {
     ensure!(
         saved.is_empty() || saved.iter().any(fits),
         "the inputs beside the scores in {name} were saved for another model or preprocessing: \
-         save them again with --save-inputs, and run the device on them"
+         save them again with {SAVE_INPUTS}, and run the device on them"
     );
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use boardcheck_settings::{ITERATIONS, JOBS, RESUME, SAVE_OUTPUTS, SHARD, SKIP_UNREADABLE};
 use itertools::Itertools;
 
 use super::{Event, Prepared, Recorder, Repeater, Resume, Scored, for_each_in_order};
@@ -27,17 +28,13 @@ pub struct Run {
 }
 
 /// A case's result, or why it could not be read.
-type Attempt = Result<Scored, (usize, Error)>;
+type Attempt<T = Scored> = Result<T, (usize, Error)>;
 
 impl Run {
     pub fn new(setup: Setup) -> Result<Self> {
         let (spec, classes) = (&setup.plan.spec, setup.classifier().classes.count());
-        let validation = spec
-            .gates
-            .validation_file
-            .as_deref()
-            .map(|path| Validation::read(path, classes))
-            .transpose()?;
+        let path = spec.gates.validation_file.as_deref();
+        let validation = path.map(|path| Validation::read(path, classes)).transpose()?;
         for (validation, &id) in validation.iter().cartesian_product(&setup.ids) {
             // A gap may stand for a case that is about to be skipped again.
             let is_skipped = || spec.cases.skip_unreadable && setup.read(id).is_err();
@@ -87,28 +84,19 @@ impl Run {
             let event = |(): &mut (), &id: &usize| {
                 Ok(setup.inputs_of(id)?.map(|inputs| Event::Inputs(id, inputs)))
             };
-            for_each_in_order(
-                &setup.ids,
-                jobs,
-                || Ok(()),
-                event,
-                |event| event.map_or(Ok(()), &mut *emit),
-            )?;
+            let consume = |event: Option<_>| event.map_or(Ok(()), &mut *emit);
+            for_each_in_order(&setup.ids, jobs, || Ok(()), event, consume)?;
         }
 
         let (mut repeater, mut profile) = (Repeater::new(setup), None);
         let mut consume = |attempt: Attempt| match attempt {
             Ok(mut scored) => {
-                scored.case.expected = self
-                    .validation
-                    .as_ref()
-                    .map(|file| file.expected(scored.case.id))
-                    .transpose()?;
+                if let Some(file) = &self.validation {
+                    scored.case.expected = Some(file.expected(scored.case.id)?);
+                }
                 repeater.add(&scored, false);
-                emit(Event::Case {
-                    case: scored.case,
-                    scores: if extras.scores { scored.bytes } else { Vec::new() },
-                })
+                let scores = if extras.scores { scored.bytes } else { Vec::new() };
+                emit(Event::Case { case: scored.case, scores })
             }
             Err((id, error)) => emit(self.unreadable(id, &error)?),
         };
@@ -154,15 +142,14 @@ impl Run {
         consume: &mut dyn FnMut(Attempt) -> Result<()>,
     ) -> Result<()> {
         let setup = &self.setup;
-        let mut finish =
-            |queue: &mut dyn Queue, sent: Result<Prepared, (usize, Error)>| match sent {
-                Ok(case) => {
-                    let inference = last_of(case.frames.iter().map(|_| queue.receive()));
-                    consume(Ok(setup
-                        .score(&case, inference.with_context(|| setup.failure_on(case.id))?)?))
-                }
-                Err(unreadable) => consume(Err(unreadable)),
-            };
+        let mut finish = |queue: &mut dyn Queue, sent: Attempt<Prepared>| match sent {
+            Ok(case) => {
+                let inference = last_of(case.frames.iter().map(|_| queue.receive()));
+                let inference = inference.with_context(|| setup.failure_on(case.id))?;
+                consume(Ok(setup.score(&case, inference)?))
+            }
+            Err(unreadable) => consume(Err(unreadable)),
+        };
         let is_slow_to_read = setup.feed.dataset.kind() == DataKind::Images;
         let mut sent = VecDeque::new();
         for_each_in_order(
@@ -171,9 +158,8 @@ impl Run {
             || Ok(()),
             |(), &id| Ok(setup.read(id).map_err(|error| (id, error))),
             |case| {
-                case.iter()
-                    .flat_map(|case| &case.frames)
-                    .try_for_each(|inputs| queue.send(inputs))?;
+                let mut frames = case.iter().flat_map(|case| &case.frames);
+                frames.try_for_each(|inputs| queue.send(inputs))?;
                 sent.push_back(case);
                 while queue.is_full()
                     && let Some(oldest) = sent.pop_front()
@@ -191,39 +177,36 @@ impl Run {
         let reason = format!("{error:#}");
         ensure!(
             self.header.settings.skip_unreadable,
-            "case {id}: {reason}. To go on without such cases, add --skip-unreadable"
+            "case {id}: {reason}. To go on without such cases, add {SKIP_UNREADABLE}"
         );
         Ok(Event::Skipped(Skipped { id, name: self.setup.name(id), reason }))
     }
 
     /// The number of finished cases, if this run would have given the same results for them.
     fn check_resumable(&self, resume: &Resume) -> Result<usize> {
-        let refusal = |what: &str| {
-            format!(
+        let (setup, finished) = (&self.setup, resume.finished);
+        let refuse = |what: String| {
+            bail!(
                 "cannot resume: {what} has changed since the run was interrupted. Change it back, \
-                 or leave out --resume to start over"
+                 or leave out {RESUME} to start over"
             )
         };
         if let Some(what) = self.header.difference(&resume.header) {
-            bail!(refusal(what));
+            return refuse(what);
+        } else if self.header.selection != resume.header.selection || finished > setup.ids.len() {
+            return refuse(format!("the {SHARD} setting"));
+        } else if setup.plan.extras.scores && !resume.has_scores {
+            return refuse(format!("the {SAVE_OUTPUTS} setting"));
         }
-        ensure!(
-            self.header.selection == resume.header.selection
-                && resume.finished <= self.setup.ids.len(),
-            refusal("the --shard setting")
-        );
-        ensure!(
-            resume.has_scores || !self.setup.plan.extras.scores,
-            refusal("the --save-outputs setting")
-        );
-        let ran = self.setup.ids[..resume.finished]
-            .iter()
-            .filter(|id| resume.skipped.binary_search(id).is_err());
-        let hashes: Vec<u64> = ran
-            .map(|&id| self.setup.feed.dataset.source_hash(self.setup.item(id)))
-            .try_collect()?;
-        ensure!(Hash::of_numbers(hashes) == resume.sources, refusal("the data"));
-        Ok(resume.finished)
+        let ran =
+            setup.ids[..finished].iter().filter(|id| resume.skipped.binary_search(id).is_err());
+        let hashes: Vec<u64> =
+            ran.map(|&id| setup.feed.dataset.source_hash(setup.item(id))).try_collect()?;
+        if Hash::of_numbers(hashes) == resume.sources {
+            Ok(finished)
+        } else {
+            refuse("the data".into())
+        }
     }
 }
 
@@ -234,10 +217,10 @@ fn describe(setup: &Setup, validation: Option<&Validation>) -> Header {
         (&spec.model.load, &setup.feed.preprocessor, setup.feed.dataset.len());
     let mut notes = setup.notes();
     if setup.plan.extras.profile && spec.cases.jobs.is_some_and(|jobs| jobs > 1) {
-        notes.push("--jobs is taken as 1, so that the profile covers every case".into());
+        notes.push(format!("{JOBS} is taken as 1, so that the profile covers every case"));
     }
     if let Some(first) = selection.first.filter(|&first| first > length && !selection.wrap) {
-        notes.push(format!("--iterations asks for {first} cases, and the data has only {length}"));
+        notes.push(format!("{ITERATIONS} asks for {first} cases, and the data has only {length}"));
     }
     let mut gates = spec.gates.clone();
     gates.paths().into_iter().for_each(|(path, _)| *path = storable(path));
@@ -255,7 +238,7 @@ fn describe(setup: &Setup, validation: Option<&Validation>) -> Header {
         preprocessing: preprocessor.preprocessing().clone(),
         scoring: setup.scoring.clone(),
         settings: Settings {
-            label_offset: spec.model.classes.label_offset,
+            label_offset: spec.model.classes.offset(),
             class_order: spec.model.classes.class_order.clone(),
             skip_unreadable: spec.cases.skip_unreadable,
             guessed_normalization: preprocessor

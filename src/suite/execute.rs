@@ -1,7 +1,7 @@
 //! Runs a suite's trials: one after another on each machine, and all machines at the same time.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::OnceLock;
 use std::time::Instant;
 
@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::file::Suite;
 use super::resolve::Resolved;
 use super::test::Test;
-use super::{Audience, advice, measure};
+use super::{Audience, measure};
 use crate::jobs::executor::Executor;
 use crate::jobs::run::RunJob;
 use crate::jobs::verify::VerifySpec;
@@ -50,17 +50,13 @@ impl Work<'_> {
     pub fn execute(&self, trials: &mut [Trial]) -> Result<()> {
         let (doomed, open): (Vec<_>, Vec<_>) =
             trials.iter_mut().partition(|trial| trial.error.is_some());
-        doomed.into_iter().for_each(|trial| self.announce(trial));
+        doomed.into_iter().for_each(|trial| self.audience.finished(trial, self.trials));
         let queues = open.into_iter().into_group_map_by(|trial| trial.board.clone());
         let unmeasured: Vec<_> = std::thread::scope(|scope| {
             let start = |queue| scope.spawn(move || self.take_in_turn(queue));
             let threads = queues.into_values().map(start).collect_vec().into_iter();
-            threads
-                .map(|thread| {
-                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .flatten_ok()
-                .try_collect()
+            let joined = threads.map(|thread| thread.join().unwrap_or_else(|it| resume_unwind(it)));
+            joined.flatten_ok().try_collect()
         })?;
         unmeasured.into_iter().try_for_each(|trial| self.finish(trial))
     }
@@ -87,13 +83,8 @@ impl Work<'_> {
     fn finish(&self, trial: &mut Trial) -> Result<()> {
         self.step(trial, Self::measure)?;
         self.suite.test_of(trial).refuse_guessing(trial);
-        self.announce(trial);
-        Ok(())
-    }
-
-    fn announce(&self, trial: &mut Trial) {
-        advice::reword(trial);
         self.audience.finished(trial, self.trials);
+        Ok(())
     }
 
     /// Fails only when interrupted. Any other error belongs to this trial alone, and ends it.
@@ -111,11 +102,8 @@ impl Work<'_> {
     }
 
     fn executor(&self, trial: &Trial) -> Executor {
-        self.suite
-            .test_of(trial)
-            .board_of(trial)
-            .map(|board| self.boards.apply(board.clone()))
-            .into()
+        let board = self.suite.test_of(trial).board_of(trial);
+        board.map(|board| self.boards.apply(board.clone())).into()
     }
 
     fn plan(&self, test: &Test, trial: &Trial) -> Plan {
@@ -139,11 +127,8 @@ impl Work<'_> {
             false => {
                 let recording = Recording::check(&test.outputs, &test.job)?;
                 recording.protect([&test.job.model.path])?;
-                recording.record(
-                    &job,
-                    audience,
-                    audience.watch(&recording, test.outputs.verbose),
-                )?
+                let watch = audience.watch(&recording, test.outputs.verbose);
+                recording.record(&job, audience, watch)?
             }
         });
         trial.checks.clone_from(&record.checks);

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, Command};
 use itertools::Itertools;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::advice::with_keys;
 use super::keys::{Keys, SuiteText};
 use super::settings::{Reader, known_keys, overriding};
 use super::test::Test;
@@ -72,10 +71,7 @@ impl Suite {
                 let runs_any = test.job.cases.first != Some(0);
                 ensure!(runs_any, "{}: give a number of cases above 0", key.place);
             }
-            let checked = test.check(&keys, &tests);
-            checked.map_err(|error| {
-                anyhow!("{}: {}", source.place(table), with_keys(&format!("{error:#}")))
-            })?;
+            test.check(&keys, &tests).with_context(|| source.place(table))?;
             tests.push(test);
         }
         Ok(Self { tests, accepting })
@@ -93,14 +89,11 @@ impl Suite {
         let is_named =
             |test: &Test| parts.is_empty() || parts.iter().any(|part| test.name.contains(part));
         let mut kept = self.tests.iter().map(is_named).collect_vec();
-        while let Some((joins, with)) =
-            (0..kept.len()).cartesian_product(0..kept.len()).find(|&(a, b)| {
-                self.accepting
-                    && !kept[a]
-                    && kept[b]
-                    && self.tests[a].shares_a_file_with(&self.tests[b])
-            })
-        {
+        let pairs = (0..kept.len()).cartesian_product(0..kept.len());
+        let share = |&(a, b): &(usize, usize)| self.tests[a].shares_a_file_with(&self.tests[b]);
+        let sharing =
+            pairs.filter(|&(a, _)| self.accepting && !kept[a]).filter(share).collect_vec();
+        while let Some(&(joins, with)) = sharing.iter().find(|&&(a, b)| !kept[a] && kept[b]) {
             let [name, other] = [joins, with].map(|index| &self.tests[index].name);
             log::info!("'{name}' runs too, since it shares a file to be accepted with '{other}'");
             kept[joins] = true;
@@ -122,11 +115,8 @@ impl Suite {
 
     /// The other files that the suite names.
     pub fn input_files(&self) -> Vec<PathBuf> {
-        let of_references = self
-            .tests
-            .iter()
-            .flat_map(|test| &test.reference)
-            .flat_map(|reference| reference.model.read_paths());
+        let references = self.tests.iter().flat_map(|test| &test.reference);
+        let of_references = references.flat_map(|reference| reference.model.read_paths());
         let named = self.tests.iter().flat_map(|test| test.job.read_paths()).chain(of_references);
         let accepted = self.accepted_files().collect_vec();
         named.filter(|path| !accepted.contains(&path)).collect()

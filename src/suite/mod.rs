@@ -1,7 +1,7 @@
 //! Runs a suite file: many models, runtimes, boards and gates.
 
 mod accept;
-mod advice;
+
 mod execute;
 mod file;
 mod keys;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use boardcheck_settings::THREADS;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tract_onnx::tract_core::internal::{
     IntoTValue, TValue, TVec, Tensor as TractTensor, TypedSimplePlan, TypedSimpleState,
@@ -69,7 +70,9 @@ pub struct Session {
 impl Session {
     pub(super) fn new(plan: Arc<Plan>, threads: usize) -> Result<Self> {
         let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build());
-        let pool = pool.transpose().context("cannot start the threads that --threads asks for")?;
+        let pool = pool
+            .transpose()
+            .with_context(|| format!("cannot start the threads that {THREADS} asks for"))?;
         Ok(Self { state: plan.steps.spawn()?, carried: plan.initial_states(), plan, pool })
     }
 

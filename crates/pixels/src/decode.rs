@@ -1,9 +1,11 @@
 //! Decodes an image file to the 8-bit pixels that Pillow gives.
 
+use boardcheck_settings::named_choice;
 use std::io::Cursor;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use boardcheck_settings::{ALPHA, BIT_DEPTH};
 use image::metadata::Orientation;
 use image::{DynamicImage, GrayImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 use itertools::Itertools;
@@ -11,7 +13,7 @@ use zune_core::bytestream::ZCursor;
 use zune_core::colorspace::ColorSpace;
 use zune_core::options::DecoderOptions;
 
-use crate::{Picture, limits, named_choice, tiff_colours};
+use crate::{Picture, limits, tiff_colours};
 
 /// Cameras and scanners store up to so many bits in the low end of a 16-bit sample.
 const MAX_SENSOR_BITS: u32 = 14;
@@ -101,11 +103,11 @@ fn narrowed(samples: &[u16], stored: usize, colours: usize, depth: Option<u8>) -
     ensure!(
         depth.is_some() || !(1..=MAX_SENSOR_BITS).contains(&used),
         "its samples have 16 bits, but the largest is {brightest}, so it would decode as nearly \
-         black: give the bits in use with --bit-depth, such as {}, or 16 if it is dark",
+         black: give the bits in use with {BIT_DEPTH}, such as {}, or 16 if it is dark",
         used.next_multiple_of(2).max(8)
     );
     let depth = u32::from(depth.unwrap_or(16));
-    ensure!(used <= depth, "it has a sample of {brightest}, which is past --bit-depth {depth}");
+    ensure!(used <= depth, "it has a sample of {brightest}, which is past {BIT_DEPTH} {depth}");
     let shifts =
         (0..stored).map(|channel| if channel < colours { depth.saturating_sub(8) } else { 8 });
     Ok(samples.iter().zip(shifts.cycle()).map(|(sample, shift)| (sample >> shift) as u8).collect())
@@ -124,8 +126,8 @@ fn without_alpha(picture: &Picture, alpha: Option<Alpha>) -> Result<Picture> {
         alpha.is_some()
             || !pixels().map(|(colour, _)| colour).all_equal()
             || pixels().map(|(_, alpha)| alpha).all_equal(),
-        "it has one colour, and all its content is in the alpha channel: choose --alpha mask to use \
-         that as a grey image, --alpha white or black for a background, or --alpha drop"
+        "it has one colour, and all its content is in the alpha channel: choose {ALPHA} mask to use \
+         that as a grey image, {ALPHA} white or black for a background, or {ALPHA} drop"
     );
     let over = |background: u32| {
         let blend = move |(colour, alpha): (&'_ [u8], u8)| {

@@ -1,10 +1,12 @@
 //! Decodes, turns and resizes images, with the very results of the libraries that train models.
 
+mod arrange;
 mod decode;
 pub mod resize;
 mod tiff_colours;
 mod transform;
 
+pub use self::arrange::{Arrangement, interleaved};
 pub use self::decode::{Alpha, Decoding, decode, ensure_size, uses_high_bits};
 pub use self::resize::Resampler;
 pub use self::transform::{Orientation, oriented, to_grey};
@@ -25,17 +27,4 @@ pub struct Picture {
     /// 1 for grey, 3 for interleaved RGB.
     pub channels: usize,
     pub pixels: Vec<u8>,
-}
-
-/// Declares an enum whose variants users type and records store, both in kebab case.
-#[macro_export]
-macro_rules! named_choice {
-    ($(#[$attribute:meta])* pub enum $name:ident $variants:tt) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-        #[derive(strum::Display, strum::EnumString, strum::VariantArray)]
-        #[serde(rename_all = "kebab-case")]
-        #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-        $(#[$attribute])*
-        pub enum $name $variants
-    };
 }

@@ -1,6 +1,7 @@
 //! Makes a picture grey, and turns it.
 
-use crate::{Picture, named_choice};
+use crate::Picture;
+use boardcheck_settings::named_choice;
 
 named_choice! {
     /// A turn or a mirroring, as Pillow names them. Turns are anticlockwise.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{CLASS_NAMES, CLASS_ORDER};
 use itertools::Itertools;
 
 use super::Classes;
@@ -34,14 +35,14 @@ impl Classes {
         let end = names.len() as i64 + offset;
         ensure!(
             offset >= 0 && (end == self.count as i64 || counts_up && end < self.count as i64),
-            "there are {}, and the model has {} classes: head them with the names in --class-names",
+            "there are {}, and the model has {} classes: head them with the names in {CLASS_NAMES}",
             names.len(),
             self.count
         );
         if !counts_up {
             notes.push(format!(
                 "the classes have no names, so the 0/1 columns are numbered in order, from {offset} \
-                 for {}: for another order pass --class-names",
+                 for {}: for another order pass {CLASS_NAMES}",
                 excerpt(names[0])
             ));
         }
@@ -52,7 +53,7 @@ impl Classes {
     pub fn reorder(&mut self, order: &[usize]) -> Result<Vec<usize>> {
         ensure!(
             order.iter().copied().sorted().eq(0..self.count),
-            "--class-order must list each of the classes 0 to {} once",
+            "{CLASS_ORDER} must list each of the classes 0 to {} once",
             self.count - 1
         );
         let outputs = (0..self.count).sorted_by_key(|&output| order[output]).collect_vec();

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, ensure};
+use boardcheck_settings::DATA_DIR;
 use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +69,7 @@ pub fn sweep(
     kernels::check_choice().map_err(Error::msg)?;
     ensure!(
         spec.data.is_some() || spec.preprocess == PreprocessOptions::default(),
-        "the preprocessing flags need data: give --data-dir, or leave them out to time noise"
+        "the preprocessing flags need data: give {DATA_DIR}, or leave them out to time noise"
     );
     let (host, started, all_series) = (Host::detect(), host::now(), series(spec)?);
     let batches = spec.batches.iter().copied().sorted().dedup().collect_vec();

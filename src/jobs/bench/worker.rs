@@ -6,6 +6,7 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use boardcheck_settings::{are_worded_as_keys, word_as_keys};
 
 use super::BenchSpec;
 use super::measure::{Failure, measure};
@@ -18,7 +19,8 @@ const EMULATOR_VARIABLE: &str = "BOARDCHECK_EMULATOR";
 
 /// Measures the configuration on `input`, and gives the text to answer with.
 pub fn work(input: impl Read) -> Result<String> {
-    let (spec, configuration) = serde_json::from_str(&std::io::read_to_string(input)?)?;
+    let (has_keys, spec, configuration) = serde_json::from_str(&std::io::read_to_string(input)?)?;
+    word_as_keys(has_keys);
     Ok(marked(&serde_json::to_string(&measure(&spec, &configuration))?))
 }
 
@@ -33,7 +35,7 @@ pub(super) fn measure_apart(
     let role = Role { read: next_marked, pass_on: |_| false, needs_terminal: false };
     let mut child = Child::start(Command::new(&words[0]).args(&words[1..]), role)
         .with_context(|| format!("cannot start {}", words[0].display()))?;
-    child.send(serde_json::to_vec(&(spec, configuration))?);
+    child.send(serde_json::to_vec(&(are_worded_as_keys(), spec, configuration))?);
     child.close_input();
 
     let seconds = spec.protocol.timeout;

@@ -131,11 +131,12 @@ impl Diagnosis {
         let mut notes = [&subject.classifier.notes(), subject.dataset.notes(), &skipped].concat();
         notes.extend_from_slice(trials[best.trial].preprocessor.notes());
         let labeling = &subject.labelings[0];
-        if labeling.offset != subject.given.classes.label_offset {
+        if labeling.offset != subject.given.classes.offset() {
             notes.push(format!(
                 "the labels do not fit the model's classes with --label-offset {}, so the search \
                  starts from {}",
-                subject.given.classes.label_offset, labeling.offset
+                subject.given.classes.offset(),
+                labeling.offset
             ));
         }
         if let [flag, _, ..] = &subject.decoding_flags[..] {
@@ -148,10 +149,8 @@ impl Diagnosis {
             notes.push(format!("{loss}, so the search uses {}", subject.decoding_flags.join(" ")));
         }
         let recommended = describe(best);
-        let names = classes
-            .names()
-            .or(subject.dataset.folder_names())
-            .filter(|names| names.len() == classes.count());
+        let names = classes.names().or(subject.dataset.folder_names());
+        let names = names.filter(|names| names.len() == classes.count());
         let reordered = names.zip(recommended.class_order.as_ref());
         let reordered_names = reordered
             .map(|(names, order)| order.iter().map(|&class| names[class].clone()).collect());

@@ -10,6 +10,7 @@ mod search;
 mod subject;
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::ITERATIONS;
 use itertools::Itertools;
 
 pub use self::diagnosis::{Candidate, Diagnosis, KIND};
@@ -33,7 +34,7 @@ pub fn diagnose(
 ) -> Result<Diagnosis> {
     let dataset = &subject.dataset;
     let size = cases.first.or(cases.sample).unwrap_or(SAMPLE_CASES);
-    ensure!(size > 0, "--iterations 0 leaves no cases to diagnose with");
+    ensure!(size > 0, "{ITERATIONS} 0 leaves no cases to diagnose with");
     let chosen = Selection { first: None, sample: None, ..cases.selection() }.ids_in(dataset)?;
     let mut skipped = Vec::new();
     let is_usable = |&id: &usize| {

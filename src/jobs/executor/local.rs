@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use boardcheck_settings::word_as_keys;
 use serde::Serialize;
 
 use super::Observer;
-use super::task::{Task, Update};
+use super::task::{Order, Task, Update};
 use crate::interrupt;
 use crate::jobs::bench::sweep;
 use crate::jobs::compare::in_step;
@@ -74,8 +75,10 @@ pub fn perform(
 pub fn serve(cache: &Path, job: &Path, timeout: Duration) -> Result<()> {
     let agent = Agent::start(cache, job)?;
     let send = |reply: Reply<Update>| agent.send(&reply);
-    let result = (agent.receive(timeout))
-        .and_then(|task| perform(task, &agent, &mut |update| send(Reply::Update(update))));
+    let result = (agent.receive(timeout)).and_then(|Order { task, has_keys }| {
+        word_as_keys(has_keys);
+        perform(task, &agent, &mut |update| send(Reply::Update(update)))
+    });
     match result {
         Ok(result) => result.send(&agent),
         Err(error) if interrupt::can_resume_after(&error) => {

@@ -7,6 +7,7 @@ mod task;
 use std::any::Any;
 
 use anyhow::Result;
+use boardcheck_settings::are_worded_as_keys;
 use serde::de::DeserializeOwned;
 
 pub use self::local::serve;
@@ -102,7 +103,12 @@ impl Executor {
             Self::Board(board) => {
                 let inputs = task.inputs()?;
                 observer.check_inputs(&inputs.files)?;
-                board.perform(&task, &inputs, observer, &mut update)
+                board.perform(
+                    &task::Order { task, has_keys: are_worded_as_keys() },
+                    &inputs,
+                    observer,
+                    &mut update,
+                )
             }
         }
     }

@@ -33,6 +33,20 @@ pub enum Update {
     Progress(usize, usize),
 }
 
+/// A task as a board gets it.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub task: Task,
+    /// How its advice is to be worded.
+    pub has_keys: bool,
+}
+
+impl Paths for Order {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        self.task.paths()
+    }
+}
+
 impl Paths for Task {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
         match self {

@@ -10,6 +10,7 @@ use super::runner::Tensors;
 use super::sensitivity::Spread;
 use crate::record::verification::{Errors, Symptom, Unit};
 use crate::tensor::Tensor;
+use boardcheck_settings::ALLOW_FLOAT16;
 
 /// With fewer values, the mean of the squared errors varies too much to judge by.
 const MIN_VALUES_FOR_MEAN: usize = 1000;
@@ -168,7 +169,7 @@ fn describe(unit: Unit, error: f64, tolerance: f64) -> String {
         _ if error.is_infinite() => "it gives NaN or infinity instead of a number".into(),
         Unit::Steps => format!("its error in steps {figures}"),
         Unit::Relative if error < FLOAT16_PRECISION => format!(
-            "its relative error {figures}. If the runtime is meant to compute in float16, give --allow-float16"
+            "its relative error {figures}. If the runtime is meant to compute in float16, give {ALLOW_FLOAT16}"
         ),
         Unit::Relative => format!("its relative error {figures}"),
     }

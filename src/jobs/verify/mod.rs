@@ -17,6 +17,7 @@ mod subject;
 mod whole;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use boardcheck_settings::COMPUTE;
 use itertools::Itertools;
 
 use self::experiment::NotRepeatable;
@@ -125,7 +126,7 @@ fn load_whole<'a>(
     };
     ensure!(
         tested.iter().all(|model| model.stored_scores().is_none()),
-        "a device's scores cannot run single operators: choose another --compute"
+        "a device's scores cannot run single operators: choose another {COMPUTE}"
     );
     let runtime = tested.as_ref().map(|model| model.runtime().clone());
     let notes = tested.iter().flat_map(|model| model.info().notes.clone()).collect();

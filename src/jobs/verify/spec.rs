@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use boardcheck_settings::COMPUTE;
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::DataOptions;
@@ -53,7 +54,7 @@ impl VerifySpec {
             }
             _ => bail!(
                 "verify judges another runtime against the built-in engine: \
-                 name that runtime alone with --compute"
+                 name that runtime alone with {COMPUTE}"
             ),
         }
     }

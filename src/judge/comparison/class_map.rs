@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
+use boardcheck_settings::{LABEL_OFFSET, Side};
 use itertools::Itertools;
 
 use crate::record::{ClassList, Header, Prediction};
@@ -36,8 +37,8 @@ impl ClassMap {
             Some(map) => Ok(map),
             None if extra != 0 && offset == 0 => bail!(
                 "A has {a_count} classes and B has {b_count}. If the extra ones come first, as a \
-                 background class does, give that side a label offset: --label-offset-{} {}",
-                if extra > 0 { 'b' } else { 'a' },
+                 background class does, give that side a label offset: {} {}",
+                LABEL_OFFSET.of(Some(if extra > 0 { Side::B } else { Side::A })),
                 extra.abs()
             ),
             None if labels.is_empty() => bail!("the label offsets leave no class in common"),
@@ -67,10 +68,8 @@ impl ClassMap {
 
     fn from_partners(in_b: Vec<Option<usize>>, b_count: usize) -> Self {
         let mut in_a = vec![None; b_count];
-        for (a, b) in in_b.iter().enumerate() {
-            if let Some(b) = *b {
-                in_a[b] = Some(a);
-            }
+        for (a, b) in (0..).zip(&in_b).filter_map(|(a, &b)| Some((a, b?))) {
+            in_a[b] = Some(a);
         }
         Self { in_b, in_a }
     }

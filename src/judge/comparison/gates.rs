@@ -1,12 +1,12 @@
 //! The gates on a model against a reference.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use boardcheck_settings::{MAX_DROP, MIN_AGREEMENT, MIN_RELATIVE_ACCURACY, Setting};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::RunGates;
 use crate::judge::drift::Drift;
 use crate::judge::shared::{SharedGates, require_every_class};
-use crate::judge::skipped::Skips;
 use crate::judge::verdicts::{Gates, ROUNDING_ADVICE, Sample};
 use crate::metrics::{Estimate, is_near_chance};
 use crate::record::comparison::{Accuracy, Comparison, FlipKind, Hashes};
@@ -50,54 +50,37 @@ impl ComparisonGates {
     /// Takes from the gates of B's `run` those that need a reference, and the rules for judging.
     pub fn beside(change: ChangeGates, run: &mut RunGates) -> Self {
         let drift = std::mem::take(&mut run.shared.drift);
-        Self {
-            change,
-            shared: SharedGates { drift, quality: Default::default(), ..run.shared.clone() },
-        }
+        let shared = SharedGates { drift, quality: Default::default(), ..run.shared.clone() };
+        Self { change, shared }
     }
 
-    fn accuracy_flag(&self) -> Option<&'static str> {
-        let relative = self.change.min_relative_accuracy.map(|_| "--min-relative-accuracy");
-        self.change.max_drop.map(|_| "--max-drop").or(relative)
+    fn accuracy_flag(&self) -> Option<Setting<'static>> {
+        let relative = self.change.min_relative_accuracy.map(|_| MIN_RELATIVE_ACCURACY);
+        self.change.max_drop.map(|_| MAX_DROP).or(relative)
     }
 
     /// Refuses gates that could not be judged on such sides.
     pub fn check_fits(&self, [a, b]: [&Header; 2]) -> Result<()> {
         let has_labels = a.data.labels.or(b.data.labels).is_some();
-        if let Some(flag) = self.accuracy_flag() {
-            ensure!(
-                has_labels,
-                "{flag} needs ground truth, and the data has no labels: give --labels FILE, or \
-                 gate on --min-agreement"
-            );
-        }
         if self.accuracy_flag().is_some() || self.change.min_agreement.is_some() {
             require_every_class(b)?;
         }
-        self.shared.check_fits(b, has_labels, None)
+        self.shared.check_fits(b, has_labels, self.accuracy_flag())
     }
 
     /// A verdict for each gate between the sides, and a failure for what makes a verdict worthless.
     pub fn judge(&self, comparison: &Comparison, drift: &Drift) -> Vec<Check> {
-        let cases = comparison.cases;
-        let (sample, skips) =
-            (self.shared.sample(cases), self.shared.skips(comparison.skipped, cases));
+        let sample = self.shared.sample(comparison.cases, comparison.skipped);
         let mut checks = Vec::new();
-        if let count @ 1.. = comparison.count_flips(FlipKind::NotFinite) {
-            let message = format!("{count} of {cases} cases have NaN or infinite outputs");
-            checks.push(Check::none_allowed("finite-outputs", count, message));
-        }
         if let Some(accuracy) = comparison.accuracy {
             checks.extend(self.reference_accuracy(comparison, accuracy));
-            checks.extend(self.accuracy(comparison, accuracy, sample, skips));
+            checks.extend(self.accuracy(comparison, accuracy, sample));
         }
-        checks.extend(
-            self.change.min_agreement.map(|limit| agreement(comparison, limit, sample, skips)),
-        );
+        checks.extend(self.change.min_agreement.map(|limit| agreement(comparison, limit, sample)));
         let drifts = self.shared.drift.judge(drift, &comparison.a.classes, sample);
         let others = self.change.exact.then(|| exact(comparison)).into_iter().chain(drifts);
-        checks.extend(others.map(|check| skips.missing_from(check)));
-        checks.extend(skips.judge());
+        checks.extend(others.map(|check| sample.unless_skipped(check)));
+        checks.extend(sample.judge_skipped());
         checks
     }
 
@@ -111,21 +94,16 @@ impl ComparisonGates {
         };
         let message = format!(
             "A gets {correct} of {cases} right, which is near chance, so B has no accuracy to \
-             keep: find A's preprocessing with `boardcheck diagnose`, or gate on --min-agreement"
+             keep: find A's preprocessing with `boardcheck diagnose`, or gate on {MIN_AGREEMENT}"
         );
         (is_asked && is_worthless).then(|| Check::new("reference-accuracy", false, message))
     }
 
-    fn accuracy(
-        &self,
-        comparison: &Comparison,
-        Accuracy { a_correct, b_correct, gained, lost, .. }: Accuracy,
-        sample: Sample,
-        skips: Skips,
-    ) -> Vec<Check> {
+    fn accuracy(&self, comparison: &Comparison, accuracy: Accuracy, sample: Sample) -> Vec<Check> {
+        let Accuracy { a_correct, b_correct, gained, lost, .. } = accuracy;
         // A skipped case is taken to be one that only A gets right.
         let [correct, lost, cases] =
-            [a_correct, lost, comparison.cases].map(|count| count + skips.counted());
+            [a_correct, lost, comparison.cases].map(|count| count + sample.misses());
         let counts = format!(" ({correct} to {b_correct} of {cases})");
         let drop = self.change.max_drop.map(|limit| {
             let words = [&*comparison.a.accuracy_name(1), &counts];
@@ -133,22 +111,18 @@ impl ComparisonGates {
         });
         let kept = self.change.min_relative_accuracy.map(|limit| {
             let estimate = Estimate::Kept { gained, lost, cases, correct };
-            sample.at_least(
-                "min-relative-accuracy",
-                ["relative accuracy", &counts],
-                &estimate,
-                limit,
-            )
+            let words = ["relative accuracy", &counts];
+            sample.at_least("min-relative-accuracy", words, &estimate, limit)
         });
-        drop.into_iter().chain(kept).map(|check| skips.included_in(check)).collect()
+        drop.into_iter().chain(kept).map(|check| sample.noting_misses(check)).collect()
     }
 }
 
-fn agreement(comparison: &Comparison, limit: f64, sample: Sample, skips: Skips) -> Check {
-    let (hits, trials) = (comparison.agreeing, comparison.cases + skips.counted());
+fn agreement(comparison: &Comparison, limit: f64, sample: Sample) -> Check {
+    let (hits, trials) = (comparison.agreeing, comparison.cases + sample.misses());
     let words = ["top-1 agreement", &format!(" ({hits} of {trials})")];
     let estimate = Estimate::Share { hits, trials };
-    let mut check = skips.included_in(sample.at_least("min-agreement", words, &estimate, limit));
+    let mut check = sample.noting_misses(sample.at_least("min-agreement", words, &estimate, limit));
     if let Some(only) = comparison.only_prediction.as_ref().filter(|_| check.passed) {
         check.passed = false;
         check.message = format!(

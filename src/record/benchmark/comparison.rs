@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{COMPUTE, THREADS};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -89,7 +90,7 @@ impl BenchmarkComparison {
         ensure!(
             !pairs.is_empty(),
             "{} and {} have measured no configuration in common: benchmark both with the same \
-             model names, --compute, --threads, --taskset and --batch.\n  A has: {}\n  B has: {}",
+             model names, {COMPUTE}, {THREADS}, --taskset and --batch.\n  A has: {}\n  B has: {}",
             sides[0].0,
             sides[1].0,
             only_in_a.iter().take(5).join("; "),

@@ -7,6 +7,7 @@ use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use boardcheck_settings::DATA_DIR;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -27,7 +28,7 @@ pub struct Inputs {
 pub fn named_from_the_root(image: &Path) -> Error {
     anyhow!(
         "the labels file names {} by a path that means another place on a board: write the \
-         images' paths as they go on from --data-dir",
+         images' paths as they go on from {DATA_DIR}",
         image.display()
     )
 }

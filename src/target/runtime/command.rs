@@ -42,7 +42,8 @@ impl Runtime for WorkerCommand {
             command: words.into_iter().map(Into::into).collect(),
             environment: Vec::new(),
             remedy: "after `worker:`, give a program on the machine that runs the model, with ./ \
-                     before one in the working directory",
+                     before one in the working directory"
+                .into(),
             limit: options.runtime.time_limit(),
         };
         worker::load(file, options, launch, "the worker")

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use boardcheck_settings::COMPUTE_OPTION;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -42,16 +43,16 @@ fn concealed<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Con
 
 impl RuntimeFacts {
     /// What keeps the results of the two from being taken as one runtime's, if anything.
-    pub fn difference(&self, other: &Self) -> Option<&'static str> {
+    pub fn difference(&self, other: &Self) -> Option<String> {
         [
             ("the runtime setting", (&self.name, &self.compute) != (&other.name, &other.compute)),
             ("the runtime's version", self.version != other.version),
             ("the engine's build", self.build != other.build),
             ("the delegate's library", self.library_sha256 != other.library_sha256),
-            ("a --compute-option setting", self.options != other.options),
+            (&*format!("a {COMPUTE_OPTION} setting"), self.options != other.options),
         ]
         .into_iter()
-        .find_map(|(what, differs)| differs.then_some(what))
+        .find_map(|(what, differs)| differs.then(|| what.to_owned()))
     }
 }
 

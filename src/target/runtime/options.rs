@@ -6,6 +6,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use boardcheck_settings::{
+    BF16_TURBO_MODE, COMPUTE_OPTION, DYNAMIC_BACKENDS_PATH, FP16_TURBO_MODE,
+};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
@@ -101,15 +104,15 @@ impl RuntimeOptions {
     /// A note if options for a worker were given to a `runtime` that has none.
     pub(super) fn idle_compute_options(&self, runtime: &str) -> Option<String> {
         (!self.compute_options.is_empty())
-            .then(|| format!("--compute-option has no effect on {runtime}"))
+            .then(|| format!("{COMPUTE_OPTION} has no effect on {runtime}"))
     }
 
     /// A note for each of Arm NN's options that was given to another `runtime`.
     pub(super) fn idle_armnn_flags(&self, runtime: &str) -> Vec<String> {
         let flags = [
-            ("--fp16-turbo-mode", self.fp16_turbo_mode),
-            ("--bf16-turbo-mode", self.bf16_turbo_mode),
-            ("--dynamic-backends-path", self.dynamic_backends_path.is_some()),
+            (FP16_TURBO_MODE, self.fp16_turbo_mode),
+            (BF16_TURBO_MODE, self.bf16_turbo_mode),
+            (DYNAMIC_BACKENDS_PATH, self.dynamic_backends_path.is_some()),
         ];
         let note =
             |(flag, _)| format!("{flag} is an option of Arm NN, and has no effect on {runtime}");

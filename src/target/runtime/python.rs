@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{COMPUTE, PYTHON};
 
 use super::traits::{FoundRuntime, Installation, Model, Runtime};
 use super::worker::{self, Launch, Process};
@@ -63,7 +64,7 @@ impl PythonRuntime {
             // NumPy's own threads would only spin.
             ("OPENBLAS_NUM_THREADS", "1"),
         ];
-        let remedy = "install Python 3.8 or later, or say where it is with --python";
+        let remedy = format!("install Python 3.8 or later, or say where it is with {PYTHON}");
         Launch {
             name: self.name().into(),
             command,
@@ -115,7 +116,7 @@ impl Runtime for PythonRuntime {
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
         ensure!(
             file.format == self.format,
-            "{} reads only {} models: give one of those, or choose another --compute",
+            "{} reads only {} models: give one of those, or choose another {COMPUTE}",
             self.name(),
             self.format.title()
         );

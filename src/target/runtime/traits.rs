@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use boardcheck_settings::{COMPUTE, VISUALIZE_OPTIMIZED_MODEL};
 use serde::{Deserialize, Serialize};
 
 use super::facts::RuntimeFacts;
@@ -102,7 +103,7 @@ pub trait Model: Send + Sync {
     /// The graph as it really runs, in Graphviz's language.
     fn dot_graph(&self) -> Result<String> {
         let name = &self.runtime().name;
-        bail!("{name} does not show its graph: leave out --visualize-optimized-model")
+        bail!("{name} does not show its graph: leave out {VISUALIZE_OPTIMIZED_MODEL}")
     }
 }
 
@@ -133,7 +134,7 @@ pub trait Session {
 
     /// Runs one batch and returns a tensor for each of [`ModelInfo::layers`].
     fn trace(&mut self, _inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        bail!("this runtime does not show intermediate tensors: use --compute tract")
+        bail!("this runtime does not show intermediate tensors: use {COMPUTE} tract")
     }
 
     /// The runtime's own report on the inferences so far, if [`LoadOptions::profiling`] asked for it.

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use boardcheck_settings::{COMPUTE, DATA_DIR};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -70,7 +71,7 @@ impl ModelFile {
         ensure!(
             !metadata.is_dir(),
             "{name} is a folder: give the path of a .tflite or .onnx file. For a folder of a device's \
- scores, add --compute scores:{name}"
+ scores, add {COMPUTE} scores:{name}"
         );
         let check_size = |size: u64| {
             ensure!(
@@ -125,10 +126,10 @@ impl ModelFile {
 const ONNX_VERSION_TAG: u8 = 0x08;
 
 /// What a file that is no model seems to be, and how to get the model.
-pub(super) fn identify_non_model(bytes: &[u8]) -> (&'static str, &'static str) {
+pub(super) fn identify_non_model(bytes: &[u8]) -> (&'static str, String) {
     const EXPORT: &str = "export the model as .tflite or .onnx";
     let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).trim_ascii_start();
-    match bytes {
+    let (what, remedy): (_, &str) = match bytes {
         [] => ("an empty file", "download or export it again"),
         _ if text.starts_with(b"version https://git-lfs") => {
             ("a Git LFS pointer", "run `git lfs pull` in its repository to fetch the real file")
@@ -148,11 +149,14 @@ pub(super) fn identify_non_model(bytes: &[u8]) -> (&'static str, &'static str) {
             ("in ONNX Runtime's own format", "give the .onnx file that it was made from")
         }
         [0x89, b'P', b'N', b'G', ..] | [0xFF, 0xD8, 0xFF, ..] => {
-            ("an image", "name the model first, and give images to --data-dir")
+            ("an image", &format!("name the model first, and give images to {DATA_DIR}"))
         }
         _ => (
             "a file of another format",
-            "export the model as .tflite or .onnx, or run it with --compute worker:COMMAND",
+            &format!(
+                "export the model as .tflite or .onnx, or run it with {COMPUTE} worker:COMMAND"
+            ),
         ),
-    }
+    };
+    (what, remedy.into())
 }

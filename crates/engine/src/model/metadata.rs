@@ -142,7 +142,7 @@ impl ScoreCalibration {
 
 /// The only score of a classifier with two classes. It is the second class's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LoneScore {
+pub enum SingleScore {
     /// The result of a sigmoid.
     Probability,
     /// A linear classifier's distance from its boundary.

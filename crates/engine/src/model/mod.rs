@@ -51,10 +51,10 @@ pub fn with_tensor_names(file: &ModelFile, options: &TensorOptions) -> TensorOpt
 }
 
 /// What the one value that `output` has for each case means, if it decides between two classes.
-pub fn lone_score(file: &ModelFile, output: &str) -> Result<Option<LoneScore>> {
+pub fn single_score(file: &ModelFile, output: &str) -> Result<Option<SingleScore>> {
     match file.format {
-        Format::Tflite => tflite::lone_score(file, output),
-        Format::Onnx => onnx::lone_score(file, output),
+        Format::Tflite => tflite::single_score(file, output),
+        Format::Onnx => onnx::single_score(file, output),
         Format::Other => Ok(None),
     }
 }

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use boardcheck_settings::INPUT_NAME;
 use itertools::Itertools;
 use tract_onnx::Onnx;
 use tract_onnx::pb::NodeProto;
@@ -119,7 +120,7 @@ impl<'a> Importer<'a> {
         self.values.get(name).cloned().with_context(|| {
             if self.graph.inputs.iter().any(|input| input.name == name) {
                 format!(
-                    "it needs the model's input '{name}' too: leave out --input-name, and give \
+                    "it needs the model's input '{name}' too: leave out {INPUT_NAME}, and give \
                      each input as an array of an .npz file"
                 )
             } else {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
+use boardcheck_settings::{CLASS_NAMES, NORMALIZE};
 use itertools::Itertools;
 use tract_onnx::tract_core::internal::OutletId;
 
@@ -72,7 +73,7 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
     let metadata =
         metadata::read(graph, &file.bytes, interface.positions).unwrap_or_else(|error| {
             notes.push(format!(
-                "the model's metadata is ignored ({error:#}): give --class-names and --normalize instead"
+                "the model's metadata is ignored ({error:#}): give {CLASS_NAMES} and {NORMALIZE} instead"
             ));
             Metadata::default()
         });

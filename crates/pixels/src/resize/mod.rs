@@ -12,11 +12,13 @@ mod pillow;
 #[cfg(test)]
 mod tests;
 
+use boardcheck_settings::named_choice;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::CROP;
 
-use crate::{Picture, named_choice};
+use crate::Picture;
 
 /// The longest side of a picture that is resized. It bounds the tables of weights.
 const SOURCE_SIDE: usize = 1 << 22;
@@ -112,7 +114,7 @@ pub fn fit(
     });
     ensure!(
         resized.iter().all(|&side| side <= RESIZED_SIDE),
-        "--crop would enlarge this {}x{} image past {RESIZED_SIDE} pixels a side: use a larger fraction",
+        "{CROP} would enlarge this {}x{} image past {RESIZED_SIDE} pixels a side: use a larger fraction",
         picture.width,
         picture.height
     );

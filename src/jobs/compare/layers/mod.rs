@@ -12,6 +12,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use boardcheck_settings::COMPUTE;
 use itertools::{Itertools, izip};
 
 use self::damage::Layer;
@@ -247,7 +248,7 @@ fn load(options: &ModelSpec) -> Result<(ModelFile, Box<dyn Model>)> {
     let model = runtime::load(&file, &traced)?;
     ensure!(
         !model.info().layers.is_empty(),
-        "--layers needs intermediate tensors, which {} does not show: use --compute {}",
+        "--layers needs intermediate tensors, which {} does not show: use {COMPUTE} {}",
         model.runtime().name,
         runtime::RuntimeName::default()
     );

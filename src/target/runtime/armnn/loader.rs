@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use boardcheck_settings::{COMPUTE, INPUT_SHAPE};
 use itertools::Itertools;
 
 use super::bridge::{OnnxInput, Request};
@@ -62,7 +63,7 @@ impl Loader {
                 false => "CpuRef or tract",
             };
             format!(
-                "Arm NN cannot run it on {} (try adding {other} to --compute)",
+                "Arm NN cannot run it on {} (try adding {other} to {COMPUTE})",
                 self.compute.iter().join(",")
             )
         })
@@ -84,7 +85,7 @@ fn onnx_inputs(ports: &[Port], options: &TensorOptions) -> Result<Vec<OnnxInput>
             _ => port.shape.iter().enumerate().map(size).collect(),
         };
         let shape = shape.with_context(|| {
-            format!("the model leaves the size of '{}' open: give --input-shape", port.name)
+            format!("the model leaves the size of '{}' open: give {INPUT_SHAPE}", port.name)
         })?;
         // Within this limit, every axis fits Arm NN's 32 bits.
         tensor::byte_size(&shape, size_of::<f32>())?;

@@ -13,6 +13,7 @@ mod notes;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use boardcheck_settings::{BF16_TURBO_MODE, COMPUTE, DYNAMIC_BACKENDS_PATH, FP16_TURBO_MODE};
 use itertools::Itertools;
 
 use self::entry::CPU_REF;
@@ -36,14 +37,14 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
     };
     ensure!(
         reads(file.format),
-        "the Arm NN in this build has no {} parser for {}. Choose another --compute, such as tract, \
+        "the Arm NN in this build has no {} parser for {}. Choose another {COMPUTE}, such as tract, \
          or {remedy}",
         file.format.title(),
         file.path.display()
     );
     ensure!(
         !(options.runtime.fp16_turbo_mode && options.runtime.bf16_turbo_mode),
-        "--fp16-turbo-mode and --bf16-turbo-mode exclude each other: choose one"
+        "{FP16_TURBO_MODE} and {BF16_TURBO_MODE} exclude each other: choose one"
     );
 
     let installed = Installed::find(options.runtime.dynamic_backends_path.as_deref())?;
@@ -104,11 +105,11 @@ fn none_installed(wanted: &[RuntimeName], installed: &Installed) -> String {
         let major = bridge::capabilities().major_version;
         let package = |name: &RuntimeName| format!("libarmnn-{name}-backend{major}").to_lowercase();
         format!(
-            "Install the plug-in (on Debian: {}), or give its folder to --dynamic-backends-path",
+            "Install the plug-in (on Debian: {}), or give its folder to {DYNAMIC_BACKENDS_PATH}",
             wanted.iter().map(package).join(" or ")
         )
     } else {
-        "The accelerated backends are for ARM processors: use --compute CpuRef here".into()
+        format!("The accelerated backends are for ARM processors: use {COMPUTE} CpuRef here")
     };
     let wanted = wanted.iter().join(" or ");
     format!("Arm NN cannot run on {wanted}: it {found} in {place}{}. {remedy}", installed.log)

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
+use boardcheck_settings::DYNAMIC_BACKENDS_PATH;
 use cxx::UniquePtr;
 
 use super::bridge;
@@ -50,7 +51,7 @@ impl Installed {
 pub fn plug_in_folder(path: &Path) -> Result<PathBuf> {
     ensure!(
         path.is_dir(),
-        "--dynamic-backends-path {} is no folder: give the one that holds Arm_*_backend.so",
+        "{DYNAMIC_BACKENDS_PATH} {} is no folder: give the one that holds Arm_*_backend.so",
         path.display()
     );
     path.canonicalize().with_context(|| format!("cannot read {}", path.display()))

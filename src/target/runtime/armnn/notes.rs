@@ -1,6 +1,7 @@
 //! Tells the user where Arm NN did something other than what the options asked for.
 
 use anyhow::Error;
+use boardcheck_settings::{BF16_TURBO_MODE, FP16_TURBO_MODE};
 use itertools::Itertools;
 
 use super::bridge;
@@ -89,8 +90,8 @@ pub fn precision(
 ) -> Option<String> {
     let (flag, conversion) =
         match (options.runtime.fp16_turbo_mode, options.runtime.bf16_turbo_mode) {
-            (true, _) => ("--fp16-turbo-mode", "ConvertFp32ToFp16"),
-            (_, true) => ("--bf16-turbo-mode", "ConvertFp32ToBf16"),
+            (true, _) => (FP16_TURBO_MODE, "ConvertFp32ToFp16"),
+            (_, true) => (BF16_TURBO_MODE, "ConvertFp32ToBf16"),
             _ => return None,
         };
     let has_mode = options.runtime.fp16_turbo_mode || bridge::capabilities().bf16;

@@ -7,6 +7,7 @@ mod values;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{COMPUTE, VISUALIZE_OPTIMIZED_MODEL};
 use itertools::Itertools;
 
 use self::files::Rows;
@@ -176,7 +177,7 @@ impl Model for StoredScores {
     }
 
     fn dot_graph(&self) -> Result<String> {
-        bail!("a device's scores have no graph: leave out --visualize-optimized-model")
+        bail!("a device's scores have no graph: leave out {VISUALIZE_OPTIMIZED_MODEL}")
     }
 }
 
@@ -185,6 +186,6 @@ struct Idle;
 
 impl Session for Idle {
     fn infer(&mut self, _: &[Tensor]) -> Result<Inference> {
-        bail!("a device's scores serve only `run`, `compare` and `check`: choose another --compute")
+        bail!("a device's scores serve only `run`, `compare` and `check`: choose another {COMPUTE}")
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::{CLASS_NAMES, COMPUTE, INPUT_SHAPE, NORMALIZE};
 use itertools::Itertools;
 
 use super::protocol::{Loaded, Port};
@@ -42,7 +43,7 @@ impl Interface {
         let mut notes = loaded.notes.clone();
         let metadata = model::metadata(file, [fed[0], output]).unwrap_or_else(|error| {
             notes.push(format!(
-                "the model's metadata is ignored ({error:#}): give --class-names and --normalize instead"
+                "the model's metadata is ignored ({error:#}): give {CLASS_NAMES} and {NORMALIZE} instead"
             ));
             Metadata::default()
         });
@@ -68,7 +69,7 @@ impl Interface {
         if let Some(shape) = &options.input_shape {
             ensure!(
                 info.input().shape == *shape,
-                "this runtime cannot change the input from {:?} to {shape:?}: leave --input-shape out",
+                "this runtime cannot change the input from {:?} to {shape:?}: leave {INPUT_SHAPE} out",
                 info.input().shape
             );
         }
@@ -130,7 +131,7 @@ impl Interface {
                     labels.iter_mut().for_each(|label| *label = index((*label).into()))
                 }
                 _ => bail!(
-                    "the labels are {element_type}: export them as int64, or use --compute tract"
+                    "the labels are {element_type}: export them as int64, or use {COMPUTE} tract"
                 ),
             }
         }
@@ -164,7 +165,7 @@ fn choose_output(
             (Some(position), Ok(values)) => return Ok((position, values)),
             (_, Err(_)) => bail!(
                 "the output '{}' holds text, which a worker cannot pass on: export the model with \
-                 scores or with numbers as labels, or use --compute tract",
+                 scores or with numbers as labels, or use {COMPUTE} tract",
                 own.name
             ),
             // The runtime has names of its own.

@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, ensure};
+use boardcheck_settings::{COMPUTE_OPTION, JOBS};
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
@@ -69,7 +70,7 @@ pub fn load(
             !chosen.is_custom() || options.allow_fallback || !placement.delegated.is_empty(),
             process.with_log(format!(
                 "{chosen} takes no operator of this model, so the CPU would be tested in its place. \
-                 Give a model that is quantized or compiled for it, or check its --compute-option"
+                 Give a model that is quantized or compiled for it, or check its {COMPUTE_OPTION}"
             ))
         );
         notes.push(format!("{delegate} {placement}"));
@@ -148,7 +149,7 @@ impl WorkerModel {
         ensure!(
             loaded == self.loaded,
             "a second worker runs the model otherwise than the first, as when a device has room \
-             for one: use --jobs 1"
+             for one: use {JOBS} 1"
         );
         Ok(WorkerSession { model: self, process: Some(process) })
     }

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
+use boardcheck_settings::COMPUTE_TIMEOUT;
 
 use super::protocol::{self, Greeting, Reply};
 use crate::interrupt::{self, OutOfStep, WorkerFault};
@@ -22,7 +23,7 @@ pub struct Launch {
     pub command: Vec<OsString>,
     pub environment: Vec<(&'static str, &'static str)>,
     /// What to do if the command cannot be started.
-    pub remedy: &'static str,
+    pub remedy: String,
     /// The longest wait for a reply.
     pub limit: Duration,
     /// What is taken out of all that it says.
@@ -146,7 +147,7 @@ impl Process {
                 return reply.map_err(|cause| self.nonsense(&format!("{cause:#}")));
             }
             Heard::TimedOut => format!(
-                "gave no answer within the time limit of {} s. If it is only slow, raise --compute-timeout",
+                "gave no answer within the time limit of {} s. If it is only slow, raise {COMPUTE_TIMEOUT}",
                 self.launch.limit.as_secs_f64()
             ),
             Heard::Ended(None) => "closed its descriptor 4, on which it must answer".into(),

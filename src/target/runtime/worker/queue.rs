@@ -5,6 +5,7 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use boardcheck_settings::JOBS;
 use itertools::Itertools;
 
 use super::model::{WorkerModel, WorkerSession};
@@ -54,7 +55,8 @@ impl<'scope, 'model> WorkerQueue<'scope, 'model> {
                 let model = self.model;
                 let start =
                     thread::Builder::new().spawn_scoped(self.scope, move || model.start_session());
-                self.starting.push(start.context("cannot start a thread: lower --jobs")?);
+                self.starting
+                    .push(start.with_context(|| format!("cannot start a thread: lower {JOBS}"))?);
             }
         }
         for started in self.starting.extract_if(.., |start| start.is_finished()) {

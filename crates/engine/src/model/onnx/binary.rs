@@ -7,19 +7,19 @@ use tract_onnx::prelude::DatumType;
 use super::graph::Graph;
 use super::labels::class_labels;
 use super::weights::{self, elements};
-use crate::model::{LoneScore, ModelFile};
+use crate::model::{ModelFile, SingleScore};
 
-pub fn lone_score(file: &ModelFile, output: &str) -> Result<Option<LoneScore>> {
+pub fn single_score(file: &ModelFile, output: &str) -> Result<Option<SingleScore>> {
     let graph = Graph::decode(file)?;
     let Some(node) = origin(&graph, output) else { return Ok(None) };
     match (node.op_type.as_str(), node.input.as_slice()) {
-        ("Sigmoid" | "QLinearSigmoid", _) => Ok(Some(LoneScore::Probability)),
+        ("Sigmoid" | "QLinearSigmoid", _) => Ok(Some(SingleScore::Probability)),
         // skl2onnx keeps only the second class's score of a LinearSVC or a RidgeClassifier.
         ("ArrayFeatureExtractor", [scores, column]) => {
             let Some(column) = graph.initializers.get(column) else { return Ok(None) };
             let is_second = elements::<i64>(&weights::load(column, &file.path)?)? == [1];
             let is_margin = is_second && origin(&graph, scores).is_some_and(gives_two_margins);
-            Ok(is_margin.then_some(LoneScore::Margin))
+            Ok(is_margin.then_some(SingleScore::Margin))
         }
         _ => Ok(None),
     }

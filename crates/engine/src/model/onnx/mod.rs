@@ -15,7 +15,7 @@ pub mod shapes;
 pub mod steps;
 pub mod weights;
 
-pub use self::binary::lone_score;
+pub use self::binary::single_score;
 pub use self::class_count::label_classes;
 pub use self::describe::describe;
 pub use self::metadata::metadata;

@@ -1,6 +1,7 @@
 //! Settles the sizes that a model leaves open in its inputs.
 
 use anyhow::{Context, Result, bail, ensure};
+use boardcheck_settings::INPUT_SHAPE;
 use itertools::Itertools;
 use tract_onnx::pb::ValueInfoProto;
 
@@ -49,7 +50,7 @@ fn first_shape(
     let name = &input.name;
     let Some(declared) = Declared::of(input).shape else {
         return given.map(<[usize]>::to_vec).with_context(|| {
-            format!("the model does not state the shape of its input '{name}': give it with --input-shape")
+            format!("the model does not state the shape of its input '{name}': give it with {INPUT_SHAPE}")
         });
     };
     let sizes =
@@ -61,7 +62,7 @@ fn first_shape(
         };
         ensure!(
             given.len() == declared.len() && declared.iter().zip(given).all(fits),
-            "the input '{name}' has the shape [{written}], and --input-shape gives {given:?}: \
+            "the input '{name}' has the shape [{written}], and {INPUT_SHAPE} gives {given:?}: \
              give every axis, and change only the open ones"
         );
         return Ok(given.to_vec());
@@ -76,7 +77,7 @@ fn first_shape(
         let mut example = example.map(|(axis, size)| size.clone().unwrap_or(usual(axis)));
         bail!(
             "the input '{name}' has the shape [{written}], which leaves sizes open: \
-             give them all, as in --input-shape {}",
+             give them all, as in {INPUT_SHAPE} {}",
             example.join(",")
         );
     }

@@ -160,7 +160,7 @@ fn read(tensor: &TensorProto, path: &Path, size: usize) -> Result<Vec<u8>> {
         file.take(64).read_to_end(&mut bytes).with_context(cannot_read)?;
         let (kind, remedy) = match bytes.starts_with(b"version ") {
             true => identify_non_model(&bytes),
-            false => ("cut off", "download or export it again"),
+            false => ("cut off", "download or export it again".into()),
         };
         bail!("{} should hold the weights '{name}', but it is {kind}: {remedy}", path.display());
     }

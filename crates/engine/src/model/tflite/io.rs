@@ -1,6 +1,7 @@
 //! Finds a graph's inputs, its scores and its predicted labels, and settles the inputs' shapes.
 
 use anyhow::{Result, ensure};
+use boardcheck_settings::{INPUT_NAME, INPUT_SHAPE};
 use itertools::Itertools;
 use tract_tflite::tflite::{BuiltinOperator as Code, TensorType};
 
@@ -54,7 +55,7 @@ impl Interface {
             };
             ensure!(
                 inputs.iter().any(|input| fits(input, given)),
-                "{}, and --input-shape gives {given:?}: give every axis, and change only the open ones",
+                "{}, and {INPUT_SHAPE} gives {given:?}: give every axis, and change only the open ones",
                 inputs.iter().map(declared).join(", ")
             );
         }
@@ -82,7 +83,7 @@ fn needed_inputs(graph: &Graph, output: usize, chosen: Option<&str>) -> Result<V
     let others = needed.iter().filter(|&&other| other != input).map(|&at| names[at]).join("', '");
     ensure!(
         others.is_empty(),
-        "the output also depends on the input '{others}': leave out --input-name to feed them all"
+        "the output also depends on the input '{others}': leave out {INPUT_NAME} to feed them all"
     );
     Ok(vec![input])
 }
@@ -123,7 +124,7 @@ fn stored_shape(input: &Declared, batch: usize) -> Result<Vec<usize>> {
     let (mut shape, open) = (input.shape.clone(), input.open_shape());
     ensure!(
         open.iter().zip(&shape).skip(1).all(|(open, &stored)| open.is_some() || stored > 1),
-        "the input '{}' has the shape [{}], which leaves sizes open: give them all with --input-shape",
+        "the input '{}' has the shape [{}], which leaves sizes open: give them all with {INPUT_SHAPE}",
         input.name,
         written_shape(input)
     );

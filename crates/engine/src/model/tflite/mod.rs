@@ -16,7 +16,7 @@ pub mod table;
 use anyhow::{Context, Result};
 
 use self::align::align;
-pub use self::binary::lone_score;
+pub use self::binary::single_score;
 use self::graph::Graph;
 pub use self::labels::label_classes;
 use crate::model::{Description, Metadata, ModelFile, Port};
