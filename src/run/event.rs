@@ -24,7 +24,7 @@ pub enum Event {
     Skipped(Skipped),
     /// After the last case.
     Repeated(Repeats),
-    /// The backend's profiler report.
+    /// The runtime's profiler report.
     Profile(String),
 }
 

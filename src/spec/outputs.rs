@@ -50,7 +50,7 @@ pub struct OutputOptions {
     /// Write the input tensors for a device: one array, or with a / at the end, a raw file for each case
     #[arg(long, value_name = "FILE.npy|DIR/")]
     pub save_inputs: Option<PathBuf>,
-    /// Print the backend's profiler report
+    /// Print the runtime's profiler report
     #[arg(short, long)]
     pub event_based_profiling: bool,
     /// Write the optimized graph beside the model, as a .dot file

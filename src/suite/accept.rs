@@ -153,7 +153,7 @@ fn accept_baseline<'f>(
 ) -> Result<Option<Staged<'f>>> {
     let old = earlier_baseline(file)?;
     let mut new = old.clone();
-    // Of two tests on one backend and board, the first has the last word.
+    // Of two tests on one runtime and board, the first has the last word.
     for trial in trials.iter().rev() {
         trial.record.iter().for_each(|record| new.accept(record, trial.board.as_deref()));
     }

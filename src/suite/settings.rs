@@ -105,7 +105,7 @@ impl Reader<'_> {
         self.read(&test_command(), &["--data=."], &own)
     }
 
-    /// The reference model takes the test's keys for a model, but not those for its backend.
+    /// The reference model takes the test's keys for a model, but not those for its runtime.
     pub fn reference(&self, keys: &[Key]) -> Result<ModelSpec> {
         let of_backend =
             [flag_names::<RuntimeList>(), flag_names::<RuntimeOptions>(), vec!["threads".into()]]

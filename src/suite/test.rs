@@ -119,7 +119,7 @@ impl Test {
         ensure!(
             self.backends.len() * self.boards.len() == 1 || !has_outputs,
             "this test runs several times, and each run would replace the other's output files: \
-             give it one backend and one board"
+             give it one runtime and one board"
         );
         self.reference.iter().try_for_each(|reference| reference.model.preprocess.validate())?;
         self.job.model.preprocess.validate()

@@ -1,4 +1,4 @@
-//! Plain tensors: the data that crosses a backend's boundary.
+//! Plain tensors: the data that crosses a runtime's boundary.
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! Finds the files that a task reads, without loading its model: the backend may be the board's alone.
+//! Finds the files that a task reads, without loading its model: the runtime may be the board's alone.
 
 use std::collections::HashSet;
 use std::fs;

@@ -97,7 +97,7 @@ impl Baseline {
         changes
     }
 
-    /// Makes the answers of `record` the accepted ones for its backend and board. Cases that it
+    /// Makes the answers of `record` the accepted ones for its runtime and board. Cases that it
     /// skipped, or that its flags left out, keep theirs.
     pub fn accept(&mut self, record: &Record, board: Option<&str>) {
         let facts = self.facts_of(&record.header, board);

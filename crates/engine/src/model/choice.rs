@@ -1,4 +1,4 @@
-//! Picks the input and the output to use, in the same way for every format and backend.
+//! Picks the input and the output to use, in the same way for every format and runtime.
 
 use anyhow::{Result, bail};
 use itertools::Itertools;

@@ -1,4 +1,4 @@
-//! What a model file holds, whether or not a backend can run it.
+//! What a model file holds, whether or not a runtime can run it.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! A model's inputs and output once every open size is settled, whichever backend loaded it.
+//! A model's inputs and output once every open size is settled, whichever runtime loaded it.
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -21,7 +21,7 @@ pub struct ModelInfo {
     pub layers: Vec<Intermediate>,
     /// Whether an inference leaves state behind for the next, until the session is reset.
     pub is_stateful: bool,
-    /// What the user should hear, such as an option that the backend cannot honour.
+    /// What the user should hear, such as an option that the runtime cannot honour.
     pub notes: Vec<String>,
 }
 

@@ -18,7 +18,7 @@ pub use self::info::{Intermediate, ModelInfo};
 pub use self::metadata::*;
 pub use self::options::TensorOptions;
 
-/// What the file holds, even if no backend can run it.
+/// What the file holds, even if no runtime can run it.
 pub fn describe(file: &ModelFile) -> Result<Description> {
     match file.format {
         Format::Tflite => tflite::describe(file),
@@ -27,7 +27,7 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
     }
 }
 
-/// What the file says about the input and the output at `positions`, for a backend that does not
+/// What the file says about the input and the output at `positions`, for a runtime that does not
 /// read that itself.
 pub fn metadata(file: &ModelFile, positions: [usize; 2]) -> Result<Metadata> {
     match file.format {
