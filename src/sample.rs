@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 pub use boardcheck_pixels::Picture;
+use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::tensor::Tensor;
@@ -59,10 +60,22 @@ pub fn spread(mut ids: Vec<usize>, labels: &[usize]) -> Vec<usize> {
     turns.into_iter().map(|(.., id)| id).collect()
 }
 
+/// As [`spread`], but after one case of each class, classes come in proportion to their size. So a
+/// figure on the first of them estimates the figure on all.
+pub fn stratified(ids: Vec<usize>, labels: &[usize]) -> Vec<usize> {
+    let sizes = ids.iter().counts_by(|&id| labels[id]);
+    let mut taken: HashMap<usize, usize> = HashMap::new();
+    let due = |id: usize| {
+        let turn = *taken.entry(labels[id]).and_modify(|turn| *turn += 1).or_default();
+        let share = if turn == 0 { 0.0 } else { (turn as f64 + 0.5) / sizes[&labels[id]] as f64 };
+        (share, id)
+    };
+    let order = spread(ids, labels).into_iter().map(due).sorted_by(|a, b| a.0.total_cmp(&b.0));
+    order.map(|(_, id)| id).collect()
+}
+
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
-
     use super::*;
 
     #[test]
@@ -72,5 +85,10 @@ mod tests {
         let counts = order[..12].iter().counts_by(|&id| labels[id]);
         assert_eq!([counts[&0], counts[&1], counts[&2]], [5, 5, 2]);
         assert!(order.into_iter().sorted().eq(0..100));
+        for (count, expected) in [(3, [1, 1, 1]), (50, [45, 4, 1])] {
+            let order = stratified((0..100).collect(), &labels);
+            let counts = order[..count].iter().counts_by(|&id| labels[id]);
+            assert_eq!([counts[&0], counts[&1], counts[&2]], expected);
+        }
     }
 }

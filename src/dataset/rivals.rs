@@ -134,7 +134,10 @@ impl Rivals {
         let (own, own_recall, own_classes) = hits(self.taken);
         let stands = |at| match hits(at) {
             (right, _, classes) if classes < own_classes.max(2) => right >= own,
-            (right, recall, _) => right >= own || recall + CLEAR_LEAD > own_recall,
+            (right, recall, classes) => {
+                let beats_guessing = recall > 1.0 / classes as f64 + CLEAR_LEAD;
+                right >= own || beats_guessing && recall + CLEAR_LEAD > own_recall
+            }
         };
         match self.others.iter().map(|(at, _)| *at).position(stands) {
             Some(rival) => bail!("{}", self.others[rival].1),

@@ -10,7 +10,7 @@ use itertools::{Itertools, izip};
 use super::diagnose::{Screening, screen};
 use super::executor::Observer;
 use super::run::RunJob;
-use crate::judge::{self, ComparisonGates, SharedGates};
+use crate::judge::{self, ComparisonGates, Gates, SharedGates};
 use crate::metrics::mcnemar_p;
 use crate::preprocess::{Chosen, Normalization, Normalize, Origin};
 use crate::record::comparison::Accuracy;
@@ -55,12 +55,42 @@ pub fn test(
         let Some(setup) = *setup else { return Ok(None) };
         examiner.conclude(setup, &[setup], screen(setup, examiner.check_interrupt)?, side)
     };
-    let found = match setups.collect_vec()[..] {
+    let setups = setups.collect_vec();
+    if let (Question::Comparison(gates), [Some(a), Some(b)]) = (question, &*jobs)
+        && gates.any()
+    {
+        match setups[..] {
+            [None, Some(b)] => require_suiting(a, b, Side::B)?,
+            [Some(a), None] => require_suiting(b, a, Side::A)?,
+            _ => {}
+        }
+    }
+    let found = match setups[..] {
         [Some(a), Some(b)] => vec![examiner.test_both([a, b])?; 2],
         ref sides => sides.iter().zip(owners).map(test_alone).try_collect()?,
     };
     for (job, tested) in jobs.iter_mut().zip(found) {
         job.iter_mut().zip(tested).for_each(|(job, tested)| job.set_tested(tested));
+    }
+    Ok(())
+}
+
+/// Refuses to go by the range of a quantized `side`, if the float model's stated values do not
+/// suit it. Scaling pixels to a faulty calibration would hide the fault.
+fn require_suiting(stated: &RunJob, setup: &Setup, side: Side) -> Result<()> {
+    let Some(quantizer) = setup.feed.preprocessor.quantizer() else { return Ok(()) };
+    let on_engine = on_engine(stated);
+    let float = on_engine.as_ref().or(stated.here().map(|run| &run.setup));
+    let values = float.filter(|it| is_float(it)).and_then(|it| it.feed.preprocessor.real_values());
+    if let Some(values) = values.filter(|values| !values.suits(quantizer)) {
+        let (low, high) = quantizer.range();
+        bail!(
+            "the float model gets pixels scaled as by {values}, and the input of {} was calibrated on \
+             {low:.3} to {high:.3}, which does not suit that. If both were trained alike, give {values}. \
+             If not, add {}",
+            setup.classifier().facts.name(),
+            NORMALIZE.of(Some(side))
+        );
     }
     Ok(())
 }
@@ -101,9 +131,10 @@ impl Examiner<'_> {
         if let Some((values, own)) = values.zip(b.feed.preprocessor.quantizer()) {
             let (low, high) = own.range();
             ensure!(
-                values.suits(own),
+                values.suits(own)
+                    && (values.is_usual() || values.is_like(&Normalization::filling(own))),
                 "A's input was calibrated for {values}, and B's on {low:.3} to {high:.3}, which does not \
-                 suit that. If both were trained alike, one calibration is at fault: give the training's \
+                 suit that. If both were trained alike, one calibration may be at fault: give the training's \
                  normalization with {NORMALIZE}. If not, give {} and {}",
                 NORMALIZE.of(Some(Side::A)),
                 NORMALIZE.of(Some(Side::B))

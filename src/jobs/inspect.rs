@@ -145,7 +145,7 @@ fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Sup
             model.session()?.infer(&model.info().zeros()?)?;
         }
         (runtime, notes) = (Some(model.runtime().clone()), model.info().notes.clone());
-        Classifier::of(model, file, &ModelSpec::default()).map(|it| notes = it.notes())
+        Classifier::of(model, file, &ModelSpec::default()).map(|it| notes = it.notes(None))
     });
     let reason = verdict.err().map(|cause| format!("{cause:#}"));
     let built_in = compute.not_built_in().is_none();

@@ -3,6 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 
+use itertools::Itertools;
+
 use crate::record;
 
 /// A case's name, and the hash of its content.
@@ -20,6 +22,18 @@ pub fn match_cases(reference: &[CaseKey], cases: &[CaseKey], may_move: bool) -> 
         match_by([reference, cases], &mut partners, &mut is_taken, |(_, content)| content);
     }
     match_by([reference, cases], &mut partners, &mut is_taken, |(name, _)| name);
+    // Rows of a table that was saved under another name still have their places.
+    fn table_and_row((name, _): CaseKey<'_>) -> Option<(&str, &str)> {
+        name.rsplit_once('#').filter(|(_, row)| row.parse::<usize>().is_ok())
+    }
+    let is_one_table = |side: &[CaseKey]| {
+        let mut tables = side.iter().map(|&case| Some(table_and_row(case)?.0));
+        tables.all_equal_value().is_ok_and(|table| table.is_some())
+    };
+    if partners.contains(&None) && is_one_table(reference) && is_one_table(cases) {
+        let row = |case| table_and_row(case).map(|(_, row)| row);
+        match_by([reference, cases], &mut partners, &mut is_taken, row);
+    }
     partners
 }
 

@@ -3,16 +3,15 @@
 use itertools::Itertools;
 
 use super::verdicts::ROUNDING_ADVICE;
-use crate::record::{Accepted, Case, Hash, Record};
+use crate::record::{Accepted, Record};
 
 /// Ends a verdict on changed predictions, if the scores show why: the runtime ignores its input, or
 /// rounding could have changed most of them.
 pub fn explain_changes(record: &Record) -> Option<String> {
     let changed = || record.cases.iter().filter(|case| case.has_changed());
     changed().next().filter(|_| record.is_repeatable())?;
-    let all_alike = |hash: fn(&Case) -> Hash| record.cases.iter().map(hash).all_equal();
-    let (is_constant, cases) = (all_alike(|case| case.output_hash), record.cases.len());
-    if is_constant && !all_alike(|case| case.input_hash) && changed().count() > 1 {
+    if record.has_come_to_ignore_its_input() {
+        let cases = record.cases.len();
         return Some(format!(". All {cases} cases got the very same output, whatever their input"));
     }
     let scale = record.scale();

@@ -82,8 +82,8 @@ pub(super) fn require_every_class(header: &Header) -> Result<()> {
     let (left_out, count) = (header.classes_left_out, header.selection.first.unwrap_or_default());
     ensure!(
         left_out == 0,
-        "the data is sorted by class, so its first {count} cases leave out {left_out} classes, and a gate \
-on them would pass whatever the model does there: give {SAMPLE} {count} in place of {ITERATIONS}"
+        "the data is sorted by class or has rare ones, so its first {count} cases leave out {left_out} classes, \
+         and a gate on them would pass whatever the model does there: give {SAMPLE} {count} in place of {ITERATIONS}"
     );
     Ok(())
 }
@@ -91,9 +91,14 @@ on them would pass whatever the model does there: give {SAMPLE} {count} in place
 /// The failure of a record whose intervals would count copies of a case as further evidence.
 fn copies(record: &Record) -> Option<Check> {
     let cases = record.cases.len();
-    let copies = cases - record.cases.iter().map(|case| case.source_hash).unique().count();
-    // Files are alike only by mistake, and real data sets have a few. Rows may be alike by chance.
-    let are_too_many = record.header.data.kind != DataKind::Table && copies * 20 > cases;
+    let counts = record.cases.iter().counts_by(|case| case.source_hash);
+    let copies = cases - counts.len();
+    let are_too_many = match record.header.data.kind {
+        // Rows of few values are alike by chance, but one among many is not a tenth of all.
+        DataKind::Table => counts.len() >= 50 && counts.values().any(|count| count * 10 >= cases),
+        // Files are alike only by mistake, and real data sets have a few.
+        _ => copies * 20 > cases,
+    };
     let message = format!(
         "{copies} of {cases} cases are copies of another, which {CONFIDENCE} would count as evidence: remove them"
     );

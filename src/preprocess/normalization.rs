@@ -59,7 +59,11 @@ pub fn choose(
     let of_metadata = |input: &StatedInput| {
         input.normalization.clone().map(|(mean, std)| Normalization { name: None, mean, std })
     };
-    let mut chosen = if let Some((recorded, origin)) = evidence.recorded.clone() {
+    let outranks_metadata =
+        |(_, origin): &(_, Origin)| *origin != Origin::Assumed || own.normalization.is_none();
+    let mut chosen = if let Some((recorded, origin)) =
+        evidence.recorded.clone().filter(outranks_metadata)
+    {
         let range = other.and_then(|other| other.quantizer).filter(|_| origin == Origin::Assumed);
         Chosen { normalization: recorded, origin, range }
     } else if let Some(found) = of_metadata(own) {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::dataset::Dataset;
-use crate::sample::spread;
+use crate::sample::stratified;
 use crate::suggest::did_you_mean;
 
 /// A choice of cases: `ids`, then the `first` or a `sample` of those, then one `shard` of what is left.
@@ -59,7 +59,7 @@ impl Selection {
         };
         ids.truncate(self.first.unwrap_or(usize::MAX));
         if let Some(count) = self.sample {
-            ids = spread(ids, &groups()).into_iter().take(count).sorted().collect();
+            ids = stratified(ids, &groups()).into_iter().take(count).sorted().collect();
         }
         ensure!(
             !ids.is_empty(),
@@ -74,8 +74,8 @@ impl Selection {
         Ok(ids)
     }
 
-    /// How many classes the first cases miss because the data is sorted by its `labels`, and that
-    /// a sample of their size would hold.
+    /// How many classes the first cases miss because equal `labels` come in stretches, and that a
+    /// sample of their size would hold.
     pub fn classes_left_out(&self, labels: &[usize]) -> usize {
         let Some(first) = self.first.filter(|&first| first < labels.len() && self.ids.is_none())
         else {
@@ -84,7 +84,7 @@ impl Selection {
         let [classes, held] =
             [labels, &labels[..first]].map(|labels| labels.iter().unique().count());
         let stretches = labels.iter().dedup().count();
-        let is_sorted = stretches < 2 * classes && stretches * 2 <= labels.len();
+        let is_sorted = stretches * if stretches < 2 * classes { 2 } else { 3 } <= labels.len();
         if is_sorted { classes.min(first) - held } else { 0 }
     }
 }

@@ -210,6 +210,14 @@ impl Record {
         }
     }
 
+    /// Whether cases that differ all got one output, which changed accepted predictions.
+    pub fn has_come_to_ignore_its_input(&self) -> bool {
+        let cases = || self.cases.iter();
+        cases().map(|case| case.output_hash).all_equal()
+            && !cases().map(|case| case.source_hash).all_equal()
+            && cases().filter(|case| case.has_changed()).count() > 1
+    }
+
     /// Whether the run got at most a tenth of the way from guessing to perfect.
     pub fn is_near_chance(&self) -> bool {
         const FEWEST_CASES: usize = 3;

@@ -135,20 +135,23 @@ impl Classifier {
         self.head == Head::Single(Some(SingleScore::Margin))
     }
 
-    /// What the user should hear about the model.
-    pub fn notes(&self) -> Vec<String> {
+    /// What the user should hear about the model, if its scores are of this `kind`.
+    pub fn notes(&self, kind: Option<ScoreKind>) -> Vec<String> {
         let reading = match self.head {
             Head::Scores(_) => None,
+            Head::Single(None) => Some(match kind {
+                Some(ScoreKind::Logits) => {
+                    "one value, read as a logit: the second class wins above 0"
+                }
+                Some(_) => "one value, read as a probability: the second class wins above a half",
+                None => "one value, the second class's score: a logit or a probability",
+            }),
             Head::Single(Some(SingleScore::Probability)) => {
                 Some("one probability p: the first class scores 1 - p, the second p")
             }
             Head::Single(Some(SingleScore::Margin)) => {
                 Some("one margin m: the first class scores -m, the second m")
             }
-            Head::Single(None) => Some(
-                "one value a case, the second class's score: a logit, against 0 for the first class, or \
- a probability",
-            ),
             Head::Label(_) => Some("only a label, so there are no figures on scores"),
         };
         let reading = reading.map(|reading| format!("the model gives {reading}"));

@@ -103,7 +103,7 @@ impl Setup {
         };
         bail!(
             "the model gets {} of {} rows right with the features in the file's order, and {hits} \
-             with them in the order {}: put the columns in the order of training, or name them in \
+             with them in the order {}, as others may too: put the columns in the order of training, or name them in \
              the model's feature_names metadata",
             right.len(),
             right.len() + wrong.len(),

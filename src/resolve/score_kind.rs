@@ -5,11 +5,16 @@ use boardcheck_settings::SCORE_KIND;
 use itertools::Itertools;
 
 use super::Setup;
+use crate::metrics::mcnemar_p;
 use crate::record::{OutputKind, ScoreKind};
 use crate::sample::spot_checks;
 
 /// A regression on 0 and 1, or a coarse quantizer, leaves that range by up to so much.
 const SLACK: f32 = 0.05;
+/// Even a poor regression on 0 and 1 leaves that range by no more.
+const FAR: f32 = 2.0;
+/// The labelled cases on which the two readings of a single score are held against each other.
+const MOST_LABELLED: usize = 256;
 /// Fewer logits may all lie from 0 to 1 by chance.
 const FEWEST_VALUES: usize = 8;
 /// The cases that are tried, in case one class is rare.
@@ -17,8 +22,8 @@ const MOST_CASES: usize = 2000;
 
 impl Setup {
     /// From the flag, or else from the scores of cases all over the data, whichever are chosen. A
-    /// value outside 0 to 1 is a logit. Probabilities stay inside, and fall on both sides of a half or
-    /// sum to 1. Anything else could be either.
+    /// value outside 0 to 1 is a logit, unless the labels speak against that. Probabilities stay inside,
+    /// and fall on both sides of a half or sum to 1. Anything else could be either.
     pub(super) fn score_kind(&self) -> Result<Option<ScoreKind>> {
         let (scoring, classifier) = (&self.scoring, self.classifier());
         let is_open = match scoring.output {
@@ -42,8 +47,17 @@ impl Setup {
         let is_known = |&id: &usize| {
             classifier.model.stored_scores().is_none() || self.stored_row(id).is_some()
         };
+        let labels =
+            self.subject.labels.as_ref().filter(|_| scoring.output == OutputKind::SingleScore);
+        // The cases that only one reading gets right.
+        let (mut for_logits, mut for_probabilities) = (0, 0);
+        let is_outside = |low, high, slack: f32| low < -slack || high > 1.0 + slack;
         for (tried, id) in ids.filter(is_known).enumerate() {
-            if tried >= spread && seen > 0 && (sums_to_one || spans(seen, low, high)) {
+            let is_settled = match is_outside(low, high, SLACK) {
+                true => labels.is_none() || tried >= MOST_LABELLED || is_outside(low, high, FAR),
+                false => tried >= spread && seen > 0 && (sums_to_one || spans(seen, low, high)),
+            };
+            if is_settled {
                 break;
             }
             // An unreadable case is the run's to report, and so is a score that is not finite.
@@ -57,14 +71,22 @@ impl Setup {
                 seen += values.len();
                 for value in values {
                     (low, high) = (low.min(value), high.max(value));
+                    match labels.filter(|_| value > 0.0 && value <= 0.5).map(|labels| labels[id]) {
+                        Some(0) => for_probabilities += 1,
+                        Some(_) => for_logits += 1,
+                        None => {}
+                    }
                 }
             }
-            if low < -SLACK || high > 1.0 + SLACK {
-                return Ok(Some(ScoreKind::Logits));
-            }
+        }
+        let (is_outside, is_far) = (is_outside(low, high, SLACK), is_outside(low, high, FAR));
+        let labels_object =
+            for_probabilities > for_logits && mcnemar_p(for_probabilities, for_logits) < 0.05;
+        if is_far || is_outside && !labels_object {
+            return Ok(Some(ScoreKind::Logits));
         }
         let predict_alike = !scoring.has_threshold() && (low > 0.5 || high <= 0.0);
-        if seen == 0 || sums_to_one || predict_alike || spans(seen, low, high) {
+        if !is_outside && (seen == 0 || sums_to_one || predict_alike || spans(seen, low, high)) {
             return Ok(Some(ScoreKind::Probabilities));
         }
         bail!(

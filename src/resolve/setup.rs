@@ -110,9 +110,12 @@ impl Setup {
 
     /// What the user should hear about the model, the data and the preprocessing.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes =
-            [&self.classifier().notes(), self.feed.dataset.notes(), self.feed.preprocessor.notes()]
-                .concat();
+        let mut notes = [
+            &self.classifier().notes(self.scoring.options.score_kind),
+            self.feed.dataset.notes(),
+            self.feed.preprocessor.notes(),
+        ]
+        .concat();
         notes.extend(self.neighbours_note());
         notes
     }

@@ -11,6 +11,7 @@ use crate::files::{Content, OutputFile, Staged, real_path};
 use crate::judge::baseline::{self, Baseline};
 use crate::judge::skipped_unasked;
 use crate::judge::validation::{self, Predictions};
+use crate::metrics::is_near_chance;
 use crate::record::comparison::Accuracy;
 use crate::record::suite::{Trial, TrialStatus};
 use crate::record::{Case, Check, Record};
@@ -191,17 +192,20 @@ fn disagreement(gate: &str, cases: &str, file: &Path) -> Check {
     Check::new(gate, false, message)
 }
 
-/// The refusal of a record that has lost accuracy beyond chance, or has none to keep.
+/// The refusal of a record that has lost accuracy beyond chance, or is no better than guessing.
 fn worse(gate: &str, record: &Record) -> Option<Check> {
     let change = Accuracy::since_accepted(&record.cases);
-    let is_first = record.cases.iter().all(|case| case.predicted_before().is_none());
-    let finding = match (change.is_worse(), is_first && record.is_near_chance()) {
-        (true, _) => format!(
-            "the cases that are right fall from {} to {}",
-            change.a_correct, change.b_correct
-        ),
-        (_, true) => format!("the accuracy of {:.2}% is near chance", record.accuracy()? * 100.0),
-        _ => return None,
+    let known = record.cases.iter().filter(|case| case.predicted_before().is_some()).count();
+    let was_near_chance = known > 0
+        && is_near_chance(change.a_correct as f64 / known as f64, record.header.classes.count);
+    let finding = if change.is_worse() {
+        format!("the cases that are right fall from {} to {}", change.a_correct, change.b_correct)
+    } else if record.is_near_chance() && !was_near_chance {
+        format!("the accuracy of {:.2}% is near chance", record.accuracy()? * 100.0)
+    } else if record.has_come_to_ignore_its_input() {
+        "all cases get the very same output, whatever their input".into()
+    } else {
+        return None;
     };
     Some(refusal(gate, &finding))
 }

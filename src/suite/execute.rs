@@ -138,6 +138,8 @@ impl Work<'_> {
         if let Some((reference, test)) = reference.zip(test.reference.as_ref()) {
             let reference =
                 reference.as_ref().map_err(|error| anyhow!("cannot run the reference: {error}"))?;
+            let is_stored = matches!(self.tests[&*trial.test].0.reference, Some(Side::Record(_)));
+            judge::require_same_values([&reference.header, &record.header], [is_stored, false])?;
             trial.sizes_before = Sizes::of(&reference.header);
             let comparison = judge::compare(reference.clone(), record.clone(), &test.gates, None)
                 .context("cannot compare with the reference")?;

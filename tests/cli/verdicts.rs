@@ -294,7 +294,8 @@ fn a_single_score_is_read_alike_whichever_cases_are_chosen() {
             ]
             .concat(),
         );
-        scratch.write("l.txt", "1\n".repeat(scores.len()));
+        let label = |&score: &f32| if scores.len() < 20 || score > 0.5 { "1\n" } else { "0\n" };
+        scratch.write("l.txt", scores.iter().map(label).collect::<String>());
         scratch.run(&format!("run s.npy -d s.npy -l l.txt --require-correct {flags}"))
     };
     let low = [0.02, 0.1, 0.3, -0.004, 0.2, 0.02, 0.1, 0.3];
@@ -305,6 +306,10 @@ fn a_single_score_is_read_alike_whichever_cases_are_chosen() {
         run(&[&low[..], &[0.9]].concat(), cases).exits(1);
         run(&[&low.map(f32::abs)[..], &[4.0]].concat(), cases).exits(0);
     }
+    // A regression on 0 and 1, which the labels tell from logits.
+    let overshooting = [-0.2, 0.1, 0.2, 0.3, 0.8, 1.2].repeat(10);
+    run(&overshooting, "").exits(2).logs("--score-kind");
+    run(&overshooting, "--score-kind probabilities").exits(0);
 }
 
 #[test]
@@ -407,5 +412,64 @@ fn an_assumption_that_decides_a_models_own_gate_stops_a_suite_as_a_comparison() 
         let keys = format!("reference = '{FLOAT}'\ndata = 'few'\nmin-accuracy = {limit}");
         scratch.write("s.toml", format!("[[test]]\nmodel = 'fixtures/dim.tflite'\n{keys}"));
         scratch.run("check s.toml").exits(status);
+    }
+}
+
+#[test]
+fn a_record_that_assumed_other_values_is_no_reference_for_a_model() {
+    let scratch = calibrated();
+    scratch.run(&format!("run fixtures/unscaled.tflite {DIGITS} --json a.json")).exits(0);
+    let compare = format!("compare a.json {FLOAT} --normalize unit --max-drop 5%");
+    scratch.run(&compare).exits(2).logs("run A again");
+    let keys =
+        "reference = 'a.json'\ndata = 'testdata/digits'\nnormalize = 'unit'\nmax-drop = 0.05";
+    scratch.write("s.toml", format!("[[test]]\nmodel = '{FLOAT}'\n{keys}"));
+    scratch.run("check s.toml").exits(2);
+}
+
+#[test]
+fn a_faulty_calibration_is_not_hidden_by_going_along_with_it() {
+    let scratch = calibrated();
+    let compare = |sides: &str| scratch.run(&format!("compare {sides} {DIGITS} --max-drop 5%"));
+    let float_stated = |b| format!("{FLOAT} {b} --normalize-a unit");
+    compare(&float_stated("fixtures/unscaled.tflite")).exits(2).logs("add --normalize-b");
+    compare(&float_stated(INT8)).exits(0);
+    compare(&format!("fixtures/dim.tflite {INT8}")).exits(2).logs("does not suit");
+}
+
+#[test]
+fn edited_rows_of_a_renamed_table_are_judged() {
+    let scratch = Scratch::new();
+    for (side, last) in [("a", "1,3,2,1"), ("b", "1,2,4,1")] {
+        scratch.write_table(&format!("{side}.csv"), &["1,2,3,2", "3,2,1,0", last]);
+        scratch.run(&format!("run models/log.onnx -d {side}.csv --json {side}.json")).exits(0);
+    }
+    scratch.run("compare a.json b.json --min-agreement 1").exits(1).prints("FAIL min-agreement");
+}
+
+#[test]
+fn one_row_that_pads_a_table_gives_no_confidence() {
+    let scratch = Scratch::new();
+    for (copies, status) in [(2, 0), (40, 1)] {
+        let rows =
+            (3..63).chain([3].repeat(copies)).map(|last| format!("1,2,{last},2")).collect_vec();
+        scratch.write_table("t.csv", &rows.iter().map(String::as_str).collect_vec());
+        scratch
+            .run("run models/log.onnx -d t.csv --min-accuracy 0.5 --confidence 0.95")
+            .exits(status);
+    }
+}
+
+#[test]
+fn a_model_that_has_come_to_ignore_its_input_is_not_accepted_without_labels_either() {
+    let scratch = Scratch::new();
+    let digits = walkdir::WalkDir::new(scratch.path("testdata/digits")).min_depth(2);
+    for (place, file) in digits.sort_by_file_name().into_iter().step_by(20).enumerate() {
+        scratch.write(&format!("data/x{place}.png"), std::fs::read(file.unwrap().path()).unwrap());
+    }
+    for (std, status) in [(255.0, 0), (1e9, 1)] {
+        let keys = format!("data = 'data'\nvalidation-file = 'v.txt'\nstd = {std:?}");
+        scratch.write("s.toml", format!("[[test]]\nmodel = '{INT8}'\n{keys}"));
+        scratch.run("check s.toml --accept").exits(status);
     }
 }

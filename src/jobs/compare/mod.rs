@@ -62,12 +62,10 @@ impl CompareJob {
         let mut sides = [a, open(b, 1, dataset)?];
         // What can be refused is refused before a model spends time.
         if let [Some(a), Some(b)] = sides.each_ref().map(Source::header) {
-            match &sides {
-                [Source::Record(_), Source::Record(_)] => judge::require_same_values([a, b])?,
-                [one, other] if has_same_listing(a, b) => {
-                    drop(ClassMap::new(a, b, &one.labels_beside(other))?)
-                }
-                _ => {}
+            let is_stored = sides.each_ref().map(|side| side.job().is_none());
+            judge::require_same_values([a, b], is_stored)?;
+            if is_stored != [true; 2] && has_same_listing(a, b) {
+                ClassMap::new(a, b, &sides[0].labels_beside(&sides[1]))?;
             }
             gates.check_fits([a, b])?;
         }
@@ -112,6 +110,7 @@ impl CompareJob {
         let [a, b] = sides;
         let records =
             [a.record(observer).context(SIDES[0])?, b.record(observer).context(SIDES[1])?];
+        judge::require_same_values(records.each_ref().map(|it| &it.header), is_run.map(|it| !it))?;
         judged(records, is_run, |[a, b]| judge::compare(a, b, &gates, None))
     }
 }

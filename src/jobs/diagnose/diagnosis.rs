@@ -128,7 +128,8 @@ impl Diagnosis {
         }
         let rank = |one: &Candidate| (one.dropped, Reverse(one.cases), Reverse(one.top1_correct));
 
-        let mut notes = [&subject.classifier.notes(), subject.dataset.notes(), &skipped].concat();
+        let mut notes =
+            [&subject.classifier.notes(None), subject.dataset.notes(), &skipped].concat();
         notes.extend_from_slice(trials[best.trial].preprocessor.notes());
         let labeling = &subject.labelings[0];
         if labeling.offset != subject.given.classes.offset() {

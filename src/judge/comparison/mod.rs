@@ -25,14 +25,15 @@ use crate::record::comparison::{
 };
 use crate::record::{Case, Header, Record, ScoreKind, ScoreScale, Target};
 
-/// Refuses records of two models that got other real values for the same pixels, if nobody asked for that.
-pub fn require_same_values(sides: [&Header; 2]) -> Result<()> {
+/// Refuses two models that got other real values for the same pixels, if a side that `is_stored`
+/// only assumed its own. A side that runs now has its assumption tested.
+pub fn require_same_values(sides: [&Header; 2], is_stored: [bool; 2]) -> Result<()> {
     let real = sides.map(|side| match &side.preprocessing {
         Preprocessing::Image(steps) => Normalization::of_steps(steps, &side.model.input),
         _ => None,
     });
-    let open = ["A", "B"].into_iter().zip(sides).find(|(_, side)| side.is_normalization_open());
-    if let ([Some(a), Some(b)], Some((letter, _))) = (real, open)
+    let open = (0..2).find(|&side| is_stored[side] && sides[side].is_normalization_open());
+    if let ([Some(a), Some(b)], Some(letter)) = (real, open.map(|side| ["A", "B"][side]))
         && !a.is_like(&b)
         && sides[0].model.sha256 != sides[1].model.sha256
     {
