@@ -34,11 +34,22 @@ pub struct Receipt {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub model_sha256: String,
+    /// The name of its file, which stays when the model changes in place.
+    #[serde(default)]
+    pub model_name: String,
+    /// The scores were only compared with this model, so another may have made them.
+    #[serde(default)]
+    pub is_borrowed: bool,
     /// Their hashes, by case id.
     pub inputs: BTreeMap<usize, String>,
 }
 
 impl Origin {
+    /// Whether both are the same model, or versions of one file.
+    pub fn concerns(&self, other: &Self) -> bool {
+        self.model_sha256 == other.model_sha256 || self.model_name == other.model_name
+    }
+
     pub fn has_inputs_of(&self, other: &Self) -> bool {
         other.inputs.iter().all(|(id, hash)| self.inputs.get(id).is_none_or(|own| own == hash))
     }
@@ -71,7 +82,12 @@ impl Receipt {
     }
 
     pub fn add(&mut self, origin: Origin) {
-        match self.origins.iter_mut().find(|known| known.agrees_with(&origin)) {
+        let claim = |it: &Origin| (it.model_name.clone(), it.is_borrowed);
+        match self
+            .origins
+            .iter_mut()
+            .find(|it| it.agrees_with(&origin) && claim(it) == claim(&origin))
+        {
             Some(known) => known.inputs.extend(origin.inputs),
             None => self.origins.insert(0, origin),
         }

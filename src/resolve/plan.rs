@@ -24,6 +24,9 @@ pub struct Plan {
     pub earlier: HashMap<Hash, Prediction>,
     /// Set once an assumed normalization has withstood its test.
     pub tested: Option<Tested>,
+    /// The user gave only scores, and the model is the other side's.
+    #[serde(default)]
+    pub borrows_model: bool,
 }
 
 /// What a command wants of a run beside the record.

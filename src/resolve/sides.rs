@@ -121,6 +121,7 @@ fn lend_model_to_scores(sides: &mut [Side; 2]) -> Result<()> {
         }
     }
     own.spec.model.load.compute = scores.into();
+    own.borrows_model = true;
     Ok(())
 }
 

@@ -15,7 +15,9 @@ use crate::target::runtime::scores::raw_files;
 
 pub fn of(record: &Record) -> Origin {
     let inputs = record.cases.iter().map(|case| (case.id, case.input_hash.into())).collect();
-    Origin { model_sha256: record.header.model.sha256.clone(), inputs }
+    let model = &record.header.model;
+    let model_name = Path::new(&model.path).file_name().unwrap_or_default().display().to_string();
+    Origin { model_sha256: model.sha256.clone(), model_name, is_borrowed: false, inputs }
 }
 
 /// Hashes of the way to `data` from the root, and from `folder`. One of them stays the same whether
@@ -35,7 +37,7 @@ pub fn data_names(data: &DataOptions, folder: &Path) -> Vec<String> {
 pub fn check(record: &Record) -> Result<()> {
     let Some((real, files, receipt)) = scores_of(record) else { return Ok(()) };
     let (origin, name) = (of(record), real.file_name().unwrap_or_default().display());
-    if !receipt.origins.is_empty() {
+    if receipt.origins.iter().any(|known| !known.is_borrowed || known.concerns(&origin)) {
         let has_model = receipt.origins.iter().any(|it| it.model_sha256 == origin.model_sha256);
         ensure!(
             receipt.origins.iter().any(|known| known.agrees_with(&origin)),
@@ -45,7 +47,7 @@ pub fn check(record: &Record) -> Result<()> {
         );
         return Ok(());
     }
-    // New scores tell nothing themselves, but inputs that were saved beside them do.
+    // New scores tell nothing themselves, but inputs saved beside them for this model do.
     let folder = real.parent().unwrap_or(&real);
     let folders = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut saved = Vec::new();
@@ -53,24 +55,32 @@ pub fn check(record: &Record) -> Result<()> {
         let data = data_names(&record.header.data.options, &folder);
         let kinds = [Content::INPUTS, Content::InputList].map(|kind| Some(kind.to_string()));
         let receipts = Receipt::all_in(&folder).filter(|it| kinds.contains(&it.output));
-        saved.extend(receipts.filter(|it| it.is_for(&data)).flat_map(|it| it.origins));
+        let origins = receipts.filter(|it| it.is_for(&data)).flat_map(|it| it.origins);
+        saved.extend(origins.filter(|it| it.concerns(&origin)).map(|it| (folder.clone(), it)));
     }
     // A new model may take the old inputs, but its scores cannot be older than itself.
     let time = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     let is_newer = files.iter().all(|file| time(file) >= time(record.header.model.path.as_ref()));
     let fits = |it: &Origin| it.agrees_with(&origin) || is_newer && it.has_inputs_of(&origin);
     ensure!(
-        saved.is_empty() || saved.iter().any(fits),
-        "the inputs beside the scores in {name} were saved for another model or preprocessing: \
-         save them again with {SAVE_INPUTS}, and run the device on them"
+        saved.is_empty() || saved.iter().any(|(_, it)| fits(it)),
+        "the inputs in {}, beside the scores in {name}, were saved for another version or \
+         preprocessing of {}: save them again with {SAVE_INPUTS}, and run the device on them",
+        saved.iter().map(|(folder, _)| folder.display().to_string()).sorted().dedup().join(" and "),
+        origin.model_name
     );
     Ok(())
 }
 
 /// Notes beside the stored scores of `record`, which have passed, what they were made for.
 pub fn remember(record: &Record) {
+    note(record, false);
+}
+
+/// Like [`remember`], but a model that the scores borrowed holds them only against its own changes.
+pub fn note(record: &Record, is_borrowed: bool) {
     if let Some((real, _, mut receipt)) = scores_of(record) {
-        receipt.add(of(record));
+        receipt.add(Origin { is_borrowed, ..of(record) });
         if let Err(error) = receipt.write(&real) {
             log::debug!("cannot note what {} was made for: {error:#}", real.display());
         }

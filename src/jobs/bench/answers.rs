@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::inputs::{Inputs, KINDS, Spool};
 use crate::engine::Engine;
@@ -18,6 +19,7 @@ use crate::tensor::{Tensor, Values};
 const TRIALS: usize = 8;
 const MARGIN: f32 = 3.0;
 /// No answer is wrong within this share of the largest exact value, these steps or this distance.
+/// Beyond the last two, answers are clearly apart.
 const SHARE: f32 = 0.25;
 const STEPS: f32 = 8.0;
 const DISTANCE: f32 = 0.01;
@@ -81,7 +83,8 @@ impl<'a> Examiner<'a> {
         (0..calls).try_for_each(|_| self.infer(session).map(drop))
     }
 
-    /// Finds the first answers that lie far beyond what rounding does to the engine's own.
+    /// Finds the first answers that lie far beyond what rounding does to the engine's own, and those
+    /// that repeat another input's where the engine tells the two clearly apart.
     pub fn hold_to(&mut self, engine: &Engine) -> Result<()> {
         let (own, exact) = (&self.info.output, &engine.info().output);
         ensure!(
@@ -109,18 +112,30 @@ impl<'a> Examiner<'a> {
         let expected = run(0)?;
         let largest = expected.iter().flatten().fold(0.0, |most, value| value.abs().max(most));
         let step = exact.quantization.map_or(0.0, |quantization| quantization.scale);
-        let floor = (SHARE * largest).max(STEPS * step).max(DISTANCE);
+        let apart = (STEPS * step).max(DISTANCE);
+        let floor = (SHARE * largest).max(apart);
         let off = |(at, given): (usize, &Tensor)| {
             (at, distance(&expected[at], &given.dequantized(exact.quantization)))
         };
         let mut wrong = Vec::from_iter(given.iter().enumerate().map(off));
         wrong.retain(|&(_, off)| off > floor);
+        let mut alike = Vec::from_iter((0..given.len()).array_combinations::<2>());
+        let gap = |a: usize, b: usize| distance(&expected[a], &expected[b]);
+        // A runtime with 8 bits inside cannot tell closer answers apart, whatever its output's type.
+        let apart = apart.max(STEPS * largest / 256.0);
+        alike.retain(|&[a, b]| given[a].bytes() == given[b].bytes() && gap(a, b) > apart);
         for trial in 1..=TRIALS {
-            let moved = if wrong.is_empty() { break } else { run(trial)? };
-            wrong.retain(|&(at, off)| off > MARGIN * distance(&expected[at], &moved[at]));
+            let moved = if wrong.is_empty() && alike.is_empty() { break } else { run(trial)? };
+            let rounding = |at: usize| MARGIN * distance(&expected[at], &moved[at]);
+            wrong.retain(|&(at, off)| off > rounding(at));
+            alike.retain(|&[a, b]| gap(a, b) > rounding(a).max(rounding(b)));
         }
+        // Of two equal answers, the wrong one is that further from the engine's.
+        let error = |at: usize| off((at, &given[at])).1;
+        let repeated = alike.iter().map(|&[a, b]| if error(a) > error(b) { a } else { b });
+        let wrong = wrong.iter().map(|&(at, _)| at).chain(repeated).sorted().dedup();
         self.found.held_to_engine = chosen.len();
-        self.found.unlike_engine = wrong.iter().map(|&(at, _)| chosen[at] + 1).collect();
+        self.found.unlike_engine = wrong.map(|at| chosen[at] + 1).collect();
         Ok(())
     }
 

@@ -13,6 +13,12 @@ use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 
 /// Kinds of noise, or places in the data. With one input, an old answer would look like a new one.
 pub const KINDS: usize = 4;
+/// Each kind's lowest byte and number of bytes: full contrast, bright, dark, and full again.
+const LEVELS: [(u64, u64); KINDS] = [(0, 256), (192, 64), (0, 64), (0, 256)];
+/// The float for each kind's byte 255. A table's columns seldom end at 1, and some models want pixels
+/// as they are, but their full range could overflow a runtime's half floats in the others.
+const TABLE_SCALES: [f32; KINDS] = [1.0, 8.0, 16.0, 4.0];
+const IMAGE_SCALES: [f32; KINDS] = [1.0, 1.0, 1.0, 64.0];
 /// A batch repeats its rows past this size, so that few are decoded.
 const DISTINCT_BYTES: usize = 1 << 20;
 /// A spool holds this much in memory, and more in a file, which adds nothing to the peak memory.
@@ -104,24 +110,24 @@ pub fn starts(cases: usize) -> impl Iterator<Item = usize> {
     (0..KINDS).map(move |kind| kind * cases / KINDS).dedup()
 }
 
-/// The same noise on every machine: any byte, or floats from 0 to 1. Each kind is coarser than the
-/// last, since a classifier gives all fine noise much the same answer.
+/// The same noise on every machine. Each kind is coarser than the last, and has its own level or
+/// scale, since a classifier gives all fine noise much the same answer.
 fn noise(input: &TensorInfo, kind: usize) -> Tensor {
     let count = input.shape.iter().product::<usize>().max(1);
     let grain = 1 << (count.ilog2() as usize * kind / KINDS);
     let byte = |index: usize| Hash::of(&((index / grain + kind * count) as u64).to_le_bytes()).0;
-    let bytes = (0..input.shape.iter().product()).map(|index| byte(index) as u8);
+    let (lowest, span) = LEVELS[kind];
+    let bytes = (0..input.shape.iter().product()).map(|index| (lowest + byte(index) % span) as u8);
+    let scale = if input.shape.len() <= 2 { TABLE_SCALES[kind] } else { IMAGE_SCALES[kind] };
+    let floats = bytes.clone().map(|byte| f32::from(byte) / 255.0 * scale);
+    let signed = |byte: u8| (byte ^ 0x80).cast_signed();
     let values = match input.element_type {
-        ElementType::Float32 => {
-            Values::Float32(bytes.map(|byte| f32::from(byte) / 255.0).collect())
-        }
-        ElementType::Float64 => {
-            Values::Float64(bytes.map(|byte| f64::from(byte) / 255.0).collect())
-        }
+        ElementType::Float32 => Values::Float32(floats.collect()),
+        ElementType::Float64 => Values::Float64(floats.map(f64::from).collect()),
         ElementType::Uint8 => Values::Uint8(bytes.collect()),
-        ElementType::Int8 => Values::Int8(bytes.map(u8::cast_signed).collect()),
+        ElementType::Int8 => Values::Int8(bytes.map(signed).collect()),
         ElementType::Int16 => {
-            Values::Int16(bytes.map(|byte| i16::from(byte.cast_signed()) << 8).collect())
+            Values::Int16(bytes.map(|byte| i16::from(signed(byte)) << 8).collect())
         }
         // Wide integers are usually indices, and any table has these two.
         ElementType::Int32 => Values::Int32(bytes.map(|byte| (byte % 2).into()).collect()),

@@ -86,7 +86,8 @@ pub fn in_step(
     }
     let [a, b] = recorders.map(Recorder::finish);
     let layers = tracer.as_ref().map(|tracer| tracer.finish(&sums)).transpose()?;
+    let borrows = setups.map(|side| Some(side.plan.borrows_model));
     let comparison =
-        super::judged([a?, b?], [true; 2], |[a, b]| judge::compare(a, b, gates, Some(scores)))?;
+        super::judged([a?, b?], borrows, |[a, b]| judge::compare(a, b, gates, Some(scores)))?;
     Ok(Comparison { layers, ..comparison })
 }

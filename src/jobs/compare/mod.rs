@@ -108,25 +108,28 @@ impl CompareJob {
             ),
             _ => ensure!(!layers, "--layers needs two models: a record keeps no layers"),
         }
-        let is_run = sides.each_ref().map(|side| side.job().is_some());
+        let borrows = sides.each_ref().map(|side| side.job().map(|job| job.plan().borrows_model));
         let [a, b] = sides;
         let records =
             [a.record(observer).context(SIDES[0])?, b.record(observer).context(SIDES[1])?];
-        judged(records, is_run, |[a, b]| judge::compare(a, b, &gates, None))
+        judged(records, borrows, |[a, b]| judge::compare(a, b, &gates, None))
     }
 }
 
 /// What `judge` makes of the `records`. Stored scores that pass are tied to their model and inputs.
+/// `borrows` tells of each side that was run whether its model is the other's.
 fn judged(
     records: [Record; 2],
-    is_run: [bool; 2],
+    borrows: [Option<bool>; 2],
     judge: impl FnOnce([Record; 2]) -> Result<Comparison>,
 ) -> Result<Comparison> {
-    let stored = izip!(&records, is_run)
-        .filter(|(record, is_run)| *is_run && record.header.has_stored_scores());
-    let stored = stored.map(|(record, _)| record.clone()).collect_vec();
+    let stored = izip!(&records, borrows).filter(|(record, _)| record.header.has_stored_scores());
+    let stored =
+        stored.filter_map(|(record, borrows)| borrows.map(|it| (record.clone(), it))).collect_vec();
     let comparison = judge(records)?;
-    stored.iter().filter(|_| comparison.passed()).for_each(origin::remember);
+    if comparison.passed() {
+        stored.iter().for_each(|(record, borrows)| origin::note(record, *borrows));
+    }
     Ok(comparison)
 }
 

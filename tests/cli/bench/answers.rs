@@ -152,6 +152,18 @@ fn a_gate_without_a_figure_fails() {
 }
 
 #[test]
+fn noise_differs_in_level_and_scale() {
+    let scratch = with_echo();
+    scratch
+        .write("echo.sh", ECHO.replace("        echo \"result", "cat now >>seen; echo \"result"));
+    scratch.run(&on("none")).exits(0);
+    let seen = scratch.bytes("seen");
+    let seen = Vec::from_iter(seen.chunks(4).map(bytemuck::pod_read_unaligned::<f32>));
+    assert!(seen[..3].iter().all(|&value| value <= 1.0), "{seen:?}");
+    assert!(seen[3..6].iter().all(|&value| value > 5.0), "{seen:?}");
+}
+
+#[test]
 #[ignore = "needs LiteRT"]
 fn the_engine_finds_a_runtime_that_is_always_wrong_and_allows_rounding() {
     let scratch = Scratch::new();
@@ -162,6 +174,7 @@ fn the_engine_finds_a_runtime_that_is_always_wrong_and_allows_rounding() {
         ("int8", "scores // 4 * 4", 0),
         ("int8", "scores[:, ::-1]", 1),
         ("int8", "scores * 0", 1),
+        ("int8", "globals().setdefault(\"first\", scores.copy())", 1),
         ("float", "scores * 0", 1),
         ("float", "scores * float(\"nan\")", 1),
     ] {
@@ -172,5 +185,42 @@ fn the_engine_finds_a_runtime_that_is_always_wrong_and_allows_rounding() {
         let outcome = crate::support::Outcome::of(&mut bench).exits(status);
         assert_eq!(outcome.stdout.contains("far from the exact engine's"), status == 1, "{scores}");
         assert!(!outcome.stdout.contains("only to each other"));
+    }
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn one_answer_for_inputs_that_the_engine_tells_apart_is_wrong_however_near() {
+    // The scores are 100 plus the three inputs, so no answer is off by a quarter of the largest.
+    const SCRIPT: &str = r#"
+import sys, onnx.parser, onnxruntime_worker
+from boardcheck_worker import serve
+
+def load(request):
+    model = onnxruntime_worker.OnnxModel("", request)
+    sound, answers = model.infer, []
+    def infer(inputs):
+        scores, time = sound(inputs)
+        answers.append([one.copy() for one in scores])
+        return answers[int(sys.argv[1])], time
+    model.infer = infer
+    return model
+
+if sys.argv[1] == "make":
+    onnx.save(onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 13]>
+        g (float[1,3] x) => (float[1,3] y) <float[1] c = {100}> { y = Add(x, c) }"""), "m.onnx")
+else:
+    serve("stuck", "1", load)
+"#;
+    let scratch = Scratch::new();
+    scratch.write("stuck.py", SCRIPT);
+    let workers = concat!(env!("CARGO_MANIFEST_DIR"), "/workers");
+    let mut make = std::process::Command::new("python3");
+    make.args(["-B", "stuck.py", "make"]).current_dir(scratch.path("")).env("PYTHONPATH", workers);
+    assert!(make.status().unwrap().success());
+    for (answer, status) in [(-1, 0), (0, 1)] {
+        let bench = format!("{BENCH} m.onnx -c 'worker:python3 -B stuck.py {answer}'");
+        crate::support::Outcome::of(scratch.command(&bench).env("PYTHONPATH", workers))
+            .exits(status);
     }
 }

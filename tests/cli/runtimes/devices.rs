@@ -198,9 +198,34 @@ fn new_scores_are_held_to_the_inputs_that_were_saved_beside_them() {
     let run = format!("run m.tflite {DATA} --compute scores:night.npy --min-accuracy 0.9");
     scratch.run(&format!("{run} --normalize signed")).exits(2).logs("were saved for another");
     retrain(&scratch, 1);
-    scratch.run(&run).exits(2).logs("were saved for another");
+    scratch.run(&run).exits(2).logs("/inputs, beside").logs("were saved for another");
     write_array(&scratch, "night.npy", &scores);
     scratch.run(&run).exits(0);
+}
+
+#[test]
+fn inputs_that_were_saved_for_one_model_say_nothing_of_another() {
+    let (scratch, scores) = with_scores();
+    scratch.run(&format!("{RUN_DIGITS} --save-inputs inputs/")).exits(0);
+    write_array(&scratch, "real.npy", &dequantized(&scores));
+    let run = format!("run testdata/digits-float.tflite {DATA} --compute scores:real.npy");
+    scratch.run(&format!("{run} --min-accuracy 0.9")).exits(0);
+}
+
+#[test]
+fn scores_are_not_tied_to_a_model_that_they_borrow() {
+    let (scratch, scores) = with_scores();
+    retrain(&scratch, 0);
+    write_array(&scratch, "real.npy", &dequantized(&scores));
+    let borrowing = format!("compare testdata/digits-float.tflite real.npy {DATA} --max-drop 5%");
+    let own = format!("run m.tflite {DATA} --compute scores:real.npy --min-accuracy 0.9");
+    for command in
+        [&borrowing, &format!("compare m.tflite real.npy {DATA} --exact"), &own, &borrowing]
+    {
+        scratch.run(command).exits(0);
+    }
+    retrain(&scratch, 1);
+    scratch.run(&own).exits(2).logs("made for another model");
 }
 
 #[test]
