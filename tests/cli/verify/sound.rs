@@ -86,3 +86,21 @@ fn layers_are_traced_on_other_runtimes() {
     let damaged = format!("compare {INT8} fixtures/clipped.tflite -d testdata/digits --cases 0-9");
     scratch.run(&format!("{damaged} --compute-b litert --layers")).prints("starts at 'conv1/Relu'");
 }
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn pieces_keep_types_that_no_port_has() {
+    let command = format!("fixtures/truth_values.onnx {ONNX_RUNTIME}");
+    let record = verify(&Scratch::with_fixtures("verify"), &command, 0);
+    assert_eq!(record["operators"].as_array().unwrap().len(), 9);
+    assert_eq!(record["pieces"]["not_judged"], 0);
+    verify(&Scratch::with_fixtures("onnx"), &format!("fixtures/qdq_uint16.onnx {ONNX_RUNTIME}"), 0);
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn a_local_function_is_judged_by_its_operators() {
+    let command = format!("fixtures/local_function.onnx {ONNX_RUNTIME}");
+    let record = verify(&Scratch::with_fixtures("verify"), &command, 0);
+    assert_eq!(each(&record["operators"], "kind"), json!(["Neg", "Flatten", "LeakyRelu"]));
+}

@@ -12,7 +12,7 @@ use tract_onnx::pb::{
     AttributeProto, NodeProto, TensorProto, TensorShapeProto, TypeProto, ValueInfoProto, type_proto,
 };
 
-use super::onnx_raw::{RawGraph, RawModel, RawNode};
+use super::onnx_raw::{RawGraph, RawModel, encode_node};
 use super::onnx_types::{self, data_type, stands_for};
 use super::operators::{Node, Operator, Outline, Role};
 use super::{Cuttable, Known, Selection, place_in};
@@ -30,7 +30,7 @@ pub fn with_outputs(file: &ModelFile, layers: &[Intermediate]) -> Result<(Vec<u8
     let mut names = graph.outputs.iter().map(|output| output.name.as_str()).collect_vec();
     let positions = layers.iter().map(|layer| place_in(&mut names, stored_tensor(&graph, layer)));
     let positions = positions.collect();
-    let mut model = RawModel::decode(&file.bytes[..])?;
+    let mut model = RawModel::read(file, &graph)?;
     model.graph.outputs.extend(names[graph.outputs.len()..].iter().map(|name| port(name, None)));
     for constant in &mut model.graph.constants {
         *constant = encoded(&TensorProto::decode(&constant[..])?, file)?;
@@ -91,14 +91,14 @@ pub struct Onnx<'a> {
 impl<'a> Onnx<'a> {
     pub fn read(file: &'a ModelFile) -> Result<(Self, Outline)> {
         let graph = Graph::decode(file)?;
-        let mut header = RawModel::decode(&file.bytes[..])?;
+        let mut header = RawModel::read(file, &graph)?;
         let nodes = std::mem::take(&mut header.graph).nodes;
 
         let names =
             |ports: &[ValueInfoProto]| ports.iter().map(|port| port.name.clone()).collect_vec();
         let (inputs, outputs) = (names(&graph.inputs), names(&graph.outputs));
         let order = graph.running_order(&outputs.iter().map(String::as_str).collect_vec())?;
-        let model = Self { types: onnx_types::guess(&graph, &order), file, graph, header, nodes };
+        let model = Self { types: onnx_types::infer(&graph, &order), file, graph, header, nodes };
         let nodes = order.into_iter().map(|index| model.outline(index)).collect();
         Ok((model, Outline { nodes, inputs, outputs }))
     }
@@ -153,7 +153,7 @@ impl<'a> Onnx<'a> {
     }
 
     /// The nodes of `selection`, with a Cast at each input and output whose type is not one of ours.
-    fn nodes_with_casts(&self, selection: &Selection, known: &Known) -> Result<Vec<Vec<u8>>> {
+    fn nodes_with_casts(&self, selection: &Selection, known: &Known) -> Vec<Vec<u8>> {
         let types = |name: &str| {
             let (held, real) = (known.get(name)?.element_type, *self.types.get(name)?);
             stands_for(held, real).then_some((data_type(held), real))
@@ -170,20 +170,34 @@ impl<'a> Onnx<'a> {
         let entering = |&name: &&str| Some(cast(name.into(), inner(name), types(name)?.1));
         let leaving = |&name: &&str| Some(cast(inner(name), name.into(), types(name)?.0));
         let mut nodes = selection.inputs.iter().filter_map(entering).collect_vec();
+        let ports = selection.inputs.iter().chain(&selection.outputs);
+        let cast_ports = ports.filter(|name| types(name).is_some());
+        let names: HashMap<_, _> = cast_ports.map(|&name| (name, inner(name))).collect();
         for &index in &selection.nodes {
-            let mut node = RawNode::decode(&self.nodes[index][..])?;
-            for name in node.inputs.iter_mut().chain(&mut node.outputs) {
-                let is_port =
-                    selection.inputs.contains(&&**name) || selection.outputs.contains(&&**name);
-                if is_port && types(name).is_some() {
-                    *name = inner(name);
-                }
-            }
-            nodes.push(node.encode_to_vec());
+            let mut node = self.graph.nodes[index].clone();
+            let is_changed = rename(&mut node, &names);
+            nodes.push(if is_changed { encode_node(&node) } else { self.nodes[index].clone() });
         }
         nodes.extend(selection.outputs.iter().filter_map(leaving));
-        Ok(nodes)
+        nodes
     }
+}
+
+/// Renames tensors in a node and in its branches or body. Tells whether it had any of them.
+fn rename(node: &mut NodeProto, names: &HashMap<&str, String>) -> bool {
+    let mut is_changed = false;
+    let mut used = node.input.iter_mut().chain(&mut node.output).collect_vec();
+    for body in node.attribute.iter_mut().filter_map(|attribute| attribute.g.as_mut()) {
+        body.node.iter_mut().for_each(|inner| is_changed |= rename(inner, names));
+        used.extend(body.input.iter_mut().chain(&mut body.output).map(|port| &mut port.name));
+        used.extend(body.initializer.iter_mut().map(|constant| &mut constant.name));
+    }
+    for name in used {
+        if let Some(new) = names.get(name.as_str()) {
+            (*name, is_changed) = (new.clone(), true);
+        }
+    }
+    is_changed
 }
 
 impl Cuttable for Onnx<'_> {
@@ -206,7 +220,7 @@ impl Cuttable for Onnx<'_> {
         let recoded: HashSet<_> = recoded.map(String::as_str).collect();
         let output = |&name: &&str| port(name, known.get(name).filter(|_| !recoded.contains(name)));
         let graph = RawGraph {
-            nodes: self.nodes_with_casts(selection, known)?,
+            nodes: self.nodes_with_casts(selection, known),
             name: "piece".into(),
             constants: constants.map(|constant| encoded(constant, self.file)).try_collect()?,
             inputs: inputs.collect::<Result<_>>()?,

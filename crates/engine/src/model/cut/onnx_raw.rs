@@ -1,7 +1,22 @@
 //! ONNX's messages, with their parts still encoded. Decoding and encoding those would drop
 //! attributes of value zero, and types that tract's bindings lack.
 
-use prost::Message;
+use anyhow::Result;
+use itertools::Itertools;
+use prost::{Message, encoding};
+use tract_onnx::pb::attribute_proto::AttributeType;
+use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto};
+
+use crate::model::ModelFile;
+use crate::model::onnx::graph::Graph;
+
+// Tags of fields in the schema.
+const GRAPH_NODE: u32 = 1;
+const NODE_ATTRIBUTE: u32 = 5;
+const ATTRIBUTE_FLOAT: u32 = 2;
+const ATTRIBUTE_INT: u32 = 3;
+const ATTRIBUTE_STRING: u32 = 4;
+const ATTRIBUTE_GRAPH: u32 = 6;
 
 #[derive(Clone, Message)]
 pub struct RawModel {
@@ -31,20 +46,45 @@ pub struct RawGraph {
     pub shapes: Vec<Vec<u8>>,
 }
 
-#[derive(Clone, Message)]
-pub struct RawNode {
-    #[prost(string, repeated, tag = "1")]
-    pub inputs: Vec<String>,
-    #[prost(string, repeated, tag = "2")]
-    pub outputs: Vec<String>,
-    #[prost(string, tag = "3")]
-    name: String,
-    #[prost(string, tag = "4")]
-    operator: String,
-    #[prost(bytes = "vec", repeated, tag = "5")]
-    attributes: Vec<Vec<u8>>,
-    #[prost(string, tag = "7")]
-    domain: String,
-    #[prost(string, tag = "8")]
-    overload: String,
+impl RawModel {
+    /// Its nodes are those of `graph`, in which the model's own functions are inlined.
+    pub fn read(file: &ModelFile, graph: &Graph) -> Result<Self> {
+        let mut model = Self::decode(&file.bytes[..])?;
+        let functions = &graph.header.functions;
+        if !functions.is_empty() {
+            model.graph.nodes = graph.nodes.iter().map(encode_node).collect();
+            let sets = functions.iter().flat_map(|function| &function.opset_import);
+            let sets = graph.header.opset_import.iter().chain(sets).unique_by(|set| &set.domain);
+            model.operator_sets = sets.map(Message::encode_to_vec).collect();
+        }
+        Ok(model)
+    }
+}
+
+/// Keeps attributes of value zero, which a runtime would otherwise take as missing.
+pub fn encode_node(node: &NodeProto) -> Vec<u8> {
+    let mut bytes = NodeProto { attribute: Vec::new(), ..node.clone() }.encode_to_vec();
+    let attributes = node.attribute.iter().map(encode_attribute).collect_vec();
+    encoding::bytes::encode_repeated(NODE_ATTRIBUTE, &attributes, &mut bytes);
+    bytes
+}
+
+fn encode_attribute(attribute: &AttributeProto) -> Vec<u8> {
+    let mut bytes = AttributeProto { g: None, ..attribute.clone() }.encode_to_vec();
+    // A field may come twice, and the last one counts.
+    match attribute.r#type() {
+        AttributeType::Float => encoding::float::encode(ATTRIBUTE_FLOAT, &attribute.f, &mut bytes),
+        AttributeType::Int => encoding::int64::encode(ATTRIBUTE_INT, &attribute.i, &mut bytes),
+        AttributeType::String => {
+            encoding::bytes::encode(ATTRIBUTE_STRING, &attribute.s, &mut bytes)
+        }
+        _ => {}
+    }
+    if let Some(body) = &attribute.g {
+        let mut graph = GraphProto { node: Vec::new(), ..body.clone() }.encode_to_vec();
+        let nodes = body.node.iter().map(encode_node).collect_vec();
+        encoding::bytes::encode_repeated(GRAPH_NODE, &nodes, &mut graph);
+        encoding::bytes::encode(ATTRIBUTE_GRAPH, &graph, &mut bytes);
+    }
+    bytes
 }

@@ -1,14 +1,15 @@
 //! The types of an ONNX model's tensors, as far as a cut needs them.
 //!
-//! Our tensors hold float16 as float32, truth values as bytes and uint16 as int32. A cut model
+//! Our tensors hold float16, truth values and wide unsigned integers in other types. A cut model
 //! casts such an input or output, so that every runtime takes and gives the same type as the engine.
 
 use std::collections::HashMap;
 
-use tract_onnx::pb::NodeProto;
+use itertools::Itertools;
 use tract_onnx::pb::tensor_proto::DataType;
+use tract_onnx::pb::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
 
-use crate::model::onnx::graph::{Declared, Graph};
+use crate::model::onnx::graph::{Declared, Graph, subgraphs};
 use crate::tensor::ElementType;
 
 pub fn data_type(element_type: ElementType) -> DataType {
@@ -23,42 +24,86 @@ pub fn data_type(element_type: ElementType) -> DataType {
     }
 }
 
-/// Whether a tensor of ours of type `held` stands for one of type `real`.
+/// Whether a tensor of ours of type `held` stands for one of type `real`. The engine takes a model's
+/// inputs in the narrowest type that fits, and gives such integers as int64.
 pub fn stands_for(held: ElementType, real: DataType) -> bool {
+    use DataType::{Bool, Float16, Uint16, Uint32, Uint64};
     matches!(
         (held, real),
-        (ElementType::Float32, DataType::Float16)
-            | (ElementType::Uint8, DataType::Bool)
-            | (ElementType::Int32, DataType::Uint16)
+        (ElementType::Float32, Float16)
+            | (ElementType::Uint8, Bool)
+            | (ElementType::Int32, Uint16)
+            | (ElementType::Int64, Bool | Uint16 | Uint32 | Uint64)
     )
 }
 
-/// Each tensor's type, on the guess that a node keeps that of its first input. Where the guess is
-/// wrong, the engine's type does not [stand for](stands_for) it. `order` lists nodes as they run.
-pub fn guess(graph: &Graph, order: &[usize]) -> HashMap<String, DataType> {
-    let known = |number: i32| DataType::try_from(number).ok();
-    let inputs = graph.inputs.iter().map(|input| (&input.name, Declared::of(input).data_type));
-    let constants = graph.initializers.iter().map(|(name, tensor)| (name, known(tensor.data_type)));
-    let mut types: HashMap<_, _> =
-        inputs.chain(constants).filter_map(|(name, kind)| Some((name.clone(), kind?))).collect();
-    for NodeProto { op_type, input, output, attribute, .. } in
-        order.iter().map(|&node| &graph.nodes[node])
-    {
-        let of_input = |place: usize| types.get(input.get(place)?).copied();
-        let kind = match op_type.as_str() {
-            "Cast" => {
-                attribute.iter().find(|one| one.name == "to").and_then(|to| known(to.i as i32))
-            }
-            "Constant" | "ConstantOfShape" => {
-                attribute.iter().find_map(|one| known(one.t.as_ref()?.data_type))
-            }
-            "Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual" | "IsNaN" | "IsInf" => {
-                Some(DataType::Bool)
-            }
-            "Where" | "CastLike" | "DequantizeLinear" => of_input(1),
-            _ => of_input(0),
-        };
-        types.extend(output.iter().filter_map(|name| Some((name.clone(), kind?))));
+/// The type of each tensor, where it can be told. `order` lists nodes as they run.
+pub fn infer(graph: &Graph, order: &[usize]) -> HashMap<String, DataType> {
+    let mut types = Types::default();
+    types.declare(graph.inputs.iter().chain(&graph.outputs), graph.initializers.values());
+    order.iter().for_each(|&node| types.follow(&graph.nodes[node]));
+    types.0
+}
+
+#[derive(Default)]
+struct Types(HashMap<String, DataType>);
+
+fn numbered(number: i32) -> Option<DataType> {
+    DataType::try_from(number).ok().filter(|&kind| kind != DataType::Undefined)
+}
+
+impl Types {
+    fn declare<'a>(
+        &mut self,
+        ports: impl Iterator<Item = &'a ValueInfoProto>,
+        constants: impl Iterator<Item = &'a TensorProto>,
+    ) {
+        let ports =
+            ports.filter_map(|port| Some((&port.name, Declared::of(port).data_type? as i32)));
+        let all = ports.chain(constants.map(|tensor| (&tensor.name, tensor.data_type)));
+        self.0.extend(all.filter_map(|(name, number)| Some((name.clone(), numbered(number)?))));
     }
-    types
+
+    fn follow(&mut self, node: &NodeProto) {
+        for GraphProto { input, output, initializer, node, .. } in subgraphs(node) {
+            self.declare(input.iter().chain(output), initializer.iter());
+            node.iter().for_each(|inner| self.follow(inner));
+        }
+        let outputs = node.output.iter().enumerate();
+        let found = outputs.filter_map(|(place, name)| Some((name, self.of_output(node, place)?)));
+        for (name, kind) in found.collect_vec() {
+            self.0.entry(name.clone()).or_insert(kind);
+        }
+    }
+
+    /// Operators that are not listed keep the type of their first input, or give one of our own.
+    fn of_output(&self, node: &NodeProto, place: usize) -> Option<DataType> {
+        let of_input = |place: usize| self.0.get(node.input.get(place)?).copied();
+        let of_body =
+            |place| self.0.get(&subgraphs(node).next()?.output.get::<usize>(place)?.name).copied();
+        let stated =
+            |name: &str| numbered(node.attribute.iter().find(|one| one.name == name)?.i as i32);
+        match (node.op_type.as_str(), place) {
+            ("Cast", _) => stated("to"),
+            ("Constant" | "ConstantOfShape", _) => {
+                node.attribute.iter().find_map(|one| numbered(one.t.as_ref()?.data_type))
+            }
+            (
+                "Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual" | "IsNaN" | "IsInf",
+                _,
+            )
+            | ("Dropout", 1) => Some(DataType::Bool),
+            ("Shape" | "Size" | "ArgMax" | "ArgMin" | "NonZero", _)
+            | ("TopK" | "MaxPool" | "Unique", 1..) => Some(DataType::Int64),
+            ("If" | "Scan", _) => of_body(place),
+            // The body's first output is the condition.
+            ("Loop", _) => of_body(place + 1),
+            ("QuantizeLinear", _) => of_input(2).or(stated("output_dtype")),
+            ("DequantizeLinear", _) => stated("output_dtype").or(of_input(1)),
+            ("EyeLike", _) => stated("dtype").or(of_input(0)),
+            ("Where" | "CastLike", _) => of_input(1),
+            ("OneHot", _) => of_input(2),
+            _ => of_input(0),
+        }
+    }
 }
