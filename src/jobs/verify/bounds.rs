@@ -156,8 +156,10 @@ fn steps(
     output: &TensorInfo,
 ) -> (f64, Option<f64>) {
     let reads_floats = inputs.iter().any(|input| numbers::is_float(input.element_type));
-    let Some(own) = output.quantization.filter(|_| numbers::limits(output.element_type).is_some())
-    else {
+    // Of the quantized types, only ONNX's uint16 is held as int64.
+    let has_16_bits = matches!(output.element_type, ElementType::Int16 | ElementType::Int64);
+    let is_rounded = has_16_bits || output.element_type.size() == 1;
+    let Some(own) = output.quantization.filter(|_| is_rounded) else {
         // Indices, flags and integer sums, or else bytes whose scale is computed along with them.
         return (if operator.kind == "DynamicQuantizeLinear" { 1.0 } else { 0.0 }, None);
     };
@@ -174,12 +176,10 @@ fn steps(
     };
     match family {
         Family::Selects | Family::Rescales if keeps_scale => (0.0, None),
-        Family::Other | Family::HardSwish | Family::Recurrent | Family::Softmax
-            if output.element_type == ElementType::Int16 =>
-        {
+        Family::Other | Family::HardSwish | Family::Recurrent | Family::Softmax if has_16_bits => {
             (256.0, None)
         }
-        _ if output.element_type == ElementType::Int16 => (2.0, None),
+        _ if has_16_bits => (2.0, None),
         Family::Selects | Family::Rescales => {
             // Fast kernels round this factor to 8 fractional bits. Inputs average 128 steps at most.
             let lost =

@@ -94,7 +94,16 @@ fn pieces_keep_types_that_no_port_has() {
     let record = verify(&Scratch::with_fixtures("verify"), &command, 0);
     assert_eq!(record["operators"].as_array().unwrap().len(), 9);
     assert_eq!(record["pieces"]["not_judged"], 0);
-    verify(&Scratch::with_fixtures("onnx"), &format!("fixtures/qdq_uint16.onnx {ONNX_RUNTIME}"), 0);
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn uint16_only_rounds_unless_the_runtime_changes_the_weights() {
+    let scratch = Scratch::with_fixtures("onnx");
+    let command = "fixtures/qdq_uint16.onnx -c onnxruntime";
+    let option = "optimization.disable_specified_optimizers=WeightBiasQuantization";
+    verify(&scratch, &format!("{command} --compute-option {option}"), 0);
+    assert_eq!(each(&verify(&scratch, command, 1)["faults"], "kind"), json!(["Conv", "Gemm"]));
 }
 
 #[test]
