@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
 
 use crate::files::{OutputFile, claim, ignore_closed_pipe};
 use crate::interrupt;
@@ -139,29 +140,36 @@ impl Observer for Console<'_> {
     }
 }
 
+static TAKEN_OVER: Once = Once::new();
+
 /// Fails with [`interrupt::Interrupted`] once Ctrl-C or SIGTERM has come.
 ///
-/// The first call takes these signals over, so keep calling it. Another signal, a second or more
-/// later, ends the process. An earlier one does not, since `timeout` sends each signal twice.
+/// The first call takes these signals over, so keep calling it.
 pub fn check_interrupt() -> Result<()> {
-    static TAKEN_OVER: Once = Once::new();
     TAKEN_OVER.call_once(|| {
-        let is_late = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
             // Without a handler the signal ends the process, which loses little.
-            signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_late))
-                .and_then(|_| {
-                    signal_hook::flag::register(signal, Arc::clone(&interrupt::REQUESTED))
-                })
-                .ok();
+            signal_hook::flag::register(signal, Arc::clone(&interrupt::REQUESTED)).ok();
         }
-        if let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) {
-            std::thread::spawn(move || {
-                signals.forever().next();
-                std::thread::sleep(Duration::from_secs(1));
-                is_late.store(true, Ordering::Relaxed);
-            });
-        }
+        end_on_signal(|| ());
     });
     interrupt::check_requested()
+}
+
+/// Does `last_act` before Ctrl-C or SIGTERM ends the process. Only the first call counts.
+///
+/// Once [`check_interrupt`] has taken the signals over, it takes another one, a second or more
+/// later. An earlier one does not count, since `timeout` sends each signal twice.
+pub fn end_on_signal(last_act: impl FnOnce() + Send + 'static) {
+    static WATCHED: Once = Once::new();
+    let watch = || {
+        let (mut signals, mut first) = (Signals::new([SIGINT, SIGTERM]).ok()?, None);
+        let signal = signals.forever().find(|_| {
+            !TAKEN_OVER.is_completed()
+                || first.get_or_insert_with(Instant::now).elapsed() >= Duration::from_secs(1)
+        })?;
+        last_act();
+        emulate_default_handler(signal).ok()
+    };
+    WATCHED.call_once(|| drop(std::thread::Builder::new().spawn(watch)));
 }

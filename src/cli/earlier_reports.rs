@@ -10,16 +10,19 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Error;
+use anyhow::{Error, Result};
+use clap::Subcommand;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::files::{Content, OutputFile, Overlap, same_file};
 use crate::record::comparison::Comparison;
+use crate::record::stored::Kind;
 use crate::record::{Record, benchmark, suite, verification};
 use crate::report::cases_csv::HEADER_START;
 
-/// The files that the report flags name, as they were when the command started.
+/// The files that the report flags and a suite's tests name, as they were when the command started.
+#[derive(Clone)]
 pub struct EarlierReports(Vec<(Content, PathBuf, Version)>);
 
 type Version = (u64, i64, i64);
@@ -27,31 +30,47 @@ type Version = (u64, i64, i64);
 impl EarlierReports {
     pub fn named_in(arguments: &[OsString]) -> Self {
         let command = arguments.first().and_then(|word| word.to_str()).unwrap_or_default();
+        let command = Some(command).filter(|name| super::Command::has_subcommand(name));
         let words = Vec::from_iter(arguments.iter().flat_map(|word| {
             let parts = if word.as_bytes().starts_with(b"-") { 2 } else { 1 };
             word.as_bytes().splitn(parts, |&byte| byte == b'=').map(OsStr::from_bytes)
         }));
+        let pairs = || words.windows(2).map(|pair| (pair[0], Path::new(pair[1])));
         let mut reports = Vec::new();
-        for pair in words.windows(2) {
-            let path = Path::new(pair[1]);
-            // A file that is named twice may be an input.
-            let is_alone =
-                || words.iter().filter(|word| same_file(word.as_ref(), path)).count() == 1;
-            for content in contents(command, pair[0].to_str().unwrap_or_default()) {
-                let version = version(path).filter(|_| is_alone());
-                reports.extend(version.map(|version| (content, path.into(), version)));
-            }
+        for (flag, path) in pairs() {
+            // A file that is also named in another way may be an input.
+            let is_alone = || pairs().all(|other| other.0 == flag || !same_file(other.1, path));
+            let contents = contents(command, flag.to_str().unwrap_or_default());
+            reports.extend(contents.into_iter().filter(|_| is_alone()).map(|it| (it, path.into())));
         }
-        Self(reports)
+        if command.is_none_or(|command| command == "check") {
+            let only = pairs().filter(|pair| pair.0 == "--only").filter_map(|pair| pair.1.to_str());
+            let only = Vec::from_iter(only);
+            reports.extend(pairs().flat_map(|(_, path)| crate::suite::reports_in(path, &only)));
+        }
+        let existing = |(content, path): (_, PathBuf)| version(&path).map(|it| (content, path, it));
+        Self(reports.into_iter().filter_map(existing).collect())
     }
 
     /// Renames those that the command has not written anew. `error` is what ended it.
     pub fn set_aside(self, error: Option<&Error>) {
+        self.rename(error, OutputFile::set_aside);
+    }
+
+    /// A signal may end the process while the job is in no state to notice it.
+    pub fn set_aside_on_signal(&self) {
+        if !self.0.is_empty() {
+            let reports = self.clone();
+            super::console::end_on_signal(|| reports.rename(None, OutputFile::set_aside_unclaimed));
+        }
+    }
+
+    fn rename(self, error: Option<&Error>, rename: fn(&OutputFile) -> Result<PathBuf>) {
         for (content, path, before) in self.0 {
             if version(&path) == Some(before)
                 && !error.is_some_and(|error| Overlap::concerns(error, &path))
                 && may_show_pass(content, &path)
-                && let Ok(aside) = OutputFile::new(content, &path).and_then(|file| file.set_aside())
+                && let Ok(aside) = OutputFile::new(content, &path).and_then(|file| rename(&file))
             {
                 log::info!(
                     "{} was from an earlier run, and is now {}",
@@ -64,21 +83,28 @@ impl EarlierReports {
 }
 
 /// What `command` may write to the file after `flag`, if that tells of a verdict.
-fn contents(command: &str, flag: &str) -> Vec<Content> {
-    let json = |kinds: &[&'static str]| kinds.iter().copied().map(Content::Json).collect();
-    match (command, flag) {
-        ("run" | "merge" | "armnn-test", "--json") => json(&[Record::KIND.name]),
-        ("compare", "--json") => json(&[Comparison::KIND.name, benchmark::comparison::KIND.name]),
-        ("verify", "--json") => json(&[verification::KIND.name]),
-        ("bench", "--json") => json(&[benchmark::KIND.name]),
-        ("inspect", "--json") => json(&[super::inspect::KIND.name]),
-        (_, "--json") => json(&[suite::KIND.name]),
-        (_, "--html") | ("report", "--output" | "-o") => vec![Content::Page],
-        (_, "--junit") => vec![Content::JUnit],
-        (_, "--markdown") => vec![Content::Markdown],
-        ("check", "--cases-csv") => vec![Content::Csv(HEADER_START)],
-        _ => Vec::new(),
-    }
+/// A mistyped command is `None`, and may be any.
+fn contents(command: Option<&str>, flag: &str) -> Vec<Content> {
+    let json = |commands, kind: Kind| (commands, "--json", Content::Json(kind.name));
+    let (any, report): (&[&str], &[&str]) = (&[], &["report"]);
+    let all = [
+        json(&["run", "merge", "armnn-test"][..], Record::KIND),
+        json(&["compare"], Comparison::KIND),
+        json(&["compare"], benchmark::comparison::KIND),
+        json(&["verify"], verification::KIND),
+        json(&["bench"], benchmark::KIND),
+        json(&["inspect"], super::inspect::KIND),
+        json(&["check"], suite::KIND),
+        (any, "--html", Content::Page),
+        (report, "--output", Content::Page),
+        (report, "-o", Content::Page),
+        (any, "--junit", Content::JUnit),
+        (any, "--markdown", Content::Markdown),
+        (&["check"], "--cases-csv", Content::Csv(HEADER_START)),
+    ];
+    let fits =
+        |commands: &[&str]| command.is_none_or(|it| commands == any || commands.contains(&it));
+    all.into_iter().filter(|row| row.1 == flag && fits(row.0)).map(|row| row.2).collect()
 }
 
 /// Changes when the file is replaced. `None` for anything but a file with content.

@@ -128,6 +128,7 @@ pub fn run_command_line() -> ExitCode {
     console::survive_size_limit();
     let arguments = Vec::from_iter(std::env::args_os().skip(1));
     let reports = EarlierReports::named_in(&arguments);
+    reports.set_aside_on_signal();
     // Arm NN's test programs have one status for every failure.
     let is_armnn_test = arguments.first().is_some_and(|word| word == "armnn-test");
     let not_done = ExitCode::from(if is_armnn_test { CHECK_FAILED } else { COULD_NOT_BE_DONE });

@@ -7,10 +7,14 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use crate::report::cases_csv::HEADER_START;
 use crate::text;
 
 /// How much of a file tells its kind.
 const START_BYTES: u64 = 4096;
+/// What may follow [`HEADER_START`]. Any other column is the user's.
+const LAST_CASE_COLUMNS: [&str; 7] =
+    ["time_ms", "note", "test", "backend", "board", "file", "file_hash"];
 
 /// What an output holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +72,9 @@ impl Content {
                 start.starts_with(&format!("{{\"kind\":\"{kind}\","))
                     || start.starts_with('{') && json_kind(path).is_some_and(|found| found == kind)
             }
+            Self::Csv(HEADER_START) | Self::Index(HEADER_START) => first_line
+                .strip_prefix(HEADER_START)
+                .is_some_and(|rest| rest.split(',').all(|name| LAST_CASE_COLUMNS.contains(&name))),
             Self::Csv(header) | Self::Index(header) => start.starts_with(header),
             Self::Page => {
                 start.starts_with("<!DOCTYPE html>")
@@ -116,7 +123,7 @@ impl fmt::Display for Content {
         formatter.write_str(match self {
             Self::Json("run") => "run record",
             Self::Json(kind) => return write!(formatter, "{kind} file"),
-            Self::Csv(_) | Self::Index(_) => "CSV of these results",
+            Self::Csv(_) | Self::Index(_) => "CSV of just these results",
             Self::Page => "page of results",
             Self::JUnit => "JUnit file",
             Self::Markdown => "summary of a suite",

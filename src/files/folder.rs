@@ -55,7 +55,8 @@ impl StagedFolder {
                 place.symlink_metadata().is_err()
                     || self.earlier.contains(place)
                     || have_same_content(place, &self.staged(index)),
-                "{} is not from an earlier run of this job: move it away, or give another folder",
+                "{} is not from an earlier run of this job, or was edited since: move it away, or \
+                 give another folder",
                 place.display()
             );
         }

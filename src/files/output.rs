@@ -83,6 +83,11 @@ impl OutputFile {
             })
     }
 
+    /// How many cases the job's earlier tensors are for.
+    pub fn earlier_cases(&self) -> usize {
+        self.receipt().filter(|_| self.is_filled()).map_or(0, |receipt| receipt.cases)
+    }
+
     fn receipt(&self) -> Option<Receipt> {
         let kind = Some(self.content.to_string());
         Receipt::read(self.regular_path()?).filter(|it| it.output == kind && it.is_for(&self.data))
@@ -102,6 +107,7 @@ impl OutputFile {
                 .retain(|_| [Content::INPUTS, Content::InputList].contains(&self.content));
         }
         (receipt.content, receipt.output) = (content, Some(self.content.to_string()));
+        receipt.cases = origin.as_ref().map_or(0, |origin| origin.inputs.len());
         origin.into_iter().for_each(|origin| receipt.add(origin));
         receipt.write(real)
     }
@@ -175,7 +181,13 @@ impl OutputFile {
     /// Renames the earlier file of this kind, and gives its new path.
     pub fn set_aside(&self) -> Result<PathBuf> {
         self.claim()?;
+        self.set_aside_unclaimed()
+    }
+
+    /// [`Self::set_aside`], for a process that is ending and may hold the claim itself.
+    pub fn set_aside_unclaimed(&self) -> Result<PathBuf> {
         let real = self.regular_path().context("it is no file")?;
+        ensure!(self.content.may_replace(real)?, "it is no {}", self.content);
         let aside = real.with_added_extension("earlier");
         ensure!(self.content.may_replace(&aside)?, "{} has another use", aside.display());
         fs::rename(real, &aside)?;

@@ -28,6 +28,9 @@ pub struct Receipt {
     /// Names of the data that it was made from. One in common makes it the same data.
     pub data: Vec<String>,
     pub origins: Vec<Origin>,
+    /// How many cases an array or a list of inputs holds.
+    #[serde(default)]
+    pub cases: usize,
 }
 
 /// A model and its input tensors.

@@ -9,7 +9,7 @@ use boardcheck_settings::SAVE_FAILURES;
 use image::codecs::png::PngEncoder;
 use itertools::Itertools;
 
-use super::case_finder::{CaseFinder, image_of};
+use super::case_finder::{CaseFinder, content_of, image_of};
 use crate::dataset::DataOptions;
 use crate::files::{Content, HIDDEN, OutputFile, Staged, real_path, same_file};
 use crate::record::{Case, Hash, Record};
@@ -21,6 +21,8 @@ use crate::tensor::Tensor;
 /// Lists the folder's cases. It also tells a later run which files are its own to remove.
 const INDEX: &str = "failures.csv";
 const FILE_COLUMN: &str = "file";
+/// It shows whether a copy was edited since.
+const HASH_COLUMN: &str = "file_hash";
 
 /// Makes the folder at `path` and gives its index, unless it would mix with any of `data`, or with
 /// other files than the job's `outputs` and an earlier `--save-failures`.
@@ -56,42 +58,51 @@ pub fn index<'a>(
 pub fn stage<'a>(index: &'a OutputFile, runs: &[(String, &Record)]) -> Result<Staged<'a>> {
     let mut copies = index.stage_folder()?;
     let mut staged = index.stage(|out| {
-        let mut table = CaseTable::new(out, &[FILE_COLUMN])?;
+        let mut table = CaseTable::new(out, &[FILE_COLUMN, HASH_COLUMN])?;
         for (subfolder, record) in runs {
             let data = &record.header.data.options;
             let case_finder = LazyCell::new(|| CaseFinder::open(data));
             for case in record.failures() {
-                let content = original(case, data).or_else(|| extract(case, case_finder.as_ref()?));
-                let mut file = PathBuf::new();
+                let content = match content_of(case, &data.path.join(&case.name)) {
+                    Some(bytes) => Some(("", bytes)),
+                    None => case_finder.as_ref().and_then(|finder| extract(case, finder)),
+                };
+                let (mut file, mut hash) = (PathBuf::new(), String::new());
                 if let Some((ending, bytes)) = content {
-                    file = below(&format!("{subfolder}/{}{ending}", case.name));
+                    let name = case.name.trim_start_matches("~/");
+                    file = below(&format!("{subfolder}/{name}{ending}"));
+                    hash = Hash::of(&bytes).into();
                     copies.add(&file, &bytes)?;
                 }
-                table.add(case, &record.header.classes, &[&file.to_string_lossy()])?;
+                table.add(case, &record.header.classes, &[&file.to_string_lossy(), &hash])?;
             }
         }
         table.finish()
     })?;
-    staged.folder = Some(copies.replacing(listed_files(index.path())?)?);
+    staged.folder = Some(copies.replacing(unedited_copies(index.path())?)?);
     Ok(staged)
 }
 
-fn listed_files(index: &Path) -> Result<Vec<PathBuf>> {
+fn unedited_copies(index: &Path) -> Result<Vec<PathBuf>> {
     let Ok(mut rows) = csv::Reader::from_path(index) else { return Ok(Vec::new()) };
-    let column = rows.headers()?.iter().position(|name| name == FILE_COLUMN);
-    let listed = rows.records().flatten().filter_map(|row| Some(below(row.get(column?)?)));
-    let named = listed.filter(|file| file.file_name().is_some());
-    Ok(named.map(|file| index.with_file_name(file)).collect())
+    let headers = rows.headers()?;
+    let [files, hashes] =
+        [FILE_COLUMN, HASH_COLUMN].map(|column| headers.iter().position(|name| name == column));
+    let copy = |row: csv::StringRecord| {
+        let name = Some(below(row.get(files?)?)).filter(|name| name.file_name().is_some())?;
+        let path = index.with_file_name(name);
+        // Earlier releases listed no hashes.
+        let Some(hashes) = hashes else { return Some(path) };
+        (String::from(Hash::of(&fs::read(&path).ok()?)) == row.get(hashes)?).then_some(path)
+    };
+    Ok(rows.records().flatten().filter_map(copy).collect())
 }
 
-/// The case's own file, if it has one.
-fn original(case: &Case, data: &DataOptions) -> Option<(&'static str, Vec<u8>)> {
-    let bytes = fs::read(data.path.join(&case.name)).ok()?;
-    (Hash::of(&bytes) == case.source_hash).then_some(("", bytes))
-}
-
-/// A case that shares its file with others, and the ending for its name.
+/// The case's own file or, if it shares one with others, its content and the ending for its name.
 fn extract(case: &Case, case_finder: &CaseFinder) -> Option<(&'static str, Vec<u8>)> {
+    if let Some(bytes) = case_finder.file(case) {
+        return Some(("", bytes));
+    }
     match case_finder.sample(case)? {
         Sample::Image(picture) => {
             let mut file = Vec::new();

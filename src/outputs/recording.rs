@@ -13,7 +13,7 @@ use crate::files::{Content, OutputFile, claim, refuse_overlap};
 use crate::interrupt;
 use crate::jobs::executor::Observer;
 use crate::jobs::run::RunJob;
-use crate::record::Record;
+use crate::record::{Header, Record};
 use crate::run::{Event, Journal, Recorder, origin};
 use crate::spec::{OutputOptions, RunSpec};
 
@@ -22,6 +22,7 @@ pub struct Recording {
     reports: Reports,
     journal: PathBuf,
     resume: bool,
+    names_its_cases: bool,
 }
 
 impl Recording {
@@ -35,7 +36,8 @@ impl Recording {
         let graph = options.visualize_optimized_model.then(|| job.model.path.with_extension("dot"));
         reports = reports.with(Content::Graph, &graph)?;
         refuse_overlap(&reports.files, [&job.model.path])?;
-        Ok(Self { reports, journal, resume: options.resume })
+        let names_its_cases = job.cases.ids.is_some();
+        Ok(Self { reports, journal, resume: options.resume, names_its_cases })
     }
 
     pub fn files(&self) -> &[OutputFile] {
@@ -80,6 +82,7 @@ impl Recording {
         let chosen_before = resume.as_ref().and_then(|resume| resume.header.chosen_hash);
         let executed = job.execute(resume.as_ref(), observer, &mut |mut event| {
             if let Event::Started(header) = &mut event {
+                self.refuse_shortening(header)?;
                 header.chosen_hash = chosen;
                 ensure!(
                     chosen_before.is_none() || chosen_before == chosen,
@@ -122,6 +125,21 @@ impl Recording {
             (_, journal) => journal.into_iter().for_each(Journal::remove),
         }
         written
+    }
+
+    /// A trial on part of the data must not cost the tensors of a longer run.
+    fn refuse_shortening(&self, header: &Header) -> Result<()> {
+        let planned = header.planned;
+        for file in self.files().iter().filter(|_| !self.names_its_cases) {
+            let earlier = file.earlier_cases();
+            ensure!(
+                planned >= earlier.min(header.data.cases),
+                "{} holds {earlier} cases, and this run has only {planned}: give another name, or \
+                 remove the earlier output first",
+                file.path().display()
+            );
+        }
+        Ok(())
     }
 
     /// Writes the journal and the graph, which are of use even if the run never ends.

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use itertools::Itertools;
 
-use crate::files::{StagedFolder, same_file};
+use crate::files::{Receipt, StagedFolder, hash_files, same_file};
 use crate::record::verification::Reproducer;
 
 /// Sees that `path` can be written, and that nothing but earlier reproducers would be lost.
@@ -29,13 +30,21 @@ pub fn write(path: &Path, model: &Path, reproducers: &[Reproducer]) -> Result<()
         }
     }
     staged.replacing(earlier(path, model)?)?.commit()?;
+    for Reproducer { folder, .. } in reproducers {
+        let folder = path.join(folder);
+        Receipt { content: hash_of(&folder)?, ..Receipt::default() }.write(&folder)?;
+    }
     if !reproducers.is_empty() {
         log::info!("each fault has a folder in {}: run its reproduce.py", path.display());
     }
     Ok(())
 }
 
-/// The files of an earlier run.
+fn hash_of(folder: &Path) -> io::Result<String> {
+    hash_files(fs::read_dir(folder)?.flatten().map(|file| file.path()).sorted())
+}
+
+/// The files of an earlier run, which must be as it left them.
 fn earlier(path: &Path, model: &Path) -> Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -54,6 +63,13 @@ fn earlier(path: &Path, model: &Path) -> Result<Vec<PathBuf>> {
                 ensure!(is_own && !same_file(&file.path(), model), would_lose(&file.path()));
                 files.push(file.path());
             }
+            let (folder, content) = (entry.path(), hash_of(&entry.path())?);
+            ensure!(
+                Receipt::read(&folder).is_some_and(|receipt| receipt.content == content),
+                "nothing shows that a reproducer is unedited, and {}",
+                would_lose(&folder)
+            );
+            files.push(Receipt::path(&folder));
         }
     }
     Ok(files)

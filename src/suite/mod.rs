@@ -6,6 +6,7 @@ mod execute;
 mod file;
 mod keys;
 mod measure;
+mod own_reports;
 mod resolve;
 mod settings;
 mod test;
@@ -19,6 +20,7 @@ use itertools::Itertools;
 
 use self::execute::Work;
 pub use self::file::Suite;
+pub use self::own_reports::reports_in;
 use crate::files::{STDOUT, claim, refuse_overlap};
 use crate::jobs::executor::Observer;
 use crate::outputs::{Recording, Reports, SuiteOutputs};

@@ -23,6 +23,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// The time that a child has to clean up and end.
 const GRACE: Duration = Duration::from_secs(2);
 const MAX_LOG_LINES: usize = 20;
+const MAX_LOG_LINE_BYTES: u64 = 1 << 16;
 const MAX_LOG_LINE_CHARACTERS: usize = 500;
 /// More than are ever asked for at once, so that only a child that babbles has to wait.
 const MAX_UNREAD: usize = 128;
@@ -154,12 +155,18 @@ impl<M> Child<M> {
 
     /// Takes the lines that the child printed last.
     pub fn last_lines(&mut self) -> Vec<String> {
-        let limit = if self.status().is_some() { GRACE } else { Duration::from_millis(5) };
-        wait_until(limit, || self.log_reader.is_finished());
-        self.take_lines()
+        self.last_lines_through(|line| line)
     }
 
-    /// Like [`Self::last_lines`], without a wait for those that are on their way.
+    /// `conceal` sees each line before it is shortened, since half a secret cannot be found.
+    pub fn last_lines_through(&mut self, conceal: impl Fn(String) -> String) -> Vec<String> {
+        let limit = if self.status().is_some() { GRACE } else { Duration::from_millis(5) };
+        wait_until(limit, || self.log_reader.is_finished());
+        let shortened = |line| conceal(line).chars().take(MAX_LOG_LINE_CHARACTERS).collect();
+        self.take_lines().into_iter().map(shortened).collect()
+    }
+
+    /// The whole lines, without a wait for those that are on their way.
     pub fn take_lines(&self) -> Vec<String> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()
     }
@@ -219,12 +226,18 @@ fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 
 fn keep_last_lines(pipe: impl Read, pass_on: fn(&str) -> bool, lines: &Mutex<VecDeque<String>>) {
     let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
-    while let Ok(1..) = pipe.by_ref().take(1 << 16).read_until(b'\n', &mut line) {
+    while let Ok(1..) = pipe.by_ref().take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line) {
+        if line.len() as u64 == MAX_LOG_LINE_BYTES && !line.ends_with(b"\n") {
+            // The word at the cut may be the start of a secret.
+            line.truncate(line.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0));
+            line.extend(b"...");
+            pipe.skip_until(b'\n').ok();
+        }
         let text = String::from_utf8_lossy(line.trim_ascii_end());
         if !text.is_empty() && !pass_on(&text) {
             log::debug!("{text}");
             let mut lines = lines.lock().unwrap_or_else(PoisonError::into_inner);
-            lines.push_back(text.chars().take(MAX_LOG_LINE_CHARACTERS).collect());
+            lines.push_back(text.into());
             if lines.len() > MAX_LOG_LINES {
                 lines.pop_front();
             }

@@ -103,9 +103,9 @@ fn parts(command: &str) -> Vec<(String, Option<String>)> {
     let is_of = |text: &str, others: &str| {
         !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || others.contains(it))
     };
-    let is_file = |text: &str| {
+    let is_file = |key: &str, text: &str| {
         let is_marked = ["./", "../", "~/"].iter().any(|start| text.starts_with(start))
-            || SCRIPT_ENDINGS.iter().any(|ending| text.ends_with(ending));
+            || key.is_empty() && SCRIPT_ENDINGS.iter().any(|ending| text.ends_with(ending));
         is_marked && is_of(text, "_-+./~") && !text.starts_with('-')
     };
     // A short flag may have its value joined on.
@@ -122,7 +122,7 @@ fn parts(command: &str) -> Vec<(String, Option<String>)> {
         });
         let (key, value) = word.split_at(pair.map_or(0, |(key, _)| key.len() + 1));
         let is_name = key.is_empty() && (is_flag(word) || place == 0 && is_of(word, "_-+./~"));
-        match is_name || is_plain(value) && !value.is_empty() || is_file(value) {
+        match is_name || is_plain(value) && !value.is_empty() || is_file(key, value) {
             true => (word.clone(), None),
             false => (key.into(), Some(value.into())),
         }

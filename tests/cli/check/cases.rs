@@ -91,3 +91,21 @@ fn a_suite_gives_the_cases_of_all_its_tests() {
     let tests = rows(&scratch, "c.csv").into_iter().counts_by(|row| row["test"].clone());
     assert_eq!([tests["a"], tests["../b"], files_below(&scratch, "bad")], [200, 200, 17]);
 }
+
+#[test]
+fn the_failures_of_a_list_of_absolute_paths_are_copied_and_pictured() {
+    let scratch = Scratch::new();
+    scratch.write_image("images/a.pgm", &[0]);
+    // One of the two labels is wrong, whatever the model says.
+    scratch.write_image("images/b.pgm", &[0]);
+    let list = format!("{0}/a.pgm 1\n{0}/b.pgm 2\n", scratch.path("images").display());
+    for name in ["list.txt", "lists/list.txt"] {
+        scratch.write(name, &list);
+        let run = format!("run testdata/digits-int8.tflite -d {name} --save-failures bad --html p");
+        crate::support::Outcome::of(scratch.command(&run).env("HOME", scratch.path(""))).exits(0);
+        let file = &rows(&scratch, "bad/failures.csv")[0]["file"];
+        assert!(["images/a.pgm", "images/b.pgm"].contains(&file.as_str()), "{file}");
+        assert_eq!(scratch.bytes(&format!("bad/{file}")), scratch.bytes(file));
+        assert!(scratch.text("p").contains("base64,"));
+    }
+}

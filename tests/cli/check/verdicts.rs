@@ -217,3 +217,30 @@ fn a_usage_error_moves_no_input_and_no_other_tools_report() {
     scratch.run("check suite.toml --junit j.xml").exits(2).logs("no JUnit file");
     assert!(scratch.path("r.json").exists() && scratch.text("j.xml").ends_with("\"T\"/>"));
 }
+
+#[test]
+fn a_repeated_flag_or_a_mistyped_command_leaves_no_earlier_pass() {
+    let scratch = with_suite(&format!("{INT8}min-accuracy = 0.5\n"));
+    let run = format!("{} --min-accuracy 0.5 --json r.json", crate::scratch::RUN_DIGITS);
+    for wrong in [format!("{run} --json r.json"), run.replacen("run", "rn", 1)] {
+        scratch.run(&run).exits(0);
+        scratch.run(&wrong).exits(2);
+        assert!(!scratch.path("r.json").exists(), "{wrong}");
+    }
+}
+
+#[test]
+fn a_tests_own_reports_keep_no_earlier_pass() {
+    let scratch =
+        with_suite(&format!("{INT8}min-accuracy = 0.5\njson = 'own.json'\nhtml = 'own.html'\n"));
+    let test = scratch.text("suite.toml");
+    for mistake in ["backends = ['worker:./absent']", "labels = 'absent'", "top = = 1"] {
+        scratch.write("suite.toml", &test);
+        scratch.run("check suite.toml").exits(0);
+        scratch.write("suite.toml", format!("{test}{mistake}"));
+        scratch.run("check suite.toml --only other").exits(2);
+        assert!(scratch.path("own.json").exists());
+        scratch.run("check suite.toml").exits(2);
+        assert!(!scratch.path("own.json").exists() && !scratch.path("own.html").exists());
+    }
+}

@@ -162,3 +162,61 @@ fn what_a_killed_run_left_aside_is_cleared_and_what_a_live_one_holds_is_not() {
         assert!(!scratch.path(&left).exists());
     }
 }
+
+#[test]
+fn what_the_user_has_edited_is_kept() {
+    let scratch = small_job();
+    scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,1"]);
+    scratch.run(&format!("{RUN} --cases-csv c.csv --save-failures bad")).exits(0);
+    let reviewed = scratch.text("c.csv").replace('\n', ",seen\n");
+    scratch.write("c.csv", &reviewed);
+    scratch.run(&format!("{RUN} --cases-csv c.csv")).exits(2).logs("c.csv");
+    assert_eq!(scratch.text("c.csv"), reviewed);
+
+    scratch.write("bad/t.csv#1.csv", "mine");
+    scratch.run(&format!("{RUN} --save-failures bad")).exits(2).logs("edited since");
+    scratch.run(&format!("{RUN} -i 1 --save-failures bad")).exits(0);
+    assert_eq!(scratch.text("bad/t.csv#1.csv"), "mine");
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_reproducer_is_replaced_only_as_it_was_written() {
+    let scratch = small_job();
+    scratch.write("bugs/operator-0/fault.json", "{}");
+    let content = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(b"{}"));
+    let receipt = serde_json::json!({"content": content, "data": [], "origins": []});
+    scratch.write("bugs/.operator-0.boardcheck", receipt.to_string());
+    let verify = "verify testdata/digits-float.tflite -c litert --repro bugs";
+    scratch.write("bugs/operator-0/reproduce.py", "# mine");
+    scratch.run(verify).exits(2).logs("operator-0 would be lost");
+    fs::remove_file(scratch.path("bugs/operator-0/reproduce.py")).unwrap();
+    scratch.run(verify).exits(0);
+    assert_eq!(fs::read_dir(scratch.path("bugs")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_run_of_some_cases_spares_the_tensors_of_more() {
+    let scratch = small_job();
+    for (flag, file) in
+        [("--save-outputs o.npy", "o.npy"), ("--save-inputs raw/", "raw/000001.raw")]
+    {
+        scratch.run(&format!("{RUN} -i 1 {flag}")).exits(0);
+        scratch.run(&format!("{RUN} {flag}")).exits(0);
+        let whole = scratch.bytes(file);
+        scratch.run(&format!("{RUN} -i 1 {flag}")).exits(2).logs("holds 2 cases");
+        assert_eq!(scratch.bytes(file), whole);
+    }
+}
+
+#[test]
+fn a_signal_while_a_worker_loads_leaves_no_earlier_pass() {
+    let scratch = small_job();
+    let run = format!("{RUN} --require-correct --json r.json --html r.html");
+    for signal in ["INT", "TERM"] {
+        scratch.run(&run).exits(0);
+        scratch.write("w.sh", format!("kill -s {signal} $PPID; sleep 60"));
+        assert_ne!(scratch.run(&format!("{run} -c 'worker:sh w.sh'")).status, Some(0));
+        assert!(!scratch.path("r.json").exists() && !scratch.path("r.html").exists());
+    }
+}

@@ -157,3 +157,26 @@ fn a_file_name_cannot_steer_the_terminal() {
         assert!(!(outcome.stdout + &outcome.stderr).contains(['\x1b', '\u{9b}']));
     }
 }
+
+#[test]
+fn no_part_of_a_long_token_or_of_one_like_a_script_is_shown() {
+    let scratch = Scratch::new();
+    scratch.write("w.sh", ECHO_WORKER);
+    scratch.write("m.npu", "for an NPU");
+    scratch.write_table("t.csv", &["1,2,3,2"]);
+    let worker = format!("worker:sh w.sh 0 {} --key=T0K3N.js", "T0K3N".repeat(300));
+    let test = format!("[[test]]\nmodel = 'm.npu'\ndata = 't.csv'\nbackends = ['{worker}']");
+    scratch.write("s.toml", test);
+    fs::create_dir(scratch.path("out")).unwrap();
+    for fault in [
+        r#"echo "denied $2" >&2"#,
+        r#"echo "denied $2" >&4"#,
+        r#"printf 'denied %65000s' >&2; echo "$2" >&2"#,
+    ] {
+        scratch.write("fault", format!("{fault}; exit 9"));
+        let files = "--json out/j --junit out/x --markdown out/m --html out/h";
+        let outcome = scratch.run(&format!("check s.toml {files}")).exits(2).logs("denied");
+        let all = everything_in(&scratch, "out") + &outcome.stdout + &outcome.stderr;
+        assert!(!all.contains("T0K3N"), "{fault}");
+    }
+}

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result};
 use boardcheck_settings::COMPUTE_TIMEOUT;
 
-use super::protocol::{self, Greeting, Reply};
+use super::protocol::{self, BadLine, Greeting, Reply};
 use crate::interrupt::{self, OutOfStep, WorkerFault};
 use crate::target::child::{Child, Heard, Role};
 use crate::target::runtime::Secrets;
@@ -28,6 +28,13 @@ pub struct Launch {
     pub limit: Duration,
     /// What is taken out of all that it says.
     pub secrets: Secrets,
+}
+
+impl Launch {
+    fn concealed(&self, mut text: String) -> String {
+        self.secrets.conceal(&mut text);
+        text
+    }
 }
 
 /// A worker that has greeted. After an error it is gone.
@@ -130,15 +137,13 @@ impl Process {
             Heard::Message(Ok(Reply::Hello(greeting))) => conceal(&mut greeting.version),
             Heard::Message(Ok(Reply::Ready(loaded))) => loaded.notes.iter_mut().for_each(conceal),
             Heard::Message(Ok(Reply::Error(reason))) => conceal(reason),
-            Heard::Message(Err(cause)) => *cause = Error::msg(self.concealed(format!("{cause:#}"))),
+            Heard::Message(Err(cause)) => {
+                cause.downcast_mut().into_iter().for_each(|BadLine(line)| conceal(line));
+                *cause = Error::msg(self.launch.concealed(format!("{cause:#}")));
+            }
             _ => {}
         }
         Ok(heard)
-    }
-
-    fn concealed(&self, mut text: String) -> String {
-        self.launch.secrets.conceal(&mut text);
-        text
     }
 
     fn next_reply(&mut self) -> Result<Reply> {
@@ -155,7 +160,7 @@ impl Process {
                 // The shell's statuses for a program that is missing or cannot be executed.
                 Some(126 | 127) if self.sent == 0 => {
                     let Launch { command, remedy, .. } = &self.launch;
-                    let program = self.concealed(command[0].display().to_string());
+                    let program = self.launch.concealed(command[0].display().to_string());
                     let message = format!("cannot start {program}: {remedy}");
                     return Err(Error::msg(self.with_log(message)));
                 }
@@ -189,9 +194,9 @@ impl Process {
 
     /// `message`, and after it the lines that the worker printed since the last call.
     pub fn with_log(&mut self, message: String) -> String {
-        match self.child.last_lines().join("\n  ") {
+        match self.child.last_lines_through(|line| self.launch.concealed(line)).join("\n  ") {
             lines if lines.is_empty() => message,
-            lines => format!("{message}\nIts last output:\n  {}", self.concealed(lines)),
+            lines => format!("{message}\nIts last output:\n  {lines}"),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The messages of the worker protocol.
 
+use std::fmt;
 use std::io::{BufRead, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -96,6 +97,16 @@ pub struct Port {
     pub bytes: usize,
 }
 
+/// The context of a malformed reply. It is whole until it is printed, so that secrets can be found.
+#[derive(Debug)]
+pub struct BadLine(pub String);
+
+impl fmt::Display for BadLine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?}", String::from_iter(self.0.chars().take(MAX_QUOTED_CHARACTERS)))
+    }
+}
+
 impl Reply {
     /// `None` if the input ends before the reply does.
     pub fn read(input: &mut impl BufRead) -> Result<Option<Self>> {
@@ -108,8 +119,7 @@ impl Reply {
                 return Ok(None);
             }
             let line = String::from_utf8_lossy(&line);
-            let quoted =
-                || format!("{:?}", String::from_iter(line.chars().take(MAX_QUOTED_CHARACTERS)));
+            let quoted = || BadLine(line.to_string());
             let (word, rest) = first_word(&line);
             match word {
                 "hello" => return hello(rest).map(Some).with_context(quoted),
