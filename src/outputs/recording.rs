@@ -130,7 +130,13 @@ impl Recording {
     /// A trial on part of the data must not cost the tensors of a longer run.
     fn refuse_shortening(&self, header: &Header) -> Result<()> {
         let planned = header.planned;
-        for file in self.files().iter().filter(|_| !self.names_its_cases) {
+        // Rows of scores belong to a record's cases, and so are replaced along with it.
+        let replaces_record =
+            self.files().iter().any(|it| matches!(it.content, Content::Json(_)) && it.is_filled());
+        let may_shrink = |file: &OutputFile| {
+            self.names_its_cases || replaces_record && file.content == Content::SCORES
+        };
+        for file in self.files().iter().filter(|file| !may_shrink(file)) {
             let earlier = file.earlier_cases();
             ensure!(
                 planned >= earlier.min(header.data.cases),

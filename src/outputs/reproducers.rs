@@ -40,8 +40,10 @@ pub fn write(path: &Path, model: &Path, reproducers: &[Reproducer]) -> Result<()
     Ok(())
 }
 
+/// Leaves out the facts, which the script asks its user to fill in.
 fn hash_of(folder: &Path) -> io::Result<String> {
-    hash_files(fs::read_dir(folder)?.flatten().map(|file| file.path()).sorted())
+    let files = fs::read_dir(folder)?.flatten().map(|file| file.path());
+    hash_files(files.filter(|file| !file.ends_with(Reproducer::FACTS)).sorted())
 }
 
 /// The files of an earlier run, which must be as it left them.

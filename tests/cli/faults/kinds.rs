@@ -184,13 +184,13 @@ fn what_the_user_has_edited_is_kept() {
 fn a_reproducer_is_replaced_only_as_it_was_written() {
     let scratch = small_job();
     scratch.write("bugs/operator-0/fault.json", "{}");
-    let content = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(b"{}"));
+    let content = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(b"pass"));
     let receipt = serde_json::json!({"content": content, "data": [], "origins": []});
     scratch.write("bugs/.operator-0.boardcheck", receipt.to_string());
     let verify = "verify testdata/digits-float.tflite -c litert --repro bugs";
     scratch.write("bugs/operator-0/reproduce.py", "# mine");
     scratch.run(verify).exits(2).logs("operator-0 would be lost");
-    fs::remove_file(scratch.path("bugs/operator-0/reproduce.py")).unwrap();
+    scratch.write("bugs/operator-0/reproduce.py", "pass");
     scratch.run(verify).exits(0);
     assert_eq!(fs::read_dir(scratch.path("bugs")).unwrap().count(), 0);
 }
