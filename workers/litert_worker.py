@@ -97,7 +97,8 @@ class LiteRtModel(Model):
         recurrent = any(operator.endswith(("LSTM", "RNN", "SVDF")) for operator in operators)
         self.stateful = self.has_resources or recurrent
         self.inputs = [port(details) for details in self.interpreter.get_input_details()]
-        if resized or operators & {"WHILE", "IF"}:
+        is_shapeless = any(not len(details["shape"]) for details in self.interpreter.get_output_details())
+        if resized or is_shapeless or operators & {"WHILE", "IF"}:
             # Some shapes are known only once the model has run.
             self.infer(self.zeros())
         self.outputs = [port(details) for details in self.interpreter.get_output_details()]

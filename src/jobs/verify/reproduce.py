@@ -70,7 +70,7 @@ def main() -> int:
     print("Reported:", FAULT["fault"], flush=True)
     missing = [key for key, value in options.items() if f"{key}={value}" in FAULT["fill_in"]]
     if runtime in runtimes and missing:
-        print(f"Fill in the value of {', '.join(missing)} under \"options\" in fault.json first.")
+        print(f'Fill in the value of {", ".join(missing)} under "options" in fault.json first.')
         return 2
     if runtime in runtimes:
         result = runtimes[runtime](os.path.expanduser(device), options)

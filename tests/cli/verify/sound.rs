@@ -113,3 +113,10 @@ fn a_local_function_is_judged_by_its_operators() {
     let record = verify(&Scratch::with_fixtures("verify"), &command, 0);
     assert_eq!(each(&record["operators"], "kind"), json!(["Neg", "Flatten", "LeakyRelu"]));
 }
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn outputs_whose_shapes_are_computed_are_no_fault() {
+    let scratch = Scratch::with_fixtures("tflite/exact");
+    verify(&scratch, "fixtures/layout_uint8.tflite --compute litert", 0);
+}
