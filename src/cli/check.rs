@@ -87,7 +87,8 @@ impl Audience for Lines {
             TrialStatus::Ungated if self.accepting => "ran".into(),
             status => status.to_string(),
         };
-        let result = [status].into_iter().chain(trial.problems()).join(": ");
+        let problems = trial.problems().into_iter().join(". Also: ");
+        let result = if problems.is_empty() { status } else { format!("{status}: {problems}") };
         lines.push(format!("[{finished}/{trials}] {title} {result}"));
         console::show_notes(&lines);
     }
