@@ -19,9 +19,9 @@ pub struct Interface {
     pub info: ModelInfo,
     /// For each of the runtime's inputs, the zeros that it gets if the caller does not feed it.
     unfed: Vec<Option<Vec<u8>>>,
-    /// Where the chosen output lies among the bytes of all.
-    pub output_range: Range<usize>,
-    /// The same for each of the runtime's outputs.
+    /// The chosen one among the runtime's outputs.
+    pub output_position: usize,
+    /// Where each output lies among the bytes of all.
     ranges: Vec<Range<usize>>,
     /// The label of each class, if the output holds those. The engine gives the class's index.
     label_values: Option<Vec<i64>>,
@@ -81,8 +81,12 @@ impl Interface {
                 start.checked_add(port.bytes).context("the model's outputs are too large")?;
             ranges.push(start..output_bytes);
         }
-        let (output_range, layers) = (ranges[output].clone(), Vec::new());
-        Ok(Self { info, unfed, output_range, ranges, label_values, layers, output_bytes })
+        let (output_position, layers) = (output, Vec::new());
+        Ok(Self { info, unfed, output_position, ranges, label_values, layers, output_bytes })
+    }
+
+    pub fn output_range(&self) -> Range<usize> {
+        self.ranges[self.output_position].clone()
     }
 
     /// Takes the layers of `traced`, which is the model that the worker has loaded.

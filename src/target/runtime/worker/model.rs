@@ -233,7 +233,7 @@ impl WorkerSession<'_> {
     pub fn receive(&mut self) -> Result<Inference> {
         let (time, outputs) = self.receive_all_outputs()?;
         let interface = &self.model.interface;
-        let output = interface.output(&outputs[interface.output_range.clone()])?;
+        let output = interface.output(&outputs[interface.output_range()])?;
         Ok(Inference { outputs: Outputs { output, labels: None }, time })
     }
 
