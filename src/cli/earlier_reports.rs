@@ -15,11 +15,10 @@ use clap::Subcommand;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::files::{Content, OutputFile, Overlap, same_file};
+use crate::files::{CASES_HEADER, Content, OutputFile, Overlap, same_file};
 use crate::record::comparison::Comparison;
 use crate::record::stored::Kind;
 use crate::record::{Record, benchmark, suite, verification};
-use crate::report::cases_csv::HEADER_START;
 
 /// The files that the report flags and a suite's tests name, as they were when the command started.
 #[derive(Clone)]
@@ -100,7 +99,7 @@ fn contents(command: Option<&str>, flag: &str) -> Vec<Content> {
         (report, "-o", Content::Page),
         (any, "--junit", Content::JUnit),
         (any, "--markdown", Content::Markdown),
-        (&["check"], "--cases-csv", Content::Csv(HEADER_START)),
+        (&["check"], "--cases-csv", Content::Csv(CASES_HEADER)),
     ];
     let fits =
         |commands: &[&str]| command.is_none_or(|it| commands == any || commands.contains(&it));

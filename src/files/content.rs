@@ -7,12 +7,13 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::report::cases_csv::HEADER_START;
 use crate::text;
 
 /// How much of a file tells its kind.
 const START_BYTES: u64 = 4096;
-/// What may follow [`HEADER_START`]. Any other column is the user's.
+/// How every CSV of cases starts.
+pub const CASES_HEADER: &str = "id,name,result,label,prediction,before,score,label_score,";
+/// What may follow it. Any other column is the user's.
 const LAST_CASE_COLUMNS: [&str; 7] =
     ["time_ms", "note", "test", "backend", "board", "file", "file_hash"];
 
@@ -72,8 +73,8 @@ impl Content {
                 start.starts_with(&format!("{{\"kind\":\"{kind}\","))
                     || start.starts_with('{') && json_kind(path).is_some_and(|found| found == kind)
             }
-            Self::Csv(HEADER_START) | Self::Index(HEADER_START) => first_line
-                .strip_prefix(HEADER_START)
+            Self::Csv(CASES_HEADER) | Self::Index(CASES_HEADER) => first_line
+                .strip_prefix(CASES_HEADER)
                 .is_some_and(|rest| rest.split(',').all(|name| LAST_CASE_COLUMNS.contains(&name))),
             Self::Csv(header) | Self::Index(header) => start.starts_with(header),
             Self::Page => {

@@ -15,7 +15,7 @@ mod target;
 
 use std::io::{self, ErrorKind};
 
-pub use self::content::{Content, escape_markdown};
+pub use self::content::{CASES_HEADER, Content, escape_markdown};
 pub use self::folder::StagedFolder;
 pub use self::identity::{real_path, same_file};
 pub use self::output::{OutputFile, Overlap, Staged, claim, refuse_overlap};

@@ -11,9 +11,9 @@ use itertools::Itertools;
 
 use super::case_finder::{CaseFinder, content_of, image_of};
 use crate::dataset::DataOptions;
-use crate::files::{Content, HIDDEN, OutputFile, Staged, real_path, same_file};
+use crate::files::{CASES_HEADER, Content, HIDDEN, OutputFile, Staged, real_path, same_file};
 use crate::record::{Case, Hash, Record};
-use crate::report::cases_csv::{CaseTable, HEADER_START};
+use crate::report::cases_csv::CaseTable;
 use crate::report::words::plain;
 use crate::sample::Sample;
 use crate::tensor::Tensor;
@@ -51,7 +51,7 @@ pub fn index<'a>(
         "{name} holds other files: give {SAVE_FAILURES} a new or empty folder"
     );
     fs::create_dir_all(path).with_context(|| format!("cannot make the folder {name}"))?;
-    OutputFile::new(Content::Index(HEADER_START), &path.join(INDEX))
+    OutputFile::new(Content::Index(CASES_HEADER), &path.join(INDEX))
 }
 
 /// The failures of `runs`, each in the subfolder named beside it.

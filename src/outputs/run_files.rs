@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::spool::Spool;
 use super::{Reports, failures, pictures};
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, Staged, refuse_overlap, same_file};
+use crate::files::{CASES_HEADER, Content, OutputFile, Staged, refuse_overlap, same_file};
 use crate::judge::{RunGates, validation};
 use crate::record::Record;
-use crate::report::cases_csv::{CaseTable, HEADER_START};
+use crate::report::cases_csv::CaseTable;
 use crate::report::html::Page;
 use crate::run::origin;
 use crate::spec::RecordOptions;
@@ -26,7 +26,7 @@ impl Reports {
             .with_data(Content::Predictions, &predictions, data)?
             .with(Content::Times, &options.inference_times_file)?
             .with(Content::Page, &options.html)?
-            .with(Content::Csv(HEADER_START), &options.cases_csv)?;
+            .with(Content::Csv(CASES_HEADER), &options.cases_csv)?;
         if let Some(folder) = &options.save_failures {
             reports.files.push(failures::index(folder, [data], &[])?);
         }

@@ -7,9 +7,9 @@ use itertools::Itertools;
 
 use super::{Reports, failures, pictures};
 use crate::dataset::DataOptions;
-use crate::files::{Content, OutputFile, Staged};
+use crate::files::{CASES_HEADER, Content, OutputFile, Staged};
 use crate::record::suite::{self, SuiteResults};
-use crate::report::cases_csv::{CaseTable, HEADER_START};
+use crate::report::cases_csv::CaseTable;
 use crate::report::{junit, suite as summary};
 use crate::spec::PictureOptions;
 
@@ -52,7 +52,7 @@ impl SuiteOutputs {
 
     /// For a suite that reads `data`.
     pub fn check<'a>(&self, data: impl IntoIterator<Item = &'a DataOptions>) -> Result<Reports> {
-        let mut reports = Reports::default().with(Content::Csv(HEADER_START), &self.cases_csv)?;
+        let mut reports = Reports::default().with(Content::Csv(CASES_HEADER), &self.cases_csv)?;
         for (content, path) in self.verdicts() {
             reports = reports.with(content, path)?;
         }

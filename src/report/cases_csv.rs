@@ -10,8 +10,6 @@ use crate::paths::without_home;
 use crate::record::benchmark::FORMULA_STARTS;
 use crate::record::{Case, ClassList, Prediction, Record, Skipped};
 
-/// How every such file starts.
-pub const HEADER_START: &str = "id,name,result,label,prediction,before,score,label_score,";
 const COLUMNS: &str = "id,name,result,label,prediction,before,score,label_score,time_ms,note";
 
 /// A table that is being written. Each row ends in the caller's own columns.
