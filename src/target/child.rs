@@ -12,7 +12,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, setpgid};
 
 /// Kills the child and its own group when its input ends, which it does however this program ends.
 /// `PR_SET_PDEATHSIG` would fire when the starting thread ends, and would miss grandchildren.
@@ -71,6 +71,9 @@ impl<M: Send + 'static> Child<M> {
             started => Some(started?),
         };
         if let Some(watchdog) = watchdog.as_ref().filter(|_| !role.needs_terminal) {
+            // Under QEMU the watchdog may not have made its group yet. This fails only if it has.
+            let group = Some(Pid::from_child(watchdog));
+            setpgid(group, group).ok();
             command.process_group(watchdog.id() as i32);
         }
         let mut process =
