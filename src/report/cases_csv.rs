@@ -6,11 +6,10 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::words::plain;
+use crate::files::CASES_HEADER;
 use crate::paths::without_home;
 use crate::record::benchmark::FORMULA_STARTS;
 use crate::record::{Case, ClassList, Prediction, Record, Skipped};
-
-const COLUMNS: &str = "id,name,result,label,prediction,before,score,label_score,time_ms,note";
 
 /// A table that is being written. Each row ends in the caller's own columns.
 pub struct CaseTable<'a>(csv::Writer<&'a mut dyn Write>);
@@ -18,7 +17,8 @@ pub struct CaseTable<'a>(csv::Writer<&'a mut dyn Write>);
 impl<'a> CaseTable<'a> {
     pub fn new(out: &'a mut dyn Write, own_columns: &[&str]) -> Result<Self> {
         let mut csv = csv::Writer::from_writer(out);
-        csv.write_record(COLUMNS.split(',').chain(own_columns.iter().copied()))?;
+        let columns = CASES_HEADER.split_terminator(',').chain(["time_ms", "note"]);
+        csv.write_record(columns.chain(own_columns.iter().copied()))?;
         Ok(Self(csv))
     }
 

@@ -64,8 +64,8 @@ impl Model for TractModel {
         &self.info
     }
 
-    fn add_notes(&mut self, notes: Vec<String>) {
-        self.info.notes.splice(..0, notes);
+    fn info_mut(&mut self) -> &mut ModelInfo {
+        &mut self.info
     }
 
     fn runtime(&self) -> &RuntimeFacts {

@@ -64,8 +64,12 @@ pub struct FoundRuntime {
 pub trait Model: Send + Sync {
     fn info(&self) -> &ModelInfo;
 
+    fn info_mut(&mut self) -> &mut ModelInfo;
+
     /// Puts `notes` before the model's own.
-    fn add_notes(&mut self, notes: Vec<String>);
+    fn add_notes(&mut self, notes: Vec<String>) {
+        self.info_mut().notes.splice(..0, notes);
+    }
 
     fn runtime(&self) -> &RuntimeFacts;
 

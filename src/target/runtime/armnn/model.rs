@@ -78,8 +78,8 @@ impl Model for ArmnnModel {
         &self.interface.info
     }
 
-    fn add_notes(&mut self, notes: Vec<String>) {
-        self.interface.info.notes.splice(..0, notes);
+    fn info_mut(&mut self) -> &mut ModelInfo {
+        &mut self.interface.info
     }
 
     fn runtime(&self) -> &RuntimeFacts {

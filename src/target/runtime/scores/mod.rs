@@ -160,8 +160,8 @@ impl Model for StoredScores {
         &self.info
     }
 
-    fn add_notes(&mut self, notes: Vec<String>) {
-        self.info.notes.splice(..0, notes);
+    fn info_mut(&mut self) -> &mut ModelInfo {
+        &mut self.info
     }
 
     fn runtime(&self) -> &RuntimeFacts {
