@@ -3,6 +3,7 @@
 #[cfg_attr(not(feature = "armnn"), path = "armnn/absent.rs")]
 mod armnn;
 mod command;
+pub mod compile;
 mod concealed;
 #[cfg(test)]
 mod contract;

@@ -12,6 +12,7 @@ use boardcheck_settings::{
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
+use super::compile::CompileOptions;
 use super::concealed::{Concealed, Secrets};
 use super::name::RuntimeList;
 use crate::model::TensorOptions;
@@ -63,6 +64,14 @@ pub struct RuntimeOptions {
     // Unlike clap's own parser for paths, this one takes an empty variable.
     #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub python: Option<PathBuf>,
+    /// An environment variable for the runtime, on the board if there is one. Repeat it for several
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub env: Vec<(String, String)>,
+    /// The application's own LiteRT, TFLite or ONNX Runtime library, which needs no Python
+    #[arg(long, value_name = "PATH")]
+    pub runtime_library: Option<PathBuf>,
+    #[command(flatten)]
+    pub compile: CompileOptions,
     /// A folder of Arm NN runtime plug-ins
     #[arg(short = 'b', long, value_name = "DIR")]
     pub dynamic_backends_path: Option<PathBuf>,
@@ -124,6 +133,10 @@ impl Paths for RuntimeOptions {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
         // A bare name is a program to look for, and no path.
         let python = self.python.as_mut().filter(|python| python.components().count() > 1);
-        PathRole::Installed.of(self.dynamic_backends_path.iter_mut().chain(python))
+        PathRole::Installed.of(self
+            .dynamic_backends_path
+            .iter_mut()
+            .chain(python)
+            .chain(&mut self.runtime_library))
     }
 }
