@@ -15,7 +15,10 @@ const EVERYDAY: [(&str, &str); 8] = [
         "compare",
         "data-dir labels normalize layers compute-b max-drop min-agreement exact json html board-b",
     ),
-    ("verify", "compute compute-option data-dir allow-float16 max-unjudged json html repro board"),
+    (
+        "verify",
+        "compute compute-option data-dir operators max-steps require-rounding max-unjudged json html repro board",
+    ),
     ("diagnose", "data-dir labels class-names iterations json"),
     ("bench", "compute threads taskset batch data-dir max-latency-ms json html board"),
     ("inspect", "compute max-model-kb max-activation-kb json html board"),

@@ -152,7 +152,10 @@ impl Storable for Verification {
         once(Field::Name(&self.compute))
             .chain(self.backend.iter().map(Field::Runtime))
             .chain(once(&mut self.model).chain(&mut self.data).map(Field::PathAsText))
-            .chain(messages(self.faults.iter_mut().map(|fault| &mut fault.message)))
+            .chain(messages(
+                self.faults.iter_mut().chain(&mut self.imprecise).map(|fault| &mut fault.message),
+            ))
+            .chain(messages(self.refusal.iter_mut().map(|refusal| &mut refusal.message)))
             .chain(messages(self.operators.iter_mut().flat_map(|one| &mut one.reason)))
             .chain(messages(self.outputs.iter_mut().flat_map(|one| &mut one.reason)))
             .chain(messages(self.notes.iter_mut().chain(&mut self.not_repeatable)))

@@ -14,7 +14,17 @@ pub const KIND: Kind = Kind { name: "verify", version: 1 };
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Verification {
     pub verdict: Verdict,
+    /// The gravest first.
     pub faults: Vec<Fault>,
+    /// Errors beyond rounding that are small and were shown to be harmless, the gravest first.
+    #[serde(default)]
+    pub imprecise: Vec<Fault>,
+    /// The runtime's run of the file against the engine's, if there are faults or imprecise operators.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole_model: Option<Effect>,
+    /// Set if the runtime does not load the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
     /// What was seen, if the verdict is [`Verdict::NotRepeatable`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_repeatable: Option<String>,
@@ -22,6 +32,9 @@ pub struct Verification {
     pub not_judged: Vec<usize>,
     /// In running order.
     pub operators: Vec<Operator>,
+    /// How many more operators the model has, which were not chosen.
+    #[serde(default)]
+    pub left_out: usize,
     pub pieces: Pieces,
     /// Of the model file itself. It is run only if its operators and pieces show no fault.
     #[serde(default)]
@@ -37,6 +50,10 @@ pub struct Verification {
     pub data: Option<String>,
     pub seed: u64,
     pub allow_float16: bool,
+    #[serde(default)]
+    pub max_steps: Option<u32>,
+    #[serde(default)]
+    pub require_rounding: bool,
     /// Whether an operator that was not judged stands in the way of a pass.
     pub judge_all: bool,
     pub notes: Vec<String>,
@@ -64,6 +81,8 @@ pub struct Verification {
 pub enum Verdict {
     Exact,
     Rounding,
+    /// Beyond rounding, but small and harmless.
+    Imprecise,
     #[strum(to_string = "not judged")]
     #[default]
     NotJudged,
@@ -87,7 +106,10 @@ pub struct Operator {
     pub errors: Option<Errors>,
     /// Why it was not judged.
     pub reason: Option<String>,
-    /// The piece that `errors` come from, if it does not load alone.
+    /// Whether the runtime, or its compiler, does not take it alone.
+    #[serde(default)]
+    pub is_refused: bool,
+    /// The piece that `errors` come from, if it does not load alone or is wrong only there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub judged_in: Vec<usize>,
 }
@@ -153,6 +175,41 @@ pub struct Pieces {
     pub not_judged: usize,
 }
 
+/// What some errors do to the model's results.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Effect {
+    /// Of the whole model.
+    pub inputs: usize,
+    /// `None` if the model has a single score.
+    pub changed_predictions: Option<usize>,
+    pub unit: Unit,
+    /// How far a score moves, on the input where that comes nearest to `harmless` or furthest past it.
+    pub score_change: f64,
+    pub harmless: f64,
+}
+
+impl Effect {
+    pub fn is_harmless(&self) -> bool {
+        self.score_change <= self.harmless
+    }
+
+    /// Above 1 for harm.
+    pub fn gravity(&self) -> f64 {
+        self.score_change / self.harmless.max(f32::MIN_POSITIVE.into())
+    }
+}
+
+/// A runtime's refusal of the whole model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub message: String,
+    /// The operators that it also refuses when they are cut out. None were found if it is empty.
+    pub operators: Vec<usize>,
+    /// Whether it refuses them only together.
+    pub only_together: bool,
+}
+
+/// A fault, or an imprecise operator.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     /// The index in the model of the operator whose result is wrong.
@@ -165,6 +222,9 @@ pub struct Fault {
     pub file_output: Option<String>,
     pub symptom: Symptom,
     pub message: String,
+    /// Of these errors alone, in the engine's run. `None` if that could not be measured.
+    #[serde(default)]
+    pub effect: Option<Effect>,
 }
 
 impl Fault {
@@ -214,7 +274,7 @@ impl Verification {
     pub fn passed(&self) -> bool {
         // Records of earlier releases do not have this in their verdict.
         let is_complete = self.not_judged.is_empty() && !self.lacks_pieces();
-        self.verdict <= Verdict::Rounding && (is_complete || !self.judge_all)
+        self.verdict <= Verdict::Imprecise && (is_complete || !self.judge_all)
     }
 
     /// Whether the model has operators that run together, and none could be judged so.
@@ -228,34 +288,43 @@ impl Verification {
 
     /// The verdict and what it rests on, in one line.
     pub fn summary(&self) -> String {
-        const MAX_NAMED: usize = 8;
         let (all, unjudged) = (self.operators.len(), self.not_judged.len());
+        let chosen = if self.left_out > 0 { "chosen " } else { "" };
         let judged = match unjudged {
-            0 => format!("all {all} operators"),
-            _ => format!("{} of {all} operators", all - unjudged),
+            0 => format!("all {all} {chosen}operators"),
+            _ => format!("{} of {all} {chosen}operators", all - unjudged),
         };
-        let mut line = match self.verdict {
-            Verdict::NotRepeatable => {
+        let named = |found: &[Fault]| self.named(found.iter().map(|one| one.operator).collect());
+        let mut line = match (self.verdict, &self.refusal) {
+            (Verdict::NotRepeatable, _) => {
                 let seen = self.not_repeatable.iter().flat_map(|seen| seen.lines()).next();
                 return format!("not repeatable: {}", seen.unwrap_or_default());
             }
-            Verdict::Fault if self.faults.iter().all(|fault| fault.file_output.is_some()) => {
+            (Verdict::Fault, _) if self.faults.iter().all(|one| one.file_output.is_some()) => {
                 let places = self.faults.iter().map(Fault::place).join(" and ");
                 format!("fault: in {places}, although {judged} pass when they are cut out")
             }
-            Verdict::Fault => {
-                let name = |fault: &Fault| format!("{} ({})", fault.operator, fault.kind);
-                let named = self.faults.iter().take(MAX_NAMED).map(name).join(", ");
-                match self.faults.len() {
-                    1 => format!("fault: in operator {named}"),
-                    ..=MAX_NAMED => format!("fault: in operators {named}"),
-                    more => format!("fault: in operators {named} and {} more", more - MAX_NAMED),
+            (Verdict::Fault, _) => {
+                let mut line = format!("fault: in {}", named(&self.faults));
+                if let Some(whole) = self.whole_model.filter(Effect::is_harmless) {
+                    line += &format!(
+                        " when cut out; the whole model's scores are still right on {} inputs",
+                        whole.inputs
+                    );
                 }
+                line
             }
+            (_, Some(refusal)) => return format!("not judged: {}", self.refused(refusal)),
             _ if !self.passed() => format!("not judged: no fault shows in {judged}"),
-            Verdict::Exact => format!("exact: {judged} give the engine's bytes"),
+            (Verdict::Exact, _) => format!("exact: {judged} give the engine's bytes"),
+            (Verdict::Imprecise, _) => format!(
+                "imprecise: no fault shows in {judged}; the errors of {} are beyond rounding, but \
+                 small and harmless",
+                named(&self.imprecise)
+            ),
             _ => format!("rounding: {judged} differ from the engine by no more than rounding"),
         };
+        line.extend(self.refusal.iter().map(|refusal| format!("; {}", self.refused(refusal))));
         if unjudged > 0 {
             line += &format!("; {unjudged} could not be judged, and may hide a fault");
         }
@@ -265,6 +334,32 @@ impl Verification {
         if self.lacks_pieces() {
             line += "; no piece could be judged, so a bad fusion would not show";
         }
+        if self.left_out > 0 {
+            line += &format!("; {} others, and the file itself, were not run", self.left_out);
+        }
         line
+    }
+
+    fn refused(&self, Refusal { operators, only_together, .. }: &Refusal) -> String {
+        let cause = match (operators.is_empty(), only_together) {
+            (true, _) => "although it loads its operators when they are cut out".into(),
+            (false, false) => format!("and cut out it refuses {}", self.named(operators.clone())),
+            (false, true) => {
+                format!("and cut out it refuses {} together", self.named(operators.clone()))
+            }
+        };
+        format!("the runtime refuses the model, {cause}")
+    }
+
+    fn named(&self, indices: Vec<usize>) -> String {
+        const MAX_NAMED: usize = 8;
+        let row = |index: &usize| self.operators.iter().find(|one| one.operator == *index);
+        let rows = indices.iter().take(MAX_NAMED).filter_map(row);
+        let named = rows.map(|row| format!("{} ({})", row.operator, row.kind)).join(", ");
+        match indices.len() {
+            1 => format!("operator {named}"),
+            ..=MAX_NAMED => format!("operators {named}"),
+            more => format!("operators {named} and {} more", more - MAX_NAMED),
+        }
     }
 }

@@ -4,11 +4,13 @@ use std::io::{Result, Write};
 
 use itertools::Itertools;
 
-use super::blocks::{Report, Row, Tone, number, optional, text};
+use super::blocks::{LISTED, Report, Row, Tone, number, optional, text};
 use super::html::plot::{Mark, Plot, Scale};
 use super::terminal;
 use super::words::percent;
-use crate::record::verification::{Errors, Fault, Operator, Output, Unit, Verdict, Verification};
+use crate::record::verification::{
+    Effect, Errors, Fault, Operator, Output, Symptom, Unit, Verdict, Verification,
+};
 
 pub fn write(out: &mut dyn Write, verification: &Verification) -> Result<()> {
     terminal::show(out, &[], |report| {
@@ -18,12 +20,13 @@ pub fn write(out: &mut dyn Write, verification: &Verification) -> Result<()> {
 }
 
 pub fn describe(report: &mut Report, verification: &Verification) {
-    let Verification { operators, faults, .. } = verification;
+    let Verification { operators, faults, imprecise, .. } = verification;
     if report.is_page() {
         report.tile("Verdict", verification.verdict, verification.compute.to_string());
         let all = format!("of {} operators", operators.len());
         report.tile("Exact", verification.count(Verdict::Exact), &all);
         report.tile("Rounding", verification.count(Verdict::Rounding), &all);
+        report.tile("Imprecise", verification.count(Verdict::Imprecise), &all);
         report.tile("Faulty", verification.count(Verdict::Fault), &all);
         report.tile("Not judged", verification.count(Verdict::NotJudged), &all);
         report.text(verification.summary());
@@ -37,9 +40,17 @@ pub fn describe(report: &mut Report, verification: &Verification) {
     report.plots("Error by operator", plots(operators));
     let has_delegate = operators.iter().any(|operator| operator.ran_on.is_some());
     let units = "Errors are in steps for integers, and relative to the largest value for floats";
-    report.table("operators", units, operators.iter().map(|one| row(one, has_delegate)));
+    let row = |one: &Operator| {
+        let mut found = faults.iter().chain(imprecise).filter(|found| found.file_output.is_none());
+        row(one, has_delegate, found.find(|found| found.operator == one.operator))
+    };
+    report.table("operators", units, operators.iter().map(row));
+    let line = |fault| fault_line(operators, fault);
+    report.list("Imprecise, gravest first", report.most(LISTED), imprecise.iter().map(line));
     report.list("Not judged", usize::MAX, unjudged(verification).into_iter());
-    report.list("Faults", usize::MAX, faults.iter().map(|fault| fault_line(operators, fault)));
+    report.list("Faults, gravest first", usize::MAX, faults.iter().map(line));
+    let refusal = verification.refusal.iter().map(|refusal| refusal.message.clone());
+    report.list("The model does not load", usize::MAX, refusal);
 }
 
 fn facts(report: &mut Report, verification: &Verification) {
@@ -57,22 +68,39 @@ fn facts(report: &mut Report, verification: &Verification) {
     report.fact("Runtime", format!("{compute}{}", version.unwrap_or_default()));
     report.fact("Inputs", format!("{}generated from seed {seed}", source.unwrap_or_default()));
     report.fact("Pieces", together);
-    report.fact("The file's outputs", outputs.as_deref().unwrap_or("not run"));
+    report.fact("The file's outputs", outputs.as_deref().unwrap_or("not judged"));
+    report.facts(
+        "Whole model",
+        verification.whole_model.map(|all| format!("against the engine, {}", effect(all))),
+    );
 }
 
-fn row(operator: &Operator, has_delegate: bool) -> Row {
+fn row(operator: &Operator, has_delegate: bool, found: Option<&Fault>) -> Row {
     let Operator { errors, verdict, .. } = *operator;
     let ran_on = match operator.ran_on {
         Some(device) => device.to_string(),
         None => if !has_delegate && errors.is_some() { "runtime" } else { "-" }.into(),
     };
-    let finding = match &operator.judged_in[..] {
+    let mut finding = match &operator.judged_in[..] {
+        [] if operator.is_refused => "refused".into(),
         [] => verdict.to_string(),
+        [first, .., last] if operator.judged_in.len() > 4 => {
+            format!("{verdict} in piece {first} to {last}")
+        }
         piece => format!("{verdict} in piece {}", piece.iter().join("+")),
+    };
+    // The largest error does not show these.
+    finding += match found.map(|found| found.symptom) {
+        Some(Symptom::Bias) => ", by its bias",
+        Some(Symptom::Failure) => ", as it fails to run",
+        Some(Symptom::Error) if errors.is_some_and(|all| all.largest <= all.bound) => {
+            ", by its many errors"
+        }
+        _ => "",
     };
     let tone = match verdict {
         Verdict::Fault | Verdict::NotRepeatable => Tone::Bad,
-        Verdict::NotJudged => Tone::Quiet,
+        Verdict::NotJudged | Verdict::Imprecise => Tone::Quiet,
         Verdict::Exact | Verdict::Rounding => Tone::Good,
     };
     vec![
@@ -117,21 +145,46 @@ fn fault_line(operators: &[Operator], fault: &Fault) -> String {
         None if others.is_empty() => others,
         None => format!(", only together with {others}"),
     };
-    format!("{}{company}: {}", fault.place(), fault.message)
+    let effect = fault.effect.map(|one| format!(". In the engine's run, {}", effect(one)));
+    format!("{}{company}: {}{}", fault.place(), fault.message, effect.unwrap_or_default())
+}
+
+fn effect(effect: Effect) -> String {
+    let Effect { inputs, changed_predictions, unit, score_change, harmless } = effect;
+    if score_change == 0.0 {
+        return format!("no score changes on {inputs} inputs");
+    }
+    let (change, harmless) = (unit.show(score_change), unit.show(harmless));
+    let unit = match unit {
+        Unit::Steps if score_change == 1.0 => "step",
+        Unit::Steps => "steps",
+        Unit::Relative => "of the largest",
+    };
+    let changed = match changed_predictions {
+        Some(ties @ 1..) if effect.is_harmless() => {
+            format!("{ties} of {inputs} predictions change, at near ties")
+        }
+        Some(changed) => format!("{changed} of {inputs} predictions change"),
+        None => format!("{inputs} inputs were tried"),
+    };
+    format!("scores move by {change} {unit} ({harmless} is harmless) and {changed}")
 }
 
 fn plots(operators: &[Operator]) -> impl Iterator<Item = Plot> {
     let plot = |title, unit, scale, height: fn(Errors) -> f64| {
-        let dots = |is_fault: bool| {
+        let dots = |verdict: Verdict| {
             let own =
-                operators.iter().filter(move |one| (one.verdict == Verdict::Fault) == is_fault);
+                operators.iter().filter(move |one| one.verdict.max(Verdict::Rounding) == verdict);
             own.filter_map(move |operator| {
                 let errors = operator.errors.filter(|errors| errors.unit == unit)?;
                 Some(Mark::Dot((operator.operator as f64, height(errors))))
             })
         };
         let plot = Plot::new(title, Scale::Linear("operator's index"), scale);
-        plot.with("within rounding", dots(false)).with("fault", dots(true)).if_marked()
+        let plot = plot.with("within rounding", dots(Verdict::Rounding));
+        plot.with("fault", dots(Verdict::Fault))
+            .with("imprecise", dots(Verdict::Imprecise))
+            .if_marked()
     };
     let (steps, of_bound) = (Scale::FromZero("steps"), Scale::FromZero("share of the bound"));
     let plots = [

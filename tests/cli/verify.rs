@@ -1,6 +1,7 @@
 //! Tests of `verify`, with real runtimes and a delegate that plants faults.
 
 mod faults;
+mod imprecise;
 mod outputs;
 mod passes;
 mod sound;

@@ -8,6 +8,7 @@ use super::experiment::{Case, Observed, Part, REPEATS};
 use super::inputs;
 use super::runner::{Runner, Tensors, on_engine, select};
 use super::subject::Subject;
+use crate::record::verification::Verdict;
 use crate::target::runtime::Model;
 use crate::tensor::{ElementType, TensorInfo};
 
@@ -23,10 +24,15 @@ impl Subject<'_> {
         for output in outputs {
             let part = Part::cut(&[place], output);
             // The runtime computes what the engine cannot, so that later operators have inputs.
+            let is_skipped = !self.chosen[place] && refusal.is_none();
             let cases = match refusal {
                 Some(_) => self.given(place).map(|inputs| (inputs, None)).collect(),
-                None => self.cases(place, output)?,
+                None => self.cases(place, output, !is_skipped)?,
             };
+            if is_skipped {
+                self.keep_values(place, output, &Observed::default(), &cases);
+                continue;
+            }
             let mut seen = self.observe(&part, &cases)?;
             if let Some(refusal) = refusal.as_ref().filter(|_| seen.finding.is_none()) {
                 seen.reason = Some(format!("{refusal:#}"));
@@ -36,7 +42,9 @@ impl Subject<'_> {
                 self.first_answers = Some((part, answers));
             }
             self.keep_values(place, output, &seen, &cases);
-            self.blame(place, &seen)?;
+            if self.chosen[place] {
+                self.blame(place, &seen)?;
+            }
             seen.answers.clear();
             results.push((output, seen));
         }
@@ -60,26 +68,34 @@ impl Subject<'_> {
         self.cutter.operators[place].inputs.iter().filter_map(info).collect()
     }
 
-    fn run_on_engine(&mut self, place: usize, output: &str) -> Result<()> {
+    /// Loads the operator on the engine, which also tells the type of `output`.
+    pub fn load_reference(&mut self, place: usize, output: &str) -> Result<()> {
         let operator = &self.cutter.operators[place];
+        if self.references.contains_key(output) {
+            return Ok(());
+        }
         if let Some(name) = operator.inputs.iter().find(|name| !self.known.contains_key(*name)) {
             bail!("there is no value for its input '{name}'");
         }
         let file = self.cutter.cut(&[place], &self.known).context("it cannot be cut out")?;
         let engine = on_engine(&file, output).context("the engine cannot run it")?;
         let info = TensorInfo { name: output.into(), ..engine.info().output.clone() };
-        let mut runner = Runner::new(&*engine)?;
+        let inputs = self.input_infos(place, &*engine);
+        let bound = Bound::of(operator, &inputs, &info, self.job.allows_float16());
+        self.known.insert(output.into(), info);
+        self.references.insert(output.into(), (engine, bound));
+        Ok(())
+    }
+
+    fn run_on_engine(&mut self, place: usize, output: &str) -> Result<()> {
+        self.load_reference(place, output)?;
+        let mut runner = Runner::new(&*self.references[output].0)?;
         for case in &mut self.exact {
             // An operator may have no result for some inputs, as for an index that is out of range.
             if let Ok(value) = runner.run(case) {
                 case.insert(output.into(), value);
             }
         }
-        drop(runner);
-        let inputs = self.input_infos(place, &*engine);
-        let bound = Bound::of(operator, &inputs, &info, self.job.allows_float16());
-        self.known.insert(output.into(), info);
-        self.references.insert(output.into(), (engine, bound));
         Ok(())
     }
 
@@ -93,10 +109,15 @@ impl Subject<'_> {
     }
 
     /// The inputs for which the operator has a defined result, and the engine's results.
-    fn cases(&self, place: usize, output: &str) -> Result<Vec<Case>> {
+    fn cases(&self, place: usize, output: &str, with_further: bool) -> Result<Vec<Case>> {
         let (names, (engine, bound)) =
             (&self.cutter.operators[place].inputs, &self.references[output]);
-        let examples = self.exact.iter().filter_map(|case| select(case, names)).collect_vec();
+        let examples = self
+            .exact
+            .iter()
+            .filter(|_| with_further)
+            .filter_map(|case| select(case, names))
+            .collect_vec();
         let infos = self.input_infos(place, &**engine);
         let further = inputs::further(infos, &examples, &self.known[output], self.job.options.seed);
         let mut reference = Runner::new(&**engine)?;
@@ -118,7 +139,7 @@ impl Subject<'_> {
         let expected = cases.iter().filter_map(|(inputs, value)| Some((inputs, value.as_ref()?)));
         let values = match seen {
             // A faulty result would spoil the inputs of all later pieces.
-            Observed { finding: Some(_), .. } => Vec::new(),
+            _ if seen.verdict() == Verdict::Fault => Vec::new(),
             Observed { runtime: None, .. } => expected.collect(),
             Observed { answers, .. } => {
                 answers.iter().map(|(inputs, value)| (inputs, value)).collect()

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use itertools::{Itertools, izip};
 
+use super::bounds::Bound;
 use super::numbers;
 use crate::tensor::TensorInfo;
 
@@ -67,8 +68,14 @@ impl Cells {
         }
     }
 
-    /// The bias that is a fault beyond `allowed` steps, or else the one that stands out most.
-    pub fn bias(&self, allowed: Option<f64>, by_channel: bool) -> Option<Bias> {
+    /// The bias that is beyond `bound`, or else the one that stands out most. No error exceeds
+    /// `largest`.
+    pub fn bias(&self, bound: &Bound, largest: f64) -> Option<Bias> {
+        // Larger errors, which a piece may have, vary more than the test allows for.
+        let (allowed, by_channel) =
+            (bound.bias.filter(|_| largest <= bound.largest), bound.by_channel);
+        let evidence =
+            |seen: f64, most: f64| evidence(seen / largest.max(1.0), most / largest.max(1.0));
         let used =
             (0..LEVELS).filter(|&level| self.means(0..self.channels, &[level]).next().is_some());
         let used = used.collect_vec();
@@ -102,15 +109,17 @@ impl Cells {
             candidates.push(Bias { is_fault, ..bias });
         }
         let is_clamp = |level: &usize| by_channel || [0, lower, upper, LEVELS - 1].contains(level);
-        let clamps = ends.into_iter().filter(is_clamp).map(|level| {
-            let place = format!(" where the result is {}", stored(level));
-            let bias = measure(place, 0..self.channels, &[level]);
-            let is_always_off = bias.steps.abs() >= 1.0 && bias.cells >= MIN_CLAMPED_CHANNELS;
-            Bias { is_fault: bias.is_fault || (is_always_off && allowed.is_some()), ..bias }
-        });
+        let clamps =
+            ends.into_iter().filter(|level| bound.has_clamps && is_clamp(level)).map(|level| {
+                let place = format!(" where the result is {}", stored(level));
+                let bias = measure(place, 0..self.channels, &[level]);
+                let is_always_off = bias.steps.abs() >= 1.0 && bias.cells >= MIN_CLAMPED_CHANNELS;
+                Bias { is_fault: bias.is_fault || (is_always_off && allowed.is_some()), ..bias }
+            });
         let channels = (0..self.channels).filter(|_| by_channel);
         let channels = channels
-            .map(|channel| measure(format!(" in channel {channel}"), channel..channel + 1, inner));
+            .map(|channel| measure(format!(" in channel {channel}"), channel..channel + 1, inner))
+            .filter(|bias| bias.steps.abs() >= bound.channel_bias);
         candidates.extend(clamps.chain(channels).filter(|bias| bias.is_fault));
         let weight = |bias: &Bias| (bias.is_fault, bias.cells as f64 * bias.steps * bias.steps);
         let stronger = |best, next| if weight(&next) > weight(&best) { next } else { best };
@@ -146,6 +155,14 @@ mod tests {
 
     /// The fault in a runtime that turns real results into integers with `runtime`.
     fn fault(real: impl Fn(f64) -> f64, runtime: impl Fn(f64, usize) -> f64) -> Option<Bias> {
+        beyond(Bound::of_kind("Conv", 0.1, Some(0.075)), real, runtime)
+    }
+
+    fn beyond(
+        bound: Bound,
+        real: impl Fn(f64) -> f64,
+        runtime: impl Fn(f64, usize) -> f64,
+    ) -> Option<Bias> {
         let output = TensorInfo {
             name: String::new(),
             element_type: ElementType::Int8,
@@ -156,10 +173,16 @@ mod tests {
         let reals: Vec<_> =
             (0..1000 * CHANNELS).map(|_| real(random.f64() * 240.0 - 120.0)).collect();
         let expected: Vec<_> = reals.iter().map(|real| real.round()).collect();
-        let actual = reals.iter().enumerate().map(|(index, &real)| runtime(real, index % CHANNELS));
+        let actual = reals
+            .iter()
+            .enumerate()
+            .map(|(index, &real)| runtime(real, index % CHANNELS))
+            .collect_vec();
         let mut cells = Cells::new(&output, 1).unwrap();
-        cells.add(&expected, &actual.collect::<Vec<_>>());
-        cells.bias(Some(0.07), true).filter(|bias| bias.is_fault)
+        cells.add(&expected, &actual);
+        let errors =
+            expected.iter().zip(&actual).map(|(expected, actual)| (actual - expected).abs());
+        cells.bias(&bound, errors.fold(0.0, f64::max)).filter(|bias| bias.is_fault)
     }
 
     #[test]
@@ -178,6 +201,18 @@ mod tests {
     fn a_clamp_that_is_one_step_off_is_a_fault() {
         let bias = fault(|real| real.max(0.0), |real, _| real.round().max(1.0)).unwrap();
         assert_eq!((bias.steps, &*bias.place), (1.0, " where the result is 0"));
+    }
+
+    #[test]
+    fn low_precision_excuses_a_small_offset_of_one_channel_and_no_other_bias() {
+        let widened = Bound::of_kind("Conv", 0.1, Some(0.075)).widened(None);
+        let noisy = |real: f64| real + 1.5 * (real * 1e4).sin();
+        let shifted = |by: f64| {
+            move |real, channel| (noisy(real) + if channel == 5 { by } else { 0.0 }).round()
+        };
+        assert_eq!(beyond(widened, |real| real, shifted(0.25)), None);
+        assert!(beyond(widened, |real| real, shifted(1.0)).is_some());
+        assert!(beyond(widened, |real| real, |real, _| noisy(real).floor()).is_some());
     }
 
     #[test]

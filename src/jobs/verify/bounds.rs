@@ -23,6 +23,10 @@ pub const BIAS: f64 = 1.0 / 3.0;
 const BIAS_WITH_TIES: f64 = 0.75;
 /// A factor of 12 bits or more moves no more than this share of 8-bit results.
 const FACTOR_BIAS: f64 = 1.0 / 16.0;
+/// Hardware that keeps 11 or 12 bits of its sums and factors is off by up to 3 steps in 8 bits.
+const SMALL_STEPS: f64 = 4.0;
+/// Weights that lose a bit shift their channel by a quarter of a step, and truncation by a half.
+const SMALL_CHANNEL_BIAS: f64 = 0.5;
 /// The exponentials of an 8-bit softmax may add up to less than this.
 const MAX_SOFTMAX_SUM: usize = 512;
 
@@ -37,10 +41,16 @@ pub struct Bound {
     pub bias: Option<f64>,
     /// Whether each channel has a factor and an offset of its own, and so is also judged alone.
     pub by_channel: bool,
+    /// In steps. A single channel may have this bias, even if rounding cannot explain it.
+    pub channel_bias: f64,
+    /// Whether the lowest and highest results are a clamp's. A short factor errs most there.
+    pub has_clamps: bool,
     /// The share of a float input's magnitude by which the runtime may in effect change that input.
     pub input_precision: f64,
     is_softmax: bool,
     allows_float16: bool,
+    /// How many of the output's steps make one step of an 8-bit tensor, if it is quantized.
+    steps_in_a_byte_step: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,8 +100,12 @@ const MEMBERS: [(Family, &str); 10] = [
     (Family::Softmax, "softmax"),
 ];
 
+fn plain_name(kind: &str) -> String {
+    kind.trim_start_matches("QLinear").replace('_', "").to_lowercase()
+}
+
 fn family(kind: &str) -> Family {
-    let name = kind.trim_start_matches("QLinear").replace('_', "").to_lowercase();
+    let name = plain_name(kind);
     let listed = MEMBERS.iter().find(|(_, members)| members.split(' ').any(|one| one == name));
     listed.map_or(Family::Other, |&(family, _)| family)
 }
@@ -118,9 +132,42 @@ impl Bound {
             floor: if is_function { 1.0 } else { f32::MIN_POSITIVE.into() },
             bias,
             by_channel: family == Family::Weighted,
+            channel_bias: 0.0,
+            has_clamps: family != Family::Coarse,
             input_precision: if rounds_inputs { precision.max(BYTE_PRECISION) } else { precision },
             is_softmax: family == Family::Softmax && output.element_type.size() == 1,
             allows_float16,
+            steps_in_a_byte_step: output.quantization.and(match output.element_type.size() {
+                1 => Some(1.0),
+                _ => has_16_bits(output).then_some(256.0),
+            }),
+        }
+    }
+
+    /// How far hardware of lower precision can take the output. `max_steps` is the user's choice.
+    pub fn widened(self, max_steps: Option<u32>) -> Self {
+        let largest = match (self.unit, self.steps_in_a_byte_step) {
+            (Unit::Relative, _) => FLOAT16_PRECISION,
+            // Even float16 holds a byte, so no lack of precision moves one that is only copied.
+            (Unit::Steps, Some(steps)) if self.largest > 0.0 || steps > 1.0 => {
+                max_steps.map_or(SMALL_STEPS * steps, f64::from)
+            }
+            (Unit::Steps, _) => 0.0,
+        };
+        Self {
+            largest: largest.max(self.largest),
+            channel_bias: SMALL_CHANNEL_BIAS,
+            input_precision: self.input_precision.max(FLOAT16_PRECISION),
+            allows_float16: true,
+            ..self
+        }
+    }
+
+    /// What `largest` is a share of, for an output with these values.
+    pub fn scale(&self, values: &[f64]) -> f64 {
+        match self.unit {
+            Unit::Steps => 1.0,
+            Unit::Relative => numbers::magnitude(values).max(self.floor),
         }
     }
 
@@ -148,6 +195,19 @@ impl Bound {
     }
 }
 
+/// Of the quantized types, only ONNX's uint16 is held as int64.
+fn has_16_bits(quantized: &TensorInfo) -> bool {
+    matches!(quantized.element_type, ElementType::Int16 | ElementType::Int64)
+}
+
+/// Whether the operator gives its one input in another form, or as probabilities.
+pub fn only_presents(operator: &Operator) -> bool {
+    let forms = ["reshape", "squeeze", "flatten", "identity", "cast", "argmax", "logsoftmax"];
+    operator.inputs.len() == 1
+        && (matches!(family(&operator.kind), Family::Rescales | Family::Softmax)
+            || forms.contains(&&*plain_name(&operator.kind)))
+}
+
 /// The largest error and the largest bias of an integer output.
 fn steps(
     family: Family,
@@ -156,8 +216,7 @@ fn steps(
     output: &TensorInfo,
 ) -> (f64, Option<f64>) {
     let reads_floats = inputs.iter().any(|input| numbers::is_float(input.element_type));
-    // Of the quantized types, only ONNX's uint16 is held as int64.
-    let has_16_bits = matches!(output.element_type, ElementType::Int16 | ElementType::Int64);
+    let has_16_bits = has_16_bits(output);
     let is_rounded = has_16_bits || output.element_type.size() == 1;
     let Some(own) = output.quantization.filter(|_| is_rounded) else {
         // Indices, flags and integer sums, or else bytes whose scale is computed along with them.
@@ -212,24 +271,36 @@ fn steps(
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::quant::Quantization;
-
-    /// The bounds on the error and on the bias of an operator whose output has the scale 1.
-    fn bounds(kind: &str, input_scale: f32, weight_scale: Option<f32>) -> (f64, Option<f64>) {
+impl Bound {
+    /// For an int8 operator whose output has the scale 1.
+    pub fn of_kind(kind: &str, input_scale: f32, weight_scale: Option<f32>) -> Self {
         let info = |scale| TensorInfo {
             name: String::new(),
             element_type: ElementType::Int8,
             shape: vec![1, 8],
-            quantization: Some(Quantization { scale, zero_point: 0 }),
+            quantization: Some(crate::quant::Quantization { scale, zero_point: 0 }),
         };
         let (inputs, outputs, nodes) = Default::default();
         let (kind, window, is_float16) = (kind.into(), None, false);
         let operator =
             Operator { index: 0, kind, inputs, outputs, weight_scale, window, is_float16, nodes };
-        let bound = Bound::of(&operator, &[info(input_scale)], &info(1.0), false);
+        Self::of(&operator, &[info(input_scale)], &info(1.0), false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bounds(kind: &str, input_scale: f32, weight_scale: Option<f32>) -> (f64, Option<f64>) {
+        let bound = Bound::of_kind(kind, input_scale, weight_scale);
         (bound.largest, bound.bias)
+    }
+
+    #[test]
+    fn low_precision_does_not_excuse_a_copy() {
+        assert_eq!(Bound::of_kind("MAX_POOL_2D", 1.0, None).widened(Some(9)).largest, 0.0);
+        assert_eq!(Bound::of_kind("ADD", 1.0, None).widened(Some(9)).largest, 9.0);
     }
 
     #[test]

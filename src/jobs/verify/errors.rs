@@ -3,14 +3,13 @@
 use std::rc::Rc;
 
 use super::bias::Cells;
-use super::bounds::{Bound, FLOAT16_PRECISION};
-use super::experiment::{Case, Observed};
+use super::bounds::Bound;
+use super::experiment::{Answer, Case};
 use super::numbers;
 use super::runner::Tensors;
-use super::sensitivity::Spread;
+use super::sensitivity::{Effort, Spread};
 use crate::record::verification::{Errors, Symptom, Unit};
 use crate::tensor::Tensor;
-use boardcheck_settings::ALLOW_FLOAT16;
 
 /// With fewer values, the mean of the squared errors varies too much to judge by.
 const MIN_VALUES_FOR_MEAN: usize = 1000;
@@ -25,8 +24,10 @@ pub struct Trial {
     pub tolerance: f64,
 }
 
-/// A fault, and the inference that shows it best.
+/// Errors beyond rounding, and the inference that shows them best.
 pub struct Finding {
+    /// Whether hardware of lower precision explains them.
+    pub is_small: bool,
     pub symptom: Symptom,
     pub message: String,
     pub trial: Trial,
@@ -67,19 +68,44 @@ impl Deviation {
     }
 }
 
-impl Observed {
-    /// Compares the answers with the results that `cases` expect. `spread` tells how far earlier
-    /// roundings can move a result, and is asked only if needed.
-    pub fn judge(
-        &mut self,
-        cases: &[Case],
-        bound: Bound,
+/// What a runtime's answers show.
+#[derive(Default)]
+pub struct Judgement {
+    pub errors: Option<Errors>,
+    /// Whether any error was beyond the bound of the last operator alone.
+    pub exceeds_own_bound: bool,
+    pub finding: Option<Finding>,
+}
+
+/// Holds answers to one bound. The slow questions are asked only where an answer is beyond it.
+pub struct Judge<'a> {
+    pub bound: Bound,
+    /// How far earlier roundings can move the result for these inputs.
+    pub spread: &'a dyn Fn(&Tensors, Effort) -> Spread,
+    /// The result in float64, if it can be had.
+    pub precise: &'a dyn Fn(&Tensors) -> Option<Vec<f64>>,
+}
+
+/// One answer against its tolerance.
+struct Measured {
+    deviation: Deviation,
+    /// What a float's error is a share of.
+    scale: f64,
+    tolerance: f64,
+    /// Above zero if rounding does not explain it, and larger for a plainer fault.
+    excess: f64,
+    message: String,
+}
+
+impl Judge<'_> {
+    pub fn judge<'t>(
+        &self,
+        trials: impl Iterator<Item = (&'t Case, &'t Answer)>,
         mut cells: Option<Cells>,
-        spread: impl Fn(&Tensors) -> Spread,
-    ) {
-        let unit = bound.unit;
+    ) -> Judgement {
+        let (bound, mut found) = (self.bound, Judgement::default());
         let mut errors = Errors {
-            unit,
+            unit: bound.unit,
             largest: 0.0,
             bound: bound.largest,
             bias: 0.0,
@@ -89,76 +115,119 @@ impl Observed {
         };
         // The inference that is furthest beyond its tolerance, or else that differs most.
         let mut worst: Option<((f64, usize), Finding)> = None;
-        for ((inputs, expected), (_, actual)) in cases.iter().zip(&self.answers) {
-            let Some(wanted) = expected.as_deref().map(numbers::of) else { continue };
+        for ((inputs, expected), (_, actual)) in trials {
+            let Some(mut wanted) = expected.as_deref().map(numbers::of) else { continue };
             let got = numbers::of(actual);
-            let deviation = Deviation::between(&wanted, &got);
-            cells.iter_mut().for_each(|cells| cells.add(&wanted, &got));
-            let scale = match unit {
-                Unit::Steps => 1.0,
-                Unit::Relative => numbers::magnitude(&wanted).max(bound.floor),
-            };
-            let (mut tolerance, mut excess, mut message) =
-                (bound.largest * scale, 0.0, String::new());
-            if deviation.largest > tolerance {
-                self.exceeds_own_bound = true;
-                let spread = spread(inputs);
-                tolerance += 2.0 * spread.largest;
-                let (mean, explained) =
-                    (deviation.root_mean_square(), spread.root_mean_square.max(0.5));
-                if deviation.largest > tolerance {
-                    excess = 1.0 + (deviation.largest - tolerance) / scale;
-                    message = match got.len() == wanted.len() {
-                        true => describe(unit, deviation.largest / scale, tolerance / scale),
-                        false => {
-                            format!("it gives {} values instead of {}", got.len(), wanted.len())
-                        }
-                    };
-                } else if unit == Unit::Steps
-                    && got.len() >= MIN_VALUES_FOR_MEAN
-                    && mean > explained
-                {
-                    excess = 0.5;
-                    message = format!(
-                        "its errors have a root mean square of {mean:.2} steps, and rounding explains {explained:.2}"
-                    );
-                }
+            let mut measured = self.measure(inputs, &wanted, &got, Effort::Quick);
+            found.exceeds_own_bound |= measured.deviation.largest > bound.largest * measured.scale;
+            let most_excess = worst.as_ref().map_or(0.0, |((excess, _), _)| *excess);
+            if measured.excess > most_excess {
+                measured = self.reconsider(inputs, &mut wanted, &got, measured);
             }
+            cells.iter_mut().for_each(|cells| cells.add(&wanted, &got));
 
+            let Measured { deviation, scale, tolerance, excess, message } = measured;
             let storable = |number: f64| (number / scale).clamp(f32::MIN.into(), f32::MAX.into());
-            if storable(deviation.largest) > errors.largest {
+            // The pair that is shown is that of the inference which is blamed.
+            if excess > most_excess
+                || (most_excess == 0.0 && storable(deviation.largest) > errors.largest)
+            {
                 (errors.largest, errors.bound) = (storable(deviation.largest), storable(tolerance));
             }
             errors.bias += storable(deviation.sum);
             errors.inferences += 1;
             errors.values += deviation.values as u64;
             errors.differing += deviation.differing as u64;
-            let rank = (excess, deviation.differing);
+            let rank = (excess, if excess > 0.0 { 0 } else { deviation.differing });
             if worst.as_ref().is_none_or(|(worst, _)| rank > *worst) {
                 let (inputs, expected, actual) =
                     (inputs.clone(), expected.clone(), Some(Rc::clone(actual)));
-                let trial = Trial { inputs, expected, actual, tolerance };
-                worst = Some((rank, Finding { symptom: Symptom::Error, message, trial }));
+                let (trial, symptom) =
+                    (Trial { inputs, expected, actual, tolerance }, Symptom::Error);
+                worst = Some((rank, Finding { is_small: false, symptom, message, trial }));
             }
         }
-        let Some(((excess, _), worst)) = worst else { return };
+        let Some(((excess, _), worst)) = worst else { return found };
 
-        // Larger errors, which a piece may have, vary more than the test allows for.
-        let allowed = bound.bias.filter(|_| errors.largest <= bound.largest);
         let cells = cells.filter(|_| errors.differing > 0);
-        let bias = cells.and_then(|cells| cells.bias(allowed, bound.by_channel));
+        let bias = cells.and_then(|cells| cells.bias(&bound, errors.largest));
         let mean = errors.bias / errors.values.max(1) as f64;
-        self.errors =
+        found.errors =
             Some(Errors { bias: bias.as_ref().map_or(mean, |bias| bias.steps), ..errors });
         if excess > 0.0 {
-            self.finding = Some(worst);
-        } else if let Some((bias, allowed)) = bias.filter(|bias| bias.is_fault).zip(allowed) {
+            found.finding = Some(worst);
+        } else if let Some((bias, allowed)) = bias.filter(|bias| bias.is_fault).zip(bound.bias) {
             let message = format!(
                 "it has a steady bias of {:+.2} steps{}, and rounding explains {allowed:.2}",
                 bias.steps, bias.place
             );
-            self.finding = Some(Finding { symptom: Symptom::Bias, message, ..worst });
+            found.finding = Some(Finding { symptom: Symptom::Bias, message, ..worst });
         }
+        found
+    }
+
+    /// Looks for our own error before the runtime is blamed. If the engine is the one that strays
+    /// from float64, `wanted` becomes the better result.
+    fn reconsider(
+        &self,
+        inputs: &Tensors,
+        wanted: &mut Vec<f64>,
+        got: &[f64],
+        quick: Measured,
+    ) -> Measured {
+        let measured = match self.bound.unit {
+            Unit::Relative => self.measure(inputs, wanted, got, Effort::Thorough),
+            Unit::Steps => quick,
+        };
+        let precise = (measured.excess > 0.0).then(|| (self.precise)(inputs)).flatten();
+        let Some(mut precise) = precise.filter(|precise| precise.len() == wanted.len()) else {
+            return measured;
+        };
+        if self.bound.unit == Unit::Steps {
+            precise.iter_mut().for_each(|value| *value = value.round());
+        }
+        let (ours, theirs) = (
+            Deviation::between(&precise, wanted),
+            self.measure(inputs, &precise, got, Effort::Thorough),
+        );
+        if theirs.excess > 0.0 && theirs.deviation.largest > ours.largest {
+            return measured;
+        }
+        *wanted = precise;
+        Measured {
+            excess: 0.0,
+            tolerance: theirs.tolerance.max(theirs.deviation.largest),
+            ..theirs
+        }
+    }
+
+    fn measure(&self, inputs: &Tensors, wanted: &[f64], got: &[f64], effort: Effort) -> Measured {
+        let (bound, deviation) = (self.bound, Deviation::between(wanted, got));
+        let scale = bound.scale(wanted);
+        let tolerance = bound.largest * scale;
+        let mut measured =
+            Measured { deviation, scale, tolerance, excess: 0.0, message: String::new() };
+        if deviation.largest <= tolerance {
+            return measured;
+        }
+        let spread = (self.spread)(inputs, effort);
+        let scale = scale.max(spread.hidden_magnitude);
+        let tolerance = bound.largest * scale + 2.0 * spread.largest;
+        let (mean, explained) = (deviation.root_mean_square(), spread.root_mean_square.max(0.5));
+        if deviation.largest > tolerance {
+            measured.excess = 1.0 + (deviation.largest - tolerance) / scale;
+            measured.message = match got.len() == wanted.len() {
+                true => describe(bound.unit, deviation.largest / scale, tolerance / scale),
+                false => format!("it gives {} values instead of {}", got.len(), wanted.len()),
+            };
+        } else if bound.unit == Unit::Steps && got.len() >= MIN_VALUES_FOR_MEAN && mean > explained
+        {
+            measured.excess = 0.5;
+            measured.message = format!(
+                "its errors have a root mean square of {mean:.2} steps, and rounding explains {explained:.2}"
+            );
+        }
+        Measured { scale, tolerance, ..measured }
     }
 }
 
@@ -168,9 +237,6 @@ fn describe(unit: Unit, error: f64, tolerance: f64) -> String {
     match unit {
         _ if error.is_infinite() => "it gives NaN or infinity instead of a number".into(),
         Unit::Steps => format!("its error in steps {figures}"),
-        Unit::Relative if error < FLOAT16_PRECISION => format!(
-            "its relative error {figures}. If the runtime is meant to compute in float16, give {ALLOW_FLOAT16}"
-        ),
         Unit::Relative => format!("its relative error {figures}"),
     }
 }

@@ -6,9 +6,9 @@ use anyhow::{Error, Result};
 
 use super::bias::Cells;
 use super::bounds::{BIAS, Bound};
-use super::errors::{Finding, Trial};
+use super::errors::{Finding, Judge, Judgement, Trial};
 use super::runner::{self, Runner, Tensors};
-use super::sensitivity::Spread;
+
 use super::subject::Subject;
 use crate::interrupt::{Interrupted, NotStarted, OutOfStep};
 use crate::metrics::is_same_answer;
@@ -41,6 +41,11 @@ impl Part {
     pub fn cut(piece: &[usize], output: &str) -> Self {
         Self { piece: piece.into(), output: output.into(), in_file: None, may_drift: true }
     }
+
+    /// The place of the operator that computes `output`.
+    pub fn last(&self) -> usize {
+        self.piece[self.piece.len() - 1]
+    }
 }
 
 #[derive(Default)]
@@ -55,11 +60,13 @@ pub struct Observed {
     pub finding: Option<Finding>,
     /// Why it was not judged.
     pub reason: Option<String>,
+    pub is_refused: bool,
 }
 
 impl Observed {
     pub fn verdict(&self) -> Verdict {
         match self.errors {
+            _ if self.finding.as_ref().is_some_and(|one| one.is_small) => Verdict::Imprecise,
             _ if self.finding.is_some() => Verdict::Fault,
             Some(Errors { differing: 0, .. }) => Verdict::Exact,
             Some(_) => Verdict::Rounding,
@@ -79,7 +86,7 @@ impl std::fmt::Display for NotRepeatable {
 }
 
 /// Passes on an error that says nothing about the model, such as a full disk or a broken protocol.
-fn unless_own<T>(result: Result<T>) -> Result<Result<T>> {
+pub fn unless_own<T>(result: Result<T>) -> Result<Result<T>> {
     let is_own = |error: &Error| {
         error.is::<std::io::Error>()
             || error.is::<Interrupted>()
@@ -105,6 +112,7 @@ impl Subject<'_> {
             Err(error) if !error.is::<WorkerFault>() => {
                 return Ok(Observed {
                     reason: Some(format!("it does not load: {error:#}")),
+                    is_refused: true,
                     ..seen
                 });
             }
@@ -124,7 +132,8 @@ impl Subject<'_> {
             return Err(failed_once(error));
         }
         let trial = Trial { inputs, expected, actual: None, tolerance: 0.0 };
-        let finding = Finding { symptom: Symptom::Failure, message: format!("{error:#}"), trial };
+        let (symptom, message) = (Symptom::Failure, format!("{error:#}"));
+        let finding = Finding { is_small: false, symptom, message, trial };
         Ok(Observed { finding: Some(finding), ..seen })
     }
 
@@ -133,6 +142,23 @@ impl Subject<'_> {
         let Some((part, answers)) = &self.first_answers else { return Ok(()) };
         let model = unless_own(self.load(part))?.map_err(failed_once)?;
         self.run(part, &*model, |runner| repeat(runner, &model.info().output, answers.iter().rev()))
+    }
+
+    /// Whether the runtime declines to load `part`. A crash is no refusal.
+    pub fn refuses(&self, part: &Part) -> Result<bool> {
+        Ok(unless_own(self.load(part))?.is_err_and(|error| !error.is::<WorkerFault>()))
+    }
+
+    /// The runtime's results, unless it fails.
+    pub fn answers(&self, part: &Part, inputs: &[Tensors]) -> Result<Option<Vec<Rc<Tensor>>>> {
+        let mut answers = Vec::new();
+        let result = self.load(part).and_then(|model| {
+            self.run(part, &*model, |runner| {
+                answers = inputs.iter().map(|one| runner.run(one)).collect::<Result<_>>()?;
+                Ok(())
+            })
+        });
+        Ok(unless_own(result)?.ok().map(|()| answers))
     }
 
     fn load(&self, part: &Part) -> Result<Box<dyn Model>> {
@@ -179,9 +205,33 @@ impl Subject<'_> {
         for (inputs, _) in cases {
             seen.answers.push((inputs.clone(), runner.run(inputs)?));
         }
-        let Part { piece, output, in_file, may_drift } = seen.part.clone();
-        let last = &self.cutter.operators[piece[piece.len() - 1]];
-        let mut bound = match self.references.get(&output) {
+        Judgement {
+            errors: seen.errors,
+            exceeds_own_bound: seen.exceeds_own_bound,
+            finding: seen.finding,
+        } = self.judge(&seen.part, info, cases, &seen.answers);
+
+        let trial = seen.finding.as_ref().map(|finding| &finding.trial);
+        let worst = trial.and_then(|trial| Some((trial.inputs.clone(), trial.actual.clone()?)));
+        if worst.is_none() && seen.part.in_file.is_none() {
+            return Ok(());
+        }
+        // After other inputs and then after itself, so a late answer cannot be the same each time.
+        let others = seen.answers.iter().take(REPEATS).rev();
+        repeat(runner, info, others.chain(&worst).chain(&worst))
+    }
+
+    /// Holds `answers` to rounding, and if they are beyond it, to hardware of lower precision.
+    fn judge(
+        &self,
+        part: &Part,
+        info: &TensorInfo,
+        cases: &[Case],
+        answers: &[Answer],
+    ) -> Judgement {
+        let (Part { piece, output, .. }, options) = (part, &self.job.options);
+        let last = &self.cutter.operators[part.last()];
+        let mut bound = match self.references.get(output) {
             Some(&(_, bound)) => bound,
             None => Bound::of(last, &[], info, self.job.allows_float16()),
         };
@@ -190,19 +240,40 @@ impl Subject<'_> {
         }
         // ONNX's convolutions put the channels before the rows, and all else has them last.
         let axis = if last.kind.contains("Conv") { 1 } else { info.shape.len().saturating_sub(1) };
-        seen.judge(cases, bound, Cells::new(info, axis), |inputs| match may_drift {
-            true => self.spread(&piece, &output, inputs),
-            false => Spread::default(),
-        });
-
-        let trial = seen.finding.as_ref().map(|finding| &finding.trial);
-        let worst = trial.and_then(|trial| Some((trial.inputs.clone(), trial.actual.clone()?)));
-        if worst.is_none() && in_file.is_none() {
-            return Ok(());
+        let names = self.cutter.inputs(piece);
+        let judge = |is_coarse: bool| {
+            let judge = Judge {
+                bound: if is_coarse { bound.widened(options.max_steps) } else { bound },
+                spread: &|inputs, effort| self.spread(part, inputs, effort, is_coarse),
+                precise: &|inputs| self.in_float64(part, inputs),
+            };
+            // Float16 may overflow where float32 does not.
+            let is_defined = |((inputs, expected), _): &(&Case, _)| {
+                let inputs = names.iter().filter_map(|&name| Some(&**inputs.get(name)?));
+                !is_coarse || expected.as_ref().is_some_and(|one| judge.bound.covers(inputs, one))
+            };
+            judge.judge(cases.iter().zip(answers).filter(is_defined), Cells::new(info, axis))
+        };
+        // What its operators have shown alone is no news in a piece.
+        let is_imprecise = |&place: &usize| self.operators[place].verdict == Verdict::Imprecise;
+        if piece.iter().any(is_imprecise) && part.may_drift {
+            return judge(true);
         }
-        // After other inputs and then after itself, so a late answer cannot be the same each time.
-        let others = seen.answers.iter().take(REPEATS).rev();
-        repeat(runner, info, others.chain(&worst).chain(&worst))
+        let mut found = judge(false);
+        if let Some(finding) = found.finding.as_mut().filter(|_| !options.require_rounding) {
+            let coarse = judge(true);
+            finding.is_small = coarse.finding.is_none() && coarse.errors.is_some();
+            // Small errors pass, so it is the bias among them that makes the fault.
+            if coarse.finding.as_ref().is_some_and(|one| one.symptom == Symptom::Bias) {
+                found.finding = coarse.finding;
+            }
+        }
+        found
+    }
+
+    fn in_float64(&self, part: &Part, inputs: &Tensors) -> Option<Vec<f64>> {
+        let _ = (part, inputs);
+        None
     }
 }
 

@@ -4,11 +4,14 @@
 mod alone;
 mod bias;
 mod bounds;
+mod choice;
+mod effect;
 mod errors;
 mod experiment;
 mod inputs;
 mod numbers;
 mod pieces;
+mod refusal;
 mod reproducer;
 mod runner;
 mod sensitivity;
@@ -20,96 +23,150 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use boardcheck_settings::COMPUTE;
 use itertools::Itertools;
 
-use self::experiment::NotRepeatable;
+use self::experiment::{NotRepeatable, unless_own};
 pub use self::inputs::MAX_CASES;
 pub(super) use self::runner::{leading_to, on_engine};
 pub use self::spec::{VerifyOptions, VerifySpec};
 use self::subject::Subject;
+use crate::engine;
 use crate::host::Host;
-use crate::interrupt::NotStarted;
+
 use crate::model::ModelFile;
 use crate::model::cut::Cutter;
-use crate::record::verification::{Device, Operator, Verdict, Verification};
-use crate::target::runtime::{self, RuntimeFacts, WorkerFault};
+use crate::record::verification::{Device, Effect, Operator, Verdict, Verification};
+use crate::target::runtime::{self, LoadOptions, RuntimeFacts, WorkerFault};
 
 /// Hears the steps that are done and the steps in all. An error ends the job.
 pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> Result<()>;
 
+/// A runtime that has refused the model and then this many operators in a row takes nothing at all.
+const MAX_REFUSED_AT_FIRST: usize = 8;
+
 pub fn verify(job: &VerifySpec, progress: Progress) -> Result<Verification> {
-    let compute = job.compute()?;
+    job.compute()?;
     let file = ModelFile::read(&job.model.path)?;
-    let cutter =
-        Cutter::new(&file).with_context(|| format!("cannot verify {}", file.path.display()))?;
-    let _kept = runtime::keep_workers();
-    let (mut subject, crash, mut notes) = load_whole(&file, job, &cutter)?;
-    let not_repeatable = search(&mut subject, progress).err().map(Error::downcast).transpose()?;
-    if not_repeatable.is_some() {
-        subject.faults.clear();
-        subject.outputs.clear();
-        let blamed = subject.operators.iter_mut().filter(|one| one.verdict == Verdict::Fault);
-        blamed.for_each(|operator| operator.verdict = Verdict::NotJudged);
+    let found = verify_file(job, &file, false, progress)?;
+    if found.verdict < Verdict::Fault {
+        require_evidence(&found)?;
     }
-    let verdict = match crash {
+    Ok(found)
+}
+
+/// With `allow_fallback`, a model that a delegate leaves wholly to the CPU is judged there.
+pub fn verify_file(
+    job: &VerifySpec,
+    file: &ModelFile,
+    allow_fallback: bool,
+    progress: Progress,
+) -> Result<Verification> {
+    let cutter =
+        Cutter::new(file).with_context(|| format!("cannot verify {}", file.path.display()))?;
+    let _kept = runtime::keep_workers();
+    let (mut subject, whole, mut notes) = load_whole(file, job, &cutter, allow_fallback)?;
+    let (whole_model, not_repeatable) = match search(&mut subject, &whole, progress) {
+        Ok(effect) => (effect, None),
+        Err(error) => (None, Some(error.downcast::<NotRepeatable>()?.0)),
+    };
+    if not_repeatable.is_some() {
+        subject.outputs.clear();
+        for blamed in subject.blamed.drain(..) {
+            subject.operators[blamed.place].verdict = Verdict::NotJudged;
+        }
+    }
+    let refusal = match &whole {
+        Whole::Refused(error) => Some(subject.explain_refusal(error)?),
+        _ => None,
+    };
+    let verdict = match whole {
         _ if not_repeatable.is_some() => Verdict::NotRepeatable,
-        _ if !subject.faults.is_empty() => Verdict::Fault,
-        Some(crash) => {
+        _ if subject.has_fault() => Verdict::Fault,
+        Whole::Crashed(crash) => {
             return Err(crash.context("the runtime fails on the whole model, and on no part of it"));
         }
-        None => verdict(&subject)?,
+        Whole::Refused(_) => Verdict::NotJudged,
+        Whole::Loaded | Whole::NotTried => verdict(&subject),
     };
     let pieces = subject.pieces();
-    let Subject { operators, outputs, faults, runtime, .. } = subject;
-    let (faults, reproducers): (Vec<_>, Vec<_>) = faults.into_values().unzip();
+    let Subject { operators, chosen, outputs, blamed, runtime, .. } = subject;
+    let operators = operators.into_iter().zip(&chosen).filter(|(_, chosen)| **chosen);
+    let operators = operators.map(|(row, _)| row).collect_vec();
+    let (imprecise, faults): (Vec<_>, Vec<_>) = blamed.into_iter().partition(|one| one.is_small);
+    let (faults, reproducers): (_, Vec<_>) =
+        faults.into_iter().map(|one| (one.fault, one.reproducer)).unzip();
     notes.extend(runtime.as_ref().and_then(|runtime| placement_note(runtime, &operators)));
     let not_judged = operators.iter().filter(|operator| operator.verdict == Verdict::NotJudged);
     Ok(Verification {
         verdict,
         faults,
-        not_repeatable: not_repeatable.map(|NotRepeatable(seen)| seen),
+        imprecise: imprecise.into_iter().map(|one| one.fault).collect(),
+        whole_model,
+        refusal,
+        not_repeatable,
         not_judged: not_judged.map(|operator| operator.operator).collect(),
         notes,
+        left_out: chosen.len() - operators.len(),
         operators,
         pieces,
         outputs,
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
         host: Host::detect(),
         backend: runtime,
-        compute: compute.clone(),
+        compute: job.compute()?.clone(),
         model: file.path.display().to_string(),
         data: job.data.as_ref().map(|data| data.path.display().to_string()),
         seed: job.options.seed,
         allow_float16: job.allows_float16(),
+        max_steps: job.options.max_steps,
+        require_rounding: job.options.require_rounding,
         judge_all: job.options.max_unjudged == 0,
         reproducers: reproducers.into_iter().flatten().collect(),
     })
 }
 
-/// From the smallest parts to the user's own file.
-fn search(subject: &mut Subject, progress: Progress) -> Result<()> {
-    let count = subject.operators.len();
+/// What the runtime made of the user's own file.
+enum Whole {
+    Loaded,
+    /// Only some operators were chosen.
+    NotTried,
+    Crashed(Error),
+    Refused(Error),
+}
+
+/// From the smallest parts to the user's own file. Gives the effect of all that was found.
+fn search(subject: &mut Subject, whole: &Whole, progress: Progress) -> Result<Option<Effect>> {
+    let (count, is_loaded) = (subject.operators.len(), matches!(whole, Whole::Loaded));
     for place in 0..count {
         progress(place, 2 * count)?;
         subject.judge_alone(place)?;
+        let refused = subject.operators.iter().take_while(|row| row.is_refused).count();
+        if !is_loaded && refused >= MAX_REFUSED_AT_FIRST.min(count) {
+            return Ok(None);
+        }
     }
     subject.judge_pieces(progress)?;
-    if subject.faults.is_empty() {
+    if !subject.has_fault() && matches!(whole, Whole::Loaded | Whole::Crashed(_)) {
         subject.judge_file()?;
     }
     subject.repeat_first()?;
-    progress(2 * count, 2 * count)
+    let effect = subject.weigh(is_loaded)?;
+    progress(2 * count, 2 * count)?;
+    Ok(effect)
 }
 
-/// Sees that the runtime takes the model at all, and settles the shapes of its inputs.
-/// Also gives the runtime's crash, if any, and its notes.
+/// Sees whether the runtime takes the model, and settles the shapes of its inputs. Also gives the
+/// runtime's notes.
 fn load_whole<'a>(
     file: &'a ModelFile,
     job: &'a VerifySpec,
     cutter: &'a Cutter,
-) -> Result<(Subject<'a>, Option<Error>, Vec<String>)> {
-    let load = |options: &runtime::LoadOptions| {
+    allow_fallback: bool,
+) -> Result<(Subject<'a>, Whole, Vec<String>)> {
+    let load = |options: &LoadOptions| {
         // Every operator is judged, so any output serves if the model has several.
         runtime::load(file, options).or_else(|error| {
-            if options.tensors.output_name.is_some() || error.is::<WorkerFault>() {
+            let has_several = cutter.outputs(&Vec::from_iter(0..cutter.operators.len())).len() > 1
+                || engine::describe(file).is_ok_and(|ports| ports.outputs.len() > 1);
+            if options.tensors.output_name.is_some() || error.is::<WorkerFault>() || !has_several {
                 return Err(error);
             }
             let mut options = options.clone();
@@ -119,10 +176,24 @@ fn load_whole<'a>(
         })
     };
     let cannot_load = || format!("cannot load {}", file.path.display());
-    let (tested, crash) = match load(&job.model.load.options()) {
+    let are_all_chosen =
+        !choice::chosen(&job.options.operators, &cutter.operators)?.contains(&false);
+    let on_engine = load(&job.on_engine().load.options());
+    let options = |allow_fallback| LoadOptions { allow_fallback, ..job.model.load.options() };
+    let tried = (are_all_chosen || on_engine.is_err()).then(|| load(&options(allow_fallback)));
+    let (tested, whole) = match tried.map(unless_own).transpose().with_context(cannot_load)? {
+        None => (None, Whole::NotTried),
+        Some(Ok(model)) if are_all_chosen => (Some(model), Whole::Loaded),
+        Some(Ok(model)) => (Some(model), Whole::NotTried),
         // The operator that causes it is yet to be found.
-        Err(error) if error.is::<WorkerFault>() && !error.is::<NotStarted>() => (None, Some(error)),
-        loaded => (Some(loaded.with_context(cannot_load)?), None),
+        Some(Err(error)) if error.is::<WorkerFault>() => (None, Whole::Crashed(error)),
+        // No operator is to blame if the runtime loads the model and its delegate takes nothing.
+        Some(Err(error))
+            if on_engine.is_err() || (!allow_fallback && load(&options(true)).is_ok()) =>
+        {
+            return Err(error.context(cannot_load()));
+        }
+        Some(Err(error)) => (None, Whole::Refused(error)),
     };
     ensure!(
         tested.iter().all(|model| model.stored_scores().is_none()),
@@ -131,22 +202,38 @@ fn load_whole<'a>(
     let runtime = tested.as_ref().map(|model| model.runtime().clone());
     let notes = tested.iter().flat_map(|model| model.info().notes.clone()).collect();
     let wanted = tested.iter().flat_map(|model| model.info().inputs.clone()).collect();
-    let model = load(&job.on_engine().load.options())
-        .or_else(|error| tested.ok_or(error))
-        .with_context(cannot_load)?;
+    let model = on_engine.or_else(|error| tested.ok_or(error)).with_context(cannot_load)?;
     let subject = Subject { runtime, ..Subject::new(job, file, cutter, model.info(), wanted)? };
-    Ok((subject, crash, notes))
+    Ok((subject, whole, notes))
 }
 
 /// For a search that has found no fault.
-fn verdict(subject: &Subject) -> Result<Verdict> {
-    let (Subject { operators, outputs, runtime, job, .. }, pieces) = (subject, subject.pieces());
+fn verdict(subject: &Subject) -> Verdict {
+    let (Subject { operators, chosen, outputs, job, .. }, pieces) = (subject, subject.pieces());
+    let operators = operators.iter().zip(chosen).filter(|(_, chosen)| **chosen);
+    let verdicts =
+        operators.map(|(one, _)| one.verdict).chain(outputs.iter().map(|one| one.verdict));
+    let unjudged = verdicts.clone().filter(|&verdict| verdict == Verdict::NotJudged).count();
+    match verdicts.max() {
+        _ if unjudged > job.options.max_unjudged => Verdict::NotJudged,
+        _ if !subject.blamed.is_empty() => Verdict::Imprecise,
+        Some(Verdict::Exact) if pieces.differing + pieces.not_judged == 0 => Verdict::Exact,
+        _ => Verdict::Rounding,
+    }
+}
+
+/// Fails if nothing was learned about the runtime, or about its delegate.
+fn require_evidence(found: &Verification) -> Result<()> {
+    let Verification { operators, backend, compute, model, .. } = found;
     let is_judged = |operator: &Operator| operator.verdict != Verdict::NotJudged;
     if !operators.iter().any(is_judged) {
+        if let Some(refusal) = &found.refusal {
+            bail!("cannot load {model}: {}", refusal.message);
+        }
         let mut reasons = operators.iter().filter_map(|operator| operator.reason.as_ref());
         bail!("no operator could be judged: {}", reasons.next().map_or("", String::as_str));
     }
-    let whole = runtime.as_ref().and_then(|runtime| runtime.placement.as_ref());
+    let whole = backend.as_ref().and_then(|runtime| runtime.placement.as_ref());
     let is_delegated = |operator: &&Operator| match operator.ran_on {
         Some(device) => device == Device::Delegate,
         // It did not load alone, so only the whole model tells who would run it.
@@ -154,17 +241,18 @@ fn verdict(subject: &Subject) -> Result<Verdict> {
     };
     let mut delegated = operators.iter().filter(is_delegated).peekable();
     ensure!(
+        delegated.peek().is_some()
+            || found.left_out == 0
+            || whole.is_none()
+            || !compute.is_custom(),
+        "{compute} takes none of the chosen operators, so the CPU would be tested in its place: \
+         choose others"
+    );
+    ensure!(
         delegated.peek().is_none() || delegated.any(is_judged),
         "none of the operators that the delegate takes could be judged"
     );
-    let verdicts =
-        operators.iter().map(|one| one.verdict).chain(outputs.iter().map(|one| one.verdict));
-    let unjudged = verdicts.clone().filter(|&verdict| verdict == Verdict::NotJudged).count();
-    Ok(match verdicts.max() {
-        _ if unjudged > job.options.max_unjudged => Verdict::NotJudged,
-        Some(Verdict::Exact) if pieces.differing + pieces.not_judged == 0 => Verdict::Exact,
-        _ => Verdict::Rounding,
-    })
+    Ok(())
 }
 
 /// Names the kinds of operator that the delegate takes only inside the whole model.

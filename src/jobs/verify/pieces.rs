@@ -55,7 +55,7 @@ impl Subject<'_> {
         }
         // Rounding can hide much in a long piece, so each difference is first traced to its source.
         let mut sound =
-            self.operators.iter().map(|one| one.verdict <= Verdict::Rounding).collect_vec();
+            self.operators.iter().map(|one| one.verdict <= Verdict::Imprecise).collect_vec();
         self.grow(State::Differs, &mut sound, progress)?;
         self.grow(State::Fails, &mut sound, progress)
     }
@@ -92,7 +92,7 @@ impl Subject<'_> {
             rows[other].verdict != Verdict::Fault
                 && outputs.all(|name| references.contains_key(name))
         };
-        if rows[place].verdict != Verdict::NotJudged || !is_usable(&place) {
+        if rows[place].verdict != Verdict::NotJudged || !self.chosen[place] || !is_usable(&place) {
             return Ok(());
         }
         let reader = |&source: &usize| {
@@ -156,7 +156,8 @@ impl Subject<'_> {
                 let seen = Rc::clone(&self.tried[&smallest]);
                 if seen.finding.is_some() {
                     self.blame(smallest[smallest.len() - 1], &seen)?;
-                    for place in smallest {
+                    // Small errors are still to be tried as a part of longer pieces.
+                    for place in smallest.into_iter().filter(|_| seen.verdict() == Verdict::Fault) {
                         (usable[place], sound[place]) = (false, false);
                     }
                 }
@@ -199,7 +200,9 @@ impl Subject<'_> {
             for output in &self.cutter.operators[last].outputs {
                 let part = Part::cut(piece, output);
                 let seen = self.observe(&part, &self.stepwise_cases(&part, false))?;
-                results.push(Rc::new(Observed { answers: Vec::new(), ..seen }));
+                let answers =
+                    if seen.finding.is_some() { seen.answers.clone() } else { Vec::new() };
+                results.push(Rc::new(Observed { answers, ..seen }));
             }
             let worst = results.into_iter().rev().max_by_key(|seen| State::of(seen));
             self.tried.extend(worst.map(|worst| (piece.clone(), worst)));

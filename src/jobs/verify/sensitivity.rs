@@ -8,13 +8,20 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::errors::Deviation;
+use super::experiment::Part;
 use super::numbers::{self, Random};
 use super::runner::{Runner, Tensors};
 use super::subject::Subject;
-use crate::record::verification::Unit;
+use crate::record::verification::{Unit, Verdict};
 use crate::tensor::Tensor;
 
-const DRAWS: usize = 4;
+/// How often the piece is disturbed. A few draws can all miss the one value that a ReLU lets pass.
+#[derive(Clone, Copy)]
+pub enum Effort {
+    Quick = 4,
+    Thorough = 32,
+}
+
 /// The share of integers that are moved. That is three times the variance of a rounding.
 const MOVED: f64 = 0.25;
 /// In a smaller tensor all are moved, or else a draw might miss the one that matters.
@@ -25,31 +32,55 @@ const MIN_VALUES_FOR_SHARE: usize = 64;
 pub struct Spread {
     pub largest: f64,
     pub root_mean_square: f64,
+    /// The largest of an operator's float sums that its activation hides.
+    pub hidden_magnitude: f64,
 }
 
 struct Noise {
     random: Random,
-    /// Moves all floats one way, as rounding does to a flat region.
-    is_steady: bool,
+    /// The way that all floats move, as rounding does to a flat region.
+    steady: Option<f64>,
+    /// Whether floats have only float16's precision.
+    is_coarse: bool,
 }
 
 impl Subject<'_> {
     /// For `output` of the last operator of `piece`. An engine that fails explains nothing.
-    pub fn spread(&self, piece: &[usize], output: &str, inputs: &Tensors) -> Spread {
+    pub fn spread(&self, part: &Part, inputs: &Tensors, effort: Effort, is_coarse: bool) -> Spread {
+        let Part { piece, output, .. } = part;
         let has_floats = inputs.values().any(|input| numbers::is_float(input.element_type()));
-        if piece.len() == 1 && !has_floats {
+        if !part.may_drift || (piece.len() == 1 && !has_floats) {
             return Spread::default();
         }
         let Ok(exact) = self.chain(piece, output, inputs, None) else { return Spread::default() };
-        let draws = (0..DRAWS).filter_map(|draw| {
+        let draws = (0..effort as usize).filter_map(|draw| {
             let random = Random::new(self.job.options.seed, &format!("{draw} {output}"));
-            let noise = &mut Noise { random, is_steady: draw == 0 };
+            let steady =
+                [(0, 1.0), (Effort::Quick as usize, -1.0)].into_iter().find(|one| one.0 == draw);
+            let noise = &mut Noise { random, steady: steady.map(|(_, sign)| sign), is_coarse };
             Some(Deviation::between(&exact, &self.chain(piece, output, inputs, Some(noise)).ok()?))
         });
-        draws.fold(Spread::default(), |all, draw| Spread {
+        let hidden_magnitude = self.hidden_magnitude(part, inputs).unwrap_or(0.0);
+        draws.fold(Spread { hidden_magnitude, ..Spread::default() }, |all, draw| Spread {
             largest: all.largest.max(draw.largest),
             root_mean_square: all.root_mean_square.max(draw.root_mean_square()),
+            ..all
         })
+    }
+
+    /// With its inputs negated, an operator with weights shows the sums that its ReLU made zero.
+    fn hidden_magnitude(&self, Part { piece, output, .. }: &Part, inputs: &Tensors) -> Option<f64> {
+        let bound = self.references.get(output)?.1;
+        if piece.len() > 1 || !bound.by_channel || bound.unit == Unit::Steps {
+            return None;
+        }
+        let negated = inputs.iter().map(|(name, input)| {
+            let values = numbers::of(input).into_iter().map(|value| -value);
+            let negated = numbers::tensor(input.element_type(), &input.shape, values);
+            numbers::is_float(input.element_type()).then(|| (name.clone(), Rc::new(negated)))
+        });
+        let result = self.chain(piece, output, &negated.collect::<Option<_>>()?, None);
+        Some(numbers::magnitude(&result.ok()?))
     }
 
     /// Runs the operators of `piece` on the engine, one after the other.
@@ -61,7 +92,8 @@ impl Subject<'_> {
         mut noise: Option<&mut Noise>,
     ) -> Result<Vec<f64>> {
         let mut tensors = inputs.clone();
-        for operator in piece.iter().map(|&place| &self.cutter.operators[place]) {
+        for &place in piece {
+            let operator = &self.cutter.operators[place];
             for output in &operator.outputs {
                 let Some((engine, bound)) = self.references.get(output) else { continue };
                 let mut given = Tensors::new();
@@ -70,6 +102,7 @@ impl Subject<'_> {
                     if let Some(noise) = &mut noise
                         && numbers::is_float(tensor.element_type())
                     {
+                        let bound = if noise.is_coarse { bound.widened(None) } else { *bound };
                         tensor = noise.floats(&tensor, bound.input_precision);
                     }
                     given.insert(name.clone(), tensor);
@@ -78,7 +111,10 @@ impl Subject<'_> {
                 // An operator alone has its own bound for this.
                 let rounds = bound.unit == Unit::Steps && bound.largest > 0.0 && piece.len() > 1;
                 if let Some(noise) = noise.as_mut().filter(|_| rounds) {
-                    value = noise.integers(&value, bound.largest);
+                    let is_imprecise =
+                        noise.is_coarse && self.operators[place].verdict == Verdict::Imprecise;
+                    value = noise
+                        .integers(&value, bound.largest * if is_imprecise { 2.0 } else { 1.0 });
                 }
                 tensors.insert(output.clone(), value);
             }
@@ -93,7 +129,7 @@ impl Noise {
         let (size, is_signed) =
             (precision * numbers::magnitude(&values), numbers::span(&values).0 < 0.0);
         let moved = values.into_iter().map(|value| {
-            let moved = value + size * if self.is_steady { 1.0 } else { self.random.sign() };
+            let moved = value + size * self.steady.unwrap_or_else(|| self.random.sign());
             // A root or a logarithm must stay defined.
             if is_signed || moved > 0.0 { moved } else { value }
         });

@@ -21,7 +21,16 @@ pub struct VerifyOptions {
     /// Chooses the generated inputs
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
-    /// Accept float32 operators that are computed in float16, as on most GPUs
+    /// Judge only these operators: indices, ranges or kinds, such as 6,10-12,CONV_2D
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub operators: Vec<String>,
+    /// The largest error that can be imprecise and no fault [default: 4, or 1024 in 16 bits]
+    #[arg(long, value_name = "N")]
+    pub max_steps: Option<u32>,
+    /// Count imprecise operators as faults
+    #[arg(long, conflicts_with = "max_steps")]
+    pub require_rounding: bool,
+    /// Count float16's errors in a float32 operator as rounding, and not as imprecise
     #[arg(long)]
     pub allow_float16: bool,
     /// Pass although up to N operators and outputs could not be judged

@@ -1,6 +1,6 @@
 //! The model under test, and all that is learned about it on the way.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -8,15 +8,27 @@ use itertools::Itertools;
 
 use super::bounds::Bound;
 use super::experiment::{Answer, Observed, Part};
-use super::runner::Tensors;
+use super::runner::{Tensors, select};
 use super::spec::VerifySpec;
-use super::{inputs, reproducer};
+use super::{choice, inputs, reproducer};
 use crate::engine;
 use crate::model::cut::{self, Cutter, Known};
 use crate::model::{Description, ModelFile, ModelInfo};
-use crate::record::verification::{Device, Fault, Operator, Output, Reproducer, Verdict};
+use crate::record::verification::{Device, Fault, Operator, Output, Reproducer};
 use crate::target::runtime::{Model, RuntimeFacts};
 use crate::tensor::{Tensor, TensorInfo};
+
+/// A fault or small errors, until their effect tells which.
+pub struct Blamed {
+    /// Of the operator whose result is wrong.
+    pub place: usize,
+    pub part: Part,
+    pub fault: Fault,
+    pub is_small: bool,
+    /// For some of the model's inputs, by number: what the part should give, and what it gave.
+    pub results: Vec<(usize, [Rc<Tensor>; 2])>,
+    pub reproducer: Option<Reproducer>,
+}
 
 pub struct Subject<'a> {
     pub job: &'a VerifySpec,
@@ -26,6 +38,10 @@ pub struct Subject<'a> {
     pub known: Known,
     /// For each tensor, its operator on the engine and its bound.
     pub references: HashMap<String, (Box<dyn Model>, Bound)>,
+    /// For each operator, whether the runtime is to run it.
+    pub chosen: Vec<bool>,
+    /// The model's inputs in each case.
+    pub inputs: Vec<Tensors>,
     /// For each case, the engine's values of the tensors that are still to be read.
     pub exact: Vec<Tensors>,
     /// For the first cases, every tensor as the runtime computes it one operator at a time.
@@ -39,8 +55,7 @@ pub struct Subject<'a> {
     /// For each piece, the output that shows the worst.
     pub tried: HashMap<Vec<usize>, Rc<Observed>>,
     pub outputs: Vec<Output>,
-    /// By the operator whose result is wrong.
-    pub faults: BTreeMap<usize, (Fault, Option<Reproducer>)>,
+    pub blamed: Vec<Blamed>,
 }
 
 impl<'a> Subject<'a> {
@@ -87,6 +102,8 @@ impl<'a> Subject<'a> {
             cutter,
             known: inputs.into_iter().map(|input| (input.name.clone(), input)).collect(),
             references: HashMap::new(),
+            chosen: choice::chosen(&job.options.operators, &cutter.operators)?,
+            inputs: exact.clone(),
             // Pieces are slow to run, and their errors are many.
             stepwise: exact[..(exact.len() / 4).max(2).min(exact.len())].to_vec(),
             exact,
@@ -96,7 +113,7 @@ impl<'a> Subject<'a> {
             operators: cutter.operators.iter().map(untried).collect(),
             tried: HashMap::new(),
             outputs: Vec::new(),
-            faults: BTreeMap::new(),
+            blamed: Vec::new(),
         })
     }
 
@@ -111,31 +128,60 @@ impl<'a> Subject<'a> {
         });
         row.output = output.into();
         row.element_type = self.known.get(output).map(|info| info.element_type);
+        row.is_refused |= seen.is_refused;
         (row.verdict, row.errors, row.reason) = (seen.verdict(), seen.errors, seen.reason);
         self.runtime = self.runtime.take().or(seen.runtime);
     }
 
-    /// Records the fault that was `seen`, if any, at the operator in `place`.
+    /// Records what was `seen` beyond rounding, if anything, at the operator in `place`.
     pub fn blame(&mut self, place: usize, seen: &Observed) -> Result<()> {
-        let (part, index) = (&seen.part, self.operators[place].operator);
-        let Some(finding) = seen.finding.as_ref().filter(|_| !self.faults.contains_key(&index))
-        else {
+        let (Some(finding), part) = (&seen.finding, &seen.part) else { return Ok(()) };
+        // A fault replaces small errors, and otherwise the first finding stands.
+        self.blamed.retain(|one| one.place != place || !one.is_small || finding.is_small);
+        if self.blamed.iter().any(|one| one.place == place) {
             return Ok(());
-        };
+        }
         let fault = Fault {
-            operator: index,
+            operator: self.operators[place].operator,
             kind: self.operators[place].kind.clone(),
             piece: part.piece.iter().map(|&place| self.operators[place].operator).collect(),
             file_output: part.in_file.clone(),
             symptom: finding.symptom,
             message: finding.message.clone(),
+            effect: None,
         };
         if part.in_file.is_none() {
-            self.operators[place].verdict = Verdict::Fault;
+            let row = &mut self.operators[place];
+            (row.verdict, row.errors) = (seen.verdict(), seen.errors);
+            row.judged_in = if part.piece.len() > 1 { fault.piece.clone() } else { Vec::new() };
         }
         let reproducer =
             self.job.reproduce.then(|| reproducer::make(self, part, &fault, &finding.trial));
-        self.faults.insert(index, (fault, reproducer.transpose()?));
+        let (reproducer, results) = (reproducer.transpose()?, self.results(seen));
+        let (part, is_small) = (part.clone(), finding.is_small);
+        self.blamed.push(Blamed { place, part, fault, is_small, results, reproducer });
         Ok(())
+    }
+
+    pub fn has_fault(&self) -> bool {
+        self.blamed.iter().any(|one| !one.is_small)
+    }
+
+    /// Those of the answers in `seen` that belong to an input of the whole model.
+    fn results(&self, seen: &Observed) -> Vec<(usize, [Rc<Tensor>; 2])> {
+        let (part, names) = (&seen.part, self.cutter.inputs(&seen.part.piece));
+        let is_alone = part.piece.len() == 1 && part.in_file.is_none();
+        let widened = self.references.get(&part.output).map(|(_, bound)| bound.widened(None));
+        let result = |(number, case): (usize, &Tensors)| {
+            let (inputs, expected) = (select(case, &names)?, case.get(&part.output)?);
+            // Float16 may overflow on generated inputs. On the user's data that is harm.
+            let fits = |bound: Bound| bound.covers(inputs.values().map(|one| &**one), expected);
+            let counts = self.job.data.is_some() || widened.is_none_or(fits);
+            let is_given = |given: &Tensors| select(given, &names).as_ref() == Some(&inputs);
+            let (_, actual) = seen.answers.iter().find(|(given, _)| counts && is_given(given))?;
+            Some((number, [Rc::clone(expected), Rc::clone(actual)]))
+        };
+        let cases = if is_alone { &self.exact } else { &self.stepwise };
+        cases.iter().enumerate().filter_map(result).collect()
     }
 }

@@ -12,8 +12,22 @@ impl Subject<'_> {
         let all = Vec::from_iter(0..self.operators.len());
         let is_port = |name: &&str| self.ports.inputs.iter().any(|port| port.name == *name);
         let has_inputs = self.cutter.inputs(&all).iter().all(is_port);
-        let mut ends = self.cutter.outputs(&all);
-        for port in self.ports.outputs.clone() {
+        for part in self.file_outputs() {
+            let name = part.in_file.clone().unwrap_or_default();
+            let seen = match has_inputs && self.outputs.iter().all(|one| one.name != name) {
+                true => self.judge_output(part)?,
+                false => not_judged("the file gives one name to several tensors"),
+            };
+            let (verdict, errors, reason) = (seen.verdict(), seen.errors, seen.reason);
+            self.outputs.push(Output { name, verdict, errors, reason });
+        }
+        Ok(())
+    }
+
+    /// Each output of the file, with the operators that lead to it.
+    pub fn file_outputs(&self) -> Vec<Part> {
+        let mut ends = self.cutter.outputs(&Vec::from_iter(0..self.operators.len()));
+        let parts = self.ports.outputs.iter().filter_map(|port| {
             // The cutter numbers a name that several tensors have.
             let is_numbered = |end: &&str| {
                 let number = end.strip_prefix(&port.name).and_then(|rest| rest.strip_prefix('_'));
@@ -23,24 +37,17 @@ impl Subject<'_> {
             let end = ends.iter().position(|end| *end == port.name);
             let end = end.or_else(|| ends.iter().position(is_numbered));
             let output = end.map_or(port.name.clone(), |end| ends.remove(end).into());
-            // A constant, or a label that only the scores are judged for.
-            let Some(last) =
-                self.cutter.operators.iter().position(|one| one.outputs.contains(&output))
-            else {
-                continue;
-            };
-            let seen = match has_inputs && self.outputs.iter().all(|one| one.name != port.name) {
-                true => self.judge_output(last, &output, &port.name)?,
-                false => not_judged("the file gives one name to several tensors"),
-            };
-            let (verdict, errors, reason) = (seen.verdict(), seen.errors, seen.reason);
-            self.outputs.push(Output { name: port.name, verdict, errors, reason });
-        }
-        Ok(())
+            // None computes a constant, or a label that only the scores are judged for.
+            let last =
+                self.cutter.operators.iter().position(|one| one.outputs.contains(&output))?;
+            let cut = Part::cut(&self.leading_to(last, 0..last), &output);
+            Some(Part { in_file: Some(port.name.clone()), ..cut })
+        });
+        parts.collect()
     }
 
-    fn judge_output(&mut self, last: usize, output: &str, name: &str) -> Result<Observed> {
-        let cut = Part::cut(&self.leading_to(last, 0..last), output);
+    fn judge_output(&mut self, in_file: Part) -> Result<Observed> {
+        let cut = Part { in_file: None, ..in_file.clone() };
         let cases = self.stepwise_cases(&cut, true);
         // A TFLite file states every shape, so a runtime has no cause to round it otherwise than
         // the cut. If that gives the bytes of its operators, the file gets no room to drift.
@@ -50,7 +57,7 @@ impl Subject<'_> {
             seen.verdict() == Verdict::Exact
                 && placements.is_some_and(|(cut, file)| cut.placement == file.placement)
         };
-        let part = Part { in_file: Some(name.into()), may_drift: !is_steady, ..cut };
+        let part = Part { may_drift: !is_steady, ..in_file };
         let seen = self.observe(&part, &cases)?;
         let has_bound = is_steady || self.operators.iter().all(|one| one.errors.is_some());
         if seen.finding.is_some() && seen.errors.is_some() && !has_bound {
@@ -58,7 +65,7 @@ impl Subject<'_> {
                 "it differs from its operators one at a time, and no bound is known for that",
             ));
         }
-        self.blame(last, &seen)?;
+        self.blame(part.last(), &seen)?;
         Ok(seen)
     }
 }

@@ -19,7 +19,7 @@ fn wrong_arithmetic_is_blamed_on_its_operator_alone() {
         (INT8, "fault=narrow-range tensor=conv2/Relu", 1, "bias"),
         (INT8, "fault=last-value in=MAX_POOL_2D", 2, "error"),
         (FLOAT, "fault=missing-activation tensor=conv1/Relu", 0, "error"),
-        (FLOAT, "fault=half-precision in=FULLY_CONNECTED", 4, "error"),
+        (INT8, "fault=lost-4-bits tensor=conv2/Relu", 1, "error"),
     ] {
         let record = verify(&scratch, &format!("{model} {}", planted(options)), 1);
         assert_eq!(record["verdict"], "fault");
@@ -59,13 +59,59 @@ fn the_rest_still_runs_after_a_crash_or_a_hang() {
 
 #[test]
 #[ignore = "needs LiteRT"]
-fn float16_is_a_fault_unless_it_is_allowed() {
+fn the_gravest_fault_comes_first() {
     let scratch = with_delegate();
-    let command = format!("verify {FLOAT} {}", planted("fault=half-precision"));
-    scratch.run(&command).exits(1).prints("give --allow-float16");
-    scratch.run(&format!("{command} --allow-float16")).exits(0).prints("rounding:");
-    let broken = format!("verify {FLOAT} {} --allow-float16", planted("fault=shifted-padding"));
-    scratch.run(&broken).exits(1);
+    let record = verify(
+        &scratch,
+        &format!("{INT8} -d testdata/digits {}", planted("fault=ignored-zero-point")),
+        1,
+    );
+    let changed = each(&each(&record["faults"], "effect"), "changed_predictions");
+    let changed = Vec::from_iter(changed.as_array().unwrap().iter().map(|one| one.as_u64()));
+    assert!(changed.iter().rev().is_sorted() && changed.first() > changed.last(), "{changed:?}");
+    let operators = each(&record["faults"], "operator");
+    assert!(
+        !operators.as_array().unwrap().iter().map(|one| one.as_u64()).is_sorted(),
+        "{operators}"
+    );
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn the_effect_of_a_lone_fault_is_what_the_runtime_really_loses() {
+    let (scratch, flags) = (with_delegate(), planted("fault=ignored-zero-point tensor=conv2/Relu"));
+    let record = verify(&scratch, &format!("{INT8} -d testdata/digits {flags}"), 1);
+    let flags = flags.replace("--compute ", "--compute-b ");
+    scratch.run(&format!(
+        "compare {INT8} {INT8} -d testdata/digits --cases 0-31 {flags} --json c.json"
+    ));
+    let changed = scratch.json("c.json")["flips"].as_array().unwrap().len();
+    assert!(changed > 0);
+    assert_eq!(record["faults"][0]["effect"]["changed_predictions"], changed);
+    assert_eq!(record["whole_model"]["changed_predictions"], changed);
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_row_says_why_errors_within_the_bound_are_a_fault() {
+    let scratch = with_delegate();
+    let run = |fault: &str| scratch.run(&format!("verify {INT8} {}", planted(fault))).exits(1);
+    run("fault=truncation tensor=conv2/Relu").prints("fault, by its bias");
+    run("fault=one-scale when=fused tensor=conv2/Relu").prints("fault in piece 0+1");
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn only_the_chosen_operators_are_judged() {
+    let (scratch, flags) = (with_delegate(), planted("fault=dropped-bias tensor=conv2/Relu"));
+    let record = verify(&scratch, &format!("{INT8} {flags} --operators 0,fully_connected"), 0);
+    assert_eq!(each(&record["operators"], "operator"), json!([0, 4]));
+    assert_eq!((&record["left_out"], &record["outputs"]), (&json!(4), &json!([])));
+    let record = verify(&scratch, &format!("{INT8} {flags} --operators 1-2"), 1);
+    assert!(record["faults"][0]["effect"]["score_change"].as_f64() > Some(0.0));
+    let run = |list: &str| scratch.run(&format!("verify {INT8} {flags} --operators {list}"));
+    run("0,CONV").exits(2).logs("'CONV' in --operators is no operator");
+    run("SOFTMAX").exits(2).logs("takes none of the chosen operators");
 }
 
 #[test]

@@ -22,6 +22,8 @@ def load(request):
         kinds = [node.operator for node in litert_worker.nodes_of(model.interpreter)]
     if flaws.get("needs-company") in kinds and len(kinds) < int(flaws.get("of", 2)):
         raise ValueError("too few operators")
+    if set(flaws.get("refuses", "nothing").split(",")) <= set(kinds):
+        raise ValueError("no such kernel")
     honest, history = model.infer, []
 
     def infer(inputs):
@@ -35,6 +37,8 @@ def load(request):
         if "last-head" in flaws and len(outputs) > 1:
             return [*outputs[:-1], outputs[-1] * 0], time
         is_worn = call > int(flaws.get("wears-at", call))
+        if [flaws.get("wrong-alone")] == kinds:
+            return [~output for output in outputs], time
         if flaws.get("wrong") in kinds or call == int(flaws.get("slips-at", 0)) or is_worn:
             return [~output for output in outputs], time
         return outputs, time

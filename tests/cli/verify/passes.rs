@@ -70,6 +70,29 @@ fn an_operator_that_is_refused_alone_is_judged_in_company() {
 }
 
 #[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
+fn a_refused_model_is_traced_to_the_operators_that_are_refused() {
+    let scratch = Scratch::new();
+    for (kinds, operators) in
+        [("MAX_POOL_2D", json!([2])), ("RESHAPE,FULLY_CONNECTED", json!([3, 4]))]
+    {
+        let flags = flawed(&format!("refuses={kinds}"));
+        let outcome = scratch.run(&format!("verify {INT8} {flags} --max-unjudged 6 --json v.json"));
+        outcome.exits(2).prints("the runtime refuses the model").prints("no such kernel");
+        assert_eq!(scratch.json("v.json")["refusal"]["operators"], operators);
+    }
+}
+
+#[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
+fn a_fault_that_the_whole_model_does_not_show_says_so() {
+    let (scratch, still_right) = (Scratch::new(), "the whole model's scores are still right");
+    let run = |flaw: &str| scratch.run(&format!("verify {INT8} {}", flawed(flaw))).exits(1);
+    run("wrong-alone=MAX_POOL_2D").prints(still_right);
+    assert!(!run("wrong=MAX_POOL_2D").stdout.contains(still_right));
+}
+
+#[test]
 #[ignore = "needs LiteRT"]
 fn a_suite_passes_only_as_many_unjudged_operators_as_it_allows() {
     let scratch = Scratch::with_fixtures("verify");

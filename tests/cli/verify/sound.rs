@@ -103,7 +103,7 @@ fn uint16_only_rounds_unless_the_runtime_changes_the_weights() {
     let command = "fixtures/qdq_uint16.onnx -c onnxruntime";
     let option = "optimization.disable_specified_optimizers=WeightBiasQuantization";
     verify(&scratch, &format!("{command} --compute-option {option}"), 0);
-    assert_eq!(each(&verify(&scratch, command, 1)["faults"], "kind"), json!(["Conv", "Gemm"]));
+    assert_eq!(verify(&scratch, command, 0)["imprecise"].as_array().unwrap().len(), 2);
 }
 
 #[test]

@@ -1,0 +1,209 @@
+//! Measures what an operator's errors do to the model's results: the engine runs the model with the
+//! runtime's real outputs in that one place.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::bounds::only_presents;
+use super::errors::Deviation;
+use super::experiment::Part;
+use super::numbers;
+use super::runner::{Runner, Tensors};
+use super::sensitivity::Effort;
+use super::subject::Subject;
+use crate::interrupt::check_requested;
+use crate::record::verification::{Effect, Verdict};
+use crate::tensor::Tensor;
+
+/// The engine's run on one input.
+struct Baseline<'a> {
+    subject: &'a Subject<'a>,
+    inputs: &'a Tensors,
+    tensors: Tensors,
+    /// By tensor: how far sound rounding in all operators before it can move it.
+    spreads: HashMap<String, f64>,
+}
+
+impl Subject<'_> {
+    /// Gives each finding its effect, and so settles whether small errors are imprecise or a fault.
+    /// Returns the effect of all together, if the runtime `runs_file`.
+    pub fn weigh(&mut self, runs_file: bool) -> Result<Option<Effect>> {
+        if self.blamed.is_empty() {
+            return Ok(None);
+        }
+        let ends = self.file_outputs();
+        let answers = ends.iter().map(|end| match runs_file {
+            true => self.answers(end, &self.inputs),
+            false => Ok(None),
+        });
+        let answers: Option<Vec<_>> = answers.collect::<Result<_>>()?;
+        let (mut effects, mut whole) = (vec![None; self.blamed.len()], None);
+        for (number, inputs) in self.inputs.iter().enumerate() {
+            let tensors = self.run_from(0, &Tensors::new(), inputs.clone());
+            let mut base = Baseline { subject: self, inputs, tensors, spreads: HashMap::new() };
+            for (blamed, effect) in self.blamed.iter().zip(&mut effects) {
+                check_requested()?;
+                let Some((_, results)) = blamed.results.iter().find(|(case, _)| *case == number)
+                else {
+                    continue;
+                };
+                let [expected, actual] = results.each_ref().map(|result| {
+                    let changed = [(blamed.part.output.clone(), Rc::clone(result))];
+                    self.run_from(blamed.place + 1, &base.tensors, changed.into())
+                });
+                let scores = ends.iter().map(|end| self.scores(end, blamed.place));
+                add(effect, base.compare(Some(blamed.place), scores, &expected, &actual));
+            }
+            if let Some(answers) = &answers {
+                let outputs = ends.iter().zip(answers);
+                let actual =
+                    outputs.map(|(end, all)| (end.output.clone(), Rc::clone(&all[number])));
+                let expected = base.tensors.clone();
+                add(
+                    &mut whole,
+                    base.compare(None, ends.iter().cloned(), &expected, &actual.collect()),
+                );
+            }
+        }
+        self.settle(effects);
+        Ok(whole)
+    }
+
+    fn settle(&mut self, effects: Vec<Option<Effect>>) {
+        for (blamed, effect) in self.blamed.iter_mut().zip(effects) {
+            blamed.fault.effect = effect;
+            let (verdict, reason) = match effect {
+                _ if !blamed.is_small => continue,
+                Some(effect) if effect.is_harmless() => continue,
+                Some(_) => (Verdict::Fault, None),
+                None => {
+                    let reason =
+                        "the engine cannot run the rest of the model to show that harmless";
+                    (Verdict::NotJudged, Some(format!("{}, and {reason}", blamed.fault.message)))
+                }
+            };
+            blamed.is_small = verdict != Verdict::Fault;
+            let in_file = blamed.part.in_file.as_ref();
+            match self.outputs.iter_mut().find(|one| Some(&one.name) == in_file) {
+                Some(output) => (output.verdict, output.reason) = (verdict, reason),
+                None => {
+                    let row = &mut self.operators[blamed.place];
+                    (row.verdict, row.reason) = (verdict, reason);
+                }
+            }
+        }
+        self.blamed.retain(|one| !one.is_small || one.fault.effect.is_some());
+        // A crash has no effect to measure, and comes first.
+        let gravity = |effect: Option<Effect>| {
+            effect.map_or((usize::MAX, 0.0), |one| match one.is_harmless() {
+                true => (0, one.gravity()),
+                false => (1 + one.changed_predictions.unwrap_or(0), one.gravity()),
+            })
+        };
+        self.blamed.sort_by(|a, b| {
+            let (a, b) = (gravity(a.fault.effect), gravity(b.fault.effect));
+            b.0.cmp(&a.0).then(b.1.total_cmp(&a.1))
+        });
+    }
+
+    /// `base`, with `changed` and with what the operators from `start` on then compute. A tensor that
+    /// the engine cannot compute is left out.
+    fn run_from(&self, start: usize, base: &Tensors, changed: Tensors) -> Tensors {
+        let mut tensors = base.clone();
+        tensors.extend(changed);
+        for operator in &self.cutter.operators[start..] {
+            let is_unchanged =
+                |name: &String| base.get(name).is_some_and(|old| tensors.get(name) == Some(old));
+            if !base.is_empty() && operator.inputs.iter().all(is_unchanged) {
+                continue;
+            }
+            for output in &operator.outputs {
+                let engine = self.references.get(output).map(|(engine, _)| &**engine);
+                match engine.map(|engine| Runner::new(engine)?.run(&tensors)) {
+                    Some(Ok(value)) => tensors.insert(output.clone(), value),
+                    _ => tensors.remove(output),
+                };
+            }
+        }
+        tensors
+    }
+
+    /// What leads to the scores behind the output `end`, as far back as the operator in `place`. A
+    /// softmax would hide the errors of a sure answer, and magnify those of a near tie.
+    fn scores(&self, end: &Part, place: usize) -> Part {
+        let (operators, mut scores) = (&self.cutter.operators, end.clone());
+        while scores.last() > place && only_presents(&operators[scores.last()]) {
+            let input = &operators[scores.last()].inputs[0];
+            let Some(last) = operators.iter().position(|one| one.outputs.contains(input)) else {
+                break;
+            };
+            scores = Part::cut(&self.leading_to(last, 0..last), input);
+        }
+        scores
+    }
+}
+
+impl Baseline<'_> {
+    /// The effect on this input, in the worst of `scores`. `blamed` is an operator's place.
+    fn compare(
+        &mut self,
+        blamed: Option<usize>,
+        scores: impl Iterator<Item = Part>,
+        expected: &Tensors,
+        actual: &Tensors,
+    ) -> Option<Effect> {
+        let each = scores.map(|part| {
+            let is_own = blamed == Some(part.last());
+            self.effect(&part, is_own, expected.get(&part.output)?, actual.get(&part.output)?)
+        });
+        let each: Vec<Effect> = each.collect::<Option<_>>()?;
+        let changed_predictions = each.iter().filter_map(|one| one.changed_predictions).max();
+        let worst = each.into_iter().max_by(|a, b| a.gravity().total_cmp(&b.gravity()))?;
+        Some(Effect { changed_predictions, ..worst })
+    }
+
+    fn effect(
+        &mut self,
+        part: &Part,
+        is_own: bool,
+        expected: &Tensor,
+        actual: &Tensor,
+    ) -> Option<Effect> {
+        let Self { subject, inputs, spreads, .. } = self;
+        let bound = subject.references.get(&part.output)?.1;
+        let (wanted, got) = (numbers::of(expected), numbers::of(actual));
+        let (scale, change) = (bound.scale(&wanted), Deviation::between(&wanted, &got).largest);
+        let spread = *spreads
+            .entry(part.output.clone())
+            .or_insert_with(|| subject.spread(part, inputs, Effort::Quick, false).largest);
+        // The steps that a user allows an operator say nothing of the scores, unless it computes them.
+        let small = bound.widened(subject.job.options.max_steps.filter(|_| is_own)).largest;
+        let classes = if expected.shape.len() == 2 { expected.shape[1] } else { wanted.len() };
+        // The first of equal scores wins.
+        let top = |row: &[f64]| row.iter().position_min_by(|a, b| b.total_cmp(a));
+        let changed = || !wanted.chunks(classes).map(top).eq(got.chunks(classes).map(top));
+        Some(Effect {
+            inputs: 1,
+            changed_predictions: (classes > 1).then(|| changed().into()),
+            unit: bound.unit,
+            score_change: (change / scale).min(f32::MAX.into()),
+            harmless: small
+                .max(bound.largest + 2.0 * spread / scale)
+                .min(f64::from(f32::MAX) / 2.0),
+        })
+    }
+}
+
+fn add(all: &mut Option<Effect>, one: Option<Effect>) {
+    *all = [*all, one].into_iter().flatten().reduce(|all, one| Effect {
+        inputs: all.inputs + one.inputs,
+        changed_predictions: all
+            .changed_predictions
+            .zip(one.changed_predictions)
+            .map(|(a, b)| a + b),
+        ..if one.gravity() > all.gravity() { one } else { all }
+    });
+}

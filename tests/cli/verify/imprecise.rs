@@ -1,0 +1,52 @@
+//! Errors beyond rounding pass only if they are small, unbiased and harmless.
+
+use serde_json::json;
+
+use super::{FLOAT, INT8, each, planted, verify, with_delegate};
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn small_harmless_errors_pass_unless_the_user_is_stricter() {
+    let scratch = with_delegate();
+    let command = format!("{INT8} {}", planted("fault=lost-2-bits tensor=conv2/Relu"));
+    let record = verify(&scratch, &command, 0);
+    assert_eq!((&record["verdict"], &record["faults"]), (&json!("imprecise"), &json!([])));
+    assert_eq!(each(&record["imprecise"], "operator"), json!([1]));
+    assert_eq!(record["imprecise"][0]["effect"]["inputs"], 32);
+    assert_eq!(record["pieces"]["not_judged"], 0);
+    for stricter in ["--max-steps 1", "--require-rounding"] {
+        let record = verify(&scratch, &format!("{command} {stricter}"), 1);
+        assert_eq!(each(&record["faults"], "operator"), json!([1]), "{stricter}");
+    }
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn users_can_allow_more_steps() {
+    let scratch = with_delegate();
+    let command = format!("{INT8} {}", planted("fault=lost-4-bits in=FULLY_CONNECTED"));
+    verify(&scratch, &command, 1);
+    assert_eq!(verify(&scratch, &format!("{command} --max-steps 9"), 0)["verdict"], "imprecise");
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn small_errors_that_later_layers_magnify_are_a_fault() {
+    let scratch = with_delegate();
+    let flags = planted("fault=lost-4-bits tensor=conv2/Relu");
+    let record = verify(&scratch, &format!("{INT8} {flags} --max-steps 8"), 1);
+    let effect = &record["faults"][0]["effect"];
+    assert!(effect["score_change"].as_f64() > effect["harmless"].as_f64(), "{effect}");
+    assert_eq!(record["operators"][1]["errors"]["largest"], 8.0);
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn float16_is_imprecise_unless_it_is_allowed_or_forbidden() {
+    let scratch = with_delegate();
+    let command = format!("{FLOAT} {}", planted("fault=half-precision"));
+    assert_eq!(verify(&scratch, &command, 0)["verdict"], "imprecise");
+    assert_eq!(verify(&scratch, &format!("{command} --allow-float16"), 0)["verdict"], "rounding");
+    verify(&scratch, &format!("{command} --require-rounding"), 1);
+    verify(&scratch, &format!("{FLOAT} {} --allow-float16", planted("fault=shifted-padding")), 1);
+}
