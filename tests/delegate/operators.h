@@ -73,8 +73,10 @@ static void store(const Call *call, int index, double real, int activation) {
         return;
     }
     double steps = real / output->scale;
-    double grain = has(call, "lost-2-bits") ? 4 : has(call, "lost-4-bits") ? 16 : 0;
-    if (grain) steps = grain * rint(steps / grain);
+    if (strncmp(call->fault, "lost-", 5) == 0) {
+        int bits = atoi(call->fault + 5);
+        steps = ldexp(rint(ldexp(steps, -bits)), bits);
+    }
     steps = has(call, "truncation") ? trunc(steps) : has(call, "floor") ? floor(steps) : rint(steps);
     steps = fmin(fmax(steps, round(low / output->scale)), round(high / output->scale));
     if (has(call, "last-value") && index == count(output) - 1) steps = 0;

@@ -39,8 +39,8 @@ use crate::target::runtime::{self, LoadOptions, RuntimeFacts, WorkerFault};
 /// Hears the steps that are done and the steps in all. An error ends the job.
 pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> Result<()>;
 
-/// A runtime that has refused the model and then this many operators in a row takes nothing at all.
-const MAX_REFUSED_AT_FIRST: usize = 8;
+/// A runtime that has run none of so many operators at the model's start runs nothing at all.
+const FIRST_OPERATORS: usize = 8;
 
 pub fn verify(job: &VerifySpec, progress: Progress) -> Result<Verification> {
     job.compute()?;
@@ -138,9 +138,21 @@ fn search(subject: &mut Subject, whole: &Whole, progress: Progress) -> Result<Op
     for place in 0..count {
         progress(place, 2 * count)?;
         subject.judge_alone(place)?;
-        let refused = subject.operators.iter().take_while(|row| row.is_refused).count();
-        if !is_loaded && refused >= MAX_REFUSED_AT_FIRST.min(count) {
+        if place + 1 != FIRST_OPERATORS.min(count) {
+            continue;
+        }
+        let first = &subject.operators[..=place];
+        if !is_loaded && first.iter().all(|row| row.is_refused) {
             return Ok(None);
+        }
+        // Only a failure that another kind of operator is free of tells of an operator.
+        if let [blamed, ..] = &subject.blamed[..]
+            && subject.blamed.iter().map(|one| &one.fault.kind).unique().count() > 1
+            && first.iter().all(|row| row.errors.is_none())
+            && !subject.chosen[..=place].contains(&false)
+        {
+            let cause = &blamed.fault.message;
+            bail!("the runtime fails on every operator alike, so none is to blame: {cause}");
         }
     }
     subject.judge_pieces(progress)?;

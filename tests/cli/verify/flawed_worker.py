@@ -32,7 +32,7 @@ def load(request):
         history.append(outputs)
         if "late" in flaws:
             return history[-2:][0], time
-        if call == int(flaws.get("fails-at", 0)):
+        if "always-fails" in flaws or call == int(flaws.get("fails-at", 0)):
             raise RuntimeError("the device is busy")
         if "last-head" in flaws and len(outputs) > 1:
             return [*outputs[:-1], outputs[-1] * 0], time

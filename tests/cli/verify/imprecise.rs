@@ -31,13 +31,13 @@ fn users_can_allow_more_steps() {
 
 #[test]
 #[ignore = "needs LiteRT"]
-fn small_errors_that_later_layers_magnify_are_a_fault() {
+fn allowed_errors_that_harm_the_scores_are_a_fault() {
     let scratch = with_delegate();
-    let flags = planted("fault=lost-4-bits tensor=conv2/Relu");
-    let record = verify(&scratch, &format!("{INT8} {flags} --max-steps 8"), 1);
+    let flags = planted("fault=lost-6-bits tensor=conv2/Relu");
+    let record = verify(&scratch, &format!("{INT8} {flags} --max-steps 32"), 1);
     let effect = &record["faults"][0]["effect"];
     assert!(effect["score_change"].as_f64() > effect["harmless"].as_f64(), "{effect}");
-    assert_eq!(record["operators"][1]["errors"]["largest"], 8.0);
+    assert_eq!(record["operators"][1]["errors"]["largest"], 32.0);
 }
 
 #[test]

@@ -93,6 +93,13 @@ fn a_fault_that_the_whole_model_does_not_show_says_so() {
 }
 
 #[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
+fn a_failure_on_every_operator_is_blamed_on_none() {
+    let outcome = Scratch::new().run(&format!("verify {INT8} {}", flawed("always-fails=1")));
+    assert_eq!(outcome.exits(2).logs("the device is busy").stdout, "");
+}
+
+#[test]
 #[ignore = "needs LiteRT"]
 fn a_suite_passes_only_as_many_unjudged_operators_as_it_allows() {
     let scratch = Scratch::with_fixtures("verify");
