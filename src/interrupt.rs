@@ -21,6 +21,12 @@ pub struct WorkerFault(pub String);
 #[derive(Debug)]
 pub struct NotStarted;
 
+/// A worker failed for a reason that says nothing about the model: an error in its own code, a wrong
+/// option, or a device that does not start. It is the context of an [`std::io::Error`], since it
+/// ends a job as a full disk does.
+#[derive(Debug)]
+pub struct WorkerUnusable(pub String);
+
 /// The context of a [`WorkerFault`] after which earlier results may belong to other cases.
 #[derive(Debug)]
 pub struct OutOfStep;
@@ -34,7 +40,8 @@ pub fn check_requested() -> Result<()> {
 
 /// Whether the same job may well get further the next time.
 pub fn can_resume_after(error: &Error) -> bool {
-    (error.is::<Interrupted>() || error.is::<WorkerFault>()) && !error.is::<OutOfStep>()
+    (error.is::<Interrupted>() || error.is::<WorkerFault>() || error.is::<WorkerUnusable>())
+        && !error.is::<OutOfStep>()
 }
 
 macro_rules! errors {
@@ -53,6 +60,7 @@ macro_rules! errors {
 errors! {
     Interrupted: |error| &error.0,
     WorkerFault: |error| &error.0,
+    WorkerUnusable: |error| &error.0,
     NotStarted: |_| "the runtime does not start",
     OutOfStep: |_| "results cannot be matched to their cases",
 }

@@ -1,28 +1,38 @@
 """The worker's side of the protocol in docs/worker-protocol.md, for runtimes with a Python API.
 
-A worker subclasses `Model` and calls `serve`. It needs NumPy, and Python 3.8 or later.
+A worker subclasses `Model` and calls `serve`. It needs NumPy, and Python 3.8 or later. Boards
+often have only the core of Python's library, so workers import nothing else from it.
 """
 
 from __future__ import annotations
 
 import os
 import time
-from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Callable, NoReturn, Sequence
 
 REQUESTS, REPLIES = 3, 4
 
 
-@dataclass
+class Unusable(Exception):
+    """What no other model would cure, such as a wrong option or a device that does not start."""
+
+
 class Request:
     """A model to load, with the settings that came before it."""
 
-    path: str = ""
-    threads: int = 1
-    batch: int = 1
-    input_shape: list[int] | None = None
-    input_name: str = ""
-    options: dict[str, str] = field(default_factory=dict)
+    def __init__(
+        self,
+        path: str = "",
+        threads: int = 1,
+        batch: int = 1,
+        input_shape: list[int] | None = None,
+        input_name: str = "",
+        options: dict[str, str] | None = None,
+    ) -> None:
+        self.path, self.threads, self.batch, self.options = path, threads, batch, options or {}
+        self.input_shape, self.input_name = input_shape, input_name
+        # Call it before a compilation, which then has more time than an inference.
+        self.compiling: Callable[[], object] = lambda: None
 
     def settle(self, name: str, declared: Sequence[int | None], only_input: bool) -> list[int]:
         """The shape for an input whose open sizes are None."""
@@ -38,15 +48,13 @@ class Request:
         return [self.batch if size is None else size for size in declared[:1]] + shape
 
 
-@dataclass
 class Port:
-    """An input or an output. A scale of 0 means that it is not quantized."""
+    """An input or an output. A scale of 0 means that it is not quantized. Text has the dtype `object`."""
 
-    name: str
-    dtype: Any
-    shape: Sequence[int]
-    scale: float = 0.0
-    zero_point: int = 0
+    def __init__(
+        self, name: str, dtype: Any, shape: Sequence[int], scale: float = 0.0, zero_point: int = 0
+    ) -> None:
+        self.name, self.dtype, self.shape, self.scale, self.zero_point = name, dtype, shape, scale, zero_point
 
 
 class Model:
@@ -57,6 +65,10 @@ class Model:
     # The kind of each operator that the delegate or provider took, and of each that it left.
     delegated: Sequence[str] = ()
     fallback: Sequence[str] = ()
+    # In place of those, for a runtime that rewrites an ONNX graph: each node's side, kind and name.
+    nodes: Sequence[tuple[bool, str, str]] = ()
+    # Of what lies below the runtime, such as a `plugin` or a `driver`.
+    versions: dict[str, str] | None = None
     library: str | None = None
     arena_bytes: int | None = None
     stateful = False
@@ -72,13 +84,29 @@ class Model:
     def zeros(self) -> list[Any]:
         import numpy
 
-        return [numpy.zeros(port.shape, port.dtype) for port in self.inputs]
+        return [numpy.full(port.shape, "" if is_text(port) else 0, port.dtype) for port in self.inputs]
+
+    def warm_up(self) -> None:
+        """Many accelerators compile in the first inference, whose time is thus no latency."""
+        try:
+            self.infer(self.zeros())
+        except RuntimeError:
+            # If it was not for the zeros, the next inference fails too, and is reported as such.
+            pass
+
+
+def is_text(port: Port) -> bool:
+    return bool(port.dtype == object)  # noqa: E721
 
 
 def timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, int]:
-    """What `call` returns, and the nanoseconds that it took."""
+    """What the runtime's `call` returns, and the nanoseconds that it took."""
     start = time.perf_counter_ns()
-    result = call(*arguments)
+    try:
+        result = call(*arguments)
+    except (ValueError, IndexError, OverflowError, MemoryError) as error:
+        # These are what bindings make of C++'s exceptions.
+        raise RuntimeError(str(error) or type(error).__name__) from error
     return result, time.perf_counter_ns() - start
 
 
@@ -108,10 +136,12 @@ def describe(model: Model) -> bytes:
     for role, ports in (("input", model.inputs), ("output", model.outputs)):
         for port in ports:
             shape = ",".join(map(str, port.shape)) or "-"
-            dtype = numpy.dtype(port.dtype).name
+            dtype = "string" if is_text(port) else numpy.dtype(port.dtype).name
             lines.append(line(role, dtype, shape, float(port.scale), int(port.zero_point), port.name))
     lines += [line("delegated", operator) for operator in model.delegated]
     lines += [line("fallback", operator) for operator in model.fallback]
+    lines += [line("node", "delegated" if taken else "fallback", *node) for taken, *node in model.nodes]
+    lines += [line("version", *part) for part in (model.versions or {}).items()]
     lines += [line("note", note) for note in model.notes]
     if model.library:
         lines.append(line("library", model.library))
@@ -130,6 +160,14 @@ def infer(model: Model, data: bytes) -> bytes:
         count = 1
         for size in port.shape:
             count *= size
+        if is_text(port):
+            texts = []
+            for _ in range(count):
+                start = offset + 4
+                offset = start + int.from_bytes(data[offset:start], "little")
+                texts.append(data[start:offset].decode())
+            inputs.append(numpy.array(texts, object).reshape(port.shape))
+            continue
         array = numpy.frombuffer(data, port.dtype, count, offset).reshape(port.shape)
         # An input that follows one of another type may lie at an odd address.
         inputs.append(array if array.flags.aligned else array.copy())
@@ -137,6 +175,20 @@ def infer(model: Model, data: bytes) -> bytes:
     outputs, nanoseconds = model.infer(inputs)
     result = b"".join(output.tobytes() for output in outputs)
     return line("result", nanoseconds, len(result)) + result
+
+
+def failure(error: Exception, is_loading: bool) -> bytes:
+    """A runtime fails with a RuntimeError or a class of its own, and refuses with a ValueError too."""
+    text, kind = str(error).strip(), type(error)
+    if isinstance(error, Unusable):
+        return line("unusable", text)
+    is_foreign = kind.__module__.partition(".")[0] not in ("builtins", "numpy")
+    if is_foreign or isinstance(error, RuntimeError) or is_loading and isinstance(error, ValueError):
+        return line("error", text or kind.__name__)
+    import traceback
+
+    traceback.print_exc(limit=-3)
+    return line("unusable", f"the worker's own code failed, not the runtime ({kind.__name__}: {text})")
 
 
 def note_setting(request: Request, word: str, rest: str) -> None:
@@ -158,6 +210,10 @@ def answer(
     load: Callable[[Request], Model],
     peak_memory_kb: Callable[[], int] = own_peak_memory_kb,
 ) -> None:
+    def compiling() -> None:
+        replies.write(line("compiling", os.getpid()))
+        replies.flush()
+
     request, model = Request(), Model()
     for text in requests:
         word, _, rest = os.fsdecode(text[:-1]).partition(" ")
@@ -171,7 +227,7 @@ def answer(
             elif word == "load":
                 # The last model lets go of its device first.
                 asked, request, model = request, Request(), Model()
-                asked.path = rest
+                asked.path, asked.compiling = rest, compiling
                 model = load(asked)
                 reply = describe(model)
             elif word == "reset":
@@ -181,7 +237,7 @@ def answer(
                 note_setting(request, word, rest)
                 continue
         except Exception as error:
-            reply = line("error", str(error).strip() or type(error).__name__)
+            reply = failure(error, word == "load")
         replies.write(reply)
         # One follows every other request.
         if word == "sync":

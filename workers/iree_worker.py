@@ -59,6 +59,7 @@ def input_ports(declaration: str, request: Request) -> list[Port]:
 
 class IreeModel(Model):
     def __init__(self, request: Request) -> None:
+        request.compiling()
         is_onnx = request.path.endswith(".onnx")
         content, declaration = (
             compile_onnx(request.path) if is_onnx else (Path(request.path).read_bytes(), "")

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::concealed::Concealed;
 use super::name::RuntimeName;
+use super::options::ENV;
 
 /// What really runs a model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +26,12 @@ pub struct RuntimeFacts {
     /// From `--compute-option`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "concealed")]
     pub options: BTreeMap<String, Concealed>,
+    /// From `--env`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "concealed")]
+    pub env: BTreeMap<String, Concealed>,
+    /// Of what lies below the runtime, such as its `plugin` and the `driver`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub versions: BTreeMap<String, String>,
     /// Of the delegate's file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub library_sha256: Option<String>,
@@ -47,9 +54,11 @@ impl RuntimeFacts {
         [
             ("the runtime setting", (&self.name, &self.compute) != (&other.name, &other.compute)),
             ("the runtime's version", self.version != other.version),
+            ("the version of a plug-in or driver", self.versions != other.versions),
             ("the engine's build", self.build != other.build),
             ("the delegate's library", self.library_sha256 != other.library_sha256),
             (&*format!("a {COMPUTE_OPTION} setting"), self.options != other.options),
+            (&*format!("an {ENV} setting"), self.env != other.env),
         ]
         .into_iter()
         .find_map(|(what, differs)| differs.then(|| what.to_owned()))

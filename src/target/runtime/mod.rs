@@ -24,6 +24,7 @@ pub use self::facts::{Placement, RuntimeFacts};
 pub use self::name::{RuntimeList, RuntimeName};
 pub use self::options::{LoadOptions, RuntimeOptions};
 pub use self::preference::load;
+pub use self::python::worker_files;
 pub use self::registry::{listed_devices, read_model, survey};
 
 pub use self::traits::{FoundRuntime, Inference, Installation, Model, Queue, Session};

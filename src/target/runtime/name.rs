@@ -10,6 +10,8 @@ use super::concealed::{Concealed, shown_command};
 use crate::paths::without_home;
 
 const WORKER: &str = "worker:";
+/// The accelerators that have names of their own.
+pub(super) const ACCELERATORS: [&str; 2] = ["litert:gpu", "litert:npu"];
 
 /// A runtime, in its usual spelling. The registry parses it. It is printed, stored and compared
 /// without the values in a worker's command, and with `~` for the home folder.
@@ -50,6 +52,11 @@ impl RuntimeName {
     /// What really follows the colon, such as a delegate's path.
     pub(super) fn argument(&self) -> Option<&str> {
         self.real().split_once(':').map(|(_, argument)| argument)
+    }
+
+    /// Whether it may stand for one device, to which the CPU is no substitute.
+    pub fn is_accelerator(&self) -> bool {
+        self.is_custom() || ACCELERATORS.contains(&self.name())
     }
 
     /// A worker's real command.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use boardcheck_settings::{
-    BF16_TURBO_MODE, COMPUTE_OPTION, DYNAMIC_BACKENDS_PATH, FP16_TURBO_MODE,
+    BF16_TURBO_MODE, COMPUTE_OPTION, DYNAMIC_BACKENDS_PATH, FP16_TURBO_MODE, Setting,
 };
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,8 @@ use crate::model::TensorOptions;
 use crate::paths::{PathRole, Paths};
 use crate::values::positive;
 
+pub(super) const ENV: Setting = Setting::named("env");
 const PYTHON_VARIABLE: &str = "BOARDCHECK_PYTHON";
-/// Long enough for a delegate that compiles the model at its first inference.
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// How to load a model.
@@ -42,7 +42,7 @@ impl LoadOptions {
     pub(super) fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         self.compute[0].command().inspect(|command| secrets.add_command(command));
-        for (key, value) in &self.runtime.compute_options {
+        for (key, value) in self.runtime.compute_options.iter().chain(&self.runtime.env) {
             secrets.add_option(&Concealed::option(key, value));
         }
         secrets
@@ -56,7 +56,8 @@ pub struct RuntimeOptions {
     /// An option for the delegate, provider or worker. Repeat it for several
     #[arg(long = "compute-option", value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub compute_options: Vec<(String, String)>,
-    /// The longest that a runtime in a worker may take to load or to infer [default: 120]
+    /// The longest that a runtime in a worker may take to load or to infer. It has ten times as
+    /// long while it compiles [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = positive)]
     pub compute_timeout: Option<f64>,
     /// The Python that has the runtime, on the board if there is one [default: python3]
@@ -92,11 +93,19 @@ fn key_and_value(text: &str) -> Result<(String, String), String> {
     }
 }
 
+fn concealed(pairs: &[(String, String)]) -> BTreeMap<String, Concealed> {
+    pairs.iter().map(|(key, value)| (key.clone(), Concealed::option(key, value))).collect()
+}
+
 impl RuntimeOptions {
     /// The `--compute-option`s as files hold them.
     pub fn concealed(&self) -> BTreeMap<String, Concealed> {
-        let options = self.compute_options.iter();
-        options.map(|(key, value)| (key.clone(), Concealed::option(key, value))).collect()
+        concealed(&self.compute_options)
+    }
+
+    /// The `--env`s as files hold them.
+    pub fn concealed_env(&self) -> BTreeMap<String, Concealed> {
+        concealed(&self.env)
     }
 
     /// The variable counts here too for the library, and for a board that sets its own.
@@ -112,8 +121,13 @@ impl RuntimeOptions {
 
     /// A note if options for a worker were given to a `runtime` that has none.
     pub(super) fn idle_compute_options(&self, runtime: &str) -> Option<String> {
-        (!self.compute_options.is_empty())
-            .then(|| format!("{COMPUTE_OPTION} has no effect on {runtime}"))
+        let idle = match (self.compute_options.is_empty(), self.env.is_empty()) {
+            (true, true) => return None,
+            (false, true) => format!("{COMPUTE_OPTION} has"),
+            (true, false) => format!("{ENV} has"),
+            (false, false) => format!("{COMPUTE_OPTION} and {ENV} have"),
+        };
+        Some(format!("{idle} no effect on {runtime}"))
     }
 
     /// A note for each of Arm NN's options that was given to another `runtime`.

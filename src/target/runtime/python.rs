@@ -4,45 +4,70 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use boardcheck_settings::{COMPUTE, PYTHON};
+use itertools::Itertools;
 
+use super::name::ACCELERATORS;
 use super::traits::{FoundRuntime, Installation, Model, Runtime};
 use super::worker::{self, Launch, Process};
 use super::{LoadOptions, RuntimeFacts, RuntimeName, RuntimeOptions};
 use crate::model::{Format, ModelFile};
 
-const LIBRARY: &str = include_str!("../../../workers/boardcheck_worker.py");
+/// A file of `workers/`: its name and its text.
+pub type Source = (&'static str, &'static str);
 
-/// Needs no writable folder. It drops the working directory from the search path, where a user's
-/// folder could hide a package.
+macro_rules! sources {
+    ($($name:ident)*) => {
+        &[$((
+            concat!(stringify!($name), "_py"),
+            include_str!(concat!("../../../workers/", stringify!($name), ".py")),
+        )),*]
+    };
+}
+
+const LIBRARY: &[Source] = sources!(boardcheck_worker runtime_tools);
+const LITERT_COMPILED: &[Source] = sources!(litert_worker litert_compiled_worker);
+
+/// Takes each module's text from the variable of its name, and so needs no writable folder. It drops
+/// the working directory from the search path, where a user's folder could hide a package.
 const BOOTSTRAP: &str = "\
-import os, sys, types
+import os, sys
 sys.path[:] = filter(None, sys.path)
-library = sys.modules['boardcheck_worker'] = types.ModuleType('boardcheck_worker')
-exec(compile(os.environ.pop('BOARDCHECK_LIBRARY'), 'boardcheck_worker', 'exec'), vars(library))
-exec(compile(os.environ.pop('BOARDCHECK_WORKER'), 'worker', 'exec'))";
+texts = [(name[:-3], os.environ.pop(name)) for name in sys.argv[2:]]
+del sys.argv[2:]
+for name, text in texts:
+    module = sys.modules[name] = type(sys)('__main__' if name == texts[-1][0] else name)
+    exec(compile(text, name, 'exec'), vars(module))";
 
 pub const LITERT: PythonRuntime = PythonRuntime {
-    names: &["litert", "litert:reference", "litert:builtin"],
+    names: &["litert", "litert:reference", "litert:builtin", ACCELERATORS[0], ACCELERATORS[1]],
     argument: Some("DELEGATE.so"),
     usual_delegate: "XNNPACK",
-    source: include_str!("../../../workers/litert_worker.py"),
-    format: Format::Tflite,
+    sources: sources!(litert_worker),
+    formats: &[Format::Tflite],
 };
 
 pub const TFLITE_MICRO: PythonRuntime = PythonRuntime {
     names: &["tflite-micro"],
     argument: None,
     usual_delegate: "CPU",
-    source: include_str!("../../../workers/tflite_micro_worker.py"),
-    format: Format::Tflite,
+    sources: sources!(tflite_micro_worker),
+    formats: &[Format::Tflite],
 };
 
 pub const ONNX_RUNTIME: PythonRuntime = PythonRuntime {
     names: &["onnxruntime"],
     argument: Some("PROVIDER"),
     usual_delegate: "CPU",
-    source: include_str!("../../../workers/onnxruntime_worker.py"),
-    format: Format::Onnx,
+    sources: sources!(onnx_file onnxruntime_worker),
+    formats: &[Format::Onnx],
+};
+
+pub const OPENVINO: PythonRuntime = PythonRuntime {
+    names: &["openvino"],
+    argument: Some("DEVICE"),
+    usual_delegate: "CPU",
+    sources: sources!(openvino_worker),
+    formats: &[Format::Tflite, Format::Onnx],
 };
 
 pub struct PythonRuntime {
@@ -50,20 +75,30 @@ pub struct PythonRuntime {
     argument: Option<&'static str>,
     /// What runs the operators when there is no argument.
     usual_delegate: &'static str,
-    source: &'static str,
-    format: Format,
+    /// The worker comes after the modules that it imports.
+    sources: &'static [Source],
+    formats: &'static [Format],
+}
+
+/// The files of the workers that read `format`, with their texts.
+pub fn worker_files(format: Format) -> Vec<(String, &'static str)> {
+    let runtimes = [&LITERT, &TFLITE_MICRO, &ONNX_RUNTIME, &OPENVINO].into_iter();
+    let own = runtimes.filter(|it| it.formats.contains(&format)).flat_map(|it| it.sources);
+    let compiled = LITERT_COMPILED.iter().filter(|_| format == Format::Tflite);
+    let all = LIBRARY.iter().chain(own).chain(compiled).unique_by(|(name, _)| name);
+    all.map(|&(name, text)| (name.replace("_py", ".py"), text)).collect()
 }
 
 impl PythonRuntime {
-    fn launch(&self, argument: &str, options: &RuntimeOptions) -> Launch {
+    fn launch(&self, chosen: &RuntimeName, options: &RuntimeOptions) -> Launch {
+        let own =
+            if ACCELERATORS.contains(&chosen.name()) { LITERT_COMPILED } else { self.sources };
+        let mut environment = [LIBRARY, own].concat();
+        let flags = ["-u", "-c", BOOTSTRAP, chosen.argument().unwrap_or_default()];
         let mut command = vec![options.python()];
-        command.extend(["-u", "-c", BOOTSTRAP, argument].map(Into::into));
-        let environment = vec![
-            ("BOARDCHECK_LIBRARY", LIBRARY),
-            ("BOARDCHECK_WORKER", self.source),
-            // NumPy's own threads would only spin.
-            ("OPENBLAS_NUM_THREADS", "1"),
-        ];
+        command.extend(flags.iter().chain(environment.iter().map(|it| &it.0)).map(Into::into));
+        // NumPy's own threads would only spin.
+        environment.push(("OPENBLAS_NUM_THREADS", "1"));
         let remedy = format!("install Python 3.8 or later, or say where it is with {PYTHON}");
         Launch {
             name: self.name().into(),
@@ -98,11 +133,13 @@ impl Runtime for PythonRuntime {
     }
 
     fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>> {
-        let found = Process::start(&self.launch("", options)).map(|process| {
+        let launch = self.launch(&RuntimeName::named(self.name()), options);
+        let found = Process::start_with(&launch, &options.env).map(|process| {
             let (name, version) = (process.greeting.name.clone(), process.greeting.version.clone());
-            let runtime =
-                RuntimeFacts { name, version, compute: self.names(), ..Default::default() };
-            FoundRuntime { runtime, formats: vec![self.format] }
+            // Only a model shows whether a device is there.
+            let compute = self.names().into_iter().filter(|it| !it.is_accelerator()).collect();
+            let runtime = RuntimeFacts { name, version, compute, ..Default::default() };
+            FoundRuntime { runtime, formats: self.formats.into() }
         });
         Ok(Some(found.map_err(|cause| {
             let cause = format!("{cause:#}");
@@ -115,13 +152,18 @@ impl Runtime for PythonRuntime {
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
         ensure!(
-            file.format == self.format,
+            self.formats.contains(&file.format),
             "{} reads only {} models: give one of those, or choose another {COMPUTE}",
             self.name(),
-            self.format.title()
+            self.formats.iter().map(|format| format.title()).join(" and ")
         );
         let chosen = &options.compute[0];
-        let launch = self.launch(chosen.argument().unwrap_or_default(), &options.runtime);
-        worker::load(file, options, launch, delegate_of(chosen).unwrap_or(self.usual_delegate))
+        let delegate = match delegate_of(chosen) {
+            Some(device) if ACCELERATORS.contains(&chosen.name()) => {
+                format!("the {}", device.to_uppercase())
+            }
+            named => named.unwrap_or(self.usual_delegate).into(),
+        };
+        worker::load(file, options, self.launch(chosen, &options.runtime), &delegate)
     }
 }

@@ -20,6 +20,7 @@ const RUNTIMES: &[&dyn Runtime] = &[
     &python::LITERT,
     &python::TFLITE_MICRO,
     &python::ONNX_RUNTIME,
+    &python::OPENVINO,
     &command::WorkerCommand,
     &scores::Scores,
 ];

@@ -1,9 +1,11 @@
 //! Chooses among the inputs and outputs that a runtime describes, as the engine would among the file's.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::{CLASS_NAMES, COMPUTE, INPUT_SHAPE, NORMALIZE};
+use half::f16;
 use itertools::Itertools;
 
 use super::protocol::{Loaded, Port};
@@ -14,18 +16,24 @@ use crate::model::onnx::interface::Output;
 use crate::model::{self, Format, Metadata, ModelFile, ModelInfo, TensorOptions, choice};
 use crate::tensor::{Tensor, TensorInfo, Values};
 
+/// A tensor holds it as float32, as on the engine.
+const FLOAT16: &str = "float16";
+
 /// How the tensors of an inference lie in the protocol's messages.
 pub struct Interface {
     pub info: ModelInfo,
     /// For each of the runtime's inputs, the zeros that it gets if the caller does not feed it.
     unfed: Vec<Option<Vec<u8>>>,
+    /// The worker's types, of each input and of the chosen output.
+    input_types: Vec<String>,
+    output_type: String,
     /// The chosen one among the runtime's outputs.
     pub output_position: usize,
     /// Where each output lies among the bytes of all.
     ranges: Vec<Range<usize>>,
     /// The label of each class, if the output holds those. The engine gives the class's index.
     label_values: Option<Vec<i64>>,
-    layers: Vec<(TensorInfo, Range<usize>)>,
+    layers: Vec<(Port, Range<usize>)>,
     /// Of all the worker's outputs.
     pub output_bytes: usize,
 }
@@ -54,6 +62,10 @@ impl Interface {
             })
         };
         let unfed = inputs.iter().enumerate().map(zeros).collect();
+        let rounded = fed.iter().map(|&at| &inputs[at]).filter(|it| it.element_type == FLOAT16);
+        notes.extend(rounded.map(|Port { name, .. }| {
+            format!("the input '{name}' is float16, so its values are rounded to that")
+        }));
         let mut info = ModelInfo {
             inputs: fed.iter().map(|&position| tensor_info(&inputs[position])).try_collect()?,
             output: tensor_info(&outputs[output])?,
@@ -73,7 +85,7 @@ impl Interface {
                 info.input().shape
             );
         }
-        add_onnx_quantization(file, &mut info);
+        add_quantization(file, &mut info);
         let (mut ranges, mut output_bytes) = (Vec::new(), 0_usize);
         for port in outputs {
             let start = output_bytes;
@@ -81,8 +93,17 @@ impl Interface {
                 start.checked_add(port.bytes).context("the model's outputs are too large")?;
             ranges.push(start..output_bytes);
         }
-        let (output_position, layers) = (output, Vec::new());
-        Ok(Self { info, unfed, output_position, ranges, label_values, layers, output_bytes })
+        Ok(Self {
+            info,
+            unfed,
+            input_types: inputs.iter().map(|port| port.element_type.clone()).collect(),
+            output_type: outputs[output].element_type.clone(),
+            output_position: output,
+            ranges,
+            label_values,
+            layers: Vec::new(),
+            output_bytes,
+        })
     }
 
     pub fn output_range(&self) -> Range<usize> {
@@ -101,27 +122,28 @@ impl Interface {
             };
             let position =
                 found.with_context(|| format!("this runtime does not give the output '{name}'"))?;
-            self.layers.push((tensor_info(&outputs[position])?, self.ranges[position].clone()));
+            tensor_info(&outputs[position])?;
+            self.layers.push((outputs[position].clone(), self.ranges[position].clone()));
         }
         self.info.layers = traced.layers;
         Ok(())
     }
 
     /// The runtime's inputs, of which the caller has `given` its share.
-    pub fn inputs<'a>(&'a self, given: &'a [Tensor]) -> Result<Vec<&'a [u8]>> {
+    pub fn inputs<'a>(&'a self, given: &'a [Tensor]) -> Result<Vec<Cow<'a, [u8]>>> {
         self.info.check_inputs(given)?;
         let mut given = given.iter().map(Tensor::bytes);
-        Ok(self
-            .unfed
-            .iter()
-            .filter_map(|zeros| zeros.as_deref().or_else(|| given.next()))
-            .collect())
+        let inputs = self.unfed.iter().zip(&self.input_types).filter_map(|(zeros, kind)| {
+            zeros.as_deref().map(Cow::Borrowed).or_else(|| Some(as_sent(kind, given.next()?)))
+        });
+        Ok(inputs.collect())
     }
 
     /// The chosen output, from its own bytes.
     pub fn output(&self, bytes: &[u8]) -> Result<Tensor> {
         let TensorInfo { element_type, shape, .. } = &self.info.output;
-        let mut output = Tensor::from_bytes(*element_type, shape, bytes)?;
+        let mut output =
+            Tensor::from_bytes(*element_type, shape, &as_held(&self.output_type, bytes))?;
         if let Some(known) = &self.label_values {
             // The scoring refuses an index below 0.
             let index = |label: i64| {
@@ -144,8 +166,9 @@ impl Interface {
 
     /// A tensor for each of [`ModelInfo::layers`].
     pub fn layers(&self, outputs: &[u8]) -> Result<Vec<Tensor>> {
-        let tensor = |(info, bytes): &(TensorInfo, Range<usize>)| {
-            Tensor::from_bytes(info.element_type, &info.shape, &outputs[bytes.clone()])
+        let tensor = |(port, bytes): &(Port, Range<usize>)| {
+            let bytes = as_held(&port.element_type, &outputs[bytes.clone()]);
+            Tensor::from_bytes(tensor_info(port)?.element_type, &port.shape, &bytes)
         };
         self.layers.iter().map(tensor).collect()
     }
@@ -181,12 +204,31 @@ fn choose_output(
     Ok((choice::output(&names, chosen, &candidates)?, None))
 }
 
+/// A tensor's `bytes` in the worker's type.
+fn as_sent<'a>(worker_s_type: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    let narrowed = |&one| f16::from_f32(f32::from_ne_bytes(one)).to_le_bytes();
+    match worker_s_type {
+        FLOAT16 => bytes.as_chunks().0.iter().flat_map(narrowed).collect(),
+        _ => bytes.into(),
+    }
+}
+
+/// A worker's `bytes` in the tensor's type.
+fn as_held<'a>(worker_s_type: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    let widened = |&one| f16::from_le_bytes(one).to_f32().to_ne_bytes();
+    match worker_s_type {
+        FLOAT16 => bytes.as_chunks().0.iter().flat_map(widened).collect(),
+        _ => bytes.into(),
+    }
+}
+
 fn names(ports: &[Port]) -> Vec<&str> {
     ports.iter().map(|port| port.name.as_str()).collect()
 }
 
 fn tensor_info(port: &Port) -> Result<TensorInfo> {
     let Port { name, element_type, shape, quantization, .. } = port.clone();
+    let element_type = element_type.replace(FLOAT16, "float32");
     // The engine holds a truth value in a byte too.
     let element_type = element_type.replace("bool", "uint8").parse().ok().with_context(|| {
         format!(
@@ -196,12 +238,12 @@ fn tensor_info(port: &Port) -> Result<TensorInfo> {
     Ok(TensorInfo { name, element_type, shape, quantization })
 }
 
-/// ONNX states a port's quantization only in the nodes around it, which runtimes do not show.
-fn add_onnx_quantization(file: &ModelFile, info: &mut ModelInfo) {
+/// Not every runtime shows a port's quantization, which ONNX states only in the nodes around it.
+fn add_quantization(file: &ModelFile, info: &mut ModelInfo) {
     let ports = info.inputs.iter_mut().chain([&mut info.output]);
     let open = ports.filter(|port| port.quantization.is_none() && port.element_type.size() <= 2);
     let open = open.collect_vec();
-    if file.format == Format::Onnx
+    if file.format != Format::Other
         && !open.is_empty()
         && let Ok(stated) = engine::describe(file)
     {

@@ -2,8 +2,11 @@
 //!
 //! A static binary cannot load a runtime's library, and a vendor's delegate may crash.
 
+mod caches;
+mod compiling;
 pub(super) mod interface;
 mod model;
+mod placement;
 mod process;
 pub(super) mod protocol;
 mod queue;

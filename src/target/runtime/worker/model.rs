@@ -17,8 +17,8 @@ use super::interface::Interface;
 use super::process::{Launch, Process};
 use super::protocol::{self, Loaded, Reply};
 use super::queue::WorkerQueue;
-use super::reuse;
 use super::trace::Traced;
+use super::{caches, placement, reuse};
 use crate::engine::Outputs;
 use crate::interrupt::{NotStarted, OutOfStep, WorkerFault};
 use crate::model::{self, ModelFile, ModelInfo};
@@ -27,6 +27,7 @@ use crate::tensor::Tensor;
 
 pub(super) struct WorkerModel {
     launch: Launch,
+    variables: Vec<(String, String)>,
     load_request: Vec<u8>,
     loaded: Loaded,
     interface: Interface,
@@ -54,8 +55,10 @@ pub fn load(
         tensors.output_name = Some(traced.output_name.clone());
     }
     let (path, copy) = on_disk(traced.as_ref().map_or(file, |traced| &traced.file))?;
+    let (options, withheld) = &caches::own_to(file, copy.is_some(), options)?;
     let load_request = protocol::load_request(&path, options, tensors.input_name.as_deref());
-    let (mut process, loaded) = start_and_load(&launch, &load_request)?;
+    let variables = options.runtime.env.clone();
+    let (mut process, loaded) = start_and_load(&launch, &variables, &load_request)?;
     let name = process.greeting.name.clone();
 
     let mut interface = Interface::new(file, &tensors, &loaded)?;
@@ -63,14 +66,18 @@ pub fn load(
         interface.trace(traced, &loaded.outputs)?;
     }
     let notes = &mut interface.info.notes;
+    notes.extend(withheld.clone());
     notes.extend(options.runtime.idle_armnn_flags(&name));
     notes.extend(options.profiling.then(|| format!("{name} gives no time for each operator")));
-    if let Some(placement) = &loaded.placement {
+    let placement = placement::of_own_operators(file, &loaded.nodes).or(loaded.placement.clone());
+    if let Some(placement) = &placement {
         ensure!(
-            !chosen.is_custom() || options.allow_fallback || !placement.delegated.is_empty(),
+            !chosen.is_accelerator() || options.allow_fallback || !placement.delegated.is_empty(),
             process.with_log(format!(
                 "{chosen} takes no operator of this model, so the CPU would be tested in its place. \
-                 Give a model that is quantized or compiled for it, or check its {COMPUTE_OPTION}"
+                 Give a model that is {} for it, or check its {COMPUTE_OPTION}{}",
+                if placement::is_quantized(file) { "compiled" } else { "quantized or compiled" },
+                loaded.notes.iter().map(|note| format!("\nIt says: {note}")).join("")
             ))
         );
         notes.push(format!("{delegate} {placement}"));
@@ -85,13 +92,16 @@ pub fn load(
         compute: vec![chosen.clone()],
         options: options.runtime.concealed(),
         library_sha256: library_sha256.transpose()?,
-        placement: loaded.placement.clone(),
+        env: options.runtime.concealed_env(),
+        versions: loaded.versions.clone(),
+        placement,
         arena_bytes: loaded.arena_bytes,
         ..RuntimeFacts::default()
     };
     let (idle, load_time) = (Mutex::new(vec![process]), start.elapsed());
     Ok(Box::new(WorkerModel {
         launch,
+        variables,
         load_request,
         loaded,
         interface,
@@ -119,8 +129,13 @@ fn on_disk(file: &ModelFile) -> Result<(PathBuf, Option<NamedTempFile>)> {
     Ok((copy.path().into(), Some(copy)))
 }
 
-fn start_and_load(launch: &Launch, request: &[u8]) -> Result<(Process, Loaded)> {
-    let started = reuse::take(launch).map_or_else(|| Process::start(launch), Ok);
+fn start_and_load(
+    launch: &Launch,
+    variables: &[(String, String)],
+    request: &[u8],
+) -> Result<(Process, Loaded)> {
+    let start = || Process::start_with(launch, variables);
+    let started = reuse::take(launch, variables).map_or_else(start, Ok);
     let mut process = started.map_err(|error| match error.is::<WorkerFault>() {
         true => error.context(NotStarted),
         false => error,
@@ -145,7 +160,7 @@ impl WorkerModel {
         if let process @ Some(_) = self.idle().pop() {
             return Ok(WorkerSession { model: self, process });
         }
-        let (process, loaded) = start_and_load(&self.launch, &self.load_request)?;
+        let (process, loaded) = start_and_load(&self.launch, &self.variables, &self.load_request)?;
         ensure!(
             loaded == self.loaded,
             "a second worker runs the model otherwise than the first, as when a device has room \
@@ -210,7 +225,7 @@ impl Model for WorkerModel {
 
     /// Workers would compete for one accelerator.
     fn runs_one_at_a_time(&self) -> bool {
-        self.runtime.compute[0].is_custom()
+        self.runtime.compute[0].is_accelerator()
     }
 }
 

@@ -1,14 +1,16 @@
 //! A worker's process: pairs its replies with the requests, and says how it failed.
 
 use std::ffi::OsString;
+use std::io;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
 use boardcheck_settings::COMPUTE_TIMEOUT;
 
+use super::compiling::{self, Stalled};
 use super::protocol::{self, BadLine, Greeting, Reply};
-use crate::interrupt::{self, OutOfStep, WorkerFault};
+use crate::interrupt::{self, OutOfStep, WorkerFault, WorkerUnusable};
 use crate::target::child::{Child, Heard, Role};
 use crate::target::runtime::Secrets;
 
@@ -40,6 +42,8 @@ impl Launch {
 /// A worker that has greeted. After an error it is gone.
 pub struct Process {
     pub launch: Launch,
+    /// From `--env`.
+    pub variables: Vec<(String, String)>,
     pub greeting: Greeting,
     /// Its peak memory before it had a model.
     pub idle_memory_kb: Option<u64>,
@@ -51,15 +55,16 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(launch: &Launch) -> Result<Self> {
+    pub fn start_with(launch: &Launch, variables: &[(String, String)]) -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", WITH_OWN_DESCRIPTORS, "sh"]).args(&launch.command);
-        shell.envs(launch.environment.iter().copied());
+        shell.envs(launch.environment.iter().copied()).envs(variables.iter().cloned());
         let read = |output: &mut _| Reply::read(output).transpose();
         let child =
             Child::start(&mut shell, Role { read, pass_on: |_| false, needs_terminal: false });
         let mut process = Self {
             launch: launch.clone(),
+            variables: variables.into(),
             greeting: Greeting::default(),
             idle_memory_kb: None,
             is_unconfirmed: false,
@@ -101,7 +106,7 @@ impl Process {
         match reply {
             Reply::Sync(_) => return Err(self.nonsense("it left out a reply, or sent one twice")),
             // The worker may well end after an error, and its reason says more than its end.
-            Reply::Error(_) if !matches!(self.hear()?, Heard::Message(Ok(next)) if next == due) => {
+            Reply::Error(_) if !matches!(self.hear(None)?, Heard::Message(Ok(next)) if next == due) => {
                 self.child.kill()
             }
             Reply::Error(_) => {}
@@ -130,13 +135,23 @@ impl Process {
         }
     }
 
-    fn hear(&mut self) -> Result<Heard<Result<Reply>>> {
-        let mut heard = self.child.receive(self.launch.limit, &interrupt::check_requested)?;
+    fn hear(&mut self, compiling: Option<&compiling::Watch>) -> Result<Heard<Result<Reply>>> {
+        let limit = compiling.map_or(self.launch.limit, compiling::Watch::limit);
+        let check = || {
+            interrupt::check_requested()?;
+            Ok(compiling.map_or(Ok(()), compiling::Watch::check)?)
+        };
+        let mut heard = match self.child.receive(limit, &check) {
+            Err(error) if error.is::<Stalled>() => Heard::TimedOut,
+            heard => heard?,
+        };
         let conceal = |text: &mut String| self.launch.secrets.conceal(text);
         match &mut heard {
             Heard::Message(Ok(Reply::Hello(greeting))) => conceal(&mut greeting.version),
-            Heard::Message(Ok(Reply::Ready(loaded))) => loaded.notes.iter_mut().for_each(conceal),
-            Heard::Message(Ok(Reply::Error(reason))) => conceal(reason),
+            Heard::Message(Ok(Reply::Ready(loaded))) => {
+                loaded.notes.iter_mut().chain(loaded.versions.values_mut()).for_each(conceal)
+            }
+            Heard::Message(Ok(Reply::Error(reason) | Reply::Unusable(reason))) => conceal(reason),
             Heard::Message(Err(cause)) => {
                 cause.downcast_mut().into_iter().for_each(|BadLine(line)| conceal(line));
                 *cause = Error::msg(self.launch.concealed(format!("{cause:#}")));
@@ -147,13 +162,30 @@ impl Process {
     }
 
     fn next_reply(&mut self) -> Result<Reply> {
-        let did = match self.hear()? {
+        let (mut heard, mut compiling) = (self.hear(None)?, None);
+        while let Heard::Message(Ok(Reply::Compiling(process))) = heard {
+            // To say it again gains no time.
+            let watch =
+                compiling.get_or_insert_with(|| compiling::Watch::new(process, self.launch.limit));
+            heard = self.hear(Some(watch))?;
+        }
+        let did = match heard {
+            Heard::Message(Ok(Reply::Unusable(reason))) => {
+                self.child.kill();
+                let unusable = WorkerUnusable(format!("{} cannot be used", self.launch.name));
+                return Err(Error::new(io::Error::other(self.with_log(reason))).context(unusable));
+            }
             Heard::Message(reply) => {
                 return reply.map_err(|cause| self.nonsense(&format!("{cause:#}")));
             }
             Heard::TimedOut => format!(
-                "gave no answer within the time limit of {} s. If it is only slow, raise {COMPUTE_TIMEOUT}",
-                self.launch.limit.as_secs_f64()
+                "gave no answer within the time limit of {} s{}. If it is only slow, raise {COMPUTE_TIMEOUT}",
+                self.launch.limit.as_secs_f64(),
+                if compiling.is_some() {
+                    ", nor in the time that a compilation is given"
+                } else {
+                    ""
+                }
             ),
             Heard::Ended(None) => "closed its descriptor 4, on which it must answer".into(),
             Heard::Ended(Some(status)) => match status.code() {

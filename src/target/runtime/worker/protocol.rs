@@ -1,5 +1,7 @@
 //! The messages of the worker protocol.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{BufRead, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -41,7 +43,7 @@ pub fn load_request(path: &Path, options: &LoadOptions, input_name: Option<&str>
     [lines.join("\n").as_bytes(), b"\nload ", path.as_os_str().as_bytes(), b"\n"].concat()
 }
 
-pub fn infer_request(inputs: &[&[u8]]) -> Vec<u8> {
+pub fn infer_request(inputs: &[Cow<[u8]>]) -> Vec<u8> {
     let length: usize = inputs.iter().map(|input| input.len()).sum();
     let mut request = format!("infer {length}\n").into_bytes();
     request.reserve_exact(length + "sync 18446744073709551615\n".len());
@@ -65,6 +67,10 @@ pub enum Reply {
     /// So many requests have had their replies.
     Sync(u64),
     Error(String),
+    /// An error that says nothing about the model.
+    Unusable(String),
+    /// No reply yet. It may name the process that compiles.
+    Compiling(Option<u32>),
 }
 
 /// The version of the protocol, and the runtime's name and version.
@@ -81,10 +87,21 @@ pub struct Loaded {
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     pub placement: Option<Placement>,
+    /// In place of `placement`, from a runtime that rewrites the graph.
+    pub nodes: Vec<Node>,
+    pub versions: BTreeMap<String, String>,
     pub library: Option<PathBuf>,
     pub arena_bytes: Option<u64>,
     pub is_stateful: bool,
     pub notes: Vec<String>,
+}
+
+/// A node of the graph as the runtime has rewritten it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub is_delegated: bool,
+    pub kind: String,
+    pub name: String,
 }
 
 /// An input or an output. Its type may be one that no tensor has, as long as it is not used.
@@ -129,6 +146,8 @@ impl Reply {
                 }
                 "sync" => return Ok(Some(Self::Sync(number(rest, "N").with_context(quoted)?))),
                 "error" => return Ok(Some(Self::Error(rest.into()))),
+                "unusable" => return Ok(Some(Self::Unusable(rest.into()))),
+                "compiling" => return Ok(Some(Self::Compiling(rest.parse().ok()))),
                 "ready" => return Ok(Some(Self::Ready(Box::new(loaded)))),
                 _ => loaded.add(word, rest).with_context(quoted)?,
             }
@@ -173,6 +192,20 @@ impl Loaded {
                 let counts = if word == "delegated" { delegated } else { fallback };
                 *counts.entry(rest.into()).or_default() += 1;
             }
+            "node" => {
+                let (side, rest) = first_word(rest);
+                let (kind, name) = first_word(rest);
+                ensure!(
+                    matches!(side, "delegated" | "fallback") && !kind.is_empty(),
+                    "it must go on with `delegated` or `fallback`, and `OPERATOR NAME`"
+                );
+                let is_delegated = side == "delegated";
+                self.nodes.push(Node { is_delegated, kind: kind.into(), name: name.into() });
+            }
+            "version" => {
+                let (part, version) = first_word(rest);
+                self.versions.insert(part.into(), version.into());
+            }
             "library" => self.library = Some(rest.into()),
             "arena" => self.arena_bytes = Some(number(rest, "the count of bytes")?),
             "stateful" => self.is_stateful = true,
@@ -195,6 +228,8 @@ impl Port {
             "int16" | "uint16" | "float16" => 2,
             "int32" | "uint32" | "float32" => 4,
             "int64" | "uint64" | "float64" | "complex64" => 8,
+            // The number that stands for it in a tensor.
+            "string" => 8,
             _ => bail!("the type is none of the protocol's"),
         };
         let scale = number::<f64>(scale, "the scale")? as f32;

@@ -29,8 +29,8 @@ impl Drop for KeptWorkers {
     }
 }
 
-pub(super) fn take(launch: &Launch) -> Option<Process> {
-    kept().0.extract_if(.., |process| process.launch == *launch).next()
+pub(super) fn take(launch: &Launch, variables: &[(String, String)]) -> Option<Process> {
+    kept().0.extract_if(.., |it| it.launch == *launch && it.variables == variables).next()
 }
 
 pub(super) fn release(process: Process) {
