@@ -256,7 +256,7 @@ fn require_evidence(found: &Verification) -> Result<()> {
         delegated.peek().is_some()
             || found.left_out == 0
             || whole.is_none()
-            || !compute.is_custom(),
+            || !compute.is_accelerator(),
         "{compute} takes none of the chosen operators, so the CPU would be tested in its place: \
          choose others"
     );
