@@ -119,6 +119,8 @@ class Checker:
                 )
                 for _, (index, options) in zip(range(per_fault), changing, strict=False):
                     flags = [f"--compute-option={key}={value}" for key, value in options.items()]
+                    # Float16 is imprecise and no fault, unless the user says so.
+                    flags += ["--require-rounding"] * (options["fault"] == "half-precision")
                     result = self.verify(model, "-c", f"litert:{delegate}", *flags)
                     blamed = [found["operator"] for found in result["faults"] if "file_output" not in found]
                     planted[title] += 1

@@ -183,8 +183,9 @@ pub struct Effect {
     /// `None` if the model has a single score.
     pub changed_predictions: Option<usize>,
     pub unit: Unit,
-    /// How far a score moves, on the input where that comes nearest to `harmless` or furthest past it.
+    /// The most that a score moves.
     pub score_change: f64,
+    /// The most that small errors in the scores themselves, or rounding in every operator, would.
     pub harmless: f64,
 }
 

@@ -89,8 +89,8 @@ impl Cells {
                 .fold((0.0, 0), |(sum, cells), mean| (sum + mean, cells + 1));
             let steps = sum / cells.max(1) as f64;
             let needed = MIN_EVIDENCE + (tests as f64).ln();
-            let is_fault =
-                allowed.is_some_and(|most| cells as f64 * evidence(steps.abs(), most) > needed);
+            let is_fault = steps.abs() >= bound.small_bias[usize::from(tests > 1)]
+                && allowed.is_some_and(|most| cells as f64 * evidence(steps.abs(), most) > needed);
             Bias { steps, place, is_fault, cells }
         };
         let [lower, upper] = self.zeros;
@@ -118,8 +118,7 @@ impl Cells {
             });
         let channels = (0..self.channels).filter(|_| by_channel);
         let channels = channels
-            .map(|channel| measure(format!(" in channel {channel}"), channel..channel + 1, inner))
-            .filter(|bias| bias.steps.abs() >= bound.channel_bias);
+            .map(|channel| measure(format!(" in channel {channel}"), channel..channel + 1, inner));
         candidates.extend(clamps.chain(channels).filter(|bias| bias.is_fault));
         let weight = |bias: &Bias| (bias.is_fault, bias.cells as f64 * bias.steps * bias.steps);
         let stronger = |best, next| if weight(&next) > weight(&best) { next } else { best };
@@ -206,12 +205,12 @@ mod tests {
     #[test]
     fn low_precision_excuses_a_small_offset_of_one_channel_and_no_other_bias() {
         let widened = Bound::of_kind("Conv", 0.1, Some(0.075)).widened(None);
-        let noisy = |real: f64| real + 1.5 * (real * 1e4).sin();
+        let noisy = |real: f64| real + 1.2 * (real * 1e4).sin();
         let shifted = |by: f64| {
             move |real, channel| (noisy(real) + if channel == 5 { by } else { 0.0 }).round()
         };
         assert_eq!(beyond(widened, |real| real, shifted(0.25)), None);
-        assert!(beyond(widened, |real| real, shifted(1.0)).is_some());
+        assert!(beyond(widened, |real| real, shifted(2.3)).is_some());
         assert!(beyond(widened, |real| real, |real, _| noisy(real).floor()).is_some());
     }
 

@@ -25,8 +25,6 @@ const BIAS_WITH_TIES: f64 = 0.75;
 const FACTOR_BIAS: f64 = 1.0 / 16.0;
 /// Hardware that keeps 11 or 12 bits of its sums and factors is off by up to 3 steps in 8 bits.
 const SMALL_STEPS: f64 = 4.0;
-/// Weights that lose a bit shift their channel by a quarter of a step, and truncation by a half.
-const SMALL_CHANNEL_BIAS: f64 = 0.5;
 /// The exponentials of an 8-bit softmax may add up to less than this.
 const MAX_SOFTMAX_SUM: usize = 512;
 
@@ -41,8 +39,8 @@ pub struct Bound {
     pub bias: Option<f64>,
     /// Whether each channel has a factor and an offset of its own, and so is also judged alone.
     pub by_channel: bool,
-    /// In steps. A single channel may have this bias, even if rounding cannot explain it.
-    pub channel_bias: f64,
+    /// In steps: a bias that passes although rounding cannot explain it, in a layer and in a channel.
+    pub small_bias: [f64; 2],
     /// Whether the lowest and highest results are a clamp's. A short factor errs most there.
     pub has_clamps: bool,
     /// The share of a float input's magnitude by which the runtime may in effect change that input.
@@ -132,7 +130,7 @@ impl Bound {
             floor: if is_function { 1.0 } else { f32::MIN_POSITIVE.into() },
             bias,
             by_channel: family == Family::Weighted,
-            channel_bias: 0.0,
+            small_bias: [0.0; 2],
             has_clamps: family != Family::Coarse,
             input_precision: if rounds_inputs { precision.max(BYTE_PRECISION) } else { precision },
             is_softmax: family == Family::Softmax && output.element_type.size() == 1,
@@ -156,7 +154,9 @@ impl Bound {
         };
         Self {
             largest: largest.max(self.largest),
-            channel_bias: SMALL_CHANNEL_BIAS,
+            // Weights that lose a bit shift their own channel, by up to half of its largest error.
+            // Truncation shifts every channel by half a step.
+            small_bias: [BIAS, largest / 2.0],
             input_precision: self.input_precision.max(FLOAT16_PRECISION),
             allows_float16: true,
             ..self

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::bounds::only_presents;
 use super::errors::Deviation;
@@ -40,11 +40,13 @@ impl Subject<'_> {
             false => Ok(None),
         });
         let answers: Option<Vec<_>> = answers.collect::<Result<_>>()?;
-        let (mut effects, mut whole) = (vec![None; self.blamed.len()], None);
+        // For each finding and each output.
+        let (mut effects, mut whole) =
+            (vec![vec![None; ends.len()]; self.blamed.len()], vec![None; ends.len()]);
         for (number, inputs) in self.inputs.iter().enumerate() {
             let tensors = self.run_from(0, &Tensors::new(), inputs.clone());
             let mut base = Baseline { subject: self, inputs, tensors, spreads: HashMap::new() };
-            for (blamed, effect) in self.blamed.iter().zip(&mut effects) {
+            for (blamed, effects) in self.blamed.iter().zip(&mut effects) {
                 check_requested()?;
                 let Some((_, results)) = blamed.results.iter().find(|(case, _)| *case == number)
                 else {
@@ -54,22 +56,22 @@ impl Subject<'_> {
                     let changed = [(blamed.part.output.clone(), Rc::clone(result))];
                     self.run_from(blamed.place + 1, &base.tensors, changed.into())
                 });
-                let scores = ends.iter().map(|end| self.scores(end, blamed.place));
-                add(effect, base.compare(Some(blamed.place), scores, &expected, &actual));
+                for (end, effect) in ends.iter().zip(effects) {
+                    let scores = self.scores(end, blamed.place);
+                    let Some(both) = expected.get(&scores.output).zip(actual.get(&scores.output))
+                    else {
+                        continue;
+                    };
+                    add(effect, base.effect(&scores, scores.last() == blamed.place, both));
+                }
             }
-            if let Some(answers) = &answers {
-                let outputs = ends.iter().zip(answers);
-                let actual =
-                    outputs.map(|(end, all)| (end.output.clone(), Rc::clone(&all[number])));
-                let expected = base.tensors.clone();
-                add(
-                    &mut whole,
-                    base.compare(None, ends.iter().cloned(), &expected, &actual.collect()),
-                );
+            for (end, answers, effect) in izip!(&ends, answers.iter().flatten(), &mut whole) {
+                let Some(expected) = base.tensors.get(&end.output).cloned() else { continue };
+                add(effect, base.effect(end, false, (&expected, &answers[number])));
             }
         }
-        self.settle(effects);
-        Ok(whole)
+        self.settle(effects.into_iter().map(worst).collect());
+        Ok(worst(whole))
     }
 
     fn settle(&mut self, effects: Vec<Option<Effect>>) {
@@ -147,30 +149,12 @@ impl Subject<'_> {
 }
 
 impl Baseline<'_> {
-    /// The effect on this input, in the worst of `scores`. `blamed` is an operator's place.
-    fn compare(
-        &mut self,
-        blamed: Option<usize>,
-        scores: impl Iterator<Item = Part>,
-        expected: &Tensors,
-        actual: &Tensors,
-    ) -> Option<Effect> {
-        let each = scores.map(|part| {
-            let is_own = blamed == Some(part.last());
-            self.effect(&part, is_own, expected.get(&part.output)?, actual.get(&part.output)?)
-        });
-        let each: Vec<Effect> = each.collect::<Option<_>>()?;
-        let changed_predictions = each.iter().filter_map(|one| one.changed_predictions).max();
-        let worst = each.into_iter().max_by(|a, b| a.gravity().total_cmp(&b.gravity()))?;
-        Some(Effect { changed_predictions, ..worst })
-    }
-
+    /// On this one input. The scores are `is_own` if the operator in question computes them.
     fn effect(
         &mut self,
         part: &Part,
         is_own: bool,
-        expected: &Tensor,
-        actual: &Tensor,
+        (expected, actual): (&Rc<Tensor>, &Rc<Tensor>),
     ) -> Option<Effect> {
         let Self { subject, inputs, spreads, .. } = self;
         let bound = subject.references.get(&part.output)?.1;
@@ -190,9 +174,7 @@ impl Baseline<'_> {
             changed_predictions: (classes > 1).then(|| changed().into()),
             unit: bound.unit,
             score_change: (change / scale).min(f32::MAX.into()),
-            harmless: small
-                .max(bound.largest + 2.0 * spread / scale)
-                .min(f64::from(f32::MAX) / 2.0),
+            harmless: small.max(bound.largest + spread / scale).min(f64::from(f32::MAX) / 2.0),
         })
     }
 }
@@ -204,6 +186,14 @@ fn add(all: &mut Option<Effect>, one: Option<Effect>) {
             .changed_predictions
             .zip(one.changed_predictions)
             .map(|(a, b)| a + b),
-        ..if one.gravity() > all.gravity() { one } else { all }
+        score_change: all.score_change.max(one.score_change),
+        harmless: all.harmless.max(one.harmless),
+        unit: all.unit,
     });
+}
+
+/// Of the model's outputs, unless one could not be computed.
+fn worst(effects: Vec<Option<Effect>>) -> Option<Effect> {
+    let effects: Vec<Effect> = effects.into_iter().collect::<Option<_>>()?;
+    effects.into_iter().max_by(|a, b| a.gravity().total_cmp(&b.gravity()))
 }
