@@ -4,12 +4,14 @@
     scripts/check_runtimes.py ZOO target/release/boardcheck --old-python VENV/bin/python
 
 ZOO holds the models, their data and `cases.json`. The old Python has tflite-runtime 2.14. boardcheck
-saves its inputs and outputs, and then the runtime's own API is called on those inputs.
+saves its inputs and outputs, and then the runtime's own API is called on those inputs. The accelerators
+are found through the variables that .ci/run sets.
 """
 
 import argparse
 import importlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -31,6 +33,8 @@ RESOLVERS = {
 NOT_FOR_MICRO = "uint8"
 # IREE's importer takes neither ONNX's classical models nor ONNX Runtime's own operators.
 FOR_IREE = "onnx-mnist-float"
+# Simulators are slow, so each has one small model of each format that it reads.
+SMALL_TFLITE, SMALL_ONNX = "pretrainedResnet_quant.tflite", "mnist-12-qdq.onnx"
 
 
 def litert(model: str, compute: str) -> Infer:
@@ -46,6 +50,40 @@ def litert(model: str, compute: str) -> Infer:
         return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
 
     return infer
+
+
+def litert_gpu(model: str) -> Infer:
+    from ai_edge_litert.compiled_model import CompiledModel, HardwareAccelerator
+
+    compiled = CompiledModel.from_file(model, HardwareAccelerator.GPU)
+    inputs, outputs = compiled.create_input_buffers(0), compiled.create_output_buffers(0)
+    details = outputs[0].get_tensor_details()
+
+    def infer(batch: np.ndarray) -> Any:
+        inputs[0].write(batch)
+        compiled.run_by_index(0, inputs, outputs)
+        return outputs[0].read(np.prod(details["shape"]), details["dtype"])
+
+    return infer
+
+
+def qnn(model: str) -> Infer:
+    import onnxruntime
+    import onnxruntime_qnn as plugin
+
+    onnxruntime.register_execution_provider_library(plugin.get_ep_name(), plugin.get_library_path())
+    devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == plugin.get_ep_name()]
+    settings = onnxruntime.SessionOptions()
+    settings.add_provider_for_devices(devices, {"backend_path": plugin.get_qnn_htp_path()})
+    session = onnxruntime.InferenceSession(model, settings)
+    return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})[0]
+
+
+def openvino(model: str) -> Infer:
+    import openvino
+
+    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": 1})
+    return lambda batch: compiled(batch)[0]
 
 
 def micro(model: str) -> Infer:
@@ -91,7 +129,8 @@ def iree(model: str) -> Infer:
 def replay(compute: str, model: str, folder: str) -> int:
     """Runs the saved inputs in this interpreter, and tells whether the saved outputs are the same."""
     loaders = {"tflite-micro": micro, "onnxruntime": onnxruntime, "worker": iree}
-    loader = loaders.get(compute.partition(":")[0])
+    loaders |= {"litert:gpu": litert_gpu, "onnxruntime:QNN": qnn, "openvino": openvino}
+    loader = loaders.get(compute) or loaders.get(compute.partition(":")[0])
     infer = loader(model) if loader else litert(model, compute)
     expected = np.concatenate([infer(row[np.newaxis]).reshape(1, -1) for row in np.load(f"{folder}/in.npy")])
     actual = np.load(f"{folder}/out.npy")
@@ -105,6 +144,14 @@ def backends_for(case: dict[str, Any], old_python: str) -> list[tuple[str, str]]
         return [(compute, sys.executable) for compute in ["onnxruntime", *workers]]
     computes = [*RESOLVERS, *([] if NOT_FOR_MICRO in case["name"] else ["tflite-micro"])]
     return [(compute, sys.executable) for compute in computes] + [("litert", old_python)]
+
+
+def accelerators_for(case: dict[str, Any]) -> list[tuple[str, str]]:
+    own = {
+        SMALL_TFLITE: ("litert:gpu", sys.executable),
+        SMALL_ONNX: ("onnxruntime:QNN", os.environ["BOARDCHECK_QNN_PYTHON"]),
+    }.get(Path(case["model"]).name)
+    return [own, ("openvino", os.environ["BOARDCHECK_OPENVINO_PYTHON"])] if own else []
 
 
 def holds(case: dict[str, Any], compute: str, python: str, options: argparse.Namespace) -> bool:
@@ -131,9 +178,10 @@ def main() -> int:
     parser.add_argument("--old-python", required=True)
     parser.add_argument("--limit", type=int, default=5, help="cases for each model")
     options = parser.parse_args()
+    os.environ.update(VK_ICD_FILENAMES=os.environ["BOARDCHECK_FLOAT32_GPU"], ORT_DISABLE_TELEMETRY="1")
     results = []
     for case in json.loads((options.zoo / "cases.json").read_text()):
-        for compute, python in backends_for(case, options.old_python):
+        for compute, python in backends_for(case, options.old_python) + accelerators_for(case):
             results.append(holds(case, compute, python, options))
             version = " 2.14" if python == options.old_python else ""
             print(f"{'ok  ' if results[-1] else 'FAIL'} {case['name']} on {compute}{version}", flush=True)

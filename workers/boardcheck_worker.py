@@ -31,11 +31,15 @@ class Request:
     ) -> None:
         self.path, self.threads, self.batch, self.options = path, threads, batch, options or {}
         self.input_shape, self.input_name = input_shape, input_name
+        # By an input's name, where the caller knows them all.
+        self.shapes: dict[str, list[int]] = {}
         # Call it before a compilation, which then has more time than an inference.
         self.compiling: Callable[[], object] = lambda: None
 
     def settle(self, name: str, declared: Sequence[int | None], only_input: bool) -> list[int]:
         """The shape for an input whose open sizes are None."""
+        if None in declared and name in self.shapes:
+            return self.shapes[name]
         if self.input_shape is not None and (only_input or name == self.input_name):
             return self.input_shape
         shape = [size for size in declared[1:] if size is not None]

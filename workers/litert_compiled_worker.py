@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 import re
 import sys
 import typing
@@ -36,7 +37,7 @@ TRUTH = {
     "off": False,
 }
 # LiteRT names the GPU only when it first opens it.
-adapters: list[str] = []
+versions: dict[str, str] = {}
 
 
 def converted(text: str, kind: Any) -> Any:
@@ -94,6 +95,15 @@ def matches(pattern: str, log: list[str]) -> list[Any]:
     return [found for line in log for found in re.findall(pattern, line)]
 
 
+def errors(log: list[str]) -> str:
+    """LiteRT's exceptions name only source files. The reasons are in what it prints."""
+    blocks = re.findall(
+        r"^ERROR: (.*?)(?=^[A-Z]+: |^[IWE]\d{4} |\Z)", "\n".join(log), re.MULTILINE | re.DOTALL
+    )
+    reasons = (re.sub(r"(ERROR: )?\[\S+:\d+\]|Exception from \S+|└", "", block).split() for block in blocks)
+    return "; ".join(dict.fromkeys(" ".join(words)[:300] for words in reasons if words))
+
+
 class CompiledModel(Model):
     def __init__(self, device: str, request: Request) -> None:
         self.device, self.request, self.values = device, request, grouped(device, request.options)
@@ -105,13 +115,11 @@ class CompiledModel(Model):
         operators = [node.operator for node in nodes_of(described)]
         inputs, outputs = described.get_input_details(), described.get_output_details()
         self.inputs, self.outputs = list(map(port, inputs)), list(map(port, outputs))
+        self.resized = False
         for one, shape in zip(self.inputs, settled_shapes(described, request)):
-            if shape != one.shape:
-                raise ValueError(
-                    f"the {device.upper()} is given the model with the shape {one.shape} that the file stores "
-                    f"for '{one.name}': export it with the shape {shape}"
-                )
+            one.shape, self.resized = shape, self.resized or shape != one.shape
         del described
+        self.notes: list[str] = []
         self.stateful, self.is_stale = "VAR_HANDLE" in operators, False
 
         # is_fully_accelerated() counts XNNPACK too. So the device first gets the model with no CPU beside it.
@@ -127,13 +135,15 @@ class CompiledModel(Model):
         self.bind()
         for one, buffer in zip(self.outputs, self.output_buffers):
             one.shape = buffer.get_tensor_details()["shape"]
+        self.check_buffers()
         self.warm_up()
         self.reset()
-        self.versions = kernel_drivers()
-        if adapters:
-            self.versions["driver"] = adapters[0]
-            if "adapterType=CPU" in adapters[0]:
-                self.notes = [*self.notes, f"the GPU is a software driver: {adapters[0].split(', arch=')[0]}"]
+        self.versions = {**versions, **kernel_drivers()}
+        if "adapterType=CPU" in versions.get("driver", ""):
+            self.notes = [
+                *self.notes,
+                f"the GPU is a software driver: {versions['driver'].split(', arch=')[0]}",
+            ]
 
     def compile(self) -> list[str]:
         """Gives what LiteRT has printed meanwhile."""
@@ -153,11 +163,13 @@ class CompiledModel(Model):
                 self.model, _ = timed(api.CompiledModel.from_file, self.request.path, None, shared, options)
             except RuntimeError as error:
                 failure = error
-        adapters.extend(matches(r"Selected adapter: (.*)", log))
+        versions.update(("driver", found) for found in matches(r"Selected adapter: (.*)", log))
+        if self.device == "npu":
+            versions.update(("plugin", found) for found in matches(r"plugin with SDK version: (.+)", log))
         self.check_start(log)
-        if failure:
-            reasons = matches(r"^ERROR: (?:\[\S+\] )?(\w.*)", log)
-            raise RuntimeError("; ".join(dict.fromkeys(reasons)) or str(failure))
+        # If the NPU's compiler fails, LiteRT only prints that, and goes on with the CPU.
+        if failure or self.device == "npu" and matches(r"Plugin errs", log):
+            raise RuntimeError(errors(log) or str(failure))
         return log
 
     def check_start(self, log: list[str]) -> None:
@@ -179,19 +191,34 @@ class CompiledModel(Model):
         if reasons:
             raise Unusable(f"the {self.device.upper()} does not start ({'; '.join(reasons[:2])}): {remedy}")
 
+    def check_buffers(self) -> None:
+        """An NPU's driver is first opened for these."""
+        failure = None
+        with printed() as log:
+            try:
+                self.write(self.zeros())
+            except RuntimeError as error:
+                failure = error
+        if failure and self.device == "npu":
+            raise Unusable(f"the NPU does not start ({errors(log) or failure}): install its driver")
+        if failure:
+            raise failure
+
     def place(self, operators: list[str], log: list[str]) -> None:
         """For a model that is shared with the CPU, of which LiteRT prints only counts."""
-        counts = matches(r"(\d+) operations will run on the GPU", log)
-        counts += matches(r"Partitioned subgraph<0>, selected (\d+) ops", log)
+        # The main graph's comes first.
+        counts = [it.replace("No", "0") for it in matches(r"(\d+|No) operations will run on the GPU", log)]
+        if self.device == "npu" and matches(r"plugins were applied successfully", log):
+            counts = matches(r"Partitioned subgraph<0>, selected (\d+) ops", log)
         taken = int(counts[0]) if counts else operators.count("DISPATCH_OP")
-        if not taken:
-            self.fallback = operators
-        elif not counts:
-            self.delegated = [operator for operator in operators if operator == "DISPATCH_OP"]
-            self.fallback = [operator for operator in operators if operator != "DISPATCH_OP"]
-        else:
-            self.delegated, self.fallback = [UNNAMED] * taken, [UNNAMED] * (len(operators) - taken)
         refused = dict(pair for pair in matches(r"^(\w+): (.*?)(?:\. .*)?$", log) if pair[0] in operators)
+        # Where a kind occurs several times, LiteRT may have declined only some.
+        left = [kind for kind in refused if operators.count(kind) == 1]
+        if not counts or not taken:
+            left = [kind for kind in operators if kind != "DISPATCH_OP"]
+        others = len(operators) - taken - len(left)
+        self.fallback = left + [UNNAMED] * others
+        self.delegated = [UNNAMED] * taken if others else [kind for kind in operators if kind not in left]
         if refused:
             listed = ", ".join(f"{kind} ({reason.rstrip('.')})" for kind, reason in refused.items())
             self.notes = [f"the {self.device.upper()} declines {listed}"]
@@ -209,17 +236,24 @@ class CompiledModel(Model):
             if set(own) != set(indices):
                 raise ValueError("the first signature is not that of the main graph: export that one alone")
             self.orders.append([own.index(index) for index in indices])
+        for one, place in zip(self.inputs, self.orders[0]):
+            if self.resized:
+                self.model.resize_input_tensor(place, one.shape)
         self.buffers = self.model.create_input_buffers(0), self.model.create_output_buffers(0)
         self.input_buffers, self.output_buffers = (
             [buffers[place] for place in order] for buffers, order in zip(self.buffers, self.orders)
         )
 
-    def run(self, inputs: list[Any]) -> list[Any]:
+    def write(self, inputs: list[Any]) -> None:
+        # As bytes, since the buffers know only some of the types.
         for buffer, array in zip(self.input_buffers, inputs):
-            buffer.write(array)
+            buffer.write(array.reshape(-1).view(numpy.uint8))
+
+    def run(self, inputs: list[Any]) -> list[Any]:
+        self.write(inputs)
         self.model.run_by_index(0, *self.buffers)
         return [
-            buffer.read(int(numpy.prod(one.shape)), one.dtype)
+            buffer.read(math.prod(one.shape) * numpy.dtype(one.dtype).itemsize, numpy.uint8).view(one.dtype)
             for buffer, one in zip(self.output_buffers, self.outputs)
         ]
 

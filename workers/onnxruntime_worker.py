@@ -7,7 +7,7 @@ import importlib
 import os
 import re
 import sys
-from typing import Any
+from typing import Any, Callable
 
 import onnx_file
 from boardcheck_worker import Model, Port, Request, Unusable, is_text, refuse, serve, timed
@@ -27,11 +27,8 @@ CPU = "CPU" + SUFFIX
 # Options that start so are the session's. The others are the provider's.
 SESSION_KEYS = ("session.", "ep.", "optimization.", "mlas.")
 PLUGINS = {"qnn": "onnxruntime-qnn", "webgpu": "onnxruntime-ep-webgpu", "openvino": "onnxruntime-ep-openvino"}
-# Every provider starts for this model of one Relu, whether or not it then takes it.
-PROBE = bytes.fromhex(
-    "08073a350a0c0a0178120179220452656c751203616e795a0f0a0178120a0a08080112040a020801"
-    "620f0a0179120a0a08080112040a0208014202100d"
-)
+# What ONNX Runtime prints of a provider that fails before it has looked at any operator.
+NO_START = r"\[E:onnxruntime[^]]*\] (.*(?:Setup\w* failed|Unable to load|Failed to load).*)"
 
 
 class Provider:
@@ -88,28 +85,25 @@ class Provider:
             if hasattr(self.package, "get_qnn_htp_path") and "backend_path" not in options:
                 backend = options.pop("backend_type", "htp").capitalize()
                 options["backend_path"] = self.package.get_qnn_htp_path().replace("QnnHtp", f"Qnn{backend}")
-            settings.add_provider_for_devices([device], options)
-        session = onnxruntime.InferenceSession(model, settings, providers, enable_fallback=False)
+            try:
+                settings.add_provider_for_devices([device], options)
+            except Exception as error:
+                raise Unusable(f"{self.name} does not start: {error}") from None
+        start = functools.partial(
+            onnxruntime.InferenceSession, model, settings, providers, enable_fallback=False
+        )
+        session = timed(start)[0] if self.name == CPU else self.started(start)
         session.disable_fallback()
         return session
 
-    def check_start(self, options: dict[str, str]) -> None:
+    def started(self, start: Callable[[], Any]) -> Any:
         """ONNX Runtime only prints that a provider has failed, and goes on with the CPU."""
-        reasons = []
         with printed() as log:
-            try:
-                if (
-                    self.name
-                    not in self.session(PROBE, onnxruntime.SessionOptions(), options).get_providers()
-                ):
-                    reasons.append("ONNX Runtime has left it out")
-            except Unusable:
-                raise
-            except Exception as error:
-                reasons.append(str(error))
-        errors = [line.partition("] ")[2] for line in log if "[E:onnxruntime" in line]
-        if reasons or any("setup" in error.lower() or "unable to load" in error.lower() for error in errors):
-            raise Unusable(f"{self.name} does not start: {'; '.join(dict.fromkeys(errors or reasons))}")
+            session, _ = timed(start)
+        reasons = re.findall(NO_START, "\n".join(log))
+        if reasons or self.name not in session.get_providers():
+            raise Unusable(f"{self.name} does not start: {[*reasons, 'ONNX Runtime has left it out'][0]}")
+        return session
 
     def versions(self, options: dict[str, str]) -> dict[str, str]:
         found = kernel_drivers()
@@ -179,11 +173,7 @@ class OnnxModel(Model):
             return self.start(request.path, request, settings)
 
         request.compiling()
-        try:
-            self.start_and_place(with_fixed_sizes(request, settings), request, settings)
-        finally:
-            if not any(taken for taken, _, _ in self.nodes):
-                self.provider.check_start(options)
+        self.start_and_place(with_fixed_sizes(request, settings), request, settings)
         self.versions = self.provider.versions(options)
         if self.provider.devices and self.provider.device(options).device.type.name == "CPU":
             kind = {"QNN": "a simulator", "WebGpu": "a software driver"}.get(
@@ -194,7 +184,7 @@ class OnnxModel(Model):
             ]
 
     def start(self, model: str | bytes, request: Request, settings: Any) -> None:
-        self.session, _ = timed(self.provider.session, model, settings, request.options)
+        self.session = self.provider.session(model, settings, request.options)
         inputs = self.session.get_inputs()
         self.inputs = [self.input_port(node, request, len(inputs) == 1) for node in inputs]
         outputs = [node for node in self.session.get_outputs() if dtype_of(node.type) is not None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any
 
@@ -29,10 +30,17 @@ def last_words(error: Exception) -> str:
     return " ".join(lines)
 
 
+@functools.lru_cache(maxsize=1)
+def core_for(*options: tuple[str, str]) -> Any:
+    """A core keeps its devices open, and the options that it was given."""
+    return openvino.Core()
+
+
 class OpenVinoModel(Model):
-    def __init__(self, core: Any, device: str, request: Request) -> None:
+    def __init__(self, device: str, request: Request) -> None:
         threads = {"INFERENCE_NUM_THREADS": str(request.threads)} if device == "CPU" else {}
         options = {**threads, **request.options}
+        core = core_for(*options.items())
         found = core.available_devices
         if ":" not in device and device not in ["AUTO", *found, *(name.partition(".")[0] for name in found)]:
             raise Unusable(
@@ -106,9 +114,9 @@ class OpenVinoModel(Model):
 
 
 def main() -> None:
-    core, device = openvino.Core(), sys.argv[1].upper() or "CPU"
+    device = sys.argv[1].upper() or "CPU"
     version = openvino.__version__.partition("-")[0]
-    serve("openvino", version, lambda request: OpenVinoModel(core, device, request))
+    serve("openvino", version, lambda request: OpenVinoModel(device, request))
 
 
 if __name__ == "__main__":

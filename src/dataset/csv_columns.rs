@@ -48,7 +48,8 @@ impl Start<'_> {
         open.retain(|&at| !labels.as_ref().is_some_and(|labels| labels.contains(at)));
 
         let (numeric, wordy): (Vec<_>, Vec<_>) = open.iter().partition(|&&at| self.is_numeric(at));
-        if named.is_none() && !wordy.is_empty() && wanted == Some(numeric.len()) {
+        let takes_text = self.request.model.takes_text();
+        if named.is_none() && !takes_text && !wordy.is_empty() && wanted == Some(numeric.len()) {
             notes.extend(
                 wordy.iter().map(|&at| format!("{} holds text, and is skipped", self.describe(at))),
             );
@@ -177,11 +178,11 @@ impl Start<'_> {
         }
         // Text is no feature, so no other column can be the labels.
         let text = open.iter().copied().filter(|&at| !self.is_numeric(at)).exactly_one().ok();
-        let text = text.filter(|_| wanted == Some(count - 1));
+        let text = text.filter(|_| wanted == Some(count - 1) && !request.model.takes_text());
         let column = match text.or(doubtful.first().copied()) {
             // A label must not stand in for a missing feature.
             Some(at) if !all_features || at == last || !self.is_numeric(at) => at,
-            _ if all_features && self.is_numeric(last) => {
+            _ if all_features && (self.is_numeric(last) || request.model.takes_text()) => {
                 notes.extend((!has_file).then(|| {
                     format!(
                         "the table's {count} columns are all taken as features, so there are no labels: \

@@ -50,6 +50,13 @@ pub fn header_among<'a>(
 pub fn count_headers(rows: &[Row], request: &Request, notes: &mut Vec<String>) -> usize {
     let values = |row: &Row| row.cells.iter().filter(|cell| is_value(cell)).count();
     let words = rows.iter().take_while(|row| values(row) == 0).count();
+    // Words are then data too.
+    if request.model.takes_text() && words > 1 {
+        let is_input = |cell: &String| request.model.inputs.iter().any(|it| it.name == *cell);
+        let is_headed =
+            |row: &Row| label_position(row, request).is_some() || row.cells.iter().any(is_input);
+        return usize::from(request.header.unwrap_or_else(|| is_headed(&rows[0])));
+    }
     if let Some(has_header) = request.header {
         return if has_header { words.max(1).min(rows.len()) } else { 0 };
     }

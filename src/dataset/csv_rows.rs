@@ -54,12 +54,17 @@ pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Ca
     values
         .try_reserve_exact(count * width)
         .context("there is no memory for its numbers: save them as .npy")?;
+    let is_text = (0..width).map(|feature| request.model.is_text(feature)).collect_vec();
     let mut labels = Vec::new();
     for row in table.rows().skip(headers.len()) {
         let row = row?;
-        for &at in &columns.features {
-            let place = || format!("line {}, {}", row.line, start.describe(at));
-            values.push(number(&row.cells[at]).with_context(place)?);
+        for (&at, &is_text) in columns.features.iter().zip(&is_text) {
+            let (cell, place) =
+                (&row.cells[at], || format!("line {}, {}", row.line, start.describe(at)));
+            values.push(match is_text {
+                true => text::number_for(cell) as f64,
+                false => number(cell).with_context(place)?,
+            });
         }
         labels.extend(columns.labels.as_ref().map(|labels| labels.label(&row)).transpose()?);
     }
@@ -78,7 +83,7 @@ pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Ca
         Truth { column: Some(names), ..Truth::of_lines(&request.path, labels) }
     });
     let names = Names::numbered(&request.path, values.len() / width, width * size_of::<f64>());
-    let reader = Numbers { values, width, inputs };
+    let reader = Numbers { values, width, inputs, is_text };
     let cases = Cases::new(DataKind::Table, names, vec![request.path.clone()], reader);
     Ok(Cases { truth, ids, rivals, ..cases })
 }
@@ -89,6 +94,8 @@ struct Numbers {
     values: Vec<f64>,
     width: usize,
     inputs: Option<Vec<String>>,
+    /// For each feature, whether its number stands for text.
+    is_text: Vec<bool>,
 }
 
 impl CaseReader for Numbers {
@@ -97,7 +104,20 @@ impl CaseReader for Numbers {
     }
 
     fn decode(&self, _: usize, bytes: Vec<u8>) -> Result<Sample> {
-        Ok(sample(bytemuck::pod_collect_to_vec(&bytes), self.inputs.as_deref()))
+        let mut sample = sample(bytemuck::pod_collect_to_vec(&bytes), self.inputs.as_deref());
+        let as_text = |(tensor, is_text): (&mut Tensor, &bool)| {
+            if let (true, Values::Float64(numbers)) = (is_text, &tensor.values) {
+                tensor.values = Values::Int64(numbers.iter().map(|&one| one as i64).collect());
+            }
+        };
+        match &mut sample {
+            Sample::Named(all) => {
+                all.iter_mut().map(|it| &mut it.1).zip(&self.is_text).for_each(as_text)
+            }
+            Sample::Row(row) => as_text((row, &self.is_text[0])),
+            Sample::Image(_) => {}
+        }
+        Ok(sample)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Tries the model on a table under other readings of its columns. That never chooses another.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::{Classifier, Setup};
@@ -8,6 +8,7 @@ use crate::dataset::DataKind;
 use crate::metrics::{mcnemar_p, top_classes};
 use crate::sample::Sample;
 use crate::tensor::{Tensor, Values};
+use crate::text::text_for;
 
 const TRIED_ROWS: usize = 128;
 /// Up to so many features every order is tried, and up to so many every swap of two.
@@ -16,9 +17,25 @@ const SWAPPED: usize = 20;
 /// That any of the orders gains as much must be this unlikely by chance.
 const CLEAR: f64 = 0.001;
 
+fn holds_text(sample: &Sample) -> bool {
+    let is_text = |tensor: &Tensor| match &tensor.values {
+        Values::Int64(numbers) => numbers.iter().all(|&number| text_for(number).is_some()),
+        _ => false,
+    };
+    match sample {
+        Sample::Row(row) => is_text(row),
+        Sample::Named(inputs) => inputs.iter().any(|(_, tensor)| is_text(tensor)),
+        Sample::Image(_) => false,
+    }
+}
+
 impl Setup {
     pub(super) fn check_columns(&self) -> Result<()> {
         let dataset = &self.feed.dataset;
+        if let Some(name) = self.classifier().info().metadata.text_inputs.first() {
+            let has_text = holds_text(&dataset.sample(0)?.0);
+            ensure!(has_text, "the input '{name}' takes text: give the data as a CSV file");
+        }
         let is_unordered = dataset.kind() == DataKind::Table
             && dataset.needs().columns().is_none()
             && (2..=SWAPPED).contains(&dataset.needs().features());

@@ -1,10 +1,13 @@
 //! Tests of the runtimes that run in a worker.
 
+mod accelerators;
 mod answers;
 mod devices;
 mod faults;
+mod inputs;
 mod protocol;
 mod python;
+mod settings;
 
 use std::path::Path;
 use std::process::Command;

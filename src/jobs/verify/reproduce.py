@@ -1,87 +1,99 @@
 """Runs the model in this folder, and tells whether the fault of fault.json shows. It then exits 1.
 
-    python3 reproduce.py [litert | litert:DELEGATE.so | tflite-micro | onnxruntime:PROVIDER ...]
+    python3 reproduce.py [litert | litert:gpu | litert:DELEGATE.so | onnxruntime:PROVIDER | openvino ...]
 
-It needs only NumPy and the runtime. Without an argument it uses the runtime that had the fault.
-Values that may be secret are left out of fault.json: its "fill_in" lists those to put back.
+It needs only NumPy and the runtime, whose calls are in the worker's file beside it. Without an argument
+it uses the runtime that had the fault, with its options and variables. Values that may be secret are
+left out of fault.json: its "fill_in" lists those to put back. A variable may be set in its place.
 """
 
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import json
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy
 
-HERE = Path(__file__).resolve().parent
-FAULT = json.loads((HERE / "fault.json").read_text())
-MODEL = str(HERE / FAULT["model"])
-INPUTS = {name: numpy.load(HERE / file) for name, file in FAULT["inputs"].items()}
+HERE = os.path.dirname(os.path.abspath(__file__))
+with open(os.path.join(HERE, "fault.json")) as facts:
+    FAULT = json.load(facts)
+RUNTIMES = ("litert", "tflite-micro", "onnxruntime", "openvino")
 
 
-def litert(device: str, options: dict[str, str]) -> Any:
-    packages = {"ai_edge_litert": "", "tflite_runtime": "", "tensorflow": ".lite.python"}
-    package = next(name for name in packages if importlib.util.find_spec(name))
-    api = importlib.import_module(f"{package}{packages[package]}.interpreter")
-    kernels = {"": "AUTO", "reference": "BUILTIN_REF", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
-    interpreter = api.Interpreter(
-        MODEL,
-        num_threads=FAULT["threads"],
-        experimental_delegates=[] if device in kernels else [api.load_delegate(device, options)],
-        experimental_op_resolver_type=api.OpResolverType[kernels.get(device, "AUTO")],
+def saved(file: str) -> Any:
+    return numpy.load(os.path.join(HERE, file))
+
+
+def stop(reason: str) -> None:
+    print(reason)
+    sys.exit(2)
+
+
+def run(runtime: str, device: str, options: dict[str, str]) -> Any:
+    """Starts the runtime's worker, and takes boardcheck's place."""
+    name = "litert_compiled" if runtime == "litert" and device in ("gpu", "npu") else runtime
+    worker = os.path.join(HERE, name.replace("-", "_") + "_worker.py")
+    if not os.path.exists(worker):
+        stop(f"{runtime} does not read {FAULT['model']}.")
+    sys.dont_write_bytecode = True
+    library: Any = importlib.import_module("boardcheck_worker")
+    loaders = []
+    library.refuse, library.serve = stop, lambda name, version, load: loaders.append(load)
+    sys.argv[1:] = [device]
+    with open(worker) as source:
+        exec(compile(source.read(), worker, "exec"), {"__name__": "__main__"})
+
+    request = library.Request(os.path.join(HERE, FAULT["model"]), FAULT["threads"], options=options)
+    inputs = {name: saved(file) for name, file in FAULT["inputs"].items()}
+    # The file may leave sizes open.
+    request.shapes = {name: list(array.shape) for name, array in inputs.items()}
+    try:
+        model = loaders[0](request)
+    except library.Unusable as error:
+        stop(f"The runtime cannot be used: {error}")
+    arrays = [inputs.get(port.name, other) for port, other in zip(model.inputs, inputs.values())]
+    outputs, _ = model.infer(
+        [array.astype(port.dtype).reshape(port.shape) for port, array in zip(model.inputs, arrays)]
     )
-    interpreter.allocate_tensors()
-    for port in interpreter.get_input_details():
-        interpreter.set_tensor(port["index"], INPUTS[port["name"]].astype(port["dtype"]))
-    interpreter.invoke()
-    return interpreter.get_tensor(interpreter.get_output_details()[FAULT["output"]]["index"])
+    named = [place for place, port in enumerate(model.outputs) if port.name == FAULT["output_name"]]
+    return outputs[named[0] if len(named) == 1 else FAULT["output"]]
 
 
-def tflite_micro(_: str, options: dict[str, str]) -> Any:
-    api = importlib.import_module("tflite_micro.python.tflite_micro.runtime")
-    interpreter = api.Interpreter.from_file(MODEL, arena_size=int(options.get("arena_size", 64 << 20)))
-    for index, array in enumerate(INPUTS.values()):
-        interpreter.set_input(array, index)
-    interpreter.invoke()
-    return interpreter.get_output(FAULT["output"])
-
-
-def onnxruntime(device: str, options: dict[str, str]) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    api = importlib.import_module("onnxruntime")
-    settings = api.SessionOptions()
-    settings.intra_op_num_threads = FAULT["threads"]
-    for key in [key for key in options if "." in key]:
-        settings.add_session_config_entry(key, options.pop(key))
-    wanted = (device or "CPU").lower()
-    provider = next(name for name in api.get_available_providers() if name.lower().startswith(wanted))
-    return api.InferenceSession(MODEL, settings, [(provider, options)]).run(None, INPUTS)[FAULT["output"]]
+def set_variables() -> None:
+    """Starts this script again if it must, since the dynamic loader reads its variables only once."""
+    wanted = {key: value for key, value in FAULT["env"].items() if f"{key}={value}" not in FAULT["fill_in"]}
+    missing = [key for key in FAULT["env"] if key not in wanted and key not in os.environ]
+    if missing:
+        stop(f'Set {", ".join(missing)} first, or fill in the value under "env" in fault.json.')
+    if any(os.environ.get(key) != value for key, value in wanted.items()):
+        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **wanted})
 
 
 def main() -> int:
     compute, options = (sys.argv[1], {}) if sys.argv[1:] else (FAULT["compute"], FAULT["options"])
     runtime, _, device = compute.partition(":")
-    runtimes = {"litert": litert, "tflite-micro": tflite_micro, "onnxruntime": onnxruntime}
+    if runtime in RUNTIMES and not sys.argv[1:]:
+        set_variables()
     print("Reported:", FAULT["fault"], flush=True)
     missing = [key for key, value in options.items() if f"{key}={value}" in FAULT["fill_in"]]
-    if runtime in runtimes and missing:
-        print(f'Fill in the value of {", ".join(missing)} under "options" in fault.json first.')
-        return 2
-    if runtime in runtimes:
-        result = runtimes[runtime](os.path.expanduser(device), options)
-    else:
+    if runtime in RUNTIMES and missing:
+        stop(f'Fill in the value of {", ".join(missing)} under "options" in fault.json first.')
+    has_result = os.path.exists(os.path.join(HERE, "actual.npy"))
+    if runtime in RUNTIMES:
+        result = run(runtime, os.path.expanduser(device), options)
+    elif has_result and not sys.argv[1:]:
         print(f"This script cannot run {compute}, so it shows the saved result.")
-        result = numpy.load(HERE / "actual.npy")
-    if not (HERE / "actual.npy").exists():
+        result = saved("actual.npy")
+    else:
+        stop(f"This script cannot run {compute}: choose from {', '.join(RUNTIMES)}.")
+    if not has_result:
         print("The runtime did not fail this time.")
         return 0
 
-    expected = numpy.load(HERE / "expected.npy").astype(float).ravel()
+    expected = saved("expected.npy").astype(float).ravel()
     errors = (numpy.asarray(result, float).ravel() - expected)[numpy.isfinite(expected)]
     largest, differing = numpy.abs(errors).max(), numpy.count_nonzero(errors)
     print(f"Against {FAULT['expected_from']}, {differing} of {errors.size} values differ.")

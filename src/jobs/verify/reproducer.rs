@@ -13,7 +13,7 @@ use super::subject::Subject;
 use crate::model::Format;
 use crate::paths::without_home;
 use crate::record::verification::{Fault, Reproducer};
-use crate::target::runtime::HIDDEN;
+use crate::target::runtime::{HIDDEN, worker_files};
 use crate::tensor::{Tensor, Values};
 
 pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Result<Reproducer> {
@@ -46,8 +46,9 @@ pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Res
         }
     }
     let load = &job.model.load;
-    let (compute, options) = (job.compute()?, load.runtime.concealed());
-    let hidden = options.iter().map(|(key, value)| format!("{key}={value}"));
+    let runtime = load.runtime.without_caches();
+    let (compute, options, env) = (job.compute()?, runtime.concealed(), runtime.concealed_env());
+    let hidden = options.iter().chain(&env).map(|(key, value)| format!("{key}={value}"));
     let hidden = compute.name().split(' ').map(String::from).chain(hidden);
     let mut facts = json!({
         "fault": format!("{}: {}", fault.place(), without_home(&fault.message)),
@@ -57,11 +58,13 @@ pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Res
         },
         "compute": compute,
         "options": options,
+        "env": env,
         "fill_in": Vec::from_iter(hidden.filter(|setting| setting.contains(HIDDEN))),
         "threads": load.threads.unwrap_or(1),
         "model": model_name,
         "inputs": input_files,
         "output": output.unwrap_or(0),
+        "output_name": part.in_file.as_ref().unwrap_or(&part.output),
         "tolerance": trial.tolerance,
     });
     if let (Some(expected), Some(actual)) = (&trial.expected, &trial.actual) {
@@ -72,6 +75,7 @@ pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Res
     }
     files.push((Reproducer::FACTS.into(), serde_json::to_vec_pretty(&facts)?));
     files.push(("reproduce.py".into(), include_bytes!("reproduce.py").into()));
+    files.extend(worker_files(file.format).into_iter().map(|(name, text)| (name, text.into())));
     let encoded = files.into_iter().map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes)));
     Ok(Reproducer { folder: format!("operator-{}", fault.operator), files: encoded.collect() })
 }

@@ -49,6 +49,12 @@ fn concealed<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Con
 }
 
 impl RuntimeFacts {
+    /// The name and the versions. It has no `=`, at which a baseline takes the options to start.
+    pub fn title(&self) -> String {
+        let below = self.versions.iter().map(|(part, version)| format!("; {part} {version}"));
+        format!("{} {}{}", self.name, self.version, below.collect::<String>().replace('=', " "))
+    }
+
     /// What keeps the results of the two from being taken as one runtime's, if anything.
     pub fn difference(&self, other: &Self) -> Option<String> {
         [

@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -9,20 +10,20 @@ use super::compile;
 use crate::board::Desk;
 use crate::board_server::write_script;
 use crate::scratch::{RUN_DIGITS, Scratch};
-use crate::support::Outcome;
+use crate::support::{Outcome, fixture};
 
 const TWICE: &str = "testdata/digits-int8.tflite testdata/digits-int8.tflite -d testdata/digits";
 const DELEGATE: &str = "--compute litert:delegate.so";
 const IREE: &str =
     concat!("worker:python3 -B ", env!("CARGO_MANIFEST_DIR"), "/workers/iree_worker.py");
 
-fn with_delegate() -> Scratch {
+pub(super) fn with_delegate() -> Scratch {
     let scratch = Scratch::new();
     compile(&scratch, "tests/delegate/delegate.c", "delegate.so", &["-shared", "-fPIC", "-lm"]);
     scratch
 }
 
-fn variable(name: &str) -> String {
+pub(super) fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("set {name}, as CONTRIBUTING.md says"))
 }
 
@@ -68,7 +69,8 @@ fn a_delegate_s_share_is_told_apart_from_xnnpack_s() {
 fn a_delegate_that_crashes_is_reported_with_its_last_words() {
     let faults = "--compute-option fault=crash --compute-option after=5";
     let outcome = with_delegate().run(&format!("{RUN_DIGITS} {DELEGATE} {faults}")).exits(2);
-    outcome.logs("case 5").logs("crashing in CONV_2D").logs("5 finished cases");
+    // The first inference, in which a delegate may compile, is part of loading.
+    outcome.logs("case 4").logs("crashing in CONV_2D").logs("4 finished cases");
 }
 
 #[test]
@@ -127,6 +129,115 @@ fn onnx_runtime_is_imported_with_telemetry_off_unless_the_user_has_chosen() {
     info.env("PYTHONPATH", scratch.path("packages"));
     Outcome::of(info.env_remove("ORT_DISABLE_TELEMETRY")).exits(0).prints("onnxruntime saw 1");
     Outcome::of(info.env("ORT_DISABLE_TELEMETRY", "0")).exits(0).prints("onnxruntime saw 0");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn install_advice_fits_the_board() {
+    let scratch = Scratch::new();
+    let bare = "#!/bin/sh\nexport PYTHONPATH=packages\nshift 2\nscript=$1\nshift\n\
+                exec python3 -B -S -c \"$(cat board.py)\n$script\" \"$@\"";
+    write_script(&scratch.path("bare"), bare);
+    let advice = |model: &str, compute: &str| {
+        scratch
+            .run(&format!("run testdata/{model} -d testdata/digits -c {compute} --python ./bare"))
+            .exits(2)
+    };
+    let armv7 = "import os, sys\nsys.maxsize = 2**31 - 1\n\
+                 os.uname = lambda: os.uname_result(['', '', '', '', 'armv7l'])";
+    scratch.write("board.py", format!("{armv7}\nsys.version_info = (3, 9)"));
+    advice("digits-int8.tflite", "litert")
+        .logs("pip install tflite-runtime 'numpy<2'")
+        .logs("no pip");
+    advice("digits-int8.tflite", "litert:libedgetpu.so.1").logs("tflite-runtime 2.5");
+    advice("digits.onnx", "onnxruntime").logs("pip has none for Python 3.9 on ARMv7");
+    scratch.write("board.py", format!("{armv7}\nsys.version_info = (3, 12)"));
+    advice("digits-int8.tflite", "litert").logs("pip has none").logs("--runtime-library");
+
+    scratch.write("packages/tflite_runtime.py", "__version__ = '2.14.0'");
+    scratch.write("packages/numpy.py", "__version__ = '2.0.2'");
+    advice("digits-int8.tflite", "litert").logs("needs NumPy 1");
+}
+
+#[test]
+#[ignore = "needs tflite-runtime 2.14"]
+fn litert_runs_on_a_python_without_its_optional_modules() {
+    let scratch = with_delegate();
+    // Yocto packs these apart. NumPy loads first, since its own needs are not the worker's.
+    let lacking = "dataclasses json tempfile subprocess pathlib inspect shutil platform traceback";
+    let python = variable("BOARDCHECK_OLD_PYTHON");
+    let script = format!(
+        "#!/bin/sh\nshift 2\nscript=$1\nshift\nexec {python} -B -c \"\
+         import sys, numpy.random, tflite_runtime.interpreter\n\
+         sys.modules.update(dict.fromkeys('{lacking}'.split()))\n$script\" \"$@\""
+    );
+    write_script(&scratch.path("small"), &script);
+    let run = format!("{RUN_DIGITS} {DELEGATE} --python ./small");
+    scratch.run(&run).exits(0).prints("96.00%");
+}
+
+/// Holds models with state to the reference kernels, over two cases of three frames.
+const WITH_STATE: &str = "
+import sys, numpy, litert_worker, litert_compiled_worker
+from ai_edge_litert import interpreter
+from boardcheck_worker import Request
+
+def answers(model):
+    model.reset()
+    frames = numpy.random.default_rng(0).random([3, *model.inputs[0].shape], 'f')
+    return [numpy.array(model.infer([frame])[0][0]).ravel() for frame in frames]
+
+for name, load in [
+    ('lstm', lambda request: litert_worker.LiteRtModel(interpreter, './delegate.so', request)),
+    ('variables', lambda request: litert_worker.LiteRtModel(interpreter, './delegate.so', request)),
+('variables', lambda request: litert_compiled_worker.CompiledModel('gpu', request)),
+]:
+    path, compiled = f'{sys.argv[1]}/{name}_float32.tflite', []
+    request = Request(path)
+    request.compiling = lambda: compiled.append(1)
+    model = load(request)
+    expected = answers(litert_worker.LiteRtModel(interpreter, 'reference', Request(path)))
+    compiled.clear()
+    for _ in range(2):
+        numpy.testing.assert_allclose(answers(model), expected, atol=1e-5)
+    print(name, 'is compiled again', len(compiled), 'times')
+";
+
+#[test]
+#[ignore = "needs LiteRT and a Vulkan driver"]
+fn an_accelerator_starts_each_case_from_a_fresh_state_and_compiles_again_only_if_it_must() {
+    let (scratch, mut python) = (with_delegate(), Command::new("python3"));
+    python
+        .args(["-B", "-c", WITH_STATE])
+        .arg(fixture("tflite/exact"))
+        .current_dir(scratch.path(""));
+    python.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/workers"));
+    Outcome::of(python.env("VK_ICD_FILENAMES", variable("BOARDCHECK_FLOAT32_GPU")))
+        .exits(0)
+        .prints("lstm is compiled again 0 times")
+        .prints("variables is compiled again 2 times");
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_worker_s_own_exception_is_no_fault_of_an_operator() {
+    let scratch = Scratch::new();
+    let verify = |statement: &str| {
+        let worker = format!(
+            "from litert_worker import *\nfrom ai_edge_litert import interpreter\n\
+             class Broken(LiteRtModel):\n    def infer(self, inputs): {statement}\n\
+             serve('broken', '1', lambda request: Broken(interpreter, 'reference', request))"
+        );
+        scratch.write("broken.py", worker);
+        let mut command =
+            scratch.command("verify testdata/digits-int8.tflite -c 'worker:python3 -B broken.py'");
+        Outcome::of(command.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/workers")))
+    };
+    for slip in ["return inputs[9]", "return inputs[0].reshape(7, 11)", "return missing"] {
+        verify(slip).exits(2).logs("the worker's own code failed").logs("broken.py");
+    }
+    let in_one = "return super().infer(inputs) if self.outputs[0].shape != [1, 10] else";
+    verify(&format!("{in_one} timed(self.interpreter.get_tensor, 999)")).exits(1).prints("SOFTMAX");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Tells a worker that compiles from one that hangs: a compiler keeps a CPU busy.
 
 use std::cell::Cell;
+use std::collections::HashMap;
+use std::iter::successors;
 use std::time::{Duration, Instant};
 use std::{fmt, fs, thread};
 
@@ -44,26 +46,30 @@ impl Watch {
     pub fn check(&self) -> Result<(), Stalled> {
         let is_due = |_: &u32| self.last_sample.get().elapsed() >= self.limit;
         let Some(process) = self.process.filter(is_due) else { return Ok(()) };
-        let before = group_ticks(process);
+        let before = family_ticks(process);
         thread::sleep(SAMPLE);
         self.last_sample.set(Instant::now());
-        match before.zip(group_ticks(process)) {
+        match before.zip(family_ticks(process)) {
             Some((before, after)) if after.abs_diff(before) < BUSY_TICKS => Err(Stalled),
             _ => Ok(()),
         }
     }
 }
 
-/// The CPU time of `process` and of those that it has started, which share its group.
-fn group_ticks(process: u32) -> Option<u64> {
-    let group_and_ticks = |process: u32| {
+/// The CPU time of `process` and of all that it has started.
+fn family_ticks(process: u32) -> Option<u64> {
+    let parent_and_ticks = |process: u32| {
         let status = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
         let fields = Vec::from_iter(status.rsplit_once(") ")?.1.split(' '));
         let ticks = fields.get(11..15)?.iter().filter_map(|ticks| ticks.parse::<u64>().ok());
-        Some((fields[2].to_owned(), ticks.sum::<u64>()))
+        Some((fields[1].parse::<u32>().ok()?, ticks.sum::<u64>()))
     };
-    let (own, _) = group_and_ticks(process)?;
-    let all = fs::read_dir("/proc").ok()?.flatten();
-    let all = all.filter_map(|entry| group_and_ticks(entry.file_name().to_str()?.parse().ok()?));
-    Some(all.filter(|(group, _)| *group == own).map(|(_, ticks)| ticks).sum())
+    let listed = fs::read_dir("/proc").ok()?.flatten();
+    let ids = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let all: HashMap<u32, _> = ids.filter_map(|id| Some((id, parent_and_ticks(id)?))).collect();
+    let is_of_family = |id: u32| {
+        successors(Some(id), |id| Some(all.get(id)?.0)).take(all.len()).any(|id| id == process)
+    };
+    let family = all.iter().filter(|(id, _)| is_of_family(**id));
+    all.contains_key(&process).then(|| family.map(|(_, (_, ticks))| ticks).sum())
 }

@@ -8,7 +8,8 @@ use boardcheck_settings::{CLASS_NAMES, COMPUTE, INPUT_SHAPE, NORMALIZE};
 use half::f16;
 use itertools::Itertools;
 
-use super::protocol::{Loaded, Port};
+use super::protocol::{Loaded, Port, STRING};
+use super::text::TextInput;
 use super::trace::Traced;
 use crate::engine;
 use crate::model::onnx::graph::Graph;
@@ -19,13 +20,21 @@ use crate::tensor::{Tensor, TensorInfo, Values};
 /// A tensor holds it as float32, as on the engine.
 const FLOAT16: &str = "float16";
 
+/// How a tensor becomes the bytes of an input.
+enum Encoding {
+    Plain,
+    Float16,
+    Text(TextInput),
+}
+
 /// How the tensors of an inference lie in the protocol's messages.
 pub struct Interface {
     pub info: ModelInfo,
     /// For each of the runtime's inputs, the zeros that it gets if the caller does not feed it.
     unfed: Vec<Option<Vec<u8>>>,
-    /// The worker's types, of each input and of the chosen output.
-    input_types: Vec<String>,
+    /// For each of the runtime's inputs.
+    encodings: Vec<Encoding>,
+    /// As the worker names it.
     output_type: String,
     /// The chosen one among the runtime's outputs.
     pub output_position: usize,
@@ -49,7 +58,7 @@ impl Interface {
         let (output, label_values) = choose_output(file, options, outputs)?;
 
         let mut notes = loaded.notes.clone();
-        let metadata = model::metadata(file, [fed[0], output]).unwrap_or_else(|error| {
+        let mut metadata = model::metadata(file, [fed[0], output]).unwrap_or_else(|error| {
             notes.push(format!(
                 "the model's metadata is ignored ({error:#}): give {CLASS_NAMES} and {NORMALIZE} instead"
             ));
@@ -58,7 +67,12 @@ impl Interface {
         let zeros = |(position, port): (usize, &Port)| {
             (!fed.contains(&position)).then(|| {
                 notes.push(format!("the input '{}' gets zeros", port.name));
-                vec![0; port.bytes]
+                let zeros = vec![0; port.bytes];
+                if port.element_type == STRING {
+                    TextInput::default().encode(&zeros)
+                } else {
+                    zeros
+                }
             })
         };
         let unfed = inputs.iter().enumerate().map(zeros).collect();
@@ -66,6 +80,16 @@ impl Interface {
         notes.extend(rounded.map(|Port { name, .. }| {
             format!("the input '{name}' is float16, so its values are rounded to that")
         }));
+        let texts = fed.iter().map(|&at| &inputs[at]).filter(|it| it.element_type == STRING);
+        metadata.text_inputs = texts.map(|port| port.name.clone()).collect();
+        notes.extend(metadata.text_inputs.iter().map(|name| {
+            format!("the input '{name}' takes text, which reports and files show as an int64 hash")
+        }));
+        let encoding = |port: &Port| match &*port.element_type {
+            FLOAT16 => Encoding::Float16,
+            STRING => Encoding::Text(TextInput::new(file, &port.name)),
+            _ => Encoding::Plain,
+        };
         let mut info = ModelInfo {
             inputs: fed.iter().map(|&position| tensor_info(&inputs[position])).try_collect()?,
             output: tensor_info(&outputs[output])?,
@@ -96,7 +120,7 @@ impl Interface {
         Ok(Self {
             info,
             unfed,
-            input_types: inputs.iter().map(|port| port.element_type.clone()).collect(),
+            encodings: inputs.iter().map(encoding).collect(),
             output_type: outputs[output].element_type.clone(),
             output_position: output,
             ranges,
@@ -133,8 +157,8 @@ impl Interface {
     pub fn inputs<'a>(&'a self, given: &'a [Tensor]) -> Result<Vec<Cow<'a, [u8]>>> {
         self.info.check_inputs(given)?;
         let mut given = given.iter().map(Tensor::bytes);
-        let inputs = self.unfed.iter().zip(&self.input_types).filter_map(|(zeros, kind)| {
-            zeros.as_deref().map(Cow::Borrowed).or_else(|| Some(as_sent(kind, given.next()?)))
+        let inputs = self.unfed.iter().zip(&self.encodings).filter_map(|(zeros, encoding)| {
+            zeros.as_deref().map(Cow::Borrowed).or_else(|| Some(encoding.encode(given.next()?)))
         });
         Ok(inputs.collect())
     }
@@ -204,19 +228,21 @@ fn choose_output(
     Ok((choice::output(&names, chosen, &candidates)?, None))
 }
 
-/// A tensor's `bytes` in the worker's type.
-fn as_sent<'a>(worker_s_type: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-    let narrowed = |&one| f16::from_f32(f32::from_ne_bytes(one)).to_le_bytes();
-    match worker_s_type {
-        FLOAT16 => bytes.as_chunks().0.iter().flat_map(narrowed).collect(),
-        _ => bytes.into(),
+impl Encoding {
+    fn encode<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let narrowed = |&one| f16::from_f32(f32::from_ne_bytes(one)).to_le_bytes();
+        match self {
+            Self::Plain => bytes.into(),
+            Self::Float16 => bytes.as_chunks().0.iter().flat_map(narrowed).collect(),
+            Self::Text(input) => input.encode(bytes).into(),
+        }
     }
 }
 
 /// A worker's `bytes` in the tensor's type.
-fn as_held<'a>(worker_s_type: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+fn as_held<'a>(sent_as: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
     let widened = |&one| f16::from_le_bytes(one).to_f32().to_ne_bytes();
-    match worker_s_type {
+    match sent_as {
         FLOAT16 => bytes.as_chunks().0.iter().flat_map(widened).collect(),
         _ => bytes.into(),
     }
@@ -228,7 +254,7 @@ fn names(ports: &[Port]) -> Vec<&str> {
 
 fn tensor_info(port: &Port) -> Result<TensorInfo> {
     let Port { name, element_type, shape, quantization, .. } = port.clone();
-    let element_type = element_type.replace(FLOAT16, "float32");
+    let element_type = element_type.replace(FLOAT16, "float32").replace(STRING, "int64");
     // The engine holds a truth value in a byte too.
     let element_type = element_type.replace("bool", "uint8").parse().ok().with_context(|| {
         format!(

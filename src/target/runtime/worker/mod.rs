@@ -11,6 +11,7 @@ mod process;
 pub(super) mod protocol;
 mod queue;
 mod reuse;
+mod text;
 mod trace;
 
 pub(super) use self::model::load;

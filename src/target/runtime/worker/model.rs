@@ -257,7 +257,7 @@ impl WorkerSession<'_> {
         let process = self.process();
         match process.receive()? {
             Reply::Result { time, outputs } if outputs.len() == expected => Ok((time, outputs)),
-            Reply::Result { outputs, .. } => Err(process.nonsense(&format!(
+            Reply::Result { outputs, .. } => Err(process.broke_protocol(&format!(
                 "a result of {} bytes, where the outputs that it described have {expected}",
                 outputs.len()
             ))),

@@ -8,10 +8,18 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::protocol::Node;
-use crate::model::cut::{Cutter, Operator};
+use crate::model::cut::Cutter;
 use crate::model::onnx::graph::Graph;
 use crate::model::{self, Format, ModelFile};
 use crate::target::runtime::Placement;
+
+/// An operator as `verify` knows it, with the name of its main node.
+struct Operator {
+    kind: String,
+    name: String,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+}
 
 /// `None` if the runtime lists no nodes.
 pub fn of_own_operators(file: &ModelFile, nodes: &[Node]) -> Option<Placement> {
@@ -20,9 +28,14 @@ pub fn of_own_operators(file: &ModelFile, nodes: &[Node]) -> Option<Placement> {
     }
     let own = || {
         let graph = (file.format == Format::Onnx).then(|| Graph::decode(file).ok())??;
-        let operators = Cutter::new(file).ok()?.operators;
-        let names = operators.iter().map(|it| &*graph.nodes[it.index].name).collect_vec();
-        let sides = sides(&operators, &names, nodes);
+        let operators = Cutter::new(file).ok()?.operators.into_iter().map(|it| Operator {
+            name: graph.nodes[it.index].name.clone(),
+            kind: it.kind,
+            inputs: it.inputs,
+            outputs: it.outputs,
+        });
+        let operators = operators.collect_vec();
+        let sides = sides(&operators, nodes);
         Some(operators.into_iter().map(|operator| operator.kind).zip(sides).collect_vec())
     };
     let as_listed = || nodes.iter().map(|node| (node.kind.clone(), node.is_delegated)).collect();
@@ -47,9 +60,9 @@ fn is_quantizer(kind: &str) -> bool {
     matches!(kind, "QuantizeLinear" | "DequantizeLinear")
 }
 
-/// For each operator, whether the accelerator has it. `names` are those of the operators' nodes.
-fn sides(operators: &[Operator], names: &[&str], nodes: &[Node]) -> Vec<bool> {
-    let places: HashMap<_, _> = names.iter().copied().zip(0_usize..).collect();
+/// For each operator, whether the accelerator has it.
+fn sides(operators: &[Operator], nodes: &[Node]) -> Vec<bool> {
+    let places: HashMap<_, _> = operators.iter().map(|it| &*it.name).zip(0_usize..).collect();
     let mut sides = vec![None; operators.len()];
     // A rewritten node keeps its name, with something behind it.
     let place_of = |node: &Node| {
@@ -88,4 +101,48 @@ fn sides(operators: &[Operator], names: &[&str], nodes: &[Node]) -> Vec<bool> {
         settled.push(side);
     }
     settled
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sides of a chain of operators, each given as `KIND NAME`. A node starts with `+` if taken.
+    fn placed(chain: &str, nodes: &str) -> String {
+        fn pair(text: &str) -> (&str, &str) {
+            text.split_once(' ').unwrap_or((text, ""))
+        }
+        let operator = |(index, (kind, name)): (usize, (&str, &str))| Operator {
+            name: name.into(),
+            kind: kind.into(),
+            inputs: vec![index.to_string()],
+            outputs: vec![(index + 1).to_string()],
+        };
+        let node = |(kind, name): (&str, &str)| Node {
+            is_delegated: kind.starts_with('+'),
+            kind: kind[1..].into(),
+            name: name.into(),
+        };
+        let operators = chain.split(", ").map(pair).enumerate().map(operator).collect_vec();
+        let sides = sides(&operators, &nodes.split(", ").map(pair).map(node).collect_vec());
+        sides.into_iter().map(|is_delegated| if is_delegated { '+' } else { '-' }).collect()
+    }
+
+    #[test]
+    fn rewritten_nodes_lead_back_to_their_operators() {
+        for (chain, nodes, expected) in [
+            ("Conv c, Conv c_1", "+Conv c_token_4, -Conv c_1_token_5", "+-"),
+            ("Conv c, Relu r, MatMul m, Add a", "-Conv c, +Gemm m/MatMulAddFusion", "--++"),
+            (
+                "Conv c, Transpose t",
+                "-Transpose c_2, -QuantizeLinear c_q, +Conv c, +Transpose t",
+                "++",
+            ),
+            ("Conv, Relu, Softmax", "+Conv _token_1, +Transpose, -Softmax", "++-"),
+            ("QuantizeLinear q, Conv c, Erf e", "-QuantizeLinear q, +QNN_1 QNN_1, -Erf e", "-+-"),
+            ("Conv c, Relu r", "+DequantizeLinear w, -Conv c", "--"),
+        ] {
+            assert_eq!(placed(chain, nodes), expected, "{nodes}");
+        }
+    }
 }

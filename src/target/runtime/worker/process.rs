@@ -211,10 +211,15 @@ impl Process {
     }
 
     pub fn extra_reply(&mut self) -> Error {
-        self.nonsense("it replied twice to one request").context(OutOfStep)
+        self.broke_protocol("it replied twice to one request").context(OutOfStep)
     }
 
-    pub fn nonsense(&mut self, what: &str) -> Error {
+    /// No operator can be blamed for it, which the [`io::Error`] tells `verify`.
+    fn nonsense(&mut self, what: &str) -> Error {
+        self.broke_protocol(what).context(io::Error::other("the worker fails, not the runtime"))
+    }
+
+    pub fn broke_protocol(&mut self, what: &str) -> Error {
         self.fault(&format!("broke the protocol (see docs/worker-protocol.md): {what}"))
     }
 

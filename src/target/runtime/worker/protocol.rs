@@ -23,6 +23,7 @@ const MAX_LINES: usize = 1 << 17;
 /// Of a line that is quoted in a message.
 const MAX_QUOTED_CHARACTERS: usize = 80;
 
+pub const STRING: &str = "string";
 pub const RESET: &[u8] = b"reset\n";
 pub const MEMORY: &[u8] = b"memory\n";
 
@@ -186,7 +187,10 @@ impl Loaded {
     fn add(&mut self, word: &str, rest: &str) -> Result<()> {
         match word {
             "input" => self.inputs.push(Port::parse(rest)?),
-            "output" => self.outputs.push(Port::parse(rest)?),
+            "output" => {
+                ensure!(first_word(rest).0 != STRING, "only an input may be text");
+                self.outputs.push(Port::parse(rest)?)
+            }
             "delegated" | "fallback" => {
                 let Placement { delegated, fallback } = self.placement.get_or_insert_default();
                 let counts = if word == "delegated" { delegated } else { fallback };
@@ -229,7 +233,7 @@ impl Port {
             "int32" | "uint32" | "float32" => 4,
             "int64" | "uint64" | "float64" | "complex64" => 8,
             // The number that stands for it in a tensor.
-            "string" => 8,
+            STRING => 8,
             _ => bail!("the type is none of the protocol's"),
         };
         let scale = number::<f64>(scale, "the scale")? as f32;
