@@ -120,6 +120,7 @@ class CompiledModel(Model):
             one.shape, self.resized = shape, self.resized or shape != one.shape
         del described
         self.notes: list[str] = []
+        self.is_precompiled = "DISPATCH_OP" in operators
         self.stateful, self.is_stale = "VAR_HANDLE" in operators, False
 
         # is_fully_accelerated() counts XNNPACK too. So the device first gets the model with no CPU beside it.
@@ -140,10 +141,7 @@ class CompiledModel(Model):
         self.reset()
         self.versions = {**versions, **kernel_drivers()}
         if "adapterType=CPU" in versions.get("driver", ""):
-            self.notes = [
-                *self.notes,
-                f"the GPU is a software driver: {versions['driver'].split(', arch=')[0]}",
-            ]
+            self.notes.append(f"the GPU is a software driver: {versions['driver'].split(', arch=')[0]}")
 
     def compile(self) -> list[str]:
         """Gives what LiteRT has printed meanwhile."""
@@ -154,6 +152,7 @@ class CompiledModel(Model):
                 vars(getattr(options, f"{group}_options")).update(values)
         # The last one lets go of its device first.
         self.model: Any = None
+        self.buffers: tuple[Any, ...] = ()
         self.input_buffers: list[Any] = []
         self.output_buffers: list[Any] = []
         failure = None
@@ -180,8 +179,7 @@ class CompiledModel(Model):
             remedy = "install its Vulkan driver, or name that with --env VK_ICD_FILENAMES=FILE"
         else:
             reasons = matches(r"(Failed to initialize Dispatch API.*)", log)
-            if self.accelerators & api.HardwareAccelerator.CPU:
-                # A model that was compiled ahead of time needs no compiler, and has loaded without the CPU.
+            if not self.is_precompiled:
                 reasons += matches(r"(No compiler plugin found)", log)
             reasons += matches(r"(Could not load shared library .*)", log) if reasons else []
             remedy = (

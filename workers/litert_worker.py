@@ -134,24 +134,16 @@ class LiteRtModel(Model):
         random = numpy.random.RandomState(0)
         inputs = [random.randint(0, 100, port.shape).astype(port.dtype) for port in self.inputs]
 
-        def answer() -> list[bytes]:
-            return [output.tobytes() for output in self.invoke(inputs)[0]]
+        def answers() -> list[list[bytes]]:
+            return [[output.tobytes() for output in self.invoke(inputs)[0]] for _ in range(4)]
 
         if self.has_run:
             self.start()
         try:
-            fresh, later = answer(), [answer() for _ in range(3)]
+            fresh = answers()
             self.interpreter.reset_all_variables()
             # State that leaves no trace in the answers proves nothing.
-            return (
-                not self.has_resources
-                and later[-1] != fresh
-                and [answer() for _ in range(4)]
-                == [
-                    fresh,
-                    *later,
-                ]
-            )
+            return not self.has_resources and fresh[0] != fresh[-1] and answers() == fresh
         except RuntimeError:
             return False
 

@@ -274,9 +274,10 @@ fn add_quantization(file: &ModelFile, info: &mut ModelInfo) {
         && let Ok(stated) = engine::describe(file)
     {
         for port in open {
-            let mut ports = stated.inputs.iter().chain(&stated.outputs);
-            port.quantization =
-                ports.find(|one| one.name == port.name).and_then(|one| one.quantization);
+            // TFLite's names need not be unique.
+            let ports = stated.inputs.iter().chain(&stated.outputs);
+            let mut known = ports.filter(|one| one.name == port.name).map(|one| one.quantization);
+            port.quantization = known.all_equal_value().ok().flatten();
         }
     }
 }
