@@ -17,6 +17,7 @@ pub struct ModelNeeds {
     /// How many classes the model lists, which tells more than an output that is only a label.
     pub listed_classes: usize,
     pub feature_names: Option<Vec<String>>,
+    pub text_inputs: Vec<String>,
     pub sample_rate: Option<u32>,
     /// Whether a case may be a sequence of inputs.
     pub streams: bool,
@@ -36,6 +37,7 @@ impl ModelNeeds {
             outputs: Some(info.output.shape.iter().product::<usize>() / info.batch.max(1)),
             listed_classes: info.metadata.class_values.as_ref().map_or(0, Vec::len),
             feature_names: info.metadata.feature_names.clone(),
+            text_inputs: info.metadata.text_inputs.clone(),
             sample_rate: info.metadata.sample_rate,
             streams: info.is_stateful && info.batch == 1,
             multi_label: false,
@@ -51,9 +53,20 @@ impl ModelNeeds {
     pub fn columns(&self) -> Option<Vec<&str>> {
         let names: Vec<_> = match (&self.feature_names, &self.inputs[..]) {
             (_, [_, _, ..]) => self.inputs.iter().map(|input| &*input.name).collect(),
+            (None, [only]) if self.takes_text() => vec![&*only.name],
             (names, _) => names.as_ref()?.iter().map(String::as_str).collect(),
         };
         (names.len() == self.features()).then_some(names)
+    }
+
+    pub fn takes_text(&self) -> bool {
+        !self.text_inputs.is_empty()
+    }
+
+    /// Whether the feature at this place among [`Self::columns`] is text.
+    pub fn is_text(&self, feature: usize) -> bool {
+        let input = self.inputs.get(if self.inputs.len() > 1 { feature } else { 0 });
+        input.is_some_and(|input| self.text_inputs.contains(&input.name))
     }
 
     /// Whether `count` columns could be one for each class, perhaps but for a background class.

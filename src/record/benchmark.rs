@@ -245,9 +245,9 @@ impl Measurement {
 
     /// The runtime with its version, and whatever else of it can change a time.
     pub fn runtime(&self) -> String {
-        let RuntimeFacts { name, version, kernels, library_sha256, .. } = &self.backend;
+        let RuntimeFacts { kernels, library_sha256, .. } = &self.backend;
         let details = [
-            Some(format!("{name} {version}")),
+            Some(self.backend.title()),
             kernels.as_ref().map(|kernels| format!("{kernels} kernels")),
             library_sha256.as_ref().map(|hash| format!("delegate {hash:.8}")),
             self.options(),
@@ -255,9 +255,10 @@ impl Measurement {
         details.into_iter().flatten().join(", ")
     }
 
-    /// What `--compute-option` gave, if anything.
+    /// What `--compute-option` and `--env` gave, if anything.
     pub fn options(&self) -> Option<String> {
-        let mut options = self.backend.options.iter().map(|(key, value)| format!("{key}={value}"));
+        let options = self.backend.options.iter().chain(&self.backend.env);
+        let mut options = options.map(|(key, value)| format!("{key}={value}"));
         Some(options.join(" ")).filter(|options| !options.is_empty())
     }
 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::Kind;
 use crate::host::Host;
-use crate::target::runtime::{RuntimeFacts, RuntimeName};
+use crate::model::Format;
+use crate::target::runtime::{RuntimeFacts, RuntimeName, worker_files};
 use crate::tensor::ElementType;
 
 pub const KIND: Kind = Kind { name: "verify", version: 1 };
@@ -268,6 +269,10 @@ impl Reproducer {
         number.is_some_and(|number| number.parse::<usize>().is_ok())
             || ["input.npy", "expected.npy", "actual.npy"].contains(&name)
             || [Self::FACTS, "model.tflite", "model.onnx", "reproduce.py"].contains(&name)
+            || [Format::Tflite, Format::Onnx]
+                .into_iter()
+                .flat_map(worker_files)
+                .any(|it| it.0 == name)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads the text files that users save.
 
 mod number;
+mod numbered;
 mod table;
 
 use std::borrow::Cow;
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 pub use boardcheck_engine::text::{excerpt, in_index_order, listed_names, literal};
 
 pub use self::number::{is_number, whole_number};
+pub use self::numbered::{number_for, text_for};
 pub use self::table::{Row, TextTable};
 use crate::limits;
 

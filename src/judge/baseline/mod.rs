@@ -139,9 +139,10 @@ impl Baseline {
 
     fn facts_of(&self, header: &Header, board: Option<&str>) -> RunFacts {
         let Header { backend, model, .. } = header;
-        let options = backend.options.iter().map(|(key, value)| format!("{key}={value}"));
+        let options = backend.options.iter().chain(&backend.env);
+        let options = options.map(|(key, value)| format!("{key}={value}"));
         let library = backend.library_sha256.iter().map(|hash| format!("library {hash:.12}"));
-        let runtime = [format!("{} {}", backend.name, backend.version)].into_iter();
+        let runtime = [backend.title()].into_iter();
         RunFacts {
             backend: backend.compute.iter().map(|name| self.title_of(name, board)).join(","),
             board: board.unwrap_or(LOCAL).into(),

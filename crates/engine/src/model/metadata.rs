@@ -19,6 +19,8 @@ pub struct Metadata {
     pub input_quantizer: Option<Quantizer>,
     /// One name for each value of the input.
     pub feature_names: Option<Vec<String>>,
+    /// The inputs that take text, for which their tensors hold numbers.
+    pub text_inputs: Vec<String>,
     /// Of the waveform that the model takes, in hertz.
     pub sample_rate: Option<u32>,
     pub score_calibration: Option<ScoreCalibration>,
