@@ -154,7 +154,9 @@ impl Subject<'_> {
         let info = self.known.get(output).cloned().or_else(|| seen.output.clone());
         let Some(info) = info.or_else(|| self.cutter.declared(output)) else { return };
         if !self.exact.iter().any(|case| case.contains_key(output)) {
-            let made = inputs::seeded(std::slice::from_ref(&info), self.job.options.seed);
+            let is_float16 = self.cutter.operators[place].is_float16;
+            let made =
+                inputs::seeded(std::slice::from_ref(&info), self.job.options.seed, is_float16);
             let cases = self.exact.iter_mut().zip(made.into_iter().cycle());
             cases.for_each(|(case, made)| case.extend(made));
         }

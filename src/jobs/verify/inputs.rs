@@ -25,6 +25,8 @@ const MAX_FURTHER_VALUES: usize = 1 << 21;
 
 /// The ranges that float models usually expect.
 const FLOAT_RANGES: [(f64, f64); 4] = [(-1.0, 1.0), (0.0, 255.0), (0.0, 1.0), (-8.0, 8.0)];
+/// Some are narrow, since float16 overflows early and an overflow has no right result.
+const FLOAT16_RANGES: [(f64, f64); 4] = [(-1.0, 1.0), (-0.004, 0.004), (0.0, 1.0), (-0.06, 0.06)];
 /// How far a float operator's inputs reach past those that the model gave it, so that they meet
 /// the limits of an activation.
 const FLOAT_REACH: f64 = 4.0;
@@ -35,15 +37,14 @@ fn model_input_count(inputs: &[TensorInfo]) -> usize {
 }
 
 /// Inputs of varied level and spread.
-pub fn seeded(inputs: &[TensorInfo], seed: u64) -> Vec<Tensors> {
+pub fn seeded(inputs: &[TensorInfo], seed: u64, has_float16: bool) -> Vec<Tensors> {
+    let ranges = if has_float16 { FLOAT16_RANGES } else { FLOAT_RANGES };
     let case = |case: usize| {
         let tensor = |input: &TensorInfo| {
             let random = &mut Random::new(seed, &format!("{case} {}", input.name));
             let (low, high) = match numbers::limits(input.element_type) {
                 Some(limits) => limits,
-                None if numbers::is_float(input.element_type) => {
-                    FLOAT_RANGES[case % FLOAT_RANGES.len()]
-                }
+                None if numbers::is_float(input.element_type) => ranges[case % ranges.len()],
                 // Wide integers are usually indices, and any table has these two.
                 None => (0.0, 1.0),
             };

@@ -74,14 +74,14 @@ impl<'a> Subject<'a> {
         };
         let inputs = info.inputs.iter().cloned().chain(names.filter_map(described));
         let inputs = inputs.unique_by(|input| input.name.clone()).collect_vec();
-        let seed = job.options.seed;
+        let has_float16 = cutter.operators.iter().any(|operator| operator.is_float16);
+        let seeded = |inputs: &[TensorInfo]| inputs::seeded(inputs, job.options.seed, has_float16);
         let others = inputs.iter().filter(|one| !info.inputs.contains(one)).cloned().collect_vec();
         let mut exact = match &job.data {
             Some(data) => inputs::from_data(job, data, info)?,
-            None => inputs::seeded(&info.inputs, seed),
+            None => seeded(&info.inputs),
         };
-        for (case, more) in exact.iter_mut().zip(inputs::seeded(&others, seed).into_iter().cycle())
-        {
+        for (case, more) in exact.iter_mut().zip(seeded(&others).into_iter().cycle()) {
             case.extend(more);
             // The file gets zeros for all but a chosen input.
             for input in others.iter().filter(|_| job.model.load.tensors.input_name.is_some()) {
