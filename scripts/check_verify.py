@@ -2,7 +2,7 @@
 """Check `boardcheck verify` on the zoo: sound runtimes must pass, and planted faults be named.
 
 Needs a C compiler, and a Python with ai-edge-litert, tflite-micro and onnxruntime.
-BOARDCHECK_OLD_PYTHON names the Python that has tflite-runtime 2.14.
+The variables of .ci/variables name the other Pythons and the Vulkan drivers.
 """
 
 import argparse
@@ -100,6 +100,21 @@ class Checker:
         is_right = result["verdict"] in (["exact"] if is_exact else ["exact", "rounding"])
         self.require(is_right and result["pieces"]["not_judged"] == 0, claim)
 
+    def check_accelerators(self, more_models: Path) -> None:
+        """The GPU's stride bug is named, and hardware that is only imprecise passes."""
+        gpu = ["-c", "litert:gpu", "--env"]
+        float32, float16 = (f"VK_ICD_FILENAMES={os.environ[f'BOARDCHECK_FLOAT{n}_GPU']}" for n in (32, 16))
+        result = self.verify(self.models / "pretrainedResnet_quant.tflite", *gpu, float32)
+        blamed = sorted(fault["operator"] for fault in result["faults"])
+        self.require(blamed == [6, 10], f"ResNet-8 on the GPU: {result['verdict']} in {blamed}")
+        qnn = ["-c", "onnxruntime:QNN", "--python", os.environ["BOARDCHECK_QNN_PYTHON"]]
+        for_qnn = sorted(more_models.glob("accelerators/*.onnx"))
+        self.require(len(for_qnn) > 0, f"{len(for_qnn)} models for Qualcomm's simulator")
+        keyword_spotter = (more_models / "kws_ref_model.tflite", [*gpu, float16])
+        for model, flags in [keyword_spotter, *((model, qnn) for model in for_qnn)]:
+            verdict = self.verify(model, *flags)["verdict"]
+            self.require(verdict in ("rounding", "imprecise"), f"{model.name} on {flags[1]}: {verdict}")
+
     def check_planted(self, names: list[str], delegate: Path, per_fault: int) -> None:
         """Plants each fault in `per_fault` operators of each model, where it changes an output."""
         planted: Counter[str] = Counter()
@@ -170,7 +185,7 @@ def main() -> int:
     parser.add_argument("boardcheck", type=Path)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("--quick", action="store_true", help="only the small models, and few faults")
-    parser.add_argument("--only", choices=["sound", "planted"])
+    parser.add_argument("--only", choices=["sound", "accelerators", "planted"])
     parser.add_argument("--per-fault", type=int, help="operators of a model that get each fault")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -179,9 +194,13 @@ def main() -> int:
         source = ROOT / "tests/delegate/delegate.c"
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", delegate, source, "-lm"], check=True)
         for model in sorted(checker.models.iterdir(), key=lambda path: path.stat().st_size):
-            if arguments.only != "planted" and (not arguments.quick or model.stat().st_size < QUICK_BYTES):
+            if arguments.only in (None, "sound") and (
+                not arguments.quick or model.stat().st_size < QUICK_BYTES
+            ):
                 checker.check_sound_runtimes(model, delegate)
-        if arguments.only != "sound":
+        if arguments.only in (None, "accelerators"):
+            checker.check_accelerators(arguments.zoo.resolve().parent / "models")
+        if arguments.only in (None, "planted"):
             per_fault = arguments.per_fault or (2 if arguments.quick else 4)
             checker.check_planted(PLANTED_IN[:1] if arguments.quick else PLANTED_IN, delegate, per_fault)
     return int(checker.failures > 0)

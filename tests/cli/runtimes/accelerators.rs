@@ -70,8 +70,7 @@ fn litert_never_falls_back_in_silence() {
 #[ignore = "needs LiteRT and a Vulkan driver"]
 fn a_reproducer_runs_on_the_gpu_once_it_has_its_variable() {
     let scratch = Scratch::new();
-    // Nothing allows float16 here, so the GPU's precision is a fault.
-    let flags = format!("-c {} --repro bugs --json v.json", gpu(16));
+    let flags = format!("-c {} --require-rounding --repro bugs --json v.json", gpu(16));
     scratch.run(&format!("verify testdata/digits-float.tflite {flags}")).exits(1);
     let folder = format!("bugs/operator-{}", scratch.json("v.json")["faults"][0]["operator"]);
     let mut script = Command::new("python3");
