@@ -9,6 +9,7 @@ pub mod memory;
 pub mod model;
 mod onnx;
 mod ops;
+pub mod precise;
 mod session;
 pub mod suggest;
 pub mod tensor;
@@ -88,7 +89,8 @@ impl Engine {
 pub fn describe(file: &ModelFile) -> Result<Description> {
     let mut description = model::describe(file)?;
     let is_open = |port: &&mut Port| {
-        file.format == Format::Onnx && matches!(port.element_type.as_str(), "uint8" | "int8")
+        file.format == Format::Onnx
+            && matches!(port.element_type.as_str(), "uint8" | "int8" | "uint16" | "int16")
     };
     let info_for = |output: &Port| {
         let output_name = Some(output.name.clone());
@@ -99,8 +101,9 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
         port.quantization = info_for(port).and_then(|info| info.output.quantization);
     }
     for port in inputs.iter_mut().filter(is_open) {
-        port.quantization =
-            outputs.iter().find_map(|output| info_for(output)?.input().quantization);
+        port.quantization = outputs.iter().find_map(|output| {
+            info_for(output)?.inputs.into_iter().find(|input| input.name == port.name)?.quantization
+        });
     }
     Ok(description)
 }

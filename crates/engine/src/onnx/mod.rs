@@ -22,16 +22,19 @@ mod support;
 mod tests;
 mod value;
 
-use std::path::PathBuf;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tract_onnx::Onnx;
-use tract_onnx::pb::ValueInfoProto;
 use tract_onnx::pb::tensor_proto::DataType;
-use tract_onnx::prelude::{DatumType, TypedFact};
+use tract_onnx::pb::{NodeProto, ValueInfoProto};
+use tract_onnx::prelude::{DatumType, Tensor, TypedFact};
 
 use self::importer::Importer;
+pub use self::support::check as check_support;
 use self::value::{Value, Wire};
 use super::convert::element_type;
 use super::imported::Imported;
@@ -68,6 +71,22 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
         return Ok(imported);
     }
     prepared.import(&single)
+}
+
+/// The outputs of `node` for these `inputs`, computed at once and in the inputs' own types.
+pub fn run_node(
+    node: &NodeProto,
+    opset: i64,
+    inputs: Vec<(&str, Arc<Tensor>)>,
+) -> Result<Vec<Arc<Tensor>>> {
+    let (graph, loader) = (Graph::of_node(node), tract_onnx::onnx());
+    let steps = [Step { node: Cow::Borrowed(node), origin: 0, opset, bodies: Vec::new() }];
+    let mut importer = Importer::new(&graph, Path::new(""), &steps, &loader);
+    importer.allowance = Allowance::unlimited();
+    importer.values.extend(inputs.into_iter().map(|(name, value)| (name, Value::Constant(value))));
+    let outputs = node.output.iter().map(String::as_str).filter(|name| !name.is_empty());
+    importer.import(&outputs.clone().collect_vec())?;
+    outputs.map(|name| importer.value(name)?.constant()?.context("it has no result")).collect()
 }
 
 /// All that an import needs but the inputs' shapes.

@@ -42,6 +42,10 @@ impl Allowance {
         Self { limit: limits::FOLDING_WORK + limits::FOLDING_WORK_PER_BYTE * bytes, spent: 0 }
     }
 
+    pub fn unlimited() -> Self {
+        Self { limit: u64::MAX, spent: 0 }
+    }
+
     pub fn spend(&mut self, work: u64) -> Result<()> {
         self.spent = self.spent.saturating_add(work);
         ensure!(

@@ -11,3 +11,4 @@ mod walk;
 mod wiring;
 
 pub use self::import::import;
+pub use self::operators::Bounds;

@@ -11,6 +11,7 @@ use tract_onnx::pb::{GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoPr
 use super::functions;
 use crate::model::ModelFile;
 
+#[derive(Default)]
 pub struct Graph {
     /// The model without its graph.
     pub header: ModelProto,
@@ -71,6 +72,11 @@ impl Graph {
             }
         }
         Ok(Self { header, nodes, initializers, inputs, outputs, value_info, producers })
+    }
+
+    /// A graph that only holds `node`.
+    pub fn of_node(node: &NodeProto) -> Self {
+        Self { nodes: vec![node.clone()], ..Self::default() }
     }
 
     /// The version of the standard operator set.

@@ -66,7 +66,7 @@ impl Declared<'_> {
     }
 
     /// The axis that a list of quantizations runs along.
-    fn channel_axis(&self) -> usize {
+    pub fn channel_axis(&self) -> usize {
         match self.table.quantization() {
             // Older converters give a bias the axis of the weights that it belongs to.
             Some(given) if self.shape.len() > 1 => given.quantized_dimension() as usize,
@@ -86,7 +86,7 @@ impl Declared<'_> {
     }
 
     /// One quantization, or one for each position along [`Self::channel_axis`].
-    fn channels(&self) -> Result<Vec<Quantization>> {
+    pub fn channels(&self) -> Result<Vec<Quantization>> {
         let name = &self.name;
         let (min, max) =
             if self.kind == TensorType::INT32 { (i32::MIN, i32::MAX) } else { self.bounds()? };

@@ -28,6 +28,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use tract_tflite::tflite::{BuiltinOperator as Code, TensorType};
 
+pub use self::bounds::Bounds;
 use super::context::{OpContext, Value};
 use crate::model::tflite::graph::{Graph, Node};
 
