@@ -24,6 +24,7 @@ from scripts.check_onnx import (
     elementwise,
     judge,
     layers,
+    precision,
     quantized,
     shapes,
     tables,
@@ -94,6 +95,7 @@ def main() -> int:
     if arguments.only:
         print(*(f"{each.case.name}: {each.refusal}" for each in own + generated if each.refusal), sep="\n")
     else:
+        problems += precision.problems(arguments.unit_tests)
         page = (ROOT / "docs/onnx.md").read_text()
         problems += [f"docs/onnx.md lacks the row {row}" for row in rows if row not in page]
         problems += [f"no case shows that {name} is right" for name in untested(own + generated)]

@@ -6,11 +6,13 @@ import os
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from scripts.check_onnx.cases import Case
 
@@ -28,21 +30,23 @@ class Verdict:
     refusal: str | None
 
 
-def run(command: str, cases: list[Case]) -> list[Verdict]:
+def answers(command: str, models: Iterable[onnx.ModelProto]) -> list[list[dict[str, Any]]]:
+    """For each model, what the engine says of each output."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        forms: list[list[tuple[str, str]]] = []
-        for number, case in enumerate(cases):
-            forms.append([])
-            for form, model in case.forms():
-                forms[-1].append((form, f"{number}-{len(forms[-1])}.onnx"))
-                (folder / forms[-1][-1][1]).write_bytes(model.SerializeToString())
+        for number, model in enumerate(models):
+            (folder / f"{number}.onnx").write_bytes(model.SerializeToString())
         test = [*shlex.split(command), "--quiet", "--ignored", "--exact", TEST]
         subprocess.run(test, env={**os.environ, "ONNX_CASES": name}, check=True, stdout=subprocess.DEVNULL)
-        answers = json.loads((folder / "answers.json").read_text())
+        by_file = json.loads((folder / "answers.json").read_text())
+    return [by_file[f"{number}.onnx"] for number in range(len(by_file))]
+
+
+def run(command: str, cases: list[Case]) -> list[Verdict]:
+    forms = [dict(case.forms()) for case in cases]
+    given = iter(answers(command, (model for models in forms for model in models.values())))
     return [
-        judge(case, {form: answers[file] for form, file in files})
-        for case, files in zip(cases, forms, strict=True)
+        judge(case, {form: next(given) for form in models}) for case, models in zip(cases, forms, strict=True)
     ]
 
 
@@ -54,8 +58,32 @@ def judge(case: Case, answers: dict[str, list[dict[str, Any]]]) -> Verdict:
                 "refused" not in answer and difference(answer, expected, case.tolerance)
             ):
                 faults.append(f"{form}: {fault}")
+            elif fault := arbiters_difference(answer, expected, case):
+                faults.append(f"{form}, in float64: {fault}")
         refusals.append(next((each["refused"] for each in outputs if "refused" in each), None))
     return Verdict(case, faults, refusals[min(1, len(refusals) - 1)] if all(refusals) else None)
+
+
+def arbiters_difference(answer: dict[str, Any], expected: Any, case: Case) -> str | None:
+    """The arbiter does not round, so it may be half a step from an integer, and further after a quantizer."""
+    earlier = (node.op_type for node in case.model.graph.node[:-1])
+    if (
+        not answer.get("precise")
+        or not isinstance(expected, np.ndarray | np.generic)
+        or any("Quantize" in operator or "QLinear" in operator for operator in earlier)
+        or case.operator == "DynamicQuantizeMatMul"
+        or (case.operator == "Cast" and expected.dtype == np.float16)
+    ):
+        return None
+    values = np.frombuffer(base64.b64decode(answer["precise"]), np.float64)
+    if values.size != expected.size:
+        return f"it gives {values.size} values, not {expected.size}"
+    if expected.dtype.name in TOLERANCES:
+        with np.errstate(over="ignore"):
+            narrowed = values.astype(answer["type"]).tobytes()
+        return difference({**answer, "bytes": base64.b64encode(narrowed)}, expected, case.tolerance)
+    error = np.abs(values - expected.ravel()).max()
+    return None if error <= 0.51 else f"it is {error} steps off"
 
 
 def difference(answer: dict[str, Any], expected: Any, tolerance: float) -> str | None:
@@ -81,7 +109,7 @@ def difference(answer: dict[str, Any], expected: Any, tolerance: float) -> str |
             actual, expected, max(relative, tolerance), of_largest * min(largest, 100), equal_nan=True
         )
     else:
-        # The engine gives the types that it lacks, such as bool and uint64, as int64.
+        # The engine gives the types that it lacks, such as uint64, as int64.
         right = actual == (expected.astype(np.int64) if expected.dtype == np.uint64 else expected)
     if np.all(right):
         return None

@@ -16,6 +16,7 @@ mod choice;
 mod conv;
 mod job;
 mod merging;
+pub mod moments;
 mod packing;
 pub mod pool;
 mod portable;

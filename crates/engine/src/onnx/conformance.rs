@@ -11,11 +11,12 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::Engine;
-use crate::convert::{datum_type, from_tract};
+use crate::convert::datum_type;
 use crate::model::onnx::graph::Graph;
 use crate::model::onnx::labels::label_lookup;
 use crate::model::onnx::weights;
 use crate::model::{ModelFile, TensorOptions};
+use crate::tensor::Tensor;
 
 /// The last panic. One that the importer catches counts too, since these models are sound.
 static PANIC: Mutex<Option<String>> = Mutex::new(None);
@@ -55,13 +56,18 @@ fn answer(file: &ModelFile, graph: &Graph, output: &str) -> Result<Value> {
     let inputs = info.inputs.iter().map(|input| {
         let stored =
             weights::load(&graph.initializers[&format!("test.{}", input.name)], &file.path)?;
-        from_tract(&*stored.cast_to_dt(datum_type(input.element_type))?)
+        let stored = stored.cast_to_dt(datum_type(input.element_type))?;
+        Tensor::from_bytes(input.element_type, stored.shape(), stored.as_bytes())
     });
-    let result = engine.session(1)?.infer(&inputs.collect::<Result<Vec<_>>>()?)?.output;
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let result = engine.session(1)?.infer(&inputs)?.output;
+    let named = info.inputs.iter().map(|input| &*input.name).zip(&inputs).collect_vec();
+    let precise = crate::precise::evaluate(file, &named, output).ok();
     Ok(json!({
         "type": result.element_type(),
         "shape": result.shape,
         "bytes": BASE64_STANDARD.encode(result.bytes()),
+        "precise": precise.map(|values| BASE64_STANDARD.encode(bytemuck::cast_slice(&values))),
         "classes": info.metadata.class_values,
         "gives_labels": label_lookup(graph, file, output)?.is_some(),
     }))

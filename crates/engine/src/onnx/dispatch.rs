@@ -100,8 +100,14 @@ impl<'a> Importer<'a> {
             "FusedMatMul" => self.fused_product(node, x),
             "BatchNormalization" => self.batch_normalization(node, x),
             "MaxPool" | "AveragePool" => self.pool(node, x),
-            "GlobalMaxPool" | "GlobalAveragePool" | "ReduceMean" => self.reduce(node, x),
+            "GlobalMaxPool" | "GlobalAveragePool" | "ReduceMean" | "ReduceSum" | "ReduceL1"
+            | "ReduceL2" | "ReduceLogSum" | "ReduceSumSquare" => self.reduce(node, x),
             "ReduceLogSumExp" | "ReduceMax" | "ReduceMin" => self.reduce_rows(node, x),
+            "LayerNormalization"
+            | "InstanceNormalization"
+            | "GroupNormalization"
+            | "MeanVarianceNormalization" => self.normalize(node, x),
+            "LpNormalization" => self.normalize_length(node, x),
             "LRN" => self.normalize_locally(node, x),
             "Softmax" => self.softmax(node, x),
             "LogSoftmax" => self.log_softmax(node, x),

@@ -19,6 +19,6 @@ pub use self::layout::{broadcast, concatenate, reshape, slice};
 pub use self::node::{Node, concrete_fact};
 pub use self::rearrange::{pad, transpose};
 pub use self::windowed::{
-    check_convolution, float_average_pool, float_convolution, float_max_pool, integer_convolution,
-    max_pool, pooled_fact, portable_float_convolution, sum_pool,
+    check_convolution, column_sums, float_average_pool, float_convolution, float_max_pool,
+    integer_convolution, max_pool, pooled_fact, portable_float_convolution, sum_pool,
 };

@@ -161,6 +161,21 @@ pub fn float_average_pool(
     float_pool(node, input, window, bounds, (0.0, |a, b| a + b), |sum, count| sum / count as f32)
 }
 
+/// The sum of each column over `divisor`, for float tables of `rows` by `columns` that follow each other.
+pub fn column_sums(
+    node: Node,
+    input: OutletId,
+    [rows, columns]: [usize; 2],
+    divisor: usize,
+    shape: &[usize],
+) -> Result<OutletId> {
+    ensure!(rows > 0 && columns > 0, "its input is empty");
+    node.wire(&[input], DatumType::F32, shape, move |inputs, output| {
+        let (input, output) = (cast_slice(inputs[0]), cast_slice_mut(output));
+        boardcheck_kernels::moments::column_sums([rows, columns], divisor as f64, input, output);
+    })
+}
+
 fn float_pool(
     node: Node,
     input: OutletId,

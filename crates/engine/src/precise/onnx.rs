@@ -22,7 +22,7 @@ use crate::onnx::{check_support, run_node};
 const PLAIN: &str = "\
     Abs Add Affine AveragePool BatchNormalization Celu Clip Concat Constant ConstantOfShape Conv \
     ConvTranspose Cos CumSum Div Dropout Einsum Elu Equal Erf Exp Expand Expm1 Flatten FusedMatMul \
-    Gather Gelu Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish Identity LeakyRelu Log \
+    Gather Gelu GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish Identity LeakyRelu Log \
     Log1p LogSoftmax LpNormalization LRN MatMul Max MaxPool Mean Min Mish Mul Neg Pad Pow PRelu \
     QuickGelu Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean \
     ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Selu Shape Sigmoid Sin Slice Softmax \
@@ -108,6 +108,13 @@ impl Run<'_> {
         let result = match operator {
             "Cast" if node.get_attr::<DatumType>("to")?.is_float() => reals(x)?,
             "Cast" => return plain(),
+            // tract's own has its factors in float32.
+            "Gemm" => {
+                let product =
+                    apply("FusedMatMul", &[x, &self.input(node, 1)?], node.attribute.clone())?;
+                let beta = number(node.get_attr_opt("beta")?.unwrap_or(1.0_f32));
+                binary("Add", &product, &binary("Mul", &self.input_or_zero(node, 2)?, &beta)?)?
+            }
             "DequantizeLinear" => {
                 let [scale, zero_point] = self.quantization(node, x)?;
                 dequantize(x, &scale, &zero_point)?

@@ -7,7 +7,6 @@ use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::{DatumType, Tensor, tensor0, tensor1};
 
 use crate::model::onnx::graph::{self, optional_input};
-use crate::model::onnx::rewrite::{float, integer};
 use crate::onnx::importer::{Folded, Importer, one};
 use crate::onnx::layout::transposed;
 use crate::onnx::value::{Value, Wire, broadcast};
@@ -93,10 +92,9 @@ impl Importer<'_> {
             let rows = self.apply("Gather", &[self.input(node, table)?, indices], Vec::new())?;
             sum = self.combined("Add", sum, Value::Computed(rows))?;
         }
-        let operands = [Value::Computed(sum.clone()), self.input(node, 5)?, self.input(node, 6)?];
-        let epsilon = float("epsilon", node.get_attr_opt("epsilon")?.unwrap_or(1e-12));
-        let normalized =
-            self.apply("LayerNormalization", &operands, vec![epsilon, integer("axis", -1)])?;
+        let (scale, bias) = (self.input(node, 5)?, self.input(node, 6)?);
+        let epsilon = node.get_attr_opt("epsilon")?.unwrap_or(1e-12);
+        let normalized = self.normalize_layer(&sum, 2, epsilon, scale, Some(bias))?;
         let lengths = match self.optional(node, 7)? {
             Some(mask) => {
                 let mask = self.computed(&mask)?;

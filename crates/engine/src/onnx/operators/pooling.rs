@@ -1,8 +1,8 @@
-//! Pooling and means, in floats or in bytes, and normalization over neighbouring channels.
+//! Pooling, in floats or in bytes, and normalization over neighbouring channels.
 
 use anyhow::{Result, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
-use itertools::{Itertools, izip};
+use itertools::izip;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::{DatumType, tensor0};
 
@@ -10,7 +10,7 @@ use super::window::Geometry;
 use crate::convert::byte_kind;
 use crate::onnx::importer::{Folded, Importer, one};
 use crate::onnx::lookahead::UNBOUNDED;
-use crate::onnx::value::{Coding, Wire, channels_last, permuted};
+use crate::onnx::value::{Coding, Wire, channels_last};
 use crate::ops;
 use boardcheck_kernels::quant::round_ties_even;
 use boardcheck_kernels::{Axis, Window};
@@ -34,38 +34,6 @@ impl Importer<'_> {
             }
         }
         one(self.pooled(node, &x, geometry.window, result)?)
-    }
-
-    /// GlobalMaxPool, GlobalAveragePool and ReduceMean, as one window over the reduced axes.
-    pub fn reduce(&mut self, node: &NodeProto, x: &Wire) -> Folded {
-        let rank = x.shape.len();
-        let axes = match node.op_type.as_str() {
-            "ReduceMean" => self.axes(node, 1, rank)?.unwrap_or_default(),
-            _ => (2..rank).collect(),
-        };
-        let (reduced, kept): (Vec<_>, Vec<_>) =
-            x.layout.iter().partition(|axis| axes.contains(axis));
-        let outer = x.layout.iter().take_while(|axis| !axes.contains(axis)).count();
-        let layout = [&kept[..outer], &reduced, &kept[outer..]];
-        let [batch, count, channels] = layout.map(|axes| permuted(&x.shape, axes).iter().product());
-        // tract is faster on floats whose reduced axes lie innermost.
-        if axes.is_empty()
-            || !can_pool(node, x)
-            || (channels == 1 && !x.dequantized && x.layout.is_sorted() && !self.is_portable)
-        {
-            return Ok(None);
-        }
-        let x = self.arranged(x, &layout.concat())?;
-        let mut result = x.clone();
-        axes.iter().for_each(|&axis| result.shape[axis] = 1);
-        let rows = Axis { output: 1, kernel: count, ..Axis::pointwise(count) };
-        let window = Window { batch, rows, columns: Axis::pointwise(1) };
-        let result = self.pooled(node, &x, window, result)?;
-        if node.get_attr_opt("keepdims")?.unwrap_or(true) {
-            return one(result);
-        }
-        let shape = permuted(&x.shape, &kept.into_iter().sorted().collect_vec());
-        one(self.reshaped(&result, &shape)?)
     }
 
     /// LRN, on which tract would spend most of the time of an AlexNet or a GoogLeNet.
@@ -119,7 +87,13 @@ impl Importer<'_> {
     }
 
     /// Pools `x`, which lies as the window reads it, into the shape and layout of `result`.
-    fn pooled(&mut self, node: &NodeProto, x: &Wire, window: Window, result: Wire) -> Result<Wire> {
+    pub fn pooled(
+        &mut self,
+        node: &NodeProto,
+        x: &Wire,
+        window: Window,
+        result: Wire,
+    ) -> Result<Wire> {
         let channels =
             x.shape.iter().product::<usize>() / window.input_shape(1).iter().product::<usize>();
         let shape = window.input_shape(channels);
@@ -149,11 +123,11 @@ impl Importer<'_> {
     }
 }
 
-fn is_maximum(node: &NodeProto) -> bool {
+pub fn is_maximum(node: &NodeProto) -> bool {
     node.op_type.ends_with("MaxPool")
 }
 
-fn can_pool(node: &NodeProto, x: &Wire) -> bool {
+pub fn can_pool(node: &NodeProto, x: &Wire) -> bool {
     x.is_float32() || (is_maximum(node) && byte_kind(x.datum_type).is_ok())
 }
 

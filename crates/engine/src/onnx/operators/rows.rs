@@ -16,10 +16,7 @@ impl Importer<'_> {
     /// cannot give an infinity.
     pub fn reduce_rows(&mut self, node: &NodeProto, x: &Wire) -> Folded {
         let rank = x.shape.len();
-        let mut axes = self.axes(node, 1, rank)?.unwrap_or_default();
-        if axes.is_empty() && !node.get_attr_opt("noop_with_empty_axes")?.unwrap_or(false) {
-            axes.extend(0..rank);
-        }
+        let axes = self.reduced_axes(node, rank)?;
         let mut shape = x.shape.clone();
         axes.iter().for_each(|&axis| shape[axis] = 1);
         let reduce: fn(&[f64], &mut [f64]) = match node.op_type.as_str() {

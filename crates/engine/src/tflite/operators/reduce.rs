@@ -11,30 +11,44 @@ use super::window::pool_in_order;
 use crate::ops;
 use boardcheck_kernels::reference::softmax::Softmax;
 use boardcheck_kernels::reference::{exponential, int16, steps};
-use boardcheck_kernels::{Axis, Window, vectorized};
+use boardcheck_kernels::{Axis, Window, moments, vectorized};
 
 pub fn mean(op: &mut OpContext) -> Result<Value> {
     let (x, window, shape) = as_pooling(op)?;
     let mean = match op.float_input()? {
-        Some(_) => op.add(|node| {
-            ops::float_average_pool(node, x.outlet, window, [f32::NEG_INFINITY, f32::INFINITY])
-        })?,
+        Some(_) => float_total(op, &x, window, window.taps())?,
         None => total(op, &x, window, window.taps())?,
     };
     op.reshape(&mean, &shape)
 }
 
 pub fn sum(op: &mut OpContext) -> Result<Value> {
-    let in_order = op.builder.exact_floats && op.float_input()?.is_some();
-    if !op.output().is_quantized_type() && !in_order {
+    let is_float = op.float_input()?.is_some();
+    if !op.output().is_quantized_type() && !is_float {
         return plain(op, Reducer::Sum);
     }
     let (x, window, shape) = as_pooling(op)?;
-    let sum = match in_order {
-        true => pool_in_order(op, &x, window, (0.0, |sum: f32, x: f32| sum + x), |sum, _| sum)?,
+    let sum = match is_float {
+        true => float_total(op, &x, window, 1)?,
         false => total(op, &x, window, 1)?,
     };
     op.reshape(&sum, &shape)
+}
+
+/// The sum of the floats in each window, divided by `divisor`.
+fn float_total(op: &mut OpContext, x: &Value, window: Window, divisor: usize) -> Result<Value> {
+    if op.builder.exact_floats {
+        let finish = move |sum: f32, _| sum / divisor as f32;
+        return pool_in_order(op, x, window, (0.0, |sum: f32, x: f32| sum + x), finish);
+    }
+    let channels = x.shape.last().copied().unwrap_or(1);
+    let (table, shape) = ([window.taps(), channels], [window.batch, channels]);
+    op.add(|node| ops::column_sums(node, x.outlet, table, divisor, &shape))
+}
+
+/// How to add up a row of floats: as LiteRT does where its last bits count, and else without drift.
+fn row_sum(op: &OpContext) -> fn(&[f32]) -> f32 {
+    if op.builder.exact_floats { |row| row.iter().sum() } else { |row| moments::sum(row) as f32 }
 }
 
 /// The sum of the quantized values in each window, divided by `divisor`.
@@ -111,12 +125,13 @@ pub fn softmax(op: &mut OpContext) -> Result<Value> {
         }
         return rows(op, move |input, output| softmax.probabilities(input, output));
     }
+    let sum = row_sum(op);
     rows(op, move |input: &[f32], output: &mut [f32]| {
         vectorized(
             #[inline(always)]
             || exponential::of_distances(input, largest(input), beta, output),
         );
-        let sum: f32 = output.iter().sum();
+        let sum = sum(output);
         output.iter_mut().for_each(|term| *term /= sum);
     })
 }
@@ -126,9 +141,11 @@ pub fn log_softmax(op: &mut OpContext) -> Result<Value> {
         let softmax = fixed_point_softmax(op, 1.0)?;
         return rows(op, move |input, output| softmax.logarithms(input, output));
     }
-    rows(op, |input: &[f32], output: &mut [f32]| {
+    let sum = row_sum(op);
+    rows(op, move |input: &[f32], output: &mut [f32]| {
         let largest = largest(input);
-        let divisor = input.iter().map(|x| (x - largest).exp()).sum::<f32>().ln();
+        output.iter_mut().zip(input).for_each(|(power, x)| *power = (x - largest).exp());
+        let divisor = sum(output).ln();
         output.iter_mut().zip(input).for_each(|(output, x)| *output = x - largest - divisor);
     })
 }
@@ -162,8 +179,10 @@ pub fn l2_normalization(op: &mut OpContext) -> Result<Value> {
             output.iter_mut().zip(row).for_each(|(byte, x)| *byte = range.byte(normalize(x)));
         });
     }
-    rows(op, |input: &[f32], output: &mut [f32]| {
-        let length = input.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-6);
+    let sum = row_sum(op);
+    rows(op, move |input: &[f32], output: &mut [f32]| {
+        output.iter_mut().zip(input).for_each(|(square, x)| *square = x * x);
+        let length = sum(output).sqrt().max(1e-6);
         output.iter_mut().zip(input).for_each(|(output, x)| *output = x / length);
     })
 }

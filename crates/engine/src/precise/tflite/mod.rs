@@ -1,21 +1,27 @@
 //! TFLite's operators in float64. Quantized tensors are held as their real values.
 
+/// The options of `$operation`, which must have them.
+macro_rules! options {
+    ($operation:expr, $kind:ident) => {
+        $operation.node.options.$kind().context("it has no options")?
+    };
+}
+
+mod layers;
+
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use tract_onnx::pb::AttributeProto;
-use tract_onnx::prelude::{rctensor1, tensor0};
-use tract_tflite::tflite::{
-    ActivationFunctionType as Fused, BuiltinOperator as Code, Padding, TensorType,
-};
+use tract_onnx::prelude::rctensor1;
+use tract_tflite::tflite::{ActivationFunctionType as Fused, BuiltinOperator as Code, TensorType};
 
 use super::algebra::{
     Array, along, apply, binary, clamp, dequantize, map, number, reals, reduce, reshape, transpose,
 };
 use crate::model::ModelFile;
 use crate::model::onnx::graph::axis;
-use crate::model::onnx::rewrite::{float, integer, integers, text};
+use crate::model::onnx::rewrite::{float, integer, text};
 use crate::model::onnx::weights::elements;
 use crate::model::tflite::align::align;
 use crate::model::tflite::declared::Declared;
@@ -28,6 +34,10 @@ const SAME: &str = "\
     HARD_SWISH=HardSwish LOG=Log LOGISTIC=Sigmoid MAXIMUM=Max MINIMUM=Min MUL=Mul NEG=Neg POW=Pow \
     PRELU=PRelu QUANTIZE=Identity RELU=Relu SIN=Sin SQRT=Sqrt SUB=Sub TANH=Tanh";
 const REDUCTIONS: &str = "MEAN=ReduceMean SUM=ReduceSum REDUCE_MAX=ReduceMax REDUCE_MIN=ReduceMin REDUCE_PROD=ReduceProd";
+/// The operators that work on stored values, and so have no real form if the scale changes.
+const KEEP_SCALE: &str = "\
+    AVERAGE_POOL_2D EXPAND_DIMS MAX_POOL_2D MAXIMUM MINIMUM PAD REDUCE_MAX REDUCE_MIN RESHAPE SQUEEZE \
+    TRANSPOSE";
 
 pub fn evaluate(file: &ModelFile, inputs: &HashMap<&str, Array>, output: &str) -> Result<Array> {
     let bytes = align(&file.bytes);
@@ -77,13 +87,6 @@ struct Operation<'a> {
     values: &'a HashMap<usize, Array>,
 }
 
-/// The options of `$operation`, which must have them.
-macro_rules! options {
-    ($operation:expr, $kind:ident) => {
-        $operation.node.options.$kind().context("it has no options")?
-    };
-}
-
 impl Operation<'_> {
     fn index(&self, position: usize) -> Result<usize> {
         self.node.inputs.get(position).copied().flatten().context("it lacks an input")
@@ -106,6 +109,11 @@ impl Operation<'_> {
     /// With the fused activation, within the output's range, and in its shape.
     fn result(&self) -> Result<Array> {
         let (options, output) = (self.node.options, &self.graph.tensors[self.node.outputs[0]]);
+        let keeps_scale = KEEP_SCALE.split(' ').any(|name| name == self.node.operator);
+        ensure!(
+            !keeps_scale || self.declared(0)?.quantization() == output.quantization(),
+            "its scale changes"
+        );
         macro_rules! fused {
             ($($kind:ident)*) => { None$(.or(options.$kind().map(|own| own.fused_activation_function())))* };
         }
@@ -139,41 +147,6 @@ impl Operation<'_> {
         }
         let last = || vec![integer("axis", -1)];
         match self.node.code {
-            Code::CONV_2D => {
-                let own = options!(self, builtin_options_as_conv_2_doptions);
-                let dilations = [own.dilation_h_factor(), own.dilation_w_factor()];
-                let window = window(own.padding(), [own.stride_h(), own.stride_w()]);
-                self.convolve(x, [0, 3, 1, 2], window, dilations)
-            }
-            Code::DEPTHWISE_CONV_2D => {
-                let own = options!(self, builtin_options_as_depthwise_conv_2_doptions);
-                let dilations = [own.dilation_h_factor(), own.dilation_w_factor()];
-                let window = window(own.padding(), [own.stride_h(), own.stride_w()]);
-                self.convolve(x, [3, 0, 1, 2], window, dilations)
-            }
-            Code::FULLY_CONNECTED => {
-                let weights = transpose(&self.weights()?, &[1, 0])?;
-                let depth = weights.shape()[0].max(1);
-                self.plus_bias(&binary(
-                    "MatMul",
-                    &reshape(x, &[x.len() / depth, depth])?,
-                    &weights,
-                )?)
-            }
-            Code::BATCH_MATMUL => {
-                let own = options.builtin_options_as_batch_mat_mul_options();
-                let flips = own.map_or([false; 2], |own| [own.adj_x(), own.adj_y()]);
-                let flips =
-                    vec![integer("transA", flips[0].into()), integer("transB", flips[1].into())];
-                apply("FusedMatMul", &[x, &self.input(1)?], flips)
-            }
-            Code::AVERAGE_POOL_2D | Code::MAX_POOL_2D => {
-                let own = options!(self, builtin_options_as_pool_2_doptions);
-                let mut window = window(own.padding(), [own.stride_h(), own.stride_w()]);
-                window.push(pair("kernel_shape", [own.filter_height(), own.filter_width()]));
-                let is_max = self.node.code == Code::MAX_POOL_2D;
-                over_images(if is_max { "MaxPool" } else { "AveragePool" }, x, None, window)
-            }
             Code::SOFTMAX => {
                 let beta = options!(self, builtin_options_as_softmax_options).beta();
                 apply("Softmax", &[&binary("Mul", x, &number(beta))?], last())
@@ -183,7 +156,6 @@ impl Operation<'_> {
                 let length = reduce("ReduceL2", x, &[axis(-1, x.rank())?])?;
                 binary("Div", x, &clamp(&length, [1e-6_f32.into(), f64::INFINITY])?)
             }
-            Code::LOCAL_RESPONSE_NORMALIZATION => self.normalize_locally(x),
             Code::GELU => {
                 let is_tanh =
                     options.builtin_options_as_gelu_options().is_some_and(|own| own.approximate());
@@ -221,79 +193,7 @@ impl Operation<'_> {
                     self.integers(1)?.into_iter().tuples().unzip();
                 binary("Pad", x, &rctensor1(&[before, after].concat()))
             }
-            _ => bail!("it has no float64 form"),
+            _ => self.layer(x),
         }
     }
-
-    /// LiteRT reads some weights otherwise than the file states them. Those have no clear meaning.
-    fn weights(&self) -> Result<Array> {
-        let (input, weights) = (self.declared(0)?, self.declared(1)?);
-        let has_zero_points =
-            weights.channels().is_ok_and(|all| all.iter().any(|one| one.zero_point != 0));
-        let is_clear = match weights.kind {
-            TensorType::UINT8 => input.kind == TensorType::UINT8,
-            _ => !has_zero_points,
-        };
-        ensure!(is_clear, "its weights have no float64 form");
-        self.input(1)
-    }
-
-    /// An integer bias counts in steps of the sums, whatever scale it states.
-    fn plus_bias(&self, sums: &Array) -> Result<Array> {
-        let Ok(declared) = self.declared(2) else { return Ok(sums.clone()) };
-        let mut bias = self.input(2)?;
-        if matches!(declared.kind, TensorType::INT32 | TensorType::INT64) {
-            let input = f64::from(self.declared(0)?.per_tensor()?.scale);
-            let steps = self.declared(1)?.channels()?.into_iter();
-            let steps = steps.map(|channel| input * f64::from(channel.scale)).collect_vec();
-            bias = binary("Mul", &bias, &rctensor1(&steps))?;
-        }
-        binary("Add", sums, &bias)
-    }
-
-    /// `order` takes the weights to ONNX's layout.
-    fn convolve(
-        &self,
-        x: &Array,
-        order: [i64; 4],
-        mut window: Vec<AttributeProto>,
-        dilations: [i32; 2],
-    ) -> Result<Array> {
-        let weights = transpose(&self.weights()?, &order)?;
-        let groups = x.shape().last().unwrap_or(&1) / weights.shape()[1].max(1);
-        window.extend([integer("group", groups as i64), pair("dilations", dilations)]);
-        self.plus_bias(&over_images("Conv", x, Some(&weights), window)?)
-    }
-
-    fn normalize_locally(&self, x: &Array) -> Result<Array> {
-        let own = options!(self, builtin_options_as_local_response_normalization_options);
-        let channels = x.shape().last().map_or(1, |&channels| channels.max(1));
-        let radius = usize::try_from(own.radius())?.min(channels);
-        let squares = reshape(&map(x, |value| value * value)?, &[x.len() / channels, 1, channels])?;
-        let ones = tensor0(1.0_f64).broadcast_scalar_to_shape(&[1, 1, 2 * radius + 1])?.into();
-        let sums = apply("Conv", &[&squares, &ones], vec![pair("pads", [radius as i32; 2])])?;
-        let [bias, alpha, beta] = [own.bias(), own.alpha(), own.beta()].map(f64::from);
-        binary("Mul", x, &reshape(&map(&sums, |sum| (bias + alpha * sum).powf(-beta))?, x.shape())?)
-    }
-}
-
-fn pair(name: &str, values: [i32; 2]) -> AttributeProto {
-    integers(name, values.map(i64::from).into())
-}
-
-fn window(padding: Padding, strides: [i32; 2]) -> Vec<AttributeProto> {
-    let padding = if padding == Padding::SAME { "SAME_UPPER" } else { "VALID" };
-    vec![text("auto_pad", padding), pair("strides", strides)]
-}
-
-/// ONNX has the channels before the rows.
-fn over_images(
-    operator: &str,
-    x: &Array,
-    weights: Option<&Array>,
-    window: Vec<AttributeProto>,
-) -> Result<Array> {
-    let x = transpose(x, &[0, 3, 1, 2])?;
-    let inputs = [&x].into_iter().chain(weights).collect_vec();
-    transpose(&apply(operator, &inputs, window)?, &[0, 2, 3, 1])
 }
