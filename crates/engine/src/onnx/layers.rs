@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use itertools::Itertools;
+use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::OutletId;
 
 use super::importer::Importer;
@@ -46,6 +47,10 @@ impl Importer<'_> {
                         own = vec![layers.len() - 1];
                         layers[own[0]].1 = wire.clone();
                     }
+                    // Its range may do the work of a ReLU that the file has left out.
+                    [only] if self.ends_group(&step.node, &layers[only].0, &layers) => {
+                        layers[only].1 = wire.clone()
+                    }
                     _ if step.node.op_type == "DequantizeLinear" => {}
                     _ if element_type(wire.datum_type).is_err() => {}
                     _ => {
@@ -72,6 +77,21 @@ impl Importer<'_> {
             ))
         });
         traced.collect()
+    }
+
+    /// Whether `node` quantizes the result of a `layer` that reads quantized values, for all its uses.
+    fn ends_group(
+        &self,
+        node: &NodeProto,
+        layer: &Intermediate,
+        layers: &[(Intermediate, Wire)],
+    ) -> bool {
+        let quantization = |name: &str| self.values.get(name)?.wire()?.quantization;
+        node.op_type == "QuantizeLinear"
+            && node.input[0] == layer.name
+            && self.only_reader(&layer.name).is_some()
+            && quantization(graph::result(node)).is_some()
+            && layer.inputs.iter().any(|&input| layers[input].1.quantization.is_some())
     }
 
     /// The most bytes that are alive at once in `body`, whose steps were just taken. `nested` has
