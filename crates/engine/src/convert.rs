@@ -6,11 +6,13 @@ use tract_onnx::tract_core::prelude::{DatumType, Tensor as TractTensor};
 use crate::tensor::{ElementType, Tensor};
 use boardcheck_kernels::quant::ByteKind;
 
+/// A truth value enters a graph as a byte, which may then have any value.
 pub fn datum_type(element_type: ElementType) -> DatumType {
     match element_type {
         ElementType::Float32 => DatumType::F32,
         ElementType::Float64 => DatumType::F64,
-        ElementType::Uint8 => DatumType::U8,
+        ElementType::Uint8 | ElementType::Bool => DatumType::U8,
+        ElementType::Uint16 => DatumType::U16,
         ElementType::Int8 => DatumType::I8,
         ElementType::Int16 => DatumType::I16,
         ElementType::Int32 => DatumType::I32,
@@ -22,7 +24,9 @@ pub fn element_type(datum_type: DatumType) -> Result<ElementType> {
     Ok(match datum_type.unquantized() {
         DatumType::F32 => ElementType::Float32,
         DatumType::F64 => ElementType::Float64,
-        DatumType::U8 | DatumType::Bool => ElementType::Uint8,
+        DatumType::Bool => ElementType::Bool,
+        DatumType::U8 => ElementType::Uint8,
+        DatumType::U16 => ElementType::Uint16,
         DatumType::I8 => ElementType::Int8,
         DatumType::I16 => ElementType::Int16,
         DatumType::I32 => ElementType::Int32,

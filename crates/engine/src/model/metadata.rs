@@ -45,7 +45,6 @@ impl Quantizer {
             ElementType::Uint8 => (0, 255),
             ElementType::Int8 => (-128, 127),
             ElementType::Int16 => (i16::MIN.into(), i16::MAX.into()),
-            // ONNX's uint16 is held in a wider type.
             _ => (0, u16::MAX.into()),
         }
     }
@@ -70,8 +69,7 @@ impl Quantizer {
         let stored = values.map(|value| self.stored(value));
         match self.element_type.size() {
             1 => stored.map(|value| value as u8).collect(),
-            2 => stored.flat_map(|value| (value as i16).to_ne_bytes()).collect(),
-            _ => stored.flat_map(i32::to_ne_bytes).collect(),
+            _ => stored.flat_map(|value| (value as u16).to_ne_bytes()).collect(),
         }
     }
 

@@ -167,14 +167,13 @@ fn add_input<'a>(
     let (name, declared) = (&input.name, Declared::of(input));
     let meant = declared.data_type.and_then(|data_type| DatumType::try_from(data_type).ok());
     let (meant, given) = match meant {
-        Some(meant) if is_exchanged(meant) => (meant, meant),
+        Some(DatumType::Bool) => (DatumType::Bool, DatumType::U8),
+        Some(meant) if element_type(meant).is_ok() => (meant, meant),
         Some(DatumType::F16) => {
             let note = format!("the input '{name}' is float16, so its values are rounded to that");
             importer.notes.push(note);
             (DatumType::F16, DatumType::F32)
         }
-        Some(DatumType::Bool) => (DatumType::Bool, DatumType::U8),
-        Some(DatumType::U16) => (DatumType::U16, DatumType::I32),
         _ => bail!(
             "the input '{name}' has the type {}, which test cases cannot fill: \
              export the model with an input of float32, float64, uint8, int8, int32 or int64",
@@ -188,7 +187,8 @@ fn add_input<'a>(
     let value = importer.widened(Value::Computed(value))?;
     let read_as = value.wire().map_or(outlet, |wire| wire.outlet);
     importer.values.insert(name, value);
-    Ok(Wire { outlet: read_as, ..fed })
+    let datum_type = if meant == DatumType::Bool { meant } else { given };
+    Ok(Wire { outlet: read_as, datum_type, ..fed })
 }
 
 /// A tensor as the caller gets it: in the file's layout and shape, and of a type that we have.
@@ -203,16 +203,11 @@ fn result(importer: &mut Importer, name: &str) -> Result<Wire> {
     if declared.is_some_and(|output| Declared::of(output).data_type == Some(DataType::Float16)) {
         wire = importer.cast(&wire, DatumType::F16)?;
     }
-    if !is_exchanged(wire.datum_type) {
+    if element_type(wire.datum_type).is_err() {
         let datum_type = if wire.datum_type.is_float() { DatumType::F32 } else { DatumType::I64 };
         wire = Wire { quantization: wire.quantization, ..importer.cast(&wire, datum_type)? };
     }
     Ok(wire)
-}
-
-/// Whether a caller's tensor can have this type.
-fn is_exchanged(datum_type: DatumType) -> bool {
-    datum_type != DatumType::Bool && element_type(datum_type).is_ok()
 }
 
 fn info(name: &str, wire: &Wire) -> Result<TensorInfo> {

@@ -10,7 +10,6 @@ use tract_onnx::tract_core::internal::OutletId;
 use super::builder::{Builder, Value};
 use super::operators;
 use super::walk::{Walk, callees};
-use crate::convert::element_type;
 use crate::imported::Imported;
 use crate::limits;
 use crate::model::tflite::align::align;
@@ -49,7 +48,7 @@ pub fn import(file: &ModelFile, options: &TensorOptions) -> Result<Imported> {
         );
         Ok(TensorInfo {
             name: declared.name.clone(),
-            element_type: element_type(value.datum_type)?,
+            element_type: declared.type_name().parse()?,
             shape: value.shape.clone(),
             quantization: declared.quantization(),
         })

@@ -57,7 +57,9 @@ fn recorded(model: &ModelFile) -> BTreeMap<String, Tensor> {
 
 /// Only the floats of a float model may differ, by the rounding of sums in another order.
 fn compare(file: &ModelFile, ours: &Tensor, theirs: &Tensor) -> Result<()> {
-    let outline = |tensor: &Tensor| (tensor.element_type(), tensor.shape.clone());
+    // A layer of truth values is traced as bytes.
+    let stored = |kind| if kind == ElementType::Bool { ElementType::Uint8 } else { kind };
+    let outline = |tensor: &Tensor| (stored(tensor.element_type()), tensor.shape.clone());
     ensure!(outline(ours) == outline(theirs), "{:?} is not {:?}", outline(ours), outline(theirs));
     let is_float = ours.element_type() == ElementType::Float32
         && file.path.file_name().unwrap().to_string_lossy().contains("float32");

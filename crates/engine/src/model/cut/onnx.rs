@@ -1,6 +1,7 @@
 //! Cuts ONNX models.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::iter::successors;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -12,12 +13,12 @@ use tract_onnx::pb::{
     AttributeProto, NodeProto, TensorProto, TensorShapeProto, TypeProto, ValueInfoProto, type_proto,
 };
 
-use super::onnx_raw::{RawGraph, RawModel, encode_node};
+use super::onnx_raw::{RawGraph, RawModel, encode_node, encode_port_of_maps};
 use super::onnx_types::{self, data_type, stands_for};
 use super::operators::{Node, Operator, Outline, Role};
 use super::{Cuttable, Known, Selection, place_in};
-use crate::model::onnx::graph::{self, Graph};
-use crate::model::onnx::labels::class_labels;
+use crate::model::onnx::graph::{self, Declared, Graph};
+use crate::model::onnx::labels::{PIECE, class_labels, label_lookup};
 use crate::model::onnx::weights;
 use crate::model::{Intermediate, ModelFile};
 use crate::tensor::TensorInfo;
@@ -94,9 +95,14 @@ impl<'a> Onnx<'a> {
         let mut header = RawModel::read(file, &graph)?;
         let nodes = std::mem::take(&mut header.graph).nodes;
 
-        let names =
-            |ports: &[ValueInfoProto]| ports.iter().map(|port| port.name.clone()).collect_vec();
-        let (inputs, outputs) = (names(&graph.inputs), names(&graph.outputs));
+        let inputs = graph.inputs.iter().map(|port| port.name.clone()).collect();
+        // Text is no result that runtimes pass on, so the index that picks a label stands for it.
+        let in_numbers = |port: &ValueInfoProto| {
+            let is_text = Declared::of(port).data_type == Some(DataType::String);
+            let lookup = label_lookup(&graph, file, &port.name)?.filter(|_| is_text);
+            Ok(lookup.map_or(&*port.name, |(indices, _)| indices).to_owned())
+        };
+        let outputs = graph.outputs.iter().map(in_numbers).collect::<Result<Vec<_>>>()?;
         let order = graph.running_order(&outputs.iter().map(String::as_str).collect_vec())?;
         let model = Self { types: onnx_types::infer(&graph, &order), file, graph, header, nodes };
         let nodes = order.into_iter().map(|index| model.outline(index)).collect();
@@ -110,8 +116,9 @@ impl<'a> Onnx<'a> {
         // The engine gives a class's index where a runtime gives its label, so only scores compare.
         let is_own_index = |(index, label): (usize, &String)| *label == index.to_string();
         let has_other_labels = node.op_type.ends_with("Classifier")
-            && class_labels(node)
-                .is_some_and(|labels| !labels.iter().enumerate().all(is_own_index));
+            && (has_text_labels(node)
+                || class_labels(node)
+                    .is_some_and(|labels| !labels.iter().enumerate().all(is_own_index)));
         let outputs = node.output.iter().skip(has_other_labels.into());
         let alone = Operator {
             index,
@@ -152,6 +159,17 @@ impl<'a> Onnx<'a> {
         weights::elements::<f32>(&scales).ok()?.into_iter().reduce(f32::max)
     }
 
+    /// The ZipMap of `selection` whose result `name` is. We hold its maps as a tensor.
+    fn zip_map_behind(&self, name: &str, selection: &Selection) -> Option<&NodeProto> {
+        let source =
+            |name: &str| self.graph.producer(name).filter(|_| !selection.inputs.contains(&name));
+        let chain = successors(source(name), |node| source(node.input.first()?));
+        chain
+            .take(selection.nodes.len())
+            .find(|node| node.op_type != "Identity")
+            .filter(|node| node.op_type == "ZipMap")
+    }
+
     /// The nodes of `selection`, with a Cast at each input and output whose type is not one of ours.
     fn nodes_with_casts(&self, selection: &Selection, known: &Known) -> Vec<Vec<u8>> {
         let types = |name: &str| {
@@ -181,6 +199,10 @@ impl<'a> Onnx<'a> {
         nodes.extend(selection.outputs.iter().filter_map(leaving));
         nodes
     }
+}
+
+fn has_text_labels(node: &NodeProto) -> bool {
+    node.attribute.iter().any(|list| list.name == "classlabels_strings" && !list.strings.is_empty())
 }
 
 /// Renames tensors in a node and in its branches or body. Tells whether it had any of them.
@@ -214,11 +236,13 @@ impl Cuttable for Onnx<'_> {
                 known.get(name).with_context(|| format!("the type of '{name}' is unknown"))?;
             Ok(port(name, Some(info)))
         });
-        // We hold a label as its index, and a map as a tensor.
-        let recoded =
-            nodes().filter(|node| node.domain == "ai.onnx.ml").flat_map(|node| &node.output);
-        let recoded: HashSet<_> = recoded.map(String::as_str).collect();
-        let output = |&name: &&str| port(name, known.get(name).filter(|_| !recoded.contains(name)));
+        let output = |&name: &&str| match self.zip_map_behind(name, selection) {
+            Some(node) => {
+                let key = if has_text_labels(node) { DataType::String } else { DataType::Int64 };
+                encode_port_of_maps(name, key)
+            }
+            None => port(name, known.get(name)),
+        };
         let graph = RawGraph {
             nodes: self.nodes_with_casts(selection, known),
             name: "piece".into(),
@@ -228,6 +252,7 @@ impl Cuttable for Onnx<'_> {
             shapes: Vec::new(),
         };
         let ir_version = self.header.ir_version.max(IR_WITH_PLAIN_CONSTANTS);
-        Ok(RawModel { ir_version, graph, ..self.header.clone() }.encode_to_vec())
+        Ok(RawModel { ir_version, producer: PIECE.into(), graph, ..self.header.clone() }
+            .encode_to_vec())
     }
 }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use prost::{Message, encoding};
 use tract_onnx::pb::attribute_proto::AttributeType;
+use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::{AttributeProto, GraphProto, NodeProto};
 
 use crate::model::ModelFile;
@@ -17,11 +18,21 @@ const ATTRIBUTE_FLOAT: u32 = 2;
 const ATTRIBUTE_INT: u32 = 3;
 const ATTRIBUTE_STRING: u32 = 4;
 const ATTRIBUTE_GRAPH: u32 = 6;
+const PORT_NAME: u32 = 1;
+const PORT_TYPE: u32 = 2;
+const TYPE_TENSOR: u32 = 1;
+const TYPE_SEQUENCE: u32 = 4;
+const TYPE_MAP: u32 = 5;
+/// The type of a tensor's or a sequence's elements, or of a map's keys.
+const ELEMENT_TYPE: u32 = 1;
+const MAP_VALUE_TYPE: u32 = 2;
 
 #[derive(Clone, Message)]
 pub struct RawModel {
     #[prost(int64, tag = "1")]
     pub ir_version: i64,
+    #[prost(bytes = "vec", tag = "2")]
+    pub producer: Vec<u8>,
     #[prost(message, required, tag = "7")]
     pub graph: RawGraph,
     #[prost(bytes = "vec", repeated, tag = "8")]
@@ -59,6 +70,21 @@ impl RawModel {
         }
         Ok(model)
     }
+}
+
+/// Declares a sequence of maps from `key` to a float.
+pub fn encode_port_of_maps(name: &str, key: DataType) -> Vec<u8> {
+    let field = |tag, content: Vec<u8>| {
+        let mut bytes = Vec::new();
+        encoding::bytes::encode(tag, &content, &mut bytes);
+        bytes
+    };
+    let [mut float, mut map] = [Vec::new(), Vec::new()];
+    encoding::int32::encode(ELEMENT_TYPE, &(DataType::Float as i32), &mut float);
+    encoding::int32::encode(ELEMENT_TYPE, &(key as i32), &mut map);
+    map.extend(field(MAP_VALUE_TYPE, field(TYPE_TENSOR, float)));
+    let sequence = field(TYPE_SEQUENCE, field(ELEMENT_TYPE, field(TYPE_MAP, map)));
+    [field(PORT_NAME, name.into()), field(PORT_TYPE, sequence)].concat()
 }
 
 /// Keeps attributes of value zero, which a runtime would otherwise take as missing.

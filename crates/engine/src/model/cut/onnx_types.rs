@@ -1,7 +1,7 @@
 //! The types of an ONNX model's tensors, as far as a cut needs them.
 //!
-//! Our tensors hold float16, truth values and wide unsigned integers in other types. A cut model
-//! casts such an input or output, so that every runtime takes and gives the same type as the engine.
+//! Our tensors hold float16, uint32 and uint64 in other types. A cut model casts such an input or
+//! output, so that every runtime takes and gives the same type as the engine.
 
 use std::collections::HashMap;
 
@@ -21,20 +21,15 @@ pub fn data_type(element_type: ElementType) -> DataType {
         ElementType::Int16 => DataType::Int16,
         ElementType::Int32 => DataType::Int32,
         ElementType::Int64 => DataType::Int64,
+        ElementType::Uint16 => DataType::Uint16,
+        ElementType::Bool => DataType::Bool,
     }
 }
 
-/// Whether a tensor of ours of type `held` stands for one of type `real`. The engine takes a model's
-/// inputs in the narrowest type that fits, and gives such integers as int64.
+/// Whether a tensor of ours of type `held` stands for one of type `real`.
 pub fn stands_for(held: ElementType, real: DataType) -> bool {
-    use DataType::{Bool, Float16, Uint16, Uint32, Uint64};
-    matches!(
-        (held, real),
-        (ElementType::Float32, Float16)
-            | (ElementType::Uint8, Bool)
-            | (ElementType::Int32, Uint16)
-            | (ElementType::Int64, Bool | Uint16 | Uint32 | Uint64)
-    )
+    use DataType::{Float16, Uint32, Uint64};
+    matches!((held, real), (ElementType::Float32, Float16) | (ElementType::Int64, Uint32 | Uint64))
 }
 
 /// The type of each tensor, where it can be told. `order` lists nodes as they run.

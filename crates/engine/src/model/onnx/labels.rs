@@ -7,6 +7,9 @@ use tract_onnx::pb::{NodeProto, TensorProto, ValueInfoProto};
 use super::graph::{self, Graph};
 use crate::model::ModelFile;
 
+/// The producer that a cut model names. Its outputs are plain values, even if they come from a table.
+pub const PIECE: &str = "boardcheck piece";
+
 /// The operators whose first output is a label, and whose second holds the scores.
 pub const CLASSIFIERS: [&str; 3] = ["LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"];
 
@@ -54,6 +57,9 @@ pub fn label_lookup<'a>(
     file: &ModelFile,
     mut name: &'a str,
 ) -> Result<Option<LabelLookup<'a>>> {
+    if graph.header.producer_name == PIECE {
+        return Ok(None);
+    }
     let mut classes = None;
     for _ in 0..graph.nodes.len() {
         let Some(node) = graph.producer(name) else { break };

@@ -149,7 +149,7 @@ fn quantizer(
         DataType::Uint8 => ElementType::Uint8,
         DataType::Int8 => ElementType::Int8,
         DataType::Int16 => ElementType::Int16,
-        DataType::Uint16 => ElementType::Int32,
+        DataType::Uint16 => ElementType::Uint16,
         _ => return None,
     };
     let quantization = Quantization { scale, zero_point: zero_point as i32 };

@@ -55,7 +55,7 @@ impl<'a> Declared<'a> {
         self.table.sparsity().is_some()
     }
 
-    /// Whether its type can be that of an input or an output. Bools are given as uint8.
+    /// Whether its type can be that of an input or an output.
     pub fn is_plain(&self) -> bool {
         use TensorType as Type;
         [Type::FLOAT32, Type::UINT8, Type::INT8, Type::INT16, Type::INT32, Type::INT64, Type::BOOL]
