@@ -180,7 +180,7 @@ fn a_piece_takes_and_gives_uint16_and_bool_with_no_cast() {
 #[ignore = "needs ONNX Runtime"]
 fn scikit_learns_models_are_judged_whole_whatever_their_labels() {
     let scratch = Scratch::with_fixtures("verify");
-    for model in ["adaboost_named", "calibrated_named", "pairs_named", "neighbours_numbered"] {
+    for model in ["adaboost_named", "calibrated_named", "pairs_plain", "neighbours_numbered"] {
         let record = verify(&scratch, &format!("fixtures/{model}.onnx -c onnxruntime"), 0);
         assert_eq!(
             (&record["not_judged"], &record["pieces"]["not_judged"]),
