@@ -82,7 +82,7 @@ def arbiters_difference(answer: dict[str, Any], expected: Any, case: Case) -> st
         with np.errstate(over="ignore"):
             narrowed = values.astype(answer["type"]).tobytes()
         return difference({**answer, "bytes": base64.b64encode(narrowed)}, expected, case.tolerance)
-    error = np.abs(values - expected.ravel()).max()
+    error = np.abs(values - np.asarray(expected, np.float64).ravel()).max()
     return None if error <= 0.51 else f"it is {error} steps off"
 
 

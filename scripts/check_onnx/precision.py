@@ -92,7 +92,7 @@ OPERATORS: list[tuple[str, list[list[int]], Formula]] = [
 ]
 # An error in these counts against 1 at least, as in `verify`.
 FUNCTIONS: dict[str, Formula] = {
-    "Elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "Elu": lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
     "Erf": special.erf,
     "Gelu": lambda x: x * special.ndtr(x),
     'Gelu <approximate = "tanh">': lambda x: (
