@@ -99,7 +99,7 @@ impl Array {
             (TypeChar::Int, 8) => return plain(ElementType::Int64),
             (TypeChar::Float, 2) => of_halves(bytes),
             (TypeChar::Int, 2) => return plain(ElementType::Int16),
-            (TypeChar::Uint, 2) => Values::Int32(widen::<u16, _>(bytes, i32::from)),
+            (TypeChar::Uint, 2) => return plain(ElementType::Uint16),
             (TypeChar::Uint, 4) => Values::Int64(widen::<u32, _>(bytes, i64::from)),
             (TypeChar::Uint, 8) => Values::Int64(
                 (widen::<u64, _>(bytes, i64::try_from).into_iter().try_collect())

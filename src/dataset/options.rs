@@ -30,6 +30,7 @@ named_choice! {
         Pixels,
         Uint8,
         Int8,
+        Uint16,
         Int16,
         Int32,
         Int64,

@@ -14,7 +14,7 @@ impl RawType {
     fn size(self) -> usize {
         match self {
             Self::Pixels | Self::Uint8 | Self::Int8 => 1,
-            Self::Int16 | Self::Float16 => 2,
+            Self::Uint16 | Self::Int16 | Self::Float16 => 2,
             Self::Int32 | Self::Float32 => 4,
             Self::Int64 | Self::Float64 => 8,
         }
@@ -62,7 +62,7 @@ fn type_by_size(bytes: usize, input: &TensorInfo, needs: &ModelNeeds) -> Result<
         input.name
     );
     Ok(match (size, own) {
-        (1, ElementType::Uint8) if !is_sequence => RawType::Uint8,
+        (1, ElementType::Uint8 | ElementType::Bool) if !is_sequence => RawType::Uint8,
         (1, _) => bail!(
             "its bytes may be pixels from 0 to 255, or quantized values: choose with {RAW_TYPE} \
              pixels, {RAW_TYPE} int8 or {RAW_TYPE} uint8"

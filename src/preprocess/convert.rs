@@ -14,7 +14,10 @@ pub fn without_loss(row: &Tensor, input: &TensorInfo) -> Result<Vec<u8>> {
         _ if from == to => Ok(row.bytes().to_vec()),
         Values::Float32(values) => convert(values, |value| Number::Real(value.into()), to),
         Values::Float64(values) => convert(values, Number::Real, to),
-        Values::Uint8(values) => convert(values, |value| Number::Whole(value.into()), to),
+        Values::Uint8(values) | Values::Bool(values) => {
+            convert(values, |value| Number::Whole(value.into()), to)
+        }
+        Values::Uint16(values) => convert(values, |value| Number::Whole(value.into()), to),
         Values::Int8(values) => convert(values, |value| Number::Whole(value.into()), to),
         Values::Int16(values) => convert(values, |value| Number::Whole(value.into()), to),
         Values::Int32(values) => convert(values, |value| Number::Whole(value.into()), to),
@@ -57,6 +60,8 @@ impl Number {
             }
             ElementType::Float64 => bytes.extend(self.float(|real| real)?.to_ne_bytes()),
             ElementType::Uint8 => bytes.extend(self.integer::<u8>()?.to_ne_bytes()),
+            ElementType::Uint16 => bytes.extend(self.integer::<u16>()?.to_ne_bytes()),
+            ElementType::Bool => bytes.push(self.integer::<u8>()?.min(1)),
             ElementType::Int8 => bytes.extend(self.integer::<i8>()?.to_ne_bytes()),
             ElementType::Int16 => bytes.extend(self.integer::<i16>()?.to_ne_bytes()),
             ElementType::Int32 => bytes.extend(self.integer::<i32>()?.to_ne_bytes()),

@@ -64,7 +64,10 @@ impl Levels {
             ElementType::Float32 => put(&self.real(pixel).to_ne_bytes()),
             ElementType::Float64 => put(&f64::from(self.real(pixel)).to_ne_bytes()),
             ElementType::Uint8 | ElementType::Int8 => put(&[self.stored(pixel) as u8]),
-            ElementType::Int16 => put(&(self.stored(pixel) as i16).to_ne_bytes()),
+            ElementType::Int16 | ElementType::Uint16 => {
+                put(&(self.stored(pixel) as u16).to_ne_bytes())
+            }
+            ElementType::Bool => put(&[u8::from(self.stored(pixel) != 0)]),
             ElementType::Int32 => put(&self.stored(pixel).to_ne_bytes()),
             ElementType::Int64 => put(&i64::from(self.stored(pixel)).to_ne_bytes()),
         }

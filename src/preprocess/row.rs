@@ -99,7 +99,11 @@ impl RowPlan {
         }
         // Values from 0 to 127 would fit, but are not what the other type means by them.
         ensure!(
-            from == to || from.size() > 1 || to.size() > 1 || self.values.is_some(),
+            from == to
+                || to == ElementType::Bool
+                || from.size() > 1
+                || to.size() > 1
+                || self.values.is_some(),
             "the data is {from} and {} has no scale: their ranges are 128 apart. Save the data as {to}",
             describe(&self.input)
         );

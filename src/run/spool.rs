@@ -41,7 +41,8 @@ impl ArraySpool {
         let copy = match element_type {
             ElementType::Float32 => copy_rows::<f32>,
             ElementType::Float64 => copy_rows::<f64>,
-            ElementType::Uint8 => copy_rows::<u8>,
+            ElementType::Uint8 | ElementType::Bool => copy_rows::<u8>,
+            ElementType::Uint16 => copy_rows::<u16>,
             ElementType::Int8 => copy_rows::<i8>,
             ElementType::Int16 => copy_rows::<i16>,
             ElementType::Int32 => copy_rows::<i32>,

@@ -5,6 +5,7 @@ mod imprecise;
 mod outputs;
 mod passes;
 mod sound;
+mod types;
 
 use std::path::Path;
 use std::process::Command;

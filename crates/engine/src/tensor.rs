@@ -20,14 +20,16 @@ pub enum ElementType {
     Int16,
     Int32,
     Int64,
+    Uint16,
+    Bool,
 }
 
 impl ElementType {
     /// Bytes per element.
     pub fn size(self) -> usize {
         match self {
-            Self::Uint8 | Self::Int8 => 1,
-            Self::Int16 => 2,
+            Self::Uint8 | Self::Int8 | Self::Bool => 1,
+            Self::Int16 | Self::Uint16 => 2,
             Self::Float32 | Self::Int32 => 4,
             Self::Float64 | Self::Int64 => 8,
         }
@@ -44,6 +46,9 @@ pub enum Values {
     Int16(Vec<i16>),
     Int32(Vec<i32>),
     Int64(Vec<i64>),
+    Uint16(Vec<u16>),
+    /// 0 or 1.
+    Bool(Vec<u8>),
 }
 
 /// Evaluates `$body` on the vector inside `$values`, whatever its element type.
@@ -52,7 +57,8 @@ macro_rules! with_elements {
         match $values {
             Values::Float32($elements) => $body,
             Values::Float64($elements) => $body,
-            Values::Uint8($elements) => $body,
+            Values::Uint8($elements) | Values::Bool($elements) => $body,
+            Values::Uint16($elements) => $body,
             Values::Int8($elements) => $body,
             Values::Int16($elements) => $body,
             Values::Int32($elements) => $body,
@@ -85,6 +91,8 @@ impl Tensor {
             ElementType::Int16 => Values::Int16(bytemuck::pod_collect_to_vec(bytes)),
             ElementType::Int32 => Values::Int32(bytemuck::pod_collect_to_vec(bytes)),
             ElementType::Int64 => Values::Int64(bytemuck::pod_collect_to_vec(bytes)),
+            ElementType::Uint16 => Values::Uint16(bytemuck::pod_collect_to_vec(bytes)),
+            ElementType::Bool => Values::Bool(bytes.iter().map(|&byte| byte.min(1)).collect()),
         };
         Ok(Self { shape: shape.to_vec(), values })
     }
@@ -102,6 +110,8 @@ impl Tensor {
             Values::Int16(_) => ElementType::Int16,
             Values::Int32(_) => ElementType::Int32,
             Values::Int64(_) => ElementType::Int64,
+            Values::Uint16(_) => ElementType::Uint16,
+            Values::Bool(_) => ElementType::Bool,
         }
     }
 

@@ -166,6 +166,9 @@ fn nudge(tensor: &mut Tensor, trial: usize) {
         Values::Uint8(all) => each(all, trial, u8::saturating_add_signed),
         Values::Int8(all) => each(all, trial, i8::saturating_add),
         Values::Int16(all) => each(all, trial, |it, by| it.saturating_add(i16::from(by) << 8)),
-        Values::Int32(_) | Values::Int64(_) => {}
+        Values::Uint16(all) => {
+            each(all, trial, |it, by| it.saturating_add_signed(i16::from(by) << 8))
+        }
+        Values::Int32(_) | Values::Int64(_) | Values::Bool(_) => {}
     }
 }

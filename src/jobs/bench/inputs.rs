@@ -41,7 +41,8 @@ impl Spool {
         let piece: &mut [u8] = match &mut tensor.values {
             Values::Float32(values) => bytemuck::cast_slice_mut(values),
             Values::Float64(values) => bytemuck::cast_slice_mut(values),
-            Values::Uint8(values) => values,
+            Values::Uint8(values) | Values::Bool(values) => values,
+            Values::Uint16(values) => bytemuck::cast_slice_mut(values),
             Values::Int8(values) => bytemuck::cast_slice_mut(values),
             Values::Int16(values) => bytemuck::cast_slice_mut(values),
             Values::Int32(values) => bytemuck::cast_slice_mut(values),
@@ -129,6 +130,8 @@ fn noise(input: &TensorInfo, kind: usize) -> Tensor {
         ElementType::Int16 => {
             Values::Int16(bytes.map(|byte| i16::from(signed(byte)) << 8).collect())
         }
+        ElementType::Uint16 => Values::Uint16(bytes.map(|byte| u16::from(byte) << 8).collect()),
+        ElementType::Bool => Values::Bool(bytes.map(|byte| byte % 2).collect()),
         // Wide integers are usually indices, and any table has these two.
         ElementType::Int32 => Values::Int32(bytes.map(|byte| (byte % 2).into()).collect()),
         ElementType::Int64 => Values::Int64(bytes.map(|byte| (byte % 2).into()).collect()),

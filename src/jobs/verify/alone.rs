@@ -10,7 +10,7 @@ use super::runner::{Runner, Tensors, on_engine, select};
 use super::subject::Subject;
 use crate::record::verification::Verdict;
 use crate::target::runtime::Model;
-use crate::tensor::{ElementType, TensorInfo};
+use crate::tensor::TensorInfo;
 
 impl Subject<'_> {
     /// Call it for each operator in turn, since it also computes the inputs of the later ones.
@@ -61,8 +61,6 @@ impl Subject<'_> {
     fn input_infos(&self, place: usize, engine: &dyn Model) -> Vec<TensorInfo> {
         let info = |name: &String| {
             let own = engine.info().inputs.iter().find(|input| input.name == *name);
-            // A uint16 input is read behind a cast from int64, which hides its quantization.
-            let own = own.filter(|input| input.element_type != ElementType::Int64);
             own.or(self.known.get(name)).cloned()
         };
         self.cutter.operators[place].inputs.iter().filter_map(info).collect()

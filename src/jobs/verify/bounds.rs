@@ -135,10 +135,10 @@ impl Bound {
             input_precision: if rounds_inputs { precision.max(BYTE_PRECISION) } else { precision },
             is_softmax: family == Family::Softmax && output.element_type.size() == 1,
             allows_float16,
-            steps_in_a_byte_step: output.quantization.and(match output.element_type.size() {
-                1 => Some(1.0),
-                _ => has_16_bits(output).then_some(256.0),
-            }),
+            steps_in_a_byte_step: output
+                .quantization
+                .and(numbers::limits(output.element_type))
+                .map(|(low, high)| (high - low + 1.0) / 256.0),
         }
     }
 
@@ -195,11 +195,6 @@ impl Bound {
     }
 }
 
-/// Of the quantized types, only ONNX's uint16 is held as int64.
-fn has_16_bits(quantized: &TensorInfo) -> bool {
-    matches!(quantized.element_type, ElementType::Int16 | ElementType::Int64)
-}
-
 /// Whether the operator gives its one input in another form, or as probabilities.
 pub fn only_presents(operator: &Operator) -> bool {
     let forms = ["reshape", "squeeze", "flatten", "identity", "cast", "argmax", "logsoftmax"];
@@ -216,7 +211,7 @@ fn steps(
     output: &TensorInfo,
 ) -> (f64, Option<f64>) {
     let reads_floats = inputs.iter().any(|input| numbers::is_float(input.element_type));
-    let has_16_bits = has_16_bits(output);
+    let has_16_bits = matches!(output.element_type, ElementType::Int16 | ElementType::Uint16);
     let is_rounded = has_16_bits || output.element_type.size() == 1;
     let Some(own) = output.quantization.filter(|_| is_rounded) else {
         // Indices, flags and integer sums, or else bytes whose scale is computed along with them.

@@ -184,11 +184,11 @@ impl Subject<'_> {
         {
             runner.names = self.ports.inputs.iter().map(|port| port.name.clone()).collect();
         }
-        if self.file.format == Format::Onnx
+        if let Some(name) = &part.in_file
+            && self.file.format == Format::Onnx
             && matches!(model.info().output.element_type, ElementType::Int32 | ElementType::Int64)
         {
-            runner.labels =
-                runner::labels(&self.cutter.cut(&part.piece, &self.known)?, &part.output);
+            runner.labels = runner::labels(self.file, name);
         }
         let result = work(&mut runner);
         drop(runner);
@@ -271,9 +271,14 @@ impl Subject<'_> {
         found
     }
 
+    /// Only an operator alone is held to the engine, which may be the one that is off.
     fn in_float64(&self, part: &Part, inputs: &Tensors) -> Option<Vec<f64>> {
-        let _ = (part, inputs);
-        None
+        if part.piece.len() > 1 || part.in_file.is_some() {
+            return None;
+        }
+        let file = self.cutter.cut(&part.piece, &self.known).ok()?;
+        let inputs = Vec::from_iter(inputs.iter().map(|(name, tensor)| (&**name, &**tensor)));
+        boardcheck_engine::precise::evaluate(&file, &inputs, &part.output).ok()
     }
 }
 

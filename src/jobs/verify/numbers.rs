@@ -10,7 +10,8 @@ pub fn of(tensor: &Tensor) -> Vec<f64> {
     match &tensor.values {
         Values::Float32(values) => widen(values),
         Values::Float64(values) => widen(values),
-        Values::Uint8(values) => widen(values),
+        Values::Uint8(values) | Values::Bool(values) => widen(values),
+        Values::Uint16(values) => widen(values),
         Values::Int8(values) => widen(values),
         Values::Int16(values) => widen(values),
         Values::Int32(values) => widen(values),
@@ -25,6 +26,8 @@ pub fn tensor(kind: ElementType, shape: &[usize], numbers: impl Iterator<Item = 
         ElementType::Float32 => Values::Float32(numbers.map(|one| one as f32).collect()),
         ElementType::Float64 => Values::Float64(numbers.collect()),
         ElementType::Uint8 => Values::Uint8(numbers.map(|one| nearest(one) as u8).collect()),
+        ElementType::Uint16 => Values::Uint16(numbers.map(|one| nearest(one) as u16).collect()),
+        ElementType::Bool => Values::Bool(numbers.map(|one| u8::from(one >= 0.5)).collect()),
         ElementType::Int8 => Values::Int8(numbers.map(|one| nearest(one) as i8).collect()),
         ElementType::Int16 => Values::Int16(numbers.map(|one| nearest(one) as i16).collect()),
         ElementType::Int32 => Values::Int32(numbers.map(|one| nearest(one) as i32).collect()),
@@ -48,6 +51,7 @@ pub fn limits(kind: ElementType) -> Option<(f64, f64)> {
         ElementType::Uint8 => Some((0.0, 255.0)),
         ElementType::Int8 => Some((-128.0, 127.0)),
         ElementType::Int16 => Some((-32768.0, 32767.0)),
+        ElementType::Uint16 => Some((0.0, 65535.0)),
         _ => None,
     }
 }

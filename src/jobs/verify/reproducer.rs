@@ -94,6 +94,10 @@ fn npy(tensor: &Tensor) -> Result<Vec<u8>> {
         Values::Float32(values) => write(&tensor.shape, values),
         Values::Float64(values) => write(&tensor.shape, values),
         Values::Uint8(values) => write(&tensor.shape, values),
+        Values::Uint16(values) => write(&tensor.shape, values),
+        Values::Bool(values) => {
+            write(&tensor.shape, &Vec::from_iter(values.iter().map(|&one| one != 0)))
+        }
         Values::Int8(values) => write(&tensor.shape, values),
         Values::Int16(values) => write(&tensor.shape, values),
         Values::Int32(values) => write(&tensor.shape, values),

@@ -94,7 +94,10 @@ fn without_model(first: &Tensor, options: &LoadOptions) -> Result<ModelInfo> {
     };
     let input_shape = options.tensors.input_shape.clone().context("give a TFLite or ONNX model")?;
     let element_type = match first.element_type() {
-        small @ (ElementType::Int8 | ElementType::Uint8 | ElementType::Int16) => small,
+        small @ (ElementType::Int8
+        | ElementType::Uint8
+        | ElementType::Int16
+        | ElementType::Uint16) => small,
         _ => ElementType::Float32,
     };
     Ok(ModelInfo {

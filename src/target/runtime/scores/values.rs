@@ -89,7 +89,9 @@ impl Reading {
 fn range(element_type: ElementType) -> Option<(f32, f32)> {
     match element_type {
         ElementType::Float32 | ElementType::Float64 => None,
+        ElementType::Bool => Some((0.0, 1.0)),
         ElementType::Uint8 => Some((0.0, 255.0)),
+        ElementType::Uint16 => Some((0.0, 65535.0)),
         signed => {
             let half = 2_f32.powi(8 * signed.size() as i32 - 1);
             Some((-half, half - 1.0))

@@ -255,8 +255,7 @@ fn names(ports: &[Port]) -> Vec<&str> {
 fn tensor_info(port: &Port) -> Result<TensorInfo> {
     let Port { name, element_type, shape, quantization, .. } = port.clone();
     let element_type = element_type.replace(FLOAT16, "float32").replace(STRING, "int64");
-    // The engine holds a truth value in a byte too.
-    let element_type = element_type.replace("bool", "uint8").parse().ok().with_context(|| {
+    let element_type = element_type.parse().ok().with_context(|| {
         format!(
             "'{name}' is {element_type}: convert the model with float32, uint8 or int8 inputs and outputs"
         )
