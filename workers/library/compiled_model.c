@@ -5,7 +5,7 @@
 
 enum { CPU = 1, GPU = 2, NPU = 4 };
 enum { TO_READ, TO_WRITE };
-enum { PER_TENSOR = 1, LAYOUT_RANK = 8 };
+enum { PER_TENSOR = 1, HOST_MEMORY = 1, LAYOUT_RANK = 8 };
 /* The keys of an environment's options, and the kinds of their values. */
 enum { COMPILER_FOLDER = 0, DISPATCH_FOLDER = 1, ACCELERATOR_FOLDER = 22, ACCELERATORS = 24 };
 enum { INTEGER = 2, TEXT = 8 };
@@ -61,6 +61,7 @@ typedef int MakeDelegate(Handle, Handle, Handle, Handle, Handle *);
     each(GetSubgraphInput, (Handle, size_t, Handle *))                                      \
     each(GetSubgraphOutput, (Handle, size_t, Handle *))                                     \
     each(GetTensorName, (Handle, const char **))                                            \
+    each(GetTensorIndex, (Handle, uint32_t *))                                              \
     each(GetRankedTensorType, (Handle, TensorType *))                                       \
     each(GetQuantizationTypeId, (Handle, int *))                                            \
     each(GetPerTensorQuantization, (Handle, Quantization *))                                \
@@ -75,6 +76,7 @@ typedef int MakeDelegate(Handle, Handle, Handle, Handle, Handle *);
     each(GetCompiledModelInputBufferRequirements, (Handle, size_t, size_t, Handle *))       \
     each(GetCompiledModelOutputBufferRequirements, (Handle, size_t, size_t, Handle *))      \
     each(CreateManagedTensorBufferFromRequirements, (Handle, const TensorType *, Handle, Handle *)) \
+    each(CreateManagedTensorBuffer, (Handle, int, const TensorType *, size_t, Handle *))    \
     each(LockTensorBuffer, (Handle, void **, int))                                          \
     each(UnlockTensorBuffer, (Handle))                                                      \
     each(RunCompiledModel, (Handle, size_t, size_t, Handle *, size_t, Handle *))            \
@@ -86,6 +88,7 @@ typedef int MakeDelegate(Handle, Handle, Handle, Handle, Handle *);
 #define DECLARE(name, parameters) static int(*name) parameters;
 FUNCTIONS(DECLARE)
 
+/* LiteRT prints the cause, and boardcheck shows that below the error. */
 static void check(const char *name, int status) {
     if (status != 0) fail("LiteRt%s gave status %d", name, status);
 }
@@ -177,12 +180,38 @@ static void find_main_graph(void) {
     fail("no signature of the model runs its main graph: convert it with one signature");
 }
 
+static Handle tensor_at(bool is_output, size_t index) {
+    Handle tensor;
+    if (is_output) CALL(GetSubgraphOutput, graph, index, &tensor);
+    else CALL(GetSubgraphInput, graph, index, &tensor);
+    return tensor;
+}
+
+static const char *name_of(bool is_output, size_t index) {
+    const char *name;
+    CALL(GetTensorName, tensor_at(is_output, index), &name);
+    return name;
+}
+
+/* Without a signature, LiteRT finds a buffer's tensor by its name, and mixes up those that share one. */
+static void rename_namesakes(bool of_outputs) {
+    for (size_t index = 1; index < ends[of_outputs].count; index++) {
+        const char *name = name_of(of_outputs, index);
+        size_t first = 0;
+        while (strcmp(name_of(of_outputs, first), name) != 0) first++;
+        uint32_t place;
+        CALL(GetTensorIndex, tensor_at(of_outputs, index), &place);
+        Tensor *tensor = first < index ? tflite_tensor(place) : NULL;
+        if (tensor && tensor->name && strcmp(tensor->name, name) == 0) tensor->name = text("%s#%zu", name, index);
+    }
+}
+
 static void start(const Request *request, Delegate *given_observer, Delegate *given_external) {
     observer = given_observer;
     external = given_external;
     int hardware = CPU | (device_is("gpu") ? GPU : 0) | (device_is("npu") ? NPU : 0);
     if (hardware != CPU && request->option_count)
-        fail("`litert:%s` takes no --compute-option with --runtime-library: leave one of them out", device);
+        unusable("`litert:%s` takes no --compute-option with --runtime-library: leave one of them out", device);
     if (!environment) make_environment(hardware);
     CALL(CreateModelFromFile, environment, request->path, &model);
     find_main_graph();
@@ -203,6 +232,7 @@ static void start(const Request *request, Delegate *given_observer, Delegate *gi
         size_t count = counts[side];
         Ends made = {count, calloc(count + 1, sizeof(size_t)), calloc(count + 1, sizeof(Handle)), calloc(count + 1, sizeof(Layout))};
         ends[side] = made;
+        rename_namesakes(side);
     }
 }
 
@@ -215,18 +245,10 @@ static Shape shape_of(const Layout *layout) {
     return shape;
 }
 
-static Handle tensor_at(bool is_output, size_t index) {
-    Handle tensor;
-    if (is_output) CALL(GetSubgraphOutput, graph, index, &tensor);
-    else CALL(GetSubgraphInput, graph, index, &tensor);
-    return tensor;
-}
-
 static Port port(bool is_output, size_t index, Shape *declared) {
     Handle tensor = tensor_at(is_output, index);
     Layout *layouts = ends[is_output].layouts;
-    if (is_output) CALL(GetCompiledModelOutputTensorLayouts, compiled, signature, count(true), layouts, true);
-    else CALL(GetCompiledModelInputTensorLayout, compiled, signature, index, &layouts[index]);
+    if (!is_output) CALL(GetCompiledModelInputTensorLayout, compiled, signature, index, &layouts[index]);
     TensorType type;
     CALL(GetRankedTensorType, tensor, &type);
     *declared = shape_of(&type.layout);
@@ -234,29 +256,46 @@ static Port port(bool is_output, size_t index, Shape *declared) {
     Quantization quantization = {0};
     CALL(GetQuantizationTypeId, tensor, &kind);
     if (kind == PER_TENSOR) CALL(GetPerTensorQuantization, tensor, &quantization);
-    Port made = {"", tflite_type(type.element), shape_of(&layouts[index]), quantization.scale, quantization.zero_point};
-    CALL(GetTensorName, tensor, &made.name);
-    return made;
+    const char *name = name_of(is_output, index);
+    return (Port){name, tflite_type(type.element), shape_of(&layouts[index]), quantization.scale, quantization.zero_point};
 }
 
 static void resize(size_t input, const int *sizes, size_t rank) {
     CALL(CompiledModelResizeInputTensor, compiled, signature, input, sizes, rank);
 }
 
-static void allocate(void) {
-    for (int side = 0; side < 2; side++)
-        for (size_t index = 0; index < count(side); index++) {
-            Shape unused;
-            Port described = port(side, index, &unused);
-            ends[side].bytes[index] = bytes_of(&described);
-            TensorType type;
-            CALL(GetRankedTensorType, tensor_at(side, index), &type);
-            type.layout = ends[side].layouts[index];
-            Handle needs;
-            if (side) CALL(GetCompiledModelOutputBufferRequirements, compiled, signature, index, &needs);
+/* Notes the sizes that the tensors have now, and tells whether one needed a larger buffer. */
+static bool fit_buffers(bool of_outputs) {
+    bool has_grown = false;
+    Ends *side = &ends[of_outputs];
+    if (of_outputs) CALL(GetCompiledModelOutputTensorLayouts, compiled, signature, side->count, side->layouts, false);
+    for (size_t index = 0; index < side->count; index++) {
+        TensorType type;
+        CALL(GetRankedTensorType, tensor_at(of_outputs, index), &type);
+        type.layout = side->layouts[index];
+        Port sized = {name_of(of_outputs, index), tflite_type(type.element), shape_of(&type.layout), 0, 0};
+        size_t earlier = side->bytes[index];
+        side->bytes[index] = bytes_of(&sized);
+        Handle *buffer = &side->buffers[index], needs, small = *buffer;
+        if (!small) {
+            if (of_outputs) CALL(GetCompiledModelOutputBufferRequirements, compiled, signature, index, &needs);
             else CALL(GetCompiledModelInputBufferRequirements, compiled, signature, index, &needs);
-            CALL(CreateManagedTensorBufferFromRequirements, environment, &type, needs, &ends[side].buffers[index]);
+            CALL(CreateManagedTensorBufferFromRequirements, environment, &type, needs, buffer);
+        } else if (side->bytes[index] > earlier) {
+            CALL(CreateManagedTensorBuffer, environment, HOST_MEMORY, &type, side->bytes[index], buffer);
+            DestroyTensorBuffer(small);
+            has_grown = true;
         }
+    }
+    return has_grown;
+}
+
+static void allocate(void) {
+    for (size_t index = 0; index < count(false); index++)
+        CALL(GetCompiledModelInputTensorLayout, compiled, signature, index, &ends[0].layouts[index]);
+    CALL(GetCompiledModelOutputTensorLayouts, compiled, signature, count(true), ends[1].layouts, true);
+    fit_buffers(false);
+    fit_buffers(true);
 }
 
 static int64_t infer(const char *inputs) {
@@ -266,15 +305,24 @@ static int64_t infer(const char *inputs) {
         memcpy(memory, inputs, ends[0].bytes[index]);
         CALL(UnlockTensorBuffer, ends[0].buffers[index]);
     }
-    int64_t started = nanoseconds();
-    CALL(RunCompiledModel, compiled, signature, count(false), ends[0].buffers, count(true), ends[1].buffers);
-    /* A GPU may still be at work until its output is locked. */
+    int status;
+    int64_t time;
+    /* An output whose shape is computed shows its size only when a run finds its buffer too small. */
+    do {
+        time = -nanoseconds();
+        status = RunCompiledModel(compiled, signature, count(false), ends[0].buffers, count(true), ends[1].buffers);
+        time += nanoseconds();
+    } while (fit_buffers(true));
+    check("RunCompiledModel", status);
     for (size_t index = 0; index < count(true); index++) {
+        /* A GPU may be at work until its output is locked. */
+        time -= nanoseconds();
         CALL(LockTensorBuffer, ends[1].buffers[index], &memory, TO_READ);
+        time += nanoseconds();
         give(memory, ends[1].bytes[index]);
         CALL(UnlockTensorBuffer, ends[1].buffers[index]);
     }
-    return nanoseconds() - started;
+    return time;
 }
 
 static void stop(void) {
@@ -307,7 +355,7 @@ const Interpreter *open_compiled_model(const char **version) {
     if (!dlsym(library, "LiteRtCreateCompiledModel")) return NULL;
     /* It came with the release in which several functions got other parameters. */
     if (!dlsym(library, "LiteRtDestroyDelegateWrapper"))
-        fail("%s is older than LiteRT 2.1.6, whose C API differs: give a newer one, or use the Python package", library_path);
+        unusable("%s is older than LiteRT 2.1.6, whose C API differs: give a newer one, or use the Python package", library_path);
 #define FIND(name, parameters) name = function("LiteRt" #name);
     FUNCTIONS(FIND)
     *version = build_of(file_of(CreateCompiledModel));

@@ -124,11 +124,16 @@ static void greet(const char *name, const char *operator_names) {
     bool is_litert = strcmp(name, "litert") == 0;
     runtime = is_litert ? open_litert(operator_names, &version) : open_onnxruntime(&version);
     if (!runtime)
-        fail("%s is not a library of %s", library_path,
-             is_litert ? "LiteRT: give libLiteRt.so, or a build with the TfLite C API, such as libtensorflowlite_c.so"
-                       : "ONNX Runtime: give libonnxruntime.so");
+        unusable("%s is not a library of %s", library_path,
+                 is_litert ? "LiteRT: give libLiteRt.so, or one with the TfLite C API, such as libtensorflowlite_c.so"
+                           : "ONNX Runtime: give libonnxruntime.so");
     const char *slash = strrchr(library_path, '/');
     say("hello 2 %s %s (%s)", name, version, slash ? slash + 1 : library_path);
+}
+
+void say_compiling(void) {
+    fprintf(replies, "compiling %d\n", (int)getpid());
+    fflush(replies);
 }
 
 static void send(bool is_last) {

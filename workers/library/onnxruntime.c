@@ -23,6 +23,7 @@ typedef void *Handle;
     each(9, Handle, Run, (Handle, Handle, const char **, Handle *, size_t, const char **, size_t, Handle *)) \
     each(10, Handle, CreateSessionOptions, (Handle *))                                              \
     each(14, Handle, EnableProfiling, (Handle, const char *))                                       \
+    each(23, Handle, SetSessionGraphOptimizationLevel, (Handle, int))                               \
     each(24, Handle, SetIntraOpNumThreads, (Handle, int))                                           \
     each(30, Handle, SessionGetInputCount, (Handle, size_t *))                                      \
     each(31, Handle, SessionGetOutputCount, (Handle, size_t *))                                     \
@@ -37,6 +38,7 @@ typedef void *Handle;
     each(60, Handle, GetTensorElementType, (Handle, int *))                                         \
     each(61, Handle, GetDimensionsCount, (Handle, size_t *))                                        \
     each(62, Handle, GetDimensions, (Handle, int64_t *, size_t))                                    \
+    each(63, Handle, GetSymbolicDimensions, (Handle, const char **, size_t))                        \
     each(65, Handle, GetTensorTypeAndShape, (Handle, Handle *))                                     \
     each(67, Handle, GetValueType, (Handle, int *))                                                 \
     each(76, Handle, AllocatorFree, (Handle, void *))                                               \
@@ -52,6 +54,7 @@ typedef void *Handle;
     each(104, Handle, CastTypeInfoToSequenceTypeInfo, (Handle, Handle *))                           \
     each(107, Handle, GetSequenceElementType, (Handle, Handle *))                                   \
     each(110, Handle, SessionEndProfiling, (Handle, Handle, char **))                               \
+    each(124, Handle, AddFreeDimensionOverrideByName, (Handle, const char *, int64_t))              \
     each(125, Handle, GetAvailableProviders, (char ***, int *))                                     \
     each(130, Handle, AddSessionConfigEntry, (Handle, const char *, const char *))                  \
     each(216, Handle, SessionOptionsAppendExecutionProvider, (Handle, const char *, char **, char **, size_t))
@@ -175,6 +178,47 @@ static Ends with_room_for(size_t count) {
     return (Ends){0, keep(count, sizeof(char *)), keep(count, sizeof(Port)), keep(count, sizeof(Handle))};
 }
 
+/* Gives the session's input its shape, and returns ONNX's number for its type. */
+static int settle_input(const Request *request, size_t index, size_t count, Port *input) {
+    char *name;
+    Handle type;
+    check(SessionGetInputName(session, index, allocator, &name));
+    input->name = kept(name);
+    check(SessionGetInputTypeInfo(session, index, &type));
+    int element = read_declared(type, input);
+    for (size_t axis = 0; axis < input->shape.rank; axis++)
+        if (input->shape.sizes[axis] <= 0) input->shape.sizes[axis] = OPEN_SIZE;
+    settle(request, input, count == 1);
+    return element;
+}
+
+/* Providers that compile take no operator whose sizes are open. Only a session tells their names. */
+static void fix_open_sizes(const Request *request) {
+    Handle plain, type, info;
+    check(CreateSessionOptions(&plain));
+    check(SetSessionGraphOptimizationLevel(plain, 0));
+    Handle refusal = CreateSession(environment, request->path, plain, &session);
+    ReleaseSessionOptions(plain);
+    /* The CPU does not take a model that is compiled already. */
+    if (refusal) return ReleaseStatus(refusal);
+    size_t count;
+    check(SessionGetInputCount(session, &count));
+    for (size_t index = 0; index < count; index++) {
+        Port input = {0};
+        const char *symbols[MAX_RANK] = {0};
+        if (settle_input(request, index, count, &input) <= 0) continue;
+        check(SessionGetInputTypeInfo(session, index, &type));
+        check(CastTypeInfoToTensorInfo(type, &info));
+        check(GetSymbolicDimensions(info, symbols, input.shape.rank));
+        for (size_t axis = 0; axis < input.shape.rank; axis++)
+            if (symbols[axis] && *symbols[axis])
+                check(AddFreeDimensionOverrideByName(options, symbols[axis], input.shape.sizes[axis]));
+        ReleaseTypeInfo(type);
+    }
+    ReleaseSession(session);
+    session = NULL;
+}
+
 static void start(const Request *request) {
     check(CreateSession(environment, request->path, options, &session));
     size_t count;
@@ -183,13 +227,8 @@ static void start(const Request *request) {
     check(SessionGetInputCount(session, &count));
     for (inputs = with_room_for(count); inputs.count < count; inputs.count++) {
         Port *input = &inputs.ports[inputs.count];
-        check(SessionGetInputName(session, inputs.count, allocator, &name));
-        input->name = inputs.names[inputs.count] = kept(name);
-        check(SessionGetInputTypeInfo(session, inputs.count, &type));
-        int element = read_declared(type, input);
-        for (size_t axis = 0; axis < input->shape.rank; axis++)
-            if (input->shape.sizes[axis] <= 0) input->shape.sizes[axis] = OPEN_SIZE;
-        settle(request, input, count == 1);
+        int element = settle_input(request, inputs.count, count, input);
+        inputs.names[inputs.count] = input->name;
         describe("input", input);
         check(CreateTensorAsOrtValue(allocator, input->shape.sizes, input->shape.rank, element, &inputs.values[inputs.count]));
     }
@@ -214,7 +253,8 @@ static const char *find_provider(const char *typed) {
         if (!strcasecmp(providers[at], typed) || !strcasecmp(providers[at], text("%s" SUFFIX, typed))) return providers[at];
         choices = text("%s%s%s", choices, at ? ", " : "", providers[at]);
     }
-    fail("this ONNX Runtime has no provider '%s': choose from %s, or give a build that has it", typed, choices);
+    unusable("this ONNX Runtime has no provider '%s': choose from %s, or give a build that has it. A plug-in "
+             "needs the Python package", typed, choices);
 }
 
 static void add_provider(const char *provider, char **keys, char **values, size_t count) {
@@ -245,11 +285,13 @@ static void start_and_place(const Request *request, const char *provider) {
     check(SessionEndProfiling(session, allocator, &path));
     FILE *profile = fopen(path, "r");
     unlink(kept(path));
-    if (!profile) fail("ONNX Runtime wrote no profile, which tells who ran what: check TMPDIR");
+    if (!profile) unusable("ONNX Runtime wrote no profile, which tells who ran what: check TMPDIR");
     size_t capacity, placed = 0;
     while (getline(&event, &capacity, profile) > 0) {
         const char *runner = field(event, "provider"), *kind = field(event, "op_name");
-        if (runner && kind && ++placed) say("%s %s", strcmp(runner, provider) == 0 ? "delegated" : "fallback", kind);
+        const char *name = field(event, "name"), *end = name ? strstr(name, "_kernel_time") : NULL;
+        if (runner && kind && end && ++placed)
+            say("node %s %s %.*s", strcmp(runner, provider) == 0 ? "delegated" : "fallback", kind, (int)(end - name), name);
     }
     free(event);
     fclose(profile);
@@ -273,11 +315,13 @@ static void load(const Request *request) {
         else keys[count] = request->keys[at], values[count++] = request->values[at];
     }
     if (strcmp(provider, CPU) != 0) {
+        say_compiling();
+        fix_open_sizes(request);
         add_provider(provider, keys, values, count);
         start_and_place(request, provider);
     } else if (count) {
-        fail("ONNX Runtime has no option '%s' on the CPU: a session's options start with session. or ep. or "
-             "optimization. or mlas.", keys[0]);
+        unusable("ONNX Runtime has no option '%s' on the CPU: a session's options start with session. or ep. or "
+                 "optimization. or mlas.", keys[0]);
     } else {
         start(request);
     }
@@ -302,7 +346,7 @@ const Runtime *open_onnxruntime(const char **version) {
     if (!base) return NULL;
     *version = base()->version();
     void *const *table = base()->table(API_VERSION);
-    if (!table) fail("%s is ONNX Runtime %s: give 1.%d or later", library_path, *version, API_VERSION);
+    if (!table) unusable("%s is ONNX Runtime %s: give 1.%d or later", library_path, *version, API_VERSION);
 #define FIND(place, result, name, parameters) name = table[place];
     FUNCTIONS(FIND)
     check(GetAllocatorWithDefaultOptions(&allocator));

@@ -86,6 +86,15 @@ void fail(const char *format, ...) {
     longjmp(on_failure, 1);
 }
 
+void unusable(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    lines.length = outputs.length = 0;
+    add_line("unusable ", format, arguments);
+    va_end(arguments);
+    longjmp(on_failure, 1);
+}
+
 void give(const void *output, size_t bytes) {
     if (bytes) memcpy(extend(&outputs, bytes), output, bytes);
 }
@@ -100,7 +109,7 @@ static const char *sizes_of(const Shape *shape, const char *separator) {
 }
 
 size_t bytes_of(const Port *port) {
-    if (!port->type.name) fail("'%s' holds no plain numbers: export the model with numbers there", port->name);
+    if (!port->type.name) fail("'%s' holds no plain numbers: export the model with numbers there, or use the Python package", port->name);
     size_t bytes = port->type.bytes;
     for (size_t axis = 0; axis < port->shape.rank; axis++) {
         uint64_t size = port->shape.sizes[axis];
@@ -146,12 +155,12 @@ void *open_library(const char *path, int flags, const char *what, const char *re
     /* The loader would say that there is no such file. */
     int machine = machine_of(path), own = machine_of("/proc/self/exe");
     if (machine && own && machine != own) cause = "it is built for another architecture";
-    fail("cannot load the %s %s (%s): %s", what, path, cause, remedy);
+    unusable("cannot load the %s %s (%s): %s", what, path, cause, remedy);
 }
 
 void *function(const char *name) {
     void *found = dlsym(library, name);
-    if (!found) fail("%s lacks the function %s: give a complete build of the runtime", library_path, name);
+    if (!found) unusable("%s lacks the function %s: give a complete build of the runtime", library_path, name);
     return found;
 }
 

@@ -26,7 +26,8 @@ typedef struct {
 struct Context {
     size_t tensor_count;
     int (*execution_plan)(Context *, Ints **);
-    void *unread[5];
+    Tensor *tensors;
+    void *unread[4];
     int (*node)(Context *, int, Node **, Registration **);
 };
 
@@ -48,6 +49,8 @@ static int observe(Context *context, Delegate *delegate) {
 
 static Delegate observer = {.prepare = observe, .flags = ALLOWS_DYNAMIC_TENSORS};
 
+Tensor *tflite_tensor(size_t index) { return graph && index < graph->tensor_count ? &graph->tensors[index] : NULL; }
+
 Type tflite_type(int number) {
     static const Type TYPES[] = {
         [1] = {"float32", 4}, [2] = {"int32", 4},    [3] = {"uint8", 1},     [4] = {"int64", 8},
@@ -61,6 +64,8 @@ Type tflite_type(int number) {
 bool device_is(const char *name) { return strcmp(device, name) == 0; }
 
 static bool is_plain_kernels(void) { return device_is("reference") || device_is("builtin"); }
+
+static bool is_accelerated(void) { return *device && !is_plain_kernels(); }
 
 static const char *operator_of(const Registration *registration) {
     if (registration->code == CUSTOM && registration->name) return registration->name;
@@ -104,7 +109,7 @@ static Operators place_operators(void) {
             place(is_npu ? "delegated" : "fallback", registration, &found);
             continue;
         }
-        if (is_plain_kernels()) fail("this library cannot turn XNNPACK off: leave out `:%s`", device);
+        if (is_plain_kernels()) unusable("this library cannot turn XNNPACK off: leave out `:%s`", device);
         bool is_xnnpack = registration->name && strcmp(registration->name, XNNPACK) == 0;
         bool is_chosen = !*device || node->partition->delegate == external || !is_xnnpack;
         for (int at = 0; at < node->partition->nodes->size; at++)
@@ -116,15 +121,15 @@ static Operators place_operators(void) {
 static void print_error(const char *message) { dprintf(2, "%s\n", message); }
 
 static void create_external(void) {
-    const char *remedy = "after `litert:`, give `reference`, `builtin` or the path of an external delegate on the "
-                         "machine that runs the model";
+    const char *remedy = "after `litert:`, give `reference`, `builtin`, `gpu`, `npu` or the path of an external "
+                         "delegate on the machine that runs the model. --env sets the variables that it needs";
     const char *path = !strchr(device, '/') && access(device, F_OK) == 0 ? text("./%s", device) : device;
     void *plug_in = open_library(path, RTLD_LOCAL, "delegate", remedy);
     Delegate *(*create)(char **, char **, size_t, void (*)(const char *)) = dlsym(plug_in, "tflite_plugin_create_delegate");
-    if (!create) fail("cannot load the delegate %s (it lacks tflite_plugin_create_delegate): %s", device, remedy);
+    if (!create) unusable("cannot load the delegate %s (it lacks tflite_plugin_create_delegate): %s", device, remedy);
     destroy_external = dlsym(plug_in, "tflite_plugin_destroy_delegate");
     external = create(request->keys, request->values, request->option_count, print_error);
-    if (!external) fail("cannot load the delegate %s (it refuses to start): check its device and its --compute-option", device);
+    if (!external) unusable("cannot load the delegate %s (it refuses to start): check its device and its --compute-option", device);
     char file[4096];
     if (file_of(create) && realpath(file_of(create), file)) say("library %s", file);
 }
@@ -132,6 +137,7 @@ static void create_external(void) {
 /* Makes the interpreter, and tells whether an input had to be resized. */
 static bool start(void) {
     graph = NULL;
+    if (is_accelerated()) say_compiling();
     interpreter->start(request, &observer, external);
     bool resized = false;
     size_t count = interpreter->count(false);
@@ -167,8 +173,8 @@ static void reset(void) {
 
 static void load(const Request *asked) {
     request = asked;
-    if (*device && !is_plain_kernels() && !device_is("gpu") && !device_is("npu")) create_external();
-    else if (request->option_count && (!*device || is_plain_kernels()))
+    if (is_accelerated() && !device_is("gpu") && !device_is("npu")) create_external();
+    if (request->option_count && !is_accelerated())
         say("note --compute-option has no effect on LiteRT without a delegate");
     bool has_open_outputs = start();
     Operators operators = place_operators();
@@ -182,15 +188,15 @@ static void load(const Request *asked) {
     }
     for (size_t index = 0; index < interpreter->count(true); index++)
         has_open_outputs |= interpreter->port(true, index, &unused).shape.rank == 0;
-    /* Some shapes are known only once the model has run. */
-    has_open_outputs |= operators.has_control_flow;
-    if (has_open_outputs) interpreter->infer(keep(input_bytes, 1));
+    /* Some shapes are known only once the model has run, and some devices compile then. */
+    bool must_run = has_open_outputs || operators.has_control_flow || is_accelerated();
+    if (must_run) interpreter->infer(keep(input_bytes, 1));
     for (size_t index = 0; index < interpreter->count(true); index++) {
         Port output = interpreter->port(true, index, &unused);
         describe("output", &output);
     }
     if (operators.is_stateful) say("stateful");
-    if (operators.is_stateful && has_open_outputs) reset();
+    if (operators.is_stateful && must_run) reset();
 }
 
 static int64_t infer(const char *inputs) { return interpreter->infer(inputs); }

@@ -11,6 +11,25 @@ typedef struct {
     int size, at[];
 } Ints;
 
+/* The runtime's TfLiteTensor, as it has been since TensorFlow 2.2. No function gives `declared`. */
+typedef struct {
+    int type;
+    void *data;
+    const Ints *shape;
+    float scale;
+    int32_t zero_point;
+    int allocation_kind;
+    size_t bytes;
+    void *allocation;
+    const char *name;
+    void *delegate;
+    int handle;
+    bool flags[2];
+    int quantization_kind;
+    void *quantization, *sparsity;
+    const Ints *declared;
+} Tensor;
+
 typedef struct Context Context;
 
 /* The runtime's TfLiteDelegate. Later versions add fields, which are zero here. */
@@ -39,6 +58,8 @@ typedef struct {
 const Interpreter *open_compiled_model(const char **version);
 const Interpreter *open_tflite_c(const char **version);
 
+/* The main graph's, once `observer` has seen that. NULL if there is no such tensor. */
+Tensor *tflite_tensor(size_t index);
 /* By the runtime's number for it. */
 Type tflite_type(int number);
 bool device_is(const char *name);

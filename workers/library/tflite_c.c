@@ -1,25 +1,6 @@
 /* The older TfLite C API, as in libtensorflowlite_c.so. */
 #include "tflite.h"
 
-/* The runtime's TfLiteTensor, as it has been since TensorFlow 2.2. No function gives `declared`. */
-typedef struct {
-    int type;
-    void *data;
-    const Ints *shape;
-    float scale;
-    int32_t zero_point;
-    int allocation_kind;
-    size_t bytes;
-    void *allocation;
-    const char *name;
-    void *delegate;
-    int handle;
-    bool flags[2];
-    int quantization_kind;
-    void *quantization, *sparsity;
-    const Ints *declared;
-} Tensor;
-
 #define FUNCTIONS(each)                                                      \
     each(const char *, Version, (void))                                      \
     each(void *, ModelCreateFromFile, (const char *))                        \
@@ -45,7 +26,7 @@ static void *model, *interpreter;
 
 static void start(const Request *request, Delegate *observer, Delegate *external) {
     if (*device && !external)
-        fail("the TfLite C API has no `litert:%s`: give an external delegate's path, or libLiteRt.so as the library", device);
+        unusable("the TfLite C API has no `litert:%s`: give an external delegate's path, or libLiteRt.so as the library", device);
     if (!(model = ModelCreateFromFile(request->path))) fail("TFLite cannot read the model");
     void *options = InterpreterOptionsCreate();
     InterpreterOptionsSetNumThreads(options, request->threads);

@@ -70,6 +70,10 @@ const Runtime *open_onnxruntime(const char **version);
 
 /* Ends the current request with an `error` line. Never call it from a library's callback. */
 void fail(const char *format, ...) FORMATTED __attribute__((noreturn));
+/* The same, for a cause that no other model would escape. */
+void unusable(const char *format, ...) FORMATTED __attribute__((noreturn));
+/* Asks for more time, before a call in which a device may compile. */
+void say_compiling(void);
 /* Adds a line to the reply. */
 void say(const char *format, ...) FORMATTED;
 /* `role` is "input" or "output". */
