@@ -1,15 +1,18 @@
 //! Reads a model file and tells its format, or what the file is instead of a model.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use boardcheck_settings::{COMPUTE, DATA_DIR};
+use encoding_rs::{Encoding, UTF_8};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::c_array;
 use crate::limits;
 
 /// A model format.
@@ -41,7 +44,7 @@ pub struct ModelFile {
 }
 
 impl ModelFile {
-    /// Reads a TFLite or ONNX file.
+    /// Reads a TFLite or ONNX model, which may be an array in C source.
     pub fn read(path: &Path) -> Result<Self> {
         let file = Self::read_bytes(path)?;
         if file.format == Format::Other { Err(file.unknown_format()) } else { Ok(file) }
@@ -87,14 +90,46 @@ impl ModelFile {
         file.take(limits::MODEL_BYTES + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
         check_size(bytes.len() as u64)?;
 
-        let format = if bytes.get(4..8) == Some(b"TFL3") {
-            Format::Tflite
-        } else if bytes.first() == Some(&ONNX_VERSION_TAG) {
-            Format::Onnx
-        } else {
-            Format::Other
+        let file = Self::of(path, bytes);
+        let in_source = file.c_array().with_context(cannot_read)?;
+        Ok(in_source.map_or(file, |bytes| Self::of(path, bytes)))
+    }
+
+    fn of(path: &Path, bytes: Vec<u8>) -> Self {
+        let format = match bytes.first() {
+            _ if is_tflite(&bytes) => Format::Tflite,
+            Some(&ONNX_VERSION_TAG) if !is_executorch(&bytes) => Format::Onnx,
+            _ => Format::Other,
         };
-        Ok(Self { path: path.into(), format, bytes })
+        Self { path: path.into(), format, bytes }
+    }
+
+    /// The model's bytes, if the file is source code that lists them.
+    fn c_array(&self) -> Result<Option<Vec<u8>>> {
+        let Some(source) = text(&self.bytes).filter(|_| self.format == Format::Other) else {
+            return Ok(None);
+        };
+        let is_onnx = |bytes: &[u8]| {
+            let file = Self::of(&self.path, bytes.into());
+            file.format == Format::Onnx && super::onnx::describe(&file).is_ok()
+        };
+        c_array::find(source.as_bytes(), |it| is_tflite(it) || is_executorch(it), is_onnx)
+    }
+
+    /// Says what the file is, unless it is a program for ExecuTorch.
+    pub fn require_executorch(&self) -> Result<()> {
+        let (kind, remedy) = match self.format {
+            _ if is_executorch(&self.bytes) => return Ok(()),
+            Format::Other => {
+                (identify_non_model(&self.bytes).0, "download or export the .pte file again".into())
+            }
+            format => {
+                let remedy =
+                    format!("choose another {COMPUTE}. Each side of a comparison has its own");
+                (format.title(), remedy)
+            }
+        };
+        bail!("it is {kind}, not a .pte program for ExecuTorch: {remedy}")
     }
 
     /// The hash of the file and then of its [`Self::external_files`], in hexadecimal.
@@ -125,19 +160,43 @@ impl ModelFile {
 /// ONNX has no signature, but a model opens with its first field, the required `ir_version`.
 const ONNX_VERSION_TAG: u8 = 0x08;
 
+fn is_tflite(bytes: &[u8]) -> bool {
+    bytes.get(4..8) == Some(b"TFL3")
+}
+
+/// The digits are the format's version.
+fn is_executorch(bytes: &[u8]) -> bool {
+    matches!(bytes, [_, _, _, _, b'E', b'T', b'0'..=b'9', b'0'..=b'9', ..])
+}
+
+/// `None` for a binary file, which may start with any character. PowerShell writes UTF-16.
+fn text(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let is_binary = Encoding::for_bom(bytes).is_none() && bytes.iter().take(1024).contains(&0);
+    (!is_binary).then(|| UTF_8.decode(bytes).0)
+}
+
 /// What a file that is no model seems to be, and how to get the model.
 pub(super) fn identify_non_model(bytes: &[u8]) -> (&'static str, String) {
     const EXPORT: &str = "export the model as .tflite or .onnx";
-    let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes).trim_ascii_start();
+    let text = text(bytes).unwrap_or_default();
+    let text = text.trim_start();
     let (what, remedy): (_, &str) = match bytes {
         [] => ("an empty file", "download or export it again"),
-        _ if text.starts_with(b"version https://git-lfs") => {
+        _ if is_executorch(bytes) => (
+            "a program for ExecuTorch",
+            &format!("`run`, `bench` and `compare` take it with {COMPUTE} executorch"),
+        ),
+        _ if text.starts_with("version https://git-lfs") => {
             ("a Git LFS pointer", "run `git lfs pull` in its repository to fetch the real file")
         }
-        _ if text.starts_with(b"<") => {
+        _ if text.starts_with("<") => {
             ("a web page", "download it again from the page's raw or download link")
         }
-        _ if text.starts_with(b"{") => ("JSON text", "check the download, or export the model"),
+        _ if text.starts_with("{") => ("JSON text", "check the download, or export the model"),
+        _ if text.contains("#include") || text.contains("[]") && text.contains(';') => (
+            "C source with no model in an array",
+            "give the file that lists the model's bytes, which is often a .cc file beside a header",
+        ),
         [b'P', b'K', 3, 4, ..] => (
             "a zip archive",
             "unpack it, or if PyTorch or Keras saved it, export the model as .tflite or .onnx",

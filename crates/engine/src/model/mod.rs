@@ -1,5 +1,6 @@
 //! TFLite and ONNX files, apart from any runtime: what they hold, and what they say about their use.
 
+mod c_array;
 pub mod choice;
 pub mod cut;
 mod description;
@@ -11,6 +12,7 @@ mod options;
 pub mod tflite;
 
 use anyhow::Result;
+use tract_tflite::tflite::BuiltinOperator;
 
 pub use self::description::{Description, Port};
 pub use self::file::{Format, ModelFile};
@@ -35,6 +37,11 @@ pub fn metadata(file: &ModelFile, positions: [usize; 2]) -> Result<Metadata> {
         Format::Onnx => onnx::metadata(file),
         Format::Other => Ok(Metadata::default()),
     }
+}
+
+/// The names of TFLite's operators, in the order of their codes.
+pub fn tflite_operator_names() -> Vec<&'static str> {
+    (0..).map_while(|code| BuiltinOperator(code).variant_name()).collect()
 }
 
 /// `options`, with each name from a TFLite signature replaced by the tensor's own.
