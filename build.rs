@@ -1,6 +1,11 @@
-//! Names the build, sets the page size for 32-bit ARM, and compiles and links the Arm NN bridge.
+//! Names the build, sets the page size for 32-bit ARM, and compiles the worker for libraries and the
+//! Arm NN bridge.
+
+#[path = "workers/library/compile.rs"]
+mod library_worker;
 
 use std::path::Path;
+use std::process::Command;
 
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::Xxh3;
@@ -17,8 +22,28 @@ fn main() {
     if std::env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|architecture| architecture == "arm") {
         println!("cargo::rustc-link-arg=-Wl,-z,max-page-size=65536");
     }
+    compile_library_worker();
     #[cfg(feature = "armnn")]
     armnn::build();
+}
+
+/// A toolchain that links only static programs still builds all the rest.
+fn compile_library_worker() {
+    let program =
+        Path::new(&std::env::var_os("OUT_DIR").expect("cargo sets it")).join("library-worker");
+    let is_glibc = std::env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|library| library == "gnu");
+    let compiled =
+        cc::Build::new().try_get_compiler().map_err(std::io::Error::other).and_then(|tool| {
+            let for_target = tool.to_command();
+            let mut compiler = Command::new(for_target.get_program());
+            compiler.args(for_target.get_args().filter(|&flag| flag != "-static"));
+            library_worker::compile(compiler, is_glibc, Path::new("workers/library"), &program)
+        });
+    if let Err(cause) = compiled {
+        let cause = cause.to_string().replace('\n', " ");
+        println!("cargo::warning=--runtime-library will not work in this build: {cause}");
+        std::fs::write(program, "").expect("the build's folder is writable");
+    }
 }
 
 /// Sets `variable` to a hash of the version, and of the names and texts of the sources in `folders`.

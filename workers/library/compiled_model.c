@@ -1,98 +1,7 @@
-/* The CompiledModel API of libLiteRt.so, as it has been since LiteRT 2.1.6. */
-#include "tflite.h"
+/* Runs a model through the CompiledModel API of libLiteRt.so. */
+#include "litert_api.h"
 
 #include <stdio.h>
-
-enum { CPU = 1, GPU = 2, NPU = 4 };
-enum { TO_READ, TO_WRITE };
-enum { PER_TENSOR = 1, HOST_MEMORY = 1, LAYOUT_RANK = 8 };
-/* The keys of an environment's options, and the kinds of their values. */
-enum { COMPILER_FOLDER = 0, DISPATCH_FOLDER = 1, ACCELERATOR_FOLDER = 22, ACCELERATORS = 24 };
-enum { INTEGER = 2, TEXT = 8 };
-
-typedef struct {
-    int key;
-    struct {
-        int kind;
-        union {
-            int64_t integer;
-            const char *text;
-        };
-    } value;
-} Option;
-
-typedef struct {
-    unsigned rank : 7, has_strides : 1;
-    int32_t sizes[LAYOUT_RANK], strides[LAYOUT_RANK];
-} Layout;
-
-typedef struct {
-    int element;
-    Layout layout;
-} TensorType;
-
-typedef struct {
-    float scale;
-    int64_t zero_point;
-} Quantization;
-
-/* Every object of the API is known by a pointer. */
-typedef void *Handle;
-typedef int MakeDelegate(Handle, Handle, Handle, Handle, Handle *);
-
-/* All give a status, which means nothing for those that destroy. */
-#define FUNCTIONS(each)                                                                     \
-    each(CreateEnvironment, (int, const Option *, Handle *))                                \
-    each(GetAccelerator, (Handle, size_t, Handle *))                                        \
-    each(CreateAccelerator, (Handle *))                                                     \
-    each(SetAcceleratorGetName, (Handle, int (*)(Handle, const char **)))                   \
-    each(SetAcceleratorGetVersion, (Handle, int (*)(Handle, int[3])))                       \
-    each(SetAcceleratorGetHardwareSupport, (Handle, int (*)(Handle, int *)))                \
-    each(SetDelegateFunction, (Handle, MakeDelegate *))                                     \
-    each(RegisterAccelerator, (Handle, Handle, void *, void (*)(void *)))                   \
-    each(WrapDelegate, (Delegate *, void (*)(Delegate *), Handle *))                        \
-    each(CreateModelFromFile, (Handle, const char *, Handle *))                             \
-    each(GetModelSubgraph, (Handle, size_t, Handle *))                                      \
-    each(GetNumModelSignatures, (Handle, size_t *))                                         \
-    each(GetModelSignature, (Handle, size_t, Handle *))                                     \
-    each(GetSignatureSubgraph, (Handle, Handle *))                                          \
-    each(GetNumSubgraphInputs, (Handle, size_t *))                                          \
-    each(GetNumSubgraphOutputs, (Handle, size_t *))                                         \
-    each(GetSubgraphInput, (Handle, size_t, Handle *))                                      \
-    each(GetSubgraphOutput, (Handle, size_t, Handle *))                                     \
-    each(GetTensorName, (Handle, const char **))                                            \
-    each(GetTensorIndex, (Handle, uint32_t *))                                              \
-    each(GetRankedTensorType, (Handle, TensorType *))                                       \
-    each(GetQuantizationTypeId, (Handle, int *))                                            \
-    each(GetPerTensorQuantization, (Handle, Quantization *))                                \
-    each(CreateOptions, (Handle *))                                                         \
-    each(SetOptionsHardwareAccelerators, (Handle, int))                                     \
-    each(CreateOpaqueOptions, (const char *, void *, void (*)(void *), Handle *))           \
-    each(AddOpaqueOptions, (Handle, Handle))                                                \
-    each(CreateCompiledModel, (Handle, Handle, Handle, Handle *))                           \
-    each(CompiledModelResizeInputTensor, (Handle, size_t, size_t, const int *, size_t))     \
-    each(GetCompiledModelInputTensorLayout, (Handle, size_t, size_t, Layout *))             \
-    each(GetCompiledModelOutputTensorLayouts, (Handle, size_t, size_t, Layout *, bool))     \
-    each(GetCompiledModelInputBufferRequirements, (Handle, size_t, size_t, Handle *))       \
-    each(GetCompiledModelOutputBufferRequirements, (Handle, size_t, size_t, Handle *))      \
-    each(CreateManagedTensorBufferFromRequirements, (Handle, const TensorType *, Handle, Handle *)) \
-    each(CreateManagedTensorBuffer, (Handle, int, const TensorType *, size_t, Handle *))    \
-    each(LockTensorBuffer, (Handle, void **, int))                                          \
-    each(UnlockTensorBuffer, (Handle))                                                      \
-    each(RunCompiledModel, (Handle, size_t, size_t, Handle *, size_t, Handle *))            \
-    each(DestroyTensorBuffer, (Handle))                                                     \
-    each(DestroyCompiledModel, (Handle))                                                    \
-    each(DestroyOptions, (Handle))                                                          \
-    each(DestroyModel, (Handle))
-
-#define DECLARE(name, parameters) static int(*name) parameters;
-FUNCTIONS(DECLARE)
-
-/* LiteRT prints the cause, and boardcheck shows that below the error. */
-static void check(const char *name, int status) {
-    if (status != 0) fail("LiteRt%s gave status %d", name, status);
-}
-#define CALL(name, ...) check(#name, name(__VA_ARGS__))
 
 /* The inputs or the outputs. */
 typedef struct {
@@ -104,61 +13,6 @@ typedef struct {
 static Handle environment, model, options, compiled, graph;
 static size_t signature;
 static Ends ends[2];
-static Delegate *observer, *external;
-
-/* A delegate gets into this API as an accelerator, which these functions describe. */
-static int give_name(Handle accelerator, const char **name) { return (void)accelerator, *name = "boardcheck", 0; }
-static int give_version(Handle accelerator, int parts[3]) { return (void)accelerator, parts[0] = parts[1] = parts[2] = 0; }
-static int give_hardware(Handle accelerator, int *hardware) { return (void)accelerator, *hardware = CPU, 0; }
-static void leave_delegate(Delegate *delegate) { (void)delegate; }
-
-static int wrap_observer(Handle context, Handle owner, Handle accelerator, Handle settings, Handle *wrapper) {
-    (void)context, (void)owner, (void)accelerator, (void)settings;
-    return WrapDelegate(observer, leave_delegate, wrapper);
-}
-
-static int wrap_external(Handle context, Handle owner, Handle accelerator, Handle settings, Handle *wrapper) {
-    (void)context, (void)owner, (void)accelerator, (void)settings;
-    return WrapDelegate(external, leave_delegate, wrapper);
-}
-
-static void add_accelerator(Handle to, MakeDelegate *make) {
-    Handle accelerator;
-    CALL(CreateAccelerator, &accelerator);
-    CALL(SetAcceleratorGetName, accelerator, give_name);
-    CALL(SetAcceleratorGetVersion, accelerator, give_version);
-    CALL(SetAcceleratorGetHardwareSupport, accelerator, give_hardware);
-    CALL(SetDelegateFunction, accelerator, make);
-    CALL(RegisterAccelerator, to, accelerator, NULL, NULL);
-}
-
-/* It is never destroyed. Its plug-ins are those beside the library. */
-static Handle environment_with(int hardware) {
-    char *folder = strdup(library_path), *slash = strrchr(folder, '/');
-    if (slash) *slash = '\0';
-    const Option settings[] = {
-        {ACCELERATORS, {INTEGER, .integer = hardware}},
-        {ACCELERATOR_FOLDER, {TEXT, .text = folder}},
-        {DISPATCH_FOLDER, {TEXT, .text = folder}},
-        {COMPILER_FOLDER, {TEXT, .text = folder}},
-    };
-    Handle made;
-    CALL(CreateEnvironment, hardware & NPU ? 4 : 2, settings, &made);
-    return made;
-}
-
-/* Accelerators take operators in the order in which they came, and the built-in ones come first.
- * So to go before XNNPACK, a delegate starts in an empty environment, which then borrows XNNPACK. */
-static void make_environment(int hardware) {
-    Handle made = environment_with(external ? 0 : hardware), xnnpack;
-    if (external) {
-        add_accelerator(made, wrap_external);
-        CALL(GetAccelerator, environment_with(CPU), 0, &xnnpack);
-        CALL(RegisterAccelerator, made, xnnpack, NULL, NULL);
-    }
-    add_accelerator(made, wrap_observer);
-    environment = made;
-}
 
 static void add_options(const char *identifier, const char *toml) {
     Handle added;
@@ -206,20 +60,18 @@ static void rename_namesakes(bool of_outputs) {
     }
 }
 
-static void start(const Request *request, Delegate *given_observer, Delegate *given_external) {
-    observer = given_observer;
-    external = given_external;
+static void start(const Request *request, Delegate *observer, Delegate *external) {
     int hardware = CPU | (device_is("gpu") ? GPU : 0) | (device_is("npu") ? NPU : 0);
     if (hardware != CPU && request->option_count)
         unusable("`litert:%s` takes no --compute-option with --runtime-library: leave one of them out", device);
-    if (!environment) make_environment(hardware);
+    environment = environment_for(hardware, observer, external);
     CALL(CreateModelFromFile, environment, request->path, &model);
     find_main_graph();
     CALL(CreateOptions, &options);
     CALL(SetOptionsHardwareAccelerators, options, hardware);
     char toml[80];
     int length = snprintf(toml, sizeof toml, "num_threads = %d\n", request->threads);
-    if (device_is("reference") || device_is("builtin")) snprintf(toml + length, 40, "kernel_mode = \"%s\"\n", device);
+    if (kernel_mode) snprintf(toml + length, sizeof toml - length, "kernel_mode = \"%s\"\n", kernel_mode);
     /* The CPU's options got the second name in LiteRT 2.4. */
     add_options("xnnpack", toml);
     add_options("cpu_options", toml);
@@ -229,9 +81,10 @@ static void start(const Request *request, Delegate *given_observer, Delegate *gi
     CALL(GetNumSubgraphInputs, graph, &counts[0]);
     CALL(GetNumSubgraphOutputs, graph, &counts[1]);
     for (int side = 0; side < 2; side++) {
-        size_t count = counts[side];
-        Ends made = {count, calloc(count + 1, sizeof(size_t)), calloc(count + 1, sizeof(Handle)), calloc(count + 1, sizeof(Layout))};
-        ends[side] = made;
+        ends[side].count = counts[side];
+        ends[side].bytes = calloc(counts[side], sizeof(size_t));
+        ends[side].buffers = calloc(counts[side], sizeof(Handle));
+        ends[side].layouts = calloc(counts[side], sizeof(Layout));
         rename_namesakes(side);
     }
 }
@@ -256,8 +109,8 @@ static Port port(bool is_output, size_t index, Shape *declared) {
     Quantization quantization = {0};
     CALL(GetQuantizationTypeId, tensor, &kind);
     if (kind == PER_TENSOR) CALL(GetPerTensorQuantization, tensor, &quantization);
-    const char *name = name_of(is_output, index);
-    return (Port){name, tflite_type(type.element), shape_of(&layouts[index]), quantization.scale, quantization.zero_point};
+    return (Port){name_of(is_output, index), tflite_type(type.element), shape_of(&layouts[index]),
+                  quantization.scale, quantization.zero_point};
 }
 
 static void resize(size_t input, const int *sizes, size_t rank) {
@@ -283,7 +136,7 @@ static bool fit_buffers(bool of_outputs) {
             CALL(CreateManagedTensorBufferFromRequirements, environment, &type, needs, buffer);
         } else if (side->bytes[index] > earlier) {
             CALL(CreateManagedTensorBuffer, environment, HOST_MEMORY, &type, side->bytes[index], buffer);
-            DestroyTensorBuffer(small);
+            litert.DestroyTensorBuffer(small);
             has_grown = true;
         }
     }
@@ -310,10 +163,11 @@ static int64_t infer(const char *inputs) {
     /* An output whose shape is computed shows its size only when a run finds its buffer too small. */
     do {
         time = -nanoseconds();
-        status = RunCompiledModel(compiled, signature, count(false), ends[0].buffers, count(true), ends[1].buffers);
+        status = litert.RunCompiledModel(compiled, signature, count(false), ends[0].buffers,
+                                         count(true), ends[1].buffers);
         time += nanoseconds();
     } while (fit_buffers(true));
-    check("RunCompiledModel", status);
+    check_status("RunCompiledModel", status);
     for (size_t index = 0; index < count(true); index++) {
         /* A GPU may be at work until its output is locked. */
         time -= nanoseconds();
@@ -326,38 +180,20 @@ static int64_t infer(const char *inputs) {
 }
 
 static void stop(void) {
-    if (compiled) DestroyCompiledModel(compiled);
+    if (compiled) litert.DestroyCompiledModel(compiled);
     for (Ends *side = ends; side < ends + 2; *side++ = (Ends){0}) {
         for (size_t index = 0; index < side->count; index++)
-            if (side->buffers[index]) DestroyTensorBuffer(side->buffers[index]);
+            if (side->buffers[index]) litert.DestroyTensorBuffer(side->buffers[index]);
         free(side->bytes);
         free(side->buffers);
         free(side->layouts);
     }
-    if (options) DestroyOptions(options);
-    if (model) DestroyModel(model);
+    if (options) litert.DestroyOptions(options);
+    if (model) litert.DestroyModel(model);
     model = options = compiled = NULL;
-}
-
-/* The API does not tell its release, so a hash of the file stands for that. */
-static const char *build_of(const char *path) {
-    uint64_t hash = 0, words[512];
-    FILE *file = fopen(path, "rb");
-    if (!file) fail("cannot read %s", path);
-    for (size_t read; (read = fread(words, sizeof *words, LENGTH(words), file));)
-        for (size_t at = 0; at < read; at++) hash = ((hash << 23 | hash >> 41) ^ words[at]) * UINT64_C(0x9e3779b97f4a7c15);
-    fclose(file);
-    return text("build %08x", (unsigned)(hash >> 32));
 }
 
 const Interpreter *open_compiled_model(const char **version) {
     static const Interpreter INTERPRETER = {start, count, port, resize, allocate, infer, stop};
-    if (!dlsym(library, "LiteRtCreateCompiledModel")) return NULL;
-    /* It came with the release in which several functions got other parameters. */
-    if (!dlsym(library, "LiteRtDestroyDelegateWrapper"))
-        unusable("%s is older than LiteRT 2.1.6, whose C API differs: give a newer one, or use the Python package", library_path);
-#define FIND(name, parameters) name = function("LiteRt" #name);
-    FUNCTIONS(FIND)
-    *version = build_of(file_of(CreateCompiledModel));
-    return &INTERPRETER;
+    return (*version = find_litert()) ? &INTERPRETER : NULL;
 }

@@ -1,5 +1,5 @@
 /* Runs ONNX models as workers/onnxruntime_worker.py does, through ONNX Runtime's C API. */
-#include "worker.h"
+#include "onnxruntime_api.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -7,57 +7,6 @@
 
 #define SUFFIX "ExecutionProvider"
 #define CPU "CPU" SUFFIX
-
-/* The first version with all of these functions. Later releases keep its table as it is. */
-enum { API_VERSION = 12, WARNINGS = 2 };
-enum { TENSOR = 1, SEQUENCE = 2, MAP = 3 };
-
-/* Every object of the API is known by a pointer, and a status is NULL unless it is an error. */
-typedef void *Handle;
-
-/* With their places in the API's table. */
-#define FUNCTIONS(each)                                                                             \
-    each(2, const char *, GetErrorMessage, (Handle))                                                \
-    each(3, Handle, CreateEnv, (int, const char *, Handle *))                                       \
-    each(7, Handle, CreateSession, (Handle, const char *, Handle, Handle *))                        \
-    each(9, Handle, Run, (Handle, Handle, const char **, Handle *, size_t, const char **, size_t, Handle *)) \
-    each(10, Handle, CreateSessionOptions, (Handle *))                                              \
-    each(14, Handle, EnableProfiling, (Handle, const char *))                                       \
-    each(23, Handle, SetSessionGraphOptimizationLevel, (Handle, int))                               \
-    each(24, Handle, SetIntraOpNumThreads, (Handle, int))                                           \
-    each(30, Handle, SessionGetInputCount, (Handle, size_t *))                                      \
-    each(31, Handle, SessionGetOutputCount, (Handle, size_t *))                                     \
-    each(33, Handle, SessionGetInputTypeInfo, (Handle, size_t, Handle *))                           \
-    each(34, Handle, SessionGetOutputTypeInfo, (Handle, size_t, Handle *))                          \
-    each(36, Handle, SessionGetInputName, (Handle, size_t, Handle, char **))                        \
-    each(37, Handle, SessionGetOutputName, (Handle, size_t, Handle, char **))                       \
-    each(48, Handle, CreateTensorAsOrtValue, (Handle, const int64_t *, size_t, int, Handle *))      \
-    each(51, Handle, GetTensorMutableData, (Handle, void **))                                       \
-    each(55, Handle, CastTypeInfoToTensorInfo, (Handle, Handle *))                                  \
-    each(56, Handle, GetOnnxTypeFromTypeInfo, (Handle, int *))                                      \
-    each(60, Handle, GetTensorElementType, (Handle, int *))                                         \
-    each(61, Handle, GetDimensionsCount, (Handle, size_t *))                                        \
-    each(62, Handle, GetDimensions, (Handle, int64_t *, size_t))                                    \
-    each(63, Handle, GetSymbolicDimensions, (Handle, const char **, size_t))                        \
-    each(65, Handle, GetTensorTypeAndShape, (Handle, Handle *))                                     \
-    each(67, Handle, GetValueType, (Handle, int *))                                                 \
-    each(76, Handle, AllocatorFree, (Handle, void *))                                               \
-    each(78, Handle, GetAllocatorWithDefaultOptions, (Handle *))                                    \
-    each(80, Handle, GetValue, (Handle, int, Handle, Handle *))                                     \
-    each(81, Handle, GetValueCount, (Handle, size_t *))                                             \
-    each(93, void, ReleaseStatus, (Handle))                                                         \
-    each(95, void, ReleaseSession, (Handle))                                                        \
-    each(96, void, ReleaseValue, (Handle))                                                          \
-    each(98, void, ReleaseTypeInfo, (Handle))                                                       \
-    each(99, void, ReleaseTensorTypeAndShapeInfo, (Handle))                                         \
-    each(100, void, ReleaseSessionOptions, (Handle))                                                \
-    each(104, Handle, CastTypeInfoToSequenceTypeInfo, (Handle, Handle *))                           \
-    each(107, Handle, GetSequenceElementType, (Handle, Handle *))                                   \
-    each(110, Handle, SessionEndProfiling, (Handle, Handle, char **))                               \
-    each(124, Handle, AddFreeDimensionOverrideByName, (Handle, const char *, int64_t))              \
-    each(125, Handle, GetAvailableProviders, (char ***, int *))                                     \
-    each(130, Handle, AddSessionConfigEntry, (Handle, const char *, const char *))                  \
-    each(216, Handle, SessionOptionsAppendExecutionProvider, (Handle, const char *, char **, char **, size_t))
 
 #define DECLARE(place, result, name, parameters) static result(*name) parameters;
 FUNCTIONS(DECLARE)
@@ -230,7 +179,8 @@ static void start(const Request *request) {
         int element = settle_input(request, inputs.count, count, input);
         inputs.names[inputs.count] = input->name;
         describe("input", input);
-        check(CreateTensorAsOrtValue(allocator, input->shape.sizes, input->shape.rank, element, &inputs.values[inputs.count]));
+        check(CreateTensorAsOrtValue(allocator, input->shape.sizes, input->shape.rank, element,
+                                     &inputs.values[inputs.count]));
     }
     check(SessionGetOutputCount(session, &count));
     outputs = with_room_for(count);
@@ -250,7 +200,8 @@ static void start(const Request *request) {
 static const char *find_provider(const char *typed) {
     const char *choices = "";
     for (int at = 0; at < provider_count; at++) {
-        if (!strcasecmp(providers[at], typed) || !strcasecmp(providers[at], text("%s" SUFFIX, typed))) return providers[at];
+        if (!strcasecmp(providers[at], typed) || !strcasecmp(providers[at], text("%s" SUFFIX, typed)))
+            return providers[at];
         choices = text("%s%s%s", choices, at ? ", " : "", providers[at]);
     }
     unusable("this ONNX Runtime has no provider '%s': choose from %s, or give a build that has it. A plug-in "
@@ -258,15 +209,16 @@ static const char *find_provider(const char *typed) {
 }
 
 static void add_provider(const char *provider, char **keys, char **values, size_t count) {
-    char *name = text("%.*s", (int)(strlen(provider) - strlen(SUFFIX)), provider);
+    const char *name = text("%.*s", (int)(strlen(provider) - strlen(SUFFIX)), provider);
     /* Older providers, such as CUDA and ACL, have a function of their own. Its number is a device or flags. */
     const char *own_name = text("OrtSessionOptionsAppendExecutionProvider_%s", name);
     Handle (*own)(Handle, int) = dlsym(library, own_name);
     if (own && !count) return check(own(options, 0));
-    /* Before 1.22, the function for all others knows them only by these spellings. */
-    if (strcmp(name, "OpenVINO") != 0 && strcmp(name, "VitisAI") != 0 && strcmp(name, "WebGpu") != 0)
-        for (char *at = name; *at; at++) *at -= *at >= 'a' && *at <= 'z' ? 'a' - 'A' : 0;
-    check(SessionOptionsAppendExecutionProvider(options, strcmp(name, "WebGpu") ? name : "WebGPU", keys, values, count));
+    /* The function for all others spells some names in its own way. */
+    static const char *const SPELLINGS[] = {"AZURE", "XNNPACK", "WebGPU"};
+    for (size_t at = 0; at < LENGTH(SPELLINGS); at++)
+        if (strcasecmp(name, SPELLINGS[at]) == 0) name = SPELLINGS[at];
+    check(SessionOptionsAppendExecutionProvider(options, name, keys, values, count));
 }
 
 /* The text that a line of the profile has for `key`, or NULL. */
@@ -279,7 +231,8 @@ static const char *field(const char *event, const char *key) {
 /* Every version of ONNX Runtime names each node's provider in its profile, with one event a line. */
 static void start_and_place(const Request *request, const char *provider) {
     const char *folder = getenv("TMPDIR");
-    check(EnableProfiling(options, text("%s/boardcheck-profile-%d", folder && *folder ? folder : "/tmp", (int)getpid())));
+    if (!folder || !*folder) folder = "/tmp";
+    check(EnableProfiling(options, text("%s/boardcheck-profile-%d", folder, (int)getpid())));
     start(request);
     char *path, *event = NULL;
     check(SessionEndProfiling(session, allocator, &path));
@@ -290,8 +243,9 @@ static void start_and_place(const Request *request, const char *provider) {
     while (getline(&event, &capacity, profile) > 0) {
         const char *runner = field(event, "provider"), *kind = field(event, "op_name");
         const char *name = field(event, "name"), *end = name ? strstr(name, "_kernel_time") : NULL;
-        if (runner && kind && end && ++placed)
-            say("node %s %s %.*s", strcmp(runner, provider) == 0 ? "delegated" : "fallback", kind, (int)(end - name), name);
+        if (!runner || !kind || !end) continue;
+        say("node %s %s %.*s", strcmp(runner, provider) == 0 ? "delegated" : "fallback", kind, (int)(end - name), name);
+        placed++;
     }
     free(event);
     fclose(profile);

@@ -95,6 +95,17 @@ void unusable(const char *format, ...) {
     longjmp(on_failure, 1);
 }
 
+void warm_up(int64_t (*infer)(const char *), const char *inputs) {
+    const Buffer said = lines;
+    jmp_buf outer;
+    memcpy(outer, on_failure, sizeof outer);
+    lines = (Buffer){0};
+    if (setjmp(on_failure) == 0) infer(inputs);
+    free(lines.bytes);
+    lines = said;
+    memcpy(on_failure, outer, sizeof outer);
+}
+
 void give(const void *output, size_t bytes) {
     if (bytes) memcpy(extend(&outputs, bytes), output, bytes);
 }
@@ -109,7 +120,8 @@ static const char *sizes_of(const Shape *shape, const char *separator) {
 }
 
 size_t bytes_of(const Port *port) {
-    if (!port->type.name) fail("'%s' holds no plain numbers: export the model with numbers there, or use the Python package", port->name);
+    if (!port->type.name)
+        fail("'%s' holds no plain numbers: export the model with numbers there, or use the Python package", port->name);
     size_t bytes = port->type.bytes;
     for (size_t axis = 0; axis < port->shape.rank; axis++) {
         uint64_t size = port->shape.sizes[axis];

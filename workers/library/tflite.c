@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { CUSTOM = 32, DELEGATE = 51, ALLOWS_DYNAMIC_TENSORS = 1 };
+enum { CONV_2D = 3, DEPTHWISE_CONV_2D = 4, FULLY_CONNECTED = 9, CUSTOM = 32, DELEGATE = 51 };
+enum { ALLOWS_DYNAMIC_TENSORS = 1 };
 
 /* The first fields of TfLiteDelegateParams, TfLiteNode, TfLiteRegistration and TfLiteContext. */
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
 } Node;
 
 typedef struct {
-    void *unread[5];
+    void *unread[3], *kernel, *profiling;
     int32_t code;
     const char *name;
 } Registration;
@@ -30,6 +31,8 @@ struct Context {
     void *unread[4];
     int (*node)(Context *, int, Node **, Registration **);
 };
+
+const char *kernel_mode;
 
 static const Interpreter *interpreter;
 static const char *operator_names;
@@ -83,8 +86,10 @@ typedef struct {
 static void place(const char *word, const Registration *registration, Operators *found) {
     const char *name = operator_of(registration), *end = name + strlen(name);
     static const char *const STATEFUL[] = {"LSTM", "RNN", "SVDF", "VAR_HANDLE"};
-    for (size_t at = 0; at < LENGTH(STATEFUL); at++)
-        found->is_stateful |= strlen(name) >= strlen(STATEFUL[at]) && strcmp(end - strlen(STATEFUL[at]), STATEFUL[at]) == 0;
+    for (size_t at = 0; at < LENGTH(STATEFUL); at++) {
+        size_t length = strlen(STATEFUL[at]);
+        found->is_stateful |= strlen(name) >= length && strcmp(end - length, STATEFUL[at]) == 0;
+    }
     found->has_control_flow |= strcmp(name, "WHILE") == 0 || strcmp(name, "IF") == 0;
     if (!is_plain_kernels()) say("%s %s", word, name);
 }
@@ -95,14 +100,19 @@ static Registration *node_at(int index, Node **node) {
     return registration;
 }
 
+static const Ints *plan(void) {
+    Ints *steps;
+    if (!graph || shown.execution_plan(graph, &steps) != 0) fail("LiteRT does not show its operators");
+    return steps;
+}
+
 /* Says who runs each operator. XNNPACK counts as the CPU if anything else was asked for. */
 static Operators place_operators(void) {
     Operators found = {0};
-    Ints *plan;
-    if (!graph || shown.execution_plan(graph, &plan) != 0) fail("LiteRT does not show its operators");
-    for (int step = 0; step < plan->size; step++) {
+    const Ints *steps = plan();
+    for (int step = 0; step < steps->size; step++) {
         Node *node, *taken;
-        const Registration *registration = node_at(plan->at[step], &node);
+        const Registration *registration = node_at(steps->at[step], &node);
         if (registration->code != DELEGATE) {
             /* An NPU's compiler leaves its part of the model in such an operator. */
             bool is_npu = device_is("npu") && strcmp(operator_of(registration), "DISPATCH_OP") == 0;
@@ -125,11 +135,13 @@ static void create_external(void) {
                          "delegate on the machine that runs the model. --env sets the variables that it needs";
     const char *path = !strchr(device, '/') && access(device, F_OK) == 0 ? text("./%s", device) : device;
     void *plug_in = open_library(path, RTLD_LOCAL, "delegate", remedy);
-    Delegate *(*create)(char **, char **, size_t, void (*)(const char *)) = dlsym(plug_in, "tflite_plugin_create_delegate");
+    Delegate *(*create)(char **, char **, size_t, void (*)(const char *)) =
+        dlsym(plug_in, "tflite_plugin_create_delegate");
     if (!create) unusable("cannot load the delegate %s (it lacks tflite_plugin_create_delegate): %s", device, remedy);
     destroy_external = dlsym(plug_in, "tflite_plugin_destroy_delegate");
     external = create(request->keys, request->values, request->option_count, print_error);
-    if (!external) unusable("cannot load the delegate %s (it refuses to start): check its device and its --compute-option", device);
+    if (!external)
+        unusable("cannot load the delegate %s (it does not start): check its device and --compute-option", device);
     char file[4096];
     if (file_of(create) && realpath(file_of(create), file)) say("library %s", file);
 }
@@ -157,7 +169,8 @@ static bool start(void) {
             differs |= sizes[axis] != stored.sizes[axis];
             fits = sizes[axis] == stored.sizes[axis] || (axis < declared.rank && declared.sizes[axis] < 0);
         }
-        if (!fits) fail("the input '%s' has fixed sizes that --input-shape would change: give the model's own", input.name);
+        if (!fits)
+            fail("the input '%s' has fixed sizes that --input-shape would change: give the model's own", input.name);
         if (differs) interpreter->resize(index, sizes, stored.rank);
         resized |= differs;
     }
@@ -171,12 +184,40 @@ static void reset(void) {
     start();
 }
 
+/* The function that runs the first operator of a kind that has a reference kernel, or NULL. */
+static const void *first_weighted_kernel(void) {
+    Node *node;
+    const Ints *steps = plan();
+    for (int step = 0; step < steps->size; step++) {
+        const Registration *found = node_at(steps->at[step], &node);
+        if (found->code == CONV_2D || found->code == DEPTHWISE_CONV_2D || found->code == FULLY_CONNECTED)
+            return found->kernel;
+    }
+    return NULL;
+}
+
+/* Some builds lack the reference kernels, and run the optimized ones in their place without a word. */
+static void require_reference_kernels(void) {
+    static bool is_shown;
+    const void *reference = is_shown ? NULL : first_weighted_kernel();
+    if (!reference) return;
+    kernel_mode = "builtin";
+    reset();
+    if (first_weighted_kernel() == reference)
+        unusable("%s has no reference kernels: use `litert:builtin`, or the Python package", library_path);
+    is_shown = true;
+    kernel_mode = device;
+    reset();
+}
+
 static void load(const Request *asked) {
     request = asked;
     if (is_accelerated() && !device_is("gpu") && !device_is("npu")) create_external();
     if (request->option_count && !is_accelerated())
         say("note --compute-option has no effect on LiteRT without a delegate");
+    kernel_mode = is_plain_kernels() ? device : NULL;
     bool has_open_outputs = start();
+    if (device_is("reference")) require_reference_kernels();
     Operators operators = place_operators();
 
     Shape unused;
@@ -188,15 +229,16 @@ static void load(const Request *asked) {
     }
     for (size_t index = 0; index < interpreter->count(true); index++)
         has_open_outputs |= interpreter->port(true, index, &unused).shape.rank == 0;
+    has_open_outputs |= operators.has_control_flow;
     /* Some shapes are known only once the model has run, and some devices compile then. */
-    bool must_run = has_open_outputs || operators.has_control_flow || is_accelerated();
-    if (must_run) interpreter->infer(keep(input_bytes, 1));
+    if (has_open_outputs) interpreter->infer(keep(input_bytes, 1));
+    else if (is_accelerated()) warm_up(interpreter->infer, keep(input_bytes, 1));
     for (size_t index = 0; index < interpreter->count(true); index++) {
         Port output = interpreter->port(true, index, &unused);
         describe("output", &output);
     }
     if (operators.is_stateful) say("stateful");
-    if (operators.is_stateful && must_run) reset();
+    if (operators.is_stateful && (has_open_outputs || is_accelerated())) reset();
 }
 
 static int64_t infer(const char *inputs) { return interpreter->infer(inputs); }

@@ -58,6 +58,9 @@ typedef struct {
 const Interpreter *open_compiled_model(const char **version);
 const Interpreter *open_tflite_c(const char **version);
 
+/* "reference" or "builtin", or NULL to leave the CPU to XNNPACK. */
+extern const char *kernel_mode;
+
 /* The main graph's, once `observer` has seen that. NULL if there is no such tensor. */
 Tensor *tflite_tensor(size_t index);
 /* By the runtime's number for it. */

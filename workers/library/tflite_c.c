@@ -26,7 +26,8 @@ static void *model, *interpreter;
 
 static void start(const Request *request, Delegate *observer, Delegate *external) {
     if (*device && !external)
-        unusable("the TfLite C API has no `litert:%s`: give an external delegate's path, or libLiteRt.so as the library", device);
+        unusable("the TfLite C API has no `litert:%s`: give a delegate's path, or libLiteRt.so as the library",
+                 device);
     if (!(model = ModelCreateFromFile(request->path))) fail("TFLite cannot read the model");
     void *options = InterpreterOptionsCreate();
     InterpreterOptionsSetNumThreads(options, request->threads);

@@ -72,6 +72,8 @@ const Runtime *open_onnxruntime(const char **version);
 void fail(const char *format, ...) FORMATTED __attribute__((noreturn));
 /* The same, for a cause that no other model would escape. */
 void unusable(const char *format, ...) FORMATTED __attribute__((noreturn));
+/* Runs the model on `inputs`. A failure does not count, since the next inference would report it. */
+void warm_up(int64_t (*infer)(const char *), const char *inputs);
 /* Asks for more time, before a call in which a device may compile. */
 void say_compiling(void);
 /* Adds a line to the reply. */
