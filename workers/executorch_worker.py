@@ -90,6 +90,9 @@ def counted(names: list[str]) -> str:
 
 
 class Program(Model):
+    program: Any
+    method: Any
+
     def __init__(self, request: Request) -> None:
         self.path, self.name = request.path, request.options.pop("method", "forward")
         self.library = request.options.pop("data", None)
@@ -122,7 +125,7 @@ class Program(Model):
     def open(self) -> None:
         data = {"data_path": self.library} if self.library else {}
         checks = api.Verification.InternalConsistency
-        self.method: Any = None
+        self.method = None
         self.program = api._load_program(self.path, program_verification=checks, **data)
 
     def read_plan(self) -> None:
