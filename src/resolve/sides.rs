@@ -63,6 +63,10 @@ pub fn sides(
         }
         [Side::Record(_), Side::Record(_)] => {}
     }
+    if let [Side::Model(a), Side::Model(b)] = &mut sides {
+        lend_metadata(a, b);
+        lend_metadata(b, a);
+    }
     Ok(sides)
 }
 
@@ -140,6 +144,19 @@ fn stated_inputs(spec: &ModelSpec) -> Option<Vec<StatedInput>> {
         Some(StatedInput::new(&input, &metadata.take().unwrap_or_default()))
     };
     Some(ports[first..].iter().chain(&ports[..first]).filter_map(stated).collect())
+}
+
+/// A file that only its runtime can read, such as a `.pte`, states nothing about its use.
+fn lend_metadata(from: &mut Plan, to: &mut Plan) -> Option<()> {
+    // Each side's evidence is of the other's file.
+    if to.evidence.other_inputs.is_empty() || !from.evidence.other_inputs.is_empty() {
+        return None;
+    }
+    let metadata = model::metadata(&ModelFile::read(&from.spec.model.path).ok()?, [0, 0]).ok()?;
+    to.class_names = metadata.class_names.filter(|_| to.spec.model.classes.class_order.is_none());
+    let rate = to.spec.data.sample_rate.or(metadata.sample_rate);
+    (from.spec.data.sample_rate, to.spec.data.sample_rate) = (rate, rate);
+    Some(())
 }
 
 /// Gives `plan` the settings of `record` that no flag has chosen.

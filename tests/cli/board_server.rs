@@ -39,13 +39,17 @@ pub struct Machine {
 impl Machine {
     pub fn first() -> Self {
         let names = ["aarch64", "aarch64", "aarch64-unknown-linux-gnu", "cortex-a53"];
-        Self::emulated("BOARDCHECK_AARCH64_BINARY", names).unwrap_or_else(|| Self {
+        Self::emulated("BOARDCHECK_AARCH64_BINARY", names).unwrap_or_else(Self::native)
+    }
+
+    pub fn native() -> Self {
+        Self {
             name: std::env::consts::ARCH,
             architecture: std::env::consts::ARCH,
             target: format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
             binary: env!("CARGO_BIN_EXE_boardcheck").into(),
             emulator: String::new(),
-        })
+        }
     }
 
     pub fn second() -> Self {

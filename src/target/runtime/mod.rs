@@ -7,7 +7,9 @@ pub mod compile;
 mod concealed;
 #[cfg(test)]
 mod contract;
+mod executorch;
 mod facts;
+mod library;
 mod name;
 mod options;
 mod preference;

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::CompileOptions;
 use super::concealed::{Concealed, Secrets};
+use super::library::RUNTIME_LIBRARY;
 use super::name::RuntimeList;
 use crate::model::TensorOptions;
 use crate::paths::{PathRole, Paths};
@@ -68,7 +69,7 @@ pub struct RuntimeOptions {
     /// An environment variable for the runtime, on the board if there is one. Repeat it for several
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub env: Vec<(String, String)>,
-    /// The application's own LiteRT, TFLite or ONNX Runtime library, which needs no Python
+    /// The application's own LiteRT, TFLite or ONNX Runtime library, or its folder. It needs no Python
     #[arg(long, value_name = "PATH")]
     pub runtime_library: Option<PathBuf>,
     #[command(flatten)]
@@ -109,9 +110,13 @@ impl RuntimeOptions {
     }
 
     /// The variable counts here too for the library, and for a board that sets its own.
-    pub(super) fn python(&self) -> OsString {
+    pub(super) fn named_python(&self) -> Option<OsString> {
         let named = [self.python.clone().map(Into::into), env::var_os(PYTHON_VARIABLE)];
-        named.into_iter().flatten().find(|path| !path.is_empty()).unwrap_or("python3".into())
+        named.into_iter().flatten().find(|path| !path.is_empty())
+    }
+
+    pub(super) fn python(&self) -> OsString {
+        self.named_python().unwrap_or("python3".into())
     }
 
     pub(super) fn time_limit(&self) -> Duration {
@@ -121,13 +126,14 @@ impl RuntimeOptions {
 
     /// A note if options for a worker were given to a `runtime` that has none.
     pub(super) fn idle_compute_options(&self, runtime: &str) -> Option<String> {
-        let idle = match (self.compute_options.is_empty(), self.env.is_empty()) {
-            (true, true) => return None,
-            (false, true) => format!("{COMPUTE_OPTION} has"),
-            (true, false) => format!("{ENV} has"),
-            (false, false) => format!("{COMPUTE_OPTION} and {ENV} have"),
-        };
-        Some(format!("{idle} no effect on {runtime}"))
+        let given = [
+            (COMPUTE_OPTION, !self.compute_options.is_empty()),
+            (ENV, !self.env.is_empty()),
+            (RUNTIME_LIBRARY, self.runtime_library.is_some()),
+        ];
+        let idle = Vec::from_iter(given.iter().filter(|it| it.1).map(|it| it.0.to_string()));
+        let verb = if idle.len() == 1 { "has" } else { "have" };
+        (!idle.is_empty()).then(|| format!("{} {verb} no effect on {runtime}", idle.join(" and ")))
     }
 
     /// A note for each of Arm NN's options that was given to another `runtime`.

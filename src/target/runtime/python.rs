@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use boardcheck_settings::{COMPUTE, PYTHON};
 use itertools::Itertools;
 
+use super::library::or_library;
 use super::name::ACCELERATORS;
 use super::traits::{FoundRuntime, Installation, Model, Runtime};
 use super::worker::{self, Launch, Process};
@@ -68,6 +69,14 @@ pub const OPENVINO: PythonRuntime = PythonRuntime {
     usual_delegate: "CPU",
     sources: sources!(openvino_worker),
     formats: &[Format::Tflite, Format::Onnx],
+};
+
+pub const EXECUTORCH: PythonRuntime = PythonRuntime {
+    names: &["executorch"],
+    argument: None,
+    usual_delegate: "CPU",
+    sources: sources!(executorch_worker),
+    formats: &[Format::Other],
 };
 
 pub struct PythonRuntime {
@@ -133,8 +142,9 @@ impl Runtime for PythonRuntime {
     }
 
     fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>> {
-        let launch = self.launch(&RuntimeName::named(self.name()), options);
-        let found = Process::start_with(&launch, &options.env).map(|process| {
+        let name = RuntimeName::named(self.name());
+        let launch = or_library(self.launch(&name, options), &name, options);
+        let found = launch.and_then(|it| Process::start_with(&it, &options.env)).map(|process| {
             let (name, version) = (process.greeting.name.clone(), process.greeting.version.clone());
             // Only a model shows whether a device is there.
             let compute = self.names().into_iter().filter(|it| !it.is_accelerator()).collect();
@@ -164,6 +174,7 @@ impl Runtime for PythonRuntime {
             }
             named => named.unwrap_or(self.usual_delegate).into(),
         };
-        worker::load(file, options, self.launch(chosen, &options.runtime), &delegate)
+        let launch = or_library(self.launch(chosen, &options.runtime), chosen, &options.runtime)?;
+        worker::load(file, options, launch, &delegate)
     }
 }

@@ -60,6 +60,10 @@ impl Runtime for Scores {
         let path = Path::new(options.compute[0].argument().unwrap_or_default());
         let cannot_read = || format!("cannot read the scores in {}", path.display());
         let (rows, mut info) = match file.format {
+            Format::Other if file.require_executorch().is_ok() => {
+                let info = super::executorch::describe(file, options)?;
+                (Rows::open(path, &info).with_context(cannot_read)?, info)
+            }
             Format::Other => {
                 let rows = Rows::of_array(path).with_context(cannot_read)?;
                 let info = without_model(&rows.get(0)?, options)?;

@@ -21,7 +21,7 @@ use super::trace::Traced;
 use super::{caches, placement, reuse};
 use crate::engine::Outputs;
 use crate::interrupt::{NotStarted, OutOfStep, WorkerFault};
-use crate::model::{self, ModelFile, ModelInfo};
+use crate::model::{self, Format, ModelFile, ModelInfo};
 use crate::target::runtime::{Inference, LoadOptions, Model, Queue, RuntimeFacts, Session};
 use crate::tensor::Tensor;
 
@@ -122,7 +122,12 @@ fn on_disk(file: &ModelFile) -> Result<(PathBuf, Option<NamedTempFile>)> {
     if is_usable && fs::read(&path).is_ok_and(|bytes| bytes == file.bytes) {
         return Ok((path, None));
     }
-    let suffix = path.extension().and_then(|extension| extension.to_str()).unwrap_or("model");
+    // The path may be that of C source, and some runtimes go by a file's ending.
+    let suffix = match file.format {
+        Format::Tflite => "tflite",
+        Format::Onnx => "onnx",
+        Format::Other => path.extension().and_then(|ending| ending.to_str()).unwrap_or("model"),
+    };
     let copy = NamedTempFile::with_suffix(format!(".{}", suffix.replace('\n', "")))
         .and_then(|mut copy| copy.write_all(&file.bytes).map(|()| copy))
         .context("cannot write a copy of the model for the worker: check TMPDIR")?;
