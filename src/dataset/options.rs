@@ -3,7 +3,7 @@
 use boardcheck_settings::named_choice;
 use std::path::PathBuf;
 
-use boardcheck_pixels::{Alpha, Decoding};
+use boardcheck_pixels::{Alpha, Decoding, YuvRange};
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use itertools::Itertools;
@@ -36,6 +36,12 @@ named_choice! {
         Float16,
         Float32,
         Float64,
+        /// Camera frames. In this one the low byte of each pixel comes first.
+        Rgb565Le,
+        Rgb565Be,
+        Nv12,
+        Nv21,
+        Yuyv,
     }
 }
 
@@ -89,6 +95,14 @@ pub struct DataOptions {
     #[arg(long, value_name = "TYPE", value_parser = variant::<RawType>(), ignore_case = true)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub raw_type: Option<RawType>,
+    /// The size of raw camera frames or pixels, such as 320x240 [default: the model's input]
+    #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = frame_size)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frame_size: Option<(usize, usize)>,
+    /// The levels of nv12, nv21 and yuyv frames: luma from 16 to 235, or from 0 to 255 [default: limited]
+    #[arg(long, value_name = "NAME", value_parser = variant::<YuvRange>(), ignore_case = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub yuv_range: Option<YuvRange>,
     /// The sample rate that the model takes. Clips are never resampled [default: the model's metadata, else 16000 if such clips fill the input]
     #[arg(long, value_name = "HZ", value_parser = value_parser!(u32).range(1..))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -110,6 +124,12 @@ impl DataOptions {
             ("--alpha", self.alpha.map(|name| name.to_string())),
             ("--bit-depth", self.bit_depth.map(|bits| bits.to_string())),
             ("--raw-type", self.raw_type.map(|name| name.to_string())),
+            ("--frame-size", self.frame_size.map(|(width, height)| format!("{width}x{height}"))),
+            // Stating the default changes nothing.
+            (
+                "--yuv-range",
+                self.yuv_range.filter(|&it| it != YuvRange::default()).map(|name| name.to_string()),
+            ),
             ("--clip", self.clip.map(|name| name.to_string())),
         ];
         let words = |(flag, value): (&str, _)| Some([flag.into(), value?]);
@@ -155,6 +175,13 @@ impl ClassOptions {
 impl Paths for ClassOptions {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
         PathRole::Input.of(&mut self.class_names)
+    }
+}
+
+fn frame_size(text: &str) -> Result<(usize, usize), String> {
+    match text.split(['x', 'X', '×']).map(|side| side.trim().parse::<u16>()).collect_tuple() {
+        Some((Ok(width @ 1..), Ok(height @ 1..))) => Ok((width.into(), height.into())),
+        _ => Err("give the width and the height in pixels, such as 320x240".into()),
     }
 }
 

@@ -3,12 +3,16 @@
 use boardcheck_settings::named_choice;
 
 named_choice! {
-    /// A named mapping from pixels to input values.
+    /// A named mapping from pixels or samples to input values.
     pub enum Normalize {
         None,
         Unit,
         Signed,
         Imagenet,
+        /// Each case less its own mean, and divided by its own deviation.
+        PerCase,
+        /// Clips in the units of 16-bit samples.
+        Pcm,
     }
 }
 
@@ -21,13 +25,17 @@ named_choice! {
 }
 
 impl Normalize {
+    /// Those that give each pixel value one meaning in all images.
+    pub const OF_PIXELS: [Self; 4] = [Self::None, Self::Unit, Self::Signed, Self::Imagenet];
+
     /// The mean and the deviation in pixel units: one for all channels, or red, green and blue.
     pub fn mean_and_deviation(self) -> (&'static [f32], &'static [f32]) {
         match self {
-            Self::None => (&[0.0], &[1.0]),
+            Self::None | Self::PerCase => (&[0.0], &[1.0]),
             Self::Unit => (&[0.0], &[255.0]),
             Self::Signed => (&[127.5], &[127.5]),
             Self::Imagenet => (&[123.675, 116.28, 103.53], &[58.395, 57.12, 57.375]),
+            Self::Pcm => (&[0.0], &[1.0 / 32768.0]),
         }
     }
 }

@@ -3,17 +3,18 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
-use boardcheck_settings::{BGR, CROP, MEAN, NORMALIZE, STD, VALUES};
+use boardcheck_settings::{BGR, CROP, LAYOUT, MEAN, NORMALIZE, ORIENT, STD, VALUES};
 
 use super::levels::Levels;
 use super::normalization::{self, Chosen, Normalization};
+use super::numbers::mean_and_deviation;
+use super::options::AXES;
 use super::row::RowPlan;
 use super::shape::{self, ImageShape};
-use super::{
-    Evidence, ImageSteps, Layout, Orientation, PreprocessOptions, Resampler, StatedInput, describe,
-};
+use super::steps::Geometry;
+use super::{Evidence, ImageSteps, Layout, Normalize, PreprocessOptions, StatedInput, describe};
 use crate::sample::Picture;
-use boardcheck_pixels::resize::{self, Pixels};
+use boardcheck_pixels::resize::{self, Method, Pixels, Placement};
 use boardcheck_pixels::{Arrangement, oriented, to_grey};
 use itertools::Itertools;
 
@@ -27,11 +28,9 @@ pub struct ImagePlan {
     element_size: usize,
 }
 
-/// One picture as it was last resized, for several preprocessors that try it in turn.
+/// One picture in each geometry so far, for several preprocessors that try it in turn.
 #[derive(Default)]
-pub struct Resized(Option<(Geometry, Pixels)>);
-
-type Geometry = ([usize; 3], Option<f64>, Resampler, Option<Orientation>);
+pub struct Resized(Vec<(Geometry, Pixels)>);
 
 impl ImagePlan {
     pub fn new(
@@ -53,9 +52,13 @@ impl ImagePlan {
             options.values.is_none(),
             "{VALUES} is for tables and arrays, but the data holds images: see {NORMALIZE}"
         );
+        ensure!(
+            options.axes.is_none(),
+            "{AXES} is for tables and arrays, but the data holds images: see {ORIENT} and {LAYOUT}"
+        );
         let chosen = normalization::choose(options, input, stated, evidence, channels)?;
         let Normalization { name: normalize, mean, std } = chosen.normalization.clone();
-        let PreprocessOptions { crop, bgr, orient, .. } = *options;
+        let PreprocessOptions { crop, letterbox, bgr, orient, .. } = *options;
         let resampler = options.resampler.unwrap_or_default();
         let steps = ImageSteps {
             width,
@@ -63,6 +66,7 @@ impl ImagePlan {
             channels,
             layout,
             crop,
+            letterbox,
             resampler,
             normalize,
             mean,
@@ -91,7 +95,7 @@ impl ImagePlan {
         }
         let real = Normalization::of_steps(&steps, input);
         if let Some((low, high)) = chosen.range.map(|quantizer| quantizer.range())
-            && real.as_ref().is_some_and(|real| real.name != Some(super::Normalize::Unit))
+            && real.as_ref().is_some_and(|real| real.name != Some(Normalize::Unit))
         {
             notes.push(format!(
                 "the quantized model was calibrated on inputs from {low:.3} to {high:.3}, so pixels are \
@@ -107,7 +111,9 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
             ));
         }
         let clipped = |levels: &Levels| (0..=255).filter(|&p| levels.saturates(p as f32)).count();
-        if let Some(count @ 1..) = levels.iter().map(clipped).max() {
+        if let Some(count @ 1..) = levels.iter().map(clipped).max()
+            && normalize != Some(Normalize::PerCase)
+        {
             notes.push(format!(
                 "with {}, {count} of the 256 pixel values fall outside the quantization range of \
                  input '{}' and are clipped",
@@ -120,24 +126,19 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
 
     /// Resizes `picture` only if `resized` does not hold it in this geometry already.
     pub fn prepare(&self, picture: &Picture, resized: &mut Resized) -> Result<Vec<u8>> {
-        let ImageSteps { width, height, channels, crop, resampler, orient, .. } = self.steps;
-        let geometry = ([width, height, channels], crop, resampler, orient);
-        let pixels = match &mut resized.0 {
-            Some((known, pixels)) if *known == geometry => &*pixels,
-            other => &other.insert((geometry, self.fit(picture)?)).1,
-        };
-        let size = self.element_size;
+        let pixels = self.resize(picture, resized)?;
+        let (levels, size) = (self.levels_for(pixels), self.element_size);
         Ok(match pixels {
-            Pixels::Whole(pixels) => self
-                .arrangement()
-                .look_up(pixels, &self.levels.iter().map(Levels::table).collect_vec()),
+            Pixels::Whole(pixels) => {
+                self.arrangement().look_up(pixels, &levels.iter().map(Levels::table).collect_vec())
+            }
             Pixels::Fractional(pixels) => {
                 let values = self.arrangement().with_channels(pixels);
                 let mut elements = vec![0; values.len() * size];
                 for (&(channel, pixel), element) in
                     values.iter().zip(elements.chunks_exact_mut(size))
                 {
-                    self.levels[usize::from(channel)].encode(pixel, element);
+                    levels[usize::from(channel)].encode(pixel, element);
                 }
                 elements
             }
@@ -145,21 +146,50 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
     }
 
     /// The share of the picture's input values that quantization clips.
-    pub fn saturation(&self, picture: &Picture) -> Result<f64> {
-        if !self.levels.iter().any(|levels| levels.saturates(0.0) || levels.saturates(255.0)) {
+    pub fn saturation(&self, picture: &Picture, resized: &mut Resized) -> Result<f64> {
+        let pixels = self.resize(picture, resized)?;
+        let levels = self.levels_for(pixels);
+        if !levels.iter().any(|levels| levels.saturates(0.0) || levels.saturates(255.0)) {
             return Ok(0.0);
         }
-        let pixels = self.fit(picture)?.into_f32();
-        let values = self.arrangement().with_channels(&pixels);
-        let clipped = values
-            .iter()
-            .filter(|&&(channel, pixel)| self.levels[usize::from(channel)].saturates(pixel));
-        Ok(clipped.count() as f64 / values.len() as f64)
+        let clips = match pixels {
+            Pixels::Whole(pixels) => {
+                let table =
+                    |levels: &Levels| std::array::from_fn(|at| levels.saturates(at as f32).into());
+                let tables: Vec<[u8; 256]> = levels.iter().map(table).collect();
+                self.arrangement().look_up(pixels, &tables.iter().map(|it| &it[..]).collect_vec())
+            }
+            Pixels::Fractional(pixels) => (self.arrangement().with_channels(pixels).into_iter())
+                .map(|(channel, pixel)| levels[usize::from(channel)].saturates(pixel).into())
+                .collect(),
+        };
+        Ok(clips.iter().map(|&clip| usize::from(clip)).sum::<usize>() as f64 / clips.len() as f64)
+    }
+
+    fn resize<'a>(&self, picture: &Picture, Resized(all): &'a mut Resized) -> Result<&'a Pixels> {
+        let geometry = self.steps.geometry();
+        let place = all.iter().position(|(known, _)| *known == geometry).unwrap_or(all.len());
+        if place == all.len() {
+            all.push((geometry, self.fit(picture)?));
+        }
+        Ok(&all[place].1)
+    }
+
+    fn levels_for(&self, pixels: &Pixels) -> Cow<'_, [Levels]> {
+        let ImageSteps { width, height, channels, normalize, .. } = self.steps;
+        let (mean, deviation) = match pixels {
+            _ if normalize != Some(Normalize::PerCase) => return Cow::Borrowed(&self.levels),
+            Pixels::Whole(pixels) => mean_and_deviation(pixels.iter().map(|&it| it.into())),
+            Pixels::Fractional(pixels) => mean_and_deviation(pixels.iter().map(|&it| it.into())),
+        };
+        // TensorFlow's floor, for an image of one colour.
+        let deviation = deviation.max(((width * height * channels) as f64).sqrt().recip());
+        vec![self.levels[0].scaled_by(mean as f32, deviation as f32); channels].into()
     }
 
     /// The picture at the input's size. A grey one stays grey until it is arranged, which saves work.
     fn fit(&self, picture: &Picture) -> Result<Pixels> {
-        let ImageSteps { width, height, channels, crop, resampler, .. } = self.steps;
+        let ImageSteps { width, height, channels, crop, letterbox, resampler, .. } = self.steps;
         let mut picture = if picture.channels > channels {
             Cow::Owned(to_grey(picture))
         } else {
@@ -168,7 +198,13 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
         if let Some(orientation) = self.steps.orient {
             picture = Cow::Owned(oriented(&picture, orientation));
         }
-        resize::fit(&picture, width, height, crop, resampler)
+        let (source, input) = ([picture.width, picture.height], [width, height]);
+        let placement = match (crop, letterbox) {
+            (Some(fraction), _) => Placement::cropped(source, input, fraction)?,
+            (_, Some(fill)) => Placement::letterboxed(source, input, fill),
+            _ => Placement::stretched(input),
+        };
+        resize::fit(&picture, input, placement, Method::Exact(resampler))
     }
 
     fn arrangement(&self) -> Arrangement {

@@ -8,7 +8,7 @@ use crate::model::Quantizer;
 use crate::tensor::{ElementType, TensorInfo};
 
 /// The mapping for one channel of the input.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Levels {
     mean: f32,
     deviation: f32,
@@ -31,7 +31,7 @@ impl Levels {
             input.name
         );
         let of_channel = |values: &[f32]| values[channel % values.len()];
-        let mut levels = Self {
+        let levels = Self {
             mean: of_channel(&steps.mean),
             deviation: of_channel(&steps.std),
             element_type,
@@ -43,12 +43,18 @@ impl Levels {
             "{} takes pixels past the range of float32: check {MEAN} and {STD}",
             steps.normalization()
         );
-        let mut table = vec![0; 256 * element_type.size()];
-        for (pixel, element) in (0..=u8::MAX).zip(table.chunks_exact_mut(element_type.size())) {
+        Ok(levels.scaled_by(levels.mean, levels.deviation))
+    }
+
+    /// The same encoding under another normalization.
+    pub fn scaled_by(&self, mean: f32, deviation: f32) -> Self {
+        let levels = Self { mean, deviation, table: Vec::new(), ..*self };
+        let size = self.element_type.size();
+        let mut table = vec![0; 256 * size];
+        for (pixel, element) in (0..=u8::MAX).zip(table.chunks_exact_mut(size)) {
             levels.encode(pixel.into(), element);
         }
-        levels.table = table;
-        Ok(levels)
+        Self { table, ..levels }
     }
 
     /// The elements for pixels 0 to 255.

@@ -9,6 +9,7 @@ mod fixtures;
 mod image;
 mod levels;
 mod normalization;
+mod numbers;
 mod options;
 mod pixels;
 mod plausible;
@@ -27,9 +28,11 @@ use itertools::Itertools;
 
 pub use self::batch::{case_shape, frames};
 pub use self::choices::{Layout, Normalize, ValueKind};
+pub use self::convert::without_loss;
 use self::image::ImagePlan;
 pub use self::image::Resized;
 pub use self::normalization::{Chosen, MNIST, Normalization};
+pub use self::numbers::{RowSteps, long_axes, mean_and_deviation};
 pub use self::options::PreprocessOptions;
 use self::row::RowPlan;
 pub use self::shape::{leaves_layout_open, of_input as image_shape};
@@ -97,8 +100,11 @@ impl Preprocessor {
             made.preprocessing = Preprocessing::Image(plan.steps.clone());
             made.images = Some(plan);
         } else {
+            let (steps, rest) = RowSteps::taken_from(options);
+            numbers::check_inputs(steps.as_ref(), inputs.len())?;
+            made.preprocessing = steps.map_or(made.preprocessing, Preprocessing::Adjusted);
             made.prepare(example)?;
-            row::check_options(options)?;
+            row::check_options(&rest)?;
             let may_be_pixels =
                 is_only && options.flags().is_empty() && are_bare_pixels(example, &made.rows[0]);
             made.unscaled = may_be_pixels.then(|| Chosen {
@@ -106,7 +112,7 @@ impl Preprocessor {
                 origin: Origin::Assumed,
                 range: None,
             });
-            let notes = made.rows.iter().map(|plan| plan.notes(made.row_for(plan, example)?));
+            let notes = made.rows.iter().map(|plan| plan.notes(&*made.row_for(plan, example)?));
             made.notes = notes.flatten_ok().try_collect()?;
         }
         Ok(made)
@@ -136,7 +142,9 @@ impl Preprocessor {
         }
         let samples = samples.collect_vec();
         for plan in &self.rows {
-            let rows = samples.iter().filter_map(|sample| self.row_for(plan, sample).ok().cloned());
+            let rows = samples
+                .iter()
+                .filter_map(|sample| Some(self.row_for(plan, sample).ok()?.into_owned()));
             let note = plausible::check_rows(plan, rows)?;
             self.notes.extend(note);
         }
@@ -181,10 +189,10 @@ impl Preprocessor {
             (Some(plan), Sample::Image(picture), _) => plan.prepare(picture, resized),
             // Which picture a row holds depends on the layout.
             (Some(plan), ..) => plan.prepare(&*self.picture(sample)?, &mut Resized::default()),
-            (None, _, [only]) => only.prepare(self.row_for(only, sample)?),
+            (None, _, [only]) => only.prepare(&*self.row_for(only, sample)?),
             (None, _, all) => all
                 .iter()
-                .map(|plan| plan.prepare(self.row_for(plan, sample)?))
+                .map(|plan| plan.prepare(&*self.row_for(plan, sample)?))
                 .flatten_ok()
                 .collect(),
         }
@@ -194,7 +202,8 @@ impl Preprocessor {
         samples.filter_map(|sample| Some(self.picture(&sample).ok()?.into_owned()))
     }
 
-    fn picture<'a>(&self, sample: &'a Sample) -> Result<Cow<'a, Picture>> {
+    /// The image in `sample`, which may be an array of pixels.
+    pub fn picture<'a>(&self, sample: &'a Sample) -> Result<Cow<'a, Picture>> {
         let layout = self.images.as_ref().map(|plan| plan.steps.layout);
         match sample {
             Sample::Image(picture) => Some(Cow::Borrowed(picture)),
@@ -206,7 +215,20 @@ impl Preprocessor {
         .context("the preprocessing flags are for pixels, which are whole numbers from 0 to 255")
     }
 
-    fn row_for<'a>(&self, plan: &RowPlan, sample: &'a Sample) -> Result<&'a Tensor> {
+    /// The values of `sample` for the first input, as they are just before they are encoded.
+    pub fn numbers(&self, sample: &Sample) -> Result<Vec<f32>> {
+        Ok(self.row_for(&self.rows[0], sample)?.dequantized(None))
+    }
+
+    fn row_for<'a>(&self, plan: &RowPlan, sample: &'a Sample) -> Result<Cow<'a, Tensor>> {
+        let row = self.stored_row_for(plan, sample)?;
+        match &self.preprocessing {
+            Preprocessing::Adjusted(steps) => steps.apply(row, plan),
+            _ => Ok(Cow::Borrowed(row)),
+        }
+    }
+
+    fn stored_row_for<'a>(&self, plan: &RowPlan, sample: &'a Sample) -> Result<&'a Tensor> {
         let names = || self.rows.iter().map(|plan| format!("'{}'", plan.input.name)).join(", ");
         match sample {
             Sample::Row(row) if self.rows.len() == 1 => Ok(row),
@@ -231,8 +253,14 @@ impl Preprocessor {
     }
 
     /// The share of the sample's values that the input's quantization range clips.
-    pub fn saturation(&self, sample: &Sample) -> Result<f64> {
-        self.images.as_ref().map_or(Ok(0.0), |plan| plan.saturation(&*self.picture(sample)?))
+    pub fn saturation(&self, sample: &Sample, resized: &mut Resized) -> Result<f64> {
+        match (&self.images, sample) {
+            (Some(plan), Sample::Image(picture)) => plan.saturation(picture, resized),
+            (Some(plan), _) => plan.saturation(&*self.picture(sample)?, &mut Resized::default()),
+            (None, _) => {
+                plausible::clipped_share(&self.rows[0], &*self.row_for(&self.rows[0], sample)?)
+            }
+        }
     }
 
     /// The model's [`frames`] for prepared cases.
@@ -252,7 +280,11 @@ fn asks_for_pixels(
     let is_idle = options.flags() == ["--normalize", "none"]
         && row.element_type() != ElementType::Uint8
         && levels::is_float(input.element_type);
+    let is_for_columns = |list: &Vec<f32>| !matches!(list.len(), 1 | 3);
     options.values.is_none()
+        && options.axes.is_none()
+        && options.normalize != Some(Normalize::Pcm)
+        && !options.mean.iter().chain(&options.std).any(is_for_columns)
         && !is_idle
         && (evidence.recorded.is_some() || !options.flags().is_empty())
 }

@@ -18,6 +18,8 @@ const MIN_COVERAGE: f32 = 0.6;
 const MIN_COVERAGE_OF_STATISTICS: f32 = 0.98;
 /// The share of each other that a calibrated range and the range of like images cover.
 const MIN_OVERLAP: f32 = 0.8;
+/// Most values of an image lie within so many of its own deviations.
+const STANDARDIZED_REACH: f32 = 2.0;
 /// The statistics of MNIST, in pixel units.
 pub const MNIST: (&[f32], &[f32]) = (&[33.3285], &[78.5655]);
 
@@ -166,6 +168,20 @@ impl Normalization {
         }
     }
 
+    /// As a summary prints it.
+    pub fn in_words(&self) -> String {
+        match self.name {
+            Some(name) => format!("normalize {name}"),
+            None => {
+                format!("mean {} std {}", self.mean.iter().join(","), self.std.iter().join(","))
+            }
+        }
+    }
+
+    pub fn is_per_case(&self) -> bool {
+        self.name == Some(Normalize::PerCase)
+    }
+
     /// Whether models are commonly trained on it.
     pub fn is_usual(&self) -> bool {
         self.name.is_some() || self.mean == MNIST.0
@@ -178,7 +194,8 @@ impl Normalization {
             (0..2).all(|end| (a[end] - b[end]).abs() <= RANGE_SLACK * (high - low))
         };
         let [a, b] = [self, other].map(|one| Vec::from_iter(one.ends()));
-        a.into_iter().cycle().zip(b.into_iter().cycle()).take(3).all(is_near)
+        self.is_per_case() == other.is_per_case()
+            && a.into_iter().cycle().zip(b.into_iter().cycle()).take(3).all(is_near)
     }
 
     /// Whether the quantizer clips little of the values, and has enough steps for them.
@@ -202,6 +219,10 @@ impl Normalization {
     ) -> Result<Option<Self>> {
         let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
         if let Some(name) = options.normalize {
+            ensure!(
+                name != Normalize::Pcm,
+                "{NORMALIZE} {name} is for clips, but the data holds images: see {MEAN} and {STD}"
+            );
             let named = Self::from(name);
             ensure!(
                 fits(&named.mean),
@@ -273,8 +294,11 @@ impl Normalization {
     /// What pixels 0 and 255 become, for each channel that has numbers of its own.
     fn ends(&self) -> impl Iterator<Item = [f32; 2]> {
         let at = |values: &[f32], channel: usize| values[channel % values.len()];
-        (0..self.mean.len().max(self.std.len())).map(move |channel| {
-            [0.0, 255.0].map(|pixel| (pixel - at(&self.mean, channel)) / at(&self.std, channel))
+        (0..self.mean.len().max(self.std.len())).map(move |channel| match self.is_per_case() {
+            true => [-STANDARDIZED_REACH, STANDARDIZED_REACH],
+            false => {
+                [0.0, 255.0].map(|pixel| (pixel - at(&self.mean, channel)) / at(&self.std, channel))
+            }
         })
     }
 
@@ -289,6 +313,7 @@ impl Normalization {
         let (min, max) = quantizer.bounds();
         let is_near = |real, wanted: i32| quantizer.unclipped(real).abs_diff(wanted) <= 1;
         max - min == 255
+            && !self.is_per_case()
             && self.ends().all(|[dark, light]| is_near(dark, min) && is_near(light, max))
     }
 

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::{Layout, Normalize, Orientation, Resampler, ValueKind};
 use crate::values::variant;
 
-/// How an image becomes an input tensor, as the user asked for it. `mean` and `std` are in the
+pub const LETTERBOX: Setting = Setting::named("letterbox");
+pub const AXES: Setting = Setting::named("axes");
+
+/// How a case becomes an input tensor, as the user asked for it. `mean` and `std` are in the
 /// order of the input's channels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Preprocessing")]
@@ -18,16 +21,20 @@ pub struct PreprocessOptions {
     /// Resize the shorter side to the model's side / FRACTION and cut out the centre [default: stretch]
     #[arg(long, value_name = "FRACTION")]
     pub crop: Option<f64>,
+    /// Keep the image's proportions, and pad it with this grey level: 0 for black, 114 for YOLO's grey
+    #[arg(long, value_name = "LEVEL")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub letterbox: Option<u8>,
     /// How to resize [default: pillow-bilinear]
     #[arg(long, value_name = "NAME", value_parser = variant::<Resampler>(), ignore_case = true)]
     pub resampler: Option<Resampler>,
-    /// How to scale pixels [default: the model's metadata. Else its input's quantized range or unit is assumed, and tested]
+    /// How to scale pixels. per-case is for rows and clips too, and pcm for clips alone [default: the model's metadata. Else its input's quantized range or unit is assumed, and tested]
     #[arg(long, value_name = "NAME", value_parser = variant::<Normalize>(), ignore_case = true)]
     pub normalize: Option<Normalize>,
-    /// Subtracted from each pixel, in pixel units: one value, or one a channel
+    /// Subtracted from each pixel or value, in its own units: one value, or one a channel or column
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
     pub mean: Option<Vec<f32>>,
-    /// Divides each pixel after that, in pixel units: one value, or one a channel
+    /// Divides each pixel or value after that: one value, or one a channel or column
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub std: Option<Vec<f32>>,
     /// Give the channels as blue, green, red
@@ -44,6 +51,10 @@ pub struct PreprocessOptions {
     #[arg(long, value_name = "KIND", value_parser = variant::<ValueKind>(), ignore_case = true)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values: Option<ValueKind>,
+    /// Reorder the axes of each array or row as NumPy's transpose does, such as 1,0. Those of length 1 do not count
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub axes: Option<Vec<usize>>,
 }
 
 impl PreprocessOptions {
@@ -55,13 +66,21 @@ impl PreprocessOptions {
                 "{CROP} takes a fraction above 0 and at most 1, such as 0.875, not {crop}"
             );
         }
+        ensure!(
+            self.crop.is_none() || self.letterbox.is_none(),
+            "{CROP} cuts an image and {LETTERBOX} pads it: give only one of them"
+        );
+        ensure!(
+            self.axes.iter().all(|axes| axes.iter().copied().sorted().eq(0..axes.len())),
+            "{AXES} lists each axis of a case once, counted from 0, such as 1,0 or 2,0,1"
+        );
         for value in self.mean.iter().flatten() {
             ensure!(value.is_finite(), "{MEAN} takes finite numbers, not {value}");
         }
         for value in self.std.iter().flatten() {
             ensure!(
                 value.is_normal(),
-                "{STD} divides the pixels, so it takes finite numbers other than 0, not {value}"
+                "{STD} divides the values, so it takes finite numbers other than 0, not {value}"
             );
         }
         ensure!(
@@ -89,10 +108,12 @@ impl PreprocessOptions {
             (MEAN, self.mean.as_ref().map(numbers)),
             (STD, self.std.as_ref().map(numbers)),
             (CROP, self.crop.map(|fraction| fraction.to_string())),
+            (LETTERBOX, self.letterbox.map(|level| level.to_string())),
             (RESAMPLER, self.resampler.map(|name| name.to_string())),
             (LAYOUT, self.layout.map(|name| name.to_string())),
             (ORIENT, self.orient.map(|name| name.to_string())),
             (VALUES, self.values.map(|name| name.to_string())),
+            (AXES, self.axes.as_ref().map(|axes| axes.iter().join(","))),
         ];
         valued.into_iter().filter_map(|(setting, value)| Some((setting, value?))).collect()
     }

@@ -55,6 +55,15 @@ pub fn check_pictures(plan: &ImagePlan, pictures: impl Iterator<Item = Picture>)
     Ok(())
 }
 
+/// The share of the row's values that the input's quantizer clips.
+pub fn clipped_share(plan: &RowPlan, row: &Tensor) -> Result<f64> {
+    let is_real = plan.meaning(row.element_type())? == Meaning::Real;
+    let Some(quantizer) = plan.quantizer.filter(|_| is_real) else { return Ok(0.0) };
+    let values = row.dequantized(None);
+    let clipped = values.iter().filter(|&&value| quantizer.saturates(value)).count();
+    Ok(clipped as f64 / values.len() as f64)
+}
+
 /// Sets `rows` against the range of the input's quantizer, and gives a note if that clips much.
 pub fn check_rows(plan: &RowPlan, rows: impl Iterator<Item = Tensor>) -> Result<Option<String>> {
     let Some(quantizer) = plan.quantizer else { return Ok(None) };
@@ -100,8 +109,8 @@ pub fn check_rows(plan: &RowPlan, rows: impl Iterator<Item = Tensor>) -> Result<
         );
         // A comparison shows what the range does to the model, so it goes on.
         let remedy = format!(
-            "scale the data as the model's calibration data was, or give {VALUES} real to \
-                      run it as it is"
+            "scale the data as the model's calibration data was, as with {MEAN} and {STD}, or give \
+             {VALUES} real to run it as it is"
         );
         ensure!(plan.other_side.is_some() || clipped <= MAX_CLIPPED, "{clipping}: {remedy}");
         ensure!(plan.other_side.is_some() || !is_sliver, "{sliver}: {remedy}");

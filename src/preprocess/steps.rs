@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Normalize, Orientation, Resampler, ValueKind};
+use super::{Layout, Normalization, Normalize, Orientation, Resampler, RowSteps, ValueKind};
 
 /// Preprocessing with every choice made. It displays as one line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +18,8 @@ pub enum Preprocessing {
     Numbers {
         values: ValueKind,
     },
+    /// Rows or clips that are scaled, or whose axes are reordered.
+    Adjusted(RowSteps),
 }
 
 /// What is done to an image.
@@ -29,6 +30,9 @@ pub struct ImageSteps {
     pub channels: usize,
     pub layout: Layout,
     pub crop: Option<f64>,
+    /// The grey level that pads an image which keeps its proportions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub letterbox: Option<u8>,
     pub resampler: Resampler,
     /// Absent when the user or the model's metadata gave the numbers.
     pub normalize: Option<Normalize>,
@@ -43,19 +47,24 @@ pub struct ImageSteps {
 impl ImageSteps {
     /// The normalization in a few words.
     pub fn normalization(&self) -> String {
-        match self.normalize {
-            Some(name) => format!("normalize {name}"),
-            None => {
-                format!("mean {} std {}", self.mean.iter().join(","), self.std.iter().join(","))
-            }
-        }
+        let Self { normalize: name, mean, std, .. } = self.clone();
+        Normalization { name, mean, std }.in_words()
+    }
+
+    /// Equal for steps that differ only in what they make of the resized pixels.
+    pub fn geometry(&self) -> Geometry {
+        let Self { width, height, channels, crop, letterbox, resampler, orient, .. } = *self;
+        ([width, height, channels], crop, letterbox, resampler, orient)
     }
 }
+
+pub type Geometry = ([usize; 3], Option<f64>, Option<u8>, Resampler, Option<Orientation>);
 
 impl fmt::Display for Preprocessing {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = match self {
             Self::Image(steps) => steps,
+            Self::Adjusted(steps) => return steps.fmt(formatter),
             Self::Rows => return formatter.write_str("none (values as they are)"),
             Self::Numbers { values } => return write!(formatter, "none ({values} values)"),
         };
@@ -63,7 +72,11 @@ impl fmt::Display for Preprocessing {
             write!(formatter, "{orientation}, ")?;
         }
         let ImageSteps { width, height, resampler, layout, .. } = steps;
-        let fit = steps.crop.map_or("stretch".to_owned(), |fraction| format!("crop {fraction}"));
+        let fit = match (steps.crop, steps.letterbox) {
+            (Some(fraction), _) => format!("crop {fraction}"),
+            (_, Some(level)) => format!("letterbox {level}"),
+            _ => "stretch".into(),
+        };
         let colours = match (steps.channels, steps.bgr) {
             (1, _) => "grey",
             (_, true) => "BGR",

@@ -180,10 +180,10 @@ fn clipping_is_measured_and_noted() {
         fit(&signed, &input, &sample).unwrap()
     };
     let (positive, symmetric) = (made(1.0 / 255.0, 0), made(1.0 / 128.0, 128));
-    assert_eq!(positive.saturation(&sample).unwrap(), 0.5);
+    assert_eq!(positive.saturation(&sample, &mut Resized::default()).unwrap(), 0.5);
     let [range, clipping] = positive.notes() else { panic!("{:?}", positive.notes()) };
     assert!(range.contains("does not suit") && clipping.contains("127 of the 256 pixel values"));
-    assert_eq!(symmetric.saturation(&sample).unwrap(), 0.0);
+    assert_eq!(symmetric.saturation(&sample, &mut Resized::default()).unwrap(), 0.0);
     assert!(symmetric.notes().is_empty());
 }
 

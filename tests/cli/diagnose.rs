@@ -1,5 +1,7 @@
 //! `diagnose`: what it finds, and what it says when there is nothing to find.
 
+mod application;
+mod causes;
 mod layers;
 
 use std::fs;

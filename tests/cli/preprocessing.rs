@@ -1,5 +1,8 @@
 //! The preprocessing flags, as `run` takes them.
 
+mod frames;
+mod scaling;
+
 use std::fs;
 use std::path::Path;
 
@@ -60,6 +63,10 @@ fn bad_values_name_their_flag() {
         "--mean 1,2,3",
         "--mean nan",
         "--bgr",
+        "--letterbox 0 --crop 0.9",
+        "--letterbox 256",
+        "--normalize pcm",
+        "--axes 1,0",
         "--layout nchw",
         "--normalize imagenet",
         "--normalize unit --std 2",

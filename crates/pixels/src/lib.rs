@@ -2,12 +2,16 @@
 
 mod arrange;
 mod decode;
+mod frames;
+mod mix;
 pub mod resize;
 mod tiff_colours;
 mod transform;
 
 pub use self::arrange::{Arrangement, interleaved};
 pub use self::decode::{Alpha, Decoding, decode, ensure_size, uses_high_bits};
+pub use self::frames::{FrameFormat, YuvRange};
+pub use self::mix::Mix;
 pub use self::resize::Resampler;
 pub use self::transform::{Orientation, oriented, to_grey};
 

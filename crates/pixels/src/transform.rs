@@ -23,6 +23,11 @@ named_choice! {
 }
 
 impl Orientation {
+    /// Whether rows and columns change places.
+    pub fn swaps_sides(self) -> bool {
+        !matches!(self, Self::FlipLeftRight | Self::FlipTopBottom | Self::Rotate180)
+    }
+
     /// What is wrong with images that need this.
     pub fn fault(self) -> &'static str {
         match self {
@@ -45,17 +50,11 @@ pub fn to_grey(picture: &Picture) -> Picture {
 }
 
 pub fn oriented(picture: &Picture, orientation: Orientation) -> Picture {
-    // Whether rows and columns change places, and whether the source is read from the right and
-    // from the bottom.
-    let (swaps, from_right, from_bottom) = match orientation {
-        Orientation::FlipLeftRight => (false, true, false),
-        Orientation::FlipTopBottom => (false, false, true),
-        Orientation::Rotate180 => (false, true, true),
-        Orientation::Transpose => (true, false, false),
-        Orientation::Rotate90 => (true, true, false),
-        Orientation::Rotate270 => (true, false, true),
-        Orientation::Transverse => (true, true, true),
-    };
+    use Orientation::{FlipLeftRight, FlipTopBottom, Rotate90, Rotate180, Rotate270, Transverse};
+    let swaps = orientation.swaps_sides();
+    // Where the source is read from.
+    let from_right = matches!(orientation, FlipLeftRight | Rotate180 | Rotate90 | Transverse);
+    let from_bottom = matches!(orientation, FlipTopBottom | Rotate180 | Rotate270 | Transverse);
     let Picture { width, height, channels, .. } = *picture;
     let (new_width, new_height) = if swaps { (height, width) } else { (width, height) };
     let mut pixels = Vec::with_capacity(picture.pixels.len());

@@ -1,4 +1,5 @@
-//! The preprocessing that is worth trying, as variations on what is best so far.
+//! The preprocessing that is worth trying, as variations on what is best so far. Those that do not
+//! fit the model are weeded out later.
 
 use itertools::iproduct;
 use strum::VariantArray;
@@ -23,40 +24,39 @@ const UNNAMED: [(&[f32], &[f32]); 6] = [
 const CROPS: [Option<f64>; 7] =
     [None, Some(0.875), Some(1.0), Some(0.95), Some(0.75), Some(0.625), Some(0.5)];
 
-/// Lists the variations on some options. Those that do not fit the model are weeded out later.
-pub type Stage = fn(&PreprocessOptions) -> Vec<PreprocessOptions>;
+/// Black, YOLO's grey and white.
+const FILLS: [u8; 3] = [0, 114, 255];
 
-/// The choices that can ruin a model come first, so that the finer ones are tried on a working one.
-pub const STAGES: [Stage; 5] = [pixel_values, value_kinds, orientations, crops, resamplers];
-
-/// For when nothing works: two faults at once, each of which hides the other.
+/// For when nothing works: two faults at once, each of which hides the other. The likeliest are first.
 pub fn pairs_of_faults(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
-    let geometries = [orientations(base), crops(base)].concat();
     let keeps_channels = |one: &PreprocessOptions| (one.bgr, one.layout) == (base.bgr, base.layout);
-    geometries.iter().flat_map(pixel_values).filter(keeps_channels).collect()
+    pixel_values(base).into_iter().filter(keeps_channels).flat_map(|one| geometries(&one)).collect()
 }
 
-fn value_kinds(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
+pub fn value_kinds(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     let kinds = ValueKind::VARIANTS.iter().copied().map(Some).chain([None]);
-    kinds
-        .map(|values| PreprocessOptions { values, ..PreprocessOptions::default() })
-        .filter(|one| one != base)
-        .collect()
+    kinds.map(|values| PreprocessOptions { values, ..base.clone() }).collect()
 }
 
-fn orientations(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
-    let all = [None].into_iter().chain(Orientation::VARIANTS.iter().copied().map(Some));
-    all.map(|orient| PreprocessOptions { orient, ..base.clone() }).collect()
+/// Other crops, paddings and orientations.
+pub fn geometries(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
+    let framings =
+        CROPS.map(|crop| (crop, None)).into_iter().chain(FILLS.map(|fill| (None, Some(fill))));
+    let framed =
+        framings.map(|(crop, letterbox)| PreprocessOptions { crop, letterbox, ..base.clone() });
+    let orients = [None].into_iter().chain(Orientation::VARIANTS.iter().copied().map(Some));
+    framed.chain(orients.map(|orient| PreprocessOptions { orient, ..base.clone() })).collect()
 }
 
 /// These are tried in every combination, since one that is wrong hides what the others do.
-fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
+pub fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     let layouts = [base.layout].into_iter().chain(Layout::VARIANTS.iter().copied().map(Some));
     let mut variations = Vec::new();
     for (layout, bgr) in iproduct!(layouts, [base.bgr, !base.bgr]) {
         let base = PreprocessOptions { layout, bgr, ..base.clone() };
         let bare = PreprocessOptions { normalize: None, mean: None, std: None, ..base.clone() };
-        let named = normalizations(&base).map(|one| one.stated_in(&base));
+        let named = normalizations(&base).chain([Normalize::PerCase.into()]);
+        let named = named.map(|one| one.stated_in(&base));
         variations.extend([base.clone(), bare].into_iter().chain(named));
     }
     variations
@@ -64,7 +64,7 @@ fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
 
 /// The well-known ones, in the order of the channels that `base` gives.
 pub fn normalizations(base: &PreprocessOptions) -> impl Iterator<Item = Normalization> {
-    let named = Normalize::VARIANTS.iter().copied().map(Normalization::from);
+    let named = Normalize::OF_PIXELS.into_iter().map(Normalization::from);
     let unnamed = |(mean, std): (&[_], &[_])| Normalization {
         name: None,
         mean: mean.into(),
@@ -73,11 +73,7 @@ pub fn normalizations(base: &PreprocessOptions) -> impl Iterator<Item = Normaliz
     named.chain(UNNAMED.map(|numbers| unnamed(numbers).ordered_for(base)))
 }
 
-fn crops(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
-    CROPS.map(|crop| PreprocessOptions { crop, ..base.clone() }).into()
-}
-
-fn resamplers(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
+pub fn resamplers(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     let with = |&resampler| PreprocessOptions { resampler: Some(resampler), ..base.clone() };
     Resampler::VARIANTS.iter().map(with).collect()
 }
@@ -95,19 +91,25 @@ pub fn spelled_out(given: &PreprocessOptions, steps: &ImageSteps) -> PreprocessO
             && agree(&given.in_channel_order(mean), &steps.mean)
             && agree(std, &given.in_channel_order(&steps.std))
     };
-    let name = steps.normalize.or_else(|| Normalize::VARIANTS.iter().copied().find(is_same));
+    let name = steps.normalize.or_else(|| Normalize::OF_PIXELS.into_iter().find(is_same));
     Normalization { name, mean: steps.mean.clone(), std: steps.std.clone() }.stated_in(given)
 }
 
 /// How many of the choices in `options` need clear evidence, given that the user has `start`.
-/// Another of the named normalizations does not: each is as common as the next.
+/// Another of the usual normalizations does not: each is as common as the next.
 pub fn departures(start: &PreprocessOptions, options: &PreprocessOptions) -> usize {
     let has_other_numbers = (&options.mean, &options.std) != (&start.mean, &start.std);
     let departures = [
-        options.normalize.is_none() && has_other_numbers,
+        match options.normalize {
+            Some(name) => {
+                !Normalize::OF_PIXELS.contains(&name) && options.normalize != start.normalize
+            }
+            None => has_other_numbers || start.normalize.is_some(),
+        },
         options.bgr != start.bgr,
         options.layout != start.layout,
-        options.crop != start.crop,
+        (options.crop, options.letterbox) != (start.crop, start.letterbox),
+        options.axes != start.axes,
         options.orient != start.orient,
         options.values != start.values,
         options.resampler != start.resampler,

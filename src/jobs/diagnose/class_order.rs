@@ -12,11 +12,19 @@ pub type LabelAndPrediction = (usize, Option<usize>);
 /// to a case would make it right whatever the model does.
 pub fn hits(outcomes: &[LabelAndPrediction]) -> Vec<bool> {
     let counts = confusion(outcomes);
+    // The two largest counts of each label, and of each prediction.
+    let mut largest: [HashMap<usize, [usize; 2]>; 2] = Default::default();
+    for (&(label, prediction), &count) in &counts {
+        for (largest, key) in largest.iter_mut().zip([label, prediction]) {
+            let [first, second] = largest.entry(key).or_default();
+            (*first, *second) = (count.max(*first), count.min(*first).max(*second));
+        }
+    }
     let is_hit = |&(label, prediction): &LabelAndPrediction| {
         let Some(prediction) = prediction else { return false };
         let others = counts[&(label, prediction)] - 1;
-        let is_rival = |&(a, b): &(usize, usize)| (a == label) != (b == prediction);
-        others > 0 && counts.iter().all(|(cell, &count)| !is_rival(cell) || count < others)
+        // If it is not the largest itself, it is no larger than the second.
+        largest[0][&label][1].max(largest[1][&prediction][1]) < others
     };
     outcomes.iter().map(is_hit).collect()
 }

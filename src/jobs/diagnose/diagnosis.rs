@@ -5,12 +5,14 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::class_order;
+use super::credit::{Advice, Undone};
 use super::ranking::Entrant;
 use super::search::Search;
+use super::strategy::ORDER_CASES;
 use super::subject::Diagnosed;
 use crate::metrics::wilson_interval;
 use crate::preprocess::Preprocessing;
+use crate::record::comparison::Accuracy;
 use crate::record::stored::Kind;
 use crate::record::{Field, ModelFacts, Storable, messages};
 
@@ -23,7 +25,15 @@ pub struct Diagnosis {
     pub data: SampleFacts,
     /// Whether the recommended candidate does better than chance.
     pub found: bool,
+    /// Whether it does, and the sample leaves no doubt that it is the one to take.
+    pub decided: bool,
     pub recommended: Candidate,
+    /// How it departs from the start.
+    pub changes: Vec<Change>,
+    /// The flags of those that the sample could not rule out, and that may well be better.
+    pub rivals: Vec<Vec<String>>,
+    /// Whether the sample has too few cases of each class to settle their order.
+    pub order_needs_cases: bool,
     /// The flags that were given, with their defaults.
     pub start: Candidate,
     /// The most accurate first, and the dropped ones last. Those with equal inputs appear once.
@@ -53,6 +63,16 @@ pub struct SampleFacts {
     pub sample_classes: usize,
 }
 
+/// One of the recommended candidate's departures from the start, and what that gains.
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    /// Empty if it only leaves out those that it replaces.
+    pub flags: Vec<String>,
+    pub replaces: Vec<String>,
+    /// From the recommended candidate without it to the one with it. Absent if that cannot run.
+    pub gain: Option<Accuracy>,
+}
+
 /// One preprocessing with one label offset, and how it did.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Candidate {
@@ -80,17 +100,20 @@ pub struct Candidate {
 }
 
 impl Diagnosis {
-    pub(super) fn of(subject: &Diagnosed, search: &Search, skipped: Vec<String>) -> Self {
+    pub(super) fn of(
+        subject: &Diagnosed,
+        search: &Search,
+        advice: Advice,
+        skipped: Vec<String>,
+    ) -> Self {
         let Search { ids, trials, entrants, .. } = search;
-        let best = &entrants[search.recommended()];
+        let (best, found) = (&entrants[advice.chosen], search.beats_chance(advice.chosen));
         let classes = &subject.classifier.classes;
         let describe = |entrant: &Entrant| {
             let trial = &trials[entrant.trial];
             let label_offset = subject.labelings[entrant.labeling].offset;
             let mut flags = [subject.decoding_flags.clone(), trial.options.flags()].concat();
-            let class_order = entrant
-                .reorders
-                .then(|| class_order::best(&search.outcomes(entrant), classes.count()));
+            let class_order = search.class_order(entrant);
             if let Some(order) = &class_order {
                 flags.extend(["--class-order".to_owned(), order.iter().join(",")]);
             }
@@ -116,7 +139,9 @@ impl Diagnosis {
         };
         let mut distinct = vec![best];
         // Another order is worth showing only where it is the advice.
-        for entrant in entrants.iter().filter(|entrant| !entrant.reorders) {
+        for entrant in
+            entrants.iter().filter(|entrant| !entrant.reorders && !entrant.hits.is_empty())
+        {
             let answers = |entrant: &Entrant| &trials[entrant.trial].answers[..entrant.hits.len()];
             let is_same = |other: &&Entrant| {
                 (other.labeling, other.reorders) == (entrant.labeling, false)
@@ -149,6 +174,31 @@ impl Diagnosis {
             };
             notes.push(format!("{loss}, so the search uses {}", subject.decoding_flags.join(" ")));
         }
+        if trials[best.trial].is_from_data {
+            notes.push(
+                "the mean and the deviation in these flags come from this data: if you have those of \
+                 the training, give them instead".into(),
+            );
+        }
+        if search.samples.has_reduced() {
+            notes.push(
+                "other crops and turns were tried on reduced copies of large images. The start, the \
+                 chosen flags and what each change gains were measured on the images themselves".into(),
+            );
+        }
+        let change = |Undone { flags: [flags, replaces], without, .. }| Change {
+            flags,
+            replaces,
+            gain: without.map(|without: usize| entrants[without].duel(best)),
+        };
+        let rivals =
+            search.rivals(advice.chosen).into_iter().map(|it| describe(&entrants[it]).flags);
+        let rivals = rivals.filter(|_| found).collect_vec();
+        let sample_classes = ids.iter().map(|&id| labeling.labels[id]).unique().count();
+        let order_needs_cases = match found {
+            true => search.is_order_open(advice.chosen),
+            false => ids.len() < ORDER_CASES * sample_classes,
+        };
         let recommended = describe(best);
         let names = classes.names().or(subject.dataset.folder_names());
         let names = names.filter(|names| names.len() == classes.count());
@@ -162,9 +212,13 @@ impl Diagnosis {
                 fingerprint: subject.dataset.fingerprint(),
                 cases: subject.dataset.len(),
                 sample: ids.clone(),
-                sample_classes: ids.iter().map(|&id| labeling.labels[id]).unique().count(),
+                sample_classes,
             },
-            found: search.beats_chance(search.recommended()),
+            found,
+            decided: found && rivals.is_empty() && !order_needs_cases,
+            changes: advice.changes.into_iter().map(change).collect(),
+            rivals,
+            order_needs_cases,
             reordered_names,
             recommended,
             start: describe(&entrants[0]),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::model::{ModelInfo, Quantizer};
-use crate::preprocess::{Preprocessor, StatedInput};
+use crate::preprocess::{Preprocessor, Resized, StatedInput};
 use crate::sample::Sample;
 use crate::tensor::{Tensor, Values};
 
@@ -40,6 +40,7 @@ impl InputRange {
         self,
         preprocessor: &Preprocessor,
         sample: &Sample,
+        resized: &mut Resized,
         input: &Tensor,
     ) -> Result<Usage> {
         let mut usage = Usage { cases: 1, ..Usage::default() };
@@ -53,7 +54,7 @@ impl InputRange {
             }
             _ => {
                 input.bytes().iter().for_each(|&byte| usage.seen[usize::from(byte)] = true);
-                usage.clipped = preprocessor.saturation(sample)?;
+                usage.clipped = preprocessor.saturation(sample, resized)?;
             }
         }
         Ok(usage)

@@ -13,7 +13,7 @@ pub const HOPELESS: f64 = 0.01;
 const SLIGHT_LEAD: f64 = 2.0;
 
 /// One preprocessing under one label offset.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Entrant {
     pub trial: usize,
     pub labeling: usize,
@@ -26,15 +26,16 @@ pub struct Entrant {
     /// Whether it got each case right, from the first of the sample on.
     pub hits: Vec<bool>,
     pub dropped: bool,
+    /// Whether it runs to the end even if it is dropped, to show what the advice gains.
+    pub is_needed: bool,
 }
 
 impl Entrant {
-    /// The start runs to the end even if it is dropped, to show what the advice gains.
     pub fn is_running(&self) -> bool {
-        !self.dropped || (self.trial, self.labeling, self.reorders) == (0, 0, false)
+        !self.dropped || self.is_needed
     }
 
-    fn doubts(&self) -> usize {
+    pub fn doubts(&self) -> usize {
         self.departures + usize::from(self.saturates)
     }
 
@@ -108,13 +109,9 @@ mod tests {
     /// Entrants that get the first so many of 100 cases right, with so many departures.
     fn entrants(figures: &[(usize, usize)]) -> Vec<Entrant> {
         let entrant = |&(correct, departures): &(usize, usize)| Entrant {
-            trial: 0,
-            labeling: 0,
-            reorders: false,
             departures,
-            saturates: false,
             hits: (0..100).map(|case| case < correct).collect(),
-            dropped: false,
+            ..Entrant::default()
         };
         figures.iter().map(entrant).collect()
     }

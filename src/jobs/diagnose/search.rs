@@ -1,51 +1,37 @@
 //! Races candidates over the sample, in rounds that double in length.
 
-use anyhow::{Context, Result, bail, ensure};
-use boardcheck_settings::{COMPUTE, SKIP_UNREADABLE};
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use anyhow::Result;
 use itertools::Itertools;
 
-use super::candidates::{STAGES, departures, pairs_of_faults, spelled_out};
+use super::candidates::{departures, spelled_out};
 use super::class_order::{self, LabelAndPrediction};
-use super::input_range::{InputRange, Usage};
+use super::input_range::InputRange;
 use super::ranking::{self, Entrant};
+use super::samples::{Samples, Size};
 use super::subject::Labeling;
+use super::trials::Trial;
+use super::{Progress, scalers};
 use crate::dataset::Dataset;
-use crate::metrics::{is_near_chance, top_classes, wilson_interval};
-use crate::preprocess::{
-    Evidence, Layout, PreprocessOptions, Preprocessing, Preprocessor, Resized,
-};
-use crate::record::{Hash, ScoreKind};
+use crate::metrics::{is_near_chance, wilson_interval};
+use crate::preprocess::{Evidence, Layout, Origin, PreprocessOptions, Preprocessing, Preprocessor};
+use crate::record::ScoreKind;
 use crate::resolve::Classifier;
-use crate::run::for_each_in_order;
 use crate::sample::Sample;
-use crate::target::runtime::Session;
-use crate::tensor::Tensor;
 
 /// The cases of the first round.
-const FIRST_ROUND: usize = 16;
+pub const FIRST_ROUND: usize = 16;
 /// Calibration clips a few outliers on purpose, but never such a share of the values.
 const HEAVY_SATURATION: f64 = 0.1;
 /// A pair of faults that does no better on so many cases is given up.
 const PAIR_CASES: usize = 64;
-/// A second pass tries each choice again with the others set right.
-const PASSES: usize = 2;
-
-/// One preprocessing, and what came of it. Its inferences serve every label offset.
-pub struct Trial {
-    pub options: PreprocessOptions,
-    pub preprocessor: Preprocessor,
-    /// From the first case of the sample on.
-    pub answers: Vec<Answer>,
-    pub usage: Usage,
-}
-
-/// What the model made of one input tensor.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Answer {
-    input: Hash,
-    /// Absent if a score was not finite.
-    prediction: Option<usize>,
-}
+/// The inferences that a round may spend on challengers, for an input of so many values or more. A
+/// smaller input gets more of them.
+const ROUND_BUDGET: (usize, usize) = (256, 224 * 224 * 3);
+/// While nothing works, the right candidate shows late, so a round may spend so many times more.
+pub const WHILE_LOST: usize = 4;
 
 /// What the candidates compete on.
 #[derive(Clone, Copy)]
@@ -62,73 +48,67 @@ pub struct Field<'a> {
 
 /// The state of a search.
 pub struct Search<'a> {
-    field: Field<'a>,
+    pub field: Field<'a>,
     /// The sample's cases.
     pub ids: Vec<usize>,
-    jobs: usize,
-    example: Sample,
+    pub jobs: usize,
+    pub samples: Samples<'a>,
+    pub example: Arc<Sample>,
+    /// Whether nothing states the start's normalization.
+    pub is_assumed: bool,
     /// The first is the start.
     pub trials: Vec<Trial>,
     /// In order of preference. The first is the start.
     pub entrants: Vec<Entrant>,
+    /// The best so far, which runs to the end of a race unless it is beaten.
+    pub incumbent: usize,
 }
 
 impl<'a> Search<'a> {
     pub fn new(
         field: Field<'a>,
-        mut start: PreprocessOptions,
+        start: PreprocessOptions,
         ids: Vec<usize>,
         jobs: usize,
     ) -> Result<Self> {
-        let readable = ids.iter().find_map(|&id| read(field, id).ok());
-        let example = readable.map_or_else(|| read(field, ids[0]), Ok)?;
-        let mut search =
-            Self { field, ids, jobs, example, trials: Vec::new(), entrants: Vec::new() };
-        search.preprocessor(&start).or_else(|error| {
-            // An ambiguous shape is for the search to settle.
-            start.layout = start.layout.or(Some(Layout::Nhwc));
-            search.preprocessor(&start).map_err(|_| error)
-        })?;
+        let samples =
+            if field.is_screening { Samples::unkept } else { Samples::kept }(field.dataset);
+        let readable = ids.iter().find_map(|&id| samples.get(id, Size::Full).ok());
+        let example = readable.map_or_else(|| samples.get(ids[0], Size::Full), Ok)?;
+        let (trials, entrants) = Default::default();
+        let mut search = Self {
+            field,
+            ids,
+            jobs,
+            samples,
+            example,
+            is_assumed: false,
+            trials,
+            entrants,
+            incumbent: 0,
+        };
+        // An ambiguous shape, or one in another order, is for the search to settle.
+        let mut starts = scalers::axis_orders(&start, field.dataset, &search.example);
+        starts.insert(
+            1,
+            PreprocessOptions { layout: start.layout.or(Some(Layout::Nhwc)), ..start.clone() },
+        );
+        let start =
+            starts.into_iter().find(|one| search.preprocessor(one).is_ok()).unwrap_or(start);
+        let origin = search.preprocessor(&start)?.normalization().map(|chosen| chosen.origin);
+        search.is_assumed = origin == Some(Origin::Assumed);
         search.enter(start);
+        search.entrants[0].is_needed = true;
         Ok(search)
-    }
-
-    pub fn run(&mut self, progress: &dyn Fn() -> Result<()>) -> Result<()> {
-        self.run_stages(progress)?;
-        if !self.beats_chance(self.recommended()) {
-            let known = self.trials.len();
-            pairs_of_faults(&self.trials[0].options)
-                .into_iter()
-                .for_each(|options| self.enter(options));
-            self.race(Some(known), progress)?;
-            self.run_stages(progress)?;
-        }
-        if self.field.classifier.is_on_engine() { Ok(()) } else { self.check_repeatable() }
-    }
-
-    /// A runtime whose answers depend on more than the input would be taken for a wrong preprocessing.
-    fn check_repeatable(&self) -> Result<()> {
-        let (model, start) = (&self.field.classifier.model, &self.trials[0]);
-        let mut session = model.session()?;
-        for (&id, answer) in self.ids.iter().zip(&start.answers).take(FIRST_ROUND).rev() {
-            let frames = start
-                .preprocessor
-                .frames(&[start.preprocessor.prepare(&read(self.field, id)?)?])?;
-            ensure!(
-                self.predict(&mut *session, &frames)? == answer.prediction,
-                "the runtime is not repeatable: case {id} got another class when it ran again. Diagnose \
-on the built-in engine, without {COMPUTE}"
-            );
-        }
-        drop(session);
-        model.confirm_results()
     }
 
     /// The best of many guesses beats chance by a little, so it is the interval that must.
     pub fn beats_chance(&self, entrant: usize) -> bool {
-        let correct = self.entrants[entrant].correct(self.ids.len());
-        let (least, _) = wilson_interval(correct, self.ids.len());
-        !is_near_chance(least, self.field.classifier.classes.count())
+        self.is_above_chance(self.entrants[entrant].correct(self.ids.len()), self.ids.len())
+    }
+
+    fn is_above_chance(&self, correct: usize, cases: usize) -> bool {
+        !is_near_chance(wilson_interval(correct, cases).0, self.field.classifier.classes.count())
     }
 
     /// The labels and the predictions of the cases that `entrant` has run.
@@ -138,17 +118,10 @@ on the built-in engine, without {COMPUTE}"
         answers.map(|(answer, &id)| (labels[id], answer.prediction)).collect()
     }
 
-    fn run_stages(&mut self, progress: &dyn Fn() -> Result<()>) -> Result<()> {
-        for stage in STAGES.iter().cycle().take(PASSES * STAGES.len()) {
-            let known = self.trials.len();
-            let is_first = self.trials[0].answers.is_empty();
-            let base = if is_first { 0 } else { self.entrants[self.recommended()].trial };
-            stage(&self.trials[base].options).into_iter().for_each(|options| self.enter(options));
-            if is_first || self.trials.len() > known {
-                self.race(None, progress)?;
-            }
-        }
-        Ok(())
+    /// The class that each output stands for, if `entrant` puts them in another order.
+    pub fn class_order(&self, entrant: &Entrant) -> Option<Vec<usize>> {
+        let classes = self.field.classifier.classes.count();
+        entrant.reorders.then(|| class_order::best(&self.outcomes(entrant), classes))
     }
 
     /// The index of the entrant to recommend.
@@ -164,48 +137,62 @@ on the built-in engine, without {COMPUTE}"
         }
     }
 
-    fn preprocessor(&self, options: &PreprocessOptions) -> Result<Preprocessor> {
+    pub fn preprocessor(&self, options: &PreprocessOptions) -> Result<Preprocessor> {
         let info = self.field.classifier.info();
         Preprocessor::for_model(options, &Evidence::default(), info, &self.example)
     }
 
-    /// Adds a trial under each label offset, unless it is known or does not fit the model or the data.
-    pub fn enter(&mut self, mut options: PreprocessOptions) {
-        let Ok(mut preprocessor) = self.preprocessor(&options) else { return };
+    /// Adds a trial under each label offset, unless it is known. Gives its index, unless it does
+    /// not fit the model or the data.
+    pub fn enter(&mut self, mut options: PreprocessOptions) -> Option<usize> {
+        let mut preprocessor = self.preprocessor(&options).ok()?;
         if let Preprocessing::Image(steps) = preprocessor.preprocessing() {
             options = spelled_out(&options, steps);
             preprocessor = self.preprocessor(&options).unwrap_or(preprocessor);
         }
-        let steps = preprocessor.preprocessing();
-        if self.trials.iter().any(|trial| trial.preprocessor.preprocessing() == steps) {
-            return;
+        let (steps, trial) = (preprocessor.preprocessing(), self.trials.len());
+        if let known @ Some(_) =
+            self.trials.iter().position(|it| it.preprocessor.preprocessing() == steps)
+        {
+            return known;
         }
         // A flag that only repeats a default is noise in the advice.
         options.resampler = options.resampler.filter(|&resampler| resampler != Default::default());
-        let departures =
-            self.trials.first().map_or(0, |start| departures(&start.options, &options));
+        let start = self.trials.first();
+        let departures = start.map_or(0, |start| departures(&start.options, &options));
+        // A filter that averages makes nearly the same of a reduced copy.
+        let size = match (steps, start.map(|start| start.preprocessor.preprocessing())) {
+            (Preprocessing::Image(own), Some(Preprocessing::Image(start)))
+                if own.resampler.antialiases() && own.geometry() != start.geometry() =>
+            {
+                Size::Reduced
+            }
+            _ => Size::Full,
+        };
         let readings = (0..self.field.labelings.len())
             .map(|labeling| (labeling, false))
             .chain((!self.field.is_screening).then_some((0, true)));
         self.entrants.extend(readings.map(|(labeling, reorders)| Entrant {
-            trial: self.trials.len(),
+            trial,
             labeling,
             reorders,
             departures: departures + usize::from(labeling > 0) + 2 * usize::from(reorders),
-            saturates: false,
-            hits: Vec::new(),
-            dropped: false,
+            ..Entrant::default()
         }));
         let (answers, usage) = Default::default();
-        self.trials.push(Trial { options, preprocessor, answers, usage });
+        self.trials.push(Trial {
+            options,
+            preprocessor,
+            size,
+            is_from_data: false,
+            answers,
+            usage,
+        });
+        Some(trial)
     }
 
     /// The trials from `first_pair` on must beat the earlier ones to stay in the race.
-    pub fn race(
-        &mut self,
-        first_pair: Option<usize>,
-        progress: &dyn Fn() -> Result<()>,
-    ) -> Result<()> {
+    pub fn race(&mut self, first_pair: Option<usize>, progress: Progress) -> Result<()> {
         let mut done = 0;
         while done < self.ids.len() {
             let cases = self.run_round(done, progress)?;
@@ -217,116 +204,70 @@ on the built-in engine, without {COMPUTE}"
                     earlier.iter().filter(|one| !one.dropped).map(|one| one.correct(cases)).max();
                 pairs.into_iter().for_each(|one| one.dropped |= Some(one.correct(cases)) <= best);
             }
+            if !self.field.is_screening && cases < self.ids.len() {
+                self.keep_to_budget(cases);
+            }
             done = cases;
         }
+        self.incumbent = self.recommended();
         Ok(())
     }
 
+    /// How many challengers may run so many more `cases`.
+    pub fn places(&self, cases: usize) -> usize {
+        let (inferences, values) = ROUND_BUDGET;
+        (inferences * values / self.field.dataset.needs().features().clamp(1, values) / cases)
+            .max(1)
+    }
+
+    /// Drops the least promising of the trials that have run just so many `cases`.
+    fn keep_to_budget(&mut self, cases: usize) {
+        let running = self.entrants.iter().filter(|one| !one.dropped);
+        let best = running.map(|one| (one.trial, one.correct(cases))).into_grouping_map().max();
+        let is_challenger = |&(trial, _): &(usize, usize)| {
+            self.trials[trial].answers.len() == cases
+                && ![0, self.entrants[self.incumbent].trial].contains(&trial)
+        };
+        let is_lost = !best.values().any(|&correct| self.is_above_chance(correct, cases));
+        let (challengers, others): (Vec<_>, Vec<_>) = best.into_iter().partition(is_challenger);
+        let places = self.places(cases) * if is_lost { WHILE_LOST } else { 1 };
+        // The last few places go only to those that keep up with the others, and then that lead them.
+        let bar =
+            others.iter().map(|&(_, correct)| correct).max().filter(|_| !is_lost && places <= 4);
+        let bar = bar.map_or(0, |correct| correct + usize::from(places <= 2));
+        // A model that works spreads its answers over the classes, in whichever order they are.
+        let promise = |&(trial, correct): &(usize, usize)| {
+            let answers = self.trials[trial].answers.iter().map(|answer| answer.prediction);
+            (Reverse(correct + if is_lost { answers.unique().count() } else { 0 }), trial)
+        };
+        let ranked = challengers.into_iter().sorted_by_cached_key(promise).enumerate();
+        let out = ranked.filter(|&(place, (_, correct))| place >= places || correct < bar);
+        let out = out.map(|(_, (trial, _))| trial).collect_vec();
+        self.entrants.iter_mut().for_each(|one| one.dropped |= out.contains(&one.trial));
+    }
+
     /// Runs the round that follows the first `done` cases, and gives the cases done after it.
-    pub fn run_round(&mut self, done: usize, progress: &dyn Fn() -> Result<()>) -> Result<usize> {
+    pub fn run_round(&mut self, done: usize, progress: Progress) -> Result<usize> {
         let cases = (2 * done).max(FIRST_ROUND).min(self.ids.len());
-        self.advance(done, cases, progress)?;
+        self.advance(cases, progress)?;
+        // The first rounds are too short to show an order, so a challenger borrows the incumbent's.
+        let incumbent = &self.entrants[self.incumbent];
+        let (known, order) =
+            (self.trials[incumbent.trial].answers.len(), self.class_order(incumbent));
         for index in self.entrants.iter().positions(Entrant::is_running).collect_vec() {
             let outcomes = self.outcomes(&self.entrants[index]);
             let entrant = &mut self.entrants[index];
             entrant.saturates =
                 self.trials[entrant.trial].usage.saturated() > Some(HEAVY_SATURATION);
-            entrant.hits = match entrant.reorders {
+            let order = order.as_ref().filter(|_| entrant.reorders && outcomes.len() < known);
+            let class = |output: usize| order.map_or(output, |order| order[output]);
+            entrant.hits = match entrant.reorders && order.is_none() {
                 true => class_order::hits(&outcomes),
                 false => {
-                    outcomes.iter().map(|&(label, prediction)| prediction == Some(label)).collect()
+                    outcomes.iter().map(|&(label, best)| best.map(class) == Some(label)).collect()
                 }
             };
         }
         Ok(cases)
-    }
-
-    /// Takes the trials that are still in the race, and have run `done` cases, up to `cases`.
-    fn advance(
-        &mut self,
-        done: usize,
-        cases: usize,
-        progress: &dyn Fn() -> Result<()>,
-    ) -> Result<()> {
-        let running = self.entrants.iter().filter(|one| one.is_running()).map(|one| one.trial);
-        let due =
-            running.dedup().filter(|&trial| self.trials[trial].answers.len() < cases).collect_vec();
-        if due.is_empty() {
-            return Ok(());
-        }
-        let mut results = vec![(Vec::new(), Usage::default()); due.len()];
-        for_each_in_order(
-            &(done..cases).collect_vec(),
-            self.jobs,
-            || self.field.classifier.model.session(),
-            |session, &position| self.try_case(&mut **session, position, &due),
-            |of_case| {
-                for ((answers, sum), (answer, usage)) in results.iter_mut().zip(of_case) {
-                    answers.push(answer);
-                    sum.add(&usage);
-                }
-                progress()
-            },
-        )?;
-        for (trial, (answers, usage)) in due.into_iter().zip(results) {
-            self.trials[trial].answers.extend(answers);
-            self.trials[trial].usage.add(&usage);
-        }
-        Ok(())
-    }
-
-    /// Decodes one case for all `due` trials. An input tensor that was seen before is not run again.
-    fn try_case(
-        &self,
-        session: &mut dyn Session,
-        position: usize,
-        due: &[usize],
-    ) -> Result<Vec<(Answer, Usage)>> {
-        let id = self.ids[position];
-        let case = || format!("case {id} ({})", self.field.dataset.name(id));
-        let nothing = || (Answer { input: Hash(0), prediction: None }, Usage::default());
-        let sample = match read(self.field, id) {
-            Err(_) if self.field.is_screening => return Ok(vec![nothing(); due.len()]),
-            sample => sample?,
-        };
-        let mut resized = Resized::default();
-        let known = self.trials.iter().filter_map(|trial| trial.answers.get(position));
-        let mut known = known.copied().collect_vec();
-        let try_trial = |&trial: &usize| {
-            let preprocessor = &self.trials[trial].preprocessor;
-            let bytes = match preprocessor.prepare_again(&sample, &mut resized) {
-                // An array may look like pixels in its first case alone.
-                Err(_) if trial > 0 || self.field.is_screening => return Ok(nothing()),
-                bytes => bytes.with_context(|| format!("cannot prepare {}", case()))?,
-            };
-            let input = Hash::of(&bytes);
-            let frames = preprocessor.frames(&[bytes])?;
-            let prediction = match known.iter().find(|answer| answer.input == input) {
-                Some(answer) => answer.prediction,
-                None => self
-                    .predict(session, &frames)
-                    .with_context(|| format!("the model failed on {}", case()))?,
-            };
-            known.push(Answer { input, prediction });
-            let usage =
-                self.field.range.map(|range| range.usage(preprocessor, &sample, &frames[0][0]));
-            Ok((Answer { input, prediction }, usage.transpose()?.unwrap_or_default()))
-        };
-        due.iter().map(try_trial).collect()
-    }
-
-    fn predict(&self, session: &mut dyn Session, frames: &[Vec<Tensor>]) -> Result<Option<usize>> {
-        let classifier = &self.field.classifier;
-        let scores = classifier
-            .scores(&classifier.infer(session, frames)?.outputs.output, self.field.score_kind);
-        let is_finite = scores.iter().all(|score| score.is_finite());
-        Ok(top_classes(&scores, 1).pop().filter(|_| is_finite))
-    }
-}
-
-fn read(field: Field, id: usize) -> Result<Sample> {
-    match field.dataset.sample(id) {
-        Ok((sample, _)) => Ok(sample),
-        Err(error) => bail!("case {id}: {error:#}. To leave such cases out, add {SKIP_UNREADABLE}"),
     }
 }

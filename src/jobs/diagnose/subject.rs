@@ -88,6 +88,10 @@ fn with_content(dataset: Dataset) -> (Dataset, Vec<String>) {
     let failures = |dataset: &Dataset| {
         spot_checks(dataset.len()).filter(|&id| dataset.sample(id).is_err()).count()
     };
+    // Such a loss strikes nearly all images, and large photographs are slow to decode.
+    if [0, dataset.len() - 1].iter().all(|&id| dataset.sample(id).is_ok()) {
+        return (dataset, Vec::new());
+    }
     let (given, before) = (dataset.options().clone(), failures(&dataset));
     let masked = DataOptions { alpha: given.alpha.or(Some(Alpha::Mask)), ..given.clone() };
     let deep = [8, 10, 12, 14, 16]
@@ -95,7 +99,6 @@ fn with_content(dataset: Dataset) -> (Dataset, Vec<String>) {
     let others = [masked]
         .into_iter()
         .chain(deep)
-        .filter(|_| before > 0)
         .flat_map(|other| Dataset::open_for(&other, dataset.needs().clone()));
     match others.map(|other| (failures(&other), other)).min_by_key(|(count, _)| *count) {
         Some((count, other)) if count < before => {

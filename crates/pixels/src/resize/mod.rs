@@ -9,6 +9,7 @@ mod fixtures;
 mod float;
 mod opencv;
 mod pillow;
+mod placement;
 #[cfg(test)]
 mod tests;
 
@@ -16,14 +17,12 @@ use boardcheck_settings::named_choice;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use boardcheck_settings::CROP;
 
+pub use self::placement::{Placement, shorter_side};
 use crate::Picture;
 
 /// The longest side of a picture that is resized. It bounds the tables of weights.
 const SOURCE_SIDE: usize = 1 << 22;
-/// The longest side after resizing, as in the libraries.
-const RESIZED_SIDE: usize = i32::MAX as usize;
 
 named_choice! {
     /// How an image is resized.
@@ -38,6 +37,25 @@ named_choice! {
         Nearest,
         Armnn,
     }
+}
+
+impl Resampler {
+    /// Whether every pixel of a picture that shrinks counts, and not just those near a few points.
+    pub fn antialiases(self) -> bool {
+        matches!(self, Self::PillowBilinear | Self::PillowBicubic | Self::OpencvArea)
+    }
+}
+
+/// A resampler, or one that is only for recognizing an application's. Those may be a level or two
+/// from their library's results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Exact(Resampler),
+    PillowLanczos,
+    OpencvCubic,
+    OpencvNearest,
+    /// Bilinear, with the centres of the corner pixels lined up.
+    AlignedCorners,
 }
 
 /// Resized pixels, with the channels of their picture.
@@ -63,19 +81,15 @@ struct Axis {
     resized: usize,
     /// The resized positions that the model sees.
     window: Range<usize>,
-    /// Black positions before the window, where the resized picture is smaller than the input.
+    /// Filled positions before the window, where the resized picture is smaller than the input.
     border: usize,
 }
 
 impl Axis {
-    /// Centres `wanted` positions on the resized ones. A half goes to the even side, as in Python.
-    fn centred(source: usize, resized: usize, wanted: usize) -> Self {
-        let offset = (resized.abs_diff(wanted) as f64 / 2.0).round_ties_even() as usize;
-        if resized >= wanted {
-            Self { source, resized, window: offset..offset + wanted, border: 0 }
-        } else {
-            Self { source, resized, window: 0..resized, border: offset }
-        }
+    /// For `wanted` positions from `offset` on.
+    fn new(source: usize, resized: usize, offset: isize, wanted: usize) -> Self {
+        let window = offset.max(0) as usize..wanted.saturating_add_signed(offset).min(resized);
+        Self { source, resized, window, border: offset.min(0).unsigned_abs() }
     }
 
     /// Source positions for each resized one.
@@ -88,18 +102,12 @@ impl Axis {
     }
 }
 
-/// What a picture's shorter side becomes before `width` x `height` are cropped from it.
-pub fn shorter_side(width: usize, height: usize, crop: f64) -> usize {
-    (width.min(height) as f64 / crop) as usize
-}
-
-/// Stretches the picture to `width` x `height`, or resizes its shorter side and cuts out the centre.
+/// Resizes the picture, and gives the part that `placement` puts in an input of `width` x `height`.
 pub fn fit(
     picture: &Picture,
-    width: usize,
-    height: usize,
-    crop: Option<f64>,
-    resampler: Resampler,
+    [width, height]: [usize; 2],
+    Placement { resized, offset, fill }: Placement,
+    method: Method,
 ) -> Result<Pixels> {
     let sides = [picture.width, picture.height];
     ensure!(
@@ -108,33 +116,45 @@ pub fn fit(
         picture.width,
         picture.height
     );
-    let resized = crop.map_or([width, height], |crop| {
-        let short = shorter_side(width, height, crop) as f64;
-        sides.map(|side| (short * side as f64 / picture.width.min(picture.height) as f64) as usize)
-    });
-    ensure!(
-        resized.iter().all(|&side| side <= RESIZED_SIDE),
-        "{CROP} would enlarge this {}x{} image past {RESIZED_SIDE} pixels a side: use a larger fraction",
-        picture.width,
-        picture.height
-    );
-    let x = &Axis::centred(picture.width, resized[0], width);
-    let y = &Axis::centred(picture.height, resized[1], height);
-    let pixels = match resampler {
-        _ if sides == [width, height] && sides == resized => Pixels::Whole(picture.pixels.clone()),
-        Resampler::PillowBilinear => Pixels::Whole(pillow::bilinear(picture, x, y)),
-        Resampler::PillowBicubic => Pixels::Whole(pillow::bicubic(picture, x, y)),
-        Resampler::Nearest => Pixels::Whole(pillow::nearest(picture, x, y)),
-        Resampler::OpencvLinear => Pixels::Whole(opencv::linear(picture, x, y)),
-        Resampler::OpencvArea => Pixels::Whole(opencv::area(picture, x, y)),
-        Resampler::TfBilinear => Pixels::Fractional(float::tensorflow(picture, x, y)),
-        Resampler::Armnn => Pixels::Fractional(float::armnn(picture, x, y)),
+    let x = &Axis::new(picture.width, resized[0], offset[0], width);
+    let y = &Axis::new(picture.height, resized[1], offset[1], height);
+    let pixels = match method {
+        _ if sides == resized => Pixels::Whole(window(picture, x, y)),
+        Method::Exact(resampler) => match resampler {
+            Resampler::PillowBilinear => Pixels::Whole(pillow::bilinear(picture, x, y)),
+            Resampler::PillowBicubic => Pixels::Whole(pillow::bicubic(picture, x, y)),
+            Resampler::Nearest => Pixels::Whole(pillow::nearest(picture, x, y)),
+            Resampler::OpencvLinear => Pixels::Whole(opencv::linear(picture, x, y)),
+            Resampler::OpencvArea => Pixels::Whole(opencv::area(picture, x, y)),
+            Resampler::TfBilinear => Pixels::Fractional(float::tensorflow(picture, x, y)),
+            Resampler::Armnn => Pixels::Fractional(float::armnn(picture, x, y)),
+        },
+        Method::PillowLanczos => Pixels::Whole(pillow::lanczos(picture, x, y)),
+        Method::OpencvCubic => Pixels::Whole(opencv::cubic(picture, x, y)),
+        Method::OpencvNearest => Pixels::Whole(opencv::nearest(picture, x, y)),
+        Method::AlignedCorners => Pixels::Fractional(float::aligned_corners(picture, x, y)),
     };
     let frame = Frame { x, y, width, height, channels: picture.channels };
     Ok(match pixels {
-        Pixels::Whole(window) => Pixels::Whole(frame.around(window)),
-        Pixels::Fractional(window) => Pixels::Fractional(frame.around(window)),
+        Pixels::Whole(window) => Pixels::Whole(frame.around(window, fill)),
+        Pixels::Fractional(window) => Pixels::Fractional(frame.around(window, fill.into())),
     })
+}
+
+/// The picture stretched to `size`, with antialiasing.
+pub fn thumbnail(picture: &Picture, size @ [width, height]: [usize; 2]) -> Result<Picture> {
+    let method = Method::Exact(Resampler::PillowBilinear);
+    let Pixels::Whole(pixels) = fit(picture, size, Placement::stretched(size), method)? else {
+        unreachable!("Pillow gives bytes")
+    };
+    Ok(Picture { width, height, channels: picture.channels, pixels })
+}
+
+/// The window of a picture that keeps its size.
+fn window(picture: &Picture, x: &Axis, y: &Axis) -> Vec<u8> {
+    let columns = x.window.start * picture.channels..x.window.end * picture.channels;
+    let stride = picture.width * picture.channels;
+    y.tabulate(|row| &picture.pixels[row * stride..][columns.clone()]).concat()
 }
 
 /// The model's input, which the window may not fill.
@@ -147,12 +167,12 @@ struct Frame<'a> {
 }
 
 impl Frame<'_> {
-    fn around<T: Copy + Default>(&self, window: Vec<T>) -> Vec<T> {
+    fn around<T: Copy>(&self, window: Vec<T>, fill: T) -> Vec<T> {
         let stride = self.width * self.channels;
         if window.len() == stride * self.height {
             return window;
         }
-        let mut framed = vec![T::default(); stride * self.height];
+        let mut framed = vec![fill; stride * self.height];
         let rows = window.chunks_exact(self.x.window.len() * self.channels);
         for (row, target) in rows.zip(framed.chunks_exact_mut(stride).skip(self.y.border)) {
             target[self.x.border * self.channels..][..row.len()].copy_from_slice(row);

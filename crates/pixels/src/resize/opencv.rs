@@ -1,6 +1,6 @@
-//! OpenCV's `resize` of 8-bit images, with `INTER_LINEAR` and `INTER_AREA`.
+//! OpenCV's `resize` of 8-bit images.
 
-use super::{Axis, sample};
+use super::{Axis, Channel, sample};
 use crate::Picture;
 use boardcheck_kernels::quant::round_ties_even;
 
@@ -24,12 +24,7 @@ pub fn area(picture: &Picture, x: &Axis, y: &Axis) -> Vec<u8> {
         average_blocks(picture, x, y, factors)
     } else if scale(x) >= 1.0 && scale(y) >= 1.0 {
         let (columns, rows) = (coverage(x), coverage(y));
-        sample(picture, &columns, &rows, |columns, rows, channel| {
-            let row = |y| -> f32 {
-                columns.iter().map(|&(x, weight)| f32::from(channel.at(x, y)) * weight).sum()
-            };
-            to_byte(rows.iter().map(|&(y, weight)| row(y) * weight).sum())
-        })
+        sample(picture, &columns, &rows, |columns, rows, channel| weighted(columns, rows, channel))
     } else {
         // When either side grows, only a pixel that straddles two source pixels is a blend.
         interpolate(picture, x, y, |axis, position| {
@@ -38,6 +33,39 @@ pub fn area(picture: &Picture, x: &Axis, y: &Axis) -> Vec<u8> {
             (first as isize, overhang.max(0.0).fract())
         })
     }
+}
+
+pub fn nearest(picture: &Picture, x: &Axis, y: &Axis) -> Vec<u8> {
+    let sources = |axis: &Axis| {
+        axis.tabulate(|position| ((position as f64 * scale(axis)) as usize).min(axis.source - 1))
+    };
+    sample(picture, &sources(x), &sources(y), |&x, &y, channel| channel.at(x, y))
+}
+
+/// Keys' cubic with a = -0.75, over 4x4 pixels.
+pub fn cubic(picture: &Picture, x: &Axis, y: &Axis) -> Vec<u8> {
+    let weight = |distance: f32| match distance {
+        ..1.0 => (1.25 * distance - 2.25) * distance * distance + 1.0,
+        _ => (((distance - 5.0) * distance + 8.0) * distance - 4.0) * -0.75,
+    };
+    let taps = |axis: &Axis| {
+        axis.tabulate(|position| {
+            let at = (position as f64 + 0.5) * scale(axis) - 0.5;
+            let tap = |index: f64| {
+                ((index as usize).min(axis.source - 1), weight((index - at).abs() as f32))
+            };
+            [-1.0, 0.0, 1.0, 2.0].map(|step| tap(at.floor() + step))
+        })
+    };
+    sample(picture, &taps(x), &taps(y), |columns, rows, channel| weighted(columns, rows, channel))
+}
+
+#[inline]
+fn weighted(columns: &[(usize, f32)], rows: &[(usize, f32)], channel: Channel) -> u8 {
+    let row = |y| -> f32 {
+        columns.iter().map(|&(x, weight)| f32::from(channel.at(x, y)) * weight).sum()
+    };
+    to_byte(rows.iter().map(|&(y, weight)| row(y) * weight).sum())
 }
 
 fn zoom(axis: &Axis) -> f64 {

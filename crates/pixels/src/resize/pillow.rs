@@ -1,5 +1,7 @@
 //! Pillow's `Image.resize`: a filter that widens as the picture shrinks, one direction at a time.
 
+use std::f64::consts::PI;
+
 use super::{Axis, sample};
 use crate::Picture;
 use boardcheck_kernels::resize::{Filter, Rows, WEIGHT_BITS, active};
@@ -17,6 +19,11 @@ pub fn bicubic(picture: &Picture, x: &Axis, y: &Axis) -> Vec<u8> {
             (((distance - 5.0) * distance + 8.0) * distance - 4.0) * -0.5
         }
     })
+}
+
+pub fn lanczos(picture: &Picture, x: &Axis, y: &Axis) -> Vec<u8> {
+    let sinc = |at: f64| if at == 0.0 { 1.0 } else { (at * PI).sin() / (at * PI) };
+    convolve(picture, x, y, 3.0, |distance| sinc(distance) * sinc(distance / 3.0))
 }
 
 pub fn nearest(picture: &Picture, x: &Axis, y: &Axis) -> Vec<u8> {

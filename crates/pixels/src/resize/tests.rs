@@ -6,6 +6,23 @@ use super::*;
 
 use super::fixtures::{digest, fixture, picture};
 
+fn fit(
+    picture: &Picture,
+    width: usize,
+    height: usize,
+    crop: Option<f64>,
+    resampler: Resampler,
+) -> Result<Pixels> {
+    let (source, input) = ([picture.width, picture.height], [width, height]);
+    let cropped = crop.map(|crop| Placement::cropped(source, input, crop)).transpose()?;
+    super::fit(
+        picture,
+        input,
+        cropped.unwrap_or(Placement::stretched(input)),
+        Method::Exact(resampler),
+    )
+}
+
 #[test]
 fn every_resampler_gives_its_librarys_values() {
     type Case = (usize, usize, usize, usize, usize, Option<f64>, String);

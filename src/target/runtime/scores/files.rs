@@ -105,9 +105,6 @@ pub fn raw_files(folder: &Path) -> Result<Vec<PathBuf>> {
             files.push(entry.into_path());
         }
     }
-    ensure!(
-        !files.is_empty(),
-        "it has no raw file: give the folder with a file of scores for each case"
-    );
+    ensure!(!files.is_empty(), "it has no raw file: give the folder with a file for each case");
     Ok(files)
 }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::{COMPUTE, VISUALIZE_OPTIMIZED_MODEL};
-use itertools::Itertools;
 
 use self::files::Rows;
 pub use self::files::raw_files;
+pub use self::pairing::{Stored, cases_of};
 use self::values::Reading;
 use super::facts::RuntimeFacts;
 use super::name::RuntimeName;
@@ -130,15 +130,11 @@ impl StoredScores {
         all: usize,
         name_of: &dyn Fn(usize) -> String,
     ) -> Result<Vec<usize>> {
-        let cases = match &self.rows {
-            Rows::Array(array) => pairing::in_order(array.len(), chosen, all),
-            Rows::Raw { files, .. } => {
-                let below = files.iter().map(|file| file.strip_prefix(&self.path).unwrap_or(file));
-                let files = below.map(|file| file.display().to_string()).collect_vec();
-                pairing::of_files(&files, chosen, &(0..all).map(name_of).collect_vec())
-            }
+        let stored = match &self.rows {
+            Rows::Array(array) => Stored::InOrder(array.len()),
+            Rows::Raw { files, .. } => Stored::Files(files),
         };
-        cases.with_context(|| format!("cannot pair {} with the cases", self.path.display()))
+        cases_of(&self.path, stored, NAME, (chosen, all), name_of)
     }
 
     /// The output for a batch that has each row at the position beside it.

@@ -1,16 +1,43 @@
-//! Pairs a folder's files of scores with cases: by the cases' names, or else by numbers in order.
+//! Pairs a folder's files of scores or inputs with cases: by the cases' names, or else by numbers in order.
 
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
-/// The cases that `count` rows in order stand for, when `chosen` of the data's `all` cases run.
-pub fn in_order(count: usize, chosen: &[usize], all: usize) -> Result<Vec<usize>> {
+/// How a device's rows are stored.
+pub enum Stored<'a> {
+    /// So many, in one array.
+    InOrder(usize),
+    Files(&'a [PathBuf]),
+}
+
+/// The case of each row at `path`, when `chosen` of the data's `all` cases run. `name_of` gives the
+/// name of a case below `all`, and `what` is what messages call the rows.
+pub fn cases_of(
+    path: &Path,
+    stored: Stored,
+    what: &str,
+    (chosen, all): (&[usize], usize),
+    name_of: &dyn Fn(usize) -> String,
+) -> Result<Vec<usize>> {
+    let cases = match stored {
+        Stored::InOrder(count) => in_order(count, chosen, all, what),
+        Stored::Files(files) => {
+            let below = files.iter().map(|file| file.strip_prefix(path).unwrap_or(file));
+            let files = below.map(|file| file.display().to_string()).collect_vec();
+            of_files(&files, chosen, &(0..all).map(name_of).collect_vec(), what)
+        }
+    };
+    cases.with_context(|| format!("cannot pair {} with the cases", path.display()))
+}
+
+fn in_order(count: usize, chosen: &[usize], all: usize, what: &str) -> Result<Vec<usize>> {
     ensure!(
         count == all || count == chosen.len(),
-        "there are scores for {count} cases, and {} of the data's {all} are chosen: choose the \
+        "there are {what} for {count} cases, and {} of the data's {all} are chosen: choose the \
          cases as when the inputs were saved, or run the device on them all",
         chosen.len()
     );
@@ -18,14 +45,19 @@ pub fn in_order(count: usize, chosen: &[usize], all: usize) -> Result<Vec<usize>
 }
 
 /// The case of each of the `files`, which are paths below their folder. `names` has every case's.
-pub fn of_files(files: &[String], chosen: &[usize], names: &[String]) -> Result<Vec<usize>> {
+fn of_files(
+    files: &[String],
+    chosen: &[usize],
+    names: &[String],
+    what: &str,
+) -> Result<Vec<usize>> {
     let named = by_name(files, names);
     // `--save-inputs` numbers files with six digits, and Qualcomm's tools as `Result_7`.
     let is_saved = |file: &String| runs(file).iter().any(|run| run.len() == 6 && is_digits(run));
     let are_results = files.iter().all(|file| file.contains("Result_"));
     let has_word = named.iter().flatten().any(|&case| !is_digits(stem(&names[case])));
     let are_places = !has_word && (are_results || files.iter().all(is_saved));
-    let numbered = by_number(files, chosen, names.len());
+    let numbered = by_number(files, chosen, names.len(), what);
     let misfit = named.iter().position(Option::is_none);
     if named.iter().all(Option::is_none) || are_places && misfit.is_some() && numbered.is_ok() {
         let (cases, numbers) = numbered?;
@@ -38,7 +70,7 @@ pub fn of_files(files: &[String], chosen: &[usize], names: &[String]) -> Result<
             !are_places && files.len() > 1 && numbers.iter().all(|it| owned.contains(it));
         let other =
             (0..files.len()).find(|&row| may_be_names && own(cases[row]) != Some(numbers[row]));
-        return other.map_or(Ok(cases), |row| bail!(unclear(&files[row])));
+        return other.map_or(Ok(cases), |row| bail!(unclear(&files[row], what)));
     }
     if let Some(row) = misfit {
         bail!("{} is named after no case, and other files are: remove or rename it", files[row]);
@@ -46,7 +78,7 @@ pub fn of_files(files: &[String], chosen: &[usize], names: &[String]) -> Result<
     let cases = named.into_iter().flatten().collect_vec();
     if let Some((placed, _)) = numbered.ok().filter(|_| are_places) {
         let other = (0..files.len()).find(|&row| placed[row] != cases[row]);
-        other.map_or(Ok(()), |row| bail!(unclear(&files[row])))?;
+        other.map_or(Ok(()), |row| bail!(unclear(&files[row], what)))?;
     }
     if let Some(&case) = cases.iter().duplicates().next() {
         bail!("two files are named after {}: keep one file for each case", names[case]);
@@ -58,10 +90,10 @@ pub fn of_files(files: &[String], chosen: &[usize], names: &[String]) -> Result<
     }
 }
 
-fn unclear(file: &str) -> String {
+fn unclear(file: &str, what: &str) -> String {
     format!(
         "the number in {file} may be a case's place, or come from a case's name: name each file \
-         after its case's whole file name, or save the scores in order as one .npy array"
+         after its case's whole file name, or save the {what} in order as one .npy array"
     )
 }
 
@@ -92,7 +124,12 @@ fn by_name(files: &[String], names: &[String]) -> Vec<Option<usize>> {
 }
 
 /// Each file's case and number, by the one number in which the paths differ.
-fn by_number(files: &[String], chosen: &[usize], all: usize) -> Result<(Vec<usize>, Vec<usize>)> {
+fn by_number(
+    files: &[String],
+    chosen: &[usize],
+    all: usize,
+    what: &str,
+) -> Result<(Vec<usize>, Vec<usize>)> {
     let (first, last) = (runs(&files[0]), runs(&files[files.len() - 1]));
     let varies = |at: usize| last.get(at) != first.get(at);
     let number_of = |file: &String| {
@@ -113,7 +150,7 @@ fn by_number(files: &[String], chosen: &[usize], all: usize) -> Result<(Vec<usiz
     let numbers: Vec<usize> = files.iter().map(number_of).try_collect()?;
     ensure!(numbers.iter().all_unique(), "two files have one number: keep one file for each case");
     let sorted = numbers.iter().copied().sorted().collect_vec();
-    let cases = in_order(files.len(), chosen, all)?;
+    let cases = in_order(files.len(), chosen, all, what)?;
     let counted = (usize::from(sorted[0] == 1)..).zip(&sorted).find(|(next, own)| next != *own);
     if let Some((missing, _)) = counted.filter(|_| sorted != cases) {
         bail!(

@@ -1,0 +1,249 @@
+//! The steps by which an application may make an input tensor of an image.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use boardcheck_pixels::resize::Method;
+use boardcheck_pixels::{FrameFormat, oriented};
+use itertools::{Itertools, izip};
+
+use super::colours::{Channels, Conversion};
+use super::framing::{Cut, Fit, Framing};
+use super::scaling::{Encoding, Scaling};
+use crate::jobs::diagnose::application::{Aspect, Difference};
+use crate::preprocess::{ImageSteps, Layout, Normalization, Orientation, PreprocessOptions};
+use crate::resolve::Setup;
+use crate::sample::Picture;
+
+/// The model's input, and what we do for it.
+pub struct Target {
+    pub size: [usize; 2],
+    pub channels: usize,
+    pub encoding: Encoding,
+    /// Whether decoders may differ on the data.
+    pub is_lossy: bool,
+    pub is_rgb565: bool,
+    pub ours: Recipe,
+    options: PreprocessOptions,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recipe {
+    pub orient: Option<Orientation>,
+    /// Whether the image is resized to the input's height by its width.
+    pub swaps_sides: bool,
+    pub framing: Framing,
+    pub method: Method,
+    pub conversion: Option<Conversion>,
+    pub channels: Channels,
+    pub layout: Layout,
+    pub scaling: Scaling,
+}
+
+impl Target {
+    pub fn new(setup: &Setup, steps: &ImageSteps) -> Self {
+        let ImageSteps { width, height, channels, layout, orient, normalize, mean, std, .. } =
+            steps.clone();
+        let fit = steps.crop.map(Fit::Crop).or(steps.letterbox.map(Fit::Letterbox));
+        let normalization = Normalization { name: normalize, mean, std };
+        let ours = Recipe {
+            orient,
+            swaps_sides: false,
+            framing: fit.unwrap_or(Fit::Stretch).into(),
+            method: Method::Exact(steps.resampler),
+            conversion: None,
+            channels: if steps.bgr { Channels::Bgr } else { Channels::all(channels)[0] },
+            layout,
+            scaling: Scaling { normalization, is_cast: false, shift: None },
+        };
+        let is_jpeg = |&id: &usize| {
+            let name = setup.name(id).to_lowercase();
+            let ending = Path::new(&name).extension().unwrap_or_default();
+            ["jpg", "jpeg", "jpe", "jfif", "webp"].iter().any(|lossy| ending == *lossy)
+        };
+        let format = setup.feed.dataset.options().raw_type.and_then(|it| it.frame_format());
+        let is_rgb565 = matches!(format, Some(FrameFormat::Rgb565 { .. }));
+        Self {
+            size: [width, height],
+            channels,
+            encoding: Encoding::of(setup.classifier().info().input()),
+            is_lossy: format.is_some() && !is_rgb565 || setup.ids.iter().any(is_jpeg),
+            is_rgb565,
+            ours,
+            options: setup.plan.spec.model.preprocess.clone(),
+        }
+    }
+
+    pub fn area(&self) -> usize {
+        self.size[0] * self.size[1]
+    }
+
+    /// The numbers of `dump` for these `pixels`, with their channels interleaved.
+    pub fn gathered(
+        &self,
+        dump: &[f32],
+        layout: Layout,
+        pixels: impl Iterator<Item = usize>,
+    ) -> Vec<f32> {
+        let (across, between) =
+            if layout == Layout::Nhwc { (self.channels, 1) } else { (1, self.area()) };
+        let mut numbers = Vec::with_capacity(pixels.size_hint().0 * self.channels);
+        for pixel in pixels {
+            numbers
+                .extend((0..self.channels).map(|channel| dump[pixel * across + channel * between]));
+        }
+        numbers
+    }
+}
+
+impl Recipe {
+    pub fn size(&self, target: &Target) -> [usize; 2] {
+        let [width, height] = target.size;
+        if self.swaps_sides { [height, width] } else { [width, height] }
+    }
+
+    pub fn turned<'a>(&self, picture: &'a Picture) -> Cow<'a, Picture> {
+        self.orient.map_or(Cow::Borrowed(picture), |orient| Cow::Owned(oriented(picture, orient)))
+    }
+
+    /// For a picture that is turned already.
+    pub fn cuts(&self, target: &Target, picture: &Picture) -> Vec<Cut> {
+        self.framing.cuts([picture.width, picture.height], self.size(target))
+    }
+
+    /// Takes resized red, green and blue to the levels of the input's channels.
+    pub fn recoloured(&self, target: &Target, mut colours: Vec<f32>) -> Vec<f32> {
+        let order = (self.channels != Channels::Rgb).then(|| self.channels.mix());
+        self.conversion
+            .map(Conversion::mix)
+            .iter()
+            .chain(&order)
+            .for_each(|mix| mix.apply(&mut colours));
+        if target.channels == 1 { colours.into_iter().step_by(3).collect() } else { colours }
+    }
+
+    pub fn resampler_name(&self) -> String {
+        match self.method {
+            Method::Exact(resampler) => resampler.to_string(),
+            Method::PillowLanczos => "Pillow's Lanczos".into(),
+            Method::OpencvCubic => "OpenCV's cubic".into(),
+            Method::OpencvNearest => "OpenCV's nearest".into(),
+            Method::AlignedCorners => "bilinear with aligned corners".into(),
+        }
+    }
+
+    /// Each of its departures from `ours` undone, one at a time. The resampler's comes last.
+    pub fn reversions(&self, ours: &Self) -> impl Iterator<Item = Self> {
+        let reversions: [fn(&mut Self, &Self); 11] = [
+            |own, ours| own.scaling = ours.scaling.clone(),
+            |own, ours| own.scaling.normalization = ours.scaling.normalization.clone(),
+            |own, _| own.scaling.shift = None,
+            |own, _| own.scaling.is_cast = false,
+            |own, _| own.conversion = None,
+            |own, ours| own.channels = ours.channels,
+            |own, ours| own.layout = ours.layout,
+            |own, ours| own.framing = ours.framing,
+            |own, ours| own.orient = ours.orient,
+            |own, _| own.swaps_sides = false,
+            |own, ours| own.method = ours.method,
+        ];
+        let reverted = reversions.into_iter().map(move |revert| {
+            let mut reverted = self.clone();
+            revert(&mut reverted, ours);
+            reverted
+        });
+        reverted.filter(move |reverted| reverted != self).dedup()
+    }
+
+    pub fn differences(&self, target: &Target) -> Vec<Difference> {
+        let in_words = |one: &Self| {
+            let or = |step: Option<String>, none: &str| step.unwrap_or(none.into());
+            // A mean that follows its colour is part of the channel order.
+            let own = &one.scaling.normalization;
+            let follows = one.channels != target.ours.channels
+                && reversed(own) == target.ours.scaling.normalization;
+            let normalization = if follows { &reversed(own) } else { own };
+            [
+                or(one.orient.map(|it| it.to_string()), "upright"),
+                one.size(target).iter().join("x"),
+                one.framing.to_string(),
+                or(one.conversion.map(|it| it.to_string()), "as decoded"),
+                one.channels.to_string(),
+                one.layout.to_string().to_uppercase(),
+                normalization.name.map_or(normalization.in_words(), |name| name.to_string()),
+                (if one.scaling.is_cast { "a plain cast" } else { "by scale and zero point" })
+                    .into(),
+                or(one.scaling.shift.map(|it| it.to_string()), "none"),
+                one.resampler_name(),
+            ]
+        };
+        let conversion = match self.conversion {
+            Some(Conversion::Widened565) => Aspect::Rounding,
+            Some(Conversion::SwappedChroma | Conversion::ReadAs601 | Conversion::ReadAs709) => {
+                Aspect::Colours
+            }
+            _ => Aspect::Range,
+        };
+        let is_order = matches!(self.channels, Channels::Rgb | Channels::Bgr | Channels::LumaOfBgr);
+        let channels = if is_order { Aspect::ChannelOrder } else { Aspect::Colours };
+        use Aspect::{
+            Crop, Layout, Normalization, Orientation, Quantization, Resampler, Shift, Size,
+        };
+        let aspects = [
+            Orientation,
+            Size,
+            Crop,
+            conversion,
+            channels,
+            Layout,
+            Normalization,
+            Quantization,
+            Shift,
+            Resampler,
+        ];
+        izip!(aspects, in_words(&target.ours), in_words(self))
+            .filter(|(_, ours, theirs)| ours != theirs)
+            .map(|(aspect, ours, theirs)| Difference::new(aspect, ours, theirs))
+            .collect()
+    }
+
+    /// The flags of `run` that ask for it, or for it with our resampler.
+    pub fn flags(&self, Target { ours, options, channels, .. }: &Target) -> Option<Vec<String>> {
+        let Scaling { normalization, is_cast: false, shift: None } = &self.scaling else {
+            return None;
+        };
+        let (crop, letterbox) = match self.framing.fit {
+            Fit::Stretch => (None, None),
+            Fit::Crop(fraction) => (Some(fraction), None),
+            Fit::Letterbox(level) => (None, Some(level)),
+            Fit::Trim(_) | Fit::Window => return None,
+        };
+        let bgr = self.channels == Channels::Bgr;
+        let has_flags = (bgr || self.channels == Channels::all(*channels)[0])
+            && !(self.swaps_sides || self.framing.at_corner)
+            && (self.layout, self.conversion) == (ours.layout, None);
+        let resampler = match self.method {
+            Method::Exact(resampler) if self.method != ours.method => Some(resampler),
+            _ => options.resampler,
+        };
+        let options = PreprocessOptions {
+            crop,
+            letterbox,
+            resampler,
+            bgr,
+            orient: self.orient,
+            ..options.clone()
+        };
+        // A name stands for its numbers in the order of the channels.
+        let is_as_named =
+            |&name: &_| Normalization::from(name).ordered_for(&options) == *normalization;
+        let stated =
+            Normalization { name: normalization.name.filter(is_as_named), ..normalization.clone() };
+        has_flags.then(|| stated.stated_in(&options).flags())
+    }
+}
+
+/// With the numbers of the first and the last channel swapped.
+pub fn reversed(normalization: &Normalization) -> Normalization {
+    normalization.clone().ordered_for(&PreprocessOptions { bgr: true, ..Default::default() })
+}
