@@ -121,10 +121,9 @@ impl Search<'_> {
                 .into_iter()
                 .chain(scalers::named(&bare))
                 .for_each(|options| _ = self.enter(options));
-            for scaler in is_new
-                .then(|| scalers::of_data(self.field.dataset, &preprocessor))
-                .unwrap_or_default()
-            {
+            let dataset = self.field.dataset;
+            let of_data = if is_new { scalers::of_data(dataset, &preprocessor) } else { vec![] };
+            for scaler in of_data {
                 let known = self.trials.len();
                 if self.enter(scaler.stated_in(&bare)) == Some(known) {
                     self.trials[known].is_from_data = true;

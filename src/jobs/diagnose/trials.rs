@@ -38,6 +38,9 @@ pub struct Answer {
     pub prediction: Option<usize>,
 }
 
+/// A trial's index, and what came of one case under it.
+type Tried = (usize, Answer, Option<Box<Usage>>);
+
 impl Search<'_> {
     /// Takes the trials that are still in the race up to so many `cases`.
     pub(super) fn advance(&mut self, cases: usize, progress: Progress) -> Result<()> {
@@ -75,7 +78,7 @@ impl Search<'_> {
         session: &mut dyn Session,
         position: usize,
         due: &[usize],
-    ) -> Result<Vec<(usize, Answer, Option<Box<Usage>>)>> {
+    ) -> Result<Vec<Tried>> {
         let id = self.ids[position];
         let case = || format!("case {id} ({})", self.field.dataset.name(id));
         let nothing = |trial| (trial, Answer { input: Hash(0), prediction: None }, None);

@@ -4,7 +4,7 @@ use std::io::{Result, Write};
 
 use itertools::Itertools;
 
-use crate::jobs::diagnose::application::{Explanation, InputComparison, Likeness, Verdict};
+use crate::jobs::diagnose::application::{Aspect, Explanation, InputComparison, Likeness, Verdict};
 use crate::record::Check;
 use crate::report::blocks::{LISTED, Report, number, text};
 use crate::report::terminal;
@@ -16,6 +16,9 @@ pub fn write(out: &mut dyn Write, found: &InputComparison) -> Result<()> {
         report.fact("Model", model.name());
         report.fact("Data", &found.data);
         report.fact("Ours", &found.preprocessing);
+        if found.is_assumed(Aspect::Normalization) {
+            report.fact("Assumed", "the normalization, which nothing states or tests here");
+        }
         let identical = cases.iter().filter(|case| case.identical).count();
         report.fact(
             "Dumps",

@@ -146,7 +146,7 @@ impl Application {
         let mut explanations = Vec::new();
         while explanations.len() < MAX_GUESSES {
             let open = cases.iter().positions(CaseFinding::is_unexplained).collect_vec();
-            // Too many faults give a tensor of one value.
+            // Any of many faults gives a tensor of one value.
             let telling = open.iter().map(|&at| &cases[at]).filter(|case| !case.is_blank());
             let telling = telling.collect_vec();
             let spread = telling.iter().step_by(telling.len().div_ceil(most).max(1));

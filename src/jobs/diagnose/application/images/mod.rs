@@ -8,6 +8,7 @@ mod reframing;
 mod scaling;
 mod search;
 mod values;
+mod verdict;
 
 use self::likeness::Judge;
 use self::recipe::{Recipe, Target};

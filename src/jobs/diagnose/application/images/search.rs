@@ -10,9 +10,8 @@ use strum::VariantArray;
 
 use super::Pair;
 use super::framing::{Cut, Fit, Framing};
-use super::likeness::Judge;
 use super::recipe::{Recipe, Target};
-use crate::jobs::diagnose::application::{Likeness, range};
+use crate::jobs::diagnose::application::range;
 use crate::preprocess::Layout;
 use crate::sample::Picture;
 
@@ -20,8 +19,6 @@ use crate::sample::Picture;
 const SAMPLED_PIXELS: usize = 512;
 /// A step that departs from ours must lower the error by about this share.
 pub const DEPARTURE: f32 = 0.03;
-/// The factor by which fitted numbers must lower the error.
-const DECISIVE_FIT: f32 = 5.0;
 const FOREIGN: [Method; 4] =
     [Method::PillowLanczos, Method::OpencvCubic, Method::OpencvNearest, Method::AlignedCorners];
 const FILLS: [u8; 5] = [0, 114, 127, 128, 255];
@@ -44,8 +41,6 @@ pub struct Sampled {
 
 /// For each pair, its red, green and blue at the sampled pixels.
 pub type Colours = Vec<Vec<f32>>;
-/// For each pair.
-type Grades = Vec<Option<Likeness>>;
 
 impl Sampled {
     pub fn numbers(&self, layout: Layout) -> &[f32] {
@@ -73,79 +68,8 @@ impl<'a> Search<'a> {
         Self { target, pairs, samples: pairs.iter().map(sampled).collect(), places }
     }
 
-    /// The recipe, and how well it reproduces at least half of the pairs.
-    pub fn run(&self, may_fit: bool) -> Option<(Recipe, Likeness)> {
-        let mut best: Option<(Likeness, Recipe)> = None;
-        // Each is tried while those before it leave more than a decoder would, and must do better.
-        let mut consider = |recipe: &Recipe, is_fitted: bool| {
-            if let Some(likeness) = middle(&self.grades(recipe))
-                && best.as_ref().is_none_or(|(known, _)| likeness < *known)
-                && (!is_fitted || likeness <= Likeness::Rounding || self.is_fit_decisive(recipe))
-            {
-                best = Some((likeness, recipe.clone()));
-            }
-            best.as_ref().is_some_and(|(likeness, _)| *likeness <= Likeness::Decoder)
-        };
-        let ours = &self.target.ours;
-        if !consider(&self.refined(ours.clone(), false), false) {
-            let framed = self.reframed();
-            let fitted = [(&framed, true), (ours, true)].into_iter().filter(|_| may_fit).dedup();
-            for (start, fits) in [(&framed, false)].into_iter().chain(fitted) {
-                if consider(&self.zoomed(self.refined(start.clone(), fits), fits), fits) {
-                    break;
-                }
-            }
-        }
-        let recipe = self.plainest(best?.1);
-        middle(&self.grades(&recipe)).map(|likeness| (recipe, likeness))
-    }
-
-    /// A line fits any gentle curve roughly. So numbers that were fitted, and leave more than
-    /// rounding, count only if they leave a small part of what the nearest known ones do.
-    fn is_fit_decisive(&self, fitted: &Recipe) -> bool {
-        let pictures = self.pairs.iter().map(|pair| fitted.turned(pair.picture)).collect_vec();
-        let (cost, cuts) = self.nearest_cuts(fitted, &pictures);
-        self.colours(fitted, &pictures, &cuts).is_some_and(|colours| {
-            let known = self.revalued(&colours, fitted.clone(), false);
-            self.cost(&known, &colours) - cost >= DECISIVE_FIT.ln()
-        })
-    }
-
-    /// Undoes every departure from ours that the dumps are reproduced as well without.
-    fn plainest(&self, recipe: Recipe) -> Recipe {
-        let (grades, mut plainest) = (self.grades(&recipe), recipe);
-        loop {
-            let is_as_good = |reverted: &Recipe| {
-                // A fault is not named for less than rounding, but a resampler is.
-                let floor = if reverted.method == plainest.method {
-                    Likeness::Rounding
-                } else {
-                    Likeness::Exact
-                };
-                let mut reproduced =
-                    izip!(self.pairs, &grades).filter_map(|(pair, grade)| Some((pair, (*grade)?)));
-                reproduced.all(|(&pair, grade)| {
-                    let leniency = (grade == Likeness::UnknownResampler).then_some(1.0);
-                    let judge = Judge { target: self.target, recipe: reverted, leniency };
-                    judge.judge(pair).is_some_and(|found| found.likeness <= grade.max(floor))
-                })
-            };
-            let Some(reverted) = plainest.reversions(&self.target.ours).find(is_as_good) else {
-                break;
-            };
-            plainest = reverted;
-        }
-        plainest
-    }
-
-    fn grades(&self, recipe: &Recipe) -> Grades {
-        log::debug!("judging {:?}", recipe.differences(self.target));
-        let judge = Judge { target: self.target, recipe, leniency: Some(1.0) };
-        self.pairs.iter().map(|&pair| Some(judge.judge(pair)?.likeness)).collect()
-    }
-
     /// With the best values and resampler for its framing. It `fits` a normalization, or takes a known one.
-    fn refined(&self, recipe: Recipe, fits: bool) -> Recipe {
+    pub fn refined(&self, recipe: Recipe, fits: bool) -> Recipe {
         let pictures = self.pairs.iter().map(|pair| recipe.turned(pair.picture)).collect_vec();
         let cuts =
             pictures.iter().map(|picture| recipe.cuts(self.target, picture)[0]).collect_vec();
@@ -172,7 +96,7 @@ impl<'a> Search<'a> {
     }
 
     /// With the size of crop, or the padding, that comes nearest.
-    fn zoomed(&self, mut recipe: Recipe, fits: bool) -> Recipe {
+    pub fn zoomed(&self, mut recipe: Recipe, fits: bool) -> Recipe {
         let pictures = self.pairs.iter().map(|pair| recipe.turned(pair.picture)).collect_vec();
         let (start, size) = (recipe.framing, recipe.size(self.target));
         let mut cost = self.nearest_cuts(&recipe, &pictures).0;
@@ -197,7 +121,7 @@ impl<'a> Search<'a> {
     }
 
     /// The cost if each picture is cut in the way that suits it best, and those ways.
-    fn nearest_cuts(&self, recipe: &Recipe, pictures: &[Cow<Picture>]) -> (f32, Vec<Cut>) {
+    pub fn nearest_cuts(&self, recipe: &Recipe, pictures: &[Cow<Picture>]) -> (f32, Vec<Cut>) {
         let nearest = izip!(pictures, &self.samples).map(|(picture, sampled)| {
             let cuts = recipe.cuts(self.target, picture);
             let costs = cuts.iter().filter_map(|&cut| {
@@ -212,13 +136,18 @@ impl<'a> Search<'a> {
         (costs.iter().sum::<f32>() / costs.len() as f32, cuts)
     }
 
-    fn colours(&self, recipe: &Recipe, pictures: &[Cow<Picture>], cuts: &[Cut]) -> Option<Colours> {
+    pub fn colours(
+        &self,
+        recipe: &Recipe,
+        pictures: &[Cow<Picture>],
+        cuts: &[Cut],
+    ) -> Option<Colours> {
         let resized = izip!(pictures, cuts)
             .map(|(picture, cut)| cut.apply(picture, recipe.size(self.target), recipe.method));
         resized.map(|colours| Some(self.sampled(&colours?))).collect()
     }
 
-    fn cost(&self, recipe: &Recipe, colours: &Colours) -> f32 {
+    pub fn cost(&self, recipe: &Recipe, colours: &Colours) -> f32 {
         let errors = izip!(colours, &self.samples).map(|(colours, sampled)| {
             let pixels = recipe.recoloured(self.target, colours.clone());
             self.error(&recipe.scaling, recipe.layout, &pixels, sampled)
@@ -242,9 +171,4 @@ impl<'a> Search<'a> {
 /// The first of those with the least cost.
 pub fn least<T>(costs: impl Iterator<Item = (f32, T)>) -> Option<(f32, T)> {
     costs.min_by(|(a, _), (b, _)| a.total_cmp(b))
-}
-
-/// The best likeness that half of the `grades` reach.
-fn middle(grades: &Grades) -> Option<Likeness> {
-    grades.iter().flatten().copied().sorted().nth((grades.len() - 1) / 2)
 }
