@@ -174,9 +174,10 @@ impl InputComparison {
 
     /// Whether nothing states our side of `aspect`, so that the application's may be the right one.
     pub fn is_assumed(&self, aspect: Aspect) -> bool {
+        let is_colour = matches!(&self.preprocessing, Preprocessing::Image(it) if it.channels == 3);
         let setting = match aspect {
             Aspect::Crop => "crop",
-            Aspect::ChannelOrder => "bgr",
+            Aspect::ChannelOrder if is_colour => "bgr",
             Aspect::Range => "yuv-range",
             Aspect::Normalization => Choice::NORMALIZE,
             _ => return false,

@@ -38,6 +38,8 @@ const OUTLYING: f32 = 0.15;
 /// The error against the nearest resampler, as a share of their spread, and of the image's own.
 const OF_SPREAD: f32 = 0.7;
 const OF_CONTRAST: f32 = 0.7;
+/// The share of the detail that must be left, of what the softest of them leaves.
+const OF_DETAIL: f32 = 0.65;
 
 pub struct Judge<'a> {
     pub target: &'a Target,
@@ -161,8 +163,11 @@ impl Judge<'_> {
     fn strain(&self, picture: &Picture, cut: Cut, residual: &Residual) -> Option<f32> {
         let Residual { pixels, errors, size, .. } = residual;
         let mut spans = pixels.iter().map(|&pixel| (pixel, pixel)).collect_vec();
+        let mut softest = f32::INFINITY;
         for method in SOUND_METHODS {
-            for ((low, high), pixel) in spans.iter_mut().zip(self.pixels(picture, cut, method)?) {
+            let sound = self.pixels(picture, cut, method)?;
+            softest = softest.min(self.detail(&sound));
+            for ((low, high), pixel) in spans.iter_mut().zip(sound) {
                 (*low, *high) = (low.min(pixel), high.max(pixel));
             }
         }
@@ -176,15 +181,21 @@ impl Judge<'_> {
             let outside = (low - level).max(level - high) - MARGIN * (high - low) - slack - decoder;
             outside.max(0.0) / (high - low + slack + decoder)
         });
-        let (_, contrast) = mean_and_deviation(levels.map(f64::from));
+        let (_, contrast) = mean_and_deviation(levels.clone().map(f64::from));
         let strains = [
             root_mean_square(outlying) / OUTLYING,
             self.bias(residual),
             size / (slack + OF_SPREAD * spread),
             size / (slack + OF_CONTRAST * contrast as f32),
+            OF_DETAIL * softest / (self.detail(&levels.collect_vec()) + FLOAT_ERROR),
         ];
         log::debug!("an error of {size:.2} levels strains the limits by {strains:.2?}");
         Some(strains.into_iter().fold(0.0, f32::max))
+    }
+
+    /// How much neighbours differ.
+    fn detail(&self, levels: &[f32]) -> f32 {
+        root_mean_square(izip!(levels, &levels[self.target.channels..]).map(|(a, b)| a - b))
     }
 
     /// Each span, widened halfway to those beside it, above it and below it.
