@@ -19,7 +19,7 @@ const EVERYDAY: [(&str, &str); 8] = [
         "verify",
         "compute compute-option data-dir operators max-steps require-rounding max-unjudged json html repro board",
     ),
-    ("diagnose", "data-dir labels class-names iterations json"),
+    ("diagnose", "data-dir labels class-names iterations app-inputs json"),
     ("bench", "compute threads taskset batch data-dir max-latency-ms json html board"),
     ("inspect", "compute max-model-kb max-activation-kb json html board"),
     ("merge", "min-accuracy baseline validation-file-in json html"),

@@ -12,7 +12,8 @@ use crate::spec::ModelSpec;
 const SIDES: [char; 2] = ['a', 'b'];
 
 /// Ways to say the same thing: a side's use of one overrides the shared use of the other.
-const RIVALS: [(&str, &str); 2] = [("normalize", "mean"), ("normalize", "std")];
+const RIVALS: [(&str, &str); 3] =
+    [("normalize", "mean"), ("normalize", "std"), ("crop", "letterbox")];
 
 /// The model flags of sides A and B.
 #[derive(Clone, Debug)]

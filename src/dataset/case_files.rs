@@ -71,7 +71,7 @@ impl CaseReader for CaseFiles {
         match kind_of(&self.files[index], &self.request) {
             FileKind::Image => self.picture(&bytes).map(Sample::Image),
             FileKind::Clip => wav::decode(&bytes, self.rate, &self.request),
-            FileKind::Raw => raw::decode(bytes, self.request.raw_type, &self.request.model),
+            FileKind::Raw => raw::decode(bytes, &self.request),
             FileKind::Array => raw::decode_npy(bytes),
         }
     }

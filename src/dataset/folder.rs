@@ -28,7 +28,7 @@ impl FileKind {
     pub fn of(path: &Path) -> Option<Self> {
         match &*extension(path) {
             "wav" | "wave" => Some(Self::Clip),
-            "bin" | "raw" => Some(Self::Raw),
+            "bin" | "raw" | "rgb565" | "yuv" | "nv12" | "nv21" | "yuyv" => Some(Self::Raw),
             "npy" => Some(Self::Array),
             other => IMAGE_EXTENSIONS.split(' ').contains(other).then_some(Self::Image),
         }

@@ -54,6 +54,7 @@ pub use self::needs::ModelNeeds;
 use self::needs::Request;
 pub use self::onnx_tests::ExpectedOutput;
 pub use self::options::{ClassOptions, ClipPart, DataOptions, LabelKind, RawType};
+pub use self::raw::decode_npy;
 pub use self::rivals::Rivals;
 use crate::limits::CASES;
 use crate::sample::Sample;

@@ -9,6 +9,8 @@ use boardcheck_settings::{BGR, LABEL_COLUMN, VALUES};
 use itertools::Itertools;
 
 use super::levels::is_float;
+use super::numbers::long_axes;
+use super::options::AXES;
 use super::{Normalize, PreprocessOptions, StatedInput, ValueKind, convert, describe};
 use crate::model::Quantizer;
 use crate::quant::Quantization;
@@ -184,7 +186,7 @@ impl RowPlan {
             ),
             _ if shape.iter().sorted().eq(wanted.iter().sorted()) => bail!(
                 "{name} takes cases of shape {wanted:?}, but the data's have shape {shape:?}: the axes \
-             are in another order. Transpose the array to [{cases}]"
+             are in another order. Transpose the array to [{cases}], or give {AXES}"
             ),
             _ => bail!(
                 "{name} takes cases of shape {wanted:?}, but the data's have shape {shape:?}. Save the \
@@ -192,10 +194,6 @@ impl RowPlan {
             ),
         }
     }
-}
-
-fn long_axes(shape: &[usize]) -> Vec<usize> {
-    shape.iter().copied().filter(|&axis| axis != 1).collect()
 }
 
 /// Makes up for a cast between uint8 and int8 that left out the shift by 128.

@@ -178,7 +178,8 @@ fn inherit(plan: &mut Plan, record: &Header) {
             let layout = leaves_layout_open(&input.shape[input.shape.len().min(1)..])
                 .then_some(steps.layout);
             take! {
-                "crop": own.crop, steps.crop;
+                "crop": own.crop, steps.crop.filter(|_| own.letterbox.is_none());
+                "letterbox": own.letterbox, steps.letterbox.filter(|_| own.crop.is_none());
                 "resampler": own.resampler, Some(steps.resampler);
                 "orient": own.orient, steps.orient;
                 "layout": own.layout, layout;
@@ -191,6 +192,7 @@ fn inherit(plan: &mut Plan, record: &Header) {
             evidence.recorded = Normalization::of_steps(steps, input).map(|real| (real, origin));
         }
         Preprocessing::Numbers { values } => own.values = own.values.or(Some(*values)),
+        Preprocessing::Adjusted(steps) => inherited.extend(steps.lend_to(own)),
         Preprocessing::Rows => {}
     }
     let (own, recorded) = (&mut model.scoring, &record.scoring.options);

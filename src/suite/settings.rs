@@ -19,7 +19,7 @@ use crate::values::parser_of;
 /// Before a model's key, it makes that key the reference model's.
 const REFERENCE: &str = "reference-";
 /// These say one thing in two ways, so they are overridden together.
-const SCALING: [&str; 3] = ["normalize", "mean", "std"];
+const RIVALS: [&[&str]; 2] = [&["normalize", "mean", "std"], &["crop", "letterbox"]];
 
 /// The options of one test.
 #[derive(Clone, Debug, Args)]
@@ -81,10 +81,10 @@ pub fn known_keys() -> Command {
 
 /// The `own` keys, and those of `behind` that they do not override.
 pub fn overriding<'t>(own: Vec<Key<'t>>, behind: &[Key<'t>]) -> Vec<Key<'t>> {
-    let subject = |key: &Key| match key.name.strip_prefix(REFERENCE) {
-        Some(name) if SCALING.contains(&name) => REFERENCE.to_owned() + SCALING[0],
-        None if SCALING.contains(&key.name.as_str()) => SCALING[0].to_owned(),
-        _ => key.name.clone(),
+    let subject = |key: &Key| {
+        let name = key.name.strip_prefix(REFERENCE).unwrap_or(&key.name);
+        let rivals = RIVALS.iter().find(|rivals| rivals.contains(&name));
+        rivals.map_or(key.name.clone(), |rivals| key.name.replace(name, rivals[0]))
     };
     let overridden = own.iter().map(subject).collect_vec();
     let kept = behind.iter().filter(|key| !overridden.contains(&subject(key)));

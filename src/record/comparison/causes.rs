@@ -51,6 +51,7 @@ fn why_inputs_differ(a: &Header, b: &Header) -> &'static str {
         "the models take other types, scales or shapes"
     } else if a.preprocessing != b.preprocessing
         || a.data.options.ignore_exif != b.data.options.ignore_exif
+        || a.data.options.decoding_flags() != b.data.options.decoding_flags()
     {
         "the preprocessing settings differ"
     } else {
