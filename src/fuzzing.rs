@@ -111,6 +111,11 @@ pub fn worker(mut bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Reads what a device says on a serial line.
+pub fn serial(bytes: &[u8]) -> Result<()> {
+    runtime::serial::read_device(bytes)
+}
+
 /// Reads a text as labels, as class names and as a list of images to leave out.
 pub fn labels(bytes: &[u8]) -> Result<()> {
     let (folder, path) = saved("list.txt", bytes)?;
@@ -256,6 +261,7 @@ mod tests {
             ("metadata", metadata),
             ("image", image),
             ("worker", worker),
+            ("serial", serial),
             ("labels", labels),
             ("validation", validation),
             ("baseline", baseline),
