@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boardcheck_settings::{COMPUTE, DATA_DIR, THRESHOLD};
+use itertools::Itertools;
 
 use super::Plan;
 use crate::dataset::DataOptions;
 use crate::model::{self, Metadata, ModelFile, Port};
 use crate::preprocess::{Normalization, Origin, Preprocessing, StatedInput, leaves_layout_open};
 use crate::record::{Choice, Header, Record, Selection};
-use crate::spec::{CaseOptions, ModelSpec, RunSpec};
+use crate::spec::{CaseOptions, LoadSpec, ModelSpec, RunSpec};
 use crate::target::runtime::RuntimeName;
 use crate::tensor::TensorInfo;
 
@@ -41,6 +42,7 @@ pub fn sides(
             let data = data
                 .with_context(|| format!("two models need data to run on: give {DATA_DIR} PATH"))?;
             (a.spec.data, b.spec.data) = (data.clone(), data.clone());
+            leave_compiling_to_runtimes([&mut a.spec.model.load, &mut b.spec.model.load]);
             // A file that cannot be read is left for loading to report.
             a.evidence.other_inputs = stated_inputs(&b.spec.model).unwrap_or_default();
             b.evidence.other_inputs = stated_inputs(&a.spec.model).unwrap_or_default();
@@ -86,6 +88,16 @@ impl Side {
             Self::Model(plan) => Some(plan),
             Self::Record(_) => None,
         }
+    }
+}
+
+/// A compile step for both sides is meant for the one that is not on the engine.
+fn leave_compiling_to_runtimes(sides: [&mut LoadSpec; 2]) {
+    let is_shared = sides[0].runtime.compile.compile == sides[1].runtime.compile.compile;
+    let on_engine =
+        sides.into_iter().filter(|side| side.compute.iter().all(RuntimeName::is_engine));
+    if is_shared && let Ok(side) = on_engine.exactly_one() {
+        side.runtime.compile.compile = None;
     }
 }
 

@@ -1,6 +1,8 @@
 //! Supervises a child process: no wait passes a time limit or an interrupt, and neither the child
 //! nor what it starts outlives this program.
 
+mod to_end;
+
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -13,6 +15,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group, setpgid};
+
+pub use self::to_end::{Ending, run_to_end};
 
 /// Kills the child and its own group when its input ends, which it does however this program ends.
 /// `PR_SET_PDEATHSIG` would fire when the starting thread ends, and would miss grandchildren.

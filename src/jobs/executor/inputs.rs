@@ -16,6 +16,7 @@ use crate::record::Selection;
 use crate::resolve::Plan;
 use crate::sample::spot_checks;
 use crate::target::board::{Inputs, named_from_the_root};
+use crate::target::runtime::compile::side_files;
 
 impl Task {
     /// What a board must have for the task to go as it would here.
@@ -38,9 +39,7 @@ impl Task {
             }
             if role == PathRole::Model {
                 // A model that cannot be parsed is the board's to report.
-                inputs
-                    .files
-                    .extend(ModelFile::read_any(path)?.external_files().unwrap_or_default());
+                inputs.files.extend(side_files(&ModelFile::read_any(path)?).unwrap_or_default());
             }
         }
         match data {

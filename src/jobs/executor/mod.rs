@@ -61,7 +61,9 @@ impl Executor {
     pub fn verify(&self, spec: &VerifySpec, observer: &dyn Observer) -> Result<Verification> {
         // A board need not hear of a job that names no runtime.
         spec.compute()?;
-        self.perform(Task::Verify(Box::new(spec.clone())), observer)
+        let mut spec = Box::new(spec.clone());
+        spec.model.load.runtime.compile.is_refereed = true;
+        self.perform(Task::Verify(spec), observer)
     }
 
     pub fn bench(&self, spec: &BenchSpec, observer: &dyn Observer) -> Result<Benchmark> {
@@ -84,7 +86,7 @@ impl Executor {
     /// As [`Self::perform`], and gives `emit` a run's events.
     pub(super) fn perform_emitting<T: DeserializeOwned + Any>(
         &self,
-        task: Task,
+        mut task: Task,
         observer: &dyn Observer,
         emit: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<T> {
@@ -103,9 +105,15 @@ impl Executor {
             Self::Board(board) => {
                 let inputs = task.inputs()?;
                 observer.check_inputs(&inputs.files)?;
+                let mut steps = Vec::new();
+                for (place, runtime) in task.runtimes().into_iter().enumerate() {
+                    steps.push(runtime.clone());
+                    runtime.compile.leave_here(place);
+                }
                 board.perform(
                     &task::Order { task, has_keys: are_worded_as_keys() },
                     &inputs,
+                    &steps,
                     observer,
                     &mut update,
                 )

@@ -24,6 +24,22 @@ pub enum Task {
     Survey(RuntimeOptions),
 }
 
+impl Task {
+    /// The options of each runtime that may have a compile step.
+    pub(super) fn runtimes(&mut self) -> Vec<&mut RuntimeOptions> {
+        match self {
+            Self::Run(plan, _) => vec![&mut plan.spec.model.load.runtime],
+            Self::Compare { plans, .. } => {
+                plans.iter_mut().map(|plan| &mut plan.spec.model.load.runtime).collect()
+            }
+            Self::Verify(spec) => vec![&mut spec.model.load.runtime],
+            Self::Bench(spec) => vec![&mut spec.load.runtime],
+            Self::Inspect(spec) => vec![&mut spec.load.runtime],
+            Self::Survey(options) => vec![options],
+        }
+    }
+}
+
 /// What a task says while it goes on.
 #[derive(Debug, Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "nearly all are cases, the large variant")]

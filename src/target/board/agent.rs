@@ -10,18 +10,20 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::compiling::Requester;
 use super::manifest::{Manifest, hash_file, named_from_the_root};
 use super::store::Store;
 use super::{Reply, shell};
 use crate::paths::{PathRole, Paths};
 use crate::target::BUILD;
 use crate::target::observer::Observer;
+use crate::target::runtime::compile;
 use crate::target::wire::{HEARTBEAT, Unframed, marked};
 
 /// Answers the other machine. When that has gone, the process ends, and those that it started.
 #[derive(Clone)]
 pub struct Agent {
-    store: Store,
+    pub(super) store: Store,
     job: PathBuf,
     /// The root of the job's files, as JSON spells it.
     root: String,
@@ -59,12 +61,7 @@ impl Agent {
         )?;
 
         let store = &self.store;
-        let wanted = store.lay_out(&manifest)?;
-        self.send(&<Reply>::Wanted(wanted.clone()))?;
-        for index in wanted {
-            store.receive(&manifest.contents[index], &mut input)?;
-        }
-        thread::spawn(move || io::copy(&mut input, &mut io::sink()));
+        self.fetch(store, &manifest, &mut input)?;
 
         for (path, role) in task.paths() {
             if role == PathRole::Installed {
@@ -76,7 +73,22 @@ impl Agent {
             }
         }
         std::env::set_current_dir(store.root.join(&manifest.working_folder))?;
+        compile::leave_to(Box::new(Requester::new(self.clone(), manifest, input)));
         Ok(task)
+    }
+
+    /// Lays out the files of `manifest`, and asks for those that the cache lacks.
+    pub(super) fn fetch(
+        &self,
+        store: &Store,
+        manifest: &Manifest,
+        input: &mut impl Read,
+    ) -> Result<()> {
+        let wanted = store.lay_out(manifest)?;
+        self.send(&<Reply>::Wanted(wanted.clone()))?;
+        wanted
+            .into_iter()
+            .try_for_each(|index| store.receive(&manifest.contents[index], &mut *input))
     }
 
     /// Sends `reply` with every path in it as the other machine knows it.

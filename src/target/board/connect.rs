@@ -9,8 +9,9 @@ use super::{Board, Reply, shell, store};
 use crate::target::BUILD;
 use crate::target::observer::Observer;
 
-/// A link to an agent that waits for its task. With the program cached, that takes one login.
-pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<Link<'a>> {
+/// A link to an agent that waits for its task, and the board's target triple. With the program
+/// cached, that takes one login.
+pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<(Link<'a>, String)> {
     let host = board.host();
     let log_in = || -> Result<_> {
         let mut link = Link::open(board, observer)?;
@@ -27,7 +28,7 @@ pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<Link
 
     if is_cached(&mut link)? {
         match start(link, machine, &hash) {
-            Ok(link) => return Ok(link),
+            Ok(link) => return Ok((link, program::triple(machine))),
             Err(error) => log::debug!("the cached program may be damaged: {error:#}"),
         }
         link = log_in()?.0;
@@ -35,7 +36,7 @@ pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<Link
     store::ensure_room(size, free.unwrap_or(size)).with_context(|| format!("on {host}"))?;
     // This uses up the link, since not every BusyBox can read less than all of its input.
     link.ask(&shell::store_program(&hash, size, board.timeout))?;
-    let size = link.upload(&[(&path, size)])?;
+    let size = link.upload(&[(&path, size)], true)?;
     link.close_input();
     link.line()?;
     drop(link);
@@ -43,7 +44,9 @@ pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<Link
 
     let (mut link, _) = log_in()?;
     ensure!(is_cached(&mut link)?, "the cache on {host} was cleared meanwhile: try again");
-    start(link, machine, &hash).with_context(|| format!("cannot use {name} on {host}"))
+    let link =
+        start(link, machine, &hash).with_context(|| format!("cannot use {name} on {host}"))?;
+    Ok((link, program::triple(machine)))
 }
 
 /// Starts the program in the job's folder, which must be of this build and have the `expected` hash.

@@ -78,7 +78,7 @@ impl<'a> Link<'a> {
     }
 
     /// Sends just so many bytes of each file, one after the other. Gives their sum in words.
-    pub fn upload(&mut self, files: &[(&Path, u64)]) -> Result<String> {
+    pub fn upload(&mut self, files: &[(&Path, u64)], shows_progress: bool) -> Result<String> {
         let (mut sent, all) = (0, files.iter().map(|(_, size)| size).sum());
         for &(path, size) in files {
             let cannot_read = || format!("cannot read {}", path.display());
@@ -93,7 +93,9 @@ impl<'a> Link<'a> {
                     self.reply::<IgnoredAny, IgnoredAny>()?;
                 }
                 sent += chunk.len() as u64;
-                self.observer.uploaded(sent, all);
+                if shows_progress {
+                    self.observer.uploaded(sent, all);
+                }
             }
         }
         Ok(size_in_words(all))

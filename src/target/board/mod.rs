@@ -3,9 +3,10 @@
 //! The board's shell starts a cached copy of this program as an [`Agent`]. The agent gets a task
 //! and a manifest of the files that it reads, asks for the contents that its cache lacks, and lays
 //! them out under the paths that they have here. Then it streams [`Reply`]s back. What a task is,
-//! only the executor knows.
+//! only the executor knows. Meanwhile the agent may ask for compiled models, which come the same way.
 
 mod agent;
+mod compiling;
 mod connect;
 mod link;
 mod manifest;
@@ -22,11 +23,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::agent::Agent;
+use self::compiling::{Request, Service};
 use self::link::Link;
 use self::manifest::Manifest;
 pub use self::manifest::{Inputs, named_from_the_root};
 pub use self::options::BoardOptions;
 use super::observer::Observer;
+use super::runtime::RuntimeOptions;
 
 /// One line from the agent, about a task that sends updates `U` and ends with an outcome `O`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,6 +42,9 @@ pub enum Reply<U = (), O = ()> {
     Alive,
     /// The places in the manifest of the contents that must be sent.
     Wanted(Vec<usize>),
+    /// In Base64, more of the model that the next [`Reply::Compile`] is about.
+    Source(String),
+    Compile(Request),
     Update(U),
     Done(O),
     Failed(String),
@@ -83,32 +89,47 @@ impl Board {
         Link::open(self, observer)?.ask(&shell::clear(self.cache.as_deref())?)
     }
 
-    /// Has the board do `task`, which reads `inputs`.
+    /// Has the board do `task`, which reads `inputs` and may ask for the compile steps in `steps`.
     pub fn perform<U: DeserializeOwned, O: DeserializeOwned>(
         &self,
         task: &impl Serialize,
         inputs: &Inputs,
+        steps: &[RuntimeOptions],
         observer: &dyn Observer,
         update: &mut dyn FnMut(U) -> Result<()>,
     ) -> Result<O> {
-        let (manifest, sources) = Manifest::of(inputs, &|| observer.check_interrupt())?;
-        let mut request = serde_json::to_vec(&(task, &manifest))
-            .context("a path on the command line cannot go to a board: rename it")?;
-        request.push(b'\n');
-        let mut link = connect::to_agent(self, observer)?;
+        let check = || observer.check_interrupt();
+        // The files that the board may ask for: the task's, and later the last product's.
+        let (mut manifest, mut sources) = Manifest::of(inputs, &check)?;
+        let request = line(&(task, &manifest))?;
+        let (mut link, triple) = connect::to_agent(self, observer)?;
+        let hashes = manifest.contents.iter().map(|content| content.hash.clone());
+        let mut service = Service::new(steps, triple, hashes.zip(sources.clone()).collect());
+        let mut is_of_task = true;
         link.send(&request)?;
         loop {
-            match link.reply()? {
+            match link.reply().map_err(|error| service.breakdown.take().unwrap_or(error))? {
                 Reply::Wanted(wanted) if !sources.is_empty() => {
                     let files = wanted.iter().map(|&index| {
                         Some((sources.get(index)?.as_path(), manifest.contents.get(index)?.size))
                     });
                     let files: Vec<_> =
                         files.collect::<Option<_>>().with_context(|| link.misunderstood())?;
-                    let (size, host, all) = (link.upload(&files)?, &self.host, sources.len());
+                    let (size, host, all) =
+                        (link.upload(&files, is_of_task)?, &self.host, sources.len());
                     match files.len() {
+                        count if !is_of_task => log::debug!("sent {count} compiled files ({size})"),
                         0 => log::info!("sent no files to {host}: its cache has them all"),
                         count => log::info!("sent {count} of {all} files to {host} ({size})"),
+                    }
+                }
+                Reply::Source(part) => {
+                    service.add_source(&part).with_context(|| link.misunderstood())?
+                }
+                Reply::Compile(request) => {
+                    if let Some((delivery, files)) = service.answer(request, &check)? {
+                        link.send(&line(&delivery)?)?;
+                        (manifest, sources, is_of_task) = (delivery.manifest, files, false);
                     }
                 }
                 Reply::Update(news) => update(news)?,
@@ -117,6 +138,13 @@ impl Board {
             }
         }
     }
+}
+
+fn line(message: &impl Serialize) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)
+        .context("a path on the command line cannot go to a board: rename it")?;
+    line.push(b'\n');
+    Ok(line)
 }
 
 #[cfg(test)]

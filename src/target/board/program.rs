@@ -58,6 +58,12 @@ pub fn find(machine: &str, chosen: Option<&Path>) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// What a compiler calls a board whose `uname -m` is `machine`.
+pub fn triple(machine: &str) -> String {
+    let target = TARGETS.iter().find(|target| target.names.contains(&machine));
+    target.map_or(format!("{machine}-unknown-linux-gnu"), |target| target.triple.into())
+}
+
 pub fn how_to_build(machine: &str) -> String {
     let target = TARGETS.iter().find(|target| target.names.contains(&machine));
     format!(

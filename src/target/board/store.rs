@@ -28,6 +28,11 @@ impl Store {
         Self { cached: cache.join("files"), root: job.join("root") }
     }
 
+    /// The same cache, for a tree in another folder.
+    pub fn for_job(&self, job: &Path) -> Self {
+        Self { cached: self.cached.clone(), root: job.join("root") }
+    }
+
     /// Lays out all that the cache has, and gives the contents that it lacks, if they will fit.
     pub fn lay_out(&self, manifest: &Manifest) -> Result<Vec<usize>> {
         self.lay_out_names(manifest).with_context(|| {

@@ -3,18 +3,20 @@
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
+use super::compile;
 use super::name::{RuntimeList, RuntimeName};
 use super::options::LoadOptions;
 use super::traits::Model;
+use crate::interrupt::Interrupted;
 use crate::model::ModelFile;
 
 /// Loads a model on the first runtime in `options.compute` that can run it.
 pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+    options.runtime.compile.require_runtime(&options.compute)?;
     let mut names = options.compute.iter().unique().cloned().collect_vec();
     names.resize(names.len().max(1), RuntimeName::default());
     let load_on = |names: &[RuntimeName]| {
-        let options = LoadOptions { compute: RuntimeList(names.to_vec()), ..options.clone() };
-        names[0].entry().load(file, &options)
+        compile::load(file, LoadOptions { compute: RuntimeList(names.to_vec()), ..options.clone() })
     };
     let groups = names.chunk_by(RuntimeName::shares_layers_with).collect_vec();
     if groups.len() <= 1 {
@@ -28,6 +30,8 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
                 model.add_notes(refusals);
                 return Ok(model);
             }
+            // Ctrl-C, or a compiler that is missing, is no reason to test another runtime.
+            Err(cause) if cause.is::<Interrupted>() => return Err(cause),
             Err(cause) => {
                 refusals.push(format!("{} is not used: {cause:#}", group.iter().join(",")));
             }

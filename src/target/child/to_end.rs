@@ -1,0 +1,47 @@
+//! Runs a program that is asked nothing, such as a compiler.
+
+use std::collections::VecDeque;
+use std::process::{Command, ExitStatus};
+use std::sync::Mutex;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::{Child, GRACE, MAX_LOG_LINE_CHARACTERS, Role, keep_last_lines};
+
+pub struct Ending {
+    /// It has none if it was killed at the time limit.
+    pub status: Option<ExitStatus>,
+    /// The last of its standard output, and then the last of its standard error.
+    pub lines: Vec<String>,
+}
+
+/// An error from `check` ends the program, and is passed on. `conceal` sees each whole line.
+pub fn run_to_end(
+    command: &mut Command,
+    limit: Duration,
+    check: &dyn Fn() -> Result<()>,
+    conceal: impl Fn(String) -> String,
+) -> Result<Ending> {
+    let read = |output: &mut _| {
+        let lines = Mutex::default();
+        keep_last_lines(output, |_| false, &lines);
+        lines.into_inner().ok().filter(|lines: &VecDeque<String>| !lines.is_empty())
+    };
+    let mut child =
+        Child::start(command, Role { read, pass_on: |_| false, needs_terminal: false })?;
+    child.close_input();
+    let start = Instant::now();
+    while child.status().is_none() && start.elapsed() < limit && check().is_ok() {
+        thread::sleep(Duration::from_millis(2));
+    }
+    let status = child.status();
+    // What it has started would keep its output open.
+    child.kill();
+    check()?;
+    let printed = child.messages.recv_timeout(GRACE).unwrap_or_default();
+    let shortened = |line| conceal(line).chars().take(MAX_LOG_LINE_CHARACTERS).collect();
+    let lines = printed.into_iter().map(shortened).chain(child.last_lines_through(&conceal));
+    Ok(Ending { status, lines: lines.collect() })
+}

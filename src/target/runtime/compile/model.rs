@@ -1,0 +1,112 @@
+//! Loads a model on one runtime, by way of the compile step if there is one.
+
+use std::sync::Arc;
+
+use anyhow::{Error, Result};
+
+use super::named::advice_on_refusal;
+use super::options::{Attached, COMPILE};
+use super::product::{Product, extension};
+use super::source::Source;
+use crate::interrupt::can_resume_after;
+use crate::model::{ModelFile, ModelInfo};
+use crate::target::runtime::scores::StoredScores;
+use crate::target::runtime::{LoadOptions, Model, Queue, RuntimeFacts, Session};
+
+/// `options.compute` holds the names of one runtime.
+pub fn load(file: &ModelFile, mut options: LoadOptions) -> Result<Box<dyn Model>> {
+    let (name, asked) = (options.compute[0].clone(), &options.runtime.compile);
+    if asked.step(name.runtime(), file.format).is_none() {
+        let mut model = load_as_it_is(file, &options)?;
+        if name.is_engine() && asked.compile.is_some() {
+            model.add_notes(vec![format!("{COMPILE} has no effect on {name}")]);
+        }
+        return Ok(model);
+    }
+    let source = extension(file.format).map(|_| Source::new(file, &options).map(Arc::new));
+    let source = source.transpose()?;
+    let file = source.as_ref().map_or(file, |source| &source.file);
+    let product = match asked.prepared {
+        Some(_) => None,
+        None => super::prepare(file, &mut options)?,
+    };
+    let made = options.runtime.compile.prepared.take().expect("a step leaves what it has made");
+    let compiled = made.path.as_deref().map(ModelFile::read_any).transpose()?;
+    options.tensors.trace &= source.is_none();
+    options.runtime.compile.source = Attached(source.clone());
+
+    let mut model = load_as_it_is(compiled.as_ref().unwrap_or(file), &options)?;
+    source.inspect(|source| source.lend_metadata(model.info_mut()));
+    let runtime = RuntimeFacts { compiled: Some(made.facts), ..model.runtime().clone() };
+    Ok(Box::new(Compiled { model, runtime, _product: product }))
+}
+
+fn load_as_it_is(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+    let name = &options.compute[0];
+    let advised = |error: Error| {
+        let is_plain_refusal = !name.is_engine() && !name.is_custom() && !can_resume_after(&error);
+        match is_plain_refusal.then(|| advice_on_refusal(file)).flatten() {
+            Some(advice) => error.context(advice),
+            None => error,
+        }
+    };
+    name.entry().load(file, options).map_err(advised)
+}
+
+struct Compiled {
+    model: Box<dyn Model>,
+    runtime: RuntimeFacts,
+    /// Each new session may read it again.
+    _product: Option<Product>,
+}
+
+#[deny(clippy::missing_trait_methods)]
+impl Model for Compiled {
+    fn info(&self) -> &ModelInfo {
+        self.model.info()
+    }
+
+    fn info_mut(&mut self) -> &mut ModelInfo {
+        self.model.info_mut()
+    }
+
+    fn add_notes(&mut self, notes: Vec<String>) {
+        self.model.add_notes(notes);
+    }
+
+    fn runtime(&self) -> &RuntimeFacts {
+        &self.runtime
+    }
+
+    fn session(&self) -> Result<Box<dyn Session + '_>> {
+        self.model.session()
+    }
+
+    fn has_queue(&self) -> bool {
+        self.model.has_queue()
+    }
+
+    fn with_queue(
+        &self,
+        jobs: usize,
+        work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        self.model.with_queue(jobs, work)
+    }
+
+    fn confirm_results(&self) -> Result<()> {
+        self.model.confirm_results()
+    }
+
+    fn stored_scores(&self) -> Option<&StoredScores> {
+        self.model.stored_scores()
+    }
+
+    fn runs_one_at_a_time(&self) -> bool {
+        self.model.runs_one_at_a_time()
+    }
+
+    fn dot_graph(&self) -> Result<String> {
+        self.model.dot_graph()
+    }
+}

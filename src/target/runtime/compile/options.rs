@@ -1,0 +1,122 @@
+//! The compile step as the user asks for it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use boardcheck_settings::{COMPUTE, Setting};
+use serde::{Deserialize, Serialize};
+
+use super::compiler::Memory;
+use super::product::Made;
+use super::source::Source;
+use super::step::{self, Step};
+use crate::model::Format;
+use crate::target::runtime::RuntimeName;
+use crate::values::positive;
+
+pub const COMPILE: Setting = Setting::named("compile");
+pub(super) const COMPILE_TIMEOUT: Setting = Setting::named("compile_timeout");
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
+/// The runtime that loads nothing but what the compiler of the same name makes.
+const IREE: &str = "iree";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Runtime")]
+pub struct CompileOptions {
+    /// A command on this machine that turns {model} into the {output} that the runtime loads, or
+    /// one of vela, edgetpu and iree, with any flags of its own
+    #[arg(long, value_name = "COMMAND", value_parser = command)]
+    pub compile: Option<String>,
+    /// The longest that a compiler may take for one model [default: 600]
+    #[arg(long, value_name = "SECONDS", value_parser = positive)]
+    compile_timeout: Option<f64>,
+    /// Compile again what an earlier job has left in the cache
+    #[arg(long)]
+    pub(super) recompile: bool,
+
+    /// Whether the product gets the very tensors that the source gets on the engine.
+    #[arg(skip)]
+    pub is_refereed: bool,
+    /// On a board, which of the job's steps this is.
+    #[arg(skip)]
+    pub(super) place: Option<usize>,
+    /// What the process that started this one has made for it.
+    #[arg(skip)]
+    pub(super) prepared: Option<Made>,
+    /// Where the command runs, if not in the working folder.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(super) folder: Option<PathBuf>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(super) memory: Attached<Arc<Memory>>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(super) source: Attached<Option<Arc<Source>>>,
+}
+
+/// What goes along with options in one process, and is no part of what they ask.
+#[derive(Clone, Default)]
+pub(super) struct Attached<T>(pub T);
+
+impl<T> PartialEq for Attached<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl<T> fmt::Debug for Attached<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("..")
+    }
+}
+
+fn command(text: &str) -> Result<String, String> {
+    Step::parse(text).map(|_| text.into())
+}
+
+impl CompileOptions {
+    /// Has the command run in `folder`, so that its paths start there.
+    pub fn start_in(&mut self, folder: &Path) {
+        self.folder = std::path::absolute(folder).ok();
+    }
+
+    /// A step with no runtime to compile for would leave the engine to pass in its place.
+    pub fn require_runtime(&self, compute: &[RuntimeName]) -> Result<()> {
+        ensure!(
+            self.compile.is_none() || !compute.is_empty(),
+            "the built-in engine runs the source model, and not what {COMPILE} makes of it: name \
+             the runtime that loads that with {COMPUTE}"
+        );
+        Ok(())
+    }
+
+    /// Makes these the options that a board gets, which names them by `place` and needs no secrets.
+    pub fn leave_here(&mut self, place: usize) {
+        (self.compile, self.place) = (self.compile.as_deref().map(step::shown), Some(place));
+    }
+
+    /// For a runtime that is given a product: the model that it was made from.
+    pub(in crate::target::runtime) fn source(&self) -> Option<&Source> {
+        self.source.0.as_deref()
+    }
+
+    pub(super) fn may_compile_for(&self, runtime: &str) -> bool {
+        let reads_sources = [RuntimeName::default().runtime(), "scores"].contains(&runtime);
+        !reads_sources && (self.compile.is_some() || runtime == IREE)
+    }
+
+    /// The command that makes what `runtime` loads of a model in `format`.
+    pub(super) fn step(&self, runtime: &str, format: Format) -> Option<&str> {
+        let implied = matches!(format, Format::Tflite | Format::Onnx).then_some(IREE);
+        self.compile.as_deref().or(implied).filter(|_| self.may_compile_for(runtime))
+    }
+
+    pub(super) fn time_limit(&self) -> Duration {
+        let given = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        self.compile_timeout.map_or(DEFAULT_TIME_LIMIT, given)
+    }
+}
