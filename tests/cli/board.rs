@@ -20,7 +20,11 @@ pub struct Desk {
 
 impl Desk {
     pub fn new() -> Self {
-        let (here, board) = (Scratch::new(), Server::start(Machine::first()));
+        Self::with(Scratch::new(), Machine::first())
+    }
+
+    pub fn with(here: Scratch, machine: Machine) -> Self {
+        let board = Server::start(machine);
         board.introduce("pi", &here);
         Self { here, board }
     }

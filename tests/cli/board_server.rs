@@ -39,13 +39,18 @@ pub struct Machine {
 impl Machine {
     pub fn first() -> Self {
         let names = ["aarch64", "aarch64", "aarch64-unknown-linux-gnu", "cortex-a53"];
-        Self::emulated("BOARDCHECK_AARCH64_BINARY", names).unwrap_or_else(|| Self {
+        Self::emulated("BOARDCHECK_AARCH64_BINARY", names).unwrap_or_else(Self::native)
+    }
+
+    /// One that can run this machine's Python, and code that is compiled for it.
+    pub fn native() -> Self {
+        Self {
             name: std::env::consts::ARCH,
             architecture: std::env::consts::ARCH,
             target: format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
             binary: env!("CARGO_BIN_EXE_boardcheck").into(),
             emulator: String::new(),
-        })
+        }
     }
 
     pub fn second() -> Self {
@@ -285,7 +290,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-fn installed(program: &str) -> PathBuf {
+pub fn installed(program: &str) -> PathBuf {
     let folders = std::env::var("PATH").unwrap() + ":/usr/sbin";
     let mut paths = folders.split(':').map(|folder| Path::new(folder).join(program));
     paths.find(|path| path.is_file()).unwrap_or_else(|| panic!("{program} is not installed"))

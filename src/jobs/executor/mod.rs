@@ -61,9 +61,7 @@ impl Executor {
     pub fn verify(&self, spec: &VerifySpec, observer: &dyn Observer) -> Result<Verification> {
         // A board need not hear of a job that names no runtime.
         spec.compute()?;
-        let mut spec = Box::new(spec.clone());
-        spec.model.load.runtime.compile.is_refereed = true;
-        self.perform(Task::Verify(spec), observer)
+        self.perform(Task::Verify(Box::new(spec.clone())), observer)
     }
 
     pub fn bench(&self, spec: &BenchSpec, observer: &dyn Observer) -> Result<Benchmark> {

@@ -37,8 +37,8 @@ pub struct Request {
     runtime: String,
     name: PathBuf,
     format: Format,
-    /// The model's hash. Without one, its bytes came before as [`Reply::Source`]s.
-    hash: Option<String>,
+    /// The model's. Unless this machine has its bytes, they came before as [`Reply::Source`]s.
+    hash: String,
     /// Each one's name and hash.
     side_files: Vec<(PathBuf, String)>,
     /// Such a request gets no answer.
@@ -62,6 +62,8 @@ pub struct Service<'a> {
     /// The task's files, by their hashes.
     sent: HashMap<String, PathBuf>,
     source: Vec<u8>,
+    /// Holds each model that was announced, under its hash, so that the board sends it once.
+    announced: Option<TempDir>,
     ahead: Ahead,
     /// The last one, whose files may still be asked for.
     product: Option<Product>,
@@ -72,7 +74,7 @@ pub struct Service<'a> {
 impl<'a> Service<'a> {
     pub fn new(steps: &'a [RuntimeOptions], board: String, sent: HashMap<String, PathBuf>) -> Self {
         let (source, ahead) = Default::default();
-        Self { steps, board, sent, source, ahead, product: None, breakdown: None }
+        Self { steps, board, sent, source, announced: None, ahead, product: None, breakdown: None }
     }
 
     pub fn add_source(&mut self, part: &str) -> Result<()> {
@@ -89,7 +91,8 @@ impl<'a> Service<'a> {
     ) -> Result<Option<(Delivery, Vec<PathBuf>)>> {
         let options =
             self.steps.get(request.step).context("the board asks for no step of this job")?;
-        let (is_ahead, is_worth_keeping) = (request.is_ahead, request.hash.is_some());
+        let (is_ahead, is_worth_keeping) =
+            (request.is_ahead, self.sent.contains_key(&request.hash));
         let order = self.order(request).context("cannot compile what the board asks for")?;
         if is_ahead {
             self.ahead.add(order, options, Some(&self.board));
@@ -110,7 +113,7 @@ impl<'a> Service<'a> {
     }
 
     fn order(&mut self, request: Request) -> Result<Order> {
-        let Request { runtime, name, format, hash, side_files, .. } = request;
+        let Request { runtime, name, format, hash, side_files, is_ahead, .. } = request;
         let sent = |hash: &str| self.sent.get(hash).cloned().context("it is no file of this job");
         let below = |name: PathBuf| {
             let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
@@ -120,15 +123,17 @@ impl<'a> Service<'a> {
         let side_files =
             side_files.into_iter().map(|(name, hash)| Ok((below(name)?, sent(&hash)?)));
         let side_files = side_files.collect::<Result<_>>()?;
-        let bytes = match hash {
-            Some(hash) => {
-                let (path, mut bytes) = (sent(&hash)?, Vec::new());
-                let (now, _) = copy_and_hash(fs::File::open(&path)?, &mut bytes)?;
-                ensure!(now == hash, "{} has changed: run the command again", path.display());
-                bytes
-            }
-            None => std::mem::take(&mut self.source),
-        };
+        ensure!(hash.bytes().all(|digit| digit.is_ascii_hexdigit()), "'{hash}' is no hash");
+        let folder = self.announced.take().map_or_else(TempDir::new, Ok)?;
+        let kept = self.announced.insert(folder).path().join(&hash);
+        let mut bytes = std::mem::take(&mut self.source);
+        if bytes.is_empty() {
+            let path = self.sent.get(&hash).unwrap_or(&kept);
+            let (now, _) = copy_and_hash(fs::File::open(path)?, &mut bytes)?;
+            ensure!(now == hash, "{} has changed: run the command again", path.display());
+        } else if is_ahead {
+            fs::write(kept, &bytes)?;
+        }
         let model = ModelFile { path: below(name)?, format, bytes };
         Ok(Order { sources: Sources { model, side_files }, runtime })
     }
@@ -137,8 +142,8 @@ impl<'a> Service<'a> {
 /// The board's end.
 pub struct Requester {
     agent: Agent,
-    /// The hashes of the task's files.
-    received: HashSet<String>,
+    /// The hashes of the task's files and of the announced models, which the other machine has.
+    shared: Mutex<HashSet<String>>,
     /// Whoever holds it may ask.
     answers: Mutex<Receiver<Result<Product>>>,
 }
@@ -163,18 +168,20 @@ impl Requester {
             // The end of the input must still end the process.
             io::copy(&mut input, &mut io::sink())
         });
-        let received = manifest.contents.into_iter().map(|content| content.hash).collect();
-        Self { agent, received, answers: answers.into() }
+        let shared: HashSet<_> =
+            manifest.contents.into_iter().map(|content| content.hash).collect();
+        Self { agent, shared: shared.into(), answers: answers.into() }
     }
 
     fn ask(&self, step: usize, Order { sources, runtime }: &Order, is_ahead: bool) -> Result<()> {
         let ModelFile { path, format, bytes } = &sources.model;
-        let hash = Some(copy_and_hash(&bytes[..], io::sink())?.0);
-        let hash = hash.filter(|hash| self.received.contains(hash));
+        let (hash, _) = copy_and_hash(&bytes[..], io::sink())?;
         let side_files = sources.side_files.iter();
         let side_files = side_files.map(|(name, path)| Ok((name.clone(), hash_file(path)?.0)));
         let side_files = side_files.collect::<Result<_>>()?;
-        for part in bytes.chunks(PART_BYTES).filter(|_| hash.is_none()) {
+        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_new = if is_ahead { shared.insert(hash.clone()) } else { !shared.contains(&hash) };
+        for part in bytes.chunks(PART_BYTES).filter(|_| is_new) {
             self.agent.send(&<Reply>::Source(BASE64_STANDARD.encode(part)))?;
         }
         let (runtime, name, format) = (runtime.clone(), path.clone(), *format);

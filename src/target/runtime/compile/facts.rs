@@ -24,8 +24,8 @@ pub struct Compilation {
 impl Compilation {
     /// Whether results from the two steps cannot be taken as one runtime's. A product alone does
     /// not tell, since a compiler may write the time into it.
-    pub fn differ(one: Option<&Self>, other: Option<&Self>) -> bool {
-        let (Some(one), Some(other)) = (one, other) else { return one.or(other).is_some() };
+    pub fn differ(one: &Option<Self>, other: &Option<Self>) -> bool {
+        let (Some(one), Some(other)) = (one, other) else { return one != other };
         let is_same_product =
             one.product_sha256.is_some() && one.product_sha256 == other.product_sha256;
         one.command != other.command || one.compiler_hash != other.compiler_hash && !is_same_product

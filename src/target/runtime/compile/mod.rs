@@ -25,7 +25,6 @@ pub use self::compiler::{Failure, Order, make};
 pub use self::facts::Compilation;
 pub(super) use self::model::load;
 pub use self::named::require_source;
-pub(super) use self::options::COMPILE;
 pub use self::options::CompileOptions;
 pub use self::product::{Made, Product, Sources, side_files};
 use self::step::Step;

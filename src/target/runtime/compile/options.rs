@@ -17,7 +17,7 @@ use crate::model::Format;
 use crate::target::runtime::RuntimeName;
 use crate::values::positive;
 
-pub const COMPILE: Setting = Setting::named("compile");
+pub(super) const COMPILE: Setting = Setting::named("compile");
 pub(super) const COMPILE_TIMEOUT: Setting = Setting::named("compile_timeout");
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 /// The runtime that loads nothing but what the compiler of the same name makes.
@@ -102,6 +102,14 @@ impl CompileOptions {
     /// For a runtime that is given a product: the model that it was made from.
     pub(in crate::target::runtime) fn source(&self) -> Option<&Source> {
         self.source.0.as_deref()
+    }
+
+    /// What to do about an accelerator that takes nothing of a model.
+    pub(in crate::target::runtime) fn advice(&self) -> String {
+        match self.compile {
+            Some(_) => format!("see that {COMPILE} is for this chip"),
+            None => format!("have it compiled with {COMPILE} vela, edgetpu or COMMAND"),
+        }
     }
 
     pub(super) fn may_compile_for(&self, runtime: &str) -> bool {

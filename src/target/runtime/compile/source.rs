@@ -31,7 +31,8 @@ impl Source {
     pub(super) fn new(file: &ModelFile, options: &LoadOptions) -> Result<Self> {
         let mut tensors = model::with_tensor_names(file, &options.tensors);
         let (file, layers) = match tensors.trace.then(|| Traced::new(file, &tensors)).transpose()? {
-            Some(Traced { file, layers, output_name, positions }) => {
+            Some(Traced { mut file, layers, output_name, positions }) => {
+                model::cut::declare_layers(&mut file, &layers, &positions)?;
                 tensors.output_name = Some(output_name);
                 (file, Some((layers, positions)))
             }
@@ -128,6 +129,10 @@ fn adopt(
     };
     for (port, own) in ports.iter_mut().zip(places.iter().map(|&place| &declared[place])) {
         port.name.clone_from(&own.name);
+        // ONNX need not declare the type of an output.
+        if own.element_type.contains(' ') {
+            continue;
+        }
         let is_same_type = port.element_type == own.element_type;
         port.quantization = port.quantization.or(own.quantization.filter(|_| is_same_type));
         match same_shape(&port.shape, &own.shape).filter(|_| is_same_type) {
