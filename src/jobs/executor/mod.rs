@@ -84,7 +84,7 @@ impl Executor {
     /// As [`Self::perform`], and gives `emit` a run's events.
     pub(super) fn perform_emitting<T: DeserializeOwned + Any>(
         &self,
-        task: Task,
+        mut task: Task,
         observer: &dyn Observer,
         emit: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<T> {
@@ -103,9 +103,15 @@ impl Executor {
             Self::Board(board) => {
                 let inputs = task.inputs()?;
                 observer.check_inputs(&inputs.files)?;
+                let mut steps = Vec::new();
+                for (place, runtime) in task.runtimes().into_iter().enumerate() {
+                    steps.push(runtime.clone());
+                    runtime.compile.leave_here(place);
+                }
                 board.perform(
                     &task::Order { task, has_keys: are_worded_as_keys() },
                     &inputs,
+                    &steps,
                     observer,
                     &mut update,
                 )
