@@ -23,7 +23,9 @@ except ModuleNotFoundError:
 DEFAULT_ARENA_BYTES = 64 << 20
 # The arena that is reported is at most this much larger than the least.
 ARENA_STEP = 64
-# A trial inference that takes longer, or never ends, counts as one that has room.
+# A second inference can need more than the first.
+TRIAL_INFERENCES = 3
+# A trial that takes longer, or never ends, counts as one that has room.
 TRIAL_SECONDS = 1
 
 
@@ -55,7 +57,7 @@ def fits(content: bytes, arena_bytes: int, must_run: bool) -> bool:
                 details = interpreter.get_input_details(index)
                 interpreter.set_input(numpy.zeros(details["shape"], details["dtype"]), index)
             signal.alarm(TRIAL_SECONDS)
-            os._exit(int(must_run and bool(interpreter.invoke())))
+            os._exit(int(must_run and any(interpreter.invoke() for _ in range(TRIAL_INFERENCES))))
         finally:
             os._exit(1)
     status = os.waitpid(child, 0)[1]
