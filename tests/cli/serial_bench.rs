@@ -87,7 +87,9 @@ impl Drop for Cable {
 /// Holds the device to the engine's bytes, and to the predictions of TFLite's reference kernels.
 #[track_caller]
 pub fn agrees_on_the_digits(scratch: &Scratch) -> Outcome {
-    let run = format!("run {DIGITS} -d testdata/digits --validation-file testdata/digits-validation.txt");
+    let run = format!(
+        "run {DIGITS} -d testdata/digits --validation-file-in testdata/digits-validation.txt"
+    );
     scratch.run(&format!("{run} --save-outputs engine.npy")).exits(0);
     let outcome = scratch.run(&format!("{run} {SERIAL} --save-outputs device.npy --json r.json"));
     let outcome = outcome.exits(0).prints("96.00%");

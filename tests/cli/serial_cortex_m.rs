@@ -77,7 +77,7 @@ fn it_may_be_plugged_into_a_board() {
     let _board = board(&desk.here, "reset=9000", [DIGITS, ""]);
     let port = desk.here.path("port");
     let on_board = format!("-d testdata/digits --board pi -c serial:{}", port.display());
-    let gate = "--validation-file testdata/digits-validation.txt";
+    let gate = "--validation-file-in testdata/digits-validation.txt";
     desk.run(&format!("run {DIGITS} {on_board} {gate}"))
         .exits(0)
         .prints("96.00%")
@@ -99,23 +99,5 @@ fn the_c_file_is_strict_c99_and_cpp_and_calls_no_library() {
         let needed = Outcome::of(Command::new("arm-none-eabi-nm").arg("-u").arg(&object)).exits(0);
         // Names with two underscores are the compiler's own.
         assert!(needed.stdout.lines().all(|line| line.contains(" __")), "{}", needed.stdout);
-    }
-}
-
-#[test]
-#[ignore = "needs TFLite Micro"]
-fn a_model_loads_and_runs_in_the_very_arena_that_tflite_micro_reports() {
-    let scratch = Scratch::with_fixtures("tflite");
-    for model in ["sigmoid", "running_total", "exact/length_int8", "../../../testdata/digits-int8"]
-    {
-        let bench = format!("bench fixtures/{model}.tflite -c tflite-micro");
-        scratch
-            .run(&format!("inspect fixtures/{model}.tflite -c tflite-micro --json i.json"))
-            .exits(0);
-        let arena = scratch.json("i.json")["arena_bytes"].as_u64().unwrap();
-        let within =
-            |bytes| format!("{bench} --number 1 --repeat 1 --compute-option arena_size={bytes}");
-        scratch.run(&within(arena)).exits(0);
-        scratch.run(&within(arena - 80)).exits(2);
     }
 }

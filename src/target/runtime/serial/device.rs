@@ -121,7 +121,10 @@ impl Device {
         let of_ticks = |ticks: u32| Duration::from_secs(ticks.into()) / clock_hz;
         if self.first_clock.take() == Some(after) {
             sleep(CLOCK_PAUSE + of_ticks(1));
-            if self.link.greet(self.limits.start)?.1 == after {
+            let (identity, later) = self.link.greet(self.limits.start)?;
+            if identity != self.identity {
+                return Err(Trouble::Restarted);
+            } else if later == after {
                 return Err(anyhow!("its clock stands still: start the timer that it reads").into());
             }
         }

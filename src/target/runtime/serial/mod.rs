@@ -64,7 +64,10 @@ impl Runtime for Serial {
         let tensors = model::with_tensor_names(file, &options.tensors);
         let loaded = tensors::describe(file, &tensors, &identity)
             .with_context(|| format!("{} does not fit the model", device.name()))?;
-        let mut interface = Interface::new(file, &tensors, &loaded)?;
+        let mut interface = match options.runtime.compile.source() {
+            Some(source) => source.interface(&loaded)?,
+            None => Interface::new(file, &tensors, &loaded)?,
+        };
         interface.info.notes.extend(notes(&identity, options));
         // The line's settings change no result, so a run may be resumed with others.
         let runtime = RuntimeFacts {
