@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 import re
 import resource
-import signal
 import sys
 from typing import Any
 
 from boardcheck_worker import Model, Port, Request, refuse, serve, timed
 
 try:
-    import numpy
     import tflite_micro
     from tflite_micro.python.tflite_micro import runtime
     from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
@@ -23,10 +21,6 @@ except ModuleNotFoundError:
 DEFAULT_ARENA_BYTES = 64 << 20
 # The arena that is reported is at most this much larger than the least.
 ARENA_STEP = 64
-# A second inference can need more than the first.
-TRIAL_INFERENCES = 3
-# A trial that takes longer, or never ends, counts as one that has room.
-TRIAL_SECONDS = 1
 
 
 def used_arena_bytes(interpreter: Any) -> int | None:
@@ -45,37 +39,29 @@ def used_arena_bytes(interpreter: Any) -> int | None:
     return int(total.group(1)) if total else None
 
 
-def fits(content: bytes, arena_bytes: int, must_run: bool) -> bool:
+def loads_in(content: bytes, arena_bytes: int) -> bool:
     """Tries it in another process, since TFLite Micro may crash where an arena is too small."""
     child = os.fork()
     if child == 0:
         try:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            interpreter = runtime.Interpreter.from_bytes(content, arena_size=arena_bytes)
-            for index in range(schema.Model.GetRootAsModel(content, 0).Subgraphs(0).InputsLength()):
-                details = interpreter.get_input_details(index)
-                interpreter.set_input(numpy.zeros(details["shape"], details["dtype"]), index)
-            signal.alarm(TRIAL_SECONDS)
-            os._exit(int(must_run and any(interpreter.invoke() for _ in range(TRIAL_INFERENCES))))
+            runtime.Interpreter.from_bytes(content, arena_size=arena_bytes)
+            os._exit(0)
         finally:
             os._exit(1)
-    status = os.waitpid(child, 0)[1]
-    return status == 0 or os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGALRM
+    return os.waitpid(child, 0)[1] == 0
 
 
 def needed_arena_bytes(content: bytes, used: int, enough: int) -> int:
-    """Planning and some kernels take memory and give it back, so what stays in use may not do."""
-    if fits(content, used, must_run=True):
-        return used
-    must_run = fits(content, enough, must_run=True)
-    if not must_run and fits(content, used, must_run):
+    """Loading takes memory and gives it back, so what stays in use may not do."""
+    if loads_in(content, used):
         return used
     too_few, stride = used, 8 * ARENA_STEP
     # Strides that grow find a size that does, and then halving closes in on the least.
     while enough - too_few > ARENA_STEP:
         tried = min(too_few + stride, (too_few + enough) // 32 * 16)
-        if fits(content, tried, must_run):
+        if loads_in(content, tried):
             enough = tried
         else:
             too_few, stride = tried, 2 * stride
