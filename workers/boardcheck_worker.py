@@ -33,6 +33,8 @@ class Request:
         self.input_shape, self.input_name = input_shape, input_name
         # By an input's name, where the caller knows them all.
         self.shapes: dict[str, list[int]] = {}
+        # For a compiled model: the role, type, sizes and name of each input and output of its source.
+        self.source: list[list[str]] = []
         # Call it before a compilation, which then has more time than an inference.
         self.compiling: Callable[[], object] = lambda: None
 
@@ -206,6 +208,8 @@ def note_setting(request: Request, word: str, rest: str) -> None:
     elif word == "option":
         key, _, value = rest.partition("=")
         request.options[key] = value
+    elif word == "source":
+        request.source.append(rest.split(" ", 3))
 
 
 def answer(

@@ -1,9 +1,10 @@
-"""An example worker: runs a .vmfb module on IREE, and compiles an .onnx model into one first.
+"""The worker of `--compute iree`, which runs a .vmfb module, and an example for workers of your own.
 
     pip install iree-base-runtime iree-base-compiler onnx
     boardcheck run model.onnx -d images --compute "worker:python3 workers/iree_worker.py"
 
-A .vmfb that does not declare its input takes float32 in the shape that --input-shape gives.
+Started that way, it compiles an .onnx model itself. A .vmfb that does not declare its inputs takes
+those of its source under --compile, and else float32 in the shape that --input-shape gives.
 The options are `driver`, such as vulkan, and `function`, for a module that exports several.
 """
 
@@ -17,9 +18,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import iree.runtime
-import numpy
-from boardcheck_worker import Model, Port, Request, serve, timed
+from boardcheck_worker import Model, Port, Request, refuse, serve, timed
+
+try:
+    import iree.runtime
+    import numpy
+except ModuleNotFoundError:
+    refuse(f"IREE is not installed: run `{sys.executable} -m pip install iree-base-runtime`")
 
 TYPES = {"f": "float", "i": "int", "si": "int", "ui": "uint"}
 FOR_THIS_CPU = [
@@ -47,13 +52,30 @@ def compile_onnx(path: str) -> tuple[bytes, str]:
 def input_ports(declaration: str, request: Request) -> list[Port]:
     """From the types before the arrow, which are spelled `tensor<?x8xf32>` or `vtensor<[?,8],f32>`."""
     tensors = re.findall(r"tensor<([\d?x,\[\]]*)([fsui]+)(\d+)>", declaration.partition("->")[0])
-    if not tensors and request.input_shape is None:
+    inputs = [
+        ("bool" if bits == "1" else TYPES[kind] + bits, sizes, f"input{index}")
+        for index, (sizes, kind, bits) in enumerate(tensors)
+    ]
+    source = [(kind, sizes, name) for role, kind, sizes, name in request.source if role == "input"]
+    if len(source) == len(inputs):
+        inputs = [(kind, sizes, own[2]) for (kind, sizes, _), own in zip(inputs, source)]
+    inputs = inputs or source
+    if not inputs and request.input_shape is None:
         raise ValueError("the module does not declare its input: give its shape with --input-shape")
     ports = []
-    for index, (sizes, kind, bits) in enumerate(tensors or [("", "f", "32")]):
+    for kind, sizes, name in inputs or [("float32", "", "input0")]:
         declared = [None if size == "?" else int(size) for size in re.findall(r"\d+|\?", sizes)]
-        name = f"input{index}"
-        ports.append(Port(name, TYPES[kind] + bits, request.settle(name, declared, len(tensors) <= 1)))
+        ports.append(Port(name, kind, request.settle(name, declared, len(inputs) <= 1)))
+    return ports
+
+
+def output_ports(arrays: list[Any], request: Request) -> list[Port]:
+    """IREE's integers may have no sign, and then come as signed ones."""
+    stated = [kind for role, kind, _, _ in request.source if role == "output"]
+    ports = [Port(f"output{index}", array.dtype, array.shape) for index, array in enumerate(arrays)]
+    for port, kind in zip(ports, stated):
+        if kind == f"u{port.dtype}":
+            port.dtype = kind
     return ports
 
 
@@ -74,10 +96,7 @@ class IreeModel(Model):
         self.function = iree.runtime.load_vm_module(module, config)[name]
         reflection = module.lookup_function(name).reflection
         self.inputs = input_ports(reflection.get("iree.abi.declaration", declaration), request)
-        arrays, _ = self.infer(self.zeros())
-        self.outputs = [
-            Port(f"output{index}", array.dtype, array.shape) for index, array in enumerate(arrays)
-        ]
+        self.outputs = output_ports(self.infer(self.zeros())[0], request)
 
     def infer(self, inputs: list[Any]) -> tuple[list[Any], int]:
         results, nanoseconds = timed(self.function, *inputs)

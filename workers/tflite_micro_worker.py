@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import resource
 import sys
 from typing import Any
 
@@ -18,6 +19,8 @@ except ModuleNotFoundError:
 
 # Far more than a microcontroller has. Only the pages that a model uses take memory.
 DEFAULT_ARENA_BYTES = 64 << 20
+# The arena that is reported is at most this much larger than the least.
+ARENA_STEP = 64
 
 
 def used_arena_bytes(interpreter: Any) -> int | None:
@@ -34,6 +37,35 @@ def used_arena_bytes(interpreter: Any) -> int | None:
     with open(reading) as printed:
         total = re.search(r"allocation total (\d+) bytes", printed.read())
     return int(total.group(1)) if total else None
+
+
+def loads_in(content: bytes, arena_bytes: int) -> bool:
+    """Tries it in another process, since TFLite Micro may crash where an arena is too small."""
+    child = os.fork()
+    if child == 0:
+        try:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            runtime.Interpreter.from_bytes(content, arena_size=arena_bytes)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def needed_arena_bytes(content: bytes, used: int, enough: int) -> int:
+    """Loading takes memory and gives it back, so what stays in use may not do."""
+    if loads_in(content, used):
+        return used
+    too_few, stride = used, 8 * ARENA_STEP
+    # Strides that grow find a size that does, and then halving closes in on the least.
+    while enough - too_few > ARENA_STEP:
+        tried = min(too_few + stride, (too_few + enough) // 32 * 16)
+        if loads_in(content, tried):
+            enough = tried
+        else:
+            too_few, stride = tried, 2 * stride
+    return enough
 
 
 def port(tensor: Any, details: dict[str, Any]) -> Port:
@@ -53,7 +85,8 @@ class MicroModel(Model):
         with open(request.path, "rb") as file:
             content = file.read()
         self.interpreter = runtime.Interpreter.from_bytes(content, arena_size=arena_bytes)
-        self.arena_bytes = used_arena_bytes(self.interpreter)
+        used = used_arena_bytes(self.interpreter)
+        self.arena_bytes = used and needed_arena_bytes(content, used, arena_bytes)
 
         model = schema.Model.GetRootAsModel(content, 0)
         graph = model.Subgraphs(0)

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::memory::{self, Footprint, LayerMemory};
 use crate::engine::{self, Workload};
+use crate::interrupt::Interrupted;
 use crate::model::{Description, Format, ModelFile, ModelInfo, Port};
 use crate::paths::{PathRole, Paths};
 use crate::record::{Check, Field, Storable, messages};
@@ -90,6 +91,7 @@ pub struct Support {
 /// No gate is judged yet.
 pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
     let InspectSpec { model, load } = request;
+    load.runtime.compile.require_runtime(&load.compute)?;
     let (file, path) = (&runtime::read_model(model, &load.compute)?, model.display().to_string());
     let cannot_inspect = || format!("cannot inspect {path}");
     let description = match file.format {
@@ -103,7 +105,8 @@ pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
 
     let names =
         if load.compute.is_empty() { runtime::listed_devices() } else { load.compute.to_vec() };
-    let backends = names.into_iter().unique().map(|name| support(file, load, name)).collect_vec();
+    let backends: Vec<_> =
+        names.into_iter().unique().map(|name| support(file, load, name)).try_collect()?;
     // A data file that is missing shows among the runtimes' reasons.
     let external_files = file.external_files().unwrap_or_default();
     Ok(Inspection {
@@ -135,7 +138,7 @@ fn described_by_a_worker(file: &ModelFile, options: &LoadOptions) -> Result<Desc
     Ok(Description { inputs, outputs, ..Description::default() })
 }
 
-fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Support {
+fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Result<Support> {
     let load = LoadOptions { compute: compute.clone().into(), ..options.clone() };
     let (mut runtime, mut notes) = (None, Vec::new());
     let verdict = runtime::load(file, &load).and_then(|model| {
@@ -147,7 +150,11 @@ fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Sup
         (runtime, notes) = (Some(model.runtime().clone()), model.info().notes.clone());
         Classifier::of(model, file, &ModelSpec::default()).map(|it| notes = it.notes(None))
     });
-    let reason = verdict.err().map(|cause| format!("{cause:#}"));
+    let reason = match verdict {
+        // A compiler that is missing says nothing about the model.
+        Err(cause) if cause.is::<Interrupted>() => return Err(cause),
+        verdict => verdict.err().map(|cause| format!("{cause:#}")),
+    };
     let built_in = compute.not_built_in().is_none();
-    Support { compute, built_in, can_run: reason.is_none(), reason, runtime, notes }
+    Ok(Support { compute, built_in, can_run: reason.is_none(), reason, runtime, notes })
 }

@@ -250,6 +250,7 @@ impl Measurement {
             Some(self.backend.title()),
             kernels.as_ref().map(|kernels| format!("{kernels} kernels")),
             library_sha256.as_ref().map(|hash| format!("delegate {hash:.8}")),
+            self.backend.compiled.as_ref().map(|step| step.label()),
             self.options(),
         ];
         details.into_iter().flatten().join(", ")

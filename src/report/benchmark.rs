@@ -32,6 +32,11 @@ pub fn describe(report: &mut Report, benchmark: &Benchmark) {
     measured.last().into_iter().for_each(|(_, last)| host::conditions(report, &last.after));
     report.facts("Release", &benchmark.tag);
     report.fact("Runtimes", if runtimes.is_empty() { "none ran" } else { &runtimes });
+    let compiled = measured.iter().filter_map(|(row, measured)| {
+        Some((&row.configuration.model, measured.backend.compiled.as_ref()?))
+    });
+    let compiled = compiled.unique_by(|(model, step)| (*model, &step.command));
+    report.facts("Compiled", compiled.map(|(model, step)| format!("{model} {step}")));
     report.fact("Method", format!("{warm_up} to warm up, then {rounds} of {calls}"));
     report.fact("Started", &benchmark.started);
     report.table("times", "Times in ms, for a call with one batch", times(rows));

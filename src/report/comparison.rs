@@ -38,6 +38,7 @@ pub fn describe(report: &mut Report, comparison: &Comparison) {
         let offset = offset.map(|offset| format!(", label offset {offset}")).unwrap_or_default();
         let runtime = run::runtime(side) + &host.unwrap_or_default();
         report.fact(letter, format!("{}: {runtime}", side.model.path));
+        report.facts("", side.backend.compiled.iter().map(|step| format!("compiled {step}")));
         report.fact("", format!("{}{offset}", side.preprocessing));
     }
     report.facts("Assumed", run::assumption(a).or_else(|| run::assumption(b)));

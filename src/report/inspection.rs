@@ -63,6 +63,8 @@ pub fn describe(report: &mut Report, inspection: &Inspection) {
     report.facts("Operators", operators.map(|(name, count)| format!("{count:>width$} {name}")));
     report.facts("Metadata", description.properties.iter().map(property));
     report.facts("Runtimes", runtimes(&inspection.backends));
+    let compiled = inspection.backends.iter().find_map(|it| it.runtime.as_ref()?.compiled.as_ref());
+    report.facts("Compiled", compiled);
     if let Some(peak) = footprint.activation_bytes {
         layers(report, &inspection.layers, peak);
     }

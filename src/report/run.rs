@@ -53,6 +53,7 @@ pub fn settings(report: &mut Report, header: &Header) {
     let name = if report.is_page() { &model.path } else { model.name() };
     report.fact("Model", format!("{name}: {input} to {output}"));
     report.fact("Runtime", runtime(header));
+    report.facts("Compiled", &header.backend.compiled);
     report.fact("Data", data.options.path.display());
     report.fact("Preprocessing", &header.preprocessing);
     report.facts("Assumed", assumption(header));

@@ -66,6 +66,7 @@ fn facts(report: &mut Report, verification: &Verification) {
     let outputs = Some(outputs.format(", ").to_string()).filter(|list| !list.is_empty());
     report.fact("Model", &verification.model);
     report.fact("Runtime", format!("{compute}{}", version.unwrap_or_default()));
+    report.facts("Compiled", runtime.and_then(|runtime| runtime.compiled.as_ref()));
     report.fact("Inputs", format!("{}generated from seed {seed}", source.unwrap_or_default()));
     report.fact("Pieces", together);
     report.fact("The file's outputs", outputs.as_deref().unwrap_or("not judged"));

@@ -55,7 +55,10 @@ impl Test {
         let (mut job, change) = (settings.job, settings.against_reference);
         let is_compared = settings.reference.is_some() || change.any();
         let path = settings.reference.unwrap_or_default();
-        let model = ModelSpec { path, ..reader.reference(keys)? };
+        let mut model = ModelSpec { path, ..reader.reference(keys)? };
+        for load in [&mut job.model.load, &mut model.load] {
+            load.runtime.compile.start_in(reader.folder);
+        }
         let reference = is_compared
             .then(|| Reference { model, gates: ComparisonGates::beside(change, &mut job.gates) });
         let RunGates { validation_file, baseline, .. } = job.gates.clone();
@@ -67,6 +70,7 @@ impl Test {
         if let Some(scores) = RuntimeName::of_scores(&path) {
             job.model.load.compute = scores.into();
         }
+        job.model.load.runtime.compile.require_runtime(&job.model.load.compute)?;
         let mut backends = job.model.load.compute.iter().unique().cloned().collect_vec();
         backends.resize(backends.len().max(1), RuntimeName::default());
         let boards = settings.boards.into_iter().unique_by(|board| board.host().to_owned());

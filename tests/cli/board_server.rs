@@ -42,6 +42,7 @@ impl Machine {
         Self::emulated("BOARDCHECK_AARCH64_BINARY", names).unwrap_or_else(Self::native)
     }
 
+    /// One that can run this machine's Python, and code that is compiled for it.
     pub fn native() -> Self {
         Self {
             name: std::env::consts::ARCH,
@@ -289,7 +290,7 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-fn installed(program: &str) -> PathBuf {
+pub fn installed(program: &str) -> PathBuf {
     let folders = std::env::var("PATH").unwrap() + ":/usr/sbin";
     let mut paths = folders.split(':').map(|folder| Path::new(folder).join(program));
     paths.find(|path| path.is_file()).unwrap_or_else(|| panic!("{program} is not installed"))

@@ -10,6 +10,7 @@ mod board_suite;
 mod c_arrays;
 mod check;
 mod compare;
+mod compile;
 mod data;
 mod diagnose;
 mod executorch;

@@ -10,8 +10,10 @@ use boardcheck_settings::{are_worded_as_keys, word_as_keys};
 
 use super::BenchSpec;
 use super::measure::{Failure, measure};
+use crate::interrupt::Interrupted;
 use crate::record::benchmark::{Configuration, Measurement, Status};
 use crate::target::child::{Child, Heard, Role, words_in};
+use crate::target::runtime::{self, compile};
 use crate::target::wire::{marked, next_marked};
 
 /// A program under an emulator cannot start itself again without naming the emulator.
@@ -30,12 +32,24 @@ pub(super) fn measure_apart(
     configuration: &Configuration,
     check_interrupt: &dyn Fn() -> Result<()>,
 ) -> Result<Result<Measurement, Failure>> {
+    let mut spec = spec.clone();
+    spec.load.compute = configuration.compute.clone().into();
+    let file = runtime::read_model(&configuration.path, &spec.compute)?;
+    let _product = match compile::prepare(&file, &mut spec.load) {
+        Ok(product) => product,
+        Err(error) if error.is::<Interrupted>() => {
+            return check_interrupt().map(|()| Err(error.into()));
+        }
+        Err(error) => return Ok(Err(Failure::Refused(format!("{error:#}")))),
+    };
+    drop(file);
+
     let mut words = words_in(EMULATOR_VARIABLE)?;
     words.extend([std::env::current_exe()?.into(), "bench-worker".into()]);
     let role = Role { read: next_marked, pass_on: |_| false, needs_terminal: false };
     let mut child = Child::start(Command::new(&words[0]).args(&words[1..]), role)
         .with_context(|| format!("cannot start {}", words[0].display()))?;
-    child.send(serde_json::to_vec(&(are_worded_as_keys(), spec, configuration))?);
+    child.send(serde_json::to_vec(&(are_worded_as_keys(), &spec, configuration))?);
     child.close_input();
 
     let seconds = spec.protocol.timeout;

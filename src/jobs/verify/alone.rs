@@ -8,6 +8,7 @@ use super::experiment::{Case, Observed, Part, REPEATS};
 use super::inputs;
 use super::runner::{Runner, Tensors, on_engine, select};
 use super::subject::Subject;
+use crate::model::ModelFile;
 use crate::record::verification::Verdict;
 use crate::target::runtime::Model;
 use crate::tensor::TensorInfo;
@@ -83,6 +84,13 @@ impl Subject<'_> {
         self.known.insert(output.into(), info);
         self.references.insert(output.into(), (engine, bound));
         Ok(())
+    }
+
+    /// A chosen operator's model before its turn. Call it for each operator in turn.
+    pub fn cut_early(&mut self, place: usize) -> Option<ModelFile> {
+        let outputs = &self.cutter.operators[place].outputs;
+        outputs.iter().try_for_each(|output| self.load_reference(place, output)).ok()?;
+        self.chosen[place].then(|| self.cutter.cut(&[place], &self.known).ok())?
     }
 
     fn run_on_engine(&mut self, place: usize, output: &str) -> Result<()> {

@@ -34,7 +34,7 @@ use crate::host::Host;
 use crate::model::ModelFile;
 use crate::model::cut::Cutter;
 use crate::record::verification::{Device, Effect, Operator, Verdict, Verification};
-use crate::target::runtime::{self, LoadOptions, RuntimeFacts, WorkerFault};
+use crate::target::runtime::{self, LoadOptions, RuntimeFacts, WorkerFault, compile};
 
 /// Hears the steps that are done and the steps in all. An error ends the job.
 pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> Result<()>;
@@ -59,6 +59,9 @@ pub fn verify_file(
     allow_fallback: bool,
     progress: Progress,
 ) -> Result<Verification> {
+    compile::require_source(file)?;
+    let job = &mut job.clone();
+    job.model.load.runtime.compile.is_refereed = true;
     let cutter =
         Cutter::new(file).with_context(|| format!("cannot verify {}", file.path.display()))?;
     let _kept = runtime::keep_workers();
@@ -135,6 +138,8 @@ enum Whole {
 /// From the smallest parts to the user's own file. Gives the effect of all that was found.
 fn search(subject: &mut Subject, whole: &Whole, progress: Progress) -> Result<Option<Effect>> {
     let (count, is_loaded) = (subject.operators.len(), matches!(whole, Whole::Loaded));
+    let options = subject.job.model.load.options();
+    let _ahead = compile::ahead((0..count).filter_map(|place| subject.cut_early(place)), &options);
     for place in 0..count {
         progress(place, 2 * count)?;
         subject.judge_alone(place)?;

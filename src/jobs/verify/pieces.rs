@@ -15,6 +15,7 @@ use super::experiment::{Case, Observed, Part};
 use super::runner::{self, select};
 use super::subject::Subject;
 use crate::record::verification::{Pieces, Unit, Verdict};
+use crate::target::runtime::compile;
 
 /// A growing piece is run about this often on its way through the model.
 const STOPS: usize = 24;
@@ -130,12 +131,24 @@ impl Subject<'_> {
         let is_last = |end: usize| !operators[end].outputs.iter().any(|name| read.contains(name));
         let stride = sound.len().div_ceil(STOPS);
         let mut usable = sound.to_vec();
-        let mut passed = 0;
-        for end in 1..sound.len() {
+        let is_stop = |end: usize, passed: usize, usable: &[bool]| {
             // No later piece would hold this operator's result, or would show it less well.
             let is_interrupted =
                 is_last(end) || !usable.get(end + 1).is_some_and(|&next| next) || is_last(end + 1);
-            if end - passed < stride && !is_interrupted {
+            end - passed >= stride || is_interrupted
+        };
+        // These are the pieces to come, unless one is bad.
+        let stops = successors(Some(0), |&last| {
+            (last + 1..sound.len()).find(|&end| is_stop(end, last, sound))
+        });
+        let coming = stops
+            .map(|end| self.leading_to(end, (0..end).filter(|&one| sound[end] && sound[one])))
+            .filter(|piece| piece.len() > 1 && !self.tried.contains_key(piece))
+            .filter_map(|piece| self.cutter.cut(&piece, &self.known).ok());
+        let _ahead = compile::ahead(coming, &self.job.model.load.options());
+        let mut passed = 0;
+        for end in 1..sound.len() {
+            if !is_stop(end, passed, &usable) {
                 continue;
             }
             loop {

@@ -143,6 +143,7 @@ impl Baseline {
         let options = options.map(|(key, value)| format!("{key}={value}"));
         let library = backend.library_sha256.iter().map(|hash| format!("library {hash:.12}"));
         let runtime = [backend.title()].into_iter();
+        let runtime = runtime.chain(backend.compiled.iter().map(|step| step.label()));
         RunFacts {
             backend: backend.compute.iter().map(|name| self.title_of(name, board)).join(","),
             board: board.unwrap_or(LOCAL).into(),

@@ -7,6 +7,7 @@ use boardcheck_settings::COMPUTE_OPTION;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::compile::Compilation;
 use super::concealed::Concealed;
 use super::name::RuntimeName;
 use super::options::ENV;
@@ -40,6 +41,8 @@ pub struct RuntimeFacts {
     /// The working memory of a runtime that takes it all from one block.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arena_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiled: Option<Compilation>,
 }
 
 /// Earlier releases stored the real values.
@@ -61,6 +64,7 @@ impl RuntimeFacts {
             ("the runtime setting", (&self.name, &self.compute) != (&other.name, &other.compute)),
             ("the runtime's version", self.version != other.version),
             ("the version of a plug-in or driver", self.versions != other.versions),
+            ("the compile step", Compilation::differ(&self.compiled, &other.compiled)),
             ("the engine's build", self.build != other.build),
             ("the delegate's library", self.library_sha256 != other.library_sha256),
             (&*format!("a {COMPUTE_OPTION} setting"), self.options != other.options),

@@ -79,6 +79,15 @@ pub const EXECUTORCH: PythonRuntime = PythonRuntime {
     formats: &[Format::Other],
 };
 
+/// The compile step of the same name turns the first two formats into the third.
+pub const IREE: PythonRuntime = PythonRuntime {
+    names: &["iree"],
+    argument: None,
+    usual_delegate: "CPU",
+    sources: sources!(iree_worker),
+    formats: &[Format::Tflite, Format::Onnx, Format::Other],
+};
+
 pub struct PythonRuntime {
     names: &'static [&'static str],
     argument: Option<&'static str>,
@@ -139,6 +148,10 @@ impl Runtime for PythonRuntime {
 
     fn driver(&self, name: &RuntimeName) -> String {
         delegate_of(name).map_or(self.usual_delegate.to_lowercase(), Into::into)
+    }
+
+    fn reads_any_format(&self) -> bool {
+        self.formats.contains(&Format::Other)
     }
 
     fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>> {

@@ -22,6 +22,7 @@ const RUNTIMES: &[&dyn Runtime] = &[
     &python::ONNX_RUNTIME,
     &python::OPENVINO,
     &executorch::Executorch,
+    &python::IREE,
     &command::WorkerCommand,
     &scores::Scores,
 ];

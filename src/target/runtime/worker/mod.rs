@@ -12,7 +12,7 @@ pub(super) mod protocol;
 mod queue;
 mod reuse;
 mod text;
-mod trace;
+pub(super) mod trace;
 
 pub(super) use self::model::load;
 pub(super) use self::process::{Launch, Process};

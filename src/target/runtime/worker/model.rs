@@ -61,7 +61,10 @@ pub fn load(
     let (mut process, loaded) = start_and_load(&launch, &variables, &load_request)?;
     let name = process.greeting.name.clone();
 
-    let mut interface = Interface::new(file, &tensors, &loaded)?;
+    let mut interface = match options.runtime.compile.source() {
+        Some(source) => source.interface(&loaded)?,
+        None => Interface::new(file, &tensors, &loaded)?,
+    };
     if let Some(traced) = traced {
         interface.trace(traced, &loaded.outputs)?;
     }
@@ -75,8 +78,9 @@ pub fn load(
             !chosen.is_accelerator() || options.allow_fallback || !placement.delegated.is_empty(),
             process.with_log(format!(
                 "{chosen} takes no operator of this model, so the CPU would be tested in its place. \
-                 Give a model that is {} for it, or check its {COMPUTE_OPTION}{}",
-                if placement::is_quantized(file) { "compiled" } else { "quantized or compiled" },
+                 {}{}, or check its {COMPUTE_OPTION}{}",
+                if placement::is_quantized(file) { "Keep the model and " } else { "Give a quantized model, " },
+                options.runtime.compile.advice(),
                 loaded.notes.iter().map(|note| format!("\nIt says: {note}")).join("")
             ))
         );

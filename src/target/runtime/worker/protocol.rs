@@ -41,6 +41,7 @@ pub fn load_request(path: &Path, options: &LoadOptions, input_name: Option<&str>
     lines.extend(
         options.runtime.compute_options.iter().map(|(key, to)| format!("option {key}={to}")),
     );
+    lines.extend(options.runtime.compile.source().into_iter().flat_map(|source| source.settings()));
     [lines.join("\n").as_bytes(), b"\nload ", path.as_os_str().as_bytes(), b"\n"].concat()
 }
 

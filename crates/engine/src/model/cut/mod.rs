@@ -2,6 +2,7 @@
 
 mod flatbuffer;
 mod onnx;
+mod onnx_declare;
 mod onnx_raw;
 mod onnx_types;
 mod operators;
@@ -12,6 +13,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
+pub use self::onnx_declare::declare_layers;
 pub use self::operators::Operator;
 use self::operators::Outline;
 use super::{Format, Intermediate, ModelFile};

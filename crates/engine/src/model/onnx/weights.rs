@@ -18,9 +18,23 @@ use crate::model::ModelFile;
 use crate::model::file::identify_non_model;
 use crate::tensor::byte_size;
 
-/// The data files that the model names, each once.
+/// The data files that the model names, and those that a provider has compiled it into, each once.
 pub fn external_files(file: &ModelFile) -> Result<Vec<PathBuf>> {
-    data_files(&Graph::decode(file)?, &file.path)
+    let graph = Graph::decode(file)?;
+    let mut files = data_files(&graph, &file.path)?;
+    for location in graph.nodes.iter().filter_map(context_location).unique() {
+        files.push(resolve(&file.path, location)?);
+    }
+    Ok(files)
+}
+
+/// The file of an EPContext node that does not embed what was compiled.
+fn context_location(node: &NodeProto) -> Option<&str> {
+    let find = |name: &str| node.attribute.iter().find(|attribute| attribute.name == name);
+    let is_off = |name| find(name).is_some_and(|attribute| attribute.i == 0);
+    let has_file = node.op_type == "EPContext" && is_off("embed_mode") && !is_off("main_context");
+    let location = find("ep_cache_context").filter(|_| has_file)?;
+    str::from_utf8(&location.s).ok().filter(|location| !location.is_empty())
 }
 
 /// Finds the data files of the model at `model`, and checks that they are within the limit.

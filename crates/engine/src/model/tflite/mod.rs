@@ -1,6 +1,7 @@
 //! Reads TFLite files.
 
 pub mod align;
+mod batch;
 mod binary;
 pub mod custom_options;
 pub mod declared;
@@ -16,6 +17,7 @@ pub mod table;
 use anyhow::{Context, Result};
 
 use self::align::align;
+pub use self::batch::with_fixed_batch;
 pub use self::binary::single_score;
 use self::graph::Graph;
 pub use self::labels::label_classes;

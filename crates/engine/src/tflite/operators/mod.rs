@@ -25,6 +25,7 @@ mod weighted;
 mod window;
 
 use anyhow::{Result, bail, ensure};
+use boardcheck_settings::{COMPUTE, Setting};
 use itertools::Itertools;
 use tract_tflite::tflite::{BuiltinOperator as Code, TensorType};
 
@@ -44,13 +45,15 @@ pub fn importer(node: &Node) -> Option<Import> {
 pub fn check(nodes: &[(&Graph, &Node)]) -> Result<()> {
     for (_, node) in nodes {
         let (chip, compiler) = match node.operator.as_str() {
-            "edgetpu-custom-op" => ("the Edge TPU", "edgetpu_compiler"),
-            "ethos-u" => ("an Ethos-U", "Vela"),
+            "edgetpu-custom-op" => ("the Edge TPU", "edgetpu"),
+            "ethos-u" => ("an Ethos-U", "vela"),
             _ => continue,
         };
+        const COMPILE: Setting = Setting::named("compile");
         bail!(
-            "the model is compiled for {chip}, and only that chip can run it: \
-             test the model from before that compilation, the one that {compiler} was given"
+            "the model is compiled for {chip}, and only that chip can run it: name its delegate \
+             with {COMPUTE} litert:DELEGATE.so. To hold the chip to the engine, give the model from \
+             before that compilation, and add {COMPILE} {compiler}"
         );
     }
     let refused = nodes.iter().filter_map(|(graph, node)| obstacle(graph, node));
