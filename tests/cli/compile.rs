@@ -195,7 +195,7 @@ fn shards_and_baselines_notice_another_compile_step() {
     scratch
         .write("s.toml", format!("[[test]]\nmodel = 'models/echo.onnx'\ndata = 't.csv'\n{keys}"));
     let accepted = || {
-        scratch.run("check s.toml --accept").exits(0);
+        scratch.run("check s.toml --accept --accept-worse").exits(0);
         scratch.text("b.json").split_once("compile step").unwrap().1[..9].to_owned()
     };
     let before = accepted();

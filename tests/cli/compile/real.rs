@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::board_server::{installed, write_script};
 use crate::scratch::{RUN_DIGITS, Scratch};
+use crate::support::fixture;
 
 pub const INT8: &str = "testdata/digits-int8.tflite";
 /// IREE, behind importers that plant a fault.
@@ -46,6 +47,11 @@ fn iree_gives_the_engines_answers_with_the_sources_quantization() {
         assert_eq!(comparison["b"]["model"], comparison["a"]["model"]);
         assert_eq!(comparison["b"]["backend"]["compiled"]["command"], "iree");
     }
+    // Its batch size is open, which IREE's integer softmax cannot take.
+    let open = shlex::try_quote(fixture("tflite/zero_point.tflite").to_str().unwrap())
+        .unwrap()
+        .into_owned();
+    scratch.run(&format!("bench {open} -c iree --repeat 1 --number 1")).exits(0);
     let unknown = format!("{RUN_DIGITS} -c iree --compile 'iree --no-such-flag'");
     scratch.run(&unknown).exits(2).logs("Unknown command line argument '--no-such-flag'");
 }
@@ -114,6 +120,23 @@ fn a_rejected_piece_is_refused_and_a_hung_compiler_gives_no_verdict() {
     let hung = scratch.run(&format!("{verify} --compile-timeout 3 --json hung.json"));
     hung.exits(2).logs("raise --compile-timeout");
     assert!(!scratch.path("hung.json").exists());
+}
+
+#[test]
+fn a_later_piece_is_compiled_before_the_runtime_has_the_first() {
+    let scratch = Scratch::new();
+    scratch.write("cc.sh", r#"echo >>calls; cp "$@""#);
+    // Once it has the whole model, this worker goes on only when all six operators are compiled.
+    let worker = r#"while IFS= read -r line <&3; do
+        case $line in load*)
+            [ -z "$loaded" ] || until [ $(wc -l <calls) -ge 7 ]; do sleep 0.1; done
+            loaded=yes; echo "error $(wc -l <calls) compiled" >&4
+        esac
+    done"#;
+    scratch.write("w.sh", format!("echo 'hello 1 w 1' >&4; {worker}"));
+    let step = "--compile 'sh cc.sh {model} {output}'";
+    let refused = scratch.run(&format!("verify {INT8} -c 'worker:sh w.sh' {step}")).exits(2);
+    assert!((refused.stdout + &refused.stderr).contains("7 compiled"));
 }
 
 #[test]

@@ -45,6 +45,13 @@ impl Named {
         }
     }
 
+    /// What it is given in the place of `file`, if anything. IREE fails on most integer models from
+    /// TFLite whose batch size is open.
+    pub fn adapted(self, file: &ModelFile) -> Result<Option<Vec<u8>>> {
+        let is_needed = (self, file.format) == (Self::Iree, Format::Tflite);
+        is_needed.then(|| model::tflite::with_fixed_batch(file)).transpose()
+    }
+
     /// The commands that compile `file`, in order, or why there are none. `board` is the target
     /// triple of the machine that will run the product, unless that is this one.
     pub fn stages(
@@ -73,7 +80,12 @@ impl Named {
             }
             (Self::Iree, _) => (None, "{model} -o {output}.vmfb"),
         };
-        let target = if self == Self::Iree { iree_target(flags, board) } else { Vec::new() };
+        let mut target = Vec::new();
+        if self == Self::Iree {
+            target = iree_target(flags, board);
+            // Or pages of code would follow each error, and be the last lines.
+            target.push("--mlir-print-op-on-diagnostic=false".into());
+        }
         // The model goes first, since a flag may take any number of values.
         let last = [words(self.program()), words(arguments), target, flags.into()].concat();
         Ok(importer.iter().map(|command| words(command)).chain([last]).collect())

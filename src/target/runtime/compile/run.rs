@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::compiler::Failure;
 use super::facts::Compilation;
+use super::named::Named;
 use super::options::COMPILE_TIMEOUT;
 use super::output::Output;
 use super::product::{Made, Product, Sources, hash_file};
@@ -29,6 +30,7 @@ pub type Check<'a> = &'a dyn Fn() -> Result<()>;
 pub struct Compiler {
     /// Differs whenever the same source may give another product.
     pub key: String,
+    named: Option<Named>,
     stages: Vec<Stage>,
     facts: Compilation,
     secrets: Secrets,
@@ -83,7 +85,8 @@ impl Compiler {
             cached: false,
         };
         let (key, limit) = (String::new(), options.compile.time_limit());
-        Self { key, stages, facts, secrets, folder, limit }.identified(step, check)
+        Self { key, named: step.named, stages, facts, secrets, folder, limit }
+            .identified(step, check)
     }
 
     fn identified(mut self, step: &Step, check: Check) -> Result<Result<Self, Failure>> {
@@ -106,10 +109,7 @@ impl Compiler {
             parts.push(hash_file(&last.program)?.to_string());
         }
         // A script, or a compiler's configuration.
-        let values = step.words[1..]
-            .iter()
-            .flat_map(|word| [word.split_once('=').map(|it| it.1), Some(word)]);
-        let files = values.flatten().map(|value| self.folder.join(value));
+        let files = step.values().map(|value| self.folder.join(value));
         for file in files.filter(|path| path.is_file()) {
             parts.push(hash_file(&file)?.to_string());
         }
@@ -120,7 +120,9 @@ impl Compiler {
         let installed: Vec<_> = installed.try_collect()?;
         // A compiler may aim at the CPU that it runs on.
         let Host { cpu, features, .. } = Host::detect();
-        self.key = format!("{:?}", (&self.stages, parts, installed, cpu, features));
+        // A command such as `make` is another one in each folder.
+        let folder = step.named.is_none().then_some(&self.folder);
+        self.key = format!("{:?}", (&self.stages, parts, installed, cpu, features, folder));
         Ok(Ok(self))
     }
 
@@ -134,6 +136,9 @@ impl Compiler {
         let cannot_write = || "cannot write a copy of the model for the compiler: check TMPDIR";
         let folder = TempDir::new().with_context(cannot_write)?;
         let model = sources.write(&folder.path().join("in")).with_context(cannot_write)?;
+        if let Some(bytes) = self.named.map_or(Ok(None), |named| named.adapted(&sources.model))? {
+            fs::write(&model, bytes).with_context(cannot_write)?;
+        }
         let last = &self.stages[self.stages.len() - 1];
         let output = Output::new(&last.arguments, folder.path(), sources)?;
         let filled = |word: &String| {

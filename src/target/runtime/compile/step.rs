@@ -1,6 +1,9 @@
 //! The words of a compile step.
 
+use std::iter::once;
 use std::path::Path;
+
+use itertools::Itertools;
 
 use super::named::Named;
 use crate::paths::without_home;
@@ -29,6 +32,18 @@ impl Step {
                 "give vela, edgetpu or iree, or a command that reads {MODEL} and writes {OUTPUT}"
             )),
         }
+    }
+
+    /// All that may name a file that it reads: the arguments, and the words of a script among them.
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        let words = self.words[1..].iter().flat_map(|word| {
+            let pairs = once("").chain(word.split_whitespace()).tuple_windows();
+            let read = pairs.filter(|(before, _): &(&str, _)| !before.ends_with('>'));
+            read.map(|(_, inner)| inner.trim_matches(['"', '\'', ';'])).chain([&**word])
+        });
+        words
+            .flat_map(|word| word.split_once('=').map(|(_, value)| value).into_iter().chain([word]))
+            .unique()
     }
 
     pub fn has_output(&self) -> bool {
@@ -77,6 +92,14 @@ mod tests {
         for wrong in ["", "velo", "cc -o {output}", "vela --output-dir {output}", "cp '{model}"] {
             assert!(named(wrong).is_err(), "{wrong}");
         }
+    }
+
+    #[test]
+    fn a_file_is_found_as_a_word_as_a_flags_value_and_inside_a_script() {
+        let step =
+            Step::parse("cc 'my file' --with=a.ini -c 'sh b.sh; echo > log' {model}").unwrap();
+        let is_found = |name| step.values().contains(&name);
+        assert_eq!(["my file", "a.ini", "b.sh", "log"].map(is_found), [true, true, true, false]);
     }
 
     #[test]
