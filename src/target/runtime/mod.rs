@@ -16,6 +16,7 @@ mod preference;
 mod python;
 mod registry;
 pub(crate) mod scores;
+pub(crate) mod serial;
 mod tract;
 mod traits;
 mod worker;

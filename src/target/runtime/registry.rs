@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::name::{RuntimeList, RuntimeName};
 use super::options::RuntimeOptions;
 use super::traits::{Installation, Runtime};
-use super::{armnn, command, executorch, python, scores, tract};
+use super::{armnn, command, executorch, python, scores, serial, tract};
 use crate::model::ModelFile;
 
 /// A new runtime is one more entry here.
@@ -24,6 +24,7 @@ const RUNTIMES: &[&dyn Runtime] = &[
     &executorch::Executorch,
     &python::IREE,
     &command::WorkerCommand,
+    &serial::Serial,
     &scores::Scores,
 ];
 
