@@ -12,6 +12,7 @@ use crate::record::Record;
 use crate::record::benchmark::comparison::{self as benchmark_comparison, BenchmarkComparison};
 use crate::record::benchmark::{self, Benchmark};
 use crate::record::comparison::Comparison;
+use crate::record::qualification::{self, Qualification};
 use crate::record::stored::Document;
 use crate::record::verification::{self, Verification};
 use crate::report::html::Page;
@@ -59,6 +60,7 @@ pub struct Contents {
     runs: Vec<Record>,
     comparisons: Vec<Comparison>,
     verifications: Vec<Verification>,
+    qualifications: Vec<Qualification>,
     benchmarks: Vec<Benchmark>,
     benchmark_comparisons: Vec<BenchmarkComparison>,
     imported: Vec<Timing>,
@@ -80,6 +82,8 @@ impl Contents {
             self.comparisons.push(Comparison::parse(&document)?);
         } else if document.is(verification::KIND) {
             self.verifications.push(document.parse(verification::KIND)?);
+        } else if document.is(qualification::KIND) {
+            self.qualifications.push(document.parse(qualification::KIND)?);
         } else if document.is(benchmark::KIND) {
             self.benchmarks.push(Benchmark::parse(&document)?);
         } else if document.is(benchmark_comparison::KIND) {
@@ -97,6 +101,7 @@ impl Contents {
             runs: self.runs.iter().collect(),
             comparisons: self.comparisons.iter().collect(),
             verifications: self.verifications.iter().collect(),
+            qualifications: self.qualifications.iter().collect(),
             benchmarks: self.benchmarks.iter().collect(),
             benchmark_comparisons: self.benchmark_comparisons.iter().collect(),
             imported: self.imported.clone(),

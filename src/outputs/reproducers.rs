@@ -13,13 +13,13 @@ use crate::files::{Receipt, StagedFolder, hash_files, same_file};
 use crate::record::verification::Reproducer;
 
 /// Sees that `path` can be written, and that nothing but earlier reproducers would be lost.
-pub fn check(path: &Path, model: &Path) -> Result<()> {
+pub fn check(path: &Path, model: Option<&Path>) -> Result<()> {
     let nearest = path.ancestors().find(|above| above.exists()).unwrap_or(Path::new("."));
     tempfile::tempdir_in(nearest).map_err(|error| io::Error::from(error.kind()))?;
     earlier(path, model).map(drop)
 }
 
-pub fn write(path: &Path, model: &Path, reproducers: &[Reproducer]) -> Result<()> {
+pub fn write(path: &Path, model: Option<&Path>, reproducers: &[Reproducer]) -> Result<()> {
     let mut staged = StagedFolder::new(path)?;
     for Reproducer { folder, files } in reproducers {
         // The names may come from a board.
@@ -47,7 +47,7 @@ fn hash_of(folder: &Path) -> io::Result<String> {
 }
 
 /// The files of an earlier run, which must be as it left them.
-fn earlier(path: &Path, model: &Path) -> Result<Vec<PathBuf>> {
+fn earlier(path: &Path, model: Option<&Path>) -> Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,
@@ -62,7 +62,8 @@ fn earlier(path: &Path, model: &Path) -> Result<Vec<PathBuf>> {
             for file in fs::read_dir(entry.path())? {
                 let file = file?;
                 let is_own = Reproducer::is_file(&file.file_name().to_string_lossy());
-                ensure!(is_own && !same_file(&file.path(), model), would_lose(&file.path()));
+                let is_model = model.is_some_and(|model| same_file(&file.path(), model));
+                ensure!(is_own && !is_model, would_lose(&file.path()));
                 files.push(file.path());
             }
             let (folder, content) = (entry.path(), hash_of(&entry.path())?);

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::benchmark::comparison::BenchmarkComparison;
 use super::benchmark::{Benchmark, Row};
 use super::comparison::Comparison;
+use super::qualification::Qualification;
 use super::suite::{SuiteResults, Trial};
 use super::verification::Verification;
 use super::{Check, GateSettings, Header, Record, Skipped};
@@ -156,6 +157,15 @@ impl Storable for Verification {
             .chain(messages(self.operators.iter_mut().flat_map(|one| &mut one.reason)))
             .chain(messages(self.outputs.iter_mut().flat_map(|one| &mut one.reason)))
             .chain(messages(self.notes.iter_mut().chain(&mut self.not_repeatable)))
+    }
+}
+
+impl Storable for Qualification {
+    fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
+        let plainest = self.faults.iter_mut().map(|fault| &mut fault.plainest);
+        once(Field::Name(&self.compute))
+            .chain(self.backend.iter().map(Field::Runtime))
+            .chain(messages(plainest.chain(&mut self.models).flat_map(|one| &mut one.message)))
     }
 }
 

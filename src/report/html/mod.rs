@@ -19,13 +19,16 @@ pub use self::gallery::Thumbnails;
 use super::blocks::Report;
 use super::review::Review;
 use super::suite::Findings;
-use super::{benchmark, benchmark_comparison, comparison, inspection, run, verification};
+use super::{
+    benchmark, benchmark_comparison, comparison, inspection, qualification, run, verification,
+};
 use crate::jobs::bench::ranking::{self, Ranking, Timing};
 use crate::jobs::bench::releases::histories;
 use crate::jobs::inspect::Inspection;
 use crate::record::benchmark::Benchmark;
 use crate::record::benchmark::comparison::BenchmarkComparison;
 use crate::record::comparison::Comparison;
+use crate::record::qualification::Qualification;
 use crate::record::suite::SuiteResults;
 use crate::record::verification::Verification;
 use crate::record::{Record, Storable};
@@ -45,6 +48,7 @@ pub struct Page<'a> {
     pub runs: Vec<&'a Record>,
     pub comparisons: Vec<&'a Comparison>,
     pub verifications: Vec<&'a Verification>,
+    pub qualifications: Vec<&'a Qualification>,
     pub inspections: Vec<&'a Inspection>,
     pub benchmarks: Vec<&'a Benchmark>,
     pub benchmark_comparisons: Vec<&'a BenchmarkComparison>,
@@ -76,6 +80,7 @@ impl Page<'_> {
             runs: copies(&self.runs).iter().collect(),
             comparisons: copies(&self.comparisons).iter().collect(),
             verifications: copies(&self.verifications).iter().collect(),
+            qualifications: copies(&self.qualifications).iter().collect(),
             benchmarks: copies(&self.benchmarks).iter().collect(),
             benchmark_comparisons: copies(&self.benchmark_comparisons).iter().collect(),
             inspections: copies(&self.inspections).iter().collect(),
@@ -138,6 +143,9 @@ impl Page<'_> {
         }
         for one in &self.verifications {
             verification::describe(sections.open("Verification", &one.model), one);
+        }
+        for one in &self.qualifications {
+            qualification::describe(sections.open("Qualification", &one.compute.to_string()), one);
         }
         for one in &self.inspections {
             inspection::describe(sections.open("Model", &one.path), one);

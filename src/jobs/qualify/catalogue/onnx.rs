@@ -1,0 +1,164 @@
+//! ONNX's operators. The integer types are in the QDQ form.
+
+use super::{
+    ACTIVATION, BATCH, CHANNELS, DILATION, FEATURES, KERNEL, PADDING, SCALING, SECOND, SIZE,
+    STRIDE, WINDOW, binary, concatenation, entry, prelu, reshape, shaped, unary,
+};
+use crate::jobs::qualify::layer::Operand::{self, Absent, Bias, Constant, Input, Number, Weights};
+use crate::jobs::qualify::layer::{Layer, Range};
+use crate::jobs::qualify::qdq::OPERATOR_SET_FOR_16_BITS;
+use crate::jobs::qualify::variants::{Entry, Trait, Variant, WEIGHTS};
+use crate::model::build::Attribute::{Float, Int, Text};
+use crate::record::qualification::Precision;
+
+const ALL: &str = "float32 int8 uint8 uint16";
+const WEIGHTED: &str = "float32 int8 uint8 uint16 dynamic";
+const QUANTIZED: &str = "int8 uint8 uint16";
+
+const POOLING: &[Trait] = &[WINDOW, STRIDE, PADDING, SIZE];
+const AXES: &[Trait] = &[("axes", "2,3|1"), ("keepdims", "1|0")];
+
+pub const ENTRIES: &[Entry] = &[
+    Entry {
+        kind: "Conv",
+        types: ALL,
+        crossed: &[KERNEL, STRIDE, PADDING, ACTIVATION, CHANNELS, SIZE, WEIGHTS, DEPTHWISE],
+        single: &[DILATION, BATCH, ("bias", "present|none")],
+        layer: convolution,
+    },
+    Entry { crossed: &[FEATURES, WEIGHTS], ..entry("Gemm", ALL, &[("transB", "1|0"), ROWS], gemm) },
+    Entry {
+        crossed: &[FEATURES, WEIGHTS],
+        ..entry("MatMul", WEIGHTED, &[("rows", "1|6|2x6")], |variant| {
+            let [from, to] = variant.pair("features");
+            let input = Input([variant.sizes("rows"), vec![from]].concat());
+            Layer::of([input, Weights(vec![from, to], 1)])
+        })
+    },
+    Entry {
+        crossed: POOLING,
+        ..entry("AveragePool", ALL, &[("count_include_pad", "0|1")], |variant| {
+            numbered(pooling(variant), variant, "count_include_pad")
+        })
+    },
+    Entry { crossed: POOLING, ..entry("MaxPool", ALL, &[], |variant| pooling(variant).shared()) },
+    entry("GlobalAveragePool", ALL, &[], |variant| Layer::of([Input(variant.image([7, 7], 48))])),
+    entry("ReduceMean", ALL, AXES, mean),
+    entry("Add", ALL, &[SECOND], binary),
+    entry("Sub", ALL, &[SECOND], binary),
+    entry("Mul", ALL, &[SECOND], binary),
+    entry("Relu", ALL, &[], |variant| unary(variant).ranging(Range::Clamped)),
+    entry("Clip", ALL, &[], |variant| {
+        Layer::of([variant.input(), Number(0.0), Number(6.0)]).ranging(Range::Clamped)
+    }),
+    entry("LeakyRelu", ALL, &[], |variant| unary(variant).with("alpha", Float(0.2))),
+    entry("PRelu", ALL, &[], prelu),
+    entry("HardSwish", ALL, &[], unary),
+    entry("HardSigmoid", ALL, &[], |variant| unary(variant).with("alpha", Float(1.0 / 6.0))),
+    entry("Gelu", ALL, &[], |variant| unary(variant).needs(20, true)),
+    entry("Sigmoid", ALL, &[], unary),
+    entry("Tanh", ALL, &[], unary),
+    entry("Softmax", ALL, &[("shape", "32x10|1x67|1x4x8x8")], |variant| {
+        shaped(variant).with("axis", Int(-1)).ranging(Range::Fixed((0.0, 1.0)))
+    }),
+    entry("LayerNormalization", ALL, &[], |_| {
+        Layer::of([Input(vec![1, 24, 48]), Constant(vec![48], (0.5, 1.5)), Bias(48)])
+    }),
+    entry("BatchNormalization", "float32", &[], |variant| {
+        let [scale, bias, mean, variance] =
+            [(0.5, 1.5), (-2.0, 2.0), (-2.0, 2.0), (0.5, 4.0)].map(|span| Constant(vec![12], span));
+        Layer::of([variant.input(), scale, bias, mean, variance])
+    }),
+    entry("Reshape", ALL, &[("shape", "1x1440|1x10x12x12")], reshape),
+    entry("Transpose", ALL, &[("order", "0,2,3,1|0,1,3,2")], |variant| {
+        unary(variant).ints("perm", variant.sizes("order")).shared()
+    }),
+    entry("Concat", ALL, &[("axis", "1|2")], concatenation),
+    entry("Pad", ALL, &[("mode", "constant|reflect|edge")], |variant| {
+        let layer = Layer::of([variant.input(), Operand::list([0, 0, 1, 0, 0, 0, 2, 1])]);
+        layer.with("mode", Text(variant.get("mode"))).shared()
+    }),
+    entry("Slice", ALL, &[("stride", "1|2")], |variant| {
+        let [down, across] = variant.pair("stride");
+        let [starts, ends, axes, steps] =
+            [[0, 1, 2], [9, 10, 11], [1, 2, 3], [1, down, across]].map(Operand::list);
+        Layer::of([variant.input(), starts, ends, axes, steps]).shared()
+    }),
+    entry("DepthToSpace", ALL, &[("mode", "DCR|CRD")], |variant| {
+        unary(variant).int("blocksize", 2_u8).with("mode", Text(variant.get("mode"))).shared()
+    }),
+    entry("Resize", ALL, &[SCALING, ("mode", "linear|nearest"), SAMPLING], |variant| {
+        let (input, size) = variant.scaling();
+        Layer::of([input, Absent, Absent, Operand::list(variant.image(size, 8))])
+            .with("mode", Text(variant.get("mode")))
+            .with("coordinate_transformation_mode", Text(variant.get("sampling")))
+            .shared()
+    }),
+    entry("QuantizeLinear", QUANTIZED, &[], |variant| Layer {
+        converts: Some([Precision::Float32, variant.precision]),
+        ..unary(variant)
+    }),
+    entry("DequantizeLinear", QUANTIZED, &[], |variant| Layer {
+        converts: Some([variant.precision, Precision::Float32]),
+        ..unary(variant)
+    }),
+];
+
+const DEPTHWISE: Trait = ("groups", "one|depthwise");
+const ROWS: Trait = ("rows", "1|6");
+const SAMPLING: Trait = ("sampling", "half_pixel|align_corners|asymmetric");
+
+/// Gives the option `name` the number that the trait of that name has.
+fn numbered(layer: Layer, variant: &Variant, name: &'static str) -> Layer {
+    layer.int(name, variant.pair(name)[0])
+}
+
+/// Pads as exporters do: by explicit numbers, with the odd one at the end.
+fn sliding(layer: Layer, variant: &Variant, window: [usize; 2]) -> Layer {
+    let (dilation, is_padded) = (variant.pair("dilation"), variant.is("padding", "same"));
+    let [down, across] =
+        [0, 1].map(|axis| usize::from(is_padded) * (window[axis] - 1) * dilation[axis]);
+    let pads = [down / 2, across / 2, down.div_ceil(2), across.div_ceil(2)];
+    layer.ints("kernel_shape", window).ints("strides", variant.pair("stride")).ints("pads", pads)
+}
+
+fn convolution(variant: &Variant) -> Layer {
+    let (kernel, [from, to]) = (variant.pair("kernel"), variant.pair("channels"));
+    let (groups, to) = if variant.is("groups", "depthwise") { (from, from) } else { (1, to) };
+    let weights = Weights(vec![to, from / groups, kernel[0], kernel[1]], 0);
+    let mut operands = vec![Input(variant.image(variant.pair("size"), from)), weights];
+    operands.extend((!variant.is("bias", "none")).then_some(Bias(to)));
+    let then_clips = match variant.get("activation") {
+        "relu" => Some((0.0, f64::INFINITY)),
+        "relu6" => Some((0.0, 6.0)),
+        _ => None,
+    };
+    let layer = Layer { then_clips, ..Layer::of(operands) }.int("group", groups);
+    sliding(layer, variant, kernel).ints("dilations", variant.pair("dilation"))
+}
+
+fn gemm(variant: &Variant) -> Layer {
+    let ([from, to], [rows, _]) = (variant.pair("features"), variant.pair("rows"));
+    let weights = match variant.is("transB", "1") {
+        true => Weights(vec![to, from], 0),
+        false => Weights(vec![from, to], 1),
+    };
+    numbered(Layer::of([Input(vec![rows, from]), weights, Bias(to)]), variant, "transB")
+}
+
+fn pooling(variant: &Variant) -> Layer {
+    let layer = Layer::of([Input(variant.image(variant.pair("size"), 19))]);
+    sliding(layer, variant, variant.pair("window"))
+}
+
+fn mean(variant: &Variant) -> Layer {
+    let (input, axes) = (Input(variant.image([7, 7], 48)), variant.sizes("axes"));
+    // In the newer operator set the axes are an input.
+    let layer = match variant.precision {
+        Precision::Uint16 => {
+            Layer::of([input, Operand::list(axes)]).needs(OPERATOR_SET_FOR_16_BITS, true)
+        }
+        _ => Layer::of([input]).ints("axes", axes),
+    };
+    numbered(layer, variant, "keepdims")
+}
