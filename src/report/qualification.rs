@@ -35,8 +35,10 @@ pub fn describe(report: &mut Report, qualification: &Qualification) {
     report.fact("Models", format!("{}, generated from seed {seed}", models.len()));
     report.fact("Only", operators.join(", "));
     for models in models.chunk_by(|a, b| a.format == b.format) {
-        let title =
-            format!("{} operators, with the share of their variants", models[0].format.title());
+        let title = format!(
+            "{} operators. Where variants differ, those that are not right are counted",
+            models[0].format.title()
+        );
         report.table("operators", &title, matrix(models));
     }
     let letters = report.most(MESSAGE_LETTERS);

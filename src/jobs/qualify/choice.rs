@@ -5,11 +5,10 @@ use boardcheck_settings::Setting;
 use itertools::Itertools;
 
 use super::variants::Variant;
-use super::{QualifySpec, catalogue};
+use super::{QualifySpec, catalogue, trial};
 use crate::jobs::verify::unless_own;
 use crate::model::Format;
 use crate::record::qualification::Precision;
-use crate::target::runtime::{self, LoadOptions};
 
 const OPERATORS: Setting = Setting::named("operators");
 /// A runtime that loads none of these in any type is taken not to read their format.
@@ -61,10 +60,9 @@ pub fn readable(job: &QualifySpec, mut groups: Vec<Vec<Variant>>) -> Result<Vec<
 
 /// What the runtime says to the first probe, if it loads none.
 fn refusal_of(job: &QualifySpec, format: Format) -> Result<Option<anyhow::Error>> {
-    let options = LoadOptions { allow_fallback: true, ..job.load.options() };
     let mut first = None;
     for group in named(&PROBES.map(String::from))?.iter().filter(|one| one[0].format == format) {
-        match unless_own(runtime::load(&group[0].file(job.options.seed)?, &options))? {
+        match unless_own(trial::load(job, &group[0].file(job.options.seed)?))? {
             Ok(_) => return Ok(None),
             Err(error) => first = first.or(Some(error)),
         }

@@ -110,7 +110,7 @@ fn verdict(models: &[Trial], compute: &RuntimeName) -> Verdict {
         Outcome::Imprecise => Some(Verdict::Imprecise),
         Outcome::Right => Some(Verdict::Rounding),
         // The CPU's results say nothing about an accelerator that the user has named.
-        Outcome::Cpu => (!compute.is_custom()).then_some(Verdict::Rounding),
+        Outcome::Cpu => (!compute.is_accelerator()).then_some(Verdict::Rounding),
         Outcome::Refused | Outcome::NotJudged => None,
     };
     models.iter().filter_map(shown).max().unwrap_or(Verdict::NotJudged)

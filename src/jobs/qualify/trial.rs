@@ -4,10 +4,13 @@ use anyhow::{Context, Result};
 
 use super::QualifySpec;
 use super::variants::Variant;
+use crate::interrupt::Declined;
 use crate::jobs::verify::{Progress, unless_own, verify_file};
+use crate::model::ModelFile;
 use crate::record::qualification::{Outcome, Precision, Trial};
 use crate::record::verification::{Device, Reproducer, Verdict, Verification};
-use crate::target::runtime::{RuntimeFacts, WorkerFault};
+use crate::target::runtime::{self, LoadOptions, Model, RuntimeFacts, WorkerFault};
+use crate::tensor::Tensor;
 
 #[derive(Clone)]
 pub struct Tried {
@@ -22,9 +25,6 @@ pub fn run(job: &QualifySpec, variant: Variant, progress: Progress) -> Result<Tr
     let file = variant.file(job.options.seed);
     let file =
         file.with_context(|| format!("cannot make a model of {precision} {}", entry.kind))?;
-    // The quantizers at the edges of such a model have rows of their own.
-    let chosen = (precision == Precision::Uint16).then(|| entry.kind.to_owned());
-    let found = verify_file(&job.for_model(Vec::from_iter(chosen)), &file, true, progress);
     let trial = Trial {
         format,
         kind: entry.kind.into(),
@@ -35,19 +35,38 @@ pub fn run(job: &QualifySpec, variant: Variant, progress: Progress) -> Result<Tr
         errors: None,
         message: None,
     };
-    Ok(match unless_own(found)? {
-        Ok(found) => Tried {
-            variant,
-            trial: summed_up(&found, trial),
-            runtime: found.backend,
-            reproducer: found.reproducers.into_iter().next(),
-        },
-        Err(error) => {
-            let outcome = if error.is::<WorkerFault>() { Outcome::Faulty } else { trial.outcome };
-            let trial = Trial { outcome, message: Some(format!("{error:#}")), ..trial };
-            Tried { variant, trial, runtime: None, reproducer: None }
+    progress(0, 1)?;
+    let (outcome, error) = match unless_own(run_once(job, &file))? {
+        // Some runtimes, such as TFLite Micro, look at the types only when they run an operator.
+        Err(error) if error.is::<Declined>() => (Outcome::Refused, error),
+        _ => {
+            // The quantizers at the edges of such a model have rows of their own.
+            let chosen =
+                Vec::from_iter((precision == Precision::Uint16).then(|| entry.kind.into()));
+            match unless_own(verify_file(&job.for_model(chosen), &file, true, progress))? {
+                Ok(found) => {
+                    let trial = summed_up(&found, trial);
+                    let reproducer = found.reproducers.into_iter().next();
+                    return Ok(Tried { variant, trial, runtime: found.backend, reproducer });
+                }
+                Err(error) if error.is::<WorkerFault>() => (Outcome::Faulty, error),
+                Err(error) => (Outcome::NotJudged, error),
+            }
         }
-    })
+    };
+    let trial = Trial { outcome, message: Some(format!("{error:#}")), ..trial };
+    Ok(Tried { variant, trial, runtime: None, reproducer: None })
+}
+
+pub fn load(job: &QualifySpec, file: &ModelFile) -> Result<Box<dyn Model>> {
+    runtime::load(file, &LoadOptions { allow_fallback: true, ..job.load.options() })
+}
+
+/// On zeros, for which every built-in model has a result.
+fn run_once(job: &QualifySpec, file: &ModelFile) -> Result<()> {
+    let model = load(job, file)?;
+    let zeros = model.info().inputs.iter().map(|one| Tensor::zeros(one.element_type, &one.shape));
+    model.session()?.infer(&zeros.collect::<Result<Vec<_>>>()?).map(drop)
 }
 
 fn summed_up(found: &Verification, trial: Trial) -> Trial {

@@ -77,6 +77,8 @@ impl Entry {
         let weights = match (format, precision) {
             (_, Precision::Float32) => None,
             (Format::Tflite, Precision::Uint8) => Some("uint8 per tensor"),
+            // LiteRT reads a scale for each channel there, whatever the file holds.
+            (_, Precision::Dynamic) if self.kind == "DEPTHWISE_CONV_2D" => Some("int8 per channel"),
             (Format::Onnx, Precision::Dynamic) => Some("int8 per tensor|uint8 per tensor"),
             (Format::Onnx, Precision::Uint8 | Precision::Uint16) => {
                 Some("int8 per channel|int8 per tensor|uint8 per tensor")
