@@ -45,8 +45,9 @@ fn what_needs_a_model_or_names_no_operator_is_refused() {
 #[ignore = "needs LiteRT and ONNX Runtime"]
 fn every_model_loads_and_is_right_on_its_own_runtime() {
     let scratch = Scratch::new();
-    let onnx = "onnxruntime --compute-option session.x64quantprecision=1";
-    for (runtime, format) in [("litert:builtin", "tflite"), (onnx, "onnx")] {
+    let onnx = "onnxruntime --compute-option session.x64quantprecision=1 \
+                --compute-option session.qdq_matmulnbits_accuracy_level=1";
+    for (runtime, format) in [("litert:reference", "tflite"), (onnx, "onnx")] {
         let record = verify(&scratch, &format!("-c {runtime}"), 0);
         let models = record["models"].as_array().unwrap();
         assert!(models.len() > 400);
