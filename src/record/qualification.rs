@@ -153,7 +153,7 @@ impl Qualification {
         let finding = match faulty.len() {
             0 if self.passed() => "no fault".into(),
             0 => "not judged".into(),
-            ..=MAX_NAMED => format!("fault in {}", faulty.join(", ")),
+            1..=MAX_NAMED => format!("fault in {}", faulty.join(", ")),
             all => {
                 format!("fault in {} and {} more", faulty[..MAX_NAMED].join(", "), all - MAX_NAMED)
             }

@@ -11,6 +11,8 @@ pub struct Layer {
     pub operands: Vec<Operand>,
     pub options: Vec<(&'static str, Attribute)>,
     pub range: Range,
+    /// How much wider its inputs range than is usual.
+    pub stretch: Option<f64>,
     /// The version that its options need, apart from its type.
     pub version: i32,
     /// The limits of an activation that is a node of its own, which a quantizer would fold away.

@@ -33,9 +33,10 @@ impl Variant {
             _ => maker.measure()?,
         };
         let widened = |room: f64| {
-            let (low, high) = if maker.is_symmetric() { centred(measured) } else { measured };
-            let room = room * (high - low);
             // A folded activation needs its zero at the type's limit.
+            let is_centred = maker.is_symmetric() && maker.layer.then_clips.is_none();
+            let (low, high) = if is_centred { centred(measured) } else { measured };
+            let room = room * (high - low);
             (
                 if low == 0.0 && maker.layer.range == Range::Measured { low } else { low - room },
                 high + room,

@@ -28,7 +28,8 @@ impl Maker<'_> {
     /// The real numbers that the input at `place` among the operands can hold.
     pub fn input_span(&self, place: usize) -> Span {
         let random = &mut self.random(if self.layer.range == Range::Shared { 0 } else { place });
-        let width = random.between(INPUT_WIDTH.0, INPUT_WIDTH.1);
+        let width =
+            random.between(INPUT_WIDTH.0, INPUT_WIDTH.1) * self.layer.stretch.unwrap_or(1.0);
         let below_zero = match self.variant.get("zero point") {
             _ if self.is_symmetric() => 0.5,
             "lowest" => 0.0,

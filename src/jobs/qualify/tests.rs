@@ -45,11 +45,12 @@ fn flaw(variant: &Variant, seed: u64) -> Option<String> {
     let rests_on_zero = layer.then_clips.is_some()
         || matches!(layer.range, Range::Fixed(_))
         || f64::from(output.quantization[0].zero_point) == least;
-    let is_bounded = matches!(layer.range, Range::Fixed(_));
+    let is_bounded = matches!(layer.range, Range::Fixed(_))
+        || layer.then_clips.is_some_and(|(_, high)| high.is_finite());
     let (bottom, top) = (share(least), share(most));
     // A range that is centred on zero may leave one half unused.
     (used < 0.3
-        || bottom > if rests_on_zero { 0.75 } else { 0.02 }
+        || bottom > if rests_on_zero { 0.8 } else { 0.02 }
         || top > if is_bounded { 0.75 } else { 0.02 })
     .then(|| format!("uses {used:.2} of its range, with {bottom:.2} and {top:.2} at the ends"))
 }

@@ -3,7 +3,7 @@
 mod onnx;
 mod tflite;
 
-use super::layer::{Layer, Operand};
+use super::layer::{Layer, Operand, Range};
 use super::variants::{Entry, Trait, Variant};
 use crate::model::Format;
 
@@ -29,6 +29,8 @@ const BATCH: Trait = ("batch", "1|2");
 const CHANNELS: Trait = ("channels", "8 to 16|3 to 8|19 to 5");
 const FEATURES: Trait = ("features", "64 to 96|259 to 35");
 const SECOND: Trait = ("second input", "alike|per channel|constant|one constant");
+const SCORES: Trait = ("shape", "32x10|12x67|1x4x8x8");
+const PROBABILITY: Range = Range::Fixed((0.0, 1.0));
 const SCALING: Trait = ("size", "8x8 to 16x16|9x7 to 13x16|16x16 to 8x8");
 
 const fn entry(
@@ -86,9 +88,15 @@ fn prelu(variant: &Variant) -> Layer {
     Layer::of([variant.input(), Operand::Constant(slopes, (-0.3, 0.6))])
 }
 
-/// An input of the shape that the trait `shape` has.
-fn shaped(variant: &Variant) -> Layer {
-    Layer::of([Operand::Input(variant.sizes("shape"))])
+/// Positive inputs of the usual size would nearly all give 1.
+fn tanh(variant: &Variant) -> Layer {
+    Layer { stretch: variant.is("zero point", "lowest").then_some(0.3), ..unary(variant) }
+}
+
+/// Among many classes, one stands out only if the inputs lie far apart.
+fn softmax(variant: &Variant) -> Layer {
+    let layer = Layer::of([Operand::Input(variant.sizes("shape"))]).ranging(PROBABILITY);
+    Layer { stretch: variant.is("shape", "12x67").then_some(3.0), ..layer }
 }
 
 fn reshape(variant: &Variant) -> Layer {

@@ -1,8 +1,8 @@
 //! ONNX's operators. The integer types are in the QDQ form.
 
 use super::{
-    ACTIVATION, BATCH, CHANNELS, DILATION, FEATURES, KERNEL, PADDING, SCALING, SECOND, SIZE,
-    STRIDE, WINDOW, binary, concatenation, entry, prelu, reshape, shaped, unary,
+    ACTIVATION, BATCH, CHANNELS, DILATION, FEATURES, KERNEL, PADDING, SCALING, SCORES, SECOND,
+    SIZE, STRIDE, WINDOW, binary, concatenation, entry, prelu, reshape, softmax, tanh, unary,
 };
 use crate::jobs::qualify::layer::Operand::{self, Absent, Bias, Constant, Input, Number, Weights};
 use crate::jobs::qualify::layer::{Layer, Range};
@@ -57,10 +57,8 @@ pub const ENTRIES: &[Entry] = &[
     entry("HardSigmoid", ALL, &[], |variant| unary(variant).with("alpha", Float(1.0 / 6.0))),
     entry("Gelu", ALL, &[], |variant| unary(variant).needs(20, true)),
     entry("Sigmoid", ALL, &[], unary),
-    entry("Tanh", ALL, &[], unary),
-    entry("Softmax", ALL, &[("shape", "32x10|1x67|1x4x8x8")], |variant| {
-        shaped(variant).with("axis", Int(-1)).ranging(Range::Fixed((0.0, 1.0)))
-    }),
+    entry("Tanh", ALL, &[], tanh),
+    entry("Softmax", ALL, &[SCORES], |variant| softmax(variant).with("axis", Int(-1))),
     entry("LayerNormalization", ALL, &[], |_| {
         Layer::of([Input(vec![1, 24, 48]), Constant(vec![48], (0.5, 1.5)), Bias(48)])
     }),

@@ -2,8 +2,9 @@
 //! delegates choose by that.
 
 use super::{
-    ACTIVATION, BATCH, CHANNELS, DILATION, FEATURES, KERNEL, PADDING, SCALING, SECOND, SIZE,
-    STRIDE, WINDOW, binary, concatenation, entry, prelu, reshape, shaped, unary,
+    ACTIVATION, BATCH, CHANNELS, DILATION, FEATURES, KERNEL, PADDING, PROBABILITY, SCALING, SCORES,
+    SECOND, SIZE, STRIDE, WINDOW, binary, concatenation, entry, prelu, reshape, softmax, tanh,
+    unary,
 };
 use crate::jobs::qualify::layer::Operand::{self, Indices, Input, Weights};
 use crate::jobs::qualify::layer::{Layer, Range};
@@ -20,7 +21,6 @@ const FUSED: Trait = ("activation", "none|relu");
 const POOLING: &[Trait] = &[WINDOW, STRIDE, PADDING, SIZE];
 const AXES: &[Trait] = &[("axes", "1,2|3"), ("keep_dims", "true|false")];
 const RESIZING: &[Trait] = &[SCALING, ("sampling", "half_pixel_centers|align_corners|corner")];
-const PROBABILITY: Range = Range::Fixed((0.0, 1.0));
 
 pub const ENTRIES: &[Entry] = &[
     Entry {
@@ -79,10 +79,8 @@ pub const ENTRIES: &[Entry] = &[
         unary(variant).int("approximate", variant.is("approximate", "true"))
     }),
     entry("LOGISTIC", USUAL, &[], |variant| unary(variant).ranging(PROBABILITY)),
-    entry("TANH", USUAL, &[], |variant| unary(variant).ranging(Range::Fixed((-1.0, 1.0)))),
-    entry("SOFTMAX", USUAL, &[("shape", "32x10|1x67|1x4x8x8")], |variant| {
-        shaped(variant).with("beta", Float(1.0)).ranging(PROBABILITY)
-    }),
+    entry("TANH", USUAL, &[], |variant| tanh(variant).ranging(Range::Fixed((-1.0, 1.0)))),
+    entry("SOFTMAX", USUAL, &[SCORES], |variant| softmax(variant).with("beta", Float(1.0))),
     entry("RESHAPE", "float32 int8 uint8 int16", &[("shape", "1x1440|1x12x12x10")], reshape),
     entry(
         "TRANSPOSE",
