@@ -17,6 +17,10 @@ pub struct Interrupted(pub String);
 #[derive(Debug)]
 pub struct WorkerFault(pub String);
 
+/// The cause of a [`WorkerFault`] in which the runtime itself said that it cannot run the inference.
+#[derive(Debug)]
+pub struct Declined(pub String);
+
 /// The context of a [`WorkerFault`] that came before any model, and so is no fault of an operator.
 #[derive(Debug)]
 pub struct NotStarted;
@@ -60,6 +64,7 @@ macro_rules! errors {
 errors! {
     Interrupted: |error| &error.0,
     WorkerFault: |error| &error.0,
+    Declined: |error| &error.0,
     WorkerUnusable: |error| &error.0,
     NotStarted: |_| "the runtime does not start",
     OutOfStep: |_| "results cannot be matched to their cases",

@@ -7,6 +7,7 @@ pub mod diagnose;
 pub mod executor;
 pub mod inspect;
 pub mod merge;
+pub mod qualify;
 pub mod run;
 pub mod survey;
 pub mod verify;

@@ -10,6 +10,7 @@ mod failures;
 mod fields;
 mod hash;
 mod header;
+pub mod qualification;
 mod scoring;
 mod selection;
 pub mod stored;

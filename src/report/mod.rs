@@ -15,6 +15,7 @@ pub mod html;
 pub mod inspection;
 pub mod junit;
 mod layers;
+pub mod qualification;
 pub mod review;
 pub mod run;
 pub mod suite;

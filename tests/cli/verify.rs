@@ -4,6 +4,7 @@ mod faults;
 mod imprecise;
 mod outputs;
 mod passes;
+mod qualify;
 mod sound;
 mod types;
 

@@ -30,7 +30,7 @@ impl Task {
             }
             Self::Verify(spec) => spec.model.preprocess.validate().map(|()| spec.data.as_ref()),
             Self::Bench(spec) => spec.preprocess.validate().map(|()| spec.data.as_ref()),
-            Self::Inspect(_) | Self::Survey(_) => Ok(None),
+            Self::Qualify(_) | Self::Inspect(_) | Self::Survey(_) => Ok(None),
         }?;
         let mut inputs = Inputs::default();
         for (path, role) in self.clone().paths() {

@@ -15,6 +15,7 @@ use crate::interrupt;
 use crate::jobs::bench::sweep;
 use crate::jobs::compare::in_step;
 use crate::jobs::inspect::inspect;
+use crate::jobs::qualify::qualify;
 use crate::jobs::survey::survey;
 use crate::jobs::verify::verify;
 use crate::resolve::{SIDES, Setup};
@@ -57,6 +58,7 @@ pub fn perform(
             observer.check_inputs(&task.inputs().unwrap_or_default().files)?;
             Box::new(verify(spec, &mut progress)?)
         }
+        Task::Qualify(spec) => Box::new(qualify(&spec, &mut progress)?),
         Task::Bench(spec) => {
             observer.check_inputs(&spec.input_files()?)?;
             Box::new(sweep(&spec, &|| observer.check_interrupt(), &mut progress)?)

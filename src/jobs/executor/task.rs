@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::jobs::bench::BenchSpec;
 use crate::jobs::inspect::InspectSpec;
+use crate::jobs::qualify::QualifySpec;
 use crate::jobs::verify::VerifySpec;
 use crate::judge::ComparisonGates;
 use crate::paths::{PathRole, Paths};
@@ -19,6 +20,7 @@ pub enum Task {
     Run(Box<Plan>, Option<Box<Resume>>),
     Compare { plans: [Box<Plan>; 2], layers: bool, gates: ComparisonGates },
     Verify(Box<VerifySpec>),
+    Qualify(Box<QualifySpec>),
     Bench(Box<BenchSpec>),
     Inspect(Box<InspectSpec>),
     Survey(RuntimeOptions),
@@ -69,6 +71,7 @@ impl Paths for Task {
             Self::Run(job, _) => job.paths(),
             Self::Compare { plans, .. } => plans.iter_mut().flat_map(|plan| plan.paths()).collect(),
             Self::Verify(job) => job.paths(),
+            Self::Qualify(job) => job.paths(),
             Self::Bench(plan) => plan.paths(),
             Self::Inspect(request) => request.paths(),
             Self::Survey(options) => options.paths(),

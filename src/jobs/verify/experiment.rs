@@ -167,6 +167,9 @@ impl Subject<'_> {
             return runtime::load(&file, &self.job.cut_options(part.piece.len(), &part.output));
         };
         let mut options = self.job.model.load.options();
+        // Its first load has settled whether the CPU may run all of it.
+        let placement = self.runtime.as_ref().and_then(|runtime| runtime.placement.as_ref());
+        options.allow_fallback = placement.is_some_and(|whole| whole.delegated.is_empty());
         options.tensors.output_name = (self.ports.outputs.len() > 1).then(|| name.clone());
         runtime::load(self.file, &options)
     }

@@ -23,8 +23,11 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use boardcheck_settings::COMPUTE;
 use itertools::Itertools;
 
-use self::experiment::{NotRepeatable, unless_own};
+use self::experiment::NotRepeatable;
+pub(super) use self::experiment::unless_own;
 pub use self::inputs::MAX_CASES;
+pub(super) use self::inputs::seeded;
+pub(super) use self::numbers::Random;
 pub(super) use self::runner::{leading_to, on_engine};
 pub use self::spec::{VerifyOptions, VerifySpec};
 use self::subject::Subject;
@@ -45,6 +48,7 @@ const FIRST_OPERATORS: usize = 8;
 pub fn verify(job: &VerifySpec, progress: Progress) -> Result<Verification> {
     job.compute()?;
     let file = ModelFile::read(&job.model.path)?;
+    let _kept = runtime::keep_workers();
     let found = verify_file(job, &file, false, progress)?;
     if found.verdict < Verdict::Fault {
         require_evidence(&found)?;
@@ -64,7 +68,6 @@ pub fn verify_file(
     job.model.load.runtime.compile.is_refereed = true;
     let cutter =
         Cutter::new(file).with_context(|| format!("cannot verify {}", file.path.display()))?;
-    let _kept = runtime::keep_workers();
     let (mut subject, whole, mut notes) = load_whole(file, job, &cutter, allow_fallback)?;
     let (whole_model, not_repeatable) = match search(&mut subject, &whole, progress) {
         Ok(effect) => (effect, None),

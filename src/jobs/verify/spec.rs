@@ -68,7 +68,7 @@ impl VerifySpec {
         }
     }
 
-    pub(super) fn allows_float16(&self) -> bool {
+    pub fn allows_float16(&self) -> bool {
         self.options.allow_float16 || self.model.load.runtime.fp16_turbo_mode
     }
 

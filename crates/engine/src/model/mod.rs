@@ -1,5 +1,6 @@
 //! TFLite and ONNX files, apart from any runtime: what they hold, and what they say about their use.
 
+pub mod build;
 mod c_array;
 pub mod choice;
 pub mod cut;

@@ -270,7 +270,7 @@ impl WorkerSession<'_> {
                 "a result of {} bytes, where the outputs that it described have {expected}",
                 outputs.len()
             ))),
-            Reply::Error(reason) => Err(process.fault(&format!("failed: {reason}"))),
+            Reply::Error(reason) => Err(process.declined(reason)),
             other => Err(process.unexpected(&other, "result")),
         }
     }

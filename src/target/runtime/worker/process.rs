@@ -10,7 +10,7 @@ use boardcheck_settings::COMPUTE_TIMEOUT;
 
 use super::compiling::{self, Stalled};
 use super::protocol::{self, BadLine, Greeting, Reply};
-use crate::interrupt::{self, OutOfStep, WorkerFault, WorkerUnusable};
+use crate::interrupt::{self, Declined, OutOfStep, WorkerFault, WorkerUnusable};
 use crate::target::child::{Child, Heard, Role};
 use crate::target::runtime::Secrets;
 
@@ -227,6 +227,13 @@ impl Process {
     pub fn fault(&mut self, did: &str) -> Error {
         self.child.kill();
         WorkerFault(self.with_log(format!("the {} worker {did}", self.launch.name))).into()
+    }
+
+    /// As [`Self::fault`], for an inference that the runtime has answered with an error.
+    pub fn declined(&mut self, reason: String) -> Error {
+        self.child.kill();
+        let failed = WorkerFault(format!("the {} worker failed", self.launch.name));
+        Error::new(Declined(self.with_log(reason))).context(failed)
     }
 
     /// `message`, and after it the lines that the worker printed since the last call.

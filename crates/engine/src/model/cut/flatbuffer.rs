@@ -229,7 +229,7 @@ impl Writer {
         })
     }
 
-    fn list<const N: usize, T: flatbuffers::Push + 'static>(
+    pub fn list<const N: usize, T: flatbuffers::Push + 'static>(
         &mut self,
         bytes: &[u8],
         element: fn([u8; N]) -> T,

@@ -1,9 +1,9 @@
 //! Rewrites model files: cuts operators out as a model of their own, or adds outputs.
 
-mod flatbuffer;
+pub(super) mod flatbuffer;
 mod onnx;
 mod onnx_declare;
-mod onnx_raw;
+pub(super) mod onnx_raw;
 mod onnx_types;
 mod operators;
 mod tflite;
