@@ -35,6 +35,7 @@ impl Task {
                 plans.iter_mut().map(|plan| &mut plan.spec.model.load.runtime).collect()
             }
             Self::Verify(spec) => vec![&mut spec.model.load.runtime],
+            Self::Qualify(spec) => vec![&mut spec.load.runtime],
             Self::Bench(spec) => vec![&mut spec.load.runtime],
             Self::Inspect(spec) => vec![&mut spec.load.runtime],
             Self::Survey(options) => vec![options],

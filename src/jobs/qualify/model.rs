@@ -81,7 +81,7 @@ impl Maker<'_> {
         let places = self.layer.operands.iter().positions(|one| matches!(one, Operand::Input(_)));
         let spans = places.map(|place| self.input_span(place)).collect_vec();
         let (mut session, mut shape, mut seen) = (engine.session(1)?, Vec::new(), [0.0_f32; 2]);
-        for case in seeded(&inputs, self.seed) {
+        for case in seeded(&inputs, self.seed, false) {
             let real = |(input, &(low, high)): (&TensorInfo, &Span)| {
                 let real = |&byte: &u8| (low + (high - low) * f64::from(byte) / 256.0) as f32;
                 let values = Values::Float32(case[&input.name].bytes().iter().map(real).collect());

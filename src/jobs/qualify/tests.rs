@@ -20,7 +20,7 @@ fn flaw(variant: &Variant, seed: u64) -> Option<String> {
     let engine = engine.unwrap_or_else(|error| panic!("{}: {error:#}", title(variant)));
     let (inputs, mut session) = (&engine.info().inputs, engine.session(1).unwrap());
     let mut values = Vec::new();
-    for case in seeded(inputs, seed) {
+    for case in seeded(inputs, seed, false) {
         let given = inputs.iter().map(|input| (*case[&input.name]).clone()).collect_vec();
         values.extend(session.infer(&given).unwrap().output.dequantized(None));
     }
