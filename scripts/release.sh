@@ -23,7 +23,7 @@ done
 "$native" completions bash >"$content/completions/boardcheck.bash"
 "$native" completions fish >"$content/completions/boardcheck.fish"
 "$native" completions zsh >"$content/completions/_boardcheck"
-cp -R "$root"/LICENSE-* "$root/README.md" "$root/docs" "$root/testdata" "$root/workers" "$content"
+cp -R "$root"/LICENSE-* "$root/README.md" "$root/docs" "$root/testdata" "$root/workers" "$root/firmware" "$content"
 
 for target in "$@"; do
     binary=$("$root/scripts/build-static.sh" "$target")
