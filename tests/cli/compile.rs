@@ -201,7 +201,7 @@ fn shards_and_baselines_notice_another_compile_step() {
     let before = accepted();
 
     scratch.write("cc.sh", COMPILER.replace("product", "another"));
-    for step in [STEP, ""] {
+    for step in [STEP, "--compile 'cp {model} {output}'"] {
         shard(2, step);
         scratch.run("merge 1.json 2.json --json all.json").exits(2).logs("the compile step");
     }

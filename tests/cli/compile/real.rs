@@ -1,10 +1,12 @@
 //! `--compile` with real compilers and runtimes.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::board_server::{installed, write_script};
 use crate::scratch::{RUN_DIGITS, Scratch};
-use crate::support::fixture;
+use crate::support::Outcome;
 
 pub const INT8: &str = "testdata/digits-int8.tflite";
 /// IREE, behind importers that plant a fault.
@@ -47,11 +49,17 @@ fn iree_gives_the_engines_answers_with_the_sources_quantization() {
         assert_eq!(comparison["b"]["model"], comparison["a"]["model"]);
         assert_eq!(comparison["b"]["backend"]["compiled"]["command"], "iree");
     }
-    // Its batch size is open, which IREE's integer softmax cannot take.
-    let open = shlex::try_quote(fixture("tflite/zero_point.tflite").to_str().unwrap())
-        .unwrap()
-        .into_owned();
-    scratch.run(&format!("bench {open} -c iree --repeat 1 --number 1")).exits(0);
+    // An open batch size is fixed, so two cases take two inferences.
+    let open = "import flatbuffers
+from ai_edge_litert.schema_py_generated import ModelT
+model = ModelT.InitFromPackedBuf(open('testdata/digits-int8.tflite', 'rb').read(), 0)
+graph, builder = model.subgraphs[0], flatbuffers.Builder()
+graph.tensors[graph.inputs[0]].shapeSignature = [-1, 8, 8, 1]
+builder.Finish(model.Pack(builder), b'TFL3')
+open('open.tflite', 'wb').write(builder.Output())";
+    Outcome::of(Command::new("python3").args(["-c", open]).current_dir(scratch.path(""))).exits(0);
+    scratch.run("bench open.tflite -c iree --batch 2 --repeat 1 --number 1 --json b.json").exits(0);
+    assert_eq!(scratch.json("b.json")["rows"][0]["measurement"]["inferences_per_call"], 2);
     let unknown = format!("{RUN_DIGITS} -c iree --compile 'iree --no-such-flag'");
     scratch.run(&unknown).exits(2).logs("Unknown command line argument '--no-such-flag'");
 }
@@ -126,17 +134,20 @@ fn a_rejected_piece_is_refused_and_a_hung_compiler_gives_no_verdict() {
 fn a_later_piece_is_compiled_before_the_runtime_has_the_first() {
     let scratch = Scratch::new();
     scratch.write("cc.sh", r#"echo >>calls; cp "$@""#);
-    // Once it has the whole model, this worker goes on only when all six operators are compiled.
-    let worker = r#"while IFS= read -r line <&3; do
-        case $line in load*)
-            [ -z "$loaded" ] || until [ $(wc -l <calls) -ge 7 ]; do sleep 0.1; done
-            loaded=yes; echo "error $(wc -l <calls) compiled" >&4
-        esac
+    // This worker answers for a piece only when the model and all six operators are compiled.
+    let worker = r#"while read -r word rest <&3; do
+        [ $word = load ] || continue
+        if ! cmp -s "$rest" testdata/digits-int8.tflite; then
+            echo >>asked
+            until [ $(wc -l <calls) -ge 7 ]; do sleep 0.1; done
+            wc -l <asked >>answered
+        fi
+        echo 'error no' >&4
     done"#;
     scratch.write("w.sh", format!("echo 'hello 1 w 1' >&4; {worker}"));
     let step = "--compile 'sh cc.sh {model} {output}'";
-    let refused = scratch.run(&format!("verify {INT8} -c 'worker:sh w.sh' {step}")).exits(2);
-    assert!((refused.stdout + &refused.stderr).contains("7 compiled"));
+    scratch.run(&format!("verify {INT8} -c 'worker:sh w.sh' {step}")).exits(2);
+    assert_eq!(scratch.text("answered").lines().next(), Some("1"));
 }
 
 #[test]

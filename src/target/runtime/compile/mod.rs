@@ -70,7 +70,7 @@ fn product(order: &Order, options: &LoadOptions) -> Result<Product> {
 /// time and memory are none of that process's. The product is there until the result is dropped.
 pub fn prepare(file: &ModelFile, options: &mut LoadOptions) -> Result<Option<Product>> {
     let made = order(file, options)?.map(|order| product(&order, options)).transpose()?;
-    options.runtime.compile.prepared = made.as_ref().map(|product| product.made.clone());
+    options.runtime.compile.prepared = made.as_ref().map(|product| product.made.clone().into());
     Ok(made)
 }
 

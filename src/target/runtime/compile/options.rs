@@ -45,7 +45,7 @@ pub struct CompileOptions {
     pub(super) place: Option<usize>,
     /// What the process that started this one has made for it.
     #[arg(skip)]
-    pub(super) prepared: Option<Made>,
+    pub(super) prepared: Option<Box<Made>>,
     /// Where the command runs, if not in the working folder.
     #[arg(skip)]
     #[serde(skip)]
