@@ -5,6 +5,7 @@
 It needs only NumPy and the runtime, whose calls are in the worker's file beside it. Without an argument
 it uses the runtime that had the fault, with its options and variables. Values that may be secret are
 left out of fault.json: its "fill_in" lists those to put back. A variable may be set in its place.
+If the fault was in a compiled model, compile the model here, and name the product in COMPILED_MODEL.
 """
 
 from __future__ import annotations
@@ -46,7 +47,11 @@ def run(runtime: str, device: str, options: dict[str, str]) -> Any:
     with open(worker) as source:
         exec(compile(source.read(), worker, "exec"), {"__name__": "__main__"})
 
-    request = library.Request(os.path.join(HERE, FAULT["model"]), FAULT["threads"], options=options)
+    request = library.Request(
+        os.environ.get("COMPILED_MODEL", os.path.join(HERE, FAULT["model"])),
+        FAULT["threads"],
+        options=options,
+    )
     inputs = {name: saved(file) for name, file in FAULT["inputs"].items()}
     # The file may leave sizes open.
     request.shapes = {name: list(array.shape) for name, array in inputs.items()}
@@ -81,6 +86,8 @@ def main() -> int:
     missing = [key for key, value in options.items() if f"{key}={value}" in FAULT["fill_in"]]
     if runtime in RUNTIMES and missing:
         stop(f'Fill in the value of {", ".join(missing)} under "options" in fault.json first.')
+    if runtime in RUNTIMES and FAULT["compile"] and not sys.argv[1:] and "COMPILED_MODEL" not in os.environ:
+        stop(f"Compile {FAULT['model']} with `{FAULT['compile']}`, and name the product in COMPILED_MODEL.")
     has_result = os.path.exists(os.path.join(HERE, "actual.npy"))
     if runtime in RUNTIMES:
         result = run(runtime, os.path.expanduser(device), options)

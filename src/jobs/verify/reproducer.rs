@@ -59,6 +59,7 @@ pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Res
         "compute": compute,
         "options": options,
         "env": env,
+        "compile": subject.runtime.as_ref().and_then(|runtime| Some(&runtime.compiled.as_ref()?.command)),
         "fill_in": Vec::from_iter(hidden.filter(|setting| setting.contains(HIDDEN))),
         "threads": load.threads.unwrap_or(1),
         "model": model_name,

@@ -155,6 +155,7 @@ impl<'a> Subject<'a> {
             (row.verdict, row.errors) = (seen.verdict(), seen.errors);
             row.judged_in = if part.piece.len() > 1 { fault.piece.clone() } else { Vec::new() };
         }
+        self.runtime = self.runtime.take().or_else(|| seen.runtime.clone());
         let reproducer =
             self.job.reproduce.then(|| reproducer::make(self, part, &fault, &finding.trial));
         let (reproducer, results) = (reproducer.transpose()?, self.results(seen));

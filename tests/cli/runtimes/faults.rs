@@ -90,7 +90,8 @@ fn a_benchmark_s_process_and_its_worker_end_with_the_program() {
 #[test]
 fn ssh_ends_with_the_program() {
     let scratch = Scratch::new();
-    scratch.write("ssh.sh", "echo $$ >pids; : >hanging; exec sleep 600");
+    // Its first input shows that the program has finished starting it.
+    scratch.write("ssh.sh", "read -r first; echo $$ >pids; : >hanging; exec sleep 600");
     let mut command = scratch.command("info --board pi");
     let mut child = command.env("BOARDCHECK_SSH", "sh ssh.sh").spawn().unwrap();
     soon(|| scratch.path("hanging").exists());
