@@ -115,7 +115,7 @@ impl Args {
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
-    args.runtime.compile.require_runtime(&args.compute)?;
+    args.runtime.require_runtime(&args.compute)?;
     let reports = Reports::check(benchmark::KIND, &args.json, &args.html)?
         .with(Content::Csv(report::benchmark_csv::START), &args.csv)?;
     let mut benchmark = args

@@ -89,6 +89,10 @@ impl Args {
             ..self.models.sides[side].clone()
         };
         let models = [model(0, &self.a), model(1, &self.b)];
+        // One side may be the engine's, beside the other's runtime.
+        if models.iter().all(|model| model.load.compute.is_empty()) {
+            models.iter().try_for_each(|model| model.load.runtime.require_runtime(&[]))?;
+        }
         let sides = resolve::sides(models, self.data.as_ref(), &self.cases)?;
         self.refuse_idle_flags(sides.each_ref().map(|side| side.plan().is_none()))?;
         Ok(sides)

@@ -73,7 +73,7 @@ enum Command {
     /// Stand in for one of Arm NN's test programs.
     ArmnnTest(Box<armnn_test::Args>),
     /// Show this machine's CPU, the kernels chosen and the runtimes built in.
-    Info(info::Args),
+    Info(Box<info::Args>),
     /// Empty the cache that --board keeps on a board.
     ClearCache(board::ClearArgs),
     #[command(hide = true)]
@@ -98,7 +98,7 @@ impl Command {
             Command::Check(args) => check::execute(*args),
             Command::Merge(args) => merge::execute(*args),
             Command::ArmnnTest(args) => armnn_test::execute(*args),
-            Command::Info(args) => info::execute(args),
+            Command::Info(args) => info::execute(*args),
             Command::ClearCache(args) => board::clear_cache(args),
             Command::BoardWorker { cache, job, timeout } => {
                 serve(&cache, &job, Duration::from_secs(timeout)).map(|()| Verdict::Passed)

@@ -34,6 +34,7 @@ pub struct Args {
 }
 
 pub(super) fn execute(Args { spec, outputs, board }: Args) -> Result<Verdict> {
+    spec.model.load.runtime.require_runtime(&spec.model.load.compute)?;
     let recording = Recording::check(&outputs, &spec)?;
     let console = Console::new("cases", recording.files());
     let job = RunJob::resolve(Plan::new(spec, &outputs), &board.executor(), &console)?;

@@ -97,6 +97,10 @@ fn verify(path: PathBuf, args: Args, reports: &Reports) -> Result<Verdict> {
     reports.write(page, |_, out| verification::KIND.write(out, &verification))?;
     write_reproducers(repro, Some(&job.model.path), &faults)?;
     ensure!(
+        verification.refusal.is_none() || verification.verdict != verification::Verdict::NotJudged,
+        "the runtime refuses the model: export it without what is named above, or choose another --compute"
+    );
+    ensure!(
         verification.verdict != verification::Verdict::NotJudged,
         "what is listed under 'Not judged' may hide a fault: to accept that, give --max-unjudged N"
     );

@@ -91,7 +91,7 @@ pub struct Support {
 /// No gate is judged yet.
 pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
     let InspectSpec { model, load } = request;
-    load.runtime.compile.require_runtime(&load.compute)?;
+    load.runtime.require_runtime(&load.compute)?;
     let (file, path) = (&runtime::read_model(model, &load.compute)?, model.display().to_string());
     let cannot_inspect = || format!("cannot inspect {path}");
     let description = match file.format {

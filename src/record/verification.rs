@@ -312,11 +312,17 @@ impl Verification {
             }
             (Verdict::Fault, _) => {
                 let mut line = format!("fault: in {}", named(&self.faults));
-                if let Some(whole) = self.whole_model.filter(Effect::is_harmless) {
-                    line += &format!(
-                        " when cut out; the whole model's scores are still right on {} inputs",
-                        whole.inputs
-                    );
+                if let Some(Effect { inputs, .. }) = self.whole_model.filter(Effect::is_harmless) {
+                    // What would do harm, or crash, cannot have happened there.
+                    let is_plain = |one: &Fault| one.effect.is_none_or(|one| !one.is_harmless());
+                    line += &match self.faults.iter().all(is_plain) {
+                        true => format!(
+                            " when cut out; the whole model's scores are still right on {inputs} inputs"
+                        ),
+                        false => format!(
+                            "; the whole model's outputs stay within rounding on {inputs} inputs"
+                        ),
+                    };
                 }
                 line
             }
@@ -330,6 +336,10 @@ impl Verification {
             ),
             _ => format!("rounding: {judged} differ from the engine by no more than rounding"),
         };
+        let does_harm = |all: Effect| !all.is_harmless() && all.changed_predictions != Some(0);
+        if self.verdict == Verdict::Imprecise && self.whole_model.is_some_and(does_harm) {
+            line += " one at a time; together they change predictions, so measure the accuracy with `compare`";
+        }
         line.extend(self.refusal.iter().map(|refusal| format!("; {}", self.refused(refusal))));
         if unjudged > 0 {
             line += &format!("; {unjudged} could not be judged, and may hide a fault");

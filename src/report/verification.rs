@@ -72,7 +72,7 @@ fn facts(report: &mut Report, verification: &Verification) {
     report.fact("The file's outputs", outputs.as_deref().unwrap_or("not judged"));
     report.facts(
         "Whole model",
-        verification.whole_model.map(|all| format!("against the engine, {}", effect(all))),
+        verification.whole_model.map(|all| format!("at its outputs, {}", effect(all))),
     );
 }
 

@@ -70,7 +70,7 @@ impl Test {
         if let Some(scores) = RuntimeName::of_scores(&path) {
             job.model.load.compute = scores.into();
         }
-        job.model.load.runtime.compile.require_runtime(&job.model.load.compute)?;
+        job.model.load.runtime.require_runtime(&job.model.load.compute)?;
         let mut backends = job.model.load.compute.iter().unique().cloned().collect_vec();
         backends.resize(backends.len().max(1), RuntimeName::default());
         let boards = settings.boards.into_iter().unique_by(|board| board.host().to_owned());

@@ -71,6 +71,18 @@ fn a_product_is_made_once_for_a_model_a_command_and_a_compiler() {
     scratch.write("cc.sh", format!("{COMPILER} # a later release"));
     run(format!("{RUN} {NPU} {STEP}"));
     assert_eq!(calls(&scratch), 5);
+
+    let calibrated =
+        format!("{RUN} {NPU} --compile 'sh cc.sh {{model}} {{output}} --data=calibration'");
+    for (content, expected) in [(Some("a"), 6), (None, 6), (Some("bb"), 7)] {
+        content.inspect(|content| scratch.write("calibration/inner/0.bin", content));
+        run(calibrated.clone());
+        assert_eq!(calls(&scratch), expected);
+    }
+    scratch
+        .run(&format!("{RUN} {NPU} --compile 'cat {{model}} > {{output}}'"))
+        .exits(2)
+        .logs("no shell");
 }
 
 #[test]

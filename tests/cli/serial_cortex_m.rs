@@ -68,6 +68,11 @@ fn verify_builds_and_flashes_each_piece_and_names_a_planted_fault() {
 
     scratch.write("stale", format!("exec firmware/flash {DIGITS}"));
     verify("sh stale {model}").exits(2).logs("holds another model");
+    scratch.run(&format!("verify {DIGITS} {SERIAL}")).exits(2).logs("give a --compile command");
+
+    let loses_probe = r#"echo >>calls; [ $(wc -l <calls) -le 2 ] && exec firmware/flash "$1"; echo no probe; exit 1"#;
+    scratch.write("fragile", loses_probe);
+    verify("sh fragile {model}").exits(2).logs("no longer flashes").logs("no probe");
 }
 
 #[test]

@@ -50,6 +50,10 @@ pub fn readable(job: &QualifySpec, mut groups: Vec<Vec<Variant>>) -> Result<Vec<
         if let Some(refusal) = refusal_of(job, format)? {
             groups.retain(|group| group[0].format != format);
             refusals.push(format!("\n  {}: {refusal:#}", format.title()));
+        } else if job.load.runtime.compile.flashes(job.load.compute[0].runtime()) {
+            // Firmware reads one format, and may not survive the other.
+            groups.retain(|group| group[0].format == format);
+            break;
         }
     }
     if groups.is_empty() {

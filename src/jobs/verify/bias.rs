@@ -11,6 +11,7 @@ use itertools::{Itertools, izip};
 
 use super::bounds::Bound;
 use super::numbers;
+use crate::record::verification::Unit;
 use crate::tensor::TensorInfo;
 
 /// Rounding gives a bias that is called a fault with a probability below e to minus this: 10^-9.
@@ -89,8 +90,8 @@ impl Cells {
                 .fold((0.0, 0), |(sum, cells), mean| (sum + mean, cells + 1));
             let steps = sum / cells.max(1) as f64;
             let needed = MIN_EVIDENCE + (tests as f64).ln();
-            let is_fault = steps.abs() >= bound.small_bias[usize::from(tests > 1)]
-                && allowed.is_some_and(|most| cells as f64 * evidence(steps.abs(), most) > needed);
+            let is_fault =
+                allowed.is_some_and(|most| cells as f64 * evidence(steps.abs(), most) > needed);
             Bias { steps, place, is_fault, cells }
         };
         let [lower, upper] = self.zeros;
@@ -119,7 +120,18 @@ impl Cells {
         let channels = (0..self.channels).filter(|_| by_channel);
         let channels = channels
             .map(|channel| measure(format!(" in channel {channel}"), channel..channel + 1, inner));
-        candidates.extend(clamps.chain(channels).filter(|bias| bias.is_fault));
+        let channels = channels.filter(|bias| bias.is_fault).collect_vec();
+        candidates.extend(clamps.filter(|bias| bias.is_fault));
+        let [in_layer, in_channel] = bound.small_bias;
+        candidates.iter_mut().for_each(|bias| bias.is_fault &= bias.steps.abs() >= in_layer);
+        // Offsets all through a layer are its bias too, even if their signs cancel out.
+        let mean_size =
+            channels.iter().map(|bias| bias.steps.abs()).sum::<f64>() / self.channels as f64;
+        candidates.extend(
+            channels
+                .into_iter()
+                .filter(|bias| mean_size >= in_layer || bias.steps.abs() >= in_channel),
+        );
         let weight = |bias: &Bias| (bias.is_fault, bias.cells as f64 * bias.steps * bias.steps);
         let stronger = |best, next| if weight(&next) > weight(&best) { next } else { best };
         candidates.into_iter().reduce(stronger)
@@ -131,6 +143,38 @@ impl Cells {
             .cartesian_product(levels)
             .map(|(channel, level)| self.cells[channel * LEVELS + level]);
         cells.filter(|cell| cell.1 > 0).map(|(sum, count)| f64::from(sum) / f64::from(count))
+    }
+}
+
+/// The offset and the gain of each inference, for results with too many levels for cells.
+#[derive(Default)]
+pub struct Leanings {
+    offsets: Vec<f64>,
+    gains: Vec<f64>,
+}
+
+impl Leanings {
+    /// Only a float has a gain, since an integer's zero is elsewhere.
+    pub fn add(&mut self, expected: &[f64], actual: &[f64], scale: f64, unit: Unit) {
+        let finite = || expected.iter().zip(actual).filter(|(a, b)| a.is_finite() && b.is_finite());
+        let sum = |term: fn(f64, f64) -> f64| finite().map(|(a, b)| term(*a, b - a)).sum::<f64>();
+        let squares = sum(|value, _| value * value);
+        self.offsets.push(sum(|_, error| error) / scale / expected.len().max(1) as f64);
+        if unit == Unit::Relative && squares > 0.0 {
+            // As the error that it makes in the largest value.
+            let gain = sum(|value, error| value * error) / squares;
+            self.gains.push(gain * numbers::magnitude(expected) / scale);
+        }
+    }
+
+    /// The larger of the two that half of the inferences reach. A flat input rounds all one way.
+    pub fn steady(self) -> f64 {
+        let median = |mut all: Vec<f64>| {
+            all.sort_by(f64::total_cmp);
+            all.get(all.len() / 2).copied().unwrap_or(0.0)
+        };
+        let (offset, gain) = (median(self.offsets), median(self.gains));
+        if gain.abs() > offset.abs() { gain } else { offset }
     }
 }
 
@@ -212,6 +256,21 @@ mod tests {
         assert_eq!(beyond(widened, |real| real, shifted(0.25)), None);
         assert!(beyond(widened, |real| real, shifted(2.3)).is_some());
         assert!(beyond(widened, |real| real, |real, _| noisy(real).floor()).is_some());
+        let both_ways =
+            |real: f64, channel| (real + if channel % 2 == 0 { 0.7 } else { -0.7 }).round();
+        assert!(beyond(widened, |real| real, both_ways).is_some());
+    }
+
+    #[test]
+    fn only_what_most_inferences_share_is_steady() {
+        let steady = |offsets: [f64; 3]| {
+            let mut all = Leanings::default();
+            for by in offsets {
+                all.add(&[100.0, 900.0], &[100.0 + by, 900.0 + by], 1.0, Unit::Steps);
+            }
+            all.steady()
+        };
+        assert_eq!((steady([-128.0, -120.0, 0.0]), steady([-900.0, 0.0, 3.0])), (-120.0, 0.0));
     }
 
     #[test]

@@ -23,8 +23,15 @@ pub const BIAS: f64 = 1.0 / 3.0;
 const BIAS_WITH_TIES: f64 = 0.75;
 /// A factor of 12 bits or more moves no more than this share of 8-bit results.
 const FACTOR_BIAS: f64 = 1.0 / 16.0;
-/// Hardware that keeps 11 or 12 bits of its sums and factors is off by up to 3 steps in 8 bits.
+/// Hardware that keeps fewer bits is off by up to 3 steps in 8 bits, and by 6 in long sums.
 const SMALL_STEPS: f64 = 4.0;
+const SMALL_STEPS_IN_SUMS: f64 = 10.0;
+/// Weights that lose a bit shift their own channel, by up to 0.7 steps.
+const SMALL_CHANNEL_BIAS: f64 = 2.0;
+/// Eight times what float16 loses when it truncates a result.
+const SMALL_FLOAT_BIAS: f64 = 1.0 / 256.0;
+/// Rounding to 8 bits moves a model's scores by about this share of the largest.
+const HARMLESS_IN_FLOATS: f64 = 1.0 / 16.0;
 /// The exponentials of an 8-bit softmax may add up to less than this.
 const MAX_SOFTMAX_SUM: usize = 512;
 
@@ -41,6 +48,8 @@ pub struct Bound {
     pub by_channel: bool,
     /// In steps: a bias that passes although rounding cannot explain it, in a layer and in a channel.
     pub small_bias: [f64; 2],
+    /// For floats and 16 bits, in `unit`: the largest offset or gain that most inferences may have.
+    pub steady_error: Option<f64>,
     /// Whether the lowest and highest results are a clamp's. A short factor errs most there.
     pub has_clamps: bool,
     /// The share of a float input's magnitude by which the runtime may in effect change that input.
@@ -131,6 +140,7 @@ impl Bound {
             bias,
             by_channel: family == Family::Weighted,
             small_bias: [0.0; 2],
+            steady_error: None,
             has_clamps: family != Family::Coarse,
             input_precision: if rounds_inputs { precision.max(BYTE_PRECISION) } else { precision },
             is_softmax: family == Family::Softmax && output.element_type.size() == 1,
@@ -144,22 +154,32 @@ impl Bound {
 
     /// How far hardware of lower precision can take the output. `max_steps` is the user's choice.
     pub fn widened(self, max_steps: Option<u32>) -> Self {
-        let largest = match (self.unit, self.steps_in_a_byte_step) {
-            (Unit::Relative, _) => FLOAT16_PRECISION,
-            // Even float16 holds a byte, so no lack of precision moves one that is only copied.
-            (Unit::Steps, Some(steps)) if self.largest > 0.0 || steps > 1.0 => {
-                max_steps.map_or(SMALL_STEPS * steps, f64::from)
+        let (largest, steady_error) = match (self.unit, self.steps_in_a_byte_step) {
+            (Unit::Relative, _) => (FLOAT16_PRECISION, Some(SMALL_FLOAT_BIAS)),
+            // A copy loses only what float16 cannot hold: nothing of a byte, and 6 bits of 16.
+            (Unit::Steps, Some(steps)) if self.largest == 0.0 => ((steps / 4.0).floor(), None),
+            (Unit::Steps, Some(steps)) => {
+                let small = if self.by_channel { SMALL_STEPS_IN_SUMS } else { SMALL_STEPS };
+                (max_steps.map_or(small * steps, f64::from), (steps > 1.0).then_some(BIAS * steps))
             }
-            (Unit::Steps, _) => 0.0,
+            (Unit::Steps, None) => (0.0, None),
         };
         Self {
             largest: largest.max(self.largest),
-            // Weights that lose a bit shift their own channel, by up to half of its largest error.
             // Truncation shifts every channel by half a step.
-            small_bias: [BIAS, largest / 2.0],
+            small_bias: [BIAS, SMALL_CHANNEL_BIAS],
+            steady_error,
             input_precision: self.input_precision.max(FLOAT16_PRECISION),
             allows_float16: true,
             ..self
+        }
+    }
+
+    /// How far the output may move without harm if it holds the model's scores.
+    pub fn harmless(&self, max_steps: Option<u32>) -> f64 {
+        match (self.unit, self.steps_in_a_byte_step) {
+            (Unit::Relative, _) => HARMLESS_IN_FLOATS,
+            (Unit::Steps, steps) => max_steps.map_or(SMALL_STEPS * steps.unwrap_or(0.0), f64::from),
         }
     }
 

@@ -164,7 +164,7 @@ impl Baseline<'_> {
             .entry(part.output.clone())
             .or_insert_with(|| subject.spread(part, inputs, Effort::Quick, false).largest);
         // The steps that a user allows an operator say nothing of the scores, unless it computes them.
-        let small = bound.widened(subject.job.options.max_steps.filter(|_| is_own)).largest;
+        let small = bound.harmless(subject.job.options.max_steps.filter(|_| is_own));
         let classes = if expected.shape.len() == 2 { expected.shape[1] } else { wanted.len() };
         // The first of equal scores wins.
         let top = |row: &[f64]| row.iter().position_min_by(|a, b| b.total_cmp(a));

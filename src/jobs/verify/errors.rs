@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::bias::Cells;
+use super::bias::{Cells, Leanings};
 use super::bounds::Bound;
 use super::experiment::{Answer, Case};
 use super::numbers;
@@ -113,6 +113,7 @@ impl Judge<'_> {
             values: 0,
             differing: 0,
         };
+        let mut leanings = Leanings::default();
         // The inference that is furthest beyond its tolerance, or else that differs most.
         let mut worst: Option<((f64, usize), Finding)> = None;
         for ((inputs, expected), (_, actual)) in trials {
@@ -127,6 +128,9 @@ impl Judge<'_> {
             cells.iter_mut().for_each(|cells| cells.add(&wanted, &got));
 
             let Measured { deviation, scale, tolerance, excess, message } = measured;
+            if bound.steady_error.is_some() {
+                leanings.add(&wanted, &got, scale, bound.unit);
+            }
             let storable = |number: f64| (number / scale).clamp(f32::MIN.into(), f32::MAX.into());
             // The pair that is shown is that of the inference which is blamed.
             if excess > most_excess
@@ -151,6 +155,7 @@ impl Judge<'_> {
 
         let cells = cells.filter(|_| errors.differing > 0);
         let bias = cells.and_then(|cells| cells.bias(&bound, errors.largest));
+        let steady = leanings.steady();
         let mean = errors.bias / errors.values.max(1) as f64;
         found.errors =
             Some(Errors { bias: bias.as_ref().map_or(mean, |bias| bias.steps), ..errors });
@@ -161,6 +166,14 @@ impl Judge<'_> {
                 "it has a steady bias of {:+.2} steps{}, and rounding explains {allowed:.2}",
                 bias.steps, bias.place
             );
+            found.finding = Some(Finding { symptom: Symptom::Bias, message, ..worst });
+        } else if let Some(most) = bound
+            .steady_error
+            .filter(|&most| steady.abs() > most && errors.largest <= bound.largest)
+        {
+            let (steady, most) = (bound.unit.show(steady), bound.unit.show(most));
+            let message =
+                format!("it has a steady bias of {steady}, and low precision explains {most}");
             found.finding = Some(Finding { symptom: Symptom::Bias, message, ..worst });
         }
         found

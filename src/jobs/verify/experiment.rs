@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
+use boardcheck_settings::Setting;
 
 use super::bias::Cells;
 use super::bounds::{BIAS, Bound};
@@ -13,10 +14,11 @@ use super::subject::Subject;
 use crate::interrupt::{Interrupted, NotStarted, OutOfStep};
 use crate::metrics::is_same_answer;
 use crate::model::Format;
-use crate::record::verification::{Errors, Symptom, Verdict};
+use crate::record::verification::{Errors, Symptom, Unit, Verdict};
 use crate::target::runtime::{self, Model, RuntimeFacts, WorkerFault};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
+const MAX_STEPS: Setting = Setting::named("max_steps");
 /// How many inputs are given a second time.
 pub const REPEATS: usize = 3;
 
@@ -244,32 +246,52 @@ impl Subject<'_> {
         // ONNX's convolutions put the channels before the rows, and all else has them last.
         let axis = if last.kind.contains("Conv") { 1 } else { info.shape.len().saturating_sub(1) };
         let names = self.cutter.inputs(piece);
-        let judge = |is_coarse: bool| {
+        let widened = bound.widened(options.max_steps);
+        let judge = |is_coarse: bool, fits_float16: bool| {
             let judge = Judge {
-                bound: if is_coarse { bound.widened(options.max_steps) } else { bound },
+                bound: if is_coarse { widened } else { bound },
                 spread: &|inputs, effort| self.spread(part, inputs, effort, is_coarse),
                 precise: &|inputs| self.in_float64(part, inputs),
             };
             // Float16 may overflow where float32 does not.
             let is_defined = |((inputs, expected), _): &(&Case, _)| {
                 let inputs = names.iter().filter_map(|&name| Some(&**inputs.get(name)?));
-                !is_coarse || expected.as_ref().is_some_and(|one| judge.bound.covers(inputs, one))
+                !fits_float16 || expected.as_ref().is_some_and(|one| widened.covers(inputs, one))
             };
             judge.judge(cases.iter().zip(answers).filter(is_defined), Cells::new(info, axis))
         };
         // What its operators have shown alone is no news in a piece.
         let is_imprecise = |&place: &usize| self.operators[place].verdict == Verdict::Imprecise;
         if piece.iter().any(is_imprecise) && part.may_drift {
-            return judge(true);
+            return judge(true, true);
         }
-        let mut found = judge(false);
-        if let Some(finding) = found.finding.as_mut().filter(|_| !options.require_rounding) {
-            let coarse = judge(true);
-            finding.is_small = coarse.finding.is_none() && coarse.errors.is_some();
+        let mut found = judge(false, false);
+        let Some(finding) = found.finding.as_mut().filter(|_| !options.require_rounding) else {
+            return found;
+        };
+        match judge(true, true) {
             // Small errors pass, so it is the bias among them that makes the fault.
-            if coarse.finding.as_ref().is_some_and(|one| one.symptom == Symptom::Bias) {
-                found.finding = coarse.finding;
+            Judgement { finding: Some(bias), .. } if bias.symptom == Symptom::Bias => {
+                *finding = bias
             }
+            Judgement { finding: Some(_), .. }
+                if bound.unit == Unit::Steps
+                    && piece.len() == 1
+                    && widened.largest > bound.largest =>
+            {
+                finding.message +=
+                    &format!("; low precision explains {} ({MAX_STEPS})", widened.largest);
+            }
+            Judgement { finding: None, errors: Some(_), .. } => {
+                finding.is_small = true;
+                if bound.unit == Unit::Relative {
+                    let fitting = judge(false, true);
+                    let overflow = "it overflows on values that float16 cannot hold";
+                    finding.message = fitting.finding.map_or(overflow.into(), |one| one.message);
+                    found.errors = fitting.errors;
+                }
+            }
+            _ => {}
         }
         found
     }

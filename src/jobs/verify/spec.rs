@@ -24,7 +24,7 @@ pub struct VerifyOptions {
     /// Judge only these operators: indices, ranges or kinds, such as 6,10-12,CONV_2D
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub operators: Vec<String>,
-    /// The largest error that can be imprecise and no fault [default: 4, or 1024 in 16 bits]
+    /// The largest error that can be imprecise and no fault [default: 10 with weights, else 4; 256 times that in 16 bits]
     #[arg(long, value_name = "N")]
     pub max_steps: Option<u32>,
     /// Count imprecise operators as faults
@@ -59,6 +59,7 @@ impl VerifySpec {
                 if !first.is_engine()
                     && others.iter().all(|other| first.shares_layers_with(other)) =>
             {
+                self.model.load.runtime.compile.require_flashing(first.runtime())?;
                 Ok(first)
             }
             _ => bail!(

@@ -6,8 +6,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use boardcheck_settings::{
-    BF16_TURBO_MODE, COMPUTE_OPTION, DYNAMIC_BACKENDS_PATH, FP16_TURBO_MODE, Setting,
+    BF16_TURBO_MODE, COMPUTE, COMPUTE_OPTION, DYNAMIC_BACKENDS_PATH, FP16_TURBO_MODE, Setting,
 };
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::compile::CompileOptions;
 use super::concealed::{Concealed, Secrets};
 use super::library::RUNTIME_LIBRARY;
-use super::name::RuntimeList;
+use super::name::{RuntimeList, RuntimeName};
 use crate::model::TensorOptions;
 use crate::paths::{PathRole, Paths};
 use crate::values::positive;
@@ -122,6 +123,15 @@ impl RuntimeOptions {
     pub(super) fn time_limit(&self) -> Duration {
         let given = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
         self.compute_timeout.map_or(DEFAULT_TIME_LIMIT, given)
+    }
+
+    /// With no runtime named, the engine would pass in place of the library or the compiled model.
+    pub fn require_runtime(&self, compute: &[RuntimeName]) -> Result<()> {
+        ensure!(
+            self.runtime_library.is_none() || !compute.is_empty(),
+            "the built-in engine does not use {RUNTIME_LIBRARY}: name the library's runtime with {COMPUTE}"
+        );
+        self.compile.require_runtime(compute)
     }
 
     /// A note if options for a worker were given to a `runtime` that has none.

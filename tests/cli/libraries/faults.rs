@@ -52,7 +52,9 @@ fn a_library_that_hangs_or_dies_as_it_loads_ends_the_job() {
 fn no_other_runtime_passes_for_the_library() {
     let scratch = Scratch::new();
     let run = format!("{RUN_DIGITS} --runtime-library libLiteRt.so");
-    scratch.run(&run).exits(0).logs("--runtime-library has no effect on tract");
+    scratch.run(&run).exits(2).logs("name the library's runtime with --compute");
+    let compare = "compare testdata/digits.onnx testdata/digits.onnx -d testdata/digits";
+    scratch.run(&format!("{compare} --runtime-library lib.so")).exits(2).logs("with --compute");
     scratch.run(&format!("{run} -c tflite-micro")).exits(2).logs("has no C API");
 }
 

@@ -19,7 +19,7 @@ fn wrong_arithmetic_is_blamed_on_its_operator_alone() {
         (INT8, "fault=narrow-range tensor=conv2/Relu", 1, "bias"),
         (INT8, "fault=last-value in=MAX_POOL_2D", 2, "error"),
         (FLOAT, "fault=missing-activation tensor=conv1/Relu", 0, "error"),
-        (INT8, "fault=lost-4-bits tensor=conv2/Relu", 1, "error"),
+        (INT8, "fault=lost-6-bits tensor=conv2/Relu", 1, "error"),
     ] {
         let record = verify(&scratch, &format!("{model} {}", planted(options)), 1);
         assert_eq!(record["verdict"], "fault");

@@ -24,9 +24,9 @@ fn small_harmless_errors_pass_unless_the_user_is_stricter() {
 #[ignore = "needs LiteRT"]
 fn users_can_allow_more_steps() {
     let scratch = with_delegate();
-    let command = format!("{INT8} {}", planted("fault=lost-4-bits in=FULLY_CONNECTED"));
-    verify(&scratch, &command, 1);
-    assert_eq!(verify(&scratch, &format!("{command} --max-steps 9"), 0)["verdict"], "imprecise");
+    let command = format!("{INT8} {}", planted("fault=lost-6-bits in=FULLY_CONNECTED"));
+    scratch.run(&format!("verify {command}")).exits(1).prints("explains 10 (--max-steps)");
+    assert_eq!(verify(&scratch, &format!("{command} --max-steps 33"), 0)["verdict"], "imprecise");
 }
 
 #[test]
@@ -49,4 +49,12 @@ fn float16_is_imprecise_unless_it_is_allowed_or_forbidden() {
     assert_eq!(verify(&scratch, &format!("{command} --allow-float16"), 0)["verdict"], "rounding");
     verify(&scratch, &format!("{command} --require-rounding"), 1);
     verify(&scratch, &format!("{FLOAT} {} --allow-float16", planted("fault=shifted-padding")), 1);
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_steady_gain_is_a_fault_although_float16_errs_as_far() {
+    let command = format!("{FLOAT} {}", planted("fault=gain tensor=conv2/Relu"));
+    let record = verify(&with_delegate(), &command, 1);
+    assert_eq!(each(&record["faults"], "symptom"), json!(["bias"]));
 }

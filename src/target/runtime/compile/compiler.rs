@@ -88,7 +88,6 @@ fn attempt(
     board: Option<&str>,
     check: Check,
 ) -> Result<Result<Product, Failure>> {
-    static FLASHING: Mutex<()> = Mutex::new(());
     let (asked, memory) = (&options.compile, &options.compile.memory.0);
     let command = asked.step(runtime, sources.model.format).context("there is no step")?;
     let step = Step::parse(command).map_err(Error::msg)?;
@@ -114,8 +113,7 @@ fn attempt(
         Err(failure) => return Ok(Err(failure)),
     };
     if step.flashes(runtime) {
-        let _alone = lock(&FLASHING);
-        return compiler.run(sources, check);
+        return flash(&compiler, sources, check);
     }
 
     let key = xxh3_128(format!("{} {}", compiler.key, sources.hash()?).as_bytes());
@@ -140,5 +138,24 @@ fn attempt(
         }
         Err(failure) => Some(Err(failure.clone())),
     };
+    Ok(outcome)
+}
+
+/// A flasher that has lost its probe fails as one that rejects a model does. So a rejection counts
+/// only if it still flashes the last model that it took.
+fn flash(compiler: &Compiler, sources: &Sources, check: Check) -> Result<Result<Product, Failure>> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let (_alone, mut flashed) = (lock(&ONE_AT_A_TIME), lock(&compiler.flashed));
+    let outcome = compiler.run(sources, check)?;
+    match (&outcome, &*flashed) {
+        (Ok(_), _) => *flashed = Some(sources.clone()),
+        (Err(Failure::Rejected(reason)), Some(last))
+            if last.hash()? == sources.hash()? || compiler.run(last, check)?.is_err() =>
+        {
+            let cause = format!("the step no longer flashes a model that it took before: {reason}");
+            return Ok(Err(Failure::Broken(cause)));
+        }
+        _ => {}
+    }
     Ok(outcome)
 }

@@ -112,6 +112,22 @@ impl CompileOptions {
         }
     }
 
+    /// Whether each load puts its model on the device that `runtime` stands for.
+    pub fn flashes(&self, runtime: &str) -> bool {
+        let step = self.compile.as_deref().and_then(|command| Step::parse(command).ok());
+        step.is_some_and(|step| step.flashes(runtime))
+    }
+
+    /// Refuses a device that would keep its own model while it is given others.
+    pub fn require_flashing(&self, runtime: &str) -> Result<()> {
+        ensure!(
+            self.flashes(runtime) || !Step::always_flashes(runtime),
+            "verify puts each piece of a model on the device: give a {COMPILE} command that builds \
+             and flashes the firmware"
+        );
+        Ok(())
+    }
+
     pub(super) fn may_compile_for(&self, runtime: &str) -> bool {
         let reads_sources = [RuntimeName::default().runtime(), "scores"].contains(&runtime);
         !reads_sources && (self.compile.is_some() || runtime == IREE)

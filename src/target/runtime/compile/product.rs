@@ -38,6 +38,14 @@ pub struct Sources {
     pub side_files: Vec<(PathBuf, PathBuf)>,
 }
 
+impl Clone for Sources {
+    fn clone(&self) -> Self {
+        let ModelFile { path, format, bytes } = &self.model;
+        let model = ModelFile { path: path.clone(), format: *format, bytes: bytes.clone() };
+        Self { model, side_files: self.side_files.clone() }
+    }
+}
+
 impl Sources {
     pub fn of(file: &ModelFile) -> Result<Self> {
         let folder = file.path.parent().unwrap_or(&file.path);

@@ -5,11 +5,13 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use tempfile::TempDir;
+use walkdir::WalkDir;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::compiler::Failure;
@@ -30,6 +32,8 @@ pub type Check<'a> = &'a dyn Fn() -> Result<()>;
 pub struct Compiler {
     /// Differs whenever the same source may give another product.
     pub key: String,
+    /// The last model that the step put on a device.
+    pub flashed: Mutex<Option<Sources>>,
     named: Option<Named>,
     stages: Vec<Stage>,
     facts: Compilation,
@@ -85,8 +89,17 @@ impl Compiler {
             cached: false,
         };
         let (key, limit) = (String::new(), options.compile.time_limit());
-        Self { key, named: step.named, stages, facts, secrets, folder, limit }
-            .identified(step, check)
+        Self {
+            key,
+            flashed: Mutex::default(),
+            named: step.named,
+            stages,
+            facts,
+            secrets,
+            folder,
+            limit,
+        }
+        .identified(step, check)
     }
 
     fn identified(mut self, step: &Step, check: Check) -> Result<Result<Self, Failure>> {
@@ -122,7 +135,19 @@ impl Compiler {
         let Host { cpu, features, .. } = Host::detect();
         // A command such as `make` is another one in each folder.
         let folder = step.named.is_none().then_some(&self.folder);
-        self.key = format!("{:?}", (&self.stages, parts, installed, cpu, features, folder));
+        // Such as calibration data, which may be too large to read.
+        let named = step.values().filter(|value| Path::new(value).file_name().is_some());
+        let folders = named.map(|value| self.folder.join(value)).filter(|path| path.is_dir());
+        let entries =
+            folders.flat_map(|folder| WalkDir::new(folder).follow_links(true).sort_by_file_name());
+        parts.extend(entries.flatten().filter_map(|entry| {
+            let state = entry.metadata().ok()?;
+            Some(format!("{:?}", (entry.path(), state.len(), state.modified().ok())))
+        }));
+        self.key = format!(
+            "{:?}",
+            (&self.stages, xxh3_64(parts.join(" ").as_bytes()), installed, cpu, features, folder)
+        );
         Ok(Ok(self))
     }
 

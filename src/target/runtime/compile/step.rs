@@ -23,6 +23,13 @@ pub struct Step {
 impl Step {
     pub fn parse(command: &str) -> Result<Self, String> {
         let words = shlex::split(command).ok_or("a quote is not closed")?;
+        if let Some(word) =
+            words.iter().find(|word| ["<", ">", "|", "&&", ";"].contains(&word.as_str()))
+        {
+            return Err(format!(
+                "no shell runs the command, so `{word}` does nothing: put it in a script"
+            ));
+        }
         let has = |placeholder| words.iter().skip(1).any(|word| word.contains(placeholder));
         let named = words.first().filter(|_| !has(MODEL) && !has(OUTPUT));
         let named = named.and_then(|program| Named::called(Path::new(program).file_name()?));
