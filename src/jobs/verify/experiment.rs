@@ -3,22 +3,17 @@
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
-use boardcheck_settings::Setting;
 
-use super::bias::Cells;
-use super::bounds::{BIAS, Bound};
-use super::errors::{Finding, Judge, Judgement, Trial};
+use super::errors::{Finding, Judgement, Trial};
 use super::runner::{self, Runner, Tensors};
-
 use super::subject::Subject;
 use crate::interrupt::{Interrupted, NotStarted, OutOfStep};
 use crate::metrics::is_same_answer;
 use crate::model::Format;
-use crate::record::verification::{Errors, Symptom, Unit, Verdict};
+use crate::record::verification::{Errors, Symptom, Verdict};
 use crate::target::runtime::{self, Model, RuntimeFacts, WorkerFault};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
-const MAX_STEPS: Setting = Setting::named("max_steps");
 /// How many inputs are given a second time.
 pub const REPEATS: usize = 3;
 
@@ -214,7 +209,7 @@ impl Subject<'_> {
             errors: seen.errors,
             exceeds_own_bound: seen.exceeds_own_bound,
             finding: seen.finding,
-        } = self.judge(&seen.part, info, cases, &seen.answers);
+        } = self.grade(&seen.part, info, cases, &seen.answers);
 
         let trial = seen.finding.as_ref().map(|finding| &finding.trial);
         let worst = trial.and_then(|trial| Some((trial.inputs.clone(), trial.actual.clone()?)));
@@ -224,86 +219,6 @@ impl Subject<'_> {
         // After other inputs and then after itself, so a late answer cannot be the same each time.
         let others = seen.answers.iter().take(REPEATS).rev();
         repeat(runner, info, others.chain(&worst).chain(&worst))
-    }
-
-    /// Holds `answers` to rounding, and if they are beyond it, to hardware of lower precision.
-    fn judge(
-        &self,
-        part: &Part,
-        info: &TensorInfo,
-        cases: &[Case],
-        answers: &[Answer],
-    ) -> Judgement {
-        let (Part { piece, output, .. }, options) = (part, &self.job.options);
-        let last = &self.cutter.operators[part.last()];
-        let mut bound = match self.references.get(output) {
-            Some(&(_, bound)) => bound,
-            None => Bound::of(last, &[], info, self.job.allows_float16()),
-        };
-        if piece.len() > 1 {
-            bound.bias = bound.bias.map(|steps| steps.max(BIAS));
-        }
-        // ONNX's convolutions put the channels before the rows, and all else has them last.
-        let axis = if last.kind.contains("Conv") { 1 } else { info.shape.len().saturating_sub(1) };
-        let names = self.cutter.inputs(piece);
-        let widened = bound.widened(options.max_steps);
-        let judge = |is_coarse: bool, fits_float16: bool| {
-            let judge = Judge {
-                bound: if is_coarse { widened } else { bound },
-                spread: &|inputs, effort| self.spread(part, inputs, effort, is_coarse),
-                precise: &|inputs| self.in_float64(part, inputs),
-            };
-            // Float16 may overflow where float32 does not.
-            let is_defined = |((inputs, expected), _): &(&Case, _)| {
-                let inputs = names.iter().filter_map(|&name| Some(&**inputs.get(name)?));
-                !fits_float16 || expected.as_ref().is_some_and(|one| widened.covers(inputs, one))
-            };
-            judge.judge(cases.iter().zip(answers).filter(is_defined), Cells::new(info, axis))
-        };
-        // What its operators have shown alone is no news in a piece.
-        let is_imprecise = |&place: &usize| self.operators[place].verdict == Verdict::Imprecise;
-        if piece.iter().any(is_imprecise) && part.may_drift {
-            return judge(true, true);
-        }
-        let mut found = judge(false, false);
-        let Some(finding) = found.finding.as_mut().filter(|_| !options.require_rounding) else {
-            return found;
-        };
-        match judge(true, true) {
-            // Small errors pass, so it is the bias among them that makes the fault.
-            Judgement { finding: Some(bias), .. } if bias.symptom == Symptom::Bias => {
-                *finding = bias
-            }
-            Judgement { finding: Some(_), .. }
-                if bound.unit == Unit::Steps
-                    && piece.len() == 1
-                    && widened.largest > bound.largest =>
-            {
-                finding.message +=
-                    &format!("; low precision explains {} ({MAX_STEPS})", widened.largest);
-            }
-            Judgement { finding: None, errors: Some(_), .. } => {
-                finding.is_small = true;
-                if bound.unit == Unit::Relative {
-                    let fitting = judge(false, true);
-                    let overflow = "it overflows on values that float16 cannot hold";
-                    finding.message = fitting.finding.map_or(overflow.into(), |one| one.message);
-                    found.errors = fitting.errors;
-                }
-            }
-            _ => {}
-        }
-        found
-    }
-
-    /// Only an operator alone is held to the engine, which may be the one that is off.
-    fn in_float64(&self, part: &Part, inputs: &Tensors) -> Option<Vec<f64>> {
-        if part.piece.len() > 1 || part.in_file.is_some() {
-            return None;
-        }
-        let file = self.cutter.cut(&part.piece, &self.known).ok()?;
-        let inputs = Vec::from_iter(inputs.iter().map(|(name, tensor)| (&**name, &**tensor)));
-        boardcheck_engine::precise::evaluate(&file, &inputs, &part.output).ok()
     }
 }
 

@@ -8,6 +8,7 @@ mod choice;
 mod effect;
 mod errors;
 mod experiment;
+mod grading;
 mod inputs;
 mod numbers;
 mod pieces;
