@@ -31,7 +31,7 @@ static const char *const KINDS[] = {
 static const char *const FAULTS[] = {
     "dropped-bias", "last-bias", "one-scale", "ignored-zero-point", "truncation", "floor",
     "missing-activation", "shifted-padding", "16-bit-accumulator", "saturating-accumulator",
-    "no-saturation", "narrow-range", "last-value", "half-precision", "lost-2-bits", "lost-6-bits", "gain",
+    "no-saturation", "narrow-range", "last-value", "half-precision", "lost-2-bits", "lost-6-bits", "jitter", "gain",
     "reused-buffer",
     "crash", "crash-at-load", "hang", "error",
 };

@@ -82,6 +82,8 @@ static void store(const Call *call, int index, double real, int activation) {
     steps = fmin(fmax(steps, round(low / output->scale)), round(high / output->scale));
     if (has(call, "last-value") && index == count(output) - 1) steps = 0;
     double least = output->type == INT8 ? -128 : 0, value = steps + output->zero_point;
+    /* Away from the ends, where it would lean one way. */
+    if (has(call, "jitter") && fabs(value - least - 128) < 100) value += rint(12 * sin(real * 1e6));
     if (has(call, "narrow-range")) value = fmax(value, least + 1);
     if (!has(call, "no-saturation")) value = fmin(fmax(value, least), least + 255);
     ((uint8_t *)output->data)[index] = (uint8_t)(int64_t)value;

@@ -40,7 +40,7 @@ struct Noise {
     random: Random,
     /// The way that all floats move, as rounding does to a flat region.
     steady: Option<f64>,
-    /// Whether floats have only float16's precision.
+    /// Whether the hardware may have a lower precision.
     is_coarse: bool,
 }
 
@@ -93,7 +93,10 @@ impl Subject<'_> {
     ) -> Result<Vec<f64>> {
         let mut tensors = inputs.clone();
         for &place in piece {
-            let operator = &self.cutter.operators[place];
+            let (operator, row) = (&self.cutter.operators[place], &self.operators[place]);
+            // In a piece, an operator is only as imprecise as it has been alone.
+            let is_coarse = noise.as_ref().is_some_and(|noise| noise.is_coarse);
+            let shown = row.errors.filter(|_| is_coarse && row.verdict == Verdict::Imprecise);
             for output in &operator.outputs {
                 let Some((engine, bound)) = self.references.get(output) else { continue };
                 let mut given = Tensors::new();
@@ -102,8 +105,16 @@ impl Subject<'_> {
                     if let Some(noise) = &mut noise
                         && numbers::is_float(tensor.element_type())
                     {
-                        let bound = if noise.is_coarse { bound.widened(None) } else { *bound };
-                        tensor = noise.floats(&tensor, bound.input_precision);
+                        let precision = match shown {
+                            _ if noise.is_coarse && piece.len() == 1 => {
+                                bound.widened(None).input_precision
+                            }
+                            Some(errors) if errors.unit == Unit::Relative => {
+                                errors.largest.max(bound.input_precision)
+                            }
+                            _ => bound.input_precision,
+                        };
+                        tensor = noise.floats(&tensor, precision);
                     }
                     given.insert(name.clone(), tensor);
                 }
@@ -111,10 +122,8 @@ impl Subject<'_> {
                 // An operator alone has its own bound for this.
                 let rounds = bound.unit == Unit::Steps && bound.largest > 0.0 && piece.len() > 1;
                 if let Some(noise) = noise.as_mut().filter(|_| rounds) {
-                    let is_imprecise =
-                        noise.is_coarse && self.operators[place].verdict == Verdict::Imprecise;
                     value = noise
-                        .integers(&value, bound.largest * if is_imprecise { 2.0 } else { 1.0 });
+                        .integers(&value, bound.largest * if shown.is_some() { 2.0 } else { 1.0 });
                 }
                 tensors.insert(output.clone(), value);
             }

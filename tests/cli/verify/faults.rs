@@ -9,7 +9,7 @@ use super::{FLOAT, INT8, each, planted, verify, with_delegate};
 fn wrong_arithmetic_is_blamed_on_its_operator_alone() {
     let scratch = with_delegate();
     for (model, options, operator, symptom) in [
-        (INT8, "fault=dropped-bias tensor=conv2/Relu", 1, "error"),
+        (INT8, "fault=dropped-bias tensor=conv2/Relu", 1, "bias"),
         (INT8, "fault=one-scale tensor=conv1/Relu", 0, "error"),
         (INT8, "fault=ignored-zero-point in=FULLY_CONNECTED", 4, "error"),
         (INT8, "fault=shifted-padding tensor=conv1/Relu", 0, "error"),

@@ -24,9 +24,9 @@ fn small_harmless_errors_pass_unless_the_user_is_stricter() {
 #[ignore = "needs LiteRT"]
 fn users_can_allow_more_steps() {
     let scratch = with_delegate();
-    let command = format!("{INT8} {}", planted("fault=lost-6-bits in=FULLY_CONNECTED"));
+    let command = format!("{INT8} {}", planted("fault=jitter in=FULLY_CONNECTED"));
     scratch.run(&format!("verify {command}")).exits(1).prints("explains 10 (--max-steps)");
-    assert_eq!(verify(&scratch, &format!("{command} --max-steps 33"), 0)["verdict"], "imprecise");
+    assert_eq!(verify(&scratch, &format!("{command} --max-steps 13"), 0)["verdict"], "imprecise");
 }
 
 #[test]
