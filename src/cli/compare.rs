@@ -50,7 +50,7 @@ pub struct Args {
     a: PathBuf,
     /// The model, record or benchmark to judge against it, or a device's scores: a .npy file or a folder
     b: PathBuf,
-    /// Compare the two models' intermediate tensors too, and find where the damage starts
+    /// Compare the two models' intermediate tensors too, and find the cause of the damage by undoing it
     #[arg(long)]
     layers: bool,
     #[command(flatten)]

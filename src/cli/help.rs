@@ -6,7 +6,7 @@ use clap::Command;
 use itertools::Itertools;
 
 /// For the commands whose flags would not fit one screen.
-const EVERYDAY: [(&str, &str); 8] = [
+const EVERYDAY: [(&str, &str); 9] = [
     (
         "run",
         "data-dir labels class-names normalize crop compute sample min-accuracy baseline json html board",
@@ -15,6 +15,7 @@ const EVERYDAY: [(&str, &str); 8] = [
         "compare",
         "data-dir labels normalize layers compute-b max-drop min-agreement exact json html board-b",
     ),
+    ("recover", "data-dir labels normalize crop max-drop allow output recipe json html"),
     ("verify", "compute compute-option data-dir allow-float16 max-unjudged json html repro board"),
     ("diagnose", "data-dir labels class-names iterations json"),
     ("bench", "compute threads taskset batch data-dir max-latency-ms json html board"),

@@ -14,6 +14,7 @@ mod info;
 mod inspect;
 mod manual;
 mod merge;
+mod recover;
 pub mod report;
 mod run;
 mod side_flags;
@@ -56,6 +57,8 @@ enum Command {
     Inspect(Box<inspect::Args>),
     /// Compare two models, runtimes or records, case by case and layer by layer.
     Compare(Box<compare::Args>),
+    /// Win back the accuracy that a quantized model has lost, with the least change.
+    Recover(Box<recover::Args>),
     /// Tell whether a runtime's differences are rounding or a fault, and in which operator.
     Verify(Box<verify::Args>),
     /// Find the preprocessing and label offset that a model expects.
@@ -90,6 +93,7 @@ impl Command {
             Command::Run(args) => run::execute(*args),
             Command::Inspect(args) => inspect::execute(*args),
             Command::Compare(args) => compare::execute(*args),
+            Command::Recover(args) => recover::execute(*args),
             Command::Verify(args) => verify::execute(*args),
             Command::Diagnose(args) => diagnose::execute(*args),
             Command::Bench(args) => bench::execute(*args),

@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::blocks::{Report, number, text};
 use super::html::plot::{Mark, Plot, Scale};
-use super::terminal;
 use super::words::{bytes, percent, shortened};
+use super::{causes, terminal};
 use crate::engine::Workload;
 use crate::engine::memory::LayerMemory;
 use crate::jobs::inspect::{Inspection, Support};
@@ -63,6 +63,7 @@ pub fn describe(report: &mut Report, inspection: &Inspection) {
     report.facts("Operators", operators.map(|(name, count)| format!("{count:>width$} {name}")));
     report.facts("Metadata", description.properties.iter().map(property));
     report.facts("Runtimes", runtimes(&inspection.backends));
+    report.notes(causes::clipped_biases(&inspection.clipped_biases));
     if let Some(peak) = footprint.activation_bytes {
         layers(report, &inspection.layers, peak);
     }

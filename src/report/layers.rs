@@ -3,38 +3,70 @@
 use itertools::Itertools;
 
 use super::blocks::{Report, Tone, number, optional, text};
+use super::causes::{self, span};
 use super::html::plot::{Mark, Plot, Scale};
-use super::words::{percent, shortened};
+use super::places::{self, decibels, short_name};
+use super::words::{counted, percent};
 use crate::metrics::Deviation;
+use crate::model::edit::source_name;
 use crate::record::comparison::{DamageCause, LayerSide, Layers, PairedBy, RangeFit};
 
-const RANKED: usize = 5;
-/// Between two float models, errors are far smaller, and there is nothing to keep in float.
+/// Of a longer table, the terminal shows only the rows of the most harmful layers.
+const WHOLE_TABLE: usize = 40;
+const LEADING_ROWS: usize = 12;
+/// Between two float models, errors are far smaller, and there is nothing to rank.
 const NOTABLE_DB: f64 = 70.0;
 
 pub fn describe(report: &mut Report, layers: &Layers) {
-    report.plots("SQNR by layer", plot(layers));
-    report.fold("Layers (errors are in quantization steps)", |part| table(part, layers));
-    if are_forms_of_one_model(layers) {
-        let notable = layers.by_gain().into_iter().filter(|(_, level)| *level < NOTABLE_DB);
-        let rows = notable.take(RANKED).map(|(pair, level)| {
-            let left = number("SQNR that it alone leaves in the logits", decibels(Some(level)));
-            vec![left, text("Layer", described(&pair.b))]
-        });
-        report.table("gains", "Layers that would gain most from staying in float", rows);
+    let conclusion = verdict(layers).into_iter().chain(input_range(layers));
+    let is_named = layers.damage.is_some_and(|it| it.cause == DamageCause::ClippedBiases);
+    let biases = causes::clipped_biases(&layers.clipped_biases).filter(|_| !is_named);
+    conclusion.chain(biases).for_each(|line| report.text(line));
+    let effects = layers.effects();
+    if are_forms_of_one_model(layers)
+        && effects.iter().any(|it| it.sqnr_db.is_some_and(|it| it < NOTABLE_DB))
+    {
+        places::ranking(report, &effects);
     }
-    let conclusion = verdict(layers).into_iter().chain(misfits(layers)).chain(input_range(layers));
-    conclusion.for_each(|line| report.text(line));
+    report.plots("SQNR by layer", plot(layers));
+    let (shown, all) = (shown_rows(report, layers), layers.pairs.len());
+    let cases =
+        layers.cases.map(|cases| format!(", on {}", counted(cases, "case"))).unwrap_or_default();
+    let part = if shown.len() < all {
+        format!("{} of {all} layers, of which --html has all", shown.len())
+    } else {
+        "Layers".into()
+    };
+    report.fold(&format!("{part}{cases} (errors are in quantization steps)"), |part| {
+        table(part, layers, &shown)
+    });
 }
 
-fn table(report: &mut Report, layers: &Layers) {
+fn shown_rows(report: &Report, layers: &Layers) -> Vec<usize> {
+    let all = 0..layers.pairs.len();
+    if report.is_page() || all.len() <= WHOLE_TABLE {
+        return all.collect();
+    }
+    let ranked = layers.effects().into_iter().filter_map(|effect| {
+        layers.pairs.iter().position(|pair| {
+            [&pair.b, &pair.a].iter().any(|it| source_name(&it.name) == effect.place.name)
+        })
+    });
+    let named = layers.damage.map(|damage| damage.pair).into_iter().chain(layers.weakest);
+    named.chain(ranked).unique().take(LEADING_ROWS).sorted().collect()
+}
+
+fn table(report: &mut Report, layers: &Layers, shown: &[usize]) {
     let is_page = report.is_page();
-    let rows = layers.pairs.iter().enumerate().map(|(index, pair)| {
-        let is_start = layers.damage.is_some_and(|damage| damage.pair == index);
+    let rows = shown.iter().map(|&index| {
+        let (pair, is_start) =
+            (&layers.pairs[index], layers.damage.is_some_and(|it| it.pair == index));
         let (steps, ranges) = (pair.steps, pair.calibration);
         let misfit = ranges.filter(|ranges| ranges.fit != RangeFit::Fits).map(|_| Tone::Bad);
+        let paired_by = if pair.paired_by == PairedBy::Name { "name" } else { "structure" };
         vec![
-            number("Layer", index + 1),
+            number("Layer", index + 1).shown_if(is_page),
+            optional("Index", pair.b.index).shown_if(!is_page),
             text("Operator", &pair.b.operator),
             number("SQNR", sqnr(&pair.deviation)).marked_if(is_start),
             optional("Own SQNR", pair.own.map(|own| decibels(own.sqnr_db))),
@@ -42,17 +74,19 @@ fn table(report: &mut Report, layers: &Layers) {
             optional("Largest", steps.map(|steps| format!("{:.1}", steps.max))),
             optional("Saturated", pair.range().map(|range| percent(range.saturated))),
             optional("Range used", pair.range().map(|range| percent(range.used))),
-            optional("Calibrated", ranges.map(|ranges| span(ranges.calibrated))).shown_if(is_page),
+            optional("Calibrated", ranges.map(|it| span(it.calibrated)))
+                .toned(misfit)
+                .shown_if(is_page),
             optional("Reached", ranges.map(|ranges| span(ranges.reached))).shown_if(is_page),
-            optional("Range", ranges.map(|ranges| ranges.fit)).toned(misfit),
-            text("Paired by", if pair.paired_by == PairedBy::Name { "name" } else { "structure" }),
-            text("Tensor", if is_page { pair.b.name.clone() } else { short_name(&pair.b) }),
+            text("Paired by", paired_by),
+            optional("Index", pair.b.index).shown_if(is_page),
+            text("Tensor", if is_page { pair.b.name.clone() } else { short_name(&pair.b.name) }),
         ]
     });
     report.table("layers", "", rows);
     for (side, unpaired) in [("A", &layers.only_a), ("B", &layers.only_b)] {
         let title = format!("Tensors of {side} without a partner");
-        report.list(&title, report.most([20, usize::MAX]), unpaired.iter().map(described));
+        report.list(&title, report.most([8, usize::MAX]), unpaired.iter().map(described));
     }
 }
 
@@ -80,56 +114,24 @@ pub fn sqnr(deviation: &Deviation) -> String {
     if deviation.not_finite > 0 { "not finite".into() } else { decibels(deviation.sqnr_db) }
 }
 
-fn decibels(level: Option<f64>) -> String {
-    level.map_or("exact".into(), |level| format!("{level:.1} dB"))
-}
-
-/// Both ends, with three significant digits.
-fn span(ends: [f32; 2]) -> String {
-    let rounded = |end: &f32| format!("{end:.2e}").parse().unwrap_or(*end);
-    ends.iter().map(rounded).join(" to ")
-}
-
 /// Where the damage starts and why, or that there is none.
 fn verdict(layers: &Layers) -> Vec<String> {
-    let with_level = |index: usize| {
-        let pair = &layers.pairs[index];
-        format!("{}: {}.", described(&pair.b), sqnr(&pair.deviation))
-    };
-    let Some(damage) = layers.damage else {
-        return vec![match layers.weakest.map(with_level) {
-            Some(weakest) => format!("No layer does lasting damage. The weakest is {weakest}"),
-            None if layers.pairs.is_empty() => "The two graphs have no layer in common.".into(),
-            None => "The paired layers are equal.".into(),
-        }];
-    };
-    let start = match damage.cause {
-        DamageCause::TrainedApart => "The two models differ from the start, at",
-        _ => "The damage starts at",
-    };
-    let mut lines = vec![format!("{start} {}", with_level(damage.pair))];
-    if let DamageCause::Clipping | DamageCause::CoarseSteps = damage.cause
-        && let Some(ranges) = layers.pairs[damage.pair].calibration
-    {
-        let (calibrated, reached) = (span(ranges.calibrated), span(ranges.reached));
-        lines.push(format!(
-            "It is calibrated for {calibrated}, and the other model's values there span {reached}."
-        ));
+    if let Some(damage) = layers.damage {
+        return causes::verdict(
+            &layers.pairs[damage.pair].b.place(),
+            damage.cause,
+            layers.proof.as_ref(),
+        );
     }
-    lines.extend(damage.cause.explanation().lines().map(String::from));
-    lines
-}
-
-/// How many ranges do not fit, which tells one bad layer from bad calibration data.
-fn misfits(layers: &Layers) -> Option<String> {
-    let fits = layers.pairs.iter().filter_map(|pair| Some(pair.calibration?.fit)).collect_vec();
-    let counts = [RangeFit::TooNarrow, RangeFit::TooWide].into_iter().filter_map(|misfit| {
-        let count = fits.iter().filter(|&&fit| fit == misfit).count();
-        (count > 0).then(|| format!("{count} {} {misfit}", if count == 1 { "is" } else { "are" }))
-    });
-    let counts = counts.collect_vec().join(" and ");
-    (!counts.is_empty() && are_forms_of_one_model(layers))
-        .then(|| format!("Of {} calibrated ranges, {counts}.", fits.len()))
+    vec![match layers.weakest.map(|index| &layers.pairs[index]) {
+        Some(pair) => format!(
+            "No layer does lasting damage. The weakest is {}: {}.",
+            described(&pair.b),
+            sqnr(&pair.deviation)
+        ),
+        None if layers.pairs.is_empty() => "The two graphs have no layer in common.".into(),
+        None => "The paired layers are equal.".into(),
+    }]
 }
 
 /// A model that was calibrated on wrongly scaled images looks sound on images that are scaled so.
@@ -149,10 +151,5 @@ fn input_range(layers: &Layers) -> Option<String> {
 }
 
 fn described(layer: &LayerSide) -> String {
-    format!("'{}' ({} {:?})", short_name(layer), layer.operator, layer.shape)
-}
-
-/// TFLite joins the names of fused operators with semicolons.
-fn short_name(LayerSide { name, .. }: &LayerSide) -> String {
-    shortened(name.split(';').next().unwrap_or(name), 44)
+    places::described(&layer.place())
 }

@@ -1,22 +1,24 @@
 //! Runs two models side by side, on cases that are read and decoded once.
 
+use std::cell::RefCell;
+
 use anyhow::{Context, Error, Result};
 use itertools::{Itertools, izip};
 
-use super::layers::{LayerSums, Tracer};
-use crate::judge::{self, ClassMap, ComparisonGates};
+use super::layers;
+use crate::judge::{self, ClassMap, ComparisonGates, Gates};
 use crate::metrics::ErrorSums;
 use crate::record::comparison::Comparison;
 use crate::resolve::SIDES;
 use crate::run::{Event, Recorder, Repeater, Run, Scored, for_each_in_order};
 
 /// What both models made of one case, or why it could not be read.
-type Step = Result<([Scored; 2], LayerSums), (usize, Error)>;
+type Step = Result<[Scored; 2], (usize, Error)>;
 
 /// Takes two runs that differ only in their models. An error from `progress` ends the work.
 pub fn in_step(
     runs: [&Run; 2],
-    layers: bool,
+    by_layer: bool,
     gates: &ComparisonGates,
     progress: &mut dyn FnMut(usize, usize) -> Result<()>,
 ) -> Result<Comparison> {
@@ -24,46 +26,44 @@ pub fn in_step(
     let [a_labels, b_labels] = setups.map(|side| side.subject.labels.iter().flatten().copied());
     let classes = ClassMap::new(headers[0], headers[1], &a_labels.zip(b_labels).collect_vec())?;
     gates.check_fits(headers)?;
-    let tracer = layers.then(|| Tracer::of(setups)).transpose()?;
+    let progress = RefCell::new(progress);
+    let check_interrupt = &|| progress.borrow_mut()(a.ids.len(), a.ids.len());
+    let tracer = by_layer.then(|| layers::Tracer::of(setups, check_interrupt)).transpose()?;
 
     let (mut recorders, mut repeaters) =
         ([Recorder::default(), Recorder::default()], setups.map(Repeater::new));
     izip!(&mut recorders, headers)
         .for_each(|(side, header)| side.add(Event::Started(Box::new(header.clone()))));
-    let (mut scores, mut sums) = (ErrorSums::default(), LayerSums::default());
+    let mut scores = ErrorSums::default();
     let prepare = |id| -> Result<_> {
         let (sample, hash) = a.feed.dataset.sample(id)?;
-        let inputs = [a.feed.prepare(id, &sample)?, b.feed.prepare(id, &sample)?];
-        let [one, other] = inputs.clone();
-        Ok(([a.prepared(id, one, hash)?, b.prepared(id, other, hash)?], inputs))
+        let [one, other] = [a.feed.prepare(id, &sample)?, b.feed.prepare(id, &sample)?];
+        Ok([a.prepared(id, one, hash)?, b.prepared(id, other, hash)?])
     };
     for_each_in_order(
         &a.ids,
         headers[0].settings.jobs.min(headers[1].settings.jobs),
         || {
             let [a, b] = setups.map(|setup| setup.classifier().model.session());
-            Ok(([a?, b?], tracer.as_ref().map(Tracer::sessions).transpose()?))
+            Ok([a?, b?])
         },
-        |(sessions, tracing), &id| -> Result<Step> {
-            let (cases, inputs) = match prepare(id) {
+        |sessions, &id| -> Result<Step> {
+            let cases = match prepare(id) {
                 Ok(prepared) => prepared,
                 Err(error) => return Ok(Err((id, error))),
             };
             let [a, b] = [0, 1].map(|side| {
                 setups[side].run_case(&mut *sessions[side], &cases[side]).context(SIDES[side])
             });
-            let tracing = tracer.as_ref().zip(tracing.as_mut());
-            let traced = tracing.map(|(tracer, sessions)| tracer.measure(sessions, &inputs));
-            Ok(Ok(([a?, b?], traced.transpose()?.unwrap_or_default())))
+            Ok(Ok([a?, b?]))
         },
         // Summing in the order of the cases keeps the figures independent of the threads.
         |step| {
             match step {
-                Ok((sides, layers)) => {
+                Ok(sides) => {
                     let [a, b] = &sides;
                     let pairs = classes.pairs().map(|(i, j)| (a.dequantized[i], b.dequantized[j]));
                     scores.add(&ErrorSums::of(pairs));
-                    sums.add(layers);
                     let is_flipped = a.case.best_class().and_then(|class| classes.in_b(class))
                         != b.case.best_class();
                     for (side, recorder, repeater) in izip!(sides, &mut recorders, &mut repeaters) {
@@ -76,7 +76,7 @@ pub fn in_step(
                     recorders.iter_mut().for_each(|side| side.add(skipped.clone()));
                 }
             }
-            progress(recorders[0].finished(), a.ids.len())
+            progress.borrow_mut()(recorders[0].finished(), a.ids.len())
         },
     )?;
     for (recorder, repeater, name) in izip!(&mut recorders, repeaters, SIDES) {
@@ -85,9 +85,15 @@ pub fn in_step(
         }
     }
     let [a, b] = recorders.map(Recorder::finish);
-    let layers = tracer.as_ref().map(|tracer| tracer.finish(&sums)).transpose()?;
     let borrows = setups.map(|side| Some(side.plan.borrows_model));
-    let comparison =
+    let mut comparison =
         super::judged([a?, b?], borrows, |[a, b]| judge::compare(a, b, gates, Some(scores)))?;
-    Ok(Comparison { layers, ..comparison })
+    let is_watched = by_layer || gates.any();
+    let overflow =
+        is_watched.then(|| layers::overflow(setups[1], check_interrupt)).transpose()?.flatten();
+    comparison
+        .checks
+        .extend(overflow.as_ref().filter(|_| gates.any()).and_then(judge::float16_range));
+    let examine = |tracer| layers::examine(tracer, &comparison, overflow);
+    Ok(Comparison { layers: tracer.map(examine).transpose()?, ..comparison })
 }

@@ -1,7 +1,7 @@
 //! Compares two sides, each a model or a saved run, case by case and layer by layer.
 //!
 //! Every side comes down to a run record, and two of those are judged. Two models on one machine
-//! run in step, so that each case is decoded once and all of its scores and layers can be compared.
+//! run in step, so that each case is decoded once and all of its scores can be compared.
 
 mod in_step;
 mod layers;

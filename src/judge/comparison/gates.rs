@@ -9,7 +9,7 @@ use crate::judge::drift::Drift;
 use crate::judge::shared::{SharedGates, require_every_class};
 use crate::judge::verdicts::{Gates, ROUNDING_ADVICE, Sample};
 use crate::metrics::{Estimate, is_near_chance};
-use crate::record::comparison::{Accuracy, Comparison, FlipKind, Hashes};
+use crate::record::comparison::{Accuracy, Comparison, FlipKind, Hashes, Proof};
 use crate::record::{Check, Header};
 use crate::values::fraction;
 
@@ -132,6 +132,18 @@ fn agreement(comparison: &Comparison, limit: f64, sample: Sample) -> Check {
         );
     }
     check
+}
+
+/// The failure of a model whose figures hold only where float16 is computed in float32.
+pub fn float16_range(overflow: &Proof) -> Option<Check> {
+    let message = format!(
+        "B's tensor '{}' does not fit float16, which spoils {} of {} predictions on a device that \
+         computes in float16: keep that operator in float32",
+        overflow.culprits.first()?.place.name,
+        overflow.flips[0],
+        overflow.cases
+    );
+    Some(Check::none_allowed("float16-range", overflow.flips[0], message))
 }
 
 fn exact(comparison: &Comparison) -> Check {

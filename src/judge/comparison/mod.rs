@@ -12,7 +12,7 @@ use boardcheck_settings::{MULTI_LABEL, NORMALIZE};
 use itertools::Itertools;
 
 pub use self::class_map::ClassMap;
-pub use self::gates::{ChangeGates, ComparisonGates};
+pub use self::gates::{ChangeGates, ComparisonGates, float16_range};
 use self::pairing::Pairing;
 pub use self::pairing::has_same_listing;
 use super::drift::Drift;
@@ -145,10 +145,15 @@ fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Ve
             notes.push(format!("{side} skipped {count} unreadable cases, first {}", first.reason));
         }
         if record.is_near_chance() {
-            notes.push(format!(
-                "{side} scores near chance, so the comparison says little: check its preprocessing \
-                 with `boardcheck diagnose`"
-            ));
+            let is_sound = sides[0].has_labels() && !sides[0].is_near_chance();
+            notes.push(match is_sound && are_fed_alike(sides.map(|side| &side.header)) {
+                true => "B scores near chance on the inputs that A gets right: --layers finds why"
+                    .into(),
+                false => format!(
+                    "{side} scores near chance, so the comparison says little: check its \
+                     preprocessing with `boardcheck diagnose`"
+                ),
+            });
         }
     }
     let [a, b] = sides.map(|side| &side.header);
@@ -159,6 +164,19 @@ fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Ve
         ));
     }
     notes
+}
+
+/// Whether both models got the same real values, in whatever layout and type.
+fn are_fed_alike([a, b]: [&Header; 2]) -> bool {
+    let (Preprocessing::Image(one), Preprocessing::Image(other)) =
+        (&a.preprocessing, &b.preprocessing)
+    else {
+        return a.preprocessing == b.preprocessing;
+    };
+    let real = Normalization::of_steps(one, &a.model.input)
+        .zip(Normalization::of_steps(other, &b.model.input));
+    real.is_some_and(|(a, b)| a.is_like(&b))
+        && (one.crop, one.bgr, one.orient) == (other.crop, other.bgr, other.orient)
 }
 
 /// Gives a side that ran without ground truth the other's.

@@ -3,18 +3,31 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::{Damage, Effect, Place, Proof};
 use crate::metrics::{Deviation, ErrorSums};
+use crate::model::edit::ClippedBiases;
 use crate::quant::Quantization;
 
 /// The two graphs, layer by layer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layers {
+    /// How many of the cases were traced. Earlier releases traced all.
+    #[serde(default)]
+    pub cases: Option<usize>,
     /// In A's running order, from the input on.
     pub pairs: Vec<LayerPair>,
     pub only_a: Vec<LayerSide>,
     pub only_b: Vec<LayerSide>,
     /// Absent if no layer is damaged.
     pub damage: Option<Damage>,
+    /// The experiment that shows the damage's cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
+    /// Every part of the quantized model, the most harmful first.
+    #[serde(default)]
+    pub ranking: Vec<Effect>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clipped_biases: Vec<ClippedBiases>,
     /// The index of the pair with the lowest SQNR. Absent if no pair has an error.
     pub weakest: Option<usize>,
     /// Whether both sides' pixels were scaled to a calibrated range that is not 0 to 1.
@@ -46,7 +59,7 @@ pub struct LayerPair {
     /// The error that the layer adds to what it inherits. Absent if it could not be run alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub own: Option<Isolated>,
-    /// What that error alone does to the logits. Measured for the layers with the most.
+    /// What that error alone does to the logits. Measured for the most harmful layers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at_output: Option<Isolated>,
 }
@@ -61,7 +74,7 @@ pub struct Calibration {
     pub fit: RangeFit,
 }
 
-/// Whether a calibrated range harms its tensor.
+/// Whether a calibrated range is found to be a cause of the damage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum RangeFit {
@@ -92,6 +105,9 @@ impl Isolated {
 pub struct LayerSide {
     pub name: String,
     pub operator: String,
+    /// The operator's index in the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<usize>,
     pub shape: Vec<usize>,
     /// For a quantized tensor that has a partner.
     pub range: Option<RangeUse>,
@@ -124,64 +140,21 @@ pub struct RangeUse {
     pub used: f64,
 }
 
-/// The layer where the damage starts.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Damage {
-    /// An index into [`Layers::pairs`].
-    pub pair: usize,
-    pub cause: DamageCause,
-}
-
-/// What the figures of a damaged layer point to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DamageCause {
-    NotFinite,
-    Input,
-    Clipping,
-    CoarseSteps,
-    Parameters,
-    /// Most layers have other weights, from the first on.
-    TrainedApart,
-    Accumulation,
-}
-
-impl DamageCause {
-    /// A sentence that says what to look at.
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::NotFinite => "It has values that are NaN or infinite.",
-            Self::Input => "The inputs differ already: check each side's preprocessing.",
-            Self::Clipping => {
-                "The calibration is at fault: its range is too narrow, so values are clipped. \
-                 Calibrate on more data like these, scaled as they are here."
-            }
-            Self::CoarseSteps => {
-                "The calibration is at fault: its range is too wide, so its steps are too coarse. \
-                 Calibrate on data that are scaled as these are, and leave out outliers."
-            }
-            Self::Parameters => {
-                "Neither saturation nor rounding explains the error: its weights or scales \
-                 differ. If both come from one model, quantize this layer's weights per channel, \
-                 or keep it in float."
-            }
-            Self::TrainedApart => {
-                "Most layers have other weights, so the two were trained or fine-tuned apart, and \
-                 no one layer is at fault. Compare each with the float model that it was made from."
-            }
-            Self::Accumulation => {
-                "No single layer is at fault: small errors have added up by here."
-            }
-        }
+impl Layers {
+    /// The ranking, or for a model that has none, the layers whose own error was followed.
+    pub fn effects(&self) -> Vec<Effect> {
+        let followed = self.pairs.iter().filter_map(|pair| Some((pair, pair.at_output?.sqnr_db?)));
+        let followed = followed.sorted_by(|a, b| a.1.total_cmp(&b.1));
+        let followed =
+            followed.map(|(pair, level)| Effect { place: pair.b.place(), sqnr_db: Some(level) });
+        if self.ranking.is_empty() { followed.collect() } else { self.ranking.clone() }
     }
 }
 
-impl Layers {
-    /// The pairs that would gain most from staying in float, the best first, each with the SQNR
-    /// that its own error alone leaves in the logits.
-    pub fn by_gain(&self) -> Vec<(&LayerPair, f64)> {
-        let followed = self.pairs.iter().filter_map(|pair| Some((pair, pair.at_output?.sqnr_db?)));
-        followed.sorted_by(|a, b| a.1.total_cmp(&b.1)).collect()
+impl LayerSide {
+    pub fn place(&self) -> Place {
+        let Self { index, operator, name, .. } = self.clone();
+        Place { index, operator, name, weights: false }
     }
 }
 

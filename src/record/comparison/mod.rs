@@ -2,12 +2,14 @@
 
 mod causes;
 mod changes;
+mod findings;
 mod layers;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::{ClassChange, PointShift, SideFigures, Unshared, UnsharedReason};
+pub use self::findings::*;
 pub use self::layers::*;
 use super::{Case, Check, GateSettings, Header, Prediction, Storable, stored};
 use crate::metrics::{Deviation, mcnemar_p, paired_interval};

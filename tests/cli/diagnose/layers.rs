@@ -17,21 +17,22 @@ fn layers(a: &str, b: &str, flags: &str) -> (Outcome, Value) {
 
 #[test]
 fn bad_calibration_is_named_as_too_narrow_or_too_wide() {
-    for (calibration, fault, first_pair) in [
-        ("unscaled", "too wide", 0),
-        ("outlier", "too wide", 0),
-        ("dim", "too narrow", 0),
-        ("dots", "too narrow", 1),
+    for (calibration, fault) in [
+        ("unscaled", "too wide"),
+        ("outlier", "too wide"),
+        ("dim", "too narrow"),
+        ("dots", "too narrow"),
     ] {
         for (float, form) in [(ONNX, "-qdq.onnx"), (TFLITE, ".tflite")] {
             let model = format!("fixtures/{calibration}{form}");
             let (outcome, found) = layers(float, &model, "--normalize unit");
-            let outcome = outcome
-                .prints(&format!("its range is {fault}"))
-                .prints("It is calibrated for 0 to");
+            let outcome =
+                outcome.prints(&format!("its range is {fault}")).prints("It is calibrated for ");
             assert!(!outcome.stdout.contains("preprocessing"), "{}", outcome.stdout);
-            let pair = found["damage"]["pair"].as_u64().unwrap();
-            assert_eq!(pair.min(1), first_pair, "{model}: {}", outcome.stdout);
+            let pair = &found["pairs"][found["damage"]["pair"].as_u64().unwrap() as usize];
+            assert_eq!(pair["calibration"]["fit"], fault.replace(' ', "_"), "{model}");
+            let level = |when: usize| found["proof"]["sqnr_db"][when].as_f64().unwrap();
+            assert!(level(1) > level(0) + 6.0, "{model}: {}", outcome.stdout);
         }
     }
     layers(ONNX, "fixtures/dots-qoperator.onnx", "").0.prints("its range is too narrow");
@@ -55,7 +56,7 @@ fn a_layers_own_error_and_its_cost_are_those_of_onnx_runtime() {
     let expected = Scratch::with_fixtures("compare/calibrated").json("fixtures/second-layer.json");
     for name in ["sound", "dots"] {
         let (outcome, found) = layers(ONNX, &format!("fixtures/{name}-qdq.onnx"), "");
-        outcome.prints("would gain most from staying in float");
+        outcome.prints("What each part alone does");
         let pair = found["pairs"]
             .as_array()
             .unwrap()

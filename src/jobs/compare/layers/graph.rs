@@ -3,8 +3,6 @@
 //! A tensor and its reshaped, quantized or dequantized copies make one [`Node`]. An operator and
 //! the activations and biases after it, which a converter may or may not fuse, make one [`Block`].
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 
 use crate::model::Intermediate;
@@ -105,17 +103,6 @@ impl Graph {
         self.nodes.iter().any(|node| node.quantization.is_some())
     }
 
-    /// The nodes that are computed from `node`.
-    pub fn descendants(&self, node: usize) -> HashSet<usize> {
-        let mut found = HashSet::new();
-        for (index, later) in self.nodes.iter().enumerate().skip(node + 1) {
-            if later.inputs.iter().any(|input| *input == node || found.contains(input)) {
-                found.insert(index);
-            }
-        }
-        found
-    }
-
     /// The node that holds the block's result.
     pub fn end(&self, block: usize) -> &Node {
         let members = &self.blocks[block].nodes;
@@ -130,7 +117,7 @@ impl Node {
             *cases /= batch;
         }
         let (kind, names) = (kind_of(&operator), vec![name.clone()]);
-        let shown = LayerSide { name, operator, shape, range: None };
+        let shown = LayerSide { name, operator, shape, ..LayerSide::default() };
         Self { shown, kind, names, layer: index, quantization, inputs, block: 0 }
     }
 
@@ -169,7 +156,7 @@ fn form_blocks(nodes: &mut [Node]) -> Vec<Block> {
 }
 
 /// One word for TFLite's, ONNX's and the quantized spellings of an operator.
-fn kind_of(operator: &str) -> String {
+pub fn kind_of(operator: &str) -> String {
     let spelled = operator.to_lowercase().replace('_', "");
     // A converter may turn any of these into any other.
     let weighted = ["conv", "gemm", "matmul", "fullyconnected"];

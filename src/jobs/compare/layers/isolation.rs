@@ -8,191 +8,194 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, izip};
 
-use super::damage::Layer;
-use super::graph::Graph;
-use super::sums::transposed;
-use super::{LayerSums, Trace, Tracer};
+use super::tracer::{Trace, Tracer};
 use crate::jobs::verify::{leading_to, on_engine};
 use crate::metrics::ErrorSums;
 use crate::model::cut::{Cutter, Known};
-use crate::model::{ModelInfo, Quantizer};
-use crate::record::comparison::Isolated;
+use crate::model::{ModelFile, Quantizer};
+use crate::record::comparison::{Isolated, LayerPair};
 use crate::target::runtime::Model;
 use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 
-/// The layers whose own error is followed to the output: those with the most.
-const MAX_FOLLOWED: usize = 10;
+/// The cases on which layers are run alone: as many as have so many input values, within bounds.
+const ISOLATED_VALUES: usize = 1 << 18;
+const ISOLATED_CASES: (usize, usize) = (4, 64);
+/// The layers whose own error is followed to the logits, within bounds, by the values that takes.
+const FOLLOWED_VALUES: usize = 200_000_000;
+const LEAST_FOLLOWED: usize = 5;
 
-struct Isolation<'a> {
-    tracer: &'a Tracer,
-    sums: &'a LayerSums,
-    /// The side that pieces are cut from. The fields below are all of that side.
-    side: usize,
-    info: &'a ModelInfo,
-    graph: &'a Graph,
+/// One side's model, cut at every pair.
+pub struct Pieces<'a> {
+    pub tracer: &'a Tracer<'a>,
+    pub side: usize,
     cutter: Cutter<'a>,
     known: Known,
-    /// Of its tensors, by name.
-    nodes: HashMap<&'a str, usize>,
-    /// Of its pairs.
-    paired: Vec<usize>,
+    /// For each pair that can be run alone: its operators, and the pair of each of their inputs.
+    loaded: Vec<Option<(Box<dyn Model>, Vec<Option<usize>>)>>,
 }
 
-/// Fills in each layer's own error and its cost, as far as the layer can be run on its own.
-pub fn measure(tracer: &Tracer, sums: &LayerSums, layers: &mut [Layer]) -> Result<()> {
-    let (side, mut sessions) = (tracer.reference(), tracer.sessions()?);
-    let (info, graph) = (tracer.models[side].info(), &tracer.graphs[side]);
-    let (Some(first), Ok(cutter), false) =
-        (sums.sample.values().next(), Cutter::new(&tracer.files[side]), info.is_stateful)
-    else {
-        return Ok(());
-    };
-    let known = known(info, &tracer.trace(&mut sessions, first)?[side]);
-    let (nodes, paired) =
-        (graph.names().collect(), tracer.pairs.iter().map(|pair| pair.nodes[side]).collect());
-    let isolation = Isolation { tracer, sums, side, info, graph, cutter, known, nodes, paired };
-    let paired = &isolation.paired;
-    let pieces = paired.iter().map(|&node| {
-        let piece = isolation.cut(node, |other| paired.contains(&other));
-        piece.inspect_err(|error| log::debug!("node {node} is not run alone: {error:#}")).ok()
-    });
-    let pieces = pieces.collect_vec();
-
-    let mut own = vec![ErrorSums::default(); pieces.len()];
-    for case in sums.sample.values() {
-        let traces = tracer.trace(&mut sessions, case)?;
-        for (pair, sum) in own.iter_mut().enumerate() {
-            let spoiled = isolation.with_own_error(pair, pieces[pair].as_deref(), &traces);
-            sum.add(&isolation.errors(paired[pair], spoiled, &traces));
-        }
+impl<'a> Pieces<'a> {
+    /// `None` for a model that cannot be cut.
+    pub fn of(tracer: &'a Tracer<'a>, side: usize) -> Result<Option<Self>> {
+        let info = tracer.models[side].info();
+        let (Ok(cutter), false) = (Cutter::new(&tracer.files[side]), info.is_stateful) else {
+            return Ok(None);
+        };
+        let mut pieces = Self { tracer, side, cutter, known: Known::new(), loaded: Vec::new() };
+        tracer.for_each(1, |traces| {
+            pieces.known = traces[side].known(info);
+            Ok(())
+        })?;
+        let load = |pair| -> Result<_> {
+            let (file, output) = pieces.cut(pair)?;
+            let model = on_engine(&file, output)?;
+            let sources = model.info().inputs.iter().map(|it| tracer.pair_named(side, &it.name));
+            let sources = sources.collect();
+            Ok((model, sources))
+        };
+        let loaded = (0..tracer.pairs.len()).map(|pair| {
+            load(pair)
+                .inspect_err(|error| log::debug!("pair {pair} is not run alone: {error:#}"))
+                .ok()
+        });
+        pieces.loaded = loaded.collect();
+        Ok(Some(pieces))
     }
-    izip!(&mut *layers, &own).for_each(|(layer, sum)| layer.pair.own = Isolated::of(sum));
 
-    // A softmax hides the errors in all but the highest logits.
-    let last = paired.iter().rposition(|&node| !graph.nodes[node].is_softmax());
-    // In a quantized reference, nothing could stay in float.
-    let Some(last) = last.filter(|_| !graph.is_quantized()) else { return Ok(()) };
-    let noisy = (0..=last).filter_map(|pair| Some((pair, layers[pair].pair.own?.sqnr_db?)));
-    for (pair, _) in noisy.sorted_by(|a, b| a.1.total_cmp(&b.1)).take(MAX_FOLLOWED) {
-        let (start, end) = (paired[pair], paired[last]);
-        let after = graph.descendants(start);
-        if pair == last {
-            layers[pair].pair.at_output = layers[pair].pair.own;
-        } else if after.contains(&end)
-            && let Ok(tail) = isolation.cut(end, |other| !after.contains(&other))
-        {
-            let mut sum = ErrorSums::default();
-            for case in sums.sample.values() {
-                let traces = tracer.trace(&mut sessions, case)?;
-                let spoiled = isolation.with_own_error(pair, pieces[pair].as_deref(), &traces);
-                let result = spoiled.and_then(|spoiled| {
-                    isolation
-                        .run(&*tail, end, &traces, |node| (node == start).then(|| spoiled.clone()))
-                });
-                sum.add(&isolation.errors(end, result, &traces));
-            }
-            layers[pair].pair.at_output = Isolated::of(&sum);
-        }
+    pub fn cases(&self) -> usize {
+        let values = self.tracer.graphs[self.side].nodes[0].size().max(1);
+        (ISOLATED_VALUES / values).clamp(ISOLATED_CASES.0, ISOLATED_CASES.1)
     }
-    Ok(())
-}
 
-/// The tensors of a model, whose types only a `trace` shows.
-fn known(info: &ModelInfo, trace: &Trace) -> Known {
-    let layers = izip!(&info.layers, &trace.layers).map(|(layer, tensor)| TensorInfo {
-        name: layer.name.clone(),
-        element_type: tensor.element_type(),
-        shape: layer.shape.clone(),
-        quantization: layer.quantization,
-    });
-    info.inputs.iter().cloned().chain(layers).map(|info| (info.name.clone(), info)).collect()
-}
-
-impl Isolation<'_> {
-    /// The operators that compute `node` from the nearest nodes that are `given`, as a model.
-    fn cut(&self, node: usize, given: impl Fn(usize) -> bool) -> Result<Box<dyn Model>> {
-        let layer = self.graph.nodes[node].layer.filter(|_| node > 0).context("it is the input")?;
+    /// The operators that compute `pair` from the nearest other pairs, and the name of their result.
+    pub fn cut(&self, pair: usize) -> Result<(ModelFile, &str)> {
+        let (node, info) =
+            (self.tracer.node(self.side, pair), self.tracer.models[self.side].info());
+        let layer = node.layer.filter(|_| !node.inputs.is_empty()).context("it is the input")?;
         let operators = self.cutter.operators.iter().enumerate();
         let outputs =
-            operators.flat_map(|(place, one)| one.outputs.iter().map(move |name| (place, &**name)));
-        let (end, output) =
-            (outputs.clone().find(|&(_, name)| name == self.info.layers[layer].name))
-                .or_else(|| outputs.clone().find(|(_, name)| self.nodes.get(name) == Some(&node)))
-                .context("no operator ends in it")?;
+            operators.flat_map(|(place, one)| one.outputs.iter().map(move |name| (place, name)));
+        let (end, output) = (outputs.clone().find(|&(_, name)| *name == info.layers[layer].name))
+            .or_else(|| outputs.clone().find(|(_, name)| node.names.contains(name)))
+            .context("no operator ends in it")?;
         let is_given =
-            |name: &str| self.nodes.get(name).is_some_and(|&other| other != node && given(other));
+            |name: &str| self.tracer.pair_named(self.side, name).is_some_and(|it| it != pair);
         let piece = leading_to(&self.cutter, end, 0..end, is_given);
-        on_engine(&self.cutter.cut(&piece, &self.known)?, output)
+        Ok((self.cutter.cut(&piece, &self.known)?, output))
     }
 
-    /// The values of `node`, from inputs that are the reference's own unless they are `replaced`.
-    fn run(
+    /// The pairs that the piece of `pair` reads.
+    pub fn sources(&self, pair: usize) -> impl Iterator<Item = usize> {
+        self.loaded[pair].iter().flat_map(|piece| piece.1.iter().flatten().copied())
+    }
+
+    /// The values of `pair`, from those of the `trace` unless they are `replaced`. All are in A's layout.
+    pub fn run(
         &self,
-        piece: &dyn Model,
-        node: usize,
-        traces: &[Trace; 2],
+        pair: usize,
+        trace: &Trace,
         replaced: impl Fn(usize) -> Option<Vec<f32>>,
     ) -> Result<Vec<f32>> {
-        let (info, trace) = (piece.info(), &traces[self.side]);
-        let input = |input: &TensorInfo| {
-            if let Some(values) = self.nodes.get(&*input.name).copied().and_then(&replaced) {
-                return encoded(&values, input, &self.known[&input.name]);
+        let (Self { tracer, side, known, .. }, loaded) = (self, self.loaded[pair].as_ref());
+        let (piece, sources) = loaded.context("it cannot be run alone")?;
+        let inputs = izip!(&piece.info().inputs, sources).map(|(input, source)| {
+            if let Some((source, values)) = source.and_then(|it| Some((it, replaced(it)?))) {
+                let declared = known.get(&input.name).unwrap_or(input);
+                return encoded(tracer.in_own(*side, source, values), input, declared);
             }
-            let inputs = self.info.inputs.iter().map(|one| &one.name).zip(&trace.inputs);
-            let layers = self.info.layers.iter().map(|one| &one.name).zip(&trace.layers);
-            let traced = inputs.chain(layers).find(|(name, _)| **name == input.name);
-            let (_, tensor) = traced.context("an input is not traced")?;
-            Tensor::from_bytes(input.element_type, &input.shape, tensor.bytes())
-        };
-        let inputs: Vec<_> = info.inputs.iter().map(input).try_collect()?;
-        let output = piece.session()?.infer(&inputs)?.outputs.output;
-        let size = self.graph.nodes[node].size();
-        let quantization = self.known.get(&info.output.name).unwrap_or(&info.output).quantization;
+            let traced = trace.named(tracer.models[*side].info(), &input.name)?;
+            Tensor::from_bytes(input.element_type, &input.shape, traced.bytes())
+        });
+        let output = piece.session()?.infer(&inputs.collect::<Result<Vec<_>>>()?)?.outputs.output;
+        let (size, info) = (tracer.node(*side, pair).size(), &piece.info().output);
+        let quantization = known.get(&info.name).unwrap_or(info).quantization;
+        let quantization = quantization.or(tracer.node(*side, pair).quantization);
         let mut values =
             output.dequantized(quantization.filter(|_| output.element_type().size() <= 2));
         ensure!(values.len() >= size, "the piece gives too few values");
         values.truncate(size);
-        Ok(values)
+        Ok(tracer.in_common(*side, pair, values))
     }
 
-    /// The other model's values of `pair`, in the reference's layout.
-    fn of_other(&self, pair: usize, traces: &[Trace; 2]) -> Vec<f32> {
-        let (other, rows) = (1 - self.side, self.sums.pairs[pair].best_order().rows);
-        let values = traces[other].values(self.tracer.nodes(&self.tracer.pairs[pair])[other]);
-        transposed(&values, if other == 1 { rows } else { values.len() / rows })
-    }
-
-    /// The reference's values of `pair`, with the other model's own error there.
-    fn with_own_error(
-        &self,
-        pair: usize,
-        piece: Option<&dyn Model>,
-        traces: &[Trace; 2],
-    ) -> Result<Vec<f32>> {
-        let (node, actual) = (self.paired[pair], self.of_other(pair, traces));
-        if node == 0 {
-            return Ok(actual);
+    /// This side's values of `pair`, with the other's own error there.
+    fn with_own_error(&self, pair: usize, traces: &[Trace; 2]) -> Result<Vec<f32>> {
+        let of_other = |pair| self.tracer.values(1 - self.side, pair, traces);
+        if self.tracer.node(self.side, pair).inputs.is_empty() {
+            return Ok(of_other(pair));
         }
-        let replaced =
-            |node| Some(self.of_other(self.paired.iter().position(|&one| one == node)?, traces));
-        let inherited = self.run(piece.context("it has no piece")?, node, traces, replaced)?;
-        let values = izip!(traces[self.side].values(&self.graph.nodes[node]), actual, inherited);
+        let inherited = self.run(pair, &traces[self.side], |source| Some(of_other(source)))?;
+        let values = izip!(self.tracer.values(self.side, pair, traces), of_other(pair), inherited);
         Ok(values.map(|(exact, actual, inherited)| exact + (actual - inherited)).collect())
     }
 
-    /// Of `values` against the reference's in `node`. A piece that did not run adds nothing.
-    fn errors(&self, node: usize, values: Result<Vec<f32>>, traces: &[Trace; 2]) -> ErrorSums {
-        let exact = traces[self.side].values(&self.graph.nodes[node]);
-        ErrorSums::of(izip!(exact, values.unwrap_or_default()))
+    /// The values of the pair `end`, if `start` alone has its own error.
+    fn followed(&self, start: usize, end: usize, traces: &[Trace; 2]) -> Result<Vec<f32>> {
+        let mut changed = HashMap::from([(start, self.with_own_error(start, traces)?)]);
+        for pair in start + 1..=end {
+            if self.loaded[pair].is_none() || self.sources(pair).any(|it| changed.contains_key(&it))
+            {
+                let values = self.run(pair, &traces[self.side], |it| changed.get(&it).cloned())?;
+                changed.retain(|own, _| {
+                    (pair + 1..=end).any(|later| self.sources(later).contains(own))
+                });
+                changed.insert(pair, values);
+            }
+        }
+        changed.remove(&end).context("it does not lead to the logits")
     }
 }
 
+/// Fills in each layer's own error, as far as the layer can be run alone. It follows that error to
+/// the logits for the first of the `ranked` pairs, and then for those with the most.
+pub fn measure(reference: &Pieces, ranked: &[usize], pairs: &mut [LayerPair]) -> Result<()> {
+    let (tracer, side) = (reference.tracer, reference.side);
+    // A piece that does not run adds nothing.
+    let sum = |chosen: &[usize],
+               measured: &dyn Fn(usize, &[Trace; 2]) -> (usize, Result<Vec<f32>>)| {
+        let mut sums = vec![ErrorSums::default(); chosen.len()];
+        tracer.for_each(reference.cases(), |traces| {
+            for (sum, &pair) in izip!(&mut sums, chosen) {
+                let (at, values) = measured(pair, &traces);
+                sum.add(&ErrorSums::of(izip!(
+                    tracer.values(side, at, &traces),
+                    values.unwrap_or_default()
+                )));
+            }
+            Ok(())
+        })?;
+        anyhow::Ok(sums.iter().map(Isolated::of).collect_vec())
+    };
+    let all = (0..pairs.len()).collect_vec();
+    let own = sum(&all, &|pair, traces| (pair, reference.with_own_error(pair, traces)))?;
+    izip!(&mut *pairs, own).for_each(|(pair, own)| pair.own = own);
+
+    // In a quantized reference, the error would be rounded away.
+    let Some(last) = tracer.logits().filter(|_| !tracer.graphs[side].is_quantized()) else {
+        return Ok(());
+    };
+    let values: usize = all.iter().map(|&pair| tracer.node(side, pair).size()).sum();
+    let count = (FOLLOWED_VALUES / (values * reference.cases()).max(1)).max(LEAST_FOLLOWED);
+    let chosen = ranked.iter().copied().chain(by_own_error(pairs)).filter(|&pair| pair <= last);
+    let chosen = chosen.unique().take(count).collect_vec();
+    let at_output = sum(&chosen, &|pair, traces| (last, reference.followed(pair, last, traces)))?;
+    izip!(chosen, at_output).for_each(|(pair, at_output)| pairs[pair].at_output = at_output);
+    Ok(())
+}
+
+/// The pairs that have an error of their own, the largest first.
+pub fn by_own_error(pairs: &[LayerPair]) -> impl Iterator<Item = usize> + use<> {
+    let noisy =
+        pairs.iter().enumerate().filter_map(|(index, pair)| Some((index, pair.own?.sqnr_db?)));
+    noisy.sorted_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index).collect_vec().into_iter()
+}
+
 /// One case's real `values` as `input`, which the whole model `declared`, for each case of its batch.
-fn encoded(values: &[f32], input: &TensorInfo, declared: &TensorInfo) -> Result<Tensor> {
-    let all = values.iter().copied().cycle().take(input.shape.iter().product());
+fn encoded(values: Vec<f32>, input: &TensorInfo, declared: &TensorInfo) -> Result<Tensor> {
+    let cases = input.shape.iter().product::<usize>() / values.len().max(1);
+    let all = if cases == 1 { values } else { values.repeat(cases) };
     if input.element_type == ElementType::Float32 {
-        return Ok(Tensor { shape: input.shape.clone(), values: Values::Float32(all.collect()) });
+        return Ok(Tensor { shape: input.shape.clone(), values: Values::Float32(all) });
     }
     let quantizer = Quantizer::of(declared).context("an input holds no real values")?;
-    Tensor::from_bytes(input.element_type, &input.shape, &quantizer.encode(all))
+    Tensor::from_bytes(input.element_type, &input.shape, &quantizer.encode(all.into_iter()))
 }

@@ -1,256 +1,169 @@
-//! Compares two models' intermediate tensors.
+//! Compares two models' intermediate tensors, and finds by experiment why their results differ.
 
-mod blame;
-mod damage;
+mod float16;
 mod graph;
 mod isolation;
 mod pairing;
+mod proof;
+mod rounding;
 mod sums;
+mod swapping;
 #[cfg(test)]
 mod tests;
+mod tracer;
 
-use std::collections::BTreeMap;
-
-use anyhow::{Context, Result, ensure};
-use boardcheck_settings::COMPUTE;
+use anyhow::{Context, Result};
 use itertools::{Itertools, izip};
 
-use self::damage::Layer;
-use self::graph::{Graph, Node};
-use self::pairing::Pair;
+pub use self::float16::overflow;
+use self::isolation::Pieces;
 use self::sums::PairSums;
-use crate::model::ModelFile;
-use crate::preprocess::{self, Normalize};
-use crate::record::Hash;
-use crate::record::comparison::{LayerPair, LayerSide, Layers, RangeFit, StepError};
-use crate::resolve::{SIDES, Setup};
-use crate::spec::ModelSpec;
-use crate::target::runtime::{self, Model, Session};
-use crate::tensor::Tensor;
+pub use self::tracer::Tracer;
+use crate::preprocess::Normalize;
+use crate::record::comparison::{
+    Comparison, Culprit, Damage, DamageCause, LayerPair, LayerSide, Layers, Place, Proof, RangeFit,
+    StepError,
+};
 
-/// The cases on which layers are run alone: as many as fit into so many input bytes, within bounds.
-const ISOLATED_BYTES: usize = 1 << 20;
-const MIN_ISOLATED_CASES: usize = 8;
-const MAX_ISOLATED_CASES: usize = 64;
+/// What an 8-bit tensor usually reaches. A fall from higher up counts from here.
+const CLEAN_DB: f64 = 40.0;
+/// Logits with less than this are worth explaining even if the predictions hold: between two float
+/// models, and with a quantized one.
+const NOTABLE_DB: [f64; 2] = [60.0, 26.0];
+/// So is an agreement below this.
+const NOTABLE_AGREEMENT: f64 = 0.9;
 
-/// Two models loaded for tracing, and their tensors paired.
-///
-/// These are loads of their own, so that tracing cannot change the scores that are compared.
-pub struct Tracer {
-    files: [ModelFile; 2],
-    models: [Box<dyn Model>; 2],
-    graphs: [Graph; 2],
-    pairs: Vec<Pair>,
-    scaled_by_calibration: bool,
-}
+/// `overflow` is what [`overflow`] found in B.
+pub fn examine(
+    mut tracer: Tracer,
+    comparison: &Comparison,
+    overflow: Option<Proof>,
+) -> Result<Layers> {
+    let Tracer { setups, check_interrupt, .. } = tracer;
+    let sums = tracer.measure()?;
+    let mut layers = figures(&tracer, &sums)?;
+    let (side, is_quantized) =
+        (tracer.reference(), tracer.graphs.iter().any(|it| it.is_quantized()));
 
-/// All tensors of one inference.
-struct Trace {
-    inputs: Vec<Tensor>,
-    layers: Vec<Tensor>,
-}
+    let has_lost = comparison.accuracy.is_some_and(|it| !it.is_noise())
+        || comparison.agreement() < NOTABLE_AGREEMENT
+        || !comparison.passed() && !comparison.flips.is_empty();
+    let of_logits = tracer.logits().and_then(|last| layers.pairs[last].deviation.sqnr_db);
+    let mut is_notable =
+        has_lost || of_logits.is_some_and(|it| it < NOTABLE_DB[usize::from(is_quantized)]);
+    let not_finite = layers.pairs.iter().find(|pair| pair.deviation.not_finite > 0);
+    let not_finite = not_finite.filter(|_| has_lost).map(|pair| Culprit {
+        place: pair.b.place(),
+        cause: DamageCause::NotFinite,
+        ..Culprit::default()
+    });
+    let mut proof = overflow.or(not_finite.map(Proof::of_fact));
 
-impl Trace {
-    fn of(&self, node: &Node) -> &Tensor {
-        node.layer.map_or(&self.inputs[0], |layer| &self.layers[layer])
-    }
-
-    /// The real values of the first case in `node`.
-    fn values(&self, node: &Node) -> Vec<f32> {
-        let mut values = self.of(node).dequantized(node.quantization);
-        values.truncate(node.size());
-        values
-    }
-}
-
-/// The sums for every pair, over any number of cases.
-#[derive(Debug, Default)]
-pub struct LayerSums {
-    pairs: Vec<PairSums>,
-    /// The inputs with the lowest hashes, which are a sample that does not follow the data's order.
-    sample: BTreeMap<u64, [Vec<u8>; 2]>,
-}
-
-impl LayerSums {
-    pub fn add(&mut self, other: Self) {
-        if self.pairs.is_empty() {
-            self.pairs = other.pairs;
-        } else {
-            izip!(&mut self.pairs, &other.pairs).for_each(|(total, part)| total.add(part));
+    match rounding::examine(
+        [setups[side], setups[1 - side]],
+        is_notable && proof.is_none(),
+        check_interrupt,
+    ) {
+        Ok(found) => {
+            (layers.ranking, layers.clipped_biases) = (found.ranking, found.clipped_biases);
+            proof = proof.or(found.proof);
         }
-        self.sample.extend(other.sample);
-        let size = self.sample.values().next().map_or(1, |[a, b]| a.len().max(b.len()).max(1));
-        let most = (ISOLATED_BYTES / size).clamp(MIN_ISOLATED_CASES, MAX_ISOLATED_CASES);
-        while self.sample.len() > most {
-            self.sample.pop_last();
+        Err(error) => {
+            check_interrupt()?;
+            log::debug!("its rounding is not examined: {error:#}");
         }
     }
+    if let Some(pieces) = Pieces::of(&tracer, side)? {
+        let ranked = layers.ranking.iter().filter_map(|it| tracer.pair_of(1 - side, &it.place));
+        isolation::measure(&pieces, &ranked.collect_vec(), &mut layers.pairs)?;
+        if is_notable && proof.is_none() {
+            let has_other_input = sums.first().is_some_and(|input| !input.differs_by_range_alone());
+            proof = swapping::explain(&pieces, &layers.pairs, has_other_input, is_quantized)?;
+        }
+    }
+    // Rounding leaves noise in any model, and some of it somewhere the most.
+    let cause = proof.as_ref().map_or(DamageCause::Unknown, Proof::cause);
+    if !has_lost && is_quantized && !cause.is_fault() {
+        (proof, is_notable) = (None, false);
+    }
+    conclude(&tracer, &mut layers, proof, is_notable);
+    layers.scaled_by_calibration = setups.iter().all(|setup| {
+        let side = &setup.feed.preprocessor;
+        let is_unit = side.real_values().is_some_and(|real| real.name == Some(Normalize::Unit));
+        side.normalization().is_some_and(|chosen| chosen.range.is_some()) && !is_unit
+    });
+    Ok(layers)
 }
 
-impl Tracer {
-    pub fn of(setups: [&Setup; 2]) -> Result<Self> {
-        let scaled_by_calibration = setups.iter().all(|setup| {
-            let side = &setup.feed.preprocessor;
-            let is_unit = side.real_values().is_some_and(|real| real.name == Some(Normalize::Unit));
-            side.normalization().is_some_and(|chosen| chosen.range.is_some()) && !is_unit
-        });
-        let [a, b] = setups.map(|setup| &setup.plan.spec.model);
-        let (a, b) = (load(a).context(SIDES[0])?, load(b).context(SIDES[1])?);
-        let (files, models) = ([a.0, b.0], [a.1, b.1]);
-        let infos = models.each_ref().map(|model| model.info());
-        let graphs = infos.map(|info| Graph::new(info.input(), &info.layers, info.batch));
-        let pairs = pairing::pair(&graphs[0], &graphs[1]);
-        Ok(Self { files, models, graphs, pairs, scaled_by_calibration })
-    }
-
-    pub fn sessions(&self) -> Result<[Box<dyn Session + '_>; 2]> {
-        Ok([self.models[0].session()?, self.models[1].session()?])
-    }
-
-    fn nodes(&self, pair: &Pair) -> [&Node; 2] {
-        [0, 1].map(|side| &self.graphs[side].nodes[pair.nodes[side]])
-    }
-
-    /// The side whose values are right: A, unless only A is quantized.
-    fn reference(&self) -> usize {
-        usize::from(self.graphs[0].is_quantized() && !self.graphs[1].is_quantized())
-    }
-
-    /// Of a sequence of frames, the last one's tensors count.
-    fn trace(
-        &self,
-        sessions: &mut [Box<dyn Session + '_>; 2],
-        inputs: &[Vec<u8>; 2],
-    ) -> Result<[Trace; 2]> {
-        let mut trace = |side: usize| -> Result<Trace> {
-            let (info, session) = (self.models[side].info(), &mut sessions[side]);
-            if info.is_stateful {
-                session.reset()?;
-            }
-            let mut frames =
-                preprocess::frames(&info.inputs, info.batch, std::slice::from_ref(&inputs[side]))?;
-            let inputs = frames.pop().context("the case is empty")?;
-            frames.iter().try_for_each(|frame| session.trace(frame).map(drop))?;
-            Ok(Trace { layers: session.trace(&inputs)?, inputs })
-        };
-        Ok([trace(0).context(SIDES[0])?, trace(1).context(SIDES[1])?])
-    }
-
-    /// Traces one case, given as its share of each side's input tensors.
-    pub fn measure(
-        &self,
-        sessions: &mut [Box<dyn Session + '_>; 2],
-        inputs: &[Vec<u8>; 2],
-    ) -> Result<LayerSums> {
-        let traces = self.trace(sessions, inputs)?;
-        let sums =
-            self.pairs.iter().map(|pair| PairSums::of(self.nodes(pair), &traces, &pair.orders));
-        let sample = [(Hash::of(&inputs[self.reference()]).0, inputs.clone())].into();
-        Ok(LayerSums { pairs: sums.collect(), sample })
-    }
-
-    /// The figures for sums over at least one case.
-    pub fn finish(&self, sums: &LayerSums) -> Result<Layers> {
-        let mut layers = Vec::new();
-        for (pair, sums, sources) in izip!(&self.pairs, &sums.pairs, self.sources()) {
-            let mut layer = self.layer(pair, sums, sources).context("a traced layer is empty")?;
-            layer.pair.fall_db = layer.fall(&layers);
-            layers.push(layer);
+fn conclude(tracer: &Tracer, layers: &mut Layers, proof: Option<Proof>, is_notable: bool) {
+    let pair_of =
+        |place: &Place| tracer.pair_of(1 - tracer.reference(), place).or(tracer.pair_of(1, place));
+    let culprits = || proof.iter().flat_map(|proof| &proof.culprits);
+    for culprit in culprits() {
+        let calibration =
+            pair_of(&culprit.place).and_then(|it| layers.pairs[it].calibration.as_mut());
+        match (calibration, culprit.cause) {
+            (Some(calibration), DamageCause::Clipping) => calibration.fit = RangeFit::TooNarrow,
+            (Some(calibration), DamageCause::CoarseSteps) => calibration.fit = RangeFit::TooWide,
+            _ => {}
         }
-        for index in 0..layers.len() {
-            let is_chosen = damage::has_own_range(&layers, index);
-            if let Some(calibration) =
-                layers[index].pair.calibration.as_mut().filter(|_| !is_chosen)
-            {
-                calibration.fit = RangeFit::Fits;
-            }
-        }
-        isolation::measure(self, sums, &mut layers)?;
-        let [only_a, only_b] = [0, 1].map(|side| {
-            let nodes = self.graphs[side].nodes.iter().enumerate();
-            nodes
-                .filter(|(index, _)| self.pairs.iter().all(|pair| pair.nodes[side] != *index))
-                .map(|(_, node)| node.shown.clone())
-                .collect()
-        });
-        let levels = layers.iter().enumerate();
-        let levels =
-            levels.filter_map(|(index, layer)| Some((index, layer.pair.deviation.sqnr_db?)));
-        Ok(Layers {
-            damage: damage::locate(&layers).map(|shown| blame::trace_back(&layers, shown)),
-            weakest: levels.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index),
-            pairs: layers.into_iter().map(|layer| layer.pair).collect(),
-            only_a,
-            only_b,
-            scaled_by_calibration: self.scaled_by_calibration,
-            input_range_is_open: false,
-        })
     }
+    let pair = culprits().next().and_then(|first| pair_of(&first.place)).or(layers.weakest);
+    let cause = proof.as_ref().map(Proof::cause).or(is_notable.then_some(DamageCause::Unknown));
+    let pair = pair.or(layers.pairs.len().checked_sub(1));
+    layers.damage = pair.zip(cause).map(|(pair, cause)| Damage { pair, cause });
+    layers.proof = proof;
+}
 
-    fn layer(&self, pair: &Pair, sums: &PairSums, sources: Vec<usize>) -> Option<Layer> {
-        let (nodes, order) = (self.nodes(pair), sums.best_order());
-        let deviation = order.errors.deviation()?;
+/// What the traces alone show.
+fn figures(tracer: &Tracer, sums: &[PairSums]) -> Result<Layers> {
+    let level = |pair: &LayerPair| match pair.deviation.not_finite {
+        0 => pair.deviation.sqnr_db.unwrap_or(CLEAN_DB).clamp(-CLEAN_DB, CLEAN_DB),
+        _ => -CLEAN_DB,
+    };
+    let mut pairs: Vec<LayerPair> = Vec::new();
+    for (index, sums, sources) in izip!(0.., sums, tracer.sources()) {
+        let order = sums.best_order();
+        let deviation = order.errors.deviation().context("a traced layer is empty")?;
         let [a, b] = [0, 1].map(|side| LayerSide {
             range: sums.ranges[side].map(|range| range.range_use()),
-            ..nodes[side].shown.clone()
+            ..tracer.node(side, index).shown.clone()
         });
         let step = b.range.or(a.range).map(|range| f64::from(range.quantization.scale));
         let steps = step.map(|step| StepError {
             mean: deviation.mean_error / step,
             max: deviation.max_error / step,
         });
-        let calibration = sums.ranges[1 - self.reference()].and_then(|range| range.calibration());
-        let (paired_by, transposed) = (pair.paired_by, order.rows > 1);
-        let is_input = nodes.iter().all(|node| node.block == 0);
-        Some(Layer {
-            pair: LayerPair {
-                a,
-                b,
-                paired_by,
-                transposed,
-                deviation,
-                steps,
-                calibration,
-                ..LayerPair::default()
-            },
-            sources,
-            is_input,
-            is_other_input: is_input && !sums.differs_by_range_alone(),
-            is_softmax: nodes[0].is_softmax(),
-            is_pooling: nodes[0].is_one_of("maxpool mean"),
-            is_weighted: self.graphs[0].blocks[nodes[0].block].kind == "weighted",
-            is_clipped: sums.is_clipped(),
-        })
+        let calibration = sums.ranges[1 - tracer.reference()].and_then(|range| range.calibration());
+        let (paired_by, transposed) = (tracer.pairs[index].paired_by, order.rows > 1);
+        let pair = LayerPair {
+            a,
+            b,
+            paired_by,
+            transposed,
+            deviation,
+            steps,
+            calibration,
+            ..Default::default()
+        };
+        let before = sources.iter().map(|&source| level(&pairs[source])).fold(CLEAN_DB, f64::min);
+        pairs.push(LayerPair { fall_db: before - level(&pair), ..pair });
     }
-
-    /// For each pair, the nearest pairs before it in A's graph.
-    fn sources(&self) -> Vec<Vec<usize>> {
-        let mut sources = Vec::with_capacity(self.pairs.len());
-        let mut nearest: Vec<Vec<usize>> = Vec::new();
-        for (index, node) in self.graphs[0].nodes.iter().enumerate() {
-            let inherited = node.inputs.iter().flat_map(|&input| nearest[input].clone());
-            let inherited = inherited.unique().collect_vec();
-            if self.pairs.get(sources.len()).is_some_and(|pair| pair.nodes[0] == index) {
-                nearest.push(vec![sources.len()]);
-                sources.push(inherited);
-            } else {
-                nearest.push(inherited);
-            }
-        }
-        sources
-    }
-}
-
-fn load(options: &ModelSpec) -> Result<(ModelFile, Box<dyn Model>)> {
-    let mut traced = options.load.options();
-    traced.tensors.trace = true;
-    let file = runtime::read_model(&options.path, &traced.compute)?;
-    let model = runtime::load(&file, &traced)?;
-    ensure!(
-        !model.info().layers.is_empty(),
-        "--layers needs intermediate tensors, which {} does not show: use {COMPUTE} {}",
-        model.runtime().name,
-        runtime::RuntimeName::default()
-    );
-    Ok((file, model))
+    let [only_a, only_b] = [0, 1].map(|side| {
+        let nodes = tracer.graphs[side].nodes.iter().enumerate();
+        let alone =
+            nodes.filter(|(index, _)| tracer.pairs.iter().all(|pair| pair.nodes[side] != *index));
+        alone.map(|(_, node)| node.shown.clone()).collect()
+    });
+    let levels =
+        pairs.iter().enumerate().filter_map(|(index, it)| Some((index, it.deviation.sqnr_db?)));
+    let weakest = levels.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index);
+    Ok(Layers {
+        pairs,
+        only_a,
+        only_b,
+        weakest,
+        cases: Some(tracer.ids.len()),
+        ..Layers::default()
+    })
 }

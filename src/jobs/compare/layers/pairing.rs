@@ -5,17 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::graph::{Graph, Node};
+use crate::model::edit::source_name;
 use crate::record::comparison::PairedBy;
-
-/// What quantizers add to a tensor's name.
-const NAME_ENDINGS: [&str; 6] = [
-    "_quantized",
-    "_int8",
-    "_QuantizeLinear_Input",
-    "_QuantizeLinear_Output",
-    "_DequantizeLinear_Output",
-    "_QuantizeLinear",
-];
 
 /// A node of A's and a node of B's.
 pub struct Pair {
@@ -142,8 +133,5 @@ fn readers_of(graph: &Graph, block: usize) -> Vec<(&str, usize)> {
 
 /// Each name without a quantizer's ending, and its node.
 fn bare_names(graph: &Graph) -> impl Iterator<Item = (&str, usize)> {
-    fn bare(name: &str) -> &str {
-        NAME_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
-    }
-    graph.names().map(|(name, node)| (bare(name), node)).filter(|(name, _)| !name.is_empty())
+    graph.names().map(|(name, node)| (source_name(name), node)).filter(|(name, _)| !name.is_empty())
 }

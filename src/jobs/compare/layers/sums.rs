@@ -2,17 +2,12 @@
 
 use itertools::izip;
 
-use super::Trace;
 use super::graph::Node;
+use super::tracer::Trace;
 use crate::kernels;
 use crate::metrics::ErrorSums;
 use crate::model::Quantizer;
 use crate::record::comparison::{Calibration, RangeFit, RangeUse};
-
-/// A range that alone leaves more than this does a tensor no harm.
-const SOUND_RANGE_DB: f64 = 27.0;
-/// Values that span less of their range lose over two of its bits.
-const WIDE_SHARE: f32 = 0.2;
 
 #[derive(Clone, Debug)]
 pub struct PairSums {
@@ -39,18 +34,17 @@ pub struct RangeSums {
     /// The lowest and the highest of its own real values, and of the other side's.
     own: [f32; 2],
     reached: [f32; 2],
-    /// The power of what the other side has beyond this range.
-    clipped_power: f64,
     /// Between the other side's values and what this quantizer would make of them.
     quantized: ErrorSums,
 }
 
 /// `values` as a matrix of so many `rows`, transposed.
-pub fn transposed(values: &[f32], rows: usize) -> Vec<f32> {
-    let mut result = values.to_vec();
-    if rows > 1 && rows < values.len() {
-        kernels::transpose(&[rows, values.len() / rows], &[1, 0], values, &mut result);
+pub fn transposed(values: Vec<f32>, rows: usize) -> Vec<f32> {
+    if rows <= 1 || rows >= values.len() {
+        return values;
     }
+    let mut result = vec![0.0; values.len()];
+    kernels::transpose(&[rows, values.len() / rows], &[1, 0], &values, &mut result);
     result
 }
 
@@ -74,7 +68,7 @@ impl PairSums {
             shared.fold((f32::MIN, f32::MAX), |all, one| (all.0.max(one.0), all.1.min(one.1)));
         let clip = |value: f32| value.max(low).min(high);
         let in_order = |&rows: &usize| {
-            let b = transposed(&values[1], rows);
+            let b = transposed(values[1].clone(), rows);
             let pairs = || values[0].iter().copied().zip(b.iter().copied());
             let unclipped = pairs().map(|(a, b)| (clip(a) - clip(b)).abs()).fold(0.0, f32::max);
             OrderSums { rows, errors: ErrorSums::of(pairs()), unclipped }
@@ -93,7 +87,6 @@ impl PairSums {
             total.saturated += part.saturated;
             total.own = union(total.own, part.own);
             total.reached = union(total.reached, part.reached);
-            total.clipped_power += part.clipped_power;
             total.quantized.add(&part.quantized);
         }
     }
@@ -109,12 +102,6 @@ impl PairSums {
         let steps = self.ranges.iter().flatten().map(|range| range.quantizer.quantization.scale);
         self.best_order().unclipped <= 1.6 * steps.fold(0.0, f32::max)
     }
-
-    /// Whether clipping explains most of the noise.
-    pub fn is_clipped(&self) -> bool {
-        let clipped: f64 = self.ranges.iter().flatten().map(|range| range.clipped_power).sum();
-        2.0 * clipped > self.best_order().errors.noise_power()
-    }
 }
 
 impl RangeSums {
@@ -122,7 +109,6 @@ impl RangeSums {
         let (low, high) = quantizer.range();
         // The zeros after a ReLU lie at the low end, and are no saturation.
         let is_saturated = |&&value: &&f32| value != 0.0 && (value <= low || value >= high);
-        let excesses = other_side.iter().map(|value| (value - high).max(low - value));
         let known = quantizer.quantization;
         let restored =
             |value| (quantizer.stored(value) as f32 - known.zero_point as f32) * known.scale;
@@ -132,9 +118,6 @@ impl RangeSums {
             saturated: own.iter().filter(is_saturated).count() as u64,
             own: span(own.iter().copied()),
             reached: span(other_side.iter().copied()),
-            clipped_power: (excesses.filter(|&excess| excess > 0.0 && excess.is_finite()))
-                .map(|excess| f64::from(excess).powi(2))
-                .sum(),
             quantized: ErrorSums::of(other_side.iter().map(|&value| (value, restored(value)))),
         }
     }
@@ -153,13 +136,7 @@ impl RangeSums {
     pub fn calibration(&self) -> Option<Calibration> {
         let ((low, high), [least, most]) = (self.quantizer.range(), self.reached);
         let sqnr_db = self.quantized.deviation().filter(|_| least <= most)?.sqnr_db;
-        // A range always holds zero.
-        let needed = most.max(0.0) - least.min(0.0);
-        let fit = match sqnr_db.is_some_and(|level| level < SOUND_RANGE_DB) {
-            true if 2.0 * self.clipped_power > self.quantized.noise_power() => RangeFit::TooNarrow,
-            true if needed < WIDE_SHARE * (high - low) => RangeFit::TooWide,
-            _ => RangeFit::Fits,
-        };
+        let fit = RangeFit::Fits;
         Some(Calibration { calibrated: [low, high], reached: self.reached, sqnr_db, fit })
     }
 }

@@ -1,14 +1,12 @@
-//! Pairing and the search for damage, on graphs that are written out by hand.
+//! Pairing, on graphs that are written out by hand.
 
 use itertools::Itertools;
 
-use super::damage::{self, Layer};
 use super::graph::Graph;
 use super::pairing;
 
 use crate::model::Intermediate;
-use crate::quant::Quantization;
-use crate::record::comparison::{DamageCause, PairedBy, RangeUse};
+use crate::record::comparison::PairedBy;
 use crate::tensor::{ElementType, TensorInfo};
 
 const LAST: &[usize] = &[1, 4, 4, 6];
@@ -112,69 +110,5 @@ fn only_shapes_that_can_line_up_have_an_order() {
     for (a, b, orders) in table {
         let [one, other] = [a, b].map(|shape| graph(&[("x", "Conv", &[], shape)]));
         assert_eq!(pairing::orders(&one.nodes[1], &other.nodes[1]), orders, "{a:?} {b:?}");
-    }
-}
-
-/// The damage in a chain from an input to a softmax, whose layers have these SQNRs.
-fn damage_in(levels: &[f64]) -> Option<(usize, DamageCause)> {
-    damage_with_ranges(levels, &[], None)
-}
-
-/// The first layers use these shares of one range, and one of them may be a pooling layer.
-fn damage_with_ranges(
-    levels: &[f64],
-    used: &[f64],
-    pooling: Option<usize>,
-) -> Option<(usize, DamageCause)> {
-    let quantization = Quantization { scale: 1.0, zero_point: 0 };
-    let mut layers = Vec::new();
-    for (index, &level) in levels.iter().enumerate() {
-        let mut layer = Layer {
-            sources: index.checked_sub(1).into_iter().collect(),
-            is_input: index == 0,
-            is_other_input: index == 0,
-            is_softmax: index + 1 == levels.len(),
-            is_pooling: pooling == Some(index),
-            ..Layer::default()
-        };
-        layer.pair.b.range =
-            used.get(index).map(|&used| RangeUse { quantization, saturated: 0.0, used });
-        layer.pair.deviation.sqnr_db = Some(level);
-        layer.pair.deviation.not_finite = level.is_nan().into();
-        layer.pair.fall_db = layer.fall(&layers);
-        layers.push(layer);
-    }
-    damage::locate(&layers).map(|damage| (damage.pair, damage.cause))
-}
-
-#[test]
-fn damage_starts_at_the_first_steep_fall_that_lasts() {
-    use DamageCause::{Accumulation, Input, NotFinite, Parameters};
-    assert_eq!(damage_in(&[99.0, 29.0, 28.0, 29.0, 21.0]), None);
-    assert_eq!(damage_in(&[-9.0, 34.0, 30.0, 28.0]), None);
-    assert_eq!(damage_in(&[99.0, 34.0, 2.0, 33.0, 30.0]), None);
-    assert_eq!(damage_in(&[3.0, 4.0, 3.0, 1.0]), Some((0, Input)));
-    assert_eq!(damage_in(&[99.0, 34.0, 12.0, 14.0, -15.0, 0.0]), Some((2, Parameters)));
-    assert_eq!(damage_in(&[99.0, 44.0, 27.0, 30.0, 29.0]), Some((2, Parameters)));
-    assert_eq!(damage_in(&[99.0, 24.0, 19.0, 17.0, 2.0, 1.0]), Some((4, Parameters)));
-    assert_eq!(damage_in(&[99.0, 26.0, 22.0, 19.0, 17.0, 9.0]), Some((3, Accumulation)));
-    assert_eq!(damage_in(&[99.0, 30.0, 28.0, 18.0]), None);
-    assert_eq!(damage_in(&[99.0, 30.0, 28.0, 2.0]), Some((3, Parameters)));
-    assert_eq!(damage_in(&[99.0, 30.0, 5.0, 35.0]), Some((2, Parameters)));
-    assert_eq!(damage_in(&[99.0, 40.0, f64::NAN, f64::NAN]), Some((2, NotFinite)));
-}
-
-#[test]
-fn a_fall_behind_a_range_that_is_far_too_wide_starts_at_that_range() {
-    use DamageCause::{CoarseSteps, Parameters};
-    let falling = [99.0, 30.0, 30.0, 30.0, 2.0, 1.0];
-    for (used, pooling, expected) in [
-        ([1.0, 1.0, 1.0, 0.2, 1.0], None, (3, CoarseSteps)),
-        ([1.0, 0.3, 0.3, 0.2, 0.3], None, (4, Parameters)),
-        ([1.0, 1.0, 0.1, 0.1, 1.0], Some(3), (2, CoarseSteps)),
-        // An average is far below the largest value that it is taken over.
-        ([1.0, 1.0, 1.0, 0.1, 1.0], Some(3), (4, Parameters)),
-    ] {
-        assert_eq!(damage_with_ranges(&falling, &used, pooling), Some(expected), "{used:?}");
     }
 }
