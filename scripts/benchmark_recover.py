@@ -89,7 +89,11 @@ def main() -> None:
         row("`recover`", fixed, costs)
         if options.nncf:
             timed(program, "run", options.float, *search, "--save-inputs", inputs, "--json", record)
-            row("NNCF", fixed, timed(options.nncf, __file__, "--as-nncf", options.float, inputs, record, fixed))
+            row(
+                "NNCF",
+                fixed,
+                timed(options.nncf, __file__, "--as-nncf", options.float, inputs, record, fixed),
+            )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ use super::words::{capped, shortened};
 use crate::model::edit::source_name;
 use crate::record::comparison::{Effect, Place};
 
-const NAME_WIDTH: usize = 48;
+const NAME_WIDTH: usize = 56;
 /// The parts that a ranking lists, in the terminal and on the page.
 const RANKED: [usize; 2] = [8, 40];
 
@@ -50,5 +50,7 @@ pub fn short_name(name: &str) -> String {
         return own.into();
     }
     let modules = own.split('/').filter_map(|module| module.rsplit('.').next()).collect_vec();
-    shortened(&modules[modules.len().saturating_sub(3)..].join("/"), NAME_WIDTH)
+    let ends = (1..=modules.len().min(3)).map(|count| modules[modules.len() - count..].join("/"));
+    let mut fitting = ends.filter(|end| end.chars().count() <= NAME_WIDTH);
+    fitting.next_back().unwrap_or_else(|| shortened(own, NAME_WIDTH))
 }

@@ -41,7 +41,7 @@ impl Part {
 
     /// The layer that it belongs to. An input has none.
     pub fn owner(&self, network: &Network) -> Option<usize> {
-        self.layer.or(network.tensors()[self.tensors[0]].producer)
+        self.layer.or_else(|| network.tensors()[self.tensors[0]].producer)
     }
 
     pub fn place(&self, network: &Network) -> Place {
@@ -138,5 +138,20 @@ impl<'a> Probe<'a> {
 
     pub fn effect_of_rounding(&self, roundings: &[Rounding]) -> Result<f64> {
         self.base.effects(&self.base.float, roundings, usize::MAX)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ModelFile;
+
+    /// Its biases can still be corrected.
+    #[test]
+    fn a_layer_in_float_has_a_place() {
+        let file = ModelFile::read("testdata/digits-int8.tflite".as_ref()).unwrap();
+        let float = Network::read(&file).unwrap().in_float();
+        let place = Part::weights(&float, 1).place(&float);
+        assert_eq!((place.index, &*place.name), (Some(1), "conv2/Relu"));
     }
 }

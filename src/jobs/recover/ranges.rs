@@ -118,7 +118,10 @@ impl Search<'_> {
         let count = ((NOTABLE_WORK / probe.work()) as usize).max(2 * LEADING);
         let is_open =
             |part: &Part| part.layer.is_none() && part.effect > NOTABLE && !part.is_fitted;
-        let places = path.parts.iter().positions(is_open).take(count).collect();
+        // A small gain is not worth a change in the application.
+        let is_inner = |part: &Part| !path.network().is_exchanged(&part.tensors);
+        let places = path.parts.iter().positions(|it| is_open(it) && is_inner(it));
+        let places = places.take(count).collect();
         self.fit_ranges(path, &probe, places)
     }
 
@@ -144,7 +147,11 @@ impl Search<'_> {
     /// Calibrates the rest of the ranges again, all at once, since the wrong data spoils them all.
     pub fn fit_other_ranges(&self, path: &mut Path) -> Result<bool> {
         let (mut network, mut changed) = (path.network().clone(), Vec::new());
-        for part in path.parts.iter().filter(|part| !part.is_fitted) {
+        for part in path
+            .parts
+            .iter()
+            .filter(|it| !it.is_fitted && !path.network().is_exchanged(&it.tensors))
+        {
             let old = network.coding(part.tensors[0]);
             let differs = |(old, new): &(Coding, [f32; 2])| {
                 let slack = (HEADROOM - 1.0) * (new[1] - new[0]);

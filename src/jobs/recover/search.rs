@@ -11,7 +11,7 @@ use crate::record::comparison::Place;
 use crate::record::recovery::{Allowed, Remedy};
 
 /// A model whose sample shows a drop this far past the limit is not tried on more cases.
-const HOPELESS: f64 = 0.08;
+const HOPELESS: f64 = 0.05;
 /// Nor would corrected biases save one that is this far past it.
 const BEYOND_CORRECTION: f64 = 0.2;
 
@@ -21,6 +21,9 @@ const WORTHWHILE: f64 = 0.95;
 const RESERVE: f64 = 0.5;
 /// It keeps no reserve at the price of widening this share of the arithmetic.
 const TOO_DEAR: f64 = 0.25;
+
+/// Each stop of the report takes a run of the held-out cases.
+const MOST_STOPS: usize = 7;
 
 /// A model on the way. Each has the changes of those before it.
 #[derive(Clone)]
@@ -44,6 +47,17 @@ pub struct Path {
 impl Path {
     pub fn network(&self) -> &Network {
         &self.stops[self.stops.len() - 1].network
+    }
+
+    /// Joins early stops that have one remedy, while there are too many.
+    fn shorten(&mut self) {
+        while self.stops.len() > MOST_STOPS
+            && let Some(first) =
+                self.stops.windows(2).position(|two| two[0].remedy == two[1].remedy)
+        {
+            let earlier = self.stops.remove(first).changed;
+            self.stops[first].changed.splice(..0, earlier);
+        }
     }
 
     /// Tells whether anything changed.
@@ -119,6 +133,7 @@ impl<'a> Search<'a> {
             let drop = self.sampled_drop(path.network())?;
             self.correct_biases(&mut path, drop)?;
         }
+        path.shorten();
         Ok((path, plain))
     }
 

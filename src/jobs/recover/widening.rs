@@ -153,11 +153,8 @@ fn tensors(network: &Network, part: &Part) -> Vec<usize> {
         return part.tensors.clone();
     };
     let is_coded = |&tensor: &usize| network.coding(tensor).is_some();
-    let is_port = |group: &Vec<usize>| {
-        let mut ports = network.inputs().iter().chain(network.outputs());
-        ports.any(|port| port.is_coded && group.contains(&port.tensor))
-    };
     let beside = layer.outputs.iter().copied().chain(layer.read()).filter(is_coded);
-    let group = beside.map(|tensor| network.tied_to(tensor)).find(|group| !is_port(group));
+    let group =
+        beside.map(|tensor| network.tied_to(tensor)).find(|group| !network.is_exchanged(group));
     [part.tensors.clone(), group.unwrap_or_default()].concat()
 }

@@ -24,14 +24,20 @@ const ISOLATED_CASES: (usize, usize) = (4, 64);
 const FOLLOWED_VALUES: usize = 200_000_000;
 const LEAST_FOLLOWED: usize = 5;
 
+/// Operators, and the pair of each of their inputs.
+type Piece = (Box<dyn Model>, Vec<Option<usize>>);
+
+/// The pair at which another's error shows, and the values there.
+type Measure<'a> = &'a dyn Fn(usize, &[Trace; 2]) -> (usize, Result<Vec<f32>>);
+
 /// One side's model, cut at every pair.
 pub struct Pieces<'a> {
     pub tracer: &'a Tracer<'a>,
     pub side: usize,
     cutter: Cutter<'a>,
     known: Known,
-    /// For each pair that can be run alone: its operators, and the pair of each of their inputs.
-    loaded: Vec<Option<(Box<dyn Model>, Vec<Option<usize>>)>>,
+    /// For each pair that can be run alone.
+    loaded: Vec<Option<Piece>>,
 }
 
 impl<'a> Pieces<'a> {
@@ -150,8 +156,7 @@ impl<'a> Pieces<'a> {
 pub fn measure(reference: &Pieces, ranked: &[usize], pairs: &mut [LayerPair]) -> Result<()> {
     let (tracer, side) = (reference.tracer, reference.side);
     // A piece that does not run adds nothing.
-    let sum = |chosen: &[usize],
-               measured: &dyn Fn(usize, &[Trace; 2]) -> (usize, Result<Vec<f32>>)| {
+    let sum = |chosen: &[usize], measured: Measure| {
         let mut sums = vec![ErrorSums::default(); chosen.len()];
         tracer.for_each(reference.cases(), |traces| {
             for (sum, &pair) in izip!(&mut sums, chosen) {

@@ -15,16 +15,20 @@ pub fn restores(before: Harm, after: Harm) -> bool {
         || after.noise <= before.noise / 4.0 && 5 * after.flips <= before.flips
 }
 
-/// The fewest of the first `suspects` whose undoing is enough, and the harm that is then left.
+/// The fewest of the first `suspects` whose undoing is enough, and the harm that is then left. It
+/// starts with the `least` that may be.
 pub fn fewest(
     suspects: &[usize],
+    least: usize,
     is_enough: impl Fn(Harm) -> bool,
     mut undo: impl FnMut(&[usize]) -> Result<Harm>,
 ) -> Result<Option<(Vec<usize>, Harm)>> {
     let more = |&count: &usize| {
         (count < suspects.len()).then(|| (count + count.div_ceil(2)).min(suspects.len()))
     };
-    for count in std::iter::successors(suspects.first().map(|_| 1), more) {
+    for count in
+        std::iter::successors(suspects.first().map(|_| least.clamp(1, suspects.len())), more)
+    {
         let (mut needed, mut left) = (suspects[..count].to_vec(), undo(&suspects[..count])?);
         if !is_enough(left) {
             continue;
@@ -33,6 +37,7 @@ pub fn fewest(
             let others = needed.iter().copied().filter(|other| other != suspect).collect_vec();
             if let Some(harm) = (!others.is_empty()).then(|| undo(&others)).transpose()?
                 && is_enough(harm)
+                && harm.noise <= 2.0 * left.noise
             {
                 (needed, left) = (others, harm);
             }

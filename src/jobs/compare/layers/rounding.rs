@@ -15,7 +15,9 @@ use crate::resolve::Setup;
 const INPUT_BYTES: usize = 8 << 20;
 const CASES: (usize, usize) = (24, 256);
 /// If more parts than this are to blame, none is.
-const MOST_SUSPECTS: usize = 27;
+const MOST_SUSPECTS: usize = 40;
+/// A part with more noise than this spoils a model alone, even if a worse one hides that.
+const SPOILING: f64 = 0.05;
 /// A remedy explains a part's effect if it leaves at most this share of it.
 const EXPLAINED: f64 = 0.25;
 /// A channel with fewer steps than this is starved.
@@ -85,7 +87,7 @@ impl Examiner<'_> {
             // The verdict is about the earliest of those that matter.
             let most = found.iter().map(|it| it.0.effect).fold(0.0, f64::max);
             let order = |it: &&(&Part, _)| {
-                (it.0.effect < most / 10.0, it.0.owner(network), it.0.layer.is_none())
+                (it.0.effect < SPOILING.min(most / 10.0), it.0.owner(network), it.0.layer.is_none())
             };
             let first = found.iter().min_by_key(order);
             let others =
@@ -119,7 +121,10 @@ impl Examiner<'_> {
             Ok(chosen.iter().map(|place| (&parts[*place], causes[place])).collect())
         };
         let undo = |chosen: &[usize]| Ok(self.undo(&with_causes(chosen)?)?.unwrap_or(before));
-        if let Some((needed, after)) = fewest(&suspects, |after| restores(before, after), undo)? {
+        let least = parts.iter().filter(|part| part.effect > SPOILING).count();
+        if let Some((needed, after)) =
+            fewest(&suspects, least, |after| restores(before, after), undo)?
+        {
             return conclude(&with_causes(&needed)?, after);
         }
         // Calibrating on the wrong data spoils every range.

@@ -75,7 +75,8 @@ pub fn explain(
         .then_some(0)
         .into_iter()
         .chain(by_own_error(pairs).filter(|&it| it <= last));
-    let Some((needed, after)) = fewest(&suspects.unique().collect_vec(), is_enough, swap)? else {
+    let Some((needed, after)) = fewest(&suspects.unique().collect_vec(), 1, is_enough, swap)?
+    else {
         return Ok(None);
     };
 

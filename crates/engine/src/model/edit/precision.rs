@@ -57,6 +57,12 @@ impl Network {
         ties.iter().positions(|&first| first == ties[tensor]).collect()
     }
 
+    /// Whether the caller exchanges the integers of `group`, and so must know its coding.
+    pub fn is_exchanged(&self, group: &[usize]) -> bool {
+        let mut ports = self.inputs().iter().chain(self.outputs());
+        ports.any(|port| port.is_coded && group.contains(&port.tensor))
+    }
+
     /// Whether it is only another tensor in another coding.
     pub fn is_copy(&self, tensor: usize) -> bool {
         self.tensors()[tensor].producer.is_some_and(|it| self.layers()[it].kind == Kind::Converts)
@@ -217,9 +223,8 @@ impl Network {
     /// float layers, and constants follow the scales around them.
     pub fn settle(&mut self) {
         for group in self.groups() {
-            let mut ports = self.inputs().iter().chain(self.outputs());
             let around = self.around(&group);
-            if !ports.any(|port| port.is_coded && group.contains(&port.tensor))
+            if !self.is_exchanged(&group)
                 && !around.is_empty()
                 && around.iter().all(|&layer| self.width(layer) == Width::Float)
             {
@@ -269,8 +274,7 @@ impl Network {
         file.forms.clone_from(&self.structure.outline.forms);
         let at_borders = |group: &Vec<usize>| {
             let mut widths = self.around(group).into_iter().map(|it| self.width(it)).collect_vec();
-            let mut ports = self.inputs().iter().chain(self.outputs());
-            if ports.any(|port| port.is_coded && group.contains(&port.tensor)) {
+            if self.is_exchanged(group) {
                 let is_kept = self.coding(group[0]).is_some_and(|it| it.integers.size() == 1);
                 widths.extend(is_kept.then_some(Width::AsInFile));
             }
