@@ -50,7 +50,8 @@ def with_nncf(model: str, inputs: str, record: str, output: str) -> None:
         session = onnxruntime.InferenceSession(tried.SerializeToString(), options)
         return float(np.mean([session.run(None, {name: x[None]})[0].argmax() == y for x, y in some]))
 
-    onnx.save(nncf.quantize_with_accuracy_control(float_model, cases, cases, accuracy, MAX_DROP), output)
+    quantized = nncf.quantize_with_accuracy_control(float_model, cases, cases, accuracy, max_drop=MAX_DROP)
+    onnx.save(quantized, output)
 
 
 def main() -> None:
