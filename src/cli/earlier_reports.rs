@@ -18,7 +18,7 @@ use serde::de::IgnoredAny;
 use crate::files::{CASES_HEADER, Content, OutputFile, Overlap, same_file};
 use crate::record::comparison::Comparison;
 use crate::record::stored::Kind;
-use crate::record::{Record, benchmark, qualification, suite, verification};
+use crate::record::{Record, benchmark, qualification, recovery, suite, verification};
 
 /// The files that the report flags and a suite's tests name, as they were when the command started.
 #[derive(Clone)]
@@ -90,6 +90,7 @@ fn contents(command: Option<&str>, flag: &str) -> Vec<Content> {
         json(&["run", "merge", "armnn-test"][..], Record::KIND),
         json(&["compare"], Comparison::KIND),
         json(&["compare"], benchmark::comparison::KIND),
+        json(&["recover"], recovery::KIND),
         json(&["verify"], verification::KIND),
         json(&["verify"], qualification::KIND),
         json(&["bench"], benchmark::KIND),

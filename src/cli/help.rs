@@ -16,7 +16,8 @@ const EVERYDAY: [(&str, &str); 9] = [
         "data-dir labels normalize layers compute-b max-drop min-agreement exact json html board-b",
     ),
     ("recover", "data-dir labels normalize crop max-drop allow output recipe json html"),
-("verify",
+    (
+        "verify",
         "compute compute-option data-dir operators max-steps require-rounding max-unjudged json html repro board",
     ),
     ("diagnose", "data-dir labels class-names iterations app-inputs json"),

@@ -13,6 +13,7 @@ use crate::record::benchmark::comparison::{self as benchmark_comparison, Benchma
 use crate::record::benchmark::{self, Benchmark};
 use crate::record::comparison::Comparison;
 use crate::record::qualification::{self, Qualification};
+use crate::record::recovery::{self, Recovery};
 use crate::record::stored::Document;
 use crate::record::verification::{self, Verification};
 use crate::report::html::Page;
@@ -59,6 +60,7 @@ enum Platform {
 pub struct Contents {
     runs: Vec<Record>,
     comparisons: Vec<Comparison>,
+    recoveries: Vec<Recovery>,
     verifications: Vec<Verification>,
     qualifications: Vec<Qualification>,
     benchmarks: Vec<Benchmark>,
@@ -80,6 +82,8 @@ impl Contents {
             self.runs.push(Record::parse(&document)?);
         } else if document.is(Comparison::KIND) {
             self.comparisons.push(Comparison::parse(&document)?);
+        } else if document.is(recovery::KIND) {
+            self.recoveries.push(document.parse(recovery::KIND)?);
         } else if document.is(verification::KIND) {
             self.verifications.push(document.parse(verification::KIND)?);
         } else if document.is(qualification::KIND) {
@@ -100,6 +104,7 @@ impl Contents {
         Page {
             runs: self.runs.iter().collect(),
             comparisons: self.comparisons.iter().collect(),
+            recoveries: self.recoveries.iter().collect(),
             verifications: self.verifications.iter().collect(),
             qualifications: self.qualifications.iter().collect(),
             benchmarks: self.benchmarks.iter().collect(),

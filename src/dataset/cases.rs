@@ -46,6 +46,8 @@ pub struct Cases {
     pub truth: Option<Truth>,
     /// The columns by which a labels file may be joined with a table.
     pub ids: Vec<Ids>,
+    /// The names of a table's features, in the model's order.
+    pub features: Vec<String>,
     pub rivals: Option<Rivals>,
     /// For each case, if the data has any.
     pub expected: Vec<Vec<ExpectedOutput>>,
@@ -66,6 +68,7 @@ impl Cases {
             reader,
             truth: None,
             ids: vec![],
+            features: vec![],
             rivals: None,
             expected: vec![],
         }

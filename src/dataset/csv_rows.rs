@@ -78,6 +78,7 @@ pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Ca
         let rows = body().step_by(count.div_ceil(TRIED_ROWS)).map(numbers).collect();
         Rivals { rows, inputs: inputs.clone(), ..found }
     });
+    let features = columns.features.iter().map(|&at| start.describe(at)).collect();
     let truth = columns.labels.map(|found| {
         let names = found.columns().iter().map(|&at| start.name(at)).join(",");
         Truth { column: Some(names), ..Truth::of_lines(&request.path, labels) }
@@ -85,7 +86,7 @@ pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Ca
     let names = Names::numbered(&request.path, values.len() / width, width * size_of::<f64>());
     let reader = Numbers { values, width, inputs, is_text };
     let cases = Cases::new(DataKind::Table, names, vec![request.path.clone()], reader);
-    Ok(Cases { truth, ids, rivals, ..cases })
+    Ok(Cases { truth, ids, features, rivals, ..cases })
 }
 
 /// The features, row by row.

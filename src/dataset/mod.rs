@@ -167,6 +167,11 @@ impl Dataset {
         self.cases.rivals.as_ref()
     }
 
+    /// How messages name a table's features, in the model's order. Empty for other data.
+    pub fn features(&self) -> &[String] {
+        &self.cases.features
+    }
+
     /// The column that the labels came from, and whether a flag stated it.
     pub fn label_column(&self) -> Option<(String, bool)> {
         let truth = self.cases.truth.as_ref()?;

@@ -40,6 +40,8 @@ pub enum Content {
     InputList,
     /// A Graphviz file.
     Graph,
+    /// A TFLite or ONNX file.
+    Model,
 }
 
 impl Content {
@@ -48,8 +50,8 @@ impl Content {
 
     /// Whether a user's own file may look just the same, so that only a receipt tells them apart.
     pub(super) fn is_bare(self) -> bool {
-        use Content::{Array, Graph, InputList, Predictions, Times};
-        matches!(self, Predictions | Times | Array(_) | InputList | Graph)
+        use Content::{Array, Graph, InputList, Model, Predictions, Times};
+        matches!(self, Predictions | Times | Array(_) | InputList | Graph | Model)
     }
 
     /// Whether the file at `path` is missing, empty or of this kind.
@@ -107,6 +109,7 @@ impl Content {
                 all_lines(|line| line.split(' ').all(|word| Self::listed_input(word).is_some()))
             }
             Self::Graph => start.starts_with("digraph"),
+            Self::Model => bytes.get(4..8) == Some(b"TFL3") || bytes[0] == 0x08,
         })
     }
 
@@ -133,6 +136,7 @@ impl fmt::Display for Content {
             Self::Array(things) => return write!(formatter, ".npy array of {things}"),
             Self::InputList => "list of saved inputs",
             Self::Graph => "Graphviz graph",
+            Self::Model => "recovered model",
         })
     }
 }

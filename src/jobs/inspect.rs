@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::memory::{self, Footprint, LayerMemory};
 use crate::engine::{self, Workload};
 use crate::interrupt::Interrupted;
+use crate::model::edit::{ClippedBiases, Network};
 use crate::model::{Description, Format, ModelFile, ModelInfo, Port};
 use crate::paths::{PathRole, Paths};
 use crate::record::{Check, Field, Storable, messages};
@@ -59,6 +60,8 @@ pub struct Inspection {
     /// The smallest of the runtimes' arenas, if one has an arena.
     pub arena_bytes: Option<u64>,
     pub layers: Vec<LayerMemory>,
+    #[serde(default)]
+    pub clipped_biases: Vec<ClippedBiases>,
     /// `None` if the engine, which counts it, cannot load the model.
     pub workload: Option<Workload>,
     pub backends: Vec<Support>,
@@ -119,6 +122,7 @@ pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
         peak_layer: layers.iter().find(is_peak).cloned(),
         arena_bytes: backends.iter().filter_map(|it| it.runtime.as_ref()?.arena_bytes).min(),
         layers,
+        clipped_biases: Network::read(file).map(|it| it.all_clipped_biases()).unwrap_or_default(),
         workload: engine::workload(file, &load.tensors).ok(),
         backends,
         checks: Vec::new(),

@@ -17,7 +17,8 @@ pub mod validation;
 mod verdicts;
 
 pub use self::comparison::{
-    ChangeGates, ClassMap, ComparisonGates, compare, has_same_listing, require_same_values,
+    ChangeGates, ClassMap, ComparisonGates, compare, float16_range, has_same_listing,
+    require_same_values,
 };
 pub use self::cost::CostGates;
 use self::run::faults;

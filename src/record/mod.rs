@@ -11,6 +11,7 @@ mod fields;
 mod hash;
 mod header;
 pub mod qualification;
+pub mod recovery;
 mod scoring;
 mod selection;
 pub mod stored;

@@ -23,6 +23,7 @@ mod limits;
 mod micro_arena;
 mod onnx;
 mod preprocessing;
+mod recover;
 mod report;
 mod resume;
 mod run;

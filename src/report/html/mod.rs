@@ -20,7 +20,8 @@ use super::blocks::Report;
 use super::review::Review;
 use super::suite::Findings;
 use super::{
-    benchmark, benchmark_comparison, comparison, inspection, qualification, run, verification,
+    benchmark, benchmark_comparison, comparison, inspection, qualification, recovery, run,
+    verification,
 };
 use crate::jobs::bench::ranking::{self, Ranking, Timing};
 use crate::jobs::bench::releases::histories;
@@ -29,6 +30,7 @@ use crate::record::benchmark::Benchmark;
 use crate::record::benchmark::comparison::BenchmarkComparison;
 use crate::record::comparison::Comparison;
 use crate::record::qualification::Qualification;
+use crate::record::recovery::Recovery;
 use crate::record::suite::SuiteResults;
 use crate::record::verification::Verification;
 use crate::record::{Record, Storable};
@@ -47,6 +49,7 @@ pub struct Page<'a> {
     pub suite: Option<&'a SuiteResults>,
     pub runs: Vec<&'a Record>,
     pub comparisons: Vec<&'a Comparison>,
+    pub recoveries: Vec<&'a Recovery>,
     pub verifications: Vec<&'a Verification>,
     pub qualifications: Vec<&'a Qualification>,
     pub inspections: Vec<&'a Inspection>,
@@ -79,6 +82,7 @@ impl Page<'_> {
         Page {
             runs: copies(&self.runs).iter().collect(),
             comparisons: copies(&self.comparisons).iter().collect(),
+            recoveries: copies(&self.recoveries).iter().collect(),
             verifications: copies(&self.verifications).iter().collect(),
             qualifications: copies(&self.qualifications).iter().collect(),
             benchmarks: copies(&self.benchmarks).iter().collect(),
@@ -140,6 +144,9 @@ impl Page<'_> {
         }
         for both in &self.comparisons {
             comparison::describe(sections.open("Comparison", &comparison::title(both)), both);
+        }
+        for one in &self.recoveries {
+            recovery::describe(sections.open("Recovery", &one.quantized.model.path), one);
         }
         for one in &self.verifications {
             verification::describe(sections.open("Verification", &one.model), one);

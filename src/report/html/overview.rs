@@ -11,6 +11,7 @@ use crate::report::run;
 
 pub fn facts(page: &Page, ranking: &Ranking) -> Report {
     let sides = page.comparisons.iter().flat_map(|comparison| [&comparison.a, &comparison.b]);
+    let sides = sides.chain(page.recoveries.iter().map(|one| &one.quantized));
     let headers: Vec<&Header> =
         page.runs.iter().map(|record| &record.header).chain(sides).collect();
     let (timings, benchmarks) = (&ranking.timings, &page.benchmarks);

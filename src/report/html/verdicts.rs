@@ -62,6 +62,7 @@ impl Verdicts {
         for one in &page.qualifications {
             all.add(&one.compute.to_string(), &[Check::new("verify", one.passed(), one.summary())]);
         }
+        page.recoveries.iter().for_each(|one| all.add(&one.quantized.model.path, &one.checks));
         page.benchmarks.iter().for_each(|one| all.add(&one.host.name, &one.checks));
         page.benchmark_comparisons.iter().for_each(|both| all.add(both.b.name(), &both.checks));
         page.inspections.iter().for_each(|one| all.add(&one.path, &one.checks));

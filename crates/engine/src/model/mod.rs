@@ -5,6 +5,7 @@ mod c_array;
 pub mod choice;
 pub mod cut;
 mod description;
+pub mod edit;
 mod file;
 mod info;
 mod metadata;
