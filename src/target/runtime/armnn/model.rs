@@ -111,8 +111,8 @@ struct ArmnnSession<'a> {
 impl ArmnnSession<'_> {
     fn run(&mut self, inputs: &[Tensor], profiled: bool) -> Result<Tensor> {
         let interface = &self.model.interface;
-        let inputs = interface.inputs(inputs)?.into_iter().enumerate();
-        let feeds = inputs.map(|(position, bytes)| Feed { position, bytes });
+        let inputs = interface.inputs(inputs)?;
+        let feeds = inputs.iter().enumerate().map(|(position, bytes)| Feed { position, bytes });
         // Words, because Arm NN may write floats straight into the buffer.
         let size = interface.output_range().len();
         let mut words = vec![0_u32; size.div_ceil(4)];
