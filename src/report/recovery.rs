@@ -11,7 +11,6 @@ use super::words::{counted, percent};
 use super::{places, run, terminal};
 use crate::metrics::share;
 use crate::record::recovery::{Allowed, Figures, Promise, Recovery, Remedy, Step};
-use crate::values::hundredths;
 
 pub fn write(out: &mut dyn Write, recovery: &Recovery) -> Result<()> {
     terminal::show(out, &recovery.checks, |report| describe(report, recovery))
@@ -187,10 +186,7 @@ fn advice(recovery: &Recovery) -> Vec<String> {
         _ if !recovery.allowed.contains(&Allowed::Float) => {
             Some("If the target can run layers in float, allow them.".into())
         }
-        _ => Some(format!(
-            "The search met the limit on its own cases. Give it more of them, or ask for less than {}%.",
-            hundredths(recovery.max_drop)
-        )),
+        _ => Some("The search met the limit on its own cases only: give it more.".into()),
     };
     ports.chain(missed).collect()
 }

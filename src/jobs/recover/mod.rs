@@ -84,7 +84,9 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
     let missing = network.borrow_from(&float, false);
     let lab = Lab::open(setup, &network, &searched, check_interrupt);
     let lab = &lab.with_context(|| format!("{name} cannot be changed"))?;
-    if missing > 0 {
+    // Where many differ, the model was trained on, and a mix of both would be neither.
+    let weighted = network.layers().iter().filter(|layer| layer.weights.is_some()).count();
+    if (1..=weighted.div_ceil(2)).contains(&missing) {
         network = nearer_to_float(lab, network, &float, &float_run.setup)?;
     }
 
@@ -200,8 +202,8 @@ fn split(setup: &Setup) -> Result<[Vec<usize>; 2]> {
     Ok([shuffled(&part(true)), part(false).into_iter().sorted().collect()])
 }
 
-/// Weights that are not the float model's, rounded, may be spoiled. They may as well be trained on,
-/// or have a normalization folded in. Whichever is nearer to the float model counts.
+/// Weights that are not the float model's, rounded, may be spoiled. They may as well have a
+/// normalization folded in. Whichever is nearer to the float model counts.
 fn nearer_to_float(lab: &Lab, own: Network, float: &Network, setup: &Setup) -> Result<Network> {
     let (count, mut adopting) = (lab.sample_size(), own.clone());
     adopting.borrow_from(float, true);

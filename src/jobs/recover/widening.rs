@@ -14,7 +14,9 @@ const LAYER_COST: f64 = 0.002;
 const WEIGHT_COST: f64 = 0.25;
 /// The model is tried again whenever only this share of the noise should be left.
 const STRIDE: f64 = 0.6;
-/// Or at the latest, when the list is at an end, after so many tries.
+/// With more noise than this left, no try is worth making.
+const RUINOUS: f64 = 0.4;
+/// The last try makes all the moves.
 const MOST_TRIES: usize = 14;
 /// 16 bits have room for values that are this much larger than any that was seen.
 const HEADROOM: f32 = 2.0;
@@ -106,7 +108,9 @@ impl Search<'_> {
         let mut made = 0;
         for tries in 1..=MOST_TRIES {
             let mut ends = (made + 1..moves.len()).filter(|_| tries < MOST_TRIES);
-            let end = ends.find(|&end| left(end) <= STRIDE * left(made)).unwrap_or(moves.len());
+            let end = ends
+                .find(|&end| left(end) <= RUINOUS.min(STRIDE * left(made)))
+                .unwrap_or(moves.len());
             let before = path.stops.len();
             if !self.make(path, &moves[made..end]) {
                 break;
