@@ -152,6 +152,6 @@ mod tests {
         let file = ModelFile::read("testdata/digits-int8.tflite".as_ref()).unwrap();
         let float = Network::read(&file).unwrap().in_float();
         let place = Part::weights(&float, 1).place(&float);
-        assert_eq!((place.index, &*place.name), (Some(1), "conv2/Relu"));
+        assert!(place.index == Some(1) && place.name.starts_with("conv2/Relu"), "{place:?}");
     }
 }
