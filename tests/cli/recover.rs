@@ -204,3 +204,13 @@ fn the_real_runtimes_run_the_model_and_the_real_quantizers_keep_the_recipes_prom
         }
     }
 }
+
+#[test]
+fn copies_are_no_further_cases_and_the_float_model_comes_first() {
+    let (scratch, (float, quantized)) = (Scratch::with_fixtures("recover"), UNEVEN[0]);
+    let image = scratch.bytes("testdata/digits/9/1662.png");
+    (0..40).for_each(|copy| scratch.write(&format!("copies/9/{copy}.png"), &image));
+    let copies = format!("recover {float} {quantized} -d copies --normalize unit");
+    scratch.run(&copies).exits(2).logs("1 distinct ones are too few");
+    scratch.run(&format!("recover {quantized} {quantized} {DIGITS}")).exits(2).logs("is quantized");
+}

@@ -107,12 +107,18 @@ impl CompareJob {
             _ => ensure!(!layers, "--layers needs two models: a record keeps no layers"),
         }
         let borrows = sides.each_ref().map(|side| side.job().map(|job| job.plan().borrows_model));
+        let watched = sides[1].run_here().filter(|_| gates.any());
+        let overflow =
+            watched.map(|run| layers::overflow(&run.setup, &|| observer.check_interrupt()));
+        let overflow = overflow.transpose()?.flatten();
         let [a, b] = sides;
         let records =
             [a.record(observer).context(SIDES[0])?, b.record(observer).context(SIDES[1])?];
         let is_stored = borrows.map(|run| run.is_none());
         judge::require_same_values(records.each_ref().map(|it| &it.header), is_stored)?;
-        judged(records, borrows, |[a, b]| judge::compare(a, b, &gates, None))
+        let mut comparison = judged(records, borrows, |[a, b]| judge::compare(a, b, &gates, None))?;
+        comparison.checks.extend(overflow.as_ref().and_then(judge::float16_range));
+        Ok(comparison)
     }
 }
 

@@ -80,7 +80,12 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
         "{name} has no tensor or weight with a fixed scale: give the float model first, and then one \
          that was quantized with calibration data"
     );
-    let [searched, held_out] = split(setup)?;
+    ensure!(
+        Part::all(&float).is_empty(),
+        "{} is quantized: give the float model first",
+        float_run.header.model.path
+    );
+    let ([searched, held_out], skipped) = split(setup)?;
     let missing = network.borrow_from(&float, false);
     let lab = Lab::open(setup, &network, &searched, check_interrupt);
     let lab = &lab.with_context(|| format!("{name} cannot be changed"))?;
@@ -158,7 +163,7 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
         allowed: allowed.clone(),
         searched: lab.ids.len(),
         held_out: held_out.clone(),
-        skipped: setup.ids.len() - searched.len() - held_out.len(),
+        skipped,
         float_correct: last.accuracy.map(|accuracy| accuracy.a_correct),
         differs_in_float: float_passes.get() == Some(&false),
         ports: [
@@ -180,13 +185,17 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
     Ok(Recovered { recovery, model, recipe: settings })
 }
 
-/// The cases to search on, in no order, and the others. Each class is shared between the two.
-fn split(setup: &Setup) -> Result<[Vec<usize>; 2]> {
+/// The cases to search on, in no order, and the others. Each class is shared between the two, and
+/// copies of a case count once. Also gives how many were skipped as unreadable.
+fn split(setup: &Setup) -> Result<([Vec<usize>; 2], usize)> {
     let mut ids = shuffled(&setup.ids);
     ids.retain(|&id| !setup.plan.spec.cases.skip_unreadable || setup.read(id).is_ok());
+    let skipped = setup.ids.len() - ids.len();
+    let content = |&id: &usize| setup.feed.dataset.sample(id).map(|(_, hash)| hash).map_err(|_| id);
+    let mut ids = ids.into_iter().unique_by(content).collect_vec();
     ensure!(
         ids.len() >= LEAST_CASES,
-        "`recover` searches on half of the cases and reports on the others, so {} are too few: give at \
+        "`recover` searches on half of the cases and reports on the others, so {} distinct ones are too few: give at \
          least {LEAST_CASES}, and better 200",
         ids.len()
     );
@@ -199,7 +208,7 @@ fn split(setup: &Setup) -> Result<[Vec<usize>; 2]> {
     let part = |wanted| {
         (0..ids.len()).filter(|&it| is_searched(it) == wanted).map(|it| ids[it]).collect_vec()
     };
-    Ok([shuffled(&part(true)), part(false).into_iter().sorted().collect()])
+    Ok(([shuffled(&part(true)), part(false).into_iter().sorted().collect()], skipped))
 }
 
 /// Weights that are not the float model's, rounded, may be spoiled. They may as well have a

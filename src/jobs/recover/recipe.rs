@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use crate::model::Format;
-use crate::model::edit::{Coding, Form, Integers, Network, Scales, Width, source_name};
+use crate::model::edit::{Coding, Form, Integers, Kind, Network, Scales, Width, source_name};
 
 /// A quantizer's settings.
 pub struct Recipe {
@@ -82,6 +82,17 @@ impl<'a> Terms<'a> {
         (computed, filters.collect())
     }
 
+    /// The result of a ReLU behind the float model's tensor `name`, if the file has folded it away.
+    /// In QDQ form the quantizer rounds that one.
+    fn folded_clamp(&self, name: &str) -> Option<&'a str> {
+        let (float, tensors) = (self.float, self.float.tensors());
+        let readers =
+            float.layers().iter().filter(|layer| layer.read().any(|it| tensors[it].name == name));
+        let clamp = readers.exactly_one().ok().filter(|layer| layer.kind == Kind::Clamps)?;
+        let result = &*tensors[*clamp.outputs.first()?].name;
+        self.network.tensors().iter().all(|it| source_name(&it.name) != result).then_some(result)
+    }
+
     /// Whether the weights of `layer` have a scale for each channel.
     fn is_per_channel(&self, layer: usize) -> bool {
         let weights = self.network.layers()[layer].weights;
@@ -116,7 +127,12 @@ impl<'a> Terms<'a> {
         for (tensor, coding) in self.changed_codings() {
             let ([rmin, rmax], quant_type) = (coding.range(), quant_type(coding.integers));
             let changes = json!([{ "quant_type": quant_type, "rmin": rmin, "rmax": rmax }]);
-            overrides.extend(self.name(tensor).map(|name| (name.into(), changes)));
+            if let Some(name) = self.name(tensor) {
+                overrides.extend(
+                    self.folded_clamp(name).map(|clamped| (clamped.into(), changes.clone())),
+                );
+                overrides.insert(name.into(), changes);
+            }
         }
         let options = json!({
             "per_channel": per_channel,

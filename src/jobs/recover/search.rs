@@ -129,9 +129,14 @@ impl<'a> Search<'a> {
         }
         let plain = Path { may_correct_biases: false, ..plain.unwrap_or_else(|| path.clone()) };
         if !is_done && !self.finish_with_biases(&mut path, drop)? && !self.widen(&mut path)? {
+            // Nothing was enough, and a later stop may be the worse one.
+            let drops = path.stops.iter().map(|stop| self.sampled_drop(&stop.network));
+            let drops: Vec<Drop> = drops.try_collect()?;
+            let best =
+                drops.iter().position_min_by(|a, b| a.expected.total_cmp(&b.expected)).unwrap_or(0);
+            path.stops.truncate(best + 1);
             path.may_correct_biases = has_ranges;
-            let drop = self.sampled_drop(path.network())?;
-            self.correct_biases(&mut path, drop)?;
+            self.correct_biases(&mut path, drops[best])?;
         }
         path.shorten();
         Ok((path, plain))

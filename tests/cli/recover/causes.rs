@@ -59,6 +59,9 @@ fn an_overflow_of_float16_fails_a_gate_unless_it_does_no_harm() {
     compare("float16-overflow.onnx --max-drop 1%")
         .exits(1)
         .prints("FAIL float16-range: B's tensor 'scaled'");
+    scratch.run(&format!("run {FLOAT} {DIGITS} --json a.json")).exits(0);
+    let with_record = scratch.run("compare a.json fixtures/float16-overflow.onnx --max-drop 1%");
+    with_record.exits(1).prints("FAIL float16-range");
     compare("float16-overflow.onnx --layers").exits(0).prints("do not fit float16");
     compare("float16-mask.onnx --max-drop 1% --layers")
         .exits(0)

@@ -12,6 +12,7 @@ use super::tracer::{Trace, Tracer};
 use crate::jobs::verify::{leading_to, on_engine};
 use crate::metrics::ErrorSums;
 use crate::model::cut::{Cutter, Known};
+use crate::model::edit::source_name;
 use crate::model::{ModelFile, Quantizer};
 use crate::record::comparison::{Isolated, LayerPair};
 use crate::target::runtime::Model;
@@ -52,6 +53,15 @@ impl<'a> Pieces<'a> {
             pieces.known = traces[side].known(info);
             Ok(())
         })?;
+        for name in pieces.cutter.operators.iter().flat_map(|operator| &operator.outputs) {
+            let layer = pieces.known.get(source_name(name)).filter(|it| it.quantization.is_some());
+            if let Some(layer) = layer.cloned() {
+                pieces
+                    .known
+                    .entry(name.clone())
+                    .or_insert(TensorInfo { name: name.clone(), ..layer });
+            }
+        }
         let load = |pair| -> Result<_> {
             let (file, output) = pieces.cut(pair)?;
             let model = on_engine(&file, output)?;
@@ -83,6 +93,12 @@ impl<'a> Pieces<'a> {
             operators.flat_map(|(place, one)| one.outputs.iter().map(move |name| (place, name)));
         let (end, output) = (outputs.clone().find(|&(_, name)| *name == info.layers[layer].name))
             .or_else(|| outputs.clone().find(|(_, name)| node.names.contains(name)))
+            // In QDQ form, an operator ends in the quantizer behind the layer.
+            .or_else(|| {
+                outputs
+                    .clone()
+                    .find(|(_, name)| self.tracer.pair_named(self.side, name) == Some(pair))
+            })
             .context("no operator ends in it")?;
         let is_given =
             |name: &str| self.tracer.pair_named(self.side, name).is_some_and(|it| it != pair);

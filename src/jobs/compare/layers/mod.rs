@@ -82,8 +82,7 @@ pub fn examine(
         }
     }
     // Rounding leaves noise in any model, and some of it somewhere the most.
-    let cause = proof.as_ref().map_or(DamageCause::Unknown, Proof::cause);
-    if !has_lost && is_quantized && !cause.is_fault() {
+    if !has_lost && is_quantized && proof.as_ref().is_some_and(|it| !it.cause().is_fault()) {
         (proof, is_notable) = (None, false);
     }
     conclude(&tracer, &mut layers, proof, is_notable);

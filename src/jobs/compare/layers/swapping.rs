@@ -105,6 +105,12 @@ pub fn explain(
             };
             let [lacking, names] = swapper.unshared_operators(pair).unwrap_or_default();
             culprits.push(match cause {
+                // These operators are how ONNX spells a layer that rounds its own input.
+                DamageCause::Computation
+                    if names.iter().any(|name| name == "DynamicQuantizeLinear") =>
+                {
+                    culprit(pair, DamageCause::Rounding)
+                }
                 DamageCause::Computation if lacking != names => {
                     Culprit { names, lacking, ..culprit(pair, DamageCause::Operators) }
                 }

@@ -62,7 +62,9 @@ impl Trace {
     pub fn named(&self, info: &ModelInfo, name: &str) -> Result<&Tensor> {
         let inputs = info.inputs.iter().map(|one| &one.name).zip(&self.inputs);
         let layers = info.layers.iter().map(|one| &one.name).zip(&self.layers);
-        Ok(inputs.chain(layers).find(|it| it.0 == name).context("an input is not traced")?.1)
+        let found = inputs.chain(layers.clone()).find(|it| it.0 == name);
+        let found = found.or_else(|| layers.clone().find(|it| it.0 == source_name(name)));
+        Ok(found.context("an input is not traced")?.1)
     }
 
     /// The real values of the first case in `node`.
@@ -151,8 +153,11 @@ impl<'a> Tracer<'a> {
 
     /// The pair of which one `side` has a tensor of this `name`.
     pub fn pair_named(&self, side: usize, name: &str) -> Option<usize> {
-        (0..self.pairs.len())
-            .find(|&pair| self.node(side, pair).names.iter().any(|own| own == name))
+        let nodes = || (0..self.pairs.len()).map(|pair| self.node(side, pair));
+        let has = |node: &Node, name: &str| node.names.iter().any(|own| own == name);
+        // In QDQ form, a quantized layer has the name of the tensor before its quantizer.
+        let is_stored = |node: &Node| node.quantization.is_some() && has(node, source_name(name));
+        nodes().position(|node| has(node, name)).or_else(|| nodes().position(is_stored))
     }
 
     pub fn pair_of(&self, side: usize, place: &Place) -> Option<usize> {
