@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use crate::board::Desk;
+use crate::board_server::Machine;
 use crate::scratch::Scratch;
 use crate::serial_bench::{Cable, DIGITS, SERIAL, agrees_on_the_digits, source};
 use crate::support::Outcome;
@@ -78,7 +79,8 @@ fn verify_builds_and_flashes_each_piece_and_names_a_planted_fault() {
 #[test]
 #[ignore = "needs QEMU, a compiler for Cortex-M and sshd"]
 fn it_may_be_plugged_into_a_board() {
-    let desk = Desk::new();
+    // QEMU does not pass on the calls that set any baud rate.
+    let desk = Desk::with(Scratch::new(), Machine::native());
     let _board = board(&desk.here, "reset=9000", [DIGITS, ""]);
     let port = desk.here.path("port");
     let on_board = format!("-d testdata/digits --board pi -c serial:{}", port.display());
