@@ -111,14 +111,14 @@ pub enum DamageCause {
 }
 
 impl DamageCause {
-    /// Whether someone made a mistake, so that it is worth telling even while the predictions hold.
+    /// Whether someone may have made a mistake, so that it is worth telling even while the predictions hold.
     pub fn is_fault(self) -> bool {
         use DamageCause::{
-            Accumulation, Computation, FixedRange, Rounding, Runtime, Unknown, UnlikeChannels,
+            Accumulation, Computation, FixedRange, Rounding, Unknown, UnlikeChannels,
         };
         !matches!(
             self,
-            UnlikeChannels | FixedRange | Rounding | Accumulation | Computation | Runtime | Unknown
+            UnlikeChannels | FixedRange | Rounding | Accumulation | Computation | Unknown
         )
     }
 }
