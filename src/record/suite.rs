@@ -27,6 +27,14 @@ pub struct Trial {
     pub compute: RuntimeName,
     /// `None` for this machine.
     pub board: Option<String>,
+    /// The suite's name for the runtime and the boards, if it has one.
+    pub target: Option<String>,
+    /// The boards of a pool, which shared the cases. `board` is the first of them.
+    pub pool: Vec<String>,
+    /// Each time that a board dropped, and what was done about it.
+    pub retries: Vec<String>,
+    /// Whether `error` says that the board is dead or frozen, and so nothing about the model.
+    pub is_board_down: bool,
     pub checks: Vec<Check>,
     /// Why it could not be finished.
     pub error: Option<String>,
