@@ -6,6 +6,8 @@ use crate::model::cut::Operator;
 use crate::record::verification::Unit;
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
+/// What each addition may lose of a float32 sum.
+const FLOAT32_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 /// 2^9 times float32's rounding error.
 pub const FLOAT32_PRECISION: f64 = 1.0 / 32768.0;
 /// 2^5 times float16's.
@@ -130,8 +132,13 @@ impl Bound {
         let is_float = numbers::is_float(output.element_type);
         // With float inputs and integer weights, a runtime may round the inputs and multiply integers.
         let rounds_inputs = is_float && operator.weight_scale.is_some();
-        let (largest, bias) =
-            if is_float { (precision, None) } else { steps(family, operator, inputs, output) };
+        let (largest, bias) = match family {
+            _ if !is_float => steps(family, operator, inputs, output),
+            Family::Averages | Family::Adds => {
+                (precision.max(terms(operator, inputs, output) as f64 * FLOAT32_ROUNDING), None)
+            }
+            _ => (precision, None),
+        };
         let is_function = matches!(family, Family::Other | Family::HardSwish | Family::Recurrent);
         Self {
             unit: if is_float { Unit::Relative } else { Unit::Steps },
@@ -223,6 +230,12 @@ pub fn only_presents(operator: &Operator) -> bool {
             || forms.contains(&&*plain_name(&operator.kind)))
 }
 
+/// How many of the first input's values go into one result of a sum or an average.
+fn terms(operator: &Operator, inputs: &[TensorInfo], output: &TensorInfo) -> usize {
+    let by_size = || Some(length(inputs.first()?) / length(output).max(1));
+    operator.window.or_else(by_size).unwrap_or(1).max(1)
+}
+
 /// The largest error and the largest bias of an integer output.
 fn steps(
     family: Family,
@@ -269,11 +282,7 @@ fn steps(
             };
             (1.0, Some(bias))
         }
-        Family::Averages => {
-            let terms =
-                operator.window.or(inputs.first().map(|input| length(input) / length(output)));
-            (1.0, unless_halves(terms.unwrap_or(1).max(1), BIAS))
-        }
+        Family::Averages => (1.0, unless_halves(terms(operator, inputs, output), BIAS)),
         Family::Adds => (1.0, unless_halves(1, BIAS)),
         Family::Coarse => (2.0, Some(BIAS_WITH_TIES)),
         Family::HardSwish => (2.0, Some(BIAS)),
@@ -295,12 +304,15 @@ impl Bound {
             shape: vec![1, 8],
             quantization: Some(crate::quant::Quantization { scale, zero_point: 0 }),
         };
-        let (inputs, outputs, nodes) = Default::default();
-        let (kind, window, is_float16) = (kind.into(), None, false);
-        let operator =
-            Operator { index: 0, kind, inputs, outputs, weight_scale, window, is_float16, nodes };
-        Self::of(&operator, &[info(input_scale)], &info(1.0), false)
+        Self::of(&operator(kind, weight_scale), &[info(input_scale)], &info(1.0), false)
     }
+}
+
+#[cfg(test)]
+fn operator(kind: &str, weight_scale: Option<f32>) -> Operator {
+    let (inputs, outputs, nodes) = Default::default();
+    let (kind, window, is_float16) = (kind.into(), None, false);
+    Operator { index: 0, kind, inputs, outputs, weight_scale, window, is_float16, nodes }
 }
 
 #[cfg(test)]
@@ -316,6 +328,22 @@ mod tests {
     fn low_precision_does_not_excuse_a_copy() {
         assert_eq!(Bound::of_kind("MAX_POOL_2D", 1.0, None).widened(Some(9)).largest, 0.0);
         assert_eq!(Bound::of_kind("ADD", 1.0, None).widened(Some(9)).largest, 9.0);
+    }
+
+    #[test]
+    fn a_float_sum_may_drift_with_its_length() {
+        let float = |length| TensorInfo {
+            name: String::new(),
+            element_type: ElementType::Float32,
+            shape: vec![length],
+            quantization: None,
+        };
+        let bound = |terms| Bound::of(&operator("MEAN", None), &[float(terms)], &float(1), false);
+        assert_eq!(bound(49).largest, FLOAT32_PRECISION);
+        let terms = 112 * 112;
+        let mean = std::iter::repeat_n(0.1_f32, terms).sum::<f32>() / terms as f32;
+        let drift = f64::from((mean - 0.1).abs() / 0.1);
+        assert!(FLOAT32_PRECISION < drift && drift < bound(terms).largest, "{drift}");
     }
 
     #[test]

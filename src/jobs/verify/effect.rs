@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::Result;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
 use super::bounds::only_presents;
 use super::errors::Deviation;
@@ -27,6 +27,13 @@ struct Baseline<'a> {
     spreads: HashMap<String, f64>,
 }
 
+/// The runtime's answers for a part of the model, and what they do to its result.
+struct Run {
+    part: Part,
+    answers: Option<Vec<Rc<Tensor>>>,
+    effect: Option<Effect>,
+}
+
 impl Subject<'_> {
     /// Gives each finding its effect, and so settles whether small errors are imprecise or a fault.
     /// Returns the effect of all together, if the runtime `runs_file`.
@@ -35,14 +42,12 @@ impl Subject<'_> {
             return Ok(None);
         }
         let ends = self.file_outputs();
-        let answers = ends.iter().map(|end| match runs_file {
-            true => self.answers(end, &self.inputs),
-            false => Ok(None),
-        });
-        let answers: Option<Vec<_>> = answers.collect::<Result<_>>()?;
+        let are_several = self.blamed.len() > 1 && !self.has_fault();
+        let mut whole = self.run_on_runtime(ends.clone(), runs_file)?;
+        let scores = ends.iter().map(|end| self.scores(end, 0)).collect();
+        let mut together = self.run_on_runtime(scores, runs_file && are_several)?;
         // For each finding and each output.
-        let (mut effects, mut whole) =
-            (vec![vec![None; ends.len()]; self.blamed.len()], vec![None; ends.len()]);
+        let mut effects = vec![vec![None; ends.len()]; self.blamed.len()];
         for (number, inputs) in self.inputs.iter().enumerate() {
             let tensors = self.run_from(0, &Tensors::new(), inputs.clone());
             let mut base = Baseline { subject: self, inputs, tensors, spreads: HashMap::new() };
@@ -65,17 +70,69 @@ impl Subject<'_> {
                     add(effect, base.effect(&scores, scores.last() == blamed.place, both));
                 }
             }
-            for (end, answers, effect) in izip!(&ends, answers.iter().flatten(), &mut whole) {
-                let Some(expected) = base.tensors.get(&end.output).cloned() else { continue };
-                add(effect, base.effect(end, false, (&expected, &answers[number])));
+            for Run { part, answers, effect } in whole.iter_mut().chain(&mut together) {
+                let Some((expected, answers)) =
+                    base.tensors.get(&part.output).cloned().zip(answers.as_ref())
+                else {
+                    continue;
+                };
+                add(effect, base.effect(part, false, (&expected, &answers[number])));
             }
         }
         self.settle(effects.into_iter().map(worst).collect());
-        Ok(worst(whole))
+        let of = |runs: Vec<Run>| worst(runs.into_iter().map(|run| run.effect).collect());
+        if runs_file && are_several && !self.has_fault() {
+            self.settle_together(of(together));
+        }
+        Ok(of(whole))
+    }
+
+    fn run_on_runtime(&self, parts: Vec<Part>, is_wanted: bool) -> Result<Vec<Run>> {
+        let run =
+            |part| Ok(Run { answers: self.answers(&part, &self.inputs)?, part, effect: None });
+        parts.into_iter().filter(|_| is_wanted).map(run).collect()
+    }
+
+    /// Errors that are harmless one at a time can add up.
+    fn settle_together(&mut self, effect: Option<Effect>) {
+        let Some(effect) = effect else {
+            let reason = "its imprecise operators could not be run together up to the scores";
+            for output in &mut self.outputs {
+                (output.verdict, output.reason) = (Verdict::NotJudged, Some(reason.into()));
+            }
+            return;
+        };
+        if effect.is_harmless() {
+            return;
+        }
+        let [change, harmless] =
+            [effect.score_change, effect.harmless].map(|it| effect.unit.show(it));
+        for place in 0..self.blamed.len() {
+            self.blamed[place].fault.message += &format!(
+                "; harmless alone, but the imprecise operators together move a score by {change}, \
+                 where {harmless} is harmless"
+            );
+            self.rule(place, Verdict::Fault, None);
+        }
+    }
+
+    /// Gives the finding in `place` its last verdict.
+    fn rule(&mut self, place: usize, verdict: Verdict, reason: Option<String>) {
+        let blamed = &mut self.blamed[place];
+        blamed.is_small = verdict != Verdict::Fault;
+        let in_file = blamed.part.in_file.as_ref();
+        match self.outputs.iter_mut().find(|one| Some(&one.name) == in_file) {
+            Some(output) => (output.verdict, output.reason) = (verdict, reason),
+            None => {
+                let row = &mut self.operators[blamed.place];
+                (row.verdict, row.reason) = (verdict, reason);
+            }
+        }
     }
 
     fn settle(&mut self, effects: Vec<Option<Effect>>) {
-        for (blamed, effect) in self.blamed.iter_mut().zip(effects) {
+        for (place, effect) in effects.into_iter().enumerate() {
+            let blamed = &mut self.blamed[place];
             blamed.fault.effect = effect;
             let (verdict, reason) = match effect {
                 _ if !blamed.is_small => continue,
@@ -87,15 +144,7 @@ impl Subject<'_> {
                     (Verdict::NotJudged, Some(format!("{}, and {reason}", blamed.fault.message)))
                 }
             };
-            blamed.is_small = verdict != Verdict::Fault;
-            let in_file = blamed.part.in_file.as_ref();
-            match self.outputs.iter_mut().find(|one| Some(&one.name) == in_file) {
-                Some(output) => (output.verdict, output.reason) = (verdict, reason),
-                None => {
-                    let row = &mut self.operators[blamed.place];
-                    (row.verdict, row.reason) = (verdict, reason);
-                }
-            }
+            self.rule(place, verdict, reason);
         }
         self.blamed.retain(|one| !one.is_small || one.fault.effect.is_some());
         // A crash has no effect to measure, and comes first.

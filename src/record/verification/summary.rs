@@ -49,10 +49,6 @@ impl Verification {
             ),
             _ => format!("rounding: {judged} differ from the engine by no more than rounding"),
         };
-        let does_harm = |all: Effect| !all.is_harmless() && all.changed_predictions != Some(0);
-        if self.verdict == Verdict::Imprecise && self.whole_model.is_some_and(does_harm) {
-            line += " one at a time; together they change predictions, so measure the accuracy with `compare`";
-        }
         line.extend(self.refusal.iter().map(|refusal| format!("; {}", self.refused(refusal))));
         if unjudged > 0 {
             line += &format!("; {unjudged} could not be judged, and may hide a fault");

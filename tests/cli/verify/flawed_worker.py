@@ -2,6 +2,9 @@
 
 import itertools
 import sys
+from pathlib import Path
+
+import numpy as np
 
 sys.path.insert(0, sys.argv[1])
 
@@ -24,12 +27,17 @@ def load(request):
         raise ValueError("too few operators")
     if set(flaws.get("refuses", "nothing").split(",")) <= set(kinds):
         raise ValueError("no such kernel")
+    if "tilt" in flaws:
+        depth = Path(request.path).read_bytes().count(b"Neg")
+        tilt = (1 + float(flaws["tilt"]) * (-1.0) ** np.arange(64, dtype="f4")) ** depth
     honest, history = model.infer, []
 
     def infer(inputs):
         outputs, time = honest(inputs)
         call = next(ALL_CALLS)
         history.append(outputs)
+        if "tilt" in flaws:
+            return [outputs[0] * tilt], time
         if "late" in flaws:
             return history[-2:][0], time
         if "always-fails" in flaws or call == int(flaws.get("fails-at", 0)):

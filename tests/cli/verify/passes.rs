@@ -138,3 +138,13 @@ fn a_reply_too_many_is_an_error_although_it_comes_last() {
     verify(&scratch, &format!("{INT8} -c '{worker} once'"), 0);
     scratch.run(&format!("verify {INT8} -c '{worker} twice'")).exits(2).logs("replied twice");
 }
+
+#[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
+fn errors_that_are_harmless_one_at_a_time_are_a_fault_once_they_add_up() {
+    let (scratch, flags) = (with_variants(), flawed("tilt=0.009"));
+    assert_eq!(verify(&scratch, &format!("chain-3.onnx {flags}"), 0)["verdict"], "imprecise");
+    let outcome = scratch.run(&format!("verify chain-12.onnx {flags} --json v.json"));
+    outcome.exits(1).prints("the imprecise operators together move a score by");
+    assert_eq!(scratch.json("v.json")["faults"].as_array().unwrap().len(), 12);
+}

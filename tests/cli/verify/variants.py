@@ -1,4 +1,4 @@
-"""Writes variants of the digit models, whose operators are all unchanged."""
+"""Writes variants of the digit models, whose operators are all unchanged, and chains of one operator."""
 
 from pathlib import Path
 
@@ -49,3 +49,12 @@ heads = onnx.load("testdata/digits.onnx")
 heads.graph.node.append(onnx.helper.make_node("Tanh", ["dense"], ["extra"]))
 heads.graph.output.append(onnx.helper.make_tensor_value_info("extra", onnx.TensorProto.FLOAT, None))
 onnx.save(heads, "heads.onnx")
+
+for depth in 3, 12:
+    ports = [
+        [onnx.helper.make_tensor_value_info(f"t{at}", onnx.TensorProto.FLOAT, [1, 64])] for at in (0, depth)
+    ]
+    nodes = [onnx.helper.make_node("Neg", [f"t{at}"], [f"t{at + 1}"]) for at in range(depth)]
+    graph = onnx.helper.make_graph(nodes, "chain", *ports)
+    chain = onnx.helper.make_model(graph, opset_imports=heads.opset_import, ir_version=heads.ir_version)
+    onnx.save(chain, f"chain-{depth}.onnx")
