@@ -79,9 +79,14 @@ class Model:
     arena_bytes: int | None = None
     stateful = False
     notes: Sequence[str] = ()
+    has_profiler = False
 
     def infer(self, inputs: list[Any]) -> tuple[list[Any], int]:
         """An array for each output, and the nanoseconds that the runtime took."""
+        raise NotImplementedError
+
+    def profile(self, inputs: list[Any], count: int) -> dict[tuple[str, str], list[int]]:
+        """By each node's kind and name, its nanoseconds in each of `count` inferences."""
         raise NotImplementedError
 
     def reset(self) -> None:
@@ -153,12 +158,14 @@ def describe(model: Model) -> bytes:
         lines.append(line("library", model.library))
     if model.arena_bytes:
         lines.append(line("arena", model.arena_bytes))
+    if model.has_profiler:
+        lines.append(line("profiler"))
     if model.stateful:
         lines.append(line("stateful"))
     return b"".join(lines) + line("ready")
 
 
-def infer(model: Model, data: bytes) -> bytes:
+def unpacked(model: Model, data: bytes) -> list[Any]:
     import numpy
 
     inputs, offset = [], 0
@@ -178,7 +185,18 @@ def infer(model: Model, data: bytes) -> bytes:
         # An input that follows one of another type may lie at an odd address.
         inputs.append(array if array.flags.aligned else array.copy())
         offset += array.nbytes
-    outputs, nanoseconds = model.infer(inputs)
+    return inputs
+
+
+def profile(model: Model, count: int, data: bytes) -> bytes:
+    nodes = model.profile(unpacked(model, data), count).items()
+    return b"".join(line("time", ",".join(map(str, times)), *node) for node, times in nodes) + line(
+        "profiled"
+    )
+
+
+def infer(model: Model, data: bytes) -> bytes:
+    outputs, nanoseconds = model.infer(unpacked(model, data))
     result = b"".join(output.tobytes() for output in outputs)
     return line("result", nanoseconds, len(result)) + result
 
@@ -238,6 +256,9 @@ def answer(
                 asked.path, asked.compiling = rest, compiling
                 model = load(asked)
                 reply = describe(model)
+            elif word == "profile":
+                count, length = map(int, rest.split())
+                reply = profile(model, count, requests.read(length))
             elif word == "reset":
                 model.reset()
                 reply = line("ready")

@@ -25,6 +25,7 @@ except ModuleNotFoundError:
 SUFFIX = "ExecutionProvider"
 CPU = "CPU" + SUFFIX
 # Options that start so are the session's. The others are the provider's.
+NODE_EVENT = "_kernel_time"
 SESSION_KEYS = ("session.", "ep.", "optimization.", "mlas.")
 PLUGINS = {"qnn": "onnxruntime-qnn", "webgpu": "onnxruntime-ep-webgpu", "openvino": "onnxruntime-ep-openvino"}
 # What ONNX Runtime prints of a provider that fails before it has looked at any operator.
@@ -157,6 +158,18 @@ def with_fixed_sizes(request: Request, settings: Any) -> str | bytes:
     return onnx_file.with_input_shapes(model, shapes)
 
 
+def profiled(settings: Any, work: Callable[[], Any]) -> list[dict[str, Any]]:
+    """The profiler's events in the session that `work` makes with `settings`, and returns."""
+    import json
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        settings.enable_profiling = True
+        settings.profile_file_prefix = os.path.join(folder, "profile")
+        with open(work().end_profiling()) as events:
+            return json.load(events)
+
+
 class OnnxModel(Model):
     def __init__(self, typed: str, request: Request) -> None:
         self.provider, options = provider_named(typed or CPU), request.options
@@ -170,6 +183,7 @@ class OnnxModel(Model):
                     f"ONNX Runtime has no option '{min(options)}' on the CPU: "
                     f"a session's options start with {' or '.join(SESSION_KEYS)}"
                 )
+            self.has_profiler, self.path, self.settings = True, request.path, settings
             return self.start(request.path, request, settings)
 
         request.compiling()
@@ -217,17 +231,13 @@ class OnnxModel(Model):
             nodes = [(part.ep_name, node.op_type, node.name) for part in parts for node in part.get_nodes()]
         else:
             # Older releases have only their profile, in which each compiled part is one node.
-            import json
-            import tempfile
-
-            with tempfile.TemporaryDirectory() as folder:
-                settings.enable_profiling = True
-                settings.profile_file_prefix = os.path.join(folder, "profile")
+            def start() -> Any:
                 self.start(model, request, settings)
-                with open(self.session.end_profiling()) as profile:
-                    events = {event["name"]: event.get("args", {}) for event in json.load(profile)}
+                return self.session
+
+            events = {event["name"]: event.get("args", {}) for event in profiled(settings, start)}
             nodes = [
-                (facts["provider"], facts["op_name"], name.rpartition("_kernel_time")[0])
+                (facts["provider"], facts["op_name"], name.rpartition(NODE_EVENT)[0])
                 for name, facts in events.items()
                 if "provider" in facts
             ]
@@ -243,6 +253,25 @@ class OnnxModel(Model):
             )
         declared = [size if isinstance(size, int) and size > 0 else None for size in node.shape]
         return Port(node.name, dtype, request.settle(node.name, declared, only_input))
+
+    def profile(self, inputs: list[Any], count: int) -> dict[tuple[str, str], list[int]]:
+        # In a session of its own, since the profiler slows every inference.
+        def run() -> Any:
+            session = self.provider.session(self.path, self.settings, {})
+            for _ in range(1 + count):
+                session.run(None, {port.name: array for port, array in zip(self.inputs, inputs)})
+            return session
+
+        nodes: dict[tuple[str, str], list[int]] = {}
+        inference, end = -1, 0
+        for event in sorted(profiled(self.settings, run), key=lambda event: (event["ts"], -event["dur"])):
+            inference += event["name"] == "model_run"
+            # The first inference warms up, and a loop's time holds that of its body.
+            if inference > 0 and event["name"].endswith(NODE_EVENT) and event["ts"] >= end:
+                node = event["args"]["op_name"], event["name"][: -len(NODE_EVENT)]
+                nodes.setdefault(node, [0] * count)[inference - 1] += 1000 * event["dur"]
+                end = event["ts"] + event["dur"]
+        return nodes
 
     def infer(self, inputs: list[Any]) -> tuple[list[Any], int]:
         feed = {port.name: array for port, array in zip(self.inputs, inputs)}

@@ -155,11 +155,20 @@ pub struct Answers {
 pub struct NodeProfile {
     pub name: String,
     pub operator: String,
+    /// Earlier releases have none.
+    #[serde(default)]
+    pub median_ms: Option<f64>,
     pub mean_ms: f64,
     pub min_ms: f64,
     pub max_ms: f64,
     /// Of all nodes' time, from 0 to 1.
     pub share: f64,
+}
+
+impl NodeProfile {
+    pub fn usual_ms(&self) -> f64 {
+        self.median_ms.unwrap_or(self.mean_ms)
+    }
 }
 
 impl Benchmark {

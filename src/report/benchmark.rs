@@ -1,15 +1,17 @@
 //! The report on one benchmark.
 
+mod profile;
+
 use std::io::{Result, Write};
 
 use itertools::Itertools;
 
 use super::blocks::{Block, Report, Row as Cells, number, optional, text};
 use super::html::plot::{Mark, PLOT_ROWS, Plot, Scale};
-use super::words::{bytes, capped, counted, megabytes, milliseconds, percent};
+use super::words::{bytes, counted, megabytes, milliseconds};
 use super::{host, terminal};
 use crate::metrics::Latency;
-use crate::record::benchmark::{Benchmark, Configuration, Measurement, NodeProfile, Row};
+use crate::record::benchmark::{Benchmark, Configuration, Measurement, Row};
 
 pub fn write(out: &mut dyn Write, benchmark: &Benchmark) -> Result<()> {
     terminal::show(out, &benchmark.checks, |report| describe(report, benchmark))
@@ -45,10 +47,8 @@ pub fn describe(report: &mut Report, benchmark: &Benchmark) {
 
     report.plots("Latency distribution", measured.chunks(PLOT_ROWS).map(|some| spread(some, rows)));
     let profiled = measured.iter().filter(|(_, measured)| !measured.nodes.is_empty());
-    report.plots("Time by node", profiled.clone().map(|(row, it)| node_plot(row, &it.nodes)));
     for (row, measured) in profiled {
-        let title = format!("Nodes of {}", row.configuration.title());
-        report.fold(&title, |part| part.table("nodes", "", measured.nodes.iter().map(node)));
+        profile::describe(report, &row.configuration.title(), &measured.nodes);
     }
     remarks(report, rows);
 }
@@ -101,17 +101,6 @@ fn sizes(rows: &[Row]) -> impl Iterator<Item = Cells> {
     })
 }
 
-fn node(node: &NodeProfile) -> Cells {
-    vec![
-        text("Operator", &node.operator),
-        number("Share", percent(node.share)).shaded(Some(node.share)),
-        number("Mean (ms)", milliseconds(node.mean_ms)),
-        number("Min (ms)", milliseconds(node.min_ms)),
-        number("Max (ms)", milliseconds(node.max_ms)),
-        text("Node", &node.name),
-    ]
-}
-
 /// Reasons, warnings and notes, each once with the rows that it is about, unless that is all.
 fn remarks(report: &mut Report, rows: &[Row]) {
     let of_row = |row: &Row| {
@@ -158,16 +147,4 @@ fn spread(shown: &[(&Row, &Measurement)], rows: &[Row]) -> Plot {
         plot.add("median", [Mark::Dot((median, y))]);
     }
     plot
-}
-
-fn node_plot(row: &Row, nodes: &[NodeProfile]) -> Plot {
-    let slowest = nodes.iter().sorted_by(|one, other| other.mean_ms.total_cmp(&one.mean_ms));
-    let marks = slowest.take(PLOT_ROWS).enumerate().flat_map(|(index, node)| {
-        let y = -(index as f64);
-        let caption = format!("{} {} {}", percent(node.share), node.operator, node.name);
-        [Mark::Caption(y, caption), Mark::row_bar(y, 0.0, node.mean_ms)]
-    });
-    let title = format!("{}: slowest nodes", row.configuration.title());
-    let title = capped(&title, PLOT_ROWS, nodes.len());
-    Plot::new(&title, Scale::FromZero("mean ms"), Scale::Rows).with("", marks)
 }

@@ -40,6 +40,7 @@ fn every_combination_gets_a_row_with_its_samples() {
     Outcome::of(command.arg("-d").arg(testdata("digits")))
         .exits(0)
         .prints("one at a time")
+        .prints("Operators of digits")
         .prints("Nodes of digits");
     let rows = rows(folder.path());
     assert_eq!(column(&rows, "threads"), "1 1 2 2");

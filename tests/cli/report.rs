@@ -61,7 +61,7 @@ fn version_1_files_open_and_a_benchmarks_two_forms_agree() {
     let mixed =
         page(&scratch, "fixtures/benchmark-v1.json models/record-v1.json fixtures/phone.csv");
     for part in
-        ["Time by node", "Time against batch size", "Top-1 accuracy", "are taken to come from"]
+        ["Time by operator", "Time against batch size", "Top-1 accuracy", "are taken to come from"]
     {
         assert!(mixed.contains(part), "no {part}");
     }

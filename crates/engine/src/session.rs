@@ -50,7 +50,7 @@ pub struct Outputs {
 }
 
 /// One node's part in one inference.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NodeTime {
     pub name: String,
     pub operator: String,

@@ -15,14 +15,12 @@ use crate::metrics::Latency;
 use crate::model::ModelFile;
 use crate::record::benchmark::{Configuration, Measurement, NodeProfile, Status};
 use crate::resolve::Feed;
-use crate::target::runtime::{self, LoadOptions, Session, WorkerFault};
+use crate::target::runtime::{self, LoadOptions, PROFILED, WorkerFault};
 use crate::tensor::ElementType;
 
 /// The length of a round, and the most calls in it, unless the user gives their number.
 const ROUND_MS: f64 = 100.0;
 const MAX_CALLS: usize = 200;
-/// Inferences that a profile is taken over.
-const PROFILED: usize = 20;
 
 /// Why a configuration has no measurement.
 #[derive(Debug, Serialize, Deserialize)]
@@ -106,14 +104,19 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
     };
 
     examiner.repeat(&mut *session, in_time)?;
-    let profiled = if protocol.profile { samples_ms.len().min(PROFILED) } else { 0 };
-    let nodes = profile(&mut *session, &mut examiner.inputs, profiled)?;
+    let nodes = match protocol.profile {
+        true => profile(&session.profile(examiner.inputs.get(0)?, samples_ms.len().min(PROFILED))?),
+        false => Vec::new(),
+    };
     let backend = model.runtime().clone();
     // The engine comes last, when the memory has been read, and need not fit beside the runtime.
     drop(session);
     model.confirm_results()?;
     drop(model);
     let mut notes = info.notes.clone();
+    if protocol.profile && nodes.is_empty() {
+        notes.push("the runtime gives no time for each node".into());
+    }
     let file = ModelFile::read(&configuration.path).ok();
     let workload = file.as_ref().and_then(|file| engine::workload(file, &spec.load.tensors).ok());
     if !configuration.compute.is_engine() {
@@ -174,15 +177,7 @@ fn data_type(input: ElementType, workload: Option<Workload>) -> ElementType {
     }
 }
 
-fn profile(
-    session: &mut dyn Session,
-    inputs: &mut Inputs,
-    inferences: usize,
-) -> Result<Vec<NodeProfile>> {
-    let runs = (0..inferences).map(|run| session.profile(inputs.get(run % inputs.count)?));
-    let runs = runs.collect::<Result<Vec<_>>>()?;
-    let total_ms =
-        milliseconds(runs.iter().flatten().map(|node| node.time).sum()) / inferences as f64;
+fn profile(runs: &[Vec<NodeTime>]) -> Vec<NodeProfile> {
     let summarize = |(index, node): (usize, &NodeTime)| {
         let times = Latency::of(
             runs.iter().filter_map(|run| run.get(index)).map(|node| milliseconds(node.time)),
@@ -190,13 +185,18 @@ fn profile(
         Some(NodeProfile {
             name: node.name.clone(),
             operator: node.operator.clone(),
+            median_ms: Some(times.median),
             mean_ms: times.mean,
             min_ms: times.min,
             max_ms: times.max,
-            share: if total_ms > 0.0 { times.mean / total_ms } else { 0.0 },
+            share: 0.0,
         })
     };
-    Ok(runs.first().into_iter().flatten().enumerate().filter_map(summarize).collect())
+    let mut nodes =
+        Vec::from_iter(runs.first().into_iter().flatten().enumerate().filter_map(summarize));
+    let total_ms = nodes.iter().map(NodeProfile::usual_ms).sum::<f64>().max(f64::MIN_POSITIVE);
+    nodes.iter_mut().for_each(|node| node.share = node.usual_ms() / total_ms);
+    nodes
 }
 
 #[cfg(test)]

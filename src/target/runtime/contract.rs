@@ -70,19 +70,16 @@ fn a_session_tells_its_cost_and_outlasts_bad_inputs_and_a_reset() {
 #[test]
 fn a_profile_names_and_times_the_same_nodes_every_time() {
     for model in models(LoadOptions { profiling: true, ..Default::default() }) {
-        let mut session = model.session().unwrap();
-        let mut profile = || {
-            let nodes = session.profile(&input(&*model, 0)).unwrap();
+        // Enough for Arm NN to start a new profiler.
+        let runs = model.session().unwrap().profile(&input(&*model, 0), 22).unwrap();
+        let mut runs = runs.into_iter().map(|nodes| {
             assert!(nodes.iter().map(|node| node.time).sum::<Duration>() > Duration::ZERO);
             nodes.into_iter().map(|node| (node.name, node.operator)).collect::<Vec<_>>()
-        };
-        let first = profile();
+        });
+        let first = runs.next().unwrap();
         let is_convolution = |operator: &str| operator.to_lowercase().starts_with("conv");
         assert!(first.iter().any(|(_, operator)| is_convolution(operator)), "{first:?}");
-        // Enough for Arm NN to start a new profiler.
-        for _ in 0..21 {
-            assert_eq!(profile(), first);
-        }
+        assert_eq!(runs.filter(|other| *other == first).count(), 21);
     }
 }
 

@@ -30,7 +30,7 @@ pub use self::preference::load;
 pub use self::python::worker_files;
 pub use self::registry::{listed_devices, read_model, survey};
 
-pub use self::traits::{FoundRuntime, Inference, Installation, Model, Queue, Session};
+pub use self::traits::{FoundRuntime, Inference, Installation, Model, PROFILED, Queue, Session};
 #[cfg(any(fuzzing, test))]
 pub use self::worker::Reply as WorkerReply;
 pub use self::worker::keep_workers;

@@ -106,8 +106,8 @@ impl Session for TractSession {
         self.session.reset()
     }
 
-    fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
-        Ok(self.session.profile(inputs)?.1)
+    fn profile(&mut self, inputs: &[Tensor], times: usize) -> Result<Vec<Vec<NodeTime>>> {
+        (0..times).map(|_| Ok(self.session.profile(inputs)?.1)).collect()
     }
 
     fn trace(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {

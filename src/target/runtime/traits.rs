@@ -15,6 +15,9 @@ use crate::host;
 use crate::model::{Format, ModelFile, ModelInfo};
 use crate::tensor::Tensor;
 
+/// The most inferences that a profile is taken over.
+pub const PROFILED: usize = 20;
+
 /// A runtime, as the registry knows it.
 pub(super) trait Runtime: Sync {
     /// As records and benchmarks name the runtime.
@@ -131,8 +134,8 @@ pub trait Session {
         None
     }
 
-    /// Runs one batch and times each node.
-    fn profile(&mut self, _inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
+    /// Runs one batch so many `times`, and times each node in each run. It gives none if it cannot.
+    fn profile(&mut self, _inputs: &[Tensor], _times: usize) -> Result<Vec<Vec<NodeTime>>> {
         Ok(Vec::new())
     }
 

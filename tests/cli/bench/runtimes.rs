@@ -102,3 +102,18 @@ fn info_and_a_benchmark_name_the_runtimes_that_python_has() {
     scratch.run(&format!("{QUICK} {INT8} -c litert")).exits(0).prints(&format!("litert {version}"));
     scratch.run("info --python absent-python").exits(0).prints("litert is not usable");
 }
+
+#[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
+fn onnx_runtime_gives_a_profile_and_a_runtime_without_one_says_so() {
+    let scratch = Scratch::new();
+    let command = format!("{QUICK} testdata/digits.onnx -c onnxruntime --profile --json b.json");
+    scratch.run(&command).exits(0).prints("Operators of digits");
+    let nodes = scratch.json("b.json")["rows"][0]["measurement"]["nodes"].take();
+    let is_convolution = |node: &&Value| node["operator"].as_str().unwrap().contains("Conv");
+    let convolutions = Vec::from_iter(nodes.as_array().unwrap().iter().filter(is_convolution));
+    assert_eq!(convolutions.len(), 2, "{nodes}");
+    assert!(convolutions.iter().all(|node| node["median_ms"].as_f64() > Some(0.0)), "{nodes}");
+    let command = format!("{QUICK} {INT8} -c litert --profile");
+    scratch.run(&command).exits(0).prints("no time for each node");
+}

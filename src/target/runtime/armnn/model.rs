@@ -136,13 +136,16 @@ impl Session for ArmnnSession<'_> {
         Ok(Inference { outputs, time: start.elapsed() })
     }
 
-    fn profile(&mut self, inputs: &[Tensor]) -> Result<Vec<NodeTime>> {
-        if self.recorded >= PROFILES_PER_NETWORK {
-            (self.network, self.recorded) = (self.model.loader.load(false)?, 0);
-            self.run(inputs, false)?;
-        }
-        self.run(inputs, true)?;
-        graph::node_times(&self.network.view().profiler_report()?, &self.model.layers)
+    fn profile(&mut self, inputs: &[Tensor], times: usize) -> Result<Vec<Vec<NodeTime>>> {
+        let once = |_| {
+            if self.recorded >= PROFILES_PER_NETWORK {
+                (self.network, self.recorded) = (self.model.loader.load(false)?, 0);
+                self.run(inputs, false)?;
+            }
+            self.run(inputs, true)?;
+            graph::node_times(&self.network.view().profiler_report()?, &self.model.layers)
+        };
+        (0..times).map(once).collect()
     }
 
     fn profiler_report(&mut self) -> Result<Option<String>> {

@@ -19,7 +19,7 @@ use super::protocol::{self, Loaded, Reply};
 use super::queue::WorkerQueue;
 use super::trace::Traced;
 use super::{caches, placement, reuse};
-use crate::engine::Outputs;
+use crate::engine::{NodeTime, Outputs};
 use crate::interrupt::{NotStarted, OutOfStep, WorkerFault};
 use crate::model::{self, Format, ModelFile, ModelInfo};
 use crate::target::runtime::{Inference, LoadOptions, Model, Queue, RuntimeFacts, Session};
@@ -251,7 +251,7 @@ impl WorkerSession<'_> {
 
     pub fn send(&mut self, inputs: &[Tensor]) -> Result<()> {
         let inputs = self.model.interface.inputs(inputs)?;
-        self.process().send(protocol::infer_request(&inputs))
+        self.process().send(protocol::request_on("infer", &inputs))
     }
 
     pub fn receive(&mut self) -> Result<Inference> {
@@ -300,6 +300,19 @@ impl Session for WorkerSession<'_> {
                 Err(process.fault(&format!("cannot reset the model: {reason}")))
             }
             other => Err(process.unexpected(&other, "ready")),
+        }
+    }
+
+    fn profile(&mut self, inputs: &[Tensor], times: usize) -> Result<Vec<Vec<NodeTime>>> {
+        if !self.model.loaded.has_profiler {
+            return Ok(Vec::new());
+        }
+        let inputs = self.model.interface.inputs(inputs)?;
+        let process = self.process();
+        match process.ask(&protocol::request_on(&format!("profile {times}"), &inputs))? {
+            Reply::Profiled(runs) => Ok(runs),
+            Reply::Error(reason) => Err(process.declined(reason)),
+            other => Err(process.unexpected(&other, "profiled")),
         }
     }
 

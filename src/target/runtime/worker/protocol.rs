@@ -12,9 +12,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
+use crate::engine::NodeTime;
 use crate::limits;
 use crate::quant::Quantization;
-use crate::target::runtime::{LoadOptions, Placement};
+use crate::target::runtime::{LoadOptions, PROFILED, Placement};
 use crate::tensor;
 
 const MAX_LINE_BYTES: u64 = 1 << 16;
@@ -45,9 +46,10 @@ pub fn load_request(path: &Path, options: &LoadOptions, input_name: Option<&str>
     [lines.join("\n").as_bytes(), b"\nload ", path.as_os_str().as_bytes(), b"\n"].concat()
 }
 
-pub fn infer_request(inputs: &[Cow<[u8]>]) -> Vec<u8> {
+/// The request `words`, with `inputs` after it.
+pub fn request_on(words: &str, inputs: &[Cow<[u8]>]) -> Vec<u8> {
     let length: usize = inputs.iter().map(|input| input.len()).sum();
-    let mut request = format!("infer {length}\n").into_bytes();
+    let mut request = format!("{words} {length}\n").into_bytes();
     request.reserve_exact(length + "sync 18446744073709551615\n".len());
     inputs.iter().for_each(|input| request.extend_from_slice(input));
     request
@@ -64,6 +66,8 @@ pub enum Reply {
         time: Duration,
         outputs: Vec<u8>,
     },
+    /// Each node's time in each of several inferences.
+    Profiled(Vec<Vec<NodeTime>>),
     /// The peak, in KiB.
     Memory(u64),
     /// So many requests have had their replies.
@@ -95,6 +99,7 @@ pub struct Loaded {
     pub library: Option<PathBuf>,
     pub arena_bytes: Option<u64>,
     pub is_stateful: bool,
+    pub has_profiler: bool,
     pub notes: Vec<String>,
 }
 
@@ -129,7 +134,7 @@ impl fmt::Display for BadLine {
 impl Reply {
     /// `None` if the input ends before the reply does.
     pub fn read(input: &mut impl BufRead) -> Result<Option<Self>> {
-        let mut loaded = Loaded::default();
+        let (mut loaded, mut runs) = (Loaded::default(), Vec::new());
         for _ in 0..MAX_LINES {
             let mut line = Vec::new();
             let length = input.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
@@ -150,6 +155,8 @@ impl Reply {
                 "error" => return Ok(Some(Self::Error(rest.into()))),
                 "unusable" => return Ok(Some(Self::Unusable(rest.into()))),
                 "compiling" => return Ok(Some(Self::Compiling(rest.parse().ok()))),
+                "time" => add_times(&mut runs, rest).with_context(quoted)?,
+                "profiled" => return Ok(Some(Self::Profiled(runs))),
                 "ready" => return Ok(Some(Self::Ready(Box::new(loaded)))),
                 _ => loaded.add(word, rest).with_context(quoted)?,
             }
@@ -184,6 +191,20 @@ fn result(rest: &str, input: &mut impl BufRead) -> Result<Option<Reply>> {
     Ok((outputs.len() as u64 == length).then_some(Reply::Result { time, outputs }))
 }
 
+fn add_times(runs: &mut Vec<Vec<NodeTime>>, rest: &str) -> Result<()> {
+    let (times, rest) = first_word(rest);
+    let (operator, name) = first_word(rest);
+    let times = times.split(',').map(|time| number(time, "a time in nanoseconds"));
+    let times: Vec<u64> = times.try_collect()?;
+    ensure!(times.len() <= PROFILED, "it has more times than were asked for");
+    ensure!(runs.is_empty() || runs.len() == times.len(), "each node needs as many times");
+    runs.resize_with(times.len(), Vec::new);
+    for (run, time) in runs.iter_mut().zip(times.into_iter().map(Duration::from_nanos)) {
+        run.push(NodeTime { name: name.into(), operator: operator.into(), time });
+    }
+    Ok(())
+}
+
 impl Loaded {
     fn add(&mut self, word: &str, rest: &str) -> Result<()> {
         match word {
@@ -213,6 +234,7 @@ impl Loaded {
             }
             "library" => self.library = Some(rest.into()),
             "arena" => self.arena_bytes = Some(number(rest, "the count of bytes")?),
+            "profiler" => self.has_profiler = true,
             "stateful" => self.is_stateful = true,
             "note" => self.notes.push(rest.into()),
             _ => bail!("no reply starts so"),
@@ -302,6 +324,7 @@ mod tests {
             ("output int8 1 nan 0 x", "the scale"),
             ("result 1 99999999999", "limit"),
             ("result fast 4", "nanoseconds"),
+            ("time 5,soon Conv first", "nanoseconds"),
             ("Loading model", "no reply starts so"),
         ] {
             let error = format!("{:#}", replies(format!("{line}\n").as_bytes()).unwrap_err());
