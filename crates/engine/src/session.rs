@@ -92,7 +92,11 @@ impl Session {
     /// Runs one batch and gives a tensor for each of [`ModelInfo::layers`].
     pub fn trace(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let outputs = self.run(inputs, None)?;
-        self.plan.layer_outputs.iter().map(|&index| from_tract(&outputs[index])).collect()
+        let layers = self.plan.layer_outputs.iter().map(|&index| outputs[index].clone());
+        let layers = Vec::from_iter(layers);
+        // So each tensor is freed once it is copied.
+        drop(outputs);
+        layers.into_iter().map(|layer| from_tract(&layer)).collect()
     }
 
     /// Forgets what earlier inferences left behind.

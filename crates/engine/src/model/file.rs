@@ -106,7 +106,8 @@ impl ModelFile {
 
     /// The model's bytes, if the file is source code that lists them.
     fn c_array(&self) -> Result<Option<Vec<u8>>> {
-        let Some(source) = text(&self.bytes).filter(|_| self.format == Format::Other) else {
+        let Some(source) = (self.format == Format::Other).then(|| text(&self.bytes)).flatten()
+        else {
             return Ok(None);
         };
         let is_onnx = |bytes: &[u8]| {
