@@ -9,10 +9,18 @@
  * tensor=NAME  plant it only in the operator that computes this tensor
  * when=fused   plant it only where the operator reads a result of its own partition
  * after=N      let the first N inferences of each partition be healthy
+ * every=N      let all but every N-th inference be healthy
+ * leak=KB      lose this much memory in each inference that is not healthy
+ * delay=MICROS sleep this long in each inference that is not healthy
+ * file=PATH    take further options, a KEY=VALUE on each line, from this file if it exists. A
+ *              relative path starts at $HOME, so that boards with one suite can differ.
+ *
+ * The variable TEST_DELEGATE gives further options too, with spaces between them.
  */
 #define _POSIX_C_SOURCE 200809L
 
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "operators.h"
@@ -32,17 +40,20 @@ static const char *const FAULTS[] = {
     "dropped-bias", "last-bias", "one-scale", "ignored-zero-point", "truncation", "floor",
     "missing-activation", "shifted-padding", "16-bit-accumulator", "saturating-accumulator",
     "no-saturation", "narrow-range", "last-value", "half-precision", "lost-2-bits", "lost-6-bits", "jitter", "gain",
-    "reused-buffer",
+    "reused-buffer", "negation",
     "crash", "crash-at-load", "hang", "error",
 };
 
-enum { OPS, FAULT, IN, TENSOR, WHEN, AFTER };
-static const char *const KEYS[] = {"ops", "fault", "in", "tensor", "when", "after"};
+enum { OPS, FAULT, IN, TENSOR, WHEN, AFTER, EVERY, LEAK, DELAY, OPTIONS_FILE };
+static const char *const KEYS[] = {
+    "ops", "fault", "in", "tensor", "when", "after", "every", "leak", "delay", "file",
+};
 
 typedef struct {
     Delegate delegate;
     /* By their place in KEYS. One that is not given is empty. */
     char *options[LENGTH(KEYS)];
+    int partitions;
 } TestDelegate;
 
 typedef struct {
@@ -56,6 +67,8 @@ typedef struct {
 typedef struct {
     char *const *options;
     int inferences, length;
+    /* What happens once in an inference happens in this partition. */
+    bool is_first;
     Step steps[];
 } Kernel;
 
@@ -102,6 +115,7 @@ static void *create(Context *context, const char *description, size_t unused) {
     const Partition *partition = (const Partition *)description;
     Kernel *kernel = calloc(1, sizeof *kernel + partition->nodes->size * sizeof(Step));
     char *const *options = kernel->options = ((TestDelegate *)partition->delegate)->options;
+    kernel->is_first = ((TestDelegate *)partition->delegate)->partitions++ == 0;
     for (; kernel->length < partition->nodes->size; kernel->length++) {
         Node *node;
         Registration *registration;
@@ -137,9 +151,20 @@ static Tensor operand(const Context *context, const Kernel *kernel, const Ints *
     return tensor;
 }
 
+static void waste(char *const *options) {
+    size_t bytes = atof(options[LEAK]) * 1024;
+    /* Only what is written to becomes resident. */
+    volatile char *lost = bytes ? malloc(bytes) : NULL;
+    for (size_t at = 0; lost && at < bytes; at += 512) lost[at] = 1;
+    long micros = atol(options[DELAY]);
+    if (micros) nanosleep(&(struct timespec){micros / 1000000, micros % 1000000 * 1000}, NULL);
+}
+
 static int invoke(Context *context, Node *node) {
     Kernel *kernel = node->state;
-    bool is_due = kernel->inferences++ >= atoi(kernel->options[AFTER]);
+    int number = ++kernel->inferences, every = atoi(kernel->options[EVERY]);
+    bool is_due = number > atoi(kernel->options[AFTER]) && (!every || number % every == 0);
+    if (is_due && kernel->is_first) waste(kernel->options);
     for (const Step *step = kernel->steps; step < kernel->steps + kernel->length; step++) {
         const Ints *inputs = step->node.inputs;
         Call call = {
@@ -192,26 +217,48 @@ static int take_nodes(Context *context, Delegate *delegate) {
     return status;
 }
 
-Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t length,
-                                        void (*report_error)(const char *)) {
-    const char *given[LENGTH(KEYS)] = {0};
-    for (size_t index = 0; index < length; index++) {
-        int key = position(keys[index], KEYS, LENGTH(KEYS));
-        if (key < 0 || (key == FAULT && position(values[index], FAULTS, LENGTH(FAULTS)) < 0)) {
-            if (report_error) report_error("test delegate: unknown option or fault");
-            return NULL;
-        }
-        given[key] = values[index];
-    }
-    TestDelegate *own = calloc(1, sizeof *own);
-    own->delegate.prepare = take_nodes;
-    for (size_t key = 0; key < LENGTH(KEYS); key++)
-        own->options[key] = strdup(given[key] ? given[key] : "");
-    return &own->delegate;
+static bool set(TestDelegate *own, const char *name, const char *value) {
+    int key = position(name, KEYS, LENGTH(KEYS));
+    if (key < 0 || (key == FAULT && position(value, FAULTS, LENGTH(FAULTS)) < 0)) return false;
+    free(own->options[key]);
+    own->options[key] = strdup(value);
+    return true;
+}
+
+/* Sets each KEY=VALUE in `text`, which may be null. */
+static bool set_all(TestDelegate *own, const char *text) {
+    char name[32], value[256];
+    for (int used; text && sscanf(text, " %31[^=]=%255s%n", name, value, &used) == 2; text += used)
+        if (!set(own, name, value)) return false;
+    return true;
+}
+
+static bool set_from_file(TestDelegate *own) {
+    const char *name = own->options[OPTIONS_FILE], *home = getenv("HOME");
+    char path[4096], text[4096] = "";
+    snprintf(path, sizeof path, "%s/%s", *name == '/' || !home ? "" : home, name);
+    FILE *file = *name ? fopen(path, "r") : NULL;
+    if (!file) return true;
+    text[fread(text, 1, sizeof text - 1, file)] = 0;
+    fclose(file);
+    return set_all(own, text);
 }
 
 void tflite_plugin_destroy_delegate(Delegate *delegate) {
     TestDelegate *own = (TestDelegate *)delegate;
     for (size_t key = 0; own && key < LENGTH(KEYS); key++) free(own->options[key]);
     free(own);
+}
+
+Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t length,
+                                        void (*report_error)(const char *)) {
+    TestDelegate *own = calloc(1, sizeof *own);
+    own->delegate.prepare = take_nodes;
+    for (size_t key = 0; key < LENGTH(KEYS); key++) own->options[key] = strdup("");
+    bool is_known = true;
+    for (size_t index = 0; index < length; index++) is_known &= set(own, keys[index], values[index]);
+    if (is_known && set_all(own, getenv("TEST_DELEGATE")) && set_from_file(own)) return &own->delegate;
+    if (report_error) report_error("test delegate: unknown option or fault");
+    tflite_plugin_destroy_delegate(&own->delegate);
+    return NULL;
 }

@@ -61,6 +61,7 @@ static void store(const Call *call, int index, double real, int activation) {
     const Tensor *output = &call->output;
     if (has(call, "missing-activation")) activation = 0;
     if (has(call, "gain")) real *= 1.01;
+    if (has(call, "negation")) real = -real;
     double low = activation == RELU_N1_TO_1 ? -1 : activation ? 0 : -INFINITY;
     double high = activation == RELU_N1_TO_1 ? 1 : activation == RELU6 ? 6 : INFINITY;
     if (output->type == FLOAT32) {
