@@ -1,6 +1,7 @@
 //! What changes a timing from one minute to the next: governor, clock rate, heat and power.
 
 use itertools::Itertools;
+use rustix::thread::{CpuSet, sched_getaffinity};
 use serde::{Deserialize, Serialize};
 
 use super::firmware;
@@ -35,6 +36,12 @@ impl Conditions {
     /// The present state of the cores with these numbers.
     pub fn of(cores: &[usize]) -> Self {
         Self::read(&System::real(), cores)
+    }
+
+    /// The present state of the cores that this process may use.
+    pub fn of_usable_cores() -> Self {
+        let usable = sched_getaffinity(None).unwrap_or_default();
+        Self::of(&(0..CpuSet::MAX_CPU).filter(|&core| usable.is_set(core)).collect_vec())
     }
 
     fn read(system: &System, cores: &[usize]) -> Self {

@@ -73,7 +73,7 @@ fn in_control_groups(system: &System) -> Option<u64> {
 }
 
 /// The number after `key` in lines such as `VmRSS:  1984 kB`.
-fn field(text: &str, key: &str) -> Option<u64> {
+pub(super) fn field(text: &str, key: &str) -> Option<u64> {
     text.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         (words.next()?.trim_end_matches(':') == key).then(|| words.next()?.parse().ok())?

@@ -8,6 +8,7 @@ mod cpuinfo;
 mod features;
 mod firmware;
 mod memory;
+mod resident;
 mod system;
 
 use std::num::NonZero;
@@ -20,6 +21,7 @@ pub use self::allocator::Allocator;
 pub use self::clusters::Cluster;
 pub use self::conditions::Conditions;
 pub use self::memory::{PrivateMemory, jobs_that_fit, peak_memory_kb};
+pub use self::resident::{Family, Memory, MemorySource, Occupant};
 use self::system::System;
 
 /// A machine, as records store it.

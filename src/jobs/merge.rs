@@ -8,8 +8,9 @@ use boardcheck_settings::{BASELINE, SHARD};
 use itertools::Itertools;
 
 use crate::judge::validation::Validation;
-use crate::judge::{Gates, Judge, RunGates};
-use crate::record::{Hash, Record, Shard};
+use crate::judge::{Gates, Judge, RunGates, SOAK};
+use crate::record::soak::Soak;
+use crate::record::{Check, GateSettings, Hash, Record, Shard};
 
 /// Joins records, each with the path that it was read from, given in any order.
 ///
@@ -52,19 +53,48 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
         missing.take(20).map(|index| Shard { index, count }).join(", ")
     );
 
-    let records = by_index.into_values().map(|(_, record)| record);
-    let mut whole = records.reduce(append).expect("there is a first shard");
+    let mut shards = by_index.into_values().map(|(_, record)| record).collect_vec();
+    let soak = worst_soak(&mut shards, added)?;
+    let mut whole = shards.into_iter().reduce(append).expect("there is a first shard");
     whole.header.selection.shard = None;
+    if let Some((shard, soak)) = soak {
+        let note = format!("each shard had a soak, and this is the worst: that of shard {shard}");
+        whole.header.notes.push(note);
+        whole.soak = Some(soak);
+    }
     whole.verify().context("the shards do not make one run")?;
     judge_anew(whole, added)
+}
+
+/// Soaks in different processes make no longer soak, so the whole is as good as the worst of them.
+fn worst_soak(shards: &mut [Record], added: &RunGates) -> Result<Option<(Shard, Soak)>> {
+    ensure!(
+        added.soak.length.is_none() && added.soak.tolerance.is_none(),
+        "merge runs nothing, so it can neither soak nor compare the answers again: give {SOAK} \
+         and its tolerance to each shard"
+    );
+    let gates = RunGates::from_settings(&with_added(&shards[0].header.gates, added))?;
+    gates.soak.check_fits(&shards[0].header)?;
+    let worst = shards.iter_mut().rev().max_by_key(|shard| {
+        let checks = gates.judge_soak(shard);
+        let count = |counts: fn(&&Check) -> bool| checks.iter().filter(counts).count();
+        (count(|check| !check.passed), count(|check| check.undecided))
+    });
+    let worst = worst.and_then(|worst| worst.header.selection.shard.zip(worst.soak.take()));
+    shards[0].soak = None;
+    Ok(worst)
+}
+
+fn with_added(own: &GateSettings, added: &RunGates) -> GateSettings {
+    let mut all = own.clone();
+    all.0.extend(added.settings().given().map(|(name, value)| (name.clone(), value.clone())));
+    all
 }
 
 fn judge_anew(mut record: Record, added: &RunGates) -> Result<Record> {
     added.check_fits(&record.header)?;
     let header = &mut record.header;
-    for (name, value) in added.settings().given() {
-        header.gates.0.insert(name.clone(), value.clone());
-    }
+    header.gates = with_added(&header.gates, added);
     if let Some(path) = &added.validation_file {
         let validation = Validation::read(path, header.classes.count)?;
         for case in &mut record.cases {

@@ -8,7 +8,9 @@ use anyhow::Result;
 use super::assumption::{self, Question};
 use super::executor::{Executor, Observer, Task};
 use crate::dataset::Dataset;
+use crate::interrupt::Interrupted;
 use crate::judge::Judge;
+use crate::record::soak::Ending;
 use crate::record::{Record, Tested};
 use crate::resolve::{Plan, Setup};
 use crate::run::{Event, Recorder, Resume, Run};
@@ -87,8 +89,36 @@ impl RunJob {
         }
     }
 
-    /// As [`Run::execute`]. A lost connection is an [`crate::interrupt::Interrupted`].
+    /// As [`Run::execute`]. A lost connection is an [`Interrupted`].
+    ///
+    /// Once a soak has begun, an interruption is its ending and no error: what it has found must
+    /// not be lost, and it cannot go on in another process.
     pub fn execute(
+        &self,
+        resume: Option<&Resume>,
+        observer: &dyn Observer,
+        emit: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let mut latest = None;
+        let executed = self.execute_on_site(resume, observer, &mut |event| {
+            if let Event::Soak(soak) = &event {
+                latest = Some(soak.clone());
+            }
+            emit(event)
+        });
+        match (executed, latest) {
+            (Err(error), Some(mut soak)) if error.is::<Interrupted>() => {
+                soak.ending.get_or_insert(match observer.check_interrupt() {
+                    Ok(()) => Ending::Lost(format!("{error:#}")),
+                    Err(_) => Ending::Interrupted,
+                });
+                emit(Event::Soak(soak))
+            }
+            (executed, _) => executed,
+        }
+    }
+
+    fn execute_on_site(
         &self,
         resume: Option<&Resume>,
         observer: &dyn Observer,

@@ -13,6 +13,7 @@ mod quality;
 mod run;
 mod shared;
 mod skipped;
+mod soak;
 pub mod validation;
 mod verdicts;
 
@@ -25,4 +26,5 @@ use self::run::faults;
 pub use self::run::{Judge, RunGates};
 pub use self::shared::SharedGates;
 pub use self::skipped::skipped_unasked;
+pub use self::soak::SOAK;
 pub use self::verdicts::Gates;

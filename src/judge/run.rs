@@ -10,6 +10,7 @@ use super::baseline::Baseline;
 use super::drift::Drift;
 use super::near_ties::explain_changes;
 use super::shared::SharedGates;
+use super::soak::SoakGates;
 use super::validation;
 use super::verdicts::Gates;
 use crate::paths::{PathRole, Paths};
@@ -33,6 +34,9 @@ pub struct RunGates {
     #[command(flatten)]
     #[serde(flatten)]
     pub shared: SharedGates,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub soak: SoakGates,
 }
 
 impl Gates for RunGates {}
@@ -86,6 +90,10 @@ impl RunGates {
         self.shared.drift = Default::default();
     }
 
+    pub fn judge_soak(&self, record: &Record) -> Vec<Check> {
+        self.soak.judge(record, self.shared.confidence.is_some())
+    }
+
     /// A verdict for each gate that is set, and for each kind of fault that occurred.
     fn judge(&self, record: &Record, baseline: Option<Check>) -> Vec<Check> {
         let mut of_every_case = Vec::from_iter(baseline);
@@ -111,6 +119,7 @@ impl RunGates {
         let mut checks = Vec::from_iter(of_every_case.map(|check| sample.unless_skipped(check)));
         checks.extend(self.shared.judge_quality(record));
         checks.extend(sample.judge_skipped());
+        checks.extend(self.judge_soak(record));
         checks
     }
 }
@@ -133,7 +142,7 @@ pub(super) fn faults(record: &Record, holds_to_expected: bool) -> Vec<Check> {
         }));
     }
     if let Some(Repeats { cases, differing }) =
-        record.repeats.as_ref().filter(|_| !record.is_repeatable())
+        record.repeats.as_ref().filter(|repeats| !repeats.differing.is_empty())
     {
         let first = record.cases.iter().find(|case| case.id == differing[0]);
         let first = first.map(|case| format!(", first case {} ({})", case.id, case.name));

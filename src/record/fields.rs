@@ -8,6 +8,7 @@ use super::benchmark::comparison::BenchmarkComparison;
 use super::benchmark::{Benchmark, Row};
 use super::comparison::Comparison;
 use super::qualification::Qualification;
+use super::soak::{Ending, Soak};
 use super::suite::{SuiteResults, Trial};
 use super::verification::Verification;
 use super::{Check, GateSettings, Header, Record, Skipped};
@@ -116,6 +117,15 @@ impl Storable for Skipped {
     }
 }
 
+impl Storable for Soak {
+    fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
+        messages(match &mut self.ending {
+            Some(Ending::Lost(cause) | Ending::Failed(cause)) => Some(cause),
+            _ => None,
+        })
+    }
+}
+
 impl Storable for GateSettings {
     fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
         self.0.values_mut().filter_map(|value| match value {
@@ -137,7 +147,8 @@ impl Storable for Header {
 
 impl Storable for Record {
     fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
-        self.header.fields().chain(self.checks.fields()).chain(self.skipped.fields())
+        let found = self.checks.fields().chain(self.skipped.fields()).chain(self.soak.fields());
+        self.header.fields().chain(found)
     }
 }
 

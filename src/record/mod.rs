@@ -14,6 +14,7 @@ pub mod qualification;
 pub mod recovery;
 mod scoring;
 mod selection;
+pub mod soak;
 pub mod stored;
 pub mod suite;
 mod summary;
@@ -52,6 +53,8 @@ pub struct Record {
     /// Absent for the built-in engine, and for a device's stored scores.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<Repeats>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<soak::Soak>,
 }
 
 impl Record {
@@ -84,8 +87,10 @@ impl Record {
             skipped: Vec<Skipped>,
             #[serde(skip_serializing_if = "Option::is_none")]
             repeats: &'a Option<Repeats>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            soak: Option<soak::Soak>,
         }
-        let Self { checks, header, cases, skipped, repeats } = self;
+        let Self { checks, header, cases, skipped, repeats, soak } = self;
         let results = WithResults {
             passed: self.passed(),
             summary: self.summary(),
@@ -94,6 +99,7 @@ impl Record {
             cases,
             skipped: skipped.without_home(),
             repeats,
+            soak: soak.without_home(),
         };
         stored::Kind { version: header.format_version(), ..Self::KIND }.write_as_is(out, &results)
     }
@@ -110,6 +116,7 @@ impl Record {
     /// Whether the runtime gave the same answer to every case that it got again.
     pub fn is_repeatable(&self) -> bool {
         self.repeats.iter().all(|repeats| repeats.differing.is_empty())
+            && self.soak.iter().all(|soak| !soak.answers.changes_predictions)
     }
 
     /// Checks what the rest of the program relies on, for a record that came from outside.

@@ -1,5 +1,7 @@
 //! The report on one run.
 
+pub mod soak;
+
 use std::io::{Result, Write};
 
 use boardcheck_settings::JOBS;
@@ -19,6 +21,7 @@ pub fn write(out: &mut dyn Write, record: &Record) -> Result<()> {
     terminal::show(out, &record.checks, |report| {
         settings(report, &record.header);
         describe(report, record);
+        soak::describe(report, record);
         report.notes(Review::of_record(record, &record.checks).map(|review| review.headline));
     })
 }
@@ -37,6 +40,7 @@ pub fn describe(report: &mut Report, record: &Record) {
     report.notes(warnings(record, &summary));
     if report.is_page() {
         report.fold("Model, data and settings", |part| settings(part, header));
+        soak::describe(report, record);
     }
     if record.has_labels() {
         classes::describe(report, record, &summary);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::CaseInput;
+use crate::record::soak::Soak;
 use crate::record::{Case, Header, Repeats, Skipped};
 
 /// One step of a run. `Started` comes first, and cases come in id order.
@@ -24,6 +25,8 @@ pub enum Event {
     Skipped(Skipped),
     /// After the last case.
     Repeated(Repeats),
+    /// The soak so far, after everything else. Each replaces the last.
+    Soak(Box<Soak>),
     /// The runtime's profiler report.
     Profile(String),
 }

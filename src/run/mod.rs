@@ -12,6 +12,7 @@ mod repeats;
 mod runner;
 mod saved_inputs;
 mod scoring;
+mod soak;
 mod spool;
 
 pub use self::event::Event;

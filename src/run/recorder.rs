@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::{Event, origin};
 
+use crate::record::soak::Soak;
 use crate::record::{Case, Header, Record, Repeats, Skipped};
 
 /// A longer list is mapped on its own, and grows in place.
@@ -16,6 +17,7 @@ pub struct Recorder {
     cases: Vec<Case>,
     skipped: Vec<Skipped>,
     repeats: Option<Repeats>,
+    soak: Option<Soak>,
 }
 
 impl Recorder {
@@ -30,6 +32,7 @@ impl Recorder {
             Event::Case { case, .. } => self.cases.push(case),
             Event::Skipped(skipped) => self.skipped.push(skipped),
             Event::Repeated(repeats) => self.repeats = Some(repeats),
+            Event::Soak(soak) => self.soak = Some(*soak),
             Event::Graph(_) | Event::Inputs(..) | Event::Profile(_) => {}
         }
     }
@@ -46,12 +49,12 @@ impl Recorder {
 
     /// The record, if the events made a whole run. It is not judged yet.
     pub fn finish(self) -> Result<Record> {
-        let Self { header, cases, skipped, repeats } = self;
+        let Self { header, cases, skipped, repeats, soak } = self;
         if let ([], [first, ..]) = (&cases[..], &skipped[..]) {
             bail!("none of the {} chosen cases can be read: {}", skipped.len(), first.reason);
         }
         let header = header.context("the run never started")?;
-        let mut record = Record { checks: Vec::new(), header, cases, skipped, repeats };
+        let mut record = Record { checks: Vec::new(), header, cases, skipped, repeats, soak };
         record.verify().context("the run is incomplete")?;
         origin::check(&record)?;
         record.apply_threshold();

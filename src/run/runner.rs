@@ -6,11 +6,12 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use boardcheck_settings::{ITERATIONS, JOBS, RESUME, SAVE_OUTPUTS, SHARD, SKIP_UNREADABLE};
 use itertools::Itertools;
 
+use super::soak::Soaker;
 use super::{Event, Prepared, Recorder, Repeater, Resume, Scored, for_each_in_order};
 use crate::dataset::DataKind;
-use crate::host::{self, Host};
-use crate::judge::Gates;
+use crate::host::{self, Host, Occupant};
 use crate::judge::validation::Validation;
+use crate::judge::{Gates, SOAK};
 use crate::paths::Paths;
 use crate::preprocess::Origin;
 use crate::record::{Hash, Header, Record, Settings, Skipped, Tested};
@@ -46,6 +47,7 @@ impl Run {
         }
         let header = describe(&setup, validation.as_ref());
         spec.gates.check_fits(&header)?;
+        spec.gates.soak.check_fits(&header)?;
         Ok(Self { setup, header, validation })
     }
 
@@ -71,6 +73,7 @@ impl Run {
         resume: Option<&Resume>,
         emit: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<()> {
+        let _occupant = Occupant::enter();
         let finished = resume.map_or(Ok(0), |resume| self.check_resumable(resume))?;
         let (setup, jobs) = (&self.setup, self.header.settings.jobs);
         let (model, extras, ids) =
@@ -89,12 +92,14 @@ impl Run {
         }
 
         let (mut repeater, mut profile) = (Repeater::new(setup), None);
+        let mut soaker = Soaker::new(setup);
         let mut consume = |attempt: Attempt| match attempt {
             Ok(mut scored) => {
                 if let Some(file) = &self.validation {
                     scored.case.expected = Some(file.expected(scored.case.id)?);
                 }
                 repeater.add(&scored, false);
+                soaker.iter_mut().for_each(|soaker| soaker.add(&scored));
                 let scores = if extras.scores { scored.bytes } else { Vec::new() };
                 emit(Event::Case { case: scored.case, scores })
             }
@@ -131,7 +136,8 @@ impl Run {
             )?;
         }
         profile.map(Event::Profile).into_iter().try_for_each(&mut *emit)?;
-        repeater.repeat()?.map(Event::Repeated).into_iter().try_for_each(emit)
+        repeater.repeat()?.map(Event::Repeated).into_iter().try_for_each(&mut *emit)?;
+        soaker.map_or(Ok(()), |soaker| soaker.soak(emit))
     }
 
     /// For a model in other processes, which work while the next cases are prepared.
@@ -219,6 +225,11 @@ fn describe(setup: &Setup, validation: Option<&Validation>) -> Header {
     if setup.plan.extras.profile && spec.cases.jobs.is_some_and(|jobs| jobs > 1) {
         notes.push(format!("{JOBS} is taken as 1, so that the profile covers every case"));
     }
+    // A soak holds a process to its own first answers.
+    let is_one_process = spec.gates.soak.length.is_some() && classifier.model.has_queue();
+    if is_one_process && spec.cases.jobs.is_some_and(|jobs| jobs > 1) {
+        notes.push(format!("{JOBS} is taken as 1, since {SOAK} tests one process"));
+    }
     if let Some(first) = selection.first.filter(|&first| first > length && !selection.wrap) {
         notes.push(format!("{ITERATIONS} asks for {first} cases, and the data has only {length}"));
     }
@@ -247,7 +258,7 @@ fn describe(setup: &Setup, validation: Option<&Validation>) -> Header {
             fp16_turbo_mode: load.runtime.fp16_turbo_mode,
             bf16_turbo_mode: load.runtime.bf16_turbo_mode,
             threads: load.threads.unwrap_or(1).max(1),
-            jobs: setup.jobs().clamp(1, setup.ids.len()),
+            jobs: if is_one_process { 1 } else { setup.jobs().clamp(1, setup.ids.len()) },
         },
         choices: setup.choices(),
         planned: setup.ids.len(),

@@ -12,7 +12,7 @@ pub struct Prepared {
     pub id: usize,
     pub frames: Vec<Vec<Tensor>>,
     source_hash: Hash,
-    input_hash: Hash,
+    pub(super) input_hash: Hash,
 }
 
 /// A case that ran.

@@ -16,6 +16,7 @@ use self::task::Update;
 use super::bench::BenchSpec;
 use super::survey::Survey;
 use super::verify::VerifySpec;
+use crate::host::Occupant;
 use crate::record::benchmark::Benchmark;
 use crate::record::verification::Verification;
 use crate::run::Event;
@@ -101,6 +102,7 @@ impl Executor {
                 Ok(*result.downcast().expect("the caller names the task's kind of result"))
             }
             Self::Board(board) => {
+                let _occupant = Occupant::enter();
                 let inputs = task.inputs()?;
                 observer.check_inputs(&inputs.files)?;
                 let mut steps = Vec::new();

@@ -48,7 +48,7 @@ fn record(scores: &[f32], step: Option<f32>) -> Record {
     let best = top_classes(scores, TOP).into_iter();
     let top5 = best.map(|class| Score { class, score: scores[class] }).collect();
     let cases = vec![Case { top5, label: None, ..flips.remove(0).a }];
-    Record { checks: Vec::new(), header, cases, skipped: Vec::new(), repeats: None }
+    Record { checks: Vec::new(), header, cases, skipped: Vec::new(), repeats: None, soak: None }
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod caches;
 mod compiling;
 pub(super) mod interface;
+mod memory;
 mod model;
 mod placement;
 mod process;

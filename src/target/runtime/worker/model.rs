@@ -12,14 +12,17 @@ use boardcheck_settings::{COMPUTE_OPTION, JOBS};
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::interface::Interface;
+use super::memory::Gauge;
 use super::process::{Launch, Process};
 use super::protocol::{self, Loaded, Reply};
 use super::queue::WorkerQueue;
 use super::trace::Traced;
 use super::{caches, placement, reuse};
 use crate::engine::Outputs;
+use crate::host::Memory;
 use crate::interrupt::{NotStarted, OutOfStep, WorkerFault};
 use crate::model::{self, Format, ModelFile, ModelInfo};
 use crate::target::runtime::{Inference, LoadOptions, Model, Queue, RuntimeFacts, Session};
@@ -166,8 +169,9 @@ impl WorkerModel {
     }
 
     pub fn start_session(&self) -> Result<WorkerSession<'_>> {
+        let session = |process| WorkerSession { model: self, process, gauge: None, answer: 0 };
         if let process @ Some(_) = self.idle().pop() {
-            return Ok(WorkerSession { model: self, process });
+            return Ok(session(process));
         }
         let (process, loaded) = start_and_load(&self.launch, &self.variables, &self.load_request)?;
         ensure!(
@@ -175,7 +179,7 @@ impl WorkerModel {
             "a second worker runs the model otherwise than the first, as when a device has room \
              for one: use {JOBS} 1"
         );
-        Ok(WorkerSession { model: self, process: Some(process) })
+        Ok(session(Some(process)))
     }
 }
 
@@ -242,6 +246,9 @@ pub(super) struct WorkerSession<'a> {
     model: &'a WorkerModel,
     /// `None` only while it is dropped.
     process: Option<Process>,
+    gauge: Option<Gauge>,
+    /// The hash of the last result.
+    answer: u64,
 }
 
 impl WorkerSession<'_> {
@@ -256,6 +263,7 @@ impl WorkerSession<'_> {
 
     pub fn receive(&mut self) -> Result<Inference> {
         let (time, outputs) = self.receive_all_outputs()?;
+        self.answer = xxh3_64(&outputs);
         let interface = &self.model.interface;
         let output = interface.output(&outputs[interface.output_range()])?;
         Ok(Inference { outputs: Outputs { output, labels: None }, time })
@@ -305,6 +313,17 @@ impl Session for WorkerSession<'_> {
 
     fn peak_memory_kb(&mut self) -> Option<u64> {
         self.process().peak_memory_kb().inspect_err(|error| log::warn!("{error:#}")).ok()?
+    }
+
+    fn memory(&mut self) -> Result<Memory> {
+        let mut gauge = self.gauge.take().unwrap_or_else(|| Gauge::new(self.process()));
+        let memory = gauge.read(self.process());
+        self.gauge = Some(gauge);
+        memory
+    }
+
+    fn hash_of_outputs(&self) -> u64 {
+        self.answer
     }
 
     fn idle_memory_kb(&mut self) -> Option<u64> {

@@ -121,6 +121,10 @@ impl Process {
         self.receive()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Whether it has answered everything, and can be asked more.
     pub fn is_idle(&self) -> bool {
         self.sent == self.answered && self.child.takes_input()
