@@ -99,15 +99,16 @@ pub enum Ending {
     Failed(String),
 }
 
-/// The answers, each held to the usual one for its input. That is the first, unless the first came
-/// only once and another came again.
+/// The answers, each held to the usual one for its input. That is the first, unless another came
+/// twice in a row before the first did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Answers {
     /// Those that had a first answer to be held to.
     pub compared: u64,
     /// How many of them were not the usual one.
     pub odd: u64,
-    pub began: Option<Onset>,
+    /// The earliest and the latest of those.
+    pub span: Option<[Sighting; 2]>,
     /// How many cases had a first answer that was not their usual one.
     pub odd_firsts: usize,
     /// One of those.
@@ -117,9 +118,9 @@ pub struct Answers {
     pub changes_predictions: bool,
 }
 
-/// The earliest odd answer.
+/// When an odd answer came.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Onset {
+pub struct Sighting {
     pub at: Moment,
     /// Its number among the compared answers, from 1.
     pub answer: u64,

@@ -1,5 +1,8 @@
 //! `run` on images: its summary, its record and its choice of cases.
 
+mod soak;
+mod soak_runtimes;
+
 use itertools::Itertools;
 use serde_json::json;
 use sha2::{Digest, Sha256};

@@ -17,10 +17,8 @@ pub enum Growth {
     None,
     /// The floor rose after the warm-up, but not in every part.
     Unsteady,
-    /// It had begun `by` that inference.
     Steady {
         kb_an_inference: f64,
-        by: u64,
     },
 }
 
@@ -55,9 +53,9 @@ impl Growth {
             return Self::Unsteady;
         }
         // The later parts, since the leak may have begun within the first.
-        let [by, end] = [stretch[size].0, stretch[size * (PARTS - 1)].0];
-        let kb_an_inference = (last - floors[1]) / end.saturating_sub(by).max(1) as f64;
-        Self::Steady { kb_an_inference, by }
+        let [start, end] = [stretch[size].0, stretch[size * (PARTS - 1)].0];
+        let kb_an_inference = (last - floors[1]) / end.saturating_sub(start).max(1) as f64;
+        Self::Steady { kb_an_inference }
     }
 }
 
@@ -73,7 +71,7 @@ mod tests {
     }
 
     fn leak(growth: Growth) -> Option<f64> {
-        let Growth::Steady { kb_an_inference, .. } = growth else { return None };
+        let Growth::Steady { kb_an_inference } = growth else { return None };
         Some(kb_an_inference)
     }
 

@@ -15,7 +15,7 @@ const GATE: &str = "soak-memory";
 pub fn judge(soak: &Soak, allowed: Option<f64>, is_strict: bool) -> Check {
     let readings = soak.points.iter().filter_map(|it| Some((it.end.inferences, it.memory_kb?)));
     let (readings, most) = (readings.collect_vec(), allowed.unwrap_or(0.0));
-    let (Some(&(start, first)), Some(&(end, last))) = (readings.first(), readings.last()) else {
+    let (Some(&(start, first)), Some(&(_, last))) = (readings.first(), readings.last()) else {
         let reason = match soak.memory_source {
             MemorySource::Shared => "other tests ran in the same process: run this one alone",
             _ if soak.points.is_empty() => "no inference was finished",
@@ -32,12 +32,11 @@ pub fn judge(soak: &Soak, allowed: Option<f64>, is_strict: bool) -> Check {
     let course = format!("from {first:.1} to {last:.1} MB");
     let growth = Growth::of(&readings);
     let (rate, mut message) = match growth {
-        Growth::Steady { kb_an_inference: rate, by } => {
+        Growth::Steady { kb_an_inference: rate } => {
             let decimals = (1.0 - rate.log10().floor()).clamp(0.0, 9.0) as usize;
-            let pace = format!("{rate:.decimals$} KB an inference since inference {by} or earlier");
-            (rate, format!("memory keeps growing, {course}: by {pace}"))
+            (rate, format!("memory keeps growing, by {rate:.decimals$} KB an inference ({course})"))
         }
-        Growth::Unsteady => (0.0, format!("memory grew in steps, {course}")),
+        Growth::Unsteady => (0.0, format!("memory grew in steps ({course})")),
         Growth::None => (0.0, format!("memory does not keep growing ({course})")),
     };
     let relation = if rate <= most { "within" } else { "above" };
@@ -46,7 +45,7 @@ pub fn judge(soak: &Soak, allowed: Option<f64>, is_strict: bool) -> Check {
     let before = soak.points.iter().take_while(|point| point.end.inferences < start);
     // Readings start late where their source has changed.
     let unwatched = before.last().map_or(0, |point| point.end.inferences);
-    if soak.reached.inferences.max(end).saturating_sub(unwatched) < FEWEST_INFERENCES {
+    if soak.reached.inferences.saturating_sub(unwatched) < FEWEST_INFERENCES {
         return too_short(check, is_strict);
     }
     let (is_strict, doubt) = match soak.memory_source {

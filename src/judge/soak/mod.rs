@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cost::slowdown;
 use super::verdicts::{Gates, unjudged};
-use crate::record::soak::{Answers, COLD_SECONDS, Ending, Length, Onset, Soak};
+use crate::record::soak::{Answers, COLD_SECONDS, Ending, Length, Soak};
 use crate::record::{Check, Header, Record};
 use crate::values::{hundredths, not_negative};
 
@@ -76,13 +76,14 @@ impl SoakGates {
         let Some(soak) = &record.soak else {
             return vec![Check::new(FINISHED, false, "the soak did not begin".into())];
         };
-        let when = format!("after {} of {length}", soak.reached);
+        let when = format!("after {}", soak.reached);
         let cut = match &soak.ending {
             Some(Ending::Finished) => None,
-            None | Some(Ending::Interrupted) => Some(format!("the soak was interrupted {when}")),
-            Some(Ending::Lost(cause)) => Some(format!("the soak was cut off {when}: {cause}")),
-            Some(Ending::Failed(cause)) => Some(format!("the soak failed {when}: {cause}")),
+            None | Some(Ending::Interrupted) => Some(format!("was interrupted {when}")),
+            Some(Ending::Lost(cause)) => Some(format!("was cut off {when}: {cause}")),
+            Some(Ending::Failed(cause)) => Some(format!("failed {when}: {cause}")),
         };
+        let cut = cut.map(|what| format!("the soak of {length} {what}"));
         let mut checks = vec![
             self.judge_answers(record, soak, is_strict),
             memory::judge(soak, self.max_soak_leak_kb, is_strict),
@@ -104,27 +105,24 @@ impl SoakGates {
             Some(case) => format!("case {id} ({})", case.name),
             None => format!("case {id}"),
         };
-        let mut findings =
-            Vec::from_iter(soak.answers.began.map(|Onset { at, answer, case: id }| {
-                // Between the odd answers, so that the one that defines the start does not count.
-                let period = compared.saturating_sub(answer) as f64 / odd.saturating_sub(1) as f64;
-                let often = match period {
-                    _ if odd < 2 => String::new(),
-                    ..1.005 => ", and since then every one".into(),
-                    ..5.0 => format!(", and since then {:.0}% of them", 100.0 / period),
-                    _ => format!(", and since then one in {period:.0}"),
-                };
-                format!(
-                    "{odd} of {compared} answers changed, first after {at} on {}{often}",
-                    case(id)
-                )
-            }));
+        let mut findings = Vec::from_iter(soak.answers.span.map(|[first, last]| {
+            let period = last.answer.saturating_sub(first.answer) as f64 / (odd as f64 - 1.0);
+            let often = match period {
+                ..1.005 => "every one".into(),
+                ..5.0 => format!("{:.0}% of them", 100.0 / period),
+                _ => format!("one in {period:.0}"),
+            };
+            let (began, case) = (first.at, case(first.case));
+            let then = (odd > 1).then(|| format!(", and then {often} until {}", last.at));
+            let then = then.unwrap_or_default();
+            format!("{odd} of {compared} answers changed, first after {began} on {case}{then}")
+        }));
         findings.extend(soak.answers.odd_first_case.map(|id| {
             let cases = match odd_firsts {
                 1 => case(id),
                 count => format!("{count} cases, such as {},", case(id)),
             };
-            format!("for {cases} the odd answer was the first, which never came again")
+            format!("for {cases} the first answer was the odd one")
         }));
         if findings.is_empty() {
             let how = match self.tolerance {

@@ -100,6 +100,6 @@ fn plot(soak: &Soak, &Series { name, unit, value, .. }: &Series, is_latency: boo
     let slowest = course(|point| Some(point.slowest_ms.into()));
     plot(Scale::Log(unit))
         .with("median", [Mark::Line(course(value))])
-        .with("slowest", [Mark::Line(slowest)])
         .with("odd answers", odd.into_iter().map(Mark::Dot))
+        .with("slowest", [Mark::Line(slowest)])
 }

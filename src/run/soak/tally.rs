@@ -2,9 +2,11 @@
 
 use std::iter::zip;
 
+use itertools::Itertools;
+
 use crate::metrics::top_classes;
 use crate::record::Hash;
-use crate::record::soak::{Answers, Moment, Onset};
+use crate::record::soak::{Answers, Moment, Sighting};
 
 /// The answers that are told apart for one input. Any further ones are counted as one.
 const KEPT: usize = 3;
@@ -20,22 +22,25 @@ pub struct Answer {
 struct Variant {
     /// `None` stands for all those that were not kept.
     answer: Option<Answer>,
+    /// How often it came, apart from being the input's first.
     count: u64,
-    /// `None` for the first answer.
-    onset: Option<Onset>,
+    /// The earliest and the latest of those times.
+    span: Option<[Sighting; 2]>,
 }
 
 struct Input {
     id: usize,
     /// In the order of their coming.
     variants: Vec<Variant>,
+    /// The place of the last answer.
+    previous: usize,
+    /// The place of the first that came twice in a row. A majority would take a worn runtime's side.
+    usual: Option<usize>,
 }
 
-impl Input {
-    /// The place of the answer that the others are held to.
-    fn usual(&self) -> usize {
-        let repeated = |variant: &Variant| variant.count > 1 && variant.answer.is_some();
-        self.variants.iter().position(repeated).unwrap_or(0)
+impl Variant {
+    fn new(answer: Option<Answer>) -> Self {
+        Self { answer, count: 0, span: None }
     }
 }
 
@@ -59,15 +64,15 @@ impl Tally {
     }
 
     pub fn add_case(&mut self, id: usize, first: Option<Answer>) {
-        let first = first.map(|answer| Variant { answer: Some(answer), count: 1, onset: None });
-        self.inputs.push(Input { id, variants: Vec::from_iter(first) });
+        let variants = Vec::from_iter(first.map(Some).map(Variant::new));
+        self.inputs.push(Input { id, variants, previous: 0, usual: None });
     }
 
     /// Takes an answer to the case at `place`, and tells whether it is not the usual one so far.
     pub fn add(&mut self, place: usize, answer: Answer, at: Moment) -> bool {
         let (input, running) = (&mut self.inputs[place], &mut self.running);
         let Some(Variant { answer: Some(first), .. }) = input.variants.first() else {
-            input.variants.push(Variant { answer: Some(answer), count: 1, onset: None });
+            input.variants.push(Variant::new(Some(answer)));
             return false;
         };
         running.compared += 1;
@@ -81,32 +86,34 @@ impl Tally {
         running.largest_difference = running.largest_difference.max(difference(first, &answer));
         running.changes_predictions |=
             found != Some(0) && top_classes(&first.scores, 1) != top_classes(&answer.scores, 1);
-        match found.map(|found| &mut input.variants[found]) {
-            Some(variant) => {
-                variant.count += 1;
-                variant.answer.iter_mut().for_each(|known| known.all = answer.all);
-            }
-            None => {
-                let onset = Some(Onset { at, answer: running.compared, case: input.id });
-                let answer = (input.variants.len() < KEPT).then_some(answer);
-                input.variants.push(Variant { answer, count: 1, onset });
-            }
+        let (found, all) = (found.unwrap_or(input.variants.len()), answer.all);
+        if found == input.variants.len() {
+            input.variants.push(Variant::new((found < KEPT).then_some(answer)));
         }
-        found != Some(input.usual())
+        let variant = &mut input.variants[found];
+        let now = Sighting { at, answer: running.compared, case: input.id };
+        variant.count += 1;
+        variant.span = Some([variant.span.map_or(now, |[earliest, _]| earliest), now]);
+        variant.answer.iter_mut().for_each(|known| known.all = all);
+        if std::mem::replace(&mut input.previous, found) == found && found < KEPT {
+            input.usual.get_or_insert(found);
+        }
+        found != input.usual.unwrap_or(0)
     }
 
     pub fn answers(&self) -> Answers {
         let mut answers = self.running.clone();
         for input in &self.inputs {
-            let usual = input.usual();
+            let usual = input.usual.unwrap_or(0);
+            if usual > 0 {
+                answers.odd_firsts += 1;
+                answers.odd_first_case.get_or_insert(input.id);
+            }
             for (_, variant) in input.variants.iter().enumerate().filter(|(at, _)| *at != usual) {
-                let Some(onset) = variant.onset else {
-                    answers.odd_firsts += 1;
-                    answers.odd_first_case.get_or_insert(input.id);
-                    continue;
-                };
                 answers.odd += variant.count;
-                answers.began = answers.began.filter(|it| it.answer < onset.answer).or(Some(onset));
+                let sightings = answers.span.into_iter().chain(variant.span).flatten();
+                answers.span =
+                    sightings.minmax_by_key(|it| it.answer).into_option().map(Into::into);
             }
         }
         answers
@@ -145,7 +152,7 @@ mod tests {
     }
 
     fn counts(answers: Answers) -> (u64, Option<u64>, usize) {
-        (answers.odd, answers.began.map(|onset| onset.at.inferences), answers.odd_firsts)
+        (answers.odd, answers.span.map(|[first, _]| first.at.inferences), answers.odd_firsts)
     }
 
     #[test]
@@ -153,7 +160,7 @@ mod tests {
         let of = |later: &[f32]| counts(tally(None, Some(1.0), later));
         assert_eq!(of(&[1.0, 1.0, 1.0]), (0, None, 0));
         assert_eq!(of(&[2.0, 1.0, 1.0]), (1, Some(1), 0));
-        assert_eq!(of(&[2.0, 2.0, 2.0, 1.0]), (3, Some(1), 0));
+        assert_eq!(of(&[2.0, 2.0, 2.0, 1.0]), (1, Some(4), 1));
         assert_eq!(of(&[1.0, 2.0, 2.0, 2.0]), (3, Some(2), 0));
         assert_eq!(of(&[2.0, 2.0, 2.0]), (0, None, 1));
         assert_eq!(of(&[2.0, 2.0, 3.0]), (1, Some(3), 1));
