@@ -39,10 +39,15 @@ pub fn peak_memory_kb() -> Option<u64> {
     field(&System::real().text("proc/self/status")?, "VmHWM")
 }
 
+/// What this process could still take.
+pub fn available_bytes() -> Option<u64> {
+    let limits = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
+    available(&System::real(), limits)
+}
+
 /// As many of `wanted` jobs as fit in half of the available memory, and at least one.
 pub fn jobs_that_fit(wanted: usize, bytes_per_job: u64) -> usize {
-    let limits = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
-    let fitting = available(&System::real(), limits).map(|bytes| bytes / 2 / bytes_per_job.max(1));
+    let fitting = available_bytes().map(|bytes| bytes / 2 / bytes_per_job.max(1));
     fitting.map_or(wanted, |fitting| fitting.min(wanted as u64) as usize).max(1)
 }
 

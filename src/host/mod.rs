@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use self::allocator::Allocator;
 pub use self::clusters::Cluster;
 pub use self::conditions::Conditions;
-pub use self::memory::{PrivateMemory, jobs_that_fit, peak_memory_kb};
+pub use self::memory::{PrivateMemory, available_bytes, jobs_that_fit, peak_memory_kb};
 pub use self::resident::{Family, Memory, MemorySource, Occupant};
 use self::system::System;
 

@@ -95,7 +95,7 @@ pub enum Ending {
     Interrupted,
     /// The board stopped answering.
     Lost(String),
-    /// The runtime crashed, hung or refused an inference.
+    /// The runtime crashed, hung, refused an inference, or was about to use up the memory.
     Failed(String),
 }
 

@@ -40,6 +40,10 @@ pub fn describe(report: &mut Report, record: &Record) {
         let (change, [cold, hot]) = ((hot / cold - 1.0) * 100.0, [cold, hot].map(milliseconds));
         report.fact("Cold to hot", format!("{cold} to {hot} ms, {change:+.1}%{emulated}"));
     }
+    if let Some(point) = soak.points.iter().max_by(|a, b| a.slowest_ms.total_cmp(&b.slowest_ms)) {
+        let [time, when] = [milliseconds(point.slowest_ms.into()), point.end.to_string()];
+        report.fact("Slowest", format!("{time} ms{emulated}, after about {when}"));
+    }
     let (known, unknown): (Vec<_>, Vec<_>) = (all_series(soak).into_iter())
         .partition(|series| soak.points.iter().any(|point| (series.value)(point).is_some()));
     if !report.is_page() {
@@ -92,14 +96,11 @@ fn plot(soak: &Soak, &Series { name, unit, value, .. }: &Series, is_latency: boo
         soak.points.iter().filter_map(placed).collect_vec()
     };
     let title = format!("{name} over {}", Length::Seconds(soak.reached.seconds));
-    let plot = |scale| Plot::new(&title, Scale::FromZero(time), scale);
-    if !is_latency {
-        return plot(Scale::FromZero(unit)).with("", [Mark::Line(course(value))]);
+    let mut plot = Plot::new(&title, Scale::FromZero(time), Scale::FromZero(unit));
+    plot.add("", [Mark::Line(course(value))]);
+    if is_latency {
+        let odd = course(|point| (point.odd_answers > 0).then_some(point.median_ms.into()));
+        plot.add("odd answers", odd.into_iter().map(Mark::Dot));
     }
-    let odd = course(|point| (point.odd_answers > 0).then_some(point.median_ms.into()));
-    let slowest = course(|point| Some(point.slowest_ms.into()));
-    plot(Scale::Log(unit))
-        .with("median", [Mark::Line(course(value))])
-        .with("odd answers", odd.into_iter().map(Mark::Dot))
-        .with("slowest", [Mark::Line(slowest)])
+    plot
 }

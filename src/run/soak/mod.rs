@@ -33,6 +33,8 @@ pub struct Soaker<'a> {
     length: Length,
     /// The cases that fit in memory, each with its input's hash and its answer in the run.
     candidates: HashMap<usize, Option<(Hash, Answer)>>,
+    /// The inferences that a case takes.
+    frames: usize,
     created: Instant,
     /// The cases that the run has done, and their time in all.
     heard: (usize, f64),
@@ -65,7 +67,8 @@ impl<'a> Soaker<'a> {
         let most = host::jobs_that_fit(MAX_CASES.min((MAX_BYTES / bytes) as usize), 4 * bytes);
         let ids = setup.ids.iter().k_smallest_by_key(most, |&&id| shuffled(id as u64, 0));
         let candidates = ids.map(|&id| (id, None)).collect();
-        Some(Self { setup, length, candidates, created: Instant::now(), heard: (0, 0.0) })
+        let frames = case.frames.len();
+        Some(Self { setup, length, candidates, frames, created: Instant::now(), heard: (0, 0.0) })
     }
 
     /// Takes each case of the run in turn.
@@ -81,7 +84,13 @@ impl<'a> Soaker<'a> {
     /// Emits the soak so far after every [`TICK`], and at its end. A runtime that fails is a finding,
     /// and no error.
     pub fn soak(self, emit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
-        let Self { setup, length, candidates, created, heard } = self;
+        let Self { setup, length, candidates, frames, created, heard } = self;
+        // A resumed run may have timed no case, and then no bound comes of it.
+        let seconds = heard.1 / heard.0.max(1) as f64;
+        let turns = match length {
+            Length::Inferences(count) => count as f64 / frames as f64,
+            Length::Seconds(time) => time / seconds,
+        };
         let soak = Soak {
             length,
             reached: Moment::default(),
@@ -95,16 +104,12 @@ impl<'a> Soaker<'a> {
             firmware_limits: Vec::new(),
             points: Vec::new(),
         };
-        let (tally, timeline) = (Tally::new(setup.plan.spec.gates.soak.tolerance), Timeline::new());
+        let (tally, timeline) =
+            (Tally::new(setup.plan.spec.gates.soak.tolerance), Timeline::new(turns, seconds));
         let mut rounds =
             Rounds { setup, soak, cases: Vec::new(), tally, timeline, reported: created, emit };
         rounds.report()?;
         for (id, first) in candidates.into_iter().sorted_by_key(|(id, _)| shuffled(*id as u64, 0)) {
-            let frames = rounds.cases.first().map_or(1, |case| case.frames.len());
-            let turns = match length {
-                Length::Inferences(count) => count as f64 / frames as f64,
-                Length::Seconds(time) => time * heard.0 as f64 / heard.1,
-            };
             if !rounds.cases.is_empty() && (rounds.cases.len() + 1) as f64 * FEWEST_ROUNDS > turns {
                 break;
             }
@@ -127,7 +132,7 @@ impl Rounds<'_> {
             Err(_) if self.setup.plan.spec.cases.skip_unreadable => {}
             Err(error) => return Err(error.context(format!("case {id}"))),
         }
-        self.report_if_due()
+        if self.reported.elapsed() < TICK { Ok(()) } else { self.report() }
     }
 
     fn repeat(&mut self) -> Result<Ending> {
@@ -156,8 +161,12 @@ impl Rounds<'_> {
                 return failed(error);
             } else if self.soak.share_done() >= 1.0 {
                 break;
+            } else if self.reported.elapsed() >= TICK {
+                self.report()?;
+                if let Some(danger) = self.shortage() {
+                    return Ok(Ending::Failed(danger));
+                }
             }
-            self.report_if_due()?;
         }
         drop(session);
         model.confirm_results().map_or_else(failed, |()| Ok(Ending::Finished))
@@ -195,8 +204,14 @@ impl Rounds<'_> {
         Ok(())
     }
 
-    fn report_if_due(&mut self) -> Result<()> {
-        if self.reported.elapsed() < TICK { Ok(()) } else { self.report() }
+    /// A leak must not take the machine down, and the results with it.
+    fn shortage(&self) -> Option<String> {
+        let mut readings = self.soak.points.iter().filter_map(|point| point.memory_kb);
+        let (first, last) = (readings.next()?, readings.next_back()?);
+        let (grown, left) = (last.saturating_sub(first) >> 10, host::available_bytes()? >> 20);
+        (grown > left).then(|| {
+            format!("the runtime has grown by {grown} MB, and only {left} MB of memory are left")
+        })
     }
 
     fn report(&mut self) -> Result<()> {

@@ -7,6 +7,8 @@ use crate::record::soak::{Moment, Point};
 const MAX_POINTS: usize = 256;
 /// The times that a point's median is taken from.
 const MAX_TIMES: u64 = 512;
+const MAX_FIRST_STRIDE: u64 = 16;
+const SHORTEST_POINT_SECONDS: f64 = 0.02;
 
 pub struct Timeline {
     closed: Vec<Point>,
@@ -21,10 +23,13 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new() -> Self {
+    /// For about so many `turns`, each of which takes `seconds`.
+    pub fn new(turns: f64, seconds: f64) -> Self {
+        // A reading of memory slows the next inference, so quick ones get few readings from the start.
+        let stride = (turns / (MAX_POINTS / 2) as f64).min(SHORTEST_POINT_SECONDS / seconds);
         Self {
             closed: Vec::with_capacity(MAX_POINTS),
-            stride: 1,
+            stride: (stride as u64).clamp(1, MAX_FIRST_STRIDE),
             open: Point::default(),
             filled: 0,
             times: Vec::with_capacity(MAX_TIMES as usize),
@@ -108,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_long_soak_takes_no_more_room_and_loses_no_extreme() {
-        let mut timeline = Timeline::new();
+        let mut timeline = Timeline::new(300_000.0, 0.002);
         let mut readings = 0;
         for inferences in 1..=300_000 {
             if timeline.wants_memory() {
@@ -132,7 +137,7 @@ mod tests {
         assert!(points.iter().all(|point| point.median_ms == 2.0));
         let extremes = |it: Point| (it.slowest_ms, it.celsius.unwrap(), it.clock_mhz.unwrap());
         assert_eq!([points[0], points[1]].map(extremes), [(90.0, 85.0, 600), (2.0, 50.0, 1500)]);
-        assert!((2049..=4096).contains(&points[1].memory_kb.unwrap()));
+        assert!((1281..=2560).contains(&points[1].memory_kb.unwrap()));
 
         timeline.add_memory(Memory::new(MemorySource::Peak, Some(1)));
         assert_eq!(timeline.points().iter().filter_map(|point| point.memory_kb).count(), 1);

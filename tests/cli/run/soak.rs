@@ -151,8 +151,16 @@ fn memory_is_judged_as_far_as_the_worker_tells_it() {
     scratch.write("each", "peak=900000");
     scratch.run(&run).exits(0).prints("Peak memory").prints("tells only a peak");
     scratch.write("each", "peak=$((900000 + 8 * n))");
-    scratch.run(&run).exits(1).prints("memory keeps growing, by 8.0 KB an inference");
+    scratch.run(&run).exits(1).prints("memory keeps growing, by ");
+    let rate = check(&scratch.json("r.json"), "soak-memory")["value"].as_f64().unwrap();
+    assert!((7.8..8.2).contains(&rate), "{rate}");
     scratch.run(&format!("{run} --max-soak-leak-kb 9")).exits(0);
+}
+
+#[test]
+fn a_leak_ends_the_soak_before_memory_runs_out() {
+    let scratch = with_worker("peak=$((1000000000 * n))");
+    scratch.run(&format!("{RUN} --soak 1h")).exits(1).prints("MB of memory are left");
 }
 
 #[test]
