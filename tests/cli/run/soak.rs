@@ -8,6 +8,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
 use crate::scratch::{RUN_DIGITS, Scratch};
+use crate::serial_bench::{Cable, DIGITS, SERIAL};
 use crate::support::Outcome;
 
 /// Gives three scores and a second output, all zero bytes but the last of each. Before inference
@@ -220,4 +221,12 @@ fn a_suite_takes_a_count_or_a_time() {
     scratch.run("check s.toml").exits(1).prints("1 of 50 answers changed");
     scratch.write("s.toml", format!("{suite}[[test]]\nsoak = '20ms'\nsoak-tolerance = 0.5"));
     scratch.run("check s.toml").exits(0);
+}
+
+#[test]
+fn a_microcontroller_is_soaked_and_its_memory_is_said_to_be_unknown() {
+    let scratch = Scratch::new();
+    let _device = Cable::to_host_firmware(&scratch, "", [DIGITS, "ticks=250"], &[]);
+    let outcome = scratch.run(&format!("{RUN_DIGITS} {SERIAL} --sample 10 --soak 100")).exits(0);
+    outcome.prints("all 100 answers are the same").prints("memory was not measured");
 }
