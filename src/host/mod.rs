@@ -8,6 +8,7 @@ mod cpuinfo;
 mod features;
 mod firmware;
 mod memory;
+mod resident;
 mod system;
 
 use std::num::NonZero;
@@ -19,7 +20,8 @@ use serde::{Deserialize, Serialize};
 pub use self::allocator::Allocator;
 pub use self::clusters::Cluster;
 pub use self::conditions::Conditions;
-pub use self::memory::{PrivateMemory, jobs_that_fit, peak_memory_kb};
+pub use self::memory::{PrivateMemory, available_bytes, jobs_that_fit, peak_memory_kb};
+pub use self::resident::{Family, Memory, MemorySource, Occupant};
 use self::system::System;
 
 /// A machine, as records store it.
