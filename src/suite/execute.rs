@@ -1,17 +1,16 @@
 //! Runs a suite's trials: one after another on each machine, and all machines at the same time.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::OnceLock;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 
 use super::file::Suite;
+use super::rack::{Rack, Turn, machines_of};
 use super::resolve::Resolved;
 use super::test::Test;
-use super::{Audience, measure};
+use super::{Audience, measure, twins};
 use crate::jobs::executor::Executor;
 use crate::jobs::run::RunJob;
 use crate::jobs::verify::VerifySpec;
@@ -21,20 +20,22 @@ use crate::record::suite::{Sizes, Trial};
 use crate::record::{Check, Record};
 use crate::resolve::{Plan, Side};
 use crate::spec::{LoadSpec, ModelSpec, OutputOptions, RunSpec};
-use crate::target::board::BoardOptions;
-
-type ReferenceRun = OnceLock<Result<Record, String>>;
+use crate::target::board::{BoardOptions, Shared};
 
 /// The work on one suite.
-pub struct Work<'a> {
-    pub suite: &'a Suite,
-    /// By test name. A reference runs once, however many runtimes and boards are held to it.
-    pub tests: HashMap<&'a str, (Resolved, ReferenceRun)>,
-    /// They override a test's own keys.
-    pub boards: &'a BoardOptions,
-    pub audience: &'a dyn Audience,
-    pub trials: usize,
+struct Work<'a> {
+    suite: &'a Suite,
+    /// For each of the suite's tests.
+    resolved: &'a [Option<Resolved>],
+    rack: Rack<'a>,
+    audience: &'a dyn Audience,
+    /// All trials, as they were before they ran.
+    planned: Vec<Trial>,
 }
+
+/// The trials that have ended, and wait for their twins.
+type Ended<'t> = Shared<Vec<&'t mut Trial>>;
+type Step<'a> = fn(&Work<'a>, &Test, &Executor, &mut Trial) -> Result<()>;
 
 /// What went wrong, in words. A dependency that panics on one model must not end the other tests.
 pub(super) fn attempt<T>(step: impl FnOnce() -> Result<T>) -> Result<T, String> {
@@ -45,83 +46,119 @@ pub(super) fn attempt<T>(step: impl FnOnce() -> Result<T>) -> Result<T, String> 
     outcome.map_err(|error| format!("{error:#}"))
 }
 
-impl Work<'_> {
-    /// Does the `trials` that have no error yet. Fails only when interrupted.
-    pub fn execute(&self, trials: &mut [Trial]) -> Result<()> {
-        let (doomed, open): (Vec<_>, Vec<_>) =
-            trials.iter_mut().partition(|trial| trial.error.is_some());
-        doomed.into_iter().for_each(|trial| self.audience.finished(trial, self.trials));
-        let queues = open.into_iter().into_group_map_by(|trial| trial.board.clone());
-        let unmeasured: Vec<_> = std::thread::scope(|scope| {
-            let start = |queue| scope.spawn(move || self.take_in_turn(queue));
-            let threads = queues.into_values().map(start).collect_vec().into_iter();
-            let joined = threads.map(|thread| thread.join().unwrap_or_else(|it| resume_unwind(it)));
-            joined.flatten_ok().try_collect()
-        })?;
-        unmeasured.into_iter().try_for_each(|trial| self.finish(trial))
-    }
+/// Does the `trials` that have no error yet. Fails only when interrupted.
+pub fn execute(
+    suite: &Suite,
+    resolved: &[Option<Resolved>],
+    trials: &mut [Trial],
+    boards: &BoardOptions,
+    audience: &dyn Audience,
+) -> Result<()> {
+    let rack = Rack::new(trials.iter().filter(|trial| trial.error.is_none()), boards);
+    let work = &Work { suite, resolved, rack, audience, planned: trials.to_vec() };
+    let ended = &Ended::default();
+    let (doomed, open): (Vec<_>, Vec<_>) = trials.iter_mut().partition(|it| it.error.is_some());
+    doomed.into_iter().for_each(|trial| work.announce(trial, ended));
+    let queues = open.into_iter().into_group_map_by(|trial| machines_of(trial));
+    let unmeasured: Vec<_> = std::thread::scope(|scope| {
+        let start = |queue| scope.spawn(move || work.take_in_turn(queue, ended));
+        let threads = queues.into_values().map(start).collect_vec().into_iter();
+        let joined = threads.map(|thread| thread.join().unwrap_or_else(|it| resume_unwind(it)));
+        joined.flatten_ok().try_collect()
+    })?;
+    unmeasured.into_iter().try_for_each(|trial: &mut Trial| {
+        let turn = work.rack.take(suite.test_of(trial), trial, audience)?;
+        work.finish(trial, turn, ended)
+    })
+}
 
+impl<'a> Work<'a> {
     /// Gives back the trials that are still to be measured on this machine. They wait until all
     /// boards are done, since serving those takes this machine's cores.
-    fn take_in_turn<'t>(&self, queue: Vec<&'t mut Trial>) -> Result<Vec<&'t mut Trial>> {
-        // A board that is down costs one time-out, and not one for each test.
-        let fault = attempt(|| self.executor(queue[0]).reach(self.audience)).err();
+    fn take_in_turn<'t>(
+        &self,
+        mut queue: Vec<&'t mut Trial>,
+        ended: &Ended<'t>,
+    ) -> Result<Vec<&'t mut Trial>> {
+        // A board that two targets acquire in different ways changes hands only once.
+        let reservation =
+            |trial: &Trial| self.suite.test_of(trial).lab_of(trial.place()).reservation;
+        let order = queue.iter().map(|trial| reservation(trial)).collect_vec();
+        queue.sort_by_cached_key(|trial| order.iter().position(|it| *it == reservation(trial)));
         let mut unmeasured = Vec::new();
         for trial in queue {
-            trial.error.clone_from(&fault);
-            self.step(trial, Self::judge)?;
-            self.step(trial, Self::verify)?;
-            if trial.board.is_none() && self.suite.test_of(trial).cost.any() {
+            let test = self.suite.test_of(trial);
+            let turn = self.rack.take(test, trial, self.audience)?;
+            self.step(trial, &turn, Self::judge)?;
+            self.step(trial, &turn, Self::verify)?;
+            if trial.board.is_none() && trial.error.is_none() && test.cost.any() {
                 unmeasured.push(trial);
             } else {
-                self.finish(trial)?;
+                self.finish(trial, turn, ended)?;
             }
         }
         Ok(unmeasured)
     }
 
-    fn finish(&self, trial: &mut Trial) -> Result<()> {
-        self.step(trial, Self::measure)?;
+    fn finish<'t>(&self, trial: &'t mut Trial, turn: Turn, ended: &Ended<'t>) -> Result<()> {
+        self.step(trial, &turn, Self::measure)?;
         self.suite.test_of(trial).refuse_guessing(trial);
-        self.audience.finished(trial, self.trials);
+        self.announce(trial, ended);
+        turn.finish();
         Ok(())
     }
 
+    /// Tells the audience once the verdict is final, which for twins is when the last has ended.
+    fn announce<'t>(&self, trial: &'t mut Trial, ended: &Ended<'t>) {
+        let twins = self.planned.iter().filter(|it| self.suite.are_twins(it, trial)).collect_vec();
+        let place = |trial: &Trial| {
+            twins.iter().position(|it| it.board == trial.board && self.suite.are_twins(it, trial))
+        };
+        let mut ended = ended.lock();
+        let mut group = ended.extract_if(.., |other| place(other).is_some()).collect_vec();
+        group.push(trial);
+        if group.len() < twins.len() {
+            return ended.extend(group);
+        }
+        group.sort_by_key(|trial| place(trial));
+        twins::judge(&mut group);
+        group.iter().for_each(|trial| self.audience.finished(trial, self.planned.len()));
+    }
+
     /// Fails only when interrupted. Any other error belongs to this trial alone, and ends it.
-    fn step(
-        &self,
-        trial: &mut Trial,
-        step: fn(&Self, &Test, &mut Trial) -> Result<()>,
-    ) -> Result<()> {
+    fn step(&self, trial: &mut Trial, turn: &Turn, step: Step<'a>) -> Result<()> {
         if trial.error.is_none() {
-            let start = Instant::now();
-            trial.error = attempt(|| step(self, self.suite.test_of(trial), trial)).err();
+            let (start, test) = (Instant::now(), self.suite.test_of(trial));
+            trial.error = attempt(|| step(self, test, &turn.executor, trial)).err();
             trial.time += start.elapsed();
+            turn.report(trial);
         }
         self.audience.check_interrupt()
     }
 
-    fn executor(&self, trial: &Trial) -> Executor {
-        let board = self.suite.test_of(trial).board_of(trial);
-        board.map(|board| self.boards.apply(board.clone())).into()
+    fn resolved(&self, trial: &Trial) -> &Resolved {
+        let resolved = self.resolved[self.suite.place_of(trial)].as_ref();
+        resolved.expect("the trials of a test that is not resolved have their error")
     }
 
     fn plan(&self, test: &Test, trial: &Trial) -> Plan {
-        let mut plan = self.tests[&*test.name].0.plan.clone();
-        plan.spec.model.load.compute = test.runtime_on(&trial.compute, test.board_of(trial));
+        let mut plan = self.resolved(trial).plan.clone();
+        let board = test.board_named(trial.place());
+        plan.spec.model.load.compute = test.runtime_on(&trial.compute, board);
         plan
     }
 
-    fn judge(&self, test: &Test, trial: &mut Trial) -> Result<()> {
+    fn judge(&self, test: &Test, executor: &Executor, trial: &mut Trial) -> Result<()> {
         if !test.has_data {
             return Ok(());
         }
         let (mut plan, audience) = (self.plan(test, trial), self.audience);
-        let reference = self.reference(test);
+        let reference = self.reference(trial);
         if let Some(Ok(reference)) = reference {
             plan.earlier.extend(reference.predictions());
         }
-        let job = RunJob::resolve(plan, &self.executor(trial), audience)?;
+        let job = RunJob::resolve(plan, executor, audience)?;
+        let is_stored = matches!(self.resolved(trial).reference, Some(Side::Record(_)));
         let record = trial.record.insert(match test.outputs == OutputOptions::default() {
             true => job.record(audience)?,
             false => {
@@ -138,7 +175,6 @@ impl Work<'_> {
         if let Some((reference, test)) = reference.zip(test.reference.as_ref()) {
             let reference =
                 reference.as_ref().map_err(|error| anyhow!("cannot run the reference: {error}"))?;
-            let is_stored = matches!(self.tests[&*trial.test].0.reference, Some(Side::Record(_)));
             judge::require_same_values([&reference.header, &record.header], [is_stored, false])?;
             trial.sizes_before = Sizes::of(&reference.header);
             let comparison = judge::compare(reference.clone(), record.clone(), &test.gates, None)
@@ -154,18 +190,18 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn reference(&self, test: &Test) -> Option<&Result<Record, String>> {
-        let (resolved, record) = &self.tests[&*test.name];
+    fn reference(&self, trial: &Trial) -> Option<&Result<Record, String>> {
+        let Resolved { reference, reference_run, .. } = self.resolved(trial);
         let run = |side: &Side| match side.clone() {
             Side::Record(record) => Ok(*record),
             Side::Model(plan) => {
                 RunJob::resolve(*plan, &Executor::Local, self.audience)?.record(self.audience)
             }
         };
-        resolved.reference.as_ref().map(|side| record.get_or_init(|| attempt(|| run(side))))
+        reference.as_ref().map(|side| reference_run.get_or_init(|| attempt(|| run(side))))
     }
 
-    fn verify(&self, test: &Test, trial: &mut Trial) -> Result<()> {
+    fn verify(&self, test: &Test, executor: &Executor, trial: &mut Trial) -> Result<()> {
         // The engine is the referee, so there is nothing to hold it to.
         let Some(options) = test.verify.clone().filter(|_| !trial.compute.is_engine()) else {
             return Ok(());
@@ -173,17 +209,17 @@ impl Work<'_> {
         let RunSpec { model, data, .. } = self.plan(test, trial).spec;
         let spec =
             VerifySpec { model, data: test.has_data.then_some(data), options, reproduce: false };
-        let found = self.executor(trial).verify(&spec, self.audience)?;
+        let found = executor.verify(&spec, self.audience)?;
         trial.checks.push(Check::new("verify", found.passed(), found.summary()));
         trial.verification = Some(found);
         Ok(())
     }
 
-    fn measure(&self, test: &Test, trial: &mut Trial) -> Result<()> {
+    fn measure(&self, test: &Test, executor: &Executor, trial: &mut Trial) -> Result<()> {
         if !test.cost.any() {
             return Ok(());
         }
-        let (job, executor) = (self.plan(test, trial).spec, self.executor(trial));
+        let job = self.plan(test, trial).spec;
         let bench = |job: RunSpec| {
             executor.bench(&measure::spec(job, trial.record.as_ref()), self.audience)
         };

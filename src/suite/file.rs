@@ -1,20 +1,21 @@
-//! The suite file: its tables, and which of its tests are to run.
+//! The suite file: its tables, and the tests that they come to.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Arg, Command};
 use itertools::Itertools;
 use serde::Deserialize;
+use serde::de::IntoDeserializer;
 use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 use super::keys::{Keys, SuiteText};
-use super::settings::{Reader, known_keys, overriding};
-use super::test::Test;
+use super::settings::{Purpose, Reader, known_keys};
+use super::targets::{self, ByTarget, Targets};
+use super::test::{Sharing, Test};
 use crate::paths::Paths;
 use crate::record::suite::Trial;
-
-use crate::suggest::did_you_mean;
 use crate::text;
 
 const FORMAT_VERSION: u32 = 1;
@@ -22,8 +23,8 @@ const FORMAT_VERSION: u32 = 1;
 /// A suite whose every key and path has been checked.
 #[derive(Debug)]
 pub struct Suite {
+    /// One for each target of each `[[test]]`.
     pub tests: Vec<Test>,
-    accepting: bool,
 }
 
 #[derive(Deserialize)]
@@ -33,22 +34,26 @@ struct Document {
     #[serde(default)]
     defaults: Keys,
     #[serde(default)]
+    target: ByTarget,
+    #[serde(default)]
     test: Vec<Spanned<Keys>>,
 }
 
 impl Suite {
     /// With `accepting`, a validation file or baseline need not exist yet.
     pub fn read(path: &Path, accepting: bool) -> Result<Self> {
-        Self::parse(SuiteText { path, text: &text::read(path)? }, accepting)
+        Self::read_for(path, if accepting { Purpose::Accepting } else { Purpose::Checking })
     }
 
-    pub(super) fn parse(source: SuiteText, accepting: bool) -> Result<Self> {
+    pub(super) fn read_for(path: &Path, purpose: Purpose) -> Result<Self> {
+        let source = SuiteText { path, text: &text::read(path)? };
         let path = source.path.display();
         // The parser's own message quotes the line, which may hold a password.
         let not_a_suite = |error: toml::de::Error| {
             let place = source.place(&Spanned::new(error.span().unwrap_or_default(), ()));
-            anyhow!("{place}: {}", error.message())
-                .context(format!("{path} is no suite of [defaults] and [[test]] tables in TOML"))
+            anyhow!("{place}: {}", error.message()).context(format!(
+                "{path} is no suite of [defaults], [target.NAME] and [[test]] tables in TOML"
+            ))
         };
         let document: Document = toml::from_str(source.text).map_err(not_a_suite)?;
         ensure!(
@@ -57,55 +62,57 @@ impl Suite {
              {FORMAT_VERSION}: use a newer boardcheck"
         );
         let top: Keys = toml::from_str(source.text).map_err(not_a_suite)?;
-        let parts = ["format-version", "defaults", "test"].map(|name| Arg::new(name).long(name));
+        let parts =
+            ["format-version", "defaults", "target", "test"].map(|name| Arg::new(name).long(name));
         source.keys(&top, &Command::new("suite").args(parts))?;
         ensure!(!document.test.is_empty(), "{path} has no test: add a [[test]] table");
 
         let (known, mut tests) = (known_keys(), Vec::<Test>::new());
-        let reader = Reader { folder: source.path.parent().unwrap_or(Path::new("")), accepting };
+        let reader = Reader { folder: source.path.parent().unwrap_or(Path::new("")), purpose };
         let defaults = source.keys(&document.defaults, &known)?;
-        for table in &document.test {
-            let keys = overriding(source.keys(table.get_ref(), &known)?, &defaults);
-            let test = Test::new(&keys, &reader)?;
-            if let Some(key) = keys.iter().find(|key| key.name == "iterations") {
-                let runs_any = test.job.cases.first != Some(0);
-                ensure!(runs_any, "{}: give a number of cases above 0", key.place);
+        let targets = Targets::read(&document.target, source, &known, &reader)?;
+        // Only this form knows the lines of the keys in a test's own tables.
+        let spanned =
+            DeValue::Table(DeTable::parse(source.text).map_err(not_a_suite)?.into_inner());
+        for (index, table) in document.test.iter().enumerate() {
+            let single = spanned.get("test").and_then(|it| it.get_ref().get(index));
+            let single = single.and_then(|test| test.get_ref().get(targets::ONE));
+            let single = single.filter(|single| single.get_ref().is_table()).cloned();
+            let single = single.map(|single| ByTarget::deserialize(single.into_deserializer()));
+            let single = single.transpose().map_err(not_a_suite)?.unwrap_or_default();
+            let single = Targets::read(&single, source, &known, &reader)?;
+            let own = source.keys(table.get_ref(), &known)?;
+            let (first, place) = (tests.len(), source.place(table));
+            // A target may have a model of its own, which does not name the test.
+            let model = own.iter().chain(&defaults).find(|key| key.name == "model").cloned();
+            for (target, keys) in targets.expand(&defaults, own, &single)? {
+                let test = Test::new(&keys, target, model.as_ref(), &reader)?;
+                if let Some(key) = keys.iter().find(|key| key.name == "iterations") {
+                    let runs_any = test.job.cases.first != Some(0);
+                    ensure!(runs_any, "{}: give a number of cases above 0", key.place);
+                }
+                let on = target.map(|name| format!(", on the target '{name}'")).unwrap_or_default();
+                test.check(&keys, &tests[..first]).with_context(|| format!("{place}{on}"))?;
+                tests.push(test);
             }
-            test.check(&keys, &tests).with_context(|| source.place(table))?;
-            tests.push(test);
+            Test::check_across_targets(&tests[first..]).context(place)?;
         }
-        Ok(Self { tests, accepting })
+        Ok(Self { tests })
     }
 
-    /// Keeps the tests whose names hold one of `parts`, or all if there are none.
-    ///
-    /// While accepting, tests that share a file with those stay too, since they have a say in it.
-    pub fn filter(&mut self, parts: &[String]) -> Result<()> {
-        let names = || self.tests.iter().map(|test| test.name.as_str());
-        if let Some(part) = parts.iter().find(|part| !names().any(|name| name.contains(*part))) {
-            let (all, hint) = (names().join(", "), did_you_mean(part, names()));
-            bail!("no test's name holds '{part}'. The tests are {all}.{hint}");
-        }
-        let is_named =
-            |test: &Test| parts.is_empty() || parts.iter().any(|part| test.name.contains(part));
-        let mut kept = self.tests.iter().map(is_named).collect_vec();
-        let pairs = (0..kept.len()).cartesian_product(0..kept.len());
-        let share = |&(a, b): &(usize, usize)| self.tests[a].shares_a_file_with(&self.tests[b]);
-        let sharing =
-            pairs.filter(|&(a, _)| self.accepting && !kept[a]).filter(share).collect_vec();
-        while let Some(&(joins, with)) = sharing.iter().find(|&&(a, b)| !kept[a] && kept[b]) {
-            let [name, other] = [joins, with].map(|index| &self.tests[index].name);
-            log::info!("'{name}' runs too, since it shares a file to be accepted with '{other}'");
-            kept[joins] = true;
-        }
-        let mut kept = kept.into_iter();
-        self.tests.retain(|_| kept.next() == Some(true));
-        Ok(())
+    pub(super) fn place_of(&self, trial: &Trial) -> usize {
+        let place = self.tests.iter().position(|test| test.has(trial));
+        place.expect("a trial comes from one of the suite's tests")
     }
 
     pub(super) fn test_of(&self, trial: &Trial) -> &Test {
-        let test = self.tests.iter().find(|test| test.name == trial.test);
-        test.expect("a trial comes from one of the suite's tests")
+        &self.tests[self.place_of(trial)]
+    }
+
+    /// Whether the two must agree.
+    pub(super) fn are_twins(&self, one: &Trial, other: &Trial) -> bool {
+        let test = self.test_of(one);
+        test.sharing == Sharing::Twins && test.has(other) && one.compute == other.compute
     }
 
     /// The validation files and baselines.

@@ -2,6 +2,7 @@
 //!
 //! So a key is whatever a flag is: it has the flag's name, values and checks.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
@@ -28,7 +29,7 @@ pub struct SuiteText<'a> {
 pub struct Key<'a> {
     /// The name of the flag that it stands for.
     pub name: String,
-    pub value: &'a Value,
+    pub value: Cow<'a, Value>,
     /// `FILE, line N: KEY`.
     pub place: String,
 }
@@ -52,7 +53,7 @@ impl SuiteText<'_> {
             let is_new = keys.iter().all(|other| other.name != name);
             ensure!(is_new, "{place}: '{name}' is given twice: remove one");
             let place = format!("{place}: {}", key.get_ref());
-            keys.push(Key { name: name.into(), value, place });
+            keys.push(Key { name: name.into(), value: Cow::Borrowed(value), place });
         }
         Ok(keys)
     }
@@ -71,7 +72,7 @@ fn hint(typed: &str, known: &Command) -> String {
     let meant = if typed == "compute" { "backends" } else { typed };
     match did_you_mean(meant, names()) {
         hint if !hint.is_empty() => hint,
-        _ if names().count() <= 3 => format!(" The keys here are {}.", names().join(", ")),
+        _ if names().count() <= 4 => format!(" The keys here are {}.", names().join(", ")),
         _ => " A key is the name of a flag of `boardcheck run`, such as 'min-accuracy': \
               docs/suites.md has the others."
             .into(),
@@ -83,7 +84,7 @@ impl Key<'_> {
     pub fn words(&self, command: &Command) -> Result<Vec<String>> {
         let name = &self.name;
         let action = flag_named(command, name).map(Arg::get_action);
-        let values: Vec<String> = match (self.value, action) {
+        let values: Vec<String> = match (&*self.value, action) {
             (Value::Boolean(is_set), Some(ArgAction::SetTrue)) => {
                 return Ok(Vec::from_iter(is_set.then(|| format!("--{name}"))));
             }

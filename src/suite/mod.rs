@@ -1,26 +1,29 @@
 //! Runs a suite file: many models, runtimes, boards and gates.
 
 mod accept;
-
 mod execute;
 mod file;
 mod keys;
 mod measure;
 mod own_reports;
+mod rack;
 mod resolve;
+mod select;
 mod settings;
+mod targets;
 mod test;
+mod twins;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use self::execute::Work;
 pub use self::file::Suite;
 pub use self::own_reports::reports_in;
+use self::select::Choice;
+use self::settings::Purpose;
+use self::test::Test;
 use crate::files::{STDOUT, claim, refuse_overlap};
 use crate::jobs::executor::Observer;
 use crate::outputs::{Recording, Reports, SuiteOutputs};
@@ -32,12 +35,14 @@ use crate::target::board::BoardOptions;
 /// What `check` is asked to do.
 #[derive(clap::Args)]
 pub struct SuiteSpec {
-    /// A file of [defaults] and [[test]] tables
+    /// A file of [defaults], [target.NAME] and [[test]] tables
     #[arg(value_name = "SUITE.toml")]
     pub suite: PathBuf,
-    /// Only the tests whose names hold this text
-    #[arg(long, value_name = "TEXT")]
-    pub only: Vec<String>,
+    #[command(flatten)]
+    pub choice: Choice,
+    /// Print the tests, and run none. `--json -` gives their targets, runtimes and boards
+    #[arg(long, conflicts_with_all = ["junit", "markdown", "html", "cases_csv", "save_failures"])]
+    pub list: bool,
     /// Write the predictions to the baselines and validation files, and show what changes
     #[arg(long)]
     pub accept: bool,
@@ -59,6 +64,17 @@ pub trait Audience: Observer + Sync {
     fn finished(&self, trial: &Trial, trials: usize);
 }
 
+/// What `--list` prints, if the results were to go to `json`.
+pub fn list(spec: &SuiteSpec, json: Option<&Path>) -> Result<String> {
+    ensure!(json.is_none_or(|path| path == STDOUT), "--list writes no file: give `--json -`");
+    let purpose = if spec.accept { Purpose::Accepting } else { Purpose::Listing };
+    let trials = spec.choice.apply(&mut Suite::read_for(&spec.suite, purpose)?, spec.accept)?;
+    Ok(match json {
+        Some(_) => select::listing(&trials).to_string(),
+        None => trials.iter().map(select::id).join("\n"),
+    })
+}
+
 /// Gives every trial, and the files that were claimed for the results.
 pub fn check(
     spec: &SuiteSpec,
@@ -71,7 +87,7 @@ pub fn check(
     let with_data = suite.tests.iter().filter(|test| test.has_data);
     let reports = outputs.check(with_data.map(|test| &test.job.data))?;
 
-    suite.filter(&spec.only)?;
+    let mut trials = spec.choice.apply(&mut suite, spec.accept)?;
     let accepting = if spec.accept { accept::files(&suite)? } else { Vec::new() };
     if spec.accept && accepting.is_empty() {
         log::warn!(
@@ -79,18 +95,12 @@ pub fn check(
         );
     }
 
-    let (mut trials, mut opened, mut tests) = (Vec::new(), Vec::new(), HashMap::new());
-    for test in &suite.tests {
-        let (own, resolved) = resolve::resolve(test, &mut opened, audience)?;
-        trials.extend(own);
-        tests.extend(resolved.map(|resolved| (&*test.name, (resolved, OnceLock::new()))));
-    }
+    let mut opened = Vec::new();
+    let resolved = resolve::resolve(&suite.tests, &mut trials, &mut opened, audience)?;
     // Each test claims its own outputs again when its turn comes.
-    let runs = |name: &str| trials.iter().any(|trial| trial.test == name && trial.error.is_none());
-    let of_tests = suite
-        .tests
-        .iter()
-        .filter(|test| test.outputs != OutputOptions::default() && runs(&test.name));
+    let runs = |test| trials.iter().any(|trial| Test::has(test, trial) && trial.error.is_none());
+    let of_tests =
+        suite.tests.iter().filter(|test| test.outputs != OutputOptions::default() && runs(test));
     let recordings: Vec<_> =
         of_tests.map(|test| Recording::check(&test.outputs, &test.job)).try_collect()?;
     ensure!(
@@ -103,8 +113,7 @@ pub fn check(
     accepting.iter().try_for_each(accept::check_readable)?;
     drop(recordings);
 
-    Work { suite: &suite, tests, boards: &spec.boards, audience, trials: trials.len() }
-        .execute(&mut trials)?;
+    execute::execute(&suite, &resolved, &mut trials, &spec.boards, audience)?;
     accept::accept(&accepting, &suite, &mut trials, spec.accept_worse)?;
     Ok((trials, reports))
 }

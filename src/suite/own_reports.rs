@@ -22,8 +22,12 @@ pub fn reports_in(path: &Path, only: &[&str]) -> Vec<(Content, PathBuf)> {
     let tests = document.get("test").and_then(|tests| tests.get_ref().as_array());
     let tests = || tests.into_iter().flat_map(|tests| tests.iter()).map(Spanned::get_ref);
     let in_folder = |name: &str| path.parent().unwrap_or(path).join(name);
+    let tables = || {
+        let of_targets = tests().chain([&document]).flat_map(targets_in);
+        tests().chain(defaults).chain(of_targets).filter_map(DeValue::as_table)
+    };
     let has_other_use = |key: &str, file: &Path| {
-        let keys = tests().chain(defaults).filter_map(DeValue::as_table).flat_map(DeTable::iter);
+        let keys = tables().flat_map(DeTable::iter);
         keys.filter(|(other, _)| other.get_ref() != key)
             .filter_map(|(_, value)| value.get_ref().as_str())
             .any(|name| same_file(&in_folder(name), file))
@@ -36,10 +40,18 @@ pub fn reports_in(path: &Path, only: &[&str]) -> Vec<(Content, PathBuf)> {
             for (key, content) in
                 [("json", Content::Json(Record::KIND.name)), ("html", Content::Page)]
             {
-                let file = value(key).map(in_folder).filter(|file| !has_other_use(key, file));
-                reports.extend(file.map(|file| (content, file)));
+                let targets = targets_in(test).chain(targets_in(&document));
+                let of_targets = targets.filter_map(|keys| keys.get(key)?.get_ref().as_str());
+                let files = value(key).into_iter().chain(of_targets).map(in_folder);
+                let files = files.filter(|file| !has_other_use(key, file));
+                reports.extend(files.map(|file| (content, file)));
             }
         }
     }
     reports
+}
+
+fn targets_in<'a, 't>(table: &'a DeValue<'t>) -> impl Iterator<Item = &'a DeValue<'t>> {
+    let targets = table.get("target").and_then(|targets| targets.get_ref().as_table());
+    targets.into_iter().flat_map(DeTable::values).map(Spanned::get_ref)
 }

@@ -1,10 +1,10 @@
-//! Lists a suite's trials, and finds those that cannot be done before any of them runs.
+//! Finds the trials that cannot be done before any of them runs.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail};
-use itertools::iproduct;
 
 use super::Audience;
 use super::execute::attempt;
@@ -14,8 +14,10 @@ use crate::jobs::executor::Executor;
 use crate::jobs::run::RunJob;
 use crate::judge::validation::Validation;
 use crate::limits;
+use crate::record::Record;
 use crate::record::suite::Trial;
 use crate::resolve::{self, Extras, Plan, Side};
+use crate::spec::RunSpec;
 use crate::target::board::Board;
 use crate::target::runtime::{self, RuntimeName};
 
@@ -23,37 +25,59 @@ use crate::target::runtime::{self, RuntimeName};
 pub struct Resolved {
     pub plan: Plan,
     pub reference: Option<Side>,
+    /// A reference runs once, however many runtimes and boards are held to it.
+    pub reference_run: Arc<OnceLock<Result<Record, String>>>,
 }
 
-/// The trials of `test`, of which one that cannot be done has its error already. Every file that
-/// they read is added to `inputs`.
+/// One for each of the `tests`, unless none of its trials can be done. Each trial that cannot gets
+/// its error, and every file that the others read is added to `inputs`.
 pub fn resolve(
-    test: &Test,
+    tests: &[Test],
+    trials: &mut [Trial],
     inputs: &mut Vec<PathBuf>,
     audience: &dyn Audience,
-) -> Result<(Vec<Trial>, Option<Resolved>)> {
-    let (mut resolved, mut errors, mut trials) =
-        (attempt(|| sides(test)), HashMap::new(), Vec::new());
-    for (board, compute) in iproduct!(&test.boards, &test.backends) {
-        audience.check_interrupt()?;
-        // The engine takes the same models everywhere. Another runtime may be the board's alone.
-        let loads_on = board.as_ref().filter(|_| !compute.is_engine());
-        let error = errors.entry((compute, loads_on.is_some())).or_insert_with(|| {
-            let Ok(resolved) = &mut resolved else { return resolved.as_ref().err().cloned() };
-            let files = attempt(|| open(test, resolved, compute, loads_on, audience));
-            files.map(|files| inputs.extend(files)).err()
-        });
-        let board = board.as_ref().map(|board| board.host().to_owned());
-        let trial = Trial::new(test.name.clone(), compute.clone(), board);
-        trials.push(Trial { error: error.clone(), ..trial });
+) -> Result<Vec<Option<Resolved>>> {
+    let mut all: Vec<Option<Resolved>> = Vec::new();
+    for test in tests {
+        let (mut resolved, mut errors) = (attempt(|| sides(test)), HashMap::new());
+        let alike = tests.iter().zip(&all).filter(|(other, _)| asks_the_same(test, other));
+        if let (Ok(own), Some(other)) = (&mut resolved, { alike }.find_map(|it| it.1.as_ref())) {
+            own.plan.tested = other.plan.tested;
+            own.reference.clone_from(&other.reference);
+            own.reference_run = Arc::clone(&other.reference_run);
+        }
+        for trial in trials.iter_mut().filter(|trial| test.has(trial)) {
+            audience.check_interrupt()?;
+            // The engine takes the same models everywhere. Another runtime may be the board's alone.
+            let compute = &trial.compute;
+            let loads_on = test.board_named(trial.place()).filter(|_| !compute.is_engine());
+            let error = errors.entry((compute.clone(), loads_on.is_some())).or_insert_with(|| {
+                let Ok(resolved) = &mut resolved else { return resolved.as_ref().err().cloned() };
+                let files = attempt(|| open(test, resolved, compute, loads_on, audience));
+                files.map(|files| inputs.extend(files)).err()
+            });
+            trial.error = error.clone();
+        }
+        all.push(resolved.ok());
     }
-    Ok((trials, resolved.ok()))
+    Ok(all)
+}
+
+/// Whether the two are one test on two targets, which differ in nothing that the engine would see.
+fn asks_the_same(one: &Test, other: &Test) -> bool {
+    let on_engine = |test: &Test| {
+        let mut job = test.job.clone();
+        job.model.load = job.model.load.on_engine();
+        let has_step = test.job.model.load.runtime.compile.compile.is_some();
+        (job, has_step, test.reference.as_ref().map(|it| (it.model.clone(), it.gates.clone())))
+    };
+    one.name == other.name && on_engine(one) == on_engine(other)
 }
 
 fn sides(test: &Test) -> Result<Resolved> {
     let own = Plan::new(test.job.clone(), &test.outputs);
     let Some(reference) = test.reference.as_ref().filter(|_| test.has_data) else {
-        return Ok(Resolved { plan: own, reference: None });
+        return Ok(Resolved { plan: own, reference: None, reference_run: Arc::default() });
     };
     let models = [reference.model.clone(), own.spec.model.clone()];
     let [reference, Side::Model(mut plan)] =
@@ -62,9 +86,9 @@ fn sides(test: &Test) -> Result<Resolved> {
         bail!("'model' is a record, which cannot run again: give it as the 'reference'");
     };
     // The test's own gates are for the cases that it chose, whichever a record holds.
-    plan.spec = crate::spec::RunSpec { model: plan.spec.model, ..own.spec };
+    plan.spec = RunSpec { model: plan.spec.model, ..own.spec };
     plan.extras = Extras::from(&test.outputs);
-    Ok(Resolved { plan: *plan, reference: Some(reference) })
+    Ok(Resolved { plan: *plan, reference: Some(reference), reference_run: Arc::default() })
 }
 
 /// Makes every check that needs no board and no run of the test, and gives the files that were

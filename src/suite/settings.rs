@@ -7,12 +7,13 @@ use clap::{Arg, Args, Command, FromArgMatches};
 use itertools::Itertools;
 
 use super::keys::{Key, explain};
+use super::targets;
 use crate::files::STDOUT;
 use crate::jobs::verify::VerifyOptions;
 use crate::judge::{ChangeGates, CostGates};
 use crate::paths::{PathRole, Paths};
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
-use crate::target::board::{Board, BoardOptions};
+use crate::target::board::{Board, BoardOptions, LabOptions};
 use crate::target::runtime::{RuntimeList, RuntimeOptions};
 use crate::values::parser_of;
 
@@ -31,6 +32,10 @@ pub struct Settings {
     pub reference: Option<PathBuf>,
     #[arg(long, alias = "board", value_parser = Board::new)]
     pub boards: Vec<Board>,
+    #[arg(long)]
+    pub pool: bool,
+    #[command(flatten)]
+    pub lab: LabOptions,
     #[arg(long)]
     pub verify: bool,
     #[command(flatten)]
@@ -65,7 +70,9 @@ fn test_command() -> Command {
         .mut_arg("data_dir", renamed("data", "data-dir"))
         .mut_arg("validation_file", renamed("validation-file", "validation-file-in"))
         .mut_arg("model", |path| path.long("model").required(false).default_value(""))
-        .mut_arg("compute", |flag| flag.long("backends"))
+        .mut_arg("compute", |flag| {
+            flag.long("backends").aliases(["backend", "runtime", "runtimes"])
+        })
 }
 
 fn flag_names<T: Args>() -> Vec<String> {
@@ -76,7 +83,8 @@ fn flag_names<T: Args>() -> Vec<String> {
 pub fn known_keys() -> Command {
     let of_reference =
         flag_names::<ModelSpec>().into_iter().map(|name| REFERENCE.to_owned() + &name);
-    test_command().args(of_reference.map(|name| Arg::new(&name).long(name)))
+    let others = of_reference.chain([targets::LIST, targets::ONE].map(String::from));
+    test_command().args(others.map(|name| Arg::new(&name).long(name)))
 }
 
 /// The `own` keys, and those of `behind` that they do not override.
@@ -94,8 +102,15 @@ pub fn overriding<'t>(own: Vec<Key<'t>>, behind: &[Key<'t>]) -> Vec<Key<'t>> {
 /// Reads keys whose paths start at `folder`.
 pub struct Reader<'a> {
     pub folder: &'a Path,
-    /// A baseline need not exist yet.
-    pub accepting: bool,
+    pub purpose: Purpose,
+}
+
+/// Why a suite is read. Only for checking must its baselines exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Checking,
+    Accepting,
+    Listing,
 }
 
 impl Reader<'_> {
@@ -137,7 +152,7 @@ impl Reader<'_> {
         for key in keys {
             let remedy = match key.name.as_str() {
                 "validation-file" | "baseline" => {
-                    (!self.accepting).then_some("create it with --accept")
+                    (self.purpose == Purpose::Checking).then_some("create it with --accept")
                 }
                 _ => Some("paths start at the suite's folder"),
             };

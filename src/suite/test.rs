@@ -1,12 +1,12 @@
 //! One test of a suite: what its keys come to, and which of them need each other.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 use super::keys::Key;
-use super::settings::Reader;
+use super::settings::{Purpose, Reader};
 use crate::files::real_path;
 
 use crate::jobs::verify::VerifyOptions;
@@ -16,13 +16,14 @@ use crate::record::Check;
 use crate::record::suite::{LOCAL, Trial};
 
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
-use crate::target::board::Board;
+use crate::target::board::{Board, Lab, LabOptions};
 use crate::target::runtime::{RuntimeList, RuntimeName};
 
-/// A run with its gates, to be done on each runtime and board.
+/// A run with its gates, to be done on one target, or else on each of its own runtimes and boards.
 #[derive(Debug)]
 pub struct Test {
     pub name: String,
+    pub target: Option<String>,
     pub job: RunSpec,
     /// Without data, the model is only measured or verified.
     pub has_data: bool,
@@ -32,6 +33,8 @@ pub struct Test {
     pub backends: Vec<RuntimeName>,
     /// `None` is this machine.
     pub boards: Vec<Option<Board>>,
+    pub sharing: Sharing,
+    lab: LabOptions,
     pub reference: Option<Reference>,
     pub cost: CostGates,
     pub verify: Option<VerifyOptions>,
@@ -39,6 +42,17 @@ pub struct Test {
     pub outputs: OutputOptions,
     /// The suite's.
     folder: PathBuf,
+}
+
+/// What a test's boards are to each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Each runs the test for itself.
+    Apart,
+    /// Each runs the test, and they must agree.
+    Twins,
+    /// They share the cases.
+    Pool,
 }
 
 /// What a test's model is compared with.
@@ -50,7 +64,13 @@ pub struct Reference {
 }
 
 impl Test {
-    pub(super) fn new(keys: &[Key], reader: &Reader) -> Result<Self> {
+    /// `namesake` is the key of the model that names the test, if no key does.
+    pub(super) fn new(
+        keys: &[Key],
+        target: Option<&str>,
+        namesake: Option<&Key>,
+        reader: &Reader,
+    ) -> Result<Self> {
         let settings = reader.settings(keys)?;
         let (mut job, change) = (settings.job, settings.against_reference);
         let is_compared = settings.reference.is_some() || change.any();
@@ -62,7 +82,8 @@ impl Test {
         let reference = is_compared
             .then(|| Reference { model, gates: ComparisonGates::beside(change, &mut job.gates) });
         let RunGates { validation_file, baseline, .. } = job.gates.clone();
-        if reader.accepting && (validation_file.is_some() || baseline.is_some()) {
+        let accepting = reader.purpose == Purpose::Accepting;
+        if accepting && (validation_file.is_some() || baseline.is_some()) {
             job.gates.without_baseline();
         }
         // A device's scores in the model's place are the only runtime that there is to test.
@@ -78,15 +99,26 @@ impl Test {
             .map(|board| (board.host() != LOCAL).then(|| settings.board_options.apply(board)))
             .collect_vec();
         boards.resize(boards.len().max(1), None);
-        let stem = || job.model.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let sharing = match (settings.pool && boards.len() > 1, target) {
+            // No board's answers are accepted unless the others have given them too.
+            (true, _) if !accepting => Sharing::Pool,
+            (false, None) => Sharing::Apart,
+            _ => Sharing::Twins,
+        };
+        let namesake = namesake.and_then(|key| key.value.as_str()).map(|it| it.replace('\\', "/"));
+        let namesake = namesake.as_ref().map_or(&*job.model.path, Path::new);
+        let stem = || namesake.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
             name: settings.name.unwrap_or_else(stem),
+            target: target.map(Into::into),
             job,
             has_data: keys.iter().any(|key| key.name == "data"),
             validation_file,
             baseline,
             backends,
             boards,
+            sharing,
+            lab: settings.lab,
             reference,
             cost: settings.cost,
             verify: settings.verify.then_some(settings.verify_options),
@@ -117,16 +149,63 @@ impl Test {
              a model or of a run record"
         );
         ensure!(
-            self.verify.is_none() || !self.backends.iter().all(RuntimeName::is_engine),
-            "'verify' holds a runtime to the built-in engine: name the runtime in 'backends'"
+            self.target.is_none() || self.backends.len() == 1,
+            "a target has one runtime: give each of these a target of its own"
         );
         ensure!(
-            self.backends.len() * self.boards.len() == 1 || !has_outputs,
+            self.sharing != Sharing::Pool || self.boards.iter().all(Option::is_some),
+            "the boards of a pool are reached through ssh: leave out '{LOCAL}'"
+        );
+        ensure!(
+            self.trials().len() == 1 || !has_outputs,
             "this test runs several times, and each run would replace the other's output files: \
              give it one runtime and one board"
         );
+        self.lab.check(self.target.is_some())?;
         self.reference.iter().try_for_each(|reference| reference.model.preprocess.validate())?;
         self.job.model.preprocess.validate()
+    }
+
+    /// For what one `[[test]]` comes to on all its targets.
+    pub(super) fn check_across_targets(tests: &[Self]) -> Result<()> {
+        ensure!(
+            tests.iter().map(|test| &test.name).all_equal(),
+            "this test has another model on each target: give it a 'name'"
+        );
+        let mut verified = tests.iter().filter(|test| test.verify.is_some()).peekable();
+        ensure!(
+            verified.peek().is_none()
+                || !verified.flat_map(|test| &test.backends).all(RuntimeName::is_engine),
+            "'verify' holds a runtime to the built-in engine: name the runtime in 'backends'"
+        );
+        let files = |test: &Self| {
+            test.outputs.clone().paths().into_iter().map(|it| it.0.clone()).unique().collect_vec()
+        };
+        ensure!(
+            tests.iter().flat_map(files).all_unique(),
+            "each target would replace the other's output files: give each its own, as in \
+             target.NAME.json"
+        );
+        Ok(())
+    }
+
+    /// None of them has run.
+    pub(super) fn trials(&self) -> Vec<Trial> {
+        let hosts = self.boards.iter().map(|board| Some(board.as_ref()?.host().to_owned()));
+        let (hosts, pool) = match self.sharing {
+            Sharing::Pool => (hosts.clone().take(1).collect_vec(), hosts.flatten().collect()),
+            _ => (hosts.collect(), Vec::new()),
+        };
+        let trial = |(board, compute): (_, &RuntimeName)| Trial {
+            target: self.target.clone(),
+            pool: pool.clone(),
+            ..Trial::new(self.name.clone(), compute.clone(), board)
+        };
+        iproduct!(hosts, &self.backends).map(trial).collect()
+    }
+
+    pub(super) fn has(&self, trial: &Trial) -> bool {
+        self.name == trial.test && self.target == trial.target
     }
 
     /// The runtime `compute`, as it is named on `board`.
@@ -142,9 +221,13 @@ impl Test {
         }
     }
 
-    /// The board that `trial` runs on.
-    pub fn board_of(&self, trial: &Trial) -> Option<&Board> {
-        self.boards.iter().flatten().find(|board| Some(board.host()) == trial.board.as_deref())
+    /// `None` for this machine.
+    pub fn board_named(&self, name: &str) -> Option<&Board> {
+        self.boards.iter().flatten().find(|board| board.host() == name)
+    }
+
+    pub(super) fn lab_of(&self, board: &str) -> Lab {
+        self.lab.for_board(board, self.target.as_deref().unwrap_or_default(), &self.folder)
     }
 
     pub(super) fn accepted_files(&self) -> impl Iterator<Item = &PathBuf> {

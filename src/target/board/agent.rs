@@ -20,6 +20,9 @@ use crate::target::observer::Observer;
 use crate::target::runtime::compile;
 use crate::target::wire::{HEARTBEAT, Unframed, marked};
 
+/// The agent's exit status when the other machine seems to have gone.
+pub(super) const CUT_OFF: i32 = 75;
+
 /// Answers the other machine. When that has gone, the process ends, and those that it started.
 #[derive(Clone)]
 pub struct Agent {
@@ -135,5 +138,5 @@ impl Read for Lifeline {
 
 /// Runs no exit handlers, since other threads are still at work.
 fn give_up() -> ! {
-    signal_hook::low_level::exit(2)
+    signal_hook::low_level::exit(CUT_OFF)
 }

@@ -1,9 +1,15 @@
 //! Gets the right program running on a board.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 
 use super::link::Link;
 use super::manifest::hash_file;
+use super::outage::Lost;
 use super::program::{self, VERSION};
 use super::{Board, Reply, shell, store};
 use crate::target::BUILD;
@@ -20,7 +26,7 @@ pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<(Lin
     };
     let (mut link, answer) = log_in()?;
     let (machine, free) = shell::read_probe(&answer);
-    let path = program::find(machine, board.binary.as_deref())?;
+    let path = choose(machine, &board.binaries)?;
     let name = path.display();
     let (hash, size) = hash_file(&path).with_context(|| format!("cannot read {name}"))?;
     let is_cached =
@@ -29,6 +35,7 @@ pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<(Lin
     if is_cached(&mut link)? {
         match start(link, machine, &hash) {
             Ok(link) => return Ok((link, program::triple(machine))),
+            Err(error) if error.is::<Lost>() => return Err(error),
             Err(error) => log::debug!("the cached program may be damaged: {error:#}"),
         }
         link = log_in()?.0;
@@ -47,6 +54,25 @@ pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<(Lin
     let link =
         start(link, machine, &hash).with_context(|| format!("cannot use {name} on {host}"))?;
     Ok((link, program::triple(machine)))
+}
+
+/// One of the `given` programs that suits the board. If all are for other architectures, it gets
+/// the one that it would get without them.
+fn choose(machine: &str, given: &[PathBuf]) -> Result<PathBuf> {
+    let elf_class = |path: &PathBuf| {
+        let mut head = [0; 5];
+        File::open(path).and_then(|mut file| file.read_exact(&mut head)).ok()?;
+        head.starts_with(b"\x7fELF").then_some(head[4])
+    };
+    let mut refusal = None;
+    // The 64-bit ones first, since a 64-bit board may run both kinds.
+    for path in given.iter().sorted_by_key(|path| elf_class(path) == Some(1)) {
+        match program::find(machine, Some(path)) {
+            Err(error) if elf_class(path).is_some() => refusal = refusal.or(Some(error)),
+            found => return found,
+        }
+    }
+    program::find(machine, None).map_err(|error| refusal.unwrap_or(error))
 }
 
 /// Starts the program in the job's folder, which must be of this build and have the `expected` hash.

@@ -4,11 +4,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use boardcheck_settings::Setting;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use super::agent::CUT_OFF;
+use super::outage::{Loss, Lost};
 use super::store::size_in_words;
 use super::{Board, Reply};
 use crate::interrupt::Interrupted;
@@ -20,6 +23,17 @@ use crate::target::wire::{HEARTBEAT, frame, next_marked};
 const SSH_VARIABLE: &str = "BOARDCHECK_SSH";
 /// The status by which `ssh` tells its own failures from the remote command's.
 const SSH_FAILED: i32 = 255;
+/// A shell's statuses for a job that got SIGHUP or SIGTERM, as all do when a board shuts down.
+const SHUT_DOWN: [i32; 2] = [129, 143];
+/// OpenSSH has one status for all its failures. Only these words tell those that will not pass.
+const REFUSALS: [&str; 6] = [
+    "Permission denied (",
+    "Too many authentication failures",
+    "Host key verification failed",
+    "Unable to negotiate",
+    "Bad configuration option",
+    "Can't open user config file",
+];
 const CHUNK: u64 = 1 << 16;
 
 /// A connection to a board's shell, and later to the agent that the shell starts.
@@ -29,6 +43,9 @@ pub struct Link<'a> {
     ssh: Child<String>,
     is_framed: bool,
     has_answered: bool,
+    opened: Instant,
+    /// Before the first answer, the user may be typing a password.
+    may_ask: bool,
 }
 
 impl<'a> Link<'a> {
@@ -45,7 +62,14 @@ impl<'a> Link<'a> {
             .with_context(|| {
                 format!("cannot start {}: --board needs OpenSSH's client", program.display())
             })?;
-        Ok(Self { board, observer, ssh, is_framed: false, has_answered: false })
+        let (opened, may_ask) = (Instant::now(), File::open("/dev/tty").is_ok());
+        Ok(Self { board, observer, ssh, is_framed: false, has_answered: false, opened, may_ask })
+    }
+
+    /// Holds even the first answer to the time-out.
+    pub fn unattended(mut self) -> Self {
+        self.may_ask = false;
+        self
     }
 
     /// From now on the agent reads the input, and must hear that this end is alive.
@@ -121,37 +145,55 @@ impl<'a> Link<'a> {
 
     pub fn line(&mut self) -> Result<String> {
         self.observer.check_interrupt()?;
-        // Before the first answer, the user may be typing a password.
-        let may_be_asking = !self.has_answered && File::open("/dev/tty").is_ok();
-        let limit = if may_be_asking { Duration::MAX } else { self.board.timeout };
+        let is_asking = self.may_ask && !self.has_answered;
+        let limit = if is_asking { Duration::MAX } else { self.board.timeout };
         match self.ssh.receive(limit, &|| self.observer.check_interrupt())? {
             Heard::Message(line) => {
-                self.has_answered = true;
+                if !std::mem::replace(&mut self.has_answered, true) {
+                    self.board.health.lock().is_known = true;
+                }
                 Ok(line)
             }
             Heard::TimedOut => Err(self.silence()),
-            Heard::Ended(status) => Err(Interrupted(self.cause_of_end(status)).into()),
+            Heard::Ended(status) => Err(self.end(status)),
         }
     }
 
     fn silence(&self) -> Error {
-        let (host, seconds) = (self.board.host(), self.board.timeout.as_secs());
-        Interrupted(format!("{host} has not answered for {seconds} s (--board-timeout)")).into()
+        let (host, timeout) = (self.board.host(), self.board.timeout);
+        let how = if self.has_answered { Loss::Frozen } else { Loss::Unreachable };
+        let since = Instant::now().checked_sub(timeout).unwrap_or(self.opened);
+        let setting = Setting::named("board_timeout");
+        let message = format!("{host} has not answered for {} s ({setting})", timeout.as_secs());
+        Lost { how, since, message }.into()
     }
 
-    fn cause_of_end(&mut self, status: Option<ExitStatus>) -> String {
-        let host = self.board.host();
-        let what = match status.and_then(|status| status.code()) {
-            None | Some(SSH_FAILED) if self.has_answered => {
-                format!("the connection to {host} was lost")
+    /// It is [`Lost`] unless the job itself has ended.
+    fn end(&mut self, status: Option<ExitStatus>) -> Error {
+        let (host, said) = (self.board.host(), self.ssh.last_lines());
+        let is_refused = said.iter().any(|line| REFUSALS.iter().any(|it| line.contains(it)));
+        let (how, what) = match status.and_then(|status| status.code()) {
+            None | Some(SSH_FAILED | CUT_OFF) if self.has_answered => {
+                (Some(Loss::Dropped), format!("the connection to {host} was lost"))
             }
-            None | Some(SSH_FAILED) => format!("cannot connect to {host}"),
-            Some(137) => format!("the job on {host} was killed, as when memory runs out"),
-            Some(code) => format!("the job on {host} ended early with status {code}"),
+            None | Some(SSH_FAILED) => {
+                let how = if is_refused { Loss::Refused } else { Loss::Unreachable };
+                (Some(how), format!("cannot connect to {host}"))
+            }
+            Some(code) if SHUT_DOWN.contains(&code) => {
+                (Some(Loss::Dropped), format!("the job on {host} was ended, as by a shutdown"))
+            }
+            Some(137) => (None, format!("the job on {host} was killed, as when memory runs out")),
+            Some(code) => (None, format!("the job on {host} ended early with status {code}")),
         };
-        match self.ssh.last_lines().join("\n  ").trim_end_matches('.') {
+        let message = match said.join("\n  ").trim_end_matches('.') {
             "" => what,
             said => format!("{what}: {said}"),
+        };
+        let since = if self.has_answered { Instant::now() } else { self.opened };
+        match how {
+            Some(how) => Lost { how, since, message }.into(),
+            None => Interrupted(message).into(),
         }
     }
 }

@@ -8,9 +8,11 @@
 mod agent;
 mod compiling;
 mod connect;
+mod lab;
 mod link;
 mod manifest;
 mod options;
+mod outage;
 mod program;
 mod shell;
 mod store;
@@ -24,10 +26,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agent::Agent;
 use self::compiling::{Request, Service};
+use self::lab::LabCommand;
+pub use self::lab::{Lab, LabOptions, Lease, Reservation};
 use self::link::Link;
 use self::manifest::Manifest;
 pub use self::manifest::{Inputs, named_from_the_root};
 pub use self::options::BoardOptions;
+pub use self::outage::{Health, Incidents, Shared};
 use super::observer::Observer;
 use super::runtime::RuntimeOptions;
 
@@ -56,12 +61,24 @@ pub enum Reply<U = (), O = ()> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Board {
     host: String,
-    /// The program to send. By default it is looked for by the board's architecture.
-    pub binary: Option<PathBuf>,
+    /// The programs to choose from. By default one is looked for by the board's architecture.
+    pub binaries: Vec<PathBuf>,
     /// The folder on the board that holds the cache. By default, the user's `~/.cache`.
     pub cache: Option<String>,
     /// How long either end waits for a sign of life from the other.
     pub timeout: Duration,
+    /// How long after its last sign of life it is given up. By default, the time-out.
+    pub wait: Option<Duration>,
+    /// How often one job may go on after a drop.
+    pub retries: u32,
+    /// Brings it back when waiting has not.
+    pub reset: Option<LabCommand>,
+    /// The other boards of its pool.
+    pub spares: Vec<Board>,
+    pub health: Shared<Health>,
+    pub incidents: Shared<Incidents>,
+    /// Keeps the share that it takes over from running beside its own.
+    busy: Shared<()>,
 }
 
 impl Board {
@@ -72,16 +89,23 @@ impl Board {
             "'{host}' is no SSH destination: give HOST, USER@HOST or ssh://USER@HOST:PORT, and \
              put ssh's options in ~/.ssh/config"
         );
-        Ok(Self { host: host.into(), binary: None, cache: None, timeout: Duration::from_secs(60) })
+        Ok(Self {
+            host: host.into(),
+            binaries: Vec::new(),
+            cache: None,
+            timeout: Duration::from_secs(60),
+            wait: None,
+            retries: 3,
+            reset: None,
+            spares: Vec::new(),
+            health: Shared::default(),
+            incidents: Shared::default(),
+            busy: Shared::default(),
+        })
     }
 
     pub fn host(&self) -> &str {
         &self.host
-    }
-
-    /// Gets the program onto the board, and sees that it starts.
-    pub fn reach(&self, observer: &dyn Observer) -> Result<()> {
-        connect::to_agent(self, observer).map(drop)
     }
 
     /// Empties the board's cache, and gives its path. Jobs that are running keep their files.
@@ -90,6 +114,7 @@ impl Board {
     }
 
     /// Has the board do `task`, which reads `inputs` and may ask for the compile steps in `steps`.
+    /// It is one try, for [`Self::persist`] to repeat.
     pub fn perform<U: DeserializeOwned, O: DeserializeOwned>(
         &self,
         task: &impl Serialize,

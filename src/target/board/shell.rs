@@ -38,6 +38,11 @@ fn block(commands: &str) -> String {
     format!("{{\n{commands}\n}}\n")
 }
 
+/// Only answers.
+pub fn greet() -> String {
+    format!("printf '\\n%s\\n' '{MARK}here'; exit\n")
+}
+
 /// Makes the job's folder. Answers with the architecture, and `df`'s line for the cache.
 pub fn probe(parent: Option<&str>) -> Result<String> {
     Ok(block(&format!(

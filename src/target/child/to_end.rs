@@ -39,7 +39,10 @@ pub fn run_to_end(
     let status = child.status();
     // What it has started would keep its output open.
     child.kill();
-    check()?;
+    // A program that has ended may have done what the caller must know of.
+    if status.is_none() {
+        check()?;
+    }
     let printed = child.messages.recv_timeout(GRACE).unwrap_or_default();
     let shortened = |line| conceal(line).chars().take(MAX_LOG_LINE_CHARACTERS).collect();
     let lines = printed.into_iter().map(shortened).chain(child.last_lines_through(&conceal));

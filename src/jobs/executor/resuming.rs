@@ -1,0 +1,117 @@
+//! Makes one stream of events of a run on a board, however often the board drops.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::mem::{Discriminant, discriminant};
+
+use anyhow::{Result, ensure};
+
+use super::{Executor, Observer, Task};
+use crate::record::{Hash, Header};
+use crate::resolve::Plan;
+use crate::run::{Event, Resume};
+use crate::target::board::Board;
+
+/// A run tests that its runtime repeats its answers only on cases that it has run itself, so one
+/// that goes on gets at least these.
+const LEAST_CASES: usize = 32;
+
+/// As [`crate::run::Run::execute`].
+pub fn run(
+    board: &Board,
+    plan: &Plan,
+    begun: Option<&Resume>,
+    observer: &dyn Observer,
+    emit: &mut dyn FnMut(Event) -> Result<()>,
+) -> Result<()> {
+    let seen = RefCell::new(Seen::default());
+    // A soak follows the last case. Another process would not show what the first had come to.
+    let repeatable = || !(soaks(plan) && seen.borrow().has_all_cases(begun));
+    board.persist(observer, &repeatable, &mut |board| {
+        let resume = begun.cloned().or_else(|| seen.borrow().resume());
+        seen.borrow_mut().start_again();
+        let task = Task::Run(Box::new(plan.clone()), resume.map(Box::new));
+        Executor::Board(board.clone()).perform_emitting(task, observer, &mut |event| {
+            let is_new = seen.borrow_mut().add(&event, board)?;
+            if is_new { emit(event) } else { Ok(()) }
+        })
+    })
+}
+
+pub(super) fn soaks(_plan: &Plan) -> bool {
+    false
+}
+
+/// What keeps the two from being parts of one run. A part on the CPU must not pass as one on the NPU.
+pub(super) fn difference(first: &Header, other: &Header) -> Option<String> {
+    let is_placed_alike = first.backend.placement == other.backend.placement;
+    first.difference(other).or((!is_placed_alike).then(|| "the operators' placement".into()))
+}
+
+/// What has been passed on. An answer stays, whatever the same case gets after a drop.
+#[derive(Default)]
+struct Seen {
+    header: Option<Header>,
+    /// The id of each finished case, and its source hash unless it was skipped.
+    cases: Vec<(usize, Option<u64>)>,
+    last_inputs: Option<usize>,
+    /// The other kinds of event from earlier connections, and from this one.
+    kinds: [HashSet<Discriminant<Event>>; 2],
+}
+
+impl Seen {
+    fn start_again(&mut self) {
+        let [earlier, current] = &mut self.kinds;
+        earlier.extend(current.drain());
+    }
+
+    /// Whether `event` is news.
+    fn add(&mut self, event: &Event, board: &Board) -> Result<bool> {
+        let mut finish = |id, source| {
+            let is_new = self.cases.last().is_none_or(|&(last, _)| last < id);
+            self.cases.extend(is_new.then_some((id, source)));
+            is_new
+        };
+        Ok(match event {
+            Event::Case { case, .. } => finish(case.id, Some(case.source_hash.0)),
+            Event::Skipped(case) => finish(case.id, None),
+            Event::Inputs(id, _) => {
+                let is_new = self.last_inputs < Some(*id);
+                self.last_inputs = self.last_inputs.max(Some(*id));
+                is_new
+            }
+            Event::Started(header) => {
+                let Some(first) = &self.header else {
+                    self.header = Some(Header::clone(header));
+                    return Ok(true);
+                };
+                let what = difference(first, header);
+                ensure!(
+                    what.is_none(),
+                    "the run cannot go on after the drop: {} differs on {} now",
+                    what.unwrap_or_default(),
+                    board.host()
+                );
+                false
+            }
+            other => {
+                self.kinds[1].insert(discriminant(other));
+                !self.kinds[0].contains(&discriminant(other))
+            }
+        })
+    }
+
+    fn has_all_cases(&self, begun: Option<&Resume>) -> bool {
+        let finished = begun.map_or(0, |begun| begun.finished) + self.cases.len();
+        self.header.as_ref().is_some_and(|header| finished == header.planned)
+    }
+
+    fn resume(&self) -> Option<Resume> {
+        let header = self.header.clone()?;
+        let finished = self.cases.len().min(header.planned.saturating_sub(LEAST_CASES));
+        let cases = &self.cases[..finished];
+        let skipped = cases.iter().filter(|case| case.1.is_none()).map(|case| case.0).collect();
+        let sources = Hash::of_numbers(cases.iter().filter_map(|case| case.1));
+        Some(Resume { header, finished, skipped, sources, has_scores: true })
+    }
+}
