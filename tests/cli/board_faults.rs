@@ -16,7 +16,7 @@ use crate::support::{Outcome, program};
 /// Runs `arguments`, and cuts the connection once the first cases have come.
 fn cut_mid_run(desk: &Desk, arguments: &str) -> Outcome {
     desk.board.hold();
-    let mut command = desk.command(&format!("{arguments} --verbose --board pi"));
+    let mut command = desk.command(&format!("{arguments} --verbose --board pi --board-retries 0"));
     let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
     let mut stderr = String::new();
     for line in BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap) {
@@ -59,7 +59,7 @@ fn a_run_whose_connection_is_killed_resumes_to_the_same_result() {
 #[ignore = "needs sshd and BusyBox"]
 fn half_of_a_program_or_a_file_is_not_cached() {
     let desk = Desk::new();
-    let run = "run models/echo.onnx -d t.csv -i 1 --board pi";
+    let run = "run models/echo.onnx -d t.csv -i 1 --board pi --board-retries 0";
     for (folder, whole_files) in [("programs", 0), ("files", 2)] {
         desk.here.write_long_table("t.csv", 40_000);
         desk.board.rewire(Cable { breaks_at: Some(300_000), ..Cable::default() });
@@ -85,7 +85,7 @@ fn ctrl_c_a_kill_and_a_cut_or_pulled_cable_leave_no_process_on_the_board() {
         desk.board.rewire(Cable::default());
         let mut command = desk.command(&format!(
             "bench testdata/digits-int8.tflite --repeat 1000000 --time-limit {NEVER} --board pi \
-             --board-timeout {timeout}"
+             --board-timeout {timeout} --board-retries 0"
         ));
         let mut child = command.process_group(0).stderr(Stdio::piped()).spawn().unwrap();
         wait_until("the benchmark runs", || desk.board.runs("bench-worker"));
@@ -99,8 +99,7 @@ fn ctrl_c_a_kill_and_a_cut_or_pulled_cable_leave_no_process_on_the_board() {
     ends(&|id| kill_process_group(id, Signal::INT).unwrap(), NEVER, Some(2), "error: interrupted");
     ends(&|id| kill_process(id, Signal::KILL).unwrap(), NEVER, None, "");
     ends(&|_| desk.board.stop(), NEVER, Some(2), "the connection to pi was lost");
-    let pull = |_| desk.board.rewire(Cable { is_pulled: true, ..Cable::default() });
-    ends(&pull, 30, Some(2), "pi has not answered for 30 s");
+    ends(&|_| desk.board.freeze(), 30, Some(2), "pi has not answered for 30 s");
 }
 
 /// The lines of the manual's example that starts with `parallel`.

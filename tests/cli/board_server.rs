@@ -11,6 +11,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -32,7 +33,7 @@ pub struct Machine {
     /// As a record says it.
     pub architecture: &'static str,
     target: String,
-    binary: PathBuf,
+    pub binary: PathBuf,
     emulator: String,
 }
 
@@ -116,6 +117,7 @@ pub struct Server {
     folder: TempDir,
     port: u16,
     cable: Arc<Mutex<Cable>>,
+    logins: Arc<AtomicUsize>,
 }
 
 /// The state of the relay between `ssh` and sshd.
@@ -163,10 +165,10 @@ impl Server {
         if daemon == Daemon::Dropbear {
             set_up_dropbear(&root);
         }
-        let (listener, cable) = (listen(), Arc::default());
+        let (listener, cable, logins) = (listen(), Arc::default(), Arc::default());
         let port = listener.local_addr().unwrap().port();
-        relay(listener, daemon, root, Arc::clone(&cable));
-        let server = Self { machine, daemon, folder, port, cable };
+        relay(listener, daemon, root, Arc::clone(&cable), Arc::clone(&logins));
+        let server = Self { machine, daemon, folder, port, cable, logins };
         server.claim_to_be(server.machine.name);
         server.emulate_with(&server.machine.emulator);
         server
@@ -182,11 +184,12 @@ impl Server {
             session="env -i PATH=$PATH HOME=$PWD TMPDIR={root}/absent"
             set -- BOARDCHECK_EMULATOR='{emulator}' sh -c "$SSH_ORIGINAL_COMMAND"
             [ -e ../hold ] || exec $session "$@"
+            read -r mark <../hold
             $session "$@" | while IFS= read -r line; do
                 printf '%s\n' "$line"
-                case $line in *'{{"case":'*) cases=$((cases + 1)) ;; *) continue ;; esac
-                [ $cases -ne {CASES_BEFORE_HOLD} ] || : >../held
-                while [ $cases -eq {CASES_BEFORE_HOLD} ] && [ -e ../hold ]; do sleep 1; done
+                case $line in *"$mark"*) cases=$((cases + 1)) ;; *) continue ;; esac
+                [ $cases -ne {CASES_BEFORE_HOLD} ] || {{ : >../held
+                    while [ -e ../hold ]; do sleep 0.1 || sleep 1; done; }}
             done"#
         );
         fs::write(format!("{root}/login"), login).unwrap();
@@ -194,7 +197,12 @@ impl Server {
 
     /// Makes a later run's answers stop after [`CASES_BEFORE_HOLD`] cases, until [`Self::release`].
     pub fn hold(&self) {
-        fs::write(self.folder.path().join("hold"), "").unwrap();
+        self.hold_at(r#"{"case":"#);
+    }
+
+    /// As [`Self::hold`], but counts the answers that have `mark` in them.
+    pub fn hold_at(&self, mark: &str) {
+        fs::write(self.folder.path().join("hold"), mark).unwrap();
     }
 
     pub fn is_held(&self) -> bool {
@@ -254,6 +262,35 @@ impl Server {
         self.rewire(Cable { is_cut: true, ..Cable::default() });
     }
 
+    /// Takes connections again, after [`Self::stop`] or [`Self::freeze`].
+    pub fn start_again(&self) {
+        self.rewire(Cable::default());
+    }
+
+    /// Lets nothing pass, not even the end of a connection or the answer to a new one.
+    pub fn freeze(&self) {
+        self.rewire(Cable { is_pulled: true, ..Cable::default() });
+    }
+
+    /// Stops, and loses all that it held, as a board whose cache is in memory does.
+    pub fn lose_power(&self) {
+        self.stop();
+        self.release();
+        wait_until("the board is off", || !self.runs(""));
+        let cache = self.home().join(".cache");
+        wait_until("the cache is gone", || fs::remove_dir_all(&cache).is_ok() || !cache.exists());
+    }
+
+    /// Where its jobs start, and its `$HOME`.
+    pub fn home(&self) -> PathBuf {
+        self.folder.path().join("home")
+    }
+
+    /// How often a connection was tried so far, whatever came of it.
+    pub fn logins(&self) -> usize {
+        self.logins.load(Ordering::Relaxed)
+    }
+
     /// What a folder of the cache holds.
     pub fn cached(&self, folder: &str) -> Vec<PathBuf> {
         let folder = self.folder.path().join("home/.cache/boardcheck-board").join(folder);
@@ -308,10 +345,18 @@ fn listen() -> TcpListener {
 }
 
 /// Gives each connection an sshd, as inetd does. So no port is ever free for another test to take.
-fn relay(listener: TcpListener, daemon: Daemon, root: String, cable: Arc<Mutex<Cable>>) {
+fn relay(
+    listener: TcpListener,
+    daemon: Daemon,
+    root: String,
+    cable: Arc<Mutex<Cable>>,
+    logins: Arc<AtomicUsize>,
+) {
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            if cable.lock().unwrap().is_cut {
+            let is_cut = cable.lock().unwrap().is_cut;
+            logins.fetch_add(1, Ordering::Relaxed);
+            if is_cut {
                 continue;
             }
             let inner = listen();

@@ -1,5 +1,9 @@
 //! `check` on several boards.
 
+mod drops;
+pub mod rack;
+mod twins;
+
 use std::thread;
 
 use crate::board::Desk;
@@ -57,12 +61,14 @@ fn boards_work_at_the_same_time_and_one_that_is_down_stops_no_other() {
     other.stop();
     let wrong = baseline.replacen('0', "7", 1);
     desk.here.write("baseline.txt", &wrong);
-    desk.run("check suite.toml --accept")
+    desk.run("check suite.toml --accept --board-wait 0")
         .exits(2)
         .prints("2 passed, 0 failed, 2 could not be done")
         .prints("cannot connect to other")
         .prints("stays as it is, because exact (tract on other) did not pass");
     assert_eq!(desk.here.text("baseline.txt"), wrong);
-    desk.run("check suite.toml --only exact").exits(2).prints("0 passed, 2 failed, 1 could not");
+    desk.run("check suite.toml --only exact --board-wait 0")
+        .exits(2)
+        .prints("0 passed, 2 failed, 1 could not");
     boards.iter().for_each(|board| board.becomes_idle());
 }

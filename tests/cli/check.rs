@@ -2,7 +2,9 @@
 
 mod baselines;
 mod cases;
+mod lab;
 mod releases;
+mod targets;
 mod verdicts;
 
 use std::fs;

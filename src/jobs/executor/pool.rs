@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::resuming::{self, difference, soaks};
+use super::resuming::{self, difference};
 use super::{Observer, Task};
 use crate::dataset::Dataset;
 use crate::record::{Header, Repeats, Shard};
@@ -28,7 +28,7 @@ pub fn run_on(
 ) -> Result<()> {
     let mut boards = Vec::new();
     // A soak is one process's.
-    if !board.spares.is_empty() && begun.is_none() && !soaks(plan) {
+    if !board.spares.is_empty() && begun.is_none() && plan.spec.gates.soak.length.is_none() {
         boards = board.living();
         boards.truncate(count_cases(plan).unwrap_or(usize::MAX));
     }

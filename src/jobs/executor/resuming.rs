@@ -25,21 +25,16 @@ pub fn run(
     emit: &mut dyn FnMut(Event) -> Result<()>,
 ) -> Result<()> {
     let seen = RefCell::new(Seen::default());
-    // A soak follows the last case. Another process would not show what the first had come to.
-    let repeatable = || !(soaks(plan) && seen.borrow().has_all_cases(begun));
+    // Another process would not show what the first had come to.
+    let repeatable = || !seen.borrow().is_soaking;
     board.persist(observer, &repeatable, &mut |board| {
         let resume = begun.cloned().or_else(|| seen.borrow().resume());
-        seen.borrow_mut().start_again();
         let task = Task::Run(Box::new(plan.clone()), resume.map(Box::new));
         Executor::Board(board.clone()).perform_emitting(task, observer, &mut |event| {
             let is_new = seen.borrow_mut().add(&event, board)?;
             if is_new { emit(event) } else { Ok(()) }
         })
     })
-}
-
-pub(super) fn soaks(_plan: &Plan) -> bool {
-    false
 }
 
 /// What keeps the two from being parts of one run. A part on the CPU must not pass as one on the NPU.
@@ -55,16 +50,12 @@ struct Seen {
     /// The id of each finished case, and its source hash unless it was skipped.
     cases: Vec<(usize, Option<u64>)>,
     last_inputs: Option<usize>,
-    /// The other kinds of event from earlier connections, and from this one.
-    kinds: [HashSet<Discriminant<Event>>; 2],
+    /// The kinds of event that a run has once.
+    singles: HashSet<Discriminant<Event>>,
+    is_soaking: bool,
 }
 
 impl Seen {
-    fn start_again(&mut self) {
-        let [earlier, current] = &mut self.kinds;
-        earlier.extend(current.drain());
-    }
-
     /// Whether `event` is news.
     fn add(&mut self, event: &Event, board: &Board) -> Result<bool> {
         let mut finish = |id, source| {
@@ -94,16 +85,14 @@ impl Seen {
                 );
                 false
             }
-            other => {
-                self.kinds[1].insert(discriminant(other));
-                !self.kinds[0].contains(&discriminant(other))
+            Event::Soak(_) => {
+                self.is_soaking = true;
+                true
+            }
+            Event::Graph(_) | Event::Repeated(_) | Event::Profile(_) => {
+                self.singles.insert(discriminant(event))
             }
         })
-    }
-
-    fn has_all_cases(&self, begun: Option<&Resume>) -> bool {
-        let finished = begun.map_or(0, |begun| begun.finished) + self.cases.len();
-        self.header.as_ref().is_some_and(|header| finished == header.planned)
     }
 
     fn resume(&self) -> Option<Resume> {

@@ -87,14 +87,17 @@ impl LabOptions {
             let pairs = PLACEHOLDERS.iter().zip(values);
             pairs.fold(word.clone(), |word, (name, value)| word.replace(name, value))
         };
-        let command = |key, template: &Option<Template>| {
+        let command = |key: &'static str, template: &Option<Template>| {
             let Template(words) = template.as_ref()?;
-            // Only the words that we fill in are sure to hold no password.
-            let fixed = words.iter().filter(|word| !PLACEHOLDERS.contains(&word.as_str()));
-            let fixed =
-                fixed.enumerate().filter(|(at, word)| *at == 0 || word.contains(['=', ':']));
+            // Names of places and subcommands must stay legible in what the command prints.
+            let is_value = |(before, word): &(&String, &String)| {
+                word.contains(['=', ':'])
+                    || before.starts_with("--") && !word.starts_with(['-', '{'])
+            };
+            let values = words.iter().tuple_windows().filter(is_value).map(|(_, word)| &**word);
             let mut secrets = Secrets::default();
-            secrets.add_command(&shlex::try_join(fixed.map(|it| &**it.1)).unwrap_or_default());
+            secrets
+                .add_command(&shlex::try_join([key].into_iter().chain(values)).unwrap_or_default());
             Some(LabCommand {
                 title: format!("'{key}' of {board}"),
                 words: words.iter().map(fill).collect(),
