@@ -1,8 +1,9 @@
 //! The gates on size, memory and latency.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::baseline::FigureGates;
 use super::verdicts::{Gates, about, at_most, unjudged};
 use crate::engine::memory::Footprint;
 use crate::record::Check;
@@ -10,11 +11,13 @@ use crate::record::benchmark::comparison::BenchmarkComparison;
 use crate::record::benchmark::{Benchmark, Measurement, Row, Status};
 use crate::values::positive;
 
-const NO_TIME: &str = "the latency is not known, since the runtime gave 0 as its time: have the \
+pub(super) const NO_TIME: &str = "the latency is not known, since the runtime gave 0 as its time: have the \
     worker time each inference with a finer clock";
-const NO_MEMORY: &str = "the peak memory is not known: a worker must report the memory of the \
+pub(super) const NO_MEMORY: &str = "the peak memory is not known: a worker must report the memory of the \
     process that runs the model, as docs/worker-protocol.md describes, and any other runtime needs \
     /proc. Or leave this gate out";
+/// A measured memory moves by some pages from run to run.
+const MIN_MEMORY_KB: f64 = 256.0;
 
 /// What a model may cost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -58,8 +61,32 @@ pub struct SlowdownGates {
     pub max_slowdown: Option<f64>,
 }
 
+/// What a model may cost in a suite, which also has its baseline to go by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct TestCostGates {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub limits: CostGates,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub figures: FigureGates,
+}
+
 impl Gates for CostGates {}
 impl Gates for SlowdownGates {}
+impl Gates for TestCostGates {}
+
+impl TestCostGates {
+    /// Refuses gates that would have nothing to hold the model to.
+    pub fn check_fits(&self, has_baseline: bool) -> Result<()> {
+        ensure!(
+            has_baseline || !self.figures.any(),
+            "'max-slowdown' and 'max-memory-growth' hold a test to the figures in its baseline: \
+             name a file in 'baseline', and create it with --accept"
+        );
+        Ok(())
+    }
+}
 
 impl CostGates {
     /// The verdicts on the benchmark's first row: its wrong answers, and each gate that is set.
@@ -173,8 +200,13 @@ impl SlowdownGates {
     }
 }
 
+/// Whether two measurements of memory differ by more than some pages, and than this `share`.
+pub fn memory_differs(before_kb: f64, after_kb: f64, share: f64) -> bool {
+    (after_kb - before_kb).abs() > (before_kb * share).max(MIN_MEMORY_KB)
+}
+
 /// A fraction, a percentage or a factor. Unlike a share of cases, it may be above 100%.
-fn slowdown(text: &str) -> Result<f64, String> {
+pub(super) fn slowdown(text: &str) -> Result<f64, String> {
     let number = |text: &str| text.trim().parse::<f64>().ok();
     let fraction = match (text.strip_suffix('%'), text.strip_suffix('x')) {
         (Some(percentage), _) => number(percentage).map(|percentage| percentage / 100.0),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::skipped::SkipLimit;
 use crate::metrics::{Estimate, z_score};
-use crate::record::{Check, GateSettings};
+use crate::record::{Check, GateSettings, Record};
 use crate::values::hundredths;
 
 /// A group of gates.
@@ -63,9 +63,16 @@ pub(super) struct Sample {
     pub max_skipped: Option<SkipLimit>,
     /// With it, a gate passes only if its whole interval does.
     pub confidence: Option<f64>,
+    /// Whether each case has its baseline's prediction, so that a doubt would be no news.
+    pub is_as_accepted: bool,
 }
 
 impl Sample {
+    /// For gates on `record`, which has been held to its baseline if it has one.
+    pub fn of_run(self, record: &Record) -> Self {
+        Self { is_as_accepted: is_as_accepted(record), ..self }
+    }
+
     /// `figure` names the estimate, and `counts` follows its value.
     pub fn at_least(
         &self,
@@ -127,7 +134,8 @@ impl Sample {
         let is_outside = high < allowed.0 || allowed.1 < low;
         // A limit that allows no miss at all is about these very cases.
         let is_absolute = self.confidence.is_none() && (allowed.0 == 1.0 || allowed.1 == 0.0);
-        if is_inside && check.passed || is_outside || is_absolute {
+        let is_old_news = self.is_as_accepted && self.confidence.is_none() && check.passed;
+        if is_inside && check.passed || is_outside || is_absolute || is_old_news {
             return check;
         }
         let times = check.limit.and_then(|limit| estimate.times_to_settle(limit, z));
@@ -147,6 +155,11 @@ impl Sample {
         );
         check
     }
+}
+
+/// Whether a baseline holds each case of `record`, with the same prediction.
+pub(super) fn is_as_accepted(record: &Record) -> bool {
+    record.cases.iter().all(|case| case.accepted.is_some() && !case.has_changed())
 }
 
 /// To two significant digits.

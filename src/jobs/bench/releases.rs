@@ -5,12 +5,12 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::ranking::Machine;
+use crate::judge::cost::memory_differs;
 use crate::record::Record;
 use crate::record::benchmark::{Benchmark, LatencyChange, Row, Status};
 
-/// A measured memory moves by some pages from run to run. A change must pass both of these.
-const MIN_MEMORY_SHARE: f64 = 0.1;
-const MIN_MEMORY_KB: u64 = 256;
+/// What a model adds to its process moves by this share from run to run.
+const MEMORY_NOISE: f64 = 0.1;
 
 /// One model on one board and runtime, through the releases.
 #[derive(Debug)]
@@ -157,9 +157,7 @@ impl History<'_> {
             let before = last.replace((release, value));
             let before = before.filter(|(before, old)| match metric {
                 Metric::Latency => before.latency_differs(release),
-                Metric::ModelMemory => {
-                    (value - old).abs() > (old * MIN_MEMORY_SHARE).max(MIN_MEMORY_KB as f64)
-                }
+                Metric::ModelMemory => memory_differs(*old, value, MEMORY_NOISE),
                 _ => value != *old,
             });
             Some(Point { value, changed_from: before.map(|(_, old)| old) })

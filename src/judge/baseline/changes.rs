@@ -30,6 +30,8 @@ pub struct Changes {
     edited: Vec<String>,
     /// Whether stored scores stayed the same although the model or the inputs did not.
     pub is_stale: bool,
+    /// How many cases got other scores from the same model and input.
+    pub rescored: usize,
 }
 
 /// The first thing that differs on the way from a case's file to its prediction.
@@ -55,7 +57,6 @@ enum Cause {
 
 impl Cause {
     fn of(case: &Case, entry: &Entry, record: &Record, before: &RunFacts, now: &RunFacts) -> Self {
-        let same_scores = || Entry::of(case).is_some_and(|new| new.scores == entry.scores);
         if !record.is_repeatable() {
             Self::NotRepeatable
         } else if case.source_hash != entry.content {
@@ -68,7 +69,7 @@ impl Cause {
             }
         } else if case.input_hash != entry.input {
             Self::Preprocessing
-        } else if same_scores() {
+        } else if entry.has_scores_of(case) {
             Self::Threshold
         } else if record.header.has_stored_scores() {
             Self::StoredScores
@@ -100,15 +101,18 @@ impl Changes {
         let is_whole = covers_all_data(&record.header);
         let pairs =
             || izip!(&record.cases, &partners).filter_map(|(case, it)| Some((case, (*it)?.1)));
+        let is_same_model = run.facts.model_sha256 == now.model_sha256;
         let is_stale = record.header.has_stored_scores()
-            && (run.facts.model_sha256 != now.model_sha256
-                || pairs().any(|(case, entry)| case.input_hash != entry.input))
-            && pairs()
-                .all(|(case, entry)| Entry::of(case).is_some_and(|new| new.scores == entry.scores));
+            && (!is_same_model || pairs().any(|(case, entry)| case.input_hash != entry.input))
+            && pairs().all(|(case, entry)| entry.has_scores_of(case));
+        let is_rescored = |(case, entry): &(&Case, &Entry)| {
+            is_same_model && case.input_hash == entry.input && !entry.has_scores_of(case)
+        };
         let mut changes = Self {
             shared: partners.iter().flatten().count(),
             missing: unmatched.into_iter().filter(|_| is_whole).cloned().collect(),
             is_stale,
+            rescored: pairs().filter(is_rescored).count(),
             ..Self::default()
         };
         let describe = |prediction: &_| record.header.classes.describe_prediction(prediction);

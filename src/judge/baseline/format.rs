@@ -1,4 +1,4 @@
-//! A baseline as JSON that reads well in a diff: sorted, a case a line, and with no times.
+//! A baseline as JSON that reads well in a diff: sorted, and with a run or a case a line.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -9,11 +9,12 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{AcceptedRun, Baseline, Entry, RunFacts};
+use crate::record::benchmark::{SteadyFigures, SteadyLatency};
 use crate::record::stored::{Document, Kind};
 use crate::record::{Field, Hash, Prediction, Storable};
 use crate::target::runtime::{Concealed, RuntimeName};
 
-pub const KIND: Kind = Kind { name: "baseline", version: 1 };
+pub const KIND: Kind = Kind { name: "baseline", version: 2 };
 /// Each run holds its own copy of the lines that they share.
 const MAX_ENTRIES: usize = 20_000_000;
 
@@ -64,7 +65,9 @@ impl Baseline {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        write!(out, r#"{{"kind":"{}","format_version":{},"#, KIND.name, KIND.version)?;
+        // A reader of version 1 would drop targets, placement and figures without a word.
+        let version = self.runs.values().map(|run| run.facts.format_version()).max().unwrap_or(1);
+        write!(out, r#"{{"kind":"{}","format_version":{version},"#, KIND.name)?;
         write_list(out, "runs", self.runs.values().map(|run| &run.facts))?;
         write!(out, ",")?;
         let names: BTreeSet<_> = self.runs.values().flat_map(|run| run.cases.keys()).collect();
@@ -116,10 +119,24 @@ fn write_list(
     Ok(write!(out, "\n]")?)
 }
 
+fn check_facts(facts: &RunFacts) -> Result<()> {
+    ensure!(facts.target.is_some() || !facts.board.is_empty(), "a run has no board and no target");
+    let is_sound = |figures: &SteadyFigures| {
+        let is_time =
+            |it: SteadyLatency| it.median_ms > 0.0 && it.spread >= 0.0 && it.crowding >= 1.0;
+        figures.latency.is_none_or(is_time) && figures.peak_memory_kb != Some(0)
+    };
+    ensure!(facts.figures.iter().all(is_sound), "'{}' has an impossible figure", facts.title());
+    Ok(())
+}
+
 fn runs_of(Stored { runs, cases }: Stored) -> Result<BTreeMap<String, AcceptedRun>> {
     ensure!(runs.len().saturating_mul(cases.len()) <= MAX_ENTRIES, "it is too large");
     let twice = cases.iter().duplicates_by(|line| (&line.name, &line.on)).next();
     ensure!(twice.is_none(), "it holds the case {} twice", twice.map_or("", |line| &line.name));
+    runs.iter().try_for_each(check_facts)?;
+    let twice = runs.iter().map(RunFacts::title).duplicates().next();
+    ensure!(twice.is_none(), "it holds the run '{}' twice", twice.unwrap_or_default());
     let empty = |facts: RunFacts| (facts.title(), AcceptedRun { facts, cases: BTreeMap::new() });
     let mut runs: BTreeMap<_, _> = runs.into_iter().map(empty).collect();
     let all = runs.keys().cloned().collect_vec();
@@ -149,7 +166,13 @@ mod tests {
     use super::*;
 
     fn random_run(board: usize, random: &mut fastrand::Rng) -> (String, AcceptedRun) {
+        let latency = SteadyLatency { median_ms: 0.1234, spread: 0.012, crowding: 1.1 };
+        let figures = SteadyFigures { latency: Some(latency), ..SteadyFigures::default() };
         let facts = RunFacts {
+            target: random.bool().then(|| format!("npu {board}")),
+            placement: random.bool().then(Default::default),
+            figures: vec![figures; random.usize(..2)],
+            boards: Vec::new(),
             backend: "tract".into(),
             board: format!("board \"{board}\""),
             architecture: "aarch64".into(),

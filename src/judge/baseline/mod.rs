@@ -1,28 +1,35 @@
-//! Baselines: the accepted answer for each case, known by its name and content.
+//! Baselines: the accepted answer for each case, known by its name and content, and what the
+//! runtime that gave it took and cost.
 
 mod changes;
+mod facts;
+mod figures;
 mod format;
+mod placement;
+mod update;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 pub use self::changes::{Changes, GATE};
+pub use self::facts::Place;
+use self::facts::RunFacts;
+pub use self::figures::FigureGates;
 pub use self::format::KIND;
-
-use crate::record::suite::{LOCAL, Sizes};
-use crate::record::{Accepted, Case, Hash, Header, Prediction, Record};
-use crate::target::runtime::RuntimeName;
-use crate::{files, paths, text};
+use super::near_ties::explain_changes;
+use crate::record::benchmark::SteadyFigures;
+use crate::record::suite::{SinceAccepted, Sizes};
+use crate::record::{Accepted, Case, Check, Hash, Header, Prediction, Record};
+use crate::text;
 
 /// The content of a baseline file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Baseline {
     path: PathBuf,
-    /// By `BACKEND on BOARD`.
+    /// By their titles.
     runs: BTreeMap<String, AcceptedRun>,
     /// Whether the file holds values that are hidden here, as those of earlier releases do.
     holds_secrets: bool,
@@ -35,21 +42,6 @@ struct AcceptedRun {
     cases: BTreeMap<String, Entry>,
 }
 
-/// What gave the accepted answers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct RunFacts {
-    backend: String,
-    board: String,
-    architecture: String,
-    runtime: String,
-    model: String,
-    model_sha256: String,
-    model_bytes: Option<u64>,
-    activation_bytes: Option<u64>,
-    classes: usize,
-    preprocessing: String,
-}
-
 /// One case's accepted answer.
 #[derive(Clone, Debug, PartialEq)]
 struct Entry {
@@ -57,6 +49,13 @@ struct Entry {
     input: Hash,
     prediction: Prediction,
     scores: BTreeMap<usize, f32>,
+}
+
+/// A new run, and the accepted one that it is held to.
+pub struct Held<'a> {
+    now: RunFacts,
+    /// `None` in an empty baseline.
+    accepted: Option<&'a AcceptedRun>,
 }
 
 impl Baseline {
@@ -80,14 +79,26 @@ impl Baseline {
         entries.map(|entry| (entry.content, entry.prediction.clone())).collect()
     }
 
+    /// Holds a run to its own accepted one or, if it has none yet, to the one most like it.
+    pub fn hold(&self, header: &Header, place: &Place) -> Held<'_> {
+        let now = RunFacts::new(header, place, &self.path);
+        Held { accepted: self.runs.values().min_by_key(|run| now.distance(&run.facts)), now }
+    }
+}
+
+impl Held<'_> {
+    /// Whether the accepted run is this one's own, and not just the nearest.
+    pub fn is_own(&self) -> bool {
+        self.accepted.is_some_and(|run| self.now.is_same_run(&run.facts))
+    }
+
     /// Gives each case of `record` its accepted answer, and tells what differs.
-    pub fn compare(&self, record: &mut Record, board: Option<&str>) -> Changes {
-        let facts = self.facts_of(&record.header, board);
-        let nothing = AcceptedRun { facts: facts.clone(), cases: BTreeMap::new() };
-        let run = self.nearest(&facts).unwrap_or(&nothing);
-        let (changes, entries) = Changes::between(run, &facts, record);
+    pub fn compare(&self, record: &mut Record) -> Changes {
+        let nothing = AcceptedRun { facts: self.now.clone(), cases: BTreeMap::new() };
+        let run = self.accepted.unwrap_or(&nothing);
+        let (changes, entries) = Changes::between(run, &self.now, record);
         // Another list of classes gives the accepted indices no meaning.
-        let is_comparable = run.facts.classes == facts.classes;
+        let is_comparable = run.facts.classes == self.now.classes;
         for (case, entry) in record.cases.iter_mut().zip(entries) {
             case.accepted = entry.filter(|_| is_comparable).map(|entry| {
                 let scores = entry.scores.iter().map(|(&class, &score)| (class, score)).collect();
@@ -97,83 +108,69 @@ impl Baseline {
         changes
     }
 
-    /// Makes the answers of `record` the accepted ones for its runtime and board. Cases that it
-    /// skipped, or that its flags left out, keep theirs.
-    pub fn accept(&mut self, record: &Record, board: Option<&str>) {
-        let facts = self.facts_of(&record.header, board);
-        let earlier =
-            self.runs.get(&facts.title()).filter(|run| run.facts.classes == facts.classes);
-        let mut cases = earlier.map(|run| run.cases.clone()).unwrap_or_default();
-        if covers_all_data(&record.header) {
-            cases =
-                record.skipped.iter().filter_map(|case| cases.remove_entry(&case.name)).collect();
+    /// As [`Self::compare`], with the verdict.
+    pub fn judge_answers(&self, record: &mut Record) -> Check {
+        let mut check = self.compare(record).check();
+        check.message += &self.runtime_change();
+        if self.is_own() && matches!(self.since(None).map(|it| it.placement), Some([None, Some(_)]))
+        {
+            check.message += "; --accept adds the operators that the accelerator takes";
         }
-        let entry = |case: &Case| Some((case.name.clone(), Entry::of(case)?));
-        cases.extend(record.cases.iter().filter_map(entry));
-        self.runs.insert(facts.title(), AcceptedRun { facts, cases });
-        self.holds_secrets = false;
+        check.message += &explain_changes(record).unwrap_or_default();
+        check
     }
 
-    /// Those of the model whose answers such a run is held to.
-    pub fn sizes(&self, header: &Header, board: Option<&str>) -> Sizes {
-        let Some(run) = self.nearest(&self.facts_of(header, board)) else {
-            return Sizes::default();
-        };
-        Sizes { model_bytes: run.facts.model_bytes, activation_bytes: run.facts.activation_bytes }
+    /// `None` if the baseline does not say what this accelerator took.
+    pub fn judge_placement(&self) -> Option<Check> {
+        self.accepted.filter(|run| self.now.has_accelerator_of(&run.facts))?;
+        placement::check(&self.since(None)?).map(|check| self.explained(check))
     }
 
-    /// The run's own answers or, if it has none yet, those of the run that is most like it.
-    fn nearest(&self, facts: &RunFacts) -> Option<&AcceptedRun> {
-        self.runs.values().min_by_key(|AcceptedRun { facts: other, .. }| {
-            let differs = |part: fn(&RunFacts) -> &str| part(facts) != part(other);
-            // `local` may be any machine, but a board's name is that board.
-            let is_own_board = facts.board != LOCAL && facts.board == other.board;
-            (
-                differs(|facts| &facts.backend),
-                !is_own_board,
-                differs(|facts| &facts.architecture),
-                differs(|facts| &facts.board),
-            )
+    /// A verdict without a value is that of a gate with no accepted figure.
+    pub fn judge_figures(&self, gates: &FigureGates, now: &SteadyFigures) -> Vec<Check> {
+        let checks = gates.judge(now, self.figures());
+        checks.into_iter().map(|check| self.explained(check)).collect_vec()
+    }
+
+    /// `now` has the figures that were measured for the gates, if any.
+    pub fn since(&self, now: Option<&SteadyFigures>) -> Option<SinceAccepted> {
+        let runs = [&self.accepted?.facts, &self.now];
+        let figures = [now.and_then(|now| figures::on_machine_of(now, self.figures())), now];
+        Some(SinceAccepted {
+            held_to: runs[0].title(),
+            runtime: runs.map(|run| run.runtime.clone()),
+            model_sha256: runs.map(|run| run.model_sha256.clone()),
+            placement: runs.map(|run| run.placement.clone()),
+            median_ms: figures.map(|side| side?.median_ms()),
+            memory_mb: figures.map(|side| side?.memory_mb()),
         })
     }
 
-    fn facts_of(&self, header: &Header, board: Option<&str>) -> RunFacts {
-        let Header { backend, model, .. } = header;
-        let options = backend.options.iter().chain(&backend.env);
-        let options = options.map(|(key, value)| format!("{key}={value}"));
-        let library = backend.library_sha256.iter().map(|hash| format!("library {hash:.12}"));
-        let runtime = [backend.title()].into_iter();
-        let runtime = runtime.chain(backend.compiled.iter().map(|step| step.label()));
-        RunFacts {
-            backend: backend.compute.iter().map(|name| self.title_of(name, board)).join(","),
-            board: board.unwrap_or(LOCAL).into(),
-            architecture: header.host.architecture.to_string(),
-            runtime: runtime.chain(library).chain(options).join(", "),
-            model: model.name().into(),
-            model_sha256: model.sha256.clone(),
-            model_bytes: model.bytes,
-            activation_bytes: Sizes::of(header).activation_bytes,
-            classes: header.classes.count,
-            preprocessing: header.preprocessing.to_string(),
-        }
+    /// Those of the accepted model.
+    pub fn sizes(&self) -> Sizes {
+        self.accepted.map_or(Sizes::default(), |AcceptedRun { facts, .. }| Sizes {
+            model_bytes: facts.model_bytes,
+            activation_bytes: facts.activation_bytes,
+        })
     }
 
-    /// Its files on this machine are named from the baseline's folder, the same in any checkout.
-    fn title_of(&self, name: &RuntimeName, board: Option<&str>) -> RuntimeName {
-        let real = files::real_path(&self.path).unwrap_or_default();
-        let folder = real.parent().unwrap_or(&real);
-        let moved =
-            |word: &str, _| word.starts_with('/').then(|| paths::relative(word.as_ref(), folder));
-        match board {
-            Some(_) => name.clone(),
-            None => RuntimeName::stored(&paths::without_home(&name.with_paths(moved))),
-        }
+    /// Another run's figures say nothing of this one.
+    pub fn figures(&self) -> &[SteadyFigures] {
+        self.accepted.filter(|_| self.is_own()).map_or(&[], |run| &run.facts.figures)
     }
-}
 
-impl RunFacts {
-    fn title(&self) -> String {
-        format!("{} on {}", self.backend, self.board)
+    fn explained(&self, mut check: Check) -> Check {
+        if !check.passed {
+            check.message += &self.runtime_change();
+        }
+        check
+    }
+
+    /// The end of a verdict.
+    fn runtime_change(&self) -> String {
+        let Some(since) = self.since(None) else { return String::new() };
+        let lender = (!self.is_own()).then(|| format!("it is held to {}", since.held_to));
+        lender.into_iter().chain(since.runtime_change()).map(|part| format!("; {part}")).join("")
     }
 }
 
@@ -186,6 +183,10 @@ impl Entry {
             prediction: case.predicted()?,
             scores: case.known_scores().into_iter().collect(),
         })
+    }
+
+    fn has_scores_of(&self, case: &Case) -> bool {
+        Self::of(case).is_some_and(|new| new.scores == self.scores)
     }
 }
 

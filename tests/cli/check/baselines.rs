@@ -1,5 +1,8 @@
 //! Baselines by name.
 
+mod figures;
+mod placement;
+
 use std::fs;
 
 use itertools::Itertools;
@@ -23,6 +26,41 @@ fn accepted() -> Scratch {
     scratch.write("suite.toml", TEST);
     scratch.run("check suite.toml").exits(2).logs("create it with --accept");
     scratch.run("check suite.toml --accept").exits(0).prints("0 predictions changed, 9 added");
+    scratch
+}
+
+/// Gives its three inputs back as scores, without starting a process for each. The files `version`,
+/// `description`, `time` and `memory` in the folder `$NIGHT` change what it says of itself, and
+/// `broken` makes it answer with zeros.
+const WORKER: &str = r#"
+cd "${NIGHT:-.}"
+echo "hello 2 echo $(cat version 2>/dev/null || echo 1.0)" >&4
+time=$(cat time 2>/dev/null || echo 10000)
+while read -r word rest <&3; do
+    case $word in
+    load)
+        [ ! -e description ] || cat description >&4
+        printf 'input float32 1,3 0 0 x\noutput float32 1,3 0 0 y\nready\n' >&4 ;;
+    infer)
+        echo "result $time 12" >&4
+        dd bs=1 count=12 <&3 >&4 2>/dev/null ;;
+    reset) echo ready >&4 ;;
+    sync) echo "sync $rest" >&4 ;;
+    memory) echo "memory $(cat memory 2>/dev/null || echo 0)" >&4 ;;
+    esac
+done
+"#;
+const CHECK: &str = "check s.toml";
+const ACCEPT: &str = "check s.toml --accept";
+const WORSE: &str = "check s.toml --accept --accept-worse";
+
+fn with_worker(keys: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("w.sh", WORKER);
+    scratch.write("m.npu", "compiled for an NPU");
+    scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,0", "7,9,8,1", "1,5,2,0"]);
+    let test = "model = 'm.npu'\ndata = 't.csv'\nbackends = ['worker:sh w.sh']";
+    scratch.write("s.toml", format!("[[test]]\n{test}\nbaseline = 'b.json'\n{keys}"));
     scratch
 }
 
@@ -132,13 +170,29 @@ fn a_baseline_of_other_cases_or_a_damaged_one_does_not_pass() {
         (right.replace(line, &format!("<<<<<<< HEAD\n{line}")), "line 4: a merge left a conflict"),
         (right.replace(line, &line.repeat(2)), "holds the case 0/a.png twice"),
         (right.replace(r#"{"class":0}"#, r#"{"class":10}"#), "names an unknown class"),
-        (right.replace(r#"version":1"#, r#"version":2"#), "use a newer boardcheck"),
+        (right.replace(r#"version":1"#, r#"version":3"#), "use a newer boardcheck"),
     ] {
         scratch.write("accepted.json", &content);
         scratch.run(RUN).exits(2).logs(message);
         scratch.run("check suite.toml --accept").exits(2).logs(message);
         assert_eq!(scratch.text("accepted.json"), content);
     }
+}
+
+#[test]
+fn no_gate_is_called_undecided_while_the_baseline_shows_no_change() {
+    let scratch = accepted();
+    let gates = "min-accuracy = 0.8\nreference = 'testdata/digits-float.tflite'\nmax-drop = '12%'";
+    let undecided = |more: &str, status| {
+        scratch.write("suite.toml", format!("{TEST}{gates}\n{more}"));
+        scratch.run("check suite.toml --json r.json").exits(status);
+        let checks = scratch.json("r.json")["tests"][0]["checks"].clone();
+        checks.as_array().unwrap().iter().filter(|it| it.to_string().contains("undecided")).count()
+    };
+    assert_eq!(undecided("", 0), 0);
+    assert_eq!(undecided("confidence = 0.95", 1), 2);
+    scratch.write("images/0/d.png", [scratch.bytes("images/0/a.png"), vec![0]].concat());
+    assert_eq!(undecided("", 0), 2, "a new case is a change");
 }
 
 #[test]
