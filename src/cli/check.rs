@@ -1,6 +1,7 @@
 //! The `check` command.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use boardcheck_settings::word_as_keys;
@@ -11,37 +12,58 @@ use crate::files::{OutputFile, Overlap};
 use crate::jobs::executor::Observer;
 use crate::judge::baseline;
 use crate::outputs::{Recording, SuiteOutputs};
-use crate::record::suite::{SuiteResults, Trial, TrialStatus};
-use crate::report;
+use crate::record::suite::{Outcome, SuiteResults, Trial, TrialStatus};
+use crate::report::{self, words::plain};
 use crate::run::origin;
+use crate::spec::Release;
 use crate::suite::{self, Audience, SuiteSpec, Watcher};
 
 const EXAMPLES: &str = "\
 Examples:
   boardcheck check testdata/suite.toml --junit junit.xml
-  boardcheck check testdata/suite.toml --only int8 --accept";
+  boardcheck check testdata/suite.toml --only int8 --accept
+  boardcheck check testdata/suite.toml --tag night-1 --json night-1.json";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(mut_arg("tag", |tag| tag.help("Name this night in its results, for `report` to show")))]
 pub struct Args {
     #[command(flatten)]
     spec: SuiteSpec,
     #[command(flatten)]
     outputs: SuiteOutputs,
+    #[command(flatten)]
+    night: Release,
+    /// Show the notes, figures and verdicts of the tests that pass too
+    #[arg(short, long, help_heading = "Output")]
+    verbose: bool,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     word_as_keys(true);
     let name = args.spec.suite.display().to_string();
     let error = Some("the suite has not finished: it is still running, or was killed".into());
-    let mut results = SuiteResults { name, trials: Vec::new(), error };
+    let (tag, started) = (args.night.tag, SystemTime::now().max(SystemTime::UNIX_EPOCH));
+    let mut results = SuiteResults { name, tag, started, trials: Vec::new(), error };
     args.outputs.write_unfinished(&results, OutputFile::is_filled);
-    let lines = Lines { accepting: args.spec.accept, finished: AtomicUsize::new(0) };
+    let lines = Lines {
+        accepting: args.spec.accept,
+        verbose: args.verbose,
+        has_stdout: !args.outputs.takes_stdout(),
+        finished: AtomicUsize::new(0),
+    };
     let done = suite::check(&args.spec, &args.outputs, &lines).and_then(|(trials, reports)| {
         (results.trials, results.error) = (trials, None);
-        let passed = results.trials.iter().filter(|trial| trial.status() < TrialStatus::Failed);
+        let passed = results.trials.iter().filter(|trial| !trial.status().is_failure());
         passed.flat_map(|trial| &trial.record).for_each(origin::remember);
-        console::print_beside(&reports.files, |out| report::suite::write(out, &results))?;
+        let mut checks = results.trials.iter().flat_map(|trial| &trial.checks);
+        let can_be_accepted = |name: &str| ["validation-file", baseline::GATE].contains(&name);
+        if !args.spec.accept && checks.any(|check| !check.passed && can_be_accepted(&check.name)) {
+            log::info!("if the new predictions are right, --accept makes them the baseline");
+        }
+        console::print_beside(&reports.files, |out| {
+            report::suite::write(out, &results, args.verbose)
+        })?;
         args.outputs.write(&reports, &results)
     });
     if let Err(error) = done {
@@ -49,20 +71,17 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         args.outputs.write_unfinished(&results, |file| !Overlap::concerns(&error, file.path()));
         return Err(error);
     }
-
-    let mut checks = results.trials.iter().flat_map(|trial| &trial.checks);
-    let can_be_accepted = |name: &str| ["validation-file", baseline::GATE].contains(&name);
-    if !args.spec.accept && checks.any(|check| !check.passed && can_be_accepted(&check.name)) {
-        log::info!("if the new predictions are right, --accept makes them the baseline");
-    }
-    let errors = results.count(TrialStatus::Error);
-    ensure!(errors == 0, "{errors} of {} tests could not be done", results.trials.len());
-    Ok(Verdict::of(results.passed()))
+    let counts = results.counts();
+    // The error is the last line, so it is the summary too.
+    ensure!(counts.error == 0, "not every test could be done: {counts}");
+    Ok(Verdict::of(counts.is_green()))
 }
 
 /// Boards work side by side, and mostly in CI, so progress is a line for each test and no bar.
 struct Lines {
     accepting: bool,
+    verbose: bool,
+    has_stdout: bool,
     finished: AtomicUsize,
 }
 
@@ -77,19 +96,28 @@ impl Audience for Lines {
         Box::new(super::run::watch(recording, verbose))
     }
 
+    /// A pass is a result, and all that is said of it. The others are news, and told again at the end.
     fn finished(&self, trial: &Trial, trials: usize) {
-        let title = trial.title();
-        let notes = trial.record.iter().flat_map(|record| &record.header.notes);
-        let mut lines = notes.map(|note| format!("{title}: {note}")).collect_vec();
-        let finished = 1 + self.finished.fetch_add(1, Ordering::Relaxed);
-        let status = match trial.status() {
-            // The file that it is accepted into will be its gate.
-            TrialStatus::Ungated if self.accepting => "ran".into(),
-            status => status.to_string(),
+        let Outcome { title, result, reason, .. } = Outcome::of(trial);
+        let is_result = !result.is_failure() && !self.accepting;
+        if self.verbose || !is_result || result == TrialStatus::Ungated {
+            let notes = trial.record.iter().flat_map(|record| &record.header.notes);
+            console::show_notes(&notes.map(|note| format!("{title}: {note}")).collect_vec());
+        }
+        // The file that it is accepted into will be its gate.
+        let status = if self.accepting && result == TrialStatus::Ungated {
+            "ran".into()
+        } else {
+            result.to_string()
         };
-        let problems = trial.problems().into_iter().join(". Also: ");
-        let result = if problems.is_empty() { status } else { format!("{status}: {problems}") };
-        lines.push(format!("[{finished}/{trials}] {title} {result}"));
-        console::show_notes(&lines);
+        let finding = reason.unwrap_or_else(|| report::suite::in_a_line(trial));
+        let colon = if finding.is_empty() { "" } else { ": " };
+        let finished = 1 + self.finished.fetch_add(1, Ordering::Relaxed);
+        let line = plain(&format!("[{finished}/{trials}] {title} {status}{colon}{finding}"));
+        match is_result && self.has_stdout {
+            // The summary meets the same fault, and reports it.
+            true => drop(console::print(|out| writeln!(out, "{line}"))),
+            false => console::show_notes(&[line]),
+        }
     }
 }

@@ -122,7 +122,9 @@ fn may_show_pass(content: Content, path: &Path) -> bool {
         checks: Option<Vec<IgnoredAny>>,
     }
     if content == Content::Page {
-        return std::fs::read_to_string(path).is_ok_and(|page| page.contains(">PASS"));
+        // As a verdict, or as a cell of a history's grid.
+        let has_pass = |page: String| page.contains(">PASS") || page.contains("passed</td>");
+        return std::fs::read_to_string(path).is_ok_and(has_pass);
     }
     let json = File::open(path).ok().map(BufReader::new).map(serde_json::from_reader);
     let Some(Ok(Verdicts { passed, checks })) = json else { return true };

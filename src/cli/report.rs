@@ -15,7 +15,9 @@ use crate::record::comparison::Comparison;
 use crate::record::qualification::{self, Qualification};
 use crate::record::recovery::{self, Recovery};
 use crate::record::stored::Document;
+use crate::record::suite;
 use crate::record::verification::{self, Verification};
+use crate::report::history::History;
 use crate::report::html::Page;
 use crate::spec::PictureOptions;
 use crate::text;
@@ -25,12 +27,13 @@ Examples:
   boardcheck run testdata/digits-int8.tflite -d testdata/digits --json run.json
   boardcheck bench testdata/digits-int8.tflite testdata/digits-float.tflite --json bench.json
   boardcheck report run.json bench.json --output page.html
+  boardcheck report nights/*.json --output history.html
   boardcheck report phone.csv --baseline-runtime tflite --runtime-version tflite=2.16 --output page.html";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What `run`, `compare`, `verify` or `bench` wrote with --json, and benchmark CSVs from any tool
+    /// What `run`, `compare`, `verify`, `bench` or `check` wrote with --json, and benchmark CSVs from any tool
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The page to write
@@ -66,6 +69,7 @@ pub struct Contents {
     benchmarks: Vec<Benchmark>,
     benchmark_comparisons: Vec<BenchmarkComparison>,
     imported: Vec<Timing>,
+    history: History,
 }
 
 impl Contents {
@@ -92,9 +96,11 @@ impl Contents {
             self.benchmarks.push(Benchmark::parse(&document)?);
         } else if document.is(benchmark_comparison::KIND) {
             self.benchmark_comparisons.push(document.parse(benchmark_comparison::KIND)?);
+        } else if document.is(suite::KIND) {
+            self.history.add(&document)?;
         } else {
             bail!(
-                "{name} is no run record, comparison, verification or benchmark: give what `run`, `compare`, `verify` or `bench` wrote with --json"
+                "{name} is no run record, comparison, verification, benchmark or suite's results: give what `run`, `compare`, `verify`, `bench` or `check` wrote with --json"
             );
         }
         Ok(())
@@ -109,6 +115,8 @@ impl Contents {
             qualifications: self.qualifications.iter().collect(),
             benchmarks: self.benchmarks.iter().collect(),
             benchmark_comparisons: self.benchmark_comparisons.iter().collect(),
+            title: self.history.title(),
+            history: Some(&self.history).filter(|history| !history.is_empty()),
             imported: self.imported.clone(),
             ..Page::default()
         }
@@ -137,6 +145,9 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     };
     console::show_notes(&page.ranking()?.notes);
     output.write(|out| page.write(out, pictures(&args.pictures)))?;
+    if let Some(history) = page.history {
+        console::print_beside(&[output], |out| history.write(out))?;
+    }
     Ok(Verdict::Passed)
 }
 

@@ -50,6 +50,14 @@ impl SuiteOutputs {
         ]
     }
 
+    /// Whether one of the files is standard output, which must then hold nothing else.
+    pub fn takes_stdout(&self) -> bool {
+        let all =
+            self.verdicts().into_iter().chain([(Content::Csv(CASES_HEADER), &self.cases_csv)]);
+        all.filter_map(|(content, path)| OutputFile::new(content, path.as_ref()?).ok())
+            .any(|file| file.is_stdout())
+    }
+
     /// For a suite that reads `data`.
     pub fn check<'a>(&self, data: impl IntoIterator<Item = &'a DataOptions>) -> Result<Reports> {
         let mut reports = Reports::default().with(Content::Csv(CASES_HEADER), &self.cases_csv)?;

@@ -1,13 +1,22 @@
 //! What became of a suite's tests.
 
-use std::time::Duration;
+mod cause;
+pub mod night;
+mod outcome;
+mod since;
 
-use super::benchmark::Benchmark;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::outcome::{Counts, Outcome, retries};
+pub use self::since::SinceAccepted;
+use super::benchmark::{Benchmark, Measurement};
 use super::comparison::Comparison;
 use super::stored::Kind;
 use super::verification::Verification;
 use super::{Check, Header, Record};
-use crate::target::runtime::RuntimeName;
+use crate::target::runtime::{RuntimeFacts, RuntimeName};
 
 pub const KIND: Kind = Kind { name: "suite", version: 1 };
 
@@ -15,6 +24,9 @@ pub const KIND: Kind = Kind { name: "suite", version: 1 };
 #[derive(Clone, Debug)]
 pub struct SuiteResults {
     pub name: String,
+    /// The name of the night.
+    pub tag: Option<String>,
+    pub started: SystemTime,
     pub trials: Vec<Trial>,
     /// Why the suite as a whole could not be done.
     pub error: Option<String>,
@@ -46,6 +58,8 @@ pub struct Trial {
     pub verification: Option<Verification>,
     /// Of the reference or, without one, of the baseline's model.
     pub sizes_before: Sizes,
+    /// Beside the run that its baseline holds, if there is one.
+    pub since_accepted: Option<SinceAccepted>,
     /// What `--accept` changed in the baseline, a line each.
     pub accepted: Vec<String>,
     pub time: Duration,
@@ -58,7 +72,9 @@ pub struct Sizes {
     pub activation_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum TrialStatus {
     #[strum(to_string = "passed")]
@@ -74,6 +90,12 @@ pub enum TrialStatus {
 
 /// What a suite calls this machine.
 pub const LOCAL: &str = "local";
+
+impl TrialStatus {
+    pub fn is_failure(self) -> bool {
+        self >= Self::Failed
+    }
+}
 
 impl Sizes {
     /// A runtime's arena is what must fit, so it stands in for the activations.
@@ -106,25 +128,38 @@ impl Trial {
         self.board.as_deref().unwrap_or(LOCAL)
     }
 
-    pub fn title(&self) -> String {
-        format!("{} ({} on {})", self.test, self.compute, self.place())
+    /// `TARGET on BOARD`, where the runtime stands in for a target without a name.
+    pub fn venue(&self) -> String {
+        let boards = if self.pool.is_empty() { self.place().into() } else { self.pool.join(" + ") };
+        format!("{} on {boards}", self.target.as_deref().unwrap_or(self.compute.name()))
     }
 
-    /// The failed checks and the error, a line each.
-    pub fn problems(&self) -> Vec<String> {
-        let failed = self.checks.iter().filter(|check| !check.passed);
-        failed.map(|check| check.message.clone()).chain(self.error.clone()).collect()
+    pub fn title(&self) -> String {
+        format!("{} ({})", self.test, self.venue())
+    }
+
+    pub fn measurement(&self) -> Option<&Measurement> {
+        self.benchmark.as_ref()?.rows.first()?.measurement.as_ref()
+    }
+
+    /// What ran the model, if anything did.
+    pub fn runtime(&self) -> Option<&RuntimeFacts> {
+        (self.record.as_ref().map(|record| &record.header.backend))
+            .or(self.measurement().map(|measured| &measured.backend))
+            .or_else(|| self.verification.as_ref()?.backend.as_ref())
     }
 }
 
 impl SuiteResults {
-    /// How many trials ended so. A fault of the suite itself counts as one that could not be done.
-    pub fn count(&self, status: TrialStatus) -> usize {
-        let own = usize::from(status == TrialStatus::Error && self.error.is_some());
-        own + self.trials.iter().filter(|trial| trial.status() == status).count()
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        self.trials.iter().map(Outcome::of).collect()
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts::of(&self.outcomes(), self.error.is_some())
     }
 
     pub fn passed(&self) -> bool {
-        self.count(TrialStatus::Failed) + self.count(TrialStatus::Error) == 0
+        self.counts().is_green()
     }
 }

@@ -147,6 +147,8 @@ pub struct Cell {
 pub enum Tone {
     Good,
     Bad,
+    /// A fault that says nothing about the model.
+    Warning,
     Quiet,
 }
 

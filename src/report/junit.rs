@@ -1,16 +1,19 @@
 //! A suite's results as JUnit XML.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use anyhow::Result;
 use itertools::Itertools;
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{
+    NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestRerun, TestSuite,
+};
 
 use super::suite::Findings;
 use super::terminal;
 use super::words::plain;
 use crate::record::Storable;
-use crate::record::suite::{SuiteResults, Trial, TrialStatus};
+use crate::record::suite::{Outcome, SuiteResults, Trial, TrialStatus};
 
 pub fn write(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
     let results = &results.without_home();
@@ -23,37 +26,61 @@ pub fn write(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
         case.set_classname("suite");
         case
     });
-    let cases: Vec<_> = trials.iter().map(case).try_collect()?;
+    let classes = classes(trials);
+    let cases: Vec<_> = trials.iter().map(|it| case(it, &classes[&it.venue()])).try_collect()?;
     let mut suite = TestSuite::new(name.clone());
     suite.set_time(time).add_test_cases(own_error.chain(cases));
+    suite.add_properties(results.tag.iter().map(|tag| Property::new("tag", legal(tag))));
     let mut report = Report::new(name);
     Ok(report.set_time(time).add_test_suite(suite).serialize(out)?)
 }
 
-fn case(trial: &Trial) -> Result<TestCase> {
+/// The class name of each venue. Jenkins takes what comes before a dot for a package.
+fn classes(trials: &[Trial]) -> HashMap<String, String> {
+    let mut classes = HashMap::new();
+    for venue in trials.iter().map(Trial::venue).unique() {
+        let plain = legal(&venue).replace('.', "_");
+        let numbered = (2..).map(|number| format!("{plain} ({number})"));
+        let mut names = [plain.clone()].into_iter().chain(numbered);
+        let free = names.find(|name| !classes.values().contains(name));
+        classes.extend(free.map(|name| (venue, name)));
+    }
+    classes
+}
+
+fn case(trial: &Trial, class: &str) -> Result<TestCase> {
     let (found, mut account) = (Findings::of(trial), Vec::new());
     let headline = found.tally().map(|_| found.reviews[0].headline.clone());
     terminal::show(&mut account, &[], |report| found.describe(report, |_| true, usize::MAX))?;
     let account = String::from_utf8(account)?.lines().map(legal).join("\n");
-    let mut case = TestCase::new(legal(&trial.test), status(trial, headline, &account));
-    case.set_classname(legal(&format!("{} on {}", trial.compute, trial.place())));
-    case.set_time(trial.time).set_system_out(account);
+    let mut status = status(trial, headline, &account);
+    status.add_reruns(trial.retries.iter().map(|retry| {
+        let mut rerun = TestRerun::new(NonSuccessKind::Error);
+        rerun.set_type("board dropped").set_message(legal(retry));
+        rerun
+    }));
+    let mut case = TestCase::new(legal(&trial.test), status);
+    case.set_classname(class).set_time(trial.time).set_system_out(account);
     Ok(case)
 }
 
 fn status(trial: &Trial, headline: Option<String>, account: &str) -> TestCaseStatus {
+    let Outcome { result, board_down, causes, reason, .. } = Outcome::of(trial);
     let failed = trial.checks.iter().filter(|check| !check.passed);
-    let (mut status, name) = match trial.status() {
+    let (mut status, name) = match result {
         TrialStatus::Passed => return TestCaseStatus::success(),
-        TrialStatus::Ungated => (TestCaseStatus::skipped(), TrialStatus::Ungated.to_string()),
-        TrialStatus::Error => (TestCaseStatus::non_success(NonSuccessKind::Error), "run".into()),
+        TrialStatus::Ungated => (TestCaseStatus::skipped(), result.to_string()),
+        TrialStatus::Error => (
+            TestCaseStatus::non_success(NonSuccessKind::Error),
+            if board_down { "board down" } else { "run" }.into(),
+        ),
         TrialStatus::Failed => (
             TestCaseStatus::non_success(NonSuccessKind::Failure),
             failed.map(|check| &check.name).join(", "),
         ),
     };
-    let problems = Some(trial.problems().join("; ")).filter(|all| !all.is_empty());
-    let message = headline.into_iter().chain(problems.or(Some(name.clone()))).join(" ");
+    let cause = reason.is_some().then(|| format!("{}:", causes.join(", ")));
+    let message = cause.into_iter().chain(headline).chain(reason.or(Some(name.clone()))).join(" ");
     status.set_type(name).set_message(legal(&message)).set_description(account);
     status
 }

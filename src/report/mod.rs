@@ -11,6 +11,7 @@ mod causes;
 mod classes;
 pub mod comparison;
 pub mod diagnosis;
+pub mod history;
 pub mod host;
 pub mod html;
 pub mod inspection;

@@ -30,12 +30,15 @@ DIGITS = ROOT / "testdata/digits"
 DETECTOR = ROOT / "tests/fixtures/run/detector"
 QUICK = ["--repeat", "2", "--number", "3"]
 MARKUP = "<img src=x onerror=alert(1)>&amp;{{7}}"
+MODELS = ["person", "keywords", MARKUP]
+TARGETS = ["cpu", "npu", "dsp", "gpu", "cortex-a53-xnnpack", "mcu"]
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 def boardcheck(*arguments: str | Path, status: int = 0) -> None:
     command = shlex.split(os.environ.get("BOARDCHECK_COMMAND", "boardcheck"))
-    done = subprocess.run([*command, *arguments], capture_output=True, text=True)
+    no_board_answers = {**os.environ, "BOARDCHECK_SSH": "false"}
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=no_board_answers)
     assert done.returncode == status, done.stderr
 
 
@@ -67,7 +70,9 @@ class Reports(unittest.TestCase):
         boardcheck("bench", INT8, "--batch", "1,10", "--profile", *QUICK, "--json", files[3])
         boardcheck("report", *files, PHONE_CSV, "--output", folder / "all.html")
 
-    def open(self, name: str, width: int = 1280, scheme: Literal["light", "dark"] = "light") -> Page:
+    def open(
+        self, name: str, width: int = 1280, scheme: Literal["light", "dark"] = "light", unfold: bool = True
+    ) -> Page:
         """The test fails if the page asks for anything, or if the browser refuses it anything."""
         page = self.browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
         address = (self.folder / name).as_uri()
@@ -76,7 +81,8 @@ class Reports(unittest.TestCase):
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))
         page.goto(address)
-        page.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
+        if unfold:
+            page.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
         page.wait_for_load_state("networkidle")
         self.addCleanup(page.close)
         self.assertEqual([url for url in requests if not url.startswith("data:")], [address])
@@ -233,6 +239,68 @@ class Reports(unittest.TestCase):
                 self.assertGreater(page.locator(f"table.{name} tbody tr:visible").count(), 0, name)
         table = self.open("releases.html").locator("table.releases").first
         self.assertEqual([row[0] for row in rows(table)], ["v1", "v2"])
+
+    def night(self, name: str, faults: str = "", status: int = 0) -> None:
+        """Writes NAME.html and NAME.json for three models on six targets. `faults` are the last model's."""
+        suite = self.folder / "rack.toml"
+        defaults = f"[defaults]\nmodel = '{INT8}'\ndata = '{DIGITS}'\nsample = 50\nmin-accuracy = 0.6\n"
+        targets = "".join(f"[target.{target}]\n" for target in TARGETS)
+        tests = "".join(f"[[test]]\nname = '{model}'\n" for model in MODELS)
+        suite.write_text(defaults + targets + tests + faults)
+        html, results = self.folder / f"{name}.html", self.folder / f"{name}.json"
+        flags = ["--board-retries", "0", "--tag", name + MARKUP]
+        boardcheck("check", suite, *flags, "--html", html, "--json", results, status=status)
+
+    def assert_fits(self, name: str, width: int) -> None:
+        page = self.open(name, width)
+        self.assertEqual(page.evaluate("document.documentElement.scrollWidth"), width)
+        self.assertTrue(page.locator(".grid").evaluate("t => t.offsetWidth <= t.parentNode.offsetWidth"))
+        self.assertEqual(page.locator("script, [onerror]").count(), 0)
+
+    def test_a_green_night_is_one_screen(self) -> None:
+        self.night("green")
+        for width in (1280, 360):
+            page = self.open("green.html", width, unfold=False)
+            self.assertEqual(rows(page.locator("table").first), [[name] + ["passed"] * 6 for name in MODELS])
+            self.assertLess(page.locator(".grid").evaluate("grid => grid.getBoundingClientRect().bottom"), 800)
+            self.assertLess(page.evaluate("document.documentElement.scrollHeight"), 1200)
+            self.assert_fits("green.html", width)
+        page.get_by_text("What passed").click()
+        page.get_by_text("person (npu on local): passed").click()
+        self.assertEqual(page.locator("li:visible", has_text="PASS min-accuracy").count(), 1)
+
+    def test_a_red_night_and_its_history_lead_with_the_causes(self) -> None:
+        faults = "target.npu.mean = 250\ntarget.npu.std = 255\ntarget.dsp.boards = 'dsp.lab'\n"
+        self.night("before")
+        self.night("red", faults, status=2)
+        nights = [self.folder / f"{name}.json" for name in ("red", "before")]
+        boardcheck("report", *nights, "--output", self.folder / "nights.html")
+        cells = [MARKUP, "passed", "FAILED: accuracy too low", "ERROR: board down", *["passed"] * 3]
+        schemes: list[Literal["light", "dark"]] = ["light", "dark"]
+        for width, scheme in zip([1280, 360], schemes, strict=True):
+            for name in ("nights.html", "red.html"):
+                self.assert_fits(name, width)
+                page = self.open(name, width, scheme, unfold=False)
+                self.assertEqual(rows(page.locator("table").first)[2], cells)
+            colours = page.locator(".grid tr:last-child td").evaluate_all(
+                "all => all.slice(1, 4).map(cell => getComputedStyle(cell).backgroundColor)"
+            )
+            self.assertEqual(len(set(colours)), 3)
+            self.assertIn("16 passed, 1 failed, 1 could not be done", page.locator("h1").inner_text())
+            failed, down = page.locator(".failures summary:visible").all()
+            self.assertRegex(failed.inner_text(), r"\(npu on local\): accuracy too low: .* minimum of 60%")
+            self.assertIn("(dsp on dsp.lab): board down", down.inner_text())
+            failed.click()
+            self.assertEqual(page.locator("li:visible", has_text="FAIL min-accuracy").count(), 1)
+        # On a phone the grid has no head, so each cell names its target.
+        label = "cell => getComputedStyle(cell, '::before').content"
+        self.assertEqual(page.locator(".grid .bad").evaluate(label), '"npu"')
+
+        series = self.open("nights.html").locator("section", has_text=f"{MARKUP} (npu)")
+        self.assertEqual(series.locator("figcaption").all_inner_texts(), ["Accuracy", "Latency", "Activations"])
+        dots = series.locator("figure").first.locator("circle")
+        before, after = dots.evaluate_all("all => all.map(c => [c.cx.baseVal.value, c.cy.baseVal.value])")
+        self.assertTrue(before[0] < after[0] and before[1] < after[1], "the accuracy falls to the right")
 
     def test_names_stay_text(self) -> None:
         model, names, data = (self.folder / name for name in [f"{MARKUP}.tflite", "names.txt", "data"])

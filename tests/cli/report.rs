@@ -1,5 +1,7 @@
 //! `report`, and `--html` on the other commands. `tests/browser` looks at pages in Chromium.
 
+mod glance;
+mod history;
 mod releases;
 
 use std::fs;

@@ -4,8 +4,9 @@ mod axis;
 pub(super) mod gallery;
 mod overview;
 pub(super) mod plot;
-mod releases;
+pub(super) mod releases;
 mod runtimes;
+mod suite;
 mod verdicts;
 
 use std::io::Write;
@@ -17,8 +18,8 @@ use minijinja::{Environment, Value, context};
 use self::gallery::Gallery;
 pub use self::gallery::Thumbnails;
 use super::blocks::Report;
+use super::history::History;
 use super::review::Review;
-use super::suite::Findings;
 use super::{
     benchmark, benchmark_comparison, comparison, inspection, qualification, recovery, run,
     verification,
@@ -45,8 +46,9 @@ const LIST_BYTES: usize = 2_500_000;
 #[derive(Clone, Debug, Default)]
 pub struct Page<'a> {
     pub title: Option<String>,
-    /// Its verdicts and reviews stand in for those of the single results.
+    /// Its trials stand in for the single results.
     pub suite: Option<&'a SuiteResults>,
+    pub history: Option<&'a History>,
     pub runs: Vec<&'a Record>,
     pub comparisons: Vec<&'a Comparison>,
     pub recoveries: Vec<&'a Recovery>,
@@ -93,13 +95,16 @@ impl Page<'_> {
         .write_as_is(out, thumbnails)
     }
 
-    fn write_as_is(&self, out: &mut dyn Write, thumbnails: Thumbnails) -> Result<()> {
+    pub(super) fn write_as_is(&self, out: &mut dyn Write, thumbnails: Thumbnails) -> Result<()> {
         let ranking = self.ranking()?;
         let galleries = (self.runs.len() + self.comparisons.len()).max(1);
         let cards = (CARDS / galleries).clamp(SECTION_CARDS.0, SECTION_CARDS.1);
         let gallery = Gallery { cards, list_bytes: LIST_BYTES / galleries, thumbnails };
         let mut sections = Sections { gallery, all: Vec::new() };
-        self.describe(&ranking, &mut sections);
+        match self.suite {
+            Some(suite) => suite::describe(self, suite, &ranking, &mut sections),
+            None => self.describe(&ranking, &mut sections),
+        }
         let filled = sections.all.iter().filter(|(.., report)| !report.blocks.is_empty());
         let sections =
             Vec::from_iter(filled.map(|(topic, title, part)| (topic, title, &part.blocks)));
@@ -108,6 +113,7 @@ impl Page<'_> {
         templates.add_template("page.html", include_str!("page.html"))?;
         let page = templates.get_template("page.html")?.render(context! {
             title => self.title.as_deref().unwrap_or("boardcheck report"),
+            opens_with_grid => self.suite.is_some() || self.history.is_some(),
             style => Value::from_safe_string(include_str!("page.css").into()),
             header => Value::from(Serde(overview::facts(self, &ranking).blocks)),
             sections => Value::from(Serde(sections)),
@@ -122,23 +128,16 @@ impl Page<'_> {
     }
 
     fn describe(&self, ranking: &Ranking, sections: &mut Sections) {
+        let open = || Report { gallery: Some(sections.gallery), blocks: Vec::new() };
+        for (title, part) in self.history.map_or(Vec::new(), |history| history.sections(open)) {
+            *sections.open("History", &title) = part;
+        }
         let (totals, rows) = verdicts::table(self);
         sections.open("Verdicts", &totals).table("verdicts", "", rows);
         for (title, review) in self.reviews() {
             review.describe(sections.open("Review", &title));
         }
-        for history in histories(&self.runs, &self.benchmarks) {
-            releases::describe(sections.open("Releases", &history.title), &history);
-        }
-        for both in &self.benchmark_comparisons {
-            let title = format!("{} (A) against {} (B)", both.a.name(), both.b.name());
-            benchmark_comparison::describe(sections.open("Benchmarks", &title), both);
-        }
-        for device in ranking.devices() {
-            let taskset = self.ranking.show_taskset;
-            runtimes::describe(sections.open("Runtimes", &device.title), &device, taskset);
-        }
-        overview::runs(sections.open("Runs", "Accuracy against latency"), &self.runs);
+        self.across(ranking, sections);
         for record in &self.runs {
             run::describe(sections.open("Run", &run::title(&record.header)), record);
         }
@@ -162,13 +161,23 @@ impl Page<'_> {
         }
     }
 
-    fn reviews(&self) -> Vec<(String, Review)> {
-        if let Some(suite) = self.suite {
-            let titled = suite.trials.iter().flat_map(|trial| {
-                Findings::of(trial).reviews.into_iter().map(|review| (trial.title(), review))
-            });
-            return titled.collect();
+    /// The sections that set results against each other.
+    fn across(&self, ranking: &Ranking, sections: &mut Sections) {
+        for history in histories(&self.runs, &self.benchmarks) {
+            releases::describe(sections.open("Releases", &history.title), &history);
         }
+        for both in &self.benchmark_comparisons {
+            let title = format!("{} (A) against {} (B)", both.a.name(), both.b.name());
+            benchmark_comparison::describe(sections.open("Benchmarks", &title), both);
+        }
+        for device in ranking.devices() {
+            let taskset = self.ranking.show_taskset;
+            runtimes::describe(sections.open("Runtimes", &device.title), &device, taskset);
+        }
+        overview::runs(sections.open("Runs", "Accuracy against latency"), &self.runs);
+    }
+
+    fn reviews(&self) -> Vec<(String, Review)> {
         let of_comparisons = (self.comparisons.iter())
             .map(|both| (comparison::title(both), Review::of_comparison(both, &both.checks)));
         let of_runs = self.runs.iter().filter_map(|record| {

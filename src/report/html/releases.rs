@@ -11,7 +11,7 @@ use crate::report::words::{bytes, megabytes, milliseconds, percent};
 const MAX_PLOTTED_RELEASES: usize = 12;
 
 /// Each metric's title, and its unit in a plot with the factor that leads there.
-const METRICS: [(Metric, &str, &str, f64); 5] = [
+pub const METRICS: [(Metric, &str, &str, f64); 5] = [
     (Metric::Accuracy, "Accuracy", "%", 100.0),
     (Metric::Latency, "Latency", "median ms", 1.0),
     (Metric::ModelMemory, "Model's memory", "MB", 1.0 / 1024.0),
@@ -41,7 +41,7 @@ pub fn describe(report: &mut Report, history: &History) {
 }
 
 /// The value, and how it changed: `9.92 ms (8.41x)`.
-fn in_words(metric: Metric, Point { value, changed_from }: Point) -> String {
+pub fn in_words(metric: Metric, Point { value, changed_from }: Point) -> String {
     let figure = match metric {
         Metric::Accuracy => percent(value),
         Metric::Latency => format!("{} ms", milliseconds(value)),

@@ -2,10 +2,9 @@
 
 use super::Page;
 use crate::record::Check;
-use crate::record::suite::TrialStatus;
 use crate::report::blocks::{Row, Tone, text};
 use crate::report::words::percent;
-use crate::report::{comparison, run, suite};
+use crate::report::{comparison, run};
 
 /// Each row, after whether it passed, if it was judged.
 #[derive(Default)]
@@ -29,17 +28,6 @@ pub fn table(page: &Page) -> (String, Vec<Row>) {
 impl Verdicts {
     fn of(page: &Page) -> Self {
         let mut all = Self::default();
-        if let Some(suite) = page.suite {
-            let failure = |name, error: &String| Check::new(name, false, error.clone());
-            all.add(&suite.name, suite.error.as_ref().map(|it| failure("suite", it)).as_slice());
-            for trial in &suite.trials {
-                let title = trial.title();
-                all.add(&title, &trial.checks);
-                all.add(&title, trial.error.as_ref().map(|it| failure("run", it)).as_slice());
-                all.add_unjudged(trial.status() == TrialStatus::Ungated, &title, suite::NO_GATE);
-            }
-            return all;
-        }
         for record in &page.runs {
             let (title, name) = (run::title(&record.header), record.header.accuracy_name(1));
             let finding = record.accuracy().map(|share| format!("{name} {}", percent(share)));

@@ -6,11 +6,12 @@ use crate::judge::baseline;
 use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
 use crate::record::suite::{Trial, TrialStatus};
-use crate::record::{Check, Header};
+use crate::record::{Check, Header, Record};
 use crate::report::blocks::{Report, Row};
 use crate::report::review::{Costs, Review, Tally, cost_figures};
+use crate::report::words::counted;
 
-pub const NO_GATE: &str = "it has no gate, so nothing was judged";
+const NO_GATE: &str = "it has no gate, so nothing was judged";
 
 /// A trial with its figures before and after.
 pub struct Findings<'a> {
@@ -26,8 +27,13 @@ impl<'a> Findings<'a> {
         let Trial { record, comparison, benchmark, checks, .. } = trial;
         let costs = measured(benchmark).or_else(|| record.as_ref().map(Costs::of));
         let costs = costs.unwrap_or_default();
-        let costs_before =
-            measured(&trial.reference_benchmark).unwrap_or(trial.sizes_before.into());
+        let since = trial.since_accepted.as_ref().filter(|_| comparison.is_none());
+        let costs_before = measured(&trial.reference_benchmark).unwrap_or(Costs {
+            median_ms: since.and_then(|since| since.median_ms[0]),
+            memory_mb: since.and_then(|since| since.memory_mb[0]),
+            emulated: since.is_some() && costs.emulated,
+            ..trial.sizes_before.into()
+        });
         let mut reviews = reviews(trial);
         if let Some(first) = reviews.first_mut() {
             let unmeasured = comparison.as_ref().filter(|_| costs_before.median_ms.is_none());
@@ -45,22 +51,56 @@ impl<'a> Findings<'a> {
         self.reviews.first()?.tally
     }
 
+    /// What a reader should know although it fails nothing, in a few words each.
+    pub fn remarks(&self) -> Vec<String> {
+        let Trial { checks, retries, comparison, verification, since_accepted, .. } = self.trial;
+        let mut all = Vec::from_iter(retries.iter().map(|retry| format!("retried: {retry}")));
+        all.extend(self.runtime_change().into_iter().chain(self.skipped()));
+        if self.trial.status().is_failure() {
+            return all;
+        }
+        let unshared = comparison.iter().map(|both| &both.unshared);
+        all.extend(unshared.filter_map(|cases| {
+            let (count, first) = (counted(cases.len(), "case"), cases.first()?);
+            Some(format!("{count} not compared, first {}: {}", first.name, first.reason))
+        }));
+        let undecided = checks.iter().filter(|check| check.undecided);
+        let undecided = undecided.map(|check| &check.name).unique().join(", ");
+        all.extend((!undecided.is_empty()).then(|| format!("undecided: {undecided}")));
+        let has_news = |check: &&Check| match &*check.name {
+            baseline::GATE => self.trial.record.as_ref().is_some_and(has_other_cases),
+            "placement" => since_accepted.iter().any(|it| it.placement[0] != it.placement[1]),
+            "verify" => verification.iter().any(|found| !found.not_judged.is_empty()),
+            _ => false,
+        };
+        all.extend(checks.iter().filter(has_news).map(|check| check.message.clone()));
+        all
+    }
+
+    fn runtime_change(&self) -> Option<String> {
+        self.trial.since_accepted.as_ref()?.runtime_change()
+    }
+
+    fn skipped(&self) -> Option<String> {
+        let record = self.trial.record.as_ref()?;
+        let (count, reason) = (record.skipped.len(), &record.skipped.first()?.reason);
+        let all = count + record.cases.len();
+        Some(format!("{count} of {all} cases were skipped as unreadable, first {reason}"))
+    }
+
     /// The reviews, the verdicts that are `shown`, and up to `most` lines of what was accepted.
     pub fn describe(self, report: &mut Report, shown: fn(&Check) -> bool, most: usize) {
-        let Trial { checks, error, record, accepted, .. } = self.trial;
+        let Trial { checks, error, accepted, retries, .. } = self.trial;
+        let known = self.runtime_change().into_iter().chain(self.skipped()).collect_vec();
         self.reviews.into_iter().for_each(|review| review.describe(report));
         let verdicts = checks.iter().filter(|check| shown(check)).map(|check| {
             let word = if check.passed { "PASS" } else { "FAIL" };
             format!("{word} {}: {}", check.name, check.message)
         });
-        let skipped = record.as_ref().and_then(|record| {
-            let (count, reason) = (record.skipped.len(), &record.skipped.first()?.reason);
-            let all = count + record.cases.len();
-            Some(format!("{count} of {all} cases were skipped as unreadable, first {reason}"))
-        });
         let ungated = (self.trial.status() == TrialStatus::Ungated).then(|| NO_GATE.into());
-        let remarks = verdicts.chain(error.clone()).chain(skipped).chain(ungated).collect_vec();
+        let remarks = verdicts.chain(error.clone()).chain(known).chain(ungated).collect_vec();
         report.list("Verdicts", usize::MAX, remarks.into_iter());
+        report.list("Retries", usize::MAX, retries.iter().cloned());
         report.list("Accepting", most, accepted.iter().cloned());
     }
 }
@@ -68,6 +108,11 @@ impl<'a> Findings<'a> {
 /// A baseline's verdict lists the added cases, and that of `verify` what it could not judge.
 pub fn needs_reading(check: &Check) -> bool {
     !check.passed || check.undecided || [baseline::GATE, "verify"].contains(&&*check.name)
+}
+
+/// Whether the baseline lacks a case that ran.
+fn has_other_cases(record: &Record) -> bool {
+    record.cases.iter().any(|case| case.accepted.is_none())
 }
 
 fn reviews(Trial { record, comparison, benchmark, checks, .. }: &Trial) -> Vec<Review> {

@@ -3,49 +3,51 @@
 use std::io::Write;
 
 use anyhow::Result;
-use itertools::Itertools;
-use serde_json::{Value, json};
 
 use super::Findings;
-use crate::record::suite::{KIND, SuiteResults, Trial};
-use crate::record::{Record, Storable};
+use crate::record::suite::night::{Change, Entry, Night, Setup};
+use crate::record::suite::{KIND, Outcome, SuiteResults, Trial};
+use crate::record::{Record, Storable, Summary};
+use crate::target::BUILD;
 
 pub fn write_json(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
-    let results = &results.without_home();
-    let body = json!({
-        "passed": results.passed(),
-        "suite": results.name,
-        "boardcheck_version": env!("CARGO_PKG_VERSION"),
-        "error": results.error,
-        "tests": results.trials.iter().map(test).collect_vec(),
-    });
-    KIND.write_as_is(out, &body)
+    let results = results.without_home();
+    let counts = results.counts();
+    let night = Night {
+        passed: counts.is_green(),
+        suite: results.name,
+        tag: results.tag,
+        started: Some(humantime::format_rfc3339_millis(results.started).to_string()),
+        boardcheck_version: env!("CARGO_PKG_VERSION").into(),
+        boardcheck_build: Some(BUILD.into()),
+        error: results.error,
+        counts,
+        tests: results.trials.iter().map(entry).collect(),
+    };
+    KIND.write_as_is(out, &night)
 }
 
-fn test(trial: &Trial) -> Value {
+fn entry(trial: &Trial) -> Entry<Summary> {
     let found = Findings::of(trial);
-    let change = found.tally().map(|tally| {
-        json!({
-            "cases": tally.cases,
-            "changed": tally.changed,
-            "accuracy_before": tally.accuracies()[0],
-            "accuracy_after": tally.accuracies()[1],
-            "broken": tally.accuracy.map(|both| both.lost),
-            "fixed": tally.accuracy.map(|both| both.gained),
-        })
+    let change = found.tally().map(|tally| Change {
+        cases: tally.cases,
+        changed: tally.changed,
+        accuracy_before: tally.accuracies()[0],
+        accuracy_after: tally.accuracies()[1],
+        broken: tally.accuracy.map(|both| both.lost),
+        fixed: tally.accuracy.map(|both| both.gained),
     });
-    json!({
-        "name": trial.test,
-        "backend": trial.compute,
-        "board": trial.place(),
-        "result": trial.status(),
-        "error": trial.error,
-        "change": change,
-        "costs_before": found.costs_before,
-        "costs": found.costs,
-        "checks": trial.checks,
-        "summary": trial.record.as_ref().map(Record::summary),
-        "accepted": trial.accepted,
-        "seconds": trial.time.as_secs_f64(),
-    })
+    Entry {
+        outcome: Outcome::of(trial),
+        setup: Setup::of(trial),
+        change,
+        since_accepted: trial.since_accepted.clone(),
+        costs_before: found.costs_before,
+        costs: found.costs,
+        latency_noise: trial.latency_noise(),
+        checks: trial.checks.clone(),
+        summary: trial.record.as_ref().map(Record::summary),
+        accepted: trial.accepted.clone(),
+        seconds: trial.time.as_secs_f64(),
+    }
 }

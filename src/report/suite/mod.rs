@@ -1,40 +1,43 @@
 //! A suite's results: for the terminal, as Markdown, as JSON and as a page.
 
 mod findings;
+pub(super) mod glance;
 mod json;
 mod markdown;
+mod terminal;
 
-use std::io::{Result, Write};
+use std::collections::HashSet;
+use std::io::Write;
 
 use itertools::Itertools;
 
-pub use self::findings::{Findings, NO_GATE};
+pub use self::findings::Findings;
 pub use self::json::write_json;
 pub use self::markdown::write_markdown;
+pub use self::terminal::{in_a_line, write};
 use super::blocks::{Row, optional, text};
 use super::html::{Page, Thumbnails};
-use super::terminal;
 use super::words::percent;
-use crate::record::suite::{SuiteResults, TrialStatus};
+use crate::record::suite::{Outcome, SuiteResults, Trial};
 use crate::record::{Record, Storable};
 
 /// A row a trial. A column that no trial has a figure for is left out.
-fn overview(findings: &[Findings]) -> Vec<Row> {
-    let mut rows = findings.iter().map(row).collect_vec();
+pub(super) fn figures(trials: &[Trial]) -> Vec<Row> {
+    let mut rows = trials.iter().map(row).collect_vec();
     let figures = rows.iter().flatten().filter(|cell| cell.tone.is_none());
     let used = figures.map(|cell| cell.column.clone()).unique().collect_vec();
     rows.iter_mut().for_each(|row| row.retain(|cell| used.contains(&cell.column)));
     rows
 }
 
-fn row(found @ Findings { trial, costs, .. }: &Findings) -> Row {
-    let (record, tally) = (trial.record.as_ref(), found.tally());
+fn row(trial: &Trial) -> Row {
+    let found = Findings::of(trial);
+    let (record, tally, costs) = (trial.record.as_ref(), found.tally(), found.costs);
     let accuracy = tally.and_then(|tally| tally.accuracy);
     let emulated = if costs.emulated { " (emulated)" } else { "" };
     vec![
         text("test", &trial.test),
-        text("runtime", &trial.compute),
-        text("board", trial.place()),
+        text("target", trial.venue()),
         text("result", trial.status()),
         optional("cases", record.map(|record| record.cases.len())),
         optional("skipped", record.map(|record| record.skipped.len()).filter(|&count| count > 0)),
@@ -43,32 +46,41 @@ fn row(found @ Findings { trial, costs, .. }: &Findings) -> Row {
         optional("broken", accuracy.map(|both| both.lost)),
         optional("fixed", accuracy.map(|both| both.gained)),
         optional("median ms", costs.median_ms.map(|time| format!("{time:.3}{emulated}"))),
+        optional("peak MB", costs.memory_mb.map(|peak| format!("{peak:.1}"))),
     ]
 }
 
-/// Such as `3 passed, 1 failed`.
-fn totals(results: &SuiteResults) -> String {
-    let counts = [
-        (TrialStatus::Passed, "passed"),
-        (TrialStatus::Failed, "failed"),
-        (TrialStatus::Error, "could not be done"),
-        (TrialStatus::Ungated, "without a gate"),
-    ]
-    .map(|(status, words)| (results.count(status), words));
-    let shown = counts.iter().enumerate().filter(|(place, (count, _))| *place < 2 || *count > 0);
-    shown.map(|(_, (count, words))| format!("{count} {words}")).join(", ")
+/// For each trial, whether its cases are worth showing: no earlier one of its test ended just so.
+pub(super) fn told_in_full(outcomes: &[Outcome]) -> Vec<bool> {
+    let mut told = HashSet::new();
+    outcomes.iter().map(|it| told.insert((&it.name, &it.reason, &it.retries))).collect()
 }
 
-pub fn write(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
-    let findings = results.trials.iter().map(Findings::of).collect_vec();
-    terminal::show(out, &[], |report| {
-        report.table("", "", overview(&findings));
-        for found in findings {
-            let title = format!("{}:", found.trial.title());
-            report.fold(&title, |part| found.describe(part, findings::needs_reading, usize::MAX));
-        }
-        report.text(format!("Tests: {}", totals(results)));
-    })
+/// What no fold may hide, each once and after the places that it is about.
+pub(super) fn remarks(trials: &[Trial]) -> Vec<String> {
+    let of_trials = trials.iter().flat_map(|trial| {
+        Findings::of(trial).remarks().into_iter().map(move |remark| (remark, trial))
+    });
+    let all = of_trials.collect_vec();
+    let line = |remark: &String| {
+        let about = all.iter().filter(|it| it.0 == *remark).map(|it| it.1).collect_vec();
+        let is_about = |trial: &Trial| about.iter().any(|other| std::ptr::eq(*other, trial));
+        let place = |trial: &&Trial| {
+            let mut beside = trials.iter().filter(|other| other.venue() == trial.venue());
+            if beside.clone().count() > 1 && beside.all(is_about) {
+                trial.venue()
+            } else {
+                trial.title()
+            }
+        };
+        format!("{}: {remark}", about.iter().map(place).unique().join(", "))
+    };
+    all.iter().map(|(remark, _)| remark).unique().map(line).collect()
+}
+
+/// Such as `suite.toml, n12: 3 passed, 1 failed`.
+fn heading(results: &SuiteResults) -> String {
+    format!("{}: {}", [&results.name].into_iter().chain(&results.tag).join(", "), results.counts())
 }
 
 pub fn write_html(
@@ -79,13 +91,45 @@ pub fn write_html(
     let results = &results.without_home();
     let trials = &results.trials;
     let page = Page {
-        title: Some(format!("{}: {}", results.name, totals(results))),
+        title: Some(heading(results)),
         suite: Some(results),
         runs: trials.iter().flat_map(|trial| &trial.record).collect(),
         comparisons: trials.iter().flat_map(|trial| &trial.comparison).collect(),
-        verifications: trials.iter().flat_map(|trial| &trial.verification).collect(),
         benchmarks: trials.iter().flat_map(|trial| &trial.benchmark).collect(),
         ..Page::default()
     };
-    page.write(out, thumbnails)
+    page.write_as_is(out, thumbnails)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Check;
+    use crate::report::junit;
+
+    #[test]
+    fn every_output_reports_retries() {
+        let trial = |test: &str, passed| Trial {
+            checks: vec![Check::new("exact", passed, "a verdict".into())],
+            retries: vec![format!("{test} was back after 3 s")],
+            ..Trial::new(test.into(), Default::default(), Some("pi".into()))
+        };
+        let (trials, started) = (vec![trial("a", true), trial("b", false)], std::time::UNIX_EPOCH);
+        let results = SuiteResults { name: "s".into(), tag: None, started, trials, error: None };
+        let mut outputs = [const { Vec::new() }; 5];
+        outputs[0].extend(in_a_line(&results.trials[0]).bytes());
+        write(&mut outputs[0], &results, false).unwrap();
+        write_markdown(&mut outputs[1], &results).unwrap();
+        write_html(&mut outputs[2], &results, |_, _| None).unwrap();
+        write_json(&mut outputs[3], &results).unwrap();
+        junit::write(&mut outputs[4], &results).unwrap();
+        let outputs = outputs.map(|bytes| String::from_utf8(bytes).unwrap());
+        for text in &outputs {
+            assert!(text.contains("a was back") && text.contains("b was back"), "{text}");
+        }
+        assert!(outputs[..3].iter().all(|text| text.contains("1 passed, 1 failed, 2 retries")));
+        for element in [r#"<flakyError message="a was"#, r#"<rerunError message="b was"#] {
+            assert!(outputs[4].contains(element), "{}", outputs[4]);
+        }
+    }
 }
