@@ -64,7 +64,7 @@ fn boards_of_targets<'t>(
     for trial in trials {
         let Some(target) = trial.target.clone() else { continue };
         let boards = targets.entry(target).or_default();
-        boards.extend(trial.pool.iter().cloned().chain([trial.place().into()]));
+        boards.push(trial.place().to_owned());
         boards.sort();
         boards.dedup();
     }
@@ -82,7 +82,7 @@ fn leave_out_unconfirmed(old: &Baseline, trials: &mut Vec<&mut Trial>, down: &[&
             let finding = if held.is_own() && rescored > 0 {
                 format!("{rescored} cases got other scores from the same model and inputs")
             } else if twins::is_contradicted(trials[place], trials) {
-                "its new predictions are not those of any other board".into()
+                "its new predictions are not those of any other target".into()
             } else {
                 return None;
             };

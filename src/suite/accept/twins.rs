@@ -29,12 +29,12 @@ pub fn unconfirmed(finding: &str, missed: &Trial) -> Check {
     Check::new(GATE, false, message)
 }
 
-/// Whether the test ran on other boards, and each contradicts a new prediction of `trial`.
+/// Whether the test ran on other targets, and each contradicts a new prediction of `trial`.
 pub fn is_contradicted(trial: &Trial, up: &[&mut Trial]) -> bool {
     let Some(record) = &trial.record else { return false };
     let witnesses = up.iter().filter(|other| {
         other.test == trial.test
-            && other.board != trial.board
+            && other.target != trial.target
             && other.status() < TrialStatus::Failed
     });
     let mut witnesses = witnesses.flat_map(|other| &other.record).peekable();

@@ -2,8 +2,10 @@
 
 mod figures;
 mod placement;
+mod twins;
 
 use std::fs;
+use std::process::Command;
 
 use itertools::Itertools;
 
@@ -29,38 +31,25 @@ fn accepted() -> Scratch {
     scratch
 }
 
-/// Gives its three inputs back as scores, without starting a process for each. The files `version`,
-/// `description`, `time` and `memory` in the folder `$NIGHT` change what it says of itself, and
-/// `broken` makes it answer with zeros.
-const WORKER: &str = r#"
-cd "${NIGHT:-.}"
-echo "hello 2 echo $(cat version 2>/dev/null || echo 1.0)" >&4
-time=$(cat time 2>/dev/null || echo 10000)
-while read -r word rest <&3; do
-    case $word in
-    load)
-        [ ! -e description ] || cat description >&4
-        printf 'input float32 1,3 0 0 x\noutput float32 1,3 0 0 y\nready\n' >&4 ;;
-    infer)
-        echo "result $time 12" >&4
-        dd bs=1 count=12 <&3 >&4 2>/dev/null ;;
-    reset) echo ready >&4 ;;
-    sync) echo "sync $rest" >&4 ;;
-    memory) echo "memory $(cat memory 2>/dev/null || echo 0)" >&4 ;;
-    esac
-done
-"#;
 const CHECK: &str = "check s.toml";
 const ACCEPT: &str = "check s.toml --accept";
 const WORSE: &str = "check s.toml --accept --accept-worse";
 
+/// Compiles the project's file `source` in `scratch`.
+fn compile(scratch: &Scratch, source: &str, flags: &str) {
+    let mut compiler = Command::new("cc");
+    compiler.arg(format!("{}/{source}", env!("CARGO_MANIFEST_DIR"))).args(flags.split(' '));
+    assert!(compiler.current_dir(scratch.path("")).status().unwrap().success());
+}
+
+/// A suite whose one test has a baseline, these `keys`, and `worker.c` for its runtime.
 fn with_worker(keys: &str) -> Scratch {
     let scratch = Scratch::new();
-    scratch.write("w.sh", WORKER);
+    compile(&scratch, "tests/cli/check/baselines/worker.c", "-o w");
     scratch.write("m.npu", "compiled for an NPU");
     scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,0", "7,9,8,1", "1,5,2,0"]);
-    let test = "model = 'm.npu'\ndata = 't.csv'\nbackends = ['worker:sh w.sh']";
-    scratch.write("s.toml", format!("[[test]]\n{test}\nbaseline = 'b.json'\n{keys}"));
+    let test = "model = 'm.npu'\ndata = 't.csv'\nbaseline = 'b.json'";
+    scratch.write("s.toml", format!("[[test]]\n{test}\nbackends = ['worker:./w']\n{keys}"));
     scratch
 }
 

@@ -6,7 +6,7 @@ use crate::scratch::Scratch;
 const GATES: &str = "max-slowdown = '20%'\nmax-memory-growth = '10%'";
 
 fn measured(scratch: &Scratch, nanoseconds: u32, kilobytes: u32) {
-    scratch.write("time", format!("{nanoseconds}\n"));
+    scratch.write("time", nanoseconds.to_string());
     scratch.write("memory", kilobytes.to_string());
 }
 

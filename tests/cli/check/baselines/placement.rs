@@ -1,11 +1,9 @@
 //! What a baseline holds of the runtime: its version, and the operators that it took.
 
-use std::process::Command;
-
-use super::{ACCEPT, CHECK, WORSE, with_worker};
+use super::{ACCEPT, CHECK, WORSE, compile, with_worker};
 use crate::scratch::Scratch;
 
-const RUN: &str = "run m.npu -d t.csv -c 'worker:sh w.sh' --baseline b.json";
+const RUN: &str = "run m.npu -d t.csv -c 'worker:./w' --baseline b.json";
 const ALL: &str = "delegated CONV\ndelegated CONV\ndelegated ADD\nfallback SOFTMAX\n";
 const FEWER: &str = "fallback CONV\nfallback CONV\ndelegated ADD\nfallback SOFTMAX\n";
 
@@ -55,7 +53,7 @@ fn a_placement_that_is_no_longer_told_does_not_pass() {
 fn a_new_runtime_is_not_held_to_the_placement_of_another() {
     let scratch = placed();
     let run = "run models/echo.onnx -d t.csv --baseline b.json";
-    scratch.run(run).exits(0).prints("it is held to worker:sh w.sh on local");
+    scratch.run(run).exits(0).prints("it is held to worker:./w on local");
 }
 
 #[test]
@@ -80,10 +78,7 @@ fn every_output_names_the_old_and_the_new_runtime_when_all_passes() {
 #[ignore = "needs LiteRT"]
 fn a_real_delegate_is_held_to_its_operators_and_its_speed() {
     let scratch = Scratch::new();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/delegate/delegate.c");
-    let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-o", "d.so", source, "-lm"]).current_dir(scratch.path(""));
-    assert!(compiler.status().unwrap().success());
+    compile(&scratch, "tests/delegate/delegate.c", "-shared -fPIC -o d.so -lm");
     let suite = |more: &str| {
         let test = "model = 'testdata/digits-int8.tflite'\ndata = 'testdata/digits'\nsample = 10";
         let keys = "baseline = 'b.json'\nbackends = ['litert:d.so']\nmax-slowdown = '10x'";
