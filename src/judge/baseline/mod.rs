@@ -128,7 +128,15 @@ impl Held<'_> {
 
     /// A verdict without a value is that of a gate with no accepted figure.
     pub fn judge_figures(&self, gates: &FigureGates, now: &SteadyFigures) -> Vec<Check> {
-        let checks = gates.judge(now, self.figures());
+        let mut checks = gates.judge(now, self.figures());
+        // Another runtime's figures cannot pass this one, but they can show why it must not pass.
+        if let Some(run) = self.accepted.filter(|run| self.now.may_replace(&run.facts)) {
+            for (own, lent) in checks.iter_mut().zip(gates.judge(now, &run.facts.figures)) {
+                if !lent.passed {
+                    *own = lent;
+                }
+            }
+        }
         checks.into_iter().map(|check| self.explained(check)).collect_vec()
     }
 

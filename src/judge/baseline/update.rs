@@ -26,16 +26,16 @@ impl Baseline {
             groups.entry(facts.title()).or_default().push((trial, gates));
             new.accept_answers(record, facts);
         }
-        for (title, group) in groups {
-            let Some(AcceptedRun { facts, .. }) = new.runs.get_mut(&title) else { continue };
+        for (title, group) in &groups {
+            let Some(AcceptedRun { facts, .. }) = new.runs.get_mut(title) else { continue };
             let records = group.iter().flat_map(|(trial, _)| &trial.record);
             let placements = records.flat_map(|record| &record.header.backend.placement);
             facts.placement = placements.max_by_key(|one| total(&one.delegated)).cloned();
-            accept_figures(&mut facts.figures, &group);
+            accept_figures(&mut facts.figures, group);
             let Some(listed) = facts.target.as_ref().and_then(|name| boards.get(name)) else {
                 continue;
             };
-            let known = self.runs.get(&title).map(|run| &run.facts.boards);
+            let known = self.runs.get(title).map(|run| &run.facts.boards);
             let whole = known.filter(|known| listed.iter().all(|board| known.contains(board)));
             facts.boards.clone_from(whole.unwrap_or(listed));
             if known.is_none() {
@@ -44,7 +44,7 @@ impl Baseline {
                 let is_taken_over = |run: &AcceptedRun| {
                     run.facts.target.is_none() && target.is_same_run(&run.facts)
                 };
-                new.runs.retain(|_, run| !is_taken_over(run));
+                new.runs.retain(|title, run| groups.contains_key(title) || !is_taken_over(run));
             }
         }
         new

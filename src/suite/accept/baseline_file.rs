@@ -30,7 +30,7 @@ pub fn accept<'f>(
 ) -> Result<Option<Staged<'f>>> {
     let (old, boards) = (earlier(file)?, boards_of_targets(trials.iter().chain(down)));
     trials.iter_mut().for_each(|trial| measure::recall(&old, trial));
-    leave_out_unconfirmed(&old, &mut trials, down);
+    leave_out_unconfirmed(&old, suite, &mut trials, down);
     let gates = |trial: &Trial| &suite.test_of(trial).cost.figures;
     let gated = trials.iter().map(|trial| (&**trial, gates(trial))).collect_vec();
     let new = old.accepting(&gated, &boards);
@@ -71,16 +71,19 @@ fn boards_of_targets<'t>(
     targets
 }
 
-/// Fails each board whose twins are down, and whose new answers may be a fault of its own. Its
+/// Fails each board whose twins are down, and whose new results may be a fault of its own. Its
 /// target keeps what it has, and the others go on.
-fn leave_out_unconfirmed(old: &Baseline, trials: &mut Vec<&mut Trial>, down: &[&mut Trial]) {
+fn leave_out_unconfirmed(old: &Baseline, suite: &Suite, trials: &mut Vec<&mut Trial>, down: &[&mut Trial]) {
     let mut doubts = Vec::new();
     for place in 0..trials.len() {
         let doubt = twins::missed(trials[place], trials, down).and_then(|missed| {
             let held = hold(old, trials[place])?;
             let rescored = held.compare(trials[place].record.as_mut()?).rescored;
+            let worse = worse_than_accepted(&held, trials[place], &suite.test_of(trials[place]).cost.figures);
             let finding = if held.is_own() && rescored > 0 {
                 format!("{rescored} cases got other scores from the same model and inputs")
+            } else if let Some(worse) = worse.into_iter().next() {
+                worse.message
             } else if twins::is_contradicted(trials[place], trials) {
                 "its new predictions are not those of any other target".into()
             } else {
@@ -102,6 +105,13 @@ fn hold<'b>(baseline: &'b Baseline, trial: &Trial) -> Option<Held<'b>> {
 fn on_the_runtime(held: &Held, trial: &Trial, gates: &FigureGates) -> Vec<Check> {
     let figures = trial.figures.iter().flat_map(|now| held.judge_figures(gates, now));
     held.judge_placement().into_iter().chain(figures).collect()
+}
+
+/// The failures that tell of a change for the worse, and not of a figure that is still to be added.
+fn worse_than_accepted(held: &Held, trial: &Trial, gates: &FigureGates) -> Vec<Check> {
+    let mut checks = on_the_runtime(held, trial, gates);
+    checks.retain(|it| held.is_own() && !it.passed && (it.value.is_some() || it.limit.is_none()));
+    checks
 }
 
 /// The failure of a trial that would fail against `new`, which another gave its part of.
@@ -133,21 +143,15 @@ fn changes(old: &Baseline, trial: &mut Trial, gates: &FigureGates) -> (Vec<Strin
     };
     let changes = held.compare(record);
     let mut lines = changes.lines();
-    let mut refusals =
-        Vec::from_iter(changes.is_stale.then(|| refusal(GATE, &changes.check().message)));
+    let stale = changes.is_stale.then(|| changes.check());
+    let worse = stale.into_iter().chain(worse_than_accepted(&held, trial, gates));
+    let refused = |check: Check| Check { message: refusal(GATE, &check.message).message, ..check };
     if let Some(since) = trial.since_accepted.as_ref().filter(|_| held.is_own()) {
         let placement = held.judge_placement().filter(|_| !since.placement.iter().all_equal());
         let figures = trial.figures.iter().flat_map(|now| held.judge_figures(gates, now));
         let judged = placement.into_iter().chain(figures.filter(|check| check.value.is_some()));
-        let mut others = Vec::from_iter(since.runtime_change());
-        for check in judged {
-            others.push(check.message.clone());
-            if !check.passed {
-                refusals.push(Check { message: refusal(GATE, &check.message).message, ..check });
-            }
-        }
         // Before the cases, whose list may be cut.
-        lines.splice(1..1, others);
+        lines.splice(1..1, since.runtime_change().into_iter().chain(judged.map(|it| it.message)));
     }
-    (lines, refusals)
+    (lines, worse.map(refused).collect())
 }

@@ -23,7 +23,7 @@ pub fn missed<'t>(trial: &Trial, up: &[&mut Trial], down: &'t [&mut Trial]) -> O
 pub fn unconfirmed(finding: &str, missed: &Trial) -> Check {
     let twin = missed.place();
     let message = format!(
-        "{finding}, and its twin {twin} is down, so they are not accepted: bring {twin} back, or \
+        "{finding}, and its twin {twin} is down, so that is not accepted: bring {twin} back, or \
          take it out of the target"
     );
     Check::new(GATE, false, message)

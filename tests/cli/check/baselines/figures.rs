@@ -36,6 +36,17 @@ fn a_slower_or_larger_runtime_fails_until_it_is_accepted_as_worse() {
 }
 
 #[test]
+fn another_runtime_passes_only_on_figures_of_its_own() {
+    let scratch = accepted();
+    scratch.write("s.toml", scratch.text("s.toml").replace("worker:./w", "worker:env ./w"));
+    scratch.run(CHECK).exits(1).prints("the baseline holds no latency of this run");
+    measured(&scratch, 85_000, 10_240);
+    scratch.run(CHECK).exits(1).prints("8.50x slower").prints("it is held to worker:./w on local");
+    scratch.run(ACCEPT).exits(0);
+    scratch.run(CHECK).exits(0);
+}
+
+#[test]
 fn figures_come_and_go_with_their_gates() {
     let scratch = with_worker("max-latency-ms = 5");
     measured(&scratch, 10_000, 10_240);

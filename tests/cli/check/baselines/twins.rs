@@ -52,12 +52,16 @@ fn no_flag_accepts_a_twin_that_is_worse_and_a_new_board_inherits_the_figures() {
 #[test]
 #[ignore = "needs sshd and BusyBox"]
 fn a_dead_board_blocks_nothing_but_a_twin_that_may_be_broken() {
-    let desk = rack("[target.cpu]\n[target.remote]\nboards = ['pi']");
+    let desk = rack("max-memory-growth = '10%'\n[target.cpu]\n[target.remote]\nboards = ['pi']");
     desk.run(ACCEPT).exits(0);
     let (before, old) = (desk.here.text("b.json"), models(&desk)[0].clone());
-    desk.board.cable().is_cut = true;
+    desk.board.stop();
     desk.run(ACCEPT).exits(2);
     assert_eq!(desk.here.text("b.json"), before);
+
+    desk.here.write("memory", "90000");
+    desk.run(WORSE).exits(2).prints("+200.0%").prints("its twin pi is down");
+    std::fs::remove_file(desk.here.path("memory")).unwrap();
 
     desk.here.write("broken", "");
     desk.run(WORSE).exits(2).prints("4 cases got other scores").prints("its twin pi is down");
@@ -79,7 +83,7 @@ fn a_validation_file_takes_no_change_from_a_lone_twin() {
     let suite =
         desk.here.text("s.toml").replace("baseline = 'b.json'", "validation-file = 'v.txt'");
     desk.here.write("s.toml", suite);
-    desk.board.cable().is_cut = true;
+    desk.board.stop();
     desk.run(ACCEPT).exits(2);
     assert_eq!(desk.here.text("v.txt"), "2\n0\n1\n1\n");
     desk.here.write("broken", "");

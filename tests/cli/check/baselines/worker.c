@@ -30,7 +30,7 @@ int main(void) {
         } else if (!strncmp(line, "sync", 4)) {
             fputs(line, out);
         } else if (!strncmp(line, "memory", 6)) {
-            fprintf(out, "memory %s\n", content("memory", "0"));
+            fprintf(out, "memory %s\n", content("memory", "30000"));
         }
     }
 }
