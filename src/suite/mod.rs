@@ -10,6 +10,7 @@ mod rack;
 mod resolve;
 mod select;
 mod settings;
+mod steps;
 mod targets;
 mod test;
 mod twins;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
+pub use self::execute::CutShort;
 pub use self::file::Suite;
 pub use self::own_reports::reports_in;
 use self::select::Choice;
@@ -113,7 +115,7 @@ pub fn check(
     accepting.iter().try_for_each(accept::check_readable)?;
     drop(recordings);
 
-    execute::execute(&suite, &resolved, &mut trials, &spec.boards, audience)?;
+    let mut trials = execute::execute(&suite, &resolved, trials, &spec.boards, audience)?;
     accept::accept(&accepting, &suite, &mut trials, spec.accept_worse)?;
     Ok((trials, reports))
 }

@@ -10,7 +10,8 @@ use super::keys::{Key, explain};
 use super::targets;
 use crate::files::STDOUT;
 use crate::jobs::verify::VerifyOptions;
-use crate::judge::{ChangeGates, CostGates};
+use crate::judge::ChangeGates;
+use crate::judge::cost::TestCostGates;
 use crate::paths::{PathRole, Paths};
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::{Board, BoardOptions, LabOptions};
@@ -47,7 +48,7 @@ pub struct Settings {
     #[command(flatten)]
     pub against_reference: ChangeGates,
     #[command(flatten)]
-    pub cost: CostGates,
+    pub cost: TestCostGates,
     #[command(flatten)]
     pub board_options: BoardOptions,
 }

@@ -10,7 +10,8 @@ use super::settings::{Purpose, Reader};
 use crate::files::real_path;
 
 use crate::jobs::verify::VerifyOptions;
-use crate::judge::{ComparisonGates, CostGates, Gates, RunGates};
+use crate::judge::cost::TestCostGates;
+use crate::judge::{ComparisonGates, Gates, RunGates};
 use crate::paths::Paths;
 use crate::record::Check;
 use crate::record::suite::{LOCAL, Trial};
@@ -36,7 +37,7 @@ pub struct Test {
     pub sharing: Sharing,
     lab: LabOptions,
     pub reference: Option<Reference>,
-    pub cost: CostGates,
+    pub cost: TestCostGates,
     pub verify: Option<VerifyOptions>,
     /// Only a test of one trial has files among them.
     pub outputs: OutputOptions,
@@ -161,6 +162,7 @@ impl Test {
             "this test runs several times, and each run would replace the other's output files: \
              give it one runtime and one board"
         );
+        self.cost.check_fits(self.baseline.is_some())?;
         self.lab.check(self.target.is_some())?;
         self.reference.iter().try_for_each(|reference| reference.model.preprocess.validate())?;
         self.job.model.preprocess.validate()

@@ -1,0 +1,115 @@
+//! What one trial consists of: its run, its verification and its measurement.
+
+use anyhow::{Context, Result, anyhow};
+
+use super::execute::attempt;
+use super::resolve::Resolved;
+use super::test::Test;
+use super::{Audience, measure};
+use crate::jobs::executor::Executor;
+use crate::jobs::run::RunJob;
+use crate::jobs::verify::VerifySpec;
+use crate::judge;
+use crate::outputs::Recording;
+use crate::record::suite::{Sizes, Trial};
+use crate::record::{Check, Record};
+use crate::resolve::{Plan, Side};
+use crate::spec::{OutputOptions, RunSpec};
+
+pub type Step = fn(&Steps, &mut Trial) -> Result<()>;
+pub const JUDGE: Step = |steps, trial| steps.judge(trial);
+pub const VERIFY: Step = |steps, trial| steps.verify(trial);
+pub const MEASURE: Step = |steps, trial| steps.measure(trial);
+
+/// What the steps of one trial work with.
+pub struct Steps<'a> {
+    pub test: &'a Test,
+    pub resolved: &'a Resolved,
+    pub executor: &'a Executor,
+    pub audience: &'a dyn Audience,
+}
+
+impl Steps<'_> {
+    fn plan(&self, trial: &Trial) -> Plan {
+        let mut plan = self.resolved.plan.clone();
+        plan.spec.model.load.compute = self.test.runtime_on(&trial.compute, self.executor.board());
+        plan
+    }
+
+    fn judge(&self, trial: &mut Trial) -> Result<()> {
+        let Self { test, audience, .. } = *self;
+        if !test.has_data {
+            return Ok(());
+        }
+        let (mut plan, reference) = (self.plan(trial), self.reference());
+        if let Some(Ok(reference)) = reference {
+            plan.earlier.extend(reference.predictions());
+        }
+        let mut job = RunJob::resolve(plan, self.executor, audience)?;
+        job.judge.place.target.clone_from(&trial.target);
+        let record = trial.record.insert(match test.outputs == OutputOptions::default() {
+            true => job.record(audience)?,
+            false => {
+                let recording = Recording::check(&test.outputs, &test.job)?;
+                recording.protect([&test.job.model.path])?;
+                let watch = audience.watch(&recording, test.outputs.verbose);
+                recording.record(&job, audience, watch)?
+            }
+        });
+        trial.checks.clone_from(&record.checks);
+        job.judge.baseline.iter().for_each(|baseline| measure::recall(baseline, trial));
+        let (Some(record), Some(reference), Some(test)) =
+            (&trial.record, reference, &test.reference)
+        else {
+            return Ok(());
+        };
+        let reference =
+            reference.as_ref().map_err(|error| anyhow!("cannot run the reference: {error}"))?;
+        let is_stored = matches!(self.resolved.reference, Some(Side::Record(_)));
+        judge::require_same_values([&reference.header, &record.header], [is_stored, false])?;
+        trial.sizes_before = Sizes::of(&reference.header);
+        let comparison = judge::compare(reference.clone(), record.clone(), &test.gates, None)
+            .context("cannot compare with the reference")?;
+        // The checks that are always on have failed the run itself already.
+        let is_new = |check: &&Check| {
+            check.passed || record.checks.iter().all(|own| own.passed || own.name != check.name)
+        };
+        let checks = &trial.comparison.insert(comparison).checks;
+        trial.checks.extend(checks.iter().filter(is_new).cloned());
+        Ok(())
+    }
+
+    fn reference(&self) -> Option<&Result<Record, String>> {
+        let Resolved { reference, reference_run, .. } = self.resolved;
+        let run = |side: &Side| match side.clone() {
+            Side::Record(record) => Ok(*record),
+            Side::Model(plan) => {
+                RunJob::resolve(*plan, &Executor::Local, self.audience)?.record(self.audience)
+            }
+        };
+        reference.as_ref().map(|side| reference_run.get_or_init(|| attempt(|| run(side))))
+    }
+
+    fn verify(&self, trial: &mut Trial) -> Result<()> {
+        // The engine is the referee, so there is nothing to hold it to.
+        let Some(options) = self.test.verify.clone().filter(|_| !trial.compute.is_engine()) else {
+            return Ok(());
+        };
+        let RunSpec { model, data, .. } = self.plan(trial).spec;
+        let data = self.test.has_data.then_some(data);
+        let spec = VerifySpec { model, data, options, reproduce: false };
+        let found = self.executor.verify(&spec, self.audience)?;
+        trial.checks.push(Check::new("verify", found.passed(), found.summary()));
+        trial.verification = Some(found);
+        Ok(())
+    }
+
+    fn measure(&self, trial: &mut Trial) -> Result<()> {
+        let (job, test) = (self.plan(trial).spec, self.test);
+        let reference = test.reference.as_ref().map(|reference| &reference.model);
+        let baseline = test.job.gates.baseline.as_deref();
+        measure::measure(&test.cost, job, reference, baseline, trial, &|spec| {
+            self.executor.bench(spec, self.audience)
+        })
+    }
+}
