@@ -107,14 +107,17 @@ impl RunFacts {
 
     /// Whether this is another runtime on the board of `accepted`, with no target to tell which is which.
     pub fn may_replace(&self, accepted: &Self) -> bool {
-        self.target.is_none() && self.backend != accepted.backend && self.shared_board(accepted).is_some()
+        self.target.is_none()
+            && self.backend != accepted.backend
+            && self.shared_board(accepted).is_some()
     }
 
     /// Whether the placement of `accepted` is about the accelerator that this run has.
     pub fn has_accelerator_of(&self, accepted: &Self) -> bool {
         let is_accelerator = |run: &Self| RuntimeName::stored(&run.backend).is_accelerator();
         // A delegate's next version often lies in another folder.
-        let is_replaced = self.may_replace(accepted) && is_accelerator(self) && is_accelerator(accepted);
+        let is_replaced =
+            self.may_replace(accepted) && is_accelerator(self) && is_accelerator(accepted);
         self.is_same_run(accepted) || self.backend == accepted.backend || is_replaced
     }
 

@@ -112,8 +112,7 @@ impl Held<'_> {
     pub fn judge_answers(&self, record: &mut Record) -> Check {
         let mut check = self.compare(record).check();
         check.message += &self.runtime_change();
-        if self.is_own() && matches!(self.since(None).map(|it| it.placement), Some([None, Some(_)]))
-        {
+        if matches!(self.placements().map(|since| since.placement), Some([None, Some(_)])) {
             check.message += "; --accept adds the operators that the accelerator takes";
         }
         check.message += &explain_changes(record).unwrap_or_default();
@@ -122,8 +121,12 @@ impl Held<'_> {
 
     /// `None` if the baseline does not say what this accelerator took.
     pub fn judge_placement(&self) -> Option<Check> {
+        placement::check(&self.placements()?).map(|check| self.explained(check))
+    }
+
+    fn placements(&self) -> Option<SinceAccepted> {
         self.accepted.filter(|run| self.now.has_accelerator_of(&run.facts))?;
-        placement::check(&self.since(None)?).map(|check| self.explained(check))
+        self.since(None)
     }
 
     /// A verdict without a value is that of a gate with no accepted figure.

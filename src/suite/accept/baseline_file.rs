@@ -73,13 +73,22 @@ fn boards_of_targets<'t>(
 
 /// Fails each board whose twins are down, and whose new results may be a fault of its own. Its
 /// target keeps what it has, and the others go on.
-fn leave_out_unconfirmed(old: &Baseline, suite: &Suite, trials: &mut Vec<&mut Trial>, down: &[&mut Trial]) {
+fn leave_out_unconfirmed(
+    old: &Baseline,
+    suite: &Suite,
+    trials: &mut Vec<&mut Trial>,
+    down: &[&mut Trial],
+) {
     let mut doubts = Vec::new();
     for place in 0..trials.len() {
         let doubt = twins::missed(trials[place], trials, down).and_then(|missed| {
             let held = hold(old, trials[place])?;
             let rescored = held.compare(trials[place].record.as_mut()?).rescored;
-            let worse = worse_than_accepted(&held, trials[place], &suite.test_of(trials[place]).cost.figures);
+            let worse = worse_than_accepted(
+                &held,
+                trials[place],
+                &suite.test_of(trials[place]).cost.figures,
+            );
             let finding = if held.is_own() && rescored > 0 {
                 format!("{rescored} cases got other scores from the same model and inputs")
             } else if let Some(worse) = worse.into_iter().next() {

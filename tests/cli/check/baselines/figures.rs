@@ -41,7 +41,7 @@ fn another_runtime_passes_only_on_figures_of_its_own() {
     scratch.write("s.toml", scratch.text("s.toml").replace("worker:./w", "worker:env ./w"));
     scratch.run(CHECK).exits(1).prints("the baseline holds no latency of this run");
     measured(&scratch, 85_000, 10_240);
-    scratch.run(CHECK).exits(1).prints("8.50x slower").prints("it is held to worker:./w on local");
+    scratch.run(CHECK).exits(1).prints("8.50x slower").prints("it is held to worker:w on local");
     scratch.run(ACCEPT).exits(0);
     scratch.run(CHECK).exits(0);
 }

@@ -53,7 +53,7 @@ fn a_placement_that_is_no_longer_told_does_not_pass() {
 fn a_new_runtime_is_not_held_to_the_placement_of_another() {
     let scratch = placed();
     let run = "run models/echo.onnx -d t.csv --baseline b.json";
-    scratch.run(run).exits(0).prints("it is held to worker:./w on local");
+    scratch.run(run).exits(0).prints("it is held to worker:w on local");
 }
 
 #[test]

@@ -52,16 +52,12 @@ fn no_flag_accepts_a_twin_that_is_worse_and_a_new_board_inherits_the_figures() {
 #[test]
 #[ignore = "needs sshd and BusyBox"]
 fn a_dead_board_blocks_nothing_but_a_twin_that_may_be_broken() {
-    let desk = rack("max-memory-growth = '10%'\n[target.cpu]\n[target.remote]\nboards = ['pi']");
+    let desk = rack("[target.cpu]\n[target.remote]\nboards = ['pi']");
     desk.run(ACCEPT).exits(0);
     let (before, old) = (desk.here.text("b.json"), models(&desk)[0].clone());
     desk.board.stop();
     desk.run(ACCEPT).exits(2);
     assert_eq!(desk.here.text("b.json"), before);
-
-    desk.here.write("memory", "90000");
-    desk.run(WORSE).exits(2).prints("+200.0%").prints("its twin pi is down");
-    std::fs::remove_file(desk.here.path("memory")).unwrap();
 
     desk.here.write("broken", "");
     desk.run(WORSE).exits(2).prints("4 cases got other scores").prints("its twin pi is down");
@@ -74,6 +70,13 @@ fn a_dead_board_blocks_nothing_but_a_twin_that_may_be_broken() {
     std::fs::remove_file(desk.here.path("broken")).unwrap();
     desk.run(ACCEPT).exits(2);
     assert_eq!(is_old(), [false, false, true]);
+
+    desk.here.write("description", "delegated ADD\n");
+    desk.run(ACCEPT).exits(2);
+    let placed = desk.here.text("b.json");
+    desk.here.write("description", "");
+    desk.run(WORSE).exits(2).prints("no longer tells").prints("its twin pi is down");
+    assert_eq!(desk.here.text("b.json"), placed);
 }
 
 #[test]
