@@ -10,7 +10,7 @@ use std::process::Command;
 use itertools::Itertools;
 
 use crate::scratch::Scratch;
-use crate::support::{fixture, testdata};
+use crate::support::{fixture, read_json, testdata};
 
 const TEST: &str = "[[test]]\nmodel = 'm.tflite'\ndata = 'images'\nbaseline = 'accepted.json'\n";
 const RUN: &str = "run m.tflite -d images --baseline accepted.json";
@@ -190,6 +190,20 @@ fn a_version_1_baseline_opens() {
     let outcome =
         Scratch::new().run(&format!("{run} {}", fixture("suite/baseline-v1.json").display()));
     outcome.exits(0).prints("0 of 3 predictions differ");
+}
+
+#[test]
+fn a_version_1_baseline_stays_whole_beside_a_run_that_needs_version_2() {
+    let (scratch, old) = (with_worker(""), read_json(&fixture("suite/baseline-v1.json")));
+    scratch.write("b.json", old.to_string());
+    scratch.write("description", "delegated ADD\n");
+    scratch.run(WORSE).exits(0);
+    let new = scratch.json("b.json");
+    assert!(new["format_version"] == 2 && new["runs"][0] == old["runs"][0], "{new}");
+    for (place, mut case) in old["cases"].as_array().unwrap().iter().cloned().enumerate() {
+        case["on"] = serde_json::json!(["tract on local"]);
+        assert_eq!(new["cases"][place], case);
+    }
 }
 
 #[test]
