@@ -1,40 +1,53 @@
 //! Runs a suite's trials: one after another on each machine, and all machines at the same time.
 
-use std::collections::HashMap;
+use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::OnceLock;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use itertools::Itertools;
 
 use super::file::Suite;
+use super::rack::{Rack, Turn, machines_of};
 use super::resolve::Resolved;
-use super::test::Test;
-use super::{Audience, measure};
-use crate::jobs::executor::Executor;
-use crate::jobs::run::RunJob;
-use crate::jobs::verify::VerifySpec;
-use crate::judge::{self, Gates};
-use crate::outputs::Recording;
-use crate::record::suite::{Sizes, Trial};
-use crate::record::{Check, Record};
-use crate::resolve::{Plan, Side};
-use crate::spec::{LoadSpec, ModelSpec, OutputOptions, RunSpec};
-use crate::target::board::BoardOptions;
+use super::select::id;
+use super::steps::{JUDGE, MEASURE, Step, Steps, VERIFY};
+use super::{Audience, twins};
+use crate::judge::Gates;
+use crate::record::suite::Trial;
+use crate::target::board::{BoardOptions, Shared};
 
-type ReferenceRun = OnceLock<Result<Record, String>>;
+/// The error of a suite that was interrupted.
+#[derive(Debug)]
+pub struct CutShort {
+    cause: String,
+    /// Those that had ended or had found something. Each that had not ended has an error.
+    pub trials: Vec<Trial>,
+}
+
+impl fmt::Display for CutShort {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for CutShort {}
 
 /// The work on one suite.
-pub struct Work<'a> {
-    pub suite: &'a Suite,
-    /// By test name. A reference runs once, however many runtimes and boards are held to it.
-    pub tests: HashMap<&'a str, (Resolved, ReferenceRun)>,
-    /// They override a test's own keys.
-    pub boards: &'a BoardOptions,
-    pub audience: &'a dyn Audience,
-    pub trials: usize,
+struct Work<'a> {
+    suite: &'a Suite,
+    /// For each of the suite's tests.
+    resolved: &'a [Option<Resolved>],
+    rack: Rack<'a>,
+    audience: &'a dyn Audience,
+    /// All trials, as they were before they ran.
+    planned: Vec<Trial>,
+    /// The ids of those that have their verdicts.
+    announced: Shared<Vec<String>>,
 }
+
+/// The trials that have ended, and wait for their twins.
+type Ended<'t> = Shared<Vec<&'t mut Trial>>;
 
 /// What went wrong, in words. A dependency that panics on one model must not end the other tests.
 pub(super) fn attempt<T>(step: impl FnOnce() -> Result<T>) -> Result<T, String> {
@@ -45,162 +58,110 @@ pub(super) fn attempt<T>(step: impl FnOnce() -> Result<T>) -> Result<T, String> 
     outcome.map_err(|error| format!("{error:#}"))
 }
 
+/// Does the `trials` that have no error yet.
+pub fn execute(
+    suite: &Suite,
+    resolved: &[Option<Resolved>],
+    mut trials: Vec<Trial>,
+    boards: &BoardOptions,
+    audience: &dyn Audience,
+) -> Result<Vec<Trial>, CutShort> {
+    let rack = Rack::new(trials.iter().filter(|trial| trial.error.is_none()), boards);
+    let (planned, announced) = (trials.clone(), Shared::default());
+    let work = Work { suite, resolved, rack, audience, planned, announced };
+    let Err(error) = work.do_all(&mut trials) else { return Ok(trials) };
+    let (cause, announced) = (format!("{error:#}"), work.announced.lock());
+    trials.retain(|trial| trial.record.is_some() || announced.contains(&id(trial)));
+    for trial in trials.iter_mut().filter(|trial| !announced.contains(&id(trial))) {
+        trial.error.get_or_insert_with(|| cause.clone());
+        audience.finished(trial, work.planned.len());
+    }
+    Err(CutShort { cause, trials })
+}
+
+/// Each of these fails only when interrupted.
 impl Work<'_> {
-    /// Does the `trials` that have no error yet. Fails only when interrupted.
-    pub fn execute(&self, trials: &mut [Trial]) -> Result<()> {
-        let (doomed, open): (Vec<_>, Vec<_>) =
-            trials.iter_mut().partition(|trial| trial.error.is_some());
-        doomed.into_iter().for_each(|trial| self.audience.finished(trial, self.trials));
-        let queues = open.into_iter().into_group_map_by(|trial| trial.board.clone());
+    fn do_all(&self, trials: &mut [Trial]) -> Result<()> {
+        let ended = &Ended::default();
+        let (doomed, open): (Vec<_>, Vec<_>) = trials.iter_mut().partition(|it| it.error.is_some());
+        doomed.into_iter().for_each(|trial| self.announce(trial, ended));
+        let queues = open.into_iter().into_group_map_by(|trial| machines_of(trial));
         let unmeasured: Vec<_> = std::thread::scope(|scope| {
-            let start = |queue| scope.spawn(move || self.take_in_turn(queue));
+            let start = |queue| scope.spawn(move || self.take_in_turn(queue, ended));
             let threads = queues.into_values().map(start).collect_vec().into_iter();
             let joined = threads.map(|thread| thread.join().unwrap_or_else(|it| resume_unwind(it)));
             joined.flatten_ok().try_collect()
         })?;
-        unmeasured.into_iter().try_for_each(|trial| self.finish(trial))
+        unmeasured.into_iter().try_for_each(|trial: &mut Trial| {
+            let turn = self.rack.take(self.suite.test_of(trial), trial, self.audience)?;
+            self.finish(trial, turn, ended)
+        })
     }
 
     /// Gives back the trials that are still to be measured on this machine. They wait until all
     /// boards are done, since serving those takes this machine's cores.
-    fn take_in_turn<'t>(&self, queue: Vec<&'t mut Trial>) -> Result<Vec<&'t mut Trial>> {
-        // A board that is down costs one time-out, and not one for each test.
-        let fault = attempt(|| self.executor(queue[0]).reach(self.audience)).err();
+    fn take_in_turn<'t>(
+        &self,
+        mut queue: Vec<&'t mut Trial>,
+        ended: &Ended<'t>,
+    ) -> Result<Vec<&'t mut Trial>> {
+        // A board that two targets acquire in different ways changes hands only once.
+        let reservation =
+            |trial: &Trial| self.suite.test_of(trial).lab_of(trial.place()).reservation;
+        let order = queue.iter().map(|trial| reservation(trial)).dedup().collect_vec();
+        queue.sort_by_cached_key(|trial| order.iter().position(|it| *it == reservation(trial)));
         let mut unmeasured = Vec::new();
         for trial in queue {
-            trial.error.clone_from(&fault);
-            self.step(trial, Self::judge)?;
-            self.step(trial, Self::verify)?;
-            if trial.board.is_none() && self.suite.test_of(trial).cost.any() {
+            let test = self.suite.test_of(trial);
+            let turn = self.rack.take(test, trial, self.audience)?;
+            self.step(trial, &turn, JUDGE)?;
+            self.step(trial, &turn, VERIFY)?;
+            if trial.board.is_none() && trial.error.is_none() && test.cost.any() {
                 unmeasured.push(trial);
             } else {
-                self.finish(trial)?;
+                self.finish(trial, turn, ended)?;
             }
         }
         Ok(unmeasured)
     }
 
-    fn finish(&self, trial: &mut Trial) -> Result<()> {
-        self.step(trial, Self::measure)?;
+    fn finish<'t>(&self, trial: &'t mut Trial, turn: Turn, ended: &Ended<'t>) -> Result<()> {
+        self.step(trial, &turn, MEASURE)?;
         self.suite.test_of(trial).refuse_guessing(trial);
-        self.audience.finished(trial, self.trials);
+        self.announce(trial, ended);
+        turn.finish();
         Ok(())
     }
 
-    /// Fails only when interrupted. Any other error belongs to this trial alone, and ends it.
-    fn step(
-        &self,
-        trial: &mut Trial,
-        step: fn(&Self, &Test, &mut Trial) -> Result<()>,
-    ) -> Result<()> {
-        if trial.error.is_none() {
-            let start = Instant::now();
-            trial.error = attempt(|| step(self, self.suite.test_of(trial), trial)).err();
+    /// Tells the audience once the verdict is final, which for twins is when the last has ended.
+    fn announce<'t>(&self, trial: &'t mut Trial, ended: &Ended<'t>) {
+        let twins = self.planned.iter().filter(|it| self.suite.are_twins(trial, it));
+        let twins = twins.map(id).collect_vec();
+        let place = |trial: &Trial| twins.iter().position(|twin| *twin == id(trial));
+        let mut ended = ended.lock();
+        let mut group = ended.extract_if(.., |other| place(other).is_some()).collect_vec();
+        group.push(trial);
+        if group.len() < twins.len() {
+            return ended.extend(group);
+        }
+        group.sort_by_key(|trial| place(trial));
+        twins::judge(&mut group);
+        for trial in group {
+            self.audience.finished(trial, self.planned.len());
+            self.announced.lock().push(id(trial));
+        }
+    }
+
+    /// An error of the step belongs to this trial alone, and ends it.
+    fn step(&self, trial: &mut Trial, turn: &Turn, step: Step) -> Result<()> {
+        let (start, place) = (Instant::now(), self.suite.place_of(trial));
+        if let (None, Some(resolved)) = (&trial.error, &self.resolved[place]) {
+            let (test, executor) = (&self.suite.tests[place], &turn.executor);
+            let steps = Steps { test, resolved, executor, audience: self.audience };
+            trial.error = attempt(|| step(&steps, trial)).err();
             trial.time += start.elapsed();
+            turn.report(trial);
         }
         self.audience.check_interrupt()
-    }
-
-    fn executor(&self, trial: &Trial) -> Executor {
-        let board = self.suite.test_of(trial).board_of(trial);
-        board.map(|board| self.boards.apply(board.clone())).into()
-    }
-
-    fn plan(&self, test: &Test, trial: &Trial) -> Plan {
-        let mut plan = self.tests[&*test.name].0.plan.clone();
-        plan.spec.model.load.compute = test.runtime_on(&trial.compute, test.board_of(trial));
-        plan
-    }
-
-    fn judge(&self, test: &Test, trial: &mut Trial) -> Result<()> {
-        if !test.has_data {
-            return Ok(());
-        }
-        let (mut plan, audience) = (self.plan(test, trial), self.audience);
-        let reference = self.reference(test);
-        if let Some(Ok(reference)) = reference {
-            plan.earlier.extend(reference.predictions());
-        }
-        let job = RunJob::resolve(plan, &self.executor(trial), audience)?;
-        let record = trial.record.insert(match test.outputs == OutputOptions::default() {
-            true => job.record(audience)?,
-            false => {
-                let recording = Recording::check(&test.outputs, &test.job)?;
-                recording.protect([&test.job.model.path])?;
-                let watch = audience.watch(&recording, test.outputs.verbose);
-                recording.record(&job, audience, watch)?
-            }
-        });
-        trial.checks.clone_from(&record.checks);
-        if let Some(baseline) = &job.judge.baseline {
-            trial.sizes_before = baseline.sizes(&record.header, trial.board.as_deref());
-        }
-        if let Some((reference, test)) = reference.zip(test.reference.as_ref()) {
-            let reference =
-                reference.as_ref().map_err(|error| anyhow!("cannot run the reference: {error}"))?;
-            let is_stored = matches!(self.tests[&*trial.test].0.reference, Some(Side::Record(_)));
-            judge::require_same_values([&reference.header, &record.header], [is_stored, false])?;
-            trial.sizes_before = Sizes::of(&reference.header);
-            let comparison = judge::compare(reference.clone(), record.clone(), &test.gates, None)
-                .context("cannot compare with the reference")?;
-            // The checks that are always on have failed the run itself already.
-            let is_new = |check: &&Check| {
-                check.passed || record.checks.iter().all(|own| own.passed || own.name != check.name)
-            };
-            trial
-                .checks
-                .extend(trial.comparison.insert(comparison).checks.iter().filter(is_new).cloned());
-        }
-        Ok(())
-    }
-
-    fn reference(&self, test: &Test) -> Option<&Result<Record, String>> {
-        let (resolved, record) = &self.tests[&*test.name];
-        let run = |side: &Side| match side.clone() {
-            Side::Record(record) => Ok(*record),
-            Side::Model(plan) => {
-                RunJob::resolve(*plan, &Executor::Local, self.audience)?.record(self.audience)
-            }
-        };
-        resolved.reference.as_ref().map(|side| record.get_or_init(|| attempt(|| run(side))))
-    }
-
-    fn verify(&self, test: &Test, trial: &mut Trial) -> Result<()> {
-        // The engine is the referee, so there is nothing to hold it to.
-        let Some(options) = test.verify.clone().filter(|_| !trial.compute.is_engine()) else {
-            return Ok(());
-        };
-        let RunSpec { model, data, .. } = self.plan(test, trial).spec;
-        let spec =
-            VerifySpec { model, data: test.has_data.then_some(data), options, reproduce: false };
-        let found = self.executor(trial).verify(&spec, self.audience)?;
-        trial.checks.push(Check::new("verify", found.passed(), found.summary()));
-        trial.verification = Some(found);
-        Ok(())
-    }
-
-    fn measure(&self, test: &Test, trial: &mut Trial) -> Result<()> {
-        if !test.cost.any() {
-            return Ok(());
-        }
-        let (job, executor) = (self.plan(test, trial).spec, self.executor(trial));
-        let bench = |job: RunSpec| {
-            executor.bench(&measure::spec(job, trial.record.as_ref()), self.audience)
-        };
-        let benchmark = trial.benchmark.insert(bench(job.clone())?);
-        benchmark.tag.clone_from(&job.release.tag);
-        trial.checks.extend(test.cost.judge(benchmark)?);
-        if let Some(reference) = &test.reference
-            && !crate::resolve::is_record(&reference.model.path)
-        {
-            let load = LoadSpec {
-                tensors: reference.model.load.tensors.clone(),
-                ..job.model.load.clone()
-            };
-            // It is only for the reader, and this runtime may not take the reference at all.
-            trial.reference_benchmark =
-                bench(RunSpec { model: ModelSpec { load, ..reference.model.clone() }, ..job }).ok();
-        }
-        Ok(())
     }
 }

@@ -1,11 +1,16 @@
 //! Baselines by name.
 
+mod figures;
+mod placement;
+mod twins;
+
 use std::fs;
+use std::process::Command;
 
 use itertools::Itertools;
 
 use crate::scratch::Scratch;
-use crate::support::{fixture, testdata};
+use crate::support::{fixture, read_json, testdata};
 
 const TEST: &str = "[[test]]\nmodel = 'm.tflite'\ndata = 'images'\nbaseline = 'accepted.json'\n";
 const RUN: &str = "run m.tflite -d images --baseline accepted.json";
@@ -23,6 +28,28 @@ fn accepted() -> Scratch {
     scratch.write("suite.toml", TEST);
     scratch.run("check suite.toml").exits(2).logs("create it with --accept");
     scratch.run("check suite.toml --accept").exits(0).prints("0 predictions changed, 9 added");
+    scratch
+}
+
+const CHECK: &str = "check s.toml";
+const ACCEPT: &str = "check s.toml --accept";
+const WORSE: &str = "check s.toml --accept --accept-worse";
+
+/// Compiles the project's file `source` in `scratch`.
+fn compile(scratch: &Scratch, source: &str, flags: &str) {
+    let mut compiler = Command::new("cc");
+    compiler.arg(format!("{}/{source}", env!("CARGO_MANIFEST_DIR"))).args(flags.split(' '));
+    assert!(compiler.current_dir(scratch.path("")).status().unwrap().success());
+}
+
+/// A suite whose one test has a baseline, these `keys`, and `worker.c` for its runtime.
+fn with_worker(keys: &str) -> Scratch {
+    let scratch = Scratch::new();
+    compile(&scratch, "tests/cli/check/baselines/worker.c", "-o w");
+    scratch.write("m.npu", "compiled for an NPU");
+    scratch.write_table("t.csv", &["1,2,3,2", "6,5,4,0", "7,9,8,1", "1,5,2,0"]);
+    let test = "model = 'm.npu'\ndata = 't.csv'\nbaseline = 'b.json'";
+    scratch.write("s.toml", format!("[[test]]\n{test}\nbackends = ['worker:./w']\n{keys}"));
     scratch
 }
 
@@ -132,7 +159,7 @@ fn a_baseline_of_other_cases_or_a_damaged_one_does_not_pass() {
         (right.replace(line, &format!("<<<<<<< HEAD\n{line}")), "line 4: a merge left a conflict"),
         (right.replace(line, &line.repeat(2)), "holds the case 0/a.png twice"),
         (right.replace(r#"{"class":0}"#, r#"{"class":10}"#), "names an unknown class"),
-        (right.replace(r#"version":1"#, r#"version":2"#), "use a newer boardcheck"),
+        (right.replace(r#"version":1"#, r#"version":3"#), "use a newer boardcheck"),
     ] {
         scratch.write("accepted.json", &content);
         scratch.run(RUN).exits(2).logs(message);
@@ -142,11 +169,41 @@ fn a_baseline_of_other_cases_or_a_damaged_one_does_not_pass() {
 }
 
 #[test]
+fn no_gate_is_called_undecided_while_the_baseline_shows_no_change() {
+    let scratch = accepted();
+    let gates = "min-accuracy = 0.8\nreference = 'testdata/digits-float.tflite'\nmax-drop = '12%'";
+    let undecided = |more: &str, status| {
+        scratch.write("suite.toml", format!("{TEST}{gates}\n{more}"));
+        scratch.run("check suite.toml --json r.json").exits(status);
+        let checks = scratch.json("r.json")["tests"][0]["checks"].clone();
+        checks.as_array().unwrap().iter().filter(|it| it.to_string().contains("undecided")).count()
+    };
+    assert_eq!(undecided("", 0), 0);
+    assert_eq!(undecided("confidence = 0.95", 1), 2);
+    scratch.write("images/0/d.png", [scratch.bytes("images/0/a.png"), vec![0]].concat());
+    assert_eq!(undecided("", 0), 2, "a new case is a change");
+}
+
+#[test]
 fn a_version_1_baseline_opens() {
     let run = "run testdata/digits-int8.tflite -d testdata/digits -i 3 --baseline";
     let outcome =
         Scratch::new().run(&format!("{run} {}", fixture("suite/baseline-v1.json").display()));
     outcome.exits(0).prints("0 of 3 predictions differ");
+}
+
+#[test]
+fn a_version_1_baseline_stays_whole_beside_a_run_that_needs_version_2() {
+    let (scratch, old) = (with_worker(""), read_json(&fixture("suite/baseline-v1.json")));
+    scratch.write("b.json", old.to_string());
+    scratch.write("description", "delegated ADD\n");
+    scratch.run(WORSE).exits(0);
+    let new = scratch.json("b.json");
+    assert!(new["format_version"] == 2 && new["runs"][0] == old["runs"][0], "{new}");
+    for (place, mut case) in old["cases"].as_array().unwrap().iter().cloned().enumerate() {
+        case["on"] = serde_json::json!(["tract on local"]);
+        assert_eq!(new["cases"][place], case);
+    }
 }
 
 #[test]
