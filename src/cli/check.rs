@@ -41,6 +41,10 @@ pub struct Args {
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     word_as_keys(true);
+    if args.spec.list {
+        let list = suite::list(&args.spec, args.outputs.json.as_deref())?;
+        return console::print(|out| writeln!(out, "{list}")).map(|()| Verdict::Passed);
+    }
     let name = args.spec.suite.display().to_string();
     let error = Some("the suite has not finished: it is still running, or was killed".into());
     let (tag, started) = (args.night.tag, SystemTime::now().max(SystemTime::UNIX_EPOCH));

@@ -19,7 +19,7 @@ use crate::spec::PictureOptions;
 pub struct SuiteOutputs {
     /// Write the results as JSON. Here and in every output, - is standard output
     #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
+    pub json: Option<PathBuf>,
     /// Write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,

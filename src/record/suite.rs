@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::outcome::{Counts, Outcome, retries};
 pub use self::since::SinceAccepted;
-use super::benchmark::{Benchmark, Measurement};
+use super::benchmark::{Benchmark, Measurement, SteadyFigures};
 use super::comparison::Comparison;
 use super::stored::Kind;
 use super::verification::Verification;
@@ -60,6 +60,8 @@ pub struct Trial {
     pub sizes_before: Sizes,
     /// Beside the run that its baseline holds, if there is one.
     pub since_accepted: Option<SinceAccepted>,
+    /// Those that a gate holds to the baseline's.
+    pub figures: Option<SteadyFigures>,
     /// What `--accept` changed in the baseline, a line each.
     pub accepted: Vec<String>,
     pub time: Duration,

@@ -37,7 +37,7 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update", "--d
 
 def boardcheck(*arguments: str | Path, status: int = 0) -> None:
     command = shlex.split(os.environ.get("BOARDCHECK_COMMAND", "boardcheck"))
-    no_board_answers = {**os.environ, "BOARDCHECK_SSH": "false"}
+    no_board_answers = {**os.environ, "BOARDCHECK_SSH": "sh -c 'exit 255'"}
     done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=no_board_answers)
     assert done.returncode == status, done.stderr
 

@@ -12,7 +12,6 @@ const CHANGED: &str = "predictions changed";
 /// runtime that is not repeatable also changes predictions, and a fall-back is also slower.
 const CAUSES: &[(&str, &[&str])] = &[
     ("not repeatable", &["repeatable", "soak-repeatable"]),
-    ("soak cut short", &["soak-finished"]),
     ("fell back to the CPU", &["placement"]),
     ("twins disagree", &["twins"]),
     ("not finite", &["finite-outputs", "float16-range"]),
@@ -34,6 +33,7 @@ const CAUSES: &[(&str, &[&str])] = &[
     ("scores differ", &["max-score-error"]),
     ("leak", &["soak-memory"]),
     ("slows with use", &["soak-slowdown"]),
+    ("soak cut short", &["soak-finished"]),
     ("slower", &["max-slowdown"]),
     ("too slow", &["max-latency-ms", "max-p99-ms"]),
     ("more memory", &["max-memory-growth"]),
@@ -60,16 +60,17 @@ pub fn of_failures(checks: &[Check], evidence: Evidence) -> Vec<(&str, &Check)> 
 }
 
 fn cause(check: &Check, evidence: Evidence) -> &str {
+    let is_maximum = ["max-", "soak-"].iter().any(|start| check.name.starts_with(start));
     // A gate also fails for what it could not judge, and then its name would mislead.
     let is_figure_at_fault = match (check.value, check.limit) {
         (None, Some(_)) => false,
         (Some(value), Some(limit)) if check.name.starts_with("min-") => value < limit,
-        (Some(value), Some(limit)) if check.name.starts_with("max-") => value > limit,
+        (Some(value), Some(limit)) if is_maximum => value > limit,
         (Some(0.0), Some(0.0)) => !evidence.has_skipped,
         _ => true,
     };
     match &*check.name {
-        "max-slowdown" | "max-memory-growth" if check.value.is_none() => "no accepted figure",
+        "placement" if check.value.is_none() => "placement unknown",
         _ if !is_figure_at_fault && check.undecided => "undecided",
         _ if !is_figure_at_fault && evidence.has_skipped => "cases skipped",
         _ if !is_figure_at_fault => "not judged",
@@ -98,7 +99,7 @@ mod tests {
             causes(&checks, changed),
             ["not repeatable", "predictions changed", "accuracy too low", "a-new-gate"]
         );
-        let checks = ["max-slowdown", "placement"].map(failed);
+        let checks = ["max-slowdown", "placement"].map(|name| failed(name).with_numbers(3.0, 0.0));
         assert_eq!(causes(&checks, changed), ["fell back to the CPU", "slower"]);
     }
 
@@ -111,6 +112,12 @@ mod tests {
             (failed("baseline").with_numbers(1.0, 0.0), nothing, "differs from the baseline"),
             (failed("baseline").with_numbers(0.0, 0.0), skipped, "cases skipped"),
             (Check { limit: Some(9.0), ..failed("max-memory-mb") }, nothing, "not judged"),
+            (failed("placement"), nothing, "placement unknown"),
+            (
+                Check { undecided: true, ..failed("soak-memory").with_numbers(0.0, 0.0) },
+                nothing,
+                "undecided",
+            ),
             (Check { undecided: true, ..accurate.clone() }, nothing, "undecided"),
             (accurate.with_numbers(0.7, 0.8), skipped, "accuracy too low"),
         ] {

@@ -41,7 +41,7 @@ pub struct Entry<Summary = Digest> {
     pub since_accepted: Option<SinceAccepted>,
     pub costs_before: Costs,
     pub costs: Costs,
-    /// As a fraction: what the spread of the times would explain of a change in their median.
+    /// As a fraction: the change in the median that the times' spread, or other work, explains.
     pub latency_noise: Option<f64>,
     pub checks: Vec<Check>,
     pub summary: Option<Summary>,
@@ -152,7 +152,8 @@ impl Trial {
                 LatencyChange::of_samples([(&times, 1); 2])
             }
         };
-        change?.noise
+        let crowding = self.measurement().and_then(|measured| measured.crowding).unwrap_or(1.0);
+        Some(change?.noise?.max(crowding - 1.0))
     }
 }
 

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::series::Series;
-use crate::jobs::bench::releases::{Metric, Point, memory_differs};
+use crate::jobs::bench::releases::{Metric, Point};
+use crate::judge::cost::memory_differs;
 use crate::metrics::Latency;
 use crate::record::suite::night::Entry;
 use crate::report::html::plot::{Mark, Plot, Scale};
@@ -11,6 +12,7 @@ use crate::report::html::releases::{METRICS, in_words};
 
 /// Nights differ by more than the calls of one night do, as a board is warmer or busier.
 const MIN_LATENCY_CHANGE: f64 = 0.25;
+const MIN_MEMORY_CHANGE: f64 = 0.1;
 /// From so many steps, a series shows how far its nights scatter.
 const MIN_STEPS_FOR_SCATTER: usize = 8;
 /// In median steps. That is 4.7 standard deviations, which a rack's year of noise stays within.
@@ -73,7 +75,7 @@ fn points(series: &Series, metric: Metric) -> Vec<Option<Point>> {
                 let noise = own.into_iter().chain(scatter).reduce(f64::max);
                 noise.is_some_and(|it| distance(old, value) > it.max(MIN_LATENCY_CHANGE.ln_1p()))
             }
-            Metric::ModelMemory => memory_differs(old, value),
+            Metric::ModelMemory => memory_differs(old, value, MIN_MEMORY_CHANGE),
             _ => value != old,
         });
         Some(Point { value, changed_from: before.map(|(old, _)| old) })

@@ -61,7 +61,10 @@ fn details(report: &mut Report, trial: &Trial, in_full: bool) {
     if let Some(record) = &trial.record {
         report.fold("The run", |part| match in_full {
             true => run::describe(part, record),
-            false => run::settings(part, &record.header),
+            false => {
+                run::settings(part, &record.header);
+                run::soak::describe(part, record);
+            }
         });
     }
     if let Some(both) = trial.comparison.as_ref().filter(|_| in_full) {

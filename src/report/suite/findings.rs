@@ -55,7 +55,8 @@ impl<'a> Findings<'a> {
     pub fn remarks(&self) -> Vec<String> {
         let Trial { checks, retries, comparison, verification, since_accepted, .. } = self.trial;
         let mut all = Vec::from_iter(retries.iter().map(|retry| format!("retried: {retry}")));
-        all.extend(self.runtime_change().into_iter().chain(self.skipped()));
+        all.extend(since_accepted.iter().filter_map(|since| since.runtime_change()));
+        all.extend(self.skipped());
         if self.trial.status().is_failure() {
             return all;
         }
@@ -77,10 +78,6 @@ impl<'a> Findings<'a> {
         all
     }
 
-    fn runtime_change(&self) -> Option<String> {
-        self.trial.since_accepted.as_ref()?.runtime_change()
-    }
-
     fn skipped(&self) -> Option<String> {
         let record = self.trial.record.as_ref()?;
         let (count, reason) = (record.skipped.len(), &record.skipped.first()?.reason);
@@ -91,14 +88,14 @@ impl<'a> Findings<'a> {
     /// The reviews, the verdicts that are `shown`, and up to `most` lines of what was accepted.
     pub fn describe(self, report: &mut Report, shown: fn(&Check) -> bool, most: usize) {
         let Trial { checks, error, accepted, retries, .. } = self.trial;
-        let known = self.runtime_change().into_iter().chain(self.skipped()).collect_vec();
+        let skipped = self.skipped();
         self.reviews.into_iter().for_each(|review| review.describe(report));
         let verdicts = checks.iter().filter(|check| shown(check)).map(|check| {
             let word = if check.passed { "PASS" } else { "FAIL" };
             format!("{word} {}: {}", check.name, check.message)
         });
         let ungated = (self.trial.status() == TrialStatus::Ungated).then(|| NO_GATE.into());
-        let remarks = verdicts.chain(error.clone()).chain(known).chain(ungated).collect_vec();
+        let remarks = verdicts.chain(error.clone()).chain(skipped).chain(ungated).collect_vec();
         report.list("Verdicts", usize::MAX, remarks.into_iter());
         report.list("Retries", usize::MAX, retries.iter().cloned());
         report.list("Accepting", most, accepted.iter().cloned());

@@ -61,11 +61,11 @@ fn a_new_runtime_shows_on_a_green_night() {
 #[test]
 fn every_output_tells_a_failed_gate_a_dead_board_and_an_error_apart() {
     let scratch = rack(
-        "target.t2.mean = 100\ntarget.t2.std = 255\ntarget.t3.max-model-kb = 1\n\
+        "target.t2.mean = 250\ntarget.t2.std = 255\ntarget.t3.max-model-kb = 1\n\
          target.t4.model = 'suite.toml'\ntarget.t5.boards = ['pi.lab', 'pi_lab']\n",
     );
     let mut command = scratch.command(&format!("check suite.toml --board-retries 0 {OUTPUTS}"));
-    let outcome = Outcome::of(command.env("BOARDCHECK_SSH", "false")).exits(2);
+    let outcome = Outcome::of(command.env("BOARDCHECK_SSH", "sh -c 'exit 255'")).exits(2);
     let totals = "14 passed, 2 failed, 3 could not be done (2 with a board down)";
     assert!(outcome.stdout.trim_end().ends_with(totals), "{}", outcome.stdout);
     assert!(outcome.stderr.trim_end().ends_with(totals), "{}", outcome.stderr);
