@@ -34,7 +34,7 @@ pub struct Args {
     outputs: SuiteOutputs,
     #[command(flatten)]
     night: Release,
-    /// Show the notes, figures and verdicts of the tests that pass too
+    /// Also show what is sent to boards, and the notes, figures and verdicts of the tests that pass
     #[arg(short, long, help_heading = "Output")]
     verbose: bool,
 }
@@ -45,6 +45,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         let list = suite::list(&args.spec, args.outputs.json.as_deref())?;
         return console::print(|out| writeln!(out, "{list}")).map(|()| Verdict::Passed);
     }
+    console::hide_uploads(!args.verbose);
     let name = args.spec.suite.display().to_string();
     let error = Some("the suite has not finished: it is still running, or was killed".into());
     let (tag, started) = (args.night.tag, SystemTime::now().max(SystemTime::UNIX_EPOCH));
@@ -70,7 +71,10 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         })?;
         args.outputs.write(&reports, &results)
     });
-    if let Err(error) = done {
+    if let Err(mut error) = done {
+        if let Some(suite::CutShort { trials, .. }) = error.downcast_mut() {
+            results.trials = std::mem::take(trials);
+        }
         results.error = Some(format!("{error:#}"));
         args.outputs.write_unfinished(&results, |file| !Overlap::concerns(&error, file.path()));
         return Err(error);

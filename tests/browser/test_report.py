@@ -262,7 +262,9 @@ class Reports(unittest.TestCase):
         for width in (1280, 360):
             page = self.open("green.html", width, unfold=False)
             self.assertEqual(rows(page.locator("table").first), [[name] + ["passed"] * 6 for name in MODELS])
-            self.assertLess(page.locator(".grid").evaluate("grid => grid.getBoundingClientRect().bottom"), 800)
+            self.assertLess(
+                page.locator(".grid").evaluate("grid => grid.getBoundingClientRect().bottom"), 800
+            )
             self.assertLess(page.evaluate("document.documentElement.scrollHeight"), 1200)
             self.assert_fits("green.html", width)
         page.get_by_text("What passed").click()
@@ -297,7 +299,9 @@ class Reports(unittest.TestCase):
         self.assertEqual(page.locator(".grid .bad").evaluate(label), '"npu"')
 
         series = self.open("nights.html").locator("section", has_text=f"{MARKUP} (npu)")
-        self.assertEqual(series.locator("figcaption").all_inner_texts(), ["Accuracy", "Latency", "Activations"])
+        self.assertEqual(
+            series.locator("figcaption").all_inner_texts(), ["Accuracy", "Latency", "Activations"]
+        )
         dots = series.locator("figure").first.locator("circle")
         before, after = dots.evaluate_all("all => all.map(c => [c.cx.baseVal.value, c.cy.baseVal.value])")
         self.assertTrue(before[0] < after[0] and before[1] < after[1], "the accuracy falls to the right")

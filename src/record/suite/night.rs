@@ -43,6 +43,8 @@ pub struct Entry<Summary = Digest> {
     pub costs: Costs,
     /// As a fraction: the change in the median that the times' spread, or other work, explains.
     pub latency_noise: Option<f64>,
+    /// The last that a soak saw.
+    pub soak_memory_kb: Option<u64>,
     pub checks: Vec<Check>,
     pub summary: Option<Summary>,
     pub accepted: Vec<String>,

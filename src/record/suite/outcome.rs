@@ -32,6 +32,9 @@ pub struct Outcome {
     pub causes: Vec<String>,
     /// The error and the failed checks, in one line.
     pub reason: Option<String>,
+    /// The most telling part of that.
+    #[serde(skip)]
+    pub first_reason: Option<String>,
     #[serde(default)]
     pub retries: Vec<String>,
 }
@@ -54,6 +57,7 @@ impl Outcome {
             board_down: trial.is_board_down && trial.error.is_some(),
             causes: Vec::new(),
             reason: None,
+            first_reason: None,
             retries: trial.retries.clone(),
         };
         outcome.explain(&trial.checks, evidence.unwrap_or_default());
@@ -76,8 +80,9 @@ impl Outcome {
         let (causes, messages): (Vec<_>, Vec<_>) =
             self.error.iter().map(|error| (of_error, error)).chain(failures).unzip();
         self.causes = causes.into_iter().unique().map(String::from).collect();
-        let line = messages.iter().join(". Also: ").replace(char::is_control, " ");
-        self.reason = Some(line).filter(|_| !messages.is_empty());
+        let lines = messages.iter().map(|text| text.replace(char::is_control, " ")).collect_vec();
+        self.first_reason = lines.first().cloned();
+        self.reason = (!lines.is_empty()).then(|| lines.join(". Also: "));
     }
 
     /// The board, or all those of a pool.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use super::Named;
 use super::figures::Track;
 use super::series::{Series, Step};
 use crate::host::Host;
@@ -12,26 +13,28 @@ use crate::record::suite::LOCAL;
 use crate::record::suite::night::{Data, Entry, Model};
 use crate::target::runtime::{Placement, RuntimeFacts};
 
-/// For each night but the first, a few words for each change.
-pub fn changes(series: &Series, tracks: &[Track]) -> BTreeMap<usize, Vec<String>> {
+/// A few words for each change, by its night and its boards. No boards stands for all of them.
+pub type Changes = BTreeMap<(usize, Option<String>), Vec<String>>;
+
+pub fn changes(series: &Series, tracks: &[Track], nights: &[Named]) -> Changes {
     let boards = |twins: &[(usize, &Step)]| twins.iter().map(|it| &it.1.boards).sorted().join(", ");
-    let nights = series.nights();
-    let steps = nights.iter().tuple_windows().map(|(earlier, twins)| {
-        let mut all = Vec::from_iter(went("board", boards(earlier), boards(twins)));
-        let found = twins.iter().flat_map(|&(place, step)| {
-            of_step(series, tracks, place).into_iter().map(move |change| (change, &step.boards))
-        });
-        let found = found.collect_vec();
-        for change in found.iter().map(|(change, _)| change).unique() {
-            let places = found.iter().filter(|it| it.0 == *change).map(|it| it.1).collect_vec();
-            all.push(match places.len() == twins.len() {
-                true => change.clone(),
-                false => format!("on {}, {change}", places.iter().join(" and ")),
-            });
+    let version = |step: &Step| nights[step.night].night.boardcheck_version.clone();
+    let mut all = Changes::new();
+    for (earlier, twins) in series.nights().iter().tuple_windows() {
+        let mut add = |on, change| all.entry((twins[0].1.night, on)).or_default().push(change);
+        let program = went("boardcheck", version(earlier[0].1), version(twins[0].1));
+        for change in went("board", boards(earlier), boards(twins)).into_iter().chain(program) {
+            add(None, change);
         }
-        (twins[0].1.night, all)
-    });
-    steps.collect()
+        let found = Vec::from_iter(twins.iter().flat_map(|&(place, step)| {
+            of_step(series, tracks, place).into_iter().map(move |change| (change, &step.boards))
+        }));
+        for change in found.iter().map(|(change, _)| change).unique() {
+            let on = found.iter().filter(|it| it.0 == *change).map(|it| it.1).collect_vec();
+            add((on.len() < twins.len()).then(|| on.iter().join(" and ")), change.clone());
+        }
+    }
+    all
 }
 
 fn of_step(series: &Series, tracks: &[Track], place: usize) -> Vec<String> {
@@ -75,7 +78,7 @@ fn both<'a, Fact>(
     Some([fact(series.before(place, |entry| fact(entry).is_some())?)?, now])
 }
 
-pub fn went(what: &str, old: String, new: String) -> Option<String> {
+fn went(what: &str, old: String, new: String) -> Option<String> {
     (old != new).then(|| format!("{what} changed from {old} to {new}"))
 }
 
@@ -99,8 +102,15 @@ fn runtime([old, new]: [&RuntimeFacts; 2]) -> Option<String> {
 }
 
 fn placement([old, new]: [&Option<Placement>; 2]) -> Option<String> {
-    let taken = |placement: &Placement| placement.delegated.values().sum::<usize>();
-    let before = old.as_ref().map(|old| format!(", from {} operators", taken(old)));
-    let now = new.as_ref().map_or("none is reported".into(), |new| format!("the runtime {new}"));
-    (old != new).then(|| format!("placement changed{}: {now}", before.unwrap_or_default()))
+    let total = |counts: &BTreeMap<_, usize>| counts.values().map(|&it| it as u128).sum::<u128>();
+    let [before, after] = [old, new].map(|placement| match placement {
+        Some(Placement { delegated, fallback }) => {
+            format!("{} of {} operators", total(delegated), total(delegated) + total(fallback))
+        }
+        None => "unknown".into(),
+    });
+    let left = new.iter().flat_map(|placement| &placement.fallback);
+    let left = left.map(|(operator, count)| format!("{count} {operator}")).join(", ");
+    let left = if left.is_empty() { left } else { format!(", with {left} on the CPU") };
+    (old != new).then(|| format!("placement changed from {before} to {after}{left}"))
 }

@@ -29,37 +29,38 @@ pub struct Track {
     points: Vec<Option<Point>>,
 }
 
+type Value = fn(&Entry) -> Option<f64>;
+
+/// Each figure's title, the metric that it is written and judged as, and its value.
+const FIGURES: [(&str, Metric, Value); 6] = [
+    ("Accuracy", Metric::Accuracy, |entry| entry.summary?.top1_accuracy),
+    ("Latency", Metric::Latency, |entry| entry.costs.median_ms.filter(|&time| time > 0.0)),
+    ("Peak memory", Metric::ModelMemory, |entry| Some(entry.costs.memory_mb? * 1024.0)),
+    ("Memory after the soak", Metric::ModelMemory, |entry| Some(entry.soak_memory_kb? as f64)),
+    ("Activations", Metric::Activations, |entry| Some(entry.costs.activation_bytes? as f64)),
+    ("File size", Metric::FileSize, |entry| Some(entry.costs.model_bytes? as f64)),
+];
+
 /// Those that the series has a figure for.
 pub fn tracks(series: &Series) -> Vec<Track> {
-    let all = METRICS.into_iter().map(|(metric, title, unit, factor)| {
-        // A suite measures the memory of the whole process.
-        let title = if metric == Metric::ModelMemory { "Peak memory" } else { title };
-        Track { metric, title, unit: (unit, factor), points: points(series, metric) }
+    let all = FIGURES.into_iter().filter_map(|(title, metric, value)| {
+        let (.., unit, factor) = METRICS.into_iter().find(|known| known.0 == metric)?;
+        Some(Track { metric, title, unit: (unit, factor), points: points(series, metric, value) })
     });
     all.filter(|track| track.points.iter().any(Option::is_some)).collect()
 }
 
-fn value(Entry { summary, costs, .. }: &Entry, metric: Metric) -> Option<f64> {
-    match metric {
-        Metric::Accuracy => summary.as_ref()?.top1_accuracy,
-        Metric::Latency => costs.median_ms.filter(|&time| time > 0.0),
-        Metric::ModelMemory => Some(costs.memory_mb? * 1024.0),
-        Metric::Activations => Some(costs.activation_bytes? as f64),
-        Metric::FileSize => Some(costs.model_bytes? as f64),
-    }
-}
-
-fn points(series: &Series, metric: Metric) -> Vec<Option<Point>> {
+fn points(series: &Series, metric: Metric, value: Value) -> Vec<Option<Point>> {
     // Each step's value, and the earlier one with its entry.
     let pairs = Vec::from_iter(series.steps.iter().enumerate().map(|(place, step)| {
-        let now = value(step.entry, metric)?;
+        let now = value(step.entry)?;
         // A run shares the cores among its cases, so its times are never held to a benchmark's.
         let is_alike = |other: &Entry| {
             metric != Metric::Latency
                 || other.costs.is_benchmarked() == step.entry.costs.is_benchmarked()
         };
-        let before = series.before(place, |it| is_alike(it) && value(it, metric).is_some());
-        Some((now, before.and_then(|entry| Some((value(entry, metric)?, entry)))))
+        let before = series.before(place, |it| is_alike(it) && value(it).is_some());
+        Some((now, before.and_then(|entry| Some((value(entry)?, entry)))))
     }));
     let distance = |old: f64, now: f64| (now / old).ln().abs();
     let moves = pairs.iter().flatten().filter_map(|&(now, before)| Some(distance(before?.0, now)));
@@ -83,11 +84,11 @@ fn points(series: &Series, metric: Metric) -> Vec<Option<Point>> {
     points.collect()
 }
 
-/// Of accuracy, latency and memory. The activations stand in for a peak that was not measured.
+/// Of accuracy, latency and memory. The activations stand in for memory that was not measured.
 pub fn plots(series: &Series, tracks: &[Track]) -> Vec<Plot> {
-    let has_peak = tracks.iter().any(|track| track.metric == Metric::ModelMemory);
+    let is_measured = tracks.iter().any(|track| track.metric == Metric::ModelMemory);
     let plotted = tracks.iter().filter(|track| match track.metric {
-        Metric::Activations => !has_peak,
+        Metric::Activations => !is_measured,
         other => other != Metric::FileSize,
     });
     plotted.map(|track| track.plot(series)).collect()

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use itertools::Itertools;
 
-use self::changes::{changes, went};
+use self::changes::changes;
 use self::figures::Track;
 use self::series::Series;
 use super::blocks::{Block, Report, Row, number, optional, text};
@@ -118,15 +118,11 @@ impl History {
 
     fn follow(&self, report: &mut Report, series: &Series) {
         let (tracks, nights) = (figures::tracks(series), series.nights());
-        let mut changed = changes(series, &tracks);
-        for (old, new) in nights.iter().map(|twins| twins[0].1.night).tuple_windows() {
-            let version = |night: usize| self.0[night].night.boardcheck_version.clone();
-            let change = went("boardcheck", version(old), version(new));
-            changed.entry(new).or_default().extend(change);
-        }
-        changed.retain(|_, all| !all.is_empty());
-        let line = |(night, all): (_, Vec<_>)| format!("{}: {}", self.label(night), all.join("; "));
-        let mut earlier = changed.into_iter().map(line).collect_vec();
+        let line = |((night, boards), all): ((_, Option<String>), Vec<_>)| {
+            let on = boards.map(|boards| format!(" on {boards}")).unwrap_or_default();
+            format!("{}{on}: {}", self.label(night), all.join("; "))
+        };
+        let mut earlier = changes(series, &tracks, &self.0).into_iter().map(line).collect_vec();
         let lines = earlier.split_off(earlier.len().saturating_sub(report.most(SHOWN_CHANGES)));
         let more = counted(earlier.len(), "earlier change");
         match (earlier.is_empty(), report.is_page()) {

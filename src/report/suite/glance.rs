@@ -52,8 +52,8 @@ fn cell(target: &str, twins: &[&Outcome]) -> Cell {
 
 /// `None` for a trial that has not failed.
 pub fn failure(outcome: &Outcome) -> Option<String> {
-    let Outcome { result, title, causes, reason, .. } = outcome;
-    let mut letters = reason.as_ref()?.chars();
+    let Outcome { result, title, causes, reason, first_reason, .. } = outcome;
+    let mut letters = first_reason.as_ref().or(reason.as_ref())?.chars();
     let mut reason = String::from_iter(letters.by_ref().take(REASON_LETTERS));
     reason.extend(letters.next().map(|_| "..."));
     Some(format!("{result} {title}: {}: {reason}", causes.join(", ")))

@@ -37,6 +37,7 @@ fn entry(trial: &Trial) -> Entry<Summary> {
         broken: tally.accuracy.map(|both| both.lost),
         fixed: tally.accuracy.map(|both| both.gained),
     });
+    let soak = trial.record.as_ref().and_then(|record| record.soak.as_ref());
     Entry {
         outcome: Outcome::of(trial),
         setup: Setup::of(trial),
@@ -45,6 +46,7 @@ fn entry(trial: &Trial) -> Entry<Summary> {
         costs_before: found.costs_before,
         costs: found.costs,
         latency_noise: trial.latency_noise(),
+        soak_memory_kb: soak.and_then(|soak| soak.points.iter().rev().find_map(|it| it.memory_kb)),
         checks: trial.checks.clone(),
         summary: trial.record.as_ref().map(Record::summary),
         accepted: trial.accepted.clone(),

@@ -47,6 +47,19 @@ fn a_green_night_is_a_line_a_test_and_a_grid() {
 }
 
 #[test]
+#[ignore = "needs a program that this machine runs without an emulator"]
+fn a_board_adds_no_line_to_a_green_night() {
+    let scratch = rack("target.t1.boards = 'pi'");
+    scratch.write("ssh", "for last; do :; done; exec sh -c \"$last\"");
+    let check = |flags: &str| {
+        let mut command = scratch.command(&format!("check suite.toml --target t1 {flags}"));
+        Outcome::of(command.env("BOARDCHECK_SSH", "sh ssh").env("HOME", scratch.path(""))).exits(0)
+    };
+    check("--verbose").logs("files to pi");
+    assert_eq!(check("").prints("c (t1 on pi) passed").stderr, "");
+}
+
+#[test]
 fn a_new_runtime_shows_on_a_green_night() {
     let scratch = rack("");
     scratch.write("b.json", scratch.text("b.json").replace(r#""tract 0"#, r#""tract old-0"#));

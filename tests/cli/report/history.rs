@@ -120,14 +120,15 @@ fn each_step_says_what_changed_and_nothing_else() {
     assert_eq!(
         changes(&text),
         [
-            "3 (n3, 2027-01-03): on b, verdict changed from passed to ERROR: board down",
+            "3 (n3, 2027-01-03) on b: verdict changed from passed to ERROR: board down",
             &format!(
                 "4 (n4, 2027-01-04): runtime changed from {runtime} to {runtime}; driver 2.1; \
-                 latency 88.0 ms (8.00x); on b, verdict changed from ERROR: board down to passed"
+                 latency 88.0 ms (8.00x)"
             ),
-            "6 (n6, 2027-01-06): board changed from a, b to a, c; on a, placement changed, from 14 \
-             operators: the runtime took 1 of 14 operators (1 CONV_2D); fell back to the CPU: 13 \
-             CONV_2D",
+            "4 (n4, 2027-01-04) on b: verdict changed from ERROR: board down to passed",
+            "6 (n6, 2027-01-06): board changed from a, b to a, c",
+            "6 (n6, 2027-01-06) on a: placement changed from 14 of 14 operators to 1 of 14 \
+             operators, with 13 CONV_2D on the CPU",
         ]
     );
     let page = scratch.text("p.html");
@@ -136,6 +137,19 @@ fn each_step_says_what_changed_and_nothing_else() {
     let lines = latency.lines().filter(|line| line.contains(r#"stroke-width="2""#));
     // Of a, of b before and after its outage, and of c.
     assert_eq!(lines.map(|line| line.matches(',').count()).collect_vec(), [5, 2, 1, 1]);
+}
+
+#[test]
+fn a_leak_shows_in_the_memory_after_the_soak() {
+    let scratch = with_model();
+    scratch.write("suite.toml", format!("{SUITE}sample = 20\nsoak = 500"));
+    let mut night = night_of_twins(&scratch);
+    let first = save(&scratch, &night, 1);
+    let memory = &mut night["tests"][0]["soak_memory_kb"];
+    *memory = (memory.as_u64().unwrap() * 3).into();
+    let report = format!("report {first} {} -o page.html", save(&scratch, &night, 2));
+    scratch.run(&report).exits(0).prints("on a: memory after the soak").prints("(3.00x)");
+    assert!(scratch.text("page.html").contains("<figcaption>Memory after the soak"));
 }
 
 #[test]
@@ -151,7 +165,8 @@ fn a_year_of_noisy_nights_has_one_change_and_a_small_page() {
     });
     let files = files.collect_vec().join(" ");
     let text = scratch.run(&format!("report {files} -o page.html")).exits(0).stdout;
-    assert!(matches!(changes(&text)[..], [only] if only.starts_with("200 (n200, ")), "{text}");
+    let steps = changes(&text).into_iter().flat_map(|line| line.split(": latency").next());
+    assert_eq!(steps.collect_vec(), ["200 (n200, 2027-07-19) on a", "200 (n200, 2027-07-19) on b"]);
     assert!(scratch.text("page.html").len() < 250_000);
 }
 
