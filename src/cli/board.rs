@@ -42,7 +42,7 @@ impl BoardFlags {
 )]
 pub struct ClearArgs {
     #[command(flatten)]
-    board: BoardFlags,
+    board: Box<BoardFlags>,
 }
 
 pub(super) fn clear_cache(args: ClearArgs) -> Result<Verdict> {

@@ -38,7 +38,7 @@ struct Work<'a> {
     suite: &'a Suite,
     /// For each of the suite's tests.
     resolved: &'a [Option<Resolved>],
-    rack: Rack<'a>,
+    rack: Rack,
     audience: &'a dyn Audience,
     /// All trials, as they were before they ran.
     planned: Vec<Trial>,

@@ -69,7 +69,8 @@ impl Suite {
 
         let (known, mut tests) = (known_keys(), Vec::<Test>::new());
         let reader = Reader { folder: source.path.parent().unwrap_or(Path::new("")), purpose };
-        let defaults = source.keys(&document.defaults, &known)?;
+        let mut defaults = source.keys(&document.defaults, &known)?;
+        defaults.iter_mut().for_each(|key| key.is_default = true);
         let targets = Targets::read(&document.target, source, &known, &reader)?;
         // Only this form knows the lines of the keys in a test's own tables.
         let spanned =

@@ -32,6 +32,7 @@ pub struct Key<'a> {
     pub value: Cow<'a, Value>,
     /// `FILE, line N: KEY`.
     pub place: String,
+    pub is_default: bool,
 }
 
 impl SuiteText<'_> {
@@ -53,7 +54,12 @@ impl SuiteText<'_> {
             let is_new = keys.iter().all(|other| other.name != name);
             ensure!(is_new, "{place}: '{name}' is given twice: remove one");
             let place = format!("{place}: {}", key.get_ref());
-            keys.push(Key { name: name.into(), value: Cow::Borrowed(value), place });
+            keys.push(Key {
+                name: name.into(),
+                value: Cow::Borrowed(value),
+                place,
+                is_default: false,
+            });
         }
         Ok(keys)
     }

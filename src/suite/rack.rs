@@ -12,11 +12,11 @@ use crate::jobs::executor::{Executor, Observer};
 use crate::record::suite::Trial;
 use crate::target::board::{Board, BoardOptions, Health, Incidents, Lease, Reservation, Shared};
 
-pub struct Rack<'a> {
+pub struct Rack {
     /// By the suite's name for each.
     machines: HashMap<String, (Shared<Health>, Shared<Slot>)>,
     /// They override a test's own keys.
-    options: &'a BoardOptions,
+    options: BoardOptions,
 }
 
 #[derive(Default)]
@@ -39,13 +39,15 @@ pub fn machines_of(trial: &Trial) -> Vec<String> {
     if trial.pool.is_empty() { vec![trial.place().into()] } else { trial.pool.clone() }
 }
 
-impl<'a> Rack<'a> {
-    pub fn new<'t>(trials: impl Iterator<Item = &'t Trial>, options: &'a BoardOptions) -> Self {
+impl Rack {
+    pub fn new<'t>(trials: impl Iterator<Item = &'t Trial>, options: &BoardOptions) -> Self {
         let mut machines = HashMap::new();
         for name in trials.flat_map(machines_of) {
             let new = || (Health::known(), Shared::<Slot>::default());
             machines.entry(name).or_insert_with(new).1.lock().trials_left += 1;
         }
+        let mut options = options.clone();
+        options.are_general = true;
         Self { machines, options }
     }
 

@@ -14,7 +14,7 @@ use crate::outputs::Recording;
 use crate::record::suite::{Sizes, Trial};
 use crate::record::{Check, Record};
 use crate::resolve::{Plan, Side};
-use crate::spec::{OutputOptions, RunSpec};
+use crate::spec::RunSpec;
 
 pub type Step = fn(&Steps, &mut Trial) -> Result<()>;
 pub const JUDGE: Step = |steps, trial| steps.judge(trial);
@@ -47,9 +47,9 @@ impl Steps<'_> {
         }
         let mut job = RunJob::resolve(plan, self.executor, audience)?;
         job.judge.place.target.clone_from(&trial.target);
-        let record = trial.record.insert(match test.outputs == OutputOptions::default() {
-            true => job.record(audience)?,
-            false => {
+        let record = trial.record.insert(match test.writes(trial) {
+            false => job.record(audience)?,
+            true => {
                 let recording = Recording::check(&test.outputs, &test.job)?;
                 recording.protect([&test.job.model.path])?;
                 let watch = audience.watch(&recording, test.outputs.verbose);

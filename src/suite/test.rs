@@ -1,8 +1,10 @@
-//! One test of a suite: what its keys come to, and which of them need each other.
+//! One test of a suite: what its keys come to.
+
+mod needs;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use itertools::{Itertools, iproduct};
 
 use super::keys::Key;
@@ -12,7 +14,6 @@ use crate::files::real_path;
 use crate::jobs::verify::VerifyOptions;
 use crate::judge::cost::TestCostGates;
 use crate::judge::{ComparisonGates, Gates, RunGates};
-use crate::paths::Paths;
 use crate::record::Check;
 use crate::record::suite::{LOCAL, Trial};
 
@@ -35,6 +36,8 @@ pub struct Test {
     /// `None` is this machine.
     pub boards: Vec<Option<Board>>,
     pub sharing: Sharing,
+    /// Also while its boards run as twins.
+    is_pool: bool,
     lab: LabOptions,
     pub reference: Option<Reference>,
     pub cost: TestCostGates,
@@ -72,7 +75,9 @@ impl Test {
         namesake: Option<&Key>,
         reader: &Reader,
     ) -> Result<Self> {
-        let settings = reader.settings(keys)?;
+        let mut settings = reader.settings(keys)?;
+        settings.board_options.are_general =
+            keys.iter().any(|key| key.name == "board-binary" && key.is_default);
         let (mut job, change) = (settings.job, settings.against_reference);
         let is_compared = settings.reference.is_some() || change.any();
         let path = settings.reference.unwrap_or_default();
@@ -83,8 +88,9 @@ impl Test {
         let reference = is_compared
             .then(|| Reference { model, gates: ComparisonGates::beside(change, &mut job.gates) });
         let RunGates { validation_file, baseline, .. } = job.gates.clone();
-        let accepting = reader.purpose == Purpose::Accepting;
-        if accepting && (validation_file.is_some() || baseline.is_some()) {
+        let accepting = reader.purpose == Purpose::Accepting
+            && (validation_file.is_some() || baseline.is_some());
+        if accepting {
             job.gates.without_baseline();
         }
         // A device's scores in the model's place are the only runtime that there is to test.
@@ -100,7 +106,8 @@ impl Test {
             .map(|board| (board.host() != LOCAL).then(|| settings.board_options.apply(board)))
             .collect_vec();
         boards.resize(boards.len().max(1), None);
-        let sharing = match (settings.pool && boards.len() > 1, target) {
+        let is_pool = settings.pool && boards.len() > 1;
+        let sharing = match (is_pool, target) {
             // No board's answers are accepted unless the others have given them too.
             (true, _) if !accepting => Sharing::Pool,
             (false, None) => Sharing::Apart,
@@ -119,6 +126,7 @@ impl Test {
             backends,
             boards,
             sharing,
+            is_pool,
             lab: settings.lab,
             reference,
             cost: settings.cost,
@@ -126,69 +134,6 @@ impl Test {
             outputs: settings.outputs,
             folder: reader.folder.into(),
         })
-    }
-
-    pub(super) fn check(&self, keys: &[Key], earlier: &[Self]) -> Result<()> {
-        let has = |name: &str| keys.iter().any(|key| key.name == name);
-        let has_outputs = !self.outputs.clone().paths().is_empty();
-        let needs_data = self.job.gates.any()
-            || self.accepted_files().count() > 0
-            || self.reference.as_ref().is_some_and(|reference| reference.gates.any())
-            || has_outputs
-            || !(self.cost.any() || self.verify.is_some());
-        for required in ["model"].into_iter().chain(needs_data.then_some("data")) {
-            ensure!(has(required), "this test has no '{required}': give it here or in [defaults]");
-        }
-        ensure!(
-            earlier.iter().all(|other| other.name != self.name),
-            "an earlier test is also named '{}': give this one another 'name'",
-            self.name
-        );
-        ensure!(
-            self.reference.is_none() || has("reference"),
-            "this test has a gate against a reference model, and no 'reference': give the path of \
-             a model or of a run record"
-        );
-        ensure!(
-            self.target.is_none() || self.backends.len() == 1,
-            "a target has one runtime: give each of these a target of its own"
-        );
-        ensure!(
-            self.sharing != Sharing::Pool || self.boards.iter().all(Option::is_some),
-            "the boards of a pool are reached through ssh: leave out '{LOCAL}'"
-        );
-        ensure!(
-            self.trials().len() == 1 || !has_outputs,
-            "this test runs several times, and each run would replace the other's output files: \
-             give it one runtime and one board"
-        );
-        self.cost.check_fits(self.baseline.is_some())?;
-        self.lab.check(self.target.is_some())?;
-        self.reference.iter().try_for_each(|reference| reference.model.preprocess.validate())?;
-        self.job.model.preprocess.validate()
-    }
-
-    /// For what one `[[test]]` comes to on all its targets.
-    pub(super) fn check_across_targets(tests: &[Self]) -> Result<()> {
-        ensure!(
-            tests.iter().map(|test| &test.name).all_equal(),
-            "this test has another model on each target: give it a 'name'"
-        );
-        let mut verified = tests.iter().filter(|test| test.verify.is_some()).peekable();
-        ensure!(
-            verified.peek().is_none()
-                || !verified.flat_map(|test| &test.backends).all(RuntimeName::is_engine),
-            "'verify' holds a runtime to the built-in engine: name the runtime in 'backends'"
-        );
-        let files = |test: &Self| {
-            test.outputs.clone().paths().into_iter().map(|it| it.0.clone()).unique().collect_vec()
-        };
-        ensure!(
-            tests.iter().flat_map(files).all_unique(),
-            "each target would replace the other's output files: give each its own, as in \
-             target.NAME.json"
-        );
-        Ok(())
     }
 
     /// None of them has run.
@@ -221,6 +166,12 @@ impl Test {
             true => compute.reached_as(&compute.with_paths(in_folder)).into(),
             false => compute.clone().into(),
         }
+    }
+
+    /// Whether `trial` has the test's own outputs to write, which a pool's first board does.
+    pub(super) fn writes(&self, trial: &Trial) -> bool {
+        self.outputs != OutputOptions::default()
+            && self.boards[0].as_ref().map(Board::host) == trial.board.as_deref()
     }
 
     /// `None` for this machine.

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::scratch::Scratch;
@@ -299,11 +300,24 @@ impl Server {
 
     /// Whether a process from this board's cache has `word` in its command line.
     pub fn runs(&self, word: &str) -> bool {
-        let home = self.folder.path().join("home");
-        let processes = fs::read_dir("/proc").unwrap().flatten();
-        let mut lines =
-            processes.flat_map(|entry| fs::read_to_string(entry.path().join("cmdline")));
-        lines.any(|line| line.contains(home.to_str().unwrap()) && line.contains(word))
+        !self.processes(word).is_empty()
+    }
+
+    /// Sends `signal` to those processes.
+    pub fn signal(&self, word: &str, signal: Signal) {
+        for id in self.processes(word) {
+            kill_process(id, signal).ok();
+        }
+    }
+
+    fn processes(&self, word: &str) -> Vec<Pid> {
+        let home = self.home();
+        let id = |entry: fs::DirEntry| {
+            let line = fs::read_to_string(entry.path().join("cmdline")).ok()?;
+            (line.contains(home.to_str()?) && line.contains(word)).then_some(())?;
+            Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(id).collect()
     }
 
     #[track_caller]

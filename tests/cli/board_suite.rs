@@ -65,8 +65,9 @@ fn boards_work_at_the_same_time_and_one_that_is_down_stops_no_other() {
         .exits(2)
         .prints("2 passed, 0 failed, 2 could not be done")
         .prints("cannot connect to other")
-        .prints("stays as it is, because exact (tract on other) did not pass");
-    assert_eq!(desk.here.text("baseline.txt"), wrong);
+        .prints("takes nothing from a board that is down");
+    assert_eq!(desk.here.text("baseline.txt"), baseline);
+    desk.here.write("baseline.txt", &wrong);
     desk.run("check suite.toml --only exact --board-wait 0")
         .exits(2)
         .prints("0 passed, 2 failed, 1 could not");

@@ -94,7 +94,7 @@ fn join(shares: Vec<Vec<Event>>, boards: &[Board], shard: Option<Shard>) -> Resu
                 (Event::Started(header), None) => whole = Some(header),
                 (Event::Started(header), Some(whole)) => {
                     if let Some(what) = difference(whole, &header) {
-                        let [first, other] = [&whole, &header].map(|it| it.backend.title());
+                        let [first, other] = [&**whole, &*header].map(|it| it.backend.title());
                         bail!(
                             "the boards of a pool must be alike, and {what} differs between {} \
                              ({first}) and {} ({other})",

@@ -5,11 +5,10 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
 
+use super::health::Lost;
 use super::link::Link;
 use super::manifest::hash_file;
-use super::outage::Lost;
 use super::program::{self, VERSION};
 use super::{Board, Reply, shell, store};
 use crate::target::BUILD;
@@ -56,23 +55,38 @@ pub fn to_agent<'a>(board: &'a Board, observer: &'a dyn Observer) -> Result<(Lin
     Ok((link, program::triple(machine)))
 }
 
-/// One of the `given` programs that suits the board. If all are for other architectures, it gets
-/// the one that it would get without them.
-fn choose(machine: &str, given: &[PathBuf]) -> Result<PathBuf> {
-    let elf_class = |path: &PathBuf| {
+/// A program that the user has named.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offer {
+    pub path: PathBuf,
+    /// It was named for boards of any kind.
+    pub is_general: bool,
+}
+
+/// The first offer for the board's own architecture, or else the program that it would get without
+/// any. A 64-bit board also runs a 32-bit program, which it gets if that was meant for it, or if
+/// there is no other.
+fn choose(machine: &str, offers: &[Offer]) -> Result<PathBuf> {
+    let is_32_bit = |path: &PathBuf| {
         let mut head = [0; 5];
         File::open(path).and_then(|mut file| file.read_exact(&mut head)).ok()?;
-        head.starts_with(b"\x7fELF").then_some(head[4])
+        head.starts_with(b"\x7fELF").then_some(head[4] == 1)
     };
-    let mut refusal = None;
-    // The 64-bit ones first, since a 64-bit board may run both kinds.
-    for path in given.iter().sorted_by_key(|path| elf_class(path) == Some(1)) {
-        match program::find(machine, Some(path)) {
-            Err(error) if elf_class(path).is_some() => refusal = refusal.or(Some(error)),
-            found => return found,
+    let is_64_bit_board = program::triple(machine).contains("64-");
+    let (mut makeshifts, mut refusal) = (Vec::new(), None);
+    for offer in offers {
+        match (program::find(machine, Some(&offer.path)), is_32_bit(&offer.path)) {
+            (Ok(_), Some(true)) if is_64_bit_board => makeshifts.push(offer),
+            (Err(error), Some(_)) => refusal = refusal.or(Some(error)),
+            (found, _) => return found,
         }
     }
-    program::find(machine, None).map_err(|error| refusal.unwrap_or(error))
+    match makeshifts.iter().find(|offer| !offer.is_general) {
+        Some(meant) => Ok(meant.path.clone()),
+        None => program::find(machine, None).or_else(|error| {
+            makeshifts.first().map(|offer| offer.path.clone()).ok_or(refusal.unwrap_or(error))
+        }),
+    }
 }
 
 /// Starts the program in the job's folder, which must be of this build and have the `expected` hash.
@@ -94,5 +108,30 @@ fn start<'a>(mut link: Link<'a>, machine: &str, expected: &str) -> Result<Link<'
             Reply::Alive => {}
             _ => bail!("its copy there is damaged"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_32_bit_program_goes_to_a_64_bit_board_only_if_it_is_meant_for_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let offer = |class: u8, machine: u8, is_general| {
+            let path = folder.path().join(machine.to_string());
+            let header = [&b"\x7fELF"[..], &[class], &[0; 13], &[machine, 0]].concat();
+            std::fs::write(&path, header).unwrap();
+            Offer { path, is_general }
+        };
+        let both = [offer(1, 40, false), offer(2, 183, false)];
+        assert_eq!(choose("aarch64", &both).unwrap(), both[1].path);
+        assert_eq!(choose("armv7l", &[both[1].clone(), both[0].clone()]).unwrap(), both[0].path);
+        assert_eq!(choose("aarch64", &both[..1]).unwrap(), both[0].path);
+
+        // This program is there for a board of its own kind.
+        let own = std::env::consts::ARCH;
+        let general = [offer(1, if own == "x86_64" { 3 } else { 40 }, true)];
+        assert_eq!(choose(own, &general).unwrap() == general[0].path, own == "arm");
     }
 }

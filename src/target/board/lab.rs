@@ -1,30 +1,22 @@
 //! The commands by which a lab's own system reserves a board, resets it and takes it back.
 
-use std::io::{ErrorKind, Write};
-use std::os::unix::process::CommandExt;
+mod lease;
+
 use std::path::{Path, PathBuf};
-use std::process::{self, Command, Stdio};
-use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
+pub use self::lease::{Lease, Reservation};
 use crate::suggest::did_you_mean;
 use crate::target::child::run_to_end;
-use crate::target::observer::Observer;
 use crate::target::runtime::Secrets;
 
 const PLACEHOLDERS: [&str; 3] = ["{board}", "{host}", "{target}"];
 const SHELL_WORDS: [&str; 10] = ["&&", "||", "|", ";", "&", ">", ">>", "<", "2>", "2>&1"];
 const DEFAULT_LIMIT: u64 = 600;
-/// How long `acquire` may go on after Ctrl-C, since only its end tells whether to release.
-const GRACE: Duration = Duration::from_secs(5);
-
-/// Runs its arguments, for `$0` seconds at most, if its input ends between the first line and the
-/// second. The input ends however this program does.
-const WATCHDOG: &str = r#"read -r acquired || exit; read -r released && exit
-    "$@" & job=$!; { sleep "$0"; kill -s KILL 0; } & wait $job; kill -s KILL 0"#;
 
 /// The commands as a suite gives them.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -109,7 +101,7 @@ impl LabOptions {
         let (acquire, release) =
             (command("acquire", &self.acquire), command("release", &self.release));
         let reservation = acquire.map(|acquire| Reservation { acquire, release });
-        Lab { reservation, reset: command("reset", &self.reset) }
+        Lab { reservation, reset: command("reset", &self.reset).map(Box::new) }
     }
 }
 
@@ -128,7 +120,7 @@ fn host_of(board: &str) -> &str {
 /// The commands for one board.
 pub struct Lab {
     pub reservation: Option<Reservation>,
-    pub reset: Option<LabCommand>,
+    pub reset: Option<Box<LabCommand>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -161,71 +153,10 @@ impl LabCommand {
     }
 }
 
-/// How to get a board, and how to give it back.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reservation {
-    acquire: LabCommand,
-    release: Option<LabCommand>,
-}
-
-/// A board that was acquired. It is released when this is dropped, or when the program dies.
-pub struct Lease {
-    pub reservation: Reservation,
-    watchdog: Option<process::Child>,
-}
-
-impl Reservation {
-    pub fn acquire(&self, observer: &dyn Observer) -> Result<Lease> {
-        observer.check_interrupt()?;
-        let mut watchdog = self.release.as_ref().map(watch).transpose()?.flatten();
-        let interrupted = OnceLock::new();
-        let acquired = self.acquire.run(&|| match observer.check_interrupt() {
-            Err(_) if interrupted.get_or_init(Instant::now).elapsed() < GRACE => Ok(()),
-            checked => checked,
-        });
-        if let Err(error) = acquired {
-            watchdog.iter_mut().for_each(|watchdog| drop(watchdog.wait()));
-            return Err(error);
-        }
-        let lease = Lease { reservation: self.clone(), watchdog };
-        lease.tell_watchdog();
-        Ok(lease)
-    }
-}
-
-/// Its own group keeps it from the signals that end this program.
-fn watch(release: &LabCommand) -> Result<Option<process::Child>> {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", WATCHDOG, &release.limit.as_secs().to_string()]).args(&release.words);
-    shell.current_dir(&release.folder).process_group(0);
-    match shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        started => Ok(Some(started?)),
-    }
-}
-
-impl Lease {
-    fn tell_watchdog(&self) {
-        if let Some(mut pipe) = self.watchdog.as_ref().and_then(|watchdog| watchdog.stdin.as_ref())
-        {
-            writeln!(pipe).ok();
-        }
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if let Some(Err(error)) = self.reservation.release.as_ref().map(|it| it.run(&|| Ok(()))) {
-            log::warn!("{error:#}\nThe board may still be reserved: release it by hand");
-        }
-        self.tell_watchdog();
-        self.watchdog.iter_mut().for_each(|watchdog| drop(watchdog.wait()));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::jobs::executor::Unobserved;
 
     #[test]
     fn a_host_has_no_user_and_no_port() {
@@ -235,19 +166,13 @@ mod tests {
 
     #[test]
     fn a_panic_releases_the_board() {
-        struct Quiet;
-        impl Observer for Quiet {
-            fn check_interrupt(&self) -> Result<()> {
-                Ok(())
-            }
-        }
         let folder = tempfile::tempdir().unwrap();
         let [acquire, release] = ["touch {target}", "rm {target}"].map(Template::parse);
         let options =
             LabOptions { acquire: acquire.ok(), release: release.ok(), ..LabOptions::default() };
         let reservation = options.for_board("pi", "a b", folder.path()).reservation.unwrap();
         let lock = folder.path().join("a b");
-        let lease = reservation.acquire(&Quiet).unwrap();
+        let lease = reservation.acquire(&Unobserved).unwrap();
         assert!(lock.exists());
         let panicking = std::thread::spawn(move || {
             let _lease = lease;

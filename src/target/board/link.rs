@@ -11,7 +11,7 @@ use boardcheck_settings::Setting;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::agent::CUT_OFF;
-use super::outage::{Loss, Lost};
+use super::health::{Loss, Lost};
 use super::store::size_in_words;
 use super::{Board, Reply};
 use crate::interrupt::Interrupted;
@@ -186,10 +186,12 @@ impl<'a> Link<'a> {
             Some(137) => (None, format!("the job on {host} was killed, as when memory runs out")),
             Some(code) => (None, format!("the job on {host} ended early with status {code}")),
         };
-        let message = match said.join("\n  ").trim_end_matches('.') {
-            "" => what,
-            said => format!("{what}: {said}"),
-        };
+        // What ssh says is short, and goes into the one line of a retry.
+        let message =
+            match said.join(if how.is_some() { "; " } else { "\n  " }).trim_end_matches('.') {
+                "" => what,
+                said => format!("{what}: {said}"),
+            };
         let since = if self.has_answered { Instant::now() } else { self.opened };
         match how {
             Some(how) => Lost { how, since, message }.into(),

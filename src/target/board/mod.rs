@@ -8,6 +8,7 @@
 mod agent;
 mod compiling;
 mod connect;
+mod health;
 mod lab;
 mod link;
 mod manifest;
@@ -17,7 +18,6 @@ mod program;
 mod shell;
 mod store;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -26,13 +26,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agent::Agent;
 use self::compiling::{Request, Service};
+use self::connect::Offer;
+pub use self::health::{Health, Incidents, Shared};
 use self::lab::LabCommand;
 pub use self::lab::{Lab, LabOptions, Lease, Reservation};
 use self::link::Link;
 use self::manifest::Manifest;
 pub use self::manifest::{Inputs, named_from_the_root};
 pub use self::options::BoardOptions;
-pub use self::outage::{Health, Incidents, Shared};
 use super::observer::Observer;
 use super::runtime::RuntimeOptions;
 
@@ -62,7 +63,7 @@ pub enum Reply<U = (), O = ()> {
 pub struct Board {
     host: String,
     /// The programs to choose from. By default one is looked for by the board's architecture.
-    pub binaries: Vec<PathBuf>,
+    binaries: Vec<Offer>,
     /// The folder on the board that holds the cache. By default, the user's `~/.cache`.
     pub cache: Option<String>,
     /// How long either end waits for a sign of life from the other.
@@ -72,7 +73,7 @@ pub struct Board {
     /// How often one job may go on after a drop.
     pub retries: u32,
     /// Brings it back when waiting has not.
-    pub reset: Option<LabCommand>,
+    pub reset: Option<Box<LabCommand>>,
     /// The other boards of its pool.
     pub spares: Vec<Board>,
     pub health: Shared<Health>,

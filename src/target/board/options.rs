@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::Board;
+use super::{Board, Offer};
 use crate::paths::{PathRole, Paths};
 
 /// How to use any board.
@@ -28,12 +28,16 @@ pub struct BoardOptions {
     /// How often one job may go on after a drop. With 0, no board is waited for [default: 3]
     #[arg(long, value_name = "N")]
     board_retries: Option<u32>,
+    /// Whether they are given for a whole suite, whose boards may be of several kinds.
+    #[arg(skip)]
+    pub are_general: bool,
 }
 
 impl BoardOptions {
     /// `board`, with each option that is given.
     pub fn apply(&self, mut board: Board) -> Board {
-        board.binaries.splice(..0, self.board_binary.clone());
+        let offer = |path: &PathBuf| Offer { path: path.clone(), is_general: self.are_general };
+        board.binaries.splice(..0, self.board_binary.iter().map(offer));
         board.cache = self.board_cache.clone().or(board.cache);
         board.timeout = self.board_timeout.map_or(board.timeout, Duration::from_secs);
         board.wait = self.board_wait.map(Duration::from_secs).or(board.wait);

@@ -1,11 +1,10 @@
 //! Waits for a board that has dropped, and remembers one that stays away.
 
-use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
 
+use super::health::{Loss, Lost};
 use super::link::Link;
 use super::{Board, shell};
 use crate::interrupt::Interrupted;
@@ -15,85 +14,6 @@ use crate::target::observer::Observer;
 const PAUSE: Duration = Duration::from_millis(500);
 /// The time that a login gets, however little is left of the wait.
 const LOGIN: Duration = Duration::from_secs(10);
-
-/// The board or the way to it has failed, and not the job.
-#[derive(Debug)]
-pub(super) struct Lost {
-    pub how: Loss,
-    /// The board's last sign of life, or the start of a login that got none.
-    pub since: Instant,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Loss {
-    /// A working connection has ended.
-    Dropped,
-    /// A working connection has gone silent.
-    Frozen,
-    Unreachable,
-    /// A key or a setting is wrong, which no wait would mend.
-    Refused,
-}
-
-impl fmt::Display for Lost {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Lost {}
-
-/// What the clones of a board have in common. It is no part of how the board is used.
-#[derive(Debug, Default)]
-pub struct Shared<T>(Arc<Mutex<T>>);
-
-impl<T> Shared<T> {
-    pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl<T> Clone for Shared<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T> PartialEq for Shared<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl<T> Eq for Shared<T> {}
-
-/// What is known of one board.
-#[derive(Debug, Default)]
-pub struct Health {
-    /// It has answered, or a suite names it. A mistyped name on a command line is not waited for.
-    pub is_known: bool,
-    /// Why it has been given up.
-    pub down: Option<String>,
-    has_frozen: bool,
-}
-
-impl Health {
-    pub fn known() -> Shared<Self> {
-        let health = Shared::<Self>::default();
-        health.lock().is_known = true;
-        health
-    }
-}
-
-/// What has happened to some jobs through no fault of theirs.
-#[derive(Debug, Default)]
-pub struct Incidents {
-    /// Each drop, and what was done about it.
-    pub retries: Vec<String>,
-    /// Why a job was left without a board.
-    pub down: Option<String>,
-}
 
 impl Board {
     /// Does `job` here, again after each drop, and then on each spare in turn. A job that fails by
@@ -107,8 +27,8 @@ impl Board {
         let mut causes: Vec<String> = Vec::new();
         for board in self.members() {
             let _alone = board.busy.lock();
-            if let Some(cause) = causes.last().filter(|_| !board.is_down()) {
-                self.note(format!("{cause}. {} takes over", board.host));
+            if !board.is_down() {
+                causes.iter().for_each(|cause| self.note_takeover(cause));
             }
             match board.retry(observer, repeatable, job)? {
                 Ok(result) => return Ok(result),
@@ -128,7 +48,7 @@ impl Board {
         let (dead, living): (Vec<_>, Vec<_>) = self.members().partition(|board| board.is_down());
         for board in dead.iter().filter(|_| !living.is_empty()) {
             let cause = board.health.lock().down.clone().unwrap_or_default();
-            self.note(format!("{cause}. The rest of the pool takes over"));
+            self.note_takeover(&cause);
         }
         let lead = |at: usize| {
             let spares = living[at + 1..].iter().chain(&living[..at]);
@@ -145,11 +65,16 @@ impl Board {
         self.health.lock().down.is_some()
     }
 
-    fn note(&self, retry: String) {
-        let retry = retry.replace("\n  ", "; ");
-        if !self.incidents.lock().retries.contains(&retry) {
-            log::warn!("{retry}");
-            self.incidents.lock().retries.push(retry);
+    fn note(&self, retry: &str) {
+        log::warn!("{retry}");
+        self.incidents.lock().retries.push(retry.into());
+    }
+
+    /// Each job of a test meets the dead board anew.
+    fn note_takeover(&self, cause: &str) {
+        let takeover = format!("{cause}. The rest of its pool takes over");
+        if !self.incidents.lock().retries.contains(&takeover) {
+            self.note(&takeover);
         }
     }
 
@@ -184,7 +109,7 @@ impl Board {
             } else if drops > self.retries {
                 return Ok(Err(format!("{lost}. That makes {drops} drops in one job")));
             }
-            self.note(format!("{lost}. It {remedy}: retry {drops} of {}", self.retries));
+            self.note(&format!("{lost}. It {remedy}: retry {drops} of {}", self.retries));
         }
     }
 
@@ -248,5 +173,28 @@ impl Board {
             }
         }
         Ok(Err(None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Health;
+    use super::*;
+    use crate::jobs::executor::Unobserved;
+
+    #[test]
+    fn a_second_freeze_gives_a_board_up_for_all_its_jobs() {
+        let board = Board { health: Health::known(), ..Board::new("pi").unwrap() };
+        board.health.lock().has_frozen = true;
+        let mut tries = 0;
+        for _ in 0..3 {
+            let outcome = board.clone().persist(&Unobserved, &|| true, &mut |_| -> Result<()> {
+                tries += 1;
+                Err(Lost { how: Loss::Frozen, since: Instant::now(), message: "cold".into() }
+                    .into())
+            });
+            assert_eq!(outcome.unwrap_err().to_string(), "cold. It has frozen before");
+        }
+        assert!(tries == 1 && board.incidents.lock().down.is_some());
     }
 }

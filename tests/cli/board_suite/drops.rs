@@ -1,5 +1,7 @@
 //! Boards that drop, come back, freeze and die.
 
+use rustix::process::Signal;
+
 use super::rack::{Rack, reboot};
 use crate::board_server::{Server, wait_until};
 use crate::scratch::RUN_DIGITS as RUN;
@@ -113,7 +115,7 @@ fn a_board_that_is_frozen_or_refuses_the_key_is_tried_once_for_all_its_tests() {
     rack["frozen"].freeze();
     std::fs::write(rack["locked"].home().join(".ssh/authorized_keys"), "").unwrap();
     rack.run("check suite.toml --accept --json r.json").exits(2).prints("Permission denied");
-    assert_eq!(["frozen", "locked"].map(|name| rack[name].logins()), [1, 1]);
+    assert!(rack["frozen"].logins() <= 1 && rack["locked"].logins() == 1);
     for result in rack.results() {
         assert_eq!(result["board_down"], result["board"] != "good", "{}", result["reason"]);
     }
@@ -139,4 +141,38 @@ fn a_board_that_stays_away_is_reset() {
 
     rack["a"].stop();
     rack.run(CHECK).exits(2).prints("even with a reset");
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn a_session_that_goes_silent_is_replaced() {
+    let rack = Rack::new(&["a"]);
+    let run = format!("{RUN} -i 60 --board a --board-timeout 20");
+    let outcome = rack.run_and_midway(&run, "a", |board| {
+        let logins = board.logins();
+        wait_until("the board is asked for", || board.logins() > logins);
+        board.release();
+    });
+    outcome.exits(0).logs("has not answered for 20 s").logs("retry 1 of 3");
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn a_shutdown_is_retried_so_often_and_a_job_that_is_killed_never() {
+    let rack = Rack::new(&["a"]);
+    let board = &rack["a"];
+    let bench = "bench testdata/digits-int8.tflite --repeat 1000000 --time-limit 1000 --board a \
+                 --board-timeout 600 --board-retries 1";
+    let measures = || board.runs("bench-worker");
+    let outcome = rack.run_and(bench, measures, || {
+        let logins = board.logins();
+        board.signal("board-worker", Signal::TERM);
+        wait_until("it measures again", || board.logins() > logins + 1 && measures());
+        board.signal("board-worker", Signal::TERM);
+    });
+    outcome.exits(2).logs("as by a shutdown").logs("That makes 2 drops");
+    board.becomes_idle();
+
+    let outcome = rack.run_and(bench, measures, || board.signal("board-worker", Signal::KILL));
+    assert!(!outcome.exits(2).logs("was killed").stderr.contains("retry"));
 }

@@ -22,7 +22,7 @@ fn the_twin_that_is_wrong_fails_or_all_if_nothing_tells() {
     };
     let two = "boards = ['a', 'b']\nbaseline = 'b.json'";
     rack.plant("a", BROKEN);
-    for more in [two, &format!("{two}\npool = true")] {
+    for more in [two, &format!("{two}\npool = true\njson = 'own.json'")] {
         assert_eq!(failing(more, "--accept", "a differs from its twin b, and nothing tells"), "ab");
         assert!(!rack.here.path("b.json").exists());
     }
@@ -69,12 +69,14 @@ fn a_pool_gives_the_record_of_one_board_also_when_a_board_dies() {
     suite("boards = ['a', 'b']\npool = true", "pool");
     // Each gets its own share at the same time.
     let boards = [&rack["a"], &rack["b"]];
-    boards.map(Server::hold);
+    boards.into_iter().for_each(Server::hold);
     let both_run = || boards.iter().all(|board| board.is_held());
-    rack.run_and(check, both_run, || drop(boards.map(Server::release))).exits(0).prints("2 passed");
+    rack.run_and(check, both_run, || boards.into_iter().for_each(Server::release))
+        .exits(0)
+        .prints("2 passed");
     is_the_same();
 
-    rack.run_and_midway(check, "a", Server::lose_power).exits(0).logs("b takes over");
+    rack.run_and_midway(check, "a", Server::lose_power).exits(0).logs("its pool takes over");
     is_the_same();
     assert!(rack.results().iter().all(|it| it["retries"].to_string().contains("takes over")));
 

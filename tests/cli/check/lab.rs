@@ -61,14 +61,19 @@ fn every_signal_releases_the_board() {
         scratch.write("lab.sh", LOG);
         scratch.write("fault", ": >hanging; sleep 600");
         let test = "[[test]]\nmodel = 'm.npu'\ndata = 't.csv'\nruntime = 'worker:sh echo.sh 7'";
-        scratch.write("suite.toml", format!("[target.x]\n{LOGGED}{test}\ntargets = 'x'\njobs = 1"));
-        let mut check = scratch.command("check suite.toml");
-        let mut check = check.process_group(0).stderr(Stdio::null()).spawn().unwrap();
+        scratch.write("suite.toml", format!("[target.x]\n{LOGGED}{INT8}data = 'testdata/digits'\nsample = 20\n{test}\ntargets = 'x'\njobs = 1"));
+        let mut check = scratch.command("check suite.toml --json r.json");
+        let mut check =
+            check.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         wait_until("the test runs", || scratch.path("hanging").exists());
         kill_process_group(Pid::from_child(&check), signal).unwrap();
         assert!(!check.wait().unwrap().success());
         if signal == Signal::KILL {
             wait_until("the watchdog has released it", || scratch.text("log").contains("release"));
+        } else {
+            let results = scratch.json("r.json");
+            assert_eq!(results["passed"], false);
+            assert_eq!(results["tests"][0]["name"], "digits-int8", "what had ended is kept");
         }
         assert_eq!(scratch.text("log"), "acquire x\nrelease x\n");
     }
@@ -90,6 +95,7 @@ fn labgrid_reserves_the_boards_and_one_that_another_user_holds_is_left_alone() {
     let log = File::create(rack.here.path("coordinator.log")).unwrap();
     let mut coordinator = Command::new(format!("{programs}/labgrid-coordinator"));
     coordinator.args(["-l", "127.0.0.1:0"]).current_dir(rack.here.path("")).stdout(log);
+    coordinator.stderr(File::create(rack.here.path("coordinator.errors")).unwrap());
     let _coordinator = Coordinator(coordinator.spawn().unwrap());
     let address = || {
         let log = fs::read_to_string(rack.here.path("coordinator.log")).ok()?;
