@@ -112,8 +112,7 @@ impl Held<'_> {
     pub fn judge_answers(&self, record: &mut Record) -> Check {
         let mut check = self.compare(record).check();
         check.message += &self.runtime_change();
-        if self.is_own() && matches!(self.since(None).map(|it| it.placement), Some([None, Some(_)]))
-        {
+        if matches!(self.placements().map(|since| since.placement), Some([None, Some(_)])) {
             check.message += "; --accept adds the operators that the accelerator takes";
         }
         check.message += &explain_changes(record).unwrap_or_default();
@@ -122,13 +121,25 @@ impl Held<'_> {
 
     /// `None` if the baseline does not say what this accelerator took.
     pub fn judge_placement(&self) -> Option<Check> {
+        placement::check(&self.placements()?).map(|check| self.explained(check))
+    }
+
+    fn placements(&self) -> Option<SinceAccepted> {
         self.accepted.filter(|run| self.now.has_accelerator_of(&run.facts))?;
-        placement::check(&self.since(None)?).map(|check| self.explained(check))
+        self.since(None)
     }
 
     /// A verdict without a value is that of a gate with no accepted figure.
     pub fn judge_figures(&self, gates: &FigureGates, now: &SteadyFigures) -> Vec<Check> {
-        let checks = gates.judge(now, self.figures());
+        let mut checks = gates.judge(now, self.figures());
+        // Another runtime's figures cannot pass this one, but they can show why it must not pass.
+        if let Some(run) = self.accepted.filter(|run| self.now.may_replace(&run.facts)) {
+            for (own, lent) in checks.iter_mut().zip(gates.judge(now, &run.facts.figures)) {
+                if !lent.passed {
+                    *own = lent;
+                }
+            }
+        }
         checks.into_iter().map(|check| self.explained(check)).collect_vec()
     }
 

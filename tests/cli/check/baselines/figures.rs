@@ -6,7 +6,7 @@ use crate::scratch::Scratch;
 const GATES: &str = "max-slowdown = '20%'\nmax-memory-growth = '10%'";
 
 fn measured(scratch: &Scratch, nanoseconds: u32, kilobytes: u32) {
-    scratch.write("time", format!("{nanoseconds}\n"));
+    scratch.write("time", nanoseconds.to_string());
     scratch.write("memory", kilobytes.to_string());
 }
 
@@ -32,6 +32,17 @@ fn a_slower_or_larger_runtime_fails_until_it_is_accepted_as_worse() {
     scratch.run(ACCEPT).exits(1).prints("add --accept-worse");
     assert_eq!(scratch.text("b.json"), before);
     scratch.run(WORSE).exits(0).prints("8.50x slower");
+    scratch.run(CHECK).exits(0);
+}
+
+#[test]
+fn another_runtime_passes_only_on_figures_of_its_own() {
+    let scratch = accepted();
+    scratch.write("s.toml", scratch.text("s.toml").replace("worker:./w", "worker:env ./w"));
+    scratch.run(CHECK).exits(1).prints("the baseline holds no latency of this run");
+    measured(&scratch, 85_000, 10_240);
+    scratch.run(CHECK).exits(1).prints("8.50x slower").prints("it is held to worker:w on local");
+    scratch.run(ACCEPT).exits(0);
     scratch.run(CHECK).exits(0);
 }
 
