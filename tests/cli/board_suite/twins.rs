@@ -4,6 +4,7 @@ use std::fs;
 
 use super::rack::Rack;
 use crate::board_server::{Machine, Server};
+use crate::runtimes::ECHO_WORKER;
 
 const TEST: &str =
     "[[test]]\nmodel = 'testdata/digits-int8.tflite'\ndata = 'testdata/digits'\nsample = 50\n";
@@ -41,6 +42,25 @@ fn the_twin_that_is_wrong_fails_or_all_if_nothing_tells() {
     assert_eq!(failing("boards = ['a', 'b']", "", "the runtime on b took 2 of 6"), "ab");
     rack.here.write("suite.toml", format!("[target.npu]\n{keys}{two}\npool = true\n{TEST}"));
     rack.run("check suite.toml").exits(2).prints("placement differs between a (");
+}
+
+#[test]
+#[ignore = "needs sshd, Dropbear and BusyBox"]
+fn twins_that_differ_are_named_with_their_runtimes_versions() {
+    let rack = Rack::new(&["a", "b"]);
+    rack.here.write("echo.sh", format!("cd\n{ECHO_WORKER}"));
+    rack.here.write("m.npu", "compiled for an NPU");
+    rack.here.write_table("t.csv", &["9,2,1,0", "8,2,1,0"]);
+    let worker = format!("worker:sh {} 0", rack.here.path("echo.sh").display());
+    let target = format!("[target.x]\nboards = ['a', 'b']\nruntime = '{worker}'\njobs = 1");
+    rack.here.write("suite.toml", format!("{target}\n[[test]]\nmodel = 'm.npu'\ndata = 't.csv'"));
+    fs::write(rack["b"].home().join("version"), "2.0").unwrap();
+    // It has 0 for the last score, which changes no prediction.
+    let fault = "echo 'result 1 12' >&4; dd bs=1 count=8 <&3 >&4; dd bs=1 count=4 <&3 >/dev/null
+                 dd bs=1 count=4 </dev/zero >&4; continue";
+    fs::write(rack["b"].home().join("fault"), fault).unwrap();
+    let outcome = rack.run("check suite.toml").exits(1).prints("the scores of 2 of 2 cases differ");
+    outcome.prints("b has echo 2.0, and a has echo 1.0");
 }
 
 #[test]

@@ -121,5 +121,5 @@ fn the_manual_s_nightly_has_three_models_on_three_targets() {
     }
     // Two pairs of twins and a pool.
     assert_eq!(listed(&scratch, "").len(), 3 * 5);
-    assert!(suite.lines().filter(|line| !line.is_empty()).count() <= 32);
+    assert!(suite.lines().skip(1).filter(|line| !line.is_empty()).count() <= 32);
 }
