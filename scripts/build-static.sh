@@ -57,6 +57,10 @@ set -- "$@" -C opt-level=3
 # A static program can unwind without this index, which takes half a megabyte.
 [ $debian != arm64 ] || set -- "$@" -C link-arg=-Wl,--no-eh-frame-hdr
 [ $debian != armhf ] || set -- "$@" -C "link-arg=-T$scripts/armv7-static.ld"
+# For build-wheel.sh. With the same arguments, maturin finds an earlier build's program up to date.
+# A static program needs no glibc, so the tag is the oldest that both architectures have.
+[ -z "${WHEEL_FOLDER:-}" ] || exec maturin build --manifest-path "$scripts/../Cargo.toml" --profile "$profile" \
+    --compatibility manylinux2014 --out "$WHEEL_FOLDER" "$@"
 messages=$(cargo rustc --manifest-path "$scripts/../Cargo.toml" --profile "$profile" --locked \
     --package boardcheck --bin boardcheck --message-format json-render-diagnostics "$@")
 binary=$(printf '%s\n' "$messages" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')

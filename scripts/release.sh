@@ -1,11 +1,17 @@
 #!/bin/sh
 # Packs a static boardcheck for each TARGET into an archive, and prints the archives' paths.
-# Without arguments it packs x86-64, AArch64 and ARMv7.
+# Without arguments it packs x86-64, AArch64 and ARMv7, and also builds the wheels for the first two,
+# which needs maturin.
 set -eu
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 dist=${CARGO_TARGET_DIR:-$root/target}/dist
-[ $# -gt 0 ] || set -- x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
+wheels=
+if [ $# -eq 0 ]; then
+    command -v maturin >/dev/null || { echo "error: the wheels need maturin: run 'pip install maturin'" >&2 && exit 2; }
+    wheels="x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu"
+    set -- $wheels armv7-unknown-linux-gnueabihf
+fi
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
@@ -35,4 +41,10 @@ for target in "$@"; do
     mv "$stage/$name.tar.gz" "$dist"
     echo "$dist/$name.tar.gz"
 done
-(cd "$dist" && sha256sum "boardcheck-$version"-*.tar.gz >SHA256SUMS)
+
+for target in "$@"; do
+    shift
+    set -- "$@" "$target=$stage/boardcheck-$version-$target/boardcheck"
+done
+for target in $wheels; do "$root/scripts/build-wheel.sh" "$target" "$@"; done
+(cd "$dist" && sha256sum "boardcheck-$version"-* >SHA256SUMS)

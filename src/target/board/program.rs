@@ -80,6 +80,8 @@ fn search(Target { triple, names, .. }: &Target) -> Result<PathBuf> {
     // What the user has put in place goes before what a build has left.
     let places = [
         data.map(|data| data.join(format!("boardcheck/{triple}/boardcheck"))),
+        // A wheel's, beside the `bin` of its environment.
+        above.map(|prefix| prefix.join(format!("lib/boardcheck/{triple}/boardcheck"))),
         above.map(|target| target.join(format!("{triple}/release/boardcheck"))),
         above.map(|folder| folder.join(format!("boardcheck-{VERSION}-{triple}/boardcheck"))),
         names.contains(&std::env::consts::ARCH).then(|| own.clone()),

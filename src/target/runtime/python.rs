@@ -1,5 +1,6 @@
 //! The runtimes that have a Python package, and whose workers are embedded in this program.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -107,6 +108,28 @@ pub fn worker_files(format: Format) -> Vec<(String, &'static str)> {
     all.map(|&(name, text)| (name.replace("_py", ".py"), text)).collect()
 }
 
+/// The Python of the environment that pip put this program in, or else the PATH's. The program
+/// that is sent to a board lies in none.
+pub(super) fn usual_python() -> OsString {
+    let own = std::env::current_exe().ok();
+    own.and_then(|own| python_of(own.ancestors().nth(2)?)).unwrap_or("python3".into())
+}
+
+/// That of `PREFIX/lib/python3.N`, if it has our package. After `pip install --user`, the
+/// interpreter is not below `prefix`, and the last one to install has written the program.
+fn python_of(prefix: &Path) -> Option<OsString> {
+    let libraries = ["lib", "lib64"].into_iter().flat_map(|name| prefix.join(name).read_dir());
+    let installed = libraries.flatten().flatten().filter_map(|library| {
+        let package = concat!("boardcheck-", env!("CARGO_PKG_VERSION"), ".dist-info");
+        let found = |folder| library.path().join(folder).join(package).metadata().ok();
+        let time = found("site-packages").or_else(|| found("dist-packages"))?.modified().ok();
+        Some((time, library.file_name()))
+    });
+    let (_, name) = installed.max()?;
+    let own = prefix.join("bin").join(&name);
+    Some(if own.exists() { own.into() } else { name })
+}
+
 impl PythonRuntime {
     fn launch(&self, chosen: &RuntimeName, options: &RuntimeOptions) -> Launch {
         let own =
@@ -189,5 +212,26 @@ impl Runtime for PythonRuntime {
         };
         let launch = or_library(self.launch(chosen, &options.runtime), chosen, &options.runtime)?;
         worker::load(file, options, launch, &delegate)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_usual_python_is_the_one_that_has_our_package() {
+        let prefix = tempfile::tempdir().unwrap();
+        let make = |folder: &str| fs::create_dir_all(prefix.path().join(folder)).unwrap();
+        make("lib/python3.10/site-packages/numpy");
+        make("bin/python3.10");
+        assert_eq!(python_of(prefix.path()), None);
+        let version = env!("CARGO_PKG_VERSION");
+        make(&format!("lib/python3.12/site-packages/boardcheck-{version}.dist-info"));
+        assert_eq!(python_of(prefix.path()).unwrap(), "python3.12");
+        make("bin/python3.12");
+        assert_eq!(python_of(prefix.path()).unwrap(), prefix.path().join("bin/python3.12"));
     }
 }
