@@ -70,9 +70,8 @@ def main() -> None:
                 program = partial(subprocess.run, words, check=True, capture_output=True)
                 api = partial(boardcheck.run, given.model, data, normalize=normalize)
                 alone, through = best_times([program, api], given.rounds, clock)
-                print(
-                    f"| {name} | {count} | {alone * 1e3:.1f} | {through * 1e3:.1f} | {through / alone - 1:+.1%} |"
-                )
+                more = through / alone - 1
+                print(f"| {name} | {count} | {alone * 1e3:.1f} | {through * 1e3:.1f} | {more:+.1%} |")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ def write(job: Job, data: Any, labels: Any, batched: bool | None) -> tuple[Any, 
     is_pair = isinstance(data, tuple) and len(data) == 2 and all(map(is_array, data))
     if is_pair and labels is None and batched is None and data[0].shape[1:] != data[1].shape[1:]:
         data, labels = data
+    if labels is not None and "Random" in type(getattr(data, "sampler", None)).__name__:
+        raise ValueError("the loader shuffles, so 'labels' is in another order: give it shuffle=False")
     if labels is not None and not is_path(labels):
         labels = write_labels(job, labels)
     if data is None or is_path(data):
@@ -51,7 +53,7 @@ def write(job: Job, data: Any, labels: Any, batched: bool | None) -> tuple[Any, 
             if own and len(own) != spool.count:
                 raise ValueError(f"the data's first {spool.count} cases have {len(own)} labels")
             show(spool.count)
-    path = spool.finish()
+    path, job.is_spooled = spool.finish(), True
     if own and (names := class_names(items.features.get(items.label_key or ""))):
         own = by_class_names(job, path, own, names)
     return path, write_labels(job, own) if own else labels

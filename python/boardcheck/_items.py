@@ -33,7 +33,7 @@ class Items:
         self.input_keys: list[str] = []
 
     def __iter__(self) -> Iterator[tuple[Columns, Any]]:
-        for item in self.items():
+        for item in self.uncollated():
             inputs, labels = self.split(item)
             if self.batched is None:
                 self.batched = self.is_batch(next(iter(inputs.values())), labels)
@@ -43,6 +43,15 @@ class Items:
                 raise TypeError("an item of the data is a single case, where a batch was expected")
             if len(next(iter(inputs.values()))) > 0:
                 yield self.chosen(inputs), labels
+
+    def uncollated(self) -> Iterator[Any]:
+        """A batch may be a plain list of whole cases."""
+        for item in self.items():
+            if isinstance(item, list) and item and all(map(is_whole_case, item)):
+                self.batched = False
+                yield from item
+            else:
+                yield item
 
     def items(self) -> Iterable[Any]:
         data = self.data
@@ -126,6 +135,12 @@ class Items:
         raise ValueError(
             f"an item of shape {list(shape)} may be a batch or one case: give batched=True or batched=False"
         )
+
+
+def is_whole_case(part: Any) -> bool:
+    if isinstance(part, tuple):
+        return len(part) == 2 and is_scalar(part[1]) and not is_scalar(part[0])
+    return isinstance(part, Mapping) and not is_image(part)
 
 
 def are_alike(parts: list[Any]) -> bool:

@@ -33,6 +33,7 @@ class Job(Scratch):
         self.command, self.paths = command, paths
         self.keywords = {name: value for name, value in keywords.items() if value is not None}
         self.has_own_page = command in OWN_PAGES
+        self.is_spooled = False
 
     @cached_property
     def model(self) -> str | None:
@@ -93,6 +94,9 @@ class Job(Scratch):
     def execute(self, kind: type[AnyResult]) -> AnyResult:
         wanted = ["json"] + ["html"] * (self.has_own_page and "html" in _flags.of_command(self.command))
         wanted += ["save-outputs"] * (kind is RunResult)
+        if kind is RunResult and self.is_spooled:
+            # An interrupted run keeps its finished cases beside an output, or else in the cache for good.
+            self.keywords.setdefault("save_outputs", self.path("outputs.npy"))
         named = {flag: self.keywords.get(flag.replace("-", "_")) for flag in {*wanted, "html"}}
         files = {flag: Path(path) for flag, path in named.items() if is_path(path) and path is not None}
         if Path("-") in files.values():
@@ -100,7 +104,12 @@ class Job(Scratch):
         if strange := [path for path in self.paths if not is_path(path)]:
             raise TypeError(f"{self.command}() takes a file's path, not {type(strange[0]).__name__}")
         piped = [flag for flag in wanted if flag not in files]
-        outcome = _program.call(self.command, _flags.spell(self.keywords), map(os.fspath, self.paths), piped)
+        flags, paths = _flags.spell(self.keywords), map(os.fspath, self.paths)
+        if self.keywords.get("list"):
+            outcome = _program.call(self.command, [*flags, "--json=-"], paths)
+            outcome.outputs["json"] = outcome.text.encode()
+        else:
+            outcome = _program.call(self.command, flags, paths, piped)
         folder = os.getcwd()
         # After an error, a file may be an earlier job's.
         if outcome.error is None:

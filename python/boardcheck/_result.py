@@ -61,7 +61,7 @@ class Result:
         """The page, as `--html` writes it. A diagnosis has none."""
         if "html" in self._outputs:
             return self._outputs["html"].decode()
-        if self.record["kind"] in ("diagnosis", "input-comparison"):
+        if self.record.get("kind") in ("diagnosis", "input-comparison", None):
             return None
         import tempfile
 

@@ -130,7 +130,7 @@ class Spool:
         array = self.arrays.get(name)
         if array and rows.dtype != array.dtype:
             raise TypeError(
-                f"case {array.count} is {rows.dtype}, and those before it are {array.dtype}: give all one type"
+                f"case {array.count} is {rows.dtype}, and earlier ones are {array.dtype}: give all one type"
             )
         if array and rows.shape[1:] == array.shape:
             array.add(rows)

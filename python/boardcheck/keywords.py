@@ -38,8 +38,8 @@ class _CompareRecover(TypedDict, total=False):
     compile_b: str | None
     compile_timeout_a: float | None
     compile_timeout_b: float | None
-    compute_a: str | float | Iterable[str | float] | None
-    compute_b: str | float | Iterable[str | float] | None
+    compute_a: int | str | Iterable[int | str] | None
+    compute_b: int | str | Iterable[int | str] | None
     compute_option_a: str | Iterable[str] | Pairs | None
     compute_option_b: str | Iterable[str] | Pairs | None
     compute_timeout_a: float | None
@@ -54,8 +54,8 @@ class _CompareRecover(TypedDict, total=False):
     fp16_turbo_mode_b: bool | None
     input_name_a: str | None
     input_name_b: str | None
-    input_shape_a: str | float | Iterable[str | float] | None
-    input_shape_b: str | float | Iterable[str | float] | None
+    input_shape_a: int | str | Iterable[int | str] | None
+    input_shape_b: int | str | Iterable[int | str] | None
     label_offset_a: int | None
     label_offset_b: int | None
     layout_a: Literal["nhwc", "nchw"] | None
@@ -95,26 +95,27 @@ class _CompareRecover(TypedDict, total=False):
     values_b: Literal["real", "quantized", "unshifted"] | None
 
 
-class _RunBench(TypedDict, total=False):
+class _RunBenchCheck(TypedDict, total=False):
     tag: str | None
 
 
 class _RunCheck(TypedDict, total=False):
     cases_csv: Path | None
     save_failures: Path | None
+    verbose: bool | None
 
 
 class _RunCompare(TypedDict, total=False):
     confidence: float | str | None
     max_class_drop: float | str | None
     max_score_error: float | None
-    max_skipped: str | float | None
+    max_skipped: float | str | None
     min_accuracy: float | str | None
     min_auc: float | str | None
     min_balanced_accuracy: float | str | None
-    min_precision: str | float | Iterable[str | float] | Pairs | None
-    min_recall: str | float | Iterable[str | float] | Pairs | None
-    min_top_k: str | float | Iterable[str | float] | Pairs | None
+    min_precision: float | str | Iterable[float | str] | Pairs | None
+    min_recall: float | str | Iterable[float | str] | Pairs | None
+    min_top_k: str | Iterable[str] | Pairs | None
 
 
 class _RunCompareCheck(TypedDict, total=False):
@@ -125,7 +126,7 @@ class _RunCompareRecoverDiagnose(TypedDict, total=False):
     all_scores: bool | None
     at_false_alarm_rate: float | str | Iterable[float | str] | None
     at_recall: float | str | Iterable[float | str] | None
-    cases: str | float | Iterable[str | float] | None
+    cases: int | str | Iterable[int | str] | None
     class_names: ClassNames | None
     class_order: int | Iterable[int] | None
     iterations: int | None
@@ -135,19 +136,21 @@ class _RunCompareRecoverDiagnose(TypedDict, total=False):
     present_classes_only: bool | None
     sample: int | None
     score_kind: Literal["probabilities", "logits"] | None
-    shard: str | float | None
+    shard: str | None
     skip_unreadable: bool | None
     threshold: float | str | None
 
 
 class _RunCompareVerifyBenchInspect(TypedDict, total=False):
-    board: str | float | None
+    board: str | None
 
 
 class _RunCompareVerifyBenchInspectCheck(TypedDict, total=False):
-    board_binary: Path | None
-    board_cache: str | float | None
+    board_binary: Path | Iterable[Path] | None
+    board_cache: str | None
+    board_retries: int | None
     board_timeout: int | None
+    board_wait: int | None
 
 
 class _RunCompareVerifyRecoverBenchInspectCheck(TypedDict, total=False):
@@ -167,7 +170,7 @@ class _RunCompareVerifyRecoverDiagnoseBench(TypedDict, total=False):
     crop: float | str | None
     data_dir: Path | None
     exclude_list: Path | None
-    frame_size: str | float | None
+    frame_size: str | None
     header: bool | None
     ignore_exif: bool | None
     label_column: str | None
@@ -177,7 +180,7 @@ class _RunCompareVerifyRecoverDiagnoseBench(TypedDict, total=False):
     mean: float | Iterable[float] | None
     normalize: Literal["none", "unit", "signed", "imagenet", "per-case", "pcm"] | None
     orient: Literal["transpose", "flip-left-right", "flip-top-bottom", "rotate-90", "rotate-180", "rotate-270", "transverse"] | None
-    range: str | float | None
+    range: str | None
     raw_type: Literal["pixels", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64", "rgb565-le", "rgb565-be", "nv12", "nv21", "yuyv"] | None
     resampler: Literal["pillow-bilinear", "pillow-bicubic", "opencv-linear", "opencv-area", "tf-bilinear", "nearest", "armnn"] | None
     sample_rate: int | None
@@ -190,14 +193,14 @@ class _RunCompareVerifyRecoverDiagnoseBenchInspect(TypedDict, total=False):
     bf16_turbo_mode: bool | None
     compile: str | None
     compile_timeout: float | None
-    compute: str | float | Iterable[str | float] | None
+    compute: int | str | Iterable[int | str] | None
     compute_option: str | Iterable[str] | Pairs | None
     compute_timeout: float | None
     dynamic_backends_path: Path | None
     env: str | Iterable[str] | Pairs | None
     fp16_turbo_mode: bool | None
     input_name: str | None
-    input_shape: str | float | Iterable[str | float] | None
+    input_shape: int | str | Iterable[int | str] | None
     output_name: str | None
     python: Path | None
     recompile: bool | None
@@ -208,27 +211,30 @@ class _RunCompareVerifyRecoverDiagnoseBenchInspectCheck(TypedDict, total=False):
     json: Path | None
 
 
-class RunKeywords(_RunBench, _RunCheck, _RunCompare, _RunCompareCheck, _RunCompareRecoverDiagnose, _RunCompareVerifyBenchInspect, _RunCompareVerifyBenchInspectCheck, _RunCompareVerifyRecoverBenchInspectCheck, _RunCompareVerifyRecoverDiagnose, _RunCompareVerifyRecoverDiagnoseBench, _RunCompareVerifyRecoverDiagnoseBenchInspect, _RunCompareVerifyRecoverDiagnoseBenchInspectCheck, total=False):
+class RunKeywords(_RunBenchCheck, _RunCheck, _RunCompare, _RunCompareCheck, _RunCompareRecoverDiagnose, _RunCompareVerifyBenchInspect, _RunCompareVerifyBenchInspectCheck, _RunCompareVerifyRecoverBenchInspectCheck, _RunCompareVerifyRecoverDiagnose, _RunCompareVerifyRecoverDiagnoseBench, _RunCompareVerifyRecoverDiagnoseBenchInspect, _RunCompareVerifyRecoverDiagnoseBenchInspectCheck, total=False):
     baseline: Path | None
     event_based_profiling: bool | None
     inference_times_file: Path | None
+    max_soak_leak_kb: float | None
+    max_soak_slowdown: float | str | None
     real_inputs: bool | None
     require_correct: bool | None
     resume: bool | None
     save_inputs: Path | None
     save_outputs: Path | None
+    soak: str | None
+    soak_tolerance: float | None
     validation_file_in: Path | None
     validation_file_out: Path | None
-    verbose: bool | None
     visualize_optimized_model: bool | None
 
 
 class CompareKeywords(_CompareRecover, _RunCompare, _RunCompareCheck, _RunCompareRecoverDiagnose, _RunCompareVerifyBenchInspect, _RunCompareVerifyBenchInspectCheck, _RunCompareVerifyRecoverBenchInspectCheck, _RunCompareVerifyRecoverDiagnose, _RunCompareVerifyRecoverDiagnoseBench, _RunCompareVerifyRecoverDiagnoseBenchInspect, _RunCompareVerifyRecoverDiagnoseBenchInspectCheck, total=False):
-    board_a: str | float | None
-    board_b: str | float | None
+    board_a: str | None
+    board_b: str | None
     exact: bool | None
     layers: bool | None
-    max_slowdown: float | None
+    max_slowdown: float | str | None
     min_agreement: float | str | None
     min_relative_accuracy: float | str | None
 
@@ -238,7 +244,7 @@ class VerifyKeywords(_RunCompareVerifyBenchInspect, _RunCompareVerifyBenchInspec
     judge_all: bool | None
     max_steps: int | None
     max_unjudged: int | None
-    operators: str | float | Iterable[str | float] | None
+    operators: int | str | Iterable[int | str] | None
     repro: Path | None
     require_rounding: bool | None
     seed: int | None
@@ -254,7 +260,7 @@ class DiagnoseKeywords(_RunCompareRecoverDiagnose, _RunCompareVerifyRecoverDiagn
     app_inputs: Path | None
 
 
-class BenchKeywords(_BenchInspect, _RunBench, _RunCompareVerifyBenchInspect, _RunCompareVerifyBenchInspectCheck, _RunCompareVerifyRecoverBenchInspectCheck, _RunCompareVerifyRecoverDiagnoseBench, _RunCompareVerifyRecoverDiagnoseBenchInspect, _RunCompareVerifyRecoverDiagnoseBenchInspectCheck, total=False):
+class BenchKeywords(_BenchInspect, _RunBenchCheck, _RunCompareVerifyBenchInspect, _RunCompareVerifyBenchInspectCheck, _RunCompareVerifyRecoverBenchInspectCheck, _RunCompareVerifyRecoverDiagnoseBench, _RunCompareVerifyRecoverDiagnoseBenchInspect, _RunCompareVerifyRecoverDiagnoseBenchInspectCheck, total=False):
     batch: int | Iterable[int] | None
     csv: Path | None
     max_latency_ms: float | None
@@ -263,7 +269,7 @@ class BenchKeywords(_BenchInspect, _RunBench, _RunCompareVerifyBenchInspect, _Ru
     number: int | None
     profile: bool | None
     repeat: int | None
-    taskset: str | float | Iterable[str | float] | None
+    taskset: int | str | Iterable[int | str] | None
     threads: int | Iterable[int] | None
     time_limit: float | None
     timeout: float | None
@@ -274,12 +280,15 @@ class InspectKeywords(_BenchInspect, _RunCompareVerifyBenchInspect, _RunCompareV
     pass
 
 
-class CheckKeywords(_RunCheck, _RunCompareCheck, _RunCompareVerifyBenchInspectCheck, _RunCompareVerifyRecoverBenchInspectCheck, _RunCompareVerifyRecoverDiagnoseBenchInspectCheck, total=False):
+class CheckKeywords(_RunBenchCheck, _RunCheck, _RunCompareCheck, _RunCompareVerifyBenchInspectCheck, _RunCompareVerifyRecoverBenchInspectCheck, _RunCompareVerifyRecoverDiagnoseBenchInspectCheck, total=False):
     accept: bool | None
     accept_worse: bool | None
     junit: Path | None
+    list: bool | None
     markdown: Path | None
     only: str | Iterable[str] | None
+    select: str | Iterable[str] | None
+    target: str | Iterable[str] | None
 
 
 COMMANDS = {
@@ -292,6 +301,6 @@ COMMANDS = {
     "inspect": InspectKeywords,
     "check": CheckKeywords,
 }
-SWITCHES = {"accept", "accept_worse", "all_scores", "all_scores_a", "all_scores_b", "allow_float16", "bf16_turbo_mode", "bf16_turbo_mode_a", "bf16_turbo_mode_b", "bgr", "bgr_a", "bgr_b", "event_based_profiling", "exact", "fp16_turbo_mode", "fp16_turbo_mode_a", "fp16_turbo_mode_b", "ignore_exif", "judge_all", "layers", "multi_label", "multi_label_a", "multi_label_b", "no_pictures", "present_classes_only", "present_classes_only_a", "present_classes_only_b", "profile", "real_inputs", "recompile", "recompile_a", "recompile_b", "require_correct", "require_rounding", "resume", "skip_unreadable", "verbose", "visualize_optimized_model"}
+SWITCHES = {"accept", "accept_worse", "all_scores", "all_scores_a", "all_scores_b", "allow_float16", "bf16_turbo_mode", "bf16_turbo_mode_a", "bf16_turbo_mode_b", "bgr", "bgr_a", "bgr_b", "event_based_profiling", "exact", "fp16_turbo_mode", "fp16_turbo_mode_a", "fp16_turbo_mode_b", "ignore_exif", "judge_all", "layers", "list", "multi_label", "multi_label_a", "multi_label_b", "no_pictures", "present_classes_only", "present_classes_only_a", "present_classes_only_b", "profile", "real_inputs", "recompile", "recompile_a", "recompile_b", "require_correct", "require_rounding", "resume", "skip_unreadable", "verbose", "visualize_optimized_model"}
 YES_OR_NO = {"header"}
-REPEATED = {"allow", "at_false_alarm_rate", "at_false_alarm_rate_a", "at_false_alarm_rate_b", "at_recall", "at_recall_a", "at_recall_b", "axes", "axes_a", "axes_b", "batch", "class_order", "class_order_a", "class_order_b", "compute", "compute_a", "compute_b", "compute_option", "compute_option_a", "compute_option_b", "env", "env_a", "env_b", "mean", "mean_a", "mean_b", "min_precision", "min_recall", "min_top_k", "only", "operators", "std", "std_a", "std_b", "taskset", "threads"}
+REPEATED = {"allow", "at_false_alarm_rate", "at_false_alarm_rate_a", "at_false_alarm_rate_b", "at_recall", "at_recall_a", "at_recall_b", "axes", "axes_a", "axes_b", "batch", "board_binary", "class_order", "class_order_a", "class_order_b", "compute", "compute_a", "compute_b", "compute_option", "compute_option_a", "compute_option_b", "env", "env_a", "env_b", "mean", "mean_a", "mean_b", "min_precision", "min_recall", "min_top_k", "only", "operators", "select", "std", "std_a", "std_b", "target", "taskset", "threads"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
@@ -37,11 +38,13 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Suite | No
 
 class Suite(pytest.File):
     def collect(self) -> Iterator[Test]:
-        listed = self.call("--list")
-        if listed.get("error"):
-            raise self.CollectError(listed["error"])
+        from ._program import call
+
+        listed = call("check", ["--list", "--json=-"], [str(self.path)])
+        if listed.error:
+            raise self.CollectError(listed.error)
         tests: dict[str, list[Trial]] = {}
-        for trial in listed["tests"]:
+        for trial in json.loads(listed.text)["tests"]:
             place = trial["backend"] + ("" if trial["board"] == "local" else f"-{trial['board']}")
             # A target's twins are one item, since each one's verdict needs the others.
             tests.setdefault(f"{trial['test']}[{trial['target'] or place}]", []).append(trial)
@@ -51,26 +54,23 @@ class Suite(pytest.File):
             test.add_marker("boardcheck")
             yield test
 
-    def call(self, *flags: str) -> dict[str, Any]:
-        import json
-
-        from ._program import call
-
-        outcome = call("check", flags, [str(self.path)], ["json"], notes=False)
-        record = dict(json.loads(outcome.outputs.get("json", "{}"))) if outcome.status >= 0 else {}
-        return record if record.get("tests") else {"tests": [], "error": outcome.error}
-
     def run_with(self, first: Test) -> None:
         """Runs all that were selected in one command, so that boards work side by side."""
+        from ._program import call
+
         # Under xdist, the other items may be given to other processes.
         others = [] if hasattr(self.config, "workerinput") else self.session.items
         waiting = [it for it in others if isinstance(it, Test) and it.path == self.path and it is not first]
         tests = [first, *(it for it in waiting if it.results is None and not it.get_closest_marker("skip"))]
-        found = self.call(*(f"--select={trial['id']}" for test in tests for trial in test.trials))
-        missing = {"result": "error", "reason": found.get("error") or "the suite has changed"}
+        flags = [f"--select={trial['id']}" for test in tests for trial in test.trials]
+        outcome = call("check", flags, [str(self.path)], ["json"], notes=False)
+        found = json.loads(outcome.outputs.get("json", "{}")) if outcome.status >= 0 else {}
+        # After an error of the whole suite, its tests' verdicts may not be final.
+        results = [] if found.get("error") else found.get("tests", [])
+        missing = {"result": "error", "reason": outcome.error or "the suite has changed"}
         for test in tests:
             test.results = [
-                next((it for it in found["tests"] if is_of(it, trial)), missing) for trial in test.trials
+                next((it for it in results if is_of(it, trial)), missing) for trial in test.trials
             ]
 
 

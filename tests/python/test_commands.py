@@ -105,7 +105,7 @@ def test_the_page_has_the_pictures(keywords, monkeypatch):
     results = [boardcheck.run(INT8, data, **keywords) for data in ("digits", with_labels(FILES))]
     monkeypatch.chdir("/")
     for result in results:
-        assert ("data:image/png" in result.html) != ("no_pictures" in keywords)
+        assert ("data:image/png;base64" in result.html) != ("no_pictures" in keywords)
         assert result._repr_html_().startswith("<iframe") and "96.00%" in result._repr_html_()
 
 
@@ -127,6 +127,7 @@ def test_every_command_gives_its_record_and_its_page():
         assert result.passed and result.record["kind"] == kind, result
         assert result.html is None if kind == "diagnosis" else "digits" in result.html
     assert "min-agreement" in [check["name"] for check in results["suite"].checks]
+    assert len(boardcheck.check(DATA / "suite.toml", list=True).record["tests"]) == 3
     assert results["comparison"].summary["cases"] == 200
 
 

@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import boardcheck
 import numpy as np
@@ -45,6 +46,10 @@ class MapStyle:
 
     def __getitem__(self, index):
         return IMAGES[index % len(self)], int(LABELS[index % len(self)])
+
+
+class RandomSampler:
+    pass
 
 
 class ClassLabel:
@@ -89,6 +94,7 @@ FORMS = {
     "batches of one": lambda: pairs(batches(TENSORS, 1), batches(LABELS, 1)),
     "one-hot batches": lambda: pairs(batches(TENSORS), batches(np.eye(10)[LABELS])),
     "loader": lambda: {"data": [[Tensor(x), Tensor(y)] for x, y in FORMS["batches"]()["data"]]},
+    "plain batches": lambda: {"data": batches(list(zip(IMAGES, LABELS, strict=True)))},
     "batches apart": lambda: {"data": batches(TENSORS), "labels": LABELS},
     "cases apart": lambda: {"data": list(TENSORS), "labels": LABELS},
     "images": lambda: {"data": MapStyle()},
@@ -144,6 +150,7 @@ def test_a_data_sets_classes_go_by_name_if_the_model_has_names():
     ("keywords", "message"),
     [
         ({"data": []}, "holds no cases"),
+        ({"data": SimpleNamespace(sampler=RandomSampler()), "labels": LABELS}, "the loader shuffles"),
         ({"data": 3}, "not int"),
         ({"data": {"train": range(3)}}, "holds train"),
         ({"data": [np.zeros((5, 9, 9))]}, "give batched=True"),
