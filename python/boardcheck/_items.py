@@ -8,7 +8,7 @@ import numpy as np
 from ._arrays import as_array, is_array, is_image, is_scalar
 from ._job import Job
 
-LABEL_KEYS = ("label", "labels", "target", "targets", "y")
+LABEL_KEYS = ("label", "labels", "target", "targets")
 # What is ready for a model goes before what it was made from.
 INPUT_KEYS = ("pixel_values", "input_values", "image", "images", "img", "x", "input", "inputs", "features")
 
@@ -90,6 +90,9 @@ class Items:
         if named is not None and named not in item:
             raise ValueError(f"'label_column' is '{named}', and the data has {', '.join(item)}")
         found = [named] if named is not None else [key for key in LABEL_KEYS if key in item]
+        # Elsewhere, `y` may be a feature or an input.
+        if not found and set(item) == {"x", "y"} and len(self.job.inputs) < 2:
+            found = ["y"]
         found = found or [key for key in item if class_names(self.features.get(key))]
         if len(found) > 1:
             raise ValueError(f"the labels may be {' or '.join(found)}: choose with 'label_column'")

@@ -99,7 +99,8 @@ fn module() -> String {
     let classes = COMMANDS.map(|name| format!("    {:?}: {name}Keywords,\n", name.to_lowercase()));
     text += &format!("\n\nCOMMANDS = {{\n{}}}\n", classes.concat());
     let takes_yes_or_no = |flag: &Arg| !is_switch(flag) && parses_to::<bool>(flag);
-    let sets: [(_, fn(&Arg) -> bool); 3] =
+    type Question = fn(&Arg) -> bool;
+    let sets: [(_, Question); 3] =
         [("SWITCHES", is_switch), ("YES_OR_NO", takes_yes_or_no), ("REPEATED", is_repeated)];
     for (set, holds) in sets {
         let names = COMMANDS.into_iter().flat_map(flags_of).filter(|(_, flag)| holds(flag));

@@ -82,6 +82,7 @@ def pairs(inputs, labels):
 
 FORMS = {
     "array": lambda: {"data": TENSORS, "labels": LABELS},
+    "x and y": lambda: {"data": {"x": TENSORS, "y": LABELS}},
     "tuple": lambda: {"data": (TENSORS, LABELS)},
     "strided": lambda: {"data": np.asfortranarray(TENSORS.astype(">f8")), "labels": LABELS.tolist()},
     "tensor": lambda: {"data": Tensor(TENSORS), "labels": Tensor(LABELS)},
@@ -158,7 +159,7 @@ def test_a_data_sets_classes_go_by_name_if_the_model_has_names():
         ({"data": [(IMAGES[0], 0, 0)]}, "3 parts"),
         ({"data": [(IMAGES[0], 0), IMAGES[1]]}, "2 cases have 1 labels"),
         ({"data": [(TENSORS[0], 0), (PIXELS[0], 0)]}, "case 1 is uint8"),
-        ({"data": [{"image": IMAGES[0], "label": 0, "y": 1}]}, "choose with 'label_column'"),
+        ({"data": [{"image": IMAGES[0], "label": 0, "target": 1}]}, "choose with 'label_column'"),
         ({"data": [{"a": TENSORS[0], "b": TENSORS[0], "label": 0}]}, "may be a or b"),
         ({"data": Labelled(NAMES, LABELS - 1)}, "label -1"),
         ({"data": Labelled(NAMES[:5], LABELS // 2)}, "class_names="),
@@ -179,7 +180,7 @@ def test_the_model_tells_a_batch_from_a_row_that_is_as_long_as_its_labels():
 
 
 def test_several_labels_and_rows_of_a_table():
-    rows = [{"a": 0.9, "b": 0.8, "c": 0.1, "labels": {0, 1}}, {"a": 0.2, "b": 0.1, "c": 0.7, "labels": {1}}]
+    rows = [{"x": 0.9, "y": 0.8, "z": 0.1, "labels": {0, 1}}, {"x": 0.2, "y": 0.1, "z": 0.7, "labels": {1}}]
     result = boardcheck.run(ECHO, rows, multi_label=True, score_kind="probabilities")
     assert result.labels.tolist() == [[1, 1, 0], [0, 1, 0]]
     assert result.predictions.tolist() == [[1, 1, 0], [0, 0, 1]]
