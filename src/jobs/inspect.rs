@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +13,8 @@ use crate::model::edit::{ClippedBiases, Network};
 use crate::model::{Description, Format, ModelFile, ModelInfo, Port};
 use crate::paths::{PathRole, Paths};
 use crate::record::{Check, Field, Storable, messages};
-use crate::resolve::Classifier;
-use crate::spec::ModelSpec;
+use crate::resolve::{Classifier, Config};
+use crate::spec::{ModelSpec, config_paths};
 use crate::target::runtime::{self, LoadOptions, RuntimeFacts, RuntimeName};
 use crate::tensor::TensorInfo;
 
@@ -22,23 +22,30 @@ use crate::tensor::TensorInfo;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InspectSpec {
     pub model: PathBuf,
+    pub model_config: Option<PathBuf>,
     /// Each of its runtimes is tried on its own. With none, those that are part of this program are.
     pub load: LoadOptions,
 }
 
 impl InspectSpec {
-    /// The model's file and its data files, as far as they can be found.
+    /// The model's file and those of its data and its configuration, as far as they can be found.
     pub fn input_files(&self) -> Vec<PathBuf> {
         // Reading a pipe would empty it.
         let file = self.model.is_file().then(|| ModelFile::read(&self.model).ok()).flatten();
         let data_files = file.and_then(|file| file.external_files().ok());
-        data_files.into_iter().flatten().chain([self.model.clone()]).collect()
+        let config = Config::of_path(&self.model, self.model_config.as_deref(), &self.load.tensors);
+        let own = config.unwrap_or_default().files.into_iter().chain([self.model.clone()]);
+        data_files.into_iter().flatten().chain(own).collect()
     }
 }
 
 impl Paths for InspectSpec {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let groups = [PathRole::Model.of([&mut self.model]), self.load.runtime.paths()];
+        let groups = [
+            PathRole::Model.of([&mut self.model]),
+            config_paths(&mut self.model_config),
+            self.load.runtime.paths(),
+        ];
         groups.into_iter().flatten().collect()
     }
 }
@@ -51,6 +58,15 @@ pub struct Inspection {
     pub bytes: usize,
     /// Files beside the model that hold its weights.
     pub external_files: Vec<String>,
+    /// Those of Hugging Face or timm that `run` follows.
+    #[serde(default)]
+    pub config_files: Vec<String>,
+    /// The steps for images that they and the model's properties state, as flags.
+    #[serde(default)]
+    pub stated_flags: Vec<String>,
+    /// Why further steps cannot be followed.
+    #[serde(default)]
+    pub stated_faults: Vec<String>,
     #[serde(flatten)]
     pub description: Description,
     #[serde(flatten)]
@@ -70,10 +86,15 @@ pub struct Inspection {
 
 impl Storable for Inspection {
     fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
-        let paths = self.external_files.iter_mut().chain([&mut self.path]).map(Field::PathAsText);
+        let paths = self
+            .external_files
+            .iter_mut()
+            .chain(&mut self.config_files)
+            .chain([&mut self.path])
+            .map(Field::PathAsText);
         let said =
             self.backends.iter_mut().flat_map(|one| one.notes.iter_mut().chain(&mut one.reason));
-        paths.chain(messages(said)).chain(self.checks.fields())
+        paths.chain(messages(said.chain(&mut self.stated_faults))).chain(self.checks.fields())
     }
 }
 
@@ -93,10 +114,18 @@ pub struct Support {
 
 /// No gate is judged yet.
 pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
-    let InspectSpec { model, load } = request;
+    let InspectSpec { model, model_config, load } = request;
     load.runtime.require_runtime(&load.compute)?;
     let (file, path) = (&runtime::read_model(model, &load.compute)?, model.display().to_string());
     let cannot_inspect = || format!("cannot inspect {path}");
+    let config = match Config::of(file, model_config.as_deref(), &load.tensors) {
+        Err(error) if model_config.is_some() => return Err(error),
+        found => found,
+    };
+    let load = &mut load.clone();
+    let followed = config.as_ref().ok().cloned().unwrap_or_default();
+    load.tensors.input_shape = followed.input_shape(&load.tensors);
+    let (stated_flags, stated_faults) = followed.steps.spelled_out(followed.image_size());
     let description = match file.format {
         Format::Other => described_by_a_worker(file, load),
         _ => engine::describe(file),
@@ -109,7 +138,7 @@ pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
     let names =
         if load.compute.is_empty() { runtime::listed_devices() } else { load.compute.to_vec() };
     let backends: Vec<_> =
-        names.into_iter().unique().map(|name| support(file, load, name)).try_collect()?;
+        names.into_iter().unique().map(|name| support(file, load, &config, name)).try_collect()?;
     // A data file that is missing shows among the runtimes' reasons.
     let external_files = file.external_files().unwrap_or_default();
     Ok(Inspection {
@@ -117,6 +146,9 @@ pub fn inspect(request: &InspectSpec) -> Result<Inspection> {
         format: file.format,
         bytes: file.bytes.len(),
         external_files: external_files.iter().map(|path| path.display().to_string()).collect(),
+        config_files: followed.files.iter().map(|path| path.display().to_string()).collect(),
+        stated_flags,
+        stated_faults,
         description,
         footprint,
         peak_layer: layers.iter().find(is_peak).cloned(),
@@ -142,7 +174,12 @@ fn described_by_a_worker(file: &ModelFile, options: &LoadOptions) -> Result<Desc
     Ok(Description { inputs, outputs, ..Description::default() })
 }
 
-fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Result<Support> {
+fn support(
+    file: &ModelFile,
+    options: &LoadOptions,
+    config: &Result<Config>,
+    compute: RuntimeName,
+) -> Result<Support> {
     let load = LoadOptions { compute: compute.clone().into(), ..options.clone() };
     let (mut runtime, mut notes) = (None, Vec::new());
     let verdict = runtime::load(file, &load).and_then(|model| {
@@ -152,7 +189,9 @@ fn support(file: &ModelFile, options: &LoadOptions, compute: RuntimeName) -> Res
             model.session()?.infer(&model.info().zeros()?)?;
         }
         (runtime, notes) = (Some(model.runtime().clone()), model.info().notes.clone());
-        Classifier::of(model, file, &ModelSpec::default()).map(|it| notes = it.notes(None))
+        let config = config.as_ref().map_err(|why| anyhow!("{why:#}"))?.clone();
+        Classifier::configured(model, file, &ModelSpec::default(), config)
+            .map(|it| notes = it.notes(None))
     });
     let reason = match verdict {
         // A compiler that is missing says nothing about the model.

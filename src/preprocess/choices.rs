@@ -24,6 +24,31 @@ named_choice! {
     }
 }
 
+named_choice! {
+    /// How an image is resized before its centre is cut out, and where that lies if the margin is odd.
+    #[derive(Default)]
+    pub enum CropMode {
+        /// Keeps the proportions, and rounds a half to the even side, as torchvision does.
+        #[default]
+        Shorter,
+        /// Rounds down, as transformers does.
+        ShorterFloor,
+        /// Stretches both sides.
+        Squash,
+        SquashFloor,
+    }
+}
+
+impl CropMode {
+    pub fn squashes(self) -> bool {
+        matches!(self, Self::Squash | Self::SquashFloor)
+    }
+
+    pub fn floors(self) -> bool {
+        matches!(self, Self::ShorterFloor | Self::SquashFloor)
+    }
+}
+
 impl Normalize {
     /// Those that give each pixel value one meaning in all images.
     pub const OF_PIXELS: [Self; 4] = [Self::None, Self::Unit, Self::Signed, Self::Imagenet];

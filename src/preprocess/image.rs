@@ -12,7 +12,10 @@ use super::options::AXES;
 use super::row::RowPlan;
 use super::shape::{self, ImageShape};
 use super::steps::Geometry;
-use super::{Evidence, ImageSteps, Layout, Normalize, PreprocessOptions, StatedInput, describe};
+use super::{
+    CropMode, Evidence, ImageSteps, Layout, Normalize, Origin, PreprocessOptions, StatedInput,
+    describe,
+};
 use crate::sample::Picture;
 use boardcheck_pixels::resize::{self, Method, Pixels, Placement};
 use boardcheck_pixels::{Arrangement, oriented, to_grey};
@@ -23,6 +26,8 @@ use itertools::Itertools;
 pub struct ImagePlan {
     pub steps: ImageSteps,
     pub chosen: Chosen,
+    /// The settings that configuration files filled in.
+    pub filled: Vec<(&'static str, Origin)>,
     /// One for each channel of the input.
     levels: Vec<Levels>,
     element_size: usize,
@@ -42,7 +47,7 @@ impl ImagePlan {
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let name = describe(input);
-        let ImageShape { width, height, channels, layout } =
+        let shape @ ImageShape { width, height, channels, layout } =
             shape::choose(&name, case_shape, options.layout, example)?;
         ensure!(
             channels == 3 || !options.bgr,
@@ -56,9 +61,15 @@ impl ImagePlan {
             options.axes.is_none(),
             "{AXES} is for tables and arrays, but the data holds images: see {ORIENT} and {LAYOUT}"
         );
-        let chosen = normalization::choose(options, input, stated, evidence, channels)?;
+        let (options, own) = evidence.steps.fill_in(options, shape)?;
+        let (options, lent) = evidence.other_steps.fill_in(&options, shape)?;
+        let own = own.into_iter().map(|setting| (setting, Origin::Model));
+        let mut filled = own.chain(lent.into_iter().map(|it| (it, Origin::Reference))).collect();
+        let chosen =
+            normalization::choose(&options, input, stated, evidence, channels, &mut filled)?;
         let Normalization { name: normalize, mean, std } = chosen.normalization.clone();
-        let PreprocessOptions { crop, letterbox, bgr, orient, .. } = *options;
+        let PreprocessOptions { crop, letterbox, bgr, orient, .. } = options;
+        let crop_mode = options.crop_mode.filter(|&mode| mode != CropMode::default());
         let resampler = options.resampler.unwrap_or_default();
         let steps = ImageSteps {
             width,
@@ -66,6 +77,7 @@ impl ImagePlan {
             channels,
             layout,
             crop,
+            crop_mode,
             letterbox,
             resampler,
             normalize,
@@ -81,7 +93,10 @@ impl ImagePlan {
         if shape::is_flat(case_shape) && (width, height) != (example.width, example.height) {
             notes.push(format!("{name} is flat, and is read as a {width}x{height} image"));
         }
-        if crop.is_some_and(|crop| resize::shorter_side(width, height, crop) < width.max(height)) {
+        if !crop_mode.is_some_and(CropMode::squashes)
+            && crop
+                .is_some_and(|crop| resize::shorter_side(width, height, crop) < width.max(height))
+        {
             notes.push(format!(
                 "{CROP} sizes images by the shorter side of the {width}x{height} input, so those \
                  that then do not cover it get black borders"
@@ -121,7 +136,7 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
                 input.name
             ));
         }
-        Ok(Self { steps, chosen, levels, element_size: input.element_type.size() })
+        Ok(Self { steps, chosen, filled, levels, element_size: input.element_type.size() })
     }
 
     /// Resizes `picture` only if `resized` does not hold it in this geometry already.
@@ -200,7 +215,14 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
         }
         let (source, input) = ([picture.width, picture.height], [width, height]);
         let placement = match (crop, letterbox) {
-            (Some(fraction), _) => Placement::cropped(source, input, fraction)?,
+            (Some(fraction), _) => {
+                let mode = self.steps.crop_mode.unwrap_or_default();
+                let placement = match mode.squashes() {
+                    true => Placement::squashed(input, fraction)?,
+                    false => Placement::cropped(source, input, fraction)?,
+                };
+                if mode.floors() { placement.floored(input) } else { placement }
+            }
             (_, Some(fill)) => Placement::letterboxed(source, input, fill),
             _ => Placement::stretched(input),
         };

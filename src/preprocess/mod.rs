@@ -1,5 +1,6 @@
 //! Turns samples into a model's input tensors.
 
+mod asked;
 mod batch;
 mod choices;
 mod convert;
@@ -17,17 +18,20 @@ mod plausible;
 mod row;
 mod shape;
 mod stated;
+mod stated_steps;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod twin;
 
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
+use self::asked::{are_bare_pixels, asks_for_pixels};
 pub use self::batch::{case_shape, frames};
-pub use self::choices::{Layout, Normalize, ValueKind};
+pub use self::choices::{CropMode, Layout, Normalize, ValueKind};
 pub use self::convert::without_loss;
 use self::image::ImagePlan;
 pub use self::image::Resized;
@@ -37,10 +41,12 @@ pub use self::options::PreprocessOptions;
 use self::row::RowPlan;
 pub use self::shape::{leaves_layout_open, of_input as image_shape};
 pub use self::stated::{Evidence, Origin, StatedInput};
+pub use self::stated_steps::{Framing, MODEL_CONFIG, Stated, StatedSteps};
 pub use self::steps::{ImageSteps, Preprocessing};
+pub use self::twin::{RowOrder, Twin};
 use crate::model::{ModelInfo, Quantizer};
 use crate::sample::{Picture, Sample, is_same_input};
-use crate::tensor::{ElementType, Tensor, TensorInfo};
+use crate::tensor::{Tensor, TensorInfo};
 pub use boardcheck_pixels::{Orientation, Resampler};
 
 /// Prepares input tensors for one model. Threads share it.
@@ -53,6 +59,8 @@ pub struct Preprocessor {
     images: Option<ImagePlan>,
     /// For rows that could be pixels, and reach a float input as they are although no flag says so.
     unscaled: Option<Chosen>,
+    /// How the axes of each array or row are reordered first, and why.
+    axes: Option<(Vec<usize>, Origin)>,
     preprocessing: Preprocessing,
     notes: Vec<String>,
 }
@@ -82,25 +90,48 @@ impl Preprocessor {
         let preprocessing =
             options.values.map_or(Preprocessing::Rows, |values| Preprocessing::Numbers { values });
         let rows = inputs.iter().map(plan).try_collect()?;
-        let mut made =
-            Self { batch, rows, images: None, unscaled: None, preprocessing, notes: Vec::new() };
+        let (images, unscaled, notes) = (None, None, Vec::new());
+        let axes = options.axes.clone().map(|axes| (axes, Origin::Flag));
+        let mut made = Self { batch, rows, images, unscaled, axes, preprocessing, notes };
 
-        let RowPlan { input, case_shape, .. } = &made.rows[0];
+        let first = &made.rows[0];
+        let twin = evidence.twin.as_ref().filter(|it| it.differs_in_layout(&first.case_shape));
+        let (mut for_images, mut turn) = (options.clone(), None);
+        if let (Some(twin), Sample::Row(row), true) = (twin, example, is_only) {
+            // Beside a twin, pixels may need their axes reordered too.
+            let given = for_images.axes.take();
+            turn = twin.turn(&row.shape, given.as_deref(), &first.case_shape)?;
+            if let Some(turn) = &turn {
+                let axes = given.map_or(Some(turn.clone()), |given| twin::picked(&given, turn));
+                made.axes = axes.map(|axes| (axes, Origin::Reference));
+                made.notes.push(format!(
+                    "the data is in the other model's layout, {:?}, and is transposed for {}",
+                    twin.case_shape,
+                    describe(&first.input)
+                ));
+            }
+        }
         let picture = match example {
             _ if !is_only => None,
             Sample::Image(picture) => Some(Cow::Borrowed(picture)),
-            Sample::Row(row) if asks_for_pixels(options, evidence, row, input) => {
-                pixels::of_row(row, case_shape, options.layout).map(Cow::Owned)
+            Sample::Row(row) if asks_for_pixels(&for_images, evidence, &stated, row, first) => {
+                made.picture_in(row, options.layout).map(Cow::Owned)
             }
             _ => None,
         };
         if let Some(picture) = picture {
             let notes = &mut made.notes;
-            let plan = ImagePlan::new(options, &made.rows[0], &stated, evidence, &picture, notes)?;
+            let plan = ImagePlan::new(&for_images, first, &stated, evidence, &picture, notes)?;
             made.preprocessing = Preprocessing::Image(plan.steps.clone());
             made.images = Some(plan);
         } else {
-            let (steps, rest) = RowSteps::taken_from(options);
+            let axes = made.axes.clone().map(|(axes, _)| axes);
+            let (mut steps, rest) =
+                RowSteps::taken_from(&PreprocessOptions { axes, ..options.clone() });
+            let scaling = steps.as_mut().and_then(|steps| steps.normalization.as_mut());
+            if let (Some(twin), Some(turn), Some(scaling)) = (twin, &turn, scaling) {
+                twin.turn_columns(scaling, turn);
+            }
             numbers::check_inputs(steps.as_ref(), inputs.len())?;
             made.preprocessing = steps.map_or(made.preprocessing, Preprocessing::Adjusted);
             made.prepare(example)?;
@@ -113,7 +144,8 @@ impl Preprocessor {
                 range: None,
             });
             let notes = made.rows.iter().map(|plan| plan.notes(&*made.row_for(plan, example)?));
-            made.notes = notes.flatten_ok().try_collect()?;
+            let notes: Vec<_> = notes.flatten_ok().try_collect()?;
+            made.notes.extend(notes);
         }
         Ok(made)
     }
@@ -158,6 +190,16 @@ impl Preprocessor {
     /// How pixels are scaled, and why. `None` for data that holds no pixels.
     pub fn normalization(&self) -> Option<&Chosen> {
         self.images.as_ref().map(|plan| &plan.chosen).or(self.unscaled.as_ref())
+    }
+
+    /// Whose configuration files filled in `setting`, if any did.
+    pub fn origin_of(&self, setting: &str) -> Option<Origin> {
+        let filled = &self.images.as_ref()?.filled;
+        filled.iter().find(|(name, _)| *name == setting).map(|&(_, origin)| origin)
+    }
+
+    pub fn axes(&self) -> Option<(&[usize], Origin)> {
+        self.axes.as_ref().map(|(axes, origin)| (&axes[..], *origin))
     }
 
     /// The real values that pixels become, unless the input's integers have no scale.
@@ -207,12 +249,21 @@ impl Preprocessor {
         let layout = self.images.as_ref().map(|plan| plan.steps.layout);
         match sample {
             Sample::Image(picture) => Some(Cow::Borrowed(picture)),
-            Sample::Row(row) => {
-                pixels::of_row(row, &self.rows[0].case_shape, layout).map(Cow::Owned)
-            }
+            Sample::Row(row) => self.picture_in(row, layout).map(Cow::Owned),
             Sample::Named(_) => None,
         }
         .context("the preprocessing flags are for pixels, which are whole numbers from 0 to 255")
+    }
+
+    fn picture_in(&self, row: &Tensor, layout: Option<Layout>) -> Option<Picture> {
+        let plan = &self.rows[0];
+        let row = match &self.axes {
+            // An image with channels shows their place by its shape.
+            Some((_, Origin::Reference)) if long_axes(&row.shape).len() == 3 => Cow::Borrowed(row),
+            Some((axes, _)) => Cow::Owned(numbers::transposed(row, axes, plan).ok()?),
+            None => Cow::Borrowed(row),
+        };
+        pixels::of_row(&row, &plan.case_shape, layout)
     }
 
     /// The values of `sample` for the first input, as they are just before they are encoded.
@@ -267,35 +318,6 @@ impl Preprocessor {
     pub fn frames(&self, cases: &[Vec<u8>]) -> Result<Vec<Vec<Tensor>>> {
         frames(self.rows.iter().map(|plan| &plan.input), self.batch, cases)
     }
-}
-
-/// An array of pixels is preprocessed as images when a flag asks for that.
-fn asks_for_pixels(
-    options: &PreprocessOptions,
-    evidence: &Evidence,
-    row: &Tensor,
-    input: &TensorInfo,
-) -> bool {
-    // `--normalize none` changes nothing for a float input, and so it takes any numbers.
-    let is_idle = options.flags() == ["--normalize", "none"]
-        && row.element_type() != ElementType::Uint8
-        && levels::is_float(input.element_type);
-    let is_for_columns = |list: &Vec<f32>| !matches!(list.len(), 1 | 3);
-    options.values.is_none()
-        && options.axes.is_none()
-        && options.normalize != Some(Normalize::Pcm)
-        && !options.mean.iter().chain(&options.std).any(is_for_columns)
-        && !is_idle
-        && (evidence.recorded.is_some() || !options.flags().is_empty())
-}
-
-/// Whether `example` is an image that a float input would get as 0 to 255.
-fn are_bare_pixels(example: &Sample, plan: &RowPlan) -> bool {
-    let Sample::Row(row) = example else { return false };
-    levels::is_float(plan.input.element_type)
-        && plan.values.is_none()
-        && plan.other_side.as_ref().and_then(StatedInput::own_quantizer).is_none()
-        && pixels::of_row(row, &plan.case_shape, None).is_some()
 }
 
 /// The input as messages name it.

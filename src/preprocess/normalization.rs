@@ -6,10 +6,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::levels::is_float;
-use super::{Evidence, ImageSteps, Normalize, Origin, PreprocessOptions, StatedInput, describe};
+use super::{
+    Evidence, ImageSteps, Normalize, Origin, PreprocessOptions, StatedInput, StatedSteps, describe,
+};
 use crate::model::Quantizer;
 use crate::tensor::{ElementType, TensorInfo};
 
+const SETTING: &str = "normalize";
 /// Rounding the zero point moves a calibrated range by up to this share of its width.
 const RANGE_SLACK: f32 = 0.02;
 /// The share of a usual range that calibration images cover, if they were scaled to it.
@@ -40,13 +43,14 @@ pub struct Chosen {
     pub range: Option<Quantizer>,
 }
 
-/// The first origin that has a normalization decides.
+/// The first origin that has a normalization decides. One from configuration files is noted in `filled`.
 pub fn choose(
     options: &PreprocessOptions,
     input: &TensorInfo,
     own: &StatedInput,
     evidence: &Evidence,
     channels: usize,
+    filled: &mut Vec<(&'static str, Origin)>,
 ) -> Result<Chosen> {
     let stated = |normalization, origin| Chosen { normalization, origin, range: None };
     if let Some(flagged) = Normalization::of_flags(options, input, channels)? {
@@ -58,27 +62,37 @@ pub fn choose(
         return Ok(stated(Normalize::None.into(), Origin::Model));
     }
     let other = evidence.other_input(&input.name, true);
-    let of_metadata = |input: &StatedInput| {
-        input.normalization.clone().map(|(mean, std)| Normalization { name: None, mean, std })
+    let is_stated = own.normalization.is_some() || evidence.steps.normalization.is_some();
+    let outranks_model = |(_, origin): &(_, Origin)| *origin != Origin::Assumed || !is_stated;
+    let of_files = |steps: &StatedSteps| -> Result<_> {
+        Ok(steps.normalization()?.map(|found| found.ordered_for(options)))
     };
-    let outranks_metadata =
-        |(_, origin): &(_, Origin)| *origin != Origin::Assumed || own.normalization.is_none();
     let mut chosen = if let Some((recorded, origin)) =
-        evidence.recorded.clone().filter(outranks_metadata)
+        evidence.recorded.clone().filter(outranks_model)
     {
         let range = other.and_then(|other| other.quantizer).filter(|_| origin == Origin::Assumed);
         Chosen { normalization: recorded, origin, range }
-    } else if let Some(found) = of_metadata(own) {
-        found.ensure_fits(input, channels)?;
-        own.quantizer.iter().try_for_each(|&quantizer| found.ensure_within(quantizer))?;
+    } else if let Some(found) = of_files(&evidence.steps)?.or(own.scaling()) {
+        let from_files = evidence.steps.normalization.as_ref().map(|_| &*evidence.steps.source);
+        let source = from_files.unwrap_or("the model's metadata");
+        found.ensure_fits(source, input, channels)?;
+        own.quantizer.iter().try_for_each(|&quantizer| found.ensure_within(source, quantizer))?;
+        filled.extend(from_files.map(|_| (SETTING, Origin::Model)));
         stated(found, Origin::Model)
-    } else if let Some(found) = other.and_then(of_metadata) {
+    } else if let Some(found) = of_files(&evidence.other_steps)?.filter(|found| {
+        // Another model's numbers are a guess, which this one's channels and range may rule out.
+        let suits = own.quantizer.is_none_or(|quantizer| found.suits(quantizer));
+        !evidence.is_other_model || suits && found.mean.len().max(found.std.len()) <= channels
+    }) {
+        filled.push((SETTING, Origin::Reference));
+        stated(found, if evidence.is_other_model { Origin::Assumed } else { Origin::Reference })
+    } else if let Some(found) = other.and_then(StatedInput::scaling) {
         stated(found, Origin::Reference)
     } else {
         assume(options, own, other, evidence, channels)
     };
     let found = &mut chosen.normalization;
-    found.ensure_fits(input, channels)?;
+    found.ensure_fits("the other side", input, channels)?;
     if own.own_quantizer().is_some_and(|quantizer| found.gives_the_bytes(quantizer)) {
         *found = Normalize::None.into();
     } else if is_integer && found.name == Some(Normalize::None) {
@@ -317,12 +331,12 @@ impl Normalization {
             && self.ends().all(|[dark, light]| is_near(dark, min) && is_near(light, max))
     }
 
-    fn ensure_fits(&self, input: &TensorInfo, channels: usize) -> Result<()> {
+    fn ensure_fits(&self, source: &str, input: &TensorInfo, channels: usize) -> Result<()> {
         let Self { mean, std, .. } = self;
         let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
         ensure!(
             fits(mean) && fits(std) && std.iter().all(|std| std.is_normal()),
-            "the metadata or the reference gives mean {mean:?} and deviation {std:?}, which do not fit {}: choose \
+            "{source} gives mean {mean:?} and deviation {std:?}, which do not fit {}: choose \
              with {NORMALIZE}, or {MEAN} and {STD}",
             describe(input)
         );
@@ -330,11 +344,11 @@ impl Normalization {
     }
 
     /// Refuses metadata that the model's own quantizer contradicts.
-    fn ensure_within(&self, quantizer: Quantizer) -> Result<()> {
+    fn ensure_within(&self, source: &str, quantizer: Quantizer) -> Result<()> {
         let ((from, to), (low, high)) = (self.range(), quantizer.range());
         ensure!(
             self.suits(quantizer),
-            "the model's metadata scales pixels to {from:.3} to {to:.3}, but its input is \
+            "{source} scales pixels to {from:.3} to {to:.3}, but its input is \
              quantized for {low:.3} to {high:.3}: choose with {NORMALIZE}, or {MEAN} and {STD}. \
              `boardcheck diagnose` finds the one that works"
         );

@@ -82,7 +82,7 @@ pub fn long_axes(shape: &[usize]) -> Vec<usize> {
 }
 
 /// A flat row is read in the shape that `axes` turn into the input's.
-fn transposed(row: &Tensor, axes: &[usize], plan: &RowPlan) -> Result<Tensor> {
+pub(super) fn transposed(row: &Tensor, axes: &[usize], plan: &RowPlan) -> Result<Tensor> {
     let (mut stored, wanted) = (long_axes(&row.shape), long_axes(&plan.case_shape));
     if stored == [wanted.iter().product::<usize>()] && wanted.len() == axes.len() {
         stored = axes.iter().zip(&wanted).sorted().map(|(_, &length)| length).collect();

@@ -7,10 +7,13 @@ use boardcheck_settings::{
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Normalize, Orientation, Resampler, ValueKind};
+use super::{CropMode, Layout, Normalize, Orientation, Resampler, ValueKind};
 use crate::values::variant;
 
 pub const LETTERBOX: Setting = Setting::named("letterbox");
+pub const CROP_MODE: Setting = Setting::named("crop_mode");
+pub const STRETCH: Setting = Setting::named("stretch");
+pub const RGB: Setting = Setting::named("rgb");
 pub const AXES: Setting = Setting::named("axes");
 
 /// How a case becomes an input tensor, as the user asked for it. `mean` and `std` are in the
@@ -18,17 +21,25 @@ pub const AXES: Setting = Setting::named("axes");
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Preprocessing")]
 pub struct PreprocessOptions {
-    /// Resize the shorter side to the model's side / FRACTION and cut out the centre [default: stretch]
+    /// Resize the shorter side to the model's side / FRACTION and cut out the centre [default: as the model's files state, else stretch]
     #[arg(long, value_name = "FRACTION")]
     pub crop: Option<f64>,
+    /// For --crop: squash stretches both sides first, and floor rounds the centre's place down, as transformers does [default: shorter]
+    #[arg(long, value_name = "NAME", value_parser = variant::<CropMode>(), ignore_case = true)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crop_mode: Option<CropMode>,
+    /// Stretch each image to the input's size, whatever the model's files state
+    #[arg(long)]
+    #[serde(default)]
+    pub stretch: bool,
     /// Keep the image's proportions, and pad it with this grey level: 0 for black, 114 for YOLO's grey
     #[arg(long, value_name = "LEVEL")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub letterbox: Option<u8>,
-    /// How to resize [default: pillow-bilinear]
+    /// How to resize [default: as the model's files state, else pillow-bilinear]
     #[arg(long, value_name = "NAME", value_parser = variant::<Resampler>(), ignore_case = true)]
     pub resampler: Option<Resampler>,
-    /// How to scale pixels. per-case is for rows and clips too, and pcm for clips alone [default: the model's metadata. Else its input's quantized range or unit is assumed, and tested]
+    /// How to scale pixels. per-case is for rows and clips too, and pcm for clips alone [default: as the model's files state. Else its input's quantized range or unit is assumed, and tested]
     #[arg(long, value_name = "NAME", value_parser = variant::<Normalize>(), ignore_case = true)]
     pub normalize: Option<Normalize>,
     /// Subtracted from each pixel or value, in its own units: one value, or one a channel or column
@@ -40,6 +51,10 @@ pub struct PreprocessOptions {
     /// Give the channels as blue, green, red
     #[arg(long)]
     pub bgr: bool,
+    /// Give the channels as red, green, blue, whatever the model's files state
+    #[arg(long)]
+    #[serde(default)]
+    pub rgb: bool,
     /// The order of the input's axes [default: read from its shape]
     #[arg(long, value_name = "NAME", value_parser = variant::<Layout>(), ignore_case = true)]
     pub layout: Option<Layout>,
@@ -71,6 +86,15 @@ impl PreprocessOptions {
             "{CROP} cuts an image and {LETTERBOX} pads it: give only one of them"
         );
         ensure!(
+            !self.stretch || (self.crop.is_none() && self.letterbox.is_none()),
+            "{STRETCH} neither cuts nor pads an image: give it without {CROP} and {LETTERBOX}"
+        );
+        ensure!(
+            self.crop_mode.is_none() || self.crop.is_some(),
+            "{CROP_MODE} says how to crop: give the fraction too, with {CROP}"
+        );
+        ensure!(!(self.bgr && self.rgb), "{BGR} and {RGB} are two orders: give only one of them");
+        ensure!(
             self.axes.iter().all(|axes| axes.iter().copied().sorted().eq(0..axes.len())),
             "{AXES} lists each axis of a case once, counted from 0, such as 1,0 or 2,0,1"
         );
@@ -95,12 +119,23 @@ impl PreprocessOptions {
         self.normalize.is_some() || self.mean.is_some() || self.std.is_some()
     }
 
+    /// Whether a flag chooses how an image gets the input's size.
+    pub fn has_framing(&self) -> bool {
+        self.crop.is_some() || self.letterbox.is_some() || self.stretch
+    }
+
+    /// The settings without a value that are given.
+    pub fn switches(&self) -> impl Iterator<Item = Setting<'static>> + use<> {
+        let all = [(STRETCH, self.stretch), (BGR, self.bgr), (RGB, self.rgb)];
+        all.into_iter().filter_map(|(setting, is_given)| is_given.then_some(setting))
+    }
+
     /// Values for red, green and blue, or one for all, in the order of the input's channels.
     pub fn in_channel_order(&self, values: &[f32]) -> Vec<f32> {
         if self.bgr { values.iter().rev().copied().collect() } else { values.to_vec() }
     }
 
-    /// The settings that are given, but for `bgr`, with their values.
+    /// The settings that are given, with their values.
     pub fn given(&self) -> Vec<(Setting<'static>, String)> {
         let numbers = |values: &Vec<f32>| values.iter().join(",");
         let valued = [
@@ -108,6 +143,7 @@ impl PreprocessOptions {
             (MEAN, self.mean.as_ref().map(numbers)),
             (STD, self.std.as_ref().map(numbers)),
             (CROP, self.crop.map(|fraction| fraction.to_string())),
+            (CROP_MODE, self.crop_mode.map(|name| name.to_string())),
             (LETTERBOX, self.letterbox.map(|level| level.to_string())),
             (RESAMPLER, self.resampler.map(|name| name.to_string())),
             (LAYOUT, self.layout.map(|name| name.to_string())),
@@ -128,7 +164,7 @@ impl PreprocessOptions {
                 false => words.extend([setting.flag(), value]),
             }
         }
-        words.extend(self.bgr.then(|| BGR.flag()));
+        words.extend(self.switches().map(Setting::flag));
         words
     }
 }

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, bail, ensure};
-use boardcheck_settings::{BGR, LABEL_COLUMN, VALUES};
+use boardcheck_settings::{LABEL_COLUMN, VALUES};
 use itertools::Itertools;
 
 use super::levels::is_float;
@@ -208,7 +208,7 @@ pub fn check_options(options: &PreprocessOptions) -> Result<()> {
     let normalize = options.normalize.filter(|&name| name != Normalize::None);
     let given = PreprocessOptions { normalize, values: None, ..options.clone() }.given();
     let given = given.iter().map(|(setting, value)| format!("{setting} {value}"));
-    let flags = given.chain(options.bgr.then(|| BGR.to_string())).collect_vec();
+    let flags = given.chain(options.switches().map(|setting| setting.to_string())).collect_vec();
     ensure!(
         flags.is_empty(),
         "'{}' is for images, but the data holds table rows or ready-made tensors that are not \

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Normalization;
+use super::{Normalization, StatedSteps, Twin};
 use crate::model::{Metadata, Quantizer};
 use crate::sample::is_same_input;
 use crate::tensor::{ElementType, TensorInfo};
@@ -30,9 +30,25 @@ pub struct Evidence {
     pub recorded: Option<(Normalization, Origin)>,
     /// The darkest and the brightest pixel among some of the images.
     pub pixel_extent: Option<(u8, u8)>,
+    /// Those of the model's own files.
+    #[serde(default)]
+    pub steps: StatedSteps,
+    /// Those of the other side's files.
+    #[serde(default)]
+    pub other_steps: StatedSteps,
+    /// Whether the other side is no form of this model, and so may have been trained otherwise.
+    #[serde(default)]
+    pub is_other_model: bool,
+    #[serde(default)]
+    pub twin: Option<Twin>,
 }
 
 impl Evidence {
+    /// For a model on its own, whose files state `steps`.
+    pub fn of(steps: &StatedSteps) -> Self {
+        Self { steps: steps.clone(), ..Self::default() }
+    }
+
     /// The other side's counterpart of the input `name`. An only input needs no name in common with it.
     pub(super) fn other_input(&self, name: &str, is_only: bool) -> Option<&StatedInput> {
         let named = self.other_inputs.iter().find(|other| is_same_input(&other.name, name));
@@ -60,6 +76,10 @@ impl StatedInput {
             quantizer: Quantizer::of(input).or(inner),
             normalization: metadata.normalization.clone(),
         }
+    }
+
+    pub(super) fn scaling(&self) -> Option<Normalization> {
+        self.normalization.clone().map(|(mean, std)| Normalization { name: None, mean, std })
     }
 
     /// The quantizer, if the input itself holds its integers.

@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Normalization, Normalize, Orientation, Resampler, RowSteps, ValueKind};
+use super::{
+    CropMode, Layout, Normalization, Normalize, Orientation, Resampler, RowSteps, ValueKind,
+};
 
 /// Preprocessing with every choice made. It displays as one line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +32,9 @@ pub struct ImageSteps {
     pub channels: usize,
     pub layout: Layout,
     pub crop: Option<f64>,
+    /// Absent for the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crop_mode: Option<CropMode>,
     /// The grey level that pads an image which keeps its proportions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub letterbox: Option<u8>,
@@ -53,12 +58,14 @@ impl ImageSteps {
 
     /// Equal for steps that differ only in what they make of the resized pixels.
     pub fn geometry(&self) -> Geometry {
-        let Self { width, height, channels, crop, letterbox, resampler, orient, .. } = *self;
-        ([width, height, channels], crop, letterbox, resampler, orient)
+        let Self { width, height, channels, crop, crop_mode, letterbox, resampler, orient, .. } =
+            *self;
+        ([width, height, channels], crop, crop_mode, letterbox, resampler, orient)
     }
 }
 
-pub type Geometry = ([usize; 3], Option<f64>, Option<u8>, Resampler, Option<Orientation>);
+pub type Geometry =
+    ([usize; 3], Option<f64>, Option<CropMode>, Option<u8>, Resampler, Option<Orientation>);
 
 impl fmt::Display for Preprocessing {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -73,7 +80,10 @@ impl fmt::Display for Preprocessing {
         }
         let ImageSteps { width, height, resampler, layout, .. } = steps;
         let fit = match (steps.crop, steps.letterbox) {
-            (Some(fraction), _) => format!("crop {fraction}"),
+            (Some(fraction), _) => match steps.crop_mode {
+                Some(mode) => format!("crop {fraction} ({mode})"),
+                None => format!("crop {fraction}"),
+            },
             (_, Some(level)) => format!("letterbox {level}"),
             _ => "stretch".into(),
         };

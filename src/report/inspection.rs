@@ -62,6 +62,9 @@ pub fn describe(report: &mut Report, inspection: &Inspection) {
     report.facts("In integers", inspection.workload.iter().map(integer_share));
     report.facts("Operators", operators.map(|(name, count)| format!("{count:>width$} {name}")));
     report.facts("Metadata", description.properties.iter().map(property));
+    report.facts("Configuration", &inspection.config_files);
+    let flags = Some(inspection.stated_flags.join(" ")).filter(|flags| !flags.is_empty());
+    report.facts("Images", flags.iter().chain(&inspection.stated_faults));
     report.facts("Runtimes", runtimes(&inspection.backends));
     let compiled = inspection.backends.iter().find_map(|it| it.runtime.as_ref()?.compiled.as_ref());
     report.facts("Compiled", compiled);

@@ -1,11 +1,14 @@
 //! Lists what a setup rests on, and where each choice came from.
 
+use std::path::Path;
+
 use super::Setup;
 use crate::dataset::RawType;
-use crate::preprocess::Normalization;
 use crate::preprocess::Origin::{Assumed, Flag, Model, Reference};
 use crate::preprocess::Preprocessing;
+use crate::preprocess::{MODEL_CONFIG, Normalization};
 use crate::record::Choice;
+use crate::spec::is_no_config;
 use itertools::Itertools;
 
 impl Setup {
@@ -31,9 +34,9 @@ impl Setup {
             if let Some(normalization) = &steps.normalization {
                 add(Choice::NORMALIZE, in_words(normalization), true, Flag);
             }
-            if let Some(axes) = &steps.axes {
-                add("axes", axes.iter().join(","), true, Flag);
-            }
+        }
+        if let Some((axes, origin)) = preprocessor.axes() {
+            add("axes", axes.iter().join(","), origin == Flag, origin);
         }
         let data = self.feed.dataset.options();
         if data.raw_type.is_some_and(RawType::is_yuv) {
@@ -45,14 +48,33 @@ impl Setup {
         }
         if let Preprocessing::Image(steps) = preprocessor.preprocessing() {
             let asked = &spec.preprocess;
+            let origin = |setting| preprocessor.origin_of(setting).unwrap_or(Assumed);
             let crop = steps.crop.map_or("stretch".into(), |crop| crop.to_string());
             match steps.letterbox {
                 Some(level) => add("letterbox", level.to_string(), true, Flag),
-                None => add("crop", crop, asked.crop.is_some(), Assumed),
+                None => add("crop", crop, asked.has_framing(), origin("crop")),
             }
-            add("resampler", steps.resampler.to_string(), asked.resampler.is_some(), Assumed);
-            add("bgr", steps.bgr.to_string(), asked.bgr, Assumed);
+            if let Some(mode) = steps.crop_mode {
+                let is_lent = plan.inherited.iter().any(|name| name == "crop");
+                let own = if is_lent { Reference } else { Flag };
+                add(
+                    "crop-mode",
+                    mode.to_string(),
+                    false,
+                    preprocessor.origin_of("crop").unwrap_or(own),
+                );
+            }
+            let resampler = steps.resampler.to_string();
+            add("resampler", resampler, asked.resampler.is_some(), origin("resampler"));
+            add("bgr", steps.bgr.to_string(), asked.bgr || asked.rgb, origin("bgr"));
             add("layout", steps.layout.to_string(), asked.layout.is_some(), Model);
+        }
+        let (config, named) = (&self.classifier().config, &spec.load.tensors.model_config);
+        for file in config.files.iter().chain(named.iter().filter(|path| is_no_config(path))) {
+            add(Choice::CONFIG, file.display().to_string(), named.is_some(), Model);
+        }
+        if let Some(file) = self.names_file() {
+            add("class-names", file.display().to_string(), false, Model);
         }
         let output = self.classifier().facts.output.name.clone();
         add("output-name", output, spec.load.tensors.output_name.is_some(), Model);
@@ -72,5 +94,31 @@ impl Setup {
             add("score-kind", kind.to_string(), spec.scoring.score_kind.is_some(), Assumed);
         }
         choices
+    }
+
+    /// Says what the run takes from the files of its model, or of the other side's.
+    pub(super) fn config_note(&self) -> Option<String> {
+        let (evidence, preprocessor) = (&self.plan.evidence, &self.feed.preprocessor);
+        let steps = [(&evidence.steps, Model), (&evidence.other_steps, Reference)];
+        let steps = steps.into_iter().filter_map(|(steps, origin)| {
+            let settings = [
+                ("crop", "framing"),
+                ("resampler", "resampler"),
+                ("bgr", "channel order"),
+                (Choice::NORMALIZE, "normalization"),
+            ];
+            let taken = settings.iter().filter(|it| preprocessor.origin_of(it.0) == Some(origin));
+            let taken = Some(taken.map(|it| it.1).join(", ")).filter(|it| !it.is_empty())?;
+            let whose = if origin == Model { "" } else { " on the other side" };
+            Some(format!("{taken} from {}{whose}", steps.source))
+        });
+        let names = self.names_file().map(|file| format!("class names from {}", file.display()));
+        let taken = names.into_iter().chain(steps).join("; ");
+        (!taken.is_empty()).then(|| format!("the run takes {taken}. See {MODEL_CONFIG}"))
+    }
+
+    fn names_file(&self) -> Option<&Path> {
+        let (_, file) = self.classifier().config.class_names()?;
+        self.plan.spec.model.classes.class_names.is_none().then_some(file)
     }
 }

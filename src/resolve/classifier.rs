@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::{MULTI_LABEL, OUTPUT_NAME, PRESENT_CLASSES_ONLY, THRESHOLD};
 use itertools::Itertools;
 
+use super::Config;
 use crate::dataset::{ClassOptions, Classes};
 use crate::engine::memory::footprint;
 use crate::model::{self, ModelFile, ModelInfo, SingleScore};
@@ -23,7 +24,8 @@ pub struct Classifier {
     pub model: Arc<dyn Model>,
     pub classes: Classes,
     pub facts: ModelFacts,
-    /// The model's file and those that hold its weights.
+    pub config: Config,
+    /// The model's file, and those that hold its weights and its configuration.
     pub files: Vec<PathBuf>,
     pub scoring: Scoring,
     head: Head,
@@ -43,16 +45,29 @@ impl Classifier {
     /// Loads `file`, which is the one that `options` name.
     pub fn load(file: &ModelFile, options: &ModelSpec, load: &LoadOptions) -> Result<Self> {
         let path = file.path.display();
-        // Before the model is loaded, so that the two do not take memory at the same time.
+        // Before the model is loaded, so that they do not take memory at the same time.
+        let config = Config::of(file, options.load.tensors.model_config.as_deref(), &load.tensors)?;
+        let load = &mut load.clone();
+        load.tensors.input_shape = config.input_shape(&load.tensors);
         let footprint = footprint(file, &load.tensors).ok();
         let model = runtime::load(file, load).with_context(|| format!("cannot load {path}"))?;
-        let mut classifier = Self::of(model, file, options)?;
+        let mut classifier = Self::configured(model, file, options, config)?;
         classifier.facts.activation_bytes = footprint.and_then(|sizes| sizes.activation_bytes);
         Ok(classifier)
     }
 
     /// Takes the `model` that was loaded from `file`. Its activation memory stays unknown.
     pub fn of(model: Box<dyn Model>, file: &ModelFile, options: &ModelSpec) -> Result<Self> {
+        Self::configured(model, file, options, Config::default())
+    }
+
+    /// As [`Self::of`], with what the model's files state.
+    pub fn configured(
+        model: Box<dyn Model>,
+        file: &ModelFile,
+        options: &ModelSpec,
+        config: Config,
+    ) -> Result<Self> {
         let (path, info) = (file.path.display(), model.info());
         let head = Head::of(file, info).with_context(|| format!("{path} is no classifier"))?;
         info.inputs.iter().try_for_each(|input| case_shape(input, info.batch).map(drop))?;
@@ -70,7 +85,8 @@ impl Classifier {
         );
         let scoring = Scoring { options: asked.clone(), output, among: None };
 
-        let classes = classes(count, info, &options.classes)?;
+        config.check_classes(count, &options.classes)?;
+        let classes = classes(count, info, &config, &options.classes)?;
         let mut files = file.external_files()?;
         let external = files.iter().filter_map(|path| Some(path.metadata().ok()?.len()));
         let facts = ModelFacts {
@@ -84,7 +100,13 @@ impl Classifier {
             activation_bytes: None,
         };
         files.insert(0, file.path.clone());
-        Ok(Self { model: model.into(), classes, facts, files, scoring, head })
+        files.extend_from_slice(&config.files);
+        Ok(Self { model: model.into(), classes, facts, config, files, scoring, head })
+    }
+
+    /// Its classes under other `options`.
+    pub fn classes_under(&self, options: &ClassOptions) -> Result<Classes> {
+        classes(self.classes.count(), self.info(), &self.config, options)
     }
 
     pub fn is_on_engine(&self) -> bool {
@@ -157,7 +179,7 @@ impl Classifier {
         let reading = reading.map(|reading| format!("the model gives {reading}"));
         let calibration = (self.info().metadata.score_calibration.is_some())
             .then(|| "the scores are calibrated as the model's metadata states".into());
-        let stated = self.info().notes.iter().chain(&self.classes.notes);
+        let stated = self.info().notes.iter().chain(&self.config.note).chain(&self.classes.notes);
         stated.cloned().chain(reading).chain(calibration).collect()
     }
 
@@ -185,9 +207,15 @@ impl Classifier {
 }
 
 /// The `count` classes of a model, as the flags or else the model name them.
-pub fn classes(count: usize, info: &ModelInfo, options: &ClassOptions) -> Result<Classes> {
-    let (names, values) =
-        (info.metadata.class_names.as_deref(), info.metadata.class_values.as_deref());
+fn classes(
+    count: usize,
+    info: &ModelInfo,
+    config: &Config,
+    options: &ClassOptions,
+) -> Result<Classes> {
+    let stated = config.class_names().map(|(names, _)| names).filter(|names| names.len() > 1);
+    let names = stated.or(info.metadata.class_names.as_deref());
+    let values = info.metadata.class_values.as_deref();
     Classes::with_offset(count, options.class_names.as_deref(), names, values, options.offset())
 }
 

@@ -44,8 +44,9 @@ impl Setup {
             return Ok(());
         }
         let (plan, spec) = (&self.plan, &self.plan.spec.model);
-        let engine = super::load_on_engine(spec, None)
-            .and_then(|(model, file)| Classifier::of(model, &file, spec).ok());
+        let engine = super::load_on_engine(spec, None).and_then(|(model, file)| {
+            Classifier::configured(model, &file, spec, self.classifier().config.clone()).ok()
+        });
         let mut session = engine.as_ref().and_then(|engine| engine.model.session().ok());
         let mut best_output = |case: &Sample| {
             let engine = engine.as_ref()?;

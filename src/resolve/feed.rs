@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::dataset::{DataOptions, Dataset, ModelNeeds};
 use crate::model::ModelInfo;
-use crate::preprocess::{Evidence, PreprocessOptions, Preprocessor};
+use crate::preprocess::{Evidence, PreprocessOptions, Preprocessor, StatedSteps};
 use crate::sample::{Sample, spot_checks};
 
 /// Gives each case as the model takes it, whether that is a classifier or not.
@@ -20,9 +20,14 @@ pub struct Feed {
 
 impl Feed {
     /// For a job that does not score the model, and so takes any values.
-    pub fn open(data: &DataOptions, options: &PreprocessOptions, info: &ModelInfo) -> Result<Self> {
+    pub fn open(
+        data: &DataOptions,
+        options: &PreprocessOptions,
+        steps: &StatedSteps,
+        info: &ModelInfo,
+    ) -> Result<Self> {
         let dataset = Dataset::open_for(data, ModelNeeds::of(info))?;
-        Self::fit(Arc::new(dataset), options, &Evidence::default(), info)
+        Self::fit(Arc::new(dataset), options, &Evidence::of(steps), info)
     }
 
     pub fn fit(

@@ -6,16 +6,22 @@
 mod choices;
 mod classifier;
 mod columns;
+mod config;
+mod counterpart;
 mod expected;
 mod feed;
+mod inherit;
 mod neighbours;
 mod plan;
+mod row_order;
 mod score_kind;
 mod setup;
 mod sides;
 mod subject;
 
-pub use self::classifier::{Classifier, classes, last_of, load_on_engine};
+pub use self::classifier::{Classifier, last_of, load_on_engine};
+pub use self::config::Config;
+use self::config::Outline;
 pub use self::feed::Feed;
 pub use self::plan::{Extras, Plan};
 pub use self::setup::Setup;

@@ -116,7 +116,7 @@ impl Setup {
             self.feed.preprocessor.notes(),
         ]
         .concat();
-        notes.extend(self.neighbours_note());
+        notes.extend(self.config_note().into_iter().chain(self.neighbours_note()));
         notes
     }
 

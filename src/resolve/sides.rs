@@ -9,14 +9,13 @@ use anyhow::{Context, Result, ensure};
 use boardcheck_settings::{COMPUTE, DATA_DIR, THRESHOLD};
 use itertools::Itertools;
 
-use super::Plan;
+use super::inherit::inherit;
+use super::{Plan, counterpart};
 use crate::dataset::DataOptions;
-use crate::model::{self, Metadata, ModelFile, Port};
-use crate::preprocess::{Normalization, Origin, Preprocessing, StatedInput, leaves_layout_open};
-use crate::record::{Choice, Header, Record, Selection};
+use crate::model::ModelFile;
+use crate::record::{Record, Selection};
 use crate::spec::{CaseOptions, LoadSpec, ModelSpec, RunSpec};
 use crate::target::runtime::RuntimeName;
-use crate::tensor::TensorInfo;
 
 /// The sides, as errors name them.
 pub const SIDES: [&str; 2] = ["side A", "side B"];
@@ -37,16 +36,14 @@ pub fn sides(
     let [a, b] = models.map(|model| Side::open(model, cases));
     let mut sides = [a?, b?];
     lend_model_to_scores(&mut sides)?;
+    let starts_with_record = sides[0].plan().is_none();
     match &mut sides {
         [Side::Model(a), Side::Model(b)] => {
             let data = data
                 .with_context(|| format!("two models need data to run on: give {DATA_DIR} PATH"))?;
             (a.spec.data, b.spec.data) = (data.clone(), data.clone());
             leave_compiling_to_runtimes([&mut a.spec.model.load, &mut b.spec.model.load]);
-            // A file that cannot be read is left for loading to report.
-            a.evidence.other_inputs = stated_inputs(&b.spec.model).unwrap_or_default();
-            b.evidence.other_inputs = stated_inputs(&a.spec.model).unwrap_or_default();
-            b.evidence.other_leads = !a.spec.model.preprocess.has_normalization();
+            counterpart::introduce(a, b);
         }
         [Side::Model(plan), Side::Record(record)] | [Side::Record(record), Side::Model(plan)] => {
             let header = &record.header;
@@ -61,13 +58,9 @@ pub fn sides(
                     (cases.choosing(header.selection.clone()), header.selection.wrap);
             }
             plan.earlier = record.predictions().collect();
-            inherit(plan, header);
+            inherit(plan, header, starts_with_record);
         }
         [Side::Record(_), Side::Record(_)] => {}
-    }
-    if let [Side::Model(a), Side::Model(b)] = &mut sides {
-        lend_metadata(a, b);
-        lend_metadata(b, a);
     }
     Ok(sides)
 }
@@ -139,102 +132,4 @@ fn lend_model_to_scores(sides: &mut [Side; 2]) -> Result<()> {
     own.spec.model.load.compute = scores.into();
     own.borrows_model = true;
     Ok(())
-}
-
-/// From the file alone, since the model's runtime may be a board's. The input that images feed is first.
-fn stated_inputs(spec: &ModelSpec) -> Option<Vec<StatedInput>> {
-    // Reading would empty a pipe.
-    let file = spec.path.is_file().then(|| ModelFile::read(&spec.path))?.ok()?;
-    let ports = model::describe(&file).ok()?.inputs;
-    let chosen = model::with_tensor_names(&file, &spec.load.tensors.options()).input_name;
-    let first = ports.iter().position(|port| Some(&port.name) == chosen.as_ref()).unwrap_or(0);
-    let mut metadata = model::metadata(&file, [first, 0]).ok();
-    let stated = |Port { name, element_type, quantization, .. }: &Port| {
-        let (element_type, quantization) = (element_type.parse().ok()?, *quantization);
-        let input =
-            TensorInfo { name: name.clone(), element_type, shape: Vec::new(), quantization };
-        Some(StatedInput::new(&input, &metadata.take().unwrap_or_default()))
-    };
-    Some(ports[first..].iter().chain(&ports[..first]).filter_map(stated).collect())
-}
-
-/// A file that only its runtime can read, such as a `.pte`, states nothing about its use.
-fn lend_metadata(from: &mut Plan, to: &mut Plan) -> Option<()> {
-    // Each side's evidence is of the other's file.
-    if to.evidence.other_inputs.is_empty() || !from.evidence.other_inputs.is_empty() {
-        return None;
-    }
-    let metadata = model::metadata(&ModelFile::read(&from.spec.model.path).ok()?, [0, 0]).ok()?;
-    to.class_names = metadata.class_names.filter(|_| to.spec.model.classes.class_order.is_none());
-    let rate = to.spec.data.sample_rate.or(metadata.sample_rate);
-    (from.spec.data.sample_rate, to.spec.data.sample_rate) = (rate, rate);
-    Some(())
-}
-
-/// Gives `plan` the settings of `record` that no flag has chosen.
-fn inherit(plan: &mut Plan, record: &Header) {
-    let Plan { spec: RunSpec { model, .. }, evidence, inherited, .. } = plan;
-    /// Fills each field that is unset, and notes the flag for it.
-    macro_rules! take {
-        ($($setting:literal: $own:expr, $recorded:expr;)+) => {{$(
-            if $own.is_none() {
-                $own = $recorded;
-                inherited.push($setting.into());
-            }
-        )+}};
-    }
-    let (own, input) = (&mut model.preprocess, &record.model.input);
-    evidence.other_inputs = vec![StatedInput::new(input, &Metadata::default())];
-    match &record.preprocessing {
-        Preprocessing::Image(steps) => {
-            let layout = leaves_layout_open(&input.shape[input.shape.len().min(1)..])
-                .then_some(steps.layout);
-            take! {
-                "crop": own.crop, steps.crop.filter(|_| own.letterbox.is_none());
-                "letterbox": own.letterbox, steps.letterbox.filter(|_| own.crop.is_none());
-                "resampler": own.resampler, Some(steps.resampler);
-                "orient": own.orient, steps.orient;
-                "layout": own.layout, layout;
-            }
-            inherited.extend((!own.bgr).then(|| "bgr".into()));
-            own.bgr |= steps.bgr;
-            // What the record only assumed stays an assumption, and is tested on this model.
-            let origin =
-                if record.is_normalization_open() { Origin::Assumed } else { Origin::Reference };
-            evidence.recorded = Normalization::of_steps(steps, input).map(|real| (real, origin));
-        }
-        Preprocessing::Numbers { values } => own.values = own.values.or(Some(*values)),
-        Preprocessing::Adjusted(steps) => inherited.extend(steps.lend_to(own)),
-        Preprocessing::Rows => {}
-    }
-    let (own, recorded) = (&mut model.scoring, &record.scoring.options);
-    own.threshold = own.threshold.or(recorded.threshold);
-    own.multi_label |= recorded.multi_label;
-    own.present_classes_only |= recorded.present_classes_only;
-    own.all_scores |= recorded.all_scores;
-
-    // A model that cannot be read is the run's to report.
-    let described = ModelFile::read(&model.path).and_then(|file| model::describe(&file));
-    let outputs = described.unwrap_or_default().outputs;
-    let output = &record.model.output.name;
-    if outputs.iter().any(|port| port.name == *output) {
-        let is_stated = |one: &Choice| one.setting != "score-kind" || one.origin != Origin::Assumed;
-        take! {
-            "output-name": model.load.tensors.output_name, (outputs.len() > 1).then(|| output.clone());
-            "score-kind": own.score_kind, recorded.score_kind.filter(|_| record.choices.iter().all(is_stated));
-        }
-    }
-    // A model with a class more or less has lost or gained the background class.
-    let classes = record.classes.count;
-    let mut widths = outputs.iter().flat_map(|port| port.shape.iter().flatten());
-    let is_shifted = !widths.clone().any(|&width| width == classes)
-        && widths.any(|&width| width > 1 && width.abs_diff(classes) == 1);
-    if !is_shifted {
-        take! {
-            "class-order": model.classes.class_order, record.settings.class_order.clone();
-            "label-offset": model.classes.label_offset, Some(record.settings.label_offset);
-        }
-    }
-    // A record's names are in the order of its outputs already.
-    plan.class_names = record.classes.names.clone().filter(|_| model.classes.class_order.is_none());
 }

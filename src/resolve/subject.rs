@@ -4,16 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use boardcheck_settings::{COMPUTE, LABELS, OUTPUT_NAME, PRESENT_CLASSES_ONLY};
+use boardcheck_settings::{COMPUTE, LABEL_OFFSET, LABELS, OUTPUT_NAME, PRESENT_CLASSES_ONLY};
 use itertools::{Either, Itertools};
 
 use super::feed::first_readable;
 use super::{Classifier, Plan, expected};
-use crate::dataset::{Classes, DataKind, DataOptions, Dataset, GroundTruth, ModelNeeds};
+use crate::dataset::{
+    ClassOptions, Classes, DataKind, DataOptions, Dataset, GroundTruth, ModelNeeds,
+};
 use crate::paths::Paths;
 use crate::preprocess::{Layout, Normalize, ValueKind};
 use crate::record::{DataFacts, Hash, OutputKind};
 use crate::sample::{Sample, spot_checks};
+use crate::spec::NO_CONFIG;
 use crate::target::runtime::{self, RuntimeName};
 
 #[derive(Clone)]
@@ -33,9 +36,13 @@ impl Subject {
     /// Takes the data set if it is open already, as the other side's may be.
     pub fn open(plan: &mut Plan, dataset: Option<Arc<Dataset>>) -> Result<Self> {
         stand_in_for_model(plan)?;
-        let (spec, data) = (&plan.spec.model, &plan.spec.data);
+        let (spec, load) = (&plan.spec.model, plan.load_options());
         let file = runtime::read_model(&spec.path, &spec.load.compute)?;
-        let mut classifier = Classifier::load(&file, spec, &plan.load_options())?;
+        let mut classifier = Classifier::load(&file, spec, &load)?;
+        // For those that load the model again, and feed it.
+        plan.spec.model.load.tensors.input_shape = classifier.config.input_shape(&load.tensors);
+        plan.evidence.steps = classifier.config.steps.clone();
+        let (spec, data) = (&plan.spec.model, &plan.spec.data);
         let needs = ModelNeeds {
             multi_label: spec.scoring.multi_label,
             ..ModelNeeds::of(classifier.info())
@@ -57,6 +64,7 @@ impl Subject {
                 Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
                 None => (None, None),
             };
+        refuse_open_background(&classifier, &dataset, &spec.classes, labels.as_deref())?;
         if let (None, Some(folders)) = (classifier.classes.names(), dataset.folder_names()) {
             classifier.classes = Classes::of_folders(folders, classifier.classes.count())?;
         }
@@ -137,6 +145,32 @@ fn ground_truth(
     dataset.ground_truth(classes, offset, notes)
 }
 
+/// ImageNet's models with a background class meet labels that count it, and labels that do not.
+fn refuse_open_background(
+    classifier: &Classifier,
+    dataset: &Dataset,
+    options: &ClassOptions,
+    labels: Option<&[usize]>,
+) -> Result<()> {
+    let is_open = options.label_offset.is_none() && options.class_names.is_none();
+    if let (Some((names, file)), Some(labels)) = (classifier.config.class_names(), labels)
+        && is_open
+        && names.len() == 1001
+        && names[0].eq_ignore_ascii_case("background")
+        && let Ok(Some(GroundTruth::Single(shifted))) =
+            dataset.ground_truth(&classifier.classes, 1, &mut Vec::new())
+    {
+        ensure!(
+            shifted == labels,
+            "class 0 is the background in {}, and the labels are numbers: give {LABEL_OFFSET} 1 if \
+             they count ImageNet's 1000 classes from 0, or {LABEL_OFFSET} 0 if they count the \
+             background too",
+            file.display()
+        );
+    }
+    Ok(())
+}
+
 /// Where a device's scores stand in the model's place, makes the plan one for a model that takes the data as it is.
 fn stand_in_for_model(plan: &mut Plan) -> Result<()> {
     let model = &mut plan.spec.model;
@@ -158,6 +192,7 @@ fn stand_in_for_model(plan: &mut Plan) -> Result<()> {
         }
     };
     model.load.tensors.input_shape = Some([vec![1], case_shape].concat());
+    model.load.tensors.model_config.get_or_insert(NO_CONFIG.into());
     model.load.compute = scores.into();
     Ok(())
 }

@@ -1,13 +1,19 @@
 //! Which of a model's tensors are used, and on which runtime.
 
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::TensorOptions;
+use crate::paths::{PathRole, Paths};
 use crate::target::runtime::{LoadOptions, RuntimeList, RuntimeOptions};
 use crate::values::thread_count;
 
 /// Under a name of its own, since clap takes a `Vec` for a repeated flag.
 type Shape = Vec<usize>;
+
+/// In a path's place, it turns a model's configuration off.
+pub const NO_CONFIG: &str = "none";
 
 /// Which of a model's tensors to use, and their open sizes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -22,6 +28,10 @@ pub struct TensorSpec {
     /// The input's whole shape, such as 1,224,224,3, for a model that leaves it open
     #[arg(long, value_name = "SHAPE", value_parser = shape)]
     pub input_shape: Option<Shape>,
+    /// The config.json or preprocessor_config.json of Hugging Face or timm, or their folder. none ignores them, and the image properties in the model [default: those beside the model]
+    #[arg(long, value_name = "PATH")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_config: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -39,9 +49,24 @@ pub struct LoadSpec {
 
 impl TensorSpec {
     pub fn options(&self) -> TensorOptions {
-        let Self { input_name, output_name, input_shape } = self.clone();
+        let Self { input_name, output_name, input_shape, .. } = self.clone();
         TensorOptions { input_name, output_name, input_shape, ..TensorOptions::default() }
     }
+}
+
+impl Paths for TensorSpec {
+    fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
+        config_paths(&mut self.model_config)
+    }
+}
+
+pub fn is_no_config(path: &Path) -> bool {
+    path.as_os_str().eq_ignore_ascii_case(NO_CONFIG)
+}
+
+/// Like data, a configuration is a file or a folder, of which a board gets what the job reads.
+pub fn config_paths(named: &mut Option<PathBuf>) -> Vec<(&mut PathBuf, PathRole)> {
+    PathRole::Data.of(named.as_mut().filter(|path| !is_no_config(path)))
 }
 
 impl LoadSpec {

@@ -1,5 +1,6 @@
 //! The `compare` command. `scripts/fixtures/compare.py` writes its models and expected figures.
 
+mod layouts;
 mod review;
 
 use serde_json::{Value, json};

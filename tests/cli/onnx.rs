@@ -203,3 +203,21 @@ fn weights_are_never_read_from_outside_the_models_folder() {
     fs::write(&model, bytes).unwrap();
     run_on_rows(&model, &[]).exits(2).logs("'../extern.dat', outside its own folder");
 }
+
+fn run_with_an_output_listed_twice(onnx: &str, tflite: &str) {
+    run_on_rows(&fixture("config/twice.onnx"), &["--require-correct", "--compute", onnx]).exits(0);
+    let (model, data) = (fixture("config/twice.tflite"), testdata("digits"));
+    boardcheck(&[&"run", &model, &"-d", &data, &"--min-accuracy=0.9", &"--compute", &tflite])
+        .exits(0);
+}
+
+#[test]
+fn an_output_that_is_listed_twice_is_one_output() {
+    run_with_an_output_listed_twice("tract", "tract");
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime and LiteRT"]
+fn an_output_that_is_listed_twice_is_one_output_for_a_worker() {
+    run_with_an_output_listed_twice("onnxruntime", "litert");
+}

@@ -13,8 +13,9 @@ use crate::jobs::{bench, verify};
 use crate::model::ModelFile;
 use crate::paths::{PathRole, Paths};
 use crate::record::Selection;
-use crate::resolve::Plan;
+use crate::resolve::{Config, Plan};
 use crate::sample::spot_checks;
+use crate::spec::ModelSpec;
 use crate::target::board::{Inputs, named_from_the_root};
 use crate::target::runtime::compile::side_files;
 
@@ -42,6 +43,10 @@ impl Task {
                 inputs.files.extend(side_files(&ModelFile::read_any(path)?).unwrap_or_default());
             }
         }
+        for (named, config) in self.configs() {
+            // Which of a folder's models its files describe is settled here: a board lacks the others.
+            inputs.files.extend(Config::if_needed(config, named, data.is_some())?.files);
+        }
         match data {
             Some(data) if data.path.is_dir() => self.add_folder(data, &mut inputs)?,
             Some(data) => {
@@ -52,6 +57,26 @@ impl Task {
             None => {}
         }
         Ok(inputs)
+    }
+
+    /// Each model's configuration, with the path that names it.
+    fn configs(&self) -> Vec<(Option<&Path>, Result<Config>)> {
+        fn of_spec(spec: &ModelSpec) -> (Option<&Path>, Result<Config>) {
+            (spec.load.tensors.model_config.as_deref(), Config::of_spec(spec))
+        }
+        let (models, named, load) = match self {
+            Self::Run(plan, _) => return vec![of_spec(&plan.spec.model)],
+            Self::Compare { plans, .. } => {
+                return plans.iter().map(|plan| of_spec(&plan.spec.model)).collect();
+            }
+            Self::Verify(spec) => return vec![of_spec(&spec.model)],
+            Self::Qualify(_) | Self::Survey(_) => return Vec::new(),
+            Self::Bench(spec) => (&spec.models[..], spec.model_config.as_deref(), &spec.load),
+            Self::Inspect(spec) => {
+                (std::slice::from_ref(&spec.model), spec.model_config.as_deref(), &spec.load)
+            }
+        };
+        models.iter().map(|model| (named, Config::of_path(model, named, &load.tensors))).collect()
     }
 
     fn add_folder(&self, data: &DataOptions, inputs: &mut Inputs) -> Result<()> {

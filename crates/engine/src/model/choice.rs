@@ -20,7 +20,7 @@ pub fn output(names: &[&str], chosen: Option<&str>, candidates: &[usize]) -> Res
 }
 
 fn pick(role: &str, names: &[&str], chosen: Option<&str>, candidates: &[usize]) -> Result<usize> {
-    let listed = names.iter().map(|name| format!("'{name}'")).join(", ");
+    let listed = names.iter().unique().map(|name| format!("'{name}'")).join(", ");
     match (chosen, candidates) {
         (Some(chosen), _) => match names.iter().position(|name| *name == chosen) {
             Some(position) => Ok(position),

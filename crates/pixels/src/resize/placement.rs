@@ -24,9 +24,24 @@ impl Placement {
     pub fn cropped(source: [usize; 2], input: [usize; 2], fraction: f64) -> Result<Self> {
         let ([width, height], short) = (source, shorter_side(input[0], input[1], fraction) as f64);
         let resized = source.map(|side| (short * side as f64 / width.min(height) as f64) as usize);
+        Self::cut_from(resized, input)
+    }
+
+    /// As timm's crop mode `squash`, which does not keep the proportions.
+    pub fn squashed(input: [usize; 2], fraction: f64) -> Result<Self> {
+        Self::cut_from(input.map(|side| (side as f64 / fraction) as usize), input)
+    }
+
+    /// With a half rounded down, as in transformers' `center_crop`.
+    pub fn floored(self, input: [usize; 2]) -> Self {
+        let half = |axis: usize| (self.resized[axis] as isize - input[axis] as isize).div_euclid(2);
+        Self { offset: [half(0), half(1)], ..self }
+    }
+
+    fn cut_from(resized: [usize; 2], input: [usize; 2]) -> Result<Self> {
         ensure!(
             resized.iter().all(|&side| side <= RESIZED_SIDE),
-            "{CROP} would enlarge this {width}x{height} image past {RESIZED_SIDE} pixels a side: use a larger fraction"
+            "{CROP} would enlarge this image past {RESIZED_SIDE} pixels a side: use a larger fraction"
         );
         Ok(Self::centred(resized, input, 0))
     }

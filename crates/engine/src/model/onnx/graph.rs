@@ -50,7 +50,7 @@ impl Graph {
             node: nodes,
             initializer,
             input: mut inputs,
-            output: outputs,
+            output: mut outputs,
             value_info,
             ..
         } = graph;
@@ -61,6 +61,9 @@ impl Graph {
         let initializers: HashMap<_, _> =
             initializer.into_iter().map(|tensor| (tensor.name.clone(), tensor)).collect();
         inputs.retain(|input| !initializers.contains_key(&input.name));
+        // Some exporters list an output twice.
+        let mut listed = std::collections::HashSet::new();
+        outputs.retain(|output| listed.insert(output.name.clone()));
         let mut producers = HashMap::new();
         for (index, node) in nodes.iter().enumerate() {
             for name in node.output.iter().filter(|name| !name.is_empty()) {

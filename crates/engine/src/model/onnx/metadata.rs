@@ -70,7 +70,6 @@ pub fn attached(graph: &Graph, path: &Path, input: &ValueInfoProto) -> Metadata 
     Metadata {
         class_names: names(&CLASS_KEYS),
         feature_names: names(&FEATURE_KEYS),
-        normalization: pixel_range(graph),
         input_quantizer: input_quantizer(graph, path, input),
         sample_rate: rate.and_then(|rate| rate.trim().parse().ok()),
         ..Metadata::default()
@@ -80,17 +79,6 @@ pub fn attached(graph: &Graph, path: &Path, input: &ValueInfoProto) -> Metadata 
 fn property<'a>(graph: &'a Graph, key: &str) -> Option<&'a str> {
     let mut entries = graph.header.metadata_props.iter();
     entries.find(|entry| entry.key.eq_ignore_ascii_case(key)).map(|entry| entry.value.as_str())
-}
-
-/// The mean and the deviation that bring pixels into the range that ONNX's image metadata names.
-fn pixel_range(graph: &Graph) -> Option<(Vec<f32>, Vec<f32>)> {
-    let (mean, deviation) = match &*property(graph, "Image.NominalPixelRange")?.to_lowercase() {
-        "nominalrange_0_255" => (0.0, 1.0),
-        "normalized_0_1" => (0.0, 255.0),
-        "normalized_1_1" => (127.5, 127.5),
-        _ => return None,
-    };
-    Some((vec![mean], vec![deviation]))
 }
 
 /// The one way in which all that computes with `input` quantizes it, or reads its integers.

@@ -24,7 +24,13 @@ pub struct Interface {
 impl Interface {
     pub fn find(graph: &Graph, options: &TensorOptions) -> Result<Self> {
         let holds_scores = |&index: &usize| !holds_indices(&graph.tensors[index]);
-        let candidates = graph.outputs.iter().positions(holds_scores).collect_vec();
+        // Some exporters list an output twice.
+        let distinct = || (0..graph.outputs.len()).unique_by(|&place| graph.outputs[place]);
+        let mut candidates =
+            distinct().filter(|&at| holds_scores(&graph.outputs[at])).collect_vec();
+        if candidates.is_empty() {
+            candidates = distinct().collect();
+        }
         let wanted = options.output_name.as_deref();
         let output = choice::output(&names(graph, &graph.outputs, wanted), wanted, &candidates)?;
 

@@ -44,12 +44,30 @@ const KIND_VALUE_LABELS: u8 = 3;
 
 /// Where exporters that do not use TFLite Support pack their settings.
 const SETTINGS_FILE: &str = "metadata.json";
+const SETTINGS: [&str; 4] = ["author", "task", "imgsz", "channels"];
 const MAX_PACKED_BYTES: u64 = limits::CLASS_NAMES_BYTES as u64;
 
 /// The name and the like, as far as they can be read.
 pub fn properties<'a>(graph: &Graph<'a>) -> [(&'static str, Option<&'a str>); 4] {
     let root = graph.entry(ENTRY).and_then(|metadata| CheckedTable::root(metadata).ok());
     MODEL_TEXTS.map(|(name, field)| (name, root.and_then(|root| root.text(field).ok())))
+}
+
+/// What Ultralytics packs beside the class names. Its earlier releases gave it as the list of labels.
+pub fn settings(graph: &Graph, file: &[u8]) -> Vec<(String, String)> {
+    let as_labels = || {
+        let root = CheckedTable::root(graph.entry(ENTRY)?).ok()?;
+        let graph = root.tables(MODEL_SUBGRAPHS).ok()?.next()?.ok()?;
+        let output = graph.tables(SUBGRAPH_OUTPUTS).ok()?.next()?.ok()?;
+        attached(file, output, &[KIND_AXIS_LABELS]).ok()?
+    };
+    let packed = packed(file, SETTINGS_FILE).ok().or_else(as_labels);
+    let all = packed.and_then(|packed| text::literal(&packed).ok()).unwrap_or_default();
+    let setting = |key: &str| {
+        let value = all.get(key)?;
+        Some((key.into(), value.as_str().map_or_else(|| value.to_string(), String::from)))
+    };
+    SETTINGS.into_iter().filter_map(setting).collect()
 }
 
 /// What `file` says about the input and the output at these positions of its graph.

@@ -58,6 +58,7 @@ pub fn describe(file: &ModelFile) -> Result<Description> {
             description.properties.insert(name.into(), text.into());
         }
     }
+    description.properties.extend(metadata::settings(graph, &file.bytes));
     for (index, name) in graph.signature() {
         let key = format!("signature name of {}", graph.tensors[index].name);
         description.properties.insert(key, name.into());

@@ -1,0 +1,121 @@
+//! What a model takes from the record that it is compared with.
+
+use super::{Config, Outline, Plan, row_order};
+use crate::model::{self, Metadata, ModelFile};
+use crate::preprocess::{
+    Normalization, Origin, Preprocessing, RowOrder, StatedInput, Twin, case_shape,
+    leaves_layout_open,
+};
+use crate::record::{Choice, Header};
+use crate::spec::{NO_CONFIG, RunSpec};
+
+/// Gives `plan` the settings of `record` that no flag has chosen. The model's own files go before
+/// what the record only assumed, or had from the files of its model.
+pub fn inherit(plan: &mut Plan, record: &Header, is_reference: bool) {
+    if record.choices.iter().any(|it| it.setting == Choice::CONFIG && it.value == NO_CONFIG) {
+        plan.spec.model.load.tensors.model_config.get_or_insert(NO_CONFIG.into());
+    }
+    // Files that cannot be followed are the run's to report.
+    let config = Config::of_spec(&plan.spec.model).unwrap_or_default();
+    let has_axes = plan.spec.model.preprocess.axes.is_some();
+    take_settings(plan, record, &config);
+
+    let Ok(case_shape) = case_shape(&record.model.input, record.model.batch) else { return };
+    let twin = Twin { case_shape, is_reference, rows: RowOrder::Own };
+    let own = config.outline.as_ref().and_then(Outline::case_shape);
+    let differs = own.is_none_or(|own| twin.differs_in_layout(&own));
+    plan.evidence.twin = Some(twin.clone());
+    if differs && !has_axes {
+        let recorded = &record.data.options.path;
+        let is_same_data =
+            std::path::absolute(&plan.spec.data.path).is_ok_and(|it| it == *recorded);
+        let rows = match row_order::of_one(plan) {
+            RowOrder::Unknown if is_same_data => RowOrder::Twins,
+            rows => rows,
+        };
+        plan.evidence.twin = Some(Twin { rows, ..twin });
+    }
+}
+
+fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
+    let Plan { spec: RunSpec { model, .. }, evidence, inherited, .. } = plan;
+    /// Fills each field that is unset, and notes the flag for it.
+    macro_rules! take {
+        ($($setting:literal: $own:expr, $recorded:expr;)+) => {{$(
+            if $own.is_none() {
+                $own = $recorded;
+                inherited.push($setting.into());
+            }
+        )+}};
+    }
+    let (own, input) = (&mut model.preprocess, &record.model.input);
+    evidence.other_inputs = vec![StatedInput::new(input, &Metadata::default())];
+    match &record.preprocessing {
+        Preprocessing::Image(steps) => {
+            let layout = leaves_layout_open(&input.shape[input.shape.len().min(1)..])
+                .then_some(steps.layout);
+            let stated = &config.steps;
+            let lends = |setting: &str, is_stated: bool| {
+                let is_weaker = |it: &Choice| matches!(it.origin, Origin::Assumed | Origin::Model);
+                !is_stated
+                    || !record.choices.iter().any(|it| it.setting == setting && is_weaker(it))
+            };
+            if !own.has_framing() && lends("crop", stated.framings.is_some()) {
+                (own.crop, own.crop_mode, own.letterbox) =
+                    (steps.crop, steps.crop_mode, steps.letterbox);
+                own.stretch = stated.framings.is_some() && !own.has_framing();
+                inherited.extend(["crop".into(), "letterbox".into()]);
+            }
+            let resampler =
+                lends("resampler", stated.resampler.is_some()).then_some(steps.resampler);
+            take! {
+                "resampler": own.resampler, resampler;
+                "orient": own.orient, steps.orient;
+                "layout": own.layout, layout;
+            }
+            if !own.bgr && !own.rgb && lends("bgr", stated.bgr.is_some()) {
+                (own.bgr, own.rgb) = (steps.bgr, !steps.bgr && stated.bgr.is_some());
+                inherited.push("bgr".into());
+            }
+            // What the record only assumed stays an assumption, and is tested on this model.
+            let origin =
+                if record.is_normalization_open() { Origin::Assumed } else { Origin::Reference };
+            evidence.recorded = Normalization::of_steps(steps, input)
+                .filter(|_| lends(Choice::NORMALIZE, stated.normalization.is_some()))
+                .map(|real| (real, origin));
+        }
+        Preprocessing::Numbers { values } => own.values = own.values.or(Some(*values)),
+        Preprocessing::Adjusted(steps) => inherited.extend(steps.lend_to(own)),
+        Preprocessing::Rows => {}
+    }
+    let (own, recorded) = (&mut model.scoring, &record.scoring.options);
+    own.threshold = own.threshold.or(recorded.threshold);
+    own.multi_label |= recorded.multi_label;
+    own.present_classes_only |= recorded.present_classes_only;
+    own.all_scores |= recorded.all_scores;
+
+    // A model that cannot be read is the run's to report.
+    let described = ModelFile::read(&model.path).and_then(|file| model::describe(&file));
+    let outputs = described.unwrap_or_default().outputs;
+    let output = &record.model.output.name;
+    if outputs.iter().any(|port| port.name == *output) {
+        let is_stated = |one: &Choice| one.setting != "score-kind" || one.origin != Origin::Assumed;
+        take! {
+            "output-name": model.load.tensors.output_name, (outputs.len() > 1).then(|| output.clone());
+            "score-kind": own.score_kind, recorded.score_kind.filter(|_| record.choices.iter().all(is_stated));
+        }
+    }
+    // A model with a class more or less has lost or gained the background class.
+    let classes = record.classes.count;
+    let mut widths = outputs.iter().flat_map(|port| port.shape.iter().flatten());
+    let is_shifted = !widths.clone().any(|&width| width == classes)
+        && widths.any(|&width| width > 1 && width.abs_diff(classes) == 1);
+    if !is_shifted {
+        take! {
+            "class-order": model.classes.class_order, record.settings.class_order.clone();
+            "label-offset": model.classes.label_offset, Some(record.settings.label_offset);
+        }
+    }
+    // A record's names are in the order of its outputs already.
+    plan.class_names = record.classes.names.clone().filter(|_| model.classes.class_order.is_none());
+}
