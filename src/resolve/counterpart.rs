@@ -16,8 +16,8 @@ pub fn introduce(a: &mut Plan, b: &mut Plan) {
     let [of_a, of_b] = [&a, &b].map(|plan| Config::of_spec(&plan.spec.model).unwrap_or_default());
     let outlines = of_a.outline.as_ref().zip(of_b.outline.as_ref());
     let are_one_model = outlines.is_none_or(|(a, b)| a.is_form_of(b));
-    lend_config(&of_a, b, are_one_model);
-    lend_config(&of_b, a, are_one_model);
+    let of_b = lend_config(&of_a, b, of_b, are_one_model);
+    let of_a = lend_config(&of_b, a, of_a, are_one_model);
 
     let [shape_a, shape_b] =
         [of_a, of_b].map(|it| it.outline.as_ref().and_then(Outline::case_shape));
@@ -39,10 +39,14 @@ pub fn introduce(a: &mut Plan, b: &mut Plan) {
 }
 
 /// Another model may have been trained otherwise, so for it the normalization is an assumption.
-fn lend_config(from: &Config, to: &mut Plan, are_one_model: bool) {
-    let ModelSpec { load, classes, .. } = &to.spec.model;
+fn lend_config(from: &Config, to: &mut Plan, mut own: Config, are_one_model: bool) -> Config {
+    let ModelSpec { load, classes, .. } = &mut to.spec.model;
     if load.tensors.model_config.as_deref().is_some_and(is_no_config) {
-        return;
+        return own;
+    }
+    if own.steps.sizes().next().is_none() {
+        own = own.sized_like(from);
+        load.tensors.input_shape = own.input_shape(&load.tensors.options());
     }
     if let Some((names, _)) = from.class_names().filter(|_| classes.class_order.is_none()) {
         to.class_names = Some(names.into());
@@ -50,6 +54,7 @@ fn lend_config(from: &Config, to: &mut Plan, are_one_model: bool) {
     to.evidence.other_steps = from.steps.clone().lent();
     to.evidence.other_steps.bgr.take_if(|_| !are_one_model);
     to.evidence.is_other_model = !are_one_model;
+    own
 }
 
 /// From the file alone, since the model's runtime may be a board's. The input that images feed is first.

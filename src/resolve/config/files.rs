@@ -78,8 +78,9 @@ impl Files {
 
     /// The first of `paths` that states the classes, and the first that states the steps.
     fn read(paths: &[PathBuf], is_named: bool) -> Result<Self> {
-        let is_export = is_named || paths.iter().any(|path| path.ends_with(NAMES[0]));
-        let parsed: Vec<_> = paths.iter().map(|path| parse(path, is_export)).try_collect()?;
+        let has_processor = paths.iter().any(|path| path.ends_with(NAMES[0]));
+        let parsed: Vec<_> =
+            paths.iter().map(|path| parse(path, is_named, has_processor)).try_collect()?;
         let all =
             paths.iter().zip(parsed).filter_map(|(path, json)| Some((path, json?))).collect_vec();
         let typed = all.iter().find_map(|(path, json)| Some((*path, json["model_type"].as_str()?)));
@@ -91,8 +92,10 @@ impl Files {
             };
             let has_steps = files.steps.is_empty() && {
                 let source = path.display().to_string();
-                let steps = timm::steps(json, &source)
-                    .or_else(|| transformers::steps(json, typed.map(|it| it.1), &source));
+                let is_processor = is_named || !path.ends_with(CONFIG);
+                let of_processor = || transformers::steps(json, typed.map(|it| it.1), &source);
+                let steps =
+                    timm::steps(json, &source).or_else(|| of_processor().filter(|_| is_processor));
                 files.steps = steps.unwrap_or_default();
                 !files.steps.is_empty()
             };
@@ -119,16 +122,17 @@ fn candidates(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// `None` for an application's own file: one that lacks the keys of both libraries, and is not
-/// known to be part of an export.
-fn parse(path: &Path, is_export: bool) -> Result<Option<Value>> {
+/// `None` for an application's own config.json: one that lacks the keys of both libraries. Beside
+/// an image processor's file, one key is enough.
+fn parse(path: &Path, is_named: bool, has_processor: bool) -> Result<Option<Value>> {
     let text = text::read(path);
     let has = |key: &str| text.as_ref().is_ok_and(|text| text.contains(&format!("\"{key}\"")));
-    let is_theirs = has("id2label")
-        && ["architectures", "model_type", "transformers_version", "label2id"].into_iter().any(has)
-        || has("architecture") && (has("pretrained_cfg") || has("crop_pct"))
-        || has("image_processor");
-    if !is_export && !is_theirs {
+    let is_typed =
+        ["architectures", "model_type", "transformers_version", "label2id"].into_iter().any(has);
+    let is_theirs = [has("id2label"), is_typed, has_processor].iter().filter(|&&it| it).count() > 1
+        || has("pretrained_cfg")
+        || has("architecture") && has("crop_pct");
+    if !is_named && !is_theirs && path.ends_with(CONFIG) {
         return Ok(None);
     }
     let json = text.and_then(|text| match serde_json::from_str(&text) {

@@ -65,7 +65,7 @@ impl Config {
 
     /// For a model that is not read yet. One in a pipe has nothing beside it, and can be read only once.
     pub fn of_path(path: &Path, named: Option<&Path>, tensors: &TensorOptions) -> Result<Self> {
-        let file = path.is_file().then(|| ModelFile::read_any(path).ok()).flatten();
+        let file = path.is_file().then(|| ModelFile::read(path).ok()).flatten();
         let unread =
             || ModelFile { path: path.into(), format: model::Format::Other, bytes: vec![] };
         Self::of(&file.unwrap_or_else(unread), named, tensors)
@@ -85,6 +85,11 @@ impl Config {
     pub fn input_shape(&self, given: &TensorOptions) -> Option<Vec<usize>> {
         let stated = || self.outline.as_ref()?.stated_shape(given.batch.unwrap_or(1));
         given.input_shape.clone().or_else(stated)
+    }
+
+    /// Takes the sizes that are still open from the files of the `other` side of a comparison.
+    pub(super) fn sized_like(self, other: &Self) -> Self {
+        Self { outline: self.outline.map(|outline| outline.sized_by(&other.steps)), ..self }
     }
 
     /// As [`Self::input_shape`], for a job that `feeds` data to the model or does not.

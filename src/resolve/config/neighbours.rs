@@ -23,12 +23,15 @@ pub fn other_owner(files: &Files, path: &Path, own: Option<&Outline>) -> Result<
     if fits && (is_exported(path) || holds_exports(folder)) {
         return Ok(None);
     }
-    let is_rival = |other: &PathBuf| {
-        outline(other).is_some_and(|other| other.fits(files) && !(fits && other.is_form_of(own)))
-    };
     let others = models_in(folder).filter(|other| other.file_name() != path.file_name());
     let others = others.sorted_by_key(|other| (!is_exported(other), other.clone()));
-    let Some(rival) = others.into_iter().find(is_rival) else { return Ok(None) };
+    // The exporter's own model settles it, if it fits. Else the first that is no form of this one.
+    let decisive = |other: PathBuf| {
+        let outline = outline(&other).filter(|outline| outline.fits(files))?;
+        let is_rival = !(fits && outline.is_form_of(own));
+        (is_rival || is_exported(&other)).then_some((other, is_rival))
+    };
+    let Some((rival, true)) = others.into_iter().find_map(decisive) else { return Ok(None) };
     let (listed, name) = (files.listed(), rival.display());
     // Quantizers add to the exporter's name, and may pack the weights.
     let is_derived = path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(EXPORTED));
@@ -40,7 +43,7 @@ pub fn other_owner(files: &Files, path: &Path, own: Option<&Outline>) -> Result<
         );
     }
     Ok(Some(format!(
-        "not followed, as {name} is the model that is described: {listed}. See {MODEL_CONFIG}"
+        "{name} is the model of {listed}, so this one runs without. See {MODEL_CONFIG}"
     )))
 }
 

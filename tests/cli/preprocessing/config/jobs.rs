@@ -12,6 +12,7 @@ fn the_other_side_of_a_comparison_takes_the_files_unless_it_has_its_own() {
     assert_eq!(found["accuracy"]["b_correct"], 24);
     assert_eq!(choice(&found["b"], "crop"), "0.5 reference");
     assert_eq!(choice(&found["b"], "normalize"), "signed reference");
+    scratch.run("compare fixtures/open.onnx export/model.onnx -d colours --exact").exits(0);
     let found = record(&scratch, "compare export/model.onnx fixtures/heavy.onnx -d colours");
     assert_eq!(choice(&found["b"], "normalize"), "signed assumed");
     let found = record(&scratch, &format!("{compare} --model-config-b none"));

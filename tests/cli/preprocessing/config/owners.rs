@@ -31,6 +31,10 @@ fn an_applications_own_file_is_left_alone_and_a_damaged_one_of_an_export_stops()
     scratch.run(RUN).exits(2).logs("export/preprocessor_config.json").logs("not JSON");
     scratch.run("bench export/model.onnx --repeat 1 --number 1").exits(0);
 
+    scratch.write("export/preprocessor_config.json", processor().to_string());
+    scratch.write("export/config.json", "// settings\n{port: 80}");
+    scratch.run(RUN).exits(0).prints("crop 0.5");
+
     fs::remove_file(scratch.path("export/preprocessor_config.json")).unwrap();
     let own: [&[u8]; 4] = [
         br#"{"size": 99, "labels": ["a"], "input_size": [3, 9, 9], "mean": 7, "model_type": "cnn"}"#,
@@ -69,9 +73,7 @@ fn among_several_models_the_files_go_to_the_forms_of_the_one_that_they_fit() {
     assert_all_right(&scratch, RUN);
     for other in ["five", "heavy"] {
         let run = scratch.run(&format!("run export/{other}.onnx -d colours/red"));
-        run.exits(0)
-            .prints("stretch to 4x4")
-            .logs("export/model.onnx is the model that is described");
+        run.exits(0).prints("stretch to 4x4").logs("export/model.onnx is the model of");
     }
     assert_all_right(&scratch, "run export/copy.onnx -d colours");
 

@@ -180,7 +180,9 @@ fn arrays_of_pixels_get_the_steps_and_ready_tensors_do_not() {
     let scratch = export("fixed");
     let inputs = |arguments: &str| {
         scratch.run(&format!("run export/model.onnx {arguments} --save-inputs x.npy")).exits(0);
-        scratch.bytes("x.npy")
+        let saved = scratch.bytes("x.npy");
+        std::fs::remove_file(scratch.path("x.npy")).unwrap();
+        saved
     };
     let ready = inputs("-d colours");
     scratch.write("ready.npy", &ready);
