@@ -30,10 +30,10 @@ impl Setup {
         if let Some(chosen) = preprocessor.normalization() {
             add(Choice::NORMALIZE, in_words(&chosen.normalization), false, chosen.origin);
         }
-        if let Preprocessing::Adjusted(steps) = preprocessor.preprocessing() {
-            if let Some(normalization) = &steps.normalization {
-                add(Choice::NORMALIZE, in_words(normalization), true, Flag);
-            }
+        if let Preprocessing::Adjusted(steps) = preprocessor.preprocessing()
+            && let Some(normalization) = &steps.normalization
+        {
+            add(Choice::NORMALIZE, in_words(normalization), true, Flag);
         }
         if let Some((axes, origin)) = preprocessor.axes() {
             add("axes", axes.iter().join(","), origin == Flag, origin);
