@@ -6,7 +6,7 @@ shift 2
 cd "$(dirname "$0")/.."
 
 case $target in
-tflite | onnx) pattern="*.$target" ;;
+tflite | onnx | parquet | tfrecord) pattern="*.$target" ;;
 numpy) pattern="*/data/*.np[yz]" ;;
 record | baseline) pattern="*/$target-v*.json" ;;
 image) pattern="*/fixtures/images/*" ;;

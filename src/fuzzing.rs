@@ -88,6 +88,21 @@ pub fn numpy(bytes: &[u8]) -> Result<()> {
     data("cases.npy", bytes).or(labels_file("labels.npy", bytes))
 }
 
+/// Reads a Parquet file.
+pub fn parquet(bytes: &[u8]) -> Result<()> {
+    data("cases.parquet", bytes)
+}
+
+/// Reads a TFRecord file, and the bytes as its only record: no mutation passes a checksum.
+pub fn tfrecord(bytes: &[u8]) -> Result<()> {
+    let checked = |bytes: &[u8]| {
+        let checksum = crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8);
+        [bytes, &checksum.to_le_bytes()].concat()
+    };
+    let record = [checked(&(bytes.len() as u64).to_le_bytes()), checked(bytes)].concat();
+    data("cases.tfrecord", bytes).or(data("cases.tfrecord", &record))
+}
+
 /// Reads a WAV clip.
 pub fn wav(bytes: &[u8]) -> Result<()> {
     data("clip.wav", bytes)
@@ -256,6 +271,8 @@ mod tests {
             ("cifar", cifar),
             ("csv", csv),
             ("numpy", numpy),
+            ("parquet", parquet),
+            ("tfrecord", tfrecord),
             ("wav", wav),
             ("tensor", tensor),
             ("metadata", metadata),

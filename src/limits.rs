@@ -6,6 +6,10 @@ pub use boardcheck_pixels::limits::*;
 
 /// Bytes that a compressed file may unpack to.
 pub const DECOMPRESSED_BYTES: u64 = 1 << 30;
+/// Bytes that records may unpack to in a temporary file.
+pub const SPOOLED_BYTES: u64 = 16 << 30;
+/// Bytes of a Parquet file's footer.
+pub const FOOTER_BYTES: u32 = 64 << 20;
 /// Bytes of a text file that is read whole.
 pub const TEXT_BYTES: u64 = 512 << 20;
 /// Cases in one data set.
@@ -29,6 +33,8 @@ mod tests {
             ("A text file", mib(TEXT_BYTES)),
             ("Class names", mib(CLASS_NAMES_BYTES as u64)),
             ("An unpacked", mib(DECOMPRESSED_BYTES)),
+            ("A Parquet footer", mib(FOOTER_BYTES.into())),
+            ("Compressed TFRecords", mib(SPOOLED_BYTES)),
             ("An array in Fortran", mib(DECOMPRESSED_BYTES / 2)),
             ("A tensor", mib(TENSOR_BYTES as u64)),
             ("Axes", TENSOR_RANK.to_string()),

@@ -1,5 +1,6 @@
 //! Data sets with a file for each case: images, WAV clips or tensors.
 
+use std::fmt::Debug;
 use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
@@ -11,30 +12,70 @@ use super::{Cases, DataKind, Request, pixels, raw, wav};
 use crate::limits;
 use crate::sample::{Picture, Sample, spot_checks};
 
-pub fn cases(files: Vec<CaseFile>, truth: Option<Truth>, request: &Request) -> Cases {
-    let kind = match files.first().map(|file| kind_of(file, request)) {
-        Some(FileKind::Clip) => DataKind::Audio,
-        Some(FileKind::Raw | FileKind::Array) => DataKind::Tensors,
-        _ => DataKind::Images,
-    };
-    let names = Names::Each(files.iter().map(|file| (file.name.clone(), file.size)).collect());
-    let paths = files.iter().map(|file| file.path.clone()).collect();
-    let rate =
-        wav::rate(files.iter().filter(|file| kind_of(file, request) == FileKind::Clip), request);
-    let reader =
-        CaseFiles { files, rate, request: request.clone(), uses_high_bits: OnceLock::new() };
-    Cases { truth, ..Cases::new(kind, names, paths, reader) }
+/// The cases' files, on disk or within records.
+pub trait Files: Debug + Send + Sync {
+    fn kind(&self, index: usize) -> FileKind;
+    fn read(&self, index: usize) -> Result<Vec<u8>>;
+    /// The image, where its size is kept apart from its `bytes`.
+    fn bare_pixels(&self, _index: usize, _bytes: &[u8]) -> Option<Result<Picture>> {
+        None
+    }
 }
 
-/// An image is told by its content, so it may have any name.
-fn kind_of(file: &CaseFile, request: &Request) -> FileKind {
+impl From<FileKind> for DataKind {
+    fn from(kind: FileKind) -> Self {
+        match kind {
+            FileKind::Image => Self::Images,
+            FileKind::Clip => Self::Audio,
+            FileKind::Raw | FileKind::Array => Self::Tensors,
+        }
+    }
+}
+
+pub fn cases(files: Vec<CaseFile>, truth: Option<Truth>, request: &Request) -> Cases {
+    let names = Names::Each(files.iter().map(|file| (file.name.clone(), file.size)).collect());
+    let (paths, count) = (files.iter().map(|file| file.path.clone()).collect(), files.len());
     let other = if request.raw_type.is_some() { FileKind::Raw } else { FileKind::Image };
-    FileKind::of(&file.path).unwrap_or(other)
+    let files = OnDisk { files, other };
+    let kind = if count > 0 { files.kind(0).into() } else { DataKind::Images };
+    Cases { truth, ..Cases::new(kind, names, paths, reader(Box::new(files), count, request)) }
+}
+
+pub fn reader(files: Box<dyn Files>, count: usize, request: &Request) -> impl CaseReader + use<> {
+    let clips = (0..count).filter(|&index| files.kind(index) == FileKind::Clip);
+    let rate = wav::rate(clips.map(|index| files.read(index)), request);
+    CaseFiles { files, count, rate, request: request.clone(), uses_high_bits: OnceLock::new() }
+}
+
+pub fn ensure_small(size: u64, kind: FileKind) -> Result<()> {
+    let what = if kind == FileKind::Image { "an image file" } else { "one case's file" };
+    let most = limits::IMAGE_FILE_BYTES;
+    ensure!(size <= most, "it is larger than the limit of {} MiB for {what}", most >> 20);
+    Ok(())
+}
+
+#[derive(Debug)]
+struct OnDisk {
+    files: Vec<CaseFile>,
+    /// What a file with an unknown extension is. An image is told by its content.
+    other: FileKind,
+}
+
+impl Files for OnDisk {
+    fn kind(&self, index: usize) -> FileKind {
+        FileKind::of(&self.files[index].path).unwrap_or(self.other)
+    }
+
+    fn read(&self, index: usize) -> Result<Vec<u8>> {
+        ensure_small(self.files[index].size, self.kind(index))?;
+        Ok(std::fs::read(&self.files[index].path)?)
+    }
 }
 
 #[derive(Debug)]
 struct CaseFiles {
-    files: Vec<CaseFile>,
+    files: Box<dyn Files>,
+    count: usize,
     /// The model's sample rate, if anything tells it.
     rate: Option<u32>,
     request: Request,
@@ -51,7 +92,7 @@ impl CaseFiles {
         };
         pixels::decode(bytes, self.request.decoding()).or_else(|error| {
             let has_all_bits = self.request.bit_depth.is_none()
-                && *self.uses_high_bits.get_or_init(|| spot_checks(self.files.len()).any(is_deep));
+                && *self.uses_high_bits.get_or_init(|| spot_checks(self.count).any(is_deep));
             let whole = pixels::Decoding { bit_depth: Some(16), ..self.request.decoding() };
             if has_all_bits { pixels::decode(bytes, whole) } else { Err(error) }
         })
@@ -60,15 +101,14 @@ impl CaseFiles {
 
 impl CaseReader for CaseFiles {
     fn read(&self, index: usize) -> Result<Vec<u8>> {
-        let (file, most) = (&self.files[index], limits::IMAGE_FILE_BYTES);
-        let is_image = kind_of(file, &self.request) == FileKind::Image;
-        let what = if is_image { "an image file" } else { "one case's file" };
-        ensure!(file.size <= most, "it is larger than the limit of {} MiB for {what}", most >> 20);
-        Ok(std::fs::read(&file.path)?)
+        self.files.read(index)
     }
 
     fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample> {
-        match kind_of(&self.files[index], &self.request) {
+        if let Some(picture) = self.files.bare_pixels(index, &bytes) {
+            return picture.map(Sample::Image);
+        }
+        match self.files.kind(index) {
             FileKind::Image => self.picture(&bytes).map(Sample::Image),
             FileKind::Clip => wav::decode(&bytes, self.rate, &self.request),
             FileKind::Raw => raw::decode(bytes, &self.request),

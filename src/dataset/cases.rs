@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::ids::Ids;
+use super::records::shards::Shards;
 use super::rivals::Rivals;
 use super::truth::Truth;
 use super::{DataKind, ExpectedOutput, file_name};
@@ -28,6 +29,8 @@ pub enum Names {
         size: usize,
     },
     Each(Vec<(String, u64)>),
+    /// Records, whose sizes are not known until they are read.
+    Sharded(Shards),
 }
 
 impl Names {
@@ -78,6 +81,7 @@ impl Cases {
         match &self.names {
             Names::Numbered { count, .. } => *count,
             Names::Each(all) => all.len(),
+            Names::Sharded(shards) => shards.len(),
         }
     }
 
@@ -85,6 +89,7 @@ impl Cases {
         match &self.names {
             Names::Numbered { stem, size, .. } => (format!("{stem}#{index}"), *size as u64),
             Names::Each(all) => all[index].clone(),
+            Names::Sharded(shards) => (shards.name(index), 0),
         }
     }
 }

@@ -114,6 +114,17 @@ impl Classes {
         self.find(name).is_some_and(|classes| classes.len() == 1)
     }
 
+    /// The one class that a synonym in `name` means, or the `likely` one if it is among several.
+    pub(super) fn by_synonyms(&self, name: &str, likely: Option<usize>) -> Option<usize> {
+        let synonyms = name.split(',').map(str::trim).chain([name]);
+        let found = synonyms.filter_map(|synonym| self.find(synonym)).flatten().collect_vec();
+        likely.filter(|class| found.contains(&class)).or(found
+            .into_iter()
+            .copied()
+            .all_equal_value()
+            .ok())
+    }
+
     fn find(&self, name: &str) -> Option<&Vec<usize>> {
         SPELLINGS.iter().zip(&self.by_name).find_map(|(spell, classes)| classes.get(&spell(name)))
     }

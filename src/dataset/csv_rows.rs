@@ -4,12 +4,12 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::cases::{CaseReader, Names};
-use super::csv_columns::Start;
+use super::csv_columns::{Columns, Start};
 use super::csv_header::{count_headers, header_among};
 use super::ids::Ids;
 use super::label_columns::{label_heading, truth_value};
 use super::truth::Truth;
-use super::{Cases, DataKind, Request, Rivals};
+use super::{Cases, DataKind, Request, Rivals, packed_cells};
 use crate::limits;
 use crate::sample::Sample;
 use crate::tensor::{Tensor, Values};
@@ -21,6 +21,7 @@ const TRIED_ROWS: usize = 64;
 pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
     let table = TextTable::new(text);
     let first_rows: Vec<Row> = table.rows().take(10).try_collect()?;
+    first_rows.last().map_or(Ok(()), |row| packed_cells::ensure_none(row, request))?;
     let (headers, rows) = first_rows.split_at(count_headers(&first_rows, request, notes));
     let header = header_among(headers.iter(), request);
     let first = rows.first().context("it has no rows of numbers")?;
@@ -68,25 +69,43 @@ pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Ca
         }
         labels.extend(columns.labels.as_ref().map(|labels| labels.label(&row)).transpose()?);
     }
+    let body = || -> Rows { Box::new(table.rows().skip(headers.len()).flatten()) };
+    let cases = features(start, &columns, values, &body, &number)?;
+    let truth = columns.labels.map(|found| {
+        let names = found.columns().iter().map(|&at| start.name(at)).join(",");
+        Truth { column: Some(names), ..Truth::of_lines(&request.path, labels) }
+    });
+    Ok(Cases { truth, ..cases })
+}
+
+type Rows<'a> = Box<dyn Iterator<Item = Row> + 'a>;
+
+/// The unlabelled cases of any table, whose features are `values`, row by row. `body` gives all its
+/// rows, and `number` reads a cell of them.
+pub fn features<'a>(
+    start: Start,
+    columns: &Columns,
+    values: Vec<f64>,
+    body: &dyn Fn() -> Rows<'a>,
+    number: &dyn Fn(&str) -> Result<f64>,
+) -> Result<Cases> {
+    let (Start { header, request, .. }, width) = (start, columns.features.len());
+    let count = values.len() / width;
     let inputs = request.model.inputs.iter().map(|input| input.name.clone());
     let inputs = Some(inputs.collect_vec()).filter(|inputs| columns.are_named && inputs.len() > 1);
-    let body = || table.rows().skip(headers.len()).flatten();
     let joined = columns.ids.iter().filter(|_| request.labels.is_some());
     let ids = joined.map(|&at| Ids::of(header, body(), at)).collect();
-    let rivals = Rivals::of(start, &columns, body())?.map(|found| {
+    let rivals = Rivals::of(start, columns, body())?.map(|found| {
         let numbers = |row: Row| row.cells.iter().map(|it| number(it).unwrap_or(0.0)).collect();
         let rows = body().step_by(count.div_ceil(TRIED_ROWS)).map(numbers).collect();
         Rivals { rows, inputs: inputs.clone(), ..found }
     });
     let features = columns.features.iter().map(|&at| start.describe(at)).collect();
-    let truth = columns.labels.map(|found| {
-        let names = found.columns().iter().map(|&at| start.name(at)).join(",");
-        Truth { column: Some(names), ..Truth::of_lines(&request.path, labels) }
-    });
-    let names = Names::numbered(&request.path, values.len() / width, width * size_of::<f64>());
+    let names = Names::numbered(&request.path, count, width * size_of::<f64>());
+    let is_text = (0..width).map(|feature| request.model.is_text(feature)).collect();
     let reader = Numbers { values, width, inputs, is_text };
     let cases = Cases::new(DataKind::Table, names, vec![request.path.clone()], reader);
-    Ok(Cases { truth, ids, features, rivals, ..cases })
+    Ok(Cases { ids, features, rivals, ..cases })
 }
 
 /// The features, row by row.

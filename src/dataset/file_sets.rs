@@ -111,8 +111,8 @@ fn no_cases(root: &Path, listing: &Listing) -> String {
             format!("{root} holds no images: for a table, name the file, as in {DATA_DIR} {table}")
         }
         None => format!(
-            "{root} holds no test cases: no images, WAV clips, .bin or .raw tensors, MNIST or \
-             CIFAR files, or test_data_set_N folders"
+            "{root} holds no test cases: no images, WAV clips, .bin or .raw tensors, Parquet, \
+             TFRecord, MNIST or CIFAR files, or test_data_set_N folders"
         ),
     }
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
 
+use super::records::shards::{self, Format};
 use super::{cannot_read, extension, file_name};
 use crate::limits::NESTING;
 
@@ -137,6 +138,19 @@ impl Listing {
         }
         self.sort_cases();
         self
+    }
+
+    /// The Parquet and TFRecord files, if the folder is about those. Beside files that are cases
+    /// themselves, only their numbers show that.
+    pub(super) fn shards(&self) -> Vec<(Format, &PathBuf)> {
+        let shown = || self.others.iter().filter(|path| !is_hidden(path));
+        let is_case = |path: &PathBuf| match FileKind::of(path) {
+            Some(FileKind::Array) => path.parent() != Some(&self.root),
+            kind => kind.is_some(),
+        };
+        let has_cases = !self.images.is_empty() || shown().any(is_case);
+        let named = shown().filter_map(|path| Some((Format::named(&file_name(path))?, path)));
+        named.filter(|(_, path)| !has_cases || shards::is_numbered(path)).collect()
     }
 
     fn sort_cases(&mut self) {

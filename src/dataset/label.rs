@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::Classes;
 use crate::text::{literal, whole_number};
 
+/// The way forward for cases and labels in a form that is not read.
+pub const BY_PYTHON: &str = "pass the cases from Python, as in boardcheck.run(model, data=array_or_iterable, labels=...), which docs/python.md describes";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Label {
     pub given: Given,

@@ -182,6 +182,6 @@ pub fn class_number(cell: &str) -> Option<i64> {
     truth_value(cell).map(|bit| bit as i64).or_else(|| whole_number(cell))
 }
 
-fn bit(cell: &str) -> Option<bool> {
+pub fn bit(cell: &str) -> Option<bool> {
     class_number(cell).filter(|number| (0..=1).contains(number)).map(|number| number == 1)
 }

@@ -98,11 +98,16 @@ impl<'a> Matcher<'a> {
         let parts = all().map(|given| &splits[given][..]).collect_vec();
         let words = parts.iter().copied().flatten().unique().collect_vec();
         let numeric = words.iter().all(|word| whole_number(word).is_some());
-        let numbers_are_names = !numeric || self.numbers_are_names(&words)?;
+        let own_names = self.own_names(&words)?;
+        let numbers_are_names =
+            !numeric || own_names.is_some() || self.numbers_are_names(&words)?;
         let order = self.folder_order(numeric)?;
         let resolve = |word: &String| match order.and_then(|all| all.binary_search(word).ok()) {
             Some(position) => Ok(position + offset as usize),
-            None => classes.resolve(word, offset, numbers_are_names),
+            None => match own_names {
+                Some(names) => self.by_own_name(word, names),
+                None => classes.resolve(word, offset, numbers_are_names),
+            },
         };
         // A word that is no class is costly to explain, so only those that matter are resolved.
         let mut indices = HashMap::new();

@@ -21,12 +21,16 @@ mod labels_file;
 mod labels_in_order;
 mod labels_json;
 mod matcher;
+mod name_labels;
 mod needs;
 mod npy;
+mod numbering;
 mod onnx_tests;
 mod open;
 mod options;
+mod packed_cells;
 mod raw;
+mod records;
 mod riff;
 mod rivals;
 mod selection;
@@ -45,7 +49,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
-use self::cases::Cases;
+use self::cases::{Cases, Names};
 pub use self::classes::Classes;
 pub use self::folder::Listing;
 pub use self::matcher::GroundTruth;
@@ -72,7 +76,7 @@ pub enum DataKind {
     Audio,
     /// A file or a folder of ready-made tensors for each case.
     Tensors,
-    /// CSV, .npy or .npz: its samples are [`Sample::Row`]s.
+    /// CSV, .npy, .npz, or records of numbers: its samples are [`Sample::Row`]s.
     Table,
 }
 
@@ -145,8 +149,11 @@ impl Dataset {
     }
 
     fn cannot_read(&self, id: usize) -> String {
-        let files = &self.cases.files;
-        cannot_read(files.get(self.selected[id]).unwrap_or(&files[0]))
+        let (files, index) = (&self.cases.files, self.selected[id]);
+        match &self.cases.names {
+            Names::Sharded(shards) => format!("cannot read {}", shards.place(index)),
+            _ => cannot_read(files.get(index).unwrap_or(&files[0])),
+        }
     }
 
     /// Each case's classes, or `None` without ground truth. `offset` is added to numeric labels.
@@ -156,7 +163,12 @@ impl Dataset {
         offset: i64,
         notes: &mut Vec<String>,
     ) -> Result<Option<GroundTruth>> {
-        let Some(truth) = &self.cases.truth else { return Ok(None) };
+        let Some(truth) = &self.cases.truth else {
+            if let Names::Each(files) = &self.cases.names {
+                notes.extend(name_labels::note(files, classes));
+            }
+            return Ok(None);
+        };
         Matcher { truth, request: &self.request, classes, offset, notes }
             .resolve(&self.selected)
             .map(Some)
@@ -184,7 +196,7 @@ impl Dataset {
         self.cases.truth.as_ref().map_or(vec![0; self.len()], |truth| truth.groups(&self.selected))
     }
 
-    /// The class folders in sorted order, if they are named by words.
+    /// The class folders in sorted order, or the classes that records list, if they are named by words.
     pub fn folder_names(&self) -> Option<&[String]> {
         self.cases.truth.as_ref()?.folder_names()
     }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::DATA_DIR;
 
 use super::folder::Listing;
+use super::records::{self, shards};
 use super::{
     Cases, Request, arrays, cannot_read, cifar, csv_rows, extension, file_list, file_name,
     file_sets, idx, labels_in_order, onnx_tests,
@@ -14,20 +15,48 @@ use super::{
 pub fn cases(request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
     let path = &request.path;
     if !path.metadata().with_context(|| cannot_read(path))?.is_dir() {
+        ensure_no_split(request)?;
         return file(path, request, notes);
     }
     if let folders @ [_, ..] = &onnx_tests::folders(path)[..] {
+        ensure_no_split(request)?;
         return labelled(onnx_tests::open(folders, &request.model)?, request);
     }
     let listing = Listing::of(path)?;
     let lists_images = request.labels.is_some() && !listing.images.is_empty();
+    if let found @ [_, ..] = &listing.shards()[..]
+        && !lists_images
+    {
+        let (format, paths) = shards::choose(found, request, notes)?;
+        let cases = records::open(format, &paths, request, notes)?;
+        let other = listing.images.first().filter(|image| !cases.files.contains(&image.path));
+        notes.extend(other.map(|image| {
+            format!("the shards are read, and not the images beside them, such as {}", image.name)
+        }));
+        return labelled(cases, request);
+    }
+    ensure_no_split(request)?;
     match packed_file(path, &listing, notes) {
         Some(packed) if !lists_images => file(packed, request, notes),
         _ => file_sets::in_folder(listing, request, notes),
     }
 }
 
+fn ensure_no_split(request: &Request) -> Result<()> {
+    ensure!(
+        request.split.is_none(),
+        "{} is no folder of Parquet or TFRecord shards: leave out {}",
+        request.path.display(),
+        shards::SPLIT
+    );
+    Ok(())
+}
+
 fn file(path: &Path, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
+    if let Some(format) = records::format_of(path) {
+        notes.extend(shards::part_note(path));
+        return labelled(records::open(format, &[path.into()], request, notes)?, request);
+    }
     let opened = match extension(path).as_str() {
         _ if idx::holds_images(path) => idx::open(path, notes),
         "bin" if cifar::holds_records(path, request) => cifar::open(path, &request.model),
@@ -41,7 +70,8 @@ fn file(path: &Path, request: &Request, notes: &mut Vec<String>) -> Result<Cases
         "npy" => arrays::open_npy(path, request),
         "npz" => arrays::open_npz(path, request, notes),
         "zip" | "tar" | "gz" | "tgz" => bail!("{} is an archive: unpack it first", path.display()),
-        "xls" | "xlsx" | "ods" | "parquet" => bail!("save {} as CSV first", path.display()),
+        "xls" | "xlsx" | "ods" => bail!("save {} as CSV first", path.display()),
+        "arrow" | "feather" => bail!("save {} as Parquet first", path.display()),
         _ => return file_sets::single(request, notes),
     };
     labelled(opened.with_context(|| cannot_read(path))?, request)

@@ -58,9 +58,13 @@ named_choice! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Data")]
 pub struct DataOptions {
-    /// A folder of images, WAV clips, raw tensors or class folders; a list of files; or an image, CSV, .npy, .npz, MNIST or CIFAR file
+    /// A folder of images, WAV clips, raw tensors or class folders; a list of files; Parquet or TFRecord shards; or an image, CSV, .npy, .npz, MNIST or CIFAR file
     #[arg(id = "data_dir", short = 'd', long = "data-dir", value_name = "PATH")]
     pub path: PathBuf,
+    /// The part of a folder of Parquet or TFRecord shards to use [default: test, else validation]
+    #[arg(long, value_name = "NAME")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split: Option<String>,
     /// Ground truth: `file label` lines, CSV, JSON lines, .npy, or one label a line for the files in sorted order
     #[arg(short, long, value_name = "FILE", alias = "validation-labels-path")]
     pub labels: Option<PathBuf>,

@@ -1,7 +1,7 @@
 //! The bytes of a file of many cases: left on disk, or in memory where they had to be unpacked.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -62,6 +62,38 @@ impl Stored {
         ensure!(actual >= expected, "it is cut off after {actual} of {expected} bytes");
         ensure!(actual == expected, "it is longer than its header says: {expected} bytes");
         Ok(())
+    }
+}
+
+/// A temporary file for what is unpacked, which may be more than memory holds.
+#[derive(Debug)]
+pub struct Spool {
+    file: BufWriter<File>,
+    size: u64,
+}
+
+impl Spool {
+    const NO_ROOM: &str = "it cannot be unpacked to a temporary file: TMPDIR chooses the folder";
+
+    pub fn new() -> Result<Self> {
+        let file = tempfile::tempfile().context(Self::NO_ROOM)?;
+        Ok(Self { file: BufWriter::with_capacity(1 << 16, file), size: 0 })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.size
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
+        self.size += bytes.len() as u64;
+        let most = limits::SPOOLED_BYTES;
+        ensure!(self.size <= most, "it unpacks to more than the limit of {} MiB", most >> 20);
+        self.file.write_all(bytes).context(Self::NO_ROOM)
+    }
+
+    pub fn finish(self) -> Result<Stored> {
+        let file = self.file.into_inner().map_err(io::Error::from).context(Self::NO_ROOM)?;
+        Ok(Stored::File(file, 0..self.size))
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::label::{Given, Label};
+use super::records::shards::Shards;
 use crate::text::whole_number;
 
 #[derive(Debug)]
@@ -14,6 +15,17 @@ pub enum Origin {
     Items,
     /// All class folders in sorted order, empty ones included.
     Folders(Vec<String>),
+    Records(Shards, Numbering),
+}
+
+/// What records say about the numbers that are their labels.
+#[derive(Debug)]
+pub enum Numbering {
+    Plain,
+    /// Each stands for the name at that place.
+    Named(Vec<String>),
+    /// Their key is one under which 0 is often kept for a background class.
+    PerhapsFromOne,
 }
 
 /// A label for each case.
@@ -64,8 +76,11 @@ impl Truth {
         Ok(self)
     }
 
-    /// The class folders, if they are named by words.
+    /// The class folders or the records' classes, if they are named by words.
     pub fn folder_names(&self) -> Option<&[String]> {
+        if let Origin::Records(_, Numbering::Named(names)) = &self.origin {
+            return names.iter().any(|name| whole_number(name).is_none()).then_some(names);
+        }
         let Origin::Folders(folders) = &self.origin else { return None };
         let is_word = |label: &Label| matches!(&label.given, Given::Text(text) if whole_number(text).is_none());
         self.labels.iter().any(is_word).then_some(folders)
@@ -75,6 +90,7 @@ impl Truth {
         let (path, Label { given, place }) = (self.path.display(), &self.labels[case]);
         match (&self.origin, given) {
             (Origin::Folders(_), Given::Text(name)) => format!("class folder {name} in {path}"),
+            (Origin::Records(shards, _), _) => shards.place(case),
             (Origin::Lines, _) => format!("{path}, line {place}"),
             _ => format!("{path}, item {place}"),
         }

@@ -4,10 +4,8 @@ use anyhow::{Result, bail, ensure};
 use boardcheck_settings::{CLIP, SAMPLE_RATE};
 use itertools::Itertools;
 
-use super::folder::CaseFile;
 use super::riff::Clip;
 use super::{ClipPart, ModelNeeds, Request};
-use crate::limits;
 use crate::model::Quantizer;
 use crate::sample::Sample;
 use crate::tensor::{ElementType, Tensor, Values};
@@ -17,11 +15,10 @@ use crate::tensor::{ElementType, Tensor, Values};
 const USUAL_RATE: u32 = 16_000;
 
 /// The model's rate as it is stated, or else the usual one if a clip at that rate just fills the input.
-pub fn rate<'a>(files: impl Iterator<Item = &'a CaseFile>, request: &Request) -> Option<u32> {
+pub fn rate(files: impl Iterator<Item = Result<Vec<u8>>>, request: &Request) -> Option<u32> {
     request.sample_rate.or(request.model.sample_rate).or_else(|| {
         let (length, _) = waveform(&request.model).ok()?;
-        let files = files.take(256).filter(|file| file.size <= limits::IMAGE_FILE_BYTES);
-        let mut clips = files.filter_map(|file| Clip::parse(&std::fs::read(&file.path).ok()?).ok());
+        let mut clips = files.take(256).filter_map(|bytes| Clip::parse(&bytes.ok()?).ok());
         clips.any(|clip| (clip.rate, clip.duration()) == (USUAL_RATE, length)).then_some(USUAL_RATE)
     })
 }

@@ -2,6 +2,7 @@
 
 mod columns;
 mod formats;
+mod records;
 mod values;
 
 use std::fs;

@@ -45,6 +45,35 @@ fn mutated_data_files() {
     }
 }
 
+/// A Parquet file is found from its end, so only bytes that are replaced reach its pages.
+#[test]
+fn mutated_records() {
+    let record = fixture_bytes("data/records/floats.tfrecord");
+    let example = &record[12..][..usize::from(record[0])];
+    let parquet = ["plain", "snappy-v2", "zstd-polars", "gzip", "lists"];
+    let parquet = parquet.map(|name| fixture_bytes(&format!("data/records/{name}.parquet")));
+    let gzipped = fixture_bytes("data/records/raw.tfrecord.gz");
+    let tfrecords =
+        [&record, example, &gzipped].map(|it| (fuzzing::tfrecord as fn(&[u8]) -> _, it));
+    let mut random = fastrand::Rng::with_seed(1);
+    for (target, original) in
+        parquet.iter().map(|it| (fuzzing::parquet as _, &it[..])).chain(tfrecords)
+    {
+        let target: fn(&[u8]) -> Result<()> = target;
+        target(original).unwrap();
+        let replaced = (0..100).map(|_| {
+            let mut bytes = original.to_vec();
+            let at = random.usize(..bytes.len());
+            let length = random.usize(1..5).min(bytes.len() - at);
+            bytes[at..][..length].fill(random.choice([0, 1, 0x7f, 0xfc, 0xff]).unwrap());
+            bytes
+        });
+        assert!(
+            replaced.chain(mutations(original, 20)).filter(|it| target(it).is_err()).count() > 0
+        );
+    }
+}
+
 #[test]
 fn mutated_lists() {
     for original in [

@@ -7,6 +7,8 @@ mod labels;
 mod names;
 mod packed;
 mod pictures;
+mod records;
+mod shards;
 mod tables;
 
 use std::fmt::Debug;

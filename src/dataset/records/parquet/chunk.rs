@@ -1,0 +1,202 @@
+//! The values of one column in one row group.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use half::f16;
+use itertools::Itertools;
+use parquet::basic::{ConvertedType, Type};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{
+    BoolType, ByteArray, ByteArrayType, DataType, FixedLenByteArrayType, Int32Type, Int64Type,
+};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescPtr;
+
+use super::pages::Pages;
+use super::{DAMAGED, guarded, schema};
+use crate::dataset::records::cells::{Cells, Items, Kind};
+
+/// About so many values are decoded at a time.
+const BATCH_VALUES: u64 = 1 << 14;
+
+/// Floats are encoded as the integers of their size are, and each reader adds to the program's size.
+enum Reader {
+    Bits(ColumnReaderImpl<BoolType>),
+    Four(ColumnReaderImpl<Int32Type>),
+    Eight(ColumnReaderImpl<Int64Type>),
+    Fixed(ColumnReaderImpl<FixedLenByteArrayType>),
+    Bytes(ColumnReaderImpl<ByteArrayType>),
+}
+
+pub struct Chunk {
+    reader: Reader,
+    leaf: ColumnDescPtr,
+    asked: Arc<AtomicU64>,
+    /// How many rows are best read at a time.
+    pub batch: usize,
+}
+
+impl fmt::Debug for Chunk {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.leaf.name())
+    }
+}
+
+/// For each value or gap: how much of its path is there, and which of its lists it continues.
+#[derive(Default)]
+struct Levels {
+    definition: Vec<i16>,
+    repetition: Vec<i16>,
+}
+
+impl Levels {
+    fn read<T: DataType>(
+        &mut self,
+        reader: &mut ColumnReaderImpl<T>,
+        rows: usize,
+    ) -> Result<Vec<T::T>> {
+        let (Self { definition, repetition }, mut values) = (self, Vec::new());
+        guarded(|| reader.read_records(rows, Some(definition), Some(repetition), &mut values))?;
+        Ok(values)
+    }
+}
+
+impl Chunk {
+    pub fn open(path: &Path, stated: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
+        let (leaf, asked) = (stated.column_descr_ptr(), Arc::new(AtomicU64::new(0)));
+        let pages = Box::new(Pages::open(path, stated, rows, Arc::clone(&asked))?);
+        let own = Arc::clone(&leaf);
+        let reader = match leaf.physical_type() {
+            Type::BOOLEAN => Reader::Bits(ColumnReaderImpl::new(own, pages)),
+            Type::INT32 | Type::FLOAT => Reader::Four(ColumnReaderImpl::new(own, pages)),
+            Type::INT64 | Type::DOUBLE => Reader::Eight(ColumnReaderImpl::new(own, pages)),
+            Type::BYTE_ARRAY => Reader::Bytes(ColumnReaderImpl::new(own, pages)),
+            _ => Reader::Fixed(ColumnReaderImpl::new(own, pages)),
+        };
+        let values_a_row = stated.num_values().unsigned_abs() / rows as u64;
+        Ok(Self { reader, leaf, asked, batch: BATCH_VALUES.div_ceil(values_a_row.max(1)) as usize })
+    }
+
+    pub fn skip(&mut self, rows: usize) -> Result<()> {
+        self.asked.store(0, Ordering::Relaxed);
+        let skipped = guarded(|| match &mut self.reader {
+            Reader::Bits(reader) => reader.skip_records(rows),
+            Reader::Four(reader) => reader.skip_records(rows),
+            Reader::Eight(reader) => reader.skip_records(rows),
+            Reader::Fixed(reader) => reader.skip_records(rows),
+            Reader::Bytes(reader) => reader.skip_records(rows),
+        })?;
+        ensure!(skipped == rows, "{DAMAGED}: a column has too few rows");
+        Ok(())
+    }
+
+    pub fn read(&mut self, rows: usize) -> Result<Cells> {
+        self.asked.store(0, Ordering::Relaxed);
+        let mut levels = Levels::default();
+        let items = self.items(&mut levels, rows)?;
+        let (present, depth) = (self.leaf.max_def_level(), self.leaf.max_rep_level());
+        let mut ends = Vec::with_capacity(rows);
+        if present == 0 {
+            ends.extend(1..=items.len());
+        }
+        let mut count = 0;
+        for (at, &definition) in levels.definition.iter().enumerate() {
+            count += usize::from(definition == present);
+            if levels.repetition.get(at + 1).is_none_or(|&next| next == 0) {
+                ends.push(count);
+            }
+        }
+        ensure!(
+            ends.len() == rows && ends.last() == Some(&items.len()),
+            "{DAMAGED}: a column has too few rows"
+        );
+        let has_gaps = levels.definition.len() > items.len();
+        let inner_shape = inner_shape(&levels.repetition, depth).filter(|_| !has_gaps);
+        Ok(Cells { items, ends, inner_shape })
+    }
+
+    fn items(&mut self, levels: &mut Levels, rows: usize) -> Result<Items> {
+        let leaf = &self.leaf;
+        let is_float = matches!(leaf.physical_type(), Type::FLOAT | Type::DOUBLE);
+        let shared = |bytes: ByteArray| Bytes::from_owner(bytes);
+        let whole: Vec<i64> = match &mut self.reader {
+            Reader::Bits(reader) => levels.read(reader, rows)?.into_iter().map(i64::from).collect(),
+            Reader::Four(reader) => {
+                let all = levels.read(reader, rows)?.into_iter();
+                match leaf.converted_type() {
+                    _ if is_float => {
+                        return Ok(Items::Real(
+                            all.map(|it| f32::from_bits(it as u32).into()).collect(),
+                        ));
+                    }
+                    ConvertedType::UINT_32 => all.map(|it| (it as u32).into()).collect(),
+                    _ => all.map(i64::from).collect(),
+                }
+            }
+            Reader::Eight(reader) => {
+                let all = levels.read(reader, rows)?;
+                match leaf.converted_type() {
+                    _ if is_float => return Ok(Items::Real(bytemuck::pod_collect_to_vec(&all))),
+                    ConvertedType::UINT_64 => {
+                        ensure!(all.iter().all(|&it| it >= 0), "a uint64 value is too large")
+                    }
+                    _ => {}
+                }
+                all
+            }
+            Reader::Bytes(reader) => {
+                return Ok(Items::Bytes(
+                    levels.read(reader, rows)?.into_iter().map(shared).collect(),
+                ));
+            }
+            Reader::Fixed(reader) => {
+                let all = levels.read(reader, rows)?.into_iter();
+                if schema::kind(leaf) == Kind::Binary {
+                    return Ok(Items::Bytes(all.map(|it| shared(it.into())).collect()));
+                }
+                let number = |bytes: &[u8]| match schema::is_decimal(leaf) {
+                    true => Some(decimal(big_endian(bytes)?, leaf.type_scale())),
+                    false => Some(f16::from_le_bytes(bytes.try_into().ok()?).to_f64()),
+                };
+                return all
+                    .map(|it| number(it.data()).context("a decimal is too long"))
+                    .try_collect()
+                    .map(Items::Real);
+            }
+        };
+        Ok(match schema::is_decimal(leaf) {
+            true => {
+                Items::Real(whole.iter().map(|&it| decimal(it.into(), leaf.type_scale())).collect())
+            }
+            false => Items::Whole(whole),
+        })
+    }
+}
+
+fn big_endian(bytes: &[u8]) -> Option<i128> {
+    let (&first, rest) = bytes.split_first()?;
+    rest.iter().try_fold(i128::from(first as i8), |high, &byte| {
+        Some(high.checked_mul(256)? + i128::from(byte))
+    })
+}
+
+/// Rounded once, as the same digits in a CSV file would be.
+fn decimal(digits: i128, scale: i32) -> f64 {
+    format!("{digits}e{}", -i64::from(scale)).parse().unwrap_or(f64::NAN)
+}
+
+/// The lengths of the inner lists of a column with `depth` levels of them, if each level has one.
+fn inner_shape(repetition: &[i16], depth: i16) -> Option<Vec<usize>> {
+    let mut strides = Vec::new();
+    for level in 1..depth {
+        let lists = repetition.chunk_by(|_, &next| next > level);
+        strides.push(lists.map(<[i16]>::len).all_equal_value().ok()?);
+    }
+    strides.push(1);
+    Some(strides.windows(2).map(|pair| pair[0] / pair[1]).collect())
+}

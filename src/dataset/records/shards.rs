@@ -1,0 +1,205 @@
+//! Which files make up one split of a data set, and which of them holds a case.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use boardcheck_settings::{DATA_DIR, Setting};
+use itertools::Itertools;
+
+use crate::dataset::{Request, ensure_few, file_name};
+use crate::text::excerpt;
+
+pub const SPLIT: Setting = Setting::named("split");
+/// The splits that are taken unasked, the first choice first.
+const TESTED_SPLITS: [&[&str]; 2] = [&["test", "testing"], &["validation", "valid", "val"]];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Format {
+    Parquet,
+    Tfrecord,
+}
+
+impl Format {
+    /// By the name alone, since a board gets the files that are not read without their content.
+    pub fn named(name: &str) -> Option<Self> {
+        let name = name.to_lowercase();
+        let name = [".gz", ".gzip", ".zlib", ".zz"]
+            .iter()
+            .fold(&*name, |name, it| name.trim_end_matches(it));
+        let (name, is_numbered) = match Numbered::parse(name) {
+            Some(Numbered { before, after: "", .. }) => (before, true),
+            _ => (name, false),
+        };
+        match name.rsplit_once('.').map(|(_, extension)| extension) {
+            Some("parquet" | "parq" | "pq") => Some(Self::Parquet),
+            Some("tfrecord" | "tfrecords" | "tfrec" | "tfr" | "record") => Some(Self::Tfrecord),
+            None if is_numbered => Some(Self::Tfrecord),
+            _ => None,
+        }
+    }
+}
+
+/// A name such as `test-00001-of-00004.parquet`.
+struct Numbered<'a> {
+    before: &'a str,
+    number: usize,
+    count: usize,
+    after: &'a str,
+}
+
+impl<'a> Numbered<'a> {
+    fn parse(name: &'a str) -> Option<Self> {
+        let (head, tail) = name.rsplit_once("-of-").or_else(|| name.rsplit_once("_of_"))?;
+        let is_digit = |letter: char| letter.is_ascii_digit();
+        let (before, after) = (head.trim_end_matches(is_digit), tail.trim_start_matches(is_digit));
+        let number = head[before.len()..].parse().ok()?;
+        let count = tail[..tail.len() - after.len()].parse().ok()?;
+        Some(Self { before: before.trim_end_matches(['-', '_', '.']), number, count, after })
+    }
+}
+
+/// Whether a file says by its name that it is a shard of a data set.
+pub fn is_numbered(path: &Path) -> bool {
+    Numbered::parse(&file_name(path)).is_some()
+}
+
+/// Says so if the file that the user named is only a part of its split.
+pub fn part_note(path: &Path) -> Option<String> {
+    let name = file_name(path);
+    let count = Numbered::parse(&name)?.count;
+    (count > 1).then(|| {
+        format!("{name} is one of {count} shards: for all, give their folder as {DATA_DIR}")
+    })
+}
+
+/// What the shards of a split share: their folder below `root`, and their names but for the numbers.
+fn split_of(root: &Path, path: &Path) -> String {
+    let name = file_name(path);
+    let stem = match Numbered::parse(&name) {
+        Some(numbered) => numbered.before.into(),
+        // Spark puts a random id in each name.
+        None if name.starts_with("part-") => "part".into(),
+        None => name
+            .rsplit_once('.')
+            .map_or(&*name, |it| it.0)
+            .replace(|it: char| it.is_ascii_digit(), ""),
+    };
+    let folder = path.parent().and_then(|it| it.strip_prefix(root).ok()).unwrap_or(Path::new(""));
+    let split = folder.join(stem.trim_matches(['-', '_', '.']));
+    split.to_string_lossy().trim_end_matches('/').into()
+}
+
+/// The shards of one split, in order, among the `files` of the data folder.
+pub fn choose(
+    files: &[(Format, &PathBuf)],
+    request: &Request,
+    notes: &mut Vec<String>,
+) -> Result<(Format, Vec<PathBuf>)> {
+    let mut splits: BTreeMap<_, Vec<PathBuf>> = BTreeMap::new();
+    for &(format, path) in files {
+        splits.entry((split_of(&request.path, path), format)).or_default().push(path.clone());
+    }
+    let called = |words: &[&str]| {
+        let has_word = |name: &str| {
+            name.to_lowercase().split(['/', '-', '_', '.']).any(|it| words.contains(&it))
+        };
+        splits.keys().filter(|(name, _)| has_word(name)).collect_vec()
+    };
+    let fitting = match &request.split {
+        Some(wanted) if splits.keys().any(|(name, _)| name == wanted) => {
+            splits.keys().filter(|(name, _)| name == wanted).collect()
+        }
+        Some(wanted) => called(&[&wanted.to_lowercase()]),
+        None if splits.len() == 1 => splits.keys().collect(),
+        None => TESTED_SPLITS.into_iter().map(called).find(|it| !it.is_empty()).unwrap_or_default(),
+    };
+    let listed = splits.keys().take(12).map(|(name, _)| excerpt(name)).join(", ");
+    let [key @ (name, format)] = fitting[..] else {
+        bail!("{} holds the splits {listed}: choose one with {SPLIT}", request.path.display())
+    };
+    if splits.len() > 1 && request.split.is_none() {
+        notes.push(format!(
+            "of the splits {listed}, {} is used: {SPLIT} chooses another",
+            excerpt(name)
+        ));
+    }
+    let mut paths = splits[key].clone();
+    // Numbers without leading zeros keep their order too.
+    paths.sort_by_cached_key(|path| (path.as_os_str().len(), path.clone()));
+    ensure_whole(&paths)?;
+    if let [first, .., last] = &paths[..] {
+        notes.push(format!(
+            "{} shards are read, from {} to {}",
+            paths.len(),
+            file_name(first),
+            file_name(last)
+        ));
+    }
+    Ok((*format, paths))
+}
+
+/// Refuses shards that are not each of those that their names count, once.
+fn ensure_whole(paths: &[PathBuf]) -> Result<()> {
+    let names = paths.iter().map(|path| file_name(path)).collect_vec();
+    let all = names.iter().filter_map(|name| Numbered::parse(name)).collect_vec();
+    let Some(&Numbered { count, .. }) = all.first() else { return Ok(()) };
+    let (example, found) = (paths[0].display(), names.len());
+    let mut numbers = all.iter().filter(|it| it.count == count).map(|it| it.number).collect_vec();
+    numbers.sort_unstable();
+    numbers.dedup();
+    let first = usize::from(numbers.last() == Some(&count));
+    ensure!(
+        numbers.len() == found && numbers.iter().all(|number| number.wrapping_sub(first) < count),
+        "the {found} files named like {example} are not the shards of one export: move the others away"
+    );
+    match (first..).take(count).find(|number| numbers.binary_search(number).is_err()) {
+        Some(missing) => bail!(
+            "{example} is one of {count} shards, and number {missing} is missing: fetch it, or \
+             give one file as {DATA_DIR}"
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Files whose records are counted through.
+#[derive(Clone, Debug, Default)]
+pub struct Shards {
+    paths: Vec<PathBuf>,
+    /// Where each file's records end.
+    ends: Vec<usize>,
+}
+
+impl Shards {
+    pub fn push(&mut self, path: &Path, records: usize) -> Result<()> {
+        let end = self.len().saturating_add(records);
+        ensure_few(end, "records")?;
+        self.paths.push(path.into());
+        self.ends.push(end);
+        Ok(())
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// The file that holds a case, and the case's place in it.
+    pub fn locate(&self, index: usize) -> (&Path, usize) {
+        let shard = self.ends.partition_point(|&end| end <= index);
+        (&self.paths[shard], index - shard.checked_sub(1).map_or(0, |before| self.ends[before]))
+    }
+
+    pub fn name(&self, index: usize) -> String {
+        let (path, item) = self.locate(index);
+        format!("{}#{item}", file_name(path))
+    }
+
+    pub fn place(&self, index: usize) -> String {
+        let (path, item) = self.locate(index);
+        format!("{}, item {item}", path.display())
+    }
+}
