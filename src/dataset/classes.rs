@@ -117,7 +117,10 @@ impl Classes {
     /// The one class that a synonym in `name` means, or the `likely` one if it is among several.
     pub(super) fn by_synonyms(&self, name: &str, likely: Option<usize>) -> Option<usize> {
         let synonyms = name.split(',').map(str::trim).chain([name]);
-        let found = synonyms.filter_map(|synonym| self.find(synonym)).flatten().collect_vec();
+        // Hugging Face's ImageNet tells the second crane from the first as `crane2`.
+        let shared = self.find(name.trim_end_matches(char::is_numeric)).filter(|all| all.len() > 1);
+        let found =
+            synonyms.filter_map(|synonym| self.find(synonym)).chain(shared).flatten().collect_vec();
         likely.filter(|class| found.contains(&class)).or(found
             .into_iter()
             .copied()

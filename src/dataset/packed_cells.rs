@@ -16,9 +16,9 @@ pub fn ensure_none(row: &Row, request: &Request) -> Result<()> {
     }
     let is_packed_pixel =
         |word: &str| word.strip_prefix("0x").is_some_and(|it| u32::from_str_radix(it, 16).is_ok());
-    let most = |cell: &String| words(cell).filter(|word| is_packed_pixel(word)).count();
+    let packed_in = |cell: &String| words(cell).filter(|word| is_packed_pixel(word)).count();
     ensure!(
-        row.cells.iter().map(most).sum::<usize>() * 2 <= row.cells.len().max(2),
+        row.cells.iter().map(packed_in).sum::<usize>() * 2 <= row.cells.len().max(2),
         "its values are hexadecimal, as Edge Impulse packs a pixel into 0xRRGGBB: unpack them into \
          an array of images, and save that as .npy or {BY_PYTHON}"
     );

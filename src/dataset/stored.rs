@@ -1,7 +1,7 @@
 //! The bytes of a file of many cases: left on disk, or in memory where they had to be unpacked.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -68,7 +68,7 @@ impl Stored {
 /// A temporary file for what is unpacked, which may be more than memory holds.
 #[derive(Debug)]
 pub struct Spool {
-    file: BufWriter<File>,
+    file: File,
     size: u64,
 }
 
@@ -77,7 +77,15 @@ impl Spool {
 
     pub fn new() -> Result<Self> {
         let file = tempfile::tempfile().context(Self::NO_ROOM)?;
-        Ok(Self { file: BufWriter::with_capacity(1 << 16, file), size: 0 })
+        Ok(Self { file, size: 0 })
+    }
+
+    /// The spool in `place`, which is made when it is first needed.
+    pub fn within(place: &mut Option<Self>) -> Result<&mut Self> {
+        Ok(match place {
+            Some(spool) => spool,
+            None => place.insert(Self::new()?),
+        })
     }
 
     pub fn len(&self) -> u64 {
@@ -85,15 +93,21 @@ impl Spool {
     }
 
     pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
-        self.size += bytes.len() as u64;
-        let most = limits::SPOOLED_BYTES;
-        ensure!(self.size <= most, "it unpacks to more than the limit of {} MiB", most >> 20);
-        self.file.write_all(bytes).context(Self::NO_ROOM)
+        let (end, most) = (self.size + bytes.len() as u64, limits::SPOOLED_BYTES);
+        ensure!(end <= most, "it unpacks to more than the limit of {} MiB", most >> 20);
+        self.file.write_all_at(bytes, self.size).context(Self::NO_ROOM)?;
+        self.size = end;
+        Ok(())
     }
 
-    pub fn finish(self) -> Result<Stored> {
-        let file = self.file.into_inner().map_err(io::Error::from).context(Self::NO_ROOM)?;
-        Ok(Stored::File(file, 0..self.size))
+    pub fn read(&self, part: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (part.end - part.start) as usize];
+        self.file.read_exact_at(&mut bytes, part.start)?;
+        Ok(bytes)
+    }
+
+    pub fn finish(self) -> Stored {
+        Stored::File(self.file, 0..self.size)
     }
 }
 

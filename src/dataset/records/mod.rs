@@ -42,6 +42,8 @@ trait Source: Debug + Send + Sync {
 struct Records {
     shards: Shards,
     columns: Vec<Column>,
+    /// Whether the format keeps the order that the columns were written in.
+    are_in_order: bool,
     source: Box<dyn Source>,
     /// Files beside the shards that describe them.
     side_files: Vec<PathBuf>,

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::cells::{Cells, Column, Kind};
 use super::{Records, Within, labels};
 use crate::dataset::csv_columns::Start;
+use crate::dataset::label::BY_PYTHON;
 use crate::dataset::label_columns::truth_value;
 use crate::dataset::{Cases, Request, csv_rows, packed_cells};
 use crate::text::{self, Row, excerpt};
@@ -35,6 +36,14 @@ pub fn cases(records: &Records, request: &Request, notes: &mut Vec<String>) -> R
     let columns = start.columns(notes)?;
 
     let width = columns.features.len();
+    ensure!(
+        records.are_in_order
+            || columns.are_named
+            || width == 1
+            || request.features() != Some(width),
+        "its keys have no order, and the model does not name its features: keep them in one list \
+         of floats, or {BY_PYTHON}"
+    );
     let mut values = Vec::new();
     values.try_reserve_exact(count * width).context("there is no memory for its numbers")?;
     values.resize(count * width, 0.0);

@@ -59,7 +59,7 @@ fn unpack(records: &Records, at: usize) -> Result<Input> {
     let shape = stated.unwrap_or([&[count / inner.iter().product::<usize>()], &inner[..]].concat());
     let row_size =
         byte_size(&shape, element_type.size()).with_context(|| format!("column {name}"))?;
-    Ok(Input { name: column.name.clone(), element_type, shape, row_size, stored: spool.finish()? })
+    Ok(Input { name: column.name.clone(), element_type, shape, row_size, stored: spool.finish() })
 }
 
 /// Each value came from this type, so none is changed.

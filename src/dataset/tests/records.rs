@@ -70,9 +70,14 @@ fn records_without_bytes_name_their_files() {
 
 #[test]
 fn rows_are_found_in_any_order_across_pages_and_row_groups() {
-    let dataset = Dataset::open(&records("counted.parquet")).unwrap();
+    let open = || Dataset::open(&records("counted.parquet")).unwrap();
+    let mut dataset = open();
     let (mut random, mut row) = (fastrand::Rng::with_seed(1), 0_usize);
-    for _ in 0..2000 {
+    for step in 0..3000 {
+        // Many jumps lead to a copy, which is then read instead.
+        if step < 2000 && step % 20 == 0 {
+            dataset = open();
+        }
         let reach = random.choice([2, 30, 400]).unwrap();
         row = random.usize(row.saturating_sub(reach)..(row + reach + 2).min(700));
         let Sample::Image(picture) = dataset.sample(row).unwrap().0 else { panic!() };
@@ -92,10 +97,10 @@ fn every_form_of_a_table_gives_the_same_cases() {
         (0..6_i8).map(|row| vec![f32::from(row) / 2.0, f32::from(-row), (row > 2).into()]);
     let parquet = "plain gzip snappy-v2 zstd-polars decimals pandas pandas-named-index lists";
     let names = parquet.split(' ').map(|name| format!("{name}.parquet"));
-    for name in names.chain(["floats.tfrecord".into(), "features.tfrecord".into()]) {
+    for name in names.chain(["floats.tfrecord".into()]) {
         let dataset = Dataset::open_for(&records(&name), taking(3)).expect(&name);
         assert_eq!(rows(&dataset), expected.clone().collect_vec(), "{name}");
-        let labels = dataset.labels(&named("cat\ndog\nhen"), 0).unwrap();
+        let labels = dataset.labels(&named("cat\ndog\ntench"), 0).unwrap();
         assert_eq!(labels, Some(vec![0, 1, 2, 0, 1, 2]), "{name}");
     }
 }
@@ -117,6 +122,15 @@ fn columns_go_by_name_and_labels_by_their_ids() {
     let Sample::Named(inputs) = dataset.sample(4).unwrap().0 else { panic!() };
     let values = inputs.iter().map(|(name, it)| (&**name, it.dequantized(None))).collect_vec();
     assert_eq!(values, [("right", vec![4.0]), ("left", vec![2.0, -4.0, 1.0])]);
+}
+
+#[test]
+fn the_keys_of_an_example_feed_only_a_model_that_names_them() {
+    let options = records("features.tfrecord");
+    assert_fails(Dataset::open_for(&options, taking(3)), "its keys have no order");
+    let feature_names = Some(["c", "a", "b"].map(String::from).into());
+    let dataset = Dataset::open_for(&options, ModelNeeds { feature_names, ..taking(3) }).unwrap();
+    assert_eq!(rows(&dataset)[5], [1.0, 2.5, -5.0]);
 }
 
 #[test]
@@ -153,7 +167,7 @@ fn classes_go_by_the_names_that_the_data_gives_them() {
     assert_eq!(labels_of(&records(numbers), &named("2\n1\n0")).unwrap(), [1, 0, 2]);
     let synonyms = records("synonyms.parquet");
     assert_eq!(labels_of(&synonyms, &named("tench\ncrane\ncrane")).unwrap(), [2, 1, 0]);
-    assert_fails(labels_of(&synonyms, &named("crane\ncrane\ntench")), "ambiguous");
+    assert_fails(labels_of(&synonyms, &named("crane\ncrane\ntench")), "does not fit");
 
     let coarse =
         DataOptions { label_column: Some("coarse_label".into()), ..records("two-labels.parquet") };

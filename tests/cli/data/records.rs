@@ -1,5 +1,7 @@
 //! Parquet and TFRecord in each job, and the forms of data that are left to Python.
 
+use crate::board::Desk;
+use crate::board_server::Machine;
 use crate::scratch::Scratch;
 
 const MODEL: &str = "testdata/digits-float.tflite";
@@ -49,6 +51,18 @@ fn parts_of_records_merge_and_a_page_shows_their_images() {
         .run(&format!("run {MODEL} {NAMES} -d fixtures/hub --split train"))
         .exits(0)
         .prints("of 3;");
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn a_board_gets_one_split_with_its_class_names() {
+    let desk = Desk::with(Scratch::with_fixtures("data/records"), Machine::first());
+    for data in ["hub --shard 2/2", "tfds"] {
+        let run = format!("run {MODEL} {NAMES} --normalize unit -d fixtures/{data}");
+        desk.run(&format!("{run} --json here.json")).exits(0);
+        desk.run(&format!("{run} --json there.json --board pi")).exits(0);
+        assert_eq!(desk.findings("there.json"), desk.findings("here.json"));
+    }
 }
 
 #[test]

@@ -37,6 +37,8 @@ pub struct Chunk {
     reader: Reader,
     leaf: ColumnDescPtr,
     asked: Arc<AtomicU64>,
+    /// What the pages asked for before that.
+    spent: u64,
     /// How many rows are best read at a time.
     pub batch: usize,
 }
@@ -79,11 +81,22 @@ impl Chunk {
             _ => Reader::Fixed(ColumnReaderImpl::new(own, pages)),
         };
         let values_a_row = stated.num_values().unsigned_abs() / rows as u64;
-        Ok(Self { reader, leaf, asked, batch: BATCH_VALUES.div_ceil(values_a_row.max(1)) as usize })
+        Ok(Self {
+            reader,
+            leaf,
+            asked,
+            spent: 0,
+            batch: BATCH_VALUES.div_ceil(values_a_row.max(1)) as usize,
+        })
+    }
+
+    /// About the bytes that were unpacked since the last call.
+    pub fn take_spent(&mut self) -> u64 {
+        std::mem::take(&mut self.spent) + self.asked.swap(0, Ordering::Relaxed)
     }
 
     pub fn skip(&mut self, rows: usize) -> Result<()> {
-        self.asked.store(0, Ordering::Relaxed);
+        self.spent += self.asked.swap(0, Ordering::Relaxed);
         let skipped = guarded(|| match &mut self.reader {
             Reader::Bits(reader) => reader.skip_records(rows),
             Reader::Four(reader) => reader.skip_records(rows),
@@ -96,7 +109,7 @@ impl Chunk {
     }
 
     pub fn read(&mut self, rows: usize) -> Result<Cells> {
-        self.asked.store(0, Ordering::Relaxed);
+        self.spent += self.asked.swap(0, Ordering::Relaxed);
         let mut levels = Levels::default();
         let items = self.items(&mut levels, rows)?;
         let (present, depth) = (self.leaf.max_def_level(), self.leaf.max_rep_level());

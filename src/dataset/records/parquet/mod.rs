@@ -3,9 +3,9 @@
 mod chunk;
 mod footer;
 mod pages;
+mod rows;
 mod schema;
 
-use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -15,6 +15,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 
 use self::chunk::Chunk;
+use self::rows::RowFinder;
 use super::cells::{Cells, Column, Kind};
 use super::shards::Shards;
 use super::{Consumer, Records, Source, Within};
@@ -23,11 +24,6 @@ use crate::text::excerpt;
 
 pub const MAGIC: &[u8] = b"PAR1";
 const DAMAGED: &str = "it is damaged";
-/// Threads ask for their cases slightly out of turn. So rows up to this far ahead are read and
-/// not skipped, and some of the last are kept.
-const NEAR_ROWS: usize = 64;
-const KEPT_ROWS: usize = 256;
-const KEPT_BYTES: u64 = 32 << 20;
 
 /// Calls the parquet crate, which panics on some damaged files.
 fn guarded<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
@@ -55,7 +51,7 @@ struct Parquet {
     footers: Vec<ParquetMetaData>,
     kinds: Vec<Kind>,
     groups: Vec<Group>,
-    cursor: Mutex<Option<Cursor>>,
+    finder: Mutex<RowFinder>,
 }
 
 pub fn open(paths: &[PathBuf]) -> Result<Records> {
@@ -89,8 +85,14 @@ pub fn open(paths: &[PathBuf]) -> Result<Records> {
     }
     let kinds = columns.iter().map(|column| column.kind).collect();
     let source =
-        Parquet { shards: shards.clone(), footers, kinds, groups, cursor: Mutex::new(None) };
-    Ok(Records { shards, columns, source: Box::new(source), side_files: Vec::new() })
+        Parquet { shards: shards.clone(), footers, kinds, groups, finder: Mutex::default() };
+    Ok(Records {
+        shards,
+        columns,
+        are_in_order: true,
+        source: Box::new(source),
+        side_files: Vec::new(),
+    })
 }
 
 fn difference<'a>(first: &'a [Column], other: &'a [Column]) -> Option<&'a str> {
@@ -107,56 +109,6 @@ impl Parquet {
     fn group_of(&self, index: usize) -> &Group {
         &self.groups[self.groups.partition_point(|group| group.end <= index)]
     }
-
-    /// A cursor whose next row is `index`, which is `old` if that is on the way there.
-    fn seek(&self, old: Option<Cursor>, column: usize, index: usize) -> Result<Cursor> {
-        let group = self.group_of(index);
-        let (mut chunk, from) = match old.filter(|old| old.end == group.end && old.next <= index) {
-            Some(old) => (old.chunk, old.next),
-            None => (self.chunk(group, column)?, group.start),
-        };
-        chunk.skip(index - from)?;
-        Ok(Cursor {
-            column,
-            chunk,
-            next: index,
-            end: group.end,
-            kept: VecDeque::new(),
-            kept_bytes: 0,
-        })
-    }
-
-    fn read_up_to(&self, cursor: &mut Cursor, index: usize) -> Result<Cells> {
-        while cursor.next <= index {
-            if cursor.next == cursor.end {
-                let group = self.group_of(cursor.next);
-                (cursor.chunk, cursor.end) = (self.chunk(group, cursor.column)?, group.end);
-            }
-            while (cursor.kept.len() >= KEPT_ROWS || cursor.kept_bytes > KEPT_BYTES)
-                && let Some(oldest) = cursor.kept.pop_front()
-            {
-                cursor.kept_bytes -= oldest.size();
-            }
-            let row = cursor.chunk.read(1)?;
-            cursor.kept_bytes += row.size();
-            cursor.kept.push_back(row);
-            cursor.next += 1;
-        }
-        Ok(cursor.kept[cursor.kept.len() - (cursor.next - index)].clone())
-    }
-}
-
-/// Where the last row was read.
-#[derive(Debug)]
-struct Cursor {
-    column: usize,
-    chunk: Chunk,
-    /// The chunk's next row and its end, among the rows of all shards.
-    next: usize,
-    end: usize,
-    /// The rows just before the next.
-    kept: VecDeque<Cells>,
-    kept_bytes: u64,
 }
 
 impl Source for Parquet {
@@ -181,21 +133,6 @@ impl Source for Parquet {
     }
 
     fn cell(&self, column: usize, index: usize) -> Result<Cells> {
-        let mut last = self.cursor.lock().unwrap_or_else(PoisonError::into_inner);
-        // A cursor that failed is not put back.
-        let mut old = last.take().filter(|old| old.column == column);
-        let is_near =
-            |old: &mut Cursor| (old.next - old.kept.len()..old.next + NEAR_ROWS).contains(&index);
-        // Damage in a row on the way is not this row's.
-        if let Some(mut cursor) = old.take_if(is_near)
-            && let Ok(cell) = self.read_up_to(&mut cursor, index)
-        {
-            *last = Some(cursor);
-            return Ok(cell);
-        }
-        let mut cursor = self.seek(old, column, index)?;
-        let cell = self.read_up_to(&mut cursor, index)?;
-        *last = Some(cursor);
-        Ok(cell)
+        self.row(&mut self.finder.lock().unwrap_or_else(PoisonError::into_inner), column, index)
     }
 }

@@ -57,7 +57,7 @@ pub fn open(paths: &[PathBuf]) -> Result<Records> {
         shards.push(path, extents.len() - shards.len())?;
     }
     ensure!(!extents.is_empty(), "it holds no records");
-    let unpacked = spool.map(Spool::finish).transpose()?;
+    let unpacked = spool.map(Spool::finish);
     let mut source = Tfrecord { shards: shards.clone(), extents, unpacked, columns: Vec::new() };
     source.columns = source
         .example(0)
@@ -65,7 +65,7 @@ pub fn open(paths: &[PathBuf]) -> Result<Records> {
         .with_context(|| Within::case(&shards, 0))?;
     let mut columns = source.columns.clone();
     let side_files = tfds::describe(&mut columns, paths[0].parent().unwrap_or(Path::new("")))?;
-    Ok(Records { shards, columns, source: Box::new(source), side_files })
+    Ok(Records { shards, columns, are_in_order: false, source: Box::new(source), side_files })
 }
 
 /// Adds the extents of a shard's records. A compressed shard's are copied to the `spool`.
@@ -87,10 +87,7 @@ fn list(path: &Path, extents: &mut Vec<Extent>, spool: &mut Option<Spool>) -> Re
         [0x78, ..] => Box::new(ZlibDecoder::new(file)),
         _ => bail!("it is no TFRecord file, plain or compressed with gzip or zlib"),
     };
-    let spool = match spool {
-        Some(spool) => spool,
-        None => spool.insert(Spool::new()?),
-    };
+    let spool = Spool::within(spool)?;
     each_record(&mut BufReader::new(stream), extents, &mut |stream, length| {
         let (start, mut bytes) = (spool.len(), Vec::new());
         stream.take(length).read_to_end(&mut bytes)?;
