@@ -52,7 +52,9 @@ fn mutated_records() {
     let example = &record[12..][..usize::from(record[0])];
     let parquet = ["plain", "snappy-v2", "zstd-polars", "gzip", "lists"];
     let parquet = parquet.map(|name| fixture_bytes(&format!("data/records/{name}.parquet")));
-    let gzipped = fixture_bytes("data/records/raw.tfrecord.gz");
+    let mut gzipped = Vec::new();
+    let mut packer = flate2::read::GzEncoder::new(&record[..], flate2::Compression::fast());
+    std::io::copy(&mut packer, &mut gzipped).unwrap();
     let tfrecords =
         [&record, example, &gzipped].map(|it| (fuzzing::tfrecord as fn(&[u8]) -> _, it));
     let mut random = fastrand::Rng::with_seed(1);

@@ -75,7 +75,7 @@ fn list(path: &Path, extents: &mut Vec<Extent>, spool: &mut Option<Spool>) -> Re
     let stream: Box<dyn Read> = match start[..] {
         _ if start.is_empty() || length_in(&start).is_some() => {
             let (size, mut at) = (file.get_ref().metadata()?.len(), 0);
-            return each_record(&mut file, extents, &mut |file, length| {
+            return each_record(&mut file, extents, |file, length| {
                 let start = at + HEADER_BYTES as u64;
                 at = start + length;
                 ensure!(at <= size, io::Error::from(io::ErrorKind::UnexpectedEof));
@@ -88,7 +88,7 @@ fn list(path: &Path, extents: &mut Vec<Extent>, spool: &mut Option<Spool>) -> Re
         _ => bail!("it is no TFRecord file, plain or compressed with gzip or zlib"),
     };
     let spool = Spool::within(spool)?;
-    each_record(&mut BufReader::new(stream), extents, &mut |stream, length| {
+    each_record(&mut BufReader::new(stream), extents, |stream, length| {
         let (start, mut bytes) = (spool.len(), Vec::new());
         stream.take(length).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 == length, io::Error::from(io::ErrorKind::UnexpectedEof));
@@ -101,7 +101,7 @@ fn list(path: &Path, extents: &mut Vec<Extent>, spool: &mut Option<Spool>) -> Re
 fn each_record<R: BufRead>(
     stream: &mut R,
     extents: &mut Vec<Extent>,
-    pass: &mut dyn FnMut(&mut R, u64) -> Result<(u64, bool)>,
+    mut pass: impl FnMut(&mut R, u64) -> Result<(u64, bool)>,
 ) -> Result<()> {
     let mut next = || {
         if stream.fill_buf()?.is_empty() {
