@@ -65,6 +65,52 @@ impl Stored {
     }
 }
 
+/// A temporary file for what is unpacked, which may be more than memory holds.
+#[derive(Debug)]
+pub struct Spool {
+    file: File,
+    size: u64,
+}
+
+impl Spool {
+    const NO_ROOM: &str = "it cannot be unpacked to a temporary file: TMPDIR chooses the folder";
+
+    pub fn new() -> Result<Self> {
+        let file = tempfile::tempfile().context(Self::NO_ROOM)?;
+        Ok(Self { file, size: 0 })
+    }
+
+    /// The spool in `place`, which is made when it is first needed.
+    pub fn within(place: &mut Option<Self>) -> Result<&mut Self> {
+        Ok(match place {
+            Some(spool) => spool,
+            None => place.insert(Self::new()?),
+        })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.size
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
+        let (end, most) = (self.size + bytes.len() as u64, limits::SPOOLED_BYTES);
+        ensure!(end <= most, "it unpacks to more than the limit of {} MiB", most >> 20);
+        self.file.write_all_at(bytes, self.size).context(Self::NO_ROOM)?;
+        self.size = end;
+        Ok(())
+    }
+
+    pub fn read(&self, part: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (part.end - part.start) as usize];
+        self.file.read_exact_at(&mut bytes, part.start)?;
+        Ok(bytes)
+    }
+
+    pub fn finish(self) -> Stored {
+        Stored::File(self.file, 0..self.size)
+    }
+}
+
 /// Images of one size, each with its colours as planes, as MNIST and CIFAR store them.
 #[derive(Debug)]
 pub struct Planes {
