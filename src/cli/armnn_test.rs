@@ -99,7 +99,7 @@ fn test(args: &Args) -> Result<Verdict> {
             Event::Started(header) => armnn_log::write_start(out, header),
             Event::Case { case, .. } => armnn_log::write_case(out, case, &job.plan().spec.gates),
             Event::Skipped(case) => armnn_log::write_skipped(out, case),
-            Event::Graph(_) | Event::Inputs(..) | Event::Profile(_) | Event::Repeated(_) => Ok(()),
+            _ => Ok(()),
         })
     })?;
     console::print_beside(recording.files(), |out| armnn_log::write_end(out, &record))?;

@@ -110,6 +110,9 @@ impl Args {
             },
             data: self.data.clone(),
             preprocess: self.preprocess.clone(),
+            crowding_up_to_ms: None,
+            model_config: self.tensors.model_config.clone(),
+            steps: Default::default(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,14 @@ use crate::files::{OutputFile, claim, ignore_closed_pipe};
 use crate::interrupt;
 use crate::jobs::executor::Observer;
 use crate::report::words::plain;
+use crate::target::board::UPLOAD_NOTES;
+
+static HIDES_UPLOADS: AtomicBool = AtomicBool::new(false);
+
+/// A suite sends files for each of its tests, which would bury their results.
+pub fn hide_uploads(hides: bool) {
+    HIDES_UPLOADS.store(hides, Ordering::Relaxed);
+}
 
 /// Sends our notes and warnings to standard error. `RUST_LOG` shows more, or less.
 pub fn start_logging() {
@@ -24,6 +33,9 @@ pub fn start_logging() {
         .filter_module(env!("CARGO_CRATE_NAME"), LevelFilter::Info)
         .parse_default_env()
         .format(|out, record| {
+            if record.target() == UPLOAD_NOTES && HIDES_UPLOADS.load(Ordering::Relaxed) {
+                return Ok(());
+            }
             let style = out.default_level_style(record.level());
             let word = match record.level() {
                 Level::Error => "error",

@@ -9,7 +9,7 @@ use itertools::Itertools;
 const EVERYDAY: [(&str, &str); 9] = [
     (
         "run",
-        "data-dir labels class-names normalize crop compute sample min-accuracy baseline json html board",
+        "data-dir labels class-names normalize crop compute sample min-accuracy baseline soak json html board",
     ),
     (
         "compare",

@@ -64,7 +64,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     let load =
         LoadOptions { tensors: tensors.options(), compute, runtime, ..LoadOptions::default() };
     let mut inspection: Inspection = board.executor().perform(
-        Task::Inspect(Box::new(InspectSpec { model, load })),
+        Task::Inspect(Box::new(InspectSpec { model, model_config: tensors.model_config, load })),
         &Console::new("", &reports.files),
     )?;
     inspection.checks = gates.judge(Some(inspection.footprint), inspection.arena_bytes)?;

@@ -14,6 +14,8 @@ mod info;
 mod inspect;
 mod manual;
 mod merge;
+#[cfg(test)]
+mod python_keywords;
 mod recover;
 pub mod report;
 mod run;

@@ -12,8 +12,16 @@ use crate::spec::ModelSpec;
 const SIDES: [char; 2] = ['a', 'b'];
 
 /// Ways to say the same thing: a side's use of one overrides the shared use of the other.
-const RIVALS: [(&str, &str); 3] =
-    [("normalize", "mean"), ("normalize", "std"), ("crop", "letterbox")];
+const RIVALS: [(&str, &str); 8] = [
+    ("normalize", "mean"),
+    ("normalize", "std"),
+    ("crop", "letterbox"),
+    ("crop", "stretch"),
+    ("letterbox", "stretch"),
+    ("crop-mode", "letterbox"),
+    ("crop-mode", "stretch"),
+    ("bgr", "rgb"),
+];
 
 /// The model flags of sides A and B.
 #[derive(Clone, Debug)]

@@ -172,9 +172,16 @@ impl<'a> Matcher<'a> {
     /// The class folders, if only their order can tell their classes.
     fn folder_order(&mut self, numeric: bool) -> Result<Option<&'a [String]>> {
         let Self { truth, classes, offset, .. } = *self;
-        let (Origin::Folders(folders), None) = (&truth.origin, classes.names()) else {
-            return Ok(None);
+        let Origin::Folders(folders) = &truth.origin else { return Ok(None) };
+        // ImageNet's classes are in the order of their WordNet ids, which Hugging Face's names lack.
+        let is_unknown_id = |name: &String| {
+            super::class_names::split_synset(name).is_some() && !classes.has_one_called(name)
         };
+        if classes.names().is_some()
+            && !(folders.len() == 1000 && folders.iter().all(is_unknown_id))
+        {
+            return Ok(None);
+        }
         if numeric {
             let numbers = folders.iter().filter_map(|folder| whole_number(folder));
             if let Some((a, b)) = numbers.tuple_windows().find(|(a, b)| a > b) {
@@ -193,8 +200,9 @@ impl<'a> Matcher<'a> {
              does not tell their classes: name the model's classes with {CLASS_NAMES}{}",
             if found + 1 == count { &*background } else { "" }
         );
+        let lack = if classes.names().is_some() { "WordNet ids" } else { "names" };
         self.notes.push(format!(
-            "the classes have no names, so the folders are numbered in sorted order, from {offset} for \
+            "the classes have no {lack}, so the folders are numbered in sorted order, from {offset} for \
              '{}': for another order pass {CLASS_NAMES}",
             folders[0]
         ));

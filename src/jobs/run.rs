@@ -132,8 +132,7 @@ impl RunJob {
                 })
             }
             Site::Board(board, plan) => {
-                let task = Task::Run(plan.clone(), resume.cloned().map(Box::new));
-                Executor::Board(board.clone()).perform_emitting(task, observer, emit)
+                super::executor::run_on(board, plan, resume, observer, emit)
             }
         }
     }

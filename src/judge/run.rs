@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use boardcheck_settings::REQUIRE_CORRECT;
 use serde::{Deserialize, Serialize};
 
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Place};
 use super::drift::Drift;
 use super::near_ties::explain_changes;
 use super::shared::SharedGates;
@@ -52,22 +52,21 @@ impl Paths for RunGates {
 pub struct Judge {
     gates: RunGates,
     pub baseline: Option<Baseline>,
-    board: Option<String>,
+    pub place: Place,
 }
 
 impl Judge {
     pub fn open(gates: &RunGates, board: Option<&str>) -> Result<Self> {
         let baseline = gates.baseline.as_deref().map(Baseline::read).transpose()?;
-        Ok(Self { gates: gates.clone(), baseline, board: board.map(Into::into) })
+        let place = Place { board: board.map(Into::into), target: None };
+        Ok(Self { gates: gates.clone(), baseline, place })
     }
 
     pub fn judge(&self, mut record: Record) -> Record {
-        let against_baseline = self.baseline.as_ref().map(|baseline| {
-            let mut check = baseline.compare(&mut record, self.board.as_deref()).check();
-            check.message += &explain_changes(&record).unwrap_or_default();
-            check
-        });
+        let held = self.baseline.as_ref().map(|it| it.hold(&record.header, &self.place));
+        let against_baseline = held.as_ref().map(|held| held.judge_answers(&mut record));
         record.checks = self.gates.judge(&record, against_baseline);
+        record.checks.extend(held.and_then(|held| held.judge_placement()));
         record
     }
 }
@@ -97,7 +96,7 @@ impl RunGates {
     /// A verdict for each gate that is set, and for each kind of fault that occurred.
     fn judge(&self, record: &Record, baseline: Option<Check>) -> Vec<Check> {
         let mut of_every_case = Vec::from_iter(baseline);
-        let sample = self.shared.sample(record.cases.len(), record.skipped.len());
+        let sample = self.shared.sample(record.cases.len(), record.skipped.len()).of_run(record);
         if self.validation_file.is_some() {
             of_every_case.push(validation_file(record));
         }

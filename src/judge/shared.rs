@@ -65,12 +65,13 @@ impl SharedGates {
     }
 
     pub(super) fn sample(&self, cases: usize, skipped: usize) -> Sample {
-        Sample { cases, skipped, max_skipped: self.max_skipped, confidence: self.confidence }
+        let Self { max_skipped, confidence, .. } = *self;
+        Sample { cases, skipped, max_skipped, confidence, is_as_accepted: false }
     }
 
     /// The verdicts on `record`'s own figures.
     pub fn judge_quality(&self, record: &Record) -> Vec<Check> {
-        let sample = self.sample(record.cases.len(), record.skipped.len());
+        let sample = self.sample(record.cases.len(), record.skipped.len()).of_run(record);
         let mut checks = self.quality.judge(record, sample);
         checks.extend(self.confidence.and_then(|_| copies(record)));
         checks

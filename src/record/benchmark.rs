@@ -2,6 +2,7 @@
 
 pub mod comparison;
 mod noise;
+mod steady;
 
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use self::noise::LatencyChange;
+pub use self::steady::{SteadyFigures, SteadyLatency};
 use super::Check;
 use super::stored::{Document, Kind};
 use crate::engine::memory::Footprint;
@@ -130,6 +132,9 @@ pub struct Measurement {
     /// After the warm-up, and after the last round.
     pub before: Conditions,
     pub after: Conditions,
+    /// How many times its own length other work on the machine made a call take, if that was tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crowding: Option<f64>,
     /// Earlier releases did not look at them.
     #[serde(default)]
     pub answers: Option<Answers>,

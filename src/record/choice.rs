@@ -25,6 +25,7 @@ pub struct Tested {
 
 impl Choice {
     pub const NORMALIZE: &str = "normalize";
+    pub const CONFIG: &str = "model-config";
 }
 
 impl super::Header {

@@ -213,7 +213,7 @@ impl Storable for BenchmarkComparison {
 
 impl Storable for Trial {
     fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
-        messages(self.accepted.iter_mut().chain(&mut self.error))
+        messages(self.accepted.iter_mut().chain(&mut self.retries).chain(&mut self.error))
             .chain(self.checks.fields())
             .chain(self.record.fields())
             .chain(self.comparison.fields())

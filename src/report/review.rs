@@ -1,7 +1,6 @@
 //! Better or worse? A model before and after a change, which every output leads with.
 
 use itertools::Itertools;
-use serde::Serialize;
 
 use super::blocks::{Block, Report, Row, number, text};
 use super::cases;
@@ -9,6 +8,7 @@ use super::words::{counted, milliseconds, percent};
 use crate::metrics::share;
 use crate::record::comparison::{Accuracy, ClassChange, Comparison, SideFigures};
 use crate::record::suite::Sizes;
+pub use crate::record::suite::night::Costs;
 use crate::record::{Check, ClassList, Header, Record};
 use crate::values::hundredths;
 
@@ -26,17 +26,6 @@ pub struct Review {
     pub costs: Vec<Row>,
     /// The cases broken and fixed, the classes that lost most, and the cases that were left out.
     pub lists: Report,
-}
-
-/// What a model takes.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Costs {
-    pub model_bytes: Option<u64>,
-    pub activation_bytes: Option<u64>,
-    pub memory_mb: Option<f64>,
-    pub median_ms: Option<f64>,
-    pub p99_ms: Option<f64>,
-    pub emulated: bool,
 }
 
 impl Costs {

@@ -18,6 +18,7 @@ mod score_kind;
 mod setup;
 mod sides;
 mod subject;
+mod unquantized;
 
 pub use self::classifier::{Classifier, last_of, load_on_engine};
 pub use self::config::Config;

@@ -38,6 +38,8 @@ pub struct Extras {
     pub wrap: bool,
     pub scores: bool,
     pub inputs: bool,
+    #[serde(default)]
+    pub real_inputs: bool,
     pub graph: bool,
     pub profile: bool,
 }
@@ -47,6 +49,7 @@ impl From<&OutputOptions> for Extras {
         Self {
             scores: outputs.save_outputs.is_some(),
             inputs: outputs.save_inputs.is_some(),
+            real_inputs: outputs.real_inputs,
             graph: outputs.visualize_optimized_model,
             profile: outputs.event_based_profiling,
             ..Self::default()

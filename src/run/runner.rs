@@ -84,8 +84,9 @@ impl Run {
         }
         if extras.inputs {
             // A pass of its own, so that a resumed run has the finished cases' too.
+            let real = extras.real_inputs.then(|| setup.unquantized()).transpose()?;
             let event = |(): &mut (), &id: &usize| {
-                Ok(setup.inputs_of(id)?.map(|inputs| Event::Inputs(id, inputs)))
+                Ok(setup.inputs_of(id, real.as_ref())?.map(|inputs| Event::Inputs(id, inputs)))
             };
             let consume = |event: Option<_>| event.map_or(Ok(()), &mut *emit);
             for_each_in_order(&setup.ids, jobs, || Ok(()), event, consume)?;

@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::event::as_base64;
+use crate::model::ModelInfo;
 use crate::preprocess::case_shape;
-use crate::resolve::Setup;
+use crate::resolve::{Feed, Setup};
 use crate::tensor::TensorInfo;
 
 /// One case's share of one input.
@@ -19,10 +20,15 @@ pub struct CaseInput {
 
 impl Setup {
     /// `None` for a case that cannot be read, which is the run's to report.
-    pub(super) fn inputs_of(&self, id: usize) -> Result<Option<Vec<CaseInput>>> {
-        let Ok((bytes, _)) = self.feed.read(self.item(id)) else { return Ok(None) };
-        let frames = self.frames(bytes)?;
-        let model = self.classifier().info();
+    pub(super) fn inputs_of(
+        &self,
+        id: usize,
+        unquantized: Option<&(Feed, ModelInfo)>,
+    ) -> Result<Option<Vec<CaseInput>>> {
+        let own = (&self.feed, self.classifier().info());
+        let (feed, model) = unquantized.map_or(own, |(feed, model)| (feed, model));
+        let Ok((bytes, _)) = feed.read(self.item(id)) else { return Ok(None) };
+        let frames = feed.preprocessor.frames(&[bytes])?;
         let inputs = model.inputs.iter().enumerate().map(|(position, input)| {
             let mut shape = case_shape(input, model.batch)?;
             shape.splice(..0, (frames.len() > 1).then_some(frames.len()));

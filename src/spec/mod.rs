@@ -7,6 +7,6 @@ mod load;
 mod outputs;
 mod run;
 
-pub use self::load::{LoadSpec, TensorSpec};
+pub use self::load::{LoadSpec, NO_CONFIG, TensorSpec, config_paths, is_no_config};
 pub use self::outputs::{OutputOptions, PictureOptions, RecordOptions};
 pub use self::run::{CaseOptions, ModelSpec, Release, RunSpec};

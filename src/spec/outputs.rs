@@ -50,6 +50,9 @@ pub struct OutputOptions {
     /// Write the input tensors for a device: one array, or with a / at the end, a raw file for each case
     #[arg(long, value_name = "FILE.npy|DIR/")]
     pub save_inputs: Option<PathBuf>,
+    /// Save a quantized input as float32, with the values that it has before it is rounded and clipped
+    #[arg(long, requires = "save_inputs")]
+    pub real_inputs: bool,
     /// Print the runtime's profiler report
     #[arg(short, long)]
     pub event_based_profiling: bool,

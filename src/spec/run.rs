@@ -102,8 +102,12 @@ impl ModelSpec {
 
 impl Paths for ModelSpec {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let groups =
-            [PathRole::Model.of([&mut self.path]), self.classes.paths(), self.load.runtime.paths()];
+        let groups = [
+            PathRole::Model.of([&mut self.path]),
+            self.classes.paths(),
+            self.load.tensors.paths(),
+            self.load.runtime.paths(),
+        ];
         groups.into_iter().flatten().collect()
     }
 }

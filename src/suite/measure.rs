@@ -122,5 +122,7 @@ fn spec(job: RunSpec, record: Option<&Record>) -> BenchSpec {
         data: uses_data.then_some(job.data),
         preprocess: if uses_data { preprocess } else { Default::default() },
         crowding_up_to_ms: None,
+        model_config: load.tensors.model_config,
+        steps: Default::default(),
     }
 }

@@ -21,7 +21,11 @@ use crate::values::parser_of;
 /// Before a model's key, it makes that key the reference model's.
 const REFERENCE: &str = "reference-";
 /// These say one thing in two ways, so they are overridden together.
-const RIVALS: [&[&str]; 2] = [&["normalize", "mean", "std"], &["crop", "letterbox"]];
+const RIVALS: [&[&str]; 3] = [
+    &["normalize", "mean", "std"],
+    &["crop", "crop-mode", "letterbox", "stretch"],
+    &["bgr", "rgb"],
+];
 
 /// The options of one test.
 #[derive(Clone, Debug, Args)]

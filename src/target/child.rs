@@ -126,6 +126,10 @@ impl<M> Child<M> {
         check().map(|()| has_room)
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn close_input(&mut self) {
         self.input = None;
     }

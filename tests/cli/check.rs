@@ -68,7 +68,7 @@ fn each_gate_can_fail_and_no_test_stops_the_others() {
         cases.iter().map(|case| case.first_element_child().unwrap().tag_name().name()).collect();
     assert_eq!(first_children, ["failure", "failure", "failure", "failure", "error", "system-out"]);
     assert_eq!(cases[1].first_element_child().unwrap().attribute("type"), Some("max-latency-ms"));
-    assert!(scratch.text("summary.md").contains(r"| a \<b\> \& \|c\| | tract | local | FAILED |"));
+    assert!(scratch.text("summary.md").contains(r"| a \<b\> \& \|c\| | tract on local | FAILED |"));
     scratch.run("check suite.toml --only big").exits(1);
 }
 
@@ -118,7 +118,7 @@ fn what_cannot_run_is_told_first_and_stops_nothing_else() {
         .logs("[3/6] a (CpuAcc on pi) ERROR: bad.txt, line 1")
         .logs("[4/6] b (tract on local) ERROR: cannot run the reference: bad.txt")
         .logs("[5/6] c (tract on local) ERROR: 'min-accuracy' needs ground truth")
-        .logs("[6/6] digits-int8 (tract on local) no gate");
+        .prints("[6/6] digits-int8 (tract on local) no gate");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answers::Examiner;
 use super::inputs::Inputs;
-use super::{BenchSpec, cores};
+use super::{BenchSpec, cores, crowding};
 use crate::engine::{self, Engine, NodeTime, Workload};
 use crate::host::{Conditions, PrivateMemory};
 use crate::kernels;
@@ -69,7 +69,7 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
     let loaded = PrivateMemory::read();
 
     let info = &model.info().clone();
-    let feed = spec.data.as_ref().map(|data| Feed::open(data, &spec.preprocess, info));
+    let feed = spec.data.as_ref().map(|data| Feed::open(data, &spec.preprocess, &spec.steps, info));
     let inputs = Inputs::new(info, feed.transpose()?, configuration.batch)?;
     let mut examiner = Examiner::new(inputs, info);
     let fed = PrivateMemory::read();
@@ -113,6 +113,8 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
     drop(session);
     model.confirm_results()?;
     drop(model);
+    let latency_ms = Latency::of(samples_ms.iter().copied()).context("no call was timed")?;
+    let crowding = spec.crowding_up_to_ms.and_then(|ms| crowding::measure(&latency_ms, ms));
     let mut notes = info.notes.clone();
     if protocol.profile && nodes.is_empty() {
         notes.push("the runtime gives no time for each node".into());
@@ -136,13 +138,14 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
         first_inference_ms,
         inferences_per_call,
         number,
-        latency_ms: Latency::of(samples_ms.iter().copied()).context("no call was timed")?,
+        latency_ms,
         samples_ms,
         past_time_limit,
         vmhwm_kb,
         model_memory_kb,
         before,
         after,
+        crowding,
         answers: Some(examiner.found),
         nodes,
         notes,

@@ -2,6 +2,7 @@
 
 mod answers;
 mod cores;
+mod crowding;
 mod formats;
 mod inputs;
 mod measure;

@@ -14,8 +14,10 @@ use crate::engine::memory;
 use crate::host::{self, Host};
 use crate::kernels;
 use crate::paths::{PathRole, Paths};
-use crate::preprocess::PreprocessOptions;
+use crate::preprocess::{PreprocessOptions, StatedSteps};
 use crate::record::benchmark::{Benchmark, Configuration, Protocol, Row, Status};
+use crate::resolve::Config;
+use crate::spec::config_paths;
 use crate::target::runtime::{self, LoadOptions, RuntimeList};
 
 /// What `bench` is asked to do, as plain data. Only `tasksets` may be empty.
@@ -33,6 +35,11 @@ pub struct BenchSpec {
     /// Without data, the input is noise.
     pub data: Option<DataOptions>,
     pub preprocess: PreprocessOptions,
+    /// Also tries what other work on the machine does to a call of at most this length.
+    pub crowding_up_to_ms: Option<f64>,
+    pub model_config: Option<PathBuf>,
+    /// What the files of the model that is measured state. Reading them there would count as its memory.
+    pub steps: StatedSteps,
 }
 
 impl BenchSpec {
@@ -44,18 +51,32 @@ impl BenchSpec {
             files.extend(
                 runtime::read_model(path, &self.compute)?.external_files().unwrap_or_default(),
             );
+            files.extend(self.config(path)?.files);
         }
         if let Some(data) = &self.data {
             files.extend(Dataset::open(data)?.files());
         }
         Ok(files)
     }
+
+    fn config(&self, model: &std::path::Path) -> Result<Config> {
+        let named = self.model_config.as_deref();
+        Config::if_needed(
+            Config::of_path(model, named, &self.load.tensors),
+            named,
+            self.data.is_some(),
+        )
+    }
 }
 
 impl Paths for BenchSpec {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let groups =
-            [PathRole::Model.of(&mut self.models), self.load.runtime.paths(), self.data.paths()];
+        let groups = [
+            PathRole::Model.of(&mut self.models),
+            config_paths(&mut self.model_config),
+            self.load.runtime.paths(),
+            self.data.paths(),
+        ];
         groups.into_iter().flatten().collect()
     }
 }
@@ -78,7 +99,15 @@ pub fn sweep(
     progress(0, all)?;
     for series in all_series {
         let file = runtime::read_model(&series.path, &spec.compute)?;
-        let footprint = memory::footprint(&file, &spec.load.tensors).ok();
+        let config = spec.config(&series.path)?;
+        let configured = |batch| {
+            let mut spec = BenchSpec { steps: config.steps.clone(), ..spec.clone() };
+            let tensors = &mut spec.load.tensors;
+            tensors.batch = batch;
+            tensors.input_shape = config.input_shape(tensors);
+            spec
+        };
+        let footprint = memory::footprint(&file, &configured(None).load.tensors).ok();
         let sha256 = file.sha256().ok();
         drop(file);
         let (mut one_at_a_time_ms, mut too_slow, mut never_loaded) = (None, None, true);
@@ -90,7 +119,11 @@ pub fn sweep(
                     Status::Skipped,
                     format!("batch {slow} was past the time limit"),
                 )),
-                None => worker::measure_apart(spec, &configuration, check_interrupt)?,
+                None => worker::measure_apart(
+                    &configured(Some(batch)),
+                    &configuration,
+                    check_interrupt,
+                )?,
             };
             never_loaded &= matches!(result, Err(Failure::Refused(_)));
             let (status, reason, measurement) = match result {

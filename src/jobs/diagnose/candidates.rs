@@ -29,7 +29,9 @@ const FILLS: [u8; 3] = [0, 114, 255];
 
 /// For when nothing works: two faults at once, each of which hides the other. The likeliest are first.
 pub fn pairs_of_faults(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
-    let keeps_channels = |one: &PreprocessOptions| (one.bgr, one.layout) == (base.bgr, base.layout);
+    let keeps_channels = |one: &PreprocessOptions| {
+        (one.bgr, one.rgb, one.layout) == (base.bgr, base.rgb, base.layout)
+    };
     pixel_values(base).into_iter().filter(keeps_channels).flat_map(|one| geometries(&one)).collect()
 }
 
@@ -42,8 +44,17 @@ pub fn value_kinds(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
 pub fn geometries(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     let framings =
         CROPS.map(|crop| (crop, None)).into_iter().chain(FILLS.map(|fill| (None, Some(fill))));
+    let bare = PreprocessOptions {
+        crop: None,
+        crop_mode: None,
+        letterbox: None,
+        stretch: false,
+        ..base.clone()
+    };
     let framed =
-        framings.map(|(crop, letterbox)| PreprocessOptions { crop, letterbox, ..base.clone() });
+        framings.map(|(crop, letterbox)| PreprocessOptions { crop, letterbox, ..bare.clone() });
+    // It differs from the bare one only where the model's files state a crop.
+    let framed = framed.chain([PreprocessOptions { stretch: true, ..bare.clone() }]);
     let orients = [None].into_iter().chain(Orientation::VARIANTS.iter().copied().map(Some));
     framed.chain(orients.map(|orient| PreprocessOptions { orient, ..base.clone() })).collect()
 }
@@ -52,8 +63,9 @@ pub fn geometries(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
 pub fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     let layouts = [base.layout].into_iter().chain(Layout::VARIANTS.iter().copied().map(Some));
     let mut variations = Vec::new();
-    for (layout, bgr) in iproduct!(layouts, [base.bgr, !base.bgr]) {
-        let base = PreprocessOptions { layout, bgr, ..base.clone() };
+    let orders = [(base.bgr, base.rgb), (!base.bgr, false), (false, true)];
+    for (layout, (bgr, rgb)) in iproduct!(layouts, orders) {
+        let base = PreprocessOptions { layout, bgr, rgb, ..base.clone() };
         let bare = PreprocessOptions { normalize: None, mean: None, std: None, ..base.clone() };
         let named = normalizations(&base).chain([Normalize::PerCase.into()]);
         let named = named.map(|one| one.stated_in(&base));
@@ -106,9 +118,10 @@ pub fn departures(start: &PreprocessOptions, options: &PreprocessOptions) -> usi
             }
             None => has_other_numbers || start.normalize.is_some(),
         },
-        options.bgr != start.bgr,
+        (options.bgr, options.rgb) != (start.bgr, start.rgb),
         options.layout != start.layout,
-        (options.crop, options.letterbox) != (start.crop, start.letterbox),
+        (options.crop, options.letterbox, options.stretch)
+            != (start.crop, start.letterbox, start.stretch),
         options.axes != start.axes,
         options.orient != start.orient,
         options.values != start.values,

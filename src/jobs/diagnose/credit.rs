@@ -14,9 +14,12 @@ const CHOICES: [fn(&mut PreprocessOptions, &PreprocessOptions); 8] = [
     |to, from| {
         (to.normalize, to.mean, to.std) = (from.normalize, from.mean.clone(), from.std.clone())
     },
-    |to, from| to.bgr = from.bgr,
+    |to, from| (to.bgr, to.rgb) = (from.bgr, from.rgb),
     |to, from| to.layout = from.layout,
-    |to, from| (to.crop, to.letterbox) = (from.crop, from.letterbox),
+    |to, from| {
+        (to.crop, to.crop_mode, to.letterbox, to.stretch) =
+            (from.crop, from.crop_mode, from.letterbox, from.stretch)
+    },
     |to, from| to.orient = from.orient,
     |to, from| to.resampler = from.resampler,
     |to, from| to.values = from.values,

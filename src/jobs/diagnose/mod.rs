@@ -56,7 +56,9 @@ pub fn diagnose(subject: &Diagnosed, cases: &CaseOptions, progress: Progress) ->
     let Diagnosed { given, classifier, labelings, .. } = subject;
     let jobs = cases.jobs.unwrap_or_else(|| classifier.jobs_for(&given.load.options(), 0));
     let (score_kind, range) = (given.scoring.score_kind, InputRange::of(classifier.info()));
-    let field = Field { classifier, dataset, labelings, score_kind, range, is_screening: false };
+    let evidence = &crate::preprocess::Evidence::of(&classifier.config.steps);
+    let field =
+        Field { classifier, evidence, dataset, labelings, score_kind, range, is_screening: false };
     let mut search = Search::new(field, given.preprocess.clone(), ids, jobs)?;
     search.run(&mut usable, progress)?;
     let advice = search.advice(progress)?;

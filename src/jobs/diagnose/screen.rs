@@ -51,6 +51,7 @@ pub fn screen(
     };
     let field = Field {
         classifier: &subject.classifier,
+        evidence: &setup.plan.evidence,
         dataset: &subject.dataset,
         labelings: &labelings,
         score_kind: setup.scoring.options.score_kind,

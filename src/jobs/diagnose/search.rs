@@ -37,6 +37,7 @@ pub const WHILE_LOST: usize = 4;
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub classifier: &'a Classifier,
+    pub evidence: &'a Evidence,
     pub dataset: &'a Dataset,
     /// The given one first. Never empty.
     pub labelings: &'a [Labeling],
@@ -139,7 +140,7 @@ impl<'a> Search<'a> {
 
     pub fn preprocessor(&self, options: &PreprocessOptions) -> Result<Preprocessor> {
         let info = self.field.classifier.info();
-        Preprocessor::for_model(options, &Evidence::default(), info, &self.example)
+        Preprocessor::for_model(options, self.field.evidence, info, &self.example)
     }
 
     /// Adds a trial under each label offset, unless it is known. Gives its index, unless it does
@@ -157,7 +158,8 @@ impl<'a> Search<'a> {
             return known;
         }
         // A flag that only repeats a default is noise in the advice.
-        options.resampler = options.resampler.filter(|&resampler| resampler != Default::default());
+        let is_stated = self.field.evidence.steps.resampler.is_some();
+        options.resampler.take_if(|resampler| *resampler == Default::default() && !is_stated);
         let start = self.trials.first();
         let departures = start.map_or(0, |start| departures(&start.options, &options));
         // A filter that averages makes nearly the same of a reduced copy.

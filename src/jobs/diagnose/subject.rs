@@ -7,7 +7,7 @@ use boardcheck_settings::LABELS;
 use itertools::Itertools;
 
 use crate::dataset::{Alpha, ClassOptions, DataOptions, Dataset, GroundTruth, ModelNeeds};
-use crate::resolve::{Classifier, classes};
+use crate::resolve::Classifier;
 use crate::sample::spot_checks;
 use crate::spec::ModelSpec;
 use crate::target::runtime;
@@ -54,7 +54,7 @@ impl Diagnosed {
             with_content(Dataset::open_for(data, ModelNeeds::of(classifier.info()))?);
 
         let labeling = |offset: i64, notes: &mut Vec<String>| -> Result<Labeling> {
-            let classes = classes(classifier.classes.count(), classifier.info(), &with(offset))?;
+            let classes = classifier.classes_under(&with(offset))?;
             let truth = dataset.ground_truth(&classes, offset, notes)?.with_context(|| format!("diagnose needs ground truth, and the data has none: give class folders, or {LABELS}"),
             )?;
             let GroundTruth::Single(labels) = truth else {

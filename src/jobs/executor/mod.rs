@@ -2,6 +2,8 @@
 
 mod inputs;
 mod local;
+mod pool;
+mod resuming;
 mod task;
 
 use std::any::Any;
@@ -11,6 +13,7 @@ use boardcheck_settings::are_worded_as_keys;
 use serde::de::DeserializeOwned;
 
 pub use self::local::serve;
+pub use self::pool::run_on;
 pub use self::task::Task;
 use self::task::Update;
 use super::bench::BenchSpec;
@@ -54,11 +57,6 @@ impl Executor {
         }
     }
 
-    /// Sees that jobs can start.
-    pub fn reach(&self, observer: &dyn Observer) -> Result<()> {
-        self.board().map_or(Ok(()), |board| board.reach(observer))
-    }
-
     pub fn verify(&self, spec: &VerifySpec, observer: &dyn Observer) -> Result<Verification> {
         // A board need not hear of a job that names no runtime.
         spec.compute()?;
@@ -79,11 +77,16 @@ impl Executor {
         task: Task,
         observer: &dyn Observer,
     ) -> Result<T> {
-        self.perform_emitting(task, observer, &mut |_| Ok(()))
+        let Self::Board(board) = self else {
+            return self.perform_emitting(task, observer, &mut |_| Ok(()));
+        };
+        board.persist(observer, &|| true, &mut |board| {
+            Self::Board(board.clone()).perform_emitting(task.clone(), observer, &mut |_| Ok(()))
+        })
     }
 
-    /// As [`Self::perform`], and gives `emit` a run's events.
-    pub(super) fn perform_emitting<T: DeserializeOwned + Any>(
+    /// One try of [`Self::perform`], which gives `emit` a run's events.
+    fn perform_emitting<T: DeserializeOwned + Any>(
         &self,
         mut task: Task,
         observer: &dyn Observer,

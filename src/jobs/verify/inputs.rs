@@ -11,7 +11,7 @@ use super::spec::VerifySpec;
 use crate::dataset::DataOptions;
 use crate::model::ModelInfo;
 use crate::quant::Quantization;
-use crate::resolve::Feed;
+use crate::resolve::{Config, Feed};
 use crate::tensor::{Tensor, TensorInfo};
 
 /// A model gets as many inputs as have this many values together, within these limits.
@@ -80,7 +80,7 @@ fn patches(shape: &[usize], random: &mut Random) -> Vec<f64> {
 
 /// The data's first cases.
 pub fn from_data(job: &VerifySpec, data: &DataOptions, info: &ModelInfo) -> Result<Vec<Tensors>> {
-    let feed = Feed::open(data, &job.model.preprocess, info)?;
+    let feed = Feed::open(data, &job.model.preprocess, &Config::of_spec(&job.model)?.steps, info)?;
     let count = model_input_count(&info.inputs).min(feed.dataset.len());
     let case = |case: usize| {
         let (bytes, _) = feed.read(case)?;

@@ -67,6 +67,8 @@ pub fn verify_file(
     compile::require_source(file)?;
     let job = &mut job.clone();
     job.model.load.runtime.compile.is_refereed = true;
+    job.model.load.tensors.input_shape =
+        crate::resolve::Config::settled_shape(&job.model, job.data.is_some())?;
     let cutter =
         Cutter::new(file).with_context(|| format!("cannot verify {}", file.path.display()))?;
     let (mut subject, whole, mut notes) = load_whole(file, job, &cutter, allow_fallback)?;

@@ -69,8 +69,14 @@ impl ComparisonGates {
     }
 
     /// A verdict for each gate between the sides, and a failure for what makes a verdict worthless.
-    pub fn judge(&self, comparison: &Comparison, drift: &Drift) -> Vec<Check> {
+    pub fn judge(
+        &self,
+        comparison: &Comparison,
+        drift: &Drift,
+        is_as_accepted: bool,
+    ) -> Vec<Check> {
         let sample = self.shared.sample(comparison.cases, comparison.skipped);
+        let sample = Sample { is_as_accepted, ..sample };
         let mut checks = Vec::new();
         if let Some(accuracy) = comparison.accuracy {
             checks.extend(self.reference_accuracy(comparison, accuracy));

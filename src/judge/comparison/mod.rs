@@ -19,7 +19,7 @@ use super::drift::Drift;
 use super::verdicts::about;
 use super::{Gates, faults};
 use crate::metrics::ErrorSums;
-use crate::preprocess::{Normalization, Preprocessing};
+use crate::preprocess::{Normalization, Origin, Preprocessing};
 use crate::record::comparison::{
     Accuracy, ClassChange, Comparison, Hashes, Outputs, PointShift, Scope, SideFigures,
 };
@@ -72,6 +72,7 @@ pub fn compare(
         checks.extend(about(letter.into(), failed));
     }
     let is_repeatable = a.is_repeatable() && b.is_repeatable();
+    let is_as_accepted = super::verdicts::is_as_accepted(&b);
     // B's own gates judge all of its cases, as they would in a run.
     let of_b = b.has_labels().then(|| gates.shared.judge_quality(&b));
     let skipped = a.skipped.iter().chain(&b.skipped).map(|case| &case.name).unique().count();
@@ -122,7 +123,7 @@ pub fn compare(
     comparison.flips = pairs.filter_map(|(a, b)| flips::flip(a, b, scales, &classes)).collect();
     flips::sort(&mut comparison.flips);
     comparison.agreeing = comparison.cases - comparison.flips.len();
-    checks.extend(gates.judge(&comparison, &drift).into_iter().chain(of_b));
+    checks.extend(gates.judge(&comparison, &drift, is_as_accepted).into_iter().chain(of_b));
     comparison.checks = checks;
     Ok(comparison)
 }
@@ -171,7 +172,10 @@ fn are_fed_alike([a, b]: [&Header; 2]) -> bool {
     let (Preprocessing::Image(one), Preprocessing::Image(other)) =
         (&a.preprocessing, &b.preprocessing)
     else {
-        return a.preprocessing == b.preprocessing;
+        let is_turned = |side: &Header| {
+            side.choices.iter().any(|it| it.setting == "axes" && it.origin == Origin::Reference)
+        };
+        return a.preprocessing == b.preprocessing || is_turned(a) || is_turned(b);
     };
     let real = Normalization::of_steps(one, &a.model.input)
         .zip(Normalization::of_steps(other, &b.model.input));

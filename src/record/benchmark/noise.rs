@@ -40,7 +40,7 @@ impl LatencyChange {
         Some(Self::new(after? / before?, one, other))
     }
 
-    fn new(ratio: f64, before: Option<f64>, after: Option<f64>) -> Self {
+    pub(super) fn new(ratio: f64, before: Option<f64>, after: Option<f64>) -> Self {
         let noise = before.zip(after).map(|(one, other)| (Z_95 * one.hypot(other)).exp_m1());
         let noise = noise.map(|noise| noise.max(MIN_NOISE));
         let beyond_noise = noise.is_some_and(|noise| ratio.max(ratio.recip()) > 1.0 + noise);
@@ -70,7 +70,7 @@ impl LatencyChange {
 ///
 /// It is not divided by the root of the number of rounds: what slows a round, such as heat or another
 /// process, can as well last for a whole benchmark.
-fn spread(samples: &[f64], calls_per_round: usize) -> Option<f64> {
+pub(super) fn spread(samples: &[f64], calls_per_round: usize) -> Option<f64> {
     let logarithms: Vec<f64> =
         samples.iter().filter(|&&time| time > 0.0).map(|time| time.ln()).collect();
     let rounds: Vec<f64> = logarithms.chunks(calls_per_round.max(1)).filter_map(median).collect();
@@ -83,7 +83,7 @@ fn spread(samples: &[f64], calls_per_round: usize) -> Option<f64> {
     Some(DEVIATIONS_PER_MAD * median(&deviations)?)
 }
 
-fn median(values: &[f64]) -> Option<f64> {
+pub(super) fn median(values: &[f64]) -> Option<f64> {
     Some(Latency::of(values.iter().copied())?.median)
 }
 

@@ -17,6 +17,8 @@ pub enum Scale {
     Linear(&'static str),
     FromZero(&'static str),
     Log(&'static str),
+    /// Whole numbers from a first to a last, whichever of them have a mark.
+    Whole(&'static str, f64, f64),
     /// No ticks: each row of the plot has its own caption.
     Rows,
 }
@@ -24,7 +26,7 @@ pub enum Scale {
 impl Scale {
     pub fn title(self) -> String {
         match self {
-            Self::Linear(title) | Self::FromZero(title) => title.into(),
+            Self::Linear(title) | Self::FromZero(title) | Self::Whole(title, ..) => title.into(),
             Self::Log(title) => format!("{title}, log scale"),
             Self::Rows => String::new(),
         }
@@ -47,6 +49,7 @@ impl Axis {
         let (low, high) = positions.minmax().into_option().unwrap_or((0.0, 1.0));
         let margin = |least: f64| ((high - low) * 0.06).max(least);
         let span = match scale {
+            Scale::Whole(_, first, last) => first - 0.3..last + 0.3,
             Scale::Rows => low - 0.3..high + 0.3,
             Scale::FromZero(_) => 0.0..(high * 1.05).max(SMALLEST),
             Scale::Log(_) => low - margin(0.05)..high + margin(0.05),
@@ -58,6 +61,9 @@ impl Axis {
         let ticks = match scale {
             Scale::Rows => Vec::new(),
             Scale::Log(_) => log_ticks(&span),
+            Scale::Whole(..) => {
+                even_ticks(span.clone()).into_iter().filter(|tick| tick.fract() == 0.0).collect()
+            }
             _ => even_ticks(span.clone()),
         };
         Self { is_log, span, ticks }

@@ -37,6 +37,9 @@ pub use self::options::BoardOptions;
 use super::observer::Observer;
 use super::runtime::RuntimeOptions;
 
+/// The log target of the notes on the files that are sent for a job.
+pub const UPLOAD_NOTES: &str = concat!(module_path!(), "::uploads");
+
 /// One line from the agent, about a task that sends updates `U` and ends with an outcome `O`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply<U = (), O = ()> {
@@ -145,8 +148,14 @@ impl Board {
                         (link.upload(&files, is_of_task)?, &self.host, sources.len());
                     match files.len() {
                         count if !is_of_task => log::debug!("sent {count} compiled files ({size})"),
-                        0 => log::info!("sent no files to {host}: its cache has them all"),
-                        count => log::info!("sent {count} of {all} files to {host} ({size})"),
+                        0 => log::info!(
+                            target: UPLOAD_NOTES,
+                            "sent no files to {host}: its cache has them all"
+                        ),
+                        count => log::info!(
+                            target: UPLOAD_NOTES,
+                            "sent {count} of {all} files to {host} ({size})"
+                        ),
                     }
                 }
                 Reply::Source(part) => {

@@ -62,7 +62,7 @@ pub struct RuntimeOptions {
     /// long while it compiles [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = positive)]
     pub compute_timeout: Option<f64>,
-    /// The Python that has the runtime, on the board if there is one [default: python3]
+    /// The Python that has the runtime, on the board if there is one [default: the one that pip installed boardcheck for, else python3]
     #[arg(long, value_name = "PATH", env = PYTHON_VARIABLE, hide_env_values = true)]
     // Unlike clap's own parser for paths, this one takes an empty variable.
     #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
@@ -117,7 +117,7 @@ impl RuntimeOptions {
     }
 
     pub(super) fn python(&self) -> OsString {
-        self.named_python().unwrap_or("python3".into())
+        self.named_python().unwrap_or_else(super::python::usual_python)
     }
 
     pub(super) fn time_limit(&self) -> Duration {

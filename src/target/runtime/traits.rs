@@ -129,6 +129,16 @@ pub trait Session {
         host::peak_memory_kb()
     }
 
+    /// What that process holds now.
+    fn memory(&mut self) -> Result<host::Memory> {
+        Ok(self.peak_memory_kb().map(|_| host::Memory::own()).unwrap_or_default())
+    }
+
+    /// Covers every output of the last inference, if the runtime gave more than [`Inference`] has.
+    fn hash_of_outputs(&self) -> u64 {
+        0
+    }
+
     /// That peak before the model was loaded, if the model runs in another process.
     fn idle_memory_kb(&mut self) -> Option<u64> {
         None

@@ -151,7 +151,7 @@ impl Model for SerialModel {
 
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         let history = self.info().is_stateful.then(History::default);
-        Ok(Box::new(SerialSession { model: self, history }))
+        Ok(Box::new(SerialSession { model: self, answer: 0, history }))
     }
 
     fn runs_one_at_a_time(&self) -> bool {
@@ -162,6 +162,8 @@ impl Model for SerialModel {
 struct SerialSession<'a> {
     model: &'a SerialModel,
     history: Option<History>,
+    /// The hash of the last result.
+    answer: u64,
 }
 
 impl Session for SerialSession<'_> {
@@ -170,6 +172,7 @@ impl Session for SerialSession<'_> {
         let inputs = interface.inputs(inputs)?.concat();
         let mut device = device.lock().unwrap_or_else(PoisonError::into_inner);
         let (outputs, time) = device.infer(inputs, self.history.as_mut())?;
+        self.answer = xxhash_rust::xxh3::xxh3_64(&outputs);
         let output = interface.output(&outputs[interface.output_range()])?;
         Ok(Inference { outputs: Outputs { output, labels: None }, time })
     }
@@ -177,6 +180,10 @@ impl Session for SerialSession<'_> {
     fn reset(&mut self) -> Result<()> {
         self.history.iter_mut().for_each(|history| *history = History::default());
         Ok(())
+    }
+
+    fn hash_of_outputs(&self) -> u64 {
+        self.answer
     }
 
     fn peak_memory_kb(&mut self) -> Option<u64> {

@@ -224,7 +224,10 @@ fn choose_output(
         }
     }
     let holds_scores = |port: &Port| !matches!(&*port.element_type, "int32" | "int64");
-    let candidates = outputs.iter().positions(holds_scores).collect_vec();
+    let candidates = outputs.iter().positions(holds_scores);
+    // Some exporters list an output twice. Tensors without names are told apart by their places.
+    let candidates =
+        candidates.unique_by(|&at| (names[at], names[at].is_empty().then_some(at))).collect_vec();
     Ok((choice::output(&names, chosen, &candidates)?, None))
 }
 

@@ -25,6 +25,8 @@ pub struct Target {
     pub is_rgb565: bool,
     pub ours: Recipe,
     options: PreprocessOptions,
+    /// Then it takes a flag to stretch, or to keep the channels' order.
+    has_stated_steps: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +46,11 @@ impl Target {
     pub fn new(setup: &Setup, steps: &ImageSteps) -> Self {
         let ImageSteps { width, height, channels, layout, orient, normalize, mean, std, .. } =
             steps.clone();
-        let fit = steps.crop.map(Fit::Crop).or(steps.letterbox.map(Fit::Letterbox));
+        let squashes = steps.crop_mode.is_some_and(|mode| mode.squashes());
+        let fit = steps
+            .crop
+            .map(if squashes { Fit::Trim } else { Fit::Crop })
+            .or(steps.letterbox.map(Fit::Letterbox));
         let normalization = Normalization { name: normalize, mean, std };
         let ours = Recipe {
             orient,
@@ -71,6 +77,7 @@ impl Target {
             is_rgb565,
             ours,
             options: setup.plan.spec.model.preprocess.clone(),
+            has_stated_steps: !setup.plan.evidence.steps.is_empty(),
         }
     }
 
@@ -208,7 +215,10 @@ impl Recipe {
     }
 
     /// The flags of `run` that ask for it, or for it with our resampler.
-    pub fn flags(&self, Target { ours, options, channels, .. }: &Target) -> Option<Vec<String>> {
+    pub fn flags(
+        &self,
+        target @ Target { ours, options, channels, .. }: &Target,
+    ) -> Option<Vec<String>> {
         let Scaling { normalization, is_cast: false, shift: None } = &self.scaling else {
             return None;
         };
@@ -228,6 +238,9 @@ impl Recipe {
         };
         let options = PreprocessOptions {
             crop,
+            crop_mode: None,
+            stretch: target.has_stated_steps && self.framing.fit == Fit::Stretch,
+            rgb: target.has_stated_steps && !bgr,
             letterbox,
             resampler,
             bgr,
