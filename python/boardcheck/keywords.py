@@ -46,6 +46,8 @@ class _CompareRecover(TypedDict, total=False):
     compute_timeout_b: float | None
     crop_a: float | str | None
     crop_b: float | str | None
+    crop_mode_a: Literal["shorter", "shorter-floor", "squash", "squash-floor"] | None
+    crop_mode_b: Literal["shorter", "shorter-floor", "squash", "squash-floor"] | None
     dynamic_backends_path_a: Path | None
     dynamic_backends_path_b: Path | None
     env_a: str | Iterable[str] | Pairs | None
@@ -65,6 +67,8 @@ class _CompareRecover(TypedDict, total=False):
     max_drop: float | str | None
     mean_a: float | Iterable[float] | None
     mean_b: float | Iterable[float] | None
+    model_config_a: Path | None
+    model_config_b: Path | None
     multi_label_a: bool | None
     multi_label_b: bool | None
     normalize_a: Literal["none", "unit", "signed", "imagenet", "per-case", "pcm"] | None
@@ -81,12 +85,16 @@ class _CompareRecover(TypedDict, total=False):
     recompile_b: bool | None
     resampler_a: Literal["pillow-bilinear", "pillow-bicubic", "opencv-linear", "opencv-area", "tf-bilinear", "nearest", "armnn"] | None
     resampler_b: Literal["pillow-bilinear", "pillow-bicubic", "opencv-linear", "opencv-area", "tf-bilinear", "nearest", "armnn"] | None
+    rgb_a: bool | None
+    rgb_b: bool | None
     runtime_library_a: Path | None
     runtime_library_b: Path | None
     score_kind_a: Literal["probabilities", "logits"] | None
     score_kind_b: Literal["probabilities", "logits"] | None
     std_a: float | Iterable[float] | None
     std_b: float | Iterable[float] | None
+    stretch_a: bool | None
+    stretch_b: bool | None
     threads_a: int | None
     threads_b: int | None
     threshold_a: float | str | None
@@ -168,6 +176,7 @@ class _RunCompareVerifyRecoverDiagnoseBench(TypedDict, total=False):
     bit_depth: int | None
     clip: Literal["start", "centre"] | None
     crop: float | str | None
+    crop_mode: Literal["shorter", "shorter-floor", "squash", "squash-floor"] | None
     data_dir: Path | None
     exclude_list: Path | None
     frame_size: str | None
@@ -183,8 +192,11 @@ class _RunCompareVerifyRecoverDiagnoseBench(TypedDict, total=False):
     range: str | None
     raw_type: Literal["pixels", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64", "rgb565-le", "rgb565-be", "nv12", "nv21", "yuyv"] | None
     resampler: Literal["pillow-bilinear", "pillow-bicubic", "opencv-linear", "opencv-area", "tf-bilinear", "nearest", "armnn"] | None
+    rgb: bool | None
     sample_rate: int | None
+    split: str | None
     std: float | Iterable[float] | None
+    stretch: bool | None
     values: Literal["real", "quantized", "unshifted"] | None
     yuv_range: Literal["limited", "full"] | None
 
@@ -201,6 +213,7 @@ class _RunCompareVerifyRecoverDiagnoseBenchInspect(TypedDict, total=False):
     fp16_turbo_mode: bool | None
     input_name: str | None
     input_shape: int | str | Iterable[int | str] | None
+    model_config: Path | None
     output_name: str | None
     python: Path | None
     recompile: bool | None
@@ -301,6 +314,6 @@ COMMANDS = {
     "inspect": InspectKeywords,
     "check": CheckKeywords,
 }
-SWITCHES = {"accept", "accept_worse", "all_scores", "all_scores_a", "all_scores_b", "allow_float16", "bf16_turbo_mode", "bf16_turbo_mode_a", "bf16_turbo_mode_b", "bgr", "bgr_a", "bgr_b", "event_based_profiling", "exact", "fp16_turbo_mode", "fp16_turbo_mode_a", "fp16_turbo_mode_b", "ignore_exif", "judge_all", "layers", "list", "multi_label", "multi_label_a", "multi_label_b", "no_pictures", "present_classes_only", "present_classes_only_a", "present_classes_only_b", "profile", "real_inputs", "recompile", "recompile_a", "recompile_b", "require_correct", "require_rounding", "resume", "skip_unreadable", "verbose", "visualize_optimized_model"}
+SWITCHES = {"accept", "accept_worse", "all_scores", "all_scores_a", "all_scores_b", "allow_float16", "bf16_turbo_mode", "bf16_turbo_mode_a", "bf16_turbo_mode_b", "bgr", "bgr_a", "bgr_b", "event_based_profiling", "exact", "fp16_turbo_mode", "fp16_turbo_mode_a", "fp16_turbo_mode_b", "ignore_exif", "judge_all", "layers", "list", "multi_label", "multi_label_a", "multi_label_b", "no_pictures", "present_classes_only", "present_classes_only_a", "present_classes_only_b", "profile", "real_inputs", "recompile", "recompile_a", "recompile_b", "require_correct", "require_rounding", "resume", "rgb", "rgb_a", "rgb_b", "skip_unreadable", "stretch", "stretch_a", "stretch_b", "verbose", "visualize_optimized_model"}
 YES_OR_NO = {"header"}
 REPEATED = {"allow", "at_false_alarm_rate", "at_false_alarm_rate_a", "at_false_alarm_rate_b", "at_recall", "at_recall_a", "at_recall_b", "axes", "axes_a", "axes_b", "batch", "board_binary", "class_order", "class_order_a", "class_order_b", "compute", "compute_a", "compute_b", "compute_option", "compute_option_a", "compute_option_b", "env", "env_a", "env_b", "mean", "mean_a", "mean_b", "min_precision", "min_recall", "min_top_k", "only", "operators", "select", "std", "std_a", "std_b", "target", "taskset", "threads"}
