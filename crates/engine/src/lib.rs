@@ -10,6 +10,7 @@ pub mod model;
 mod onnx;
 mod ops;
 pub mod precise;
+mod schedule;
 mod session;
 pub mod suggest;
 pub mod tensor;
@@ -23,6 +24,7 @@ use anyhow::{Context, Error, Result};
 use tract_onnx::tract_core::internal::{OutletId, TypedSimplePlan};
 
 use self::imported::Imported;
+use self::schedule::Schedule;
 pub use self::session::{NodeTime, Outputs, Session};
 use self::session::{Plan, State};
 pub use self::workload::Workload;
@@ -67,7 +69,9 @@ impl Engine {
             graph.into_optimized().context("tract cannot optimize the graph")?,
         )?;
         memory::check(&steps)?;
-        Ok(Self(Arc::new(Plan { info, steps, label_output, layer_outputs, states })))
+        // A trace keeps every tensor, which an arena would only double.
+        let schedule = if options.trace { None } else { Schedule::new(&steps) };
+        Ok(Self(Arc::new(Plan { info, steps, schedule, label_output, layer_outputs, states })))
     }
 
     pub fn info(&self) -> &ModelInfo {

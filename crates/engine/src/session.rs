@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use boardcheck_kernels::Aligned;
 use boardcheck_settings::THREADS;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tract_onnx::tract_core::internal::{
@@ -13,6 +14,7 @@ use tract_onnx::tract_core::plan;
 
 use super::buffers;
 use super::convert::{datum_type, from_tract};
+use super::schedule::Schedule;
 use crate::model::ModelInfo;
 use crate::tensor::Tensor;
 
@@ -20,6 +22,8 @@ use crate::tensor::Tensor;
 pub(super) struct Plan {
     pub info: ModelInfo,
     pub steps: Arc<TypedSimplePlan>,
+    /// A quicker way through the steps.
+    pub schedule: Option<Schedule>,
     /// Where the label output and each layer are among the plan's outputs. The scores are first.
     pub label_output: Option<usize>,
     pub layer_outputs: Vec<usize>,
@@ -61,6 +65,8 @@ pub struct NodeTime {
 pub struct Session {
     plan: Arc<Plan>,
     state: TypedSimpleState,
+    /// For [`Plan::schedule`].
+    arena: Aligned<u8>,
     /// The present value of each of [`Plan::states`].
     carried: Vec<TValue>,
     /// Kernels spread their work over the pool that they are called in.
@@ -73,7 +79,13 @@ impl Session {
         let pool = pool
             .transpose()
             .with_context(|| format!("cannot start the threads that {THREADS} asks for"))?;
-        Ok(Self { state: plan.steps.spawn()?, carried: plan.initial_states(), plan, pool })
+        Ok(Self {
+            arena: Aligned::zeroed(0),
+            state: plan.steps.spawn()?,
+            carried: plan.initial_states(),
+            plan,
+            pool,
+        })
     }
 
     /// Runs one batch.
@@ -124,8 +136,13 @@ impl Session {
         if !self.plan.info.is_stateful {
             self.reset()?;
         }
-        let (state, carried) = (&mut self.state, &self.carried);
+        let Self { plan, state, arena, carried, .. } = self;
         let mut run = move || {
+            if let Some(schedule) = &plan.schedule {
+                let carried = carried.iter().map(|state| state.as_bytes());
+                let inputs: TVec<_> = inputs.iter().map(Tensor::bytes).chain(carried).collect();
+                return schedule.run(&inputs, arena.at_least(schedule.arena_bytes), times.take());
+            }
             let outputs = state.run_plan_with_eval(
                 inputs
                     .iter()

@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use rayon::prelude::*;
 
 use super::aligned::Aligned;
@@ -20,8 +21,9 @@ const PARALLEL_WORK: u64 = 200_000;
 /// A multiple of every kernel's tile. With fewer pixels, a band would not repay loading the constants.
 const PIXEL_MULTIPLE: usize = 24;
 
-/// Gets each finished band of the output while that is in the cache, and the index of its start.
-pub type Epilogue<'a, T> = &'a (dyn Fn(usize, &mut [T]) + Sync);
+/// Makes a band of the output from the layer's own results, while those are in the cache. It also
+/// gets the index of the band's start. Without one, the results are the output.
+pub type Epilogue<'a, T> = Option<&'a (dyn Fn(usize, &[T], &mut [T]) + Sync)>;
 
 /// How a layer's output is cut up.
 #[derive(Clone, Copy)]
@@ -35,7 +37,7 @@ pub struct Bands {
 impl Bands {
     /// Calls `run_band` with each band's image, first row and output, across the threads of the
     /// current rayon pool if the caller is in one.
-    pub fn run<I: Sync, O: Send>(
+    pub fn run<I: Sync, O: Pod + Send>(
         self,
         shape: &ConvShape,
         input: &[I],
@@ -62,8 +64,12 @@ impl Bands {
             images.zip(output.chunks_exact_mut(image_length)).enumerate()
         {
             let run_band = |(band, output): (usize, &mut [O])| {
-                run_band(image, band * rows, output);
-                then(index * image_length + band * band_length, output);
+                let Some(then) = then else { return run_band(image, band * rows, output) };
+                RESULTS.with_borrow_mut(|results| {
+                    let results = results.at_least(output.len());
+                    run_band(image, band * rows, results);
+                    then(index * image_length + band * band_length, results, output);
+                });
             };
             if parallel {
                 output.par_chunks_mut(band_length).enumerate().for_each(run_band);
@@ -81,7 +87,7 @@ pub fn band_budget(weight_bytes: usize) -> usize {
 
 /// A convolution that is ready to run.
 pub struct PackedConv<E: Element, S> {
-    shape: ConvShape,
+    pub shape: ConvShape,
     parts: Arc<Parts<E, S>>,
 }
 
@@ -108,6 +114,8 @@ struct Scratch {
 }
 
 thread_local! {
+    /// A band on its way to an [`Epilogue`].
+    static RESULTS: RefCell<Aligned<u8>> = RefCell::new(Aligned::zeroed(0));
     static SCRATCH: RefCell<Scratch> =
         RefCell::new(Scratch { staged: Aligned::zeroed(0), pixel_terms: Vec::new() });
 }
@@ -153,6 +161,16 @@ impl<E: Element, S: Stager<E>> PackedConv<E, S> {
         bands.run(&self.shape, input, output, then, |image, first_row, output| {
             SCRATCH.with_borrow_mut(|scratch| self.run_band(image, first_row, output, scratch));
         });
+    }
+
+    /// Computes any whole rows of one image's output.
+    pub fn run_rows(&self, image: &[S::Input], first_row: usize, output: &mut [E::Stored]) {
+        let row_length = self.shape.window.columns.output * self.shape.output_channels;
+        let rows = self.parts.band_rows;
+        for (band, output) in output.chunks_mut(rows * row_length).enumerate() {
+            let first_row = first_row + band * rows;
+            SCRATCH.with_borrow_mut(|scratch| self.run_band(image, first_row, output, scratch));
+        }
     }
 
     fn run_band(

@@ -3,6 +3,7 @@
 use std::num::Wrapping;
 
 use super::bands::{Epilogue, PackedConv};
+use super::floats::{self, depthwise};
 use super::job::{LANES, Quantized, Unscaled};
 use super::merging;
 use super::requantize::{Requantizer, Rescale};
@@ -10,6 +11,7 @@ use super::set::{Kernel, KernelSet};
 use super::shape::ConvShape;
 use super::staging::{Flip, Stager, Unchanged, Widen};
 use super::winograd::Winograd;
+use crate::PORTABLE;
 use crate::quant::{ByteKind, OutputRange};
 
 /// The parameters of an 8-bit convolution.
@@ -97,7 +99,7 @@ impl IntegerConv {
     }
 
     pub fn run(&self, input: &[u8], output: &mut [u8]) {
-        self.run_then(input, output, &|_, _| {});
+        self.run_then(input, output, None);
     }
 
     pub fn run_then(&self, input: &[u8], output: &mut [u8], then: Epilogue<u8>) {
@@ -150,7 +152,7 @@ impl SumConv {
     }
 
     pub fn run(&self, input: &[i16], sums: &mut [i32]) {
-        self.0.run(input, sums, &|_, _| {});
+        self.0.run(input, sums, None);
     }
 }
 
@@ -165,28 +167,86 @@ pub struct FloatFilter {
 }
 
 /// A float convolution with its weights packed.
-pub struct FloatConv(PackedConv<f32, Unchanged>);
+pub struct FloatConv(Method);
+
+enum Method {
+    Direct(PackedConv<f32, Unchanged>),
+    Sliding(depthwise::Layer),
+    Winograd(PackedConv<f32, Unchanged>, floats::winograd::Winograd),
+}
 
 impl FloatConv {
+    /// Each output is its bias plus its products, added in the order of the weights.
     pub fn new(set: &'static KernelSet, shape: ConvShape, filter: &FloatFilter) -> Self {
-        let shape = shape.flattened();
-        let kernel = if shape.is_depthwise() { &set.float_depthwise } else { &set.float_dense };
-        let pixels = merging::depthwise_pixels(&shape);
-        let packed = match pixels {
-            1 => kernel.packing.pack(&shape, &filter.weights, |weight| weight),
-            _ => kernel.packing.pack(&shape, &filter.weights.repeat(pixels), |weight| weight),
-        };
-        let block = |_, bias: &[f32]| std::array::from_fn(|lane| *bias.get(lane).unwrap_or(&0.0));
-        let bias = filter.bias.repeat(pixels);
-        Self(PackedConv::new(shape, kernel, packed, Unchanged, filter.bounds, &bias, block))
+        let sliding = depthwise::Layer::new(set, shape, filter, false);
+        Self(sliding.map_or_else(|| Method::Direct(direct(set, shape, filter)), Method::Sliding))
+    }
+
+    /// For results that nothing rounds to integers: it may take a faster way, with other last bits.
+    pub fn regrouped(set: &'static KernelSet, shape: ConvShape, filter: &FloatFilter) -> Self {
+        match floats::winograd::Winograd::new(set, shape, filter) {
+            Some(winograd) => Self(Method::Winograd(direct(set, shape, filter), winograd)),
+            None => Self::new(set, shape, filter),
+        }
+    }
+
+    /// As [`Self::new`] with the portable set, which rounds each product. It has the same bits.
+    pub fn rounding_products(
+        set: &'static KernelSet,
+        shape: ConvShape,
+        filter: &FloatFilter,
+    ) -> Self {
+        let sliding = depthwise::Layer::new(set, shape, filter, true);
+        sliding.map_or_else(
+            || Self::new(&PORTABLE, shape, filter),
+            |layer| Self(Method::Sliding(layer)),
+        )
+    }
+
+    /// The layer that multiplies `rows` rows by a row-major matrix of `columns` columns. It is
+    /// quick to make, for a matrix that each inference computes.
+    pub fn of_matrix(set: &'static KernelSet, rows: usize, matrix: &[f32], columns: usize) -> Self {
+        let shape = ConvShape::fully_connected(rows, matrix.len() / columns, columns);
+        let (kernel, bounds) = (&set.float_dense, [f32::NEG_INFINITY, f32::INFINITY]);
+        let (packed, bias) = (kernel.packing.pack_matrix(matrix, columns), vec![(); columns]);
+        let layer =
+            PackedConv::new(shape, kernel, packed, Unchanged, bounds, &bias, |_, _| [0.0; LANES]);
+        Self(Method::Direct(layer))
     }
 
     /// As [`IntegerConv::unpadded`].
     pub fn unpadded(&self, inner: [usize; 4], amounts: [[usize; 2]; 2]) -> Option<Self> {
-        self.0.unpadded(inner, amounts).map(Self)
+        Some(Self(match &self.0 {
+            Method::Direct(layer) => Method::Direct(layer.unpadded(inner, amounts)?),
+            Method::Sliding(layer) => Method::Sliding(layer.unpadded(inner, amounts)?),
+            Method::Winograd(layer, winograd) => {
+                Method::Winograd(layer.unpadded(inner, amounts)?, winograd.share())
+            }
+        }))
     }
 
     pub fn run_then(&self, input: &[f32], output: &mut [f32], then: Epilogue<f32>) {
-        self.0.run(input, output, then);
+        match &self.0 {
+            Method::Direct(layer) => layer.run(input, output, then),
+            Method::Sliding(layer) => layer.run(input, output, then),
+            Method::Winograd(layer, winograd) => winograd.run(layer, input, output, then),
+        }
     }
+}
+
+fn direct(
+    set: &'static KernelSet,
+    shape: ConvShape,
+    filter: &FloatFilter,
+) -> PackedConv<f32, Unchanged> {
+    let shape = shape.flattened();
+    let kernel = if shape.is_depthwise() { &set.float_depthwise } else { &set.float_dense };
+    let pixels = merging::depthwise_pixels(&shape);
+    let packed = match pixels {
+        1 => kernel.packing.pack(&shape, &filter.weights, |weight| weight),
+        _ => kernel.packing.pack(&shape, &filter.weights.repeat(pixels), |weight| weight),
+    };
+    let block = |_, bias: &[f32]| std::array::from_fn(|lane| *bias.get(lane).unwrap_or(&0.0));
+    let bias = filter.bias.repeat(pixels);
+    PackedConv::new(shape, kernel, packed, Unchanged, filter.bounds, &bias, block)
 }

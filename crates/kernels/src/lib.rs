@@ -14,6 +14,8 @@ mod armv7;
 mod bands;
 mod choice;
 mod conv;
+#[allow(unsafe_code, reason = "vector kernels")]
+mod floats;
 mod job;
 mod merging;
 pub mod moments;
@@ -36,6 +38,7 @@ mod tests;
 #[allow(unsafe_code, reason = "vector kernels")]
 #[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
 mod tiles;
+#[allow(unsafe_code, reason = "vector kernels")]
 mod transpose;
 mod window;
 mod winograd;
@@ -44,8 +47,11 @@ mod winograd;
 mod x86;
 
 pub use self::add::{Add, AddRescale, Addend, Multiply};
+pub use self::aligned::Aligned;
+pub use self::bands::Epilogue;
 pub use self::choice::{active, check_choice, choice};
 pub use self::conv::{FloatConv, FloatFilter, IntegerConv, IntegerFilter, SumConv};
+pub use self::floats::curves::Curve;
 pub use self::portable::SET as PORTABLE;
 pub use self::requantize::Rescale;
 pub use self::set::{KernelSet, vectorized};

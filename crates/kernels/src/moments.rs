@@ -3,71 +3,15 @@
 //! They are added in float64, in an order that is the same on every CPU. A float32 sum of equal
 //! values drifts, and a normalization magnifies that until it fills the output.
 
-use crate::set::vectorized;
-
-/// Sums that are kept apart, so that they fill several vectors.
-const LANES: usize = 16;
-/// Rows that are added before a column's sum goes back to memory.
-const ROWS_AT_ONCE: usize = 4;
-
-#[inline(always)]
-fn sum_of(values: &[f32], term: impl Fn(f64) -> f64) -> f64 {
-    let (vectors, rest) = values.as_chunks::<LANES>();
-    let mut sums = [0.0; LANES];
-    for vector in vectors {
-        for lane in 0..LANES {
-            sums[lane] += term(vector[lane].into());
-        }
-    }
-    let quarters: [f64; 4] =
-        std::array::from_fn(|at| (sums[at] + sums[at + 4]) + (sums[at + 8] + sums[at + 12]));
-    let start = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
-    rest.iter().fold(start, |sum, &value| sum + term(value.into()))
-}
+use crate::active;
 
 pub fn sum(values: &[f32]) -> f64 {
-    let mut sum = 0.0;
-    vectorized(
-        #[inline(always)]
-        || sum = sum_of(values, |value| value),
-    );
-    sum
+    active().sum(values)
 }
 
 /// The sum of each column over `divisor`, for tables of `rows` by `columns` that follow each other.
 pub fn column_sums([rows, columns]: [usize; 2], divisor: f64, input: &[f32], output: &mut [f32]) {
-    let tables = input.chunks_exact(rows * columns).zip(output.chunks_exact_mut(columns));
-    let mut sums = vec![0.0; columns];
-    vectorized(
-        #[inline(always)]
-        || {
-            for (table, output) in tables {
-                if columns == 1 {
-                    sums[0] = sum_of(table, |value| value);
-                } else {
-                    add_rows(table, &mut sums);
-                }
-                output.iter_mut().zip(&sums).for_each(|(to, sum)| *to = (sum / divisor) as f32);
-            }
-        },
-    );
-}
-
-#[inline(always)]
-fn add_rows(table: &[f32], sums: &mut [f64]) {
-    let columns = sums.len();
-    sums.fill(0.0);
-    let blocks = table.chunks_exact(ROWS_AT_ONCE * columns);
-    for row in blocks.remainder().chunks_exact(columns) {
-        sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value));
-    }
-    for block in blocks {
-        let [a, b, c, d] = std::array::from_fn(|row| &block[row * columns..][..columns]);
-        for at in 0..columns {
-            sums[at] +=
-                (f64::from(a[at]) + f64::from(b[at])) + (f64::from(c[at]) + f64::from(d[at]));
-        }
-    }
+    active().column_sums([rows, columns], divisor, input, output);
 }
 
 /// What keeps a constant row from a division by zero.
@@ -79,22 +23,7 @@ pub enum Epsilon {
 
 /// Gives each row of `length` values the mean 0 and the variance 1.
 pub fn standardize(length: usize, epsilon: Epsilon, input: &[f32], output: &mut [f32]) {
-    vectorized(
-        #[inline(always)]
-        || {
-            for (row, output) in input.chunks_exact(length).zip(output.chunks_exact_mut(length)) {
-                let mean = sum_of(row, |value| value) / length as f64;
-                let variance = sum_of(row, |value| (value - mean) * (value - mean)) / length as f64;
-                let factor = match epsilon {
-                    Epsilon::OnVariance(epsilon) => (variance + epsilon).sqrt().recip(),
-                    Epsilon::OnDeviation(epsilon) => (variance.sqrt() + epsilon).recip(),
-                };
-                for (to, &value) in output.iter_mut().zip(row) {
-                    *to = ((f64::from(value) - mean) * factor) as f32;
-                }
-            }
-        },
-    );
+    active().standardize(length, epsilon, input, output);
 }
 
 #[cfg(test)]

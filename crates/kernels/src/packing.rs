@@ -97,17 +97,56 @@ impl Packing {
         };
 
         let mut packed = Aligned::zeroed(groups * group_blocks * depth * LANES);
+        let is_dense = matches!(self, Self::Dense { .. });
         let place = |level: usize| level / interleave * interleave * LANES + level % interleave;
         let places: Vec<usize> = levels.into_iter().map(place).collect();
         for (output, filter) in weights.chunks_exact(filter).enumerate() {
             let (group, channel) = (output / group_channels, output % group_channels);
             let block = group * group_blocks + channel / LANES;
             let lane = &mut packed[block * depth * LANES + channel % LANES * interleave..];
-            for (&place, &weight) in places.iter().zip(filter) {
+            let done = match interleave {
+                2 if runs.len() == 1 && is_dense => spread::<_, _, 2>(filter, lane, &convert),
+                4 if runs.len() == 1 && is_dense => spread::<_, _, 4>(filter, lane, &convert),
+                _ => 0,
+            };
+            for (&place, &weight) in places[done..].iter().zip(&filter[done..]) {
                 lane[place] = convert(weight);
             }
         }
         let column_step = columns.stride.saturating_mul(pixel);
         Packed { runs, run_length, weights: packed, groups, column_step, row_step, row_reach }
     }
+
+    /// As [`Self::pack`], for the fully connected layer whose filters are the columns of `matrix`.
+    pub fn pack_matrix(self, matrix: &[f32], columns: usize) -> Packed<f32> {
+        assert!(matches!(self, Self::Dense { interleave: 1, step: 1 }));
+        let depth = matrix.len() / columns;
+        let mut weights = Aligned::zeroed(columns.next_multiple_of(LANES) * depth);
+        let levels = weights.as_chunks_mut::<LANES>().0;
+        for (level, row) in matrix.chunks_exact(columns).enumerate() {
+            let (blocks, rest) = row.as_chunks();
+            blocks
+                .iter()
+                .enumerate()
+                .for_each(|(block, lanes)| levels[block * depth + level] = *lanes);
+            if !rest.is_empty() {
+                levels[blocks.len() * depth + level][..rest.len()].copy_from_slice(rest);
+            }
+        }
+        let [run_length, column_step, row_step, row_reach] = [depth; 4];
+        Packed { runs: vec![0], run_length, weights, groups: 1, column_step, row_step, row_reach }
+    }
+}
+
+/// Writes a filter's whole groups of `N` weights to its lane, and gives how many weights that was.
+fn spread<W: Copy, E, const N: usize>(
+    filter: &[W],
+    lane: &mut [E],
+    convert: &impl Fn(W) -> E,
+) -> usize {
+    let (groups, places) = (filter.as_chunks::<N>().0, lane.as_chunks_mut::<N>().0);
+    for (index, group) in groups.iter().enumerate() {
+        places[index * LANES] = std::array::from_fn(|at| convert(group[at]));
+    }
+    groups.len() * N
 }

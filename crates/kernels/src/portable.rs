@@ -26,6 +26,7 @@ pub const KERNELS: KernelSet = KernelSet {
     unscaled_depthwise: Kernel { packing: DEPTHWISE, entry: depthwise },
     float_dense: Kernel { packing: DENSE, entry: dense },
     float_depthwise: Kernel { packing: DEPTHWISE, entry: depthwise },
+    floats: crate::floats::PORTABLE,
     loops: LOOPS,
 };
 

@@ -6,7 +6,10 @@
 use std::ops::Range;
 
 use super::add::{Add, Multiply};
+use super::floats::FloatLoops;
+use super::floats::curves::Curve;
 use super::job::{ConvJob, Element, LANES, Unscaled};
+use super::moments::Epsilon;
 use super::packing::{Packing, STACK};
 use super::requantize::{Channels, Requantizer};
 use crate::quant::{ByteKind, OutputRange};
@@ -59,6 +62,7 @@ pub struct KernelSet {
     pub(super) unscaled_depthwise: Kernel<Unscaled>,
     pub(super) float_dense: Kernel<f32>,
     pub(super) float_depthwise: Kernel<f32>,
+    pub(super) floats: FloatLoops,
     pub(super) loops: Loops,
 }
 
@@ -166,6 +170,47 @@ impl KernelSet {
     pub fn quantize(&self, input: &[f32], scale: f32, range: OutputRange, output: &mut [u8]) {
         // SAFETY: the CPU has the set's features.
         unsafe { (self.loops.quantize)(input, scale, range, output) }
+    }
+
+    /// Applies `curve` to each element.
+    pub fn curve(&self, curve: Curve, input: &[f32], output: &mut [f32]) {
+        assert!(input.len() == output.len());
+        // SAFETY: the CPU has the set's features, and the slices are equally long.
+        unsafe { (self.floats.curve)(curve, input, output) }
+    }
+
+    /// The softmax of `beta` times each row of `length` values. Its terms are added in float64.
+    pub fn softmax(&self, length: usize, beta: f32, input: &[f32], output: &mut [f32]) {
+        assert!(input.len() == output.len());
+        // SAFETY: the CPU has the set's features, and the slices are equally long.
+        unsafe { (self.floats.softmax)(length, beta, input, output) }
+    }
+
+    pub(super) fn sum(&self, values: &[f32]) -> f64 {
+        // SAFETY: the CPU has the set's features.
+        unsafe { (self.floats.sum)(values) }
+    }
+
+    pub(super) fn column_sums(
+        &self,
+        table: [usize; 2],
+        divisor: f64,
+        input: &[f32],
+        output: &mut [f32],
+    ) {
+        // SAFETY: the CPU has the set's features.
+        unsafe { (self.floats.column_sums)(table, divisor, input, output) }
+    }
+
+    pub(super) fn standardize(
+        &self,
+        length: usize,
+        epsilon: Epsilon,
+        input: &[f32],
+        output: &mut [f32],
+    ) {
+        // SAFETY: the CPU has the set's features.
+        unsafe { (self.floats.standardize)(length, epsilon, input, output) }
     }
 }
 

@@ -8,18 +8,18 @@ use crate::quant::{ByteKind, Multiplier, OutputRange, round_ties_even};
 
 const ROUNDS: u64 = 150;
 
-fn seeds() -> impl Iterator<Item = Rng> {
+pub fn seeds() -> impl Iterator<Item = Rng> {
     (0..ROUNDS).map(Rng::with_seed)
 }
 
-fn sets() -> Vec<&'static KernelSet> {
+pub fn sets() -> Vec<&'static KernelSet> {
     #[cfg(target_arch = "x86_64")]
     return available().into_iter().chain(x86::stand_ins()).collect();
     #[cfg(not(target_arch = "x86_64"))]
     available()
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
@@ -102,7 +102,7 @@ fn windows(window: &Window) -> Vec<Vec<(usize, usize)>> {
 }
 
 /// Each output from its channel and its (input index, weight index) pairs.
-fn convolve<T>(shape: &ConvShape, output: impl Fn(usize, &[(usize, usize)]) -> T) -> Vec<T> {
+pub fn convolve<T>(shape: &ConvShape, output: impl Fn(usize, &[(usize, usize)]) -> T) -> Vec<T> {
     let depth = shape.input_channels / shape.groups;
     let mut outputs = Vec::new();
     for window in windows(&shape.window) {
@@ -338,7 +338,7 @@ fn float_convolutions_follow_the_definition() {
         });
         for set in sets() {
             let mut output = vec![0.0; expected.len()];
-            FloatConv::new(set, shape, &filter).run_then(&input, &mut output, &|_, _| {});
+            FloatConv::new(set, shape, &filter).run_then(&input, &mut output, None);
             let same = |(a, b): (&f32, &f32)| a == b || (a.is_nan() && b.is_nan());
             assert!(output.iter().zip(&expected).all(same), "{} differs at seed {seed}", set.name);
         }
@@ -479,5 +479,21 @@ fn transposition_equals_ndarrays() {
         let mut output = vec![0; input.len()];
         transpose(&shape, &axes, &input, &mut output);
         assert_eq!(output, expected, "{shape:?} by {axes:?}");
+    }
+}
+
+#[test]
+fn large_matrices_of_bytes_and_words_are_transposed() {
+    for mut rng in seeds() {
+        let [count, rows, columns] = [rng.usize(1..3), rng.usize(1..50), rng.usize(1..50)];
+        let words: Vec<u32> = (0..count * rows * columns).map(|_| rng.u32(..)).collect();
+        let bytes: Vec<u8> = words.iter().map(|&word| word as u8).collect();
+        let (mut turned_words, mut turned_bytes) = (words.clone(), bytes.clone());
+        transpose(&[rows, count, columns], &[1, 2, 0], &words, &mut turned_words);
+        transpose(&[count, rows, columns], &[0, 2, 1], &bytes, &mut turned_bytes);
+        for (at, (matrix, column, row)) in iproduct!(0..count, 0..columns, 0..rows).enumerate() {
+            assert_eq!(turned_words[at], words[(row * count + matrix) * columns + column]);
+            assert_eq!(turned_bytes[at], bytes[(matrix * rows + row) * columns + column]);
+        }
     }
 }

@@ -11,6 +11,7 @@
 
 use super::job::{ConvJob, Element, LANES};
 use super::packing::Packing;
+#[cfg(target_arch = "arm")]
 use super::requantize::Channels;
 
 /// Pixels of a depthwise layer that go through all blocks while their input is in the cache.
@@ -87,6 +88,7 @@ pub unsafe fn windows<E: Element, const PIXELS: usize>(
 }
 
 /// [`Channels::round_ties_away`] of each lane, kept out of the hot paths that share its caller.
+#[cfg(target_arch = "arm")]
 #[cold]
 #[inline(never)]
 pub fn round_ties_away(sums: [i32; LANES], channels: &Channels) -> [i32; LANES] {

@@ -84,6 +84,7 @@ impl<'a> Importer<'a> {
             "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze" => self.reshape(node, x),
             "Split" => self.split(node, x),
             "Slice" => self.slice(node, x),
+            "Gather" => self.gather_position(node, x),
             "Pad" => self.pad(node, x),
             "Resize" | "Upsample" => self.resize(node, x),
             "Equal" if x.datum_type == DatumType::Bool => {

@@ -52,6 +52,8 @@ pub struct Importer<'a> {
     pub taken: usize,
     /// Whether floats must come out the same on every CPU, since they are rounded to 16 bits.
     pub is_portable: bool,
+    /// Whether any step quantizes, so that the last bit of a float can change an integer.
+    pub rounds_floats: bool,
     /// Bytes of the constants that steps have made so far.
     pub made: u64,
     pub allowance: Allowance,
@@ -98,6 +100,7 @@ impl<'a> Importer<'a> {
             depth: 0,
             taken: 0,
             is_portable: false,
+            rounds_floats: rounds_floats(steps),
             made: 0,
             allowance: Allowance::default(),
             charged: Charged::default(),
@@ -238,4 +241,11 @@ impl<'a> Importer<'a> {
         let wire = Wire::plain(outlet, tensor.datum_type(), tensor.shape());
         Ok(Wire { quantization, dequantized: quantization.is_some(), ..wire })
     }
+}
+
+fn rounds_floats(steps: &[Step]) -> bool {
+    steps.iter().any(|step| {
+        matches!(step.node.op_type.as_str(), "QuantizeLinear" | "DynamicQuantizeLinear")
+            || step.bodies.iter().any(|body| rounds_floats(&body.steps))
+    })
 }

@@ -1,20 +1,18 @@
 //! A packed convolution, and the element-wise steps that were fused into it.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use tract_onnx::tract_core::internal::TVec;
 
-use super::operator::Compute;
+use super::chain::Chain;
 use super::rearrange::Padding;
 use boardcheck_kernels::{FloatConv, IntegerConv};
 
-/// Its inputs are the image, and then the other inputs of each step.
+/// Its inputs are the image, and then those of the steps.
 #[derive(Clone)]
 pub struct Convolution {
     packed: Arc<Packed>,
-    steps: Vec<Step>,
+    steps: Option<Chain>,
 }
 
 pub enum Packed {
@@ -23,29 +21,14 @@ pub enum Packed {
     Float(FloatConv),
 }
 
-/// An element-wise operator, all of whose tensors have elements of one size.
-#[derive(Clone)]
-pub struct Step {
-    pub compute: Compute,
-    pub inputs: usize,
-    /// Which input is the result so far.
-    pub position: usize,
-}
-
-thread_local! {
-    /// A copy of the band that a step is about to overwrite. Words keep it aligned for floats.
-    static BAND: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
-}
-
 impl Convolution {
     pub fn new(packed: Packed) -> Self {
-        Self { packed: Arc::new(packed), steps: Vec::new() }
+        Self { packed: Arc::new(packed), steps: None }
     }
 
-    pub fn followed_by(&self, step: Step) -> Self {
-        let mut longer = self.clone();
-        longer.steps.push(step);
-        longer
+    /// The result of `steps` has elements as large as the convolution's own.
+    pub fn followed_by(&self, steps: Chain) -> Self {
+        Self { packed: Arc::clone(&self.packed), steps: Some(steps) }
     }
 
     /// The convolution that also does `padding`, of a tensor of shape `inner`, if there is one.
@@ -65,31 +48,25 @@ impl Convolution {
     }
 
     pub fn run(&self, inputs: &[&[u8]], output: &mut [u8]) {
-        let finish = |start, band: &mut [u8]| self.finish(&inputs[1..], start, band);
+        let bytes = self.steps.as_ref().map(|steps| {
+            move |start, band: &[u8], output: &mut [u8]| steps.run(inputs, start, band, output)
+        });
         match &*self.packed {
-            Packed::Integer(layer, _) => layer.run_then(inputs[0], output, &finish),
-            Packed::Float(layer) => {
-                layer.run_then(cast_slice(inputs[0]), cast_slice_mut(output), &|start, band| {
-                    finish(start * size_of::<f32>(), cast_slice_mut(band));
-                });
+            Packed::Integer(layer, _) => {
+                layer.run_then(inputs[0], output, bytes.as_ref().map(|then| then as _))
             }
-        }
-    }
-
-    /// Takes the output's bytes from `start` on through the steps.
-    fn finish(&self, others: &[&[u8]], start: usize, band: &mut [u8]) {
-        let length = band.len();
-        let mut others = others.iter().map(|other| &other[start..][..length]);
-        for step in &self.steps {
-            let others: TVec<&[u8]> = others.by_ref().take(step.inputs - 1).collect();
-            BAND.with_borrow_mut(|words| {
-                words.resize(words.len().max(length.div_ceil(size_of::<u32>())), 0);
-                let copy = &mut cast_slice_mut(words)[..length];
-                copy.copy_from_slice(band);
-                let mut inputs: TVec<&[u8]> = TVec::from_slice(&others);
-                inputs.insert(step.position, copy);
-                (step.compute)(&inputs, band);
-            });
+            Packed::Float(layer) => {
+                let floats = bytes.map(|then| {
+                    move |start, band: &[f32], output: &mut [f32]| {
+                        then(start, cast_slice(band), cast_slice_mut(output))
+                    }
+                });
+                layer.run_then(
+                    cast_slice(inputs[0]),
+                    cast_slice_mut(output),
+                    floats.as_ref().map(|then| then as _),
+                );
+            }
         }
     }
 }

@@ -1,10 +1,13 @@
-//! Operators that work element by element. Two inputs have one shape: see [`super::broadcast`].
+//! Operators that work element by element. Two inputs are broadcast to one shape.
+
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use tract_onnx::tract_core::prelude::{DatumType, OutletId};
 
 use super::Node;
+use super::operator::Compute;
 use crate::convert::{byte_kind, byte_type};
 use boardcheck_kernels::quant::{ByteKind, OutputRange, Quantization, round_ties_even};
 use boardcheck_kernels::{self as kernels, Add, Addend, Multiply, vectorized};
@@ -47,14 +50,16 @@ pub fn table(
 ) -> Result<OutletId> {
     let kind = byte_kind(node.fact(input)?.0)?;
     let table: [u8; 256] = std::array::from_fn(|byte| function(kind.value(byte as u8)));
+    node.wire_chain(&[input], byte_type(output_kind), looking_up(table))
+}
+
+pub(super) fn looking_up(table: [u8; 256]) -> Compute {
     // Most tables only move between uint8 and int8, and an addition is faster than a look-up.
     let offset = table[0];
     if (0..=u8::MAX).zip(table).all(|(byte, entry)| entry == byte.wrapping_add(offset)) {
-        return map(node, input, byte_type(output_kind), move |byte: u8| byte.wrapping_add(offset));
+        return mapping(move |byte: u8| byte.wrapping_add(offset));
     }
-    node.wire_elementwise(&[input], byte_type(output_kind), move |inputs, output| {
-        kernels::active().look_up(&table, inputs[0], output);
-    })
+    Arc::new(move |inputs, output| kernels::active().look_up(&table, inputs[0], output))
 }
 
 /// A function of each element, which the compiler vectorizes if it can.
@@ -64,12 +69,16 @@ pub fn map<A: Pod, B: Pod>(
     output_type: DatumType,
     function: impl Fn(A) -> B + Send + Sync + 'static,
 ) -> Result<OutletId> {
+    check_sizes::<A, B>(&node, &[input], output_type)?;
+    node.wire_chain(&[input], output_type, mapping(function))
+}
+
+fn mapping<A: Pod, B: Pod>(function: impl Fn(A) -> B + Send + Sync + 'static) -> Compute {
     #[inline(always)]
     fn each<A: Pod, B>(function: &impl Fn(A) -> B, input: &[A], output: &mut [B]) {
         output.iter_mut().zip(input).for_each(|(output, &x)| *output = function(x));
     }
-    check_sizes::<A, B>(&node, &[input], output_type)?;
-    node.wire_elementwise(&[input], output_type, move |inputs, output| {
+    Arc::new(move |inputs, output| {
         vectorized(
             #[inline(always)]
             || each(&function, cast_slice(inputs[0]), cast_slice_mut(output)),

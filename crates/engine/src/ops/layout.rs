@@ -8,6 +8,8 @@ use itertools::Itertools;
 use tract_onnx::tract_core::prelude::OutletId;
 
 use super::Node;
+use super::operator::Work;
+use super::repeat::continue_cycle;
 use crate::tensor::byte_size;
 
 /// The same elements in another shape.
@@ -20,7 +22,7 @@ pub fn reshape(node: Node, input: OutletId, shape: &[usize]) -> Result<OutletId>
         byte_size(shape, 1)? == from.iter().product::<usize>(),
         "cannot reshape {from:?} to {shape:?}"
     );
-    node.wire(&[input], datum_type, shape, |inputs, output| output.copy_from_slice(inputs[0]))
+    node.wire_work(&[input], datum_type, shape, Work::Reshape)
 }
 
 /// Repeats the input to fill `shape`, by NumPy's rule.
@@ -33,12 +35,7 @@ pub fn broadcast(node: Node, input: OutletId, shape: &[usize]) -> Result<OutletI
         for (input, output) in input.chunks_exact(input_step).zip(output.chunks_exact_mut(step)) {
             fill(&from[1..], &to[1..], input, output);
         }
-        let mut done = from[0] * step;
-        while done < output.len() {
-            let count = done.min(output.len() - done);
-            output.copy_within(..count, done);
-            done += count;
-        }
+        continue_cycle(output, from[0] * step);
     }
     let (datum_type, given) = node.fact(input)?;
     if given == shape {

@@ -9,6 +9,7 @@ use tract_onnx::tract_core::internal::{
     tvec,
 };
 
+use super::chain::Chain;
 use super::convolution::Convolution;
 use super::folding;
 use super::rearrange::{Padding, Transposition};
@@ -21,7 +22,9 @@ pub type Compute<T = ()> = Arc<dyn Fn(&[&[u8]], &mut [u8]) -> T + Send + Sync>;
 /// What an operator does, as far as fusion must know.
 pub enum Work {
     Opaque(Compute<Result<()>>),
-    Elementwise(Compute),
+    Elementwise(Chain),
+    /// Its readers among our operators can do without it, since they never look at a shape.
+    Reshape,
     Transpose(Transposition),
     Pad(Padding),
     Convolve(Convolution),
@@ -40,10 +43,17 @@ pub struct Operator {
 }
 
 impl Operator {
-    fn compute(&self, inputs: &[&[u8]], output: &mut [u8]) -> Result<()> {
+    /// Elements of the output.
+    pub fn length(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// `output` is not empty.
+    pub fn compute(&self, inputs: &[&[u8]], output: &mut [u8]) -> Result<()> {
         match &*self.work {
             Work::Opaque(compute) => compute(inputs, output)?,
-            Work::Elementwise(compute) => compute(inputs, output),
+            Work::Elementwise(chain) => chain.run(inputs, 0, &[], output),
+            Work::Reshape => output.copy_from_slice(inputs[0]),
             Work::Transpose(transposition) => {
                 transposition.run(self.datum_type.size_of(), inputs[0], output);
             }

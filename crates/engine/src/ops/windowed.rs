@@ -13,8 +13,7 @@ use crate::convert::{byte_kind, byte_type};
 use crate::tensor::byte_size;
 use boardcheck_kernels::quant::ByteKind;
 use boardcheck_kernels::{
-    self as kernels, ConvShape, FloatConv, FloatFilter, IntegerConv, IntegerFilter, KernelSet,
-    Window, pool,
+    self as kernels, ConvShape, FloatConv, FloatFilter, IntegerConv, IntegerFilter, Window, pool,
 };
 
 /// An 8-bit convolution or fully connected layer, whose output has `output_shape`.
@@ -64,34 +63,24 @@ pub fn integer_convolution(
     )
 }
 
+/// How much the last bits of a float layer matter.
+#[derive(Clone, Copy)]
+pub enum LastBits {
+    /// Nothing rounds them to integers, so the fastest method will do.
+    Free,
+    /// The terms are added in the order of the weights.
+    InOrder,
+    /// As that, but slower, and the same on every CPU.
+    Portable,
+}
+
 /// A float convolution or fully connected layer, whose output has `output_shape`.
 pub fn float_convolution(
     node: Node,
     input: OutletId,
     shape: ConvShape,
     filter: &FloatFilter,
-    output_shape: &[usize],
-) -> Result<OutletId> {
-    float_convolution_with(kernels::active(), node, input, shape, filter, output_shape)
-}
-
-/// As [`float_convolution`], but slower, and with the same bits on every CPU.
-pub fn portable_float_convolution(
-    node: Node,
-    input: OutletId,
-    shape: ConvShape,
-    filter: &FloatFilter,
-    output_shape: &[usize],
-) -> Result<OutletId> {
-    float_convolution_with(&kernels::PORTABLE, node, input, shape, filter, output_shape)
-}
-
-fn float_convolution_with(
-    set: &'static KernelSet,
-    node: Node,
-    input: OutletId,
-    shape: ConvShape,
-    filter: &FloatFilter,
+    last_bits: LastBits,
     output_shape: &[usize],
 ) -> Result<OutletId> {
     check_floats(&node, input, filter.bounds)?;
@@ -102,7 +91,11 @@ fn float_convolution_with(
         [filter.weights.len(), filter.bias.len()],
         output_shape,
     )?;
-    let packed = Packed::Float(FloatConv::new(set, shape, filter));
+    let packed = Packed::Float(match last_bits {
+        LastBits::Free => FloatConv::regrouped(kernels::active(), shape, filter),
+        LastBits::InOrder => FloatConv::new(kernels::active(), shape, filter),
+        LastBits::Portable => FloatConv::rounding_products(kernels::active(), shape, filter),
+    });
     node.multiply_accumulates(shape.multiply_accumulates()).wire_work(
         &[input],
         DatumType::F32,

@@ -13,6 +13,7 @@ mod matrix;
 mod pairwise;
 mod pipeline;
 mod sums;
+mod vectors;
 
 use std::arch::is_aarch64_feature_detected;
 
@@ -21,6 +22,7 @@ use self::depthwise::Depthwise;
 use self::matrix::Matrix;
 use self::pairwise::Pairwise;
 use self::pipeline::{A53, A55, OUT_OF_ORDER};
+use super::floats::float_loops;
 use super::job::{ConvJob, Element, Unscaled};
 use super::portable;
 use super::set::{DotKernels, Kernel, KernelSet, Loops};
@@ -60,6 +62,11 @@ const PLAIN: KernelSet = KernelSet {
     unscaled_depthwise: UNSCALED_DEPTHWISE,
     float_dense: FLOAT_DENSE,
     float_depthwise: FLOAT_DEPTHWISE,
+    floats: float_loops!(
+        #[inline(never)]
+        std::arch::aarch64::float32x4_t,
+        2
+    ),
     loops: Loops {
         stack: elementwise::stack,
         add: elementwise::add,

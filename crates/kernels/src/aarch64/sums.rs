@@ -9,7 +9,6 @@ use crate::quant::{Multiplier, OutputRange};
 use crate::requantize::{Channels, Requantizer, Rounding};
 use crate::scalar::store_first;
 use crate::set::Destination;
-use crate::tiles::round_ties_away;
 
 /// One block at one pixel.
 pub type Sums = [Vector; 4];
@@ -194,14 +193,12 @@ unsafe fn rescale<const PIXELS: usize>(
             // The conversion saturates, but would turn NaN into zero instead of the least output.
             vcvtnq_s32_f32(vmaxnmq_f32(vmulq_f32(vcvtq_f32_s32(sum), scale), vdupq_n_f32(f32::MIN)))
         }),
-        Rounding::TiesAway => {
-            // A copy crosses the calls, so that the other roundings keep the sums in registers.
-            let mut copy = std::hint::black_box(*sums);
-            for sums in &mut copy {
-                *sums = cast(round_ties_away(cast(*sums), channels));
-            }
-            *sums = copy;
-        }
+        Rounding::TiesAway => for_each(sums, |sum, column| {
+            let factors = channels.factor.as_ptr().add(4 * column);
+            let low = vmulq_f64(vcvtq_f64_s64(vmovl_s32(vget_low_s32(sum))), vld1q_f64(factors));
+            let high = vmulq_f64(vcvtq_f64_s64(vmovl_high_s32(sum)), vld1q_f64(factors.add(2)));
+            vqmovn_high_s64(vqmovn_s64(vcvtaq_s64_f64(low)), vcvtaq_s64_f64(high))
+        }),
     }
 }
 

@@ -56,6 +56,7 @@ static NEON: KernelSet = KernelSet {
     unscaled_depthwise: UNSCALED_DEPTHWISE,
     float_dense: FLOAT_DENSE,
     float_depthwise: FLOAT_DEPTHWISE,
+    floats: crate::floats::PORTABLE,
     loops: Loops {
         widen: loops::widen,
         add: add::add,

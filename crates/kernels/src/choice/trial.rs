@@ -69,6 +69,6 @@ fn trial(set: &'static KernelSet) -> impl FnMut() {
             let output = &mut byte_output[..PIXELS * shape.output_channels];
             layer.run(&bytes[..PIXELS * shape.input_channels], black_box(output));
         }
-        float_layer.run_then(&floats, black_box(&mut float_output), &|_, _| {});
+        float_layer.run_then(&floats, black_box(&mut float_output), None);
     }
 }

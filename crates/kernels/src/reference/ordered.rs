@@ -3,11 +3,11 @@
 
 use itertools::iproduct;
 
-use crate::{ConvShape, FloatConv, FloatFilter, PORTABLE, Window, vectorized};
+use crate::{ConvShape, FloatConv, FloatFilter, Window, active, vectorized};
 
 /// A float convolution or fully connected layer.
 pub struct OrderedConv {
-    /// The portable kernels keep the order, but would start from the bias.
+    /// It keeps the order, but would start from the bias.
     sums: FloatConv,
     bias: Vec<f32>,
     bounds: [f32; 2],
@@ -20,11 +20,11 @@ impl OrderedConv {
             bias: vec![0.0; bias.len()],
             bounds: [f32::NEG_INFINITY, f32::INFINITY],
         };
-        Self { sums: FloatConv::new(&PORTABLE, shape, &bare), bias, bounds }
+        Self { sums: FloatConv::rounding_products(active(), shape, &bare), bias, bounds }
     }
 
     pub fn run(&self, input: &[f32], output: &mut [f32]) {
-        self.sums.run_then(input, output, &|_, _| {});
+        self.sums.run_then(input, output, None);
         vectorized(
             #[inline(always)]
             || add_bias(&self.bias, self.bounds, output),

@@ -1,7 +1,15 @@
 //! LiteRT's fixed-point softmax of 8-bit values, and its logarithm.
 
+use std::cell::RefCell;
+
 use super::fixed_point::{exponential, logarithm, reciprocal};
-use crate::quant::{ByteKind, Multiplier, doubling_high_multiply, rounding_shift_right};
+use crate::quant::{ByteKind, Multiplier, rounding_shift_right};
+use crate::vectorized;
+
+thread_local! {
+    /// The terms of one row.
+    static TERMS: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
+}
 
 /// Its tables go by an input's distance below the largest of its row.
 #[derive(Clone, Debug)]
@@ -28,54 +36,59 @@ impl Softmax {
     /// Computes one row, in steps of 1/256 above the type's minimum.
     pub fn probabilities(&self, input: &[u8], output: &mut [u8]) {
         let sign_bit = self.kind.sign_bit();
-        output
-            .iter_mut()
-            .zip(self.shares(input, 8))
-            .for_each(|(byte, steps)| *byte = steps as u8 ^ sign_bit);
+        self.shares(input, 8, output, move |steps| steps as u8 ^ sign_bit);
     }
 
     /// Computes one row, in steps of 1/65536 above the minimum.
     pub fn fine_probabilities(&self, input: &[u8], output: &mut [i16]) {
-        output
-            .iter_mut()
-            .zip(self.shares(input, 16))
-            .for_each(|(word, steps)| *word = (steps - 32768) as i16);
+        self.shares(input, 16, output, |steps| (steps as i32 - 32768) as i16);
     }
 
-    /// Each probability with `bits` fractional bits, below one.
-    fn shares(&self, input: &[u8], bits: i32) -> impl Iterator<Item = i32> {
-        let (distances, sum) = self.sum(input);
-        let headroom = sum.leading_zeros() as i32;
-        let (inverse, shift) = (reciprocal((sum << headroom) & i32::MAX), 43 - bits - headroom);
-        distances.map(move |distance| {
-            let share = doubling_high_multiply(inverse, self.terms[distance]);
+    /// Writes `store` of each probability with `bits` fractional bits, below one.
+    fn shares<T>(&self, input: &[u8], bits: u32, output: &mut [T], store: impl Fn(u32) -> T) {
+        #[inline(always)]
+        fn each<T>(terms: &[u32], bits: u32, output: &mut [T], store: impl Fn(u32) -> T) {
+            let sum: u64 = terms.iter().map(|term| u64::from((term + (1 << 11)) >> 12)).sum();
+            let sum = sum.min(i32::MAX as u64) as i32;
+            let headroom = sum.leading_zeros();
+            let shift = 43 - bits - headroom;
             // Past a shift of 31, no probability reaches half a step.
-            if shift > 31 {
-                0
-            } else {
-                rounding_shift_right(share, shift).clamp(0, (1 << bits) - 1)
+            let inverse =
+                if shift > 31 { 0 } else { reciprocal((sum << headroom) & i32::MAX) as u32 };
+            // Nothing is negative, so both roundings add a half.
+            let (half, shift) = ((1 << 30) + (1 << (30 + shift.min(31))), 31 + shift.min(31));
+            for (output, &term) in output.iter_mut().zip(terms) {
+                let steps = ((u64::from(inverse) * u64::from(term) + half) >> shift) as u32;
+                *output = store(steps.min((1 << bits) - 1));
             }
-        })
+        }
+        TERMS.with_borrow_mut(|terms| {
+            terms.clear();
+            terms.extend(self.distances(input).map(|distance| self.terms[distance] as u32));
+            vectorized(
+                #[inline(always)]
+                || each(terms, bits, output, store),
+            );
+        });
     }
 
     /// Computes one row, in steps of 1/16 below the type's maximum.
     pub fn logarithms(&self, input: &[u8], output: &mut [u8]) {
-        let (distances, sum) = self.sum(input);
-        let divisor = logarithm(sum);
+        let distances = self.distances(input);
+        // In Q12.19.
+        let terms =
+            distances.clone().map(|distance| rounding_shift_right(self.terms[distance], 12));
+        let divisor = logarithm(terms.fold(0, i32::saturating_add));
         for (byte, distance) in output.iter_mut().zip(distances) {
             let steps = rounding_shift_right(self.exponents[distance].saturating_sub(divisor), 22);
             *byte = (steps + 255).clamp(0, 255) as u8 ^ self.kind.sign_bit();
         }
     }
 
-    /// The distances of a row that is not empty, and the sum of their terms in Q12.19.
-    fn sum<'a>(&self, input: &'a [u8]) -> (impl Iterator<Item = usize> + 'a, i32) {
+    fn distances<'a>(&self, input: &'a [u8]) -> impl Iterator<Item = usize> + Clone + 'a {
         let sign = self.kind.sign_bit();
-        let largest = input.iter().map(|byte| byte ^ sign).max().unwrap_or(0);
-        let distances = input.iter().map(move |byte| usize::from(largest - (byte ^ sign)));
-        let terms =
-            distances.clone().map(|distance| rounding_shift_right(self.terms[distance], 12));
-        (distances, terms.fold(0, i32::saturating_add))
+        let largest = input.iter().fold(0, |largest, byte| largest.max(byte ^ sign));
+        input.iter().map(move |byte| usize::from(largest - (byte ^ sign)))
     }
 }
 

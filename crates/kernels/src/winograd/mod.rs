@@ -27,12 +27,12 @@ use super::staging::{Stager, Widen};
 use super::window::{Axis, Window};
 
 /// Inputs along a tile's side, and outputs.
-const SIDE: usize = 4;
-const STEP: usize = 2;
-const POSITIONS: usize = SIDE * SIDE;
+pub const SIDE: usize = 4;
+pub const STEP: usize = 2;
+pub const POSITIONS: usize = SIDE * SIDE;
 /// Transformed weights take 32 bytes for a pair of channels. With more pairs, memory sets the pace.
 const MAX_CHANNEL_PAIRS: usize = 256 * 256;
-const MIN_BAND_TILES: usize = 24;
+pub const MIN_BAND_TILES: usize = 24;
 
 pub struct Winograd {
     shape: ConvShape,
@@ -57,27 +57,28 @@ thread_local! {
     static SCRATCH: RefCell<[Aligned<u8>; 4]> = RefCell::new(from_fn(|_| Aligned::zeroed(0)));
 }
 
+/// Whether a layer has the window and the channels for the transform.
+pub fn suits(shape: &ConvShape) -> bool {
+    let suits =
+        |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) && axis.output >= 4;
+    shape.groups == 1
+        && suits(shape.window.rows)
+        && suits(shape.window.columns)
+        && shape.input_channels >= LANES
+        && shape.input_channels * shape.output_channels <= MAX_CHANNEL_PAIRS
+}
+
 impl Winograd {
     /// `None` unless this is exact and faster.
     pub fn new(set: &'static KernelSet, shape: ConvShape, filter: &IntegerFilter) -> Option<Self> {
         let ConvShape {
-            window: Window { rows, columns, .. },
-            input_channels,
-            output_channels,
-            groups,
+            window: Window { rows, columns, .. }, input_channels, output_channels, ..
         } = shape;
-        let suits =
-            |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) && axis.output >= 4;
         let fits = |filter: &[i16]| {
             filter.iter().map(|&weight| u64::from(weight.unsigned_abs())).sum::<u64>() * 255 * 4
                 < 1 << 31
         };
-        let pays = set.loops.requantize.is_some()
-            && groups == 1
-            && suits(rows)
-            && suits(columns)
-            && input_channels >= LANES
-            && input_channels * output_channels <= MAX_CHANNEL_PAIRS;
+        let pays = set.loops.requantize.is_some() && suits(&shape);
         if !pays || !filter.weights.chunks_exact(shape.filter_length()).all(fits) {
             return None;
         }

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use super::convolution::{dense, depthwise};
 use super::lanes::{Dense, Depthwise, GROUP, Integers, Sums};
 use super::{bytes, dense_by, depthwise_by};
+use crate::floats::float_loops;
 use crate::job::{ConvJob, Element, LANES, Unscaled, Wide};
 use crate::quant::OutputRange;
 use crate::requantize::Channels;
@@ -32,6 +33,11 @@ pub const KERNELS: KernelSet = KernelSet {
     unscaled_depthwise: UNSCALED_DEPTHWISE,
     float_dense: FLOAT,
     float_depthwise: FLOAT_DEPTHWISE,
+    floats: float_loops!(
+        #[target_feature(enable = "avx2,fma")]
+        __m256,
+        1
+    ),
     loops: loops!("avx2,fma", Ints<Madd>, bytes::stack, bytes::look_up),
 };
 
@@ -139,6 +145,16 @@ impl<P: Products> Integers for Ints<P> {
     }
 
     #[inline(always)]
+    unsafe fn round_ties_away(self, channels: &Channels) -> Self {
+        let (sums, factors): ([__m128i; 4], [__m256d; 4]) =
+            (bytemuck::cast([self.0, self.1]), bytemuck::cast(channels.factor));
+        Self::new(
+            _mm256_setr_m128i(round_away(sums[0], factors[0]), round_away(sums[1], factors[1])),
+            _mm256_setr_m128i(round_away(sums[2], factors[2]), round_away(sums[3], factors[3])),
+        )
+    }
+
+    #[inline(always)]
     unsafe fn to_bytes([a, b, c, d]: [Self; GROUP], range: OutputRange) -> [[u8; LANES]; GROUP] {
         bytemuck::cast([to_bytes(a, b, range), to_bytes(c, d, range)])
     }
@@ -214,6 +230,15 @@ unsafe fn round_even(sums: __m256i, channels: &Channels, first: usize) -> __m256
     let steps = _mm256_mul_ps(_mm256_cvtepi32_ps(sums), scale);
     // The conversion turns any overflow into the least integer, which is wrong only upward.
     _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(65_536.0), steps))
+}
+
+/// A full half would carry the number just below one half up to one. An overflow is as above.
+#[inline(always)]
+unsafe fn round_away(sums: __m128i, factors: __m256d) -> __m128i {
+    let real = _mm256_mul_pd(_mm256_cvtepi32_pd(sums), factors);
+    let sign = _mm256_and_pd(real, _mm256_set1_pd(-0.0));
+    let nudged = _mm256_add_pd(real, _mm256_or_pd(sign, _mm256_set1_pd(0.5_f64.next_down())));
+    _mm256_cvttpd_epi32(_mm256_min_pd(nudged, _mm256_set1_pd(65_536.0)))
 }
 
 impl<E: Wide, P: Products> Dense<E> for Ints<P>

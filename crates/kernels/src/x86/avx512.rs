@@ -5,6 +5,7 @@ use std::arch::x86_64::*;
 use super::convolution::{dense, depthwise};
 use super::lanes::{Dense, Depthwise, GROUP, Integers, Sums};
 use super::{bytes, dense_by, depthwise_by};
+use crate::floats::float_loops;
 use crate::job::{ConvJob, Element, LANES, Unscaled, Wide};
 use crate::packing::{Packing, STACK};
 use crate::quant::{ByteKind, OutputRange};
@@ -32,6 +33,11 @@ pub static SET: KernelSet = KernelSet {
     unscaled_depthwise: UNSCALED_DEPTHWISE,
     float_dense: FLOAT,
     float_depthwise: FLOAT_DEPTHWISE,
+    floats: float_loops!(
+        #[target_feature(enable = "avx512f,avx512vl")]
+        __m512,
+        1
+    ),
     loops: loops!(
         "avx512f,avx512bw,avx512vl,avx512vnni",
         Ints,
@@ -126,6 +132,13 @@ impl Integers for Ints {
     }
 
     #[inline(always)]
+    unsafe fn round_ties_away(self, channels: &Channels) -> Self {
+        let low = round_away(_mm512_castsi512_si256(self.0), &channels.factor[..8]);
+        let high = round_away(_mm512_extracti64x4_epi64::<1>(self.0), &channels.factor[8..]);
+        Self(_mm512_inserti64x4::<1>(_mm512_castsi256_si512(low), high))
+    }
+
+    #[inline(always)]
     unsafe fn to_bytes([a, b, c, d]: [Self; GROUP], range: OutputRange) -> [[u8; LANES]; GROUP] {
         // Counted from the least output, so that the unsigned pack applies that bound.
         let zero = _mm512_set1_epi16((range.zero_point - range.min) as i16);
@@ -175,6 +188,16 @@ unsafe fn round_even(sums: __m512i, channels: &Channels) -> __m512i {
     let steps = _mm512_mul_ps(_mm512_cvtepi32_ps(sums), _mm512_loadu_ps(channels.scale.as_ptr()));
     // The conversion turns any overflow into the least integer, which is wrong only upward.
     _mm512_cvtps_epi32(_mm512_min_ps(_mm512_set1_ps(65_536.0), steps))
+}
+
+/// A full half would carry the number just below one half up to one. An overflow is as above.
+#[inline(always)]
+unsafe fn round_away(sums: __m256i, factors: &[f64]) -> __m256i {
+    let real = _mm512_mul_pd(_mm512_cvtepi32_pd(sums), _mm512_loadu_pd(factors.as_ptr()));
+    let sign = _mm512_and_si512(_mm512_castpd_si512(real), _mm512_set1_epi64(i64::MIN));
+    let half = _mm512_or_si512(sign, _mm512_castpd_si512(_mm512_set1_pd(0.5_f64.next_down())));
+    let nudged = _mm512_add_pd(real, _mm512_castsi512_pd(half));
+    _mm512_cvttpd_epi32(_mm512_min_pd(nudged, _mm512_set1_pd(65_536.0)))
 }
 
 impl<E: Wide> Dense<E> for Ints

@@ -28,6 +28,7 @@ pub trait Integers: Copy {
     /// The same for [`Rounding::TwiceUpward`], or for [`Rounding::TwiceBelowHalf`].
     unsafe fn round_below_half<const UPWARD: bool>(self, channels: &Channels) -> Self;
     unsafe fn round_ties_even(self, channels: &Channels) -> Self;
+    unsafe fn round_ties_away(self, channels: &Channels) -> Self;
     /// [`OutputRange::byte`] of each lane.
     unsafe fn to_bytes(blocks: [Self; GROUP], range: OutputRange) -> [[u8; LANES]; GROUP];
 
@@ -38,13 +39,7 @@ pub trait Integers: Copy {
             Rounding::TwiceBelowHalf => self.round_below_half::<false>(channels),
             Rounding::TwiceUpward => self.round_below_half::<true>(channels),
             Rounding::TiesToEven => self.round_ties_even(channels),
-            Rounding::TiesAway => {
-                let mut values = self.to_array();
-                for lane in 0..LANES {
-                    values[lane] = channels.round_ties_away(lane, values[lane]);
-                }
-                Self::load(&values)
-            }
+            Rounding::TiesAway => self.round_ties_away(channels),
         }
     }
 }
@@ -160,7 +155,7 @@ unsafe fn requantize_by<V: Integers>(
     // No store can change a copy, so its constants stay in registers.
     let channels = &channels.clone();
     let mut pixel = 0;
-    while pixel + GROUP <= sums.len() && rounding != Rounding::TiesAway {
+    while pixel + GROUP <= sums.len() {
         let mut steps = sums.as_ptr().add(pixel).cast::<[V; GROUP]>().read();
         for index in 0..GROUP {
             steps[index] = steps[index].rescale(rounding, channels);

@@ -96,6 +96,7 @@ mod bytes;
 mod convolution;
 mod elementwise;
 mod lanes;
+mod vectors;
 
 use super::packing::Packing;
 use super::set::KernelSet;

@@ -108,6 +108,7 @@ impl<'a> Importer<'a> {
             centred,
             shape,
             &filter,
+            ops::LastBits::InOrder,
             &result.stored_shape(),
         )?;
         let sums = result.holding(sums, DatumType::F32);

@@ -1,7 +1,7 @@
 //! Operators that work element by element, so in any layout.
 
 use anyhow::{Result, ensure};
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
 
@@ -9,7 +9,7 @@ use super::functions::real_function;
 use crate::model::onnx::graph;
 use crate::onnx::importer::{Folded, Importer, one};
 use crate::onnx::layout::transposed;
-use crate::onnx::value::{Coding, Value, Wire, broadcast, extended, inverse, permuted};
+use crate::onnx::value::{Coding, Value, Wire, broadcast, extended, inverse};
 use crate::ops;
 use boardcheck_kernels::{Add, AddRescale, Addend};
 
@@ -35,6 +35,9 @@ impl<'a> Importer<'a> {
             return Ok(None);
         }
         if let Some(result) = self.checked_arithmetic(node, &values)? {
+            return one(result);
+        }
+        if let Some(result) = self.float_elementwise(node, &values)? {
             return one(result);
         }
         let keeps_bytes = values[0].coding().is_some() && self.destination(node).is_some();
@@ -131,26 +134,17 @@ impl<'a> Importer<'a> {
         else {
             return Ok(None);
         };
-        let stored_shape = permuted(shape, layout);
-        let mut filled = |value| {
+        let mut stored = |value| {
             let wire = self.computed(value)?;
             let wire = self.reshaped(&wire, &extended(&wire.shape, shape.len()))?;
-            let outlet = self.stored(&wire, layout)?;
-            ops::broadcast(self.node("Broadcast"), outlet, &stored_shape)
+            self.stored(&wire, layout)
         };
-        let inputs = [filled(a)?, filled(b)?];
+        let inputs = [stored(a)?, stored(b)?];
         let range = to.range(self.absorb_clamp(graph::result(node))?);
         let outlet = if operator == "Mul" {
-            self.node("Mul").wire(
-                &inputs,
-                to.datum_type(),
-                &stored_shape,
-                move |inputs, output| {
-                    for (output, &a, &b) in izip!(output, inputs[0], inputs[1]) {
-                        *output = range.byte(to.steps(first.decode(a) * second.decode(b)));
-                    }
-                },
-            )?
+            ops::zip(self.node("Mul"), inputs, to.datum_type(), move |a, b| {
+                range.byte(to.steps(first.decode(a) * second.decode(b)))
+            })?
         } else {
             let [a, b] =
                 [first, second].map(|each| each.quantization.scale / to.quantization.scale);

@@ -1,6 +1,7 @@
-//! Conv, Gemm and MatMul: in integers where all around them is quantized, and Conv also in floats.
+//! Conv, Gemm and MatMul: in integers where all around them is quantized, and else in floats.
 
 use anyhow::{Result, ensure};
+use bytemuck::Pod;
 use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::DatumType;
@@ -13,7 +14,7 @@ use crate::onnx::layout::transposed;
 use crate::onnx::lookahead::UNBOUNDED;
 use crate::onnx::support::known_name;
 use crate::onnx::value::{Coding, Value, Weights, Wire, elements};
-use crate::ops;
+use crate::ops::{self, LastBits};
 use boardcheck_kernels::quant::Quantization;
 use boardcheck_kernels::{self as kernels, ConvShape, FloatFilter, IntegerFilter, Rescale};
 
@@ -79,19 +80,23 @@ impl<'a> Importer<'a> {
         }
         let x = self.real(x)?;
         let input = self.arranged(&x, &result.layout)?.outlet;
-        let wire =
-            if self.is_portable { ops::portable_float_convolution } else { ops::float_convolution };
-        let outlet = wire(
+        let last_bits = match (self.is_portable, self.rounds_floats) {
+            (true, _) => LastBits::Portable,
+            (_, true) => LastBits::InOrder,
+            _ => LastBits::Free,
+        };
+        let outlet = ops::float_convolution(
             self.node(known_name(&node.op_type)),
             input,
             shape,
             &filter,
+            last_bits,
             &result.stored_shape(),
         )?;
         one(result.holding(outlet, DatumType::F32))
     }
 
-    /// Gemm, and MatMul with a matrix of weights. tract runs those in floats.
+    /// Gemm and MatMul. tract runs their rare forms, and floats that are rounded to 8 bits later.
     pub fn matrix_product(&mut self, node: &'a NodeProto, x: &Wire) -> Folded {
         let weights = self.input(node, 1)?;
         if !x.dequantized && x.datum_type.is_integer() {
@@ -101,6 +106,9 @@ impl<'a> Importer<'a> {
             let operands = [self.cast(x, DatumType::F64)?, self.cast(&weights, DatumType::F64)?];
             let product = self.apply("MatMul", &operands.map(Value::Computed), Vec::new())?;
             return one(self.cast(&product, x.datum_type)?);
+        }
+        if node.op_type == "MatMul" && (weights.wire().is_some() || weights.shape().len() > 2) {
+            return self.float_products(x, &weights);
         }
         let flag = |name| node.get_attr_opt(name).map(|given| given.unwrap_or(false));
         let (&[rows, columns], Some((&features, cases)), false) =
@@ -132,7 +140,7 @@ impl<'a> Importer<'a> {
         let is_constant =
             layer.bias.iter().chain([&layer.weights]).all(|each| each.wire().is_none());
         match self.integer_layer(node, x, &layer, &result)? {
-            None if self.is_portable && is_constant && x.is_float32() => {
+            None if (self.is_portable || !self.rounds_floats) && is_constant && x.is_float32() => {
                 self.float_layer(node, x, &layer, &result)
             }
             result => result.map_or(Ok(None), one),
@@ -203,7 +211,7 @@ pub fn convolution_shape(
 }
 
 /// Reorders a layer's weights as the kernels take them. See [`LinearOperands`] for `outputs_axis`.
-pub fn in_kernel_order<T: Copy>(shape: &ConvShape, outputs_axis: usize, weights: &[T]) -> Vec<T> {
+pub fn in_kernel_order<T: Pod>(shape: &ConvShape, outputs_axis: usize, weights: &[T]) -> Vec<T> {
     let ConvShape { window, input_channels, output_channels, groups } = *shape;
     let shape = match outputs_axis {
         0 => [output_channels, input_channels / groups, window.taps()],

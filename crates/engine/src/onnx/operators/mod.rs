@@ -8,6 +8,7 @@ pub mod elementwise;
 mod ensembles;
 mod estimators;
 mod features;
+mod floats;
 mod functions;
 mod integers;
 mod linear;

@@ -12,6 +12,7 @@ use crate::onnx::importer::{Folded, Importer, one};
 use crate::onnx::layout::transposed;
 use crate::onnx::support::known_name;
 use crate::onnx::value::{Value, Wire, inverse, permuted};
+use crate::ops::Arithmetic;
 use boardcheck_kernels::moments::{self, Epsilon};
 
 impl Importer<'_> {
@@ -87,9 +88,10 @@ impl Importer<'_> {
 
     fn scaled(&mut self, x: Wire, scale: Value, bias: Option<Value>) -> Result<Wire> {
         let shape = x.shape.clone();
-        let mut result = self.apply("Mul", &[Value::Computed(x), scale], Vec::new())?;
+        let mut result =
+            self.arithmetic("Mul", [&Value::Computed(x), &scale], Arithmetic::Multiply)?;
         if let Some(bias) = bias {
-            result = self.apply("Add", &[Value::Computed(result), bias], Vec::new())?;
+            result = self.arithmetic("Add", [&Value::Computed(result), &bias], Arithmetic::Add)?;
         }
         ensure!(result.shape == shape, "its scale or its bias does not fit the shape {shape:?}");
         Ok(result)

@@ -11,6 +11,7 @@ use super::rows::{log_sum_exp, softmax};
 use crate::model::onnx::graph;
 use crate::onnx::importer::{Folded, Importer, one};
 use crate::onnx::value::Wire;
+use crate::ops;
 
 impl Importer<'_> {
     /// tract's powers leave the range of a float as soon as a model is sure of its answer.
@@ -31,19 +32,25 @@ impl Importer<'_> {
         Ok(axis..if is_flattened { rank } else { axis + 1 })
     }
 
-    /// Softmax of bytes or of float64. It gives the same result on every CPU.
+    /// That of bytes or of float64 gives the same result on every CPU.
     pub fn softmax(&mut self, node: &NodeProto, x: &Wire) -> Folded {
-        let Some(from) = x.coding().filter(|from| from.quantization.scale > 0.0) else {
-            if !self.is_portable && x.datum_type != DatumType::F64 {
-                return Ok(None);
-            }
-            let axes = self.softmax_axes(node, x)?.collect_vec();
-            return self.along(x, &axes, &x.shape, softmax)?.map_or(Ok(None), one);
-        };
-        let (rank, inner) = (x.shape.len(), self.softmax_axes(node, x)?);
+        let coding = x.coding().filter(|from| from.quantization.scale > 0.0);
+        let inner = self.softmax_axes(node, x)?;
+        if coding.is_none() && (self.is_portable || x.datum_type == DatumType::F64) {
+            return self.along(x, &inner.collect_vec(), &x.shape, softmax)?.map_or(Ok(None), one);
+        }
+        if coding.is_none() && (self.rounds_floats || x.datum_type != DatumType::F32) {
+            return Ok(None);
+        }
         let length = x.shape[inner.clone()].iter().product();
-        let layout = (0..rank).sorted_by_key(|axis| inner.contains(axis)).collect_vec();
+        let layout = (0..x.shape.len()).sorted_by_key(|axis| inner.contains(axis)).collect_vec();
         let x = self.arranged(x, &layout)?;
+        let Some(from) = coding else {
+            return one(Wire {
+                outlet: ops::softmax(self.node("Softmax"), x.outlet, length, 1.0)?,
+                ..x
+            });
+        };
 
         let scale = f64::from(from.quantization.scale);
         let powers: [f32; 256] = std::array::from_fn(|below| (-scale * below as f64).exp() as f32);
@@ -59,9 +66,12 @@ impl Importer<'_> {
                     output.chunks_exact_mut(length).zip(inputs[0].chunks_exact(length))
                 {
                     let highest = row.iter().fold(0, |highest, byte| highest.max(byte ^ sign_bit));
-                    let power = |byte: &u8| powers[usize::from(highest - (byte ^ sign_bit))];
-                    let sum: f32 = row.iter().map(power).sum();
-                    izip!(output, row).for_each(|(output, byte)| *output = power(byte) / sum);
+                    let mut sum = 0.0;
+                    for (power, byte) in izip!(&mut *output, row) {
+                        *power = powers[usize::from(highest - (byte ^ sign_bit))];
+                        sum += *power;
+                    }
+                    output.iter_mut().for_each(|power| *power /= sum);
                 }
             },
         )?;

@@ -1,8 +1,11 @@
-//! Rewrites a graph so that it passes over its tensors less often. No result changes.
+//! Rewrites a graph so that it passes over its tensors less often. Only `gates` changes a result.
 //!
 //! Every outlet keeps its value or loses all its readers, so a selected output, such as a layer of a
 //! trace, is always computed. Each pass visits each node once.
 
+mod chains;
+mod gates;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod transposes;
@@ -13,22 +16,50 @@ use anyhow::Result;
 use tract_onnx::tract_core::internal::{InletId, OutletId, TypedModel};
 
 use super::concrete_fact;
-use super::convolution::Step;
 use super::operator::{Operator, Work};
+
+/// Nodes that become one at most.
+const MAX_GROUP: usize = 24;
+
+type Pass = fn(&mut Rewriter, usize, Operator) -> Result<()>;
 
 /// Call it after selecting the outputs.
 pub fn fuse(graph: &mut TypedModel) -> Result<()> {
-    for pass in [transposes::sink, fold_padding, fold_elementwise] {
-        // A pass must not count the readers that an earlier one has cut off.
-        graph.compact()?;
-        let mut graph = Rewriter::new(graph);
-        for id in 0..graph.model.nodes.len() {
-            if let Some(operator) = graph.model.node(id).op_as::<Operator>().cloned() {
-                pass(&mut graph, id, operator)?;
-            }
+    // Only the first two look at the shapes of a node's inputs.
+    for pass in [transposes::sink, fold_padding, skip_reshapes, gates::recognize, tables::tabulate]
+    {
+        visit(graph, pass, false)?;
+    }
+    visit(graph, chains::gather, true)?;
+    graph.compact()
+}
+
+fn visit(graph: &mut TypedModel, pass: Pass, backward: bool) -> Result<()> {
+    // A pass must not count the readers that an earlier one has cut off.
+    graph.compact()?;
+    let (count, mut graph) = (graph.nodes.len(), Rewriter::new(graph));
+    for id in (0..count).map(|id| if backward { count - 1 - id } else { id }) {
+        if let Some(operator) = graph.model.node(id).op_as::<Operator>().cloned() {
+            pass(&mut graph, id, operator)?;
         }
     }
-    graph.compact()
+    Ok(())
+}
+
+/// Lets the node read what a reshaping would only copy.
+fn skip_reshapes(graph: &mut Rewriter, id: usize, _: Operator) -> Result<()> {
+    for (slot, input) in graph.inputs(id).into_iter().enumerate() {
+        let only_copies = graph.operator(input).is_some_and(|earlier| match &*earlier.work {
+            Work::Transpose(turn) => {
+                turn.axes.iter().filter(|&&axis| turn.from[axis] != 1).is_sorted()
+            }
+            work => matches!(work, Work::Reshape),
+        });
+        if only_copies {
+            graph.model.add_edge(graph.inputs(input.node)[0], InletId::new(id, slot))?;
+        }
+    }
+    Ok(())
 }
 
 /// Lets a convolution add the zeros that a padding wrote for it.
@@ -46,31 +77,6 @@ fn fold_padding(graph: &mut Rewriter, id: usize, operator: Operator) -> Result<(
             Operator { work: Arc::new(Work::Convolve(folded)), ..operator },
             &inputs,
         )?;
-    }
-    Ok(())
-}
-
-/// Lets a convolution take each band through the element-wise operator that alone reads it.
-fn fold_elementwise(graph: &mut Rewriter, id: usize, operator: Operator) -> Result<()> {
-    let Work::Elementwise(compute) = &*operator.work else { return Ok(()) };
-    let mut inputs = graph.inputs(id);
-    for &input in &inputs {
-        if graph.model.outlet_fact(input)?.datum_type.size_of() != operator.datum_type.size_of() {
-            return Ok(());
-        }
-    }
-    let found = inputs.iter().enumerate().find_map(|(position, &input)| {
-        let first = graph.operator(input).filter(|_| graph.has_one_reader(input))?;
-        let Work::Convolve(convolution) = &*first.work else { return None };
-        let step = Step { compute: Arc::clone(compute), inputs: inputs.len(), position };
-        let work = Arc::new(Work::Convolve(convolution.followed_by(step)));
-        Some((position, Operator { datum_type: operator.datum_type, work, ..first.clone() }))
-    });
-    if let Some((position, fused)) = found {
-        let first = inputs.remove(position).node;
-        let name = format!("{} + {}", graph.model.node(first).name, operator.name);
-        graph.replace(id, fused, &[graph.inputs(first), inputs].concat())?;
-        graph.model.node_mut(id).name = name;
     }
     Ok(())
 }
@@ -97,8 +103,8 @@ impl<'a> Rewriter<'a> {
         self.model.node(id).inputs.clone()
     }
 
-    fn has_one_reader(&self, outlet: OutletId) -> bool {
-        self.model.outlet_successors(outlet).len() == 1 && !self.is_selected[outlet.node]
+    fn is_unread(&self, id: usize) -> bool {
+        self.model.outlet_successors(id.into()).is_empty() && !self.is_selected[id]
     }
 
     /// Lets `operator` compute the node's value from `inputs`.

@@ -53,7 +53,15 @@ impl Graph {
         if self.datum_type == DatumType::F32 {
             let weights = weights.into_iter().map(f32::from).collect();
             let filter = FloatFilter { weights, bias: vec![0.5; 8], bounds: [-1e9, 1e9] };
-            return ops::float_convolution(self.node("CONV"), x, shape, &filter, &SHAPE).unwrap();
+            return ops::float_convolution(
+                self.node("CONV"),
+                x,
+                shape,
+                &filter,
+                ops::LastBits::Free,
+                &SHAPE,
+            )
+            .unwrap();
         }
         let kind = ByteKind::Unsigned;
         let filter = IntegerFilter {
@@ -139,7 +147,7 @@ fn what_cannot_be_folded_stays() {
         let difference = graph.subtract(activated, read_twice);
         let turned = graph.turn(difference, [1, 0, 3, 2]);
         let turned = graph.turn(turned, [0, 2, 1, 3]);
-        assert_eq!(graph.fused(&[turned]), "ABS CONV PAD SUB TRANSPOSE");
+        assert_eq!(graph.fused(&[turned]), "CONV PAD TRANSPOSE");
     }
 }
 

@@ -22,6 +22,9 @@ pub fn sink(graph: &mut Rewriter, id: usize, operator: Operator) -> Result<()> {
         return Ok(());
     };
     let Ok(axes) = turns.iter().map(|turn| &turn.axes).all_equal_value() else { return Ok(()) };
+    if !turns.iter().map(|turn| &turn.from).all_equal() {
+        return Ok(());
+    }
     // What belongs to each axis of the source, given what belongs to each of the transposed tensor.
     let turned_back = (0..axes.len()).sorted_by_key(|&position| axes[position]).collect_vec();
     let work = match &*operator.work {
@@ -35,12 +38,12 @@ pub fn sink(graph: &mut Rewriter, id: usize, operator: Operator) -> Result<()> {
                 Transposition { axes, ..turns[0].clone() },
             );
         }
-        Work::Elementwise(_) => Arc::clone(&operator.work),
+        Work::Elementwise(chain) if chain.repeats_nothing() => Arc::clone(&operator.work),
         Work::Pad(Padding { amounts, filler }) => {
             let amounts = turned_back.iter().map(|&position| amounts[position]).collect();
             Arc::new(Work::Pad(Padding { amounts, filler: filler.clone() }))
         }
-        Work::Opaque(_) | Work::Convolve(_) => return Ok(()),
+        _ => return Ok(()),
     };
 
     // A new node does the work on the sources, and this one transposes that.

@@ -4,10 +4,11 @@ use std::f32::consts::FRAC_1_SQRT_2;
 
 use anyhow::{Context, Result, ensure};
 use tract_onnx::tract_core::internal::DatumType;
-use tract_onnx::tract_core::ops::{math, nn};
 
 use super::super::context::{OpContext, Value};
 use super::bounds::Bounds;
+use crate::ops;
+use boardcheck_kernels::Curve;
 use boardcheck_kernels::reference::int16::{self, Interpolated};
 use boardcheck_kernels::reference::{exponential, gelu, steps};
 
@@ -32,7 +33,7 @@ pub fn leaky_relu(op: &mut OpContext) -> Result<Value> {
 
 pub fn hard_swish(op: &mut OpContext) -> Result<Value> {
     if let Some(x) = op.float_input()? {
-        return op.map(&x, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0);
+        return float_curve(op, &x, Curve::HardSwish, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0);
     }
     tabulate(op, Bounds::NONE, |input, output| {
         steps::hard_swish(input, output).context("the output's scale is too fine for the input's")
@@ -41,8 +42,7 @@ pub fn hard_swish(op: &mut OpContext) -> Result<Value> {
 
 pub fn logistic(op: &mut OpContext) -> Result<Value> {
     match op.float_input()? {
-        Some(x) if op.builder.exact_floats => op.map(&x, exponential::logistic),
-        Some(x) => op.wire(nn::sigmoid(), &[&x]),
+        Some(x) => float_curve(op, &x, Curve::Logistic, exponential::logistic),
         None if is_int16(op)? => fixed_scale(op, int16::logistic),
         None => curve(op, |x| 1.0 / (1.0 + portable(libm::exp, -x))),
     }
@@ -50,8 +50,7 @@ pub fn logistic(op: &mut OpContext) -> Result<Value> {
 
 pub fn tanh(op: &mut OpContext) -> Result<Value> {
     match op.float_input()? {
-        Some(x) if op.builder.exact_floats => op.map(&x, f32::tanh),
-        Some(x) => op.wire(math::tanh(), &[&x]),
+        Some(x) => float_curve(op, &x, Curve::Tanh, f32::tanh),
         None if is_int16(op)? => fixed_scale(op, int16::tanh),
         None => curve(op, |x| portable(libm::tanh, x)),
     }
@@ -86,7 +85,10 @@ pub fn root(op: &mut OpContext) -> Result<Value> {
 }
 
 pub fn exponential(op: &mut OpContext) -> Result<Value> {
-    elementary(op, f32::exp, libm::exp)
+    match op.float_input()? {
+        Some(x) => float_curve(op, &x, Curve::Exponential, f32::exp),
+        None => curve(op, |x| portable(libm::exp, x)),
+    }
 }
 
 /// A table gives its least output where there is no logarithm.
@@ -111,8 +113,8 @@ pub fn negate(op: &mut OpContext) -> Result<Value> {
 pub fn gelu(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_gelu_options();
     match (op.float_input()?, options.is_some_and(|options| options.approximate())) {
-        (Some(x), true) => op.map(&x, gelu::approximate),
-        (Some(x), false) => op.map(&x, gelu::exact),
+        (Some(x), true) => float_curve(op, &x, Curve::TanhGelu, gelu::approximate),
+        (Some(x), false) => float_curve(op, &x, Curve::Gelu, gelu::exact),
         (None, true) => curve(op, |x| {
             let inner = gelu::TANH_FACTOR * (x + gelu::CUBIC_TERM * x * x * x);
             0.5 * x * (1.0 + portable(libm::tanh, inner))
@@ -122,11 +124,10 @@ pub fn gelu(op: &mut OpContext) -> Result<Value> {
 }
 
 pub fn elu(op: &mut OpContext) -> Result<Value> {
-    elementary(
-        op,
-        |x| if x < 0.0 { x.exp_m1() } else { x },
-        |x| if x < 0.0 { libm::expm1(x) } else { x },
-    )
+    match op.float_input()? {
+        Some(x) => op.map(&x, |x| if x < 0.0 { x.exp_m1() } else { x }),
+        None => curve(op, |x| if x < 0.0 { portable(libm::expm1, x) } else { x }),
+    }
 }
 
 pub fn absolute(op: &mut OpContext) -> Result<Value> {
@@ -139,15 +140,17 @@ pub fn absolute(op: &mut OpContext) -> Result<Value> {
     })
 }
 
-/// One function in two forms: the system's for floats, and a [`portable`] one for a table.
-fn elementary(
+/// One function in two forms: a fast one, and one with LiteRT's last bits for where those count.
+fn float_curve(
     op: &mut OpContext,
-    for_floats: fn(f32) -> f32,
-    for_table: fn(f64) -> f64,
+    x: &Value,
+    fast: Curve,
+    exact: impl Fn(f32) -> f32 + Send + Sync + 'static,
 ) -> Result<Value> {
-    match op.float_input()? {
-        Some(x) => op.map(&x, for_floats),
-        None => curve(op, move |x| portable(for_table, x)),
+    if op.builder.exact_floats {
+        op.map(x, exact)
+    } else {
+        op.add(|node| ops::curve(node, x.outlet, fast))
     }
 }
 

@@ -7,8 +7,8 @@ use tract_tflite::tflite::ActivationFunctionType as Fused;
 
 use super::super::context::{OpContext, Value};
 use super::bounds::Bounds;
-use super::elementwise::{as_lookup, broadcast_operands, bytes, common_shape, operands, zip};
-use crate::ops;
+use super::elementwise::{as_lookup, bytes, common_shape, operands, zip};
+use crate::ops::{self, Arithmetic};
 use crate::tensor::byte_size;
 use boardcheck_kernels::quant::{Multiplier, rounding_shift_right};
 use boardcheck_kernels::reference::int16::power_of_two;
@@ -20,7 +20,7 @@ pub fn add(op: &mut OpContext) -> Result<Value> {
     let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
     match op.output().is_quantized_type() {
         true => sum(op, bounds, false, options.is_some_and(|options| options.pot_scale_int16())),
-        false => plain(op, math::add(), |a, b| a + b, bounds),
+        false => plain(op, math::add(), Arithmetic::Add, bounds),
     }
 }
 
@@ -29,7 +29,7 @@ pub fn subtract(op: &mut OpContext) -> Result<Value> {
     let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
     match op.output().is_quantized_type() {
         true => sum(op, bounds, true, options.is_some_and(|options| options.pot_scale_int16())),
-        false => plain(op, math::sub(), |a, b| a - b, bounds),
+        false => plain(op, math::sub(), Arithmetic::Subtract, bounds),
     }
 }
 
@@ -67,7 +67,7 @@ fn sum(op: &mut OpContext, bounds: Bounds, subtract: bool, may_shift: bool) -> R
     if let Some(lookup) = as_lookup(op, |a, b| add.byte(a, b))? {
         return op.look_up(lookup);
     }
-    let inputs = broadcast_operands(op)?.map(|x| x.outlet);
+    let inputs = operands(op)?.map(|x| x.outlet);
     op.add(|node| ops::add(node, inputs, add, kind))
 }
 
@@ -88,7 +88,7 @@ pub fn multiply(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_mul_options();
     let bounds = bounds(options.map(|options| options.fused_activation_function()))?;
     if !op.output().is_quantized_type() {
-        return plain(op, math::mul(), |a, b| a * b, bounds);
+        return plain(op, math::mul(), Arithmetic::Multiply, bounds);
     }
     let inputs = [op.declared(0)?.per_tensor()?, op.declared(1)?.per_tensor()?];
     let (scale, range) = bounds.narrow(op)?;
@@ -101,7 +101,7 @@ pub fn multiply(op: &mut OpContext) -> Result<Value> {
     if let Some(lookup) = as_lookup(op, |a, b| multiply.byte(a, b))? {
         return op.look_up(lookup);
     }
-    let inputs = broadcast_operands(op)?.map(|x| x.outlet);
+    let inputs = operands(op)?.map(|x| x.outlet);
     op.add(|node| ops::multiply(node, inputs, multiply, kind))
 }
 
@@ -134,18 +134,25 @@ fn bounds(activation: Option<Fused>) -> Result<Bounds> {
     Bounds::fused(activation.unwrap_or(Fused::NONE))
 }
 
-/// `function` of floats, or `operator` on the integers that shapes are computed with. tract would
+/// `operation` on floats, or `operator` on the integers that shapes are computed with. tract would
 /// regroup a chain of its own float operators, which changes their last bits.
 fn plain(
     op: &mut OpContext,
     operator: TypedBinOp,
-    function: impl Fn(f32, f32) -> f32 + Send + Sync + 'static,
+    operation: Arithmetic,
     bounds: Bounds,
 ) -> Result<Value> {
-    if op.float_input()?.is_some() {
-        return floats(op, move |a, b| function(a, b).clamp(bounds.0, bounds.1));
-    }
-    let result = by_tract(op, operator)?;
+    let result = match (op.float_input()?, operation) {
+        // The end of a residual block, in one pass.
+        (Some(_), Arithmetic::Add) if bounds != Bounds::NONE => {
+            return floats(op, move |a, b| (a + b).clamp(bounds.0, bounds.1));
+        }
+        (Some(_), _) => {
+            let inputs = operands(op)?.map(|x| x.outlet);
+            op.add(|node| ops::arithmetic(node, inputs, operation))?
+        }
+        (None, _) => by_tract(op, operator)?,
+    };
     bounds.apply(op, result)
 }
 

@@ -61,7 +61,14 @@ impl Convolution {
         };
         if !op.builder.exact_floats {
             return op.add(|node| {
-                ops::float_convolution(node, x.outlet, self.shape, &filter, &self.output_shape)
+                ops::float_convolution(
+                    node,
+                    x.outlet,
+                    self.shape,
+                    &filter,
+                    ops::LastBits::Free,
+                    &self.output_shape,
+                )
             });
         }
         let lengths = [filter.weights.len(), filter.bias.len()];

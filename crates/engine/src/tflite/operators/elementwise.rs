@@ -1,14 +1,13 @@
 //! Adds functions of two tensors' elements, with broadcasting.
 
 use anyhow::{Result, ensure};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::Pod;
 use tract_onnx::tract_core::broadcast::multi_broadcast;
 use tract_onnx::tract_core::internal::Datum;
 
 use super::super::builder::Lookup;
 use super::super::context::{OpContext, Value};
 use crate::ops;
-use boardcheck_kernels::vectorized;
 
 /// The first two inputs, which must be of one type.
 pub fn operands(op: &mut OpContext) -> Result<[Value; 2]> {
@@ -32,44 +31,10 @@ pub fn zip<A: Pod, B: Pod + Datum>(
         operands.iter().all(|x| x.datum_type.size_of() == size_of::<A>()),
         "its tensors differ in type"
     );
-    let (shape, declared) = (common_shape(&operands)?, op.output().datum_type()?);
+    let declared = op.output().datum_type()?;
     let datum_type =
         if size_of::<B>() == 1 && declared.size_of() == 1 { declared } else { B::datum_type() };
-    // An operand that repeats only along the leading axes is read in place.
-    let [a, b] = operands.map(|x| {
-        let ones = x.shape.iter().take_while(|&&side| side == 1).count();
-        if shape.ends_with(&x.shape[ones..]) { Ok(x) } else { op.broadcast(&x, &shape) }
-    });
-    let (a, b) = (a?, b?);
-    let inputs = [a.outlet, b.outlet];
-    if a.shape == b.shape {
-        return op.add(|node| ops::zip(node, inputs, datum_type, function));
-    }
-    let compute = move |inputs: &[&[u8]], output: &mut [u8]| {
-        let (a, b, output): (&[A], &[A], &mut [B]) =
-            (cast_slice(inputs[0]), cast_slice(inputs[1]), cast_slice_mut(output));
-        vectorized(
-            #[inline(always)]
-            || match (a, b) {
-                (_, &[b]) => {
-                    output.iter_mut().zip(a).for_each(|(output, &a)| *output = function(a, b))
-                }
-                (&[a], _) => {
-                    output.iter_mut().zip(b).for_each(|(output, &b)| *output = function(a, b))
-                }
-                _ => {
-                    let run = a.len().min(b.len());
-                    let runs = a.chunks(run).cycle().zip(b.chunks(run).cycle());
-                    for (output, (a, b)) in output.chunks_mut(run).zip(runs) {
-                        for (output, (&a, &b)) in output.iter_mut().zip(a.iter().zip(b)) {
-                            *output = function(a, b);
-                        }
-                    }
-                }
-            },
-        );
-    };
-    op.add(|node| node.wire(&inputs, datum_type, &shape, compute))
+    op.add(|node| ops::zip(node, operands.map(|x| x.outlet), datum_type, function))
 }
 
 /// The first two inputs, each repeated to the shape of the result.

@@ -5,17 +5,17 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use itertools::{Itertools, iproduct};
 use tract_onnx::tract_core::broadcast::multi_broadcast;
 use tract_onnx::tract_core::internal::DatumType;
-use tract_onnx::tract_core::ops::einsum::EinSum;
 
 use super::super::context::{OpContext, Value, sides};
 use super::bounds::Bounds;
 use super::filter::{Symmetric, dense_shape};
+use crate::ops::{self, LastBits};
 use crate::tensor::byte_size;
 use boardcheck_kernels as kernels;
 use boardcheck_kernels::quant::Multiplier;
 use boardcheck_kernels::reference::hybrid::{HybridConv, HybridFilter};
 use boardcheck_kernels::reference::{ordered, steps};
-use boardcheck_kernels::vectorized;
+use boardcheck_kernels::{ConvShape, FloatFilter, IntegerConv, IntegerFilter, Rescale, vectorized};
 
 pub fn batch_matmul(op: &mut OpContext) -> Result<Value> {
     let options = op.options().builtin_options_as_batch_mat_mul_options();
@@ -32,10 +32,8 @@ pub fn batch_matmul(op: &mut OpContext) -> Result<Value> {
         let asymmetric = options.is_some_and(|options| options.asymmetric_quantize_inputs());
         return hybrid(op, operands, &shape, scales, asymmetric);
     }
-    multiply(op, operands, &shape, Bounds::NONE, |factor| {
-        let multiplier = Multiplier::new(factor);
-        move |sum| multiplier.round_twice(sum)
-    })
+    let rounding = |factor| Rescale::RoundTwice(vec![Multiplier::new(factor)]);
+    multiply(op, operands, &shape, Bounds::NONE, rounding)
 }
 
 /// The number of matrices, the rows and the columns of each product, and the terms in each sum.
@@ -106,14 +104,14 @@ fn hybrid(
 
 /// Multiplies each row with each row, in two stacks of matrices. `rounding` makes the map from
 /// the sums of 8-bit values to the output's steps, given the factor between them.
-pub fn multiply<F: Fn(i32) -> i32 + Send + Sync + 'static>(
+pub fn multiply(
     op: &mut OpContext,
     operands: [Value; 2],
     shape: &[usize],
     bounds: Bounds,
-    rounding: impl FnOnce(f64) -> F,
+    rounding: fn(f64) -> Rescale,
 ) -> Result<Value> {
-    let ([_, rows, columns, depth], [left, right]) = (sizes(&operands, shape)?, operands);
+    let ([count, rows, columns, depth], [left, right]) = (sizes(&operands, shape)?, operands);
     if left.datum_type == DatumType::I16 {
         return int16(op, [left, right], shape, bounds);
     }
@@ -132,33 +130,48 @@ pub fn multiply<F: Fn(i32) -> i32 + Send + Sync + 'static>(
         })?;
         return bounds.apply(op, product);
     }
+    let layer = ConvShape::fully_connected(rows, depth, columns);
+    // A single constant matrix is packed once, as the weights of a layer.
+    let weights = right.constant.clone().filter(|_| count == 1);
+    op.builder.hold(weights.as_ref().map_or(0, |_| right.size()))?;
     if left.datum_type == DatumType::F32 {
-        let product =
-            op.wire(EinSum::new("bmk,bnk->bmn".parse()?, DatumType::F32), &[&left, &right])?;
-        let product = op.reshape(&product, shape)?;
+        if let Some(weights) = weights {
+            let weights = cast_slice(weights.as_bytes()).to_vec();
+            let filter =
+                FloatFilter { weights, bias: vec![0.0; columns], bounds: [bounds.0, bounds.1] };
+            return op.add(|node| {
+                ops::float_convolution(node, left.outlet, layer, &filter, LastBits::Free, shape)
+            });
+        }
+        let inputs = [left.outlet, op.transpose(&right, &[0, 2, 1])?.outlet];
+        let product = op
+            .add(|node| ops::matrix_products(node, inputs, [count, rows, depth, columns], shape))?;
         return bounds.apply(op, product);
     }
 
     let [(kind, a), (_, b)] = [op.declared(0)?.bytes()?, op.declared(1)?.bytes()?];
     let (scale, range) = bounds.narrow(op)?;
     let rescale = rounding(steps::factor(a.scale, b.scale, scale));
+    let filter = move |matrix: &[u8]| IntegerFilter {
+        input_kind: kind,
+        input_zero_point: a.zero_point,
+        weights: matrix.iter().map(|&byte| (kind.value(byte) - b.zero_point) as i16).collect(),
+        bias: vec![0; columns],
+        rescale: rescale.clone(),
+        range,
+    };
+    if let Some(weights) = weights {
+        let filter = filter(weights.as_bytes());
+        return op
+            .add(|node| ops::integer_convolution(node, left.outlet, layer, &filter, kind, shape));
+    }
+    // Kernels fill the columns up to whole blocks.
+    byte_size(&[depth], 64)?;
     let compute = move |inputs: &[&[u8]], output: &mut [u8]| {
-        let [left, right] = [(inputs[0], a), (inputs[1], b)].map(|(bytes, quantization)| {
-            bytes
-                .iter()
-                .map(|&byte| (kind.value(byte) - quantization.zero_point) as i16)
-                .collect_vec()
-        });
-        each_pair(
-            [&left, &right],
-            [rows, columns, depth],
-            output,
-            #[inline(always)]
-            |row, column| {
-                let products = row.iter().zip(column).map(|(&a, &b)| i32::from(a) * i32::from(b));
-                range.byte(rescale(products.fold(0, i32::wrapping_add)))
-            },
-        );
+        let pairs = inputs[0].chunks(rows * depth).zip(inputs[1].chunks(columns * depth));
+        for ((left, right), output) in pairs.zip(output.chunks_mut(rows * columns)) {
+            IntegerConv::new(kernels::active(), layer, &filter(right)).run(left, output);
+        }
     };
     wire(op, &[&left, &right], shape, depth, compute)
 }

@@ -125,13 +125,17 @@ pub fn softmax(op: &mut OpContext) -> Result<Value> {
         }
         return rows(op, move |input, output| softmax.probabilities(input, output));
     }
-    let sum = row_sum(op);
+    if !op.builder.exact_floats {
+        let x = op.input(0)?;
+        return op
+            .add(|node| ops::softmax(node, x.outlet, x.shape.last().copied().unwrap_or(1), beta));
+    }
     rows(op, move |input: &[f32], output: &mut [f32]| {
         vectorized(
             #[inline(always)]
             || exponential::of_distances(input, largest(input), beta, output),
         );
-        let sum = sum(output);
+        let sum: f32 = output.iter().sum();
         output.iter_mut().for_each(|term| *term /= sum);
     })
 }

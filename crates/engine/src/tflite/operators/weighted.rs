@@ -10,7 +10,7 @@ use super::convolution::{Convolution, Kind};
 use super::product;
 use super::window::Geometry;
 use crate::model::tflite::table::CheckedTable;
-use boardcheck_kernels::ConvShape;
+use boardcheck_kernels::{ConvShape, Rescale};
 
 // Positions of options that are newer than the bindings.
 const CONVOLUTION_BIAS_TYPE: usize = 6;
@@ -97,9 +97,8 @@ pub fn fully_connected(op: &mut OpContext) -> Result<Value> {
         && (x.datum_type, weights.datum_type) != (DatumType::I16, DatumType::I8)
     {
         let operands = [op.reshape(&x, &[1, rows, depth])?, op.insert_axis(&weights, 0)?];
-        return product::multiply(op, operands, &output_shape, bounds, |factor| {
-            move |sum| (f64::from(sum) * factor).round() as i32
-        });
+        let rounding = |factor| Rescale::TiesAway(vec![factor]);
+        return product::multiply(op, operands, &output_shape, bounds, rounding);
     }
     let layer = Convolution {
         shape: ConvShape::fully_connected(rows, depth, units),

@@ -17,7 +17,7 @@ pub enum Dense {
 impl Dense {
     pub fn run(&self, input: &[f32], output: &mut [f32]) {
         match self {
-            Self::Float(layer) => layer.run_then(input, output, &|_, _| {}),
+            Self::Float(layer) => layer.run_then(input, output, None),
             Self::Hybrid(layer) => layer.run(input, output),
         }
     }
