@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times boardcheck beside other runtimes, and prints the tables of docs/performance.md.
 
-    scripts/benchmark.py target/release/boardcheck MODELS... --images PHOTOS --cifar CIFAR10
+    scripts/benchmark.py BINARY MODELS... --modern MODELS... --images PHOTOS --cifar CIFAR10
 
 Needs scripts/requirements.txt and GNU time. Of several rounds the best counts, since noise only ever
 adds time.
@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,13 @@ class Model:
     kind: str
     # The side of its input, if that is an 8-bit colour image.
     side: int | None = None
+    is_modern: bool = False
+
+    def group(self) -> str:
+        """The row of the summary that its ratio goes to."""
+        if self.is_modern:
+            return f"modern {'float' if 'float' in self.kind else 'quantized'}, against its own runtime"
+        return f"{self.kind}, against `{PEERS[self.kind]}`"
 
 
 def output(*words: object, check: bool = True) -> subprocess.CompletedProcess[str]:
@@ -131,7 +138,7 @@ def inference(boardcheck: Boardcheck, models: list[Model], ratios: Ratios) -> No
             continue
         ratio = median(ours) / median(theirs)
         row(model.path.stem, model.kind, median(ours), median(theirs), ratio, ours["load_ms"])
-        ratios[f"{model.kind}, against `{PEERS[model.kind]}`"].append(ratio)
+        ratios[model.group()].append(ratio)
 
 
 def reference_runtimes(boardcheck: Boardcheck, models: list[Model], computes: str) -> None:
@@ -197,10 +204,26 @@ def one_large_model(boardcheck: Boardcheck, model: Model, images: Path) -> None:
     row("`verify` on `litert` (s)", f"exit status {done.returncode}" if done.returncode else seconds)
 
 
+def find_models(binary: Path, given: list[Path]) -> list[Model]:
+    paths = [path for each in given for path in (each.iterdir() if each.is_dir() else [each])]
+    models = [classify(binary, path) for path in paths if path.suffix in (".tflite", ".onnx")]
+    return sorted(models, key=lambda model: (list(PEERS).index(model.kind), model.path.name))
+
+
+def summary(ratios: Ratios) -> None:
+    heading("Ratio", "Geometric mean", "Least", "Greatest")
+    for name, values in ratios.items():
+        row(name, statistics.geometric_mean(values), min(values), max(values))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("binary", type=Path)
     parser.add_argument("models", type=Path, nargs="+", help=".tflite and .onnx files, or folders of them")
+    parser.add_argument(
+        "--modern", type=Path, nargs="+", default=[], help="more of them, whose ratios are summed up apart"
+    )
+    parser.add_argument("--inference-only", action="store_true", help="time one inference and nothing else")
     parser.add_argument("--images", type=Path, help="a flat folder of photographs, for whole runs")
     parser.add_argument("--cifar", type=Path, help="CIFAR-10's folder, for whole runs of 32x32 models")
     parser.add_argument(
@@ -209,9 +232,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     boardcheck = Boardcheck(options.binary.resolve(), options.rounds)
-    paths = [path for given in options.models for path in (given.iterdir() if given.is_dir() else [given])]
-    models = [classify(boardcheck.binary, path) for path in paths if path.suffix in (".tflite", ".onnx")]
-    models.sort(key=lambda model: (list(PEERS).index(model.kind), model.path.name))
+    models = find_models(boardcheck.binary, options.models)
+    modern = [replace(model, is_modern=True) for model in find_models(boardcheck.binary, options.modern)]
     jobs = [(model, options.cifar if model.side == peer.CIFAR_SIDE else options.images) for model in models]
     jobs = [(model, data) for model, data in jobs if model.side and data]
 
@@ -220,7 +242,10 @@ def main() -> None:
 
     ratios: Ratios = defaultdict(list)
     print(output(boardcheck.binary, "info", "--python", sys.executable).stdout, end="")
-    inference(boardcheck, models, ratios)
+    inference(boardcheck, models + modern, ratios)
+    if options.inference_only:
+        summary(ratios)
+        return
     reference_runtimes(boardcheck, [model for model in models if model.kind == "int8"], options.others)
     whole_runs(boardcheck, jobs, ratios)
     kinds = [
@@ -229,9 +254,7 @@ def main() -> None:
     threads(boardcheck, [max(kind, key=size) for kind in kinds if kind])
     if photographic := [model for model, data in jobs if data == options.images]:
         one_large_model(boardcheck, max(photographic, key=size), options.images)
-    heading("Ratio", "Geometric mean", "Least", "Greatest")
-    for name, values in ratios.items():
-        row(name, statistics.geometric_mean(values), min(values), max(values))
+    summary(ratios)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ QEMU_CPU names: .ci/install-aarch64-python makes one. Needs a C compiler and QEM
 
 import argparse
 import os
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -68,6 +69,7 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="+", help=".tflite files")
     options = parser.parse_args()
     print("| Model (millions of instructions) | CPU | boardcheck | XNNPACK | Ratio |\n|---|---|---|---|---|")
+    ratios = []
     with tempfile.TemporaryDirectory() as folder:
         plugin = Path(folder, "count.so")
         subprocess.run(
@@ -79,6 +81,8 @@ def main() -> None:
                 count = ours(plugin, cpu, options.binary, model)
                 figures = f"{count / 1e6:.2f} | {theirs / 1e6:.2f} | {count / theirs:.2f}"
                 print(f"| {model.stem} | {cpu} | {figures} |", flush=True)
+                ratios.append(count / theirs)
+    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, greatest {max(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -120,6 +120,13 @@ pub fn round_ties_even(value: f32) -> i32 {
     (bounded + SHIFTER).to_bits() as i32 - SHIFTER.to_bits() as i32
 }
 
+/// As `f32::clamp`, whose check of the bounds keeps a loop from vectorizing. NaN passes through.
+#[inline(always)]
+pub fn bounded(value: f32, [least, greatest]: [f32; 2]) -> f32 {
+    let raised = if value < least { least } else { value };
+    if raised > greatest { greatest } else { raised }
+}
+
 /// The last step of an integer operator: add the zero point, then clamp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutputRange {

@@ -11,7 +11,7 @@ use super::convolution::{Convolution, Packed};
 use super::operator::Work;
 use crate::convert::{byte_kind, byte_type};
 use crate::tensor::byte_size;
-use boardcheck_kernels::quant::ByteKind;
+use boardcheck_kernels::quant::{ByteKind, bounded};
 use boardcheck_kernels::{
     self as kernels, ConvShape, FloatConv, FloatFilter, IntegerConv, IntegerFilter, Window, pool,
 };
@@ -180,7 +180,7 @@ fn float_pool(
     check_floats(&node, input, bounds)?;
     let (datum_type, shape) = pooled_fact(&node, input, &window)?;
     node.terms(window.taps()).wire(&[input], datum_type, &shape, move |inputs, output| {
-        let finish = |value, count| finish(value, count).clamp(bounds[0], bounds[1]);
+        let finish = |value, count| bounded(finish(value, count), bounds);
         pool::fold_floats(
             &window,
             start,

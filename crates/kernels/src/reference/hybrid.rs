@@ -4,7 +4,7 @@
 use bytemuck::cast_slice_mut;
 
 use super::steps::round_ties_away;
-use crate::quant::round_ties_even;
+use crate::quant::{bounded, round_ties_even};
 use crate::{ConvShape, KernelSet, SumConv, vectorized};
 
 /// Values that LiteRT's vector loop rounds at a time.
@@ -68,10 +68,10 @@ impl HybridConv {
     /// Puts the bits of each output in the place of its sum.
     #[inline(always)]
     fn finish(&self, sums: &mut [i32], real: impl Fn(f32, f32) -> f32) {
-        let HybridFilter { ref scales, ref bias, bounds: [least, greatest], .. } = self.filter;
+        let HybridFilter { ref scales, ref bias, bounds, .. } = self.filter;
         for pixel in sums.chunks_exact_mut(scales.len()) {
             for ((word, &scale), bias) in pixel.iter_mut().zip(scales).zip(bias) {
-                *word = (real(*word as f32, scale) + bias).clamp(least, greatest).to_bits() as i32;
+                *word = bounded(real(*word as f32, scale) + bias, bounds).to_bits() as i32;
             }
         }
     }

@@ -3,6 +3,7 @@
 
 use itertools::iproduct;
 
+use crate::quant::bounded;
 use crate::{ConvShape, FloatConv, FloatFilter, Window, active, vectorized};
 
 /// A float convolution or fully connected layer.
@@ -33,12 +34,9 @@ impl OrderedConv {
 }
 
 #[inline(always)]
-fn add_bias(bias: &[f32], [least, greatest]: [f32; 2], sums: &mut [f32]) {
+fn add_bias(bias: &[f32], bounds: [f32; 2], sums: &mut [f32]) {
     for pixel in sums.chunks_exact_mut(bias.len()) {
-        pixel
-            .iter_mut()
-            .zip(bias)
-            .for_each(|(sum, bias)| *sum = (*sum + bias).clamp(least, greatest));
+        pixel.iter_mut().zip(bias).for_each(|(sum, bias)| *sum = bounded(*sum + bias, bounds));
     }
 }
 

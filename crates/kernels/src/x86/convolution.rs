@@ -1,5 +1,6 @@
 //! Convolutions in tiles: a few pixels of one or two blocks, whose sums stay in registers.
 
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
@@ -52,6 +53,15 @@ struct Sink<'a, E: Element, V> {
     first_block: usize,
     pixels: Range<usize>,
     stretches: &'a mut [Stretch<V>],
+}
+
+/// Fetches the next blocks' weights while the tiles of these pass. Float weights fill no cache near
+/// the core, and the first tile to need them would wait for memory.
+#[derive(Clone, Copy)]
+struct Prefetch {
+    next: *const i8,
+    /// Bytes for each step of a tile.
+    stride: usize,
 }
 
 impl<E: Element, V: Sums<E>> Sink<'_, E, V> {
@@ -116,6 +126,8 @@ pub unsafe fn dense<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS: 
     let stretches = &mut [[MaybeUninit::<V>::uninit(); MAX_STRETCH]; BLOCKS_FOR_ONE];
     let sink =
         &mut Sink { job, output: output.as_mut_ptr(), first_block: 0, pixels: 0..0, stretches };
+    const LINE: usize = size_of::<[f32; LANES]>();
+    let stride = (BLOCKS * LINE).div_ceil(job.pixels.len().div_ceil(PIXELS)).min(LINE);
     while sink.first_block < job.blocks.len() {
         let left = job.blocks.len() - sink.first_block;
         let is_for_one = job.pixels.len() == 1 && left >= BLOCKS_FOR_ONE;
@@ -126,24 +138,27 @@ pub unsafe fn dense<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS: 
         } else {
             1
         };
+        let end = (sink.first_block + blocks) * job.runs.len() * job.run_length * LANES;
+        let stride = if left > blocks { stride } else { 0 };
+        let ahead = &mut Prefetch { next: job.weights.as_ptr().add(end).cast(), stride };
         sink.pixels = 0..0;
         while sink.pixels.end < job.pixels.len() {
             sink.pixels = stretch_from(sink.pixels.end, job.pixels.len());
             if is_for_one {
-                dense_tile::<E, V, 1, BLOCKS_FOR_ONE, false>(sink, 0);
+                dense_tile::<E, V, 1, BLOCKS_FOR_ONE, false>(sink, ahead, 0);
             } else if const { V::HAS_HALVES } && job.block_channels(sink.first_block) <= LANES / 2 {
                 for_each_tile!(sink.pixels, MAX_PIXELS, |first, N| dense_tile::<E, V, N, 1, true>(
-                    sink, first
+                    sink, ahead, first
                 ));
             } else if const { BLOCKS > 1 } && blocks == BLOCKS {
                 for_each_tile!(
                     sink.pixels,
                     PIXELS,
-                    |first, N| dense_tile::<E, V, N, BLOCKS, false>(sink, first)
+                    |first, N| dense_tile::<E, V, N, BLOCKS, false>(sink, ahead, first)
                 );
             } else {
                 for_each_tile!(sink.pixels, PIXELS, |first, N| dense_tile::<E, V, N, 1, false>(
-                    sink, first
+                    sink, ahead, first
                 ));
             }
             sink.flush(blocks);
@@ -156,6 +171,7 @@ pub unsafe fn dense<E: Element, V: Dense<E>, const PIXELS: usize, const BLOCKS: 
 #[inline(always)]
 unsafe fn dense_tile<E, V, const PIXELS: usize, const BLOCKS: usize, const HALF: bool>(
     sink: &mut Sink<E, V>,
+    ahead: &mut Prefetch,
     first_pixel: usize,
 ) where
     E: Element,
@@ -184,6 +200,12 @@ unsafe fn dense_tile<E, V, const PIXELS: usize, const BLOCKS: usize, const HALF:
     for &run in job.runs {
         let mut index = run;
         loop {
+            // A tile of one register for each pixel has no load to spare.
+            if const { size_of::<E>() == 4 && PIXELS > 1 && !HALF && (BLOCKS > 1 || V::HAS_HALVES) }
+            {
+                _mm_prefetch::<_MM_HINT_T1>(ahead.next);
+                ahead.next = ahead.next.wrapping_add(ahead.stride);
+            }
             for block in 0..BLOCKS {
                 let loaded = V::weights(weights.add(block * block_weights));
                 for pixel in 0..PIXELS {

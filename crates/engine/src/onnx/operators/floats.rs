@@ -13,6 +13,7 @@ use crate::onnx::support::known_name;
 use crate::onnx::value::{Value, Wire, broadcast, extended};
 use crate::ops::{self, Arithmetic};
 use boardcheck_kernels::Curve;
+use boardcheck_kernels::quant::bounded;
 
 const F32: DatumType = DatumType::F32;
 
@@ -55,8 +56,8 @@ impl Importer<'_> {
         exponent: Option<f32>,
     ) -> Result<Option<OutletId>> {
         let operator = known_name(&node.op_type);
-        if let Some([low, high]) = self.clamp_bounds(node)? {
-            return ops::map(self.node(operator), x, F32, move |x: f32| x.clamp(low, high))
+        if let Some(bounds) = self.clamp_bounds(node)? {
+            return ops::map(self.node(operator), x, F32, move |x: f32| bounded(x, bounds))
                 .map(Some);
         }
         let number =

@@ -7,9 +7,12 @@ use tract_onnx::tract_core::internal::{
 };
 
 use super::fuse;
-use crate::ops::{self, Node};
-use boardcheck_kernels::quant::{ByteKind, Multiplier, OutputRange};
-use boardcheck_kernels::{Axis, ConvShape, FloatFilter, IntegerFilter, Rescale, Window};
+use crate::ops::{self, Arithmetic, Node};
+use crate::schedule::Schedule;
+use boardcheck_kernels::quant::{ByteKind, Multiplier, OutputRange, Quantization};
+use boardcheck_kernels::{
+    Aligned, Axis, ConvShape, Curve, FloatFilter, IntegerFilter, Rescale, Window,
+};
 
 /// Large enough for several bands.
 const SHAPE: [usize; 4] = [2, 40, 34, 8];
@@ -106,8 +109,39 @@ impl Graph {
         let expected = run(&model);
         fuse(&mut model).unwrap();
         assert!(run(&model) == expected);
-        model.nodes[1..].iter().map(|node| node.op.name()).sorted().join(" ")
+        if let Some(schedule) = Schedule::new(&TypedSimplePlan::new(model.clone()).unwrap()) {
+            let arena = &mut Aligned::zeroed(schedule.arena_bytes);
+            assert!(schedule.run(&[input.as_bytes()], arena, None).unwrap() == expected);
+        }
+        operators(&model)
     }
+
+    fn constant(&mut self, tensor: Tensor) -> OutletId {
+        let name = self.model.unique_name("constant").into_owned();
+        self.model.add_const(name, tensor).unwrap()
+    }
+
+    /// Of a shape that broadcasts to [`SHAPE`].
+    fn random_constant(&mut self) -> OutletId {
+        let shape = SHAPE.map(|side| if self.rng.bool() { side } else { 1 });
+        let bytes = (0..shape.iter().product()).map(|_| self.rng.u8(..)).collect_vec();
+        let tensor = Tensor::from_shape(&shape, &bytes).unwrap();
+        self.constant(tensor.cast_to_dt(self.datum_type).unwrap().into_owned())
+    }
+
+    fn compute(&mut self, a: OutletId, operation: Arithmetic, b: OutletId) -> OutletId {
+        ops::arithmetic(self.node("ARITHMETIC"), [a, b], operation).unwrap()
+    }
+
+    fn with_scalar(&mut self, x: OutletId, operation: Arithmetic, value: f32) -> OutletId {
+        let value = self.constant(tensor0(value));
+        self.compute(x, operation, value)
+    }
+}
+
+fn operators(model: &TypedModel) -> String {
+    let running = model.nodes.iter().filter(|node| !node.inputs.is_empty());
+    running.map(|node| node.op.name()).sorted().join(" ")
 }
 
 #[test]
@@ -148,6 +182,7 @@ fn what_cannot_be_folded_stays() {
         let turned = graph.turn(difference, [1, 0, 3, 2]);
         let turned = graph.turn(turned, [0, 2, 1, 3]);
         assert_eq!(graph.fused(&[turned]), "CONV PAD TRANSPOSE");
+        assert!(graph.fused(&[turned, read_twice]).ends_with(" CONV PAD TRANSPOSE"));
     }
 }
 
@@ -163,4 +198,138 @@ fn padding_equals_tracts() {
     let plan = TypedSimplePlan::new(graph.model.with_output_outlets(&[ours, theirs]).unwrap());
     let outputs = plan.unwrap().run(tvec![Tensor::from_shape(&SHAPE, &values).unwrap().into()]);
     assert!(outputs.unwrap().iter().all_equal());
+}
+
+#[test]
+fn any_web_of_elementwise_steps_keeps_its_values() {
+    for (seed, datum_type) in (0..24).zip([DatumType::U8, DatumType::F32].into_iter().cycle()) {
+        let (mut graph, input) = Graph::new(datum_type);
+        graph.rng = Rng::with_seed(seed);
+        let mut values = vec![input];
+        for _ in 0..graph.rng.usize(2..10) {
+            let (x, other) = (values[values.len() - 1], values[graph.rng.usize(..values.len())]);
+            values.push(match graph.rng.u8(..6) {
+                0 => graph.activate(other),
+                1 => {
+                    let padded = graph.pad(other, [[0, 0], [1, 1], [1, 1], [0, 0]], 0);
+                    graph.convolve(padded, 8)
+                }
+                2 => {
+                    let flat = ops::reshape(graph.node("RESHAPE"), x, &[80, 272]).unwrap();
+                    let flat = graph.activate(flat);
+                    ops::reshape(graph.node("RESHAPE"), flat, &SHAPE).unwrap()
+                }
+                3 => graph.subtract(other, x),
+                _ => {
+                    let constant = graph.random_constant();
+                    graph.subtract(x, constant)
+                }
+            });
+        }
+        let (last, any) = (values[values.len() - 1], values[graph.rng.usize(1..values.len() - 1)]);
+        graph.fused(&[last]);
+        graph.fused(&[last, any]);
+    }
+}
+
+#[test]
+fn broadcasting_equals_ndarrays() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..150 {
+        let mut full = (0..rng.usize(1..6)).map(|_| rng.usize(1..5)).collect_vec();
+        *rng.choice(&mut full).unwrap() = [1, 7, 300, 2100][rng.usize(..4)];
+        let mut model = TypedModel::default();
+        let [a, b] = ["a", "b"].map(|name| {
+            let shape = full[rng.usize(..2)..]
+                .iter()
+                .map(|&side| if rng.bool() { side } else { 1 })
+                .collect_vec();
+            let values = (0..shape.iter().product()).map(|_| rng.f32()).collect_vec();
+            (
+                model.add_source(name, TypedFact::dt_shape(DatumType::F32, &shape[..])).unwrap(),
+                Tensor::from_shape(&shape, &values).unwrap(),
+            )
+        });
+        let result =
+            ops::arithmetic(Node::new(&mut model, "c", "SUB"), [a.0, b.0], Arithmetic::Subtract);
+        let expected =
+            &a.1.to_plain_array_view::<f32>().unwrap() - &b.1.to_plain_array_view::<f32>().unwrap();
+        let plan =
+            TypedSimplePlan::new(model.with_output_outlets(&[result.unwrap()]).unwrap()).unwrap();
+        let outputs = plan.run(tvec![a.1.into(), b.1.into()]).unwrap();
+        assert!(outputs[0].to_plain_array_view::<f32>().unwrap() == expected);
+    }
+}
+
+#[test]
+fn floats_between_bytes_become_one_table() {
+    use tract_onnx::tract_core::ops::math;
+    let (mut graph, input) = Graph::new(DatumType::U8);
+    let coding = Quantization { scale: 0.03, zero_point: 120 };
+    let x = ops::dequantize(graph.node("DEQUANTIZE"), input, coding).unwrap();
+    let divisor = graph.constant(Tensor::from_shape(&[1; 4], &[1.7_f32]).unwrap());
+    let gate = graph.node("Div").wire_tract(math::div(), &[x, divisor]).unwrap();
+    let gate = graph.node("Erf").wire_tract(math::erf(), &[gate]).unwrap();
+    let product = graph.compute(x, Arithmetic::Multiply, gate);
+    let bytes = ops::quantize(graph.node("QUANTIZE"), product, ByteKind::Unsigned, coding).unwrap();
+    assert_eq!(graph.fused(&[bytes]), "QUANTIZE");
+}
+
+#[test]
+fn swish_and_gelu_are_found_in_any_spelling_and_nothing_else_is() {
+    use Arithmetic::{Add, Divide, Multiply};
+    use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
+    for (curve, inner, offset, factor, found) in [
+        (Curve::Logistic, None, 0.0, 1.0, Some("Swish")),
+        (Curve::Logistic, Some((Multiply, 1.702)), 0.0, 1.0, None),
+        (Curve::Logistic, None, 0.0, 0.5, None),
+        (Curve::Tanh, None, 0.0, 1.0, None),
+        (Curve::Erf, Some((Divide, SQRT_2)), 1.0, 0.5, Some("Gelu")),
+        (Curve::Erf, Some((Multiply, FRAC_1_SQRT_2)), 1.0, 0.5, Some("Gelu")),
+        (Curve::Erf, Some((Divide, 1.41)), 1.0, 0.5, None),
+        (Curve::Erf, Some((Divide, SQRT_2)), 2.0, 0.5, None),
+    ] {
+        // The factor goes on the input, on the gate or on their product.
+        for place in 0..3 {
+            let (mut graph, x) = Graph::new(DatumType::F32);
+            let steep = inner.map_or(x, |(operation, by)| graph.with_scalar(x, operation, by));
+            let gate = ops::curve(graph.node("CURVE"), steep, curve).unwrap();
+            let mut parts = [x, graph.with_scalar(gate, Add, offset)];
+            if let Some(part) = parts.get_mut(place) {
+                *part = graph.with_scalar(*part, Multiply, factor);
+            }
+            let mut result = graph.compute(parts[place % 2], Multiply, parts[1 - place % 2]);
+            if place == 2 && factor != 1.0 {
+                result = graph.with_scalar(result, Multiply, factor);
+            }
+            let values =
+                (0..SHAPE.iter().product()).map(|_| graph.rng.f32() * 12.0 - 6.0).collect_vec();
+            let run = |outputs: &[OutletId], fuses: bool| {
+                let mut model = graph.model.clone().with_output_outlets(outputs).unwrap();
+                if fuses {
+                    fuse(&mut model).unwrap();
+                }
+                let (left, input) =
+                    (operators(&model), Tensor::from_shape(&SHAPE, &values).unwrap());
+                (
+                    TypedSimplePlan::new(model)
+                        .unwrap()
+                        .run(tvec![input.into()])
+                        .unwrap()
+                        .remove(0),
+                    left,
+                )
+            };
+            let ((plain, _), (fused, left)) = (run(&[result], false), run(&[result], true));
+            assert!(run(&[result, gate], true).0 == fused, "a trace has other values");
+            let Some(name) = found else {
+                assert!(fused == plain);
+                continue;
+            };
+            assert_eq!(left, name);
+            let [plain, fused] =
+                [&plain, &fused].map(|tensor| bytemuck::cast_slice::<u8, f32>(tensor.as_bytes()));
+            assert!(plain.iter().zip(fused).all(|(a, b)| (a - b).abs() < 3e-6));
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Arithmetic on two tensors, element by element and with broadcasting.
 
 use anyhow::{Result, ensure};
+use itertools::iproduct;
 use tract_onnx::tract_core::ops::binary::TypedBinOp;
 use tract_onnx::tract_core::ops::math;
 use tract_tflite::tflite::ActivationFunctionType as Fused;
@@ -10,7 +11,7 @@ use super::bounds::Bounds;
 use super::elementwise::{as_lookup, bytes, common_shape, operands, zip};
 use crate::ops::{self, Arithmetic};
 use crate::tensor::byte_size;
-use boardcheck_kernels::quant::{Multiplier, rounding_shift_right};
+use boardcheck_kernels::quant::{Multiplier, bounded, rounding_shift_right};
 use boardcheck_kernels::reference::int16::power_of_two;
 use boardcheck_kernels::reference::steps;
 use boardcheck_kernels::{Add, AddRescale, Addend, Multiply};
@@ -145,7 +146,7 @@ fn plain(
     let result = match (op.float_input()?, operation) {
         // The end of a residual block, in one pass.
         (Some(_), Arithmetic::Add) if bounds != Bounds::NONE => {
-            return floats(op, move |a, b| (a + b).clamp(bounds.0, bounds.1));
+            return floats(op, move |a, b| bounded(a + b, [bounds.0, bounds.1]));
         }
         (Some(_), _) => {
             let inputs = operands(op)?.map(|x| x.outlet);
@@ -182,9 +183,20 @@ fn quantized<F: Fn(i32, i32) -> i32 + Send + Sync + 'static>(
     let [(kind, left), (_, right)] = [op.declared(0)?.bytes()?, op.declared(1)?.bytes()?];
     let (scale, range) = op.output().range()?;
     let map = make([left.scale, right.scale], scale);
-    bytes(op, move |a, b| {
+    let byte = move |a, b| {
         range.byte(map(kind.value(a) - left.zero_point, kind.value(b) - right.zero_point))
-    })
+    };
+    let operands = operands(op)?;
+    // On a large tensor, a table of all pairs repays its making within a few inferences.
+    const PAIRS: usize = 1 << 16;
+    if operands[0].length() < PAIRS / 4 || as_lookup(op, &byte)?.is_some() {
+        return bytes(op, byte);
+    }
+    op.builder.hold(PAIRS as u64)?;
+    let mut table = vec![[0; 256]; 256];
+    iproduct!(0..=u8::MAX, 0..=u8::MAX)
+        .for_each(|(b, a)| table[usize::from(b)][usize::from(a)] = byte(a, b));
+    zip(op, operands, move |a: u8, b: u8| table[usize::from(b)][usize::from(a)])
 }
 
 /// Wires a map of the steps of int16 inputs.

@@ -5,7 +5,7 @@ use tract_onnx::tract_core::internal::DatumType;
 use tract_tflite::tflite::ActivationFunctionType as Fused;
 
 use super::super::context::{OpContext, Value};
-use boardcheck_kernels::quant::OutputRange;
+use boardcheck_kernels::quant::{OutputRange, bounded};
 use boardcheck_kernels::reference::lstm::float::Activation;
 
 /// The real numbers that an activation lets through.
@@ -43,7 +43,7 @@ impl Bounds {
             return Ok(x);
         }
         ensure!(x.datum_type == DatumType::F32, "an activation of plain integers is not supported");
-        op.map(&x, move |x| x.clamp(self.0, self.1))
+        op.map(&x, move |x| bounded(x, [self.0, self.1]))
     }
 }
 

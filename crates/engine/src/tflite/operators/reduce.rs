@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use itertools::Itertools;
+use tract_onnx::tract_core::internal::DatumType;
 use tract_onnx::tract_core::ops::nn::{Reduce, Reducer};
 use tract_tflite::tflite::{ActivationFunctionType as Fused, TensorType};
 
@@ -72,7 +73,11 @@ fn total(op: &mut OpContext, x: &Value, window: Window, divisor: usize) -> Resul
 
 /// A reduction as a pooling over rows: the tensor to pool, the window, and the result's shape.
 fn as_pooling(op: &mut OpContext) -> Result<(Value, Window, Vec<usize>)> {
-    let (x, axes, shape) = reduction(op)?;
+    let (x, mut axes, shape) = reduction(op)?;
+    // Floats are summed well along rows too, so an axis of size 1 must not draw the others forward.
+    if x.datum_type == DatumType::F32 && !op.builder.exact_floats {
+        axes.retain(|&axis| x.shape[axis] != 1);
+    }
     // The reduced axes gather at the place of the first, which mostly moves nothing.
     let first = axes.first().copied().unwrap_or(0);
     let later = (first..x.shape.len()).filter(|axis| !axes.contains(axis)).collect_vec();
