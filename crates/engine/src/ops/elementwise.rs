@@ -53,6 +53,21 @@ pub fn table(
     node.wire_chain(&[input], byte_type(output_kind), looking_up(table))
 }
 
+/// Any function of two 8-bit tensors. `function` maps each pair of bytes to an output byte, at load.
+pub fn pair_table(
+    node: Node,
+    inputs: [OutletId; 2],
+    output_kind: ByteKind,
+    function: impl Fn(u8, u8) -> u8,
+) -> Result<OutletId> {
+    // The second is often broadcast, and then one row serves for long.
+    let row = |b| std::array::from_fn(|a| function(a as u8, b));
+    let rows: Vec<[u8; 256]> = (0..=u8::MAX).map(row).collect();
+    zip(node, inputs, byte_type(output_kind), move |a: u8, b: u8| {
+        rows[usize::from(b)][usize::from(a)]
+    })
+}
+
 pub(super) fn looking_up(table: [u8; 256]) -> Compute {
     // Most tables only move between uint8 and int8, and an addition is faster than a look-up.
     let offset = table[0];

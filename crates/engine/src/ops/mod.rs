@@ -15,7 +15,7 @@ mod repeat;
 mod windowed;
 
 pub use self::elementwise::{
-    add, dequantize, map, multiply, quantize, quantize_ties_away, table, zip,
+    add, dequantize, map, multiply, pair_table, quantize, quantize_ties_away, table, zip,
 };
 pub use self::floats::{Arithmetic, arithmetic, curve, matrix_products, softmax};
 pub use self::fusion::fuse;

@@ -13,7 +13,7 @@ mod transposes;
 use std::sync::Arc;
 
 use anyhow::Result;
-use tract_onnx::tract_core::internal::{InletId, OutletId, TypedModel};
+use tract_onnx::tract_core::internal::{DatumType, InletId, OutletId, TypedModel};
 
 use super::concrete_fact;
 use super::operator::{Operator, Work};
@@ -25,11 +25,10 @@ type Pass = fn(&mut Rewriter, usize, Operator) -> Result<()>;
 
 /// Call it after selecting the outputs.
 pub fn fuse(graph: &mut TypedModel) -> Result<()> {
-    // Only the first two look at the shapes of a node's inputs.
-    for pass in [transposes::sink, fold_padding, skip_reshapes, gates::recognize, tables::tabulate]
-    {
-        visit(graph, pass, false)?;
-    }
+    visit(graph, transposes::sink, false)?;
+    // After that and this, no pass looks at the shapes of a node's inputs.
+    visit(graph, fold_padding, false)?;
+    visit(graph, simplify, false)?;
     visit(graph, chains::gather, true)?;
     graph.compact()
 }
@@ -46,8 +45,17 @@ fn visit(graph: &mut TypedModel, pass: Pass, backward: bool) -> Result<()> {
     Ok(())
 }
 
+/// The rewrites that do not count a node's readers.
+fn simplify(graph: &mut Rewriter, id: usize, operator: Operator) -> Result<()> {
+    skip_reshapes(graph, id)?;
+    match operator.datum_type {
+        DatumType::F32 => gates::recognize(graph, id, operator),
+        _ => tables::tabulate(graph, id, operator),
+    }
+}
+
 /// Lets the node read what a reshaping would only copy.
-fn skip_reshapes(graph: &mut Rewriter, id: usize, _: Operator) -> Result<()> {
+fn skip_reshapes(graph: &mut Rewriter, id: usize) -> Result<()> {
     for (slot, input) in graph.inputs(id).into_iter().enumerate() {
         let only_copies = graph.operator(input).is_some_and(|earlier| match &*earlier.work {
             Work::Transpose(turn) => {

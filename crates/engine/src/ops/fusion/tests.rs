@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use itertools::Itertools;
 use tract_onnx::tract_core::internal::{
-    DatumType, OutletId, TValue, Tensor, TypedFact, TypedModel, TypedSimplePlan, tensor0, tvec,
+    DatumType, OutletId, SpecialOps, TValue, Tensor, TypedFact, TypedModel, TypedSimplePlan,
+    tensor0, tvec,
 };
 
 use super::fuse;
@@ -182,7 +183,8 @@ fn what_cannot_be_folded_stays() {
         let turned = graph.turn(difference, [1, 0, 3, 2]);
         let turned = graph.turn(turned, [0, 2, 1, 3]);
         assert_eq!(graph.fused(&[turned]), "CONV PAD TRANSPOSE");
-        assert!(graph.fused(&[turned, read_twice]).ends_with(" CONV PAD TRANSPOSE"));
+        // The two steps still join each other, but no longer the convolution.
+        assert_eq!(graph.fused(&[turned, read_twice]).split(' ').count(), 4);
     }
 }
 
@@ -282,7 +284,7 @@ fn swish_and_gelu_are_found_in_any_spelling_and_nothing_else_is() {
     for (curve, inner, offset, factor, found) in [
         (Curve::Logistic, None, 0.0, 1.0, Some("Swish")),
         (Curve::Logistic, Some((Multiply, 1.702)), 0.0, 1.0, None),
-        (Curve::Logistic, None, 0.0, 0.5, None),
+        (Curve::Logistic, None, 0.5, 1.0, None),
         (Curve::Tanh, None, 0.0, 1.0, None),
         (Curve::Erf, Some((Divide, SQRT_2)), 1.0, 0.5, Some("Gelu")),
         (Curve::Erf, Some((Multiply, FRAC_1_SQRT_2)), 1.0, 0.5, Some("Gelu")),
@@ -332,4 +334,18 @@ fn swish_and_gelu_are_found_in_any_spelling_and_nothing_else_is() {
             assert!(plain.iter().zip(fused).all(|(a, b)| (a - b).abs() < 3e-6));
         }
     }
+}
+
+#[test]
+fn a_table_of_pairs_equals_its_function() {
+    let (mut graph, x) = Graph::new(DatumType::U8);
+    let (other, function) = (graph.random_constant(), |a: u8, b: u8| a.wrapping_mul(3) ^ (b / 2));
+    let computed = ops::zip(graph.node("PAIR"), [x, other], DatumType::U8, function).unwrap();
+    let looked_up = ops::pair_table(graph.node("PAIR"), [x, other], ByteKind::Unsigned, function);
+    let bytes = (0..SHAPE.iter().product()).map(|_| graph.rng.u8(..)).collect_vec();
+    let model = graph.model.with_output_outlets(&[computed, looked_up.unwrap()]).unwrap();
+    let input = Tensor::from_shape(&SHAPE, &bytes).unwrap();
+    assert!(
+        TypedSimplePlan::new(model).unwrap().run(tvec![input.into()]).unwrap().iter().all_equal()
+    );
 }

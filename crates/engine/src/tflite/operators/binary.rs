@@ -1,7 +1,6 @@
 //! Arithmetic on two tensors, element by element and with broadcasting.
 
 use anyhow::{Result, ensure};
-use itertools::iproduct;
 use tract_onnx::tract_core::ops::binary::TypedBinOp;
 use tract_onnx::tract_core::ops::math;
 use tract_tflite::tflite::ActivationFunctionType as Fused;
@@ -193,10 +192,7 @@ fn quantized<F: Fn(i32, i32) -> i32 + Send + Sync + 'static>(
         return bytes(op, byte);
     }
     op.builder.hold(PAIRS as u64)?;
-    let mut table = vec![[0; 256]; 256];
-    iproduct!(0..=u8::MAX, 0..=u8::MAX)
-        .for_each(|(b, a)| table[usize::from(b)][usize::from(a)] = byte(a, b));
-    zip(op, operands, move |a: u8, b: u8| table[usize::from(b)][usize::from(a)])
+    op.add(|node| ops::pair_table(node, operands.map(|x| x.outlet), kind, byte))
 }
 
 /// Wires a map of the steps of int16 inputs.
