@@ -10,12 +10,14 @@
 
 pub mod curves;
 pub mod depthwise;
+mod scalars;
 pub mod sums;
 #[cfg(test)]
 mod tests;
 pub mod winograd;
 
 use self::curves::Curve;
+pub use self::scalars::PORTABLE;
 use crate::moments::Epsilon;
 
 /// Lanes of the widest vector.
@@ -84,7 +86,6 @@ macro_rules! vector {
         }
     };
 }
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) use vector;
 
 /// A kernel set's float loops.
@@ -144,66 +145,7 @@ macro_rules! float_loops {
         }
     }};
 }
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) use float_loops;
-
-pub const PORTABLE: FloatLoops = float_loops!(
-    #[inline(never)]
-    f32,
-    1
-);
-
-mod scalars {
-    use std::convert::identity;
-    use std::ops::{Add, Div, Mul, Sub};
-
-    vector!(f32, f32: identity, add Add::add, sub Sub::sub, mul Mul::mul, div Div::div);
-    vector!(f64, f64: identity, add Add::add, sub Sub::sub, mul Mul::mul, div Div::div);
-}
-
-impl Floats for f32 {
-    type Doubles = f64;
-
-    #[inline(always)]
-    unsafe fn widen(values: *const f32) -> f64 {
-        (*values).into()
-    }
-
-    #[inline(always)]
-    unsafe fn narrow(doubles: f64, values: *mut f32) {
-        *values = doubles as f32;
-    }
-
-    #[inline(always)]
-    unsafe fn mul_add(self, factor: f32, term: f32) -> f32 {
-        self * factor + term
-    }
-
-    #[inline(always)]
-    unsafe fn at_least(self, bound: f32) -> f32 {
-        if self < bound { bound } else { self }
-    }
-
-    #[inline(always)]
-    unsafe fn at_most(self, bound: f32) -> f32 {
-        if self > bound { bound } else { self }
-    }
-
-    #[inline(always)]
-    unsafe fn abs(self) -> f32 {
-        f32::abs(self)
-    }
-
-    #[inline(always)]
-    unsafe fn low_bits_as_exponent(self) -> f32 {
-        f32::from_bits(self.to_bits() << 23)
-    }
-
-    #[inline(always)]
-    unsafe fn choose(self, negative: f32, other: f32) -> f32 {
-        if self < 0.0 { negative } else { other }
-    }
-}
 
 /// Where the vectors of `width` lanes start that cover `length`, which is no less. The last one may
 /// overlap the one before it.

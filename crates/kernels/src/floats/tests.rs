@@ -30,7 +30,8 @@ fn logistic(x: f64) -> f64 {
 
 #[test]
 fn curves_follow_their_definitions() {
-    let definitions: [(Curve, fn(f64) -> f64); 8] = [
+    type Definition = fn(f64) -> f64;
+    let definitions: [(Curve, Definition); 8] = [
         (Curve::Exponential, f64::exp),
         (Curve::Logistic, logistic),
         (Curve::Swish, |x| x * logistic(x)),

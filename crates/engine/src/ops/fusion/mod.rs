@@ -26,8 +26,8 @@ type Pass = fn(&mut Rewriter, usize, Operator) -> Result<()>;
 /// Call it after selecting the outputs.
 pub fn fuse(graph: &mut TypedModel) -> Result<()> {
     visit(graph, transposes::sink, false)?;
-    // After that and this, no pass looks at the shapes of a node's inputs.
     visit(graph, fold_padding, false)?;
+    // From here on, a node's inputs may have any shapes with the right elements.
     visit(graph, simplify, false)?;
     visit(graph, chains::gather, true)?;
     graph.compact()
