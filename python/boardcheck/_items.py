@@ -1,5 +1,7 @@
 """Tells the inputs of an iterable's items from their labels, and batches from single cases."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -20,6 +22,30 @@ def class_names(feature: Any) -> list[str] | None:
     return getattr(getattr(feature, "feature", feature), "names", None)
 
 
+def source(data: Any) -> Any:
+    """The data set inside any DataLoader and Subset."""
+    while (inner := getattr(data, "dataset", data)) is not data:
+        data = inner
+    return data
+
+
+def folder_names(data: Any) -> list[str] | None:
+    """Of torchvision's ImageFolder, whose labels count its sorted folders unless they were changed."""
+    if isinstance(parts := getattr(data, "datasets", None), list) and parts:  # A ConcatDataset
+        first, *others = (folder_names(source(part)) for part in parts)
+        return first if all(other == first for other in others) else None
+    reader = getattr(getattr(type(data), "__getitem__", None), "__qualname__", None)
+    if reader != "DatasetFolder.__getitem__" or data.target_transform is not None:
+        return None
+    names = list(data.classes)
+    # Sorted, ImageNet's folders are in the order of its models' outputs.
+    if len(names) == 1000 and all(re.fullmatch(r"n\d{8}", str(name)) for name in names):
+        return None
+    starts = {label: os.path.join(data.root, str(name), "") for label, name in enumerate(names)}
+    is_unchanged = all(str(path).startswith(starts.get(label, "\0")) for path, label in data.samples)
+    return names if is_unchanged else None
+
+
 class Items:
     """Yields batches: the inputs by their names, and the labels. The first item settles how all are read."""
 
@@ -27,7 +53,7 @@ class Items:
         self.job, self.data, self.batched = job, data, batched
         if batched is None and getattr(data, "batch_sampler", None) is not None:
             self.batched = True
-        features = getattr(getattr(data, "dataset", data), "features", None)
+        features = getattr(source(data), "features", None)
         self.features: Mapping[str, Any] = features if isinstance(features, Mapping) else {}
         self.label_key: str | None = None
         self.input_keys: list[str] = []

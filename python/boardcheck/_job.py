@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,12 +35,20 @@ class Job(Scratch):
         self.keywords = {name: value for name, value in keywords.items() if value is not None}
         self.has_own_page = command in OWN_PAGES
         self.is_spooled = False
+        # What to add to an error that names one of these files.
+        self.hints: dict[str, str] = {}
 
     @cached_property
+    def models(self) -> dict[int, str]:
+        """The files that are no records and no scores, by their places in `paths`."""
+        paths = {
+            at: os.fspath(it) for at, it in enumerate(self.paths) if is_path(it) and not os.path.isdir(it)
+        }
+        return {at: path for at, path in paths.items() if not path.endswith((".json", ".npy"))}
+
+    @property
     def model(self) -> str | None:
-        """The first file that is no record and no scores."""
-        paths = (os.fspath(path) for path in self.paths if is_path(path) and not os.path.isdir(path))
-        return next((path for path in paths if not path.endswith((".json", ".npy"))), None)
+        return next(iter(self.models.values()), None)
 
     @cached_property
     def inputs(self) -> list[dict[str, Any]]:
@@ -49,23 +58,50 @@ class Job(Scratch):
         found = _program.call("inspect", [], [self.model], ["json"], notes=False)
         return list(json.loads(found.outputs.get("json", "{}")).get("inputs") or [])
 
-    def rehearse(self, **more: Any) -> dict[str, Any]:
-        """The record of the model's run without gates, with its side's keywords."""
-        assert self.model is not None
+    def rehearse(self, side: int, **more: Any) -> dict[str, Any]:
+        """The record of a model's run without gates, with its side's keywords."""
+        model = self.models[side]
         # The flags that choose, prepare and run cases are those that `diagnose` has too.
-        wanted = (_flags.of_command("run") & _flags.of_command("diagnose")) - {"json"}
-        if self.model.endswith(".pte"):
+        wanted = (_flags.of_command("run") & _flags.of_command("diagnose")) - {"json"} | {"labels"}
+        if model.endswith(".pte"):
             wanted |= {name for name in _flags.of_command("run") if name.startswith("board")}
         else:
             # The engine will do, in place of a runtime that may be slow or on a board.
-            wanted -= _flags.of_command("inspect") - {"input_name", "output_name", "input_shape"}
-        ending = "_a" if is_path(self.paths[0]) and os.fspath(self.paths[0]) == self.model else "_b"
+            wanted -= _flags.of_command("inspect") - {
+                "input_name",
+                "output_name",
+                "input_shape",
+                "model_config",
+            }
+        ending = "_b" if side else "_a"
         own = {name.removesuffix(ending): it for name, it in self.keywords.items() if name.endswith(ending)}
         keywords = {name: value for name, value in (self.keywords | own).items() if name in wanted}
-        outcome = _program.call("run", _flags.spell(keywords | more), [self.model], ["json"], notes=False)
+        outcome = _program.call("run", _flags.spell(keywords | more), [model], ["json"], notes=False)
         if outcome.error:
-            raise Error(outcome.error + _flags.glossary(self.command, outcome.error))
+            raise Error(outcome.error + self.advice(outcome.error))
         return dict(json.loads(outcome.outputs["json"]))
+
+    def survey(self, data: str) -> list[dict[str, Any]]:
+        """Each model's record of one case. If a model cannot run, the job itself will say why."""
+        choosers = [
+            "cases",
+            "sample",
+            "shard",
+            "range",
+            "exclude_list",
+            "labels",
+            "labels_are",
+            "label_column",
+        ]
+        records = []
+        for side in self.models:
+            with suppress(Error):
+                records.append(self.rehearse(side, **dict.fromkeys(choosers), iterations=1, data_dir=data))
+        return records
+
+    def advice(self, error: str) -> str:
+        hints = "".join(f"\n{hint}" for file, hint in self.hints.items() if file in error)
+        return hints + _flags.glossary(self.command, error)
 
     def write_names(self, keyword: str, names: Any) -> None:
         """Puts a file in the place of a list of class names, or of a dictionary by index."""
@@ -81,6 +117,8 @@ class Job(Scratch):
         for name, names in self.keywords.items():
             if name.startswith("class_names") and not is_path(names):
                 self.write_names(name, names)
+        if isinstance(self.keywords.get("baseline"), Result):
+            raise TypeError("'baseline' takes a file's path: give a result to compare() as a side")
         # What can be refused is refused before a slow data set is read.
         _flags.spell(self.keywords)
         if not all(given is None or is_path(given) for given in (data, labels)):
@@ -120,6 +158,6 @@ class Job(Scratch):
             return result
         has_findings = outcome.status == 2 and "json" in outcome.outputs and outcome.text
         message = f"{outcome.error}\n\n{result}" if has_findings else outcome.error
-        error = Error(message + _flags.glossary(self.command, outcome.error))
+        error = Error(message + self.advice(outcome.error))
         error.result = result if has_findings else None
         raise error

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from . import _flags
 from ._arrays import as_array, is_array, is_scalar
 from ._job import Job
-from ._program import Error
 
 
 def plain(labels: Iterable[Any]) -> list[Any]:
@@ -45,20 +43,34 @@ def by_class_names(job: Job, data: str, labels: list[Any], names: list[str]) -> 
 
     As with class folders, the order counts only for a model that has as many classes and names none.
     """
-    by_order = job.keywords.get("labels_are") == "indices" or "class_names" not in _flags.of_command(
-        job.command
-    )
-    if not by_order and job.model and not any(name.startswith("class_names") for name in job.keywords):
-        # If the model cannot run, the job itself will say why.
-        with suppress(Error):
-            one_case = dict.fromkeys(["cases", "sample", "shard"]) | {"iterations": 1, "data_dir": data}
-            classes = job.rehearse(**one_case)["classes"]
-            by_order = not classes["names"] and classes["count"] - job.keywords.get("label_offset", 0) == len(
-                names
+    kind = job.keywords.get("labels_are")
+    by_order = kind == "indices" or "class_names" not in _flags.of_command(job.command)
+    is_named = any(name.startswith("class_names") for name in job.keywords)
+    found = [] if by_order or is_named else [record["classes"] for record in job.survey(data)]
+    # One side's names serve the other too.
+    is_named = is_named or any(classes["names"] for classes in found)
+    numbers = [str(number) for number in range(len(names))]
+    if by_order:
+        job.keywords["labels_are"] = "indices"
+    elif sorted(names) == sorted(numbers):
+        if names != numbers and kind is None:
+            label = next(at for at in range(len(names)) if names[at] != numbers[at])
+            raise ValueError(
+                f"the data's label {label} stands for the class '{names[label]}'. If the model's output "
+                f"{label} is that class, give labels_are='indices', and otherwise labels_are='names'"
             )
+        if not is_named:
+            job.keywords["labels_are"] = "indices"
+    else:
+        offset = job.keywords.get("label_offset", 0)
+        by_order = not is_named and any(classes["count"] - offset == len(names) for classes in found)
         if by_order:
             job.write_names("class_names", names)
-    job.keywords["labels_are"] = "indices" if by_order else "names"
+        else:
+            job.hints[job.path("labels.npy")] = (
+                "The labels are the data set's class names. For its numbers, give labels_are='indices'"
+            )
+        job.keywords["labels_are"] = "indices" if by_order else "names"
 
     def word(label: Any) -> str:
         if not 0 <= label < len(names):

@@ -126,7 +126,7 @@ class Original:
 def save_inputs(job: Job, folder: str) -> tuple[dict[str, Any], Iterator[list[Array]]]:
     """Has the model's inputs prepared. Gives the run's record, and each case's inputs."""
     path = f"{folder}/inputs/" if len(job.inputs) > 1 else f"{folder}/inputs.array.npy"
-    record = job.rehearse(save_inputs=path, real_inputs=True)
+    record = job.rehearse(min(job.models), save_inputs=path, real_inputs=True)
     return record, raw_inputs(path, job.inputs) if len(job.inputs) > 1 else ([row] for row in read_rows(path))
 
 

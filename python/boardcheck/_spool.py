@@ -4,11 +4,13 @@ import csv
 import os
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, ArrayFile, as_numbers, channel_axis, is_image, is_scalar, read_rows
+from ._arrays import Array, ArrayFile, as_array, as_numbers, channel_axis, is_image, is_scalar, read_rows
 from ._job import Job
 
 # These take pixels from 0 to 255.
@@ -16,7 +18,47 @@ FOR_PIXELS = ("unit", "signed", "imagenet")
 
 
 def scales_pixels(keywords: Mapping[str, Any]) -> bool:
-    return any(keywords.get(f"normalize{side}") in FOR_PIXELS for side in ("", "_a", "_b"))
+    sides = ("", "_a", "_b")
+    scales = [keywords.get(name + side, 0) for name in ("mean", "std") for side in sides]
+    # No such mean or deviation is meant for values from 0 to 1.
+    with suppress(TypeError, ValueError):
+        if any(
+            as_array(it.split(",") if isinstance(it, str) else it).astype(float).max() > 10 for it in scales
+        ):
+            return True
+    return any(keywords.get(f"normalize{side}") in FOR_PIXELS for side in sides)
+
+
+def may_have_config(job: Job) -> bool:
+    """Only the program can tell, but asking it costs the loading of a model."""
+    folders = (folder for model in job.models.values() for folder in Path(model).absolute().parents[:2])
+    is_named = any(name.startswith("model_config") for name in job.keywords)
+    return is_named or any(any(folder.glob("*config.json")) for folder in folders)
+
+
+def may_take_pixels(job: Job) -> bool:
+    has_own_scale = any(name.startswith(("normalize", "mean", "std", "values")) for name in job.keywords)
+    return scales_pixels(job.keywords) or (not has_own_scale and may_have_config(job))
+
+
+def takes_pixels(job: Job, pixels: Array) -> bool:
+    """Whether a keyword or a model's files normalize these, which were tensors from 0 to 1."""
+    if not may_have_config(job):
+        return scales_pixels(job.keywords)
+    np.save(job.path("first.npy"), pixels[:1])
+    records = [it for it in job.survey(job.path("first.npy")) if it["preprocessing"]["kind"] == "image"]
+    choices = [(it["setting"], it["origin"]) for record in records for it in record["choices"]]
+    is_stated = any(name in ("normalize", "mean", "std") and origin == "model" for name, origin in choices)
+    if not (is_stated or scales_pixels(job.keywords)):
+        return False
+    # Tensors of the input's size have had their crop.
+    axis = channel_axis(pixels.shape[1:])
+    size = [side for at, side in enumerate(pixels.shape[1:]) if at != axis]
+    is_framed = all(size == [it["preprocessing"][side] for side in ("height", "width")] for it in records)
+    has_own_frame = any(name.startswith(("crop", "letterbox", "stretch")) for name in job.keywords)
+    if records and is_framed and not has_own_frame:
+        job.keywords["stretch"] = True
+    return True
 
 
 def as_pixels(rows: Array) -> Array | None:
@@ -92,7 +134,7 @@ class Spool:
         self.arrays: dict[str, ArrayFile] = {}
         self.files: Files | None = None
         self.table: Any = None
-        self.restores_pixels: bool | None = None if scales_pixels(job.keywords) else False
+        self.restores_pixels: bool | None = None if may_take_pixels(job) else False
 
     def add(self, batch: Mapping[str, Any]) -> None:
         first = next(iter(batch.values()))
@@ -148,13 +190,13 @@ class Spool:
             return rows
         pixels = as_pixels(rows)
         if self.restores_pixels is None:
-            self.restores_pixels = pixels is not None
+            self.restores_pixels = pixels is not None and takes_pixels(self.job, pixels)
         elif pixels is None:
             raise ValueError(
                 f"the data holds pixels from 0 to 1 at first, but other values after case {self.count}: give "
-                "'normalize' uint8 pixels, or normalize the tensors yourself and leave it out"
+                "uint8 pixels, or normalize all the tensors yourself and leave 'normalize' out"
             )
-        return rows if pixels is None else pixels
+        return pixels if pixels is not None and self.restores_pixels else rows
 
     def as_files(self) -> Files:
         self.files = self.files or Files(self.job)

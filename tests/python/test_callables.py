@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import boardcheck
 import numpy as np
 import pytest
-from conftest import DIGITS, FLOAT, INT8, LABELS, ONNX, PIXELS, SCORES, TENSORS, original
+from conftest import DIGITS, FILES, FLOAT, INT8, LABELS, ONNX, PIXELS, SCORES, TENSORS, original
 
 
 def test_a_faithful_export_passes_and_another_fails():
@@ -51,6 +51,14 @@ def test_scores_stay_with_their_cases(keywords):
 def test_layouts_and_wrapped_outputs(wrap):
     keywords = {"layout_a": "nhwc", "normalize": "unit", "sample": 20, "max_score_error": 1e-4}
     assert boardcheck.compare(lambda x: wrap(original(x)), ONNX, DIGITS, **keywords)
+
+
+def test_labels_choose_the_callables_cases_too():
+    assert boardcheck.compare(original, FLOAT, TENSORS, LABELS, sample=20, max_score_error=1e-4)
+    Path("some.txt").write_text(
+        "".join(f"{it.parent.name}/{it.name} {it.parent.name}\n" for it in FILES[::-7])
+    )
+    assert boardcheck.compare(original, FLOAT, DIGITS, "some.txt", max_score_error=1e-4)
 
 
 def test_results_and_arrays_are_sides():

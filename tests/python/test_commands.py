@@ -38,6 +38,11 @@ def test_quantized_scores_are_real_values():
     np.testing.assert_array_equal(result.predictions, np.loadtxt(DATA / "digits-validation.txt"))
 
 
+def test_a_result_is_no_baseline():
+    with pytest.raises(TypeError, match="'baseline' takes a file's path"):
+        boardcheck.run(INT8, DIGITS, baseline=boardcheck.run(INT8, DIGITS))
+
+
 def test_a_failed_gate_is_a_result():
     result = boardcheck.run(INT8, DIGITS, min_accuracy="99%")
     assert not result.passed and not result

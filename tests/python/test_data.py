@@ -84,6 +84,8 @@ FORMS = {
     "array": lambda: {"data": TENSORS, "labels": LABELS},
     "x and y": lambda: {"data": {"x": TENSORS, "y": LABELS}},
     "tuple": lambda: {"data": (TENSORS, LABELS)},
+    "list": lambda: {"data": [TENSORS, LABELS]},
+    "tuple of lists": lambda: {"data": (FILES, list(LABELS))},
     "strided": lambda: {"data": np.asfortranarray(TENSORS.astype(">f8")), "labels": LABELS.tolist()},
     "tensor": lambda: {"data": Tensor(TENSORS), "labels": Tensor(LABELS)},
     "pixels": lambda: {"data": PIXELS, "labels": np.eye(10)[LABELS], "normalize": "unit"},
@@ -152,6 +154,8 @@ def test_a_data_sets_classes_go_by_name_if_the_model_has_names():
     [
         ({"data": []}, "holds no cases"),
         ({"data": SimpleNamespace(sampler=RandomSampler()), "labels": LABELS}, "the loader shuffles"),
+        ({"data": set(FILES), "labels": LABELS}, "a set has no order"),
+        ({"data": dict.fromkeys(range(99), 0)}, r"holds 0, 1, 2, 3, 4, \.\.\.:"),
         ({"data": 3}, "not int"),
         ({"data": {"train": range(3)}}, "holds train"),
         ({"data": [np.zeros((5, 9, 9))]}, "give batched=True"),
@@ -184,6 +188,36 @@ def test_several_labels_and_rows_of_a_table():
     result = boardcheck.run(ECHO, rows, multi_label=True, score_kind="probabilities")
     assert result.labels.tolist() == [[1, 1, 0], [0, 1, 0]]
     assert result.predictions.tolist() == [[1, 1, 0], [0, 0, 1]]
+
+
+class Column(list):
+    def map(self, function):
+        return Column(map(function, self))
+
+
+class Table(dict):
+    """As pandas'."""
+
+    @property
+    def columns(self):
+        return list(self)
+
+    def copy(self):
+        return Table(self)
+
+    def to_csv(self, path, index):
+        rows = [self.columns, *zip(*self.values(), strict=True)]
+        Path(path).write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+
+
+def test_a_tables_numbered_columns_are_no_case_and_its_paths_start_here():
+    table = Table(enumerate(np.eye(3)))
+    assert len(boardcheck.run(ECHO, table).scores) == 3
+    assert boardcheck.run(ECHO, (table, [0, 1, 2])).summary["top1_accuracy"] == 1
+    IMAGES[0].save("first.png")
+    table = Table(file=Column(["first.png"]), label=[0])
+    np.testing.assert_allclose(boardcheck.run(FLOAT, table, normalize="unit").scores, SCORES[:1], atol=1e-5)
+    assert table["file"] == ["first.png"]
 
 
 def test_several_inputs_go_by_name():
