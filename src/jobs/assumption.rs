@@ -1,4 +1,4 @@
-//! Tests a normalization that nothing states. It never chooses another: it lets the job go on, or
+//! Tests a normalization that nothing states, or only a file beside the model. It never chooses another: it lets the job go on, or
 //! stops it and names the flag.
 
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use super::executor::Observer;
 use super::run::RunJob;
 use crate::judge::{self, ComparisonGates, Gates, SharedGates};
 use crate::metrics::mcnemar_p;
-use crate::preprocess::{Chosen, Normalization, Normalize, Origin};
+use crate::preprocess::{Chosen, Evidence, Normalization, Normalize, Origin};
 use crate::record::comparison::Accuracy;
-use crate::record::{Record, Selection, Tested};
+use crate::record::{Choice, Record, Selection, Tested};
 use crate::resolve::{Extras, Plan, Setup, Subject, load_on_engine};
 use crate::run::Run;
 use crate::spec::RunSpec;
@@ -46,8 +46,9 @@ pub fn test(
     let on_engine = due.iter().map(|job| on_engine((*job)?)).collect_vec();
     let setups = izip!(&due, &on_engine).map(|(job, on_engine)| {
         let setup = on_engine.as_ref().or((*job)?.here().map(|run| &run.setup))?;
-        assumed(setup).filter(|_| setup.classifier().model.stored_scores().is_none()).map(|_| setup)
+        setup.classifier().model.stored_scores().is_none().then_some(setup)
     });
+    let setups = setups.collect_vec();
     let examiner = Examiner { question, check_interrupt: &|| observer.check_interrupt() };
     let owners =
         if jobs.iter().flatten().count() == 2 { [Some(Side::A), Some(Side::B)] } else { [None; 2] };
@@ -55,6 +56,10 @@ pub fn test(
         let Some(setup) = *setup else { return Ok(None) };
         examiner.conclude(setup, &[setup], screen(setup, examiner.check_interrupt)?, side)
     };
+    for (setup, side) in setups.iter().zip(owners) {
+        setup.iter().try_for_each(|setup| examiner.require_files_to_fit(setup, side))?;
+    }
+    let setups = setups.into_iter().map(|setup| setup.filter(|it| assumed(it).is_some()));
     let setups = setups.collect_vec();
     if let (Question::Comparison(gates), [Some(a), Some(b)]) = (question, &*jobs)
         && gates.any()
@@ -99,6 +104,13 @@ fn assumed(setup: &Setup) -> Option<&Chosen> {
     setup.feed.preprocessor.normalization().filter(|chosen| chosen.origin == Origin::Assumed)
 }
 
+/// That of a float model, if configuration files state it.
+fn configured(setup: &Setup) -> Option<&Chosen> {
+    let preprocessor = &setup.feed.preprocessor;
+    preprocessor.origin_of(Choice::NORMALIZE).filter(|_| is_float(setup))?;
+    preprocessor.normalization().filter(|chosen| chosen.origin != Origin::Assumed)
+}
+
 fn is_float(setup: &Setup) -> bool {
     setup.feed.preprocessor.quantizer().is_none()
 }
@@ -113,7 +125,7 @@ fn on_engine(job: &RunJob) -> Option<Setup> {
     (model.path.is_file() && !has_scores).then_some(())?;
     model.load = model.load.on_engine();
     let Some(Run { setup, .. }) = job.here() else { return Setup::open(plan, None).ok() };
-    assumed(setup).filter(|_| !setup.classifier().is_on_engine())?;
+    assumed(setup).or(configured(setup)).filter(|_| !setup.classifier().is_on_engine())?;
     let mut subject = Subject::clone(&setup.subject);
     subject.classifier.model = load_on_engine(model, None)?.0.into();
     Setup::new(plan, Arc::new(subject)).ok()
@@ -125,6 +137,25 @@ struct Examiner<'a> {
 }
 
 impl Examiner<'_> {
+    /// An export may have taken the steps of its files into its graph.
+    fn require_files_to_fit(&self, setup: &Setup, side: Option<Side>) -> Result<()> {
+        let Some(Chosen { normalization, .. }) = configured(setup) else { return Ok(()) };
+        let Some(Screening { better: Some((rival, [stated_right, right])), cases, .. }) =
+            screen(setup, self.check_interrupt)?
+        else {
+            return Ok(());
+        };
+        let Evidence { steps, other_steps, .. } = &setup.plan.evidence;
+        let source = if steps.normalization.is_some() { steps } else { other_steps };
+        let (own, other) = (normalization.worded_for(side), rival.worded_for(side));
+        bail!(
+            "{} gets {stated_right} of {cases} cases right with {own} from {}, and {right} with {other}, \
+             as a model does that normalizes its own input: give one of the two",
+            setup.classifier().facts.name(),
+            source.source
+        )
+    }
+
     /// For two models that both go by one assumption.
     fn test_both(&self, sides @ [a, b]: [&Setup; 2]) -> Result<Option<Tested>> {
         let values = a.feed.preprocessor.real_values().filter(|_| !is_float(a));

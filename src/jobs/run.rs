@@ -47,6 +47,7 @@ impl RunJob {
     ) -> Result<Self> {
         let judge = Judge::open(&plan.spec.gates, executor.board().map(Board::host))?;
         plan.earlier.extend(judge.baseline.iter().flat_map(|baseline| baseline.predictions()));
+        plan.holds_placement = judge.baseline.as_ref().is_some_and(|it| it.holds_placement());
         let site = match executor {
             Executor::Local => Site::Here(Box::new(Run::new(Setup::open(plan, dataset)?)?)),
             Executor::Board(board) => Site::Board(board.clone(), Box::new(plan)),

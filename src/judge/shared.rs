@@ -57,7 +57,8 @@ impl SharedGates {
                 has_labels,
                 "{flag} needs ground truth, and the data has no labels: give {LABELS} FILE, or \
                  put the images in one folder a class. Without labels, gate on a baseline or on \
-                 {MIN_AGREEMENT} with a reference"
+                 {MIN_AGREEMENT} with a reference{}",
+                header.notes.iter().map(|note| format!("\nnote: {note}")).collect::<String>()
             );
         }
         own.iter().try_for_each(|_| require_every_class(header))?;

@@ -27,6 +27,8 @@ pub struct Plan {
     /// The user gave only scores, and the model is the other side's.
     #[serde(default)]
     pub borrows_model: bool,
+    /// A baseline will fail an accelerator that takes nothing, and name what it has lost.
+    pub holds_placement: bool,
 }
 
 /// What a command wants of a run beside the record.
@@ -67,7 +69,13 @@ impl Plan {
     }
 
     pub fn load_options(&self) -> LoadOptions {
-        LoadOptions { profiling: self.extras.profile, ..self.spec.model.load.options() }
+        // In a list of runtimes, the next takes over from such an accelerator.
+        let allow_fallback = self.holds_placement && self.spec.model.load.compute.len() == 1;
+        LoadOptions {
+            profiling: self.extras.profile,
+            allow_fallback,
+            ..self.spec.model.load.options()
+        }
     }
 }
 

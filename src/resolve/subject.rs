@@ -57,6 +57,10 @@ impl Subject {
             );
         }
         let dataset = dataset.map_or_else(|| Dataset::open_for(data, needs).map(Arc::new), Ok)?;
+        if let (Some(sound), DataKind::Audio) = (&classifier.config.sound, dataset.kind()) {
+            let rate = data.sample_rate.or(classifier.info().metadata.sample_rate);
+            sound.require_flags(rate, spec.preprocess.has_normalization())?;
+        }
         let mut notes = classifier.classes.notes.clone();
         let (mut labels, mut label_sets) =
             match ground_truth(&dataset, &mut classifier.classes, plan, &mut notes)? {

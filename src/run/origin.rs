@@ -69,6 +69,15 @@ pub fn check(record: &Record) -> Result<()> {
         saved.iter().map(|(folder, _)| folder.display().to_string()).sorted().dedup().join(" and "),
         origin.model_name
     );
+    // As many rows are paired with the cases by their places.
+    let is_other_choice = |it: &Origin| {
+        it.inputs.len() == origin.inputs.len() && !it.inputs.keys().eq(origin.inputs.keys())
+    };
+    ensure!(
+        saved.is_empty() || saved.iter().any(|(_, it)| fits(it) && !is_other_choice(it)),
+        "the inputs beside the scores in {name} were saved for other cases: choose the cases as \
+         then, with the same labels, which a sample goes by"
+    );
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::MutexGuard;
+use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -11,6 +12,8 @@ use super::test::Test;
 use crate::jobs::executor::{Executor, Observer};
 use crate::record::suite::Trial;
 use crate::target::board::{Board, BoardOptions, Health, Incidents, Lease, Reservation, Shared};
+
+const POLL: Duration = Duration::from_millis(20);
 
 pub struct Rack {
     /// By the suite's name for each.
@@ -59,9 +62,16 @@ impl Rack {
         observer: &dyn Observer,
     ) -> Result<Turn<'_>> {
         let (names, incidents) = (machines_of(trial), Shared::<Incidents>::default());
-        // In one order for all, so that no two pools wait for each other.
-        let lock = |name| (name, self.machines[name].1.lock());
-        let mut slots: HashMap<&String, _> = names.iter().sorted().map(lock).collect();
+        // All or none, so that no board idles while its pool waits for another. In one order, so
+        // that of two pools one gets them.
+        let lock = |name| Some((name, self.machines[name].1.try_lock()?));
+        let mut slots: HashMap<&String, _> = loop {
+            if let Some(slots) = names.iter().sorted().map(lock).collect() {
+                break slots;
+            }
+            observer.check_interrupt()?;
+            std::thread::sleep(POLL);
+        };
         let mut boards = Vec::new();
         for name in &names {
             let (lab, mut health) = (test.lab_of(name), self.machines[name].0.clone());

@@ -99,17 +99,31 @@ impl Steps<'_> {
         let data = self.test.has_data.then_some(data);
         let spec = VerifySpec { model, data, options, reproduce: false };
         let found = self.executor.verify(&spec, self.audience)?;
-        trial.checks.push(Check::new("verify", found.passed(), found.summary()));
+        let message = found.summary() + &self.in_pool();
+        trial.checks.push(Check::new("verify", found.passed(), message));
         trial.verification = Some(found);
         Ok(())
     }
 
     fn measure(&self, trial: &mut Trial) -> Result<()> {
-        let (job, test) = (self.plan(trial).spec, self.test);
+        // The runtime would be refused, and that would hide why.
+        if trial.record.as_ref().is_some_and(|record| record.header.backend.is_idle_accelerator()) {
+            return Ok(());
+        }
+        let (job, test, earlier) = (self.plan(trial).spec, self.test, trial.checks.len());
         let reference = test.reference.as_ref().map(|reference| &reference.model);
         let baseline = test.job.gates.baseline.as_deref();
         measure::measure(&test.cost, job, reference, baseline, trial, &|spec| {
             self.executor.bench(spec, self.audience)
-        })
+        })?;
+        trial.checks[earlier..].iter_mut().for_each(|check| check.message += &self.in_pool());
+        Ok(())
+    }
+
+    /// The end of a verdict that only one board of a pool has earned.
+    fn in_pool(&self) -> String {
+        let pool = self.executor.board().filter(|board| !board.spares.is_empty());
+        let first = pool.and_then(|pool| pool.living().into_iter().next());
+        first.map(|board| format!("; of the pool, only on {}", board.host())).unwrap_or_default()
     }
 }

@@ -108,8 +108,9 @@ impl Test {
         boards.resize(boards.len().max(1), None);
         let is_pool = settings.pool && boards.len() > 1;
         let sharing = match (is_pool, target) {
-            // No board's answers are accepted unless the others have given them too.
-            (true, _) if !accepting => Sharing::Pool,
+            // No board's answers are accepted unless the others have given them too, and a soak
+            // tests the board itself.
+            (true, _) if !accepting && job.gates.soak.length.is_none() => Sharing::Pool,
             (false, None) => Sharing::Apart,
             _ => Sharing::Twins,
         };

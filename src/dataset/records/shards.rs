@@ -78,16 +78,26 @@ fn split_of(root: &Path, path: &Path) -> String {
     let name = file_name(path);
     let stem = match Numbered::parse(&name) {
         Some(numbered) => numbered.before.into(),
-        // Spark puts a random id in each name.
-        None if name.starts_with("part-") => "part".into(),
+        // Spark and pyarrow put a random id in each name.
+        None if name.starts_with("part-") || starts_with_id(&name) => "part".into(),
         None => name
             .rsplit_once('.')
             .map_or(&*name, |it| it.0)
             .replace(|it: char| it.is_ascii_digit(), ""),
     };
     let folder = path.parent().and_then(|it| it.strip_prefix(root).ok()).unwrap_or(Path::new(""));
+    // A column that the data is partitioned by makes no split, unless it is called so.
+    let is_partition = |name: &str| name.split_once('=').is_some_and(|(key, _)| key != "split");
+    let folder =
+        PathBuf::from_iter(folder.iter().filter(|it| !is_partition(&it.to_string_lossy())));
     let split = folder.join(stem.trim_matches(['-', '_', '.']));
     split.to_string_lossy().trim_end_matches('/').into()
+}
+
+/// Whether `name` starts with the 32 hexadecimal digits of a UUID.
+fn starts_with_id(name: &str) -> bool {
+    let digits = name.chars().take_while(|it| it.is_ascii_hexdigit() || *it == '-');
+    digits.filter(|it| *it != '-').count() >= 32
 }
 
 /// The shards of one split, in order, among the `files` of the data folder.
@@ -102,7 +112,7 @@ pub fn choose(
     }
     let called = |words: &[&str]| {
         let has_word = |name: &str| {
-            name.to_lowercase().split(['/', '-', '_', '.']).any(|it| words.contains(&it))
+            name.to_lowercase().split(['/', '-', '_', '.', '=']).any(|it| words.contains(&it))
         };
         splits.keys().filter(|(name, _)| has_word(name)).collect_vec()
     };
@@ -124,7 +134,15 @@ pub fn choose(
             excerpt(name)
         ));
     }
+    if request.split.is_none() && !called(&["train", "training"]).is_empty() && splits.len() == 1 {
+        notes.push(format!("the only split is {}, which models are trained on", excerpt(name)));
+    }
     let mut paths = splits[key].clone();
+    let folders = paths.iter().flat_map(|path| path.parent()?.strip_prefix(&request.path).ok());
+    let keys = folders.flatten().filter_map(|folder| Some(folder.to_str()?.split_once('=')?.0));
+    notes.extend(keys.unique().filter(|&key| key != "split").map(|key| {
+        format!("column {} is only in the folders' names, and is not read", excerpt(key))
+    }));
     // Numbers without leading zeros keep their order too.
     paths.sort_by_cached_key(|path| (path.as_os_str().len(), path.clone()));
     ensure_whole(&paths)?;
@@ -168,12 +186,16 @@ pub struct Shards {
     paths: Vec<PathBuf>,
     /// Where each file's records end.
     ends: Vec<usize>,
+    /// The nearest one that holds them all. Partitions have files of the same name.
+    folder: PathBuf,
 }
 
 impl Shards {
     pub fn push(&mut self, path: &Path, records: usize) -> Result<()> {
         let end = self.len().saturating_add(records);
         ensure_few(end, "records")?;
+        let holds_all = |it: &&Path| self.paths.is_empty() || self.folder.starts_with(it);
+        self.folder = path.ancestors().skip(1).find(holds_all).unwrap_or(Path::new("")).into();
         self.paths.push(path.into());
         self.ends.push(end);
         Ok(())
@@ -195,7 +217,7 @@ impl Shards {
 
     pub fn name(&self, index: usize) -> String {
         let (path, item) = self.locate(index);
-        format!("{}#{item}", file_name(path))
+        format!("{}#{item}", path.strip_prefix(&self.folder).unwrap_or(path).display())
     }
 
     pub fn place(&self, index: usize) -> String {

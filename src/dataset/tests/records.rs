@@ -195,3 +195,17 @@ fn imagenet_records_count_from_one() {
     let stated = DataOptions { labels_are: Some(LabelKind::Indices), ..records("imagenet") };
     assert_eq!(labels_of(&stated, &unnamed(11)).unwrap()[19], 10);
 }
+
+#[test]
+fn a_label_that_only_the_first_example_lacks_is_no_lack_of_labels() {
+    let mut bytes = std::fs::read(records("floats.tfrecord").path).unwrap();
+    let end = 12 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize;
+    let key = bytes.windows(5).position(|it| it == b"label").unwrap();
+    bytes[key] = b'_';
+    let checksum = crc32c::crc32c(&bytes[12..end]).rotate_right(15).wrapping_add(0xa282_ead8);
+    bytes[end..end + 4].copy_from_slice(&checksum.to_le_bytes());
+    let file = tempfile::NamedTempFile::with_suffix(".tfrecord").unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let options = DataOptions { path: file.path().into(), ..records("") };
+    assert_fails(labels_of(&options, &digit_names()), "item 0: the label is empty");
+}

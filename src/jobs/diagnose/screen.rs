@@ -11,7 +11,7 @@ use super::ranking::{Entrant, HOPELESS};
 use super::search::{Field, Search};
 use super::subject::Labeling;
 use crate::metrics::is_near_chance;
-use crate::preprocess::Normalization;
+use crate::preprocess::{Normalization, Normalize, Origin};
 use crate::resolve::Setup;
 use crate::sample::spread;
 
@@ -62,7 +62,11 @@ pub fn screen(
     // What the input's quantizer cannot hold is no rival.
     let is_rival = |rival: &Normalization| {
         let differs = preprocessor.real_values().is_some_and(|own| !own.is_like(rival));
-        preprocessor.quantizer().is_none_or(|quantizer| rival.suits(quantizer) && differs)
+        // A stated one is wrong only if the graph does all of it, or all but the scaling to 0 to 1.
+        let is_open = chosen.origin == Origin::Assumed
+            || matches!(rival.name, Some(Normalize::None | Normalize::Unit));
+        is_open
+            && preprocessor.quantizer().is_none_or(|quantizer| rival.suits(quantizer) && differs)
     };
     let filling = chosen.range.and(preprocessor.quantizer()).map(Normalization::filling);
     let search = |cases: usize| -> Result<Search> {

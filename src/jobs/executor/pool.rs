@@ -27,8 +27,7 @@ pub fn run_on(
     emit: &mut dyn FnMut(Event) -> Result<()>,
 ) -> Result<()> {
     let mut boards = Vec::new();
-    // A soak is one process's.
-    if !board.spares.is_empty() && begun.is_none() && plan.spec.gates.soak.length.is_none() {
+    if !board.spares.is_empty() && begun.is_none() {
         boards = board.living();
         boards.truncate(count_cases(plan).unwrap_or(usize::MAX));
     }

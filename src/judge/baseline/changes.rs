@@ -49,6 +49,8 @@ enum Cause {
     Threshold,
     #[strum(to_string = "the runtime changed")]
     Runtime,
+    #[strum(to_string = "the runtime changed its answers, although its version is the same")]
+    SameRuntime,
     #[strum(to_string = "the runtime is not repeatable")]
     NotRepeatable,
     #[strum(to_string = "the stored scores changed")]
@@ -73,6 +75,8 @@ impl Cause {
             Self::Threshold
         } else if record.header.has_stored_scores() {
             Self::StoredScores
+        } else if (&before.runtime, &before.architecture) == (&now.runtime, &now.architecture) {
+            Self::SameRuntime
         } else {
             Self::Runtime
         }

@@ -121,6 +121,12 @@ impl RunFacts {
         self.is_same_run(accepted) || self.backend == accepted.backend || is_replaced
     }
 
+    /// Whether `accepted` ran on an accelerator, and this runs on one of the CPU's runtimes.
+    pub fn has_left(&self, accepted: &Self) -> bool {
+        let [now, before] = [self, accepted].map(|run| RuntimeName::stored(&run.backend));
+        before.is_accelerator() && !now.is_accelerator()
+    }
+
     /// The lowest is that of the run that is most like this one.
     pub fn distance(&self, other: &Self) -> impl Ord + use<> {
         let board = self.shared_board(other);

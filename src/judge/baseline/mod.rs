@@ -56,6 +56,8 @@ pub struct Held<'a> {
     now: RunFacts,
     /// `None` in an empty baseline.
     accepted: Option<&'a AcceptedRun>,
+    /// Whether the new run's accelerator took no operator.
+    is_idle: bool,
 }
 
 impl Baseline {
@@ -79,10 +81,15 @@ impl Baseline {
         entries.map(|entry| (entry.content, entry.prediction.clone())).collect()
     }
 
+    pub fn holds_placement(&self) -> bool {
+        self.runs.values().any(|run| run.facts.placement.is_some())
+    }
+
     /// Holds a run to its own accepted one or, if it has none yet, to the one most like it.
     pub fn hold(&self, header: &Header, place: &Place) -> Held<'_> {
         let now = RunFacts::new(header, place, &self.path);
-        Held { accepted: self.runs.values().min_by_key(|run| now.distance(&run.facts)), now }
+        let accepted = self.runs.values().min_by_key(|run| now.distance(&run.facts));
+        Held { accepted, now, is_idle: header.backend.is_idle_accelerator() }
     }
 }
 
@@ -121,12 +128,24 @@ impl Held<'_> {
 
     /// `None` if the baseline does not say what this accelerator took.
     pub fn judge_placement(&self) -> Option<Check> {
-        placement::check(&self.placements()?).map(|check| self.explained(check))
+        let check = self.placements().and_then(|since| placement::check(&since));
+        let check = match check.as_ref().is_none_or(|check| check.passed) && self.is_idle {
+            true => Check::none_allowed(placement::GATE, 1, placement::IDLE.into()),
+            false => check?,
+        };
+        Some(self.explained(check))
     }
 
     fn placements(&self) -> Option<SinceAccepted> {
-        self.accepted.filter(|run| self.now.has_accelerator_of(&run.facts))?;
-        self.since(None)
+        let run = self.accepted.filter(|run| self.now.has_accelerator_of(&run.facts))?;
+        let mut since = self.since(None)?;
+        // What a CPU runtime calls delegated, as XNNPACK does, is on the CPU too.
+        if let Some(now) = since.placement[1].as_mut().filter(|_| self.now.has_left(&run.facts)) {
+            for (kind, count) in std::mem::take(&mut now.delegated) {
+                *now.fallback.entry(kind).or_default() += count;
+            }
+        }
+        Some(since)
     }
 
     /// A verdict without a value is that of a gate with no accepted figure.

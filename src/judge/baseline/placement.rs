@@ -10,6 +10,7 @@ use crate::target::runtime::Placement;
 
 /// The check's name.
 pub const GATE: &str = "placement";
+pub const IDLE: &str = "the accelerator takes no operator, so the CPU was tested in its place";
 
 type Counts = BTreeMap<String, usize>;
 

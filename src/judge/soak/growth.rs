@@ -9,6 +9,7 @@ use itertools::Itertools;
 const MARGIN_KB: f64 = 1024.0;
 const PARTS: usize = 4;
 /// The stretches, in fifths of the soak. The first fifth is warm-up, and a leak may begin late.
+/// A further one is as short as the fewest readings allow.
 const STRETCHES: [usize; 3] = [4, 2, 1];
 const FEWEST_READINGS_A_PART: usize = 5;
 
@@ -26,7 +27,10 @@ impl Growth {
     /// Each of `readings` has the inferences so far, and the memory in KB.
     pub fn of(readings: &[(u64, u64)]) -> Self {
         let warm = &readings[readings.len() / 5..];
-        let growths = STRETCHES.map(|fifths| Self::in_last(readings.len() * fifths / 5, warm));
+        let counts = STRETCHES.into_iter().map(|fifths| readings.len() * fifths / 5);
+        let shortest = warm.len().min(PARTS * FEWEST_READINGS_A_PART);
+        let growths =
+            counts.chain([shortest]).map(|count| Self::in_last(count, warm)).collect_vec();
         let steady = growths.iter().find(|growth| matches!(growth, Self::Steady { .. }));
         *steady.unwrap_or(&growths[1])
     }
@@ -117,5 +121,10 @@ mod tests {
         assert_eq!(growth(0, |at| if at > 4000 { 8000 } else { 0 }), Growth::Unsteady);
         assert_eq!(growth(0, |at| if at > 1500 { 8000 } else { 0 }), Growth::None);
         assert_eq!(Growth::of(&[]), Growth::None);
+    }
+
+    #[test]
+    fn a_leak_in_the_last_eighth_is_no_step() {
+        assert!(leak(growth(0, |at| 128 * at.saturating_sub(4400))).is_some());
     }
 }

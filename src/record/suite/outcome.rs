@@ -77,8 +77,11 @@ impl Outcome {
         let failures = cause::of_failures(checks, evidence).into_iter();
         let failures = failures.map(|(cause, check)| (cause, &check.message));
         let of_error = if self.board_down { BOARD_DOWN } else { NOT_DONE };
-        let (causes, messages): (Vec<_>, Vec<_>) =
-            self.error.iter().map(|error| (of_error, error)).chain(failures).unzip();
+        let mut all = failures.collect_vec();
+        // A failure from before an interruption or an error says more than those do.
+        let place = if self.board_down { 0 } else { all.len() };
+        all.splice(place..place, self.error.iter().map(|error| (of_error, error)));
+        let (causes, messages): (Vec<_>, Vec<_>) = all.into_iter().unzip();
         self.causes = causes.into_iter().unique().map(String::from).collect();
         let lines = messages.iter().map(|text| text.replace(char::is_control, " ")).collect_vec();
         self.first_reason = lines.first().cloned();

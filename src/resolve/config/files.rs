@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::sound::StatedSound;
 use super::values::field;
 use super::{timm, transformers};
 use crate::model::{self, ModelFile};
@@ -25,6 +26,7 @@ pub struct Files {
     pub paths: Vec<PathBuf>,
     pub classes: Option<StatedClasses>,
     pub steps: StatedSteps,
+    pub sound: Option<StatedSound>,
 }
 
 #[derive(Clone, Debug)]
@@ -100,7 +102,12 @@ impl Files {
                 !files.steps.is_empty()
             };
             let has_type = !files.steps.is_empty() && typed.is_some_and(|it| it.0 == *path);
-            files.paths.extend((has_classes || has_steps || has_type).then(|| (*path).clone()));
+            let has_sound = files.sound.is_none() && {
+                files.sound = StatedSound::of(path, json);
+                files.sound.is_some()
+            };
+            let has_any = has_classes || has_steps || has_type || has_sound;
+            files.paths.extend(has_any.then(|| (*path).clone()));
         }
         Ok(files)
     }
@@ -118,35 +125,44 @@ fn candidates(folder: &Path) -> Vec<PathBuf> {
     let folders = [folder.into()].into_iter().chain(above);
     folders
         .flat_map(|folder| NAMES.map(|name| folder.join(name)))
-        .filter(|it| it.is_file())
+        // A broken link is a file that cannot be read.
+        .filter(|it| it.is_file() || it.is_symlink() && !it.exists())
         .collect()
 }
 
 /// `None` for an application's own config.json: one that lacks the keys of both libraries. Beside
-/// an image processor's file, one key is enough.
+/// an image processor's file, one key is enough, and so is a file that cannot be read.
 fn parse(path: &Path, is_named: bool, has_processor: bool) -> Result<Option<Value>> {
     let text = text::read(path);
     let has = |key: &str| text.as_ref().is_ok_and(|text| text.contains(&format!("\"{key}\"")));
-    let is_typed =
-        ["architectures", "model_type", "transformers_version", "label2id"].into_iter().any(has);
-    let is_theirs = [has("id2label"), is_typed, has_processor].iter().filter(|&&it| it).count() > 1
+    let is_typed = ["architectures", "model_type", "transformers_version"].into_iter().any(has)
+        || has("id2label") && has("label2id");
+    let is_theirs = [has("id2label") || has("label2id"), is_typed, has_processor]
+        .iter()
+        .filter(|&&it| it)
+        .count()
+        > 1
         || has("pretrained_cfg")
-        || has("architecture") && has("crop_pct");
-    if !is_named && !is_theirs && path.ends_with(CONFIG) {
-        return Ok(None);
-    }
+        || (has("architecture") || has("input_size")) && has("crop_pct");
     let json = text.and_then(|text| match serde_json::from_str(&text) {
         Ok(json @ Value::Object(_)) => Ok(json),
         Ok(_) => bail!("it holds no JSON object"),
         Err(error) => bail!("it is not JSON: {error}"),
     });
+    if !is_named && !is_theirs && path.ends_with(CONFIG) && (json.is_ok() || !has_processor) {
+        return Ok(None);
+    }
     let remedy = format!("mend it, or give {MODEL_CONFIG} none");
     json.map(Some)
         .map_err(|why| anyhow::anyhow!("cannot use {}: {why:#}: {remedy}", path.display()))
 }
 
 fn classes(path: &Path, json: &Value) -> Option<StatedClasses> {
-    let listed = field(json, "id2label").or_else(|| timm::labels(json));
+    let inverted = json["label2id"].as_object().map(|ids| {
+        let index = |id: &Value| id.as_str().map_or(id.to_string(), String::from);
+        Value::Object(ids.iter().map(|(name, id)| (index(id), name.as_str().into())).collect())
+    });
+    let listed = field(json, "id2label").or(inverted.as_ref()).or_else(|| timm::labels(json));
     let length =
         |list: &Value| list.as_array().map(Vec::len).or(list.as_object().map(|all| all.len()));
     let count = listed.and_then(length).or_else(|| timm::class_count(json)).filter(|&it| it > 0)?;

@@ -5,6 +5,7 @@ mod files;
 mod neighbours;
 mod outline;
 mod properties;
+mod sound;
 mod timm;
 mod transformers;
 mod values;
@@ -16,6 +17,7 @@ use boardcheck_settings::{CLASS_NAMES, LABEL_OFFSET};
 
 use self::files::{Files, StatedClasses};
 pub use self::outline::Outline;
+use self::sound::StatedSound;
 use crate::dataset::ClassOptions;
 use crate::model::{self, ModelFile, TensorOptions};
 use crate::preprocess::{MODEL_CONFIG, StatedSteps, image_shape};
@@ -30,6 +32,7 @@ pub struct Config {
     pub outline: Option<Outline>,
     /// Why the files beside the model are not followed.
     pub note: Option<String>,
+    pub(super) sound: Option<StatedSound>,
     classes: Option<StatedClasses>,
 }
 
@@ -43,7 +46,7 @@ impl Config {
         let outline = description.as_ref().and_then(|it| Outline::of(it, &chosen));
         let inside = description.map(|it| properties::steps(&it.properties)).unwrap_or_default();
         let mut note = None;
-        let (mut steps, Files { paths, classes, .. }) = match named {
+        let (mut steps, Files { paths, classes, sound, .. }) = match named {
             Some(path) if is_no_config(path) => Default::default(),
             Some(path) => {
                 let files = Files::named(path)?;
@@ -60,7 +63,7 @@ impl Config {
         };
         steps.is_for_any_size |= tensors.input_shape.is_some();
         let outline = outline.map(|outline| outline.sized_by(&steps));
-        Ok(Self { files: paths, steps, outline, note, classes })
+        Ok(Self { files: paths, steps, outline, note, sound, classes })
     }
 
     /// For a model that is not read yet. One in a pipe has nothing beside it, and can be read only once.

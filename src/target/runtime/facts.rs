@@ -52,6 +52,12 @@ fn concealed<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Con
 }
 
 impl RuntimeFacts {
+    /// Whether an accelerator was asked for, and the CPU got every operator.
+    pub fn is_idle_accelerator(&self) -> bool {
+        self.compute.iter().any(RuntimeName::is_accelerator)
+            && self.placement.as_ref().is_some_and(|placement| placement.delegated.is_empty())
+    }
+
     /// The name and the versions. It has no `=`, at which a baseline takes the options to start.
     pub fn title(&self) -> String {
         let below = self.versions.iter().map(|(part, version)| format!("; {part} {version}"));

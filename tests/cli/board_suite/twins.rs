@@ -27,6 +27,7 @@ fn the_twin_that_is_wrong_fails_or_all_if_nothing_tells() {
         assert_eq!(failing(more, "--accept", "a differs from its twin b, and nothing tells"), "ab");
         assert!(!rack.here.path("b.json").exists());
     }
+    assert_eq!(failing("boards = ['a', 'b']\npool = true\nsoak = 100", "", "its twin"), "ab");
     let three = "boards = ['a', 'b', 'c']";
     assert_eq!(failing(three, "", "which is with the majority: 50 of 50 predictions"), "a");
 

@@ -118,7 +118,7 @@ fn a_changed_prediction_fails_with_its_cause() {
         1,
     );
     scratch.write("accepted.json", &other);
-    scratch.run(RUN).exits(1).prints("because the runtime changed, first 0/a.png: 7 becomes 0");
+    scratch.run(RUN).exits(1).prints("because the runtime changed its answers, although its version is the same, first 0/a.png: 7 becomes 0");
     let float = RUN.replace("m.tflite", "testdata/digits-float.tflite");
     scratch.run(&float).exits(1).prints("because the model and the preprocessing changed");
     scratch.write("m.tflite", [scratch.bytes("m.tflite"), vec![0; 16]].concat());

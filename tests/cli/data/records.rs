@@ -54,6 +54,25 @@ fn parts_of_records_merge_and_a_page_shows_their_images() {
 }
 
 #[test]
+fn partitions_and_random_names_are_one_split() {
+    let scratch = Scratch::with_fixtures("data/records");
+    let (shard, run) =
+        (scratch.bytes("fixtures/arrays.parquet"), format!("run {MODEL} {NAMES} -d"));
+    let names = ["face", "bdee"].map(|digits| format!("{}-0.parquet", digits.repeat(8)));
+    for folder in ["split=test/day=1", "split=test/day=2", "split=train/day=1"] {
+        names.iter().for_each(|name| scratch.write(&format!("days/{folder}/{name}"), &shard));
+    }
+    let outcome = scratch.run(&format!("{run} days --normalize unit --json run.json"));
+    outcome.exits(0).prints("of 80;").logs("column 'day' is only in the folders' names");
+    assert_eq!(scratch.cases("run.json")[0]["name"], format!("day=1/{}#0", names[1]));
+
+    scratch.write("one/train-0.parquet", &shard);
+    scratch.run(&format!("{run} one --normalize unit")).exits(0).logs("the only split is 'train'");
+    let withheld = format!("{run} fixtures/withheld.parquet --min-accuracy 0.9");
+    scratch.run(&withheld).exits(2).logs("needs ground truth").logs("-1");
+}
+
+#[test]
 #[ignore = "needs sshd and BusyBox"]
 fn a_board_gets_one_split_with_its_class_names() {
     let desk = Desk::with(Scratch::with_fixtures("data/records"), Machine::first());

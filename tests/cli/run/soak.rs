@@ -166,9 +166,11 @@ fn a_leak_ends_the_soak_before_memory_runs_out() {
 
 #[test]
 fn a_crash_or_a_hang_fails_with_its_time_and_nothing_restarts() {
-    for (fault, cause) in [("kill -SEGV $$", "crashed"), ("exec sleep 1000", "gave no answer")] {
+    for (fault, seconds, cause) in
+        [("kill -SEGV $$", 600, "crashed"), ("exec sleep 1000", 3, "gave no answer")]
+    {
         let scratch = with_worker(&format!("[ $n != 57 ] || {fault}"));
-        let outcome = scratch.run(&format!("{RUN} --soak 1h --compute-timeout 3")).exits(1);
+        let outcome = scratch.run(&format!("{RUN} --soak 1h --compute-timeout {seconds}")).exits(1);
         outcome.prints("FAIL soak-finished").prints("failed after 48 inferences (").prints(cause);
         assert_eq!(scratch.text("pids").lines().count(), 1);
     }

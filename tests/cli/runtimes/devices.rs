@@ -213,6 +213,16 @@ fn inputs_that_were_saved_for_one_model_say_nothing_of_another() {
 }
 
 #[test]
+fn scores_are_not_paired_with_as_many_other_cases() {
+    let scratch = Scratch::new();
+    let run = format!("run testdata/digits-int8.tflite {DATA} --cases");
+    scratch.run(&format!("{run} 0,1 --save-inputs in.npy --save-outputs out.npy")).exits(0);
+    scratch.write("device.npy", scratch.bytes("out.npy"));
+    scratch.run(&format!("{run} 50,51 -c scores:device.npy")).exits(2).logs("for other cases");
+    scratch.run(&format!("{run} 0,1 -c scores:device.npy")).exits(0);
+}
+
+#[test]
 fn scores_are_not_tied_to_a_model_that_they_borrow() {
     let (scratch, scores) = with_scores();
     retrain(&scratch, 0);

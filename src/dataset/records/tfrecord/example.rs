@@ -97,7 +97,7 @@ impl Example {
                     column.kind == Kind::Number(ElementType::Float32) && !column.is_list;
                 ensure!(
                     !is_one_float,
-                    "it lacks {}, which the first record has",
+                    "it lacks {}, which other records have",
                     excerpt(&column.name)
                 );
                 Ok(Cells::nulls(column.kind, 1))

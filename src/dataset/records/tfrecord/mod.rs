@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use itertools::Itertools;
 
 use self::example::Example;
 use super::cells::{Cells, Column};
@@ -18,6 +19,7 @@ use super::{Consumer, Records, Source, Within, start_of};
 use crate::dataset::ensure_few;
 use crate::dataset::stored::{Spool, Stored};
 use crate::limits::IMAGE_FILE_BYTES;
+use crate::sample::spot_checks;
 
 const HEADER_BYTES: usize = 12;
 const CHECKSUM_BYTES: usize = 4;
@@ -63,6 +65,15 @@ pub fn open(paths: &[PathBuf]) -> Result<Records> {
         .example(0)
         .and_then(|first| first.columns())
         .with_context(|| Within::case(&shards, 0))?;
+    // A key that most records have is a column, even if the first one lacks it.
+    let others = spot_checks(shards.len()).flat_map(|index| source.example(index)?.columns());
+    let others = others.collect_vec();
+    let by_name = others.iter().flatten().into_group_map_by(|column| &column.name);
+    for (name, all) in by_name.into_iter().sorted_by_key(|it| it.0) {
+        if 2 * all.len() > others.len() && source.columns.iter().all(|it| it.name != *name) {
+            source.columns.push(all[0].clone());
+        }
+    }
     let mut columns = source.columns.clone();
     let side_files = tfds::describe(&mut columns, paths[0].parent().unwrap_or(Path::new("")))?;
     Ok(Records { shards, columns, are_in_order: false, source: Box::new(source), side_files })

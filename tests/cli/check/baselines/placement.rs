@@ -38,6 +38,32 @@ fn a_fall_back_fails_with_its_operators_until_it_is_accepted_as_worse() {
 }
 
 #[test]
+fn an_accelerator_that_takes_nothing_has_fallen_back() {
+    let scratch = placed();
+    scratch.write("description", ALL.replace("delegated", "fallback"));
+    for command in [RUN, CHECK] {
+        scratch.run(command).exits(1).prints("fell back to the CPU: 1 ADD, 2 CONV");
+    }
+    scratch.run(WORSE).exits(2).prints("takes no operator of this model");
+}
+
+#[test]
+#[ignore = "needs LiteRT"]
+fn a_target_that_moves_from_its_delegate_to_the_cpu_has_fallen_back() {
+    let scratch = Scratch::new();
+    compile(&scratch, "tests/delegate/delegate.c", "-shared -fPIC -o d.so -lm");
+    let suite = |runtime: &str| {
+        let test = "model = 'testdata/digits-int8.tflite'\ndata = 'testdata/digits'\nsample = 10";
+        let target = format!("[target.npu]\nruntime = '{runtime}'\nbaseline = 'b.json'");
+        scratch.write("s.toml", format!("{target}\n[[test]]\n{test}"));
+    };
+    suite("litert:d.so");
+    scratch.run(ACCEPT).exits(0);
+    suite("litert");
+    scratch.run(CHECK).exits(1).prints("fell back to the CPU: 2 CONV_2D");
+}
+
+#[test]
 fn a_placement_that_is_no_longer_told_does_not_pass() {
     let scratch = placed();
     scratch.write("description", "");

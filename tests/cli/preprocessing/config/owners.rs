@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use hound::SampleFormat::Int;
+
 use super::*;
 
 #[test]
@@ -32,8 +34,15 @@ fn an_applications_own_file_is_left_alone_and_a_damaged_one_of_an_export_stops()
     scratch.run("bench export/model.onnx --repeat 1 --number 1").exits(0);
 
     scratch.write("export/preprocessor_config.json", processor().to_string());
-    scratch.write("export/config.json", "// settings\n{port: 80}");
+    scratch.write("export/config.json", r#"{"port": 80}"#);
     scratch.run(RUN).exits(0).prints("crop 0.5");
+    scratch.write("export/config.json", "");
+    scratch.run(RUN).exits(2).logs("export/config.json").logs("not JSON");
+    scratch.write("export/config.json", r#"{"label2id": {"blue": 2, "green": "1", "red": 0}}"#);
+    assert_all_right(&scratch, RUN);
+    fs::remove_file(scratch.path("export/preprocessor_config.json")).unwrap();
+    std::os::unix::fs::symlink("gone", scratch.path("export/preprocessor_config.json")).unwrap();
+    scratch.run(RUN).exits(2).logs("cannot use export/preprocessor_config.json");
 
     fs::remove_file(scratch.path("export/preprocessor_config.json")).unwrap();
     let own: [&[u8]; 4] = [
@@ -84,4 +93,34 @@ fn among_several_models_the_files_go_to_the_forms_of_the_one_that_they_fit() {
     assert_all_right(&scratch, &format!("{run} --model-config export"));
     fs::remove_file(scratch.path("export/heavy.onnx")).unwrap();
     assert_all_right(&scratch, run);
+}
+
+#[test]
+fn a_model_that_does_better_without_the_stated_normalization_stops() {
+    let scratch = Scratch::new();
+    scratch.write("m/model.onnx", scratch.bytes("testdata/digits.onnx"));
+    let state = |mean: f64, std: f64| {
+        let steps = json!({"input_size": [1, 8, 8], "crop_pct": 1, "mean": [mean], "std": [std]});
+        scratch.write("m/config.json", steps.to_string());
+        scratch.run("run m/model.onnx -d testdata/digits")
+    };
+    state(0.0, 1.0).exits(0).prints("96.00%").logs("normalization from m/config.json");
+    state(3.0, 0.2).exits(2).logs("from m/config.json").logs("normalizes its own input");
+}
+
+#[test]
+fn a_feature_extractors_steps_for_clips_are_not_passed_over() {
+    let scratch = Scratch::with_fixtures("data/formats");
+    scratch.write("m/model.tflite", scratch.bytes("fixtures/waveform.tflite"));
+    let steps =
+        json!({"feature_extractor_type": "Wav2Vec2FeatureExtractor", "sampling_rate": 8000});
+    scratch.write("m/preprocessor_config.json", steps.to_string());
+    let format =
+        hound::WavSpec { channels: 1, sample_rate: 8000, bits_per_sample: 16, sample_format: Int };
+    let mut clip = hound::WavWriter::create(scratch.path("clip.wav"), format).unwrap();
+    [9, -70, 300_i16].into_iter().for_each(|sample| clip.write_sample(sample).unwrap());
+    clip.finalize().unwrap();
+    let run = "run m/model.tflite -d clip.wav";
+    scratch.run(run).exits(2).logs("m/preprocessor_config.json").logs("--normalize per-case");
+    scratch.run(&format!("{run} --normalize per-case")).exits(0);
 }
