@@ -7,11 +7,12 @@ use crate::record::Check;
 pub const BOARD_DOWN: &str = "board down";
 pub const NOT_DONE: &str = "could not be done";
 const CHANGED: &str = "predictions changed";
+const NOT_REPEATABLE: &str = "not repeatable";
 
 /// Each cause with the checks that show it. One that can bring about another comes before it: a
 /// runtime that is not repeatable also changes predictions, and a fall-back is also slower.
 const CAUSES: &[(&str, &[&str])] = &[
-    ("not repeatable", &["repeatable", "soak-repeatable"]),
+    (NOT_REPEATABLE, &["repeatable", "soak-repeatable"]),
     ("fell back to the CPU", &["placement"]),
     ("twins disagree", &["twins"]),
     ("not finite", &["finite-outputs", "float16-range"]),
@@ -43,12 +44,14 @@ const CAUSES: &[(&str, &[&str])] = &[
     ("too few distinct cases", &["distinct-cases"]),
 ];
 
-/// What a trial's run shows besides its checks.
+/// What a trial shows besides its checks.
 #[derive(Clone, Copy, Default)]
 pub struct Evidence {
     /// Whether a prediction is not the accepted one.
     pub has_changed: bool,
     pub has_skipped: bool,
+    /// Whether one input got two answers while the latency was measured.
+    pub has_wavered: bool,
 }
 
 /// The checks that failed, each after its cause, the most telling first.
@@ -75,6 +78,7 @@ fn cause(check: &Check, evidence: Evidence) -> &str {
         _ if !is_figure_at_fault && evidence.has_skipped => "cases skipped",
         _ if !is_figure_at_fault => "not judged",
         "baseline" | "validation-file" if evidence.has_changed => CHANGED,
+        "answers" if evidence.has_wavered => NOT_REPEATABLE,
         name => CAUSES.iter().find(|row| row.1.contains(&name)).map_or(name, |row| row.0),
     }
 }
@@ -112,6 +116,8 @@ mod tests {
             (failed("baseline").with_numbers(1.0, 0.0), nothing, "differs from the baseline"),
             (failed("baseline").with_numbers(0.0, 0.0), skipped, "cases skipped"),
             (Check { limit: Some(9.0), ..failed("max-memory-mb") }, nothing, "not judged"),
+            (failed("answers"), nothing, "wrong answers"),
+            (failed("answers"), Evidence { has_wavered: true, ..nothing }, "not repeatable"),
             (failed("placement"), nothing, "placement unknown"),
             (
                 Check { undecided: true, ..failed("soak-memory").with_numbers(0.0, 0.0) },

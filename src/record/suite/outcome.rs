@@ -41,10 +41,13 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn of(trial: &Trial) -> Self {
-        let evidence = trial.record.as_ref().map(|record| Evidence {
-            has_changed: record.cases.iter().any(Case::has_changed),
-            has_skipped: !record.skipped.is_empty(),
-        });
+        let record = trial.record.as_ref();
+        let answers = trial.measurement().and_then(|measured| measured.answers.as_ref());
+        let evidence = Evidence {
+            has_changed: record.is_some_and(|record| record.cases.iter().any(Case::has_changed)),
+            has_skipped: record.is_some_and(|record| !record.skipped.is_empty()),
+            has_wavered: answers.is_some_and(|answers| answers.changed > 0),
+        };
         let mut outcome = Self {
             name: trial.test.clone(),
             backend: trial.compute.clone(),
@@ -60,7 +63,7 @@ impl Outcome {
             first_reason: None,
             retries: trial.retries.clone(),
         };
-        outcome.explain(&trial.checks, evidence.unwrap_or_default());
+        outcome.explain(&trial.checks, evidence);
         outcome
     }
 
