@@ -1,6 +1,7 @@
 //! `check` on several boards.
 
 mod drops;
+mod nights;
 pub mod rack;
 mod twins;
 

@@ -31,7 +31,11 @@ impl Rack {
             board.introduce(name, &here);
             (name.to_owned(), board)
         };
-        Self { boards: machines.into_iter().zip(daemons).map(start).collect(), here }
+        let boards = machines.into_iter().zip(daemons).map(start).collect();
+        // OpenSSH's default key exchange would take more time than most jobs.
+        let config = here.text("ssh_config") + "Host *\nKexAlgorithms curve25519-sha256\n";
+        here.write("ssh_config", config);
+        Self { here, boards }
     }
 
     pub fn command(&self, arguments: &str) -> Command {
@@ -83,7 +87,7 @@ impl Rack {
     pub fn delegate_keys(&self) -> String {
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/delegate/delegate.c");
         let (delegate, mut compiler) = (self.here.path("delegate.so"), Command::new("cc"));
-        compiler.args(["-O1", "-shared", "-fPIC", source, "-lm", "-o"]).arg(&delegate);
+        compiler.args(["-O2", "-shared", "-fPIC", source, "-lm", "-o"]).arg(&delegate);
         Outcome::of(&mut compiler).exits(0);
         format!(
             "runtime = 'litert:{}'\nruntime-library = '{}/{}'\ncompute-option.file = 'faults'\n",
