@@ -9,8 +9,8 @@ use super::Named;
 use super::figures::Track;
 use super::series::{Series, Step};
 use crate::host::Host;
-use crate::record::suite::LOCAL;
 use crate::record::suite::night::{Data, Entry, Model};
+use crate::record::suite::{LOCAL, retries};
 use crate::target::runtime::{Placement, RuntimeFacts};
 
 /// A few words for each change, by its night and its boards. No boards stands for all of them.
@@ -42,6 +42,7 @@ fn of_step(series: &Series, tracks: &[Track], place: usize) -> Vec<String> {
     let verdict = |entry: &Entry| entry.outcome.verdict();
     let last = series.before(place, |_| true);
     let mut all = Vec::from_iter(last.and_then(|it| went("verdict", verdict(it), verdict(now))));
+    all.extend(retries(now.outcome.retries.len()).map(|retries| format!("it took {retries}")));
     if let Some([old, new]) = both(series, place, |entry| entry.setup.model.as_ref()) {
         let hash = |model: &Model| format!("{:.8}", model.sha256);
         all.extend(went("model", hash(old), hash(new)));

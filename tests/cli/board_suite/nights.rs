@@ -180,6 +180,7 @@ const STEPS: &[(&str, &str, &str)] = &[
     ("npu", "8 on b", "verdict changed from FAILED: leak to passed"),
     ("npu", "9 on a", "verdict changed from FAILED: twins disagree to passed"),
     ("npu", "9 on a", "accuracy 100.00% (+100.00 points)"),
+    ("door (npu)", "9 on b", "it took 1 retry"),
     ("npu", "10 on a", "verdict changed from passed to ERROR: board down"),
 ];
 
