@@ -6,10 +6,10 @@ use clap::Command;
 use itertools::Itertools;
 
 /// For the commands whose flags would not fit one screen.
-const EVERYDAY: [(&str, &str); 9] = [
+const EVERYDAY: [(&str, &str); 11] = [
     (
         "run",
-        "data-dir labels class-names normalize crop compute sample min-accuracy baseline soak json html board",
+        "data-dir labels class-names normalize compute sample min-accuracy baseline soak json html board",
     ),
     (
         "compare",
@@ -23,6 +23,8 @@ const EVERYDAY: [(&str, &str); 9] = [
     ("diagnose", "data-dir labels class-names iterations app-inputs json"),
     ("bench", "compute threads taskset batch data-dir max-latency-ms json html board"),
     ("inspect", "compute max-model-kb max-activation-kb json html board"),
+    ("check", "only target list accept json junit markdown html tag verbose"),
+    ("info", "python runtime-library json board"),
     ("merge", "min-accuracy baseline validation-file-in json html"),
     (
         "armnn-test",

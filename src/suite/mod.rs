@@ -48,7 +48,7 @@ pub struct SuiteSpec {
     /// Write the predictions to the baselines and validation files, and show what changes
     #[arg(long)]
     pub accept: bool,
-    /// Accept also a result that is clearly less accurate than the accepted one, or near chance
+    /// Accept also a result that is less accurate, slower, larger or less accelerated than the accepted one
     #[arg(long, requires = "accept")]
     pub accept_worse: bool,
     #[command(flatten, next_help_heading = "Boards")]
