@@ -1,6 +1,8 @@
 //! The samples in a WAV file. The crates for it misread padded samples, or refuse ordinary files.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+
+use crate::kernels::pcm;
 
 const DAMAGED: &str = "it is damaged, cut off, or no WAV file";
 const PCM: u32 = 1;
@@ -26,19 +28,14 @@ impl Clip {
         ensure!(frame > 0 && frame.is_multiple_of(channels), DAMAGED);
         let size = frame / channels;
         let encoding = if tag == EXTENSIBLE { field(24, 4)? } else { tag };
-        // Samples with fewer bits than their container fill its high end.
-        let whole = |sample: i32| sample as f32 / 2_f32.powi(31);
-        let samples = match (encoding, size) {
-            (PCM, 1) => convert(data, |[a]| whole(i32::from_le_bytes([0, 0, 0, a ^ 0x80]))),
-            (PCM, 2) => convert(data, |[a, b]| whole(i32::from_le_bytes([0, 0, a, b]))),
-            (PCM, 3) => convert(data, |[a, b, c]| whole(i32::from_le_bytes([0, a, b, c]))),
-            (PCM, 4) => convert(data, |four| whole(i32::from_le_bytes(four))),
-            (FLOAT, 4) => convert(data, f32::from_le_bytes),
-            (FLOAT, 8) => convert(data, |eight| f64::from_le_bytes(eight) as f32),
-            _ => bail!(
-                "its samples are neither PCM of up to 32 bits nor floats: save it as 16-bit PCM"
-            ),
+        let samples = match encoding {
+            PCM => pcm::from_integers(data, size),
+            FLOAT => pcm::from_floats(data, size),
+            _ => None,
         };
+        let samples = samples.context(
+            "its samples are neither PCM of up to 32 bits nor floats: save it as 16-bit PCM",
+        )?;
         ensure!(bits <= size * 8 && data.len().is_multiple_of(frame), DAMAGED);
         // ALSA's S24_LE fills the low end, under the same header.
         ensure!(
@@ -54,10 +51,6 @@ impl Clip {
     pub fn duration(&self) -> usize {
         self.samples.len() / self.channels
     }
-}
-
-fn convert<const N: usize>(data: &[u8], sample: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-    data.as_chunks().0.iter().map(|&bytes| sample(bytes)).collect()
 }
 
 fn number(bytes: &[u8], at: usize, size: usize) -> Result<u32> {

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::riff::Clip;
 use super::{ClipPart, ModelNeeds, Request};
+use crate::kernels::pcm;
 use crate::model::Quantizer;
 use crate::sample::Sample;
 use crate::tensor::{ElementType, Tensor, Values};
@@ -49,8 +50,7 @@ pub fn decode(bytes: &[u8], rate: Option<u32>, request: &Request) -> Result<Samp
     );
     if stored != channels {
         ensure!(channels == 1, "it has {stored} channels, and the model takes {channels}");
-        samples =
-            samples.chunks(stored).map(|all| all.iter().sum::<f32>() / stored as f32).collect();
+        samples = pcm::mono(&samples, stored);
     }
 
     let shape = if request.model.streams && duration > length && request.clip.is_none() {
@@ -71,9 +71,7 @@ pub fn decode(bytes: &[u8], rate: Option<u32>, request: &Request) -> Result<Samp
     let takes_pcm = !matches!(input.element_type, ElementType::Float32 | ElementType::Float64)
         && Quantizer::of(input).is_none();
     let values = match takes_pcm {
-        true => {
-            Values::Int16(samples.iter().map(|sample| (sample * 32768.0).round() as i16).collect())
-        }
+        true => Values::Int16(pcm::to_integers(&samples)),
         false => Values::Float32(samples),
     };
     Ok(Sample::Row(Tensor { shape, values }))

@@ -84,13 +84,12 @@ impl RowPlan {
             Meaning::Quantized(known) => Some(known),
         };
         if let Some(quantizer) = Quantizer::of(&self.input) {
-            let values = row.dequantized(known);
             ensure!(
-                !values.iter().any(|value| value.is_nan()),
+                !row.holds_nan(),
                 "a value is NaN, which {} cannot hold: fill in the missing values",
                 describe(&self.input)
             );
-            return Ok(quantizer.encode(values.into_iter()));
+            return Ok(quantizer.encode(&row.dequantized(known)));
         }
         if known.is_some() {
             let values = Values::Float32(row.dequantized(known));

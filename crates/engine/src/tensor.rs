@@ -120,6 +120,16 @@ impl Tensor {
         with_elements!(&self.values, elements => bytemuck::cast_slice(elements))
     }
 
+    /// Whether an element is not a number.
+    pub fn holds_nan(&self) -> bool {
+        // A search that stops at the first would not vectorize.
+        match &self.values {
+            Values::Float32(values) => values.iter().fold(false, |any, value| any | value.is_nan()),
+            Values::Float64(values) => values.iter().fold(false, |any, value| any | value.is_nan()),
+            _ => false,
+        }
+    }
+
     /// The real numbers that the elements stand for.
     #[allow(clippy::unnecessary_cast, reason = "one arm of the macro has floats already")]
     pub fn dequantized(&self, quantization: Option<Quantization>) -> Vec<f32> {

@@ -7,7 +7,7 @@ use super::floats::{self, depthwise};
 use super::job::{LANES, Quantized, Unscaled};
 use super::merging;
 use super::requantize::{Requantizer, Rescale};
-use super::set::{Kernel, KernelSet};
+use super::set::{DotKernels, Kernel, KernelSet};
 use super::shape::ConvShape;
 use super::staging::{Flip, Stager, Unchanged, Widen};
 use super::winograd::Winograd;
@@ -44,7 +44,12 @@ impl IntegerConv {
             None => (shape.flattened(), filter),
         };
         let winograd = || Winograd::new(set, shape, filter).map(Arithmetic::Winograd).map(Self);
-        Self::with_dot_products(set, shape, filter).or_else(winograd).unwrap_or_else(|| {
+        let bytes = || Self::with_dot_products(set, shape, filter);
+        let quickest = match set.dot {
+            Some(DotKernels { is_pairwise: true, .. }) => winograd().or_else(bytes),
+            _ => bytes().or_else(winograd),
+        };
+        quickest.unwrap_or_else(|| {
             let kernel = if shape.is_depthwise() { &set.depthwise } else { &set.wide };
             let stager =
                 Widen { set, kind: filter.input_kind, zero_point: filter.input_zero_point };
@@ -66,6 +71,10 @@ impl IntegerConv {
             &dot.dense
         };
         let offset = weight_offset(&shape, &filter.weights)?;
+        let overflows = |three: &[i16]| three[0] - offset == -128 && three[2] - offset == -128;
+        if dot.is_pairwise && filter.weights.windows(3).any(overflows) {
+            return None;
+        }
         let zero = filter.input_zero_point - filter.input_kind.min() + dot.input_kind.min();
         let filters = filter.weights.chunks_exact(shape.filter_length());
         let bias: Vec<i32> = (filters.zip(&filter.bias))

@@ -20,6 +20,7 @@ mod job;
 mod merging;
 pub mod moments;
 mod packing;
+pub mod pcm;
 pub mod pool;
 mod portable;
 pub mod quant;

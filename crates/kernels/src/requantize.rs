@@ -60,10 +60,13 @@ pub struct Channels {
     pub mantissa: [i32; LANES],
     pub left_shift: [i32; LANES],
     pub right_shift: [i32; LANES],
+    #[cfg(target_arch = "aarch64")]
+    pub negated_right_shift: [i32; LANES],
     pub scale: [f32; LANES],
     /// For `TwiceUpward`, the result is `(sum * mantissa + nudge) >> (31 + right_shift)`.
     /// For `TwiceBelowHalf`, the nudge of a negative product is 2^31 less. The even channels'
     /// nudges come first, then the odd ones'.
+    #[cfg(target_arch = "x86_64")]
     pub nudge: [[i64; LANES / 2]; 2],
     pub factor: [f64; LANES],
 }
@@ -83,7 +86,14 @@ impl Channels {
         self.mantissa[lane] = multiplier.mantissa;
         self.left_shift[lane] = shift.max(0);
         self.right_shift[lane] = (-shift).max(0);
-        self.nudge[lane % 2][lane / 2] = (1 << 30) + (1 << (30 + self.right_shift[lane]));
+        #[cfg(target_arch = "aarch64")]
+        {
+            self.negated_right_shift[lane] = shift.min(0);
+        }
+        #[cfg(target_arch = "x86_64")]
+        {
+            self.nudge[lane % 2][lane / 2] = (1 << 30) + (1 << (30 + self.right_shift[lane]));
+        }
     }
 
     /// It stops at 2^30, far outside any 8-bit range.

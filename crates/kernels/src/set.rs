@@ -71,6 +71,8 @@ pub(super) struct DotKernels {
     pub input_kind: ByteKind,
     pub dense: Kernel<u8>,
     pub depthwise: Option<Kernel<u8>>,
+    /// Whether it adds each product to the next but one in 16 bits. That is slower than `winograd`.
+    pub is_pairwise: bool,
 }
 
 /// Element-wise kernels, as `portable` defines them. They stop at the end of their shortest slice.

@@ -252,7 +252,7 @@ fn layers_of_three_by_three_follow_the_definition() {
 /// Inputs and weights sit at the ends of their ranges, where a narrow intermediate would saturate.
 #[test]
 fn the_largest_products_add_up_without_saturating() {
-    let cases = iproduct!([-255, -128, 127, 255], [(-128, 127), (127, -128), (-128, 0)]);
+    let cases = iproduct!([-255, -128, -127, 127, 255], [(-128, 127), (127, -128), (-128, 0)]);
     // The sums of the last shape leave 32 bits.
     let shapes = [(5, 300, 2 * job::LANES), (1, 40_000, 1)];
     for ((weight, (input, zero)), (rows, depth, units)) in iproduct!(cases, shapes) {

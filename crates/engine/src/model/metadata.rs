@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::tensor::{ElementType, TensorInfo};
 use boardcheck_kernels::quant::{Quantization, round_ties_even};
+use boardcheck_kernels::vectorized;
 
 /// What a model file says about its own use.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,6 +43,7 @@ impl Quantizer {
     }
 
     /// The lowest and the highest integer.
+    #[inline]
     pub fn bounds(self) -> (i32, i32) {
         match self.element_type {
             ElementType::Uint8 => (0, 255),
@@ -58,20 +60,33 @@ impl Quantizer {
         (real(self.bounds().0), real(self.bounds().1))
     }
 
+    #[inline]
     pub fn unclipped(self, real: f32) -> i32 {
         round_ties_even(real / self.quantization.scale).saturating_add(self.quantization.zero_point)
     }
 
+    #[inline]
     pub fn stored(self, real: f32) -> i32 {
         self.unclipped(real).clamp(self.bounds().0, self.bounds().1)
     }
 
     /// The native-endian elements for `values`.
-    pub fn encode(self, values: impl Iterator<Item = f32>) -> Vec<u8> {
-        let stored = values.map(|value| self.stored(value));
-        match self.element_type.size() {
-            1 => stored.map(|value| value as u8).collect(),
-            _ => stored.flat_map(|value| (value as u16).to_ne_bytes()).collect(),
+    pub fn encode(self, values: &[f32]) -> Vec<u8> {
+        let mut bytes = vec![0; values.len() * self.element_type.size()];
+        vectorized(
+            #[inline(always)]
+            || match self.element_type.size() {
+                1 => self.encode_into(values, bytes.as_chunks_mut().0, |value| [value as u8]),
+                _ => self.encode_into(values, bytes.as_chunks_mut().0, u16::to_ne_bytes),
+            },
+        );
+        bytes
+    }
+
+    #[inline(always)]
+    fn encode_into<T>(self, values: &[f32], elements: &mut [T], element: impl Fn(u16) -> T) {
+        for (to, &value) in elements.iter_mut().zip(values) {
+            *to = element(self.stored(value) as u16);
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::arch::aarch64::*;
 
-use super::instructions::{Vector, cast, load_64, load_64_at, sdot, smlal};
-use super::sums::{Accumulate, Sums};
+use super::instructions::{Vector, load_64, load_64_at, sdot, smlal};
+use super::sums::{self, Accumulate, Sums};
 use crate::job::{ConvJob, LANES, Wide};
 use crate::packing::{Packing, STACK};
 use crate::tiles::{self, Tile};
@@ -22,7 +22,7 @@ impl<E: Wide + Accumulate> Tile<E> for Depthwise {
         first_pixel: usize,
         output: *mut E::Stored,
     ) {
-        let mut sums = E::start::<PIXELS>(job, block, first_pixel);
+        let mut sums = sums::biases::<_, PIXELS, false>(job, block);
         let windows = tiles::windows(job, first_pixel);
         let index = |tap: usize| (tap + block * LANES) * size_of::<E>();
         let (&first_tap, other_taps) = job.runs.split_first().unwrap_unchecked();
@@ -84,8 +84,10 @@ impl<const PIXELS: usize> Column<PIXELS> {
     }
 }
 
-/// Needs the dot-product extension.
-impl Tile<u8> for Depthwise {
+/// The depthwise tile for the dot-product extension. See [`sums::biases`] for `RELOADS`.
+pub struct Stacked<const RELOADS: bool>;
+
+impl<const RELOADS: bool> Tile<u8> for Stacked<RELOADS> {
     const PACKING: Packing = Packing::Stacked;
 
     #[inline(always)]
@@ -96,7 +98,7 @@ impl Tile<u8> for Depthwise {
         first_pixel: usize,
         output: *mut u8,
     ) {
-        let mut sums = [cast::<_, Sums>(job.blocks.get_unchecked(block).bias); PIXELS];
+        let mut sums = sums::biases::<_, PIXELS, RELOADS>(job, block);
         let windows = tiles::windows::<u8, PIXELS>(job, first_pixel);
         let mut weights = weights.cast::<Sums>();
         std::hint::assert_unchecked(!job.runs.is_empty());
@@ -126,7 +128,7 @@ impl Tile<f32> for Depthwise {
         first_pixel: usize,
         output: *mut f32,
     ) {
-        let mut sums = f32::start::<PIXELS>(job, block, first_pixel);
+        let mut sums = sums::biases::<_, PIXELS, false>(job, block);
         let windows = tiles::windows::<f32, PIXELS>(job, first_pixel);
         std::hint::assert_unchecked(!job.runs.is_empty());
         for &tap in job.runs {

@@ -60,10 +60,13 @@ pub unsafe fn multiply(multiply: &Multiply, a: &[u8], b: &[u8], output: &mut [u8
     let factor = Factor::new(multiplier, 0);
     let (a, b, output) = (a.as_chunks(), b.as_chunks(), output.as_chunks_mut::<LANES>());
     for ((output, a), b) in output.0.iter_mut().zip(a.0).zip(b.0) {
-        let (mut products, b) = (steps(a, factors[0]), steps(b, factors[1]));
-        for (a, b) in products.iter_mut().zip(b) {
-            *a = factor.round_twice(vmulq_s32(*a, b));
-        }
+        let ([a, c], [b, d]) = (narrow_steps(a, factors[0]), narrow_steps(b, factors[1]));
+        let products = [
+            factor.round_twice(vmull_s16(vget_low_s16(a), vget_low_s16(b))),
+            factor.round_twice(vmull_high_s16(a, b)),
+            factor.round_twice(vmull_s16(vget_low_s16(c), vget_low_s16(d))),
+            factor.round_twice(vmull_high_s16(c, d)),
+        ];
         *output = cast(to_bytes(products, range));
     }
     portable::multiply(multiply, a.1, b.1, output.1);
@@ -88,29 +91,44 @@ pub unsafe fn look_up(table: &[u8; 256], input: &[u8], output: &mut [u8]) {
 pub unsafe fn stack(stack: &Stack, output: &mut [[u8; STACK]]) {
     let Some(last) = output.len().checked_sub(LANES) else { return portable::stack(stack, output) };
     let Stack { rows, keep, flip } = *stack;
-    let is_plain = keep == [u8::MAX; STACK] && flip == [0; STACK];
-    for step in 0..output.len().div_ceil(LANES) {
-        let start = last.min(step * LANES);
-        let mut rows = rows.map(|row| vld1q_u8(row.as_ptr().add(start)));
-        for level in 0..if is_plain { 0 } else { STACK } {
+    let (length, output) = (output.len(), output.as_mut_ptr());
+    let load = |start: usize| rows.map(|row| vld1q_u8(row.as_ptr().add(start)));
+    let store =
+        |start: usize, rows: [uint8x16_t; STACK]| vst4q_u8(output.add(start).cast(), cast(rows));
+    let mut done = 0;
+    if keep == [u8::MAX; STACK] && flip == [0; STACK] {
+        while done <= last {
+            store(done, load(done));
+            done += LANES;
+        }
+    }
+    while done < length {
+        let start = done.min(last);
+        let mut rows = load(start);
+        for level in 0..STACK {
             let kept = vandq_u8(rows[level], vdupq_n_u8(keep[level]));
             rows[level] = veorq_u8(kept, vdupq_n_u8(flip[level]));
         }
-        vst4q_u8(output.as_mut_ptr().add(start).cast(), cast(rows));
+        store(start, rows);
+        done += LANES;
     }
 }
 
 /// Each byte's distance from the zero point.
 #[inline(always)]
-unsafe fn steps(bytes: &[u8; LANES], Addend { kind, zero_point }: Addend) -> Sums {
+unsafe fn narrow_steps(bytes: &[u8; LANES], Addend { kind, zero_point }: Addend) -> [int16x8_t; 2] {
     let bytes = veorq_u8(cast(*bytes), vdupq_n_u8(kind.sign_bit()));
-    let zero = vdupq_n_s16((zero_point - kind.min()) as i16);
-    let (low, high): (int16x8_t, int16x8_t) =
-        (cast(vmovl_u8(vget_low_u8(bytes))), cast(vmovl_high_u8(bytes)));
+    let origin = vdupq_n_u16((kind.min() - zero_point) as u16);
+    cast([vaddw_u8(origin, vget_low_u8(bytes)), vaddw_high_u8(origin, bytes)])
+}
+
+#[inline(always)]
+unsafe fn steps(bytes: &[u8; LANES], addend: Addend) -> Sums {
+    let [low, high] = narrow_steps(bytes, addend);
     [
-        vsubl_s16(vget_low_s16(low), vget_low_s16(zero)),
-        vsubl_high_s16(low, zero),
-        vsubl_s16(vget_low_s16(high), vget_low_s16(zero)),
-        vsubl_high_s16(high, zero),
+        vmovl_s16(vget_low_s16(low)),
+        vmovl_high_s16(low),
+        vmovl_s16(vget_low_s16(high)),
+        vmovl_high_s16(high),
     ]
 }

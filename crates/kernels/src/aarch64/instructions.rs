@@ -44,6 +44,11 @@ pub unsafe fn load_64_at(base: *const u8, index: usize) -> Vector {
 }
 
 #[inline(always)]
+pub unsafe fn load_128_at(base: *const u8, index: usize) -> Vector {
+    load!(vreg, "ldr {:q}, [{}, {}]", in(reg) base, in(reg) index)
+}
+
+#[inline(always)]
 pub unsafe fn load_32_at(base: *const u8, index: usize) -> Vector {
     load!(vreg, "ldr {:s}, [{}, {}]", in(reg) base, in(reg) index)
 }
@@ -69,6 +74,16 @@ pub unsafe fn load_pair<const N: usize>(base: *const u8) -> (Vector, Vector) {
     (first, second)
 }
 
+/// Takes four bytes, and fills a vector with copies of each pair of them.
+#[inline(always)]
+pub unsafe fn load_repeated_pairs(place: &mut *const u8) -> (Vector, Vector) {
+    let (first, second);
+    // The instruction needs neighbouring registers.
+    asm!("ld2r {{v30.8h, v31.8h}}, [{}], #4", inout(reg) *place, out("v30") first, out("v31") second,
+        options(readonly, nostack, preserves_flags));
+    (first, second)
+}
+
 #[inline(always)]
 pub unsafe fn insert_high(vector: &mut Vector, high: u64) {
     update!(vector, "ins {:v}.d[1], {}", in(reg) high);
@@ -85,6 +100,29 @@ pub unsafe fn prefetch<const N: usize>(base: *const u8) {
 #[inline(always)]
 pub unsafe fn smlal(sums: &mut Vector, a: Vector, b: Vector) {
     update!(sums, "smlal {:v}.4s, {:v}.4h, {:v}.4h", in(vreg) a, in(vreg) b);
+}
+
+/// The 16-bit products of the low and of the high signed bytes.
+#[inline(always)]
+pub unsafe fn smull_bytes(a: Vector, b: Vector) -> [Vector; 2] {
+    let (low, high);
+    asm!("smull {0:v}.8h, {2:v}.8b, {3:v}.8b", "smull2 {1:v}.8h, {2:v}.16b, {3:v}.16b",
+        out(vreg) low, lateout(vreg) high, in(vreg) a, in(vreg) b,
+        options(nomem, nostack, preserves_flags));
+    [low, high]
+}
+
+/// Adds what [`smull_bytes`] gives.
+#[inline(always)]
+pub unsafe fn smlal_bytes(sums: &mut [Vector; 2], a: Vector, b: Vector) {
+    update!(&mut sums[0], "smlal {:v}.8h, {:v}.8b, {:v}.8b", in(vreg) a, in(vreg) b);
+    update!(&mut sums[1], "smlal2 {:v}.8h, {:v}.16b, {:v}.16b", in(vreg) a, in(vreg) b);
+}
+
+/// Adds two neighbouring 16-bit values to each lane.
+#[inline(always)]
+pub unsafe fn add_pairs(sums: &mut Vector, values: Vector) {
+    update!(sums, "sadalp {:v}.4s, {:v}.8h", in(vreg) values);
 }
 
 /// Adds eight 16-bit weights times the input in lane `N / 2`.

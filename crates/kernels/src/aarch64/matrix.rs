@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 
 use super::TILE_PIXELS;
 use super::instructions::{Vector, cast, smmla};
-use super::sums::Accumulate;
+use super::sums::{self, Accumulate};
 use crate::job::{ConvJob, LANES};
 use crate::packing::Packing;
 use crate::tiles::{self, Tile};
@@ -27,7 +27,7 @@ impl Tile<u8> for Matrix {
         first_pixel: usize,
         output: *mut u8,
     ) {
-        let mut sums = u8::start::<PIXELS>(job, block, first_pixel);
+        let mut sums = sums::start::<_, PIXELS, true>(job, block, first_pixel);
         let windows = tiles::windows::<u8, PIXELS>(job, first_pixel);
         // A single pixel is both of its pair.
         let pixels = |pair: usize| (2 * pair, (2 * pair + 1).min(PIXELS - 1));

@@ -17,11 +17,11 @@ mod vectors;
 
 use std::arch::is_aarch64_feature_detected;
 
-use self::dense::Dense;
-use self::depthwise::Depthwise;
+use self::dense::{InOrder, OutOfOrder};
+use self::depthwise::{Depthwise, Stacked};
 use self::matrix::Matrix;
 use self::pairwise::Pairwise;
-use self::pipeline::{A53, A55, OUT_OF_ORDER};
+use self::pipeline::{A53, A55};
 use super::floats::float_loops;
 use super::job::{ConvJob, Element, Unscaled};
 use super::portable;
@@ -34,21 +34,22 @@ const TILE_PIXELS: usize = 4;
 
 tiles::kernels! {
     TILE_PIXELS;
-    WIDE_A53, wide_a53: i16 = Dense<A53>;
-    WIDE_A55, wide_a55: i16 = Dense<A55>;
-    WIDE, wide: i16 = Dense<OUT_OF_ORDER>;
-    DOT_A55, dot_a55: u8 = Dense<A55>;
-    DOT, dot: u8 = Dense<OUT_OF_ORDER>;
+    WIDE_A53, wide_a53: i16 = InOrder<A53>;
+    WIDE_A55, wide_a55: i16 = InOrder<A55>;
+    WIDE, wide: i16 = OutOfOrder;
+    DOT_A55, dot_a55: u8 = InOrder<A55>;
+    DOT, dot: u8 = OutOfOrder;
     MATRIX, matrix: u8 = Matrix;
-    UNSCALED_A53, unscaled_a53: Unscaled = Dense<A53>;
-    UNSCALED_A55, unscaled_a55: Unscaled = Dense<A55>;
-    UNSCALED, unscaled: Unscaled = Dense<OUT_OF_ORDER>;
+    UNSCALED_A53, unscaled_a53: Unscaled = InOrder<A53>;
+    UNSCALED_A55, unscaled_a55: Unscaled = InOrder<A55>;
+    UNSCALED, unscaled: Unscaled = OutOfOrder;
     PAIRWISE, pairwise: u8 = Pairwise;
-    FLOAT_DENSE_A53, float_dense_a53: f32 = Dense<A53>;
-    FLOAT_DENSE_A55, float_dense_a55: f32 = Dense<A55>;
-    FLOAT_DENSE, float_dense: f32 = Dense<OUT_OF_ORDER>;
+    FLOAT_DENSE_A53, float_dense_a53: f32 = InOrder<A53>;
+    FLOAT_DENSE_A55, float_dense_a55: f32 = InOrder<A55>;
+    FLOAT_DENSE, float_dense: f32 = OutOfOrder;
     DEPTHWISE, depthwise: i16 = Depthwise;
-    STACKED, stacked: u8 = Depthwise;
+    STACKED_A55, stacked_a55: u8 = Stacked<false>;
+    STACKED, stacked: u8 = Stacked<true>;
     UNSCALED_DEPTHWISE, unscaled_depthwise: Unscaled = Depthwise;
     FLOAT_DEPTHWISE, float_depthwise: f32 = Depthwise;
 }
@@ -77,31 +78,38 @@ const PLAIN: KernelSet = KernelSet {
     },
 };
 
-const fn bytes(dense: Kernel<u8>, depthwise: Option<Kernel<u8>>) -> Option<DotKernels> {
-    Some(DotKernels { input_kind: ByteKind::Signed, dense, depthwise })
+const fn bytes(dense: Kernel<u8>, depthwise: Kernel<u8>) -> Option<DotKernels> {
+    let input_kind = ByteKind::Signed;
+    Some(DotKernels { input_kind, dense, depthwise: Some(depthwise), is_pairwise: false })
 }
+
+const PAIRS: Option<DotKernels> = Some(DotKernels {
+    input_kind: ByteKind::Signed,
+    dense: PAIRWISE,
+    depthwise: None,
+    is_pairwise: true,
+});
 
 static NEON: KernelSet = PLAIN;
 static NEON_A53: KernelSet = KernelSet {
     name: "neon-a53",
     wide: WIDE_A53,
+    dot: PAIRS,
     unscaled_dense: UNSCALED_A53,
     float_dense: FLOAT_DENSE_A53,
     ..PLAIN
 };
-static NEON_A72: KernelSet = KernelSet { name: "neon-a72", dot: bytes(PAIRWISE, None), ..PLAIN };
-static DOTPROD: KernelSet =
-    KernelSet { name: "neon-dotprod", dot: bytes(DOT, Some(STACKED)), ..PLAIN };
+static NEON_A72: KernelSet = KernelSet { name: "neon-a72", dot: PAIRS, ..PLAIN };
+static DOTPROD: KernelSet = KernelSet { name: "neon-dotprod", dot: bytes(DOT, STACKED), ..PLAIN };
 static DOTPROD_A55: KernelSet = KernelSet {
     name: "neon-dotprod-a55",
     wide: WIDE_A55,
-    dot: bytes(DOT_A55, Some(STACKED)),
+    dot: bytes(DOT_A55, STACKED_A55),
     unscaled_dense: UNSCALED_A55,
     float_dense: FLOAT_DENSE_A55,
     ..PLAIN
 };
-static I8MM: KernelSet =
-    KernelSet { name: "neon-i8mm", dot: bytes(MATRIX, Some(STACKED)), ..PLAIN };
+static I8MM: KernelSet = KernelSet { name: "neon-i8mm", dot: bytes(MATRIX, STACKED), ..PLAIN };
 
 /// The sets that this CPU can run, those with the newest instructions first.
 pub fn available() -> Vec<&'static KernelSet> {

@@ -1,25 +1,24 @@
 //! Dense convolution on bytes without the dot-product extension.
 //!
-//! A product of two signed bytes fits 16 bits, so one multiplication gives eight, and a second
-//! instruction adds them in pairs to the sums. That doubles the pace on a Cortex-A57 or A72, which
-//! has a pipeline for each of the two. Other cores gain nothing.
+//! Two products of signed bytes add up within 16 bits, unless both are -128 squared. So two
+//! multiplications and an addition in pairs take 16 products, where 16-bit values need four instructions.
 
-use std::arch::aarch64::*;
+use std::array::from_fn;
 
-use super::sums::Accumulate;
-use crate::job::{ConvJob, LANES};
+use super::instructions::{
+    add_pairs, load_pair, load_repeated_pairs, prefetch, smlal_bytes, smull_bytes,
+};
+use super::pipeline::{WORD_BYTES, WORD_WEIGHTS};
+use super::sums::{self, Accumulate};
+use crate::job::ConvJob;
 use crate::packing::Packing;
 use crate::tiles::{self, Tile};
-
-const PAIR: usize = 2;
-/// Inputs in one pass through the loop.
-const STEP: usize = 2 * PAIR;
 
 /// The dense tile that multiplies pairs of bytes.
 pub struct Pairwise;
 
 impl Tile<u8> for Pairwise {
-    const PACKING: Packing = Packing::Dense { interleave: PAIR, step: STEP };
+    const PACKING: Packing = Packing::Dense { interleave: 2, step: WORD_BYTES };
 
     #[inline(always)]
     unsafe fn compute<const PIXELS: usize>(
@@ -29,25 +28,32 @@ impl Tile<u8> for Pairwise {
         first_pixel: usize,
         output: *mut u8,
     ) {
-        let mut sums = u8::start::<PIXELS>(job, block, first_pixel);
+        let mut sums = sums::start::<_, PIXELS, false>(job, block, first_pixel);
         let windows = tiles::windows::<u8, PIXELS>(job, first_pixel);
         std::hint::assert_unchecked(!job.runs.is_empty());
         for &run in job.runs {
-            let mut index = run;
+            let mut inputs: [_; PIXELS] = from_fn(|pixel| windows[pixel].add(run));
+            let end = inputs[0].add(job.run_length);
             loop {
-                for pair in [index, index + PAIR] {
-                    let columns = [0, 8, 16, 24].map(|at| vld1_s8(weights.add(at).cast()));
-                    for pixel in 0..PIXELS {
-                        let inputs = windows[pixel].add(pair).cast::<i16>().read_unaligned();
-                        let inputs = vreinterpret_s8_s16(vdup_n_s16(inputs));
-                        for (sum, column) in sums[pixel].iter_mut().zip(columns) {
-                            *sum = vpadalq_s16(*sum, vmull_s8(column, inputs));
-                        }
+                // Four instructions lie between a result and its use, so no in-order core waits.
+                let first = load_pair::<0>(weights);
+                let mut pairs = load_repeated_pairs(&mut inputs[0]);
+                let second = load_pair::<2>(weights);
+                prefetch::<0>(weights);
+                weights = weights.add(WORD_WEIGHTS);
+                for pixel in 0..PIXELS {
+                    let mut products =
+                        [smull_bytes(first.0, pairs.0), smull_bytes(first.1, pairs.0)];
+                    smlal_bytes(&mut products[0], second.0, pairs.1);
+                    smlal_bytes(&mut products[1], second.1, pairs.1);
+                    if pixel + 1 < PIXELS {
+                        pairs = load_repeated_pairs(&mut inputs[pixel + 1]);
                     }
-                    weights = weights.add(PAIR * LANES);
+                    for column in 0..4 {
+                        add_pairs(&mut sums[pixel][column], products[column / 2][column % 2]);
+                    }
                 }
-                index += STEP;
-                if index == run + job.run_length {
+                if inputs[0] == end {
                     break;
                 }
             }

@@ -1,4 +1,4 @@
-//! The inner loop of a dense convolution, as a software pipeline for each kind of core.
+//! The inner loop of a dense convolution, as a software pipeline for each kind of in-order core.
 //!
 //! A *word* is 32 bits of each pixel's input, and meets four vectors of weights. A *step* takes two
 //! words, so eight vectors, in eight *beats* of four multiplications. Beat `N` multiplies the pair
@@ -18,13 +18,11 @@ use super::sums::{Accumulate, Sums};
 pub const A53: u8 = 0;
 /// A Cortex-A55 can pair each multiplication with one 64-bit load or insertion.
 pub const A55: u8 = 1;
-/// Bigger cores load whole vectors for free, while an insertion takes a multiplication's place.
-pub const OUT_OF_ORDER: u8 = 2;
 
 pub const WORD_BYTES: usize = 4;
 const STEP_BYTES: usize = 2 * WORD_BYTES;
 /// Bytes of the weights that meet a word.
-const WORD_WEIGHTS: usize = 4 * size_of::<Vector>();
+pub const WORD_WEIGHTS: usize = 4 * size_of::<Vector>();
 
 /// The arithmetic of a dense convolution.
 pub trait Multiply: Accumulate {
@@ -55,7 +53,7 @@ pub struct Pipeline<E, const PIXELS: usize, const CORE: u8> {
 
 impl<E: Multiply, const PIXELS: usize, const CORE: u8> Pipeline<E, PIXELS, CORE> {
     /// With few multiplications to hide behind, split loads only add work.
-    const SPLITS_LOADS: bool = CORE != OUT_OF_ORDER && PIXELS == TILE_PIXELS;
+    const SPLITS_LOADS: bool = PIXELS == TILE_PIXELS;
 
     #[inline(always)]
     pub unsafe fn new(
@@ -172,7 +170,7 @@ impl<E: Multiply, const PIXELS: usize, const CORE: u8> Pipeline<E, PIXELS, CORE>
         if renews_inputs {
             self.load_inputs(N % 2 * 2 + 1);
         }
-        if MORE && CORE != OUT_OF_ORDER && N.is_multiple_of(4) {
+        if MORE && N.is_multiple_of(4) {
             prefetch::<NEXT>(self.step_weights);
         }
     }

@@ -1,9 +1,11 @@
 //! Starts a tile's sums from the bias, and turns them into outputs.
 
 use std::arch::aarch64::*;
+use std::array::from_fn;
+use std::mem::offset_of;
 
 use super::TILE_PIXELS;
-use super::instructions::{Vector, cast};
+use super::instructions::{Vector, cast, load_pair};
 use crate::job::{ConvJob, Element, LANES, Quantized, Unscaled};
 use crate::quant::{Multiplier, OutputRange};
 use crate::requantize::{Channels, Requantizer, Rounding};
@@ -13,14 +15,42 @@ use crate::set::Destination;
 /// One block at one pixel.
 pub type Sums = [Vector; 4];
 
-/// Both ends of a convolution over one element type.
-pub trait Accumulate: Element {
-    unsafe fn start<const PIXELS: usize>(
-        job: &ConvJob<Self>,
-        block: usize,
-        first_pixel: usize,
-    ) -> [Sums; PIXELS];
+/// An out-of-order core `RELOADS` them for each pixel, since a copy would take a multiplication's place.
+#[inline(always)]
+pub unsafe fn biases<E: Accumulate, const PIXELS: usize, const RELOADS: bool>(
+    job: &ConvJob<E>,
+    block: usize,
+) -> [Sums; PIXELS] {
+    const { assert!(offset_of!(Channels, bias) == 0) };
+    let bias = job.blocks.as_ptr().add(block).cast::<Sums>();
+    let reload = |_| {
+        let ((a, b), (c, d)) = (load_pair::<0>(bias.cast()), load_pair::<2>(bias.cast()));
+        [a, b, c, d]
+    };
+    if RELOADS { from_fn(reload) } else { [bias.read_unaligned(); PIXELS] }
+}
 
+/// A dense tile's first sums: the [`biases`], and each pixel's term.
+#[inline(always)]
+pub unsafe fn start<E: Accumulate, const PIXELS: usize, const RELOADS: bool>(
+    job: &ConvJob<E>,
+    block: usize,
+    first_pixel: usize,
+) -> [Sums; PIXELS] {
+    let mut sums = biases::<E, PIXELS, RELOADS>(job, block);
+    if size_of::<E>() == 1 && !job.pixel_terms.is_empty() {
+        for pixel in 0..PIXELS {
+            let term = vld1q_dup_s32(job.pixel_terms.as_ptr().add(first_pixel + pixel));
+            for sum in &mut sums[pixel] {
+                *sum = vaddq_s32(*sum, term);
+            }
+        }
+    }
+    sums
+}
+
+/// An element type whose blocks of constants begin with the biases.
+pub trait Accumulate: Element {
     unsafe fn store<const PIXELS: usize>(
         sums: [Sums; PIXELS],
         job: &ConvJob<Self>,
@@ -31,24 +61,6 @@ pub trait Accumulate: Element {
 
 impl<E: Quantized> Accumulate for E {
     #[inline(always)]
-    unsafe fn start<const PIXELS: usize>(
-        job: &ConvJob<E>,
-        block: usize,
-        first_pixel: usize,
-    ) -> [Sums; PIXELS] {
-        let mut sums = [cast::<_, Sums>(job.blocks.get_unchecked(block).bias); PIXELS];
-        if size_of::<E>() == 1 && !job.pixel_terms.is_empty() {
-            for pixel in 0..PIXELS {
-                let term = vld1q_dup_s32(job.pixel_terms.as_ptr().add(first_pixel + pixel));
-                for sum in &mut sums[pixel] {
-                    *sum = vaddq_s32(*sum, term);
-                }
-            }
-        }
-        sums
-    }
-
-    #[inline(always)]
     unsafe fn store<const PIXELS: usize>(
         mut sums: [Sums; PIXELS],
         job: &ConvJob<E>,
@@ -56,24 +68,11 @@ impl<E: Quantized> Accumulate for E {
         output: *mut u8,
     ) {
         rescale(&mut sums, job.finish.rounding, job.blocks.get_unchecked(block));
-        let mut bytes = [vdupq_n_u8(0); PIXELS];
-        for pixel in 0..PIXELS {
-            bytes[pixel] = to_bytes(sums[pixel], job.finish.range);
-        }
-        store_pixels(bytes, job, block, output);
+        store_pixels(each_to_bytes(sums, job.finish.range), job, block, output);
     }
 }
 
 impl Accumulate for Unscaled {
-    #[inline(always)]
-    unsafe fn start<const PIXELS: usize>(
-        job: &ConvJob<Self>,
-        block: usize,
-        _: usize,
-    ) -> [Sums; PIXELS] {
-        [cast(*job.blocks.get_unchecked(block)); PIXELS]
-    }
-
     #[inline(always)]
     unsafe fn store<const PIXELS: usize>(
         sums: [Sums; PIXELS],
@@ -86,15 +85,6 @@ impl Accumulate for Unscaled {
 }
 
 impl Accumulate for f32 {
-    #[inline(always)]
-    unsafe fn start<const PIXELS: usize>(
-        job: &ConvJob<f32>,
-        block: usize,
-        _: usize,
-    ) -> [Sums; PIXELS] {
-        [cast(*job.blocks.get_unchecked(block)); PIXELS]
-    }
-
     #[inline(always)]
     unsafe fn store<const PIXELS: usize>(
         mut sums: [Sums; PIXELS],
@@ -146,8 +136,9 @@ pub unsafe fn requantize(
         first: usize,
     ) {
         rescale(&mut sums, finish.rounding, channels);
+        let bytes = each_to_bytes(sums, finish.range);
         for pixel in 0..PIXELS {
-            place.write(first + pixel, cast(to_bytes(sums[pixel], finish.range)));
+            place.write(first + pixel, cast(bytes[pixel]));
         }
     }
     let (tiles, rest) = sums.as_chunks::<TILE_PIXELS>();
@@ -180,7 +171,7 @@ unsafe fn rescale<const PIXELS: usize>(
     let factor = |column| Factor {
         left: load(&channels.left_shift, column),
         mantissa: load(&channels.mantissa, column),
-        right: vnegq_s32(load(&channels.right_shift, column)),
+        right: load(&channels.negated_right_shift, column),
     };
     match rounding {
         Rounding::TwiceUpward => for_each(sums, |sum, column| factor(column).round_upward(sum)),
@@ -246,12 +237,29 @@ impl Factor {
 
 /// [`OutputRange::byte`] of each lane.
 #[inline(always)]
-pub unsafe fn to_bytes([a, b, c, d]: Sums, range: OutputRange) -> uint8x16_t {
-    // Counted from the least output, so that the unsigned narrowing applies that bound.
-    let zero = vdupq_n_s16((range.zero_point - range.min) as i16);
-    let low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), zero);
-    let high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), zero);
-    let bytes = vqmovun_high_s16(vqmovun_s16(low), high);
-    let bytes = vminq_u8(bytes, vdupq_n_u8((range.max - range.min) as u8));
-    vaddq_u8(bytes, vdupq_n_u8(range.min as u8))
+pub unsafe fn to_bytes(steps: Sums, range: OutputRange) -> uint8x16_t {
+    each_to_bytes([steps], range)[0]
+}
+
+#[inline(always)]
+unsafe fn each_to_bytes<const PIXELS: usize>(
+    steps: [Sums; PIXELS],
+    range: OutputRange,
+) -> [uint8x16_t; PIXELS] {
+    // Counted so that the least output is -128, and the narrowing applies that bound.
+    let shift = range.min + 128;
+    let zero = vdupq_n_s16((range.zero_point - shift) as i16);
+    let mut bytes = [vdupq_n_s8(0); PIXELS];
+    for (bytes, [a, b, c, d]) in bytes.iter_mut().zip(steps) {
+        let low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), zero);
+        let high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), zero);
+        *bytes = vqmovn_high_s16(vqmovn_s16(low), high);
+    }
+    if range.max - range.min < 255 || shift != 0 {
+        let greatest = vdupq_n_s8((range.max - shift) as i8);
+        for bytes in &mut bytes {
+            *bytes = vaddq_s8(vminq_s8(*bytes, greatest), vdupq_n_s8(shift as i8));
+        }
+    }
+    cast(bytes)
 }

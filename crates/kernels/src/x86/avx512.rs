@@ -28,7 +28,12 @@ pub static SET: KernelSet = KernelSet {
     name: "avx512-vnni",
     wide: WIDE,
     depthwise: DEPTHWISE,
-    dot: Some(DotKernels { input_kind: ByteKind::Unsigned, dense: DOT, depthwise: Some(STACKED) }),
+    dot: Some(DotKernels {
+        input_kind: ByteKind::Unsigned,
+        dense: DOT,
+        depthwise: Some(STACKED),
+        is_pairwise: false,
+    }),
     unscaled_dense: UNSCALED,
     unscaled_depthwise: UNSCALED_DEPTHWISE,
     float_dense: FLOAT,

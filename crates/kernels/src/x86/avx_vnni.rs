@@ -36,6 +36,7 @@ macro_rules! set {
                 input_kind: ByteKind::Unsigned,
                 dense: DOT,
                 depthwise: Some(STACKED),
+                is_pairwise: false,
             }),
             unscaled_dense: UNSCALED,
             ..avx2::KERNELS

@@ -218,5 +218,5 @@ fn encoded(values: Vec<f32>, input: &TensorInfo, declared: &TensorInfo) -> Resul
         return Ok(Tensor { shape: input.shape.clone(), values: Values::Float32(all) });
     }
     let quantizer = Quantizer::of(declared).context("an input holds no real values")?;
-    Tensor::from_bytes(input.element_type, &input.shape, &quantizer.encode(all.into_iter()))
+    Tensor::from_bytes(input.element_type, &input.shape, &quantizer.encode(&all))
 }

@@ -94,7 +94,7 @@ impl Dumps {
         let bytes = self.stored(id, count).and_then(|stored| {
             let sizes = [stored.element_type(), self.input.element_type].map(ElementType::size);
             match self.quantizer {
-                Some(quantizer) => Ok(quantizer.encode(stored.dequantized(None).into_iter())),
+                Some(quantizer) => Ok(quantizer.encode(&stored.dequantized(None))),
                 // The runtime reads the buffer's bytes, whichever sign the application gave them.
                 None if sizes == [1, 1] => Ok(stored.bytes().to_vec()),
                 None => without_loss(&stored, &self.input),
