@@ -67,7 +67,12 @@ impl Packing {
         let (runs, run_length, depth, levels): (_, _, _, Vec<usize>) = match self {
             Self::Dense { step, .. } => {
                 let whole_rows = shape.groups == 1 && columns.dilation == 1;
-                let runs = starts(tap_rows, if whole_rows { [1, 0] } else { tap_columns(pixel) });
+                // A window that is as wide as the staged rows is one run, as that of a signal is.
+                let is_one_run = whole_rows && columns.output == 1 && rows.dilation == 1;
+                let runs = starts(
+                    if is_one_run { [1, 0] } else { tap_rows },
+                    if whole_rows { [1, 0] } else { tap_columns(pixel) },
+                );
                 let real_run = filter / runs.len();
                 let run = real_run.next_multiple_of(step);
                 let levels = (0..filter).map(|index| index / real_run * run + index % real_run);

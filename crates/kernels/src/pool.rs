@@ -34,7 +34,11 @@ pub fn sum_bytes(
 ) {
     let gather = |sums: &mut [i32], row: &[u8]| set.sum_into(sums, row, kind);
     let finish = |sum, count: usize| finish(sum, count as i32);
-    reduce(&regrouped(window, input.len()), 0, gather, i32::wrapping_add, finish, input, output);
+    let window = regrouped(window, input.len());
+    vectorized(
+        #[inline(always)]
+        || reduce(&window, 0, gather, i32::wrapping_add, finish, input, output),
+    );
 }
 
 /// The same window, in longer rows if it covers a whole column of few channels.

@@ -6,8 +6,8 @@
 use super::add::{Add, Multiply};
 use super::job::{ConvJob, Element, LANES, Unscaled};
 use super::packing::{Packing, STACK};
-use super::set::{Kernel, KernelSet, Loops, Stack};
-use crate::quant::{ByteKind, OutputRange, round_ties_even};
+use super::set::{Kernel, KernelSet, Loops, Stack, vectorized};
+use crate::quant::{ByteKind, OutputRange, bounded, round_ties_even};
 
 const DENSE: Packing = Packing::Dense { interleave: 1, step: 1 };
 const DEPTHWISE: Packing = Packing::Depthwise { interleave: 1 };
@@ -24,7 +24,7 @@ pub const KERNELS: KernelSet = KernelSet {
     dot: None,
     unscaled_dense: Kernel { packing: DENSE, entry: dense },
     unscaled_depthwise: Kernel { packing: DEPTHWISE, entry: depthwise },
-    float_dense: Kernel { packing: DENSE, entry: dense },
+    float_dense: Kernel { packing: DENSE, entry: float_dense },
     float_depthwise: Kernel { packing: DEPTHWISE, entry: depthwise },
     floats: crate::floats::PORTABLE,
     loops: LOOPS,
@@ -83,12 +83,14 @@ impl Scalar for f32 {
         *block
     }
 
+    #[inline(always)]
     fn accumulate(sum: f32, input: f32, weight: f32) -> f32 {
         sum + input * weight
     }
 
-    fn output(&[least, greatest]: &Self::Finish, _: &Self::Block, _: usize, sum: f32) -> f32 {
-        sum.clamp(least, greatest)
+    #[inline(always)]
+    fn output(bounds: &Self::Finish, _: &Self::Block, _: usize, sum: f32) -> f32 {
+        bounded(sum, *bounds)
     }
 }
 
@@ -103,6 +105,43 @@ fn dense<E: Scalar>(job: &ConvJob<E>, output: &mut [E::Stored]) {
             }
         }
     });
+}
+
+/// [`dense`] on floats, several pixels at a time. Every set uses it for layers that round each product.
+fn float_dense(job: &ConvJob<f32>, output: &mut [f32]) {
+    const PIXELS: usize = 2;
+    let weights = job.weights.chunks_exact(job.block_weights());
+    vectorized(
+        #[inline(always)]
+        || {
+            for (index, (bias, weights)) in job.blocks.iter().zip(weights).enumerate() {
+                let weights = weights.as_chunks::<LANES>().0;
+                for (tile, starts) in job.pixels.chunks(PIXELS).enumerate() {
+                    let [mut first, mut second] = [*bias; PIXELS];
+                    for (run, weights) in job.runs.iter().zip(weights.chunks_exact(job.run_length))
+                    {
+                        let inputs = |pixel: usize| &job.staged[starts[pixel] + run..];
+                        for ((a, b), weights) in
+                            inputs(0).iter().zip(inputs(starts.len() - 1)).zip(weights)
+                        {
+                            for lane in 0..LANES {
+                                first[lane] += a * weights[lane];
+                                second[lane] += b * weights[lane];
+                            }
+                        }
+                    }
+                    for (pixel, sums) in (tile * PIXELS..).zip([first, second]).take(starts.len()) {
+                        let output = &mut output[pixel * job.output_stride + index * LANES..];
+                        let results = sums.map(|sum| bounded(sum, job.finish));
+                        match job.block_channels(index) {
+                            LANES => output[..LANES].copy_from_slice(&results),
+                            count => output[..count].copy_from_slice(&results[..count]),
+                        }
+                    }
+                }
+            }
+        },
+    );
 }
 
 /// Every output channel sees its own channel of the window.

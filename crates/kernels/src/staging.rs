@@ -166,13 +166,23 @@ fn stage_rows<T, E: Copy>(
     let ConvShape { window, input_channels, .. } = *shape;
     let row_length = window.columns.input * input_channels;
     let multiplier = shape.staged_channels() / input_channels;
-    if window.is_pointwise() && multiplier == 1 {
-        return convert(&image[first_row * row_length..][..staged.len()], staged);
+    let skips_rows = window.rows.kernel == 1 && window.rows.stride > 1;
+    let has_same_rows =
+        multiplier == 1 && window.columns.padding == 0 && shape.staged_row() == row_length;
+    if has_same_rows && !skips_rows {
+        let top = first_row * window.rows.stride;
+        let above = window.rows.padding.saturating_sub(top) * row_length;
+        let real = image.get(top.saturating_sub(window.rows.padding) * row_length..);
+        let (real, (before, rest)) =
+            (real.unwrap_or_default(), staged.split_at_mut(above.min(staged.len())));
+        let (middle, after) = rest.split_at_mut(real.len().min(rest.len()));
+        before.fill(padding);
+        after.fill(padding);
+        return convert(&real[..middle.len()], middle);
     }
     let rows = (first_row * window.rows.stride..).zip(staged.chunks_exact_mut(shape.staged_row()));
     // A window of one row never reads those that it strides over.
-    for (row, staged) in rows.step_by(if window.rows.kernel == 1 { window.rows.stride } else { 1 })
-    {
+    for (row, staged) in rows.step_by(if skips_rows { window.rows.stride } else { 1 }) {
         let Some(row) = real_row(window.rows, row) else {
             staged.fill(padding);
             continue;

@@ -60,7 +60,8 @@ fn axis(rng: &mut Rng) -> Axis {
 fn window(rng: &mut Rng) -> Window {
     let sliding = Window { batch: rng.usize(1..=2), rows: axis(rng), columns: axis(rng) };
     let (rows, columns) = (Axis::pointwise(rng.usize(1..9)), Axis::pointwise(rng.usize(1..9)));
-    pick(rng, &[sliding, sliding, Window { rows, columns, ..sliding }])
+    let signal = Window { columns: Axis::pointwise(1), ..sliding };
+    pick(rng, &[sliding, sliding, sliding, signal, Window { rows, columns, ..sliding }])
 }
 
 fn conv_shape(rng: &mut Rng) -> ConvShape {
@@ -446,6 +447,20 @@ fn pooling_follows_the_definition() {
             assert!(output == sums, "{} has other sums at seed {seed}", set.name);
         }
     }
+}
+
+#[test]
+fn averages_round_ties_away_from_zero() {
+    for mut rng in seeds() {
+        let most = pick(&mut rng, &[4, 50, 60_000]);
+        let count = rng.i32(1..=most);
+        let near_tie = rng.i32(-32_768..32_767) * count + count / 2;
+        for sum in (near_tie - 2..=near_tie + 2).chain(-count..=count.min(9)) {
+            let expected = (sum + sum.signum() * (count / 2)) / count;
+            assert_eq!(reference::steps::average(sum, count), expected, "{sum} / {count}");
+        }
+    }
+    assert_eq!(reference::steps::average(0, 0), 0);
 }
 
 #[test]

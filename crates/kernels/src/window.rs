@@ -32,7 +32,11 @@ impl Axis {
     pub fn inputs(&self, output: usize) -> impl ExactSizeIterator<Item = usize> + use<> {
         let Self { dilation, padding, .. } = *self;
         let start = output * self.stride;
-        let taps_before = |position: usize| position.saturating_sub(start).div_ceil(dilation);
+        let taps_before = |position: usize| match position.saturating_sub(start) {
+            // A division would take longer than pooling a pixel of few channels does.
+            distance if dilation == 1 => distance,
+            distance => distance.div_ceil(dilation),
+        };
         let taps: Range<usize> =
             taps_before(padding)..taps_before(padding + self.input).min(self.kernel);
         taps.map(move |tap| start + tap * dilation - padding)

@@ -149,6 +149,9 @@ unsafe fn rows<
                         weights[tap] = taps.cast::<[V; N]>().read_unaligned();
                         taps = taps.wrapping_add(channels);
                     }
+                    // Out of the loop, its bits would be tested in AVX-512's mask registers. That takes
+                    // more instructions, one of which Bochs gets wrong: `kshiftrw` by 15.
+                    let real = std::hint::black_box(real);
                     each_column!(|column| {
                         if column < span && real >> column & 1 == 1 {
                             let place = line.wrapping_add(column * channels);

@@ -49,6 +49,15 @@ pub fn quotient(left: f32, right: f32, output: f32) -> impl Fn(i32, i32) -> Opti
     }
 }
 
+/// `sum / count`, ties away from zero, in a form that vectorizes. No values have the average 0.
+#[inline(always)]
+pub fn average(sum: i32, count: i32) -> i32 {
+    const SHIFTER: f64 = 1.5 * (1_u64 << 52) as f64;
+    // Whatever is no tie lies at least half a step of the sum from one, so a quarter decides only ties.
+    let nudged = f64::from(sum) + 0.25_f64.copysign(sum.into());
+    (nudged * f64::from(count.max(1)).recip() + SHIFTER).to_bits() as i32
+}
+
 /// Turns the sum of `count` values into their mean.
 pub fn mean(input: f32, output: f32, count: usize) -> impl Fn(i32) -> i32 {
     let Multiplier { mantissa, shift } = Multiplier::new(f64::from(input) / f64::from(output));

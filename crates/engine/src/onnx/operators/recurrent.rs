@@ -6,12 +6,17 @@ use itertools::{Itertools, izip};
 use tract_onnx::pb::NodeProto;
 use tract_onnx::prelude::{DatumType, Tensor, tensor0};
 
-use super::functions::{RealFunction, named_function};
+use super::functions::named_function;
 use crate::model::onnx::graph::optional_input;
 use crate::onnx::importer::{Folded, Importer};
 use crate::onnx::layout::transposed;
+use crate::onnx::lookahead::UNBOUNDED;
 use crate::onnx::support::known_name;
 use crate::onnx::value::{Value, Wire, elements};
+use boardcheck_kernels::quant::bounded;
+use boardcheck_kernels::{self as kernels, ConvShape, Curve, FloatConv, FloatFilter, KernelSet};
+
+type VectorFunction = Box<dyn Fn(&[f32], &mut [f32]) + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -23,12 +28,12 @@ enum Kind {
 /// One direction of a layer. Gates are in ONNX's order.
 struct Cell {
     kind: Kind,
-    /// A row for each gate's each unit.
-    weights: Vec<f32>,
-    /// The input's biases, and then the state's.
+    /// What the state adds to each gate.
+    layers: Vec<VectorFunction>,
+    /// The input's.
     biases: Vec<f32>,
     peepholes: Vec<f32>,
-    activations: Vec<RealFunction>,
+    activations: Vec<VectorFunction>,
     clip: f32,
     is_reversed: bool,
 }
@@ -44,7 +49,7 @@ impl Importer<'_> {
         let x = swapped(x);
         let (cells, units) = self.cells(node)?;
         let (steps, batch, directions, gates) =
-            (x.shape[0], x.shape[1], cells.len(), cells[0].biases.len() / 2);
+            (x.shape[0], x.shape[1], cells.len(), cells[0].biases.len());
 
         // What the inputs add to the gates does not depend on the state, so it is one product.
         let weights = self.constant_input(node, 1)?;
@@ -79,11 +84,12 @@ impl Importer<'_> {
 
         // The state after each step, then the last state, then the last memory.
         let shape = [steps + 2, directions, batch, units];
-        let products = steps as u64 * (directions * batch) as u64 * cells[0].weights.len() as u64;
+        let products = steps as u64 * (directions * batch) as u64 * (gates * units) as u64;
         let layer = self.node(known_name(&node.op_type)).multiply_accumulates(products);
         let outlet = layer.wire(&inputs, DatumType::F32, &shape, move |inputs, output| {
             let output: &mut [f32] = cast_slice_mut(output);
             output.fill(0.0);
+            let mut scratch = [(); 4].map(|()| vec![0.0; units]);
             let (products, lengths): (&[f32], &[i32]) =
                 (cast_slice(inputs[0]), cast_slice(inputs[1]));
             for ((direction, cell), case) in cells.iter().enumerate().cartesian_product(0..batch) {
@@ -94,7 +100,12 @@ impl Importer<'_> {
                 for count in 0..length {
                     let step = if cell.is_reversed { length - 1 - count } else { count };
                     let start = ((step * batch + case) * directions + direction) * gates;
-                    cell.advance(&products[start..][..gates], &mut hidden, &mut memory);
+                    cell.advance(
+                        &products[start..][..gates],
+                        &mut hidden,
+                        &mut memory,
+                        &mut scratch,
+                    );
                     for (step, state) in [(step, &hidden), (steps, &hidden), (steps + 1, &memory)] {
                         output[place(step)..][..units].copy_from_slice(state);
                     }
@@ -153,23 +164,65 @@ impl Importer<'_> {
         };
         let weights = rows(2, (gates * units).saturating_mul(units))?;
         let (biases, peepholes) = (rows(3, 2 * gates * units)?, rows(7, 3 * units)?);
-        let mut activations = activations(node, usual, reversals.len())?.into_iter();
+        // Where floats are rounded to integers later, their last bits must be alike on every CPU.
+        let set = (!self.rounds_floats).then(kernels::active);
+        let mut activations = activations(set, node, usual, reversals.len())?.into_iter();
         let clip = node.get_attr_opt("clip")?.unwrap_or(f32::INFINITY);
         ensure!(clip > 0.0, "its clip is not positive");
         let cells = reversals.iter().enumerate().map(|(at, &is_reversed)| {
             let own = |all: &[f32]| {
                 all[at * all.len() / reversals.len()..][..all.len() / reversals.len()].to_vec()
             };
-            let (weights, biases, peepholes) = (own(&weights), own(&biases), own(&peepholes));
+            let (weights, mut biases, peepholes) = (own(&weights), own(&biases), own(&peepholes));
+            let of_state = biases.split_off(gates * units);
+            let layers = izip!(weights.chunks(units * units), of_state.chunks(units));
+            let layers = layers.map(|(weights, bias)| layer(set, weights.into(), bias.into()));
             let activations = activations.by_ref().take(usual.len()).collect();
-            Cell { kind, weights, biases, peepholes, activations, clip, is_reversed }
+            Cell {
+                kind,
+                layers: layers.collect(),
+                biases,
+                peepholes,
+                activations,
+                clip,
+                is_reversed,
+            }
         });
         Ok((cells.collect(), units))
     }
 }
 
+/// A fully connected layer with as many outputs as inputs.
+fn layer(set: Option<&'static KernelSet>, weights: Vec<f32>, bias: Vec<f32>) -> VectorFunction {
+    let units = bias.len();
+    let Some(set) = set else {
+        return Box::new(move |state, sums| {
+            izip!(sums, weights.chunks(units), &bias)
+                .for_each(|(sum, row, bias)| *sum = dot(row, state) + bias);
+        });
+    };
+    let filter = FloatFilter { weights, bias, bounds: UNBOUNDED };
+    let layer = FloatConv::new(set, ConvShape::fully_connected(1, units, units), &filter);
+    Box::new(move |state, sums| layer.run_then(state, sums, None))
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    // Separate lanes let the compiler use vectors.
+    let mut lanes = [0.0_f32; 16];
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    for (a, b) in izip!(a, b) {
+        izip!(&mut lanes, a, b).for_each(|(sum, a, b)| *sum += a * b);
+    }
+    lanes.iter().sum::<f32>() + izip!(a_rest, b_rest).map(|(a, b)| a * b).sum::<f32>()
+}
+
 /// The functions of all directions. Each takes the next alpha and beta, if it has any.
-fn activations(node: &NodeProto, usual: &[&str], directions: usize) -> Result<Vec<RealFunction>> {
+fn activations(
+    set: Option<&'static KernelSet>,
+    node: &NodeProto,
+    usual: &[&str],
+    directions: usize,
+) -> Result<Vec<VectorFunction>> {
     #[rustfmt::skip]
     const PARAMETERS: [(&str, usize); 11] = [
         ("Relu", 0), ("Tanh", 0), ("Sigmoid", 0), ("Softsign", 0), ("Softplus", 0), ("LeakyRelu", 1),
@@ -182,11 +235,20 @@ fn activations(node: &NodeProto, usual: &[&str], directions: usize) -> Result<Ve
         node.get_attr_opt_slice::<f32>(name).map(|list| list.unwrap_or_default().iter().copied())
     };
     let (mut alphas, mut betas) = (list("activation_alpha")?, list("activation_beta")?);
-    let function = |given: &str| {
+    let function = |given: &str| -> Option<VectorFunction> {
         let &(name, count) =
             PARAMETERS.iter().find(|(name, _)| name.eq_ignore_ascii_case(given))?;
         let alpha = if count > 0 { alphas.next() } else { None };
-        named_function(name, alpha, if count > 1 { betas.next() } else { None })
+        let real = named_function(name, alpha, if count > 1 { betas.next() } else { None })?;
+        Some(match (name, set) {
+            ("Sigmoid", Some(set)) => {
+                Box::new(|input, output| set.curve(Curve::Logistic, input, output))
+            }
+            ("Tanh", Some(set)) => Box::new(|input, output| set.curve(Curve::Tanh, input, output)),
+            _ => Box::new(move |input, output| {
+                izip!(output, input).for_each(|(result, &x)| *result = real(x.into()) as f32);
+            }),
+        })
     };
     let functions = izip!(names.iter().copied().map(function), &names);
     functions
@@ -198,57 +260,77 @@ fn activations(node: &NodeProto, usual: &[&str], directions: usize) -> Result<Ve
 
 impl Cell {
     /// Takes one step, for an input that adds `products` to the gates.
-    fn advance(&self, products: &[f32], hidden: &mut [f32], memory: &mut [f32]) {
-        let (units, before) = (hidden.len(), hidden.to_vec());
-        let of_input = |row: usize| products[row] + self.biases[row];
-        let of_state = |row: usize, state: &[f32]| {
-            dot(&self.weights[row * units..][..units], state) + self.biases[products.len() + row]
+    fn advance(
+        &self,
+        products: &[f32],
+        hidden: &mut [f32],
+        memory: &mut [f32],
+        [sums, first, second, new]: &mut [Vec<f32>; 4],
+    ) {
+        let units = hidden.len();
+        let add_input = |gate: usize, sums: &mut [f32]| {
+            izip!(sums, &products[gate * units..], &self.biases[gate * units..])
+                .for_each(|(sum, product, bias)| *sum += product + bias);
         };
-        let sum = |gate: usize, unit: usize| {
-            of_input(gate * units + unit) + of_state(gate * units + unit, &before)
+        let sum = |gate: usize, state: &[f32], sums: &mut [f32]| {
+            self.layers[gate](state, sums);
+            add_input(gate, sums);
         };
-        let activate = |function: usize, x: f32| {
-            self.activations[function](x.clamp(-self.clip, self.clip).into()) as f32
+        let activate = |function: usize, sums: &mut [f32], result: &mut [f32]| {
+            sums.iter_mut().for_each(|sum| *sum = bounded(*sum, [-self.clip, self.clip]));
+            self.activations[function](sums, result);
+        };
+        let multiply = |values: &mut [f32], factors: &[f32]| {
+            izip!(values, factors).for_each(|(value, factor)| *value *= factor);
         };
         match self.kind {
-            Kind::Simple => (0..units).for_each(|unit| hidden[unit] = activate(0, sum(0, unit))),
+            Kind::Simple => {
+                sum(0, hidden, sums);
+                activate(0, sums, hidden);
+            }
             Kind::Gru { resets_last } => {
-                let resets = (0..units).map(|unit| activate(0, sum(1, unit))).collect_vec();
-                let kept =
-                    izip!(&resets, &before).map(|(reset, state)| reset * state).collect_vec();
-                for (unit, row) in (2 * units..3 * units).enumerate() {
-                    let past = if resets_last {
-                        resets[unit] * of_state(row, &before)
-                    } else {
-                        of_state(row, &kept)
-                    };
-                    let update = activate(0, sum(0, unit));
-                    hidden[unit] =
-                        (1.0 - update) * activate(1, of_input(row) + past) + update * before[unit];
+                let (update, reset) = (first, second);
+                for (gate, result) in [&mut *update, &mut *reset].into_iter().enumerate() {
+                    sum(gate, hidden, sums);
+                    activate(0, sums, result);
+                }
+                if resets_last {
+                    self.layers[2](hidden, sums);
+                    multiply(sums, reset);
+                } else {
+                    multiply(reset, hidden);
+                    self.layers[2](reset, sums);
+                }
+                add_input(2, sums);
+                activate(1, sums, new);
+                for (state, update, new) in izip!(hidden, &*update, &*new) {
+                    *state = (1.0 - update) * new + update * *state;
                 }
             }
             Kind::Lstm { couples_gates } => {
-                for unit in 0..units {
-                    let gate = |gate: usize, memory: f32| {
-                        activate(0, sum(gate, unit) + self.peepholes[gate * units + unit] * memory)
-                    };
-                    let input = gate(0, memory[unit]);
-                    let forget = if couples_gates { 1.0 - input } else { gate(2, memory[unit]) };
-                    memory[unit] = forget * memory[unit] + input * activate(1, sum(3, unit));
-                    hidden[unit] =
-                        gate(1, memory[unit]) * self.activations[2](memory[unit].into()) as f32;
+                sum(3, hidden, sums);
+                activate(1, sums, new);
+                let mut open = |gate: usize, memory: &[f32], result: &mut [f32]| {
+                    sum(gate, hidden, sums);
+                    izip!(&mut *sums, &self.peepholes[gate * units..], memory)
+                        .for_each(|(sum, peephole, memory)| *sum += peephole * memory);
+                    activate(0, sums, result);
+                };
+                let (input, forget) = (first, second);
+                open(0, memory, input);
+                if couples_gates {
+                    izip!(&mut *forget, &*input).for_each(|(forget, input)| *forget = 1.0 - input);
+                } else {
+                    open(2, memory, forget);
                 }
+                for (memory, forget, input, new) in izip!(&mut *memory, &*forget, &*input, &*new) {
+                    *memory = forget * *memory + input * new;
+                }
+                let output = new;
+                open(1, memory, output);
+                self.activations[2](memory, hidden);
+                multiply(hidden, output);
             }
         }
     }
-}
-
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    // Separate lanes let the compiler use vectors.
-    let mut lanes = [0.0_f32; 16];
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
-    for (a, b) in izip!(a, b) {
-        izip!(&mut lanes, a, b).for_each(|(sum, a, b)| *sum += a * b);
-    }
-    lanes.iter().sum::<f32>() + izip!(a_rest, b_rest).map(|(a, b)| a * b).sum::<f32>()
 }

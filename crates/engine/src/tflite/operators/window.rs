@@ -8,8 +8,8 @@ use tract_tflite::tflite::Padding;
 use super::super::context::{OpContext, Value, sides};
 use super::bounds::Bounds;
 use crate::ops;
-use boardcheck_kernels::reference::ordered;
 use boardcheck_kernels::reference::resize::{Alignment, Resize};
+use boardcheck_kernels::reference::{ordered, steps};
 use boardcheck_kernels::{Axis, Window};
 
 /// A window as the file gives it. Each pair is for rows and columns.
@@ -79,9 +79,8 @@ pub fn average_pool(op: &mut OpContext) -> Result<Value> {
         own => ensure!(own == op.output().datum_type()?, "its tensors differ in type"),
     }
     let (_, range) = bounds.narrow(op)?;
-    let average = move |sum: i32, count: i32| {
-        (sum.saturating_add(sum.signum() * (count / 2)) / count.max(1)).clamp(range.min, range.max)
-    };
+    let average =
+        move |sum: i32, count: i32| steps::average(sum, count).max(range.min).min(range.max);
     let Some(kind) = op.output().byte_kind() else {
         let add = |sum: i32, x: i16| sum.wrapping_add(x.into());
         return pool_in_order(op, &x, window, (0, add), move |sum, count| {
