@@ -28,8 +28,9 @@ impl Allocator {
     }
 }
 
-/// Gives the pages of freed memory back to the system, so that their next use shows as growth.
-pub(super) fn release_free_pages() {
+/// Gives the pages of freed memory back to the system. Until then only the thread that freed
+/// them can use them again, and that use does not show as growth.
+pub fn release_free_pages() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes an integer, and touches only memory that is free, under the allocator's locks.
     unsafe {

@@ -18,6 +18,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use self::allocator::Allocator;
+pub(crate) use self::allocator::release_free_pages;
 pub use self::clusters::Cluster;
 pub use self::conditions::Conditions;
 pub use self::memory::{PrivateMemory, available_bytes, jobs_that_fit, peak_memory_kb};

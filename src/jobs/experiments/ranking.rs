@@ -127,6 +127,7 @@ impl<'a> Probe<'a> {
             base.effects(&base.float.with_forms_of(network, &part.tensors), &[], count)
         })?;
         izip!(parts, effects).for_each(|(part, effect)| part.effect = effect);
+        crate::host::release_free_pages();
         Ok(())
     }
 

@@ -37,11 +37,6 @@ fn gather<T: Pod>(walk: &[(usize, usize)], input: &[T], output: &mut [T]) {
                 _ => squares::transpose::<4>([rows, columns], stride, input, output),
             }
         }
-        [(_, stride), (run, 1)] => {
-            for (index, output) in output.chunks_exact_mut(run).enumerate() {
-                output.copy_from_slice(&input[index * stride..][..run]);
-            }
-        }
         [(_, stride)] => {
             output.iter_mut().enumerate().for_each(|(index, value)| *value = input[index * stride]);
         }

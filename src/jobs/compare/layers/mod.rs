@@ -19,6 +19,7 @@ pub use self::float16::overflow;
 use self::isolation::Pieces;
 use self::sums::PairSums;
 pub use self::tracer::Tracer;
+use crate::host;
 use crate::preprocess::Normalize;
 use crate::record::comparison::{
     Comparison, Culprit, Damage, DamageCause, LayerPair, LayerSide, Layers, Place, Proof, RangeFit,
@@ -73,6 +74,7 @@ pub fn examine(
             log::debug!("its rounding is not examined: {error:#}");
         }
     }
+    host::release_free_pages();
     if let Some(pieces) = Pieces::of(&tracer, side)? {
         let ranked = layers.ranking.iter().filter_map(|it| tracer.pair_of(1 - side, &it.place));
         isolation::measure(&pieces, &ranked.collect_vec(), &mut layers.pairs)?;

@@ -107,11 +107,14 @@ impl Importer<'_> {
             let wire = self.computed(value)?;
             let wire = self.real(&wire)?;
             wires.push((
-                value.wire().is_some(),
+                value.wire().map(|wire| wire.outlet.node),
                 self.reshaped(&wire, &extended(&wire.shape, shape.len()))?,
             ));
         }
-        let rank = |(varies, wire): &(bool, Wire)| (*varies, wire.shape.iter().product::<usize>());
+        // Of two alike, the later has the layout that the layers nearby work in.
+        let rank = |(node, wire): &(Option<usize>, Wire)| {
+            (node.is_some(), wire.shape.iter().product::<usize>(), *node)
+        };
         let layout = wires[usize::from(rank(&wires[1]) > rank(&wires[0]))].1.layout.clone();
         let inputs = [self.stored(&wires[0].1, &layout)?, self.stored(&wires[1].1, &layout)?];
         let outlet = ops::arithmetic(self.node(operator), inputs, operation)?;
