@@ -74,16 +74,24 @@ names = open('testdata/digits-names.txt').read().split()
 os.mkdir('named')
 for digit, name in enumerate(names): os.symlink(f'../testdata/digits/{digit}', f'named/{name}')
 model = onnx.load('testdata/digits.onnx')
-stated = {'labels': json.dumps(names), 'Image.NominalPixelRange': 'Normalized_1_1'}
-onnx.helper.set_model_props(model, stated)
-onnx.save(model, 'm.onnx')";
+onnx.helper.set_model_props(model, {'labels': json.dumps(names)})
+onnx.save(model, 'names.onnx')
+onnx.helper.set_model_props(model, {'Image.NominalPixelRange': 'Normalized_1_1'})
+onnx.save(model, 'range.onnx')";
     Outcome::of(Command::new("python3").args(["-c", describe]).current_dir(scratch.path("")))
         .exits(0);
-    for sides in [format!("m.onnx {PROGRAM} --compute-b"), format!("{PROGRAM} m.onnx --compute-a")]
-    {
-        let compared =
-            run(&scratch, &format!("compare {sides} executorch -d named --min-agreement 1"));
-        compared.exits(0).prints("stays 86.50%").prints("mean 127.5 std 127.5");
+    // Labels would show that range to be wrong, and stop the job.
+    for (model, data, printed, times) in [
+        ("names.onnx", "named", "stays 96.00%", 1),
+        ("range.onnx", "testdata/digits/3", "normalize signed", 2),
+    ] {
+        for sides in
+            [format!("{model} {PROGRAM} --compute-b"), format!("{PROGRAM} {model} --compute-a")]
+        {
+            let arguments = format!("compare {sides} executorch -d {data} --min-agreement 1");
+            let compared = run(&scratch, &arguments);
+            assert_eq!(compared.exits(0).stdout.matches(printed).count(), times);
+        }
     }
 }
 
