@@ -36,7 +36,9 @@ def cost(*words: object) -> tuple[float, float]:
     return user + system, kilobytes / 1024
 
 
-def labelled(folder: Path, photos: Path, labels: Path, count: int, size: tuple[int, int] | None) -> list[object]:
+def labelled(
+    folder: Path, photos: Path, labels: Path, count: int, size: tuple[int, int] | None
+) -> list[object]:
     """The flags for `count` photographs. Noise stands in for the detail that an enlarged one lacks."""
     folder.mkdir()
     random, lines = np.random.default_rng(0), []

@@ -4,6 +4,7 @@
 //! group's `judge`, in one file. Every command that takes the group then has it, and suites too.
 
 pub mod baseline;
+mod class_order;
 mod comparison;
 pub mod cost;
 mod drift;

@@ -116,6 +116,7 @@ impl RunGates {
         let always_on = faults(record, self.shared.drift.max_score_error.is_none());
         let of_every_case = always_on.into_iter().chain(of_every_case).chain(drifts);
         let mut checks = Vec::from_iter(of_every_case.map(|check| sample.unless_skipped(check)));
+        checks.extend(super::class_order::judge(record));
         checks.extend(self.shared.judge_quality(record));
         checks.extend(sample.judge_skipped());
         checks.extend(self.judge_soak(record));

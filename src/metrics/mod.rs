@@ -1,5 +1,6 @@
 //! Rankings and statistics over plain numbers.
 
+pub mod class_order;
 mod curve;
 mod deviation;
 mod estimate;

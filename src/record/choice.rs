@@ -25,19 +25,19 @@ pub struct Tested {
 
 impl Choice {
     pub const NORMALIZE: &str = "normalize";
+    pub const CLASS_ORDER: &str = "class-order";
     pub const CONFIG: &str = "model-config";
 }
 
 impl super::Header {
-    /// The normalization, if nothing stated it.
-    pub fn assumed_normalization(&self) -> Option<&Choice> {
-        let is_it = |choice: &&Choice| choice.setting == Choice::NORMALIZE;
-        self.choices.iter().find(is_it).filter(|choice| choice.origin == Origin::Assumed)
+    /// The choice of `setting`, if nothing stated it.
+    pub fn assumed(&self, setting: &str) -> Option<&Choice> {
+        self.choices.iter().find(|it| it.setting == setting && it.origin == Origin::Assumed)
     }
 
     /// Whether the normalization is an assumption that no test has confirmed.
     pub fn is_normalization_open(&self) -> bool {
-        match self.assumed_normalization() {
+        match self.assumed(Choice::NORMALIZE) {
             Some(choice) => !choice.tested.is_some_and(|tested| tested.confirmed),
             // Earlier releases kept only this.
             None => self.settings.guessed_normalization,

@@ -15,7 +15,7 @@ use super::words::{capitalized, counted, interval, milliseconds, percent};
 use super::{cases, classes, terminal};
 use crate::jobs::bench::ranking::Machine;
 use crate::metrics::{Latency, share, wilson_interval};
-use crate::record::{Case, Header, Record, Summary, TOP};
+use crate::record::{Case, Choice, Header, Record, Summary, TOP};
 
 pub fn write(out: &mut dyn Write, record: &Record) -> Result<()> {
     terminal::show(out, &record.checks, |report| {
@@ -73,7 +73,7 @@ pub fn settings(report: &mut Report, header: &Header) {
 
 /// The normalization that nothing stated, if any, and how far it was tested.
 pub fn assumption(header: &Header) -> Option<String> {
-    let choice = header.assumed_normalization()?;
+    let choice = header.assumed(Choice::NORMALIZE)?;
     let test = match choice.tested.map(|tested| tested.cases) {
         Some(0) => ": no other suits the input's range".into(),
         Some(cases) => format!(": no other is clearly more accurate on {}", counted(cases, "case")),

@@ -87,6 +87,9 @@ impl Setup {
                 Assumed,
             );
         }
+        if self.subject.assumes_class_order {
+            add(Choice::CLASS_ORDER, "the data's".into(), false, Assumed);
+        }
         if let Some((column, is_flagged)) = self.feed.dataset.label_column() {
             add("label-column", column, is_flagged, Assumed);
         }

@@ -28,6 +28,8 @@ pub struct Subject {
     pub labels: Option<Vec<usize>>,
     /// In place of `labels` where a case may have any number: each case's, ascending.
     pub label_sets: Option<Vec<Vec<usize>>>,
+    /// Whether only the data names the classes, and nothing says that the model has its order.
+    pub(super) assumes_class_order: bool,
     /// Which of the outputs that the data expects is the model's chosen one.
     pub(super) expected_position: Option<usize>,
 }
@@ -69,7 +71,9 @@ impl Subject {
                 None => (None, None),
             };
         refuse_open_background(&classifier, &dataset, &spec.classes, labels.as_deref())?;
-        if let (None, Some(folders)) = (classifier.classes.names(), dataset.folder_names()) {
+        let folders = dataset.folder_names().filter(|_| classifier.classes.names().is_none());
+        let assumes_class_order = folders.is_some() && spec.classes.class_order.is_none();
+        if let Some(folders) = folders {
             classifier.classes = Classes::of_folders(folders, classifier.classes.count())?;
         }
         classifier.classes.notes = notes;
@@ -97,8 +101,15 @@ impl Subject {
             labels: of_labels.or(of_sets),
         };
         let expected_position = expected::position(&dataset, &file, classifier.info())?;
-        let mut subject =
-            Self { classifier, dataset, data_facts, labels, label_sets, expected_position };
+        let mut subject = Self {
+            classifier,
+            dataset,
+            data_facts,
+            labels,
+            label_sets,
+            assumes_class_order,
+            expected_position,
+        };
         subject.fit_scoring()?;
         Ok(subject)
     }

@@ -181,6 +181,38 @@ fn labels_in_order_are_refused_where_numbered_files_have_two_orders() {
 }
 
 #[test]
+fn folders_in_another_order_than_the_model_s_fail_and_a_weak_model_does_not() {
+    let scratch = Scratch::new();
+    let arrange = |name: &str, folders: [&str; 10]| {
+        for (digit, folder) in folders.iter().enumerate() {
+            for image in fs::read_dir(testdata(&format!("digits/{digit}"))).unwrap().flatten() {
+                let path = format!("{name}/{folder}/{}", image.file_name().display());
+                scratch.write(&path, fs::read(image.path()).unwrap());
+            }
+        }
+    };
+    let model = "testdata/digits-int8.tflite";
+    arrange("swapped", ["a", "b", "c", "e", "d", "f", "g", "h", "i", "j"]);
+    for command in [format!("run {model}"), format!("compare {model} testdata/digits.onnx")] {
+        let failed = scratch.run(&format!("{command} -d swapped"));
+        failed.exits(1).prints("FAIL class-order").prints("a, b, c, e, d, f, g, h, i, j");
+    }
+    scratch.write("names.txt", "a\nb\nc\ne\nd\nf\ng\nh\ni\nj\n");
+    scratch
+        .run(&format!("run {model} -d swapped --class-names names.txt"))
+        .exits(0)
+        .prints("96.00%");
+
+    // To the check, this is a model that takes most of class e for d, of which there is one case.
+    arrange("confused", ["a", "b", "c", "e", "e", "f", "g", "h", "i", "j"]);
+    scratch.write("confused/d/only.png", image_of(3));
+    for four in fs::read_dir(testdata("digits/4")).unwrap().flatten() {
+        fs::remove_file(scratch.path("confused/e").join(four.file_name())).unwrap();
+    }
+    scratch.run(&format!("run {model} -d confused")).exits(0);
+}
+
+#[test]
 fn the_record_says_how_folders_became_classes() {
     let digits = Digits::new();
     ('a'..='j')

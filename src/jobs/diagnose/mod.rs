@@ -2,7 +2,6 @@
 
 pub mod application;
 mod candidates;
-mod class_order;
 mod credit;
 mod diagnosis;
 mod input_range;

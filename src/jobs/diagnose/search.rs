@@ -7,7 +7,6 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::candidates::{departures, spelled_out};
-use super::class_order::{self, LabelAndPrediction};
 use super::input_range::InputRange;
 use super::ranking::{self, Entrant};
 use super::samples::{Samples, Size};
@@ -15,6 +14,7 @@ use super::subject::Labeling;
 use super::trials::Trial;
 use super::{Progress, scalers};
 use crate::dataset::Dataset;
+use crate::metrics::class_order::{self, LabelAndPrediction};
 use crate::metrics::{is_near_chance, wilson_interval};
 use crate::preprocess::{Evidence, Layout, Origin, PreprocessOptions, Preprocessing, Preprocessor};
 use crate::record::ScoreKind;

@@ -5,7 +5,8 @@ use itertools::Itertools;
 
 use super::candidates::{geometries, pairs_of_faults, pixel_values, resamplers, value_kinds};
 use super::search::{FIRST_ROUND, Search, WHILE_LOST};
-use super::{Progress, class_order, scalers};
+use super::{Progress, scalers};
+use crate::metrics::class_order;
 use crate::preprocess::{PreprocessOptions, Preprocessing};
 use crate::sample::Sample;
 

@@ -71,6 +71,8 @@ pub fn compare(
         let failed = faults(side, true).into_iter().filter(|check| !check.passed);
         checks.extend(about(letter.into(), failed));
     }
+    // If only B has another order, that is the change which the comparison is to show.
+    checks.extend(about("A".into(), super::class_order::judge(&a)));
     let is_repeatable = a.is_repeatable() && b.is_repeatable();
     let is_as_accepted = super::verdicts::is_as_accepted(&b);
     // B's own gates judge all of its cases, as they would in a run.

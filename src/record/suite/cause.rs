@@ -20,6 +20,7 @@ const CAUSES: &[(&str, &[&str])] = &[
     ("not verified", &["verify"]),
     (CHANGED, &[]),
     ("differs from the baseline", &["baseline", "validation-file"]),
+    ("classes in another order", &["class-order"]),
     ("near chance", &["above-chance"]),
     ("reference near chance", &["reference-accuracy"]),
     ("less accurate", &["max-drop", "max-class-drop", "min-relative-accuracy"]),

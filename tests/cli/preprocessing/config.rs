@@ -11,6 +11,7 @@ use crate::scratch::Scratch;
 /// In the order of the models' outputs, which is not the folders' sorted order.
 const COLOURS: [&str; 3] = ["red", "green", "blue"];
 const RUN: &str = "run export/model.onnx -d colours";
+const NAMES: &str = "--class-names names.txt";
 
 fn id2label(names: &[&str]) -> Value {
     let names = (0..).zip(names).map(|(index, name)| (format!("{index}"), json!(name)));
@@ -32,6 +33,7 @@ fn export(model: &str) -> Scratch {
     scratch.write("export/model.onnx", scratch.bytes(&format!("fixtures/{model}.onnx")));
     scratch.write("export/config.json", id2label(&COLOURS).to_string());
     scratch.write("export/preprocessor_config.json", processor().to_string());
+    scratch.write("names.txt", COLOURS.join("\n"));
     for (class, shade) in itertools::iproduct!(0..3, 200..208) {
         let pixel = |x, y| {
             let is_middle = (2..6).contains(&x) && (2..6).contains(&y);

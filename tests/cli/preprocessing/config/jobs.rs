@@ -45,7 +45,7 @@ fn a_record_lends_its_flags_but_not_what_its_own_model_stated() {
     assert_eq!(choice(&found["b"], "resampler"), "opencv-area reference");
 
     for flags in ["--stretch", "--model-config none"] {
-        scratch.run(&format!("{RUN} {flags} --json old.json")).exits(0);
+        scratch.run(&format!("{RUN} {flags} {NAMES} --json old.json")).exits(0);
         scratch.run("compare old.json export/model.onnx --exact").exits(0);
     }
 }

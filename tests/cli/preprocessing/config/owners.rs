@@ -17,7 +17,7 @@ fn the_files_are_found_above_a_folder_of_exports_or_where_the_flag_says() {
     crate::support::Outcome::of(inside.current_dir(scratch.path("export/onnx"))).exits(0);
 
     let run = "run export/other/m.onnx -d colours";
-    assert_eq!(choice(&record(&scratch, run), "crop"), "stretch assumed");
+    assert_eq!(choice(&record(&scratch, &format!("{run} {NAMES}")), "crop"), "stretch assumed");
     for path in ["export", "export/config.json", "export/preprocessor_config.json"] {
         assert_all_right(&scratch, &format!("{run} --model-config {path}"));
     }
@@ -35,7 +35,7 @@ fn an_applications_own_file_is_left_alone_and_a_damaged_one_of_an_export_stops()
 
     scratch.write("export/preprocessor_config.json", processor().to_string());
     scratch.write("export/config.json", r#"{"port": 80}"#);
-    scratch.run(RUN).exits(0).prints("crop 0.5");
+    scratch.run(&format!("{RUN} {NAMES}")).exits(0).prints("crop 0.5");
     scratch.write("export/config.json", "");
     scratch.run(RUN).exits(2).logs("export/config.json").logs("not JSON");
     scratch.write("export/config.json", r#"{"label2id": {"blue": 2, "green": "1", "red": 0}}"#);
@@ -53,7 +53,7 @@ fn an_applications_own_file_is_left_alone_and_a_damaged_one_of_an_export_stops()
     ];
     for content in own {
         scratch.write("export/config.json", content);
-        let run = scratch.run(RUN).exits(0).prints("stretch to 4x4");
+        let run = scratch.run(&format!("{RUN} {NAMES}")).exits(0).prints("stretch to 4x4");
         assert!(!run.stderr.contains("config.json"), "{}", run.stderr);
     }
 }

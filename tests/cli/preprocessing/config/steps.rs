@@ -48,11 +48,13 @@ fn each_choice_has_its_origin_and_a_flag_overrides_it() {
         ("model-config", "export/preprocessor_config.json", "--model-config none", "none"),
     ] {
         assert_eq!(choice(&found, setting), format!("{stated} model"));
-        let other = record(&scratch, &format!("{RUN} {flags}"));
+        let other = record(&scratch, &format!("{RUN} {flags} {NAMES}"));
         assert_eq!(choice(&other, setting), format!("{flagged} flag"));
     }
     assert_eq!(choice(&found, "class-names"), "export/config.json model");
-    let ignored = record(&scratch, &format!("{RUN} --model-config none"));
+    scratch.run(&format!("{RUN} --model-config none --json none.json")).exits(1);
+    let ignored = scratch.json("none.json");
+    assert_eq!(choice(&ignored, "class-order"), "the data's assumed");
     assert_eq!(choice(&ignored, "crop"), "stretch assumed");
     assert_eq!(ignored["classes"]["names"], json!(["blue", "green", "red"]));
 }
@@ -84,7 +86,6 @@ fn a_step_that_does_not_fit_or_cannot_be_done_stops_until_a_flag_takes_its_place
 #[test]
 fn classes_must_be_the_models() {
     let scratch = export("fixed");
-    scratch.write("names.txt", COLOURS.join("\n"));
     let gap = json!({"id2label": {"0": "red", "1": "green", "3": "blue"}});
     for (config, cause) in [
         (id2label(&["a", "b", "c", "d"]), "has 4 classes, and the model 3"),
@@ -94,10 +95,10 @@ fn classes_must_be_the_models() {
     ] {
         scratch.write("export/config.json", config.to_string());
         scratch.run(RUN).exits(2).logs("export/config.json").logs(cause).logs("--class-names");
-        assert_all_right(&scratch, &format!("{RUN} --class-names names.txt"));
+        assert_all_right(&scratch, &format!("{RUN} {NAMES}"));
     }
     scratch.write("export/config.json", id2label(&["LABEL_0", "LABEL_1", "LABEL_2"]).to_string());
-    scratch.run(RUN).exits(0).logs("numbered in sorted order");
+    scratch.run(RUN).exits(1).logs("numbered in sorted order").prints("FAIL class-order");
     scratch.write("export/config.json", id2label(&["red", "red", "blue"]).to_string());
     scratch.run(&format!("{RUN} --cases red/")).exits(2).logs("--class-names");
     let timm = json!({"label_names": COLOURS, "pretrained_cfg": {"input_size": [3, 4, 4]}});
