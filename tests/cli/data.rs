@@ -203,6 +203,13 @@ fn folders_in_another_order_than_the_model_s_fail_and_a_weak_model_does_not() {
         .exits(0)
         .prints("96.00%");
 
+    // A class of one case hides no swap. Wrong preprocessing is no wrong order.
+    arrange("sorted", ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"]);
+    scratch.run("run testdata/digits.onnx -d sorted --mean 255 --std=-255").exits(0);
+    fs::remove_dir_all(scratch.path("swapped/a")).unwrap();
+    scratch.write("swapped/a/only.png", image_of(0));
+    scratch.run(&format!("run {model} -d swapped")).exits(1).prints("FAIL class-order");
+
     // To the check, this is a model that takes most of class e for d, of which there is one case.
     arrange("confused", ["a", "b", "c", "e", "e", "f", "g", "h", "i", "j"]);
     scratch.write("confused/d/only.png", image_of(3));
