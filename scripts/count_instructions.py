@@ -16,7 +16,8 @@ from pathlib import Path
 
 # Timing means nothing under emulation, so each CPU is given the set that was written for it.
 KERNEL_SETS = {"cortex-a53": "neon-a53", "cortex-a76": "neon-dotprod"}
-EXTRA_CALLS = 2
+# With fewer calls, `bench` makes others to check its answers.
+CALLS, EXTRA_CALLS = 8, 4
 
 LITERT = """
 import os, sys
@@ -53,8 +54,8 @@ def counts(plugin: Path, cpu: str, event: str, *words: object) -> list[int]:
 def ours(plugin: Path, cpu: str, binary: Path, model: Path) -> float:
     """What more calls add to the process that does the work."""
     bench = ["qemu-aarch64", binary, "bench", model, "--repeat", 1, "--warm-up", 0, "--time-limit", 600]
-    few, more = (max(counts(plugin, cpu, "exit", *bench, "--number", n)) for n in (1, 1 + EXTRA_CALLS))
-    return (more - few) / EXTRA_CALLS
+    few, more = (counts(plugin, cpu, "exit", *bench, "--number", n) for n in (CALLS, CALLS + EXTRA_CALLS))
+    return max(after - before for before, after in zip(few, more, strict=True)) / EXTRA_CALLS
 
 
 def xnnpack(plugin: Path, cpu: str, python: Path, models: list[Path]) -> list[int]:
