@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times boardcheck beside other runtimes, and prints the tables of docs/performance.md.
+"""Times boardcheck beside other runtimes, for docs/performance.md.
 
     scripts/benchmark.py BINARY MODELS... --modern MODELS... --images PHOTOS --cifar CIFAR10
 

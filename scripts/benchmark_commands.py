@@ -28,7 +28,7 @@ ROUNDS = 3
 
 
 def cost(*words: object) -> tuple[float, float]:
-    """A command's CPU seconds, and its peak memory in MB. A failed check takes time like any other."""
+    """A command's CPU seconds, and its peak memory in MiB. A failed check takes time like any other."""
     done = output("time", "-f", "%x %U %S %M", *words, check=False)
     status, user, system, kilobytes = map(float, done.stderr.split()[-4:])
     if status > 1:
@@ -108,7 +108,7 @@ def main() -> None:
     given = parser.parse_args()
     binary, source = given.binary.resolve(), (given.photos, given.labels)
 
-    heading("Job", "CPU seconds", "MB", "A script's seconds", "Ratio")
+    heading("Job", "CPU seconds", "MiB", "A script's seconds", "Ratio")
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         if given.diagnose:
