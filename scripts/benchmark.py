@@ -22,6 +22,7 @@ from typing import Any
 import benchmark_peer as peer
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from gnu_time import cost
 
 # What each kind of model is timed against. XNNPACK does not run the last three as LiteRT defines them.
 PEERS = {
@@ -81,8 +82,8 @@ class Boardcheck:
         """A whole run's seconds, and its peak memory in MB."""
         crop = [] if model.side == peer.CIFAR_SIDE else ["--crop", peer.CROP]
         start = time.perf_counter()
-        done = output("time", "-f", "%M", self.binary, "run", model.path, "-d", data, *crop, *flags)
-        return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
+        peak = cost(self.binary, "run", model.path, "-d", data, *crop, *flags).peak_mib
+        return time.perf_counter() - start, peak
 
 
 def median(measurement: Measurement) -> float:

@@ -9,7 +9,6 @@ Large photographs, progressive ones and sound are made on the way. Needs GNU tim
 
 import argparse
 import itertools
-import sys
 import tempfile
 import time
 import wave
@@ -18,22 +17,14 @@ from pathlib import Path
 import benchmark_peer as peer
 import numpy as np
 import onnx
-from benchmark import heading, output, row
+from benchmark import heading, row
+from gnu_time import cost
 from PIL import Image
 
 IMAGENET = ["--crop", peer.CROP, "--resampler", "pillow-bicubic", "--normalize", "imagenet"]
 CAMERA = (4000, 3000)
 RATE, CLIPS = 16_000, 5_000
 ROUNDS = 3
-
-
-def cost(*words: object) -> tuple[float, float]:
-    """A command's CPU seconds, and its peak memory in MiB. A failed check takes time like any other."""
-    done = output("time", "-f", "%x %U %S %M", *words, check=False)
-    status, user, system, kilobytes = map(float, done.stderr.split()[-4:])
-    if status > 1:
-        sys.exit(done.stderr)
-    return user + system, kilobytes / 1024
 
 
 def labelled(
@@ -93,7 +84,7 @@ def against_script(name: str, binary: Path, model: Path, data: Path, *flags: obj
     script = sound_loop if model.suffix == ".onnx" else peer.whole_run
     ours, theirs = [], []
     for _ in range(ROUNDS):
-        ours.append(cost(binary, "run", model, "-d", data, "--jobs", 1, *flags))
+        ours.append(cost(binary, "run", model, "-d", data, "--jobs", 1, *flags, may_fail_checks=True))
         start = time.process_time()
         script(model, data)
         theirs.append(time.process_time() - start)
@@ -114,10 +105,13 @@ def main() -> None:
         if given.diagnose:
             for job, count, size in [("eight of 12 megapixels", 8, CAMERA), ("500 photographs", 500, None)]:
                 data = labelled(work / str(count), *source, count, size)
-                row(f"`diagnose`, {job}", *cost(binary, "diagnose", given.diagnose, *data))
+                row(
+                    f"`diagnose`, {job}",
+                    *cost(binary, "diagnose", given.diagnose, *data, may_fail_checks=True),
+                )
         if given.layers:
             words = ["compare", *given.layers, "--layers", "-d", given.photos, "-l", given.labels]
-            row("`compare --layers`", *cost(binary, *words, *IMAGENET))
+            row("`compare --layers`", *cost(binary, *words, *IMAGENET, may_fail_checks=True))
         if given.small:
             (progressive := work / "progressive").mkdir()
             for photo in given.photos.iterdir():

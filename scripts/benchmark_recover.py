@@ -10,7 +10,6 @@ Needs GNU time.
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,20 +17,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gnu_time import cost
 
 MAX_DROP = 0.02
 
 
-def timed(*words: object, statuses: tuple[int, ...] = (0,)) -> list[str]:
+def timed(*words: object, may_fail_checks: bool = False) -> list[str]:
     """A command's CPU seconds and peak memory in MB."""
-    # With this variable, NNCF reports no usage.
-    environment = {**os.environ, "NNCF_CI": "1", "ORT_DISABLE_TELEMETRY": "1"}
-    command = ["time", "-f", "%U %S %M", *map(str, words)]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
-    if done.returncode not in statuses:
-        sys.exit(done.stderr)
-    user, system, kilobytes = map(float, done.stderr.split()[-3:])
-    return [f"{user + system:.0f}", f"{kilobytes / 1024:.0f}"]
+    # With these variables, NNCF and ONNX Runtime report no usage.
+    spent = cost(*words, may_fail_checks=may_fail_checks, NNCF_CI="1", ORT_DISABLE_TELEMETRY="1")
+    return [f"{figure:.0f}" for figure in spent]
 
 
 def with_nncf(model: str, inputs: str, record: str, output: str) -> None:
@@ -75,7 +70,7 @@ def main() -> None:
 
         def row(name: str, model: Path, costs: list[str]) -> None:
             runtime = "onnxruntime" if ending == ".onnx" else "litert"
-            timed(program, "run", model, *judge, "--compute", runtime, "--json", record, statuses=(0, 1))
+            timed(program, "run", model, *judge, "--compute", runtime, "--json", record, may_fail_checks=True)
             cases = json.loads(record.read_text())["cases"]
             accuracy = np.mean([case["top5"][0]["class"] == case["label"] for case in cases])
             work = json.loads(subprocess.check_output([program, "inspect", model, "--json"]))["workload"]
@@ -86,7 +81,9 @@ def main() -> None:
         row("Float", options.float, ["", ""])
         row("Quantized", options.quantized, ["", ""])
         limits = ["--max-drop", MAX_DROP, "--allow", options.allow, "--jobs", 1, "--output", fixed]
-        costs = timed(program, "recover", options.float, options.quantized, *search, *limits, statuses=(0, 1))
+        costs = timed(
+            program, "recover", options.float, options.quantized, *search, *limits, may_fail_checks=True
+        )
         row("`recover`", fixed, costs)
         if options.nncf:
             timed(program, "run", options.float, *search, "--save-inputs", inputs, "--json", record)

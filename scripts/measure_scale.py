@@ -5,27 +5,22 @@ Usage: python3 scripts/measure_scale.py PATH_TO_BOARDCHECK
 """
 
 import itertools
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
+from gnu_time import cost
 from onnx import TensorProto, helper, numpy_helper
 
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 
 
 def measure(folder: Path, command: list[str | Path]) -> str:
-    """GNU time starts the program, because a child of Python would count Python's memory too."""
-    timed = ["time", "--format", "%U %S %M", *command]
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
-    result = subprocess.run(timed, cwd=folder, env=environment, capture_output=True, text=True, check=True)
-    user, system, kib = map(float, result.stderr.splitlines()[-1].split())
-    return f"{user + system:.2f} s, {kib / 1024:.0f} MiB"
+    seconds, mib = cost(*command, folder=folder, XDG_CACHE_HOME=str(folder))
+    return f"{seconds:.2f} s, {mib:.0f} MiB"
 
 
 def measure_all(program: Path, folder: Path, title: str, inputs: list[str | Path]) -> None:
