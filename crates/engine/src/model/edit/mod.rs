@@ -14,7 +14,7 @@ mod spread;
 mod tflite_file;
 mod tflite_read;
 mod tflite_write;
-mod twin;
+mod unrounded;
 mod weights;
 
 use std::collections::HashMap;
@@ -30,7 +30,7 @@ pub use self::layer::{Kind, Layer, Weights};
 pub use self::precision::Width;
 pub use self::spread::{Channel, Spread};
 pub use self::tflite_read::without_memory_plan;
-pub use self::twin::source_name;
+pub use self::unrounded::source_name;
 pub use self::weights::ClippedBiases;
 use super::{Format, ModelFile};
 

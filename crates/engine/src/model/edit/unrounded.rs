@@ -65,13 +65,15 @@ impl Network {
         for layer in 0..self.layers().len() {
             let is_aligned = own_places.len() == places.len() && self.format() == float.format();
             let place = own_places.iter().position(|&own| own == layer).filter(|_| is_aligned);
-            let mut twin = place.map(|place| places[place]);
+            let mut counterpart = place.map(|place| places[place]);
             for tensor in self.coded_constants(layer) {
                 let Some(own) = self.constant(tensor).cloned() else { continue };
                 let name = source_name(&self.tensors()[tensor].name);
                 let is_likely = |&other: &usize| {
                     let other = &float.tensors()[other];
-                    other.name == name || twin.is_some_and(|twin| other.readers.contains(&twin))
+                    other.name == name
+                        || counterpart
+                            .is_some_and(|counterpart| other.readers.contains(&counterpart))
                 };
                 let candidates = by_length.get(&Some(own.length())).into_iter().flatten().copied();
                 let (likely, others): (Vec<_>, Vec<_>) = candidates.partition(is_likely);
@@ -84,7 +86,9 @@ impl Network {
                     adopts && float.constant(other).is_some_and(|other| other.shape == own.shape)
                 };
                 let found = found.or(likely.iter().find(is_alike).copied());
-                twin = found.and_then(|it| float.tensors()[it].readers.first().copied()).or(twin);
+                counterpart = found
+                    .and_then(|it| float.tensors()[it].readers.first().copied())
+                    .or(counterpart);
                 let exact = found.and_then(|other| float.constant(other)).unwrap_or(&own);
                 self.exact[tensor] =
                     Some(match exact.scales.is_none() && exact.shape == own.shape {
@@ -133,7 +137,7 @@ impl Network {
             let coding = self.coding(tensor)?;
             let ([low, high], step) = (coding.range(), coding.quantization.scale);
             let bounds = match producers.get(source_name(&self.tensors()[tensor].name)) {
-                Some(&twin) => float.layers()[twin].bounds,
+                Some(&counterpart) => float.layers()[counterpart].bounds,
                 // A sum that calibration never saw below zero had a ReLU, or does not feel one.
                 None if low == 0.0 && matches!(layer.kind, Kind::Product | Kind::Adds) => {
                     [0.0, if (high - 6.0).abs() < step / 2.0 { 6.0 } else { f32::INFINITY }]
