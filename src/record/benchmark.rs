@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-pub use self::noise::LatencyChange;
+pub use self::noise::{LatencyChange, round_medians};
 pub use self::steady::{SteadyFigures, SteadyLatency};
 use super::Check;
 use super::stored::{Document, Kind};
@@ -31,7 +31,6 @@ pub struct Benchmark {
     /// In RFC 3339's form.
     pub started: String,
     /// The release that was measured.
-    #[serde(default)]
     pub tag: Option<String>,
     pub host: Host,
     pub protocol: Protocol,
@@ -77,10 +76,8 @@ pub struct Row {
     #[serde(flatten)]
     pub configuration: Configuration,
     /// Of the model, as in a run record. The first release did not store it.
-    #[serde(default)]
     pub sha256: Option<String>,
     /// For one case. `None` if the file cannot be parsed.
-    #[serde(default)]
     pub footprint: Option<Footprint>,
     pub status: Status,
     /// Why there is no measurement.
@@ -127,7 +124,6 @@ pub struct Measurement {
     /// The process's peak resident memory.
     pub vmhwm_kb: Option<u64>,
     /// What loading and running the model added to that process's memory.
-    #[serde(default)]
     pub model_memory_kb: Option<u64>,
     /// After the warm-up, and after the last round.
     pub before: Conditions,
@@ -136,7 +132,6 @@ pub struct Measurement {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crowding: Option<f64>,
     /// Earlier releases did not look at them.
-    #[serde(default)]
     pub answers: Option<Answers>,
     /// In running order. Empty without `--profile`.
     pub nodes: Vec<NodeProfile>,
@@ -161,7 +156,6 @@ pub struct NodeProfile {
     pub name: String,
     pub operator: String,
     /// Earlier releases have none.
-    #[serde(default)]
     pub median_ms: Option<f64>,
     pub mean_ms: f64,
     pub min_ms: f64,

@@ -15,7 +15,7 @@ use crate::metrics::Latency;
 use crate::model::ModelFile;
 use crate::record::benchmark::{Configuration, Measurement, NodeProfile, Status};
 use crate::resolve::Feed;
-use crate::target::runtime::{self, LoadOptions, PROFILED, WorkerFault};
+use crate::target::runtime::{self, PROFILED, WorkerFault};
 use crate::tensor::ElementType;
 
 /// The length of a round, and the most calls in it, unless the user gives their number.
@@ -37,20 +37,13 @@ impl From<Error> for Failure {
 }
 
 /// It pins the process and reads its peak memory, so nothing else should have run in it.
+/// `spec.load` has the configuration's runtime, threads and batch size.
 pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measurement, Failure> {
-    let protocol = &spec.protocol;
+    let (protocol, options) = (&spec.protocol, &spec.load);
     if let Some(mask) = &configuration.taskset {
         cores::pin(mask)?;
     }
     let cores = cores::allowed()?;
-    // A configuration holds only the stand-in for a command's secrets.
-    let real = spec.compute.iter().find(|real| **real == configuration.compute);
-    let mut options = LoadOptions {
-        compute: real.unwrap_or(&configuration.compute).clone().into(),
-        threads: Some(configuration.threads),
-        ..spec.load.clone()
-    };
-    options.tensors.batch = Some(configuration.batch);
 
     if configuration.compute.is_engine() {
         // Timing the kernels on these cores is no part of loading a model.
@@ -59,7 +52,7 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
     let idle = PrivateMemory::baseline();
     let loading = Instant::now();
     let model = runtime::read_model(&configuration.path, &options.compute)
-        .and_then(|file| runtime::load(&file, &options))
+        .and_then(|file| runtime::load(&file, options))
         .map_err(|error| match error.is::<WorkerFault>() {
             true => error.into(),
             false => Failure::Refused(format!("{error:#}")),
@@ -120,7 +113,7 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
         notes.push("the runtime gives no time for each node".into());
     }
     let file = ModelFile::read(&configuration.path).ok();
-    let workload = file.as_ref().and_then(|file| engine::workload(file, &spec.load.tensors).ok());
+    let workload = file.as_ref().and_then(|file| engine::workload(file, &options.tensors).ok());
     if !configuration.compute.is_engine() {
         let file = file.context("it does not read this format");
         let held = file.and_then(|file| examiner.hold_to(&Engine::load(&file, &options.tensors)?));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, ensure};
 use boardcheck_settings::DATA_DIR;
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, concat, iproduct};
 use serde::{Deserialize, Serialize};
 
 use super::measure::Failure;
@@ -59,25 +59,21 @@ impl BenchSpec {
         Ok(files)
     }
 
-    fn config(&self, model: &std::path::Path) -> Result<Config> {
+    fn config(&self, model: &Path) -> Result<Config> {
         let named = self.model_config.as_deref();
-        Config::if_needed(
-            Config::of_path(model, named, &self.load.tensors),
-            named,
-            self.data.is_some(),
-        )
+        let found = Config::of_path(model, named, &self.load.tensors);
+        Config::if_needed(found, named, self.data.is_some())
     }
 }
 
 impl Paths for BenchSpec {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let groups = [
+        concat([
             PathRole::Model.of(&mut self.models),
             config_paths(&mut self.model_config),
             self.load.runtime.paths(),
             self.data.paths(),
-        ];
-        groups.into_iter().flatten().collect()
+        ])
     }
 }
 
@@ -119,11 +115,9 @@ pub fn sweep(
                     Status::Skipped,
                     format!("batch {slow} was past the time limit"),
                 )),
-                None => worker::measure_apart(
-                    &configured(Some(batch)),
-                    &configuration,
-                    check_interrupt,
-                )?,
+                None => {
+                    worker::measure_apart(configured(Some(batch)), &configuration, check_interrupt)?
+                }
             };
             never_loaded &= matches!(result, Err(Failure::Refused(_)));
             let (status, reason, measurement) = match result {

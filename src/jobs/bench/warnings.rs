@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::cores;
 use crate::host::{Conditions, Host};
 use crate::metrics::Latency;
-use crate::record::benchmark::{Configuration, Measurement};
+use crate::record::benchmark::{Configuration, Measurement, round_medians};
 
 /// Most ARM chips start to slow down here, in degrees Celsius.
 const HOT: f64 = 80.0;
@@ -59,10 +59,7 @@ fn conditions(before: &Conditions, after: &Conditions) -> Vec<String> {
 
 fn timings(samples: &[f64], number: usize) -> Option<String> {
     let all = Latency::of(samples.iter().copied())?;
-    let rounds: Vec<f64> = samples
-        .chunks(number)
-        .filter_map(|round| Some(Latency::of(round.iter().copied())?.median))
-        .collect();
+    let rounds = round_medians(samples, number);
     // Noise comes and goes. Throttling stays, so even the best late round is slower than the worst early one.
     let third = rounds.len() / 3;
     let early = rounds[..third].iter().copied().fold(0.0, f64::max);

@@ -28,12 +28,13 @@ pub fn work(input: impl Read) -> Result<String> {
 
 /// Has a copy of this program do [`work`]. An error from `check_interrupt` ends it, and is passed on.
 pub(super) fn measure_apart(
-    spec: &BenchSpec,
+    mut spec: BenchSpec,
     configuration: &Configuration,
     check_interrupt: &dyn Fn() -> Result<()>,
 ) -> Result<Result<Measurement, Failure>> {
-    let mut spec = spec.clone();
+    // Once it is sent, the configuration holds only the stand-in for a command's secrets.
     spec.load.compute = configuration.compute.clone().into();
+    spec.load.threads = Some(configuration.threads);
     let file = runtime::read_model(&configuration.path, &spec.compute)?;
     let _product = match compile::prepare(&file, &mut spec.load) {
         Ok(product) => product,

@@ -73,7 +73,7 @@ impl LatencyChange {
 pub(super) fn spread(samples: &[f64], calls_per_round: usize) -> Option<f64> {
     let logarithms: Vec<f64> =
         samples.iter().filter(|&&time| time > 0.0).map(|time| time.ln()).collect();
-    let rounds: Vec<f64> = logarithms.chunks(calls_per_round.max(1)).filter_map(median).collect();
+    let rounds = round_medians(&logarithms, calls_per_round);
     let values = [rounds, logarithms].into_iter().find(|values| values.len() >= MIN_VALUES)?;
     if values.len() < MIN_VALUES_WITH_OUTLIERS {
         return Some(Latency::of(values)?.deviation);
@@ -81,6 +81,10 @@ pub(super) fn spread(samples: &[f64], calls_per_round: usize) -> Option<f64> {
     let centre = median(&values)?;
     let deviations: Vec<f64> = values.iter().map(|value| (value - centre).abs()).collect();
     Some(DEVIATIONS_PER_MAD * median(&deviations)?)
+}
+
+pub fn round_medians(samples: &[f64], calls_per_round: usize) -> Vec<f64> {
+    samples.chunks(calls_per_round.max(1)).filter_map(median).collect()
 }
 
 pub(super) fn median(values: &[f64]) -> Option<f64> {

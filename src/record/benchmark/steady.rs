@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::noise::{median, spread};
+use super::noise::{median, round_medians, spread};
 use super::{Benchmark, LatencyChange, Measurement};
 
 /// What a model costs on one kind of machine.
@@ -60,8 +60,8 @@ impl SteadyFigures {
 
 impl SteadyLatency {
     fn of(measured: &[&Measurement]) -> Option<Self> {
-        let rounds = measured.iter().flat_map(|one| one.samples_ms.chunks(one.number.max(1)));
-        let rounds = rounds.filter_map(median).collect_vec();
+        let rounds = measured.iter().flat_map(|one| round_medians(&one.samples_ms, one.number));
+        let rounds = rounds.collect_vec();
         let crowding = measured.iter().filter_map(|one| one.crowding).fold(1.0, f64::max);
         let short = |value: f64| format!("{value:.3e}").parse().ok();
         Some(Self {
