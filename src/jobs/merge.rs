@@ -30,11 +30,10 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
         let shard = shard_of(path, &record)?;
         let other_cases =
             first_header.chosen_hash.zip(record.header.chosen_hash).is_some_and(|(a, b)| a != b);
-        let difference =
-            first_header.difference(&record.header).or(other_cases.then(|| "the data".into()));
-        if let Some(what) =
-            difference.or((shard.count != count).then(|| "the number of shards".into()))
-        {
+        let difference = (first_header.difference(&record.header))
+            .or(other_cases.then(|| "the data".into()))
+            .or((shard.count != count).then(|| "the number of shards".into()));
+        if let Some(what) = difference {
             bail!("{} is from another run than {first_path}: {what} differs", path.display());
         }
         if let Some((other, _)) = by_index.insert(shard.index, (path, record)) {
@@ -54,7 +53,8 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
     );
 
     let mut shards = by_index.into_values().map(|(_, record)| record).collect_vec();
-    let soak = worst_soak(&mut shards, added)?;
+    let gates = add_gates(&mut shards[0].header.gates, added)?;
+    let soak = worst_soak(&mut shards, &gates)?;
     let mut whole = shards.into_iter().reduce(append).expect("there is a first shard");
     whole.header.selection.shard = None;
     if let Some((shard, soak)) = soak {
@@ -63,17 +63,22 @@ pub fn merge(shards: Vec<(&Path, Record)>, added: &RunGates) -> Result<Record> {
         whole.soak = Some(soak);
     }
     whole.verify().context("the shards do not make one run")?;
-    judge_anew(whole, added)
+    judge_anew(whole, &gates, added)
 }
 
-/// Soaks in different processes make no longer soak, so the whole is as good as the worst of them.
-fn worst_soak(shards: &mut [Record], added: &RunGates) -> Result<Option<(Shard, Soak)>> {
+/// Puts the `added` gates among the shards' own `settings`, and gives them all.
+fn add_gates(settings: &mut GateSettings, added: &RunGates) -> Result<RunGates> {
     ensure!(
         added.soak.length.is_none() && added.soak.tolerance.is_none(),
         "merge runs nothing, so it can neither soak nor compare the answers again: give {SOAK} \
          and its tolerance to each shard"
     );
-    let gates = RunGates::from_settings(&with_added(&shards[0].header.gates, added))?;
+    settings.0.extend(added.settings().given().map(|(name, value)| (name.clone(), value.clone())));
+    RunGates::from_settings(settings)
+}
+
+/// Soaks in different processes make no longer soak, so the whole is as good as the worst of them.
+fn worst_soak(shards: &mut [Record], gates: &RunGates) -> Result<Option<(Shard, Soak)>> {
     gates.soak.check_fits(&shards[0].header)?;
     let worst = shards.iter_mut().rev().max_by_key(|shard| {
         let checks = gates.judge_soak(shard);
@@ -85,16 +90,9 @@ fn worst_soak(shards: &mut [Record], added: &RunGates) -> Result<Option<(Shard, 
     Ok(worst)
 }
 
-fn with_added(own: &GateSettings, added: &RunGates) -> GateSettings {
-    let mut all = own.clone();
-    all.0.extend(added.settings().given().map(|(name, value)| (name.clone(), value.clone())));
-    all
-}
-
-fn judge_anew(mut record: Record, added: &RunGates) -> Result<Record> {
+fn judge_anew(mut record: Record, gates: &RunGates, added: &RunGates) -> Result<Record> {
     added.check_fits(&record.header)?;
     let header = &mut record.header;
-    header.gates = with_added(&header.gates, added);
     if let Some(path) = &added.validation_file {
         let validation = Validation::read(path, header.classes.count)?;
         for case in &mut record.cases {
@@ -103,7 +101,6 @@ fn judge_anew(mut record: Record, added: &RunGates) -> Result<Record> {
         header.validation_hash = Some(Hash::of_numbers(validation.entries()));
         header.validation_entries = Some(validation.entries().count());
     }
-    let gates = RunGates::from_settings(&record.header.gates)?;
     if let Some(path) = gates.baseline.as_ref().filter(|_| added.baseline.is_none()) {
         ensure!(
             path.exists(),
@@ -111,7 +108,7 @@ fn judge_anew(mut record: Record, added: &RunGates) -> Result<Record> {
             path.display()
         );
     }
-    Ok(Judge::open(&gates, None)?.judge(record))
+    Ok(Judge::open(gates, None)?.judge(record))
 }
 
 fn append(mut whole: Record, Record { header, cases, skipped, repeats, .. }: Record) -> Record {
