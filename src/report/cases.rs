@@ -33,37 +33,38 @@ pub fn decision(case: &Case, classes: &ClassList) -> String {
 /// What is wrong with a case.
 pub fn failure(case: &Case, classes: &ClassList) -> String {
     let Some(predicted) = case.predicted() else { return NOT_FINITE.into() };
-    let earlier =
-        if case.accepted.is_some() { "the baseline has" } else { "the validation file has" };
-    let (source, wanted) = match case.fault {
+    let with_scores = |prediction: Prediction| match prediction.classes() {
+        [] => classes.describe_prediction(&prediction),
+        all => all.iter().map(|&class| scored(classes, class, case)).join(" + "),
+    };
+    let wanted = match case.fault {
         Some(Fault::LabelOutput(named)) => {
-            ("the label output says", Some(Prediction::Class(named)))
+            format!("the label output says {}", scored(classes, named, case))
         }
         Some(Fault::UnexpectedOutput) => {
             let error = small_number(case.output_error.unwrap_or_default().into());
             return format!("the output is up to {error} from the expected one");
         }
-        _ if case.has_changed() => (earlier, case.predicted_before()),
-        _ => ("expected", case.truth()),
-    };
-    let with_scores = |prediction: &Prediction| match prediction.classes() {
-        [] => classes.describe_prediction(prediction),
-        all => all.iter().map(|&class| scored(classes, class, case)).join(" + "),
+        _ if case.has_changed() => earlier_prediction(case, classes),
+        _ => format!("expected {}", case.truth().map(with_scores).unwrap_or_default()),
     };
     let margin = case.margin().filter(|_| case.decision.is_none());
     let margin = margin.map(|margin| format!(", margin {margin:.4}")).unwrap_or_default();
-    // What the baseline has comes with the baseline's scores. A validation file keeps none.
-    let as_earlier = |prediction: &Prediction| match (prediction, &case.accepted) {
-        (&Prediction::Class(class), Some(accepted)) if case.top5.len() > 1 => {
-            let score = accepted.score_of(class).map(|score| format!(" at {score:.4}"));
-            classes.describe(class) + &score.unwrap_or_default()
-        }
-        _ => classes.describe_prediction(prediction),
+    format!("{wanted}, predicted {}{margin}", with_scores(predicted))
+}
+
+/// What the baseline has comes with the baseline's score. A validation file keeps none.
+fn earlier_prediction(case: &Case, classes: &ClassList) -> String {
+    let Some(accepted) = &case.accepted else {
+        let expected = case.expected.map(|class| classes.describe(class));
+        return format!("the validation file has {}", expected.unwrap_or_default());
     };
-    let wanted = wanted
-        .map(|wanted| if source == earlier { as_earlier(&wanted) } else { with_scores(&wanted) })
-        .unwrap_or_default();
-    format!("{source} {wanted}, predicted {}{margin}", with_scores(&predicted))
+    let score = match accepted.predicted {
+        Prediction::Class(class) if case.top5.len() > 1 => accepted.score_of(class),
+        _ => None,
+    };
+    let score = score.map(|score| format!(" at {score:.4}")).unwrap_or_default();
+    format!("the baseline has {}{score}", classes.describe_prediction(&accepted.predicted))
 }
 
 fn scored(classes: &ClassList, class: usize, case: &Case) -> String {

@@ -1,46 +1,49 @@
 //! The section that sets runtimes against each other on one kind of processor.
 
 use std::cmp::Ordering;
+use std::iter::repeat;
 
 use itertools::Itertools;
 
 use super::plot::{Mark, Plot, Scale};
 use crate::jobs::bench::ranking::{DeviceRanking, Entry, Family, ModelRanking, Ratio, Timing};
-use crate::report::blocks::{Cell, Report, Row, Tone, number, optional, text};
+use crate::report::blocks::{Report, Row, Tone, number, optional, text};
 use crate::report::words::{megabytes, milliseconds};
+
+/// Which of the columns that a table may have no use for are shown.
+#[derive(Clone, Copy)]
+struct Columns {
+    taskset: bool,
+    batch: bool,
+    model_memory: bool,
+    ratios: bool,
+}
 
 pub fn describe(report: &mut Report, ranking: &DeviceRanking, show_taskset: Option<bool>) {
     let DeviceRanking { runtimes, models, .. } = ranking;
     let timings = || models.iter().flat_map(|model| &model.timings);
-    let is_pinned = show_taskset.unwrap_or_else(|| timings().any(|it| it.taskset.is_some()));
-    let is_batched = models.iter().any(|model| model.batch != 1);
-    let has_memory = timings().any(|timing| model_memory(timing).is_some());
-    let trimmed = |mut row: Row, has_ratios: bool| {
-        row.retain(|Cell { column, .. }| match &**column {
-            "Taskset" => is_pinned,
-            "Batch" => is_batched,
-            "Model's memory (MB)" => has_memory,
-            "Latency ratio" | "Memory ratio" => has_ratios,
-            _ => true,
-        });
-        row
+    let columns = Columns {
+        taskset: show_taskset.unwrap_or_else(|| timings().any(|it| it.taskset.is_some())),
+        batch: models.iter().any(|model| model.batch != 1),
+        model_memory: timings().any(|timing| model_memory(timing).is_some()),
+        ratios: runtimes.len() > 1,
     };
 
-    let (against, has_rivals) =
-        (format!(", against the fastest of {}", runtimes[0]), runtimes.len() > 1);
-    let rival = if has_rivals { &against } else { "" };
+    let against = format!(", against the fastest of {}", runtimes[0]);
+    let rival = if columns.ratios { &against } else { "" };
     report.heading("Summary");
     report.text(format!("The fastest configuration of each runtime{rival}."));
     let summary = models.iter().cartesian_product(runtimes);
-    let summary = summary.map(|(model, runtime)| row(model, runtime, model.summary(runtime)));
-    report.table("summary", "", summary.map(|row| trimmed(row, has_rivals)));
+    let summary =
+        summary.map(|(model, runtime)| row(model, runtime, model.summary(runtime), columns));
+    report.table("summary", "", summary);
 
     report.heading("Detail");
     report.text(format!("Every configuration{against} at the same taskset and thread count."));
-    let detail = models.iter().flat_map(|model| {
-        model.detail().into_iter().map(move |entry| row(model, &entry.timing.runtime, Some(entry)))
-    });
-    report.table("detail", "", detail.map(|row| trimmed(row, true)));
+    let columns = Columns { ratios: true, ..columns };
+    let detail = models.iter().flat_map(|model| repeat(model).zip(model.detail()));
+    let detail = detail.map(|(model, it)| row(model, &it.timing.runtime, Some(it), columns));
+    report.table("detail", "", detail);
 
     let batches = models.chunk_by(|a, b| (a.name, a.data_type) == (b.name, b.data_type));
     let batches = batches.filter(|batches| batches.len() > 1);
@@ -51,7 +54,7 @@ pub fn describe(report: &mut Report, ranking: &DeviceRanking, show_taskset: Opti
 }
 
 /// Without an entry, the runtime lacks the model.
-fn row(model: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Row {
+fn row(model: &ModelRanking, runtime: &str, entry: Option<Entry>, columns: Columns) -> Row {
     let timing = entry.map(|entry| entry.timing);
     let (latency, tone) = match timing.map(|timing| &timing.result) {
         Some(Ok(figures)) => (milliseconds(figures.latency_ms), None),
@@ -70,20 +73,23 @@ fn row(model: &ModelRanking, runtime: &str, entry: Option<Entry>) -> Row {
         }
         _ => text(column, "-").toned(Tone::Quiet),
     };
+    let latency_ratio = entry.and_then(|entry| entry.latency());
+    let memory_ratio = entry.and_then(|entry| entry.memory());
     let untyped = model.data_type.is_none().then_some(Tone::Quiet);
     vec![
         text("Model", model.name),
         text("Data type", model.data_type.unwrap_or("not stated")).toned(untyped),
-        number("Batch", model.batch),
+        number("Batch", model.batch).shown_if(columns.batch),
         text("Runtime", runtime),
         text("Configuration", timing.map_or("-".into(), Timing::configuration)),
-        optional("Taskset", timing.and_then(|timing| timing.taskset.as_ref())),
+        optional("Taskset", timing.and_then(|it| it.taskset.as_ref())).shown_if(columns.taskset),
         optional("Threads", timing.and_then(|timing| timing.threads)),
         number("Latency (ms)", latency).toned(tone),
-        ratio("Latency ratio", entry.and_then(|entry| entry.latency()), Ratio::LATENCY_WORDS),
+        ratio("Latency ratio", latency_ratio, Ratio::LATENCY_WORDS).shown_if(columns.ratios),
         optional("Memory (MB)", timing.and_then(|it| it.figures()?.memory_kb).map(megabytes)),
-        ratio("Memory ratio", entry.and_then(|entry| entry.memory()), Ratio::MEMORY_WORDS),
-        optional("Model's memory (MB)", timing.and_then(model_memory).map(megabytes)),
+        ratio("Memory ratio", memory_ratio, Ratio::MEMORY_WORDS).shown_if(columns.ratios),
+        optional("Model's memory (MB)", timing.and_then(model_memory).map(megabytes))
+            .shown_if(columns.model_memory),
     ]
 }
 
