@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::PathBuf;
 
-use clap::{Args, Command, FromArgMatches};
+use clap::{Args, FromArgMatches};
 use itertools::Itertools;
 
 pub use self::comparison::Comparison;
@@ -17,6 +17,7 @@ use crate::jobs::run::RunJob;
 use crate::outputs::Recording;
 use crate::resolve::Plan;
 use crate::spec::{OutputOptions, RunSpec};
+use crate::values::parser_of;
 
 /// A classifier and the data to test it on. Each setting is the flag of `boardcheck run` that
 /// has its name, with the same default.
@@ -126,8 +127,7 @@ fn long(name: &str) -> OsString {
 fn parse<Flags: Args + FromArgMatches>(
     words: impl IntoIterator<Item = impl Into<OsString> + Clone>,
 ) -> anyhow::Result<Flags> {
-    let bare = Command::new("boardcheck").no_binary_name(true).disable_help_flag(true);
-    let matches = Flags::augment_args(bare).args_override_self(true).try_get_matches_from(words);
+    let matches = parser_of::<Flags>().try_get_matches_from(words);
     matches.and_then(|matches| Flags::from_arg_matches(&matches)).map_err(|error| {
         let message = error.render().to_string();
         let finding = message.lines().take_while(|line| !line.starts_with("Usage:"));

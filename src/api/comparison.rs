@@ -27,14 +27,8 @@ impl Results {
     pub fn compare(&self, other: &Self, gates: &[&str]) -> Result<Comparison, Error> {
         let gates: ComparisonGates = parse(gates).map_err(Error)?;
         let sides = [self, other].map(|side| Side::Record(Box::new(side.record.clone())));
-        let job = CompareJob::resolve(
-            sides,
-            [&Executor::Local; 2],
-            [None; 2],
-            &Default::default(),
-            &gates,
-            &Unobserved,
-        );
+        let (local, options) = ([&Executor::Local; 2], Default::default());
+        let job = CompareJob::resolve(sides, local, [None; 2], &options, &gates, &Unobserved);
         let record = job.and_then(|job| job.execute(false, &Unobserved));
         let inputs = [&self.inputs[..], &other.inputs].concat();
         Ok(Comparison { record: record.map_err(Error)?, inputs })

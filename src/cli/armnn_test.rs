@@ -110,22 +110,17 @@ fn plan(args: &Args, program: Option<&Program>) -> Result<Plan> {
     let mut job = args.spec.clone();
     let named = Some(job.model.path).filter(|file| !file.as_os_str().is_empty());
     let file = named.or(program.map(|program| program.model_file.into()));
-    job.model.path = args
-        .model_dir
-        .join(file.context("name one of Arm NN's test programs, or give --model-file")?);
+    let file = file.context("name one of Arm NN's test programs, or give --model-file")?;
+    job.model.path = args.model_dir.join(file);
     // Timings are then those of one inference at a time, as Arm NN's are.
     job.cases.jobs.get_or_insert(1);
-    let model = &mut job.model;
 
     if let Some(program) = program {
-        program.fill_in(model);
+        program.fill_in(&mut job.model);
     }
-    if model.load.compute.is_empty() {
-        model
-            .load
-            .compute
-            .0
-            .extend(runtime::armnn_reference_device(ModelFile::read(&model.path)?.format));
+    if job.model.load.compute.is_empty() {
+        let format = ModelFile::read(&job.model.path)?.format;
+        job.model.load.compute.0.extend(runtime::armnn_reference_device(format));
     }
     let plan = Plan::new(job, &args.outputs);
     Ok(Plan { extras: Extras { warm_up: true, ..plan.extras }, ..plan })

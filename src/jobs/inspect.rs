@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use itertools::Itertools;
+use itertools::{Itertools, concat};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::memory::{self, Footprint, LayerMemory};
@@ -41,12 +41,11 @@ impl InspectSpec {
 
 impl Paths for InspectSpec {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let groups = [
+        concat([
             PathRole::Model.of([&mut self.model]),
             config_paths(&mut self.model_config),
             self.load.runtime.paths(),
-        ];
-        groups.into_iter().flatten().collect()
+        ])
     }
 }
 

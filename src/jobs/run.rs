@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::assumption::{self, Question};
-use super::executor::{Executor, Observer, Task};
+use super::executor::{Executor, Observer, Task, run_on};
 use crate::dataset::Dataset;
 use crate::interrupt::Interrupted;
 use crate::judge::Judge;
@@ -101,12 +101,21 @@ impl RunJob {
         emit: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<()> {
         let mut latest = None;
-        let executed = self.execute_on_site(resume, observer, &mut |event| {
+        let mut pass_on = |event: Event| {
             if let Event::Soak(soak) = &event {
                 latest = Some(soak.clone());
             }
             emit(event)
-        });
+        };
+        let executed = match &self.site {
+            Site::Here(run) => {
+                observer.check_inputs(&run.setup.input_files())?;
+                run.execute(resume, &mut |event| {
+                    pass_on(event).and_then(|()| observer.check_interrupt())
+                })
+            }
+            Site::Board(board, plan) => run_on(board, plan, resume, observer, &mut pass_on),
+        };
         match (executed, latest) {
             (Err(error), Some(mut soak)) if error.is::<Interrupted>() => {
                 soak.ending.get_or_insert(match observer.check_interrupt() {
@@ -116,25 +125,6 @@ impl RunJob {
                 emit(Event::Soak(soak))
             }
             (executed, _) => executed,
-        }
-    }
-
-    fn execute_on_site(
-        &self,
-        resume: Option<&Resume>,
-        observer: &dyn Observer,
-        emit: &mut dyn FnMut(Event) -> Result<()>,
-    ) -> Result<()> {
-        match &self.site {
-            Site::Here(run) => {
-                observer.check_inputs(&run.setup.input_files())?;
-                run.execute(resume, &mut |event| {
-                    emit(event).and_then(|()| observer.check_interrupt())
-                })
-            }
-            Site::Board(board, plan) => {
-                super::executor::run_on(board, plan, resume, observer, emit)
-            }
         }
     }
 

@@ -69,24 +69,16 @@ pub struct OutputOptions {
 
 impl Paths for OutputOptions {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let RecordOptions {
-            json,
-            html,
-            validation_file_out,
-            inference_times_file,
-            cases_csv,
-            save_failures,
-            ..
-        } = &mut self.record;
         let files = [
-            json,
-            html,
-            validation_file_out,
-            inference_times_file,
+            &mut self.record.json,
+            &mut self.record.html,
+            &mut self.record.validation_file_out,
+            &mut self.record.inference_times_file,
             &mut self.save_outputs,
             &mut self.save_inputs,
+            &mut self.record.cases_csv,
+            &mut self.record.save_failures,
         ];
-        let of_cases = [cases_csv, save_failures];
-        PathRole::Output.of(files.into_iter().chain(of_cases).flatten())
+        PathRole::Output.of(files.into_iter().flatten())
     }
 }

@@ -4,16 +4,15 @@ use std::path::PathBuf;
 
 use clap::Command;
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use itertools::concat;
 use serde::{Deserialize, Serialize};
 
 use super::LoadSpec;
 use crate::dataset::{ClassOptions, DataOptions};
 use crate::judge::RunGates;
-
 use crate::paths::{PathRole, Paths};
 use crate::preprocess::PreprocessOptions;
 use crate::record::{CaseList, ScoringOptions, Selection, Shard};
-
 use crate::values::{parser_of, thread_count};
 
 /// A model, and how data is to be fitted to it.
@@ -102,18 +101,17 @@ impl ModelSpec {
 
 impl Paths for ModelSpec {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        let groups = [
+        concat([
             PathRole::Model.of([&mut self.path]),
             self.classes.paths(),
             self.load.tensors.paths(),
             self.load.runtime.paths(),
-        ];
-        groups.into_iter().flatten().collect()
+        ])
     }
 }
 
 impl Paths for RunSpec {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
-        [self.model.paths(), self.data.paths(), self.gates.paths()].into_iter().flatten().collect()
+        concat([self.model.paths(), self.data.paths(), self.gates.paths()])
     }
 }
