@@ -10,14 +10,14 @@ use tempfile::TempDir;
 
 use super::lock::Lock;
 use super::receipt::have_same_content;
-use super::target::HIDDEN;
+use super::sink::HIDDEN;
 
 /// A folder's new files. Dropping it leaves the folder as it was.
 pub struct StagedFolder {
     path: PathBuf,
     /// Holds each file under its index.
     aside: TempDir,
-    places: Vec<PathBuf>,
+    destinations: Vec<PathBuf>,
     earlier: HashSet<PathBuf>,
     _lock: Option<Lock>,
 }
@@ -36,28 +36,28 @@ impl StagedFolder {
             }
         }
         let aside = tempfile::Builder::new().prefix(HIDDEN).tempdir_in(path)?;
-        let (places, earlier) = Default::default();
-        Ok(Self { path: path.into(), aside, places, earlier, _lock: lock })
+        let (destinations, earlier) = Default::default();
+        Ok(Self { path: path.into(), aside, destinations, earlier, _lock: lock })
     }
 
     /// `name` is a path below the folder.
     pub fn add(&mut self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
-        fs::write(self.staged(self.places.len()), bytes)?;
-        self.places.push(self.path.join(name));
+        fs::write(self.staged(self.destinations.len()), bytes)?;
+        self.destinations.push(self.path.join(name));
         Ok(())
     }
 
     /// Names the `earlier` output's files, which are to go. It refuses to change any other.
     pub fn replacing(mut self, earlier: Vec<PathBuf>) -> Result<Self> {
         self.earlier.extend(earlier);
-        for (index, place) in self.places.iter().enumerate() {
+        for (index, destination) in self.destinations.iter().enumerate() {
             ensure!(
-                place.symlink_metadata().is_err()
-                    || self.earlier.contains(place)
-                    || have_same_content(place, &self.staged(index)),
+                destination.symlink_metadata().is_err()
+                    || self.earlier.contains(destination)
+                    || have_same_content(destination, &self.staged(index)),
                 "{} is not from an earlier run of this job, or was edited since: move it away, or \
                  give another folder",
-                place.display()
+                destination.display()
             );
         }
         Ok(self)
@@ -83,10 +83,10 @@ impl StagedFolder {
     }
 
     pub(super) fn move_in(self) -> Result<()> {
-        self.places.iter().enumerate().try_for_each(|(index, place)| {
-            fs::create_dir_all(place.parent().unwrap_or(&self.path))
-                .and_then(|()| fs::rename(self.staged(index), place))
-                .with_context(|| format!("cannot write {}", place.display()))
+        self.destinations.iter().enumerate().try_for_each(|(index, destination)| {
+            fs::create_dir_all(destination.parent().unwrap_or(&self.path))
+                .and_then(|()| fs::rename(self.staged(index), destination))
+                .with_context(|| format!("cannot write {}", destination.display()))
         })
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::identity::{identity, identity_of};
-use super::target::HIDDEN;
+use super::sink::HIDDEN;
 
 /// The lock is on a hidden file beside the output, since the output itself may not exist yet and
 /// is replaced by renaming. A process that is killed leaves that file, but not the lock.

@@ -11,7 +11,7 @@ mod identity;
 mod lock;
 mod output;
 mod receipt;
-mod target;
+mod sink;
 
 use std::io::{self, ErrorKind};
 
@@ -20,7 +20,7 @@ pub use self::folder::StagedFolder;
 pub use self::identity::{real_path, same_file};
 pub use self::output::{OutputFile, Overlap, Staged, claim, refuse_overlap};
 pub use self::receipt::{Origin, Receipt, hash_files};
-pub use self::target::{HIDDEN, STDOUT};
+pub use self::sink::{HIDDEN, STDOUT};
 
 /// A reader that has seen enough, such as `head`, is no fault.
 pub fn ignore_closed_pipe(outcome: io::Result<()>) -> io::Result<()> {

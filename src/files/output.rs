@@ -17,7 +17,7 @@ use super::identity::{folder_of, identity_of, real_path};
 use super::ignore_closed_pipe;
 use super::lock::Lock;
 use super::receipt::{Origin, Receipt, hash_files, have_same_content};
-use super::target::{STDOUT, Target, temporary_in};
+use super::sink::{STDOUT, Sink, temporary_in};
 use crate::paths::{Destination, InFolder};
 
 /// A path that was found writable. Nothing is there until [`Self::write`] has succeeded.
@@ -25,7 +25,7 @@ use crate::paths::{Destination, InFolder};
 pub struct OutputFile {
     path: PathBuf,
     pub content: Content,
-    target: Target,
+    sink: Sink,
     /// The data of the job, as a receipt names it.
     data: Vec<String>,
     /// Held from the claim on.
@@ -35,9 +35,8 @@ pub struct OutputFile {
 impl OutputFile {
     /// Checks that `path` can be written, and changes nothing. `-` is standard output.
     pub fn new(content: Content, path: &Path) -> Result<Self> {
-        let target =
-            Target::of(path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path: path.into(), content, target, data: Vec::new(), lock: OnceLock::new() })
+        let sink = Sink::of(path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { path: path.into(), content, sink, data: Vec::new(), lock: OnceLock::new() })
     }
 
     /// Ties it to the data that `names` gives for its folder, so that it replaces no file that was
@@ -52,8 +51,8 @@ impl OutputFile {
 
     /// The file's real path, unless it is a stream or a device.
     pub fn regular_path(&self) -> Option<&Path> {
-        match &self.target {
-            Target::Replace(real) => Some(real),
+        match &self.sink {
+            Sink::Replace(real) => Some(real),
             _ => None,
         }
     }
@@ -122,7 +121,7 @@ impl OutputFile {
 
     /// Whether anything else on standard output would end up inside this file.
     pub fn is_stdout(&self) -> bool {
-        matches!(self.target, Target::Inherited { is_stdout: true, .. })
+        matches!(self.sink, Sink::Inherited { is_stdout: true, .. })
     }
 
     /// A nameless file on the same disk, for content that grows during the work.
@@ -253,10 +252,10 @@ impl Staged<'_> {
             content.rewind()?;
             io::copy(&mut content, &mut stream).map(drop)
         };
-        let outcome = match &output.target {
-            Target::Replace(real) => content.persist(real).map(drop).map_err(|error| error.error),
-            Target::Inherited { file, .. } => pour_into(file),
-            Target::Device => {
+        let outcome = match &output.sink {
+            Sink::Replace(real) => content.persist(real).map(drop).map_err(|error| error.error),
+            Sink::Inherited { file, .. } => pour_into(file),
+            Sink::Device => {
                 OpenOptions::new().write(true).open(&output.path).and_then(|file| pour_into(&file))
             }
         };

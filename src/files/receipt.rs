@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::identity::folder_of;
-use super::target::temporary_in;
+use super::sink::temporary_in;
 
 const ENDING: &str = ".boardcheck";
 /// How many models and preprocessings a receipt remembers.

@@ -8,7 +8,7 @@ use super::{Case, Prediction, Record, ScoreScale};
 
 /// What is wrong with a case, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Failure {
+enum FailureKind {
     Fault,
     /// Right in the baseline or the validation file, and wrong now.
     Broken,
@@ -17,7 +17,7 @@ enum Failure {
     Fixed,
 }
 
-impl Failure {
+impl FailureKind {
     fn of(case: &Case) -> Option<Self> {
         Some(match case.has_changed() {
             _ if case.fault.is_some() => Self::Fault,
@@ -36,7 +36,7 @@ impl Record {
     pub fn failures(&self) -> Vec<&Case> {
         let (scale, mut seen) = (self.scale(), HashMap::new());
         let failures = self.cases.iter().filter_map(|case| {
-            let (failure, distance) = (Failure::of(case)?, distance(case, &scale));
+            let (failure, distance) = (FailureKind::of(case)?, distance(case, &scale));
             let turn = seen.entry((failure, distance.to_bits(), case.label)).or_insert(0_usize);
             *turn += 1;
             Some((failure, distance, *turn, case))

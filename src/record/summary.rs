@@ -27,7 +27,7 @@ pub struct Summary {
     pub balanced_accuracy: Option<f64>,
     pub balanced_accuracy_interval: Option<(f64, f64)>,
     pub macro_f1: Option<f64>,
-    pub commonest_class: Option<Guess>,
+    pub commonest_class: Option<CommonestClass>,
     /// Under a threshold that leaves cases unknown, the share of the others, and their accuracy.
     pub coverage: Option<f64>,
     pub covered_accuracy: Option<f64>,
@@ -44,7 +44,7 @@ pub struct Summary {
 
 /// What always giving the commonest answer would score.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Guess {
+pub struct CommonestClass {
     pub prediction: Prediction,
     pub accuracy: f64,
     /// Whether the model scores more.
@@ -147,11 +147,11 @@ impl Record {
         (!recalls.is_empty()).then_some(Estimate::Mean(recalls))
     }
 
-    fn commonest_class(&self) -> Option<Guess> {
+    fn commonest_class(&self) -> Option<CommonestClass> {
         let counts = self.cases.iter().filter_map(|case| case.truth()).counts();
         let (prediction, count) = counts.into_iter().sorted().rev().max_by_key(|pair| pair.1)?;
         let (accuracy, beaten) = (share(count, self.cases.len())?, self.correct(1)? > count);
-        Some(Guess { prediction, accuracy, beaten })
+        Some(CommonestClass { prediction, accuracy, beaten })
     }
 
     /// Over the probability of a detector's classes, or else of each case's best class.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::inputs::{Inputs, KINDS, Spool};
+use super::inputs::{BenchInputs, IndexedSpool, KINDS};
 use crate::engine::Engine;
 use crate::metrics::is_same_answer;
 use crate::model::ModelInfo;
@@ -24,20 +24,20 @@ const SHARE: f32 = 0.25;
 const STEPS: f32 = 8.0;
 const DISTANCE: f32 = 0.01;
 
-pub struct Examiner<'a> {
-    pub inputs: Inputs,
+pub struct AnswerChecker<'a> {
+    pub inputs: BenchInputs,
     pub found: Answers,
     info: &'a ModelInfo,
     /// The first answer to each input. With state, to each call, as all before it count too.
-    first: Spool,
+    first: IndexedSpool,
     hashes: Vec<Hash>,
     /// Calls since the start, or since the reset.
     position: usize,
 }
 
-impl<'a> Examiner<'a> {
-    pub fn new(inputs: Inputs, info: &'a ModelInfo) -> Self {
-        let (found, first, hashes) = (Answers::default(), Spool::new(), Vec::new());
+impl<'a> AnswerChecker<'a> {
+    pub fn new(inputs: BenchInputs, info: &'a ModelInfo) -> Self {
+        let (found, first, hashes) = (Answers::default(), IndexedSpool::new(), Vec::new());
         Self { inputs, found, info, first, hashes, position: 0 }
     }
 

@@ -25,9 +25,9 @@ const DISTINCT_BYTES: usize = 1 << 20;
 const RESIDENT_BYTES: usize = 64 << 10;
 
 /// Pieces of one length, by their numbers.
-pub struct Spool(SpooledTempFile);
+pub struct IndexedSpool(SpooledTempFile);
 
-impl Spool {
+impl IndexedSpool {
     pub fn new() -> Self {
         Self(SpooledTempFile::new(RESIDENT_BYTES))
     }
@@ -54,16 +54,16 @@ impl Spool {
 }
 
 /// The inputs of several inferences. They share one set of tensors, as an application's frames do.
-pub struct Inputs {
+pub struct BenchInputs {
     pub count: usize,
-    spools: Vec<Spool>,
+    spools: Vec<IndexedSpool>,
     tensors: Vec<Tensor>,
 }
 
-impl Inputs {
+impl BenchInputs {
     /// `rows` rows from each of a few places in the data, or else noise.
     pub fn new(info: &ModelInfo, feed: Option<Feed>, rows: usize) -> Result<Self> {
-        let spools = info.inputs.iter().map(|_| Spool::new()).collect();
+        let spools = info.inputs.iter().map(|_| IndexedSpool::new()).collect();
         let mut inputs = Self { count: 0, spools, tensors: Vec::new() };
         if let Some(feed) = feed {
             let (cases, row_bytes) = (feed.dataset.len(), feed.read(0)?.0.len().max(1));

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::answers::Examiner;
-use super::inputs::Inputs;
+use super::answers::AnswerChecker;
+use super::inputs::BenchInputs;
 use super::{BenchSpec, cores, crowding};
 use crate::engine::{self, Engine, NodeTime, Workload};
 use crate::host::{Conditions, PrivateMemory};
@@ -24,13 +24,13 @@ const MAX_CALLS: usize = 200;
 
 /// Why a configuration has no measurement.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Failure {
+pub enum Unmeasured {
     /// The runtime would not load the model, as when it is in another's format.
     Refused(String),
     Other(Status, String),
 }
 
-impl From<Error> for Failure {
+impl From<Error> for Unmeasured {
     fn from(error: Error) -> Self {
         Self::Other(Status::Failed, format!("{error:#}"))
     }
@@ -38,7 +38,7 @@ impl From<Error> for Failure {
 
 /// It pins the process and reads its peak memory, so nothing else should have run in it.
 /// `spec.load` has the configuration's runtime, threads and batch size.
-pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measurement, Failure> {
+pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measurement, Unmeasured> {
     let (protocol, options) = (&spec.protocol, &spec.load);
     if let Some(mask) = &configuration.taskset {
         cores::pin(mask)?;
@@ -55,7 +55,7 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
         .and_then(|file| runtime::load(&file, options))
         .map_err(|error| match error.is::<WorkerFault>() {
             true => error.into(),
-            false => Failure::Refused(format!("{error:#}")),
+            false => Unmeasured::Refused(format!("{error:#}")),
         })?;
     let mut session = model.session()?;
     let load_ms = milliseconds(loading.elapsed());
@@ -63,12 +63,12 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
 
     let info = &model.info().clone();
     let feed = spec.data.as_ref().map(|data| Feed::open(data, &spec.preprocess, &spec.steps, info));
-    let inputs = Inputs::new(info, feed.transpose()?, configuration.batch)?;
-    let mut examiner = Examiner::new(inputs, info);
+    let inputs = BenchInputs::new(info, feed.transpose()?, configuration.batch)?;
+    let mut checker = AnswerChecker::new(inputs, info);
     let fed = PrivateMemory::read();
     let inferences_per_call = configuration.batch.div_ceil(info.batch);
     let mut time = |inferences: usize| {
-        (0..inferences).map(|_| examiner.infer(&mut *session)).sum::<Result<_>>().map(milliseconds)
+        (0..inferences).map(|_| checker.infer(&mut *session)).sum::<Result<_>>().map(milliseconds)
     };
 
     let measuring = Instant::now();
@@ -96,9 +96,9 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
         }
     };
 
-    examiner.repeat(&mut *session, in_time)?;
+    checker.repeat(&mut *session, in_time)?;
     let nodes = match protocol.profile {
-        true => profile(&session.profile(examiner.inputs.get(0)?, samples_ms.len().min(PROFILED))?),
+        true => profile(&session.profile(checker.inputs.get(0)?, samples_ms.len().min(PROFILED))?),
         false => Vec::new(),
     };
     let backend = model.runtime().clone();
@@ -116,7 +116,7 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
     let workload = file.as_ref().and_then(|file| engine::workload(file, &options.tensors).ok());
     if !configuration.compute.is_engine() {
         let file = file.context("it does not read this format");
-        let held = file.and_then(|file| examiner.hold_to(&Engine::load(&file, &options.tensors)?));
+        let held = file.and_then(|file| checker.hold_to(&Engine::load(&file, &options.tensors)?));
         notes.extend(held.err().map(|error| {
             let cause = error.root_cause();
             format!(
@@ -139,7 +139,7 @@ pub fn measure(spec: &BenchSpec, configuration: &Configuration) -> Result<Measur
         before,
         after,
         crowding,
-        answers: Some(examiner.found),
+        answers: Some(checker.found),
         nodes,
         notes,
     })

@@ -14,7 +14,7 @@ const MEMORY_NOISE: f64 = 0.1;
 
 /// One model on one board and runtime, through the releases.
 #[derive(Debug)]
-pub struct History<'a> {
+pub struct ReleaseHistory<'a> {
     /// The model, the settings if the benchmarks have several, the runtime and the machine.
     pub title: String,
     /// At least two, in order.
@@ -48,7 +48,7 @@ pub struct Point {
 }
 
 /// A tagged run, or a row of a tagged benchmark.
-struct Entry<'a> {
+struct TaggedResult<'a> {
     release: Release<'a>,
     started: &'a str,
     /// The machine and the runtime.
@@ -57,7 +57,7 @@ struct Entry<'a> {
 }
 
 /// The histories in some results. Those without a tag belong to none.
-pub fn histories<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<History<'a>> {
+pub fn histories<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<ReleaseHistory<'a>> {
     let mut entries = entries(runs, benchmarks);
     entries.sort_by_key(|entry| entry.started);
     let tags = in_order(entries.iter().map(|entry| entry.release.tag).unique().collect());
@@ -67,7 +67,7 @@ pub fn histories<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<H
         // With one model a release, its name is free to change, as in kws-1.tflite and kws-2.tflite.
         let models = here.iter().map(|entry| (entry.release.tag, &entry.model)).unique();
         let is_one = models.map(|(tag, _)| tag).all_unique();
-        let model = |entry: &Entry| (!is_one).then(|| entry.model.clone());
+        let model = |entry: &TaggedResult| (!is_one).then(|| entry.model.clone());
         for name in here.iter().map(|entry| model(entry)).unique() {
             let group = here.iter().copied().filter(|entry| model(entry) == name);
             histories.extend(of_model(&group.collect_vec(), &tags));
@@ -76,11 +76,11 @@ pub fn histories<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<H
     histories
 }
 
-fn entries<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<Entry<'a>> {
+fn entries<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<TaggedResult<'a>> {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let of_runs = runs.iter().filter_map(|&record| {
         let header = &record.header;
-        Some(Entry {
+        Some(TaggedResult {
             release: Release { tag: header.tag.as_ref()?, run: Some(record), row: None },
             started: &header.started,
             target: ((&header.host).into(), header.backend.compute.iter().join(",")),
@@ -89,7 +89,7 @@ fn entries<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<Entry<'
     });
     let of_benchmarks = benchmarks.iter().flat_map(|&benchmark| {
         benchmark.rows.iter().filter(|row| row.status == Status::Ok).filter_map(move |row| {
-            Some(Entry {
+            Some(TaggedResult {
                 release: Release { tag: benchmark.tag.as_ref()?, run: None, row: Some(row) },
                 started: &benchmark.started,
                 target: ((&benchmark.host).into(), row.configuration.compute.to_string()),
@@ -111,7 +111,7 @@ fn entries<'a>(runs: &[&'a Record], benchmarks: &[&'a Benchmark]) -> Vec<Entry<'
 }
 
 /// A history for each setting that was benchmarked, or one for the runs alone.
-fn of_model<'a>(entries: &[&Entry<'a>], tags: &[&'a str]) -> Vec<History<'a>> {
+fn of_model<'a>(entries: &[&TaggedResult<'a>], tags: &[&'a str]) -> Vec<ReleaseHistory<'a>> {
     let setting = |row: &Row| row.configuration.settings();
     let mut settings =
         entries.iter().filter_map(|entry| entry.release.row.map(setting)).unique().collect_vec();
@@ -123,10 +123,11 @@ fn of_model<'a>(entries: &[&Entry<'a>], tags: &[&'a str]) -> Vec<History<'a>> {
             let row = own().filter_map(|release| release.row).find(|row| setting(row) == *wanted);
             (run.is_some() || row.is_some()).then_some(Release { tag, run, row })
         });
-        let Entry { target: (machine, compute), model, .. } = entries.last()?;
+        let TaggedResult { target: (machine, compute), model, .. } = entries.last()?;
         let shown = if settings.len() > 1 { wanted } else { "" };
         let title = format!("{model}{shown} with {compute} on {machine}");
-        Some(History { title, releases: releases.collect() }).filter(|it| it.releases.len() > 1)
+        let releases = releases.collect_vec();
+        (releases.len() > 1).then_some(ReleaseHistory { title, releases })
     };
     settings.iter().filter_map(history).collect()
 }
@@ -146,7 +147,7 @@ fn in_order(tags: Vec<&str>) -> Vec<&str> {
     }
 }
 
-impl History<'_> {
+impl ReleaseHistory<'_> {
     /// A point for each release, or `None` where it lacks the metric.
     pub fn points(&self, metric: Metric) -> Vec<Option<Point>> {
         // A run shares the cores among its cases, so its times are never mixed with a benchmark's.

@@ -7,7 +7,7 @@ use boardcheck_settings::DATA_DIR;
 use itertools::{Itertools, concat, iproduct};
 use serde::{Deserialize, Serialize};
 
-use super::measure::Failure;
+use super::measure::Unmeasured;
 use super::{cores, formats, warnings, worker};
 use crate::dataset::{DataOptions, Dataset};
 use crate::engine::memory;
@@ -111,7 +111,7 @@ pub fn sweep(
         for batch in [1].iter().chain(&batches).copied().dedup() {
             let configuration = Configuration { batch, ..series.clone() };
             let result = match too_slow {
-                Some(slow) => Err(Failure::Other(
+                Some(slow) => Err(Unmeasured::Other(
                     Status::Skipped,
                     format!("batch {slow} was past the time limit"),
                 )),
@@ -119,14 +119,14 @@ pub fn sweep(
                     worker::measure_apart(configured(Some(batch)), &configuration, check_interrupt)?
                 }
             };
-            never_loaded &= matches!(result, Err(Failure::Refused(_)));
+            never_loaded &= matches!(result, Err(Unmeasured::Refused(_)));
             let (status, reason, measurement) = match result {
                 Ok(found) if found.wrong_answers().is_some() => {
                     (Status::WrongAnswers, None, Some(found))
                 }
                 Ok(found) => (Status::Ok, None, Some(found)),
-                Err(Failure::Refused(reason)) => (Status::Failed, Some(reason), None),
-                Err(Failure::Other(status, reason)) => (status, Some(reason), None),
+                Err(Unmeasured::Refused(reason)) => (Status::Failed, Some(reason), None),
+                Err(Unmeasured::Other(status, reason)) => (status, Some(reason), None),
             };
             let measured = measurement.as_ref();
             if batch == 1 {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use boardcheck_settings::{are_worded_as_keys, word_as_keys};
 
 use super::BenchSpec;
-use super::measure::{Failure, measure};
+use super::measure::{Unmeasured, measure};
 use crate::interrupt::Interrupted;
 use crate::record::benchmark::{Configuration, Measurement, Status};
 use crate::target::child::{Child, Heard, Role, words_in};
@@ -31,7 +31,7 @@ pub(super) fn measure_apart(
     mut spec: BenchSpec,
     configuration: &Configuration,
     check_interrupt: &dyn Fn() -> Result<()>,
-) -> Result<Result<Measurement, Failure>> {
+) -> Result<Result<Measurement, Unmeasured>> {
     // Once it is sent, the configuration holds only the stand-in for a command's secrets.
     spec.load.compute = configuration.compute.clone().into();
     spec.load.threads = Some(configuration.threads);
@@ -41,7 +41,7 @@ pub(super) fn measure_apart(
         Err(error) if error.is::<Interrupted>() => {
             return check_interrupt().map(|()| Err(error.into()));
         }
-        Err(error) => return Ok(Err(Failure::Refused(format!("{error:#}")))),
+        Err(error) => return Ok(Err(Unmeasured::Refused(format!("{error:#}")))),
     };
     drop(file);
 
@@ -66,7 +66,7 @@ pub(super) fn measure_apart(
             }
             Heard::Ended(status) => (Status::Crashed, crash(status, child.last_lines().pop())),
         };
-    Ok(Err(Failure::Other(status, reason)))
+    Ok(Err(Unmeasured::Other(status, reason)))
 }
 
 fn crash(status: Option<ExitStatus>, last_words: Option<String>) -> String {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::plot::{Mark, Plot, Scale};
-use crate::jobs::bench::releases::{History, Metric, Point};
+use crate::jobs::bench::releases::{Metric, Point, ReleaseHistory};
 use crate::report::blocks::{Report, Tone, optional, text};
 use crate::report::words::{bytes, megabytes, milliseconds, percent};
 
@@ -19,7 +19,7 @@ pub const METRICS: [(Metric, &str, &str, f64); 5] = [
     (Metric::FileSize, "File size", "KB", 1.0 / 1024.0),
 ];
 
-pub fn describe(report: &mut Report, history: &History) {
+pub fn describe(report: &mut Report, history: &ReleaseHistory) {
     let metrics = METRICS.map(|metric| (metric, history.points(metric.0)));
     let metrics = metrics.iter().filter(|(_, points)| points.iter().any(Option::is_some));
     let rows = history.releases.iter().enumerate().map(|(index, release)| {
@@ -66,7 +66,7 @@ fn tone(metric: Metric, point: Point) -> Option<Tone> {
 
 /// A row for each release, since tags do not fit side by side on a phone.
 fn plot(
-    history: &History,
+    history: &ReleaseHistory,
     (metric, title, unit, factor): (Metric, &str, &'static str, f64),
     points: &[Option<Point>],
 ) -> Plot {

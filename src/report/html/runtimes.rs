@@ -6,7 +6,7 @@ use std::iter::repeat;
 use itertools::Itertools;
 
 use super::plot::{Mark, Plot, Scale};
-use crate::jobs::bench::ranking::{DeviceRanking, Entry, Family, ModelRanking, Ratio, Timing};
+use crate::jobs::bench::ranking::{DeviceRanking, Family, ModelRanking, Ratio, Standing, Timing};
 use crate::report::blocks::{Report, Row, Tone, number, optional, text};
 use crate::report::words::{megabytes, milliseconds};
 
@@ -53,28 +53,26 @@ pub fn describe(report: &mut Report, ranking: &DeviceRanking, show_taskset: Opti
     report.plots("Time across a family of models", plots);
 }
 
-/// Without an entry, the runtime lacks the model.
-fn row(model: &ModelRanking, runtime: &str, entry: Option<Entry>, columns: Columns) -> Row {
-    let timing = entry.map(|entry| entry.timing);
+/// Without a standing, the runtime lacks the model.
+fn row(model: &ModelRanking, runtime: &str, standing: Option<Standing>, columns: Columns) -> Row {
+    let timing = standing.map(|standing| standing.timing);
     let (latency, tone) = match timing.map(|timing| &timing.result) {
         Some(Ok(figures)) => (milliseconds(figures.latency_ms), None),
         Some(Err(reason)) => (reason.to_string(), Some(Tone::Bad)),
         None => ("not measured".into(), Some(Tone::Quiet)),
     };
-    let ratio = |column, ratio: Option<Ratio>, words| match (entry, ratio) {
-        (Some(entry), _) if entry.is_reference() => text(column, "baseline").toned(Tone::Quiet),
-        (_, Some(ratio)) => text(column, ratio.describe(words)).toned(match ratio.ordering() {
+    let ratio = |column, ratio: Option<Ratio>| match (standing, ratio) {
+        (Some(own), _) if own.is_reference() => text(column, "baseline").toned(Tone::Quiet),
+        (_, Some(ratio)) => text(column, ratio.describe()).toned(match ratio.ordering() {
             Ordering::Less => Some(Tone::Good),
             Ordering::Equal => None,
             Ordering::Greater => Some(Tone::Bad),
         }),
-        (Some(Entry { timing, reference: None }), _) if timing.result.is_ok() => {
+        (Some(Standing { timing, reference: None }), _) if timing.result.is_ok() => {
             text(column, "no baseline").toned(Tone::Quiet)
         }
         _ => text(column, "-").toned(Tone::Quiet),
     };
-    let latency_ratio = entry.and_then(|entry| entry.latency());
-    let memory_ratio = entry.and_then(|entry| entry.memory());
     let untyped = model.data_type.is_none().then_some(Tone::Quiet);
     vec![
         text("Model", model.name),
@@ -85,9 +83,9 @@ fn row(model: &ModelRanking, runtime: &str, entry: Option<Entry>, columns: Colum
         optional("Taskset", timing.and_then(|it| it.taskset.as_ref())).shown_if(columns.taskset),
         optional("Threads", timing.and_then(|timing| timing.threads)),
         number("Latency (ms)", latency).toned(tone),
-        ratio("Latency ratio", latency_ratio, Ratio::LATENCY_WORDS).shown_if(columns.ratios),
+        ratio("Latency ratio", standing.and_then(Standing::latency)).shown_if(columns.ratios),
         optional("Memory (MB)", timing.and_then(|it| it.figures()?.memory_kb).map(megabytes)),
-        ratio("Memory ratio", memory_ratio, Ratio::MEMORY_WORDS).shown_if(columns.ratios),
+        ratio("Memory ratio", standing.and_then(Standing::memory)).shown_if(columns.ratios),
         optional("Model's memory (MB)", timing.and_then(model_memory).map(megabytes))
             .shown_if(columns.model_memory),
     ]

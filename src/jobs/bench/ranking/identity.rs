@@ -9,7 +9,7 @@ use super::timing::Timing;
 
 /// What a timing's file says about the model. Another tool's CSV says none of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Origin {
+pub struct Provenance {
     pub sha256: Option<String>,
     pub path: Option<PathBuf>,
     pub tag: Option<String>,
@@ -17,7 +17,7 @@ pub struct Origin {
 }
 
 /// The ways to name models of one `name` apart, the most readable first.
-fn labels(name: &str, Origin { sha256, path, tag, started }: &Origin) -> [String; 5] {
+fn labels(name: &str, Provenance { sha256, path, tag, started }: &Provenance) -> [String; 5] {
     let path = path.as_ref().map(|path| path.display().to_string());
     let hash = sha256.as_ref().map(|hash| format!("{hash:.8}"));
     let all = Some([tag, &path, &hash, started].into_iter().flatten().join(", "));
@@ -32,19 +32,19 @@ pub(super) fn name_models(timings: &mut [Timing]) -> Vec<String> {
     let mut groups = timings.iter_mut().into_group_map_by(|timing| timing.model.clone());
     for name in names {
         let mut group = groups.remove(&name).unwrap_or_default();
-        group.retain(|timing| timing.origin != Origin::default());
+        group.retain(|timing| timing.provenance != Provenance::default());
         let pairs = (0..group.len()).array_combinations();
         let clashes = pairs.filter(|&[one, other]| clash(group[one], group[other])).collect_vec();
         if clashes.is_empty() {
-            let hashes = group.iter().filter_map(|timing| timing.origin.sha256.as_ref());
-            let paths = group.iter().filter_map(|timing| timing.origin.path.as_deref());
+            let hashes = group.iter().filter_map(|timing| timing.provenance.sha256.as_ref());
+            let paths = group.iter().filter_map(|timing| timing.provenance.path.as_deref());
             if !hashes.into_iter().all_equal() {
                 let paths = paths.unique().map(Path::display).join(" and ");
                 notes.push(format!("{paths} are taken for one model, in each runtime's format."));
             }
             continue;
         }
-        let labels = group.iter().map(|timing| labels(&name, &timing.origin)).collect_vec();
+        let labels = group.iter().map(|timing| labels(&name, &timing.provenance)).collect_vec();
         let parts_all =
             |&way: &usize| clashes.iter().all(|&[a, b]| labels[a][way] != labels[b][way]);
         if let Some(way) = (0..labels[0].len()).find(parts_all) {
@@ -57,9 +57,9 @@ pub(super) fn name_models(timings: &mut [Timing]) -> Vec<String> {
 /// Names each hashed model after the first file that had its content in that release.
 fn join_copies(timings: &mut [Timing]) -> Vec<String> {
     let (mut first_paths, mut notes) = (HashMap::new(), Vec::new());
-    for Timing { model, origin, .. } in timings {
-        let (Some(hash), Some(own)) = (&origin.sha256, &mut origin.path) else { continue };
-        let first = first_paths.entry((hash, &origin.tag)).or_insert_with(|| own.clone());
+    for Timing { model, provenance, .. } in timings {
+        let (Some(hash), Some(own)) = (&provenance.sha256, &mut provenance.path) else { continue };
+        let first = first_paths.entry((hash, &provenance.tag)).or_insert_with(|| own.clone());
         if first.file_name() != own.file_name() {
             notes.push(format!(
                 "{} has the same content as {}, and is listed under that name.",
@@ -78,7 +78,7 @@ fn clash(one: &Timing, other: &Timing) -> bool {
     fn differ<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
         one.is_some() && other.is_some() && one != other
     }
-    let (own, its) = (&one.origin, &other.origin);
+    let (own, its) = (&one.provenance, &other.provenance);
     let same_runtime = one.runtime == other.runtime && one.result.is_ok() && other.result.is_ok();
     let setup = |timing: &Timing| {
         let Timing { machine, taskset, threads, batch, .. } = timing.clone();
@@ -93,7 +93,7 @@ fn clash(one: &Timing, other: &Timing) -> bool {
                     && setup(one) == setup(other))
         }
     };
-    let [own_format, its_format] = [own, its].map(|origin| origin.path.as_ref()?.extension());
+    let [own_format, its_format] = [own, its].map(|file| file.path.as_ref()?.extension());
     differ(&own.tag, &its.tag)
         || (are_two_files && (same_runtime || !differ(&own_format, &its_format)))
 }

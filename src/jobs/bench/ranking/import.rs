@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
-use super::identity::Origin;
+use super::identity::Provenance;
 use super::timing::{Figures, Machine, Timing, data_type, mask};
 use crate::record::benchmark::FORMULA_STARTS;
 use crate::target::runtime::{Concealed, RuntimeName};
@@ -48,8 +48,8 @@ pub fn import(text: &str) -> Result<Vec<Timing>> {
         if missing_in(&row).is_empty() {
             header = row;
         } else {
-            let line = Line { table: &table, header: &header, row: &row };
-            timings.push(line.timing().with_context(|| format!("line {}", row.line))?);
+            let cells = CsvRow { table: &table, header: &header, row: &row };
+            timings.push(cells.timing().with_context(|| format!("line {}", row.line))?);
         }
     }
     ensure!(!timings.is_empty(), "it has a header, but no measurement");
@@ -68,13 +68,13 @@ fn missing_in(header: &Row) -> Vec<&'static str> {
     REQUIRED.into_iter().filter(|name| position(header, name).is_none()).collect()
 }
 
-struct Line<'a> {
+struct CsvRow<'a> {
     table: &'a TextTable<'a>,
     header: &'a Row,
     row: &'a Row,
 }
 
-impl Line<'_> {
+impl CsvRow<'_> {
     fn timing(&self) -> Result<Timing> {
         let name = self.name("model")?;
         let is_ours = position(self.header, OUR_COLUMN).is_some();
@@ -87,7 +87,7 @@ impl Line<'_> {
                 emulated: self.text("emulated").eq_ignore_ascii_case("true"),
             },
             model,
-            origin: Origin {
+            provenance: Provenance {
                 sha256: ours("sha256"),
                 path: ours("path").map(Into::into),
                 tag: ours("tag"),

@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 pub use self::family::Family;
 pub use self::import::import;
-pub use self::rules::{Entry, ModelRanking, Ratio};
+pub use self::rules::{ModelRanking, Ratio, Standing};
 pub use self::timing::{Machine, Timing};
 use crate::suggest::did_you_mean;
 
@@ -81,9 +81,9 @@ impl Ranking {
         let mut devices = Vec::new();
         for machine in self.timings.iter().map(|timing| &timing.machine).unique() {
             let own = self.timings.iter().filter(|timing| timing.machine == *machine);
-            let own = own.sorted_by_key(|timing| timing.processor()).collect_vec();
-            for here in own.chunk_by(|one, other| one.processor() == other.processor()) {
-                let mut title = here[0].processor().to_string();
+            let own = own.sorted_by_key(|timing| timing.device_kind()).collect_vec();
+            for here in own.chunk_by(|one, other| one.device_kind() == other.device_kind()) {
+                let mut title = here[0].device_kind().to_string();
                 if here.iter().any(|timing| timing.driver.starts_with(timing::WORKER_DRIVER)) {
                     title += " and workers";
                 }

@@ -18,15 +18,15 @@ pub struct ModelRanking<'a> {
 
 /// A timing, and the baseline's timing that it is held against.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry<'a> {
+pub struct Standing<'a> {
     pub timing: &'a Timing,
     /// Absent if the baseline has no measurement that fits.
     pub reference: Option<&'a Timing>,
 }
 
-/// A figure over the baseline's. Lower is better.
+/// A figure over the baseline's, with the words for a lower and a higher one. Lower is better.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ratio(f64);
+pub struct Ratio(f64, [&'static str; 2]);
 
 impl<'a> ModelRanking<'a> {
     /// In the order in which the models first occur.
@@ -44,24 +44,24 @@ impl<'a> ModelRanking<'a> {
 
     /// The runtime's fastest configuration against the baseline's fastest. If all of its
     /// configurations failed, the first of them. `None` if the runtime lacks the model.
-    pub fn summary(&self, runtime: &str) -> Option<Entry<'a>> {
+    pub fn summary(&self, runtime: &str) -> Option<Standing<'a>> {
         let first = self.timings.iter().copied().find(|timing| timing.runtime == runtime)?;
-        Some(Entry {
+        Some(Standing {
             timing: self.fastest(runtime, |_| true).unwrap_or(first),
             reference: self.fastest(self.baseline, |_| true),
         })
     }
 
     /// Every configuration against the baseline's fastest at the same taskset and thread count.
-    pub fn detail(&self) -> Vec<Entry<'a>> {
+    pub fn detail(&self) -> Vec<Standing<'a>> {
         let cores = |timing: &'a Timing| (timing.taskset.as_deref(), timing.threads);
-        let entry = |timing: &'a Timing| Entry {
+        let standing = |timing: &'a Timing| Standing {
             timing,
             reference: self.fastest(self.baseline, |other| cores(other) == cores(timing)),
         };
-        let mut entries = self.timings.iter().copied().map(entry).collect_vec();
-        entries.sort_by_key(|entry| (cores(entry.timing), entry.timing.runtime != self.baseline));
-        entries
+        let mut standings = self.timings.iter().copied().map(standing).collect_vec();
+        standings.sort_by_key(|it| (cores(it.timing), it.timing.runtime != self.baseline));
+        standings
     }
 
     fn fastest(&self, runtime: &str, fits: impl Fn(&'a Timing) -> bool) -> Option<&'a Timing> {
@@ -71,31 +71,31 @@ impl<'a> ModelRanking<'a> {
     }
 }
 
-impl Entry<'_> {
+impl Standing<'_> {
     pub fn is_reference(&self) -> bool {
         self.reference.is_some_and(|reference| std::ptr::eq(reference, self.timing))
     }
 
-    pub fn latency(&self) -> Option<Ratio> {
-        Some(Ratio(self.timing.figures()?.latency_ms / self.reference?.figures()?.latency_ms))
+    pub fn latency(self) -> Option<Ratio> {
+        let (own, baseline) = (self.timing.figures()?, self.reference?.figures()?);
+        Some(Ratio(own.latency_ms / baseline.latency_ms, ["faster", "slower"]))
     }
 
-    pub fn memory(&self) -> Option<Ratio> {
-        Some(Ratio(self.timing.figures()?.memory_kb? / self.reference?.figures()?.memory_kb?))
+    pub fn memory(self) -> Option<Ratio> {
+        let (own, baseline) = (self.timing.figures()?, self.reference?.figures()?);
+        Some(Ratio(own.memory_kb? / baseline.memory_kb?, ["smaller", "larger"]))
     }
 }
 
 impl Ratio {
-    pub const LATENCY_WORDS: [&str; 2] = ["faster", "slower"];
-    pub const MEMORY_WORDS: [&str; 2] = ["smaller", "larger"];
-
     /// `Equal` where the factor would read as 1.00.
     pub fn ordering(self) -> Ordering {
         if self.factor() < 1.005 { Ordering::Equal } else { self.0.total_cmp(&1.0) }
     }
 
     /// Such as `1.49x faster`.
-    pub fn describe(self, [lower, higher]: [&str; 2]) -> String {
+    pub fn describe(self) -> String {
+        let Self(_, [lower, higher]) = self;
         match self.ordering() {
             Ordering::Less => format!("{:.2}x {lower}", self.factor()),
             Ordering::Equal => "same".into(),

@@ -13,18 +13,15 @@ fn ranking(extra: &str, rows: &str) -> Ranking {
     Ranking::new(timings(extra, rows).unwrap(), &Options::default()).unwrap()
 }
 
-fn line(entry: Entry) -> String {
-    let ratios = [
-        entry.latency().map(|ratio| ratio.describe(Ratio::LATENCY_WORDS)),
-        entry.memory().map(|ratio| ratio.describe(Ratio::MEMORY_WORDS)),
-    ];
-    let outcome = match &entry.timing.result {
+fn line(standing: Standing) -> String {
+    let ratios = [standing.latency(), standing.memory()].map(|ratio| ratio.map(Ratio::describe));
+    let outcome = match &standing.timing.result {
         Err(reason) => reason.clone(),
-        Ok(figures) if entry.is_reference() => format!("{} baseline", figures.latency_ms),
-        Ok(figures) if entry.reference.is_none() => format!("{} alone", figures.latency_ms),
+        Ok(figures) if standing.is_reference() => format!("{} baseline", figures.latency_ms),
+        Ok(figures) if standing.reference.is_none() => format!("{} alone", figures.latency_ms),
         Ok(figures) => format!("{} {}", figures.latency_ms, ratios.iter().flatten().join(" ")),
     };
-    format!("{} {} {outcome}", entry.timing.model, entry.timing.runtime)
+    format!("{} {} {outcome}", standing.timing.model, standing.timing.runtime)
 }
 
 fn summary(ranking: &Ranking) -> String {
@@ -209,8 +206,8 @@ fn detail_rules() {
         ),
     ] {
         let ranking = ranking("", rows);
-        let entries = ranking.devices()[0].models[0].detail();
-        assert_eq!(entries.into_iter().map(line).join(" | "), expected, "{rule}");
+        let standings = ranking.devices()[0].models[0].detail();
+        assert_eq!(standings.into_iter().map(line).join(" | "), expected, "{rule}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::identity::Origin;
+use super::identity::Provenance;
 use crate::host::Host;
 use crate::record::benchmark::{Benchmark, Measurement, Row, Status};
 
@@ -21,7 +21,7 @@ pub struct Timing {
     pub machine: Machine,
     /// Without the ending that `variant` stands for.
     pub model: String,
-    pub origin: Origin,
+    pub provenance: Provenance,
     pub variant: Option<&'static str>,
     pub data_type: Option<String>,
     pub runtime: String,
@@ -58,7 +58,7 @@ pub struct Machine {
 /// The kinds of processor that do not compete with each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "UPPERCASE")]
-pub enum Processor {
+pub enum DeviceKind {
     Cpu,
     Gpu,
     #[strum(to_string = "Other devices")]
@@ -85,7 +85,7 @@ impl Timing {
         Self {
             machine: (&benchmark.host).into(),
             model: configuration.model.clone(),
-            origin: Origin {
+            provenance: Provenance {
                 sha256: row.sha256.clone(),
                 path: Some(configuration.path.clone()),
                 tag: benchmark.tag.clone(),
@@ -112,11 +112,11 @@ impl Timing {
         self.result.as_ref().ok().copied()
     }
 
-    pub fn processor(&self) -> Processor {
+    pub fn device_kind(&self) -> DeviceKind {
         let driver = self.driver.to_lowercase();
-        let kinds = [(Processor::Cpu, &CPU_DRIVERS[..]), (Processor::Gpu, &GPU_DRIVERS)];
+        let kinds = [(DeviceKind::Cpu, &CPU_DRIVERS[..]), (DeviceKind::Gpu, &GPU_DRIVERS)];
         let found = kinds.iter().find(|(_, starts)| starts.iter().any(|it| driver.starts_with(it)));
-        found.map_or(Processor::Other, |&(kind, _)| kind)
+        found.map_or(DeviceKind::Other, |&(kind, _)| kind)
     }
 
     /// The driver, the variant and the options, such as `cpu, no XNNPACK`.

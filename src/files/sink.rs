@@ -18,7 +18,7 @@ pub const STDOUT: &str = "-";
 pub const HIDDEN: &str = ".boardcheck-";
 
 #[derive(Debug)]
-pub(super) enum Target {
+pub(super) enum Sink {
     /// A regular file, by its real path, so that a symbolic link to it stays a link.
     Replace(PathBuf),
     /// A device or a named pipe.
@@ -27,7 +27,7 @@ pub(super) enum Target {
     Inherited { file: File, is_stdout: bool },
 }
 
-impl Target {
+impl Sink {
     /// Fails unless `path` can be written, and changes nothing.
     pub fn of(path: &Path) -> Result<Self> {
         if path == Path::new(STDOUT) {
