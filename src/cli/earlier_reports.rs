@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::files::{CASES_HEADER, Content, OutputFile, Overlap, same_file};
+use crate::jobs::diagnose;
 use crate::record::comparison::Comparison;
 use crate::record::stored::Kind;
 use crate::record::{Record, benchmark, qualification, recovery, suite, verification};
@@ -93,6 +94,8 @@ fn contents(command: Option<&str>, flag: &str) -> Vec<Content> {
         json(&["recover"], recovery::KIND),
         json(&["verify"], verification::KIND),
         json(&["verify"], qualification::KIND),
+        json(&["diagnose"], diagnose::KIND),
+        json(&["diagnose"], diagnose::application::KIND),
         json(&["bench"], benchmark::KIND),
         json(&["inspect"], super::inspect::KIND),
         json(&["check"], suite::KIND),

@@ -220,3 +220,16 @@ fn a_signal_while_a_worker_loads_leaves_no_earlier_pass() {
         assert!(!scratch.path("r.json").exists() && !scratch.path("r.html").exists());
     }
 }
+
+#[test]
+fn a_diagnosis_that_cannot_be_made_leaves_no_earlier_pass() {
+    let scratch = small_job();
+    let job = "testdata/digits-int8.tflite -d testdata/digits -i 20";
+    scratch.run(&format!("run {job} --save-inputs dumps.npy")).exits(0);
+    for (flags, file) in [("", "search.json"), ("--app-inputs dumps.npy", "inputs.json")] {
+        let diagnose = format!("diagnose {job} {flags} --json {file}");
+        scratch.run(&diagnose).exits(0);
+        scratch.run(&format!("{diagnose} --labels missing.txt")).exits(2);
+        assert!(!scratch.path(file).exists() && scratch.path(&format!("{file}.earlier")).exists());
+    }
+}
