@@ -260,5 +260,7 @@ impl Header {
         .into_iter()
         .find_map(|(what, differs)| differs.then(|| what.to_owned()))
         .or_else(|| self.backend.difference(&other.backend))
+        // A part on the CPU must not pass as one on the NPU.
+        .or_else(|| differs!(backend.placement).then(|| "the operators' placement".into()))
     }
 }

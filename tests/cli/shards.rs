@@ -1,5 +1,7 @@
 //! `--shard` and `merge`, and the stored records that `merge` reads.
 
+use serde_json::json;
+
 use crate::scratch::{RUN_DIGITS, Scratch};
 
 #[test]
@@ -46,6 +48,23 @@ fn missing_repeated_and_foreign_shards_are_refused() {
         scratch.run("merge 1.json 2.json --json all.json").exits(2).logs(message);
     }
     assert!(!scratch.path("all.json").exists());
+}
+
+#[test]
+fn a_shard_that_fell_back_to_the_cpu_is_refused() {
+    let scratch = Scratch::new();
+    let placements = [
+        json!({"delegated": {"CONV_2D": 2}, "fallback": {}}),
+        json!({"delegated": {"CONV_2D": 1}, "fallback": {"CONV_2D": 1}}),
+    ];
+    for (shard, placement) in (1..).zip(placements) {
+        let file = format!("{shard}.json");
+        scratch.run(&format!("{RUN_DIGITS} --shard {shard}/2 --json {file}")).exits(0);
+        let mut record = scratch.json(&file);
+        record["backend"]["placement"] = placement;
+        scratch.write(&file, record.to_string());
+    }
+    scratch.run("merge 1.json 2.json").exits(2).logs("the operators' placement differs");
 }
 
 #[test]
