@@ -1,6 +1,5 @@
 //! Data sets with a file for each case: images, WAV clips or tensors.
 
-use std::fmt::Debug;
 use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
@@ -13,13 +12,9 @@ use crate::limits;
 use crate::sample::{Picture, Sample, spot_checks};
 
 /// The cases' files, on disk or within records.
-pub trait Files: Debug + Send + Sync {
+pub trait Files: Send + Sync {
     fn kind(&self, index: usize) -> FileKind;
     fn read(&self, index: usize) -> Result<Vec<u8>>;
-    /// The image, where its size is kept apart from its `bytes`.
-    fn bare_pixels(&self, _index: usize, _bytes: &[u8]) -> Option<Result<Picture>> {
-        None
-    }
 }
 
 impl From<FileKind> for DataKind {
@@ -54,7 +49,6 @@ pub fn ensure_small(size: u64, kind: FileKind) -> Result<()> {
     Ok(())
 }
 
-#[derive(Debug)]
 struct OnDisk {
     files: Vec<CaseFile>,
     /// What a file with an unknown extension is. An image is told by its content.
@@ -72,7 +66,6 @@ impl Files for OnDisk {
     }
 }
 
-#[derive(Debug)]
 struct CaseFiles {
     files: Box<dyn Files>,
     count: usize,
@@ -105,9 +98,6 @@ impl CaseReader for CaseFiles {
     }
 
     fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample> {
-        if let Some(picture) = self.files.bare_pixels(index, &bytes) {
-            return picture.map(Sample::Image);
-        }
         match self.files.kind(index) {
             FileKind::Image => self.picture(&bytes).map(Sample::Image),
             FileKind::Clip => wav::decode(&bytes, self.rate, &self.request),

@@ -1,6 +1,5 @@
 //! All cases of a data set, before any are left out.
 
-use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -14,13 +13,12 @@ use crate::sample::Sample;
 use crate::tensor::Tensor;
 
 /// Gives the cases' contents, by their place in the data set.
-pub trait CaseReader: Debug + Send + Sync {
+pub trait CaseReader: Send + Sync {
     fn read(&self, index: usize) -> Result<Vec<u8>>;
     fn decode(&self, index: usize, bytes: Vec<u8>) -> Result<Sample>;
 }
 
 /// The cases' names, and the bytes that each has.
-#[derive(Debug)]
 pub enum Names {
     /// Cases of one size in one file.
     Numbered {
@@ -39,7 +37,6 @@ impl Names {
     }
 }
 
-#[derive(Debug)]
 pub struct Cases {
     pub kind: DataKind,
     pub names: Names,

@@ -15,9 +15,6 @@ use crate::sample::Sample;
 use crate::tensor::{Tensor, Values};
 use crate::text::{self, Row, TextTable, excerpt};
 
-/// The rows on which the model is tried under each reading of the columns.
-const TRIED_ROWS: usize = 64;
-
 pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
     let table = TextTable::new(text);
     let first_rows: Vec<Row> = table.rows().take(10).try_collect()?;
@@ -78,7 +75,7 @@ pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Ca
     Ok(Cases { truth, ..cases })
 }
 
-type Rows<'a> = Box<dyn Iterator<Item = Row> + 'a>;
+pub type Rows<'a> = Box<dyn Iterator<Item = Row> + 'a>;
 
 /// The unlabelled cases of any table, whose features are `values`, row by row. `body` gives all its
 /// rows, and `number` reads a cell of them.
@@ -91,31 +88,29 @@ pub fn features<'a>(
 ) -> Result<Cases> {
     let (Start { header, request, .. }, width) = (start, columns.features.len());
     let count = values.len() / width;
-    let inputs = request.model.inputs.iter().map(|input| input.name.clone());
-    let inputs = Some(inputs.collect_vec()).filter(|inputs| columns.are_named && inputs.len() > 1);
-    let joined = columns.ids.iter().filter(|_| request.labels.is_some());
-    let ids = joined.map(|&at| Ids::of(header, body(), at)).collect();
-    let rivals = Rivals::of(start, columns, body())?.map(|found| {
-        let numbers = |row: Row| row.cells.iter().map(|it| number(it).unwrap_or(0.0)).collect();
-        let rows = body().step_by(count.div_ceil(TRIED_ROWS)).map(numbers).collect();
-        Rivals { rows, inputs: inputs.clone(), ..found }
-    });
+    let inputs = request.model.inputs.iter().map(|input| input.name.clone()).collect_vec();
+    let layout = RowLayout {
+        inputs: Some(inputs).filter(|inputs| columns.are_named && inputs.len() > 1),
+        is_text: (0..width).map(|feature| request.model.is_text(feature)).collect(),
+    };
+    let ids_in = |at: usize| {
+        Ids::new(header.map(|row| &*row.cells[at]), body().map(|mut row| row.cells.swap_remove(at)))
+    };
+    let ids =
+        columns.ids.iter().copied().filter(|_| request.labels.is_some()).map(ids_in).collect();
+    let rivals = Rivals::of(start, columns, &layout, body, number)?;
     let features = columns.features.iter().map(|&at| start.describe(at)).collect();
     let names = Names::numbered(&request.path, count, width * size_of::<f64>());
-    let is_text = (0..width).map(|feature| request.model.is_text(feature)).collect();
-    let reader = Numbers { values, width, inputs, is_text };
+    let reader = Numbers { values, width, layout };
     let cases = Cases::new(DataKind::Table, names, vec![request.path.clone()], reader);
     Ok(Cases { ids, features, rivals, ..cases })
 }
 
 /// The features, row by row.
-#[derive(Debug)]
 struct Numbers {
     values: Vec<f64>,
     width: usize,
-    inputs: Option<Vec<String>>,
-    /// For each feature, whether its number stands for text.
-    is_text: Vec<bool>,
+    layout: RowLayout,
 }
 
 impl CaseReader for Numbers {
@@ -124,28 +119,31 @@ impl CaseReader for Numbers {
     }
 
     fn decode(&self, _: usize, bytes: Vec<u8>) -> Result<Sample> {
-        let mut sample = sample(bytemuck::pod_collect_to_vec(&bytes), self.inputs.as_deref());
-        let as_text = |(tensor, is_text): (&mut Tensor, &bool)| {
-            if let (true, Values::Float64(numbers)) = (is_text, &tensor.values) {
-                tensor.values = Values::Int64(numbers.iter().map(|&one| one as i64).collect());
-            }
-        };
-        match &mut sample {
-            Sample::Named(all) => {
-                all.iter_mut().map(|it| &mut it.1).zip(&self.is_text).for_each(as_text)
-            }
-            Sample::Row(row) => as_text((row, &self.is_text[0])),
-            Sample::Image(_) => {}
-        }
-        Ok(sample)
+        Ok(self.layout.sample(bytemuck::pod_collect_to_vec(&bytes)))
     }
 }
 
-/// A row as one tensor, or as a value for each of a model's several `inputs`.
-pub fn sample(row: Vec<f64>, inputs: Option<&[String]>) -> Sample {
-    let tensor = |all: Vec<f64>| Tensor { shape: vec![all.len()], values: Values::Float64(all) };
-    let Some(inputs) = inputs else { return Sample::Row(tensor(row)) };
-    Sample::Named(
-        inputs.iter().zip(row).map(|(name, one)| (name.clone(), tensor(vec![one]))).collect(),
-    )
+/// How a row's features feed the model.
+#[derive(Clone)]
+pub struct RowLayout {
+    /// The inputs that take one feature each. Without them, the row is one tensor.
+    inputs: Option<Vec<String>>,
+    /// For each feature, whether its number stands for text.
+    is_text: Vec<bool>,
+}
+
+impl RowLayout {
+    pub fn sample(&self, row: Vec<f64>) -> Sample {
+        let tensor = |numbers: Vec<f64>, is_text: bool| Tensor {
+            shape: vec![numbers.len()],
+            values: match is_text {
+                true => Values::Int64(numbers.iter().map(|&one| one as i64).collect()),
+                false => Values::Float64(numbers),
+            },
+        };
+        let Some(inputs) = &self.inputs else { return Sample::Row(tensor(row, self.is_text[0])) };
+        let tensors =
+            row.into_iter().zip(&self.is_text).map(|(one, &is_text)| tensor(vec![one], is_text));
+        Sample::Named(inputs.iter().cloned().zip(tensors).collect())
+    }
 }

@@ -1,16 +1,14 @@
 //! Columns that tell a table's rows apart, by which features and labels are joined.
 
-use std::borrow::Borrow;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
 use super::label::Label;
 use super::label_columns::HEADINGS;
-use crate::text::{Row, excerpt, whole_number};
+use crate::text::{excerpt, whole_number};
 
 /// A column of ids.
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ids {
     /// In lower case, and empty for pandas' row numbers.
     pub heading: String,
@@ -37,16 +35,14 @@ pub fn may_be_id(heading: &str) -> bool {
 }
 
 impl Ids {
-    /// The column `at` of `rows`. `7`, `07` and `7.0` are one id.
-    pub fn of(
-        header: Option<&Row>,
-        rows: impl Iterator<Item = impl Borrow<Row>>,
-        at: usize,
-    ) -> Self {
-        let heading = header.map(|row| &*row.cells[at]).filter(|cell| !is_unnamed(cell));
-        let id = |cell: &str| whole_number(cell).map_or_else(|| cell.into(), |id| id.to_string());
-        let values = rows.map(|row| id(&row.borrow().cells[at])).collect();
-        Self { heading: heading.unwrap_or_default().to_lowercase(), values }
+    /// `7`, `07` and `7.0` are one id.
+    pub fn new(heading: Option<&str>, cells: impl Iterator<Item = String>) -> Self {
+        let heading = heading.filter(|cell| !is_unnamed(cell));
+        let id = |cell: String| whole_number(&cell).map_or(cell, |id| id.to_string());
+        Self {
+            heading: heading.unwrap_or_default().to_lowercase(),
+            values: cells.map(id).collect(),
+        }
     }
 
     /// Whether the heading is not one that pandas gives to row numbers.

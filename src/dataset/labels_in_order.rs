@@ -114,8 +114,10 @@ fn from_table(
     let columns = LabelColumns::beside(&keys, header, rows, stated, &request.model)?;
     let labels: Vec<Label> = rows.iter().map(|row| columns.label(row)).try_collect()?;
     keys.retain(|&at| !columns.contains(at));
-    let keys = keys.iter().map(|&at| Ids::of(header, rows.iter(), at)).collect_vec();
-    matched(labels, &keys, ids, header.is_some()).map(Some)
+    let ids_in = |at: usize| {
+        Ids::new(header.map(|row| &*row.cells[at]), rows.iter().map(|row| row.cells[at].clone()))
+    };
+    matched(labels, &keys.into_iter().map(ids_in).collect_vec(), ids, header.is_some()).map(Some)
 }
 
 /// `labels`, whose ids are `keys`, in the order of the cases, whose ids are `ids`.

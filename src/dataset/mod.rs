@@ -81,7 +81,6 @@ pub enum DataKind {
 }
 
 /// An ordered list of test cases whose contents are read on demand, from any thread.
-#[derive(Debug)]
 pub struct Dataset {
     cases: Cases,
     /// For each id, the case's place in `cases`.

@@ -15,7 +15,6 @@ use crate::tensor::{self, ElementType, Tensor, Values};
 /// NumPy's own limit.
 const HEADER_BYTES: u64 = 10_000;
 
-#[derive(Debug)]
 pub struct Array {
     pub shape: Vec<usize>,
     kind: TypeChar,
@@ -49,6 +48,16 @@ impl Array {
         let array =
             Self { shape, kind: element.type_char(), size, swapped: foreign, stored, start };
         if header.order() == Order::Fortran { array.transposed() } else { Ok(array) }
+    }
+
+    /// Elements in row-major order and in this machine's byte order.
+    pub fn without_header(element_type: ElementType, shape: Vec<usize>, stored: Stored) -> Self {
+        let kind = match element_type {
+            ElementType::Float32 | ElementType::Float64 => TypeChar::Float,
+            ElementType::Uint8 | ElementType::Uint16 | ElementType::Bool => TypeChar::Uint,
+            _ => TypeChar::Int,
+        };
+        Self { shape, kind, size: element_type.size(), swapped: false, stored, start: 0 }
     }
 
     /// Brings column-major elements into row-major order.

@@ -8,36 +8,39 @@ use itertools::Itertools;
 
 use super::Classes;
 use super::csv_columns::{Columns, Start};
-use super::csv_rows::sample;
+use super::csv_rows::{RowLayout, Rows};
 use super::label_columns::{LabelColumns, class_number};
 use crate::sample::Sample;
 use crate::text::{Row, is_number};
 
+/// The rows on which the model is tried under each reading of the columns.
+const TRIED_ROWS: usize = 64;
 /// On fewer rows, or by a smaller lead in the mean of the classes' recalls, a reading may win by chance.
 const FEWEST_ROWS: usize = 16;
 const CLEAR_LEAD: f64 = 0.15;
 
 /// Other columns that hold only classes, which only the model can rule out as the labels.
-#[derive(Debug, Default)]
 pub struct Rivals {
-    pub(super) taken: usize,
-    pub(super) features: Vec<usize>,
+    taken: usize,
+    features: Vec<usize>,
     /// Each with the question that the user gets if it cannot be ruled out.
-    pub(super) others: Vec<(usize, String)>,
+    others: Vec<(usize, String)>,
     /// Some of the rows, with all their columns.
-    pub(super) rows: Vec<Vec<f64>>,
-    pub(super) inputs: Option<Vec<String>>,
+    rows: Vec<Vec<f64>>,
+    layout: RowLayout,
 }
 
 impl Rivals {
-    /// Checks a column of labels that nothing states against the others, on all `rows`.
+    /// Checks a column of labels that nothing states against the others, on all rows of the `body`.
     ///
     /// One that holds only classes is refused at once if it is the last, where labels usually
     /// stand, or if it has as many classes and the model cannot tell: on words, or on a few rows.
-    pub(super) fn of(
+    pub(super) fn of<'a>(
         start: Start,
         columns: &Columns,
-        rows: impl Iterator<Item = Row>,
+        layout: &RowLayout,
+        body: &dyn Fn() -> Rows<'a>,
+        number: &dyn Fn(&str) -> Result<f64>,
     ) -> Result<Option<Self>> {
         let model = &start.request.model;
         let (&Some(LabelColumns::One(taken)), Some(outputs)) = (&columns.labels, model.outputs)
@@ -51,7 +54,7 @@ impl Rivals {
         let classes = outputs.max(model.listed_classes).max(2);
         let mut fitting = columns.rivals.iter().map(|&at| (at, BTreeSet::new())).collect_vec();
         let mut count = 0;
-        for row in rows {
+        for row in body() {
             count += 1;
             fitting.retain_mut(|(at, seen)| {
                 let cell = &row.cells[*at];
@@ -93,8 +96,13 @@ impl Rivals {
             }
             others.push((*at, question));
         }
-        let found = Self { taken, features: columns.features.clone(), others, ..Self::default() };
-        Ok(Some(found).filter(|found| is_numeric && !found.others.is_empty()))
+        if !is_numeric || others.is_empty() {
+            return Ok(None);
+        }
+        let numbers = |row: Row| row.cells.iter().map(|it| number(it).unwrap_or(0.0)).collect();
+        let rows = body().step_by(count.div_ceil(TRIED_ROWS)).map(numbers).collect();
+        let (features, layout) = (columns.features.clone(), layout.clone());
+        Ok(Some(Self { taken, features, others, rows, layout }))
     }
 
     /// Refuses the column that was taken, unless the model does clearly better with it than with
@@ -113,23 +121,20 @@ impl Rivals {
             }
             let mut is_right = |row: &&Vec<f64>| {
                 let values = features.iter().map(|&at| row[at]).collect();
-                let class = predict(&sample(values, self.inputs.as_deref()));
+                let class = predict(&self.layout.sample(values));
                 // A number may be an index or a name.
                 let means = |is_name| classes.resolve(&row[labels].to_string(), offset, is_name);
                 [false, true].into_iter().flat_map(means).any(|label| class == Some(label))
             };
             // By class, since a lopsided column is easy to hit.
             let by_label = self.rows.iter().into_group_map_by(|row| row[labels].to_bits());
-            let right = by_label
-                .values()
-                .map(|rows| (rows.iter().copied().filter(&mut is_right).count(), rows.len()))
-                .collect_vec();
-            let recalls: f64 = right.iter().map(|&(right, all)| right as f64 / all as f64).sum();
-            (
-                right.iter().map(|(right, _)| right).sum::<usize>(),
-                recalls / right.len() as f64,
-                right.len(),
-            )
+            let (mut all_right, mut recalls) = (0, 0.0);
+            for rows in by_label.values() {
+                let right = rows.iter().copied().filter(&mut is_right).count();
+                all_right += right;
+                recalls += right as f64 / rows.len() as f64;
+            }
+            (all_right, recalls / by_label.len() as f64, by_label.len())
         };
         let (own, own_recall, own_classes) = hits(self.taken);
         let stands = |at| match hits(at) {

@@ -12,7 +12,6 @@ use super::cases::CaseReader;
 use crate::limits;
 use crate::sample::{Picture, Sample};
 
-#[derive(Debug)]
 pub enum Stored {
     /// A part of a file.
     File(File, Range<u64>),
@@ -66,7 +65,6 @@ impl Stored {
 }
 
 /// A temporary file for what is unpacked, which may be more than memory holds.
-#[derive(Debug)]
 pub struct Spool {
     file: File,
     size: u64,
@@ -112,7 +110,6 @@ impl Spool {
 }
 
 /// Images of one size, each with its colours as planes, as MNIST and CIFAR store them.
-#[derive(Debug)]
 pub struct Planes {
     pub stored: Stored,
     /// Where the first image starts, and how far it is to the next.

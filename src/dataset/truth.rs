@@ -9,7 +9,6 @@ use super::label::{Given, Label};
 use super::records::shards::Shards;
 use crate::text::whole_number;
 
-#[derive(Debug)]
 pub enum Origin {
     Lines,
     Items,
@@ -19,7 +18,6 @@ pub enum Origin {
 }
 
 /// What records say about the numbers that are their labels.
-#[derive(Debug)]
 pub enum Numbering {
     Plain,
     /// Each stands for the name at that place.
@@ -29,7 +27,6 @@ pub enum Numbering {
 }
 
 /// A label for each case.
-#[derive(Debug)]
 pub struct Truth {
     pub path: PathBuf,
     pub origin: Origin,

@@ -10,16 +10,17 @@ use crate::tensor::ElementType;
 /// Longer bytes are no label and no file's name.
 const SHORT_TEXT: usize = 255;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
     Number(ElementType),
     Text,
     Binary,
     /// Times and the like, which are never read.
+    #[default]
     Other,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Column {
     /// A field of a struct is named as in `image.bytes`.
     pub name: String,
@@ -38,17 +39,7 @@ pub struct Column {
 
 impl Column {
     pub fn new(name: String, kind: Kind, is_list: bool) -> Self {
-        let (first_count, first_bytes) = (1, Bytes::new());
-        Self {
-            name,
-            kind,
-            is_list,
-            classes: None,
-            shape: None,
-            is_index: false,
-            first_count,
-            first_bytes,
-        }
+        Self { name, kind, is_list, first_count: 1, ..Self::default() }
     }
 
     pub fn is_one_number(&self) -> bool {

@@ -15,28 +15,6 @@ use crate::text::excerpt;
 const USUAL_NAMES: [&str; 8] =
     ["image/encoded", "image", "img", "image_raw", "audio", "features", "pixel_values", "x"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Content {
-    /// The bytes of an image, a clip or a raw tensor.
-    Files(usize),
-    /// The names of such files.
-    Paths(usize),
-    /// Lists of numbers: a column for each input.
-    Tensors(Vec<usize>),
-    /// A column for each feature.
-    Table,
-}
-
-impl Content {
-    pub fn columns(&self) -> &[usize] {
-        match self {
-            Self::Files(only) | Self::Paths(only) => std::slice::from_ref(only),
-            Self::Tensors(all) => all,
-            Self::Table => &[],
-        }
-    }
-}
-
 /// Why a column could feed the model, the best reason first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
@@ -49,27 +27,28 @@ enum Claim {
     LastResort,
 }
 
-pub fn choose(columns: &[Column], request: &Request) -> Result<Content> {
+/// The column of each input, or none if the records are a table with a column for each feature.
+pub fn choose(columns: &[Column], request: &Request) -> Result<Vec<usize>> {
     let inputs = &request.model.inputs;
     if inputs.len() > 1 {
-        return Ok(for_several_inputs(columns, request).map_or(Content::Table, Content::Tensors));
+        return Ok(for_several_inputs(columns, request).unwrap_or_default());
     }
     let numbers = columns.iter().filter(|column| column.is_one_number()).count();
     let is_table = request.model.takes_text() || numbers >= request.features().unwrap_or(3);
     let claims = (0..columns.len()).filter_map(|at| {
-        let (claim, content) = claim(columns, at, request)?;
+        let claim = claim(columns, &columns[at], request)?;
         let is_unusual = !USUAL_NAMES.contains(&&*own_name(&columns[at]).to_lowercase());
         let beats_table = claim < Claim::LastResort && (claim != Claim::Media || inputs.is_empty());
-        (beats_table || !is_table).then_some(((claim, is_unusual), content))
+        (beats_table || !is_table).then_some(((claim, is_unusual), at))
     });
     match &claims.min_set_by_key(|(rank, _)| *rank)[..] {
-        [] => Ok(Content::Table),
+        [] => Ok(Vec::new()),
         all @ [_, _, ..] if !inputs.is_empty() => bail!(
             "the columns {} could each feed the model: name one after its input, {}, or {BY_PYTHON}",
-            all.iter().map(|(_, it)| excerpt(&columns[it.columns()[0]].name)).join(" and "),
+            all.iter().map(|&(_, at)| excerpt(&columns[at].name)).join(" and "),
             excerpt(&inputs[0].name)
         ),
-        [(_, first), ..] => Ok(first.clone()),
+        [(_, first), ..] => Ok(vec![*first]),
     }
 }
 
@@ -94,8 +73,8 @@ pub fn names_files(column: &Column) -> bool {
     has_case_extension(&*String::from_utf8_lossy(&column.first_bytes))
 }
 
-fn claim(columns: &[Column], at: usize, request: &Request) -> Option<(Claim, Content)> {
-    let (column, input) = (&columns[at], request.model.inputs.first());
+fn claim(columns: &[Column], column: &Column, request: &Request) -> Option<Claim> {
+    let input = request.model.inputs.first();
     if labels::is_announced(column, request) {
         return None;
     }
@@ -103,31 +82,30 @@ fn claim(columns: &[Column], at: usize, request: &Request) -> Option<(Claim, Con
         let name = format!("{}.{other}", column.name.strip_suffix(own)?);
         columns.iter().find(|other| other.name == name)
     };
-    let (claim, content) = match (column.kind, column.is_list) {
+    let claim = match (column.kind, column.is_list) {
         (Kind::Number(_), true) => {
             let fits = request.features() == Some(column.first_count);
             let is_vector = input.is_some_and(|input| input.shape.len() == 1);
-            let claim = match (fits, is_vector) {
+            match (fits, is_vector) {
                 (true, true) => Claim::FittingVector,
                 (true, false) => Claim::FittingTensor,
                 (false, _) => Claim::LastResort,
-            };
-            (claim, Content::Tensors(vec![at]))
+            }
         }
         (Kind::Binary, false)
             if column.first_count > 0 || !beside(".bytes", "path").is_some_and(names_files) =>
         {
             let is_media =
                 files::kind_of(column) != FileKind::Raw || files::sides(columns).is_some();
-            (if is_media { Claim::Media } else { Claim::LastResort }, Content::Files(at))
+            if is_media { Claim::Media } else { Claim::LastResort }
         }
         (Kind::Text, false) if names_files(column) => match beside(".path", "bytes") {
             Some(bytes) if bytes.first_count > 0 => return None,
-            Some(_) => (Claim::Media, Content::Paths(at)),
-            None => (Claim::LastResort, Content::Paths(at)),
+            Some(_) => Claim::Media,
+            None => Claim::LastResort,
         },
         _ => return None,
     };
     let is_named = input.is_some_and(|input| is_same_input(own_name(column), &input.name));
-    Some((if is_named { Claim::NamedAsInput } else { claim }, content))
+    Some(if is_named { Claim::NamedAsInput } else { claim })
 }

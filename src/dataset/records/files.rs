@@ -8,11 +8,12 @@ use itertools::Itertools;
 use super::cells::{Cells, Column};
 use super::{Records, Within};
 use crate::dataset::case_files::{self, Files};
+use crate::dataset::cases::CaseReader;
 use crate::dataset::finder::Finder;
 use crate::dataset::folder::FileKind;
 use crate::dataset::label::BY_PYTHON;
 use crate::dataset::{Cases, DataKind, Request, pixels};
-use crate::sample::Picture;
+use crate::sample::{Picture, Sample};
 use crate::text::{excerpt, whole_number};
 
 /// What the files in a column are, by the first.
@@ -52,28 +53,10 @@ pub fn sides(columns: &[Column]) -> Option<Vec<usize>> {
     apart().or_else(|| Some(vec![called(&["shape"])?]))
 }
 
-#[derive(Debug)]
 struct Held {
     records: Records,
     column: usize,
     kind: FileKind,
-    /// Where the bytes are bare pixels, the columns of their sides.
-    sides: Vec<Cells>,
-}
-
-impl Held {
-    /// The height, the width and the channels, if `size` bytes are such an image.
-    fn shape(&self, index: usize, size: usize) -> Option<[usize; 3]> {
-        let words = self.sides.iter().flat_map(|cells| cells.words(index));
-        let sides: Vec<usize> =
-            words.map(|it| whole_number(&it)?.try_into().ok()).collect::<Option<_>>()?;
-        let (&[height, width], stated) = sides.split_first_chunk()?;
-        let area =
-            height.checked_mul(width).filter(|&area| area > 0 && size.is_multiple_of(area))?;
-        let channels = size / area;
-        ([1, 3].contains(&channels) && (stated.is_empty() || stated == [channels]))
-            .then_some([height, width, channels])
-    }
 }
 
 impl Files for Held {
@@ -90,19 +73,39 @@ impl Files for Held {
         case_files::ensure_small(bytes.len() as u64, self.kind)?;
         Ok(bytes.to_vec())
     }
+}
 
-    fn bare_pixels(&self, index: usize, bytes: &[u8]) -> Option<Result<Picture>> {
-        (!self.sides.is_empty()).then(|| {
-            let [height, width, channels] = self.shape(index, bytes.len()).with_context(|| {
-                format!(
-                    "its {} bytes are no grey or RGB image of the record's height and width",
-                    bytes.len()
-                )
-            })?;
-            pixels::ensure_size(width as _, height as _)?;
-            Ok(Picture { width, height, channels, pixels: bytes.into() })
-        })
+/// Files that are only an image's pixels, with the columns of its sides.
+struct BarePixels {
+    files: Held,
+    sides: Vec<Cells>,
+}
+
+impl CaseReader for BarePixels {
+    fn read(&self, index: usize) -> Result<Vec<u8>> {
+        self.files.read(index)
     }
+
+    fn decode(&self, index: usize, pixels: Vec<u8>) -> Result<Sample> {
+        let size = pixels.len();
+        let [height, width, channels] = shape(&self.sides, index, size).with_context(|| {
+            format!("its {size} bytes are no grey or RGB image of the record's height and width")
+        })?;
+        pixels::ensure_size(width, height)?;
+        Ok(Sample::Image(Picture { width, height, channels, pixels }))
+    }
+}
+
+/// The height, the width and the channels, if `size` bytes are such an image.
+fn shape(sides: &[Cells], index: usize, size: usize) -> Option<[usize; 3]> {
+    let words = sides.iter().flat_map(|cells| cells.words(index));
+    let sides: Vec<usize> =
+        words.map(|it| whole_number(&it)?.try_into().ok()).collect::<Option<_>>()?;
+    let (&[height, width], stated) = sides.split_first_chunk()?;
+    let area = height.checked_mul(width).filter(|&area| area > 0 && size.is_multiple_of(area))?;
+    let channels = size / area;
+    ([1, 3].contains(&channels) && (stated.is_empty() || stated == [channels]))
+        .then_some([height, width, channels])
 }
 
 /// The cases whose bytes are in `column`.
@@ -112,13 +115,13 @@ pub fn held_in(records: Records, column: usize, request: &Request) -> Result<Cas
     let of_sides =
         sides(&records.columns).filter(|_| kind == FileKind::Raw && request.raw_type.is_none());
     let sides = records.read(&of_sides.unwrap_or_default())?;
-    let mut held = Held { records, column, kind, sides };
-    if !held.sides.is_empty() && held.shape(0, held.read(0)?.len()).is_none() {
-        // Wider elements are a raw tensor's.
-        held.sides.clear();
+    let files = Held { records, column, kind };
+    // Wider elements are a raw tensor's.
+    if !sides.is_empty() && shape(&sides, 0, files.read(0)?.len()).is_some() {
+        return Ok(Cases::new(DataKind::Images, names, Vec::new(), BarePixels { files, sides }));
     }
-    let kind = if held.sides.is_empty() { kind.into() } else { DataKind::Images };
-    Ok(Cases::new(kind, names, Vec::new(), case_files::reader(Box::new(held), count, request)))
+    let reader = case_files::reader(Box::new(files), count, request);
+    Ok(Cases::new(kind.into(), names, Vec::new(), reader))
 }
 
 /// The cases whose files `column` names, from the shards' folder or from the data folder.

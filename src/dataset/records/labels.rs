@@ -52,16 +52,11 @@ pub fn choose(
     let is_open = |at: &usize| {
         let Column { name, kind, is_index, .. } = &columns[*at];
         let is_path = name.ends_with(".path") || names_files(&columns[*at]);
-        matches!(kind, Kind::Number(_) | Kind::Text)
-            && !(inputs.contains(at)
-                || sides.contains(at)
-                || *is_index
-                || is_path
-                || may_be_id(name))
+        let is_taken = inputs.contains(at) || sides.contains(at) || *is_index || may_be_id(name);
+        matches!(kind, Kind::Number(_) | Kind::Text) && !is_taken && !is_path
     };
-    if let Some(at) =
-        headings().filter_map(|name| header.position(name)).find(|at| !inputs.contains(at))
-    {
+    let mut headed = headings().filter_map(|name| header.position(name));
+    if let Some(at) = headed.find(|at| !inputs.contains(at)) {
         return Ok(vec![at]);
     }
     let open = (0..columns.len()).filter(is_open).collect_vec();
@@ -75,13 +70,12 @@ pub fn choose(
     };
     match &open.iter().copied().filter(is_likely).collect_vec()[..] {
         [only] => Ok(vec![*only]),
+        [] if open.is_empty() => Ok(Vec::new()),
         [] => {
-            notes.extend((!open.is_empty()).then(|| {
-                format!(
-                    "no column is named as labels are: {LABEL_COLUMN} chooses among {}",
-                    listed(&open, ", ")
-                )
-            }));
+            let all = listed(&open, ", ");
+            notes.push(format!(
+                "no column is named as labels are: {LABEL_COLUMN} chooses among {all}"
+            ));
             Ok(Vec::new())
         }
         several => bail!(
@@ -115,14 +109,11 @@ pub fn truth(
         }
         _ => {
             let label = |row| {
-                let ones = ones(cells.iter().map(|cells| cells.text(row)));
-                let ones = ones.with_context(|| {
-                    format!("the columns {} hold more than 0 and 1", excerpt(&names.join(", ")))
-                });
-                Ok(Given::Indicators(
-                    ones.with_context(|| Within::case(&records.shards, row))?,
-                    Arc::clone(&names),
-                ))
+                indicators(cells.iter().map(|cells| cells.text(row)), &names)
+                    .with_context(|| {
+                        format!("the columns {} hold more than 0 and 1", excerpt(&names.join(", ")))
+                    })
+                    .with_context(|| Within::case(&records.shards, row))
             };
             ((0..records.shards.len()).map(label).collect::<Result<_>>()?, Numbering::Plain)
         }
@@ -132,21 +123,20 @@ pub fn truth(
     Ok(Some(Truth { origin, column, ..Truth::of_items(&request.path, labels) }))
 }
 
-/// The places of the ones, if the rest are zeros.
-fn ones(words: impl Iterator<Item = String>) -> Option<Vec<usize>> {
+/// The label that `words` give, if each is 0 or 1.
+fn indicators(words: impl Iterator<Item = String>, headings: &Arc<[String]>) -> Option<Given> {
     let bits: Vec<bool> = words.map(|word| bit(&word)).collect::<Option<_>>()?;
-    Some(bits.into_iter().positions(|bit| bit).collect())
+    Some(Given::Indicators(bits.into_iter().positions(|bit| bit).collect(), Arc::clone(headings)))
 }
 
 fn of_column(column: &Column, cells: &Cells) -> Vec<Given> {
     let (rows, width) = (0..cells.len(), cells.range(0).len());
     if width > 1 && column.classes.is_none() {
         let headings: Arc<[String]> = vec![String::new(); width].into();
-        let indicators = rows.clone().map(|row| {
-            let ones = ones(cells.words(row)).filter(|_| cells.range(row).len() == width)?;
-            Some(Given::Indicators(ones, Arc::clone(&headings)))
-        });
-        if let Some(all) = indicators.collect() {
+        let label = |row| {
+            indicators(cells.words(row), &headings).filter(|_| cells.range(row).len() == width)
+        };
+        if let Some(all) = rows.clone().map(label).collect() {
             return all;
         }
     }

@@ -10,35 +10,33 @@ mod table;
 mod tensors;
 mod tfrecord;
 
-use std::fmt::{self, Debug};
+use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use self::cells::{Cells, Column, Kind};
-use self::content::Content;
 use self::shards::{Format, Shards};
 use super::cases::Names;
 use super::ids::{Ids, may_be_id};
 use super::{Cases, Request, cannot_read, file_name};
 use crate::limits;
-use crate::text::{Row, excerpt};
+use crate::text::excerpt;
 
 /// Takes the next rows of the column at this place among those that were asked for.
 type Consumer<'a> = &'a mut dyn FnMut(usize, Cells) -> Result<()>;
 
 /// Reads the columns of a format.
-trait Source: Debug + Send + Sync {
+trait Source: Send + Sync {
     /// Hands over all rows of the `columns`, some at a time.
     fn scan(&self, columns: &[usize], consume: Consumer) -> Result<()>;
     /// One row of a column. Reading in order is quickest.
     fn cell(&self, column: usize, index: usize) -> Result<Cells>;
 }
 
-#[derive(Debug)]
 struct Records {
     shards: Shards,
     columns: Vec<Column>,
@@ -112,28 +110,24 @@ impl Records {
         ensure!(self.shards.len() > 0, "it holds no records");
         self.look_at_first_row()?;
         let mut files = [&self.side_files[..], self.shards.paths()].concat();
-        let content = content::choose(&self.columns, request)?;
-        if content == Content::Table {
+        let inputs = content::choose(&self.columns, request)?;
+        let Some(&first) = inputs.first() else {
             return Ok(Cases { files, ..table::cases(&self, request, notes)? });
-        }
-        let inputs = content.columns();
-        let chosen = labels::choose(&self.columns, inputs, request, notes)?;
+        };
+        let chosen = labels::choose(&self.columns, &inputs, request, notes)?;
         let listed =
             |all: &[usize]| all.iter().map(|&at| excerpt(&self.columns[at].name)).join(", ");
-        notes.push(match &chosen[..] {
-            [] => format!("the inputs are in column {}", listed(inputs)),
-            all => format!(
-                "the inputs are in column {}, and the labels in {}",
-                listed(inputs),
-                listed(all)
-            ),
-        });
+        let mut note = format!("the inputs are in column {}", listed(&inputs));
+        if !chosen.is_empty() {
+            note += &format!(", and the labels in {}", listed(&chosen));
+        }
+        notes.push(note);
         let truth = labels::truth(&self, &chosen, &self.read(&chosen)?, request, notes)?;
         let ids = if request.labels.is_some() { self.ids()? } else { Vec::new() };
-        let mut cases = match content {
-            Content::Paths(column) => files::named_in(&self, column, request)?,
-            Content::Files(column) => files::held_in(self, column, request)?,
-            _ => tensors::cases(&self, inputs)?,
+        let mut cases = match self.columns[first].kind {
+            Kind::Number(_) => tensors::cases(&self, &inputs)?,
+            Kind::Text => files::named_in(&self, first, request)?,
+            _ => files::held_in(self, first, request)?,
         };
         cases.files.append(&mut files);
         Ok(Cases { truth, ids, ..cases })
@@ -160,13 +154,12 @@ impl Records {
         let mut size = 0;
         self.source.scan(columns, &mut |place, cells| {
             size += cells.size();
-            if size > limits::TENSOR_BYTES as u64 {
-                bail!(
-                    "its labels and features are past the limit of {} MiB, at 8 bytes a number: \
-                     keep each case's features in one list",
-                    limits::TENSOR_BYTES >> 20
-                );
-            }
+            ensure!(
+                size <= limits::TENSOR_BYTES as u64,
+                "its labels and features are past the limit of {} MiB, at 8 bytes a number: keep \
+                 each case's features in one list",
+                limits::TENSOR_BYTES >> 20
+            );
             all[place].append(cells);
             Ok(())
         })?;
@@ -176,10 +169,8 @@ impl Records {
     /// The columns by which a labels file may be joined with the records.
     fn ids(&self) -> Result<Vec<Ids>> {
         let columns = self.columns.iter().positions(|it| may_be_id(&it.name)).collect_vec();
-        let row = |cell| Row { line: 0, cells: vec![cell] };
         let ids = columns.iter().zip(self.read(&columns)?).map(|(&at, cells)| {
-            let rows = (0..cells.len()).map(|index| row(cells.text(index)));
-            Ids::of(Some(&row(self.columns[at].name.clone())), rows, 0)
+            Ids::new(Some(&self.columns[at].name), (0..cells.len()).map(|row| cells.text(row)))
         });
         Ok(ids.collect())
     }

@@ -1,6 +1,6 @@
 //! Records with a column for each feature, which are read as a CSV file's would be.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::cells::{Cells, Column, Kind};
@@ -98,7 +98,6 @@ fn number_in(cells: &Cells, row: usize) -> Result<f64> {
 
 fn number(cell: &str) -> Result<f64> {
     ensure!(!cell.is_empty(), "the value is missing: fill it in, or save the column as floats");
-    truth_value(cell)
-        .or(cell.parse().ok())
-        .ok_or_else(|| anyhow!("{} is not a number", excerpt(cell)))
+    let number = truth_value(cell).or(cell.parse().ok());
+    number.with_context(|| format!("{} is not a number", excerpt(cell)))
 }

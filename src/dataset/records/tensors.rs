@@ -6,29 +6,19 @@ use itertools::Itertools;
 
 use super::cells::{Cells, Items, Kind};
 use super::{Records, Within};
-use crate::dataset::cases::{CaseReader, sample_of};
 use crate::dataset::label::BY_PYTHON;
-use crate::dataset::stored::{Spool, Stored};
+use crate::dataset::npy::Array;
+use crate::dataset::stored::Spool;
 use crate::dataset::{Cases, DataKind};
-use crate::sample::Sample;
-use crate::tensor::{ElementType, Tensor, byte_size};
+use crate::tensor::{ElementType, byte_size};
 use crate::text::excerpt;
-
-#[derive(Debug)]
-struct Input {
-    name: String,
-    element_type: ElementType,
-    shape: Vec<usize>,
-    row_size: usize,
-    stored: Stored,
-}
 
 pub fn cases(records: &Records, columns: &[usize]) -> Result<Cases> {
     let inputs: Vec<_> = columns.iter().map(|&at| unpack(records, at)).try_collect()?;
     Ok(Cases::new(DataKind::Table, records.names(), Vec::new(), inputs))
 }
 
-fn unpack(records: &Records, at: usize) -> Result<Input> {
+fn unpack(records: &Records, at: usize) -> Result<(String, Array)> {
     let column = &records.columns[at];
     let (name, count) = (excerpt(&column.name), column.first_count);
     let Kind::Number(element_type) = column.kind else { bail!("column {name} holds no numbers") };
@@ -42,12 +32,9 @@ fn unpack(records: &Records, at: usize) -> Result<Input> {
             );
             return Err(fault.context(Within::case(&records.shards, done + row)));
         }
+        let is_as_before = |own: &Vec<usize>| inner_shape.get_or_insert(own.clone()) == own;
         ensure!(
-            count > 0
-                && cells
-                    .inner_shape
-                    .as_ref()
-                    .is_some_and(|it| inner_shape.get_or_insert(it.clone()) == it),
+            count > 0 && cells.inner_shape.as_ref().is_some_and(is_as_before),
             "the lists in column {name} are empty, hold nulls or differ in length: {BY_PYTHON}"
         );
         done += cells.len();
@@ -57,9 +44,9 @@ fn unpack(records: &Records, at: usize) -> Result<Input> {
     let stated =
         column.shape.clone().filter(|shape| byte_size(shape, 1).is_ok_and(|it| it == count));
     let shape = stated.unwrap_or([&[count / inner.iter().product::<usize>()], &inner[..]].concat());
-    let row_size =
-        byte_size(&shape, element_type.size()).with_context(|| format!("column {name}"))?;
-    Ok(Input { name: column.name.clone(), element_type, shape, row_size, stored: spool.finish() })
+    byte_size(&shape, element_type.size()).with_context(|| format!("column {name}"))?;
+    let shape = [vec![done], shape].concat();
+    Ok((column.name.clone(), Array::without_header(element_type, shape, spool.finish())))
 }
 
 /// Each value came from this type, so none is changed.
@@ -78,22 +65,5 @@ fn bytes_of(cells: &Cells, element_type: ElementType) -> Vec<u8> {
         (Items::Whole(all), 4) => narrowed(all, |one| one as u32),
         (Items::Whole(all), _) => bytemuck::cast_slice(all).to_vec(),
         (Items::Bytes(_), _) => Vec::new(),
-    }
-}
-
-impl CaseReader for Vec<Input> {
-    fn read(&self, index: usize) -> Result<Vec<u8>> {
-        let row = |it: &Input| it.stored.read(index as u64 * it.row_size as u64, it.row_size);
-        self.iter().map(row).process_results(|rows| rows.concat())
-    }
-
-    fn decode(&self, _: usize, bytes: Vec<u8>) -> Result<Sample> {
-        let (mut rows, mut unread) = (Vec::new(), &bytes[..]);
-        for Input { name, element_type, shape, row_size, .. } in self {
-            let (row, rest) = unread.split_at(*row_size);
-            rows.push((name.clone(), Tensor::from_bytes(*element_type, shape, row)?));
-            unread = rest;
-        }
-        Ok(sample_of(rows))
     }
 }

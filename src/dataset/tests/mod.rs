@@ -11,8 +11,6 @@ mod records;
 mod shards;
 mod tables;
 
-use std::fmt::Debug;
-
 use super::*;
 
 impl Dataset {
@@ -108,8 +106,8 @@ fn names_of(dataset: &Dataset) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_fails(result: Result<impl Debug>, words: &str) {
-    let message = format!("{:#}", result.expect_err(words));
+fn assert_fails<T>(result: Result<T>, words: &str) {
+    let message = format!("{:#}", result.err().expect(words));
     assert!(message.contains(words), "no {words:?} in: {message}");
 }
 

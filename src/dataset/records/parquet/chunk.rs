@@ -1,7 +1,5 @@
 //! The values of one column in one row group.
 
-use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,11 +12,10 @@ use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{
     BoolType, ByteArray, ByteArrayType, DataType, FixedLenByteArrayType, Int32Type, Int64Type,
 };
-use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::pages::Pages;
-use super::{DAMAGED, guarded, schema};
+use super::{DAMAGED, Group, guarded, schema};
 use crate::dataset::records::cells::{Cells, Items, Kind};
 
 /// About so many values are decoded at a time.
@@ -43,12 +40,6 @@ pub struct Chunk {
     pub batch: usize,
 }
 
-impl fmt::Debug for Chunk {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.leaf.name())
-    }
-}
-
 /// For each value or gap: how much of its path is there, and which of its lists it continues.
 #[derive(Default)]
 struct Levels {
@@ -61,17 +52,18 @@ impl Levels {
         &mut self,
         reader: &mut ColumnReaderImpl<T>,
         rows: usize,
-    ) -> Result<Vec<T::T>> {
+    ) -> Result<std::vec::IntoIter<T::T>> {
         let (Self { definition, repetition }, mut values) = (self, Vec::new());
         guarded(|| reader.read_records(rows, Some(definition), Some(repetition), &mut values))?;
-        Ok(values)
+        Ok(values.into_iter())
     }
 }
 
 impl Chunk {
-    pub fn open(path: &Path, stated: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
+    pub fn open(group: &Group, column: usize) -> Result<Self> {
+        let (stated, rows) = (group.stated.column(column), group.end - group.start);
         let (leaf, asked) = (stated.column_descr_ptr(), Arc::new(AtomicU64::new(0)));
-        let pages = Box::new(Pages::open(path, stated, rows, Arc::clone(&asked))?);
+        let pages = Box::new(Pages::open(&group.path, stated, rows, Arc::clone(&asked))?);
         let own = Arc::clone(&leaf);
         let reader = match leaf.physical_type() {
             Type::BOOLEAN => Reader::Bits(ColumnReaderImpl::new(own, pages)),
@@ -81,13 +73,8 @@ impl Chunk {
             _ => Reader::Fixed(ColumnReaderImpl::new(own, pages)),
         };
         let values_a_row = stated.num_values().unsigned_abs() / rows as u64;
-        Ok(Self {
-            reader,
-            leaf,
-            asked,
-            spent: 0,
-            batch: BATCH_VALUES.div_ceil(values_a_row.max(1)) as usize,
-        })
+        let batch = BATCH_VALUES.div_ceil(values_a_row.max(1)) as usize;
+        Ok(Self { reader, leaf, asked, spent: 0, batch })
     }
 
     /// About the bytes that were unpacked since the last call.
@@ -136,57 +123,43 @@ impl Chunk {
     fn items(&mut self, levels: &mut Levels, rows: usize) -> Result<Items> {
         let leaf = &self.leaf;
         let is_float = matches!(leaf.physical_type(), Type::FLOAT | Type::DOUBLE);
+        let scaled = |digits: i128| decimal(digits, leaf.type_scale());
+        let whole = |all: Vec<i64>| match schema::is_decimal(leaf) {
+            true => Items::Real(all.into_iter().map(i128::from).map(scaled).collect()),
+            false => Items::Whole(all),
+        };
         let shared = |bytes: ByteArray| Bytes::from_owner(bytes);
-        let whole: Vec<i64> = match &mut self.reader {
-            Reader::Bits(reader) => levels.read(reader, rows)?.into_iter().map(i64::from).collect(),
-            Reader::Four(reader) => {
-                let all = levels.read(reader, rows)?.into_iter();
-                match leaf.converted_type() {
-                    _ if is_float => {
-                        return Ok(Items::Real(
-                            all.map(|it| f32::from_bits(it as u32).into()).collect(),
-                        ));
-                    }
-                    ConvertedType::UINT_32 => all.map(|it| (it as u32).into()).collect(),
-                    _ => all.map(i64::from).collect(),
-                }
+        Ok(match &mut self.reader {
+            Reader::Bits(reader) => whole(levels.read(reader, rows)?.map(i64::from).collect()),
+            Reader::Four(reader) if is_float => {
+                let bits = levels.read(reader, rows)?;
+                Items::Real(bits.map(|it| f32::from_bits(it as u32).into()).collect())
+            }
+            Reader::Four(reader) if leaf.converted_type() == ConvertedType::UINT_32 => {
+                whole(levels.read(reader, rows)?.map(|it| (it as u32).into()).collect())
+            }
+            Reader::Four(reader) => whole(levels.read(reader, rows)?.map(i64::from).collect()),
+            Reader::Eight(reader) if is_float => {
+                Items::Real(bytemuck::pod_collect_to_vec(levels.read(reader, rows)?.as_slice()))
             }
             Reader::Eight(reader) => {
-                let all = levels.read(reader, rows)?;
-                match leaf.converted_type() {
-                    _ if is_float => return Ok(Items::Real(bytemuck::pod_collect_to_vec(&all))),
-                    ConvertedType::UINT_64 => {
-                        ensure!(all.iter().all(|&it| it >= 0), "a uint64 value is too large")
-                    }
-                    _ => {}
-                }
-                all
+                let all = levels.read(reader, rows)?.collect_vec();
+                let is_signed = leaf.converted_type() != ConvertedType::UINT_64;
+                ensure!(is_signed || all.iter().all(|&it| it >= 0), "a uint64 value is too large");
+                whole(all)
             }
-            Reader::Bytes(reader) => {
-                return Ok(Items::Bytes(
-                    levels.read(reader, rows)?.into_iter().map(shared).collect(),
-                ));
+            Reader::Bytes(reader) => Items::Bytes(levels.read(reader, rows)?.map(shared).collect()),
+            Reader::Fixed(reader) if schema::kind(leaf) == Kind::Binary => {
+                Items::Bytes(levels.read(reader, rows)?.map(|it| shared(it.into())).collect())
             }
             Reader::Fixed(reader) => {
-                let all = levels.read(reader, rows)?.into_iter();
-                if schema::kind(leaf) == Kind::Binary {
-                    return Ok(Items::Bytes(all.map(|it| shared(it.into())).collect()));
-                }
                 let number = |bytes: &[u8]| match schema::is_decimal(leaf) {
-                    true => Some(decimal(big_endian(bytes)?, leaf.type_scale())),
+                    true => big_endian(bytes).map(scaled),
                     false => Some(f16::from_le_bytes(bytes.try_into().ok()?).to_f64()),
                 };
-                return all
-                    .map(|it| number(it.data()).context("a decimal is too long"))
-                    .try_collect()
-                    .map(Items::Real);
+                let all = levels.read(reader, rows)?.map(|it| number(it.data()));
+                Items::Real(all.collect::<Option<_>>().context("a decimal is too long")?)
             }
-        };
-        Ok(match schema::is_decimal(leaf) {
-            true => {
-                Items::Real(whole.iter().map(|&it| decimal(it.into(), leaf.type_scale())).collect())
-            }
-            false => Items::Whole(whole),
         })
     }
 }

@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::RowGroupMetaData;
 
 use self::chunk::Chunk;
 use self::rows::RowFinder;
@@ -35,39 +35,37 @@ fn guarded<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
 }
 
 /// A row group that is not empty.
-#[derive(Debug)]
 struct Group {
-    shard: usize,
-    /// Its place in the shard.
-    place: usize,
+    path: PathBuf,
+    stated: RowGroupMetaData,
     /// Its rows among those of all shards.
     start: usize,
     end: usize,
 }
 
-#[derive(Debug)]
 struct Parquet {
-    shards: Shards,
-    footers: Vec<ParquetMetaData>,
-    kinds: Vec<Kind>,
     groups: Vec<Group>,
     finder: Mutex<RowFinder>,
 }
 
 pub fn open(paths: &[PathBuf]) -> Result<Records> {
-    let (mut shards, mut footers, mut groups) = (Shards::default(), Vec::new(), Vec::new());
-    let mut columns = Vec::new();
+    let (mut shards, mut groups, mut columns) = (Shards::default(), Vec::new(), Vec::new());
     for (shard, path) in paths.iter().enumerate() {
         let mut add = || {
             let (footer, mut start) = (footer::read(path)?, shards.len());
             shards.push(path, footer.file_metadata().num_rows().try_into().context(DAMAGED)?)?;
-            for (place, group) in footer.row_groups().iter().enumerate() {
-                let end = start.saturating_add(group.num_rows().try_into().context(DAMAGED)?);
-                groups.extend((end > start).then_some(Group { shard, place, start, end }));
+            let own = schema::columns(footer.file_metadata());
+            for stated in footer.into_builder().take_row_groups() {
+                let end = start.saturating_add(stated.num_rows().try_into().context(DAMAGED)?);
+                groups.extend((end > start).then(|| Group {
+                    path: path.clone(),
+                    stated,
+                    start,
+                    end,
+                }));
                 start = end;
             }
             ensure!(start == shards.len(), "{DAMAGED}: its row groups do not add up");
-            let own = schema::columns(footer.file_metadata());
             if shard == 0 {
                 columns = own;
             } else if let Some(name) = difference(&columns, &own) {
@@ -78,21 +76,12 @@ pub fn open(paths: &[PathBuf]) -> Result<Records> {
                     excerpt(name)
                 );
             }
-            footers.push(footer);
             Ok(())
         };
         add().with_context(|| Within::file(path))?;
     }
-    let kinds = columns.iter().map(|column| column.kind).collect();
-    let source =
-        Parquet { shards: shards.clone(), footers, kinds, groups, finder: Mutex::default() };
-    Ok(Records {
-        shards,
-        columns,
-        are_in_order: true,
-        source: Box::new(source),
-        side_files: Vec::new(),
-    })
+    let source = Box::new(Parquet { groups, finder: Mutex::default() });
+    Ok(Records { shards, columns, are_in_order: true, source, side_files: Vec::new() })
 }
 
 fn difference<'a>(first: &'a [Column], other: &'a [Column]) -> Option<&'a str> {
@@ -100,28 +89,17 @@ fn difference<'a>(first: &'a [Column], other: &'a [Column]) -> Option<&'a str> {
     Some(&other.get(at).or(first.get(at))?.name)
 }
 
-impl Parquet {
-    fn chunk(&self, group: &Group, column: usize) -> Result<Chunk> {
-        let stated = self.footers[group.shard].row_group(group.place).column(column);
-        Chunk::open(&self.shards.paths()[group.shard], stated, group.end - group.start)
-    }
-
-    fn group_of(&self, index: usize) -> &Group {
-        &self.groups[self.groups.partition_point(|group| group.end <= index)]
-    }
-}
-
 impl Source for Parquet {
     fn scan(&self, columns: &[usize], consume: Consumer) -> Result<()> {
         for group in &self.groups {
             for (place, &column) in columns.iter().enumerate() {
-                let within = || Within::file(&self.shards.paths()[group.shard]);
+                let within = || Within::file(&group.path);
                 let mut left = group.end - group.start;
-                if self.kinds[column] == Kind::Other {
+                if schema::kind(group.stated.column(column).column_descr()) == Kind::Other {
                     consume(place, Cells::nulls(Kind::Other, left))?;
                     continue;
                 }
-                let mut chunk = self.chunk(group, column).with_context(within)?;
+                let mut chunk = Chunk::open(group, column).with_context(within)?;
                 while left > 0 {
                     let cells = chunk.read(left.min(chunk.batch)).with_context(within)?;
                     left -= cells.len();

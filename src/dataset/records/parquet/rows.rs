@@ -17,7 +17,7 @@ const KEPT_ROWS: usize = 256;
 const KEPT_BYTES: u64 = 32 << 20;
 
 /// What is known from the rows that were read before.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct RowFinder {
     cursor: Option<Cursor>,
     /// The bytes unpacked in jumps within a column of the row group that starts at a row.
@@ -28,7 +28,6 @@ pub struct RowFinder {
 }
 
 /// Where the last row was read.
-#[derive(Debug)]
 struct Cursor {
     column: usize,
     chunk: Chunk,
@@ -62,9 +61,8 @@ impl Parquet {
         }
         let mut cursor = self.seek(old, column, index)?;
         let cell = self.read_up_to(&mut cursor, index)?;
-        let stated = self.footers[group.shard].row_group(group.place).column(column);
-        let (size, spent) =
-            (stated.uncompressed_size().unsigned_abs(), finder.spent.entry(key).or_default());
+        let size = group.stated.column(column).uncompressed_size().unsigned_abs();
+        let spent = finder.spent.entry(key).or_default();
         *spent += cursor.chunk.take_spent();
         if *spent / 3 <= size {
             finder.cursor = Some(cursor);
@@ -73,30 +71,13 @@ impl Parquet {
         *spent = 0;
         drop(cursor);
         // Without a copy, jumps are only slower.
-        let starts = self.copy(&mut finder.spool, group, column, size);
+        let starts = copy(&mut finder.spool, group, column, size);
         finder.copies.extend(starts.map(|starts| (key, starts)));
         Ok(cell)
     }
 
-    /// Adds the files in a `group` to the `spool`. They take about `size` bytes.
-    fn copy(
-        &self,
-        spool: &mut Option<Spool>,
-        group: &Group,
-        column: usize,
-        size: u64,
-    ) -> Result<Vec<u64>> {
-        let spool = Spool::within(spool)?;
-        let (mut chunk, mut starts) = (self.chunk(group, column)?, vec![spool.len()]);
-        for _ in group.start..group.end {
-            ensure!(
-                spool.len().max(starts[0] + size) <= DECOMPRESSED_BYTES,
-                "the copies are too large"
-            );
-            spool.add(chunk.read(1)?.bytes(0).context("a row holds no file")?)?;
-            starts.push(spool.len());
-        }
-        Ok(starts)
+    fn group_of(&self, index: usize) -> &Group {
+        &self.groups[self.groups.partition_point(|group| group.end <= index)]
     }
 
     /// A cursor whose next row is `index`, which is `old` if that is on the way there.
@@ -104,24 +85,18 @@ impl Parquet {
         let group = self.group_of(index);
         let (mut chunk, from) = match old.filter(|old| old.end == group.end && old.next <= index) {
             Some(old) => (old.chunk, old.next),
-            None => (self.chunk(group, column)?, group.start),
+            None => (Chunk::open(group, column)?, group.start),
         };
         chunk.skip(index - from)?;
-        Ok(Cursor {
-            column,
-            chunk,
-            next: index,
-            end: group.end,
-            kept: VecDeque::new(),
-            kept_bytes: 0,
-        })
+        let kept = VecDeque::new();
+        Ok(Cursor { column, chunk, next: index, end: group.end, kept, kept_bytes: 0 })
     }
 
     fn read_up_to(&self, cursor: &mut Cursor, index: usize) -> Result<Cells> {
         while cursor.next <= index {
             if cursor.next == cursor.end {
                 let group = self.group_of(cursor.next);
-                (cursor.chunk, cursor.end) = (self.chunk(group, cursor.column)?, group.end);
+                (cursor.chunk, cursor.end) = (Chunk::open(group, cursor.column)?, group.end);
             }
             while (cursor.kept.len() >= KEPT_ROWS || cursor.kept_bytes > KEPT_BYTES)
                 && let Some(oldest) = cursor.kept.pop_front()
@@ -135,4 +110,19 @@ impl Parquet {
         }
         Ok(cursor.kept[cursor.kept.len() - (cursor.next - index)].clone())
     }
+}
+
+/// Adds the files in a `group` to the `spool`. They take about `size` bytes.
+fn copy(spool: &mut Option<Spool>, group: &Group, column: usize, size: u64) -> Result<Vec<u64>> {
+    let spool = Spool::within(spool)?;
+    let (mut chunk, mut starts) = (Chunk::open(group, column)?, vec![spool.len()]);
+    for _ in group.start..group.end {
+        ensure!(
+            spool.len().max(starts[0] + size) <= DECOMPRESSED_BYTES,
+            "the copies are too large"
+        );
+        spool.add(chunk.read(1)?.bytes(0).context("a row holds no file")?)?;
+        starts.push(spool.len());
+    }
+    Ok(starts)
 }

@@ -27,12 +27,8 @@ pub fn columns(file: &FileMetaData) -> Vec<Column> {
             leaf.path().parts().iter().enumerate().filter(is_named).map(|it| it.1).collect_vec();
         let feature =
             path.iter().fold(&hugging_face["info"]["features"], |outer, part| listed(&outer[part]));
-        let classes = feature["names"].as_array().map(|names| {
-            names
-                .iter()
-                .map(|name| name.as_str().map_or(name.to_string(), |it| it.trim().into()))
-                .collect()
-        });
+        let class = |name: &Value| name.as_str().map_or(name.to_string(), |it| it.trim().into());
+        let classes = feature["names"].as_array().map(|names| names.iter().map(class).collect());
         let (name, kind) = (path.iter().join("."), kind(leaf));
         let is_index =
             pandas["index_columns"].as_array().into_iter().flatten().any(|it| *it == name);

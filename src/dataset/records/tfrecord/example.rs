@@ -39,8 +39,8 @@ struct Integers {
 
 const NO_EXAMPLE: &str = "it is no tf.train.Example";
 
-fn fields(bytes: &Bytes) -> Result<Fields> {
-    Fields::decode(bytes.clone()).ok().context(NO_EXAMPLE)
+fn message<T: Message + Default>(bytes: &Bytes) -> Result<T> {
+    T::decode(bytes.clone()).ok().context(NO_EXAMPLE)
 }
 
 /// Each key with its feature, sorted by key.
@@ -48,14 +48,14 @@ pub struct Example(Vec<(Bytes, Bytes)>);
 
 impl Example {
     pub fn parse(bytes: Bytes) -> Result<Self> {
-        let (example, mut features) = (fields(&bytes)?, Vec::new());
+        let (example, mut features) = (message::<Fields>(&bytes)?, Vec::new());
         ensure!(
             example.second.is_none(),
             "it is a SequenceExample, or no example at all: {BY_PYTHON}"
         );
         for map in &example.first {
-            for entry in &fields(map)?.first {
-                let Fields { mut first, second, .. } = fields(entry)?;
+            for entry in &message::<Fields>(map)?.first {
+                let Fields { mut first, second, .. } = message(entry)?;
                 features.push((first.pop().context(NO_EXAMPLE)?, second.unwrap_or_default()));
                 ensure!(
                     features.len() <= COLUMNS,
@@ -82,32 +82,21 @@ impl Example {
 
     pub fn cell(&self, column: &Column) -> Result<Cells> {
         let found = self.0.binary_search_by(|(key, _)| key[..].cmp(column.name.as_bytes()));
-        match found.ok().map(|at| decode(&self.0[at].1)).transpose()? {
-            Some((kind, items)) if items.len() > 0 => {
-                ensure!(
-                    kind == column.kind,
-                    "{} has another type than in the first record",
-                    excerpt(&column.name)
-                );
-                Ok(Cells::one_row(items))
-            }
-            _ => {
-                // A null among floats would be taken for NaN.
-                let is_one_float =
-                    column.kind == Kind::Number(ElementType::Float32) && !column.is_list;
-                ensure!(
-                    !is_one_float,
-                    "it lacks {}, which other records have",
-                    excerpt(&column.name)
-                );
-                Ok(Cells::nulls(column.kind, 1))
-            }
-        }
+        let decoded = found.ok().map(|at| decode(&self.0[at].1)).transpose()?;
+        let name = || excerpt(&column.name);
+        let Some((kind, items)) = decoded.filter(|(_, items)| items.len() > 0) else {
+            // A null among floats would be taken for NaN.
+            let is_one_float = column.kind == Kind::Number(ElementType::Float32) && !column.is_list;
+            ensure!(!is_one_float, "it lacks {}, which other records have", name());
+            return Ok(Cells::nulls(column.kind, 1));
+        };
+        ensure!(kind == column.kind, "{} has another type than in the first record", name());
+        Ok(Cells::one_row(items))
     }
 }
 
 fn decode(feature: &Bytes) -> Result<(Kind, Items)> {
-    let Fields { first: of_bytes, second: of_floats, third: of_integers } = fields(feature)?;
+    let Fields { first: of_bytes, second: of_floats, third: of_integers } = message(feature)?;
     let numbers = of_floats.as_ref().or(of_integers.as_ref());
     ensure!(
         numbers.is_none_or(|list| list.len() <= TENSOR_BYTES / 8),
@@ -115,18 +104,14 @@ fn decode(feature: &Bytes) -> Result<(Kind, Items)> {
         TENSOR_BYTES >> 23
     );
     Ok(match (of_bytes.last(), of_floats, of_integers) {
-        (Some(list), ..) => (Kind::Binary, Items::Bytes(fields(list)?.first)),
+        (Some(list), ..) => (Kind::Binary, Items::Bytes(message::<Fields>(list)?.first)),
         (_, Some(list), _) => {
-            let floats = Floats::decode(list).ok().context(NO_EXAMPLE)?.all;
-            (
-                Kind::Number(ElementType::Float32),
-                Items::Real(floats.into_iter().map(f64::from).collect()),
-            )
+            let floats = message::<Floats>(&list)?.all.into_iter().map(f64::from);
+            (Kind::Number(ElementType::Float32), Items::Real(floats.collect()))
         }
-        (.., Some(list)) => (
-            Kind::Number(ElementType::Int64),
-            Items::Whole(Integers::decode(list).ok().context(NO_EXAMPLE)?.all),
-        ),
+        (.., Some(list)) => {
+            (Kind::Number(ElementType::Int64), Items::Whole(message::<Integers>(&list)?.all))
+        }
         _ => (Kind::Other, Items::Bytes(Vec::new())),
     })
 }

@@ -4,6 +4,7 @@ mod example;
 mod tfds;
 
 use std::fs::File;
+use std::io::ErrorKind::UnexpectedEof;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -43,7 +44,6 @@ struct Extent {
     is_unpacked: bool,
 }
 
-#[derive(Debug)]
 struct Tfrecord {
     shards: Shards,
     extents: Vec<Extent>,
@@ -61,10 +61,8 @@ pub fn open(paths: &[PathBuf]) -> Result<Records> {
     ensure!(!extents.is_empty(), "it holds no records");
     let unpacked = spool.map(Spool::finish);
     let mut source = Tfrecord { shards: shards.clone(), extents, unpacked, columns: Vec::new() };
-    source.columns = source
-        .example(0)
-        .and_then(|first| first.columns())
-        .with_context(|| Within::case(&shards, 0))?;
+    let first = source.example(0).and_then(|first| first.columns());
+    source.columns = first.with_context(|| Within::case(&shards, 0))?;
     // A key that most records have is a column, even if the first one lacks it.
     let others = spot_checks(shards.len()).flat_map(|index| source.example(index)?.columns());
     let others = others.collect_vec();
@@ -89,7 +87,7 @@ fn list(path: &Path, extents: &mut Vec<Extent>, spool: &mut Option<Spool>) -> Re
             return each_record(&mut file, extents, |file, length| {
                 let start = at + HEADER_BYTES as u64;
                 at = start + length;
-                ensure!(at <= size, io::Error::from(io::ErrorKind::UnexpectedEof));
+                ensure!(at <= size, io::Error::from(UnexpectedEof));
                 file.seek_relative(length as i64)?;
                 Ok((start, false))
             });
@@ -102,7 +100,7 @@ fn list(path: &Path, extents: &mut Vec<Extent>, spool: &mut Option<Spool>) -> Re
     each_record(&mut BufReader::new(stream), extents, |stream, length| {
         let (start, mut bytes) = (spool.len(), Vec::new());
         stream.take(length).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 == length, io::Error::from(io::ErrorKind::UnexpectedEof));
+        ensure!(bytes.len() as u64 == length, io::Error::from(UnexpectedEof));
         spool.add(&bytes)?;
         Ok((start, true))
     })
@@ -130,16 +128,12 @@ fn each_record<R: BufRead>(
         let (start, is_unpacked) = pass(stream, length + CHECKSUM_BYTES as u64)?;
         Ok(Some(Extent { start, length: length as u32, is_unpacked }))
     };
-    let is_cut = |error: &anyhow::Error| {
-        error
-            .downcast_ref::<io::Error>()
-            .is_some_and(|it| it.kind() == io::ErrorKind::UnexpectedEof)
-    };
+    let io_kind = |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind);
     for item in 0.. {
         match next() {
             Ok(None) => break,
             Ok(Some(extent)) => extents.push(extent),
-            Err(error) if is_cut(&error) => {
+            Err(error) if io_kind(&error) == Some(UnexpectedEof) => {
                 bail!("it is cut off in item {item}: fetch or write it again")
             }
             Err(error) => return Err(error.context(format!("item {item}"))),
