@@ -61,17 +61,8 @@ impl Cases {
         reader: impl CaseReader + 'static,
     ) -> Self {
         let reader = Box::new(reader);
-        Self {
-            kind,
-            names,
-            files,
-            reader,
-            truth: None,
-            ids: vec![],
-            features: vec![],
-            rivals: None,
-            expected: vec![],
-        }
+        let (truth, ids, features, rivals, expected) = Default::default();
+        Self { kind, names, files, reader, truth, ids, features, rivals, expected }
     }
 
     pub fn len(&self) -> usize {

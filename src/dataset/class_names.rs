@@ -204,11 +204,10 @@ fn from_table(text: &str, count: usize) -> Result<Option<Vec<ClassName>>> {
     let from_zero = |indices: &Vec<usize>| indices.iter().copied().sorted().eq(0..rows.len());
     let unheaded =
         || (0..header.cells.len()).filter_map(others).find(from_zero).or_else(|| others(0));
-    Ok(Some(match by_heading.or_else(unheaded) {
-        // Ids with gaps, as COCO has them, only give the order.
-        Some(ids) if rows.len() == count && ids.is_sorted() && ids.last() > Some(&count) => {
-            names.map(|name| ClassName::new(&name)).collect()
-        }
+    // Ids with gaps, as COCO has them, only give the order.
+    let have_gaps =
+        |ids: &[usize]| rows.len() == count && ids.is_sorted() && ids.last() > Some(&count);
+    Ok(Some(match by_heading.or_else(unheaded).filter(|ids| !have_gaps(ids)) {
         Some(indices) => indexed(in_index_order(indices.into_iter().zip(names).collect())?),
         None => names.map(|name| ClassName::new(&name)).collect(),
     }))

@@ -119,13 +119,9 @@ impl Classes {
         let synonyms = name.split(',').map(str::trim).chain([name]);
         // Hugging Face's ImageNet tells the second crane from the first as `crane2`.
         let shared = self.find(name.trim_end_matches(char::is_numeric)).filter(|all| all.len() > 1);
-        let found =
-            synonyms.filter_map(|synonym| self.find(synonym)).chain(shared).flatten().collect_vec();
-        likely.filter(|class| found.contains(&class)).or(found
-            .into_iter()
-            .copied()
-            .all_equal_value()
-            .ok())
+        let found = synonyms.filter_map(|synonym| self.find(synonym)).chain(shared).flatten();
+        let found = found.copied().collect_vec();
+        likely.filter(|class| found.contains(class)).or(found.into_iter().all_equal_value().ok())
     }
 
     fn find(&self, name: &str) -> Option<&Vec<usize>> {
@@ -223,9 +219,8 @@ fn fit(
     }
     let remedy = match (missing, names.first()) {
         (1, Some(_)) => format!(
-            "if the model's class 0 is a background class that the list lacks, pass \
-                         {LABEL_OFFSET} 1. Where the labels count that class already, add a line \
-                         for it to the list instead"
+            "if the model's class 0 is a background class that the list lacks, pass {LABEL_OFFSET} 1. \
+             Where the labels count that class already, add a line for it to the list instead"
         ),
         (-1, Some(first)) => format!(
             "if the first, {}, is a title or a background class that the model lacks, remove it. \

@@ -95,11 +95,8 @@ impl Start<'_> {
         // skl2onnx turns all that is not a letter or a digit into an underscore.
         let plain =
             |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "_");
-        let position = |name: &str| {
-            header
-                .position(name)
-                .or_else(|| header.cells.iter().position(|cell| plain(cell) == plain(name)))
-        };
+        let loosely = |name: &str| header.cells.iter().position(|cell| plain(cell) == plain(name));
+        let position = |name: &str| header.position(name).or_else(|| loosely(name));
         let found = names.iter().filter_map(|name| position(name)).collect_vec();
         let Some(missing) = names.iter().find(|name| position(name).is_none()) else {
             return Ok(Some(found));
@@ -183,12 +180,12 @@ impl Start<'_> {
             // A label must not stand in for a missing feature.
             Some(at) if !all_features || at == last || !self.is_numeric(at) => at,
             _ if all_features && (self.is_numeric(last) || request.model.takes_text()) => {
-                notes.extend((!has_file).then(|| {
-                    format!(
+                if !has_file {
+                    notes.push(format!(
                         "the table's {count} columns are all taken as features, so there are no labels: \
                          {LABEL_COLUMN} or {LABELS} gives them"
-                    )
-                }));
+                    ));
+                }
                 return Ok((None, Vec::new()));
             }
             _ => match self.one_hot(open, wanted)? {
@@ -232,15 +229,11 @@ impl Start<'_> {
         };
         let prefixed = open.iter().copied().filter(has_prefix).collect_vec();
         let whole_run = |columns: &[usize]| {
-            let found = LabelColumns::indicators(columns, header, rows, &request.model)?;
-            (columns.len() == spare && columns.iter().all(|&at| found.contains(at)))
-                .then_some(found)
+            let found = LabelColumns::indicators(columns, header, rows, &request.model);
+            found.filter(|found| columns.len() == spare && found.columns() == columns)
         };
-        match (
-            whole_run(&prefixed),
-            whole_run(&open[..spare]),
-            whole_run(&open[open.len() - spare..]),
-        ) {
+        let (first, last) = (&open[..spare], &open[open.len() - spare..]);
+        match (whole_run(&prefixed), whole_run(first), whole_run(last)) {
             (None, Some(first), Some(last)) if first != last => bail!(
                 "the first {spare} columns and the last {spare} could each be one-hot labels: list \
                  theirs in {LABEL_COLUMN}, with commas between them"

@@ -77,10 +77,8 @@ pub fn count_headers(rows: &[Row], request: &Request, notes: &mut Vec<String>) -
         numbers.first() == Some(&0)
             && numbers.iter().tuple_windows().all(|(a, b)| *b == 0 || *b == a + 1)
     };
-    let longest = numbers
-        .filter(are_headings)
-        .and_then(|all| all.into_iter().max())
-        .map_or(0, |last| last + 1);
+    let highest = numbers.filter(are_headings).into_iter().flatten().max();
+    let longest = highest.map_or(0, |last| last + 1);
     let fractions = next.cells.iter().any(|cell| is_number(cell) && whole_number(cell).is_none());
     let is_header =
         longest >= if fractions { 3 } else { 8 } || longest >= 2 && row.cells[0].is_empty();

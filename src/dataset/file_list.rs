@@ -34,8 +34,7 @@ pub fn parse(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<C
         None => line,
     });
     let finder = Finder::new(root, &[]);
-    let entries =
-        labels_file::parse(&plain.format("\n").to_string(), &|name| finder.knows(name), request)?;
+    let entries = labels_file::parse(&plain.format("\n").to_string(), &finder, request)?;
     let entries = entries.context("it is neither a table of numbers nor a list of files")?;
     let files = finder.find_all(&entries)?;
     let mut cases = match &request.labels {

@@ -20,7 +20,7 @@ pub fn single(request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
     let files = vec![CaseFile::new(root, request.path.clone())];
     let Some(labels) = &request.labels else { return Ok(cases(files, None, request)) };
     let (finder, name, path) = (Finder::new(root, &files), &files[0].name, labels.display());
-    let truth = match labels_file::by_file(labels, &|name| finder.knows(name), request)? {
+    let truth = match labels_file::by_file(labels, &finder, request)? {
         Some(mut entries) => {
             entries.retain(|entry| finder.find(&entry.file).is_ok_and(|found| found.name == *name));
             ensure!(entries.len() == 1, "{path} must list {name} once");
@@ -71,7 +71,7 @@ pub fn labelled(
     notes: &mut Vec<String>,
 ) -> Result<Cases> {
     let finder = Finder::new(root, &files);
-    if let Some(entries) = labels_file::by_file(labels, &|name| finder.knows(name), request)? {
+    if let Some(entries) = labels_file::by_file(labels, &finder, request)? {
         let (training, entries): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|it| it.is_training);
         let listed = finder.find_all(&entries).with_context(|| cannot_read(labels))?;

@@ -35,6 +35,7 @@ impl<'a> Finder<'a> {
         Self { root, images, exact, loose: spellings.into_group_map() }
     }
 
+    /// Whether `written` is the name of a file in the data folder, perhaps without its extension.
     pub fn knows(&self, written: &str) -> bool {
         self.loose.contains_key(&portable(written).to_lowercase())
             || self.root.join(written).is_file()
@@ -55,9 +56,8 @@ impl<'a> Finder<'a> {
         if let [first, second, ..] = loose {
             bail!("{written} may be {} or {}: write its whole path", first.name, second.name);
         }
-        if let Some(&image) =
-            loose.first().or_else(|| tails.clone().find_map(|tail| self.exact.get(tail)))
-        {
+        let by_tail = || tails.clone().find_map(|tail| self.exact.get(tail));
+        if let Some(&image) = loose.first().or_else(by_tail) {
             return Ok(image.clone());
         }
         match tails.map(|tail| self.root.join(tail)).find(|path| path.is_file()) {
@@ -99,8 +99,6 @@ impl<'a> Finder<'a> {
 /// A path from any system, spelled as [`CaseFile::name`] is.
 fn portable(written: &str) -> String {
     let parts = written.split(['/', '\\']).enumerate();
-    let mut kept = parts
-        .filter(|&(at, part)| part != "." && (at == 0 || !part.is_empty()))
-        .map(|(_, part)| part);
-    kept.join("/").nfc().collect()
+    let kept = parts.filter(|&(at, part)| part != "." && (at == 0 || !part.is_empty()));
+    kept.map(|(_, part)| part).join("/").nfc().collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::label::Label;
 use super::label_columns::HEADINGS;
@@ -75,11 +75,9 @@ impl Ids {
                 bail!("lines {} and {} both have the id {}", first.place, label.place, excerpt(id));
             }
         }
-        let label = |id: &String| {
-            let found = by_id.get(id).map(|&label| label.clone());
-            found.with_context(|| {
-                format!("no line has the id {}, which the features have", excerpt(id))
-            })
+        let label = |id: &String| match by_id.get(id) {
+            Some(&label) => Ok(label.clone()),
+            None => bail!("no line has the id {}, which the features have", excerpt(id)),
         };
         self.values.iter().map(label).collect()
     }

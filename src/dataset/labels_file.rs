@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use boardcheck_settings::LABEL_COLUMN;
 use itertools::Itertools;
 
 use super::csv_header::{counts_up, header_among};
+use super::finder::Finder;
 use super::folder::has_case_extension;
 use super::ids::{is_id, is_unnamed};
 use super::label::{Given, Label};
@@ -18,9 +19,6 @@ use crate::text::{self, Row, TextTable, excerpt, is_number, unquote};
 /// Lines from which the form of a file is told.
 const SAMPLE_LINES: usize = 50;
 const FILE_HEADINGS: [&str; 6] = ["file", "filename", "file_name", "path", "image", "name"];
-
-/// Tells whether text is the name of a file in the data folder, perhaps without its extension.
-pub type Knows<'a> = &'a dyn Fn(&str) -> bool;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -75,38 +73,40 @@ fn heads_labels(text: &str, request: &Request) -> bool {
 }
 
 /// The entries of a file that names the cases' files, or `None` if it holds labels alone.
-pub fn by_file(path: &Path, knows: Knows, request: &Request) -> Result<Option<Vec<Entry>>> {
+pub fn by_file(path: &Path, finder: &Finder, request: &Request) -> Result<Option<Vec<Entry>>> {
     if extension(path) == "npy" || idx::holds_labels(path) {
         return Ok(None);
     }
     let text = text::read(path)?;
     let entries = match &*extension(path) {
-        "jsonl" | "ndjson" => labels_json::parse_lines(&text, request.label_column.as_deref())
-            .and_then(|found| {
-                found.map(Some).with_context(|| {
-                    format!("no line has a \"label\": name the key with {LABEL_COLUMN}")
-                })
-            }),
+        "jsonl" | "ndjson" => {
+            match labels_json::parse_lines(&text, request.label_column.as_deref()) {
+                Ok(None) => {
+                    Err(anyhow!("no line has a \"label\": name the key with {LABEL_COLUMN}"))
+                }
+                other => other,
+            }
+        }
         "labels" if text.trim_start().starts_with('{') => {
             labels_json::parse_edge_impulse(&text).map(Some)
         }
-        _ => parse(&text, knows, request),
+        _ => parse(&text, finder, request),
     };
     entries.with_context(|| cannot_read(path))
 }
 
-pub fn parse(text: &str, knows: Knows, request: &Request) -> Result<Option<Vec<Entry>>> {
+pub fn parse(text: &str, finder: &Finder, request: &Request) -> Result<Option<Vec<Entry>>> {
     ensure_few(text::lines(text).count(), "lines")?;
-    let names_file = |(_, line): &(usize, &str)| split_line(line, knows).is_some();
+    let names_file = |(_, line): &(usize, &str)| split_line(line, finder).is_some();
     let sample = text::lines(text).take(SAMPLE_LINES).collect_vec();
     let named = sample.iter().filter(|line| names_file(line)).count();
     let table = TextTable::new(text);
     let rows: Vec<Row> = table.rows().take(SAMPLE_LINES).flatten().collect();
     // A few lines with a comma or a tab make no table of a list.
     if rows.len() >= named
-        && let Some(files) = file_column(&rows, knows)
+        && let Some(files) = file_column(&rows, finder)
     {
-        return from_table(&table, files, knows, request).map(Some);
+        return from_table(&table, files, finder, request).map(Some);
     }
     if named * 2 < sample.len().max(1) && !sample.last().is_some_and(names_file) {
         return Ok(None);
@@ -114,7 +114,7 @@ pub fn parse(text: &str, knows: Knows, request: &Request) -> Result<Option<Vec<E
     let entries = text::lines(text).filter(|(_, line)| !line.starts_with("# "));
     let entries = entries.skip_while(|line| !names_file(line) && !ends_in_number(line.1));
     let entries = entries.map(|(line, words)| {
-        let (file, label) = split_line(words, knows).with_context(|| {
+        let (file, label) = split_line(words, finder).with_context(|| {
             format!("line {line}: {} is not a file's name and a label", excerpt(words))
         })?;
         Ok(Entry::new(file, Label::of_text(label, line)))
@@ -123,18 +123,19 @@ pub fn parse(text: &str, knows: Knows, request: &Request) -> Result<Option<Vec<E
 }
 
 /// The first column, of several, that holds mostly file names.
-fn file_column(rows: &[Row], knows: Knows) -> Option<usize> {
+fn file_column(rows: &[Row], finder: &Finder) -> Option<usize> {
     let first = rows.first().filter(|row| row.cells.len() > 1)?;
     let columns = || (0..first.cells.len()).filter(|&at| Some(at) != first.position("label"));
-    let mostly = |at: usize, is_file: Knows| {
+    let mostly = |at: usize, is_file: &dyn Fn(&str) -> bool| {
         rows.iter().filter(|row| is_file(&row.cells[at])).count() * 2 >= rows.len()
     };
     // pandas numbers the rows in a first column without a heading, and files may be numbered too.
     let are_row_numbers = |at: usize| {
         first.cells[at].is_empty() && rows[1..].iter().all(|row| is_number(&row.cells[at]))
     };
-    (columns().find(|&at| mostly(at, &|cell| has_case_extension(cell))))
-        .or_else(|| columns().find(|&at| !are_row_numbers(at) && mostly(at, knows)))
+    (columns().find(|&at| mostly(at, &|cell| has_case_extension(cell)))).or_else(|| {
+        columns().find(|&at| !are_row_numbers(at) && mostly(at, &|cell| finder.knows(cell)))
+    })
 }
 
 /// Tells an entry with a mistyped file name from a title.
@@ -145,21 +146,21 @@ fn ends_in_number(line: &str) -> bool {
 }
 
 /// Splits `file label`, where both may hold spaces.
-fn split_line(line: &str, knows: Knows) -> Option<(String, String)> {
+fn split_line(line: &str, finder: &Finder) -> Option<(String, String)> {
     let gaps =
         || line.match_indices([' ', '\t']).take(SAMPLE_LINES).map(|(at, _)| line.split_at(at));
     let parts = |(file, label)| (unquote(file), unquote(label));
     let with_extension =
         || gaps().chain([(line, "")]).map(parts).filter(|(file, _)| has_case_extension(file));
-    (with_extension().find(|(file, _)| knows(file)))
+    (with_extension().find(|(file, _)| finder.knows(file)))
         .or_else(|| with_extension().next())
-        .or_else(|| gaps().map(parts).find(|(file, _)| knows(file)))
+        .or_else(|| gaps().map(parts).find(|(file, _)| finder.knows(file)))
 }
 
 fn from_table(
     table: &TextTable,
     files: usize,
-    knows: Knows,
+    finder: &Finder,
     request: &Request,
 ) -> Result<Vec<Entry>> {
     if let Some(row) = table.titles().iter().find(|row| row.cells.iter().any(has_case_extension)) {
@@ -173,7 +174,7 @@ fn from_table(
         let is_heading =
             is_unnamed(file) || is_id(file) || FILE_HEADINGS.contains(&&*file.to_lowercase());
         has_case_extension(file)
-            || knows(file)
+            || finder.knows(file)
             || numbers().count() > 0 && !(is_heading && counts_up(numbers()))
     };
     let (above, rows) = rows.split_at(rows.iter().position(is_entry).unwrap_or(0));

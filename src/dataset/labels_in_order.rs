@@ -86,7 +86,7 @@ fn from_table(
     let all = (0..width).collect_vec();
     let are_indicators = |rows| {
         LabelColumns::indicators(&all, None, rows, &request.model)
-            .is_some_and(|found| all.iter().all(|&at| found.contains(at)))
+            .is_some_and(|found| found.columns() == all)
     };
     // Lists of class indices would hardly each start with another.
     let are_numbered = |rows: &[Row]| {

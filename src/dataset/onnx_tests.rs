@@ -53,11 +53,8 @@ pub fn open(folders: &[PathBuf], needs: &ModelNeeds) -> Result<Cases> {
     for folder in folders {
         sets.add(folder, needs).with_context(|| cannot_read(folder))?;
     }
-    let TestSets { names, inputs, outputs, files, .. } = sets;
-    Ok(Cases {
-        expected: outputs,
-        ..Cases::new(DataKind::Tensors, Names::Each(names), files, inputs)
-    })
+    let cases = Cases::new(DataKind::Tensors, Names::Each(sets.names), sets.files, sets.inputs);
+    Ok(Cases { expected: sets.outputs, ..cases })
 }
 
 fn parse(bytes: &[u8]) -> Result<(String, Tensor)> {

@@ -125,16 +125,14 @@ impl DataOptions {
 
     /// The flags that change what the same stored bytes decode to.
     pub fn decoding_flags(&self) -> Vec<String> {
+        // Stating the default changes nothing.
+        let yuv_range = self.yuv_range.filter(|&it| it != YuvRange::default());
         let valued = [
             ("--alpha", self.alpha.map(|name| name.to_string())),
             ("--bit-depth", self.bit_depth.map(|bits| bits.to_string())),
             ("--raw-type", self.raw_type.map(|name| name.to_string())),
             ("--frame-size", self.frame_size.map(|(width, height)| format!("{width}x{height}"))),
-            // Stating the default changes nothing.
-            (
-                "--yuv-range",
-                self.yuv_range.filter(|&it| it != YuvRange::default()).map(|name| name.to_string()),
-            ),
+            ("--yuv-range", yuv_range.map(|name| name.to_string())),
             ("--clip", self.clip.map(|name| name.to_string())),
         ];
         let words = |(flag, value): (&str, _)| Some([flag.into(), value?]);

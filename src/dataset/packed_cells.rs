@@ -1,6 +1,7 @@
 //! Refuses tables that pack several values into a cell, and says so.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::Request;
 use super::label::BY_PYTHON;
@@ -24,22 +25,14 @@ pub fn ensure_none(row: &Row, request: &Request) -> Result<()> {
     );
     // With columns enough, a list of numbers may be a case's labels.
     if request.features().is_some_and(|features| features > row.cells.len()) {
-        for (at, cell) in row.cells.iter().enumerate() {
+        for (column, cell) in (1..).zip(&row.cells) {
             let count = words(cell).count();
-            if count >= FEWEST_PACKED && words(cell).all(is_number) {
-                bail!(
-                    "column {} holds {count} numbers in one cell, {}, and a cell may hold only one: \
-                     split them into an array, and save that as .npy or {BY_PYTHON}",
-                    at + 1,
-                    excerpt(
-                        &words(cell)
-                            .take(FEWEST_PACKED)
-                            .chain(["..."])
-                            .collect::<Vec<_>>()
-                            .join(" ")
-                    )
-                );
-            }
+            ensure!(
+                count < FEWEST_PACKED || !words(cell).all(is_number),
+                "column {column} holds {count} numbers in one cell, {}, and a cell may hold only \
+                 one: split them into an array, and save that as .npy or {BY_PYTHON}",
+                excerpt(&words(cell).take(FEWEST_PACKED).chain(["..."]).join(" "))
+            );
         }
     }
     Ok(())

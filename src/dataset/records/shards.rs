@@ -1,6 +1,6 @@
 //! Which files make up one split of a data set, and which of them holds a case.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -24,9 +24,8 @@ impl Format {
     /// By the name alone, since a board gets the files that are not read without their content.
     pub fn named(name: &str) -> Option<Self> {
         let name = name.to_lowercase();
-        let name = [".gz", ".gzip", ".zlib", ".zz"]
-            .iter()
-            .fold(&*name, |name, it| name.trim_end_matches(it));
+        let packings = [".gz", ".gzip", ".zlib", ".zz"];
+        let name = packings.iter().fold(&*name, |name, it| name.trim_end_matches(it));
         let (name, is_numbered) = match Numbered::parse(name) {
             Some(Numbered { before, after: "", .. }) => (before, true),
             _ => (name, false),
@@ -51,12 +50,15 @@ struct Numbered<'a> {
 impl<'a> Numbered<'a> {
     fn parse(name: &'a str) -> Option<Self> {
         let (head, tail) = name.rsplit_once("-of-").or_else(|| name.rsplit_once("_of_"))?;
-        let is_digit = |letter: char| letter.is_ascii_digit();
         let (before, after) = (head.trim_end_matches(is_digit), tail.trim_start_matches(is_digit));
         let number = head[before.len()..].parse().ok()?;
         let count = tail[..tail.len() - after.len()].parse().ok()?;
         Some(Self { before: before.trim_end_matches(['-', '_', '.']), number, count, after })
     }
+}
+
+fn is_digit(letter: char) -> bool {
+    letter.is_ascii_digit()
 }
 
 /// Whether a file says by its name that it is a shard of a data set.
@@ -80,10 +82,7 @@ fn split_of(root: &Path, path: &Path) -> String {
         Some(numbered) => numbered.before.into(),
         // Spark and pyarrow put a random id in each name.
         None if name.starts_with("part-") || starts_with_id(&name) => "part".into(),
-        None => name
-            .rsplit_once('.')
-            .map_or(&*name, |it| it.0)
-            .replace(|it: char| it.is_ascii_digit(), ""),
+        None => name.rsplit_once('.').map_or(&*name, |it| it.0).replace(is_digit, ""),
     };
     let folder = path.parent().and_then(|it| it.strip_prefix(root).ok()).unwrap_or(Path::new(""));
     // A column that the data is partitioned by makes no split, unless it is called so.
@@ -128,14 +127,13 @@ pub fn choose(
     let [key @ (name, format)] = fitting[..] else {
         bail!("{} holds the splits {listed}: choose one with {SPLIT}", request.path.display())
     };
-    if splits.len() > 1 && request.split.is_none() {
-        notes.push(format!(
-            "of the splits {listed}, {} is used: {SPLIT} chooses another",
-            excerpt(name)
-        ));
-    }
-    if request.split.is_none() && !called(&["train", "training"]).is_empty() && splits.len() == 1 {
-        notes.push(format!("the only split is {}, which models are trained on", excerpt(name)));
+    if request.split.is_none() {
+        let name = excerpt(name);
+        if splits.len() > 1 {
+            notes.push(format!("of the splits {listed}, {name} is used: {SPLIT} chooses another"));
+        } else if !called(&["train", "training"]).is_empty() {
+            notes.push(format!("the only split is {name}, which models are trained on"));
+        }
     }
     let mut paths = splits[key].clone();
     let folders = paths.iter().flat_map(|path| path.parent()?.strip_prefix(&request.path).ok());
@@ -147,12 +145,8 @@ pub fn choose(
     paths.sort_by_cached_key(|path| (path.as_os_str().len(), path.clone()));
     ensure_whole(&paths)?;
     if let [first, .., last] = &paths[..] {
-        notes.push(format!(
-            "{} shards are read, from {} to {}",
-            paths.len(),
-            file_name(first),
-            file_name(last)
-        ));
+        let (first, last) = (file_name(first), file_name(last));
+        notes.push(format!("{} shards are read, from {first} to {last}", paths.len()));
     }
     Ok((*format, paths))
 }
@@ -163,15 +157,14 @@ fn ensure_whole(paths: &[PathBuf]) -> Result<()> {
     let all = names.iter().filter_map(|name| Numbered::parse(name)).collect_vec();
     let Some(&Numbered { count, .. }) = all.first() else { return Ok(()) };
     let (example, found) = (paths[0].display(), names.len());
-    let mut numbers = all.iter().filter(|it| it.count == count).map(|it| it.number).collect_vec();
-    numbers.sort_unstable();
-    numbers.dedup();
+    let numbers: BTreeSet<_> =
+        all.iter().filter(|it| it.count == count).map(|it| it.number).collect();
     let first = usize::from(numbers.last() == Some(&count));
     ensure!(
         numbers.len() == found && numbers.iter().all(|number| number.wrapping_sub(first) < count),
         "the {found} files named like {example} are not the shards of one export: move the others away"
     );
-    match (first..).take(count).find(|number| numbers.binary_search(number).is_err()) {
+    match (first..).take(count).find(|number| !numbers.contains(number)) {
         Some(missing) => bail!(
             "{example} is one of {count} shards, and number {missing} is missing: fetch it, or \
              give one file as {DATA_DIR}"

@@ -52,9 +52,7 @@ fn mutated_records() {
     let example = &record[12..][..usize::from(record[0])];
     let parquet = ["plain", "snappy-v2", "zstd-polars", "gzip", "lists"];
     let parquet = parquet.map(|name| fixture_bytes(&format!("data/records/{name}.parquet")));
-    let mut gzipped = Vec::new();
-    let mut packer = flate2::read::GzEncoder::new(&record[..], flate2::Compression::fast());
-    std::io::copy(&mut packer, &mut gzipped).unwrap();
+    let gzipped = packed::gzip(&record);
     let tfrecords =
         [&record, example, &gzipped].map(|it| (fuzzing::tfrecord as fn(&[u8]) -> _, it));
     let mut random = fastrand::Rng::with_seed(1);
@@ -78,6 +76,8 @@ fn mutated_records() {
 
 #[test]
 fn mutated_lists() {
+    let files = [folder::CaseFile::new(Path::new(""), "1".into())];
+    let (finder, request) = (finder::Finder::new(Path::new(""), &files), Request::default());
     for original in [
         "file label\né.png 1\n\"a b.png\" n01440764 hen\n",
         "Title;\n;file;label\n0;a.png;1,0\n1;b.png;é\n",
@@ -89,17 +89,14 @@ fn mutated_lists() {
     ] {
         for bytes in mutations(original.as_bytes(), 400) {
             let text = String::from_utf8_lossy(&bytes);
-            let entries = labels_file::parse(&text, &|name| name == "1", &Request::default());
+            let entries = labels_file::parse(&text, &finder, &request);
             let mut entries = entries.ok().flatten().into_iter().flatten();
             assert!(entries.all(|Entry { label, .. }| label.place > 0
                 && label != label::Label::of_text("", label.place)));
-            let labels =
-                labels_in_order::parse(&text, 2, &[], &Request::default()).unwrap_or_default();
+            let labels = labels_in_order::parse(&text, 2, &[], &request).unwrap_or_default();
             assert!(labels.is_sorted_by_key(|label| label.place));
-            assert!(
-                class_names::parse(&text, 2, &mut vec![]).unwrap_or_default().len()
-                    <= text.len() + 1
-            );
+            let names = class_names::parse(&text, 2, &mut vec![]).unwrap_or_default();
+            assert!(names.len() <= text.len() + 1);
             assert!(!selection::parse_exclude_list(&text).unwrap_or_default().contains(&0));
         }
     }

@@ -125,10 +125,8 @@ fn several_labels_come_as_columns_or_as_lists() {
             DataOptions { labels: Some(scratch.write(name, labels)), ..scratch.options() };
         assert_fails(labels_of(&options, &trees()), "--multi-label");
         let model = ModelNeeds { multi_label: true, ..ModelNeeds::default() };
-        let found = Dataset::open_for(&options, model)
-            .unwrap()
-            .ground_truth(&trees(), 0, &mut vec![])
-            .expect(labels);
+        let dataset = Dataset::open_for(&options, model).unwrap();
+        let found = dataset.ground_truth(&trees(), 0, &mut vec![]).expect(labels);
         assert_eq!(found, Some(GroundTruth::Sets(vec![vec![0, 2], vec![], vec![1]])), "{labels}");
     }
 }

@@ -63,6 +63,11 @@ impl Scratch {
     }
 }
 
+/// The file is gone afterwards, so later reads work only if the data set holds it.
+fn open_as(name: &str, content: impl AsRef<[u8]>) -> Result<Dataset> {
+    Dataset::open(&at(Scratch::with_images(&[]).write(name, content)))
+}
+
 /// The numbers of each case.
 fn rows(dataset: &Dataset) -> Vec<Vec<f32>> {
     (0..dataset.len()).map(|id| tables::row(dataset, id).dequantized(None)).collect()

@@ -204,8 +204,6 @@ fn a_label_that_only_the_first_example_lacks_is_no_lack_of_labels() {
     bytes[key] = b'_';
     let checksum = crc32c::crc32c(&bytes[12..end]).rotate_right(15).wrapping_add(0xa282_ead8);
     bytes[end..end + 4].copy_from_slice(&checksum.to_le_bytes());
-    let file = tempfile::NamedTempFile::with_suffix(".tfrecord").unwrap();
-    std::fs::write(&file, bytes).unwrap();
-    let options = DataOptions { path: file.path().into(), ..records("") };
-    assert_fails(labels_of(&options, &digit_names()), "item 0: the label is empty");
+    let dataset = open_as("a.tfrecord", bytes).unwrap();
+    assert_fails(dataset.labels(&digit_names(), 0), "item 0: the label is empty");
 }

@@ -16,11 +16,8 @@ fn shards_read(names: &str, split: Option<&str>) -> Result<String> {
     let scratch = folder_of(names);
     let dataset =
         Dataset::open(&DataOptions { split: split.map(String::from), ..scratch.options() })?;
-    Ok(dataset
-        .files()
-        .iter()
-        .map(|it| it.strip_prefix(scratch.path("data")).unwrap().display())
-        .join(" "))
+    let (files, folder) = (dataset.files(), scratch.path("data"));
+    Ok(files.iter().map(|file| file.strip_prefix(&folder).unwrap().display()).join(" "))
 }
 
 #[test]
@@ -77,10 +74,6 @@ fn shards_must_agree() {
     assert_fails(Dataset::open(&scratch.options()), "differs from t-0-of-2.parquet in column 'a'");
 }
 
-fn open_as(name: &str, bytes: &[u8]) -> Result<Dataset> {
-    Dataset::open(&at(Scratch::with_images(&[]).write(name, bytes)))
-}
-
 #[test]
 fn files_that_are_cut_off_or_changed_are_refused() {
     for name in ["plain.parquet", "floats.tfrecord", "raw.tfrecord.gz", "raw-zlib.tfrecord"] {
@@ -88,20 +81,15 @@ fn files_that_are_cut_off_or_changed_are_refused() {
         for missing in [1, 5, 30] {
             assert_fails(open_as(name, &whole[..whole.len() - missing]), "cut off");
         }
-        assert_fails(
-            open_as(name, b"version https://git-lfs.github.com/spec/v1\n"),
-            "git lfs pull",
-        );
+        assert_fails(open_as(name, "version https://git-lfs.github.com/spec/v1\n"), "git lfs pull");
     }
     let whole = fixture_bytes("data/records/floats.tfrecord");
     assert_eq!(open_as("any name", &whole).unwrap().len(), 6);
     for at in 0..whole.len() {
         let mut changed = whole.clone();
         changed[at] ^= 4;
-        assert_fails(
-            open_as("a.tfrecord", &changed),
-            if at < 12 { "no TFRecord" } else { "checksum" },
-        );
+        let words = if at < 12 { "no TFRecord" } else { "checksum" };
+        assert_fails(open_as("a.tfrecord", changed), words);
     }
 }
 

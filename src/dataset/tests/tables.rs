@@ -131,7 +131,5 @@ fn a_header_of_numbers_is_said_and_can_be_overruled() {
 fn a_header_from_python_2_is_read() {
     let header = b"{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }\n";
     let bytes = [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header, &[7, 9]].concat();
-    let scratch = Scratch::with_images(&[]);
-    let dataset = Dataset::open(&at(scratch.write("old.npy", bytes)));
-    assert_eq!(row(&dataset.unwrap(), 0).dequantized(None), [7.0, 9.0]);
+    assert_eq!(rows(&open_as("old.npy", bytes).unwrap())[0], [7.0, 9.0]);
 }

@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-
 use walkdir::WalkDir;
 
 use crate::dataset::{DataOptions, Dataset};
@@ -39,15 +38,14 @@ impl Rows {
         let (own, count) = (info.output.element_type, values_a_case(info));
         let size = files[0].metadata()?.len();
         let fits = |element_type: &ElementType| (element_type.size() * count) as u64 == size;
-        let element_type =
-            [own, ElementType::Float32].into_iter().find(fits).with_context(|| {
-                format!(
-                    "{} has {size} bytes, which are not the model's {count} scores as {own} or \
+        let Some(element_type) = [own, ElementType::Float32].into_iter().find(fits) else {
+            bail!(
+                "{} has {size} bytes, which are not the model's {count} scores as {own} or \
                  float32: keep only the files of the output '{}'",
-                    files[0].display(),
-                    info.output.name
-                )
-            })?;
+                files[0].display(),
+                info.output.name
+            )
+        };
         Ok(Self::Raw { files, element_type, count })
     }
 
@@ -90,13 +88,9 @@ pub fn raw_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_shown = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
     let mut files = Vec::new();
-    for entry in WalkDir::new(folder)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(is_shown)
-    {
+    for entry in walk.into_iter().filter_entry(is_shown) {
         let entry = entry?;
         let ending = entry.path().extension().unwrap_or_default();
         if entry.file_type().is_file()

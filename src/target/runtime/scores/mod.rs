@@ -90,6 +90,7 @@ impl Runtime for Scores {
 
 /// A model that takes the data as it is, and gives rows like `first`.
 fn without_model(first: &Tensor, options: &LoadOptions) -> Result<ModelInfo> {
+    use ElementType::{Float32, Int8, Int16, Uint8, Uint16};
     let tensor = |name: &str, element_type, shape| TensorInfo {
         name: name.into(),
         element_type,
@@ -98,14 +99,11 @@ fn without_model(first: &Tensor, options: &LoadOptions) -> Result<ModelInfo> {
     };
     let input_shape = options.tensors.input_shape.clone().context("give a TFLite or ONNX model")?;
     let element_type = match first.element_type() {
-        small @ (ElementType::Int8
-        | ElementType::Uint8
-        | ElementType::Int16
-        | ElementType::Uint16) => small,
-        _ => ElementType::Float32,
+        small @ (Int8 | Uint8 | Int16 | Uint16) => small,
+        _ => Float32,
     };
     Ok(ModelInfo {
-        inputs: vec![tensor("data", ElementType::Float32, input_shape)],
+        inputs: vec![tensor("data", Float32, input_shape)],
         output: tensor(NAME, element_type, vec![1, first.shape.iter().product()]),
         batch: 1,
         metadata: Metadata::default(),

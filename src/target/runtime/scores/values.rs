@@ -75,13 +75,9 @@ impl Reading {
         if self == Self::Real {
             return bytemuck::cast_slice(&values).to_vec();
         }
-        let bytes = |value| {
-            (self.steps(value).round() as i64)
-                .to_le_bytes()
-                .into_iter()
-                .take(output.element_type.size())
-        };
-        values.into_iter().flat_map(bytes).collect()
+        let steps = values.into_iter().map(|value| self.steps(value).round() as i64);
+        let size = output.element_type.size();
+        steps.flat_map(|step| step.to_le_bytes().into_iter().take(size)).collect()
     }
 }
 
