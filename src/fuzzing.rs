@@ -251,7 +251,7 @@ fn labels_file(name: &str, bytes: &[u8]) -> Result<()> {
 mod tests {
     use super::*;
 
-    type Target = fn(&[u8]) -> Result<()>;
+    type FuzzTarget = fn(&[u8]) -> Result<()>;
 
     fn fixture(path: &str) -> PathBuf {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
@@ -264,7 +264,7 @@ mod tests {
     /// A seed that is refused would leave the fuzzer at the parser's door.
     #[test]
     fn seeds_are_accepted_and_findings_are_refused() {
-        let targets: [(&str, Target); _] = [
+        let targets: [(&str, FuzzTarget); _] = [
             ("tflite", tflite),
             ("onnx", onnx),
             ("idx", idx),
@@ -306,7 +306,7 @@ mod tests {
         let numbers = ["0", "1", "-1", "0.5", "1e308", "4294967296", "18446744073709551615", ""];
         let mut random = fastrand::Rng::with_seed(1);
         for (target, name) in
-            [(record as Target, "run/record-v1.json"), (validation, "fuzz/validation-plain")]
+            [(record as FuzzTarget, "run/record-v1.json"), (validation, "fuzz/validation-plain")]
         {
             let original = read(name);
             let parts = original.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());

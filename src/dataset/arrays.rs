@@ -11,7 +11,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::cases::{CaseReader, Names, sample_of};
 use super::label_columns::HEADINGS;
 use super::npy::Array;
-use super::stored::Stored;
+use super::stored::StoredBytes;
 use super::truth::Truth;
 use super::{Cases, DataKind, Request};
 use crate::sample::{Sample, is_same_input};
@@ -29,12 +29,12 @@ pub fn open_npy(path: &Path, request: &Request) -> Result<Cases> {
         request.label_column.is_none() || request.labels.is_some(),
         "a .npy file has no columns for {LABEL_COLUMN}: pass its labels with {LABELS}"
     );
-    let array = with_case_axis(Array::new(Stored::open(path)?)?, request.features())?;
+    let array = with_case_axis(Array::new(StoredBytes::open(path)?)?, request.features())?;
     Ok(rows(path, vec![(String::new(), array)]))
 }
 
 pub fn read_labels(path: &Path) -> Result<Truth> {
-    Ok(Truth::of_items(path, Array::new(Stored::open(path)?)?.labels()?))
+    Ok(Truth::of_items(path, Array::new(StoredBytes::open(path)?)?.labels()?))
 }
 
 pub fn open_npz(path: &Path, request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
@@ -127,9 +127,9 @@ fn member(path: &Path, archive: &mut ZipArchive<File>, name: &str) -> Result<Arr
         Some(start) if entry.compression() == CompressionMethod::Stored => {
             // Reading it through once verifies the checksum.
             let size = std::io::copy(&mut entry, &mut std::io::sink()).context("it is damaged")?;
-            Stored::File(File::open(path)?, start..start + size)
+            StoredBytes::File(File::open(path)?, start..start + size)
         }
-        _ => Stored::unpack(entry, size)?,
+        _ => StoredBytes::unpack(entry, size)?,
     })
 }
 

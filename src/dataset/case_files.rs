@@ -12,7 +12,7 @@ use crate::limits;
 use crate::sample::{Picture, Sample, spot_checks};
 
 /// The cases' files, on disk or within records.
-pub trait Files: Send + Sync {
+pub trait FileStore: Send + Sync {
     fn kind(&self, index: usize) -> FileKind;
     fn read(&self, index: usize) -> Result<Vec<u8>>;
 }
@@ -36,7 +36,11 @@ pub fn cases(files: Vec<CaseFile>, truth: Option<Truth>, request: &Request) -> C
     Cases { truth, ..Cases::new(kind, names, paths, reader(Box::new(files), count, request)) }
 }
 
-pub fn reader(files: Box<dyn Files>, count: usize, request: &Request) -> impl CaseReader + use<> {
+pub fn reader(
+    files: Box<dyn FileStore>,
+    count: usize,
+    request: &Request,
+) -> impl CaseReader + use<> {
     let clips = (0..count).filter(|&index| files.kind(index) == FileKind::Clip);
     let rate = wav::rate(clips.map(|index| files.read(index)), request);
     CaseFiles { files, count, rate, request: request.clone(), uses_high_bits: OnceLock::new() }
@@ -55,7 +59,7 @@ struct OnDisk {
     other: FileKind,
 }
 
-impl Files for OnDisk {
+impl FileStore for OnDisk {
     fn kind(&self, index: usize) -> FileKind {
         FileKind::of(&self.files[index].path).unwrap_or(self.other)
     }
@@ -67,7 +71,7 @@ impl Files for OnDisk {
 }
 
 struct CaseFiles {
-    files: Box<dyn Files>,
+    files: Box<dyn FileStore>,
     count: usize,
     /// The model's sample rate, if anything tells it.
     rate: Option<u32>,

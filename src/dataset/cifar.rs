@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::cases::Names;
-use super::stored::{Planes, Stored};
+use super::stored::{Planes, StoredBytes};
 use super::truth::Truth;
 use super::{Cases, DataKind, ModelNeeds, Request, ensure_few, file_name};
 
@@ -47,7 +47,7 @@ pub fn holds_records(path: &Path, request: &Request) -> bool {
 }
 
 pub fn open(path: &Path, needs: &ModelNeeds) -> Result<Cases> {
-    let stored = Stored::open(path)?;
+    let stored = StoredBytes::open(path)?;
     let labels = label_bytes(path, stored.len()).with_context(|| {
         format!(
             "it is cut off or no CIFAR-10 binary file: its {} bytes are not whole records of {}",

@@ -29,7 +29,7 @@ const INDEX_HEADINGS: [&str; 13] = [
 ];
 
 /// A line's number and text.
-type Line<'a> = (usize, &'a str);
+type TextLine<'a> = (usize, &'a str);
 
 /// What one class is called.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,7 +114,11 @@ fn indexed(names: Vec<(Option<usize>, String)>) -> Vec<ClassName> {
     names.into_iter().map(|(index, name)| ClassName { index, ..ClassName::new(&name) }).collect()
 }
 
-pub fn from_lines(lines: &[Line], count: usize, notes: &mut Vec<String>) -> Result<Vec<ClassName>> {
+pub fn from_lines(
+    lines: &[TextLine],
+    count: usize,
+    notes: &mut Vec<String>,
+) -> Result<Vec<ClassName>> {
     for split in [leading_index, trailing_index] {
         let titles =
             lines.iter().rposition(|(_, line)| split(line).is_none()).map_or(0, |at| at + 1);
@@ -126,7 +130,7 @@ pub fn from_lines(lines: &[Line], count: usize, notes: &mut Vec<String>) -> Resu
         if are_indices && (titles == 0 || entries.len() >= count) {
             let lines = &lines[titles..];
             let has_zero = entries.iter().any(|&(index, _)| index == 0);
-            let is_spaced = |((_, line), (index, name)): (&Line, &(usize, &str))| {
+            let is_spaced = |((_, line), (index, name)): (&TextLine, &(usize, &str))| {
                 *line == format!("{index} {name}")
             };
             if !has_zero && lines.iter().zip(&entries).all(is_spaced) {
@@ -137,7 +141,7 @@ pub fn from_lines(lines: &[Line], count: usize, notes: &mut Vec<String>) -> Resu
         }
     }
     let (above, names) = lines.split_at(lines.len().saturating_sub(count));
-    let is_header = |&(number, line): &Line| {
+    let is_header = |&(number, line): &TextLine| {
         let is_heading = |cell: &str| {
             let cell = unquote(cell).to_lowercase().replace(' ', "_");
             HEADINGS.iter().chain(&NAME_HEADINGS).contains(&&*cell)
@@ -158,7 +162,7 @@ pub fn from_lines(lines: &[Line], count: usize, notes: &mut Vec<String>) -> Resu
 /// `1 ash` may be an index and a name, but `1 dollar` is a name. So the lines stay whole and in
 /// their order, and only if they count up do the words alone mean the class too.
 fn numbered_from_one(
-    lines: &[Line],
+    lines: &[TextLine],
     entries: &[(usize, &str)],
     notes: &mut Vec<String>,
 ) -> Vec<ClassName> {
@@ -170,7 +174,7 @@ fn numbered_from_one(
             excerpt(lines[0].1)
         ));
     }
-    let name = |(&(_, line), &(index, words)): (&Line, &(usize, &str))| match counts_up {
+    let name = |(&(_, line), &(index, words)): (&TextLine, &(usize, &str))| match counts_up {
         true if split_synset(words).is_some() || words.contains(',') => {
             ClassName { index: Some(index), ..ClassName::new(words) }
         }

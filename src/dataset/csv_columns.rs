@@ -29,14 +29,14 @@ pub struct Columns {
 
 /// The first rows of a table.
 #[derive(Clone, Copy)]
-pub struct Start<'a> {
+pub struct TableHead<'a> {
     pub header: Option<&'a Row>,
     /// Never empty.
     pub rows: &'a [Row],
     pub request: &'a Request,
 }
 
-impl Start<'_> {
+impl TableHead<'_> {
     pub fn columns(self, notes: &mut Vec<String>) -> Result<Columns> {
         let named = self.named_features()?;
         let is_open = |at: &usize| !named.as_ref().is_some_and(|named| named.contains(at));

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::cases::{CaseReader, Names};
-use super::csv_columns::{Columns, Start};
+use super::csv_columns::{Columns, TableHead};
 use super::csv_header::{count_headers, header_among};
 use super::ids::Ids;
 use super::label_columns::{label_heading, truth_value};
@@ -34,7 +34,7 @@ pub fn open(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Ca
         let what = if is_below { "a row of units" } else { "a title" };
         notes.push(format!("line {line}, {}, is skipped as {what}", excerpt(&cells[0])));
     }
-    let start = Start { header, rows, request };
+    let start = TableHead { header, rows, request };
     let columns = start.columns(notes)?;
     let width = columns.features.len();
     let count = text::lines(text).filter(|&(line, _)| line >= first.line).count();
@@ -80,13 +80,13 @@ pub type Rows<'a> = Box<dyn Iterator<Item = Row> + 'a>;
 /// The unlabelled cases of any table, whose features are `values`, row by row. `body` gives all its
 /// rows, and `number` reads a cell of them.
 pub fn features<'a>(
-    start: Start,
+    start: TableHead,
     columns: &Columns,
     values: Vec<f64>,
     body: &dyn Fn() -> Rows<'a>,
     number: &dyn Fn(&str) -> Result<f64>,
 ) -> Result<Cases> {
-    let (Start { header, request, .. }, width) = (start, columns.features.len());
+    let (TableHead { header, request, .. }, width) = (start, columns.features.len());
     let count = values.len() / width;
     let inputs = request.model.inputs.iter().map(|input| input.name.clone()).collect_vec();
     let layout = RowLayout {

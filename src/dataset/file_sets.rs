@@ -12,7 +12,7 @@ use super::case_files::cases;
 use super::finder::Finder;
 use super::folder::{CaseFile, Listing, is_split};
 use super::label::Label;
-use super::truth::{Origin, Truth};
+use super::truth::{LabelOrigin, Truth};
 use super::{Cases, Request, cannot_read, extension, labels_file, labels_in_order};
 
 pub fn single(request: &Request, notes: &mut Vec<String>) -> Result<Cases> {
@@ -134,7 +134,7 @@ fn class_folders(root: &Path, listing: &Listing) -> Result<Option<Truth>> {
     );
     let folders = nested.iter().filter_map(|name| name.split('/').next());
     let labels = folders.map(|folder| Label::of_text(folder, 0)).collect();
-    let origin = Origin::Folders(listing.folders.clone());
+    let origin = LabelOrigin::Folders(listing.folders.clone());
     Ok(Some(Truth { origin, ..Truth::of_lines(root, labels) }))
 }
 

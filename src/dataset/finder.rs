@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::folder::CaseFile;
 use super::label::Label;
-use super::labels_file::Entry;
+use super::labels_file::ListedFile;
 use crate::suggest::did_you_mean;
 use crate::text;
 
@@ -70,10 +70,10 @@ impl<'a> Finder<'a> {
     }
 
     /// The file of each entry. None may have two, since it would count twice.
-    pub fn find_all(&self, entries: &[Entry]) -> Result<Vec<CaseFile>> {
+    pub fn find_all(&self, entries: &[ListedFile]) -> Result<Vec<CaseFile>> {
         let mut earlier = HashMap::new();
         let find = |entry| {
-            let &Entry { ref file, label: Label { place: line, .. }, .. } = entry;
+            let &ListedFile { ref file, label: Label { place: line, .. }, .. } = entry;
             let image = self.find(file).or_else(|error| {
                 let names = self.images.iter().map(|image| image.name.as_str());
                 bail!("line {line}: {error}{}", did_you_mean(file, names))

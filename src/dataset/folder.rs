@@ -8,7 +8,7 @@ use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
 
-use super::records::shards::{self, Format};
+use super::records::shards::{self, ShardFormat};
 use super::{cannot_read, extension, file_name};
 use crate::limits::NESTING;
 
@@ -142,14 +142,14 @@ impl Listing {
 
     /// The Parquet and TFRecord files, if the folder is about those. Beside files that are cases
     /// themselves, only their numbers show that.
-    pub(super) fn shards(&self) -> Vec<(Format, &PathBuf)> {
+    pub(super) fn shards(&self) -> Vec<(ShardFormat, &PathBuf)> {
         let shown = || self.others.iter().filter(|path| !is_hidden(path));
         let is_case = |path: &PathBuf| match FileKind::of(path) {
             Some(FileKind::Array) => path.parent() != Some(&self.root),
             kind => kind.is_some(),
         };
         let has_cases = !self.images.is_empty() || shown().any(is_case);
-        let named = shown().filter_map(|path| Some((Format::named(&file_name(path))?, path)));
+        let named = shown().filter_map(|path| Some((ShardFormat::named(&file_name(path))?, path)));
         named.filter(|(_, path)| !has_cases || shards::is_numbered(path)).collect()
     }
 

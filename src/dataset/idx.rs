@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 
 use super::cases::Names;
-use super::stored::{Planes, Stored};
+use super::stored::{Planes, StoredBytes};
 use super::truth::Truth;
 use super::{Cases, DataKind, cannot_read, ensure_few, file_name, pixels};
 
@@ -58,8 +58,8 @@ pub fn read_labels(path: &Path) -> Result<Truth> {
 }
 
 /// The shape of an array of bytes, the unpacked file, and where the bytes start in that.
-fn array<const RANK: usize>(path: &Path) -> Result<([usize; RANK], Stored, u64)> {
-    let mut stored = Stored::open(path)?;
+fn array<const RANK: usize>(path: &Path) -> Result<([usize; RANK], StoredBytes, u64)> {
+    let mut stored = StoredBytes::open(path)?;
     // Browsers unpack downloads and leave the name, so the content decides.
     let is_packed = stored.read(0, 2)? == [0x1f, 0x8b];
     let file = File::open(path)?;
@@ -77,7 +77,7 @@ fn array<const RANK: usize>(path: &Path) -> Result<([usize; RANK], Stored, u64)>
     let bytes = shape.iter().fold(1_u64, |bytes, &axis| bytes.saturating_mul(axis as u64));
     let size = bytes.saturating_add(start);
     if is_packed {
-        stored = Stored::unpack(header.chain(stream), size)?;
+        stored = StoredBytes::unpack(header.chain(stream), size)?;
     }
     stored.ensure_len(size)?;
     Ok((shape, stored, start))

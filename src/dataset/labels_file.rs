@@ -21,14 +21,14 @@ const SAMPLE_LINES: usize = 50;
 const FILE_HEADINGS: [&str; 6] = ["file", "filename", "file_name", "path", "image", "name"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct ListedFile {
     pub file: String,
     pub label: Label,
     /// Whether the list says that the file is no test case.
     pub is_training: bool,
 }
 
-impl Entry {
+impl ListedFile {
     pub fn new(file: String, mut label: Label) -> Self {
         if matches!(&label.given, Given::Text(text) if text.is_empty()) {
             label.given = Given::Missing(file.clone());
@@ -37,7 +37,7 @@ impl Entry {
     }
 }
 
-pub fn truth(path: &Path, entries: Vec<Entry>) -> Truth {
+pub fn truth(path: &Path, entries: Vec<ListedFile>) -> Truth {
     Truth::of_lines(path, entries.into_iter().map(|entry| entry.label).collect())
 }
 
@@ -73,7 +73,7 @@ fn heads_labels(text: &str, request: &Request) -> bool {
 }
 
 /// The entries of a file that names the cases' files, or `None` if it holds labels alone.
-pub fn by_file(path: &Path, finder: &Finder, request: &Request) -> Result<Option<Vec<Entry>>> {
+pub fn by_file(path: &Path, finder: &Finder, request: &Request) -> Result<Option<Vec<ListedFile>>> {
     if extension(path) == "npy" || idx::holds_labels(path) {
         return Ok(None);
     }
@@ -95,7 +95,7 @@ pub fn by_file(path: &Path, finder: &Finder, request: &Request) -> Result<Option
     entries.with_context(|| cannot_read(path))
 }
 
-pub fn parse(text: &str, finder: &Finder, request: &Request) -> Result<Option<Vec<Entry>>> {
+pub fn parse(text: &str, finder: &Finder, request: &Request) -> Result<Option<Vec<ListedFile>>> {
     ensure_few(text::lines(text).count(), "lines")?;
     let names_file = |(_, line): &(usize, &str)| split_line(line, finder).is_some();
     let sample = text::lines(text).take(SAMPLE_LINES).collect_vec();
@@ -117,7 +117,7 @@ pub fn parse(text: &str, finder: &Finder, request: &Request) -> Result<Option<Ve
         let (file, label) = split_line(words, finder).with_context(|| {
             format!("line {line}: {} is not a file's name and a label", excerpt(words))
         })?;
-        Ok(Entry::new(file, Label::of_text(label, line)))
+        Ok(ListedFile::new(file, Label::of_text(label, line)))
     });
     entries.collect::<Result<_>>().map(Some)
 }
@@ -162,7 +162,7 @@ fn from_table(
     files: usize,
     finder: &Finder,
     request: &Request,
-) -> Result<Vec<Entry>> {
+) -> Result<Vec<ListedFile>> {
     if let Some(row) = table.titles().iter().find(|row| row.cells.iter().any(has_case_extension)) {
         bail!("line {} names an image, but does not have the other rows' columns", row.line);
     }
@@ -182,5 +182,6 @@ fn from_table(
     let header = header_among(headed, request).or(above.last());
     let stated = request.label_column.as_deref();
     let labels = LabelColumns::beside(&[files], header, rows, stated, &request.model)?;
-    rows.iter().map(|row| Ok(Entry::new(row.cells[files].clone(), labels.label(row)?))).collect()
+    let entry = |row: &Row| Ok(ListedFile::new(row.cells[files].clone(), labels.label(row)?));
+    rows.iter().map(entry).collect()
 }

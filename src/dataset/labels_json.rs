@@ -6,14 +6,14 @@ use serde_json::{Map, Value};
 
 use super::label::{Given, Label};
 use super::label_columns::HEADINGS;
-use super::labels_file::Entry;
+use super::labels_file::ListedFile;
 use crate::text::{self, excerpt};
 
 const FILE_KEYS: [&str; 6] = ["file_name", "filename", "file", "path", "image", "audio"];
 
 /// An object a line, with a file's name and its label under `key` or a usual one. `None` if the
 /// objects hold no labels.
-pub fn parse_lines(text: &str, key: Option<&str>) -> Result<Option<Vec<Entry>>> {
+pub fn parse_lines(text: &str, key: Option<&str>) -> Result<Option<Vec<ListedFile>>> {
     let (mut entries, mut has_labels) = (Vec::new(), false);
     for (place, line) in text::lines(text) {
         let object: Map<String, Value> = serde_json::from_str(line)
@@ -33,7 +33,7 @@ pub fn parse_lines(text: &str, key: Option<&str>) -> Result<Option<Vec<Entry>>> 
                 format!("line {place}: {label} is not a name, a number or a list of them")
             })?,
         };
-        entries.push(Entry::new(file, Label { given, place }));
+        entries.push(ListedFile::new(file, Label { given, place }));
     }
     Ok(has_labels.then_some(entries))
 }
@@ -51,7 +51,7 @@ struct ExportedFile {
 }
 
 /// The files of an Edge Impulse export. If some are for testing, the others are for training.
-pub fn parse_edge_impulse(text: &str) -> Result<Vec<Entry>> {
+pub fn parse_edge_impulse(text: &str) -> Result<Vec<ListedFile>> {
     let Export { files } =
         serde_json::from_str(text).context("it is not Edge Impulse's list of files")?;
     let category =
@@ -77,7 +77,7 @@ pub fn parse_edge_impulse(text: &str) -> Result<Vec<Entry>> {
             None if is_training => Given::Missing(file.path.clone()),
             None => bail!("line {place}: {name} has no label for the whole file"),
         };
-        Ok(Entry { file: file.path.clone(), label: Label { given, place }, is_training })
+        Ok(ListedFile { file: file.path.clone(), label: Label { given, place }, is_training })
     };
     files.iter().map(entry).collect()
 }

@@ -7,7 +7,7 @@ use boardcheck_settings::{CLASS_NAMES, LABEL_OFFSET, LABELS_ARE, MULTI_LABEL};
 use itertools::Itertools;
 
 use super::label::{self, Given};
-use super::truth::{Origin, Truth};
+use super::truth::{LabelOrigin, Truth};
 use super::{Classes, LabelKind, Request};
 use crate::text::{excerpt, whole_number};
 
@@ -88,7 +88,7 @@ impl<'a> Matcher<'a> {
     fn named(&mut self, selected: &[usize]) -> Result<Vec<Vec<usize>>> {
         let Self { truth, classes, offset, .. } = *self;
         let split = |given: &Given| match (given, &truth.origin) {
-            (Given::Text(folder), Origin::Folders(_)) => vec![folder.clone()],
+            (Given::Text(folder), LabelOrigin::Folders(_)) => vec![folder.clone()],
             (Given::Text(text), _) => label::split(text, classes),
             (Given::List(items), _) => items.clone(),
             _ => Vec::new(),
@@ -157,7 +157,7 @@ impl<'a> Matcher<'a> {
         let class = as_name(word).unwrap_or_default();
         // Frameworks list the classes that they were trained on as the folders sort.
         let are_the_folders =
-            matches!(&truth.origin, Origin::Folders(all) if classes.names() == Some(all));
+            matches!(&truth.origin, LabelOrigin::Folders(all) if classes.names() == Some(all));
         ensure!(
             are_the_folders || words.iter().any(|word| as_index(word).is_none()),
             "the labels in {path} are class indices as well as class names: '{word}' is the name \
@@ -172,7 +172,7 @@ impl<'a> Matcher<'a> {
     /// The class folders, if only their order can tell their classes.
     fn folder_order(&mut self, numeric: bool) -> Result<Option<&'a [String]>> {
         let Self { truth, classes, offset, .. } = *self;
-        let Origin::Folders(folders) = &truth.origin else { return Ok(None) };
+        let LabelOrigin::Folders(folders) = &truth.origin else { return Ok(None) };
         // ImageNet's classes are in the order of their WordNet ids, which Hugging Face's names lack.
         let is_unknown_id = |name: &String| {
             super::class_names::split_synset(name).is_some() && !classes.has_one_called(name)

@@ -8,7 +8,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::ensure_few;
 use super::label::Given;
-use super::stored::Stored;
+use super::stored::StoredBytes;
 use crate::limits::{CLASSES, DECOMPRESSED_BYTES};
 use crate::tensor::{self, ElementType, Tensor, Values};
 
@@ -22,12 +22,12 @@ pub struct Array {
     size: usize,
     swapped: bool,
     /// The elements in row-major order, from `start` on.
-    stored: Stored,
+    stored: StoredBytes,
     start: u64,
 }
 
 impl Array {
-    pub fn new(stored: Stored) -> Result<Self> {
+    pub fn new(stored: StoredBytes) -> Result<Self> {
         let prefix = stored.read(0, stored.len().min(HEADER_BYTES) as usize)?;
         let header_bytes = plain_header(&prefix)?;
         let header = NpyHeader::from_reader(&header_bytes[..]).context("its header is damaged")?;
@@ -51,13 +51,13 @@ impl Array {
     }
 
     /// Elements in row-major order and in this machine's byte order.
-    pub fn without_header(element_type: ElementType, shape: Vec<usize>, stored: Stored) -> Self {
-        let kind = match element_type {
+    pub fn without_header(element: ElementType, shape: Vec<usize>, stored: StoredBytes) -> Self {
+        let kind = match element {
             ElementType::Float32 | ElementType::Float64 => TypeChar::Float,
             ElementType::Uint8 | ElementType::Uint16 | ElementType::Bool => TypeChar::Uint,
             _ => TypeChar::Int,
         };
-        Self { shape, kind, size: element_type.size(), swapped: false, stored, start: 0 }
+        Self { shape, kind, size: element.size(), swapped: false, stored, start: 0 }
     }
 
     /// Brings column-major elements into row-major order.
@@ -76,7 +76,7 @@ impl Array {
         let bytes =
             ndarray::ArrayD::from_shape_vec(axes, self.stored.read(self.start, size as usize)?)?;
         let bytes = bytes.permuted_axes(order).iter().copied().collect();
-        Ok(Self { stored: Stored::Memory(bytes), start: 0, ..self })
+        Ok(Self { stored: StoredBytes::Memory(bytes), start: 0, ..self })
     }
 
     /// Bytes of one step along the first axis.

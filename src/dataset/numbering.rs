@@ -5,7 +5,7 @@ use boardcheck_settings::{CLASS_NAMES, LABEL_OFFSET, LABELS_ARE};
 
 use super::LabelKind;
 use super::matcher::Matcher;
-use super::truth::{Numbering, Origin};
+use super::truth::{LabelOrigin, Numbering};
 use crate::text::{excerpt, whole_number};
 
 /// The outputs of an ImageNet model that has a background class.
@@ -18,8 +18,8 @@ impl<'a> Matcher<'a> {
         let Self { truth, classes, offset, .. } = *self;
         let (path, count) = (truth.path.display(), classes.count());
         let names = match &truth.origin {
-            Origin::Records(_, Numbering::Named(names)) => names,
-            Origin::Records(_, Numbering::PerhapsFromOne) => {
+            LabelOrigin::Records(_, Numbering::Named(names)) => names,
+            LabelOrigin::Records(_, Numbering::PerhapsFromOne) => {
                 let fitting = if count == WITH_BACKGROUND { 0 } else { -1 };
                 ensure!(
                     offset == fitting || !words.iter().all(|word| whole_number(word) > Some(0)),

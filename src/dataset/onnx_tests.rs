@@ -8,7 +8,7 @@ use prost::Message;
 
 use super::cases::{CaseReader, Names, sample_of};
 use super::npy::of_halves;
-use super::stored::{Stored, ensure_unpackable};
+use super::stored::{StoredBytes, ensure_unpackable};
 use super::{Cases, DataKind, ModelNeeds, cannot_read, file_name};
 use crate::sample::Sample;
 use crate::tensor::{self, Tensor, Values};
@@ -81,12 +81,12 @@ fn parse(bytes: &[u8]) -> Result<(String, Tensor)> {
 }
 
 /// A case's tensors, by name.
-type Inputs = Vec<(String, Tensor)>;
+type NamedTensors = Vec<(String, Tensor)>;
 
 #[derive(Default)]
 struct TestSets {
     names: Vec<(String, u64)>,
-    inputs: Vec<Inputs>,
+    inputs: Vec<NamedTensors>,
     outputs: Vec<Vec<ExpectedOutput>>,
     files: Vec<PathBuf>,
     bytes: u64,
@@ -127,7 +127,7 @@ impl TestSets {
                     if count > 1 { row_of(tensor, row, count).ok()? } else { tensor.clone() };
                 Some((name.clone(), share))
             };
-            let shares: Inputs = inputs.iter().map(input).try_collect()?;
+            let shares: NamedTensors = inputs.iter().map(input).try_collect()?;
             let size = shares.iter().map(|(_, tensor)| tensor.bytes().len() as u64).sum();
             self.names.push((if count > 1 { format!("{name}#{row}") } else { name.clone() }, size));
             self.inputs.push(shares);
@@ -140,7 +140,7 @@ impl TestSets {
     fn numbered(&mut self, folder: &Path, role: &str) -> Result<Vec<Vec<u8>>> {
         let paths = (0..).map(|number| folder.join(format!("{role}_{number}.pb")));
         let read = |path: PathBuf| {
-            let stored = Stored::open(&path)?;
+            let stored = StoredBytes::open(&path)?;
             self.bytes += stored.len();
             ensure_unpackable(self.bytes)?;
             self.files.push(path);
@@ -158,7 +158,7 @@ fn row_of(tensor: &Tensor, row: usize, count: usize) -> Result<Tensor> {
     Tensor::from_bytes(element_type, &tensor.shape[1..], &tensor.bytes()[row * size..][..size])
 }
 
-impl CaseReader for Vec<Inputs> {
+impl CaseReader for Vec<NamedTensors> {
     fn read(&self, index: usize) -> Result<Vec<u8>> {
         Ok(self[index].iter().flat_map(|(_, tensor)| tensor.bytes()).copied().collect())
     }

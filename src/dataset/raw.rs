@@ -7,7 +7,7 @@ use boardcheck_settings::RAW_TYPE;
 
 use self::frames::FRAME_SIZE;
 use super::npy::{Array, of_halves};
-use super::stored::Stored;
+use super::stored::StoredBytes;
 use super::{RawType, Request};
 use crate::sample::Sample;
 use crate::tensor::{ElementType, Tensor, TensorInfo};
@@ -90,7 +90,7 @@ fn type_by_size(bytes: usize, input: &TensorInfo, request: &Request) -> Result<R
 
 /// A whole array as one case, with or without an axis for the batch.
 pub fn decode_npy(bytes: Vec<u8>) -> Result<Sample> {
-    let mut array = Array::new(Stored::Memory(bytes))?;
+    let mut array = Array::new(StoredBytes::Memory(bytes))?;
     if array.shape[0] != 1 {
         array.shape.insert(0, 1);
     }

@@ -7,7 +7,7 @@ use boardcheck_settings::LABEL_COLUMN;
 use itertools::Itertools;
 
 use super::Classes;
-use super::csv_columns::{Columns, Start};
+use super::csv_columns::{Columns, TableHead};
 use super::csv_rows::{RowLayout, Rows};
 use super::label_columns::{LabelColumns, class_number};
 use crate::sample::Sample;
@@ -36,7 +36,7 @@ impl Rivals {
     /// One that holds only classes is refused at once if it is the last, where labels usually
     /// stand, or if it has as many classes and the model cannot tell: on words, or on a few rows.
     pub(super) fn of<'a>(
-        start: Start,
+        start: TableHead,
         columns: &Columns,
         layout: &RowLayout,
         body: &dyn Fn() -> Rows<'a>,

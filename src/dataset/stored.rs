@@ -12,13 +12,13 @@ use super::cases::CaseReader;
 use crate::limits;
 use crate::sample::{Picture, Sample};
 
-pub enum Stored {
+pub enum StoredBytes {
     /// A part of a file.
     File(File, Range<u64>),
     Memory(Vec<u8>),
 }
 
-impl Stored {
+impl StoredBytes {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
@@ -104,14 +104,14 @@ impl Spool {
         Ok(bytes)
     }
 
-    pub fn finish(self) -> Stored {
-        Stored::File(self.file, 0..self.size)
+    pub fn finish(self) -> StoredBytes {
+        StoredBytes::File(self.file, 0..self.size)
     }
 }
 
 /// Images of one size, each with its colours as planes, as MNIST and CIFAR store them.
 pub struct Planes {
-    pub stored: Stored,
+    pub stored: StoredBytes,
     /// Where the first image starts, and how far it is to the next.
     pub start: u64,
     pub stride: u64,

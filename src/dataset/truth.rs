@@ -9,7 +9,7 @@ use super::label::{Given, Label};
 use super::records::shards::Shards;
 use crate::text::whole_number;
 
-pub enum Origin {
+pub enum LabelOrigin {
     Lines,
     Items,
     /// All class folders in sorted order, empty ones included.
@@ -29,7 +29,7 @@ pub enum Numbering {
 /// A label for each case.
 pub struct Truth {
     pub path: PathBuf,
-    pub origin: Origin,
+    pub origin: LabelOrigin,
     pub labels: Vec<Label>,
     /// The column or the array of the data itself that holds them.
     pub column: Option<String>,
@@ -37,12 +37,12 @@ pub struct Truth {
 
 impl Truth {
     pub fn of_lines(path: &Path, labels: Vec<Label>) -> Self {
-        Self { path: path.into(), origin: Origin::Lines, labels, column: None }
+        Self { path: path.into(), origin: LabelOrigin::Lines, labels, column: None }
     }
 
     pub fn of_items(path: &Path, items: impl IntoIterator<Item = Given>) -> Self {
         let labels = items.into_iter().enumerate().map(|(place, given)| Label { given, place });
-        Self { origin: Origin::Items, ..Self::of_lines(path, labels.collect()) }
+        Self { origin: LabelOrigin::Items, ..Self::of_lines(path, labels.collect()) }
     }
 
     pub fn of_numbers(path: &Path, numbers: impl IntoIterator<Item = impl ToString>) -> Self {
@@ -75,10 +75,10 @@ impl Truth {
 
     /// The class folders or the records' classes, if they are named by words.
     pub fn folder_names(&self) -> Option<&[String]> {
-        if let Origin::Records(_, Numbering::Named(names)) = &self.origin {
+        if let LabelOrigin::Records(_, Numbering::Named(names)) = &self.origin {
             return names.iter().any(|name| whole_number(name).is_none()).then_some(names);
         }
-        let Origin::Folders(folders) = &self.origin else { return None };
+        let LabelOrigin::Folders(folders) = &self.origin else { return None };
         let is_word = |label: &Label| matches!(&label.given, Given::Text(text) if whole_number(text).is_none());
         self.labels.iter().any(is_word).then_some(folders)
     }
@@ -86,9 +86,11 @@ impl Truth {
     pub fn place(&self, case: usize) -> String {
         let (path, Label { given, place }) = (self.path.display(), &self.labels[case]);
         match (&self.origin, given) {
-            (Origin::Folders(_), Given::Text(name)) => format!("class folder {name} in {path}"),
-            (Origin::Records(shards, _), _) => shards.place(case),
-            (Origin::Lines, _) => format!("{path}, line {place}"),
+            (LabelOrigin::Folders(_), Given::Text(name)) => {
+                format!("class folder {name} in {path}")
+            }
+            (LabelOrigin::Records(shards, _), _) => shards.place(case),
+            (LabelOrigin::Lines, _) => format!("{path}, line {place}"),
             _ => format!("{path}, item {place}"),
         }
     }

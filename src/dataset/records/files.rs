@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::cells::{Cells, Column};
 use super::{Records, Within};
-use crate::dataset::case_files::{self, Files};
+use crate::dataset::case_files::{self, FileStore};
 use crate::dataset::cases::CaseReader;
 use crate::dataset::finder::Finder;
 use crate::dataset::folder::FileKind;
@@ -53,13 +53,13 @@ pub fn sides(columns: &[Column]) -> Option<Vec<usize>> {
     apart().or_else(|| Some(vec![called(&["shape"])?]))
 }
 
-struct Held {
+struct EmbeddedFiles {
     records: Records,
     column: usize,
     kind: FileKind,
 }
 
-impl Files for Held {
+impl FileStore for EmbeddedFiles {
     fn kind(&self, _: usize) -> FileKind {
         self.kind
     }
@@ -77,7 +77,7 @@ impl Files for Held {
 
 /// Files that are only an image's pixels, with the columns of its sides.
 struct BarePixels {
-    files: Held,
+    files: EmbeddedFiles,
     sides: Vec<Cells>,
 }
 
@@ -115,7 +115,7 @@ pub fn held_in(records: Records, column: usize, request: &Request) -> Result<Cas
     let of_sides =
         sides(&records.columns).filter(|_| kind == FileKind::Raw && request.raw_type.is_none());
     let sides = records.read(&of_sides.unwrap_or_default())?;
-    let files = Held { records, column, kind };
+    let files = EmbeddedFiles { records, column, kind };
     // Wider elements are a raw tensor's.
     if !sides.is_empty() && shape(&sides, 0, files.read(0)?.len()).is_some() {
         return Ok(Cases::new(DataKind::Images, names, Vec::new(), BarePixels { files, sides }));

@@ -13,7 +13,7 @@ use super::{Records, Within, files};
 use crate::dataset::ids::may_be_id;
 use crate::dataset::label::Given;
 use crate::dataset::label_columns::{HEADINGS, LabelColumns, RARE_HEADINGS, bit};
-use crate::dataset::truth::{Numbering, Origin, Truth};
+use crate::dataset::truth::{LabelOrigin, Numbering, Truth};
 use crate::dataset::{LabelKind, Request};
 use crate::text::{Row, excerpt, whole_number};
 
@@ -119,7 +119,7 @@ pub fn truth(
         }
     };
     let (origin, column) =
-        (Origin::Records(records.shards.clone(), numbering), Some(names.join(",")));
+        (LabelOrigin::Records(records.shards.clone(), numbering), Some(names.join(",")));
     Ok(Some(Truth { origin, column, ..Truth::of_items(&request.path, labels) }))
 }
 

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use self::cells::{Cells, Column, Kind};
-use self::shards::{Format, Shards};
+use self::shards::{ShardFormat, Shards};
 use super::cases::Names;
 use super::ids::{Ids, may_be_id};
 use super::{Cases, Request, cannot_read, file_name};
@@ -30,7 +30,7 @@ use crate::text::excerpt;
 type Consumer<'a> = &'a mut dyn FnMut(usize, Cells) -> Result<()>;
 
 /// Reads the columns of a format.
-trait Source: Send + Sync {
+trait ColumnSource: Send + Sync {
     /// Hands over all rows of the `columns`, some at a time.
     fn scan(&self, columns: &[usize], consume: Consumer) -> Result<()>;
     /// One row of a column. Reading in order is quickest.
@@ -42,7 +42,7 @@ struct Records {
     columns: Vec<Column>,
     /// Whether the format keeps the order that the columns were written in.
     are_in_order: bool,
-    source: Box<dyn Source>,
+    source: Box<dyn ColumnSource>,
     /// Files beside the shards that describe them.
     side_files: Vec<PathBuf>,
 }
@@ -68,13 +68,13 @@ impl fmt::Display for Within {
 }
 
 /// The format of one file, by its name or else by how it starts.
-pub fn format_of(path: &Path) -> Option<Format> {
+pub fn format_of(path: &Path) -> Option<ShardFormat> {
     // Reading a pipe would use it up.
     let start = path.is_file().then(|| start_of(path).ok()).flatten().unwrap_or_default();
     match start.starts_with(parquet::MAGIC) {
-        true => Some(Format::Parquet),
-        false if tfrecord::length_in(&start).is_some() => Some(Format::Tfrecord),
-        false => Format::named(&file_name(path)),
+        true => Some(ShardFormat::Parquet),
+        false if tfrecord::length_in(&start).is_some() => Some(ShardFormat::Tfrecord),
+        false => ShardFormat::named(&file_name(path)),
     }
 }
 
@@ -91,14 +91,14 @@ fn start_of(path: &Path) -> Result<Vec<u8>> {
 
 /// The cases in the shards at `paths`, of which there is at least one.
 pub fn open(
-    format: Format,
+    format: ShardFormat,
     paths: &[PathBuf],
     request: &Request,
     notes: &mut Vec<String>,
 ) -> Result<Cases> {
     let records = match format {
-        Format::Parquet => parquet::open(paths),
-        Format::Tfrecord => tfrecord::open(paths),
+        ShardFormat::Parquet => parquet::open(paths),
+        ShardFormat::Tfrecord => tfrecord::open(paths),
     };
     records.and_then(|records| records.cases(request, notes)).map_err(|error| {
         if error.is::<Within>() { error } else { error.context(cannot_read(&request.path)) }

@@ -15,12 +15,12 @@ pub const SPLIT: Setting = Setting::named("split");
 const TESTED_SPLITS: [&[&str]; 2] = [&["test", "testing"], &["validation", "valid", "val"]];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Format {
+pub enum ShardFormat {
     Parquet,
     Tfrecord,
 }
 
-impl Format {
+impl ShardFormat {
     /// By the name alone, since a board gets the files that are not read without their content.
     pub fn named(name: &str) -> Option<Self> {
         let name = name.to_lowercase();
@@ -101,10 +101,10 @@ fn starts_with_id(name: &str) -> bool {
 
 /// The shards of one split, in order, among the `files` of the data folder.
 pub fn choose(
-    files: &[(Format, &PathBuf)],
+    files: &[(ShardFormat, &PathBuf)],
     request: &Request,
     notes: &mut Vec<String>,
-) -> Result<(Format, Vec<PathBuf>)> {
+) -> Result<(ShardFormat, Vec<PathBuf>)> {
     let mut splits: BTreeMap<_, Vec<PathBuf>> = BTreeMap::new();
     for &(format, path) in files {
         splits.entry((split_of(&request.path, path), format)).or_default().push(path.clone());

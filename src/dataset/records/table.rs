@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::cells::{Cells, Column, Kind};
 use super::{Records, Within, labels};
-use crate::dataset::csv_columns::Start;
+use crate::dataset::csv_columns::TableHead;
 use crate::dataset::label::BY_PYTHON;
 use crate::dataset::label_columns::truth_value;
 use crate::dataset::{Cases, Request, csv_rows, packed_cells};
@@ -32,7 +32,7 @@ pub fn cases(records: &Records, request: &Request, notes: &mut Vec<String>) -> R
         "none of its columns, {}, holds images, clips, tensors or features",
         excerpt(&records.columns.iter().map(|it| &it.name).join(", "))
     );
-    let start = Start { header: Some(&header), rows: &rows, request };
+    let start = TableHead { header: Some(&header), rows: &rows, request };
     let columns = start.columns(notes)?;
 
     let width = columns.features.len();

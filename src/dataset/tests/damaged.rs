@@ -1,6 +1,6 @@
 //! Seeded mutations of valid files: each is read or refused, and none panics.
 
-use super::labels_file::Entry;
+use super::labels_file::ListedFile;
 use super::*;
 use crate::fuzzing;
 
@@ -91,7 +91,7 @@ fn mutated_lists() {
             let text = String::from_utf8_lossy(&bytes);
             let entries = labels_file::parse(&text, &finder, &request);
             let mut entries = entries.ok().flatten().into_iter().flatten();
-            assert!(entries.all(|Entry { label, .. }| label.place > 0
+            assert!(entries.all(|ListedFile { label, .. }| label.place > 0
                 && label != label::Label::of_text("", label.place)));
             let labels = labels_in_order::parse(&text, 2, &[], &request).unwrap_or_default();
             assert!(labels.is_sorted_by_key(|label| label.place));

@@ -15,14 +15,14 @@ use parquet::data_type::{
 use parquet::schema::types::ColumnDescPtr;
 
 use super::pages::Pages;
-use super::{DAMAGED, Group, guarded, schema};
+use super::{DAMAGED, RowGroup, guarded, schema};
 use crate::dataset::records::cells::{Cells, Items, Kind};
 
 /// About so many values are decoded at a time.
 const BATCH_VALUES: u64 = 1 << 14;
 
 /// Floats are encoded as the integers of their size are, and each reader adds to the program's size.
-enum Reader {
+enum Decoder {
     Bits(ColumnReaderImpl<BoolType>),
     Four(ColumnReaderImpl<Int32Type>),
     Eight(ColumnReaderImpl<Int64Type>),
@@ -30,8 +30,8 @@ enum Reader {
     Bytes(ColumnReaderImpl<ByteArrayType>),
 }
 
-pub struct Chunk {
-    reader: Reader,
+pub struct ColumnChunk {
+    reader: Decoder,
     leaf: ColumnDescPtr,
     asked: Arc<AtomicU64>,
     /// What the pages asked for before that.
@@ -42,12 +42,12 @@ pub struct Chunk {
 
 /// For each value or gap: how much of its path is there, and which of its lists it continues.
 #[derive(Default)]
-struct Levels {
+struct NestingLevels {
     definition: Vec<i16>,
     repetition: Vec<i16>,
 }
 
-impl Levels {
+impl NestingLevels {
     fn read<T: DataType>(
         &mut self,
         reader: &mut ColumnReaderImpl<T>,
@@ -59,18 +59,18 @@ impl Levels {
     }
 }
 
-impl Chunk {
-    pub fn open(group: &Group, column: usize) -> Result<Self> {
+impl ColumnChunk {
+    pub fn open(group: &RowGroup, column: usize) -> Result<Self> {
         let (stated, rows) = (group.stated.column(column), group.end - group.start);
         let (leaf, asked) = (stated.column_descr_ptr(), Arc::new(AtomicU64::new(0)));
         let pages = Box::new(Pages::open(&group.path, stated, rows, Arc::clone(&asked))?);
         let own = Arc::clone(&leaf);
         let reader = match leaf.physical_type() {
-            Type::BOOLEAN => Reader::Bits(ColumnReaderImpl::new(own, pages)),
-            Type::INT32 | Type::FLOAT => Reader::Four(ColumnReaderImpl::new(own, pages)),
-            Type::INT64 | Type::DOUBLE => Reader::Eight(ColumnReaderImpl::new(own, pages)),
-            Type::BYTE_ARRAY => Reader::Bytes(ColumnReaderImpl::new(own, pages)),
-            _ => Reader::Fixed(ColumnReaderImpl::new(own, pages)),
+            Type::BOOLEAN => Decoder::Bits(ColumnReaderImpl::new(own, pages)),
+            Type::INT32 | Type::FLOAT => Decoder::Four(ColumnReaderImpl::new(own, pages)),
+            Type::INT64 | Type::DOUBLE => Decoder::Eight(ColumnReaderImpl::new(own, pages)),
+            Type::BYTE_ARRAY => Decoder::Bytes(ColumnReaderImpl::new(own, pages)),
+            _ => Decoder::Fixed(ColumnReaderImpl::new(own, pages)),
         };
         let values_a_row = stated.num_values().unsigned_abs() / rows as u64;
         let batch = BATCH_VALUES.div_ceil(values_a_row.max(1)) as usize;
@@ -85,11 +85,11 @@ impl Chunk {
     pub fn skip(&mut self, rows: usize) -> Result<()> {
         self.spent += self.asked.swap(0, Ordering::Relaxed);
         let skipped = guarded(|| match &mut self.reader {
-            Reader::Bits(reader) => reader.skip_records(rows),
-            Reader::Four(reader) => reader.skip_records(rows),
-            Reader::Eight(reader) => reader.skip_records(rows),
-            Reader::Fixed(reader) => reader.skip_records(rows),
-            Reader::Bytes(reader) => reader.skip_records(rows),
+            Decoder::Bits(reader) => reader.skip_records(rows),
+            Decoder::Four(reader) => reader.skip_records(rows),
+            Decoder::Eight(reader) => reader.skip_records(rows),
+            Decoder::Fixed(reader) => reader.skip_records(rows),
+            Decoder::Bytes(reader) => reader.skip_records(rows),
         })?;
         ensure!(skipped == rows, "{DAMAGED}: a column has too few rows");
         Ok(())
@@ -97,7 +97,7 @@ impl Chunk {
 
     pub fn read(&mut self, rows: usize) -> Result<Cells> {
         self.spent += self.asked.swap(0, Ordering::Relaxed);
-        let mut levels = Levels::default();
+        let mut levels = NestingLevels::default();
         let items = self.items(&mut levels, rows)?;
         let (present, depth) = (self.leaf.max_def_level(), self.leaf.max_rep_level());
         let mut ends = Vec::with_capacity(rows);
@@ -120,7 +120,7 @@ impl Chunk {
         Ok(Cells { items, ends, inner_shape })
     }
 
-    fn items(&mut self, levels: &mut Levels, rows: usize) -> Result<Items> {
+    fn items(&mut self, levels: &mut NestingLevels, rows: usize) -> Result<Items> {
         let leaf = &self.leaf;
         let is_float = matches!(leaf.physical_type(), Type::FLOAT | Type::DOUBLE);
         let scaled = |digits: i128| decimal(digits, leaf.type_scale());
@@ -130,29 +130,31 @@ impl Chunk {
         };
         let shared = |bytes: ByteArray| Bytes::from_owner(bytes);
         Ok(match &mut self.reader {
-            Reader::Bits(reader) => whole(levels.read(reader, rows)?.map(i64::from).collect()),
-            Reader::Four(reader) if is_float => {
+            Decoder::Bits(reader) => whole(levels.read(reader, rows)?.map(i64::from).collect()),
+            Decoder::Four(reader) if is_float => {
                 let bits = levels.read(reader, rows)?;
                 Items::Real(bits.map(|it| f32::from_bits(it as u32).into()).collect())
             }
-            Reader::Four(reader) if leaf.converted_type() == ConvertedType::UINT_32 => {
+            Decoder::Four(reader) if leaf.converted_type() == ConvertedType::UINT_32 => {
                 whole(levels.read(reader, rows)?.map(|it| (it as u32).into()).collect())
             }
-            Reader::Four(reader) => whole(levels.read(reader, rows)?.map(i64::from).collect()),
-            Reader::Eight(reader) if is_float => {
+            Decoder::Four(reader) => whole(levels.read(reader, rows)?.map(i64::from).collect()),
+            Decoder::Eight(reader) if is_float => {
                 Items::Real(bytemuck::pod_collect_to_vec(levels.read(reader, rows)?.as_slice()))
             }
-            Reader::Eight(reader) => {
+            Decoder::Eight(reader) => {
                 let all = levels.read(reader, rows)?.collect_vec();
                 let is_signed = leaf.converted_type() != ConvertedType::UINT_64;
                 ensure!(is_signed || all.iter().all(|&it| it >= 0), "a uint64 value is too large");
                 whole(all)
             }
-            Reader::Bytes(reader) => Items::Bytes(levels.read(reader, rows)?.map(shared).collect()),
-            Reader::Fixed(reader) if schema::kind(leaf) == Kind::Binary => {
+            Decoder::Bytes(reader) => {
+                Items::Bytes(levels.read(reader, rows)?.map(shared).collect())
+            }
+            Decoder::Fixed(reader) if schema::kind(leaf) == Kind::Binary => {
                 Items::Bytes(levels.read(reader, rows)?.map(|it| shared(it.into())).collect())
             }
-            Reader::Fixed(reader) => {
+            Decoder::Fixed(reader) => {
                 let number = |bytes: &[u8]| match schema::is_decimal(leaf) {
                     true => big_endian(bytes).map(scaled),
                     false => Some(f16::from_le_bytes(bytes.try_into().ok()?).to_f64()),

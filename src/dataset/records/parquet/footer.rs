@@ -10,7 +10,7 @@ use parquet::file::metadata::{
 
 use super::{DAMAGED, MAGIC, guarded};
 use crate::dataset::records::start_of;
-use crate::dataset::stored::Stored;
+use crate::dataset::stored::StoredBytes;
 use crate::limits::{COLUMNS, FOOTER_BYTES, NESTING};
 
 /// Thrift's numbers for the footer's schema, and for how many children an element of it has.
@@ -22,7 +22,7 @@ pub fn read(path: &Path) -> Result<ParquetMetaData> {
     let start = start_of(path)?;
     ensure!(!start.starts_with(b"PARE"), "it is encrypted: save it without");
     ensure!(start.starts_with(MAGIC), "it is no Parquet file");
-    let file = Stored::open(path)?;
+    let file = StoredBytes::open(path)?;
     let end = file.len().saturating_sub(8);
     let tail = file.read(end, 8)?;
     ensure!(tail.ends_with(MAGIC), "it is cut off: fetch or write it again");

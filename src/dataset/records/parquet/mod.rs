@@ -14,11 +14,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
 
-use self::chunk::Chunk;
+use self::chunk::ColumnChunk;
 use self::rows::RowFinder;
 use super::cells::{Cells, Column, Kind};
 use super::shards::Shards;
-use super::{Consumer, Records, Source, Within};
+use super::{ColumnSource, Consumer, Records, Within};
 use crate::dataset::file_name;
 use crate::text::excerpt;
 
@@ -35,7 +35,7 @@ fn guarded<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
 }
 
 /// A row group that is not empty.
-struct Group {
+struct RowGroup {
     path: PathBuf,
     stated: RowGroupMetaData,
     /// Its rows among those of all shards.
@@ -44,7 +44,7 @@ struct Group {
 }
 
 struct Parquet {
-    groups: Vec<Group>,
+    groups: Vec<RowGroup>,
     finder: Mutex<RowFinder>,
 }
 
@@ -57,12 +57,9 @@ pub fn open(paths: &[PathBuf]) -> Result<Records> {
             let own = schema::columns(footer.file_metadata());
             for stated in footer.into_builder().take_row_groups() {
                 let end = start.saturating_add(stated.num_rows().try_into().context(DAMAGED)?);
-                groups.extend((end > start).then(|| Group {
-                    path: path.clone(),
-                    stated,
-                    start,
-                    end,
-                }));
+                if end > start {
+                    groups.push(RowGroup { path: path.clone(), stated, start, end });
+                }
                 start = end;
             }
             ensure!(start == shards.len(), "{DAMAGED}: its row groups do not add up");
@@ -89,7 +86,7 @@ fn difference<'a>(first: &'a [Column], other: &'a [Column]) -> Option<&'a str> {
     Some(&other.get(at).or(first.get(at))?.name)
 }
 
-impl Source for Parquet {
+impl ColumnSource for Parquet {
     fn scan(&self, columns: &[usize], consume: Consumer) -> Result<()> {
         for group in &self.groups {
             for (place, &column) in columns.iter().enumerate() {
@@ -99,7 +96,7 @@ impl Source for Parquet {
                     consume(place, Cells::nulls(Kind::Other, left))?;
                     continue;
                 }
-                let mut chunk = Chunk::open(group, column).with_context(within)?;
+                let mut chunk = ColumnChunk::open(group, column).with_context(within)?;
                 while left > 0 {
                     let cells = chunk.read(left.min(chunk.batch)).with_context(within)?;
                     left -= cells.len();

@@ -4,8 +4,8 @@ use std::collections::{HashMap, VecDeque};
 
 use anyhow::{Context, Result, ensure};
 
-use super::chunk::Chunk;
-use super::{Group, Parquet};
+use super::chunk::ColumnChunk;
+use super::{Parquet, RowGroup};
 use crate::dataset::records::cells::{Cells, Items};
 use crate::dataset::stored::Spool;
 use crate::limits::DECOMPRESSED_BYTES;
@@ -30,7 +30,7 @@ pub struct RowFinder {
 /// Where the last row was read.
 struct Cursor {
     column: usize,
-    chunk: Chunk,
+    chunk: ColumnChunk,
     /// The chunk's next row and its end, among the rows of all shards.
     next: usize,
     end: usize,
@@ -76,7 +76,7 @@ impl Parquet {
         Ok(cell)
     }
 
-    fn group_of(&self, index: usize) -> &Group {
+    fn group_of(&self, index: usize) -> &RowGroup {
         &self.groups[self.groups.partition_point(|group| group.end <= index)]
     }
 
@@ -85,7 +85,7 @@ impl Parquet {
         let group = self.group_of(index);
         let (mut chunk, from) = match old.filter(|old| old.end == group.end && old.next <= index) {
             Some(old) => (old.chunk, old.next),
-            None => (Chunk::open(group, column)?, group.start),
+            None => (ColumnChunk::open(group, column)?, group.start),
         };
         chunk.skip(index - from)?;
         let kept = VecDeque::new();
@@ -96,7 +96,7 @@ impl Parquet {
         while cursor.next <= index {
             if cursor.next == cursor.end {
                 let group = self.group_of(cursor.next);
-                (cursor.chunk, cursor.end) = (Chunk::open(group, cursor.column)?, group.end);
+                (cursor.chunk, cursor.end) = (ColumnChunk::open(group, cursor.column)?, group.end);
             }
             while (cursor.kept.len() >= KEPT_ROWS || cursor.kept_bytes > KEPT_BYTES)
                 && let Some(oldest) = cursor.kept.pop_front()
@@ -113,9 +113,9 @@ impl Parquet {
 }
 
 /// Adds the files in a `group` to the `spool`. They take about `size` bytes.
-fn copy(spool: &mut Option<Spool>, group: &Group, column: usize, size: u64) -> Result<Vec<u64>> {
+fn copy(spool: &mut Option<Spool>, group: &RowGroup, column: usize, size: u64) -> Result<Vec<u64>> {
     let spool = Spool::within(spool)?;
-    let (mut chunk, mut starts) = (Chunk::open(group, column)?, vec![spool.len()]);
+    let (mut chunk, mut starts) = (ColumnChunk::open(group, column)?, vec![spool.len()]);
     for _ in group.start..group.end {
         ensure!(
             spool.len().max(starts[0] + size) <= DECOMPRESSED_BYTES,

@@ -16,9 +16,9 @@ use itertools::Itertools;
 use self::example::Example;
 use super::cells::{Cells, Column};
 use super::shards::Shards;
-use super::{Consumer, Records, Source, Within, start_of};
+use super::{ColumnSource, Consumer, Records, Within, start_of};
 use crate::dataset::ensure_few;
-use crate::dataset::stored::{Spool, Stored};
+use crate::dataset::stored::{Spool, StoredBytes};
 use crate::limits::IMAGE_FILE_BYTES;
 use crate::sample::spot_checks;
 
@@ -48,7 +48,7 @@ struct Tfrecord {
     shards: Shards,
     extents: Vec<Extent>,
     /// The records of all compressed shards.
-    unpacked: Option<Stored>,
+    unpacked: Option<StoredBytes>,
     columns: Vec<Column>,
 }
 
@@ -150,7 +150,7 @@ impl Tfrecord {
         // A split may have more shards than a process may hold open.
         let mut bytes = Bytes::from(match self.unpacked.as_ref().filter(|_| is_unpacked) {
             Some(unpacked) => unpacked.read(start, size)?,
-            None => Stored::open(self.shards.locate(index).0)?.read(start, size)?,
+            None => StoredBytes::open(self.shards.locate(index).0)?.read(start, size)?,
         });
         let stated = bytes.split_off(length as usize);
         ensure!(stated == checksum(&bytes)[..], "it is damaged: its bytes fail their checksum");
@@ -158,7 +158,7 @@ impl Tfrecord {
     }
 }
 
-impl Source for Tfrecord {
+impl ColumnSource for Tfrecord {
     fn scan(&self, columns: &[usize], consume: Consumer) -> Result<()> {
         for index in (0..self.extents.len()).take_while(|_| !columns.is_empty()) {
             let within = || Within::case(&self.shards, index);

@@ -14,12 +14,12 @@ use crate::tensor::{ElementType, Tensor};
 /// What vendors' tools write beside their outputs.
 const OTHER_ENDINGS: [&str; 8] = ["txt", "log", "yaml", "yml", "json", "csv", "md", "db"];
 
-pub enum Rows {
+pub enum ScoreRows {
     Array(Box<Dataset>),
     Raw { files: Vec<PathBuf>, element_type: ElementType, count: usize },
 }
 
-impl Rows {
+impl ScoreRows {
     pub fn open(path: &Path, info: &ModelInfo) -> Result<Self> {
         if path.is_dir() { Self::of_folder(path, info) } else { Self::of_array(path) }
     }

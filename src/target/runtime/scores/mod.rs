@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::{COMPUTE, VISUALIZE_OPTIMIZED_MODEL};
 
-use self::files::Rows;
+use self::files::ScoreRows;
 pub use self::files::raw_files;
 pub use self::pairing::{Stored, cases_of};
 use self::values::Reading;
@@ -62,16 +62,16 @@ impl Runtime for Scores {
         let (rows, mut info) = match file.format {
             Format::Other if file.require_executorch().is_ok() => {
                 let info = super::executorch::describe(file, options)?;
-                (Rows::open(path, &info).with_context(cannot_read)?, info)
+                (ScoreRows::open(path, &info).with_context(cannot_read)?, info)
             }
             Format::Other => {
-                let rows = Rows::of_array(path).with_context(cannot_read)?;
+                let rows = ScoreRows::of_array(path).with_context(cannot_read)?;
                 let info = without_model(&rows.get(0)?, options)?;
                 (rows, info)
             }
             _ => {
                 let info = Engine::load(file, &options.tensors)?.info().clone();
-                (Rows::open(path, &info).with_context(cannot_read)?, info)
+                (ScoreRows::open(path, &info).with_context(cannot_read)?, info)
             }
         };
         let reading = Reading::of(&rows, &info).with_context(cannot_read)?;
@@ -116,7 +116,7 @@ fn without_model(first: &Tensor, options: &LoadOptions) -> Result<ModelInfo> {
 /// A row of scores for each of some cases.
 pub struct StoredScores {
     path: PathBuf,
-    rows: Rows,
+    rows: ScoreRows,
     reading: Reading,
     info: ModelInfo,
     runtime: RuntimeFacts,
@@ -136,8 +136,8 @@ impl StoredScores {
         name_of: &dyn Fn(usize) -> String,
     ) -> Result<Vec<usize>> {
         let stored = match &self.rows {
-            Rows::Array(array) => Stored::InOrder(array.len()),
-            Rows::Raw { files, .. } => Stored::Files(files),
+            ScoreRows::Array(array) => Stored::InOrder(array.len()),
+            ScoreRows::Raw { files, .. } => Stored::Files(files),
         };
         cases_of(&self.path, stored, NAME, (chosen, all), name_of)
     }

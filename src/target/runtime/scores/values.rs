@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::files::{Rows, values_a_case};
+use super::files::{ScoreRows, values_a_case};
 use crate::model::ModelInfo;
 use crate::quant::Quantization;
 use crate::tensor::{ElementType, Tensor, TensorInfo};
@@ -22,7 +22,7 @@ pub enum Reading {
 }
 
 impl Reading {
-    pub fn of(rows: &Rows, info: &ModelInfo) -> Result<Self> {
+    pub fn of(rows: &ScoreRows, info: &ModelInfo) -> Result<Self> {
         use ElementType::{Float32, Float64, Int8, Uint8};
         let (first, output) = (rows.get(0)?, &info.output);
         let (given, own) = (first.element_type(), output.element_type);
