@@ -20,7 +20,7 @@ use crate::outputs::Reports;
 use crate::record::comparison::Comparison;
 use crate::report::{self, html::Page};
 use crate::resolve::{self, Side};
-use crate::spec::{CaseOptions, ModelSpec, PictureOptions};
+use crate::spec::{CaseOptions, PictureOptions};
 use crate::target::board::Board;
 
 const AFTER_HELP: &str = "\
@@ -84,11 +84,7 @@ pub struct Args {
 
 impl Args {
     fn sides(&self) -> Result<[Side; 2]> {
-        let model = |side: usize, path: &PathBuf| ModelSpec {
-            path: path.clone(),
-            ..self.models.sides[side].clone()
-        };
-        let models = [model(0, &self.a), model(1, &self.b)];
+        let models = self.models.models([&self.a, &self.b]);
         // One side may be the engine's, beside the other's runtime.
         if models.iter().all(|model| model.load.compute.is_empty()) {
             models.iter().try_for_each(|model| model.load.runtime.require_runtime(&[]))?;
@@ -143,14 +139,9 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     refuse_overlap(&reports.files, [&args.a, &args.b])?;
     let (sides, console) = (args.sides()?, Console::new("cases", &reports.files));
     let executors = args.executors(&sides)?;
-    let job = CompareJob::resolve(
-        sides,
-        executors.each_ref(),
-        resolve::SIDES.map(Some),
-        &args.cases.selection(),
-        &args.gates,
-        &console,
-    )?;
+    let (names, chosen) = (resolve::SIDES.map(Some), args.cases.selection());
+    let job =
+        CompareJob::resolve(sides, executors.each_ref(), names, &chosen, &args.gates, &console)?;
     let comparison = job.execute(args.layers, &console)?;
     drop(console);
     console::show_notes(&comparison.all_notes());

@@ -14,10 +14,11 @@ use crate::files::{Content, refuse_overlap};
 use crate::jobs::recover::{self, Recovered, Request};
 use crate::outputs::Reports;
 use crate::record::Storable;
+use crate::record::comparison::WithVerdict;
 use crate::record::recovery::{Allowed, KIND, Promise, RECIPE};
 use crate::report::{self, html::Page};
 use crate::resolve;
-use crate::spec::{CaseOptions, ModelSpec};
+use crate::spec::CaseOptions;
 use crate::values::fraction;
 
 const AFTER_HELP: &str = "\
@@ -64,17 +65,10 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct WithVerdict<T> {
-    passed: bool,
-    #[serde(flatten)]
-    body: T,
-}
-
-#[derive(Serialize)]
 struct RecipeFile<'a> {
     promise: &'a Option<Promise>,
     #[serde(flatten)]
-    settings: &'a serde_json::Map<String, serde_json::Value>,
+    settings: &'a serde_json::Value,
 }
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
@@ -83,9 +77,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         .with(Content::Json(RECIPE.name), &args.recipe)?;
     let paths = [&args.float, &args.quantized];
     refuse_overlap(&reports.files, paths)?;
-    let models = [0, 1]
-        .map(|side| ModelSpec { path: paths[side].clone(), ..args.models.sides[side].clone() });
-    let sides = resolve::sides(models, Some(&args.data), &args.cases)?;
+    let sides = resolve::sides(args.models.models(paths), Some(&args.data), &args.cases)?;
     let request = Request {
         max_drop: args.max_drop,
         allowed: args.allow,
@@ -93,16 +85,8 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
     };
     let Recovered { recovery, model, recipe } =
         recover::recover(sides, &request, &Console::new("stages", &reports.files))?;
-    console::show_notes(
-        &recovery
-            .float
-            .notes
-            .iter()
-            .chain(&recovery.quantized.notes)
-            .unique()
-            .cloned()
-            .collect_vec(),
-    );
+    let notes = recovery.float.notes.iter().chain(&recovery.quantized.notes);
+    console::show_notes(&notes.unique().cloned().collect_vec());
 
     let page = Page { recoveries: vec![&recovery], ..Page::default() };
     reports.write(page, |content, out| match content {

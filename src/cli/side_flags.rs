@@ -3,6 +3,7 @@
 //! The one-sided flags derive from [`ModelSpec`], so that the two lists cannot drift apart.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
@@ -26,11 +27,18 @@ const RIVALS: [(&str, &str); 8] = [
 /// The model flags of sides A and B.
 #[derive(Clone, Debug)]
 pub struct SideFlags {
-    pub sides: [ModelSpec; 2],
+    sides: [ModelSpec; 2],
     /// The flags that were given for both sides.
     pub shared: Vec<String>,
     /// The flags that were given for one side alone.
     pub own: [Vec<String>; 2],
+}
+
+impl SideFlags {
+    /// Each side's flags, for the model at its path.
+    pub fn models(&self, paths: [&PathBuf; 2]) -> [ModelSpec; 2] {
+        [0, 1].map(|side| ModelSpec { path: paths[side].clone(), ..self.sides[side].clone() })
+    }
 }
 
 /// All but the model's path.

@@ -13,7 +13,7 @@ use crate::resolve::SIDES;
 use crate::run::{Event, Recorder, Repeater, Run, Scored, for_each_in_order};
 
 /// What both models made of one case, or why it could not be read.
-type Step = Result<[Scored; 2], (usize, Error)>;
+type BothScored = Result<[Scored; 2], (usize, Error)>;
 
 /// Takes two runs that differ only in their models. An error from `progress` ends the work.
 pub fn in_step(
@@ -47,7 +47,7 @@ pub fn in_step(
             let [a, b] = setups.map(|setup| setup.classifier().model.session());
             Ok([a?, b?])
         },
-        |sessions, &id| -> Result<Step> {
+        |sessions, &id| -> Result<BothScored> {
             let cases = match prepare(id) {
                 Ok(prepared) => prepared,
                 Err(error) => return Ok(Err((id, error))),
@@ -58,8 +58,8 @@ pub fn in_step(
             Ok(Ok([a?, b?]))
         },
         // Summing in the order of the cases keeps the figures independent of the threads.
-        |step| {
-            match step {
+        |scored| {
+            match scored {
                 Ok(sides) => {
                     let [a, b] = &sides;
                     let pairs = classes.pairs().map(|(i, j)| (a.dequantized[i], b.dequantized[j]));
@@ -86,14 +86,13 @@ pub fn in_step(
     }
     let [a, b] = recorders.map(Recorder::finish);
     let borrows = setups.map(|side| Some(side.plan.borrows_model));
-    let mut comparison =
-        super::judged([a?, b?], borrows, |[a, b]| judge::compare(a, b, gates, Some(scores)))?;
+    let mut comparison = super::judged([a?, b?], borrows, gates, Some(scores))?;
     let is_watched = by_layer || gates.any();
     let overflow =
         is_watched.then(|| layers::overflow(setups[1], check_interrupt)).transpose()?.flatten();
-    comparison
-        .checks
-        .extend(overflow.as_ref().filter(|_| gates.any()).and_then(judge::float16_range));
+    if gates.any() {
+        comparison.checks.extend(overflow.as_ref().and_then(judge::float16_range));
+    }
     let examine = |tracer| layers::examine(tracer, &comparison, overflow);
     Ok(Comparison { layers: tracer.map(examine).transpose()?, ..comparison })
 }

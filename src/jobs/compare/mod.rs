@@ -17,6 +17,7 @@ use super::assumption::{self, Question};
 use super::executor::{Executor, Observer, Task};
 use super::run::{RunJob, Site};
 use crate::judge::{self, ClassMap, ComparisonGates, Gates, has_same_listing};
+use crate::metrics::ErrorSums;
 use crate::record::comparison::Comparison;
 use crate::record::{Header, Record, Selection};
 use crate::resolve::{SIDES, Side};
@@ -116,23 +117,25 @@ impl CompareJob {
             [a.record(observer).context(SIDES[0])?, b.record(observer).context(SIDES[1])?];
         let is_stored = borrows.map(|run| run.is_none());
         judge::require_same_values(records.each_ref().map(|it| &it.header), is_stored)?;
-        let mut comparison = judged(records, borrows, |[a, b]| judge::compare(a, b, &gates, None))?;
+        let mut comparison = judged(records, borrows, &gates, None)?;
         comparison.checks.extend(overflow.as_ref().and_then(judge::float16_range));
         Ok(comparison)
     }
 }
 
-/// What `judge` makes of the `records`. Stored scores that pass are tied to their model and inputs.
+/// The comparison of the `records`. Stored scores that pass are tied to their model and inputs.
 /// `borrows` tells of each side that was run whether its model is the other's.
 fn judged(
     records: [Record; 2],
     borrows: [Option<bool>; 2],
-    judge: impl FnOnce([Record; 2]) -> Result<Comparison>,
+    gates: &ComparisonGates,
+    all_scores: Option<ErrorSums>,
 ) -> Result<Comparison> {
     let stored = izip!(&records, borrows).filter(|(record, _)| record.header.has_stored_scores());
     let stored =
         stored.filter_map(|(record, borrows)| borrows.map(|it| (record.clone(), it))).collect_vec();
-    let comparison = judge(records)?;
+    let [a, b] = records;
+    let comparison = judge::compare(a, b, gates, all_scores)?;
     if comparison.passed() {
         stored.iter().for_each(|(record, borrows)| origin::note(record, *borrows));
     }

@@ -1,5 +1,6 @@
 //! Runs a network in stages, so that an experiment loads and runs only what it changes.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -31,21 +32,8 @@ pub struct Chain {
     stages: Vec<Arc<Stage>>,
 }
 
-pub fn tensors_by_name(network: &Network) -> HashMap<&str, usize> {
-    let computed = network.tensors().iter().enumerate().filter(|(_, it)| it.producer.is_some());
-    computed.map(|(tensor, it)| (&*it.name, tensor)).collect()
-}
-
-/// The tensors of the layers that compute `output`, and those of them that are `given`.
-fn outline(network: &Network, given: &[usize], output: usize) -> (Vec<usize>, Vec<usize>) {
-    let layers = network.leading_to(&[output], |tensor| given.contains(&tensor));
-    let tensors =
-        layers.iter().flat_map(|&layer| network.layers()[layer].tensors()).unique().collect_vec();
-    let inputs = given.iter().copied().filter(|input| tensors.contains(input)).collect();
-    (tensors, inputs)
-}
-
 impl Stage {
+    /// The layers that compute `output` from the tensors that are `given`.
     pub fn load(
         layout: &Layout,
         network: &Network,
@@ -53,7 +41,10 @@ impl Stage {
         output: usize,
         trace: bool,
     ) -> Result<Self> {
-        let (tensors, inputs) = outline(network, given, output);
+        let layers = network.leading_to(&[output], |tensor| given.contains(&tensor));
+        let tensors =
+            layers.iter().flat_map(|&it| network.layers()[it].tensors()).unique().collect_vec();
+        let inputs = given.iter().copied().filter(|input| tensors.contains(input)).collect_vec();
         let shaped =
             inputs.iter().map(|&input| (input, layout.shape(input).to_vec())).collect_vec();
         let file = network.write_piece(&Piece { inputs: &shaped, output })?;
@@ -61,22 +52,17 @@ impl Stage {
         Ok(Self { inputs, output, tensors, engine })
     }
 
-    fn with_inputs<T>(
-        &self,
-        values: &Values,
-        run: impl FnOnce(&[Tensor]) -> Result<T>,
-    ) -> Result<T> {
-        let inputs =
-            self.inputs.iter().map(|input| values.get(input).context("a stage lacks an input"));
-        match &inputs.collect::<Result<Vec<_>>>()?[..] {
-            [only] => run(std::slice::from_ref(only)),
-            all => run(&all.iter().map(|&one| Tensor::clone(one)).collect_vec()),
-        }
+    /// A single input is not copied.
+    fn inputs_from<'v>(&self, values: &'v Values) -> Result<Cow<'v, [Tensor]>> {
+        let value = |input| values.get(input).context("a stage lacks an input");
+        Ok(match &self.inputs[..] {
+            [only] => std::slice::from_ref(&**value(only)?).into(),
+            all => all.iter().map(value).map_ok(|one| Tensor::clone(one)).try_collect()?,
+        })
     }
 
     pub fn run(&self, values: &Values) -> Result<Tensor> {
-        let output =
-            self.with_inputs(values, |inputs| self.engine.session(1)?.infer(inputs))?.output;
+        let output = self.engine.session(1)?.infer(&self.inputs_from(values)?)?.output;
         Ok(match self.engine.info().output.quantization {
             Some(known) if output.element_type().size() <= 2 => Tensor {
                 values: tensor::Values::Float32(output.dequantized(Some(known))),
@@ -88,7 +74,7 @@ impl Stage {
 
     /// All that a stage of floats computes.
     pub fn trace(&self, network: &Network, values: &Values) -> Result<Vec<(usize, Tensor)>> {
-        let traced = self.with_inputs(values, |inputs| self.engine.session(1)?.trace(inputs))?;
+        let traced = self.engine.session(1)?.trace(&self.inputs_from(values)?)?;
         let named = izip!(&self.engine.info().layers, traced).filter_map(|(layer, values)| {
             let is_it = |&&one: &&usize| {
                 network.tensors()[one].varies && network.tensors()[one].name == layer.name

@@ -1,11 +1,10 @@
 //! What all forms of one model share: its shapes, its arithmetic, and the places to cut it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result};
 
 use super::Spreads;
-use super::chain::tensors_by_name;
 use crate::engine::Engine;
 use crate::model::edit::{Kind, Layer, Network, Piece, Port, Spread};
 use crate::model::{ModelInfo, TensorOptions};
@@ -40,10 +39,10 @@ impl Layout {
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let output = find(network.outputs(), &info.output.name)?;
         let file = network.in_float().write_piece(&Piece { inputs: &inputs, output })?;
-        let float = Engine::load(&file, &TensorOptions { trace: true, ..Default::default() })?
-            .info()
-            .clone();
-        let by_name = tensors_by_name(network);
+        let options = TensorOptions { trace: true, ..Default::default() };
+        let float = Engine::load(&file, &options)?.info().clone();
+        let computed = network.tensors().iter().enumerate().filter(|(_, it)| it.producer.is_some());
+        let by_name: HashMap<_, _> = computed.map(|(tensor, it)| (&*it.name, tensor)).collect();
         let traced =
             float.layers.iter().filter_map(|it| Some((*by_name.get(&*it.name)?, it.shape.clone())));
         let mut layout = Self {
@@ -71,6 +70,11 @@ impl Layout {
 
     pub fn shape(&self, tensor: usize) -> &[usize] {
         self.shapes.get(&tensor).map_or(&[], Vec::as_slice)
+    }
+
+    /// One that has seen no values of `tensor` yet.
+    pub fn empty_spread(&self, network: &Network, tensor: usize) -> Spread {
+        Spread::new(self.shape(tensor), network.tensors()[tensor].channels_first)
     }
 
     pub fn total_work(&self) -> u64 {
@@ -143,31 +147,20 @@ impl Layout {
 
     fn find_cuts(&self, network: &Network) -> Vec<usize> {
         let (order, tensors) = (network.leading_to(&[self.logits], |_| false), network.tensors());
-        let last_reader = |tensor: usize| {
-            tensors[tensor]
-                .readers
-                .iter()
-                .copied()
-                .filter(|it| order.binary_search(it).is_ok())
-                .max()
-        };
+        let readers = |tensor: usize| tensors[tensor].readers.iter().copied();
+        let last_reader =
+            |tensor| readers(tensor).filter(|it| order.binary_search(it).is_ok()).max();
         let (mut alive, mut found) = (self.inputs.clone(), Vec::new());
         for (position, &place) in order.iter().enumerate() {
             let layer = &network.layers()[place];
             alive.extend(layer.outputs.iter().filter(|&&output| tensors[output].varies));
             alive.retain(|&tensor| last_reader(tensor) > Some(place));
-            let is_converted = |tensor: usize| {
-                tensors[tensor]
-                    .readers
-                    .iter()
-                    .any(|&it| network.layers()[it].kind == Kind::Converts)
-            };
             // Only these are known to hold real numbers.
             if let [only] = alive[..]
                 && layer.outputs == [only]
                 && (network.coding(only).is_some() || layer.kind == Kind::Product)
                 && self.shapes.contains_key(&only)
-                && !is_converted(only)
+                && readers(only).all(|it| network.layers()[it].kind != Kind::Converts)
             {
                 found.push((position * STAGES / order.len(), only));
             }

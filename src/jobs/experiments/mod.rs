@@ -77,6 +77,17 @@ impl Outcome {
     }
 }
 
+/// The cases of `setup` that can be read, in the order of [`shuffled`].
+pub fn readable_cases(setup: &Setup) -> impl Iterator<Item = usize> {
+    let may_skip = setup.plan.spec.cases.skip_unreadable;
+    shuffled(&setup.ids).into_iter().filter(move |&id| !may_skip || setup.read(id).is_ok())
+}
+
+/// The least span that holds both.
+pub fn union(a: [f32; 2], b: [f32; 2]) -> [f32; 2] {
+    [a[0].min(b[0]), a[1].max(b[1])]
+}
+
 /// `ids` in an order that does not follow the data's, and is the same on every run.
 pub fn shuffled(ids: &[usize]) -> Vec<usize> {
     ids.iter().copied().sorted_by_cached_key(|&id| Hash::of_numbers([id as u64]).0).collect()
@@ -182,17 +193,12 @@ impl<'a> Lab<'a> {
     /// How the `wanted` tensors are spread when nothing is rounded.
     pub fn observe(&self, network: &Network, wanted: impl Fn(usize) -> bool) -> Result<Spreads> {
         let (layout, float) = (&self.layout, network.in_float());
-        let new = |tensor: usize| {
-            Spread::new(layout.shape(tensor), network.tensors()[tensor].channels_first)
-        };
+        let new = |tensor| layout.empty_spread(network, tensor);
         let mut pending = layout.computed().filter(|&tensor| wanted(tensor)).collect_vec();
         let (mut spreads, mut cases) = (Spreads::new(), self.first(self.sample_size()).to_vec());
         let mut given = layout.inputs.clone();
-        for (case, input) in cases.iter().cartesian_product(&given) {
-            spreads
-                .entry(*input)
-                .or_insert_with(|| new(*input))
-                .add(&case[input].dequantized(None));
+        for (case, &input) in cases.iter().cartesian_product(&given) {
+            spreads.entry(input).or_insert_with(|| new(input)).add(&case[&input].dequantized(None));
         }
         for &cut in layout.cuts.iter().chain([&layout.output]).dedup() {
             if pending.iter().all(|tensor| spreads.contains_key(tensor)) {
@@ -241,8 +247,7 @@ impl<'a> Lab<'a> {
                 let mut unrounded = network.clone();
                 unrounded.lift(&[output, seen]);
                 let stage = Stage::load(layout, &unrounded, &given, seen, false)?;
-                let mut actual =
-                    Spread::new(layout.shape(seen), network.tensors()[seen].channels_first);
+                let mut actual = layout.empty_spread(&network, seen);
                 for few in cases.chunks(2 * self.jobs) {
                     let results = self.map(few, |case| stage.run(case))?;
                     results.iter().for_each(|values| actual.add(&values.dequantized(None)));

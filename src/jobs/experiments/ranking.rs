@@ -5,7 +5,7 @@ use itertools::{Itertools, izip};
 
 use super::chain::{Chain, Values};
 use super::{Harm, Lab, Layout, Rounding};
-use crate::model::edit::{Network, source_name};
+use crate::model::edit::{ClippedBiases, Network, source_name};
 use crate::record::comparison::{Effect, Place};
 
 /// The ranking takes as many cases as so many multiply-accumulates allow, within bounds.
@@ -47,17 +47,21 @@ impl Part {
     pub fn place(&self, network: &Network) -> Place {
         let owner = self.owner(network).map(|layer| &network.layers()[layer]);
         let result = owner.filter(|_| self.layer.is_some()).and_then(|layer| layer.outputs.first());
+        let named = *result.unwrap_or_else(|| &self.tensors[0]);
         Place {
             index: owner.map(|layer| layer.index),
             operator: owner.map_or("input", |layer| &layer.operator).into(),
-            name: source_name(&network.tensors()[*result.unwrap_or_else(|| &self.tensors[0])].name)
-                .into(),
+            name: source_name(&network.tensors()[named].name).into(),
             weights: self.layer.is_some(),
         }
     }
 
     pub fn ranked(&self, network: &Network) -> Effect {
         Effect { place: self.place(network), sqnr_db: Effect::decibels(self.effect) }
+    }
+
+    pub fn clipped_biases(&self, network: &Network) -> Option<ClippedBiases> {
+        network.clipped_biases(self.layer?)
     }
 
     /// Whether it comes after the logits, where only the predictions show its effect.
@@ -86,11 +90,11 @@ impl Base<'_> {
     fn effects(&self, network: &Network, roundings: &[Rounding], count: usize) -> Result<f64> {
         let (layout, base) = (self.layout, Some(&self.chain));
         let chain = Chain::new(layout, network, &layout.cuts, roundings, base)?;
-        let logits =
-            self.cases.iter().take(count).map(|case| {
-                Ok(layout.row(&chain.run(case.clone(), roundings, base)?[&layout.logits]))
-            });
-        Ok(Harm::of(&self.logits, &logits.collect::<Result<Vec<_>>>()?).noise)
+        let run = |case: &Values| chain.run(case.clone(), roundings, base);
+        let results = self.cases.iter().take(count).map(run);
+        let logits: Vec<_> =
+            results.map_ok(|all| layout.row(&all[&layout.logits])).try_collect()?;
+        Ok(Harm::of(&self.logits, &logits).noise)
     }
 }
 

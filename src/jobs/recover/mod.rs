@@ -15,19 +15,20 @@ use std::cell::OnceCell;
 use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::MAX_DROP;
 use itertools::Itertools;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use self::search::{Path, Search, Stop};
 use self::trial::Trial;
 use super::compare::CompareJob;
 use super::executor::{Executor, Observer};
-use super::experiments::{Harm, Lab, Part, Probe, read_network, shuffled};
+use super::experiments::{Harm, Lab, Part, Probe, read_network, readable_cases, shuffled};
 use crate::judge::{ChangeGates, ComparisonGates};
 use crate::model::ModelFile;
 use crate::model::edit::{Network, Width};
 use crate::record::Selection;
-use crate::record::recovery::{Allowed, Promise, Recovery, Remedy};
+use crate::record::recovery::{Allowed, Promise, Recovery, Remedy, Step};
 use crate::resolve::{Setup, Side};
+use crate::tensor::TensorInfo;
 
 /// With fewer, neither half would say anything.
 const LEAST_CASES: usize = 20;
@@ -46,7 +47,7 @@ pub struct Recovered {
     pub recovery: Recovery,
     pub model: ModelFile,
     /// The quantizer's settings, if they were asked for.
-    pub recipe: Map<String, Value>,
+    pub recipe: Value,
 }
 
 pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> Result<Recovered> {
@@ -54,14 +55,8 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
     ensure!(max_drop < 1.0, "{MAX_DROP} 1 allows a drop of 100 points: write 1% for one point");
     let of_agreement = ChangeGates { min_agreement: Some(1.0 - max_drop), ..Default::default() };
     let mut gates = ComparisonGates { change: of_agreement, ..Default::default() };
-    let job = CompareJob::resolve(
-        sides,
-        [&Executor::Local; 2],
-        SIDES,
-        &Selection::default(),
-        &gates,
-        observer,
-    )?;
+    let (here, all) = ([&Executor::Local; 2], Selection::default());
+    let job = CompareJob::resolve(sides, here, SIDES, &all, &gates, observer)?;
     observer.check_inputs(&job.input_files()?)?;
     let [Some(float_run), Some(run)] = job.sides.each_ref().map(|side| side.job()?.here()) else {
         bail!(
@@ -124,37 +119,35 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
     let trial = Trial::new([&float_run.setup, setup], &held_out, &gates, check_interrupt)?;
     let (mut model, mut steps, mut last) =
         (ModelFile::read(&setup.plan.spec.model.path)?, Vec::new(), None);
-    for stop in &path.stops {
+    for Stop { remedy, changed, network } in &path.stops {
         // Weights in other files would not go along with a copy.
-        if stop.remedy != Remedy::None || !model.external_files()?.is_empty() {
-            model = stop.network.write()?;
+        if *remedy != Remedy::None || !model.external_files()?.is_empty() {
+            model = network.write()?;
         }
         let comparison = last.insert(trial.judge(&model)?);
-        steps.push(trial::step(stop, &model, comparison, &lab.layout));
+        let figures = trial::figures(network, &model, comparison, &lab.layout);
+        steps.push(Step { remedy: *remedy, changed: changed.clone(), figures });
     }
     let last = last.context("the search has no model")?;
-    let (mut promise, mut settings) = (None, Map::new());
+    let (mut promise, mut settings) = (None, Value::Null);
     if wants_recipe {
         let followed = for_quantizer(&search, &path, plain)?;
-        let (stop, recipe) =
-            (&followed.stops[followed.stops.len() - 1], recipe::of(followed.network(), &float));
-        let file = stop.network.write()?;
+        let (network, recipe) = (followed.network(), recipe::of(followed.network(), &float));
+        let file = network.write()?;
         let comparison = trial.judge(&file)?;
+        let remedies = path.stops.iter().map(|stop| stop.remedy);
         promise = Some(Promise {
             quantizer: recipe.quantizer.into(),
-            figures: trial::step(stop, &file, &comparison, &lab.layout).figures,
+            figures: trial::figures(network, &file, &comparison, &lab.layout),
             passed: comparison.passed(),
-            left_out: path
-                .stops
-                .iter()
-                .map(|it| it.remedy)
-                .filter(|it| !it.is_expressible())
-                .collect(),
+            left_out: remedies.filter(|remedy| !remedy.is_expressible()).collect(),
             unnamed: recipe.unnamed,
         });
         settings = recipe.settings;
     }
     observer.progress(3, 3);
+    let (old, new) = (&run.header.model, last.b.model);
+    let ports = [changed_port(&old.input, new.input), changed_port(&old.output, new.output)];
     let recovery = Recovery {
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
         float: float_run.header.clone(),
@@ -162,21 +155,11 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
         max_drop,
         allowed: allowed.clone(),
         searched: lab.ids.len(),
-        held_out: held_out.clone(),
+        held_out,
         skipped,
         float_correct: last.accuracy.map(|accuracy| accuracy.a_correct),
         differs_in_float: float_passes.get() == Some(&false),
-        ports: [
-            (&run.header.model.input, last.b.model.input),
-            (&run.header.model.output, last.b.model.output),
-        ]
-        .into_iter()
-        .filter(|(old, new)| {
-            (old.element_type, old.quantization) != (new.element_type, new.quantization)
-        })
-        .filter(|(old, new)| old.element_type.size() <= 2 || new.element_type.size() <= 2)
-        .map(|(_, new)| new)
-        .collect(),
+        ports: ports.into_iter().flatten().collect(),
         checks: last.checks,
         ranking,
         steps,
@@ -185,11 +168,16 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
     Ok(Recovered { recovery, model, recipe: settings })
 }
 
+/// `new`, if the application must now give or read other integers there.
+fn changed_port(old: &TensorInfo, new: TensorInfo) -> Option<TensorInfo> {
+    let differs = (old.element_type, old.quantization) != (new.element_type, new.quantization);
+    (differs && old.element_type.size().min(new.element_type.size()) <= 2).then_some(new)
+}
+
 /// The cases to search on, in no order, and the others. Each class is shared between the two, and
 /// copies of a case count once. Also gives how many were skipped as unreadable.
 fn split(setup: &Setup) -> Result<([Vec<usize>; 2], usize)> {
-    let mut ids = shuffled(&setup.ids);
-    ids.retain(|&id| !setup.plan.spec.cases.skip_unreadable || setup.read(id).is_ok());
+    let ids = readable_cases(setup).collect_vec();
     let skipped = setup.ids.len() - ids.len();
     let content = |&id: &usize| setup.feed.dataset.sample(id).map(|(_, hash)| hash).map_err(|_| id);
     let mut ids = ids.into_iter().unique_by(content).collect_vec();
@@ -230,10 +218,7 @@ fn for_quantizer(search: &Search, path: &Path, mut plain: Path) -> Result<Path> 
     }
     // The quantizer would clip the same biases again.
     let original = &path.stops[0].network;
-    let clipped = plain
-        .parts
-        .iter()
-        .filter(|part| part.layer.is_some_and(|it| original.clipped_biases(it).is_some()));
+    let clipped = plain.parts.iter().filter(|part| part.clipped_biases(original).is_some());
     let moves = clipped.map(|part| (part.clone(), Width::Float)).collect_vec();
     search.make(&mut plain, &moves);
     if !search.finish(&mut plain)? {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::{Itertools, izip};
 
 use super::search::{Path, Search};
-use crate::jobs::experiments::{Part, Probe, Spreads};
+use crate::jobs::experiments::{Part, Probe, Spreads, union};
 use crate::model::edit::{Coding, Network};
 use crate::record::recovery::Remedy;
 
@@ -41,16 +41,12 @@ impl Search<'_> {
     ) -> Option<[f32; 2]> {
         let layout = &self.lab.layout;
         // Clipping the best scores would make them tie.
-        let trim = if group.contains(&layout.logits) || group.contains(&layout.output) {
-            0.0
-        } else {
-            trim
-        };
+        let holds_scores = group.contains(&layout.logits) || group.contains(&layout.output);
+        let trim = if holds_scores { 0.0 } else { trim };
         let ranges = layout.entries(network, group, spreads).into_iter().map(|(_, spread)| {
             spread.trimmed(trim).unwrap_or_else(|| spread.span().map(|end| end * HEADROOM))
         });
-        let [low, high] =
-            ranges.reduce(|one, other| [one[0].min(other[0]), one[1].max(other[1])])?;
+        let [low, high] = ranges.reduce(union)?;
         let [least, most] = network.heeded(group);
         (low < high && (high - low).is_finite()).then_some([low.max(least), high.min(most)])
     }
@@ -64,9 +60,8 @@ impl Search<'_> {
         spreads: &Spreads,
     ) -> Result<Option<([f32; 2], f64)>> {
         let mut best: Option<([f32; 2], f64)> = None;
-        for range in
-            TRIMS.iter().filter_map(|&trim| self.range(network, group, spreads, trim)).dedup()
-        {
+        let ranges = TRIMS.iter().filter_map(|&trim| self.range(network, group, spreads, trim));
+        for range in ranges.dedup() {
             let mut tried = network.clone();
             tried.set_range(group, range);
             let effect = probe.effect(&tried, group)?;
@@ -94,10 +89,8 @@ impl Search<'_> {
         let probe = Probe::new(self.lab, &network)?;
         for place in leading(&path.parts) {
             let (part, mut tried) = (&mut path.parts[place], network.clone());
-            if part
-                .layer
-                .and_then(|it| tried.fit_weights(it, network.can_be_per_channel(it)))
-                .is_some()
+            if let Some(layer) = part.layer
+                && tried.fit_weights(layer, network.can_be_per_channel(layer)).is_some()
             {
                 let effect = probe.effect(&tried, &part.tensors)?;
                 if effect < probe.effect(&network, &part.tensors)? / 2.0 {
@@ -147,11 +140,8 @@ impl Search<'_> {
     /// Calibrates the rest of the ranges again, all at once, since the wrong data spoils them all.
     pub fn fit_other_ranges(&self, path: &mut Path) -> Result<bool> {
         let (mut network, mut changed) = (path.network().clone(), Vec::new());
-        for part in path
-            .parts
-            .iter()
-            .filter(|it| !it.is_fitted && !path.network().is_exchanged(&it.tensors))
-        {
+        let is_open = |part: &&Part| !part.is_fitted && !path.network().is_exchanged(&part.tensors);
+        for part in path.parts.iter().filter(is_open) {
             let old = network.coding(part.tensors[0]);
             let differs = |(old, new): &(Coding, [f32; 2])| {
                 let slack = (HEADROOM - 1.0) * (new[1] - new[0]);
@@ -179,10 +169,8 @@ impl Search<'_> {
         let (mut network, mut changed) = (path.network().clone(), Vec::new());
         let mut probe = Probe::new(self.lab, &network)?;
         let leading = leading(&path.parts);
-        for region in (0..network.layers().len())
-            .filter_map(|layer| path.network().region(layer))
-            .collect_vec()
-        {
+        let regions = (0..network.layers().len()).filter_map(|it| network.region(it)).collect_vec();
+        for region in regions {
             let is_inside = |part: &Part| match part.layer {
                 Some(layer) => layer == region.source || region.sinks.contains(&layer),
                 None => region.tensors.contains(&part.tensors[0]),

@@ -6,12 +6,12 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use crate::model::Format;
-use crate::model::edit::{Coding, Form, Integers, Kind, Network, Scales, Width, source_name};
+use crate::model::edit::{Coding, Form, Integers, Kind, Network, Width, source_name};
 
 /// A quantizer's settings.
 pub struct Recipe {
     pub quantizer: &'static str,
-    pub settings: Map<String, Value>,
+    pub settings: Value,
     /// The changed tensors and layers that the float model has no name for.
     pub unnamed: usize,
 }
@@ -20,17 +20,33 @@ struct Terms<'a> {
     network: &'a Network,
     float: &'a Network,
     tensors: HashSet<&'a str>,
+    /// How the file quantizes computed tensors, and weights.
+    activations: Option<Integers>,
+    weights: Option<Integers>,
+    per_channel: bool,
     unnamed: usize,
 }
 
 pub fn of(network: &Network, float: &Network) -> Recipe {
     let tensors = float.tensors().iter().map(|tensor| &*tensor.name).collect();
-    let mut terms = Terms { network, float, tensors, unnamed: 0 };
+    let activations = (0..network.tensors().len()).find_map(|it| match network.form_in_file(it) {
+        Form::Coded(coding) => Some(coding.integers),
+        _ => None,
+    });
+    let filters =
+        network.layers().iter().filter_map(|it| match network.form_in_file(it.weights?.filter) {
+            Form::Constant(constant) => constant.scales.as_ref(),
+            _ => None,
+        });
+    let filters = filters.collect_vec();
+    let per_channel = filters.iter().any(|scales| scales.each.len() > 1);
+    let weights = filters.first().map(|scales| scales.integers);
+    let mut terms =
+        Terms { network, float, tensors, activations, weights, per_channel, unnamed: 0 };
     let (quantizer, settings) = match network.format() {
         Format::Tflite => ("ai-edge-quantizer", terms.for_ai_edge_quantizer()),
         _ => ("onnxruntime", terms.for_onnx_runtime()),
     };
-    let settings = settings.into_iter().map(|(key, value)| (key.into(), value)).collect();
     Recipe { quantizer, settings, unnamed: terms.unnamed }
 }
 
@@ -65,23 +81,6 @@ impl<'a> Terms<'a> {
         computed.filter_map(|tensor| Some((tensor, network.coding(tensor)?))).collect()
     }
 
-    /// How the file quantizes computed tensors, and weights.
-    fn in_file(&self) -> (Option<Integers>, Vec<&'a Scales>) {
-        let network = self.network;
-        let computed =
-            (0..network.tensors().len()).find_map(|tensor| match network.form_in_file(tensor) {
-                Form::Coded(coding) => Some(coding.integers),
-                _ => None,
-            });
-        let filters = network.layers().iter().filter_map(|layer| {
-            match network.form_in_file(layer.weights?.filter) {
-                Form::Constant(constant) => constant.scales.as_ref(),
-                _ => None,
-            }
-        });
-        (computed, filters.collect())
-    }
-
     /// The result of a ReLU behind the float model's tensor `name`, if the file has folded it away.
     /// In QDQ form the quantizer rounds that one.
     fn folded_clamp(&self, name: &str) -> Option<&'a str> {
@@ -96,15 +95,13 @@ impl<'a> Terms<'a> {
     /// Whether the weights of `layer` have a scale for each channel.
     fn is_per_channel(&self, layer: usize) -> bool {
         let weights = self.network.layers()[layer].weights;
-        weights
-            .and_then(|it| self.network.constant(it.filter))
-            .is_some_and(|it| it.is_per_channel())
+        let filter = weights.and_then(|it| self.network.constant(it.filter));
+        filter.is_some_and(|it| it.is_per_channel())
     }
 
     /// The keyword arguments of `quantize_static`.
-    fn for_onnx_runtime(&mut self) -> Vec<(&'static str, Value)> {
-        let (network, (computed, filters)) = (self.network, self.in_file());
-        let per_channel = filters.iter().any(|scales| scales.each.len() > 1);
+    fn for_onnx_runtime(&mut self) -> Value {
+        let Self { network, activations, per_channel, .. } = *self;
         let (mut excluded, mut overrides) = (Vec::new(), Map::new());
         for (place, layer) in network.layers().iter().enumerate() {
             if network.width(place) == Width::Float
@@ -128,29 +125,26 @@ impl<'a> Terms<'a> {
             let ([rmin, rmax], quant_type) = (coding.range(), quant_type(coding.integers));
             let changes = json!([{ "quant_type": quant_type, "rmin": rmin, "rmax": rmax }]);
             if let Some(name) = self.name(tensor) {
-                overrides.extend(
-                    self.folded_clamp(name).map(|clamped| (clamped.into(), changes.clone())),
-                );
-                overrides.insert(name.into(), changes);
+                let names = self.folded_clamp(name).into_iter().chain([name]);
+                overrides.extend(names.map(|name| (name.into(), changes.clone())));
             }
         }
         let options = json!({
             "per_channel": per_channel,
-            "activation_type": quant_type(computed.unwrap_or(Integers::Int8)),
-            "weight_type": quant_type(filters.first().map_or(Integers::Int8, |it| it.integers)),
+            "activation_type": quant_type(activations.unwrap_or(Integers::Int8)),
+            "weight_type": quant_type(self.weights.unwrap_or(Integers::Int8)),
             "nodes_to_exclude": excluded.into_iter().unique().collect_vec(),
             "extra_options": {
                 "ActivationSymmetric": network.is_symmetric(),
                 "TensorQuantOverrides": overrides,
             },
         });
-        vec![("quantize_static", options)]
+        json!({ "quantize_static": options })
     }
 
     /// The recipe, and the entries to replace in the calibration's result.
-    fn for_ai_edge_quantizer(&mut self) -> Vec<(&'static str, Value)> {
-        let (network, (computed, filters)) = (self.network, self.in_file());
-        let per_channel = filters.iter().any(|scales| scales.each.len() > 1);
+    fn for_ai_edge_quantizer(&mut self) -> Value {
+        let Self { network, activations, per_channel, .. } = *self;
         let rule = |regex: &str, bits: Option<usize>, per_channel: bool| {
             let tensors = |bits: usize, symmetric: bool, per_channel: bool| {
                 let granularity = if per_channel { "CHANNELWISE" } else { "TENSORWISE" };
@@ -163,7 +157,7 @@ impl<'a> Terms<'a> {
             }
             json!({ "regex": regex, "operation": "*", "algorithm_key": "min_max_uniform_quantize", "op_config": config })
         };
-        let bits = computed.map(|integers| 8 * integers.size());
+        let bits = activations.map(|integers| 8 * integers.size());
         let mut rules = vec![rule(".*", bits, per_channel)];
         for (place, layer) in network.layers().iter().enumerate() {
             let (width, own) = (network.width(place), per_channel || self.is_per_channel(place));
@@ -186,6 +180,6 @@ impl<'a> Terms<'a> {
             let [min, max] = coding.range();
             Some((self.name(tensor)?.to_owned(), json!({ "min": min, "max": max })))
         });
-        vec![("recipe", rules.into()), ("calibration", ranges.collect::<Map<_, _>>().into())]
+        json!({ "recipe": rules, "calibration": ranges.collect::<Map<_, _>>() })
     }
 }

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::search::Stop;
 use crate::jobs::experiments::{Layout, with_same_values};
 use crate::judge::{self, ComparisonGates};
 use crate::model::ModelFile;
-use crate::model::edit::Width;
+use crate::model::edit::{Network, Width};
 use crate::record::Record;
 use crate::record::comparison::Comparison;
-use crate::record::recovery::{Figures, Step};
+use crate::record::recovery::Figures;
 use crate::resolve::{Classifier, Plan, Setup, Subject};
 use crate::run::Run;
 use crate::target::runtime;
@@ -63,16 +62,19 @@ impl<'a> Trial<'a> {
     }
 }
 
-pub fn step(stop: &Stop, file: &ModelFile, comparison: &Comparison, layout: &Layout) -> Step {
-    let network = &stop.network;
+pub fn figures(
+    network: &Network,
+    file: &ModelFile,
+    comparison: &Comparison,
+    layout: &Layout,
+) -> Figures {
     log::debug!("held out: {:?}", comparison.outputs.map(|it| it.deviation.sqnr_db));
-    let figures = Figures {
+    Figures {
         correct: comparison.accuracy.map(|accuracy| accuracy.b_correct),
         agreeing: comparison.agreeing,
         integer_share: layout.share(|layer| network.multiplies_integers(layer)),
         sixteen_bit_share: layout.share(|layer| network.width(layer) == Width::Sixteen),
         bytes: file.bytes.len(),
         added_conversions: network.added_conversions(),
-    };
-    Step { remedy: stop.remedy, changed: stop.changed.clone(), figures }
+    }
 }

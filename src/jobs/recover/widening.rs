@@ -69,11 +69,8 @@ impl Search<'_> {
                 let in_float = work + WEIGHT_COST * weights(layer) / all_weights;
                 (layer, if width == Width::Float { in_float } else { work / 2.0 })
             };
-            Some((
-                part,
-                width,
-                network.around(&tensors(network, part)).into_iter().map(cost).collect_vec(),
-            ))
+            let layers = network.around(&tensors(network, part));
+            Some((part, width, layers.into_iter().map(cost).collect_vec()))
         });
         let (mut open, mut moves) = (open.collect_vec(), Vec::new());
         let mut paid = vec![Width::AsInFile; network.layers().len()];
@@ -107,10 +104,9 @@ impl Search<'_> {
         let left = |made: usize| moves[made..].iter().map(|it| it.0.effect).sum::<f64>();
         let mut made = 0;
         for tries in 1..=MOST_TRIES {
-            let mut ends = (made + 1..moves.len()).filter(|_| tries < MOST_TRIES);
-            let end = ends
-                .find(|&end| left(end) <= RUINOUS.min(STRIDE * left(made)))
-                .unwrap_or(moves.len());
+            let goal = RUINOUS.min(STRIDE * left(made));
+            let end = (made + 1..moves.len()).find(|&end| tries < MOST_TRIES && left(end) <= goal);
+            let end = end.unwrap_or(moves.len());
             let before = path.stops.len();
             if !self.make(path, &moves[made..end]) {
                 break;
@@ -132,12 +128,10 @@ impl Search<'_> {
     pub fn make(&self, path: &mut Path, moves: &[Move]) -> bool {
         let mut network = path.network().clone();
         for (part, width) in moves {
-            match self.range(&network, &part.tensors, &path.spreads, 0.0) {
-                Some(range) if *width == Width::Sixteen => {
-                    network.widen(&part.tensors, range.map(|end| end * HEADROOM));
-                }
-                _ if *width == Width::Sixteen => {}
-                _ => network.lift(&tensors(&network, part)),
+            if *width != Width::Sixteen {
+                network.lift(&tensors(&network, part));
+            } else if let Some(range) = self.range(&network, &part.tensors, &path.spreads, 0.0) {
+                network.widen(&part.tensors, range.map(|end| end * HEADROOM));
             }
         }
         network.settle();

@@ -29,7 +29,7 @@ pub(super) use self::experiment::unless_own;
 pub use self::inputs::MAX_CASES;
 pub(super) use self::inputs::seeded;
 pub(super) use self::numbers::Random;
-pub(super) use self::runner::{leading_to, on_engine};
+pub(super) use self::runner::{leading_to, on_engine, producer};
 pub use self::spec::{VerifyOptions, VerifySpec};
 use self::subject::Subject;
 use crate::engine;

@@ -29,6 +29,11 @@ pub fn on_engine(file: &ModelFile, output: &str) -> Result<Box<dyn Model>> {
     runtime::load(file, &options)
 }
 
+/// The place of the operator that computes `tensor`.
+pub fn producer(cutter: &Cutter, tensor: &String) -> Option<usize> {
+    cutter.operators.iter().position(|operator| operator.outputs.contains(tensor))
+}
+
 /// The places of `end` and of those `earlier` operators that lead to it, other than by way of a
 /// tensor that `is_given`.
 pub fn leading_to(

@@ -58,6 +58,14 @@ pub struct Comparison {
     pub notes: Vec<String>,
 }
 
+/// A result as it is stored, with its verdict for other programs to read.
+#[derive(Serialize)]
+pub struct WithVerdict<T> {
+    pub passed: bool,
+    #[serde(flatten)]
+    pub body: T,
+}
+
 /// Top-1 accuracy on both sides.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Accuracy {
@@ -196,16 +204,8 @@ impl Comparison {
         Ok(comparison)
     }
 
-    /// Writes the comparison, with its verdict for other programs to read.
     pub fn write(&self, out: &mut dyn Destination) -> Result<()> {
-        #[derive(Serialize)]
-        struct WithResults {
-            passed: bool,
-            #[serde(flatten)]
-            comparison: Comparison,
-        }
-        let results =
-            WithResults { passed: self.passed(), comparison: self.stored_in(out.folder()) };
+        let results = WithVerdict { passed: self.passed(), body: self.stored_in(out.folder()) };
         let version = self.a.format_version().max(self.b.format_version());
         stored::Kind { version, ..Self::KIND }.write_as_is(out, &results)
     }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::proof::proof;
 use super::tracer::{Trace, sample};
 use crate::jobs::experiments::Harm;
-use crate::jobs::verify::{leading_to, on_engine};
+use crate::jobs::verify::{leading_to, on_engine, producer};
 use crate::model::cut::Cutter;
 use crate::model::{Format, ModelFile};
 use crate::record::comparison::{Culprit, DamageCause, Place, Proof};
@@ -35,14 +35,12 @@ pub fn overflow(setup: &Setup, check_interrupt: &dyn Fn() -> Result<()>) -> Resu
         return Ok(None);
     };
     let (info, mut session) = (model.info(), model.session()?);
-    let producer = |name: &String| cutter.operators.iter().position(|it| it.outputs.contains(name));
-    let Some(end) = producer(&info.output.name) else { return Ok(None) };
-    let watched = info
-        .layers
-        .iter()
-        .enumerate()
-        .filter_map(|(layer, it)| Some((layer, &cutter.operators[producer(&it.name)?])));
-    let watched = watched.filter(|(_, operator)| operator.is_float16).collect_vec();
+    let Some(end) = producer(&cutter, &info.output.name) else { return Ok(None) };
+    let watched = info.layers.iter().enumerate().filter_map(|(layer, it)| {
+        let operator = &cutter.operators[producer(&cutter, &it.name)?];
+        operator.is_float16.then_some((layer, operator))
+    });
+    let watched = watched.collect_vec();
 
     let (ids, mut tails, mut spoiled) =
         (sample(setup, info, SEEN_VALUES), HashMap::new(), Vec::new());

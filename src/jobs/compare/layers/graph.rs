@@ -80,7 +80,6 @@ impl Graph {
                         (original.layer, original.quantization) = (node.layer, node.quantization);
                     }
                     original.names.extend(node.names);
-
                     node_of.push(Some(source));
                 }
                 _ => {

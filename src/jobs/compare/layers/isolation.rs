@@ -48,20 +48,14 @@ impl<'a> Pieces<'a> {
         let (Ok(cutter), false) = (Cutter::new(&tracer.files[side]), info.is_stateful) else {
             return Ok(None);
         };
-        let mut pieces = Self { tracer, side, cutter, known: Known::new(), loaded: Vec::new() };
-        tracer.for_each(1, |traces| {
-            pieces.known = traces[side].known(info);
-            Ok(())
-        })?;
-        for name in pieces.cutter.operators.iter().flat_map(|operator| &operator.outputs) {
-            let layer = pieces.known.get(source_name(name)).filter(|it| it.quantization.is_some());
+        let mut known = tracer.first_traces()?[side].known(info);
+        for name in cutter.operators.iter().flat_map(|operator| &operator.outputs) {
+            let layer = known.get(source_name(name)).filter(|it| it.quantization.is_some());
             if let Some(layer) = layer.cloned() {
-                pieces
-                    .known
-                    .entry(name.clone())
-                    .or_insert(TensorInfo { name: name.clone(), ..layer });
+                known.entry(name.clone()).or_insert(TensorInfo { name: name.clone(), ..layer });
             }
         }
+        let pieces = Self { tracer, side, cutter, known, loaded: Vec::new() };
         let load = |pair| -> Result<_> {
             let (file, output) = pieces.cut(pair)?;
             let model = on_engine(&file, output)?;
@@ -70,12 +64,9 @@ impl<'a> Pieces<'a> {
             Ok((model, sources))
         };
         let loaded = (0..tracer.pairs.len()).map(|pair| {
-            load(pair)
-                .inspect_err(|error| log::debug!("pair {pair} is not run alone: {error:#}"))
-                .ok()
+            load(pair).inspect_err(|why| log::debug!("pair {pair} is not run alone: {why:#}")).ok()
         });
-        pieces.loaded = loaded.collect();
-        Ok(Some(pieces))
+        Ok(Some(Self { loaded: loaded.collect(), ..pieces }))
     }
 
     pub fn cases(&self) -> usize {
@@ -85,23 +76,20 @@ impl<'a> Pieces<'a> {
 
     /// The operators that compute `pair` from the nearest other pairs, and the name of their result.
     pub fn cut(&self, pair: usize) -> Result<(ModelFile, &str)> {
-        let (node, info) =
-            (self.tracer.node(self.side, pair), self.tracer.models[self.side].info());
+        let &Self { tracer, side, .. } = self;
+        let (node, info) = (tracer.node(side, pair), tracer.models[side].info());
         let layer = node.layer.filter(|_| !node.inputs.is_empty()).context("it is the input")?;
         let operators = self.cutter.operators.iter().enumerate();
         let outputs =
             operators.flat_map(|(place, one)| one.outputs.iter().map(move |name| (place, name)));
-        let (end, output) = (outputs.clone().find(|&(_, name)| *name == info.layers[layer].name))
-            .or_else(|| outputs.clone().find(|(_, name)| node.names.contains(name)))
+        let ending =
+            |is_it: &dyn Fn(&String) -> bool| outputs.clone().find(|(_, name)| is_it(name));
+        let (end, output) = ending(&|name| *name == info.layers[layer].name)
+            .or_else(|| ending(&|name| node.names.contains(name)))
             // In QDQ form, an operator ends in the quantizer behind the layer.
-            .or_else(|| {
-                outputs
-                    .clone()
-                    .find(|(_, name)| self.tracer.pair_named(self.side, name) == Some(pair))
-            })
+            .or_else(|| ending(&|name| tracer.pair_named(side, name) == Some(pair)))
             .context("no operator ends in it")?;
-        let is_given =
-            |name: &str| self.tracer.pair_named(self.side, name).is_some_and(|it| it != pair);
+        let is_given = |name: &str| tracer.pair_named(side, name).is_some_and(|it| it != pair);
         let piece = leading_to(&self.cutter, end, 0..end, is_given);
         Ok((self.cutter.cut(&piece, &self.known)?, output))
     }
@@ -118,8 +106,8 @@ impl<'a> Pieces<'a> {
         trace: &Trace,
         replaced: impl Fn(usize) -> Option<Vec<f32>>,
     ) -> Result<Vec<f32>> {
-        let (Self { tracer, side, known, .. }, loaded) = (self, self.loaded[pair].as_ref());
-        let (piece, sources) = loaded.context("it cannot be run alone")?;
+        let Self { tracer, side, known, .. } = self;
+        let (piece, sources) = self.loaded[pair].as_ref().context("it cannot be run alone")?;
         let inputs = izip!(&piece.info().inputs, sources).map(|(input, source)| {
             if let Some((source, values)) = source.and_then(|it| Some((it, replaced(it)?))) {
                 let declared = known.get(&input.name).unwrap_or(input);
@@ -174,16 +162,14 @@ pub fn measure(reference: &Pieces, ranked: &[usize], pairs: &mut [LayerPair]) ->
     // A piece that does not run adds nothing.
     let sum = |chosen: &[usize], measured: Measure| {
         let mut sums = vec![ErrorSums::default(); chosen.len()];
-        tracer.for_each(reference.cases(), |traces| {
+        for traces in tracer.traces()?.take(reference.cases()) {
+            let traces = traces?;
             for (sum, &pair) in izip!(&mut sums, chosen) {
                 let (at, values) = measured(pair, &traces);
-                sum.add(&ErrorSums::of(izip!(
-                    tracer.values(side, at, &traces),
-                    values.unwrap_or_default()
-                )));
+                let exact = tracer.values(side, at, &traces);
+                sum.add(&ErrorSums::of(izip!(exact, values.unwrap_or_default())));
             }
-            Ok(())
-        })?;
+        }
         anyhow::Ok(sums.iter().map(Isolated::of).collect_vec())
     };
     let all = (0..pairs.len()).collect_vec();
@@ -204,10 +190,10 @@ pub fn measure(reference: &Pieces, ranked: &[usize], pairs: &mut [LayerPair]) ->
 }
 
 /// The pairs that have an error of their own, the largest first.
-pub fn by_own_error(pairs: &[LayerPair]) -> impl Iterator<Item = usize> + use<> {
+pub fn by_own_error(pairs: &[LayerPair]) -> impl Iterator<Item = usize> {
     let noisy =
         pairs.iter().enumerate().filter_map(|(index, pair)| Some((index, pair.own?.sqnr_db?)));
-    noisy.sorted_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index).collect_vec().into_iter()
+    noisy.sorted_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
 }
 
 /// One case's real `values` as `input`, which the whole model `declared`, for each case of its batch.

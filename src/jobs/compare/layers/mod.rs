@@ -20,6 +20,7 @@ use self::isolation::Pieces;
 use self::sums::PairSums;
 pub use self::tracer::Tracer;
 use crate::host;
+use crate::metrics::Deviation;
 use crate::preprocess::Normalize;
 use crate::record::comparison::{
     Comparison, Culprit, Damage, DamageCause, LayerPair, LayerSide, Layers, Place, Proof, RangeFit,
@@ -60,11 +61,8 @@ pub fn examine(
     });
     let mut proof = overflow.or(not_finite.map(Proof::of_fact));
 
-    match rounding::examine(
-        [setups[side], setups[1 - side]],
-        is_notable && proof.is_none(),
-        check_interrupt,
-    ) {
+    let explains = is_notable && proof.is_none();
+    match rounding::examine([setups[side], setups[1 - side]], explains, check_interrupt) {
         Ok(found) => {
             (layers.ranking, layers.clipped_biases) = (found.ranking, found.clipped_biases);
             proof = proof.or(found.proof);
@@ -118,8 +116,8 @@ fn conclude(tracer: &Tracer, layers: &mut Layers, proof: Option<Proof>, is_notab
 
 /// What the traces alone show.
 fn figures(tracer: &Tracer, sums: &[PairSums]) -> Result<Layers> {
-    let level = |pair: &LayerPair| match pair.deviation.not_finite {
-        0 => pair.deviation.sqnr_db.unwrap_or(CLEAN_DB).clamp(-CLEAN_DB, CLEAN_DB),
+    let level = |deviation: Deviation| match deviation.not_finite {
+        0 => deviation.sqnr_db.unwrap_or(CLEAN_DB).clamp(-CLEAN_DB, CLEAN_DB),
         _ => -CLEAN_DB,
     };
     let mut pairs: Vec<LayerPair> = Vec::new();
@@ -135,20 +133,18 @@ fn figures(tracer: &Tracer, sums: &[PairSums]) -> Result<Layers> {
             mean: deviation.mean_error / step,
             max: deviation.max_error / step,
         });
-        let calibration = sums.ranges[1 - tracer.reference()].and_then(|range| range.calibration());
-        let (paired_by, transposed) = (tracer.pairs[index].paired_by, order.rows > 1);
-        let pair = LayerPair {
+        let before = sources.iter().map(|&source| level(pairs[source].deviation));
+        pairs.push(LayerPair {
             a,
             b,
-            paired_by,
-            transposed,
+            paired_by: tracer.pairs[index].paired_by,
+            transposed: order.rows > 1,
             deviation,
+            fall_db: before.fold(CLEAN_DB, f64::min) - level(deviation),
             steps,
-            calibration,
-            ..Default::default()
-        };
-        let before = sources.iter().map(|&source| level(&pairs[source])).fold(CLEAN_DB, f64::min);
-        pairs.push(LayerPair { fall_db: before - level(&pair), ..pair });
+            calibration: sums.ranges[1 - tracer.reference()].and_then(|range| range.calibration()),
+            ..LayerPair::default()
+        });
     }
     let [only_a, only_b] = [0, 1].map(|side| {
         let nodes = tracer.graphs[side].nodes.iter().enumerate();
@@ -159,12 +155,6 @@ fn figures(tracer: &Tracer, sums: &[PairSums]) -> Result<Layers> {
     let levels =
         pairs.iter().enumerate().filter_map(|(index, it)| Some((index, it.deviation.sqnr_db?)));
     let weakest = levels.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index);
-    Ok(Layers {
-        pairs,
-        only_a,
-        only_b,
-        weakest,
-        cases: Some(tracer.ids.len()),
-        ..Layers::default()
-    })
+    let cases = Some(tracer.ids.len());
+    Ok(Layers { pairs, only_a, only_b, weakest, cases, ..Layers::default() })
 }

@@ -26,9 +26,8 @@ pub fn fewest(
     let more = |&count: &usize| {
         (count < suspects.len()).then(|| (count + count.div_ceil(2)).min(suspects.len()))
     };
-    for count in
-        std::iter::successors(suspects.first().map(|_| least.clamp(1, suspects.len())), more)
-    {
+    let first = suspects.first().map(|_| least.clamp(1, suspects.len()));
+    for count in std::iter::successors(first, more) {
         let (mut needed, mut left) = (suspects[..count].to_vec(), undo(&suspects[..count])?);
         if !is_enough(left) {
             continue;

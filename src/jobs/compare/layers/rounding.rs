@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::proof::{fewest, proof, restores};
-use crate::jobs::experiments::{Harm, Lab, Outcome, Part, Probe, Spreads, read_network, shuffled};
+use crate::jobs::experiments::{
+    Harm, Lab, Outcome, Part, Probe, Rounding, Spreads, read_network, shuffled, union,
+};
 use crate::model::edit::{ClippedBiases, Network};
 use crate::record::comparison::{Culprit, DamageCause, Effect, Proof};
 use crate::resolve::Setup;
@@ -70,10 +72,9 @@ pub fn examine(
         // Rounding is the cause only if the engine shows the harm too, and none is left without it.
         let is_cured = restores(before, in_float) || before.flips > 0 && in_float.flips == 0;
         if is_cured && !restores(before, Harm::of(&wanted, &actual.scores)) {
-            let (spreads, features) =
-                (lab.observe(network, |_| true)?, quantized.feed.dataset.features());
-            let (harm, examiner) =
-                (actual.harm(&exact), Examiner { lab, network, probe, spreads, exact, features });
+            let (spreads, harm) = (lab.observe(network, |_| true)?, actual.harm(&exact));
+            let features = quantized.feed.dataset.features();
+            let examiner = Examiner { lab, network, probe, spreads, exact, features };
             examined.proof = Some(examiner.explain(&parts, harm)?);
         }
     }
@@ -86,20 +87,18 @@ impl Examiner<'_> {
         let conclude = |found: &[(&Part, DamageCause)], after| {
             // The verdict is about the earliest of those that matter.
             let most = found.iter().map(|it| it.0.effect).fold(0.0, f64::max);
-            let order = |it: &&(&Part, _)| {
-                (it.0.effect < SPOILING.min(most / 10.0), it.0.owner(network), it.0.layer.is_none())
-            };
-            let first = found.iter().min_by_key(order);
-            let others =
-                found.iter().filter(|it| first.is_none_or(|first| !std::ptr::eq(first, *it)));
-            let culprits =
-                first.into_iter().chain(others).map(|&(part, cause)| self.culprit(part, cause));
+            let first = found.iter().position_min_by_key(|(part, _)| {
+                (part.effect < SPOILING.min(most / 10.0), part.owner(network), part.layer.is_none())
+            });
+            let order = (0..found.len()).sorted_by_key(|&it| Some(it) != first);
+            let culprits = order.map(|it| self.culprit(found[it].0, found[it].1));
             Ok(proof(culprits.collect(), cases, [before, after]))
         };
         let with_cause = |cause, is_chosen: &dyn Fn(&Part) -> bool| {
             parts.iter().filter(|part| is_chosen(part)).map(|part| (part, cause)).collect_vec()
         };
-        let clipped = with_cause(DamageCause::ClippedBiases, &|part| self.has_clipped_biases(part));
+        let clipped =
+            with_cause(DamageCause::ClippedBiases, &|part| part.clipped_biases(network).is_some());
         if let Some(after) = self.undo(&clipped)?.filter(|&after| restores(before, after)) {
             return conclude(&clipped, after);
         }
@@ -140,15 +139,14 @@ impl Examiner<'_> {
         }
     }
 
-    fn has_clipped_biases(&self, part: &Part) -> bool {
-        part.layer.is_some_and(|layer| self.network.clipped_biases(layer).is_some())
+    /// The tensors at which values enter `part`, with their spreads.
+    fn entries(&self, part: &Part) -> Vec<Rounding<'_>> {
+        self.lab.layout.entries(self.network, &part.tensors, &self.spreads)
     }
 
     /// What calibrating on these cases would give `part`.
     fn span(&self, part: &Part) -> Option<[f32; 2]> {
-        let entries = self.lab.layout.entries(self.network, &part.tensors, &self.spreads);
-        let spans = entries.into_iter().map(|(_, spread)| spread.span());
-        spans.reduce(|one, other| [one[0].min(other[0]), one[1].max(other[1])])
+        self.entries(part).into_iter().map(|(_, spread)| spread.span()).reduce(union)
     }
 
     /// The cause if nothing but more bits would help.
@@ -163,7 +161,7 @@ impl Examiner<'_> {
         let (network, plain) = (self.network, self.plain_cause(part));
         let calibrated = network.coding(part.tensors[0]).map(|coding| coding.range());
         let causes = match (part.layer, calibrated.zip(self.span(part))) {
-            _ if self.has_clipped_biases(part) => vec![ClippedBiases],
+            _ if part.clipped_biases(network).is_some() => vec![ClippedBiases],
             (Some(layer), _) => {
                 let filter =
                     network.layers()[layer].weights.and_then(|it| network.constant(it.filter));
@@ -181,11 +179,7 @@ impl Examiner<'_> {
             if causes.is_empty() { 0.0 } else { self.probe.effect(network, &part.tensors)? };
         for cause in causes {
             let left = match cause {
-                UnlikeChannels => self.probe.effect_of_rounding(&self.lab.layout.entries(
-                    network,
-                    &part.tensors,
-                    &self.spreads,
-                ))?,
+                UnlikeChannels => self.probe.effect_of_rounding(&self.entries(part))?,
                 _ => self.probe.effect(&self.undone(&[(part, cause)]), &part.tensors)?,
             };
             if left <= EXPLAINED * effect {
@@ -216,9 +210,8 @@ impl Examiner<'_> {
     /// What is left of the harm without `causes`, if there are any.
     fn undo(&self, causes: &[(&Part, DamageCause)]) -> Result<Option<Harm>> {
         let unlike = causes.iter().filter(|it| it.1 == DamageCause::UnlikeChannels);
-        let roundings = unlike
-            .flat_map(|it| self.lab.layout.entries(self.network, &it.0.tensors, &self.spreads));
-        let run = || self.lab.run(&self.undone(causes), &roundings.collect_vec(), usize::MAX);
+        let roundings = unlike.flat_map(|it| self.entries(it.0)).collect_vec();
+        let run = || self.lab.run(&self.undone(causes), &roundings, usize::MAX);
         Ok((!causes.is_empty()).then(run).transpose()?.map(|outcome| outcome.harm(&self.exact)))
     }
 
@@ -229,20 +222,17 @@ impl Examiner<'_> {
             cause,
             calibrated: coding.map(|coding| coding.range()),
             reached: self.span(part),
-            count: part
-                .layer
-                .and_then(|layer| network.clipped_biases(layer))
-                .map_or(0, |it| it.count),
+            count: part.clipped_biases(network).map_or(0, |it| it.count),
             ..Culprit::default()
         };
-        let entries = self.lab.layout.entries(network, &part.tensors, &self.spreads);
-        if let (DamageCause::UnlikeChannels, Some(coding), [(tensor, spread), ..]) =
-            (cause, coding, &entries[..])
+        if cause == DamageCause::UnlikeChannels
+            && let Some(coding) = coding
+            && let [(tensor, spread), ..] = self.entries(part)[..]
         {
             let steps =
                 spread.channels.iter().map(|it| (it.high - it.low) / coding.quantization.scale);
             let starved = steps.positions(|steps| steps > 0.0 && steps < FEW_STEPS).collect_vec();
-            if self.lab.layout.inputs == [*tensor] && self.features.len() == spread.channels.len() {
+            if self.lab.layout.inputs == [tensor] && self.features.len() == spread.channels.len() {
                 culprit.names =
                     starved.iter().map(|&column| self.features[column].clone()).collect();
             }

@@ -4,6 +4,7 @@ use itertools::izip;
 
 use super::graph::Node;
 use super::tracer::Trace;
+use crate::jobs::experiments::union;
 use crate::kernels;
 use crate::metrics::ErrorSums;
 use crate::model::Quantizer;
@@ -48,9 +49,9 @@ pub fn transposed(values: Vec<f32>, rows: usize) -> Vec<f32> {
     result
 }
 
-fn span(values: impl IntoIterator<Item = f32>) -> [f32; 2] {
-    let finite = values.into_iter().filter(|value| value.is_finite());
-    finite.fold([f32::MAX, f32::MIN], |[low, high], value| [low.min(value), high.max(value)])
+fn span(values: &[f32]) -> [f32; 2] {
+    let finite = values.iter().filter(|value| value.is_finite());
+    finite.map(|&value| [value; 2]).fold([f32::MAX, f32::MIN], union)
 }
 
 impl PairSums {
@@ -81,7 +82,6 @@ impl PairSums {
             total.errors.add(&part.errors);
             total.unclipped = total.unclipped.max(part.unclipped);
         }
-        let union = |a: [f32; 2], b: [f32; 2]| [a[0].min(b[0]), a[1].max(b[1])];
         for (total, part) in self.ranges.iter_mut().flatten().zip(other.ranges.iter().flatten()) {
             total.count += part.count;
             total.saturated += part.saturated;
@@ -116,8 +116,8 @@ impl RangeSums {
             quantizer,
             count: own.len() as u64,
             saturated: own.iter().filter(is_saturated).count() as u64,
-            own: span(own.iter().copied()),
-            reached: span(other_side.iter().copied()),
+            own: span(own),
+            reached: span(other_side),
             quantized: ErrorSums::of(other_side.iter().map(|&value| (value, restored(value)))),
         }
     }

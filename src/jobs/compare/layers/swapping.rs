@@ -35,12 +35,12 @@ pub fn explain(
         return Ok(None);
     };
     let (mut inputs, mut logits) = (Vec::new(), [Vec::new(), Vec::new()]);
-    tracer.for_each(reference.cases(), |traces| {
+    for traces in tracer.traces()?.take(reference.cases()) {
+        let traces = traces?;
         (0..2).for_each(|side| logits[side].push(tracer.values(side, last, &traces)));
         let first = [0, 1].map(|side| tracer.values(side, 0, &traces));
         inputs.push((traces.map(|trace| Trace { layers: Vec::new(), ..trace }), first));
-        Ok(())
-    })?;
+    }
     let (swapper, wanted) = (Swapper { reference, other, is_quantized }, &logits[1 - side]);
     let before = Harm::of(wanted, &logits[side]);
     let swap = |swapped: &[usize]| {
@@ -63,63 +63,46 @@ pub fn explain(
         restores(before, after) && (is_quantized || after.noise <= before.noise / 100.0)
     };
     let on_engine = tracer.models[side].runtime().compute.iter().all(|name| name.is_engine());
-    if let Some(after) =
-        (!on_engine).then(|| swap(&[])).transpose()?.filter(|&after| is_enough(after))
+    if !on_engine
+        && let after = swap(&[])?
+        && is_enough(after)
     {
-        return conclude(
-            by_own_error(pairs).take(1).map(|it| culprit(it, DamageCause::Runtime)).collect(),
-            after,
-        );
+        let worst = by_own_error(pairs).take(1).map(|it| culprit(it, DamageCause::Runtime));
+        return conclude(worst.collect(), after);
     }
-    let suspects = has_other_input
-        .then_some(0)
-        .into_iter()
-        .chain(by_own_error(pairs).filter(|&it| it <= last));
+    let input = has_other_input.then_some(0);
+    let suspects = input.into_iter().chain(by_own_error(pairs).filter(|&it| it <= last));
     let Some((needed, after)) = fewest(&suspects.unique().collect_vec(), 1, is_enough, swap)?
     else {
         return Ok(None);
     };
 
-    let has_own_error = |&pair: &usize| {
-        pairs[pair].own.is_some_and(|own| own.sqnr_db < Some(60.0) && own.sqnr_db.is_some())
-    };
+    let has_own_error =
+        |pair: usize| pairs[pair].own.and_then(|own| own.sqnr_db).is_some_and(|it| it < 60.0);
     let weights =
         (1..=last).filter_map(|pair| Some((pair, swapper.has_same_weights(pair)?))).collect_vec();
     let differing =
-        weights.iter().filter(|it| !it.1 && has_own_error(&it.0)).map(|it| it.0).collect_vec();
+        weights.iter().filter(|it| !it.1 && has_own_error(it.0)).map(|it| it.0).collect_vec();
     if differing.len() >= 2 && 2 * differing.len() > weights.len() {
-        return conclude(
-            vec![culprit(differing[0], DamageCause::TrainedApart)],
-            swap(&(1..=last).collect_vec())?,
-        );
+        let after = swap(&(1..=last).collect_vec())?;
+        return conclude(vec![culprit(differing[0], DamageCause::TrainedApart)], after);
     }
-    let mut culprits = Vec::new();
-    tracer.for_each(1, |traces| {
-        for &pair in needed.iter().sorted() {
-            let cause = match pair {
-                0 if has_other_input => DamageCause::Input,
-                _ if swapper.is_reordered(pair, &traces) => DamageCause::FlattenOrder,
-                _ if swapper.is_shifted(pair, &traces) => DamageCause::Padding,
-                _ if differing.contains(&pair) => DamageCause::Parameters,
-                _ => DamageCause::Computation,
-            };
-            let [lacking, names] = swapper.unshared_operators(pair).unwrap_or_default();
-            culprits.push(match cause {
-                // These operators are how ONNX spells a layer that rounds its own input.
-                DamageCause::Computation
-                    if names.iter().any(|name| name == "DynamicQuantizeLinear") =>
-                {
-                    culprit(pair, DamageCause::Rounding)
-                }
-                DamageCause::Computation if lacking != names => {
-                    Culprit { names, lacking, ..culprit(pair, DamageCause::Operators) }
-                }
-                _ => culprit(pair, cause),
-            });
-        }
-        Ok(())
-    })?;
-    conclude(culprits, after)
+    let traces = tracer.first_traces()?;
+    let explained = |pair| {
+        let [lacking, names] = swapper.unshared_operators(pair).unwrap_or_default();
+        let cause = match pair {
+            0 if has_other_input => DamageCause::Input,
+            _ if swapper.is_reordered(pair, &traces) => DamageCause::FlattenOrder,
+            _ if swapper.is_shifted(pair, &traces) => DamageCause::Padding,
+            _ if differing.contains(&pair) => DamageCause::Parameters,
+            // These operators are how ONNX spells a layer that rounds its own input.
+            _ if names.iter().any(|name| name == "DynamicQuantizeLinear") => DamageCause::Rounding,
+            _ if lacking == names => DamageCause::Computation,
+            _ => return Culprit { names, lacking, ..culprit(pair, DamageCause::Operators) },
+        };
+        culprit(pair, cause)
+    };
+    conclude(needed.into_iter().sorted().map(explained).collect(), after)
 }
 
 impl Swapper<'_> {
@@ -223,24 +206,17 @@ impl Swapper<'_> {
     /// The kind and the name of each operator that no converter would add or drop.
     fn operators(&self, network: &Network) -> Vec<(String, String)> {
         let has_product = network.layers().iter().any(|layer| layer.kind == Kind::Product);
+        let varies = |tensor: usize| network.tensors()[tensor].varies;
         let mut operators = Vec::new();
-        for layer in network
-            .layers()
-            .iter()
-            .filter(|it| it.outputs.iter().any(|&it| network.tensors()[it].varies))
-        {
+        for layer in network.layers().iter().filter(|it| it.outputs.iter().copied().any(varies)) {
             let kind = kind_of(&layer.operator);
-            let is_bias = has_product
-                && layer.kind == Kind::Adds
-                && layer.read().any(|it| !network.tensors()[it].varies);
-            let is_silent = matches!(
-                layer.kind,
-                Kind::Converts | Kind::Reshapes | Kind::Transposes | Kind::Clamps
-            );
-            if !(is_bias
-                || is_silent
-                || ["pad", "batchnormalization", "cast", "dropout"].contains(&&*kind))
-            {
+            let is_silent = match layer.kind {
+                Kind::Converts | Kind::Reshapes | Kind::Transposes | Kind::Clamps => true,
+                // A bias.
+                Kind::Adds if has_product && !layer.read().all(varies) => true,
+                _ => ["pad", "batchnormalization", "cast", "dropout"].contains(&&*kind),
+            };
+            if !is_silent {
                 operators.push((kind, layer.operator.clone()));
             }
             let activation = match layer.bounds {

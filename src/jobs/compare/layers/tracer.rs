@@ -9,7 +9,7 @@ use itertools::{Itertools, izip};
 use super::graph::{Graph, Node};
 use super::pairing::{self, Pair};
 use super::sums::{PairSums, transposed};
-use crate::jobs::experiments::shuffled;
+use crate::jobs::experiments::readable_cases;
 use crate::model::cut::{Cutter, Known};
 use crate::model::edit::{source_name, without_memory_plan};
 use crate::model::{ModelFile, ModelInfo};
@@ -89,10 +89,9 @@ impl Trace {
 /// Those of the cases that can be read and whose tensors have no more than so many `values`.
 pub fn sample(setup: &Setup, info: &ModelInfo, values: usize) -> Vec<usize> {
     let each: usize = info.layers.iter().map(|layer| layer.shape.iter().product::<usize>()).sum();
-    let is_readable =
-        |&id: &usize| !setup.plan.spec.cases.skip_unreadable || setup.read(id).is_ok();
+
     let count = (values / each.max(1)).max(LEAST_TRACED_CASES);
-    shuffled(&setup.ids).into_iter().filter(is_readable).take(count).collect()
+    readable_cases(setup).take(count).collect()
 }
 
 impl<'a> Tracer<'a> {
@@ -106,33 +105,32 @@ impl<'a> Tracer<'a> {
             number_operators(&mut graph, &files[side]);
             graph
         });
-        let (pairs, ids) = (
-            pairing::pair(&graphs[0], &graphs[1]),
-            sample(setups[0], models[0].info(), TRACED_VALUES),
-        );
+        let pairs = pairing::pair(&graphs[0], &graphs[1]);
+        let ids = sample(setups[0], models[0].info(), TRACED_VALUES);
         Ok(Self { setups, files, models, graphs, pairs, rows: Vec::new(), ids, check_interrupt })
     }
 
-    /// Gives `take` both sides' traces of each of the first `count` cases.
-    pub fn for_each(
-        &self,
-        count: usize,
-        mut take: impl FnMut([Trace; 2]) -> Result<()>,
-    ) -> Result<()> {
+    /// Both sides' traces of each case in turn.
+    pub fn traces(&self) -> Result<impl Iterator<Item = Result<[Trace; 2]>>> {
         let mut sessions = [self.models[0].session()?, self.models[1].session()?];
-        self.ids.iter().take(count).try_for_each(|&id| {
+        Ok(self.ids.iter().map(move |&id| {
             (self.check_interrupt)()?;
             let [a, b] = [0, 1].map(|side| {
                 Trace::take(self.setups[side], &mut *sessions[side], id).context(SIDES[side])
             });
-            take([a?, b?])
-        })
+            Ok([a?, b?])
+        }))
+    }
+
+    pub fn first_traces(&self) -> Result<[Trace; 2]> {
+        self.traces()?.next().context("no case can be read")?
     }
 
     /// The sums for every pair.
     pub fn measure(&mut self) -> Result<Vec<PairSums>> {
         let mut all: Vec<PairSums> = Vec::new();
-        self.for_each(usize::MAX, |traces| {
+        for traces in self.traces()? {
+            let traces = traces?;
             for (index, pair) in self.pairs.iter().enumerate() {
                 let sums =
                     PairSums::of([0, 1].map(|side| self.node(side, index)), &traces, &pair.orders);
@@ -141,8 +139,7 @@ impl<'a> Tracer<'a> {
                     None => all.push(sums),
                 }
             }
-            Ok(())
-        })?;
+        }
         self.rows = all.iter().map(|sums| sums.best_order().rows).collect();
         Ok(all)
     }
