@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 
 use super::stored::Kind;
-use super::verification::{Device, Errors, Reproducer, Verdict};
+use super::verification::{Device, Errors, Reproducer, Verdict, first_few};
 use crate::host::Host;
 use crate::model::Format;
 use crate::target::runtime::{RuntimeFacts, RuntimeName};
@@ -40,17 +41,7 @@ pub struct Qualification {
 
 /// The type that a model computes in.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -65,9 +56,7 @@ pub enum Precision {
 }
 
 /// From the best to the worst.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
 pub enum Outcome {
@@ -142,7 +131,6 @@ impl Qualification {
 
     /// The verdict and what it rests on, in one line.
     pub fn summary(&self) -> String {
-        const MAX_NAMED: usize = 8;
         let counts = self.models.iter().map(|model| model.outcome).sorted().dedup_with_count();
         let mut counts = counts.map(|(count, outcome)| match outcome {
             Outcome::Cpu => format!("{count} left to the CPU"),
@@ -153,10 +141,7 @@ impl Qualification {
         let finding = match faulty.len() {
             0 if self.passed() => "no fault".into(),
             0 => "not judged".into(),
-            1..=MAX_NAMED => format!("fault in {}", faulty.join(", ")),
-            all => {
-                format!("fault in {} and {} more", faulty[..MAX_NAMED].join(", "), all - MAX_NAMED)
-            }
+            _ => format!("fault in {}", first_few(&faulty)),
         };
         format!("{finding}: of {} models, {}", self.models.len(), counts.join(", "))
     }

@@ -1,6 +1,7 @@
 //! What `recover` did to a quantized model and what that gained, as plain data.
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use super::comparison::{Effect, Place};
 use super::stored::Kind;
@@ -11,9 +12,7 @@ pub const KIND: Kind = Kind { name: "recovery", version: 1 };
 pub const RECIPE: Kind = Kind { name: "recipe", version: 1 };
 
 /// A kind of change that the target can run.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Allowed {

@@ -3,7 +3,9 @@
 mod summary;
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
+pub(super) use self::summary::first_few;
 use super::stored::Kind;
 use crate::host::Host;
 use crate::model::Format;
@@ -66,17 +68,7 @@ pub struct Verification {
 
 /// From the best to the worst.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
@@ -126,7 +118,7 @@ pub struct Output {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
 pub enum Device {
     #[strum(to_string = "delegate")]
@@ -136,7 +128,7 @@ pub enum Device {
 }
 
 /// How far a runtime's results lie from the expected ones.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Errors {
     pub unit: Unit,
     pub largest: f64,
@@ -148,10 +140,11 @@ pub struct Errors {
     pub differing: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Unit {
     /// Of an integer tensor.
+    #[default]
     Steps,
     /// A share of the largest magnitude in a float tensor.
     Relative,
@@ -267,13 +260,11 @@ impl Reproducer {
 
     pub fn is_file(name: &str) -> bool {
         let number = name.strip_prefix("input-").and_then(|rest| rest.strip_suffix(".npy"));
+        let mut workers = [Format::Tflite, Format::Onnx].into_iter().flat_map(worker_files);
         number.is_some_and(|number| number.parse::<usize>().is_ok())
             || ["input.npy", "expected.npy", "actual.npy"].contains(&name)
             || [Self::FACTS, "model.tflite", "model.onnx", "reproduce.py"].contains(&name)
-            || [Format::Tflite, Format::Onnx]
-                .into_iter()
-                .flat_map(worker_files)
-                .any(|it| it.0 == name)
+            || workers.any(|(own, _)| own == name)
     }
 }
 

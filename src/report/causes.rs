@@ -107,9 +107,8 @@ fn evidence(culprit: &Culprit, cases: usize) -> Option<String> {
             culprit.reached?[1]
         ),
         DamageCause::Operators => {
-            let lists = [("Too many", names), ("Too few", lacking)]
-                .into_iter()
-                .filter(|it| !it.1.is_empty());
+            let lists = [("Too many", names), ("Too few", lacking)];
+            let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
             lists.map(|(what, names)| format!("{what}: {}.", names.join(", "))).join(" ")
         }
         _ => return None,
@@ -142,14 +141,14 @@ fn experiment(proof: &Proof) -> Option<String> {
 /// The verdict on the layer at `place`. Earlier releases stored no `proof`.
 pub fn verdict(place: &Place, cause: DamageCause, proof: Option<&Proof>) -> Vec<String> {
     let first = proof.and_then(|proof| proof.culprits.first());
-    let (name, (finding, mut advice)) =
-        (described(first.map_or(place, |it| &it.place)), words(cause));
-    let is_table =
-        cause == DamageCause::UnlikeChannels && first.is_some_and(|it| !it.names.is_empty());
-    let finding = if is_table { "columns of very unlike spread share one scale" } else { finding };
-    if is_table {
-        advice = "Standardize the columns before the model, and train and quantize it on those.";
-    }
+    let name = described(first.map_or(place, |it| &it.place));
+    let (finding, advice) = match cause {
+        DamageCause::UnlikeChannels if first.is_some_and(|it| !it.names.is_empty()) => (
+            "columns of very unlike spread share one scale",
+            "Standardize the columns before the model, and train and quantize it on those.",
+        ),
+        _ => words(cause),
+    };
     let mut lines = vec![match cause {
         DamageCause::TrainedApart => {
             format!("The two models differ from the start, at {name}: {finding}.")
@@ -160,19 +159,13 @@ pub fn verdict(place: &Place, cause: DamageCause, proof: Option<&Proof>) -> Vec<
     }];
     if let Some((proof, first)) = proof.zip(first) {
         lines.extend(evidence(first, proof.cases));
-        let others = proof.culprits[1..].iter();
-        lines.extend(
-            others
-                .take(LISTED)
-                .map(|it| format!("Also {}: {}.", described(&it.place), words(it.cause).0)),
-        );
-        lines.extend(
-            proof
-                .culprits
-                .len()
-                .checked_sub(LISTED + 2)
-                .map(|more| format!("And {} more.", more + 1)),
-        );
+        let others = &proof.culprits[1..];
+        for other in others.iter().take(LISTED) {
+            lines.push(format!("Also {}: {}.", described(&other.place), words(other.cause).0));
+        }
+        if others.len() > LISTED {
+            lines.push(format!("And {} more.", others.len() - LISTED));
+        }
         lines.extend(experiment(proof));
     }
     lines.extend(Some(advice.into()).filter(|advice: &String| !advice.is_empty()));

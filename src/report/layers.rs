@@ -117,11 +117,8 @@ pub fn sqnr(deviation: &Deviation) -> String {
 /// Where the damage starts and why, or that there is none.
 fn verdict(layers: &Layers) -> Vec<String> {
     if let Some(damage) = layers.damage {
-        return causes::verdict(
-            &layers.pairs[damage.pair].b.place(),
-            damage.cause,
-            layers.proof.as_ref(),
-        );
+        let place = layers.pairs[damage.pair].b.place();
+        return causes::verdict(&place, damage.cause, layers.proof.as_ref());
     }
     vec![match layers.weakest.map(|index| &layers.pairs[index]) {
         Some(pair) => format!(

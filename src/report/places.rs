@@ -23,11 +23,8 @@ pub fn ranking(report: &mut Report, ranking: &[Effect]) {
             text("Tensor", short_name(name)),
         ]
     });
-    report.table(
-        "gains",
-        &capped("What each part alone does, the worst first", most, ranking.len()),
-        rows,
-    );
+    let title = capped("What each part alone does, the worst first", most, ranking.len());
+    report.table("gains", &title, rows);
 }
 
 pub fn decibels(level: Option<f64>) -> String {

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::blocks::{Cell, LISTED, Report, Row, Tone, optional, text};
 use super::terminal;
+use super::verification::runtime;
 use super::words::{capitalized, shortened};
 use crate::record::qualification::{Fault, Need, Outcome, Qualification, Trial};
 use crate::record::verification::Device;
@@ -30,8 +31,7 @@ pub fn describe(report: &mut Report, qualification: &Qualification) {
         }
         report.text(qualification.summary());
     }
-    let version = backend.as_ref().map(|one| format!(" ({} {})", one.name, one.version));
-    report.fact("Runtime", format!("{compute}{}", version.unwrap_or_default()));
+    report.fact("Runtime", runtime(compute, backend.as_ref()));
     report.fact("Models", format!("{}, generated from seed {seed}", models.len()));
     report.fact("Only", operators.join(", "));
     for models in models.chunk_by(|a, b| a.format == b.format) {
@@ -67,10 +67,8 @@ fn matrix(models: &[Trial]) -> impl Iterator<Item = Row> {
     models.chunk_by(|a, b| a.kind == b.kind).map(move |models| {
         let cells = types.iter().map(|&precision| {
             let own = models.iter().filter(|model| model.precision == precision);
-            cell(
-                precision.to_string(),
-                &own.map(|model| model.outcome).sorted().rev().collect_vec(),
-            )
+            let outcomes = own.map(|model| model.outcome).sorted().rev().collect_vec();
+            cell(precision.to_string(), &outcomes)
         });
         [text("Operator", &models[0].kind)].into_iter().chain(cells).collect()
     })

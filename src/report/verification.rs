@@ -11,6 +11,7 @@ use super::words::percent;
 use crate::record::verification::{
     Effect, Errors, Fault, Operator, Output, Symptom, Unit, Verdict, Verification,
 };
+use crate::target::runtime::{RuntimeFacts, RuntimeName};
 
 pub fn write(out: &mut dyn Write, verification: &Verification) -> Result<()> {
     terminal::show(out, &[], |report| {
@@ -53,10 +54,14 @@ pub fn describe(report: &mut Report, verification: &Verification) {
     report.list("The model does not load", usize::MAX, refusal);
 }
 
+/// As the user named it, and as it names itself.
+pub fn runtime(compute: &RuntimeName, backend: Option<&RuntimeFacts>) -> String {
+    backend.map_or(compute.to_string(), |own| format!("{compute} ({} {})", own.name, own.version))
+}
+
 fn facts(report: &mut Report, verification: &Verification) {
     let Verification { compute, pieces, seed, .. } = verification;
-    let runtime = verification.backend.as_ref();
-    let version = runtime.map(|runtime| format!(" ({} {})", runtime.name, runtime.version));
+    let backend = verification.backend.as_ref();
     let (judged, differing) = (pieces.judged, pieces.differing);
     let mut together =
         format!("{judged} judged, of which {differing} differ from their operators one at a time");
@@ -65,15 +70,13 @@ fn facts(report: &mut Report, verification: &Verification) {
     let outputs = verification.outputs.iter().map(|one| format!("'{}': {}", one.name, one.verdict));
     let outputs = Some(outputs.format(", ").to_string()).filter(|list| !list.is_empty());
     report.fact("Model", &verification.model);
-    report.fact("Runtime", format!("{compute}{}", version.unwrap_or_default()));
-    report.facts("Compiled", runtime.and_then(|runtime| runtime.compiled.as_ref()));
+    report.fact("Runtime", runtime(compute, backend));
+    report.facts("Compiled", backend.and_then(|backend| backend.compiled.as_ref()));
     report.fact("Inputs", format!("{}generated from seed {seed}", source.unwrap_or_default()));
     report.fact("Pieces", together);
     report.fact("The file's outputs", outputs.as_deref().unwrap_or("not judged"));
-    report.facts(
-        "Whole model",
-        verification.whole_model.map(|all| format!("at its outputs, {}", effect(all))),
-    );
+    let whole = verification.whole_model.map(|all| format!("at its outputs, {}", effect(all)));
+    report.facts("Whole model", whole);
 }
 
 fn row(operator: &Operator, has_delegate: bool, found: Option<&Fault>) -> Row {

@@ -1,16 +1,14 @@
 //! Chooses the models: by the user's words, and by the formats that the runtime reads.
 
 use anyhow::{Result, bail, ensure};
-use boardcheck_settings::Setting;
 use itertools::Itertools;
 
 use super::variants::Variant;
 use super::{QualifySpec, catalogue, trial};
-use crate::jobs::verify::unless_own;
+use crate::jobs::verify::{OPERATORS, unless_own};
 use crate::model::Format;
 use crate::record::qualification::Precision;
 
-const OPERATORS: Setting = Setting::named("operators");
 /// A runtime that loads none of these in any type is taken not to read their format.
 const PROBES: [&str; 5] = ["CONV_2D", "FULLY_CONNECTED", "Conv", "Gemm", "Add"];
 

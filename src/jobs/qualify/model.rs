@@ -37,10 +37,8 @@ impl Variant {
             let is_centred = maker.is_symmetric() && maker.layer.then_clips.is_none();
             let (low, high) = if is_centred { centred(measured) } else { measured };
             let room = room * (high - low);
-            (
-                if low == 0.0 && maker.layer.range == Range::Measured { low } else { low - room },
-                high + room,
-            )
+            let keeps_zero = low == 0.0 && maker.layer.range == Range::Measured;
+            (if keeps_zero { low } else { low - room }, high + room)
         };
         let span = match maker.layer.range {
             Range::Measured => widened(ROOM),

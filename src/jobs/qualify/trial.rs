@@ -10,7 +10,6 @@ use crate::model::ModelFile;
 use crate::record::qualification::{Outcome, Precision, Trial};
 use crate::record::verification::{Device, Reproducer, Verdict, Verification};
 use crate::target::runtime::{self, LoadOptions, Model, RuntimeFacts, WorkerFault};
-use crate::tensor::Tensor;
 
 #[derive(Clone)]
 pub struct Tried {
@@ -65,8 +64,7 @@ pub fn load(job: &QualifySpec, file: &ModelFile) -> Result<Box<dyn Model>> {
 /// On zeros, for which every built-in model has a result.
 fn run_once(job: &QualifySpec, file: &ModelFile) -> Result<()> {
     let model = load(job, file)?;
-    let zeros = model.info().inputs.iter().map(|one| Tensor::zeros(one.element_type, &one.shape));
-    model.session()?.infer(&zeros.collect::<Result<Vec<_>>>()?).map(drop)
+    model.session()?.infer(&model.info().zeros()?).map(drop)
 }
 
 fn summed_up(found: &Verification, trial: Trial) -> Trial {

@@ -54,15 +54,9 @@ impl Entry {
             }
             all.sort_by_key(|choices| choices.iter().filter(|&&value| value > 0).count());
             let traits = [crossed, single].concat();
-            let variant = |choices| Variant {
-                format,
-                entry: self,
-                precision,
-                version,
-                traits: traits.clone(),
-                choices,
-            };
-            all.into_iter().map(variant).collect()
+            let plain =
+                Variant { format, entry: self, precision, version, traits, choices: vec![] };
+            all.into_iter().map(|choices| Variant { choices, ..plain.clone() }).collect()
         };
         self.types.split(' ').map(of_type).collect()
     }

@@ -118,12 +118,8 @@ impl Subject<'_> {
     fn cases(&self, place: usize, output: &str, with_further: bool) -> Result<Vec<Case>> {
         let (names, (engine, bound)) =
             (&self.cutter.operators[place].inputs, &self.references[output]);
-        let examples = self
-            .exact
-            .iter()
-            .filter(|_| with_further)
-            .filter_map(|case| select(case, names))
-            .collect_vec();
+        let examples = self.exact.iter().filter(|_| with_further);
+        let examples = examples.filter_map(|case| select(case, names)).collect_vec();
         let infos = self.input_infos(place, &**engine);
         let further = inputs::further(infos, &examples, &self.known[output], self.job.options.seed);
         let mut reference = Runner::new(&**engine)?;
@@ -143,13 +139,11 @@ impl Subject<'_> {
         let names = &self.cutter.operators[place].inputs;
         // The engine stands in for a runtime that refuses the operator alone.
         let expected = cases.iter().filter_map(|(inputs, value)| Some((inputs, value.as_ref()?)));
-        let values = match seen {
+        let values = match seen.runtime {
             // A faulty result would spoil the inputs of all later pieces.
             _ if seen.verdict() == Verdict::Fault => Vec::new(),
-            Observed { runtime: None, .. } => expected.collect(),
-            Observed { answers, .. } => {
-                answers.iter().map(|(inputs, value)| (inputs, value)).collect()
-            }
+            None => expected.collect(),
+            Some(_) => seen.answers.iter().map(|(inputs, value)| (inputs, value)).collect(),
         };
         for case in self.exact.iter_mut().chain(&mut self.stepwise) {
             let Some(inputs) = select(case, names) else { continue };

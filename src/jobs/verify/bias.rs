@@ -77,9 +77,8 @@ impl Cells {
             (bound.bias.filter(|_| largest <= bound.largest), bound.by_channel);
         let evidence =
             |seen: f64, most: f64| evidence(seen / largest.max(1.0), most / largest.max(1.0));
-        let used =
-            (0..LEVELS).filter(|&level| self.means(0..self.channels, &[level]).next().is_some());
-        let used = used.collect_vec();
+        let is_used = |&level: &usize| self.means(0..self.channels, &[level]).next().is_some();
+        let used = (0..LEVELS).filter(is_used).collect_vec();
         // The lowest and the highest results are mostly clamped and not rounded, so they go apart.
         let (ends, inner) =
             ([*used.first()?, *used.last()?], used.get(1..used.len() - 1).unwrap_or_default());
@@ -127,11 +126,8 @@ impl Cells {
         // Offsets all through a layer are its bias too, even if their signs cancel out.
         let mean_size =
             channels.iter().map(|bias| bias.steps.abs()).sum::<f64>() / self.channels as f64;
-        candidates.extend(
-            channels
-                .into_iter()
-                .filter(|bias| mean_size >= in_layer || bias.steps.abs() >= in_channel),
-        );
+        let counts = |bias: &Bias| mean_size >= in_layer || bias.steps.abs() >= in_channel;
+        candidates.extend(channels.into_iter().filter(counts));
         let weight = |bias: &Bias| (bias.is_fault, bias.cells as f64 * bias.steps * bias.steps);
         let stronger = |best, next| if weight(&next) > weight(&best) { next } else { best };
         candidates.into_iter().reduce(stronger)
@@ -191,14 +187,13 @@ fn evidence(seen: f64, allowed: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::quant::Quantization;
-    use crate::tensor::ElementType;
+    use crate::jobs::verify::bounds::fixtures::{bound_of, int8};
 
     const CHANNELS: usize = 8;
 
     /// The fault in a runtime that turns real results into integers with `runtime`.
     fn fault(real: impl Fn(f64) -> f64, runtime: impl Fn(f64, usize) -> f64) -> Option<Bias> {
-        beyond(Bound::of_kind("Conv", 0.1, Some(0.075)), real, runtime)
+        beyond(bound_of("Conv", 0.1, Some(0.075)), real, runtime)
     }
 
     fn beyond(
@@ -206,25 +201,15 @@ mod tests {
         real: impl Fn(f64) -> f64,
         runtime: impl Fn(f64, usize) -> f64,
     ) -> Option<Bias> {
-        let output = TensorInfo {
-            name: String::new(),
-            element_type: ElementType::Int8,
-            shape: vec![1000, CHANNELS],
-            quantization: Some(Quantization { scale: 1.0, zero_point: 0 }),
-        };
         let mut random = fastrand::Rng::with_seed(1);
         let reals: Vec<_> =
             (0..1000 * CHANNELS).map(|_| real(random.f64() * 240.0 - 120.0)).collect();
         let expected: Vec<_> = reals.iter().map(|real| real.round()).collect();
-        let actual = reals
-            .iter()
-            .enumerate()
-            .map(|(index, &real)| runtime(real, index % CHANNELS))
-            .collect_vec();
-        let mut cells = Cells::new(&output, 1).unwrap();
+        let channels = (0..CHANNELS).cycle();
+        let actual = izip!(reals, channels).map(|(real, at)| runtime(real, at)).collect_vec();
+        let mut cells = Cells::new(&int8(&[1000, CHANNELS], 1.0), 1).unwrap();
         cells.add(&expected, &actual);
-        let errors =
-            expected.iter().zip(&actual).map(|(expected, actual)| (actual - expected).abs());
+        let errors = izip!(expected, actual).map(|(expected, actual)| (actual - expected).abs());
         cells.bias(&bound, errors.fold(0.0, f64::max)).filter(|bias| bias.is_fault)
     }
 
@@ -248,7 +233,7 @@ mod tests {
 
     #[test]
     fn low_precision_excuses_a_small_offset_of_one_channel_and_no_other_bias() {
-        let widened = Bound::of_kind("Conv", 0.1, Some(0.075)).widened(None);
+        let widened = bound_of("Conv", 0.1, Some(0.075)).widened(None);
         let noisy = |real: f64| real + 1.2 * (real * 1e4).sin();
         let shifted = |by: f64| {
             move |real, channel| (noisy(real) + if channel == 5 { by } else { 0.0 }).round()

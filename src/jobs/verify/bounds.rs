@@ -140,6 +140,7 @@ impl Bound {
             _ => (precision, None),
         };
         let is_function = matches!(family, Family::Other | Family::HardSwish | Family::Recurrent);
+        let limits = output.quantization.and(numbers::limits(output.element_type));
         Self {
             unit: if is_float { Unit::Relative } else { Unit::Steps },
             largest,
@@ -152,10 +153,7 @@ impl Bound {
             input_precision: if rounds_inputs { precision.max(BYTE_PRECISION) } else { precision },
             is_softmax: family == Family::Softmax && output.element_type.size() == 1,
             allows_float16,
-            steps_in_a_byte_step: output
-                .quantization
-                .and(numbers::limits(output.element_type))
-                .map(|(low, high)| (high - low + 1.0) / 256.0),
+            steps_in_a_byte_step: limits.map(|(low, high)| (high - low + 1.0) / 256.0),
         }
     }
 
@@ -295,39 +293,42 @@ fn steps(
 }
 
 #[cfg(test)]
-impl Bound {
+pub mod fixtures {
+    use super::*;
+
+    pub fn int8(shape: &[usize], scale: f32) -> TensorInfo {
+        let quantization = Some(crate::quant::Quantization { scale, zero_point: 0 });
+        let (name, shape) = (String::new(), shape.into());
+        TensorInfo { name, element_type: ElementType::Int8, shape, quantization }
+    }
+
+    pub fn operator(kind: &str, weight_scale: Option<f32>) -> Operator {
+        let (inputs, outputs, nodes) = Default::default();
+        let (kind, window, is_float16) = (kind.into(), None, false);
+        Operator { index: 0, kind, inputs, outputs, weight_scale, window, is_float16, nodes }
+    }
+
     /// For an int8 operator whose output has the scale 1.
-    pub fn of_kind(kind: &str, input_scale: f32, weight_scale: Option<f32>) -> Self {
-        let info = |scale| TensorInfo {
-            name: String::new(),
-            element_type: ElementType::Int8,
-            shape: vec![1, 8],
-            quantization: Some(crate::quant::Quantization { scale, zero_point: 0 }),
-        };
-        Self::of(&operator(kind, weight_scale), &[info(input_scale)], &info(1.0), false)
+    pub fn bound_of(kind: &str, input_scale: f32, weight_scale: Option<f32>) -> Bound {
+        let [input, output] = [input_scale, 1.0].map(|scale| int8(&[1, 8], scale));
+        Bound::of(&operator(kind, weight_scale), &[input], &output, false)
     }
 }
 
 #[cfg(test)]
-fn operator(kind: &str, weight_scale: Option<f32>) -> Operator {
-    let (inputs, outputs, nodes) = Default::default();
-    let (kind, window, is_float16) = (kind.into(), None, false);
-    Operator { index: 0, kind, inputs, outputs, weight_scale, window, is_float16, nodes }
-}
-
-#[cfg(test)]
 mod tests {
+    use super::fixtures::{bound_of, operator};
     use super::*;
 
     fn bounds(kind: &str, input_scale: f32, weight_scale: Option<f32>) -> (f64, Option<f64>) {
-        let bound = Bound::of_kind(kind, input_scale, weight_scale);
+        let bound = bound_of(kind, input_scale, weight_scale);
         (bound.largest, bound.bias)
     }
 
     #[test]
     fn low_precision_does_not_excuse_a_copy() {
-        assert_eq!(Bound::of_kind("MAX_POOL_2D", 1.0, None).widened(Some(9)).largest, 0.0);
-        assert_eq!(Bound::of_kind("ADD", 1.0, None).widened(Some(9)).largest, 9.0);
+        assert_eq!(bound_of("MAX_POOL_2D", 1.0, None).widened(Some(9)).largest, 0.0);
+        assert_eq!(bound_of("ADD", 1.0, None).widened(Some(9)).largest, 9.0);
     }
 
     #[test]

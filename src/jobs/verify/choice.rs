@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use crate::model::cut::Operator;
 
-const OPERATORS: Setting = Setting::named("operators");
+pub const OPERATORS: Setting = Setting::named("operators");
 
 /// Whether `word` of `--operators` names an operator with this `index` and `kind`.
-pub fn names(word: &str, index: usize, kind: &str) -> bool {
+fn names(word: &str, index: usize, kind: &str) -> bool {
     let (first, last) = word.split_once('-').unwrap_or((word, word));
     match (first.trim().parse(), last.trim().parse()) {
         (Ok(first), Ok(last)) => (first..=last).contains(&index),

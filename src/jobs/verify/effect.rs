@@ -63,20 +63,18 @@ impl Subject<'_> {
                 });
                 for (end, effect) in ends.iter().zip(effects) {
                     let scores = self.scores(end, blamed.place);
-                    let Some(both) = expected.get(&scores.output).zip(actual.get(&scores.output))
-                    else {
-                        continue;
-                    };
-                    add(effect, base.effect(&scores, scores.last() == blamed.place, both));
+                    if let Some(both) = expected.get(&scores.output).zip(actual.get(&scores.output))
+                    {
+                        add(effect, base.effect(&scores, scores.last() == blamed.place, both));
+                    }
                 }
             }
             for Run { part, answers, effect } in whole.iter_mut().chain(&mut together) {
-                let Some((expected, answers)) =
-                    base.tensors.get(&part.output).cloned().zip(answers.as_ref())
-                else {
-                    continue;
-                };
-                add(effect, base.effect(part, false, (&expected, &answers[number])));
+                if let (Some(expected), Some(answers)) =
+                    (base.tensors.get(&part.output).cloned(), answers)
+                {
+                    add(effect, base.effect(part, false, (&expected, &answers[number])));
+                }
             }
         }
         self.settle(effects.into_iter().map(worst).collect());
@@ -120,13 +118,10 @@ impl Subject<'_> {
     fn rule(&mut self, place: usize, verdict: Verdict, reason: Option<String>) {
         let blamed = &mut self.blamed[place];
         blamed.is_small = verdict != Verdict::Fault;
-        let in_file = blamed.part.in_file.as_ref();
+        let (in_file, row) = (blamed.part.in_file.as_ref(), &mut self.operators[blamed.place]);
         match self.outputs.iter_mut().find(|one| Some(&one.name) == in_file) {
             Some(output) => (output.verdict, output.reason) = (verdict, reason),
-            None => {
-                let row = &mut self.operators[blamed.place];
-                (row.verdict, row.reason) = (verdict, reason);
-            }
+            None => (row.verdict, row.reason) = (verdict, reason),
         }
     }
 
@@ -188,10 +183,8 @@ impl Subject<'_> {
         let (operators, mut scores) = (&self.cutter.operators, end.clone());
         while scores.last() > place && only_presents(&operators[scores.last()]) {
             let input = &operators[scores.last()].inputs[0];
-            let Some(last) = operators.iter().position(|one| one.outputs.contains(input)) else {
-                break;
-            };
-            scores = Part::cut(&self.leading_to(last, 0..last), input);
+            let Some(earlier) = self.part_ending_in(input) else { break };
+            scores = earlier;
         }
         scores
     }
@@ -231,10 +224,7 @@ impl Baseline<'_> {
 fn add(all: &mut Option<Effect>, one: Option<Effect>) {
     *all = [*all, one].into_iter().flatten().reduce(|all, one| Effect {
         inputs: all.inputs + one.inputs,
-        changed_predictions: all
-            .changed_predictions
-            .zip(one.changed_predictions)
-            .map(|(a, b)| a + b),
+        changed_predictions: [all, one].iter().map(|it| it.changed_predictions).sum(),
         score_change: all.score_change.max(one.score_change),
         harmless: all.harmless.max(one.harmless),
         unit: all.unit,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::bias::{Cells, Leanings};
 use super::bounds::Bound;
-use super::experiment::{Answer, Case};
+use super::experiment::{Answer, Case, Observed};
 use super::numbers;
 use super::runner::Tensors;
 use super::sensitivity::{Effort, Spread};
@@ -14,23 +14,17 @@ use crate::tensor::Tensor;
 /// With fewer values, the mean of the squared errors varies too much to judge by.
 const MIN_VALUES_FOR_MEAN: usize = 1000;
 
-/// One inference.
-pub struct Trial {
-    pub inputs: Tensors,
-    pub expected: Option<Rc<Tensor>>,
-    /// `None` if the runtime failed.
-    pub actual: Option<Rc<Tensor>>,
-    /// The largest error that rounding explains, in the output's own numbers.
-    pub tolerance: f64,
-}
-
 /// Errors beyond rounding, and the inference that shows them best.
 pub struct Finding {
     /// Whether hardware of lower precision explains them.
     pub is_small: bool,
     pub symptom: Symptom,
     pub message: String,
-    pub trial: Trial,
+    pub case: Case,
+    /// `None` if the runtime failed.
+    pub actual: Option<Rc<Tensor>>,
+    /// The largest error that rounding explains, in the output's own numbers.
+    pub tolerance: f64,
 }
 
 /// The errors of one inference.
@@ -68,15 +62,6 @@ impl Deviation {
     }
 }
 
-/// What a runtime's answers show.
-#[derive(Default)]
-pub struct Judgement {
-    pub errors: Option<Errors>,
-    /// Whether any error was beyond the bound of the last operator alone.
-    pub exceeds_own_bound: bool,
-    pub finding: Option<Finding>,
-}
-
 /// Holds answers to one bound. The slow questions are asked only where an answer is beyond it.
 pub struct Judge<'a> {
     pub bound: Bound,
@@ -100,23 +85,15 @@ struct Measured {
 impl Judge<'_> {
     pub fn judge<'t>(
         &self,
-        trials: impl Iterator<Item = (&'t Case, &'t Answer)>,
+        answers: impl Iterator<Item = (&'t Case, &'t Answer)>,
         mut cells: Option<Cells>,
-    ) -> Judgement {
-        let (bound, mut found) = (self.bound, Judgement::default());
-        let mut errors = Errors {
-            unit: bound.unit,
-            largest: 0.0,
-            bound: bound.largest,
-            bias: 0.0,
-            inferences: 0,
-            values: 0,
-            differing: 0,
-        };
+    ) -> Observed {
+        let (bound, mut found) = (self.bound, Observed::default());
+        let mut errors = Errors { unit: bound.unit, bound: bound.largest, ..Errors::default() };
         let mut leanings = Leanings::default();
         // The inference that is furthest beyond its tolerance, or else that differs most.
         let mut worst: Option<((f64, usize), Finding)> = None;
-        for ((inputs, expected), (_, actual)) in trials {
+        for (case @ (inputs, expected), (_, actual)) in answers {
             let Some(mut wanted) = expected.as_deref().map(numbers::of) else { continue };
             let got = numbers::of(actual);
             let mut measured = self.measure(inputs, &wanted, &got, Effort::Quick);
@@ -144,11 +121,10 @@ impl Judge<'_> {
             errors.differing += deviation.differing as u64;
             let rank = (excess, if excess > 0.0 { 0 } else { deviation.differing });
             if worst.as_ref().is_none_or(|(worst, _)| rank > *worst) {
-                let (inputs, expected, actual) =
-                    (inputs.clone(), expected.clone(), Some(Rc::clone(actual)));
-                let (trial, symptom) =
-                    (Trial { inputs, expected, actual, tolerance }, Symptom::Error);
-                worst = Some((rank, Finding { is_small: false, symptom, message, trial }));
+                let (is_small, symptom) = (false, Symptom::Error);
+                let (case, actual) = (case.clone(), Some(Rc::clone(actual)));
+                worst =
+                    Some((rank, Finding { is_small, symptom, message, case, actual, tolerance }));
             }
         }
         let Some(((excess, _), worst)) = worst else { return found };
@@ -167,9 +143,9 @@ impl Judge<'_> {
                 bias.steps, bias.place
             );
             found.finding = Some(Finding { symptom: Symptom::Bias, message, ..worst });
-        } else if let Some(most) = bound
-            .steady_error
-            .filter(|&most| steady.abs() > most && errors.largest <= bound.largest)
+        } else if let Some(most) = bound.steady_error
+            && steady.abs() > most
+            && errors.largest <= bound.largest
         {
             let (steady, most) = (bound.unit.show(steady), bound.unit.show(most));
             let message =
@@ -199,19 +175,14 @@ impl Judge<'_> {
         if self.bound.unit == Unit::Steps {
             precise.iter_mut().for_each(|value| *value = value.round());
         }
-        let (ours, theirs) = (
-            Deviation::between(&precise, wanted),
-            self.measure(inputs, &precise, got, Effort::Thorough),
-        );
+        let ours = Deviation::between(&precise, wanted);
+        let theirs = self.measure(inputs, &precise, got, Effort::Thorough);
         if theirs.excess > 0.0 && theirs.deviation.largest > ours.largest {
             return measured;
         }
         *wanted = precise;
-        Measured {
-            excess: 0.0,
-            tolerance: theirs.tolerance.max(theirs.deviation.largest),
-            ..theirs
-        }
+        let tolerance = theirs.tolerance.max(theirs.deviation.largest);
+        Measured { excess: 0.0, tolerance, ..theirs }
     }
 
     fn measure(&self, inputs: &Tensors, wanted: &[f64], got: &[f64], effort: Effort) -> Measured {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::{Error, Result};
 
-use super::errors::{Finding, Judgement, Trial};
+use super::errors::Finding;
 use super::runner::{self, Runner, Tensors};
 use super::subject::Subject;
 use crate::interrupt::{Interrupted, NotStarted, OutOfStep};
@@ -107,11 +107,8 @@ impl Subject<'_> {
         }
         let result = match unless_own(self.load(part))? {
             Err(error) if !error.is::<WorkerFault>() => {
-                return Ok(Observed {
-                    reason: Some(format!("it does not load: {error:#}")),
-                    is_refused: true,
-                    ..seen
-                });
+                let reason = Some(format!("it does not load: {error:#}"));
+                return Ok(Observed { reason, is_refused: true, ..seen });
             }
             loaded => loaded.and_then(|model| {
                 let info = self.known.get(&part.output).unwrap_or(&model.info().output);
@@ -122,15 +119,14 @@ impl Subject<'_> {
         };
         let Err(error) = unless_own(result)? else { return Ok(seen) };
         // The last case stands for a failure that came after all of them.
-        let (inputs, expected) = cases[seen.answers.len().min(cases.len() - 1)].clone();
-        let again =
-            |model: Box<dyn Model>| self.run(part, &*model, |runner| runner.run(&inputs).map(drop));
+        let case = cases[seen.answers.len().min(cases.len() - 1)].clone();
+        let again = |model: Box<dyn Model>| self.run(part, &*model, |runner| runner.run(&case.0));
         if unless_own(self.load(part).and_then(again))?.is_ok() {
             return Err(failed_once(error));
         }
-        let trial = Trial { inputs, expected, actual: None, tolerance: 0.0 };
         let (symptom, message) = (Symptom::Failure, format!("{error:#}"));
-        let finding = Finding { is_small: false, symptom, message, trial };
+        let finding =
+            Finding { is_small: false, symptom, message, case, actual: None, tolerance: 0.0 };
         Ok(Observed { finding: Some(finding), ..seen })
     }
 
@@ -148,14 +144,10 @@ impl Subject<'_> {
 
     /// The runtime's results, unless it fails.
     pub fn answers(&self, part: &Part, inputs: &[Tensors]) -> Result<Option<Vec<Rc<Tensor>>>> {
-        let mut answers = Vec::new();
         let result = self.load(part).and_then(|model| {
-            self.run(part, &*model, |runner| {
-                answers = inputs.iter().map(|one| runner.run(one)).collect::<Result<_>>()?;
-                Ok(())
-            })
+            self.run(part, &*model, |runner| inputs.iter().map(|one| runner.run(one)).collect())
         });
-        Ok(unless_own(result)?.ok().map(|()| answers))
+        Ok(unless_own(result)?.ok())
     }
 
     fn load(&self, part: &Part) -> Result<Box<dyn Model>> {
@@ -172,12 +164,12 @@ impl Subject<'_> {
     }
 
     /// Does `work` in one session, and then sees that each answer was to its own input.
-    fn run(
+    fn run<T>(
         &self,
         part: &Part,
         model: &dyn Model,
-        work: impl FnOnce(&mut Runner) -> Result<()>,
-    ) -> Result<()> {
+        work: impl FnOnce(&mut Runner) -> Result<T>,
+    ) -> Result<T> {
         let mut runner = Runner::new(model)?;
         // A runtime has names of its own for the inputs that the file leaves unnamed.
         if part.in_file.is_some() && !runner.names.iter().all(|name| self.known.contains_key(name))
@@ -205,14 +197,12 @@ impl Subject<'_> {
         for (inputs, _) in cases {
             seen.answers.push((inputs.clone(), runner.run(inputs)?));
         }
-        Judgement {
-            errors: seen.errors,
-            exceeds_own_bound: seen.exceeds_own_bound,
-            finding: seen.finding,
-        } = self.grade(&seen.part, info, cases, &seen.answers);
+        let graded = self.grade(&seen.part, info, cases, &seen.answers);
+        (seen.errors, seen.finding) = (graded.errors, graded.finding);
+        seen.exceeds_own_bound = graded.exceeds_own_bound;
 
-        let trial = seen.finding.as_ref().map(|finding| &finding.trial);
-        let worst = trial.and_then(|trial| Some((trial.inputs.clone(), trial.actual.clone()?)));
+        let worst =
+            seen.finding.as_ref().and_then(|it| Some((it.case.0.clone(), it.actual.clone()?)));
         if worst.is_none() && seen.part.in_file.is_none() {
             return Ok(());
         }

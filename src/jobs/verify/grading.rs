@@ -4,8 +4,8 @@ use boardcheck_settings::Setting;
 
 use super::bias::Cells;
 use super::bounds::{BIAS, Bound};
-use super::errors::{Judge, Judgement};
-use super::experiment::{Answer, Case, Part};
+use super::errors::Judge;
+use super::experiment::{Answer, Case, Observed, Part};
 use super::runner::Tensors;
 use super::subject::Subject;
 use crate::record::verification::{Symptom, Unit, Verdict};
@@ -21,7 +21,7 @@ impl Subject<'_> {
         info: &TensorInfo,
         cases: &[Case],
         answers: &[Answer],
-    ) -> Judgement {
+    ) -> Observed {
         let (Part { piece, output, .. }, options) = (part, &self.job.options);
         let last = &self.cutter.operators[part.last()];
         let mut bound = match self.references.get(output) {
@@ -57,12 +57,11 @@ impl Subject<'_> {
         let Some(finding) = found.finding.as_mut().filter(|_| !options.require_rounding) else {
             return found;
         };
-        match judge(true, true) {
+        let coarse = judge(true, true);
+        match coarse.finding {
             // Small errors pass, so it is the bias among them that makes the fault.
-            Judgement { finding: Some(bias), .. } if bias.symptom == Symptom::Bias => {
-                *finding = bias
-            }
-            Judgement { finding: Some(_), .. }
+            Some(bias) if bias.symptom == Symptom::Bias => *finding = bias,
+            Some(_)
                 if bound.unit == Unit::Steps
                     && piece.len() == 1
                     && widened.largest > bound.largest =>
@@ -70,7 +69,7 @@ impl Subject<'_> {
                 finding.message +=
                     &format!("; low precision explains {} ({MAX_STEPS})", widened.largest);
             }
-            Judgement { finding: None, errors: Some(_), .. } => {
+            None if coarse.errors.is_some() => {
                 finding.is_small = true;
                 if bound.unit == Unit::Relative {
                     let fitting = judge(false, true);

@@ -24,6 +24,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use boardcheck_settings::COMPUTE;
 use itertools::Itertools;
 
+pub(super) use self::choice::OPERATORS;
 use self::experiment::NotRepeatable;
 pub(super) use self::experiment::unless_own;
 pub use self::inputs::MAX_CASES;
@@ -34,7 +35,6 @@ pub use self::spec::{VerifyOptions, VerifySpec};
 use self::subject::Subject;
 use crate::engine;
 use crate::host::Host;
-
 use crate::model::ModelFile;
 use crate::model::cut::Cutter;
 use crate::record::verification::{Device, Effect, Operator, Verdict, Verification};
@@ -263,11 +263,10 @@ fn require_evidence(found: &Verification) -> Result<()> {
         None => whole.is_some_and(|whole| whole.delegated.contains_key(&operator.kind)),
     };
     let mut delegated = operators.iter().filter(is_delegated).peekable();
+    let is_choice_for_accelerator =
+        found.left_out > 0 && whole.is_some() && compute.is_accelerator();
     ensure!(
-        delegated.peek().is_some()
-            || found.left_out == 0
-            || whole.is_none()
-            || !compute.is_accelerator(),
+        delegated.peek().is_some() || !is_choice_for_accelerator,
         "{compute} takes none of the chosen operators, so the CPU would be tested in its place: \
          choose others"
     );
@@ -282,10 +281,10 @@ fn require_evidence(found: &Verification) -> Result<()> {
 fn placement_note(runtime: &RuntimeFacts, operators: &[Operator]) -> Option<String> {
     let placement = runtime.placement.as_ref()?;
     let on_cpu = operators.iter().filter(|operator| operator.ran_on == Some(Device::Cpu));
-    let mut kinds = on_cpu.map(|operator| &operator.kind).unique().filter(|&kind| {
+    let is_taken = |&kind: &&String| {
         placement.delegated.contains_key(kind) && !placement.fallback.contains_key(kind)
-    });
-    let kinds = kinds.join(", ");
+    };
+    let kinds = on_cpu.map(|operator| &operator.kind).unique().filter(is_taken).join(", ");
     (!kinds.is_empty()).then(|| {
         format!(
             "the delegate takes {kinds} in the whole model but not alone, so only pieces test that"

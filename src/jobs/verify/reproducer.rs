@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use npyz::{AutoSerialize, WriteOptions, WriterBuilder};
 use serde_json::json;
 
-use super::errors::{Deviation, Trial};
+use super::errors::{Deviation, Finding};
 use super::experiment::Part;
 use super::numbers;
 use super::subject::Subject;
@@ -16,8 +16,14 @@ use crate::record::verification::{Fault, Reproducer};
 use crate::target::runtime::{HIDDEN, worker_files};
 use crate::tensor::{Tensor, Values};
 
-pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Result<Reproducer> {
+pub fn make(
+    subject: &Subject,
+    part: &Part,
+    fault: &Fault,
+    finding: &Finding,
+) -> Result<Reproducer> {
     let Subject { job, file, cutter, known, ports, .. } = subject;
+    let Finding { case: (given, expected), actual, tolerance, .. } = finding;
     let (model, inputs, output) = match &part.in_file {
         Some(name) => (
             file.bytes.clone(),
@@ -34,13 +40,13 @@ pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Res
     let mut files = vec![(model_name.to_owned(), model)];
     let mut input_files = serde_json::Map::new();
     for (number, &name) in inputs.iter().enumerate() {
-        let Some(tensor) = trial.inputs.get(name) else { continue };
+        let Some(tensor) = given.get(name) else { continue };
         let file =
             if inputs.len() == 1 { "input.npy".into() } else { format!("input-{number}.npy") };
         files.push((file.clone(), npy(tensor)?));
         input_files.insert(name.into(), file.into());
     }
-    for (file, tensor) in [("expected.npy", &trial.expected), ("actual.npy", &trial.actual)] {
+    for (file, tensor) in [("expected.npy", expected), ("actual.npy", actual)] {
         if let Some(tensor) = tensor {
             files.push((file.into(), npy(tensor)?));
         }
@@ -66,11 +72,11 @@ pub fn make(subject: &Subject, part: &Part, fault: &Fault, trial: &Trial) -> Res
         "inputs": input_files,
         "output": output.unwrap_or(0),
         "output_name": part.in_file.as_ref().unwrap_or(&part.output),
-        "tolerance": trial.tolerance,
+        "tolerance": tolerance,
     });
-    if let (Some(expected), Some(actual)) = (&trial.expected, &trial.actual) {
+    if let (Some(expected), Some(actual)) = (expected, actual) {
         let deviation = Deviation::between(&numbers::of(expected), &numbers::of(actual));
-        if deviation.largest <= trial.tolerance {
+        if deviation.largest <= *tolerance {
             facts["max_differing"] = (deviation.differing / 2).into();
         }
     }

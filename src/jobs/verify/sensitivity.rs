@@ -99,24 +99,19 @@ impl Subject<'_> {
             let shown = row.errors.filter(|_| is_coarse && row.verdict == Verdict::Imprecise);
             for output in &operator.outputs {
                 let Some((engine, bound)) = self.references.get(output) else { continue };
+                let precision = match shown {
+                    _ if is_coarse && piece.len() == 1 => bound.widened(None).input_precision,
+                    Some(errors) if errors.unit == Unit::Relative => {
+                        errors.largest.max(bound.input_precision)
+                    }
+                    _ => bound.input_precision,
+                };
                 let mut given = Tensors::new();
                 for name in &operator.inputs {
-                    let Some(mut tensor) = tensors.get(name).cloned() else { continue };
-                    if let Some(noise) = &mut noise
-                        && numbers::is_float(tensor.element_type())
-                    {
-                        let precision = match shown {
-                            _ if noise.is_coarse && piece.len() == 1 => {
-                                bound.widened(None).input_precision
-                            }
-                            Some(errors) if errors.unit == Unit::Relative => {
-                                errors.largest.max(bound.input_precision)
-                            }
-                            _ => bound.input_precision,
-                        };
-                        tensor = noise.floats(&tensor, precision);
-                    }
-                    given.insert(name.clone(), tensor);
+                    let Some(tensor) = tensors.get(name) else { continue };
+                    let noise = noise.as_mut().filter(|_| numbers::is_float(tensor.element_type()));
+                    let moved = noise.map(|noise| noise.floats(tensor, precision));
+                    given.insert(name.clone(), moved.unwrap_or_else(|| Rc::clone(tensor)));
                 }
                 let mut value = Runner::new(&**engine)?.run(&given)?;
                 // An operator alone has its own bound for this.

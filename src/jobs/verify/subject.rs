@@ -156,8 +156,7 @@ impl<'a> Subject<'a> {
             row.judged_in = if part.piece.len() > 1 { fault.piece.clone() } else { Vec::new() };
         }
         self.runtime = self.runtime.take().or_else(|| seen.runtime.clone());
-        let reproducer =
-            self.job.reproduce.then(|| reproducer::make(self, part, &fault, &finding.trial));
+        let reproducer = self.job.reproduce.then(|| reproducer::make(self, part, &fault, finding));
         let (reproducer, results) = (reproducer.transpose()?, self.results(seen));
         let (part, is_small) = (part.clone(), finding.is_small);
         self.blamed.push(Blamed { place, part, fault, is_small, results, reproducer });

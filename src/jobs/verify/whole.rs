@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::experiment::{Observed, Part};
+use super::runner::producer;
 use super::subject::Subject;
 use crate::model::Format;
 use crate::record::verification::{Output, Verdict};
@@ -38,12 +39,16 @@ impl Subject<'_> {
             let end = end.or_else(|| ends.iter().position(is_numbered));
             let output = end.map_or(port.name.clone(), |end| ends.remove(end).into());
             // None computes a constant, or a label that only the scores are judged for.
-            let last =
-                self.cutter.operators.iter().position(|one| one.outputs.contains(&output))?;
-            let cut = Part::cut(&self.leading_to(last, 0..last), &output);
+            let cut = self.part_ending_in(&output)?;
             Some(Part { in_file: Some(port.name.clone()), ..cut })
         });
         parts.collect()
+    }
+
+    /// All operators that lead to `tensor`.
+    pub fn part_ending_in(&self, tensor: &String) -> Option<Part> {
+        let last = producer(self.cutter, tensor)?;
+        Some(Part::cut(&self.leading_to(last, 0..last), tensor))
     }
 
     fn judge_output(&mut self, in_file: Part) -> Result<Observed> {

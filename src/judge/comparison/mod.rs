@@ -78,7 +78,7 @@ pub fn compare(
     // B's own gates judge all of its cases, as they would in a run.
     let of_b = b.has_labels().then(|| gates.shared.judge_quality(&b));
     let skipped = a.skipped.iter().chain(&b.skipped).map(|case| &case.name).unique().count();
-    let headers = [&a, &b].map(|side| side.header.clone());
+    let [a_header, b_header] = [&a, &b].map(|side| side.header.clone());
     pairing.align(&mut a, &mut b);
     share_labels(&mut a, &mut b, &classes)?;
 
@@ -95,7 +95,7 @@ pub fn compare(
         covers_all_scores: hashes.outputs_differ == 0
             || outputs.is_some_and(|outputs| outputs.scope == Scope::All),
     };
-    let [a_header, b_header] = headers;
+    let rights = pairs().map(|(a, b)| (a.is_correct(), b.is_correct()));
     let mut comparison = Comparison {
         checks: Vec::new(),
         boardcheck_version: env!("CARGO_PKG_VERSION").into(),
@@ -106,9 +106,7 @@ pub fn compare(
         unshared: pairing.unshared,
         agreeing: 0,
         only_prediction: a.cases.iter().map(Case::predicted).all_equal_value().ok().flatten(),
-        accuracy: a
-            .has_labels()
-            .then(|| Accuracy::of(pairs().map(|(a, b)| (a.is_correct(), b.is_correct())))),
+        accuracy: a.has_labels().then(|| Accuracy::of(rights)),
         figures: [&a, &b].map(SideFigures::of),
         operating_points: point_shifts([&a, &b], scales, &classes),
         outputs,

@@ -147,13 +147,9 @@ same data",
                  must judge most cases: run both on the same data"
             );
             let lost = (held[0] - shared).saturating_sub(b.skipped.len());
+            let as_skipped = gates.shared.sample(shared, lost).judge_skipped();
             ensure!(
-                lost <= FEW_CASES.max(held[0] / 100)
-                    || gates
-                        .shared
-                        .sample(shared, lost)
-                        .judge_skipped()
-                        .is_some_and(|it| it.passed),
+                lost <= FEW_CASES.max(held[0] / 100) || as_skipped.is_some_and(|it| it.passed),
                 "{holding}, and {lost} of A's are gone or changed. A gate may leave out only a \
                  few: bring them back, run both on the same data, or allow them with {MAX_SKIPPED}"
             );

@@ -26,10 +26,10 @@ impl Comparison {
             let is_stored = [a, b].iter().any(|side| side.has_stored_scores());
             let share = format!("{count} of {cases} cases");
             causes.push(match (hashes.not_repeatable, is_stored) {
-(true, _) => format!("The scores differ in {share}: a runtime is not repeatable."),
-(_, true) => format!("The scores differ in {share}. Stored scores do not show which model and input gave them."),
-_ => format!("The computation differs in {share}: the same model and input tensor gave other scores."),
-});
+                (true, _) => format!("The scores differ in {share}: a runtime is not repeatable."),
+                (_, true) => format!("The scores differ in {share}. Stored scores do not show which model and input gave them."),
+                _ => format!("The computation differs in {share}: the same model and input tensor gave other scores."),
+            });
         }
         match (hashes.outputs_differ, causes.is_empty()) {
             (0, true) => {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use crate::record::{Case, OperatingPoint, Prediction, Record};
 
@@ -116,9 +117,7 @@ pub struct Unshared {
     pub reason: UnsharedReason,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 pub enum UnsharedReason {
     #[strum(to_string = "relabelled")]

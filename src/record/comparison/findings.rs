@@ -113,9 +113,7 @@ pub enum DamageCause {
 impl DamageCause {
     /// Whether someone may have made a mistake, so that it is worth telling even while the predictions hold.
     pub fn is_fault(self) -> bool {
-        use DamageCause::{
-            Accumulation, Computation, FixedRange, Rounding, Unknown, UnlikeChannels,
-        };
+        use DamageCause::*;
         !matches!(
             self,
             UnlikeChannels | FixedRange | Rounding | Accumulation | Computation | Unknown

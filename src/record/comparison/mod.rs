@@ -7,6 +7,7 @@ mod layers;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 pub use self::changes::{ClassChange, PointShift, SideFigures, Unshared, UnsharedReason};
 pub use self::findings::*;
@@ -136,9 +137,7 @@ pub struct Flip {
 }
 
 /// How much a flip means, the gravest first.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 pub enum FlipKind {
     /// A side has a score that is NaN or infinite, and so no prediction.

@@ -13,7 +13,7 @@ impl Verification {
             0 => format!("all {all} {chosen}operators"),
             _ => format!("{} of {all} {chosen}operators", all - unjudged),
         };
-        let named = |found: &[Fault]| self.named(found.iter().map(|one| one.operator).collect());
+        let named = |found: &[Fault]| self.named(&found.iter().map(|it| it.operator).collect_vec());
         let mut line = match (self.verdict, &self.refusal) {
             (Verdict::NotRepeatable, _) => {
                 let seen = self.not_repeatable.iter().flat_map(|seen| seen.lines()).next();
@@ -66,25 +66,28 @@ impl Verification {
     }
 
     fn refused(&self, Refusal { operators, only_together, .. }: &Refusal) -> String {
-        let cause = match (operators.is_empty(), only_together) {
-            (true, _) => "although it loads its operators when they are cut out".into(),
-            (false, false) => format!("and cut out it refuses {}", self.named(operators.clone())),
-            (false, true) => {
-                format!("and cut out it refuses {} together", self.named(operators.clone()))
-            }
+        let together = if *only_together { " together" } else { "" };
+        let cause = match operators.is_empty() {
+            true => "although it loads its operators when they are cut out".into(),
+            false => format!("and cut out it refuses {}{together}", self.named(operators)),
         };
         format!("the runtime refuses the model, {cause}")
     }
 
-    fn named(&self, indices: Vec<usize>) -> String {
-        const MAX_NAMED: usize = 8;
+    fn named(&self, indices: &[usize]) -> String {
         let row = |index: &usize| self.operators.iter().find(|one| one.operator == *index);
-        let rows = indices.iter().take(MAX_NAMED).filter_map(row);
-        let named = rows.map(|row| format!("{} ({})", row.operator, row.kind)).join(", ");
-        match indices.len() {
-            1 => format!("operator {named}"),
-            ..=MAX_NAMED => format!("operators {named}"),
-            more => format!("operators {named} and {} more", more - MAX_NAMED),
-        }
+        let named =
+            indices.iter().filter_map(row).map(|it| format!("{} ({})", it.operator, it.kind));
+        let plural = if indices.len() == 1 { "" } else { "s" };
+        format!("operator{plural} {}", first_few(&named.collect_vec()))
+    }
+}
+
+/// As many of `names` as a summary has room for, and how many more there are.
+pub fn first_few(names: &[String]) -> String {
+    const MOST: usize = 8;
+    match names.len() {
+        ..=MOST => names.join(", "),
+        all => format!("{} and {} more", names[..MOST].join(", "), all - MOST),
     }
 }
