@@ -61,12 +61,9 @@ pub fn examine(
     });
     let mut proof = overflow.or(not_finite.map(Proof::of_fact));
 
-    let explains = is_notable && proof.is_none();
-    match rounding::examine([setups[side], setups[1 - side]], explains, check_interrupt) {
-        Ok(found) => {
-            (layers.ranking, layers.clipped_biases) = (found.ranking, found.clipped_biases);
-            proof = proof.or(found.proof);
-        }
+    let (sides, explains) = ([setups[side], setups[1 - side]], is_notable && proof.is_none());
+    match rounding::examine(sides, explains, &mut layers, check_interrupt) {
+        Ok(found) => proof = proof.or(found),
         Err(error) => {
             check_interrupt()?;
             log::debug!("its rounding is not examined: {error:#}");

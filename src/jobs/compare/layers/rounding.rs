@@ -9,8 +9,8 @@ use super::proof::{fewest, proof, restores};
 use crate::jobs::experiments::{
     Harm, Lab, Outcome, Part, Probe, Rounding, Spreads, read_network, shuffled, union,
 };
-use crate::model::edit::{ClippedBiases, Network};
-use crate::record::comparison::{Culprit, DamageCause, Effect, Proof};
+use crate::model::edit::Network;
+use crate::record::comparison::{Culprit, DamageCause, Layers, Proof};
 use crate::resolve::Setup;
 
 /// The cases that are tried: as many as fit into so many input bytes, within bounds.
@@ -25,13 +25,6 @@ const EXPLAINED: f64 = 0.25;
 /// A channel with fewer steps than this is starved.
 const FEW_STEPS: f32 = 8.0;
 
-#[derive(Default)]
-pub struct Examined {
-    pub ranking: Vec<Effect>,
-    pub clipped_biases: Vec<ClippedBiases>,
-    pub proof: Option<Proof>,
-}
-
 struct Examiner<'a> {
     lab: &'a Lab<'a>,
     network: &'a Network,
@@ -42,12 +35,13 @@ struct Examiner<'a> {
     features: &'a [String],
 }
 
-/// Ranks the parts of the quantized model, which is the second of `setups`.
+/// Ranks the parts of the quantized model in `layers`. If it `explains`, it also seeks a proof.
 pub fn examine(
     [reference, quantized]: [&Setup; 2],
     explains: bool,
+    layers: &mut Layers,
     check_interrupt: &dyn Fn() -> Result<()>,
-) -> Result<Examined> {
+) -> Result<Option<Proof>> {
     let mut network = read_network(quantized)?;
     ensure!(!Part::all(&network).is_empty(), "nothing is quantized");
     if let Ok(float) = read_network(reference) {
@@ -59,11 +53,7 @@ pub fn examine(
     let (lab, network) = (&Lab::open(quantized, &network, &ids, check_interrupt)?, &network);
     let probe = Probe::new(lab, network)?;
     let parts = probe.rank(network)?;
-    let mut examined = Examined {
-        ranking: parts.iter().map(|part| part.ranked(network)).collect(),
-        clipped_biases: network.all_clipped_biases(),
-        proof: None,
-    };
+    let mut proof = None;
     if explains {
         let exact = lab.run(&network.in_float(), &[], usize::MAX)?;
         let [wanted, given] = [reference, quantized].map(|setup| lab.scores_of(setup, usize::MAX));
@@ -75,10 +65,12 @@ pub fn examine(
             let (spreads, harm) = (lab.observe(network, |_| true)?, actual.harm(&exact));
             let features = quantized.feed.dataset.features();
             let examiner = Examiner { lab, network, probe, spreads, exact, features };
-            examined.proof = Some(examiner.explain(&parts, harm)?);
+            proof = Some(examiner.explain(&parts, harm)?);
         }
     }
-    Ok(examined)
+    layers.ranking = parts.iter().map(|part| part.ranked(network)).collect();
+    layers.clipped_biases = network.all_clipped_biases();
+    Ok(proof)
 }
 
 impl Examiner<'_> {

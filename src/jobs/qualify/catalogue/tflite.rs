@@ -18,6 +18,8 @@ const NO_INT16: &str = "float32 int8:2 uint8";
 const UNCHANGED: &str = "float32 int8 uint8";
 
 const FUSED: Trait = ("activation", "none|relu");
+const SPATIAL_KERNEL: Trait = ("kernel", "3x3|5x5|4x1");
+const DEPTH: Trait = ("channels", "16|19");
 const POOLING: &[Trait] = &[WINDOW, STRIDE, PADDING, SIZE];
 const AXES: &[Trait] = &[("axes", "1,2|3"), ("keep_dims", "true|false")];
 const RESIZING: &[Trait] = &[SCALING, ("sampling", "half_pixel_centers|align_corners|corner")];
@@ -33,15 +35,7 @@ pub const ENTRIES: &[Entry] = &[
     Entry {
         kind: "DEPTHWISE_CONV_2D",
         types: "float32 int8:3 uint8 int16:5 dynamic:4",
-        crossed: &[
-            ("kernel", "3x3|5x5|4x1"),
-            STRIDE,
-            PADDING,
-            ACTIVATION,
-            ("channels", "16|19"),
-            SIZE,
-            WEIGHTS,
-        ],
+        crossed: &[SPATIAL_KERNEL, STRIDE, PADDING, ACTIVATION, DEPTH, SIZE, WEIGHTS],
         single: &[DILATION, BATCH, ("multiplier", "1|2")],
         layer: depthwise_convolution,
     },
