@@ -19,9 +19,9 @@ pub const KIND: Kind = Kind { name: "qualify", version: 1 };
 pub struct Qualification {
     pub verdict: Verdict,
     /// They are numbered from 1, as are the folders of their reproducers.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<VariantFault>,
     /// Those of one format, operator and type follow each other.
-    pub models: Vec<Trial>,
+    pub models: Vec<ModelResult>,
     pub boardcheck_version: String,
     pub host: Host,
     /// `None` if it loaded no model.
@@ -59,7 +59,7 @@ pub enum Precision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
-pub enum Outcome {
+pub enum Grade {
     Right,
     Imprecise,
     /// The accelerator left it to the CPU, where it shows no fault.
@@ -73,14 +73,14 @@ pub enum Outcome {
 
 /// One built-in model on the runtime.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct ModelResult {
     pub format: Format,
     pub kind: String,
     #[serde(rename = "type")]
     pub precision: Precision,
     /// Each trait, such as the stride, with its value.
     pub variant: BTreeMap<String, String>,
-    pub outcome: Outcome,
+    pub outcome: Grade,
     /// `None` if it did not run, or the runtime has no delegate or provider.
     pub ran_on: Option<Device>,
     pub errors: Option<Errors>,
@@ -90,8 +90,8 @@ pub struct Trial {
 
 /// The plainest model that still fails as some built-in ones do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fault {
-    pub plainest: Trial,
+pub struct VariantFault {
+    pub plainest: ModelResult,
     /// What sets it apart from the operator's plain variant.
     pub needs: Vec<Need>,
     /// The places in `models` of the faulty ones that have all of that.
@@ -106,10 +106,10 @@ pub struct Need {
     pub value: String,
     pub plain_value: String,
     /// With the plain value, and all else unchanged.
-    pub otherwise: Outcome,
+    pub otherwise: Grade,
 }
 
-impl Trial {
+impl ModelResult {
     /// Whether both belong in one cell of the matrix.
     pub fn is_like(&self, other: &Self) -> bool {
         (self.format, &self.kind, self.precision) == (other.format, &other.kind, other.precision)
@@ -125,7 +125,7 @@ impl Qualification {
         self.verdict <= Verdict::Imprecise
     }
 
-    pub fn count(&self, outcome: Outcome) -> usize {
+    pub fn count(&self, outcome: Grade) -> usize {
         self.models.iter().filter(|model| model.outcome == outcome).count()
     }
 
@@ -133,8 +133,8 @@ impl Qualification {
     pub fn summary(&self) -> String {
         let counts = self.models.iter().map(|model| model.outcome).sorted().dedup_with_count();
         let mut counts = counts.map(|(count, outcome)| match outcome {
-            Outcome::Cpu => format!("{count} left to the CPU"),
-            Outcome::NotJudged => format!("{count} not judged, which may hide a fault"),
+            Grade::Cpu => format!("{count} left to the CPU"),
+            Grade::NotJudged => format!("{count} not judged, which may hide a fault"),
             _ => format!("{count} {outcome}"),
         });
         let faulty = self.faults.iter().map(|fault| fault.plainest.title()).dedup().collect_vec();

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::comparison::{Effect, Place};
+use super::comparison::{LayerPart, Sensitivity};
 use super::stored::Kind;
 use super::{Check, Field, Header, Storable};
 use crate::tensor::TensorInfo;
@@ -68,18 +68,18 @@ pub struct Recovery {
     /// Whether the quantized model misses the limit even with nothing rounded.
     pub differs_in_float: bool,
     /// Every part of the model as it was, the most harmful first.
-    pub ranking: Vec<Effect>,
+    pub ranking: Vec<Sensitivity>,
     /// The model as it was, and after each change.
-    pub steps: Vec<Step>,
+    pub steps: Vec<RemedyStep>,
     /// The input and the output, if they have another type or scale now.
     pub ports: Vec<TensorInfo>,
     pub recipe: Option<Promise>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
+pub struct RemedyStep {
     pub remedy: Remedy,
-    pub changed: Vec<Place>,
+    pub changed: Vec<LayerPart>,
     #[serde(flatten)]
     pub figures: Figures,
 }

@@ -19,10 +19,10 @@ pub const KIND: Kind = Kind { name: "verify", version: 1 };
 pub struct Verification {
     pub verdict: Verdict,
     /// The gravest first.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<Defect>,
     /// Errors beyond rounding that are small and were shown to be harmless, the gravest first.
     #[serde(default)]
-    pub imprecise: Vec<Fault>,
+    pub imprecise: Vec<Defect>,
     /// The runtime's run of the file against the engine's, if there are faults or imprecise operators.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub whole_model: Option<Effect>,
@@ -207,7 +207,7 @@ pub struct Refusal {
 
 /// A fault, or an imprecise operator.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fault {
+pub struct Defect {
     /// The index in the model of the operator whose result is wrong.
     pub operator: usize,
     pub kind: String,
@@ -223,8 +223,8 @@ pub struct Fault {
     pub effect: Option<Effect>,
 }
 
-impl Fault {
-    pub fn place(&self) -> String {
+impl Defect {
+    pub fn location(&self) -> String {
         match &self.file_output {
             Some(name) => format!("output '{name}' of the model file"),
             None => format!("{} {}", self.operator, self.kind),

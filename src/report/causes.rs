@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::places::{decibels, described};
 use super::words::counted;
 use crate::model::edit::ClippedBiases;
-use crate::record::comparison::{Culprit, DamageCause, Place, Proof};
+use crate::record::comparison::{Culprit, DamageCause, LayerPart, Proof};
 
 /// The further culprits that are listed.
 const LISTED: usize = 5;
@@ -138,10 +138,10 @@ fn experiment(proof: &Proof) -> Option<String> {
     })
 }
 
-/// The verdict on the layer at `place`. Earlier releases stored no `proof`.
-pub fn verdict(place: &Place, cause: DamageCause, proof: Option<&Proof>) -> Vec<String> {
+/// The verdict on `part`. Earlier releases stored no `proof`.
+pub fn verdict(part: &LayerPart, cause: DamageCause, proof: Option<&Proof>) -> Vec<String> {
     let first = proof.and_then(|proof| proof.culprits.first());
-    let name = described(first.map_or(place, |it| &it.place));
+    let name = described(first.map_or(part, |it| &it.part));
     let (finding, advice) = match cause {
         DamageCause::UnlikeChannels if first.is_some_and(|it| !it.names.is_empty()) => (
             "columns of very unlike spread share one scale",
@@ -161,7 +161,7 @@ pub fn verdict(place: &Place, cause: DamageCause, proof: Option<&Proof>) -> Vec<
         lines.extend(evidence(first, proof.cases));
         let others = &proof.culprits[1..];
         for other in others.iter().take(LISTED) {
-            lines.push(format!("Also {}: {}.", described(&other.place), words(other.cause).0));
+            lines.push(format!("Also {}: {}.", described(&other.part), words(other.cause).0));
         }
         if others.len() > LISTED {
             lines.push(format!("And {} more.", others.len() - LISTED));

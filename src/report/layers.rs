@@ -49,7 +49,7 @@ fn shown_rows(report: &Report, layers: &Layers) -> Vec<usize> {
     }
     let ranked = layers.effects().into_iter().filter_map(|effect| {
         layers.pairs.iter().position(|pair| {
-            [&pair.b, &pair.a].iter().any(|it| source_name(&it.name) == effect.place.name)
+            [&pair.b, &pair.a].iter().any(|it| source_name(&it.name) == effect.part.name)
         })
     });
     let named = layers.damage.map(|damage| damage.pair).into_iter().chain(layers.weakest);
@@ -117,8 +117,8 @@ pub fn sqnr(deviation: &Deviation) -> String {
 /// Where the damage starts and why, or that there is none.
 fn verdict(layers: &Layers) -> Vec<String> {
     if let Some(damage) = layers.damage {
-        let place = layers.pairs[damage.pair].b.place();
-        return causes::verdict(&place, damage.cause, layers.proof.as_ref());
+        let part = layers.pairs[damage.pair].b.part();
+        return causes::verdict(&part, damage.cause, layers.proof.as_ref());
     }
     vec![match layers.weakest.map(|index| &layers.pairs[index]) {
         Some(pair) => format!(
@@ -148,5 +148,5 @@ fn input_range(layers: &Layers) -> Option<String> {
 }
 
 fn described(layer: &LayerSide) -> String {
-    places::described(&layer.place())
+    places::described(&layer.part())
 }

@@ -5,16 +5,16 @@ use itertools::Itertools;
 use super::blocks::{Report, number, optional, text};
 use super::words::{capped, shortened};
 use crate::model::edit::source_name;
-use crate::record::comparison::{Effect, Place};
+use crate::record::comparison::{LayerPart, Sensitivity};
 
 const NAME_WIDTH: usize = 56;
 /// The parts that a ranking lists, in the terminal and on the page.
 const RANKED: [usize; 2] = [8, 40];
 
-pub fn ranking(report: &mut Report, ranking: &[Effect]) {
+pub fn ranking(report: &mut Report, ranking: &[Sensitivity]) {
     let most = report.most(RANKED);
     let rows = ranking.iter().take(most).filter(|it| it.sqnr_db.is_some()).map(|effect| {
-        let Place { index, operator, name, weights } = &effect.place;
+        let LayerPart { index, operator, name, weights } = &effect.part;
         vec![
             number("SQNR of the logits", decibels(effect.sqnr_db)),
             text("Part", if *weights { "weights" } else { "result" }),
@@ -32,7 +32,7 @@ pub fn decibels(level: Option<f64>) -> String {
 }
 
 /// `'relu' (Conv, operator 12)`.
-pub fn described(Place { index, operator, name, weights }: &Place) -> String {
+pub fn described(LayerPart { index, operator, name, weights }: &LayerPart) -> String {
     let index = index.map(|index| format!(", operator {index}")).unwrap_or_default();
     let part = if *weights { "the weights of " } else { "" };
     format!("{part}'{}' ({operator}{index})", short_name(name))

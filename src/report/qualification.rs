@@ -8,7 +8,7 @@ use super::blocks::{Cell, LISTED, Report, Row, Tone, optional, text};
 use super::terminal;
 use super::verification::runtime;
 use super::words::{capitalized, shortened};
-use crate::record::qualification::{Fault, Need, Outcome, Qualification, Trial};
+use crate::record::qualification::{Grade, ModelResult, Need, Qualification, VariantFault};
 use crate::record::verification::Device;
 
 /// A runtime's own words may come with its whole log.
@@ -24,7 +24,7 @@ pub fn write(out: &mut dyn Write, qualification: &Qualification) -> Result<()> {
 pub fn describe(report: &mut Report, qualification: &Qualification) {
     let Qualification { models, faults, compute, backend, seed, operators, .. } = qualification;
     if report.is_page() {
-        use Outcome::{Cpu, Faulty, Imprecise, Refused, Right};
+        use Grade::{Cpu, Faulty, Imprecise, Refused, Right};
         for outcome in [Right, Imprecise, Faulty, Cpu, Refused] {
             let all = format!("of {} models", models.len());
             report.tile(&capitalized(&outcome.to_string()), qualification.count(outcome), all);
@@ -42,17 +42,17 @@ pub fn describe(report: &mut Report, qualification: &Qualification) {
         report.table("operators", &title, matrix(models));
     }
     let letters = report.most(MESSAGE_LETTERS);
-    for outcome in [Outcome::Refused, Outcome::NotJudged, Outcome::Imprecise] {
-        let lines = models.chunk_by(Trial::is_like).filter_map(|alike| {
+    for outcome in [Grade::Refused, Grade::NotJudged, Grade::Imprecise] {
+        let lines = models.chunk_by(ModelResult::is_like).filter_map(|alike| {
             let own = alike.iter().filter(|model| model.outcome == outcome).rev();
-            let largest = |model: &Trial| model.errors.map_or(0.0, |errors| errors.largest);
+            let largest = |model: &ModelResult| model.errors.map_or(0.0, |errors| errors.largest);
             let worst = own.max_by(|a, b| largest(a).total_cmp(&largest(b)))?;
             Some(format!("{}: {}", worst.title(), message(worst, letters)))
         });
         let (title, most) = (capitalized(&outcome.to_string()), report.most(LISTED));
         report.list(&title, most, lines.collect_vec().into_iter());
     }
-    let line = |(place, fault): (usize, &Fault)| {
+    let line = |(place, fault): (usize, &VariantFault)| {
         format!("{}. {}: {}", place + 1, cause(fault, models), message(&fault.plainest, letters))
     };
     report.list("Faults", usize::MAX, faults.iter().enumerate().map(line));
@@ -62,7 +62,7 @@ pub fn describe(report: &mut Report, qualification: &Qualification) {
 }
 
 /// A row for each operator, and a column for each type.
-fn matrix(models: &[Trial]) -> impl Iterator<Item = Row> {
+fn matrix(models: &[ModelResult]) -> impl Iterator<Item = Row> {
     let types = models.iter().map(|model| model.precision).sorted().dedup().collect_vec();
     models.chunk_by(|a, b| a.kind == b.kind).map(move |models| {
         let cells = types.iter().map(|&precision| {
@@ -75,24 +75,24 @@ fn matrix(models: &[Trial]) -> impl Iterator<Item = Row> {
 }
 
 /// `outcomes` are in order, from the worst.
-fn cell(column: String, outcomes: &[Outcome]) -> Cell {
+fn cell(column: String, outcomes: &[Grade]) -> Cell {
     let Some(&worst) = outcomes.first() else { return text(column, "-").toned(Tone::Quiet) };
-    let others = outcomes.iter().filter(|&&outcome| outcome != Outcome::Right).dedup_with_count();
+    let others = outcomes.iter().filter(|&&outcome| outcome != Grade::Right).dedup_with_count();
     let mut shares = others.map(|(count, outcome)| format!("{outcome} {count}/{}", outcomes.len()));
     let words = if outcomes.iter().all_equal() { worst.to_string() } else { shares.join(", ") };
     toned(text(column, words), worst)
 }
 
-fn toned(cell: Cell, outcome: Outcome) -> Cell {
+fn toned(cell: Cell, outcome: Grade) -> Cell {
     match outcome {
-        Outcome::Right => cell.toned(Tone::Good),
-        Outcome::Imprecise => cell,
-        Outcome::Cpu | Outcome::Refused | Outcome::NotJudged => cell.toned(Tone::Quiet),
-        Outcome::Faulty => cell.marked_if(true),
+        Grade::Right => cell.toned(Tone::Good),
+        Grade::Imprecise => cell,
+        Grade::Cpu | Grade::Refused | Grade::NotJudged => cell.toned(Tone::Quiet),
+        Grade::Faulty => cell.marked_if(true),
     }
 }
 
-fn row(model: &Trial) -> Row {
+fn row(model: &ModelResult) -> Row {
     let variant = model.variant.iter().map(|(name, value)| format!("{name} {value}")).join(", ");
     vec![
         text("Operator", model.title()),
@@ -103,16 +103,17 @@ fn row(model: &Trial) -> Row {
     ]
 }
 
-fn message(model: &Trial, letters: usize) -> String {
+fn message(model: &ModelResult, letters: usize) -> String {
     shortened(model.message.as_deref().unwrap_or_default(), letters)
 }
 
 /// Says of a trait that the fault needs it only if the runtime was seen to be sound without it.
-fn cause(Fault { plainest, needs, models: shown }: &Fault, models: &[Trial]) -> String {
+fn cause(fault: &VariantFault, models: &[ModelResult]) -> String {
+    let VariantFault { plainest, needs, models: shown } = fault;
     let all = models.iter().filter(|model| model.is_like(plainest)).count();
     let place = if plainest.ran_on == Some(Device::Cpu) { " on the CPU" } else { "" };
     let with = needs.iter().map(|Need { name, value, .. }| format!("{name} {value}")).join(" and ");
-    let sound = needs.iter().filter(|need| need.otherwise <= Outcome::Imprecise);
+    let sound = needs.iter().filter(|need| need.otherwise <= Grade::Imprecise);
     let sound = sound.map(|need| format!("{} {}", need.name, need.plain_value)).join(" or ");
     let when = match (with.is_empty(), sound.is_empty()) {
         (true, _) => "even in its plain form".into(),

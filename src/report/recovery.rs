@@ -10,7 +10,7 @@ use super::html::plot::{Mark, Plot, Scale};
 use super::words::{counted, percent};
 use super::{places, run, terminal};
 use crate::metrics::share;
-use crate::record::recovery::{Allowed, Figures, Promise, Recovery, Remedy, Step};
+use crate::record::recovery::{Allowed, Figures, Promise, Recovery, Remedy, RemedyStep};
 
 pub fn write(out: &mut dyn Write, recovery: &Recovery) -> Result<()> {
     terminal::show(out, &recovery.checks, |report| describe(report, recovery))
@@ -90,7 +90,7 @@ fn headline(recovery: &Recovery) -> Option<String> {
     ))
 }
 
-fn change(Step { remedy, changed, .. }: &Step) -> String {
+fn change(RemedyStep { remedy, changed, .. }: &RemedyStep) -> String {
     let [tensors, layers, parts] = ["tensor", "layer", "part"].map(|it| counted(changed.len(), it));
     let what = match remedy {
         Remedy::None => return "none".into(),
@@ -110,7 +110,8 @@ fn change(Step { remedy, changed, .. }: &Step) -> String {
 
 fn plots(recovery: &Recovery) -> Vec<Plot> {
     let plot = |title, axis, cost: fn(&Figures) -> f64| {
-        let point = |it: &Step| Some((cost(&it.figures), 100.0 * result(recovery, &it.figures)?));
+        let point =
+            |it: &RemedyStep| Some((cost(&it.figures), 100.0 * result(recovery, &it.figures)?));
         let points = recovery.steps.iter().filter_map(point).collect_vec();
         let float =
             recovery.float_correct.map_or(Some(1.0), |it| share(it, recovery.held_out.len()));

@@ -9,7 +9,7 @@ use super::html::plot::{Mark, Plot, Scale};
 use super::terminal;
 use super::words::percent;
 use crate::record::verification::{
-    Effect, Errors, Fault, Operator, Output, Symptom, Unit, Verdict, Verification,
+    Defect, Effect, Errors, Operator, Output, Symptom, Unit, Verdict, Verification,
 };
 use crate::target::runtime::{RuntimeFacts, RuntimeName};
 
@@ -79,7 +79,7 @@ fn facts(report: &mut Report, verification: &Verification) {
     report.facts("Whole model", whole);
 }
 
-fn row(operator: &Operator, has_delegate: bool, found: Option<&Fault>) -> Row {
+fn row(operator: &Operator, has_delegate: bool, found: Option<&Defect>) -> Row {
     let Operator { errors, verdict, .. } = *operator;
     let ran_on = match operator.ran_on {
         Some(device) => device.to_string(),
@@ -139,7 +139,7 @@ fn unjudged(verification: &Verification) -> Vec<String> {
     verification.operators.iter().filter_map(line).chain(outputs).collect()
 }
 
-fn fault_line(operators: &[Operator], fault: &Fault) -> String {
+fn fault_line(operators: &[Operator], fault: &Defect) -> String {
     let others = operators
         .iter()
         .filter(|other| other.operator != fault.operator && fault.piece.contains(&other.operator));
@@ -150,7 +150,7 @@ fn fault_line(operators: &[Operator], fault: &Fault) -> String {
         None => format!(", only together with {others}"),
     };
     let effect = fault.effect.map(|one| format!(". In the engine's run, {}", effect(one)));
-    format!("{}{company}: {}{}", fault.place(), fault.message, effect.unwrap_or_default())
+    format!("{}{company}: {}{}", fault.location(), fault.message, effect.unwrap_or_default())
 }
 
 fn effect(effect: Effect) -> String {

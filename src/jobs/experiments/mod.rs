@@ -41,7 +41,7 @@ pub struct Lab<'a> {
 }
 
 /// What a model gave for each of the first cases.
-pub struct Outcome {
+pub struct Responses {
     pub logits: Vec<Vec<f32>>,
     pub scores: Vec<Vec<f32>>,
 }
@@ -70,7 +70,7 @@ impl Harm {
     }
 }
 
-impl Outcome {
+impl Responses {
     pub fn harm(&self, reference: &Self) -> Harm {
         let flips = Harm::of(&reference.scores, &self.scores).flips;
         Harm { flips, ..Harm::of(&reference.logits, &self.logits) }
@@ -169,7 +169,12 @@ impl<'a> Lab<'a> {
     }
 
     /// Runs the first `count` cases.
-    pub fn run(&self, network: &Network, roundings: &[Rounding], count: usize) -> Result<Outcome> {
+    pub fn run(
+        &self,
+        network: &Network,
+        roundings: &[Rounding],
+        count: usize,
+    ) -> Result<Responses> {
         let layout = &self.layout;
         let chain = Chain::new(layout, network, &[layout.logits, layout.output], roundings, None)?;
         let results = self.map(self.first(count), |case| {
@@ -177,7 +182,7 @@ impl<'a> Lab<'a> {
             Ok((layout.row(&values[&layout.logits]), layout.row(&values[&layout.output])))
         })?;
         let (logits, scores) = results.into_iter().unzip();
-        Ok(Outcome { logits, scores })
+        Ok(Responses { logits, scores })
     }
 
     /// What the model of `setup` gives for the first `count` cases.

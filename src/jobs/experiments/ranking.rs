@@ -6,7 +6,7 @@ use itertools::{Itertools, izip};
 use super::chain::{Chain, Values};
 use super::{Harm, Lab, Layout, Rounding};
 use crate::model::edit::{ClippedBiases, Network, source_name};
-use crate::record::comparison::{Effect, Place};
+use crate::record::comparison::{LayerPart, Sensitivity};
 
 /// The ranking takes as many cases as so many multiply-accumulates allow, within bounds.
 const RANKING_WORK: u64 = 60_000_000_000;
@@ -44,11 +44,11 @@ impl Part {
         self.layer.or_else(|| network.tensors()[self.tensors[0]].producer)
     }
 
-    pub fn place(&self, network: &Network) -> Place {
+    pub fn named(&self, network: &Network) -> LayerPart {
         let owner = self.owner(network).map(|layer| &network.layers()[layer]);
         let result = owner.filter(|_| self.layer.is_some()).and_then(|layer| layer.outputs.first());
         let named = *result.unwrap_or_else(|| &self.tensors[0]);
-        Place {
+        LayerPart {
             index: owner.map(|layer| layer.index),
             operator: owner.map_or("input", |layer| &layer.operator).into(),
             name: source_name(&network.tensors()[named].name).into(),
@@ -56,8 +56,8 @@ impl Part {
         }
     }
 
-    pub fn ranked(&self, network: &Network) -> Effect {
-        Effect { place: self.place(network), sqnr_db: Effect::decibels(self.effect) }
+    pub fn ranked(&self, network: &Network) -> Sensitivity {
+        Sensitivity { part: self.named(network), sqnr_db: Sensitivity::decibels(self.effect) }
     }
 
     pub fn clipped_biases(&self, network: &Network) -> Option<ClippedBiases> {
@@ -153,10 +153,10 @@ mod tests {
 
     /// Its biases can still be corrected.
     #[test]
-    fn a_layer_in_float_has_a_place() {
+    fn a_layer_in_float_has_a_name() {
         let file = ModelFile::read("testdata/digits-int8.tflite".as_ref()).unwrap();
         let float = Network::read(&file).unwrap().in_float();
-        let place = Part::weights(&float, 1).place(&float);
-        assert!(place.index == Some(1) && place.name.starts_with("conv2/Relu"), "{place:?}");
+        let part = Part::weights(&float, 1).named(&float);
+        assert!(part.index == Some(1) && part.name.starts_with("conv2/Relu"), "{part:?}");
     }
 }

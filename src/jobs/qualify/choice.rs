@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::variants::Variant;
-use super::{QualifySpec, catalogue, trial};
+use super::{QualifySpec, catalogue, judging};
 use crate::jobs::verify::{OPERATORS, unless_own};
 use crate::model::Format;
 use crate::record::qualification::Precision;
@@ -19,7 +19,7 @@ pub fn named(words: &[String]) -> Result<Vec<Vec<Variant>>> {
         .partition_result();
     let mut groups = catalogue::all();
     for kind in &kinds {
-        let mut known = groups.iter().map(|group| group[0].entry.kind).dedup();
+        let mut known = groups.iter().map(|group| group[0].op.kind).dedup();
         ensure!(
             known.clone().any(|known| known.eq_ignore_ascii_case(kind)),
             "'{kind}' in {OPERATORS} is in no built-in model: give a type ({}) or one of {}",
@@ -28,9 +28,9 @@ pub fn named(words: &[String]) -> Result<Vec<Vec<Variant>>> {
         );
     }
     groups.retain(|group| {
-        let Variant { entry, precision, .. } = group[0];
+        let Variant { op, precision, .. } = group[0];
         (types.is_empty() || types.contains(&precision))
-            && (kinds.is_empty() || kinds.iter().any(|kind| kind.eq_ignore_ascii_case(entry.kind)))
+            && (kinds.is_empty() || kinds.iter().any(|kind| kind.eq_ignore_ascii_case(op.kind)))
     });
     ensure!(
         !groups.is_empty(),
@@ -64,7 +64,7 @@ pub fn readable(job: &QualifySpec, mut groups: Vec<Vec<Variant>>) -> Result<Vec<
 fn refusal_of(job: &QualifySpec, format: Format) -> Result<Option<anyhow::Error>> {
     let mut first = None;
     for group in named(&PROBES.map(String::from))?.iter().filter(|one| one[0].format == format) {
-        match unless_own(trial::load(job, &group[0].file(job.options.seed)?))? {
+        match unless_own(judging::load(job, &group[0].file(job.options.seed)?))? {
             Ok(_) => return Ok(None),
             Err(error) => first = first.or(Some(error)),
         }

@@ -3,13 +3,13 @@
 mod catalogue;
 mod causes;
 mod choice;
+mod judging;
 mod layer;
 mod model;
 mod qdq;
 mod tensors;
 #[cfg(test)]
 mod tests;
-mod trial;
 mod variants;
 
 use std::path::PathBuf;
@@ -17,11 +17,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use self::trial::Tried;
+use self::judging::Tried;
 use super::verify::{Progress, VerifyOptions, VerifySpec};
 use crate::host::Host;
 use crate::paths::{PathRole, Paths};
-use crate::record::qualification::{Outcome, Qualification, Trial};
+use crate::record::qualification::{Grade, ModelResult, Qualification};
 use crate::record::verification::{Reproducer, Verdict};
 use crate::spec::{LoadSpec, ModelSpec};
 use crate::target::runtime::{self, RuntimeFacts, RuntimeName};
@@ -69,17 +69,17 @@ pub fn qualify(job: &QualifySpec, progress: Progress) -> Result<Qualification> {
         let mut tried: Vec<Tried> = Vec::new();
         for variant in variants {
             let done = models.len() + tried.len();
-            tried.push(trial::run(job, variant, &mut |_, _| progress(done, all))?);
+            tried.push(judging::run(job, variant, &mut |_, _| progress(done, all))?);
         }
         let last = models.len() + tried.len() - 1;
-        let run = &mut |variant| trial::run(job, variant, &mut |_, _| progress(last, all));
+        let run = &mut |variant| judging::run(job, variant, &mut |_, _| progress(last, all));
         for (fault, reproducer) in causes::find(&tried, models.len(), run)? {
             faults.push(fault);
             let folder = format!("operator-{}", faults.len());
             reproducers.extend(reproducer.map(|own| Reproducer { folder, ..own }));
         }
-        for Tried { trial, runtime, .. } in tried {
-            models.push(trial);
+        for Tried { result, runtime, .. } in tried {
+            models.push(result);
             backend = backend.or(runtime);
         }
     }
@@ -104,14 +104,14 @@ pub fn qualify(job: &QualifySpec, progress: Progress) -> Result<Qualification> {
     })
 }
 
-fn verdict(models: &[Trial], compute: &RuntimeName) -> Verdict {
-    let shown = |model: &Trial| match model.outcome {
-        Outcome::Faulty => Some(Verdict::Fault),
-        Outcome::Imprecise => Some(Verdict::Imprecise),
-        Outcome::Right => Some(Verdict::Rounding),
+fn verdict(models: &[ModelResult], compute: &RuntimeName) -> Verdict {
+    let shown = |model: &ModelResult| match model.outcome {
+        Grade::Faulty => Some(Verdict::Fault),
+        Grade::Imprecise => Some(Verdict::Imprecise),
+        Grade::Right => Some(Verdict::Rounding),
         // The CPU's results say nothing about an accelerator that the user has named.
-        Outcome::Cpu => (!compute.is_accelerator()).then_some(Verdict::Rounding),
-        Outcome::Refused | Outcome::NotJudged => None,
+        Grade::Cpu => (!compute.is_accelerator()).then_some(Verdict::Rounding),
+        Grade::Refused | Grade::NotJudged => None,
     };
     models.iter().filter_map(shown).max().unwrap_or(Verdict::NotJudged)
 }

@@ -22,11 +22,11 @@ const LIMIT_BITS: u32 = 0xFFFF_0000;
 
 impl Variant {
     pub fn file(&self, seed: u64) -> Result<ModelFile> {
-        self.draft(seed)?.write(self.format, &format!("{}-{}", self.entry.kind, self.precision))
+        self.draft(seed)?.write(self.format, &format!("{}-{}", self.op.kind, self.precision))
     }
 
     pub fn draft(&self, seed: u64) -> Result<Draft> {
-        let maker = Maker { variant: self, layer: &(self.entry.layer)(self), seed };
+        let maker = Maker { variant: self, layer: &(self.op.layer)(self), seed };
         let [from, to] = maker.layer.converts.unwrap_or([self.precision; 2]);
         let (shape, measured) = match (maker.layer.converts, &maker.layer.operands[0]) {
             (Some(_), Operand::Input(shape)) => (shape.clone(), maker.input_span(0)),
@@ -55,7 +55,7 @@ impl Maker<'_> {
         let (Self { variant, layer, .. }, mut draft) = (self, Draft::default());
         let operands = self.operands(precision).into_iter();
         let node = Node {
-            kind: variant.entry.kind.into(),
+            kind: variant.op.kind.into(),
             version: variant.version.max(layer.version),
             inputs: operands.map(|tensor| Some(draft.add(tensor?))).collect(),
             outputs: vec![draft.add(output)],
@@ -71,7 +71,7 @@ impl Maker<'_> {
     /// The output's shape, and its span in floats on the inputs that `verify` starts from.
     fn measure(&self) -> Result<(Vec<usize>, Span)> {
         let floats = self.assemble(Precision::Float32, Tensor::default());
-        let file = floats.write(self.variant.format, self.variant.entry.kind)?;
+        let file = floats.write(self.variant.format, self.variant.op.kind)?;
         let engine = Engine::load(&file, &TensorOptions::default())?;
         let as_bytes =
             |input: &TensorInfo| TensorInfo { element_type: ElementType::Uint8, ..input.clone() };

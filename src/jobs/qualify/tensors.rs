@@ -79,7 +79,7 @@ impl Maker<'_> {
     }
 
     fn random(&self, place: usize) -> Random {
-        Random::new(self.seed, &format!("{} {place}", self.variant.entry.kind))
+        Random::new(self.seed, &format!("{} {place}", self.variant.op.kind))
     }
 
     fn weights(&self, at: usize, shape: Vec<usize>, axis: usize, precision: Precision) -> Tensor {

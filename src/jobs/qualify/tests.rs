@@ -10,12 +10,12 @@ use crate::model::TensorOptions;
 use crate::model::build::Element;
 
 fn title(variant: &Variant) -> String {
-    format!("{} {} {:?}", variant.precision, variant.entry.kind, variant.settings().collect_vec())
+    format!("{} {} {:?}", variant.precision, variant.op.kind, variant.settings().collect_vec())
 }
 
 /// What is wrong with the outputs that the engine gives for `verify`'s first inputs.
 fn flaw(variant: &Variant, seed: u64) -> Option<String> {
-    let (draft, layer) = (variant.draft(seed).unwrap(), (variant.entry.layer)(variant));
+    let (draft, layer) = (variant.draft(seed).unwrap(), (variant.op.layer)(variant));
     let engine = Engine::load(&variant.file(seed).unwrap(), &TensorOptions::default());
     let engine = engine.unwrap_or_else(|error| panic!("{}: {error:#}", title(variant)));
     let (inputs, mut session) = (&engine.info().inputs, engine.session(1).unwrap());
@@ -81,7 +81,7 @@ fn the_seed_decides_a_model_and_each_variant_is_another_one() {
 fn words_choose_kinds_and_types() {
     let chosen = |words: &str| {
         let groups = choice::named(&words.split(',').map(String::from).collect_vec())?;
-        let titles = groups.iter().map(|one| format!("{} {}", one[0].precision, one[0].entry.kind));
+        let titles = groups.iter().map(|one| format!("{} {}", one[0].precision, one[0].op.kind));
         anyhow::Ok(titles.collect_vec())
     };
     assert_eq!(chosen("add,INT8, conv").unwrap(), ["int8 ADD", "int8 Conv", "int8 Add"]);

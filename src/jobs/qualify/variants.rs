@@ -12,7 +12,7 @@ use crate::record::qualification::Precision;
 pub type Trait = (&'static str, &'static str);
 
 /// One operator of the catalogue.
-pub struct Entry {
+pub struct OpTemplate {
     pub kind: &'static str,
     /// The types that it has, each with its version after a colon unless that is the first.
     pub types: &'static str,
@@ -28,7 +28,7 @@ pub struct Entry {
 #[derive(Clone)]
 pub struct Variant {
     pub format: Format,
-    pub entry: &'static Entry,
+    pub op: &'static OpTemplate,
     pub precision: Precision,
     pub version: i32,
     traits: Vec<Trait>,
@@ -36,7 +36,7 @@ pub struct Variant {
     pub choices: Vec<usize>,
 }
 
-impl Entry {
+impl OpTemplate {
     /// For each type its variants, from the plain one to the least plain.
     pub fn variants(&'static self, format: Format) -> Vec<Vec<Variant>> {
         let of_type = |listed: &str| {
@@ -54,8 +54,7 @@ impl Entry {
             }
             all.sort_by_key(|choices| choices.iter().filter(|&&value| value > 0).count());
             let traits = [crossed, single].concat();
-            let plain =
-                Variant { format, entry: self, precision, version, traits, choices: vec![] };
+            let plain = Variant { format, op: self, precision, version, traits, choices: vec![] };
             all.into_iter().map(|choices| Variant { choices, ..plain.clone() }).collect()
         };
         self.types.split(' ').map(of_type).collect()

@@ -16,7 +16,7 @@ const CONVINCING_FLIPS: f64 = 20.0;
 
 /// The share of the cases that will be lost, less those that will be gained.
 #[derive(Clone, Copy, Debug)]
-pub struct Drop {
+pub struct NetLoss {
     pub expected: f64,
     /// Of a count on as many other cases.
     standard_error: f64,
@@ -30,7 +30,7 @@ fn margin(logits: &[f32], class: usize) -> f64 {
     f64::from(logits.get(class).unwrap_or(&f32::MIN).max(f32::MIN)) - f64::from(best)
 }
 
-impl Drop {
+impl NetLoss {
     /// Over the cases that `changed` has. `classes` are the right answers.
     pub fn of(exact: &[Vec<f32>], changed: &[Vec<f32>], classes: &[usize]) -> Self {
         let margins = izip!(exact, changed, classes);
@@ -70,9 +70,9 @@ mod tests {
         let exact = (0..4000).map(|_| vec![0.0, 4.0 * random.f32()]).collect_vec();
         let mut noisy = |row: &Vec<f32>| vec![0.0, (row[1] + 2.0 * random.f32() - 1.0) / 2.0];
         let changed = exact.iter().map(&mut noisy).collect_vec();
-        let drop = Drop::of(&exact, &changed, &[1; 4000]);
+        let drop = NetLoss::of(&exact, &changed, &[1; 4000]);
         assert!((drop.expected - 0.0625).abs() < 0.006, "{drop:?}");
         assert!(drop.is_within(0.08, 0.04) && !drop.is_within(0.06, 0.03));
-        assert_eq!(Drop::of(&exact, &exact, &[1; 4000]).expected, 0.0);
+        assert_eq!(NetLoss::of(&exact, &exact, &[1; 4000]).expected, 0.0);
     }
 }

@@ -4,10 +4,10 @@
 //! and from the bytes that would be written.
 
 mod estimate;
+mod evaluator;
 mod ranges;
 mod recipe;
 mod search;
-mod trial;
 mod widening;
 
 use std::cell::OnceCell;
@@ -17,8 +17,8 @@ use boardcheck_settings::MAX_DROP;
 use itertools::Itertools;
 use serde_json::Value;
 
+use self::evaluator::Evaluator;
 use self::search::{Path, Search, Stop};
-use self::trial::Trial;
 use super::compare::CompareJob;
 use super::executor::{Executor, Observer};
 use super::experiments::{Harm, Lab, Part, Probe, read_network, readable_cases, shuffled};
@@ -26,7 +26,7 @@ use crate::judge::{ChangeGates, ComparisonGates};
 use crate::model::ModelFile;
 use crate::model::edit::{Network, Width};
 use crate::record::Selection;
-use crate::record::recovery::{Allowed, Promise, Recovery, Remedy, Step};
+use crate::record::recovery::{Allowed, Promise, Recovery, Remedy, RemedyStep};
 use crate::resolve::{Setup, Side};
 use crate::tensor::TensorInfo;
 
@@ -90,7 +90,7 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
         network = nearer_to_float(lab, network, &float, &float_run.setup)?;
     }
 
-    let on_search = Trial::new([&float_run.setup, setup], &searched, &gates, check_interrupt)?;
+    let on_search = Evaluator::new([&float_run.setup, setup], &searched, &gates, check_interrupt)?;
     let float_passes = OnceCell::new();
     let passes = |network: &Network| {
         if on_search.judge(&network.write()?)?.passed() {
@@ -116,7 +116,8 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
     })?;
     observer.progress(2, 3);
 
-    let trial = Trial::new([&float_run.setup, setup], &held_out, &gates, check_interrupt)?;
+    let on_held_out =
+        Evaluator::new([&float_run.setup, setup], &held_out, &gates, check_interrupt)?;
     let (mut model, mut steps, mut last) =
         (ModelFile::read(&setup.plan.spec.model.path)?, Vec::new(), None);
     for Stop { remedy, changed, network } in &path.stops {
@@ -124,9 +125,9 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
         if *remedy != Remedy::None || !model.external_files()?.is_empty() {
             model = network.write()?;
         }
-        let comparison = last.insert(trial.judge(&model)?);
-        let figures = trial::figures(network, &model, comparison, &lab.layout);
-        steps.push(Step { remedy: *remedy, changed: changed.clone(), figures });
+        let comparison = last.insert(on_held_out.judge(&model)?);
+        let figures = evaluator::figures(network, &model, comparison, &lab.layout);
+        steps.push(RemedyStep { remedy: *remedy, changed: changed.clone(), figures });
     }
     let last = last.context("the search has no model")?;
     let (mut promise, mut settings) = (None, Value::Null);
@@ -134,11 +135,11 @@ pub fn recover(sides: [Side; 2], request: &Request, observer: &dyn Observer) -> 
         let followed = for_quantizer(&search, &path, plain)?;
         let (network, recipe) = (followed.network(), recipe::of(followed.network(), &float));
         let file = network.write()?;
-        let comparison = trial.judge(&file)?;
+        let comparison = on_held_out.judge(&file)?;
         let remedies = path.stops.iter().map(|stop| stop.remedy);
         promise = Some(Promise {
             quantizer: recipe.quantizer.into(),
-            figures: trial::figures(network, &file, &comparison, &lab.layout),
+            figures: evaluator::figures(network, &file, &comparison, &lab.layout),
             passed: comparison.passed(),
             left_out: remedies.filter(|remedy| !remedy.is_expressible()).collect(),
             unnamed: recipe.unnamed,

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::estimate::Drop;
-use crate::jobs::experiments::{Lab, Outcome, Part, Spreads};
+use super::estimate::NetLoss;
+use crate::jobs::experiments::{Lab, Part, Responses, Spreads};
 use crate::metrics::top_classes;
 use crate::model::edit::{Network, Width};
-use crate::record::comparison::Place;
+use crate::record::comparison::LayerPart;
 use crate::record::recovery::{Allowed, Remedy};
 
 /// A model whose sample shows a drop this far past the limit is not tried on more cases.
@@ -29,7 +29,7 @@ const MOST_STOPS: usize = 7;
 #[derive(Clone)]
 pub struct Stop {
     pub remedy: Remedy,
-    pub changed: Vec<Place>,
+    pub changed: Vec<LayerPart>,
     pub network: Network,
 }
 
@@ -67,7 +67,7 @@ impl Path {
         network: Network,
         parts: impl IntoIterator<Item = &'p Part>,
     ) -> bool {
-        let changed = parts.into_iter().map(|part| part.place(&network)).collect_vec();
+        let changed = parts.into_iter().map(|part| part.named(&network)).collect_vec();
         let has_changed = !changed.is_empty();
         self.stops.extend(has_changed.then_some(Stop { remedy, changed, network }));
         has_changed
@@ -79,7 +79,7 @@ pub struct Search<'a> {
     pub allowed: &'a [Allowed],
     limit: f64,
     /// What the model gives with nothing rounded.
-    pub exact: Outcome,
+    pub exact: Responses,
     /// Each case's right answer.
     classes: Vec<usize>,
     /// Whether a model passes the gate on the search's cases, which thresholds and ties decide too.
@@ -131,7 +131,7 @@ impl<'a> Search<'a> {
         if !is_done && !self.finish_with_biases(&mut path, drop)? && !self.widen(&mut path)? {
             // Nothing was enough, and a later stop may be the worse one.
             let drops = path.stops.iter().map(|stop| self.sampled_drop(&stop.network));
-            let drops: Vec<Drop> = drops.try_collect()?;
+            let drops: Vec<NetLoss> = drops.try_collect()?;
             let best =
                 drops.iter().position_min_by(|a, b| a.expected.total_cmp(&b.expected)).unwrap_or(0);
             path.stops.truncate(best + 1);
@@ -147,18 +147,18 @@ impl<'a> Search<'a> {
         Ok(self.lab.run(network, &[], self.lab.sample_size())?.harm(&self.exact).noise)
     }
 
-    fn drop(&self, network: &Network, cases: usize) -> Result<Drop> {
-        let outcome = self.lab.run(network, &[], cases)?;
-        let drop = Drop::of(&self.exact.logits, &outcome.logits, &self.classes);
-        log::debug!("on {} cases: {:.4}, {:.4?}", outcome.logits.len(), drop.expected, drop.harm);
+    fn drop(&self, network: &Network, cases: usize) -> Result<NetLoss> {
+        let responses = self.lab.run(network, &[], cases)?;
+        let drop = NetLoss::of(&self.exact.logits, &responses.logits, &self.classes);
+        log::debug!("on {} cases: {:.4}, {:.4?}", responses.logits.len(), drop.expected, drop.harm);
         Ok(drop)
     }
 
-    fn sampled_drop(&self, network: &Network) -> Result<Drop> {
+    fn sampled_drop(&self, network: &Network) -> Result<NetLoss> {
         self.drop(network, self.lab.sample_size())
     }
 
-    fn is_enough(&self, network: &Network, sampled: Drop) -> Result<bool> {
+    fn is_enough(&self, network: &Network, sampled: NetLoss) -> Result<bool> {
         if sampled.expected > self.limit + HOPELESS {
             return Ok(false);
         }
@@ -176,7 +176,7 @@ impl<'a> Search<'a> {
     }
 
     /// They are kept only at the end, since any other change would outdate them.
-    fn finish_with_biases(&self, path: &mut Path, sampled: Drop) -> Result<bool> {
+    fn finish_with_biases(&self, path: &mut Path, sampled: NetLoss) -> Result<bool> {
         let before = path.stops.len();
         let is_near = sampled.expected <= self.limit + BEYOND_CORRECTION;
         let corrected = if is_near { self.correct_biases(path, sampled)? } else { None };
@@ -186,7 +186,7 @@ impl<'a> Search<'a> {
     }
 
     /// Adds a stop and gives its drop, if that helps. If not, it is not tried again.
-    fn correct_biases(&self, path: &mut Path, before: Drop) -> Result<Option<Drop>> {
+    fn correct_biases(&self, path: &mut Path, before: NetLoss) -> Result<Option<NetLoss>> {
         if !path.may_correct_biases {
             return Ok(None);
         }

@@ -4,16 +4,16 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use super::bounds::Bound;
-use super::experiment::{Case, Observed, Part, REPEATS};
+use super::experiment::{Case, Observed, REPEATS, Subgraph};
 use super::inputs;
 use super::runner::{Runner, Tensors, on_engine, select};
-use super::subject::Subject;
+use super::verifier::Verifier;
 use crate::model::ModelFile;
 use crate::record::verification::Verdict;
 use crate::target::runtime::Model;
 use crate::tensor::TensorInfo;
 
-impl Subject<'_> {
+impl Verifier<'_> {
     /// Call it for each operator in turn, since it also computes the inputs of the later ones.
     pub fn judge_alone(&mut self, place: usize) -> Result<()> {
         let outputs = &self.cutter.operators[place].outputs;
@@ -23,7 +23,7 @@ impl Subject<'_> {
         let refusal = outputs.iter().try_for_each(|output| self.run_on_engine(place, output)).err();
         let mut results = Vec::new();
         for output in outputs {
-            let part = Part::cut(&[place], output);
+            let part = Subgraph::cut(&[place], output);
             // The runtime computes what the engine cannot, so that later operators have inputs.
             let is_skipped = !self.chosen[place] && refusal.is_none();
             let cases = match refusal {

@@ -40,7 +40,7 @@ pub struct Cells {
 pub struct Bias {
     pub steps: f64,
     /// The results that have it, such as "in channel 3".
-    pub place: String,
+    pub among: String,
     pub is_fault: bool,
     cells: usize,
 }
@@ -82,7 +82,7 @@ impl Cells {
         // The lowest and the highest results are mostly clamped and not rounded, so they go apart.
         let (ends, inner) =
             ([*used.first()?, *used.last()?], used.get(1..used.len() - 1).unwrap_or_default());
-        let measure = |place: String, channels: Range<usize>, levels: &[usize]| {
+        let measure = |among: String, channels: Range<usize>, levels: &[usize]| {
             let tests = self.channels / channels.len();
             let (sum, cells) = self
                 .means(channels, levels)
@@ -91,7 +91,7 @@ impl Cells {
             let needed = MIN_EVIDENCE + (tests as f64).ln();
             let is_fault =
                 allowed.is_some_and(|most| cells as f64 * evidence(steps.abs(), most) > needed);
-            Bias { steps, place, is_fault, cells }
+            Bias { steps, among, is_fault, cells }
         };
         let [lower, upper] = self.zeros;
         let stored = |level: usize| level as f64 + self.least;
@@ -102,17 +102,17 @@ impl Cells {
             (format!(" in results above {}", stored(upper)), upper + 1..LEVELS),
         ];
         let mut candidates = Vec::new();
-        for (place, range) in ranges {
+        for (among, range) in ranges {
             let levels = inner.iter().copied().filter(|level| range.contains(level)).collect_vec();
-            let bias = measure(place, 0..self.channels, &levels);
+            let bias = measure(among, 0..self.channels, &levels);
             let is_fault = bias.is_fault && (by_channel || levels.len() >= MIN_SHARED_LEVELS);
             candidates.push(Bias { is_fault, ..bias });
         }
         let is_clamp = |level: &usize| by_channel || [0, lower, upper, LEVELS - 1].contains(level);
         let clamps =
             ends.into_iter().filter(|level| bound.has_clamps && is_clamp(level)).map(|level| {
-                let place = format!(" where the result is {}", stored(level));
-                let bias = measure(place, 0..self.channels, &[level]);
+                let among = format!(" where the result is {}", stored(level));
+                let bias = measure(among, 0..self.channels, &[level]);
                 let is_always_off = bias.steps.abs() >= 1.0 && bias.cells >= MIN_CLAMPED_CHANNELS;
                 Bias { is_fault: bias.is_fault || (is_always_off && allowed.is_some()), ..bias }
             });
@@ -222,13 +222,13 @@ mod tests {
     #[test]
     fn an_offset_in_one_channel_is_named() {
         let shifted = |real: f64, channel| (real + if channel == 5 { 0.4 } else { 0.0 }).round();
-        assert_eq!(fault(|real| real, shifted).unwrap().place, " in channel 5");
+        assert_eq!(fault(|real| real, shifted).unwrap().among, " in channel 5");
     }
 
     #[test]
     fn a_clamp_that_is_one_step_off_is_a_fault() {
         let bias = fault(|real| real.max(0.0), |real, _| real.round().max(1.0)).unwrap();
-        assert_eq!((bias.steps, &*bias.place), (1.0, " where the result is 0"));
+        assert_eq!((bias.steps, &*bias.among), (1.0, " where the result is 0"));
     }
 
     #[test]

@@ -8,19 +8,19 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::bounds::only_presents;
-use super::errors::Deviation;
-use super::experiment::Part;
+use super::errors::InferenceErrors;
+use super::experiment::Subgraph;
 use super::numbers;
 use super::runner::{Runner, Tensors};
 use super::sensitivity::Effort;
-use super::subject::Subject;
+use super::verifier::Verifier;
 use crate::interrupt::check_requested;
 use crate::record::verification::{Effect, Verdict};
 use crate::tensor::Tensor;
 
 /// The engine's run on one input.
-struct Baseline<'a> {
-    subject: &'a Subject<'a>,
+struct EngineRun<'a> {
+    verifier: &'a Verifier<'a>,
     inputs: &'a Tensors,
     tensors: Tensors,
     /// By tensor: how far sound rounding in all operators before it can move it.
@@ -28,13 +28,13 @@ struct Baseline<'a> {
 }
 
 /// The runtime's answers for a part of the model, and what they do to its result.
-struct Run {
-    part: Part,
+struct RuntimeRun {
+    part: Subgraph,
     answers: Option<Vec<Rc<Tensor>>>,
     effect: Option<Effect>,
 }
 
-impl Subject<'_> {
+impl Verifier<'_> {
     /// Gives each finding its effect, and so settles whether small errors are imprecise or a fault.
     /// Returns the effect of all together, if the runtime `runs_file`.
     pub fn weigh(&mut self, runs_file: bool) -> Result<Option<Effect>> {
@@ -50,7 +50,7 @@ impl Subject<'_> {
         let mut effects = vec![vec![None; ends.len()]; self.blamed.len()];
         for (number, inputs) in self.inputs.iter().enumerate() {
             let tensors = self.run_from(0, &Tensors::new(), inputs.clone());
-            let mut base = Baseline { subject: self, inputs, tensors, spreads: HashMap::new() };
+            let mut base = EngineRun { verifier: self, inputs, tensors, spreads: HashMap::new() };
             for (blamed, effects) in self.blamed.iter().zip(&mut effects) {
                 check_requested()?;
                 let Some((_, results)) = blamed.results.iter().find(|(case, _)| *case == number)
@@ -69,7 +69,7 @@ impl Subject<'_> {
                     }
                 }
             }
-            for Run { part, answers, effect } in whole.iter_mut().chain(&mut together) {
+            for RuntimeRun { part, answers, effect } in whole.iter_mut().chain(&mut together) {
                 if let (Some(expected), Some(answers)) =
                     (base.tensors.get(&part.output).cloned(), answers)
                 {
@@ -78,16 +78,17 @@ impl Subject<'_> {
             }
         }
         self.settle(effects.into_iter().map(worst).collect());
-        let of = |runs: Vec<Run>| worst(runs.into_iter().map(|run| run.effect).collect());
+        let of = |runs: Vec<RuntimeRun>| worst(runs.into_iter().map(|run| run.effect).collect());
         if runs_file && are_several && !self.has_fault() {
             self.settle_together(of(together));
         }
         Ok(of(whole))
     }
 
-    fn run_on_runtime(&self, parts: Vec<Part>, is_wanted: bool) -> Result<Vec<Run>> {
-        let run =
-            |part| Ok(Run { answers: self.answers(&part, &self.inputs)?, part, effect: None });
+    fn run_on_runtime(&self, parts: Vec<Subgraph>, is_wanted: bool) -> Result<Vec<RuntimeRun>> {
+        let run = |part| {
+            Ok(RuntimeRun { answers: self.answers(&part, &self.inputs)?, part, effect: None })
+        };
         parts.into_iter().filter(|_| is_wanted).map(run).collect()
     }
 
@@ -179,7 +180,7 @@ impl Subject<'_> {
 
     /// What leads to the scores behind the output `end`, as far back as the operator in `place`. A
     /// softmax would hide the errors of a sure answer, and magnify those of a near tie.
-    fn scores(&self, end: &Part, place: usize) -> Part {
+    fn scores(&self, end: &Subgraph, place: usize) -> Subgraph {
         let (operators, mut scores) = (&self.cutter.operators, end.clone());
         while scores.last() > place && only_presents(&operators[scores.last()]) {
             let input = &operators[scores.last()].inputs[0];
@@ -190,23 +191,24 @@ impl Subject<'_> {
     }
 }
 
-impl Baseline<'_> {
+impl EngineRun<'_> {
     /// On this one input. The scores are `is_own` if the operator in question computes them.
     fn effect(
         &mut self,
-        part: &Part,
+        part: &Subgraph,
         is_own: bool,
         (expected, actual): (&Rc<Tensor>, &Rc<Tensor>),
     ) -> Option<Effect> {
-        let Self { subject, inputs, spreads, .. } = self;
-        let bound = subject.references.get(&part.output)?.1;
+        let Self { verifier, inputs, spreads, .. } = self;
+        let bound = verifier.references.get(&part.output)?.1;
         let (wanted, got) = (numbers::of(expected), numbers::of(actual));
-        let (scale, change) = (bound.scale(&wanted), Deviation::between(&wanted, &got).largest);
+        let scale = bound.scale(&wanted);
+        let change = InferenceErrors::between(&wanted, &got).largest;
         let spread = *spreads
             .entry(part.output.clone())
-            .or_insert_with(|| subject.spread(part, inputs, Effort::Quick, false).largest);
+            .or_insert_with(|| verifier.spread(part, inputs, Effort::Quick, false).largest);
         // The steps that a user allows an operator say nothing of the scores, unless it computes them.
-        let small = bound.harmless(subject.job.options.max_steps.filter(|_| is_own));
+        let small = bound.harmless(verifier.job.options.max_steps.filter(|_| is_own));
         let classes = if expected.shape.len() == 2 { expected.shape[1] } else { wanted.len() };
         // The first of equal scores wins.
         let top = |row: &[f64]| row.iter().position_min_by(|a, b| b.total_cmp(a));

@@ -29,7 +29,7 @@ pub struct Finding {
 
 /// The errors of one inference.
 #[derive(Clone, Copy, Default)]
-pub struct Deviation {
+pub struct InferenceErrors {
     pub largest: f64,
     sum: f64,
     squares: f64,
@@ -37,7 +37,7 @@ pub struct Deviation {
     pub differing: usize,
 }
 
-impl Deviation {
+impl InferenceErrors {
     pub fn between(expected: &[f64], actual: &[f64]) -> Self {
         let values = expected.len();
         if actual.len() != values {
@@ -63,7 +63,7 @@ impl Deviation {
 }
 
 /// Holds answers to one bound. The slow questions are asked only where an answer is beyond it.
-pub struct Judge<'a> {
+pub struct BoundCheck<'a> {
     pub bound: Bound,
     /// How far earlier roundings can move the result for these inputs.
     pub spread: &'a dyn Fn(&Tensors, Effort) -> Spread,
@@ -73,7 +73,7 @@ pub struct Judge<'a> {
 
 /// One answer against its tolerance.
 struct Measured {
-    deviation: Deviation,
+    deviation: InferenceErrors,
     /// What a float's error is a share of.
     scale: f64,
     tolerance: f64,
@@ -82,7 +82,7 @@ struct Measured {
     message: String,
 }
 
-impl Judge<'_> {
+impl BoundCheck<'_> {
     pub fn judge<'t>(
         &self,
         answers: impl Iterator<Item = (&'t Case, &'t Answer)>,
@@ -140,7 +140,7 @@ impl Judge<'_> {
         } else if let Some((bias, allowed)) = bias.filter(|bias| bias.is_fault).zip(bound.bias) {
             let message = format!(
                 "it has a steady bias of {:+.2} steps{}, and rounding explains {allowed:.2}",
-                bias.steps, bias.place
+                bias.steps, bias.among
             );
             found.finding = Some(Finding { symptom: Symptom::Bias, message, ..worst });
         } else if let Some(most) = bound.steady_error
@@ -175,7 +175,7 @@ impl Judge<'_> {
         if self.bound.unit == Unit::Steps {
             precise.iter_mut().for_each(|value| *value = value.round());
         }
-        let ours = Deviation::between(&precise, wanted);
+        let ours = InferenceErrors::between(&precise, wanted);
         let theirs = self.measure(inputs, &precise, got, Effort::Thorough);
         if theirs.excess > 0.0 && theirs.deviation.largest > ours.largest {
             return measured;
@@ -186,7 +186,7 @@ impl Judge<'_> {
     }
 
     fn measure(&self, inputs: &Tensors, wanted: &[f64], got: &[f64], effort: Effort) -> Measured {
-        let (bound, deviation) = (self.bound, Deviation::between(wanted, got));
+        let (bound, deviation) = (self.bound, InferenceErrors::between(wanted, got));
         let scale = bound.scale(wanted);
         let tolerance = bound.largest * scale;
         let mut measured =

@@ -6,7 +6,7 @@ use anyhow::{Error, Result};
 
 use super::errors::Finding;
 use super::runner::{self, Runner, Tensors};
-use super::subject::Subject;
+use super::verifier::Verifier;
 use crate::interrupt::{Interrupted, NotStarted, OutOfStep};
 use crate::metrics::is_same_answer;
 use crate::model::Format;
@@ -24,7 +24,7 @@ pub type Answer = (Tensors, Rc<Tensor>);
 
 /// Operators, and a tensor that the last one computes.
 #[derive(Clone, Default)]
-pub struct Part {
+pub struct Subgraph {
     /// Places in the list of operators, in order.
     pub piece: Vec<usize>,
     pub output: String,
@@ -34,7 +34,7 @@ pub struct Part {
     pub may_drift: bool,
 }
 
-impl Part {
+impl Subgraph {
     pub fn cut(piece: &[usize], output: &str) -> Self {
         Self { piece: piece.into(), output: output.into(), in_file: None, may_drift: true }
     }
@@ -47,7 +47,7 @@ impl Part {
 
 #[derive(Default)]
 pub struct Observed {
-    pub part: Part,
+    pub part: Subgraph,
     pub runtime: Option<RuntimeFacts>,
     pub output: Option<TensorInfo>,
     pub answers: Vec<Answer>,
@@ -97,9 +97,9 @@ pub fn unless_own<T>(result: Result<T>) -> Result<Result<T>> {
     }
 }
 
-impl Subject<'_> {
+impl Verifier<'_> {
     /// A finding counts only once the runtime has repeated it.
-    pub fn observe(&self, part: &Part, cases: &[Case]) -> Result<Observed> {
+    pub fn observe(&self, part: &Subgraph, cases: &[Case]) -> Result<Observed> {
         let mut seen = Observed { part: part.clone(), ..Observed::default() };
         if cases.is_empty() {
             let reason = "it has no defined result for any input that was tried";
@@ -138,19 +138,19 @@ impl Subject<'_> {
     }
 
     /// Whether the runtime declines to load `part`. A crash is no refusal.
-    pub fn refuses(&self, part: &Part) -> Result<bool> {
+    pub fn refuses(&self, part: &Subgraph) -> Result<bool> {
         Ok(unless_own(self.load(part))?.is_err_and(|error| !error.is::<WorkerFault>()))
     }
 
     /// The runtime's results, unless it fails.
-    pub fn answers(&self, part: &Part, inputs: &[Tensors]) -> Result<Option<Vec<Rc<Tensor>>>> {
+    pub fn answers(&self, part: &Subgraph, inputs: &[Tensors]) -> Result<Option<Vec<Rc<Tensor>>>> {
         let result = self.load(part).and_then(|model| {
             self.run(part, &*model, |runner| inputs.iter().map(|one| runner.run(one)).collect())
         });
         Ok(unless_own(result)?.ok())
     }
 
-    fn load(&self, part: &Part) -> Result<Box<dyn Model>> {
+    fn load(&self, part: &Subgraph) -> Result<Box<dyn Model>> {
         let Some(name) = &part.in_file else {
             let file = self.cutter.cut(&part.piece, &self.known)?;
             return runtime::load(&file, &self.job.cut_options(part.piece.len(), &part.output));
@@ -166,7 +166,7 @@ impl Subject<'_> {
     /// Does `work` in one session, and then sees that each answer was to its own input.
     fn run<T>(
         &self,
-        part: &Part,
+        part: &Subgraph,
         model: &dyn Model,
         work: impl FnOnce(&mut Runner) -> Result<T>,
     ) -> Result<T> {

@@ -4,25 +4,25 @@ use boardcheck_settings::Setting;
 
 use super::bias::Cells;
 use super::bounds::{BIAS, Bound};
-use super::errors::Judge;
-use super::experiment::{Answer, Case, Observed, Part};
+use super::errors::BoundCheck;
+use super::experiment::{Answer, Case, Observed, Subgraph};
 use super::runner::Tensors;
-use super::subject::Subject;
+use super::verifier::Verifier;
 use crate::record::verification::{Symptom, Unit, Verdict};
 use crate::tensor::TensorInfo;
 
 const MAX_STEPS: Setting = Setting::named("max_steps");
 
-impl Subject<'_> {
+impl Verifier<'_> {
     /// Holds `answers` to rounding, and if they are beyond it, to hardware of lower precision.
     pub fn grade(
         &self,
-        part: &Part,
+        part: &Subgraph,
         info: &TensorInfo,
         cases: &[Case],
         answers: &[Answer],
     ) -> Observed {
-        let (Part { piece, output, .. }, options) = (part, &self.job.options);
+        let (Subgraph { piece, output, .. }, options) = (part, &self.job.options);
         let last = &self.cutter.operators[part.last()];
         let mut bound = match self.references.get(output) {
             Some(&(_, bound)) => bound,
@@ -36,7 +36,7 @@ impl Subject<'_> {
         let names = self.cutter.inputs(piece);
         let widened = bound.widened(options.max_steps);
         let judge = |is_coarse: bool, fits_float16: bool| {
-            let judge = Judge {
+            let check = BoundCheck {
                 bound: if is_coarse { widened } else { bound },
                 spread: &|inputs, effort| self.spread(part, inputs, effort, is_coarse),
                 precise: &|inputs| self.in_float64(part, inputs),
@@ -46,7 +46,7 @@ impl Subject<'_> {
                 let inputs = names.iter().filter_map(|&name| Some(&**inputs.get(name)?));
                 !fits_float16 || expected.as_ref().is_some_and(|one| widened.covers(inputs, one))
             };
-            judge.judge(cases.iter().zip(answers).filter(is_defined), Cells::new(info, axis))
+            check.judge(cases.iter().zip(answers).filter(is_defined), Cells::new(info, axis))
         };
         // What its operators have shown alone is no news in a piece.
         let is_imprecise = |&place: &usize| self.operators[place].verdict == Verdict::Imprecise;
@@ -84,7 +84,7 @@ impl Subject<'_> {
     }
 
     /// Only an operator alone is held to the engine, which may be the one that is off.
-    fn in_float64(&self, part: &Part, inputs: &Tensors) -> Option<Vec<f64>> {
+    fn in_float64(&self, part: &Subgraph, inputs: &Tensors) -> Option<Vec<f64>> {
         if part.piece.len() > 1 || part.in_file.is_some() {
             return None;
         }

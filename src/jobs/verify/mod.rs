@@ -17,7 +17,7 @@ mod reproducer;
 mod runner;
 mod sensitivity;
 mod spec;
-mod subject;
+mod verifier;
 mod whole;
 
 use anyhow::{Context, Error, Result, bail, ensure};
@@ -32,7 +32,7 @@ pub(super) use self::inputs::seeded;
 pub(super) use self::numbers::Random;
 pub(super) use self::runner::{leading_to, on_engine, producer};
 pub use self::spec::{VerifyOptions, VerifySpec};
-use self::subject::Subject;
+use self::verifier::Verifier;
 use crate::engine;
 use crate::host::Host;
 use crate::model::ModelFile;
@@ -71,32 +71,32 @@ pub fn verify_file(
         crate::resolve::Config::settled_shape(&job.model, job.data.is_some())?;
     let cutter =
         Cutter::new(file).with_context(|| format!("cannot verify {}", file.path.display()))?;
-    let (mut subject, whole, mut notes) = load_whole(file, job, &cutter, allow_fallback)?;
-    let (whole_model, not_repeatable) = match search(&mut subject, &whole, progress) {
+    let (mut verifier, whole, mut notes) = load_whole(file, job, &cutter, allow_fallback)?;
+    let (whole_model, not_repeatable) = match search(&mut verifier, &whole, progress) {
         Ok(effect) => (effect, None),
         Err(error) => (None, Some(error.downcast::<NotRepeatable>()?.0)),
     };
     if not_repeatable.is_some() {
-        subject.outputs.clear();
-        for blamed in subject.blamed.drain(..) {
-            subject.operators[blamed.place].verdict = Verdict::NotJudged;
+        verifier.outputs.clear();
+        for blamed in verifier.blamed.drain(..) {
+            verifier.operators[blamed.place].verdict = Verdict::NotJudged;
         }
     }
     let refusal = match &whole {
-        Whole::Refused(error) => Some(subject.explain_refusal(error)?),
+        Whole::Refused(error) => Some(verifier.explain_refusal(error)?),
         _ => None,
     };
     let verdict = match whole {
         _ if not_repeatable.is_some() => Verdict::NotRepeatable,
-        _ if subject.has_fault() => Verdict::Fault,
+        _ if verifier.has_fault() => Verdict::Fault,
         Whole::Crashed(crash) => {
             return Err(crash.context("the runtime fails on the whole model, and on no part of it"));
         }
         Whole::Refused(_) => Verdict::NotJudged,
-        Whole::Loaded | Whole::NotTried => verdict(&subject),
+        Whole::Loaded | Whole::NotTried => verdict(&verifier),
     };
-    let pieces = subject.pieces();
-    let Subject { operators, chosen, outputs, blamed, runtime, .. } = subject;
+    let pieces = verifier.pieces();
+    let Verifier { operators, chosen, outputs, blamed, runtime, .. } = verifier;
     let operators = operators.into_iter().zip(&chosen).filter(|(_, chosen)| **chosen);
     let operators = operators.map(|(row, _)| row).collect_vec();
     let (imprecise, faults): (Vec<_>, Vec<_>) = blamed.into_iter().partition(|one| one.is_small);
@@ -142,36 +142,36 @@ enum Whole {
 }
 
 /// From the smallest parts to the user's own file. Gives the effect of all that was found.
-fn search(subject: &mut Subject, whole: &Whole, progress: Progress) -> Result<Option<Effect>> {
-    let (count, is_loaded) = (subject.operators.len(), matches!(whole, Whole::Loaded));
-    let options = subject.job.model.load.options();
-    let _ahead = compile::ahead((0..count).filter_map(|place| subject.cut_early(place)), &options);
+fn search(verifier: &mut Verifier, whole: &Whole, progress: Progress) -> Result<Option<Effect>> {
+    let (count, is_loaded) = (verifier.operators.len(), matches!(whole, Whole::Loaded));
+    let options = verifier.job.model.load.options();
+    let _ahead = compile::ahead((0..count).filter_map(|place| verifier.cut_early(place)), &options);
     for place in 0..count {
         progress(place, 2 * count)?;
-        subject.judge_alone(place)?;
+        verifier.judge_alone(place)?;
         if place + 1 != FIRST_OPERATORS.min(count) {
             continue;
         }
-        let first = &subject.operators[..=place];
+        let first = &verifier.operators[..=place];
         if !is_loaded && first.iter().all(|row| row.is_refused) {
             return Ok(None);
         }
         // Only a failure that another kind of operator is free of tells of an operator.
-        if let [blamed, ..] = &subject.blamed[..]
-            && subject.blamed.iter().map(|one| &one.fault.kind).unique().count() > 1
+        if let [blamed, ..] = &verifier.blamed[..]
+            && verifier.blamed.iter().map(|one| &one.fault.kind).unique().count() > 1
             && first.iter().all(|row| row.errors.is_none())
-            && !subject.chosen[..=place].contains(&false)
+            && !verifier.chosen[..=place].contains(&false)
         {
             let cause = &blamed.fault.message;
             bail!("the runtime fails on every operator alike, so none is to blame: {cause}");
         }
     }
-    subject.judge_pieces(progress)?;
-    if !subject.has_fault() && matches!(whole, Whole::Loaded | Whole::Crashed(_)) {
-        subject.judge_file()?;
+    verifier.judge_pieces(progress)?;
+    if !verifier.has_fault() && matches!(whole, Whole::Loaded | Whole::Crashed(_)) {
+        verifier.judge_file()?;
     }
-    subject.repeat_first()?;
-    let effect = subject.weigh(is_loaded)?;
+    verifier.repeat_first()?;
+    let effect = verifier.weigh(is_loaded)?;
     progress(2 * count, 2 * count)?;
     Ok(effect)
 }
@@ -183,7 +183,7 @@ fn load_whole<'a>(
     job: &'a VerifySpec,
     cutter: &'a Cutter,
     allow_fallback: bool,
-) -> Result<(Subject<'a>, Whole, Vec<String>)> {
+) -> Result<(Verifier<'a>, Whole, Vec<String>)> {
     let load = |options: &LoadOptions| {
         // Every operator is judged, so any output serves if the model has several.
         runtime::load(file, options).or_else(|error| {
@@ -226,20 +226,20 @@ fn load_whole<'a>(
     let notes = tested.iter().flat_map(|model| model.info().notes.clone()).collect();
     let wanted = tested.iter().flat_map(|model| model.info().inputs.clone()).collect();
     let model = on_engine.or_else(|error| tested.ok_or(error)).with_context(cannot_load)?;
-    let subject = Subject { runtime, ..Subject::new(job, file, cutter, model.info(), wanted)? };
-    Ok((subject, whole, notes))
+    let verifier = Verifier { runtime, ..Verifier::new(job, file, cutter, model.info(), wanted)? };
+    Ok((verifier, whole, notes))
 }
 
 /// For a search that has found no fault.
-fn verdict(subject: &Subject) -> Verdict {
-    let (Subject { operators, chosen, outputs, job, .. }, pieces) = (subject, subject.pieces());
+fn verdict(verifier: &Verifier) -> Verdict {
+    let (Verifier { operators, chosen, outputs, job, .. }, pieces) = (verifier, verifier.pieces());
     let operators = operators.iter().zip(chosen).filter(|(_, chosen)| **chosen);
     let verdicts =
         operators.map(|(one, _)| one.verdict).chain(outputs.iter().map(|one| one.verdict));
     let unjudged = verdicts.clone().filter(|&verdict| verdict == Verdict::NotJudged).count();
     match verdicts.max() {
         _ if unjudged > job.options.max_unjudged => Verdict::NotJudged,
-        _ if !subject.blamed.is_empty() => Verdict::Imprecise,
+        _ if !verifier.blamed.is_empty() => Verdict::Imprecise,
         Some(Verdict::Exact) if pieces.differing + pieces.not_judged == 0 => Verdict::Exact,
         _ => Verdict::Rounding,
     }

@@ -11,9 +11,9 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Progress;
-use super::experiment::{Case, Observed, Part};
+use super::experiment::{Case, Observed, Subgraph};
 use super::runner::{self, select};
-use super::subject::Subject;
+use super::verifier::Verifier;
 use crate::record::verification::{Pieces, Unit, Verdict};
 use crate::target::runtime::compile;
 
@@ -46,7 +46,7 @@ impl State {
     }
 }
 
-impl Subject<'_> {
+impl Verifier<'_> {
     /// This is the second half of the steps that `progress` hears.
     pub fn judge_pieces(&mut self, progress: Progress) -> Result<()> {
         let count = self.operators.len();
@@ -73,7 +73,7 @@ impl Subject<'_> {
     }
 
     /// What the operators of `part` gave one at a time. `whole` keeps all of the model's inputs.
-    pub fn stepwise_cases(&self, part: &Part, whole: bool) -> Vec<Case> {
+    pub fn stepwise_cases(&self, part: &Subgraph, whole: bool) -> Vec<Case> {
         let names = self.cutter.inputs(&part.piece);
         let computed = part.piece.iter().flat_map(|&place| &self.cutter.operators[place].outputs);
         let case = |(number, case)| {
@@ -87,7 +87,7 @@ impl Subject<'_> {
 
     /// Judges an operator that does not load alone inside the smallest piece that does.
     fn judge_in_company(&mut self, place: usize) -> Result<()> {
-        let Subject { cutter, operators: rows, references, .. } = &*self;
+        let Verifier { cutter, operators: rows, references, .. } = &*self;
         let is_usable = |&other: &usize| {
             let mut outputs = cutter.operators[other].outputs.iter();
             rows[other].verdict != Verdict::Fault
@@ -211,7 +211,7 @@ impl Subject<'_> {
         if !self.tried.contains_key(piece) {
             let mut results = Vec::new();
             for output in &self.cutter.operators[last].outputs {
-                let part = Part::cut(piece, output);
+                let part = Subgraph::cut(piece, output);
                 let seen = self.observe(&part, &self.stepwise_cases(&part, false))?;
                 let answers =
                     if seen.finding.is_some() { seen.answers.clone() } else { Vec::new() };

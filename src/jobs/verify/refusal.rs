@@ -3,11 +3,11 @@
 use anyhow::{Error, Result};
 use itertools::Itertools;
 
-use super::experiment::Part;
-use super::subject::Subject;
+use super::experiment::Subgraph;
+use super::verifier::Verifier;
 use crate::record::verification::{Refusal, Verdict};
 
-impl Subject<'_> {
+impl Verifier<'_> {
     /// Call it once the operators have been tried, alone and in company.
     pub fn explain_refusal(&self, error: &Error) -> Result<Refusal> {
         let rows = &self.operators;
@@ -27,7 +27,7 @@ impl Subject<'_> {
         let refuses = |start: usize, end: usize| {
             let piece = Vec::from_iter(start..end);
             let Some(output) = self.cutter.outputs(&piece).pop() else { return Ok(false) };
-            self.refuses(&Part::cut(&piece, output))
+            self.refuses(&Subgraph::cut(&piece, output))
         };
         let count = self.operators.len();
         if !refuses(0, count)? {

@@ -6,23 +6,23 @@ use base64::prelude::BASE64_STANDARD;
 use npyz::{AutoSerialize, WriteOptions, WriterBuilder};
 use serde_json::json;
 
-use super::errors::{Deviation, Finding};
-use super::experiment::Part;
+use super::errors::{Finding, InferenceErrors};
+use super::experiment::Subgraph;
 use super::numbers;
-use super::subject::Subject;
+use super::verifier::Verifier;
 use crate::model::Format;
 use crate::paths::without_home;
-use crate::record::verification::{Fault, Reproducer};
+use crate::record::verification::{Defect, Reproducer};
 use crate::target::runtime::{HIDDEN, worker_files};
 use crate::tensor::{Tensor, Values};
 
 pub fn make(
-    subject: &Subject,
-    part: &Part,
-    fault: &Fault,
+    verifier: &Verifier,
+    part: &Subgraph,
+    fault: &Defect,
     finding: &Finding,
 ) -> Result<Reproducer> {
-    let Subject { job, file, cutter, known, ports, .. } = subject;
+    let Verifier { job, file, cutter, known, ports, .. } = verifier;
     let Finding { case: (given, expected), actual, tolerance, .. } = finding;
     let (model, inputs, output) = match &part.in_file {
         Some(name) => (
@@ -57,7 +57,7 @@ pub fn make(
     let hidden = options.iter().chain(&env).map(|(key, value)| format!("{key}={value}"));
     let hidden = compute.name().split(' ').map(String::from).chain(hidden);
     let mut facts = json!({
-        "fault": format!("{}: {}", fault.place(), without_home(&fault.message)),
+        "fault": format!("{}: {}", fault.location(), without_home(&fault.message)),
         "expected_from": match fault.piece.len() {
             1 if part.in_file.is_none() => "exact arithmetic, as in the reference kernels",
             _ => "the same runtime, with the operators run one at a time",
@@ -65,7 +65,7 @@ pub fn make(
         "compute": compute,
         "options": options,
         "env": env,
-        "compile": subject.runtime.as_ref().and_then(|runtime| Some(&runtime.compiled.as_ref()?.command)),
+        "compile": verifier.runtime.as_ref().and_then(|runtime| Some(&runtime.compiled.as_ref()?.command)),
         "fill_in": Vec::from_iter(hidden.filter(|setting| setting.contains(HIDDEN))),
         "threads": load.threads.unwrap_or(1),
         "model": model_name,
@@ -75,7 +75,7 @@ pub fn make(
         "tolerance": tolerance,
     });
     if let (Some(expected), Some(actual)) = (expected, actual) {
-        let deviation = Deviation::between(&numbers::of(expected), &numbers::of(actual));
+        let deviation = InferenceErrors::between(&numbers::of(expected), &numbers::of(actual));
         if deviation.largest <= *tolerance {
             facts["max_differing"] = (deviation.differing / 2).into();
         }

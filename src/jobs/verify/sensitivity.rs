@@ -7,11 +7,11 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::errors::Deviation;
-use super::experiment::Part;
+use super::errors::InferenceErrors;
+use super::experiment::Subgraph;
 use super::numbers::{self, Random};
 use super::runner::{Runner, Tensors};
-use super::subject::Subject;
+use super::verifier::Verifier;
 use crate::record::verification::{Unit, Verdict};
 use crate::tensor::Tensor;
 
@@ -44,21 +44,28 @@ struct Noise {
     is_coarse: bool,
 }
 
-impl Subject<'_> {
+impl Verifier<'_> {
     /// For `output` of the last operator of `piece`. An engine that fails explains nothing.
-    pub fn spread(&self, part: &Part, inputs: &Tensors, effort: Effort, is_coarse: bool) -> Spread {
-        let Part { piece, output, .. } = part;
+    pub fn spread(
+        &self,
+        part: &Subgraph,
+        inputs: &Tensors,
+        effort: Effort,
+        is_coarse: bool,
+    ) -> Spread {
+        let Subgraph { piece, output, .. } = part;
         let has_floats = inputs.values().any(|input| numbers::is_float(input.element_type()));
         if !part.may_drift || (piece.len() == 1 && !has_floats) {
             return Spread::default();
         }
-        let Ok(exact) = self.chain(piece, output, inputs, None) else { return Spread::default() };
+        let Ok(exact) = self.chain(part, inputs, None) else { return Spread::default() };
         let draws = (0..effort as usize).filter_map(|draw| {
             let random = Random::new(self.job.options.seed, &format!("{draw} {output}"));
             let steady =
                 [(0, 1.0), (Effort::Quick as usize, -1.0)].into_iter().find(|one| one.0 == draw);
             let noise = &mut Noise { random, steady: steady.map(|(_, sign)| sign), is_coarse };
-            Some(Deviation::between(&exact, &self.chain(piece, output, inputs, Some(noise)).ok()?))
+            let disturbed = self.chain(part, inputs, Some(noise)).ok()?;
+            Some(InferenceErrors::between(&exact, &disturbed))
         });
         let hidden_magnitude = self.hidden_magnitude(part, inputs).unwrap_or(0.0);
         draws.fold(Spread { hidden_magnitude, ..Spread::default() }, |all, draw| Spread {
@@ -69,9 +76,9 @@ impl Subject<'_> {
     }
 
     /// With its inputs negated, an operator with weights shows the sums that its ReLU made zero.
-    fn hidden_magnitude(&self, Part { piece, output, .. }: &Part, inputs: &Tensors) -> Option<f64> {
-        let bound = self.references.get(output)?.1;
-        if piece.len() > 1 || !bound.by_channel || bound.unit == Unit::Steps {
+    fn hidden_magnitude(&self, part: &Subgraph, inputs: &Tensors) -> Option<f64> {
+        let bound = self.references.get(&part.output)?.1;
+        if part.piece.len() > 1 || !bound.by_channel || bound.unit == Unit::Steps {
             return None;
         }
         let negated = inputs.iter().map(|(name, input)| {
@@ -79,15 +86,14 @@ impl Subject<'_> {
             let negated = numbers::tensor(input.element_type(), &input.shape, values);
             numbers::is_float(input.element_type()).then(|| (name.clone(), Rc::new(negated)))
         });
-        let result = self.chain(piece, output, &negated.collect::<Option<_>>()?, None);
+        let result = self.chain(part, &negated.collect::<Option<_>>()?, None);
         Some(numbers::magnitude(&result.ok()?))
     }
 
     /// Runs the operators of `piece` on the engine, one after the other.
     fn chain(
         &self,
-        piece: &[usize],
-        result: &str,
+        Subgraph { piece, output: result, .. }: &Subgraph,
         inputs: &Tensors,
         mut noise: Option<&mut Noise>,
     ) -> Result<Vec<f64>> {

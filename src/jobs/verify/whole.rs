@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::experiment::{Observed, Part};
+use super::experiment::{Observed, Subgraph};
 use super::runner::producer;
-use super::subject::Subject;
+use super::verifier::Verifier;
 use crate::model::Format;
 use crate::record::verification::{Output, Verdict};
 
-impl Subject<'_> {
+impl Verifier<'_> {
     pub fn judge_file(&mut self) -> Result<()> {
         let all = Vec::from_iter(0..self.operators.len());
         let is_port = |name: &&str| self.ports.inputs.iter().any(|port| port.name == *name);
@@ -26,7 +26,7 @@ impl Subject<'_> {
     }
 
     /// Each output of the file, with the operators that lead to it.
-    pub fn file_outputs(&self) -> Vec<Part> {
+    pub fn file_outputs(&self) -> Vec<Subgraph> {
         let mut ends = self.cutter.outputs(&Vec::from_iter(0..self.operators.len()));
         let parts = self.ports.outputs.iter().filter_map(|port| {
             // The cutter numbers a name that several tensors have.
@@ -40,19 +40,19 @@ impl Subject<'_> {
             let output = end.map_or(port.name.clone(), |end| ends.remove(end).into());
             // None computes a constant, or a label that only the scores are judged for.
             let cut = self.part_ending_in(&output)?;
-            Some(Part { in_file: Some(port.name.clone()), ..cut })
+            Some(Subgraph { in_file: Some(port.name.clone()), ..cut })
         });
         parts.collect()
     }
 
     /// All operators that lead to `tensor`.
-    pub fn part_ending_in(&self, tensor: &String) -> Option<Part> {
+    pub fn part_ending_in(&self, tensor: &String) -> Option<Subgraph> {
         let last = producer(self.cutter, tensor)?;
-        Some(Part::cut(&self.leading_to(last, 0..last), tensor))
+        Some(Subgraph::cut(&self.leading_to(last, 0..last), tensor))
     }
 
-    fn judge_output(&mut self, in_file: Part) -> Result<Observed> {
-        let cut = Part { in_file: None, ..in_file.clone() };
+    fn judge_output(&mut self, in_file: Subgraph) -> Result<Observed> {
+        let cut = Subgraph { in_file: None, ..in_file.clone() };
         let cases = self.stepwise_cases(&cut, true);
         // A TFLite file states every shape, so a runtime has no cause to round it otherwise than
         // the cut. If that gives the bytes of its operators, the file gets no room to drift.
@@ -62,7 +62,7 @@ impl Subject<'_> {
             seen.verdict() == Verdict::Exact
                 && placements.is_some_and(|(cut, file)| cut.placement == file.placement)
         };
-        let part = Part { may_drift: !is_steady, ..in_file };
+        let part = Subgraph { may_drift: !is_steady, ..in_file };
         let seen = self.observe(&part, &cases)?;
         let has_bound = is_steady || self.operators.iter().all(|one| one.errors.is_some());
         if seen.finding.is_some() && seen.errors.is_some() && !has_bound {

@@ -145,7 +145,7 @@ pub fn float16_range(overflow: &Proof) -> Option<Check> {
     let message = format!(
         "B's tensor '{}' does not fit float16, which spoils {} of {} predictions on a device that \
          computes in float16: keep that operator in float32",
-        overflow.culprits.first()?.place.name,
+        overflow.culprits.first()?.part.name,
         overflow.flips[0],
         overflow.cases
     );

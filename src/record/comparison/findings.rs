@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A tensor of a model, or the weights of the layer that computes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct LayerPart {
     /// The operator's index in the file. An input has none.
     pub index: Option<usize>,
     pub operator: String,
@@ -14,14 +14,14 @@ pub struct Place {
 
 /// What rounding one part of a model, and nothing else, does to the logits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Effect {
+pub struct Sensitivity {
     #[serde(flatten)]
-    pub place: Place,
+    pub part: LayerPart,
     /// Absent if they stay the same.
     pub sqnr_db: Option<f64>,
 }
 
-impl Effect {
+impl Sensitivity {
     /// The SQNR for noise with that `share` of the signal's power.
     pub fn decibels(share: f64) -> Option<f64> {
         (share > 0.0).then(|| -10.0 * share.log10())
@@ -55,7 +55,7 @@ impl Proof {
 #[serde(default)]
 pub struct Culprit {
     #[serde(flatten)]
-    pub place: Place,
+    pub part: LayerPart,
     pub cause: DamageCause,
     /// Its range, and the span of its values when nothing is rounded.
     pub calibrated: Option<[f32; 2]>,

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Damage, Effect, Place, Proof};
+use super::{Damage, LayerPart, Proof, Sensitivity};
 use crate::metrics::{Deviation, ErrorSums};
 use crate::model::edit::ClippedBiases;
 use crate::quant::Quantization;
@@ -25,7 +25,7 @@ pub struct Layers {
     pub proof: Option<Proof>,
     /// Every part of the quantized model, the most harmful first.
     #[serde(default)]
-    pub ranking: Vec<Effect>,
+    pub ranking: Vec<Sensitivity>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clipped_biases: Vec<ClippedBiases>,
     /// The index of the pair with the lowest SQNR. Absent if no pair has an error.
@@ -142,19 +142,19 @@ pub struct RangeUse {
 
 impl Layers {
     /// The ranking, or for a model that has none, the layers whose own error was followed.
-    pub fn effects(&self) -> Vec<Effect> {
+    pub fn effects(&self) -> Vec<Sensitivity> {
         let followed = self.pairs.iter().filter_map(|pair| Some((pair, pair.at_output?.sqnr_db?)));
         let followed = followed.sorted_by(|a, b| a.1.total_cmp(&b.1));
         let followed =
-            followed.map(|(pair, level)| Effect { place: pair.b.place(), sqnr_db: Some(level) });
+            followed.map(|(pair, level)| Sensitivity { part: pair.b.part(), sqnr_db: Some(level) });
         if self.ranking.is_empty() { followed.collect() } else { self.ranking.clone() }
     }
 }
 
 impl LayerSide {
-    pub fn place(&self) -> Place {
+    pub fn part(&self) -> LayerPart {
         let Self { index, operator, name, .. } = self.clone();
-        Place { index, operator, name, weights: false }
+        LayerPart { index, operator, name, weights: false }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Effect, Fault, Refusal, Verdict, Verification};
+use super::{Defect, Effect, Refusal, Verdict, Verification};
 
 impl Verification {
     /// The verdict and what it rests on, in one line.
@@ -13,21 +13,22 @@ impl Verification {
             0 => format!("all {all} {chosen}operators"),
             _ => format!("{} of {all} {chosen}operators", all - unjudged),
         };
-        let named = |found: &[Fault]| self.named(&found.iter().map(|it| it.operator).collect_vec());
+        let named =
+            |found: &[Defect]| self.named(&found.iter().map(|it| it.operator).collect_vec());
         let mut line = match (self.verdict, &self.refusal) {
             (Verdict::NotRepeatable, _) => {
                 let seen = self.not_repeatable.iter().flat_map(|seen| seen.lines()).next();
                 return format!("not repeatable: {}", seen.unwrap_or_default());
             }
             (Verdict::Fault, _) if self.faults.iter().all(|one| one.file_output.is_some()) => {
-                let places = self.faults.iter().map(Fault::place).join(" and ");
+                let places = self.faults.iter().map(Defect::location).join(" and ");
                 format!("fault: in {places}, although {judged} pass when they are cut out")
             }
             (Verdict::Fault, _) => {
                 let mut line = format!("fault: in {}", named(&self.faults));
                 if let Some(Effect { inputs, .. }) = self.whole_model.filter(Effect::is_harmless) {
                     // What would do harm, or crash, cannot have happened there.
-                    let is_plain = |one: &Fault| one.effect.is_none_or(|one| !one.is_harmless());
+                    let is_plain = |one: &Defect| one.effect.is_none_or(|one| !one.is_harmless());
                     line += &match self.faults.iter().all(is_plain) {
                         true => format!(
                             " when cut out; the whole model's scores are still right on {inputs} inputs"

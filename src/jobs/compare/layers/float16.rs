@@ -11,7 +11,7 @@ use crate::jobs::experiments::Harm;
 use crate::jobs::verify::{leading_to, on_engine, producer};
 use crate::model::cut::Cutter;
 use crate::model::{Format, ModelFile};
-use crate::record::comparison::{Culprit, DamageCause, Place, Proof};
+use crate::record::comparison::{Culprit, DamageCause, LayerPart, Proof};
 use crate::resolve::Setup;
 use crate::target::runtime;
 use crate::tensor::{Tensor, Values};
@@ -89,7 +89,7 @@ pub fn overflow(setup: &Setup, check_interrupt: &dyn Fn() -> Result<()>) -> Resu
         let own = spoiled.iter().filter(|it| it.0 == layer);
         let (index, name) = (Some(operator.index), info.layers[layer].name.clone());
         let culprit = Culprit {
-            place: Place { index, operator: operator.kind.clone(), name, weights: false },
+            part: LayerPart { index, operator: operator.kind.clone(), name, weights: false },
             cause: DamageCause::Float16Overflow,
             reached: Some([0.0, own.map(|it| it.2).fold(0.0, f32::max)]),
             count: overflows[&layer],

@@ -23,8 +23,8 @@ use crate::host;
 use crate::metrics::Deviation;
 use crate::preprocess::Normalize;
 use crate::record::comparison::{
-    Comparison, Culprit, Damage, DamageCause, LayerPair, LayerSide, Layers, Place, Proof, RangeFit,
-    StepError,
+    Comparison, Culprit, Damage, DamageCause, LayerPair, LayerPart, LayerSide, Layers, Proof,
+    RangeFit, StepError,
 };
 
 /// What an 8-bit tensor usually reaches. A fall from higher up counts from here.
@@ -55,7 +55,7 @@ pub fn examine(
         has_lost || of_logits.is_some_and(|it| it < NOTABLE_DB[usize::from(is_quantized)]);
     let not_finite = layers.pairs.iter().find(|pair| pair.deviation.not_finite > 0);
     let not_finite = not_finite.filter(|_| has_lost).map(|pair| Culprit {
-        place: pair.b.place(),
+        part: pair.b.part(),
         cause: DamageCause::NotFinite,
         ..Culprit::default()
     });
@@ -71,7 +71,7 @@ pub fn examine(
     }
     host::release_free_pages();
     if let Some(pieces) = Pieces::of(&tracer, side)? {
-        let ranked = layers.ranking.iter().filter_map(|it| tracer.pair_of(1 - side, &it.place));
+        let ranked = layers.ranking.iter().filter_map(|it| tracer.pair_of(1 - side, &it.part));
         isolation::measure(&pieces, &ranked.collect_vec(), &mut layers.pairs)?;
         if is_notable && proof.is_none() {
             let has_other_input = sums.first().is_some_and(|input| !input.differs_by_range_alone());
@@ -93,18 +93,18 @@ pub fn examine(
 
 fn conclude(tracer: &Tracer, layers: &mut Layers, proof: Option<Proof>, is_notable: bool) {
     let pair_of =
-        |place: &Place| tracer.pair_of(1 - tracer.reference(), place).or(tracer.pair_of(1, place));
+        |part: &LayerPart| tracer.pair_of(1 - tracer.reference(), part).or(tracer.pair_of(1, part));
     let culprits = || proof.iter().flat_map(|proof| &proof.culprits);
     for culprit in culprits() {
         let calibration =
-            pair_of(&culprit.place).and_then(|it| layers.pairs[it].calibration.as_mut());
+            pair_of(&culprit.part).and_then(|it| layers.pairs[it].calibration.as_mut());
         match (calibration, culprit.cause) {
             (Some(calibration), DamageCause::Clipping) => calibration.fit = RangeFit::TooNarrow,
             (Some(calibration), DamageCause::CoarseSteps) => calibration.fit = RangeFit::TooWide,
             _ => {}
         }
     }
-    let pair = culprits().next().and_then(|first| pair_of(&first.place)).or(layers.weakest);
+    let pair = culprits().next().and_then(|first| pair_of(&first.part)).or(layers.weakest);
     let cause = proof.as_ref().map(Proof::cause).or(is_notable.then_some(DamageCause::Unknown));
     let pair = pair.or(layers.pairs.len().checked_sub(1));
     layers.damage = pair.zip(cause).map(|(pair, cause)| Damage { pair, cause });

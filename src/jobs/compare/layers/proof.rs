@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::jobs::experiments::Harm;
-use crate::record::comparison::{Culprit, Effect, Proof};
+use crate::record::comparison::{Culprit, Proof, Sensitivity};
 
 /// Of more suspects than this, none is cleared on its own.
 const MOST_CLEARED: usize = 6;
@@ -47,6 +47,6 @@ pub fn fewest(
 }
 
 pub fn proof(culprits: Vec<Culprit>, cases: usize, harms: [Harm; 2]) -> Proof {
-    let (flips, sqnr_db) = (harms.map(|it| it.flips), harms.map(|it| Effect::decibels(it.noise)));
-    Proof { culprits, cases, flips, sqnr_db }
+    let sqnr_db = harms.map(|it| Sensitivity::decibels(it.noise));
+    Proof { culprits, cases, flips: harms.map(|it| it.flips), sqnr_db }
 }

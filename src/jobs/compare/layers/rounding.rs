@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::proof::{fewest, proof, restores};
 use crate::jobs::experiments::{
-    Harm, Lab, Outcome, Part, Probe, Rounding, Spreads, read_network, shuffled, union,
+    Harm, Lab, Part, Probe, Responses, Rounding, Spreads, read_network, shuffled, union,
 };
 use crate::model::edit::Network;
 use crate::record::comparison::{Culprit, DamageCause, Layers, Proof};
@@ -25,12 +25,12 @@ const EXPLAINED: f64 = 0.25;
 /// A channel with fewer steps than this is starved.
 const FEW_STEPS: f32 = 8.0;
 
-struct Examiner<'a> {
+struct CauseFinder<'a> {
     lab: &'a Lab<'a>,
     network: &'a Network,
     probe: Probe<'a>,
     spreads: Spreads,
-    exact: Outcome,
+    exact: Responses,
     /// How the data names the input's columns.
     features: &'a [String],
 }
@@ -64,8 +64,8 @@ pub fn examine(
         if is_cured && !restores(before, Harm::of(&wanted, &actual.scores)) {
             let (spreads, harm) = (lab.observe(network, |_| true)?, actual.harm(&exact));
             let features = quantized.feed.dataset.features();
-            let examiner = Examiner { lab, network, probe, spreads, exact, features };
-            proof = Some(examiner.explain(&parts, harm)?);
+            let finder = CauseFinder { lab, network, probe, spreads, exact, features };
+            proof = Some(finder.explain(&parts, harm)?);
         }
     }
     layers.ranking = parts.iter().map(|part| part.ranked(network)).collect();
@@ -73,7 +73,7 @@ pub fn examine(
     Ok(proof)
 }
 
-impl Examiner<'_> {
+impl CauseFinder<'_> {
     fn explain(&self, parts: &[Part], before: Harm) -> Result<Proof> {
         let (network, cases) = (self.network, self.lab.ids.len());
         let conclude = |found: &[(&Part, DamageCause)], after| {
@@ -204,13 +204,13 @@ impl Examiner<'_> {
         let unlike = causes.iter().filter(|it| it.1 == DamageCause::UnlikeChannels);
         let roundings = unlike.flat_map(|it| self.entries(it.0)).collect_vec();
         let run = || self.lab.run(&self.undone(causes), &roundings, usize::MAX);
-        Ok((!causes.is_empty()).then(run).transpose()?.map(|outcome| outcome.harm(&self.exact)))
+        Ok((!causes.is_empty()).then(run).transpose()?.map(|it| it.harm(&self.exact)))
     }
 
     fn culprit(&self, part: &Part, cause: DamageCause) -> Culprit {
         let (network, coding) = (self.network, self.network.coding(part.tensors[0]));
         let mut culprit = Culprit {
-            place: part.place(network),
+            part: part.named(network),
             cause,
             calibrated: coding.map(|coding| coding.range()),
             reached: self.span(part),

@@ -47,8 +47,8 @@ pub fn explain(
         let logits = inputs.iter().map(|(traces, first)| swapper.run(swapped, last, traces, first));
         Ok(logits.try_collect().map_or(before, |logits: Vec<_>| Harm::of(wanted, &logits)))
     };
-    let place = |pair: usize| [&pairs[pair].a, &pairs[pair].b][side].place();
-    let culprit = |pair, cause| Culprit { place: place(pair), cause, ..Culprit::default() };
+    let part = |pair: usize| [&pairs[pair].a, &pairs[pair].b][side].part();
+    let culprit = |pair, cause| Culprit { part: part(pair), cause, ..Culprit::default() };
     let conclude = |culprits, after| Ok(Some(proof(culprits, inputs.len(), [before, after])));
     if before.noise <= SAME[usize::from(is_quantized)] {
         // Without what follows the last pair, the two agree.

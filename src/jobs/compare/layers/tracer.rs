@@ -13,7 +13,7 @@ use crate::jobs::experiments::readable_cases;
 use crate::model::cut::{Cutter, Known};
 use crate::model::edit::{source_name, without_memory_plan};
 use crate::model::{ModelFile, ModelInfo};
-use crate::record::comparison::Place;
+use crate::record::comparison::LayerPart;
 use crate::resolve::{SIDES, Setup};
 use crate::spec::ModelSpec;
 use crate::target::runtime::{self, Model, Session};
@@ -157,11 +157,11 @@ impl<'a> Tracer<'a> {
         nodes().position(|node| has(node, name)).or_else(|| nodes().position(is_stored))
     }
 
-    pub fn pair_of(&self, side: usize, place: &Place) -> Option<usize> {
+    pub fn pair_of(&self, side: usize, part: &LayerPart) -> Option<usize> {
         (0..self.pairs.len()).find(|&pair| {
             let Node { names, shown, .. } = self.node(side, pair);
-            names.iter().any(|name| source_name(name) == source_name(&place.name))
-                || place.index.is_some() && shown.index == place.index
+            names.iter().any(|name| source_name(name) == source_name(&part.name))
+                || part.index.is_some() && shown.index == part.index
         })
     }
 

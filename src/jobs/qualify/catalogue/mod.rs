@@ -4,14 +4,14 @@ mod onnx;
 mod tflite;
 
 use super::layer::{Layer, Operand, Range};
-use super::variants::{Entry, Trait, Variant};
+use super::variants::{OpTemplate, Trait, Variant};
 use crate::model::Format;
 
 /// For each operator and type, its variants.
 pub fn all() -> Vec<Vec<Variant>> {
-    let formats = [(Format::Tflite, tflite::ENTRIES), (Format::Onnx, onnx::ENTRIES)];
-    let of_format = |(format, entries): (Format, &'static [Entry])| {
-        entries.iter().flat_map(move |entry| entry.variants(format))
+    let formats = [(Format::Tflite, tflite::TEMPLATES), (Format::Onnx, onnx::TEMPLATES)];
+    let of_format = |(format, templates): (Format, &'static [OpTemplate])| {
+        templates.iter().flat_map(move |op| op.variants(format))
     };
     formats.into_iter().flat_map(of_format).collect()
 }
@@ -33,13 +33,13 @@ const SCORES: Trait = ("shape", "32x10|12x67|1x4x8x8");
 const PROBABILITY: Range = Range::Fixed((0.0, 1.0));
 const SCALING: Trait = ("size", "8x8 to 16x16|9x7 to 13x16|16x16 to 8x8");
 
-const fn entry(
+const fn op(
     kind: &'static str,
     types: &'static str,
     single: &'static [Trait],
     layer: fn(&Variant) -> Layer,
-) -> Entry {
-    Entry { kind, types, crossed: &[], single, layer }
+) -> OpTemplate {
+    OpTemplate { kind, types, crossed: &[], single, layer }
 }
 
 impl Variant {

@@ -2,12 +2,12 @@
 
 use super::{
     ACTIVATION, BATCH, CHANNELS, DILATION, FEATURES, KERNEL, PADDING, SCALING, SCORES, SECOND,
-    SIZE, STRIDE, WINDOW, binary, concatenation, entry, prelu, reshape, softmax, tanh, unary,
+    SIZE, STRIDE, WINDOW, binary, concatenation, op, prelu, reshape, softmax, tanh, unary,
 };
 use crate::jobs::qualify::layer::Operand::{self, Absent, Bias, Constant, Input, Number, Weights};
 use crate::jobs::qualify::layer::{Layer, Range};
 use crate::jobs::qualify::qdq::OPERATOR_SET_FOR_16_BITS;
-use crate::jobs::qualify::variants::{Entry, Trait, Variant, WEIGHTS};
+use crate::jobs::qualify::variants::{OpTemplate, Trait, Variant, WEIGHTS};
 use crate::model::build::Attribute::{Float, Int, Text};
 use crate::record::qualification::Precision;
 
@@ -18,85 +18,88 @@ const QUANTIZED: &str = "int8 uint8 uint16";
 const POOLING: &[Trait] = &[WINDOW, STRIDE, PADDING, SIZE];
 const AXES: &[Trait] = &[("axes", "2,3|1"), ("keepdims", "1|0")];
 
-pub const ENTRIES: &[Entry] = &[
-    Entry {
+pub const TEMPLATES: &[OpTemplate] = &[
+    OpTemplate {
         kind: "Conv",
         types: ALL,
         crossed: &[KERNEL, STRIDE, PADDING, ACTIVATION, CHANNELS, SIZE, WEIGHTS, DEPTHWISE],
         single: &[DILATION, BATCH, ("bias", "present|none")],
         layer: convolution,
     },
-    Entry { crossed: &[FEATURES, WEIGHTS], ..entry("Gemm", ALL, &[("transB", "1|0"), ROWS], gemm) },
-    Entry {
+    OpTemplate {
         crossed: &[FEATURES, WEIGHTS],
-        ..entry("MatMul", WEIGHTED, &[("rows", "1|6|2x6")], |variant| {
+        ..op("Gemm", ALL, &[("transB", "1|0"), ROWS], gemm)
+    },
+    OpTemplate {
+        crossed: &[FEATURES, WEIGHTS],
+        ..op("MatMul", WEIGHTED, &[("rows", "1|6|2x6")], |variant| {
             let [from, to] = variant.pair("features");
             let input = Input([variant.sizes("rows"), vec![from]].concat());
             Layer::of([input, Weights(vec![from, to], 1)])
         })
     },
-    Entry {
+    OpTemplate {
         crossed: POOLING,
-        ..entry("AveragePool", ALL, &[("count_include_pad", "0|1")], |variant| {
+        ..op("AveragePool", ALL, &[("count_include_pad", "0|1")], |variant| {
             numbered(pooling(variant), variant, "count_include_pad")
         })
     },
-    Entry { crossed: POOLING, ..entry("MaxPool", ALL, &[], |variant| pooling(variant).shared()) },
-    entry("GlobalAveragePool", ALL, &[], |variant| Layer::of([Input(variant.image([7, 7], 48))])),
-    entry("ReduceMean", ALL, AXES, mean),
-    entry("Add", ALL, &[SECOND], binary),
-    entry("Sub", ALL, &[SECOND], binary),
-    entry("Mul", ALL, &[SECOND], binary),
-    entry("Relu", ALL, &[], |variant| unary(variant).ranging(Range::Clamped)),
-    entry("Clip", ALL, &[], |variant| {
+    OpTemplate { crossed: POOLING, ..op("MaxPool", ALL, &[], |variant| pooling(variant).shared()) },
+    op("GlobalAveragePool", ALL, &[], |variant| Layer::of([Input(variant.image([7, 7], 48))])),
+    op("ReduceMean", ALL, AXES, mean),
+    op("Add", ALL, &[SECOND], binary),
+    op("Sub", ALL, &[SECOND], binary),
+    op("Mul", ALL, &[SECOND], binary),
+    op("Relu", ALL, &[], |variant| unary(variant).ranging(Range::Clamped)),
+    op("Clip", ALL, &[], |variant| {
         Layer::of([variant.input(), Number(0.0), Number(6.0)]).ranging(Range::Clamped)
     }),
-    entry("LeakyRelu", ALL, &[], |variant| unary(variant).with("alpha", Float(0.2))),
-    entry("PRelu", ALL, &[], prelu),
-    entry("HardSwish", ALL, &[], unary),
-    entry("HardSigmoid", ALL, &[], |variant| unary(variant).with("alpha", Float(1.0 / 6.0))),
-    entry("Gelu", ALL, &[], |variant| unary(variant).needs(20, true)),
-    entry("Sigmoid", ALL, &[], unary),
-    entry("Tanh", ALL, &[], tanh),
-    entry("Softmax", ALL, &[SCORES], |variant| softmax(variant).with("axis", Int(-1))),
-    entry("LayerNormalization", ALL, &[], |_| {
+    op("LeakyRelu", ALL, &[], |variant| unary(variant).with("alpha", Float(0.2))),
+    op("PRelu", ALL, &[], prelu),
+    op("HardSwish", ALL, &[], unary),
+    op("HardSigmoid", ALL, &[], |variant| unary(variant).with("alpha", Float(1.0 / 6.0))),
+    op("Gelu", ALL, &[], |variant| unary(variant).needs(20, true)),
+    op("Sigmoid", ALL, &[], unary),
+    op("Tanh", ALL, &[], tanh),
+    op("Softmax", ALL, &[SCORES], |variant| softmax(variant).with("axis", Int(-1))),
+    op("LayerNormalization", ALL, &[], |_| {
         Layer::of([Input(vec![1, 24, 48]), Constant(vec![48], (0.5, 1.5)), Bias(48)])
     }),
-    entry("BatchNormalization", "float32", &[], |variant| {
+    op("BatchNormalization", "float32", &[], |variant| {
         let [scale, bias, mean, variance] =
             [(0.5, 1.5), (-2.0, 2.0), (-2.0, 2.0), (0.5, 4.0)].map(|span| Constant(vec![12], span));
         Layer::of([variant.input(), scale, bias, mean, variance])
     }),
-    entry("Reshape", ALL, &[("shape", "1x1440|1x10x12x12")], reshape),
-    entry("Transpose", ALL, &[("order", "0,2,3,1|0,1,3,2")], |variant| {
+    op("Reshape", ALL, &[("shape", "1x1440|1x10x12x12")], reshape),
+    op("Transpose", ALL, &[("order", "0,2,3,1|0,1,3,2")], |variant| {
         unary(variant).ints("perm", variant.sizes("order")).shared()
     }),
-    entry("Concat", ALL, &[("axis", "1|2")], concatenation),
-    entry("Pad", ALL, &[("mode", "constant|reflect|edge")], |variant| {
+    op("Concat", ALL, &[("axis", "1|2")], concatenation),
+    op("Pad", ALL, &[("mode", "constant|reflect|edge")], |variant| {
         let layer = Layer::of([variant.input(), Operand::list([0, 0, 1, 0, 0, 0, 2, 1])]);
         layer.with("mode", Text(variant.get("mode"))).shared()
     }),
-    entry("Slice", ALL, &[("stride", "1|2")], |variant| {
+    op("Slice", ALL, &[("stride", "1|2")], |variant| {
         let [down, across] = variant.pair("stride");
         let [starts, ends, axes, steps] =
             [[0, 1, 2], [9, 10, 11], [1, 2, 3], [1, down, across]].map(Operand::list);
         Layer::of([variant.input(), starts, ends, axes, steps]).shared()
     }),
-    entry("DepthToSpace", ALL, &[("mode", "DCR|CRD")], |variant| {
+    op("DepthToSpace", ALL, &[("mode", "DCR|CRD")], |variant| {
         unary(variant).int("blocksize", 2_u8).with("mode", Text(variant.get("mode"))).shared()
     }),
-    entry("Resize", ALL, &[SCALING, ("mode", "linear|nearest"), SAMPLING], |variant| {
+    op("Resize", ALL, &[SCALING, ("mode", "linear|nearest"), SAMPLING], |variant| {
         let (input, size) = variant.scaling();
         Layer::of([input, Absent, Absent, Operand::list(variant.image(size, 8))])
             .with("mode", Text(variant.get("mode")))
             .with("coordinate_transformation_mode", Text(variant.get("sampling")))
             .shared()
     }),
-    entry("QuantizeLinear", QUANTIZED, &[], |variant| Layer {
+    op("QuantizeLinear", QUANTIZED, &[], |variant| Layer {
         converts: Some([Precision::Float32, variant.precision]),
         ..unary(variant)
     }),
-    entry("DequantizeLinear", QUANTIZED, &[], |variant| Layer {
+    op("DequantizeLinear", QUANTIZED, &[], |variant| Layer {
         converts: Some([variant.precision, Precision::Float32]),
         ..unary(variant)
     }),

@@ -3,12 +3,11 @@
 
 use super::{
     ACTIVATION, BATCH, CHANNELS, DILATION, FEATURES, KERNEL, PADDING, PROBABILITY, SCALING, SCORES,
-    SECOND, SIZE, STRIDE, WINDOW, binary, concatenation, entry, prelu, reshape, softmax, tanh,
-    unary,
+    SECOND, SIZE, STRIDE, WINDOW, binary, concatenation, op, prelu, reshape, softmax, tanh, unary,
 };
 use crate::jobs::qualify::layer::Operand::{self, Indices, Input, Weights};
 use crate::jobs::qualify::layer::{Layer, Range};
-use crate::jobs::qualify::variants::{Entry, Trait, Variant, WEIGHTS};
+use crate::jobs::qualify::variants::{OpTemplate, Trait, Variant, WEIGHTS};
 use crate::model::build::Attribute::Float;
 use crate::record::qualification::Precision;
 
@@ -24,88 +23,85 @@ const POOLING: &[Trait] = &[WINDOW, STRIDE, PADDING, SIZE];
 const AXES: &[Trait] = &[("axes", "1,2|3"), ("keep_dims", "true|false")];
 const RESIZING: &[Trait] = &[SCALING, ("sampling", "half_pixel_centers|align_corners|corner")];
 
-pub const ENTRIES: &[Entry] = &[
-    Entry {
+pub const TEMPLATES: &[OpTemplate] = &[
+    OpTemplate {
         kind: "CONV_2D",
         types: "float32 int8:3 uint8 int16:4 dynamic:2",
         crossed: &[KERNEL, STRIDE, PADDING, ACTIVATION, CHANNELS, SIZE, WEIGHTS],
         single: &[DILATION, BATCH],
         layer: convolution,
     },
-    Entry {
+    OpTemplate {
         kind: "DEPTHWISE_CONV_2D",
         types: "float32 int8:3 uint8 int16:5 dynamic:4",
         crossed: &[SPATIAL_KERNEL, STRIDE, PADDING, ACTIVATION, DEPTH, SIZE, WEIGHTS],
         single: &[DILATION, BATCH, ("multiplier", "1|2")],
         layer: depthwise_convolution,
     },
-    Entry {
+    OpTemplate {
         kind: "FULLY_CONNECTED",
         types: "float32 int8:4 uint8 int16:7 dynamic:9",
         crossed: &[FEATURES, FUSED, WEIGHTS],
         single: &[("rows", "1|6|1x6"), ("bias", "present|none")],
         layer: fully_connected,
     },
-    entry("BATCH_MATMUL", "float32 int8:2 int16:3", &[("adj_y", "false|true")], |variant| {
+    op("BATCH_MATMUL", "float32 int8:2 int16:3", &[("adj_y", "false|true")], |variant| {
         let is_transposed = variant.is("adj_y", "true");
         let second = if is_transposed { vec![2, 24, 16] } else { vec![2, 16, 24] };
         Layer::of([Input(vec![2, 20, 16]), Input(second)]).int("adj_y", is_transposed)
     }),
-    Entry { crossed: POOLING, ..entry("AVERAGE_POOL_2D", USUAL, &[FUSED], pooling) },
-    Entry { crossed: POOLING, ..entry("MAX_POOL_2D", USUAL, &[FUSED], pooling) },
-    entry("MEAN", USUAL, AXES, reduction),
-    entry("SUM", NO_INT16, AXES, reduction),
-    entry("REDUCE_MAX", USUAL, AXES, |variant| reduction(variant).shared()),
-    entry("ADD", USUAL, &[SECOND, FUSED], addition),
-    entry("SUB", "float32 int8:2 uint8 int16:5", &[SECOND], addition),
-    entry("MUL", LATE_INT16, &[SECOND, FUSED], |variant| fused(binary(variant), variant)),
-    entry("SQUARED_DIFFERENCE", "float32 int8:2", &[], binary),
-    entry("MAXIMUM", LATE_INT16, &[], |variant| binary(variant).shared()),
-    entry("MINIMUM", LATE_INT16, &[], |variant| binary(variant).shared()),
-    entry("RELU", "float32 int8:2 uint8:2 int16:3", &[], clamping),
-    entry("RELU6", USUAL, &[], clamping),
-    entry("LEAKY_RELU", "float32 int8 uint8 int16:2", &[], |variant| {
+    OpTemplate { crossed: POOLING, ..op("AVERAGE_POOL_2D", USUAL, &[FUSED], pooling) },
+    OpTemplate { crossed: POOLING, ..op("MAX_POOL_2D", USUAL, &[FUSED], pooling) },
+    op("MEAN", USUAL, AXES, reduction),
+    op("SUM", NO_INT16, AXES, reduction),
+    op("REDUCE_MAX", USUAL, AXES, |variant| reduction(variant).shared()),
+    op("ADD", USUAL, &[SECOND, FUSED], addition),
+    op("SUB", "float32 int8:2 uint8 int16:5", &[SECOND], addition),
+    op("MUL", LATE_INT16, &[SECOND, FUSED], |variant| fused(binary(variant), variant)),
+    op("SQUARED_DIFFERENCE", "float32 int8:2", &[], binary),
+    op("MAXIMUM", LATE_INT16, &[], |variant| binary(variant).shared()),
+    op("MINIMUM", LATE_INT16, &[], |variant| binary(variant).shared()),
+    op("RELU", "float32 int8:2 uint8:2 int16:3", &[], clamping),
+    op("RELU6", USUAL, &[], clamping),
+    op("LEAKY_RELU", "float32 int8 uint8 int16:2", &[], |variant| {
         unary(variant).with("alpha", Float(0.2))
     }),
-    entry("PRELU", UNCHANGED, &[], prelu),
-    entry("HARD_SWISH", UNCHANGED, &[], unary),
-    entry("GELU", "float32 int8:2", &[("approximate", "false|true")], |variant| {
+    op("PRELU", UNCHANGED, &[], prelu),
+    op("HARD_SWISH", UNCHANGED, &[], unary),
+    op("GELU", "float32 int8:2", &[("approximate", "false|true")], |variant| {
         unary(variant).int("approximate", variant.is("approximate", "true"))
     }),
-    entry("LOGISTIC", USUAL, &[], |variant| unary(variant).ranging(PROBABILITY)),
-    entry("TANH", USUAL, &[], |variant| tanh(variant).ranging(Range::Fixed((-1.0, 1.0)))),
-    entry("SOFTMAX", USUAL, &[SCORES], |variant| softmax(variant).with("beta", Float(1.0))),
-    entry("RESHAPE", "float32 int8 uint8 int16", &[("shape", "1x1440|1x12x12x10")], reshape),
-    entry(
-        "TRANSPOSE",
-        "float32 int8:2 uint8 int16:5",
-        &[("order", "0,3,1,2|0,2,1,3")],
-        |variant| Layer::of([variant.input(), Operand::list(variant.sizes("order"))]).shared(),
-    ),
-    entry("CONCATENATION", USUAL, &[("axis", "3|1")], |variant| concatenation(variant).shared()),
-    entry("PAD", USUAL, &[("pads", "0,0,1,2,0,1,0,0|0,0,0,0,0,0,2,3")], padding),
-    entry("MIRROR_PAD", "float32 int8:2", &[("pads", "0,0,1,2,2,1,0,0")], padding),
-    entry("STRIDED_SLICE", "float32 int8:2 uint8 int16", &[("stride", "1|2")], |variant| {
+    op("LOGISTIC", USUAL, &[], |variant| unary(variant).ranging(PROBABILITY)),
+    op("TANH", USUAL, &[], |variant| tanh(variant).ranging(Range::Fixed((-1.0, 1.0)))),
+    op("SOFTMAX", USUAL, &[SCORES], |variant| softmax(variant).with("beta", Float(1.0))),
+    op("RESHAPE", "float32 int8 uint8 int16", &[("shape", "1x1440|1x12x12x10")], reshape),
+    op("TRANSPOSE", "float32 int8:2 uint8 int16:5", &[("order", "0,3,1,2|0,2,1,3")], |variant| {
+        Layer::of([variant.input(), Operand::list(variant.sizes("order"))]).shared()
+    }),
+    op("CONCATENATION", USUAL, &[("axis", "3|1")], |variant| concatenation(variant).shared()),
+    op("PAD", USUAL, &[("pads", "0,0,1,2,0,1,0,0|0,0,0,0,0,0,2,3")], padding),
+    op("MIRROR_PAD", "float32 int8:2", &[("pads", "0,0,1,2,2,1,0,0")], padding),
+    op("STRIDED_SLICE", "float32 int8:2 uint8 int16", &[("stride", "1|2")], |variant| {
         let [down, across] = variant.pair("stride");
         let [begin, end, strides] =
             [[0, 1, 2, 0], [1, 10, 11, 9], [1, down, across, 1]].map(Operand::list);
         Layer::of([variant.input(), begin, end, strides]).shared()
     }),
-    entry("SPACE_TO_BATCH_ND", NO_INT16, &[("pads", "0,0,0,0|2,2,1,3")], |variant| {
+    op("SPACE_TO_BATCH_ND", NO_INT16, &[("pads", "0,0,0,0|2,2,1,3")], |variant| {
         blocks(variant.input(), variant, "pads")
     }),
-    entry("BATCH_TO_SPACE_ND", NO_INT16, &[("crops", "0,0,0,0|0,1,2,1")], |variant| {
+    op("BATCH_TO_SPACE_ND", NO_INT16, &[("crops", "0,0,0,0|0,1,2,1")], |variant| {
         blocks(Input(vec![4, 5, 6, 12]), variant, "crops")
     }),
-    entry("SPACE_TO_DEPTH", NO_INT16, &[], regrouping),
-    entry("DEPTH_TO_SPACE", NO_INT16, &[], regrouping),
-    entry("RESIZE_BILINEAR", LATE_INT16, RESIZING, resizing),
-    entry("RESIZE_NEAREST_NEIGHBOR", LATE_INT16, RESIZING, resizing),
-    entry("QUANTIZE", "int8 uint8 int16:2", &[("from", "float32|int8")], |variant| {
+    op("SPACE_TO_DEPTH", NO_INT16, &[], regrouping),
+    op("DEPTH_TO_SPACE", NO_INT16, &[], regrouping),
+    op("RESIZE_BILINEAR", LATE_INT16, RESIZING, resizing),
+    op("RESIZE_NEAREST_NEIGHBOR", LATE_INT16, RESIZING, resizing),
+    op("QUANTIZE", "int8 uint8 int16:2", &[("from", "float32|int8")], |variant| {
         let from = variant.get("from").parse().unwrap_or(Precision::Float32);
         Layer { converts: Some([from, variant.precision]), ..unary(variant) }
     }),
-    entry("DEQUANTIZE", "int8:2 uint8 int16:3", &[], |variant| Layer {
+    op("DEQUANTIZE", "int8:2 uint8 int16:3", &[], |variant| Layer {
         converts: Some([variant.precision, Precision::Float32]),
         ..unary(variant)
     }),

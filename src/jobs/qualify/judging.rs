@@ -7,29 +7,28 @@ use super::variants::Variant;
 use crate::interrupt::Declined;
 use crate::jobs::verify::{Progress, unless_own, verify_file};
 use crate::model::ModelFile;
-use crate::record::qualification::{Outcome, Precision, Trial};
+use crate::record::qualification::{Grade, ModelResult, Precision};
 use crate::record::verification::{Device, Reproducer, Verdict, Verification};
 use crate::target::runtime::{self, LoadOptions, Model, RuntimeFacts, WorkerFault};
 
 #[derive(Clone)]
 pub struct Tried {
     pub variant: Variant,
-    pub trial: Trial,
+    pub result: ModelResult,
     pub runtime: Option<RuntimeFacts>,
     pub reproducer: Option<Reproducer>,
 }
 
 pub fn run(job: &QualifySpec, variant: Variant, progress: Progress) -> Result<Tried> {
-    let Variant { format, entry, precision, .. } = variant;
+    let Variant { format, op, precision, .. } = variant;
     let file = variant.file(job.options.seed);
-    let file =
-        file.with_context(|| format!("cannot make a model of {precision} {}", entry.kind))?;
-    let trial = Trial {
+    let file = file.with_context(|| format!("cannot make a model of {precision} {}", op.kind))?;
+    let result = ModelResult {
         format,
-        kind: entry.kind.into(),
+        kind: op.kind.into(),
         precision,
         variant: variant.settings().map(|(name, value)| (name.into(), value.into())).collect(),
-        outcome: Outcome::NotJudged,
+        outcome: Grade::NotJudged,
         ran_on: None,
         errors: None,
         message: None,
@@ -37,24 +36,23 @@ pub fn run(job: &QualifySpec, variant: Variant, progress: Progress) -> Result<Tr
     progress(0, 1)?;
     let (outcome, error) = match unless_own(run_once(job, &file))? {
         // Some runtimes, such as TFLite Micro, look at the types only when they run an operator.
-        Err(error) if error.is::<Declined>() => (Outcome::Refused, error),
+        Err(error) if error.is::<Declined>() => (Grade::Refused, error),
         _ => {
             // The quantizers at the edges of such a model have rows of their own.
-            let chosen =
-                Vec::from_iter((precision == Precision::Uint16).then(|| entry.kind.into()));
+            let chosen = Vec::from_iter((precision == Precision::Uint16).then(|| op.kind.into()));
             match unless_own(verify_file(&job.for_model(chosen), &file, true, progress))? {
                 Ok(found) => {
-                    let trial = summed_up(&found, trial);
+                    let result = summed_up(&found, result);
                     let reproducer = found.reproducers.into_iter().next();
-                    return Ok(Tried { variant, trial, runtime: found.backend, reproducer });
+                    return Ok(Tried { variant, result, runtime: found.backend, reproducer });
                 }
-                Err(error) if error.is::<WorkerFault>() => (Outcome::Faulty, error),
-                Err(error) => (Outcome::NotJudged, error),
+                Err(error) if error.is::<WorkerFault>() => (Grade::Faulty, error),
+                Err(error) => (Grade::NotJudged, error),
             }
         }
     };
-    let trial = Trial { outcome, message: Some(format!("{error:#}")), ..trial };
-    Ok(Tried { variant, trial, runtime: None, reproducer: None })
+    let result = ModelResult { outcome, message: Some(format!("{error:#}")), ..result };
+    Ok(Tried { variant, result, runtime: None, reproducer: None })
 }
 
 pub fn load(job: &QualifySpec, file: &ModelFile) -> Result<Box<dyn Model>> {
@@ -67,29 +65,29 @@ fn run_once(job: &QualifySpec, file: &ModelFile) -> Result<()> {
     model.session()?.infer(&model.info().zeros()?).map(drop)
 }
 
-fn summed_up(found: &Verification, trial: Trial) -> Trial {
+fn summed_up(found: &Verification, result: ModelResult) -> ModelResult {
     let rows = &found.operators;
     let finding = found.faults.iter().chain(&found.imprecise).next();
     // An ONNX model may have nodes that only serve the one that it is about.
     let row = rows.iter().find(|row| match finding {
         Some(finding) => row.operator == finding.operator,
-        None => row.kind.starts_with(&trial.kind),
+        None => row.kind.starts_with(&result.kind),
     });
     let (ran_on, errors) = row.map_or((None, None), |row| (row.ran_on, row.errors));
     let outcome = match found.verdict {
-        Verdict::Fault | Verdict::NotRepeatable => Outcome::Faulty,
+        Verdict::Fault | Verdict::NotRepeatable => Grade::Faulty,
         Verdict::NotJudged if found.refusal.is_some() || rows.iter().any(|row| row.is_refused) => {
-            Outcome::Refused
+            Grade::Refused
         }
-        Verdict::NotJudged => Outcome::NotJudged,
-        _ if ran_on == Some(Device::Cpu) => Outcome::Cpu,
-        Verdict::Imprecise => Outcome::Imprecise,
-        Verdict::Exact | Verdict::Rounding => Outcome::Right,
+        Verdict::NotJudged => Grade::NotJudged,
+        _ if ran_on == Some(Device::Cpu) => Grade::Cpu,
+        Verdict::Imprecise => Grade::Imprecise,
+        Verdict::Exact | Verdict::Rounding => Grade::Right,
     };
     let mut messages = (found.not_repeatable.iter())
         .chain(finding.map(|finding| &finding.message))
         .chain(found.refusal.iter().map(|refusal| &refusal.message))
         .chain(rows.iter().flat_map(|row| &row.reason))
         .chain(found.outputs.iter().flat_map(|output| &output.reason));
-    Trial { outcome, ran_on, errors, message: messages.next().cloned(), ..trial }
+    ModelResult { outcome, ran_on, errors, message: messages.next().cloned(), ..result }
 }

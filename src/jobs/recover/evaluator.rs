@@ -15,7 +15,7 @@ use crate::resolve::{Classifier, Plan, Setup, Subject};
 use crate::run::Run;
 use crate::target::runtime;
 
-pub struct Trial<'a> {
+pub struct Evaluator<'a> {
     quantized: &'a Setup,
     /// The float model's results.
     reference: Record,
@@ -35,7 +35,7 @@ fn record(
     Run::new(setup)?.record(check_interrupt)
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Evaluator<'a> {
     pub fn new(
         [float, quantized]: [&'a Setup; 2],
         ids: &[usize],

@@ -7,14 +7,14 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::bounds::Bound;
-use super::experiment::{Answer, Observed, Part};
+use super::experiment::{Answer, Observed, Subgraph};
 use super::runner::{Tensors, select};
 use super::spec::VerifySpec;
 use super::{choice, inputs, reproducer};
 use crate::engine;
 use crate::model::cut::{self, Cutter, Known};
 use crate::model::{Description, ModelFile, ModelInfo};
-use crate::record::verification::{Device, Fault, Operator, Output, Reproducer};
+use crate::record::verification::{Defect, Device, Operator, Output, Reproducer};
 use crate::target::runtime::{Model, RuntimeFacts};
 use crate::tensor::{Tensor, TensorInfo};
 
@@ -22,15 +22,15 @@ use crate::tensor::{Tensor, TensorInfo};
 pub struct Blamed {
     /// Of the operator whose result is wrong.
     pub place: usize,
-    pub part: Part,
-    pub fault: Fault,
+    pub part: Subgraph,
+    pub fault: Defect,
     pub is_small: bool,
     /// For some of the model's inputs, by number: what the part should give, and what it gave.
     pub results: Vec<(usize, [Rc<Tensor>; 2])>,
     pub reproducer: Option<Reproducer>,
 }
 
-pub struct Subject<'a> {
+pub struct Verifier<'a> {
     pub job: &'a VerifySpec,
     pub file: &'a ModelFile,
     pub ports: Description,
@@ -48,7 +48,7 @@ pub struct Subject<'a> {
     pub stepwise: Vec<Tensors>,
     /// The cases and tensors of `stepwise` that do not follow from the tensors before them.
     pub borrowed: HashSet<(usize, String)>,
-    pub first_answers: Option<(Part, Vec<Answer>)>,
+    pub first_answers: Option<(Subgraph, Vec<Answer>)>,
     /// As it loaded the whole model, or else the first operator.
     pub runtime: Option<RuntimeFacts>,
     pub operators: Vec<Operator>,
@@ -58,7 +58,7 @@ pub struct Subject<'a> {
     pub blamed: Vec<Blamed>,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> Verifier<'a> {
     /// `info` is for one output. `wanted` are the inputs that the runtime wants for the file.
     pub fn new(
         job: &'a VerifySpec,
@@ -141,7 +141,7 @@ impl<'a> Subject<'a> {
         if self.blamed.iter().any(|one| one.place == place) {
             return Ok(());
         }
-        let fault = Fault {
+        let fault = Defect {
             operator: self.operators[place].operator,
             kind: self.operators[place].kind.clone(),
             piece: part.piece.iter().map(|&place| self.operators[place].operator).collect(),
