@@ -276,7 +276,7 @@ impl Verification {
     }
 
     /// Whether the model has operators that run together, and none could be judged so.
-    fn lacks_pieces(&self) -> bool {
+    pub fn lacks_pieces(&self) -> bool {
         self.pieces.judged == 0 && self.pieces.not_judged > 0 && self.outputs.is_empty()
     }
 

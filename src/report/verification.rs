@@ -136,7 +136,8 @@ fn unjudged(verification: &Verification) -> Vec<String> {
         Some(format!("output '{name}' of the model file: {}", reason.as_ref()?))
     };
     let outputs = verification.outputs.iter().filter_map(output);
-    verification.operators.iter().filter_map(line).chain(outputs).collect()
+    let pieces = verification.lacks_pieces().then(|| "every piece of several operators".into());
+    verification.operators.iter().filter_map(line).chain(pieces).chain(outputs).collect()
 }
 
 fn fault_line(operators: &[Operator], fault: &Defect) -> String {

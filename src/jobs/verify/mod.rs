@@ -50,9 +50,13 @@ pub fn verify(job: &VerifySpec, progress: Progress) -> Result<Verification> {
     job.compute()?;
     let file = ModelFile::read(&job.model.path)?;
     let _kept = runtime::keep_workers();
-    let found = verify_file(job, &file, false, progress)?;
+    let mut found = verify_file(job, &file, false, progress)?;
     if found.verdict < Verdict::Fault {
         require_evidence(&found)?;
+        // As when each operator is sound, but no piece of them could be judged.
+        if !found.passed() {
+            found.verdict = Verdict::NotJudged;
+        }
     }
     Ok(found)
 }

@@ -85,6 +85,15 @@ fn a_refused_model_is_traced_to_the_operators_that_are_refused() {
 
 #[test]
 #[ignore = "needs LiteRT and ONNX Runtime"]
+fn chosen_operators_that_are_refused_together_are_not_judged_and_no_fault() {
+    let scratch = Scratch::new();
+    let command = format!("{INT8} {} --operators 3,4", flawed("refuses=RESHAPE,FULLY_CONNECTED"));
+    assert_eq!(verify(&scratch, &command, 2)["verdict"], "not_judged");
+    assert_eq!(verify(&scratch, &format!("{command} --max-unjudged 1"), 0)["verdict"], "rounding");
+}
+
+#[test]
+#[ignore = "needs LiteRT and ONNX Runtime"]
 fn a_fault_that_the_whole_model_does_not_show_says_so() {
     let (scratch, still_right) = (Scratch::new(), "the whole model's scores are still right");
     let run = |flaw: &str| scratch.run(&format!("verify {INT8} {}", flawed(flaw))).exits(1);
