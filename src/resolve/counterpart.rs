@@ -1,7 +1,7 @@
 //! What two models that are compared learn from each other's files.
 
-use super::{Config, Outline, Plan, row_order};
-use crate::model::{self, ModelFile, Port};
+use super::{Config, Outline, Plan, preview, row_order};
+use crate::model::{self, Port};
 use crate::preprocess::{RowOrder, StatedInput, Twin};
 use crate::spec::{ModelSpec, is_no_config};
 use crate::tensor::TensorInfo;
@@ -59,8 +59,7 @@ fn lend_config(from: &Config, to: &mut Plan, mut own: Config, are_one_model: boo
 
 /// From the file alone, since the model's runtime may be a board's. The input that images feed is first.
 fn stated_inputs(spec: &ModelSpec) -> Option<Vec<StatedInput>> {
-    // Reading would empty a pipe.
-    let file = spec.path.is_file().then(|| ModelFile::read(&spec.path))?.ok()?;
+    let file = preview(&spec.path)?;
     let ports = model::describe(&file).ok()?.inputs;
     let chosen = model::with_tensor_names(&file, &spec.load.tensors.options()).input_name;
     let first = ports.iter().position(|port| Some(&port.name) == chosen.as_ref()).unwrap_or(0);
@@ -80,7 +79,7 @@ fn lend_metadata(from: &mut Plan, to: &mut Plan) -> Option<()> {
     if to.evidence.other_inputs.is_empty() || !from.evidence.other_inputs.is_empty() {
         return None;
     }
-    let metadata = model::metadata(&ModelFile::read(&from.spec.model.path).ok()?, [0, 0]).ok()?;
+    let metadata = model::metadata(&preview(&from.spec.model.path)?, [0, 0]).ok()?;
     to.class_names = metadata.class_names.filter(|_| to.spec.model.classes.class_order.is_none());
     let rate = to.spec.data.sample_rate.or(metadata.sample_rate);
     (from.spec.data.sample_rate, to.spec.data.sample_rate) = (rate, rate);

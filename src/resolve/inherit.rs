@@ -1,7 +1,7 @@
 //! What a model takes from the record that it is compared with.
 
-use super::{Config, Outline, Plan, row_order};
-use crate::model::{self, Metadata, ModelFile};
+use super::{Config, Outline, Plan, preview, row_order};
+use crate::model::{self, Metadata};
 use crate::preprocess::{
     Normalization, Origin, Preprocessing, RowOrder, StatedInput, Twin, case_shape,
     leaves_layout_open,
@@ -94,8 +94,7 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
     own.present_classes_only |= recorded.present_classes_only;
     own.all_scores |= recorded.all_scores;
 
-    // A model that cannot be read is the run's to report.
-    let described = ModelFile::read(&model.path).and_then(|file| model::describe(&file));
+    let described = preview(&model.path).and_then(|file| model::describe(&file).ok());
     let outputs = described.unwrap_or_default().outputs;
     let output = &record.model.output.name;
     if outputs.iter().any(|port| port.name == *output) {

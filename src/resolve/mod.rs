@@ -20,6 +20,8 @@ mod sides;
 mod subject;
 mod unquantized;
 
+use std::path::Path;
+
 pub use self::classifier::{Classifier, last_of, load_on_engine};
 pub use self::config::Config;
 use self::config::Outline;
@@ -28,3 +30,10 @@ pub use self::plan::{Extras, Plan};
 pub use self::setup::Setup;
 pub use self::sides::{SIDES, Side, is_record, sides};
 pub use self::subject::{Subject, storable};
+use crate::model::ModelFile;
+
+/// The model's file, for a look ahead of loading. A pipe can be read only once, and a file that
+/// cannot be read is left for loading to report.
+fn preview(path: &Path) -> Option<ModelFile> {
+    path.is_file().then(|| ModelFile::read(path))?.ok()
+}

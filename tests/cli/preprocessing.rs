@@ -9,6 +9,7 @@ use std::path::Path;
 
 use image::imageops::FilterType;
 
+use crate::scratch::Scratch;
 use crate::support::{Outcome, program, read_json, testdata};
 
 fn run(model: &str, data: &Path, flags: &str, record: &Path) -> Outcome {
@@ -77,4 +78,14 @@ fn bad_values_name_their_flag() {
         run("digits-float.tflite", &testdata("digits"), flags, &record).exits(2).logs(flag);
     }
     assert!(!record.exists());
+}
+
+#[test]
+fn a_model_in_a_pipe_takes_the_steps_of_a_record() {
+    let (scratch, model) = (Scratch::new(), "testdata/digits-int8.tflite");
+    scratch.run(&format!("run {model} -d testdata/digits --crop 0.9 --json a.json")).exits(0);
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let bytes = scratch.bytes(model);
+    std::thread::spawn(move || std::io::Write::write_all(&mut writer, &bytes));
+    Outcome::of(scratch.command("compare a.json /dev/stdin --exact").stdin(reader)).exits(0);
 }

@@ -66,12 +66,11 @@ impl Config {
         Ok(Self { files: paths, steps, outline, note, sound, classes })
     }
 
-    /// For a model that is not read yet. One in a pipe has nothing beside it, and can be read only once.
+    /// For a model that is not read yet. One in a pipe has nothing beside it.
     pub fn of_path(path: &Path, named: Option<&Path>, tensors: &TensorOptions) -> Result<Self> {
-        let file = path.is_file().then(|| ModelFile::read(path).ok()).flatten();
         let unread =
             || ModelFile { path: path.into(), format: model::Format::Other, bytes: vec![] };
-        Self::of(&file.unwrap_or_else(unread), named, tensors)
+        Self::of(&super::preview(path).unwrap_or_else(unread), named, tensors)
     }
 
     pub fn of_spec(ModelSpec { path, load, .. }: &ModelSpec) -> Result<Self> {
