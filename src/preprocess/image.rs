@@ -3,8 +3,12 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
+use boardcheck_pixels::resize::{self, Method, Pixels, Placement};
+use boardcheck_pixels::{Arrangement, oriented, to_grey};
 use boardcheck_settings::{BGR, CROP, LAYOUT, MEAN, NORMALIZE, ORIENT, STD, VALUES};
+use itertools::Itertools;
 
+use super::Origin::{Model, Reference};
 use super::levels::Levels;
 use super::normalization::{self, Chosen, Normalization};
 use super::numbers::mean_and_deviation;
@@ -13,13 +17,9 @@ use super::row::RowPlan;
 use super::shape::{self, ImageShape};
 use super::steps::Geometry;
 use super::{
-    CropMode, Evidence, ImageSteps, Layout, Normalize, Origin, PreprocessOptions, StatedInput,
-    describe,
+    CropMode, Evidence, ImageSteps, Layout, Normalize, Origin, PreprocessOptions, describe,
 };
 use crate::sample::Picture;
-use boardcheck_pixels::resize::{self, Method, Pixels, Placement};
-use boardcheck_pixels::{Arrangement, oriented, to_grey};
-use itertools::Itertools;
 
 /// Everything that is the same for all pictures of a run.
 #[derive(Debug)]
@@ -40,15 +40,14 @@ pub struct Resized(Vec<(Geometry, Pixels)>);
 impl ImagePlan {
     pub fn new(
         options: &PreprocessOptions,
-        RowPlan { input, case_shape, .. }: &RowPlan,
-        stated: &StatedInput,
+        plan @ RowPlan { input, case_shape, stated, .. }: &RowPlan,
         evidence: &Evidence,
         example: &Picture,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let name = describe(input);
         let shape @ ImageShape { width, height, channels, layout } =
-            shape::choose(&name, case_shape, options.layout, example)?;
+            shape::choose(&name, case_shape, options.layout, [example.width, example.height])?;
         ensure!(
             channels == 3 || !options.bgr,
             "{BGR} swaps red and blue, but {name} is a grey image: leave the flag out"
@@ -61,12 +60,11 @@ impl ImagePlan {
             options.axes.is_none(),
             "{AXES} is for tables and arrays, but the data holds images: see {ORIENT} and {LAYOUT}"
         );
-        let (options, own) = evidence.steps.fill_in(options, shape)?;
-        let (options, lent) = evidence.other_steps.fill_in(&options, shape)?;
-        let own = own.into_iter().map(|setting| (setting, Origin::Model));
-        let mut filled = own.chain(lent.into_iter().map(|it| (it, Origin::Reference))).collect();
-        let chosen =
-            normalization::choose(&options, input, stated, evidence, channels, &mut filled)?;
+        let (mut options, mut filled) = (options.clone(), Vec::new());
+        for (steps, origin) in [(&evidence.steps, Model), (&evidence.other_steps, Reference)] {
+            filled.extend(steps.fill_in(&mut options, shape)?.into_iter().map(|it| (it, origin)));
+        }
+        let chosen = normalization::choose(&options, plan, evidence, channels, &mut filled)?;
         let Normalization { name: normalize, mean, std } = chosen.normalization.clone();
         let PreprocessOptions { crop, letterbox, bgr, orient, .. } = options;
         let crop_mode = options.crop_mode.filter(|&mode| mode != CropMode::default());
@@ -86,9 +84,8 @@ impl ImagePlan {
             bgr,
             orient,
         };
-        let levels: Vec<Levels> = (0..channels)
-            .map(|channel| Levels::new(&steps, channel, input))
-            .collect::<Result<_>>()?;
+        let levels: Vec<_> =
+            (0..channels).map(|at| Levels::new(&steps, at, input)).try_collect()?;
 
         if shape::is_flat(case_shape) && (width, height) != (example.width, example.height) {
             notes.push(format!("{name} is flat, and is read as a {width}x{height} image"));
@@ -109,6 +106,7 @@ impl ImagePlan {
             ));
         }
         let real = Normalization::of_steps(&steps, input);
+        let scaling = chosen.normalization.in_words();
         if let Some((low, high)) = chosen.range.map(|quantizer| quantizer.range())
             && real.as_ref().is_some_and(|real| real.name != Some(Normalize::Unit))
         {
@@ -121,8 +119,7 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
         {
             let (low, high) = quantizer.range();
             notes.push(format!(
-                "{name} was calibrated on {low:.3} to {high:.3}, which does not suit {}",
-                steps.normalization()
+                "{name} was calibrated on {low:.3} to {high:.3}, which does not suit {scaling}"
             ));
         }
         let clipped = |levels: &Levels| (0..=255).filter(|&p| levels.saturates(p as f32)).count();
@@ -130,9 +127,8 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
             && normalize != Some(Normalize::PerCase)
         {
             notes.push(format!(
-                "with {}, {count} of the 256 pixel values fall outside the quantization range of \
-                 input '{}' and are clipped",
-                steps.normalization(),
+                "with {scaling}, {count} of the 256 pixel values fall outside the quantization range \
+                 of input '{}' and are clipped",
                 input.name
             ));
         }
@@ -214,18 +210,14 @@ scaled to that range: {NORMALIZE}, or {MEAN} and {STD}, choose another"
             picture = Cow::Owned(oriented(&picture, orientation));
         }
         let (source, input) = ([picture.width, picture.height], [width, height]);
+        let mode = self.steps.crop_mode.unwrap_or_default();
         let placement = match (crop, letterbox) {
-            (Some(fraction), _) => {
-                let mode = self.steps.crop_mode.unwrap_or_default();
-                let placement = match mode.squashes() {
-                    true => Placement::squashed(input, fraction)?,
-                    false => Placement::cropped(source, input, fraction)?,
-                };
-                if mode.floors() { placement.floored(input) } else { placement }
-            }
+            (Some(fraction), _) if mode.squashes() => Placement::squashed(input, fraction)?,
+            (Some(fraction), _) => Placement::cropped(source, input, fraction)?,
             (_, Some(fill)) => Placement::letterboxed(source, input, fill),
             _ => Placement::stretched(input),
         };
+        let placement = if mode.floors() { placement.floored(input) } else { placement };
         resize::fit(&picture, input, placement, Method::Exact(resampler))
     }
 

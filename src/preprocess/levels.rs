@@ -27,7 +27,7 @@ impl Levels {
             quantizer.is_some() || !quantizes,
             "{} gives fractions, but input '{}' is {element_type} with no scale to quantize them \
              with: use {NORMALIZE} none",
-            steps.normalization(),
+            steps.normalization().in_words(),
             input.name
         );
         let of_channel = |values: &[f32]| values[channel % values.len()];
@@ -41,7 +41,7 @@ impl Levels {
         ensure!(
             levels.real(0.0).is_finite() && levels.real(255.0).is_finite(),
             "{} takes pixels past the range of float32: check {MEAN} and {STD}",
-            steps.normalization()
+            steps.normalization().in_words()
         );
         Ok(levels.scaled_by(levels.mean, levels.deviation))
     }

@@ -1,9 +1,9 @@
 //! Turns samples into a model's input tensors.
 
-mod asked;
 mod batch;
 mod choices;
 mod convert;
+mod counterpart;
 #[cfg(test)]
 #[path = "../../tests/fixtures/resize/read.rs"]
 mod fixtures;
@@ -14,7 +14,6 @@ mod numbers;
 mod options;
 mod pixels;
 mod plausible;
-
 mod row;
 mod shape;
 mod stated;
@@ -22,29 +21,30 @@ mod stated_steps;
 mod steps;
 #[cfg(test)]
 mod tests;
-mod twin;
 
 use std::borrow::Cow;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use self::asked::{are_bare_pixels, asks_for_pixels};
 pub use self::batch::{case_shape, frames};
 pub use self::choices::{CropMode, Layout, Normalize, ValueKind};
 pub use self::convert::without_loss;
+use self::counterpart::picked;
+pub use self::counterpart::{Counterpart, RowOrder};
 use self::image::ImagePlan;
 pub use self::image::Resized;
+pub use self::levels::is_float;
 pub use self::normalization::{Chosen, MNIST, Normalization};
 pub use self::numbers::{RowSteps, long_axes, mean_and_deviation};
 pub use self::options::PreprocessOptions;
-use self::row::RowPlan;
+pub use self::plausible::clipped_share;
+use self::row::{Meaning, RowPlan};
 pub use self::shape::{leaves_layout_open, of_input as image_shape};
 pub use self::stated::{Evidence, Origin, StatedInput};
 pub use self::stated_steps::{Framing, MODEL_CONFIG, Stated, StatedSteps};
 pub use self::steps::{ImageSteps, Preprocessing};
-pub use self::twin::{RowOrder, Twin};
-use crate::model::{ModelInfo, Quantizer};
+use crate::model::{Metadata, ModelInfo, Quantizer};
 use crate::sample::{Picture, Sample, is_same_input};
 use crate::tensor::{Tensor, TensorInfo};
 pub use boardcheck_pixels::{Orientation, Resampler};
@@ -75,13 +75,12 @@ impl Preprocessor {
     ) -> Result<Self> {
         let &ModelInfo { ref inputs, batch, ref metadata, is_stateful, .. } = info;
         options.validate()?;
-        let stated = StatedInput::new(&inputs[0], metadata);
-        let is_only = inputs.len() == 1;
+        let (is_only, unstated) = (inputs.len() == 1, Metadata::default());
         let plan = |input: &TensorInfo| -> Result<RowPlan> {
             Ok(RowPlan {
                 input: input.clone(),
                 case_shape: case_shape(input, batch)?,
-                quantizer: if is_only { stated.quantizer } else { Quantizer::of(input) },
+                stated: StatedInput::new(input, if is_only { metadata } else { &unstated }),
                 streams: is_stateful && is_only && batch == 1,
                 values: options.values,
                 other_side: evidence.other_input(&input.name, is_only).cloned(),
@@ -95,18 +94,19 @@ impl Preprocessor {
         let mut made = Self { batch, rows, images, unscaled, axes, preprocessing, notes };
 
         let first = &made.rows[0];
-        let twin = evidence.twin.as_ref().filter(|it| it.differs_in_layout(&first.case_shape));
+        let counterpart =
+            evidence.counterpart.as_ref().filter(|it| it.differs_in_layout(&first.case_shape));
         let (mut for_images, mut turn) = (options.clone(), None);
-        if let (Some(twin), Sample::Row(row), true) = (twin, example, is_only) {
-            // Beside a twin, pixels may need their axes reordered too.
+        if let (Some(counterpart), Sample::Row(row), true) = (counterpart, example, is_only) {
+            // Beside a counterpart, pixels may need their axes reordered too.
             let given = for_images.axes.take();
-            turn = twin.turn(&row.shape, given.as_deref(), &first.case_shape)?;
+            turn = counterpart.turn(&row.shape, given.as_deref(), &first.case_shape)?;
             if let Some(turn) = &turn {
-                let axes = given.map_or(Some(turn.clone()), |given| twin::picked(&given, turn));
+                let axes = given.map_or(Some(turn.clone()), |given| picked(&given, turn));
                 made.axes = axes.map(|axes| (axes, Origin::Reference));
                 made.notes.push(format!(
                     "the data is in the other model's layout, {:?}, and is transposed for {}",
-                    twin.case_shape,
+                    counterpart.case_shape,
                     describe(&first.input)
                 ));
             }
@@ -114,37 +114,36 @@ impl Preprocessor {
         let picture = match example {
             _ if !is_only => None,
             Sample::Image(picture) => Some(Cow::Borrowed(picture)),
-            Sample::Row(row) if asks_for_pixels(&for_images, evidence, &stated, row, first) => {
+            Sample::Row(row) if pixels::asks_for_pixels(&for_images, evidence, row, first) => {
                 made.picture_in(row, options.layout).map(Cow::Owned)
             }
             _ => None,
         };
         if let Some(picture) = picture {
-            let notes = &mut made.notes;
-            let plan = ImagePlan::new(&for_images, first, &stated, evidence, &picture, notes)?;
+            let plan = ImagePlan::new(&for_images, first, evidence, &picture, &mut made.notes)?;
             made.preprocessing = Preprocessing::Image(plan.steps.clone());
-            made.images = Some(plan);
-        } else {
-            let axes = made.axes.clone().map(|(axes, _)| axes);
-            let (mut steps, rest) =
-                RowSteps::taken_from(&PreprocessOptions { axes, ..options.clone() });
-            let scaling = steps.as_mut().and_then(|steps| steps.normalization.as_mut());
-            if let (Some(twin), Some(turn), Some(scaling)) = (twin, &turn, scaling) {
-                twin.turn_columns(scaling, turn);
+            return Ok(Self { images: Some(plan), ..made });
+        }
+        if let Some(mut steps) = RowSteps::of(options, made.axes().map(|(axes, _)| axes)) {
+            if let Some((counterpart, turn)) = counterpart.zip(turn) {
+                steps.normalization.iter_mut().for_each(|it| counterpart.turn_columns(it, &turn));
             }
-            numbers::check_inputs(steps.as_ref(), inputs.len())?;
-            made.preprocessing = steps.map_or(made.preprocessing, Preprocessing::Adjusted);
-            made.prepare(example)?;
-            row::check_options(&rest)?;
-            let may_be_pixels =
-                is_only && options.flags().is_empty() && are_bare_pixels(example, &made.rows[0]);
-            made.unscaled = may_be_pixels.then(|| Chosen {
-                normalization: Normalize::None.into(),
-                origin: Origin::Assumed,
-                range: None,
-            });
-            let notes = made.rows.iter().map(|plan| plan.notes(&*made.row_for(plan, example)?));
-            let notes: Vec<_> = notes.flatten_ok().try_collect()?;
+            ensure!(
+                is_only,
+                "'{steps}' is for a model with one input, and this has {}: save each array as its \
+                 input takes it",
+                inputs.len()
+            );
+            made.preprocessing = Preprocessing::Adjusted(steps);
+        }
+        made.prepare(example)?;
+        row::check_options(options)?;
+        if is_only && *options == Default::default() && pixels::are_bare_pixels(example, first) {
+            let normalization = Normalize::None.into();
+            made.unscaled = Some(Chosen { normalization, origin: Origin::Assumed, range: None });
+        }
+        for plan in &made.rows {
+            let notes = plan.notes(&*made.row_for(plan, example)?)?;
             made.notes.extend(notes);
         }
         Ok(made)
@@ -154,13 +153,10 @@ impl Preprocessor {
     /// needs them to be understood.
     pub fn pixel_extent(&self, samples: impl Iterator<Item = Sample>) -> Option<(u8, u8)> {
         let (plan, input) = (self.images.as_ref()?, &self.rows[0].input);
-        let usual = Normalization::usual_for(
-            plan.chosen.range?,
-            input.element_type,
-            None,
-            plan.steps.channels,
-        );
-        usual.is_none().then_some(())?;
+        let (range, channels) = (plan.chosen.range?, plan.steps.channels);
+        if Normalization::usual_for(range, input.element_type, None, channels).is_some() {
+            return None;
+        }
         self.pictures(samples).flat_map(|picture| picture.pixels).minmax().into_option()
     }
 
@@ -169,14 +165,12 @@ impl Preprocessor {
         if let Some(plan) = &self.images {
             return plausible::check_pictures(plan, self.pictures(samples));
         }
-        if self.rows.iter().all(|plan| plan.quantizer.is_none()) {
+        if self.rows.iter().all(|plan| plan.stated.quantizer.is_none()) {
             return Ok(());
         }
         let samples = samples.collect_vec();
         for plan in &self.rows {
-            let rows = samples
-                .iter()
-                .filter_map(|sample| Some(self.row_for(plan, sample).ok()?.into_owned()));
+            let rows = samples.iter().flat_map(|one| self.row_for(plan, one)).map(Cow::into_owned);
             let note = plausible::check_rows(plan, rows)?;
             self.notes.extend(note);
         }
@@ -212,7 +206,7 @@ impl Preprocessor {
 
     /// The quantizer that the values meet, at the input or just inside the model.
     pub fn quantizer(&self) -> Option<Quantizer> {
-        self.rows[0].quantizer
+        self.rows[0].stated.quantizer
     }
 
     /// What the user should hear, such as a conversion from float64.
@@ -309,7 +303,10 @@ impl Preprocessor {
             (Some(plan), Sample::Image(picture)) => plan.saturation(picture, resized),
             (Some(plan), _) => plan.saturation(&*self.picture(sample)?, &mut Resized::default()),
             (None, _) => {
-                plausible::clipped_share(&self.rows[0], &*self.row_for(&self.rows[0], sample)?)
+                let row = self.row_for(&self.rows[0], sample)?;
+                let is_real = self.rows[0].meaning(row.element_type())? == Meaning::Real;
+                let quantizer = self.quantizer().filter(|_| is_real);
+                Ok(quantizer.map_or(0.0, |it| clipped_share(it, &row.dequantized(None))))
             }
         }
     }

@@ -6,10 +6,12 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::levels::is_float;
+use super::row::RowPlan;
 use super::{
     Evidence, ImageSteps, Normalize, Origin, PreprocessOptions, StatedInput, StatedSteps, describe,
 };
 use crate::model::Quantizer;
+use crate::quant::Quantization;
 use crate::tensor::{ElementType, TensorInfo};
 
 const SETTING: &str = "normalize";
@@ -46,8 +48,7 @@ pub struct Chosen {
 /// The first origin that has a normalization decides. One from configuration files is noted in `filled`.
 pub fn choose(
     options: &PreprocessOptions,
-    input: &TensorInfo,
-    own: &StatedInput,
+    plan @ RowPlan { input, stated: own, other_side, .. }: &RowPlan,
     evidence: &Evidence,
     channels: usize,
     filled: &mut Vec<(&'static str, Origin)>,
@@ -61,7 +62,7 @@ pub fn choose(
         // It can take nothing but the pixels themselves.
         return Ok(stated(Normalize::None.into(), Origin::Model));
     }
-    let other = evidence.other_input(&input.name, true);
+    let other = other_side.as_ref();
     let is_stated = own.normalization.is_some() || evidence.steps.normalization.is_some();
     let outranks_model = |(_, origin): &(_, Origin)| *origin != Origin::Assumed || !is_stated;
     let of_files = |steps: &StatedSteps| -> Result<_> {
@@ -72,7 +73,7 @@ pub fn choose(
     {
         let range = other.and_then(|other| other.quantizer).filter(|_| origin == Origin::Assumed);
         Chosen { normalization: recorded, origin, range }
-    } else if let Some(found) = of_files(&evidence.steps)?.or(own.scaling()) {
+    } else if let Some(found) = of_files(&evidence.steps)?.or(own.normalization.clone()) {
         let from_files = evidence.steps.normalization.as_ref().map(|_| &*evidence.steps.source);
         let source = from_files.unwrap_or("the model's metadata");
         found.ensure_fits(source, input, channels)?;
@@ -82,14 +83,15 @@ pub fn choose(
     } else if let Some(found) = of_files(&evidence.other_steps)?.filter(|found| {
         // Another model's numbers are a guess, which this one's channels and range may rule out.
         let suits = own.quantizer.is_none_or(|quantizer| found.suits(quantizer));
-        !evidence.is_other_model || suits && found.mean.len().max(found.std.len()) <= channels
+        !evidence.is_other_model || suits && found.channels() <= channels
     }) {
         filled.push((SETTING, Origin::Reference));
         stated(found, if evidence.is_other_model { Origin::Assumed } else { Origin::Reference })
-    } else if let Some(found) = other.and_then(StatedInput::scaling) {
+    } else if let Some(found) = other.and_then(|other| other.normalization.clone()) {
         stated(found, Origin::Reference)
     } else {
-        assume(options, own, other, evidence, channels)
+        let (assumed, range) = assume(plan, evidence, channels);
+        Chosen { normalization: assumed.ordered_for(options), origin: Origin::Assumed, range }
     };
     let found = &mut chosen.normalization;
     found.ensure_fits("the other side", input, channels)?;
@@ -102,15 +104,14 @@ pub fn choose(
     Ok(chosen)
 }
 
-/// What a quantizer's range suggests, or else the usual normalization. In a comparison one range
-/// serves both sides: the reference's, if it has one.
+/// What a quantizer's range suggests, with that quantizer, or else the usual normalization. In a
+/// comparison one range serves both sides: the reference's, if it has one.
 fn assume(
-    options: &PreprocessOptions,
-    own: &StatedInput,
-    other: Option<&StatedInput>,
+    plan: &RowPlan,
     evidence: &Evidence,
     channels: usize,
-) -> Chosen {
+) -> (Normalization, Option<Quantizer>) {
+    let (own, other) = (&plan.stated, plan.other_side.as_ref());
     let leads = |other: &&StatedInput| {
         other.quantizer.is_some() && (own.quantizer.is_none() || evidence.other_leads)
     };
@@ -121,12 +122,11 @@ fn assume(
         // An application must keep to an integer input's range. It feeds a float input as it does
         // the float model, so only that model can vouch for an unusual range there.
         let has_float_model =
-            [Some(own), other].iter().flatten().any(|side| side.quantizer.is_none());
+            own.quantizer.is_none() || other.is_some_and(|it| it.quantizer.is_none());
         let may_fill = has_float_model || lead.own_quantizer().is_some();
         usual.or_else(|| may_fill.then(|| Normalization::filling(quantizer)))
     });
-    let normalization = normalization.unwrap_or(Normalize::Unit.into()).ordered_for(options);
-    Chosen { normalization, origin: Origin::Assumed, range: lead.quantizer }
+    (normalization.unwrap_or(Normalize::Unit.into()), lead.quantizer)
 }
 
 /// As the settings that state it.
@@ -144,17 +144,20 @@ impl From<Normalize> for Normalization {
 }
 
 impl Normalization {
+    pub fn unnamed(mean: impl Into<Vec<f32>>, std: impl Into<Vec<f32>>) -> Self {
+        Self { name: None, mean: mean.into(), std: std.into() }
+    }
+
     /// The real values that a model with this `input` got under these `steps`, unless its integers
     /// have no scale.
     pub fn of_steps(steps: &ImageSteps, input: &TensorInfo) -> Option<Self> {
         if steps.normalize != Some(Normalize::None) || is_float(input.element_type) {
-            let ImageSteps { normalize: name, mean, std, .. } = steps.clone();
-            return Some(Self { name, mean, std });
+            return Some(steps.normalization());
         }
         let quantizer = Quantizer::of(input)?;
         let shift = if input.element_type == ElementType::Int8 { 128 } else { 0 };
-        let mean = vec![(quantizer.quantization.zero_point + shift) as f32];
-        let exact = Self { name: None, mean, std: vec![quantizer.quantization.scale.recip()] };
+        let Quantization { scale, zero_point } = quantizer.quantization;
+        let exact = Self::unnamed([(zero_point + shift) as f32], [scale.recip()]);
         let mut named =
             [Normalize::Unit, Normalize::Signed, Normalize::None].map(Self::from).into_iter();
         Some(named.find(|named| named.gives_the_bytes(quantizer)).unwrap_or(exact))
@@ -164,13 +167,23 @@ impl Normalization {
     pub fn filling(quantizer: Quantizer) -> Self {
         let (low, high) = quantizer.range();
         let std = 255.0 / (high - low);
-        Self { name: None, mean: vec![0.0 - low * std], std: vec![std] }
+        Self::unnamed([0.0 - low * std], [std])
     }
 
     /// From red, green and blue to the input's order: a mean belongs to its colour.
     pub fn ordered_for(self, options: &PreprocessOptions) -> Self {
-        let [mean, std] = [self.mean, self.std].map(|list| options.in_channel_order(&list));
+        if options.bgr { self.reversed() } else { self }
+    }
+
+    /// With the numbers of the first and the last channel swapped.
+    pub fn reversed(&self) -> Self {
+        let [mean, std] = [&self.mean, &self.std].map(|list| list.iter().rev().copied().collect());
         Self { name: self.name, mean, std }
+    }
+
+    /// How many channels have numbers of their own.
+    pub fn channels(&self) -> usize {
+        self.mean.len().max(self.std.len())
     }
 
     /// The settings that state it, for one `side` of a comparison or for the whole job.
@@ -184,12 +197,12 @@ impl Normalization {
 
     /// As a summary prints it.
     pub fn in_words(&self) -> String {
-        match self.name {
-            Some(name) => format!("normalize {name}"),
-            None => {
-                format!("mean {} std {}", self.mean.iter().join(","), self.std.iter().join(","))
-            }
-        }
+        format!("{}{}", if self.name.is_some() { "normalize " } else { "" }, self.name_or_numbers())
+    }
+
+    pub fn name_or_numbers(&self) -> String {
+        let [mean, std] = [&self.mean, &self.std].map(|list| list.iter().join(","));
+        self.name.map_or(format!("mean {mean} std {std}"), |name| name.to_string())
     }
 
     pub fn is_per_case(&self) -> bool {
@@ -207,9 +220,8 @@ impl Normalization {
         let is_near = |(a, b): ([f32; 2], [f32; 2])| {
             (0..2).all(|end| (a[end] - b[end]).abs() <= RANGE_SLACK * (high - low))
         };
-        let [a, b] = [self, other].map(|one| Vec::from_iter(one.ends()));
         self.is_per_case() == other.is_per_case()
-            && a.into_iter().cycle().zip(b.into_iter().cycle()).take(3).all(is_near)
+            && self.ends().cycle().zip(other.ends().cycle()).take(3).all(is_near)
     }
 
     /// Whether the quantizer clips little of the values, and has enough steps for them.
@@ -231,31 +243,30 @@ impl Normalization {
         input: &TensorInfo,
         channels: usize,
     ) -> Result<Option<Self>> {
-        let fits = |values: &[f32]| values.len() == 1 || values.len() == channels;
-        if let Some(name) = options.normalize {
+        let Some(flagged) = options.normalization() else { return Ok(None) };
+        let input = describe(input);
+        if let Some(name) = flagged.name {
             ensure!(
                 name != Normalize::Pcm,
                 "{NORMALIZE} {name} is for clips, but the data holds images: see {MEAN} and {STD}"
             );
-            let named = Self::from(name);
             ensure!(
-                fits(&named.mean),
-                "{NORMALIZE} {name} is for colour, but {} is a grey image: give one {MEAN} and one {STD}",
-                describe(input)
+                flagged.channels() <= channels,
+                "{NORMALIZE} {name} is for colour, but {input} is a grey image: give one {MEAN} and one {STD}"
             );
-            return Ok(Some(named.ordered_for(options)));
+            return Ok(Some(flagged.ordered_for(options)));
         }
-        let mean = options.mean.clone().unwrap_or(vec![0.0]);
-        let std = options.std.clone().unwrap_or(vec![1.0]);
         let takes = match channels {
             1 => "one, as it is grey",
             _ => "one, or one for each of 3 channels",
         };
-        let input = describe(input);
-        for (flag, values) in [(MEAN, &mean), (STD, &std)] {
-            ensure!(fits(values), "{flag} has {} values, but {input} takes {takes}", values.len());
+        for (flag, count) in [(MEAN, flagged.mean.len()), (STD, flagged.std.len())] {
+            ensure!(
+                [1, channels].contains(&count),
+                "{flag} has {count} values, but {input} takes {takes}"
+            );
         }
-        Ok(options.has_normalization().then_some(Self { name: None, mean, std }))
+        Ok(Some(flagged))
     }
 
     /// The usual normalization that gives the quantizer's range: from all pixel values, or from
@@ -277,10 +288,7 @@ impl Normalization {
             return Some(Normalize::Unit.into());
         }
         let plain = [Normalize::Signed, Normalize::Unit, Normalize::None].map(Self::from);
-        let of_statistics = [
-            Normalize::Imagenet.into(),
-            Self { name: None, mean: MNIST.0.into(), std: MNIST.1.into() },
-        ];
+        let of_statistics = [Normalize::Imagenet.into(), Self::unnamed(MNIST.0, MNIST.1)];
         let gives_range = |usual: &&Self, coverage: f32| {
             let (from, to) = usual.range();
             let slack = RANGE_SLACK * (to - from);
@@ -306,9 +314,9 @@ impl Normalization {
     }
 
     /// What pixels 0 and 255 become, for each channel that has numbers of its own.
-    fn ends(&self) -> impl Iterator<Item = [f32; 2]> {
+    fn ends(&self) -> impl Iterator<Item = [f32; 2]> + Clone {
         let at = |values: &[f32], channel: usize| values[channel % values.len()];
-        (0..self.mean.len().max(self.std.len())).map(move |channel| match self.is_per_case() {
+        (0..self.channels()).map(move |channel| match self.is_per_case() {
             true => [-STANDARDIZED_REACH, STANDARDIZED_REACH],
             false => {
                 [0.0, 255.0].map(|pixel| (pixel - at(&self.mean, channel)) / at(&self.std, channel))

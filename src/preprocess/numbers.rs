@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use boardcheck_settings::{MEAN, STD, VALUES};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -23,35 +23,12 @@ pub struct RowSteps {
 }
 
 impl RowSteps {
-    /// Those that `options` ask for, if any, and the options that are left.
-    pub(super) fn taken_from(options: &PreprocessOptions) -> (Option<Self>, PreprocessOptions) {
-        let mut rest = options.clone();
-        let named = rest.normalize.take_if(|name| !Normalize::OF_PIXELS.contains(name));
-        let normalization = match (rest.mean.take(), rest.std.take()) {
-            (None, None) => named.map(Normalization::from),
-            (mean, std) => Some(Normalization {
-                name: None,
-                mean: mean.unwrap_or(vec![0.0]),
-                std: std.unwrap_or(vec![1.0]),
-            }),
-        };
-        let steps = Self { values: options.values, axes: rest.axes.take(), normalization };
-        (Some(steps).filter(|it| it.axes.is_some() || it.normalization.is_some()), rest)
-    }
-
-    /// Fills in what `options` leave open, and gives the names of those settings.
-    pub fn lend_to(&self, options: &mut PreprocessOptions) -> Vec<String> {
-        let mut lent = Vec::new();
-        if let Some(own) = self.normalization.as_ref().filter(|_| !options.has_normalization()) {
-            *options = own.stated_in(options);
-            lent.push("normalize".into());
-        }
-        if options.axes.is_none() {
-            options.axes.clone_from(&self.axes);
-            lent.push("axes".into());
-        }
-        options.values = options.values.or(self.values);
-        lent
+    /// Those that `options` ask for, if any. The names for pixels are not among them.
+    pub(super) fn of(options: &PreprocessOptions, axes: Option<&[usize]>) -> Option<Self> {
+        let is_for_pixels = options.normalize.is_some_and(|it| Normalize::OF_PIXELS.contains(&it));
+        let normalization = options.normalization().filter(|_| !is_for_pixels);
+        let steps = Self { values: options.values, axes: axes.map(Vec::from), normalization };
+        Some(steps).filter(|it| it.axes.is_some() || it.normalization.is_some())
     }
 
     pub(super) fn apply<'a>(&self, row: &'a Tensor, plan: &RowPlan) -> Result<Cow<'a, Tensor>> {
@@ -114,7 +91,7 @@ fn scaled(row: &Tensor, normalization: &Normalization, plan: &RowPlan) -> Result
         Values::Float64(values) => values.clone(),
         _ => row.dequantized(None).into_iter().map(f64::from).collect(),
     };
-    if normalization.name == Some(Normalize::PerCase) {
+    if normalization.is_per_case() {
         let (mean, deviation) = mean_and_deviation(values.iter().copied());
         let deviation = if deviation > 0.0 { deviation } else { 1.0 };
         values.iter_mut().for_each(|value| *value = (*value - mean) / deviation);
@@ -159,15 +136,4 @@ pub fn mean_and_deviation(values: impl Iterator<Item = f64> + Clone) -> (f64, f6
     let count = values.clone().count().max(1) as f64;
     let mean = values.clone().sum::<f64>() / count;
     (mean, (values.map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt())
-}
-
-/// Refuses steps for a model with several inputs, since they do not say which is meant.
-pub(super) fn check_inputs(steps: Option<&RowSteps>, inputs: usize) -> Result<()> {
-    match steps {
-        Some(steps) if inputs > 1 => bail!(
-            "'{steps}' is for a model with one input, and this has {inputs}: save each array as its \
-             input takes it"
-        ),
-        _ => Ok(()),
-    }
 }

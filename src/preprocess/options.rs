@@ -7,7 +7,7 @@ use boardcheck_settings::{
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{CropMode, Layout, Normalize, Orientation, Resampler, ValueKind};
+use super::{CropMode, Layout, Normalization, Normalize, Orientation, Resampler, ValueKind};
 use crate::values::variant;
 
 pub const LETTERBOX: Setting = Setting::named("letterbox");
@@ -119,24 +119,24 @@ impl PreprocessOptions {
         self.normalize.is_some() || self.mean.is_some() || self.std.is_some()
     }
 
+    /// What those flags state. A name's numbers are for red, green and blue.
+    pub fn normalization(&self) -> Option<Normalization> {
+        let (mean, std) = (self.mean.as_deref(), self.std.as_deref());
+        let given = Normalization::unnamed(mean.unwrap_or(&[0.0]), std.unwrap_or(&[1.0]));
+        self.has_normalization().then(|| self.normalize.map_or(given, Normalization::from))
+    }
+
+    pub fn without_normalization(&self) -> Self {
+        Self { normalize: None, mean: None, std: None, ..self.clone() }
+    }
+
     /// Whether a flag chooses how an image gets the input's size.
     pub fn has_framing(&self) -> bool {
         self.crop.is_some() || self.letterbox.is_some() || self.stretch
     }
 
-    /// The settings without a value that are given.
-    pub fn switches(&self) -> impl Iterator<Item = Setting<'static>> + use<> {
-        let all = [(STRETCH, self.stretch), (BGR, self.bgr), (RGB, self.rgb)];
-        all.into_iter().filter_map(|(setting, is_given)| is_given.then_some(setting))
-    }
-
-    /// Values for red, green and blue, or one for all, in the order of the input's channels.
-    pub fn in_channel_order(&self, values: &[f32]) -> Vec<f32> {
-        if self.bgr { values.iter().rev().copied().collect() } else { values.to_vec() }
-    }
-
-    /// The settings that are given, with their values.
-    pub fn given(&self) -> Vec<(Setting<'static>, String)> {
+    /// The settings that are given, each with its value unless it is a switch.
+    pub(super) fn given(&self) -> impl Iterator<Item = (Setting<'static>, Option<String>)> + use<> {
         let numbers = |values: &Vec<f32>| values.iter().join(",");
         let valued = [
             (NORMALIZE, self.normalize.map(|name| name.to_string())),
@@ -151,20 +151,19 @@ impl PreprocessOptions {
             (VALUES, self.values.map(|name| name.to_string())),
             (AXES, self.axes.as_ref().map(|axes| axes.iter().join(","))),
         ];
-        valued.into_iter().filter_map(|(setting, value)| Some((setting, value?))).collect()
+        let switches = [(STRETCH, self.stretch), (BGR, self.bgr), (RGB, self.rgb)];
+        let switches = switches.into_iter().filter(|&(_, is_on)| is_on).map(|(it, _)| (it, None));
+        valued.into_iter().filter(|(_, value)| value.is_some()).chain(switches)
     }
 
     /// The arguments of `run` that ask for the same. None of them needs quoting in a shell.
     pub fn flags(&self) -> Vec<String> {
-        let mut words = Vec::new();
-        for (setting, value) in self.given() {
+        let words = self.given().flat_map(|(setting, value)| match value {
             // On its own, a negative value would read as another flag.
-            match value.starts_with('-') {
-                true => words.push(format!("{}={value}", setting.flag())),
-                false => words.extend([setting.flag(), value]),
-            }
-        }
-        words.extend(self.switches().map(Setting::flag));
-        words
+            Some(value) if value.starts_with('-') => vec![format!("{}={value}", setting.flag())],
+            Some(value) => vec![setting.flag(), value],
+            None => vec![setting.flag()],
+        });
+        words.collect()
     }
 }

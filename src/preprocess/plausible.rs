@@ -7,9 +7,9 @@ use boardcheck_settings::{MEAN, NORMALIZE, STD, VALUES};
 use itertools::Itertools;
 
 use super::image::ImagePlan;
-use super::{Origin, ValueKind};
-
 use super::row::{Meaning, RowPlan};
+use super::{Origin, ValueKind};
+use crate::model::Quantizer;
 use crate::sample::Picture;
 use crate::tensor::Tensor;
 
@@ -40,7 +40,7 @@ pub fn check_pictures(plan: &ImagePlan, pictures: impl Iterator<Item = Picture>)
             return Ok(());
         }
     }
-    let normalization = plan.steps.normalization();
+    let normalization = plan.steps.normalization().in_words();
     ensure!(
         count < MIN_CASES || tensors.len() > 1,
         "{count} different images all give the same input tensor, so the model could not tell them \
@@ -55,18 +55,14 @@ pub fn check_pictures(plan: &ImagePlan, pictures: impl Iterator<Item = Picture>)
     Ok(())
 }
 
-/// The share of the row's values that the input's quantizer clips.
-pub fn clipped_share(plan: &RowPlan, row: &Tensor) -> Result<f64> {
-    let is_real = plan.meaning(row.element_type())? == Meaning::Real;
-    let Some(quantizer) = plan.quantizer.filter(|_| is_real) else { return Ok(0.0) };
-    let values = row.dequantized(None);
-    let clipped = values.iter().filter(|&&value| quantizer.saturates(value)).count();
-    Ok(clipped as f64 / values.len() as f64)
+/// The share of `values` that the quantizer clips.
+pub fn clipped_share(quantizer: Quantizer, values: &[f32]) -> f64 {
+    values.iter().filter(|&&value| quantizer.saturates(value)).count() as f64 / values.len() as f64
 }
 
 /// Sets `rows` against the range of the input's quantizer, and gives a note if that clips much.
 pub fn check_rows(plan: &RowPlan, rows: impl Iterator<Item = Tensor>) -> Result<Option<String>> {
-    let Some(quantizer) = plan.quantizer else { return Ok(None) };
+    let Some(quantizer) = plan.stated.quantizer else { return Ok(None) };
     let mut values = Vec::new();
     for row in rows {
         if plan.meaning(row.element_type())? != Meaning::Real {
@@ -80,8 +76,7 @@ pub fn check_rows(plan: &RowPlan, rows: impl Iterator<Item = Tensor>) -> Result<
     let Some((least, most)) = values.iter().copied().minmax().into_option() else {
         return Ok(None);
     };
-    let count = values.iter().filter(|&&value| quantizer.saturates(value)).count();
-    let clipped = count as f64 / values.len() as f64;
+    let clipped = clipped_share(quantizer, &values);
     let ((low, high), (min, max)) = (quantizer.range(), quantizer.bounds());
     let ranges = format!(
         "input '{}' is quantized for {low:.3} to {high:.3}, and the data spans {least} to {most}",

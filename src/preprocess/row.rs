@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::{LABEL_COLUMN, VALUES};
 use itertools::Itertools;
 
+use super::Normalize::{Imagenet, Signed, Unit};
 use super::levels::is_float;
 use super::numbers::long_axes;
 use super::options::AXES;
-use super::{Normalize, PreprocessOptions, StatedInput, ValueKind, convert, describe};
+use super::{PreprocessOptions, StatedInput, ValueKind, convert, describe};
 use crate::model::Quantizer;
 use crate::quant::Quantization;
 use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
@@ -21,8 +22,7 @@ use crate::tensor::{ElementType, Tensor, TensorInfo, Values};
 pub struct RowPlan {
     pub input: TensorInfo,
     pub case_shape: Vec<usize>,
-    /// The input's own, or the one with which the model takes in a float input.
-    pub quantizer: Option<Quantizer>,
+    pub stated: StatedInput,
     /// Whether a case may be a sequence of inputs.
     pub streams: bool,
     pub values: Option<ValueKind>,
@@ -48,13 +48,11 @@ impl RowPlan {
             Some(ValueKind::Real) => Meaning::Real,
             Some(ValueKind::Quantized) if !is_float(to) => Meaning::Elements,
             Some(ValueKind::Quantized) => {
-                let lack = || {
-                    format!(
-                        "{VALUES} quantized needs a scale, and {} has none",
-                        describe(&self.input)
-                    )
-                };
-                Meaning::Quantized(other_side.or(self.quantizer).with_context(lack)?.quantization)
+                let quantizer = other_side.or(self.stated.quantizer).with_context(|| {
+                    let input = describe(&self.input);
+                    format!("{VALUES} quantized needs a scale, and {input} has none")
+                })?;
+                Meaning::Quantized(quantizer.quantization)
             }
             _ if from == to && !is_float(to) => {
                 ensure!(
@@ -92,11 +90,8 @@ impl RowPlan {
             return Ok(quantizer.encode(&row.dequantized(known)));
         }
         if known.is_some() {
-            let values = Values::Float32(row.dequantized(known));
-            return convert::without_loss(
-                &Tensor { shape: row.shape.clone(), values },
-                &self.input,
-            );
+            let (shape, values) = (row.shape.clone(), Values::Float32(row.dequantized(known)));
+            return convert::without_loss(&Tensor { shape, values }, &self.input);
         }
         // Values from 0 to 127 would fit, but are not what the other type means by them.
         ensure!(
@@ -204,15 +199,22 @@ fn shifted(row: &Tensor) -> Result<Tensor> {
 
 /// Refuses image flags, which would have no effect.
 pub fn check_options(options: &PreprocessOptions) -> Result<()> {
-    let normalize = options.normalize.filter(|&name| name != Normalize::None);
-    let given = PreprocessOptions { normalize, values: None, ..options.clone() }.given();
-    let given = given.iter().map(|(setting, value)| format!("{setting} {value}"));
-    let flags = given.chain(options.switches().map(|setting| setting.to_string())).collect_vec();
+    let normalize = options.normalize.filter(|name| [Unit, Signed, Imagenet].contains(name));
+    let for_images = PreprocessOptions {
+        normalize,
+        values: None,
+        axes: None,
+        ..options.without_normalization()
+    };
+    let worded = |(setting, value)| match value {
+        Some(value) => format!("{setting} {value}"),
+        None => format!("{setting}"),
+    };
+    let flags = for_images.given().map(worded).join(" ");
     ensure!(
         flags.is_empty(),
-        "'{}' is for images, but the data holds table rows or ready-made tensors that are not \
-         pixels from 0 to 255: leave it out, or give image files or arrays of pixels",
-        flags.join(" ")
+        "'{flags}' is for images, but the data holds table rows or ready-made tensors that are not \
+         pixels from 0 to 255: leave it out, or give image files or arrays of pixels"
     );
     Ok(())
 }

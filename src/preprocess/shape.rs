@@ -5,7 +5,6 @@ use boardcheck_settings::LAYOUT;
 use strum::VariantArray;
 
 use super::Layout;
-use crate::sample::Picture;
 
 /// A flat input that is smaller than this square is taken for a table's features.
 const SMALLEST_FLAT_SIDE: usize = 8;
@@ -31,13 +30,13 @@ pub fn leaves_layout_open(case_shape: &[usize]) -> bool {
 
 /// The image that `case_shape` alone describes, in `layout` if it can have that.
 pub fn of_input(case_shape: &[usize], layout: Option<Layout>) -> Option<ImageShape> {
-    let all =
-        readings(case_shape, &Picture { width: 0, height: 0, channels: 1, pixels: Vec::new() });
+    let all = readings(case_shape, None);
     all.iter().find(|shape| Some(shape.layout) == layout).or(all.first()).copied()
 }
 
-/// Every way to read `case_shape` as an image, the most common first.
-pub fn readings(case_shape: &[usize], example: &Picture) -> Vec<ImageShape> {
+/// Every way to read `case_shape` as an image, the most common first. A flat one may have the
+/// width and the height of an `example`.
+pub fn readings(case_shape: &[usize], example: Option<[usize; 2]>) -> Vec<ImageShape> {
     let reading = |height, width, channels, layout| ImageShape { width, height, channels, layout };
     let in_both_layouts = |(height, width, channels)| {
         Layout::VARIANTS.iter().map(|&layout| reading(height, width, channels, layout)).collect()
@@ -56,12 +55,12 @@ pub fn readings(case_shape: &[usize], example: &Picture) -> Vec<ImageShape> {
 }
 
 /// The height, width and channels of an image of `count` values: a square, or the example's size.
-fn unflatten(count: usize, example: &Picture) -> Option<(usize, usize, usize)> {
+fn unflatten(count: usize, example: Option<[usize; 2]>) -> Option<(usize, usize, usize)> {
     let squares = [1, 3].map(|channels| {
         let side = (count / channels).isqrt();
         (side >= SMALLEST_FLAT_SIDE).then_some((side, side, channels))
     });
-    let as_it_is = [1, 3].map(|channels| Some((example.height, example.width, channels)));
+    let as_it_is = [1, 3].map(|channels| example.map(|[width, height]| (height, width, channels)));
     let mut sizes = as_it_is.into_iter().chain(squares).flatten();
     sizes.find(|(height, width, channels)| height * width * channels == count)
 }
@@ -71,9 +70,9 @@ pub fn choose(
     input: &str,
     case_shape: &[usize],
     layout: Option<Layout>,
-    example: &Picture,
+    example: [usize; 2],
 ) -> Result<ImageShape> {
-    match (readings(case_shape, example).as_slice(), layout) {
+    match (readings(case_shape, Some(example)).as_slice(), layout) {
         ([], _) => bail!(
             "the data holds images, but {input} is not a grey or RGB image: that is [height, width], \
              with 1 or 3 channels before or after, or a flattened one. Give this model a CSV, .npy or \

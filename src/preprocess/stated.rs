@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Normalization, StatedSteps, Twin};
+use super::{Counterpart, Normalization, StatedSteps};
 use crate::model::{Metadata, Quantizer};
 use crate::sample::is_same_input;
 use crate::tensor::{ElementType, TensorInfo};
@@ -31,16 +31,12 @@ pub struct Evidence {
     /// The darkest and the brightest pixel among some of the images.
     pub pixel_extent: Option<(u8, u8)>,
     /// Those of the model's own files.
-    #[serde(default)]
     pub steps: StatedSteps,
     /// Those of the other side's files.
-    #[serde(default)]
     pub other_steps: StatedSteps,
     /// Whether the other side is no form of this model, and so may have been trained otherwise.
-    #[serde(default)]
     pub is_other_model: bool,
-    #[serde(default)]
-    pub twin: Option<Twin>,
+    pub counterpart: Option<Counterpart>,
 }
 
 impl Evidence {
@@ -49,7 +45,7 @@ impl Evidence {
         Self { steps: steps.clone(), ..Self::default() }
     }
 
-    /// The other side's counterpart of the input `name`. An only input needs no name in common with it.
+    /// The other side's input for `name`. An only input needs no name in common with it.
     pub(super) fn other_input(&self, name: &str, is_only: bool) -> Option<&StatedInput> {
         let named = self.other_inputs.iter().find(|other| is_same_input(&other.name, name));
         named.or(self.other_inputs.first().filter(|_| is_only))
@@ -63,23 +59,19 @@ pub struct StatedInput {
     pub element_type: ElementType,
     /// The input's own, or the one with which the model takes in a float input.
     pub quantizer: Option<Quantizer>,
-    /// Mean and deviation in pixel units.
-    pub normalization: Option<(Vec<f32>, Vec<f32>)>,
+    pub normalization: Option<Normalization>,
 }
 
 impl StatedInput {
     pub fn new(input: &TensorInfo, metadata: &Metadata) -> Self {
         let inner = metadata.input_quantizer.filter(|inner| inner.quantization.scale.is_normal());
+        let numbers = metadata.normalization.clone();
         Self {
             name: input.name.clone(),
             element_type: input.element_type,
             quantizer: Quantizer::of(input).or(inner),
-            normalization: metadata.normalization.clone(),
+            normalization: numbers.map(|(mean, std)| Normalization::unnamed(mean, std)),
         }
-    }
-
-    pub(super) fn scaling(&self) -> Option<Normalization> {
-        self.normalization.clone().map(|(mean, std)| Normalization { name: None, mean, std })
     }
 
     /// The quantizer, if the input itself holds its integers.

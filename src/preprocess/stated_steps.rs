@@ -79,14 +79,14 @@ impl StatedSteps {
         self.framings.iter().flatten().flatten().map(|framing| framing.size)
     }
 
-    /// `options`, with the steps that they leave open for an input of this `shape`, and the
+    /// Gives `options` the steps that they leave open for an input of this `shape`, and names the
     /// settings that were filled in. The normalization has further origins, and is chosen apart.
     pub(super) fn fill_in(
         &self,
-        options: &PreprocessOptions,
+        options: &mut PreprocessOptions,
         shape: ImageShape,
-    ) -> Result<(PreprocessOptions, Vec<&'static str>)> {
-        let (mut options, mut filled) = (options.clone(), Vec::new());
+    ) -> Result<Vec<&'static str>> {
+        let mut filled = Vec::new();
         if let Some(obstacle) = &self.obstacle {
             bail!(
                 "{obstacle}, which boardcheck cannot make: convert the images beforehand, and give \
@@ -102,7 +102,7 @@ impl StatedSteps {
             filled.push("crop");
         }
         if options.resampler.is_none() {
-            options.resampler = followed(&self.resampler, format_args!("{RESAMPLER}"))?;
+            options.resampler = followed(&self.resampler, RESAMPLER)?;
             filled.extend(options.resampler.map(|_| "resampler"));
         }
         if !options.bgr && !options.rgb {
@@ -118,7 +118,7 @@ impl StatedSteps {
             options.rgb = bgr.is_some() && !options.bgr;
             filled.extend(bgr.map(|_| "bgr"));
         }
-        Ok((options, filled))
+        Ok(filled)
     }
 
     pub(super) fn normalization(&self) -> Result<Option<Normalization>> {
@@ -132,7 +132,7 @@ impl StatedSteps {
         let size = size.or(self.sizes().next()).unwrap_or_default();
         let framing = self.framing(size).map_err(&mut fault).ok().flatten();
         let (crop, crop_mode) = framing.and_then(|framing| framing.crop).unzip();
-        let resampler = followed(&self.resampler, format_args!("{RESAMPLER}"));
+        let resampler = followed(&self.resampler, RESAMPLER);
         let bgr = followed(&self.bgr, format_args!("{RGB} or {BGR}"));
         let mut options = PreprocessOptions {
             crop,
@@ -150,7 +150,7 @@ impl StatedSteps {
 
     fn framing(&self, size @ [width, height]: [usize; 2]) -> Result<Option<Framing>> {
         let remedy = format!("{CROP} or {STRETCH}");
-        let Some(framings) = followed(&self.framings, format_args!("{remedy}"))? else {
+        let Some(framings) = followed(&self.framings, &remedy)? else {
             return Ok(None);
         };
         let found = framings.iter().find(|framing| framing.size == size);
@@ -166,7 +166,7 @@ impl StatedSteps {
 }
 
 /// `flags` would take the step's place.
-fn followed<T: Clone>(step: &Stated<T>, flags: std::fmt::Arguments) -> Result<Option<T>> {
+fn followed<T: Clone>(step: &Stated<T>, flags: impl std::fmt::Display) -> Result<Option<T>> {
     let stop = |why| anyhow!("{why}: choose with {flags}, or give {MODEL_CONFIG} none");
     step.clone().transpose().map_err(stop)
 }

@@ -50,10 +50,8 @@ pub struct ImageSteps {
 }
 
 impl ImageSteps {
-    /// The normalization in a few words.
-    pub fn normalization(&self) -> String {
-        let Self { normalize: name, mean, std, .. } = self.clone();
-        Normalization { name, mean, std }.in_words()
+    pub fn normalization(&self) -> Normalization {
+        Normalization { name: self.normalize, mean: self.mean.clone(), std: self.std.clone() }
     }
 
     /// Equal for steps that differ only in what they make of the resized pixels.
@@ -96,7 +94,7 @@ impl fmt::Display for Preprocessing {
             formatter,
             "{fit} to {width}x{height}, {resampler}, {colours}, {}, {}",
             layout.to_string().to_uppercase(),
-            steps.normalization()
+            steps.normalization().in_words()
         )
     }
 }

@@ -2,9 +2,7 @@
 
 use super::fixtures::{digest, fixture, picture};
 use super::*;
-use crate::model::Metadata;
 use crate::quant::Quantization;
-use crate::sample::Picture;
 use crate::tensor::ElementType::{self, Float32, Int8, Int64, Uint8};
 use crate::tensor::Values;
 
@@ -280,7 +278,7 @@ fn a_quantizers_range_tells_the_normalization() {
                 .unwrap();
         let Preprocessing::Image(steps) = made.preprocessing() else { panic!("it takes images") };
         assert_eq!(made.normalization().unwrap().origin, Origin::Assumed);
-        steps.normalization()
+        steps.normalization().in_words()
     };
     let shape = &[1, 8, 8, 3];
     for (kind, scale, zero_point, own, of_float) in [

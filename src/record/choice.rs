@@ -27,12 +27,16 @@ impl Choice {
     pub const NORMALIZE: &str = "normalize";
     pub const CLASS_ORDER: &str = "class-order";
     pub const CONFIG: &str = "model-config";
+
+    /// The one of `choices` for `setting`, if nothing stated it.
+    pub fn assumed<'a>(choices: &'a [Self], setting: &str) -> Option<&'a Self> {
+        choices.iter().find(|it| it.setting == setting && it.origin == Origin::Assumed)
+    }
 }
 
 impl super::Header {
-    /// The choice of `setting`, if nothing stated it.
     pub fn assumed(&self, setting: &str) -> Option<&Choice> {
-        self.choices.iter().find(|it| it.setting == setting && it.origin == Origin::Assumed)
+        Choice::assumed(&self.choices, setting)
     }
 
     /// Whether the normalization is an assumption that no test has confirmed.

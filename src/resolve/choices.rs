@@ -2,38 +2,36 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::Setup;
 use crate::dataset::RawType;
 use crate::preprocess::Origin::{Assumed, Flag, Model, Reference};
-use crate::preprocess::Preprocessing;
-use crate::preprocess::{MODEL_CONFIG, Normalization};
+use crate::preprocess::{MODEL_CONFIG, Preprocessing};
 use crate::record::Choice;
 use crate::spec::is_no_config;
-use itertools::Itertools;
 
 impl Setup {
     pub fn choices(&self) -> Vec<Choice> {
         let (plan, spec, preprocessor) =
             (&self.plan, &self.plan.spec.model, &self.feed.preprocessor);
+        // A flag that is set may have been filled in from a record.
+        let set = |setting: &str| {
+            if plan.inherited.iter().any(|it| it == setting) { Reference } else { Flag }
+        };
         let mut choices = Vec::new();
         let mut add = |setting: &str, value: String, is_set: bool, otherwise| {
-            let origin = match is_set {
-                true if plan.inherited.iter().any(|name| name == setting) => Reference,
-                true => Flag,
-                false => otherwise,
-            };
+            let origin = if is_set { set(setting) } else { otherwise };
             let tested = plan.tested.filter(|_| setting == Choice::NORMALIZE && origin == Assumed);
             choices.push(Choice { setting: setting.into(), value, origin, tested });
         };
-        let in_words =
-            |one: &Normalization| one.name.map_or(one.in_words(), |name| name.to_string());
         if let Some(chosen) = preprocessor.normalization() {
-            add(Choice::NORMALIZE, in_words(&chosen.normalization), false, chosen.origin);
+            add(Choice::NORMALIZE, chosen.normalization.name_or_numbers(), false, chosen.origin);
         }
         if let Preprocessing::Adjusted(steps) = preprocessor.preprocessing()
             && let Some(normalization) = &steps.normalization
         {
-            add(Choice::NORMALIZE, in_words(normalization), true, Flag);
+            add(Choice::NORMALIZE, normalization.name_or_numbers(), true, Flag);
         }
         if let Some((axes, origin)) = preprocessor.axes() {
             add("axes", axes.iter().join(","), origin == Flag, origin);
@@ -49,20 +47,14 @@ impl Setup {
         if let Preprocessing::Image(steps) = preprocessor.preprocessing() {
             let asked = &spec.preprocess;
             let origin = |setting| preprocessor.origin_of(setting).unwrap_or(Assumed);
+            let framing = if asked.has_framing() { set("crop") } else { origin("crop") };
             let crop = steps.crop.map_or("stretch".into(), |crop| crop.to_string());
             match steps.letterbox {
-                Some(level) => add("letterbox", level.to_string(), true, Flag),
-                None => add("crop", crop, asked.has_framing(), origin("crop")),
+                Some(level) => add("letterbox", level.to_string(), false, framing),
+                None => add("crop", crop, false, framing),
             }
             if let Some(mode) = steps.crop_mode {
-                let is_lent = plan.inherited.iter().any(|name| name == "crop");
-                let own = if is_lent { Reference } else { Flag };
-                add(
-                    "crop-mode",
-                    mode.to_string(),
-                    false,
-                    preprocessor.origin_of("crop").unwrap_or(own),
-                );
+                add("crop-mode", mode.to_string(), false, framing);
             }
             let resampler = steps.resampler.to_string();
             add("resampler", resampler, asked.resampler.is_some(), origin("resampler"));
@@ -79,13 +71,8 @@ impl Setup {
         let output = self.classifier().facts.output.name.clone();
         add("output-name", output, spec.load.tensors.output_name.is_some(), Model);
         if self.subject.data_facts.labels.is_some() {
-            let classes = &spec.classes;
-            add(
-                "label-offset",
-                classes.offset().to_string(),
-                classes.label_offset.is_some(),
-                Assumed,
-            );
+            let offset = spec.classes.offset().to_string();
+            add("label-offset", offset, spec.classes.label_offset.is_some(), Assumed);
         }
         if self.subject.assumes_class_order {
             add(Choice::CLASS_ORDER, "the data's".into(), false, Assumed);

@@ -10,8 +10,8 @@ use itertools::Itertools;
 use super::Config;
 use crate::dataset::{ClassOptions, Classes};
 use crate::engine::memory::footprint;
-use crate::model::{self, ModelFile, ModelInfo, SingleScore};
-use crate::preprocess::case_shape;
+use crate::model::{self, ModelFile, ModelInfo, Quantizer, SingleScore};
+use crate::preprocess::{case_shape, long_axes};
 use crate::record::{ClassList, ModelFacts, OutputKind, ScoreKind, Scoring};
 use crate::spec::ModelSpec;
 use crate::target::runtime::{self, Inference, LoadOptions, Model, Session};
@@ -71,11 +71,7 @@ impl Classifier {
         let (path, info) = (file.path.display(), model.info());
         let head = Head::of(file, info).with_context(|| format!("{path} is no classifier"))?;
         info.inputs.iter().try_for_each(|input| case_shape(input, info.batch).map(drop))?;
-        let count = match head {
-            Head::Scores(count) | Head::Label(count) => count,
-            Head::Single(_) => 2,
-        };
-        let output = head.kind(file, info);
+        let (count, output) = (head.classes(), head.kind(file, info));
         let asked = &options.scoring;
         ensure!(
             output != OutputKind::Label
@@ -243,7 +239,7 @@ impl Head {
                       `boardcheck inspect` lists them"
         );
         let is_score = !matches!(element_type, ElementType::Int32 | ElementType::Int64);
-        let axes = shape.iter().copied().filter(|&axis| axis != 1).collect_vec();
+        let axes = long_axes(shape);
         let head = match if batch == 1 { Some(&axes[..]) } else { axes.strip_prefix(&[batch]) } {
             Some([]) => match model::label_classes(file, name)? {
                 Some(count) if count > 1 => Self::Label(count),
@@ -259,23 +255,21 @@ impl Head {
             Some(&[count]) if is_score && count > 0 && batch > 0 => Self::Scores(count),
             _ => bail!("{found}. {remedy}"),
         };
-        if let Self::Scores(count) | Self::Label(count) = head {
-            ensure!(
-                count <= limits::CLASSES,
-                "{found}, and the limit is {} classes",
-                limits::CLASSES
-            );
-        }
+        let most = limits::CLASSES;
+        ensure!(head.classes() <= most, "{found}, and the limit is {most} classes");
         Ok(head)
     }
 
+    fn classes(self) -> usize {
+        match self {
+            Self::Scores(count) | Self::Label(count) => count,
+            Self::Single(_) => 2,
+        }
+    }
+
     fn kind(self, file: &ModelFile, info: &ModelInfo) -> OutputKind {
-        let ends_in_sigmoid = || {
-            matches!(
-                model::single_score(file, &info.output.name),
-                Ok(Some(SingleScore::Probability))
-            )
-        };
+        let score = || model::single_score(file, &info.output.name);
+        let ends_in_sigmoid = || matches!(score(), Ok(Some(SingleScore::Probability)));
         match self {
             Self::Label(_) => OutputKind::Label,
             Self::Single(None) => OutputKind::SingleScore,
@@ -290,14 +284,10 @@ impl Head {
 /// Whether the quantizer spans just 0 to 1, as a sigmoid's or a softmax's does. That shows even
 /// where an NPU's compiler has hidden the operators.
 fn spans_unit(output: &TensorInfo) -> bool {
-    let lowest = match output.element_type {
-        ElementType::Uint8 => 0,
-        ElementType::Int8 => -128,
-        _ => return false,
-    };
-    output.quantization.is_some_and(|quantization| {
-        quantization.zero_point == lowest && (0.99..=1.001).contains(&(quantization.scale * 255.0))
-    })
+    let of_bytes = Quantizer::of(output).filter(|_| output.element_type.size() == 1);
+    of_bytes
+        .map(Quantizer::range)
+        .is_some_and(|(low, high)| low == 0.0 && (0.99..=1.001).contains(&high))
 }
 
 /// The last of a case's inferences, with the time of them all.

@@ -2,7 +2,7 @@
 
 use super::{Config, Outline, Plan, preview, row_order};
 use crate::model::{self, Port};
-use crate::preprocess::{RowOrder, StatedInput, Twin};
+use crate::preprocess::{Counterpart, RowOrder, StatedInput};
 use crate::spec::{ModelSpec, is_no_config};
 use crate::tensor::TensorInfo;
 
@@ -21,12 +21,13 @@ pub fn introduce(a: &mut Plan, b: &mut Plan) {
 
     let [shape_a, shape_b] =
         [of_a, of_b].map(|it| it.outline.as_ref().and_then(Outline::case_shape));
-    let twin = |shape: &Option<Vec<usize>>, is_reference| {
-        Some(Twin { case_shape: shape.clone()?, is_reference, rows: RowOrder::Unknown })
+    let counterpart = |shape: &Option<Vec<usize>>, is_reference| {
+        Some(Counterpart { case_shape: shape.clone()?, is_reference, rows: RowOrder::Unknown })
     };
-    (a.evidence.twin, b.evidence.twin) = (twin(&shape_b, false), twin(&shape_a, true));
-    let differ =
-        a.evidence.twin.as_ref().zip(shape_a).is_some_and(|(b, a)| b.differs_in_layout(&a));
+    a.evidence.counterpart = counterpart(&shape_b, false);
+    b.evidence.counterpart = counterpart(&shape_a, true);
+    let shapes = a.evidence.counterpart.as_ref().zip(shape_a);
+    let differ = shapes.is_some_and(|(b, a)| b.differs_in_layout(&a));
     let orders = match [&a, &b].map(|plan| &plan.spec.model.preprocess.axes) {
         [None, None] if differ => row_order::of_both([a, b]),
         // The same axes make two signals of one row.
@@ -34,7 +35,7 @@ pub fn introduce(a: &mut Plan, b: &mut Plan) {
         _ => [RowOrder::Own; 2],
     };
     for (plan, rows) in [a, b].into_iter().zip(orders) {
-        plan.evidence.twin.iter_mut().for_each(|twin| twin.rows = rows);
+        plan.evidence.counterpart.iter_mut().for_each(|it| it.rows = rows);
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Config, Outline, Plan, preview, row_order};
 use crate::model::{self, Metadata};
 use crate::preprocess::{
-    Normalization, Origin, Preprocessing, RowOrder, StatedInput, Twin, case_shape,
+    Counterpart, Normalization, Origin, Preprocessing, RowOrder, StatedInput, case_shape,
     leaves_layout_open,
 };
 use crate::record::{Choice, Header};
@@ -21,33 +21,26 @@ pub fn inherit(plan: &mut Plan, record: &Header, is_reference: bool) {
     take_settings(plan, record, &config);
 
     let Ok(case_shape) = case_shape(&record.model.input, record.model.batch) else { return };
-    let twin = Twin { case_shape, is_reference, rows: RowOrder::Own };
+    let counterpart = Counterpart { case_shape, is_reference, rows: RowOrder::Own };
     let own = config.outline.as_ref().and_then(Outline::case_shape);
-    let differs = own.is_none_or(|own| twin.differs_in_layout(&own));
-    plan.evidence.twin = Some(twin.clone());
+    let differs = own.is_none_or(|own| counterpart.differs_in_layout(&own));
+    plan.evidence.counterpart = Some(counterpart.clone());
     if differs && !has_axes {
         let recorded = &record.data.options.path;
         let is_same_data =
             std::path::absolute(&plan.spec.data.path).is_ok_and(|it| it == *recorded);
         let rows = match row_order::of_one(plan) {
-            RowOrder::Unknown if is_same_data => RowOrder::Twins,
+            RowOrder::Unknown if is_same_data => RowOrder::Counterparts,
             rows => rows,
         };
-        plan.evidence.twin = Some(Twin { rows, ..twin });
+        plan.evidence.counterpart = Some(Counterpart { rows, ..counterpart });
     }
 }
 
 fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
     let Plan { spec: RunSpec { model, .. }, evidence, inherited, .. } = plan;
-    /// Fills each field that is unset, and notes the flag for it.
-    macro_rules! take {
-        ($($setting:literal: $own:expr, $recorded:expr;)+) => {{$(
-            if $own.is_none() {
-                $own = $recorded;
-                inherited.push($setting.into());
-            }
-        )+}};
-    }
+    let mut note =
+        |setting: &str, is_taken: bool| inherited.extend(is_taken.then(|| setting.into()));
     let (own, input) = (&mut model.preprocess, &record.model.input);
     evidence.other_inputs = vec![StatedInput::new(input, &Metadata::default())];
     match &record.preprocessing {
@@ -64,18 +57,16 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
                 (own.crop, own.crop_mode, own.letterbox) =
                     (steps.crop, steps.crop_mode, steps.letterbox);
                 own.stretch = stated.framings.is_some() && !own.has_framing();
-                inherited.extend(["crop".into(), "letterbox".into()]);
+                note("crop", true);
             }
-            let resampler =
-                lends("resampler", stated.resampler.is_some()).then_some(steps.resampler);
-            take! {
-                "resampler": own.resampler, resampler;
-                "orient": own.orient, steps.orient;
-                "layout": own.layout, layout;
+            if lends("resampler", stated.resampler.is_some()) {
+                note("resampler", fill(&mut own.resampler, Some(steps.resampler)));
             }
+            note("layout", fill(&mut own.layout, layout));
+            own.orient = own.orient.or(steps.orient);
             if !own.bgr && !own.rgb && lends("bgr", stated.bgr.is_some()) {
                 (own.bgr, own.rgb) = (steps.bgr, !steps.bgr && stated.bgr.is_some());
-                inherited.push("bgr".into());
+                note("bgr", true);
             }
             // What the record only assumed stays an assumption, and is tested on this model.
             let origin =
@@ -85,7 +76,16 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
                 .map(|real| (real, origin));
         }
         Preprocessing::Numbers { values } => own.values = own.values.or(Some(*values)),
-        Preprocessing::Adjusted(steps) => inherited.extend(steps.lend_to(own)),
+        Preprocessing::Adjusted(steps) => {
+            if let Some(recorded) =
+                steps.normalization.as_ref().filter(|_| !own.has_normalization())
+            {
+                *own = recorded.stated_in(own);
+                note(Choice::NORMALIZE, true);
+            }
+            note("axes", fill(&mut own.axes, steps.axes.clone()));
+            own.values = own.values.or(steps.values);
+        }
         Preprocessing::Rows => {}
     }
     let (own, recorded) = (&mut model.scoring, &record.scoring.options);
@@ -98,11 +98,10 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
     let outputs = described.unwrap_or_default().outputs;
     let output = &record.model.output.name;
     if outputs.iter().any(|port| port.name == *output) {
-        let is_stated = |one: &Choice| one.setting != "score-kind" || one.origin != Origin::Assumed;
-        take! {
-            "output-name": model.load.tensors.output_name, (outputs.len() > 1).then(|| output.clone());
-            "score-kind": own.score_kind, recorded.score_kind.filter(|_| record.choices.iter().all(is_stated));
-        }
+        let name = (outputs.len() > 1).then(|| output.clone());
+        note("output-name", fill(&mut model.load.tensors.output_name, name));
+        let kind = recorded.score_kind.filter(|_| record.assumed("score-kind").is_none());
+        note("score-kind", fill(&mut own.score_kind, kind));
     }
     // A model with a class more or less has lost or gained the background class.
     let classes = record.classes.count;
@@ -110,11 +109,17 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
     let is_shifted = !widths.clone().any(|&width| width == classes)
         && widths.any(|&width| width > 1 && width.abs_diff(classes) == 1);
     if !is_shifted {
-        take! {
-            "class-order": model.classes.class_order, record.settings.class_order.clone();
-            "label-offset": model.classes.label_offset, Some(record.settings.label_offset);
-        }
+        fill(&mut model.classes.class_order, record.settings.class_order.clone());
+        let offset = Some(record.settings.label_offset);
+        note("label-offset", fill(&mut model.classes.label_offset, offset));
     }
     // A record's names are in the order of its outputs already.
     plan.class_names = record.classes.names.clone().filter(|_| model.classes.class_order.is_none());
+}
+
+/// Gives `own` the `recorded` value if it is unset, and says whether it was.
+fn fill<T>(own: &mut Option<T>, recorded: Option<T>) -> bool {
+    let is_unset = own.is_none();
+    *own = own.take().or(recorded);
+    is_unset
 }

@@ -25,7 +25,6 @@ pub struct Plan {
     /// Set once an assumed normalization has withstood its test.
     pub tested: Option<Tested>,
     /// The user gave only scores, and the model is the other side's.
-    #[serde(default)]
     pub borrows_model: bool,
     /// A baseline will fail an accelerator that takes nothing, and name what it has lost.
     pub holds_placement: bool,
@@ -40,7 +39,6 @@ pub struct Extras {
     pub wrap: bool,
     pub scores: bool,
     pub inputs: bool,
-    #[serde(default)]
     pub real_inputs: bool,
     pub graph: bool,
     pub profile: bool,

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
 use super::feed::first_readable;
 use super::{Plan, Setup, Subject};
 use crate::dataset::{DataKind, DataOptions, Dataset};
-use crate::metrics::{mcnemar_p, top_classes};
+use crate::metrics::top_classes;
 use crate::preprocess::RowOrder;
+use crate::record::comparison::Accuracy;
 use crate::sample::{Sample, spread};
 use crate::spec::CaseOptions;
 
@@ -16,13 +17,13 @@ const TRIED_ROWS: usize = 128;
 /// A difference must be this unlikely by chance.
 const CLEAR: f64 = 0.001;
 
-/// For two models' `plans`. One that is clearly more accurate on one order speaks for both, as the
+/// For two models' `plans`. One that is clearly more accurate on one order decides for both, as the
 /// other may be damaged. Two that contradict each other leave it unknown.
 pub fn of_both(plans: [&Plan; 2]) -> [RowOrder; 2] {
-    use RowOrder::{Own, Twins, Unknown};
+    use RowOrder::{Counterparts, Own, Unknown};
     match may_be_flat(&plans[0].spec.data).then(|| plans.map(clearly_better)) {
-        Some([Own, Twins | Unknown] | [Unknown, Twins]) => [Own, Twins],
-        Some([Twins, Own | Unknown] | [Unknown, Own]) => [Twins, Own],
+        Some([Own, Counterparts | Unknown] | [Unknown, Counterparts]) => [Own, Counterparts],
+        Some([Counterparts, Own | Unknown] | [Unknown, Own]) => [Counterparts, Own],
         _ => [Unknown; 2],
     }
 }
@@ -43,18 +44,15 @@ fn may_be_flat(data: &DataOptions) -> bool {
 }
 
 fn clearly_better(plan: &Plan) -> RowOrder {
-    let Some([own, twins]) = hits(plan.clone()) else { return RowOrder::Unknown };
-    let wins = |a: &[bool], b: &[bool]| izip!(a, b).filter(|&(&a, &b)| a && !b).count();
-    let (lost, gained) = (wins(&own, &twins), wins(&twins, &own));
-    match mcnemar_p(gained, lost) < CLEAR {
-        true if gained > lost => RowOrder::Twins,
-        true => RowOrder::Own,
-        false => RowOrder::Unknown,
+    match hits(plan.clone()).map(|[own, theirs]| Accuracy::of(own.into_iter().zip(theirs))) {
+        Some(duel) if duel.mcnemar_p < CLEAR && duel.gained > duel.lost => RowOrder::Counterparts,
+        Some(duel) if duel.mcnemar_p < CLEAR => RowOrder::Own,
+        _ => RowOrder::Unknown,
     }
 }
 
-/// Which rows the engine gets right in the model's own order, and in the twin's. They are from all
-/// of the data, whichever are chosen, so that all parts of a job get one answer.
+/// Which rows the engine gets right in the model's own order, and in its counterpart's. They are
+/// from all of the data, whichever are chosen, so that all parts of a job get one answer.
 fn hits(mut plan: Plan) -> Option<[Vec<bool>; 2]> {
     plan.spec.model.path.is_file().then_some(())?;
     plan.spec.model.load = plan.spec.model.load.on_engine();
@@ -65,7 +63,7 @@ fn hits(mut plan: Plan) -> Option<[Vec<bool>; 2]> {
         spread((0..labels.len()).collect(), labels).into_iter().take(TRIED_ROWS).collect_vec();
     let hits = |rows| {
         let mut plan = plan.clone();
-        plan.evidence.twin.as_mut()?.rows = rows;
+        plan.evidence.counterpart.as_mut()?.rows = rows;
         let setup = Setup::new(plan, Arc::clone(&subject)).ok()?;
         let (classifier, kind) = (setup.classifier(), setup.scoring.options.score_kind);
         let mut session = classifier.model.session().ok()?;
@@ -76,5 +74,5 @@ fn hits(mut plan: Plan) -> Option<[Vec<bool>; 2]> {
         };
         Some(ids.iter().map(|&id| best(id) == Some(labels[id])).collect())
     };
-    Some([hits(RowOrder::Own)?, hits(RowOrder::Twins)?])
+    Some([hits(RowOrder::Own)?, hits(RowOrder::Counterparts)?])
 }

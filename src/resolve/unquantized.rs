@@ -18,7 +18,7 @@ impl Setup {
         let own = &self.feed.preprocessor;
         if let (Preprocessing::Image(_), Some(real)) = (own.preprocessing(), own.real_values()) {
             // The flags do not tell them: for a quantized input, `none` means its own bytes.
-            (options.normalize, options.mean, options.std) = (None, None, None);
+            options = options.without_normalization();
             evidence.recorded = Some((real, Origin::Reference));
         }
         // As beside the quantized model in a comparison, so that its integers are dequantized.

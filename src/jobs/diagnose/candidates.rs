@@ -27,6 +27,23 @@ const CROPS: [Option<f64>; 7] =
 /// Black, YOLO's grey and white.
 const FILLS: [u8; 3] = [0, 114, 255];
 
+/// Each copies one choice.
+const CHOICES: [fn(&mut PreprocessOptions, &PreprocessOptions); 8] = [
+    |to, from| {
+        (to.normalize, to.mean, to.std) = (from.normalize, from.mean.clone(), from.std.clone())
+    },
+    |to, from| (to.bgr, to.rgb) = (from.bgr, from.rgb),
+    |to, from| to.layout = from.layout,
+    |to, from| {
+        (to.crop, to.crop_mode, to.letterbox, to.stretch) =
+            (from.crop, from.crop_mode, from.letterbox, from.stretch)
+    },
+    |to, from| to.orient = from.orient,
+    |to, from| to.resampler = from.resampler,
+    |to, from| to.values = from.values,
+    |to, from| to.axes.clone_from(&from.axes),
+];
+
 /// For when nothing works: two faults at once, each of which hides the other. The likeliest are first.
 pub fn pairs_of_faults(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     let keeps_channels = |one: &PreprocessOptions| {
@@ -66,7 +83,7 @@ pub fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
     let orders = [(base.bgr, base.rgb), (!base.bgr, false), (false, true)];
     for (layout, (bgr, rgb)) in iproduct!(layouts, orders) {
         let base = PreprocessOptions { layout, bgr, rgb, ..base.clone() };
-        let bare = PreprocessOptions { normalize: None, mean: None, std: None, ..base.clone() };
+        let bare = base.without_normalization();
         let named = normalizations(&base).chain([Normalize::PerCase.into()]);
         let named = named.map(|one| one.stated_in(&base));
         variations.extend([base.clone(), bare].into_iter().chain(named));
@@ -77,12 +94,7 @@ pub fn pixel_values(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
 /// The well-known ones, in the order of the channels that `base` gives.
 pub fn normalizations(base: &PreprocessOptions) -> impl Iterator<Item = Normalization> {
     let named = Normalize::OF_PIXELS.into_iter().map(Normalization::from);
-    let unnamed = |(mean, std): (&[_], &[_])| Normalization {
-        name: None,
-        mean: mean.into(),
-        std: std.into(),
-    };
-    named.chain(UNNAMED.map(|numbers| unnamed(numbers).ordered_for(base)))
+    named.chain(UNNAMED.map(|(mean, std)| Normalization::unnamed(mean, std).ordered_for(base)))
 }
 
 pub fn resamplers(base: &PreprocessOptions) -> Vec<PreprocessOptions> {
@@ -96,36 +108,34 @@ pub fn spelled_out(given: &PreprocessOptions, steps: &ImageSteps) -> PreprocessO
         return given.clone();
     }
     let is_same = |name: &Normalize| {
-        let (mean, std) = name.mean_and_deviation();
+        let Normalization { mean, std, .. } = Normalization::from(*name).ordered_for(given);
         let agree = |a: &[f32], b: &[f32]| (0..3).all(|at| a[at % a.len()] == b[at % b.len()]);
         // For an integer input, `none` is not a mean of 0 and a deviation of 1.
-        *name != Normalize::None
-            && agree(&given.in_channel_order(mean), &steps.mean)
-            && agree(std, &given.in_channel_order(&steps.std))
+        *name != Normalize::None && agree(&mean, &steps.mean) && agree(&std, &steps.std)
     };
     let name = steps.normalize.or_else(|| Normalize::OF_PIXELS.into_iter().find(is_same));
-    Normalization { name, mean: steps.mean.clone(), std: steps.std.clone() }.stated_in(given)
+    Normalization { name, ..steps.normalization() }.stated_in(given)
+}
+
+/// For each choice in which `options` differ from `start`: the options with it undone, and that
+/// choice alone as each of the two has it.
+pub fn differences(
+    start: &PreprocessOptions,
+    options: &PreprocessOptions,
+) -> impl Iterator<Item = (PreprocessOptions, [PreprocessOptions; 2])> {
+    CHOICES.into_iter().filter_map(move |copy| {
+        let with = |mut to, from| {
+            copy(&mut to, from);
+            to
+        };
+        let parts = [options, start].map(|from| with(PreprocessOptions::default(), from));
+        (parts[0] != parts[1]).then(|| (with(options.clone(), start), parts))
+    })
 }
 
 /// How many of the choices in `options` need clear evidence, given that the user has `start`.
 /// Another of the usual normalizations does not: each is as common as the next.
 pub fn departures(start: &PreprocessOptions, options: &PreprocessOptions) -> usize {
-    let has_other_numbers = (&options.mean, &options.std) != (&start.mean, &start.std);
-    let departures = [
-        match options.normalize {
-            Some(name) => {
-                !Normalize::OF_PIXELS.contains(&name) && options.normalize != start.normalize
-            }
-            None => has_other_numbers || start.normalize.is_some(),
-        },
-        (options.bgr, options.rgb) != (start.bgr, start.rgb),
-        options.layout != start.layout,
-        (options.crop, options.letterbox, options.stretch)
-            != (start.crop, start.letterbox, start.stretch),
-        options.axes != start.axes,
-        options.orient != start.orient,
-        options.values != start.values,
-        options.resampler != start.resampler,
-    ];
-    departures.into_iter().filter(|&departs| departs).count()
+    let is_usual = |name| Normalize::OF_PIXELS.contains(&name);
+    differences(start, options).filter(|(_, [own, _])| !own.normalize.is_some_and(is_usual)).count()
 }

@@ -4,27 +4,10 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Progress;
+use super::candidates::differences;
 use super::ranking::Entrant;
 use super::samples::Size;
 use super::search::Search;
-use crate::preprocess::PreprocessOptions;
-
-/// Each copies one choice.
-const CHOICES: [fn(&mut PreprocessOptions, &PreprocessOptions); 8] = [
-    |to, from| {
-        (to.normalize, to.mean, to.std) = (from.normalize, from.mean.clone(), from.std.clone())
-    },
-    |to, from| (to.bgr, to.rgb) = (from.bgr, from.rgb),
-    |to, from| to.layout = from.layout,
-    |to, from| {
-        (to.crop, to.crop_mode, to.letterbox, to.stretch) =
-            (from.crop, from.crop_mode, from.letterbox, from.stretch)
-    },
-    |to, from| to.orient = from.orient,
-    |to, from| to.resampler = from.resampler,
-    |to, from| to.values = from.values,
-    |to, from| to.axes.clone_from(&from.axes),
-];
 
 /// The entrant to recommend, and how it departs from the start.
 pub struct Advice {
@@ -73,20 +56,11 @@ impl Search<'_> {
         let Entrant { trial, labeling, reorders, .. } = self.entrants[chosen];
         let [own, start] = [trial, 0].map(|trial| self.trials[trial].options.clone());
         let mut changes = Vec::new();
-        for copy in CHOICES {
-            let parts = [&own, &start].map(|options| {
-                let mut part = PreprocessOptions::default();
-                copy(&mut part, options);
-                part
-            });
-            if parts[0] != parts[1] {
-                let mut undone = own.clone();
-                copy(&mut undone, &start);
-                let other = self.enter(undone).filter(|&other| other != trial);
-                let without = other.and_then(|other| self.entrant(other, labeling, reorders));
-                let is_guess = self.is_assumed && parts[0].normalize.is_some();
-                changes.push(Undone { flags: parts.map(|part| part.flags()), without, is_guess });
-            }
+        for (undone, parts) in differences(&start, &own) {
+            let other = self.enter(undone).filter(|&other| other != trial);
+            let without = other.and_then(|other| self.entrant(other, labeling, reorders));
+            let is_guess = self.is_assumed && parts[0].normalize.is_some();
+            changes.push(Undone { flags: parts.map(|part| part.flags()), without, is_guess });
         }
         let flags = match self.class_order(&self.entrants[chosen]) {
             Some(order) => ["--class-order".into(), order.iter().join(",")],
@@ -95,11 +69,8 @@ impl Search<'_> {
             }
             None => return changes,
         };
-        changes.push(Undone {
-            flags: [flags.into(), vec![]],
-            without: self.entrant(trial, 0, false),
-            is_guess: false,
-        });
+        let without = self.entrant(trial, 0, false);
+        changes.push(Undone { flags: [flags.into(), vec![]], without, is_guess: false });
         changes
     }
 

@@ -165,12 +165,11 @@ impl Diagnosis {
                 labeling.offset
             ));
         }
-        if let [flag, _, ..] = &subject.decoding_flags[..] {
-            let loss = match &**flag {
-                "--alpha" => {
-                    "with their alpha channel dropped, images have one colour and their inputs are all equal"
-                }
-                _ => "the images use only the low bits of their 16-bit samples",
+        if !subject.decoding_flags.is_empty() {
+            let loss = if subject.needs_alpha {
+                "with their alpha channel dropped, images have one colour and their inputs are all equal"
+            } else {
+                "the images use only the low bits of their 16-bit samples"
             };
             notes.push(format!("{loss}, so the search uses {}", subject.decoding_flags.join(" ")));
         }

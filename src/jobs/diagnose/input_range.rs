@@ -1,77 +1,58 @@
 //! How well a candidate's values fit the range that the model quantizes its input to.
 
 use anyhow::Result;
+use itertools::Itertools;
 
-use crate::model::{ModelInfo, Quantizer};
-use crate::preprocess::{Preprocessor, Resized, StatedInput};
+use crate::model::ModelInfo;
+use crate::preprocess::{Preprocessor, Resized, StatedInput, clipped_share};
 use crate::sample::Sample;
 use crate::tensor::{Tensor, Values};
 
-/// Where a model's input is quantized to 8 bits.
-#[derive(Clone, Copy, Debug)]
-pub enum InputRange {
-    /// By the preprocessing.
-    Outside,
-    /// By the model's first operator.
-    Inside(Quantizer),
-}
-
 /// How some cases used the range.
-#[derive(Clone, Debug)]
-pub struct Usage {
+#[derive(Clone, Debug, Default)]
+pub struct RangeUsage {
     cases: usize,
     /// The sum over the cases of the share of values that were clipped.
     clipped: f64,
-    seen: [bool; 256],
+    /// Those that occurred, ascending.
+    steps: Vec<u8>,
 }
 
-impl InputRange {
-    /// `None` for a model that computes with more bits.
-    pub fn of(info: &ModelInfo) -> Option<Self> {
-        if info.input().element_type.size() == 1 {
-            return Some(Self::Outside);
-        }
-        let quantizer = StatedInput::new(info.input(), &info.metadata).quantizer;
-        quantizer.filter(|quantizer| quantizer.element_type.size() == 1).map(Self::Inside)
-    }
-
-    /// The usage by one case: `input` is what `preprocessor` made of `sample`.
-    pub fn usage(
-        self,
+impl RangeUsage {
+    /// Of one case: `input` is what `preprocessor` made of `sample`. It is empty for a model that
+    /// computes with more than 8 bits.
+    pub fn of(
+        info: &ModelInfo,
         preprocessor: &Preprocessor,
         sample: &Sample,
         resized: &mut Resized,
         input: &Tensor,
-    ) -> Result<Usage> {
-        let mut usage = Usage { cases: 1, ..Usage::default() };
-        match (self, &input.values) {
-            (Self::Inside(quantizer), Values::Float32(values)) => {
-                values.iter().for_each(|&value| {
-                    usage.seen[usize::from(quantizer.stored(value) as u8)] = true
-                });
-                let clipped = values.iter().filter(|&&value| quantizer.saturates(value)).count();
-                usage.clipped = clipped as f64 / values.len() as f64;
+    ) -> Result<Self> {
+        let StatedInput { element_type, quantizer, .. } =
+            StatedInput::new(info.input(), &info.metadata);
+        let mut seen = [false; 256];
+        let clipped = match (quantizer.filter(|it| it.element_type.size() == 1), &input.values) {
+            (None, _) if element_type.size() > 1 => return Ok(Self::default()),
+            // The model's first operator quantizes the values.
+            (Some(inner), Values::Float32(values)) => {
+                values
+                    .iter()
+                    .for_each(|&value| seen[usize::from(inner.stored(value) as u8)] = true);
+                clipped_share(inner, values)
             }
             _ => {
-                input.bytes().iter().for_each(|&byte| usage.seen[usize::from(byte)] = true);
-                usage.clipped = preprocessor.saturation(sample, resized)?;
+                input.bytes().iter().for_each(|&byte| seen[usize::from(byte)] = true);
+                preprocessor.saturation(sample, resized)?
             }
-        }
-        Ok(usage)
+        };
+        let steps = (0..=u8::MAX).filter(|&step| seen[usize::from(step)]).collect();
+        Ok(Self { cases: 1, clipped, steps })
     }
-}
 
-impl Default for Usage {
-    fn default() -> Self {
-        Self { cases: 0, clipped: 0.0, seen: [false; 256] }
-    }
-}
-
-impl Usage {
-    pub fn add(&mut self, other: &Self) {
+    pub fn add(&mut self, other: Self) {
         self.cases += other.cases;
         self.clipped += other.clipped;
-        self.seen.iter_mut().zip(other.seen).for_each(|(seen, too)| *seen |= too);
+        self.steps = self.steps.iter().copied().merge(other.steps).dedup().collect();
     }
 
     /// The share of values that were clipped, if any case was measured.
@@ -81,6 +62,6 @@ impl Usage {
 
     /// How many of the 256 steps occurred, if any case was measured.
     pub fn steps_used(&self) -> Option<usize> {
-        (self.cases > 0).then(|| self.seen.iter().filter(|&&seen| seen).count())
+        (self.cases > 0).then_some(self.steps.len())
     }
 }

@@ -19,7 +19,6 @@ use boardcheck_settings::ITERATIONS;
 use itertools::Itertools;
 
 pub use self::diagnosis::{Candidate, Change, Diagnosis, KIND};
-use self::input_range::InputRange;
 pub use self::screen::{Screening, screen};
 use self::search::{Field, Search};
 pub use self::subject::Diagnosed;
@@ -54,11 +53,11 @@ pub fn diagnose(subject: &Diagnosed, cases: &CaseOptions, progress: Progress) ->
 
     let Diagnosed { given, classifier, labelings, .. } = subject;
     let jobs = cases.jobs.unwrap_or_else(|| classifier.jobs_for(&given.load.options(), 0));
-    let (score_kind, range) = (given.scoring.score_kind, InputRange::of(classifier.info()));
+    let score_kind = given.scoring.score_kind;
     let evidence = &crate::preprocess::Evidence::of(&classifier.config.steps);
     let field =
-        Field { classifier, evidence, dataset, labelings, score_kind, range, is_screening: false };
-    let mut search = Search::new(field, given.preprocess.clone(), ids, jobs)?;
+        Field { classifier, evidence, dataset, labelings, score_kind, jobs, is_screening: false };
+    let mut search = Search::new(field, given.preprocess.clone(), ids)?;
     search.run(&mut usable, progress)?;
     let advice = search.advice(progress)?;
     Ok(Diagnosis::of(subject, &search, advice, skipped))

@@ -33,7 +33,6 @@ pub struct Samples<'a> {
     has_reduced: AtomicBool,
 }
 
-#[derive(Default)]
 struct Kept {
     samples: HashMap<(usize, Size), Arc<Sample>>,
     /// The bytes left for each size, so that large photographs do not crowd out their copies.
@@ -41,20 +40,13 @@ struct Kept {
 }
 
 impl<'a> Samples<'a> {
-    /// For a search that meets each case once.
-    pub fn unkept(dataset: &'a Dataset) -> Self {
-        Self { dataset, reduced_side: None, kept: Mutex::default(), has_reduced: false.into() }
-    }
-
-    pub fn kept(dataset: &'a Dataset) -> Self {
+    /// Unless it `keeps` cases, it makes no reduced copies either.
+    pub fn new(dataset: &'a Dataset, keeps: bool) -> Self {
         let input = dataset.needs().inputs.first().and_then(|it| image_shape(&it.shape, None));
-        let reduced_side = input.map(|it| REDUCED_SIDE.max(2 * it.width.max(it.height)));
-        let room = [host::jobs_that_fit(KEPT_MIB, 4 << 20) << 20; 2];
-        Self {
-            reduced_side,
-            kept: Kept { room, ..Kept::default() }.into(),
-            ..Self::unkept(dataset)
-        }
+        let side = input.filter(|_| keeps).map(|it| REDUCED_SIDE.max(2 * it.width.max(it.height)));
+        let room = if keeps { host::jobs_that_fit(KEPT_MIB, 4 << 20) << 20 } else { 0 };
+        let kept = Kept { samples: HashMap::new(), room: [room; 2] }.into();
+        Self { dataset, reduced_side: side, kept, has_reduced: false.into() }
     }
 
     /// Whether any case has another reduced form than its full one.

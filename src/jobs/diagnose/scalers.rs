@@ -35,7 +35,7 @@ pub fn axis_orders(
 
 /// `base` with no scaling, to and from the units of PCM, and with each case standardized.
 pub fn named(base: &PreprocessOptions) -> [PreprocessOptions; 4] {
-    let bare = PreprocessOptions { normalize: None, mean: None, std: None, ..base.clone() };
+    let bare = base.without_normalization();
     let [to_pcm, per_case] =
         [Normalize::Pcm, Normalize::PerCase].map(|it| Normalization::from(it).stated_in(base));
     let from_pcm = PreprocessOptions { std: Some(vec![32768.0]), ..bare.clone() };

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::SAMPLE_CASES;
 use super::candidates::normalizations;
 use super::ranking::{Entrant, HOPELESS};
 use super::search::{Field, Search};
 use super::subject::Labeling;
+use super::{Progress, SAMPLE_CASES};
 use crate::metrics::is_near_chance;
 use crate::preprocess::{Normalization, Normalize, Origin};
 use crate::resolve::Setup;
@@ -33,10 +33,7 @@ pub struct Screening {
 }
 
 /// `None` without labels. The sample is of all the data, whichever cases are chosen.
-pub fn screen(
-    setup: &Setup,
-    check_interrupt: &dyn Fn() -> Result<()>,
-) -> Result<Option<Screening>> {
+pub fn screen(setup: &Setup, check_interrupt: Progress) -> Result<Option<Screening>> {
     let (subject, preprocessor) = (&setup.subject, &setup.feed.preprocessor);
     let label = |id: usize| match &subject.labels {
         Some(labels) => Some(labels[id]),
@@ -55,7 +52,7 @@ pub fn screen(
         dataset: &subject.dataset,
         labelings: &labelings,
         score_kind: setup.scoring.options.score_kind,
-        range: None,
+        jobs: setup.jobs(),
         is_screening: true,
     };
     let start = chosen.normalization.stated_in(&setup.plan.spec.model.preprocess);
@@ -71,7 +68,7 @@ pub fn screen(
     let filling = chosen.range.and(preprocessor.quantizer()).map(Normalization::filling);
     let search = |cases: usize| -> Result<Search> {
         let sample = ids.iter().copied().take(cases).collect();
-        let mut search = Search::new(field, start.clone(), sample, setup.jobs())?;
+        let mut search = Search::new(field, start.clone(), sample)?;
         for rival in normalizations(&start).chain(filling.clone()).filter(is_rival) {
             search.enter(rival.stated_in(&start));
         }
@@ -112,10 +109,7 @@ pub fn screen(
 }
 
 /// Gives the cases that were run, and whether a rival got clearly ahead of the start on them.
-fn race_until_doubt(
-    search: &mut Search,
-    progress: &dyn Fn() -> Result<()>,
-) -> Result<(usize, bool)> {
+fn race_until_doubt(search: &mut Search, progress: Progress) -> Result<(usize, bool)> {
     let mut cases = 0;
     while cases < search.ids.len() && search.entrants[1..].iter().any(|rival| !rival.dropped) {
         cases = search.run_round(cases, progress)?;

@@ -7,7 +7,6 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::candidates::{departures, spelled_out};
-use super::input_range::InputRange;
 use super::ranking::{self, Entrant};
 use super::samples::{Samples, Size};
 use super::subject::Labeling;
@@ -42,7 +41,7 @@ pub struct Field<'a> {
     /// The given one first. Never empty.
     pub labelings: &'a [Labeling],
     pub score_kind: Option<ScoreKind>,
-    pub range: Option<InputRange>,
+    pub jobs: usize,
     /// Then the classes keep their order, and a case that cannot be read is left for the job to report.
     pub is_screening: bool,
 }
@@ -52,7 +51,6 @@ pub struct Search<'a> {
     pub field: Field<'a>,
     /// The sample's cases.
     pub ids: Vec<usize>,
-    pub jobs: usize,
     pub samples: Samples<'a>,
     pub example: Arc<Sample>,
     /// Whether nothing states the start's normalization.
@@ -66,34 +64,19 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(
-        field: Field<'a>,
-        start: PreprocessOptions,
-        ids: Vec<usize>,
-        jobs: usize,
-    ) -> Result<Self> {
-        let samples =
-            if field.is_screening { Samples::unkept } else { Samples::kept }(field.dataset);
+    pub fn new(field: Field<'a>, start: PreprocessOptions, ids: Vec<usize>) -> Result<Self> {
+        // A screening meets each case once.
+        let samples = Samples::new(field.dataset, !field.is_screening);
         let readable = ids.iter().find_map(|&id| samples.get(id, Size::Full).ok());
         let example = readable.map_or_else(|| samples.get(ids[0], Size::Full), Ok)?;
-        let (trials, entrants) = Default::default();
-        let mut search = Self {
-            field,
-            ids,
-            jobs,
-            samples,
-            example,
-            is_assumed: false,
-            trials,
-            entrants,
-            incumbent: 0,
-        };
         // An ambiguous shape, or one in another order, is for the search to settle.
-        let mut starts = scalers::axis_orders(&start, field.dataset, &search.example);
-        starts.insert(
-            1,
-            PreprocessOptions { layout: start.layout.or(Some(Layout::Nhwc)), ..start.clone() },
-        );
+        let mut starts = scalers::axis_orders(&start, field.dataset, &example);
+        let layout = start.layout.or(Some(Layout::Nhwc));
+        starts.insert(1, PreprocessOptions { layout, ..start.clone() });
+
+        let (trials, entrants, is_assumed) = Default::default();
+        let mut search =
+            Self { field, ids, samples, example, is_assumed, trials, entrants, incumbent: 0 };
         let start =
             starts.into_iter().find(|one| search.preprocessor(one).is_ok()).unwrap_or(start);
         let origin = search.preprocessor(&start)?.normalization().map(|chosen| chosen.origin);
@@ -125,12 +108,7 @@ impl<'a> Search<'a> {
         entrant.reorders.then(|| class_order::best(&self.outcomes(entrant), classes))
     }
 
-    /// The index of the entrant to recommend.
-    pub fn recommended(&self) -> usize {
-        ranking::recommended(&self.entrants, self.ids.len())
-    }
-
-    /// As [`Self::recommended`], leaving out the start. It is the start if no other is left.
+    /// The entrant to recommend, leaving out the start. It is the start if no other is left.
     pub fn best_rival(&self) -> usize {
         match self.entrants[1..].iter().any(|rival| !rival.dropped) {
             true => 1 + ranking::recommended(&self.entrants[1..], self.ids.len()),
@@ -181,15 +159,8 @@ impl<'a> Search<'a> {
             departures: departures + usize::from(labeling > 0) + 2 * usize::from(reorders),
             ..Entrant::default()
         }));
-        let (answers, usage) = Default::default();
-        self.trials.push(Trial {
-            options,
-            preprocessor,
-            size,
-            is_from_data: false,
-            answers,
-            usage,
-        });
+        let (is_from_data, answers, usage) = Default::default();
+        self.trials.push(Trial { options, preprocessor, size, is_from_data, answers, usage });
         Some(trial)
     }
 
@@ -211,7 +182,7 @@ impl<'a> Search<'a> {
             }
             done = cases;
         }
-        self.incumbent = self.recommended();
+        self.incumbent = ranking::recommended(&self.entrants, self.ids.len());
         Ok(())
     }
 

@@ -50,12 +50,12 @@ impl Search<'_> {
     pub fn rivals(&self, chosen: usize) -> Vec<usize> {
         let chosen = &self.entrants[chosen];
         let rivals = self.entrants.iter().positions(|one| {
-            let is_twin = (one.labeling, one.reorders) == (chosen.labeling, chosen.reorders)
+            let is_same = (one.labeling, one.reorders) == (chosen.labeling, chosen.reorders)
                 && self.trials[one.trial].answers == self.trials[chosen.trial].answers;
             let is_as_plain =
                 one.doubts() <= chosen.doubts() && chosen.duel(one).interval.1 >= NOTABLE_GAIN;
             !one.dropped
-                && !is_twin
+                && !is_same
                 && one.is_tied_with(chosen)
                 && (is_as_plain || !chosen.is_close_to(one))
         });
@@ -92,8 +92,9 @@ impl Search<'_> {
         for stage in [None, Some(geometries as fn(&_) -> _), Some(resamplers)].repeat(PASSES) {
             let known = self.trials.len();
             let base = self.trials[self.entrants[self.incumbent].trial].options.clone();
-            let variations = holds_pixels.then(|| stage.unwrap_or(pixel_values)(&base));
-            variations.into_iter().flatten().for_each(|options| _ = self.enter(options));
+            if holds_pixels {
+                self.enter_all(stage.unwrap_or(pixel_values)(&base));
+            }
             if stage.is_none() && !matches!(*self.example, Sample::Image(_)) {
                 self.enter_scalers(&base);
             }
@@ -104,6 +105,10 @@ impl Search<'_> {
         Ok(())
     }
 
+    fn enter_all(&mut self, all: impl IntoIterator<Item = PreprocessOptions>) {
+        all.into_iter().for_each(|options| _ = self.enter(options));
+    }
+
     /// Scalings and orders of axes in every combination, since one that is wrong hides the other.
     fn enter_scalers(&mut self, base: &PreprocessOptions) {
         let bare = PreprocessOptions {
@@ -111,17 +116,14 @@ impl Search<'_> {
             axes: base.axes.clone(),
             ..Default::default()
         };
-        value_kinds(&bare).into_iter().for_each(|options| _ = self.enter(options));
+        self.enter_all(value_kinds(&bare));
         let is_new = self.trials.iter().all(|trial| !trial.is_from_data);
         for bare in scalers::axis_orders(&bare, self.field.dataset, &self.example) {
             let Ok(preprocessor) = self.preprocessor(&bare) else { continue };
             // The user's own scaling may be right.
             let given =
                 PreprocessOptions { axes: bare.axes.clone(), ..self.trials[0].options.clone() };
-            [given]
-                .into_iter()
-                .chain(scalers::named(&bare))
-                .for_each(|options| _ = self.enter(options));
+            self.enter_all([given].into_iter().chain(scalers::named(&bare)));
             let dataset = self.field.dataset;
             let of_data = if is_new { scalers::of_data(dataset, &preprocessor) } else { vec![] };
             for scaler in of_data {

@@ -26,10 +26,11 @@ pub struct Diagnosed {
     /// Where the search starts.
     pub(super) given: ModelSpec,
     pub(super) classifier: Classifier,
-
     pub(super) dataset: Dataset,
     /// The flags without which the images lose their content in decoding.
     pub(super) decoding_flags: Vec<String>,
+    /// Whether those are for the alpha channel, and not for the depth of the samples.
+    pub(super) needs_alpha: bool,
     /// The offsets that give every label a class, the given one first. Never empty.
     pub(super) labelings: Vec<Labeling>,
 }
@@ -72,7 +73,15 @@ impl Diagnosed {
             first => first.into_iter().chain(others).unique_by(|one| one.labels.clone()).collect(),
         };
 
-        Ok(Self { given: given.clone(), classifier, dataset, decoding_flags, labelings })
+        let needs_alpha = dataset.options().alpha != data.alpha;
+        Ok(Self {
+            given: given.clone(),
+            classifier,
+            dataset,
+            decoding_flags,
+            needs_alpha,
+            labelings,
+        })
     }
 
     /// Every file that is read, and that no output may replace.

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 use boardcheck_settings::COMPUTE;
 use itertools::Itertools;
 
-use super::input_range::Usage;
+use super::input_range::RangeUsage;
 use super::samples::Size;
-use super::search::{FIRST_ROUND, Search};
+use super::search::{FIRST_ROUND, Field, Search};
 use super::{Progress, best_class};
 use crate::preprocess::{PreprocessOptions, Preprocessor, Resized};
 use crate::record::Hash;
@@ -27,7 +27,7 @@ pub struct Trial {
     pub is_from_data: bool,
     /// From the first case of the sample on.
     pub answers: Vec<Answer>,
-    pub usage: Usage,
+    pub usage: RangeUsage,
 }
 
 /// What the model made of one input tensor.
@@ -39,7 +39,7 @@ pub struct Answer {
 }
 
 /// A trial's index, and what came of one case under it.
-type Tried = (usize, Answer, Option<Box<Usage>>);
+type Tried = (usize, Answer, Option<Box<RangeUsage>>);
 
 impl Search<'_> {
     /// Takes the trials that are still in the race up to so many `cases`.
@@ -54,7 +54,7 @@ impl Search<'_> {
         let mut results = Vec::new();
         for_each_in_order(
             &(first..cases).collect_vec(),
-            self.jobs,
+            self.field.jobs,
             || self.field.classifier.model.session(),
             |session, &position| {
                 let due = due.iter().filter(|&&(_, done)| done <= position);
@@ -67,7 +67,7 @@ impl Search<'_> {
         )?;
         for (trial, answer, usage) in results {
             self.trials[trial].answers.push(answer);
-            usage.iter().for_each(|usage| self.trials[trial].usage.add(usage));
+            usage.into_iter().for_each(|usage| self.trials[trial].usage.add(*usage));
         }
         Ok(())
     }
@@ -79,14 +79,15 @@ impl Search<'_> {
         position: usize,
         due: &[usize],
     ) -> Result<Vec<Tried>> {
-        let id = self.ids[position];
-        let case = || format!("case {id} ({})", self.field.dataset.name(id));
+        let Field { classifier, dataset, is_screening, .. } = self.field;
+        let (id, info) = (self.ids[position], classifier.info());
+        let case = || format!("case {id} ({})", dataset.name(id));
         let nothing = |trial| (trial, Answer { input: Hash(0), prediction: None }, None);
         let known = self.trials.iter().filter_map(|trial| trial.answers.get(position));
         let (mut known, mut results) = (known.copied().collect_vec(), Vec::new());
         for size in due.iter().map(|&trial| self.trials[trial].size).unique() {
             let (sample, mut resized) = (self.samples.get(id, size), Resized::default());
-            if sample.is_err() && self.field.is_screening {
+            if sample.is_err() && is_screening {
                 return Ok(due.iter().copied().map(nothing).collect());
             }
             let sample = sample?;
@@ -94,7 +95,7 @@ impl Search<'_> {
                 let preprocessor = &self.trials[trial].preprocessor;
                 let bytes = match preprocessor.prepare_again(&sample, &mut resized) {
                     // An array may look like pixels in its first case alone.
-                    Err(_) if trial > 0 || self.field.is_screening => {
+                    Err(_) if trial > 0 || is_screening => {
                         results.push(nothing(trial));
                         continue;
                     }
@@ -107,15 +108,12 @@ impl Search<'_> {
                     None => (self.predict(session, &frames))
                         .with_context(|| format!("the model failed on {}", case()))?,
                 };
-                known.push(Answer { input, prediction });
-                let range = self.field.range.filter(|_| position < USAGE_CASES);
-                let usage =
-                    range.map(|it| it.usage(preprocessor, &sample, &mut resized, &frames[0][0]));
-                results.push((
-                    trial,
-                    Answer { input, prediction },
-                    usage.transpose()?.map(Box::new),
-                ));
+                let answer = Answer { input, prediction };
+                known.push(answer);
+                let usage = (position < USAGE_CASES && !is_screening).then(|| {
+                    RangeUsage::of(info, preprocessor, &sample, &mut resized, &frames[0][0])
+                });
+                results.push((trial, answer, usage.transpose()?.map(Box::new)));
             }
         }
         Ok(results)

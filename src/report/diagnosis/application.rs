@@ -38,10 +38,9 @@ pub fn write(out: &mut dyn Write, found: &InputComparison) -> Result<()> {
                 format!("{ours} on ours, {theirs} on the application's (McNemar's p = {p:.3})"),
             );
         }
-        explanations
-            .iter()
-            .enumerate()
-            .for_each(|(place, one)| explanation(report, found, place, one));
+        for (place, one) in explanations.iter().enumerate() {
+            explanation(report, found, place, one);
+        }
         unexplained(report, found);
     })
 }

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::sound::StatedSound;
 use super::values::field;
-use super::{timm, transformers};
+use super::{Config, timm, transformers};
 use crate::model::{self, ModelFile};
-use crate::preprocess::{MODEL_CONFIG, StatedSteps};
+use crate::preprocess::MODEL_CONFIG;
 use crate::text;
 
 /// Applications have files of this name too.
@@ -20,15 +20,6 @@ const NAMES: [&str; 3] = ["preprocessor_config.json", "processor_config.json", C
 /// Where a repository of Hugging Face keeps its exports. Their files are one level up.
 const EXPORTS: &str = "onnx";
 
-#[derive(Default)]
-pub struct Files {
-    /// Those that state something.
-    pub paths: Vec<PathBuf>,
-    pub classes: Option<StatedClasses>,
-    pub steps: StatedSteps,
-    pub sound: Option<StatedSound>,
-}
-
 #[derive(Clone, Debug)]
 pub struct StatedClasses {
     pub file: PathBuf,
@@ -37,9 +28,9 @@ pub struct StatedClasses {
     pub names: Result<Option<Vec<String>>, String>,
 }
 
-impl Files {
-    /// Those in a folder, or one file. One with a usual name brings the others beside it.
-    pub fn named(path: &Path) -> Result<Self> {
+impl Config {
+    /// Of the files in a folder, or of one file. One with a usual name brings the others beside it.
+    pub(super) fn named(path: &Path) -> Result<Self> {
         let name = path.display();
         let kind = path.metadata().with_context(|| format!("cannot read {name}"))?;
         ensure!(kind.is_dir() || kind.is_file(), "{name} is no regular file: save it as a file");
@@ -48,17 +39,17 @@ impl Files {
             Some(folder) if NAMES.iter().any(|usual| path.ends_with(usual)) => candidates(folder),
             _ => vec![path.into()],
         };
-        let files = Self::read(&candidates, true)?;
+        let config = Self::read(&candidates, true)?;
         ensure!(
-            !files.paths.is_empty(),
+            !config.files.is_empty(),
             "{name} states neither classes nor steps for images: {MODEL_CONFIG} takes the \
              {CONFIG} or {} of Hugging Face or timm, their folder, or none",
             NAMES[0]
         );
-        Ok(files)
+        Ok(config)
     }
 
-    pub fn beside(model: &Path) -> Result<Self> {
+    pub(super) fn beside(model: &Path) -> Result<Self> {
         match model.parent().filter(|_| model.is_file()) {
             Some(folder) => Self::read(&candidates(folder), false),
             None => Ok(Self::default()),
@@ -66,50 +57,37 @@ impl Files {
     }
 
     /// Without what the metadata of `model` states too.
-    pub fn yielding_to(mut self, model: &ModelFile) -> Self {
+    pub(super) fn yielding_to(mut self, model: &ModelFile) -> Self {
         let metadata = model::metadata(model, [0, 0]).unwrap_or_default();
         self.classes.take_if(|_| metadata.class_names.is_some());
         self.steps.normalization.take_if(|_| metadata.normalization.is_some());
         self
     }
 
-    /// As messages name them.
-    pub fn listed(&self) -> String {
-        self.paths.iter().map(|path| path.display()).join(" and ")
-    }
-
     /// The first of `paths` that states the classes, and the first that states the steps.
     fn read(paths: &[PathBuf], is_named: bool) -> Result<Self> {
         let has_processor = paths.iter().any(|path| path.ends_with(NAMES[0]));
-        let parsed: Vec<_> =
-            paths.iter().map(|path| parse(path, is_named, has_processor)).try_collect()?;
+        let parsed = paths.iter().map(|path| parse(path, is_named, has_processor));
+        let parsed: Vec<_> = parsed.try_collect()?;
         let all =
-            paths.iter().zip(parsed).filter_map(|(path, json)| Some((path, json?))).collect_vec();
-        let typed = all.iter().find_map(|(path, json)| Some((*path, json["model_type"].as_str()?)));
-        let mut files = Self::default();
-        for (path, json) in &all {
-            let has_classes = files.classes.is_none() && {
-                files.classes = classes(path, json);
-                files.classes.is_some()
-            };
-            let has_steps = files.steps.is_empty() && {
-                let source = path.display().to_string();
-                let is_processor = is_named || !path.ends_with(CONFIG);
-                let of_processor = || transformers::steps(json, typed.map(|it| it.1), &source);
-                let steps =
-                    timm::steps(json, &source).or_else(|| of_processor().filter(|_| is_processor));
-                files.steps = steps.unwrap_or_default();
-                !files.steps.is_empty()
-            };
-            let has_type = !files.steps.is_empty() && typed.is_some_and(|it| it.0 == *path);
-            let has_sound = files.sound.is_none() && {
-                files.sound = StatedSound::of(path, json);
-                files.sound.is_some()
-            };
-            let has_any = has_classes || has_steps || has_type || has_sound;
-            files.paths.extend(has_any.then(|| (*path).clone()));
-        }
-        Ok(files)
+            || paths.iter().zip(&parsed).filter_map(|(path, json)| Some((path, json.as_ref()?)));
+        let typed = all().find_map(|(path, json)| Some((path, json["model_type"].as_str()?)));
+        let (type_file, model_type) = typed.unzip();
+        let steps = all().find_map(|(path, json)| {
+            let source = path.display().to_string();
+            let is_processor = is_named || !path.ends_with(CONFIG);
+            let of_processor =
+                || transformers::steps(json, model_type, &source).filter(|_| is_processor);
+            Some((path, timm::steps(json, &source).or_else(of_processor)?))
+        });
+        let (steps_file, steps) = steps.unzip();
+        let classes = all().find_map(|(path, json)| classes(path, json));
+        let sound = all().find_map(|(path, json)| StatedSound::of(path, json));
+        let [classes_file, sound_file] =
+            [classes.as_ref().map(|it| &it.file), sound.as_ref().map(|it| &it.file)];
+        let used = [classes_file, steps_file, steps_file.and(type_file), sound_file];
+        let files = paths.iter().filter(|&path| used.contains(&Some(path))).cloned().collect();
+        Ok(Self { files, steps: steps.unwrap_or_default(), classes, sound, ..Self::default() })
     }
 }
 
@@ -137,11 +115,8 @@ fn parse(path: &Path, is_named: bool, has_processor: bool) -> Result<Option<Valu
     let has = |key: &str| text.as_ref().is_ok_and(|text| text.contains(&format!("\"{key}\"")));
     let is_typed = ["architectures", "model_type", "transformers_version"].into_iter().any(has)
         || has("id2label") && has("label2id");
-    let is_theirs = [has("id2label") || has("label2id"), is_typed, has_processor]
-        .iter()
-        .filter(|&&it| it)
-        .count()
-        > 1
+    let signs = [has("id2label") || has("label2id"), is_typed, has_processor];
+    let is_theirs = signs.into_iter().filter(|&sign| sign).count() > 1
         || has("pretrained_cfg")
         || (has("architecture") || has("input_size")) && has("crop_pct");
     let json = text.and_then(|text| match serde_json::from_str(&text) {

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use boardcheck_settings::{CLASS_NAMES, LABEL_OFFSET};
 
-use self::files::{Files, StatedClasses};
+use self::files::StatedClasses;
 pub use self::outline::Outline;
 use self::sound::StatedSound;
 use crate::dataset::ClassOptions;
@@ -45,25 +45,25 @@ impl Config {
         let chosen = model::with_tensor_names(file, tensors);
         let outline = description.as_ref().and_then(|it| Outline::of(it, &chosen));
         let inside = description.map(|it| properties::steps(&it.properties)).unwrap_or_default();
-        let mut note = None;
-        let (mut steps, Files { paths, classes, sound, .. }) = match named {
-            Some(path) if is_no_config(path) => Default::default(),
+        let mut config = match named {
+            Some(path) if is_no_config(path) => Self::default(),
             Some(path) => {
-                let files = Files::named(path)?;
-                (files.steps.clone().or(inside), files)
+                let named = Self::named(path)?;
+                Self { steps: named.steps.or(inside), ..named }
             }
             None => {
-                let mut files = Files::beside(&file.path)?;
-                if !files.paths.is_empty() {
-                    note = neighbours::other_owner(&files, &file.path, outline.as_ref())?;
-                    files = if note.is_some() { Files::default() } else { files.yielding_to(file) };
-                }
-                (inside.or(files.steps.clone()), files)
+                let found = Self::beside(&file.path)?;
+                let found = match neighbours::other_owner(&found, &file.path, outline.as_ref())? {
+                    note @ Some(_) => Self { note, ..Self::default() },
+                    None if found.files.is_empty() => found,
+                    None => found.yielding_to(file),
+                };
+                Self { steps: inside.or(found.steps), ..found }
             }
         };
-        steps.is_for_any_size |= tensors.input_shape.is_some();
-        let outline = outline.map(|outline| outline.sized_by(&steps));
-        Ok(Self { files: paths, steps, outline, note, sound, classes })
+        config.steps.is_for_any_size |= tensors.input_shape.is_some();
+        config.outline = outline.map(|outline| outline.sized_by(&config.steps));
+        Ok(config)
     }
 
     /// For a model that is not read yet. One in a pipe has nothing beside it.

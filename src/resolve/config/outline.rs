@@ -1,6 +1,6 @@
 //! A model's shapes and size, as its file declares them.
 
-use super::files::Files;
+use super::Config;
 use crate::model::{Description, TensorOptions};
 use crate::preprocess::StatedSteps;
 
@@ -65,9 +65,9 @@ impl Outline {
         self.parameters.abs_diff(other.parameters) as f64 <= FOLDED * most
     }
 
-    /// Whether nothing that it declares contradicts the `files`.
-    pub(super) fn fits(&self, files: &Files) -> bool {
-        let has_classes = files.classes.as_ref().is_none_or(|classes| {
+    /// Whether nothing that it declares contradicts the files.
+    pub(super) fn fits(&self, Config { classes, steps, .. }: &Config) -> bool {
+        let has_classes = classes.as_ref().is_none_or(|classes| {
             let fits = |width| width == classes.count || (width, classes.count) == (1, 2);
             self.widths.iter().any(|width| width.is_none_or(fits))
         });
@@ -77,6 +77,6 @@ impl Outline {
             };
             self.input.get(1..).is_none_or(|sizes| sizes.windows(2).any(is))
         };
-        has_classes && (files.steps.sizes().next().is_none() || files.steps.sizes().any(takes))
+        has_classes && (steps.sizes().next().is_none() || steps.sizes().any(takes))
     }
 }

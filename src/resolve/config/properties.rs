@@ -47,7 +47,7 @@ pub fn steps(properties: &BTreeMap<String, String>) -> StatedSteps {
             "normalized_1_1" => Ok(Normalize::Signed.into()),
             "nominalrange_16_235" => {
                 let std = 255.0 / (235.0 - 16.0);
-                Ok(Normalization { name: None, mean: vec![-16.0 * std], std: vec![std] })
+                Ok(Normalization::unnamed([-16.0 * std], [std]))
             }
             _ => Err(unknown("Image.NominalPixelRange", &range)),
         };

@@ -10,7 +10,7 @@ use crate::preprocess::MODEL_CONFIG;
 
 #[derive(Clone, Debug)]
 pub struct StatedSound {
-    file: PathBuf,
+    pub(super) file: PathBuf,
     rate: u64,
     /// Whether each clip gets a mean of 0 and a deviation of 1.
     normalizes: bool,

@@ -77,7 +77,7 @@ pub fn normalization(mean: &[f64], deviation: &[f64], scale: f64) -> Result<Norm
     );
     let mut named = Normalize::OF_PIXELS.into_iter().map(Normalization::from);
     let found = named.find(|named| named.mean == mean && named.std == std);
-    Ok(found.unwrap_or(Normalization { name: None, mean, std }))
+    Ok(found.unwrap_or(Normalization::unnamed(mean, std)))
 }
 
 /// For an image whose shorter side is resized to `shorter`, before `size` is cut from its centre.

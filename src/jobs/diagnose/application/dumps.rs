@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::range;
 use crate::dataset::{DataOptions, Dataset, decode_npy};
 use crate::model::Quantizer;
-use crate::preprocess::without_loss;
+use crate::preprocess::{is_float, without_loss};
 use crate::resolve::Setup;
 use crate::sample::{Sample, spot_checks};
 use crate::target::runtime::scores::{Stored, cases_of, raw_files};
@@ -152,7 +152,7 @@ impl Source {
 fn are_real(dumps: impl Iterator<Item = Tensor>, quantizer: Quantizer) -> bool {
     let ((min, max), mut may_be_real) = (quantizer.bounds(), true);
     for dump in dumps {
-        if !matches!(dump.element_type(), ElementType::Float32 | ElementType::Float64) {
+        if !is_float(dump.element_type()) {
             return false;
         }
         let values = dump.dequantized(None).into_iter().filter(|it| it.is_finite()).collect_vec();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::preprocess::{Origin, Preprocessing};
+use crate::preprocess::Preprocessing;
 use crate::record::comparison::Accuracy;
 use crate::record::stored::Kind;
 use crate::record::{Choice, Field, ModelFacts, Storable, messages};
@@ -182,7 +182,7 @@ impl InputComparison {
             Aspect::Normalization => Choice::NORMALIZE,
             _ => return false,
         };
-        self.choices.iter().any(|one| one.setting == setting && one.origin == Origin::Assumed)
+        Choice::assumed(&self.choices, setting).is_some()
     }
 }
 

@@ -176,11 +176,13 @@ impl Application {
         Ok(explanations)
     }
 
-    /// `is_lone` says that the only probe is one of many cases.
-    fn search(&self, probes: &[Probe], is_lone: bool) -> Option<Box<dyn Guess + '_>> {
+    /// `is_one_of_many` says that the only probe is one of many cases.
+    fn search(&self, probes: &[Probe], is_one_of_many: bool) -> Option<Box<dyn Guess + '_>> {
         match self.setup.feed.preprocessor.preprocessing() {
             _ if probes.is_empty() => None,
-            Preprocessing::Image(steps) => images::search(&self.setup, steps, probes, is_lone),
+            Preprocessing::Image(steps) => {
+                images::search(&self.setup, steps, probes, is_one_of_many)
+            }
             _ => rows::search(&self.setup, probes),
         }
     }

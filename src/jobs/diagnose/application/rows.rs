@@ -5,9 +5,8 @@ use itertools::{Itertools, iproduct, izip};
 use super::{Aspect, Difference, Explanation, Guess, Likeness, Match, Probe, numbers, range};
 use crate::jobs::diagnose::scalers;
 use crate::model::Quantizer;
-use crate::preprocess::{Evidence, PreprocessOptions, Preprocessing, Preprocessor};
+use crate::preprocess::{Evidence, PreprocessOptions, Preprocessing, Preprocessor, is_float};
 use crate::resolve::Setup;
-use crate::tensor::ElementType;
 
 /// What rounding may move a float by: a share of itself, as in float16, and of the row's largest.
 const ROUNDING: [f32; 2] = [1e-3, 1e-6];
@@ -53,7 +52,7 @@ fn likeness(
     let slack = |value: f32| match Quantizer::of(input) {
         Some(_) => 1.0,
         // Integers without a scale may be tokens or categories.
-        None if !matches!(input.element_type, ElementType::Float32 | ElementType::Float64) => 0.0,
+        None if !is_float(input.element_type) => 0.0,
         None => ROUNDING[0] * value.abs() + ROUNDING[1] * most.max(-least),
     };
     let is_near = |(a, b): (&f32, &f32)| (a - b).abs() <= slack(*a) || a.is_nan() && b.is_nan();

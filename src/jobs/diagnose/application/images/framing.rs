@@ -68,11 +68,8 @@ impl Framing {
         let placed = |resized: [usize; 2], part: [usize; 2], round: fn(f64) -> f64| {
             let half =
                 |axis: usize| round((resized[axis] as f64 - part[axis] as f64) / 2.0) as isize;
-            Placement {
-                resized,
-                offset: if self.at_corner { [0; 2] } else { [half(0), half(1)] },
-                fill,
-            }
+            let offset = if self.at_corner { [0; 2] } else { [half(0), half(1)] };
+            Placement { resized, offset, fill }
         };
         let after = iproduct!(&sizes[..sizes.len().min(2)], roundings, roundings)
             .map(|(&size, round, halve)| placed(whole(size, round), input, halve));
@@ -100,12 +97,8 @@ impl Framing {
         let exact = short(1.0) as f64 / wanted as f64;
         let decimals = [1e3, 1e4, 1e6].map(|scale| (exact * scale).floor() / scale);
         let fraction = decimals.into_iter().find_or_last(|&it| short(it) == wanted)?;
-        let fit = if matches!(self.fit, Fit::Crop(_)) {
-            Fit::Crop(fraction)
-        } else {
-            Fit::Trim(fraction)
-        };
-        Some(Self { fit, ..self })
+        let fit = if matches!(self.fit, Fit::Crop(_)) { Fit::Crop } else { Fit::Trim };
+        Some(Self { fit: fit(fraction), ..self })
     }
 }
 

@@ -35,18 +35,18 @@ struct Pair<'a> {
     dump: &'a [f32],
 }
 
-/// A guess that reproduces at least half of the `probes`. One case of many, which `is_lone`, may
+/// A guess that reproduces at least half of the `probes`. A case that `is_one_of_many` may
 /// resemble a fault by chance, so it shows one only with known numbers and a known resampler.
 pub(super) fn search(
     setup: &Setup,
     steps: &ImageSteps,
     probes: &[Probe],
-    is_lone: bool,
+    is_one_of_many: bool,
 ) -> Option<Box<dyn Guess>> {
     let target = Target::new(setup, steps);
     let pairs: Vec<_> = probes.iter().map(Pair::of).collect::<Option<_>>()?;
-    let (recipe, likeness) = Search::new(&target, &pairs).run(!is_lone)?;
-    let is_loose = is_lone && likeness == Likeness::UnknownResampler;
+    let (recipe, likeness) = Search::new(&target, &pairs).run(!is_one_of_many)?;
+    let is_loose = is_one_of_many && likeness == Likeness::UnknownResampler;
     (!is_loose || recipe.differences(&target).iter().all(|one| !one.is_fault)).then_some(())?;
     Some(Box::new(ImageGuess { target, recipe, likeness }))
 }

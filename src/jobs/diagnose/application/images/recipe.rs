@@ -44,14 +44,12 @@ pub struct Recipe {
 
 impl Target {
     pub fn new(setup: &Setup, steps: &ImageSteps) -> Self {
-        let ImageSteps { width, height, channels, layout, orient, normalize, mean, std, .. } =
-            steps.clone();
+        let &ImageSteps { width, height, channels, layout, orient, .. } = steps;
         let squashes = steps.crop_mode.is_some_and(|mode| mode.squashes());
         let fit = steps
             .crop
             .map(if squashes { Fit::Trim } else { Fit::Crop })
             .or(steps.letterbox.map(Fit::Letterbox));
-        let normalization = Normalization { name: normalize, mean, std };
         let ours = Recipe {
             orient,
             swaps_sides: false,
@@ -60,7 +58,7 @@ impl Target {
             conversion: None,
             channels: if steps.bgr { Channels::Bgr } else { Channels::all(channels)[0] },
             layout,
-            scaling: Scaling { normalization, is_cast: false, shift: None },
+            scaling: Scaling { normalization: steps.normalization(), is_cast: false, shift: None },
         };
         let is_jpeg = |&id: &usize| {
             let name = setup.name(id).to_lowercase();
@@ -121,11 +119,8 @@ impl Recipe {
     /// Takes resized red, green and blue to the levels of the input's channels.
     pub fn recoloured(&self, target: &Target, mut colours: Vec<f32>) -> Vec<f32> {
         let order = (self.channels != Channels::Rgb).then(|| self.channels.mix());
-        self.conversion
-            .map(Conversion::mix)
-            .iter()
-            .chain(&order)
-            .for_each(|mix| mix.apply(&mut colours));
+        let conversion = self.conversion.map(Conversion::mix);
+        conversion.iter().chain(&order).for_each(|mix| mix.apply(&mut colours));
         if target.channels == 1 { colours.into_iter().step_by(3).collect() } else { colours }
     }
 
@@ -163,27 +158,14 @@ impl Recipe {
     }
 
     pub fn differences(&self, target: &Target) -> Vec<Difference> {
-        let in_words = |one: &Self| {
-            let or = |step: Option<String>, none: &str| step.unwrap_or(none.into());
-            // A mean that follows its colour is part of the channel order.
-            let own = &one.scaling.normalization;
-            let follows = one.channels != target.ours.channels
-                && reversed(own) == target.ours.scaling.normalization;
-            let normalization = if follows { &reversed(own) } else { own };
-            [
-                or(one.orient.map(|it| it.to_string()), "upright"),
-                one.size(target).iter().join("x"),
-                one.framing.to_string(),
-                or(one.conversion.map(|it| it.to_string()), "as decoded"),
-                one.channels.to_string(),
-                one.layout.to_string().to_uppercase(),
-                normalization.name.map_or(normalization.in_words(), |name| name.to_string()),
-                (if one.scaling.is_cast { "a plain cast" } else { "by scale and zero point" })
-                    .into(),
-                or(one.scaling.shift.map(|it| it.to_string()), "none"),
-                one.resampler_name(),
-            ]
-        };
+        izip!(target.ours.in_words(target), self.in_words(target))
+            .filter(|((_, ours), (_, theirs))| ours != theirs)
+            .map(|((_, ours), (aspect, theirs))| Difference::new(aspect, ours, theirs))
+            .collect()
+    }
+
+    /// Each step, and the aspect that it is about if it differs from ours.
+    fn in_words(&self, target @ Target { ours, .. }: &Target) -> [(Aspect, String); 10] {
         let conversion = match self.conversion {
             Some(Conversion::Widened565) => Aspect::Rounding,
             Some(Conversion::SwappedChroma | Conversion::ReadAs601 | Conversion::ReadAs709) => {
@@ -193,32 +175,29 @@ impl Recipe {
         };
         let is_order = matches!(self.channels, Channels::Rgb | Channels::Bgr | Channels::LumaOfBgr);
         let channels = if is_order { Aspect::ChannelOrder } else { Aspect::Colours };
-        use Aspect::{
-            Crop, Layout, Normalization, Orientation, Quantization, Resampler, Shift, Size,
-        };
-        let aspects = [
-            Orientation,
-            Size,
-            Crop,
-            conversion,
-            channels,
-            Layout,
-            Normalization,
-            Quantization,
-            Shift,
-            Resampler,
-        ];
-        izip!(aspects, in_words(&target.ours), in_words(self))
-            .filter(|(_, ours, theirs)| ours != theirs)
-            .map(|(aspect, ours, theirs)| Difference::new(aspect, ours, theirs))
-            .collect()
+        let Scaling { normalization: own, is_cast, shift } = &self.scaling;
+        // A mean that follows its colour is part of the channel order.
+        let follows =
+            self.channels != ours.channels && own.reversed() == ours.scaling.normalization;
+        let normalization = if follows { &ours.scaling.normalization } else { own };
+        let quantization = if *is_cast { "a plain cast" } else { "by scale and zero point" };
+        [
+            (Aspect::Orientation, self.orient.map_or("upright".into(), |it| it.to_string())),
+            (Aspect::Size, self.size(target).iter().join("x")),
+            (Aspect::Crop, self.framing.to_string()),
+            (conversion, self.conversion.map_or("as decoded".into(), |it| it.to_string())),
+            (channels, self.channels.to_string()),
+            (Aspect::Layout, self.layout.to_string().to_uppercase()),
+            (Aspect::Normalization, normalization.name_or_numbers()),
+            (Aspect::Quantization, quantization.into()),
+            (Aspect::Shift, shift.map_or("none".into(), |it| it.to_string())),
+            (Aspect::Resampler, self.resampler_name()),
+        ]
     }
 
     /// The flags of `run` that ask for it, or for it with our resampler.
-    pub fn flags(
-        &self,
-        target @ Target { ours, options, channels, .. }: &Target,
-    ) -> Option<Vec<String>> {
+    pub fn flags(&self, target: &Target) -> Option<Vec<String>> {
+        let Target { ours, options, channels, .. } = target;
         let Scaling { normalization, is_cast: false, shift: None } = &self.scaling else {
             return None;
         };
@@ -254,9 +233,4 @@ impl Recipe {
             Normalization { name: normalization.name.filter(is_as_named), ..normalization.clone() };
         has_flags.then(|| stated.stated_in(&options).flags())
     }
-}
-
-/// With the numbers of the first and the last channel swapped.
-pub fn reversed(normalization: &Normalization) -> Normalization {
-    normalization.clone().ordered_for(&PreprocessOptions { bgr: true, ..Default::default() })
 }

@@ -55,16 +55,11 @@ impl Search<'_> {
             fractions.clone().map(Fit::Crop).chain(fractions.map(Fit::Trim)).chain([Fit::Window]);
         let cornered = [Fit::Crop(1.0), Fit::Crop(0.875), Fit::Window, Fit::Letterbox(0)];
         let all = (usual.into_iter().chain(centred.map(Framing::from)))
-            .chain(cornered.map(|fit| Framing { fit, at_corner: true }));
+            .chain(cornered.map(|fit| Framing { fit, at_corner: true }))
+            .collect_vec();
         // A picture that is much off may have suggested a turn by chance.
-        let (all, bases) = (
-            all.collect_vec(),
-            [ours, &turned].map(|it| Recipe {
-                framing: ours.framing,
-                layout: ours.layout,
-                ..it.clone()
-            }),
-        );
+        let Recipe { swaps_sides, orient, .. } = turned;
+        let bases = [ours.clone(), Recipe { swaps_sides, orient, ..ours.clone() }];
         least(bases.iter().dedup().filter_map(|base| best_of(base, &all)))
             .map_or(turned, |(_, recipe)| recipe)
     }

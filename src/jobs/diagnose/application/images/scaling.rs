@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use crate::model::Quantizer;
-use crate::preprocess::{Normalization, Normalize, mean_and_deviation};
+use crate::preprocess::{Normalization, Normalize, is_float, mean_and_deviation};
 use crate::quant::Quantization;
 use crate::tensor::{ElementType, TensorInfo};
 
@@ -48,7 +48,7 @@ impl Encoding {
     }
 
     pub fn is_integer(self) -> bool {
-        !matches!(self.element_type, ElementType::Float32 | ElementType::Float64)
+        !is_float(self.element_type)
     }
 
     pub fn bounds(self) -> (f32, f32) {
@@ -134,7 +134,7 @@ impl Scaling {
         let (mean, std): (Vec<_>, Vec<_>) = pairs.iter().map(fit).collect::<Option<_>>()?;
         let [mean, std] =
             [mean, std].map(|it| if it.iter().all_equal() { it[..1].to_vec() } else { it });
-        Some(Self { normalization: Normalization { name: None, mean, std }, is_cast: false, shift })
+        Some(Self { normalization: Normalization::unnamed(mean, std), is_cast: false, shift })
     }
 }
 

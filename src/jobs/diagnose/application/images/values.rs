@@ -1,13 +1,11 @@
 //! Finds the colours and the scaling that take resized pixels nearest to some dumps.
 
-use std::borrow::Cow;
-
 use itertools::{Itertools, iproduct, izip};
 use strum::VariantArray;
 
 use super::colours::{Channels, Conversion};
 use super::likeness::root_mean_square;
-use super::recipe::{Recipe, Target, reversed};
+use super::recipe::{Recipe, Target};
 use super::scaling::{Line, Scaling, Shift};
 use super::search::{Colours, DEPARTURE, Sampled, Search, least};
 use crate::jobs::diagnose::candidates::normalizations;
@@ -28,23 +26,14 @@ impl Search<'_> {
             let pixels =
                 colours.iter().map(|it| base.recoloured(self.target, it.clone())).collect_vec();
             for layout in self.layouts() {
-                let scalings = if fits {
-                    Cow::Owned(self.fitted_scalings(&pixels, layout))
-                } else {
-                    Cow::from(&known)
-                };
+                let scalings = if fits { &self.fitted_scalings(&pixels, layout) } else { &known };
                 let costs = scalings.iter().map(|scaling| {
                     let departures = [
                         conversion.is_some(),
                         order != ours.channels,
                         layout != ours.layout,
                         scaling.normalization != ours.scaling.normalization,
-                        fits && scaling
-                            .normalization
-                            .mean
-                            .len()
-                            .max(scaling.normalization.std.len())
-                            > 1,
+                        fits && scaling.normalization.channels() > 1,
                         scaling.is_cast,
                         scaling.shift.is_some(),
                     ];
@@ -72,16 +61,12 @@ impl Search<'_> {
                 || one.name == Some(Normalize::None);
             can_hold && one.mean.len() <= *channels
         };
-        let known = known.filter(fits).flat_map(|one| [one.clone(), reversed(&one)]).dedup();
+        let known = known.filter(fits).flat_map(|one| [one.clone(), one.reversed()]).dedup();
         let casts = encoding.quantizer.map(|_| (true, None));
         let forms = encoding.shifts().map(|shift| (false, shift)).into_iter().chain(casts);
-        let scalings = iproduct!(known, forms).map(|(normalization, (is_cast, shift))| Scaling {
-            normalization,
-            is_cast,
-            shift,
-        });
-        // A cast of the pixels themselves is a shift.
-        scalings
+        iproduct!(known, forms)
+            .map(|(normalization, (is_cast, shift))| Scaling { normalization, is_cast, shift })
+            // A cast of the pixels themselves is a shift.
             .filter(|one| !one.is_cast || one.normalization.name != Some(Normalize::None))
             .collect()
     }

@@ -10,7 +10,7 @@ use super::{Normalization, long_axes};
 
 /// The other model of a comparison.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Twin {
+pub struct Counterpart {
     pub case_shape: Vec<usize>,
     pub is_reference: bool,
     pub rows: RowOrder,
@@ -21,18 +21,18 @@ pub struct Twin {
 pub enum RowOrder {
     Unknown,
     Own,
-    Twins,
+    Counterparts,
 }
 
-impl Twin {
+impl Counterpart {
     /// Whether it takes the axes of `case_shape` in another order.
     pub fn differs_in_layout(&self, case_shape: &[usize]) -> bool {
         let [theirs, own] = [&self.case_shape, case_shape].map(long_axes);
         theirs != own && theirs.iter().sorted().eq(own.iter().sorted())
     }
 
-    /// The axes that make the twin's tensor one of `case_shape`, if cases of shape `stored` are
-    /// the twin's once they are reordered by `given`.
+    /// The axes that make its tensor one of `case_shape`, if cases of shape `stored` are its own
+    /// once they are reordered by `given`.
     pub(super) fn turn(
         &self,
         stored: &[usize],
@@ -56,7 +56,7 @@ impl Twin {
         };
         match (self.rows, turn) {
             (RowOrder::Own, _) => Ok(None),
-            (RowOrder::Twins, Some(turn)) => Ok(Some(turn)),
+            (RowOrder::Counterparts, Some(turn)) => Ok(Some(turn)),
             (_, turn) => bail!(
                 "this model takes cases of shape {own:?} and the other {theirs:?}, and nothing shows \
                  in which order a row lists its values: give {} if it is this model's, or {} if it \
