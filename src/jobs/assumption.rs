@@ -49,15 +49,15 @@ pub fn test(
         setup.classifier().model.stored_scores().is_none().then_some(setup)
     });
     let setups = setups.collect_vec();
-    let examiner = Examiner { question, check_interrupt: &|| observer.check_interrupt() };
+    let test = AssumptionTest { question, check_interrupt: &|| observer.check_interrupt() };
     let owners =
         if jobs.iter().flatten().count() == 2 { [Some(Side::A), Some(Side::B)] } else { [None; 2] };
     let test_alone = |(setup, side): (&Option<&Setup>, _)| {
         let Some(setup) = *setup else { return Ok(None) };
-        examiner.conclude(setup, &[setup], screen(setup, examiner.check_interrupt)?, side)
+        test.conclude(setup, &[setup], screen(setup, test.check_interrupt)?, side)
     };
     for (setup, side) in setups.iter().zip(owners) {
-        setup.iter().try_for_each(|setup| examiner.require_files_to_fit(setup, side))?;
+        setup.iter().try_for_each(|setup| test.require_files_to_fit(setup, side))?;
     }
     let setups = setups.into_iter().map(|setup| setup.filter(|it| assumed(it).is_some()));
     let setups = setups.collect_vec();
@@ -71,7 +71,7 @@ pub fn test(
         }
     }
     let found = match setups[..] {
-        [Some(a), Some(b)] => vec![examiner.test_both([a, b])?; 2],
+        [Some(a), Some(b)] => vec![test.test_both([a, b])?; 2],
         ref sides => sides.iter().zip(owners).map(test_alone).try_collect()?,
     };
     for (job, tested) in jobs.iter_mut().zip(found) {
@@ -131,12 +131,12 @@ fn on_engine(job: &RunJob) -> Option<Setup> {
     Setup::new(plan, Arc::new(subject)).ok()
 }
 
-struct Examiner<'a> {
+struct AssumptionTest<'a> {
     question: Question<'a>,
     check_interrupt: &'a dyn Fn() -> Result<()>,
 }
 
-impl Examiner<'_> {
+impl AssumptionTest<'_> {
     /// An export may have taken the steps of its files into its graph.
     fn require_files_to_fit(&self, setup: &Setup, side: Option<Side>) -> Result<()> {
         let Some(Chosen { normalization, .. }) = configured(setup) else { return Ok(()) };

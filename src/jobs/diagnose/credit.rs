@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::Progress;
 use super::candidates::differences;
 use super::ranking::Entrant;
-use super::samples::Size;
+use super::samples::Resolution;
 use super::search::Search;
 
 /// The entrant to recommend, and how it departs from the start.
@@ -65,7 +65,7 @@ impl Search<'_> {
         let flags = match self.class_order(&self.entrants[chosen]) {
             Some(order) => ["--class-order".into(), order.iter().join(",")],
             None if labeling > 0 => {
-                ["--label-offset".into(), self.field.labelings[labeling].offset.to_string()]
+                ["--label-offset".into(), self.contest.labelings[labeling].offset.to_string()]
             }
             None => return changes,
         };
@@ -89,10 +89,10 @@ impl Search<'_> {
         for entrant in entrants {
             self.entrants[entrant].is_needed = true;
             let trial = &mut self.trials[self.entrants[entrant].trial];
-            if trial.size == Size::Reduced && self.samples.has_reduced() {
+            if trial.size == Resolution::Reduced && self.samples.has_reduced() {
                 (trial.answers, trial.usage) = Default::default();
             }
-            trial.size = Size::Full;
+            trial.size = Resolution::Full;
         }
         // A trial that was entered only now has other readings too, which nothing has tested.
         self.entrants.iter_mut().for_each(|one| one.dropped |= one.hits.is_empty());

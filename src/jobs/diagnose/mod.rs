@@ -20,7 +20,7 @@ use itertools::Itertools;
 
 pub use self::diagnosis::{Candidate, Change, Diagnosis, KIND};
 pub use self::screen::{Screening, screen};
-use self::search::{Field, Search};
+use self::search::{Contest, Search};
 pub use self::subject::Diagnosed;
 use crate::metrics::top_classes;
 use crate::record::Selection;
@@ -55,9 +55,9 @@ pub fn diagnose(subject: &Diagnosed, cases: &CaseOptions, progress: Progress) ->
     let jobs = cases.jobs.unwrap_or_else(|| classifier.jobs_for(&given.load.options(), 0));
     let score_kind = given.scoring.score_kind;
     let evidence = &crate::preprocess::Evidence::of(&classifier.config.steps);
-    let field =
-        Field { classifier, evidence, dataset, labelings, score_kind, jobs, is_screening: false };
-    let mut search = Search::new(field, given.preprocess.clone(), ids)?;
+    let contest =
+        Contest { classifier, evidence, dataset, labelings, score_kind, jobs, is_screening: false };
+    let mut search = Search::new(contest, given.preprocess.clone(), ids)?;
     search.run(&mut usable, progress)?;
     let advice = search.advice(progress)?;
     Ok(Diagnosis::of(subject, &search, advice, skipped))

@@ -127,9 +127,9 @@ mod tests {
 
     #[test]
     fn only_the_hopeless_are_dropped() {
-        let mut field = entrants(&[(8, 0), (9, 0), (100, 0), (16, 0)]);
-        drop_hopeless(&mut field, 16);
-        let dropped: Vec<bool> = field.iter().map(|entrant| entrant.dropped).collect();
+        let mut contest = entrants(&[(8, 0), (9, 0), (100, 0), (16, 0)]);
+        drop_hopeless(&mut contest, 16);
+        let dropped: Vec<bool> = contest.iter().map(|entrant| entrant.dropped).collect();
         assert_eq!(dropped, [true, false, false, false]);
     }
 }

@@ -20,7 +20,7 @@ const REDUCED_SIDE: usize = 448;
 
 /// Which form of a case is wanted.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Size {
+pub enum Resolution {
     Full,
     /// A smaller copy of a large photograph, and any other case as it is.
     Reduced,
@@ -34,7 +34,7 @@ pub struct Samples<'a> {
 }
 
 struct Kept {
-    samples: HashMap<(usize, Size), Arc<Sample>>,
+    samples: HashMap<(usize, Resolution), Arc<Sample>>,
     /// The bytes left for each size, so that large photographs do not crowd out their copies.
     room: [usize; 2],
 }
@@ -55,7 +55,7 @@ impl<'a> Samples<'a> {
     }
 
     /// What is given never depends on what was kept.
-    pub fn get(&self, id: usize, size: Size) -> Result<Arc<Sample>> {
+    pub fn get(&self, id: usize, size: Resolution) -> Result<Arc<Sample>> {
         if let Some(sample) = self.lock().samples.get(&(id, size)) {
             return Ok(Arc::clone(sample));
         }
@@ -63,16 +63,16 @@ impl<'a> Samples<'a> {
             anyhow!("case {id}: {error:#}. To leave such cases out, add {SKIP_UNREADABLE}")
         })?;
         let full = Arc::new(full);
-        let known = self.lock().samples.get(&(id, Size::Reduced)).cloned();
+        let known = self.lock().samples.get(&(id, Resolution::Reduced)).cloned();
         let reduced = known.or_else(|| self.reduced(&full)).unwrap_or(Arc::clone(&full));
         let mut kept = self.lock();
         if !Arc::ptr_eq(&full, &reduced) {
-            kept.keep(id, &[Size::Full], &full);
-            kept.keep(id, &[Size::Reduced], &reduced);
+            kept.keep(id, &[Resolution::Full], &full);
+            kept.keep(id, &[Resolution::Reduced], &reduced);
         } else {
-            kept.keep(id, &[Size::Reduced, Size::Full], &full);
+            kept.keep(id, &[Resolution::Reduced, Resolution::Full], &full);
         }
-        Ok(if size == Size::Full { full } else { reduced })
+        Ok(if size == Resolution::Full { full } else { reduced })
     }
 
     fn reduced(&self, full: &Sample) -> Option<Arc<Sample>> {
@@ -92,7 +92,7 @@ impl<'a> Samples<'a> {
 
 impl Kept {
     /// It takes room from the first of `sizes`.
-    fn keep(&mut self, id: usize, sizes: &[Size], sample: &Arc<Sample>) {
+    fn keep(&mut self, id: usize, sizes: &[Resolution], sample: &Arc<Sample>) {
         let room = &mut self.room[sizes[0] as usize];
         if !self.samples.contains_key(&(id, sizes[0])) && sample.size() < *room {
             *room -= sample.size();

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::candidates::normalizations;
 use super::ranking::{Entrant, HOPELESS};
-use super::search::{Field, Search};
+use super::search::{Contest, Search};
 use super::subject::Labeling;
 use super::{Progress, SAMPLE_CASES};
 use crate::metrics::is_near_chance;
@@ -46,7 +46,7 @@ pub fn screen(setup: &Setup, check_interrupt: Progress) -> Result<Option<Screeni
     let Some(chosen) = preprocessor.normalization().filter(|_| !ids.is_empty()) else {
         return Ok(None);
     };
-    let field = Field {
+    let contest = Contest {
         classifier: &subject.classifier,
         evidence: &setup.plan.evidence,
         dataset: &subject.dataset,
@@ -68,7 +68,7 @@ pub fn screen(setup: &Setup, check_interrupt: Progress) -> Result<Option<Screeni
     let filling = chosen.range.and(preprocessor.quantizer()).map(Normalization::filling);
     let search = |cases: usize| -> Result<Search> {
         let sample = ids.iter().copied().take(cases).collect();
-        let mut search = Search::new(field, start.clone(), sample)?;
+        let mut search = Search::new(contest, start.clone(), sample)?;
         for rival in normalizations(&start).chain(filling.clone()).filter(is_rival) {
             search.enter(rival.stated_in(&start));
         }

@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::candidates::{departures, spelled_out};
 use super::ranking::{self, Entrant};
-use super::samples::{Samples, Size};
+use super::samples::{Resolution, Samples};
 use super::subject::Labeling;
-use super::trials::Trial;
+use super::trials::PreprocessingTrial;
 use super::{Progress, scalers};
 use crate::dataset::Dataset;
 use crate::metrics::class_order::{self, LabelAndPrediction};
@@ -34,7 +34,7 @@ pub const WHILE_LOST: usize = 4;
 
 /// What the candidates compete on.
 #[derive(Clone, Copy)]
-pub struct Field<'a> {
+pub struct Contest<'a> {
     pub classifier: &'a Classifier,
     pub evidence: &'a Evidence,
     pub dataset: &'a Dataset,
@@ -48,7 +48,7 @@ pub struct Field<'a> {
 
 /// The state of a search.
 pub struct Search<'a> {
-    pub field: Field<'a>,
+    pub contest: Contest<'a>,
     /// The sample's cases.
     pub ids: Vec<usize>,
     pub samples: Samples<'a>,
@@ -56,7 +56,7 @@ pub struct Search<'a> {
     /// Whether nothing states the start's normalization.
     pub is_assumed: bool,
     /// The first is the start.
-    pub trials: Vec<Trial>,
+    pub trials: Vec<PreprocessingTrial>,
     /// In order of preference. The first is the start.
     pub entrants: Vec<Entrant>,
     /// The best so far, which runs to the end of a race unless it is beaten.
@@ -64,19 +64,19 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(field: Field<'a>, start: PreprocessOptions, ids: Vec<usize>) -> Result<Self> {
+    pub fn new(contest: Contest<'a>, start: PreprocessOptions, ids: Vec<usize>) -> Result<Self> {
         // A screening meets each case once.
-        let samples = Samples::new(field.dataset, !field.is_screening);
-        let readable = ids.iter().find_map(|&id| samples.get(id, Size::Full).ok());
-        let example = readable.map_or_else(|| samples.get(ids[0], Size::Full), Ok)?;
+        let samples = Samples::new(contest.dataset, !contest.is_screening);
+        let readable = ids.iter().find_map(|&id| samples.get(id, Resolution::Full).ok());
+        let example = readable.map_or_else(|| samples.get(ids[0], Resolution::Full), Ok)?;
         // An ambiguous shape, or one in another order, is for the search to settle.
-        let mut starts = scalers::axis_orders(&start, field.dataset, &example);
+        let mut starts = scalers::axis_orders(&start, contest.dataset, &example);
         let layout = start.layout.or(Some(Layout::Nhwc));
         starts.insert(1, PreprocessOptions { layout, ..start.clone() });
 
         let (trials, entrants, is_assumed) = Default::default();
         let mut search =
-            Self { field, ids, samples, example, is_assumed, trials, entrants, incumbent: 0 };
+            Self { contest, ids, samples, example, is_assumed, trials, entrants, incumbent: 0 };
         let start =
             starts.into_iter().find(|one| search.preprocessor(one).is_ok()).unwrap_or(start);
         let origin = search.preprocessor(&start)?.normalization().map(|chosen| chosen.origin);
@@ -92,19 +92,19 @@ impl<'a> Search<'a> {
     }
 
     fn is_above_chance(&self, correct: usize, cases: usize) -> bool {
-        !is_near_chance(wilson_interval(correct, cases).0, self.field.classifier.classes.count())
+        !is_near_chance(wilson_interval(correct, cases).0, self.contest.classifier.classes.count())
     }
 
     /// The labels and the predictions of the cases that `entrant` has run.
     pub fn outcomes(&self, entrant: &Entrant) -> Vec<LabelAndPrediction> {
-        let labels = &self.field.labelings[entrant.labeling].labels;
+        let labels = &self.contest.labelings[entrant.labeling].labels;
         let answers = self.trials[entrant.trial].answers.iter().zip(&self.ids);
         answers.map(|(answer, &id)| (labels[id], answer.prediction)).collect()
     }
 
     /// The class that each output stands for, if `entrant` puts them in another order.
     pub fn class_order(&self, entrant: &Entrant) -> Option<Vec<usize>> {
-        let classes = self.field.classifier.classes.count();
+        let classes = self.contest.classifier.classes.count();
         entrant.reorders.then(|| class_order::best(&self.outcomes(entrant), classes))
     }
 
@@ -117,8 +117,8 @@ impl<'a> Search<'a> {
     }
 
     pub fn preprocessor(&self, options: &PreprocessOptions) -> Result<Preprocessor> {
-        let info = self.field.classifier.info();
-        Preprocessor::for_model(options, self.field.evidence, info, &self.example)
+        let info = self.contest.classifier.info();
+        Preprocessor::for_model(options, self.contest.evidence, info, &self.example)
     }
 
     /// Adds a trial under each label offset, unless it is known. Gives its index, unless it does
@@ -136,7 +136,7 @@ impl<'a> Search<'a> {
             return known;
         }
         // A flag that only repeats a default is noise in the advice.
-        let is_stated = self.field.evidence.steps.resampler.is_some();
+        let is_stated = self.contest.evidence.steps.resampler.is_some();
         options.resampler.take_if(|resampler| *resampler == Default::default() && !is_stated);
         let start = self.trials.first();
         let departures = start.map_or(0, |start| departures(&start.options, &options));
@@ -145,13 +145,13 @@ impl<'a> Search<'a> {
             (Preprocessing::Image(own), Some(Preprocessing::Image(start)))
                 if own.resampler.antialiases() && own.geometry() != start.geometry() =>
             {
-                Size::Reduced
+                Resolution::Reduced
             }
-            _ => Size::Full,
+            _ => Resolution::Full,
         };
-        let readings = (0..self.field.labelings.len())
+        let readings = (0..self.contest.labelings.len())
             .map(|labeling| (labeling, false))
-            .chain((!self.field.is_screening).then_some((0, true)));
+            .chain((!self.contest.is_screening).then_some((0, true)));
         self.entrants.extend(readings.map(|(labeling, reorders)| Entrant {
             trial,
             labeling,
@@ -160,7 +160,14 @@ impl<'a> Search<'a> {
             ..Entrant::default()
         }));
         let (is_from_data, answers, usage) = Default::default();
-        self.trials.push(Trial { options, preprocessor, size, is_from_data, answers, usage });
+        self.trials.push(PreprocessingTrial {
+            options,
+            preprocessor,
+            size,
+            is_from_data,
+            answers,
+            usage,
+        });
         Some(trial)
     }
 
@@ -177,7 +184,7 @@ impl<'a> Search<'a> {
                     earlier.iter().filter(|one| !one.dropped).map(|one| one.correct(cases)).max();
                 pairs.into_iter().for_each(|one| one.dropped |= Some(one.correct(cases)) <= best);
             }
-            if !self.field.is_screening && cases < self.ids.len() {
+            if !self.contest.is_screening && cases < self.ids.len() {
                 self.keep_to_budget(cases);
             }
             done = cases;
@@ -189,7 +196,7 @@ impl<'a> Search<'a> {
     /// How many challengers may run so many more `cases`.
     pub fn places(&self, cases: usize) -> usize {
         let (inferences, values) = ROUND_BUDGET;
-        (inferences * values / self.field.dataset.needs().features().clamp(1, values) / cases)
+        (inferences * values / self.contest.dataset.needs().features().clamp(1, values) / cases)
             .max(1)
     }
 

@@ -22,7 +22,7 @@ const NOTABLE_GAIN: f64 = 0.02;
 impl Search<'_> {
     /// Takes cases from `more` while the answer is not clear.
     pub fn run(&mut self, more: &mut dyn Iterator<Item = usize>, progress: Progress) -> Result<()> {
-        let for_order = ORDER_CASES * self.field.labelings[0].labels.iter().unique().count();
+        let for_order = ORDER_CASES * self.contest.labelings[0].labels.iter().unique().count();
         self.run_stages(progress)?;
         if !self.beats_chance(self.incumbent) && self.grow(for_order, more, progress)? {
             self.run_stages(progress)?;
@@ -43,7 +43,7 @@ impl Search<'_> {
         {
             self.run_stages(progress)?;
         }
-        if self.field.classifier.is_on_engine() { Ok(()) } else { self.check_repeatable() }
+        if self.contest.classifier.is_on_engine() { Ok(()) } else { self.check_repeatable() }
     }
 
     /// Those that are tied with `chosen`, and either lead it, or are as plain and may well be better.
@@ -118,13 +118,13 @@ impl Search<'_> {
         };
         self.enter_all(value_kinds(&bare));
         let is_new = self.trials.iter().all(|trial| !trial.is_from_data);
-        for bare in scalers::axis_orders(&bare, self.field.dataset, &self.example) {
+        for bare in scalers::axis_orders(&bare, self.contest.dataset, &self.example) {
             let Ok(preprocessor) = self.preprocessor(&bare) else { continue };
             // The user's own scaling may be right.
             let given =
                 PreprocessOptions { axes: bare.axes.clone(), ..self.trials[0].options.clone() };
             self.enter_all([given].into_iter().chain(scalers::named(&bare)));
-            let dataset = self.field.dataset;
+            let dataset = self.contest.dataset;
             let of_data = if is_new { scalers::of_data(dataset, &preprocessor) } else { vec![] };
             for scaler in of_data {
                 let known = self.trials.len();

@@ -5,8 +5,8 @@ use boardcheck_settings::COMPUTE;
 use itertools::Itertools;
 
 use super::input_range::RangeUsage;
-use super::samples::Size;
-use super::search::{FIRST_ROUND, Field, Search};
+use super::samples::Resolution;
+use super::search::{Contest, FIRST_ROUND, Search};
 use super::{Progress, best_class};
 use crate::preprocess::{PreprocessOptions, Preprocessor, Resized};
 use crate::record::Hash;
@@ -18,11 +18,11 @@ use crate::tensor::Tensor;
 const USAGE_CASES: usize = 64;
 
 /// One preprocessing, and what came of it. Its inferences serve every label offset.
-pub struct Trial {
+pub struct PreprocessingTrial {
     pub options: PreprocessOptions,
     pub preprocessor: Preprocessor,
     /// Of the cases that it is tried on.
-    pub size: Size,
+    pub size: Resolution,
     /// Whether its mean and deviation were taken from the data.
     pub is_from_data: bool,
     /// From the first case of the sample on.
@@ -54,8 +54,8 @@ impl Search<'_> {
         let mut results = Vec::new();
         for_each_in_order(
             &(first..cases).collect_vec(),
-            self.field.jobs,
-            || self.field.classifier.model.session(),
+            self.contest.jobs,
+            || self.contest.classifier.model.session(),
             |session, &position| {
                 let due = due.iter().filter(|&&(_, done)| done <= position);
                 self.try_case(&mut **session, position, &due.map(|&(trial, _)| trial).collect_vec())
@@ -79,7 +79,7 @@ impl Search<'_> {
         position: usize,
         due: &[usize],
     ) -> Result<Vec<Tried>> {
-        let Field { classifier, dataset, is_screening, .. } = self.field;
+        let Contest { classifier, dataset, is_screening, .. } = self.contest;
         let (id, info) = (self.ids[position], classifier.info());
         let case = || format!("case {id} ({})", dataset.name(id));
         let nothing = |trial| (trial, Answer { input: Hash(0), prediction: None }, None);
@@ -121,7 +121,7 @@ impl Search<'_> {
 
     /// A runtime whose answers depend on more than the input would be taken for a wrong preprocessing.
     pub(super) fn check_repeatable(&self) -> Result<()> {
-        let (model, start) = (&self.field.classifier.model, &self.trials[0]);
+        let (model, start) = (&self.contest.classifier.model, &self.trials[0]);
         let mut session = model.session()?;
         for (&id, answer) in self.ids.iter().zip(&start.answers).take(FIRST_ROUND).rev() {
             let bytes = start.preprocessor.prepare(&*self.samples.get(id, start.size)?)?;
@@ -137,8 +137,8 @@ on the built-in engine, without {COMPUTE}"
     }
 
     fn predict(&self, session: &mut dyn Session, frames: &[Vec<Tensor>]) -> Result<Option<usize>> {
-        let classifier = &self.field.classifier;
+        let classifier = &self.contest.classifier;
         let output = classifier.infer(session, frames)?.outputs.output;
-        Ok(best_class(&classifier.scores(&output, self.field.score_kind), None))
+        Ok(best_class(&classifier.scores(&output, self.contest.score_kind), None))
     }
 }

@@ -18,7 +18,7 @@ use crate::tensor::{ElementType, Tensor, TensorInfo};
 
 pub struct Dumps {
     path: PathBuf,
-    source: Source,
+    source: DumpStorage,
     /// The row or the file of each case.
     places: HashMap<usize, usize>,
     input: TensorInfo,
@@ -26,7 +26,7 @@ pub struct Dumps {
     quantizer: Option<Quantizer>,
 }
 
-enum Source {
+enum DumpStorage {
     Array(Box<Dataset>),
     Files(Vec<PathBuf>),
 }
@@ -41,12 +41,12 @@ impl Dumps {
             )
         };
         let count = dataset.needs().features();
-        let source =
-            Source::of(path, count).with_context(|| format!("cannot read {}", path.display()))?;
+        let source = DumpStorage::of(path, count)
+            .with_context(|| format!("cannot read {}", path.display()))?;
         let stored = match &source {
-            Source::Array(array) => Stored::InOrder(array.len()),
-            Source::Files(files) if path.is_dir() => Stored::Files(files),
-            Source::Files(_) => Stored::InOrder(1),
+            DumpStorage::Array(array) => Stored::InOrder(array.len()),
+            DumpStorage::Files(files) if path.is_dir() => Stored::Files(files),
+            DumpStorage::Files(_) => Stored::InOrder(1),
         };
         let chosen = (&setup.ids[..], dataset.len());
         let places = cases_of(path, stored, "inputs", chosen, &|id| dataset.name(id))?;
@@ -65,8 +65,8 @@ impl Dumps {
 
     pub fn files(&self) -> Vec<PathBuf> {
         match &self.source {
-            Source::Array(array) => array.files(),
-            Source::Files(files) => files.clone(),
+            DumpStorage::Array(array) => array.files(),
+            DumpStorage::Files(files) => files.clone(),
         }
     }
 
@@ -80,8 +80,8 @@ impl Dumps {
     /// The file below the folder, or the array's row.
     pub fn name(&self, id: usize) -> String {
         match &self.source {
-            Source::Array(array) => array.name(self.places[&id]),
-            Source::Files(files) => {
+            DumpStorage::Array(array) => array.name(self.places[&id]),
+            DumpStorage::Files(files) => {
                 let file = &files[self.places[&id]];
                 let folder = if *file == self.path { file.parent() } else { Some(&*self.path) };
                 file.strip_prefix(folder.unwrap_or(file)).unwrap_or(file).display().to_string()
@@ -107,11 +107,11 @@ impl Dumps {
         let (place, TensorInfo { name, element_type: own, .. }) = (self.places[&id], &self.input);
         let remedy = "dump the input's buffer just before the inference, and nothing else";
         let tensor = match &self.source {
-            Source::Array(array) => row(array.sample(place)?.0)?,
-            Source::Files(files) if is_array(&files[place]) => {
+            DumpStorage::Array(array) => row(array.sample(place)?.0)?,
+            DumpStorage::Files(files) if is_array(&files[place]) => {
                 row(decode_npy(fs::read(&files[place])?)?)?
             }
-            Source::Files(files) => {
+            DumpStorage::Files(files) => {
                 let size = files[place].metadata()?.len();
                 let fits = |one: &ElementType| (one.size() * count) as u64 == size;
                 let element_type = [*own, ElementType::Float32].into_iter().find(fits).with_context(|| {
@@ -130,7 +130,7 @@ impl Dumps {
     }
 }
 
-impl Source {
+impl DumpStorage {
     /// A case has `count` values.
     fn of(path: &Path, count: usize) -> Result<Self> {
         if path.metadata()?.is_dir() {

@@ -7,7 +7,7 @@ use itertools::{Itertools, izip};
 use super::Pair;
 use super::colours::{Channels, Conversion, luma};
 use super::framing::Cut;
-use super::recipe::{Recipe, Target};
+use super::recipe::{ImageInput, Recipe};
 use crate::jobs::diagnose::application::{Likeness, Match};
 use crate::preprocess::mean_and_deviation;
 use crate::sample::Picture;
@@ -41,8 +41,9 @@ const OF_CONTRAST: f32 = 0.7;
 /// The share of the detail that must be left, of what the softest of them leaves.
 const OF_DETAIL: f32 = 0.65;
 
-pub struct Judge<'a> {
-    pub target: &'a Target,
+/// Holds dumps against what one recipe makes of their images.
+pub struct DumpMatcher<'a> {
+    pub target: &'a ImageInput,
     pub recipe: &'a Recipe,
     /// A factor on the limits for an unknown resampler. Without it, none is allowed for.
     pub leniency: Option<f32>,
@@ -59,7 +60,7 @@ struct Residual {
     step: f32,
 }
 
-impl Judge<'_> {
+impl DumpMatcher<'_> {
     pub fn judge(&self, Pair { picture, dump }: Pair) -> Option<Match> {
         let Self { target, recipe, .. } = *self;
         let dump = target.gathered(dump, recipe.layout, 0..target.area());
@@ -104,7 +105,7 @@ impl Judge<'_> {
     }
 
     fn residual(&self, pixels: Vec<f32>, dump: &[f32]) -> Residual {
-        let (Target { encoding, channels, .. }, scaling) = (self.target, &self.recipe.scaling);
+        let (ImageInput { encoding, channels, .. }, scaling) = (self.target, &self.recipe.scaling);
         let (lines, (least, most)) =
             (scaling.lines(*encoding, &pixels, *channels), encoding.bounds());
         let errors = izip!(&pixels, dump, lines.iter().cycle()).map(|(&pixel, &stored, &line)| {

@@ -10,8 +10,8 @@ mod search;
 mod values;
 mod verdict;
 
-use self::likeness::Judge;
-use self::recipe::{Recipe, Target};
+use self::likeness::DumpMatcher;
+use self::recipe::{ImageInput, Recipe};
 use self::search::Search;
 use super::{Aspect, Difference, Explanation, Guess, Likeness, Match, Probe};
 use crate::preprocess::ImageSteps;
@@ -22,7 +22,7 @@ use crate::sample::{Picture, Sample};
 const ODD_IMAGE: f32 = 2.0;
 
 struct ImageGuess {
-    target: Target,
+    target: ImageInput,
     recipe: Recipe,
     /// That of most of the cases that it was found on.
     likeness: Likeness,
@@ -43,7 +43,7 @@ pub(super) fn search(
     probes: &[Probe],
     is_one_of_many: bool,
 ) -> Option<Box<dyn Guess>> {
-    let target = Target::new(setup, steps);
+    let target = ImageInput::new(setup, steps);
     let pairs: Vec<_> = probes.iter().map(Pair::of).collect::<Option<_>>()?;
     let (recipe, likeness) = Search::new(&target, &pairs).run(!is_one_of_many)?;
     let is_loose = is_one_of_many && likeness == Likeness::UnknownResampler;
@@ -53,9 +53,9 @@ pub(super) fn search(
 
 /// Whether our own preprocessing reproduces the dump, perhaps but for the resampler.
 pub(super) fn is_sound(setup: &Setup, steps: &ImageSteps, probe: &Probe) -> bool {
-    let target = &Target::new(setup, steps);
-    let judge = Judge { target, recipe: &target.ours, leniency: Some(ODD_IMAGE) };
-    Pair::of(probe).and_then(|pair| judge.judge(pair)).is_some()
+    let target = &ImageInput::new(setup, steps);
+    let matcher = DumpMatcher { target, recipe: &target.ours, leniency: Some(ODD_IMAGE) };
+    Pair::of(probe).and_then(|pair| matcher.judge(pair)).is_some()
 }
 
 impl<'a> Pair<'a> {
@@ -68,7 +68,7 @@ impl<'a> Pair<'a> {
 impl Guess for ImageGuess {
     fn judge(&self, probe: &Probe) -> Option<Match> {
         let leniency = (self.likeness == Likeness::UnknownResampler).then_some(ODD_IMAGE);
-        Judge { target: &self.target, recipe: &self.recipe, leniency }.judge(Pair::of(probe)?)
+        DumpMatcher { target: &self.target, recipe: &self.recipe, leniency }.judge(Pair::of(probe)?)
     }
 
     fn explanation(&self, cases: usize, Match { likeness, is_moved }: Match) -> Explanation {

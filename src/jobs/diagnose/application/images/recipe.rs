@@ -16,7 +16,7 @@ use crate::resolve::Setup;
 use crate::sample::Picture;
 
 /// The model's input, and what we do for it.
-pub struct Target {
+pub struct ImageInput {
     pub size: [usize; 2],
     pub channels: usize,
     pub encoding: Encoding,
@@ -42,7 +42,7 @@ pub struct Recipe {
     pub scaling: Scaling,
 }
 
-impl Target {
+impl ImageInput {
     pub fn new(setup: &Setup, steps: &ImageSteps) -> Self {
         let &ImageSteps { width, height, channels, layout, orient, .. } = steps;
         let squashes = steps.crop_mode.is_some_and(|mode| mode.squashes());
@@ -102,7 +102,7 @@ impl Target {
 }
 
 impl Recipe {
-    pub fn size(&self, target: &Target) -> [usize; 2] {
+    pub fn size(&self, target: &ImageInput) -> [usize; 2] {
         let [width, height] = target.size;
         if self.swaps_sides { [height, width] } else { [width, height] }
     }
@@ -112,12 +112,12 @@ impl Recipe {
     }
 
     /// For a picture that is turned already.
-    pub fn cuts(&self, target: &Target, picture: &Picture) -> Vec<Cut> {
+    pub fn cuts(&self, target: &ImageInput, picture: &Picture) -> Vec<Cut> {
         self.framing.cuts([picture.width, picture.height], self.size(target))
     }
 
     /// Takes resized red, green and blue to the levels of the input's channels.
-    pub fn recoloured(&self, target: &Target, mut colours: Vec<f32>) -> Vec<f32> {
+    pub fn recoloured(&self, target: &ImageInput, mut colours: Vec<f32>) -> Vec<f32> {
         let order = (self.channels != Channels::Rgb).then(|| self.channels.mix());
         let conversion = self.conversion.map(Conversion::mix);
         conversion.iter().chain(&order).for_each(|mix| mix.apply(&mut colours));
@@ -157,7 +157,7 @@ impl Recipe {
         reverted.filter(move |reverted| reverted != self).dedup()
     }
 
-    pub fn differences(&self, target: &Target) -> Vec<Difference> {
+    pub fn differences(&self, target: &ImageInput) -> Vec<Difference> {
         izip!(target.ours.in_words(target), self.in_words(target))
             .filter(|((_, ours), (_, theirs))| ours != theirs)
             .map(|((_, ours), (aspect, theirs))| Difference::new(aspect, ours, theirs))
@@ -165,7 +165,7 @@ impl Recipe {
     }
 
     /// Each step, and the aspect that it is about if it differs from ours.
-    fn in_words(&self, target @ Target { ours, .. }: &Target) -> [(Aspect, String); 10] {
+    fn in_words(&self, target @ ImageInput { ours, .. }: &ImageInput) -> [(Aspect, String); 10] {
         let conversion = match self.conversion {
             Some(Conversion::Widened565) => Aspect::Rounding,
             Some(Conversion::SwappedChroma | Conversion::ReadAs601 | Conversion::ReadAs709) => {
@@ -196,8 +196,8 @@ impl Recipe {
     }
 
     /// The flags of `run` that ask for it, or for it with our resampler.
-    pub fn flags(&self, target: &Target) -> Option<Vec<String>> {
-        let Target { ours, options, channels, .. } = target;
+    pub fn flags(&self, target: &ImageInput) -> Option<Vec<String>> {
+        let ImageInput { ours, options, channels, .. } = target;
         let Scaling { normalization, is_cast: false, shift: None } = &self.scaling else {
             return None;
         };

@@ -37,7 +37,7 @@ pub enum Shift {
 
 /// Takes a pixel of one channel to its stored number, unrounded and unclipped.
 #[derive(Clone, Copy)]
-pub struct Line {
+pub struct LinearMap {
     pub gain: f32,
     pub offset: f32,
 }
@@ -74,7 +74,7 @@ impl Encoding {
 
 impl Scaling {
     /// One for each channel of the interleaved `pixels`.
-    pub fn lines(&self, encoding: Encoding, pixels: &[f32], channels: usize) -> Vec<Line> {
+    pub fn lines(&self, encoding: Encoding, pixels: &[f32], channels: usize) -> Vec<LinearMap> {
         let Normalization { name, mean, std } = &self.normalization;
         let own = (self.normalization.is_per_case())
             .then(|| mean_and_deviation(pixels.iter().map(|&pixel| pixel.into())));
@@ -94,13 +94,13 @@ impl Scaling {
                 Some(Shift::Lowered) => -128.0 * gain,
                 _ => 0.0,
             };
-            Line { gain, offset: zero_point - mean * gain + shift }
+            LinearMap { gain, offset: zero_point - mean * gain + shift }
         };
         (0..channels).map(line).collect()
     }
 
     /// A `stored` number without the jump that the shift makes in the middle of the range.
-    pub fn unwrapped(&self, stored: f32, line: Line, encoding: Encoding) -> f32 {
+    pub fn unwrapped(&self, stored: f32, line: LinearMap, encoding: Encoding) -> f32 {
         match self.shift {
             Some(Shift::Wrapped) if stored < encoding.bounds().0 + 128.0 => stored + 128.0,
             Some(Shift::Wrapped) => stored - 128.0,
@@ -138,7 +138,7 @@ impl Scaling {
     }
 }
 
-impl Line {
+impl LinearMap {
     pub fn stored(self, pixel: f32) -> f32 {
         pixel * self.gain + self.offset
     }

@@ -1,5 +1,5 @@
 //! Looks for the recipe that comes nearest to some dumps, one kind of step at a time. Nearness only
-//! proposes: the judge decides.
+//! proposes: the matcher decides.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,7 @@ use strum::VariantArray;
 
 use super::Pair;
 use super::framing::{Cut, Fit, Framing};
-use super::recipe::{Recipe, Target};
+use super::recipe::{ImageInput, Recipe};
 use crate::jobs::diagnose::application::range;
 use crate::preprocess::Layout;
 use crate::sample::Picture;
@@ -24,7 +24,7 @@ const FOREIGN: [Method; 4] =
 const FILLS: [u8; 5] = [0, 114, 127, 128, 255];
 
 pub struct Search<'a> {
-    pub target: &'a Target,
+    pub target: &'a ImageInput,
     pub pairs: &'a [Pair<'a>],
     /// One for each pair.
     pub samples: Vec<Sampled>,
@@ -49,7 +49,7 @@ impl Sampled {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(target: &'a Target, pairs: &'a [Pair<'a>]) -> Self {
+    pub fn new(target: &'a ImageInput, pairs: &'a [Pair<'a>]) -> Self {
         // The golden ratio's multiples fall evenly, and in no column more than in another.
         let place = |turn: usize| {
             ((turn as f64 * 0.618_033_988_75).fract() * target.area() as f64) as usize

@@ -5,8 +5,8 @@ use strum::VariantArray;
 
 use super::colours::{Channels, Conversion};
 use super::likeness::root_mean_square;
-use super::recipe::{Recipe, Target};
-use super::scaling::{Line, Scaling, Shift};
+use super::recipe::{ImageInput, Recipe};
+use super::scaling::{LinearMap, Scaling, Shift};
 use super::search::{Colours, DEPARTURE, Sampled, Search, least};
 use crate::jobs::diagnose::candidates::normalizations;
 use crate::preprocess::{Layout, Normalization, Normalize, PreprocessOptions};
@@ -14,7 +14,7 @@ use crate::preprocess::{Layout, Normalization, Normalize, PreprocessOptions};
 impl Search<'_> {
     /// With the colours, the layout and the scaling that come nearest from these resized `colours`.
     pub(super) fn revalued(&self, colours: &Colours, recipe: Recipe, fits: bool) -> Recipe {
-        let Target { ours, channels, .. } = self.target;
+        let ImageInput { ours, channels, .. } = self.target;
         let suits =
             |one: &&Conversion| !fits && (**one != Conversion::Widened565 || self.target.is_rgb565);
         let conversions =
@@ -51,7 +51,7 @@ impl Search<'_> {
     }
 
     fn known_scalings(&self) -> Vec<Scaling> {
-        let Target { ours, encoding, channels, .. } = self.target;
+        let ImageInput { ours, encoding, channels, .. } = self.target;
         let in_rgb = PreprocessOptions::default();
         let known = [ours.scaling.normalization.clone(), Normalize::PerCase.into()];
         let known = known.into_iter().chain(normalizations(&in_rgb));
@@ -73,12 +73,12 @@ impl Search<'_> {
 
     /// One for all channels and one for each, also of bytes that wrap.
     fn fitted_scalings(&self, pixels: &Colours, layout: Layout) -> Vec<Scaling> {
-        let Target { encoding, channels, ours, .. } = self.target;
+        let ImageInput { encoding, channels, ours, .. } = self.target;
         let shifts =
             encoding.shifts().into_iter().filter(|it| it.is_none_or(|it| it == Shift::Wrapped));
         let fitted = iproduct!(shifts, [1, *channels]).filter_map(|(shift, lists)| {
             let (shifted, line) =
-                (Scaling { shift, ..ours.scaling.clone() }, Line { gain: 1.0, offset: 0.0 });
+                (Scaling { shift, ..ours.scaling.clone() }, LinearMap { gain: 1.0, offset: 0.0 });
             let mut pairs = vec![Vec::new(); lists];
             for (pixels, sampled) in izip!(pixels, &self.samples) {
                 for (at, (&pixel, &stored)) in izip!(pixels, sampled.numbers(layout)).enumerate() {
@@ -98,7 +98,7 @@ impl Search<'_> {
         pixels: &[f32],
         sampled: &Sampled,
     ) -> f32 {
-        let Target { encoding, channels, .. } = *self.target;
+        let ImageInput { encoding, channels, .. } = *self.target;
         let (lines, (least, most)) = (scaling.lines(encoding, pixels, channels), encoding.bounds());
         let errors =
             izip!(pixels, sampled.numbers(layout)).enumerate().map(|(at, (&pixel, &stored))| {

@@ -1,9 +1,9 @@
-//! Puts the recipes that a search proposes to the judge, and keeps only what the dumps show.
+//! Puts the recipes that a search proposes to the matcher, and keeps only what the dumps show.
 
 use itertools::{Itertools, izip};
 
 use super::framing::{Fit, Framing};
-use super::likeness::Judge;
+use super::likeness::DumpMatcher;
 use super::recipe::Recipe;
 use super::search::Search;
 use crate::jobs::diagnose::application::Likeness;
@@ -91,8 +91,8 @@ impl Search<'_> {
                     izip!(self.pairs, &grades).filter_map(|(pair, grade)| Some((pair, (*grade)?)));
                 reproduced.all(|(&pair, grade)| {
                     let leniency = (grade == Likeness::UnknownResampler).then_some(1.0);
-                    let judge = Judge { target: self.target, recipe: reverted, leniency };
-                    judge.judge(pair).is_some_and(|found| found.likeness <= grade.max(floor))
+                    let matcher = DumpMatcher { target: self.target, recipe: reverted, leniency };
+                    matcher.judge(pair).is_some_and(|found| found.likeness <= grade.max(floor))
                 })
             };
             let Some(reverted) = plainest.reversions(&self.target.ours).find(is_as_good) else {
@@ -105,8 +105,8 @@ impl Search<'_> {
 
     fn grades(&self, recipe: &Recipe) -> Grades {
         log::debug!("judging {:?}", recipe.differences(self.target));
-        let judge = Judge { target: self.target, recipe, leniency: Some(1.0) };
-        self.pairs.iter().map(|&pair| Some(judge.judge(pair)?.likeness)).collect()
+        let matcher = DumpMatcher { target: self.target, recipe, leniency: Some(1.0) };
+        self.pairs.iter().map(|&pair| Some(matcher.judge(pair)?.likeness)).collect()
     }
 }
 
