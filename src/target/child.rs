@@ -2,23 +2,26 @@
 //! nor what it starts outlives this program.
 
 mod to_end;
+mod watchdog;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{self, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process_group, setpgid};
+use rustix::process::setpgid;
 
 pub use self::to_end::{Ending, run_to_end};
+pub use self::watchdog::Watchdog;
+use super::shared::Shared;
 
-/// Kills the child and its own group when its input ends, which it does however this program ends.
+/// Kills the child and its own group when its input ends.
 /// `PR_SET_PDEATHSIG` would fire when the starting thread ends, and would miss grandchildren.
 const WATCHDOG: &str = "read -r child; read -r nothing; kill -s KILL $child 0";
 
@@ -54,37 +57,27 @@ type Piece = (Vec<u8>, Arc<()>);
 
 pub struct Child<M> {
     process: process::Child,
-    watchdog: Option<process::Child>,
+    watchdog: Watchdog,
     /// To a thread, so that a child that reads nothing cannot block the caller.
     input: Option<Arc<Sender<Piece>>>,
     /// Each piece of input holds a clone until it is written.
     unwritten: Arc<()>,
     messages: Receiver<M>,
-    log: Arc<Mutex<VecDeque<String>>>,
+    log: Shared<VecDeque<String>>,
     log_reader: JoinHandle<()>,
 }
 
 impl<M: Send + 'static> Child<M> {
     pub fn start(command: &mut Command, role: Role<M>) -> io::Result<Self> {
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", WATCHDOG]).process_group(0);
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let watchdog = match shell.spawn() {
-            // A container with nothing but this program can still run a benchmark.
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            started => Some(started?),
-        };
-        if let Some(watchdog) = watchdog.as_ref().filter(|_| !role.needs_terminal) {
+        let watchdog = Watchdog::start(WATCHDOG, &[], "/".as_ref())?;
+        if let Some(group) = watchdog.group().filter(|_| !role.needs_terminal) {
             // Under QEMU the watchdog may not have made its group yet. This fails only if it has.
-            let group = Some(Pid::from_child(watchdog));
-            setpgid(group, group).ok();
-            command.process_group(watchdog.id() as i32);
+            setpgid(Some(group), Some(group)).ok();
+            command.process_group(group.as_raw_pid());
         }
         let mut process =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        if let Some(mut pipe) = watchdog.as_ref().and_then(|watchdog| watchdog.stdin.as_ref()) {
-            writeln!(pipe, "{}", process.id())?;
-        }
+        watchdog.tell(process.id())?;
         let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());
         let ((mut stdin, stdout), stderr) = pipes.ok_or(ErrorKind::BrokenPipe)?;
 
@@ -95,8 +88,8 @@ impl<M: Send + 'static> Child<M> {
         spawn(move || {
             std::iter::from_fn(|| (role.read)(&mut stdout)).try_for_each(|one| deliver.send(one))
         })?;
-        let log = Arc::<Mutex<_>>::default();
-        let lines = Arc::clone(&log);
+        let log = Shared::default();
+        let lines = log.clone();
         let log_reader = spawn(move || keep_last_lines(stderr, role.pass_on, &lines))?;
         let (input, unwritten) = (Some(Arc::new(input)), Arc::default());
         Ok(Self { process, watchdog, input, unwritten, messages, log, log_reader })
@@ -169,26 +162,21 @@ impl<M> Child<M> {
         self.last_lines_through(|line| line)
     }
 
-    /// `conceal` sees each line before it is shortened, since half a secret cannot be found.
+    /// `conceal` sees each whole line.
     pub fn last_lines_through(&mut self, conceal: impl Fn(String) -> String) -> Vec<String> {
         let limit = if self.status().is_some() { GRACE } else { Duration::from_millis(5) };
         wait_until(limit, || self.log_reader.is_finished());
-        let shortened = |line| conceal(line).chars().take(MAX_LOG_LINE_CHARACTERS).collect();
-        self.take_lines().into_iter().map(shortened).collect()
+        shortened(self.take_lines(), conceal)
     }
 
     /// The whole lines, without a wait for those that are on their way.
     pub fn take_lines(&self) -> Vec<String> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()
+        self.log.lock().drain(..).collect()
     }
 
     pub fn kill(&mut self) {
         self.close_input();
-        // The group's number is free for others once the watchdog has been waited for.
-        if let Some(mut watchdog) = self.watchdog.take() {
-            kill_process_group(Pid::from_child(&watchdog), Signal::KILL).ok();
-            watchdog.wait().ok();
-        }
+        self.watchdog.kill_group();
         self.process.kill().ok();
         // A process that is stuck in the kernel cannot die, and must not hold us up.
         self.await_end();
@@ -213,6 +201,20 @@ impl<M> Drop for Child<M> {
     }
 }
 
+/// `message`, and after it the last `lines` of the program or device that it is about.
+pub fn with_log(message: String, lines: &[String]) -> String {
+    match lines {
+        [] => message,
+        _ => format!("{message}\nIts last output:\n  {}", lines.join("\n  ")),
+    }
+}
+
+/// `conceal` goes first, since half a secret cannot be found.
+fn shortened(lines: Vec<String>, conceal: impl Fn(String) -> String) -> Vec<String> {
+    let shorten = |line: String| line.chars().take(MAX_LOG_LINE_CHARACTERS).collect();
+    lines.into_iter().map(conceal).map(shorten).collect()
+}
+
 /// The words of the command in an environment variable, if it is set.
 pub fn words_in(variable: &str) -> Result<Vec<OsString>> {
     let words = shlex::split(&std::env::var(variable).unwrap_or_default())
@@ -235,7 +237,7 @@ fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
     true
 }
 
-fn keep_last_lines(pipe: impl Read, pass_on: fn(&str) -> bool, lines: &Mutex<VecDeque<String>>) {
+fn keep_last_lines(pipe: impl Read, pass_on: fn(&str) -> bool, lines: &Shared<VecDeque<String>>) {
     let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
     while let Ok(1..) = pipe.by_ref().take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line) {
         if line.len() as u64 == MAX_LOG_LINE_BYTES && !line.ends_with(b"\n") {
@@ -247,7 +249,7 @@ fn keep_last_lines(pipe: impl Read, pass_on: fn(&str) -> bool, lines: &Mutex<Vec
         let text = String::from_utf8_lossy(line.trim_ascii_end());
         if !text.is_empty() && !pass_on(&text) {
             log::debug!("{text}");
-            let mut lines = lines.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut lines = lines.lock();
             lines.push_back(text.into());
             if lines.len() > MAX_LOG_LINES {
                 lines.pop_front();

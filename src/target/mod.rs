@@ -4,6 +4,7 @@ pub mod board;
 pub mod child;
 pub mod observer;
 pub mod runtime;
+mod shared;
 pub mod wire;
 
 /// A hash of this program's source, the same for every architecture.

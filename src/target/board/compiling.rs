@@ -8,8 +8,8 @@ use std::fs::{self, Permissions};
 use std::io::{self, BufRead};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Context, Error, Result, ensure};
@@ -26,6 +26,7 @@ use crate::limits;
 use crate::model::{Format, ModelFile};
 use crate::target::runtime::RuntimeOptions;
 use crate::target::runtime::compile::{self, Ahead, Failure, Made, Order, Product, Sources};
+use crate::target::shared::lock;
 
 /// Short enough for signs of life to get between two.
 const PART_BYTES: usize = 48 << 10;
@@ -179,7 +180,7 @@ impl Requester {
         let side_files = sources.side_files.iter();
         let side_files = side_files.map(|(name, path)| Ok((name.clone(), hash_file(path)?.0)));
         let side_files = side_files.collect::<Result<_>>()?;
-        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = lock(&self.shared);
         let is_new = if is_ahead { shared.insert(hash.clone()) } else { !shared.contains(&hash) };
         for part in bytes.chunks(PART_BYTES).filter(|_| is_new) {
             self.agent.send(&<Reply>::Source(BASE64_STANDARD.encode(part)))?;
@@ -192,7 +193,7 @@ impl Requester {
 
 impl compile::Requester for Requester {
     fn make(&self, step: usize, order: &Order) -> Result<Product> {
-        let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        let answers = lock(&self.answers);
         self.ask(step, order, false)?;
         answers
             .recv()
@@ -200,7 +201,7 @@ impl compile::Requester for Requester {
     }
 
     fn announce(&self, step: usize, order: &Order) -> Result<()> {
-        let _alone = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock(&self.answers);
         self.ask(step, order, true)
     }
 }

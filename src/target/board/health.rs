@@ -1,8 +1,9 @@
 //! How a board fails, and what its jobs remember of that.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Instant;
+
+use crate::target::shared::Shared;
 
 /// The board or the way to it has failed, and not the job.
 #[derive(Debug)]
@@ -31,39 +32,6 @@ impl fmt::Display for Lost {
 }
 
 impl std::error::Error for Lost {}
-
-/// What the clones of a board have in common. It is no part of how the board is used.
-#[derive(Debug, Default)]
-pub struct Shared<T>(Arc<Mutex<T>>);
-
-impl<T> Shared<T> {
-    pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// `None` while another thread holds it.
-    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        match self.0.try_lock() {
-            Err(TryLockError::WouldBlock) => None,
-            Err(TryLockError::Poisoned(guard)) => Some(guard.into_inner()),
-            Ok(guard) => Some(guard),
-        }
-    }
-}
-
-impl<T> Clone for Shared<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T> PartialEq for Shared<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl<T> Eq for Shared<T> {}
 
 /// What is known of one board.
 #[derive(Debug, Default)]

@@ -138,10 +138,7 @@ impl LabCommand {
         let path = if program.contains('/') { self.folder.join(program) } else { program.into() };
         let mut command = Command::new(path);
         command.args(&self.words[1..]).current_dir(&self.folder);
-        let conceal = |mut line| {
-            self.secrets.conceal(&mut line);
-            line
-        };
+        let conceal = |line| self.secrets.concealed(line);
         let ending = run_to_end(&mut command, self.limit, check_interrupt, conceal)
             .with_context(|| format!("{title} could not run {program}"))?;
         let what = match ending.status {

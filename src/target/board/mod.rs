@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 pub use self::agent::Agent;
 use self::compiling::{Request, Service};
 use self::connect::Offer;
-pub use self::health::{Health, Incidents, Shared};
+pub use self::health::{Health, Incidents};
 use self::lab::LabCommand;
 pub use self::lab::{Lab, LabOptions, Lease, Reservation};
 use self::link::Link;
@@ -36,6 +36,7 @@ pub use self::manifest::{Inputs, named_from_the_root};
 pub use self::options::BoardOptions;
 use super::observer::Observer;
 use super::runtime::RuntimeOptions;
+pub use super::shared::Shared;
 
 /// The log target of the notes on the files that are sent for a job.
 pub const UPLOAD_NOTES: &str = concat!(module_path!(), "::uploads");

@@ -1,14 +1,13 @@
 //! Runs a program that is asked nothing, such as a compiler.
 
-use std::collections::VecDeque;
 use std::process::{Command, ExitStatus};
-use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Child, GRACE, MAX_LOG_LINE_CHARACTERS, Role, keep_last_lines};
+use super::{Child, GRACE, Role, keep_last_lines, shortened};
+use crate::target::shared::Shared;
 
 pub struct Ending {
     /// It has none if it was killed at the time limit.
@@ -25,9 +24,9 @@ pub fn run_to_end(
     conceal: impl Fn(String) -> String,
 ) -> Result<Ending> {
     let read = |output: &mut _| {
-        let lines = Mutex::default();
+        let lines = Shared::default();
         keep_last_lines(output, |_| false, &lines);
-        lines.into_inner().ok().filter(|lines: &VecDeque<String>| !lines.is_empty())
+        Some(Vec::from_iter(lines.lock().drain(..))).filter(|lines| !lines.is_empty())
     };
     let mut child =
         Child::start(command, Role { read, pass_on: |_| false, needs_terminal: false })?;
@@ -44,7 +43,6 @@ pub fn run_to_end(
         check()?;
     }
     let printed = child.messages.recv_timeout(GRACE).unwrap_or_default();
-    let shortened = |line| conceal(line).chars().take(MAX_LOG_LINE_CHARACTERS).collect();
-    let lines = printed.into_iter().map(shortened).chain(child.last_lines_through(&conceal));
-    Ok(Ending { status, lines: lines.collect() })
+    let lines = [shortened(printed, &conceal), child.last_lines_through(&conceal)].concat();
+    Ok(Ending { status, lines })
 }

@@ -161,6 +161,11 @@ impl Secrets {
         self.0.sort_by_key(|value| Reverse(value.len()));
     }
 
+    pub fn concealed(&self, mut text: String) -> String {
+        self.conceal(&mut text);
+        text
+    }
+
     pub fn conceal(&self, text: &mut String) {
         for value in &self.0 {
             *text = match value.len() >= TELLING_LENGTH {

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::path::{self, Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::{PYTHON, Setting};
@@ -19,6 +19,7 @@ use super::worker::{Launch, Process};
 use super::{RuntimeName, RuntimeOptions, WorkerFault};
 use crate::model;
 use crate::target::child::words_in;
+use crate::target::shared::lock;
 
 pub(super) const RUNTIME_LIBRARY: Setting = Setting::named("runtime_library");
 
@@ -123,7 +124,7 @@ fn find(folder: &Path, names: &[&str]) -> Option<PathBuf> {
 fn starts(python: &Launch, options: &RuntimeOptions) -> bool {
     type Trial = (Launch, Vec<(String, String)>);
     static TRIED: Mutex<Vec<(Trial, bool)>> = Mutex::new(Vec::new());
-    let mut tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut tried = lock(&TRIED);
     let trial = (python.clone(), options.env.clone());
     if let Some((_, starts)) = tried.iter().find(|(earlier, _)| *earlier == trial) {
         return *starts;
@@ -143,7 +144,7 @@ fn worker_path() -> Result<PathBuf> {
          program: use a release of boardcheck, or the runtime's Python package"
     );
     let place = || {
-        let mut kept = IN_MEMORY.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&IN_MEMORY);
         let file = match &mut *kept {
             Some(file) => file,
             none => {

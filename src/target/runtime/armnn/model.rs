@@ -1,6 +1,6 @@
 //! A model on Arm NN. A network holds its own working memory, so each session has one.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -17,6 +17,7 @@ use crate::quant::Quantization;
 use crate::target::runtime::worker::interface::Interface;
 use crate::target::runtime::worker::protocol::{Loaded, Port};
 use crate::target::runtime::{Inference, LoadOptions, Model, RuntimeFacts, RuntimeName, Session};
+use crate::target::shared::lock;
 use crate::tensor::{self, Tensor};
 
 /// The profiler keeps every event, and the time to write its report grows with their square.
@@ -87,7 +88,7 @@ impl Model for ArmnnModel {
     }
 
     fn session(&self) -> Result<Box<dyn Session + '_>> {
-        let unused = self.unused.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let unused = lock(&self.unused).take();
         let network = unused.map_or_else(|| self.loader.load(false), Ok)?;
         Ok(Box::new(ArmnnSession { model: self, network, recorded: 0 }))
     }

@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use boardcheck_settings::DYNAMIC_BACKENDS_PATH;
@@ -12,14 +12,11 @@ use super::bridge;
 use super::entry::NAMES;
 use super::messages::{explained, logged};
 use crate::target::runtime::RuntimeName;
+use crate::target::shared::lock;
 
 /// Plug-ins register themselves with the whole process, so there is one runtime. This lock guards
 /// its start, its list of networks, and the schedulers that all accelerated networks share.
 static RUNTIME: Mutex<Option<Installed>> = Mutex::new(None);
-
-fn lock() -> MutexGuard<'static, Option<Installed>> {
-    RUNTIME.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// What the runtime found when it started.
 #[derive(Clone)]
@@ -35,7 +32,7 @@ impl Installed {
     /// Starts the runtime. Once it runs, `plug_ins` is only checked.
     pub fn find(plug_ins: Option<&Path>) -> Result<Self> {
         let plug_ins = plug_ins.map(plug_in_folder).transpose()?;
-        let mut runtime = lock();
+        let mut runtime = lock(&RUNTIME);
         if let Some(installed) = &*runtime {
             return Ok(installed.clone());
         }
@@ -62,7 +59,7 @@ pub struct Network(UniquePtr<bridge::Network>);
 
 impl Network {
     pub fn load(request: &bridge::Request) -> Result<Self> {
-        let _runtime = lock();
+        let _runtime = lock(&RUNTIME);
         explained(|| bridge::load(request)).map(Self)
     }
 
@@ -80,7 +77,7 @@ impl Network {
         accelerated: bool,
         profiled: bool,
     ) -> Result<()> {
-        let _runtime = accelerated.then(lock);
+        let _runtime = accelerated.then(|| lock(&RUNTIME));
         explained(|| self.0.pin_mut().run(feeds, output, output_bytes, profiled))
             .context("Arm NN cannot run the model")
     }
@@ -88,7 +85,7 @@ impl Network {
 
 impl Drop for Network {
     fn drop(&mut self) {
-        let _runtime = lock();
+        let _runtime = lock(&RUNTIME);
         self.0 = UniquePtr::null();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use super::run::{Check, Compiler};
 use super::step::{OUTPUT, Step};
 use crate::interrupt::Interrupted;
 use crate::target::runtime::RuntimeOptions;
+use crate::target::shared::lock;
 
 /// A model to compile, and the name of the runtime that will load the product.
 pub struct Order {
@@ -62,10 +63,6 @@ impl<K: Hash + Eq, V> Slots<K, V> {
     fn of(&self, key: K) -> Arc<Mutex<Option<V>>> {
         Arc::clone(lock(&self.0).entry(key).or_default())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Does the step of `options`, for the machine with the target triple `board` or else for this one.

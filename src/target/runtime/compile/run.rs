@@ -22,7 +22,7 @@ use super::output::Output;
 use super::product::{Made, Product, Sources, hash_file};
 use super::step::{self, MODEL, OUTPUT, Step};
 use crate::host::Host;
-use crate::target::child::{self, Ending};
+use crate::target::child::{self, Ending, with_log};
 use crate::target::runtime::{RuntimeOptions, Secrets};
 
 /// An error from it ends a compiler, and is passed on.
@@ -212,10 +212,7 @@ impl Compiler {
     ) -> Result<Result<Vec<String>, Failure>> {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.folder);
-        let conceal = |mut line| {
-            self.secrets.conceal(&mut line);
-            line
-        };
+        let conceal = |line| self.secrets.concealed(line);
         let Ending { status, lines } = child::run_to_end(&mut command, limit, check, conceal)
             .with_context(|| format!("cannot run {name}"))?;
         let message = |did: String| with_log(format!("the compiler {name} {did}"), &lines);
@@ -254,11 +251,4 @@ fn places(step: &Step, options: &RuntimeOptions, folder: &Path) -> Vec<PathBuf> 
 
 fn is_program(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
-}
-
-fn with_log(message: String, lines: &[String]) -> String {
-    match lines {
-        [] => message,
-        _ => format!("{message}\nIts last output:\n  {}", lines.join("\n  ")),
-    }
 }

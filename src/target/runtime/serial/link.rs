@@ -11,6 +11,7 @@ use super::frame::{self, Decoder, HEADER, Heard};
 use super::port::{Line, Port};
 use super::window::Window;
 use crate::interrupt;
+use crate::target::child::with_log;
 
 /// For USB adapters, which hold bytes back for up to 16 ms.
 const LEAST_WAIT: Duration = Duration::from_millis(20);
@@ -66,10 +67,7 @@ impl Link {
 
     /// `message`, and after it the lines that the device printed since the last call.
     pub fn with_log(&mut self, message: String) -> String {
-        match self.decoder.take_log().join("\n  ") {
-            lines if lines.is_empty() => message,
-            lines => format!("{message}\nIts last output:\n  {lines}"),
-        }
+        with_log(message, &self.decoder.take_log())
     }
 
     /// What follows the header in each request's reply. `limit` is the longest wait for one.

@@ -9,7 +9,7 @@ mod requests;
 mod tensors;
 mod window;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, ensure};
@@ -26,6 +26,7 @@ use super::{LoadOptions, RuntimeFacts, RuntimeName};
 use crate::engine::Outputs;
 use crate::interrupt::{Interrupted, NotStarted, WorkerFault};
 use crate::model::{self, ModelFile, ModelInfo};
+use crate::target::shared::lock;
 use crate::tensor::Tensor;
 
 const NAME: &str = "serial";
@@ -170,7 +171,7 @@ impl Session for SerialSession<'_> {
     fn infer(&mut self, inputs: &[Tensor]) -> Result<Inference> {
         let SerialModel { device, interface, .. } = self.model;
         let inputs = interface.inputs(inputs)?.concat();
-        let mut device = device.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut device = lock(device);
         let (outputs, time) = device.infer(inputs, self.history.as_mut())?;
         self.answer = xxhash_rust::xxh3::xxh3_64(&outputs);
         let output = interface.output(&outputs[interface.output_range()])?;

@@ -3,7 +3,7 @@
 //! Several delegates take whatever lies at their cache's path as the model, and overwrite it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::model::ModelFile;
 use crate::target::runtime::{LoadOptions, RuntimeOptions};
+use crate::target::shared::lock;
 
 /// Parts of the keys of options and variables that ask for a cache, in lower case.
 const CACHES: [&str; 5] = ["cache", "serializ", "model_token", "ep.context_", "optimized_model"];
@@ -50,8 +51,7 @@ pub fn own_to(
     let all = options.runtime.compute_options.iter().chain(&options.runtime.env);
     let tied = all.filter(|setting| is_tied(setting)).cloned().sorted().collect_vec();
     let is_owner = || {
-        let (mut owners, hash) =
-            (OWNERS.lock().unwrap_or_else(PoisonError::into_inner), xxh3_128(&file.bytes));
+        let (mut owners, hash) = (lock(&OWNERS), xxh3_128(&file.bytes));
         *owners.entry(tied.clone()).or_insert(hash) == hash
     };
     if tied.is_empty() || !is_made_here && is_owner() {

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, ensure};
@@ -26,6 +26,7 @@ use crate::host::Memory;
 use crate::interrupt::{NotStarted, OutOfStep, WorkerFault};
 use crate::model::{self, Format, ModelFile, ModelInfo};
 use crate::target::runtime::{Inference, LoadOptions, Model, Queue, RuntimeFacts, Session};
+use crate::target::shared::lock;
 use crate::tensor::Tensor;
 
 pub(super) struct WorkerModel {
@@ -164,13 +165,9 @@ fn start_and_load(
 }
 
 impl WorkerModel {
-    fn idle(&self) -> MutexGuard<'_, Vec<Process>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn start_session(&self) -> Result<WorkerSession<'_>> {
         let session = |process| WorkerSession { model: self, process, gauge: None, answer: 0 };
-        if let process @ Some(_) = self.idle().pop() {
+        if let process @ Some(_) = lock(&self.idle).pop() {
             return Ok(session(process));
         }
         let (process, loaded) = start_and_load(&self.launch, &self.variables, &self.load_request)?;
@@ -185,7 +182,7 @@ impl WorkerModel {
 
 impl Drop for WorkerModel {
     fn drop(&mut self) {
-        self.idle().drain(..).for_each(reuse::release);
+        lock(&self.idle).drain(..).for_each(reuse::release);
     }
 }
 
@@ -221,7 +218,7 @@ impl Model for WorkerModel {
 
     /// In version 1 of the protocol, `load` is the only other request that every worker answers.
     fn confirm_results(&self) -> Result<()> {
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         for mut process in idle.extract_if(.., |process| process.is_unconfirmed).collect_vec() {
             match process.ask(&self.load_request) {
                 Ok(Reply::Result { .. }) => return Err(process.extra_reply()),
@@ -287,7 +284,7 @@ impl WorkerSession<'_> {
 impl Drop for WorkerSession<'_> {
     fn drop(&mut self) {
         let process = self.process.take().filter(Process::is_idle);
-        self.model.idle().extend(process);
+        lock(&self.model.idle).extend(process);
     }
 }
 

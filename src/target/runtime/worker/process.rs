@@ -11,7 +11,7 @@ use boardcheck_settings::COMPUTE_TIMEOUT;
 use super::compiling::{self, Stalled};
 use super::protocol::{self, BadLine, Greeting, Reply};
 use crate::interrupt::{self, Declined, OutOfStep, WorkerFault, WorkerUnusable};
-use crate::target::child::{Child, Heard, Role};
+use crate::target::child::{Child, Heard, Role, with_log};
 use crate::target::runtime::Secrets;
 
 /// Moves the protocol to descriptors 3 and 4, out of the way of whatever a runtime prints or reads.
@@ -30,13 +30,6 @@ pub struct Launch {
     pub limit: Duration,
     /// What is taken out of all that it says.
     pub secrets: Secrets,
-}
-
-impl Launch {
-    fn concealed(&self, mut text: String) -> String {
-        self.secrets.conceal(&mut text);
-        text
-    }
 }
 
 /// A worker that has greeted. After an error it is gone.
@@ -158,7 +151,7 @@ impl Process {
             Heard::Message(Ok(Reply::Error(reason) | Reply::Unusable(reason))) => conceal(reason),
             Heard::Message(Err(cause)) => {
                 cause.downcast_mut().into_iter().for_each(|BadLine(line)| conceal(line));
-                *cause = Error::msg(self.launch.concealed(format!("{cause:#}")));
+                *cause = Error::msg(self.launch.secrets.concealed(format!("{cause:#}")));
             }
             _ => {}
         }
@@ -196,7 +189,7 @@ impl Process {
                 // The shell's statuses for a program that is missing or cannot be executed.
                 Some(126 | 127) if self.sent == 0 => {
                     let Launch { command, remedy, .. } = &self.launch;
-                    let program = self.launch.concealed(command[0].display().to_string());
+                    let program = self.launch.secrets.concealed(command[0].display().to_string());
                     let message = format!("cannot start {program}: {remedy}");
                     return Err(Error::msg(self.with_log(message)));
                 }
@@ -242,10 +235,8 @@ impl Process {
 
     /// `message`, and after it the lines that the worker printed since the last call.
     pub fn with_log(&mut self, message: String) -> String {
-        match self.child.last_lines_through(|line| self.launch.concealed(line)).join("\n  ") {
-            lines if lines.is_empty() => message,
-            lines => format!("{message}\nIts last output:\n  {lines}"),
-        }
+        let conceal = |line| self.launch.secrets.concealed(line);
+        with_log(message, &self.child.last_lines_through(conceal))
     }
 
     /// Forgets what was printed about an earlier model.
