@@ -85,10 +85,8 @@ fn identify(system: &System, architecture: &str) -> (String, bool) {
         return (format!("{architecture} on {models}"), true);
     }
     // It also makes up the process's status line, with no memory in use.
-    let virtual_size =
-        |status: String| status.rsplit_once(')')?.1.split_whitespace().nth(20)?.parse::<u64>().ok();
-    let emulated = system.text("proc/self/stat").and_then(virtual_size) == Some(0)
-        || models.starts_with("QEMU TCG");
+    let virtual_size = system.stat("proc/self", 23..24);
+    let emulated = virtual_size == Some(0) || models.starts_with("QEMU TCG");
     (if models.is_empty() { cpuinfo::UNKNOWN.into() } else { models }, emulated)
 }
 

@@ -96,6 +96,12 @@ impl Family {
         self.0.iter().filter_map(|member| held_kb(&System::real(), member)).reduce(|a, b| a + b)
     }
 
+    /// Their CPU time, with that of children which have ended. `None` if the process is not there.
+    pub fn cpu_ticks(&self) -> Option<u64> {
+        let of_member = |member: &String| System::real().stat(member, 14..18);
+        Some(of_member(&self.0[0])? + self.0[1..].iter().filter_map(of_member).sum::<u64>())
+    }
+
     /// Whether one of them has this peak, and so is the process that it was reported for.
     pub fn has_peak(&self, peak_kb: u64) -> bool {
         let peak = |member| field(&System::real().text(&format!("{member}/status"))?, "VmHWM");

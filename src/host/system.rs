@@ -1,6 +1,7 @@
 //! Reads /proc and /sys. Any file there may be missing, and tests supply trees of their own.
 
 use std::fs;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 use std::str::FromStr;
@@ -27,6 +28,14 @@ impl System {
 
     pub fn number<T: FromStr>(&self, path: &str) -> Option<T> {
         self.text(path)?.parse().ok()
+    }
+
+    /// The sum of some `fields` of a process's `stat` file, as the kernel's manual numbers them.
+    pub fn stat(&self, process: &str, fields: Range<usize>) -> Option<u64> {
+        let line = self.text(&format!("{process}/stat"))?;
+        // The second field is a name, which may hold anything.
+        let later = Vec::from_iter(line.rsplit_once(')')?.1.split_whitespace());
+        fields.map(|field| later.get(field - 3)?.parse::<u64>().ok()).sum()
     }
 
     /// What a program prints, if it is there and succeeds.

@@ -107,7 +107,7 @@ impl<'a> Service<'a> {
             Err(failure) => (Err(failure), Vec::new()),
         };
         if let Err(failure @ Failure::Broken(_)) = &outcome {
-            self.breakdown = Some(failure.clone().into());
+            self.breakdown = Some(failure.clone().into_load_error());
         }
         let (manifest, sources) = Manifest::of(&Inputs { files, ..Inputs::default() }, check)?;
         Ok(Some((Delivery { outcome, manifest, is_worth_keeping }, sources)))
@@ -135,7 +135,7 @@ impl<'a> Service<'a> {
         } else if is_ahead {
             fs::write(kept, &bytes)?;
         }
-        let model = ModelFile { path: below(name)?, format, bytes };
+        let model = ModelFile { path: below(name)?, format, bytes }.into();
         Ok(Order { sources: Sources { model, side_files }, runtime })
     }
 }
@@ -157,7 +157,7 @@ impl Requester {
         thread::spawn(move || {
             loop {
                 match receive(&receiver, &mut input) {
-                    Ok(outcome) => drop(deliver.send(outcome.map_err(Error::from))),
+                    Ok(outcome) => drop(deliver.send(outcome.map_err(Failure::into_load_error))),
                     Err(error) => {
                         let cause = format!("cannot receive the compiled model: {error:#}");
                         deliver.send(Err(Interrupted(cause).into())).ok();
@@ -175,7 +175,7 @@ impl Requester {
     }
 
     fn ask(&self, step: usize, Order { sources, runtime }: &Order, is_ahead: bool) -> Result<()> {
-        let ModelFile { path, format, bytes } = &sources.model;
+        let ModelFile { path, format, bytes } = &*sources.model;
         let (hash, _) = copy_and_hash(&bytes[..], io::sink())?;
         let side_files = sources.side_files.iter();
         let side_files = side_files.map(|(name, path)| Ok((name.clone(), hash_file(path)?.0)));

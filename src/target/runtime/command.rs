@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use super::compile::SourceModel;
 use super::name::RuntimeName;
 use super::options::LoadOptions;
 use super::traits::{Model, Runtime};
@@ -13,10 +14,6 @@ pub struct WorkerCommand;
 impl Runtime for WorkerCommand {
     fn name(&self) -> &'static str {
         "worker"
-    }
-
-    fn names(&self) -> Vec<RuntimeName> {
-        Vec::new()
     }
 
     fn argument(&self) -> Option<&'static str> {
@@ -32,20 +29,23 @@ impl Runtime for WorkerCommand {
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+        self.load_from(None, file, options)
+    }
+
+    fn load_from(
+        &self,
+        source: Option<&SourceModel>,
+        file: &ModelFile,
+        options: &LoadOptions,
+    ) -> Result<Box<dyn Model>> {
         let chosen = &options.compute[0];
         let name = format!("`{}`", chosen.name().trim_start_matches("worker:"));
         let words = chosen.command().and_then(shlex::split).filter(|words| !words.is_empty());
         let words = words.with_context(|| format!("{name} is no command: check its quotes"))?;
-        let launch = Launch {
-            name,
-            secrets: Default::default(),
-            command: words.into_iter().map(Into::into).collect(),
-            environment: Vec::new(),
-            remedy: "after `worker:`, give a program on the machine that runs the model, with ./ \
-                     before one in the working directory"
-                .into(),
-            limit: options.runtime.time_limit(),
-        };
-        worker::load(file, options, launch, "the worker")
+        let command = words.into_iter().map(Into::into).collect();
+        let remedy = "after `worker:`, give a program on the machine that runs the model, with ./ \
+                      before one in the working directory";
+        let launch = Launch::new(name, command, remedy.into(), &options.runtime);
+        worker::load(source, file, options, launch, "the worker")
     }
 }

@@ -59,16 +59,12 @@ pub(super) fn or_library(
         (Some(given), Some(names)) => given_library(given, names)?,
         (None, Some(names)) => {
             let mut found = usual_folders(options).into_iter().flat_map(|it| find(&it, names));
-            match found
-                .next()
-                .filter(|_| options.named_python().is_none() && !starts(&python, options))
-            {
-                Some(library) => library,
-                None => {
-                    python.remedy += &format!(". Without Python, give {RUNTIME_LIBRARY} PATH");
-                    return Ok(python);
-                }
-            }
+            let is_needed = |_: &_| options.named_python().is_none() && !starts(&python);
+            let Some(library) = found.next().filter(is_needed) else {
+                python.remedy += &format!(". Without Python, give {RUNTIME_LIBRARY} PATH");
+                return Ok(python);
+            };
+            library
         }
     };
     let mut command = words_in("BOARDCHECK_EMULATOR")?;
@@ -80,7 +76,7 @@ pub(super) fn or_library(
         "that is the worker for {RUNTIME_LIBRARY}. It needs glibc 2.17 or later, and a kernel that \
          runs programs from memory. Elsewhere, use {PYTHON} or a worker of your own"
     );
-    Ok(Launch { command, environment: Vec::new(), remedy, ..python })
+    Ok(Launch::new(python.name, command, remedy, options))
 }
 
 /// `given` is a library, or a folder that has one.
@@ -121,17 +117,14 @@ fn find(folder: &Path, names: &[&str]) -> Option<PathBuf> {
 }
 
 /// Whether Python is there and has the package. One that then crashes is still the one to test.
-fn starts(python: &Launch, options: &RuntimeOptions) -> bool {
-    type Trial = (Launch, Vec<(String, String)>);
-    static TRIED: Mutex<Vec<(Trial, bool)>> = Mutex::new(Vec::new());
+fn starts(python: &Launch) -> bool {
+    static TRIED: Mutex<Vec<(Launch, bool)>> = Mutex::new(Vec::new());
     let mut tried = lock(&TRIED);
-    let trial = (python.clone(), options.env.clone());
-    if let Some((_, starts)) = tried.iter().find(|(earlier, _)| *earlier == trial) {
+    if let Some((_, starts)) = tried.iter().find(|(earlier, _)| earlier == python) {
         return *starts;
     }
-    let started = Process::start_with(python, &options.env);
-    let starts = started.err().is_none_or(|error| error.is::<WorkerFault>());
-    tried.push((trial, starts));
+    let starts = Process::start(python).err().is_none_or(|error| error.is::<WorkerFault>());
+    tried.push((python.clone(), starts));
     starts
 }
 

@@ -13,7 +13,7 @@ use boardcheck_settings::{
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
-use super::compile::CompileOptions;
+use super::compile::{CompileOptions, Made};
 use super::concealed::{Concealed, Secrets};
 use super::library::RUNTIME_LIBRARY;
 use super::name::{RuntimeList, RuntimeName};
@@ -37,6 +37,8 @@ pub struct LoadOptions {
     pub profiling: bool,
     /// Load the model even if a delegate or provider takes none of its operators.
     pub allow_fallback: bool,
+    /// What the compile step has made for this load, perhaps in the process that started this one.
+    pub prepared: Option<Box<Made>>,
 }
 
 impl LoadOptions {

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use boardcheck_settings::{COMPUTE, PYTHON};
 use itertools::Itertools;
 
+use super::compile::SourceModel;
 use super::library::or_library;
 use super::name::ACCELERATORS;
 use super::traits::{FoundRuntime, Installation, Model, Runtime};
@@ -15,7 +16,7 @@ use super::{LoadOptions, RuntimeFacts, RuntimeName, RuntimeOptions};
 use crate::model::{Format, ModelFile};
 
 /// A file of `workers/`: its name and its text.
-pub type Source = (&'static str, &'static str);
+type Script = (&'static str, &'static str);
 
 macro_rules! sources {
     ($($name:ident)*) => {
@@ -26,8 +27,8 @@ macro_rules! sources {
     };
 }
 
-const LIBRARY: &[Source] = sources!(boardcheck_worker runtime_tools);
-const LITERT_COMPILED: &[Source] = sources!(litert_worker litert_compiled_worker);
+const LIBRARY: &[Script] = sources!(boardcheck_worker runtime_tools);
+const LITERT_COMPILED: &[Script] = sources!(litert_worker litert_compiled_worker);
 
 /// Takes each module's text from the variable of its name, and so needs no writable folder. It drops
 /// the working directory from the search path, where a user's folder could hide a package.
@@ -95,7 +96,7 @@ pub struct PythonRuntime {
     /// What runs the operators when there is no argument.
     usual_delegate: &'static str,
     /// The worker comes after the modules that it imports.
-    sources: &'static [Source],
+    sources: &'static [Script],
     formats: &'static [Format],
 }
 
@@ -141,14 +142,7 @@ impl PythonRuntime {
         // NumPy's own threads would only spin.
         environment.push(("OPENBLAS_NUM_THREADS", "1"));
         let remedy = format!("install Python 3.8 or later, or say where it is with {PYTHON}");
-        Launch {
-            name: self.name().into(),
-            command,
-            environment,
-            remedy,
-            limit: options.time_limit(),
-            secrets: Default::default(),
-        }
+        Launch { environment, ..Launch::new(self.name().into(), command, remedy, options) }
     }
 }
 
@@ -180,7 +174,7 @@ impl Runtime for PythonRuntime {
     fn survey(&self, options: &RuntimeOptions) -> Result<Option<Installation>> {
         let name = RuntimeName::named(self.name());
         let launch = or_library(self.launch(&name, options), &name, options);
-        let found = launch.and_then(|it| Process::start_with(&it, &options.env)).map(|process| {
+        let found = launch.and_then(|it| Process::start(&it)).map(|process| {
             let (name, version) = (process.greeting.name.clone(), process.greeting.version.clone());
             // Only a model shows whether a device is there.
             let compute = self.names().into_iter().filter(|it| !it.is_accelerator()).collect();
@@ -197,6 +191,18 @@ impl Runtime for PythonRuntime {
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+        self.load_from(None, file, options)
+    }
+
+    fn load_from(
+        &self,
+        source: Option<&SourceModel>,
+        file: &ModelFile,
+        options: &LoadOptions,
+    ) -> Result<Box<dyn Model>> {
+        if self.name() == EXECUTORCH.name() {
+            file.require_executorch()?;
+        }
         ensure!(
             self.formats.contains(&file.format),
             "{} reads only {} models: give one of those, or choose another {COMPUTE}",
@@ -211,7 +217,7 @@ impl Runtime for PythonRuntime {
             named => named.unwrap_or(self.usual_delegate).into(),
         };
         let launch = or_library(self.launch(chosen, &options.runtime), chosen, &options.runtime)?;
-        worker::load(file, options, launch, &delegate)
+        worker::load(source, file, options, launch, &delegate)
     }
 }
 

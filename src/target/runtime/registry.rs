@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::name::{RuntimeList, RuntimeName};
 use super::options::RuntimeOptions;
 use super::traits::{Installation, Runtime};
-use super::{armnn, command, executorch, python, scores, serial, tract};
+use super::{armnn, command, python, scores, serial, tract};
 use crate::model::ModelFile;
 
 /// A new runtime is one more entry here.
@@ -21,7 +21,7 @@ const RUNTIMES: &[&dyn Runtime] = &[
     &python::TFLITE_MICRO,
     &python::ONNX_RUNTIME,
     &python::OPENVINO,
-    &executorch::Executorch,
+    &python::EXECUTORCH,
     &python::IREE,
     &command::WorkerCommand,
     &serial::Serial,

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use boardcheck_settings::{COMPUTE, VISUALIZE_OPTIMIZED_MODEL};
 use serde::{Deserialize, Serialize};
 
+use super::compile::SourceModel;
 use super::facts::RuntimeFacts;
 use super::name::RuntimeName;
 use super::options::{LoadOptions, RuntimeOptions};
@@ -25,7 +26,7 @@ pub(super) trait Runtime: Sync {
 
     /// The names that `--compute` takes for it without an argument of the user's.
     fn names(&self) -> Vec<RuntimeName> {
-        vec![RuntimeName::named(self.name())]
+        Vec::from_iter(self.argument().is_none().then(|| RuntimeName::named(self.name())))
     }
 
     /// What may follow the runtime's name and a colon, as the help shows it.
@@ -50,6 +51,16 @@ pub(super) trait Runtime: Sync {
 
     /// Loads a model on `options.compute`, which holds only this runtime's names.
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>>;
+
+    /// As [`Self::load`], for a runtime that describes a compiled `file` by its source, if it has one.
+    fn load_from(
+        &self,
+        _source: Option<&SourceModel>,
+        file: &ModelFile,
+        options: &LoadOptions,
+    ) -> Result<Box<dyn Model>> {
+        self.load(file, options)
+    }
 }
 
 /// What a machine has of one runtime, or a sentence on why it is missing.
@@ -68,11 +79,6 @@ pub trait Model: Send + Sync {
     fn info(&self) -> &ModelInfo;
 
     fn info_mut(&mut self) -> &mut ModelInfo;
-
-    /// Puts `notes` before the model's own.
-    fn add_notes(&mut self, notes: Vec<String>) {
-        self.info_mut().notes.splice(..0, notes);
-    }
 
     fn runtime(&self) -> &RuntimeFacts;
 
@@ -111,6 +117,13 @@ pub trait Model: Send + Sync {
     fn dot_graph(&self) -> Result<String> {
         let name = &self.runtime().name;
         bail!("{name} does not show its graph: leave out {VISUALIZE_OPTIMIZED_MODEL}")
+    }
+}
+
+impl dyn Model {
+    /// Puts `notes` before the model's own.
+    pub(super) fn add_notes(&mut self, notes: Vec<String>) {
+        self.info_mut().notes.splice(..0, notes);
     }
 }
 

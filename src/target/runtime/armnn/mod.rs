@@ -63,7 +63,7 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
     };
     let mut notes = notes::general(options, &installed, &model);
     notes.extend(notes::precision(options, &model, turbo_failure));
-    model.add_notes(notes);
+    model.interface.info.notes.splice(..0, notes);
     Ok(Box::new(model))
 }
 

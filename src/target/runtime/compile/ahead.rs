@@ -8,7 +8,6 @@ use std::thread::{self, JoinHandle};
 use anyhow::ensure;
 
 use super::compiler::{Order, make};
-use super::step::Step;
 use crate::target::runtime::RuntimeOptions;
 use crate::{host, interrupt};
 
@@ -29,9 +28,7 @@ pub struct Ahead {
 impl Ahead {
     /// Takes the arguments of [`make`], which will then find the product or the failure.
     pub fn add(&mut self, order: Order, options: &RuntimeOptions, board: Option<&str>) {
-        let command = options.compile.step(&order.runtime, order.sources.model.format);
-        let step = command.and_then(|command| Step::parse(command).ok());
-        if step.is_some_and(|step| !step.flashes(&order.runtime)) {
+        if !options.compile.flashes(&order.runtime) {
             let queue = self.queue.take().unwrap_or_else(|| self.start());
             self.queue.insert(queue).send((order, options.clone(), board.map(Into::into))).ok();
         }

@@ -104,7 +104,6 @@ fn shrink(folder: &Path, room: u64) -> io::Result<()> {
 mod tests {
     use std::time::Duration;
 
-    use super::super::Compilation;
     use super::*;
 
     fn product(bytes: &[u8]) -> Product {
@@ -113,15 +112,8 @@ mod tests {
         fs::create_dir_all(outputs.join("parts")).unwrap();
         fs::write(outputs.join("parts/side"), "side").unwrap();
         fs::write(outputs.join("main"), bytes).unwrap();
-        let facts = Compilation {
-            command: "cc".into(),
-            version: None,
-            compiler_hash: String::new(),
-            product_sha256: None,
-            compile_ms: 1,
-            cached: false,
-        };
-        Product { made: Made { path: Some(outputs.join("main")), facts }, folder }
+        let made = Made { path: Some(outputs.join("main")), facts: Default::default() };
+        Product { made, folder }
     }
 
     fn cache_in(folder: &TempDir, entries: u64) -> Cache {

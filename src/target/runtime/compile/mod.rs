@@ -26,7 +26,9 @@ pub use self::facts::Compilation;
 pub(super) use self::model::load;
 pub use self::named::require_source;
 pub use self::options::CompileOptions;
+pub(super) use self::product::extension;
 pub use self::product::{Made, Product, Sources, side_files};
+pub(super) use self::source::SourceModel;
 use self::step::Step;
 use super::options::LoadOptions;
 use crate::interrupt;
@@ -62,7 +64,8 @@ fn order(file: &ModelFile, options: &LoadOptions) -> Result<Option<Order>> {
 fn product(order: &Order, options: &LoadOptions) -> Result<Product> {
     match requester(options) {
         Some((requester, step)) => requester.make(step, order),
-        None => Ok(make(order, &options.runtime, None, &interrupt::check_requested)??),
+        None => make(order, &options.runtime, None, &interrupt::check_requested)?
+            .map_err(Failure::into_load_error),
     }
 }
 
@@ -70,7 +73,7 @@ fn product(order: &Order, options: &LoadOptions) -> Result<Product> {
 /// time and memory are none of that process's. The product is there until the result is dropped.
 pub fn prepare(file: &ModelFile, options: &mut LoadOptions) -> Result<Option<Product>> {
     let made = order(file, options)?.map(|order| product(&order, options)).transpose()?;
-    options.runtime.compile.prepared = made.as_ref().map(|product| product.made.clone().into());
+    options.prepared = made.as_ref().map(|product| product.made.clone().into());
     Ok(made)
 }
 

@@ -1,13 +1,11 @@
 //! Loads a model on one runtime, by way of the compile step if there is one.
 
-use std::sync::Arc;
-
 use anyhow::{Error, Result};
 
 use super::named::advice_on_refusal;
-use super::options::{Attached, COMPILE};
+use super::options::COMPILE;
 use super::product::{Product, extension};
-use super::source::Source;
+use super::source::SourceModel;
 use crate::interrupt::can_resume_after;
 use crate::model::{ModelFile, ModelInfo};
 use crate::target::runtime::scores::StoredScores;
@@ -17,31 +15,33 @@ use crate::target::runtime::{LoadOptions, Model, Queue, RuntimeFacts, Session};
 pub fn load(file: &ModelFile, mut options: LoadOptions) -> Result<Box<dyn Model>> {
     let (name, asked) = (options.compute[0].clone(), &options.runtime.compile);
     if asked.step(name.runtime(), file.format).is_none() {
-        let mut model = load_as_it_is(file, &options)?;
+        let mut model = load_as_it_is(file, &options, None)?;
         if name.is_engine() && asked.compile.is_some() {
             model.add_notes(vec![format!("{COMPILE} has no effect on {name}")]);
         }
         return Ok(model);
     }
-    let source = extension(file.format).map(|_| Source::new(file, &options).map(Arc::new));
-    let source = source.transpose()?;
+    let source = extension(file.format).map(|_| SourceModel::new(file, &options)).transpose()?;
     let file = source.as_ref().map_or(file, |source| &source.file);
-    let product = match asked.prepared {
+    let product = match options.prepared {
         Some(_) => None,
         None => super::prepare(file, &mut options)?,
     };
-    let made = options.runtime.compile.prepared.take().expect("a step leaves what it has made");
+    let made = options.prepared.take().expect("a step leaves what it has made");
     let compiled = made.path.as_deref().map(ModelFile::read_any).transpose()?;
     options.tensors.trace &= source.is_none();
-    options.runtime.compile.source = Attached(source.clone());
 
-    let mut model = load_as_it_is(compiled.as_ref().unwrap_or(file), &options)?;
+    let mut model = load_as_it_is(compiled.as_ref().unwrap_or(file), &options, source.as_ref())?;
     source.inspect(|source| source.lend_metadata(model.info_mut()));
     let runtime = RuntimeFacts { compiled: Some(made.facts), ..model.runtime().clone() };
     Ok(Box::new(Compiled { model, runtime, _product: product }))
 }
 
-fn load_as_it_is(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+fn load_as_it_is(
+    file: &ModelFile,
+    options: &LoadOptions,
+    source: Option<&SourceModel>,
+) -> Result<Box<dyn Model>> {
     let name = &options.compute[0];
     let advised = |error: Error| {
         let is_plain_refusal = !name.is_engine() && !name.is_custom() && !can_resume_after(&error);
@@ -50,7 +50,7 @@ fn load_as_it_is(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Mode
             None => error,
         }
     };
-    name.entry().load(file, options).map_err(advised)
+    name.entry().load_from(source, file, options).map_err(advised)
 }
 
 struct Compiled {
@@ -68,10 +68,6 @@ impl Model for Compiled {
 
     fn info_mut(&mut self) -> &mut ModelInfo {
         self.model.info_mut()
-    }
-
-    fn add_notes(&mut self, notes: Vec<String>) {
-        self.model.add_notes(notes);
     }
 
     fn runtime(&self) -> &RuntimeFacts {

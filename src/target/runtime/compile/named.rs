@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use anyhow::{Result, bail};
 use boardcheck_settings::COMPUTE;
 
+use super::compiler::Failure::{self, Rejected};
 use super::options::COMPILE;
 use crate::model::onnx::graph::Graph;
 use crate::model::{self, Format, ModelFile};
@@ -59,13 +60,13 @@ impl Named {
         file: &ModelFile,
         flags: &[String],
         board: Option<&str>,
-    ) -> Result<Vec<Vec<String>>, String> {
+    ) -> Result<Vec<Vec<String>>, Failure> {
         let words = |text: &str| Vec::from_iter(text.split(' ').map(String::from));
         let (importer, arguments) = match (self, file.format) {
             (Self::Vela, Format::Tflite) => (None, "--output-dir {output}/ {model}"),
             (Self::EdgeTpu, Format::Tflite) => (None, "--out_dir {output}/ {model}"),
             (Self::Vela | Self::EdgeTpu, _) => {
-                return Err(format!("{} reads only TFLite models", self.program()));
+                return Err(Rejected(format!("{} reads only TFLite models", self.program())));
             }
             (Self::Iree, Format::Tflite) => (
                 // The two may spell MLIR's text differently, and its bytecode is stable.

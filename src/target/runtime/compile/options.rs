@@ -1,20 +1,17 @@
 //! The compile step as the user asks for it.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use boardcheck_settings::{COMPUTE, Setting};
 use serde::{Deserialize, Serialize};
 
-use super::compiler::Memory;
-use super::product::Made;
-use super::source::Source;
+use super::compiler::Memo;
 use super::step::{self, Step};
 use crate::model::Format;
 use crate::target::runtime::RuntimeName;
+use crate::target::shared::Shared;
 use crate::values::positive;
 
 pub(super) const COMPILE: Setting = Setting::named("compile");
@@ -43,35 +40,14 @@ pub struct CompileOptions {
     /// On a board, which of the job's steps this is.
     #[arg(skip)]
     pub(super) place: Option<usize>,
-    /// What the process that started this one has made for it.
-    #[arg(skip)]
-    pub(super) prepared: Option<Box<Made>>,
     /// Where the command runs, if not in the working folder.
     #[arg(skip)]
     #[serde(skip)]
     pub(super) folder: Option<PathBuf>,
+    /// All copies of a job's options share it, so the job compiles nothing twice.
     #[arg(skip)]
     #[serde(skip)]
-    pub(super) memory: Attached<Arc<Memory>>,
-    #[arg(skip)]
-    #[serde(skip)]
-    pub(super) source: Attached<Option<Arc<Source>>>,
-}
-
-/// What goes along with options in one process, and is no part of what they ask.
-#[derive(Clone, Default)]
-pub(super) struct Attached<T>(pub T);
-
-impl<T> PartialEq for Attached<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl<T> fmt::Debug for Attached<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("..")
-    }
+    pub(super) memo: Shared<Memo>,
 }
 
 fn command(text: &str) -> Result<String, String> {
@@ -97,11 +73,6 @@ impl CompileOptions {
     /// Makes these the options that a board gets, which names them by `place` and needs no secrets.
     pub fn leave_here(&mut self, place: usize) {
         (self.compile, self.place) = (self.compile.as_deref().map(step::shown), Some(place));
-    }
-
-    /// For a runtime that is given a product: the model that it was made from.
-    pub(in crate::target::runtime) fn source(&self) -> Option<&Source> {
-        self.source.0.as_deref()
     }
 
     /// What to do about an accelerator that takes nothing of a model.

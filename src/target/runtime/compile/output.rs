@@ -1,14 +1,13 @@
 //! Where a step writes, and which of its files the runtime loads.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::Result;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::product::{Product, Sources, extension, files_below};
+use super::product::{Product, Sources, extension, files_below, read_in_parts};
 use super::step::OUTPUT;
 use crate::model::ModelFile;
 
@@ -85,11 +84,7 @@ impl Output {
         }
         let mut hasher = Sha256::new_with_prefix(&file.bytes);
         for path in files_below(&self.folder)?.into_iter().filter(|path| *path != file.path) {
-            let mut reader = BufReader::new(File::open(path)?);
-            while let length @ 1.. = reader.fill_buf()?.len() {
-                hasher.update(reader.buffer());
-                reader.consume(length);
-            }
+            read_in_parts(&path, |part| hasher.update(part))?;
         }
         Ok(format!("{:02x}", hasher.finalize().iter().format("")))
     }

@@ -2,8 +2,9 @@
 
 use std::fs::{self, File};
 use std::hash::Hasher;
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -31,19 +32,12 @@ pub fn side_files(file: &ModelFile) -> Result<Vec<PathBuf>> {
 }
 
 /// A model as a compiler gets it.
+#[derive(Clone)]
 pub struct Sources {
     /// Its path is only a name. Those of all models of a format are the same.
-    pub model: ModelFile,
+    pub model: Arc<ModelFile>,
     /// Each one's path from the model's folder, and where it is.
     pub side_files: Vec<(PathBuf, PathBuf)>,
-}
-
-impl Clone for Sources {
-    fn clone(&self) -> Self {
-        let ModelFile { path, format, bytes } = &self.model;
-        let model = ModelFile { path: path.clone(), format: *format, bytes: bytes.clone() };
-        Self { model, side_files: self.side_files.clone() }
-    }
 }
 
 impl Sources {
@@ -57,7 +51,7 @@ impl Sources {
             (extension, _) => Path::new("model").with_extension(extension.unwrap_or_default()),
         };
         let model = ModelFile { path, format: file.format, bytes: file.bytes.clone() };
-        Ok(Self { model, side_files })
+        Ok(Self { model: model.into(), side_files })
     }
 
     pub(super) fn hash(&self) -> Result<u128> {
@@ -91,31 +85,28 @@ impl Sources {
 }
 
 /// Of the formats that the engine reads.
-pub(super) fn extension(format: Format) -> Option<&'static str> {
-    [(Format::Tflite, "tflite"), (Format::Onnx, "onnx")]
-        .into_iter()
-        .find_map(|(own, extension)| (own == format).then_some(extension))
+pub fn extension(format: Format) -> Option<&'static str> {
+    match format {
+        Format::Tflite => Some("tflite"),
+        Format::Onnx => Some("onnx"),
+        Format::Other => None,
+    }
 }
 
 pub(super) fn hash_file(path: &Path) -> Result<u128> {
     let mut hasher = Xxh3::new();
-    File::open(path)
-        .and_then(|mut file| io::copy(&mut file, &mut Sink(&mut hasher)))
+    read_in_parts(path, |part| hasher.update(part))
         .with_context(|| format!("cannot read {}", path.display()))?;
     Ok(hasher.digest128())
 }
 
-struct Sink<'a>(&'a mut Xxh3);
-
-impl io::Write for Sink<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
+pub(super) fn read_in_parts(path: &Path, mut take: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut reader = BufReader::new(File::open(path)?);
+    while let length @ 1.. = reader.fill_buf()?.len() {
+        take(reader.buffer());
+        reader.consume(length);
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    Ok(())
 }
 
 /// What a step has done.

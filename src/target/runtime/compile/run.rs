@@ -8,13 +8,13 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::compiler::Failure;
+use super::compiler::Failure::{self, Broken, Rejected};
 use super::facts::Compilation;
 use super::named::Named;
 use super::options::COMPILE_TIMEOUT;
@@ -29,6 +29,7 @@ use crate::target::runtime::{RuntimeOptions, Secrets};
 pub type Check<'a> = &'a dyn Fn() -> Result<()>;
 
 /// A step whose programs are there.
+#[derive(Default)]
 pub struct Compiler {
     /// Differs whenever the same source may give another product.
     pub key: String,
@@ -58,7 +59,7 @@ impl Compiler {
         commands: Vec<Vec<String>>,
         options: &RuntimeOptions,
         check: Check,
-    ) -> Result<Result<Self, Failure>> {
+    ) -> Result<Self> {
         let folder = options.compile.folder.clone().map_or_else(env::current_dir, Ok)?;
         let (secrets, places) = (step::secrets(command), places(step, options, &folder));
         let mut stages = Vec::new();
@@ -74,46 +75,23 @@ impl Compiler {
                     "give a program on this machine, with ./ before one in the working directory",
                     |named| named.how_to_install(),
                 );
-                return Ok(Err(Failure::Broken(format!(
-                    "cannot find the compiler {name}: {remedy}"
-                ))));
+                bail!(Broken(format!("cannot find the compiler {name}: {remedy}")));
             };
             stages.push(Stage { name, program, arguments });
         }
-        let facts = Compilation {
-            command: step::shown(command),
-            version: None,
-            compiler_hash: String::new(),
-            product_sha256: None,
-            compile_ms: 0,
-            cached: false,
-        };
-        let (key, limit) = (String::new(), options.compile.time_limit());
-        Self {
-            key,
-            flashed: Mutex::default(),
-            named: step.named,
-            stages,
-            facts,
-            secrets,
-            folder,
-            limit,
-        }
-        .identified(step, check)
+        let facts = Compilation { command: step::shown(command), ..Compilation::default() };
+        let (named, limit) = (step.named, options.compile.time_limit());
+        let found = Self { named, stages, facts, secrets, folder, limit, ..Self::default() };
+        found.identified(step, check)
     }
 
-    fn identified(mut self, step: &Step, check: Check) -> Result<Result<Self, Failure>> {
+    fn identified(mut self, step: &Step, check: Check) -> Result<Self> {
         let (mut parts, last) = (Vec::new(), &self.stages[self.stages.len() - 1]);
         if step.named.is_some() {
             // The program is a few lines of Python, which are the same in every release.
-            let lines = match self.call(last, &["--version".into()], self.limit, check)? {
-                Ok(lines) => lines,
-                Err(Failure::Rejected(cause) | Failure::Broken(cause)) => {
-                    return Ok(Err(Failure::Broken(format!(
-                        "the compiler does not start: {cause}"
-                    ))));
-                }
-            };
+            let asked = self.call(last, &["--version".into()], self.limit, None, check);
+            let lines = Failure::caught(asked)?
+                .map_err(|cause| Broken(format!("the compiler does not start: {cause}")))?;
             let mut words = lines.iter().flat_map(|line| line.split_whitespace());
             let is_version = |word: &&str| word.starts_with(|it: char| it.is_ascii_digit());
             self.facts.version = words.find(is_version).map(Into::into);
@@ -148,7 +126,7 @@ impl Compiler {
             "{:?}",
             (&self.stages, xxh3_64(parts.join(" ").as_bytes()), installed, cpu, features, folder)
         );
-        Ok(Ok(self))
+        Ok(self)
     }
 
     /// The facts of this step, for a product that has those in `made`.
@@ -157,7 +135,7 @@ impl Compiler {
         Compilation { product_sha256, compile_ms, cached, ..self.facts.clone() }
     }
 
-    pub fn run(&self, sources: &Sources, check: Check) -> Result<Result<Product, Failure>> {
+    pub fn run(&self, sources: &Sources, check: Check) -> Result<Product> {
         let cannot_write = || "cannot write a copy of the model for the compiler: check TMPDIR";
         let folder = TempDir::new().with_context(cannot_write)?;
         let model = sources.write(&folder.path().join("in")).with_context(cannot_write)?;
@@ -170,67 +148,56 @@ impl Compiler {
             let word = word.replace(MODEL, &model.to_string_lossy());
             word.replace(OUTPUT, &output.placeholder.to_string_lossy())
         };
-        // The folder's name is random, and it is gone when the message is read.
-        let tidy = |message: String| {
-            let own = ["in", "out"].map(|part| format!("{}/{part}/", folder.path().display()));
-            own.iter().fold(message, |message, folder| message.replace(folder, ""))
-        };
 
         let (start, mut said) = (Instant::now(), Vec::new());
         for stage in &self.stages {
             let arguments = stage.arguments.iter().map(filled).collect_vec();
-            said = match self.call(
-                stage,
-                &arguments,
-                self.limit.saturating_sub(start.elapsed()),
-                check,
-            )? {
-                Ok(lines) => lines,
-                Err(Failure::Rejected(reason)) => return Ok(Err(Failure::Rejected(tidy(reason)))),
-                Err(Failure::Broken(cause)) => return Ok(Err(Failure::Broken(tidy(cause)))),
-            };
+            let left = self.limit.saturating_sub(start.elapsed());
+            said = self.call(stage, &arguments, left, Some(folder.path()), check)?;
         }
         let compile_ms = start.elapsed().as_millis() as u64;
-        let (path, product_sha256) = match output.collect(sources)? {
-            Ok(found) => found.unzip(),
-            Err(lack) => {
-                let reason = format!("the compiler {} ended well, but {lack}", last.name);
-                return Ok(Err(Failure::Rejected(tidy(with_log(reason, &said)))));
-            }
-        };
+        let found = output.collect(sources)?.map_err(|lack| {
+            Rejected(with_log(format!("the compiler {} ended well, but {lack}", last.name), &said))
+        })?;
+        let (path, product_sha256) = found.unzip();
         let facts = Compilation { product_sha256, compile_ms, ..self.facts.clone() };
-        Ok(Ok(Product { made: Made { path, facts }, folder }))
+        Ok(Product { made: Made { path, facts }, folder })
     }
 
-    /// Gives the last lines of a program that has done its work.
+    /// Gives the last lines of a program that has done its work. They do not name the `scratch`
+    /// folder, whose name is random, and which is gone when they are read.
     fn call(
         &self,
         Stage { name, program, .. }: &Stage,
         arguments: &[String],
         limit: Duration,
+        scratch: Option<&Path>,
         check: Check,
-    ) -> Result<Result<Vec<String>, Failure>> {
+    ) -> Result<Vec<String>> {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.folder);
-        let conceal = |line| self.secrets.concealed(line);
+        let conceal = |line| {
+            let own = scratch.iter().flat_map(|it| ["in/", "out/"].map(|part| it.join(part)));
+            own.fold(self.secrets.concealed(line), |line, it| {
+                line.replace(&*it.to_string_lossy(), "")
+            })
+        };
         let Ending { status, lines } = child::run_to_end(&mut command, limit, check, conceal)
             .with_context(|| format!("cannot run {name}"))?;
         let message = |did: String| with_log(format!("the compiler {name} {did}"), &lines);
         let Some(status) = status else {
-            return Ok(Err(Failure::Broken(message(format!(
+            bail!(Broken(message(format!(
                 "did not finish within the time limit of {} s. If it is only slow, raise {COMPILE_TIMEOUT}",
                 self.limit.as_secs_f64()
-            )))));
+            ))));
         };
-        Ok(match status.code() {
+        match status.code() {
             Some(0) => Ok(lines),
-            Some(1..=125 | 255) => {
-                Err(Failure::Rejected(message(format!("rejects it with {status}"))))
-            }
+            Some(1..=125 | 255) => bail!(Rejected(message(format!("rejects it with {status}")))),
             // A shell or Python passes on in these that its child was missing or was killed.
-            Some(_) => Err(Failure::Broken(message(format!("broke down with {status}")))),
-            None => Err(Failure::Broken(message(format!("crashed with {status}")))),
-        })
+            Some(_) => bail!(Broken(message(format!("broke down with {status}")))),
+            None => bail!(Broken(message(format!("crashed with {status}")))),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Describes a product by the model that it was made from, since compilers drop names,
 //! quantization and metadata.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use super::options::COMPILE;
@@ -9,34 +9,30 @@ use crate::model::{self, Description, Format, ModelFile, ModelInfo, TensorOption
 use crate::target::runtime::LoadOptions;
 use crate::target::runtime::worker::interface::Interface;
 use crate::target::runtime::worker::protocol::{Loaded, Port};
-use crate::target::runtime::worker::trace::Traced;
+use crate::target::runtime::worker::trace::{Layers, Traced};
 
 /// The model that goes into the compiler.
-pub struct Source {
+pub struct SourceModel {
     /// With the layers as further outputs, if they are traced.
     pub(super) file: ModelFile,
     declared: Description,
     tensors: TensorOptions,
-    /// Each traced layer, and its place among the file's outputs.
-    layers: Option<(Vec<model::Intermediate>, Vec<usize>)>,
+    layers: Option<Layers>,
     /// Whether the product's tensors are held against the source's.
     is_refereed: bool,
 }
 
-fn copy(file: &ModelFile) -> ModelFile {
-    ModelFile { path: file.path.clone(), format: file.format, bytes: file.bytes.clone() }
-}
-
-impl Source {
+impl SourceModel {
     pub(super) fn new(file: &ModelFile, options: &LoadOptions) -> Result<Self> {
         let mut tensors = model::with_tensor_names(file, &options.tensors);
-        let (file, layers) = match tensors.trace.then(|| Traced::new(file, &tensors)).transpose()? {
-            Some(Traced { mut file, layers, output_name, positions }) => {
-                model::cut::declare_layers(&mut file, &layers, &positions)?;
-                tensors.output_name = Some(output_name);
-                (file, Some((layers, positions)))
+        let (file, layers) = match Traced::if_asked(file, &mut tensors)? {
+            Some(Traced { mut file, layers }) => {
+                model::cut::declare_layers(&mut file, &layers.tensors, &layers.positions)?;
+                (file, Some(layers))
             }
-            None => (copy(file), None),
+            None => {
+                (ModelFile { path: file.path.clone(), bytes: file.bytes.clone(), ..*file }, None)
+            }
         };
         let is_refereed = options.runtime.compile.is_refereed || tensors.trace;
         Ok(Self { declared: model::describe(&file)?, file, tensors, layers, is_refereed })
@@ -72,17 +68,15 @@ impl Source {
         notes.extend(changes.iter().map(|change| format!("{COMPILE} has {change}")));
 
         let mut interface = Interface::new(&self.file, &self.tensors, &loaded)?;
-        if let Some((layers, positions)) = self.layers.clone() {
-            let in_product = |position| places.iter().position(|&place| place == position);
-            let positions = match self.file.format {
-                // These are found by their names.
-                Format::Onnx => positions,
-                _ => positions.into_iter().filter_map(in_product).collect(),
-            };
-            ensure!(positions.len() == layers.len(), "{COMPILE} has dropped some of the layers");
-            let traced =
-                Traced { file: copy(&self.file), layers, output_name: String::new(), positions };
-            interface.trace(traced, &loaded.outputs)?;
+        if let Some(mut layers) = self.layers.clone() {
+            // ONNX's are found by their names.
+            if self.file.format != Format::Onnx {
+                let in_product = |position| places.iter().position(|place| place == position);
+                let positions = layers.positions.iter().map(in_product).collect::<Option<_>>();
+                layers.positions = positions
+                    .with_context(|| format!("{COMPILE} has dropped some of the layers"))?;
+            }
+            interface.trace(&self.file, layers, &loaded.outputs)?;
         }
         Ok(interface)
     }

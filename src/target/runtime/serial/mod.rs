@@ -20,10 +20,10 @@ use sha2::{Digest, Sha256};
 use self::device::{Device, History, Limits};
 use self::identity::Identity;
 use self::port::Line;
+use super::compile::SourceModel;
 use super::traits::{Inference, Model, Runtime, Session};
 use super::worker::interface::Interface;
-use super::{LoadOptions, RuntimeFacts, RuntimeName};
-use crate::engine::Outputs;
+use super::{LoadOptions, RuntimeFacts};
 use crate::interrupt::{Interrupted, NotStarted, WorkerFault};
 use crate::model::{self, ModelFile, ModelInfo};
 use crate::target::shared::lock;
@@ -43,10 +43,6 @@ impl Runtime for Serial {
         NAME
     }
 
-    fn names(&self) -> Vec<RuntimeName> {
-        Vec::new()
-    }
-
     fn argument(&self) -> Option<&'static str> {
         Some("PORT")
     }
@@ -56,6 +52,15 @@ impl Runtime for Serial {
     }
 
     fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+        self.load_from(None, file, options)
+    }
+
+    fn load_from(
+        &self,
+        source: Option<&SourceModel>,
+        file: &ModelFile,
+        options: &LoadOptions,
+    ) -> Result<Box<dyn Model>> {
         ensure!(!options.tensors.trace, "firmware shows no layers: leave --layers out");
         let mut device = connect(file, options)?;
         let identity = device.identity.clone();
@@ -65,19 +70,18 @@ impl Runtime for Serial {
         let tensors = model::with_tensor_names(file, &options.tensors);
         let loaded = tensors::describe(file, &tensors, &identity)
             .with_context(|| format!("{} does not fit the model", device.name()))?;
-        let mut interface = match options.runtime.compile.source() {
+        let mut interface = match source {
             Some(source) => source.interface(&loaded)?,
             None => Interface::new(file, &tensors, &loaded)?,
         };
         interface.info.notes.extend(notes(&identity, options));
+        let Identity { version, arena_bytes, .. } = identity;
         // The line's settings change no result, so a run may be resumed with others.
         let runtime = RuntimeFacts {
             name: NAME.into(),
-            version: Some(identity.version)
-                .filter(|it| !it.is_empty())
-                .unwrap_or("firmware".into()),
+            version: if version.is_empty() { "firmware".into() } else { version },
             compute: options.compute[..1].into(),
-            arena_bytes: Some(identity.arena_bytes.into()).filter(|&bytes| bytes > 0),
+            arena_bytes: (arena_bytes > 0).then_some(arena_bytes.into()),
             ..RuntimeFacts::default()
         };
         Ok(Box::new(SerialModel { device: Mutex::new(device), interface, runtime }))
@@ -174,8 +178,7 @@ impl Session for SerialSession<'_> {
         let mut device = lock(device);
         let (outputs, time) = device.infer(inputs, self.history.as_mut())?;
         self.answer = xxhash_rust::xxh3::xxh3_64(&outputs);
-        let output = interface.output(&outputs[interface.output_range()])?;
-        Ok(Inference { outputs: Outputs { output, labels: None }, time })
+        interface.inference(&outputs, time)
     }
 
     fn reset(&mut self) -> Result<()> {

@@ -1,10 +1,10 @@
 //! Tells a worker that compiles from one that hangs: a compiler keeps a CPU busy.
 
 use std::cell::Cell;
-use std::collections::HashMap;
-use std::iter::successors;
 use std::time::{Duration, Instant};
-use std::{fmt, fs, thread};
+use std::{io, thread};
+
+use crate::host::Family;
 
 /// A compilation may take so many times the time limit.
 const FACTOR: u32 = 10;
@@ -12,17 +12,6 @@ const FACTOR: u32 = 10;
 const SAMPLE: Duration = Duration::from_secs(1);
 /// Of a hundred in a second. A driver's idle threads take fewer.
 const BUSY_TICKS: u64 = 3;
-
-#[derive(Debug)]
-pub struct Stalled;
-
-impl fmt::Display for Stalled {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("the worker does nothing")
-    }
-}
-
-impl std::error::Error for Stalled {}
 
 /// The wait for a worker that has said that it compiles.
 pub struct Watch {
@@ -43,33 +32,15 @@ impl Watch {
         self.limit.saturating_mul(FACTOR).saturating_sub(self.start.elapsed())
     }
 
-    pub fn check(&self) -> Result<(), Stalled> {
+    /// Fails if the worker does nothing.
+    pub fn check(&self) -> io::Result<()> {
         let is_due = |_: &u32| self.last_sample.get().elapsed() >= self.limit;
         let Some(process) = self.process.filter(is_due) else { return Ok(()) };
-        let before = family_ticks(process);
+        let before = Family::of(process).cpu_ticks();
         thread::sleep(SAMPLE);
         self.last_sample.set(Instant::now());
-        match before.zip(family_ticks(process)) {
-            Some((before, after)) if after.abs_diff(before) < BUSY_TICKS => Err(Stalled),
-            _ => Ok(()),
-        }
+        let ticks = before.zip(Family::of(process).cpu_ticks());
+        let is_idle = ticks.is_some_and(|(before, after)| after.abs_diff(before) < BUSY_TICKS);
+        if is_idle { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
     }
-}
-
-/// The CPU time of `process` and of all that it has started.
-fn family_ticks(process: u32) -> Option<u64> {
-    let parent_and_ticks = |process: u32| {
-        let status = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
-        let fields = Vec::from_iter(status.rsplit_once(") ")?.1.split(' '));
-        let ticks = fields.get(11..15)?.iter().filter_map(|ticks| ticks.parse::<u64>().ok());
-        Some((fields[1].parse::<u32>().ok()?, ticks.sum::<u64>()))
-    };
-    let listed = fs::read_dir("/proc").ok()?.flatten();
-    let ids = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let all: HashMap<u32, _> = ids.filter_map(|id| Some((id, parent_and_ticks(id)?))).collect();
-    let is_of_family = |id: u32| {
-        successors(Some(id), |id| Some(all.get(id)?.0)).take(all.len()).any(|id| id == process)
-    };
-    let family = all.iter().filter(|(id, _)| is_of_family(**id));
-    all.contains_key(&process).then(|| family.map(|(_, (_, ticks))| ticks).sum())
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use boardcheck_settings::{CLASS_NAMES, COMPUTE, INPUT_SHAPE, NORMALIZE};
@@ -10,18 +11,21 @@ use itertools::Itertools;
 
 use super::protocol::{Loaded, Port, STRING};
 use super::text::TextInput;
-use super::trace::Traced;
-use crate::engine;
+use super::trace::Layers;
+use crate::engine::{self, Outputs};
 use crate::model::onnx::graph::Graph;
 use crate::model::onnx::interface::Output;
 use crate::model::{self, Format, Metadata, ModelFile, ModelInfo, TensorOptions, choice};
+use crate::target::runtime::Inference;
 use crate::tensor::{Tensor, TensorInfo, Values};
 
 /// A tensor holds it as float32, as on the engine.
 const FLOAT16: &str = "float16";
 
-/// How a tensor becomes the bytes of an input.
+/// Where the bytes of an input come from.
 enum Encoding {
+    /// The caller does not feed it.
+    Zeros(Vec<u8>),
     Plain,
     Float16,
     Text(TextInput),
@@ -30,8 +34,6 @@ enum Encoding {
 /// How the tensors of an inference lie in the protocol's messages.
 pub struct Interface {
     pub info: ModelInfo,
-    /// For each of the runtime's inputs, the zeros that it gets if the caller does not feed it.
-    unfed: Vec<Option<Vec<u8>>>,
     /// For each of the runtime's inputs.
     encodings: Vec<Encoding>,
     /// As the worker names it.
@@ -64,18 +66,8 @@ impl Interface {
             ));
             Metadata::default()
         });
-        let zeros = |(position, port): (usize, &Port)| {
-            (!fed.contains(&position)).then(|| {
-                notes.push(format!("the input '{}' gets zeros", port.name));
-                let zeros = vec![0; port.bytes];
-                if port.element_type == STRING {
-                    TextInput::default().encode(&zeros)
-                } else {
-                    zeros
-                }
-            })
-        };
-        let unfed = inputs.iter().enumerate().map(zeros).collect();
+        let unfed = inputs.iter().enumerate().filter(|(position, _)| !fed.contains(position));
+        notes.extend(unfed.map(|(_, port)| format!("the input '{}' gets zeros", port.name)));
         let rounded = fed.iter().map(|&at| &inputs[at]).filter(|it| it.element_type == FLOAT16);
         notes.extend(rounded.map(|Port { name, .. }| {
             format!("the input '{name}' is float16, so its values are rounded to that")
@@ -85,9 +77,11 @@ impl Interface {
         notes.extend(metadata.text_inputs.iter().map(|name| {
             format!("the input '{name}' takes text, which reports and files show as an int64 hash")
         }));
-        let encoding = |port: &Port| match &*port.element_type {
-            FLOAT16 => Encoding::Float16,
-            STRING => Encoding::Text(TextInput::new(file, &port.name)),
+        let encoding = |(at, port): (usize, &Port)| match (&*port.element_type, fed.contains(&at)) {
+            (STRING, false) => Encoding::Zeros(TextInput::default().encode(&vec![0; port.bytes])),
+            (_, false) => Encoding::Zeros(vec![0; port.bytes]),
+            (STRING, true) => Encoding::Text(TextInput::new(file, &port.name)),
+            (FLOAT16, true) => Encoding::Float16,
             _ => Encoding::Plain,
         };
         let mut info = ModelInfo {
@@ -119,8 +113,7 @@ impl Interface {
         }
         Ok(Self {
             info,
-            unfed,
-            encodings: inputs.iter().map(encoding).collect(),
+            encodings: inputs.iter().enumerate().map(encoding).collect(),
             output_type: outputs[output].element_type.clone(),
             output_position: output,
             ranges,
@@ -134,12 +127,12 @@ impl Interface {
         self.ranges[self.output_position].clone()
     }
 
-    /// Takes the layers of `traced`, which is the model that the worker has loaded.
-    pub fn trace(&mut self, traced: Traced, outputs: &[Port]) -> Result<()> {
-        let declared = model::describe(&traced.file)?.outputs;
-        for position in traced.positions {
+    /// Takes the `layers` of `file`, which is the model that the worker has loaded.
+    pub fn trace(&mut self, file: &ModelFile, layers: Layers, outputs: &[Port]) -> Result<()> {
+        let declared = model::describe(file)?.outputs;
+        for position in layers.positions {
             let name = &declared[position].name;
-            let found = match traced.file.format {
+            let found = match file.format {
                 // A worker leaves out what is no tensor of numbers, and only ONNX's names are unique.
                 Format::Onnx => outputs.iter().position(|port| port.name == *name),
                 _ => (outputs.len() == declared.len()).then_some(position),
@@ -149,7 +142,7 @@ impl Interface {
             tensor_info(&outputs[position])?;
             self.layers.push((outputs[position].clone(), self.ranges[position].clone()));
         }
-        self.info.layers = traced.layers;
+        self.info.layers = layers.tensors;
         Ok(())
     }
 
@@ -157,10 +150,24 @@ impl Interface {
     pub fn inputs<'a>(&'a self, given: &'a [Tensor]) -> Result<Vec<Cow<'a, [u8]>>> {
         self.info.check_inputs(given)?;
         let mut given = given.iter().map(Tensor::bytes);
-        let inputs = self.unfed.iter().zip(&self.encodings).filter_map(|(zeros, encoding)| {
-            zeros.as_deref().map(Cow::Borrowed).or_else(|| Some(encoding.encode(given.next()?)))
-        });
-        Ok(inputs.collect())
+        let narrowed = |&one| f16::from_f32(f32::from_ne_bytes(one)).to_le_bytes();
+        let encoded = |encoding: &'a Encoding| {
+            Some(match encoding {
+                Encoding::Zeros(zeros) => zeros.into(),
+                Encoding::Plain => given.next()?.into(),
+                Encoding::Float16 => {
+                    given.next()?.as_chunks().0.iter().flat_map(narrowed).collect()
+                }
+                Encoding::Text(input) => input.encode(given.next()?).into(),
+            })
+        };
+        Ok(self.encodings.iter().filter_map(encoded).collect())
+    }
+
+    /// The result in the bytes of all `outputs`.
+    pub fn inference(&self, outputs: &[u8], time: Duration) -> Result<Inference> {
+        let output = self.output(&outputs[self.output_range()])?;
+        Ok(Inference { outputs: Outputs { output, labels: None }, time })
     }
 
     /// The chosen output, from its own bytes.
@@ -229,17 +236,6 @@ fn choose_output(
     let candidates =
         candidates.unique_by(|&at| (names[at], names[at].is_empty().then_some(at))).collect_vec();
     Ok((choice::output(&names, chosen, &candidates)?, None))
-}
-
-impl Encoding {
-    fn encode<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let narrowed = |&one| f16::from_f32(f32::from_ne_bytes(one)).to_le_bytes();
-        match self {
-            Self::Plain => bytes.into(),
-            Self::Float16 => bytes.as_chunks().0.iter().flat_map(narrowed).collect(),
-            Self::Text(input) => input.encode(bytes).into(),
-        }
-    }
 }
 
 /// A worker's `bytes` in the tensor's type.

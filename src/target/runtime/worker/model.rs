@@ -21,17 +21,17 @@ use super::protocol::{self, Loaded, Reply};
 use super::queue::WorkerQueue;
 use super::trace::Traced;
 use super::{caches, placement, reuse};
-use crate::engine::{NodeTime, Outputs};
+use crate::engine::NodeTime;
 use crate::host::Memory;
 use crate::interrupt::{NotStarted, OutOfStep, WorkerFault};
-use crate::model::{self, Format, ModelFile, ModelInfo};
+use crate::model::{self, ModelFile, ModelInfo};
+use crate::target::runtime::compile::{SourceModel, extension};
 use crate::target::runtime::{Inference, LoadOptions, Model, Queue, RuntimeFacts, Session};
 use crate::target::shared::lock;
 use crate::tensor::Tensor;
 
 pub(super) struct WorkerModel {
     launch: Launch,
-    variables: Vec<(String, String)>,
     load_request: Vec<u8>,
     loaded: Loaded,
     interface: Interface,
@@ -44,33 +44,33 @@ pub(super) struct WorkerModel {
     _copy: Option<NamedTempFile>,
 }
 
-/// Loads the model on the worker that `launch` starts. `delegate` takes operators from the CPU.
+/// Loads `file`, which may be compiled from a `source`, on the worker that `launch` starts.
+/// `delegate` takes operators from the CPU.
 pub fn load(
+    source: Option<&SourceModel>,
     file: &ModelFile,
     options: &LoadOptions,
     launch: Launch,
     delegate: &str,
 ) -> Result<Box<dyn Model>> {
     let start = Instant::now();
-    let (chosen, launch) = (&options.compute[0], Launch { secrets: options.secrets(), ..launch });
+    let (chosen, secrets) = (&options.compute[0], options.secrets());
     let mut tensors = model::with_tensor_names(file, &options.tensors);
-    let traced = tensors.trace.then(|| Traced::new(file, &tensors)).transpose()?;
-    if let Some(traced) = &traced {
-        tensors.output_name = Some(traced.output_name.clone());
-    }
+    let traced = Traced::if_asked(file, &mut tensors)?;
     let (path, copy) = on_disk(traced.as_ref().map_or(file, |traced| &traced.file))?;
     let (options, withheld) = &caches::own_to(file, copy.is_some(), options)?;
-    let load_request = protocol::load_request(&path, options, tensors.input_name.as_deref());
-    let variables = options.runtime.env.clone();
-    let (mut process, loaded) = start_and_load(&launch, &variables, &load_request)?;
+    let load_request =
+        protocol::load_request(&path, options, tensors.input_name.as_deref(), source);
+    let launch = Launch { secrets, variables: options.runtime.env.clone(), ..launch };
+    let (mut process, loaded) = start_and_load(&launch, &load_request)?;
     let name = process.greeting.name.clone();
 
-    let mut interface = match options.runtime.compile.source() {
+    let mut interface = match source {
         Some(source) => source.interface(&loaded)?,
         None => Interface::new(file, &tensors, &loaded)?,
     };
-    if let Some(traced) = traced {
-        interface.trace(traced, &loaded.outputs)?;
+    if let Some(Traced { file, layers }) = traced {
+        interface.trace(&file, layers, &loaded.outputs)?;
     }
     let notes = &mut interface.info.notes;
     notes.extend(withheld.clone());
@@ -106,18 +106,10 @@ pub fn load(
         arena_bytes: loaded.arena_bytes,
         ..RuntimeFacts::default()
     };
-    let (idle, load_time) = (Mutex::new(vec![process]), start.elapsed());
-    Ok(Box::new(WorkerModel {
-        launch,
-        variables,
-        load_request,
-        loaded,
-        interface,
-        runtime,
-        load_time,
-        idle,
-        _copy: copy,
-    }))
+    let (idle, load_time, _copy) = (Mutex::new(vec![process]), start.elapsed(), copy);
+    let model =
+        WorkerModel { launch, load_request, loaded, interface, runtime, load_time, idle, _copy };
+    Ok(Box::new(model))
 }
 
 /// A path at which a worker finds the model, which may have come from a pipe or been made in memory.
@@ -131,24 +123,15 @@ fn on_disk(file: &ModelFile) -> Result<(PathBuf, Option<NamedTempFile>)> {
         return Ok((path, None));
     }
     // The path may be that of C source, and some runtimes go by a file's ending.
-    let suffix = match file.format {
-        Format::Tflite => "tflite",
-        Format::Onnx => "onnx",
-        Format::Other => path.extension().and_then(|ending| ending.to_str()).unwrap_or("model"),
-    };
+    let suffix = extension(file.format).or_else(|| path.extension()?.to_str()).unwrap_or("model");
     let copy = NamedTempFile::with_suffix(format!(".{}", suffix.replace('\n', "")))
         .and_then(|mut copy| copy.write_all(&file.bytes).map(|()| copy))
         .context("cannot write a copy of the model for the worker: check TMPDIR")?;
     Ok((copy.path().into(), Some(copy)))
 }
 
-fn start_and_load(
-    launch: &Launch,
-    variables: &[(String, String)],
-    request: &[u8],
-) -> Result<(Process, Loaded)> {
-    let start = || Process::start_with(launch, variables);
-    let started = reuse::take(launch, variables).map_or_else(start, Ok);
+fn start_and_load(launch: &Launch, request: &[u8]) -> Result<(Process, Loaded)> {
+    let started = reuse::take(launch).map_or_else(|| Process::start(launch), Ok);
     let mut process = started.map_err(|error| match error.is::<WorkerFault>() {
         true => error.context(NotStarted),
         false => error,
@@ -170,7 +153,7 @@ impl WorkerModel {
         if let process @ Some(_) = lock(&self.idle).pop() {
             return Ok(session(process));
         }
-        let (process, loaded) = start_and_load(&self.launch, &self.variables, &self.load_request)?;
+        let (process, loaded) = start_and_load(&self.launch, &self.load_request)?;
         ensure!(
             loaded == self.loaded,
             "a second worker runs the model otherwise than the first, as when a device has room \
@@ -261,9 +244,7 @@ impl WorkerSession<'_> {
     pub fn receive(&mut self) -> Result<Inference> {
         let (time, outputs) = self.receive_all_outputs()?;
         self.answer = xxh3_64(&outputs);
-        let interface = &self.model.interface;
-        let output = interface.output(&outputs[interface.output_range()])?;
-        Ok(Inference { outputs: Outputs { output, labels: None }, time })
+        self.model.interface.inference(&outputs, time)
     }
 
     fn receive_all_outputs(&mut self) -> Result<(Duration, Vec<u8>)> {

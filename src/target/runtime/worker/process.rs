@@ -8,22 +8,24 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result};
 use boardcheck_settings::COMPUTE_TIMEOUT;
 
-use super::compiling::{self, Stalled};
+use super::compiling::Watch;
 use super::protocol::{self, BadLine, Greeting, Reply};
 use crate::interrupt::{self, Declined, OutOfStep, WorkerFault, WorkerUnusable};
 use crate::target::child::{Child, Heard, Role, with_log};
-use crate::target::runtime::Secrets;
+use crate::target::runtime::{RuntimeOptions, Secrets};
 
 /// Moves the protocol to descriptors 3 and 4, out of the way of whatever a runtime prints or reads.
 const WITH_OWN_DESCRIPTORS: &str = r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#;
 
 /// How to start a worker.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
     /// What messages call it.
     pub name: String,
     pub command: Vec<OsString>,
     pub environment: Vec<(&'static str, &'static str)>,
+    /// From `--env`.
+    pub variables: Vec<(String, String)>,
     /// What to do if the command cannot be started.
     pub remedy: String,
     /// The longest wait for a reply.
@@ -32,11 +34,21 @@ pub struct Launch {
     pub secrets: Secrets,
 }
 
+impl Launch {
+    pub fn new(
+        name: String,
+        command: Vec<OsString>,
+        remedy: String,
+        options: &RuntimeOptions,
+    ) -> Self {
+        let (variables, limit) = (options.env.clone(), options.time_limit());
+        Self { name, command, variables, remedy, limit, ..Self::default() }
+    }
+}
+
 /// A worker that has greeted. After an error it is gone.
 pub struct Process {
     pub launch: Launch,
-    /// From `--env`.
-    pub variables: Vec<(String, String)>,
     pub greeting: Greeting,
     /// Its peak memory before it had a model.
     pub idle_memory_kb: Option<u64>,
@@ -48,16 +60,15 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start_with(launch: &Launch, variables: &[(String, String)]) -> Result<Self> {
+    pub fn start(launch: &Launch) -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", WITH_OWN_DESCRIPTORS, "sh"]).args(&launch.command);
-        shell.envs(launch.environment.iter().copied()).envs(variables.iter().cloned());
+        shell.envs(launch.environment.iter().copied()).envs(launch.variables.iter().cloned());
         let read = |output: &mut _| Reply::read(output).transpose();
         let child =
             Child::start(&mut shell, Role { read, pass_on: |_| false, needs_terminal: false });
         let mut process = Self {
             launch: launch.clone(),
-            variables: variables.into(),
             greeting: Greeting::default(),
             idle_memory_kb: None,
             is_unconfirmed: false,
@@ -132,14 +143,15 @@ impl Process {
         }
     }
 
-    fn hear(&mut self, compiling: Option<&compiling::Watch>) -> Result<Heard<Result<Reply>>> {
-        let limit = compiling.map_or(self.launch.limit, compiling::Watch::limit);
+    fn hear(&mut self, compiling: Option<&Watch>) -> Result<Heard<Result<Reply>>> {
+        let limit = compiling.map_or(self.launch.limit, Watch::limit);
         let check = || {
             interrupt::check_requested()?;
-            Ok(compiling.map_or(Ok(()), compiling::Watch::check)?)
+            Ok(compiling.map_or(Ok(()), Watch::check)?)
         };
         let mut heard = match self.child.receive(limit, &check) {
-            Err(error) if error.is::<Stalled>() => Heard::TimedOut,
+            // The watch has found the worker idle.
+            Err(error) if error.is::<io::Error>() => Heard::TimedOut,
             heard => heard?,
         };
         let conceal = |text: &mut String| self.launch.secrets.conceal(text);
@@ -162,8 +174,7 @@ impl Process {
         let (mut heard, mut compiling) = (self.hear(None)?, None);
         while let Heard::Message(Ok(Reply::Compiling(process))) = heard {
             // To say it again gains no time.
-            let watch =
-                compiling.get_or_insert_with(|| compiling::Watch::new(process, self.launch.limit));
+            let watch = compiling.get_or_insert_with(|| Watch::new(process, self.launch.limit));
             heard = self.hear(Some(watch))?;
         }
         let did = match heard {
@@ -178,11 +189,7 @@ impl Process {
             Heard::TimedOut => format!(
                 "gave no answer within the time limit of {} s{}. If it is only slow, raise {COMPUTE_TIMEOUT}",
                 self.launch.limit.as_secs_f64(),
-                if compiling.is_some() {
-                    ", nor in the time that a compilation is given"
-                } else {
-                    ""
-                }
+                compiling.map_or("", |_| ", nor in the time that a compilation is given")
             ),
             Heard::Ended(None) => "closed its descriptor 4, on which it must answer".into(),
             Heard::Ended(Some(status)) => match status.code() {

@@ -15,6 +15,7 @@ use itertools::Itertools;
 use crate::engine::NodeTime;
 use crate::limits;
 use crate::quant::Quantization;
+use crate::target::runtime::compile::SourceModel;
 use crate::target::runtime::{LoadOptions, PROFILED, Placement};
 use crate::tensor;
 
@@ -29,7 +30,12 @@ pub const RESET: &[u8] = b"reset\n";
 pub const MEMORY: &[u8] = b"memory\n";
 
 /// The settings, and then the request to load `path`.
-pub fn load_request(path: &Path, options: &LoadOptions, input_name: Option<&str>) -> Vec<u8> {
+pub fn load_request(
+    path: &Path,
+    options: &LoadOptions,
+    input_name: Option<&str>,
+    source: Option<&SourceModel>,
+) -> Vec<u8> {
     let tensors = &options.tensors;
     let mut lines = vec![
         format!("threads {}", options.threads.unwrap_or(1)),
@@ -42,7 +48,7 @@ pub fn load_request(path: &Path, options: &LoadOptions, input_name: Option<&str>
     lines.extend(
         options.runtime.compute_options.iter().map(|(key, to)| format!("option {key}={to}")),
     );
-    lines.extend(options.runtime.compile.source().into_iter().flat_map(|source| source.settings()));
+    lines.extend(source.into_iter().flat_map(SourceModel::settings));
     [lines.join("\n").as_bytes(), b"\nload ", path.as_os_str().as_bytes(), b"\n"].concat()
 }
 

@@ -31,8 +31,8 @@ impl Drop for KeptWorkers {
     }
 }
 
-pub(super) fn take(launch: &Launch, variables: &[(String, String)]) -> Option<Process> {
-    lock(&KEPT).idle.extract_if(.., |it| it.launch == *launch && it.variables == variables).next()
+pub(super) fn take(launch: &Launch) -> Option<Process> {
+    lock(&KEPT).idle.extract_if(.., |it| it.launch == *launch).next()
 }
 
 pub(super) fn release(process: Process) {

@@ -8,19 +8,27 @@ use crate::model::{Intermediate, ModelFile, TensorOptions, cut};
 /// A model with the tensors that the engine would trace as further outputs.
 pub struct Traced {
     pub file: ModelFile,
-    pub layers: Vec<Intermediate>,
-    /// The output that would have been chosen among the model's own.
-    pub output_name: String,
-    /// Each layer's place among the file's outputs.
+    pub layers: Layers,
+}
+
+#[derive(Clone)]
+pub struct Layers {
+    pub tensors: Vec<Intermediate>,
+    /// Each one's place among the file's outputs.
     pub positions: Vec<usize>,
 }
 
 impl Traced {
-    pub fn new(file: &ModelFile, options: &TensorOptions) -> Result<Self> {
+    /// `None` unless `options` ask for a trace. They then name the output that would have been
+    /// chosen among the model's own.
+    pub fn if_asked(file: &ModelFile, options: &mut TensorOptions) -> Result<Option<Self>> {
+        if !options.trace {
+            return Ok(None);
+        }
         let engine = Engine::load(file, options).context("the engine must list the layers")?;
-        let (layers, output_name) =
-            (engine.info().layers.clone(), engine.info().output.name.clone());
-        let (file, positions) = cut::with_outputs(file, &layers)?;
-        Ok(Self { file, layers, output_name, positions })
+        options.output_name = Some(engine.info().output.name.clone());
+        let tensors = engine.info().layers.clone();
+        let (file, positions) = cut::with_outputs(file, &tensors)?;
+        Ok(Some(Self { file, layers: Layers { tensors, positions } }))
     }
 }
