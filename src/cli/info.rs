@@ -8,6 +8,8 @@ use super::Verdict;
 use super::board::BoardFlags;
 use super::console::{self, Console};
 use crate::files::{OutputFile, STDOUT};
+use crate::jobs::executor::Task;
+use crate::jobs::survey::Survey;
 use crate::outputs::Reports;
 use crate::record::stored::Kind;
 use crate::report;
@@ -34,7 +36,8 @@ pub struct Args {
 
 pub(super) fn execute(args: Args) -> Result<Verdict> {
     let json = Reports::check(KIND, &args.json, &None)?.files;
-    let survey = args.board.executor().survey(&args.runtime, &Console::default())?;
+    let survey: Survey =
+        args.board.executor().perform(Task::Survey(args.runtime), &Console::default())?;
     json.iter().try_for_each(|file| file.write(|out| KIND.write(out, &survey)))?;
     if !json.iter().any(OutputFile::is_stdout) {
         console::print(|out| report::host::write(out, &survey))?;

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::process::setpgid;
 
-pub use self::to_end::{Ending, run_to_end};
+pub use self::to_end::{ProgramEnd, run_to_end};
 pub use self::watchdog::Watchdog;
 use super::shared::Shared;
 

@@ -13,27 +13,24 @@ use crate::jobs::{bench, verify};
 use crate::model::ModelFile;
 use crate::paths::{PathRole, Paths};
 use crate::record::Selection;
-use crate::resolve::{Config, Plan};
+use crate::resolve::Config;
 use crate::sample::spot_checks;
 use crate::spec::ModelSpec;
-use crate::target::board::{Inputs, named_from_the_root};
+use crate::target::board::{TaskFiles, named_from_the_root};
 use crate::target::runtime::compile::side_files;
 
 impl Task {
     /// What a board must have for the task to go as it would here.
-    pub fn inputs(&self) -> Result<Inputs> {
-        let of_plan = |plan: &Plan| plan.spec.model.preprocess.validate();
+    pub fn inputs(&self) -> Result<TaskFiles> {
         // On the way to the board, JSON would drop a number that is not finite.
+        self.models().iter().try_for_each(|model| model.preprocess.validate())?;
         let data = match self {
-            Self::Run(plan, _) => of_plan(plan).map(|()| Some(&plan.spec.data)),
-            Self::Compare { plans: [a, b], .. } => {
-                of_plan(a).and(of_plan(b)).map(|()| Some(&a.spec.data))
-            }
-            Self::Verify(spec) => spec.model.preprocess.validate().map(|()| spec.data.as_ref()),
-            Self::Bench(spec) => spec.preprocess.validate().map(|()| spec.data.as_ref()),
-            Self::Qualify(_) | Self::Inspect(_) | Self::Survey(_) => Ok(None),
-        }?;
-        let mut inputs = Inputs::default();
+            Self::Run(plan, _) | Self::Compare { plans: [plan, _], .. } => Some(&plan.spec.data),
+            Self::Verify(spec) => spec.data.as_ref(),
+            Self::Bench(spec) => spec.preprocess.validate().map(|()| spec.data.as_ref())?,
+            Self::Qualify(_) | Self::Inspect(_) | Self::Survey(_) => None,
+        };
+        let mut inputs = TaskFiles::default();
         for (path, role) in self.clone().paths() {
             if matches!(role, PathRole::Model | PathRole::Input) {
                 inputs.files.push(regular_file(path)?);
@@ -59,27 +56,32 @@ impl Task {
         Ok(inputs)
     }
 
+    /// Those that have a spec of their own.
+    fn models(&self) -> Vec<&ModelSpec> {
+        match self {
+            Self::Run(plan, _) => vec![&plan.spec.model],
+            Self::Compare { plans: [a, b], .. } => vec![&a.spec.model, &b.spec.model],
+            Self::Verify(spec) => vec![&spec.model],
+            Self::Bench(_) | Self::Qualify(_) | Self::Inspect(_) | Self::Survey(_) => Vec::new(),
+        }
+    }
+
     /// Each model's configuration, with the path that names it.
     fn configs(&self) -> Vec<(Option<&Path>, Result<Config>)> {
         fn of_spec(spec: &ModelSpec) -> (Option<&Path>, Result<Config>) {
             (spec.load.tensors.model_config.as_deref(), Config::of_spec(spec))
         }
         let (models, named, load) = match self {
-            Self::Run(plan, _) => return vec![of_spec(&plan.spec.model)],
-            Self::Compare { plans, .. } => {
-                return plans.iter().map(|plan| of_spec(&plan.spec.model)).collect();
-            }
-            Self::Verify(spec) => return vec![of_spec(&spec.model)],
-            Self::Qualify(_) | Self::Survey(_) => return Vec::new(),
             Self::Bench(spec) => (&spec.models[..], spec.model_config.as_deref(), &spec.load),
             Self::Inspect(spec) => {
                 (std::slice::from_ref(&spec.model), spec.model_config.as_deref(), &spec.load)
             }
+            _ => return self.models().into_iter().map(of_spec).collect(),
         };
         models.iter().map(|model| (named, Config::of_path(model, named, &load.tensors))).collect()
     }
 
-    fn add_folder(&self, data: &DataOptions, inputs: &mut Inputs) -> Result<()> {
+    fn add_folder(&self, data: &DataOptions, inputs: &mut TaskFiles) -> Result<()> {
         let (dataset, listing) = (Dataset::open(data)?, Listing::of(&data.path)?);
         if dataset.kind() == DataKind::Images {
             let mut names = (0..dataset.len()).map(|id| dataset.name(id));

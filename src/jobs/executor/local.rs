@@ -10,7 +10,7 @@ use boardcheck_settings::word_as_keys;
 use serde::Serialize;
 
 use super::Observer;
-use super::task::{Order, Task, Update};
+use super::task::{Assignment, Task, Update};
 use crate::interrupt;
 use crate::jobs::bench::sweep;
 use crate::jobs::compare::in_step;
@@ -77,7 +77,7 @@ pub fn perform(
 pub fn serve(cache: &Path, job: &Path, timeout: Duration) -> Result<()> {
     let agent = Agent::start(cache, job)?;
     let send = |reply: Reply<Update>| agent.send(&reply);
-    let result = (agent.receive(timeout)).and_then(|Order { task, has_keys }| {
+    let result = (agent.receive(timeout)).and_then(|Assignment { task, has_keys }| {
         word_as_keys(has_keys);
         perform(task, &agent, &mut |update| send(Reply::Update(update)))
     });

@@ -15,9 +15,8 @@ use serde::de::DeserializeOwned;
 pub use self::local::serve;
 pub use self::pool::run_on;
 pub use self::task::Task;
-use self::task::Update;
+use self::task::{Assignment, Update};
 use super::bench::BenchSpec;
-use super::survey::Survey;
 use super::verify::VerifySpec;
 use crate::host::Occupant;
 use crate::record::benchmark::Benchmark;
@@ -25,7 +24,6 @@ use crate::record::verification::Verification;
 use crate::run::Event;
 use crate::target::board::Board;
 pub use crate::target::observer::Observer;
-use crate::target::runtime::RuntimeOptions;
 
 /// Where a job is done.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,10 +65,6 @@ impl Executor {
         self.perform(Task::Bench(Box::new(spec.clone())), observer)
     }
 
-    pub fn survey(&self, options: &RuntimeOptions, observer: &dyn Observer) -> Result<Survey> {
-        self.perform(Task::Survey(options.clone()), observer)
-    }
-
     /// `T` is the kind of result that `task` has.
     pub fn perform<T: DeserializeOwned + Any>(
         &self,
@@ -78,49 +72,42 @@ impl Executor {
         observer: &dyn Observer,
     ) -> Result<T> {
         let Self::Board(board) = self else {
-            return self.perform_emitting(task, observer, &mut |_| Ok(()));
+            let mut update = |update| pass_on(update, observer, &mut |_| Ok(()));
+            let result: Box<dyn Any> = local::perform(task, observer, &mut update)?;
+            return Ok(*result.downcast().expect("the caller names the task's kind of result"));
         };
         board.persist(observer, &|| true, &mut |board| {
-            Self::Board(board.clone()).perform_emitting(task.clone(), observer, &mut |_| Ok(()))
+            try_on(board, task.clone(), observer, &mut |_| Ok(()))
         })
     }
+}
 
-    /// One try of [`Self::perform`], which gives `emit` a run's events.
-    fn perform_emitting<T: DeserializeOwned + Any>(
-        &self,
-        mut task: Task,
-        observer: &dyn Observer,
-        emit: &mut dyn FnMut(Event) -> Result<()>,
-    ) -> Result<T> {
-        let mut update = |update| {
-            match update {
-                Update::Event(event) => emit(event)?,
-                Update::Progress(done, all) => observer.progress(done, all),
-            }
-            observer.check_interrupt()
-        };
-        match self {
-            Self::Local => {
-                let result: Box<dyn Any> = local::perform(task, observer, &mut update)?;
-                Ok(*result.downcast().expect("the caller names the task's kind of result"))
-            }
-            Self::Board(board) => {
-                let _occupant = Occupant::enter();
-                let inputs = task.inputs()?;
-                observer.check_inputs(&inputs.files)?;
-                let mut steps = Vec::new();
-                for (place, runtime) in task.runtimes().into_iter().enumerate() {
-                    steps.push(runtime.clone());
-                    runtime.compile.leave_here(place);
-                }
-                board.perform(
-                    &task::Order { task, has_keys: are_worded_as_keys() },
-                    &inputs,
-                    &steps,
-                    observer,
-                    &mut update,
-                )
-            }
-        }
+/// Takes a run's events.
+type Emit<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
+
+/// One try of [`Executor::perform`] on a board.
+fn try_on<T: DeserializeOwned>(
+    board: &Board,
+    mut task: Task,
+    observer: &dyn Observer,
+    emit: Emit,
+) -> Result<T> {
+    let _occupant = Occupant::enter();
+    let inputs = task.inputs()?;
+    observer.check_inputs(&inputs.files)?;
+    let mut steps = Vec::new();
+    for (place, runtime) in task.runtimes().into_iter().enumerate() {
+        steps.push(runtime.clone());
+        runtime.compile.leave_here(place);
     }
+    let task = Assignment { task, has_keys: are_worded_as_keys() };
+    board.perform(&task, &inputs, &steps, observer, &mut |update| pass_on(update, observer, emit))
+}
+
+fn pass_on(update: Update, observer: &dyn Observer, emit: Emit) -> Result<()> {
+    match update {
+        Update::Event(event) => emit(event)?,
+        Update::Progress(done, all) => observer.progress(done, all),
+    }
+    observer.check_interrupt()
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::resuming::{self, difference};
-use super::{Observer, Task};
+use super::{Emit, Observer, Task};
 use crate::dataset::Dataset;
 use crate::record::{Header, Repeats, Shard};
 use crate::resolve::Plan;
@@ -24,7 +24,7 @@ pub fn run_on(
     plan: &Plan,
     begun: Option<&Resume>,
     observer: &dyn Observer,
-    emit: &mut dyn FnMut(Event) -> Result<()>,
+    emit: Emit,
 ) -> Result<()> {
     let mut boards = Vec::new();
     if !board.spares.is_empty() && begun.is_none() {

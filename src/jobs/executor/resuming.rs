@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::mem::{Discriminant, discriminant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
-use super::{Executor, Observer, Task};
+use super::{Emit, Observer, Task, try_on};
 use crate::record::{Hash, Header};
 use crate::resolve::Plan;
 use crate::run::{Event, Resume};
@@ -22,7 +22,7 @@ pub fn run(
     plan: &Plan,
     begun: Option<&Resume>,
     observer: &dyn Observer,
-    emit: &mut dyn FnMut(Event) -> Result<()>,
+    emit: Emit,
 ) -> Result<()> {
     let seen = RefCell::new(Seen::default());
     // Another process would not show what the first had come to.
@@ -30,7 +30,7 @@ pub fn run(
     board.persist(observer, &repeatable, &mut |board| {
         let resume = begun.cloned().or_else(|| seen.borrow().resume());
         let task = Task::Run(Box::new(plan.clone()), resume.map(Box::new));
-        Executor::Board(board.clone()).perform_emitting(task, observer, &mut |event| {
+        try_on(board, task, observer, &mut |event| {
             let is_new = seen.borrow_mut().add(&event, board)?;
             if is_new { emit(event) } else { Ok(()) }
         })
@@ -76,13 +76,10 @@ impl Seen {
                     self.header = Some(Header::clone(header));
                     return Ok(true);
                 };
-                let what = difference(first, header);
-                ensure!(
-                    what.is_none(),
-                    "the run cannot go on after the drop: {} differs on {} now",
-                    what.unwrap_or_default(),
-                    board.host()
-                );
+                if let Some(what) = difference(first, header) {
+                    let host = board.host();
+                    bail!("the run cannot go on after the drop: {what} differs on {host} now");
+                }
                 false
             }
             Event::Soak(_) => {

@@ -54,13 +54,13 @@ pub enum Update {
 
 /// A task as a board gets it.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct Assignment {
     pub task: Task,
     /// How its advice is to be worded.
     pub has_keys: bool,
 }
 
-impl Paths for Order {
+impl Paths for Assignment {
     fn paths(&mut self) -> Vec<(&mut PathBuf, PathRole)> {
         self.task.paths()
     }

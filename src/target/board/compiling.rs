@@ -18,7 +18,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::manifest::{Inputs, Manifest, copy_and_hash, hash_file};
+use super::manifest::{Manifest, TaskFiles, copy_and_hash, hash_file};
 use super::store::Store;
 use super::{Agent, Reply};
 use crate::interrupt::Interrupted;
@@ -109,7 +109,8 @@ impl<'a> Service<'a> {
         if let Err(failure @ Failure::Broken(_)) = &outcome {
             self.breakdown = Some(failure.clone().into_load_error());
         }
-        let (manifest, sources) = Manifest::of(&Inputs { files, ..Inputs::default() }, check)?;
+        let (manifest, sources) =
+            Manifest::of(&TaskFiles { files, ..TaskFiles::default() }, check)?;
         Ok(Some((Delivery { outcome, manifest, is_worth_keeping }, sources)))
     }
 

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 /// What a board must have for a task to go as it would here.
 #[derive(Debug, Default)]
-pub struct Inputs {
+pub struct TaskFiles {
     /// Every file of the task's models and data.
     pub files: Vec<PathBuf>,
     /// The images among them that the task does not open, of which only the sizes matter.
@@ -41,7 +41,7 @@ type RootedPath = OsString;
 pub struct Manifest {
     pub working_folder: RootedPath,
     pub folders: BTreeSet<RootedPath>,
-    pub contents: Vec<Content>,
+    pub contents: Vec<Blob>,
     /// Files that are listed and never opened, with the sizes that they must show.
     pub hollow_files: Vec<(RootedPath, u64)>,
     pub broken_links: Vec<RootedPath>,
@@ -49,7 +49,7 @@ pub struct Manifest {
 
 /// The bytes that one or more files hold.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Content {
+pub struct Blob {
     pub hash: String,
     pub size: u64,
     /// At least one.
@@ -59,7 +59,7 @@ pub struct Content {
 impl Manifest {
     /// The manifest, and the file to read for each of its contents.
     pub fn of(
-        inputs: &Inputs,
+        inputs: &TaskFiles,
         check_interrupt: &dyn Fn() -> Result<()>,
     ) -> Result<(Self, Vec<PathBuf>)> {
         let here = std::env::current_dir().context("cannot find the current folder")?;
@@ -102,7 +102,7 @@ impl Manifest {
             };
             let index = *known.entry(hash.clone()).or_insert(sources.len());
             if index == sources.len() {
-                manifest.contents.push(Content { hash, size, paths: Vec::new() });
+                manifest.contents.push(Blob { hash, size, paths: Vec::new() });
                 sources.push(path.clone());
             }
             manifest.contents[index].paths.push(rooted);
@@ -163,10 +163,10 @@ mod tests {
         for (path, text) in [(&a, "one"), (&b, "two"), (&c, "one"), (&stray, "three")] {
             std::fs::write(path, text).unwrap();
         }
-        let inputs = Inputs {
+        let inputs = TaskFiles {
             files: vec![a.clone(), b.clone(), c, a.clone(), gone],
             unread: vec![stray, a.clone()],
-            ..Inputs::default()
+            ..TaskFiles::default()
         };
         let (manifest, sources) = Manifest::of(&inputs, &|| Ok(())).unwrap();
         assert_eq!(sources, [a, b]);

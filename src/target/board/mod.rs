@@ -32,7 +32,7 @@ use self::lab::LabCommand;
 pub use self::lab::{Lab, LabOptions, Lease, Reservation};
 use self::link::Link;
 use self::manifest::Manifest;
-pub use self::manifest::{Inputs, named_from_the_root};
+pub use self::manifest::{TaskFiles, named_from_the_root};
 pub use self::options::BoardOptions;
 use super::observer::Observer;
 use super::runtime::RuntimeOptions;
@@ -123,7 +123,7 @@ impl Board {
     pub fn perform<U: DeserializeOwned, O: DeserializeOwned>(
         &self,
         task: &impl Serialize,
-        inputs: &Inputs,
+        inputs: &TaskFiles,
         steps: &[RuntimeOptions],
         observer: &dyn Observer,
         update: &mut dyn FnMut(U) -> Result<()>,

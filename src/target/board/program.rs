@@ -12,7 +12,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const BUILT_FOR: &str = "aarch64, armv7l and x86_64";
 
 /// A kind of machine that there are builds for.
-struct Target {
+struct Architecture {
     triple: &'static str,
     /// As `uname -m` and Rust name it.
     names: &'static [&'static str],
@@ -20,19 +20,28 @@ struct Target {
     runs: &'static [u16],
 }
 
-const TARGETS: [Target; 3] = [
-    Target { triple: "aarch64-unknown-linux-gnu", names: &["aarch64", "arm64"], runs: &[183, 40] },
-    Target {
+const ARCHITECTURES: [Architecture; 3] = [
+    Architecture {
+        triple: "aarch64-unknown-linux-gnu",
+        names: &["aarch64", "arm64"],
+        runs: &[183, 40],
+    },
+    Architecture {
         triple: "armv7-unknown-linux-gnueabihf",
         names: &["armv7l", "armv8l", "arm"],
         runs: &[40],
     },
-    Target { triple: "x86_64-unknown-linux-gnu", names: &["x86_64"], runs: &[62, 3] },
+    Architecture { triple: "x86_64-unknown-linux-gnu", names: &["x86_64"], runs: &[62, 3] },
 ];
+
+/// Of a board whose `uname -m` is `machine`.
+fn architecture(machine: &str) -> Option<&'static Architecture> {
+    ARCHITECTURES.iter().find(|known| known.names.contains(&machine))
+}
 
 /// The program for a board whose `uname -m` is `machine`: `chosen`, or one from the usual places.
 pub fn find(machine: &str, chosen: Option<&Path>) -> Result<PathBuf> {
-    let target = TARGETS.iter().find(|target| target.names.contains(&machine));
+    let target = architecture(machine);
     let path = match chosen {
         Some(path) => path.into(),
         None => search(target.with_context(|| {
@@ -60,20 +69,19 @@ pub fn find(machine: &str, chosen: Option<&Path>) -> Result<PathBuf> {
 
 /// What a compiler calls a board whose `uname -m` is `machine`.
 pub fn triple(machine: &str) -> String {
-    let target = TARGETS.iter().find(|target| target.names.contains(&machine));
-    target.map_or(format!("{machine}-unknown-linux-gnu"), |target| target.triple.into())
+    architecture(machine)
+        .map_or(format!("{machine}-unknown-linux-gnu"), |target| target.triple.into())
 }
 
 pub fn how_to_build(machine: &str) -> String {
-    let target = TARGETS.iter().find(|target| target.names.contains(&machine));
     format!(
         "Build one from the same source as this program, and give it to --board-binary:\n  \
          scripts/build-static.sh {}",
-        target.map_or("TARGET", |target| target.triple)
+        architecture(machine).map_or("TARGET", |target| target.triple)
     )
 }
 
-fn search(Target { triple, names, .. }: &Target) -> Result<PathBuf> {
+fn search(Architecture { triple, names, .. }: &Architecture) -> Result<PathBuf> {
     let own = std::env::current_exe().context("cannot find this program's file")?;
     let data = dirs::data_dir();
     let above = own.ancestors().nth(2);

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::manifest::{Content, Manifest, copy_and_hash, hash_file};
+use super::manifest::{Blob, Manifest, copy_and_hash, hash_file};
 
 /// A small file takes a whole block.
 const BLOCK: u64 = 4096;
@@ -61,14 +61,14 @@ impl Store {
         Ok(())
     }
 
-    fn take_cached(&self, content: &Content) -> Result<()> {
+    fn take_cached(&self, content: &Blob) -> Result<()> {
         let cached = self.cached.join(&content.hash);
         ensure!(hash_file(&cached)?.0 == content.hash, "the cached file has changed");
         Ok(content.paths.iter().try_for_each(|path| link(&cached, &self.root.join(path)))?)
     }
 
     /// Reads `content` from `input` into the tree and, once it is whole, into the cache.
-    pub fn receive(&self, content: &Content, input: impl Read) -> Result<()> {
+    pub fn receive(&self, content: &Blob, input: impl Read) -> Result<()> {
         let (new, name) = (self.root.with_file_name("new"), content.paths[0].display());
         let cannot_store = || format!("cannot store /{name}");
         fs::remove_file(&new).ok();
@@ -116,7 +116,7 @@ mod tests {
 
     fn manifest_of(bytes: &[u8]) -> Manifest {
         let (hash, size) = copy_and_hash(bytes, io::sink()).unwrap();
-        let content = Content { hash, size, paths: vec!["d/a".into(), "d/b".into()] };
+        let content = Blob { hash, size, paths: vec!["d/a".into(), "d/b".into()] };
         Manifest { folders: ["d".into()].into(), contents: vec![content], ..Manifest::default() }
     }
 

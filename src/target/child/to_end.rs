@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::{Child, GRACE, Role, keep_last_lines, shortened};
 use crate::target::shared::Shared;
 
-pub struct Ending {
+pub struct ProgramEnd {
     /// It has none if it was killed at the time limit.
     pub status: Option<ExitStatus>,
     /// The last of its standard output, and then the last of its standard error.
@@ -22,7 +22,7 @@ pub fn run_to_end(
     limit: Duration,
     check: &dyn Fn() -> Result<()>,
     conceal: impl Fn(String) -> String,
-) -> Result<Ending> {
+) -> Result<ProgramEnd> {
     let read = |output: &mut _| {
         let lines = Shared::default();
         keep_last_lines(output, |_| false, &lines);
@@ -44,5 +44,5 @@ pub fn run_to_end(
     }
     let printed = child.messages.recv_timeout(GRACE).unwrap_or_default();
     let lines = [shortened(printed, &conceal), child.last_lines_through(&conceal)].concat();
-    Ok(Ending { status, lines })
+    Ok(ProgramEnd { status, lines })
 }

@@ -1,7 +1,6 @@
 //! All that it takes to load a model's network again for another session.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use boardcheck_settings::{COMPUTE, INPUT_SHAPE};
@@ -15,9 +14,7 @@ use crate::target::runtime::{LoadOptions, RuntimeName};
 use crate::tensor;
 
 pub struct Loader {
-    path: PathBuf,
-    format: Format,
-    bytes: Vec<u8>,
+    file: ModelFile,
     onnx_inputs: Vec<OnnxInput>,
     onnx_outputs: Vec<String>,
     compute: Vec<RuntimeName>,
@@ -33,9 +30,7 @@ impl Loader {
             Format::Tflite | Format::Other => Vec::new(),
         };
         Ok(Self {
-            path: file.path.clone(),
-            format: file.format,
-            bytes: file.bytes.clone(),
+            file: ModelFile { path: file.path.clone(), bytes: file.bytes.clone(), ..*file },
             onnx_inputs,
             onnx_outputs: outputs.into_iter().map(|output| output.name).collect(),
             compute: compute.to_vec(),
@@ -46,9 +41,9 @@ impl Loader {
     /// `try_in_child` is for the first time, when it is not yet known that Arm NN survives the model.
     pub fn load(&self, try_in_child: bool) -> Result<Network> {
         let request = Request {
-            onnx: self.format == Format::Onnx,
-            model: &self.bytes,
-            path: self.path.as_os_str().as_bytes(),
+            onnx: self.file.format == Format::Onnx,
+            model: &self.file.bytes,
+            path: self.file.path.as_os_str().as_bytes(),
             onnx_inputs: &self.onnx_inputs,
             onnx_outputs: &self.onnx_outputs,
             devices: self.compute.iter().map(RuntimeName::to_string).collect(),

@@ -11,7 +11,7 @@ use super::cache::Cache;
 use super::options::{COMPILE, CompileOptions};
 use super::product::{Product, Sources};
 use super::run::{Check, Compiler};
-use super::step::{OUTPUT, Step};
+use super::step::{CompileStep, OUTPUT};
 use crate::interrupt::Interrupted;
 use crate::target::runtime::RuntimeOptions;
 use crate::target::shared::{Shared, lock};
@@ -85,7 +85,7 @@ fn attempt(
     let CompileOptions { memo, recompile, .. } = &options.compile;
     let command =
         options.compile.step(runtime, sources.model.format).context("there is no step")?;
-    let step = Step::parse(command).map_err(Error::msg)?;
+    let step = CompileStep::parse(command).map_err(Error::msg)?;
     ensure!(
         step.has_output() || step.flashes(runtime),
         Failure::Broken(format!(

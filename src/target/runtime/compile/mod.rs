@@ -29,7 +29,7 @@ pub use self::options::CompileOptions;
 pub(super) use self::product::extension;
 pub use self::product::{Made, Product, Sources, side_files};
 pub(super) use self::source::SourceModel;
-use self::step::Step;
+use self::step::CompileStep;
 use super::options::LoadOptions;
 use crate::interrupt;
 use crate::model::ModelFile;
@@ -82,7 +82,7 @@ pub fn prepare(file: &ModelFile, options: &mut LoadOptions) -> Result<Option<Pro
 pub fn ahead(files: impl IntoIterator<Item = ModelFile>, options: &LoadOptions) -> Ahead {
     let mut ahead = Ahead::default();
     let Some(runtime) = options.compute.first().map(|name| name.runtime()) else { return ahead };
-    if !options.runtime.compile.may_compile_for(runtime) || Step::always_flashes(runtime) {
+    if !options.runtime.compile.may_compile_for(runtime) || CompileStep::always_flashes(runtime) {
         return ahead;
     }
     // Whatever fails here fails again in the load, which reports it.

@@ -8,7 +8,7 @@ use boardcheck_settings::{COMPUTE, Setting};
 use serde::{Deserialize, Serialize};
 
 use super::compiler::Memo;
-use super::step::{self, Step};
+use super::step::{self, CompileStep};
 use crate::model::Format;
 use crate::target::runtime::RuntimeName;
 use crate::target::shared::Shared;
@@ -51,7 +51,7 @@ pub struct CompileOptions {
 }
 
 fn command(text: &str) -> Result<String, String> {
-    Step::parse(text).map(|_| text.into())
+    CompileStep::parse(text).map(|_| text.into())
 }
 
 impl CompileOptions {
@@ -85,14 +85,14 @@ impl CompileOptions {
 
     /// Whether each load puts its model on the device that `runtime` stands for.
     pub fn flashes(&self, runtime: &str) -> bool {
-        let step = self.compile.as_deref().and_then(|command| Step::parse(command).ok());
+        let step = self.compile.as_deref().and_then(|command| CompileStep::parse(command).ok());
         step.is_some_and(|step| step.flashes(runtime))
     }
 
     /// Refuses a device that would keep its own model while it is given others.
     pub fn require_flashing(&self, runtime: &str) -> Result<()> {
         ensure!(
-            self.flashes(runtime) || !Step::always_flashes(runtime),
+            self.flashes(runtime) || !CompileStep::always_flashes(runtime),
             "verify puts each piece of a model on the device: give a {COMPILE} command that builds \
              and flashes the firmware"
         );

@@ -11,7 +11,7 @@ use super::product::{Product, Sources, extension, files_below, read_in_parts};
 use super::step::OUTPUT;
 use crate::model::ModelFile;
 
-pub struct Output {
+pub struct StepOutput {
     /// What `{output}` stands for.
     pub placeholder: PathBuf,
     /// What follows it in the name of the product, such as `.vmfb` or `/`, if it occurs at all.
@@ -19,7 +19,7 @@ pub struct Output {
     folder: PathBuf,
 }
 
-impl Output {
+impl StepOutput {
     pub fn new(arguments: &[String], product: &Path, sources: &Sources) -> io::Result<Self> {
         let folder = Product::outputs_in(product);
         fs::create_dir(&folder)?;

@@ -18,11 +18,11 @@ use super::compiler::Failure::{self, Broken, Rejected};
 use super::facts::Compilation;
 use super::named::Named;
 use super::options::COMPILE_TIMEOUT;
-use super::output::Output;
+use super::output::StepOutput;
 use super::product::{Made, Product, Sources, hash_file};
-use super::step::{self, MODEL, OUTPUT, Step};
+use super::step::{self, CompileStep, MODEL, OUTPUT};
 use crate::host::Host;
-use crate::target::child::{self, Ending, with_log};
+use crate::target::child::{self, ProgramEnd, with_log};
 use crate::target::runtime::{RuntimeOptions, Secrets};
 
 /// An error from it ends a compiler, and is passed on.
@@ -55,7 +55,7 @@ impl Compiler {
     /// `commands` are those that `step`, which is written `command`, comes to.
     pub fn find(
         command: &str,
-        step: &Step,
+        step: &CompileStep,
         commands: Vec<Vec<String>>,
         options: &RuntimeOptions,
         check: Check,
@@ -85,7 +85,7 @@ impl Compiler {
         found.identified(step, check)
     }
 
-    fn identified(mut self, step: &Step, check: Check) -> Result<Self> {
+    fn identified(mut self, step: &CompileStep, check: Check) -> Result<Self> {
         let (mut parts, last) = (Vec::new(), &self.stages[self.stages.len() - 1]);
         if step.named.is_some() {
             // The program is a few lines of Python, which are the same in every release.
@@ -143,7 +143,7 @@ impl Compiler {
             fs::write(&model, bytes).with_context(cannot_write)?;
         }
         let last = &self.stages[self.stages.len() - 1];
-        let output = Output::new(&last.arguments, folder.path(), sources)?;
+        let output = StepOutput::new(&last.arguments, folder.path(), sources)?;
         let filled = |word: &String| {
             let word = word.replace(MODEL, &model.to_string_lossy());
             word.replace(OUTPUT, &output.placeholder.to_string_lossy())
@@ -182,7 +182,7 @@ impl Compiler {
                 line.replace(&*it.to_string_lossy(), "")
             })
         };
-        let Ending { status, lines } = child::run_to_end(&mut command, limit, check, conceal)
+        let ProgramEnd { status, lines } = child::run_to_end(&mut command, limit, check, conceal)
             .with_context(|| format!("cannot run {name}"))?;
         let message = |did: String| with_log(format!("the compiler {name} {did}"), &lines);
         let Some(status) = status else {
@@ -202,7 +202,7 @@ impl Compiler {
 }
 
 /// The folders in which to look for a program. The compilers that pip installs lie beside a Python.
-fn places(step: &Step, options: &RuntimeOptions, folder: &Path) -> Vec<PathBuf> {
+fn places(step: &CompileStep, options: &RuntimeOptions, folder: &Path) -> Vec<PathBuf> {
     let beside = |program: &Path| {
         program.parent().filter(|parent| !parent.as_os_str().is_empty()).map(Path::to_owned)
     };

@@ -14,13 +14,13 @@ pub const OUTPUT: &str = "{output}";
 /// Each placeholder, and a file's name that hides it from concealment.
 const AS_FILES: [(&str, &str); 2] = [(MODEL, "./+model+"), (OUTPUT, "./+output+")];
 
-pub struct Step {
+pub struct CompileStep {
     /// The program, and then its arguments or, for one that is offered by name, the user's flags.
     pub words: Vec<String>,
     pub named: Option<Named>,
 }
 
-impl Step {
+impl CompileStep {
     pub fn parse(command: &str) -> Result<Self, String> {
         let words = shlex::split(command).ok_or("a quote is not closed")?;
         if let Some(word) =
@@ -92,7 +92,7 @@ mod tests {
 
     #[test]
     fn a_name_takes_flags_and_a_placeholder_makes_it_a_command() {
-        let named = |command| Step::parse(command).map(|step| step.named);
+        let named = |command| CompileStep::parse(command).map(|step| step.named);
         assert_eq!(named("vela --optimise Size"), Ok(Some(Named::Vela)));
         assert_eq!(named("'/my tools/edgetpu_compiler' -a"), Ok(Some(Named::EdgeTpu)));
         assert_eq!(named("vela {model} --output-dir {output}"), Ok(None));
@@ -103,8 +103,8 @@ mod tests {
 
     #[test]
     fn a_file_is_found_as_a_word_as_a_flags_value_and_inside_a_script() {
-        let step =
-            Step::parse("cc 'my file' --with=a.ini -c 'sh b.sh; echo > log' {model}").unwrap();
+        let step = CompileStep::parse("cc 'my file' --with=a.ini -c 'sh b.sh; echo > log' {model}")
+            .unwrap();
         let is_found = |name| step.values().contains(&name);
         assert_eq!(["my file", "a.ini", "b.sh", "log"].map(is_found), [true, true, true, false]);
     }

@@ -9,7 +9,7 @@ use boardcheck_settings::{COMPUTE_OPTION, COMPUTE_TIMEOUT};
 
 use super::identity::Identity;
 use super::link::{Link, Trouble};
-use super::port::Line;
+use super::port::PortSettings;
 use super::requests::Ran;
 use crate::interrupt::{self, Interrupted, WorkerFault};
 
@@ -20,14 +20,14 @@ const REOPEN_PAUSE: Duration = Duration::from_millis(50);
 const CLOCK_PAUSE: Duration = Duration::from_millis(100);
 
 /// The longest waits.
-pub struct Limits {
+pub struct TimeLimits {
     pub start: Duration,
     pub answer: Duration,
 }
 
 /// What a model with state has seen in one session.
 #[derive(Default)]
-pub struct History {
+pub struct FedInputs {
     inputs: Vec<Vec<u8>>,
     /// The device still has the state if it has had no job since this one.
     job: Option<u32>,
@@ -36,7 +36,7 @@ pub struct History {
 pub struct Device {
     link: Link,
     pub identity: Identity,
-    limits: Limits,
+    limits: TimeLimits,
     /// What the clock showed at the greeting, until it is seen to move.
     first_clock: Option<u32>,
     has_warned_of_clock: bool,
@@ -45,7 +45,7 @@ pub struct Device {
 
 impl Device {
     /// `is_due` if the port may be yet to appear, as after flashing.
-    pub fn connect(line: Line, limits: Limits, is_due: bool) -> Result<Self> {
+    pub fn connect(line: PortSettings, limits: TimeLimits, is_due: bool) -> Result<Self> {
         let port = (!is_due).then(|| line.open()).transpose()?;
         let mut device = Self {
             link: Link::new(line),
@@ -75,7 +75,7 @@ impl Device {
     pub fn infer(
         &mut self,
         inputs: Vec<u8>,
-        history: Option<&mut History>,
+        history: Option<&mut FedInputs>,
     ) -> Result<(Vec<u8>, Duration)> {
         let mut why = "";
         for _ in 0..TRIES {
@@ -101,7 +101,7 @@ impl Device {
     fn try_once(
         &mut self,
         inputs: &[u8],
-        history: Option<&History>,
+        history: Option<&FedInputs>,
     ) -> Result<(Vec<u8>, Duration), Trouble> {
         let (output_bytes, limit) = (self.identity.outputs.iter().sum(), self.limits.answer);
         if let Some(history) = history.filter(|history| history.job != Some(self.link.job)) {

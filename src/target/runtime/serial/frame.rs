@@ -51,7 +51,7 @@ fn decode(mut wire: &[u8]) -> Option<Vec<u8>> {
 
 /// What a device has said.
 #[derive(Debug, PartialEq)]
-pub enum Heard {
+pub enum FromDevice {
     Reply(Vec<u8>),
     Status(Status),
     /// The status of firmware that has this version of the format.
@@ -79,7 +79,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn push(&mut self, byte: u8) -> Option<Heard> {
+    pub fn push(&mut self, byte: u8) -> Option<FromDevice> {
         if byte != 0 {
             self.pending.push(byte);
             if self.pending.len() == MAX_PENDING {
@@ -92,16 +92,18 @@ impl Decoder {
         let Some(content) = (between.len() < LONGEST).then(|| decode(&between)).flatten() else {
             let before_credit = between.strip_suffix(&[CREDIT]);
             let is_text = self.keep_text(before_credit.unwrap_or(&between));
-            return before_credit.map(|_| Heard::Credit).or((!is_text).then_some(Heard::Noise));
+            return before_credit
+                .map(|_| FromDevice::Credit)
+                .or((!is_text).then_some(FromDevice::Noise));
         };
         Some(match content[..] {
-            [b's', FORMAT_VERSION, flags, low, high] => Heard::Status(Status {
+            [b's', FORMAT_VERSION, flags, low, high] => FromDevice::Status(Status {
                 is_greeted: flags & 1 != 0,
                 had_bytes: flags & 2 != 0,
                 receive_buffer: u16::from_le_bytes([low, high]).into(),
             }),
-            [b's', version, ..] => Heard::OtherFormat(version),
-            _ => Heard::Reply(content),
+            [b's', version, ..] => FromDevice::OtherFormat(version),
+            _ => FromDevice::Reply(content),
         })
     }
 
@@ -143,7 +145,7 @@ mod tests {
 
     use super::*;
 
-    fn hear(decoder: &mut Decoder, line: &[u8]) -> Vec<Heard> {
+    fn hear(decoder: &mut Decoder, line: &[u8]) -> Vec<FromDevice> {
         line.iter().filter_map(|&byte| decoder.push(byte)).collect()
     }
 
@@ -170,7 +172,7 @@ mod tests {
             let wire = encode(&content);
             assert!(wire.len() <= LONGEST);
             let line = [format!("\x1b[1;32m{text}\x1b[0m\r\n\x06\0é\0").as_bytes(), &wire].concat();
-            assert_eq!(hear(&mut decoder, &line), [Heard::Credit, Heard::Reply(content)]);
+            assert_eq!(hear(&mut decoder, &line), [FromDevice::Credit, FromDevice::Reply(content)]);
             assert_eq!(decoder.take_log(), [&*text, "é"]);
         }
     }
@@ -189,8 +191,8 @@ mod tests {
                 _ => wire.truncate(at),
             }
             let mut heard = hear(&mut decoder, &[wire, vec![0], encode(&second)].concat());
-            heard.retain(|heard| !matches!(heard, Heard::Noise | Heard::Credit));
-            assert_eq!(heard, [Heard::Reply(second)]);
+            heard.retain(|heard| !matches!(heard, FromDevice::Noise | FromDevice::Credit));
+            assert_eq!(heard, [FromDevice::Reply(second)]);
         }
     }
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, anyhow};
 
-use super::frame::{self, Decoder, HEADER, Heard};
-use super::port::{Line, Port};
+use super::frame::{self, Decoder, FromDevice, HEADER};
+use super::port::{Port, PortSettings};
 use super::window::Window;
 use crate::interrupt;
 use crate::target::child::with_log;
@@ -46,20 +46,20 @@ impl From<Error> for Trouble {
 }
 
 pub struct Link {
-    pub line: Line,
+    pub line: PortSettings,
     /// Closed once the device is gone, so that it can come back under the same name.
     pub port: Option<Port>,
     /// Starts at random, so that a late reply to an earlier process matches no request.
     pub job: u32,
     decoder: Decoder,
-    heard: VecDeque<Heard>,
+    heard: VecDeque<FromDevice>,
     receive_buffer: usize,
     /// How long the device has lately kept silent: for other requests, and for an inference.
     lag: [Duration; 2],
 }
 
 impl Link {
-    pub fn new(line: Line) -> Self {
+    pub fn new(line: PortSettings) -> Self {
         let (decoder, heard, lag) = Default::default();
         let job = RandomState::new().hash_one(()) as u32;
         Self { line, port: None, job, decoder, heard, receive_buffer: 0, lag }
@@ -112,12 +112,12 @@ impl Link {
                     needs_status = true;
                     continue;
                 }
-                Some(Heard::Noise) => {
+                Some(FromDevice::Noise) => {
                     needs_status = wait.is_zero() || zeros == 0 && window.has_room_for_zero();
                     continue;
                 }
-                Some(Heard::OtherFormat(version)) => return Err(other_format(version).into()),
-                Some(Heard::Status(status)) => {
+                Some(FromDevice::OtherFormat(version)) => return Err(other_format(version).into()),
+                Some(FromDevice::Status(status)) => {
                     (self.receive_buffer, window.receive_buffer) =
                         (status.receive_buffer, status.receive_buffer);
                     if !status.is_greeted && !is_greeting {
@@ -133,11 +133,11 @@ impl Link {
                     moved = Instant::now();
                     continue;
                 }
-                Some(Heard::Credit) => {
+                Some(FromDevice::Credit) => {
                     window.credit();
                     self.note_lag(0, moved);
                 }
-                Some(Heard::Reply(mut reply)) => {
+                Some(FromDevice::Reply(mut reply)) => {
                     let place = requests.iter().position(|request| is_reply(&reply, request));
                     let Some(place) = place.filter(|&place| replies[place].is_none()) else {
                         continue;
@@ -163,7 +163,7 @@ impl Link {
     }
 
     /// The next thing that the device says within `wait`, other than its log.
-    fn hear(&mut self, wait: Duration) -> Result<Option<Heard>, Trouble> {
+    fn hear(&mut self, wait: Duration) -> Result<Option<FromDevice>, Trouble> {
         let (start, mut buffer) = (Instant::now(), [0; 4096]);
         while self.heard.is_empty() {
             interrupt::check_requested()?;

@@ -17,9 +17,9 @@ use boardcheck_settings::Setting;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use self::device::{Device, History, Limits};
+use self::device::{Device, FedInputs, TimeLimits};
 use self::identity::Identity;
-use self::port::Line;
+use self::port::PortSettings;
 use super::compile::SourceModel;
 use super::traits::{Inference, Model, Runtime, Session};
 use super::worker::interface::Interface;
@@ -91,14 +91,15 @@ impl Runtime for Serial {
 /// The device, if it holds `file`.
 fn connect(file: &ModelFile, options: &LoadOptions) -> Result<Device> {
     let (path, runtime) = (options.compute[0].argument().unwrap_or_default(), &options.runtime);
-    let line = Line::new(path, &runtime.compute_options)?;
+    let line = PortSettings::new(path, &runtime.compute_options)?;
     let answer = runtime.time_limit();
     let start = runtime.compute_timeout.map_or(DEFAULT_START_LIMIT, |_| answer);
     let was_flashed = runtime.compile.compile.is_some();
     let not_started = |why: String| Error::new(WorkerFault(why)).context(NotStarted);
-    let device = Device::connect(line, Limits { start, answer }, was_flashed).map_err(|error| {
-        if error.is::<Interrupted>() { error } else { not_started(format!("{error:#}")) }
-    })?;
+    let device =
+        Device::connect(line, TimeLimits { start, answer }, was_flashed).map_err(|error| {
+            if error.is::<Interrupted>() { error } else { not_started(format!("{error:#}")) }
+        })?;
 
     let sha256 = Sha256::digest(&file.bytes);
     if device.identity.sha256 != *sha256 {
@@ -155,7 +156,7 @@ impl Model for SerialModel {
     }
 
     fn session(&self) -> Result<Box<dyn Session + '_>> {
-        let history = self.info().is_stateful.then(History::default);
+        let history = self.info().is_stateful.then(FedInputs::default);
         Ok(Box::new(SerialSession { model: self, answer: 0, history }))
     }
 
@@ -166,7 +167,7 @@ impl Model for SerialModel {
 
 struct SerialSession<'a> {
     model: &'a SerialModel,
-    history: Option<History>,
+    history: Option<FedInputs>,
     /// The hash of the last result.
     answer: u64,
 }
@@ -182,7 +183,7 @@ impl Session for SerialSession<'_> {
     }
 
     fn reset(&mut self) -> Result<()> {
-        self.history.iter_mut().for_each(|history| *history = History::default());
+        self.history.iter_mut().for_each(|history| *history = FedInputs::default());
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use serial2::{FlowControl, Parity, SerialPort, StopBits};
 
 /// Where a port is, and how it is set.
-pub struct Line {
+pub struct PortSettings {
     pub path: PathBuf,
     pub baud: u32,
     parity: Parity,
@@ -21,7 +21,7 @@ pub struct Line {
     flow_control: FlowControl,
 }
 
-impl Line {
+impl PortSettings {
     pub fn new(path: &str, options: &[(String, String)]) -> Result<Self> {
         let mut line = Self {
             path: path.into(),

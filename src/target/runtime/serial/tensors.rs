@@ -49,18 +49,17 @@ fn declared(file: &ModelFile, options: &TensorOptions, device: &Identity) -> Res
     let shape_of = |port: &model::Port, is_output: bool| {
         let fixed: Option<Vec<_>> = port.shape.iter().copied().collect();
         // ONNX need state no shape at all. Firmware has one case in a batch.
-        fixed.filter(|shape| file.format != Format::Onnx || !shape.is_empty()).unwrap_or_else(
-            || {
-                let output_name =
-                    is_output.then(|| port.name.clone()).or(options.output_name.clone());
-                let options = TensorOptions { output_name, batch: None, ..options.clone() };
-                let settled = Engine::load(file, &options).ok().and_then(|engine| {
-                    let mut known = engine.info().inputs.iter().chain([&engine.info().output]);
-                    Some(known.find(|tensor| tensor.name == port.name)?.shape.clone())
-                });
-                settled.unwrap_or_else(|| port.shape.iter().map(|size| size.unwrap_or(1)).collect())
-            },
-        )
+        if let Some(shape) = fixed.filter(|shape| file.format != Format::Onnx || !shape.is_empty())
+        {
+            return shape;
+        }
+        let output_name = is_output.then(|| port.name.clone()).or(options.output_name.clone());
+        let options = TensorOptions { output_name, batch: None, ..options.clone() };
+        let settled = Engine::load(file, &options).ok().and_then(|engine| {
+            let mut known = engine.info().inputs.iter().chain([&engine.info().output]);
+            Some(known.find(|tensor| tensor.name == port.name)?.shape.clone())
+        });
+        settled.unwrap_or_else(|| port.shape.iter().map(|size| size.unwrap_or(1)).collect())
     };
     let ports = |stated: &[model::Port], sizes: &[usize], is_output: bool| -> Result<Vec<Port>> {
         let port = |(place, port): (usize, &model::Port)| {

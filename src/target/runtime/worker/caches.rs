@@ -18,12 +18,12 @@ const CACHES: [&str; 5] = ["cache", "serializ", "model_token", "ep.context_", "o
 /// A runtime cannot do without these.
 const ARTIFACTS: &str = "artifact";
 
-type Setting = (String, String);
+type KeyValue = (String, String);
 
 /// For the settings that name a cache, the hash of the model that had them first.
-static OWNERS: Mutex<BTreeMap<Vec<Setting>, u128>> = Mutex::new(BTreeMap::new());
+static OWNERS: Mutex<BTreeMap<Vec<KeyValue>, u128>> = Mutex::new(BTreeMap::new());
 
-fn is_tied((key, _): &Setting) -> bool {
+fn is_tied((key, _): &KeyValue) -> bool {
     let key = key.to_lowercase();
     // This one is where programs keep all kinds of things.
     key != "xdg_cache_home" && CACHES.iter().chain([&ARTIFACTS]).any(|part| key.contains(part))
@@ -32,7 +32,7 @@ fn is_tied((key, _): &Setting) -> bool {
 impl RuntimeOptions {
     /// Without the options and variables that belong to one model.
     pub fn without_caches(&self) -> Self {
-        let untied = |all: &[Setting]| all.iter().filter(|it| !is_tied(it)).cloned().collect();
+        let untied = |all: &[KeyValue]| all.iter().filter(|it| !is_tied(it)).cloned().collect();
         Self {
             compute_options: untied(&self.compute_options),
             env: untied(&self.env),

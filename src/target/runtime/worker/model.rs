@@ -149,7 +149,8 @@ fn start_and_load(launch: &Launch, request: &[u8]) -> Result<(Process, Loaded)> 
 
 impl WorkerModel {
     pub fn start_session(&self) -> Result<WorkerSession<'_>> {
-        let session = |process| WorkerSession { model: self, process, gauge: None, answer: 0 };
+        let session =
+            |process| WorkerSession { model: self, process, gauge: Gauge::default(), answer: 0 };
         if let process @ Some(_) = lock(&self.idle).pop() {
             return Ok(session(process));
         }
@@ -226,7 +227,7 @@ pub(super) struct WorkerSession<'a> {
     model: &'a WorkerModel,
     /// `None` only while it is dropped.
     process: Option<Process>,
-    gauge: Option<Gauge>,
+    gauge: Gauge,
     /// The hash of the last result.
     answer: u64,
 }
@@ -307,10 +308,7 @@ impl Session for WorkerSession<'_> {
     }
 
     fn memory(&mut self) -> Result<Memory> {
-        let mut gauge = self.gauge.take().unwrap_or_else(|| Gauge::new(self.process()));
-        let memory = gauge.read(self.process());
-        self.gauge = Some(gauge);
-        memory
+        self.process.as_mut().map_or(Ok(Memory::default()), |process| self.gauge.read(process))
     }
 
     fn hash_of_outputs(&self) -> u64 {

@@ -1,6 +1,7 @@
 //! Keeps workers busy, by sending each its next batches before it has answered the last.
 
 use std::collections::VecDeque;
+use std::panic::resume_unwind;
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
@@ -53,15 +54,14 @@ impl<'scope, 'model> WorkerQueue<'scope, 'model> {
         if self.waited > self.model.load_time {
             for _ in 0..std::mem::take(&mut self.unstarted) {
                 let model = self.model;
-                let start =
-                    thread::Builder::new().spawn_scoped(self.scope, move || model.start_session());
-                self.starting
-                    .push(start.with_context(|| format!("cannot start a thread: lower {JOBS}"))?);
+                let start = thread::Builder::new()
+                    .spawn_scoped(self.scope, move || model.start_session())
+                    .with_context(|| format!("cannot start a thread: lower {JOBS}"))?;
+                self.starting.push(start);
             }
         }
         for started in self.starting.extract_if(.., |start| start.is_finished()) {
-            self.workers
-                .push(started.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            self.workers.push(started.join().unwrap_or_else(|panic| resume_unwind(panic))?);
         }
         Ok(())
     }
