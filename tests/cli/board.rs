@@ -311,3 +311,27 @@ fn flags_that_make_no_sense_are_refused_before_any_connection() {
     scratch.write("names.txt", "a");
     refuses(&format!("{RUN} --class-names names.txt --json names.txt --board pi"), "names.txt");
 }
+
+#[test]
+#[ignore = "needs a program that this machine runs without an emulator"]
+fn a_static_build_goes_before_the_running_program_unless_it_is_stale() {
+    let scratch = Scratch::new();
+    scratch.write("ssh", "for last; do :; done; exec sh -c \"$last\"");
+    let own = scratch.path("target/release/boardcheck");
+    let install = ["-D".as_ref(), env!("CARGO_BIN_EXE_boardcheck").as_ref(), own.as_os_str()];
+    Outcome::of(Command::new("install").args(install)).exits(0);
+    let info = || {
+        let mut command = Command::new(&own);
+        command.args(["info", "--board", "pi", "--json", "info.json", "--python", "none"]);
+        command.envs(["HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"].map(|it| (it, scratch.path(""))));
+        Outcome::of(command.env("BOARDCHECK_SSH", "sh ssh").current_dir(scratch.path(""))).exits(0)
+    };
+    let built = format!("target/{}-unknown-linux-gnu/release/boardcheck", std::env::consts::ARCH);
+
+    scratch.write(&built, "#!/bin/sh\necho boardcheck 0.0.1");
+    info().logs("target/release/boardcheck to pi");
+
+    let build = &scratch.json("info.json")["build"];
+    scratch.write(&built, format!("#!/bin/sh\n# {build}\nexec '{}' \"$@\"", own.display()));
+    info().logs(&format!("{built} to pi"));
+}

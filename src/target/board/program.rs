@@ -1,11 +1,13 @@
 //! Finds the build of this program that a board can run.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+
+use crate::target::BUILD;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -85,14 +87,19 @@ fn search(Architecture { triple, names, .. }: &Architecture) -> Result<PathBuf> 
     let own = std::env::current_exe().context("cannot find this program's file")?;
     let data = dirs::data_dir();
     let above = own.ancestors().nth(2);
+    let own_fits = names.contains(&std::env::consts::ARCH);
+    // A static program suits more boards than this one may, but only if it is not stale.
+    let left_by_build = |name: String| {
+        above.map(|folder| folder.join(name)).filter(|path| !own_fits || is_this_build(path))
+    };
     // What the user has put in place goes before what a build has left.
     let places = [
         data.map(|data| data.join(format!("boardcheck/{triple}/boardcheck"))),
         // A wheel's, beside the `bin` of its environment.
         above.map(|prefix| prefix.join(format!("lib/boardcheck/{triple}/boardcheck"))),
-        above.map(|target| target.join(format!("{triple}/release/boardcheck"))),
-        above.map(|folder| folder.join(format!("boardcheck-{VERSION}-{triple}/boardcheck"))),
-        names.contains(&std::env::consts::ARCH).then(|| own.clone()),
+        left_by_build(format!("{triple}/release/boardcheck")),
+        left_by_build(format!("boardcheck-{VERSION}-{triple}/boardcheck")),
+        own_fits.then(|| own.clone()),
     ];
     places.iter().flatten().find(|path| path.is_file()).cloned().with_context(|| {
         format!(
@@ -101,6 +108,12 @@ fn search(Architecture { triple, names, .. }: &Architecture) -> Result<PathBuf> 
             how_to_build(names[0])
         )
     })
+}
+
+/// Each program has the name of its build among its constants.
+fn is_this_build(program: &Path) -> bool {
+    let name = BUILD.as_bytes();
+    fs::read(program).is_ok_and(|bytes| bytes.windows(name.len()).any(|part| part == name))
 }
 
 #[cfg(test)]
@@ -112,7 +125,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let suits = |elf_machine: u8, board| {
             let header = [&b"\x7fELF"[..], &[0; 14], &[elf_machine, 0], &[9; 40]].concat();
-            std::fs::write(&file, header).unwrap();
+            fs::write(&file, header).unwrap();
             find(board, Some(file.path())).map_err(|error| error.to_string())
         };
         assert!(suits(183, "aarch64").is_ok() && suits(40, "aarch64").is_ok());

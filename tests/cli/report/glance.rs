@@ -53,8 +53,6 @@ fn a_board_adds_no_line_to_a_green_night() {
     scratch.write("ssh", "for last; do :; done; exec sh -c \"$last\"");
     let check = |flags: &str| {
         let mut command = scratch.command(&format!("check suite.toml --target t1 {flags}"));
-        // A static build that an earlier commit left in the target directory would go first.
-        command.args(["--board-binary", env!("CARGO_BIN_EXE_boardcheck")]);
         Outcome::of(command.env("BOARDCHECK_SSH", "sh ssh").env("HOME", scratch.path(""))).exits(0)
     };
     check("--verbose").logs("files to pi");
