@@ -57,8 +57,9 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         has_stdout: !args.outputs.takes_stdout(),
         finished: AtomicUsize::new(0),
     };
-    let done = suite::check(&args.spec, &args.outputs, &lines).and_then(|(trials, reports)| {
-        (results.trials, results.error) = (trials, None);
+    let checked = suite::check(&args.spec, &args.outputs, &lines, &mut results.trials);
+    let done = checked.and_then(|reports| {
+        results.error = None;
         let passed = results.trials.iter().filter(|trial| !trial.status().is_failure());
         passed.flat_map(|trial| &trial.record).for_each(origin::remember);
         let mut checks = results.trials.iter().flat_map(|trial| &trial.checks);
@@ -71,10 +72,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
         })?;
         args.outputs.write(&reports, &results)
     });
-    if let Err(mut error) = done {
-        if let Some(suite::CutShort { trials, .. }) = error.downcast_mut() {
-            results.trials = std::mem::take(trials);
-        }
+    if let Err(error) = done {
         results.error = Some(format!("{error:#}"));
         args.outputs.write_unfinished(&results, |file| !Overlap::concerns(&error, file.path()));
         return Err(error);

@@ -47,6 +47,8 @@ pub struct Trial {
     pub retries: Vec<String>,
     /// Whether `error` says that the board is dead or frozen, and so nothing about the model.
     pub is_board_down: bool,
+    /// Whether it has all its verdicts.
+    pub has_ended: bool,
     pub checks: Vec<Check>,
     /// Why it could not be finished.
     pub error: Option<String>,

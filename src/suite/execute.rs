@@ -1,6 +1,5 @@
 //! Runs a suite's trials: one after another on each machine, and all machines at the same time.
 
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Instant;
 
@@ -17,22 +16,6 @@ use crate::judge::Gates;
 use crate::record::suite::Trial;
 use crate::target::board::{BoardOptions, Shared};
 
-/// The error of a suite that was interrupted.
-#[derive(Debug)]
-pub struct CutShort {
-    cause: String,
-    /// Those that had ended or had found something. Each that had not ended has an error.
-    pub trials: Vec<Trial>,
-}
-
-impl fmt::Display for CutShort {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.cause)
-    }
-}
-
-impl std::error::Error for CutShort {}
-
 /// The work on one suite.
 struct Work<'a> {
     suite: &'a Suite,
@@ -42,8 +25,6 @@ struct Work<'a> {
     audience: &'a dyn Audience,
     /// All trials, as they were before they ran.
     planned: Vec<Trial>,
-    /// The ids of those that have their verdicts.
-    announced: Shared<Vec<String>>,
 }
 
 /// The trials that have ended, and wait for their twins.
@@ -58,30 +39,31 @@ pub(super) fn attempt<T>(step: impl FnOnce() -> Result<T>) -> Result<T, String> 
     outcome.map_err(|error| format!("{error:#}"))
 }
 
-/// Does the `trials` that have no error yet.
+/// Does the `trials` that have no error yet. Fails only when interrupted, and that is then the error
+/// of each trial that has not ended.
 pub fn execute(
     suite: &Suite,
     resolved: &[Option<Resolved>],
-    mut trials: Vec<Trial>,
+    trials: &mut [Trial],
     boards: &BoardOptions,
     audience: &dyn Audience,
-) -> Result<Vec<Trial>, CutShort> {
+) -> Result<()> {
     let rack = Rack::new(trials.iter().filter(|trial| trial.error.is_none()), boards);
-    let (planned, announced) = (trials.clone(), Shared::default());
-    let work = Work { suite, resolved, rack, audience, planned, announced };
-    let Err(error) = work.do_all(&mut trials) else { return Ok(trials) };
-    let (cause, announced) = (format!("{error:#}"), work.announced.lock());
-    trials.retain(|trial| trial.record.is_some() || announced.contains(&id(trial)));
-    for trial in trials.iter_mut().filter(|trial| !announced.contains(&id(trial))) {
-        trial.error.get_or_insert_with(|| cause.clone());
-        audience.finished(trial, work.planned.len());
-    }
-    Err(CutShort { cause, trials })
+    let work = Work { suite, resolved, rack, audience, planned: trials.to_vec() };
+    work.do_all(trials).inspect_err(|error| {
+        for trial in trials.iter_mut().filter(|trial| !trial.has_ended) {
+            trial.error.get_or_insert_with(|| format!("{error:#}"));
+            if trial.record.is_some() {
+                audience.finished(trial, work.planned.len());
+            }
+        }
+    })
 }
 
 /// Each of these fails only when interrupted.
 impl Work<'_> {
     fn do_all(&self, trials: &mut [Trial]) -> Result<()> {
+        self.audience.check_interrupt()?;
         let ended = &Ended::default();
         let (doomed, open): (Vec<_>, Vec<_>) = trials.iter_mut().partition(|it| it.error.is_some());
         doomed.into_iter().for_each(|trial| self.announce(trial, ended));
@@ -147,8 +129,8 @@ impl Work<'_> {
         group.sort_by_key(|trial| place(trial));
         twins::judge(&mut group);
         for trial in group {
+            trial.has_ended = true;
             self.audience.finished(trial, self.planned.len());
-            self.announced.lock().push(id(trial));
         }
     }
 

@@ -20,7 +20,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-pub use self::execute::CutShort;
 pub use self::file::Suite;
 pub use self::own_reports::reports_in;
 use self::select::Choice;
@@ -77,12 +76,14 @@ pub fn list(spec: &SuiteSpec, json: Option<&Path>) -> Result<String> {
     })
 }
 
-/// Gives every trial, and the files that were claimed for the results.
+/// Gives the files that were claimed for the results. `results` gets every trial, also if the suite
+/// is interrupted.
 pub fn check(
     spec: &SuiteSpec,
     outputs: &SuiteOutputs,
     audience: &dyn Audience,
-) -> Result<(Vec<Trial>, Reports)> {
+    results: &mut Vec<Trial>,
+) -> Result<Reports> {
     let mut suite = Suite::read(&spec.suite, spec.accept)?;
     let accepted_files = suite.accepted_files().cloned().collect_vec();
     let named = [suite.input_files(), vec![spec.suite.clone()]].concat();
@@ -98,7 +99,7 @@ pub fn check(
     }
 
     let mut opened = Vec::new();
-    let resolved = resolve::resolve(&suite.tests, &mut trials, &mut opened, audience)?;
+    let resolved = resolve::resolve(&suite.tests, &mut trials, &mut opened, audience);
     // Each test claims its own outputs again when its turn comes.
     let runs = |test| trials.iter().any(|trial| Test::has(test, trial) && trial.error.is_none());
     let of_tests =
@@ -115,7 +116,10 @@ pub fn check(
     accepting.iter().try_for_each(accept::check_readable)?;
     drop(recordings);
 
-    let mut trials = execute::execute(&suite, &resolved, trials, &spec.boards, audience)?;
-    accept::accept(&accepting, &suite, &mut trials, spec.accept_worse)?;
-    Ok((trials, reports))
+    *results = trials;
+    execute::execute(&suite, &resolved, results, &spec.boards, audience)?;
+    // They would tell of files that were not written.
+    accept::accept(&accepting, &suite, results, spec.accept_worse)
+        .inspect_err(|_| results.clear())?;
+    Ok(reports)
 }

@@ -36,10 +36,11 @@ pub fn resolve(
     trials: &mut [Trial],
     inputs: &mut Vec<PathBuf>,
     audience: &dyn Audience,
-) -> Result<Vec<Option<Resolved>>> {
+) -> Vec<Option<Resolved>> {
     let mut all: Vec<Option<Resolved>> = Vec::new();
     for test in tests {
-        let (mut resolved, mut errors) = (attempt(|| sides(test)), HashMap::new());
+        let mut resolved = attempt(|| audience.check_interrupt().and_then(|()| sides(test)));
+        let mut errors = HashMap::new();
         let alike = tests.iter().zip(&all).filter(|(other, _)| asks_the_same(test, other));
         if let (Ok(own), Some(other)) = (&mut resolved, { alike }.find_map(|it| it.1.as_ref())) {
             own.plan.tested = other.plan.tested;
@@ -47,7 +48,6 @@ pub fn resolve(
             own.reference_run = Arc::clone(&other.reference_run);
         }
         for trial in trials.iter_mut().filter(|trial| test.has(trial)) {
-            audience.check_interrupt()?;
             // The engine takes the same models everywhere. Another runtime may be the board's alone.
             let compute = &trial.compute;
             let loads_on = test.board_named(trial.place()).filter(|_| !compute.is_engine());
@@ -60,7 +60,7 @@ pub fn resolve(
         }
         all.push(resolved.ok());
     }
-    Ok(all)
+    all
 }
 
 /// Whether the two are one test on two targets, which differ in nothing that the engine would see.
@@ -100,6 +100,7 @@ fn open(
     loads_on: Option<&Board>,
     audience: &dyn Audience,
 ) -> Result<Vec<PathBuf>> {
+    audience.check_interrupt()?;
     let mut plan = resolved.plan.clone();
     plan.spec.model.load.compute = test.runtime_on(compute, loads_on);
     let (model, executor) = (&plan.spec.model, Executor::from(loads_on.cloned()));

@@ -61,7 +61,7 @@ fn every_signal_releases_the_board() {
         scratch.write("lab.sh", LOG);
         scratch.write("fault", ": >hanging; sleep 600");
         let test = "[[test]]\nmodel = 'm.npu'\ndata = 't.csv'\nruntime = 'worker:sh echo.sh 7'";
-        scratch.write("suite.toml", format!("[target.x]\n{LOGGED}{INT8}data = 'testdata/digits'\nsample = 20\n{test}\ntargets = 'x'\njobs = 1"));
+        scratch.write("suite.toml", format!("[target.x]\n{LOGGED}{INT8}data = 'testdata/digits'\nsample = 20\n{test}\ntargets = 'x'\njobs = 1\n{INT8}name = 'last'\ndata = 'testdata/digits'"));
         let mut check = scratch.command("check suite.toml --json r.json");
         let mut check =
             check.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
@@ -74,6 +74,10 @@ fn every_signal_releases_the_board() {
             let results = scratch.json("r.json");
             assert_eq!(results["passed"], false);
             assert_eq!(results["tests"][0]["name"], "digits-int8", "what had ended is kept");
+            assert_eq!(results["tests"][0]["result"], "ungated");
+            for (test, name) in [(&results["tests"][1], "m"), (&results["tests"][2], "last")] {
+                assert!(test["name"] == name && test["result"] == "error", "{test}");
+            }
         }
         assert_eq!(scratch.text("log"), "acquire x\nrelease x\n");
     }
