@@ -1,9 +1,8 @@
 //! The gates on size, memory and latency.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::baseline::FigureGates;
 use super::verdicts::{Gates, about, at_most, unjudged};
 use crate::engine::memory::Footprint;
 use crate::record::Check;
@@ -61,32 +60,8 @@ pub struct SlowdownGates {
     pub max_slowdown: Option<f64>,
 }
 
-/// What a model may cost in a suite, which also has its baseline to go by.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
-pub struct TestCostGates {
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub limits: CostGates,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub figures: FigureGates,
-}
-
 impl Gates for CostGates {}
 impl Gates for SlowdownGates {}
-impl Gates for TestCostGates {}
-
-impl TestCostGates {
-    /// Refuses gates that would have nothing to hold the model to.
-    pub fn check_fits(&self, has_baseline: bool) -> Result<()> {
-        ensure!(
-            has_baseline || !self.figures.any(),
-            "'max-slowdown' and 'max-memory-growth' hold a test to the figures in its baseline: \
-             name a file in 'baseline', and create it with --accept"
-        );
-        Ok(())
-    }
-}
 
 impl CostGates {
     /// The verdicts on the benchmark's first row: its wrong answers, and each gate that is set.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use boardcheck_settings::REQUIRE_CORRECT;
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{Baseline, Place};
+use super::baseline::Baseline;
 use super::drift::Drift;
 use super::near_ties::explain_changes;
 use super::shared::SharedGates;
@@ -52,18 +52,21 @@ impl Paths for RunGates {
 pub struct Judge {
     gates: RunGates,
     pub baseline: Option<Baseline>,
-    pub place: Place,
+    /// `None` for this machine.
+    board: Option<String>,
+    /// A target's boards are twins, and share what is accepted.
+    pub target: Option<String>,
 }
 
 impl Judge {
     pub fn open(gates: &RunGates, board: Option<&str>) -> Result<Self> {
         let baseline = gates.baseline.as_deref().map(Baseline::read).transpose()?;
-        let place = Place { board: board.map(Into::into), target: None };
-        Ok(Self { gates: gates.clone(), baseline, place })
+        Ok(Self { gates: gates.clone(), baseline, board: board.map(Into::into), target: None })
     }
 
     pub fn judge(&self, mut record: Record) -> Record {
-        let held = self.baseline.as_ref().map(|it| it.hold(&record.header, &self.place));
+        let (board, target) = (self.board.as_deref(), self.target.as_deref());
+        let held = self.baseline.as_ref().map(|it| it.hold(&record.header, board, target));
         let against_baseline = held.as_ref().map(|held| held.judge_answers(&mut record));
         record.checks = self.gates.judge(&record, against_baseline);
         record.checks.extend(held.and_then(|held| held.judge_placement()));

@@ -43,6 +43,12 @@ pub(super) fn unjudged(name: &str, limit: f64, reason: &str) -> Check {
     Check { limit: Some(limit), ..Check::new(name, false, reason.into()) }
 }
 
+/// Leaves `check` open for this reason. `is_strict` then fails it.
+pub(super) fn undecided(check: Check, is_strict: bool, reason: &str) -> Check {
+    let message = format!("{}; undecided: {reason}", check.message);
+    Check { passed: check.passed && !is_strict, undecided: true, message, ..check }
+}
+
 /// Starts each verdict with its `subject`.
 pub(super) fn about(subject: String, checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
     let named = |check: Check| Check { message: format!("{subject}: {}", check.message), ..check };
@@ -140,10 +146,8 @@ impl Sample {
         }
         let times = check.limit.and_then(|limit| estimate.times_to_settle(limit, z));
         check.cases_needed = times.map(|times| rounded_up(times * self.cases as f64));
-        check.undecided = true;
-        check.passed &= self.confidence.is_none();
-        check.message += &format!(
-            "; undecided: on {} cases the {}% interval is {:.2} to {:.2}{unit}, and {}",
+        let reason = format!(
+            "on {} cases the {}% interval is {:.2} to {:.2}{unit}, and {}",
             self.cases,
             hundredths(level),
             low * 100.0,
@@ -153,7 +157,7 @@ impl Sample {
                 None => "no number of cases settles a figure so near its limit".into(),
             }
         );
-        check
+        undecided(check, self.confidence.is_some(), &reason)
     }
 }
 

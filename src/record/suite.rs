@@ -1,6 +1,7 @@
 //! What became of a suite's tests.
 
 mod cause;
+mod figures;
 pub mod night;
 mod outcome;
 mod since;
@@ -9,14 +10,15 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::figures::{Change, Costs};
 pub use self::outcome::{Counts, Outcome, retries};
 pub use self::since::SinceAccepted;
 use super::benchmark::{Benchmark, Measurement, SteadyFigures};
 use super::comparison::Comparison;
 use super::stored::Kind;
 use super::verification::Verification;
-use super::{Check, Header, Record};
-use crate::target::runtime::{RuntimeFacts, RuntimeName};
+use super::{Check, Record};
+use crate::target::runtime::RuntimeName;
 
 pub const KIND: Kind = Kind { name: "suite", version: 1 };
 
@@ -43,6 +45,8 @@ pub struct Trial {
     pub target: Option<String>,
     /// The boards of a pool, which shared the cases. `board` is the first of them.
     pub pool: Vec<String>,
+    /// The boards that must agree, with this one. Empty if each runs the test for itself.
+    pub twins: Vec<String>,
     /// Each time that a board dropped, and what was done about it.
     pub retries: Vec<String>,
     /// Whether `error` says that the board is dead or frozen, and so nothing about the model.
@@ -59,7 +63,7 @@ pub struct Trial {
     pub reference_benchmark: Option<Benchmark>,
     pub verification: Option<Verification>,
     /// Of the reference or, without one, of the baseline's model.
-    pub sizes_before: Sizes,
+    pub sizes_before: Costs,
     /// Beside the run that its baseline holds, if there is one.
     pub since_accepted: Option<SinceAccepted>,
     /// Those that a gate holds to the baseline's.
@@ -67,13 +71,6 @@ pub struct Trial {
     /// What `--accept` changed in the baseline, a line each.
     pub accepted: Vec<String>,
     pub time: Duration,
-}
-
-/// What a model takes, as far as that is known.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sizes {
-    pub model_bytes: Option<u64>,
-    pub activation_bytes: Option<u64>,
 }
 
 #[derive(
@@ -101,20 +98,17 @@ impl TrialStatus {
     }
 }
 
-impl Sizes {
-    /// A runtime's arena is what must fit, so it stands in for the activations.
-    pub fn of(Header { model, backend, .. }: &Header) -> Self {
-        Self {
-            model_bytes: model.bytes,
-            activation_bytes: backend.arena_bytes.or(model.activation_bytes),
-        }
-    }
-}
-
 impl Trial {
-    /// One that has not run.
-    pub fn new(test: String, compute: RuntimeName, board: Option<String>) -> Self {
-        Self { test, compute, board, ..Self::default() }
+    /// Whether the two are twins, or one trial that could have twins.
+    pub fn must_agree_with(&self, other: &Self) -> bool {
+        !self.twins.is_empty()
+            && self.test == other.test
+            && self.target == other.target
+            && self.compute == other.compute
+    }
+
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        self.must_agree_with(other) && self.board != other.board
     }
 
     pub fn status(&self) -> TrialStatus {
@@ -145,13 +139,6 @@ impl Trial {
     pub fn measurement(&self) -> Option<&Measurement> {
         self.benchmark.as_ref()?.rows.first()?.measurement.as_ref()
     }
-
-    /// What ran the model, if anything did.
-    pub fn runtime(&self) -> Option<&RuntimeFacts> {
-        (self.record.as_ref().map(|record| &record.header.backend))
-            .or(self.measurement().map(|measured| &measured.backend))
-            .or_else(|| self.verification.as_ref()?.backend.as_ref())
-    }
 }
 
 impl SuiteResults {
@@ -161,9 +148,5 @@ impl SuiteResults {
 
     pub fn counts(&self) -> Counts {
         Counts::of(&self.outcomes(), self.error.is_some())
-    }
-
-    pub fn passed(&self) -> bool {
-        self.counts().is_green()
     }
 }

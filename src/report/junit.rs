@@ -50,7 +50,7 @@ fn classes(trials: &[Trial]) -> HashMap<String, String> {
 
 fn case(trial: &Trial, class: &str) -> Result<TestCase> {
     let (found, mut account) = (Findings::of(trial), Vec::new());
-    let headline = found.tally().map(|_| found.reviews[0].headline.clone());
+    let headline = found.change().map(|_| found.reviews[0].headline.clone());
     terminal::show(&mut account, &[], |report| found.describe(report, |_| true, usize::MAX))?;
     let account = String::from_utf8(account)?.lines().map(legal).join("\n");
     let mut status = status(trial, headline, &account);

@@ -6,9 +6,8 @@ use super::blocks::{Block, Report, Row, number, text};
 use super::cases;
 use super::words::{counted, milliseconds, percent};
 use crate::metrics::share;
-use crate::record::comparison::{Accuracy, ClassChange, Comparison, SideFigures};
-use crate::record::suite::Sizes;
-pub use crate::record::suite::night::Costs;
+use crate::record::comparison::{ClassChange, Comparison, SideFigures};
+use crate::record::suite::{Change, Costs};
 use crate::record::{Check, ClassList, Header, Record};
 use crate::values::hundredths;
 
@@ -20,28 +19,12 @@ const LISTED: usize = 10;
 pub struct Review {
     /// The answer in a sentence.
     pub headline: String,
-    pub tally: Option<Tally>,
+    pub change: Option<Change>,
     pub figures: Vec<Row>,
     /// More figures: size, memory and latency.
     pub costs: Vec<Row>,
     /// The cases broken and fixed, the classes that lost most, and the cases that were left out.
     pub lists: Report,
-}
-
-impl Costs {
-    pub fn of(record: &Record) -> Self {
-        Self::of_side(&record.header, record.latency().map(|latency| latency.median))
-    }
-
-    fn of_side(header: &Header, median_ms: Option<f64>) -> Self {
-        Self { median_ms, emulated: header.host.emulated, ..Sizes::of(header).into() }
-    }
-}
-
-impl From<Sizes> for Costs {
-    fn from(Sizes { model_bytes, activation_bytes }: Sizes) -> Self {
-        Self { model_bytes, activation_bytes, ..Self::default() }
-    }
 }
 
 fn figure(name: &str, values: [String; 4]) -> Row {
@@ -118,55 +101,46 @@ fn share_figure(
     Some(figure(name, [percent(before), percent(after), change, limit]))
 }
 
-/// The cases that both sides ran, and what became of them.
-#[derive(Clone, Copy)]
-pub struct Tally {
-    pub cases: usize,
-    pub changed: usize,
-    /// Absent without ground truth.
-    pub accuracy: Option<Accuracy>,
-    skipped: usize,
+fn headline(change: Change, skipped: usize, header: &Header) -> String {
+    let Change { cases, changed, accuracy, .. } = change;
+    let [broken, fixed] = [change.broken, change.fixed].map(Option::unwrap_or_default);
+    let [before, after] = [change.accuracy_before, change.accuracy_after].map(percent);
+    let (name, all) = (header.accuracy_name(1), counted(cases, "case"));
+    let direction = if broken > fixed { "Worse" } else { "Better" };
+    let verdict = match accuracy {
+        _ if broken == fixed => "No better or worse".into(),
+        Some(both) if both.is_noise() => format!("{direction}, but within noise"),
+        _ => direction.into(),
+    };
+    let finding = match (accuracy, changed) {
+        (None, 0) => format!("No prediction changed in {all}"),
+        (None, _) => {
+            format!("{changed} of {all} changed; without labels, better or worse is unknown")
+        }
+        (Some(_), 0) => format!("No prediction changed: {name} stays {after} on {all}"),
+        (Some(_), _) => format!(
+            "{verdict}: {name} goes from {before} to {after} on {all}, with {broken} broken and \
+                 {fixed} fixed"
+        ),
+    };
+    match skipped {
+        0 => format!("{finding}."),
+        skipped => format!("{finding}. {skipped} more were skipped."),
+    }
 }
 
-impl Tally {
-    /// Before and after.
-    pub fn accuracies(&self) -> [Option<f64>; 2] {
-        let (before, after) = self.accuracy.map(|both| (both.a_correct, both.b_correct)).unzip();
-        [before, after].map(|correct| share(correct?, self.cases))
-    }
-
-    fn headline(&self, header: &Header) -> String {
-        let Self { cases, changed, accuracy, .. } = *self;
-        let (broken, fixed) = accuracy.map_or((0, 0), |both| (both.lost, both.gained));
-        let [before, after] = self.accuracies().map(percent);
-        let (name, all) = (header.accuracy_name(1), counted(cases, "case"));
-        let direction = if broken > fixed { "Worse" } else { "Better" };
-        let verdict = match accuracy {
-            _ if broken == fixed => "No better or worse".into(),
-            Some(both) if both.is_noise() => format!("{direction}, but within noise"),
-            _ => direction.into(),
-        };
-        let finding = match (accuracy, changed) {
-            (None, 0) => format!("No prediction changed in {all}"),
-            (None, _) => {
-                format!("{changed} of {all} changed; without labels, better or worse is unknown")
-            }
-            (Some(_), 0) => format!("No prediction changed: {name} stays {after} on {all}"),
-            (Some(_), _) => format!(
-                "{verdict}: {name} goes from {before} to {after} on {all}, with {broken} broken and \
-                 {fixed} fixed"
-            ),
-        };
-        match self.skipped {
-            0 => format!("{finding}."),
-            skipped => format!("{finding}. {skipped} more were skipped."),
-        }
-    }
-
+impl Review {
     /// The headline, the accuracy, and the recall of the class that lost most.
-    fn review(&self, header: &Header, classes: &[ClassChange], checks: &[Check]) -> Review {
+    fn new(
+        change: Change,
+        skipped: usize,
+        header: &Header,
+        classes: &[ClassChange],
+        checks: &[Check],
+    ) -> Self {
         let gates = ["min-accuracy", "max-drop", "min-relative-accuracy"];
-        let accuracy = share_figure(&header.accuracy_name(1), self.accuracies(), &gates, checks);
+        let accuracies = [change.accuracy_before, change.accuracy_after];
+        let accuracy = share_figure(&header.accuracy_name(1), accuracies, &gates, checks);
         let drop = |change: &&ClassChange| {
             (change.lost as f64 - change.gained as f64) / change.cases as f64
         };
@@ -178,18 +152,16 @@ impl Tally {
             share_figure(&name, recalls, &["max-class-drop"], checks)
         });
         let figures = accuracy.into_iter().chain(recall).collect();
-        Review { headline: self.headline(header), tally: Some(*self), figures, ..Review::default() }
+        let headline = headline(change, skipped, header);
+        Self { headline, change: Some(change), figures, ..Self::default() }
     }
-}
 
-impl Review {
     /// From A to B. Limits are taken from `checks`.
     pub fn of_comparison(comparison: &Comparison, checks: &[Check]) -> Self {
         let Comparison { a, b, flips, per_class, .. } = comparison;
-        let Comparison { cases, accuracy, skipped, .. } = *comparison;
-        let tally = Tally { cases, changed: flips.len(), accuracy, skipped };
+        let change = Change::new(comparison.cases, flips.len(), comparison.accuracy);
         let both = |figure: fn(SideFigures) -> Option<f64>| comparison.figures.map(figure);
-        let mut review = tally.review(a, per_class, checks);
+        let mut review = Self::new(change, comparison.skipped, a, per_class, checks);
         let mut add =
             |name, values, gates| review.figures.extend(share_figure(name, values, gates, checks));
         add("always guessing the commonest class", both(|side| side.commonest_class_accuracy), &[]);
@@ -199,8 +171,8 @@ impl Review {
         add("average precision", both(|side| side.average_precision), &[]);
         add("agreement", [None, Some(comparison.agreement())], &["min-agreement"]);
         let [a_ms, b_ms] = both(|side| side.median_ms);
-        review.costs = cost_figures(Costs::of_side(a, a_ms), Costs::of_side(b, b_ms), checks);
-        let guessing = tally.accuracies()[1].zip(comparison.figures[1].commonest_class_accuracy);
+        review.costs = cost_figures(Costs::of_run(a, a_ms), Costs::of_run(b, b_ms), checks);
+        let guessing = change.accuracy_after.zip(comparison.figures[1].commonest_class_accuracy);
         if guessing.is_some_and(|(own, guess)| own <= guess && guess < 1.0) {
             review.headline += " That does not beat always guessing the commonest class.";
         }
@@ -219,18 +191,11 @@ impl Review {
     /// From the baseline or the validation file to the run, if it has one.
     pub fn of_record(record: &Record, checks: &[Check]) -> Option<Self> {
         let header = &record.header;
-        let known = || record.cases.iter().filter(|case| case.predicted_before().is_some());
-        known().next()?;
-        let tally = Tally {
-            cases: known().count(),
-            changed: known().filter(|case| case.has_changed()).count(),
-            accuracy: record.has_labels().then(|| Accuracy::since_accepted(&record.cases)),
-            skipped: record.skipped.len(),
-        };
+        let change = Some(Change::since_accepted(record)).filter(|change| change.cases > 0)?;
         let mut classes = ClassChange::since_accepted(&record.cases);
         classes.retain(|change| change.flipped > 0);
-        let mut review = tally.review(header, &classes, checks);
-        review.costs = cost_figures(Costs::default(), Costs::of(record), checks);
+        let mut review = Self::new(change, record.skipped.len(), header, &classes, checks);
+        review.costs = cost_figures(Costs::default(), Costs::of_record(record), checks);
         let changed = record.failures().into_iter().filter(|case| case.has_changed()).collect_vec();
         review.add_cases(
             &changed,

@@ -14,8 +14,7 @@ use super::test::Test;
 use crate::files::{Content, OutputFile, Staged, real_path};
 use crate::judge::{baseline, skipped_unasked, validation};
 use crate::metrics::is_near_chance;
-use crate::record::comparison::Accuracy;
-use crate::record::suite::{Trial, TrialStatus};
+use crate::record::suite::{Change, Trial};
 use crate::record::{Check, Record};
 use crate::run::origin::data_names;
 
@@ -52,17 +51,14 @@ pub fn accept(
     trials: &mut [Trial],
     takes_worse: bool,
 ) -> Result<()> {
-    let is_down = |trial: &Trial| trial.is_board_down && trial.checks.iter().all(|it| it.passed);
-    let were_down = trials.iter().map(is_down).collect_vec();
     let mut staged = Vec::new();
     for file in files {
         let is_it = |path| real_path(path).ok() == real_path(file.path()).ok();
-        let (mut up, mut down) = (Vec::new(), Vec::new());
-        for (trial, &was_down) in trials.iter_mut().zip(&were_down) {
-            if file_of(suite.test_of(trial), file.content).is_some_and(is_it) {
-                if was_down { &mut down } else { &mut up }.push(trial);
-            }
-        }
+        let uses_it =
+            |trial: &Trial| file_of(suite.test_of(trial), file.content).is_some_and(is_it);
+        let (mut down, mut up): (Vec<_>, Vec<_>) =
+            (trials.iter_mut().filter(|trial| uses_it(trial)))
+                .partition(|trial| trial.is_board_down && trial.checks.iter().all(|it| it.passed));
         for trial in &mut down {
             let file = file.path().display();
             trial.accepted.push(format!("{file} takes nothing from a board that is down"));
@@ -88,12 +84,11 @@ fn disagreement(gate: &str, finding: &str, file: &Path) -> Check {
 
 /// The refusal of a record that has lost accuracy beyond chance, or is no better than guessing.
 fn worse(gate: &str, record: &Record) -> Option<Check> {
-    let change = Accuracy::since_accepted(&record.cases);
-    let known = record.cases.iter().filter(|case| case.predicted_before().is_some()).count();
-    let was_near_chance = known > 0
-        && is_near_chance(change.a_correct as f64 / known as f64, record.header.classes.count);
-    let finding = if change.is_worse() {
-        format!("the cases that are right fall from {} to {}", change.a_correct, change.b_correct)
+    let change = Change::since_accepted(record);
+    let classes = record.header.classes.count;
+    let was_near_chance = change.accuracy_before.is_some_and(|it| is_near_chance(it, classes));
+    let finding = if let Some(both) = change.accuracy.filter(|both| both.is_worse()) {
+        format!("the cases that are right fall from {} to {}", both.a_correct, both.b_correct)
     } else if record.is_near_chance() && !was_near_chance {
         format!("the accuracy of {:.2}% is near chance", record.accuracy()? * 100.0)
     } else if record.has_come_to_ignore_its_input() {
@@ -116,7 +111,7 @@ fn all_agree_and_pass(
         trial.checks.extend(skipped_unasked(gate, record));
         trial.checks.extend(worse(gate, record).filter(|_| !takes_worse));
     }
-    let others = trials.iter().filter(|trial| trial.status() >= TrialStatus::Failed);
+    let others = trials.iter().filter(|trial| trial.status().is_failure());
     let (not_passed, file) = (others.map(|trial| trial.title()).join(", "), file.display());
     if not_passed.is_empty() {
         let check = Check::new(gate, true, format!("the predictions are accepted into {file}"));

@@ -9,10 +9,8 @@ use itertools::Itertools;
 use super::file::Suite;
 use super::rack::{Rack, Turn, machines_of};
 use super::resolve::Resolved;
-use super::select::id;
-use super::steps::{JUDGE, MEASURE, Step, Steps, VERIFY};
+use super::steps::Steps;
 use super::{Audience, twins};
-use crate::judge::Gates;
 use crate::record::suite::Trial;
 use crate::target::board::{BoardOptions, Shared};
 
@@ -96,9 +94,9 @@ impl Work<'_> {
         for trial in queue {
             let test = self.suite.test_of(trial);
             let turn = self.rack.take(test, trial, self.audience)?;
-            self.step(trial, &turn, JUDGE)?;
-            self.step(trial, &turn, VERIFY)?;
-            if trial.board.is_none() && trial.error.is_none() && test.cost.any() {
+            self.step(trial, &turn, Steps::judge)?;
+            self.step(trial, &turn, Steps::verify)?;
+            if trial.board.is_none() && trial.error.is_none() && test.is_measured() {
                 unmeasured.push(trial);
             } else {
                 self.finish(trial, turn, ended)?;
@@ -108,7 +106,7 @@ impl Work<'_> {
     }
 
     fn finish<'t>(&self, trial: &'t mut Trial, turn: Turn, ended: &Ended<'t>) -> Result<()> {
-        self.step(trial, &turn, MEASURE)?;
+        self.step(trial, &turn, Steps::measure)?;
         self.suite.test_of(trial).refuse_guessing(trial);
         self.announce(trial, ended);
         turn.finish();
@@ -117,16 +115,14 @@ impl Work<'_> {
 
     /// Tells the audience once the verdict is final, which for twins is when the last has ended.
     fn announce<'t>(&self, trial: &'t mut Trial, ended: &Ended<'t>) {
-        let twins = self.planned.iter().filter(|it| self.suite.are_twins(trial, it));
-        let twins = twins.map(id).collect_vec();
-        let place = |trial: &Trial| twins.iter().position(|twin| *twin == id(trial));
+        let expected = self.planned.iter().filter(|other| trial.must_agree_with(other)).count();
         let mut ended = ended.lock();
-        let mut group = ended.extract_if(.., |other| place(other).is_some()).collect_vec();
+        let mut group = ended.extract_if(.., |other| trial.is_twin_of(other)).collect_vec();
         group.push(trial);
-        if group.len() < twins.len() {
+        if group.len() < expected {
             return ended.extend(group);
         }
-        group.sort_by_key(|trial| place(trial));
+        group.sort_by_key(|trial| trial.twins.iter().position(|board| board == trial.place()));
         twins::judge(&mut group);
         for trial in group {
             trial.has_ended = true;
@@ -135,7 +131,12 @@ impl Work<'_> {
     }
 
     /// An error of the step belongs to this trial alone, and ends it.
-    fn step(&self, trial: &mut Trial, turn: &Turn, step: Step) -> Result<()> {
+    fn step<'s>(
+        &'s self,
+        trial: &mut Trial,
+        turn: &'s Turn,
+        step: fn(&Steps<'s>, &mut Trial) -> Result<()>,
+    ) -> Result<()> {
         let (start, place) = (Instant::now(), self.suite.place_of(trial));
         if let (None, Some(resolved)) = (&trial.error, &self.resolved[place]) {
             let (test, executor) = (&self.suite.tests[place], &turn.executor);

@@ -13,7 +13,7 @@ use toml::de::{DeTable, DeValue};
 use super::keys::{Keys, SuiteText};
 use super::settings::{Purpose, Reader, known_keys};
 use super::targets::{self, ByTarget, Targets};
-use super::test::{Sharing, Test};
+use super::test::Test;
 use crate::paths::Paths;
 use crate::record::suite::Trial;
 use crate::text;
@@ -108,12 +108,6 @@ impl Suite {
 
     pub(super) fn test_of(&self, trial: &Trial) -> &Test {
         &self.tests[self.place_of(trial)]
-    }
-
-    /// Whether the two must agree.
-    pub(super) fn are_twins(&self, one: &Trial, other: &Trial) -> bool {
-        let test = self.test_of(one);
-        test.sharing == Sharing::Twins && test.has(other) && one.compute == other.compute
     }
 
     /// The validation files and baselines.

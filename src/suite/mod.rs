@@ -4,7 +4,6 @@ mod accept;
 mod execute;
 mod file;
 mod keys;
-mod measure;
 mod own_reports;
 mod rack;
 mod resolve;

@@ -56,7 +56,7 @@ impl Choice {
         });
         let selected = all.iter().filter(|trial| self.select.contains(&id(trial))).collect_vec();
         let is_chosen = |trial: &Trial| {
-            let is_it = |one: &&Trial| id(one) == id(trial) || suite.are_twins(one, trial);
+            let is_it = |one: &&Trial| id(one) == id(trial) || one.is_twin_of(trial);
             (self.only.is_empty() || self.only.iter().any(|part| trial.test.contains(part)))
                 && (self.select.is_empty() || selected.iter().any(is_it))
         };

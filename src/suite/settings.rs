@@ -10,8 +10,8 @@ use super::keys::{Key, explain};
 use super::targets;
 use crate::files::STDOUT;
 use crate::jobs::verify::VerifyOptions;
-use crate::judge::ChangeGates;
-use crate::judge::cost::TestCostGates;
+use crate::judge::baseline::FigureGates;
+use crate::judge::{ChangeGates, CostGates};
 use crate::paths::{PathRole, Paths};
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::{Board, BoardOptions, LabOptions};
@@ -52,7 +52,9 @@ pub struct Settings {
     #[command(flatten)]
     pub against_reference: ChangeGates,
     #[command(flatten)]
-    pub cost: TestCostGates,
+    pub cost: CostGates,
+    #[command(flatten)]
+    pub figures: FigureGates,
     #[command(flatten)]
     pub board_options: BoardOptions,
 }

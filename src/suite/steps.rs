@@ -1,25 +1,22 @@
 //! What one trial consists of: its run, its verification and its measurement.
 
+mod measure;
+
 use anyhow::{Context, Result, anyhow};
 
+use super::Audience;
 use super::execute::attempt;
 use super::resolve::Resolved;
 use super::test::Test;
-use super::{Audience, measure};
 use crate::jobs::executor::Executor;
 use crate::jobs::run::RunJob;
 use crate::jobs::verify::VerifySpec;
 use crate::judge;
 use crate::outputs::Recording;
-use crate::record::suite::{Sizes, Trial};
+use crate::record::suite::{Costs, Trial};
 use crate::record::{Check, Record};
 use crate::resolve::{Plan, Side};
 use crate::spec::RunSpec;
-
-pub type Step = fn(&Steps, &mut Trial) -> Result<()>;
-pub const JUDGE: Step = |steps, trial| steps.judge(trial);
-pub const VERIFY: Step = |steps, trial| steps.verify(trial);
-pub const MEASURE: Step = |steps, trial| steps.measure(trial);
 
 /// What the steps of one trial work with.
 pub struct Steps<'a> {
@@ -36,7 +33,7 @@ impl Steps<'_> {
         plan
     }
 
-    fn judge(&self, trial: &mut Trial) -> Result<()> {
+    pub fn judge(&self, trial: &mut Trial) -> Result<()> {
         let Self { test, audience, .. } = *self;
         if !test.has_data {
             return Ok(());
@@ -46,7 +43,7 @@ impl Steps<'_> {
             plan.earlier.extend(reference.predictions());
         }
         let mut job = RunJob::resolve(plan, self.executor, audience)?;
-        job.judge.place.target.clone_from(&trial.target);
+        job.judge.target.clone_from(&trial.target);
         let record = trial.record.insert(match test.writes(trial) {
             false => job.record(audience)?,
             true => {
@@ -57,7 +54,7 @@ impl Steps<'_> {
             }
         });
         trial.checks.clone_from(&record.checks);
-        job.judge.baseline.iter().for_each(|baseline| measure::recall(baseline, trial));
+        job.judge.baseline.iter().for_each(|baseline| baseline.recall(trial));
         let (Some(record), Some(reference), Some(test)) =
             (&trial.record, reference, &test.reference)
         else {
@@ -67,7 +64,7 @@ impl Steps<'_> {
             reference.as_ref().map_err(|error| anyhow!("cannot run the reference: {error}"))?;
         let is_stored = matches!(self.resolved.reference, Some(Side::Record(_)));
         judge::require_same_values([&reference.header, &record.header], [is_stored, false])?;
-        trial.sizes_before = Sizes::of(&reference.header);
+        trial.sizes_before = Costs::sizes_in(&reference.header);
         let comparison = judge::compare(reference.clone(), record.clone(), &test.gates, None)
             .context("cannot compare with the reference")?;
         // The checks that are always on have failed the run itself already.
@@ -90,7 +87,7 @@ impl Steps<'_> {
         reference.as_ref().map(|side| reference_run.get_or_init(|| attempt(|| run(side))))
     }
 
-    fn verify(&self, trial: &mut Trial) -> Result<()> {
+    pub fn verify(&self, trial: &mut Trial) -> Result<()> {
         // The engine is the referee, so there is nothing to hold it to.
         let Some(options) = self.test.verify.clone().filter(|_| !trial.compute.is_engine()) else {
             return Ok(());
@@ -102,21 +99,6 @@ impl Steps<'_> {
         let message = found.summary() + &self.in_pool();
         trial.checks.push(Check::new("verify", found.passed(), message));
         trial.verification = Some(found);
-        Ok(())
-    }
-
-    fn measure(&self, trial: &mut Trial) -> Result<()> {
-        // The runtime would be refused, and that would hide why.
-        if trial.record.as_ref().is_some_and(|record| record.header.backend.is_idle_accelerator()) {
-            return Ok(());
-        }
-        let (job, test, earlier) = (self.plan(trial).spec, self.test, trial.checks.len());
-        let reference = test.reference.as_ref().map(|reference| &reference.model);
-        let baseline = test.job.gates.baseline.as_deref();
-        measure::measure(&test.cost, job, reference, baseline, trial, &|spec| {
-            self.executor.bench(spec, self.audience)
-        })?;
-        trial.checks[earlier..].iter_mut().for_each(|check| check.message += &self.in_pool());
         Ok(())
     }
 

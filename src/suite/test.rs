@@ -10,13 +10,11 @@ use itertools::{Itertools, iproduct};
 use super::keys::Key;
 use super::settings::{Purpose, Reader};
 use crate::files::real_path;
-
 use crate::jobs::verify::VerifyOptions;
-use crate::judge::cost::TestCostGates;
-use crate::judge::{ComparisonGates, Gates, RunGates};
+use crate::judge::baseline::FigureGates;
+use crate::judge::{ComparisonGates, CostGates, Gates, RunGates};
 use crate::record::Check;
 use crate::record::suite::{LOCAL, Trial};
-
 use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::{Board, Lab, LabOptions};
 use crate::target::runtime::{RuntimeList, RuntimeName};
@@ -35,28 +33,18 @@ pub struct Test {
     pub backends: Vec<RuntimeName>,
     /// `None` is this machine.
     pub boards: Vec<Option<Board>>,
-    pub sharing: Sharing,
-    /// Also while its boards run as twins.
     is_pool: bool,
+    /// A pool that does not runs as twins.
+    shares_cases: bool,
     lab: LabOptions,
     pub reference: Option<Reference>,
-    pub cost: TestCostGates,
+    pub cost: CostGates,
+    pub figures: FigureGates,
     pub verify: Option<VerifyOptions>,
     /// Only a test of one trial has files among them.
     pub outputs: OutputOptions,
     /// The suite's.
     folder: PathBuf,
-}
-
-/// What a test's boards are to each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sharing {
-    /// Each runs the test for itself.
-    Apart,
-    /// Each runs the test, and they must agree.
-    Twins,
-    /// They share the cases.
-    Pool,
 }
 
 /// What a test's model is compared with.
@@ -107,13 +95,9 @@ impl Test {
             .collect_vec();
         boards.resize(boards.len().max(1), None);
         let is_pool = settings.pool && boards.len() > 1;
-        let sharing = match (is_pool, target) {
-            // No board's answers are accepted unless the others have given them too, and a soak
-            // tests the board itself.
-            (true, _) if !accepting && job.gates.soak.length.is_none() => Sharing::Pool,
-            (false, None) => Sharing::Apart,
-            _ => Sharing::Twins,
-        };
+        // No board's answers are accepted unless the others have given them too, and a soak tests
+        // the board itself.
+        let shares_cases = is_pool && !accepting && job.gates.soak.length.is_none();
         let namesake = namesake.and_then(|key| key.value.as_str()).map(|it| it.replace('\\', "/"));
         let namesake = namesake.as_ref().map_or(&*job.model.path, Path::new);
         let stem = || namesake.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -126,11 +110,12 @@ impl Test {
             baseline,
             backends,
             boards,
-            sharing,
             is_pool,
+            shares_cases,
             lab: settings.lab,
             reference,
             cost: settings.cost,
+            figures: settings.figures,
             verify: settings.verify.then_some(settings.verify_options),
             outputs: settings.outputs,
             folder: reader.folder.into(),
@@ -139,21 +124,31 @@ impl Test {
 
     /// None of them has run.
     pub(super) fn trials(&self) -> Vec<Trial> {
-        let hosts = self.boards.iter().map(|board| Some(board.as_ref()?.host().to_owned()));
-        let (hosts, pool) = match self.sharing {
-            Sharing::Pool => (hosts.clone().take(1).collect_vec(), hosts.flatten().collect()),
-            _ => (hosts.collect(), Vec::new()),
+        let boards = self.boards.iter().map(|board| board.as_ref().map(Board::host));
+        let names = boards.clone().map(|board| board.unwrap_or(LOCAL).to_owned()).collect_vec();
+        let (runs, pool, twins) = match self.shares_cases {
+            true => (1, names, Vec::new()),
+            false if self.is_pool || self.target.is_some() => (names.len(), Vec::new(), names),
+            false => (names.len(), Vec::new(), Vec::new()),
         };
-        let trial = |(board, compute): (_, &RuntimeName)| Trial {
+        let trial = |(board, compute): (Option<&str>, &RuntimeName)| Trial {
+            test: self.name.clone(),
+            compute: compute.clone(),
+            board: board.map(Into::into),
             target: self.target.clone(),
             pool: pool.clone(),
-            ..Trial::new(self.name.clone(), compute.clone(), board)
+            twins: twins.clone(),
+            ..Trial::default()
         };
-        iproduct!(hosts, &self.backends).map(trial).collect()
+        iproduct!(boards.take(runs), &self.backends).map(trial).collect()
     }
 
     pub(super) fn has(&self, trial: &Trial) -> bool {
         self.name == trial.test && self.target == trial.target
+    }
+
+    pub(super) fn is_measured(&self) -> bool {
+        self.cost.any() || self.figures.any()
     }
 
     /// The runtime `compute`, as it is named on `board`.

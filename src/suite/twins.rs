@@ -7,7 +7,7 @@ use crate::metrics::is_same_answer;
 use crate::record::suite::Trial;
 use crate::record::{Case, Check, Record};
 
-const GATE: &str = "twins";
+pub const GATE: &str = "twins";
 /// The gates that hold a run to accepted answers, and those that hold it to more of the same file.
 const OF_ANSWERS: [&str; 2] = [baseline::GATE, "validation-file"];
 const OF_BASELINE: [&str; 2] = ["placement", "max-score-error"];

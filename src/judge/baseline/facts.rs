@@ -8,24 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::Header;
 use crate::record::benchmark::SteadyFigures;
-use crate::record::suite::{LOCAL, Sizes, Trial};
+use crate::record::suite::{Costs, LOCAL};
 use crate::target::runtime::{Placement, RuntimeName};
 use crate::{files, paths};
-
-/// Where a run was done.
-#[derive(Clone, Debug, Default)]
-pub struct Place {
-    /// `None` for this machine.
-    pub board: Option<String>,
-    /// A target's boards are twins, and share what is accepted.
-    pub target: Option<String>,
-}
-
-impl From<&Trial> for Place {
-    fn from(trial: &Trial) -> Self {
-        Self { board: trial.board.clone(), target: trial.target.clone() }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct RunFacts {
@@ -54,22 +39,26 @@ pub(super) struct RunFacts {
 }
 
 impl RunFacts {
-    /// For the baseline at `file`.
-    pub fn new(header: &Header, place: &Place, file: &Path) -> Self {
+    /// For the baseline at `file`. No `board` is this machine.
+    pub fn new(header: &Header, board: Option<&str>, target: Option<&str>, file: &Path) -> Self {
         let Header { backend, model, .. } = header;
         let options = backend.options.iter().chain(&backend.env);
         let options = options.map(|(key, value)| format!("{key}={value}"));
         let library = backend.library_sha256.iter().map(|hash| format!("library {hash:.12}"));
         let runtime = [backend.title()].into_iter();
         let runtime = runtime.chain(backend.compiled.iter().map(|step| step.label()));
-        let board = place.board.as_deref().unwrap_or(LOCAL).to_owned();
-        let (board, boards) = match place.target {
-            Some(_) => (String::new(), vec![board]),
-            None => (board, Vec::new()),
+        let names = backend.compute.iter().map(|name| match board {
+            Some(_) => name.clone(),
+            None => portable_name(name, file),
+        });
+        let name = board.unwrap_or(LOCAL).to_owned();
+        let (board, boards) = match target {
+            Some(_) => (String::new(), vec![name]),
+            None => (name, Vec::new()),
         };
         Self {
-            target: place.target.clone(),
-            backend: backend.compute.iter().map(|name| stored_name(name, place, file)).join(","),
+            target: target.map(Into::into),
+            backend: names.format(",").to_string(),
             board,
             boards,
             architecture: header.host.architecture.to_string(),
@@ -77,7 +66,7 @@ impl RunFacts {
             model: model.name().into(),
             model_sha256: model.sha256.clone(),
             model_bytes: model.bytes,
-            activation_bytes: Sizes::of(header).activation_bytes,
+            activation_bytes: Costs::sizes_in(header).activation_bytes,
             classes: header.classes.count,
             preprocessing: header.preprocessing.to_string(),
             placement: backend.placement.clone(),
@@ -153,13 +142,10 @@ impl RunFacts {
 }
 
 /// Its files on this machine are named from the baseline's folder, the same in any checkout.
-fn stored_name(name: &RuntimeName, place: &Place, file: &Path) -> RuntimeName {
+fn portable_name(name: &RuntimeName, file: &Path) -> RuntimeName {
     let real = files::real_path(file).unwrap_or_default();
     let folder = real.parent().unwrap_or(&real);
     let moved =
         |word: &str, _| word.starts_with('/').then(|| paths::relative(word.as_ref(), folder));
-    match place.board {
-        Some(_) => name.clone(),
-        None => RuntimeName::stored(&paths::without_home(&name.with_paths(moved))),
-    }
+    RuntimeName::stored(&paths::without_home(&name.with_paths(moved)))
 }

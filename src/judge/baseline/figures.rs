@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::judge::cost::{NO_MEMORY, NO_TIME, memory_differs, slowdown};
-use crate::judge::verdicts::{Gates, unjudged};
+use crate::judge::verdicts::{Gates, undecided, unjudged};
 use crate::record::Check;
 use crate::record::benchmark::{SteadyFigures, SteadyLatency};
 
 const SLOWDOWN: &str = "max-slowdown";
 const GROWTH: &str = "max-memory-growth";
+const NOISY: &str = "the noise is above the limit";
 /// The peak of a whole process moves by this share, with the pages of its libraries that are read.
 const PEAK_NOISE: f64 = 0.03;
 
@@ -27,6 +28,11 @@ pub struct FigureGates {
 impl Gates for FigureGates {}
 
 impl FigureGates {
+    pub fn drop_ungated(&self, figures: &mut SteadyFigures) {
+        figures.latency = self.max_slowdown.and(figures.latency);
+        figures.peak_memory_kb = self.max_memory_growth.and(figures.peak_memory_kb);
+    }
+
     /// A failure for each gate whose figure could not be measured.
     pub fn unmeasured(&self, now: &SteadyFigures) -> Vec<Check> {
         let time = self.max_slowdown.filter(|_| now.latency.is_none());
@@ -100,43 +106,39 @@ fn has_grown(before: u64, now: u64, limit: f64) -> bool {
 
 fn latency_verdict(before: SteadyLatency, now: SteadyLatency, limit: f64, emulated: &str) -> Check {
     let (change, passed) = (now.since(&before, 1.0), !is_slower(before, now, now.crowding, limit));
-    let mut message = format!(
+    let message = format!(
         "the {emulated}median latency goes from {} to {} ms: {}; the limit is {:.1}% slower",
         before.median_ms,
         now.median_ms,
         change.describe(),
         limit * 100.0
     );
-    let undecided = passed && change.ratio * before.crowding > 1.0 + limit;
-    if undecided {
-        message += &match (change.ratio > 1.0 + limit, change.beyond_noise) {
-            (true, false) => "; undecided: the noise is above the limit".into(),
-            (true, true) => format!(
-                "; undecided: other work on the machine stretches such a call {} times",
-                now.crowding
-            ),
-            (false, _) => format!(
-                "; undecided: other work stretched such a call {} times when it was accepted",
-                before.crowding
-            ),
-        };
-    }
-    Check { undecided, ..Check::new(SLOWDOWN, passed, message) }
-        .with_numbers(change.ratio - 1.0, limit)
+    let check = Check::new(SLOWDOWN, passed, message).with_numbers(change.ratio - 1.0, limit);
+    let doubt = match (change.ratio > 1.0 + limit, change.beyond_noise) {
+        _ if !passed || change.ratio * before.crowding <= 1.0 + limit => return check,
+        (true, false) => NOISY.into(),
+        (true, true) => {
+            format!("other work on the machine stretches such a call {} times", now.crowding)
+        }
+        (false, _) => format!(
+            "other work stretched such a call {} times when it was accepted",
+            before.crowding
+        ),
+    };
+    undecided(check, false, &doubt)
 }
 
 fn memory_verdict(before: u64, now: u64, limit: f64, emulated: &str) -> Check {
     let (share, passed) = (now as f64 / before as f64 - 1.0, !has_grown(before, now, limit));
-    let undecided = passed && share > limit;
     let message = format!(
-        "the {emulated}peak memory goes from {:.1} to {:.1} MB: {:+.1}%; the limit is {:.1}% more{}",
+        "the {emulated}peak memory goes from {:.1} to {:.1} MB: {:+.1}%; the limit is {:.1}% more",
         before as f64 / 1024.0,
         now as f64 / 1024.0,
         share * 100.0,
-        limit * 100.0,
-        if undecided { "; undecided: the noise is above the limit" } else { "" }
+        limit * 100.0
     );
-    Check { undecided, ..Check::new(GROWTH, passed, message) }.with_numbers(share, limit)
+    let check = Check::new(GROWTH, passed, message).with_numbers(share, limit);
+    if passed && share > limit { undecided(check, false, NOISY) } else { check }
 }
 
 #[cfg(test)]

@@ -15,13 +15,13 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 pub use self::changes::{Changes, GATE};
-pub use self::facts::Place;
 use self::facts::RunFacts;
 pub use self::figures::FigureGates;
 pub use self::format::KIND;
+pub use self::placement::share_taken;
 use super::near_ties::explain_changes;
 use crate::record::benchmark::SteadyFigures;
-use crate::record::suite::{SinceAccepted, Sizes};
+use crate::record::suite::{Costs, SinceAccepted, Trial};
 use crate::record::{Accepted, Case, Check, Hash, Header, Prediction, Record};
 use crate::text;
 
@@ -86,10 +86,26 @@ impl Baseline {
     }
 
     /// Holds a run to its own accepted one or, if it has none yet, to the one most like it.
-    pub fn hold(&self, header: &Header, place: &Place) -> Held<'_> {
-        let now = RunFacts::new(header, place, &self.path);
+    pub fn hold(&self, header: &Header, board: Option<&str>, target: Option<&str>) -> Held<'_> {
+        let now = RunFacts::new(header, board, target, &self.path);
         let accepted = self.runs.values().min_by_key(|run| now.distance(&run.facts));
         Held { accepted, now, is_idle: header.backend.is_idle_accelerator() }
+    }
+
+    /// `None` for a trial without a run.
+    pub fn hold_trial(&self, trial: &Trial) -> Option<Held<'_>> {
+        let header = &trial.record.as_ref()?.header;
+        Some(self.hold(header, trial.board.as_deref(), trial.target.as_deref()))
+    }
+
+    /// Tells `trial` what is accepted for it.
+    pub fn recall(&self, trial: &mut Trial) {
+        let Some(held) = self.hold_trial(trial) else { return };
+        trial.since_accepted = held.since(trial.figures.as_ref());
+        if let (None, Some(run)) = (&trial.comparison, held.accepted) {
+            let RunFacts { model_bytes, activation_bytes, .. } = run.facts;
+            trial.sizes_before = Costs { model_bytes, activation_bytes, ..Costs::default() };
+        }
     }
 }
 
@@ -149,7 +165,8 @@ impl Held<'_> {
     }
 
     /// A verdict without a value is that of a gate with no accepted figure.
-    pub fn judge_figures(&self, gates: &FigureGates, now: &SteadyFigures) -> Vec<Check> {
+    pub fn judge_figures(&self, gates: &FigureGates, trial: &Trial) -> Vec<Check> {
+        let Some(now) = &trial.figures else { return Vec::new() };
         let mut checks = gates.judge(now, self.figures());
         // Another runtime's figures cannot pass this one, but they can show why it must not pass.
         if let Some(run) = self.accepted.filter(|run| self.now.may_replace(&run.facts)) {
@@ -163,7 +180,7 @@ impl Held<'_> {
     }
 
     /// `now` has the figures that were measured for the gates, if any.
-    pub fn since(&self, now: Option<&SteadyFigures>) -> Option<SinceAccepted> {
+    fn since(&self, now: Option<&SteadyFigures>) -> Option<SinceAccepted> {
         let runs = [&self.accepted?.facts, &self.now];
         let figures = [now.and_then(|now| figures::on_machine_of(now, self.figures())), now];
         Some(SinceAccepted {
@@ -173,14 +190,6 @@ impl Held<'_> {
             placement: runs.map(|run| run.placement.clone()),
             median_ms: figures.map(|side| side?.median_ms()),
             memory_mb: figures.map(|side| side?.memory_mb()),
-        })
-    }
-
-    /// Those of the accepted model.
-    pub fn sizes(&self) -> Sizes {
-        self.accepted.map_or(Sizes::default(), |AcceptedRun { facts, .. }| Sizes {
-            model_bytes: facts.model_bytes,
-            activation_bytes: facts.activation_bytes,
         })
     }
 

@@ -25,10 +25,10 @@ pub(super) fn check(since: &SinceAccepted) -> Option<Check> {
         return Some(Check::new(GATE, false, message));
     };
     let lost = fallen_back(before, now, since.model_sha256.iter().all_equal());
-    let mut message = format!("the accelerator takes {} operators", share(now));
+    let mut message = format!("the accelerator takes {} operators", share_taken(now));
     message += &match before == now {
         true => ", as in the baseline".into(),
-        false => format!(", and took {} in the baseline", share(before)),
+        false => format!(", and took {} in the baseline", share_taken(before)),
     };
     let mut added = beyond(&now.fallback, &before.fallback);
     added.retain(|kind, _| !lost.contains_key(kind));
@@ -73,7 +73,8 @@ pub(super) fn total(counts: &Counts) -> usize {
     counts.values().fold(0, |sum, &count| sum.saturating_add(count))
 }
 
-fn share(placement: &Placement) -> String {
+/// Such as `4 of 6`.
+pub fn share_taken(placement: &Placement) -> String {
     let taken = total(&placement.delegated);
     format!("{taken} of {}", taken.saturating_add(total(&placement.fallback)))
 }

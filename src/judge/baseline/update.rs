@@ -13,18 +13,19 @@ use crate::record::{Case, Record};
 type Gated<'a> = (&'a Trial, &'a FigureGates);
 
 impl Baseline {
-    /// This baseline with the `trials` accepted. `boards` has those of each target.
+    /// This baseline with the `trials` accepted.
     ///
     /// Of several trials of one run, the first gives the answers, and the best the placement and
     /// each figure. So a worse twin fails against the result.
-    pub fn accepting(&self, trials: &[Gated], boards: &BTreeMap<String, Vec<String>>) -> Self {
+    pub fn accepting(&self, trials: &[Gated]) -> Self {
         let mut new = self.clone();
         let mut groups: BTreeMap<String, Vec<Gated>> = BTreeMap::new();
         for &(trial, gates) in trials.iter().rev() {
-            let Some(record) = &trial.record else { continue };
-            let facts = RunFacts::new(&record.header, &trial.into(), &self.path);
-            groups.entry(facts.title()).or_default().push((trial, gates));
-            new.accept_answers(record, facts);
+            let Some((record, held)) = trial.record.as_ref().zip(self.hold_trial(trial)) else {
+                continue;
+            };
+            groups.entry(held.now.title()).or_default().push((trial, gates));
+            new.accept_answers(record, held.now);
         }
         for (title, group) in &groups {
             let Some(AcceptedRun { facts, .. }) = new.runs.get_mut(title) else { continue };
@@ -32,12 +33,14 @@ impl Baseline {
             let placements = records.flat_map(|record| &record.header.backend.placement);
             facts.placement = placements.max_by_key(|one| total(&one.delegated)).cloned();
             accept_figures(&mut facts.figures, group);
-            let Some(listed) = facts.target.as_ref().and_then(|name| boards.get(name)) else {
+            if facts.target.is_none() {
                 continue;
-            };
+            }
+            let listed = group.iter().flat_map(|(trial, _)| trial.twins.clone());
+            let listed = listed.sorted().dedup().collect_vec();
             let known = self.runs.get(title).map(|run| &run.facts.boards);
             let whole = known.filter(|known| listed.iter().all(|board| known.contains(board)));
-            facts.boards.clone_from(whole.unwrap_or(listed));
+            facts.boards = whole.cloned().unwrap_or(listed);
             if known.is_none() {
                 // A new target takes over from the runs that its boards had by their own names.
                 let target = facts.clone();
@@ -92,9 +95,6 @@ fn accept_figures(accepted: &mut Vec<SteadyFigures>, trials: &[Gated]) {
             None => accepted.push(best),
         }
     }
-    accepted.retain_mut(|figures| {
-        figures.latency = gates.max_slowdown.and(figures.latency);
-        figures.peak_memory_kb = gates.max_memory_growth.and(figures.peak_memory_kb);
-        figures.latency.is_some() || figures.peak_memory_kb.is_some()
-    });
+    accepted.iter_mut().for_each(|figures| gates.drop_ungated(figures));
+    accepted.retain(|figures| figures.latency.is_some() || figures.peak_memory_kb.is_some());
 }

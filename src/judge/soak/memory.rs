@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::growth::Growth;
-use super::{FEWEST_INFERENCES, too_short, undecided};
+use super::{FEWEST_INFERENCES, too_short};
 use crate::host::MemorySource;
-use crate::judge::verdicts::unjudged;
+use crate::judge::verdicts::{undecided, unjudged};
 use crate::record::Check;
 use crate::record::soak::Soak;
 

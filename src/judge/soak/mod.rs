@@ -8,7 +8,7 @@ use boardcheck_settings::{SAMPLE, Setting};
 use serde::{Deserialize, Serialize};
 
 use super::cost::slowdown;
-use super::verdicts::{Gates, unjudged};
+use super::verdicts::{Gates, undecided, unjudged};
 use crate::record::soak::{Answers, COLD_SECONDS, Ending, Length, Soak};
 use crate::record::{Check, Header, Record};
 use crate::values::{hundredths, not_negative};
@@ -44,12 +44,6 @@ pub struct SoakGates {
 }
 
 impl Gates for SoakGates {}
-
-/// Leaves `check` open for this reason. As with every gate, `is_strict` then fails it.
-fn undecided(check: Check, is_strict: bool, reason: &str) -> Check {
-    let message = format!("{}; undecided: {reason}", check.message);
-    Check { passed: check.passed && !is_strict, undecided: true, message, ..check }
-}
 
 fn too_short(check: Check, is_strict: bool) -> Check {
     undecided(check, is_strict, &format!("that takes at least {FEWEST_INFERENCES} inferences"))

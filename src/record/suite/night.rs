@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, KIND, Outcome, SinceAccepted, Trial};
+use super::{Change, Costs, Counts, KIND, Outcome, SinceAccepted, Trial};
 use crate::host::Host;
 use crate::record::benchmark::LatencyChange;
 use crate::record::stored::Document;
@@ -83,35 +83,6 @@ pub struct Data {
     pub preprocessing: String,
 }
 
-/// Against the reference or the accepted answers.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Change {
-    pub cases: usize,
-    pub changed: usize,
-    pub accuracy_before: Option<f64>,
-    pub accuracy_after: Option<f64>,
-    pub broken: Option<usize>,
-    pub fixed: Option<usize>,
-}
-
-/// What a model takes.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Costs {
-    pub model_bytes: Option<u64>,
-    pub activation_bytes: Option<u64>,
-    pub memory_mb: Option<f64>,
-    pub median_ms: Option<f64>,
-    pub p99_ms: Option<f64>,
-    pub emulated: bool,
-}
-
-impl Costs {
-    /// Whether the times are a benchmark's, and not those of a run's cases.
-    pub fn is_benchmarked(&self) -> bool {
-        self.p99_ms.is_some()
-    }
-}
-
 impl Setup {
     pub fn of(trial: &Trial) -> Self {
         let header = trial.record.as_ref().map(|record| &record.header);
@@ -121,11 +92,14 @@ impl Setup {
         let host = (header.map(|header| &header.host))
             .or(trial.benchmark.as_ref().map(|benchmark| &benchmark.host))
             .or(trial.verification.as_ref().map(|verification| &verification.host));
+        let runtime = (header.map(|header| &header.backend))
+            .or(trial.measurement().map(|measured| &measured.backend))
+            .or_else(|| trial.verification.as_ref()?.backend.as_ref());
         Self {
             model: (of_run.or(of_row))
                 .map(|(name, hash)| Model { name: name.into(), sha256: hash.clone() }),
             data: trial.record.as_ref().map(Data::of),
-            runtime: trial.runtime().cloned(),
+            runtime: runtime.cloned(),
             threads: (header.map(|header| header.settings.threads))
                 .or(row.map(|row| row.configuration.threads)),
             host: host.cloned(),

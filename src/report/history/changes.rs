@@ -9,6 +9,7 @@ use super::Named;
 use super::figures::Track;
 use super::series::{Series, Step};
 use crate::host::Host;
+use crate::judge::baseline::share_taken;
 use crate::record::suite::night::{Data, Entry, Model};
 use crate::record::suite::{LOCAL, retries};
 use crate::target::runtime::{Placement, RuntimeFacts};
@@ -103,11 +104,8 @@ fn runtime([old, new]: [&RuntimeFacts; 2]) -> Option<String> {
 }
 
 fn placement([old, new]: [&Option<Placement>; 2]) -> Option<String> {
-    let total = |counts: &BTreeMap<_, usize>| counts.values().map(|&it| it as u128).sum::<u128>();
     let [before, after] = [old, new].map(|placement| match placement {
-        Some(Placement { delegated, fallback }) => {
-            format!("{} of {} operators", total(delegated), total(delegated) + total(fallback))
-        }
+        Some(placement) => format!("{} operators", share_taken(placement)),
         None => "unknown".into(),
     });
     let left = new.iter().flat_map(|placement| &placement.fallback);

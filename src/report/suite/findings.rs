@@ -3,12 +3,11 @@
 use itertools::Itertools;
 
 use crate::judge::baseline;
-use crate::record::benchmark::Benchmark;
 use crate::record::comparison::Comparison;
-use crate::record::suite::{Trial, TrialStatus};
-use crate::record::{Check, Header, Record};
+use crate::record::suite::{Change, Costs, Trial, TrialStatus};
+use crate::record::{Check, Header};
 use crate::report::blocks::{Report, Row};
-use crate::report::review::{Costs, Review, Tally, cost_figures};
+use crate::report::review::{Review, cost_figures};
 use crate::report::words::counted;
 
 const NO_GATE: &str = "it has no gate, so nothing was judged";
@@ -25,14 +24,15 @@ pub struct Findings<'a> {
 impl<'a> Findings<'a> {
     pub fn of(trial: &'a Trial) -> Self {
         let Trial { record, comparison, benchmark, checks, .. } = trial;
-        let costs = measured(benchmark).or_else(|| record.as_ref().map(Costs::of));
-        let costs = costs.unwrap_or_default();
+        let [measured, of_reference] =
+            [benchmark, &trial.reference_benchmark].map(|it| Costs::of_benchmark(it.as_ref()?));
+        let costs = measured.or_else(|| record.as_ref().map(Costs::of_record)).unwrap_or_default();
         let since = trial.since_accepted.as_ref().filter(|_| comparison.is_none());
-        let costs_before = measured(&trial.reference_benchmark).unwrap_or(Costs {
+        let costs_before = of_reference.unwrap_or(Costs {
             median_ms: since.and_then(|since| since.median_ms[0]),
             memory_mb: since.and_then(|since| since.memory_mb[0]),
             emulated: since.is_some() && costs.emulated,
-            ..trial.sizes_before.into()
+            ..trial.sizes_before
         });
         let mut reviews = reviews(trial);
         if let Some(first) = reviews.first_mut() {
@@ -47,8 +47,8 @@ impl<'a> Findings<'a> {
     }
 
     /// Against the reference or, without one, against the accepted answers.
-    pub fn tally(&self) -> Option<Tally> {
-        self.reviews.first()?.tally
+    pub fn change(&self) -> Option<Change> {
+        self.reviews.first()?.change
     }
 
     /// What a reader should know although it fails nothing, in a few words each.
@@ -68,8 +68,9 @@ impl<'a> Findings<'a> {
         let undecided = checks.iter().filter(|check| check.undecided);
         let undecided = undecided.map(|check| &check.name).unique().join(", ");
         all.extend((!undecided.is_empty()).then(|| format!("undecided: {undecided}")));
+        let cases = self.trial.record.iter().flat_map(|record| &record.cases);
         let has_news = |check: &&Check| match &*check.name {
-            baseline::GATE => self.trial.record.as_ref().is_some_and(has_other_cases),
+            baseline::GATE => cases.clone().any(|case| case.accepted.is_none()),
             "placement" => since_accepted.iter().any(|it| it.placement[0] != it.placement[1]),
             "verify" => verification.iter().any(|found| !found.not_judged.is_empty()),
             _ => false,
@@ -107,11 +108,6 @@ pub fn needs_reading(check: &Check) -> bool {
     !check.passed || check.undecided || [baseline::GATE, "verify"].contains(&&*check.name)
 }
 
-/// Whether the baseline lacks a case that ran.
-fn has_other_cases(record: &Record) -> bool {
-    record.cases.iter().any(|case| case.accepted.is_none())
-}
-
 fn reviews(Trial { record, comparison, benchmark, checks, .. }: &Trial) -> Vec<Review> {
     let of_reference = comparison.as_ref().map(|both| Review::of_comparison(both, checks));
     // With a reference, the limits on a change are about that one.
@@ -127,20 +123,6 @@ fn reviews(Trial { record, comparison, benchmark, checks, .. }: &Trial) -> Vec<R
         reviews.push(Review { headline: "What the model takes.".into(), ..Review::default() });
     }
     reviews
-}
-
-fn measured(benchmark: &Option<Benchmark>) -> Option<Costs> {
-    let Benchmark { rows, host, .. } = benchmark.as_ref()?;
-    let (footprint, measured) = (rows.first()?.footprint, rows[0].measurement.as_ref()?);
-    let activations = footprint.and_then(|sizes| sizes.activation_bytes);
-    Some(Costs {
-        model_bytes: footprint.map(|sizes| sizes.file_bytes),
-        activation_bytes: measured.backend.arena_bytes.or(activations),
-        memory_mb: measured.vmhwm_kb.map(|peak| peak as f64 / 1024.0),
-        median_ms: Some(measured.latency_ms.median),
-        p99_ms: Some(measured.latency_ms.p99),
-        emulated: host.emulated,
-    })
 }
 
 /// Where the reference was not measured, its run still tells its speed, if it ran the same way.

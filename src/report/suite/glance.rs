@@ -67,9 +67,11 @@ mod tests {
 
     fn twin(test: &str, target: &str, board: &str, failed: Option<&str>) -> Trial {
         Trial {
+            test: test.into(),
             target: Some(target.into()),
+            board: Some(board.into()),
             checks: vec![Check::new(failed.unwrap_or("exact"), failed.is_none(), "a\nb".into())],
-            ..Trial::new(test.into(), Default::default(), Some(board.into()))
+            ..Trial::default()
         }
     }
 

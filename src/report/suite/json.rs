@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::Findings;
-use crate::record::suite::night::{Change, Entry, Night, Setup};
+use crate::record::suite::night::{Entry, Night, Setup};
 use crate::record::suite::{KIND, Outcome, SuiteResults, Trial};
 use crate::record::{Record, Storable, Summary};
 use crate::target::BUILD;
@@ -29,19 +29,11 @@ pub fn write_json(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
 
 fn entry(trial: &Trial) -> Entry<Summary> {
     let found = Findings::of(trial);
-    let change = found.tally().map(|tally| Change {
-        cases: tally.cases,
-        changed: tally.changed,
-        accuracy_before: tally.accuracies()[0],
-        accuracy_after: tally.accuracies()[1],
-        broken: tally.accuracy.map(|both| both.lost),
-        fixed: tally.accuracy.map(|both| both.gained),
-    });
     let soak = trial.record.as_ref().and_then(|record| record.soak.as_ref());
     Entry {
         outcome: Outcome::of(trial),
         setup: Setup::of(trial),
-        change,
+        change: found.change(),
         since_accepted: trial.since_accepted.clone(),
         costs_before: found.costs_before,
         costs: found.costs,

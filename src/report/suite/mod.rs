@@ -32,8 +32,7 @@ pub(super) fn figures(trials: &[Trial]) -> Vec<Row> {
 
 fn row(trial: &Trial) -> Row {
     let found = Findings::of(trial);
-    let (record, tally, costs) = (trial.record.as_ref(), found.tally(), found.costs);
-    let accuracy = tally.and_then(|tally| tally.accuracy);
+    let (record, change, costs) = (trial.record.as_ref(), found.change(), found.costs);
     let emulated = if costs.emulated { " (emulated)" } else { "" };
     vec![
         text("test", &trial.test),
@@ -41,10 +40,10 @@ fn row(trial: &Trial) -> Row {
         text("result", trial.status()),
         optional("cases", record.map(|record| record.cases.len())),
         optional("skipped", record.map(|record| record.skipped.len()).filter(|&count| count > 0)),
-        optional("top-1 before", tally.and_then(|tally| tally.accuracies()[0]).map(percent)),
+        optional("top-1 before", change.and_then(|change| change.accuracy_before).map(percent)),
         optional("top-1", record.and_then(Record::accuracy).map(percent)),
-        optional("broken", accuracy.map(|both| both.lost)),
-        optional("fixed", accuracy.map(|both| both.gained)),
+        optional("broken", change.and_then(|change| change.broken)),
+        optional("fixed", change.and_then(|change| change.fixed)),
         optional("median ms", costs.median_ms.map(|time| format!("{time:.3}{emulated}"))),
         optional("peak MB", costs.memory_mb.map(|peak| format!("{peak:.1}"))),
     ]
@@ -110,9 +109,11 @@ mod tests {
     #[test]
     fn every_output_reports_retries() {
         let trial = |test: &str, passed| Trial {
+            test: test.into(),
+            board: Some("pi".into()),
             checks: vec![Check::new("exact", passed, "a verdict".into())],
             retries: vec![format!("{test} was back after 3 s")],
-            ..Trial::new(test.into(), Default::default(), Some("pi".into()))
+            ..Trial::default()
         };
         let (trials, started) = (vec![trial("a", true), trial("b", false)], std::time::UNIX_EPOCH);
         let results = SuiteResults { name: "s".into(), tag: None, started, trials, error: None };

@@ -26,7 +26,7 @@ pub fn in_a_line(trial: &Trial) -> String {
 /// The trials that failed or were accepted, or `all`. The end is what stays on the screen, so the
 /// grid and the reasons come last.
 pub fn write(out: &mut dyn Write, results: &SuiteResults, all: bool) -> Result<()> {
-    let outcomes = results.outcomes();
+    let (outcomes, counts) = (results.outcomes(), results.counts());
     terminal::show(out, &[], |report| {
         for (trial, in_full) in results.trials.iter().zip(told_in_full(&outcomes)) {
             if all || in_full && trial.status().is_failure() || !trial.accepted.is_empty() {
@@ -36,10 +36,10 @@ pub fn write(out: &mut dyn Write, results: &SuiteResults, all: bool) -> Result<(
                 });
             }
         }
-        if outcomes.len() > 1 && (all || !results.passed()) {
+        if outcomes.len() > 1 && (all || !counts.is_green()) {
             report.table("grid", "", glance::grid(&outcomes));
         }
         outcomes.iter().filter_map(glance::failure).for_each(|line| report.text(line));
-        report.text(format!("Tests: {}", results.counts()));
+        report.text(format!("Tests: {counts}"));
     })
 }

@@ -1,6 +1,5 @@
 //! Accepts answers, placement and figures into a baseline.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,10 +7,10 @@ use itertools::Itertools;
 
 use super::{all_agree_and_pass, disagreement, refusal, twins};
 use crate::files::{OutputFile, Staged};
-use crate::judge::baseline::{Baseline, FigureGates, GATE, Held, Place};
+use crate::judge::baseline::{Baseline, FigureGates, GATE, Held};
 use crate::record::Check;
-use crate::record::suite::{Trial, TrialStatus};
-use crate::suite::{Suite, measure};
+use crate::record::suite::Trial;
+use crate::suite::Suite;
 
 pub fn earlier(file: &OutputFile) -> Result<Baseline> {
     let text = std::fs::read(file.path()).unwrap_or_default();
@@ -28,16 +27,19 @@ pub fn accept<'f>(
     down: &[&mut Trial],
     takes_worse: bool,
 ) -> Result<Option<Staged<'f>>> {
-    let (old, boards) = (earlier(file)?, boards_of_targets(trials.iter().chain(down)));
-    trials.iter_mut().for_each(|trial| measure::recall(&old, trial));
-    leave_out_unconfirmed(&old, suite, &mut trials, down);
-    let gates = |trial: &Trial| &suite.test_of(trial).cost.figures;
+    let old = earlier(file)?;
+    trials.iter_mut().for_each(|trial| old.recall(trial));
+    let gates = |trial: &Trial| &suite.test_of(trial).figures;
+    let doubts = (0..trials.len()).map(|at| doubt(&old, gates(trials[at]), &mut trials, at, down));
+    let mut doubts = doubts.collect_vec().into_iter();
+    // Such a board's target keeps what it has, and the others go on.
+    trials.retain_mut(|trial| doubts.next().flatten().map(|it| trial.checks.push(it)).is_none());
     let gated = trials.iter().map(|trial| (&**trial, gates(trial))).collect_vec();
-    let new = old.accepting(&gated, &boards);
+    let new = old.accepting(&gated);
 
     let mut lines = Vec::new();
     for place in 0..trials.len() {
-        let has_twin = trials.iter().any(|other| twins::are_twins(trials[place], other));
+        let has_twin = trials.iter().any(|other| trials[place].is_twin_of(other));
         let trial = &mut *trials[place];
         let outlier = unlike_the_others(&new, trial, gates(trial), has_twin, file.path());
         let (changes, refusals) = changes(&old, trial, gates(trial));
@@ -57,69 +59,38 @@ pub fn accept<'f>(
     (new != old).then(|| file.stage(|out| new.write(out))).transpose()
 }
 
-fn boards_of_targets<'t>(
-    trials: impl Iterator<Item = &'t &'t mut Trial>,
-) -> BTreeMap<String, Vec<String>> {
-    let mut targets: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for trial in trials {
-        let Some(target) = trial.target.clone() else { continue };
-        let boards = targets.entry(target).or_default();
-        boards.push(trial.place().to_owned());
-        boards.sort();
-        boards.dedup();
-    }
-    targets
-}
-
-/// Fails each board whose twins are down, and whose new results may be a fault of its own. Its
-/// target keeps what it has, and the others go on.
-fn leave_out_unconfirmed(
+/// The failure of the trial `at`, if its twins are down and its new results may be a fault of its own.
+fn doubt(
     old: &Baseline,
-    suite: &Suite,
-    trials: &mut Vec<&mut Trial>,
+    gates: &FigureGates,
+    trials: &mut [&mut Trial],
+    at: usize,
     down: &[&mut Trial],
-) {
-    let mut doubts = Vec::new();
-    for place in 0..trials.len() {
-        let doubt = twins::missed(trials[place], trials, down).and_then(|missed| {
-            let held = hold(old, trials[place])?;
-            let rescored = held.compare(trials[place].record.as_mut()?).rescored;
-            let worse = worse_than_accepted(
-                &held,
-                trials[place],
-                &suite.test_of(trials[place]).cost.figures,
-            );
-            let finding = if held.is_own() && rescored > 0 {
-                format!("{rescored} cases got other scores from the same model and inputs")
-            } else if let Some(worse) = worse.into_iter().next() {
-                worse.message
-            } else if twins::is_contradicted(trials[place], trials) {
-                "its new predictions are not those of any other target".into()
-            } else {
-                return None;
-            };
-            Some(twins::unconfirmed(&finding, missed))
-        });
-        doubts.push(doubt.filter(|_| trials[place].status() < TrialStatus::Failed));
-    }
-    let mut doubts = doubts.into_iter();
-    trials.retain_mut(|trial| doubts.next().flatten().map(|it| trial.checks.push(it)).is_none());
+) -> Option<Check> {
+    let (missed, held) = (twins::missed(trials[at], trials, down)?, old.hold_trial(trials[at])?);
+    let (rescored, trial) = (held.compare(trials[at].record.as_mut()?).rescored, &*trials[at]);
+    let finding = if held.is_own() && rescored > 0 {
+        format!("{rescored} cases got other scores from the same model and inputs")
+    } else if let Some(worse) = worse_than_accepted(&held, trial, gates).into_iter().next() {
+        worse.message
+    } else if twins::is_contradicted(trial, trials) {
+        "its new predictions are not those of any other target".into()
+    } else {
+        return None;
+    };
+    (!trial.status().is_failure()).then(|| twins::unconfirmed(&finding, missed))
 }
 
-fn hold<'b>(baseline: &'b Baseline, trial: &Trial) -> Option<Held<'b>> {
-    Some(baseline.hold(&trial.record.as_ref()?.header, &Place::from(trial)))
-}
-
-/// The verdicts on all but the answers.
-fn on_the_runtime(held: &Held, trial: &Trial, gates: &FigureGates) -> Vec<Check> {
-    let figures = trial.figures.iter().flat_map(|now| held.judge_figures(gates, now));
-    held.judge_placement().into_iter().chain(figures).collect()
+/// The failures in all but the answers.
+fn runtime_failures(held: &Held, trial: &Trial, gates: &FigureGates) -> Vec<Check> {
+    let checks = held.judge_placement().into_iter().chain(held.judge_figures(gates, trial));
+    checks.filter(|check| !check.passed).collect()
 }
 
 /// The failures that tell of a change for the worse, and not of a figure that is still to be added.
 fn worse_than_accepted(held: &Held, trial: &Trial, gates: &FigureGates) -> Vec<Check> {
-    let mut checks = on_the_runtime(held, trial, gates);
-    checks.retain(|it| held.is_own() && !it.passed && (it.value.is_some() || it.limit.is_none()));
+    let mut checks = runtime_failures(held, trial, gates);
+    checks.retain(|it| held.is_own() && (it.value.is_some() || it.limit.is_none()));
     checks
 }
 
@@ -131,11 +102,10 @@ fn unlike_the_others(
     has_twin: bool,
     file: &Path,
 ) -> Option<Check> {
-    let held = hold(new, trial).filter(|_| trial.status() < TrialStatus::Failed)?;
+    let held = new.hold_trial(trial).filter(|_| !trial.status().is_failure())?;
     let left_over = held.compare(trial.record.as_mut()?);
     let finding = if left_over.is_empty() {
-        let failed = on_the_runtime(&held, trial, gates).into_iter().find(|check| !check.passed)?;
-        format!("its runtime ({}) differs", failed.message)
+        format!("its runtime ({}) differs", runtime_failures(&held, trial, gates).first()?.message)
     } else {
         format!("its cases ({}) differ", left_over.lines()[0])
     };
@@ -147,7 +117,7 @@ fn unlike_the_others(
 
 /// What accepting `trial` changes, a line each, and the refusals of what is worse than before.
 fn changes(old: &Baseline, trial: &mut Trial, gates: &FigureGates) -> (Vec<String>, Vec<Check>) {
-    let Some((held, record)) = hold(old, trial).zip(trial.record.as_mut()) else {
+    let Some((held, record)) = old.hold_trial(trial).zip(trial.record.as_mut()) else {
         return Default::default();
     };
     let changes = held.compare(record);
@@ -157,7 +127,7 @@ fn changes(old: &Baseline, trial: &mut Trial, gates: &FigureGates) -> (Vec<Strin
     let refused = |check: Check| Check { message: refusal(GATE, &check.message).message, ..check };
     if let Some(since) = trial.since_accepted.as_ref().filter(|_| held.is_own()) {
         let placement = held.judge_placement().filter(|_| !since.placement.iter().all_equal());
-        let figures = trial.figures.iter().flat_map(|now| held.judge_figures(gates, now));
+        let figures = held.judge_figures(gates, trial).into_iter();
         let judged = placement.into_iter().chain(figures.filter(|check| check.value.is_some()));
         // Before the cases, whose list may be cut.
         lines.splice(1..1, since.runtime_change().into_iter().chain(judged.map(|it| it.message)));

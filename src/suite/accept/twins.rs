@@ -2,21 +2,14 @@
 
 use std::collections::HashMap;
 
-use crate::record::suite::{Trial, TrialStatus};
+use crate::record::suite::Trial;
 use crate::record::{Case, Check, Record};
-
-pub const GATE: &str = "twins";
-
-pub fn are_twins(one: &Trial, other: &Trial) -> bool {
-    one.target.is_some()
-        && (&one.test, &one.target) == (&other.test, &other.target)
-        && one.board != other.board
-}
+pub use crate::suite::twins::GATE;
 
 /// A twin that is `down`, if no other is `up` to confirm the answers of `trial`.
 pub fn missed<'t>(trial: &Trial, up: &[&mut Trial], down: &'t [&mut Trial]) -> Option<&'t Trial> {
-    let missed = down.iter().find(|other| are_twins(trial, other))?;
-    up.iter().all(|other| !are_twins(trial, other)).then_some(missed)
+    let missed = down.iter().find(|other| trial.is_twin_of(other))?;
+    up.iter().all(|other| !trial.is_twin_of(other)).then_some(missed)
 }
 
 /// The failure of a board that could be the broken one of its pair.
@@ -33,9 +26,7 @@ pub fn unconfirmed(finding: &str, missed: &Trial) -> Check {
 pub fn is_contradicted(trial: &Trial, up: &[&mut Trial]) -> bool {
     let Some(record) = &trial.record else { return false };
     let witnesses = up.iter().filter(|other| {
-        other.test == trial.test
-            && other.target != trial.target
-            && other.status() < TrialStatus::Failed
+        other.test == trial.test && !trial.must_agree_with(other) && !other.status().is_failure()
     });
     let mut witnesses = witnesses.flat_map(|other| &other.record).peekable();
     witnesses.peek().is_some() && witnesses.all(|witness| contradicts(witness, record))

@@ -17,7 +17,7 @@ impl Test {
             || self.accepted_files().count() > 0
             || self.reference.as_ref().is_some_and(|reference| reference.gates.any())
             || has_outputs
-            || !(self.cost.any() || self.verify.is_some());
+            || !(self.is_measured() || self.verify.is_some());
         for required in ["model"].into_iter().chain(needs_data.then_some("data")) {
             ensure!(has(required), "this test has no '{required}': give it here or in [defaults]");
         }
@@ -44,7 +44,11 @@ impl Test {
             "this test runs several times, and each run would replace the other's output files: \
              give it one runtime and one board"
         );
-        self.cost.check_fits(self.baseline.is_some())?;
+        ensure!(
+            self.baseline.is_some() || !self.figures.any(),
+            "'max-slowdown' and 'max-memory-growth' hold a test to the figures in its baseline: \
+             name a file in 'baseline', and create it with --accept"
+        );
         self.lab.check(self.target.is_some())?;
         self.reference.iter().try_for_each(|reference| reference.model.preprocess.validate())?;
         self.job.model.preprocess.validate()
