@@ -73,10 +73,8 @@ fn doubt(
         format!("{rescored} cases got other scores from the same model and inputs")
     } else if let Some(worse) = worse_than_accepted(&held, trial, gates).into_iter().next() {
         worse.message
-    } else if twins::is_contradicted(trial, trials) {
-        "its new predictions are not those of any other target".into()
     } else {
-        return None;
+        twins::lack_of_witness(trial, trials)?.into()
     };
     (!trial.status().is_failure()).then(|| twins::unconfirmed(&finding, missed))
 }

@@ -22,17 +22,29 @@ pub fn unconfirmed(finding: &str, missed: &Trial) -> Check {
     Check::new(GATE, false, message)
 }
 
-/// Whether the test ran on other targets, and each contradicts a new prediction of `trial`.
-pub fn is_contradicted(trial: &Trial, up: &[&mut Trial]) -> bool {
-    let Some(record) = &trial.record else { return false };
+/// Why the new answers of `trial` are in doubt, unless it has none or another target bears them out.
+pub fn lack_of_witness(trial: &Trial, up: &[&mut Trial]) -> Option<&'static str> {
+    let record = trial.record.as_ref()?;
     let witnesses = up.iter().filter(|other| {
         other.test == trial.test && !trial.must_agree_with(other) && !other.status().is_failure()
     });
     let mut witnesses = witnesses.flat_map(|other| &other.record).peekable();
-    witnesses.peek().is_some() && witnesses.all(|witness| contradicts(witness, record))
+    if witnesses.peek().is_none() {
+        let is_new = |case: &Case| {
+            case.has_changed()
+                || case.accepted.as_ref().is_none_or(|it| it.scores != case.known_scores())
+        };
+        return record
+            .cases
+            .iter()
+            .any(is_new)
+            .then_some("no other target confirms its new answers");
+    }
+    let is_confirmed = witnesses.any(|witness| confirms(witness, record));
+    (!is_confirmed).then_some("its new predictions are not those of any other target")
 }
 
-fn contradicts(witness: &Record, record: &Record) -> bool {
+fn confirms(witness: &Record, record: &Record) -> bool {
     let others: HashMap<_, _> = witness.cases.iter().map(|case| (&case.name, case)).collect();
     let scale = witness.scale();
     // Runtimes round differently. The witness's scores decide, since a broken board's may be flat.
@@ -41,9 +53,9 @@ fn contradicts(witness: &Record, record: &Record) -> bool {
         Some(scale.is_near_tie(best?, rival?) && case.best_class() != other.best_class())
     };
     let mut new = record.cases.iter().filter(|case| case.accepted.is_none() || case.has_changed());
-    new.any(|case| {
+    new.all(|case| {
         others.get(&case.name).is_some_and(|other| {
-            case.predicted() != other.predicted() && is_near_tie(case, other) != Some(true)
+            case.predicted() == other.predicted() || is_near_tie(case, other) == Some(true)
         })
     })
 }

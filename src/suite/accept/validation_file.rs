@@ -37,12 +37,15 @@ pub fn accept<'f>(
     {
         case.expected = old.get(&case.id).copied();
     }
-    // All runs must agree, so any other would confirm this one.
-    if let [only] = trials
-        && let Some(missed) = twins::missed(only, &[], down)
-        && only.record.iter().flat_map(|record| &record.cases).any(Case::misses_expected)
-    {
-        only.checks.push(twins::unconfirmed("its predictions changed", missed));
+    // All runs must agree, so one on any other board or runtime would confirm these.
+    let has_one_source = trials.iter().map(|trial| trial.venue()).all_equal();
+    for trial in trials.iter_mut().filter(|_| has_one_source) {
+        let mut cases = trial.record.iter().flat_map(|record| &record.cases);
+        if let Some(missed) = twins::missed(trial, &[], down)
+            && cases.any(|case| case.expected != case.validation_class())
+        {
+            trial.checks.push(twins::unconfirmed("it has new predictions", missed));
+        }
     }
     let mut new = old.clone();
     validation::update(&mut new, &trials.iter().flat_map(|trial| &trial.record).collect_vec())?;

@@ -110,14 +110,16 @@ fn a_board_that_is_frozen_or_refuses_the_key_is_tried_once_for_all_its_tests() {
     let rack = Rack::new(&["frozen", "locked", "good"]);
     let tests = ["a", "b", "c"].map(|it| format!("{TEST}name = '{it}'\nbaseline = '{it}.json'\n"));
     let targets = "[target.x]\nboards = 'frozen'\nboard-timeout = 2\n\
-                   [target.y]\nboards = ['locked', 'good']\nboard-timeout = 600\n";
+                   [target.y]\nboards = ['locked', 'good']\nboard-timeout = 600\n\
+                   [target.witness]\n";
     rack.here.write("suite.toml", format!("[defaults]\n{DATA}{targets}{}", tests.concat()));
     rack["frozen"].freeze();
     std::fs::write(rack["locked"].home().join(".ssh/authorized_keys"), "").unwrap();
     rack.run("check suite.toml --accept --json r.json").exits(2).prints("Permission denied");
     assert!(rack["frozen"].logins() <= 1 && rack["locked"].logins() == 1);
     for result in rack.results() {
-        assert_eq!(result["board_down"], result["board"] != "good", "{}", result["reason"]);
+        let is_up = result["board"] == "good" || result["board"] == "local";
+        assert_eq!(result["board_down"], !is_up, "{}", result["reason"]);
     }
     assert!(rack.here.path("c.json").exists());
     rack["frozen"].start_again();

@@ -86,12 +86,34 @@ fn a_validation_file_takes_no_change_from_a_lone_twin() {
     let suite =
         desk.here.text("s.toml").replace("baseline = 'b.json'", "validation-file = 'v.txt'");
     desk.here.write("s.toml", suite);
+    desk.run(ACCEPT).exits(0);
     desk.board.stop();
     desk.run(ACCEPT).exits(2);
     assert_eq!(desk.here.text("v.txt"), "2\n0\n1\n1\n");
     desk.here.write("broken", "");
     desk.run(WORSE).exits(2).prints("its twin pi is down");
     assert_eq!(desk.here.text("v.txt"), "2\n0\n1\n1\n");
+    std::fs::remove_file(desk.here.path("v.txt")).unwrap();
+    desk.run(WORSE).exits(2).prints("its twin pi is down");
+    assert!(!desk.here.path("v.txt").exists());
+}
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn a_lone_twin_gives_no_new_answers_without_another_target() {
+    let desk = rack("");
+    desk.run(ACCEPT).exits(0);
+    let before = desk.here.text("b.json");
+    desk.board.stop();
+    desk.run(ACCEPT).exits(2).prints("0 predictions changed");
+
+    desk.here.write("broken", "");
+    desk.here.write("m.onnx", desk.here.bytes("models/echo-int8.onnx"));
+    desk.run(WORSE).exits(2).prints("no other target confirms").prints("its twin pi is down");
+    assert_eq!(desk.here.text("b.json"), before);
+    std::fs::remove_file(desk.here.path("b.json")).unwrap();
+    desk.run(WORSE).exits(2).prints("no other target confirms");
+    assert!(!desk.here.path("b.json").exists());
 }
 
 #[test]
