@@ -12,7 +12,7 @@ use crate::files::{OutputFile, Overlap};
 use crate::jobs::executor::Observer;
 use crate::judge::baseline;
 use crate::outputs::{Recording, SuiteOutputs};
-use crate::record::suite::{Outcome, SuiteResults, Trial, TrialStatus};
+use crate::record::suite::{SuiteResults, Trial, TrialOutcome, TrialStatus};
 use crate::report::{self, words::plain};
 use crate::run::origin;
 use crate::spec::Release;
@@ -104,7 +104,7 @@ impl Audience for Lines {
 
     /// A pass is a result, and all that is said of it. The others are news, and told again at the end.
     fn finished(&self, trial: &Trial, trials: usize) {
-        let Outcome { title, result, reason, .. } = Outcome::of(trial);
+        let TrialOutcome { title, result, reason, .. } = TrialOutcome::of(trial);
         let is_result = !result.is_failure() && !self.accepting;
         if self.verbose || !is_result || result == TrialStatus::Ungated {
             let notes = trial.record.iter().flat_map(|record| &record.header.notes);

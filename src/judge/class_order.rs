@@ -21,10 +21,12 @@ pub fn judge(record: &Record) -> Option<Check> {
     let classes = &record.header.classes;
     let outcomes = record.cases.iter().filter_map(|case| Some((case.label?, case.best_class())));
     let outcomes = outcomes.filter(|it| it.1.unwrap_or(0).max(it.0) < classes.count).collect_vec();
-    let order = class_order::best(&outcomes, classes.count);
+    let counts = class_order::confusion(&outcomes);
+    let hits = class_order::hits_by(&counts, &outcomes);
+    let order = class_order::best_by(counts, classes.count);
     let (mut right, mut gained, mut confirmed, mut lost) = (0, 0, 0, 0);
     let mut lead_by_moved_class: HashMap<usize, i64> = HashMap::new();
-    for (&(label, best), others_agree) in izip!(&outcomes, class_order::hits(&outcomes)) {
+    for (&(label, best), others_agree) in izip!(&outcomes, hits) {
         let (was_right, is_right) = (best == Some(label), best.map(|it| order[it]) == Some(label));
         right += usize::from(was_right);
         gained += usize::from(is_right && !was_right);

@@ -99,7 +99,7 @@ impl RunGates {
     /// A verdict for each gate that is set, and for each kind of fault that occurred.
     fn judge(&self, record: &Record, baseline: Option<Check>) -> Vec<Check> {
         let mut of_every_case = Vec::from_iter(baseline);
-        let sample = self.shared.sample(record.cases.len(), record.skipped.len()).of_run(record);
+        let sample = self.shared.sample_of(record);
         if self.validation_file.is_some() {
             of_every_case.push(validation_file(record));
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::drift::DriftGates;
 use super::quality::QualityGates;
 use super::skipped::SkipLimit;
-use super::verdicts::{Gates, Sample};
+use super::verdicts::{Gates, Sample, is_as_accepted};
 use crate::dataset::DataKind;
 use crate::record::{Check, Header, Record};
 use crate::values::fraction;
@@ -70,10 +70,15 @@ impl SharedGates {
         Sample { cases, skipped, max_skipped, confidence, is_as_accepted: false }
     }
 
+    /// For gates on `record`, which has been held to its baseline if it has one.
+    pub(super) fn sample_of(&self, record: &Record) -> Sample {
+        let sample = self.sample(record.cases.len(), record.skipped.len());
+        Sample { is_as_accepted: is_as_accepted(record), ..sample }
+    }
+
     /// The verdicts on `record`'s own figures.
     pub fn judge_quality(&self, record: &Record) -> Vec<Check> {
-        let sample = self.sample(record.cases.len(), record.skipped.len()).of_run(record);
-        let mut checks = self.quality.judge(record, sample);
+        let mut checks = self.quality.judge(record, self.sample_of(record));
         checks.extend(self.confidence.and_then(|_| copies(record)));
         checks
     }

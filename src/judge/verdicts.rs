@@ -74,11 +74,6 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    /// For gates on `record`, which has been held to its baseline if it has one.
-    pub fn of_run(self, record: &Record) -> Self {
-        Self { is_as_accepted: is_as_accepted(record), ..self }
-    }
-
     /// `figure` names the estimate, and `counts` follows its value.
     pub fn at_least(
         &self,

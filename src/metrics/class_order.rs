@@ -8,13 +8,29 @@ use itertools::Itertools;
 /// A case's label, and its prediction if there is one.
 pub type LabelAndPrediction = (usize, Option<usize>);
 
+/// How often each label met each prediction.
+type Counts = HashMap<(usize, usize), usize>;
+
 /// Whether each case is right in the order that the other cases suggest. An order that was fitted
 /// to a case would make it right whatever the model does.
 pub fn hits(outcomes: &[LabelAndPrediction]) -> Vec<bool> {
-    let counts = confusion(outcomes);
+    hits_by(&confusion(outcomes), outcomes)
+}
+
+/// For each of the model's `classes` outputs, the label that it stands for.
+pub fn best(outcomes: &[LabelAndPrediction], classes: usize) -> Vec<usize> {
+    best_by(confusion(outcomes), classes)
+}
+
+pub fn confusion(outcomes: &[LabelAndPrediction]) -> Counts {
+    outcomes.iter().filter_map(|&(label, prediction)| Some((label, prediction?))).counts()
+}
+
+/// [`hits`], for `outcomes` that are counted already.
+pub fn hits_by(counts: &Counts, outcomes: &[LabelAndPrediction]) -> Vec<bool> {
     // The two largest counts of each label, and of each prediction.
     let mut largest: [HashMap<usize, [usize; 2]>; 2] = Default::default();
-    for (&(label, prediction), &count) in &counts {
+    for (&(label, prediction), &count) in counts {
         for (largest, key) in largest.iter_mut().zip([label, prediction]) {
             let [first, second] = largest.entry(key).or_default();
             (*first, *second) = (count.max(*first), count.min(*first).max(*second));
@@ -29,10 +45,9 @@ pub fn hits(outcomes: &[LabelAndPrediction]) -> Vec<bool> {
     outcomes.iter().map(is_hit).collect()
 }
 
-/// For each of the model's `classes` outputs, the label that it stands for.
-pub fn best(outcomes: &[LabelAndPrediction], classes: usize) -> Vec<usize> {
-    let cells = confusion(outcomes).into_iter();
-    let cells = cells.sorted_by_key(|&((label, output), count)| {
+/// [`best`], for outcomes that are counted already.
+pub fn best_by(counts: Counts, classes: usize) -> Vec<usize> {
+    let cells = counts.into_iter().sorted_by_key(|&((label, output), count)| {
         (Reverse(count), label != output, label, output)
     });
     // Classes that the cases say nothing about stay where they are, if they can.
@@ -45,10 +60,6 @@ pub fn best(outcomes: &[LabelAndPrediction], classes: usize) -> Vec<usize> {
     }
     let mut left = is_placed.into_iter().positions(|is_placed| !is_placed);
     order.into_iter().filter_map(|label| label.or_else(|| left.next())).collect()
-}
-
-fn confusion(outcomes: &[LabelAndPrediction]) -> HashMap<(usize, usize), usize> {
-    outcomes.iter().filter_map(|&(label, prediction)| Some((label, prediction?))).counts()
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 pub use self::figures::{Change, Costs};
-pub use self::outcome::{Counts, Outcome, retries};
+pub use self::outcome::{Counts, TrialOutcome, retries};
 pub use self::since::SinceAccepted;
 use super::benchmark::{Benchmark, Measurement, SteadyFigures};
 use super::comparison::Comparison;
@@ -142,8 +142,8 @@ impl Trial {
 }
 
 impl SuiteResults {
-    pub fn outcomes(&self) -> Vec<Outcome> {
-        self.trials.iter().map(Outcome::of).collect()
+    pub fn outcomes(&self) -> Vec<TrialOutcome> {
+        self.trials.iter().map(TrialOutcome::of).collect()
     }
 
     pub fn counts(&self) -> Counts {

@@ -13,7 +13,7 @@ use super::suite::Findings;
 use super::terminal;
 use super::words::plain;
 use crate::record::Storable;
-use crate::record::suite::{Outcome, SuiteResults, Trial, TrialStatus};
+use crate::record::suite::{SuiteResults, Trial, TrialOutcome, TrialStatus};
 
 pub fn write(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
     let results = &results.without_home();
@@ -65,7 +65,7 @@ fn case(trial: &Trial, class: &str) -> Result<TestCase> {
 }
 
 fn status(trial: &Trial, headline: Option<String>, account: &str) -> TestCaseStatus {
-    let Outcome { result, board_down, causes, reason, .. } = Outcome::of(trial);
+    let TrialOutcome { result, board_down, causes, reason, .. } = TrialOutcome::of(trial);
     let failed = trial.checks.iter().filter(|check| !check.passed);
     let (mut status, name) = match result {
         TrialStatus::Passed => return TestCaseStatus::success(),

@@ -21,7 +21,7 @@ use itertools::Itertools;
 
 pub use self::file::Suite;
 pub use self::own_reports::reports_in;
-use self::select::Choice;
+use self::select::TrialFilter;
 use self::settings::Purpose;
 use self::test::Test;
 use crate::files::{STDOUT, claim, refuse_overlap};
@@ -39,7 +39,7 @@ pub struct SuiteSpec {
     #[arg(value_name = "SUITE.toml")]
     pub suite: PathBuf,
     #[command(flatten)]
-    pub choice: Choice,
+    pub filter: TrialFilter,
     /// Print the tests, and run none. `--json -` gives their targets, runtimes and boards
     #[arg(long, conflicts_with_all = ["junit", "markdown", "html", "cases_csv", "save_failures"])]
     pub list: bool,
@@ -68,7 +68,7 @@ pub trait Audience: Observer + Sync {
 pub fn list(spec: &SuiteSpec, json: Option<&Path>) -> Result<String> {
     ensure!(json.is_none_or(|path| path == STDOUT), "--list writes no file: give `--json -`");
     let purpose = if spec.accept { Purpose::Accepting } else { Purpose::Listing };
-    let trials = spec.choice.apply(&mut Suite::read_for(&spec.suite, purpose)?, spec.accept)?;
+    let trials = spec.filter.apply(&mut Suite::read_for(&spec.suite, purpose)?, spec.accept)?;
     Ok(match json {
         Some(_) => select::listing(&trials).to_string(),
         None => trials.iter().map(select::id).join("\n"),
@@ -89,7 +89,7 @@ pub fn check(
     let with_data = suite.tests.iter().filter(|test| test.has_data);
     let reports = outputs.check(with_data.map(|test| &test.job.data))?;
 
-    let mut trials = spec.choice.apply(&mut suite, spec.accept)?;
+    let mut trials = spec.filter.apply(&mut suite, spec.accept)?;
     let accepting = if spec.accept { accept::files(&suite)? } else { Vec::new() };
     if spec.accept && accepting.is_empty() {
         log::warn!(

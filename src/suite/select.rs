@@ -11,7 +11,7 @@ use crate::suggest::did_you_mean;
 
 /// A trial runs if each flag that is given lets it.
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct TrialFilter {
     /// Only the tests whose names hold this text
     #[arg(long, value_name = "TEXT")]
     pub only: Vec<String>,
@@ -44,7 +44,7 @@ fn target_of(trial: &Trial) -> &str {
     trial.target.as_deref().unwrap_or(trial.place())
 }
 
-impl Choice {
+impl TrialFilter {
     /// Gives the chosen trials, and leaves only their tests in the `suite`.
     ///
     /// While `accepting`, tests that share a file with those run too, since they have a say in it.

@@ -23,9 +23,9 @@ pub const ONE: &str = "target";
 const MERGED: [&str; 2] = ["env", "compute-option"];
 
 /// In the file's order.
-pub struct Targets<'t>(Vec<Target<'t>>);
+pub struct Targets<'t>(Vec<TargetTable<'t>>);
 
-struct Target<'t> {
+struct TargetTable<'t> {
     name: &'t str,
     place: String,
     keys: Vec<Key<'t>>,
@@ -48,7 +48,7 @@ impl<'t> Targets<'t> {
             }
             // A mistake counts even where no test takes the key.
             reader.settings(&keys)?;
-            Ok(Target { name, place, keys })
+            Ok(TargetTable { name, place, keys })
         };
         tables.iter().sorted_by_key(|(name, _)| name.span().start).map(read).try_collect().map(Self)
     }
@@ -74,7 +74,7 @@ impl<'t> Targets<'t> {
             (None, None, _) if has("backends").is_some() => Vec::new(),
             (None, None, _) => self.0.iter().collect(),
         };
-        for Target { name, place, .. } in &single.0 {
+        for TargetTable { name, place, .. } in &single.0 {
             self.find(name).with_context(|| place.clone())?;
             ensure!(
                 chosen.iter().any(|target| target.name == *name),
@@ -88,7 +88,7 @@ impl<'t> Targets<'t> {
         if chosen.is_empty() {
             return Ok(vec![(None, overriding(own, &defaults))]);
         }
-        let keys_on = |target: &Target<'t>| {
+        let keys_on = |target: &TargetTable<'t>| {
             let single = single.0.iter().filter(|single| single.name == target.name);
             let layers = [&target.keys, &own].into_iter().chain(single.map(|single| &single.keys));
             let keys = layers.fold(defaults.clone(), |behind, layer| {
@@ -99,7 +99,7 @@ impl<'t> Targets<'t> {
         Ok(chosen.into_iter().map(keys_on).collect())
     }
 
-    fn listed_in(&self, keys: &[Key]) -> Result<Option<Vec<&Target<'t>>>> {
+    fn listed_in(&self, keys: &[Key]) -> Result<Option<Vec<&TargetTable<'t>>>> {
         let lists =
             keys.iter().filter(|it| it.name == LIST || it.name == ONE && !it.value.is_table());
         let key = match lists.collect_vec()[..] {
@@ -117,7 +117,7 @@ impl<'t> Targets<'t> {
         Ok(Some(found.into_iter().unique_by(|target| target.name).collect()))
     }
 
-    fn find(&self, name: &str) -> Result<&Target<'t>> {
+    fn find(&self, name: &str) -> Result<&TargetTable<'t>> {
         let names = || self.0.iter().map(|target| target.name);
         self.0.iter().find(|target| target.name == name).with_context(|| match self.0.len() {
             0 => format!("there is no target '{name}': add a [target.{name}] table"),

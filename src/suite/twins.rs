@@ -43,22 +43,18 @@ fn verdicts(twins: &[Twin]) -> Vec<Check> {
     };
     let verdict = |twin: &Twin| {
         let is_own = |camp: &Vec<&Twin>| camp.iter().any(|other| other.board == twin.board);
-        let (board, mut others) = (twin.board, camps.iter().filter(|camp| !is_own(camp)));
-        let (other, reason) = match (others.next(), right) {
-            (None, _) => {
-                let others = twins.iter().map(|twin| twin.board).filter(|&other| other != board);
-                return Check::new(
-                    GATE,
-                    true,
-                    format!("{board} agrees with {}", { others }.join(", ")),
-                );
-            }
-            (Some(other), Some((camp, reason))) if is_own(camp) => {
-                let message = format!("{board} {reason}, unlike its twin {}", other[0].board);
+        let board = twin.board;
+        let Some(rivals) = camps.iter().find(|camp| !is_own(camp)) else {
+            let mut others = twins.iter().map(|twin| twin.board).filter(|&other| other != board);
+            return Check::new(GATE, true, format!("{board} agrees with {}", others.join(", ")));
+        };
+        let (other, reason) = match right {
+            Some((camp, reason)) if is_own(camp) => {
+                let message = format!("{board} {reason}, unlike its twin {}", rivals[0].board);
                 return Check::new(GATE, true, message);
             }
-            (_, Some((camp, reason))) => (camp[0], format!("which {reason}")),
-            (Some(other), None) => (other[0], "and nothing tells which is right".into()),
+            Some((camp, reason)) => (camp[0], format!("which {reason}")),
+            None => (rivals[0], "and nothing tells which is right".into()),
         };
         let mut findings =
             twin.departure_from(other).into_iter().chain(twin.equipment_beside(other));

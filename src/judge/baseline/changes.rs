@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::{Itertools, izip};
 
-use super::{AcceptedRun, Entry, RunFacts, covers_all_data};
+use super::{AcceptedRun, Answer, RunFacts, covers_all_data};
 use crate::judge::matcher::match_cases;
-
-use crate::record::{Case, Check, Record};
+use crate::record::{Accepted, Case, Check, Record};
 
 /// The gate's name.
 pub const GATE: &str = "baseline";
@@ -58,10 +57,16 @@ enum Cause {
 }
 
 impl Cause {
-    fn of(case: &Case, entry: &Entry, record: &Record, before: &RunFacts, now: &RunFacts) -> Self {
+    fn of(
+        case: &Case,
+        answer: &Answer,
+        record: &Record,
+        before: &RunFacts,
+        now: &RunFacts,
+    ) -> Self {
         if !record.is_repeatable() {
             Self::NotRepeatable
-        } else if case.source_hash != entry.content {
+        } else if case.source_hash != answer.content_hash {
             Self::File
         } else if before.model_sha256 != now.model_sha256 {
             // Another model may quantize its input otherwise, so the input's hash tells nothing.
@@ -69,9 +74,9 @@ impl Cause {
                 true => Self::Model,
                 false => Self::ModelAndPreprocessing,
             }
-        } else if case.input_hash != entry.input {
+        } else if case.input_hash != answer.input_hash {
             Self::Preprocessing
-        } else if entry.has_scores_of(case) {
+        } else if answer.has_scores_of(case) {
             Self::Threshold
         } else if record.header.has_stored_scores() {
             Self::StoredScores
@@ -84,22 +89,18 @@ impl Cause {
 }
 
 impl Changes {
-    /// The changes from `run` to `record`, and the entry of each of the record's cases.
-    pub(super) fn between<'a>(
-        run: &'a AcceptedRun,
-        now: &RunFacts,
-        record: &Record,
-    ) -> (Self, Vec<Option<&'a Entry>>) {
+    /// The changes from `run` to `record`, each of whose cases gets its accepted answer.
+    pub(super) fn between(run: &AcceptedRun, now: &RunFacts, record: &mut Record) -> Self {
         let skipped: HashSet<_> = record.skipped.iter().map(|case| &case.name).collect();
-        let entries = run.cases.iter().filter(|(name, _)| !skipped.contains(*name)).collect_vec();
+        let answers = run.cases.iter().filter(|(name, _)| !skipped.contains(*name)).collect_vec();
         let before =
-            entries.iter().map(|(name, entry)| (name.as_str(), entry.content)).collect_vec();
+            answers.iter().map(|(name, answer)| (name.as_str(), answer.content_hash)).collect_vec();
         let after = record.cases.iter().map(|case| (&*case.name, case.source_hash)).collect_vec();
         let (mut partners, mut unmatched) = (vec![None; after.len()], Vec::new());
-        for (entry, place) in entries.into_iter().zip(match_cases(&before, &after, true)) {
+        for (answer, place) in answers.into_iter().zip(match_cases(&before, &after, true)) {
             match place {
-                Some(place) => partners[place] = Some(entry),
-                None => unmatched.push(entry.0),
+                Some(place) => partners[place] = Some(answer),
+                None => unmatched.push(answer.0),
             }
         }
         let is_whole = covers_all_data(&record.header);
@@ -107,10 +108,11 @@ impl Changes {
             || izip!(&record.cases, &partners).filter_map(|(case, it)| Some((case, (*it)?.1)));
         let is_same_model = run.facts.model_sha256 == now.model_sha256;
         let is_stale = record.header.has_stored_scores()
-            && (!is_same_model || pairs().any(|(case, entry)| case.input_hash != entry.input))
-            && pairs().all(|(case, entry)| entry.has_scores_of(case));
-        let is_rescored = |(case, entry): &(&Case, &Entry)| {
-            is_same_model && case.input_hash == entry.input && !entry.has_scores_of(case)
+            && (!is_same_model
+                || pairs().any(|(case, answer)| case.input_hash != answer.input_hash))
+            && pairs().all(|(case, answer)| answer.has_scores_of(case));
+        let is_rescored = |(case, answer): &(&Case, &Answer)| {
+            is_same_model && case.input_hash == answer.input_hash && !answer.has_scores_of(case)
         };
         let mut changes = Self {
             shared: partners.iter().flatten().count(),
@@ -122,7 +124,7 @@ impl Changes {
         let describe = |prediction: &_| record.header.classes.describe_prediction(prediction);
         for (case, partner) in record.cases.iter().zip(&partners) {
             let name = case.name.clone();
-            let Some((old_name, entry)) = *partner else {
+            let Some((old_name, answer)) = *partner else {
                 changes.added.push(name);
                 continue;
             };
@@ -130,17 +132,25 @@ impl Changes {
                 changes.renamed.push(format!("{old_name} is now {name}"));
             }
             let predicted = case.predicted();
-            if predicted.as_ref() != Some(&entry.prediction) {
-                let cause = Cause::of(case, entry, record, &run.facts, now);
+            if predicted.as_ref() != Some(&answer.prediction) {
+                let cause = Cause::of(case, answer, record, &run.facts, now);
                 *changes.causes.entry(cause).or_default() += 1;
                 let after = predicted.as_ref().map_or("not finite".into(), describe);
-                let before = describe(&entry.prediction);
+                let before = describe(&answer.prediction);
                 changes.changed.push(format!("{name}: {before} becomes {after}"));
-            } else if case.source_hash != entry.content {
+            } else if case.source_hash != answer.content_hash {
                 changes.edited.push(name);
             }
         }
-        (changes, partners.into_iter().map(|partner| Some(partner?.1)).collect())
+        // Another list of classes gives the accepted indices no meaning.
+        let is_comparable = run.facts.classes == now.classes;
+        for (case, partner) in record.cases.iter_mut().zip(partners) {
+            case.accepted = partner.filter(|_| is_comparable).map(|(_, answer)| {
+                let scores = answer.scores.iter().map(|(&class, &score)| (class, score)).collect();
+                Box::new(Accepted { predicted: answer.prediction.clone(), scores })
+            });
+        }
+        changes
     }
 
     /// The verdict.

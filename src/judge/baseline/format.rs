@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{AcceptedRun, Baseline, Entry, RunFacts};
+use super::{AcceptedRun, Answer, Baseline, RunFacts};
 use crate::record::benchmark::{SteadyFigures, SteadyLatency};
 use crate::record::stored::{Document, Kind};
 use crate::record::{Field, Hash, Prediction, Storable};
@@ -16,12 +16,12 @@ use crate::target::runtime::{Concealed, RuntimeName};
 
 pub const KIND: Kind = Kind { name: "baseline", version: 2 };
 /// Each run holds its own copy of the lines that they share.
-const MAX_ENTRIES: usize = 20_000_000;
+const MAX_ANSWERS: usize = 20_000_000;
 
 #[derive(Deserialize)]
 struct Stored {
     runs: Vec<RunFacts>,
-    cases: Vec<Line>,
+    cases: Vec<CaseLine>,
 }
 
 impl Storable for Stored {
@@ -31,7 +31,7 @@ impl Storable for Stored {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct CaseLine {
     name: String,
     /// The runs that gave this answer. A line without them is for all others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -46,13 +46,13 @@ impl Baseline {
     /// Takes the `text` of the file at `path`.
     pub fn parse(path: &Path, text: String) -> Result<Self> {
         let name = path.display();
-        let conflict = text.lines().position(|line| line.starts_with("<<<<<<<"));
-        ensure!(
-            conflict.is_none(),
-            "{name}, line {}: a merge left a conflict here. Take either side, and run \
-             `boardcheck check --accept`",
-            conflict.unwrap_or(0) + 1
-        );
+        if let Some(index) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
+            bail!(
+                "{name}, line {}: a merge left a conflict here. Take either side, and run \
+                 `boardcheck check --accept`",
+                index + 1
+            );
+        }
         let stored = Document::new(path, text)?.parse(KIND)?;
         let runs = runs_of(stored).with_context(|| format!("{name} is a damaged baseline"))?;
         let mut baseline = Self::empty(path);
@@ -76,22 +76,21 @@ impl Baseline {
     }
 
     /// A line for each answer that some run gave.
-    fn lines_of(&self, name: &str) -> Vec<Line> {
-        let mut answers: Vec<(&Entry, Vec<String>)> = Vec::new();
+    fn lines_of(&self, name: &str) -> Vec<CaseLine> {
+        let mut answers: Vec<(&Answer, Vec<String>)> = Vec::new();
         for (title, run) in &self.runs {
-            let Some(entry) = run.cases.get(name) else { continue };
-            match answers.iter_mut().find(|(other, _)| *other == entry) {
+            let Some(answer) = run.cases.get(name) else { continue };
+            match answers.iter_mut().find(|(other, _)| *other == answer) {
                 Some((_, titles)) => titles.push(title.clone()),
-                None => answers.push((entry, vec![title.clone()])),
+                None => answers.push((answer, vec![title.clone()])),
             }
         }
         if self.runs.values().all(|run| run.cases.contains_key(name)) {
             answers[0].1.clear();
         }
-        let line = |(entry, on): (&Entry, _)| {
-            let Entry { content: content_hash, input: input_hash, prediction, scores } =
-                entry.clone();
-            Line { name: name.into(), on, prediction, content_hash, input_hash, scores }
+        let line = |(answer, on): (&Answer, _)| {
+            let Answer { content_hash, input_hash, prediction, scores } = answer.clone();
+            CaseLine { name: name.into(), on, prediction, content_hash, input_hash, scores }
         };
         answers.into_iter().map(line).collect()
     }
@@ -131,7 +130,7 @@ fn check_facts(facts: &RunFacts) -> Result<()> {
 }
 
 fn runs_of(Stored { runs, cases }: Stored) -> Result<BTreeMap<String, AcceptedRun>> {
-    ensure!(runs.len().saturating_mul(cases.len()) <= MAX_ENTRIES, "it is too large");
+    ensure!(runs.len().saturating_mul(cases.len()) <= MAX_ANSWERS, "it is too large");
     let twice = cases.iter().duplicates_by(|line| (&line.name, &line.on)).next();
     ensure!(twice.is_none(), "it holds the case {} twice", twice.map_or("", |line| &line.name));
     runs.iter().try_for_each(check_facts)?;
@@ -142,20 +141,15 @@ fn runs_of(Stored { runs, cases }: Stored) -> Result<BTreeMap<String, AcceptedRu
     let all = runs.keys().cloned().collect_vec();
     // A run's own line replaces the common one.
     for line in cases.into_iter().sorted_by_key(|line| !line.on.is_empty()) {
-        let Line { name, on, prediction, content_hash: content, input_hash: input, scores } = line;
-        let predicted = match &prediction {
-            Prediction::Class(class) => Some(class),
-            Prediction::Labels(labels) => labels.iter().max(),
-            Prediction::Unknown => None,
-        };
-        let highest = predicted.into_iter().chain(scores.keys()).max().copied();
-        let entry = Entry { content, input, prediction, scores };
+        let CaseLine { name, on, prediction, content_hash, input_hash, scores } = line;
+        let highest = prediction.classes().iter().chain(scores.keys()).max().copied();
+        let answer = Answer { content_hash, input_hash, prediction, scores };
         for title in if on.is_empty() { &all } else { &on } {
             let run = runs.get_mut(title);
             let run = run
                 .with_context(|| format!("{name} is for '{title}', which is not among its runs"))?;
             ensure!(highest < Some(run.facts.classes), "{name} names an unknown class");
-            run.cases.insert(name.clone(), entry.clone());
+            run.cases.insert(name.clone(), answer.clone());
         }
     }
     Ok(runs)
@@ -186,13 +180,13 @@ mod tests {
         };
         let mut case = |id| {
             let (class, score) = (random.usize(..2), random.f32());
-            let entry = Entry {
-                content: Hash(id),
-                input: Hash(id + 1),
+            let answer = Answer {
+                content_hash: Hash(id),
+                input_hash: Hash(id + 1),
                 prediction: Prediction::Class(class),
                 scores: [(class, if score < 0.8 { 0.1 } else { score })].into(),
             };
-            (random.u8(..8) > 0).then(|| (format!("é\n{id}"), entry))
+            (random.u8(..8) > 0).then(|| (format!("é\n{id}"), answer))
         };
         (facts.title(), AcceptedRun { facts, cases: (0..6).filter_map(&mut case).collect() })
     }

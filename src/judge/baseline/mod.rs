@@ -22,7 +22,7 @@ pub use self::placement::share_taken;
 use super::near_ties::explain_changes;
 use crate::record::benchmark::SteadyFigures;
 use crate::record::suite::{Costs, SinceAccepted, Trial};
-use crate::record::{Accepted, Case, Check, Hash, Header, Prediction, Record};
+use crate::record::{Case, Check, Hash, Header, Prediction, Record};
 use crate::text;
 
 /// The content of a baseline file.
@@ -39,14 +39,14 @@ pub struct Baseline {
 struct AcceptedRun {
     facts: RunFacts,
     /// By name.
-    cases: BTreeMap<String, Entry>,
+    cases: BTreeMap<String, Answer>,
 }
 
 /// One case's accepted answer.
 #[derive(Clone, Debug, PartialEq)]
-struct Entry {
-    content: Hash,
-    input: Hash,
+struct Answer {
+    content_hash: Hash,
+    input_hash: Hash,
     prediction: Prediction,
     scores: BTreeMap<usize, f32>,
 }
@@ -77,8 +77,8 @@ impl Baseline {
 
     /// What each content is predicted as, by any of the runs.
     pub fn predictions(&self) -> HashMap<Hash, Prediction> {
-        let entries = self.runs.values().flat_map(|run| run.cases.values());
-        entries.map(|entry| (entry.content, entry.prediction.clone())).collect()
+        let answers = self.runs.values().flat_map(|run| run.cases.values());
+        answers.map(|answer| (answer.content_hash, answer.prediction.clone())).collect()
     }
 
     pub fn holds_placement(&self) -> bool {
@@ -118,17 +118,7 @@ impl Held<'_> {
     /// Gives each case of `record` its accepted answer, and tells what differs.
     pub fn compare(&self, record: &mut Record) -> Changes {
         let nothing = AcceptedRun { facts: self.now.clone(), cases: BTreeMap::new() };
-        let run = self.accepted.unwrap_or(&nothing);
-        let (changes, entries) = Changes::between(run, &self.now, record);
-        // Another list of classes gives the accepted indices no meaning.
-        let is_comparable = run.facts.classes == self.now.classes;
-        for (case, entry) in record.cases.iter_mut().zip(entries) {
-            case.accepted = entry.filter(|_| is_comparable).map(|entry| {
-                let scores = entry.scores.iter().map(|(&class, &score)| (class, score)).collect();
-                Box::new(Accepted { predicted: entry.prediction.clone(), scores })
-            });
-        }
-        changes
+        Changes::between(self.accepted.unwrap_or(&nothing), &self.now, record)
     }
 
     /// As [`Self::compare`], with the verdict.
@@ -145,11 +135,10 @@ impl Held<'_> {
     /// `None` if the baseline does not say what this accelerator took.
     pub fn judge_placement(&self) -> Option<Check> {
         let check = self.placements().and_then(|since| placement::check(&since));
-        let check = match check.as_ref().is_none_or(|check| check.passed) && self.is_idle {
-            true => Check::none_allowed(placement::GATE, 1, placement::IDLE.into()),
-            false => check?,
-        };
-        Some(self.explained(check))
+        let is_only_idle = self.is_idle && check.iter().all(|check| check.passed);
+        let idle =
+            is_only_idle.then(|| Check::none_allowed(placement::GATE, 1, placement::IDLE.into()));
+        Some(self.explained(idle.or(check)?))
     }
 
     fn placements(&self) -> Option<SinceAccepted> {
@@ -213,12 +202,12 @@ impl Held<'_> {
     }
 }
 
-impl Entry {
+impl Answer {
     /// `None` for a case without a prediction, which fails its run.
     fn of(case: &Case) -> Option<Self> {
         Some(Self {
-            content: case.source_hash,
-            input: case.input_hash,
+            content_hash: case.source_hash,
+            input_hash: case.input_hash,
             prediction: case.predicted()?,
             scores: case.known_scores().into_iter().collect(),
         })

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::placement::total;
-use super::{AcceptedRun, Baseline, Entry, FigureGates, RunFacts, covers_all_data};
+use super::{AcceptedRun, Answer, Baseline, FigureGates, RunFacts, covers_all_data};
 use crate::record::benchmark::SteadyFigures;
 use crate::record::suite::Trial;
 use crate::record::{Case, Record};
@@ -64,8 +64,8 @@ impl Baseline {
             cases =
                 record.skipped.iter().filter_map(|case| cases.remove_entry(&case.name)).collect();
         }
-        let entry = |case: &Case| Some((case.name.clone(), Entry::of(case)?));
-        cases.extend(record.cases.iter().filter_map(entry));
+        let answer = |case: &Case| Some((case.name.clone(), Answer::of(case)?));
+        cases.extend(record.cases.iter().filter_map(answer));
         self.runs.insert(facts.title(), AcceptedRun { facts, cases });
         self.holds_secrets = false;
     }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Costs, Counts, KIND, Outcome, SinceAccepted, Trial};
+use super::{Change, Costs, Counts, KIND, SinceAccepted, Trial, TrialOutcome};
 use crate::host::Host;
 use crate::record::benchmark::LatencyChange;
 use crate::record::stored::Document;
@@ -26,16 +26,16 @@ pub struct Night<Summary = Digest> {
     pub error: Option<String>,
     #[serde(skip_deserializing)]
     pub counts: Counts,
-    pub tests: Vec<Entry<Summary>>,
+    pub tests: Vec<StoredTrial<Summary>>,
 }
 
 /// One trial.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry<Summary = Digest> {
+pub struct StoredTrial<Summary = Digest> {
     #[serde(flatten)]
-    pub outcome: Outcome,
+    pub outcome: TrialOutcome,
     #[serde(flatten)]
-    pub setup: Setup,
+    pub setup: TrialSetup,
     pub change: Option<Change>,
     #[serde(skip_deserializing)]
     pub since_accepted: Option<SinceAccepted>,
@@ -59,7 +59,7 @@ pub struct Digest {
 
 /// What ran, as far as the trial came.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setup {
+pub struct TrialSetup {
     pub model: Option<Model>,
     pub data: Option<Data>,
     pub runtime: Option<RuntimeFacts>,
@@ -83,7 +83,7 @@ pub struct Data {
     pub preprocessing: String,
 }
 
-impl Setup {
+impl TrialSetup {
     pub fn of(trial: &Trial) -> Self {
         let header = trial.record.as_ref().map(|record| &record.header);
         let row = trial.benchmark.as_ref().and_then(|benchmark| benchmark.rows.first());
@@ -119,7 +119,7 @@ impl Data {
 }
 
 impl Trial {
-    /// See [`Entry::latency_noise`].
+    /// See [`StoredTrial::latency_noise`].
     pub fn latency_noise(&self) -> Option<f64> {
         let change = match self.measurement() {
             Some(measured) => LatencyChange::between(measured, measured),
@@ -151,11 +151,12 @@ impl Night {
 
 impl Storable for Night {
     fn fields(&mut self) -> impl Iterator<Item = Field<'_>> {
-        let of_entries = self.tests.iter_mut().flat_map(|Entry { outcome, checks, .. }| {
-            let Outcome { backend, error, reason, retries, .. } = outcome;
-            let told = messages(retries.iter_mut().chain(error).chain(reason));
-            told.chain([Field::Name(backend)]).chain(checks.fields())
-        });
+        let of_entries =
+            self.tests.iter_mut().flat_map(|StoredTrial { outcome, checks, .. }| {
+                let TrialOutcome { backend, error, reason, retries, .. } = outcome;
+                let told = messages(retries.iter_mut().chain(error).chain(reason));
+                told.chain([Field::Name(backend)]).chain(checks.fields())
+            });
         of_entries.chain(messages(&mut self.error))
     }
 }

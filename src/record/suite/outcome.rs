@@ -12,7 +12,7 @@ use crate::target::runtime::RuntimeName;
 
 /// Which trial this is, and how it ended. The first files lack the fields that have a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct TrialOutcome {
     pub name: String,
     pub backend: RuntimeName,
     pub board: String,
@@ -39,7 +39,7 @@ pub struct Outcome {
     pub retries: Vec<String>,
 }
 
-impl Outcome {
+impl TrialOutcome {
     pub fn of(trial: &Trial) -> Self {
         let record = trial.record.as_ref();
         let answers = trial.measurement().and_then(|measured| measured.answers.as_ref());
@@ -84,9 +84,8 @@ impl Outcome {
         // A failure from before an interruption or an error says more than those do.
         let place = if self.board_down { 0 } else { all.len() };
         all.splice(place..place, self.error.iter().map(|error| (of_error, error)));
-        let (causes, messages): (Vec<_>, Vec<_>) = all.into_iter().unzip();
-        self.causes = causes.into_iter().unique().map(String::from).collect();
-        let lines = messages.iter().map(|text| text.replace(char::is_control, " ")).collect_vec();
+        self.causes = all.iter().map(|&(cause, _)| cause).unique().map(String::from).collect();
+        let lines = all.iter().map(|(_, text)| text.replace(char::is_control, " ")).collect_vec();
         self.first_reason = lines.first().cloned();
         self.reason = (!lines.is_empty()).then(|| lines.join(". Also: "));
     }
@@ -117,7 +116,10 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn of<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>, has_own_error: bool) -> Self {
+    pub fn of<'a>(
+        outcomes: impl IntoIterator<Item = &'a TrialOutcome>,
+        has_own_error: bool,
+    ) -> Self {
         let mut counts = Self { error: has_own_error.into(), ..Self::default() };
         for outcome in outcomes {
             *match outcome.result {

@@ -5,21 +5,22 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::Named;
+use super::NamedNight;
 use super::figures::Track;
-use super::series::{Series, Step};
+use super::series::{NightlyStep, Series};
 use crate::host::Host;
 use crate::judge::baseline::share_taken;
-use crate::record::suite::night::{Data, Entry, Model};
+use crate::record::suite::night::{Data, Model, StoredTrial};
 use crate::record::suite::{LOCAL, retries};
 use crate::target::runtime::{Placement, RuntimeFacts};
 
 /// A few words for each change, by its night and its boards. No boards stands for all of them.
 pub type Changes = BTreeMap<(usize, Option<String>), Vec<String>>;
 
-pub fn changes(series: &Series, tracks: &[Track], nights: &[Named]) -> Changes {
-    let boards = |twins: &[(usize, &Step)]| twins.iter().map(|it| &it.1.boards).sorted().join(", ");
-    let version = |step: &Step| nights[step.night].night.boardcheck_version.clone();
+pub fn changes(series: &Series, tracks: &[Track], nights: &[NamedNight]) -> Changes {
+    let boards =
+        |twins: &[(usize, &NightlyStep)]| twins.iter().map(|it| &it.1.boards).sorted().join(", ");
+    let version = |step: &NightlyStep| nights[step.night].night.boardcheck_version.clone();
     let mut all = Changes::new();
     for (earlier, twins) in series.nights().iter().tuple_windows() {
         let mut add = |on, change| all.entry((twins[0].1.night, on)).or_default().push(change);
@@ -40,7 +41,7 @@ pub fn changes(series: &Series, tracks: &[Track], nights: &[Named]) -> Changes {
 
 fn of_step(series: &Series, tracks: &[Track], place: usize) -> Vec<String> {
     let now = series.steps[place].entry;
-    let verdict = |entry: &Entry| entry.outcome.verdict();
+    let verdict = |entry: &StoredTrial| entry.outcome.verdict();
     let last = series.before(place, |_| true);
     let mut all = Vec::from_iter(last.and_then(|it| went("verdict", verdict(it), verdict(now))));
     all.extend(retries(now.outcome.retries.len()).map(|retries| format!("it took {retries}")));
@@ -74,7 +75,7 @@ fn of_step(series: &Series, tracks: &[Track], place: usize) -> Vec<String> {
 fn both<'a, Fact>(
     series: &Series<'a>,
     place: usize,
-    fact: fn(&Entry) -> Option<&Fact>,
+    fact: fn(&StoredTrial) -> Option<&Fact>,
 ) -> Option<[&'a Fact; 2]> {
     let now = fact(series.steps[place].entry)?;
     Some([fact(series.before(place, |entry| fact(entry).is_some())?)?, now])

@@ -6,7 +6,7 @@ use super::series::Series;
 use crate::jobs::bench::releases::{Metric, Point};
 use crate::judge::cost::memory_differs;
 use crate::metrics::Latency;
-use crate::record::suite::night::Entry;
+use crate::record::suite::night::StoredTrial;
 use crate::report::html::plot::{Mark, Plot, Scale};
 use crate::report::html::releases::{METRICS, in_words};
 
@@ -29,7 +29,7 @@ pub struct Track {
     points: Vec<Option<Point>>,
 }
 
-type Value = fn(&Entry) -> Option<f64>;
+type Value = fn(&StoredTrial) -> Option<f64>;
 
 /// Each figure's title, the metric that it is written and judged as, and its value.
 const FIGURES: [(&str, Metric, Value); 6] = [
@@ -55,7 +55,7 @@ fn points(series: &Series, metric: Metric, value: Value) -> Vec<Option<Point>> {
     let pairs = Vec::from_iter(series.steps.iter().enumerate().map(|(place, step)| {
         let now = value(step.entry)?;
         // A run shares the cores among its cases, so its times are never held to a benchmark's.
-        let is_alike = |other: &Entry| {
+        let is_alike = |other: &StoredTrial| {
             metric != Metric::Latency
                 || other.costs.is_benchmarked() == step.entry.costs.is_benchmarked()
         };

@@ -26,17 +26,17 @@ const TABLED_NIGHTS: usize = 14;
 
 /// Nights, the earliest first.
 #[derive(Debug, Default)]
-pub struct History(Vec<Named>);
+pub struct History(Vec<NamedNight>);
 
 #[derive(Debug)]
-struct Named {
+struct NamedNight {
     /// The tag, or else the file's name.
     name: String,
     started: Option<SystemTime>,
     night: Night,
 }
 
-impl Named {
+impl NamedNight {
     /// Such as `n12, 2027-01-31`.
     fn label(&self) -> String {
         let day = self.night.started.iter().filter_map(|time| time.split('T').next());
@@ -50,7 +50,7 @@ impl History {
         let (started, night) = Night::parse(document)?;
         let name = night.tag.clone().unwrap_or_else(|| document.path().display().to_string());
         let place = self.0.partition_point(|other| other.started <= started);
-        self.0.insert(place, Named { name, started, night });
+        self.0.insert(place, NamedNight { name, started, night });
         Ok(())
     }
 
@@ -99,7 +99,7 @@ impl History {
         let failures = outcomes.iter().filter_map(glance::failure).collect_vec();
         report.list("Failures", usize::MAX, failures.into_iter());
         if report.is_page() {
-            let rows = self.0.iter().enumerate().map(|(place, Named { name, night, .. })| {
+            let rows = self.0.iter().enumerate().map(|(place, NamedNight { name, night, .. })| {
                 vec![
                     number("Night", place + 1),
                     text("Name", name),

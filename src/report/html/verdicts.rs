@@ -6,13 +6,12 @@ use crate::report::blocks::{Row, Tone, text};
 use crate::report::words::percent;
 use crate::report::{comparison, run};
 
-/// Each row, after whether it passed, if it was judged.
-#[derive(Default)]
-struct Verdicts(Vec<(Option<bool>, Row)>);
+/// A row, after whether it passed, if it was judged.
+type Verdict = (Option<bool>, Row);
 
 /// The totals in words, and the rows with the failures first.
 pub fn table(page: &Page) -> (String, Vec<Row>) {
-    let Verdicts(mut all) = Verdicts::of(page);
+    let mut all = verdicts(page);
     all.sort_by_key(|(passed, _)| *passed != Some(false));
     let count = |wanted| all.iter().filter(|(passed, _)| *passed == Some(wanted)).count();
     let totals = match (count(true), count(false)) {
@@ -25,53 +24,45 @@ pub fn table(page: &Page) -> (String, Vec<Row>) {
     (totals, all.into_iter().map(|(_, row)| row).collect())
 }
 
-impl Verdicts {
-    fn of(page: &Page) -> Self {
-        let mut all = Self::default();
-        for record in &page.runs {
-            let (title, name) = (run::title(&record.header), record.header.accuracy_name(1));
-            let finding = record.accuracy().map(|share| format!("{name} {}", percent(share)));
-            let finding = finding.as_deref().unwrap_or("the data has no labels");
-            all.add(&title, &record.checks);
-            all.add_unjudged(record.checks.is_empty(), &title, finding);
+fn verdicts(page: &Page) -> Vec<Verdict> {
+    let mut all = Vec::new();
+    // `finding` is told of a result that has no check.
+    let mut add = |subject: &str, checks: &[Check], finding: Option<String>| {
+        all.extend(checks.iter().map(|check| (Some(check.passed), judged(subject, check))));
+        if let Some(finding) = finding.filter(|_| checks.is_empty()) {
+            all.push((None, row(("not judged", Tone::Quiet), subject, "none set", &finding)));
         }
-        for both in &page.comparisons {
-            let (title, agreement) = (comparison::title(both), percent(both.agreement()));
-            all.add(&title, &both.checks);
-            all.add_unjudged(
-                both.checks.is_empty(),
-                &title,
-                &format!("top-1 agreement {agreement}"),
-            );
-        }
-        for one in &page.verifications {
-            all.add(&one.model, &[Check::new("verify", one.passed(), one.summary())]);
-        }
-        for one in &page.qualifications {
-            all.add(&one.compute.to_string(), &[Check::new("verify", one.passed(), one.summary())]);
-        }
-        page.recoveries.iter().for_each(|one| all.add(&one.quantized.model.path, &one.checks));
-        page.benchmarks.iter().for_each(|one| all.add(&one.host.name, &one.checks));
-        page.benchmark_comparisons.iter().for_each(|both| all.add(both.b.name(), &both.checks));
-        page.inspections.iter().for_each(|one| all.add(&one.path, &one.checks));
-        all
+    };
+    for record in &page.runs {
+        let (title, name) = (run::title(&record.header), record.header.accuracy_name(1));
+        let finding = record.accuracy().map(|share| format!("{name} {}", percent(share)));
+        add(&title, &record.checks, finding.or(Some("the data has no labels".into())));
     }
+    for both in &page.comparisons {
+        let finding = format!("top-1 agreement {}", percent(both.agreement()));
+        add(&comparison::title(both), &both.checks, Some(finding));
+    }
+    let verified = |passed, summary| [Check::new("verify", passed, summary)];
+    for one in &page.verifications {
+        add(&one.model, &verified(one.passed(), one.summary()), None);
+    }
+    for one in &page.qualifications {
+        add(&one.compute.to_string(), &verified(one.passed(), one.summary()), None);
+    }
+    page.recoveries.iter().for_each(|one| add(&one.quantized.model.path, &one.checks, None));
+    page.benchmarks.iter().for_each(|one| add(&one.host.name, &one.checks, None));
+    page.benchmark_comparisons.iter().for_each(|both| add(both.b.name(), &both.checks, None));
+    page.inspections.iter().for_each(|one| add(&one.path, &one.checks, None));
+    all
+}
 
-    fn add(&mut self, subject: &str, checks: &[Check]) {
-        for Check { name, passed, undecided, message, .. } in checks {
-            let verdict = match (passed, undecided) {
-                (true, true) => ("PASS, undecided", Tone::Quiet),
-                (true, false) => ("PASS", Tone::Good),
-                (false, _) => ("FAIL", Tone::Bad),
-            };
-            self.0.push((Some(*passed), row(verdict, subject, name, message)));
-        }
-    }
-
-    fn add_unjudged(&mut self, is_unjudged: bool, subject: &str, finding: &str) {
-        let verdict = ("not judged", Tone::Quiet);
-        self.0.extend(is_unjudged.then(|| (None, row(verdict, subject, "none set", finding))));
-    }
+fn judged(subject: &str, check: &Check) -> Row {
+    let verdict = match (check.passed, check.undecided) {
+        (true, true) => ("PASS, undecided", Tone::Quiet),
+        (true, false) => ("PASS", Tone::Good),
+        (false, _) => ("FAIL", Tone::Bad),
+    };
+    row(verdict, subject, &check.name, &check.message)
 }
 
 fn row((word, tone): (&str, Tone), subject: &str, check: &str, finding: &str) -> Row {

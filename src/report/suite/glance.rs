@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::record::suite::{Outcome, TrialStatus, retries};
+use crate::record::suite::{TrialOutcome, TrialStatus, retries};
 use crate::report::blocks::{Cell, Row, Tone, text};
 
 /// A failure's details have the rest of its reason.
 const REASON_LETTERS: usize = 300;
 
 /// A row a test and a column a target, in the suite's order.
-pub fn grid(outcomes: &[Outcome]) -> Vec<Row> {
+pub fn grid(outcomes: &[TrialOutcome]) -> Vec<Row> {
     let targets = outcomes.iter().map(|outcome| &outcome.target).unique().collect_vec();
     let cells = outcomes.iter().into_group_map_by(|outcome| (&outcome.name, &outcome.target));
     let row = |name| {
@@ -25,7 +25,7 @@ pub fn grid(outcomes: &[Outcome]) -> Vec<Row> {
 }
 
 /// Twins that ended alike are counted, and the others are named.
-fn cell(target: &str, twins: &[&Outcome]) -> Cell {
+fn cell(target: &str, twins: &[&TrialOutcome]) -> Cell {
     let worst_first = twins.iter().sorted_by_key(|twin| Reverse(twin.result));
     let verdicts = worst_first.map(|twin| twin.verdict()).unique().collect_vec();
     let mut parts = match &verdicts[..] {
@@ -37,7 +37,7 @@ fn cell(target: &str, twins: &[&Outcome]) -> Cell {
         })),
     };
     parts.extend(retries(twins.iter().map(|twin| twin.retries.len()).sum()));
-    let any = |is_so: fn(&Outcome) -> bool| twins.iter().any(|twin| is_so(twin));
+    let any = |is_so: fn(&TrialOutcome) -> bool| twins.iter().any(|twin| is_so(twin));
     let tone = if any(|twin| twin.result.is_failure() && !twin.board_down) {
         Tone::Bad
     } else if any(|twin| twin.board_down) {
@@ -51,8 +51,8 @@ fn cell(target: &str, twins: &[&Outcome]) -> Cell {
 }
 
 /// `None` for a trial that has not failed.
-pub fn failure(outcome: &Outcome) -> Option<String> {
-    let Outcome { result, title, causes, reason, first_reason, .. } = outcome;
+pub fn failure(outcome: &TrialOutcome) -> Option<String> {
+    let TrialOutcome { result, title, causes, reason, first_reason, .. } = outcome;
     let mut letters = first_reason.as_ref().or(reason.as_ref())?.chars();
     let mut reason = String::from_iter(letters.by_ref().take(REASON_LETTERS));
     reason.extend(letters.next().map(|_| "..."));
@@ -85,7 +85,7 @@ mod tests {
             Trial { retries, ..twin("kws", "cpu", "d", None) },
             Trial { error, is_board_down: true, ..twin("vww", "cpu", "c", None) },
         ]
-        .map(|trial| Outcome::of(&trial));
+        .map(|trial| TrialOutcome::of(&trial));
         let line = |row: &Row| row.iter().map(|cell| &cell.text).join("|");
         assert_eq!(
             grid(&outcomes).iter().map(line).collect_vec(),

@@ -5,8 +5,8 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::Findings;
-use crate::record::suite::night::{Entry, Night, Setup};
-use crate::record::suite::{KIND, Outcome, SuiteResults, Trial};
+use crate::record::suite::night::{Night, StoredTrial, TrialSetup};
+use crate::record::suite::{KIND, SuiteResults, Trial, TrialOutcome};
 use crate::record::{Record, Storable, Summary};
 use crate::target::BUILD;
 
@@ -27,12 +27,12 @@ pub fn write_json(out: &mut dyn Write, results: &SuiteResults) -> Result<()> {
     KIND.write_as_is(out, &night)
 }
 
-fn entry(trial: &Trial) -> Entry<Summary> {
+fn entry(trial: &Trial) -> StoredTrial<Summary> {
     let found = Findings::of(trial);
     let soak = trial.record.as_ref().and_then(|record| record.soak.as_ref());
-    Entry {
-        outcome: Outcome::of(trial),
-        setup: Setup::of(trial),
+    StoredTrial {
+        outcome: TrialOutcome::of(trial),
+        setup: TrialSetup::of(trial),
         change: found.change(),
         since_accepted: trial.since_accepted.clone(),
         costs_before: found.costs_before,

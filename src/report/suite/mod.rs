@@ -18,7 +18,7 @@ pub use self::terminal::{in_a_line, write};
 use super::blocks::{Row, optional, text};
 use super::html::{Page, Thumbnails};
 use super::words::percent;
-use crate::record::suite::{Outcome, SuiteResults, Trial};
+use crate::record::suite::{SuiteResults, Trial, TrialOutcome};
 use crate::record::{Record, Storable};
 
 /// A row a trial. A column that no trial has a figure for is left out.
@@ -50,7 +50,7 @@ fn row(trial: &Trial) -> Row {
 }
 
 /// For each trial, whether its cases are worth showing: no earlier one of its test ended just so.
-pub(super) fn told_in_full(outcomes: &[Outcome]) -> Vec<bool> {
+pub(super) fn told_in_full(outcomes: &[TrialOutcome]) -> Vec<bool> {
     let mut told = HashSet::new();
     outcomes.iter().map(|it| told.insert((&it.name, &it.reason, &it.retries))).collect()
 }
