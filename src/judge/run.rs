@@ -163,7 +163,7 @@ fn validation_file(record: &Record) -> Check {
     let fault = "differ from the validation file";
     let mut check = no_case(record, "validation-file", fault, Case::misses_expected);
     check.message += &explain_changes(record).unwrap_or_default();
-    validation::require_all_cases(check, &record.header, record.header.validation_entries)
+    validation::require_all_cases(check, &record.header)
 }
 
 /// The verdict of a gate that no case may fail.

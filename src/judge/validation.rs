@@ -128,10 +128,10 @@ fn is_gone(header: &Header, id: usize) -> bool {
         && header.data.options.range.is_none()
 }
 
-/// `check`, which judged the cases that ran, failed as well if a file of so many `entries` has some
-/// that no case answers to.
-pub fn require_all_cases(mut check: Check, header: &Header, entries: Option<usize>) -> Check {
-    let (cases, entries) = (header.data.cases, entries.unwrap_or(0));
+/// `check`, which judged the cases that ran, failed as well if the file has entries that no case
+/// answers to.
+pub fn require_all_cases(mut check: Check, header: &Header) -> Check {
+    let (cases, entries) = (header.data.cases, header.validation_entries.unwrap_or(0));
     if entries > cases && is_gone(header, cases) {
         check.passed = false;
         check.message = format!(

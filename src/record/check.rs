@@ -1,4 +1,4 @@
-//! What a record keeps of its gates: their settings and their verdicts. `gates/` gives them meaning.
+//! What a record keeps of its gates: their settings and their verdicts. `judge` gives them meaning.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

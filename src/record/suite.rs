@@ -126,9 +126,14 @@ impl Trial {
         self.board.as_deref().unwrap_or(LOCAL)
     }
 
+    /// The names of the machines that it needs.
+    pub fn machines(&self) -> Vec<String> {
+        if self.pool.is_empty() { vec![self.place().into()] } else { self.pool.clone() }
+    }
+
     /// `TARGET on BOARD`, where the runtime stands in for a target without a name.
     pub fn venue(&self) -> String {
-        let boards = if self.pool.is_empty() { self.place().into() } else { self.pool.join(" + ") };
+        let boards = self.machines().join(" + ");
         format!("{} on {boards}", self.target.as_deref().unwrap_or(self.compute.name()))
     }
 

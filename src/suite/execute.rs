@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use itertools::Itertools;
 
 use super::file::Suite;
-use super::rack::{Rack, Turn, machines_of};
+use super::rack::{Rack, Turn};
 use super::resolve::Resolved;
 use super::steps::Steps;
 use super::{Audience, twins};
@@ -65,7 +65,7 @@ impl Work<'_> {
         let ended = &Ended::default();
         let (doomed, open): (Vec<_>, Vec<_>) = trials.iter_mut().partition(|it| it.error.is_some());
         doomed.into_iter().for_each(|trial| self.announce(trial, ended));
-        let queues = open.into_iter().into_group_map_by(|trial| machines_of(trial));
+        let queues = open.into_iter().into_group_map_by(|trial| trial.machines());
         let unmeasured: Vec<_> = std::thread::scope(|scope| {
             let start = |queue| scope.spawn(move || self.take_in_turn(queue, ended));
             let threads = queues.into_values().map(start).collect_vec().into_iter();

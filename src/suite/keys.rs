@@ -2,7 +2,6 @@
 //!
 //! So a key is whatever a flag is: it has the flag's name, values and checks.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
@@ -26,10 +25,10 @@ pub struct SuiteText<'a> {
 
 /// One key of a table.
 #[derive(Clone)]
-pub struct Key<'a> {
+pub struct Key {
     /// The name of the flag that it stands for.
     pub name: String,
-    pub value: Cow<'a, Value>,
+    pub value: Value,
     /// `FILE, line N: KEY`.
     pub place: String,
     pub is_default: bool,
@@ -44,7 +43,7 @@ impl SuiteText<'_> {
     }
 
     /// The keys of `table`, each of which must name one of the flags of `known`, and only once.
-    pub fn keys<'t>(&self, table: &'t Keys, known: &Command) -> Result<Vec<Key<'t>>> {
+    pub fn keys(&self, table: &Keys, known: &Command) -> Result<Vec<Key>> {
         let mut keys: Vec<Key> = Vec::new();
         for (key, value) in table.iter().sorted_by_key(|(key, _)| key.span().start) {
             let (place, typed) = (self.place(key), key.get_ref().replace('_', "-"));
@@ -54,12 +53,7 @@ impl SuiteText<'_> {
             let is_new = keys.iter().all(|other| other.name != name);
             ensure!(is_new, "{place}: '{name}' is given twice: remove one");
             let place = format!("{place}: {}", key.get_ref());
-            keys.push(Key {
-                name: name.into(),
-                value: Cow::Borrowed(value),
-                place,
-                is_default: false,
-            });
+            keys.push(Key { name: name.into(), value: value.clone(), place, is_default: false });
         }
         Ok(keys)
     }
@@ -85,12 +79,12 @@ fn hint(typed: &str, known: &Command) -> String {
     }
 }
 
-impl Key<'_> {
+impl Key {
     /// The words that say the same to `command`.
     pub fn words(&self, command: &Command) -> Result<Vec<String>> {
         let name = &self.name;
         let action = flag_named(command, name).map(Arg::get_action);
-        let values: Vec<String> = match (&*self.value, action) {
+        let values: Vec<String> = match (&self.value, action) {
             (Value::Boolean(is_set), Some(ArgAction::SetTrue)) => {
                 return Ok(Vec::from_iter(is_set.then(|| format!("--{name}"))));
             }

@@ -37,15 +37,10 @@ pub struct Turn<'a> {
     slots: Vec<MutexGuard<'a, Slot>>,
 }
 
-/// The names of the machines that `trial` needs.
-pub fn machines_of(trial: &Trial) -> Vec<String> {
-    if trial.pool.is_empty() { vec![trial.place().into()] } else { trial.pool.clone() }
-}
-
 impl Rack {
     pub fn new<'t>(trials: impl Iterator<Item = &'t Trial>, options: &BoardOptions) -> Self {
         let mut machines = HashMap::new();
-        for name in trials.flat_map(machines_of) {
+        for name in trials.flat_map(Trial::machines) {
             let new = || (Health::known(), Shared::<Slot>::default());
             machines.entry(name).or_insert_with(new).1.lock().trials_left += 1;
         }
@@ -61,7 +56,7 @@ impl Rack {
         trial: &mut Trial,
         observer: &dyn Observer,
     ) -> Result<Turn<'_>> {
-        let (names, incidents) = (machines_of(trial), Shared::<Incidents>::default());
+        let (names, incidents) = (trial.machines(), Shared::<Incidents>::default());
         // All or none, so that no board idles while its pool waits for another. In one order, so
         // that of two pools one gets them.
         let lock = |name| Some((name, self.machines[name].1.try_lock()?));

@@ -95,7 +95,7 @@ pub fn known_keys() -> Command {
 }
 
 /// The `own` keys, and those of `behind` that they do not override.
-pub fn overriding<'t>(own: Vec<Key<'t>>, behind: &[Key<'t>]) -> Vec<Key<'t>> {
+pub fn overriding(own: Vec<Key>, behind: &[Key]) -> Vec<Key> {
     let subject = |key: &Key| {
         let name = key.name.strip_prefix(REFERENCE).unwrap_or(&key.name);
         let rivals = RIVALS.iter().find(|rivals| rivals.contains(&name));

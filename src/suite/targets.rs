@@ -1,6 +1,5 @@
 //! A suite's `[target.NAME]` tables, and the keys that a test comes to on each of its targets.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,7 +27,7 @@ pub struct Targets<'t>(Vec<TargetTable<'t>>);
 struct TargetTable<'t> {
     name: &'t str,
     place: String,
-    keys: Vec<Key<'t>>,
+    keys: Vec<Key>,
 }
 
 impl<'t> Targets<'t> {
@@ -56,10 +55,10 @@ impl<'t> Targets<'t> {
     /// Each target of a test with all the keys that hold there, or no target and its plain keys.
     pub fn expand(
         &self,
-        defaults: &[Key<'t>],
-        own: Vec<Key<'t>>,
+        defaults: &[Key],
+        own: Vec<Key>,
         single: &Self,
-    ) -> Result<Vec<(Option<&'t str>, Vec<Key<'t>>)>> {
+    ) -> Result<Vec<(Option<&'t str>, Vec<Key>)>> {
         if let Some(key) = defaults.iter().find(|key| key.name == ONE && key.value.is_table()) {
             bail!("{}: give a target's keys in its own table, such as [target.pi]", key.place);
         }
@@ -81,7 +80,7 @@ impl<'t> Targets<'t> {
                 "{place}: this test does not run on '{name}': add that to its 'targets'"
             );
         }
-        let plain = |keys: &[Key<'t>]| {
+        let plain = |keys: &[Key]| {
             keys.iter().filter(|key| ![LIST, ONE].contains(&&*key.name)).cloned().collect_vec()
         };
         let (defaults, own) = (plain(defaults), plain(&own));
@@ -136,7 +135,7 @@ fn items(value: &Value) -> &[Value] {
 }
 
 /// `key`, with the entries that it takes over from its namesake `behind` it.
-fn merged<'t>(key: &Key<'t>, behind: &[Key<'t>]) -> Key<'t> {
+fn merged(key: &Key, behind: &[Key]) -> Key {
     let entries = |key: &Key| -> Option<Table> {
         let entry = |item: &Value| {
             let (name, value) = item.as_str()?.split_once('=')?;
@@ -149,5 +148,5 @@ fn merged<'t>(key: &Key<'t>, behind: &[Key<'t>]) -> Key<'t> {
         return key.clone();
     };
     all.extend(own);
-    Key { value: Cow::Owned(all.into()), ..key.clone() }
+    Key { value: all.into(), ..key.clone() }
 }
