@@ -168,7 +168,8 @@ pub fn record(bytes: &[u8]) -> Result<()> {
 
     let mut flipped = record.clone();
     flipped.cases[0].top5.reverse();
-    let comparison = crate::judge::compare(record.clone(), flipped, &Default::default(), None)?;
+    let comparison =
+        crate::judge::compare(record.clone(), flipped, &Default::default(), Default::default())?;
     report::comparison::write(&mut sink(), &comparison)?;
     if record.header.selection.shard.is_some() {
         crate::jobs::merge::merge(vec![(&path, record)], &<_>::default())?;

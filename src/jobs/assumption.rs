@@ -18,6 +18,7 @@ use crate::record::{Choice, Record, Selection, Tested};
 use crate::resolve::{Extras, Plan, Setup, Subject, load_on_engine};
 use crate::run::Run;
 use crate::spec::RunSpec;
+use crate::target::runtime::scores;
 
 /// The cases on which a rival that is as accurate is tried: a few that may rule it out, and then more.
 const SAMPLES: [usize; 2] = [32, 256];
@@ -118,16 +119,14 @@ fn is_float(setup: &Setup) -> bool {
 /// The job's setup on the built-in engine. `None` if the job's own setup will do, or the engine
 /// cannot stand in: what is wrong with the job itself then shows where it runs.
 fn on_engine(job: &RunJob) -> Option<Setup> {
-    let mut plan = Plan { extras: Extras::default(), ..job.plan().clone() };
-    let model = &mut plan.spec.model;
-    let has_scores = model.load.compute.iter().any(|name| name.name().starts_with("scores:"));
+    let (asked, plan) = (&job.plan().spec.model, job.plan().on_engine());
+    let has_scores = asked.load.compute.iter().any(|name| name.runtime() == scores::NAME);
     // A pipe can be read only once.
-    (model.path.is_file() && !has_scores).then_some(())?;
-    model.load = model.load.on_engine();
+    (asked.path.is_file() && !has_scores).then_some(())?;
     let Some(Run { setup, .. }) = job.here() else { return Setup::open(plan, None).ok() };
     assumed(setup).or(configured(setup)).filter(|_| !setup.classifier().is_on_engine())?;
     let mut subject = Subject::clone(&setup.subject);
-    subject.classifier.model = load_on_engine(model, None)?.0.into();
+    subject.classifier.model = load_on_engine(asked, None)?.0.into();
     Setup::new(plan, Arc::new(subject)).ok()
 }
 
@@ -294,7 +293,7 @@ impl AssumptionTest<'_> {
                 (Question::Comparison(gates), [a, b]) => {
                     let mut gates = gates.clone();
                     gates.shared.confidence = None;
-                    let comparison = judge::compare(run(a)?, run(b)?, &gates, None)?;
+                    let comparison = judge::compare(run(a)?, run(b)?, &gates, Default::default())?;
                     (comparison.checks, comparison.flips.len())
                 }
                 // The other side cannot be run again.

@@ -19,7 +19,7 @@ pub mod validation;
 mod verdicts;
 
 pub use self::comparison::{
-    ChangeGates, ClassMap, ComparisonGates, compare, float16_range, has_same_listing,
+    ChangeGates, ClassMap, ComparisonGates, Observed, compare, has_same_listing,
     require_same_values,
 };
 pub use self::cost::CostGates;

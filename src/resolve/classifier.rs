@@ -220,8 +220,7 @@ pub fn load_on_engine(
     spec: &ModelSpec,
     batch: Option<usize>,
 ) -> Option<(Box<dyn Model>, ModelFile)> {
-    // A pipe can be read only once.
-    let file = spec.path.is_file().then(|| runtime::read_model(&spec.path, &[]))?.ok()?;
+    let file = super::preview(&spec.path)?;
     let mut options = spec.load.on_engine().options();
     options.tensors.batch = batch;
     Some((runtime::load(&file, &options).ok()?, file))

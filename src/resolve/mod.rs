@@ -34,6 +34,6 @@ use crate::model::ModelFile;
 
 /// The model's file, for a look ahead of loading. A pipe can be read only once, and a file that
 /// cannot be read is left for loading to report.
-fn preview(path: &Path) -> Option<ModelFile> {
+pub fn preview(path: &Path) -> Option<ModelFile> {
     path.is_file().then(|| ModelFile::read(path))?.ok()
 }

@@ -62,6 +62,14 @@ impl Plan {
         Self { spec, extras: outputs.into(), ..Self::default() }
     }
 
+    /// The same cases and inputs, on the built-in engine.
+    pub fn on_engine(&self) -> Self {
+        let mut plan =
+            Self { extras: Extras { wrap: self.extras.wrap, ..Extras::default() }, ..self.clone() };
+        plan.spec.model.load = self.spec.model.load.on_engine();
+        plan
+    }
+
     pub fn selection(&self) -> Selection {
         Selection { wrap: self.extras.wrap, ..self.spec.cases.selection() }
     }

@@ -8,10 +8,12 @@ use super::Audience;
 use super::execute::attempt;
 use super::resolve::Resolved;
 use super::test::Test;
+use crate::jobs::compare;
 use crate::jobs::executor::Executor;
 use crate::jobs::run::RunJob;
 use crate::jobs::verify::VerifySpec;
 use crate::judge;
+use crate::judge::{Gates, Observed};
 use crate::outputs::Recording;
 use crate::record::suite::{Costs, Trial};
 use crate::record::{Check, Record};
@@ -62,10 +64,12 @@ impl Steps<'_> {
         };
         let reference =
             reference.as_ref().map_err(|error| anyhow!("cannot run the reference: {error}"))?;
-        let is_stored = matches!(self.resolved.reference, Some(Side::Record(_)));
-        judge::require_same_values([&reference.header, &record.header], [is_stored, false])?;
+        let is_gated = test.gates.any() || job.plan().spec.gates.shared.quality.any();
+        let overflow = if is_gated { compare::overflow(&job, audience)? } else { None };
+        let is_stored = [matches!(self.resolved.reference, Some(Side::Record(_))), false];
+        let observed = Observed { is_stored, all_scores: None, overflow: overflow.as_ref() };
         trial.sizes_before = Costs::sizes_in(&reference.header);
-        let comparison = judge::compare(reference.clone(), record.clone(), &test.gates, None)
+        let comparison = judge::compare(reference.clone(), record.clone(), &test.gates, observed)
             .context("cannot compare with the reference")?;
         // The checks that are always on have failed the run itself already.
         let is_new = |check: &&Check| {

@@ -335,3 +335,12 @@ fn a_static_build_goes_before_the_running_program_unless_it_is_stale() {
     scratch.write(&built, format!("#!/bin/sh\n# {build}\nexec '{}' \"$@\"", own.display()));
     info().logs(&format!("{built} to pi"));
 }
+
+#[test]
+#[ignore = "needs sshd and BusyBox"]
+fn an_overflow_of_float16_is_found_wherever_the_model_runs() {
+    let desk = Desk::with(Scratch::with_fixtures("recover"), Machine::first());
+    let models = "testdata/digits-float.tflite fixtures/float16-overflow.onnx";
+    let compare = format!("compare {models} -d testdata/digits --max-drop 1% --board-b pi");
+    desk.run(&compare).exits(1).prints("FAIL float16-range");
+}

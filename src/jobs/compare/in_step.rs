@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result};
 use itertools::{Itertools, izip};
 
 use super::layers;
-use crate::judge::{self, ClassMap, ComparisonGates, Gates};
+use crate::judge::{ClassMap, ComparisonGates, Gates};
 use crate::metrics::ErrorSums;
 use crate::record::comparison::Comparison;
 use crate::resolve::SIDES;
@@ -86,13 +86,12 @@ pub fn in_step(
     }
     let [a, b] = recorders.map(Recorder::finish);
     let borrows = setups.map(|side| Some(side.plan.borrows_model));
-    let mut comparison = super::judged([a?, b?], borrows, gates, Some(scores))?;
-    let is_watched = by_layer || gates.any();
-    let overflow =
-        is_watched.then(|| layers::overflow(setups[1], check_interrupt)).transpose()?.flatten();
-    if gates.any() {
-        comparison.checks.extend(overflow.as_ref().and_then(judge::float16_range));
-    }
+    let overflow = match by_layer || gates.any() {
+        true => layers::overflow(&setups[1].plan, Some(setups[1]), check_interrupt)?,
+        false => None,
+    };
+    let gated = overflow.as_ref().filter(|_| gates.any());
+    let comparison = super::judged([a?, b?], borrows, gates, Some(scores), gated)?;
     let examine = |tracer| layers::examine(tracer, &comparison, overflow);
     Ok(Comparison { layers: tracer.map(examine).transpose()?, ..comparison })
 }

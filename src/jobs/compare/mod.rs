@@ -16,9 +16,11 @@ pub use self::in_step::in_step;
 use super::assumption::{self, Question};
 use super::executor::{Executor, Observer, Task};
 use super::run::{RunJob, Site};
+use crate::judge::Observed;
 use crate::judge::{self, ClassMap, ComparisonGates, Gates, has_same_listing};
 use crate::metrics::ErrorSums;
 use crate::record::comparison::Comparison;
+use crate::record::comparison::Proof;
 use crate::record::{Header, Record, Selection};
 use crate::resolve::{SIDES, Side};
 use crate::run::{Run, origin};
@@ -108,19 +110,19 @@ impl CompareJob {
             _ => ensure!(!layers, "--layers needs two models: a record keeps no layers"),
         }
         let borrows = sides.each_ref().map(|side| side.job().map(|job| job.plan().borrows_model));
-        let watched = sides[1].run_here().filter(|_| gates.any());
-        let overflow =
-            watched.map(|run| layers::overflow(&run.setup, &|| observer.check_interrupt()));
-        let overflow = overflow.transpose()?.flatten();
+        let watched = sides[1].job().filter(|_| gates.any());
+        let overflow = watched.map_or(Ok(None), |job| overflow(job, observer))?;
         let [a, b] = sides;
         let records =
             [a.record(observer).context(SIDES[0])?, b.record(observer).context(SIDES[1])?];
-        let is_stored = borrows.map(|run| run.is_none());
-        judge::require_same_values(records.each_ref().map(|it| &it.header), is_stored)?;
-        let mut comparison = judged(records, borrows, &gates, None)?;
-        comparison.checks.extend(overflow.as_ref().and_then(judge::float16_range));
-        Ok(comparison)
+        judged(records, borrows, &gates, None, overflow.as_ref())
     }
+}
+
+/// A tensor of the job's model that does not fit float16. The engine looks for it here, wherever
+/// the job runs.
+pub fn overflow(job: &RunJob, observer: &dyn Observer) -> Result<Option<Proof>> {
+    layers::overflow(job.plan(), job.here().map(|run| &run.setup), &|| observer.check_interrupt())
 }
 
 /// The comparison of the `records`. Stored scores that pass are tied to their model and inputs.
@@ -130,12 +132,14 @@ fn judged(
     borrows: [Option<bool>; 2],
     gates: &ComparisonGates,
     all_scores: Option<ErrorSums>,
+    overflow: Option<&Proof>,
 ) -> Result<Comparison> {
     let stored = izip!(&records, borrows).filter(|(record, _)| record.header.has_stored_scores());
     let stored =
         stored.filter_map(|(record, borrows)| borrows.map(|it| (record.clone(), it))).collect_vec();
     let [a, b] = records;
-    let comparison = judge::compare(a, b, gates, all_scores)?;
+    let observed = Observed { is_stored: borrows.map(|run| run.is_none()), all_scores, overflow };
+    let comparison = judge::compare(a, b, gates, observed)?;
     if comparison.passed() {
         stored.iter().for_each(|(record, borrows)| origin::note(record, *borrows));
     }

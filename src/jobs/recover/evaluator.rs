@@ -58,7 +58,7 @@ impl<'a> Evaluator<'a> {
         let changed = Classifier::of(model, file, &plan.spec.model)?;
         (subject.classifier.model, subject.classifier.facts) = (changed.model, changed.facts);
         let record = record(plan, Arc::new(subject), &self.ids, self.check_interrupt)?;
-        judge::compare(self.reference.clone(), record, self.gates, None)
+        judge::compare(self.reference.clone(), record, self.gates, Default::default())
     }
 }
 

@@ -12,7 +12,7 @@ use boardcheck_settings::{MULTI_LABEL, NORMALIZE};
 use itertools::Itertools;
 
 pub use self::class_map::ClassMap;
-pub use self::gates::{ChangeGates, ComparisonGates, float16_range};
+pub use self::gates::{ChangeGates, ComparisonGates};
 use self::pairing::Pairing;
 pub use self::pairing::has_same_listing;
 use super::drift::Drift;
@@ -20,6 +20,7 @@ use super::verdicts::about;
 use super::{Gates, faults};
 use crate::metrics::ErrorSums;
 use crate::preprocess::{Normalization, Origin, Preprocessing};
+use crate::record::comparison::Proof;
 use crate::record::comparison::{
     Accuracy, ClassChange, Comparison, Hashes, Outputs, PointShift, Scope, SideFigures,
 };
@@ -46,13 +47,25 @@ or compare the two models"
     Ok(())
 }
 
-/// Compares the cases that both records hold. `all_scores` has the errors, if they were summed as the models ran.
+/// What is known of two sides, and that their records do not hold.
+#[derive(Default)]
+pub struct Observed<'a> {
+    /// Whether each side is a record from an earlier job.
+    pub is_stored: [bool; 2],
+    /// The errors of all scores, if they were summed as the models ran.
+    pub all_scores: Option<ErrorSums>,
+    /// A tensor of B that does not fit float16, if a gate is set.
+    pub overflow: Option<&'a Proof>,
+}
+
+/// Compares the cases that both records hold.
 pub fn compare(
     mut a: Record,
     mut b: Record,
     gates: &ComparisonGates,
-    all_scores: Option<ErrorSums>,
+    Observed { is_stored, all_scores, overflow }: Observed,
 ) -> Result<Comparison> {
+    require_same_values([&a.header, &b.header], is_stored)?;
     ensure!(
         a.is_multi_label() == b.is_multi_label(),
         "only one side was scored label by label: run both with {MULTI_LABEL}, or neither"
@@ -124,6 +137,7 @@ pub fn compare(
     flips::sort(&mut comparison.flips);
     comparison.agreeing = comparison.cases - comparison.flips.len();
     checks.extend(gates.judge(&comparison, &drift, is_as_accepted).into_iter().chain(of_b));
+    checks.extend(overflow.and_then(gates::float16_range));
     comparison.checks = checks;
     Ok(comparison)
 }
@@ -179,8 +193,9 @@ fn are_fed_alike([a, b]: [&Header; 2]) -> bool {
     };
     let real = Normalization::of_steps(one, &a.model.input)
         .zip(Normalization::of_steps(other, &b.model.input));
-    real.is_some_and(|(a, b)| a.is_like(&b))
-        && (one.crop, one.bgr, one.orient) == (other.crop, other.bgr, other.orient)
+    let [own, its] =
+        [one, other].map(|it| (it.crop, it.crop_mode, it.letterbox, it.bgr, it.orient));
+    real.is_some_and(|(a, b)| a.is_like(&b)) && own == its
 }
 
 /// Gives a side that ran without ground truth the other's.

@@ -55,8 +55,13 @@ fn record(scores: &[f32], step: Option<f32>) -> Record {
 fn ties_and_near_ties_are_told_from_real_changes() {
     use FlipKind::{Change, NearTie, NotFinite, Tie};
     let kind = |a: &[f32], b: &[f32], step| {
-        let comparison =
-            compare(record(a, None), record(b, step), &ComparisonGates::default(), None).unwrap();
+        let comparison = compare(
+            record(a, None),
+            record(b, step),
+            &ComparisonGates::default(),
+            Default::default(),
+        )
+        .unwrap();
         comparison.flips.first().map(|flip| flip.kind)
     };
     assert_eq!(kind(&[0.1, 0.9], &[0.4, 0.6], None), None);

@@ -62,6 +62,11 @@ fn an_overflow_of_float16_fails_a_gate_unless_it_does_no_harm() {
     scratch.run(&format!("run {FLOAT} {DIGITS} --json a.json")).exits(0);
     let with_record = scratch.run("compare a.json fixtures/float16-overflow.onnx --max-drop 1%");
     with_record.exits(1).prints("FAIL float16-range");
+    for gate in ["max-drop = '1%'", "min-accuracy = '90%'"] {
+        let models = format!("model = 'fixtures/float16-overflow.onnx'\nreference = '{FLOAT}'");
+        scratch.write("s.toml", format!("[[test]]\n{models}\ndata = 'testdata/digits'\n{gate}"));
+        scratch.run("check s.toml").exits(1).prints("float16-range");
+    }
     compare("float16-overflow.onnx --layers").exits(0).prints("do not fit float16");
     compare("float16-mask.onnx --max-drop 1% --layers")
         .exits(0)

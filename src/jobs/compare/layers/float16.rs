@@ -9,10 +9,11 @@ use super::proof::proof;
 use super::tracer::{Trace, sample};
 use crate::jobs::experiments::Harm;
 use crate::jobs::verify::{leading_to, on_engine, producer};
+use crate::model::Format;
 use crate::model::cut::Cutter;
-use crate::model::{Format, ModelFile};
 use crate::record::comparison::{Culprit, DamageCause, LayerPart, Proof};
 use crate::resolve::Setup;
+use crate::resolve::{Plan, preview};
 use crate::target::runtime;
 use crate::tensor::{Tensor, Values};
 
@@ -22,17 +23,25 @@ const TOO_LARGE: f32 = 65520.0;
 const SEEN_VALUES: usize = 2_000_000_000;
 
 /// The first tensor that spoils predictions once its large values are infinite. An attention mask
-/// may well be.
-pub fn overflow(setup: &Setup, check_interrupt: &dyn Fn() -> Result<()>) -> Result<Option<Proof>> {
-    let spec = &setup.plan.spec.model;
-    if setup.classifier().facts.format != Format::Onnx || !spec.path.is_file() {
-        return Ok(None);
-    }
-    let (file, mut options) = (ModelFile::read(&spec.path)?, spec.load.on_engine().options());
+/// may well be. `open` is the plan's setup, unless that is a board's.
+pub fn overflow(
+    plan: &Plan,
+    open: Option<&Setup>,
+    check_interrupt: &dyn Fn() -> Result<()>,
+) -> Result<Option<Proof>> {
+    let spec = &plan.spec.model;
+    let is_onnx = open.is_none_or(|setup| setup.classifier().facts.format == Format::Onnx);
+    let file = is_onnx.then(|| preview(&spec.path)).flatten();
+    let Some(file) = file.filter(|file| file.format == Format::Onnx) else { return Ok(None) };
+    let mut options = spec.load.on_engine().options();
     options.tensors.trace = true;
     let cutter = Cutter::new(&file).ok().filter(|it| it.operators.iter().any(|it| it.is_float16));
     let Some((Ok(model), cutter)) = cutter.map(|it| (runtime::load(&file, &options), it)) else {
         return Ok(None);
+    };
+    let setup = match open {
+        Some(setup) => setup,
+        None => &Setup::open(plan.on_engine(), None)?,
     };
     let (info, mut session) = (model.info(), model.session()?);
     let Some(end) = producer(&cutter, &info.output.name) else { return Ok(None) };

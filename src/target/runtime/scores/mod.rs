@@ -21,7 +21,7 @@ use crate::engine::Engine;
 use crate::model::{Format, Metadata, ModelFile, ModelInfo};
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
-const NAME: &str = "scores";
+pub const NAME: &str = "scores";
 
 pub struct Scores;
 
