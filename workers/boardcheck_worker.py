@@ -17,6 +17,11 @@ class Unusable(Exception):
     """What no other model would cure, such as a wrong option or a device that does not start."""
 
 
+def setting(name: str) -> str:
+    """How advice names one of boardcheck's options: as a flag, or as a key while a suite runs."""
+    return f"'{name}'" if "BOARDCHECK_KEYS" in os.environ else f"--{name}"
+
+
 class Request:
     """A model to load, with the settings that came before it."""
 
@@ -49,7 +54,7 @@ class Request:
             written = ", ".join("?" if size is None else str(size) for size in declared)
             raise ValueError(
                 f"the input '{name}' has the shape [{written}], which leaves sizes open: "
-                "give them all with --input-shape"
+                f"give them all with {setting('input-shape')}"
             )
         return [self.batch if size is None else size for size in declared[:1]] + shape
 

@@ -11,7 +11,7 @@ import sys
 import warnings
 from typing import Any
 
-from boardcheck_worker import Model, Port, Request, Unusable, refuse, serve, timed
+from boardcheck_worker import Model, Port, Request, Unusable, refuse, serve, setting, timed
 from runtime_tools import IS_ARMV7, install_advice
 
 # PyTorch would take seconds to import, and its memory would count as the runtime's.
@@ -135,7 +135,7 @@ class Program(Model):
         if self.name not in plans:
             raise ValueError(
                 f"the program has no method '{self.name}': choose from {', '.join(plans)} "
-                "with --compute-option method=NAME"
+                f"with {setting('compute-option')} method=NAME"
             )
         plan = plans[self.name]
         values = plan.tables(VALUES)

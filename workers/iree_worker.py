@@ -18,7 +18,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from boardcheck_worker import Model, Port, Request, refuse, serve, timed
+from boardcheck_worker import Model, Port, Request, refuse, serve, setting, timed
 
 try:
     import iree.runtime
@@ -61,7 +61,9 @@ def input_ports(declaration: str, request: Request) -> list[Port]:
         inputs = [(kind, sizes, own[2]) for (kind, sizes, _), own in zip(inputs, source)]
     inputs = inputs or source
     if not inputs and request.input_shape is None:
-        raise ValueError("the module does not declare its input: give its shape with --input-shape")
+        raise ValueError(
+            f"the module does not declare its input: give its shape with {setting('input-shape')}"
+        )
     ports = []
     for kind, sizes, name in inputs or [("float32", "", "input0")]:
         declared = [None if size == "?" else int(size) for size in re.findall(r"\d+|\?", sizes)]

@@ -10,7 +10,7 @@ import sys
 import typing
 from typing import Any
 
-from boardcheck_worker import Model, Request, Unusable, refuse, serve, timed
+from boardcheck_worker import Model, Request, Unusable, refuse, serve, setting, timed
 from litert_worker import nodes_of, port, settled_shapes
 from runtime_tools import IS_ARMV7, install_advice, kernel_drivers, printed
 
@@ -176,7 +176,7 @@ class CompiledModel(Model):
             reasons = matches(
                 r"(Failed to initialize \w+ environment: .*|GPU accelerator could not be .*)", log
             )
-            remedy = "install its Vulkan driver, or name that with --env VK_ICD_FILENAMES=FILE"
+            remedy = f"install its Vulkan driver, or name that with {setting('env')} VK_ICD_FILENAMES=FILE"
         else:
             reasons = matches(r"(Failed to initialize Dispatch API.*)", log)
             if not self.is_precompiled:

@@ -10,7 +10,7 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-from boardcheck_worker import Model, Port, Request, Unusable, refuse, serve, timed
+from boardcheck_worker import Model, Port, Request, Unusable, refuse, serve, setting, timed
 from runtime_tools import IS_ARMV7, install_advice, kernel_drivers
 
 # Each package that has the interpreter, with its module. The first that is installed is used.
@@ -97,11 +97,11 @@ class LiteRtModel(Model):
                 raise Unusable(
                     f"cannot load the delegate {device} ({error}): after `litert:`, give `reference`, "
                     "`builtin`, `gpu`, `npu` or the path of an external delegate on the machine that runs "
-                    "the model. --env sets the variables that it needs"
+                    f"the model. {setting('env')} sets the variables that it needs"
                 ) from None
             self.library = loaded_file(library)
         elif request.options:
-            self.notes = ["--compute-option has no effect on LiteRT without a delegate"]
+            self.notes = [f"{setting('compute-option')} has no effect on LiteRT without a delegate"]
         resized = self.start()
 
         nodes = nodes_of(self.interpreter)

@@ -10,7 +10,7 @@ import sys
 from typing import Any, Callable
 
 import onnx_file
-from boardcheck_worker import Model, Port, Request, Unusable, is_text, refuse, serve, timed
+from boardcheck_worker import Model, Port, Request, Unusable, is_text, refuse, serve, setting, timed
 from runtime_tools import IS_ARMV7, install_advice, kernel_drivers, printed
 
 # Linux builds send telemetry unless this is set when they are imported.
@@ -64,7 +64,9 @@ class Provider:
             ) from None
         self.devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == self.name]
         if not self.devices:
-            software = ", or allow a software one with --env ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1"
+            software = (
+                f", or allow a software one with {setting('env')} ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1"
+            )
             raise Unusable(f"{package} finds no device: install its driver{software * (short == 'webgpu')}")
 
     def device(self, options: dict[str, str]) -> Any:

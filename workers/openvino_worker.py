@@ -6,7 +6,7 @@ import functools
 import sys
 from typing import Any
 
-from boardcheck_worker import Model, Port, Request, Unusable, refuse, serve, timed
+from boardcheck_worker import Model, Port, Request, Unusable, refuse, serve, setting, timed
 from runtime_tools import IS_ARMV7, install_advice, kernel_drivers
 
 # The import of OpenVINO sends telemetry unless that of this package fails.
@@ -94,7 +94,7 @@ class OpenVinoModel(Model):
     def input_port(port: Any, request: Request, only_input: bool) -> Port:
         name, shape = name_of(port), port.partial_shape
         if shape.rank.is_dynamic and request.input_shape is None:
-            raise ValueError(f"the input '{name}' has no shape: give it with --input-shape")
+            raise ValueError(f"the input '{name}' has no shape: give it with {setting('input-shape')}")
         sizes = [] if shape.rank.is_dynamic else shape
         declared = [size.get_length() if size.is_static else None for size in sizes]
         dtype = object if port.element_type == openvino.Type.string else port.element_type.to_dtype()

@@ -9,6 +9,8 @@ import re
 import sys
 from typing import Iterator
 
+from boardcheck_worker import setting
+
 # A 64-bit kernel may run a 32-bit system.
 IS_ARMV7 = os.uname().machine.startswith(("arm", "aarch")) and sys.maxsize < 1 << 32
 
@@ -16,9 +18,9 @@ IS_ARMV7 = os.uname().machine.startswith(("arm", "aarch")) and sys.maxsize < 1 <
 def install_advice(title: str, packages: str | None) -> str:
     """`packages` is None if the maker has none for this machine."""
     python = f"Python {sys.version_info[0]}.{sys.version_info[1]}"
-    own = "add it to the board's image, or name another Python with --python"
+    own = f"add it to the board's image, or name another Python with {setting('python')}"
     if title.startswith(("LiteRT", "ONNX Runtime")):
-        own += ", or try --runtime-library"
+        own += f", or try {setting('runtime-library')}"
     if packages is None:
         machine = "ARMv7" if IS_ARMV7 else os.uname().machine
         return f"{title} is not installed, and pip has none for {python} on {machine}: {own}"

@@ -4,7 +4,7 @@ pub mod soak;
 
 use std::io::{Result, Write};
 
-use boardcheck_settings::JOBS;
+use boardcheck_settings::{JOBS, PRESENT_CLASSES_ONLY};
 use itertools::Itertools;
 
 use super::blocks::{LISTED, Report};
@@ -206,8 +206,7 @@ fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
     {
         warnings.push(format!(
             "The data has only {} of the model's {} classes, and {strays} of its cases were taken \
-             for another. To choose among those {0} alone, use `boardcheck run \
-             --present-classes-only`.",
+             for another. To choose among those {0} alone, run it with {PRESENT_CLASSES_ONLY}.",
             present.len(),
             header.classes.count
         ));

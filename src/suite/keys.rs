@@ -117,6 +117,9 @@ fn text(value: &Value) -> Result<String> {
 /// What is wrong with a value, without the advice that is meant for a command line.
 pub fn explain(error: clap::Error) -> anyhow::Error {
     let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    // As in `--sample <N>`.
+    let key =
+        |kind| context(kind).split([' ', '=']).next().unwrap_or_default().replacen("--", "", 1);
     match (error.source(), error.kind()) {
         (Some(cause), _) => anyhow!("{cause}"),
         (None, ErrorKind::InvalidValue) if !context(ContextKind::ValidValue).is_empty() => anyhow!(
@@ -125,6 +128,13 @@ pub fn explain(error: clap::Error) -> anyhow::Error {
             context(ContextKind::ValidValue)
         ),
         (None, ErrorKind::InvalidValue) => anyhow!("give a value that is not empty"),
+        (None, ErrorKind::ArgumentConflict) => {
+            let [one, other] = [ContextKind::InvalidArg, ContextKind::PriorArg].map(key);
+            anyhow!("'{one}' and '{other}' exclude each other: remove one")
+        }
+        (None, ErrorKind::MissingRequiredArgument) => {
+            anyhow!("it needs '{}' too", key(ContextKind::InvalidArg))
+        }
         _ => {
             let message = error.render().to_string();
             anyhow!("{}", message.lines().next().unwrap_or_default().trim_start_matches("error: "))

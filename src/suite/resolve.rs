@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 
 use super::Audience;
 use super::execute::attempt;
+use super::test::OF_REFERENCE;
 use super::test::Test;
 use crate::jobs::compare::{CompareJob, Source};
 use crate::jobs::executor::Executor;
@@ -120,8 +121,7 @@ fn open(
     // An assumption must leave every verdict as it is, those on the model's own figures too.
     let mut gates = reference.gates.clone();
     gates.shared.quality = test.job.gates.shared.quality.clone();
-    let (executors, names) =
-        ([&Executor::Local, &executor], [Some("cannot run the reference"), None]);
+    let (executors, names) = ([&Executor::Local, &executor], [Some(OF_REFERENCE), None]);
     let job = CompareJob::resolve(sides, executors, names, &chosen, &gates, audience)?;
     let files = job.input_files()?;
     let [a, b] = job.sides.map(Source::into_side);

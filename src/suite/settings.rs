@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::Resettable;
 use clap::{Arg, Args, Command, FromArgMatches};
 use itertools::Itertools;
 
@@ -21,10 +22,13 @@ use crate::values::parser_of;
 /// Before a model's key, it makes that key the reference model's.
 const REFERENCE: &str = "reference-";
 /// These say one thing in two ways, so they are overridden together.
-const RIVALS: [&[&str]; 3] = [
+const RIVALS: [&[&str]; 6] = [
     &["normalize", "mean", "std"],
     &["crop", "crop-mode", "letterbox", "stretch"],
     &["bgr", "rgb"],
+    &["iterations", "sample"],
+    &["max-steps", "require-rounding"],
+    &["max-unjudged", "judge-all"],
 ];
 
 /// The options of one test.
@@ -91,7 +95,10 @@ pub fn known_keys() -> Command {
     let of_reference =
         flag_names::<ModelSpec>().into_iter().map(|name| REFERENCE.to_owned() + &name);
     let others = of_reference.chain([targets::LIST, targets::ONE].map(String::from));
-    test_command().args(others.map(|name| Arg::new(&name).long(name)))
+    let runtime = ["reference-backend", "reference-backends", "reference-runtime"];
+    test_command()
+        .args(others.map(|name| Arg::new(&name).long(name)))
+        .mut_arg("reference-compute", |flag| flag.aliases(runtime))
 }
 
 /// The `own` keys, and those of `behind` that they do not override.
@@ -148,7 +155,7 @@ impl Reader<'_> {
         required: &[&str],
         keys: &[Key],
     ) -> Result<T> {
-        let parse = |keys: &[Key]| -> Result<T> {
+        let parse = |command: &Command, keys: &[Key]| -> Result<T> {
             let words: Vec<_> =
                 keys.iter().map(|key| key.words(command)).flatten_ok().try_collect()?;
             let words = required.iter().copied().chain(words.iter().map(String::as_str));
@@ -156,6 +163,7 @@ impl Reader<'_> {
             T::from_arg_matches(&matches).map_err(explain)
         };
         // One at a time first, so that a mistake is put on its line.
+        let lenient = command.clone().mut_args(|flag| flag.requires(Resettable::Reset));
         for key in keys {
             let remedy = match key.name.as_str() {
                 "validation-file" | "baseline" => {
@@ -163,11 +171,17 @@ impl Reader<'_> {
                 }
                 _ => Some("paths start at the suite's folder"),
             };
-            let checked =
-                parse(std::slice::from_ref(key)).and_then(|one| self.resolve(one, remedy));
+            let checked = parse(&lenient, std::slice::from_ref(key))
+                .and_then(|one| self.resolve(one, remedy));
             checked.with_context(|| key.place.clone())?;
         }
-        self.resolve(parse(keys)?, None)
+        let all = parse(command, keys).with_context(|| {
+            let is_culprit =
+                |&at: &usize| parse(command, &[&keys[..at], &keys[at + 1..]].concat()).is_ok();
+            let culprit = (0..keys.len()).rfind(is_culprit).map_or(keys.last(), |at| keys.get(at));
+            culprit.map(|key| key.place.clone()).unwrap_or_default()
+        });
+        self.resolve(all?, None)
     }
 
     /// Makes each path start at the suite's folder. With a `remedy`, an input must be there.

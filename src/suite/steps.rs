@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use super::Audience;
 use super::execute::attempt;
 use super::resolve::Resolved;
+use super::test::OF_REFERENCE;
 use super::test::Test;
 use crate::jobs::compare;
 use crate::jobs::executor::Executor;
@@ -62,8 +63,7 @@ impl Steps<'_> {
         else {
             return Ok(());
         };
-        let reference =
-            reference.as_ref().map_err(|error| anyhow!("cannot run the reference: {error}"))?;
+        let reference = reference.as_ref().map_err(|error| anyhow!("{OF_REFERENCE}: {error}"))?;
         let is_gated = test.gates.any() || job.plan().spec.gates.shared.quality.any();
         let overflow = if is_gated { compare::overflow(&job, audience)? } else { None };
         let is_stored = [matches!(self.resolved.reference, Some(Side::Record(_))), false];

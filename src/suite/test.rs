@@ -19,6 +19,9 @@ use crate::spec::{ModelSpec, OutputOptions, RunSpec};
 use crate::target::board::{Board, Lab, LabOptions};
 use crate::target::runtime::{RuntimeList, RuntimeName};
 
+/// Advice that follows it names a key without its prefix.
+pub const OF_REFERENCE: &str = "cannot run the reference, whose own keys start with 'reference-'";
+
 /// A run with its gates, to be done on one target, or else on each of its own runtimes and boards.
 #[derive(Debug)]
 pub struct Test {

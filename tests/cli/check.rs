@@ -2,6 +2,7 @@
 
 mod baselines;
 mod cases;
+mod keys;
 mod lab;
 mod releases;
 mod targets;
@@ -116,7 +117,7 @@ fn what_cannot_run_is_told_first_and_stops_nothing_else() {
         .logs("[1/6] suite (tract on pi) ERROR: suite.toml is a file of another format")
         .logs("[2/6] a (tract on pi) ERROR: bad.txt, line 1")
         .logs("[3/6] a (CpuAcc on pi) ERROR: bad.txt, line 1")
-        .logs("[4/6] b (tract on local) ERROR: cannot run the reference: bad.txt")
+        .logs("[4/6] b (tract on local) ERROR: cannot run the reference, whose own keys start with 'reference-': bad.txt")
         .logs("[5/6] c (tract on local) ERROR: 'min-accuracy' needs ground truth")
         .prints("[6/6] digits-int8 (tract on local) no gate");
 }

@@ -32,7 +32,7 @@ fn shell(scratch: &Scratch, script: &str) -> String {
 }
 
 /// A folder with the links `lib`, to this machine's libraries, and `fixtures`.
-fn with_libraries() -> Scratch {
+pub fn with_libraries() -> Scratch {
     let scratch = Scratch::with_fixtures("");
     symlink(libraries(std::env::consts::ARCH), scratch.path("lib")).unwrap();
     scratch

@@ -339,6 +339,7 @@ fn the_short_help_fits_one_screen() {
     for command in [
         "run",
         "compare",
+        "recover",
         "verify",
         "diagnose",
         "bench",

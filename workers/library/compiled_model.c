@@ -63,7 +63,8 @@ static void rename_namesakes(bool of_outputs) {
 static void start(const Request *request, Delegate *observer, Delegate *external) {
     int hardware = CPU | (device_is("gpu") ? GPU : 0) | (device_is("npu") ? NPU : 0);
     if (hardware != CPU && request->option_count)
-        unusable("`litert:%s` takes no --compute-option with --runtime-library: leave one of them out", device);
+        unusable("`litert:%s` takes no %s with %s: leave one of them out", device, SETTING("compute-option"),
+                 SETTING("runtime-library"));
     environment = environment_for(hardware, observer, external);
     CALL(CreateModelFromFile, environment, request->path, &model);
     find_main_graph();

@@ -118,8 +118,8 @@ static void greet(const char *name, const char *operator_names) {
     setenv("ORT_DISABLE_TELEMETRY", "1", 0);
     /* Global, as in an application that is linked to it: a delegate may need its functions. */
     library = open_library(library_path, RTLD_GLOBAL, "library",
-                           "give the runtime's shared library on the machine that runs the model. If it needs "
-                           "others, name their folder with --env LD_LIBRARY_PATH=FOLDER");
+                           text("give the runtime's shared library on the machine that runs the model. If it needs "
+                                "others, name their folder with %s LD_LIBRARY_PATH=FOLDER", SETTING("env")));
     const char *version;
     bool is_litert = strcmp(name, "litert") == 0;
     runtime = is_litert ? open_litert(operator_names, &version) : open_onnxruntime(&version);

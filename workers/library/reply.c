@@ -146,8 +146,8 @@ void settle(const Request *request, Port *input, bool is_only_input) {
     }
     for (size_t axis = 1; axis < shape->rank; axis++)
         if (shape->sizes[axis] == OPEN_SIZE)
-            fail("the input '%s' has the shape [%s], which leaves sizes open: give them all with --input-shape",
-                 input->name, sizes_of(shape, ", "));
+            fail("the input '%s' has the shape [%s], which leaves sizes open: give them all with %s",
+                 input->name, sizes_of(shape, ", "), SETTING("input-shape"));
     if (shape->rank && shape->sizes[0] == OPEN_SIZE) shape->sizes[0] = request->batch;
 }
 

@@ -131,8 +131,9 @@ static Operators place_operators(void) {
 static void print_error(const char *message) { dprintf(2, "%s\n", message); }
 
 static void create_external(void) {
-    const char *remedy = "after `litert:`, give `reference`, `builtin`, `gpu`, `npu` or the path of an external "
-                         "delegate on the machine that runs the model. --env sets the variables that it needs";
+    const char *remedy =
+        text("after `litert:`, give `reference`, `builtin`, `gpu`, `npu` or the path of an external "
+             "delegate on the machine that runs the model. %s sets the variables that it needs", SETTING("env"));
     const char *path = !strchr(device, '/') && access(device, F_OK) == 0 ? text("./%s", device) : device;
     void *plug_in = open_library(path, RTLD_LOCAL, "delegate", remedy);
     Delegate *(*create)(char **, char **, size_t, void (*)(const char *)) =
@@ -141,7 +142,8 @@ static void create_external(void) {
     destroy_external = dlsym(plug_in, "tflite_plugin_destroy_delegate");
     external = create(request->keys, request->values, request->option_count, print_error);
     if (!external)
-        unusable("cannot load the delegate %s (it does not start): check its device and --compute-option", device);
+        unusable("cannot load the delegate %s (it does not start): check its device and %s", device,
+                 SETTING("compute-option"));
     char file[4096];
     if (file_of(create) && realpath(file_of(create), file)) say("library %s", file);
 }
@@ -170,7 +172,8 @@ static bool start(void) {
             fits = sizes[axis] == stored.sizes[axis] || (axis < declared.rank && declared.sizes[axis] < 0);
         }
         if (!fits)
-            fail("the input '%s' has fixed sizes that --input-shape would change: give the model's own", input.name);
+            fail("the input '%s' has fixed sizes that %s would change: give the model's own", input.name,
+                 SETTING("input-shape"));
         if (differs) interpreter->resize(index, sizes, stored.rank);
         resized |= differs;
     }
@@ -214,7 +217,7 @@ static void load(const Request *asked) {
     request = asked;
     if (is_accelerated() && !device_is("gpu") && !device_is("npu")) create_external();
     if (request->option_count && !is_accelerated())
-        say("note --compute-option has no effect on LiteRT without a delegate");
+        say("note %s has no effect on LiteRT without a delegate", SETTING("compute-option"));
     kernel_mode = is_plain_kernels() ? device : NULL;
     bool has_open_outputs = start();
     if (device_is("reference")) require_reference_kernels();

@@ -14,6 +14,8 @@
 #include <string.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
+/* How advice names one of boardcheck's options: as a flag, or as a key while a suite runs. */
+#define SETTING(name) (getenv("BOARDCHECK_KEYS") ? "'" name "'" : "--" name)
 #define FORMATTED __attribute__((format(printf, 1, 2)))
 
 enum { MAX_RANK = 16, OPEN_SIZE = -1 };

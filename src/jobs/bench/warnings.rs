@@ -25,7 +25,8 @@ pub fn about(measured: &Measurement, configuration: &Configuration, host: &Host)
         warnings.push(format!("{} threads share {cores} core(s)", configuration.threads));
     }
     if measured.past_time_limit {
-        warnings.push(format!("--time-limit ended it after {} call(s)", measured.samples_ms.len()));
+        warnings
+            .push(format!("the time limit ended it after {} call(s)", measured.samples_ms.len()));
     }
     warnings
 }
@@ -70,8 +71,10 @@ fn timings(samples: &[f64], number: usize) -> Option<String> {
             late / early
         ))
     } else {
-        (all.p90 > NOISY * all.median)
-            .then(|| "the times are noisy: stop other work, or use --taskset".into())
+        (all.p90 > NOISY * all.median).then(|| {
+            "the times are noisy: stop other work, or keep to some cores with `bench --taskset`"
+                .into()
+        })
     }
 }
 

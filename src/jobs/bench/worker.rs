@@ -61,9 +61,10 @@ pub(super) fn measure_apart(
                 Ok(result) => return Ok(result),
                 Err(error) => (Status::Failed, format!("the measurement cannot be read: {error}")),
             },
-            Heard::TimedOut => {
-                (Status::TimedOut, format!("still running after {seconds} s: raise --timeout"))
-            }
+            Heard::TimedOut => (
+                Status::TimedOut,
+                format!("still running after {seconds} s: raise `bench --timeout`"),
+            ),
             Heard::Ended(status) => (Status::Crashed, crash(status, child.last_lines().pop())),
         };
     Ok(Err(Unmeasured::Other(status, reason)))

@@ -1,8 +1,10 @@
 //! Which of a test's keys need each other, and which exclude each other.
 
+use anyhow::Context;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
+use super::OF_REFERENCE;
 use super::{Key, Test};
 use crate::judge::Gates;
 use crate::paths::Paths;
@@ -50,7 +52,9 @@ impl Test {
              name a file in 'baseline', and create it with --accept"
         );
         self.lab.check(self.target.is_some())?;
-        self.reference.iter().try_for_each(|reference| reference.model.preprocess.validate())?;
+        if let Some(reference) = &self.reference {
+            reference.model.preprocess.validate().context(OF_REFERENCE)?;
+        }
         self.job.model.preprocess.validate()
     }
 

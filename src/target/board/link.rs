@@ -60,7 +60,7 @@ impl<'a> Link<'a> {
         ssh.args(["--", board.host(), "sh"]);
         let ssh = Child::start(&mut ssh, Role { read: next_marked, pass_on, needs_terminal: true })
             .with_context(|| {
-                format!("cannot start {}: --board needs OpenSSH's client", program.display())
+                format!("cannot start {}: a board needs OpenSSH's client", program.display())
             })?;
         let (opened, may_ask) = (Instant::now(), File::open("/dev/tty").is_ok());
         Ok(Self { board, observer, ssh, is_framed: false, has_answered: false, opened, may_ask })

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use boardcheck_settings::BOARD_BINARY;
 use itertools::Itertools;
 
 use crate::target::BUILD;
@@ -77,7 +78,7 @@ pub fn triple(machine: &str) -> String {
 
 pub fn how_to_build(machine: &str) -> String {
     format!(
-        "Build one from the same source as this program, and give it to --board-binary:\n  \
+        "Build one from the same source as this program, and give it to {BOARD_BINARY}:\n  \
          scripts/build-static.sh {}",
         architecture(machine).map_or("TARGET", |target| target.triple)
     )

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use boardcheck_settings::BOARD_CACHE;
 
 use crate::target::wire::MARK;
 
@@ -14,7 +15,7 @@ pub const PROGRAM: &str = "boardcheck";
 
 /// Names the cache, and removes the folders of jobs that a power cut ended.
 fn prelude(parent: Option<&str>) -> Result<String> {
-    let quoted = |path| shlex::try_quote(path).context("--board-cache is no path");
+    let quoted = |path| shlex::try_quote(path).with_context(|| format!("{BOARD_CACHE} is no path"));
     let parent = match parent.map(|parent| (parent, parent.strip_prefix("~/"))) {
         None => "${XDG_CACHE_HOME:-$HOME/.cache}".into(),
         Some(("~", _)) => "$HOME".into(),
@@ -52,7 +53,7 @@ pub fn probe(parent: Option<&str>) -> Result<String> {
         trap exit HUP INT PIPE TERM
         rm -rf "$job"
         mkdir -p "$job" "$cache/programs" || {{
-            echo "choose a writable folder with --board-cache" >&2
+            echo "choose a writable folder with {BOARD_CACHE}" >&2
             exit 2
         }}
         say "$(uname -m)" "$(df -Pk "$cache" 2>/dev/null | tail -n 1)""#,
@@ -106,7 +107,7 @@ pub fn start_worker(timeout: Duration) -> String {
         r#"program() {{ eval "$BOARDCHECK_EMULATOR"' "$job/{PROGRAM}" "$@"'; }}
         version=$(program --version </dev/null) || {{
             echo "it must be a static build for this CPU, or find its libraries there, and" \
-                "--board-cache must be on a disk that lets programs run" >&2
+                "{BOARD_CACHE} must be on a disk that lets programs run" >&2
             exit 2
         }}
         say "$version"

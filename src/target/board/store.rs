@@ -8,6 +8,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use boardcheck_settings::BOARD_CACHE;
 use itertools::Itertools;
 
 use super::manifest::{Blob, Manifest, copy_and_hash, hash_file};
@@ -96,7 +97,7 @@ pub fn ensure_room(needed: u64, free: u64) -> Result<()> {
     ensure!(
         needed <= free,
         "the upload needs {}, and the cache's disk has {} free: make room with `boardcheck \
-         clear-cache`, or choose another disk with --board-cache",
+         clear-cache`, or choose another disk with {BOARD_CACHE}",
         size_in_words(needed),
         size_in_words(free)
     );

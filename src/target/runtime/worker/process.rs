@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
 use boardcheck_settings::COMPUTE_TIMEOUT;
+use boardcheck_settings::are_worded_as_keys;
 
 use super::compiling::Watch;
 use super::protocol::{self, BadLine, Greeting, Reply};
@@ -63,6 +64,7 @@ impl Process {
     pub fn start(launch: &Launch) -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", WITH_OWN_DESCRIPTORS, "sh"]).args(&launch.command);
+        shell.envs(are_worded_as_keys().then_some(("BOARDCHECK_KEYS", "1")));
         shell.envs(launch.environment.iter().copied()).envs(launch.variables.iter().cloned());
         let read = |output: &mut _| Reply::read(output).transpose();
         let child =
