@@ -1,6 +1,5 @@
 //! The errors after which finished work is worth keeping.
 
-use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -10,29 +9,35 @@ use anyhow::{Error, Result};
 pub static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// A job was cut short from outside: by a signal or a lost connection.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Interrupted(pub String);
 
 /// A runtime in a child process crashed, hung, sent nonsense or failed in an inference.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct WorkerFault(pub String);
 
 /// The cause of a [`WorkerFault`] in which the runtime itself said that it cannot run the inference.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Declined(pub String);
 
 /// The context of a [`WorkerFault`] that came before any model, and so is no fault of an operator.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the runtime does not start")]
 pub struct NotStarted;
 
 /// A worker failed for a reason that says nothing about the model: an error in its own code, a wrong
 /// option, or a device that does not start. It is the context of an [`std::io::Error`], since it
 /// ends a job as a full disk does.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct WorkerUnusable(pub String);
 
 /// The context of a [`WorkerFault`] after which earlier results may belong to other cases.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("results cannot be matched to their cases")]
 pub struct OutOfStep;
 
 pub fn check_requested() -> Result<()> {
@@ -46,26 +51,4 @@ pub fn check_requested() -> Result<()> {
 pub fn can_resume_after(error: &Error) -> bool {
     (error.is::<Interrupted>() || error.is::<WorkerFault>() || error.is::<WorkerUnusable>())
         && !error.is::<OutOfStep>()
-}
-
-macro_rules! errors {
-    ($($name:ident: |$error:pat_param| $text:expr,)*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let $error = self;
-                formatter.write_str($text)
-            }
-        }
-
-        impl std::error::Error for $name {}
-    )*};
-}
-
-errors! {
-    Interrupted: |error| &error.0,
-    WorkerFault: |error| &error.0,
-    Declined: |error| &error.0,
-    WorkerUnusable: |error| &error.0,
-    NotStarted: |_| "the runtime does not start",
-    OutOfStep: |_| "results cannot be matched to their cases",
 }

@@ -1,7 +1,6 @@
 //! One output file, from the check of its path to its replacement.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Seek};
 use std::path::{Path, PathBuf};
@@ -266,7 +265,8 @@ impl Staged<'_> {
 }
 
 /// The error of an output that has another use in the job, so that not even a failure may touch it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Overlap {
     path: PathBuf,
     message: String,
@@ -278,12 +278,6 @@ impl Overlap {
         error
             .downcast_ref::<Self>()
             .is_some_and(|it| real_path(&it.path).ok() == real_path(path).ok())
-    }
-}
-
-impl fmt::Display for Overlap {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::resuming::{self, difference};
+use super::resuming;
 use super::{Emit, Observer, Task};
 use crate::dataset::Dataset;
 use crate::record::{Header, Repeats, Shard};
@@ -92,7 +92,7 @@ fn join(shares: Vec<Vec<Event>>, boards: &[Board], shard: Option<Shard>) -> Resu
             match (event, &mut whole) {
                 (Event::Started(header), None) => whole = Some(header),
                 (Event::Started(header), Some(whole)) => {
-                    if let Some(what) = difference(whole, &header) {
+                    if let Some(what) = whole.difference(&header) {
                         let [first, other] = [&**whole, &*header].map(|it| it.backend.title());
                         bail!(
                             "the boards of a pool must be alike, and {what} differs between {} \

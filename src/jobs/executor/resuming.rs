@@ -37,12 +37,6 @@ pub fn run(
     })
 }
 
-/// What keeps the two from being parts of one run. A part on the CPU must not pass as one on the NPU.
-pub(super) fn difference(first: &Header, other: &Header) -> Option<String> {
-    let is_placed_alike = first.backend.placement == other.backend.placement;
-    first.difference(other).or((!is_placed_alike).then(|| "the operators' placement".into()))
-}
-
 /// What has been passed on. An answer stays, whatever the same case gets after a drop.
 #[derive(Default)]
 struct Seen {
@@ -76,7 +70,7 @@ impl Seen {
                     self.header = Some(Header::clone(header));
                     return Ok(true);
                 };
-                if let Some(what) = difference(first, header) {
+                if let Some(what) = first.difference(header) {
                     let host = board.host();
                     bail!("the run cannot go on after the drop: {what} differs on {host} now");
                 }

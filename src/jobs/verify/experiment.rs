@@ -73,14 +73,9 @@ impl Observed {
 }
 
 /// Ends the search, since no result of such a runtime shows anything about an operator.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct NotRepeatable(pub String);
-
-impl std::fmt::Display for NotRepeatable {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
 
 /// Passes on an error that says nothing about the model, such as a full disk or a broken protocol.
 pub fn unless_own<T>(result: Result<T>) -> Result<Result<T>> {

@@ -1,12 +1,12 @@
 //! How a board fails, and what its jobs remember of that.
 
-use std::fmt;
 use std::time::Instant;
 
 use crate::target::shared::Shared;
 
 /// The board or the way to it has failed, and not the job.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub(super) struct Lost {
     pub how: Loss,
     /// The board's last sign of life, or the start of a login that got none.
@@ -24,14 +24,6 @@ pub(super) enum Loss {
     /// A key or a setting is wrong, which no wait would mend.
     Refused,
 }
-
-impl fmt::Display for Lost {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Lost {}
 
 /// What is known of one board.
 #[derive(Debug, Default)]
