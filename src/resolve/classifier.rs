@@ -21,7 +21,7 @@ use crate::{host, limits};
 /// A model with its classes.
 #[derive(Clone)]
 pub struct Classifier {
-    pub model: Arc<dyn Model>,
+    pub model: Arc<Model>,
     pub classes: Classes,
     pub facts: ModelFacts,
     pub config: Config,
@@ -57,13 +57,13 @@ impl Classifier {
     }
 
     /// Takes the `model` that was loaded from `file`. Its activation memory stays unknown.
-    pub fn of(model: Box<dyn Model>, file: &ModelFile, options: &ModelSpec) -> Result<Self> {
+    pub fn of(model: Model, file: &ModelFile, options: &ModelSpec) -> Result<Self> {
         Self::configured(model, file, options, Config::default())
     }
 
     /// As [`Self::of`], with what the model's files state.
     pub fn configured(
-        model: Box<dyn Model>,
+        model: Model,
         file: &ModelFile,
         options: &ModelSpec,
         config: Config,
@@ -216,10 +216,7 @@ fn classes(
 }
 
 /// The model once more, for an experiment that no fault of the runtime under test may spoil.
-pub fn load_on_engine(
-    spec: &ModelSpec,
-    batch: Option<usize>,
-) -> Option<(Box<dyn Model>, ModelFile)> {
+pub fn load_on_engine(spec: &ModelSpec, batch: Option<usize>) -> Option<(Model, ModelFile)> {
     let file = super::preview(&spec.path)?;
     let mut options = spec.load.on_engine().options();
     options.tensors.batch = batch;

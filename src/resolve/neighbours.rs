@@ -21,7 +21,7 @@ impl Setup {
             .then_some(())?;
         let rows = spot_checks(dataset.len()).flat_map(|id| self.feed.read(id));
         let rows = rows.map(|(row, _)| row).collect_vec();
-        let first_scores = |model: &dyn Model, rows: &[Vec<u8>]| {
+        let first_scores = |model: &Model, rows: &[Vec<u8>]| {
             let info = model.info();
             let batch =
                 frames(&info.inputs, info.batch, &rows[..info.batch.min(rows.len())]).ok()?;
@@ -29,9 +29,9 @@ impl Setup {
             let values = output.dequantized(info.output.quantization);
             Some(values[..values.len() / info.batch].to_vec())
         };
-        let alone = first_scores(&*classifier.model, rows.get(..1)?)?;
+        let alone = first_scores(&classifier.model, rows.get(..1)?)?;
         let (wide, _) = load_on_engine(&self.plan.spec.model, Some(rows.len()))?;
-        (!is_same_answer(&alone, &first_scores(&*wide, &rows)?, classifier.facts.step())).then(|| {
+        (!is_same_answer(&alone, &first_scores(&wide, &rows)?, classifier.facts.step())).then(|| {
             "a row's scores depend on its neighbours in a batch. Here each row runs alone, as on a \
              device, so the figures may differ from those of a script that batches"
                 .into()

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use boardcheck_settings::VISUALIZE_OPTIMIZED_MODEL;
 use boardcheck_settings::{ITERATIONS, JOBS, RESUME, SAVE_OUTPUTS, SHARD, SKIP_UNREADABLE};
 use itertools::Itertools;
 
@@ -80,7 +81,11 @@ impl Run {
             (&setup.classifier().model, setup.plan.extras, &setup.ids[finished..]);
         emit(Event::Started(Box::new(self.header.clone())))?;
         if extras.graph {
-            emit(Event::Graph(model.dot_graph()?))?;
+            let graph = model.dot_graph()?.with_context(|| {
+                let name = &model.runtime().name;
+                format!("{name} does not show its graph: leave out {VISUALIZE_OPTIMIZED_MODEL}")
+            });
+            emit(Event::Graph(graph?))?;
         }
         if extras.inputs {
             // A pass of its own, so that a resumed run has the finished cases' too.

@@ -55,7 +55,7 @@ pub fn run(job: &QualifySpec, variant: Variant, progress: Progress) -> Result<Tr
     Ok(Tried { variant, result, runtime: None, reproducer: None })
 }
 
-pub fn load(job: &QualifySpec, file: &ModelFile) -> Result<Box<dyn Model>> {
+pub fn load(job: &QualifySpec, file: &ModelFile) -> Result<Model> {
     runtime::load(file, &LoadOptions { allow_fallback: true, ..job.load.options() })
 }
 

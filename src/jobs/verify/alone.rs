@@ -59,7 +59,7 @@ impl Verifier<'_> {
     }
 
     /// The operator's inputs, with the quantization that `engine` reads them with.
-    fn input_infos(&self, place: usize, engine: &dyn Model) -> Vec<TensorInfo> {
+    fn input_infos(&self, place: usize, engine: &Model) -> Vec<TensorInfo> {
         let info = |name: &String| {
             let own = engine.info().inputs.iter().find(|input| input.name == *name);
             own.or(self.known.get(name)).cloned()
@@ -79,7 +79,7 @@ impl Verifier<'_> {
         let file = self.cutter.cut(&[place], &self.known).context("it cannot be cut out")?;
         let engine = on_engine(&file, output).context("the engine cannot run it")?;
         let info = TensorInfo { name: output.into(), ..engine.info().output.clone() };
-        let inputs = self.input_infos(place, &*engine);
+        let inputs = self.input_infos(place, &engine);
         let bound = Bound::of(operator, &inputs, &info, self.job.allows_float16());
         self.known.insert(output.into(), info);
         self.references.insert(output.into(), (engine, bound));
@@ -95,7 +95,7 @@ impl Verifier<'_> {
 
     fn run_on_engine(&mut self, place: usize, output: &str) -> Result<()> {
         self.load_reference(place, output)?;
-        let mut runner = Runner::new(&*self.references[output].0)?;
+        let mut runner = Runner::new(&self.references[output].0)?;
         for case in &mut self.exact {
             // An operator may have no result for some inputs, as for an index that is out of range.
             if let Ok(value) = runner.run(case) {
@@ -120,9 +120,9 @@ impl Verifier<'_> {
             (&self.cutter.operators[place].inputs, &self.references[output]);
         let examples = self.exact.iter().filter(|_| with_further);
         let examples = examples.filter_map(|case| select(case, names)).collect_vec();
-        let infos = self.input_infos(place, &**engine);
+        let infos = self.input_infos(place, engine);
         let further = inputs::further(infos, &examples, &self.known[output], self.job.options.seed);
-        let mut reference = Runner::new(&**engine)?;
+        let mut reference = Runner::new(engine)?;
         let case = |inputs: Tensors| {
             let known =
                 self.exact.iter().find(|case| select(case, names).as_ref() == Some(&inputs));

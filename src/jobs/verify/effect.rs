@@ -168,7 +168,7 @@ impl Verifier<'_> {
                 continue;
             }
             for output in &operator.outputs {
-                let engine = self.references.get(output).map(|(engine, _)| &**engine);
+                let engine = self.references.get(output).map(|(engine, _)| engine);
                 match engine.map(|engine| Runner::new(engine)?.run(&tensors)) {
                     Some(Ok(value)) => tensors.insert(output.clone(), value),
                     _ => tensors.remove(output),

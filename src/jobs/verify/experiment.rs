@@ -109,13 +109,13 @@ impl Verifier<'_> {
                 let info = self.known.get(&part.output).unwrap_or(&model.info().output);
                 seen.runtime = Some(model.runtime().clone());
                 seen.output = Some(TensorInfo { name: part.output.clone(), ..info.clone() });
-                self.run(part, &*model, |runner| self.compare(runner, info, cases, &mut seen))
+                self.run(part, &model, |runner| self.compare(runner, info, cases, &mut seen))
             }),
         };
         let Err(error) = unless_own(result)? else { return Ok(seen) };
         // The last case stands for a failure that came after all of them.
         let case = cases[seen.answers.len().min(cases.len() - 1)].clone();
-        let again = |model: Box<dyn Model>| self.run(part, &*model, |runner| runner.run(&case.0));
+        let again = |model: Model| self.run(part, &model, |runner| runner.run(&case.0));
         if unless_own(self.load(part).and_then(again))?.is_ok() {
             return Err(failed_once(error));
         }
@@ -129,7 +129,7 @@ impl Verifier<'_> {
     pub fn repeat_first(&self) -> Result<()> {
         let Some((part, answers)) = &self.first_answers else { return Ok(()) };
         let model = unless_own(self.load(part))?.map_err(failed_once)?;
-        self.run(part, &*model, |runner| repeat(runner, &model.info().output, answers.iter().rev()))
+        self.run(part, &model, |runner| repeat(runner, &model.info().output, answers.iter().rev()))
     }
 
     /// Whether the runtime declines to load `part`. A crash is no refusal.
@@ -140,12 +140,12 @@ impl Verifier<'_> {
     /// The runtime's results, unless it fails.
     pub fn answers(&self, part: &Subgraph, inputs: &[Tensors]) -> Result<Option<Vec<Rc<Tensor>>>> {
         let result = self.load(part).and_then(|model| {
-            self.run(part, &*model, |runner| inputs.iter().map(|one| runner.run(one)).collect())
+            self.run(part, &model, |runner| inputs.iter().map(|one| runner.run(one)).collect())
         });
         Ok(unless_own(result)?.ok())
     }
 
-    fn load(&self, part: &Subgraph) -> Result<Box<dyn Model>> {
+    fn load(&self, part: &Subgraph) -> Result<Model> {
         let Some(name) = &part.in_file else {
             let file = self.cutter.cut(&part.piece, &self.known)?;
             return runtime::load(&file, &self.job.cut_options(part.piece.len(), &part.output));
@@ -162,7 +162,7 @@ impl Verifier<'_> {
     fn run<T>(
         &self,
         part: &Subgraph,
-        model: &dyn Model,
+        model: &Model,
         work: impl FnOnce(&mut Runner) -> Result<T>,
     ) -> Result<T> {
         let mut runner = Runner::new(model)?;

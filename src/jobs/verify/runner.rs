@@ -23,7 +23,7 @@ pub fn select(tensors: &Tensors, names: &[impl AsRef<str>]) -> Option<Tensors> {
 }
 
 /// Loads `output` of a cut model on the engine.
-pub fn on_engine(file: &ModelFile, output: &str) -> Result<Box<dyn Model>> {
+pub fn on_engine(file: &ModelFile, output: &str) -> Result<Model> {
     let mut options = LoadOptions::default();
     options.tensors.output_name = Some(output.into());
     runtime::load(file, &options)
@@ -55,7 +55,7 @@ pub fn leading_to(
 }
 
 pub struct Runner<'a> {
-    model: &'a dyn Model,
+    model: &'a Model,
     session: Box<dyn Session + 'a>,
     /// The tensor that each of the model's inputs gets.
     pub names: Vec<String>,
@@ -64,7 +64,7 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(model: &'a dyn Model) -> Result<Self> {
+    pub fn new(model: &'a Model) -> Result<Self> {
         let names = model.info().inputs.iter().map(|input| input.name.clone()).collect();
         Ok(Self { model, session: model.session()?, names, labels: None })
     }

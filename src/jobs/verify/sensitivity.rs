@@ -119,7 +119,7 @@ impl Verifier<'_> {
                     let moved = noise.map(|noise| noise.floats(tensor, precision));
                     given.insert(name.clone(), moved.unwrap_or_else(|| Rc::clone(tensor)));
                 }
-                let mut value = Runner::new(&**engine)?.run(&given)?;
+                let mut value = Runner::new(engine)?.run(&given)?;
                 // An operator alone has its own bound for this.
                 let rounds = bound.unit == Unit::Steps && bound.largest > 0.0 && piece.len() > 1;
                 if let Some(noise) = noise.as_mut().filter(|_| rounds) {

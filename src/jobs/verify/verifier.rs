@@ -37,7 +37,7 @@ pub struct Verifier<'a> {
     pub cutter: &'a Cutter<'a>,
     pub known: Known,
     /// For each tensor, its operator on the engine and its bound.
-    pub references: HashMap<String, (Box<dyn Model>, Bound)>,
+    pub references: HashMap<String, (Model, Bound)>,
     /// For each operator, whether the runtime is to run it.
     pub chosen: Vec<bool>,
     /// The model's inputs in each case.

@@ -28,16 +28,12 @@ impl Runtime for WorkerCommand {
         true
     }
 
-    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
-        self.load_from(None, file, options)
-    }
-
-    fn load_from(
+    fn load(
         &self,
         source: Option<&SourceModel>,
         file: &ModelFile,
         options: &LoadOptions,
-    ) -> Result<Box<dyn Model>> {
+    ) -> Result<Model> {
         let chosen = &options.compute[0];
         let name = format!("`{}`", chosen.name().trim_start_matches("worker:"));
         let words = chosen.command().and_then(shlex::split).filter(|words| !words.is_empty());

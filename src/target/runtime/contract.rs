@@ -10,7 +10,7 @@ use crate::model::{ModelFile, TensorOptions};
 use crate::tensor::{self, ElementType, Tensor};
 
 /// The int8 digit classifier on each runtime.
-fn models(options: LoadOptions) -> Vec<Box<dyn Model>> {
+fn models(options: LoadOptions) -> Vec<Model> {
     let found = survey(&options.runtime).unwrap().into_iter().flatten().map(|found| found.runtime);
     let found = found.inspect(|runtime| assert!(!runtime.compute.is_empty(), "{runtime:?}"));
     let names =
@@ -28,7 +28,7 @@ fn random(element_type: ElementType, shape: &[usize], seed: u64) -> Tensor {
     Tensor::from_bytes(element_type, shape, &bytes).unwrap()
 }
 
-fn input(model: &dyn Model, seed: u64) -> [Tensor; 1] {
+fn input(model: &Model, seed: u64) -> [Tensor; 1] {
     [random(ElementType::Int8, &model.info().input().shape, seed)]
 }
 
@@ -49,7 +49,7 @@ fn all_runtimes_describe_a_model_alike() {
 fn a_session_tells_its_cost_and_outlasts_bad_inputs_and_a_reset() {
     for model in models(LoadOptions::default()) {
         let mut session = model.session().unwrap();
-        let good = input(&*model, 0);
+        let good = input(&model, 0);
         let before = session.infer(&good).unwrap();
         assert!(before.time > Duration::ZERO && session.peak_memory_kb() > Some(1000));
         let short = Tensor { shape: good[0].shape.clone(), ..random(ElementType::Int8, &[63], 0) };
@@ -71,7 +71,7 @@ fn a_session_tells_its_cost_and_outlasts_bad_inputs_and_a_reset() {
 fn a_profile_names_and_times_the_same_nodes_every_time() {
     for model in models(LoadOptions { profiling: true, ..Default::default() }) {
         // Enough for Arm NN to start a new profiler.
-        let runs = model.session().unwrap().profile(&input(&*model, 0), 22).unwrap();
+        let runs = model.session().unwrap().profile(&input(&model, 0), 22).unwrap();
         let mut runs = runs.into_iter().map(|nodes| {
             assert!(nodes.iter().map(|node| node.time).sum::<Duration>() > Duration::ZERO);
             nodes.into_iter().map(|node| (node.name, node.operator)).collect::<Vec<_>>()
@@ -88,7 +88,7 @@ fn a_profiler_report_comes_only_on_request() {
     for profiling in [false, true] {
         for model in models(LoadOptions { profiling, ..Default::default() }) {
             let mut session = model.session().unwrap();
-            session.infer(&input(&*model, 0)).unwrap();
+            session.infer(&input(&model, 0)).unwrap();
             assert_eq!(session.profiler_report().unwrap().is_some(), profiling);
         }
     }
@@ -96,20 +96,20 @@ fn a_profiler_report_comes_only_on_request() {
 
 #[test]
 fn threads_batch_and_trace_are_honoured_or_noted() {
-    let notes = |model: &dyn Model| model.info().notes.join("\n");
+    let notes = |model: &Model| model.info().notes.join("\n");
     let tensors = TensorOptions { trace: true, ..Default::default() };
     for model in models(LoadOptions { tensors, ..Default::default() }) {
         let (info, mut session) = (model.info(), model.session().unwrap());
-        match session.trace(&input(&*model, 0)) {
+        match session.trace(&input(&model, 0)) {
             Ok(tensors) => assert!(!tensors.is_empty() && tensors.len() == info.layers.len()),
-            Err(_) => assert!(notes(&*model).contains("no layer is traced")),
+            Err(_) => assert!(notes(&model).contains("no layer is traced")),
         }
     }
     let tensors = TensorOptions { batch: Some(3), ..Default::default() };
     for model in models(LoadOptions { tensors, threads: Some(2), ..Default::default() }) {
         if model.runtime().compute == [CPU_REF] {
-            assert!(notes(&*model).contains("a batch of 3 is not honoured"));
-            assert!(notes(&*model).contains("a thread count of 2 is not honoured"));
+            assert!(notes(&model).contains("a batch of 3 is not honoured"));
+            assert!(notes(&model).contains("a thread count of 2 is not honoured"));
         }
     }
 }

@@ -10,6 +10,6 @@ use crate::model::{ModelFile, ModelInfo};
 /// The inputs and the output of a program whose scores were computed elsewhere.
 pub(super) fn describe(file: &ModelFile, options: &LoadOptions) -> Result<ModelInfo> {
     let compute = RuntimeName::named(EXECUTORCH.name()).into();
-    let model = EXECUTORCH.load(file, &LoadOptions { compute, ..options.clone() })?;
+    let model = EXECUTORCH.load(None, file, &LoadOptions { compute, ..options.clone() })?;
     Ok(ModelInfo { notes: Vec::new(), ..model.info().clone() })
 }

@@ -11,7 +11,7 @@ use crate::interrupt::Interrupted;
 use crate::model::ModelFile;
 
 /// Loads a model on the first runtime in `options.compute` that can run it.
-pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Model> {
     options.runtime.compile.require_runtime(&options.compute)?;
     let mut names = options.compute.iter().unique().cloned().collect_vec();
     names.resize(names.len().max(1), RuntimeName::default());

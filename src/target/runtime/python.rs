@@ -190,16 +190,12 @@ impl Runtime for PythonRuntime {
         })))
     }
 
-    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
-        self.load_from(None, file, options)
-    }
-
-    fn load_from(
+    fn load(
         &self,
         source: Option<&SourceModel>,
         file: &ModelFile,
         options: &LoadOptions,
-    ) -> Result<Box<dyn Model>> {
+    ) -> Result<Model> {
         if self.name() == EXECUTORCH.name() {
             file.require_executorch()?;
         }

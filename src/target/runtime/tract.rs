@@ -11,7 +11,9 @@ use super::options::{LoadOptions, RuntimeOptions};
 use super::traits::{FoundRuntime, Inference, Installation, Model, Runtime, Session};
 use crate::engine::{self, Engine, NodeTime};
 use crate::kernels;
-use crate::model::{Format, ModelFile, ModelInfo};
+use crate::model::{Format, ModelFile};
+use crate::target::runtime::compile::SourceModel;
+use crate::target::runtime::traits::Executable;
 use crate::tensor::Tensor;
 
 const NAME: &str = "tract";
@@ -30,13 +32,18 @@ impl Runtime for Tract {
         Ok(Some(Ok(FoundRuntime { runtime: runtime(), formats })))
     }
 
-    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+    fn load(
+        &self,
+        _: Option<&SourceModel>,
+        file: &ModelFile,
+        options: &LoadOptions,
+    ) -> Result<Model> {
         let engine = Engine::load(file, &options.tensors)?;
         let mut info = engine.info().clone();
         info.notes.extend(options.runtime.idle_armnn_flags(NAME));
         info.notes.extend(options.runtime.idle_compute_options(NAME));
         let (threads, profiling) = (options.threads.unwrap_or(1), options.profiling);
-        Ok(Box::new(TractModel { engine, info, runtime: runtime(), threads, profiling }))
+        Ok(Model::new(info, runtime(), TractModel { engine, threads, profiling }))
     }
 }
 
@@ -53,32 +60,18 @@ fn runtime() -> RuntimeFacts {
 
 struct TractModel {
     engine: Engine,
-    info: ModelInfo,
-    runtime: RuntimeFacts,
     threads: usize,
     profiling: bool,
 }
 
-impl Model for TractModel {
-    fn info(&self) -> &ModelInfo {
-        &self.info
-    }
-
-    fn info_mut(&mut self) -> &mut ModelInfo {
-        &mut self.info
-    }
-
-    fn runtime(&self) -> &RuntimeFacts {
-        &self.runtime
-    }
-
+impl Executable for TractModel {
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         let (session, profiling) = (self.engine.session(self.threads)?, self.profiling);
         Ok(Box::new(TractSession { session, profiling, totals: Vec::new(), profiled: 0 }))
     }
 
-    fn dot_graph(&self) -> Result<String> {
-        self.engine.dot_graph()
+    fn dot_graph(&self) -> Result<Option<String>> {
+        self.engine.dot_graph().map(Some)
     }
 }
 

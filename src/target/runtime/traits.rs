@@ -1,11 +1,13 @@
 //! What a runtime implements: it is found, loads a model, and runs that through sessions.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use boardcheck_settings::{COMPUTE, VISUALIZE_OPTIMIZED_MODEL};
+use boardcheck_settings::COMPUTE;
 use serde::{Deserialize, Serialize};
 
+use super::compile::Product;
 use super::compile::SourceModel;
 use super::facts::RuntimeFacts;
 use super::name::RuntimeName;
@@ -49,18 +51,14 @@ pub(super) trait Runtime: Sync {
         Ok(None)
     }
 
-    /// Loads a model on `options.compute`, which holds only this runtime's names.
-    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>>;
-
-    /// As [`Self::load`], for a runtime that describes a compiled `file` by its source, if it has one.
-    fn load_from(
+    /// Loads a model on `options.compute`, which holds only this runtime's names. `source` is what
+    /// `file` was compiled from, if anything.
+    fn load(
         &self,
-        _source: Option<&SourceModel>,
+        source: Option<&SourceModel>,
         file: &ModelFile,
         options: &LoadOptions,
-    ) -> Result<Box<dyn Model>> {
-        self.load(file, options)
-    }
+    ) -> Result<Model>;
 }
 
 /// What a machine has of one runtime, or a sentence on why it is missing.
@@ -75,13 +73,47 @@ pub struct FoundRuntime {
 }
 
 /// A loaded model. Threads share it, and each runs it through a session of its own.
-pub trait Model: Send + Sync {
-    fn info(&self) -> &ModelInfo;
+pub struct Model {
+    pub(super) info: ModelInfo,
+    pub(super) runtime: RuntimeFacts,
+    executable: Box<dyn Executable>,
+    /// What a compile step made, which each new session may read again.
+    pub(super) product: Option<Product>,
+}
 
-    fn info_mut(&mut self) -> &mut ModelInfo;
+impl Model {
+    pub(super) fn new(
+        info: ModelInfo,
+        runtime: RuntimeFacts,
+        executable: impl Executable + 'static,
+    ) -> Self {
+        Self { info, runtime, executable: Box::new(executable), product: None }
+    }
 
-    fn runtime(&self) -> &RuntimeFacts;
+    pub fn info(&self) -> &ModelInfo {
+        &self.info
+    }
 
+    pub fn runtime(&self) -> &RuntimeFacts {
+        &self.runtime
+    }
+
+    /// Puts `notes` before the model's own.
+    pub(super) fn add_notes(&mut self, notes: Vec<String>) {
+        self.info.notes.splice(..0, notes);
+    }
+}
+
+impl Deref for Model {
+    type Target = dyn Executable;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.executable
+    }
+}
+
+/// A model in its runtime's own form.
+pub trait Executable: Send + Sync {
     fn session(&self) -> Result<Box<dyn Session + '_>>;
 
     /// Whether the model runs in other processes, which [`Self::with_queue`] keeps busy.
@@ -113,17 +145,9 @@ pub trait Model: Send + Sync {
         false
     }
 
-    /// The graph as it really runs, in Graphviz's language.
-    fn dot_graph(&self) -> Result<String> {
-        let name = &self.runtime().name;
-        bail!("{name} does not show its graph: leave out {VISUALIZE_OPTIMIZED_MODEL}")
-    }
-}
-
-impl dyn Model {
-    /// Puts `notes` before the model's own.
-    pub(super) fn add_notes(&mut self, notes: Vec<String>) {
-        self.info_mut().notes.splice(..0, notes);
+    /// The graph as it really runs, in Graphviz's language, if the runtime shows it.
+    fn dot_graph(&self) -> Result<Option<String>> {
+        Ok(None)
     }
 }
 

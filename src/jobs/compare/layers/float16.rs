@@ -75,7 +75,7 @@ pub fn overflow(
                 values.iter().map(|it| if it.abs() < TOO_LARGE { *it } else { it * f32::INFINITY });
             let infinite =
                 Tensor { shape: shape.clone(), values: Values::Float32(infinite.collect()) };
-            let is_spoiled = |tail: &dyn runtime::Model| -> Result<bool> {
+            let is_spoiled = |tail: &runtime::Model| -> Result<bool> {
                 let inputs = tail.info().inputs.iter().map(|input| match input.name == *name {
                     true => Ok(infinite.clone()),
                     false => trace.named(info, &input.name).cloned(),
@@ -87,7 +87,7 @@ pub fn overflow(
                 Ok(scores[0].iter().any(|it| !it.is_finite()) || Harm::of(&wide, &scores).flips > 0)
             };
             // What cannot be tried is not taken to be harmless.
-            if tail.as_ref().ok().is_none_or(|tail| is_spoiled(&**tail).unwrap_or(true)) {
+            if tail.as_ref().ok().is_none_or(|tail| is_spoiled(tail).unwrap_or(true)) {
                 let largest = values.iter().map(|it| it.abs().min(f32::MAX)).fold(0.0, f32::max);
                 spoiled.push((layer, operator, largest));
                 break;

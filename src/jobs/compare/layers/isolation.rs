@@ -26,7 +26,7 @@ const FOLLOWED_VALUES: usize = 200_000_000;
 const LEAST_FOLLOWED: usize = 5;
 
 /// Operators, and the pair of each of their inputs.
-type Piece = (Box<dyn Model>, Vec<Option<usize>>);
+type Piece = (Model, Vec<Option<usize>>);
 
 /// The pair at which another's error shows, and the values there.
 type Measure<'a> = &'a dyn Fn(usize, &[Trace; 2]) -> (usize, Result<Vec<f32>>);

@@ -27,7 +27,7 @@ const LEAST_TRACED_CASES: usize = 6;
 pub struct Tracer<'a> {
     pub setups: [&'a Setup; 2],
     pub files: [ModelFile; 2],
-    pub models: [Box<dyn Model>; 2],
+    pub models: [Model; 2],
     pub graphs: [Graph; 2],
     pub pairs: Vec<Pair>,
     /// For each pair, the order that its two sides are found to have. See [`pairing::orders`].
@@ -220,7 +220,7 @@ fn number_operators(graph: &mut Graph, file: &ModelFile) {
     }
 }
 
-fn load(options: &ModelSpec) -> Result<(ModelFile, Box<dyn Model>)> {
+fn load(options: &ModelSpec) -> Result<(ModelFile, Model)> {
     let mut traced = options.load.options();
     traced.tensors.trace = true;
     let file = without_memory_plan(runtime::read_model(&options.path, &traced.compute)?);

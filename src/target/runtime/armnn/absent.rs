@@ -11,7 +11,7 @@ use itertools::Itertools;
 use crate::model::{Format, ModelFile};
 use crate::target::runtime::{Installation, LoadOptions, Model};
 
-pub fn load(_file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+pub fn load(_file: &ModelFile, options: &LoadOptions) -> Result<Model> {
     bail!(
         "this build has no Arm NN, which {COMPUTE} {} needs. Install Arm NN and build with \
          `cargo build --release --features armnn` (see docs/armnn.md), or use {COMPUTE} tract",

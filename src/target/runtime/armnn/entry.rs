@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::model::{Format, ModelFile};
+use crate::target::runtime::compile::SourceModel;
 use crate::target::runtime::name::RuntimeName;
 use crate::target::runtime::options::{LoadOptions, RuntimeOptions};
 use crate::target::runtime::traits::{Installation, Model, Runtime};
@@ -31,7 +32,12 @@ impl Runtime for Armnn {
         super::survey(options.dynamic_backends_path.as_deref()).map(Some)
     }
 
-    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+    fn load(
+        &self,
+        _: Option<&SourceModel>,
+        file: &ModelFile,
+        options: &LoadOptions,
+    ) -> Result<Model> {
         super::load(file, options)
     }
 }

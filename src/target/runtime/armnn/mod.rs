@@ -27,7 +27,7 @@ const RELEASES: [(u32, &str); 5] =
     [(22, "20.08"), (23, "20.11"), (24, "21.02"), (27, "21.11"), (28, "22.02")];
 
 /// Loads a model on those of `options.compute` that are present.
-pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Model> {
     let remedy = match file.format {
         Format::Tflite => {
             "build against an Arm NN that has libarmnnTfLiteParser (see docs/armnn.md)"
@@ -53,7 +53,7 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
     if usable.is_empty() {
         bail!(none_installed(&options.compute, &installed));
     }
-    let (mut model, turbo_failure) = match ArmnnModel::load(file, options, &usable) {
+    let (model, turbo_failure) = match ArmnnModel::load(file, options, &usable) {
         Err(failure) if options.runtime.fp16_turbo_mode || options.runtime.bf16_turbo_mode => {
             let mut plain = options.clone();
             (plain.runtime.fp16_turbo_mode, plain.runtime.bf16_turbo_mode) = (false, false);
@@ -63,8 +63,9 @@ pub fn load(file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
     };
     let mut notes = notes::general(options, &installed, &model);
     notes.extend(notes::precision(options, &model, turbo_failure));
-    model.interface.info.notes.splice(..0, notes);
-    Ok(Box::new(model))
+    let mut model = Model::new(model.interface.info.clone(), model.runtime.clone(), model);
+    model.add_notes(notes);
+    Ok(model)
 }
 
 /// Whether Arm NN is built in and has a parser for `format`.

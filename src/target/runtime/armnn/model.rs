@@ -12,11 +12,12 @@ use super::graph::{self, PlacedLayer};
 use super::loader::Loader;
 use super::network::Network;
 use crate::engine::{NodeTime, Outputs};
-use crate::model::{ModelFile, ModelInfo};
+use crate::model::ModelFile;
 use crate::quant::Quantization;
+use crate::target::runtime::traits::Executable;
 use crate::target::runtime::worker::interface::Interface;
 use crate::target::runtime::worker::protocol::{Loaded, Port};
-use crate::target::runtime::{Inference, LoadOptions, Model, RuntimeFacts, RuntimeName, Session};
+use crate::target::runtime::{Inference, LoadOptions, RuntimeFacts, RuntimeName, Session};
 use crate::target::shared::lock;
 use crate::tensor::{self, Tensor};
 
@@ -74,19 +75,7 @@ fn port(binding: Binding) -> Result<Port> {
     Ok(Port { name, element_type, shape, quantization, bytes })
 }
 
-impl Model for ArmnnModel {
-    fn info(&self) -> &ModelInfo {
-        &self.interface.info
-    }
-
-    fn info_mut(&mut self) -> &mut ModelInfo {
-        &mut self.interface.info
-    }
-
-    fn runtime(&self) -> &RuntimeFacts {
-        &self.runtime
-    }
-
+impl Executable for ArmnnModel {
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         let unused = lock(&self.unused).take();
         let network = unused.map_or_else(|| self.loader.load(false), Ok)?;
@@ -97,8 +86,8 @@ impl Model for ArmnnModel {
         self.runtime.compute != [CPU_REF]
     }
 
-    fn dot_graph(&self) -> Result<String> {
-        Ok(self.dot_graph.clone())
+    fn dot_graph(&self) -> Result<Option<String>> {
+        Ok(Some(self.dot_graph.clone()))
     }
 }
 

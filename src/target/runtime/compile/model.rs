@@ -4,15 +4,14 @@ use anyhow::{Error, Result};
 
 use super::named::advice_on_refusal;
 use super::options::COMPILE;
-use super::product::{Product, extension};
+use super::product::extension;
 use super::source::SourceModel;
 use crate::interrupt::can_resume_after;
-use crate::model::{ModelFile, ModelInfo};
-use crate::target::runtime::scores::StoredScores;
-use crate::target::runtime::{LoadOptions, Model, Queue, RuntimeFacts, Session};
+use crate::model::ModelFile;
+use crate::target::runtime::{LoadOptions, Model};
 
 /// `options.compute` holds the names of one runtime.
-pub fn load(file: &ModelFile, mut options: LoadOptions) -> Result<Box<dyn Model>> {
+pub fn load(file: &ModelFile, mut options: LoadOptions) -> Result<Model> {
     let (name, asked) = (options.compute[0].clone(), &options.runtime.compile);
     if asked.step(name.runtime(), file.format).is_none() {
         let mut model = load_as_it_is(file, &options, None)?;
@@ -32,16 +31,16 @@ pub fn load(file: &ModelFile, mut options: LoadOptions) -> Result<Box<dyn Model>
     options.tensors.trace &= source.is_none();
 
     let mut model = load_as_it_is(compiled.as_ref().unwrap_or(file), &options, source.as_ref())?;
-    source.inspect(|source| source.lend_metadata(model.info_mut()));
-    let runtime = RuntimeFacts { compiled: Some(made.facts), ..model.runtime().clone() };
-    Ok(Box::new(Compiled { model, runtime, _product: product }))
+    source.inspect(|source| source.lend_metadata(&mut model.info));
+    (model.runtime.compiled, model.product) = (Some(made.facts), product);
+    Ok(model)
 }
 
 fn load_as_it_is(
     file: &ModelFile,
     options: &LoadOptions,
     source: Option<&SourceModel>,
-) -> Result<Box<dyn Model>> {
+) -> Result<Model> {
     let name = &options.compute[0];
     let advised = |error: Error| {
         let is_plain_refusal = !name.is_engine() && !name.is_custom() && !can_resume_after(&error);
@@ -50,59 +49,5 @@ fn load_as_it_is(
             None => error,
         }
     };
-    name.entry().load_from(source, file, options).map_err(advised)
-}
-
-struct Compiled {
-    model: Box<dyn Model>,
-    runtime: RuntimeFacts,
-    /// Each new session may read it again.
-    _product: Option<Product>,
-}
-
-#[deny(clippy::missing_trait_methods)]
-impl Model for Compiled {
-    fn info(&self) -> &ModelInfo {
-        self.model.info()
-    }
-
-    fn info_mut(&mut self) -> &mut ModelInfo {
-        self.model.info_mut()
-    }
-
-    fn runtime(&self) -> &RuntimeFacts {
-        &self.runtime
-    }
-
-    fn session(&self) -> Result<Box<dyn Session + '_>> {
-        self.model.session()
-    }
-
-    fn has_queue(&self) -> bool {
-        self.model.has_queue()
-    }
-
-    fn with_queue(
-        &self,
-        jobs: usize,
-        work: &mut dyn FnMut(&mut dyn Queue) -> Result<()>,
-    ) -> Result<()> {
-        self.model.with_queue(jobs, work)
-    }
-
-    fn confirm_results(&self) -> Result<()> {
-        self.model.confirm_results()
-    }
-
-    fn stored_scores(&self) -> Option<&StoredScores> {
-        self.model.stored_scores()
-    }
-
-    fn runs_one_at_a_time(&self) -> bool {
-        self.model.runs_one_at_a_time()
-    }
-
-    fn dot_graph(&self) -> Result<String> {
-        self.model.dot_graph()
-    }
+    name.entry().load(source, file, options).map_err(advised)
 }

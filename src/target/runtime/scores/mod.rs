@@ -19,6 +19,8 @@ use super::options::LoadOptions;
 use super::traits::{Inference, Model, Runtime, Session};
 use crate::engine::Engine;
 use crate::model::{Format, Metadata, ModelFile, ModelInfo};
+use crate::target::runtime::compile::SourceModel;
+use crate::target::runtime::traits::Executable;
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
 pub const NAME: &str = "scores";
@@ -43,10 +45,6 @@ impl Runtime for Scores {
         NAME
     }
 
-    fn names(&self) -> Vec<RuntimeName> {
-        Vec::new()
-    }
-
     fn argument(&self) -> Option<&'static str> {
         Some("PATH")
     }
@@ -55,7 +53,12 @@ impl Runtime for Scores {
         true
     }
 
-    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
+    fn load(
+        &self,
+        _: Option<&SourceModel>,
+        file: &ModelFile,
+        options: &LoadOptions,
+    ) -> Result<Model> {
         ensure!(!options.tensors.trace, "a device's scores have no layers: leave --layers out");
         let path = Path::new(options.compute[0].argument().unwrap_or_default());
         let cannot_read = || format!("cannot read the scores in {}", path.display());
@@ -84,7 +87,11 @@ impl Runtime for Scores {
             compute: options.compute.to_vec(),
             ..RuntimeFacts::default()
         };
-        Ok(Box::new(StoredScores { path: path.into(), rows, reading, info, runtime }))
+        Ok(Model::new(
+            info.clone(),
+            runtime,
+            StoredScores { path: path.into(), rows, reading, info },
+        ))
     }
 }
 
@@ -119,7 +126,6 @@ pub struct StoredScores {
     rows: ScoreRows,
     reading: Reading,
     info: ModelInfo,
-    runtime: RuntimeFacts,
 }
 
 impl StoredScores {
@@ -156,19 +162,7 @@ impl StoredScores {
     }
 }
 
-impl Model for StoredScores {
-    fn info(&self) -> &ModelInfo {
-        &self.info
-    }
-
-    fn info_mut(&mut self) -> &mut ModelInfo {
-        &mut self.info
-    }
-
-    fn runtime(&self) -> &RuntimeFacts {
-        &self.runtime
-    }
-
+impl Executable for StoredScores {
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         Ok(Box::new(Idle))
     }
@@ -177,7 +171,7 @@ impl Model for StoredScores {
         Some(self)
     }
 
-    fn dot_graph(&self) -> Result<String> {
+    fn dot_graph(&self) -> Result<Option<String>> {
         bail!("a device's scores have no graph: leave out {VISUALIZE_OPTIMIZED_MODEL}")
     }
 }

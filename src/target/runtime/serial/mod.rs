@@ -25,7 +25,8 @@ use super::traits::{Inference, Model, Runtime, Session};
 use super::worker::interface::Interface;
 use super::{LoadOptions, RuntimeFacts};
 use crate::interrupt::{Interrupted, NotStarted, WorkerFault};
-use crate::model::{self, ModelFile, ModelInfo};
+use crate::model::{self, ModelFile};
+use crate::target::runtime::traits::Executable;
 use crate::target::shared::lock;
 use crate::tensor::Tensor;
 
@@ -51,16 +52,12 @@ impl Runtime for Serial {
         true
     }
 
-    fn load(&self, file: &ModelFile, options: &LoadOptions) -> Result<Box<dyn Model>> {
-        self.load_from(None, file, options)
-    }
-
-    fn load_from(
+    fn load(
         &self,
         source: Option<&SourceModel>,
         file: &ModelFile,
         options: &LoadOptions,
-    ) -> Result<Box<dyn Model>> {
+    ) -> Result<Model> {
         ensure!(!options.tensors.trace, "firmware shows no layers: leave --layers out");
         let mut device = connect(file, options)?;
         let identity = device.identity.clone();
@@ -84,7 +81,8 @@ impl Runtime for Serial {
             arena_bytes: (arena_bytes > 0).then_some(arena_bytes.into()),
             ..RuntimeFacts::default()
         };
-        Ok(Box::new(SerialModel { device: Mutex::new(device), interface, runtime }))
+        let info = interface.info.clone();
+        Ok(Model::new(info, runtime, SerialModel { device: Mutex::new(device), interface }))
     }
 }
 
@@ -139,24 +137,11 @@ fn notes(device: &Identity, options: &LoadOptions) -> Vec<String> {
 struct SerialModel {
     device: Mutex<Device>,
     interface: Interface,
-    runtime: RuntimeFacts,
 }
 
-impl Model for SerialModel {
-    fn info(&self) -> &ModelInfo {
-        &self.interface.info
-    }
-
-    fn info_mut(&mut self) -> &mut ModelInfo {
-        &mut self.interface.info
-    }
-
-    fn runtime(&self) -> &RuntimeFacts {
-        &self.runtime
-    }
-
+impl Executable for SerialModel {
     fn session(&self) -> Result<Box<dyn Session + '_>> {
-        let history = self.info().is_stateful.then(FedInputs::default);
+        let history = self.interface.info.is_stateful.then(FedInputs::default);
         Ok(Box::new(SerialSession { model: self, answer: 0, history }))
     }
 

@@ -24,8 +24,9 @@ use super::{caches, placement, reuse};
 use crate::engine::NodeTime;
 use crate::host::Memory;
 use crate::interrupt::{NotStarted, OutOfStep, WorkerFault};
-use crate::model::{self, ModelFile, ModelInfo};
+use crate::model::{self, ModelFile};
 use crate::target::runtime::compile::{SourceModel, extension};
+use crate::target::runtime::traits::Executable;
 use crate::target::runtime::{Inference, LoadOptions, Model, Queue, RuntimeFacts, Session};
 use crate::target::shared::lock;
 use crate::tensor::Tensor;
@@ -34,8 +35,8 @@ pub(super) struct WorkerModel {
     launch: Launch,
     load_request: Vec<u8>,
     loaded: Loaded,
-    interface: Interface,
-    runtime: RuntimeFacts,
+    pub interface: Interface,
+    is_on_accelerator: bool,
     /// What the first worker took to start and load the model.
     pub load_time: Duration,
     /// Workers that have the model and no session.
@@ -52,7 +53,7 @@ pub fn load(
     options: &LoadOptions,
     launch: Launch,
     delegate: &str,
-) -> Result<Box<dyn Model>> {
+) -> Result<Model> {
     let start = Instant::now();
     let (chosen, secrets) = (&options.compute[0], options.secrets());
     let mut tensors = model::with_tensor_names(file, &options.tensors);
@@ -107,9 +108,18 @@ pub fn load(
         ..RuntimeFacts::default()
     };
     let (idle, load_time, _copy) = (Mutex::new(vec![process]), start.elapsed(), copy);
-    let model =
-        WorkerModel { launch, load_request, loaded, interface, runtime, load_time, idle, _copy };
-    Ok(Box::new(model))
+    let (info, is_on_accelerator) = (interface.info.clone(), chosen.is_accelerator());
+    let model = WorkerModel {
+        launch,
+        load_request,
+        loaded,
+        interface,
+        is_on_accelerator,
+        load_time,
+        idle,
+        _copy,
+    };
+    Ok(Model::new(info, runtime, model))
 }
 
 /// A path at which a worker finds the model, which may have come from a pipe or been made in memory.
@@ -170,19 +180,7 @@ impl Drop for WorkerModel {
     }
 }
 
-impl Model for WorkerModel {
-    fn info(&self) -> &ModelInfo {
-        &self.interface.info
-    }
-
-    fn info_mut(&mut self) -> &mut ModelInfo {
-        &mut self.interface.info
-    }
-
-    fn runtime(&self) -> &RuntimeFacts {
-        &self.runtime
-    }
-
+impl Executable for WorkerModel {
     fn session(&self) -> Result<Box<dyn Session + '_>> {
         Ok(Box::new(self.start_session()?))
     }
@@ -219,7 +217,7 @@ impl Model for WorkerModel {
 
     /// Workers would compete for one accelerator.
     fn runs_one_at_a_time(&self) -> bool {
-        self.runtime.compute[0].is_accelerator()
+        self.is_on_accelerator
     }
 }
 

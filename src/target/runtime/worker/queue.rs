@@ -10,7 +10,7 @@ use boardcheck_settings::JOBS;
 use itertools::Itertools;
 
 use super::model::{WorkerModel, WorkerSession};
-use crate::target::runtime::{Inference, Model, Queue};
+use crate::target::runtime::{Inference, Queue};
 use crate::tensor::Tensor;
 
 /// Bounds on the batches that wait for one worker. It always has the next one.
@@ -35,7 +35,8 @@ impl<'scope, 'model> WorkerQueue<'scope, 'model> {
         jobs: usize,
         scope: &'scope Scope<'scope, 'model>,
     ) -> Result<Self> {
-        let bytes: usize = model.info().zeros()?.iter().map(|input| input.bytes().len()).sum();
+        let bytes: usize =
+            model.interface.info.zeros()?.iter().map(|input| input.bytes().len()).sum();
         Ok(Self {
             model,
             scope,
