@@ -164,7 +164,7 @@ pub fn record(bytes: &[u8]) -> Result<()> {
     let (_folder, path) = saved("record.json", bytes)?;
     let record = Record::read(&path)?;
     report::run::write(&mut sink(), &record)?;
-    record.write(&mut crate::paths::InFolder(sink(), Path::new("")))?;
+    record.write(&mut crate::paths::Destination { file: &mut sink(), folder: Path::new("") })?;
 
     let mut flipped = record.clone();
     flipped.cases[0].top5.reverse();

@@ -104,7 +104,7 @@ pub(super) fn save(
     kind: Kind,
     path: &Path,
     inputs: &[PathBuf],
-    write: impl FnOnce(&mut dyn Destination) -> anyhow::Result<()>,
+    write: impl FnOnce(&mut Destination) -> anyhow::Result<()>,
 ) -> Result<(), Error> {
     let file = OutputFile::new(Content::Json(kind.name), path).map_err(Error)?;
     claim([&file], inputs).and_then(|()| file.write(write)).map_err(Error)

@@ -1,5 +1,6 @@
 //! The `recover` command.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -95,7 +96,7 @@ pub(super) fn execute(args: Args) -> Result<Verdict> {
             RECIPE.write_as_is(out, &RecipeFile { promise: &recovery.recipe, settings: &recipe })
         }
         _ => {
-            let body = recovery.stored_in(out.folder());
+            let body = recovery.stored_in(out.folder);
             KIND.write_as_is(out, &WithVerdict { passed: recovery.passed(), body })
         }
     })?;

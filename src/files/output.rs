@@ -17,7 +17,7 @@ use super::ignore_closed_pipe;
 use super::lock::Lock;
 use super::receipt::{Origin, Receipt, hash_files, have_same_content};
 use super::sink::{STDOUT, Sink, temporary_in};
-use crate::paths::{Destination, InFolder};
+use crate::paths::Destination;
 
 /// A path that was found writable. Nothing is there until [`Self::write`] has succeeded.
 #[derive(Debug)]
@@ -134,16 +134,13 @@ impl OutputFile {
     }
 
     /// Replaces the file with what `fill` writes.
-    pub fn write(&self, fill: impl FnOnce(&mut dyn Destination) -> Result<()>) -> Result<()> {
+    pub fn write(&self, fill: impl FnOnce(&mut Destination) -> Result<()>) -> Result<()> {
         self.stage(fill)?.commit()
     }
 
     /// Writes the content aside. Staging all of a job's files before committing any of them
     /// means that a full disk changes none.
-    pub fn stage(
-        &self,
-        fill: impl FnOnce(&mut dyn Destination) -> Result<()>,
-    ) -> Result<Staged<'_>> {
+    pub fn stage(&self, fill: impl FnOnce(&mut Destination) -> Result<()>) -> Result<Staged<'_>> {
         let staged = self.stage_over_any(fill)?;
         ensure!(
             self.is_own() || have_same_content(&self.path, staged.content.path()),
@@ -155,7 +152,7 @@ impl OutputFile {
     /// [`Self::stage`], where the user has asked to replace this very file, whoever wrote it.
     pub fn stage_over_any(
         &self,
-        fill: impl FnOnce(&mut dyn Destination) -> Result<()>,
+        fill: impl FnOnce(&mut Destination) -> Result<()>,
     ) -> Result<Staged<'_>> {
         self.claim()?;
         let write_aside = || -> Result<NamedTempFile> {
@@ -168,7 +165,7 @@ impl OutputFile {
             let folder = self.regular_path().map_or(Path::new("."), folder_of);
             let folder = folder.canonicalize().unwrap_or_default();
             let mut writer = BufWriter::with_capacity(1 << 16, content.as_file());
-            fill(&mut InFolder(&mut writer, &folder))?;
+            fill(&mut Destination { file: &mut writer, folder: &folder })?;
             writer.into_inner().map_err(|error| error.into_error())?.sync_data()?;
             Ok(content)
         };

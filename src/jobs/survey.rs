@@ -8,8 +8,7 @@ use crate::host::{self, Cluster, Conditions, Host};
 use crate::kernels;
 use crate::record::{Field, Storable, messages};
 use crate::target::BUILD;
-pub use crate::target::runtime::FoundRuntime as FoundBackend;
-use crate::target::runtime::{self, RuntimeOptions};
+use crate::target::runtime::{self, FoundRuntime, RuntimeOptions};
 
 /// The machine and the build. As JSON it is the output of `info --json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +24,7 @@ pub struct Survey {
     pub available_kernels: Vec<String>,
     /// How the set in use was chosen.
     pub kernel_choice: String,
-    pub backends: Vec<FoundBackend>,
+    pub backends: Vec<FoundRuntime>,
     /// A sentence for each runtime that cannot be used here.
     pub missing_backends: Vec<String>,
 }

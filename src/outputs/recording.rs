@@ -1,5 +1,6 @@
 //! Receives a run's events: keeps the finished cases, and writes the output files at the end.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};

@@ -36,9 +36,9 @@ impl Reports {
     pub fn write(
         &self,
         page: Page,
-        fill: impl Fn(Content, &mut dyn Destination) -> Result<()>,
+        fill: impl Fn(Content, &mut Destination) -> Result<()>,
     ) -> Result<()> {
-        let fill = |content, out: &mut dyn Destination| match content {
+        let fill = |content, out: &mut Destination| match content {
             Content::Page => page.write(out, pictures(&self.pictures)),
             other => fill(other, out),
         };

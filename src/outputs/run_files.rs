@@ -1,5 +1,6 @@
 //! The files that are written from a run's record.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;

@@ -5,7 +5,7 @@ mod stored;
 
 use std::path::PathBuf;
 
-pub use self::stored::{Destination, InFolder, relative, replace_word, restore, without_home};
+pub use self::stored::{Destination, relative, replace_word, restore, without_home};
 
 /// What a path is to a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,27 +14,19 @@ static HOMES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
 });
 
 /// A file that is being written.
-pub trait Destination: Write {
+pub struct Destination<'a> {
+    pub file: &'a mut dyn Write,
     /// The real path of its folder.
-    fn folder(&self) -> &Path;
+    pub folder: &'a Path,
 }
 
-/// A writer, and the folder that its file is for.
-pub struct InFolder<'a, W>(pub W, pub &'a Path);
-
-impl<W: Write> Destination for InFolder<'_, W> {
-    fn folder(&self) -> &Path {
-        self.1
-    }
-}
-
-impl<W: Write> Write for InFolder<'_, W> {
+impl Write for Destination<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
+        self.file.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.file.flush()
     }
 }
 

@@ -74,7 +74,7 @@ impl Record {
     }
 
     /// Writes the record, with its summary for other programs to read.
-    pub fn write(&self, out: &mut dyn Destination) -> Result<()> {
+    pub fn write(&self, out: &mut Destination) -> Result<()> {
         // Field by field, since a copy of the cases could double the memory that a run takes.
         #[derive(Serialize)]
         struct WithResults<'a> {
@@ -95,7 +95,7 @@ impl Record {
             passed: self.passed(),
             summary: self.summary(),
             checks: checks.without_home(),
-            header: header.stored_in(out.folder()),
+            header: header.stored_in(out.folder),
             cases,
             skipped: skipped.without_home(),
             repeats,

@@ -44,10 +44,10 @@ impl Kind {
     /// Writes `body`, a struct, as one line of JSON with the envelope's fields in front.
     pub fn write(
         self,
-        out: &mut dyn Destination,
+        out: &mut Destination,
         body: &(impl Storable + Clone + Serialize),
     ) -> Result<()> {
-        let body = body.stored_in(out.folder());
+        let body = body.stored_in(out.folder);
         self.write_as_is(out, &body)
     }
 

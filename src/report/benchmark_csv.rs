@@ -10,8 +10,8 @@ use crate::record::benchmark::{Benchmark, FORMULA_STARTS, Measurement, Row, Stat
 pub const START: &str =
     "model,runtime,taskset,threads,driver/delegate,latency (ms),vmhwm (KB),data type,batch,";
 
-pub fn write(out: &mut dyn Destination, benchmark: &Benchmark) -> Result<()> {
-    let benchmark = &benchmark.stored_in(out.folder());
+pub fn write(out: &mut Destination, benchmark: &Benchmark) -> Result<()> {
+    let benchmark = &benchmark.stored_in(out.folder);
     let mut csv = csv::Writer::from_writer(out);
     for (index, row) in benchmark.rows.iter().enumerate() {
         let (names, values): (Vec<_>, Vec<_>) = cells(benchmark, row).into_iter().unzip();

@@ -9,7 +9,8 @@ use super::blocks::Report;
 use super::terminal;
 use super::words::counted;
 use crate::host::{Cluster, Conditions, Host};
-use crate::jobs::survey::{FoundBackend, Survey};
+use crate::jobs::survey::Survey;
+use crate::target::runtime::FoundRuntime;
 use crate::target::runtime::RuntimeFacts;
 
 pub fn write(out: impl Write, survey: &Survey) -> io::Result<()> {
@@ -51,7 +52,7 @@ pub fn conditions(report: &mut Report, state: &Conditions) {
     }
 }
 
-fn runtime(FoundBackend { runtime, formats }: &FoundBackend) -> String {
+fn runtime(FoundRuntime { runtime, formats }: &FoundRuntime) -> String {
     let RuntimeFacts { name, version, build, compute, .. } = runtime;
     let formats = formats.iter().map(|format| format!("{format:?}").to_lowercase()).join(", ");
     let devices = match compute.as_slice() {

@@ -3,6 +3,7 @@
 
 use super::numbers::{self, length};
 use crate::model::cut::Operator;
+use crate::preprocess;
 use crate::record::verification::Unit;
 use crate::tensor::{ElementType, Tensor, TensorInfo};
 
@@ -129,7 +130,7 @@ impl Bound {
         let family = family(&operator.kind);
         let allows_float16 = allows_float16 || operator.is_float16;
         let precision = if allows_float16 { FLOAT16_PRECISION } else { FLOAT32_PRECISION };
-        let is_float = numbers::is_float(output.element_type);
+        let is_float = preprocess::is_float(output.element_type);
         // With float inputs and integer weights, a runtime may round the inputs and multiply integers.
         let rounds_inputs = is_float && operator.weight_scale.is_some();
         let (largest, bias) = match family {
@@ -211,7 +212,7 @@ impl Bound {
                 .all(|row| numbers::span(row).1 >= least + 2.0);
         }
         let limit = if self.allows_float16 { FLOAT16_MAGNITUDE } else { FLOAT32_MAGNITUDE };
-        let floats = |tensor: &Tensor| match numbers::is_float(tensor.element_type()) {
+        let floats = |tensor: &Tensor| match preprocess::is_float(tensor.element_type()) {
             true => numbers::of(tensor),
             false => Vec::new(),
         };
@@ -241,7 +242,7 @@ fn steps(
     inputs: &[TensorInfo],
     output: &TensorInfo,
 ) -> (f64, Option<f64>) {
-    let reads_floats = inputs.iter().any(|input| numbers::is_float(input.element_type));
+    let reads_floats = inputs.iter().any(|input| preprocess::is_float(input.element_type));
     let has_16_bits = matches!(output.element_type, ElementType::Int16 | ElementType::Uint16);
     let is_rounded = has_16_bits || output.element_type.size() == 1;
     let Some(own) = output.quantization.filter(|_| is_rounded) else {

@@ -10,6 +10,7 @@ use super::runner::Tensors;
 use super::spec::VerifySpec;
 use crate::dataset::DataOptions;
 use crate::model::ModelInfo;
+use crate::preprocess::is_float;
 use crate::quant::Quantization;
 use crate::resolve::{Config, Feed};
 use crate::tensor::{Tensor, TensorInfo};
@@ -44,7 +45,7 @@ pub fn seeded(inputs: &[TensorInfo], seed: u64, has_float16: bool) -> Vec<Tensor
             let random = &mut Random::new(seed, &format!("{case} {}", input.name));
             let (low, high) = match numbers::limits(input.element_type) {
                 Some(limits) => limits,
-                None if numbers::is_float(input.element_type) => ranges[case % ranges.len()],
+                None if is_float(input.element_type) => ranges[case % ranges.len()],
                 // Wide integers are usually indices, and any table has these two.
                 None => (0.0, 1.0),
             };
@@ -121,7 +122,7 @@ fn range(input: &TensorInfo, given: &[Tensors], output: &TensorInfo) -> Option<(
         let spans = given.iter().map(|case| numbers::span(&numbers::of(&case[&input.name])));
         spans.fold((0.0, 0.0), |all: (f64, f64), one| (all.0.min(one.0), all.1.max(one.1)))
     };
-    if !numbers::is_float(input.element_type) {
+    if !is_float(input.element_type) {
         // A flag is held as a byte.
         let is_flag = input.quantization.is_none() && seen().0 == 0.0 && seen().1 <= 1.0;
         return numbers::limits(input.element_type).filter(|_| !is_flag);
@@ -144,7 +145,7 @@ fn vary(
     random: &mut Random,
 ) -> Tensor {
     let TensorInfo { element_type, shape, quantization, .. } = info;
-    let zero = quantization.filter(|_| !numbers::is_float(*element_type));
+    let zero = quantization.filter(|_| !is_float(*element_type));
     let zero = zero.map_or(0.0, |quantization| f64::from(quantization.zero_point));
     // From the whole range down to a few steps.
     let spread = (high - low) * random.between(-7.0, -1.0).exp2();

@@ -41,10 +41,6 @@ pub fn length(info: &TensorInfo) -> usize {
     info.shape.iter().product::<usize>().max(1)
 }
 
-pub fn is_float(kind: ElementType) -> bool {
-    matches!(kind, ElementType::Float32 | ElementType::Float64)
-}
-
 /// The least and the greatest value of the types that hold quantized numbers.
 pub fn limits(kind: ElementType) -> Option<(f64, f64)> {
     match kind {

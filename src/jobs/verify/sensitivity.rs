@@ -12,6 +12,7 @@ use super::experiment::Subgraph;
 use super::numbers::{self, Random};
 use super::runner::{Runner, Tensors};
 use super::verifier::Verifier;
+use crate::preprocess::is_float;
 use crate::record::verification::{Unit, Verdict};
 use crate::tensor::Tensor;
 
@@ -54,7 +55,7 @@ impl Verifier<'_> {
         is_coarse: bool,
     ) -> Spread {
         let Subgraph { piece, output, .. } = part;
-        let has_floats = inputs.values().any(|input| numbers::is_float(input.element_type()));
+        let has_floats = inputs.values().any(|input| is_float(input.element_type()));
         if !part.may_drift || (piece.len() == 1 && !has_floats) {
             return Spread::default();
         }
@@ -84,7 +85,7 @@ impl Verifier<'_> {
         let negated = inputs.iter().map(|(name, input)| {
             let values = numbers::of(input).into_iter().map(|value| -value);
             let negated = numbers::tensor(input.element_type(), &input.shape, values);
-            numbers::is_float(input.element_type()).then(|| (name.clone(), Rc::new(negated)))
+            is_float(input.element_type()).then(|| (name.clone(), Rc::new(negated)))
         });
         let result = self.chain(part, &negated.collect::<Option<_>>()?, None);
         Some(numbers::magnitude(&result.ok()?))
@@ -115,7 +116,7 @@ impl Verifier<'_> {
                 let mut given = Tensors::new();
                 for name in &operator.inputs {
                     let Some(tensor) = tensors.get(name) else { continue };
-                    let noise = noise.as_mut().filter(|_| numbers::is_float(tensor.element_type()));
+                    let noise = noise.as_mut().filter(|_| is_float(tensor.element_type()));
                     let moved = noise.map(|noise| noise.floats(tensor, precision));
                     given.insert(name.clone(), moved.unwrap_or_else(|| Rc::clone(tensor)));
                 }

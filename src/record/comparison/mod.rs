@@ -203,8 +203,8 @@ impl Comparison {
         Ok(comparison)
     }
 
-    pub fn write(&self, out: &mut dyn Destination) -> Result<()> {
-        let results = WithVerdict { passed: self.passed(), body: self.stored_in(out.folder()) };
+    pub fn write(&self, out: &mut Destination) -> Result<()> {
+        let results = WithVerdict { passed: self.passed(), body: self.stored_in(out.folder) };
         let version = self.a.format_version().max(self.b.format_version());
         stored::Kind { version, ..Self::KIND }.write_as_is(out, &results)
     }

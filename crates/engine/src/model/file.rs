@@ -36,7 +36,7 @@ impl Format {
 }
 
 /// A model file in memory.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ModelFile {
     pub path: PathBuf,
     pub format: Format,

@@ -30,7 +30,7 @@ impl Loader {
             Format::Tflite | Format::Other => Vec::new(),
         };
         Ok(Self {
-            file: ModelFile { path: file.path.clone(), bytes: file.bytes.clone(), ..*file },
+            file: file.clone(),
             onnx_inputs,
             onnx_outputs: outputs.into_iter().map(|output| output.name).collect(),
             compute: compute.to_vec(),

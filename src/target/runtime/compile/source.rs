@@ -30,9 +30,7 @@ impl SourceModel {
                 model::cut::declare_layers(&mut file, &layers.tensors, &layers.positions)?;
                 (file, Some(layers))
             }
-            None => {
-                (ModelFile { path: file.path.clone(), bytes: file.bytes.clone(), ..*file }, None)
-            }
+            None => (file.clone(), None),
         };
         let is_refereed = options.runtime.compile.is_refereed || tensors.trace;
         Ok(Self { declared: model::describe(&file)?, file, tensors, layers, is_refereed })
