@@ -6,7 +6,9 @@ use boardcheck::Evaluation;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use crate::data::npy;
 use crate::scratch::Scratch;
+use crate::support::Outcome;
 
 const FLOAT: &str = "testdata/digits-float.tflite";
 const INT8: &str = "testdata/digits-int8.tflite";
@@ -310,6 +312,61 @@ fn a_single_score_is_read_alike_whichever_cases_are_chosen() {
     let overshooting = [-0.2, 0.1, 0.2, 0.3, 0.8, 1.2].repeat(10);
     run(&overshooting, "").exits(2).logs("--score-kind");
     run(&overshooting, "--score-kind probabilities").exits(0);
+}
+
+/// Runs a device's `scores`, which are `width` to a case.
+fn run_scores(scratch: &Scratch, scores: &[f32], width: usize, flags: &str) -> Outcome {
+    let shape = format!("{}, {width}", scores.len() / width);
+    scratch.write("s.npy", npy("<f4", &shape, bytemuck::cast_slice(scores)));
+    scratch.run(&format!("run s.npy -d s.npy {flags}"))
+}
+
+#[test]
+fn a_single_score_on_another_scale_is_no_logit_and_a_broken_logit_fails() {
+    let scratch = Scratch::new();
+    // Even classes, and a rare second one at the end of the data.
+    for positives in [300, 12] {
+        let logit = |case: usize| {
+            let size = 0.3 + (case % 37) as f32 / 9.0;
+            if case < 600 - positives { -size } else { size }
+        };
+        scratch.write("l.txt", (0..600).map(|case| u8::from(logit(case) > 0.0)).join("\n"));
+        let run = |score: &dyn Fn(f32) -> f32, flags: &str| {
+            let scores = (0..600).map(|case| score(logit(case))).collect_vec();
+            run_scores(&scratch, &scores, 1, &format!("-l l.txt --require-correct {flags}"))
+        };
+        let sigmoid = |logit: f32| 1.0 / (1.0 + (-logit).exp());
+        run(&|logit| logit, "").exits(0);
+        run(&|logit| logit.max(0.0), "").exits(0);
+        run(&|logit| sigmoid(logit) * 100.0, "").exits(2).logs("probabilities times 100 ");
+        run(&|logit| (sigmoid(logit) * 255.0).round(), "").exits(2).logs("times 255");
+        run(&|logit| sigmoid(logit).ln(), "").exits(2).logs("logarithms");
+        run(&|logit| sigmoid(logit).ln(), "--score-kind logits").exits(1);
+        for bias in [-1e9, -20.0, 8.0, 20.0, 100.0, 1e9] {
+            run(&|logit| logit + bias, "").exits(1);
+        }
+        for constant in [-0.3, 2.0, 40.0, 70.0] {
+            run(&|_| constant, "").exits(1);
+        }
+    }
+}
+
+#[test]
+fn a_regression_is_no_logit_with_several_labels_or_with_none() {
+    let scratch = Scratch::new();
+    let estimates = [-0.2, 0.1, 0.2, 0.3, 0.8, 1.2, 0.7].repeat(20);
+    let set = |case: &[f32]| (0..2).filter(|&class| case[class] > 0.5).join(",");
+    let sets = estimates.chunks(2).map(|case| format!("[{}]\n", set(case)));
+    scratch.write("l.txt", sets.collect::<String>());
+    let labelled = "-l l.txt --multi-label --require-correct";
+    run_scores(&scratch, &estimates, 2, labelled).exits(2).logs("--score-kind probabilities");
+    run_scores(&scratch, &estimates, 2, &format!("{labelled} --score-kind probabilities")).exits(0);
+    run_scores(&scratch, &estimates, 1, "").exits(2).logs("--score-kind probabilities");
+
+    let logits = estimates.iter().map(|estimate| estimate - 0.5).collect_vec();
+    run_scores(&scratch, &logits, 2, labelled).exits(0);
+    run_scores(&scratch, &logits, 1, "").exits(0).logs("read as a logit");
+    run_scores(&scratch, &[-0.2, 0.3].repeat(70), 2, labelled).exits(1);
 }
 
 #[test]
