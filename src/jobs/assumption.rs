@@ -105,11 +105,25 @@ fn assumed(setup: &Setup) -> Option<&Chosen> {
     setup.feed.preprocessor.normalization().filter(|chosen| chosen.origin == Origin::Assumed)
 }
 
+/// Whether the assumption is a usual one, or leaves rows as they are, which may be ready tensors.
+fn is_plain(setup: &Setup) -> bool {
+    setup.feed.preprocessor.is_unscaled()
+        || assumed(setup).is_some_and(|chosen| chosen.normalization.is_usual())
+}
+
 /// That of a float model, if configuration files state it.
 fn configured(setup: &Setup) -> Option<&Chosen> {
     let preprocessor = &setup.feed.preprocessor;
     preprocessor.origin_of(Choice::NORMALIZE).filter(|_| is_float(setup))?;
     preprocessor.normalization().filter(|chosen| chosen.origin != Origin::Assumed)
+}
+
+/// How a message about the assumption starts.
+fn nothing_states(setup: &Setup) -> &'static str {
+    match setup.feed.preprocessor.holds_clips() {
+        true => "nothing states how the clips' samples are scaled",
+        false => "nothing states how pixels are scaled",
+    }
 }
 
 fn is_float(setup: &Setup) -> bool {
@@ -196,22 +210,24 @@ impl AssumptionTest<'_> {
         side: Option<Side>,
     ) -> Result<Option<Tested>> {
         screening.iter().try_for_each(|screening| refuse_beaten(witness, screening, side))?;
-        let Some(Chosen { normalization, range, .. }) = assumed(witness) else { return Ok(None) };
-        let own = normalization.worded_for(side);
+        let Some(Chosen { normalization, .. }) = assumed(witness) else { return Ok(None) };
+        let (preprocessor, lead) = (&witness.feed.preprocessor, nothing_states(witness));
+        let (own, range) = (normalization.worded_for(side), preprocessor.assumed_range());
+        // Clips have no other steps that could be at fault, so there it is the model.
+        let is_open = range.is_none() && !preprocessor.holds_clips();
         ensure!(
-            range.is_some() || !screening.as_ref().is_some_and(|screening| screening.is_collapsed),
-            "nothing states how pixels are scaled. With the assumed {own} every case gets one class, and \
+            !is_open || !screening.as_ref().is_some_and(|screening| screening.is_collapsed),
+            "{lead}. With the assumed {own} every case gets one class, and \
              no usual normalization is clearly better: find the preprocessing with `boardcheck diagnose`, or \
              give {own} to see the figures all the same"
         );
         // A model that was calibrated on wrongly scaled images looks sound on images that are scaled so
         // too. Layers with ReLU pass a factor on, so the float model's accuracy may not show it.
         let unit = Normalization::from(Normalize::Unit);
-        let is_odd =
-            |range| *normalization != unit && !(normalization.is_usual() && unit.suits(range));
+        let is_odd = |range| *normalization != unit && !(is_plain(witness) && unit.suits(range));
         let doubts_range = range.is_some_and(is_odd) && is_float(witness);
         // A few cases could not show that an unusual range makes no difference.
-        let is_unknown = !normalization.is_usual() && witness.feed.dataset.len() < SAMPLES[0];
+        let is_unknown = !is_plain(witness) && witness.feed.dataset.len() < SAMPLES[0];
         let leading = screening.as_ref().and_then(|screening| screening.leading.clone());
         for rival in doubts_range.then_some(unit).into_iter().chain(leading).dedup() {
             if self.is_as_accurate(witness, &rival)?
@@ -220,7 +236,7 @@ impl AssumptionTest<'_> {
                 let (name, other) = (witness.classifier().facts.name(), rival.worded_for(side));
                 let finding = contradiction(witness, &rival, &format!(". If it is {other}, "));
                 bail!(
-                    "nothing states how pixels are scaled. {name} does as well with {other} as with the assumed \
+                    "{lead}. {name} does as well with {other} as with the assumed \
                      {own}, and the verdict may depend on which it was trained on: give one of the two{}",
                     finding.unwrap_or_default()
                 );
@@ -250,8 +266,7 @@ impl AssumptionTest<'_> {
 
     fn is_as_accurate(&self, setup: &Setup, rival: &Normalization) -> Result<bool> {
         // Without labels, only a usual range is worth taking for the truth.
-        let is_usual = assumed(setup).is_some_and(|chosen| chosen.normalization.is_usual());
-        if !is_usual && setup.subject.data_facts.labels.is_none() {
+        if !is_plain(setup) && setup.subject.data_facts.labels.is_none() {
             return Ok(true);
         }
         for count in SAMPLES {
@@ -323,16 +338,16 @@ fn refuse_beaten(setup: &Setup, screening: &Screening, side: Option<Side>) -> Re
     }
     let finding = contradiction(setup, rival, ", so ").unwrap_or_default();
     bail!(
-        "nothing states how pixels are scaled. {name} gets {assumed_right} of {cases} cases right with the assumed \
-         {own}, and {right} with {other}{finding}: give {other}, or the flags of its training"
+        "{}. {name} gets {assumed_right} of {cases} cases right with the assumed \
+         {own}, and {right} with {other}{finding}: give {other}, or the flags of its training",
+        nothing_states(setup)
     )
 }
 
 /// What it means for the quantized side if the float model was trained on `rival`, behind `lead`.
 fn contradiction(setup: &Setup, rival: &Normalization, lead: &str) -> Option<String> {
-    let chosen = assumed(setup).filter(|_| is_float(setup))?;
-    let is_at_odds = |&range: &_| !rival.suits(range) || !chosen.normalization.is_usual();
-    let (low, high) = chosen.range.filter(is_at_odds)?.range();
+    let range = setup.feed.preprocessor.assumed_range().filter(|_| is_float(setup));
+    let (low, high) = range.filter(|&range| !rival.suits(range) || !is_plain(setup))?.range();
     Some(format!(
         "{lead}the calibration of the quantized model's input, on {low:.3} to {high:.3}, is at fault"
     ))

@@ -57,8 +57,9 @@ pub struct Preprocessor {
     rows: Vec<RowPlan>,
     /// Absent for rows.
     images: Option<ImagePlan>,
-    /// For rows that could be pixels, and reach a float input as they are although no flag says so.
+    /// For clips, and rows that could be pixels, which go in as they are although no flag says so.
     unscaled: Option<Chosen>,
+    holds_clips: bool,
     /// How the axes of each array or row are reordered first, and why.
     axes: Option<(Vec<usize>, Origin)>,
     preprocessing: Preprocessing,
@@ -91,7 +92,9 @@ impl Preprocessor {
         let rows = inputs.iter().map(plan).try_collect()?;
         let (images, unscaled, notes) = (None, None, Vec::new());
         let axes = options.axes.clone().map(|axes| (axes, Origin::Flag));
-        let mut made = Self { batch, rows, images, unscaled, axes, preprocessing, notes };
+        let holds_clips = evidence.holds_clips;
+        let mut made =
+            Self { batch, rows, images, unscaled, holds_clips, axes, preprocessing, notes };
 
         let first = &made.rows[0];
         let counterpart =
@@ -138,9 +141,10 @@ impl Preprocessor {
         }
         made.prepare(example)?;
         row::check_options(options)?;
-        if is_only && *options == Default::default() && pixels::are_bare_pixels(example, first) {
-            let normalization = Normalize::None.into();
-            made.unscaled = Some(Chosen { normalization, origin: Origin::Assumed, range: None });
+        if is_only && *options == Default::default() {
+            made.unscaled = pixels::unscaled(example, first, evidence).map(|normalization| {
+                Chosen { normalization, origin: Origin::Assumed, range: None }
+            });
         }
         for plan in &made.rows {
             let notes = plan.notes(&*made.row_for(plan, example)?)?;
@@ -165,10 +169,15 @@ impl Preprocessor {
         if let Some(plan) = &self.images {
             return plausible::check_pictures(plan, self.pictures(samples));
         }
-        if self.rows.iter().all(|plan| plan.stated.quantizer.is_none()) {
+        let may_be_pixels = self.unscaled.is_some() && !self.holds_clips;
+        if !may_be_pixels && self.rows.iter().all(|plan| plan.stated.quantizer.is_none()) {
             return Ok(());
         }
         let samples = samples.collect_vec();
+        // A blank first case looks like pixels in any data.
+        if may_be_pixels && samples.iter().any(|sample| self.picture(sample).is_err()) {
+            self.unscaled = None;
+        }
         for plan in &self.rows {
             let rows = samples.iter().flat_map(|one| self.row_for(plan, one)).map(Cow::into_owned);
             let note = plausible::check_rows(plan, rows)?;
@@ -181,7 +190,7 @@ impl Preprocessor {
         &self.preprocessing
     }
 
-    /// How pixels are scaled, and why. `None` for data that holds no pixels.
+    /// How pixels or unscaled clips become real values, and why. `None` for other data.
     pub fn normalization(&self) -> Option<&Chosen> {
         self.images.as_ref().map(|plan| &plan.chosen).or(self.unscaled.as_ref())
     }
@@ -196,11 +205,26 @@ impl Preprocessor {
         self.axes.as_ref().map(|(axes, origin)| (&axes[..], *origin))
     }
 
-    /// The real values that pixels become, unless the input's integers have no scale.
+    /// The real values that an image's pixels become, unless the input's integers have no scale.
     pub fn real_values(&self) -> Option<Normalization> {
+        Normalization::of_steps(&self.images.as_ref()?.steps, &self.rows[0].input)
+    }
+
+    pub fn holds_clips(&self) -> bool {
+        self.holds_clips
+    }
+
+    /// Whether rows go in as they are, on an assumption.
+    pub fn is_unscaled(&self) -> bool {
+        self.unscaled.is_some()
+    }
+
+    /// The quantizer, of either side, whose range an assumption about pixels goes along with.
+    pub fn assumed_range(&self) -> Option<Quantizer> {
+        let of_rows = || self.quantizer().or(self.rows[0].other_side.as_ref()?.quantizer);
         match &self.images {
-            Some(plan) => Normalization::of_steps(&plan.steps, &self.rows[0].input),
-            None => Some(self.unscaled.as_ref()?.normalization.clone()),
+            Some(plan) => plan.chosen.range,
+            None => of_rows().filter(|_| self.is_unscaled() && !self.holds_clips),
         }
     }
 

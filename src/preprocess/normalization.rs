@@ -154,13 +154,17 @@ impl Normalization {
         if steps.normalize != Some(Normalize::None) || is_float(input.element_type) {
             return Some(steps.normalization());
         }
-        let quantizer = Quantizer::of(input)?;
-        let shift = if input.element_type == ElementType::Int8 { 128 } else { 0 };
+        Quantizer::of(input).map(Self::of_bytes)
+    }
+
+    /// The real values that the pixels' own bytes stand for under `quantizer`.
+    pub(super) fn of_bytes(quantizer: Quantizer) -> Self {
+        let shift = if quantizer.element_type == ElementType::Int8 { 128 } else { 0 };
         let Quantization { scale, zero_point } = quantizer.quantization;
         let exact = Self::unnamed([(zero_point + shift) as f32], [scale.recip()]);
         let mut named =
             [Normalize::Unit, Normalize::Signed, Normalize::None].map(Self::from).into_iter();
-        Some(named.find(|named| named.gives_the_bytes(quantizer)).unwrap_or(exact))
+        named.find(|named| named.gives_the_bytes(quantizer)).unwrap_or(exact)
     }
 
     /// The one that takes pixels 0 and 255 to the ends of the quantizer's range.
@@ -203,6 +207,17 @@ impl Normalization {
     pub fn name_or_numbers(&self) -> String {
         let [mean, std] = [&self.mean, &self.std].map(|list| list.iter().join(","));
         self.name.map_or(format!("mean {mean} std {std}"), |name| name.to_string())
+    }
+
+    /// Reads what [`Self::name_or_numbers`] wrote.
+    pub fn parse(text: &str) -> Option<Self> {
+        let Some(numbers) = text.strip_prefix("mean ") else {
+            return text.parse::<Normalize>().ok().map(Self::from);
+        };
+        let list =
+            |list: &str| list.split(',').map(|it| it.parse().ok()).collect::<Option<Vec<_>>>();
+        let (mean, std) = numbers.split_once(" std ")?;
+        Some(Self::unnamed(list(mean)?, list(std)?))
     }
 
     pub fn is_per_case(&self) -> bool {
@@ -331,7 +346,7 @@ impl Normalization {
 
     /// Whether quantizing gives each pixel's own byte to within a step. Applications then feed
     /// such a model the bytes.
-    fn gives_the_bytes(&self, quantizer: Quantizer) -> bool {
+    pub(super) fn gives_the_bytes(&self, quantizer: Quantizer) -> bool {
         let (min, max) = quantizer.bounds();
         let is_near = |real, wanted: i32| quantizer.unclipped(real).abs_diff(wanted) <= 1;
         max - min == 255

@@ -1,8 +1,8 @@
 //! Whether an array or a row is pixels to prepare as an image, or a tensor that is ready.
 
-use super::row::RowPlan;
+use super::row::{Meaning, RowPlan};
 use super::shape::{self, ImageShape};
-use super::{Evidence, Layout, Normalize, PreprocessOptions, StatedInput, is_float, long_axes};
+use super::{Evidence, Layout, Normalization, Normalize, PreprocessOptions, is_float, long_axes};
 use crate::sample::{Picture, Sample};
 use crate::tensor::{ElementType, Tensor, Values};
 
@@ -20,7 +20,8 @@ pub fn asks_for_pixels(
         && is_float(plan.input.element_type);
     let is_for_columns = |list: &Vec<f32>| !matches!(list.len(), 1 | 3);
     let has_steps = !evidence.steps.is_empty() || !evidence.other_steps.is_empty();
-    options.values.is_none()
+    !evidence.holds_clips
+        && options.values.is_none()
         && options.axes.is_none()
         && options.normalize != Some(Normalize::Pcm)
         && !options.mean.iter().chain(&options.std).any(is_for_columns)
@@ -46,13 +47,26 @@ fn may_be_ready(evidence: &Evidence, row: &Tensor, plan: &RowPlan) -> bool {
         && (is_quantized || keeps_values || is_unit)
 }
 
-/// Whether `example` is an image that a float input would get as 0 to 255.
-pub fn are_bare_pixels(example: &Sample, plan: &RowPlan) -> bool {
-    let Sample::Row(row) = example else { return false };
-    is_float(plan.input.element_type)
-        && plan.values.is_none()
-        && plan.other_side.as_ref().and_then(StatedInput::own_quantizer).is_none()
-        && of_row(row, &plan.case_shape, None).is_some()
+/// The real values that pixels or a clip's samples become if rows like `example` go in unscaled.
+/// `None` for other numbers, and for integers without a scale.
+pub fn unscaled(example: &Sample, plan: &RowPlan, evidence: &Evidence) -> Option<Normalization> {
+    let Sample::Row(row) = example else { return None };
+    let (from, own) = (row.element_type(), plan.stated.own_quantizer());
+    (own.is_some() || is_float(plan.input.element_type)).then_some(())?;
+    let none = Normalization::from(Normalize::None);
+    if evidence.holds_clips {
+        return is_float(from).then_some(none);
+    }
+    of_row(row, &plan.case_shape, None).filter(|_| plan.frames_in(&row.shape) == Some(1))?;
+    Some(match plan.meaning(from).ok()? {
+        // For an integer input, the name would leave out the quantization.
+        Meaning::Real if own.is_some_and(|own| !none.gives_the_bytes(own)) => {
+            Normalization { name: None, ..none }
+        }
+        Meaning::Real => none,
+        Meaning::Elements => Normalization::of_bytes(own?),
+        Meaning::Quantized(_) => Normalization::of_bytes(plan.other_side.as_ref()?.quantizer?),
+    })
 }
 
 /// `row` as an image, if it holds whole numbers from 0 to 255 in the shape of one. A flat row is

@@ -141,7 +141,7 @@ impl RowPlan {
     }
 
     /// How many inputs a row of `shape` holds. Axes of length 1 may be missing, and a row may be flat.
-    fn frames_in(&self, shape: &[usize]) -> Option<usize> {
+    pub(super) fn frames_in(&self, shape: &[usize]) -> Option<usize> {
         let (given, wanted) = (long_axes(shape), long_axes(&self.case_shape));
         let [count, frame] = [&given, &wanted].map(|axes| axes.iter().product::<usize>());
         if count == frame {

@@ -30,6 +30,9 @@ pub struct Evidence {
     pub recorded: Option<(Normalization, Origin)>,
     /// The darkest and the brightest pixel among some of the images.
     pub pixel_extent: Option<(u8, u8)>,
+    /// Whether the rows are the samples of clips.
+    #[serde(skip)]
+    pub holds_clips: bool,
     /// Those of the model's own files.
     pub steps: StatedSteps,
     /// Those of the other side's files.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use crate::dataset::{DataOptions, Dataset, ModelNeeds};
+use crate::dataset::{DataKind, DataOptions, Dataset, ModelNeeds};
 use crate::model::ModelInfo;
 use crate::preprocess::{Evidence, PreprocessOptions, Preprocessor, StatedSteps};
 use crate::sample::{Sample, spot_checks};
@@ -37,9 +37,11 @@ impl Feed {
         info: &ModelInfo,
     ) -> Result<Self> {
         let example = first_readable(&dataset)?;
-        let mut preprocessor = Preprocessor::for_model(options, evidence, info, &example)?;
+        let evidence =
+            Evidence { holds_clips: dataset.kind() == DataKind::Audio, ..evidence.clone() };
+        let mut preprocessor = Preprocessor::for_model(options, &evidence, info, &example)?;
         if let pixel_extent @ Some(_) = preprocessor.pixel_extent(spot_samples(&dataset)) {
-            let evidence = Evidence { pixel_extent, ..evidence.clone() };
+            let evidence = Evidence { pixel_extent, ..evidence };
             preprocessor = Preprocessor::for_model(options, &evidence, info, &example)?;
         }
         Ok(Self { dataset, preprocessor, case_bytes: example.size() as u64 })

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Feed, Setup};
 use crate::model::{Metadata, ModelInfo, Quantizer};
-use crate::preprocess::{Origin, Preprocessing, StatedInput};
+use crate::preprocess::{Origin, StatedInput};
 use crate::tensor::ElementType;
 
 impl Setup {
@@ -16,7 +16,7 @@ impl Setup {
         let mut options = self.plan.spec.model.preprocess.clone();
         let mut evidence = self.plan.evidence.clone();
         let own = &self.feed.preprocessor;
-        if let (Preprocessing::Image(_), Some(real)) = (own.preprocessing(), own.real_values()) {
+        if let Some(real) = own.real_values() {
             // The flags do not tell them: for a quantized input, `none` means its own bytes.
             options = options.without_normalization();
             evidence.recorded = Some((real, Origin::Reference));

@@ -10,7 +10,7 @@ use super::ranking::{Entrant, HOPELESS};
 use super::search::{Contest, Search};
 use super::subject::Labeling;
 use super::{Progress, SAMPLE_CASES};
-use crate::metrics::is_near_chance;
+use crate::metrics::{is_near_chance, mean, share};
 use crate::preprocess::{Normalization, Normalize, Origin};
 use crate::resolve::Setup;
 use crate::sample::spread;
@@ -21,6 +21,8 @@ const SCREENED_CASES: usize = 256;
 const NOTABLE_GAIN: f64 = 0.03;
 /// Cases times rivals for a round, so that ever fewer rivals run ever more cases.
 const ROUND_BUDGET: usize = 64;
+/// An input that is quantized for no more was calibrated on samples from -1 to 1.
+const MAX_CLIP_RANGE: f32 = 2.0;
 
 pub struct Screening {
     pub cases: usize,
@@ -55,10 +57,12 @@ pub fn screen(setup: &Setup, check_interrupt: Progress) -> Result<Option<Screeni
         jobs: setup.jobs(),
         is_screening: true,
     };
-    let start = chosen.normalization.stated_in(&setup.plan.spec.model.preprocess);
+    let given = &setup.plan.spec.model.preprocess;
+    let start = chosen.normalization.stated_in(given);
+    let own = preprocessor.real_values().unwrap_or_else(|| chosen.normalization.clone());
     // What the input's quantizer cannot hold is no rival.
     let is_rival = |rival: &Normalization| {
-        let differs = preprocessor.real_values().is_some_and(|own| !own.is_like(rival));
+        let differs = !own.is_like(rival);
         // A stated one is wrong only if the graph does all of it, or all but the scaling to 0 to 1.
         let is_open = chosen.origin == Origin::Assumed
             || matches!(rival.name, Some(Normalize::None | Normalize::Unit));
@@ -66,10 +70,17 @@ pub fn screen(setup: &Setup, check_interrupt: Progress) -> Result<Option<Screeni
             && preprocessor.quantizer().is_none_or(|quantizer| rival.suits(quantizer) && differs)
     };
     let filling = chosen.range.and(preprocessor.quantizer()).map(Normalization::filling);
+    let (start, rivals) = if preprocessor.holds_clips() {
+        let fits = preprocessor.quantizer().is_none_or(|it| it.range().1 > MAX_CLIP_RANGE);
+        (given.clone(), Vec::from_iter(fits.then(|| Normalize::Pcm.into())))
+    } else {
+        let rivals = normalizations(&start).chain(filling).filter(is_rival).collect_vec();
+        (start, rivals)
+    };
     let search = |cases: usize| -> Result<Search> {
         let sample = ids.iter().copied().take(cases).collect();
         let mut search = Search::new(contest, start.clone(), sample)?;
-        for rival in normalizations(&start).chain(filling.clone()).filter(is_rival) {
+        for rival in &rivals {
             search.enter(rival.stated_in(&start));
         }
         Ok(search)
@@ -87,7 +98,12 @@ pub fn screen(setup: &Setup, check_interrupt: Progress) -> Result<Option<Screeni
         && answers.len() - assumed.correct(cases) >= 4;
     let running = short.entrants[1..].iter().filter(|rival| !rival.dropped);
     let best = running.min_by_key(|rival| Reverse(rival.correct(cases)));
-    let leading = best.filter(|best| !assumed.is_close_to(best));
+    // Where a class is rare, scaling that silences the model is more accurate. Among several rivals,
+    // such a one may hide the right one, so there it still counts.
+    let is_fair = |search: &Search, rival: &Entrant| {
+        rivals.len() > 1 || mean_recall(search, rival) >= mean_recall(search, &search.entrants[0])
+    };
+    let leading = best.filter(|best| !assumed.is_close_to(best) && is_fair(&short, best));
     let leading = leading.and_then(|best| normalization_of(&short, best));
     let mut screening = Screening { cases, better: None, leading, is_collapsed };
     // Too few cases for a test still tell a model that works from one that guesses.
@@ -99,7 +115,8 @@ pub fn screen(setup: &Setup, check_interrupt: Progress) -> Result<Option<Screeni
         let (cases, best) = (long.ids.len(), long.best_rival());
         let duel = long.entrants[0].duel(&long.entrants[best]);
         let alone_works = is_chance(duel.a_correct, cases) && long.beats_chance(best);
-        if duel.gained > duel.lost && (duel.mcnemar_p < HOPELESS || alone_works) {
+        let is_ahead = duel.gained > duel.lost && is_fair(&long, &long.entrants[best]);
+        if is_ahead && (duel.mcnemar_p < HOPELESS || alone_works) {
             let better = normalization_of(&long, &long.entrants[best]);
             (screening.better, screening.cases) =
                 (better.zip(Some([duel.a_correct, duel.b_correct])), cases);
@@ -130,6 +147,15 @@ fn race_until_doubt(search: &mut Search, progress: Progress) -> Result<(usize, b
     Ok((cases, false))
 }
 
+fn mean_recall(search: &Search, entrant: &Entrant) -> Option<f64> {
+    let classes = search.outcomes(entrant).into_iter().into_group_map().into_iter().sorted();
+    mean(classes.filter_map(|(label, predictions)| {
+        share(predictions.iter().filter(|&&it| it == Some(label)).count(), predictions.len())
+    }))
+}
+
 fn normalization_of(search: &Search, entrant: &Entrant) -> Option<Normalization> {
-    Some(search.trials[entrant.trial].preprocessor.normalization()?.normalization.clone())
+    let trial = &search.trials[entrant.trial];
+    let chosen = trial.preprocessor.normalization().map(|chosen| chosen.normalization.clone());
+    chosen.or_else(|| trial.options.normalization())
 }
