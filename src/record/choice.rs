@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::preprocess::Origin;
+use crate::preprocess::{Normalization, Origin, Preprocessing};
 
 /// One setting, as it was resolved.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,14 @@ impl Choice {
 impl super::Header {
     pub fn assumed(&self, setting: &str) -> Option<&Choice> {
         Choice::assumed(&self.choices, setting)
+    }
+
+    /// The real values that the model got for pixels, samples or other numbers, if that is known.
+    pub fn real_values(&self) -> Option<Normalization> {
+        if let Preprocessing::Image(steps) = &self.preprocessing {
+            return Normalization::of_steps(steps, &self.model.input);
+        }
+        Normalization::parse(&self.choices.iter().find(|it| it.setting == Choice::NORMALIZE)?.value)
     }
 
     /// Whether the normalization is an assumption that no test has confirmed.

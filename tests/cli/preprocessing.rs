@@ -1,5 +1,6 @@
 //! The preprocessing flags, as `run` takes them.
 
+mod assumed;
 mod config;
 mod frames;
 mod scaling;

@@ -19,27 +19,24 @@ use super::drift::Drift;
 use super::verdicts::about;
 use super::{Gates, faults};
 use crate::metrics::ErrorSums;
-use crate::preprocess::{Normalization, Origin, Preprocessing};
+use crate::preprocess::{Origin, Preprocessing};
 use crate::record::comparison::Proof;
 use crate::record::comparison::{
     Accuracy, ClassChange, Comparison, Hashes, Outputs, PointShift, Scope, SideFigures,
 };
 use crate::record::{Case, Header, Record, ScoreKind, ScoreScale, Target};
 
-/// Refuses two models that got other real values for the same pixels, if a side that `is_stored`
+/// Refuses two models that got other real values for the same data, if a side that `is_stored`
 /// only assumed its own. A side that runs now has its assumption tested.
 pub fn require_same_values(sides: [&Header; 2], is_stored: [bool; 2]) -> Result<()> {
-    let real = sides.map(|side| match &side.preprocessing {
-        Preprocessing::Image(steps) => Normalization::of_steps(steps, &side.model.input),
-        _ => None,
-    });
+    let real = sides.map(Header::real_values);
     let open = (0..2).find(|&side| is_stored[side] && sides[side].is_normalization_open());
     if let ([Some(a), Some(b)], Some(letter)) = (real, open.map(|side| ["A", "B"][side]))
         && !a.is_like(&b)
         && sides[0].model.sha256 != sides[1].model.sha256
     {
         bail!(
-            "A got pixels scaled as by {a} and B as by {b}, and {letter}'s normalization was only \
+            "A got values scaled as by {a} and B as by {b}, and {letter}'s normalization was only \
 assumed, so a difference may tell only of that: run {letter} again with {NORMALIZE}, \
 or compare the two models"
         );
@@ -162,8 +159,11 @@ fn notes(sides: [&Record; 2], scales: [ScoreScale; 2], classes: &ClassMap) -> Ve
         if record.is_near_chance() {
             let is_sound = sides[0].has_labels() && !sides[0].is_near_chance();
             notes.push(match is_sound && are_fed_alike(sides.map(|side| &side.header)) {
-                true => "B scores near chance on the inputs that A gets right: --layers finds why"
-                    .into(),
+                true => {
+                    "B scores near chance on the inputs that A gets right: `boardcheck compare \
+                         --layers` finds why"
+                        .into()
+                }
                 false => format!(
                     "{side} scores near chance, so the comparison says little: check its \
                      preprocessing with `boardcheck diagnose`"
@@ -191,8 +191,7 @@ fn are_fed_alike([a, b]: [&Header; 2]) -> bool {
         };
         return a.preprocessing == b.preprocessing || is_turned(a) || is_turned(b);
     };
-    let real = Normalization::of_steps(one, &a.model.input)
-        .zip(Normalization::of_steps(other, &b.model.input));
+    let real = a.real_values().zip(b.real_values());
     let [own, its] =
         [one, other].map(|it| (it.crop, it.crop_mode, it.letterbox, it.bgr, it.orient));
     real.is_some_and(|(a, b)| a.is_like(&b)) && own == its

@@ -87,7 +87,9 @@ fn a_collapsed_model_is_sent_to_diagnose_only_if_it_got_other_inputs() {
     let command = format!(
         "compare fixtures/constant-channel.onnx fixtures/constant-channel-qdq.onnx {DIGITS}"
     );
-    assert!(!scratch.run(&command).logs("--layers finds why").stderr.contains("diagnose"));
+    assert!(
+        !scratch.run(&command).logs("`boardcheck compare --layers`").stderr.contains("diagnose")
+    );
     scratch.run(&format!("{command} --normalize-b signed")).logs("boardcheck diagnose");
 }
 
