@@ -9,7 +9,10 @@ use itertools::Itertools;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::cases::{CaseReader, Names, sample_of};
+use super::folder::is_split;
+use super::label_choice::{self, Candidate};
 use super::label_columns::HEADINGS;
+use super::label_headings::words;
 use super::npy::Array;
 use super::stored::StoredBytes;
 use super::truth::Truth;
@@ -68,6 +71,19 @@ pub fn open_npz(path: &Path, request: &Request, notes: &mut Vec<String>) -> Resu
     let cases = rows(path, arrays);
     let truth = labels.filter(|_| request.labels.is_none()).map(|name| {
         let labels = array(name)?.labels().with_context(|| format!("array '{name}'"))?;
+        if request.label_column.is_none() {
+            let columns = beside(name, &inputs, &names);
+            let read = |places: &[usize]| {
+                // An array that cannot be read as labels holds none.
+                let others = places[1..].iter().map(|&at| {
+                    let other = array(&names[at]).ok().filter(|it| it.shape[0] == labels.len());
+                    other.and_then(|it| it.labels().ok()).unwrap_or_default()
+                });
+                Ok([labels.clone()].into_iter().chain(others).collect())
+            };
+            let taken = Candidate::new(names.len(), name);
+            label_choice::confirm(&taken, &columns, &request.model, read)?;
+        }
         Truth { column: Some(name.into()), ..Truth::of_items(path, labels) }.for_cases(cases.len())
     });
     Ok(Cases { truth: truth.transpose()?, ..cases })
@@ -97,16 +113,7 @@ fn choose<'a>(names: &'a [String], request: &Request) -> Result<(Vec<&'a str>, O
         return Ok((several, labels));
     }
     let others = || all().filter(|&name| Some(name) != labels);
-    // The labels `y_val` belong to `x_val`, whatever else is there.
-    let partner = labels.and_then(|name| {
-        let name = name.to_lowercase();
-        let words = name.split('_').map(|word| match word {
-            "y" => "x",
-            "labels" => "images",
-            word => word,
-        });
-        find(&words.collect_vec().join("_").as_str())
-    });
+    let partner = labels.and_then(|name| partner(name, names));
     let inputs = (partner.into_iter().chain(INPUT_NAMES.iter().filter_map(find)))
         .chain(request.model.inputs.first().and_then(|input| of_input(&input.name)))
         .find(|&name| Some(name) != labels)
@@ -118,6 +125,31 @@ fn choose<'a>(names: &'a [String], request: &Request) -> Result<(Vec<&'a str>, O
             )
         })?;
     Ok((vec![inputs], labels))
+}
+
+/// The inputs that `labels` belong to by their name, as `y_val` does to `x_val`.
+fn partner<'a>(labels: &str, names: &'a [String]) -> Option<&'a str> {
+    let labels = labels.to_lowercase();
+    let words = labels.split('_').map(|word| match word {
+        "y" => "x",
+        "labels" => "images",
+        word => word,
+    });
+    let wanted = Some(words.collect_vec().join("_")).filter(|wanted| *wanted != labels)?;
+    names.iter().map(String::as_str).find(|name| name.eq_ignore_ascii_case(&wanted))
+}
+
+/// The arrays that may be about the same cases as `labels` and `inputs`.
+fn beside<'a>(labels: &str, inputs: &[&str], names: &'a [String]) -> Vec<Candidate<'a>> {
+    let split = |name: &str| words(name).into_iter().find(|word| is_split(word));
+    let is_beside = |name: &str| {
+        name != labels
+            && !inputs.contains(&name)
+            && split(name).is_none_or(|own| Some(own) == split(labels))
+            && partner(name, names).is_none_or(|partner| inputs.contains(&partner))
+    };
+    let all = names.iter().enumerate().filter(|(_, name)| is_beside(name));
+    all.map(|(at, name)| Candidate::new(at, name)).collect()
 }
 
 fn member(path: &Path, archive: &mut ZipArchive<File>, name: &str) -> Result<Array> {

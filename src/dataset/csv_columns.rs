@@ -7,11 +7,10 @@ use itertools::Itertools;
 use super::csv_header::is_value;
 use super::ids::{is_id, is_unnamed, may_be_id};
 use super::label_columns::{HEADINGS, LabelColumns, RARE_HEADINGS, label_heading};
+use super::label_headings::DOUBTFUL_HEADINGS;
 use super::{Request, labels_in_order};
 use crate::text::{Row, excerpt};
 
-/// Headings of labels that are just as usual for a feature, and so settle nothing.
-const DOUBTFUL_HEADINGS: [&str; 5] = ["class", "category", "species", "outcome", "diagnosis"];
 /// A note lists no more of the features.
 const LISTED_FEATURES: usize = 12;
 

@@ -1,5 +1,6 @@
 //! The columns of a table that hold labels: one column, or a column of 0 and 1 for each class.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,6 +9,8 @@ use itertools::Itertools;
 
 use super::ModelNeeds;
 use super::label::{Given, Label};
+use super::label_choice::{self, Candidate};
+use super::label_headings::Heading;
 use crate::suggest::did_you_mean;
 use crate::text::{Row, excerpt, whole_number};
 
@@ -77,7 +80,18 @@ impl LabelColumns {
         let binary = columns.iter().copied().filter(is_binary).collect_vec();
         // Headings are checked against the class names later.
         let fits = needs.could_be_classes(binary.len()) || header.is_some() && binary.len() > 2;
-        (fits && !rows.is_empty()).then(|| Self::of(binary, header))
+        (fits && !rows.is_empty()).then(|| Self::of_classes(binary, header)).flatten()
+    }
+
+    /// `columns` as one for each class, unless one of them holds predictions.
+    fn of_classes(columns: Vec<usize>, header: Option<&Row>) -> Option<Self> {
+        let headings = || {
+            header.into_iter().flat_map(|row| columns.iter().map(|&at| Heading::of(&row.cells[at])))
+        };
+        // Alone, such a heading may be a class's name.
+        let are_results = headings().contains(&Heading::Prediction)
+            && (columns.len() == 2 || headings().contains(&Heading::Plain));
+        (!are_results).then(|| Self::of(columns, header))
     }
 
     /// The labels in a table of nothing else but `keys`, the columns that tell the cases apart.
@@ -101,7 +115,7 @@ impl LabelColumns {
             && needs.outputs == Some(binary.len())
             && binary.len() > 1;
         let indicators = match fits {
-            true => Some(Self::of(binary, header)),
+            true => Self::of_classes(binary, header),
             false => Self::indicators(&others, header, rows, needs),
         };
         if let Some(name) = stated {
@@ -116,13 +130,23 @@ impl LabelColumns {
             }
             return Ok(chosen);
         }
-        let headed = header.and_then(label_heading).filter(|at| !keys.contains(at));
         let only = others.iter().copied().exactly_one().ok();
         let after_count = others
             .get(..2)
             .filter(|_| header.is_none())
             .and_then(|pair| counts_the_classes(rows, pair[0], pair[1]).then_some(pair[1]));
-        let found = headed.or(only).or(after_count).map(Self::One).or(indicators);
+        let is_headed = header.and_then(label_heading).is_some_and(|at| !keys.contains(&at));
+        let by_layout = only.or(after_count).map(Self::One).or(indicators).filter(|_| !is_headed);
+        let found = match (by_layout, header) {
+            (None, Some(Row { cells, .. })) => {
+                let is_open =
+                    |at: &usize| others.contains(at) || Heading::names_labels(&cells[*at]);
+                let columns = (0..width).filter(is_open).map(|at| Candidate::new(at, &cells[at]));
+                let read = |places: &[usize]| Ok(cells_in(places, rows.iter()));
+                label_choice::choose(&columns.collect_vec(), needs, read)?.map(Self::One)
+            }
+            (found, _) => found,
+        };
         found.with_context(|| {
             format!("several columns could hold the labels: choose one with {LABEL_COLUMN}")
         })
@@ -153,6 +177,17 @@ impl LabelColumns {
         };
         Ok(Label { given, place: row.line })
     }
+}
+
+/// The columns of `rows` at these `places`.
+pub fn cells_in(places: &[usize], rows: impl Iterator<Item = impl Borrow<Row>>) -> Vec<Vec<Given>> {
+    let mut columns = vec![Vec::new(); places.len()];
+    for row in rows {
+        for (column, &at) in columns.iter_mut().zip(places) {
+            column.push(Given::Text(row.borrow().cells[at].clone()));
+        }
+    }
+    columns
 }
 
 /// MLPerf Tiny's lists give the number of classes before each label.

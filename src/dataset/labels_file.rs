@@ -49,10 +49,8 @@ pub fn in_folder(folder: &Path, request: &Request) -> Result<Option<PathBuf>> {
         // Metadata may as well hold captions, or anything else.
         let has_labels = match name {
             _ if !path.is_file() => false,
-            "metadata.jsonl" if key.is_none() => {
-                let entries = labels_json::parse_lines(&text::read(&path)?, None);
-                entries.with_context(|| cannot_read(&path))?.is_some()
-            }
+            "metadata.jsonl" if key.is_none() => labels_json::heads_labels(&text::read(&path)?)
+                .with_context(|| cannot_read(&path))?,
             "metadata.csv" if key.is_none() => heads_labels(&text::read(&path)?, request),
             _ => true,
         };
@@ -79,14 +77,10 @@ pub fn by_file(path: &Path, finder: &Finder, request: &Request) -> Result<Option
     }
     let text = text::read(path)?;
     let entries = match &*extension(path) {
-        "jsonl" | "ndjson" => {
-            match labels_json::parse_lines(&text, request.label_column.as_deref()) {
-                Ok(None) => {
-                    Err(anyhow!("no line has a \"label\": name the key with {LABEL_COLUMN}"))
-                }
-                other => other,
-            }
-        }
+        "jsonl" | "ndjson" => match labels_json::parse_lines(&text, request) {
+            Ok(None) => Err(anyhow!("no line has a \"label\": name the key with {LABEL_COLUMN}")),
+            other => other,
+        },
         "labels" if text.trim_start().starts_with('{') => {
             labels_json::parse_edge_impulse(&text).map(Some)
         }

@@ -9,6 +9,7 @@ use super::csv_header::{counts_up, label_position};
 use super::ids::{Ids, is_unnamed, may_be_id};
 use super::label::Label;
 use super::label_columns::{HEADINGS, LabelColumns};
+use super::label_headings::Heading;
 use super::truth::Truth;
 use super::{Request, arrays, cannot_read, ensure_few, extension, idx};
 use crate::text::{self, Row, TextTable, is_number, unquote, whole_number};
@@ -106,7 +107,10 @@ fn from_table(
             return Ok(None);
         }
         let labels = header.and_then(|row| label_position(row, request));
-        keys.push(usize::from(labels == Some(0)));
+        let key = usize::from(labels == Some(0));
+        // A second column of labels or predictions is no column of ids.
+        let holds_labels = labels.is_some() && Heading::of(&first.cells[key]) != Heading::Other;
+        keys.extend((!holds_labels).then_some(key));
     }
     // The flag may be meant for the table of features.
     let is_ours = |name: &&str| LabelColumns::chosen(name, header, width).is_ok();

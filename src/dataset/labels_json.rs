@@ -1,30 +1,42 @@
 //! Labels in JSON: Hugging Face's `metadata.jsonl` and Edge Impulse's `info.labels`.
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::label::{Given, Label};
+use super::label_choice::{self, Candidate};
 use super::label_columns::HEADINGS;
+use super::label_headings::may_list_labels;
 use super::labels_file::ListedFile;
+use super::{ModelNeeds, Request};
 use crate::text::{self, excerpt};
+
+/// A map would take several times the memory.
+type Object = Vec<(String, Value)>;
 
 const FILE_KEYS: [&str; 6] = ["file_name", "filename", "file", "path", "image", "audio"];
 
-/// An object a line, with a file's name and its label under `key` or a usual one. `None` if the
-/// objects hold no labels.
-pub fn parse_lines(text: &str, key: Option<&str>) -> Result<Option<Vec<ListedFile>>> {
+/// An object a line, with a file's name and its label. `None` if the objects hold no labels.
+pub fn parse_lines(text: &str, request: &Request) -> Result<Option<Vec<ListedFile>>> {
+    let is_stated = |key: &str| request.label_column.iter().any(|it| it.eq_ignore_ascii_case(key));
+    let slim = |(place, mut object): (usize, Object)| {
+        object.retain(|(key, value)| {
+            !(value.is_array() || value.is_object()) || is_stated(key) || may_list_labels(key)
+        });
+        (place, object)
+    };
+    let objects: Vec<_> = objects(text).map_ok(slim).try_collect()?;
+    let chosen = match &request.label_column {
+        Some(key) => Some(key.as_str()),
+        None => label_key(&objects, &request.model)?,
+    };
     let (mut entries, mut has_labels) = (Vec::new(), false);
-    for (place, line) in text::lines(text) {
-        let object: Map<String, Value> = serde_json::from_str(line)
-            .with_context(|| format!("line {place} is no JSON object"))?;
-        let field = |names: &[&str]| {
-            let named = |name: &&str| object.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-            names.iter().find_map(named).map(|(_, value)| value)
-        };
-        let file = field(&FILE_KEYS).and_then(Value::as_str);
+    for &(place, ref object) in &objects {
+        let file = FILE_KEYS.iter().find_map(|key| field(object, key)).and_then(Value::as_str);
         let file = file.with_context(|| format!("line {place} has no \"file_name\""))?.to_owned();
-        let label = key.map_or_else(|| field(&HEADINGS), |key| field(&[key]));
+        let label = chosen.and_then(|key| field(object, key));
         has_labels |= label.is_some();
         let given = match label {
             None | Some(Value::Null) => Given::Missing(file.clone()),
@@ -36,6 +48,40 @@ pub fn parse_lines(text: &str, key: Option<&str>) -> Result<Option<Vec<ListedFil
         entries.push(ListedFile::new(file, Label { given, place }));
     }
     Ok(has_labels.then_some(entries))
+}
+
+/// Whether some line has a usual key of labels.
+pub fn heads_labels(text: &str) -> Result<bool> {
+    let is_headed =
+        |(_, object): (_, Object)| HEADINGS.iter().any(|key| field(&object, key).is_some());
+    objects(text).process_results(|mut all| all.any(is_headed))
+}
+
+/// Each line's object, with its number.
+fn objects(text: &str) -> impl Iterator<Item = Result<(usize, Object)>> {
+    text::lines(text).map(|(place, line)| {
+        let object = serde_json::from_str::<Map<String, Value>>(line);
+        let object = object.with_context(|| format!("line {place} is no JSON object"))?;
+        Ok((place, object.into_iter().collect()))
+    })
+}
+
+fn field<'a>(object: &'a Object, name: &str) -> Option<&'a Value> {
+    let named = object.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name));
+    named.min_by_key(|(key, _)| key != name).map(|(_, value)| value)
+}
+
+fn label_key<'a>(objects: &'a [(usize, Object)], model: &ModelNeeds) -> Result<Option<&'a str>> {
+    let keys = objects.iter().flat_map(|(_, object)| object).map(|(key, _)| key.as_str()).unique();
+    let keys = keys.filter(|key| !FILE_KEYS.contains(&&*key.to_lowercase())).collect_vec();
+    let columns = keys.iter().enumerate().map(|(at, key)| Candidate::new(at, key)).collect_vec();
+    let column = |&at: &usize| {
+        let given =
+            objects.iter().map(|(_, object)| field(object, keys[at]).and_then(Given::of_json));
+        given.map(|given| given.unwrap_or(Given::List(Vec::new()))).collect()
+    };
+    let read = |places: &[usize]| Ok(places.iter().map(column).collect());
+    Ok(label_choice::choose(&columns, model, read)?.map(|at| keys[at]))
 }
 
 #[derive(Deserialize)]

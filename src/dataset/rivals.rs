@@ -9,7 +9,9 @@ use itertools::Itertools;
 use super::Classes;
 use super::csv_columns::{Columns, TableHead};
 use super::csv_rows::{RowLayout, Rows};
-use super::label_columns::{LabelColumns, class_number};
+use super::ids::is_unnamed;
+use super::label_choice::{self, Candidate};
+use super::label_columns::{LabelColumns, cells_in, class_number};
 use crate::sample::Sample;
 use crate::text::{Row, is_number};
 
@@ -48,6 +50,7 @@ impl Rivals {
             return Ok(None);
         };
         let (has_file, is_numeric) = (start.request.labels.is_some(), start.is_numeric(taken));
+        let compared = compare_with_spare(start, columns, taken, body)?;
         if columns.rivals.len() < 2 || has_file && columns.are_named {
             return Ok(None);
         }
@@ -80,15 +83,14 @@ impl Rivals {
             };
             seen.is_subset(labels) || is_numeric && (count_from(0) || count_from(1))
         };
-        let flag = |at| shlex::try_quote(&start.name(at)).unwrap_or_default().into_owned();
         let mut others = Vec::new();
-        let is_rival = |(at, seen): &&(usize, BTreeSet<_>)| *at != taken && are_classes(seen);
+        let is_rival = |(at, seen): &&(usize, BTreeSet<_>)| {
+            *at != taken && !compared.contains(at) && are_classes(seen)
+        };
         for (at, seen) in fitting.iter().filter(is_rival) {
-            let [(a, flag_a), (b, flag_b)] = [taken, *at].map(|at| (start.describe(at), flag(at)));
-            let question = format!(
-                "{a} and {b} could each hold the labels: choose with {LABEL_COLUMN} {flag_a} or \
-                 {LABEL_COLUMN} {flag_b}"
-            );
+            let described = [taken, *at].map(|at| start.describe(at));
+            let question =
+                label_choice::question(described, [&start.name(taken), &start.name(*at)]);
             if (!is_numeric || count < FEWEST_ROWS) && seen.len() >= labels.len().max(2)
                 || Some(at) == columns.rivals.last()
             {
@@ -149,4 +151,27 @@ impl Rivals {
             None => Ok(()),
         }
     }
+}
+
+/// Refuses the `taken` column if one that is no feature disputes it. Gives those that did not.
+fn compare_with_spare<'a>(
+    TableHead { header, request, .. }: TableHead,
+    columns: &Columns,
+    taken: usize,
+    body: &dyn Fn() -> Rows<'a>,
+) -> Result<Vec<usize>> {
+    let is_stated = request.labels.is_some() || request.label_column.is_some();
+    let Some(Row { cells, .. }) = header.filter(|_| !is_stated) else { return Ok(Vec::new()) };
+    // Of too many features, any may be the one to spare.
+    let are_known = request.model.streams || Some(columns.features.len()) <= request.features();
+    let features: BTreeSet<_> = columns.features.iter().filter(|_| are_known).collect();
+    let candidate = |at: usize| Candidate::new(at, &cells[at]);
+    let spare = (0..cells.len()).filter(|at| !features.contains(at) && !is_unnamed(&cells[*at]));
+    let read = |places: &[usize]| Ok(cells_in(places, body()));
+    label_choice::confirm(
+        &candidate(taken),
+        &spare.map(candidate).collect_vec(),
+        &request.model,
+        read,
+    )
 }

@@ -2,6 +2,7 @@
 
 mod columns;
 mod formats;
+mod label_choice;
 mod records;
 mod values;
 

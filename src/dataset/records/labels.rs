@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use boardcheck_settings::{LABEL_COLUMN, LABELS};
 use itertools::Itertools;
 
@@ -12,77 +12,92 @@ use super::shards::SPLIT;
 use super::{Records, Within, files};
 use crate::dataset::ids::may_be_id;
 use crate::dataset::label::Given;
-use crate::dataset::label_columns::{HEADINGS, LabelColumns, RARE_HEADINGS, bit};
+use crate::dataset::label_choice::{self, Candidate};
+use crate::dataset::label_columns::{LabelColumns, bit};
+use crate::dataset::label_headings::{TENSORFLOW_KEY, may_list_labels, usual_rank};
 use crate::dataset::truth::{LabelOrigin, Numbering, Truth};
 use crate::dataset::{LabelKind, Request};
 use crate::text::{Row, excerpt, whole_number};
 
-/// The key in TensorFlow's scripts for image data, most of which keep 0 for a background class.
-const TENSORFLOW_KEY: &str = "image/class/label";
 /// What Hugging Face and TFDS write where a label is withheld.
 const WITHHELD: &str = "-1";
-
-fn headings() -> impl Iterator<Item = &'static str> {
-    [TENSORFLOW_KEY].into_iter().chain(HEADINGS).chain(RARE_HEADINGS)
-}
 
 /// Whether the flag, its name or its class names say that `column` holds labels.
 pub fn is_announced(column: &Column, request: &Request) -> bool {
     let is_called = |name: &str| column.name.eq_ignore_ascii_case(name);
     column.classes.is_some()
-        || headings().any(is_called)
+        || usual_rank(&column.name).is_some()
         || request.label_column.as_deref().is_some_and(is_called)
 }
 
-/// The columns of labels beside the `inputs`: one, one for each class, or none.
+/// The columns of labels beside the `inputs`, with their cells: one, one for each class, or none.
 pub fn choose(
-    columns: &[Column],
+    records: &Records,
     inputs: &[usize],
     request: &Request,
     notes: &mut Vec<String>,
-) -> Result<Vec<usize>> {
+) -> Result<(Vec<usize>, Vec<Cells>)> {
+    let columns = &records.columns;
+    let with_cells = |chosen: &[usize]| Ok((chosen.to_vec(), records.read(chosen)?));
     if request.labels.is_some() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
-    let header = Row { line: 0, cells: columns.iter().map(|it| it.name.clone()).collect() };
     if let Some(name) = &request.label_column {
-        return Ok(LabelColumns::chosen(name, Some(&header), columns.len())?.columns().into());
+        let header = Row { line: 0, cells: columns.iter().map(|it| it.name.clone()).collect() };
+        return with_cells(LabelColumns::chosen(name, Some(&header), columns.len())?.columns());
     }
     let sides = files::sides(columns).unwrap_or_default();
-    let is_open = |at: &usize| {
-        let Column { name, kind, is_index, .. } = &columns[*at];
-        let is_path = name.ends_with(".path") || names_files(&columns[*at]);
-        let is_taken = inputs.contains(at) || sides.contains(at) || *is_index || may_be_id(name);
-        matches!(kind, Kind::Number(_) | Kind::Text) && !is_taken && !is_path
+    let is_open = |(at, column): &(usize, &Column)| {
+        let Column { name, kind, is_index, is_list, .. } = column;
+        let is_path = name.ends_with(".path") || names_files(column);
+        // Only a value tells text from other bytes.
+        let is_blank = *kind == Kind::Binary && column.first_bytes.is_empty();
+        let is_usual = usual_rank(name).is_some();
+        (matches!(kind, Kind::Number(_) | Kind::Text) || is_usual && is_blank)
+            && !(inputs.contains(at) || sides.contains(at) || is_path)
+            && (is_usual || !is_index)
+            && (!is_list || may_list_labels(name) || column.classes.is_some())
     };
-    let mut headed = headings().filter_map(|name| header.position(name));
-    if let Some(at) = headed.find(|at| !inputs.contains(at)) {
-        return Ok(vec![at]);
-    }
-    let open = (0..columns.len()).filter(is_open).collect_vec();
-    let is_likely = |at: &usize| {
-        let name = columns[*at].name.to_lowercase();
-        columns[*at].classes.is_some()
-            || ["label", "class", "target"].iter().any(|it| name.contains(it))
+    let open = columns.iter().enumerate().filter(is_open).map(|(at, column)| Candidate {
+        is_marked: column.classes.is_some(),
+        ..Candidate::new(at, &column.name)
+    });
+    let open = open.collect_vec();
+    // Reading a column of a TFRecord file reads all of it, which is done once.
+    let mut kept = None;
+    let read = |places: &[usize]| {
+        let cells = records.read(places)?;
+        let all = places.iter().zip(&cells).map(|(&at, cells)| by_name(&columns[at], cells));
+        let all = all.collect();
+        kept = cells.into_iter().next();
+        Ok(all)
     };
-    let listed = |all: &[usize], between| {
-        all.iter().take(12).map(|&at| excerpt(&columns[at].name)).join(between)
-    };
-    match &open.iter().copied().filter(is_likely).collect_vec()[..] {
-        [only] => Ok(vec![*only]),
-        [] if open.is_empty() => Ok(Vec::new()),
-        [] => {
-            let all = listed(&open, ", ");
-            notes.push(format!(
-                "no column is named as labels are: {LABEL_COLUMN} chooses among {all}"
-            ));
-            Ok(Vec::new())
+    match (label_choice::choose(&open, &request.model, read)?, kept) {
+        (Some(at), Some(cells)) => Ok((vec![at], vec![cells])),
+        (Some(at), None) => with_cells(&[at]),
+        (None, _) => {
+            let names = open.iter().filter(|it| !may_be_id(it.name)).map(|it| excerpt(it.name));
+            let all = names.take(12).join(", ");
+            notes.extend((!all.is_empty()).then(|| {
+                format!("no column is named as labels are: {LABEL_COLUMN} chooses among {all}")
+            }));
+            Ok(Default::default())
         }
-        several => bail!(
-            "the columns {} could each hold the labels: choose with {LABEL_COLUMN}",
-            listed(several, " and ")
-        ),
     }
+}
+
+/// A column's labels, with the names that it has for its numbers, which another may number otherwise.
+fn by_name(column: &Column, cells: &Cells) -> Vec<Given> {
+    let name = |word: String| {
+        let own = column.classes.as_ref().and_then(|names| names.get(word.parse::<usize>().ok()?));
+        own.cloned().unwrap_or(word)
+    };
+    let named = |given| match given {
+        Given::Text(word) if column.classes.is_some() => Given::List(vec![name(word)]),
+        Given::List(words) => Given::List(words.into_iter().map(name).collect()),
+        other => other,
+    };
+    of_column(column, cells).into_iter().map(named).collect()
 }
 
 /// The labels in the `chosen` columns, whose `cells` these are.

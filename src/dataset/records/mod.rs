@@ -114,7 +114,7 @@ impl Records {
         let Some(&first) = inputs.first() else {
             return Ok(Cases { files, ..table::cases(&self, request, notes)? });
         };
-        let chosen = labels::choose(&self.columns, &inputs, request, notes)?;
+        let (chosen, cells) = labels::choose(&self, &inputs, request, notes)?;
         let listed =
             |all: &[usize]| all.iter().map(|&at| excerpt(&self.columns[at].name)).join(", ");
         let mut note = format!("the inputs are in column {}", listed(&inputs));
@@ -122,7 +122,7 @@ impl Records {
             note += &format!(", and the labels in {}", listed(&chosen));
         }
         notes.push(note);
-        let truth = labels::truth(&self, &chosen, &self.read(&chosen)?, request, notes)?;
+        let truth = labels::truth(&self, &chosen, &cells, request, notes)?;
         let ids = if request.labels.is_some() { self.ids()? } else { Vec::new() };
         let mut cases = match self.columns[first].kind {
             Kind::Number(_) => tensors::cases(&self, &inputs)?,
