@@ -11,6 +11,7 @@ use super::ModelNeeds;
 use super::label::{Given, Label};
 use super::label_choice::{self, Candidate};
 use super::label_headings::Heading;
+use super::truth::Truth;
 use crate::suggest::did_you_mean;
 use crate::text::{Row, excerpt, whole_number};
 
@@ -188,6 +189,26 @@ pub fn cells_in(places: &[usize], rows: impl Iterator<Item = impl Borrow<Row>>) 
         }
     }
     columns
+}
+
+/// A model with one output gives each case one class, so 0/1 columns that do not are no labels for it.
+pub fn ensure_one_hot(truth: &Truth, model: &ModelNeeds) -> Result<()> {
+    if model.outputs != Some(1) {
+        return Ok(());
+    }
+    for (case, label) in truth.labels.iter().enumerate() {
+        if let Given::Indicators(ones, headings) = &label.given {
+            ensure!(
+                ones.len() < 2,
+                "{}: {} of the {} columns of 0 and 1 hold a 1, so they are no labels for a model with \
+                 one output: keep one column, or choose it with {LABEL_COLUMN}",
+                truth.place(case),
+                ones.len(),
+                headings.len()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// MLPerf Tiny's lists give the number of classes before each label.

@@ -101,6 +101,10 @@ impl Dataset {
     pub fn open_for(options: &DataOptions, model: ModelNeeds) -> Result<Self> {
         let (request, mut notes) = (Request { options: options.clone(), model }, Vec::new());
         let cases = open::cases(&request, &mut notes)?;
+        cases
+            .truth
+            .iter()
+            .try_for_each(|truth| label_columns::ensure_one_hot(truth, &request.model))?;
         let selected = selection::select(cases.len(), options, &mut notes)?;
         if cases.kind == DataKind::Audio {
             notes.extend(wav::rate_note(&request));

@@ -6,7 +6,9 @@ use std::io::{Cursor, Write};
 use itertools::Itertools;
 use prost::Message;
 use serde_json::{Map, Value, json};
-use tract_onnx::pb::{ModelProto, StringStringEntryProto};
+use tract_onnx::pb::tensor_shape_proto::dimension::Value::DimValue;
+use tract_onnx::pb::type_proto::Value::TensorType;
+use tract_onnx::pb::{ModelProto, StringStringEntryProto, TensorProto};
 
 use super::npy;
 use crate::scratch::Scratch;
@@ -198,4 +200,31 @@ fn the_labels_of_another_split_are_no_rivals() {
     let labels = [("y_test", array(truth)), ("y_val", array(unrelated)), ("y", array(predicted))];
     scratch.write("t.npz", npz(inputs.into_iter().chain(labels)));
     scratch.run(&run("-d t.npz")).exits(0).prints("48 of 60");
+}
+
+#[test]
+fn two_columns_of_bits_are_labels_for_one_output_only_if_they_are_one_hot() {
+    let scratch = Scratch::new();
+    // The only score is the first feature.
+    let mut model = ModelProto::decode(&scratch.bytes("models/echo.onnx")[..]).unwrap();
+    let graph = model.graph.as_mut().unwrap();
+    let (name, dims, float_data) = ("w".into(), vec![3, 1], vec![1., 0., 0.]);
+    let weights = TensorProto { name, dims, data_type: 1, float_data, ..Default::default() };
+    graph.initializer.push(weights);
+    graph.node[0].op_type = "MatMul".into();
+    graph.node[0].input.push("w".into());
+    let TensorType(output) = graph.output[0].r#type.as_mut().unwrap().value.as_mut().unwrap();
+    output.shape.as_mut().unwrap().dim[1].value = Some(DimValue(1));
+    scratch.write("m.onnx", model.encode_to_vec());
+    let run = |headings: &str, second: fn(usize) -> usize| {
+        let row = |case: usize| {
+            format!("{},0.5,0.5,{},{}", [-4.5, 4.5][case % 2], 1 - case % 2, second(case))
+        };
+        scratch.write("t.csv", format!("a,b,c,{headings}\n{}", (0..CASES).map(row).join("\n")));
+        scratch.run("run m.onnx -d t.csv")
+    };
+    run("no,yes", |case| case % 2).exits(0).prints("60 of 60");
+    // The first rows look one-hot.
+    run("sick,smokes", |case| if case < 20 { case % 2 } else { 1 }).exits(2).logs("--label-column");
+    run("gt,pred", |case| case / 2 % 2).exits(2).logs(QUESTION);
 }
