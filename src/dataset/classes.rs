@@ -105,6 +105,10 @@ impl Classes {
         self.listed_from_one && self.numbers.is_none()
     }
 
+    pub(super) fn has_own_numbers(&self) -> bool {
+        self.numbers.is_some()
+    }
+
     pub(super) fn has_name(&self, label: &str) -> bool {
         self.numbers.is_none() && self.by_name[0].contains_key(label)
     }

@@ -7,8 +7,8 @@ use boardcheck_settings::{CLASS_NAMES, LABEL_OFFSET, LABELS_ARE, MULTI_LABEL};
 use itertools::Itertools;
 
 use super::label::{self, Given};
-use super::truth::{LabelOrigin, Truth};
-use super::{Classes, LabelKind, Request};
+use super::truth::{LabelOrigin, Numbering, Truth};
+use super::{Classes, Dataset, LabelKind, Request};
 use crate::text::{excerpt, whole_number};
 
 /// Data is plainly multi-label if one case in so many has several labels, and not just one case.
@@ -23,6 +23,33 @@ pub enum GroundTruth {
     Sets(Vec<Vec<usize>>),
 }
 
+/// What tells the class that a label means.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Basis {
+    Index,
+    Name,
+    /// Only the assumption that the model lists its classes as the data does, with the data's names
+    /// for them if those are words.
+    Order(Option<Vec<String>>),
+}
+
+impl Dataset {
+    /// As [`Self::ground_truth`], with what it rests on.
+    pub fn matched(
+        &self,
+        classes: &Classes,
+        offset: i64,
+        notes: &mut Vec<String>,
+    ) -> Result<(Option<GroundTruth>, Basis)> {
+        let Some(truth) = &self.cases.truth else {
+            return Ok((self.ground_truth(classes, offset, notes)?, Basis::Index));
+        };
+        let mut matcher = Matcher { truth, request: &self.request, classes, offset, notes };
+        let (sets, basis) = matcher.sets(&self.selected)?;
+        Ok((Some(matcher.of_sets(sets, &self.selected)?), basis))
+    }
+}
+
 pub struct Matcher<'a> {
     pub truth: &'a Truth,
     pub request: &'a Request,
@@ -35,11 +62,19 @@ impl<'a> Matcher<'a> {
     /// The class indices of the `selected` cases. All labels decide what a label means, so that
     /// leaving cases out does not change the others.
     pub fn resolve(mut self, selected: &[usize]) -> Result<GroundTruth> {
+        let (sets, _) = self.sets(selected)?;
+        self.of_sets(sets, selected)
+    }
+
+    fn sets(&mut self, selected: &[usize]) -> Result<(Vec<Vec<usize>>, Basis)> {
+        match self.truth.labels.first().map(|label| &label.given) {
+            Some(Given::Indicators(_, headings)) => self.indicated(headings),
+            _ => self.named(selected),
+        }
+    }
+
+    fn of_sets(&self, sets: Vec<Vec<usize>>, selected: &[usize]) -> Result<GroundTruth> {
         let truth = self.truth;
-        let sets = match truth.labels.first().map(|label| &label.given) {
-            Some(Given::Indicators(_, headings)) => self.indicated(headings)?,
-            _ => self.named(selected)?,
-        };
         let several = sets.iter().positions(|set| set.len() > 1).collect_vec();
         let (count, all) = (several.len(), sets.len());
         if self.request.model.multi_label || count > 1 && count * CASES_PER_MULTI_LABEL_CASE >= all
@@ -67,10 +102,10 @@ impl<'a> Matcher<'a> {
         Ok(GroundTruth::Single(selected.iter().map(|&case| sets[case][0]).collect()))
     }
 
-    fn indicated(&mut self, headings: &[String]) -> Result<Vec<Vec<usize>>> {
+    fn indicated(&mut self, headings: &[String]) -> Result<(Vec<Vec<usize>>, Basis)> {
         let path = self.truth.path.display();
         let columns = self.classes.of_columns(headings, self.offset, self.notes);
-        let columns = columns.with_context(|| format!("the 0/1 columns of {path}"))?;
+        let (columns, basis) = columns.with_context(|| format!("the 0/1 columns of {path}"))?;
         let sets = self.truth.labels.iter().map(|label| match &label.given {
             Given::Indicators(ones, _) => ones.iter().map(|&at| columns[at]).sorted().collect(),
             _ => Vec::new(),
@@ -81,11 +116,11 @@ impl<'a> Matcher<'a> {
             found + self.offset.max(0) as usize >= count || sets.iter().all(|set| set.len() < 2),
             "{path} has {found} columns of 0 and 1, and the model has {count} classes: give one for each"
         );
-        Ok(sets)
+        Ok((sets, basis))
     }
 
     /// A label that is no class is an error only in a selected case.
-    fn named(&mut self, selected: &[usize]) -> Result<Vec<Vec<usize>>> {
+    fn named(&mut self, selected: &[usize]) -> Result<(Vec<Vec<usize>>, Basis)> {
         let Self { truth, classes, offset, .. } = *self;
         let split = |given: &Given| match (given, &truth.origin) {
             (Given::Text(folder), LabelOrigin::Folders(_)) => vec![folder.clone()],
@@ -101,7 +136,16 @@ impl<'a> Matcher<'a> {
         let own_names = self.own_names(&words)?;
         let numbers_are_names =
             !numeric || own_names.is_some() || self.numbers_are_names(&words)?;
-        let order = self.folder_order(numeric)?;
+        let order = if numeric { None } else { self.folder_order()? };
+        let by_place = matches!(truth.origin, LabelOrigin::Records(_, Numbering::Named(_)))
+            && own_names.is_none();
+        let basis = if order.is_some() || by_place {
+            Basis::Order(truth.folder_names().map(<[_]>::to_vec))
+        } else if numbers_are_names {
+            Basis::Name
+        } else {
+            self.basis_of_numbers()
+        };
         let resolve = |word: &String| match order.and_then(|all| all.binary_search(word).ok()) {
             Some(position) => Ok(position + offset as usize),
             None => match own_names {
@@ -124,7 +168,24 @@ impl<'a> Matcher<'a> {
         let set = |parts: &[String]| {
             parts.iter().filter_map(|word| indices.get(word).copied()).sorted().dedup().collect()
         };
-        Ok(parts.into_iter().map(set).collect())
+        Ok((parts.into_iter().map(set).collect(), basis))
+    }
+
+    /// Frameworks number folders in text order, so folder 10 may be class 2.
+    fn basis_of_numbers(&mut self) -> Basis {
+        let LabelOrigin::Folders(folders) = &self.truth.origin else { return Basis::Index };
+        let is_open = self.request.labels_are.is_none() && !self.classes.has_own_numbers();
+        let numbers = folders.iter().filter_map(|folder| whole_number(folder));
+        let Some((a, b)) = numbers.tuple_windows().find(|(a, b)| is_open && a > b) else {
+            return Basis::Index;
+        };
+        if self.classes.names().is_none() {
+            self.notes.push(format!(
+                "the folders' numbers are taken as class indices. If the model was trained on them \
+                 in text order, with {a} before {b}, list them in that order in {CLASS_NAMES}"
+            ));
+        }
+        Basis::Order(None)
     }
 
     /// Classes may be named by numbers, as speed limits are. Then a number is not an index.
@@ -170,7 +231,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// The class folders, if only their order can tell their classes.
-    fn folder_order(&mut self, numeric: bool) -> Result<Option<&'a [String]>> {
+    fn folder_order(&mut self) -> Result<Option<&'a [String]>> {
         let Self { truth, classes, offset, .. } = *self;
         let LabelOrigin::Folders(folders) = &truth.origin else { return Ok(None) };
         // ImageNet's classes are in the order of their WordNet ids, which Hugging Face's names lack.
@@ -180,16 +241,6 @@ impl<'a> Matcher<'a> {
         if classes.names().is_some()
             && !(folders.len() == 1000 && folders.iter().all(is_unknown_id))
         {
-            return Ok(None);
-        }
-        if numeric {
-            let numbers = folders.iter().filter_map(|folder| whole_number(folder));
-            if let Some((a, b)) = numbers.tuple_windows().find(|(a, b)| a > b) {
-                self.notes.push(format!(
-                    "the folders' numbers are taken as class indices. If the model was trained on them \
-                     in text order, with {a} before {b}, list them in that order in {CLASS_NAMES}"
-                ));
-            }
             return Ok(None);
         }
         let (path, found, count) = (truth.path.display(), folders.len(), classes.count());

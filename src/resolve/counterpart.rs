@@ -1,19 +1,23 @@
 //! What two models that are compared learn from each other's files.
 
 use super::{Config, Outline, Plan, preview, row_order};
-use crate::model::{self, Port};
+use crate::model::{self, Description, Metadata, Port};
 use crate::preprocess::{Counterpart, RowOrder, StatedInput};
 use crate::spec::{ModelSpec, is_no_config};
 use crate::tensor::TensorInfo;
+use crate::text::is_number;
 
 /// A file that cannot be read or followed is left for loading to report.
 pub fn introduce(a: &mut Plan, b: &mut Plan) {
-    a.evidence.other_inputs = stated_inputs(&b.spec.model).unwrap_or_default();
-    b.evidence.other_inputs = stated_inputs(&a.spec.model).unwrap_or_default();
+    let [(inputs_a, inside_a), (inputs_b, inside_b)] =
+        [&a, &b].map(|plan| stated_inside(&plan.spec.model).unwrap_or_default());
+    (a.evidence.other_inputs, b.evidence.other_inputs) = (inputs_b, inputs_a);
     b.evidence.other_leads = !a.spec.model.preprocess.has_normalization();
-    lend_metadata(a, b);
-    lend_metadata(b, a);
+    lend_sample_rate(a, &inside_a, b);
+    lend_sample_rate(b, &inside_b, a);
     let [of_a, of_b] = [&a, &b].map(|plan| Config::of_spec(&plan.spec.model).unwrap_or_default());
+    a.class_names = class_names(&of_b, &inside_b, &a.spec.model);
+    b.class_names = class_names(&of_a, &inside_a, &b.spec.model);
     let outlines = of_a.outline.as_ref().zip(of_b.outline.as_ref());
     let are_one_model = outlines.is_none_or(|(a, b)| a.is_form_of(b));
     let of_b = lend_config(&of_a, b, of_b, are_one_model);
@@ -41,7 +45,7 @@ pub fn introduce(a: &mut Plan, b: &mut Plan) {
 
 /// Another model may have been trained otherwise, so for it the normalization is an assumption.
 fn lend_config(from: &Config, to: &mut Plan, mut own: Config, are_one_model: bool) -> Config {
-    let ModelSpec { load, classes, .. } = &mut to.spec.model;
+    let load = &mut to.spec.model.load;
     if load.tensors.model_config.as_deref().is_some_and(is_no_config) {
         return own;
     }
@@ -49,40 +53,46 @@ fn lend_config(from: &Config, to: &mut Plan, mut own: Config, are_one_model: boo
         own = own.sized_like(from);
         load.tensors.input_shape = own.input_shape(&load.tensors.options());
     }
-    if let Some((names, _)) = from.class_names().filter(|_| classes.class_order.is_none()) {
-        to.class_names = Some(names.into());
-    }
     to.evidence.other_steps = from.steps.clone().lent();
     to.evidence.other_steps.bgr.take_if(|_| !are_one_model);
     to.evidence.is_other_model = !are_one_model;
     own
 }
 
+/// The names that one model has for the classes of the model `to`.
+fn class_names(config: &Config, metadata: &Metadata, to: &ModelSpec) -> Option<Vec<String>> {
+    let takes_files = !to.load.tensors.model_config.as_deref().is_some_and(is_no_config);
+    let of_files = config.class_names().filter(|_| takes_files).map(|(names, _)| names.to_vec());
+    let words = metadata.class_values.as_ref().filter(|all| !all.iter().all(|it| is_number(it)));
+    of_files.or_else(|| metadata.class_names.as_ref().or(words).cloned())
+}
+
 /// From the file alone, since the model's runtime may be a board's. The input that images feed is first.
-fn stated_inputs(spec: &ModelSpec) -> Option<Vec<StatedInput>> {
+fn stated_inside(spec: &ModelSpec) -> Option<(Vec<StatedInput>, Metadata)> {
     let file = preview(&spec.path)?;
-    let ports = model::describe(&file).ok()?.inputs;
-    let chosen = model::with_tensor_names(&file, &spec.load.tensors.options()).input_name;
-    let first = ports.iter().position(|port| Some(&port.name) == chosen.as_ref()).unwrap_or(0);
-    let mut metadata = model::metadata(&file, [first, 0]).ok();
+    let Description { inputs: ports, outputs, .. } = model::describe(&file).ok()?;
+    let chosen = model::with_tensor_names(&file, &spec.load.tensors.options());
+    let place = |ports: &[Port], name: Option<String>| {
+        ports.iter().position(|port| Some(&port.name) == name.as_ref()).unwrap_or(0)
+    };
+    let (first, output) = (place(&ports, chosen.input_name), place(&outputs, chosen.output_name));
+    let metadata = model::metadata(&file, [first, output]).unwrap_or_default();
+    let (mut of_first, of_others) = (Some(&metadata), Metadata::default());
     let stated = |Port { name, element_type, quantization, .. }: &Port| {
         let (element_type, quantization) = (element_type.parse().ok()?, *quantization);
         let input =
             TensorInfo { name: name.clone(), element_type, shape: Vec::new(), quantization };
-        Some(StatedInput::new(&input, &metadata.take().unwrap_or_default()))
+        Some(StatedInput::new(&input, of_first.take().unwrap_or(&of_others)))
     };
-    Some(ports[first..].iter().chain(&ports[..first]).filter_map(stated).collect())
+    let inputs = ports[first..].iter().chain(&ports[..first]).filter_map(stated).collect();
+    Some((inputs, metadata))
 }
 
 /// A file that only its runtime can read, such as a `.pte`, states nothing about its use.
-fn lend_metadata(from: &mut Plan, to: &mut Plan) -> Option<()> {
+fn lend_sample_rate(from: &mut Plan, metadata: &Metadata, to: &mut Plan) {
     // Each side's evidence is of the other's file.
-    if to.evidence.other_inputs.is_empty() || !from.evidence.other_inputs.is_empty() {
-        return None;
+    if from.evidence.other_inputs.is_empty() {
+        let rate = to.spec.data.sample_rate.or(metadata.sample_rate);
+        (from.spec.data.sample_rate, to.spec.data.sample_rate) = (rate, rate);
     }
-    let metadata = model::metadata(&preview(&from.spec.model.path)?, [0, 0]).ok()?;
-    to.class_names = metadata.class_names.filter(|_| to.spec.model.classes.class_order.is_none());
-    let rate = to.spec.data.sample_rate.or(metadata.sample_rate);
-    (from.spec.data.sample_rate, to.spec.data.sample_rate) = (rate, rate);
-    Some(())
 }

@@ -109,12 +109,13 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
     let is_shifted = !widths.clone().any(|&width| width == classes)
         && widths.any(|&width| width > 1 && width.abs_diff(classes) == 1);
     if !is_shifted {
-        fill(&mut model.classes.class_order, record.settings.class_order.clone());
+        if fill(&mut model.classes.class_order, record.settings.class_order.clone()) {
+            plan.class_order_for = Some(record.model.sha256.clone());
+        }
         let offset = Some(record.settings.label_offset);
         note("label-offset", fill(&mut model.classes.label_offset, offset));
     }
-    // A record's names are in the order of its outputs already.
-    plan.class_names = record.classes.names.clone().filter(|_| model.classes.class_order.is_none());
+    plan.class_names.clone_from(&record.classes.names);
 }
 
 /// Gives `own` the `recorded` value if it is unset, and says whether it was.

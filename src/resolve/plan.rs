@@ -18,8 +18,10 @@ pub struct Plan {
     pub evidence: Evidence,
     /// The settings of `spec` that a reference record filled in.
     pub inherited: Vec<String>,
-    /// The record's, for a model that has as many classes and names none.
+    /// The other side's, for a model that has as many classes and names none.
     pub class_names: Option<Vec<String>>,
+    /// The SHA-256 of the model that the class order was given for, if a record filled that in.
+    pub class_order_for: Option<String>,
     /// What a baseline or a reference predicts for each content. A case that departs from it is repeated.
     pub earlier: HashMap<Hash, Prediction>,
     /// Set once an assumed normalization has withstood its test.

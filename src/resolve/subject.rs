@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use boardcheck_settings::{COMPUTE, LABEL_OFFSET, LABELS, OUTPUT_NAME, PRESENT_CLASSES_ONLY};
+use boardcheck_settings::{
+    CLASS_NAMES, COMPUTE, LABEL_OFFSET, LABELS, OUTPUT_NAME, PRESENT_CLASSES_ONLY,
+};
 use itertools::{Either, Itertools};
 
 use super::feed::first_readable;
 use super::{Classifier, Plan, expected};
 use crate::dataset::{
-    ClassOptions, Classes, DataKind, DataOptions, Dataset, GroundTruth, ModelNeeds,
+    Basis, ClassOptions, Classes, DataKind, DataOptions, Dataset, GroundTruth, ModelNeeds,
 };
 use crate::paths::Paths;
 use crate::preprocess::{Layout, Normalize, ValueKind};
@@ -28,7 +30,7 @@ pub struct Subject {
     pub labels: Option<Vec<usize>>,
     /// In place of `labels` where a case may have any number: each case's, ascending.
     pub label_sets: Option<Vec<Vec<usize>>>,
-    /// Whether only the data names the classes, and nothing says that the model has its order.
+    /// Whether the labels rest on an order of the classes that no flag or file states for this model.
     pub(super) assumes_class_order: bool,
     /// Which of the outputs that the data expects is the model's chosen one.
     pub(super) expected_position: Option<usize>,
@@ -64,19 +66,19 @@ impl Subject {
             sound.require_flags(rate, spec.preprocess.has_normalization())?;
         }
         let mut notes = classifier.classes.notes.clone();
-        let (mut labels, mut label_sets) =
-            match ground_truth(&dataset, &mut classifier.classes, plan, &mut notes)? {
-                Some(GroundTruth::Single(labels)) => (Some(labels), None),
-                Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
-                None => (None, None),
-            };
+        let (truth, basis) = ground_truth(&dataset, &mut classifier.classes, plan, &mut notes)?;
+        let (mut labels, mut label_sets) = match truth {
+            Some(GroundTruth::Single(labels)) => (Some(labels), None),
+            Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
+            None => (None, None),
+        };
         refuse_open_background(&classifier, &dataset, &spec.classes, labels.as_deref())?;
-        let folders = dataset.folder_names().filter(|_| classifier.classes.names().is_none());
-        let assumes_class_order = folders.is_some() && spec.classes.class_order.is_none();
-        if let Some(folders) = folders {
-            classifier.classes = Classes::of_folders(folders, classifier.classes.count())?;
+        if let (Basis::Order(Some(names)), None) = (&basis, classifier.classes.names()) {
+            classifier.classes = Classes::of_folders(names, classifier.classes.count())?;
         }
         classifier.classes.notes = notes;
+        let assumes_class_order = settle_class_order(plan, &classifier, &basis);
+        let (spec, data) = (&plan.spec.model, &plan.spec.data);
         if let Some(order) = &spec.classes.class_order {
             let outputs = classifier.classes.reorder(order)?;
             for classes in labels.iter_mut().chain(label_sets.iter_mut().flatten()) {
@@ -137,27 +139,54 @@ impl Subject {
     }
 }
 
-/// Gives `classes` a reference's names, if they have none and the labels go by those. A record
+/// Gives `classes` the other side's names, if they have none and the labels go by those. A record
 /// keeps only the names that are shown, and the labels may go by others.
 fn ground_truth(
     dataset: &Dataset,
     classes: &mut Classes,
     plan: &Plan,
     notes: &mut Vec<String>,
-) -> Result<Option<GroundTruth>> {
-    let offset = plan.spec.model.classes.offset();
-    let lent = plan
-        .class_names
-        .as_deref()
-        .filter(|names| names.len() == classes.count() && classes.names().is_none());
+) -> Result<(Option<GroundTruth>, Basis)> {
+    let options = &plan.spec.model.classes;
+    let offset = options.offset();
+    // They are in the order of the outputs already.
+    let is_open = classes.names().is_none() && options.class_order.is_none();
+    let lent =
+        plan.class_names.as_deref().filter(|names| is_open && names.len() == classes.count());
     if let Some(names) = lent
         && let Ok(named) = Classes::with_offset(names.len(), None, Some(names), None, offset)
-        && let Ok(truth) = dataset.ground_truth(&named, offset, notes)
+        && let Ok((truth, basis)) = dataset.matched(&named, offset, notes)
     {
         *classes = named;
-        return Ok(truth);
+        if basis != Basis::Name {
+            return Ok((truth, basis));
+        }
+        notes.push(format!(
+            "the classes have no names, so they are taken to be in the other side's order: for \
+             another order pass {CLASS_NAMES}"
+        ));
+        return Ok((truth, Basis::Order(None)));
     }
-    dataset.ground_truth(classes, offset, notes)
+    dataset.matched(classes, offset, notes)
+}
+
+/// Tells whether the order of the classes is an assumption. A record's order corrects the classes
+/// of its own run, so it gives way to other names by which the labels find their classes.
+fn settle_class_order(plan: &mut Plan, classifier: &Classifier, basis: &Basis) -> bool {
+    let options = &mut plan.spec.model.classes;
+    let Some(order) = &options.class_order else { return matches!(basis, Basis::Order(_)) };
+    let Some(recorded_model) = &plan.class_order_for else { return false };
+    let is_same_model = *recorded_model == classifier.facts.sha256;
+    if *basis != Basis::Name {
+        return !is_same_model;
+    }
+    let mut classes = classifier.classes.clone();
+    let are_recorded =
+        classes.reorder(order).is_ok() && classes.names() == plan.class_names.as_deref();
+    if !(are_recorded && (is_same_model || options.class_names.is_some())) {
+        options.class_order = None;
+    }
+    false
 }
 
 /// ImageNet's models with a background class meet labels that count it, and labels that do not.

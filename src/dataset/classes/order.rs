@@ -7,6 +7,7 @@ use boardcheck_settings::{CLASS_NAMES, CLASS_ORDER};
 use itertools::Itertools;
 
 use super::Classes;
+use crate::dataset::matcher::Basis;
 use crate::text::{excerpt, whole_number};
 
 impl Classes {
@@ -16,7 +17,7 @@ impl Classes {
         headings: &[String],
         offset: i64,
         notes: &mut Vec<String>,
-    ) -> Result<Vec<usize>> {
+    ) -> Result<(Vec<usize>, Basis)> {
         // pandas heads one-hot columns with their former heading, as in `label_cat`.
         let mut prefixes = headings.iter().map(|it| Some(it.split_once(['_', '='])?.0.len() + 1));
         let is_prefixed = !headings.iter().all(|heading| self.has_one_called(heading));
@@ -30,7 +31,13 @@ impl Classes {
             let classes: Vec<_> =
                 names.iter().map(|name| self.resolve(name, offset, are_names)).try_collect()?;
             ensure!(classes.iter().all_unique(), "two of them are headed with the same class");
-            return Ok(classes);
+            // Numbers that do not ascend may be a framework's order, as `1, 10, 2` is.
+            let basis = match are_numbers && !are_names {
+                true if classes.is_sorted() => Basis::Index,
+                true => Basis::Order(None),
+                false => Basis::Name,
+            };
+            return Ok((classes, basis));
         }
         let end = names.len() as i64 + offset;
         ensure!(
@@ -39,14 +46,16 @@ impl Classes {
             names.len(),
             self.count
         );
-        if !counts_up {
-            notes.push(format!(
-                "the classes have no names, so the 0/1 columns are numbered in order, from {offset} \
-                 for {}: for another order pass {CLASS_NAMES}",
-                excerpt(names[0])
-            ));
+        let classes = (offset as usize..end as usize).collect();
+        if counts_up {
+            return Ok((classes, Basis::Index));
         }
-        Ok((offset as usize..end as usize).collect())
+        notes.push(format!(
+            "the classes have no names, so the 0/1 columns are numbered in order, from {offset} \
+             for {}: for another order pass {CLASS_NAMES}",
+            excerpt(names[0])
+        ));
+        Ok((classes, Basis::Order(Some(names.into_iter().map(String::from).collect()))))
     }
 
     /// Moves the classes to the outputs that `order` lists them for, and gives each class's output.
