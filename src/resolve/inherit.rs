@@ -1,7 +1,12 @@
 //! What a model takes from the record that it is compared with.
 
+use std::cell::LazyCell;
+
+use anyhow::{Result, ensure};
+use boardcheck_settings::NORMALIZE;
+
 use super::{Config, Outline, Plan, preview, row_order};
-use crate::model::{self, Metadata};
+use crate::model::{self, Metadata, ModelFile};
 use crate::preprocess::{
     Counterpart, Normalization, Origin, Preprocessing, RowOrder, StatedInput, case_shape,
     leaves_layout_open,
@@ -9,20 +14,45 @@ use crate::preprocess::{
 use crate::record::{Choice, Header};
 use crate::spec::{NO_CONFIG, RunSpec};
 
-/// Gives `plan` the settings of `record` that no flag has chosen. The model's own files go before
-/// what the record only assumed, or had from the files of its model.
-pub fn inherit(plan: &mut Plan, record: &Header, is_reference: bool) {
-    if record.choices.iter().any(|it| it.setting == Choice::CONFIG && it.value == NO_CONFIG) {
+/// The model that takes a record's settings.
+struct Heir<'a> {
+    file: Option<&'a ModelFile>,
+    config: Config,
+    metadata: Metadata,
+    /// Whether it is the very model that the record's flags were given for.
+    is_recorded: &'a dyn Fn() -> bool,
+}
+
+/// Gives `plan` the settings of `record` that no flag has chosen. What the model's own files state
+/// gives way only to flags that were given for this very model. `takes_data` tells whether the
+/// data's options are the record's too.
+pub fn inherit(
+    plan: &mut Plan,
+    record: &Header,
+    is_reference: bool,
+    takes_data: bool,
+) -> Result<()> {
+    let file = preview(&plan.spec.model.path);
+    let hash = LazyCell::new(|| file.as_ref().and_then(|file| file.sha256().ok()));
+    let is_recorded = &|| hash.as_ref() == Some(&record.model.sha256);
+    let ignores_files = |it: &Choice| it.setting == Choice::CONFIG && it.value == NO_CONFIG;
+    if record.choices.iter().any(ignores_files) && is_recorded() {
         plan.spec.model.load.tensors.model_config.get_or_insert(NO_CONFIG.into());
     }
     // Files that cannot be followed are the run's to report.
     let config = Config::of_spec(&plan.spec.model).unwrap_or_default();
+    let metadata = file.as_ref().and_then(|file| model::metadata(file, [0, 0]).ok());
+    let heir =
+        Heir { file: file.as_ref(), config, metadata: metadata.unwrap_or_default(), is_recorded };
     let has_axes = plan.spec.model.preprocess.axes.is_some();
-    take_settings(plan, record, &config);
+    take_settings(plan, record, &heir)?;
+    if let (true, Some(own)) = (takes_data, heir.sample_rate()) {
+        plan.spec.data.sample_rate.take_if(|rate| *rate != own && !is_recorded());
+    }
 
-    let Ok(case_shape) = case_shape(&record.model.input, record.model.batch) else { return };
+    let Ok(case_shape) = case_shape(&record.model.input, record.model.batch) else { return Ok(()) };
     let counterpart = Counterpart { case_shape, is_reference, rows: RowOrder::Own };
-    let own = config.outline.as_ref().and_then(Outline::case_shape);
+    let own = heir.config.outline.as_ref().and_then(Outline::case_shape);
     let differs = own.is_none_or(|own| counterpart.differs_in_layout(&own));
     plan.evidence.counterpart = Some(counterpart.clone());
     if differs && !has_axes {
@@ -35,9 +65,24 @@ pub fn inherit(plan: &mut Plan, record: &Header, is_reference: bool) {
         };
         plan.evidence.counterpart = Some(Counterpart { rows, ..counterpart });
     }
+    Ok(())
 }
 
-fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
+impl Heir<'_> {
+    fn sample_rate(&self) -> Option<u32> {
+        self.metadata.sample_rate.or_else(|| self.config.sound.as_ref()?.rate.try_into().ok())
+    }
+
+    /// The one that its files state, or why that cannot be followed.
+    fn normalization(&self) -> Option<Result<Normalization, String>> {
+        let inside = self.metadata.normalization.clone();
+        let inside = inside.map(|(mean, std)| Normalization::unnamed(mean, std));
+        let of_sound = self.config.sound.as_ref().map(|sound| sound.normalization());
+        self.config.steps.normalization.clone().or(inside.or(of_sound).map(Ok))
+    }
+}
+
+fn take_settings(plan: &mut Plan, record: &Header, heir: &Heir) -> Result<()> {
     let Plan { spec: RunSpec { model, .. }, evidence, inherited, .. } = plan;
     let mut note =
         |setting: &str, is_taken: bool| inherited.extend(is_taken.then(|| setting.into()));
@@ -47,11 +92,12 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
         Preprocessing::Image(steps) => {
             let layout = leaves_layout_open(&input.shape[input.shape.len().min(1)..])
                 .then_some(steps.layout);
-            let stated = &config.steps;
+            let stated = &heir.config.steps;
             let lends = |setting: &str, is_stated: bool| {
                 let is_weaker = |it: &Choice| matches!(it.origin, Origin::Assumed | Origin::Model);
                 !is_stated
                     || !record.choices.iter().any(|it| it.setting == setting && is_weaker(it))
+                        && (heir.is_recorded)()
             };
             if !own.has_framing() && lends("crop", stated.framings.is_some()) {
                 (own.crop, own.crop_mode, own.letterbox) =
@@ -72,7 +118,7 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
             let origin =
                 if record.is_normalization_open() { Origin::Assumed } else { Origin::Reference };
             evidence.recorded = Normalization::of_steps(steps, input)
-                .filter(|_| lends(Choice::NORMALIZE, stated.normalization.is_some()))
+                .filter(|_| lends(Choice::NORMALIZE, heir.normalization().is_some()))
                 .map(|real| (real, origin));
         }
         Preprocessing::Numbers { values } => own.values = own.values.or(Some(*values)),
@@ -80,6 +126,15 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
             if let Some(recorded) =
                 steps.normalization.as_ref().filter(|_| !own.has_normalization())
             {
+                // Only a flag normalizes other values than pixels, so the files cannot be followed.
+                let agrees =
+                    heir.normalization().is_none_or(|it| it.is_ok_and(|it| it.is_like(recorded)));
+                ensure!(
+                    agrees || (heir.is_recorded)(),
+                    "the record was made with {recorded}, and the files of {} state another \
+                     normalization: choose its own with {NORMALIZE}",
+                    model.path.display()
+                );
                 *own = recorded.stated_in(own);
                 note(Choice::NORMALIZE, true);
             }
@@ -94,7 +149,7 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
     own.present_classes_only |= recorded.present_classes_only;
     own.all_scores |= recorded.all_scores;
 
-    let described = preview(&model.path).and_then(|file| model::describe(&file).ok());
+    let described = heir.file.and_then(|file| model::describe(file).ok());
     let outputs = described.unwrap_or_default().outputs;
     let output = &record.model.output.name;
     if outputs.iter().any(|port| port.name == *output) {
@@ -116,6 +171,7 @@ fn take_settings(plan: &mut Plan, record: &Header, config: &Config) {
         note("label-offset", fill(&mut model.classes.label_offset, offset));
     }
     plan.class_names.clone_from(&record.classes.names);
+    Ok(())
 }
 
 /// Gives `own` the `recorded` value if it is unset, and says whether it was.

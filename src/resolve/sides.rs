@@ -58,7 +58,7 @@ pub fn sides(
                     (cases.choosing(header.selection.clone()), header.selection.wrap);
             }
             plan.earlier = record.predictions().collect();
-            inherit(plan, header, starts_with_record);
+            inherit(plan, header, starts_with_record, data.is_none())?;
         }
         [Side::Record(_), Side::Record(_)] => {}
     }

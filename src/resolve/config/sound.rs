@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use boardcheck_settings::{NORMALIZE, SAMPLE_RATE};
 use serde_json::Value;
 
-use crate::preprocess::MODEL_CONFIG;
+use crate::preprocess::{MODEL_CONFIG, Normalization, Normalize};
 
 #[derive(Clone, Debug)]
 pub struct StatedSound {
     pub(super) file: PathBuf,
-    rate: u64,
+    pub rate: u64,
     /// Whether each clip gets a mean of 0 and a deviation of 1.
     normalizes: bool,
 }
@@ -21,6 +21,10 @@ impl StatedSound {
         let is_wav2vec2 = json["feature_extractor_type"].as_str()?.starts_with("Wav2Vec2");
         let normalizes = json["do_normalize"].as_bool().unwrap_or(is_wav2vec2);
         Some(Self { file: file.into(), rate: json["sampling_rate"].as_u64()?, normalizes })
+    }
+
+    pub fn normalization(&self) -> Normalization {
+        if self.normalizes { Normalize::PerCase } else { Normalize::None }.into()
     }
 
     /// Stops a job on clips that leaves these steps to the defaults. `rate` is the one that a flag
