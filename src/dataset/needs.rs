@@ -2,10 +2,14 @@
 
 use std::ops::Deref;
 
-use super::DataOptions;
-use crate::model::ModelInfo;
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::{DataKind, DataOptions, Dataset, extension};
+use crate::model::{ModelInfo, Quantizer};
 use crate::preprocess::case_shape;
-use crate::tensor::TensorInfo;
+use crate::sample::is_same_input;
+use crate::tensor::{ElementType, TensorInfo};
 
 /// Empty where data is only listed, without a model.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,6 +48,19 @@ impl ModelNeeds {
         }
     }
 
+    /// Reads the data in the order of a reference's `features`, where the model leaves that open:
+    /// it names no features, or has an input for each of these, which is fed by its name.
+    pub fn ordered_as(mut self, features: Option<&[String]>) -> Self {
+        let Some(features) = features else { return self };
+        let place =
+            |input: &TensorInfo| features.iter().position(|it| is_same_input(it, &input.name));
+        if self.inputs.iter().all(|input| place(input).is_some()) {
+            self.inputs.sort_by_cached_key(place);
+        }
+        self.feature_names.get_or_insert_with(|| features.to_vec());
+        self
+    }
+
     /// The values that the model takes for each case.
     pub fn features(&self) -> usize {
         self.inputs.iter().map(|input| input.shape.iter().product::<usize>()).sum()
@@ -72,6 +89,63 @@ impl ModelNeeds {
     /// Whether `count` columns could be one for each class, perhaps but for a background class.
     pub fn could_be_classes(&self, count: usize) -> bool {
         count >= 2 && self.outputs.is_none_or(|outputs| outputs.abs_diff(count) <= 1)
+    }
+}
+
+impl Dataset {
+    /// Whether opening the data for `other` would give these cases and labels again. Data that was
+    /// listed for no model serves any.
+    pub fn serves(&self, other: &ModelNeeds) -> Result<bool> {
+        let (own, options) = (self.needs(), self.options());
+        if own.inputs.is_empty() {
+            return Ok(true);
+        }
+        let has_same_cases = self.decodes_without_model() || self.decodes_alike_for(other);
+        if let Some(pipe) = options.labels.as_ref().filter(|it| !it.is_file() && !it.is_dir()) {
+            ensure!(
+                has_same_cases,
+                "the two models read the data differently, and {} can be read only once: save it as a file",
+                pipe.display()
+            );
+            return Ok(true);
+        }
+        let of_labels =
+            |it: &ModelNeeds| (it.outputs, it.outputs.max(Some(it.listed_classes)), it.multi_label);
+        Ok(has_same_cases && of_labels(own) == of_labels(other))
+    }
+
+    /// Whether each case is a file that tells how it is decoded: an image or an array.
+    pub fn decodes_without_model(&self) -> bool {
+        let arrays = || self.cases.files.iter().take_while(|file| extension(file) == "npy").count();
+        match self.kind() {
+            DataKind::Images => self.options().raw_type.is_none(),
+            DataKind::Tensors => arrays() >= self.cases.len(),
+            _ => false,
+        }
+    }
+
+    fn decodes_alike_for(&self, other: &ModelNeeds) -> bool {
+        let (own, kind) = (self.needs(), self.kind());
+        let has_columns = !self.features().is_empty();
+        let may_go_by_name = !has_columns && extension(&self.options().path) != "npy";
+        let size = |input: &TensorInfo| input.shape.iter().product::<usize>();
+        let is_real = |input: &TensorInfo| {
+            matches!(input.element_type, ElementType::Float32 | ElementType::Float64)
+                || Quantizer::of(input).is_some()
+        };
+        let are_alike = |(a, b): (&TensorInfo, &TensorInfo)| match kind {
+            DataKind::Images | DataKind::Tensors => a == b,
+            DataKind::Audio => a.shape == b.shape && is_real(a) == is_real(b),
+            DataKind::Table if may_go_by_name || own.inputs.len() > 1 => {
+                size(a) == size(b) && a.name == b.name
+            }
+            DataKind::Table => size(a) == size(b),
+            DataKind::Mnist | DataKind::Cifar10 | DataKind::Cifar100 => true,
+        };
+        own.inputs.iter().zip_longest(&other.inputs).all(|pair| pair.both().is_some_and(are_alike))
+            && (own.streams, &own.text_inputs) == (other.streams, &other.text_inputs)
+            && (!has_columns || own.columns() == other.columns())
+            && (kind != DataKind::Audio || own.sample_rate == other.sample_rate)
     }
 }
 

@@ -13,8 +13,12 @@ pub fn introduce(a: &mut Plan, b: &mut Plan) {
         [&a, &b].map(|plan| stated_inside(&plan.spec.model).unwrap_or_default());
     (a.evidence.other_inputs, b.evidence.other_inputs) = (inputs_b, inputs_a);
     b.evidence.other_leads = !a.spec.model.preprocess.has_normalization();
-    lend_sample_rate(a, &inside_a, b);
-    lend_sample_rate(b, &inside_b, a);
+    (a.sample_rate, b.sample_rate) = (inside_b.sample_rate, inside_a.sample_rate);
+    // Only B takes them: a wrong order then shows as its loss, and in A it would pass as a gain.
+    b.feature_names = match &b.evidence.other_inputs[..] {
+        several @ [_, _, ..] => Some(several.iter().map(|input| input.name.clone()).collect()),
+        _ => inside_a.feature_names.clone(),
+    };
     let [of_a, of_b] = [&a, &b].map(|plan| Config::of_spec(&plan.spec.model).unwrap_or_default());
     a.class_names = class_names(&of_b, &inside_b, &a.spec.model);
     b.class_names = class_names(&of_a, &inside_a, &b.spec.model);
@@ -86,13 +90,4 @@ fn stated_inside(spec: &ModelSpec) -> Option<(Vec<StatedInput>, Metadata)> {
     };
     let inputs = ports[first..].iter().chain(&ports[..first]).filter_map(stated).collect();
     Some((inputs, metadata))
-}
-
-/// A file that only its runtime can read, such as a `.pte`, states nothing about its use.
-fn lend_sample_rate(from: &mut Plan, metadata: &Metadata, to: &mut Plan) {
-    // Each side's evidence is of the other's file.
-    if from.evidence.other_inputs.is_empty() {
-        let rate = to.spec.data.sample_rate.or(metadata.sample_rate);
-        (from.spec.data.sample_rate, to.spec.data.sample_rate) = (rate, rate);
-    }
 }

@@ -164,13 +164,14 @@ fn take_settings(plan: &mut Plan, record: &Header, heir: &Heir) -> Result<()> {
     let is_shifted = !widths.clone().any(|&width| width == classes)
         && widths.any(|&width| width > 1 && width.abs_diff(classes) == 1);
     if !is_shifted {
-        if fill(&mut model.classes.class_order, record.settings.class_order.clone()) {
-            plan.class_order_for = Some(record.model.sha256.clone());
-        }
+        let order = record.settings.class_order.clone();
+        note(Choice::CLASS_ORDER, fill(&mut model.classes.class_order, order));
         let offset = Some(record.settings.label_offset);
         note("label-offset", fill(&mut model.classes.label_offset, offset));
     }
     plan.class_names.clone_from(&record.classes.names);
+    let are_stated = record.assumed(Choice::CLASS_ORDER).is_none();
+    plan.classes_stated_for = are_stated.then(|| record.model.sha256.clone());
     Ok(())
 }
 

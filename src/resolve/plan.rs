@@ -20,8 +20,12 @@ pub struct Plan {
     pub inherited: Vec<String>,
     /// The other side's, for a model that has as many classes and names none.
     pub class_names: Option<Vec<String>>,
-    /// The SHA-256 of the model that the class order was given for, if a record filled that in.
-    pub class_order_for: Option<String>,
+    /// The reference's features, or its inputs if it has several.
+    pub feature_names: Option<Vec<String>>,
+    /// The other side's, for a model that states none.
+    pub sample_rate: Option<u32>,
+    /// The SHA-256 of a record's model, if the names and the order of its classes were no assumption.
+    pub classes_stated_for: Option<String>,
     /// What a baseline or a reference predicts for each content. A case that departs from it is repeated.
     pub earlier: HashMap<Hash, Prediction>,
     /// Set once an assumed normalization has withstood its test.

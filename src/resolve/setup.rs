@@ -28,7 +28,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Takes the data set if it is open already, as the other side's may be.
+    /// As [`Subject::open`].
     pub fn open(mut plan: Plan, dataset: Option<Arc<Dataset>>) -> Result<Self> {
         let subject = Subject::open(&mut plan, dataset)?;
         let setup = Self::new(plan, Arc::new(subject))?;

@@ -16,7 +16,7 @@ use crate::dataset::{
 };
 use crate::paths::Paths;
 use crate::preprocess::{Layout, Normalize, ValueKind};
-use crate::record::{DataFacts, Hash, OutputKind};
+use crate::record::{Choice, DataFacts, Hash, OutputKind};
 use crate::sample::{Sample, spot_checks};
 use crate::spec::NO_CONFIG;
 use crate::target::runtime::{self, RuntimeName};
@@ -37,7 +37,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Takes the data set if it is open already, as the other side's may be.
+    /// Takes the other side's data set, if this model would read the data in the same way.
     pub fn open(plan: &mut Plan, dataset: Option<Arc<Dataset>>) -> Result<Self> {
         stand_in_for_model(plan)?;
         let (spec, load) = (&plan.spec.model, plan.load_options());
@@ -47,26 +47,25 @@ impl Subject {
         plan.spec.model.load.tensors.input_shape = classifier.config.input_shape(&load.tensors);
         plan.evidence.steps = classifier.config.steps.clone();
         let (spec, data) = (&plan.spec.model, &plan.spec.data);
+        let own = ModelNeeds::of(classifier.info());
+        let sound = classifier.config.sound.as_ref();
+        let lent_rate =
+            plan.sample_rate.filter(|&rate| sound.is_none_or(|it| it.rate == u64::from(rate)));
         let needs = ModelNeeds {
             multi_label: spec.scoring.multi_label,
-            ..ModelNeeds::of(classifier.info())
+            sample_rate: own.sample_rate.or(lent_rate),
+            ..own.ordered_as(plan.feature_names.as_deref())
         };
-        if let Some(open) = dataset.as_ref().filter(|open| open.kind() == DataKind::Table) {
-            let is_same_order =
-                needs.columns().is_none_or(|names| Some(names) == open.needs().columns());
-            ensure!(
-                needs.inputs.len() > 1 || is_same_order,
-                "the two models do not name the same features in the same order: run each with --json, \
-                 and compare the records"
-            );
-        }
-        let dataset = dataset.map_or_else(|| Dataset::open_for(data, needs).map(Arc::new), Ok)?;
-        if let (Some(sound), DataKind::Audio) = (&classifier.config.sound, dataset.kind()) {
-            let rate = data.sample_rate.or(classifier.info().metadata.sample_rate);
+        let dataset = match dataset {
+            Some(open) if open.serves(&needs)? => open,
+            _ => Arc::new(Dataset::open_for(data, needs)?),
+        };
+        if let (Some(sound), DataKind::Audio) = (sound, dataset.kind()) {
+            let rate = data.sample_rate.or(dataset.needs().sample_rate);
             sound.require_flags(rate, spec.preprocess.has_normalization())?;
         }
         let mut notes = classifier.classes.notes.clone();
-        let (truth, basis) = ground_truth(&dataset, &mut classifier.classes, plan, &mut notes)?;
+        let (truth, basis) = ground_truth(&dataset, &mut classifier, plan, &mut notes)?;
         let (mut labels, mut label_sets) = match truth {
             Some(GroundTruth::Single(labels)) => (Some(labels), None),
             Some(GroundTruth::Sets(sets)) => (None, Some(sets)),
@@ -143,7 +142,7 @@ impl Subject {
 /// keeps only the names that are shown, and the labels may go by others.
 fn ground_truth(
     dataset: &Dataset,
-    classes: &mut Classes,
+    Classifier { classes, facts, .. }: &mut Classifier,
     plan: &Plan,
     notes: &mut Vec<String>,
 ) -> Result<(Option<GroundTruth>, Basis)> {
@@ -158,7 +157,7 @@ fn ground_truth(
         && let Ok((truth, basis)) = dataset.matched(&named, offset, notes)
     {
         *classes = named;
-        if basis != Basis::Name {
+        if basis != Basis::Name || plan.classes_stated_for.as_ref() == Some(&facts.sha256) {
             return Ok((truth, basis));
         }
         notes.push(format!(
@@ -175,8 +174,10 @@ fn ground_truth(
 fn settle_class_order(plan: &mut Plan, classifier: &Classifier, basis: &Basis) -> bool {
     let options = &mut plan.spec.model.classes;
     let Some(order) = &options.class_order else { return matches!(basis, Basis::Order(_)) };
-    let Some(recorded_model) = &plan.class_order_for else { return false };
-    let is_same_model = *recorded_model == classifier.facts.sha256;
+    if !plan.inherited.iter().any(|it| it == Choice::CLASS_ORDER) {
+        return false;
+    }
+    let is_same_model = plan.classes_stated_for.as_ref() == Some(&classifier.facts.sha256);
     if *basis != Basis::Name {
         return !is_same_model;
     }

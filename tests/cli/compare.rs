@@ -1,11 +1,14 @@
 //! The `compare` command. `scripts/fixtures/compare.py` writes its models and expected figures.
 
+mod class_order;
 mod layouts;
+mod own_files;
 mod review;
 
 use serde_json::{Value, json};
 
 use crate::scratch::Scratch;
+use crate::support::Outcome;
 
 const FLOAT: &str = "testdata/digits-float.tflite";
 const INT8: &str = "testdata/digits-int8.tflite";
@@ -15,6 +18,25 @@ const DIGITS: &str = "-d testdata/digits";
 fn compare(scratch: &Scratch, arguments: &str) -> Value {
     scratch.run(&format!("compare {arguments} --json out.json")).exits(0);
     scratch.json("out.json")
+}
+
+/// Copies an ONNX model with more `metadata_props`, which can follow its bytes since protocol buffers merge.
+fn copy_with_properties(scratch: &Scratch, from: &str, to: &str, properties: &[(&str, &str)]) {
+    let field =
+        |tag: u8, bytes: &[u8]| [&[tag, u8::try_from(bytes.len()).unwrap()], bytes].concat();
+    let entries = properties.iter().flat_map(|(key, value)| {
+        field(0x72, &[field(0x0a, key.as_bytes()), field(0x12, value.as_bytes())].concat())
+    });
+    scratch.write(to, [scratch.bytes(from), entries.collect()].concat());
+}
+
+/// Asserts that `compare` and a suite both end with `status`.
+#[track_caller]
+fn assert_verdict(scratch: &Scratch, [a, b]: [&str; 2], data: &str, status: i32) -> Outcome {
+    let test = format!("model = '{b}'\nreference = '{a}'\ndata = '{data}'\nmax-drop = 0");
+    scratch.write("suite.toml", format!("format-version = 1\n[[test]]\n{test}\n"));
+    scratch.run("check suite.toml").exits(status);
+    scratch.run(&format!("compare {a} {b} -d {data} --max-drop 0")).exits(status)
 }
 
 /// Asserts that `found` has every number of `expected`, to float32's accuracy.

@@ -1,8 +1,9 @@
-//! Runs two models side by side, on cases that are read and decoded once.
+//! Runs two models side by side, on cases that are read and decoded once if both take them alike.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use itertools::{Itertools, izip};
 
 use super::layers;
@@ -23,11 +24,21 @@ pub fn in_step(
     progress: &mut dyn FnMut(usize, usize) -> Result<()>,
 ) -> Result<Comparison> {
     let (setups @ [a, b], headers) = (runs.map(|run| &run.setup), runs.map(|run| &run.header));
+    let progress = RefCell::new(progress);
+    let check_interrupt = &|| progress.borrow_mut()(a.ids.len(), a.ids.len());
+    let borrows = setups.map(|side| Some(side.plan.borrows_model));
+    let overflow = || match by_layer || gates.any() {
+        true => layers::overflow(&b.plan, Some(b), check_interrupt),
+        false => Ok(None),
+    };
+    if a.ids != b.ids {
+        ensure!(!by_layer, "--layers needs the same cases, and the models find others in the data");
+        let [a, b] = [0, 1].map(|side| runs[side].record(check_interrupt).context(SIDES[side]));
+        return super::judged([a?, b?], borrows, gates, None, overflow()?.as_ref());
+    }
     let [a_labels, b_labels] = setups.map(|side| side.subject.labels.iter().flatten().copied());
     let classes = ClassMap::new(headers[0], headers[1], &a_labels.zip(b_labels).collect_vec())?;
     gates.check_fits(headers)?;
-    let progress = RefCell::new(progress);
-    let check_interrupt = &|| progress.borrow_mut()(a.ids.len(), a.ids.len());
     let tracer = by_layer.then(|| layers::Tracer::of(setups, check_interrupt)).transpose()?;
 
     let (mut recorders, mut repeaters) =
@@ -35,10 +46,17 @@ pub fn in_step(
     izip!(&mut recorders, headers)
         .for_each(|(side, header)| side.add(Event::Started(Box::new(header.clone()))));
     let mut scores = ErrorSums::default();
+    let decodes_once = Arc::ptr_eq(&a.feed.dataset, &b.feed.dataset)
+        || setups.iter().all(|side| side.feed.dataset.decodes_without_model())
+            && headers[0].data.content_hash == headers[1].data.content_hash;
     let prepare = |id| -> Result<_> {
         let (sample, hash) = a.feed.dataset.sample(id)?;
-        let [one, other] = [a.feed.prepare(id, &sample)?, b.feed.prepare(id, &sample)?];
-        Ok([a.prepared(id, one, hash)?, b.prepared(id, other, hash)?])
+        let one = a.prepared(id, a.feed.prepare(id, &sample)?, hash)?;
+        let (other, hash) = match decodes_once {
+            true => (b.feed.prepare(id, &sample)?, hash),
+            false => b.feed.read(id).context(SIDES[1])?,
+        };
+        Ok([one, b.prepared(id, other, hash)?])
     };
     for_each_in_order(
         &a.ids,
@@ -85,11 +103,7 @@ pub fn in_step(
         }
     }
     let [a, b] = recorders.map(Recorder::finish);
-    let borrows = setups.map(|side| Some(side.plan.borrows_model));
-    let overflow = match by_layer || gates.any() {
-        true => layers::overflow(&setups[1].plan, Some(setups[1]), check_interrupt)?,
-        false => None,
-    };
+    let overflow = overflow()?;
     let gated = overflow.as_ref().filter(|_| gates.any());
     let comparison = super::judged([a?, b?], borrows, gates, Some(scores), gated)?;
     let examine = |tracer| layers::examine(tracer, &comparison, overflow);

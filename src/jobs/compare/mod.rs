@@ -64,6 +64,14 @@ impl CompareJob {
         let dataset = a.run_here().map(|run| Arc::clone(&run.setup.feed.dataset));
         let mut sides = [a, open(b, 1, dataset)?];
         // What can be refused is refused before a model spends time.
+        if let [Some(a), Some(b)] = sides.each_ref().map(Source::run_here) {
+            let [a, b] = [a, b].map(|run| run.setup.feed.dataset.features());
+            ensure!(
+                a == b || a.is_empty() || b.is_empty(),
+                "the two models do not take the same columns in the same order, so their cases cannot \
+                 be paired. A model without feature_names metadata takes them in the file's order"
+            );
+        }
         if let [Some(a), Some(b)] = sides.each_ref().map(Source::header) {
             let is_stored = sides.each_ref().map(|side| side.job().is_none());
             judge::require_same_values([a, b], is_stored)?;
