@@ -75,7 +75,11 @@ impl Setup {
             add("label-offset", offset, spec.classes.label_offset.is_some(), Assumed);
         }
         if self.subject.assumes_class_order {
-            add(Choice::CLASS_ORDER, "the data's".into(), false, Assumed);
+            let names = self.classifier().classes.names();
+            let is_lent = spec.classes.class_order.is_some()
+                || names.is_some() && names == plan.class_names.as_deref();
+            let whose = if is_lent { "the other side's" } else { "the data's" };
+            add(Choice::CLASS_ORDER, whose.into(), false, Assumed);
         }
         if let Some((column, is_flagged)) = self.feed.dataset.label_column() {
             add("label-column", column, is_flagged, Assumed);
