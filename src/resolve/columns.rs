@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::{Classifier, Setup};
-use crate::dataset::DataKind;
+use crate::dataset::{DataKind, ModelNeeds};
 use crate::metrics::{mcnemar_p, top_classes};
 use crate::sample::Sample;
 use crate::tensor::{Tensor, Values};
@@ -37,7 +37,7 @@ impl Setup {
             ensure!(has_text, "the input '{name}' takes text: give the data as a CSV file");
         }
         let is_unordered = dataset.kind() == DataKind::Table
-            && dataset.needs().columns().is_none()
+            && ModelNeeds::of(self.classifier().info()).columns().is_none()
             && (2..=SWAPPED).contains(&dataset.needs().features());
         let labels = self.subject.labels.as_ref().filter(|_| is_unordered);
         if labels.is_none() && dataset.rivals().is_none() {
@@ -120,7 +120,7 @@ impl Setup {
             return Ok(());
         };
         bail!(
-            "the model gets {} of {} rows right with the features in the file's order, and {hits} \
+            "the model gets {} of {} rows right with the features in the present order, and {hits} \
              with them in the order {}, as others may too: put the columns in the order of training, or name them in \
              the model's feature_names metadata",
             right.len(),

@@ -24,7 +24,7 @@ use crate::record::comparison::Proof;
 use crate::record::comparison::{
     Accuracy, ClassChange, Comparison, Hashes, Outputs, PointShift, Scope, SideFigures,
 };
-use crate::record::{Case, Header, Record, ScoreKind, ScoreScale, Target};
+use crate::record::{Case, Choice, Header, Record, ScoreKind, ScoreScale, Target};
 
 /// Refuses two models that got other real values for the same data, if a side that `is_stored`
 /// only assumed its own. A side that runs now has its assumption tested.
@@ -81,8 +81,10 @@ pub fn compare(
         let failed = faults(side, true).into_iter().filter(|check| !check.passed);
         checks.extend(about(letter.into(), failed));
     }
-    // If only B has another order, that is the change which the comparison is to show.
-    checks.extend(about("A".into(), super::class_order::judge(&a)));
+    // Where both rest on one assumption, another order in B alone is the change that is to show.
+    let is_assumed_for_a = a.header.assumed(Choice::CLASS_ORDER).is_some();
+    let (letter, side) = if is_assumed_for_a { ("A", &a) } else { ("B", &b) };
+    checks.extend(about(letter.into(), super::class_order::judge(side)));
     let is_repeatable = a.is_repeatable() && b.is_repeatable();
     let is_as_accepted = super::verdicts::is_as_accepted(&b);
     // B's own gates judge all of its cases, as they would in a run.

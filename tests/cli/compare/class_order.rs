@@ -55,6 +55,15 @@ fn names_from_the_other_side_are_tested() {
 }
 
 #[test]
+fn names_that_b_takes_from_a_are_tested_without_a_gate() {
+    let scratch = colours();
+    // A is the same model, so its names in sorted order are wrong, but they are stated.
+    copy_with_properties(&scratch, PLAIN, "a.onnx", &[("class_names", &json!(SORTED).to_string())]);
+    let outcome = scratch.run("compare a.onnx fixtures/heavy.onnx -d colours").exits(1);
+    outcome.prints("FAIL class-order: B").prints("red, green, blue makes 48");
+}
+
+#[test]
 fn names_that_were_given_for_this_very_model_are_no_assumption() {
     let scratch = colours();
     scratch.write("names.txt", SORTED.join("\n"));
@@ -125,7 +134,7 @@ fn the_order_of_columns_with_several_labels_is_tested() {
         format!("{a}.0{id},{c},{c},{a},{b},{c}\n")
     });
     scratch.write("t.csv", format!("a,b,c,label_x,label_y,label_z\n{}", lines.format("")));
-    scratch.run(&format!("run {ECHO} -d t.csv --threshold 0.6")).exits(0);
+    scratch.run(&format!("{run} --threshold 0.6")).exits(0);
 }
 
 #[test]

@@ -15,6 +15,8 @@ fn the_other_side_of_a_comparison_takes_the_files_unless_it_has_its_own() {
     scratch.run("compare fixtures/open.onnx export/model.onnx -d colours --exact").exits(0);
     let found = record(&scratch, "compare export/model.onnx fixtures/heavy.onnx -d colours");
     assert_eq!(choice(&found["b"], "normalize"), "signed assumed");
+    // Uncropped, these images show the next class's colour, so B's order must be stated.
+    let compare = &format!("{compare} --class-order-b 0,1,2");
     let found = record(&scratch, &format!("{compare} --model-config-b none"));
     assert_eq!(choice(&found["b"], "crop"), "stretch assumed");
     let found = record(&scratch, &format!("{compare} --crop 0.5 --stretch-b"));
