@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use boardcheck_settings::LABEL_COLUMN;
 use itertools::Itertools;
 
@@ -59,6 +59,11 @@ pub fn choose(
     };
     let Some(taken) = usual.map(|(_, it)| it).or_else(likely) else { return Ok(None) };
     confirm(taken, columns, model, read)?;
+    ensure!(
+        model.inputs.is_empty() || Heading::of(taken.name) != Heading::Prediction,
+        "{} holds predictions, by its heading: name the true labels, or this all the same, with {LABEL_COLUMN}",
+        excerpt(taken.name)
+    );
     Ok(Some(taken.at))
 }
 
@@ -85,7 +90,8 @@ pub fn confirm(
         _ if is_hinted && other.is_likely() => Some(Claim::Strong),
         Heading::Qualified if heading == Heading::Plain => Some(Claim::Weak),
         Heading::Qualified => Some(Claim::Even),
-        _ => (is_open && !may_be_id(other.name)).then_some(Claim::Even),
+        _ if !is_open || may_be_id(other.name) => None,
+        _ => Some(if heading == Heading::Prediction { Claim::Even } else { Claim::Weak }),
     };
     let rivals = columns.iter().filter_map(|it| Some((it, claim(it)?))).collect_vec();
     if rivals.is_empty() {
@@ -218,7 +224,11 @@ impl Reading {
             (own, other) => own == other,
         };
         // Two versions of the same labels, whatever strays one of them has.
-        if are_alike && 2 * equal > filled && rival.classes.len() <= 2 * rival.room {
+        if claim != Claim::Weak
+            && are_alike
+            && 2 * equal > filled
+            && rival.classes.len() <= 2 * rival.room
+        {
             return true;
         }
         let follows_own = counts.keys().map(|(own, _)| own).all_unique();
@@ -229,18 +239,17 @@ impl Reading {
         }
         let fits = rival.fits(1) || rival.classes.is_subset(&self.classes);
         if claim == Claim::Strong {
-            return fits || !decides_own;
+            return fits || !self.fits(0) && !decides_own;
         }
         // One that follows from the labels groups them, as a species does breeds.
         if !fits || follows_own {
             return false;
         }
-        // In other terms, it is about the same thing if the labels halve the errors in guessing it.
+        // It is about the same thing if the labels halve the errors in guessing it.
         let by_own = counts.iter().map(|((own, _), &count)| (own, count)).into_grouping_map().max();
         let by_other = counts.iter().map(|((_, other), &count)| (other, count)).into_grouping_map();
         let blind = by_other.sum().into_values().max().unwrap_or(0);
-        are_alike
-            || 2 * (filled - by_own.values().sum::<usize>()) < filled - blind
-            || claim == Claim::Even && rival.classes.len() >= self.classes.len()
+        2 * (filled - by_own.values().sum::<usize>()) < filled - blind
+            || claim == Claim::Even && (are_alike || rival.classes.len() >= self.classes.len())
     }
 }

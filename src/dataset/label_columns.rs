@@ -11,6 +11,7 @@ use super::ModelNeeds;
 use super::label::{Given, Label};
 use super::label_choice::{self, Candidate};
 use super::label_headings::Heading;
+use super::label_headings::usual_rank;
 use super::truth::Truth;
 use crate::suggest::did_you_mean;
 use crate::text::{Row, excerpt, whole_number};
@@ -144,7 +145,12 @@ impl LabelColumns {
                     |at: &usize| others.contains(at) || Heading::names_labels(&cells[*at]);
                 let columns = (0..width).filter(is_open).map(|at| Candidate::new(at, &cells[at]));
                 let read = |places: &[usize]| Ok(cells_in(places, rows.iter()));
-                label_choice::choose(&columns.collect_vec(), needs, read)?.map(Self::One)
+                let chosen = label_choice::choose(&columns.collect_vec(), needs, read)?;
+                // Such a file is often a model's results, so a heading must leave no doubt.
+                let is_plain = |&at: &usize| {
+                    usual_rank(&cells[at]).is_some() || Heading::of(&cells[at]) == Heading::Plain
+                };
+                chosen.filter(is_plain).map(Self::One)
             }
             (found, _) => found,
         };

@@ -100,8 +100,10 @@ impl Dataset {
         if own.inputs.is_empty() {
             return Ok(true);
         }
-        let has_same_cases = self.decodes_without_model() || self.decodes_alike_for(other);
-        if let Some(pipe) = options.labels.as_ref().filter(|it| !it.is_file() && !it.is_dir()) {
+        let pipe = options.labels.as_ref().filter(|it| !it.is_file() && !it.is_dir());
+        let has_same_cases =
+            self.decodes_without_model() || self.decodes_alike_for(other, pipe.is_none());
+        if let Some(pipe) = pipe {
             ensure!(
                 has_same_cases,
                 "the two models read the data differently, and {} can be read only once: save it as a file",
@@ -124,10 +126,11 @@ impl Dataset {
         }
     }
 
-    fn decodes_alike_for(&self, other: &ModelNeeds) -> bool {
+    /// An input's name may choose an array, so where the data `can_reopen`, another name reads it anew.
+    fn decodes_alike_for(&self, other: &ModelNeeds, can_reopen: bool) -> bool {
         let (own, kind) = (self.needs(), self.kind());
         let has_columns = !self.features().is_empty();
-        let may_go_by_name = !has_columns && extension(&self.options().path) != "npy";
+        let may_go_by_name = can_reopen && !has_columns && extension(&self.options().path) != "npy";
         let size = |input: &TensorInfo| input.shape.iter().product::<usize>();
         let is_real = |input: &TensorInfo| {
             matches!(input.element_type, ElementType::Float32 | ElementType::Float64)

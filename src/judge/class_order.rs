@@ -6,7 +6,7 @@ use boardcheck_settings::{CLASS_NAMES, CLASS_ORDER};
 use itertools::{Itertools, iproduct, izip};
 
 use crate::metrics::{class_order, mcnemar_p};
-use crate::record::{Case, Check, Choice, Hash, Prediction, Record};
+use crate::record::{Case, Check, Choice, ClassList, Hash, Prediction, Record};
 
 /// Another order's gain must be this unlikely by chance.
 const CLEAR: f64 = 0.001;
@@ -36,17 +36,11 @@ struct Rival {
 pub fn judge(record: &Record) -> Option<Check> {
     record.header.assumed(Choice::CLASS_ORDER)?;
     let classes = &record.header.classes;
-    let Rival { order, cases, right: [right, other_right], confirmed, lost, lead_by_moved_class } =
-        match record.is_multi_label() {
-            true => Rival::for_label_sets(&record.cases, classes.count),
-            false => Rival::for_one_label(&record.cases, classes.count),
-        };
-    let restored = lead_by_moved_class.values().filter(|&&lead| lead > 0).count();
-    let is_clear = confirmed > lost
-        && mcnemar_p(confirmed, lost) < CLEAR
-        && restored >= 2
-        && restored as f64 >= RESTORED * lead_by_moved_class.len() as f64;
-    is_clear.then(|| {
+    let rival = match record.is_multi_label() {
+        true => Some(Rival::for_label_sets(&record.cases, classes.count)).filter(Rival::is_clear),
+        false => Rival::for_one_label(&record.cases, classes),
+    };
+    rival.map(|Rival { order, cases, right: [right, other_right], .. }| {
         let given = record.header.settings.class_order.as_ref();
         let number = |class: usize| *given.and_then(|it| it.get(class)).unwrap_or(&class);
         let name = |&class: &usize| classes.name(class).map_or(number(class).to_string(), Into::into);
@@ -64,18 +58,40 @@ pub fn judge(record: &Record) -> Option<Check> {
 }
 
 impl Rival {
-    fn for_one_label(cases: &[Case], classes: usize) -> Self {
+    fn for_one_label(cases: &[Case], ClassList { count, names }: &ClassList) -> Option<Self> {
         let outcomes = cases.iter().filter_map(|case| Some((case.label?, case.best_class())));
-        let outcomes = outcomes.filter(|it| it.1.unwrap_or(0).max(it.0) < classes).collect_vec();
+        let outcomes = outcomes.filter(|it| it.1.unwrap_or(0).max(it.0) < *count).collect_vec();
+        let tried = |order, others_agree: Vec<bool>| {
+            let mut rival = Self { order, ..Self::default() };
+            for (&(label, best), others_agree) in izip!(&outcomes, others_agree) {
+                let is_right = best.map(|it| rival.order[it]) == Some(label);
+                rival.add([best != Some(label), !is_right].map(usize::from), others_agree);
+                rival.add_class(label, is_right);
+            }
+            rival
+        };
         let counts = class_order::confusion(&outcomes);
         let hits = class_order::hits_by(&counts, &outcomes);
-        let mut rival = Self { order: class_order::best_by(counts, classes), ..Self::default() };
-        for (&(label, best), others_agree) in izip!(&outcomes, hits) {
-            let is_right = best.map(|it| rival.order[it]) == Some(label);
-            rival.add([best != Some(label), !is_right].map(usize::from), others_agree);
-            rival.add_class(label, is_right);
-        }
-        rival
+        Some(tried(class_order::best_by(counts, *count), hits)).filter(Self::is_clear).or_else(
+            || {
+                // Training tools sort the names. That order is not fitted, so a few cases can show it.
+                let names = names.as_ref()?;
+                let sorted = (0..*count).sorted_by_key(|&class| &names[class]).collect();
+                let rival = tried(sorted, vec![true; outcomes.len()]);
+                (rival.confirmed > 2 * rival.lost && rival.restores_classes()).then_some(rival)
+            },
+        )
+    }
+
+    fn is_clear(&self) -> bool {
+        self.confirmed > self.lost
+            && mcnemar_p(self.confirmed, self.lost) < CLEAR
+            && self.restores_classes()
+    }
+
+    fn restores_classes(&self) -> bool {
+        let restored = self.lead_by_moved_class.values().filter(|&&lead| lead > 0).count();
+        restored >= 2 && restored as f64 >= RESTORED * self.lead_by_moved_class.len() as f64
     }
 
     /// The order is fitted to half of the cases, so that the other half can bear it out.

@@ -2,14 +2,15 @@
 
 use std::cell::LazyCell;
 
-use anyhow::{Result, ensure};
-use boardcheck_settings::NORMALIZE;
+use anyhow::{Result, bail, ensure};
+use boardcheck_settings::{BGR, CROP, NORMALIZE, Setting};
+use itertools::Itertools;
 
 use super::{Config, Outline, Plan, preview, row_order};
 use crate::model::{self, Metadata, ModelFile};
 use crate::preprocess::{
-    Counterpart, Normalization, Origin, Preprocessing, RowOrder, StatedInput, case_shape,
-    leaves_layout_open,
+    Counterpart, ImageSteps, Normalization, Origin, PreprocessOptions, Preprocessing, RowOrder,
+    StatedInput, case_shape, leaves_layout_open,
 };
 use crate::record::{Choice, Header};
 use crate::spec::{NO_CONFIG, RunSpec};
@@ -24,7 +25,8 @@ struct Heir<'a> {
 }
 
 /// Gives `plan` the settings of `record` that no flag has chosen. What the model's own files state
-/// gives way only to flags that were given for this very model. `takes_data` tells whether the
+/// gives way only to flags that were given for this very model, and others' stop the job.
+/// `takes_data` tells whether the
 /// data's options are the record's too.
 pub fn inherit(
     plan: &mut Plan,
@@ -80,6 +82,48 @@ impl Heir<'_> {
         let of_sound = self.config.sound.as_ref().map(|sound| sound.normalization());
         self.config.steps.normalization.clone().or(inside.or(of_sound).map(Ok))
     }
+
+    /// Another model's flag may have corrected just such files, or may suit only that model.
+    fn refuse_conflicts(
+        &self,
+        own: &PreprocessOptions,
+        record: &Header,
+        steps: &ImageSteps,
+    ) -> Result<()> {
+        let stated = &self.config.steps;
+        let real = record.real_values().zip(self.normalization().and_then(Result::ok));
+        let mut crops =
+            stated.framings.iter().flatten().flatten().map(|it| it.crop.unzip().0).peekable();
+        let crop_differs =
+            crops.peek().is_some() && (steps.letterbox.is_some() || !crops.contains(&steps.crop));
+        let conflicts = [
+            (
+                Choice::NORMALIZE,
+                !own.has_normalization() && real.is_some_and(|(a, b)| !a.is_like(&b)),
+            ),
+            (
+                if steps.letterbox.is_some() { "letterbox" } else { "crop" },
+                !own.has_framing() && crop_differs,
+            ),
+            ("bgr", !own.bgr && !own.rgb && stated.bgr == Some(Ok(!steps.bgr))),
+        ];
+        let is_flag = |it: &&Choice| matches!(it.origin, Origin::Flag | Origin::Reference);
+        let mut flags = record.choices.iter().filter(is_flag);
+        let conflict = flags.find(|it| conflicts.contains(&(&it.setting, true)));
+        let Some(Choice { setting, value, .. }) = conflict.filter(|_| !(self.is_recorded)()) else {
+            return Ok(());
+        };
+        let remedy = match &**setting {
+            Choice::NORMALIZE => NORMALIZE.to_string(),
+            "bgr" => format!("{BGR} or {}", Setting::named("rgb")),
+            _ => {
+                format!("{CROP}, {} or {}", Setting::named("stretch"), Setting::named("letterbox"))
+            }
+        };
+        bail!(
+            "the record was made with {setting} {value}, and the other model's own files state otherwise: choose for that model with {remedy}"
+        )
+    }
 }
 
 fn take_settings(plan: &mut Plan, record: &Header, heir: &Heir) -> Result<()> {
@@ -92,6 +136,7 @@ fn take_settings(plan: &mut Plan, record: &Header, heir: &Heir) -> Result<()> {
         Preprocessing::Image(steps) => {
             let layout = leaves_layout_open(&input.shape[input.shape.len().min(1)..])
                 .then_some(steps.layout);
+            heir.refuse_conflicts(own, record, steps)?;
             let stated = &heir.config.steps;
             let lends = |setting: &str, is_stated: bool| {
                 let is_weaker = |it: &Choice| matches!(it.origin, Origin::Assumed | Origin::Model);

@@ -229,7 +229,8 @@ impl Reading {
                 let own = all.iter().filter(|one| one.is_true == Some(truth));
                 wilson_interval(own.clone().filter(|one| fires(one)).count(), own.count())
             });
-            let is_one_sided = all.iter().map(|one| one.score > 0.0).all_equal();
+            // Those of a rare class may all be below 0, so for logarithms that shows nothing.
+            let is_one_sided = all.iter().all(|one| one.score > 0.0);
             return is_ahead && (is_clear || is_one_sided) && hits.0 > false_alarms.1;
         };
         // Least squares on 0 and 1 leaves this sum above 0. Logits around 0 do not.

@@ -187,7 +187,8 @@ fn settle_class_order(plan: &mut Plan, classifier: &Classifier, basis: &Basis) -
     if !(are_recorded && (is_same_model || options.class_names.is_some())) {
         options.class_order = None;
     }
-    false
+    // The order may have corrected just these names.
+    are_recorded && options.class_order.is_none()
 }
 
 /// ImageNet's models with a background class meet labels that count it, and labels that do not.

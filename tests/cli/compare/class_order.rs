@@ -64,6 +64,18 @@ fn names_that_b_takes_from_a_are_tested_without_a_gate() {
 }
 
 #[test]
+fn a_few_cases_show_that_a_model_has_its_names_sorted() {
+    let scratch = Scratch::with_fixtures("config");
+    for (class, shade) in iproduct!(0..3, 200..202) {
+        let colour = [0, 1, 2].map(|channel| if channel == class { shade } else { 0 });
+        scratch.write_image(&format!("few/{}/{shade}.ppm", ["a", "b", "c"][class]), &colour);
+    }
+    // B gets two classes wrong, and A would seem to as well in B's order.
+    copy_with_properties(&scratch, PLAIN, "b.onnx", &[("class_names", r#"["b", "a", "c"]"#)]);
+    assert_verdict(&scratch, [PLAIN, "b.onnx"], "few", 1).prints("the order a, b, c makes 6");
+}
+
+#[test]
 fn names_that_were_given_for_this_very_model_are_no_assumption() {
     let scratch = colours();
     scratch.write("names.txt", SORTED.join("\n"));

@@ -1,7 +1,7 @@
 //! What a model states about itself holds beside any other side.
 
 use itertools::{Itertools, iproduct};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{assert_verdict, compare, copy_with_properties};
 use crate::scratch::Scratch;
@@ -39,17 +39,28 @@ fn a_records_flags_overrule_the_files_of_its_own_model_only() {
     });
     scratch.write("export/preprocessor_config.json", processor.to_string());
     let flags = "--normalize signed --bgr --resampler opencv-area";
-    for (recorded, more, expected) in [
-        ("fixtures/heavy.onnx", "", json!([[255.0], "nearest"])),
-        ("fixtures/heavy.onnx", "--model-config none", json!([[255.0], "nearest"])),
-        ("export/model.onnx", "", json!([[127.5], "opencv-area"])),
-    ] {
-        scratch.run(&format!("run {recorded} -d images {flags} {more} --json r.json")).exits(0);
-        for (sides, own) in [("export/model.onnx r.json", "a"), ("r.json export/model.onnx", "b")] {
-            let steps = &compare(&scratch, sides)[own]["preprocessing"];
-            assert_eq!(json!([steps["std"], steps["resampler"]]), expected, "{recorded} {more}");
+    let steps = |found: Value, side: &str| {
+        json!(["std", "resampler"].map(|step| &found[side]["preprocessing"][step]))
+    };
+    for (sides, own) in [("export/model.onnx r.json", "a"), ("r.json export/model.onnx", "b")] {
+        scratch.run(&format!("run export/model.onnx -d images {flags} --json r.json")).exits(0);
+        assert_eq!(steps(compare(&scratch, sides), own), json!([[127.5], "opencv-area"]));
+
+        for more in ["", "--model-config none"] {
+            let run = format!("run fixtures/heavy.onnx -d images {flags} {more} --json r.json");
+            scratch.run(&run).exits(0);
+            let stopped = scratch.run(&format!("compare {sides}")).exits(2);
+            stopped.logs("made with normalize signed").logs("with --normalize");
+            let chosen = compare(&scratch, &format!("{sides} --normalize unit --rgb"));
+            assert_eq!(steps(chosen, own), json!([[255.0], "nearest"]));
         }
     }
+    scratch.run("run fixtures/heavy.onnx -d images --crop 0.5 --json r.json").exits(0);
+    scratch.run("compare r.json export/model.onnx").exits(2).logs("made with crop 0.5");
+    scratch
+        .run("run fixtures/heavy.onnx -d images --stretch --normalize unit --json r.json")
+        .exits(0);
+    scratch.run("compare r.json export/model.onnx").exits(0);
 }
 
 #[test]
