@@ -28,6 +28,8 @@ pub struct Resume {
     /// Over the source hashes of the others.
     pub sources: Hash,
     pub has_scores: bool,
+    /// After a board's drop, the user's machine compares the headers, and has other advice.
+    pub is_retry: bool,
 }
 
 /// The first line.
@@ -120,7 +122,10 @@ impl Journal {
         journal.file.seek(SeekFrom::Start(length))?;
         let finished = sources.len() + skipped.len();
         let sources = Hash::of_numbers(sources);
-        Ok(Some((journal, Resume { header, finished, skipped, sources, has_scores })))
+        Ok(Some((
+            journal,
+            Resume { header, finished, skipped, sources, has_scores, is_retry: false },
+        )))
     }
 
     fn open(path: &Path) -> Result<Self> {

@@ -203,7 +203,7 @@ impl Run {
                  or leave out {RESUME} to start over"
             )
         };
-        if let Some(what) = self.header.difference(&resume.header) {
+        if let Some(what) = self.header.difference(&resume.header).filter(|_| !resume.is_retry) {
             return refuse(what);
         } else if self.header.selection != resume.header.selection || finished > setup.ids.len() {
             return refuse(format!("the {SHARD} setting"));

@@ -92,6 +92,6 @@ impl Seen {
         let cases = &self.cases[..finished];
         let skipped = cases.iter().filter(|case| case.1.is_none()).map(|case| case.0).collect();
         let sources = Hash::of_numbers(cases.iter().filter_map(|case| case.1));
-        Some(Resume { header, finished, skipped, sources, has_scores: true })
+        Some(Resume { header, finished, skipped, sources, has_scores: true, is_retry: true })
     }
 }
